@@ -1,0 +1,1 @@
+"""JSON5 and the environment, read into frozen settings."""

@@ -1,0 +1,232 @@
+"""The parts of the config file that the rest of the program reads as they are written."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, PositiveInt, SecretStr
+from pydantic.alias_generators import to_camel
+
+Thinking = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        alias_generator=to_camel,
+        validate_by_name=True,
+        coerce_numbers_to_str=True,
+        defer_build=True,
+    )
+
+
+class Cost(Section):
+    """USD per million tokens."""
+
+    input: NonNegativeFloat = 0
+    output: NonNegativeFloat = 0
+    cache_read: NonNegativeFloat | None = None
+    cache_write: NonNegativeFloat | None = None
+
+
+class ModelSpec(Section):
+    id: str
+    name: str = ""
+    reasoning: bool | None = None
+    input: tuple[str, ...] | None = None
+    context_window: PositiveInt | None = None
+    max_tokens: PositiveInt | None = None
+    cost: Cost | None = None
+
+
+class Provider(Section):
+    base_url: str
+    api_key: SecretStr | None = None
+    api: Literal["openai-completions", "openai-responses", "anthropic-messages"] = "openai-completions"
+    headers: dict[str, SecretStr] = {}
+    models: tuple[ModelSpec, ...] = ()
+
+
+class ModelChoice(Section):
+    primary: str
+    fallbacks: tuple[str, ...] = ()
+
+
+class Subagents(Section):
+    allow_agents: tuple[str, ...] = ()
+    model: ModelChoice | None = None
+    thinking: Thinking | None = None
+    max_spawn_depth: PositiveInt = 1
+    max_children_per_agent: PositiveInt = 5
+    max_concurrent: PositiveInt = 8
+    run_timeout_seconds: NonNegativeInt = 900
+
+
+class Sandbox(Section):
+    mode: Literal["off", "non-main", "all"] | None = None
+    network: bool = False
+
+
+class AcpLaunch(Section):
+    agent: str | None = None
+    command: str | None = None
+    args: tuple[str, ...] = ()
+    env: dict[str, SecretStr] = {}
+    cwd: Path | None = None
+
+
+class Acp(Section):
+    max_concurrent_sessions: PositiveInt = 2
+
+
+class ToolRules(Section):
+    profile: Literal["coding", "full", "messaging", "minimal"] | None = None
+    allow: tuple[str, ...] | None = None
+    also_allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+
+
+class SubagentTools(Section):
+    tools: ToolRules = ToolRules()
+
+
+class AgentToAgent(Section):
+    enabled: bool = False
+    allow: tuple[str, ...] = ()
+
+
+class Exec(Section):
+    approvers: tuple[str, ...] = ()
+
+
+class WebSearch(Section):
+    provider: Literal["brave", "searxng"] | None = None
+    api_key: SecretStr | None = None
+    base_url: str | None = None
+
+
+class Web(Section):
+    search: WebSearch = WebSearch()
+
+
+class Tools(ToolRules):
+    subagents: SubagentTools = SubagentTools()
+    agent_to_agent: AgentToAgent = AgentToAgent()
+    exec: Exec = Exec()
+    web: Web = Web()
+
+
+class Repo(Section):
+    url: str
+    token: SecretStr | None = None
+    setup: str | None = None
+
+
+class McpServer(Section):
+    command: str | None = None
+    args: tuple[str, ...] = ()
+    env: dict[str, SecretStr] = {}
+    url: str | None = None
+    headers: dict[str, SecretStr] = {}
+
+
+class Mcp(Section):
+    servers: dict[str, McpServer] = {}
+
+
+class Tls(Section):
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    server_name: str | None = None
+
+
+class Temporal(Section):
+    address: str = "localhost:7233"
+    namespace: str = "default"
+    task_queue: str = "threadcrew"
+    api_key: SecretStr | None = None
+    tls: Tls | bool = False
+    wait_seconds: PositiveInt = 30
+
+
+class Workers(Section):
+    temporal: Temporal | None = None
+
+
+class Peer(Section):
+    kind: Literal["channel", "direct"] = "channel"
+    id: str
+
+
+class Match(Section):
+    channel: str = "discord"
+    account_id: str | None = None
+    peer: Peer | None = None
+    guild_id: str | None = None
+    roles: tuple[str, ...] = ()
+
+
+class Binding(Section):
+    agent_id: str
+    match: Match
+    type: Literal["route", "acp"] = "route"
+
+
+class ChannelRule(Section):
+    enabled: bool = True
+    require_mention: bool | None = None
+    users: tuple[str, ...] | None = None
+    roles: tuple[str, ...] | None = None
+    system_prompt: str = ""
+
+
+class GuildRule(Section):
+    require_mention: bool = True
+    users: tuple[str, ...] | None = None
+    roles: tuple[str, ...] | None = None
+    channels: dict[str, ChannelRule] = {}
+
+
+class ThreadBindings(Section):
+    idle_hours: NonNegativeFloat = 0
+    max_age_hours: NonNegativeFloat = 0
+
+
+class Account(Section):
+    """One bot account, with what it inherits from `channels.discord` filled in."""
+
+    token: SecretStr | None = None
+    group_policy: Literal["allowlist", "open", "disabled"] = "allowlist"
+    guilds: dict[str, GuildRule] = {}
+    dm_policy: Literal["allowlist", "open", "disabled"] = "allowlist"
+    allow_from: tuple[str, ...] = ()
+    allow_bots: bool | Literal["mentions"] = False
+    history_limit: NonNegativeInt = 20
+    thread_bindings: ThreadBindings = ThreadBindings()
+
+
+class Moderation(Section):
+    roles: tuple[str, ...] = ()
+    log_channel: str | None = None
+
+
+class Limits(Section):
+    """0 turns a limit off."""
+
+    usd_per_request: NonNegativeFloat = 2
+    usd_per_member_per_day: NonNegativeFloat = 5
+    usd_per_day: NonNegativeFloat = 25
+    tokens_per_request: NonNegativeInt = 2_000_000
+    max_run_seconds: NonNegativeInt = 0
+    queued_runs: NonNegativeInt = 200
+    steps_per_run: NonNegativeInt = 50
+    calls_per_request: NonNegativeInt = 200
+    runs_per_member: NonNegativeInt = 10
+    requests_per_minute: NonNegativeInt = 20
+    queued_turns: NonNegativeInt = 20
+    models: tuple[str, ...] | None = None
+
+
+class Metrics(Section):
+    port: int | None = None

@@ -1,0 +1,65 @@
+"""The config as the program sees it: defaults inherited, paths absolute, secrets read."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .sections import (
+    Account,
+    Acp,
+    AcpLaunch,
+    Binding,
+    Limits,
+    Mcp,
+    Metrics,
+    ModelChoice,
+    Moderation,
+    Provider,
+    Repo,
+    Sandbox,
+    Subagents,
+    Thinking,
+    ToolRules,
+    Tools,
+    Workers,
+)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Agent:
+    id: str
+    name: str
+    workspace: Path
+    model: ModelChoice
+    providers: dict[str, Provider]  # the shared ones, under this agent's own keys and models
+    aliases: tuple[str, ...] = ()
+    description: str = ""
+    avatar: str | None = None  # a URL
+    persona: Path | None = None  # built-in persona files, for those that the workspace lacks
+    cwd: Path | None = None
+    thinking: Thinking | None = None
+    subagents: Subagents = field(default_factory=Subagents)
+    tools: ToolRules = field(default_factory=ToolRules)
+    sandbox: Sandbox = field(default_factory=Sandbox)
+    acp: AcpLaunch | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    home: Path
+    agents: dict[str, Agent]
+    default_agent: str
+    accounts: dict[str, Account]
+    default_account: str = "default"
+    bindings: tuple[Binding, ...] = ()
+    max_concurrent_turns: int = 16
+    max_concurrent_runs: int = 8
+    retention_days: float = 30
+    limits: Limits = field(default_factory=Limits)
+    moderation: Moderation = field(default_factory=Moderation)
+    tools: Tools = field(default_factory=Tools)
+    repos: dict[str, Repo] = field(default_factory=dict)
+    mcp: Mcp = field(default_factory=Mcp)
+    acp: Acp = field(default_factory=Acp)
+    workers: Workers = field(default_factory=Workers)
+    metrics: Metrics = field(default_factory=Metrics)
+    discord_api_url: str | None = None

@@ -1,0 +1,1 @@
+"""Records, rules and the turn loop: no storage, no network, no screens."""

@@ -1,0 +1,32 @@
+"""What a caller must handle. Each message is fit to show to a member or a model."""
+
+
+class Refusal(Exception):
+    """Nothing was done, because of what was asked: the message gives the cause and the valid choices."""
+
+
+class Forbidden(Refusal):
+    """Nothing was done, because of who asked or what the operator allows."""
+
+
+class LimitReached(Exception):
+    """A budget is used up. A `shared` one ends the whole request; any other ends one run."""
+
+    def __init__(self, message: str, *, shared: bool = False) -> None:
+        super().__init__(message)
+        self.shared = shared
+
+
+class RunFailed(Exception):
+    """The run cannot go on. Details that are not for members belong in the log."""
+
+
+class ContextOverflow(RunFailed):
+    """The provider refused the prompt as too long."""
+
+
+class Suspended(BaseException):
+    """This task no longer owns its run: the run waits, has ended or has a newer owner.
+
+    Like cancellation it must pass every `except Exception` on its way out.
+    """

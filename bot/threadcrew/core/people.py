@@ -1,0 +1,41 @@
+"""Who asks, and where."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+
+class PlaceKind(StrEnum):
+    CHANNEL = auto()
+    THREAD = auto()
+    PRIVATE_THREAD = auto()
+    FORUM_POST = auto()
+    DM = auto()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Place:
+    """A channel, as one bot account sees it. A DM has no guild; only a thread has a parent."""
+
+    account: str
+    channel: str
+    kind: PlaceKind = PlaceKind.CHANNEL
+    name: str = ""
+    guild: str = ""
+    guild_name: str = ""
+    parent: str = ""
+    parent_name: str = ""
+    with_owner: bool = False  # the application's owner is in this server
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Member:
+    id: str
+    name: str
+    roles: tuple[str, ...] = ()
+    moderator: bool = False
+    owner: bool = False  # of the bot's application
+    bot: bool = False
+
+    @property
+    def mention(self) -> str:
+        return f"<@{self.id}>"

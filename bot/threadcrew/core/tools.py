@@ -1,0 +1,113 @@
+"""What a tool is, and what it may ask of the run that calls it."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from inspect import cleandoc
+from typing import Any, Protocol, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.alias_generators import to_camel
+
+from threadcrew.config.sections import ModelChoice
+from threadcrew.config.settings import Agent
+
+from .errors import Refusal
+from .models import Meter, ToolSpec
+from .records import Request, Run, Session
+from .workdir import Workdir
+
+MAX_OUTPUT_BYTES = 50_000
+
+
+class Caller(Protocol):
+    @property
+    def agent(self) -> Agent: ...
+
+    @property
+    def request(self) -> Request: ...
+
+    @property
+    def session(self) -> Session: ...
+
+    @property
+    def run(self) -> Run: ...
+
+    @property
+    def model(self) -> ModelChoice: ...
+
+    @property
+    def meter(self) -> Meter: ...
+
+    @property
+    def workdir(self) -> Workdir: ...
+
+    @property
+    def call_key(self) -> str:
+        """This call's place in the transcript: the same after a restart, and unlike any other call's."""
+
+    def ask(self, question: str, choices: Sequence[str] = ()) -> str:
+        """The requester's answer, or a `Refusal` if none came in time.
+
+        Until there is one, this suspends the run, and the tool is later called again from its start.
+        """
+
+    def approve(self, action: str) -> None:
+        """Return once an approver allows `action`, else raise a `Refusal`. Waits as `ask` does."""
+
+    def attach(self, name: str, data: bytes) -> None:
+        """Send a file with the run's result."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    spec: ToolSpec
+    call: Callable[[Caller, dict[str, Any]], Awaitable[str]]
+    group: str = ""
+    repeatable: bool = False  # safe to call again when a crash hid its outcome
+    usable: Callable[[Agent, Session], bool] = lambda agent, session: True
+
+
+ToolSource = Callable[[], Awaitable[Sequence[Tool]]]
+"""Tools that take time to discover. Asked each time a run starts, so it should remember its answer."""
+
+
+class Arguments(BaseModel):
+    """A tool's parameters. The subclass's docstring is the description that the model reads."""
+
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, coerce_numbers_to_str=True, extra="forbid")
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+def define(
+    name: str,
+    arguments: type[A],
+    function: Callable[[Caller, A], Awaitable[str]],
+    *,
+    group: str = "",
+    repeatable: bool = False,
+    usable: Callable[[Agent, Session], bool] = lambda agent, session: True,
+) -> Tool:
+    async def call(caller: Caller, values: dict[str, Any]) -> str:
+        try:
+            # Models often send null for an option that they mean to leave out.
+            parsed = arguments.model_validate({key: value for key, value in values.items() if value is not None})
+        except ValidationError as error:
+            problems = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            raise Refusal(f"Invalid arguments. {problems}. {name} takes: {', '.join(properties)}.") from None
+        return await function(caller, parsed)
+
+    schema = arguments.model_json_schema()
+    properties = {key: _plain(value) for key, value in schema["properties"].items()}
+    parameters = {"type": "object", "properties": properties, "required": schema.get("required", [])}
+    description = cleandoc(arguments.__doc__ or "").replace("\n", " ").replace("  ", " ")
+    return Tool(ToolSpec(name, description, parameters), call, group, repeatable, usable)
+
+
+def _plain(schema: dict[str, Any]) -> dict[str, Any]:
+    """Titles and null alternatives cost tokens on every call and tell the model nothing."""
+    options = [option for option in schema.get("anyOf", ()) if option != {"type": "null"}]
+    if len(options) == 1:
+        schema = {**options[0], **schema, "anyOf": None}
+    return {key: value for key, value in schema.items() if key != "title" and value is not None}

@@ -1,0 +1,1 @@
+"""Turns what people ask into stored runs, drives them, and delivers their outcomes."""

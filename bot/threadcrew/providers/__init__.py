@@ -1,0 +1,1 @@
+"""Model calls: wire formats, retries, fallbacks and prices."""

@@ -1,0 +1,1 @@
+"""Where work happens outside the bot's own process: working directories and external agents."""

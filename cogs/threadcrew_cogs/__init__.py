@@ -1,0 +1,1 @@
+"""Thin discord.py extensions that hand Discord's events to the engine."""
