@@ -1,0 +1,117 @@
+"""Which models an agent has, and which of them it may be asked to use."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from threadcrew.config.sections import ModelSpec
+from threadcrew.config.settings import Agent
+from threadcrew.core.errors import Refusal, RunFailed
+
+from .endpoint import Endpoint
+from .prices import find_listing, listed_models
+
+_LONGEST_NAME = 200
+_CHOICES_SHOWN = 8
+
+
+@lru_cache(maxsize=1024)
+def find_endpoint(agent: Agent, name: str) -> Endpoint:
+    provider_id, _, model = name.partition("/")
+    provider = agent.providers.get(provider_id)
+    if provider is None or not model:
+        raise RunFailed(f"The model {name} has no provider in the config.")
+    spec = next((spec for spec in provider.models if spec.id == model), None)
+    return Endpoint(name, provider, spec or ModelSpec(id=model))
+
+
+def own_models(agent: Agent) -> list[str]:
+    """Those that the agent uses when nobody asks for another."""
+    choices = filter(None, (agent.model, agent.subagents.model))
+    names = (name for choice in choices for name in (choice.primary, *choice.fallbacks))
+    return [name for name in names if name.partition("/")[0] in agent.providers]
+
+
+class Overrides:
+    """Applies `limits.models`, whose entries are full names, bare ids or globs of either."""
+
+    def __init__(self, allowed: Sequence[str] | None) -> None:
+        self._allowed = allowed
+        self._choices: dict[Agent, tuple[str, ...]] = {}
+
+    def choices(self, agent: Agent) -> Sequence[str]:
+        if agent not in self._choices:
+            for_sale = (
+                f"{provider_id}/{model}"
+                for provider_id, provider in agent.providers.items()
+                if provider.api_key
+                for model in listed_models(provider.base_url)
+            )
+            self._choices[agent] = self._permitted([*self._named(agent), *for_sale])
+        return self._choices[agent]
+
+    def resolve(self, agent: Agent, name: str) -> str:
+        name = name.strip()
+        found = self._matches(agent, name) if len(name) <= _LONGEST_NAME else ()
+        if len(found) == 1:
+            return found[0]
+        shown = name[:80].replace("`", "'")
+        if found:
+            raise Refusal(f"More than one provider has `{shown}`. Choose from: {_brief(found)}.")
+        choices = self.choices(agent)
+        if not choices:
+            raise Refusal("The operator allows no other model.")
+        if len(choices) > _CHOICES_SHOWN:
+            choices = list(dict.fromkeys([*get_close_matches(shown, choices, cutoff=0.4), *choices]))
+        raise Refusal(f"The model `{shown}` is unknown or not allowed. Choose from: {_brief(choices)}.")
+
+    def _matches(self, agent: Agent, name: str) -> Sequence[str]:
+        """A full name comes before a bare id, which may have a slash too; the config before the price list."""
+        wanted, named = name.lower(), self._permitted(self._named(agent))
+        if found := [full for full in named if full.lower() == wanted][:1]:
+            return found
+        if found := [full for full in named if _bare(full).lower() == wanted]:
+            return found
+        prefix, _, model = name.partition("/")
+        for provider_id in agent.providers:
+            if provider_id.lower() == prefix.lower() and model:
+                if _is_for_sale(agent, provider_id, model):
+                    return self._permitted([f"{provider_id}/{model.lower()}"])
+                if self._allowed is not None:  # a glob may vouch for a model that nothing lists
+                    return self._permitted([f"{provider_id}/{model}"])
+        return self._permitted(f"{each}/{wanted}" for each in agent.providers if _is_for_sale(agent, each, wanted))
+
+    def _named(self, agent: Agent) -> list[str]:
+        """Every model that the config spells out."""
+        names = own_models(agent)
+        names += [f"{key}/{spec.id}" for key, provider in agent.providers.items() for spec in provider.models]
+        known = {name.lower() for name in names}
+        return names + [
+            name
+            for name in self._allowed or ()
+            if name.partition("/")[0] in agent.providers and name.lower() not in known and not set(name) & set("*?[")
+        ]
+
+    def _permitted(self, names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(name for name in dict.fromkeys(names) if self._permits(name.lower()))
+
+    def _permits(self, name: str) -> bool:
+        return self._allowed is None or any(
+            fnmatchcase(form, pattern.lower()) for pattern in self._allowed for form in (name, _bare(name))
+        )
+
+
+def _is_for_sale(agent: Agent, provider_id: str, model: str) -> bool:
+    provider = agent.providers[provider_id]
+    listing = find_listing(provider.base_url, model) if provider.api_key else None
+    return listing is not None and (listing.direct or listing.seller == provider_id)
+
+
+def _bare(name: str) -> str:
+    return name.partition("/")[2]
+
+
+def _brief(names: Sequence[str]) -> str:
+    shown = ", ".join(f"`{name}`" for name in names[:_CHOICES_SHOWN])
+    return f"{shown} and {len(names) - _CHOICES_SHOWN} more" if len(names) > _CHOICES_SHOWN else shown

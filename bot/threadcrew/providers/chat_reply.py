@@ -1,0 +1,152 @@
+"""Assembles a chat completion from its chunks. Few servers follow the format to the letter."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from threadcrew.core.transcript import ToolCall
+
+from .faults import Fault, Kind, stream_fault
+from .prices import Tokens
+from .sse import EventReader
+from .wire import Answer
+
+
+@dataclass(slots=True)
+class _Call:
+    index: int | None
+    id: str
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+    extra: Any = None  # Gemini signs its reasoning here
+
+
+class ChatReply:
+    def __init__(self, answer: Answer) -> None:
+        self.done = False  # the stream has said its last word
+        self.finished = ""  # why the model stopped
+        self._answer = answer
+        self._calls: list[_Call] = []
+        self._thoughts: dict[str, list[str]] = {}
+        self._details: list[dict[str, Any]] = []
+
+    def take(self, event: bytes) -> str:
+        """Returns the text that the event adds."""
+        if event == b"[DONE]":
+            self.done = True
+        if self.done or not event:
+            return ""
+        try:
+            return self._take_chunk(json.loads(event.decode(errors="replace"), strict=False))
+        except (ValueError, TypeError, AttributeError, LookupError) as error:
+            raise Fault(Kind.CUT, f"{error!r} in {event[:500]!r}") from error
+
+    def take_whole(self, body: bytes) -> str:
+        """For a server that ignores `stream`, or that streams under the wrong content type."""
+        if not body.lstrip().startswith(b"{"):
+            return "".join(map(self.take, EventReader().feed(body + b"\n\n")))
+        text = self.take(body)
+        self.done = True
+        return text
+
+    def conclude(self) -> None:
+        answer = self._answer
+        if not self.finished and not (self.done and answer.size):
+            raise Fault(Kind.CUT, "the stream ended before the answer did")
+        if self.finished == "error":
+            raise Fault(Kind.DOWN, "the stream finished with an error")
+        if self.finished == "content_filter":
+            raise Fault(Kind.DECLINED, "content filter")
+        answer.out_of_room = self.finished == "length"
+        answer.calls = [ToolCall(call.id, call.name, "".join(call.arguments)) for call in self._calls]
+        # Reasoning goes back in the field that it came in; OpenRouter's details hold its plain text too.
+        thoughts = {name: "".join(parts) for name, parts in self._thoughts.items()}
+        fields = {"reasoning_details": self._details} if self._details else thoughts
+        extras = [call.extra for call in self._calls]
+        if fields or any(extras):
+            answer.reasoning = {"message": fields, "calls": extras}
+
+    def _take_chunk(self, chunk: dict[str, Any]) -> str:
+        choice = (chunk.get("choices") or [{}])[0]
+        if error := chunk.get("error") or choice.get("error") or (chunk.get("object") == "error" and chunk):
+            raise stream_fault(error)
+        if usage := chunk.get("usage") or choice.get("usage"):
+            self._answer.tokens = _tokens(usage) or self._answer.tokens
+        self.finished = choice.get("finish_reason") or self.finished
+        delta = choice.get("delta") or choice.get("message") or {}
+        for part in delta.get("tool_calls") or ():
+            self._take_call(part, whole="delta" not in choice)
+        for name in ("reasoning_content", "reasoning"):
+            if isinstance(thought := delta.get(name), str) and thought:
+                self._answer.grow(len(thought))
+                self._thoughts.setdefault(name, []).append(thought)
+                break
+        for detail in delta.get("reasoning_details") or ():
+            self._take_detail(detail)
+        content = delta.get("content") or delta.get("refusal") or ""
+        if not isinstance(content, str):
+            content = "".join(part["text"] for part in content if part.get("type") == "text")
+        self._answer.grow(len(content))
+        return content
+
+    def _take_call(self, part: dict[str, Any], *, whole: bool) -> None:
+        function = part.get("function") or {}
+        index, key, name = part.get("index"), str(part.get("id") or ""), str(function.get("name") or "")
+        arguments = function.get("arguments") or ""
+        if not isinstance(arguments, str):
+            arguments = json.dumps(arguments)
+        call = None if whole else self._continued(index, key, name, arguments)
+        if call is None:
+            self._answer.grow(30)
+            self._calls.append(call := _Call(index, key))
+        call.id, call.name = call.id or key, call.name or name
+        call.extra = part.get("extra_content") or call.extra
+        if arguments:
+            self._answer.grow(len(arguments))
+            call.arguments.append(arguments)
+
+    def _continued(self, index: int | None, key: str, name: str, arguments: str) -> _Call | None:
+        """The call that a part adds to, if any. Indexes and ids may each be missing, or the same for every call."""
+        same_index = [call for call in self._calls[-128:] if index is None or call.index == index]
+        if not same_index:
+            return None
+        call = next((call for call in reversed(same_index) if key and call.id == key), same_index[-1])
+        if not name or not call.name:
+            return call
+        if name != call.name or (key and call.id and key != call.id):
+            return None
+        # The same name again is a second call, unless this server repeats it with every part.
+        starts_anew = arguments.lstrip().startswith("{") or (not arguments and index is None)
+        return None if starts_anew and _is_json("".join(call.arguments)) else call
+
+    def _take_detail(self, detail: dict[str, Any]) -> None:
+        """OpenRouter streams a reasoning block in pieces, and wants it back whole."""
+        last = self._details[-1] if self._details else {}
+        body = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail.get("type", ""))
+        if body and not last.get("signature") and all(last.get(key) == detail.get(key) for key in ("type", "index")):
+            joined = (last.get(body) or "") + (detail.get(body) or "")
+            last.update({key: value for key, value in detail.items() if value}, **{body: joined})
+        else:
+            self._details.append(detail)
+        if not self._thoughts:
+            self._answer.grow(len(detail.get(body or "") or "") + 1)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _tokens(usage: dict[str, Any]) -> Tokens | None:
+    def count(value: Any) -> int:
+        return max(0, int(value or 0))
+
+    prompt, details = count(usage.get("prompt_tokens")), usage.get("prompt_tokens_details") or {}
+    # Gemini and Grok count reasoning in the total alone.
+    output = max(count(usage.get("completion_tokens")), count(usage.get("total_tokens")) - prompt)
+    read = min(prompt, count(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")))
+    written = min(prompt - read, count(details.get("cache_write_tokens")))
+    return Tokens(prompt, output, read, written) if prompt else None

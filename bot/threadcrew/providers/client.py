@@ -1,0 +1,175 @@
+"""Model calls: metered, retried, and passed on to the fallbacks."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import aclosing
+from dataclasses import replace
+from functools import lru_cache
+from importlib import import_module
+
+from threadcrew.config.sections import Limits, ModelChoice, Provider, Thinking
+from threadcrew.config.settings import Agent
+from threadcrew.core.errors import ContextOverflow, RunFailed
+from threadcrew.core.models import Meter, Prompt, ToolSpec, Traits, Usage
+from threadcrew.core.transcript import Message, estimate_tokens, text_tokens
+
+from .catalog import Overrides, find_endpoint, own_models
+from .chat import ChatWire
+from .endpoint import Endpoint
+from .faults import Fault, Kind
+from .history import acceptable_history
+from .prices import Tokens
+from .wire import Answer, Request, Wire, well_formed
+
+log = logging.getLogger(__name__)
+
+ATTEMPTS = 5
+LONGEST_CALL_SECONDS = 1800.0
+
+_SDK_MODULES = {"anthropic-messages": ".anthropic", "openai-responses": ".responses"}
+_NEAREST_LEVEL: dict[Thinking | None, Thinking] = {"none": "minimal", "minimal": "low", "xhigh": "high"}
+_SEARCH_PROMPT = (
+    "Search the web for the user's query. Report what you find, briefly and with dates where they matter, "
+    "and give each finding's source URL. Do not answer from memory."
+)
+
+
+class ModelClient:
+    def __init__(self, limits: Limits, *, sleep: Callable[[float], Awaitable[None]] = asyncio.sleep) -> None:
+        self._overrides = Overrides(limits.models)
+        self._sleep = sleep
+        self._wires: dict[str, Wire] = {"openai-completions": ChatWire()}
+        self._levels: dict[tuple[Endpoint, Thinking | None], Thinking | None] = {}  # in place of refused ones
+
+    async def close(self) -> None:
+        for wire in self._wires.values():
+            await wire.close()
+
+    async def warm(self, agents: Iterable[Agent]) -> None:
+        """Loads the libraries that these agents' models need, and no others."""
+        for endpoint in [find_endpoint(agent, name) for agent in agents for name in own_models(agent)]:
+            await self._wire(endpoint)
+
+    def resolve(self, agent: Agent, name: str) -> str:
+        return self._overrides.resolve(agent, name)
+
+    def choices(self, agent: Agent) -> Sequence[str]:
+        return self._overrides.choices(agent)
+
+    def traits(self, agent: Agent, model: str) -> Traits:
+        return find_endpoint(agent, model).traits
+
+    async def complete(self, agent: Agent, model: ModelChoice, prompt: Prompt, meter: Meter) -> Message:
+        return await self._first_answer(agent, (model.primary, *model.fallbacks), prompt, meter, search=False)
+
+    async def search(self, agent: Agent, model: str, query: str, meter: Meter) -> str:
+        if not self.traits(agent, model).searches:
+            raise RunFailed(f"The model {model} has no web search of its own.")
+        prompt = Prompt(_SEARCH_PROMPT, [Message("user", query)])
+        return (await self._first_answer(agent, (model,), prompt, meter, search=True)).text
+
+    async def _wire(self, endpoint: Endpoint) -> Wire:
+        """Slow imports run in a thread, so that other calls go on meanwhile."""
+        if endpoint.spec.cost is None and "traits" not in vars(endpoint):
+            await asyncio.to_thread(lambda: endpoint.traits)
+        api = endpoint.provider.api
+        if api not in self._wires:
+            module = await asyncio.to_thread(import_module, _SDK_MODULES[api], __package__)
+            if api not in self._wires:
+                self._wires[api] = module.open_wire()
+        return self._wires[api]
+
+    async def _first_answer(
+        self, agent: Agent, models: Sequence[str], prompt: Prompt, meter: Meter, *, search: bool
+    ) -> Message:
+        reasons = []
+        for name in dict.fromkeys(models):
+            if name.partition("/")[0] not in agent.providers:  # a stored session may outlive its provider
+                reasons.append(f"The model {name} has no provider in the config.")
+                continue
+            try:
+                return await self._persist(find_endpoint(agent, name), prompt, meter, search=search)
+            except Fault as fault:
+                reasons.append(f"The model {name} {fault.kind.value}.")
+                if fault.kind is Kind.TOO_LONG:
+                    raise ContextOverflow(reasons[-1]) from None
+        raise RunFailed(reasons[0] + (" Its fallbacks failed too." if len(reasons) > 1 else ""))
+
+    async def _persist(self, endpoint: Endpoint, prompt: Prompt, meter: Meter, *, search: bool) -> Message:
+        wire = await self._wire(endpoint)
+        level = None if endpoint.spec.reasoning is False else prompt.thinking
+        request = Request(
+            endpoint,
+            well_formed(prompt.system),
+            acceptable_history(prompt, endpoint),
+            prompt.tools,
+            self._levels.get((endpoint, level), level),
+            search,
+        )
+        failures = 0
+        while True:
+            try:
+                message = await _attempt(wire, request, meter)
+            except Fault as fault:
+                log.warning("%s %s: %s", endpoint.name, fault.kind.value, _redacted(str(fault), endpoint.provider))
+                if mended := _mended(request, fault):
+                    request = mended
+                    continue
+                failures += 1
+                if not fault.may_pass or failures == ATTEMPTS:
+                    raise
+                await self._sleep(fault.wait_after(failures - 1))
+            else:
+                if request.thinking != level:
+                    self._levels[endpoint, level] = request.thinking
+                return message
+
+
+def _mended(request: Request, fault: Fault) -> Request | None:
+    """The request without what the provider objected to, where the call can do without."""
+    if fault.kind is Kind.STALE_REASONING and any(message.reasoning for message in request.messages):
+        return replace(request, messages=[replace(message, reasoning="") for message in request.messages])
+    if fault.kind is Kind.THINKING_LEVEL and request.thinking:
+        return replace(request, thinking=_NEAREST_LEVEL.get(request.thinking))
+    return None
+
+
+async def _attempt(wire: Wire, request: Request, meter: Meter) -> Message:
+    endpoint, answer, refused = request.endpoint, Answer(), False
+    sent = text_tokens(request.system) + _tool_tokens(request.tools) + estimate_tokens(request.messages)
+    meter.begin(endpoint.name, endpoint.usage(Tokens(sent)))
+    deadline = asyncio.timeout(LONGEST_CALL_SECONDS)
+    try:
+        async with deadline, aclosing(wire.stream(request, answer)) as stream:
+            async for text in stream:
+                if text:
+                    answer.text.append(text)
+                    meter.text(well_formed(text))
+        return answer.message(endpoint.name)
+    except TimeoutError:
+        if deadline.expired():
+            raise Fault(Kind.ENDLESS, f"still going after {LONGEST_CALL_SECONDS} s") from None
+        raise
+    except Fault as fault:
+        refused = fault.kind not in (Kind.CUT, Kind.SILENT, Kind.ENDLESS) and not (answer.size or answer.tokens)
+        raise
+    finally:
+        meter.end(Usage() if refused else endpoint.usage(answer.tokens or _estimate(sent, answer)))
+
+
+def _estimate(sent: int, answer: Answer) -> Tokens:
+    text = "".join(answer.text)
+    return Tokens(sent, text_tokens(text) + max(0, answer.size - len(text)) * 2 // 7)
+
+
+@lru_cache(maxsize=256)
+def _tool_tokens(tools: tuple[ToolSpec, ...]) -> int:
+    return sum(text_tokens(f"{tool.name} {tool.description} {tool.parameters}") for tool in tools)
+
+
+def _redacted(detail: str, provider: Provider) -> str:
+    """Some servers quote the key that they refuse."""
+    for secret in filter(None, (provider.api_key, *provider.headers.values())):
+        detail = detail.replace(secret.get_secret_value(), "***")
+    return well_formed(detail)

@@ -1,0 +1,91 @@
+"""What a call costs: by the config, or by the price list that ships with genai-prices."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from threadcrew.config.sections import Cost
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, Provider
+
+# Nobody else can run these, so an unknown address that serves one is a gateway to its maker.
+_CLOSED_MODEL = re.compile(r"(?:^|/)((?:claude-|gpt-\d|o\d\b|gemini-|grok-)[^/]*)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    input: int = 0  # with the cached ones
+    output: int = 0  # with the reasoning
+    cache_read: int = 0
+    cache_write: int = 0
+    searches: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """A model's entry in the price list."""
+
+    seller: str
+    model: "ModelInfo"
+    direct: bool  # the provider's address is the seller's own
+
+    def usd(self, tokens: Tokens) -> float:
+        from genai_prices import Usage
+
+        usage = Usage(
+            input_tokens=tokens.input,
+            output_tokens=tokens.output,
+            cache_read_tokens=tokens.cache_read,
+            cache_write_tokens=tokens.cache_write,
+            web_searches=tokens.searches,
+        )
+        return float(self.model.get_prices(datetime.now(UTC)).calc_price(usage)["total_price"])
+
+
+def configured_usd(cost: Cost, tokens: Tokens) -> float:
+    read = cost.input if cost.cache_read is None else cost.cache_read
+    write = cost.input if cost.cache_write is None else cost.cache_write
+    fresh = tokens.input - tokens.cache_read - tokens.cache_write
+    return (
+        fresh * cost.input + tokens.cache_read * read + tokens.cache_write * write + tokens.output * cost.output
+    ) / 1e6
+
+
+@lru_cache(maxsize=1024)
+def find_listing(base_url: str, model: str) -> Listing | None:
+    seller, closed = _seller_at(base_url), _CLOSED_MODEL.search(model)
+    if seller is None and closed is None:
+        return None
+    from genai_prices.data_snapshot import get_snapshot
+
+    name = closed[1] if seller is None and closed else model
+    try:
+        maker, info = get_snapshot().find_provider_model(name, seller, None, None)
+    except LookupError:
+        return None
+    return Listing(maker.id, info, direct=seller is not None)
+
+
+@lru_cache(maxsize=64)
+def listed_models(base_url: str) -> tuple[str, ...]:
+    """The ids of the current text models that are sold at this address."""
+    seller, now = _seller_at(base_url), datetime.now(UTC)
+    return tuple(
+        model.id
+        for model in (seller.models if seller else ())
+        if model.context_window and not model.deprecated and model.get_prices(now).output_mtok
+    )
+
+
+def _seller_at(base_url: str) -> "Provider | None":
+    if not base_url.startswith("https://"):  # spares a local server the import
+        return None
+    from genai_prices.data_snapshot import get_snapshot
+
+    try:
+        return get_snapshot().find_provider(None, None, base_url)
+    except LookupError:
+        return None
