@@ -9,6 +9,10 @@ class Forbidden(Refusal):
     """Nothing was done, because of who asked or what the operator allows."""
 
 
+class Unavailable(Forbidden):
+    """The bot takes no more work from this member just now. Asking again and again earns no more notices."""
+
+
 class LimitReached(Exception):
     """A budget is used up. A `shared` one ends the whole request; any other ends one run."""
 

@@ -8,8 +8,10 @@ from typing import Literal
 
 from threadcrew.config.sections import ModelChoice, Thinking
 
+from .incoming import Attachment
 from .people import Member, Place, PlaceKind
 from .status import Status
+from .transcript import Message
 
 
 def new_id() -> str:
@@ -24,6 +26,7 @@ class Request:
     place: Place
     member: Member
     message: str | None = None
+    attachments: tuple[Attachment, ...] = ()
     usd: float = 0
     tokens: int = 0
     calls: int = 0
@@ -47,6 +50,7 @@ class Session:
     sandboxed: bool = False
     closed: bool = False
     directory: str = field(default_factory=new_id)
+    memo: dict[str, str] = field(default_factory=dict)
     thread: str | None = None
     thread_is_private: bool = False
     awaits_thread: bool = False
@@ -80,6 +84,7 @@ class Run:
     member: str
     guild: str
     channel: str  # where it is numbered and listed
+    asked_in: str  # differs for a follow-up in a child's thread
     number: int | None = None
     parent: str | None = None  # the run whose tool call started it
     spawn_key: str | None = None  # that call's place in the parent's transcript
@@ -113,7 +118,67 @@ class Run:
 
     created_at: float = field(default_factory=time.time)
     started_at: float | None = None
+    running_since: float | None = None
     ended_at: float | None = None
+
+    @property
+    def seconds(self) -> float:
+        """Time spent running so far."""
+        return self.elapsed + (time.time() - self.running_since if self.running_since else 0)
+
+    @property
+    def title(self) -> str:
+        return self.label or self.task
+
+
+@dataclass(slots=True, kw_only=True)
+class Step:
+    """A model's message and the results so far of its calls. It joins the transcript once they pair up."""
+
+    run: str
+    reply: Message
+    results: tuple[str, ...] = ()
+    in_flight: bool = False  # the next call has begun, and is not safe to repeat
+
+
+@dataclass(slots=True, kw_only=True)
+class Letter:
+    """Something that a session has yet to read. Without a `run`, it waits for the session's next turn."""
+
+    id: int = 0
+    session: str
+    run: str | None
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+    message: str = ""  # the channel message that starts a turn
+    previous: str = ""  # the one before it, if the surface knows
+
+
+@dataclass(slots=True, kw_only=True)
+class Question:
+    """An approval or an answer that a run waits for."""
+
+    id: int = 0
+    run: str
+    key: str
+    approval: bool
+    choices: tuple[str, ...] = ()
+    expires_at: float
+    post: int = 0
+    answer: str | None = None
+    closed: bool = False
+
+
+@dataclass(slots=True, kw_only=True)
+class Server:
+    """What a server's moderators have set."""
+
+    guild: str
+    paused: bool = False
+    log_channel: str | None = None
+    limits: dict[str, float] = field(default_factory=dict)
+    blocked: tuple[str, ...] = ()
+    warned_on: str = ""  # the last day on which the budget warning went out
 
 
 def channel_session_key(agent: str, place: Place, member: Member) -> str:

@@ -74,7 +74,9 @@ ToolSource = Callable[[], Awaitable[Sequence[Tool]]]
 class Arguments(BaseModel):
     """A tool's parameters. The subclass's docstring is the description that the model reads."""
 
-    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, coerce_numbers_to_str=True, extra="forbid")
+    model_config = ConfigDict(
+        alias_generator=to_camel, validate_by_name=True, coerce_numbers_to_str=True, extra="forbid"
+    )
 
 
 A = TypeVar("A", bound=Arguments)

@@ -1,0 +1,71 @@
+"""Who may use the bot, and where. Every way in asks here."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from threadcrew.config.sections import Account, ChannelRule, GuildRule
+
+from .people import Member, Place, PlaceKind
+
+Rule = TypeVar("Rule", GuildRule, ChannelRule)
+
+_ANY_GUILD, _ANY_CHANNEL = GuildRule(), ChannelRule()
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    require_mention: bool
+    system_prompt: str = ""
+
+
+def grant(account: Account, place: Place, member: Member) -> Grant | None:
+    if place.kind is PlaceKind.DM:
+        listed = member.owner or _lists(account.allow_from, member.id)
+        allowed = account.dm_policy == "open" or (account.dm_policy == "allowlist" and listed)
+        return Grant(require_mention=False) if allowed else None
+    guild = guild_rule(account, place)
+    channel = channel_rule(guild, place) if guild else None
+    if guild is None or channel is None:
+        return None
+    users = guild.users if channel.users is None else channel.users
+    roles = guild.roles if channel.roles is None else channel.roles
+    if (users or roles) and not (_lists(users, member.id) or _lists(roles, place.guild, *member.roles)):
+        return None
+    require_mention = guild.require_mention if channel.require_mention is None else channel.require_mention
+    return Grant(require_mention, channel.system_prompt)
+
+
+def guild_rule(account: Account, place: Place) -> GuildRule | None:
+    """None where the bot does not serve the server."""
+    if account.group_policy == "disabled":
+        return None
+    if rule := _entry(account.guilds, place.guild, _slug(place.guild_name)):
+        return rule
+    return _ANY_GUILD if account.group_policy == "open" or (not account.guilds and place.with_owner) else None
+
+
+def channel_rule(guild: GuildRule, place: Place) -> ChannelRule | None:
+    if not guild.channels:
+        return _ANY_CHANNEL
+    # Any member can name a thread, so only its id and its parent count.
+    rule = _entry(guild.channels, place.channel, place.parent, _slug(place.parent_name if place.parent else place.name))
+    return rule if rule and rule.enabled else None
+
+
+def _entry(rules: Mapping[str, Rule], *keys: str) -> Rule | None:
+    """The rule under the first key that has one. The last key is a name, which never stands for an id."""
+    *ids, name = keys
+    if by_id := next((rules[key] for key in ids if key in rules), None):
+        return by_id
+    by_name = (rule for key, rule in rules.items() if name and not key.isdigit() and _slug(key) == name)
+    return next(by_name, None) or rules.get("*")
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[\W_]+", "-", name.casefold()).strip("-")
+
+
+def _lists(allowed: tuple[str, ...] | None, *ids: str) -> bool:
+    return any(entry == "*" or entry in ids for entry in allowed or ())

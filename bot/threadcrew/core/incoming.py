@@ -1,0 +1,88 @@
+"""What people send, as a surface hands it to the engine."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .people import Member, Place
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Attachment:
+    """A member's file, still on the surface (`url`), or one that passes between agents (`file`)."""
+
+    name: str
+    size: int = 0
+    media_type: str = ""
+    url: str = ""
+    file: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Quote:
+    """A message shown for context. A forward has no author."""
+
+    id: str = ""
+    author: str = ""
+    author_name: str = ""
+    text: str
+    sent_at: float = 0
+    ours: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Heard:
+    id: str
+    place: Place
+    member: Member
+    text: str  # without the mention of the bot
+    mentions_bot: bool = False
+    mentions_others: bool = False
+    role_names: Mapping[str, str] = field(default_factory=dict)  # of the roles that it mentions, by id
+    reply_to: Quote | None = None
+    forwards: tuple[Quote, ...] = ()
+    attachments: tuple[Attachment, ...] = ()
+    previous: str = ""  # the last message here before this one that is not ours, if known
+
+    @property
+    def addressed(self) -> bool:
+        return self.mentions_bot or bool(self.reply_to and self.reply_to.ours)
+
+
+Verb = Literal[
+    "spawn", "list", "info", "log", "send", "steer", "kill", "retry",
+    "agents", "stop", "new", "focus", "unfocus", "help", "results", "answer", "choose", "approve",
+    "pause", "resume", "block", "unblock", "limit", "usage", "logto", "forget",
+]  # fmt: skip
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SpawnOptions:
+    task: str
+    agent: str | None = None
+    name: str | None = None
+    label: str | None = None
+    model: str | None = None
+    thinking: str | None = None
+    timeout: float | None = None
+    context: str = "isolated"
+    thread: bool = False
+    mode: Literal["run", "session"] | None = None
+    cleanup: Literal["keep", "delete"] = "keep"
+    require_sandbox: bool = False
+    require_acp: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """A slash command, a typed command or a button: one form, so that one check covers all three."""
+
+    verb: Verb
+    target: str | None = None
+    text: str = ""
+    spawn: SpawnOptions | None = None
+    server_wide: bool = False
+    member: str | None = None
+    number: float | None = None
+    tools: bool = False
+    message: str | None = None  # names a run by one of its messages, in place of `target`

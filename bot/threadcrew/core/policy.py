@@ -1,0 +1,41 @@
+"""Which tools a model is offered. What is not offered cannot be called."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from threadcrew.config.sections import ToolRules
+from threadcrew.config.settings import Agent, Settings
+
+from .records import Session
+from .tools import Tool
+
+_HELD_BACK = {"messaging": ("fs", "runtime", "sessions"), "minimal": ("fs", "runtime", "sessions", "web", "mcp")}
+
+
+def offered(settings: Settings, agent: Agent, session: Session, tools: Iterable[Tool]) -> dict[str, Tool]:
+    def allowed(tool: Tool) -> bool:
+        if tool.group == "sessions" and session.depth >= agent.subagents.max_spawn_depth:
+            return False
+        if session.depth and not _passes(tool, settings.tools.subagents.tools):
+            return False
+        return _passes(tool, agent.tools, settings.tools) and tool.usable(agent, session)
+
+    return {tool.spec.name: tool for tool in tools if allowed(tool)}
+
+
+def _passes(tool: Tool, *layers: ToolRules) -> bool:
+    """The first layer that names a profile sets it; every layer's `allow` and `deny` hold."""
+    profile = next((layer.profile for layer in layers if layer.profile), "coding")
+    if tool.group in _HELD_BACK.get(profile, ()) and not any(_matches(tool, layer.also_allow) for layer in layers):
+        return False
+    for layer in layers:
+        if _matches(tool, layer.deny) or (layer.allow and not _matches(tool, layer.allow + layer.also_allow)):
+            return False
+    return True
+
+
+def _matches(tool: Tool, patterns: tuple[str, ...]) -> bool:
+    if not patterns:
+        return False
+    name, group = tool.spec.name.lower(), f"group:{tool.group}"
+    return any(pattern == group or fnmatchcase(name, pattern) for pattern in map(str.lower, patterns))

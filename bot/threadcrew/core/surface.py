@@ -1,0 +1,70 @@
+"""What the engine needs from the place where people are: Discord, or a terminal."""
+
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from .incoming import Attachment, Quote
+from .people import Member, Place
+from .posts import Envelope, Opening, Post
+
+
+class Undeliverable(Exception):
+    """Trying again will not help. `gone` says that the place itself is deleted or locked."""
+
+    def __init__(self, reason: str, *, gone: bool = False) -> None:
+        super().__init__(reason)
+        self.gone = gone
+
+
+class TryAgain(Exception):
+    """With `after`, nothing was done and the surface says how long to wait. Without, the fate is unknown."""
+
+    def __init__(self, reason: str, *, after: float | None = None) -> None:
+        super().__init__(reason)
+        self.after = after
+
+
+@dataclass(frozen=True, slots=True)
+class Sent:
+    channel: str
+    message: str
+    by_webhook: bool = False
+
+
+class Courier(Protocol):
+    """Each call is one attempt, and may raise `Undeliverable` or `TryAgain`."""
+
+    def paginate(self, post: Post) -> list[Post]:
+        """The post as messages that each fit."""
+
+    async def send(self, envelope: Envelope, post: Post) -> Sent: ...
+
+    async def find(self, envelope: Envelope) -> Sequence[Sent]:
+        """Our messages that could be the envelope's attempt of unknown fate, oldest first."""
+
+    async def edit(self, envelope: Envelope, post: Post) -> None: ...
+
+    async def delete(self, envelope: Envelope) -> None: ...
+
+    async def open_thread(self, envelope: Envelope, opening: Opening) -> str:
+        """The id of the thread that the envelope's message anchors. Safe to repeat."""
+
+    async def archive(self, envelope: Envelope) -> None: ...
+
+
+class Surface(Protocol):
+    @property
+    def courier(self) -> Courier: ...
+
+    def typing(self, account: str, channel: str, *, delay: float) -> AbstractContextManager[None]: ...
+
+    async def history(self, place: Place, *, after: str, before: str, limit: int) -> Sequence[Quote]:
+        """The last messages between two others, oldest first. Empty if they cannot be had."""
+
+    async def download(self, attachment: Attachment) -> bytes:
+        """Raises `Refusal` with the cause."""
+
+    async def visible(self, member: Member, places: Collection[Place]) -> set[str]:
+        """The channels, among these, that the member can read."""

@@ -1,0 +1,158 @@
+"""The database file: its lock, its migrations, its transactions and its way to the disk.
+
+Two connections share it. A transaction is a few indexed statements that wait for no disk, so it runs on the event
+loop: nothing can come between its reads and its writes, and no cancellation can leave it open. Whatever waits for
+the disk or grows with the data (checkpoints, migrations, backups, reports) goes through aiosqlite's thread.
+"""
+
+import asyncio
+import fcntl
+import logging
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
+from importlib.resources import files
+from pathlib import Path
+
+import aiosqlite
+
+DATABASE = "threadcrew.db"
+_RESERVE = "reserve"
+_RESERVE_BYTES = 4 * 2**20
+_SYNC_SECONDS = 1
+_DISK_ERRORS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN)
+
+log = logging.getLogger(__name__)
+
+
+class StoreError(Exception):
+    """The database cannot be opened. The message is for the operator."""
+
+
+class DiskTrouble(BaseException):
+    """A transaction could not be written, and was undone. No tool or provider may mistake it for its own failure."""
+
+
+class Database:
+    def __init__(self, home: Path, connection: sqlite3.Connection, background: aiosqlite.Connection) -> None:
+        self.home, self.background = home, background
+        self.execute = connection.execute
+        self._connection = connection
+        self._effects: list[Callable[[], object]] = []
+        self._changed = asyncio.Event()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Never await inside one. A nested transaction is part of the outer one."""
+        if self._connection.in_transaction:
+            yield
+            return
+        effects = self._effects = []
+        try:
+            self.execute("BEGIN IMMEDIATE")
+            yield
+            self.execute("COMMIT")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF not in _DISK_ERRORS:
+                raise
+            log.error("cannot write to the database: %s", error)
+            (self.home / _RESERVE).unlink(missing_ok=True)
+            raise DiskTrouble(str(error)) from error
+        finally:
+            self._connection.rollback()
+        self._changed.set()
+        for effect in effects:
+            effect()
+
+    def after_commit(self, effect: Callable[[], object]) -> None:
+        """Whatever the world can see waits until the reason for it is stored."""
+        if self._connection.in_transaction:
+            self._effects.append(effect)
+        else:
+            effect()
+
+    async def scrub(self) -> None:
+        """Empty the write-ahead log, which still holds what was deleted."""
+        await self.background.execute_fetchall("PRAGMA wal_checkpoint(PASSIVE)")
+        await self.background.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    async def keep_synced(self) -> None:
+        """A commit survives the death of the process. This makes it survive the machine's, a second later."""
+        while True:
+            await self._changed.wait()
+            await asyncio.sleep(_SYNC_SECONDS)
+            self._changed.clear()
+            try:
+                await self.background.execute_fetchall("PRAGMA wal_checkpoint(PASSIVE)")
+            except sqlite3.OperationalError as error:
+                log.warning("cannot checkpoint the database: %s", error)
+
+
+def migrations() -> list[str]:
+    scripts = (files(__package__) / "migrations").iterdir()
+    return [script.read_text() for script in sorted(scripts, key=lambda script: script.name)]
+
+
+@contextmanager
+def lock_home(home: Path) -> Iterator[None]:
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        home.chmod(0o700)
+        lock = (home / "lock").open("a")
+    except OSError as error:
+        raise StoreError(f"Cannot use {home} as the home: {error.strerror}. Set THREADCREW_HOME.") from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StoreError(f"Another threadcrew is already running on {home}.") from None
+        yield
+
+
+@asynccontextmanager
+async def open_database(home: Path) -> AsyncIterator[Database]:
+    """For the one process that runs the engine on this home."""
+    path = home / DATABASE
+    async with AsyncExitStack() as stack:
+        stack.enter_context(lock_home(home))
+        try:
+            # It never waits for a lock: while it did, the event loop's connection could not write.
+            background = await stack.enter_async_context(aiosqlite.connect(path, isolation_level=None, timeout=0))
+            await _migrate(background, path)
+            connection = stack.enter_context(
+                closing(sqlite3.connect(path, isolation_level=None, cached_statements=512))
+            )
+            for pragma in ("synchronous=NORMAL", "foreign_keys=ON", "secure_delete=ON", "wal_autocheckpoint=8000"):
+                connection.execute(f"PRAGMA {pragma}")
+        except sqlite3.DatabaseError as error:
+            raise StoreError(f"Cannot open {path}: {error}.") from None
+        _reserve_space(home / _RESERVE)
+        database = Database(home, connection, background)
+        syncing = asyncio.create_task(database.keep_synced(), name="checkpoints")
+        stack.callback(syncing.cancel)
+        yield database
+
+
+async def stored_version(connection: aiosqlite.Connection, path: Path) -> int:
+    ((version,),) = await connection.execute_fetchall("PRAGMA user_version")
+    if version > len(migrations()):
+        raise StoreError(f"{path} was written by a newer threadcrew (format {version}). Upgrade threadcrew to open it.")
+    return int(version)
+
+
+async def _migrate(connection: aiosqlite.Connection, path: Path) -> None:
+    version = await stored_version(connection, path)
+    await connection.execute_fetchall("PRAGMA journal_mode=WAL")
+    pending = migrations()[version:]
+    if version and pending:
+        async with aiosqlite.connect(path.with_name(f"{path.name}.v{version}.bak")) as copy:
+            await connection.backup(copy)
+    for number, script in enumerate(pending, version + 1):
+        await connection.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT")
+
+
+def _reserve_space(reserve: Path) -> None:
+    """Given up when the disk fills, so that work under way can still end, and a kill can still be stored."""
+    if not reserve.exists():
+        with suppress(OSError):
+            reserve.write_bytes(bytes(_RESERVE_BYTES))

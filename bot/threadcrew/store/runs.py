@@ -1,0 +1,131 @@
+"""Requests, runs, and the questions that runs wait on."""
+
+from dataclasses import dataclass
+
+from threadcrew.core.records import Question, Request, Run
+
+from .database import Database
+from .table import Table
+
+_LIVE = "ended_at IS NULL"
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """One channel's runs or, without a channel, a whole server's."""
+
+    guild: str
+    channel: str | None = None
+
+    @property
+    def condition(self) -> tuple[str, str]:
+        return ("guild = ?", self.guild) if self.channel is None else ("channel = ?", self.channel)
+
+
+class Requests(Table[Request]):
+    def __init__(self, db: Database) -> None:
+        super().__init__(db, "requests", Request)
+
+    def made_by(self, message: str) -> list[Request]:
+        return self._all("WHERE message = ?", message)
+
+
+class Runs(Table[Run]):
+    """Lists come oldest first, unless they are of recent runs."""
+
+    def __init__(self, db: Database) -> None:
+        super().__init__(db, "runs", Run)
+
+    def next_number(self, channel: str) -> int:
+        upsert = "INSERT INTO run_numbers VALUES (?, 1) ON CONFLICT DO UPDATE SET last = last + 1 RETURNING last"
+        return int(self._db.execute(upsert, (channel,)).fetchall()[0][0])
+
+    def live(self, scope: Scope | None = None) -> list[Run]:
+        if scope is None:
+            return self._all(f"INDEXED BY live_runs_by_guild WHERE {_LIVE} ORDER BY seq")
+        condition, value = scope.condition
+        return self._all(f"WHERE {_LIVE} AND {condition} ORDER BY seq", value)
+
+    def live_in_session(self, session: str) -> list[Run]:
+        return self._all(f"INDEXED BY live_runs_by_session WHERE {_LIVE} AND session = ? ORDER BY seq", session)
+
+    def live_of_member(self, member: str) -> list[Run]:
+        return self._all(f"WHERE {_LIVE} AND member = ? ORDER BY seq", member)
+
+    def live_of_request(self, request: int) -> list[Run]:
+        return self._all(f"WHERE {_LIVE} AND request = ? ORDER BY seq", request)
+
+    def count_of_member(self, member: str, requester_session: str | None = None) -> int:
+        clause = f"WHERE {_LIVE} AND number IS NOT NULL AND member = ?"
+        if requester_session is None:
+            return self._count(clause, member)
+        return self._count(f"{clause} AND requester_session = ?", member, requester_session)
+
+    def count_queued(self, guild: str) -> int:
+        return self._count(f"WHERE {_LIVE} AND guild = ? AND status = 'queued' AND number IS NOT NULL", guild)
+
+    def count_queued_turns(self, channel: str) -> int:
+        return self._count(f"WHERE {_LIVE} AND channel = ? AND status = 'queued' AND number IS NULL", channel)
+
+    def count_live(self) -> dict[str, int]:
+        query = f"SELECT status, count(*) FROM runs INDEXED BY live_runs_by_guild WHERE {_LIVE} GROUP BY status"
+        return dict(self._db.execute(query).fetchall())
+
+    def has_earlier_quick_run(self, turn: Run) -> bool:
+        clause = f"WHERE {_LIVE} AND member = ? AND requester_session = ? AND kind = 'quick' AND created_at <= ?"
+        return bool(self._count(clause, turn.member, turn.session, turn.created_at))
+
+    def children(self, parent: str) -> list[Run]:
+        return self._all("WHERE parent = ? ORDER BY seq", parent)
+
+    def has_live_children(self, parent: str) -> bool:
+        return bool(self._count(f"WHERE parent = ? AND {_LIVE}", parent))
+
+    def spawned_at(self, parent: str, spawn_key: str) -> Run | None:
+        return self._one("WHERE parent = ? AND spawn_key = ?", parent, spawn_key)
+
+    def on_card(self, card: int) -> list[Run]:
+        return self._all("WHERE card = ? ORDER BY seq", card)
+
+    def of_request(self, request: int) -> list[Run]:
+        return self._all("WHERE request = ? ORDER BY seq", request)
+
+    def of_session(self, session: str) -> list[Run]:
+        return self._all("WHERE session = ? ORDER BY seq", session)
+
+    def latest_in_session(self, session: str) -> Run | None:
+        return self._one("WHERE session = ? ORDER BY seq DESC", session)
+
+    def recent(self, scope: Scope, limit: int) -> list[Run]:
+        condition, value = scope.condition
+        order = "seq" if scope.channel is None else "number"
+        return self._all(f"WHERE number IS NOT NULL AND {condition} ORDER BY {order} DESC LIMIT ?", value, limit)
+
+    def numbered(self, channel: str, number: int) -> Run | None:
+        return self._one("WHERE channel = ? AND number = ?", channel, number)
+
+    def recent_called(self, scope: Scope, name: str, limit: int) -> list[Run]:
+        """By `taskName`, or failing that by label."""
+        condition, value = scope.condition
+        for column in ("name", "label"):
+            clause = f"INDEXED BY runs_by_{column} WHERE {column} != '' AND {column} = ? AND {condition}"
+            if found := self._all(f"{clause} ORDER BY seq DESC LIMIT ?", name, value, limit):
+                return found
+        return []
+
+    def with_id_prefix(self, guild: str, prefix: str, limit: int) -> list[Run]:
+        return self._all("WHERE id >= ? AND id < ? AND +guild = ? LIMIT ?", prefix, f"{prefix}~", guild, limit)
+
+
+class Questions(Table[Question]):
+    def __init__(self, db: Database) -> None:
+        super().__init__(db, "questions", Question)
+
+    def asked_at(self, run: str, key: str) -> Question | None:
+        return self._one("WHERE run = ? AND key = ?", run, key)
+
+    def open_for(self, run: str) -> Question | None:
+        return self._one("WHERE run = ? AND NOT closed", run)
+
+    def open(self) -> list[Question]:
+        return self._all("WHERE NOT closed")

@@ -1,0 +1,96 @@
+"""Sessions, with their transcripts, inboxes and files."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from threadcrew.core.posts import File
+from threadcrew.core.records import Letter, Session
+from threadcrew.core.transcript import Message
+
+from .database import Database
+from .table import Table
+
+
+@dataclass(slots=True, kw_only=True)
+class Entry:
+    id: int = 0
+    session: str
+    run: str | None
+    message: Message
+    created_at: float = field(default_factory=time.time)
+
+
+class Sessions(Table[Session]):
+    def __init__(self, db: Database) -> None:
+        super().__init__(db, "sessions", Session, key="key")
+
+    def bound_to(self, thread: str) -> Session | None:
+        return self._one("WHERE thread = ?", thread)
+
+    def idle_since(self, cutoff: float, limit: int) -> list[Session]:
+        busy = "SELECT 1 FROM runs WHERE runs.session = sessions.key AND ended_at IS NULL"
+        return self._all(f"WHERE touched_at < ? AND NOT EXISTS ({busy}) LIMIT ?", cutoff, limit)
+
+    def add_participants(self, session: str, members: Iterable[str]) -> None:
+        for member in members:
+            self._db.execute("INSERT OR IGNORE INTO participants VALUES (?, ?)", (session, member))
+
+    def share_participants(self, source: str, target: str) -> None:
+        """For when one session's words pass into another."""
+        copy = "INSERT OR IGNORE INTO participants SELECT ?, member FROM participants WHERE session = ?"
+        self._db.execute(copy, (target, source))
+
+    def with_participant(self, member: str) -> list[Session]:
+        return self._all("WHERE key IN (SELECT session FROM participants WHERE member = ?)", member)
+
+
+class Transcript(Table[Entry]):
+    def __init__(self, db: Database) -> None:
+        super().__init__(db, "transcript", Entry)
+
+    def append(self, session: str, run: str | None, messages: Iterable[Message]) -> list[Entry]:
+        now = time.time()  # shared, so that retention never parts a call from its result
+        return [self.add(Entry(session=session, run=run, message=message, created_at=now)) for message in messages]
+
+    def window(self, session: Session, limit: int) -> list[Entry]:
+        clause = "WHERE session = ? AND id >= ? ORDER BY id DESC LIMIT ?"
+        return self._all(clause, session.key, session.window_start, limit)[::-1]
+
+    def last(self, session: str, limit: int) -> list[Entry]:
+        return self._all("WHERE session = ? ORDER BY id DESC LIMIT ?", session, limit)[::-1]
+
+
+class Inbox(Table[Letter]):
+    def __init__(self, db: Database) -> None:
+        super().__init__(db, "inbox", Letter)
+
+    def unread(self, session: str, run: str | None) -> list[Letter]:
+        return self._all("WHERE session = ? AND run IS ? ORDER BY id", session, run)
+
+    def count_unread(self, session: str, run: str) -> int:
+        return self._count("WHERE session = ? AND run = ?", session, run)
+
+    def keep_newest_notes(self, session: str, count: int) -> None:
+        older = "SELECT id FROM inbox WHERE session = ? AND run IS NULL ORDER BY id DESC LIMIT -1 OFFSET ?"
+        self._db.execute(f"DELETE FROM inbox WHERE id IN ({older})", (session, count))
+
+
+class Files:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, name: str, data: bytes, session: str | None, *, result_of: str | None = None) -> int:
+        insert = "INSERT INTO files (session, run, name, created_at, data) VALUES (?, ?, ?, ?, ?)"
+        return self._db.execute(insert, (session, result_of, name, time.time(), data)).lastrowid or 0
+
+    def detach(self, session: str, run: str, name: str) -> None:
+        self._db.execute("DELETE FROM files WHERE session = ? AND run = ? AND name = ?", (session, run, name))
+
+    def data(self, file: int) -> bytes | None:
+        row = self._db.execute("SELECT data FROM files WHERE id = ?", (file,)).fetchone()
+        return row[0] if row else None
+
+    def of_result(self, session: str, run: str) -> tuple[File, ...]:
+        rows = self._db.execute("SELECT id, name FROM files WHERE session = ? AND run = ? ORDER BY id", (session, run))
+        return tuple(File(name, id=file) for file, name in rows)

@@ -1,0 +1,105 @@
+"""Maps a record to the table that has a column for each of its fields."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from enum import Enum
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from pydantic import TypeAdapter
+
+from .database import Database
+
+Convert = Callable[[Any], Any]
+
+
+class _Record(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+
+R = TypeVar("R", bound=_Record)
+
+
+class Columns(Generic[R]):
+    def __init__(self, record: type[R]) -> None:
+        self.names = [field.name for field in fields(record)]
+        self._record = record
+        codecs = {name: _codec(hint) for name, hint in get_type_hints(record).items()}
+        self._encoders = {name: encode for name, (encode, _) in codecs.items() if encode}
+        self._decoders = [(name, decode) for name, (_, decode) in codecs.items() if decode]
+
+    def encode(self, values: dict[str, Any]) -> list[Any]:
+        encoders = self._encoders
+        return [encoders[k](v) if k in encoders and v is not None else v for k, v in values.items()]
+
+    def decode(self, row: Sequence[Any]) -> R:
+        values = dict(zip(self.names, row, strict=True))
+        for name, decode in self._decoders:
+            if (value := values[name]) is not None:
+                values[name] = decode(value)
+        return self._record(**values)
+
+
+class Table(Generic[R]):
+    """The SQL that it is given is always a constant: values travel as parameters."""
+
+    def __init__(self, db: Database, name: str, record: type[R], key: str = "id") -> None:
+        self._db, self._name, self._key = db, name, key
+        self._columns = Columns(record)
+        names = self._columns.names
+        self._select = f"SELECT {', '.join(names)} FROM {name}"
+        self._insert = f"INSERT INTO {name} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
+
+    def __getitem__(self, key: object) -> R:
+        if (record := self.get(key)) is None:
+            raise KeyError(f"{self._name} has no {key!r}")
+        return record
+
+    def get(self, key: object) -> R | None:
+        return self._one(f"WHERE {self._key} = ?", key)
+
+    def add(self, record: R) -> R:
+        """A key of 0 is replaced by the next free one."""
+        values = {name: getattr(record, name) for name in self._columns.names}
+        values[self._key] = values[self._key] or None
+        cursor = self._db.execute(self._insert, self._columns.encode(values))
+        if values[self._key] is None:
+            setattr(record, self._key, cursor.lastrowid)
+        return record
+
+    def update(self, record: R, **changes: Any) -> None:
+        """Writes only the named fields, so a copy that is stale in others does no harm."""
+        for name, value in changes.items():
+            setattr(record, name, value)
+        assignments = " = ?, ".join(changes)
+        values = [*self._columns.encode(changes), getattr(record, self._key)]
+        self._db.execute(f"UPDATE {self._name} SET {assignments} = ? WHERE {self._key} = ?", values)
+
+    def remove(self, record: R) -> None:
+        self._db.execute(f"DELETE FROM {self._name} WHERE {self._key} = ?", (getattr(record, self._key),))
+
+    def _all(self, clause: str, *values: object) -> list[R]:
+        return [self._columns.decode(row) for row in self._db.execute(f"{self._select} {clause}", values)]
+
+    def _one(self, clause: str, *values: object) -> R | None:
+        rows = self._all(f"{clause} LIMIT 1", *values)
+        return rows[0] if rows else None
+
+    def _count(self, clause: str, *values: object) -> int:
+        return int(self._db.execute(f"SELECT count(*) FROM {self._name} {clause}", values).fetchone()[0])
+
+
+@cache
+def _codec(hint: Any) -> tuple[Convert | None, Convert | None]:
+    """How a field's value becomes a column's, and back. None where SQLite takes it as it is."""
+    if get_origin(hint) in (UnionType, Union):
+        (hint,) = (option for option in get_args(hint) if option is not NoneType)
+    if hint in (str, int, float) or get_origin(hint) is Literal:
+        return None, None
+    if hint is bool:
+        return None, bool
+    if isinstance(hint, type) and issubclass(hint, Enum):
+        return (lambda member: member.value), {member.value: member for member in hint}.__getitem__
+    adapter: TypeAdapter[Any] = TypeAdapter(hint)
+    return (lambda value: adapter.dump_json(value, exclude_defaults=True).decode()), adapter.validate_json
