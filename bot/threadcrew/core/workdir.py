@@ -9,6 +9,7 @@ from typing import Protocol
 from threadcrew.config.settings import Agent
 
 MAX_FILE_BYTES = 10 * 2**20
+MAX_EXEC_SECONDS = 600
 
 
 class Memo(Protocol):

@@ -1,0 +1,119 @@
+"""A session's checkouts, and the patches that come out of them.
+
+Each has two git directories. The agent gets a copy as `.git`, to do with as it likes; we never read that one again.
+Ours stays out of its reach, so its hooks, config and filters never run when we look for its changes.
+"""
+
+import asyncio
+import itertools
+import os
+import re
+import shutil
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from threadcrew.core.errors import Refusal
+from threadcrew.core.workdir import MAX_FILE_BYTES, Executed
+
+from .files import WORKSPACE
+from .origin import PLAIN_GIT, Origin
+
+_LITTER = ("__pycache__/", "*.egg-info/", ".pytest_cache/", ".venv/", "node_modules/")
+_CONFIG = "[core]\nbare = false\n[user]\nname = threadcrew\nemail = threadcrew@localhost\n"
+
+# Scripts start in the working directory, with the checkout's folder as $1 and our git directory as $2.
+_ENTER = f"""
+export {" ".join(f"{name}={value}" for name, value in PLAIN_GIT.items())} HOME={os.devnull}
+test ! -L "$1" && cd "./$1" && export GIT_DIR="$2" GIT_WORK_TREE="$PWD" || exit
+"""
+_UNPACK = """git read-tree --reset -u HEAD && cp -R "$2" .git && git log -1 --format='%h %<(100,trunc)%s'"""
+# Git runs `git status` in each nested repository that the index names, under that repository's own config.
+_STAGE = """
+rm -f "$2/index.lock"
+git ls-files --stage | sed -n 's/^160000 /0 /p' | git update-index --index-info || exit
+git add --all --ignore-errors || test $? = 1 || exit
+"""
+_MARK = _STAGE + """git write-tree > "$2/base" """
+_DIFF = _STAGE + """git diff-index --cached --patch --binary -M --ignore-submodules "$(cat "$2/base")" > "$2/patch" """
+
+
+@dataclass(frozen=True, slots=True)
+class Checkouts:
+    root: Path
+    git_dirs: Path
+    script: Callable[[str, str, Path], Awaitable[Executed]]  # given the script, the folder and our git directory
+    set_up: Callable[[str, str], Awaitable[str]]  # given the command and the folder, says what the model should know
+
+    async def add(self, origin: Origin, ref: str | None) -> str:
+        revision = await origin.find(ref)
+        source = f"{origin.name} {revision.commit}"
+        for git_dir in self._finished():
+            if (git_dir / "source").read_text() == source:
+                return f"That commit is already in {git_dir.name}/, with any changes made since."
+        folder = self._claim(origin.name)
+        git_dir = self.git_dirs / folder
+        try:
+            await origin.fetch(revision, git_dir)
+            with (git_dir / "config").open("a") as config:
+                config.write(_CONFIG)
+            (git_dir / "info").mkdir(exist_ok=True)
+            (git_dir / "info/exclude").write_text("\n".join(_LITTER) + "\n")
+            commit = await self._run(_UNPACK, git_dir)
+            note = await self.set_up(origin.repo.setup, folder) if origin.repo.setup else ""
+            await self._run(_MARK, git_dir)  # after the set-up, whose files are not the agent's changes
+            (git_dir / "source").write_text(source)
+        except BaseException:
+            await asyncio.to_thread(delete, git_dir, self.root / folder)
+            raise
+        lines = [f"Checked out {origin.name} in {folder}/ at {commit}", note]
+        if (branch := revision.default_branch) and revision.ref != f"refs/heads/{branch}":
+            lines.append(f"To see its own changes, run there: git diff origin/{branch}...HEAD")
+        return "\n".join(filter(None, lines))
+
+    async def patches(self) -> dict[str, bytes]:
+        patches = {}
+        for git_dir in self._finished():
+            try:
+                await self._run(_DIFF, git_dir)
+                if (git_dir / "patch").stat().st_size > MAX_FILE_BYTES:
+                    raise Refusal(f"The changes are over the limit of {MAX_FILE_BYTES // 2**20} MiB.")
+                if patch := (git_dir / "patch").read_bytes():
+                    patches[f"{git_dir.name}.patch"] = patch
+            except Refusal as refusal:
+                patches[f"{git_dir.name}.no-patch.txt"] = f"No patch could be made. {refusal}\n".encode()
+        return patches
+
+    def _finished(self) -> list[Path]:
+        git_dirs = sorted(source.parent for source in self.git_dirs.glob("*/source"))
+        return [git_dir for git_dir in git_dirs if os.path.lexists(self.root / git_dir.name)]
+
+    def _claim(self, name: str) -> str:
+        """A new, empty folder: what is there already may be someone's work."""
+        stem = re.sub(r"[^\w.-]+", "-", name)[:60].strip(".-") or "repo"
+        for folder in itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2))):
+            if folder != WORKSPACE and not os.path.lexists(self.root / folder):
+                break
+        (self.root / folder).mkdir()
+        delete(self.git_dirs / folder)
+        return folder
+
+    async def _run(self, script: str, git_dir: Path) -> str:
+        result = await self.script(_ENTER + script, git_dir.name, git_dir)
+        if result.exit_code != 0:
+            reason = "it took too long" if result.exit_code is None else result.output.strip()[-500:]
+            raise Refusal(f"git failed in {git_dir.name}/: {reason or 'it is no longer a directory'}")
+        return result.output.strip()
+
+
+def delete(*folders: Path) -> None:
+    """Also removes what a command left read-only, as Go does with its module cache."""
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
+        if folder.is_dir() and not folder.is_symlink():
+            folder.chmod(0o700)
+            for parent, names, _ in os.walk(folder):
+                for path in (Path(parent, name) for name in names):
+                    if not path.is_symlink():
+                        path.chmod(0o700)
+            shutil.rmtree(folder)

@@ -1,0 +1,158 @@
+"""Reading and writing inside one directory, whatever a command does to it meanwhile.
+
+A path is walked one name at a time from an open descriptor, and the kernel is never allowed to follow a link. So
+there is no moment between a check and a use in which a link could be swapped in.
+"""
+
+import os
+import stat
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path, PurePosixPath
+
+from threadcrew.core.errors import Refusal
+from threadcrew.core.workdir import MAX_FILE_BYTES
+
+WORKSPACE = "workspace"
+SANDBOX_ROOT = Path("/work")
+MAX_PATH = 1024
+MAX_LINKS = 40
+MAX_LISTED = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Files:
+    root: Path
+    workspace: Path
+    private: Sequence[Path] = ()
+
+    def read(self, path: str) -> bytes:
+        with self._walk(path, writing=False) as (folder, name):
+            mode = os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode
+            if stat.S_ISDIR(mode):
+                raise Refusal(f"{path} is a directory. It holds: {self._listing(folder)}")
+            _require_regular(path, mode)
+            # Without O_NONBLOCK, a pipe put here just now would hang the whole bot.
+            with os.fdopen(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
+                found = os.fstat(file.fileno())
+                _require_regular(path, found.st_mode)
+                require_small(path, found.st_size)
+                return file.read(found.st_size)
+
+    def write(self, path: str, data: bytes) -> None:
+        require_small(path, len(data))
+        with self._walk(path, writing=True) as (folder, name):
+            mode = 0o644
+            with suppress(FileNotFoundError):
+                mode = os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode
+                _require_regular(path, mode)
+            # The old content stays until the new is whole: a full disk or a crash loses nothing.
+            draft = f".{uuid.uuid4().hex}.tmp"
+            try:
+                with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, dir_fd=folder), "wb") as file:
+                    os.fchmod(file.fileno(), mode & 0o777)
+                    file.write(data)
+                os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(draft, dir_fd=folder)
+
+    @contextmanager
+    def _walk(self, path: str, *, writing: bool) -> Iterator[tuple[int, str]]:
+        """An open folder and a name in it, which is `.` if the path leads to that folder."""
+        if len(path) > MAX_PATH:
+            raise Refusal(f"A path may have at most {MAX_PATH} characters.")
+        with ExitStack() as opened:
+            folders: list[int] = []
+
+            def enter(name: Path | str, parent: int | None = None) -> None:
+                flags = os.O_RDONLY | os.O_DIRECTORY | (0 if parent is None else os.O_NOFOLLOW)
+                folders.append(os.open(name, flags, dir_fd=parent))
+                opened.callback(os.close, folders[-1])
+
+            try:
+                enter(self.root)
+                name = "."
+                for step, last in self._steps(path, folders):
+                    if step == WORKSPACE and len(folders) == 1:
+                        if writing:
+                            raise Refusal(f"{WORKSPACE}/ is read-only. Write somewhere else in the working directory.")
+                        enter(self.workspace)
+                    elif last and not _is_folder(step, folders[-1]):
+                        name = step
+                    else:
+                        if writing and not _is_folder(step, folders[-1]):
+                            os.mkdir(step, dir_fd=folders[-1])
+                        enter(step, folders[-1])
+                yield folders[-1], name
+            except FileNotFoundError:
+                nearby = f" The nearest directory holds: {self._listing(folders[-1])}" if folders else ""
+                raise Refusal(f"{path} does not exist.{nearby}") from None
+            except (FileExistsError, NotADirectoryError):
+                raise Refusal(f"{path} leads through a file as if it were a directory.") from None
+            except (OSError, ValueError) as error:
+                raise Refusal(f"Cannot use {path!r}: {getattr(error, 'strerror', error)}.") from None
+
+    def _steps(self, path: str, folders: list[int]) -> Iterator[tuple[str, bool]]:
+        """Each name to go to from the last of `folders`, and whether it ends the path. Resolves links and `..`."""
+        outside = Refusal(f"{path} is outside the working directory. Use a relative path that stays inside it.")
+        pending, links = self._names(path, folders, outside), 0
+        while pending:
+            name = pending.pop()
+            if name == "..":
+                folders.pop()
+                if not folders:
+                    raise outside
+                continue
+            found = None
+            if name != WORKSPACE or len(folders) > 1:
+                with suppress(FileNotFoundError):
+                    found = os.stat(name, dir_fd=folders[-1], follow_symlinks=False)
+            if found and any(other.exists() and os.path.samestat(found, other.stat()) for other in self.private):
+                raise outside
+            if not found or not stat.S_ISLNK(found.st_mode):
+                yield name, not pending
+            elif (links := links + 1) > MAX_LINKS:
+                raise Refusal(f"{path} leads through too many links.")
+            else:
+                pending += self._names(os.readlink(name, dir_fd=folders[-1]), folders, outside)
+
+    def _names(self, path: str, folders: list[int], outside: Refusal) -> list[str]:
+        """Last name first. An absolute path, as commands print them, starts again from the root."""
+        given = PurePosixPath(path)
+        if given.is_absolute():
+            root = next((root for root in (self.root, SANDBOX_ROOT) if given.is_relative_to(root)), None)
+            if root is None:
+                raise outside
+            given = given.relative_to(root)
+            del folders[1:]
+        return list(reversed(given.parts))
+
+    def _listing(self, folder: int) -> str:
+        with os.scandir(folder) as entries:
+            found = list(islice(entries, MAX_LISTED + 1))
+            names = {entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in found[:MAX_LISTED]}
+        if os.path.samestat(os.fstat(folder), self.root.stat()):
+            names = names - {WORKSPACE} | {f"{WORKSPACE}/"}
+        listing = ", ".join(sorted(names)) + (", and more" if len(found) > MAX_LISTED else "")
+        return os.fsencode(listing).decode(errors="replace") or "nothing"
+
+
+def require_small(path: str, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise Refusal(f"{path} is over the limit of {MAX_FILE_BYTES // 2**20} MiB. Use exec to work on a part of it.")
+
+
+def _require_regular(path: str, mode: int) -> None:
+    if not stat.S_ISREG(mode):
+        raise Refusal(f"{path} is {'a directory' if stat.S_ISDIR(mode) else 'a pipe, socket or device'}, not a file.")
+
+
+def _is_folder(name: str, parent: int) -> bool:
+    try:
+        return stat.S_ISDIR(os.stat(name, dir_fd=parent, follow_symlinks=False).st_mode)
+    except FileNotFoundError:
+        return False

@@ -1,0 +1,166 @@
+"""Where a repository comes from, and fetching it into a git directory that no agent can write to."""
+
+import asyncio
+import base64
+import ipaddress
+import os
+import re
+import shutil
+import socket
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from threadcrew.config.sections import Repo
+from threadcrew.core.errors import Refusal
+
+from . import process
+
+GIT_SECONDS = 600
+DEPTH = 200
+# Neither the operator's git settings nor their saved passwords apply.
+PLAIN_GIT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_TERMINAL_PROMPT": "0"}
+
+_NETWORK = (
+    "PATH",
+    "GIT_SSL_CAINFO",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "HTTPS_PROXY",
+    "https_proxy",
+    "NO_PROXY",
+    "no_proxy",
+)
+# Narrow enough that git and we cannot disagree about the host.
+_PUBLIC_URL = re.compile(r"https://(?P<host>[a-z0-9][a-z0-9.-]*)(:(?P<port>\d{1,5}))?(/[\w.~%+@-]+)+/?", re.I | re.A)
+_PULL_REQUEST = re.compile(r"(?:pr/|pull/|#)(\d+)", re.I | re.A)
+_COMMIT = re.compile(r"[0-9a-f]{7,40}", re.I)
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
+
+
+@dataclass(frozen=True, slots=True)
+class Revision:
+    commit: str  # abbreviated, if that is how it was asked for
+    ref: str | None
+    default_branch: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    name: str
+    repo: Repo = field(repr=False)
+    env: Mapping[str, str] = field(repr=False)
+
+    async def find(self, wanted: str | None) -> Revision:
+        """`wanted` is only ever compared with what the server lists, so it cannot act as an option or a refspec."""
+        listed = await self._git("ls-remote", "--symref", "--", self.repo.url, keep=process.ENDLESS_BYTES)
+        refs = {ref: commit for commit, ref in re.findall(r"^([0-9a-f]{40})\t(\S+)$", listed, re.M)}
+        branches = [ref.removeprefix("refs/heads/") for ref in refs if ref.startswith("refs/heads/")]
+        head = re.search(r"^ref: refs/heads/(\S+)\tHEAD$", listed, re.M)
+        default = next((name for name in (head and head[1], "main", "master", *branches) if name in branches), None)
+        if not (wanted := wanted or default):
+            raise Refusal(f"{self.name} has no branches.")
+        candidates = [f"refs/heads/{wanted}", f"refs/tags/{wanted}", wanted]
+        if number := _PULL_REQUEST.fullmatch(wanted):
+            candidates[:0] = [f"refs/pull/{number[1]}/head", f"refs/merge-requests/{number[1]}/head"]
+        if ref := next((ref for ref in candidates if ref in refs), None):
+            return Revision(refs[ref], ref, default)
+        if _COMMIT.fullmatch(wanted):
+            return Revision(wanted.lower(), None, default)
+        choices = ", ".join(branches[:20]) or "none"
+        raise Refusal(f"{self.name} has no branch, tag or pull request (pr/N) {wanted[:100]!r}. Branches: {choices}.")
+
+    async def fetch(self, revision: Revision, git_dir: Path) -> None:
+        """Leaves the revision as HEAD, with the default branch beside it to compare with."""
+        await self._git("init", "--quiet", "--bare", "--template=", str(git_dir))
+        inside = f"--git-dir={git_dir}"
+        fetch = (inside, "fetch", "--quiet", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules")
+        target = "refs/wanted" if revision.ref else revision.commit
+        refspecs = [f"{revision.ref or revision.commit}:refs/wanted"]
+        if branch := revision.default_branch:
+            refspecs.append(f"refs/heads/{branch}:refs/remotes/origin/{branch}")
+        try:
+            await self._git(*fetch, f"--depth={DEPTH}", "--", self.repo.url, *refspecs)
+        except Refusal as refusal:
+            # A plain file server cannot cut history short, and no server looks up an abbreviated commit.
+            if revision.ref and "shallow" not in str(refusal):
+                raise
+            whole = refspecs if revision.ref else ["refs/heads/*:refs/remotes/origin/*"]
+            await self._git(*fetch, "--", self.repo.url, *whole)
+        try:
+            await self._git(inside, "update-ref", "--no-deref", "HEAD", f"{target}^{{commit}}")
+        except Refusal:
+            raise Refusal(f"{self.name} has no commit {revision.commit}.") from None
+
+    async def _git(self, *arguments: str, keep: int = 2000) -> str:
+        result = await process.run(["git", *arguments], env=self.env, timeout=GIT_SECONDS, keep=keep)
+        if result.exit_code == 0:
+            return result.output
+        reason = "it took too long" if result.exit_code is None else result.output.strip()
+        if self.repo.token:
+            reason = reason.replace(self.repo.token.get_secret_value(), "***")
+        reason = re.sub(r"//[^/\s]*@", "//", reason)[-500:]
+        if re.search(r"error: 30\d", reason):
+            reason += "\nRedirects are not followed. Give the repository's present URL, ending in .git."
+        elif "could not read Username" in reason:
+            reason = "it does not exist, or it is private and the operator has set no valid token for it in `repos`."
+        raise Refusal(f"Could not fetch {self.name}: {reason}")
+
+
+def configured_name(asked: str, repos: Mapping[str, Repo]) -> str | None:
+    """People paste a configured repository's URL as often as they use its name."""
+    if asked in repos:
+        return asked
+    return next((name for name, repo in repos.items() if _bare(asked) in (_bare(name), _bare(repo.url))), None)
+
+
+async def locate(asked: str, repos: Mapping[str, Repo]) -> Origin:
+    if not shutil.which("git"):
+        raise Refusal("git is not installed where this directory is. Ask the operator to install it.")
+    # A server that sends nothing for a minute is given up.
+    settings = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": "60"}
+    if name := configured_name(asked, repos):
+        repo, env = repos[name], process.environment(*_NETWORK, "HOME", "SSH_AUTH_SOCK")
+        if repo.token:
+            login = base64.b64encode(f"x-access-token:{repo.token.get_secret_value()}".encode()).decode()
+            settings |= {"http.extraHeader": f"Authorization: Basic {login}", "http.followRedirects": "false"}
+    else:
+        url = public_url(asked, repos)
+        name, repo = _bare(asked).rpartition("/")[2], Repo(url=asked)
+        env = process.environment(*_NETWORK) | {"GIT_ALLOW_PROTOCOL": "https", "HOME": os.devnull}
+        host, port = url["host"], url["port"] or "443"
+        # Git connects to the addresses that were checked, and goes nowhere else from there.
+        settings |= {"http.curloptResolve": f"{host}:{port}:{await _addresses(host)}", "http.followRedirects": "false"}
+    # In the environment, the token shows in no process list and is written to no file.
+    for index, (key, value) in enumerate(settings.items()):
+        env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+    return Origin(name, repo, env | PLAIN_GIT | {"GIT_CONFIG_COUNT": str(len(settings))})
+
+
+def public_url(asked: str, repos: Mapping[str, Repo]) -> re.Match[str]:
+    if url := _PUBLIC_URL.fullmatch(asked):
+        return url
+    names = f", or one of: {', '.join(repos)}" if repos else ""
+    raise Refusal(f"repo must be a public https URL with no password or query in it{names}.")
+
+
+async def _addresses(host: str) -> str:
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        raise Refusal(f"The host {host[:100]} was not found.") from None
+    addresses = [ipaddress.ip_address(entry[4][0]) for entry in found]
+    if not all(map(is_public, addresses)):
+        raise Refusal(f"{host} is a private address. The operator can list such a repository in `repos`.")
+    return ",".join(f"[{address}]" if address.version == 6 else str(address) for address in addresses)
+
+
+def is_public(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> bool:
+    if isinstance(address, ipaddress.IPv6Address):
+        translated = ipaddress.IPv4Address(address.packed[-4:]) if address in _NAT64 else None
+        address = address.ipv4_mapped or address.sixtofour or translated or address
+    return address.is_global and not address.is_multicast and not address.is_reserved
+
+
+def _bare(url: str) -> str:
+    return url.lower().rstrip("/").removesuffix(".git")

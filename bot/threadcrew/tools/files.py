@@ -1,0 +1,114 @@
+"""The tools that read, change and hand over files."""
+
+from pathlib import PurePosixPath
+
+from pydantic import Field
+
+from threadcrew.core.errors import Refusal
+from threadcrew.core.tools import MAX_OUTPUT_BYTES, Arguments, Caller, Tool, define
+
+PAGE_BYTES = MAX_OUTPUT_BYTES - 1000
+
+
+class Read(Arguments):
+    """Read a text file in your working directory, or list a directory. workspace/ is your read-only workspace."""
+
+    path: str
+    offset: int | None = Field(None, description="First line, from 1")
+    limit: int | None = Field(None, description="Most lines")
+
+
+class Write(Arguments):
+    """Create or replace a file in your working directory."""
+
+    path: str
+    content: str
+
+
+class Edit(Arguments):
+    """Replace oldText, which must occur exactly once in the file, with newText."""
+
+    path: str
+    old_text: str
+    new_text: str
+
+
+class Attach(Arguments):
+    """Send a file from your working directory with your reply."""
+
+    path: str
+
+
+async def read(caller: Caller, given: Read) -> str:
+    text = (await _text_file(caller, given.path)).decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    return page(text, given.offset, given.limit) if text else f"{given.path} is empty."
+
+
+def page(text: str, offset: int | None, limit: int | None = None) -> str:
+    """As many whole lines as fit in one result, and how to get the rest."""
+    first, total = max(offset or 1, 1), text.count("\n") + (not text.endswith("\n"))
+    if first > total:
+        raise Refusal(f"offset {first} is past the end: the last line is {total}.")
+    rest = text.split("\n", first - 1)[-1]
+    shown = rest[:PAGE_BYTES].encode()[:PAGE_BYTES].decode(errors="ignore")
+    lines, cut = shown.split("\n"), ""
+    if len(shown) < len(rest) and len(lines) == 1:
+        cut = f" Line {first} is too long, and was cut."
+    elif len(shown) < len(rest) or not lines[-1]:
+        lines.pop()
+    lines = lines[:limit] if limit and limit > 0 else lines
+    last = first + len(lines) - 1
+    if last == total and not cut:
+        return shown
+    more = f" Continue with offset {last + 1}." if last < total else ""
+    return "\n".join(lines) + f"\n[Lines {first}-{last} of {total}.{cut}{more}]"
+
+
+async def write(caller: Caller, given: Write) -> str:
+    data = given.content.encode(errors="replace")
+    await caller.workdir.write(given.path, data)
+    return f"Wrote {len(data)} bytes to {given.path}."
+
+
+async def edit(caller: Caller, given: Edit) -> str:
+    """Works on bytes, so that all the rest of the file stays as it was, whatever its encoding."""
+    if not given.old_text:
+        raise Refusal("oldText is empty. To create or replace a whole file, use write.")
+    data = await _text_file(caller, given.path)
+    old, new = given.old_text.encode(errors="replace"), given.new_text.encode(errors="replace")
+    # `read` shows CRLF as LF, so that is what a model quotes.
+    if b"\r\n" in data and (old not in data or data.count(b"\r\n") == data.count(b"\n")):
+        old, new = (text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (old, new))
+    start = data.find(old)
+    if start < 0:
+        raise Refusal(f"oldText is not in {given.path}. Read the file and copy the text exactly, with its indentation.")
+    line = data.count(b"\n", 0, start) + 1
+    if (again := data.find(old, start + 1)) >= 0:
+        other = data.count(b"\n", 0, again) + 1
+        raise Refusal(f"oldText occurs more than once in {given.path} (lines {line}, {other}). Include more around it.")
+    await caller.workdir.write(given.path, data[:start] + new + data[start + len(old) :])
+    return f"Edited {given.path} at line {line}."
+
+
+async def attach(caller: Caller, given: Attach) -> str:
+    name, data = PurePosixPath(given.path).name, await caller.workdir.read(given.path)
+    caller.attach(name, data)
+    return f"{name} ({len(data)} bytes) will be sent with your reply."
+
+
+async def _text_file(caller: Caller, path: str) -> bytes:
+    data = await caller.workdir.read(path)
+    if b"\0" in data:
+        raise Refusal(
+            f"{path} is binary or UTF-16, not UTF-8 text ({len(data)} bytes). Convert or inspect it with exec."
+        )
+    return data
+
+
+def file_tools() -> list[Tool]:
+    return [
+        define("read", Read, read, group="fs", repeatable=True),
+        define("write", Write, write, group="fs", repeatable=True),
+        define("edit", Edit, edit, group="fs"),
+        define("attach", Attach, attach, group="fs", repeatable=True),
+    ]

@@ -1,0 +1,193 @@
+"""Tools from MCP servers, each server behind a connection of its own that may come and go."""
+
+import asyncio
+import hashlib
+import importlib
+import importlib.util
+import json
+import logging
+import re
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from threadcrew.config.sections import McpServer
+from threadcrew.core.errors import Refusal
+from threadcrew.core.models import ToolSpec
+from threadcrew.core.tools import Caller, Tool
+
+if TYPE_CHECKING:
+    from mcp import Client, types
+
+log = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 10  # how long runs wait for a server's first list of tools
+CONNECT_SECONDS = 60  # a server started by npx or uvx may have to be downloaded first
+RETRY_SECONDS = 30
+CALL_SECONDS = 120
+MISSING_EXTRA = (
+    "mcp.servers needs the mcp extra. In threadcrew's folder, run `uv sync --extra mcp` or `pip install '.[mcp]'`."
+)
+
+
+class McpTools:
+    def __init__(self, servers: Mapping[str, McpServer]) -> None:
+        self.problem = MISSING_EXTRA if servers and not importlib.util.find_spec("mcp") else None
+        if self.problem:
+            log.error(self.problem)
+        self._servers = [] if self.problem else [_Server(name, config) for name, config in servers.items()]
+        self._patient_until: float | None = None
+
+    async def __call__(self) -> Sequence[Tool]:
+        for server in self._servers:
+            server.connect()
+        self._patient_until = self._patient_until or time.monotonic() + PATIENCE_SECONDS
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._patient_until - time.monotonic()):
+                for server in self._servers:
+                    await server.settled.wait()
+        return [tool for server in self._servers for tool in server.tools]
+
+    async def close(self) -> None:
+        await asyncio.gather(*(server.close() for server in self._servers))
+
+
+class _Server:
+    def __init__(self, name: str, config: McpServer) -> None:
+        self._name, self._config = name, config
+        self._client: Client | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._lost = asyncio.Event()
+        self._retry_at = 0.0
+        self.settled = asyncio.Event()  # the latest attempt to connect has ended, one way or the other
+        self.tools: list[Tool] = []  # kept while it is away, so that the prompt's prefix stays the same
+
+    def connect(self) -> None:
+        if (self._task is None or self._task.done()) and time.monotonic() >= self._retry_at:
+            self.settled.clear()
+            self._lost.clear()
+            self._task = asyncio.create_task(self._hold(), name=f"mcp {self._name}")
+
+    async def close(self) -> None:
+        self._retry_at = float("inf")
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+    async def _hold(self) -> None:
+        """One task opens and closes the connection, as the SDK's cancel scopes demand."""
+        try:
+            await asyncio.to_thread(importlib.import_module, "mcp")  # slow enough to hold up every run
+            async with asyncio.timeout(CONNECT_SECONDS) as deadline, AsyncExitStack() as stack:
+                client = await self._open(stack)
+                listed = await client.list_tools()
+                found = list(listed.tools)
+                while listed.next_cursor:
+                    listed = await client.list_tools(cursor=listed.next_cursor)
+                    found += listed.tools
+                deadline.reschedule(None)
+                self._client, self.tools = client, [self._tool(tool) for tool in found]
+                self.settled.set()
+                await self._lost.wait()
+        except Exception as error:  # noqa: BLE001 - whatever a server does, the other tools go on
+            log.warning("MCP server %s is unavailable, and will be tried again: %s", self._name, _cause(error))
+            if not self.settled.is_set():
+                self._retry_at = max(self._retry_at, time.monotonic() + RETRY_SECONDS)
+        finally:
+            self._client = None
+            self.settled.set()
+
+    async def _open(self, stack: AsyncExitStack) -> "Client":
+        import httpx2
+        from mcp import Client, StdioServerParameters, stdio_client
+        from mcp.client.streamable_http import streamable_http_client
+
+        config = self._config
+        if config.url:
+            headers = {name: value.get_secret_value() for name, value in config.headers.items()}
+            http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(CONNECT_SECONDS, read=None))
+            transport = streamable_http_client(config.url, http_client=await stack.enter_async_context(http))
+        else:
+            # The SDK adds only PATH, HOME and the like to these, so the server gets none of the bot's secrets.
+            env = {name: value.get_secret_value() for name, value in config.env.items()}
+            launch = StdioServerParameters(command=config.command or "", args=list(config.args), env=env)
+            transport = stdio_client(launch, errlog=sys.__stderr__ or sys.stderr)
+        return await stack.enter_async_context(Client(transport))
+
+    def _tool(self, tool: "types.Tool") -> Tool:
+        schema = {"type": "object", "properties": {}} | tool.input_schema
+        spec = ToolSpec(tool_name(self._name, tool.name), tool.description or "", schema)
+        hints = tool.annotations
+        repeatable = bool(hints and (hints.read_only_hint or hints.idempotent_hint))
+        return Tool(spec, partial(self._call, tool.name), "mcp", repeatable)
+
+    async def _call(self, tool: str, caller: Caller, arguments: dict[str, Any]) -> str:
+        from mcp import MCPError, types
+
+        client = await self._connected()
+        try:
+            result = await client.call_tool(tool, arguments, read_timeout_seconds=CALL_SECONDS)
+        except Exception as error:  # noqa: BLE001 - each transport fails in its own way
+            if isinstance(error, MCPError) and error.code == types.INVALID_PARAMS:
+                raise Refusal(error.message) from None
+            if not await _answers(client):
+                self._drop(client)
+            raise Refusal(
+                f"The {self._name} server failed: {_cause(error)}. The call may or may not have taken effect."
+            ) from None
+        if result.is_error:
+            raise Refusal(_text(result))
+        return _text(result)
+
+    def _drop(self, client: "Client") -> None:
+        if self._client is client:
+            self._client = None
+            self._lost.set()
+
+    async def _connected(self) -> "Client":
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                if self._task and self._lost.is_set():
+                    await asyncio.wait([self._task])
+                self.connect()
+                await self.settled.wait()
+        if self._client is None:
+            raise Refusal(f"The {self._name} server is unavailable. Go on without it, or try again in a minute.")
+        return self._client
+
+
+async def _answers(client: "Client") -> bool:
+    """Whether only one call failed. Other runs share the connection, so it is not dropped lightly."""
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            await client.list_tools(cache_mode="bypass")
+    except Exception:  # noqa: BLE001
+        return False
+    return True
+
+
+def tool_name(server: str, tool: str) -> str:
+    """Providers refuse the whole request if one name has other characters, or more than 64."""
+    name = f"{server}__{tool}"
+    safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    return name if safe == name and len(name) <= 64 else f"{safe[:57]}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+def _text(result: "types.CallToolResult") -> str:
+    parts = []
+    for block in result.content:
+        item = getattr(block, "resource", block)
+        parts.append(str(getattr(item, "text", getattr(item, "uri", f"[{block.type} left out]"))))
+    if not parts and result.structured_content is not None:
+        return json.dumps(result.structured_content, ensure_ascii=False)
+    return "\n".join(parts) or "Done, with no output."
+
+
+def _cause(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    # A server's URL may hold its key.
+    return re.sub(r"https?://\S+", "its URL", str(error))[:300] or type(error).__name__

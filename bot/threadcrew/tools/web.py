@@ -1,0 +1,134 @@
+"""The tools that fetch a page and search the web."""
+
+import asyncio
+import html
+import importlib
+import re
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field
+
+from threadcrew.config.sections import WebSearch
+from threadcrew.config.settings import Agent
+from threadcrew.core.errors import Refusal, RunFailed
+from threadcrew.core.models import Models
+from threadcrew.core.records import Session
+from threadcrew.core.tools import Arguments, Caller, Tool, define
+
+from .files import page
+
+if TYPE_CHECKING:
+    from httpx2 import Response
+
+FETCH_BYTES = 5_000_000
+FETCH_SECONDS = 30
+RESULTS = 8
+BRAVE_URL = "https://api.search.brave.com"
+_HEADERS = {"User-Agent": "threadcrew", "Accept": "text/markdown, text/html;q=0.9, */*;q=0.5"}
+
+
+class Fetch(Arguments):
+    """Fetch a public web page as Markdown."""
+
+    url: str
+    offset: int | None = Field(None, description="First line, to continue a long page")
+
+
+class Search(Arguments):
+    """Search the web. Returns sources with their URLs."""
+
+    query: str = Field(min_length=1)
+
+
+async def fetch(caller: Caller, given: Fetch) -> str:
+    # These take a second to import, for which every other run would stand still.
+    models = await asyncio.to_thread(importlib.import_module, "pydantic_ai.models")
+    import httpx2
+
+    url = given.url.strip().strip("<>")
+    try:
+        async with asyncio.timeout(FETCH_SECONDS):
+            response = await models.safe_download(url, max_bytes=FETCH_BYTES, timeout=FETCH_SECONDS, headers=_HEADERS)
+    except TimeoutError:
+        raise Refusal(f"The page did not arrive within {FETCH_SECONDS} seconds.") from None
+    except httpx2.HTTPStatusError as error:
+        raise Refusal(f"The server answered {error.response.status_code} {error.response.reason_phrase}.") from None
+    except (ValueError, httpx2.HTTPError, httpx2.InvalidURL) as error:
+        reason = str(error).partition(" Pass `allow_local")[0][:300] or "the connection failed"
+        raise Refusal(f"Could not fetch it: {reason}") from None
+    text = await asyncio.to_thread(_markdown, response, url)
+    return page(text, given.offset) if text.strip() else "The page has no text. It may need JavaScript."
+
+
+def _markdown(response: "Response", url: str) -> str:
+    from html_to_markdown import ConversionOptions, convert
+
+    kind = response.headers.get("content-type", "text/plain").partition(";")[0].strip().lower()
+    if "html" in kind:
+        options = ConversionOptions(skip_images=True, extract_metadata=False, compact_tables=True, base_url=url)
+        return convert(response.text, options).content or ""
+    if not re.search(r"^text/|json|xml|yaml|toml|javascript", kind) or "\0" in response.text:
+        raise Refusal(f"It is not a text page ({kind[:100]}, {len(response.content)} bytes).")
+    return response.text
+
+
+async def search_service(service: WebSearch, query: str) -> str:
+    import aiohttp
+
+    key = service.api_key.get_secret_value() if service.api_key else ""
+    if service.provider == "brave":
+        base, path, headers = service.base_url or BRAVE_URL, "/res/v1/web/search", {"X-Subscription-Token": key}
+        params = {"q": query, "count": str(RESULTS), "text_decorations": "false"}
+    else:
+        base, path, headers = service.base_url or "", "/search", {"Authorization": f"Bearer {key}"} if key else {}
+        params = {"q": query, "format": "json"}
+    url = base.rstrip("/").removesuffix(path) + path
+    try:
+        async with (
+            asyncio.timeout(FETCH_SECONDS),
+            # A redirect would carry the key to another host.
+            aiohttp.request(
+                "GET", url, params=params, headers=headers | {"Accept": "application/json"}, allow_redirects=False
+            ) as response,
+        ):
+            if response.status != 200:
+                raise Refusal(f"The search service answered {response.status}. {_advice(service, response.status)}")
+            answer = await response.json(content_type=None)
+        results = answer.get("web", {}).get("results", []) if service.provider == "brave" else answer["results"]
+        return "\n\n".join(map(_source, results[:RESULTS])) or "No results. Try other words."
+    except (aiohttp.ClientError, TimeoutError):
+        raise Refusal("The search service could not be reached. Try again later, or use web_fetch.") from None
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise Refusal("The search service sent no list of results. The operator should check its baseUrl.") from None
+
+
+def _advice(service: WebSearch, status: int) -> str:
+    if status == 429 or status >= 500:
+        return "Try again later."
+    if status == 403 and service.provider == "searxng":
+        return "The operator must add json to search.formats in SearXNG's settings."
+    return "Try a shorter query. If that fails too, the operator should check tools.web.search."
+
+
+def _source(result: dict[str, Any]) -> str:
+    excerpt = result.get("description") or result.get("content") or ""
+    title, excerpt = (html.unescape(re.sub(r"</?strong>", "", text[:1000])) for text in (result["title"], excerpt))
+    return f"{title}\n{result['url']}\n{excerpt}".strip()
+
+
+def web_tools(service: WebSearch, models: Models) -> list[Tool]:
+    def can_search(agent: Agent, session: Session) -> bool:
+        return bool(service.provider) or models.traits(agent, (session.model or agent.model).primary).searches
+
+    async def search(caller: Caller, given: Search) -> str:
+        if service.provider:
+            return await search_service(service, given.query)
+        try:
+            return await models.search(caller.agent, caller.model.primary, given.query, caller.meter)
+        except RunFailed as failure:
+            raise Refusal(f"The search failed. {failure}") from None
+
+    return [
+        define("web_fetch", Fetch, fetch, group="web", repeatable=True),
+        define("web_search", Search, search, group="web", repeatable=True, usable=can_search),
+    ]

@@ -1,0 +1,79 @@
+"""The tools for real work: files and the web, and here repositories, commands and questions."""
+
+from dataclasses import replace
+
+from pydantic import Field
+
+from threadcrew.config.settings import Settings
+from threadcrew.core.errors import Refusal
+from threadcrew.core.models import Models
+from threadcrew.core.tools import Arguments, Caller, Tool, define
+from threadcrew.core.workdir import MAX_EXEC_SECONDS
+
+from .files import file_tools
+from .web import web_tools
+
+MAX_CHOICES = 10
+
+
+class Checkout(Arguments):
+    """Bring a git repository into a folder of your working directory. Your changes to it are sent as a patch with
+    your reply; you cannot push."""
+
+    repo: str = Field(description="A public https URL")
+    ref: str | None = Field(None, description="A branch, tag, commit or pr/42")
+
+
+class Exec(Arguments):
+    """Run a bash command in your working directory. Each call is a new shell, background processes end with it, and
+    there may be no network."""
+
+    command: str
+    timeout: float | None = Field(None, description=f"Seconds, at most {MAX_EXEC_SECONDS}")
+
+
+class AskUser(Arguments):
+    """Ask the person who gave you the task, and wait for the answer. Only when you cannot go on without it."""
+
+    question: str
+    choices: list[str] | None = Field(None, description="Short answers to show as buttons")
+
+
+async def checkout(caller: Caller, given: Checkout) -> str:
+    return await caller.workdir.checkout(given.repo.strip().strip("<>"), (given.ref or "").strip() or None)
+
+
+async def execute(caller: Caller, given: Exec) -> str:
+    if not given.command.strip():
+        raise Refusal("command is empty.")
+    if not caller.session.sandboxed:
+        caller.approve(given.command)
+    timeout = given.timeout if given.timeout and 0 < given.timeout < MAX_EXEC_SECONDS else MAX_EXEC_SECONDS
+    result = await caller.workdir.execute(given.command, timeout)
+    ending = f"Timed out after {timeout:g} s" if result.exit_code is None else f"Exit code {result.exit_code}"
+    return f"{result.output.rstrip()}\n[{ending}]".lstrip("\n")
+
+
+async def ask_user(caller: Caller, given: AskUser) -> str:
+    choices = list(dict.fromkeys(filter(None, map(str.strip, given.choices or ()))))
+    if not given.question.strip():
+        raise Refusal("question is empty.")
+    if len(choices) > MAX_CHOICES:
+        raise Refusal(f"Offer at most {MAX_CHOICES} choices.")
+    return caller.ask(given.question, choices)
+
+
+def work_tools(settings: Settings, models: Models) -> list[Tool]:
+    checkout_tool = define("checkout", Checkout, checkout, group="runtime", repeatable=True)
+    if settings.repos:
+        names = f" Repositories that you can give by name: {', '.join(settings.repos)}."
+        spec = replace(checkout_tool.spec, description=checkout_tool.spec.description + names)
+        spec.parameters["properties"]["repo"]["description"] += " or a name"
+        checkout_tool = replace(checkout_tool, spec=spec)
+    return [
+        *file_tools(),
+        checkout_tool,
+        define("exec", Exec, execute, group="runtime"),
+        *web_tools(settings.tools.web.search, models),
+        define("ask_user", AskUser, ask_user, repeatable=True, usable=lambda agent, session: session.depth > 0),
+    ]
