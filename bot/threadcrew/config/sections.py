@@ -1,12 +1,22 @@
 """The parts of the config file that the rest of the program reads as they are written."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, PositiveInt, SecretStr
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 
-Thinking = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
+from .values import ApiKey, BotToken, DiscordId, Secret, ThinkingLevel, Url
+from .values import Thinking as Thinking
 
 
 class Section(BaseModel):
@@ -16,6 +26,7 @@ class Section(BaseModel):
         alias_generator=to_camel,
         validate_by_name=True,
         coerce_numbers_to_str=True,
+        allow_inf_nan=False,
         defer_build=True,
     )
 
@@ -40,10 +51,10 @@ class ModelSpec(Section):
 
 
 class Provider(Section):
-    base_url: str
-    api_key: SecretStr | None = None
+    base_url: Url
+    api_key: ApiKey | None = None
     api: Literal["openai-completions", "openai-responses", "anthropic-messages"] = "openai-completions"
-    headers: dict[str, SecretStr] = {}
+    headers: dict[str, Secret] = {}
     models: tuple[ModelSpec, ...] = ()
 
 
@@ -52,10 +63,17 @@ class ModelChoice(Section):
     fallbacks: tuple[str, ...] = ()
 
 
+def _model_choice(value: Any) -> Any:
+    return {"primary": value} if isinstance(value, str) else value
+
+
+ModelName = Annotated[ModelChoice, BeforeValidator(_model_choice, json_schema_input_type=str | ModelChoice)]
+
+
 class Subagents(Section):
     allow_agents: tuple[str, ...] = ()
-    model: ModelChoice | None = None
-    thinking: Thinking | None = None
+    model: ModelName | None = None
+    thinking: ThinkingLevel | None = None
     max_spawn_depth: PositiveInt = 1
     max_children_per_agent: PositiveInt = 5
     max_concurrent: PositiveInt = 8
@@ -71,8 +89,14 @@ class AcpLaunch(Section):
     agent: str | None = None
     command: str | None = None
     args: tuple[str, ...] = ()
-    env: dict[str, SecretStr] = {}
+    env: dict[str, Secret] = {}
     cwd: Path | None = None
+
+    @model_validator(mode="after")
+    def _names_a_program(self) -> Self:
+        if not (self.agent or self.command):
+            raise ValueError("give a command, or a known harness as agent")
+        return self
 
 
 class Acp(Section):
@@ -87,7 +111,7 @@ class ToolRules(Section):
 
 
 class SubagentTools(Section):
-    tools: ToolRules = ToolRules()
+    tools: ToolRules = Field(default_factory=ToolRules)
 
 
 class AgentToAgent(Section):
@@ -96,38 +120,44 @@ class AgentToAgent(Section):
 
 
 class Exec(Section):
-    approvers: tuple[str, ...] = ()
+    approvers: tuple[DiscordId, ...] = ()
 
 
 class WebSearch(Section):
     provider: Literal["brave", "searxng"] | None = None
-    api_key: SecretStr | None = None
-    base_url: str | None = None
+    api_key: ApiKey | None = None
+    base_url: Url | None = None
 
 
 class Web(Section):
-    search: WebSearch = WebSearch()
+    search: WebSearch = Field(default_factory=WebSearch)
 
 
 class Tools(ToolRules):
-    subagents: SubagentTools = SubagentTools()
-    agent_to_agent: AgentToAgent = AgentToAgent()
-    exec: Exec = Exec()
-    web: Web = Web()
+    subagents: SubagentTools = Field(default_factory=SubagentTools)
+    agent_to_agent: AgentToAgent = Field(default_factory=AgentToAgent)
+    exec: Exec = Field(default_factory=Exec)
+    web: Web = Field(default_factory=Web)
 
 
 class Repo(Section):
     url: str
-    token: SecretStr | None = None
+    token: ApiKey | None = None
     setup: str | None = None
 
 
 class McpServer(Section):
     command: str | None = None
     args: tuple[str, ...] = ()
-    env: dict[str, SecretStr] = {}
+    env: dict[str, Secret] = {}
     url: str | None = None
-    headers: dict[str, SecretStr] = {}
+    headers: dict[str, Secret] = {}
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either a command or a url")
+        return self
 
 
 class Mcp(Section):
@@ -145,7 +175,7 @@ class Temporal(Section):
     address: str = "localhost:7233"
     namespace: str = "default"
     task_queue: str = "threadcrew"
-    api_key: SecretStr | None = None
+    api_key: ApiKey | None = None
     tls: Tls | bool = False
     wait_seconds: PositiveInt = 30
 
@@ -156,15 +186,15 @@ class Workers(Section):
 
 class Peer(Section):
     kind: Literal["channel", "direct"] = "channel"
-    id: str
+    id: DiscordId
 
 
 class Match(Section):
     channel: str = "discord"
     account_id: str | None = None
     peer: Peer | None = None
-    guild_id: str | None = None
-    roles: tuple[str, ...] = ()
+    guild_id: DiscordId | None = None
+    roles: tuple[DiscordId, ...] = ()
 
 
 class Binding(Section):
@@ -176,16 +206,16 @@ class Binding(Section):
 class ChannelRule(Section):
     enabled: bool = True
     require_mention: bool | None = None
-    users: tuple[str, ...] | None = None
-    roles: tuple[str, ...] | None = None
+    users: tuple[DiscordId, ...] | None = None
+    roles: tuple[DiscordId, ...] | None = None
     system_prompt: str = ""
 
 
 class GuildRule(Section):
     require_mention: bool = True
-    users: tuple[str, ...] | None = None
-    roles: tuple[str, ...] | None = None
-    channels: dict[str, ChannelRule] = {}
+    users: tuple[DiscordId, ...] | None = None
+    roles: tuple[DiscordId, ...] | None = None
+    channels: dict[DiscordId, ChannelRule] = {}
 
 
 class ThreadBindings(Section):
@@ -196,19 +226,19 @@ class ThreadBindings(Section):
 class Account(Section):
     """One bot account, with what it inherits from `channels.discord` filled in."""
 
-    token: SecretStr | None = None
+    token: BotToken | None = None
     group_policy: Literal["allowlist", "open", "disabled"] = "allowlist"
-    guilds: dict[str, GuildRule] = {}
+    guilds: dict[DiscordId, GuildRule] = {}
     dm_policy: Literal["allowlist", "open", "disabled"] = "allowlist"
-    allow_from: tuple[str, ...] = ()
+    allow_from: tuple[DiscordId, ...] = ()
     allow_bots: bool | Literal["mentions"] = False
     history_limit: NonNegativeInt = 20
-    thread_bindings: ThreadBindings = ThreadBindings()
+    thread_bindings: ThreadBindings = Field(default_factory=ThreadBindings)
 
 
 class Moderation(Section):
-    roles: tuple[str, ...] = ()
-    log_channel: str | None = None
+    roles: tuple[DiscordId, ...] = ()
+    log_channel: DiscordId | None = None
 
 
 class Limits(Section):
@@ -229,4 +259,4 @@ class Limits(Section):
 
 
 class Metrics(Section):
-    port: int | None = None
+    port: Annotated[int, Field(ge=0, le=65535)] | None = None

@@ -1,0 +1,156 @@
+"""Builds each agent from its entry, the defaults and its own key files."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from .catalog import Catalog, with_agent_files
+from .crew import CREW, PERSONAS
+from .document import Document, Key, dotted
+from .errors import nearest, suggest
+from .findings import Findings
+from .schema import AgentEntry, ConfigFile
+from .sections import ModelChoice, Provider, Section
+from .settings import Agent
+from .values import agent_id
+
+S = TypeVar("S", bound=Section)
+
+DEFAULTS: Key = ("agents", "defaults")
+
+
+def inherit(shared: S, own: Section) -> S:
+    """`shared`, with the keys that `own` spells out."""
+    return shared.model_copy(update={name: getattr(own, name) for name in own.model_fields_set})
+
+
+class Roster:
+    def __init__(
+        self, config: ConfigFile, home: Path, providers: dict[str, Provider], source: Document, findings: Findings
+    ) -> None:
+        self.config, self.home, self.source, self.findings = config, home, source, findings
+        self.shared = providers
+        self.catalog = Catalog(providers, source, findings)
+        self.defaults = config.agents.defaults
+        self.aliases = {entry.alias.casefold(): name for name, entry in self.defaults.models.items() if entry.alias}
+        self.entries = self._entries()
+        self.built_in = not self.entries
+        self.entries = self.entries or {name: (DEFAULTS, entry) for name, entry in CREW.items()}
+        self.default = next(
+            (name for name, (_, entry) in self.entries.items() if entry.default), next(iter(self.entries))
+        )
+        self._ids = self._spellings()
+
+    def agents(self) -> dict[str, Agent]:
+        agents = {name: self._agent(name, key, entry) for name, (key, entry) in self.entries.items()}
+        return (
+            {name: replace(agent, persona=PERSONAS / name) for name, agent in agents.items()}
+            if self.built_in
+            else agents
+        )
+
+    def id_of(self, written: str, key: Key) -> str:
+        if found := self._ids.get(written.strip().lower()):
+            return found
+        raise self.source.error(key, f'there is no agent "{written}". {suggest(written, self.entries)}')
+
+    def allowed(self, names: tuple[str, ...], key: Key) -> tuple[str, ...]:
+        """An allowlist of agents. One that is gone allows nothing, so it is no error unless it looks misspelt."""
+        ids = []
+        for index, written in enumerate(names):
+            name = written.strip().lower()
+            if "*" in name or name in self._ids or not nearest(name, self.entries, cutoff=0.8):
+                ids.append(self._ids.get(name, name))
+            else:
+                ids.append(self.id_of(written, (*key, index)))
+            if "*" not in name and name not in self._ids:
+                self.findings.note(
+                    dotted(key), f'There is no agent "{written}".', "Add it, or remove it here.", warn=True
+                )
+        return tuple(ids)
+
+    def _entries(self) -> dict[str, tuple[Key, AgentEntry]]:
+        written: list[tuple[Key, str | None, AgentEntry]] = [
+            *((("agents", "list", index), entry.id, entry) for index, entry in enumerate(self.config.agents.list)),
+            *((("agents", "entries", name), name, entry) for name, entry in self.config.agents.entries.items()),
+        ]
+        entries: dict[str, tuple[Key, AgentEntry]] = {}
+        for key, name, entry in written:
+            if name is None:
+                raise self.source.error((*key, "id"), "is required.")
+            try:
+                name = agent_id(name)
+            except ValueError as error:
+                raise self.source.error(key, f"{error}.") from None
+            if name in entries:
+                raise self.source.error(key, f'the id "{name}" is taken by {dotted(entries[name][0])}.')
+            if entry.id not in (None, name):
+                raise self.source.error((*key, "id"), "differs from the entry's key. Remove it.")
+            entries[name] = (key, entry)
+        return entries
+
+    def _spellings(self) -> dict[str, str]:
+        ids = {name: name for name in self.entries}
+        for name, (key, entry) in self.entries.items():
+            for alias in entry.aliases:
+                if (owner := ids.setdefault(alias.strip().lower(), name)) != name:
+                    raise self.source.error((*key, "aliases"), f'"{alias}" already means the agent {owner}.')
+        return ids
+
+    def _agent(self, name: str, key: Key, entry: AgentEntry) -> Agent:
+        defaults = self.defaults
+        providers = with_agent_files(
+            self.shared, entry.agent_dir or self.home / "agents" / name / "agent", self.findings
+        )
+        catalog = self.catalog if providers is self.shared else Catalog(providers, self.source, self.findings)
+        aliases = self.aliases | {model.alias.casefold(): full for full, model in entry.models.items() if model.alias}
+
+        def chosen(own: ModelChoice | None, shared: ModelChoice | None, *path: str) -> ModelChoice | None:
+            choice = own or shared
+            return choice and catalog.choice(choice, aliases, (*(key if own else DEFAULTS), *path))
+
+        subagents = inherit(defaults.subagents, entry.subagents)
+        allow_key = key if "allow_agents" in entry.subagents.model_fields_set else DEFAULTS
+        if self.built_in and "allow_agents" in defaults.subagents.model_fields_set:
+            subagents = defaults.subagents
+        changes = {
+            "model": chosen(entry.subagents.model, defaults.subagents.model, "subagents", "model"),
+            "allow_agents": self.allowed(subagents.allow_agents, (*allow_key, "subagents", "allowAgents")),
+        }
+        if entry.runtime.type == "acp" and not entry.runtime.acp:
+            raise self.source.error(
+                (*key, "runtime", "acp"), "is required: give a command, or a known harness as agent."
+            )
+        external = entry.runtime.type == "acp"  # its model is the harness's business, whatever it is called
+        return Agent(
+            id=name,
+            name=entry.name or entry.identity.name or name,
+            aliases=tuple(alias.strip().lower() for alias in entry.aliases),
+            description=entry.description,
+            avatar=self._avatar(entry, key),
+            workspace=self._workspace(name, entry),
+            cwd=entry.cwd or defaults.cwd,
+            model=chosen(None if external else entry.model, defaults.model, "model")
+            or catalog.default(self.config.models, needed=not external),
+            providers=catalog.providers,
+            thinking=entry.thinking_default or defaults.thinking_default,
+            subagents=subagents.model_copy(update=changes),
+            tools=entry.tools,
+            sandbox=inherit(defaults.sandbox, entry.sandbox),
+            acp=entry.runtime.acp if external else None,
+        )
+
+    def _workspace(self, name: str, entry: AgentEntry) -> Path:
+        if entry.workspace:
+            return entry.workspace
+        if self.defaults.workspace and name == self.default:  # no two agents share one
+            return self.defaults.workspace
+        return self.home / "agents" / name / "workspace"
+
+    def _avatar(self, entry: AgentEntry, key: Key) -> str | None:
+        avatar = entry.identity.avatar
+        if not avatar or avatar.startswith(("https://", "http://")):
+            return avatar or None
+        place = dotted((*key, "identity", "avatar"))
+        self.findings.note(place, "Discord shows only avatars that have a URL.", "Give an https:// address.")
+        return None
