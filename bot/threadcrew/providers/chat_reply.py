@@ -8,7 +8,6 @@ from threadcrew.core.transcript import ToolCall
 
 from .faults import Fault, Kind, stream_fault
 from .prices import Tokens
-from .sse import EventReader
 from .wire import Answer
 
 
@@ -41,14 +40,6 @@ class ChatReply:
         except (ValueError, TypeError, AttributeError, LookupError) as error:
             raise Fault(Kind.CUT, f"{error!r} in {event[:500]!r}") from error
 
-    def take_whole(self, body: bytes) -> str:
-        """For a server that ignores `stream`, or that streams under the wrong content type."""
-        if not body.lstrip().startswith(b"{"):
-            return "".join(map(self.take, EventReader().feed(body + b"\n\n")))
-        text = self.take(body)
-        self.done = True
-        return text
-
     def conclude(self) -> None:
         answer = self._answer
         if not self.finished and not (self.done and answer.size):
@@ -73,9 +64,11 @@ class ChatReply:
         if usage := chunk.get("usage") or choice.get("usage"):
             self._answer.tokens = _tokens(usage) or self._answer.tokens
         self.finished = choice.get("finish_reason") or self.finished
+        if "message" in choice and "delta" not in choice:  # the server ignored `stream`
+            self.done = True
         delta = choice.get("delta") or choice.get("message") or {}
         for part in delta.get("tool_calls") or ():
-            self._take_call(part, whole="delta" not in choice)
+            self._take_call(part, whole=self.done)
         for name in ("reasoning_content", "reasoning"):
             if isinstance(thought := delta.get(name), str) and thought:
                 self._answer.grow(len(thought))

@@ -16,6 +16,7 @@ from threadcrew.core.transcript import Message, estimate_tokens, text_tokens
 
 from .catalog import Overrides, find_endpoint, own_models
 from .chat import ChatWire
+from .connections import Connections
 from .endpoint import Endpoint
 from .faults import Fault, Kind
 from .history import acceptable_history
@@ -39,12 +40,13 @@ class ModelClient:
     def __init__(self, limits: Limits, *, sleep: Callable[[float], Awaitable[None]] = asyncio.sleep) -> None:
         self._overrides = Overrides(limits.models)
         self._sleep = sleep
-        self._wires: dict[str, Wire] = {"openai-completions": ChatWire()}
+        self._connections = Connections()
+        self._wires: dict[Endpoint, Wire] = {}
+        self._opening = asyncio.Lock()
         self._levels: dict[tuple[Endpoint, Thinking | None], Thinking | None] = {}  # in place of refused ones
 
     async def close(self) -> None:
-        for wire in self._wires.values():
-            await wire.close()
+        await self._connections.close()
 
     async def warm(self, agents: Iterable[Agent]) -> None:
         """Loads the libraries that these agents' models need, and no others."""
@@ -70,15 +72,14 @@ class ModelClient:
         return (await self._first_answer(agent, (model,), prompt, meter, search=True)).text
 
     async def _wire(self, endpoint: Endpoint) -> Wire:
-        """Slow imports run in a thread, so that other calls go on meanwhile."""
-        if endpoint.spec.cost is None and "traits" not in vars(endpoint):
-            await asyncio.to_thread(lambda: endpoint.traits)
-        api = endpoint.provider.api
-        if api not in self._wires:
-            module = await asyncio.to_thread(import_module, _SDK_MODULES[api], __package__)
-            if api not in self._wires:
-                self._wires[api] = module.open_wire()
-        return self._wires[api]
+        if endpoint in self._wires:
+            return self._wires[endpoint]
+        if endpoint.provider.api not in _SDK_MODULES and endpoint.spec.cost is not None:
+            return self._wires.setdefault(endpoint, ChatWire(endpoint, self._connections))
+        async with self._opening:
+            if endpoint not in self._wires:
+                self._wires[endpoint] = await asyncio.to_thread(_open_wire, endpoint, self._connections)
+        return self._wires[endpoint]
 
     async def _first_answer(
         self, agent: Agent, models: Sequence[str], prompt: Prompt, meter: Meter, *, search: bool
@@ -107,36 +108,47 @@ class ModelClient:
             self._levels.get((endpoint, level), level),
             search,
         )
-        failures = 0
+        failures, level_refused = 0, False
         while True:
             try:
                 message = await _attempt(wire, request, meter)
             except Fault as fault:
                 log.warning("%s %s: %s", endpoint.name, fault.kind.value, _redacted(str(fault), endpoint.provider))
                 if mended := _mended(request, fault):
-                    request = mended
+                    request, level_refused = mended, level_refused or fault.kind is Kind.THINKING_LEVEL
                     continue
                 failures += 1
                 if not fault.may_pass or failures == ATTEMPTS:
                     raise
                 await self._sleep(fault.wait_after(failures - 1))
             else:
-                if request.thinking != level:
+                if level_refused:
                     self._levels[endpoint, level] = request.thinking
                 return message
+
+
+def _open_wire(endpoint: Endpoint, connections: Connections) -> Wire:
+    """May import an SDK and the price list, which takes too long for the event loop."""
+    endpoint.usage(Tokens())
+    if endpoint.provider.api not in _SDK_MODULES:
+        return ChatWire(endpoint, connections)
+    wire: Wire = import_module(_SDK_MODULES[endpoint.provider.api], __package__).open_wire(endpoint, connections)
+    return wire
 
 
 def _mended(request: Request, fault: Fault) -> Request | None:
     """The request without what the provider objected to, where the call can do without."""
     if fault.kind is Kind.STALE_REASONING and any(message.reasoning for message in request.messages):
         return replace(request, messages=[replace(message, reasoning="") for message in request.messages])
+    if fault.kind is Kind.STALE_REASONING and request.thinking:  # it wants thinking before each tool call
+        return replace(request, thinking=None)
     if fault.kind is Kind.THINKING_LEVEL and request.thinking:
         return replace(request, thinking=_NEAREST_LEVEL.get(request.thinking))
     return None
 
 
 async def _attempt(wire: Wire, request: Request, meter: Meter) -> Message:
-    endpoint, answer, refused = request.endpoint, Answer(), False
+    endpoint, answer, refused, whole = request.endpoint, Answer(), False, False
     sent = text_tokens(request.system) + _tool_tokens(request.tools) + estimate_tokens(request.messages)
     meter.begin(endpoint.name, endpoint.usage(Tokens(sent)))
     deadline = asyncio.timeout(LONGEST_CALL_SECONDS)
@@ -146,21 +158,28 @@ async def _attempt(wire: Wire, request: Request, meter: Meter) -> Message:
                 if text:
                     answer.text.append(text)
                     meter.text(well_formed(text))
+        whole = True
         return answer.message(endpoint.name)
     except TimeoutError:
         if deadline.expired():
             raise Fault(Kind.ENDLESS, f"still going after {LONGEST_CALL_SECONDS} s") from None
         raise
     except Fault as fault:
-        refused = fault.kind not in (Kind.CUT, Kind.SILENT, Kind.ENDLESS) and not (answer.size or answer.tokens)
+        refused = fault.kind not in (Kind.CUT, Kind.SILENT, Kind.ENDLESS) and not (
+            answer.size or answer.tokens or whole
+        )
         raise
     finally:
-        meter.end(Usage() if refused else endpoint.usage(answer.tokens or _estimate(sent, answer)))
+        meter.end(Usage() if refused else endpoint.usage(_spent(answer, sent, whole=whole)))
 
 
-def _estimate(sent: int, answer: Answer) -> Tokens:
-    text = "".join(answer.text)
-    return Tokens(sent, text_tokens(text) + max(0, answer.size - len(text)) * 2 // 7)
+def _spent(answer: Answer, sent: int, *, whole: bool) -> Tokens:
+    """What the provider counted, and an estimate of what it had not counted yet."""
+    if whole and answer.tokens:
+        return answer.tokens
+    text, tokens = "".join(answer.text), answer.tokens or Tokens(sent)
+    written = text_tokens(text) + max(0, answer.size - len(text)) * 2 // 7
+    return replace(tokens, output=max(tokens.output, written))
 
 
 @lru_cache(maxsize=256)

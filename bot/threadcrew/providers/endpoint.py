@@ -54,5 +54,8 @@ class Endpoint:
 
     def usage(self, tokens: Tokens) -> Usage:
         if self.spec.cost is not None:
-            return Usage(tokens.input, tokens.output, configured_usd(self.spec.cost, tokens))
+            usd = configured_usd(self.spec.cost, tokens)
+            if tokens.searches and (listing := find_listing(self.provider.base_url, self.spec.id)):
+                usd += listing.usd(Tokens(searches=tokens.searches))
+            return Usage(tokens.input, tokens.output, usd)
         return Usage(tokens.input, tokens.output, self.listing.usd(tokens) if self.listing else 0)

@@ -3,7 +3,6 @@
 import random
 import re
 import time
-from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 from enum import Enum
 
@@ -26,6 +25,7 @@ class Kind(Enum):
     UNREACHABLE = "could not be reached"
     CUT = "broke off its answer"
     SILENT = "stopped answering"
+    MISCONFIGURED = "has an address or a key that cannot be used"
     KEY = "did not accept the bot's API key"
     CREDIT = "has run out of credit"
     MISSING = "is unknown to its provider"
@@ -55,8 +55,8 @@ class Fault(Exception):
         return min(self.retry_after, _LONGEST_WAIT) + 2.0**attempt * random.uniform(0.25, 0.5)
 
 
-def http_fault(status: int, body: str, headers: Mapping[str, str] | None = None) -> Fault:
-    return Fault(_kind(status, body), f"HTTP {status}: {body}", _retry_after((headers or {}).get("retry-after", "")))
+def http_fault(status: int, body: str, retry_after: str) -> Fault:
+    return Fault(_kind(status, body), f"HTTP {status}: {body}", _retry_after(retry_after))
 
 
 def stream_fault(error: object) -> Fault:

@@ -13,7 +13,7 @@ from dataclasses import replace
 from pydantic_core import from_json
 
 from threadcrew.core.models import Prompt
-from threadcrew.core.transcript import Message, ToolCall
+from threadcrew.core.transcript import Image, Message, ToolCall
 
 from .endpoint import Endpoint
 from .wire import well_formed
@@ -61,7 +61,8 @@ def _paired(messages: Sequence[Message], valid_id: re.Pattern[str]) -> Iterator[
             yield _as_user(message)
     used: set[str] = set()
     for said, replies in exchanges:
-        calls, results, images = [], [], []
+        calls, results = [], []
+        images: list[Image] = []
         for call in said.calls:
             key = call.id
             if key in used or not valid_id.fullmatch(key):

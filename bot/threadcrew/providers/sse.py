@@ -6,22 +6,33 @@ _LARGEST_EVENT = 16 * 2**20
 
 
 class EventReader:
-    """Takes bytes as they arrive, and gives the data of each event that they complete."""
+    """Takes a body as it arrives, and gives the data of each event. A plain JSON body is one event."""
 
     def __init__(self) -> None:
-        self._line = bytearray()
+        self._pending = bytearray()
         self._data: list[bytes] = []
         self._size = 0
+        self._is_json: bool | None = None  # content types are not to be trusted
 
     def feed(self, chunk: bytes) -> list[bytes]:
+        """An empty chunk is the body's end."""
         self._size += len(chunk)
         if self._size > _LARGEST_EVENT:
             raise Fault(Kind.ENDLESS, "an event of over 16 MiB")
-        *lines, rest = chunk.split(b"\n")
-        if lines and self._line:
-            lines[0] = bytes(self._line) + lines[0]
-            self._line.clear()
-        self._line += rest
+        self._pending += chunk
+        if self._is_json is None and (start := chunk.lstrip()):
+            self._is_json = start.startswith(b"{")
+        if self._is_json:
+            return [] if chunk else [bytes(self._pending)]
+        if not chunk:
+            self._pending += b"\n\n"
+        elif b"\n" not in chunk:
+            return []
+        *lines, rest = bytes(self._pending).split(b"\n")
+        self._pending[:] = rest
+        return self._events(lines)
+
+    def _events(self, lines: list[bytes]) -> list[bytes]:
         events = []
         for line in lines:
             if line.startswith(b"data:"):
@@ -31,5 +42,5 @@ class EventReader:
             elif line in (b"", b"\r") and self._data:
                 events.append(b"\n".join(self._data))
                 self._data.clear()
-                self._size = len(rest)
+                self._size = len(self._pending)
         return events

@@ -15,10 +15,9 @@ from .endpoint import Endpoint
 from .faults import Fault, Kind
 from .prices import Tokens
 
-SILENCE_SECONDS = 120.0
-CONNECT_SECONDS = 30.0
 LARGEST_ANSWER = 2_000_000  # characters: several times what any model may write
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _CUT_OFF = "\n\n[Cut off at the model's output limit.]"
 
 
@@ -73,11 +72,6 @@ class Answer:
 class Wire(Protocol):
     def stream(self, request: Request, answer: Answer) -> AsyncGenerator[str, None]:
         """Makes one attempt. Yields the text, puts all else in `answer`, and raises only `Fault`."""
-
-    async def close(self) -> None: ...
-
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def well_formed(text: str) -> str:

@@ -1,0 +1,87 @@
+"""The one connection pool that every model call shares, with its bounds on time and size."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+import aiohttp
+
+from threadcrew.config.sections import Provider
+
+from .faults import Fault, Kind
+
+SILENCE_SECONDS = 120.0
+LARGEST_STREAM = 128 * 2**20
+_LARGEST_BODY = 16 * 2**20
+_CONNECT_SECONDS = 30.0
+_LINGER_SECONDS = 0.25
+
+
+class Reply:
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self.status = response.status
+        self.content_type = response.content_type
+        self.retry_after = response.headers.get("Retry-After", "")
+        self._response = response
+
+    async def read(self, limit: int | None = None) -> bytes:
+        """What has arrived, or nothing at the body's end."""
+        if self._response.content.total_bytes > (limit or LARGEST_STREAM):
+            raise Fault(Kind.ENDLESS, f"more than {limit or LARGEST_STREAM} bytes")
+        with _as_fault(Kind.CUT):
+            return await self._response.content.readany()
+
+    async def whole(self) -> bytes:
+        body = bytearray()
+        while chunk := await self.read(_LARGEST_BODY):
+            body += chunk
+        return bytes(body)
+
+    async def linger(self) -> None:
+        """The body's end may trail its last event, and only a connection that has reached it is used again."""
+        if not self._response.content.is_eof():
+            with suppress(Fault, TimeoutError):
+                async with asyncio.timeout(_LINGER_SECONDS):
+                    while await self.read():
+                        pass
+
+    def close(self) -> None:
+        """Before the body's end this hangs up, which stops the model."""
+        self._response.release()
+
+
+class Connections:
+    def __init__(self) -> None:
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
+            cookie_jar=aiohttp.DummyCookieJar(),  # agents with keys of their own share this session
+            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=SILENCE_SECONDS),
+            headers={"Content-Type": "application/json", "User-Agent": "threadcrew"},
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> Reply:
+        with _as_fault(Kind.UNREACHABLE):
+            # A redirect would take the key and the transcript to an address that the operator never named.
+            return Reply(await self._session.post(url, data=body, headers=headers, allow_redirects=False))
+
+
+def credentials(provider: Provider) -> dict[str, str]:
+    headers = {}
+    if key := provider.api_key and provider.api_key.get_secret_value().strip():
+        headers = {"x-api-key": key} if provider.api == "anthropic-messages" else {"authorization": f"Bearer {key}"}
+    return headers | {name.lower(): value.get_secret_value().strip() for name, value in provider.headers.items()}
+
+
+@contextmanager
+def _as_fault(kind: Kind) -> Iterator[None]:
+    try:
+        yield
+    except aiohttp.SocketTimeoutError as error:
+        raise Fault(Kind.SILENT, error) from error
+    except ValueError as error:  # an address or a header that cannot be sent
+        raise Fault(Kind.MISCONFIGURED, f"{type(error).__name__}: {error}") from error
+    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+        raise Fault(kind, f"{type(error).__name__}: {error}") from error
