@@ -1,0 +1,36 @@
+import functools
+import shutil
+import subprocess
+
+import pytest
+
+from tests.rig import Crew
+
+RECOVERABLE = ("webhook name", "Unknown message")  # the bot may try these and then fall back
+
+
+@pytest.fixture
+async def crew(tmp_path):
+    """A Discord server and a model for the bot to run against, and the checks that hold after every test."""
+    async with Crew(tmp_path) as world:
+        yield world
+        print(world.transcript(), world.log[-4000:], sep="\n")
+        invalid = [call.error for call in world.rest.calls if call.error.startswith("Invalid Form Body")]
+        assert not [error for error in invalid if not error.endswith(RECOVERABLE)]
+        assert not world.model.malformed, "a transcript with unpaired tool calls reached the model"
+        assert not [post for post in world.shown() if "everyone" in post.pinged]
+
+
+@functools.cache
+def _bubblewrap_trouble():
+    if not shutil.which("bwrap"):
+        return "bubblewrap is not installed"
+    trial = subprocess.run(["bwrap", "--unshare-all", "--ro-bind", "/", "/", "true"], capture_output=True, text=True)
+    return f"bubblewrap does not work here: {trial.stderr.strip()}" if trial.returncode else ""
+
+
+@pytest.fixture
+def bubblewrap():
+    """Skips the test where there can be no sandbox."""
+    if trouble := _bubblewrap_trouble():
+        pytest.skip(trouble)
