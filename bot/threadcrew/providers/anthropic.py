@@ -31,4 +31,4 @@ def open_wire(endpoint: Endpoint, connections: Connections) -> SdkWire:
         anthropic_cache_tool_definitions=True,
         anthropic_cache_messages=True,
     )
-    return SdkWire(model, settings)
+    return SdkWire(model, settings, most_searches=5)

@@ -1,5 +1,6 @@
 """Which models an agent has, and which of them it may be asked to use."""
 
+import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -12,7 +13,7 @@ from threadcrew.core.errors import Refusal, RunFailed
 from .endpoint import Endpoint
 from .prices import find_listing, listed_models
 
-_LONGEST_NAME = 200
+_MODEL_NAME = re.compile(r"[\w.:/@+-]{1,200}")
 _CHOICES_SHOWN = 8
 
 
@@ -53,7 +54,7 @@ class Overrides:
 
     def resolve(self, agent: Agent, name: str) -> str:
         name = name.strip()
-        found = self._matches(agent, name) if len(name) <= _LONGEST_NAME else ()
+        found = self._matches(agent, name)
         if len(found) == 1:
             return found[0]
         shown = name[:80].replace("`", "'")
@@ -73,6 +74,8 @@ class Overrides:
             return found
         if found := [full for full in named if _bare(full).lower() == wanted]:
             return found
+        if not _MODEL_NAME.fullmatch(name):
+            return ()
         prefix, _, model = name.partition("/")
         for provider_id in agent.providers:
             if provider_id.lower() == prefix.lower() and model:

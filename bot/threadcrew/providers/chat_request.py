@@ -9,19 +9,17 @@ from pydantic_core import to_json
 from threadcrew.core.models import ToolSpec
 from threadcrew.core.transcript import Message
 
+from .endpoint import Endpoint
 from .wire import Request
 
 
-def encode_request(request: Request) -> bytes:
+def encode_request(request: Request, *, ask_for_usage: bool) -> bytes:
     spec = request.endpoint.spec
     messages = [{"role": "system", "content": request.system}] if request.system else []
     messages += (_message(message, request) for message in request.messages)
-    body: dict[str, Any] = {
-        "model": spec.id,
-        "messages": messages,
-        "stream": True,
-        "stream_options": {"include_usage": True},
-    }
+    body: dict[str, Any] = {"model": spec.id, "messages": messages, "stream": True}
+    if ask_for_usage:
+        body["stream_options"] = {"include_usage": True}
     if request.thinking:
         body["reasoning_effort"] = request.thinking
     if spec.max_tokens:
@@ -50,7 +48,7 @@ def _message(message: Message, request: Request) -> dict[str, Any]:
         encoded["content"] = [{"type": "text", "text": message.text}, *parts]
     reasoning = request.reasoning_of(message)
     if not isinstance(reasoning, dict):
-        reasoning = {}
+        reasoning = _stand_in_reasoning(request.endpoint) if message.calls else {}
     if message.calls:
         encoded["content"] = message.text or None
         encoded["tool_calls"] = [
@@ -62,3 +60,13 @@ def _message(message: Message, request: Request) -> dict[str, Any]:
                 call["extra_content"] = extra
     encoded.update(reasoning.get("message", ()))
     return encoded
+
+
+def _stand_in_reasoning(endpoint: Endpoint) -> dict[str, Any]:
+    """Some providers refuse a tool call that has no reasoning of theirs, as after a fallback or a fork."""
+    address = endpoint.provider.base_url
+    if "googleapis.com" in address:
+        return {"calls": [{"google": {"thought_signature": "skip_thought_signature_validator"}}]}
+    if "deepseek.com" in address or "moonshot." in address:
+        return {"message": {"reasoning_content": " "}}
+    return {}

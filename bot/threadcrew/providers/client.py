@@ -19,7 +19,7 @@ from .chat import ChatWire
 from .connections import Connections
 from .endpoint import Endpoint
 from .faults import Fault, Kind
-from .history import acceptable_history
+from .history import acceptable_history, readable
 from .prices import Tokens
 from .wire import Answer, Request, Wire, well_formed
 
@@ -138,6 +138,9 @@ def _open_wire(endpoint: Endpoint, connections: Connections) -> Wire:
 
 def _mended(request: Request, fault: Fault) -> Request | None:
     """The request without what the provider objected to, where the call can do without."""
+    # Too large, damaged, or shown to a model that has no eyes: it would fail every later call of the session too.
+    if "image" in str(fault).lower() and fault.kind is not Kind.BUSY and any(m.images for m in request.messages):
+        return replace(request, messages=[readable(message, takes_images=False) for message in request.messages])
     if fault.kind is Kind.STALE_REASONING and any(message.reasoning for message in request.messages):
         return replace(request, messages=[replace(message, reasoning="") for message in request.messages])
     if fault.kind is Kind.STALE_REASONING and request.thinking:  # it wants thinking before each tool call

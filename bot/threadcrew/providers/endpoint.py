@@ -17,6 +17,8 @@ _SEES_IMAGES = re.compile(
     r"|gemma-?[3-9]|llama-?4|llava|pixtral|vision|vl\b",
     re.IGNORECASE,
 )
+# Other servers copy these two formats, but not the search behind them.
+_SEARCHES = re.compile(r"claude-|gpt-\d|\bo[34]\b|grok-", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +51,7 @@ class Endpoint:
             max_output=spec.max_tokens or min(usual_output, window // 4),
             takes_images=bool(_SEES_IMAGES.search(spec.id)) if spec.input is None else "image" in spec.input,
             priced=spec.cost is not None or self.listing is not None,
-            searches=api != "openai-completions",
+            searches=api != "openai-completions" and bool(_SEARCHES.search(spec.id)),
         )
 
     def usage(self, tokens: Tokens) -> Usage:

@@ -13,7 +13,10 @@ _TOO_LONG = re.compile(
     r"|maximum number of tokens|max_model_len|model token limit|reduce the length|request_too_large",
     re.IGNORECASE,
 )
-_STALE_REASONING = re.compile(r"signature|encrypted[ _]content|thinking.{0,40}blocks?", re.IGNORECASE)
+_STALE_REASONING = re.compile(
+    r"signature|encrypted[ _]content|thinking.{0,40}blocks?|reasoning_(content|details)|messages.{0,80}reasoning\b",
+    re.IGNORECASE,
+)
 _THINKING_LEVEL = re.compile(r"reasoning[ ._]?effort|\beffort\b|support.{0,20}(thinking|reasoning)", re.IGNORECASE)
 
 

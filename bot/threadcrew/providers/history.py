@@ -30,7 +30,7 @@ def acceptable_history(prompt: Prompt, endpoint: Endpoint) -> list[Message]:
         messages = map(_without_tools, messages)
     history: list[Message] = []
     for message in messages:
-        message = _readable(message, endpoint.traits.takes_images)
+        message = readable(message, endpoint.traits.takes_images)
         if history and message.role == history[-1].role != "tool":
             last = history.pop()
             text = f"{last.text}\n\n{message.text}".rstrip()
@@ -109,12 +109,12 @@ def _without_tools(message: Message) -> Message:
     return Message("assistant", "\n".join((message.text, *calls)).strip())
 
 
-def _readable(message: Message, takes_images: bool) -> Message:
+def readable(message: Message, takes_images: bool) -> Message:
     text, images = well_formed(message.text), message.images
     if images:
         images = tuple(each for each in images if takes_images and each.data and each.media_type in _IMAGE_TYPES)
         if len(images) < len(message.images):
-            text += "\n[An image was left out: this model cannot view it.]"
+            text += "\n[An image was left out: the model could not view it.]"
     if not text or text.isspace():
         text = "" if message.calls else "(image)" if images else "(empty)"
     return message if text is message.text else replace(message, text=text, images=images)

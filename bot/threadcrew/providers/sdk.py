@@ -23,13 +23,12 @@ from .prices import Tokens
 from .sdk_messages import calls_of, layout_of, model_messages, sources_of
 from .wire import Answer, Request
 
-_SEARCH = ModelRequestParameters(native_tools=[WebSearchTool(max_uses=5)])
-
 
 class SdkWire:
-    def __init__(self, model: Model[Any], settings: ModelSettings) -> None:
+    def __init__(self, model: Model[Any], settings: ModelSettings, *, most_searches: int | None = None) -> None:
         self._model = model
         self._settings = settings
+        self._search = ModelRequestParameters(native_tools=[WebSearchTool(max_uses=most_searches)])
 
     async def stream(self, request: Request, answer: Answer) -> AsyncGenerator[str, None]:
         settings = self._settings.copy()
@@ -41,7 +40,7 @@ class SdkWire:
                 self._model,
                 model_messages(request, self._model),
                 model_settings=settings,
-                model_request_parameters=_SEARCH if request.search else _parameters(request.tools),
+                model_request_parameters=self._search if request.search else _parameters(request.tools),
                 instrument=False,
             ) as stream:
                 async for event in stream:

@@ -7,6 +7,7 @@ import httpx2
 from threadcrew.config.sections import Provider
 
 from .connections import Connections, Reply, credentials
+from .faults import http_fault
 
 # An SDK also adds headers that it finds in the process's environment. Those were meant for someone else.
 _PROTOCOL_HEADERS = ("accept", "anthropic-version", "anthropic-beta")
@@ -24,6 +25,9 @@ class _Transport(httpx2.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         headers = {name: request.headers[name] for name in _PROTOCOL_HEADERS if name in request.headers}
         reply = await self._connections.post(str(request.url), headers | self._credentials, await request.aread())
+        if 300 <= reply.status < 400:  # an SDK would take it for a fault that may pass
+            reply.close()
+            raise http_fault(reply.status, "a redirect", "")
         passed_on = {"content-type": reply.content_type, "retry-after": reply.retry_after}
         return httpx2.Response(reply.status, headers=passed_on, stream=_Body(reply))
 

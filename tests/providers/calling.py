@@ -1,0 +1,54 @@
+"""A client, an agent and a meter, wired to the loopback provider."""
+
+import asyncio
+from pathlib import Path
+
+from threadcrew.config.sections import Cost, Limits, ModelChoice, ModelSpec, Provider
+from threadcrew.config.settings import Agent
+from threadcrew.core.models import Prompt, ToolSpec
+from threadcrew.core.transcript import Message
+from threadcrew.providers.client import ModelClient
+
+READ = ToolSpec("read", "Reads a file.", {"type": "object", "properties": {"path": {"type": "string"}}})
+HI = Message("user", "Hi")
+
+
+def agent_with(primary, **providers):
+    return Agent(id="a", name="A", workspace=Path(), model=ModelChoice(primary=primary), providers=providers)
+
+
+class Meter:
+    def __init__(self):
+        self.begun, self.ended, self.texts = [], [], []
+        self.heard = asyncio.Event()
+
+    def begin(self, model, estimate):
+        self.begun.append((model, estimate))
+
+    def text(self, delta):
+        self.texts.append(delta)
+        self.heard.set()
+
+    def end(self, usage):
+        self.ended.append(usage)
+
+
+class Caller:
+    def __init__(self, server, api):
+        self.server, self.api, self.meter, self.waits = server, api, Meter(), []
+        self.client = ModelClient(Limits(), sleep=self._sleep)
+        self.configure()
+
+    def configure(self, *, model="one", key="KEY-1", provider=None, **spec):
+        spec = {"cost": Cost(input=2, output=10, cache_read=0.2), "reasoning": True, "input": ["image"]} | spec
+        models = [ModelSpec(id=name, **spec) for name in (model, "two")]
+        fields = {"base_url": self.server.url, "api_key": key, "api": self.api, "models": models} | (provider or {})
+        self.agent = agent_with(f"p/{model}", p=Provider(**fields))
+
+    async def complete(self, *messages, model=None, fallbacks=(), tools=(READ,), thinking=None):
+        choice = ModelChoice(primary=model or self.agent.model.primary, fallbacks=fallbacks)
+        prompt = Prompt("Be brief.", messages or [HI], tools, thinking)
+        return await self.client.complete(self.agent, choice, prompt, self.meter)
+
+    async def _sleep(self, seconds):
+        self.waits.append(seconds)

@@ -1,0 +1,194 @@
+"""Provider faults, in every wire format."""
+
+import asyncio
+import socket
+import time
+from email.utils import formatdate
+
+import pytest
+from pydantic import SecretStr
+
+from tests.providers.calling import HI
+from tests.providers.formats import ANTHROPIC, CHAT, RESPONSES, Say
+from tests.providers.server import Raw, Status
+from threadcrew.core.errors import ContextOverflow, LimitReached, RunFailed, Suspended
+from threadcrew.core.models import Usage
+from threadcrew.core.transcript import Image, Message
+from threadcrew.providers import client, connections, wire
+
+GOOD = Say(("Hello",))
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(connections, "SILENCE_SECONDS", 0.2)
+
+
+async def test_passing_faults_get_five_attempts_with_growing_waits(caller, server):
+    server.replies = [Status(429), Status(500), Status(503), Status(529), GOOD]
+    assert (await caller.complete()).text == "Hello"
+    assert len(server.seen) == 5 and caller.meter.ended[:4] == [Usage()] * 4
+    assert len(caller.waits) == 4 and caller.waits == sorted(caller.waits) and caller.waits[0] > 0
+
+
+async def test_retry_after_is_obeyed_within_a_bound(caller, server):
+    values = "20", formatdate(time.time() + 50, usegmt=True), "86400", "soon"
+    server.replies = [*(Status(429, headers={"Retry-After": value}) for value in values), GOOD]
+    await caller.complete()
+    seconds, date, huge, nonsense = caller.waits
+    assert 20 < seconds < 21 and 20 < date < 52 and 60 < huge < 63 and nonsense <= 4
+
+
+@pytest.mark.parametrize("finish", ["cut", "drop", "error"])
+async def test_a_broken_stream_is_retried_and_its_start_is_counted(caller, server, finish):
+    server.replies = [Say(("Half an answer",), finish=finish), GOOD]
+    assert (await caller.complete()).text == "Hello"
+    assert len(server.seen) == 2 and caller.meter.ended[0].usd > 0
+
+
+@pytest.mark.parametrize("body", [b"", b"<html>Sign in</html>", b'event: message_start\ndata: {"choices": [{"del'])
+async def test_a_body_that_is_no_answer_is_retried(caller, server, body):
+    server.replies = [Raw([body]), GOOD]
+    assert (await caller.complete()).text == "Hello" and len(caller.waits) == 1
+
+
+async def test_a_silent_stream_is_closed_and_retried(impatient, caller, server):
+    server.replies = [Say(("Half",), finish="hang"), GOOD]
+    assert (await caller.complete()).text == "Hello"
+    await server.seen[0].hung_up.wait()
+
+
+@pytest.mark.parametrize(
+    ("module", "bound", "value"),
+    [(connections, "LARGEST_STREAM", 50_000), (wire, "LARGEST_ANSWER", 10), (client, "LONGEST_CALL_SECONDS", 0.2)],
+)
+async def test_an_endless_stream_is_closed(caller, server, monkeypatch, module, bound, value):
+    await caller.complete()
+    monkeypatch.setattr(module, bound, value)
+    server.replies = [Say(("On and on and on",), finish="hang" if module is client else "endless")]
+    with pytest.raises(RunFailed, match="did not stop"):
+        await caller.complete()
+    assert not caller.waits and caller.meter.ended[1].usd > 0
+
+
+async def test_a_server_that_is_down_costs_nothing(caller):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        caller.configure(provider={"base_url": f"http://127.0.0.1:{closed.getsockname()[1]}/v1"})
+        with pytest.raises(RunFailed, match="could not be reached"):
+            await caller.complete()
+    assert caller.meter.ended == [Usage()] * 5
+
+
+async def test_a_header_that_cannot_be_sent_fails_at_once(caller):
+    caller.agent.providers["p"].headers["X-Team"] = SecretStr("two\nlines")
+    with pytest.raises(RunFailed, match="address or a key"):
+        await caller.complete()
+    assert not caller.waits
+
+
+@pytest.mark.parametrize(("code", "attempts"), [(500, 5), (400, 1), (401, 1), (404, 1)])
+async def test_the_fallback_answers_once_the_primary_has_failed(caller, server, code, attempts):
+    server.replies = [*[Status(code)] * attempts, GOOD]
+    assert (await caller.complete(fallbacks=["gone/model", "p/two"])).text == "Hello"
+    assert [seen.body["model"] for seen in server.seen] == ["one"] * attempts + ["two"]
+    assert caller.meter.begun[-1][0] == "p/two"
+
+
+async def test_a_redirect_is_not_followed(caller, server):
+    server.replies = [Status(307, headers={"Location": f"{server.url}/messages"}), GOOD]
+    with pytest.raises(RunFailed):
+        await caller.complete()
+    assert len(server.seen) == 1
+
+
+async def test_members_get_a_short_reason_and_the_log_gets_the_detail_without_the_key(caller, server, caplog):
+    server.replies = [Status(401, "SECRET account refuses KEY-1")]
+    with pytest.raises(RunFailed) as failure:
+        await caller.complete(fallbacks=["p/two"])
+    assert str(failure.value) == "The model p/one did not accept the bot's API key. Its fallbacks failed too."
+    assert "SECRET account" in caplog.text and "KEY-1" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        Status(400, "prompt is too long: 210000 tokens > 200000 maximum"),
+        Status(400, "This model's maximum context length is 8192 tokens."),
+        Status(500, "the request exceeds the available context size"),
+        Status(413),
+    ],
+)
+async def test_a_prompt_that_is_too_long_goes_back_to_the_caller(caller, server, refusal):
+    server.replies = [refusal]
+    with pytest.raises(ContextOverflow):
+        await caller.complete(fallbacks=["p/two"])
+    assert caller.meter.ended == [Usage()]
+
+
+async def test_a_rate_limit_on_tokens_is_no_overflow(caller, server):
+    server.replies = [Status(429, "Please reduce the length of your prompts."), GOOD]
+    assert (await caller.complete()).text == "Hello"
+
+
+@pytest.mark.parametrize("api", [CHAT, RESPONSES])
+async def test_a_refused_thinking_level_gives_way_to_the_nearest_from_then_on(caller, server):
+    server.replies = [Status(400, "Unsupported value for reasoning.effort"), GOOD]
+    for _ in range(2):
+        await caller.complete(thinking="xhigh")
+    assert ['"xhigh"' in seen.dump for seen in server.seen] == [True, False, False]
+    assert '"high"' in server.seen[2].dump
+
+
+async def test_a_refused_image_is_left_out_and_named(caller, server):
+    server.replies = [Status(400, "image exceeds 5 MB maximum"), GOOD]
+    assert (await caller.complete(Message("user", "Look", (Image("image/png", 1, b"pixels"),)))).text == "Hello"
+    assert "image/png" not in server.seen[1].dump and "image was left out" in server.seen[1].dump
+
+
+async def test_refused_reasoning_is_left_out(caller, server):
+    server.replies = [Say(("Yes",), signature="SIGNED"), Status(400, "Invalid `signature` in block"), GOOD]
+    assert (await caller.complete(HI, await caller.complete(), HI)).text == "Hello"
+    assert ["SIGNED" in seen.dump for seen in server.seen] == [False, True, False]
+
+
+@pytest.mark.parametrize("streaming", [True, False])
+async def test_cancelling_hangs_up_and_counts_an_estimate(caller, server, api, streaming):
+    server.replies = [Say(("word " * 70,), finish="hang")]
+    if not streaming:
+        server.gate.clear()
+    call = asyncio.create_task(caller.complete())
+    await (caller.meter.heard.wait() if streaming else server.arrived.acquire())
+    call.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await call
+    await server.seen[0].hung_up.wait()
+    [usage] = caller.meter.ended
+    assert usage.input_tokens == (1000 if streaming and api == ANTHROPIC else caller.meter.begun[0][1].input_tokens)
+    assert usage.output_tokens == (100 if streaming else 0) and usage.usd > 0
+
+
+async def test_the_meter_can_forbid_a_retry(caller, server):
+    def begin_once(model, estimate):
+        if caller.meter.begun:
+            raise LimitReached("spent")
+        caller.meter.begun.append(model)
+
+    caller.meter.begin = begin_once
+    server.replies = [Status(500)]
+    with pytest.raises(LimitReached):
+        await caller.complete(fallbacks=["p/two"])
+    assert len(server.seen) == 1
+
+
+@pytest.mark.parametrize("error", [Suspended, TimeoutError])
+async def test_what_the_meter_raises_ends_the_call(caller, server, error):
+    def refuse(_):
+        raise error
+
+    caller.meter.text = refuse
+    server.replies = [Say(("Half",), finish="hang")]
+    with pytest.raises(error):
+        await caller.complete(fallbacks=["p/two"])
+    [seen] = server.seen
+    await seen.hung_up.wait()
