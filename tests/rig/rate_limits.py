@@ -3,7 +3,6 @@
 import math
 import re
 import time
-from collections import defaultdict, deque
 from dataclasses import dataclass
 
 from .api import Json
@@ -43,17 +42,13 @@ def bucket_headers(limit: int = 1000, remaining: int = 999, reset_after: float =
 
 class RateLimits:
     def __init__(self) -> None:
-        self._last_second: dict[str | None, deque[float]] = defaultdict(deque)
-        self._windows: dict[tuple[str | None, str, str], tuple[float, int]] = {}
+        self._windows: dict[tuple[str | None, ...], tuple[float, int]] = {}
 
     def count_globally(self, call: Call) -> None:
         """Each bot has its own allowance; calls without a token, as to webhooks, share their address's."""
-        recent = self._last_second[call.bot]
-        while recent and recent[0] <= call.at - 1:
-            recent.popleft()
-        if len(recent) >= GLOBAL_PER_SECOND:
-            raise TooMany(recent[0] + 1 - call.at, "global", {})
-        recent.append(call.at)
+        reset_after, used = self._count((call.bot,), call.at, 1)
+        if used > GLOBAL_PER_SECOND:
+            raise TooMany(reset_after, "global", {})
 
     def count_route(self, call: Call) -> Headers:
         """New messages, and apart from them edits, are limited for each channel and each webhook."""
@@ -61,12 +56,16 @@ class RateLimits:
         if not target or call.method not in ("POST", "PATCH"):
             return bucket_headers()
         bucket = f"{call.method}-{target[1]}".lower()
-        key = call.bot, bucket, target[2]
-        reset, used = self._windows.get(key, (0, 0))
-        if reset <= call.at:
-            reset, used = call.at + WINDOW_S, 0
-        headers = bucket_headers(WRITES, max(0, WRITES - used - 1), reset - call.at) | {"X-RateLimit-Bucket": bucket}
-        if used == WRITES:
-            raise TooMany(reset - call.at, "user", headers)
-        self._windows[key] = reset, used + 1
+        reset_after, used = self._count((call.bot, bucket, target[2]), call.at, WINDOW_S)
+        headers = bucket_headers(WRITES, max(0, WRITES - used), reset_after) | {"X-RateLimit-Bucket": bucket}
+        if used > WRITES:
+            raise TooMany(reset_after, "user", headers)
         return headers
+
+    def _count(self, key: tuple[str | None, ...], now: float, seconds: float) -> tuple[float, int]:
+        """The seconds left of the window that its first call opened, and the calls in it with this one."""
+        reset, used = self._windows.get(key, (0, 0))
+        if reset <= now:
+            reset, used = now + seconds, 0
+        self._windows[key] = reset, used + 1
+        return reset - now, used + 1

@@ -1,0 +1,106 @@
+"""Counting each request's visible outcomes.
+
+Only messages count. The database is asked which runs exist and which met the resume cap, to know what to look for.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from tests.rig import Crew
+from tests.rig.posts import Post
+
+from ..figures import Figures
+from .load import TURNS, Form, Request, receipt_of, result_of
+
+CAP = "interrupted"  # in the reason of a run that met the resume cap, and so in its notice
+MARKER = re.compile(r"(?:ANSWER|RESULT|READ)-\d+(?:-\d+)?\.")
+TURN = "turn"  # stands for the task of a channel agent's turn
+
+
+def cap_notices(crew: Crew, request: Request) -> list[Post]:
+    """A card shows the reason too, but it neither pings the member nor replies to them."""
+
+    def addressed(post: Post) -> bool:
+        replied_to = post.data.get("referenced_message", {}).get("author", {}).get("id")
+        return request.member in (replied_to, *post.notified)
+
+    return [post for post in crew.shown(CAP, request.channel) if addressed(post)]
+
+
+def turn_is_over(crew: Crew, request: Request) -> bool:
+    if crew.shown(request.answer, request.channel):
+        return True
+    ended = "SELECT 1 FROM runs WHERE kind = 'turn' AND member = ? AND ended_at IS NOT NULL"
+    return bool(crew.process and cap_notices(crew, request) and crew.query(ended, request.member))
+
+
+class Tally:
+    def __init__(self, crew: Crew, requests: list[Request]) -> None:
+        self._crew, self._requests = crew, requests
+        self._shown: dict[str, Counter[str]] = defaultdict(Counter)  # how often each marker is in each channel
+        for post in crew.shown():
+            for marker in MARKER.findall(post.text):
+                self._shown[marker][post.channel] += 1
+        self._runs: dict[str, Counter[str]] = defaultdict(Counter)
+        self._capped: dict[str, set[str]] = defaultdict(set)
+        for member, kind, task, status, reason in crew.query("SELECT member, kind, task, status, reason FROM runs"):
+            name = TURN if kind == "turn" else task
+            self._runs[member][name] += 1
+            if status == "failed" and CAP in reason:
+                self._capped[member].add(name)
+
+    def figures(self) -> Figures:
+        lost, duplicated, problems = set(), set(), []
+        started = [request for request in self._requests if not self._may_be_absent(request)]
+        for request in started:
+            for what, found, wanted in self._expectations(request):
+                if found != wanted:
+                    (lost if found < wanted else duplicated).add(request.number)
+                    problems.append(f"request {request.number} ({request.form}): {what}: {found}, not {wanted}")
+        if self._crew.model.malformed:
+            problems.append("a transcript with unpaired tool calls reached the model")
+        return {
+            "requests": len(self._requests),
+            "runs": sum(runs.total() - runs[TURN] for runs in self._runs.values()),
+            "lost": len(lost),
+            "duplicated": len(duplicated),
+            "failed_at_resume_cap": sum(map(len, self._capped.values())),
+            "slash_commands_never_taken": len(self._requests) - len(started),
+            "problems": problems,
+        }
+
+    def _may_be_absent(self, request: Request) -> bool:
+        """Discord told the member that the command failed. If it started even so, it must end like any other."""
+        return request.form is Form.SLASH and not request.sent.acknowledged and not self._runs[request.member]
+
+    def _expectations(self, request: Request) -> Iterator[tuple[str, int, int]]:
+        """What to count, how many there are, and how many there should be."""
+        capped, here = self._capped[request.member], request.channel
+        summed_up = request.form is Form.YIELDING and TURN not in capped
+        if request.form in TURNS:
+            yield "answers", self._shown[request.answer][here], int(TURN not in capped)
+        notices = len(cap_notices(self._crew, request))
+        if TURN in capped:  # its children end with it, and their own notices, if they have any, address the same member
+            yield "notices", min(notices, 1) if len(capped) > 1 else notices, 1
+        else:
+            yield "notices", notices, 0 if summed_up else len(capped)
+        for task in request.tasks:
+            yield from self._of_child(request, task, summed_up=summed_up)
+
+    def _of_child(self, request: Request, task: str, *, summed_up: bool) -> Iterator[tuple[str, int, int]]:
+        capped, here = self._capped[request.member], request.channel
+        shown, runs = self._shown[result_of(task)], self._runs[request.member][task]
+        threads = [thread["id"] for thread in self._crew.guild.threads if task in thread["name"]]
+        counts = {
+            "runs": (runs, 1),
+            "announces": (shown[here], int(not summed_up)),
+            "threads": (len(threads), int(request.threaded)),
+            "results elsewhere": (shown.total() - shown[here], int(request.threaded)),
+            "results in its thread": (sum(shown[thread] for thread in threads), int(request.threaded)),
+        }
+        if summed_up:
+            counts["results read by the parent"] = self._shown[receipt_of(task)][here], 1
+        cut_short = task in capped or TURN in capped  # then a notice is the outcome, and only a surplus is wrong
+        for what, (found, wanted) in counts.items():
+            yield f"{what} of {task[:-1]}", found, min(found, wanted) if cut_short else wanted

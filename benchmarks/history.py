@@ -1,0 +1,108 @@
+"""Reply, list, kill and start-up with a long past in the database, against an empty one."""
+
+import argparse
+import asyncio
+import time
+
+from tests.rig import World
+from tests.rig.api import snowflake
+from threadcrew.core.people import Member, Place
+from threadcrew.core.posts import Envelope, Post, Purpose
+from threadcrew.core.records import Kind, Request, Run, Session, channel_session_key, child_session_key
+from threadcrew.core.status import Status
+from threadcrew.core.transcript import Message
+from threadcrew.store.store import Store, open_store
+
+from .bench import Bench, bench_for
+from .figures import Figures, median_ms, report
+
+STARTS, SAMPLES = 5, 15
+SENTENCE = "The build passes on the branch, and the two slow tests now run in a few seconds each."
+
+
+async def seed(world: World, runs: int, messages: int) -> None:
+    """All of it is in the one channel, and from the one member, that the measurements use."""
+    place, member = (
+        Place(account="default", channel=world.general, guild=world.guild.id),
+        Member(id=world.member, name="member"),
+    )
+    async with open_store(world.home / "data") as store:
+        with store.transaction():
+            parent = store.sessions.add(
+                Session(key=channel_session_key("main", place, member), agent="main", place=place)
+            )
+            talk = (Message("assistant" if n % 2 else "user", f"{n}: {SENTENCE}") for n in range(messages))
+            store.transcript.append(parent.key, None, talk)
+            for _ in range(runs):
+                _add_finished_run(store, parent, member)
+
+
+def _add_finished_run(store: Store, parent: Session, member: Member) -> None:
+    place, now, asked = parent.place, time.time(), snowflake()
+    store.reading.mark_seen(asked)
+    request = store.requests.add(Request(place=place, member=member, message=asked))
+    key = child_session_key("main", external=False)
+    store.sessions.add(Session(key=key, agent="main", place=place, depth=1, owner=member.id, mode="run"))
+    store.sessions.add_participants(key, [member.id])
+    run = Run(
+        kind=Kind.BACKGROUND, request=request.id, session=key, requester_session=parent.key,
+        controller_session=parent.key, agent="main", member=member.id, guild=place.guild, channel=place.channel,
+        asked_in=place.channel, number=store.runs.next_number(place.channel), task="Check the build.",
+        status=Status.DONE, result=SENTENCE, handed=True, delivered=True, started_at=now, ended_at=now,
+    )  # fmt: skip
+    store.runs.add(run)
+    store.transcript.append(key, run.id, [Message("user", run.task), Message("assistant", run.result)])
+    announce = Envelope(
+        purpose=Purpose.RESULT, account=place.account, channel=place.channel, post=Post(run.result),
+        session=key, run=run.id, message=snowflake(), sent_at=now,
+    )  # fmt: skip
+    store.posts.add(announce)
+
+
+async def _list(bench: Bench) -> float:
+    world = bench.world
+    listing = await world.slash(world.member, world.general, "subagents list")
+    await world.until(lambda: listing.text, what="the list")
+    return time.monotonic() - listing.at
+
+
+async def _kill(bench: Bench) -> float:
+    world = bench.world
+    await world.slash(world.member, world.general, "subagents spawn", agent="main", task="TASK-0-0")
+    (call,) = await world.until(bench.children_at_the_model, what="a child at the model")
+    await asyncio.sleep(0.1)
+    kill = await world.slash(world.member, world.general, "subagents kill", target="last")
+    return await world.until(lambda: call.aborted_at, what="the kill") - kill.at
+
+
+async def measure(runs: int, messages: int) -> Figures:
+    async with bench_for("threadcrew") as bench:
+        await seed(bench.world, runs, messages)
+        starts = []
+        for _ in range(STARTS):
+            await bench.world.crash()
+            starts.append(await bench.start())
+            await bench.quiet()
+        figures = {"start_ms": median_ms(starts)}
+        bench.children_take(600)
+        # Kills come before lists, so that the list is of a full page in both databases.
+        for name, step in (("reply_ms", lambda b: b.ping(b.world.general)), ("kill_ms", _kill), ("list_ms", _list)):
+            times = []
+            for _ in range(SAMPLES):
+                times.append(await step(bench))
+                await asyncio.sleep(0.2)
+            figures[name] = median_ms(times)
+        return figures
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=100_000)
+    parser.add_argument("--messages", type=int, default=2000)
+    options = parser.parse_args()
+    empty, full = asyncio.run(measure(0, 0)), asyncio.run(measure(options.runs, options.messages))
+    report({**vars(options), "empty": empty, "full": full, "ratio": {key: full[key] / empty[key] for key in empty}})
+
+
+if __name__ == "__main__":
+    main()
