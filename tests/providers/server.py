@@ -11,6 +11,7 @@ from aiohttp import web
 from .formats import ANTHROPIC, CHAT, RESPONSES, STREAMS, Say, encode
 
 PATHS = {"/v1/chat/completions": CHAT, "/v1/responses": RESPONSES, "/v1/messages": ANTHROPIC}
+HANG_UP = object()
 
 
 @dataclass
@@ -120,6 +121,9 @@ class Server:
             raise
 
     async def _reply(self, request, seen, reply):
+        if reply is HANG_UP:
+            request.transport.close()
+            return web.Response()
         if isinstance(reply, Status):
             error = {"type": "error", "error": {"type": "some_error", "message": reply.message}}
             return web.json_response(error, status=reply.code, headers=reply.headers)

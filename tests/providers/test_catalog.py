@@ -17,7 +17,7 @@ def provider(url, *models, **fields):
     return Provider(base_url=url, models=specs, **fields)
 
 
-FREE = ModelSpec(id="gpt-4o", cost=Cost(), context_window=8000, max_tokens=99, input=["text"])
+FREE = ModelSpec(id="gpt-4o", cost=Cost(), context_window=8000, max_tokens=8000, input=["text"])
 AGENT = agent_with(
     "local/Own",
     local=provider("http://127.0.0.1:1/v1", "Qwen/Big", "twin", FREE, api_key="k"),
@@ -101,7 +101,7 @@ def test_a_closed_model_at_an_unknown_address_has_its_makers_price_and_the_log_s
 @pytest.mark.parametrize(
     ("model", "traits"),
     [
-        ("local/gpt-4o", (8000, 99, False, False)),
+        ("local/gpt-4o", (8000, 4000, False, False)),
         ("local/Own", (128_000, 8192, False, False)),
         ("local/qwen3-vl-8b", (128_000, 8192, True, False)),
         ("openai/gpt-4", (8192, 2048, False, False)),

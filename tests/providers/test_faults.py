@@ -10,7 +10,7 @@ from pydantic import SecretStr
 
 from tests.providers.calling import HI
 from tests.providers.formats import ANTHROPIC, CHAT, RESPONSES, Say
-from tests.providers.server import Raw, Status
+from tests.providers.server import HANG_UP, Raw, Status
 from threadcrew.core.errors import ContextOverflow, LimitReached, RunFailed, Suspended
 from threadcrew.core.models import Usage
 from threadcrew.core.transcript import Image, Message
@@ -69,6 +69,14 @@ async def test_an_endless_stream_is_closed(caller, server, monkeypatch, module, 
     with pytest.raises(RunFailed, match="did not stop"):
         await caller.complete()
     assert not caller.waits and caller.meter.ended[1].usd > 0
+
+
+async def test_a_kept_connection_that_was_closed_is_replaced_without_an_attempt(caller, server):
+    server.replies = [HANG_UP, GOOD, HANG_UP, GOOD]
+    await caller.complete()
+    assert (len(caller.meter.begun), len(caller.waits)) == (2, 1)
+    await caller.complete()
+    assert (len(caller.meter.begun), len(caller.waits), len(server.seen)) == (3, 1, 4)
 
 
 async def test_a_server_that_is_down_costs_nothing(caller):

@@ -27,7 +27,7 @@ def encode_request(request: Request, *, ask_for_usage: bool) -> bytes:
         openai = (
             spec.id.startswith(("gpt-5", "gpt-6", "o1", "o3", "o4")) or "openai." in request.endpoint.provider.base_url
         )
-        body["max_completion_tokens" if openai else "max_tokens"] = spec.max_tokens
+        body["max_completion_tokens" if openai else "max_tokens"] = request.endpoint.traits.max_output
     encoded = to_json(body)
     return b'%b,"tools":%b}' % (encoded[:-1], _tools(request.tools)) if request.tools else encoded
 

@@ -1,8 +1,10 @@
 """The one connection pool that every model call shares, with its bounds on time and size."""
 
 import asyncio
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 
 import aiohttp
 
@@ -15,6 +17,8 @@ LARGEST_STREAM = 128 * 2**20
 _LARGEST_BODY = 16 * 2**20
 _CONNECT_SECONDS = 30.0
 _LINGER_SECONDS = 0.25
+_ROUND_TRIP_SECONDS = 1.0
+_RESENDS = 2
 
 
 class Reply:
@@ -52,7 +56,10 @@ class Reply:
 
 class Connections:
     def __init__(self) -> None:
+        trace = aiohttp.TraceConfig()
+        trace.on_connection_reuseconn.append(_note_reuse)
         self._session = aiohttp.ClientSession(
+            trace_configs=[trace],
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
             cookie_jar=aiohttp.DummyCookieJar(),  # agents with keys of their own share this session
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=SILENCE_SECONDS),
@@ -64,8 +71,26 @@ class Connections:
 
     async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> Reply:
         with _as_fault(Kind.UNREACHABLE):
-            # A redirect would take the key and the transcript to an address that the operator never named.
-            return Reply(await self._session.post(url, data=body, headers=headers, allow_redirects=False))
+            for _ in range(_RESENDS):
+                # A server may close a kept connection just as we write to it; llama.cpp does after every stream.
+                # That is no attempt, and needs no wait.
+                use = {"reused_at": -_ROUND_TRIP_SECONDS}
+                try:
+                    return await self._send(url, headers, body, use)
+                except (aiohttp.ClientConnectionError, ConnectionError) as error:
+                    if isinstance(error, TimeoutError) or time.monotonic() - use["reused_at"] > _ROUND_TRIP_SECONDS:
+                        raise
+            return await self._send(url, headers, body, {})
+
+    async def _send(self, url: str, headers: Mapping[str, str], body: bytes, use: dict[str, float]) -> Reply:
+        # A redirect would take the key and the transcript to an address that the operator never named.
+        return Reply(
+            await self._session.post(url, data=body, headers=headers, allow_redirects=False, trace_request_ctx=use)
+        )
+
+
+async def _note_reuse(_: aiohttp.ClientSession, context: SimpleNamespace, __: object) -> None:
+    context.trace_request_ctx["reused_at"] = time.monotonic()
 
 
 def credentials(provider: Provider) -> dict[str, str]:

@@ -48,7 +48,8 @@ class Endpoint:
         usual_output = 32_000 if re.search(r"claude-[a-z]", spec.id) else 8192
         return Traits(
             context_window=window,
-            max_output=spec.max_tokens or min(usual_output, window // 4),
+            # Servers refuse a prompt and an output limit that together exceed the window.
+            max_output=min(spec.max_tokens, window // 2) if spec.max_tokens else min(usual_output, window // 4),
             takes_images=bool(_SEES_IMAGES.search(spec.id)) if spec.input is None else "image" in spec.input,
             priced=spec.cost is not None or self.listing is not None,
             searches=api != "openai-completions" and bool(_SEARCHES.search(spec.id)),

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 # Nobody else can run these, so an unknown address that serves one is a gateway to its maker.
 _CLOSED_MODEL = re.compile(r"(?:^|/)((?:claude-|gpt-\d|o\d\b|gemini-|grok-)[^/]*)$", re.IGNORECASE)
+_NOT_FOR_TEXT = re.compile("audio|realtime|transcribe|image")
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +77,7 @@ def listed_models(base_url: str) -> tuple[str, ...]:
     return tuple(
         model.id
         for model in (seller.models if seller else ())
+        if not _NOT_FOR_TEXT.search(model.id)
         if model.context_window and not model.deprecated and model.get_prices(now).output_mtok
     )
 

@@ -28,6 +28,6 @@ def open_wire(endpoint: Endpoint, connections: Connections) -> SdkWire:
         profile["openai_supports_encrypted_reasoning_content"] = True
     settings = OpenAIResponsesModelSettings(openai_store=False)
     if spec.max_tokens:
-        settings["max_tokens"] = spec.max_tokens
+        settings["max_tokens"] = endpoint.traits.max_output
     model = OpenAIResponsesModel(spec.id, provider=OpenAIProvider(openai_client=client), profile=profile)
     return SdkWire(model, settings)
