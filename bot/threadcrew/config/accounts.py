@@ -9,7 +9,7 @@ from .findings import Findings
 from .schema import AccountEntry, ConfigFile, Discord
 from .sections import Account, Binding
 from .settings import Agent
-from .values import BotToken, is_unset
+from .values import BotToken
 
 DISCORD: Key = ("channels", "discord")
 TOKEN = "DISCORD_BOT_TOKEN"
@@ -77,34 +77,9 @@ def build_bindings(
         if account and account not in known:
             cause = f'there is no account "{match.account_id}". {suggest(account, accounts)}'
             raise source.error((*key, "match", "accountId"), cause)
+        if account == "default" and account not in accounts and account not in config.channels.discord.accounts:
+            account = None
         if binding.type == "acp" and not agents[agent].acp:
             raise source.error((*key, "type"), f'the agent {agent} needs runtime: {{ type: "acp", acp: {{ … }} }}.')
         match = match.model_copy(update={"channel": "discord", "account_id": account})
         yield binding.model_copy(update={"agent_id": agent, "match": match})
-
-
-def note_names(config: ConfigFile, findings: Findings) -> None:
-    """Anyone can take another's name, so members and roles are matched by id alone."""
-    for key, entries in _id_lists(config):
-        for entry in entries or ():
-            if not (entry.isdecimal() or entry == "*" or is_unset(entry)):
-                remedy = "Use the id: turn on Developer Mode in Discord, then right-click and Copy ID."
-                findings.note(dotted(key), f'"{entry}" is not an id, so it matches nothing.', remedy, warn=True)
-
-
-def _id_lists(config: ConfigFile) -> Iterator[tuple[Key, tuple[str, ...] | None]]:
-    yield ("moderation", "roles"), config.moderation.roles
-    yield ("tools", "exec", "approvers"), config.tools.exec.approvers
-    for index, binding in enumerate(config.bindings):
-        if binding.match.channel.lower() == "discord":
-            yield ("bindings", index, "match", "roles"), binding.match.roles
-    discord = config.channels.discord
-    accounts = {DISCORD: discord} | {(*DISCORD, "accounts", name): entry for name, entry in discord.accounts.items()}
-    for key, account in accounts.items():
-        yield (*key, "allowFrom"), account.allow_from
-        for server, guild in account.guilds.items():
-            place = (*key, "guilds", server)
-            yield from (((*place, "users"), guild.users), ((*place, "roles"), guild.roles))
-            for name, channel in guild.channels.items():
-                yield (*place, "channels", name, "users"), channel.users
-                yield (*place, "channels", name, "roles"), channel.roles

@@ -1,21 +1,23 @@
 """Builds each agent from its entry, the defaults and its own key files."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 from .catalog import Catalog, with_agent_files
-from .crew import CREW, PERSONAS
 from .document import Document, Key, dotted
-from .errors import nearest, suggest
+from .environment import CONFIG_NAME
+from .errors import suggest
 from .findings import Findings
-from .schema import AgentEntry, ConfigFile
-from .sections import ModelChoice, Provider, Section
+from .reading import read
+from .schema import AgentEntry, Agents, ConfigFile
+from .sections import AcpLaunch, ModelChoice, Provider, Section
 from .settings import Agent
-from .values import agent_id
+from .tool_rules import checked_rules
+from .values import agent_id, is_unset
 
 S = TypeVar("S", bound=Section)
 
+CREW = Path(__file__).with_name("crew")  # the built-in agents: a config, and a folder of persona files each
 DEFAULTS: Key = ("agents", "defaults")
 
 
@@ -33,21 +35,20 @@ class Roster:
         self.catalog = Catalog(providers, source, findings)
         self.defaults = config.agents.defaults
         self.aliases = {entry.alias.casefold(): name for name, entry in self.defaults.models.items() if entry.alias}
-        self.entries = self._entries()
-        self.built_in = not self.entries
-        self.entries = self.entries or {name: (DEFAULTS, entry) for name, entry in CREW.items()}
+        self.built_in = not (config.agents.list or config.agents.entries)
+        crew = read(Document(CREW / CONFIG_NAME), ConfigFile, findings) if self.built_in else config
+        self.entries = self._entries(crew.agents)
         self.default = next(
             (name for name, (_, entry) in self.entries.items() if entry.default), next(iter(self.entries))
         )
         self._ids = self._spellings()
+        self._shared_allowlist = None
+        if "allow_agents" in self.defaults.subagents.model_fields_set:
+            key = (*DEFAULTS, "subagents", "allowAgents")
+            self._shared_allowlist = self.allowed(self.defaults.subagents.allow_agents, key)
 
     def agents(self) -> dict[str, Agent]:
-        agents = {name: self._agent(name, key, entry) for name, (key, entry) in self.entries.items()}
-        return (
-            {name: replace(agent, persona=PERSONAS / name) for name, agent in agents.items()}
-            if self.built_in
-            else agents
-        )
+        return {name: self._agent(name, key, entry) for name, (key, entry) in self.entries.items()}
 
     def id_of(self, written: str, key: Key) -> str:
         if found := self._ids.get(written.strip().lower()):
@@ -56,23 +57,19 @@ class Roster:
 
     def allowed(self, names: tuple[str, ...], key: Key) -> tuple[str, ...]:
         """An allowlist of agents. One that is gone allows nothing, so it is no error unless it looks misspelt."""
-        ids = []
-        for index, written in enumerate(names):
-            name = written.strip().lower()
-            if "*" in name or name in self._ids or not nearest(name, self.entries, cutoff=0.8):
-                ids.append(self._ids.get(name, name))
-            else:
-                ids.append(self.id_of(written, (*key, index)))
-            if "*" not in name and name not in self._ids:
-                self.findings.note(
-                    dotted(key), f'There is no agent "{written}".', "Add it, or remove it here.", warn=True
-                )
-        return tuple(ids)
+        ids = tuple(self._ids.get(name, name) for name in (written.strip().lower() for written in names))
+        for name, written in zip(ids, names, strict=True):
+            if "*" in name or name in self.entries or is_unset(written):
+                continue
+            if match := self.findings.misspelling(name, self.entries, cutoff=0.8):
+                raise self.source.error(key, f'there is no agent "{written}". Did you mean "{match}"?')
+            self.findings.note(dotted(key), f'There is no agent "{written}".', "Add it, or remove it here.", warn=True)
+        return ids
 
-    def _entries(self) -> dict[str, tuple[Key, AgentEntry]]:
+    def _entries(self, agents: Agents) -> dict[str, tuple[Key, AgentEntry]]:
         written: list[tuple[Key, str | None, AgentEntry]] = [
-            *((("agents", "list", index), entry.id, entry) for index, entry in enumerate(self.config.agents.list)),
-            *((("agents", "entries", name), name, entry) for name, entry in self.config.agents.entries.items()),
+            *((("agents", "list", index), entry.id, entry) for index, entry in enumerate(agents.list)),
+            *((("agents", "entries", name), name, entry) for name, entry in agents.entries.items()),
         ]
         entries: dict[str, tuple[Key, AgentEntry]] = {}
         for key, name, entry in written:
@@ -110,18 +107,14 @@ class Roster:
             return choice and catalog.choice(choice, aliases, (*(key if own else DEFAULTS), *path))
 
         subagents = inherit(defaults.subagents, entry.subagents)
-        allow_key = key if "allow_agents" in entry.subagents.model_fields_set else DEFAULTS
-        if self.built_in and "allow_agents" in defaults.subagents.model_fields_set:
-            subagents = defaults.subagents
-        changes = {
-            "model": chosen(entry.subagents.model, defaults.subagents.model, "subagents", "model"),
-            "allow_agents": self.allowed(subagents.allow_agents, (*allow_key, "subagents", "allowAgents")),
-        }
-        if entry.runtime.type == "acp" and not entry.runtime.acp:
-            raise self.source.error(
-                (*key, "runtime", "acp"), "is required: give a command, or a known harness as agent."
-            )
-        external = entry.runtime.type == "acp"  # its model is the harness's business, whatever it is called
+        spawns = self._shared_allowlist
+        if "allow_agents" in entry.subagents.model_fields_set and not (self.built_in and spawns is not None):
+            spawns = self.allowed(entry.subagents.allow_agents, (*key, "subagents", "allowAgents"))
+        if "max_concurrent" in entry.subagents.model_fields_set:
+            place = dotted((*key, "subagents", "maxConcurrent"))
+            self.findings.note(place, "All agents share one pool.", "Set it under agents.defaults.", warn=True)
+        child_model = chosen(entry.subagents.model, defaults.subagents.model, "subagents", "model")
+        acp = self._acp(entry, key)  # such an agent's model is its harness's business, whatever it is called
         return Agent(
             id=name,
             name=entry.name or entry.identity.name or name,
@@ -129,16 +122,25 @@ class Roster:
             description=entry.description,
             avatar=self._avatar(entry, key),
             workspace=self._workspace(name, entry),
+            persona=CREW / name if self.built_in else None,
             cwd=entry.cwd or defaults.cwd,
-            model=chosen(None if external else entry.model, defaults.model, "model")
-            or catalog.default(self.config.models, needed=not external),
+            model=chosen(None if acp else entry.model, defaults.model, "model")
+            or catalog.default(self.config.models, needed=not acp),
             providers=catalog.providers,
             thinking=entry.thinking_default or defaults.thinking_default,
-            subagents=subagents.model_copy(update=changes),
-            tools=entry.tools,
+            subagents=subagents.model_copy(update={"model": child_model, "allow_agents": spawns or ()}),
+            tools=checked_rules(entry.tools, (*key, "tools"), self.source, self.findings),
             sandbox=inherit(defaults.sandbox, entry.sandbox),
-            acp=entry.runtime.acp if external else None,
+            acp=acp,
         )
+
+    def _acp(self, entry: AgentEntry, key: Key) -> AcpLaunch | None:
+        runtime = entry.runtime
+        if runtime.type == "acp" and not runtime.acp:
+            raise self.source.error((*key, "runtime", "acp"), "is required: give a command, or a harness as agent.")
+        if runtime.acp and runtime.type != "acp":
+            raise self.source.error((*key, "runtime", "type"), 'must be "acp" where acp is given.')
+        return runtime.acp
 
     def _workspace(self, name: str, entry: AgentEntry) -> Path:
         if entry.workspace:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from .document import Document, Key, dotted
-from .errors import nearest, suggest
+from .errors import suggest
 from .findings import Findings
 from .reading import read
 from .schema import AuthProfiles, Models
@@ -81,9 +81,11 @@ def with_agent_files(shared: dict[str, Provider], agent_dir: Path, findings: Fin
         source, providers = Document(path), dict(providers)
         for name, profile in reversed(read(source, AuthProfiles, findings).profiles.items()):  # the first one wins
             if profile.provider not in providers and profile.provider not in KNOWN_PROVIDERS:
-                choices = suggest(profile.provider, providers | KNOWN_PROVIDERS)
-                raise source.error(("profiles", name, "provider"), f"there is no such provider. {choices}")
-            if profile.key:
+                if match := findings.misspelling(profile.provider, providers | KNOWN_PROVIDERS, cutoff=0.8):
+                    raise source.error(("profiles", name, "provider"), f'unknown provider. Did you mean "{match}"?')
+                message = f'There is no provider "{profile.provider}" for the key "{name}".'
+                findings.note(str(path), message, "Add it to models.providers.", warn=True)
+            elif profile.key:
                 base = providers.get(profile.provider) or _keyless(profile.provider)
                 providers[profile.provider] = base.model_copy(update={"api_key": profile.key})
     return providers
@@ -145,6 +147,9 @@ class Catalog:
             return written
         if owners:
             raise self.source.error(key, f'several providers have "{written}". Write one of: {", ".join(owners)}.')
+        if api := self.findings.unspoken.get(provider):
+            remedy = "Choose another model, or point the provider at an OpenAI-compatible address."
+            raise self.source.error(key, f'the provider "{provider}" needs {api}, which threadcrew lacks. {remedy}')
         if model and provider not in self.providers:
             choices = suggest(provider, self.providers | KNOWN_PROVIDERS)
             raise self.source.error(key, f'there is no provider "{provider}" in models.providers. {choices}')
@@ -183,7 +188,7 @@ class Catalog:
             return False
         if provider in KNOWN_PROVIDERS:
             return self.findings.need_model
-        return not nearest(provider, self.providers | KNOWN_PROVIDERS)  # a misspelling is an error instead
+        return not self.findings.misspelling(provider, [*self.providers, *KNOWN_PROVIDERS], cutoff=0.8)
 
     def _reachable(self, full: str) -> str:
         provider = full.partition("/")[0]

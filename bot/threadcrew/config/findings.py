@@ -1,14 +1,15 @@
 """What one load collects on its way through the files and the environment."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from .errors import ConfigError, Note
+from .errors import ConfigError, Note, nearest
 
+MAX_GUESSES = 200  # each compares a word with every choice
 SHORTEST_SECRET = 6  # hiding "k" or "true" would garble a log and protect nothing
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL", re.I)
 _URL_PASSWORD = re.compile(r"://[^/@:\s]*:([^/@\s]+)@")
@@ -22,10 +23,17 @@ class Findings:
     notes: dict[Note, None] = field(default_factory=dict)
     secrets: set[str] = field(default_factory=set)
     missing: dict[str, str] = field(default_factory=dict)  # variable -> the sentence that asks for it
+    unspoken: dict[str, str] = field(default_factory=dict)  # provider -> its api, which threadcrew lacks
     from_openclaw: bool = False
+    _guesses: int = 0
 
     def note(self, key: str, message: str, remedy: str, *, warn: bool = False) -> None:
         self.notes[Note(key, message, remedy, warn)] = None
+
+    def misspelling(self, word: str, choices: Iterable[str], cutoff: float) -> str | None:
+        """The choice that a word, which would be no error otherwise, looks like a slip for."""
+        self._guesses += 1
+        return nearest(word, choices, cutoff) if self._guesses <= MAX_GUESSES else None
 
     def keep_secret(self, text: str) -> None:
         # The last word is the secret part of "Bearer …" and "Bot …".

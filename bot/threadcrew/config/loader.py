@@ -1,20 +1,22 @@
 """From a config file and the environment to settings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .accounts import build_accounts, build_bindings, default_account, note_names
+from .accounts import build_accounts, build_bindings, default_account
+from .advice import note_differences, note_exposure, note_names
 from .agents import Roster
 from .catalog import providers_from_environment, with_entries
 from .document import Document
-from .environment import CONFIG_NAME, absolute, find_home
-from .errors import ConfigError, MissingSetup, Note
+from .environment import CONFIG_NAME, OWN_VARIABLES, absolute, find_home
+from .errors import ConfigError, MissingSetup, Note, nearest
 from .findings import Findings
 from .reading import read
 from .schema import AgentDefaults, Agents, ConfigFile
-from .sections import Account, ModelChoice, Provider
+from .sections import Account, ModelChoice, Provider, Tools
 from .settings import Settings
+from .tool_rules import checked_rules, checked_search
 from .values import Url
 
 
@@ -41,9 +43,9 @@ def load(path: Path | None, env: Mapping[str, str], *, need_token: bool = True, 
     except OSError as error:
         raise ConfigError(f"{error.filename}: cannot be read: {error.strerror}.") from None
     if findings.missing:
-        wanted = "".join(f"\n  - {what}" for what in dict.fromkeys(findings.missing.values()))
-        raise MissingSetup(f"Add these to .env in the current folder, or to the environment:{wanted}", findings.missing)
-    return Loaded(settings, tuple(findings.notes), frozenset(findings.secrets), path)
+        raise _missing_setup(findings)
+    notes = tuple(replace(note, message=findings.redact(note.message)) for note in findings.notes)
+    return Loaded(settings, notes, frozenset(findings.secrets), path)
 
 
 def built_in(home: Path, providers: dict[str, Provider], model: str) -> Settings:
@@ -59,10 +61,11 @@ def _settings(source: Document, home: Path, findings: Findings) -> Settings:
     providers = with_entries(providers_from_environment(findings), config.models, source, ("models", "providers"))
     roster = Roster(config, home, providers, source, findings)
     agents = roster.agents()
-    note_names(config, findings)
-    between = config.tools.agent_to_agent
-    between = between.model_copy(update={"allow": roster.allowed(between.allow, ("tools", "agentToAgent", "allow"))})
-    return Settings(
+    limits = config.limits
+    if limits.models:
+        models = tuple(roster.aliases.get(name.casefold(), name) for name in limits.models)
+        limits = limits.model_copy(update={"models": models})
+    settings = Settings(
         home=home,
         agents=agents,
         default_agent=roster.default,
@@ -72,9 +75,9 @@ def _settings(source: Document, home: Path, findings: Findings) -> Settings:
         max_concurrent_turns=config.agents.defaults.max_concurrent,
         max_concurrent_runs=config.agents.defaults.subagents.max_concurrent,
         retention_days=config.retention_days,
-        limits=config.limits,
+        limits=limits,
         moderation=config.moderation,
-        tools=config.tools.model_copy(update={"agent_to_agent": between}),
+        tools=_tools(config.tools, roster),
         repos=config.repos,
         mcp=config.mcp,
         acp=config.acp,
@@ -82,3 +85,31 @@ def _settings(source: Document, home: Path, findings: Findings) -> Settings:
         metrics=config.metrics,
         discord_api_url=findings.checked_variable("DISCORD_API_URL", Url),
     )
+    note_names(config, findings)
+    note_exposure(settings, source.path, findings)
+    if findings.from_openclaw or (source.path and source.path.stem == "openclaw"):
+        note_differences(config, settings, findings)
+    return settings
+
+
+def _tools(tools: Tools, roster: Roster) -> Tools:
+    source, findings = roster.source, roster.findings
+    children = checked_rules(tools.subagents.tools, ("tools", "subagents", "tools"), source, findings)
+    allowed = roster.allowed(tools.agent_to_agent.allow, ("tools", "agentToAgent", "allow"))
+    return checked_rules(tools, ("tools",), source, findings).model_copy(
+        update={
+            "subagents": tools.subagents.model_copy(update={"tools": children}),
+            "agent_to_agent": tools.agent_to_agent.model_copy(update={"allow": allowed}),
+            "web": tools.web.model_copy(update={"search": checked_search(tools.web.search, source, findings)}),
+        }
+    )
+
+
+def _missing_setup(findings: Findings) -> MissingSetup:
+    lines = ["Add these to .env in the current folder, or to the environment:"]
+    lines += [f"  - {what}" for what in dict.fromkeys(findings.missing.values())]
+    strangers = [name for name in findings.env if name not in OWN_VARIABLES]
+    for name in findings.missing:
+        if near := nearest(name, strangers, cutoff=0.85):
+            lines.append(f"{near} is set. Did you mean {name}?")
+    return MissingSetup("\n".join(lines), findings.missing)

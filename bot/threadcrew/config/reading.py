@@ -9,17 +9,21 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 from pydantic import SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
-from . import openclaw
 from .document import Document, Key, dotted
 from .environment import OWN_VARIABLES, absolute
 from .errors import ConfigError, nearest, suggest
 from .findings import Findings
+from .openclaw import Respeller
+from .openclaw_keys import FOREIGN
 from .sections import Section
+from .syntax import Table
 
 S = TypeVar("S", bound=Section)
 
 MAX_ERRORS = 10
-_VARIABLE = re.compile(r"(\$?)\$\{([A-Za-z_]\w*)(?::-([^${}]*))?\}")
+# Only capitals, so that a prompt or a shell command can hold ${name}.
+_VARIABLE = re.compile(r"(\$?)\$\{([A-Z_][A-Z0-9_]*)(?::-([^${}]*))?\}")
+_VARIABLE_IN_SECRET = re.compile(_VARIABLE.pattern, re.I)
 _OMITTED = object()
 _EXPECTED = {
     "model_type": "expected an object: { key: value, … }",
@@ -71,6 +75,7 @@ def kinds_of(annotation: Any) -> dict[Any, Any]:
 class _Reader:
     def __init__(self, document: Document, findings: Findings) -> None:
         self.document, self.findings = document, findings
+        self.respeller = Respeller(document, findings)
         self.errors: dict[Key, str] = {}
 
     def refuse(self, key: Key, cause: str) -> None:
@@ -83,45 +88,44 @@ class _Reader:
 
     def value(self, value: Any, annotation: Any, key: Key) -> Any:
         kinds = kinds_of(annotation)
-        if value is None:
-            return _OMITTED
         if SecretStr in kinds:
             return self.secret(value, key)
         if isinstance(value, str):
             return self.text(value, kinds, key)
-        if isinstance(value, dict) and Section in kinds:
+        if isinstance(value, Table) and Section in kinds:
             return self.section(value, kinds[Section], key)
         if isinstance(value, dict) and dict in kinds:
             pairs = ((name, self.value(item, kinds[dict], (*key, name))) for name, item in value.items())
             return {self.name(name, key): item for name, item in pairs if item is not _OMITTED}
         if isinstance(value, list) and tuple in kinds:
             items = (self.value(item, kinds[tuple], (*key, index)) for index, item in enumerate(value))
-            return [None if item is _OMITTED else item for item in items]
+            return [item for item in items if item is not _OMITTED]
         if isinstance(value, bool) and not kinds.keys().isdisjoint((int, float)):
             self.refuse(key, "expected a number.")
         return value
 
-    def section(self, table: dict[str, Any], shape: type[Section], key: Key) -> dict[str, Any]:
+    def section(self, table: Table, shape: type[Section], key: Key) -> dict[str, Any]:
         known, data = keys_of(shape), {}
-        for name, value in openclaw.respell(shape, table, key, self.findings).items():
+        self.respeller.respell(shape, table, key)
+        for name, value in table.items():
             if name not in known:
                 self.stranger(shape, (*key, name), value)
-            elif (result := self.value(value, known[name], (*key, name))) is not _OMITTED:
+            elif value is not None and (result := self.value(value, known[name], (*key, name))) is not _OMITTED:
                 data[name] = result
         return data
 
     def stranger(self, shape: type[Section], key: Key, value: Any) -> None:
-        name = str(key[-1])
-        foreign = openclaw.foreign_keys(shape)
-        if name in foreign:
+        name, foreign = str(key[-1]), FOREIGN.get(shape, {})
+        if name not in foreign:
+            if name != "$schema":
+                self.refuse(key, f"unknown key. {_correction(name, shape)}")
+        elif foreign[name].restricts(value):
+            self.refuse(key, f"restricts access in a way that threadcrew cannot honour. {foreign[name].remedy}")
+        else:
             self.findings.from_openclaw = True
-            if (restriction := foreign[name]) and restriction.applies(value):
-                self.refuse(key, f"restricts access in a way that threadcrew cannot honour. {restriction.remedy}")
-            else:
-                self.findings.note(dotted(key), "OpenClaw's key is ignored.", "You can remove it.")
-        elif name != "$schema":
-            match = nearest(name, keys_of(shape)) or nearest(name, foreign, cutoff=0.8)
-            self.refuse(key, "unknown key. " + suggest(name, [match] if match else keys_of(shape)))
+            self.findings.note(
+                dotted(key), "This OpenClaw key is ignored.", foreign[name].remedy, warn=foreign[name].warn
+            )
 
     def name(self, name: str, key: Key) -> str:
         return self.filled(name, (*key, name)) or name
@@ -140,7 +144,7 @@ class _Reader:
 
     def secret(self, value: Any, key: Key) -> Any:
         if isinstance(value, dict):
-            if value.get("source") != "env" or not re.fullmatch(r"[A-Za-z_]\w*", str(value.get("id", ""))):
+            if value.get("source") != "env" or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", str(value.get("id", ""))):
                 self.refuse(key, 'secrets come from the environment only. Put it in .env and write "${NAME}" here.')
                 return _OMITTED
             value = f"${{{value['id']}}}"
@@ -148,11 +152,11 @@ class _Reader:
             return str(value).lower()
         if not isinstance(value, str):
             return value
-        text = self.filled(value, key)
+        text = self.filled(value, key, _VARIABLE_IN_SECRET)
         self.findings.keep_secret(text or "")
         return _OMITTED if text is None else text
 
-    def filled(self, text: str, key: Key) -> str | None:
+    def filled(self, text: str, key: Key, pattern: re.Pattern[str] = _VARIABLE) -> str | None:
         """The text with its variables filled in; None if one of them is unset."""
         if "${" not in text:
             return text
@@ -165,7 +169,7 @@ class _Reader:
                 unset.append(name)
             return value or ""
 
-        text = _VARIABLE.sub(fill, text)
+        text = pattern.sub(fill, text)
         for name in unset:
             self.unset(name, key)
         return None if unset else text
@@ -180,6 +184,16 @@ class _Reader:
             findings.missing[name] = f"{name}, which {self.document.place(key)}{dotted(key)} uses"
         else:
             self.refuse(key, f"{message} {remedy}")
+
+
+def _correction(name: str, shape: type[Section]) -> str:
+    if match := nearest(name, keys_of(shape)) or nearest(name, FOREIGN.get(shape, ()), cutoff=0.8):
+        return f'Did you mean "{match}"?'
+    # A key that is spelt right but sits a level too high.
+    for outer, annotation in keys_of(shape).items():
+        if (inner := kinds_of(annotation).get(Section)) and name in keys_of(inner):
+            return f'Did you mean "{outer}.{name}"?'
+    return suggest(name, keys_of(shape))
 
 
 def _key_of(details: ErrorDetails, data: Any) -> Key:

@@ -33,12 +33,12 @@ class ProviderEntry(Section):
     base_url: Url | None = None
     api_key: ApiKey | None = None
     api: Literal["openai-completions", "openai-responses", "anthropic-messages"] | None = None
-    headers: dict[str, Secret] = {}
+    headers: dict[str, Secret] = Field(default_factory=dict)
     models: tuple[ModelSpec, ...] = ()
 
 
 class Models(Section):
-    providers: dict[str, ProviderEntry] = {}
+    providers: dict[str, ProviderEntry] = Field(default_factory=dict)
 
 
 class AuthProfile(Section):
@@ -48,7 +48,7 @@ class AuthProfile(Section):
 
 
 class AuthProfiles(Section):
-    profiles: dict[str, AuthProfile] = {}
+    profiles: dict[str, AuthProfile] = Field(default_factory=dict)
 
 
 class ModelAlias(Section):
@@ -67,7 +67,7 @@ class Runtime(Section):
 
 class Inherited(Section):
     model: ModelName | None = None
-    models: dict[str, ModelAlias] = {}
+    models: dict[str, ModelAlias] = Field(default_factory=dict)
     thinking_default: ThinkingLevel | None = None
     workspace: Path | None = None
     cwd: Path | None = None
@@ -94,7 +94,7 @@ class AgentEntry(Inherited):
 class Agents(Section):
     defaults: AgentDefaults = Field(default_factory=AgentDefaults)
     list: tuple[AgentEntry, ...] = ()
-    entries: dict[str, AgentEntry] = {}
+    entries: dict[str, AgentEntry] = Field(default_factory=dict)
 
 
 class AccountEntry(Account):
@@ -106,7 +106,7 @@ class AccountEntry(Account):
 class Discord(AccountEntry):
     """The default bot account, and what the others inherit."""
 
-    accounts: dict[str, AccountEntry] = {}
+    accounts: dict[str, AccountEntry] = Field(default_factory=dict)
     default_account: str | None = None
 
 
@@ -123,7 +123,7 @@ class ConfigFile(Section):
     limits: Limits = Field(default_factory=Limits)
     retention_days: NonNegativeFloat = 30
     tools: Tools = Field(default_factory=Tools)
-    repos: dict[str, Repo] = {}
+    repos: dict[str, Repo] = Field(default_factory=dict)
     mcp: Mcp = Field(default_factory=Mcp)
     acp: Acp = Field(default_factory=Acp)
     workers: Workers = Field(default_factory=Workers)

@@ -21,7 +21,7 @@ class EnvReference(TypedDict):
 
 def is_unset(text: str) -> bool:
     """Whether the text still holds a variable, which an offline check lets pass."""
-    return "${" in text
+    return bool(re.search(r"\$\{[A-Z_][A-Z0-9_]*\}", text))
 
 
 def _discord_id(value: Any) -> Any:

@@ -1,0 +1,103 @@
+"""`threadcrew init`: a config and persona files to edit, and a systemd unit."""
+
+import shlex
+import shutil
+import sysconfig
+from pathlib import Path
+
+import click
+
+from threadcrew.config.errors import ConfigError
+
+UNIT = """\
+[Unit]
+Description=threadcrew Discord bot
+# Discord resets the token of a bot that logs in 1,000 times in a day. With the backoff below this limit is never
+# reached; it stops a crash loop on systemd before 254, which has no RestartSteps.
+StartLimitIntervalSec=1h
+StartLimitBurst=30
+
+[Service]
+# The bot reads .env from this folder.
+WorkingDirectory={folder}
+Environment={home}
+ExecStart={program} run
+Restart=on-failure
+RestartSec=5
+RestartSteps=6
+RestartMaxDelaySec=10min
+# Exit 2 means that a token or key is missing, which no restart cures.
+RestartPreventExitStatus=2
+KillMode=mixed
+TimeoutStopSec=15
+UMask=0077
+
+[Install]
+WantedBy=default.target
+"""
+
+
+@click.command()
+@click.option("--systemd", is_flag=True, help="Also write a systemd unit that keeps the bot running.")
+def init(systemd: bool) -> None:
+    """Write a config and persona files to edit. Never overwrites a file."""
+    from threadcrew.config.environment import find_home, read_environment
+
+    try:
+        home = find_home(read_environment())
+        unit = _unit(home, Path.cwd()) if systemd else None
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        home.chmod(0o700)
+        _write_crew(home)
+        if unit:
+            _write(home / "threadcrew.service", unit)
+    except ConfigError as error:
+        raise click.ClickException(str(error)) from None
+    except OSError as error:
+        raise click.ClickException(f"Cannot write {error.filename or 'the files'}: {error.strerror}.") from None
+    click.echo("\nPut DISCORD_BOT_TOKEN and a model key in .env in this folder, then:\n  threadcrew doctor")
+    if systemd:
+        click.echo(f"  systemctl --user enable --now {shlex.quote(str(home / 'threadcrew.service'))}")
+        click.echo("  loginctl enable-linger  # keeps it running after you log out")
+    else:
+        click.echo("  threadcrew")
+
+
+def _write_crew(home: Path) -> None:
+    from threadcrew.config.agents import CREW
+    from threadcrew.config.environment import CONFIG_NAME
+    from threadcrew.config.json_schema import SCHEMA_FILE
+
+    if not (home / CONFIG_NAME).exists():  # an existing config's agents are not ours to give personas
+        for persona in sorted(CREW.glob("*/*.md")):
+            _write(home / "agents" / persona.parent.name / "workspace" / persona.name, persona.read_text("utf-8"))
+    _write(home / SCHEMA_FILE.name, SCHEMA_FILE.read_text("utf-8"))
+    _write(home / CONFIG_NAME, (CREW / CONFIG_NAME).read_text("utf-8"))
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # A new AGENTS.md would hide the operator's agents.md.
+    if kept := next((other for other in path.parent.iterdir() if other.name.lower() == path.name.lower()), None):
+        click.echo(f"Kept  {kept}")
+        return
+    with path.open("x", encoding="utf-8") as file:
+        file.write(text)
+    click.echo(f"Wrote {path}")
+
+
+def _unit(home: Path, folder: Path) -> str:
+    program = shutil.which("threadcrew", path=sysconfig.get_path("scripts")) or shutil.which("threadcrew")
+    if not program:
+        raise click.ClickException("Cannot find the threadcrew program. Put it on PATH, then try again.")
+    if not f"{home}{folder}{program}".isprintable() or str(folder).endswith(("\\", " ")):
+        raise click.ClickException("A systemd unit cannot name this folder. Run init from one with a plainer name.")
+    return UNIT.format(
+        folder=str(folder).replace("%", "%%"),
+        home=_quoted(f"THREADCREW_HOME={home}"),
+        program=_quoted(str(Path(program).absolute())),
+    )
+
+
+def _quoted(word: str) -> str:
+    return '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
