@@ -151,8 +151,8 @@ class Catalog:
             remedy = "Choose another model, or point the provider at an OpenAI-compatible address."
             raise self.source.error(key, f'the provider "{provider}" needs {api}, which threadcrew lacks. {remedy}')
         if model and provider not in self.providers:
-            choices = suggest(provider, self.providers | KNOWN_PROVIDERS)
-            raise self.source.error(key, f'there is no provider "{provider}" in models.providers. {choices}')
+            cause = f'there is no provider "{provider}"; models.providers can add it, with its baseUrl.'
+            raise self.source.error(key, f"{cause} {suggest(provider, self.providers | KNOWN_PROVIDERS)}")
         if not model and len(usable := list(self.providers)) == 1 and not self.listed:
             return f"{usable[0]}/{written}"
         choices = suggest(written, self.listed if model else self.by_id) or "Write it as provider/model."

@@ -150,6 +150,7 @@ class Respeller:
         for name in ("security", "mode"):
             if rules.get(name) == "deny":
                 del rules[name]
+                rules.pop("ask", None)
                 denied.append("exec")
         for name in ("search", "fetch"):
             if _table(dig(tools, "web", name)).pop("enabled", None) is False:

@@ -1,6 +1,7 @@
 """Reads a document as a section: known keys kept, variables filled in, paths made absolute, values checked."""
 
 import re
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import UnionType
@@ -200,9 +201,9 @@ def _key_of(details: ErrorDetails, data: Any) -> Key:
     """The error's place, without the names that pydantic gives to the sides of a union."""
     key: list[str | int] = []
     for part in details["loc"]:
-        if (isinstance(data, dict) and part in data) or (isinstance(data, list) and isinstance(part, int)):
-            key.append(part)
+        with suppress(LookupError, TypeError):
             data = data[part]
+            key.append(part)
     return (*key, details["loc"][-1]) if details["type"] == "missing" else tuple(key)
 
 

@@ -1,0 +1,50 @@
+import json
+
+import pytest
+
+from threadcrew.config.errors import ConfigError
+from threadcrew.config.loader import load
+
+READY = {"DISCORD_BOT_TOKEN": "the-bot-token", "ANTHROPIC_API_KEY": "the-anthropic-key"}
+
+
+class Operator:
+    """Writes files in a folder of their own, and loads them."""
+
+    def __init__(self, folder):
+        self.folder, self.home = folder, folder / "home"
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        text = content if isinstance(content, str | bytes) else json.dumps(content, indent=1)
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return path
+
+    def load(self, config=None, env=READY, **needs):
+        path = None if config is None else self.write("conf/threadcrew.json5", config)
+        return load(path, {"THREADCREW_HOME": str(self.home)} | env, **needs)
+
+    def settings(self, config=None, env=READY, **needs):
+        return self.load(config, env, **needs).settings
+
+    def error(self, config=None, env=READY, **needs):
+        with pytest.raises(ConfigError) as caught:
+            self.load(config, env, **needs)
+        return str(caught.value)
+
+    @staticmethod
+    def env(**more):
+        return READY | more
+
+    @staticmethod
+    def nested(path, value):
+        for key in reversed(path.split(".")):
+            value = {key: value}
+        return value
+
+
+@pytest.fixture
+def operator(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Operator(tmp_path)

@@ -1,0 +1,76 @@
+import pytest
+
+
+def discord(**keys):
+    return {"channels": {"discord": keys}}
+
+
+def tokens(settings):
+    return {name: account.token.get_secret_value() for name, account in settings.accounts.items()}
+
+
+def test_accounts_inherit_everything_but_the_token(operator):
+    accounts = {
+        "Work": {"token": "w", "historyLimit": 1, "threadBindings": {"idleHours": 2}},
+        "old": {"enabled": False},
+    }
+    shared = {"guilds": {"1": {}}, "historyLimit": 5, "threadBindings": {"maxAgeHours": 9}}
+    settings = operator.settings(discord(accounts=accounts, **shared))
+    assert tokens(settings) == {"default": "the-bot-token", "work": "w"}
+    work = settings.accounts["work"]
+    assert (work.history_limit, settings.accounts["default"].history_limit, list(work.guilds)) == (1, 5, ["1"])
+    assert (work.thread_bindings.idle_hours, work.thread_bindings.max_age_hours) == (2, 9)
+
+
+def test_a_token_that_an_account_uses_starts_no_second_bot(operator):
+    settings = operator.settings(discord(accounts={"work": {"token": "${DISCORD_BOT_TOKEN}"}}))
+    assert tokens(settings) == {"work": "the-bot-token"} and settings.default_account == "work"
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"accounts": {"a": {"token": "t"}, "b": {"token": "t"}}}, "the same token"),
+        ({"accounts": {"a": {}}}, "accounts.a.token: is required"),
+        ({"accounts": {"work": {"token": "t"}}, "defaultAccount": "wrok"}, 'Did you mean "work"?'),
+        ({"enabled": False}, "no account is enabled"),
+    ],
+)
+def test_accounts_that_cannot_run_are_an_error(operator, keys, message):
+    assert message in operator.error(discord(**keys))
+
+
+def test_ids_keep_their_digits_and_lose_their_wrappers(operator):
+    text = "{channels: {discord: {guilds: {1234567890123456789: {users: [1234567890123456789, 'user:2', 'discord:3',"
+    text += " '<@!4>', '*'], roles: ['<@&5>'], channels: {'<#6>': {}, 'Dev Chat': {}}}}}}}"
+    guild = operator.settings(text).accounts["default"].guilds["1234567890123456789"]
+    assert guild.users == ("1234567890123456789", "2", "3", "4", "*") and guild.roles == ("5",)
+    assert list(guild.channels) == ["6", "Dev Chat"]
+
+
+def test_a_name_in_an_allowlist_warns_and_keeps_the_list_closed(operator):
+    loaded = operator.load(discord(guilds={"1": {"users": ["alice"]}}))
+    assert loaded.settings.accounts["default"].guilds["1"].users == ("alice",)
+    (note,) = loaded.notes
+    assert note.warn and note.key == "channels.discord.guilds.1.users" and "alice" in note.message
+
+
+def test_bindings_name_agents_by_id_and_skip_other_services(operator):
+    here = {"agentId": "Programmer", "match": {"channel": "discord", "peer": {"kind": "dm", "id": 7}}}
+    loaded = operator.load({"bindings": [{"agentId": "gone", "match": {"channel": "slack", "teamId": "T"}}, here]})
+    (binding,) = loaded.settings.bindings
+    assert (binding.agent_id, binding.match.peer.kind, binding.match.peer.id) == ("coder", "direct", "7")
+    assert "bindings[0]" in {note.key for note in loaded.notes}
+
+
+@pytest.mark.parametrize(
+    ("binding", "message"),
+    [
+        ({"agentId": "codr", "match": {}}, 'bindings[0].agentId: there is no agent "codr". Did you mean "coder"?'),
+        ({"agentId": "coder", "match": {"accountId": "work"}}, 'there is no account "work"'),
+        ({"agentId": "coder", "match": {"channel": "discrod"}}, 'Did you mean "discord"?'),
+        ({"agentId": "coder", "match": {}, "type": "acp"}, "the agent coder needs runtime"),
+    ],
+)
+def test_a_binding_that_leads_nowhere_is_an_error(operator, binding, message):
+    assert message in operator.error({"bindings": [binding]})

@@ -1,0 +1,55 @@
+import pytest
+
+from threadcrew.config.errors import ConfigError
+from threadcrew.config.personas import list_skills, read_persona
+
+WORKSPACE = "home/agents/coder/workspace"
+
+
+@pytest.fixture
+def coder(operator):
+    return operator.settings().agents["coder"]
+
+
+def test_each_built_in_agent_has_a_persona_of_its_own(operator):
+    personas = {read_persona(agent) for agent in operator.settings().agents.values()}
+    assert len(personas) == 4 and all(personas)
+
+
+def test_files_are_read_afresh_in_order_and_replace_the_built_in_ones(operator, coder):
+    built_in = read_persona(coder)
+    operator.write(f"{WORKSPACE}/USER.md", "user")
+    operator.write(f"{WORKSPACE}/soul.MD", "\ufeff灵魂\r\nsoul\r\n")
+    operator.write(f"{WORKSPACE}/MEMORY.md", "not a persona file")
+    assert read_persona(coder) == f"{built_in}\n\n灵魂\nsoul\n\nuser"
+    operator.write(f"{WORKSPACE}/AGENTS.md", "rules")
+    assert read_persona(coder) == "rules\n\n灵魂\nsoul\n\nuser"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a\ncafé".encode("cp1252"), r"SOUL\.md:2: is not UTF-8"),
+        (b"x" * 100_001, r"SOUL\.md: is over the limit of 100 KB"),
+    ],
+    ids=["encoding", "size"],
+)
+def test_a_file_that_cannot_be_used_is_named(operator, coder, content, message):
+    operator.write(f"{WORKSPACE}/SOUL.md", content)
+    with pytest.raises(ConfigError, match=message):
+        read_persona(coder)
+
+
+def test_skills_are_listed_in_order_with_their_descriptions(operator, coder):
+    assert list_skills(coder) == []
+    operator.write(f"{WORKSPACE}/skills/c/SKILL.md", "# Title\n\nFirst line.\nSecond.")
+    operator.write(
+        f"{WORKSPACE}/skills/b/skill.md", "\ufeff---\r\ndescription: >\r\n  Two\r\n  lines\r\nx: y\r\n---\r\n"
+    )
+    operator.write(f"{WORKSPACE}/skills/a/SKILL.md", '---\nname: a\ndescription: "Use: often"\n---\nBody')
+    operator.write(f"{WORKSPACE}/skills/README.md", "not a skill")
+    assert list_skills(coder) == [
+        ("a", "Use: often", "skills/a/SKILL.md"),
+        ("b", "Two lines", "skills/b/skill.md"),
+        ("c", "First line.", "skills/c/SKILL.md"),
+    ]

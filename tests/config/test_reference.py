@@ -1,0 +1,94 @@
+"""The manual, the examples and the JSON Schema describe the real keys."""
+
+import json
+import re
+from pathlib import Path
+
+import json5
+import jsonschema
+import pytest
+
+from threadcrew.config.agents import CREW
+from threadcrew.config.catalog import KNOWN_PROVIDERS
+from threadcrew.config.environment import OWN_VARIABLES
+from threadcrew.config.json_schema import SCHEMA_FILE, render
+from threadcrew.config.reading import keys_of, kinds_of
+from threadcrew.config.schema import ConfigFile
+from threadcrew.config.sections import Limits, Section
+
+ROOT = Path(__file__).parents[2]
+MANUAL = (ROOT / "docs/configuration.md").read_text()
+EXAMPLES = (ROOT / "data/threadcrew.example.json5", CREW / "threadcrew.json5")
+
+
+def declared(shape, key):
+    """A key, as the class that first declares it and its name."""
+    return next(base for base in reversed(shape.__mro__) if issubclass(base, Section) and key in keys_of(base)), key
+
+
+def keys_under(annotation):
+    for kind, inner in kinds_of(annotation).items():
+        if kind is Section:
+            for key, child in keys_of(inner).items():
+                yield declared(inner, key)
+                yield from keys_under(child)
+        elif kind in (dict, tuple):
+            yield from keys_under(inner)
+
+
+def keys_along(path):
+    annotation = ConfigFile
+    for part in path.split("."):
+        kinds = kinds_of(annotation)
+        if part.startswith("<"):
+            annotation = kinds.get(dict) or kinds[tuple]
+        else:
+            annotation = keys_of(kinds[Section])[part]
+            yield declared(kinds[Section], part)
+
+
+def documented_paths():
+    for heading, rows in re.findall(r"^\| Key\b([^|]*)\|.*\n.*\n((?:\|.*\n)+)", MANUAL, re.M):
+        for prefix in [f"{name}." for name in re.findall("`(.+?)`", heading)] or [""]:
+            for row in rows.splitlines():
+                yield from (prefix + key for key in re.findall("`(.+?)`", row.split("|")[1]))
+
+
+def test_the_manual_has_every_key_and_no_other():
+    assert {key for path in documented_paths() for key in keys_along(path)} == set(keys_under(ConfigFile))
+
+
+def test_the_manual_has_the_real_defaults():
+    for key, default in Limits().model_dump(by_alias=True, exclude={"models"}, warnings=False).items():
+        assert f"| `{key}` | {default:,.0f} |" in MANUAL
+    assert all(f"Default model: `{known.default_model}`" in MANUAL for known in KNOWN_PROVIDERS.values())
+
+
+def test_the_remedies_for_openclaws_defaults_are_real_keys():
+    page = (ROOT / "docs/moving-from-openclaw.md").read_text().split("## ")[1]
+    paths = re.findall(r"\| `([\w.]+)`[^|]*\|$", page, re.M)
+    assert paths and all(list(keys_along(path)) for path in paths)
+
+
+def test_the_manual_and_the_env_example_have_every_variable():
+    assert set(re.findall(r"^\| `([A-Z_]+)` \|", MANUAL, re.M)) == set(OWN_VARIABLES)
+    assert set(re.findall(r"^(?:# )?([A-Z_]+)=", (ROOT / ".env.example").read_text(), re.M)) == set(OWN_VARIABLES)
+
+
+def test_the_shipped_schema_is_current():
+    assert json.loads(SCHEMA_FILE.read_text()) == json.loads(render()), "run: python -m threadcrew.config.json_schema"
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=["example", "init"])
+def test_an_example_fits_the_schema_and_loads_without_a_note(operator, example):
+    text = re.sub(r"// (\w+: [\"\[{])", r"\1", example.read_text())  # with its commented-out keys in force
+    text = re.sub(r"[A-Z]+_ID", "'1'", text).replace("\"'1'\"", "'1'")
+    jsonschema.validate(json5.loads(text), json.loads(SCHEMA_FILE.read_text()))
+    assert operator.load(text, operator.env(GIT_TOKEN="g", BRAVE_API_KEY="b")).notes == ()
+
+
+def test_the_schema_takes_the_short_spellings_and_refuses_a_misspelt_key():
+    validator = jsonschema.Draft202012Validator(json.loads(SCHEMA_FILE.read_text()))
+    discord = {"token": {"source": "env", "id": "T"}, "allowFrom": [1]}
+    assert validator.is_valid({"channels": {"discord": discord}, "limits": {"$include": "limits.json5"}})
+    assert not validator.is_valid({"limits": {"usdPerDya": 1}})
