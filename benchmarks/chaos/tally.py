@@ -13,7 +13,7 @@ from tests.rig.posts import Post
 from ..figures import Figures
 from .load import TURNS, Form, Request, receipt_of, result_of
 
-CAP = "interrupted"  # in the reason of a run that met the resume cap, and so in its notice
+CAP = "not resumed again"  # in the reason of a run that met the resume cap, and so in its notice
 MARKER = re.compile(r"(?:ANSWER|RESULT|READ)-\d+(?:-\d+)?\.")
 TURN = "turn"  # stands for the task of a channel agent's turn
 
@@ -80,11 +80,7 @@ class Tally:
         summed_up = request.form is Form.YIELDING and TURN not in capped
         if request.form in TURNS:
             yield "answers", self._shown[request.answer][here], int(TURN not in capped)
-        notices = len(cap_notices(self._crew, request))
-        if TURN in capped:  # its children end with it, and their own notices, if they have any, address the same member
-            yield "notices", min(notices, 1) if len(capped) > 1 else notices, 1
-        else:
-            yield "notices", notices, 0 if summed_up else len(capped)
+        yield "notices", len(cap_notices(self._crew, request)), 0 if summed_up else len(capped)
         for task in request.tasks:
             yield from self._of_child(request, task, summed_up=summed_up)
 
@@ -101,6 +97,7 @@ class Tally:
         }
         if summed_up:
             counts["results read by the parent"] = self._shown[receipt_of(task)][here], 1
-        cut_short = task in capped or TURN in capped  # then a notice is the outcome, and only a surplus is wrong
+        # Where a notice is the outcome, only a surplus is wrong.
+        cut_short = task in capped or (TURN in capped and not runs)
         for what, (found, wanted) in counts.items():
             yield f"{what} of {task[:-1]}", found, min(found, wanted) if cut_short else wanted

@@ -8,6 +8,10 @@ from pathlib import Path
 from .world import World
 
 CALM_ROUNDS = 3  # taking a message in can cost the bot several turns of its event loop
+WORKING = """
+    SELECT count(*) FROM runs WHERE ended_at IS NULL AND status = 'running' AND session NOT LIKE '%:acp:%'
+    AND (id NOT IN (SELECT run FROM steps) OR tool IN ('', 'read', 'write', 'edit', 'attach') OR tool LIKE 'sessions%')
+"""
 
 
 async def round_trip(world: World) -> None:
@@ -36,8 +40,8 @@ async def settle(world: World, database: Path, timeout: float) -> None:
 
 
 def _owed(world: World, db: sqlite3.Connection) -> str:
-    """A run that is held up by the model or by a tool owes nothing: the test decides when those end."""
+    """A run that is held up by the model, a slow tool or an external agent owes nothing: the test ends those."""
     (posts,) = db.execute("SELECT count(*) FROM posts WHERE due IS NOT NULL").fetchone()
-    (thinking,) = db.execute("SELECT count(*) FROM runs WHERE status = 'running' AND tool = ''").fetchone()
-    steps = max(0, thinking - sum(prompt.open for prompt in world.model.prompts))
+    (working,) = db.execute(WORKING).fetchone()
+    steps = max(0, working - sum(prompt.open for prompt in world.model.prompts))
     return f"{posts} posts and the next step of {steps} runs" if posts or steps else ""
