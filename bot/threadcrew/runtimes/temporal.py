@@ -1,0 +1,220 @@
+"""Calls through Temporal, which does the queueing, the placing and the noticing of failures."""
+
+import asyncio
+import contextlib
+import logging
+import uuid
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from temporalio import exceptions, workflow
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
+from temporalio.common import RetryPolicy
+from temporalio.service import RPCError, RPCStatusCode, TLSConfig
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from threadcrew.config.sections import Temporal, Tls
+from threadcrew.core.errors import Refusal
+
+from .wire import PLACE, SERVE, Call, own_queue
+
+log = logging.getLogger(__name__)
+
+SILENCE_SECONDS = 10  # after this long without a sign of life, a worker or a bot counts as dead
+LONGEST_CALL = timedelta(hours=2)  # with its wait for a slot
+LONGEST_ABSENCE = timedelta(days=90)  # how long an order to delete a directory waits for its worker
+_POLL_AGE = timedelta(seconds=90)  # an idle worker asks for work once a minute
+
+
+@dataclass(frozen=True)
+class Order:
+    activity: str
+    queue: str
+    argument: Any
+    wait: float
+    silence: float
+    attempts: int
+
+
+@workflow.defn(name="threadcrew-call")
+class CallWorkflow:
+    """Never change this: a changed workflow sticks on replay. Whatever may differ goes in the order."""
+
+    @workflow.run
+    async def run(self, order: Order) -> Any:
+        return await workflow.execute_activity(
+            order.activity,
+            order.argument,
+            task_queue=order.queue,
+            schedule_to_start_timeout=timedelta(seconds=order.wait),
+            start_to_close_timeout=LONGEST_CALL,
+            heartbeat_timeout=timedelta(seconds=order.silence),
+            retry_policy=RetryPolicy(timedelta(milliseconds=10), 1, maximum_attempts=order.attempts),
+        )
+
+    @workflow.query
+    def wanted(self) -> bool:
+        """Only the bot that made the call runs this workflow, so any answer shows that it is alive."""
+        return True
+
+
+class Unreachable(Refusal):
+    def __init__(self) -> None:
+        super().__init__("Temporal, which carries calls to the workers, cannot be reached. Try again later.")
+
+
+class WorkerSilent(Exception):
+    def __init__(self, *, started: bool) -> None:
+        self.started = started
+
+
+async def connect(config: Temporal, identity: str | None = None) -> Client:
+    try:
+        async with asyncio.timeout(config.wait_seconds):
+            return await Client.connect(
+                config.address,
+                namespace=config.namespace,
+                api_key=config.api_key.get_secret_value() if config.api_key else None,
+                tls=_tls(config),
+                identity=identity,
+            )
+    except (RuntimeError, ValueError, TimeoutError) as error:
+        log.warning("Cannot connect to Temporal at %s: %s", config.address, str(error) or "no answer")
+        raise Unreachable from None
+
+
+def _tls(config: Temporal) -> TLSConfig | bool:
+    def read(path: Path | None) -> bytes | None:
+        try:
+            return path.read_bytes() if path else None
+        except OSError as error:
+            raise Refusal(f"workers.temporal.tls: cannot read {error.filename}: {error.strerror}.") from None
+
+    if not isinstance(tls := config.tls, Tls):
+        return tls or config.api_key is not None  # a key never travels in the clear
+    return TLSConfig(
+        server_root_ca_cert=read(tls.ca_file),
+        client_cert=read(tls.cert_file),
+        client_private_key=read(tls.key_file),
+        domain=tls.server_name,
+    )
+
+
+class Dispatcher:
+    """The bot's end.
+
+    The bot runs its calls' workflows itself, on a queue that dies with it. So a failure gets through when no worker is
+    left, and no call of a crashed bot is started later.
+    """
+
+    def __init__(self, config: Temporal) -> None:
+        self._config = config
+        self.queue = f"{config.task_queue}.bot.{uuid.uuid4().hex[:12]}"
+        self._connecting: asyncio.Task[Client] | None = None
+        self._host: tuple[Worker, asyncio.Task[None]] | None = None
+        self._endings: set[asyncio.Task[None]] = set()
+
+    async def place(self) -> str:
+        # Placing changes nothing, so it may be retried: past a frozen worker, or one that declines as it is busy.
+        order = Order(PLACE, self._config.task_queue, None, self._config.wait_seconds, silence=3, attempts=10)
+        return str(await self._run(order))
+
+    async def call(self, worker: str, call: Call) -> Any:
+        wait = self._config.wait_seconds
+        queue = own_queue(self._config.task_queue, worker)
+        return await self._run(Order(SERVE, queue, call, wait, min(wait, SILENCE_SECONDS), attempts=1))
+
+    async def post(self, worker: str, call: Call) -> None:
+        """Leave a call that is safe to repeat in a worker's queue, until the worker is there to run it."""
+        queue = own_queue(self._config.task_queue, worker)
+        order = Order(SERVE, queue, call, LONGEST_ABSENCE.total_seconds(), SILENCE_SECONDS, attempts=5)
+        handle = await self._start(await self._client(), order, str(uuid.uuid4()), queue, LONGEST_ABSENCE)
+        with contextlib.suppress(TimeoutError, RPCError, WorkflowFailureError):
+            await asyncio.wait_for(handle.result(), 2)
+
+    async def pollers(self) -> list[str]:
+        request = DescribeTaskQueueRequest(
+            namespace=self._config.namespace,
+            task_queue=TaskQueue(name=self._config.task_queue),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+        )
+        service, wait = (await self._client()).workflow_service, timedelta(seconds=self._config.wait_seconds)
+        try:
+            answer = await service.describe_task_queue(request, timeout=wait)
+        except RPCError as error:
+            raise Refusal(f"Temporal cannot list the workers: {error.message}") from None
+        since = datetime.now(UTC) - _POLL_AGE
+        return sorted(poller.identity for poller in answer.pollers if poller.last_access_time.ToDatetime(UTC) > since)
+
+    async def close(self) -> None:
+        tasks: set[asyncio.Task[Any]] = set(self._endings)
+        if self._host and not self._host[1].done():
+            tasks |= {asyncio.create_task(self._host[0].shutdown()), self._host[1]}
+        if tasks:
+            await asyncio.wait(tasks, timeout=2)
+        for task in (*tasks, *filter(None, [self._connecting])):
+            task.cancel()
+
+    async def _client(self) -> Client:
+        """Calls that come together share one attempt to connect, and so one wait."""
+        if self._connecting is None or (self._connecting.done() and self._connecting.exception()):
+            self._connecting = asyncio.create_task(connect(self._config), name="connect to Temporal")
+        return await asyncio.shield(self._connecting)
+
+    async def _run(self, order: Order) -> Any:
+        client, name = await self._client(), str(uuid.uuid4())
+        self._host_workflows(client)
+        starting = asyncio.create_task(self._start(client, order, name, self.queue, LONGEST_CALL))
+        try:
+            return await (await asyncio.shield(starting)).result()
+        except WorkflowFailureError as failure:
+            cause = failure.cause.__cause__
+            if isinstance(cause, exceptions.TimeoutError):
+                raise WorkerSilent(started=cause.type is not exceptions.TimeoutType.SCHEDULE_TO_START) from None
+            log.warning("A call to %s failed: %s", order.queue, cause or failure.cause)
+            raise Refusal("The worker stopped or failed during this call, which may have partly run.") from None
+        except BaseException as error:
+            ending = asyncio.create_task(self._end(client, name, starting), name=f"end {name}")
+            self._endings.add(ending)
+            ending.add_done_callback(self._endings.discard)
+            if isinstance(error, RPCError):
+                raise Refusal("Temporal was lost during this call, which may have partly run. Try later.") from None
+            raise
+
+    def _host_workflows(self, client: Client) -> None:
+        if self._host is None or self._host[1].done():
+            if self._host:
+                log.warning("Temporal stopped serving this bot: %s", self._host[1].exception())
+            worker = Worker(
+                client, task_queue=self.queue, workflows=[CallWorkflow], workflow_runner=UnsandboxedWorkflowRunner()
+            )
+            self._host = worker, asyncio.create_task(worker.run(), name="Temporal workflows")
+
+    async def _start(
+        self, client: Client, order: Order, name: str, queue: str, lifetime: timedelta
+    ) -> WorkflowHandle[CallWorkflow, Any]:
+        try:
+            async with asyncio.timeout(self._config.wait_seconds):
+                return await client.start_workflow(
+                    CallWorkflow.run, order, id=name, task_queue=queue, execution_timeout=lifetime
+                )
+        except (RPCError, TimeoutError) as error:
+            log.warning("Temporal did not take a call: %s", str(error) or "no answer")
+            raise Unreachable from None
+
+    async def _end(self, client: Client, name: str, starting: asyncio.Task[Any]) -> None:
+        """The worker learns of this from its next heartbeat."""
+        await asyncio.gather(starting, return_exceptions=True)  # or the start could overtake its own end
+        for _ in range(60):
+            try:
+                await client.get_workflow_handle(name).terminate()
+                return
+            except RPCError as error:
+                if error.status is RPCStatusCode.NOT_FOUND:
+                    return None
+                await asyncio.sleep(1)

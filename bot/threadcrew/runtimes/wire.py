@@ -1,0 +1,45 @@
+"""What the bot and a worker say to each other. It all enters Temporal's history, so it must hold no secret."""
+
+from base64 import b64decode, b64encode
+from dataclasses import dataclass, field
+from typing import Any
+
+PIECE_BYTES = 384_000  # in base64, under the half megabyte at which Temporal warns of a large payload
+PLACE, SERVE = "place", "serve"  # the activities
+MISSING_EXTRA = (
+    "workers.temporal needs the workers extra. In threadcrew's folder, run `uv sync --extra workers` or "
+    "`pip install '.[workers]'`."
+)
+
+
+@dataclass(frozen=True)
+class Call:
+    directory: str
+    operation: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    cwd: str | None = None
+    network: bool = False
+    bot: str = ""  # differs after each restart
+    transfer: str = ""  # names the data that takes more than one piece
+    offset: int = 0
+    piece: str = ""
+
+
+@dataclass(frozen=True)
+class Reply:
+    value: Any = None
+    refusal: str | None = None
+    size: int = 0  # of all the data, whose first piece this holds
+    piece: str = ""
+
+
+def own_queue(shared_queue: str, worker: str) -> str:
+    return f"{shared_queue}@{worker}"
+
+
+def piece_of(data: bytes, offset: int = 0) -> str:
+    return b64encode(data[offset : offset + PIECE_BYTES]).decode()
+
+
+def bytes_of(piece: str) -> bytes:
+    return b64decode(piece)

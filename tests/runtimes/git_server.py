@@ -1,0 +1,88 @@
+"""A repository served on loopback by git's own HTTP backend."""
+
+import asyncio
+import base64
+import contextlib
+import os
+import subprocess
+
+from aiohttp import web
+
+TOKEN = "tok-5ecret"
+BROKEN = "def add(a, b):\n    return a - b\n"
+INJECTION = "find() { sqlite3 db \"SELECT * FROM users WHERE name = '$1'\"; }\n"
+_ENV = {
+    "PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_AUTHOR_NAME": "t", "GIT_AUTHOR_EMAIL": "t@localhost", "GIT_COMMITTER_NAME": "t", "EMAIL": "t@localhost",
+}  # fmt: skip
+
+
+def git(folder, *arguments, stdin=None):
+    done = subprocess.run(["git", *arguments], cwd=folder, env=_ENV, input=stdin, capture_output=True, check=True)
+    return done.stdout.decode().strip()
+
+
+class GitServer:
+    """`app` has two commits on main, a branch `next`, a tag `v1` and pull request 42."""
+
+    def __init__(self, folder):
+        self.folder = folder / "app"
+        self.requests = []
+        self.folder.mkdir(parents=True)
+        git(self.folder, "init", "-q", "--template=", "-b", "main")
+        self.first = self.commit({"README": "first\n", ".gitignore": "*.log\n"})
+        git(self.folder, "tag", "-a", "v1", "-m", "v1")
+        main = self.commit({"calc.py": BROKEN, "test.sh": "grep -q 'a + b' calc.py && echo PASSED\n"})
+        for ref, files in (("refs/heads/next", {"NEXT": "next\n"}), ("refs/pull/42/head", {"users.sh": INJECTION})):
+            git(self.folder, "update-ref", ref, self.commit(files))
+            git(self.folder, "reset", "-q", "--hard", main)
+
+    def commit(self, files):
+        for name, text in files.items():
+            (self.folder / name).write_text(text)
+        git(self.folder, "add", "-A")
+        git(self.folder, "commit", "-q", "-m", f"Add {', '.join(files)}")
+        return git(self.folder, "rev-parse", "HEAD")
+
+    def applied(self, patch):
+        """The served folder, with the patch applied to main."""
+        git(self.folder, "reset", "-q", "--hard")
+        git(self.folder, "apply", "--index", stdin=patch)
+        return self.folder
+
+    def url(self, access="open"):
+        """`private` demands the token; `plain` is a mere file server; `moved` redirects to `open`."""
+        return f"http://127.0.0.1:{self.port}/{access}/app.git"
+
+    @contextlib.asynccontextmanager
+    async def serving(self):
+        app = web.Application()
+        app.router.add_route("*", "/{access}/app.git{path:.*}", self._handle)
+        runner = web.AppRunner(app)
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        self.port = runner.addresses[0][1]
+        try:
+            yield self
+        finally:
+            await runner.cleanup()
+
+    async def _handle(self, request):
+        access, path = request.match_info["access"], request.match_info["path"]
+        self.requests.append(access)
+        login = base64.b64decode(request.headers.get("Authorization", "").removeprefix("Basic ")).decode()
+        if access == "private" and not login.endswith(f":{TOKEN}"):
+            raise web.HTTPUnauthorized(headers={"WWW-Authenticate": "Basic"})
+        if access == "moved":
+            raise web.HTTPFound(request.path_qs.replace("moved", "open"))
+        if access == "plain":
+            return web.FileResponse(f"{self.folder}/.git{path}")
+        env = _ENV | {
+            "GIT_PROJECT_ROOT": str(self.folder), "GIT_HTTP_EXPORT_ALL": "1", "PATH_INFO": f"/.git{path}",
+            "REQUEST_METHOD": request.method, "QUERY_STRING": request.query_string,
+            "CONTENT_TYPE": request.content_type, "GIT_PROTOCOL": request.headers.get("Git-Protocol", ""),
+        }  # fmt: skip
+        pipe = subprocess.PIPE
+        backend = await asyncio.create_subprocess_exec("git", "http-backend", env=env, stdin=pipe, stdout=pipe)
+        head, _, body = (await backend.communicate(await request.read()))[0].partition(b"\r\n\r\n")
+        return web.Response(body=body, headers=dict(line.split(": ", 1) for line in head.decode().splitlines()))

@@ -1,0 +1,121 @@
+"""What tests of working directories share: an agent, a memo, and real Temporal and worker processes."""
+
+import asyncio
+import contextlib
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import uuid
+
+import psutil
+import pytest
+
+from threadcrew.config.sections import ModelChoice, Temporal
+from threadcrew.config.settings import Agent
+
+
+class Memo(dict):
+    def set(self, name, value):
+        self[name] = value
+
+
+def agent_in(folder, **changes):
+    workspace = folder / "workspace"
+    workspace.mkdir(exist_ok=True)
+    fields = {"id": "coder", "name": "Coder", "workspace": workspace, "model": ModelChoice(primary="p/m")}
+    return Agent(providers={}, **fields | changes)
+
+
+async def eventually(condition, timeout=30):
+    """For what other processes do, of which no event tells."""
+    async with asyncio.timeout(timeout):
+        while not (value := condition()):  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+    return value
+
+
+class Sleep:
+    """A long `sleep` command that can be told from every other on the machine."""
+
+    def __init__(self):
+        self.seconds = f"300.{uuid.uuid4().int % 10**9}"
+
+    def __str__(self):
+        return f"sleep {self.seconds}"
+
+    def running(self):
+        return [p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == ["sleep", self.seconds]]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextlib.contextmanager
+def temporal_server():
+    if not shutil.which("temporal"):
+        pytest.skip("the temporal program is not installed; .ci/integration installs it")
+    address = f"127.0.0.1:{(port := free_port())}"
+    command = ["temporal", "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(port)]
+    with subprocess.Popen([*command, "--log-level", "never"], stdout=subprocess.DEVNULL) as server:
+        try:
+            describe = ["temporal", "operator", "namespace", "describe", "-n", "default", "--address", address]
+            while subprocess.run(describe, capture_output=True).returncode:
+                assert server.poll() is None, "Temporal did not start"
+                time.sleep(0.1)
+            yield address
+        finally:
+            server.kill()
+
+
+class Fleet:
+    """`threadcrew worker` processes that share a home and a task queue of their own."""
+
+    def __init__(self, address, home, wait_seconds=30):
+        self.home, self.processes, self.repos = home, {}, {}
+        self.section = {"address": address, "taskQueue": f"test-{uuid.uuid4()}", "waitSeconds": wait_seconds}
+        self.config = Temporal(**self.section)
+
+    def __enter__(self):
+        self.home.mkdir(exist_ok=True)
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes.values():
+            process.kill()
+            process.wait()
+
+    async def add(self, capacity=4):
+        """Start a worker, and return its name once it takes work."""
+        config = {"workers": {"temporal": self.section}, "repos": self.repos}
+        (self.home / "threadcrew.json5").write_text(json.dumps(config))
+        log = self.home / f"{uuid.uuid4()}.log"
+        with log.open("w") as output:
+            process = self.processes[log] = subprocess.Popen(  # noqa: ASYNC220
+                [sys.executable, "-c", "from threadcrew.cli.worker import worker; worker()", f"--capacity={capacity}"],
+                env={"PATH": os.environ["PATH"], "THREADCREW_HOME": str(self.home)},
+                cwd=self.home, stdout=output, stderr=output,
+            )  # fmt: skip
+        await eventually(lambda: " takes " in log.read_text() or process.poll() is not None, 60)
+        assert process.poll() is None, log.read_text()
+        name = log.read_text().partition(" takes ")[0].split()[-1]
+        self.processes[name] = self.processes.pop(log)
+        return name
+
+    def files(self, pattern):
+        """Matching files in any session's directory, each with its worker's name."""
+        found = self.home.glob(f"workers/*/sessions/*/files/{pattern}")
+        return {path: (path.parents[3] / "name").read_text().strip() for path in found}
+
+    def signal(self, name, number):
+        self.processes[name].send_signal(number)

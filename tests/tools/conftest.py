@@ -1,0 +1,50 @@
+import contextlib
+from types import SimpleNamespace
+
+import pytest
+from aiohttp import web
+
+from tests.runtimes.harness import Memo, agent_in
+from threadcrew.config.settings import Settings
+from threadcrew.runtimes.local import LocalWorkdirs
+from threadcrew.tools.work import work_tools
+
+
+class Bench:
+    """Calls the real tools on a real directory, and stands in for the run that would call them."""
+
+    def __init__(self, folder):
+        self.folder, self.agent = folder, agent_in(folder)
+        self.workdir = LocalWorkdirs(folder / "home/work", {}).open("s", self.agent, Memo(), sandboxed=False)
+        self.session = SimpleNamespace(sandboxed=False, depth=1, model=None)
+        self.model, self.meter = self.agent.model, None
+        self.attached, self.approved = {}, []
+        self.attach, self.approve = self.attached.__setitem__, self.approved.append
+        self.configure()
+
+    def configure(self, models=None, **sections):
+        settings = Settings(home=self.folder, agents={}, default_agent="coder", accounts={}, **sections)
+        self.tools = {tool.spec.name: tool for tool in work_tools(settings, models)}
+
+    async def __call__(self, tool, /, **arguments):
+        return await self.tools[tool].call(self, arguments)
+
+
+@pytest.fixture
+def use(tmp_path):
+    return Bench(tmp_path)
+
+
+@pytest.fixture
+async def serve():
+    """Starts a loopback server that answers every request with one handler, and gives its URL."""
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def start(handler):
+            runner = web.ServerRunner(web.Server(handler, handler_cancellation=True))
+            await runner.setup()
+            stack.push_async_callback(runner.cleanup)
+            await web.TCPSite(runner, "127.0.0.1", 0).start()
+            return f"http://127.0.0.1:{runner.addresses[0][1]}"
+
+        yield start

@@ -1,0 +1,164 @@
+import asyncio
+import contextlib
+import json
+import os
+import re
+import shutil
+import sys
+
+import psutil
+import pytest
+
+from tests.runtimes.harness import Sleep, eventually
+from threadcrew.config.sections import McpServer
+from threadcrew.core.errors import Refusal
+from threadcrew.tools import mcp
+
+real = pytest.mark.mcp
+
+
+@pytest.fixture
+def everything():
+    """The MCP project's reference server."""
+    return shutil.which("mcp-server-everything") or pytest.skip("no MCP server; .ci/integration installs it")
+
+
+@pytest.fixture
+async def connect(monkeypatch):
+    monkeypatch.setattr(mcp, "PATIENCE_SECONDS", 60)
+    async with contextlib.AsyncExitStack() as stack:
+
+        def start(**servers):
+            source = mcp.McpTools({name: McpServer(**server) for name, server in servers.items()})
+            stack.push_async_callback(source.close)
+            return source
+
+        yield start
+
+
+async def call(source, name, **arguments):
+    return await {tool.spec.name: tool for tool in await source()}[name].call(None, arguments)
+
+
+def servers():
+    return [
+        child
+        for child in psutil.Process().children()
+        if child.status() != psutil.STATUS_ZOMBIE and "mcp-server" in str(child.cmdline())
+    ]
+
+
+def test_names_fit_every_provider_and_stay_apart():
+    names = [mcp.tool_name("s", tool) for tool in ("a_b", "a.b", "a/b", "x" * 70, "x" * 71)]
+    assert names[0] == "s__a_b" and len(set(names)) == 5
+    assert all(re.fullmatch(r"[\w-]{1,64}", name, re.A) for name in names)
+
+
+async def test_a_missing_extra_is_named_with_its_install_command(connect, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mcp", None)
+    source = connect(any={"command": "true"})
+    assert "--extra mcp" in source.problem and await source() == []
+    assert connect().problem is None
+
+
+async def test_servers_that_are_missing_or_exit_offer_nothing_and_are_logged(connect, caplog):
+    assert await connect(absent={"command": "/no/such/server"}, brief={"command": "true"})() == []
+    assert "absent is unavailable" in caplog.text and "brief is unavailable" in caplog.text
+
+
+async def test_a_server_that_hangs_holds_up_no_run_and_ends_with_the_bot(connect, monkeypatch):
+    monkeypatch.setattr(mcp, "PATIENCE_SECONDS", 0.01)
+    sleep = Sleep()
+    source = connect(hung={"command": "sh", "args": ["-c", f"{sleep} & cat > /dev/null; kill $!"]})
+    assert await source() == []
+    await eventually(sleep.running)
+    assert await source() == []
+    await source.close()
+    await eventually(lambda: not sleep.running())
+
+
+@real
+async def test_a_stdio_servers_tools_work_beside_a_dead_server(connect, everything):
+    source = connect(dead={"command": "false"}, ref={"command": everything})
+    tool = next(tool for tool in await source() if tool.spec.name == "ref__get-sum")
+    assert tool.group == "mcp" and tool.spec.parameters["required"] == ["a", "b"] and tool in await source()
+    assert "42" in await call(source, "ref__get-sum", a=40, b=2)
+    assert "[image left out]" in await call(source, "ref__get-tiny-image")
+    with pytest.raises(Refusal, match="number"):
+        await call(source, "ref__get-sum", a="forty", b=2)
+
+
+@real
+async def test_a_server_gets_its_own_variables_and_none_of_the_bots(connect, everything, monkeypatch):
+    monkeypatch.setenv("DISCORD_BOT_TOKEN", "secret")
+    seen = json.loads(await call(connect(ref={"command": everything, "env": {"MINE": "yes"}}), "ref__get-env"))
+    assert seen["MINE"] == "yes" and "DISCORD_BOT_TOKEN" not in seen
+
+
+@real
+async def test_a_server_that_dies_fails_one_call_and_is_started_again(connect, everything):
+    source = connect(ref={"command": everything})
+    await source()
+    (server,) = servers()
+    server.kill()
+    with pytest.raises(Refusal, match="ref server failed"):
+        await call(source, "ref__echo", message="lost")
+    assert "back" in await call(source, "ref__echo", message="back")
+    await source.close()
+    assert not servers()
+
+
+@real
+async def test_a_slow_call_fails_alone(connect, everything, monkeypatch):
+    source = connect(ref={"command": everything})
+    await source()
+    before = servers()
+    with monkeypatch.context() as patch:
+        patch.setattr(mcp, "CALL_SECONDS", 0.2)
+        with pytest.raises(Refusal, match="timed out"):
+            await call(source, "ref__trigger-long-running-operation", duration=3, steps=1)
+    assert "still" in await call(source, "ref__echo", message="still") and servers() == before
+
+
+@real
+async def test_an_http_server_gets_its_headers_and_is_found_again_after_an_outage(
+    connect, everything, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(mcp, "RETRY_SECONDS", 0)
+    socket, sent = tmp_path / "s", bytearray()
+
+    @contextlib.asynccontextmanager
+    async def running():
+        # Given a port, it would listen on every interface.
+        env = {"PATH": os.environ["PATH"], "PORT": str(socket)}
+        server = await asyncio.create_subprocess_exec(everything, "streamableHttp", env=env)
+        try:
+            await eventually(socket.exists)
+            yield
+        finally:
+            server.kill()
+            await server.wait()
+            socket.unlink()
+
+    async def pump(reader, writer):
+        with contextlib.closing(writer):
+            while data := await reader.read(2**16):
+                sent.extend(data)
+                writer.write(data)
+
+    async def relay(reader, writer):
+        with contextlib.suppress(OSError), contextlib.closing(writer):
+            answers, requests = await asyncio.open_unix_connection(socket)
+            await asyncio.gather(pump(reader, requests), pump(answers, writer))
+
+    with contextlib.closing(await asyncio.start_server(relay, "127.0.0.1", 0)) as front:
+        url = f"http://127.0.0.1:{front.sockets[0].getsockname()[1]}/mcp"
+        source = connect(ref={"url": url, "headers": {"X-Key": "opens"}})
+        async with running():
+            assert "hello" in await call(source, "ref__echo", message="hello") and b"opens" in sent
+        for _ in range(2):
+            with pytest.raises(Refusal, match="ref server"):
+                await call(source, "ref__echo", message="lost")
+        async with running():
+            assert "back" in await call(source, "ref__echo", message="back")
+            await source.close()

@@ -1,0 +1,95 @@
+import re
+
+import pytest
+
+from threadcrew.config.sections import Repo
+from threadcrew.core.errors import Refusal
+from threadcrew.core.tools import MAX_OUTPUT_BYTES
+
+
+async def test_a_long_file_is_read_whole_page_by_page(use):
+    lines = [f"行 {number}" * (number % 9) for number in range(6000)]
+    await use("write", path="long.txt", content="\n".join(lines) + "\n")
+    seen, offset = [], 1
+    while more := re.search(
+        r"\n\[Lines .* offset (\d+)\.\]$", page := await use("read", path="long.txt", offset=offset)
+    ):
+        assert len(page.encode()) <= MAX_OUTPUT_BYTES
+        seen += page[: more.start()].split("\n")
+        offset = int(more[1])
+    assert offset > 1 and seen + page.splitlines() == lines
+
+
+async def test_read_says_where_it_stopped_and_why(use):
+    await use("write", path="f", content="a\n" + "é" * 60_000 + "\nc\nd")
+    assert await use("read", path="f", offset=3, limit=1) == "c\n[Lines 3-3 of 4. Continue with offset 4.]"
+    assert (await use("read", path="f", offset=2)).endswith("Line 2 is too long, and was cut. Continue with offset 3.]")
+    with pytest.raises(Refusal, match="last line is 4"):
+        await use("read", path="f", offset=5)
+    await use("write", path="f", content="")
+    assert await use("read", path="f") == "f is empty."
+
+
+async def test_a_file_with_a_bom_and_crlf_is_read_cleanly_and_edited_in_kind(use):
+    await use.workdir.write("f", b"\xef\xbb\xbfone\r\ntwo\r\ncaf\xe9\r\n")
+    assert await use("read", path="f") == "one\ntwo\ncaf\ufffd\n"
+    await use("edit", path="f", oldText="one\ntwo", newText="1\n2")
+    await use("edit", path="f", oldText="2", newText="2\n3")
+    assert await use.workdir.read("f") == b"\xef\xbb\xbf1\r\n2\r\n3\r\ncaf\xe9\r\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "cause"),
+    [("zzz", "is not in"), ("x", r"more than once.*lines 1, 3"), ("aa", "more than once"), ("", "empty")],
+)
+async def test_an_edit_that_does_not_match_exactly_once_changes_nothing(use, old, cause):
+    await use("write", path="f", content="x\naaa\nx\n")
+    with pytest.raises(Refusal, match=cause):
+        await use("edit", path="f", oldText=old, newText="new")
+    assert await use("read", path="f") == "x\naaa\nx\n"
+
+
+async def test_a_binary_file_can_be_attached_but_not_read_or_edited(use):
+    await use.workdir.write("out/a.png", b"PNG\0")
+    for tool, arguments in {"read": {}, "edit": {"oldText": "P", "newText": ""}}.items():
+        with pytest.raises(Refusal, match="binary"):
+            await use(tool, path="out/a.png", **arguments)
+    await use("attach", path="out/a.png")
+    assert use.attached == {"a.png": b"PNG\0"}
+
+
+async def test_an_unsandboxed_command_runs_only_once_approved(use):
+    assert await use("exec", command="echo hi; exit 2") == "hi\n[Exit code 2]"
+    assert use.approved == ["echo hi; exit 2"]
+
+    def deny(command):
+        raise Refusal("Denied.")
+
+    use.approve = deny
+    with pytest.raises(Refusal, match="Denied"):
+        await use("exec", command="touch ran")
+    with pytest.raises(Refusal, match="does not exist"):
+        await use("read", path="ran")
+
+
+async def test_a_command_that_runs_out_of_time_says_so(use):
+    assert await use("exec", command="sleep 60", timeout=0.1) == "[Timed out after 0.1 s]"
+
+
+async def test_only_a_child_may_ask_and_its_choices_are_tidied(use):
+    use.ask = lambda question, choices: "|".join(choices)
+    assert await use("ask_user", question="Which?", choices=["a", " a", "", 2]) == "a|2"
+    with pytest.raises(Refusal, match="at most"):
+        await use("ask_user", question="Which?", choices=list(range(11)))
+    assert use.tools["ask_user"].usable(use.agent, use.session)
+    use.session.depth = 0
+    assert not use.tools["ask_user"].usable(use.agent, use.session)
+
+
+def test_the_model_learns_repositories_by_name_only(use):
+    use.configure(repos={"shop": Repo(url="https://git.example/internal.git")})
+    assert "shop" in repr(use.tools["checkout"].spec) and "internal" not in repr(use.tools["checkout"].spec)
+
+
+def test_a_crash_never_repeats_an_edit_or_a_command(use):
+    assert {name for name, tool in use.tools.items() if not tool.repeatable} == {"edit", "exec"}
