@@ -29,6 +29,15 @@ def test_without_agents_the_built_in_crew_applies(operator):
         assert settings.agents["coder"].workspace == operator.home / "agents/coder/workspace"
 
 
+def test_a_workspace_that_is_not_there_earns_a_warning(operator):
+    (note,) = operator.load(crew({"id": "a", "workspace": "wrokspace"})).notes
+    assert note.warn and "wrokspace is not a folder" in note.message
+
+
+def test_a_name_is_one_line(operator):
+    assert operator.settings(crew({"id": "a", "name": " Help\u00a0\nDesk"})).agents["a"].name == "Help Desk"
+
+
 def test_the_built_in_crew_obeys_the_defaults(operator):
     main = operator.settings(crew(model="big", subagents={"allowAgents": ["programmer"]})).agents["main"]
     assert main.model.primary == "one/big" and main.subagents.allow_agents == ("coder",)
@@ -149,5 +158,6 @@ def test_an_agents_own_keys_and_models_reach_no_other_agent(operator):
     ],
 )
 def test_a_folder_that_would_show_secrets_or_another_agent_earns_a_warning(operator, agents, held):
+    operator.write("conf/w/b/SOUL.md", "")
     (note,) = operator.load(crew(*agents)).notes
     assert note.warn and held in note.message

@@ -80,6 +80,11 @@ def test_no_error_holds_a_secret(operator, text):
     assert "hunter22" not in operator.error(text, {"MY_KEY": "hunter22hunter22"})
 
 
+def test_no_note_holds_a_secret(operator):
+    (note,) = operator.load({"moderation": {"roles": ["${DISCORD_BOT_TOKEN}"]}}).notes
+    assert note.message.startswith('"[secret]" is not an id')
+
+
 def test_every_secret_that_was_read_is_listed(operator):
     operator.write(
         "home/agents/main/agent/auth-profiles.json", {"profiles": {"a": {"provider": "p", "key": "own-key"}}}

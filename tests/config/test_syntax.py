@@ -52,6 +52,7 @@ def test_json5_spellings_are_read():
         ("{\n# note\n}", "f:2:1: comments start with //"),
         ("{a: 1,\na: 2}", 'f:2:1: "a" is given twice, first on line 1'),
         ('{a: "C:\\users"}', "broken escape"),
+        ("// only this\n", "f: is empty"),
         ("{} {}", "expected the end of the file"),
         ("[" * 100_000, "nested over 40 deep"),
         ("[" + "9" * 5000 + "x]", "expected a value"),

@@ -143,11 +143,12 @@ class Roster:
         return runtime.acp
 
     def _workspace(self, name: str, entry: AgentEntry) -> Path:
-        if entry.workspace:
-            return entry.workspace
-        if self.defaults.workspace and name == self.default:  # no two agents share one
-            return self.defaults.workspace
-        return self.home / "agents" / name / "workspace"
+        # No two agents share one, so only the default agent inherits it.
+        named = entry.workspace or (self.defaults.workspace if name == self.default else None)
+        if named and not named.is_dir():
+            remedy = "Create it, with the agent's persona files, or correct the path."
+            self.findings.note(f"agent {name}", f"Its workspace {named} is not a folder.", remedy, warn=True)
+        return named or self.home / "agents" / name / "workspace"
 
     def _avatar(self, entry: AgentEntry, key: Key) -> str | None:
         avatar = entry.identity.avatar

@@ -26,6 +26,7 @@ class Findings:
     unspoken: dict[str, str] = field(default_factory=dict)  # provider -> its api, which threadcrew lacks
     from_openclaw: bool = False
     _guesses: int = 0
+    _hidden: set[str] = field(default_factory=set)
 
     def note(self, key: str, message: str, remedy: str, *, warn: bool = False) -> None:
         self.notes[Note(key, message, remedy, warn)] = None
@@ -47,8 +48,9 @@ class Findings:
 
     def variable(self, name: str) -> str | None:
         value = self.env.get(name, "").strip()
-        if _SECRET_NAME.search(name):
+        if _SECRET_NAME.search(name) and len(value) >= SHORTEST_SECRET:
             self.keep_secret(value)
+            self._hidden.add(value)
         self.keep_url_password(value)
         return value or None
 
@@ -63,6 +65,7 @@ class Findings:
             raise ConfigError(f"{name} (in .env or the environment): {cause}.") from None
 
     def redact(self, text: str) -> str:
-        for secret in sorted(self.secrets, key=len, reverse=True):
+        """A message never quotes a secret key's value, but a variable can carry a secret to any other key."""
+        for secret in sorted(self._hidden, key=len, reverse=True):
             text = text.replace(secret, "[secret]")
         return text

@@ -24,7 +24,7 @@ from .sections import (
     Tools,
     Workers,
 )
-from .values import AgentId, ApiKey, Secret, ThinkingLevel, Url
+from .values import AgentId, ApiKey, Line, Secret, ThinkingLevel, Url
 
 
 class ProviderEntry(Section):
@@ -56,7 +56,7 @@ class ModelAlias(Section):
 
 
 class Identity(Section):
-    name: str | None = None
+    name: Line | None = None
     avatar: str | None = None
 
 
@@ -82,9 +82,9 @@ class AgentDefaults(Inherited):
 class AgentEntry(Inherited):
     id: AgentId | None = None
     default: bool = False
-    name: str | None = None
-    aliases: tuple[str, ...] = ()
-    description: str = ""
+    name: Line | None = None
+    aliases: tuple[Line, ...] = ()
+    description: Line = ""
     identity: Identity = Field(default_factory=Identity)
     agent_dir: Path | None = None
     tools: ToolRules = Field(default_factory=ToolRules)

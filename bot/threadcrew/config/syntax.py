@@ -33,9 +33,10 @@ class Table(dict[str, Any]):
 
 
 def parse(text: str, file: Path) -> Any:
-    """The value in `text`; an empty table if there are only comments."""
     reader = _Reader(text, file)
-    value = reader.value(0) if reader.token else Table()
+    if not reader.token:  # a failed save must not pass for a config with no allowlists
+        raise ConfigError(f"{file}: is empty. For the defaults, write {{}} in it.")
+    value = reader.value(0)
     if reader.token:
         raise reader.expected("the end of the file")
     return value

@@ -72,6 +72,10 @@ def _thinking(value: Any) -> Any:
     return "none" if value == "off" else value
 
 
+def _one_line(value: str) -> str:
+    return " ".join(value.split())
+
+
 def _as_given(value: Any) -> Any:
     return value
 
@@ -80,6 +84,7 @@ Thinking = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
 ThinkingLevel = Annotated[Thinking, BeforeValidator(_thinking, json_schema_input_type=Literal[Thinking, "off"])]
 DiscordId = Annotated[str, BeforeValidator(_discord_id, json_schema_input_type=str | int)]
 AgentId = Annotated[str, AfterValidator(agent_id)]
+Line = Annotated[str, AfterValidator(_one_line)]
 Url = Annotated[str, AfterValidator(_url)]
 Secret = Annotated[SecretStr, BeforeValidator(_as_given, json_schema_input_type=str | EnvReference)]
 ApiKey = Annotated[Secret, AfterValidator(_key)]
