@@ -9,7 +9,7 @@ from .transcript import Message, estimate_tokens, text_tokens
 
 # A channel's session lives for months. Even where the model could take more, every turn would pay for it.
 MAX_MESSAGES = 200
-_KEPT_MESSAGES = 40
+KEPT_MESSAGES = 40
 
 
 def room(traits: Traits, overhead: int) -> int:
@@ -18,10 +18,10 @@ def room(traits: Traits, overhead: int) -> int:
     return max(int(window * 0.85) - overhead, window // 8)
 
 
-def tail_start(messages: Sequence[Message], tokens: int) -> int:
+def tail_start(messages: Sequence[Message], tokens: int, count: int) -> int:
     """Where the recent messages that fit begin: never between a call and its result, and never past the last step."""
     start = len(messages)
-    for index in reversed(range(max(0, len(messages) - _KEPT_MESSAGES), len(messages))):
+    for index in reversed(range(max(0, len(messages) - count), len(messages))):
         tokens -= estimate_tokens([messages[index]])
         if tokens < 0 and start < len(messages):
             break

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
-from .models import Prompt
+from .models import Meter, Prompt
 from .records import Run, Step
 from .tools import Caller, Tool
 from .transcript import Message
@@ -16,6 +16,10 @@ class Host(Caller, Protocol):
 
     @property
     def memo(self) -> Memo: ...
+
+    @property
+    def answer_meter(self) -> Meter:
+        """As `meter`, for a call whose text people may watch arrive."""
 
     @property
     def transcript(self) -> Sequence[Message]:
@@ -31,6 +35,12 @@ class Host(Caller, Protocol):
 
     def interruptible(self) -> AbstractAsyncContextManager[None]:
         """A steer cancels the block's body, and execution goes on after the block."""
+
+    def show_activity(self, activity: str) -> None:
+        """What the run's card names as its current tool."""
+
+    def approve(self, action: str, key: str | None = None) -> None:
+        """As `Caller.approve`. A runtime that has no tool call under way names the request with its own `key`."""
 
     def open_step(self) -> Step | None:
         """The step that was under way when the run last stopped."""

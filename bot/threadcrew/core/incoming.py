@@ -32,13 +32,14 @@ class Quote:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Heard:
-    id: str
+    id: str  # a number that rises with time
     place: Place
     member: Member
     text: str  # without the mention of the bot
     mentions_bot: bool = False
     mentions_others: bool = False
     role_names: Mapping[str, str] = field(default_factory=dict)  # of the roles that it mentions, by id
+    user_names: Mapping[str, str] = field(default_factory=dict)
     reply_to: Quote | None = None
     forwards: tuple[Quote, ...] = ()
     attachments: tuple[Attachment, ...] = ()

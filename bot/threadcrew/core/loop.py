@@ -49,7 +49,7 @@ class TurnLoop:
             try:
                 async with host.interruptible():
                     prompt = await host.prompt(shrink=shrink)
-                    return await self._models.complete(host.agent, host.model, prompt, host.meter)
+                    return await self._models.complete(host.agent, host.model, prompt, host.answer_meter)
             except ContextOverflow:
                 if shrink:
                     raise

@@ -4,6 +4,7 @@ import time
 import uuid
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
+from itertools import chain, repeat
 from typing import Literal
 
 from threadcrew.config.sections import ModelChoice, Thinking
@@ -98,6 +99,7 @@ class Run:
     generation: int = 0
     resumes: int = 0  # crashes since its last stored step
     steps: int = 0
+    free_steps: int = 0  # those before a yield: a woken turn is a new turn
     timeout: float = 0
     elapsed: float = 0
     tool: str = ""
@@ -139,6 +141,11 @@ class Step:
     reply: Message
     results: tuple[str, ...] = ()
     in_flight: bool = False  # the next call has begun, and is not safe to repeat
+
+    def messages(self, missing: str = "") -> list[Message]:
+        """`missing` stands in for each result that has not come."""
+        results = zip(self.reply.calls, chain(self.results, repeat(missing)), strict=False)
+        return [self.reply, *(Message("tool", text, call_id=call.id) for call, text in results)]
 
 
 @dataclass(slots=True, kw_only=True)

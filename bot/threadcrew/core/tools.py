@@ -1,6 +1,7 @@
 """What a tool is, and what it may ask of the run that calls it."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from inspect import cleandoc
 from typing import Any, Protocol, TypeVar
@@ -44,6 +45,9 @@ class Caller(Protocol):
     @property
     def call_key(self) -> str:
         """This call's place in the transcript: the same after a restart, and unlike any other call's."""
+
+    def owning(self) -> AbstractContextManager[Run]:
+        """A transaction, with the run as it is now, that happens only if this caller still owns the run."""
 
     def ask(self, question: str, choices: Sequence[str] = ()) -> str:
         """The requester's answer, or a `Refusal` if none came in time.

@@ -113,9 +113,9 @@ def _limit(rest: str) -> Command:
 
 def _log_to(rest: str) -> Command:
     channel = re.fullmatch(r"<#(\d+)>", rest.strip())
-    if rest.strip() and not channel:
-        raise Refusal("`/crew log` takes a mention of a channel.")
-    return Command("logto", channel[1] if channel else None)
+    if not channel and rest.strip().lower() not in ("", "off"):
+        raise Refusal("`/crew log` takes a mention of a channel, or `off`.")
+    return Command("logto", channel[1]) if channel else Command("logto", text=rest.strip().lower())
 
 
 _SUBAGENTS: dict[str, Callable[[str], Command]] = {

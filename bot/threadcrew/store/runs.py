@@ -55,6 +55,10 @@ class Runs(Table[Run]):
     def live_of_request(self, request: int) -> list[Run]:
         return self._all(f"WHERE {_LIVE} AND request = ? ORDER BY seq", request)
 
+    def live_children_of_session(self, session: str, channel: str) -> list[Run]:
+        clause = f"INDEXED BY live_runs_by_channel WHERE {_LIVE} AND channel = ? AND requester_session = ?"
+        return self._all(f"{clause} AND number IS NOT NULL ORDER BY seq", channel, session)
+
     def count_of_member(self, member: str, requester_session: str | None = None) -> int:
         clause = f"WHERE {_LIVE} AND number IS NOT NULL AND member = ?"
         if requester_session is None:
@@ -75,6 +79,10 @@ class Runs(Table[Run]):
         clause = f"WHERE {_LIVE} AND member = ? AND requester_session = ? AND kind = 'quick' AND created_at <= ?"
         return bool(self._count(clause, turn.member, turn.session, turn.created_at))
 
+    def has_live_namesake(self, channel: str, name: str, except_session: str = "") -> bool:
+        clause = f"INDEXED BY live_runs_by_channel WHERE {_LIVE} AND channel = ? AND name = ? AND session != ?"
+        return bool(self._count(clause, channel, name, except_session))
+
     def children(self, parent: str) -> list[Run]:
         return self._all("WHERE parent = ? ORDER BY seq", parent)
 
@@ -87,11 +95,17 @@ class Runs(Table[Run]):
     def on_card(self, card: int) -> list[Run]:
         return self._all("WHERE card = ? ORDER BY seq", card)
 
+    def has_live_on_card(self, card: int) -> bool:
+        return bool(self._count(f"WHERE card = ? AND {_LIVE}", card))
+
     def of_request(self, request: int) -> list[Run]:
         return self._all("WHERE request = ? ORDER BY seq", request)
 
     def of_session(self, session: str) -> list[Run]:
         return self._all("WHERE session = ? ORDER BY seq", session)
+
+    def first_in_session(self, session: str) -> Run | None:
+        return self._one("WHERE session = ? ORDER BY seq", session)
 
     def latest_in_session(self, session: str) -> Run | None:
         return self._one("WHERE session = ? ORDER BY seq DESC", session)
@@ -104,8 +118,15 @@ class Runs(Table[Run]):
     def numbered(self, channel: str, number: int) -> Run | None:
         return self._one("WHERE channel = ? AND number = ?", channel, number)
 
-    def recent_called(self, scope: Scope, name: str, limit: int) -> list[Run]:
+    def live_called(self, scope: Scope, name: str) -> list[Run]:
         """By `taskName`, or failing that by label."""
+        condition, value = scope.condition
+        clause = f"WHERE {_LIVE} AND {condition} AND ? != ''"
+        return self._all(f"{clause} AND name = ?", value, name, name) or self._all(
+            f"{clause} AND label = ?", value, name, name
+        )
+
+    def recent_called(self, scope: Scope, name: str, limit: int) -> list[Run]:
         condition, value = scope.condition
         for column in ("name", "label"):
             clause = f"INDEXED BY runs_by_{column} WHERE {column} != '' AND {column} = ? AND {condition}"

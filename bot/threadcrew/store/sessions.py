@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import dropwhile
 
 from threadcrew.core.posts import File
 from threadcrew.core.records import Letter, Session
@@ -28,6 +29,10 @@ class Sessions(Table[Session]):
     def bound_to(self, thread: str) -> Session | None:
         return self._one("WHERE thread = ?", thread)
 
+    def of_channels(self, agent: str, limit: int) -> list[Session]:
+        start = f"agent:{agent}:discord:"
+        return self._all("WHERE key > ? AND key < ? ORDER BY touched_at DESC LIMIT ?", start, f"{start}~", limit)
+
     def idle_since(self, cutoff: float, limit: int) -> list[Session]:
         busy = "SELECT 1 FROM runs WHERE runs.session = sessions.key AND ended_at IS NULL"
         return self._all(f"WHERE touched_at < ? AND NOT EXISTS ({busy}) LIMIT ?", cutoff, limit)
@@ -50,12 +55,13 @@ class Transcript(Table[Entry]):
         super().__init__(db, "transcript", Entry)
 
     def append(self, session: str, run: str | None, messages: Iterable[Message]) -> list[Entry]:
-        now = time.time()  # shared, so that retention never parts a call from its result
+        now = time.time()
         return [self.add(Entry(session=session, run=run, message=message, created_at=now)) for message in messages]
 
-    def window(self, session: Session, limit: int) -> list[Entry]:
-        clause = "WHERE session = ? AND id >= ? ORDER BY id DESC LIMIT ?"
-        return self._all(clause, session.key, session.window_start, limit)[::-1]
+    def window(self, session: Session) -> list[Entry]:
+        """Since the last compaction. Retention may have taken a call and not yet its result."""
+        entries = self._all("WHERE session = ? AND id >= ? ORDER BY id", session.key, session.window_start)
+        return list(dropwhile(lambda entry: entry.message.role == "tool", entries))
 
     def last(self, session: str, limit: int) -> list[Entry]:
         return self._all("WHERE session = ? ORDER BY id DESC LIMIT ?", session, limit)[::-1]
@@ -92,5 +98,5 @@ class Files:
         return row[0] if row else None
 
     def of_result(self, session: str, run: str) -> tuple[File, ...]:
-        rows = self._db.execute("SELECT id, name FROM files WHERE session = ? AND run = ? ORDER BY id", (session, run))
-        return tuple(File(name, id=file) for file, name in rows)
+        query = "SELECT id, name, length(data) FROM files WHERE session = ? AND run = ? ORDER BY id"
+        return tuple(File(name, id=file, size=size) for file, name, size in self._db.execute(query, (session, run)))

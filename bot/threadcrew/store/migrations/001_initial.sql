@@ -49,7 +49,7 @@ CREATE TABLE runs (
     number INTEGER, parent TEXT, spawn_key TEXT,
     name TEXT NOT NULL COLLATE NOCASE, label TEXT NOT NULL COLLATE NOCASE, task TEXT NOT NULL, card INTEGER,
     status TEXT NOT NULL, awaits TEXT, generation INTEGER NOT NULL, resumes INTEGER NOT NULL, steps INTEGER NOT NULL,
-    timeout REAL NOT NULL, elapsed REAL NOT NULL, tool TEXT NOT NULL,
+    free_steps INTEGER NOT NULL, timeout REAL NOT NULL, elapsed REAL NOT NULL, tool TEXT NOT NULL,
     report_only INTEGER NOT NULL, trusted INTEGER NOT NULL,
     model TEXT NOT NULL, input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, usd REAL NOT NULL,
     unbilled_tokens INTEGER NOT NULL, unbilled_usd REAL NOT NULL,
@@ -121,7 +121,7 @@ CREATE TABLE seen (key TEXT PRIMARY KEY, at REAL NOT NULL) WITHOUT ROWID;
 
 -- Where catching up starts, in each channel that an account has served.
 CREATE TABLE cursors (
-    account TEXT NOT NULL, channel TEXT NOT NULL, direct INTEGER NOT NULL, message TEXT NOT NULL, at REAL NOT NULL,
+    account TEXT NOT NULL, channel TEXT NOT NULL, direct INTEGER NOT NULL, message INTEGER NOT NULL, at REAL NOT NULL,
     PRIMARY KEY (account, channel)
 ) WITHOUT ROWID;
 

@@ -1,0 +1,3 @@
+from threadcrew.cli import main
+
+main()

@@ -1,0 +1,44 @@
+"""The `threadcrew` command. Each subcommand's module is imported only when it is used, to keep start-up quick."""
+
+import os
+from importlib import import_module
+
+import click
+
+_MODULES = {
+    "run": "run",
+    "init": "init",
+    "doctor": "doctor",
+    "chat": "terminal",
+    "demo": "terminal",
+    "runs": "inspect",
+    "log": "inspect",
+    "backup": "backup",
+    "restore": "backup",
+    "worker": "worker",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        command: click.Command = getattr(import_module(f"{__package__}.{_MODULES[cmd_name]}"), cmd_name)
+        return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        runs_the_bot = not args or args[0].partition("=")[0] == "--config"
+        return super().parse_args(ctx, ["run", *args] if runs_the_bot else args)
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="threadcrew", prog_name="threadcrew")
+def main() -> None:
+    """A Discord bot that runs a crew of AI agents.
+
+    With no command it runs the bot. It reads .env in the current folder, and keeps its state in THREADCREW_HOME.
+    """
+    os.umask(0o077)

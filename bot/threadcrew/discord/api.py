@@ -1,0 +1,134 @@
+"""One attempt at a Discord REST call.
+
+discord.py repeats a call that fails and sleeps through rate limits. For a webhook post or a new thread a repeat is a
+duplicate, and a card that sleeps holds up a result. So what the outbox sends comes through here, and the outbox
+decides what happens next.
+"""
+
+import asyncio
+import json
+import re
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+
+from threadcrew.core.posts import File
+from threadcrew.core.surface import TryAgain
+
+API_URL = "https://discord.com/api/v10"
+_USER_AGENT = "DiscordBot (threadcrew, 1)"
+_TIMEOUT, _UPLOAD_TIMEOUT = aiohttp.ClientTimeout(total=20), aiohttp.ClientTimeout(total=180)
+_PACED_PER_SECOND = 44  # of the global 50; discord.py's own calls need some too
+_BUCKET = re.compile(r"(/\w+/\d+(?:/[^/\d][^/]*)?)(.*)")
+_MOST_BUCKETS = 500
+
+
+class Refused(Exception):
+    """Discord said no, and would again."""
+
+    def __init__(self, status: int, code: int, message: str) -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
+
+
+@dataclass(slots=True)
+class _Bucket:
+    limit: int
+    remaining: int
+    resets_at: float
+
+
+class Api:
+    def __init__(self, session: aiohttp.ClientSession, token: str, url: str | None) -> None:
+        self._session, self._url = session, (url or API_URL).rstrip("/")
+        self._headers = {"Authorization": f"Bot {token}", "User-Agent": _USER_AGENT}
+        self._buckets: dict[str, _Bucket] = {}
+        # Large bots and proxies have more than 50 a second, so pacing starts only when Discord first objects.
+        self._next_slot: float | None = None
+
+    async def call(
+        self,
+        method: str,
+        path: str,
+        body: dict[str, Any] | None = None,
+        *,
+        query: dict[str, str] | None = None,
+        files: Sequence[File] = (),
+        urgent: bool = True,
+    ) -> Any:
+        """Raises `Refused` or `TryAgain`. A call that is not `urgent` gives way when the global limit is near."""
+        route = method + _BUCKET.sub(lambda match: match[1] + re.sub(r"\d+", "", match[2]), path)
+        await self._take_turn(route, urgent)
+        payload = (
+            {"data": _form(body, files), "timeout": _UPLOAD_TIMEOUT} if files else {"json": body, "timeout": _TIMEOUT}
+        )
+        try:
+            async with self._session.request(
+                method, self._url + path, params=query, headers=self._headers, **payload
+            ) as response:
+                answer = await response.json() if response.content_type == "application/json" else None
+        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+            raise TryAgain(type(error).__name__) from None  # the error's own text would show a webhook's token
+        self._note_limits(route, response)
+        if response.ok:
+            return answer
+        details = answer if isinstance(answer, dict) else {}
+        if response.status == 429:
+            raise TryAgain("rate limited", after=self._wait_after_429(route, response, details))
+        if response.status >= 500 or not details:
+            raise TryAgain(f"Discord answered {response.status}")
+        raise Refused(response.status, details.get("code", 0), str(details.get("message", response.reason)))
+
+    async def _take_turn(self, route: str, urgent: bool) -> None:
+        now = time.monotonic()
+        if self._next_slot and self._next_slot > now + 0.1 and not urgent:
+            raise TryAgain("giving way to results", after=self._next_slot - now + 1)
+        if bucket := self._buckets.get(route):
+            if now >= bucket.resets_at:
+                bucket.remaining, bucket.resets_at = bucket.limit, now + 1
+            if bucket.remaining <= 0:
+                raise TryAgain("rate limited", after=bucket.resets_at - now)
+            bucket.remaining -= 1
+        if self._next_slot:
+            slot = max(now, self._next_slot)
+            self._next_slot = slot + 1 / _PACED_PER_SECOND
+            await asyncio.sleep(slot - now)
+
+    def _note_limits(self, route: str, response: aiohttp.ClientResponse) -> None:
+        now = time.monotonic()
+        if len(self._buckets) > _MOST_BUCKETS:
+            self._buckets = {key: bucket for key, bucket in self._buckets.items() if bucket.resets_at > now}
+        with suppress(KeyError, ValueError):
+            limit, remaining, after = (
+                response.headers[f"X-RateLimit-{name}"] for name in ("Limit", "Remaining", "Reset-After")
+            )
+            # Calls that are still in flight are counted here, but not yet by Discord.
+            counted = self._buckets[route].remaining if route in self._buckets else int(remaining)
+            self._buckets[route] = _Bucket(int(limit), min(counted, int(remaining)), now + float(after))
+
+    def _wait_after_429(self, route: str, response: aiohttp.ClientResponse, details: dict[str, Any]) -> float:
+        header = response.headers.get("Retry-After", "")
+        wait = float(details.get("retry_after") or (header if header.isdigit() else 5))
+        # With no JSON it is Cloudflare that objects, and to everything from this address.
+        if details.get("global") or not details:
+            self._next_slot = max(self._next_slot or 0, time.monotonic() + wait)
+        elif bucket := self._buckets.get(route):
+            bucket.remaining, bucket.resets_at = 0, time.monotonic() + wait
+        return wait
+
+
+def _form(body: dict[str, Any] | None, files: Sequence[File]) -> aiohttp.FormData:
+    form = aiohttp.FormData(quote_fields=False)
+    form.add_field("payload_json", json.dumps(body), content_type="application/json")
+    for index, file in enumerate(files):
+        form.add_field(f"files[{index}]", file.data, filename=file_name(file), content_type="application/octet-stream")
+    return form
+
+
+def file_name(file: File) -> str:
+    """It travels in a header, and may come from a model."""
+    return re.sub(r"[^\w.-]+", "_", file.name.rpartition("/")[2])[-100:] or "file"

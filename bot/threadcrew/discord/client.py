@@ -1,0 +1,107 @@
+"""One bot account's connection, and how it sees places and people."""
+
+import time
+from collections.abc import Sequence
+
+import discord
+from discord.ext import commands
+
+from threadcrew.core.people import Member, Place, PlaceKind
+from threadcrew.engine.engine import Engine
+
+from .api import Api
+from .application import Application
+
+_OWNER_CHECK_SECONDS = {True: 600, False: 30}
+
+
+class CrewBot(commands.Bot):
+    def __init__(
+        self, account: str, engine: Engine, api: Api, about: Application, siblings: Sequence["CrewBot"]
+    ) -> None:
+        # Asking for an intent that is switched off would close the connection.
+        intents = discord.Intents(guilds=True, messages=True, message_content=about.reads_messages)
+        super().__init__(
+            command_prefix=commands.when_mentioned,
+            help_command=None,
+            intents=intents,
+            max_messages=None,
+            allowed_mentions=discord.AllowedMentions.none(),
+        )
+        self.account, self.engine, self.api, self.about, self.siblings = account, engine, api, about, siblings
+        self._settings = engine.crew.settings
+        self._owner_checks: dict[int, tuple[bool, float]] = {}
+
+    async def on_message(self, message: discord.Message, /) -> None:
+        """There are no prefix commands; typed commands are the engine's."""
+
+    @property
+    def user_id(self) -> int:
+        assert self.user
+        return self.user.id
+
+    def wrote(self, message: discord.Message) -> bool:
+        """As itself, or through one of its webhooks."""
+        by_webhook = message.webhook_id is not None and message.application_id == self.application_id
+        return by_webhook or message.author.id == self.user_id
+
+    async def place_of(self, channel_id: int, guild_id: int | None, known: object = None) -> Place:
+        """`known` is the channel's object, where the event brought one."""
+        if guild_id is None:
+            return Place(account=self.account, channel=str(channel_id), kind=PlaceKind.DM)
+        channel = (
+            known
+            if isinstance(known, discord.abc.GuildChannel | discord.Thread)
+            else await self.fetch_channel(channel_id)
+        )
+        guild, parent = self.get_guild(guild_id), channel.parent if isinstance(channel, discord.Thread) else None
+        return Place(
+            account=self.account,
+            channel=str(channel_id),
+            kind=_kind(channel),
+            name=getattr(channel, "name", ""),
+            guild=str(guild_id),
+            guild_name=guild.name if guild else "",
+            parent=str(channel.parent_id) if isinstance(channel, discord.Thread) else "",
+            parent_name=parent.name if parent else "",
+            with_owner=await self._has_owner(guild),
+        )
+
+    def member_of(self, user: discord.User | discord.Member) -> Member:
+        roles: tuple[str, ...] = ()
+        moderator = False
+        if isinstance(user, discord.Member):
+            roles, granted = tuple(str(role.id) for role in user.roles), user.guild_permissions
+            by_role = any(role in self._settings.moderation.roles for role in roles)
+            moderator = granted.manage_messages or granted.moderate_members or by_role
+        owner = str(user.id) in self.about.owners
+        return Member(
+            id=str(user.id), name=user.display_name, roles=roles, moderator=moderator, owner=owner, bot=user.bot
+        )
+
+    async def _has_owner(self, guild: discord.Guild | None) -> bool:
+        """Asked only where it decides access: for an account that lists no servers."""
+        if guild is None or self._settings.accounts[self.account].guilds:
+            return False
+        present, until = self._owner_checks.get(guild.id, (False, 0))
+        if time.monotonic() > until:
+            present = str(guild.owner_id) in self.about.owners
+            for owner in self.about.owners:
+                present = present or await find_member(guild, int(owner)) is not None
+            self._owner_checks[guild.id] = present, time.monotonic() + _OWNER_CHECK_SECONDS[present]
+        return present
+
+
+async def find_member(guild: discord.Guild, user_id: int) -> discord.Member | None:
+    try:
+        return await guild.fetch_member(user_id)
+    except discord.NotFound:
+        return None
+
+
+def _kind(channel: object) -> PlaceKind:
+    if not isinstance(channel, discord.Thread):
+        return PlaceKind.CHANNEL
+    if channel.is_private():
+        return PlaceKind.PRIVATE_THREAD
+    return PlaceKind.FORUM_POST if isinstance(channel.parent, discord.ForumChannel) else PlaceKind.THREAD

@@ -1,0 +1,93 @@
+"""Runs a command for a slash command or a button, and answers it in time."""
+
+import asyncio
+import io
+import logging
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import discord
+from discord import app_commands
+
+from threadcrew.core.incoming import Command, Verb
+from threadcrew.core.people import Member, Place
+from threadcrew.core.posts import Post, Reply
+
+from . import payloads, splitting
+from .api import file_name
+from .client import CrewBot
+
+Interaction = discord.Interaction[CrewBot]
+Completer = Callable[[Interaction, str], Coroutine[Any, Any, list[app_commands.Choice[str]]]]
+
+_DEFER_AFTER_SECONDS = 0.6  # Discord allows three, for the way there and back
+
+log = logging.getLogger(__name__)
+
+
+async def perform(interaction: Interaction, command: Command) -> None:
+    working = asyncio.create_task(_reply_to(interaction, command), name=f"/{command.verb}")
+    try:
+        if not (await asyncio.wait([working], timeout=_DEFER_AFTER_SECONDS))[0]:
+            await interaction.response.defer(ephemeral=True, thinking=True)
+        if reply := await working:
+            await _show(interaction, reply)
+    except discord.HTTPException as error:
+        log.warning("cannot answer /%s: %s", command.verb, error)
+
+
+async def refuse_early(interaction: Interaction, command: Command) -> bool:
+    """Before a form opens, so that nobody writes a message that would be refused."""
+    if refusal := interaction.client.engine.objection(*await _who_and_where(interaction), command):
+        await _show(interaction, refusal)
+    return refusal is not None
+
+
+def choices(verb: Verb, option: str = "target") -> Completer:
+    """Autocompletion for one option of a command."""
+
+    async def completer(interaction: Interaction, typed: str) -> list[app_commands.Choice[str]]:
+        entered = interaction.namespace
+        command = Command(verb, text=entered.agent or "", server_wide=entered.scope == "server")
+        found = interaction.client.engine.complete(*await _who_and_where(interaction), command, option, typed)
+        return [app_commands.Choice(name=shown, value=value) for shown, value in found]
+
+    return completer
+
+
+async def _who_and_where(interaction: Interaction) -> tuple[Place, Member]:
+    bot = interaction.client
+    assert interaction.channel_id
+    place = await bot.place_of(interaction.channel_id, interaction.guild_id, interaction.channel)
+    return place, bot.member_of(interaction.user)
+
+
+async def _reply_to(interaction: Interaction, command: Command) -> Reply | None:
+    return await interaction.client.engine.command(*await _who_and_where(interaction), command, str(interaction.id))
+
+
+async def _show(interaction: Interaction, reply: Reply) -> None:
+    pages = splitting.paginate(reply.post)
+    if interaction.response.is_done():
+        # The placeholder is private, so it cannot be the card, which the outbox then posts.
+        first = Post(pages[0].text) if reply.card else pages[0]
+        await interaction.edit_original_response(content=first.text, attachments=_files(first))
+    else:
+        sent = await interaction.response.send_message(**_options(pages[0]), ephemeral=reply.private)
+        if reply.card and sent.message_id:
+            interaction.client.engine.card_shown(reply.card, str(sent.message_id))
+    for page in pages[1:]:
+        await interaction.followup.send(**_options(page), ephemeral=reply.private)
+
+
+def _options(page: Post) -> dict[str, Any]:
+    options = {"content": page.text, "suppress_embeds": True, "allowed_mentions": discord.AllowedMentions.none()}
+    return (
+        options
+        | ({"view": payloads.view(page)} if page.buttons else {})
+        | ({"files": _files(page)} if page.files else {})
+    )
+
+
+def _files(page: Post) -> list[discord.File]:
+    return [discord.File(io.BytesIO(file.data), file_name(file)) for file in page.files]

@@ -1,0 +1,66 @@
+"""Posts as Discord's JSON, and buttons there and back."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+import discord
+
+from threadcrew.core.incoming import Command, Verb
+from threadcrew.core.posts import Post
+from threadcrew.core.text import clip, plain
+
+MAX_CONTENT = 2000
+_PREFIX = "crew"
+_STYLES = {
+    "plain": discord.ButtonStyle.secondary,
+    "good": discord.ButtonStyle.success,
+    "danger": discord.ButtonStyle.danger,
+}
+_BUTTON_VERBS = ("kill", "steer", "log", "retry", "results", "answer", "choose", "approve")
+_SUPPRESS_EMBEDS = discord.MessageFlags.suppress_embeds.flag
+
+
+def message(post: Post, *, editing: bool = False) -> dict[str, Any]:
+    """Mentions are spelt out every time: an edit that left them out would get Discord's default, which is everyone."""
+    pinged = [post.ping] if post.ping and not editing else []
+    body: dict[str, Any] = {
+        "content": clip(post.text, MAX_CONTENT),
+        "allowed_mentions": {"parse": [], "users": pinged, "replied_user": bool(pinged)},
+        "components": view(post).to_components() if post.buttons else [],
+        "flags": _SUPPRESS_EMBEDS,  # a preview would have Discord fetch any URL that a model writes
+    }
+    if post.reply_to and not editing:
+        body["message_reference"] = {"message_id": post.reply_to, "fail_if_not_exists": False}
+    return body
+
+
+def named(post: Post) -> Post:
+    """For when the bot has to speak in a persona's place."""
+    if post.persona is None:
+        return post
+    return replace(post, text=f"**{plain(post.persona.name, 32)}**\n{post.text}", persona=None)
+
+
+def view(post: Post) -> discord.ui.View:
+    """Each button's id holds its whole meaning, so it works after a restart and discord.py need keep nothing."""
+    buttons = discord.ui.View(timeout=None)
+    for row, group in enumerate(post.buttons):
+        for button in group:
+            custom_id = custom_id_for(button.verb, button.target, button.text)
+            buttons.add_item(
+                discord.ui.Button(label=button.label, custom_id=custom_id, style=_STYLES[button.style], row=row)
+            )
+    buttons.stop()
+    return buttons
+
+
+def custom_id_for(verb: Verb, target: str, text: str = "") -> str:
+    return f"{_PREFIX}:{verb}:{target}:{text}"
+
+
+def command_for(custom_id: str) -> Command | None:
+    match custom_id.split(":"):
+        case [prefix, verb, target, text] if prefix == _PREFIX and verb in _BUTTON_VERBS:
+            return Command(cast(Verb, verb), target, text, tools=verb == "log")
+        case _:
+            return None

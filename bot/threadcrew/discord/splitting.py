@@ -1,0 +1,80 @@
+"""Cuts Markdown into messages at paragraph, line or word ends, with every code block closed."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+from threadcrew.core.posts import File, Post
+
+# Discord takes 2,000. The rest is room for a speaker's name or a note that is added later.
+PAGE_CHARACTERS = 1900
+MAX_PAGES = 4
+_EXCERPT_CHARACTERS = 1200
+_FILES_PER_MESSAGE, _BYTES_PER_MESSAGE = 10, 24 * 2**20
+_FENCE = re.compile(r"```([\w+#.-]{1,20}(?=\n))?")
+_CLOSE = "\n```"
+
+
+def paginate(post: Post) -> list[Post]:
+    """The ping and the reply go with the first message; buttons and files with the last of the text."""
+    pages, files = list(islice(split(post.text, PAGE_CHARACTERS), MAX_PAGES + 1)), post.files
+    if len(pages) > MAX_PAGES:
+        pages = [f"{next(split(post.text, _EXCERPT_CHARACTERS))}\n-# The whole text is in the file."]
+        files = (File("message.md", post.text.encode()), *files)
+    posts = [Post(page, persona=post.persona) for page in pages or [""]]
+    first_batch, *more = _batches(files)
+    posts[0] = replace(posts[0], ping=post.ping, reply_to=post.reply_to)
+    posts[-1] = replace(posts[-1], buttons=post.buttons, files=first_batch)
+    return [*posts, *(Post("", files=batch, persona=post.persona) for batch in more)]
+
+
+def split(text: str, limit: int) -> Iterator[str]:
+    position, reopening = 0, ""
+    while position < len(text):
+        room = limit - len(reopening) - len(_CLOSE)
+        end = len(text) if len(text) - position <= room else _page_end(text, position, room, bool(reopening))
+        page = reopening + text[position:end]
+        fence = _unclosed(page)
+        reopening, position = f"{fence[0]}\n" if fence else "", end + (text[end : end + 1] in (" ", "\n"))
+        if fence and text.startswith("```\n", position):
+            reopening, position = "", position + 4  # only the block's end was left, and we add that ourselves
+        if page.strip():
+            yield page + _CLOSE if fence else page.strip("\n")
+
+
+def _page_end(text: str, start: int, room: int, in_code: bool) -> int:
+    end = start + room
+    opening = "```\n" * in_code
+    fence = _unclosed(opening + text[start:end])
+    if fence and (at := start + fence.start() - len(opening)) > start:
+        # A block that would fit on a page of its own moves there whole.
+        if text.find("```", at + 3, at + room) > 0:
+            return at
+        start = min(at + len(fence[0]) + 1, end)
+    if (paragraph := text.rfind("\n\n", start, end + 1)) > end - room // 2:
+        return paragraph
+    line = text.rfind("\n", start, end + 1)
+    if line > end - room // 2 or (
+        line > start and "\n" in text[line + 1 : line + room] + "\n" * (line + room > len(text))
+    ):
+        return line
+    if (word := text.rfind(" ", start, end + 1)) > end - room // 2:
+        return word
+    return end - min(3, len(text[start:end]) - len(text[start:end].rstrip("`")))
+
+
+def _unclosed(text: str) -> re.Match[str] | None:
+    """Discord opens and closes a block at any three backticks, wherever they stand in a line."""
+    fences = list(_FENCE.finditer(text))
+    return fences[-1] if len(fences) % 2 else None
+
+
+def _batches(files: tuple[File, ...]) -> list[tuple[File, ...]]:
+    batches: list[tuple[File, ...]] = [()]
+    for file in files:
+        size = sum(each.size or len(each.data) for each in (*batches[-1], file))
+        if len(batches[-1]) == _FILES_PER_MESSAGE or size > _BYTES_PER_MESSAGE:
+            batches.append(())
+        batches[-1] += (file,)
+    return batches

@@ -1,0 +1,84 @@
+"""Lets a child speak in its thread under its own name and avatar."""
+
+import asyncio
+import re
+import time
+from collections import defaultdict
+from typing import Any
+
+import discord
+
+from threadcrew.core.posts import Post
+
+from . import payloads
+from .api import Refused
+from .client import CrewBot
+
+_NAME = "threadcrew"
+_FORBIDDEN_NAME = re.compile("clyde|discord|^(everyone|here)$", re.IGNORECASE)
+_THREAD_TYPES = (10, 11, 12)
+_UNKNOWN_WEBHOOK, _THREAD_LOCKED = 10015, 160005
+_ASK_AGAIN_SECONDS = 300
+
+
+class Webhooks:
+    """One for each parent channel, shared by all its threads."""
+
+    def __init__(self, bot: CrewBot) -> None:
+        self._bot = bot
+        self._paths: dict[str, str] = {}
+        self._refused_until: dict[str, float] = {}
+        self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def send(self, thread: str, post: Post) -> str | None:
+        """The message's id, or None if the bot has to say it itself."""
+        assert post.persona
+        if _FORBIDDEN_NAME.search(post.persona.name) or (parent := await self._parent_of(thread)) is None:
+            return None
+        body = payloads.message(post) | {"username": post.persona.name[:80], "avatar_url": post.persona.avatar}
+        for _ in range(2):  # once more if the webhook turns out to have been deleted
+            if (path := await self._path_for(parent)) is None:
+                break
+            try:
+                sent = await self._bot.api.call(
+                    "POST", path, body, query={"thread_id": thread, "wait": "true"}, files=post.files
+                )
+            except Refused as refusal:
+                if refusal.code == _THREAD_LOCKED:
+                    raise
+                if refusal.code != _UNKNOWN_WEBHOOK and refusal.status != 401:
+                    break
+                self._paths.pop(parent, None)
+            else:
+                return str(sent["id"])
+        return None
+
+    async def change(
+        self, method: str, thread: str, message: str, body: dict[str, Any] | None, *, urgent: bool
+    ) -> None:
+        parent = await self._parent_of(thread)
+        if (path := parent and await self._path_for(parent)) is None:
+            raise Refused(404, _UNKNOWN_WEBHOOK, "Unknown Webhook")
+        await self._bot.api.call(method, f"{path}/messages/{message}", body, query={"thread_id": thread}, urgent=urgent)
+
+    async def _parent_of(self, thread: str) -> str | None:
+        if known := self._bot.get_channel(int(thread)):
+            return str(known.parent_id) if isinstance(known, discord.Thread) else None
+        found = await self._bot.api.call("GET", f"/channels/{thread}")  # archived threads leave the cache
+        return str(found["parent_id"]) if found["type"] in _THREAD_TYPES else None
+
+    async def _path_for(self, channel: str) -> str | None:
+        async with self._locks[channel]:
+            if channel not in self._paths and time.monotonic() > self._refused_until.get(channel, 0):
+                try:
+                    self._paths[channel] = await self._find_or_create(channel)
+                except Refused:
+                    self._refused_until[channel] = time.monotonic() + _ASK_AGAIN_SECONDS
+            return self._paths.get(channel)
+
+    async def _find_or_create(self, channel: str) -> str:
+        api, path = self._bot.api, f"/channels/{channel}/webhooks"
+        # Only a webhook that the application owns may carry buttons.
+        ours = (hook for hook in await api.call("GET", path) if hook.get("application_id") == self._bot.about.id)
+        hook = next((hook for hook in ours if hook.get("token")), None) or await api.call("POST", path, {"name": _NAME})
+        return f"/webhooks/{hook['id']}/{hook['token']}"

@@ -1,0 +1,112 @@
+"""`kill`, `/stop` and `/new`."""
+
+from threadcrew.core.errors import Forbidden, Refusal
+from threadcrew.core.posts import Reply
+from threadcrew.core.records import Kind, Run, channel_session_key, new_id
+from threadcrew.core.routing import route
+from threadcrew.core.text import counted
+from threadcrew.store.runs import Scope
+
+from .. import admission, killing, threads, wording
+from ..rights import owns_session, require_control
+from .invocation import Invocation, reply
+
+
+def kill(use: Invocation) -> Reply:
+    command = use.command
+    if command.member and command.member != use.member.id:
+        use.require_moderator("kill another member's runs")
+    if command.message:
+        return _killed(use, _shown_in(use, command.message))
+    if (command.target or "").lower() == "all" or (command.member and not command.target):
+        return _killed(use, _sparing_reporters(use, _everything(use)))
+    run = use.own_run("kill it")
+    if command.member not in (None, run.member):
+        raise Refusal(f"{wording.handle(run)} is not a run of <@{command.member}>. Nothing was killed.")
+    return _killed(use, [run]) if run.status.live else _close_idle(use, run)
+
+
+def stop(use: Invocation) -> Reply:
+    return _killed(use, [run for run in _here(use) if run.member == use.member.id])
+
+
+def new(use: Invocation) -> Reply:
+    crew, store, place = use.crew, use.crew.store, use.place
+    if threads.bound(crew, place):
+        raise Refusal("This thread is bound to a child. Use `/unfocus` first.")
+    admission.check_standing(crew, place, use.member)
+    agent = route(crew.settings, place, use.member).agent
+    if session := store.sessions.get(channel_session_key(agent.id, place, use.member)):
+        pending = [run for run in _here(use) if session.key in (run.session, run.requester_session)]
+        if any(run.member != use.member.id for run in pending):
+            use.require_moderator("start a fresh session while others have work pending here")
+        killing.kill(crew, [run for run in pending if run.kind is Kind.TURN], by=use.member)
+        store.erase.conversation(session)
+        store.sessions.update(session, summary="", memo={}, directory=new_id(), seen_until=use.event)
+    return reply(f"🆕 **{agent.id}** starts afresh here.")
+
+
+def _here(use: Invocation) -> list[Run]:
+    """In a child's thread, that child and what was asked for there, but not the rest of its channel."""
+    store, channel = use.crew.store, use.place.channel
+    session = store.sessions.bound_to(channel)
+    live = store.runs.live(Scope(use.place.guild, threads.home_channel(use.crew, use.place)))
+    here = [run for run in live if channel in (run.channel, run.asked_in)]
+    return list(
+        {run.id: run for run in (*here, *(store.runs.live_in_session(session.key) if session else ()))}.values()
+    )
+
+
+def _everything(use: Invocation) -> list[Run]:
+    member = use.command.member
+    runs = (
+        use.crew.store.runs.live(Scope(use.place.guild))
+        if use.place.guild and (use.server_wide or member)
+        else _here(use)
+    )
+    return [run for run in runs if use.controls(run) and member in (None, run.member)]
+
+
+def _sparing_reporters(use: Invocation, runs: list[Run]) -> list[Run]:
+    """A turn whose children are killed lives on to report what there is. A second kill ends it too."""
+    parents = {run.parent for run in runs}
+    return [run for run in runs if not (run.kind is Kind.TURN and run.id in parents)]
+
+
+def _shown_in(use: Invocation, message: str) -> list[Run]:
+    """The runs that a message asked for, or that it is a card, draft or result of."""
+    store = use.crew.store
+    runs = [run for request in store.requests.made_by(message) for run in store.runs.of_request(request.id)]
+    if envelope := store.posts.shown_as(message):
+        runs += store.runs.on_card(envelope.id)
+        if speaker := store.runs.get(envelope.run):
+            runs += [speaker, *store.runs.children(speaker.id)]
+            runs += store.runs.live_in_session(speaker.session) if speaker.number else []
+    if not runs:
+        raise Refusal("No run belongs to that message. Pick a request, a card or something that an agent said.")
+    live = [run for run in runs if run.status.live]
+    for run in live:
+        require_control(use.member, use.place, run, "kill it")
+    return live
+
+
+def _close_idle(use: Invocation, run: Run) -> Reply:
+    store = use.crew.store
+    session, ended = store.sessions[run.session], f"{wording.handle(run)} has already ended ({run.status})."
+    if later := store.runs.live_in_session(session.key):
+        return reply(f"{ended} Its session goes on as #{later[0].number}.")
+    if session.closed or session.mode == "run":
+        return reply(f"{ended} Nothing changed.")
+    if not owns_session(use.member, session):
+        raise Forbidden(f"{ended} Only <@{session.owner}> or a moderator may close its session.")
+    killing.close(use.crew, session)
+    return reply(f"⏹️ {ended} Its idle session is now closed.")
+
+
+def _killed(use: Invocation, runs: list[Run]) -> Reply:
+    if not runs:
+        whose = "" if use.member.moderator and use.command.verb == "kill" else " of yours"
+        return reply(f"There is no active run{whose} to stop: any there were have already ended.")
+    count, turns = killing.kill(use.crew, runs, by=use.member), sum(run.kind is Kind.TURN for run in runs)
+    parts = [counted(count, "run")] * bool(count) + [counted(turns, "turn")] * bool(turns)
+    return reply(f"⏹️ Killed {' and '.join(parts)}.", redundant=all(run.asked_in == use.place.channel for run in runs))

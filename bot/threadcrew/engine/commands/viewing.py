@@ -1,0 +1,111 @@
+"""`list`, `info`, `log` and the `Results` button."""
+
+from collections.abc import Iterator
+
+from threadcrew.core.errors import Forbidden, Refusal
+from threadcrew.core.posts import File, Post, Reply
+from threadcrew.core.records import Kind, Run
+from threadcrew.core.text import code, duration, fenced, tokens
+
+from .. import budget, transcripts, wording
+from .invocation import Invocation, reply
+
+_ACTIVE_SHOWN, _RECENT_SHOWN = 40, 8
+_LOG_ENTRIES, _MOST_LOG_ENTRIES = 20, 500
+_INLINE_LOG_CHARACTERS = 1700
+
+
+async def list_runs(use: Invocation) -> Reply:
+    store, scope = use.crew.store, use.scope
+    shown = use.controls if use.server_wide else lambda run: True
+    live = [run for run in store.runs.live(scope) if run.kind is not Kind.TURN and shown(run)]
+    recent = [run for run in store.runs.recent(scope, _RECENT_SHOWN + min(len(live), 200)) if not run.status.live]
+    active, recent = live[:_ACTIVE_SHOWN], [run for run in recent if shown(run)][:_RECENT_SHOWN]
+    readable = await _readable(use, [*active, *recent])
+    lines = []
+    for heading, runs in ((f"Active ({len(live)})", active), ("Recent", recent)):
+        if runs:
+            lines += [f"**{heading}**", *(_entry(use, run, depth, run.id in readable) for run, depth in _tree(runs))]
+    text = "\n".join(lines) or f"There are no runs {'in this server' if use.server_wide else 'here'}."
+    return reply(text, secret=use.server_wide)
+
+
+async def info(use: Invocation) -> Reply:
+    crew, run = use.crew, use.target_run()
+    if run.channel != use.scope.channel and not use.controls(run):
+        raise Forbidden(f"That run belongs to <#{run.channel}>. Ask about it there.")
+    session, allowed = crew.store.sessions[run.session], budget.time_allowed(crew, run)
+    facts = {
+        "Task": wording.subject(run, 300) if await _readable(use, [run]) else "hidden: you cannot view its channel",
+        "Asked by": f"<@{run.member}> in <#{run.asked_in}>, <t:{int(run.created_at)}:R>",
+        "Reason": run.reason,
+        "Model": code(run.model) if run.model else "",
+        "Thinking": session.thinking,
+        "Time": duration(run.seconds) + (f" of {duration(allowed)}" if allowed else ""),
+        "Usage": f"{run.steps} steps, {tokens(run.input_tokens)} in, {tokens(run.output_tokens)} out",
+        "Cost": wording.cost(run),
+        "Thread": f"<#{session.thread}>" if session.thread else "",
+        "Mode": f"{session.mode}{', closed' if session.closed else ''}, {'' if session.sandboxed else 'not '}sandboxed",
+        "Worker": code(worker) if (worker := session.memo.get("worker")) else "",
+        "Run": f"`{run.id}`",
+        "Session": f"`{run.session}`",
+        "Requester": f"`{run.requester_session}`",
+        "Controller": f"`{run.controller_session}`" if run.controller_session != run.requester_session else "",
+    }
+    lines = [wording.headline(run, crew.scheduler.position(run)), *(f"**{k}** {v}" for k, v in facts.items() if v)]
+    return Reply(Post("\n".join(lines)), secret=True, session=run.session)
+
+
+async def log(use: Invocation) -> Reply:
+    run = use.own_run("read its log")
+    if not await _readable(use, [run]):
+        raise Forbidden(f"You cannot view the channel of {wording.handle(run)}, so its log stays hidden.")
+    limit = max(1, min(int(use.command.number or _LOG_ENTRIES), _MOST_LOG_ENTRIES))
+    text = transcripts.tail(use.crew.store, run.session, limit, tools=use.command.tools)
+    heading = wording.headline(run) + (f"\n{run.reason}" if run.reason else "")
+    if len(text) + len(heading) <= _INLINE_LOG_CHARACTERS:
+        post = Post(f"{heading}\n{fenced(text)}" if text else f"{heading}\nIts transcript is empty so far.")
+    else:
+        post = Post(heading, files=(File(f"run-{run.number}.log.txt", text.encode()),))
+    return Reply(post, secret=True, session=run.session)
+
+
+async def results(use: Invocation) -> Reply:
+    """Open to all who can see the answer, as the announces that it replaced would have been."""
+    store = use.crew.store
+    children = [child for child in store.runs.children(use.command.target or "") if not child.status.live]
+    if not children:
+        raise Refusal("Those results have been erased.")
+    outcomes = (f"{wording.headline(run)}\n{wording.statistics(run)}\n{wording.body(run)}" for run in children)
+    stored = [file for child in children for file in store.files.of_result(child.session, child.id)]
+    files = tuple(File(file.name, data) for file in stored if (data := store.files.data(file.id)) is not None)
+    return Reply(Post("\n\n".join(outcomes), files=files))
+
+
+async def _readable(use: Invocation, runs: list[Run]) -> set[str]:
+    """The runs whose words this member may see: their own, and those of channels that they can view."""
+    here = (use.place.channel, use.scope.channel)
+    foreign = [run for run in runs if run.member != use.member.id and run.channel not in here]
+    places = {run.id: use.crew.store.requests[run.request].place for run in foreign}
+    visible = await use.crew.surface.visible(use.member, set(places.values())) if places else set()
+    return {run.id for run in runs if run.id not in places or places[run.id].channel in visible}
+
+
+def _tree(runs: list[Run]) -> Iterator[tuple[Run, int]]:
+    listed = {run.id for run in runs}
+
+    def branch(run: Run, depth: int) -> Iterator[tuple[Run, int]]:
+        yield run, depth
+        for child in sorted((child for child in runs if child.parent == run.id), key=lambda child: child.created_at):
+            yield from branch(child, depth + 1)
+
+    for root in (run for run in runs if run.parent not in listed):
+        yield from branch(root, 0)
+
+
+def _entry(use: Invocation, run: Run, depth: int, readable: bool) -> str:
+    indent = "\u2003" * (depth - 1) + "└ " if depth else ""
+    where = (f"<@{run.member}> in <#{run.asked_in}>", f"`{run.id[:8]}`") if use.server_wide else ()
+    subject = wording.subject(run, 40) if readable else "hidden"
+    details = wording.small_print(subject, duration(run.seconds), wording.cost(run), *where)
+    return f"{indent}{wording.headline(run, use.crew.scheduler.position(run))}\n{details}"

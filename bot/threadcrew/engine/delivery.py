@@ -1,0 +1,176 @@
+"""Carries stored envelopes to the surface: in order within a channel, each once, whatever fails on the way."""
+
+import asyncio
+import logging
+import time
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from threadcrew.core.posts import Envelope, Post, Priority, Purpose
+from threadcrew.core.surface import Sent, TryAgain, Undeliverable
+from threadcrew.store.database import DiskTrouble
+
+from . import cards, killing, threads
+from .crew import Crew
+from .outbox import EDIT_GAP_SECONDS
+from .timers import DISK_RETRY_SECONDS
+
+GIVE_UP_SECONDS = 24 * 3600
+_LONGEST_BACKOFF_SECONDS = 30
+_DISPOSABLE = (Purpose.CARD, Purpose.DRAFT, Purpose.RETRACT, Purpose.ARCHIVE)
+
+log = logging.getLogger(__name__)
+
+
+class _Line(NamedTuple):
+    """Each has a worker of its own while it has work, so a stuck one holds up no other."""
+
+    account: str
+    channel: str
+    edits: bool
+
+
+class Delivery:
+    def __init__(self, crew: Crew) -> None:
+        self._crew, self._store, self._courier = crew, crew.store, crew.surface.courier
+        self._workers: dict[_Line, asyncio.Task[None]] = {}
+        self._closed = False
+
+    def notice(self, envelope: Envelope) -> None:
+        self._wake(_Line(envelope.account, envelope.channel, envelope.priority is Priority.EDIT), envelope.due)
+
+    async def close(self) -> None:
+        self._closed = True
+        workers = list(self._workers.values())
+        for worker in workers:
+            worker.cancel()
+        await asyncio.gather(*workers, return_exceptions=True)
+
+    def _wake(self, line: _Line, due: float | None) -> None:
+        if due is None or self._closed or line in self._workers:
+            return
+        if due > time.time():
+            self._crew.timers.set(line, due, partial(self._wake, line, due))
+        else:
+            self._workers[line] = asyncio.create_task(self._work(line), name=f"posts to {line.channel}")
+
+    async def _work(self, line: _Line) -> None:
+        failures = 0
+        try:
+            while envelope := self._store.posts.next_due(line.account, line.channel, edits=line.edits):
+                try:
+                    pause = await self._attempt(envelope, failures)
+                except DiskTrouble:
+                    pause = DISK_RETRY_SECONDS
+                failures = 0 if pause is None else failures + 1
+                if pause:
+                    await asyncio.sleep(pause)
+        finally:
+            del self._workers[line]
+        self._wake(line, self._store.posts.earliest_due(line.account, line.channel, edits=line.edits))
+
+    async def _attempt(self, envelope: Envelope, failures: int) -> float | None:
+        """None once the envelope is dealt with; else the seconds to wait."""
+        try:
+            await self._deliver(envelope)
+        except Undeliverable as refusal:
+            self._reroute(envelope, refusal)
+        except Exception as error:
+            if isinstance(error, TryAgain) and error.after is not None:
+                return error.after
+            log.warning(
+                "post %d to %s: %s", envelope.id, envelope.channel, error, exc_info=not isinstance(error, TryAgain)
+            )
+            if time.time() - (envelope.due or 0) < GIVE_UP_SECONDS:
+                return float(min(2 ** min(failures, 10) / 2, _LONGEST_BACKOFF_SECONDS))
+            self._reroute(replace(envelope, fallbacks=()), Undeliverable("a day of retries"))
+        return None
+
+    async def _deliver(self, envelope: Envelope) -> None:
+        if envelope.message is None and envelope.tried is not None and await self._recover(envelope):
+            return None
+        if envelope.purpose is Purpose.ARCHIVE:
+            await self._courier.archive(envelope)
+        elif envelope.purpose is Purpose.RETRACT:
+            if envelope.message:
+                await self._courier.delete(envelope)
+        elif envelope.message is None:
+            return await self._send(envelope)
+        elif envelope.opens:
+            thread = await self._courier.open_thread(envelope, envelope.opens)
+            return threads.opened(self._crew, envelope.id, thread)
+        elif (post := self._content(envelope)) != envelope.post or envelope.purpose is not Purpose.CARD:
+            await self._courier.edit(envelope, post)
+            return self._record(envelope, post)
+        return self._record(envelope, None)
+
+    async def _send(self, envelope: Envelope) -> None:
+        post = self._content(envelope)
+        files = (
+            replace(file, data=data) for file in post.files if (data := self._store.files.data(file.id)) is not None
+        )
+        unsure_before, since = envelope.tried, envelope.tried_at
+        with self._store.transaction():
+            self._store.posts.update(
+                envelope, tried=post.text, tried_at=time.time() if unsure_before is None else since
+            )
+        try:
+            sent = await self._courier.send(envelope, replace(post, files=tuple(files)))
+        except TryAgain as error:
+            if error.after is not None:
+                with self._store.transaction():
+                    self._store.posts.update(envelope, tried=unsure_before)
+            raise
+        self._crew.totals["posts"] += 1
+        # The surface may have answered with an earlier attempt that arrived late.
+        self._record(envelope, post, sent, stale=unsure_before not in (None, post.text))
+
+    async def _recover(self, envelope: Envelope) -> bool:
+        """Whether the attempt of unknown fate did arrive. A twin that another envelope owns does not count."""
+        for sent in await self._courier.find(envelope):
+            if self._store.posts.shown_as(sent.message) is None:
+                stale = envelope.purpose in _DISPOSABLE or envelope.tried != envelope.post.text
+                self._record(envelope, Post(""), sent, stale=stale)
+                return True
+        return False
+
+    def _content(self, envelope: Envelope) -> Post:
+        return cards.draw(self._crew, envelope) if envelope.purpose is Purpose.CARD else envelope.post
+
+    def _record(self, envelope: Envelope, shown: Post | None, sent: Sent | None = None, *, stale: bool = False) -> None:
+        with self._store.transaction():
+            if (current := self._store.posts.get(envelope.id)) is None:
+                return
+            now = time.time()
+            changes: dict[str, object] = {"due": None}
+            if shown:
+                changes["sent_at"] = now
+            if shown and current.purpose is Purpose.CARD:
+                changes["post"] = Post("") if stale else shown
+            if sent:
+                changes |= {"channel": sent.channel, "message": sent.message, "by_webhook": sent.by_webhook}
+                changes |= {"tried": None, "priority": current.priority if current.opens else Priority.EDIT}
+            if stale or current.opens or current.revision != envelope.revision:
+                unhurried = current.purpose is Purpose.DRAFT or cards.is_in_progress(self._crew, current)
+                changes["due"] = now + EDIT_GAP_SECONDS if unhurried and not current.opens else now
+            self._crew.outbox.change(current, **changes)
+
+    def _reroute(self, envelope: Envelope, refusal: Undeliverable) -> None:
+        log.warning("post %d to %s was refused: %s", envelope.id, envelope.channel, refusal)
+        with self._store.transaction():
+            if (current := self._store.posts.get(envelope.id)) is None:
+                return
+            anew = {"message": None, "tried": None, "priority": Priority.MESSAGE, "due": time.time()}
+            if current.opens:
+                threads.refused(self._crew, current, str(refusal))
+            elif current.message and current.purpose in (Purpose.RESULT, Purpose.NOTICE):
+                self._crew.outbox.change(current, **anew)  # its draft is gone, but the answer is still owed
+            elif envelope.fallbacks and current.purpose not in _DISPOSABLE and not current.message:
+                channel, *rest = current.fallbacks
+                post = replace(current.post, reply_to=None)
+                self._crew.outbox.change(current, channel=channel, fallbacks=tuple(rest), post=post, **anew)
+            else:
+                self._crew.outbox.change(current, due=None, tried=None)
+            if refusal.gone:
+                killing.thread_lost(self._crew, envelope.channel, "deleted or locked")

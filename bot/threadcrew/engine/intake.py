@@ -1,0 +1,162 @@
+"""Decides what a message is: talk to ignore, an answer, a follow-up, an `@agent` task, or a turn."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from threadcrew.config.sections import Account
+from threadcrew.core import access
+from threadcrew.core.errors import Refusal, Unavailable
+from threadcrew.core.incoming import Heard, SpawnOptions
+from threadcrew.core.mentions import Mentions
+from threadcrew.core.posts import Post, Purpose
+from threadcrew.core.records import Kind, Letter, Run, Session
+from threadcrew.core.text import clip
+from threadcrew.store.database import DiskTrouble
+
+from . import admission, prompting, spawning, steering, threads
+from .crew import Crew
+from .rights import controls
+
+MAX_BOT_TURNS = 5
+MAX_AGENTS_IN_A_MESSAGE = 5
+
+Action = Callable[[], None]
+
+
+def take(crew: Crew, heard: Heard, mentions: Mentions) -> None:
+    account = crew.settings.accounts[heard.place.account]
+    grant = access.grant(account, heard.place, heard.member)
+    if grant is None or is_replay(crew, heard) or (action := _action(crew, heard, mentions, grant)) is None:
+        return
+    if heard.member.bot and not _has_bot_turn(crew, account, heard):
+        return
+    try:
+        with crew.store.transaction():
+            mark_taken(crew, heard)
+            action()
+    except Refusal as refusal:
+        refuse(crew, heard, refusal)
+
+
+def is_replay(crew: Crew, heard: Heard) -> bool:
+    return crew.store.reading.has_seen(_key(heard))
+
+
+def mark_taken(crew: Crew, heard: Heard) -> None:
+    crew.store.reading.mark_seen(_key(heard))
+    crew.store.reading.start(heard.place, heard.id)
+    crew.store.reading.advance(heard.place, heard.id)
+
+
+def pass_over(crew: Crew, heard: Heard) -> None:
+    """What was ignored must not be caught up on later, when the config or a binding may have changed."""
+    if crew.store.reading.cursor(heard.place.account, heard.place.channel) not in (None, heard.id):
+        with suppress(DiskTrouble), crew.store.transaction():
+            crew.store.reading.advance(heard.place, heard.id)
+
+
+def refuse(crew: Crew, heard: Heard, refusal: Refusal) -> None:
+    with crew.store.transaction():
+        mark_taken(crew, heard)
+        if not isinstance(refusal, Unavailable) or admission.may_be_told(crew, heard.member):
+            crew.outbox.say(heard.place, Post(str(refusal), reply_to=heard.id))
+
+
+def _key(heard: Heard) -> str:
+    """Each account answers its own mention. A message that names none goes to whichever account is first."""
+    return f"{heard.id}:{heard.place.account}" if heard.addressed else heard.id
+
+
+def _has_bot_turn(crew: Crew, account: Account, heard: Heard) -> bool:
+    if not account.allow_bots or (account.allow_bots == "mentions" and not heard.addressed):
+        return False
+    crew.bot_turns[heard.place.channel] += 1
+    return crew.bot_turns[heard.place.channel] <= MAX_BOT_TURNS
+
+
+def _action(crew: Crew, heard: Heard, mentions: Mentions, grant: access.Grant) -> Action | None:
+    bound = threads.bound(crew, heard.place)
+    if bound and bound.place.account != heard.place.account:
+        if not heard.addressed:
+            return None
+        bound = None
+    if bound and [agent.id for agent in mentions.agents] == [bound.agent] and mentions.task:
+        return partial(_continue, crew, heard, bound, mentions.task)
+    if mentions.agents:
+        return partial(_delegate, crew, heard, mentions)
+    if not (heard.text or heard.attachments or heard.forwards or heard.mentions_bot):
+        return None
+    if session := _session_replied_to(crew, heard):
+        return partial(_continue, crew, heard, session, heard.text)
+    if bound:
+        to_child = heard.addressed or (heard.member.id == bound.owner and not heard.mentions_others)
+        return partial(_continue, crew, heard, bound, heard.text) if to_child else None
+    return partial(_start_turn, crew, heard) if heard.addressed or not grant.require_mention else None
+
+
+def _session_replied_to(crew: Crew, heard: Heard) -> Session | None:
+    envelope = crew.store.posts.shown_as(heard.reply_to.id) if heard.reply_to and heard.reply_to.ours else None
+    if envelope is None or envelope.purpose not in (Purpose.RESULT, Purpose.QUESTION):
+        return None
+    session = crew.store.sessions.get(envelope.session)
+    return session if session and session.depth else None
+
+
+def _continue(crew: Crew, heard: Heard, session: Session, text: str) -> None:
+    place, member = heard.place, heard.member
+    _note_quoted(crew, heard, session.key)
+    quotes = prompting.quoted(heard, with_reply=not (heard.reply_to and heard.reply_to.ours))
+    if run := _run_that_hears(crew, heard, session):
+        admission.check_standing(crew, place, member)
+        steering.deliver(crew, run, member, text, interrupt=False, attachments=heard.attachments, context=quotes)
+    else:
+        origin = steering.on_behalf(crew, place, member, heard.id, heard.attachments)
+        steering.follow_up(crew, origin, session, prompting.said(member, text, quotes), task=text)
+
+
+def _run_that_hears(crew: Crew, heard: Heard, session: Session) -> Run | None:
+    """The member's own live run; or, for a moderator who replies to its question, the run that asked."""
+    for run in crew.store.runs.live_in_session(session.key):
+        asked = heard.reply_to and crew.store.questions.open_for(run.id)
+        if run.member == heard.member.id or (asked and controls(heard.member, heard.place, run)):
+            return run
+    return None
+
+
+def _delegate(crew: Crew, heard: Heard, mentions: Mentions) -> None:
+    origin = steering.on_behalf(crew, heard.place, heard.member, heard.id, heard.attachments)
+    if len(mentions.agents) > MAX_AGENTS_IN_A_MESSAGE:
+        raise Refusal(f"A message can call on {MAX_AGENTS_IN_A_MESSAGE} agents at most.")
+    task = mentions.task or ("Look into this." if heard.attachments or heard.forwards or heard.reply_to else "")
+    refusals: dict[str, Refusal] = {}
+    for agent in mentions.agents:
+        try:
+            options = SpawnOptions(agent=agent.id, task=task)
+            run = spawning.spawn(crew, origin, options, kind=Kind.QUICK, context=prompting.quoted(heard))
+            _note_quoted(crew, heard, run.session)
+        except Refusal as refusal:
+            refusals[str(refusal)] = refusal
+    for each in refusals.values():
+        refuse(crew, heard, each)
+
+
+def _start_turn(crew: Crew, heard: Heard) -> None:
+    origin = steering.on_behalf(crew, heard.place, heard.member, heard.id, heard.attachments)
+    admission.check_room_for_turn(crew, heard.place)
+    session, channel = origin.session, threads.home_channel(crew, heard.place)
+    turn = crew.store.runs.add(
+        spawning.new_run(crew, origin, session, channel, kind=Kind.TURN, task=clip(heard.text, 2000))
+    )
+    _note_quoted(crew, heard, session.key)
+    text = prompting.said(heard.member, heard.text, prompting.quoted(heard))
+    letter = Letter(session=session.key, run=turn.id, text=text, attachments=heard.attachments)
+    letter.message, letter.previous = heard.id, heard.previous
+    crew.store.inbox.add(letter)
+    crew.scheduler.advance(session.key)
+
+
+def _note_quoted(crew: Crew, heard: Heard, session: str) -> None:
+    """Whoever is quoted now takes part in the session, so that forgetting them reaches it."""
+    if heard.reply_to and not heard.reply_to.ours:
+        crew.store.sessions.add_participants(session, [heard.reply_to.author])

@@ -1,0 +1,90 @@
+"""More words for a child: into the run that is under way, or as a new run in its session."""
+
+import time
+from collections.abc import Sequence
+
+from threadcrew.core.errors import Refusal
+from threadcrew.core.incoming import Attachment
+from threadcrew.core.people import Member, Place
+from threadcrew.core.records import Kind, Letter, Request, Run, Session
+from threadcrew.core.routing import route
+from threadcrew.core.text import one_line
+
+from . import admission, cards, gathering, prompting, questions, sessions, spawning, threads, wording
+from .crew import Crew
+from .spawning import Origin
+
+MAX_UNREAD = 20
+CONTINUE = "Your last run was cut short. Continue the task from where it stopped, and give the complete result."
+
+
+def deliver(
+    crew: Crew,
+    run: Run,
+    member: Member,
+    text: str,
+    *,
+    interrupt: bool,
+    attachments: tuple[Attachment, ...] = (),
+    context: Sequence[str] = (),
+) -> None:
+    """To a live run, at its next step. If it has asked a question, this is the answer."""
+    store = crew.store
+    if not (text.strip() or attachments or context):
+        raise Refusal("The message is empty.")
+    if store.inbox.count_unread(run.session, run.id) >= MAX_UNREAD + (run.started_at is None):
+        raise Refusal(f"{wording.handle(run)} has {MAX_UNREAD} unread messages already. Wait for it, or kill it.")
+    store.sessions.add_participants(run.session, [member.id])
+    if (question := store.questions.open_for(run.id)) and not question.approval:
+        questions.settle(crew, question, text, f"{member.name}: {one_line(text, 60)}")
+        if not (attachments or context):
+            return
+    words = prompting.said(member, text, context)
+    store.inbox.add(Letter(session=run.session, run=run.id, text=words, attachments=attachments))
+    if interrupt and gathering.is_waiting(run):
+        gathering.wake(crew, run)
+    elif interrupt:
+        crew.scheduler.interrupt(run)
+
+
+def require_open(session: Session, run: Run) -> None:
+    """For `send` to a child that has no live run."""
+    if session.closed or session.mode == "run":
+        way_on = "Reply to its result to go on from there, or spawn a new run."
+        raise Refusal(f"{wording.handle(run)} has ended ({run.status}) and takes no more messages. {way_on}")
+
+
+def on_behalf(
+    crew: Crew, place: Place, member: Member, message: str | None, attachments: tuple[Attachment, ...] = ()
+) -> Origin:
+    """A new request, made in the name of the channel's agent."""
+    request = admission.open_request(crew, place, member, message, attachments)
+    return Origin(request, sessions.of_channel(crew, route(crew.settings, place, member).agent, place, member))
+
+
+def follow_up(crew: Crew, origin: Origin, session: Session, text: str, *, task: str) -> Run:
+    """A new run in a child's session, after any that is under way there."""
+    store, request = crew.store, origin.request
+    caller = crew.settings.agents[origin.session.agent]
+    if request.member.id != session.owner or session.agent not in crew.settings.agents:
+        spawning.allowed_agent(crew, caller, session.agent)
+    _require_nearby(request, session)
+    spawning.check_may_start(crew, origin, caller)
+
+    previous = store.runs.latest_in_session(session.key)
+    channel = threads.home_channel(crew, request.place)
+    run = spawning.new_run(crew, origin, session, channel, kind=Kind.BACKGROUND, task=task)
+    run.timeout = previous.timeout if previous else crew.settings.agents[session.agent].subagents.run_timeout_seconds
+    if previous and not store.runs.has_live_namesake(channel, previous.name, session.key):
+        run.name = previous.name
+    run.card = cards.shared(crew, request, origin.parent, request.place)
+    rebound = time.time() if session.closed and session.mode == "session" else session.bound_at
+    store.sessions.update(session, closed=False, bound_at=rebound, touched_at=time.time())
+    return spawning.enqueue(crew, run, request, text, () if origin.parent else request.attachments)
+
+
+def _require_nearby(request: Request, session: Session) -> None:
+    """The result is announced where it is asked for, which must not be more public than the session."""
+    place = request.place
+    if place.channel not in (session.place.channel, session.thread) and place.guild:
+        raise Refusal(f"That session belongs to <#{session.place.channel}>. Continue it there.")

@@ -1,0 +1,37 @@
+"""A transcript written out for a reader."""
+
+import re
+from collections.abc import Iterable
+
+from threadcrew.core.speech import spoken
+from threadcrew.core.text import clip
+from threadcrew.core.transcript import Message
+from threadcrew.store.store import Store
+
+_WRAPPER = re.compile(r"<crew:asked_by>\n.*\n</crew:asked_by>|\n?</crew:\w+>|<crew:(\w+)([^<>\n]*)>")
+_TOOL_CHARACTERS = 2000
+
+
+def tail(store: Store, session: str, limit: int, *, tools: bool) -> str:
+    """The last `limit` entries, with the step under way and what is yet to be read."""
+    messages = [entry.message for entry in store.transcript.last(session, limit * 10)]
+    for run in store.runs.live_in_session(session):
+        if step := store.steps.get(run.id):
+            messages += step.messages(missing="(not finished)")
+        messages += [Message("user", letter.text) for letter in store.inbox.unread(session, run.id)]
+    return "\n\n".join(entries(messages, tools=tools)[-limit:])
+
+
+def entries(messages: Iterable[Message], *, tools: bool) -> list[str]:
+    written = []
+    for message in messages:
+        if message.role == "user":
+            text = _WRAPPER.sub(lambda match: f"[{match[1]}{match[2]}]" if match[1] else "", message.text)
+            written.append(f"user: {text.strip()}")
+        elif message.role == "assistant" and (text := spoken(message.text)):
+            written.append(f"agent: {text}")
+        if tools and message.role == "tool":
+            written.append(f"result: {clip(message.text, _TOOL_CHARACTERS)}")
+        elif tools:
+            written += [f"call: {call.name} {clip(call.arguments, _TOOL_CHARACTERS)}" for call in message.calls]
+    return written

@@ -1,0 +1,32 @@
+"""Moves a run through the status table, and keeps its clock, card and place in the queue in step."""
+
+import logging
+import time
+
+from threadcrew.core.records import Run
+from threadcrew.core.status import Event, Status, after
+
+from . import cards
+from .crew import Crew
+
+log = logging.getLogger(__name__)
+
+
+def move(crew: Crew, run: Run, event: Event, **changes: object) -> bool:
+    """False, with nothing changed, where the table has no such move. `run` must be read in this transaction."""
+    status, now = after(run.status, event), time.time()
+    if status is None:
+        return False
+    changes |= {"status": status, "elapsed": run.seconds, "running_since": None, "tool": ""}
+    if status is Status.RUNNING:
+        changes |= {"running_since": now, "started_at": run.started_at or now, "generation": run.generation + 1}
+    elif not status.live:
+        changes |= {"ended_at": now, "awaits": None}
+    crew.store.runs.update(run, **changes)
+    cards.touch(crew, run)
+    if status is Status.QUEUED:
+        crew.scheduler.advance(run.session)
+    elif status is not Status.RUNNING:
+        crew.scheduler.stop(run)
+    log.log(logging.DEBUG if status.live else logging.INFO, "run %s (%s): %s", run.id, run.agent, status)
+    return True

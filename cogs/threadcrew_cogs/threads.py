@@ -1,0 +1,44 @@
+"""Binding threads to children, and what happens when a thread goes away."""
+
+import discord
+from discord import app_commands
+from discord.ext import commands
+
+from threadcrew.core.incoming import Command
+from threadcrew.discord.client import CrewBot
+from threadcrew.discord.interactions import Interaction, choices, perform
+
+
+class Threads(commands.Cog):
+    def __init__(self, bot: CrewBot) -> None:
+        self._engine = bot.engine
+
+    @app_commands.command(description="Bind this thread to a child of its channel")
+    @app_commands.describe(target="A run's number, name or label, or last")
+    @app_commands.autocomplete(target=choices("focus"))
+    async def focus(self, interaction: Interaction, target: str) -> None:
+        await perform(interaction, Command("focus", target))
+
+    @app_commands.command(description="Unbind this thread from its child")
+    async def unfocus(self, interaction: Interaction) -> None:
+        await perform(interaction, Command("unfocus"))
+
+    # Raw events, because archived threads are not in discord.py's cache.
+    @commands.Cog.listener()
+    async def on_raw_thread_delete(self, event: discord.RawThreadDeleteEvent) -> None:
+        self._engine.thread_lost(str(event.thread_id), "deleted")
+
+    @commands.Cog.listener()
+    async def on_raw_thread_update(self, event: discord.RawThreadUpdateEvent) -> None:
+        if event.data["thread_metadata"].get("locked"):
+            self._engine.thread_lost(str(event.thread_id), "locked")
+
+    @commands.Cog.listener()
+    async def on_guild_available(self, guild: discord.Guild) -> None:
+        for thread in guild.threads:
+            if thread.locked:
+                self._engine.thread_lost(str(thread.id), "locked")
+
+
+async def setup(bot: CrewBot) -> None:
+    await bot.add_cog(Threads(bot))
