@@ -55,12 +55,12 @@ class GitServer:
         return f"http://127.0.0.1:{self.port}/{access}/app.git"
 
     @contextlib.asynccontextmanager
-    async def serving(self):
+    async def serving(self, tls=None):
         app = web.Application()
         app.router.add_route("*", "/{access}/app.git{path:.*}", self._handle)
         runner = web.AppRunner(app)
         await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
         self.port = runner.addresses[0][1]
         try:
             yield self

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import socket
+import ssl
 import subprocess
 import sys
 import time
@@ -51,14 +52,42 @@ class Sleep:
         return [p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == ["sleep", self.seconds]]
 
 
+def certificate(folder):
+    """A self-signed certificate for localhost, its key, and a server context that presents them."""
+    if not shutil.which("openssl"):
+        pytest.skip("openssl is not installed")
+    cert, key = folder / "cert.pem", folder / "key.pem"
+    request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=localhost"
+    extensions = "-addext subjectAltName=DNS:localhost -addext basicConstraints=critical,CA:FALSE"
+    subprocess.run([*f"{request} {extensions}".split(), "-out", cert, "-keyout", key], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(cert, key)
+    return cert, key, context
+
+
+@contextlib.asynccontextmanager
+async def relay(connect, tls=None):
+    """A loopback port that leads to whatever `connect` opens, and all the bytes that have passed."""
+    passed = bytearray()
+
+    async def pump(reader, writer):
+        with contextlib.suppress(OSError), contextlib.closing(writer):
+            while data := await reader.read(2**16):
+                passed.extend(data)
+                writer.write(data)
+
+    async def accept(reader, writer):
+        with contextlib.suppress(OSError), contextlib.closing(writer):
+            answers, requests = await connect()
+            await asyncio.gather(pump(reader, requests), pump(answers, writer))
+
+    with contextlib.closing(await asyncio.start_server(accept, "127.0.0.1", 0, ssl=tls)) as server:
+        yield server.sockets[0].getsockname()[1], passed
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
-
-
-def listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextlib.contextmanager
@@ -67,6 +96,8 @@ def temporal_server():
         pytest.skip("the temporal program is not installed; .ci/integration installs it")
     address = f"127.0.0.1:{(port := free_port())}"
     command = ["temporal", "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(port)]
+    # The development server has one shard, where a real one has hundreds, and reads a shard's tasks 20 times a second.
+    command += ["--dynamic-config-value", "history.transferProcessorMaxPollRPS=1000"]
     with subprocess.Popen([*command, "--log-level", "never"], stdout=subprocess.DEVNULL) as server:
         try:
             describe = ["temporal", "operator", "namespace", "describe", "-n", "default", "--address", address]

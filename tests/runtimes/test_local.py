@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.runtimes.git_server import TOKEN, git
-from tests.runtimes.harness import Memo, Sleep, agent_in, eventually
+from tests.runtimes.git_server import TOKEN, GitServer, git
+from tests.runtimes.harness import Memo, Sleep, agent_in, certificate, eventually
 from threadcrew.config.sections import Repo
 from threadcrew.core.errors import Refusal
 from threadcrew.runtimes import process, sandbox
@@ -131,6 +131,17 @@ async def test_the_home_and_env_file_stay_hidden_inside_an_agents_cwd(bubblewrap
             await work.write(path, b"")
 
 
+async def test_a_workspace_inside_cwd_cannot_be_swapped_for_a_link(bubblewrap, workdirs, tmp_path):
+    (tmp_path / "project/notes").mkdir(parents=True)
+    (tmp_path / "secret").write_text("SECRET")
+    agent = agent_in(tmp_path, cwd=tmp_path / "project", workspace=tmp_path / "project/notes")
+    work = workdirs.open("s", agent, Memo(), sandboxed=True)
+    assert (await work.execute(f"mv notes old && ln -s {tmp_path} notes", 60)).exit_code == 0
+    assert "SECRET" not in (await work.execute("cat workspace/secret", 60)).output
+    with pytest.raises(Refusal, match="does not exist"):
+        await work.read("workspace/secret")
+
+
 async def test_a_home_under_a_system_folder_is_hidden(bubblewrap):
     async def listing(*private):
         argv = sandbox.confine(["ls", "/usr/share"], private=private, cwd=Path("/"), network=False)
@@ -166,6 +177,18 @@ async def test_tags_commits_and_plain_file_servers_can_be_checked_out(workdirs, 
         work = workdirs.open(f"s{number}", agent_in(tmp_path), Memo(), sandboxed=False)
         assert origin.first[:7] in await work.checkout(repo, ref)
         assert await work.read(f"{repo}/README") == b"first\n"
+
+
+async def test_a_public_url_is_fetched_over_https_and_follows_no_redirect(bare, tmp_path, monkeypatch):
+    cert, _, tls = certificate(tmp_path)
+    monkeypatch.setenv("GIT_SSL_CAINFO", str(cert))
+    monkeypatch.setattr("threadcrew.runtimes.origin.is_public", lambda address: address.is_loopback)
+    async with GitServer(tmp_path / "served").serving(tls) as server:
+        with pytest.raises(Refusal, match="Redirects are not followed"):
+            await bare.checkout(f"https://localhost:{server.port}/moved/app.git", None)
+        assert server.requests == ["moved"]
+        assert "in app/" in await bare.checkout(f"https://localhost:{server.port}/open/app.git", "PR 42")
+    assert b"SELECT" in await bare.read("app/users.sh")
 
 
 async def test_the_token_opens_the_repository_and_is_stored_nowhere(workdirs, bare, origin):

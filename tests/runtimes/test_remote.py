@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import signal
+import ssl
 import subprocess
 import sys
 
@@ -10,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests.runtimes.git_server import TOKEN
-from tests.runtimes.harness import Fleet, Memo, Sleep, agent_in, eventually, temporal_server
+from tests.runtimes.harness import Fleet, Memo, Sleep, agent_in, certificate, eventually, relay, temporal_server
 from threadcrew.cli.worker import worker
 from threadcrew.config.sections import Repo, Temporal
 from threadcrew.core.errors import Refusal
@@ -168,6 +169,32 @@ async def test_a_repositorys_token_comes_from_the_workers_config_and_enters_no_h
             found = [each async for each in client.list_workflows(query).map_histories()]
             history = b"".join(event.SerializeToString() for each in found for event in each.events)
     assert TOKEN.encode() not in history
+
+
+@real
+async def test_tls_checks_both_ends_and_a_key_is_never_sent_without_it(temporal, tmp_path):
+    async def ask(port, **section):
+        workdirs = RemoteWorkdirs(Temporal(address=f"127.0.0.1:{port}", wait_seconds=4, **section), {})
+        try:
+            return await workdirs.workers()
+        finally:
+            await workdirs.close()
+
+    cert, key, tls = certificate(tmp_path)
+    tls.set_alpn_protocols(["h2"])
+    tls.load_verify_locations(cert)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    host, plain_port = temporal.split(":")
+    trusting, known = {"caFile": cert, "serverName": "localhost"}, {"certFile": cert, "keyFile": key}
+    async with relay(lambda: asyncio.open_connection(host, plain_port), tls) as (port, _):
+        assert await ask(port, tls=trusting | known, api_key="key") == []
+        for half in (trusting, known):
+            with pytest.raises(Refusal, match="cannot be reached"):
+                await ask(port, tls=half)
+    with pytest.raises(Refusal, match="cannot be reached"):
+        await ask(plain_port, api_key="key")
+    with pytest.raises(Refusal, match=r"cannot read .*absent"):
+        await ask(plain_port, tls={"caFile": tmp_path / "absent"})
 
 
 @real

@@ -9,7 +9,7 @@ import sys
 import psutil
 import pytest
 
-from tests.runtimes.harness import Sleep, eventually
+from tests.runtimes.harness import Sleep, eventually, relay
 from threadcrew.config.sections import McpServer
 from threadcrew.core.errors import Refusal
 from threadcrew.tools import mcp
@@ -125,7 +125,7 @@ async def test_an_http_server_gets_its_headers_and_is_found_again_after_an_outag
     connect, everything, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(mcp, "RETRY_SECONDS", 0)
-    socket, sent = tmp_path / "s", bytearray()
+    socket = tmp_path / "s"
 
     @contextlib.asynccontextmanager
     async def running():
@@ -140,19 +140,8 @@ async def test_an_http_server_gets_its_headers_and_is_found_again_after_an_outag
             await server.wait()
             socket.unlink()
 
-    async def pump(reader, writer):
-        with contextlib.closing(writer):
-            while data := await reader.read(2**16):
-                sent.extend(data)
-                writer.write(data)
-
-    async def relay(reader, writer):
-        with contextlib.suppress(OSError), contextlib.closing(writer):
-            answers, requests = await asyncio.open_unix_connection(socket)
-            await asyncio.gather(pump(reader, requests), pump(answers, writer))
-
-    with contextlib.closing(await asyncio.start_server(relay, "127.0.0.1", 0)) as front:
-        url = f"http://127.0.0.1:{front.sockets[0].getsockname()[1]}/mcp"
+    async with relay(lambda: asyncio.open_unix_connection(socket)) as (port, sent):
+        url = f"http://127.0.0.1:{port}/mcp"
         source = connect(ref={"url": url, "headers": {"X-Key": "opens"}})
         async with running():
             assert "hello" in await call(source, "ref__echo", message="hello") and b"opens" in sent

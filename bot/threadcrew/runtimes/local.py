@@ -107,7 +107,14 @@ class LocalWorkdir:
         return root.resolve()
 
     def _files(self) -> Files:
-        return Files(self._root(), self._workspace, self._host.private)
+        return Files(self._root(), self._shown_workspace(), self._host.private)
+
+    def _shown_workspace(self) -> Path:
+        """One that lies inside the agent's `cwd` may have been replaced there by a link to anywhere."""
+        real = self._workspace.resolve()
+        if self._cwd and self._workspace.is_relative_to(self._cwd) and not real.is_relative_to(self._cwd.resolve()):
+            return self._folder / "empty"
+        return real
 
     def _checkouts(self) -> Checkouts:
         return Checkouts(self._root(), self._folder / "git", self._script, self._set_up)
@@ -143,9 +150,9 @@ class LocalWorkdir:
             if (root / WORKSPACE).is_symlink():
                 (root / WORKSPACE).unlink()  # bubblewrap would follow it
             # Mounted even when there is none, or a command could take the name.
-            empty = self._folder / "empty"
+            workspace, empty = self._shown_workspace(), self._folder / "empty"
             empty.mkdir(exist_ok=True)
-            mounts.append(Mount(self._workspace.resolve() if self._workspace.is_dir() else empty, inside / WORKSPACE))
+            mounts.append(Mount(workspace if workspace.is_dir() else empty, inside / WORKSPACE))
         argv = sandbox.confine(argv, mounts, self._host.private, cwd=inside, network=network)
         env = process.environment() | {"HOME": str(_SANDBOX_HOME), "PATH": f"{sandbox.PATH}:{_SANDBOX_HOME}/.local/bin"}
         return await process.run(argv, env=env, timeout=timeout)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from threadcrew.config.sections import Repo
 from threadcrew.core.errors import Refusal
+from threadcrew.core.workdir import MAX_FILE_BYTES
 
 from . import process
 
@@ -33,7 +34,7 @@ _NETWORK = (
 )
 # Narrow enough that git and we cannot disagree about the host.
 _PUBLIC_URL = re.compile(r"https://(?P<host>[a-z0-9][a-z0-9.-]*)(:(?P<port>\d{1,5}))?(/[\w.~%+@-]+)+/?", re.I | re.A)
-_PULL_REQUEST = re.compile(r"(?:pr/|pull/|#)(\d+)", re.I | re.A)
+_PULL_REQUEST = re.compile(r"(?:pr[/ #-]*|pull/|#)(\d+)", re.I | re.A)
 _COMMIT = re.compile(r"[0-9a-f]{7,40}", re.I)
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
@@ -52,8 +53,10 @@ class Origin:
     env: Mapping[str, str] = field(repr=False)
 
     async def find(self, wanted: str | None) -> Revision:
-        """`wanted` is only ever compared with what the server lists, so it cannot act as an option or a refspec."""
-        listed = await self._git("ls-remote", "--symref", "--", self.repo.url, keep=process.ENDLESS_BYTES)
+        """`wanted` only picks among what the server lists, so it cannot act as an option or a refspec."""
+        number = _PULL_REQUEST.fullmatch(wanted or "")
+        patterns = ("HEAD", "refs/heads/*", f"{number[1]}/head" if number else wanted or "HEAD")
+        listed = await self._git("ls-remote", "--symref", "--", self.repo.url, *patterns, keep=MAX_FILE_BYTES)
         refs = {ref: commit for commit, ref in re.findall(r"^([0-9a-f]{40})\t(\S+)$", listed, re.M)}
         branches = [ref.removeprefix("refs/heads/") for ref in refs if ref.startswith("refs/heads/")]
         head = re.search(r"^ref: refs/heads/(\S+)\tHEAD$", listed, re.M)
@@ -61,7 +64,7 @@ class Origin:
         if not (wanted := wanted or default):
             raise Refusal(f"{self.name} has no branches.")
         candidates = [f"refs/heads/{wanted}", f"refs/tags/{wanted}", wanted]
-        if number := _PULL_REQUEST.fullmatch(wanted):
+        if number:
             candidates[:0] = [f"refs/pull/{number[1]}/head", f"refs/merge-requests/{number[1]}/head"]
         if ref := next((ref for ref in candidates if ref in refs), None):
             return Revision(refs[ref], ref, default)

@@ -15,7 +15,7 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
 from temporalio.common import RetryPolicy
-from temporalio.service import RPCError, RPCStatusCode, TLSConfig
+from temporalio.service import GrpcCompression, RPCError, RPCStatusCode, TLSConfig
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from threadcrew.config.sections import Temporal, Tls
@@ -82,6 +82,7 @@ async def connect(config: Temporal, identity: str | None = None) -> Client:
                 api_key=config.api_key.get_secret_value() if config.api_key else None,
                 tls=_tls(config),
                 identity=identity,
+                grpc_compression=GrpcCompression.NONE,  # it costs large files more time than it saves
             )
     except (RuntimeError, ValueError, TimeoutError) as error:
         log.warning("Cannot connect to Temporal at %s: %s", config.address, str(error) or "no answer")
@@ -201,7 +202,12 @@ class Dispatcher:
         try:
             async with asyncio.timeout(self._config.wait_seconds):
                 return await client.start_workflow(
-                    CallWorkflow.run, order, id=name, task_queue=queue, execution_timeout=lifetime
+                    CallWorkflow.run,
+                    order,
+                    id=name,
+                    task_queue=queue,
+                    execution_timeout=lifetime,
+                    request_eager_start=True,
                 )
         except (RPCError, TimeoutError) as error:
             log.warning("Temporal did not take a call: %s", str(error) or "no answer")
@@ -216,5 +222,5 @@ class Dispatcher:
                 return
             except RPCError as error:
                 if error.status is RPCStatusCode.NOT_FOUND:
-                    return None
+                    return
                 await asyncio.sleep(1)

@@ -73,6 +73,10 @@ class _Activities:
                     if not task.done():
                         activity.heartbeat()
             return Reply(refusal="The call was stopped, as the bot seemed gone.") if task.cancelled() else task.result()
+        except asyncio.CancelledError as cancellation:
+            if activity.cancellation_details():  # a kill or a shutdown, which Temporal would log as a crash
+                raise ApplicationError("Stopped.", category=ApplicationErrorCategory.BENIGN) from cancellation
+            raise
         finally:
             task.cancel()
             await asyncio.wait([task])
