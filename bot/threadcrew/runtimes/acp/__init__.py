@@ -1,0 +1,1 @@
+"""External coding agents, as child processes that speak the Agent Client Protocol."""

@@ -1,0 +1,188 @@
+"""Our side of the protocol: one harness, one session, and its work as a queue of events."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from threadcrew.config.errors import ConfigError
+from threadcrew.config.sections import AcpLaunch
+from threadcrew.core.text import duration
+
+from .pipe import GARBAGE, HarnessFailed, Pipe
+
+try:
+    from acp import PROTOCOL_VERSION, RequestError, schema
+    from acp.connection import Connection
+except ImportError:
+    raise ConfigError(
+        "External agents need the acp extra. In threadcrew's folder, run `uv sync --extra acp` or "
+        "`pip install '.[acp]'`."
+    ) from None
+
+START_SECONDS = 60
+MAX_BACKLOG = 20_000
+_AUTH_REQUIRED = -32000
+
+log = logging.getLogger(__name__)
+R = TypeVar("R", bound=BaseModel)
+
+
+class Declined(HarnessFailed):
+    """It answered a request with an error, and can take another."""
+
+
+@dataclass(frozen=True, slots=True)
+class Permission:
+    request: schema.RequestPermissionRequest
+    outcome: asyncio.Future[dict[str, str]]
+
+    def answer(self, kind: str | None) -> None:
+        """Choose the harness's option of this kind. Without one, the request is cancelled."""
+        chosen = [option.option_id for option in self.request.options if option.kind == kind]
+        if not self.outcome.done():
+            self.outcome.set_result(
+                {"outcome": "selected", "optionId": chosen[0]} if chosen else {"outcome": "cancelled"}
+            )
+
+
+Update = schema.AgentMessageChunk | schema.ToolCallStart | schema.ToolCallProgress | schema.UsageUpdate
+Event = Update | Permission | schema.PromptResponse | HarnessFailed  # one of the last two ends each prompt
+_UPDATES: dict[str, type[Update]] = {
+    "agent_message_chunk": schema.AgentMessageChunk,
+    "tool_call": schema.ToolCallStart,
+    "tool_call_update": schema.ToolCallProgress,
+    "usage_update": schema.UsageUpdate,
+}
+
+
+class Harness:
+    def __init__(self, launch: AcpLaunch) -> None:
+        self.pipe = Pipe(launch)
+        self.about = schema.InitializeResponse(protocol_version=PROTOCOL_VERSION)
+        self.session = ""
+        self.events: asyncio.Queue[Event] = asyncio.Queue()
+        self._connection: Connection | None = None
+        self._prompt: asyncio.Task[None] | None = None
+        self._replayed = False
+
+    @property
+    def _abilities(self) -> schema.AgentCapabilities:
+        return self.about.agent_capabilities or schema.AgentCapabilities()
+
+    @property
+    def takes_images(self) -> bool:
+        return bool(self._abilities.prompt_capabilities and self._abilities.prompt_capabilities.image)
+
+    @property
+    def reloads_by(self) -> str | None:
+        if self._abilities.load_session:
+            return "session/load"
+        sessions = self._abilities.session_capabilities
+        return "session/resume" if sessions and sessions.resume else None
+
+    async def start(self, cwd: Path, earlier: str | None = None) -> bool:
+        """Open a session, and say whether it is the `earlier` one, with its history."""
+        await self.pipe.open(cwd)
+        self._connection = Connection(self._handle, self.pipe)
+        try:
+            async with asyncio.timeout(START_SECONDS):
+                await self._initialize()
+                return await self._open_session({"cwd": str(cwd), "mcpServers": []}, earlier)
+        except TimeoutError:
+            raise self.pipe.failure(f"did not answer within {duration(START_SECONDS)} of its start") from None
+
+    def prompt(self, blocks: Sequence[dict[str, str]]) -> None:
+        """The prompt belongs to the harness, not to the caller's task, which ends whenever the run waits."""
+        self._prompt = asyncio.create_task(self._see_through(blocks), name="harness prompt")
+
+    async def cancel(self) -> None:
+        await self.pipe.send({"jsonrpc": "2.0", "method": "session/cancel", "params": {"sessionId": self.session}})
+
+    async def close(self) -> None:
+        try:
+            if self._connection:
+                await self._connection.close()
+            if self._prompt:
+                await self._prompt
+        finally:
+            await self.pipe.end()
+
+    async def _initialize(self) -> None:
+        hello = {
+            "protocolVersion": PROTOCOL_VERSION,
+            "clientCapabilities": {},  # it has files and a shell of its own
+            "clientInfo": {"name": "threadcrew", "version": version("threadcrew")},
+        }
+        self.about = await self._request("initialize", hello, schema.InitializeResponse)
+        if (theirs := self.about.protocol_version) != PROTOCOL_VERSION:
+            raise self.pipe.failure(f"speaks version {theirs} of the protocol, and the bot version {PROTOCOL_VERSION}")
+
+    async def _open_session(self, place: dict[str, Any], earlier: str | None) -> bool:
+        if earlier and (method := self.reloads_by):
+            try:
+                await self._request(method, {**place, "sessionId": earlier}, schema.LoadSessionResponse)
+            except Declined as why:
+                log.warning("a harness could not reload its session: %s", why.detail)
+            else:
+                self.session = earlier
+                # Qwen Code loads a session that it has lost as an empty one.
+                return self._replayed or method == "session/resume"
+        self.session = (await self._request("session/new", place, schema.NewSessionResponse)).session_id
+        return False
+
+    async def _see_through(self, blocks: Sequence[dict[str, str]]) -> None:
+        try:
+            params = {"sessionId": self.session, "prompt": blocks}
+            self.events.put_nowait(await self._request("session/prompt", params, schema.PromptResponse))
+        except HarnessFailed as failure:
+            self.events.put_nowait(failure)
+
+    async def _request(self, method: str, params: dict[str, Any], reply: type[R]) -> R:
+        assert self._connection
+        try:
+            return reply.model_validate(await self._connection.send_request(method, params) or {})
+        except ConnectionError:
+            raise self.pipe.failure() from None
+        except ValidationError as error:
+            raise self.pipe.failure(GARBAGE, str(error)) from None
+        except RequestError as error:
+            detail = self.pipe.failure(detail=f"{method}: {error} {error.data or ''}").detail
+            if error.code == _AUTH_REQUIRED:
+                remedy = "The operator can log in with it on the bot's machine, or put its key in `runtime.acp.env`"
+                raise HarnessFailed(f"is not logged in. {remedy}", detail) from None
+            raise Declined(f"answered `{method}` with an error", detail) from None
+
+    async def _handle(self, method: str, params: Any, is_notification: bool) -> Any:
+        if method == "session/request_permission" and not is_notification:
+            request = schema.RequestPermissionRequest.model_validate(params)
+            permission = Permission(request, asyncio.get_running_loop().create_future())
+            if not self._pass_on(permission):
+                permission.answer(None)
+            return {"outcome": await permission.outcome}
+        if not is_notification:
+            raise RequestError.method_not_found(method)
+        match method, params:
+            case "session/update", {"update": {"sessionUpdate": str(kind)} as update}:
+                self._replayed |= kind.endswith("_message_chunk")
+                if kind in _UPDATES and params.get("sessionId") == self.session:
+                    try:
+                        self._pass_on(_UPDATES[kind].model_validate(update))
+                    except ValidationError:
+                        log.debug("a harness sent a %s that cannot be read", kind)
+        return None
+
+    def _pass_on(self, event: Event) -> bool:
+        """What comes outside a prompt is dropped, and so a reload's old messages are never posted again."""
+        if self._prompt is None or self._prompt.done():
+            return False
+        if self.events.qsize() >= MAX_BACKLOG:
+            self.pipe.kill()
+            return False
+        self.events.put_nowait(event)
+        return True
