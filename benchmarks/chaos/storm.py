@@ -1,6 +1,7 @@
 """The course of a chaos run: requests, faults and kills, all from one seed."""
 
 import asyncio
+import contextlib
 import random
 import time
 from collections import Counter
@@ -18,6 +19,7 @@ FAULTS = ("refuse", "unavailable", "rate_limit", "lose_reply", "drop")
 FAULT_CHANCE = 0.02  # of each kind, for each call
 EARLY_KILL_CHANCE = 0.15  # that a process is killed as it starts and recovers
 DOWNTIME_CHANCE = 0.15  # that a request is made while the bot is down
+SILENCE_S = 20
 
 
 class Storm:
@@ -39,7 +41,7 @@ class Storm:
         await crew.start()
         for channel in self.channels:  # the bot catches up only where it has served before
             await self._send(Form.QUESTION, channel)
-        await crew.quiet()
+        await self._finish(patience)
         faults = crew.rest.faults = [Fault(self._unlucky, kind, times=10**9) for kind in FAULTS]
         for kill in range(1, kills + 1):
             await self._live_and_die(until=runs * kill // kills)
@@ -50,7 +52,7 @@ class Storm:
         crew.rest.faults = []
         problems = []
         try:
-            await crew.quiet(timeout=patience)
+            await self._finish(patience)
         except AssertionError as error:
             problems.append(str(error))
         tally = Tally(crew, self.requests).figures()
@@ -61,6 +63,28 @@ class Storm:
             "seconds": time.monotonic() - began,
             "problems": problems + tally["problems"],
         }
+
+    async def _finish(self, patience: float) -> None:
+        """The barrier sees neither a slow model nor a pause before a retry, so a loss counts only after a silence."""
+        crew, deadline = self.crew, time.monotonic() + patience
+        while True:
+            await crew.quiet(timeout=patience)
+            unfinished = len(crew.query("SELECT id FROM runs WHERE ended_at IS NULL"))
+            if not (unfinished or Tally(crew, self.requests).figures()["lost"]):
+                return
+            if time.monotonic() > deadline or not await self._stirs():
+                assert not unfinished, f"{unfinished} runs never ended"
+                return
+
+    async def _stirs(self) -> bool:
+        def traffic() -> tuple[int, int, int]:
+            prompts = self.crew.model.prompts
+            return len(self.crew.rest.calls), len(prompts), sum(prompt.open for prompt in prompts)
+
+        before = traffic()
+        with contextlib.suppress(AssertionError):
+            return await self.crew.until(lambda: traffic() != before, SILENCE_S)
+        return False
 
     async def _live_and_die(self, until: int) -> None:
         crew, dice = self.crew, self.dice
