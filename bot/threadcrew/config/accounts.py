@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from .agents import Roster, inherit
-from .document import Document, Key, dotted
+from .document import Document
 from .errors import nearest, suggest
 from .findings import Findings
 from .schema import AccountEntry, ConfigFile, Discord
 from .sections import Account, Binding
 from .settings import Agent
+from .syntax import Key, dotted
 from .values import BotToken
 
 DISCORD: Key = ("channels", "discord")

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from .document import Key, dotted
 from .findings import Findings
 from .schema import ConfigFile
 from .settings import Settings
+from .syntax import Key, dotted
 from .values import is_unset
 
 _COPY_ID = "Use the id: turn on Developer Mode in Discord, then right-click and Copy ID."

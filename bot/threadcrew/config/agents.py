@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from .catalog import Catalog, with_agent_files
-from .document import Document, Key, dotted
+from .document import Document
 from .environment import CONFIG_NAME
 from .errors import suggest
 from .findings import Findings
@@ -12,6 +12,7 @@ from .reading import read
 from .schema import AgentEntry, Agents, ConfigFile
 from .sections import AcpLaunch, ModelChoice, Provider, Section
 from .settings import Agent
+from .syntax import Key, dotted
 from .tool_rules import checked_rules
 from .values import agent_id, is_unset
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from .document import Document, Key, dotted
+from .document import Document
 from .errors import suggest
 from .findings import Findings
 from .reading import read
 from .schema import AuthProfiles, Models
 from .sections import ModelChoice, ModelSpec, Provider
+from .syntax import Key, dotted
 from .values import ApiKey, Url, is_unset
 
 

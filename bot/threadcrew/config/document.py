@@ -1,54 +1,48 @@
-"""One config file with its includes joined in, and where each of its keys was written."""
+"""One config file with its includes joined in, and the file in which each of its keys was written."""
 
 from pathlib import Path
 from typing import Any
 
 from .environment import absolute
 from .errors import ConfigError
-from .syntax import MAX_NESTING, Table, parse
+from .syntax import MAX_NESTING, Key, Table, dotted, parse
 from .text import read_text
 
 MAX_CONFIG_BYTES = 1_000_000
 MAX_INCLUDE_DEPTH = 10
 MAX_INCLUDES = 1000
 
-Key = tuple[str | int, ...]
-
-
-def dotted(key: Key) -> str:
-    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).removeprefix(".")
-
 
 class Document:
     def __init__(self, path: Path | None) -> None:
         self.path = path
         self.folder = path.parent if path else Path.cwd()
+        self.files: set[Path] = set()  # it and its includes
         self._bytes = self._includes = 0
         self.root = self._read((path,), 0) if path else Table()
         if not isinstance(self.root, Table):
-            raise ConfigError(f"{path}:1: the file must hold one object: {{ key: value, … }}.")
+            raise ConfigError(f"{path}: the file must hold one object: {{ key: value, … }}.")
 
     def error(self, key: Key, cause: str) -> ConfigError:
         return ConfigError(f"{self.place(key)}{dotted(key)}: {cause}".rstrip())
 
     def place(self, key: Key) -> str:
-        """`file:line: ` of the key, or of the nearest thing around it that was written."""
+        """`file: ` of the key, or of the nearest thing around it that was written."""
         node: Any = self.root
-        place = f"{self.path}: " if self.path else ""
+        file = self.path
         for part in key:
-            if isinstance(node, Table) and part in node.places:
-                place = "{}:{}: ".format(*node.places[str(part)])
-                node = node.get(str(part))
+            if isinstance(node, Table) and part in node.files:
+                file, node = node.files[str(part)], node.get(str(part))
             elif isinstance(node, list) and isinstance(part, int) and part < len(node):
                 node = node[part]
-                if isinstance(node, Table) and node.places:
-                    place = "{}:{}: ".format(*next(iter(node.places.values())))
+                file = next(iter(node.files.values()), file) if isinstance(node, Table) else file
             else:
                 break
-        return place
+        return f"{file}: " if file else ""
 
     def _read(self, chain: tuple[Path, ...], depth: int) -> Any:
         text = read_text(chain[-1], MAX_CONFIG_BYTES)
+        self.files.add(chain[-1])
         self._bytes += len(text.encode())
         if self._bytes > MAX_CONFIG_BYTES:
             raise ConfigError(f"{chain[0]}: with its includes, is over the limit of 1 MB.")
@@ -68,7 +62,7 @@ class Document:
             value[key] = self._expand(item, chain, depth + 1)
         if not including:
             return value
-        where = "{}:{}: $include".format(*value.places.pop("$include"))
+        where = f"{value.files.pop('$include')}: $include"
         names = names if isinstance(names, list) else [names]
         merged: Any = Table()
         for name in names:
@@ -91,7 +85,7 @@ class Document:
         try:
             return self._read((*chain, path), depth)
         except ConfigError as error:
-            raise ConfigError(f"{error}\n  included from {where.removesuffix(': $include')}") from None
+            raise ConfigError(f"{error}\n  included from {chain[-1]}") from None
 
 
 def _merge(earlier: Any, later: Any) -> Any:
@@ -102,5 +96,5 @@ def _merge(earlier: Any, later: Any) -> Any:
         return later
     for key, value in later.items():
         earlier[key] = _merge(earlier.get(key), value)
-    earlier.places |= later.places
+    earlier.files |= later.files
     return earlier

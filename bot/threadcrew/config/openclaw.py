@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from . import schema, sections
-from .document import Document, Key, dotted
+from .document import Document
 from .errors import nearest
 from .findings import Findings
 from .openclaw_keys import FOREIGN, dig
-from .syntax import Table
+from .syntax import Key, Table, dotted
 
 _OTHER_APIS = (
     "openai-chatgpt-responses",
@@ -178,7 +178,7 @@ def _move(source: Table, old: str, target: Table, new: str) -> None:
     """The newer spelling wins where both are given."""
     if old in source:
         target.setdefault(new, source.pop(old))
-        target.places.setdefault(new, source.places[old])
+        target.files.setdefault(new, source.files[old])
 
 
 def _default(table: Any, *path: str, to: Any) -> None:

@@ -10,14 +10,14 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 from pydantic import SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
-from .document import Document, Key, dotted
+from .document import Document
 from .environment import OWN_VARIABLES, absolute
 from .errors import ConfigError, nearest, suggest
 from .findings import Findings
 from .openclaw import Respeller
 from .openclaw_keys import FOREIGN
 from .sections import Section
-from .syntax import Table
+from .syntax import Key, Table, dotted
 
 S = TypeVar("S", bound=Section)
 

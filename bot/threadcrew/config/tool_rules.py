@@ -2,9 +2,10 @@
 
 from typing import TypeVar
 
-from .document import Document, Key, dotted
+from .document import Document
 from .findings import Findings
 from .sections import ToolRules, WebSearch
+from .syntax import Key, dotted
 from .values import ApiKey, is_unset
 
 Rules = TypeVar("Rules", bound=ToolRules)

@@ -1,0 +1,81 @@
+"""`threadcrew backup` and `threadcrew restore`."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from threadcrew.config.errors import ConfigError
+
+from .boundary import Failure, explained, printable
+
+_ALWAYS_LEFT_OUT = (
+    ".env, with your token and keys",
+    "sessions' working directories",
+    "any config, workspace or agentDir outside the home",
+)
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+def backup(file: Path) -> None:
+    """Save the database, the config and the agents' files to FILE.
+
+    It is safe while the bot runs. FILE is a .tar.gz that only you can read, and must not exist yet.
+    """
+    from threadcrew.config.environment import find_home, read_environment
+    from threadcrew.store.archive import NO_STATE, write_archive
+    from threadcrew.store.database import DATABASE
+
+    with explained():
+        home = find_home(read_environment())
+        agents = list(_leaves(home / "agents"))
+        plain = {path for path in agents if path.is_file() and not path.is_symlink()}
+        files = {path for path in _config_files(home) | plain if path.relative_to(home).parts[0] not in NO_STATE}
+        if not (files or (home / DATABASE).exists()):
+            raise Failure(f"There is nothing to back up in {home}. Is THREADCREW_HOME set as it is for the bot?")
+        saved = {path.relative_to(home).parts[0] for path in files}
+        known = {*saved, *NO_STATE, "agents", "work", "workers", "reserve"}
+        others = [path for path in home.iterdir() if not (path.name in known or path.name.startswith(DATABASE))]
+        try:
+            asyncio.run(write_archive(file, home, sorted(files)))
+        except FileExistsError:
+            raise Failure(f"{file} already exists. Choose another name, or remove it first.") from None
+        click.echo(f"Saved {home} to {file} ({file.stat().st_size / 1e6:,.1f} MB). It holds members' messages.")
+    click.echo("Left out:")
+    for what in (*_ALWAYS_LEFT_OUT, *sorted(others), *(f"{path}, a link" for path in sorted(set(agents) - files))):
+        click.echo(printable(f"  - {what}"))
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+def restore(file: Path) -> None:
+    """Unpack the backup FILE into an empty home."""
+    from threadcrew.config.environment import find_home, read_environment
+    from threadcrew.store.archive import restore_archive
+
+    with explained():
+        home = find_home(read_environment())
+        asyncio.run(restore_archive(file, home))
+    click.echo(f"Restored {file} to {home}.\nPut your .env in this folder, then run `threadcrew doctor`.")
+
+
+def _config_files(home: Path) -> set[Path]:
+    from threadcrew.config.document import Document
+    from threadcrew.config.environment import CONFIG_NAME
+
+    files = {*home.glob("*.json5"), *home.glob("*.json")}
+    with suppress(ConfigError):  # a config that is missing or broken must not stand in the way of a backup
+        files |= Document(home / CONFIG_NAME).files
+    return {path for path in files if path.is_relative_to(home) and path.is_file()}
+
+
+def _leaves(path: Path) -> Iterator[Path]:
+    """Links are not followed: an agent that can write here must not choose what else is saved."""
+    if path.is_dir() and not path.is_symlink():
+        for entry in path.iterdir():
+            yield from _leaves(entry)
+    elif path.is_symlink() or path.exists():
+        yield path

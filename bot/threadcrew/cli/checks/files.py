@@ -1,0 +1,79 @@
+"""The config's notes, the agents' files, and the home."""
+
+import os
+import shutil
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+
+from threadcrew.config.errors import ConfigError
+from threadcrew.config.loader import Loaded
+from threadcrew.config.personas import PERSONA_FILES, list_skills, read_persona
+from threadcrew.config.settings import Agent, Settings
+from threadcrew.core.text import counted
+from threadcrew.engine.admission import MIN_FREE_BYTES
+from threadcrew.store.database import DATABASE, StoreError, migrations
+from threadcrew.store.inspection import checked_version
+
+from .finding import Finding, error, note, ok, warning
+
+
+def check_config(loaded: Loaded) -> Iterator[Finding]:
+    yield ok(f"{loaded.path} is valid." if loaded.path else "There is no config file, so the built-in crew applies.")
+    for each in loaded.notes:
+        yield (warning if each.warn else note)(f"{each.key}: {each.message}", each.remedy)
+    for agent in loaded.settings.agents.values():
+        yield _harness(agent) if agent.acp else _persona(agent)
+
+
+async def check_home(settings: Settings) -> AsyncIterator[Finding]:
+    home, env_file = settings.home, Path(".env").absolute()
+    existing = next(folder for folder in (home, *home.parents) if os.path.exists(folder))  # noqa: PTH110 - no error where unreadable
+    if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
+        yield error(f"The bot cannot write in {home}.", "Make it a folder of this user's, or set THREADCREW_HOME.")
+        return
+    free = shutil.disk_usage(existing).free
+    room, remedy = f"{home} has {free / 2**20:,.0f} MiB free", "Free some space, or lower retentionDays."
+    if free < MIN_FREE_BYTES:
+        yield error(f"{room}, so the bot takes no new work.", remedy)
+    elif free < 5 * MIN_FREE_BYTES:
+        yield warning(f"{room}; under {MIN_FREE_BYTES // 2**20} MiB the bot takes no new work.", remedy)
+    else:
+        yield ok(f"{room}.")
+    if env_file.is_file() and env_file.stat().st_mode & 0o077:
+        yield warning(f"Other users of this machine can read {env_file}.", "Run `chmod 600 .env`.")
+    yield await _database(home / DATABASE)
+
+
+def _persona(agent: Agent) -> Finding:
+    try:
+        persona, skills = read_persona(agent), list_skills(agent)
+    except ConfigError as trouble:
+        return error(f"agent {agent.id}: {trouble}", "Mend that file: until then the agent's turns fail.")
+    if not persona:
+        return note(f"agent {agent.id}: It has no persona.", f"Write {PERSONA_FILES[0]} in {agent.workspace}.")
+    return ok(
+        f"agent {agent.id}: Its persona" + (f" and {counted(len(skills), 'skill')}" if skills else "") + " can be read."
+    )
+
+
+def _harness(agent: Agent) -> Finding:
+    from threadcrew.runtimes.acp.harnesses import launch_command
+
+    assert agent.acp
+    try:
+        launch_command(agent.acp)
+    except ConfigError as trouble:
+        return error(f"agent {agent.id}: {trouble}", "Correct its runtime.acp.")
+    return ok(f"agent {agent.id}: It is an external agent.")
+
+
+async def _database(path: Path) -> Finding:
+    if not path.exists():
+        return ok("There is no database yet; the first start makes one.")
+    try:
+        version = await checked_version(path)
+    except StoreError as trouble:
+        return error(str(trouble), "To go back to a backup, move the home away and run `threadcrew restore`.")
+    if version < len(migrations()):
+        return note(f"The database has the older format {version}.", "The next start copies it, then migrates it.")
+    return ok(f"The database is whole, in the current format ({version}).")

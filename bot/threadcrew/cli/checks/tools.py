@@ -1,0 +1,87 @@
+"""What agents work with: the sandbox or the workers, MCP servers and external agents."""
+
+from collections.abc import AsyncIterator
+from logging import LogRecord
+
+from threadcrew.config.errors import ConfigError
+from threadcrew.config.sections import McpServer, Temporal
+from threadcrew.config.settings import Agent, Settings
+from threadcrew.core.errors import Refusal, RunFailed
+from threadcrew.core.text import counted
+from threadcrew.runtimes.remote import RemoteWorkdirs
+from threadcrew.runtimes.sandbox import find_problem
+from threadcrew.tools.mcp import PATIENCE_SECONDS, McpTools
+
+from .finding import Finding, error, note, ok, overheard, warning
+
+_TEMPORAL_SECONDS = 10
+
+
+async def check_tools(settings: Settings) -> AsyncIterator[Finding]:
+    yield await _workers(settings.workers.temporal) if settings.workers.temporal else _sandbox(settings)
+    for name, server in settings.mcp.servers.items():
+        yield await _mcp_server(name, server)
+    for agent in settings.agents.values():
+        if agent.acp:
+            yield await _external_agent(agent)
+
+
+def _sandbox(settings: Settings) -> Finding:
+    if all(agent.sandbox.mode == "off" for agent in settings.agents.values()):
+        return note("The sandbox is off, so every command waits for an approval.", 'Set sandbox.mode to "all".')
+    if not (problem := find_problem()):
+        return ok("Commands can run in a bubblewrap sandbox.")
+    if any(agent.sandbox.mode in ("all", "non-main") for agent in settings.agents.values()):
+        return error("The config asks for a sandbox, but this machine has none.", problem)
+    return warning("There is no sandbox, so every command waits for an approval.", problem)
+
+
+async def _workers(temporal: Temporal) -> Finding:
+    workdirs = RemoteWorkdirs(
+        temporal.model_copy(update={"wait_seconds": min(temporal.wait_seconds, _TEMPORAL_SECONDS)}), {}
+    )
+    if workdirs.problem:
+        return error("Workers cannot be used.", workdirs.problem)
+    with overheard() as log:
+        try:
+            workers = await workdirs.workers()
+        except Refusal as refusal:
+            return error(_cause(log) or str(refusal), "Start Temporal, or correct workers.temporal.")
+        finally:
+            await workdirs.close()
+    if not workers:
+        remedy = "Run `threadcrew worker` with the same workers.temporal, on a machine that has bubblewrap."
+        return error(f"No worker takes calls from the queue {temporal.task_queue}.", remedy)
+    return ok(f"{counted(len(workers), 'worker')}: {', '.join(workers)}.")
+
+
+async def _mcp_server(name: str, server: McpServer) -> Finding:
+    source = McpTools({name: server})
+    if source.problem:
+        return error(f"The MCP server {name} cannot be used.", source.problem)
+    with overheard() as log:
+        try:
+            tools = await source()
+        finally:
+            await source.close()
+    if tools:
+        return ok(f"The MCP server {name} has {counted(len(tools), 'tool')}.")
+    if log:
+        return error(_cause(log), f"Check mcp.servers.{name}, and that the server starts by hand.")
+    text = f"The MCP server {name} listed no tools within {PATIENCE_SECONDS} seconds."
+    return warning(text, "If it is downloaded at its first start, start it once by hand.")
+
+
+async def _external_agent(agent: Agent) -> Finding:
+    from threadcrew.runtimes.acp.probe import probe
+
+    with overheard() as log:
+        try:
+            return ok(f"The external agent {agent.id} starts: {await probe(agent)}")
+        except (RunFailed, ConfigError) as failure:
+            text = f"The external agent {agent.id} does not start. {failure} {_cause(log)}".strip()
+            return error(text, "Check its runtime.acp, and that the command starts by hand.")
+
+
+def _cause(log: list[LogRecord]) -> str:
+    return log[-1].getMessage() if log else ""

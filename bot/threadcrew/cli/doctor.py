@@ -1,0 +1,90 @@
+"""`threadcrew doctor`."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from threadcrew.config.errors import ConfigError, MissingSetup
+from threadcrew.core.text import counted
+
+from .boundary import config_option, explained
+from .checks.finding import Finding, Level, error
+from .logs import Redactor
+
+if TYPE_CHECKING:
+    from threadcrew.config.loader import Loaded
+    from threadcrew.config.settings import Settings
+
+
+@click.command()
+@config_option
+@click.option("--offline", is_flag=True, help="Check only the config and the agents' files. Needs no secrets.")
+def doctor(config: Path | None, offline: bool) -> None:
+    """Check the config, Discord, the models and the sandbox.
+
+    Each finding comes with its remedy. It exits 1 on an error, spends nothing, and is safe while the bot runs.
+    """
+    from .checks.files import check_config
+
+    logging.getLogger().addHandler(logging.NullHandler())  # what matters of the log becomes a finding
+    report = _Report()
+    report.heading("Config")
+    with explained():
+        if loaded := _load(config, report, offline=offline):
+            report.redact = Redactor(loaded.secrets)
+            report.add(check_config(loaded))
+            if not offline:
+                asyncio.run(_check_surroundings(loaded.settings, report))
+    errors, warnings = report.counts[Level.ERROR], report.counts[Level.WARNING]
+    click.echo(f"\n{counted(errors, 'error')}, {counted(warnings, 'warning')}.")
+    raise SystemExit(1 if errors else 0)
+
+
+class _Report:
+    def __init__(self) -> None:
+        self.redact = Redactor(())
+        self.counts: Counter[Level] = Counter()
+
+    def heading(self, title: str) -> None:
+        click.secho(f"\n{title}" if self.counts else title, bold=True)
+
+    def add(self, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            self.counts[finding.level] += 1
+            finding.show(self.redact)
+
+
+def _load(config: Path | None, report: _Report, *, offline: bool) -> "Loaded | None":
+    from threadcrew.config.environment import read_environment
+    from threadcrew.config.loader import load
+
+    try:
+        env = read_environment()
+        try:
+            return load(config, env, need_token=not offline, need_model=not offline)
+        except MissingSetup as lack:  # the rest can still be checked
+            report.add([error(str(lack), "Or run `threadcrew` in a terminal, which asks for them.")])
+            loaded = load(config, env, need_token=False, need_model=False)
+            return replace(loaded, notes=tuple(note for note in loaded.notes if note.key != "environment"))
+    except ConfigError as trouble:
+        report.add([error(str(trouble), "Correct that, then run `threadcrew doctor` again for the other checks.")])
+        return None
+
+
+async def _check_surroundings(settings: "Settings", report: _Report) -> None:
+    from .checks.accounts import check_accounts
+    from .checks.files import check_home
+    from .checks.models import check_models
+    from .checks.tools import check_tools
+
+    checks = {"Discord": check_accounts, "Models": check_models, "Tools": check_tools, "Home": check_home}
+    for title, check in checks.items():
+        report.heading(title)
+        async for finding in check(settings):
+            report.add([finding])

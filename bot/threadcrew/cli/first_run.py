@@ -1,0 +1,178 @@
+"""The guided set-up: asks for what is missing, checks each answer, and keeps it in `.env`."""
+
+import asyncio
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+import click
+from dotenv import set_key
+
+from threadcrew.config.accounts import TOKEN
+from threadcrew.config.catalog import KNOWN_PROVIDERS
+from threadcrew.config.environment import read_environment
+from threadcrew.config.errors import ConfigError, MissingSetup
+from threadcrew.config.findings import SHORTEST_SECRET, Findings
+from threadcrew.config.loader import Loaded, load
+from threadcrew.config.sections import Provider
+from threadcrew.config.values import ApiKey, BotToken, Url
+from threadcrew.discord.application import Application
+
+from .boundary import INCURABLE, Failure, printable
+from .checks.accounts import identify
+from .checks.finding import Finding, Level, error, ok
+from .checks.models import contact
+from .logs import Redactor
+
+_ENV_FILE = Path(".env")
+_MODELS_SHOWN = 15
+_PROVIDERS = {
+    "anthropic": ("Anthropic", "https://console.anthropic.com/settings/keys"),
+    "openai": ("OpenAI", "https://platform.openai.com/api-keys"),
+    "openrouter": ("OpenRouter", "https://openrouter.ai/settings/keys"),
+}
+_PORTAL_STEPS = """\
+  1. Open https://discord.com/developers/applications and choose New Application.
+  2. On its Bot page, switch on Message Content Intent, and save.
+  3. On the same page, choose Reset Token, and copy the token."""
+_WHY_THE_INTENT = """\
+The Message Content intent lets the bot read messages that do not mention it.
+Without it, slash commands and mentions of the bot work, but `@coder task` and
+plain messages in an agent's thread do not."""
+
+
+def prefers_demo(lack: MissingSetup) -> bool:
+    click.secho("threadcrew is not set up in this folder yet.", bold=True)
+    click.echo(f"{lack}\n")
+    return _choose(["Set it up now, step by step", "Try the demo, which needs no account"]) == 1
+
+
+def set_up(config: Path | None) -> Loaded:
+    """Each answer is saved at once, so a set-up that is broken off goes on where it stopped."""
+    if _ENV_FILE.is_dir():
+        raise Failure(".env is a folder here, so nothing can be saved in it. Run threadcrew elsewhere.", INCURABLE)
+    about, asked = None, set()
+    while True:
+        try:
+            loaded = load(config, read_environment())
+            break
+        except MissingSetup as lack:
+            if lack.missing in asked:  # the answer did not help, and would not next time
+                raise
+            asked.add(lack.missing)
+            if TOKEN in lack.missing:
+                about = _ask_for_token(config)
+            else:
+                _ask_for_model(config, lack.missing)
+    if about:
+        _heading("Invite the bot to your server")
+        click.echo(f"  {about.invite_url}\nThen write `/help` there, or `@coder write a haiku`.")
+    click.echo(f"\nSaved in {_ENV_FILE.absolute()}. Starting the bot; Ctrl+C stops it.\n")
+    return loaded
+
+
+def _ask_for_token(config: Path | None) -> Application:
+    _heading("The Discord bot")
+    click.echo(_PORTAL_STEPS)
+    api_url = _partly_loaded(config).settings.discord_api_url
+    while True:
+        token = _ask(TOKEN, BotToken, "Paste the token (it stays hidden)", secret=True)
+        about = asyncio.run(identify(token, api_url, "this bot"))
+        if isinstance(about, Application):
+            break
+        _show(about, token)
+    _show(ok("Discord accepts the token."))
+    _save({TOKEN: token})
+    click.echo(f"\n{_WHY_THE_INTENT}")
+    while not about.reads_messages:
+        click.echo(f"It is off. {about.intent_remedy}")
+        if not click.confirm("Check again? (n goes on without it)", default=True):
+            return about
+        again = asyncio.run(identify(token, api_url, "this bot"))
+        about = again if isinstance(again, Application) else about
+    _show(ok("It is on."))
+    return about
+
+
+def _ask_for_model(config: Path | None, missing: Collection[str]) -> None:
+    _heading("The model")
+    providers = [name for name, known in KNOWN_PROVIDERS.items() if known.variable in missing]
+    if len(providers) == len(KNOWN_PROVIDERS):  # any will do
+        titles = [_PROVIDERS[name][0] for name in providers]
+        choice = _choose([*titles, "Another chat-completions server (Ollama, llama.cpp, vLLM)"])
+        providers = providers[choice : choice + 1]
+        if not providers:
+            return _ask_for_server()
+    if providers:
+        return _ask_for_key(config, providers[0])
+    return _save({name: _ask(name, Url if name.endswith("_URL") else str, name) for name in missing})
+
+
+def _ask_for_key(config: Path | None, name: str) -> None:
+    variable, (title, page) = KNOWN_PROVIDERS[name].variable, _PROVIDERS[name]
+    click.echo(f"Make a key at {page}")
+    while True:
+        key = _ask(variable, ApiKey, f"Paste the {title} key (it stays hidden)", secret=True)
+        settings = _partly_loaded(config, **{variable: key}).settings  # the config may give it another address
+        answer = asyncio.run(contact(title, settings.agents[settings.default_agent].providers[name]))
+        if _will_do(answer.finding, key):
+            return _save({variable: key})
+
+
+def _ask_for_server() -> None:
+    while True:
+        url = _ask("OPENAI_BASE_URL", Url, "Its address", default="http://localhost:11434/v1")
+        key = _ask("OPENAI_API_KEY", ApiKey, "Its key, or Enter for none", default="", secret=True)
+        answer = asyncio.run(contact("The server", Provider.model_validate({"base_url": url, "api_key": key or None})))
+        if _will_do(answer.finding, key):
+            break
+    if answer.models:
+        click.echo(printable(f"It has: {', '.join(answer.models[:_MODELS_SHOWN])}"))
+    first = printable(answer.models[0]) if answer.models else None
+    model = _ask("THREADCREW_MODEL", str, "The model's id", default=first)
+    _save({"OPENAI_BASE_URL": url, "OPENAI_API_KEY": key, "THREADCREW_MODEL": model})
+
+
+def _will_do(finding: Finding, key: str) -> bool:
+    _show(finding, key)
+    return finding.level is Level.OK or click.confirm("Keep it anyway?", default=False)
+
+
+def _ask(variable: str, kind: object, question: str, *, default: str | None = None, secret: bool = False) -> str:
+    """The answer, read as the same variable in `.env` would be."""
+    while True:
+        answer = click.prompt(question, default=default, hide_input=secret, show_default=not secret)
+        try:
+            value = Findings({variable: answer}, need_token=False, need_model=False).checked_variable(variable, kind)
+        except ConfigError as trouble:
+            _show(error(f"That does not work: {str(trouble).partition('): ')[2]}", ""))
+            continue
+        if value or default == "":
+            return str(value.get_secret_value() if secret and value else value or "")
+
+
+def _choose(options: list[str]) -> int:
+    for number, option in enumerate(options, 1):
+        click.echo(f"  {number}. {option}")
+    return int(click.prompt("Choose", type=click.IntRange(1, len(options)), default=1)) - 1
+
+
+def _save(values: dict[str, str]) -> None:
+    path = _ENV_FILE.resolve()
+    path.touch()
+    path.chmod(0o600)
+    for name, value in values.items():
+        if value:  # `docker run --env-file` would take quotes for a part of the value
+            set_key(path, name, value, quote_mode="never" if re.fullmatch(r"[\w.:/@+=-]+", value) else "always")
+
+
+def _partly_loaded(config: Path | None, **more: str) -> Loaded:
+    return load(config, read_environment() | more, need_token=False, need_model=False)
+
+
+def _heading(title: str) -> None:
+    click.secho(f"\n{title}", bold=True)
+
+
+def _show(finding: Finding, secret: str = "") -> None:
+    finding.show(Redactor([secret] if len(secret) >= SHORTEST_SECRET else []))

@@ -1,0 +1,121 @@
+"""`threadcrew runs` and `threadcrew log`."""
+
+import asyncio
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from threadcrew.core.text import dollars, duration, one_line
+
+from .boundary import Failure, explained, printable
+
+if TYPE_CHECKING:
+    from threadcrew.core.records import Run
+    from threadcrew.core.transcript import Message
+
+_HEADINGS = ("ID", "#", "CREATED", "AGENT", "STATUS", "TIME", "COST", "TASK")
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON array, for programs.")
+def runs(as_json: bool) -> None:
+    """List the runs, oldest first."""
+    from threadcrew.config.environment import find_home, read_environment
+
+    with explained():
+        home = find_home(read_environment())
+        found = asyncio.run(_runs(home))
+    if as_json:
+        click.echo(json.dumps([_fields(run, mode) for run, mode in found], indent=2))
+    else:
+        click.echo(_table([run for run, _ in found]) if found else f"There are no runs in {home}.")
+
+
+@click.command()
+@click.argument("target", default="last")
+@click.option("--tools", is_flag=True, help="Include tool calls and their results.")
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Print only the last N entries.")
+def log(target: str, tools: bool, limit: int | None) -> None:
+    """Print a run's transcript.
+
+    TARGET is a run's id or the start of it, its number, name or label, or `last`, which is the default. A session key
+    gives that whole session.
+    """
+    from threadcrew.config.environment import find_home, read_environment
+    from threadcrew.engine.transcripts import entries
+
+    with explained():
+        run, messages = asyncio.run(_transcript(find_home(read_environment()), printable(target.strip())))
+    written = entries(messages, tools=tools)[-(limit or 0) :]
+    if run:
+        written = [f"run {run.id} in {run.session}", *written, f"[{run.status}] {run.reason}".strip()]
+    click.echo(printable("\n\n".join(written)))
+
+
+async def _runs(home: Path) -> "list[tuple[Run, str]]":
+    from threadcrew.store.inspection import inspecting
+
+    async with inspecting(home) as database:
+        return await database.runs() if database else []
+
+
+async def _transcript(home: Path, target: str) -> "tuple[Run | None, list[Message]]":
+    from threadcrew.store.inspection import inspecting
+
+    async with inspecting(home) as database:
+        if database is None:
+            raise Failure(f"There are no runs in {home}.")
+        if messages := await database.transcript("session", target):
+            return None, messages
+        found = await database.find(target)
+        if not found:
+            raise Failure(f'No run in {home} matches "{target}". `threadcrew runs` lists them.')
+        if len(found) > 1:
+            raise Failure(f'"{target}" matches several runs. Choose one by its id:\n{_table(found[::-1])}')
+        return found[0], await database.transcript("id", found[0].id)
+
+
+def _table(runs: "list[Run]") -> str:
+    rows = [_HEADINGS, *map(_row, runs)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return printable("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+
+
+def _row(run: "Run") -> tuple[str, ...]:
+    created = f"{datetime.fromtimestamp(run.created_at):%Y-%m-%d %H:%M}"
+    spent = duration(run.seconds), dollars(run.usd)
+    return run.id[:8], str(run.number or ""), created, run.agent, run.status, *spent, one_line(run.title, 50)
+
+
+def _fields(run: "Run", mode: str) -> dict[str, Any]:
+    return {
+        "runId": run.id,
+        "number": run.number,
+        "status": run.status,
+        "reason": run.reason or None,
+        "agentId": run.agent,
+        "taskName": run.name or None,
+        "label": run.label or None,
+        "task": run.task,
+        "childSessionKey": run.session,
+        "requesterSessionKey": run.requester_session,
+        "controllerSessionKey": run.controller_session,
+        "mode": mode,
+        "generation": run.generation,
+        "guildId": run.guild or None,
+        "channelId": run.channel,
+        "memberId": run.member,
+        "model": run.model or None,
+        "createdAt": _moment(run.created_at),
+        "startedAt": _moment(run.started_at),
+        "endedAt": _moment(run.ended_at),
+        "runSeconds": round(run.seconds, 3),
+        "usage": {"inputTokens": run.input_tokens, "outputTokens": run.output_tokens, "usd": round(run.usd, 6)},
+    }
+
+
+def _moment(seconds: float | None) -> str | None:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds") if seconds else None

@@ -1,0 +1,106 @@
+"""`/healthz` and `/metrics`. Every figure is read when it is asked for, so work pays nothing for them."""
+
+import asyncio
+import logging
+import os
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from threadcrew.core.errors import Refusal
+from threadcrew.core.status import Status
+from threadcrew.discord.service import Service
+from threadcrew.engine.crew import Crew
+
+from .boundary import Failure
+
+_HOST = "127.0.0.1"
+_TEMPORAL_SECONDS = 3
+
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def serving_metrics(port: int, crew: Crew, service: Service) -> AsyncIterator[None]:
+    async def health(_: web.Request) -> web.Response:
+        down = [account for account, connected in _gateways(crew, service).items() if not connected]
+        return (
+            web.Response(text=f"not connected: {', '.join(down)}\n", status=503) if down else web.Response(text="ok\n")
+        )
+
+    async def metrics(_: web.Request) -> web.Response:
+        scrape = _Scrape(crew, _gateways(crew, service), await _workers(crew))
+        return web.Response(body=generate_latest(scrape), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+
+    app = web.Application()
+    app.add_routes([web.get("/healthz", health), web.get("/metrics", metrics)])
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, _HOST, port).start()
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno else error
+            raise Failure(f"metrics.port: cannot listen on {_HOST}:{port}: {cause}. Choose another port.") from None
+        log.info("serving http://%s:%d/metrics and /healthz", _HOST, port)
+        yield
+    finally:
+        await runner.cleanup()
+
+
+def _gateways(crew: Crew, service: Service) -> dict[str, bool]:
+    connected = {bot.account for bot in service.bots if bot.ws and bot.ws.open and bot.ws.session_id}
+    return {account: account in connected for account in crew.settings.accounts}
+
+
+async def _workers(crew: Crew) -> list[str] | None:
+    """None without workers, or while Temporal does not answer."""
+    if not crew.settings.workers.temporal:
+        return None
+    from threadcrew.runtimes.remote import RemoteWorkdirs
+
+    assert isinstance(crew.workdirs, RemoteWorkdirs)
+    try:
+        return await asyncio.wait_for(crew.workdirs.workers(), _TEMPORAL_SECONDS)
+    except (Refusal, TimeoutError):
+        return None
+
+
+@dataclass
+class _Scrape:
+    crew: Crew
+    gateways: dict[str, bool]
+    workers: list[str] | None
+
+    def collect(self) -> Iterator[Metric]:
+        totals, store = self.crew.totals, self.crew.store
+        live = store.runs.count_live()
+        yield _labelled(GaugeMetricFamily, "gateway_up", "1 while connected to Discord", "account", self.gateways)
+        unfinished = {status: live.get(status, 0) for status in Status if status.live}
+        yield _labelled(GaugeMetricFamily, "unfinished", "Unfinished runs and turns", "status", unfinished)
+        for kind in ("runs", "turns"):
+            ended = {status: totals[f"{kind}:{status}"] for status in Status if not status.live}
+            yield _labelled(CounterMetricFamily, kind, f"Ended {kind}", "status", ended)
+        yield CounterMetricFamily("threadcrew_model_calls", "Calls of models", totals["calls"])
+        yield CounterMetricFamily("threadcrew_tokens", "Tokens in and out", totals["tokens"])
+        yield CounterMetricFamily("threadcrew_spend_usd", "Spend in US dollars", totals["microdollars"] / 1e6)
+        yield CounterMetricFamily("threadcrew_posts", "Posts and edits that Discord took", totals["posts"])
+        yield GaugeMetricFamily("threadcrew_posts_owed", "Posts and edits yet to be sent", store.posts.count_owed())
+        if self.crew.settings.workers.temporal:
+            yield GaugeMetricFamily("threadcrew_temporal_up", "1 if Temporal answers", self.workers is not None)
+            yield GaugeMetricFamily("threadcrew_workers", "Workers that ask for work", len(self.workers or ()))
+        yield from ProcessCollector(registry=None).collect()
+
+
+def _labelled(
+    kind: type[GaugeMetricFamily | CounterMetricFamily], name: str, meaning: str, label: str, values: Mapping[Any, int]
+) -> Metric:
+    family = kind(f"threadcrew_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([str(key)], value)
+    return family

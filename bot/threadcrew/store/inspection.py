@@ -1,0 +1,98 @@
+"""Reads the database from outside the bot's process, while it runs or not. Nothing here writes or takes the lock."""
+
+import sqlite3
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Literal
+
+import aiosqlite
+
+from threadcrew.core.records import Letter, Run, Step
+from threadcrew.core.transcript import Message
+
+from .database import DATABASE, StoreError, migrations, stored_version
+from .sessions import Entry
+from .table import Columns, R
+
+_MOST_CANDIDATES = 20
+
+
+@asynccontextmanager
+async def read_only(path: Path) -> AsyncIterator[aiosqlite.Connection]:
+    try:
+        async with aiosqlite.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, isolation_level=None) as db:
+            yield db
+    except sqlite3.DatabaseError as error:
+        raise StoreError(f"Cannot read {path}: {error}.") from None
+
+
+async def checked_version(path: Path) -> int:
+    """The format of a database that is whole, and that this threadcrew can open."""
+    async with read_only(path) as db:
+        version = await stored_version(db, path)
+        ((verdict,),) = await db.execute_fetchall("PRAGMA quick_check(1)")
+    if verdict != "ok":
+        raise StoreError(f"{path} is damaged: {verdict}.")
+    return version
+
+
+@asynccontextmanager
+async def inspecting(home: Path) -> AsyncIterator["Inspection | None"]:
+    """One moment's view of the database. None where the bot has never run."""
+    path = home / DATABASE
+    if not path.exists():
+        yield None
+        return
+    async with read_only(path) as db:
+        await db.execute("BEGIN")
+        version = await stored_version(db, path)
+        if 0 < version < len(migrations()):
+            raise StoreError(f"{path} has an older format. Start the bot once, which migrates it.")
+        yield Inspection(db) if version else None
+
+
+class Inspection:
+    def __init__(self, db: aiosqlite.Connection) -> None:
+        self._db = db
+
+    async def runs(self) -> list[tuple[Run, str]]:
+        """Oldest first, each with its session's mode. Turns are left out."""
+        modes = {row[0]: row[1] for row in await self._db.execute_fetchall("SELECT key, mode FROM sessions")}
+        runs = await self._all(Run, "runs WHERE number IS NOT NULL ORDER BY seq")
+        return [(run, modes[run.session]) for run in runs]
+
+    async def find(self, target: str) -> list[Run]:
+        """The newest of the runs that a target can mean, by its first reading that fits any."""
+        if target.lower() == "last":
+            return await self._all(Run, "runs WHERE number IS NOT NULL ORDER BY seq DESC LIMIT 1")
+        readings = (
+            "number = ltrim(:target, '#')",
+            "name = :target",
+            "label = :target",
+            "instr(id, lower(:target)) = 1",
+        )
+        for reading in readings if target else ():
+            clause = f"runs WHERE {reading} ORDER BY seq DESC LIMIT {_MOST_CANDIDATES}"
+            if found := await self._all(Run, clause, target=target):
+                return found
+        return []
+
+    async def transcript(self, of: Literal["id", "session"], key: str) -> list[Message]:
+        """A run's part of its session, or the whole session, with the step under way and what is yet to be read."""
+        runs = f"(SELECT id FROM runs WHERE {of} = :key)"
+        own = (
+            "session = :key"
+            if of == "session"
+            else "session = (SELECT session FROM runs WHERE id = :key) AND run = :key"
+        )
+        messages = [entry.message for entry in await self._all(Entry, f"transcript WHERE {own} ORDER BY id", key=key)]
+        for step in await self._all(Step, f"steps WHERE run IN {runs}", key=key):
+            messages += step.messages(missing="(not finished)")
+        unread = await self._all(Letter, f"inbox WHERE {own} AND run IS NOT NULL ORDER BY id", key=key)
+        return messages + [Message("user", letter.text) for letter in unread]
+
+    async def _all(self, record: type[R], source: str, **values: str) -> list[R]:
+        columns = Columns(record)
+        rows = await self._db.execute_fetchall(f"SELECT {', '.join(columns.names)} FROM {source}", values)
+        return [columns.decode(row) for row in rows]
