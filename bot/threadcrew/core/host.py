@@ -7,7 +7,7 @@ from typing import Protocol
 from .models import Meter, Prompt
 from .records import Run, Step
 from .tools import Caller, Tool
-from .transcript import Message
+from .transcript import Image, Message
 from .workdir import Memo
 
 
@@ -27,6 +27,17 @@ class Host(Caller, Protocol):
 
     async def take_inbox(self) -> None:
         """Add all that has arrived to the transcript, as one user message."""
+
+    def has_unread(self) -> bool: ...
+
+    def instructions(self) -> str:
+        """The system prompt, for a runtime that brings its own tools."""
+
+    def image_data(self, image: Image) -> bytes | None:
+        """None once it has been erased."""
+
+    def drop_oldest(self, count: int) -> None:
+        """Shorten `transcript` with no summary, for a runtime that remembers by itself. The log keeps everything."""
 
     async def tools(self) -> Mapping[str, Tool]: ...
 

@@ -71,7 +71,10 @@ class RunHost:
 
     @cached_property
     def workdir(self) -> Workdir:
-        return self._crew.workdirs.open(self.session.directory, self.agent, self.memo, sandboxed=self.session.sandboxed)
+        agent = self.agent
+        if agent.acp and agent.acp.cwd and not self._crew.settings.workers.temporal:
+            agent = replace(agent, cwd=agent.acp.cwd)  # so that attachments land where the harness works
+        return self._crew.workdirs.open(self.session.directory, agent, self.memo, sandboxed=self.session.sandboxed)
 
     @property
     def transcript(self) -> Sequence[Message]:
@@ -95,6 +98,27 @@ class RunHost:
                 for letter in letters:
                     store.inbox.remove(letter)
 
+    def has_unread(self) -> bool:
+        return bool(self._store.inbox.count_unread(self.session.key, self.run.id))
+
+    def instructions(self) -> str:
+        settings, place = self._crew.settings, self.request.place
+        grant = (
+            None if self.session.depth else access.grant(settings.accounts[place.account], place, self.request.member)
+        )
+        extra = grant.system_prompt if grant else ""
+        return prompting.system_prompt(settings, self.agent, self.session, self._tools or {}, extra)
+
+    def image_data(self, image: Image) -> bytes | None:
+        return self._store.files.data(image.file)
+
+    def drop_oldest(self, count: int) -> None:
+        with self.owning():
+            self._store.sessions.update(
+                self.session, window_start=self._store.transcript.window(self.session)[count].id
+            )
+        self._memory = Memory(self._crew, self, self.owning)
+
     async def tools(self) -> Mapping[str, Tool]:
         if self._tools is None:
             found = [tool for source in self._crew.tool_sources for tool in await source()]
@@ -102,15 +126,8 @@ class RunHost:
         return {} if self.run.report_only else self._tools
 
     async def prompt(self, *, shrink: bool = False) -> Prompt:
-        tools, settings, place = await self.tools(), self._crew.settings, self.request.place
-        if not self._system:
-            grant = (
-                None
-                if self.session.depth
-                else access.grant(settings.accounts[place.account], place, self.request.member)
-            )
-            extra = grant.system_prompt if grant else ""
-            self._system = prompting.system_prompt(settings, self.agent, self.session, self._tools or {}, extra)
+        tools = await self.tools()
+        self._system = self._system or self.instructions()
         specs = tuple(tool.spec for tool in tools.values())
         traits = self._crew.models.traits(self.agent, self.model.primary)
         room = compaction.room(traits, text_tokens(self._system) + sum(map(_spec_tokens, specs)))

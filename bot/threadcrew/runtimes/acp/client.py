@@ -27,6 +27,7 @@ except ImportError:
 
 START_SECONDS = 60
 MAX_BACKLOG = 20_000
+_REPLAY_PAUSE_SECONDS = 0.25
 _AUTH_REQUIRED = -32000
 
 log = logging.getLogger(__name__)
@@ -69,7 +70,7 @@ class Harness:
         self.events: asyncio.Queue[Event] = asyncio.Queue()
         self._connection: Connection | None = None
         self._prompt: asyncio.Task[None] | None = None
-        self._replayed = False
+        self._chunks = 0
 
     @property
     def _abilities(self) -> schema.AgentCapabilities:
@@ -131,10 +132,17 @@ class Harness:
                 log.warning("a harness could not reload its session: %s", why.detail)
             else:
                 self.session = earlier
-                # Qwen Code loads a session that it has lost as an empty one.
-                return self._replayed or method == "session/resume"
+                return method == "session/resume" or await self._has_replayed()
         self.session = (await self._request("session/new", place, schema.NewSessionResponse)).session_id
         return False
+
+    async def _has_replayed(self) -> bool:
+        """A harness may go on replaying after it has answered, or load a session that it has lost as an empty one."""
+        heard = None
+        while heard != self._chunks:
+            heard = self._chunks
+            await asyncio.sleep(_REPLAY_PAUSE_SECONDS)
+        return bool(heard)
 
     async def _see_through(self, blocks: Sequence[dict[str, str]]) -> None:
         try:
@@ -169,7 +177,7 @@ class Harness:
             raise RequestError.method_not_found(method)
         match method, params:
             case "session/update", {"update": {"sessionUpdate": str(kind)} as update}:
-                self._replayed |= kind.endswith("_message_chunk")
+                self._chunks += kind.endswith("_message_chunk")
                 if kind in _UPDATES and params.get("sessionId") == self.session:
                     try:
                         self._pass_on(_UPDATES[kind].model_validate(update))
