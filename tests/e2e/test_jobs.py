@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import sys
 
 import pytest
@@ -114,6 +115,17 @@ async def test_a_waiting_parent_gets_its_childs_patch(crew, origin):
     crew.ask(crew.member, crew.general, "have it fixed, then check")
     await crew.sees("CHECKED")
     assert "+    return a + b" in crew.model.of("main")[-1].fresh
+
+
+@pytest.mark.mcp
+async def test_an_mcp_servers_tools_are_used_under_the_same_policy(crew):
+    command = shutil.which("mcp-server-everything") or pytest.skip("no MCP server; .ci/integration installs it")
+    crew.config |= {"mcp": {"servers": {"ref": {"command": command}}}, "tools": {"deny": ["ref__get-env"]}}
+    await crew.start(coder=steps([Tool("ref__get-sum", {"a": 40, "b": 2}), Tool("ref__get-env")], "RESULT"))
+    await crew.delegate("job")
+    await crew.sees("RESULT")
+    prompt = crew.model.prompts[-1]
+    assert "42" in prompt.results[0] and "PATH" not in prompt.results[1] and "ref__get-env" not in prompt.tools
 
 
 async def test_bad_input_gets_short_errors_and_the_run_goes_on(crew, origin):

@@ -102,6 +102,16 @@ async def test_a_bot_that_was_killed_finds_its_directory_again_and_repeats_no_co
     assert "unknown" in interrupted and note == "KEPT+once"
 
 
+async def test_a_bot_that_is_stopped_exits_cleanly_and_ends_its_commands(crew, fleet):
+    sleep = Sleep()
+    await crew.start(coder=steps(run(str(sleep)), "RESULT"))
+    await crew.delegate("job")
+    await eventually(sleep.running)
+    crew.process.terminate()
+    assert await crew.process.wait() == 0 and "Traceback" not in crew.log
+    await eventually(lambda: not sleep.running())
+
+
 async def test_with_no_worker_the_call_fails_and_chat_goes_on(crew, no_workers):
     await crew.start(main=steps("HELLO"), coder=steps(WRITE, "GAVE-UP"))
     await crew.delegate("job")

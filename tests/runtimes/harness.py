@@ -133,7 +133,7 @@ class Fleet:
         log = self.home / f"{uuid.uuid4()}.log"
         with log.open("w") as output:
             process = self.processes[log] = subprocess.Popen(  # noqa: ASYNC220
-                [sys.executable, "-c", "from threadcrew.cli.worker import worker; worker()", f"--capacity={capacity}"],
+                [sys.executable, "-m", "threadcrew", "worker", f"--capacity={capacity}"],
                 env={"PATH": os.environ["PATH"], "THREADCREW_HOME": str(self.home)},
                 cwd=self.home, stdout=output, stderr=output,
             )  # fmt: skip

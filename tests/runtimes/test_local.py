@@ -86,6 +86,17 @@ asyncio.run(work.execute("(setsid {sleep} &); {sleep}", 600))
     await eventually(lambda: not sleep.running())
 
 
+@on_linux
+@pytest.mark.parametrize("sandboxed", [True, False])
+async def test_a_command_cannot_keep_more_than_256_processes_even_as_root(request, workdirs, tmp_path, sandboxed):
+    if sandboxed:
+        request.getfixturevalue("bubblewrap")
+    sleep, work = Sleep(), workdirs.open("s", agent_in(tmp_path), Memo(), sandboxed=sandboxed)
+    result = await work.execute(f"sh -c 'for i in $(seq 300); do {sleep} & done; wait'", 60)
+    assert result.exit_code and ("256 processes" in result.output or "fork" in result.output)
+    await eventually(lambda: not sleep.running())
+
+
 async def test_a_fifth_command_waits_for_a_slot(bare, workdirs, files):
     sleep = Sleep()
     calls = [asyncio.create_task(bare.execute(f"touch {number}; {sleep}", 600)) for number in range(5)]

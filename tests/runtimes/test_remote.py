@@ -163,12 +163,21 @@ async def test_a_repositorys_token_comes_from_the_workers_config_and_enters_no_h
     with pytest.raises(Refusal, match=r"add repos\.other to"):
         await work.checkout("other", None)
     client = await Client.connect(fleet.config.address)
-    query, history = f"TaskQueue = '{(await workdirs.dispatcher()).queue}'", b""
+    query, history = f"TaskQueue STARTS_WITH '{fleet.config.task_queue}'", b""
     async with asyncio.timeout(30):
         while b'"repo":"other"' not in history or b'"repo":"app"' not in history:  # the list lags behind
             found = [each async for each in client.list_workflows(query).map_histories()]
             history = b"".join(event.SerializeToString() for each in found for event in each.events)
     assert TOKEN.encode() not in history
+
+
+@real
+async def test_a_call_that_temporal_refuses_does_not_spoil_the_next(temporal, tmp_path):
+    workdirs = RemoteWorkdirs(Temporal(address=temporal, namespace="absent"), {})
+    for _ in range(3):
+        with pytest.raises(Refusal, match="Temporal"):
+            await workdirs.open("s", agent_in(tmp_path), Memo(), sandboxed=True).read("note")
+    await workdirs.close()
 
 
 @real

@@ -34,7 +34,8 @@ def searching(use, provider, url):
 async def test_a_page_becomes_markdown_with_whole_links(use, serve, public):
     page = "<title>T</title><script>hidden()</script><h1>Café</h1><p>See <a href='/docs'>docs</a>.</p>"
     url = await serve(answering(text=page, content_type="text/html", charset="latin-1"))
-    assert (await use("web_fetch", url=f"<{url}/a>")).strip() == f"# Café\n\nSee [docs]({url}/docs)."
+    moved = await serve(answering(status=301, headers={"Location": url}))
+    assert (await use("web_fetch", url=f"<{moved}/a>")).strip() == f"# Café\n\nSee [docs]({url}/docs)."
 
 
 async def test_a_long_text_page_can_be_continued(use, serve, public):
@@ -48,6 +49,7 @@ async def test_a_long_text_page_can_be_continued(use, serve, public):
     [
         ({"status": 404}, "404 Not Found"),
         ({"body": b"%PDF", "content_type": "application/pdf"}, "not a text page"),
+        ({"body": b"\0\1" * 1000, "content_type": "text/html"}, "not readable"),
         ({"text": "x" * 5_000_001}, "maximum size"),
         ({"status": 302, "headers": {"Location": "/"}}, "redirects"),
     ],

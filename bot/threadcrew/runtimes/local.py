@@ -161,7 +161,6 @@ class LocalWorkdir:
         link = self._root() / WORKSPACE
         if not link.is_symlink() and not link.exists():
             link.symlink_to(self._workspace)
-        # No cap on processes: outside a sandbox it would count all that this user runs.
         limits = ["prlimit", f"--data={sandbox.MEMORY_BYTES}", "--"] if shutil.which("prlimit") else []
         env = process.environment("PATH", "HOME", "USER", "TMPDIR", "TZ")
         return await process.run([*limits, *argv], env=env, cwd=link.parent, timeout=timeout)

@@ -9,6 +9,8 @@ import select
 import signal
 import sys
 
+PROCESSES = 256
+COUNT_SECONDS = 0.2
 PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -48,13 +50,28 @@ def main(argv: list[str]) -> int:
 
 
 def wait(program: int, woken: int) -> int:
-    while 0 not in select.select([0, woken], [], [])[0]:
-        os.read(woken, 4096)
+    while 0 not in (ready := select.select([0, woken], [], [], COUNT_SECONDS)[0]):
+        if ready:
+            os.read(woken, 4096)
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == program:
                 code = os.waitstatus_to_exitcode(ended[1])
                 return code if code >= 0 else 128 - code
+        if too_many():
+            print(f"\n[Stopped for having more than {PROCESSES} processes.]", flush=True)
+            break
     return 128 + signal.SIGKILL
+
+
+def too_many() -> bool:
+    """The kernel's own cap spares root, and outside a sandbox it would count all that the user runs."""
+    if len(pids := processes()) <= PROCESSES:
+        return False
+    parents = {pid: parent_of(pid) for pid in pids}
+    generation, descendants = {os.getpid()}, 0
+    while generation := {pid for pid, parent in parents.items() if parent in generation}:
+        descendants += len(generation)
+    return descendants > PROCESSES + 1  # bubblewrap keeps one outside the sandbox
 
 
 def kill(target: int) -> None:
@@ -67,12 +84,17 @@ def kill(target: int) -> None:
 def children() -> list[int]:
     try:
         os.waitpid(-1, os.WNOHANG)
-        return [int(name) for name in os.listdir("/proc") if name.isdigit() and parent_of(name) == os.getpid()]  # noqa: PTH208
-    except (ChildProcessError, FileNotFoundError):
+    except ChildProcessError:
         return []
+    return [pid for pid in processes() if parent_of(pid) == os.getpid()]
 
 
-def parent_of(pid: str) -> int | None:
+def processes() -> list[int]:
+    names = os.listdir("/proc") if sys.platform == "linux" else []  # noqa: PTH208
+    return [int(name) for name in names if name.isdigit()]
+
+
+def parent_of(pid: int) -> int | None:
     try:
         with open(f"/proc/{pid}/stat", "rb") as file:  # noqa: PTH123
             return int(file.read().rpartition(b")")[2].split()[1])

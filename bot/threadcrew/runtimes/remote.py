@@ -128,7 +128,7 @@ class RemoteWorkdir:
             raise Refusal(f"An argument is too long: it may have at most {MAX_ARGUMENT} characters.")
         dispatcher = await self._host.dispatcher()
         worker = await self._worker(dispatcher)
-        call = replace(self._blank, bot=dispatcher.queue, transfer=uuid.uuid4().hex)
+        call = replace(self._blank, bot=dispatcher.identity, transfer=uuid.uuid4().hex)
 
         async def send(operation: str, offset: int, piece: str = "", **arguments: Any) -> Reply:
             filled = replace(call, operation=operation, arguments=arguments, offset=offset, piece=piece)

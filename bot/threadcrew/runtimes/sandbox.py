@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from .reaper import PROCESSES
+
 MEMORY_BYTES = 2 * 2**30
-PROCESSES = 256
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64")

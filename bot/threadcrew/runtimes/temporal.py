@@ -106,6 +106,25 @@ def _tls(config: Temporal) -> TLSConfig | bool:
     )
 
 
+async def _run_workflows(worker: Worker) -> None:
+    try:
+        await worker.run()
+    except RuntimeError as error:
+        log.warning("Temporal stopped serving this bot: %.200s", error)
+
+
+async def _result(handle: WorkflowHandle[CallWorkflow, Any], hosting: asyncio.Task[None]) -> Any:
+    """A workflow that nothing runs any longer would never end."""
+    result = asyncio.create_task(handle.result())
+    try:
+        await asyncio.wait([result, hosting], return_when=asyncio.FIRST_COMPLETED)
+        if not result.done():
+            raise Unreachable
+        return result.result()
+    finally:
+        result.cancel()
+
+
 class Dispatcher:
     """The bot's end.
 
@@ -115,7 +134,7 @@ class Dispatcher:
 
     def __init__(self, config: Temporal) -> None:
         self._config = config
-        self.queue = f"{config.task_queue}.bot.{uuid.uuid4().hex[:12]}"
+        self.identity = uuid.uuid4().hex
         self._connecting: asyncio.Task[Client] | None = None
         self._host: tuple[Worker, asyncio.Task[None]] | None = None
         self._endings: set[asyncio.Task[None]] = set()
@@ -169,10 +188,10 @@ class Dispatcher:
 
     async def _run(self, order: Order) -> Any:
         client, name = await self._client(), str(uuid.uuid4())
-        self._host_workflows(client)
-        starting = asyncio.create_task(self._start(client, order, name, self.queue, LONGEST_CALL))
+        host, hosting = self._host_workflows(client)
+        starting = asyncio.create_task(self._start(client, order, name, host.task_queue, LONGEST_CALL))
         try:
-            return await (await asyncio.shield(starting)).result()
+            return await _result(await asyncio.shield(starting), hosting)
         except WorkflowFailureError as failure:
             cause = failure.cause.__cause__
             if isinstance(cause, exceptions.TimeoutError):
@@ -187,14 +206,15 @@ class Dispatcher:
                 raise Refusal("Temporal was lost during this call, which may have partly run. Try later.") from None
             raise
 
-    def _host_workflows(self, client: Client) -> None:
+    def _host_workflows(self, client: Client) -> tuple[Worker, asyncio.Task[None]]:
         if self._host is None or self._host[1].done():
-            if self._host:
-                log.warning("Temporal stopped serving this bot: %s", self._host[1].exception())
+            # Always a new queue: a worker that failed to start keeps its claim on the old one.
+            queue = f"{self._config.task_queue}.bot.{uuid.uuid4().hex[:12]}"
             worker = Worker(
-                client, task_queue=self.queue, workflows=[CallWorkflow], workflow_runner=UnsandboxedWorkflowRunner()
+                client, task_queue=queue, workflows=[CallWorkflow], workflow_runner=UnsandboxedWorkflowRunner()
             )
-            self._host = worker, asyncio.create_task(worker.run(), name="Temporal workflows")
+            self._host = worker, asyncio.create_task(_run_workflows(worker), name="Temporal workflows")
+        return self._host
 
     async def _start(
         self, client: Client, order: Order, name: str, queue: str, lifetime: timedelta

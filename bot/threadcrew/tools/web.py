@@ -45,10 +45,16 @@ async def fetch(caller: Caller, given: Fetch) -> str:
     models = await asyncio.to_thread(importlib.import_module, "pydantic_ai.models")
     import httpx2
 
-    url = given.url.strip().strip("<>")
+    hops: list[Any] = []  # the last is what the page's links are relative to; the response names only an address
     try:
         async with asyncio.timeout(FETCH_SECONDS):
-            response = await models.safe_download(url, max_bytes=FETCH_BYTES, timeout=FETCH_SECONDS, headers=_HEADERS)
+            response = await models.safe_download(
+                given.url.strip().strip("<>"),
+                max_bytes=FETCH_BYTES,
+                timeout=FETCH_SECONDS,
+                headers=_HEADERS,
+                per_request_headers=hops.append,
+            )
     except TimeoutError:
         raise Refusal(f"The page did not arrive within {FETCH_SECONDS} seconds.") from None
     except httpx2.HTTPStatusError as error:
@@ -56,17 +62,20 @@ async def fetch(caller: Caller, given: Fetch) -> str:
     except (ValueError, httpx2.HTTPError, httpx2.InvalidURL) as error:
         reason = str(error).partition(" Pass `allow_local")[0][:300] or "the connection failed"
         raise Refusal(f"Could not fetch it: {reason}") from None
-    text = await asyncio.to_thread(_markdown, response, url)
+    text = await asyncio.to_thread(_markdown, response, hops[-1].url)
     return page(text, given.offset) if text.strip() else "The page has no text. It may need JavaScript."
 
 
 def _markdown(response: "Response", url: str) -> str:
-    from html_to_markdown import ConversionOptions, convert
+    from html_to_markdown import ConversionError, ConversionOptions, convert
 
     kind = response.headers.get("content-type", "text/plain").partition(";")[0].strip().lower()
     if "html" in kind:
         options = ConversionOptions(skip_images=True, extract_metadata=False, compact_tables=True, base_url=url)
-        return convert(response.text, options).content or ""
+        try:
+            return convert(response.text, options).content or ""
+        except ConversionError as error:
+            raise Refusal(f"The page is not readable HTML. {error}") from None
     if not re.search(r"^text/|json|xml|yaml|toml|javascript", kind) or "\0" in response.text:
         raise Refusal(f"It is not a text page ({kind[:100]}, {len(response.content)} bytes).")
     return response.text
