@@ -41,8 +41,8 @@ def test_accounts_that_cannot_run_are_an_error(operator, keys, message):
 
 
 def test_ids_keep_their_digits_and_lose_their_wrappers(operator):
-    text = "{channels: {discord: {guilds: {1234567890123456789: {users: [1234567890123456789, 'user:2', 'discord:3',"
-    text += " '<@!4>', '*'], roles: ['<@&5>'], channels: {'<#6>': {}, 'Dev Chat': {}}}}}}}"
+    text = "{channels: {discord: {guilds: {'1234567890123456789': {users: [1234567890123456789, 'user:2',"
+    text += " 'discord:3', '<@!4>', '*'], roles: ['<@&5>'], channels: {'<#6>': {}, 'Dev Chat': {}}}}}}}"
     guild = operator.settings(text).accounts["default"].guilds["1234567890123456789"]
     assert guild.users == ("1234567890123456789", "2", "3", "4", "*") and guild.roles == ("5",)
     assert list(guild.channels) == ["6", "Dev Chat"]

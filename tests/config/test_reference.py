@@ -15,6 +15,9 @@ from threadcrew.config.json_schema import SCHEMA_FILE, render
 from threadcrew.config.reading import keys_of, kinds_of
 from threadcrew.config.schema import ConfigFile
 from threadcrew.config.sections import Limits, Section
+from threadcrew.config.tool_rules import TOOL_NAMES
+from threadcrew.tools.sessions import session_tools
+from threadcrew.tools.work import work_tools
 
 ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs/configuration.md").read_text()
@@ -73,6 +76,12 @@ def test_the_remedies_for_openclaws_defaults_are_real_keys():
 def test_the_manual_and_the_env_example_have_every_variable():
     assert set(re.findall(r"^\| `([A-Z_]+)` \|", MANUAL, re.M)) == set(OWN_VARIABLES)
     assert set(re.findall(r"^(?:# )?([A-Z_]+)=", (ROOT / ".env.example").read_text(), re.M)) == set(OWN_VARIABLES)
+
+
+def test_tool_rules_know_the_real_tools_and_groups(operator):
+    tools = [*session_tools(crew=None), *work_tools(operator.settings(), models=None)]
+    groups = {f"group:{tool.group}" for tool in tools if tool.group}
+    assert set(TOOL_NAMES) == {tool.spec.name for tool in tools} | groups | {"group:mcp"}
 
 
 def test_the_shipped_schema_is_current():

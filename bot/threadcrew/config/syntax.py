@@ -13,13 +13,14 @@ Key = tuple[str | int, ...]
 
 # By the character at which reading stopped. The text itself is never quoted: it may be a secret.
 _CAUSES = {
-    "": "the file ends too early; a closing bracket, or the end of a comment, is missing",
+    "": "the file ends too early; an object or a comment is not closed, or there is no object",
     "#": "comments start with //",
     "\n": "this string is not closed on its line",
     **dict.fromkeys("“”‘’„", "curly quotes do not work here; use straight ones"),
 }
+_NO_KEY_STARTS = tuple("#“”‘’„")
 _USUAL_CAUSES = (
-    "this is not JSON5. Look for a missing comma or bracket, text or an id as a key without quotes, or a single \\"
+    "this is not JSON5. Look for a missing comma or bracket, a lone backslash, or text or an id that lacks its quotes"
 )
 
 
@@ -40,6 +41,8 @@ def parse(text: str, file: Path) -> Any:
     except RecursionError:
         raise _too_deep(file) from None
     if error:
+        if text.endswith(_NO_KEY_STARTS, 0, position):  # where it expects a key, json5 stops one character late
+            position -= 1
         line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
         raise ConfigError(f"{file}:{line}:{column}: {_CAUSES.get(text[position : position + 1], _USUAL_CAUSES)}.")
     return _with_tables(value, (), file)

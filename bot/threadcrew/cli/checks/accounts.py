@@ -11,7 +11,7 @@ from threadcrew.core.surface import TryAgain
 from threadcrew.discord.api import Api, Refused
 from threadcrew.discord.application import Application, fetch_application
 
-from .finding import Finding, error, ok, warning
+from .finding import Finding, error, note, ok, warning
 from .servers import Survey, check_bindings, check_log_channel
 
 _SECONDS = 120
@@ -26,7 +26,7 @@ async def check_accounts(settings: Settings) -> AsyncIterator[Finding]:
     surveyed = 0
     for name, account in settings.accounts.items():
         if not account.token:
-            yield error(f"The account {name} has no token.", "Add it to .env.")
+            yield note(f"The account {name} has no token, so it is not checked.", "Add it to .env.")
             continue
         token = account.token.get_secret_value()
         about = await identify(token, settings.discord_api_url, f"the account {name}")

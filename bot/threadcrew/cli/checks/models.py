@@ -52,7 +52,7 @@ async def contact(name: str, provider: Provider) -> Contact:
     path, headers, parts = "/models", credentials(provider), urlsplit(provider.base_url)
     who = f"{name} at {parts.netloc.rpartition('@')[2]}"
     if not headers and any(provider.base_url == known.base_url for known in KNOWN_PROVIDERS.values()):
-        return Contact(error(f"{name} has no key.", "Add it to .env."))
+        return Contact(note(f"{name} has no key, so it is not checked.", "Add it to .env."))
     if provider.api == "anthropic-messages":
         path, headers = "/v1/models", {"anthropic-version": "2023-06-01"} | headers
     elif parts.hostname == "openrouter.ai":

@@ -70,7 +70,8 @@ class Survey:
             for channel in channels
             if not isinstance(channel, discord.CategoryChannel)
         }
-        findings, listed = [], set()
+        findings: list[Finding] = []
+        listed: set[GuildChannel] = set()
         for key, entry in rule.channels.items():
             alone = GuildRule(channels={key: ChannelRule()})
             found = [channel for channel, place in places.items() if key != "*" and channel_rule(alone, place)]
@@ -78,7 +79,7 @@ class Survey:
             if key != "*" and not found and not isinstance(await _find_channel(self._client, key), discord.Thread):
                 text = f'The config lists the channel "{key}", but {guild.name} has no such channel or thread.'
                 findings.append(error(text, f"Correct it; a category cannot be listed. {_COPY_ID}"))
-        for role in (role for entry in (rule, *rule.channels.values()) for role in entry.roles or ()):
+        for role in (*(rule.roles or ()), *(role for entry in rule.channels.values() for role in entry.roles or ())):
             if role.isdecimal() and not guild.get_role(int(role)):
                 findings.append(warning(f"{guild.name} has no role {role}.", f"Correct it in the config. {_COPY_ID}"))
         served = [
@@ -125,8 +126,8 @@ async def check_log_channel(client: discord.Client, channel_id: str) -> Finding:
         return error(text, f"Allow it View Channel there, or correct the id. {_COPY_ID}")
     # Permissions are worked out from the server's roles, which a channel that is fetched alone does not have.
     guild = await client.fetch_guild(parent.guild.id, with_counts=False)
-    parent.guild = guild
-    if lack := _lacking(parent, await _own_member(client, guild), ("read_messages", needed)):
+    parent = discord.utils.get(await guild.fetch_channels(), id=parent.id) or parent
+    if lack := _lacking(parent, await _own_member(client, guild), [needed]):
         text = f"moderation.logChannel: the bot lacks {_titles(lack)} in #{parent.name}."
         return error(text, "Allow it under Edit Channel, Permissions.")
     return ok(f"The bot can post in the log channel, #{parent.name}.")

@@ -1,0 +1,25 @@
+FROM python:3.13-slim AS build
+RUN pip install --no-cache-dir uv
+WORKDIR /source
+COPY pyproject.toml uv.lock README.md ./
+ENV UV_PROJECT_ENVIRONMENT=/opt/threadcrew
+# Dependencies first, so that a change to the source does not install them again.
+RUN uv sync --frozen --no-dev --all-extras --no-install-project
+COPY bot bot
+COPY cogs cogs
+RUN uv sync --frozen --no-dev --all-extras --no-editable
+
+FROM python:3.13-slim
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends bubblewrap ca-certificates git tini \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 1000 --create-home threadcrew \
+    && install --directory --owner threadcrew --group threadcrew --mode 700 /data
+COPY --from=build /opt/threadcrew /opt/threadcrew
+ENV PATH=/opt/threadcrew/bin:$PATH THREADCREW_HOME=/data
+USER threadcrew
+WORKDIR /home/threadcrew
+VOLUME /data
+# tini reaps the processes that agents' commands leave behind.
+ENTRYPOINT ["tini", "--", "threadcrew"]
+CMD ["run"]

@@ -1,0 +1,116 @@
+import io
+import sqlite3
+import tarfile
+from contextlib import closing
+
+import pytest
+
+from threadcrew.store.store import open_store
+
+SAVED = {
+    "threadcrew.json5": "{limits: {$include: 'parts/limits.conf'}}",
+    "parts/limits.conf": "{}",
+    "agents/助手/workspace/SOUL.md": "soul",
+    "agents/助手/workspace/skills/a/run.sh": "true",
+}
+
+
+@pytest.fixture
+async def home(tmp_path):
+    home = tmp_path / "data"
+    async with open_store(home):
+        pass
+    for name, text in (SAVED | {"work/1/files/big": "x", ".env": "KEY=x", "notes.txt": "x"}).items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(text)
+    return home
+
+
+@pytest.fixture
+def new_home(tmp_path, monkeypatch):
+    def move_in():
+        monkeypatch.setenv("THREADCREW_HOME", str(tmp_path / "new"))
+        return tmp_path / "new"
+
+    return move_in
+
+
+def files_in(folder):
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()} - {"lock"}
+
+
+def packed(members):
+    out = io.BytesIO()
+    with tarfile.open(fileobj=out, mode="w:gz") as archive:
+        for name, data in members.items():
+            member = tarfile.TarInfo(name)
+            if isinstance(data, str):
+                member.type, member.linkname, data = tarfile.SYMTYPE, data, b""
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    return out.getvalue()
+
+
+def database(version):
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.execute(f"PRAGMA user_version = {version}")
+        return db.serialize()
+
+
+async def test_a_backup_restores_the_state_and_names_what_it_left_out(command, home, new_home, tmp_path):
+    (home / "agents/助手/workspace/skills/a/run.sh").chmod(0o755)
+    (home / "agents/link").symlink_to(home / ".env")
+    code, output = await command("backup", "b.tar.gz")
+    assert code == 0 and (tmp_path / "b.tar.gz").stat().st_mode & 0o777 == 0o600
+    assert all(name in output.partition("Left out")[2] for name in (".env", "working dir", "notes.txt", "agents/link"))
+    new = new_home()
+    assert (await command("restore", "b.tar.gz"))[0] == 0
+    assert files_in(new) == {*SAVED, "threadcrew.db"} and new.stat().st_mode & 0o077 == 0
+    assert all((new / name).read_text() == text for name, text in SAVED.items())
+    assert (new / "agents/助手/workspace/skills/a/run.sh").stat().st_mode & 0o777 == 0o700
+
+
+async def test_nothing_is_overwritten(command, home, tmp_path):
+    await command("backup", "b.tar.gz")
+    before = (tmp_path / "b.tar.gz").read_bytes()
+    (home / "parts/limits.conf").write_text("{usdPerDay: 1}")
+    code, output = await command("backup", "b.tar.gz")
+    assert code == 1 and "already exists" in output and (tmp_path / "b.tar.gz").read_bytes() == before
+    code, output = await command("restore", "b.tar.gz")
+    assert code == 1 and "not empty" in output and "usdPerDay" in (home / "parts/limits.conf").read_text()
+
+
+async def test_a_backup_that_fails_leaves_no_file(command, home, tmp_path):
+    (home / "threadcrew.db").write_text("not a database" * 100)
+    code, output = await command("backup", "b.tar.gz")
+    assert code == 1 and "threadcrew.db" in output and [path.name for path in tmp_path.iterdir()] == ["data"]
+
+
+async def test_an_absent_home_has_no_runs_and_nothing_to_back_up(command, tmp_path):
+    assert await command("runs", "--json") == (0, "[]\n")
+    assert (await command("log"))[0] == (await command("backup", "b.tar.gz"))[0] == 1
+    assert not list(tmp_path.iterdir())
+
+
+GOOD = {"threadcrew-backup": b"1\n", "threadcrew.json5": b"{}"}
+BAD = {
+    "text": (b"hello", "not a threadcrew backup"),
+    "empty": (b"", "not a threadcrew backup"),
+    "another archive": (packed({"a.txt": b"a"}), "no manifest"),
+    "cut short": (packed(GOOD)[:-6], "damaged"),
+    "wrong sum": (packed(GOOD)[:-8] + bytes(8), "damaged"),
+    "newer archive": (packed(GOOD | {"threadcrew-backup": b"2\n"}), "newer threadcrew"),
+    "newer database": (packed(GOOD | {"threadcrew.db": database(999)}), "b.tar.gz was written by a newer"),
+    "broken database": (packed(GOOD | {"threadcrew.db": b"x" * 4096}), "not a database"),
+    "path outside": (packed(GOOD | {"../../outside": b"x"}), "which no backup does"),
+    "link": (packed(GOOD | {"agents": ".."}), "which no backup does"),
+}
+
+
+@pytest.mark.parametrize("case", BAD)
+async def test_a_bad_archive_is_refused_and_restores_nothing(command, tmp_path, case):
+    content, cause = BAD[case]
+    (tmp_path / "b.tar.gz").write_bytes(content)
+    code, output = await command("restore", "b.tar.gz")
+    assert code == 1 and cause in output
+    assert files_in(tmp_path) == {"b.tar.gz", "data/lock"}

@@ -1,0 +1,139 @@
+import contextlib
+import socket
+import sqlite3
+import sys
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
+from tests.rig.routes import accounts
+from tests.rig.routes.table import ROUTES
+
+
+@pytest.fixture
+def doctor(crew, command, monkeypatch):
+    monkeypatch.setenv("DISCORD_API_URL", crew.api_url)
+    crew.config["agents"]["defaults"]["sandbox"] = {"mode": "off"}
+
+    async def examine(*options):
+        crew.write_config()
+        return await command("doctor", "--config", "threadcrew.json5", *options)
+
+    return examine
+
+
+@pytest.fixture
+def dead_address():
+    """A loopback port that is ours, and takes no connection."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{holder.getsockname()[1]}"
+
+
+def found(output, level):
+    """The findings of a level, each with its remedy."""
+    lines = output.replace("\n" + " " * 11, " ").splitlines()
+    return [line.split(maxsplit=1)[1] for line in lines if line.startswith(f"  {level} ")]
+
+
+async def test_a_sound_set_up_passes_and_nothing_is_spent_or_changed(crew, doctor):
+    crew.config["moderation"] = {"logChannel": crew.staff}
+    code, output = await doctor()
+    assert code == 0 and output.endswith("0 errors, 0 warnings.\n"), output
+    assert "every permission in 4 channels" in output and "log channel, #staff" in output
+    assert not crew.model.prompts and {call.method for call in crew.rest.calls} == {"GET"}
+    assert not (crew.home / "data").exists()
+
+
+async def test_overwrites_count_and_a_private_channel_matters_only_if_listed(crew, doctor):
+    crew.overwrite(crew.dev, crew.bot, deny=["read_message_history"])
+    crew.overwrite(crew.staff, crew.guild.id, deny=["view_channel"])
+    code, output = await doctor()
+    (lack,) = found(output, "error")
+    assert code == 1 and "Read Message History in #dev" in lack and "second copy" in lack and "Edit Channel" in lack
+    assert any("cannot see #staff" in note for note in found(output, "note"))
+
+    crew.discord["guilds"][crew.guild.id]["channels"] = {"General": {}, crew.staff: {}}
+    (lack,) = found((await doctor())[1], "error")
+    assert "View Channel in #staff" in lack
+
+
+async def test_places_in_the_config_that_do_not_exist_are_named(crew, doctor):
+    thread = crew.guild.add_thread(crew.general, "talk", crew.member)
+    crew.discord["guilds"] = {"test-server": {"channels": {"genral": {}, "17": {}, thread: {}, "*": {}}}, "18": {}}
+    crew.config["moderation"] = {"logChannel": "19"}
+    crew.config["bindings"] = [{"agentId": "coder", "match": {"peer": {"id": peer}}} for peer in ("20", thread)]
+    crew.add_guild("Elsewhere")
+    code, output = await doctor()
+    errors, (warning,) = found(output, "error"), found(output, "warning")
+    assert code == 1 and "channel 20" in warning and "Elsewhere is not served" in output
+    assert all(name in text for name, text in zip(('"genral"', '"17"', '"18"', "channel 19"), errors, strict=True))
+
+
+async def test_a_log_channel_that_takes_no_posts_is_an_error(crew, doctor):
+    crew.discord["guilds"][crew.guild.id]["channels"] = {"general": {}}
+    crew.config["moderation"] = {"logChannel": crew.staff}
+    crew.overwrite(crew.staff, crew.guild.id, deny=["send_messages"])
+    (lack,) = found((await doctor())[1], "error")
+    assert "logChannel" in lack and "Send Messages in #staff" in lack
+
+
+async def test_the_applications_settings_are_checked(crew, doctor, monkeypatch):
+    def diverted(rest, call):
+        return accounts.application(rest, call) | {"interactions_endpoint_url": "https://example.com"}
+
+    routes = [(*route, diverted if handler is accounts.application else handler) for *route, handler in ROUTES]
+    monkeypatch.setattr("tests.rig.rest.ROUTES", routes)
+    crew.application.message_content = False
+    code, output = await doctor()
+    assert code == 1 and "Interactions Endpoint URL" in found(output, "error")[0]
+    assert "Switch on Message Content Intent" in found(output, "warning")[0]
+
+
+async def test_one_failure_hides_no_other_and_shows_no_secret(crew, doctor, dead_address):
+    crew.discord["token"] = "a-stale-token"
+    crew.config["models"]["providers"]["rig"]["baseUrl"] = f"http://{dead_address}/rig-key"
+    crew.agents["reviewer"]["runtime"] = {"type": "acp", "acp": {"command": str(crew.home / "absent")}}
+    crew.config["mcp"] = {"servers": {"docs": {"command": sys.executable, "args": ["-c", ""]}}}
+    crew.config["workers"] = {"temporal": {"address": dead_address, "waitSeconds": 1}}
+    (crew.workspace("coder") / "SOUL.md").write_bytes("café".encode("cp1252"))
+    crew.database.parent.mkdir()
+    with contextlib.closing(sqlite3.connect(crew.database)) as db:
+        db.execute("PRAGMA user_version = 999")
+    code, output = await doctor()
+    causes = ("not UTF-8", "refuses the token", "cannot be reached", "Temporal", "docs", "reviewer", "newer")
+    assert all(cause in text and "→" in text for cause, text in zip(causes, found(output, "error"), strict=True))
+    assert code == 1 and "a-stale-token" not in output and "rig-key" not in output
+
+
+async def test_each_agents_own_key_is_tried_and_models_are_looked_up(crew, doctor):
+    async def listing(request):
+        if request.headers["Authorization"] != "Bearer rig-key":
+            return web.json_response({"error": "wrong key"}, status=401)
+        return web.json_response({"data": [{"id": name} for name in ("main", "coder", "reviewr")]})
+
+    app = web.Application()
+    app.router.add_get("/v1/models", listing)
+    (crew.home / "coder/agent").mkdir()
+    (crew.home / "coder/agent/auth-profiles.json").write_text('{profiles: {a: {provider: "rig", key: "revoked"}}}')
+    provider = crew.config["models"]["providers"]["rig"]
+    del provider["models"][0]["cost"]
+    async with TestServer(app) as server:
+        provider["baseUrl"] = str(server.make_url("/v1"))
+        _, output = await doctor()
+    (refusal,), (unpriced, unlisted) = found(output, "error"), found(output, "warning")
+    assert "rig (for coder)" in refusal and "refuses the key" in refusal
+    assert "rig/main has no price" in unpriced and 'Did you mean "reviewr"?' in unlisted
+
+
+async def test_offline_needs_no_secrets_and_lists_the_notes(crew, doctor):
+    del crew.discord["token"]
+    crew.discord["allowFrom"] = ["alice"]
+    code, output = await doctor("--offline")
+    assert code == 0 and not crew.rest.calls
+    assert '"alice" is not an id' in found(output, "warning")[0] and "DISCORD_BOT_TOKEN" in found(output, "note")[0]
+
+    code, output = await doctor()
+    (missing,) = found(output, "error")
+    assert code == 1 and "DISCORD_BOT_TOKEN" in missing and "rig/main has a price" in output

@@ -1,0 +1,40 @@
+"""The manual describes the real commands and options."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+from threadcrew.cli import main
+
+ROOT = Path(__file__).parents[2]
+CONTEXT = click.Context(main)
+OPTIONS = {
+    name: {flag for parameter in main.get_command(CONTEXT, name).params for flag in parameter.opts if flag[0] == "-"}
+    for name in main.list_commands(CONTEXT)
+}
+
+
+def test_the_table_of_commands_has_every_command_and_option_and_no_other():
+    rows = re.findall(r"^\| `threadcrew (\w+)([^`]*)`", (ROOT / "docs/operations.md").read_text(), re.M)
+    assert {name: set(re.findall(r"--[\w-]+", rest)) for name, rest in rows} == OPTIONS
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_every_command_line_in_the_manual_would_be_understood(page):
+    text = page.read_text()
+    blocks = "".join(re.findall(r"^```(?:sh|bash|console)\n(.*?)^```", text, re.M | re.S))
+    lines = re.findall(r"`(?:uv run )?threadcrew ([a-z]+)([^`]*)`", text)
+    lines += re.findall(r"^(?:\$ )?(?:uv run )?threadcrew ([a-z]+)([^#|\n]*)", blocks, re.M)
+    for name, rest in lines:
+        assert set(re.findall(r"--[\w-]+", rest)) <= OPTIONS[name] | {"--help"}, name + rest
+
+
+def test_the_bot_starts_without_the_libraries_of_features_that_are_not_configured():
+    heavy = "pydantic_ai openai anthropic genai_prices textual temporalio rich prometheus_client html_to_markdown mcp"
+    script = "import sys, threadcrew.cli.run, threadcrew.cli.serve; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert "discord" in loaded and not {*heavy.split(), "aiohttp.web"} & set(loaded)
