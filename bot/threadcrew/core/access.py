@@ -29,8 +29,8 @@ def grant(account: Account, place: Place, member: Member) -> Grant | None:
     channel = channel_rule(guild, place) if guild else None
     if guild is None or channel is None:
         return None
-    users = guild.users if channel.users is None else channel.users
-    roles = guild.roles if channel.roles is None else channel.roles
+    # A channel that names anyone replaces both of its server's lists, or a role would reopen what it closed.
+    users, roles = (channel.users, channel.roles) if channel.users or channel.roles else (guild.users, guild.roles)
     if (users or roles) and not (_lists(users, member.id) or _lists(roles, place.guild, *member.roles)):
         return None
     require_mention = guild.require_mention if channel.require_mention is None else channel.require_mention

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cache
 from inspect import cleandoc
 from typing import Any, Protocol, TypeVar
 
@@ -104,11 +105,16 @@ def define(
             raise Refusal(f"Invalid arguments. {problems}. {name} takes: {', '.join(properties)}.") from None
         return await function(caller, parsed)
 
-    schema = arguments.model_json_schema()
+    schema = _schema(arguments)
     properties = {key: _plain(value) for key, value in schema["properties"].items()}
     parameters = {"type": "object", "properties": properties, "required": schema.get("required", [])}
     description = cleandoc(arguments.__doc__ or "").replace("\n", " ").replace("  ", " ")
     return Tool(ToolSpec(name, description, parameters), call, group, repeatable, usable)
+
+
+@cache
+def _schema(arguments: type[Arguments]) -> dict[str, Any]:
+    return arguments.model_json_schema()
 
 
 def _plain(schema: dict[str, Any]) -> dict[str, Any]:

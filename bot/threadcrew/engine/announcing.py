@@ -88,7 +88,9 @@ def announce_stop(crew: Crew, runs: list[Run], total: int, by: str = "") -> None
     request = crew.store.requests[first.request]
     members = list(dict.fromkeys(run.member for run in runs))
     if alone:
-        lines = [f"{wording.headline(first)} <@{first.member}>", wording.statistics(first), wording.body(first)]
+        thread = crew.store.sessions[first.session].thread
+        link = f" · 🧵 <#{thread}>" if thread not in (None, first.asked_in) else ""
+        lines = [f"{wording.headline(first)} <@{first.member}>", wording.statistics(first) + link, wording.body(first)]
     else:
         heading = f"{wording.ICONS[first.status]} **{counted(total, 'run') if total else 'Answers'}** · {first.status}"
         lines = [" ".join([heading, *(f"<@{member}>" for member in members[:20])]), first.reason]
@@ -101,7 +103,8 @@ def announce_stop(crew: Crew, runs: list[Run], total: int, by: str = "") -> None
     purpose = Purpose.RESULT if alone and buttons else Purpose.NOTICE
     crew.outbox.answer(request, post, run=first, purpose=purpose)
     for run in runs:
-        if run.kind is not Kind.TURN and not (run.parent and crew.store.runs[run.parent].status.live):
+        parent = crew.store.runs.get(run.parent)
+        if run.kind is not Kind.TURN and not (parent and parent.status.live):
             _tell_requester(crew, run)
 
 

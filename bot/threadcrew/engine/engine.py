@@ -22,7 +22,7 @@ from threadcrew.core.workdir import Workdirs
 from threadcrew.store.database import DiskTrouble
 from threadcrew.store.store import Store
 
-from . import admission, cards, intake, killing, running, upkeep
+from . import admission, cards, forgetting, intake, killing, running, upkeep
 from .commands import guidance, runs
 from .commands.dispatch import ACTIONS, VIEWS, is_allowed
 from .commands.invocation import Invocation, reply
@@ -89,6 +89,7 @@ class Engine:
         if not heard.member.bot:
             self.crew.bot_turns.pop(heard.place.channel, None)
         if not typed.is_command(heard.text):
+            heard = forgetting.without_forgotten(self.crew, heard)
             intake.take(self.crew, heard, self._mentions.find(heard.text, heard.role_names))
         elif not (heard.member.bot or intake.is_replay(self.crew, heard)):
             await self._typed(heard)

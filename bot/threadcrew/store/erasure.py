@@ -8,6 +8,7 @@ from threadcrew.core.records import Session
 from .database import Database
 
 _REPLAY_SECONDS = 2 * 86400
+_BLANK = '{"text": ""}'
 
 
 class Erasure:
@@ -19,6 +20,8 @@ class Erasure:
         execute, key = self._db.execute, (session.key,)
         requests = execute("SELECT DISTINCT request FROM runs WHERE session = ?", key).fetchall()
         self.directory(session)
+        cards = "SELECT card FROM runs WHERE session = ?"  # shared with other sessions, and drawn afresh if need be
+        execute(f"UPDATE posts SET post = '{_BLANK}' WHERE id IN ({cards})", key)
         execute("DELETE FROM sessions WHERE key = ?", key)
         execute("DELETE FROM posts WHERE session = ? AND due IS NULL", key)
         execute("DELETE FROM files WHERE session = ?", key)
@@ -33,8 +36,11 @@ class Erasure:
         for table in ("transcript", "inbox"):
             self._db.execute(f"DELETE FROM {table} WHERE session = ?", (session.key,))
 
-    def owed_results(self, session: Session) -> None:
-        self._db.execute("DELETE FROM posts WHERE session = ? AND purpose = 'result'", (session.key,))
+    def owed_posts(self, session: Session) -> None:
+        """What is yet to be said is dropped. What tidies up after the session still happens."""
+        execute, key = self._db.execute, (session.key,)
+        execute("DELETE FROM posts WHERE session = ? AND purpose NOT IN ('card', 'retract', 'archive')", key)
+        execute(f"UPDATE posts SET post = '{_BLANK}' WHERE session = ?", key)
 
     def directory(self, session: Session) -> None:
         self._db.execute("INSERT OR IGNORE INTO trash VALUES (?, ?)", (session.directory, json.dumps(session.memo)))
@@ -67,6 +73,7 @@ class Erasure:
         }
         oldest = "SELECT session FROM transcript WHERE created_at < ?1 AND id IN (SELECT id FROM transcript LIMIT ?2)"
         self._db.execute(f"UPDATE sessions SET summary = '' WHERE summary != '' AND key IN ({oldest})", (cutoff, batch))
+        self._db.execute("DELETE FROM cursors WHERE direct AND at < ?", (cutoff,))  # each costs a request at start
         deleted = 0
         for table, condition in conditions.items():
             first = f"SELECT rowid FROM {table} ORDER BY rowid LIMIT ?"

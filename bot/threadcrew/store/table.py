@@ -62,7 +62,8 @@ class Table(Generic[R]):
     def add(self, record: R) -> R:
         """A key of 0 is replaced by the next free one."""
         values = {name: getattr(record, name) for name in self._columns.names}
-        values[self._key] = values[self._key] or None
+        if values[self._key] == 0:
+            values[self._key] = None
         cursor = self._db.execute(self._insert, self._columns.encode(values))
         if values[self._key] is None:
             setattr(record, self._key, cursor.lastrowid)

@@ -67,7 +67,7 @@ class Invocation:
             return session.key
         own = [run for run in self.crew.store.runs.live(self.scope) if run.number and not run.parent]
         own = [run for run in own if run.member == self.member.id]
-        if len(own) == 1 and self.command.verb != "retry":
+        if len(own) == 1 and self.command.verb not in ("kill", "retry"):
             return own[0].id
         if not own and self.command.verb in ("info", "log", "retry"):
             return "last"

@@ -14,7 +14,7 @@ from threadcrew.core.text import code, counted, dollars, plain, tokens
 from threadcrew.store.ledger import Spent
 from threadcrew.store.runs import Scope
 
-from .. import audit, budget, killing
+from .. import audit, budget, forgetting, killing
 from .invocation import Invocation, reply
 
 LIMIT_NAMES = {to_camel(name): name for name in Limits.model_fields if name != "models"}
@@ -92,20 +92,13 @@ def log_to(use: Invocation) -> Reply:
 
 def forget(use: Invocation) -> Reply:
     """A member's own wish holds everywhere; a moderator's reaches no further than their server."""
-    store, member = use.crew.store, use.command.member or use.member.id
+    member = use.command.member or use.member.id
     everywhere = member == use.member.id
     if not everywhere:
         use.require_moderator("erase another member's data")
-    erased = [s for s in store.sessions.with_participant(member) if everywhere or s.place.guild == use.place.guild]
-    for session in erased:
-        store.erase.owed_results(session)
-    runs = [run for session in erased for run in store.runs.live_in_session(session.key)]
-    count = killing.kill(use.crew, runs, reason="Killed because its session is being erased.")
-    for session in erased:
-        store.erase.session(session)
-    store.erase.mark_forgotten(member, "*" if everywhere else use.place.guild)
-    done = f"Erased {counted(len(erased), 'session')} of <@{member}>, with their files."
-    return _logged(use, f"🧹 {done} Killed {counted(count, 'run')}. Spend and blocks remain.")
+    erased, killed = forgetting.forget(use.crew, member, None if everywhere else use.place.guild)
+    done = f"Erased {counted(erased, 'session')} of <@{member}>, with their files."
+    return _logged(use, f"🧹 {done} Killed {counted(killed, 'run')}. Spend and blocks remain.")
 
 
 async def usage(use: Invocation) -> Reply:

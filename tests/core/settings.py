@@ -1,0 +1,24 @@
+"""Settings and people for tests of the pure rules."""
+
+from pathlib import Path
+
+from threadcrew.config.sections import Account, ModelChoice
+from threadcrew.config.settings import Agent, Settings
+from threadcrew.core.people import Member, Place, PlaceKind
+
+ANN = Member(id="1", name="ann", roles=("70", "71"))
+CHANNEL = Place(account="default", channel="10", name="dev-talk", guild="5", guild_name="My Team")
+THREAD = Place(
+    account="default", channel="11", kind=PlaceKind.THREAD, name="side", guild="5", parent="10", parent_name="dev-talk"
+)
+DM = Place(account="default", channel="12", kind=PlaceKind.DM)
+
+
+def agent(id, **fields):
+    fields = {"name": id, "workspace": Path("/nonexistent"), "model": ModelChoice(primary="p/m"), **fields}
+    return Agent(id=id, providers={}, **fields)
+
+
+def settings(*agents, **fields):
+    fields = {"home": Path("/nonexistent"), "accounts": {"default": Account()}, **fields}
+    return Settings(agents={each.id: each for each in agents}, default_agent=agents[0].id, **fields)

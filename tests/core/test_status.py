@@ -1,0 +1,30 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from threadcrew.core.status import Event, Status, after
+
+LIVE = [Status.QUEUED, Status.RUNNING, Status.WAITING]
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(Event)))
+def test_a_run_ends_at_most_once_whatever_happens(events):
+    status, endings = Status.QUEUED, 0
+    for event in events:
+        if moved := after(status, event):
+            status, endings = moved, endings + (not moved.live)
+    assert endings == (not status.live)
+
+
+def test_every_live_run_can_be_killed():
+    assert [status for status in Status if status.live] == LIVE
+    assert {after(status, Event.KILL) for status in LIVE} == {Status.KILLED}
+
+
+def test_only_a_running_run_can_finish_or_time_out():
+    for event in (Event.FINISH, Event.TIME_OUT):
+        assert [status for status in Status if after(status, event)] == [Status.RUNNING]
+
+
+def test_a_woken_run_queues_for_a_slot_again():
+    assert after(Status.WAITING, Event.WAKE) is Status.QUEUED and after(Status.WAITING, Event.START) is None

@@ -1,0 +1,226 @@
+"""The real engine, store and tools in this process, between a surface and a model that the test works by hand.
+
+Nothing here waits on a socket, so `settle` can run the event loop until all has happened.
+"""
+
+import asyncio
+import itertools
+import json
+import time
+from contextlib import AsyncExitStack, nullcontext
+from dataclasses import dataclass, replace
+
+from tests.core.settings import CHANNEL, agent, settings
+from threadcrew.cli.assembly import assembled
+from threadcrew.config.sections import Account, ModelChoice, Sandbox, Subagents
+from threadcrew.core.errors import Refusal
+from threadcrew.core.incoming import Heard
+from threadcrew.core.models import Prompt, Traits, Usage
+from threadcrew.core.people import Member
+from threadcrew.core.surface import Sent
+from threadcrew.core.transcript import Message, ToolCall
+from threadcrew.core.typed import parse
+from threadcrew.discord.splitting import paginate
+
+ANN, BOB = Member(id="1", name="ann"), Member(id="2", name="bob")
+MOD, OWNER = Member(id="3", name="mod", moderator=True), Member(id="4", name="owner", owner=True)
+USAGE = Usage(1000, 100, 0.02)
+_ids = itertools.count(10_000)
+
+
+class Wall:
+    """A surface that takes everything at once."""
+
+    paginate = staticmethod(paginate)
+
+    def __init__(self):
+        self.courier, self.posts, self.hidden, self.archived = self, {}, set(), []
+
+    async def send(self, envelope, post):
+        self.posts[message := str(next(_ids))] = (envelope.channel, post)
+        return Sent(envelope.channel, message)
+
+    async def find(self, envelope):
+        return []
+
+    async def edit(self, envelope, post):
+        self.posts[envelope.message] = (envelope.channel, post)
+
+    async def delete(self, envelope):
+        del self.posts[envelope.message]
+
+    async def open_thread(self, envelope, opening):
+        return envelope.message
+
+    async def archive(self, envelope):
+        self.archived.append(envelope.channel)
+
+    def typing(self, account, channel, *, delay):
+        return nullcontext()
+
+    async def history(self, place, **_):
+        return []
+
+    async def visible(self, member, places):
+        return {place.channel for place in places} - self.hidden
+
+
+@dataclass
+class Call:
+    run: str
+    agent: str
+    model: str
+    prompt: Prompt
+    meter: object
+    reply: asyncio.Future
+
+    @property
+    def text(self):
+        return "\n".join(message.text for message in self.prompt.messages)
+
+    @property
+    def tools(self):
+        return {tool.name for tool in self.prompt.tools}
+
+
+class Desk:
+    """A model whose every call stays open until the test answers it."""
+
+    def __init__(self):
+        self.calls, self.window, self.called = [], 200_000, asyncio.Event()
+
+    def resolve(self, agent, name):
+        raise Refusal("No overrides here.")
+
+    def choices(self, agent):
+        return []
+
+    def traits(self, agent, model):
+        return Traits(self.window, 500, takes_images=False, priced=True, searches=False)
+
+    async def complete(self, agent, model, prompt, meter):
+        meter.begin(model.primary, USAGE)
+        run = asyncio.current_task().get_name().removeprefix("run ")
+        self.calls.append(call := Call(run, agent.id, model.primary, prompt, meter, asyncio.Future()))
+        self.called.set()
+        try:
+            return await call.reply
+        finally:
+            meter.end(USAGE)
+
+
+def tool(name, **arguments):
+    return ToolCall(f"call{next(_ids)}", name, json.dumps(arguments))
+
+
+def spawn(task="job", agent="coder", **options):
+    return tool("sessions_spawn", task=task, agentId=agent, **options)
+
+
+def yield_turn():
+    return tool("sessions_yield")
+
+
+class Office:
+    def __init__(self, home):
+        self.home, self.wall, self.desk = home, Wall(), Desk()
+        self._stack = AsyncExitStack()
+
+    async def open(self, *, subagents=None, **fields):
+        rules = Subagents(allowAgents=["*"], **subagents or {})
+        agents = [
+            agent(name, subagents=rules, sandbox=Sandbox(mode="off"), model=ModelChoice(primary=f"p/{name}"))
+            for name in ("main", "coder", "reviewer")
+        ]
+        fields = {"accounts": {"default": Account(groupPolicy="open", dmPolicy="open")}, **fields}
+        self.settings = settings(*agents, home=self.home, **fields)
+        await self._start()
+
+    async def close(self):
+        await self._stack.aclose()
+
+    async def restart(self, **changes):
+        await self.close()
+        self.settings = replace(self.settings, **changes)
+        await self._start()
+
+    async def _start(self):
+        self.engine = await self._stack.enter_async_context(assembled(self.settings, self.wall, self.desk))
+        self.store = self.engine.crew.store
+        self.engine.start()
+        await self.settle()
+
+    async def settle(self):
+        loop = asyncio.get_running_loop()
+        for _ in range(10_000):
+            await asyncio.sleep(0)
+            timers = (timer for timer in loop._scheduled if not timer.cancelled())
+            if not loop._ready and all(timer.when() > loop.time() for timer in timers):
+                return
+        raise AssertionError("the engine does not come to rest")
+
+    async def pass_time(self, seconds, monkeypatch):
+        """Move the wall clock and the event loop's clock on together."""
+        loop = asyncio.get_running_loop()
+        wall, monotonic = time.time, loop.time
+        monkeypatch.setattr(time, "time", lambda: wall() + seconds)
+        monkeypatch.setattr(loop, "time", lambda: monotonic() + seconds)
+        await self.settle()
+
+    async def say(self, text, member=ANN, place=CHANNEL, **fields):
+        heard = Heard(id=str(next(_ids)), place=place, member=member, text=text, **fields)
+        await self.engine.hear(heard)
+        await self.settle()
+        return heard.id
+
+    async def ask(self, text, member=ANN, place=CHANNEL):
+        return await self.say(text, member, place, mentions_bot=True)
+
+    async def do(self, command, member=ANN, place=CHANNEL):
+        """Use a slash command, given as it would be typed, and return the reply's text."""
+        command = parse(command) if isinstance(command, str) else command
+        reply = await self.engine.command(place, member, command, str(next(_ids)))
+        if reply.card:
+            self.wall.posts[message := str(next(_ids))] = (place.channel, reply.post)
+            self.engine.card_shown(reply.card, message)
+        await self.settle()
+        return "\n".join([reply.post.text, *(file.data.decode() for file in reply.post.files)])
+
+    def open_calls(self, agent=None):
+        return [call for call in self.desk.calls if not call.reply.done() and agent in (None, call.agent)]
+
+    async def answer(self, whom, *parts):
+        """Answer a call, or an agent's oldest open one, with text, tool calls or an error. Returns the call."""
+        call = self.open_calls(whom)[0] if isinstance(whom, str) else whom
+        if parts and isinstance(parts[0], Exception):
+            call.reply.set_exception(parts[0])
+        else:
+            text = "".join(part for part in parts if isinstance(part, str))
+            call.reply.set_result(Message("assistant", text, calls=tuple(p for p in parts if isinstance(p, ToolCall))))
+        await self.settle()
+        return call
+
+    async def answer_slowly(self, whom, *parts, then):
+        """For tools that wait on a thread or a process: goes on until the agent `then` is at the model."""
+        await self.answer(whom, *parts)
+        await self.until_called(then)
+
+    async def until_called(self, agent):
+        async with asyncio.timeout(30):
+            while not self.open_calls(agent):
+                self.desk.called.clear()
+                await self.desk.called.wait()
+
+    def results(self, agent):
+        """The tool results that the agent's open call has just been given."""
+        messages = reversed(self.open_calls(agent)[0].prompt.messages)
+        return [message.text for message in itertools.takewhile(lambda m: m.role == "tool", messages)][::-1]
+
+    def shown(self, text="", channel=None):
+        return [post for where, post in self.wall.posts.values() if text in post.text and channel in (None, where)]
+
+    def message_with(self, text):
+        return next(message for message, (_, post) in self.wall.posts.items() if text in post.text)
+
+    def run(self, number, channel=CHANNEL.channel):
+        return self.store.runs.numbered(channel, number)

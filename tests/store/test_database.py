@@ -1,0 +1,60 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from threadcrew.store import database
+from threadcrew.store.database import DATABASE, DiskTrouble, StoreError, open_database
+
+
+async def test_a_failed_transaction_leaves_nothing_and_has_no_effect(tmp_path):
+    effects = []
+
+    def write(db, key, *, fail):
+        with db.transaction():
+            with db.transaction():
+                db.execute("INSERT INTO seen VALUES (?, 0)", (key,))
+                db.after_commit(lambda: effects.append(key))
+            assert key not in effects
+            if fail:
+                raise KeyError
+
+    async with open_database(tmp_path) as db:
+        with pytest.raises(KeyError):
+            write(db, "undone", fail=True)
+        write(db, "kept", fail=False)
+        assert db.execute("SELECT key FROM seen").fetchall() == [("kept",)] and effects == ["kept"]
+
+
+async def test_a_full_database_stays_whole_and_gives_up_its_reserve(tmp_path):
+    async with open_database(tmp_path) as db:
+        db.execute("PRAGMA max_page_count = 1")
+        with pytest.raises(DiskTrouble), db.transaction():
+            db.execute("INSERT INTO seen VALUES (?, 0)", ("x" * 100_000,))
+        assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)] and not (tmp_path / "reserve").exists()
+
+
+async def test_a_migration_backs_up_first_and_a_failed_one_changes_nothing(tmp_path, monkeypatch):
+    async with open_database(tmp_path) as db:
+        db.execute("INSERT INTO seen VALUES ('old', 0)")
+    released = database.migrations()
+    monkeypatch.setattr(database, "migrations", lambda: [*released, "DELETE FROM seen; nonsense"])
+    with pytest.raises(StoreError, match="nonsense"):
+        await open_database(tmp_path).__aenter__()
+    monkeypatch.setattr(database, "migrations", lambda: [*released, "UPDATE seen SET key = 'new'"])
+    async with open_database(tmp_path) as db:
+        assert db.execute("SELECT key FROM seen").fetchall() == [("new",)]
+    with closing(sqlite3.connect(tmp_path / f"{DATABASE}.v{len(released)}.bak")) as backup:
+        assert backup.execute("SELECT key FROM seen").fetchall() == [("old",)]
+    monkeypatch.undo()
+    with pytest.raises(StoreError, match="newer threadcrew"):
+        await open_database(tmp_path).__aenter__()
+
+
+async def test_a_second_process_and_a_file_that_is_no_database_are_refused(tmp_path):
+    async with open_database(tmp_path):
+        with pytest.raises(StoreError, match="already running"):
+            await open_database(tmp_path).__aenter__()
+    (tmp_path / DATABASE).write_text("not a database, but long enough to look at " * 10)
+    with pytest.raises(StoreError, match="not a database"):
+        await open_database(tmp_path).__aenter__()
