@@ -1,7 +1,6 @@
 """The operator's limits, checked against recorded spend before every model call."""
 
 import time
-from datetime import UTC, datetime
 
 from threadcrew.config.sections import Limits
 from threadcrew.core.errors import LimitReached
@@ -28,8 +27,8 @@ def time_allowed(crew: Crew, run: Run) -> float | None:
     return min(filter(None, (run.timeout, limits_for(crew, run.guild).max_run_seconds)), default=None)
 
 
-def today() -> str:
-    return datetime.now(UTC).date().isoformat()
+def today(*, days_ago: int = 0) -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime(time.time() - days_ago * _DAY_SECONDS))
 
 
 def check_day(crew: Crew, limits: Limits, guild: str, member: str) -> None:

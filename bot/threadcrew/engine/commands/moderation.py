@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime, timedelta
 
 from pydantic.alias_generators import to_camel
 
@@ -106,7 +105,7 @@ async def usage(use: Invocation) -> Reply:
     if member not in (None, use.member.id):
         use.require_moderator("see another member's usage")
     member = member if use.member.moderator else use.member.id
-    first_day = (datetime.now(UTC).date() - timedelta(days=_USAGE_DAYS - 1)).isoformat()
+    first_day = budget.today(days_ago=_USAGE_DAYS - 1)
     rows = [row for row in await crew.store.ledger.since(first_day, use.place.guild) if member in (None, row.member)]
     limits = budget.limits_for(crew, use.place.guild)
     cap = limits.usd_per_member_per_day if member else limits.usd_per_day
