@@ -17,10 +17,15 @@ class Mentions(commands.Cog):
 
     @commands.Cog.listener()
     async def on_connect(self) -> None:
-        self._listener.reconnected()
+        self._listener.interrupted()
         await self._listener.catch_up_on_dms()
 
     @commands.Cog.listener()
+    async def on_guild_unavailable(self, guild: discord.Guild) -> None:
+        self._listener.interrupted()
+
+    @commands.Cog.listener()
+    @commands.Cog.listener("on_guild_join")  # what discord.py calls it when Discord leaves `unavailable` out
     async def on_guild_available(self, guild: discord.Guild) -> None:
         await self._listener.catch_up_on_server(guild)
 

@@ -5,13 +5,14 @@ from discord import app_commands
 from discord.ext import commands
 
 from threadcrew.core.incoming import Command
+from threadcrew.discord import watching
 from threadcrew.discord.client import CrewBot
 from threadcrew.discord.interactions import Interaction, choices, perform
 
 
 class Threads(commands.Cog):
     def __init__(self, bot: CrewBot) -> None:
-        self._engine = bot.engine
+        self._bot, self._engine = bot, bot.engine
 
     @app_commands.command(description="Bind this thread to a child of its channel")
     @app_commands.describe(target="A run's number, name or label, or last")
@@ -22,6 +23,10 @@ class Threads(commands.Cog):
     @app_commands.command(description="Unbind this thread from its child")
     async def unfocus(self, interaction: Interaction) -> None:
         await perform(interaction, Command("unfocus"))
+
+    @commands.Cog.listener()
+    async def on_thread_create(self, thread: discord.Thread) -> None:
+        watching.thread_created(self._bot, thread)
 
     # Raw events, because archived threads are not in discord.py's cache.
     @commands.Cog.listener()
@@ -34,10 +39,13 @@ class Threads(commands.Cog):
             self._engine.thread_lost(str(event.thread_id), "locked")
 
     @commands.Cog.listener()
+    async def on_guild_channel_delete(self, channel: discord.abc.GuildChannel) -> None:
+        await watching.check_threads(self._bot, channel.guild)
+
+    @commands.Cog.listener()
+    @commands.Cog.listener("on_guild_join")
     async def on_guild_available(self, guild: discord.Guild) -> None:
-        for thread in guild.threads:
-            if thread.locked:
-                self._engine.thread_lost(str(thread.id), "locked")
+        await watching.check_threads(self._bot, guild)
 
 
 async def setup(bot: CrewBot) -> None:

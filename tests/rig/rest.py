@@ -47,6 +47,10 @@ class Rest(Messages):
             self.calls.append(call)
             if fault := next((f for f in self.faults if f.hits < f.times and f.when(call)), None):
                 fault.hits += 1
+        if fault and fault.kind == "delay":
+            self.activity.notify()
+            await fault.released.wait()
+            fault = None
         self.activity.notify()  # waiters run once this call has had its effect, as nothing below yields before that
         headers = bucket_headers()
         try:

@@ -31,6 +31,7 @@ class Sent:
     channel: str
     message: str
     by_webhook: bool = False
+    without_files: bool = False  # the place takes none, so only the words arrived
 
 
 class Courier(Protocol):

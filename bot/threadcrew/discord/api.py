@@ -25,6 +25,8 @@ _TIMEOUT, _UPLOAD_TIMEOUT = aiohttp.ClientTimeout(total=20), aiohttp.ClientTimeo
 _PACED_PER_SECOND = 44  # of the global 50; discord.py's own calls need some too
 _BUCKET = re.compile(r"(/\w+/\d+(?:/[^/\d][^/]*)?)(.*)")
 _MOST_BUCKETS = 500
+_SLOW_DOWN = (20016, 20022, 20028, 20029, 30046, 40003, 40062)  # rate limits that need not come with a 429
+TOO_LARGE = 40005
 
 
 class Refused(Exception):
@@ -77,7 +79,9 @@ class Api:
         if response.ok:
             return answer
         details = answer if isinstance(answer, dict) else {}
-        if response.status == 429:
+        if response.status == 413:  # a proxy in front of Discord says so with no JSON
+            raise Refused(413, TOO_LARGE, "Request entity too large")
+        if response.status == 429 or details.get("code") in _SLOW_DOWN:
             raise TryAgain("rate limited", after=self._wait_after_429(route, response, details))
         if response.status >= 500 or not details:
             raise TryAgain(f"Discord answered {response.status}")

@@ -3,7 +3,9 @@
 import time
 from collections.abc import Sequence
 
+import aiohttp
 import discord
+from discord import app_commands
 from discord.ext import commands
 
 from threadcrew.core.people import Member, Place, PlaceKind
@@ -12,6 +14,7 @@ from threadcrew.engine.engine import Engine
 from .api import Api
 from .application import Application
 
+FAILURES = (discord.HTTPException, aiohttp.ClientError, OSError)  # of a call through discord.py
 _OWNER_CHECK_SECONDS = {True: 600, False: 30}
 
 
@@ -27,6 +30,9 @@ class CrewBot(commands.Bot):
             intents=intents,
             max_messages=None,
             allowed_mentions=discord.AllowedMentions.none(),
+            # Left unsaid, a member could install the commands and use them where the bot cannot post.
+            allowed_installs=app_commands.AppInstallationType(guild=True),
+            allowed_contexts=app_commands.AppCommandContext(guild=True, dm_channel=True),
         )
         self.account, self.engine, self.api, self.about, self.siblings = account, engine, api, about, siblings
         self._settings = engine.crew.settings
@@ -58,7 +64,7 @@ class CrewBot(commands.Bot):
         return Place(
             account=self.account,
             channel=str(channel_id),
-            kind=_kind(channel),
+            kind=kind_of(channel),
             name=getattr(channel, "name", ""),
             guild=str(guild_id),
             guild_name=guild.name if guild else "",
@@ -99,7 +105,7 @@ async def find_member(guild: discord.Guild, user_id: int) -> discord.Member | No
         return None
 
 
-def _kind(channel: object) -> PlaceKind:
+def kind_of(channel: object) -> PlaceKind:
     if not isinstance(channel, discord.Thread):
         return PlaceKind.CHANNEL
     if channel.is_private():

@@ -1,12 +1,10 @@
-"""Posts, edits and opens threads for the outbox, and looks for what may have arrived already."""
+"""Posts, edits and opens threads for the outbox."""
 
 import hashlib
-import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Any
 
 import discord
@@ -15,17 +13,15 @@ from threadcrew.core.people import PlaceKind
 from threadcrew.core.posts import DM_PREFIX, Envelope, Opening, Post, Purpose
 from threadcrew.core.surface import Sent, TryAgain, Undeliverable
 
-from . import payloads, splitting
-from .api import Refused
+from . import payloads, searching, splitting
+from .api import TOO_LARGE, Refused
 from .client import CrewBot
 from .webhooks import Webhooks
 
-_UNKNOWN_CHANNEL, _TOO_LARGE, _NO_PERMISSION, _INVALID_BODY = 10003, 40005, 50013, 50035
+_UNKNOWN_CHANNEL, _NO_PERMISSION, _INVALID_BODY = 10003, 50013, 50035
+_BAD_FILE = (TOO_LARGE, 20009, 50045, 50046)  # too large, explicit, too large again, invalid
 _ARCHIVED, _NO_HISTORY, _THREAD_EXISTS, _LOCKED = 50083, 160002, 160004, 160005
-_CLOCK_SKEW_SECONDS = 300
-_SCAN_PAGES = 50
 _WEBHOOK_PATIENCE_SECONDS = 6
-_NO_FILES = "\n-# Discord refused the files that go with this."
 
 
 class DiscordCourier:
@@ -43,17 +39,14 @@ class DiscordCourier:
             use_webhook = post.persona and time.time() - envelope.tried_at < _WEBHOOK_PATIENCE_SECONDS
             if use_webhook and (message := await self._webhooks_of(bot).send(channel, post)):
                 return Sent(channel, message, by_webhook=True)
-            return Sent(channel, await _create(bot, envelope, channel, payloads.named(post)))
+            return await _create(bot, envelope, channel, payloads.named(post))
 
     async def find(self, envelope: Envelope) -> Sequence[Sent]:
         with self._acting_for(envelope) as bot:
             if opening := _forum_post(envelope):
-                active = await bot.api.call("GET", f"/guilds/{opening.origin.guild}/threads/active")
-                wanted = (envelope.channel, str(bot.user_id), _gist(opening.name))
-                found = (t for t in active["threads"] if (t["parent_id"], t["owner_id"], _gist(t["name"])) == wanted)
-                return [Sent(thread["id"], thread["id"]) for thread in found]
+                return await searching.forum_posts(bot, envelope, opening)
             try:
-                return await _scan(bot, envelope, await _channel(bot, envelope))
+                return await searching.messages(bot, envelope, await _channel(bot, envelope))
             except Refused:
                 return []  # sending will meet the same refusal, or else the nonce is all that guards it
 
@@ -136,49 +129,33 @@ async def _channel(bot: CrewBot, envelope: Envelope) -> str:
     return str(opened["id"])
 
 
-async def _create(bot: CrewBot, envelope: Envelope, channel: str, post: Post) -> str:
+async def _create(bot: CrewBot, envelope: Envelope, channel: str, post: Post) -> Sent:
     """What Discord refuses of a post's trimmings is left off, so that its words still arrive."""
-    nonce = hashlib.sha256(f"{envelope.id} {envelope.created_at} {channel}".encode()).hexdigest()[:25]
-    body = payloads.message(post) | {"nonce": nonce, "enforce_nonce": True}
+    # `sent_at` sets a second message apart from a deleted first one, whose nonce Discord still holds.
+    attempt = f"{envelope.id} {envelope.created_at} {envelope.sent_at} {channel}"
+    body = payloads.message(post) | {"nonce": hashlib.sha256(attempt.encode()).hexdigest()[:25], "enforce_nonce": True}
+    urgent = envelope.purpose not in (Purpose.CARD, Purpose.DRAFT) or envelope.opens is not None
     try:
-        urgent = envelope.purpose not in (Purpose.CARD, Purpose.DRAFT) or envelope.opens is not None
-        return str(
-            (await bot.api.call("POST", f"/channels/{channel}/messages", body, files=post.files, urgent=urgent))["id"]
-        )
+        message = await bot.api.call("POST", f"/channels/{channel}/messages", body, files=post.files, urgent=urgent)
     except Refused as refusal:
         if post.reply_to and refusal.code in (_NO_HISTORY, _INVALID_BODY):
             return await _create(bot, envelope, channel, replace(post, reply_to=None))
-        if post.files and refusal.code in (_NO_PERMISSION, _TOO_LARGE):
-            return await _create(bot, envelope, channel, replace(post, text=post.text + _NO_FILES, files=()))
-        raise
+        if not post.files or refusal.code not in (_NO_PERMISSION, *_BAD_FILE):
+            raise
+        forbidden = refusal.code == _NO_PERMISSION
+        kept = () if forbidden else tuple(sorted(post.files, key=lambda file: len(file.data))[:-1])
+        text = post.text.removesuffix(payloads.NO_FILES) + payloads.NO_FILES
+        sent = await _create(bot, envelope, channel, replace(post, text=text, files=kept))
+        return replace(sent, without_files=forbidden)
+    return Sent(channel, message["id"])
 
 
 async def _open_forum_post(bot: CrewBot, envelope: Envelope, opening: Opening, post: Post) -> Sent:
-    origin = await bot.api.call("GET", f"/channels/{opening.origin.channel}")
-    body = {"name": opening.name, "applied_tags": origin.get("applied_tags", []), "message": payloads.message(post)}
+    tags = (await bot.api.call("GET", f"/channels/{opening.origin.channel}")).get("applied_tags", [])
+    forum = bot.get_channel(int(envelope.channel))
+    if isinstance(forum, discord.ForumChannel) and not forum.permissions_for(forum.guild.me).manage_threads:
+        reserved = {str(tag.id) for tag in forum.available_tags if tag.moderated}
+        tags = [tag for tag in tags if tag not in reserved]
+    body = {"name": opening.name, "applied_tags": tags, "message": payloads.message(post)}
     thread = await bot.api.call("POST", f"/channels/{envelope.channel}/threads", body)
     return Sent(thread["id"], thread["id"])
-
-
-async def _scan(bot: CrewBot, envelope: Envelope, channel: str) -> list[Sent]:
-    tried = Post(envelope.tried or "", persona=envelope.post.persona)
-    forms = {_gist(post.text + note) for post in (tried, payloads.named(tried)) for note in ("", _NO_FILES)}
-    after = discord.utils.time_snowflake(datetime.fromtimestamp(envelope.tried_at - _CLOCK_SKEW_SECONDS, UTC))
-    found = []
-    for _ in range(_SCAN_PAGES):
-        page = await bot.api.call("GET", f"/channels/{channel}/messages", query={"after": str(after), "limit": "100"})
-        for message in sorted(page, key=lambda message: int(message["id"])):
-            after, own = int(message["id"]), message["author"]["id"] == str(bot.user_id)
-            by_webhook = not own and message.get("application_id") == bot.about.id
-            # Without the Message Content intent, a webhook's messages come back empty.
-            unreadable = by_webhook and not bot.about.reads_messages
-            if unreadable or ((own or by_webhook) and _gist(message["content"]) in forms):
-                found.append(Sent(channel, message["id"], by_webhook))
-        if len(page) < 100:
-            break
-    return found
-
-
-def _gist(text: str) -> str:
-    """Discord may strip characters from what it is sent, so only letters and digits are compared."""
-    return re.sub(r"\W+", "", text)

@@ -4,6 +4,7 @@ import asyncio
 import io
 import logging
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 
 import discord
@@ -15,7 +16,7 @@ from threadcrew.core.posts import Post, Reply
 
 from . import payloads, splitting
 from .api import file_name
-from .client import CrewBot
+from .client import FAILURES, CrewBot
 
 Interaction = discord.Interaction[CrewBot]
 Completer = Callable[[Interaction, str], Coroutine[Any, Any, list[app_commands.Choice[str]]]]
@@ -29,10 +30,11 @@ async def perform(interaction: Interaction, command: Command) -> None:
     working = asyncio.create_task(_reply_to(interaction, command), name=f"/{command.verb}")
     try:
         if not (await asyncio.wait([working], timeout=_DEFER_AFTER_SECONDS))[0]:
-            await interaction.response.defer(ephemeral=True, thinking=True)
+            with suppress(*FAILURES):  # the command goes on all the same, and must not be left without an owner
+                await interaction.response.defer(ephemeral=True, thinking=True)
         if reply := await working:
             await _show(interaction, reply)
-    except discord.HTTPException as error:
+    except FAILURES as error:
         log.warning("cannot answer /%s: %s", command.verb, error)
 
 
@@ -63,7 +65,12 @@ async def _who_and_where(interaction: Interaction) -> tuple[Place, Member]:
 
 
 async def _reply_to(interaction: Interaction, command: Command) -> Reply | None:
-    return await interaction.client.engine.command(*await _who_and_where(interaction), command, str(interaction.id))
+    try:
+        place, member = await _who_and_where(interaction)
+    except FAILURES as error:
+        log.warning("cannot look up channel %s: %r", interaction.channel_id, error)
+        return Reply(Post("Discord did not answer the bot, so nothing was done. Try again."))
+    return await interaction.client.engine.command(place, member, command, str(interaction.id))
 
 
 async def _show(interaction: Interaction, reply: Reply) -> None:
@@ -71,7 +78,8 @@ async def _show(interaction: Interaction, reply: Reply) -> None:
     if interaction.response.is_done():
         # The placeholder is private, so it cannot be the card, which the outbox then posts.
         first = Post(pages[0].text) if reply.card else pages[0]
-        await interaction.edit_original_response(content=first.text, attachments=_files(first))
+        buttons = payloads.view(first) if first.buttons else None
+        await interaction.edit_original_response(content=first.text, attachments=_files(first), view=buttons)
     else:
         sent = await interaction.response.send_message(**_options(pages[0]), ephemeral=reply.private)
         if reply.card and sent.message_id:

@@ -3,23 +3,31 @@
 import asyncio
 import logging
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
-import aiohttp
 import discord
 
-from threadcrew.engine import admission
+from threadcrew.engine import admission, intake
 from threadcrew.store.database import DiskTrouble
 
 from . import messages
-from .client import CrewBot, find_member
+from .client import FAILURES, CrewBot, find_member
+
+if TYPE_CHECKING:
+    from discord.abc import MessageableChannel
 
 CATCH_UP = timedelta(minutes=65)  # an hour's downtime, and the start that follows it
-_CATCH_UP_MESSAGES = 5000
-_ATTEMPTS = 5
-_PASSING = (discord.DiscordServerError, aiohttp.ClientError, OSError)
+_PATIENCE_SECONDS = 10  # for what a new message waits on before it goes ahead of those that were missed
+_RETRY_SECONDS = (0.5, 1, 2, 5, 15, 30, 60, 120, 300, 600)
+_CHANNELS_AT_ONCE = 5
+_WITHHELD = (
+    "The bot can read only messages that mention it directly. Write that again with {bot}, "
+    "or ask its operator to switch on the Message Content intent."
+)
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +36,7 @@ log = logging.getLogger(__name__)
 class _Channel:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     caught_up: bool = False
+    missed_after: int = 0  # where a catch-up that failed goes on; newer messages may have moved the stored cursor
     last_heard: int = 0
 
 
@@ -35,9 +44,10 @@ class Listener:
     def __init__(self, bot: CrewBot) -> None:
         self._bot, self._crew = bot, bot.engine.crew
         self._channels: dict[int, _Channel] = defaultdict(_Channel)
+        self._pace = asyncio.Semaphore(_CHANNELS_AT_ONCE)
 
-    def reconnected(self) -> None:
-        """A new gateway session replays nothing."""
+    def interrupted(self) -> None:
+        """Neither a new gateway session nor a server that comes back replays anything."""
         for state in self._channels.values():
             state.caught_up, state.last_heard = False, 0
 
@@ -48,75 +58,110 @@ class Listener:
                 pass
 
     async def hear(self, message: discord.Message) -> None:
-        if self._is_for_us(message):
-            await self._in_order(message.channel, message)
+        # Nothing is awaited before the channel's lock, which is fair, so two messages cannot swap.
+        if self._is_for_us(message) and not await self._attempt(message.channel, message):
+            await self._keep_trying(message.channel, message, _RETRY_SECONDS)
 
     async def catch_up_on_server(self, guild: discord.Guild) -> None:
-        earliest = _earliest()
+        earliest, behind = _earliest(), []
         for channel in (*guild.channels, *guild.threads):
-            if isinstance(channel, discord.abc.Messageable):
-                cursor = self._crew.store.reading.cursor(self._bot.account, str(channel.id))
-                if cursor and (channel.last_message_id or 0) > max(int(cursor), earliest):
-                    await self._in_order(channel, None)
+            if isinstance(channel, discord.abc.Messageable) and (cursor := self._cursor(channel.id)):
+                state = self._channels[channel.id]
+                if state.missed_after or (channel.last_message_id or 0) > max(cursor, earliest):
+                    behind.append(channel)
+                else:
+                    state.caught_up = True
+        await self._catch_up_on(behind)
 
     async def catch_up_on_dms(self) -> None:
-        for channel in self._crew.store.reading.direct_channels(self._bot.account):
-            await self._in_order(
-                self._bot.get_partial_messageable(int(channel), type=discord.ChannelType.private), None
-            )
+        await self._catch_up_on(
+            self._bot.get_partial_messageable(int(channel), type=discord.ChannelType.private)
+            for channel in self._crew.store.reading.direct_channels(self._bot.account)
+        )
 
-    async def _in_order(self, channel: "discord.abc.MessageableChannel", live: discord.Message | None) -> None:
-        # Nothing is awaited before the lock, which is fair, so two messages cannot swap.
+    async def _catch_up_on(self, channels: Iterable["MessageableChannel"]) -> None:
+        await asyncio.gather(*(self._keep_trying(channel, None, (0, *_RETRY_SECONDS)) for channel in channels))
+
+    async def _keep_trying(
+        self, channel: "MessageableChannel", live: discord.Message | None, delays: Iterable[float]
+    ) -> None:
+        for delay in delays:
+            await asyncio.sleep(delay)
+            async with self._pace:
+                if await self._attempt(channel, live):
+                    return
+
+    async def _attempt(self, channel: "MessageableChannel", live: discord.Message | None) -> bool:
+        """Whether all is read. Hearing a message again does no harm."""
         state = self._channels[channel.id]
         async with state.lock:
-            for attempt in range(_ATTEMPTS):
-                try:
-                    if not state.caught_up and attempt < _ATTEMPTS - 1:
-                        await self._catch_up(channel, state)
-                    state.caught_up = True
-                    if live:
-                        await self._take(live, live.author, state)
-                    return
-                except _PASSING as error:
-                    log.warning("cannot read channel %s: %r", channel.id, error)
-                    await asyncio.sleep(2**attempt / 2)
+            try:
+                if not state.caught_up:
+                    async with asyncio.timeout(_PATIENCE_SECONDS):
+                        await self._catch_up(channel, state, live)
+            except FAILURES as error:
+                log.warning("cannot catch up on channel %s yet: %r", channel.id, error)
+            try:
+                if live:
+                    await self._take(live, live.author, state)
+            except (discord.Forbidden, discord.NotFound):
+                pass  # its thread has gone, or closed to the bot
+            except FAILURES as error:
+                log.warning("cannot read a message in channel %s yet: %r", channel.id, error)
+                return False
+            return state.caught_up
 
-    async def _catch_up(self, channel: "discord.abc.MessageableChannel", state: _Channel) -> None:
-        if (cursor := self._crew.store.reading.cursor(self._bot.account, str(channel.id))) is None:
-            return
+    async def _catch_up(self, channel: "MessageableChannel", state: _Channel, live: discord.Message | None) -> None:
+        state.missed_after = state.missed_after or self._cursor(channel.id)
         authors: dict[int, discord.Member | discord.User | None] = {}
-        with suppress(discord.Forbidden, discord.NotFound):
-            async for message in channel.history(
-                after=discord.Object(max(int(cursor), _earliest())), limit=_CATCH_UP_MESSAGES
-            ):
-                if not self._is_for_us(message):
-                    continue
-                if message.author.id not in authors:
-                    authors[message.author.id] = await _with_roles(message)
-                if author := authors[message.author.id]:
-                    await self._take(message, author, state)
+        if state.missed_after:
+            with suppress(discord.Forbidden, discord.NotFound):
+                after = discord.Object(max(state.missed_after, _earliest()))
+                async for message in channel.history(after=after, limit=None):
+                    if self._is_for_us(message):
+                        if live and message.id == live.id:
+                            authors[message.author.id] = live.author
+                        elif message.author.id not in authors:
+                            authors[message.author.id] = await _with_roles(message)
+                        if author := authors[message.author.id]:
+                            await self._take(message, author, state)
+                    state.missed_after = message.id
+        state.caught_up, state.missed_after = True, 0
+
+    def _cursor(self, channel_id: int) -> int:
+        """0 where the bot has not served."""
+        return int(self._crew.store.reading.cursor(self._bot.account, str(channel_id)) or 0)
 
     def _is_for_us(self, message: discord.Message) -> bool:
         return message.type in messages.SPOKEN and not self._bot.wrote(message)
 
     async def _take(self, message: discord.Message, author: discord.Member | discord.User, state: _Channel) -> None:
-        bot, previous = self._bot, str(state.last_heard or "")
+        bot = self._bot
+        previous = str(state.last_heard) if state.caught_up and 0 < state.last_heard < message.id else ""
+        state.last_heard = max(state.last_heard, message.id)
         guild_id = message.guild.id if message.guild else getattr(message.channel, "guild_id", None)
         place = await bot.place_of(message.channel.id, guild_id, message.channel)
-        state.last_heard = max(state.last_heard, message.id)
-        for_sibling = any(
-            other.wrote(message) or messages.addresses(other, message) for other in bot.siblings if other is not bot
-        )
-        if for_sibling and not messages.mentions(bot, message):
+        await _resolve_reply(message)
+        if messages.is_for_sibling(bot, message):
             return
-        member = bot.member_of(author)
+        heard = messages.heard(bot, message, place, bot.member_of(author), previous)
         try:
-            await bot.engine.hear(messages.heard(bot, message, place, member, previous))
+            if messages.is_withheld(bot, message):
+                intake.take_unreadable(self._crew, heard, _WITHHELD.format(bot=f"<@{bot.user_id}>"))
+            await bot.engine.hear(heard)
         except DiskTrouble:
             # The outbox is on the disk that is full, so this one notice goes around it.
-            if admission.may_be_told(self._crew, member):
-                with suppress(discord.HTTPException):
+            if admission.may_be_told(self._crew, heard.member):
+                with suppress(*FAILURES):
                     await message.reply(admission.DISK_FULL)
+
+
+async def _resolve_reply(message: discord.Message) -> None:
+    """Discord does not always send along the message that is replied to."""
+    reference = message.reference
+    if message.type is discord.MessageType.reply and reference and reference.message_id and not reference.resolved:
+        with suppress(discord.Forbidden, discord.NotFound):
+            reference.resolved = await message.channel.fetch_message(reference.message_id)
 
 
 async def _with_roles(message: discord.Message) -> discord.Member | discord.User | None:

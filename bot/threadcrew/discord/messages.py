@@ -1,6 +1,7 @@
 """Reads a Discord message into what the engine hears."""
 
 import re
+from collections.abc import Iterable, Iterator
 
 import discord
 
@@ -9,45 +10,47 @@ from threadcrew.core.people import Member, Place
 
 from .client import CrewBot
 
-SPOKEN = (discord.MessageType.default, discord.MessageType.reply)  # the rest are Discord's own notices
+# The rest are Discord's own notices.
+SPOKEN = (
+    discord.MessageType.default,
+    discord.MessageType.reply,
+    discord.MessageType.chat_input_command,
+    discord.MessageType.context_menu_command,
+)
 
 
 def heard(bot: CrewBot, message: discord.Message, place: Place, member: Member, previous: str) -> Heard:
-    replied = replied_to(message)
-    own_roles = [role.id for role in message.role_mentions if _is_managed_for(role, bot)]
+    replied, roles = replied_to(message), _roles(message)
     written = set(message.raw_mentions) - {bot.user_id, message.author.id}  # a reply's own ping is not written
     others = [user for user in message.mentions if user.id in written]
     to_another = replied is not None and not bot.wrote(replied) and replied.author.id != message.author.id
-    own_mention = "|".join([f"<@!?{bot.user_id}>", *(f"<@&{role}>" for role in own_roles)])
-    files = [*message.attachments, *(file for forward in message.message_snapshots for file in forward.attachments)]
-    files += replied.attachments if replied and not bot.wrote(replied) else []
+    own_mention = "|".join([f"<@!?{bot.user_id}>", *(f"<@&{role.id}>" for role in roles if _is_managed_for(role, bot))])
+    files = [*_files(message), *(_files(replied) if replied and not bot.wrote(replied) else ())]
+    # Kept apart from the text, in which a name would call an agent. A person's embeds are only link previews.
+    enclosed = [*map(_shown, message.message_snapshots), _lines(_layout(message)) if member.bot else ""]
     return Heard(
         id=str(message.id),
         place=place,
         member=member,
-        text=re.sub(own_mention, "", message.content).strip(),
+        text=_lines([re.sub(own_mention, "", message.content).strip(), *_extras(message)]),
         mentions_bot=mentions(bot, message),
         mentions_others=to_another or bool(others),
-        role_names={str(role.id): role.name for role in message.role_mentions},
+        role_names={str(role.id): role.name for role in roles},
         user_names={str(user.id): user.display_name for user in others},
         reply_to=quote(bot, replied) if replied else None,
-        forwards=tuple(
-            Quote(text=_with_embeds(forward.content, forward.embeds)) for forward in message.message_snapshots
-        ),
+        forwards=tuple(Quote(text=text) for text in enclosed if text),
         attachments=tuple(map(_attachment, files)),
         previous=previous,
     )
 
 
 def quote(bot: CrewBot, message: discord.Message) -> Quote:
-    parts = [_with_embeds(message.content, message.embeds)]
-    parts += [_with_embeds(forward.content, forward.embeds) for forward in message.message_snapshots]
-    parts += [f"[file: {file.filename}]" for file in message.attachments]
+    parts = [_shown(message), *map(_shown, message.message_snapshots)]
     return Quote(
         id=str(message.id),
         author=str(message.author.id),
         author_name=message.author.display_name,
-        text="\n".join(part for part in parts if part),
+        text=_lines([*parts, *(f"[file: {file.filename}]" for file in _files(message))]),
         sent_at=message.created_at.timestamp(),
         ours=bot.wrote(message),
     )
@@ -60,24 +63,75 @@ def replied_to(message: discord.Message) -> discord.Message | None:
 
 def mentions(bot: CrewBot, message: discord.Message) -> bool:
     """The member picker often offers the bot's managed role in place of the bot. `@everyone` does not count."""
-    by_role = any(_is_managed_for(role, bot) for role in message.role_mentions)
+    by_role = any(_is_managed_for(role, bot) for role in _roles(message))
     return by_role or any(user.id == bot.user_id for user in message.mentions)
 
 
-def addresses(bot: CrewBot, message: discord.Message) -> bool:
+def is_for_sibling(bot: CrewBot, message: discord.Message) -> bool:
+    """Of several accounts, one that is named goes before one that is only replied to."""
+    siblings = [other for other in bot.siblings if other is not bot]
+    if not siblings or _names(bot, message):
+        return False
     replied = replied_to(message)
-    return mentions(bot, message) or (replied is not None and bot.wrote(replied))
+    return any(
+        other.wrote(message) or mentions(other, message) or (replied is not None and other.wrote(replied))
+        for other in siblings
+    )
+
+
+def is_withheld(bot: CrewBot, message: discord.Message) -> bool:
+    """Without the Message Content intent, Discord empties a server's messages unless they ping the bot's user."""
+    return not (bot.about.reads_messages or message.guild is None or message.content or _files(message))
+
+
+def _names(bot: CrewBot, message: discord.Message) -> bool:
+    replied = replied_to(message)
+    by_reply_alone = replied is not None and bot.wrote(replied) and bot.user_id not in message.raw_mentions
+    return any(_is_managed_for(role, bot) for role in _roles(message)) or (
+        mentions(bot, message) and not by_reply_alone
+    )
+
+
+def _roles(message: discord.Message) -> list[discord.Role]:
+    """Discord lists only the roles that were pinged, and most members may not ping a bot's role."""
+    if "<@&" not in message.content or message.guild is None or message.author.bot:
+        return message.role_mentions
+    return [role for written in message.raw_role_mentions if (role := message.guild.get_role(written))]
 
 
 def _is_managed_for(role: discord.Role, bot: CrewBot) -> bool:
     return role.tags is not None and role.tags.bot_id == bot.user_id
 
 
-def _with_embeds(content: str, embeds: list[discord.Embed]) -> str:
-    parts: list[str | None] = [content]
-    for embed in embeds:
-        parts += [embed.author.name, embed.title, embed.url, embed.description]
-        parts += [*(f"{field.name}: {field.value}" for field in embed.fields), embed.footer.text]
+def _files(message: discord.Message) -> list[discord.Attachment]:
+    return [*message.attachments, *(file for forward in message.message_snapshots for file in forward.attachments)]
+
+
+def _shown(message: discord.Message | discord.MessageSnapshot) -> str:
+    return _lines([message.content, *_layout(message), *_extras(message)])
+
+
+def _layout(message: discord.Message | discord.MessageSnapshot) -> Iterator[str | None]:
+    for embed in message.embeds:
+        yield from (embed.author.name, embed.title, embed.url, embed.description)
+        yield from (*(f"{field.name}: {field.value}" for field in embed.fields), embed.footer.text)
+    yield from _texts(message.components)
+
+
+def _texts(components: Iterable[discord.Component]) -> Iterator[str]:
+    for component in components:
+        if isinstance(component, discord.TextDisplay):
+            yield component.content
+        yield from _texts(getattr(component, "children", ()))
+
+
+def _extras(message: discord.Message | discord.MessageSnapshot) -> Iterator[str]:
+    yield from (f"[sticker: {sticker.name}]" for sticker in message.stickers)
+    if isinstance(message, discord.Message) and (poll := message.poll):
+        yield f"[poll: {poll.question} ({' / '.join(answer.text for answer in poll.answers)})]"
+
+
+def _lines(parts: Iterable[str | None]) -> str:
     return "\n".join(part for part in parts if part)
 
 

@@ -10,6 +10,7 @@ from threadcrew.core.posts import Post
 from threadcrew.core.text import clip, plain
 
 MAX_CONTENT = 2000
+NO_FILES = "\n-# Discord refused files that go with this."
 _PREFIX = "crew"
 _STYLES = {
     "plain": discord.ButtonStyle.secondary,

@@ -14,7 +14,7 @@ from threadcrew.engine.engine import Engine
 
 from .api import Api, Refused
 from .application import fetch_application
-from .client import CrewBot
+from .client import FAILURES, CrewBot
 from .surface import DiscordSurface
 
 _LOGIN_RETRY_SECONDS = (1, 2, 5, 15, 30, 60)
@@ -44,13 +44,7 @@ class Service:
             while account not in self.surface.bots:
                 try:
                     await self._log_in(engine, account)
-                except (
-                    TryAgain,
-                    discord.DiscordServerError,
-                    discord.GatewayNotFound,
-                    aiohttp.ClientError,
-                    OSError,
-                ) as error:
+                except (TryAgain, *FAILURES) as error:
                     delay = next(delays, _LOGIN_RETRY_SECONDS[-1])
                     log.warning("cannot reach Discord (%s); trying again in %d s", error, delay)
                     await asyncio.sleep(delay)
@@ -102,7 +96,11 @@ class Service:
 
 
 async def _register_commands(bot: CrewBot) -> None:
-    try:
-        await bot.tree.sync()
-    except (discord.HTTPException, aiohttp.ClientError, OSError) as error:
-        log.warning("slash commands were not updated, though typed ones work: %s", error)
+    for delay in _LOGIN_RETRY_SECONDS:
+        try:
+            await bot.tree.sync()
+        except FAILURES as error:
+            log.warning("slash commands were not updated, though typed ones work: %s", error)
+            await asyncio.sleep(delay)
+        else:
+            return

@@ -15,13 +15,12 @@ from threadcrew.core.surface import TryAgain
 
 from . import messages
 from .api import Refused
-from .client import CrewBot, find_member
+from .client import FAILURES, CrewBot, find_member
 from .courier import DiscordCourier
 
 _TYPING_SECONDS = 8  # the indicator lasts ten
 _HISTORY_PATIENCE_SECONDS = 5
 _DOWNLOAD_TIMEOUT = aiohttp.ClientTimeout(total=60)
-_FAILURES = (discord.HTTPException, aiohttp.ClientError, OSError)
 
 log = logging.getLogger(__name__)
 
@@ -41,27 +40,28 @@ class DiscordSurface:
             task.cancel()
 
     async def history(self, place: Place, *, after: str, before: str, limit: int) -> Sequence[Quote]:
-        bot, quotes = self.bots[place.account], []
+        bot = self.bots[place.account]
+        quotes: list[Quote] = []
         channel = bot.get_partial_messageable(int(place.channel))
         try:
             async with asyncio.timeout(_HISTORY_PATIENCE_SECONDS):
-                # Twice as many, since the bot's own messages are among them.
-                async for message in channel.history(limit=2 * limit, before=discord.Object(before)):
-                    if message.id <= int(after or 0):
+                # More than are wanted, since the bot's own cards and results are among them.
+                async for message in channel.history(limit=5 * limit, before=discord.Object(before)):
+                    if message.id <= int(after or 0) or len(quotes) == limit:
                         break
                     starter = message.type is discord.MessageType.thread_starter_message
                     shown = messages.replied_to(message) if starter else message
                     if shown and shown.type in messages.SPOKEN and not bot.wrote(shown):
                         quotes.append(messages.quote(bot, shown))
-        except _FAILURES as error:
+        except FAILURES as error:
             log.warning("no history for channel %s: %r", place.channel, error)
-        return quotes[:limit][::-1]
+        return quotes[::-1]
 
     async def download(self, attachment: Attachment) -> bytes:
         try:
             async with self._session.get(attachment.url, timeout=_DOWNLOAD_TIMEOUT, raise_for_status=True) as response:
                 return await response.read()
-        except _FAILURES:
+        except FAILURES:
             raise Refusal("Discord did not hand it over; it may have been deleted.") from None
 
     async def visible(self, member: Member, places: Collection[Place]) -> set[str]:
@@ -71,7 +71,7 @@ class DiscordSurface:
             bot = self.bots.get(place.account)
             if not (bot and place.guild and (guild := bot.get_guild(int(place.guild)))):
                 continue
-            with suppress(*_FAILURES):  # what cannot be checked stays hidden
+            with suppress(*FAILURES):  # what cannot be checked stays hidden
                 if place.guild not in people:
                     people[place.guild] = await find_member(guild, int(member.id))
                 if (person := people[place.guild]) and await _can_view(bot, person, place):

@@ -1,6 +1,7 @@
 """Lets a child speak in its thread under its own name and avatar."""
 
 import asyncio
+import logging
 import re
 import time
 from collections import defaultdict
@@ -17,8 +18,10 @@ from .client import CrewBot
 _NAME = "threadcrew"
 _FORBIDDEN_NAME = re.compile("clyde|discord|^(everyone|here)$", re.IGNORECASE)
 _THREAD_TYPES = (10, 11, 12)
-_UNKNOWN_WEBHOOK, _THREAD_LOCKED = 10015, 160005
+_UNKNOWN_CHANNEL, _UNKNOWN_WEBHOOK, _THREAD_LOCKED = 10003, 10015, 160005
 _ASK_AGAIN_SECONDS = 300
+
+log = logging.getLogger(__name__)
 
 
 class Webhooks:
@@ -35,8 +38,9 @@ class Webhooks:
         assert post.persona
         if _FORBIDDEN_NAME.search(post.persona.name) or (parent := await self._parent_of(thread)) is None:
             return None
-        body = payloads.message(post) | {"username": post.persona.name[:80], "avatar_url": post.persona.avatar}
-        for _ in range(2):  # once more if the webhook turns out to have been deleted
+        body = payloads.message(post) | {"username": post.persona.name[:80]}
+        body |= {"avatar_url": post.persona.avatar} if post.persona.avatar else {}
+        for _ in range(2):  # once more if the webhook turns out to have been deleted, or moved to another channel
             if (path := await self._path_for(parent)) is None:
                 break
             try:
@@ -46,7 +50,8 @@ class Webhooks:
             except Refused as refusal:
                 if refusal.code == _THREAD_LOCKED:
                     raise
-                if refusal.code != _UNKNOWN_WEBHOOK and refusal.status != 401:
+                if refusal.code not in (_UNKNOWN_WEBHOOK, _UNKNOWN_CHANNEL) and refusal.status != 401:
+                    log.warning("the bot speaks for %s, as the webhook was refused: %s", post.persona.name, refusal)
                     break
                 self._paths.pop(parent, None)
             else:
@@ -72,7 +77,8 @@ class Webhooks:
             if channel not in self._paths and time.monotonic() > self._refused_until.get(channel, 0):
                 try:
                     self._paths[channel] = await self._find_or_create(channel)
-                except Refused:
+                except Refused as refusal:
+                    log.warning("the bot speaks for its agents in channel %s, with no webhook: %s", channel, refusal)
                     self._refused_until[channel] = time.monotonic() + _ASK_AGAIN_SECONDS
             return self._paths.get(channel)
 

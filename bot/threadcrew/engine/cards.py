@@ -51,7 +51,9 @@ def touch(crew: Crew, run: Run) -> None:
     """Something that the run's card shows has changed."""
     if run.card is None or (card := crew.store.posts.get(run.card)) is None:
         return
-    if card.message or card.tried is not None or card.opens:
+    if card.tried is not None:
+        crew.outbox.change(card)  # on its way: to hurry a card that is lent would post a second one
+    elif card.message or card.opens:
         crew.outbox.change(card, due=next_edit(card) if run.status.live else min(card.due or time.time(), time.time()))
     elif not (run.status.live or is_in_progress(crew, card)):
         crew.outbox.change(card, due=None)
@@ -61,7 +63,7 @@ def touch(crew: Crew, run: Run) -> None:
 
 def show_now(crew: Crew, run: Run) -> None:
     if run.card and (card := crew.store.posts.get(run.card)):
-        crew.outbox.change(card, due=time.time())
+        crew.outbox.change(card, due=time.time() if card.tried is None else card.due)
 
 
 def lend(crew: Crew, card_id: int, patience: float) -> Post:

@@ -3,11 +3,12 @@
 import asyncio
 import logging
 import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from threadcrew.core.posts import Envelope, Post, Priority, Purpose
+from threadcrew.core.posts import DM_PREFIX, Envelope, Post, Priority, Purpose
 from threadcrew.core.surface import Sent, TryAgain, Undeliverable
 from threadcrew.store.database import DiskTrouble
 
@@ -18,6 +19,7 @@ from .timers import DISK_RETRY_SECONDS
 
 GIVE_UP_SECONDS = 24 * 3600
 _LONGEST_BACKOFF_SECONDS = 30
+_ROOM_FOR_A_NOTE = 1800
 _DISPOSABLE = (Purpose.CARD, Purpose.DRAFT, Purpose.RETRACT, Purpose.ARCHIVE)
 
 log = logging.getLogger(__name__)
@@ -35,6 +37,7 @@ class Delivery:
     def __init__(self, crew: Crew) -> None:
         self._crew, self._store, self._courier = crew, crew.store, crew.surface.courier
         self._workers: dict[_Line, asyncio.Task[None]] = {}
+        self._resting: dict[_Line, asyncio.Event] = {}
         self._closed = False
 
     def notice(self, envelope: Envelope) -> None:
@@ -48,6 +51,8 @@ class Delivery:
         await asyncio.gather(*workers, return_exceptions=True)
 
     def _wake(self, line: _Line, due: float | None) -> None:
+        if stirred := self._resting.get(line):
+            stirred.set()
         if due is None or self._closed or line in self._workers:
             return
         if due > time.time():
@@ -65,10 +70,24 @@ class Delivery:
                     pause = DISK_RETRY_SECONDS
                 failures = 0 if pause is None else failures + 1
                 if pause:
-                    await asyncio.sleep(pause)
+                    await self._rest(line, envelope, pause)
         finally:
             del self._workers[line]
         self._wake(line, self._store.posts.earliest_due(line.account, line.channel, edits=line.edits))
+
+    async def _rest(self, line: _Line, stuck: Envelope, seconds: float) -> None:
+        """Only while it is first in line: a result does not wait for a thread or a card that has to."""
+        stirred = self._resting[line] = asyncio.Event()
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    while first := self._store.posts.next_due(line.account, line.channel, edits=line.edits):
+                        if (first.id, first.purpose) != (stuck.id, stuck.purpose):
+                            return
+                        await stirred.wait()
+                        stirred.clear()
+        finally:
+            del self._resting[line]
 
     async def _attempt(self, envelope: Envelope, failures: int) -> float | None:
         """None once the envelope is dealt with; else the seconds to wait."""
@@ -77,14 +96,15 @@ class Delivery:
         except Undeliverable as refusal:
             self._reroute(envelope, refusal)
         except Exception as error:
+            if time.time() - (envelope.due or 0) > GIVE_UP_SECONDS:
+                self._reroute(envelope, Undeliverable(f"a day of retries ({error})"), for_good=True)
+                return None
             if isinstance(error, TryAgain) and error.after is not None:
                 return error.after
             log.warning(
                 "post %d to %s: %s", envelope.id, envelope.channel, error, exc_info=not isinstance(error, TryAgain)
             )
-            if time.time() - (envelope.due or 0) < GIVE_UP_SECONDS:
-                return float(min(2 ** min(failures, 10) / 2, _LONGEST_BACKOFF_SECONDS))
-            self._reroute(replace(envelope, fallbacks=()), Undeliverable("a day of retries"))
+            return float(min(2 ** min(failures, 10) / 2, _LONGEST_BACKOFF_SECONDS))
         return None
 
     async def _deliver(self, envelope: Envelope) -> None:
@@ -151,12 +171,22 @@ class Delivery:
             if sent:
                 changes |= {"channel": sent.channel, "message": sent.message, "by_webhook": sent.by_webhook}
                 changes |= {"tried": None, "priority": current.priority if current.opens else Priority.EDIT}
+            if sent and sent.without_files:
+                self._send_files_privately(current)
             if stale or current.opens or current.revision != envelope.revision:
                 unhurried = current.purpose is Purpose.DRAFT or cards.is_in_progress(self._crew, current)
                 changes["due"] = now + EDIT_GAP_SECONDS if unhurried and not current.opens else now
             self._crew.outbox.change(current, **changes)
 
-    def _reroute(self, envelope: Envelope, refusal: Undeliverable) -> None:
+    def _send_files_privately(self, envelope: Envelope) -> None:
+        for channel in envelope.fallbacks:
+            if channel.startswith(DM_PREFIX):
+                post = Post(f"-# The bot may not attach these in <#{envelope.channel}>.", files=envelope.post.files)
+                self._crew.outbox.add(
+                    replace(envelope, id=0, channel=channel, fallbacks=(), post=post, tried=None, due=time.time())
+                )
+
+    def _reroute(self, envelope: Envelope, refusal: Undeliverable, *, for_good: bool = False) -> None:
         log.warning("post %d to %s was refused: %s", envelope.id, envelope.channel, refusal)
         with self._store.transaction():
             if (current := self._store.posts.get(envelope.id)) is None:
@@ -164,13 +194,25 @@ class Delivery:
             anew = {"message": None, "tried": None, "priority": Priority.MESSAGE, "due": time.time()}
             if current.opens:
                 threads.refused(self._crew, current, str(refusal))
+            elif current.purpose is not envelope.purpose:
+                pass  # a draft was refused, and has become the answer meanwhile, which gets an attempt of its own
             elif current.message and current.purpose in (Purpose.RESULT, Purpose.NOTICE):
-                self._crew.outbox.change(current, **anew)  # its draft is gone, but the answer is still owed
-            elif envelope.fallbacks and current.purpose not in _DISPOSABLE and not current.message:
+                # Its draft cannot be edited, but the answer is still owed.
+                self._crew.outbox.add(replace(current, id=0, purpose=Purpose.RETRACT, fallbacks=()))
+                self._crew.outbox.change(current, **anew)
+            elif current.fallbacks and current.purpose not in _DISPOSABLE and not (current.message or for_good):
                 channel, *rest = current.fallbacks
-                post = replace(current.post, reply_to=None)
+                post = _displaced(current, channel)
                 self._crew.outbox.change(current, channel=channel, fallbacks=tuple(rest), post=post, **anew)
             else:
                 self._crew.outbox.change(current, due=None, tried=None)
             if refusal.gone:
                 killing.thread_lost(self._crew, envelope.channel, "deleted or locked")
+
+
+def _displaced(envelope: Envelope, channel: str) -> Post:
+    """A DM out of nowhere says where it belongs."""
+    text = envelope.post.text
+    if channel.startswith(DM_PREFIX) and len(text) < _ROOM_FOR_A_NOTE:
+        text = f"-# The bot could not post this in <#{envelope.channel}>.\n{text}"
+    return replace(envelope.post, text=text, reply_to=None)

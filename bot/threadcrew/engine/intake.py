@@ -16,6 +16,7 @@ from threadcrew.store.database import DiskTrouble
 
 from . import admission, prompting, spawning, steering, threads
 from .crew import Crew
+from .outbox import direct_fallback
 from .rights import controls
 
 MAX_BOT_TURNS = 5
@@ -39,6 +40,14 @@ def take(crew: Crew, heard: Heard, mentions: Mentions) -> None:
         refuse(crew, heard, refusal)
 
 
+def take_unreadable(crew: Crew, heard: Heard, why: str) -> None:
+    """The surface withheld the message's words. Whoever plainly meant them for an agent is told so."""
+    account, bound = crew.settings.accounts[heard.place.account], threads.bound(crew, heard.place)
+    meant = heard.addressed or (bound and bound.place.account == heard.place.account and _is_for(bound, heard))
+    if meant and not (heard.member.bot or is_replay(crew, heard)) and access.grant(account, heard.place, heard.member):
+        refuse(crew, heard, Unavailable(why))
+
+
 def is_replay(crew: Crew, heard: Heard) -> bool:
     return crew.store.reading.has_seen(_key(heard))
 
@@ -60,7 +69,8 @@ def refuse(crew: Crew, heard: Heard, refusal: Refusal) -> None:
     with crew.store.transaction():
         mark_taken(crew, heard)
         if not isinstance(refusal, Unavailable) or admission.may_be_told(crew, heard.member):
-            crew.outbox.say(heard.place, Post(str(refusal), reply_to=heard.id))
+            fallbacks = direct_fallback(heard.place, heard.member)
+            crew.outbox.say(heard.place, Post(str(refusal), reply_to=heard.id), fallbacks=fallbacks)
 
 
 def _key(heard: Heard) -> str:
@@ -90,9 +100,12 @@ def _action(crew: Crew, heard: Heard, mentions: Mentions, grant: access.Grant) -
     if session := _session_replied_to(crew, heard):
         return partial(_continue, crew, heard, session, heard.text)
     if bound:
-        to_child = heard.addressed or (heard.member.id == bound.owner and not heard.mentions_others)
-        return partial(_continue, crew, heard, bound, heard.text) if to_child else None
+        return partial(_continue, crew, heard, bound, heard.text) if _is_for(bound, heard) else None
     return partial(_start_turn, crew, heard) if heard.addressed or not grant.require_mention else None
+
+
+def _is_for(bound: Session, heard: Heard) -> bool:
+    return heard.addressed or (heard.member.id == bound.owner and not heard.mentions_others)
 
 
 def _session_replied_to(crew: Crew, heard: Heard) -> Session | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from threadcrew.core.people import Place, PlaceKind
+from threadcrew.core.people import Member, Place, PlaceKind
 from threadcrew.core.posts import DM_PREFIX, Envelope, File, Post, Priority, Purpose
 from threadcrew.core.records import Request, Run
 from threadcrew.core.surface import Courier
@@ -39,34 +39,26 @@ class Outbox:
         run: Run | None = None,
         session: str | None = None,
     ) -> list[Envelope]:
-        """One envelope for each message that the post takes. A run's draft becomes the first, where it can."""
+        """One envelope for each message that the post takes. A run's draft becomes the post, or else goes."""
         channel, session = channel or place.channel, run.session if run else session
         draft = self._store.posts.draft_of(run.id) if run else None
-        envelopes = []
-        for page in self._courier.paginate(post):
+        pages, envelopes = self._courier.paginate(post), []
+        if draft and draft.channel == channel and purpose is not Purpose.QUESTION and _can_become(draft, pages):
+            self.revise(draft, pages[0], urgent=True, purpose=purpose, fallbacks=fallbacks)
+            return [draft]
+        for page in pages:
             page = replace(page, files=tuple(self._stored(file, session) for file in page.files))
-            # An edit notifies nobody, so a post that must ping is sent anew.
-            if (
-                draft
-                and draft.channel == channel
-                and draft.post.persona == page.persona
-                and not (page.ping or page.files)
-            ):
-                self.revise(draft, page, urgent=True, purpose=purpose, fallbacks=fallbacks)
-                envelopes.append(draft)
-                draft = None
-                continue
             envelope = Envelope(purpose=purpose, account=place.account, channel=channel, fallbacks=fallbacks, post=page)
             envelope.session, envelope.run, envelope.due = session, run.id if run else None, time.time()
             envelopes.append(self.add(envelope))
-            if draft:
-                self.retract(draft)
-                draft = None
+        if draft:
+            self.retract(draft)
         return envelopes
 
     def answer(self, request: Request, post: Post, *, run: Run, purpose: Purpose = Purpose.NOTICE) -> list[Envelope]:
-        """Say it where the request was made."""
-        return self.say(request.place, post, fallbacks=private_fallback(request), purpose=purpose, run=run)
+        """Say it where the request was made. A child's public thread falls back on the channel it came from."""
+        origin = () if run.channel == request.place.channel else (run.channel,)
+        return self.say(request.place, post, fallbacks=(*origin, *private_fallback(request)), purpose=purpose, run=run)
 
     def revise(self, envelope: Envelope, post: Post, *, urgent: bool = False, **changes: object) -> None:
         if urgent and envelope.message is None:
@@ -81,10 +73,20 @@ class Outbox:
         return file if file.id else File(file.name, id=self._store.files.add(file.name, file.data, session))
 
 
+def _can_become(draft: Envelope, pages: list[Post]) -> bool:
+    """An edit notifies nobody, and travels apart from the pages that would follow it."""
+    first = pages[0]
+    return len(pages) == 1 and draft.post.persona == first.persona and not (first.ping or first.files)
+
+
 def next_edit(envelope: Envelope) -> float:
     """Changes that come close together become one edit."""
     return envelope.due or max(time.time(), envelope.sent_at + EDIT_GAP_SECONDS)
 
 
 def private_fallback(request: Request) -> tuple[str, ...]:
-    return () if request.place.kind is PlaceKind.DM or request.member.bot else (DM_PREFIX + request.member.id,)
+    return direct_fallback(request.place, request.member)
+
+
+def direct_fallback(place: Place, member: Member) -> tuple[str, ...]:
+    return () if place.kind is PlaceKind.DM or member.bot else (DM_PREFIX + member.id,)

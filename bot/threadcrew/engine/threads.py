@@ -4,8 +4,9 @@ import time
 
 from threadcrew.core.people import Place, PlaceKind
 from threadcrew.core.posts import Envelope, Opening, Post, Priority
-from threadcrew.core.records import Request, Run, Session
+from threadcrew.core.records import Kind, Request, Run, Session
 from threadcrew.core.text import one_line, plain
+from threadcrew.store.runs import Scope
 
 from . import announcing, cards, endings, wording
 from .crew import Crew
@@ -44,20 +45,31 @@ def request_thread(crew: Crew, run: Run, session: Session, request: Request) -> 
     return cards.anchor(crew, run, Opening(name=name, origin=request.place, member=request.member.id))
 
 
+def appeared(crew: Crew, place: Place) -> None:
+    """The bot has made this thread. People can write in it, or delete it, before the reply to that call is here."""
+    posts = crew.store.posts
+    card = posts.shown_as(place.channel)
+    if card is None and place.kind is PlaceKind.FORUM_POST:
+        # A forum's posts are made one at a time, and their ids are not known beforehand.
+        first = posts.next_due(place.account, place.parent, edits=False)
+        card = first if first and first.tried is not None and first.opens and first.opens.name == place.name else None
+    if card and card.opens:
+        with crew.store.transaction():
+            _move_in(crew, card, card.opens, place.channel)
+
+
 def opened(crew: Crew, card_id: int, thread: str) -> None:
-    store = crew.store
-    with store.transaction():
-        if not ((card := store.posts.get(card_id)) and (opening := card.opens)):
-            return
-        crew.outbox.change(card, opens=None, priority=Priority.EDIT, due=time.time())
-        if not (session := store.sessions.get(card.session)):
-            return
-        over = session.closed or (session.mode == "run" and not store.runs.live_in_session(session.key))
-        bind(crew, session, thread, bound_at=0 if over else time.time())
-        store.reading.start(Place(account=card.account, channel=thread), thread)
-        if opening.origin.parent and (run := store.runs.get(card.run)):
-            crew.outbox.say(opening.origin, Post(f"🧵 {wording.handle(run)} works in <#{thread}>."))
-        _catch_up(crew, session)
+    with crew.store.transaction():
+        if (card := crew.store.posts.get(card_id)) and (opening := card.opens):
+            crew.outbox.change(card, opens=None, priority=Priority.EDIT, due=time.time())
+            _move_in(crew, card, opening, thread)
+
+
+def in_use(crew: Crew, account: str, guild: str) -> set[str]:
+    """The threads in which a run is under way."""
+    keys = {run.session for run in crew.store.runs.live(Scope(guild))}
+    sessions = (crew.store.sessions[key] for key in keys)
+    return {session.thread for session in sessions if session.thread and session.place.account == account}
 
 
 def refused(crew: Crew, card: Envelope, why: str) -> None:
@@ -68,7 +80,8 @@ def refused(crew: Crew, card: Envelope, why: str) -> None:
         crew.outbox.change(card, opens=None, priority=Priority.EDIT)
     else:
         crew.outbox.change(card, opens=None, channel=origin.channel, tried=None)
-    if (session := crew.store.sessions.get(card.session)) and (run := crew.store.runs.get(card.run)):
+    session, run = crew.store.sessions.get(card.session), crew.store.runs.get(card.run)
+    if session and session.awaits_thread and run:
         _say_in_place(crew, run, origin, f"Discord refused a thread ({plain(why)})")
         _catch_up(crew, session)
 
@@ -83,6 +96,18 @@ def unbind(crew: Crew, session: Session) -> None:
     crew.store.sessions.update(session, thread=None, thread_is_private=False, bound_at=0)
 
 
+def _move_in(crew: Crew, card: Envelope, opening: Opening, thread: str) -> None:
+    store = crew.store
+    if not ((session := store.sessions.get(card.session)) and session.awaits_thread):
+        return
+    over = session.closed or (session.mode == "run" and not store.runs.live_in_session(session.key))
+    bind(crew, session, thread, bound_at=0 if over else time.time())
+    store.reading.start(Place(account=card.account, channel=thread), thread)
+    if opening.origin.parent and (run := store.runs.get(card.run)):
+        crew.outbox.say(opening.origin, Post(f"🧵 {wording.handle(run)} works in <#{thread}>."))
+    _catch_up(crew, session)
+
+
 def _say_in_place(crew: Crew, run: Run, place: Place, why: str) -> None:
     crew.outbox.say(place, Post(f"-# #{run.number} {run.agent} runs here, without a thread: {why}."))
 
@@ -95,7 +120,7 @@ def _catch_up(crew: Crew, session: Session) -> None:
             continue
         if run.result or not run.delivered:
             announcing.speak_in_thread(crew, run, session)
-        if run.delivered:
-            announcing.mark_delivered(crew, run)
-        elif endings.is_due(crew, run):
+        if not run.delivered and endings.is_due(crew, run):
             announcing.announce(crew, run)
+        elif run.delivered or crew.store.runs[run.parent].kind is not Kind.TURN:
+            announcing.mark_delivered(crew, run)

@@ -14,6 +14,8 @@ def channel(rest, call, id):
     if call.method == "DELETE":
         rest.gateway.dispatch("THREAD_DELETE" if metadata else "CHANNEL_DELETE", rest.state.channels.pop(id))
     elif call.method == "PATCH":
+        if metadata.get("locked"):
+            rest.state.require(call.bot, id, "manage_threads")
         if metadata.get("archived") and call.body.get("archived") is not False:
             raise ApiError(400, 50083, "Thread is archived")
         check(1 <= len(call.body.get("name", "x")) <= 100, "name must be 1 to 100 characters")
@@ -64,6 +66,8 @@ def create_message(rest, call, channel):
     post = rest.nonces.get((call.bot, str(nonce))) if nonce and call.body.get("enforce_nonce") else None
     if not post or call.at - post.at > NONCE_WINDOW_S:
         post = rest.nonces[call.bot, str(nonce)] = rest.send(call, channel, rest.state.users[call.bot], call.body)
+    elif post.deleted:
+        raise ApiError(404, 10008, "Unknown Message")
     return post.data | ({"nonce": nonce} if nonce else {})
 
 

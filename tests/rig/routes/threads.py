@@ -55,6 +55,8 @@ def _forum_post(state, call, forum):
     check_message(call.body["message"], call.files)
     tags = [str(tag) for tag in call.body.get("applied_tags") or []]
     check(len(tags) <= 5, "over 5 tags")
+    if any(tag["moderated"] and tag["id"] in tags for tag in forum["available_tags"]):
+        state.require(call.bot, forum["id"], "manage_threads")
     if forum["flags"] & REQUIRE_TAG and not tags:
         raise ApiError(400, 40067, "A tag is required to create a forum post in this channel")
     return {"applied_tags": tags}

@@ -1,0 +1,140 @@
+"""Faults that people who run chat agents know well."""
+
+import pytest
+
+from tests.rig import YIELD, Failure, Fault, Gate, Stream, Tool, carrying, spawn, steps
+
+
+async def test_a_child_that_ends_while_its_parent_is_busy_is_announced_once_and_read_once(crew):
+    child, busy = Gate("RESULT"), Gate("BUSY")
+    await crew.start(main=steps(spawn("job"), "STARTED", busy, "LATER", "LAST"), coder=child)
+    crew.ask(crew.member, crew.general, "go")
+    await crew.sees("STARTED")
+    crew.ask(crew.other, crew.general, "something else")
+    await crew.calls("main", 3)
+    child.open()
+    await crew.sees("RESULT")
+    busy.open()
+    for answer in ("LATER", "LAST"):
+        crew.ask(crew.member, crew.general, "and now?")
+        await crew.once(answer)
+    assert len(crew.shown("RESULT")) == crew.model.of("main")[-1].everything.count("RESULT") == 1
+
+
+async def test_a_parent_wakes_for_a_threaded_child_through_a_reconnect_which_doubles_no_answer(crew):
+    gate = Gate("RESULT")
+    await crew.start(main=steps([spawn("job", thread=True, mode="session"), YIELD], "SUMMARY", "AFTER"), coder=gate)
+    crew.ask(crew.member, crew.general, "go")
+    await crew.calls("coder")
+    await crew.gateway.drop()
+    gate.open()
+    await crew.once("SUMMARY", crew.general)
+    await crew.gateway.drop()
+    crew.ask(crew.member, crew.general, "more")
+    await crew.once("AFTER")
+    assert len(crew.model.of("main")) == 3 and len(crew.shown("RESULT")) == 1
+
+
+async def test_a_second_account_keeps_its_agent_and_its_name_through_commands_and_a_restart(crew):
+    second, token = crew.add_bot("second")
+    crew.discord["accounts"] = {"default": {"token": crew.discord.pop("token")}, "second": {"token": token}}
+    crew.config["bindings"] = [{"agentId": "reviewer", "match": {"channel": "discord", "accountId": "second"}}]
+    gate = Gate("RESULT")
+    await crew.start(reviewer=steps(spawn("job", thread=True), "STARTED"), coder=steps(gate, "MORE"))
+    crew.say(crew.member, crew.general, f"<@{second}> go")
+    await crew.once("STARTED")
+    await crew.restart()
+    gate.open()
+    await crew.once("RESULT", crew.general)
+    crew.say(crew.member, await crew.thread(), "more")
+    await crew.once("MORE")
+    crew.say(crew.member, crew.general, f"<@{second}> /agents")
+    await crew.sees("bot account")
+    assert {post.data.get("application_id") or post.data["author"]["id"] for post in crew.shown()} == {second}
+    assert not crew.model.of("main")
+
+
+async def test_a_child_runs_on_the_model_that_was_asked_for_or_else_its_own(crew):
+    gate = Gate("BIG")
+    calls = [spawn("job", thread=True, model="rig/big", thinking="high"), spawn("job", "reviewer")]
+    await crew.start(main=steps(calls, "STARTED"), big=steps(gate, "STILL"), reviewer=steps("OWN"))
+    crew.ask(crew.member, crew.general, "go")
+    await crew.once("OWN")
+    await crew.restart()
+    gate.open()
+    await crew.once("BIG", crew.general)
+    crew.say(crew.member, await crew.thread(), "more")
+    await crew.once("STILL")
+    assert {prompt.body["reasoning_effort"] for prompt in crew.model.of("big")} == {"high"}
+    assert not crew.model.of("coder")
+
+
+async def test_work_that_was_cut_short_or_never_began_is_not_called_done(crew):
+    await crew.start(coder=steps(Stream("halfway, continuing")), reviewer=steps(Failure(400, "SECRET-BODY")))
+    await crew.delegate("job", timeout=1)
+    await crew.delegate("job", agent="reviewer")
+    assert "timed out" in (await crew.once("halfway")).text
+    assert crew.shown("failed") and not (crew.shown("done") or crew.shown("running") or crew.shown("SECRET-BODY"))
+
+
+async def test_stop_after_a_restart_ends_the_turn_its_child_the_draft_and_the_typing(crew):
+    def typing():
+        return [call for call in crew.rest.calls if call.path.endswith("/typing")]
+
+    crew.rest.faults.append(Fault(lambda call: call.path.endswith("/typing"), "hang", times=100))
+    await crew.start(main=steps(spawn("job"), Stream("HALF")), coder=Gate("LATE"))
+    crew.ask(crew.member, crew.general, "go")
+    await crew.sees("HALF")
+    await crew.restart()
+    await crew.until(lambda: sum(prompt.open for prompt in crew.model.prompts) == len(typing()) == 2)
+    await crew.command(crew.member, crew.general, "stop")
+    await crew.until(lambda: not any(prompt.open for prompt in crew.model.prompts))
+    await crew.quiet()
+    assert len(crew.shown("Killed by")) == 1 and not (crew.shown("▍") or crew.shown("running"))
+    assert len(typing()) == 2
+
+
+async def test_a_streamed_answer_of_several_messages_arrives_once_though_replies_are_lost(crew):
+    stream = Stream("PART-0 " + "word " * 300)
+    await crew.start(main=steps(stream))
+    crew.ask(crew.member, crew.general, "go")
+    await crew.sees("PART-0")
+    crew.rest.faults += [Fault(carrying("PART-1"), "drop"), Fault(lambda call: call.method == "DELETE", "lose_reply")]
+    stream.end("\n\nPART-1 " + "word " * 300)
+    await crew.once("PART-1")
+    assert [post.text.split()[0] for post in crew.shown()] == ["PART-0", "PART-1"]
+
+
+LEAKS = {
+    "known": [
+        "<thinking>PRIVATE</thinking>ANSWER",
+        "PRIVATE</think>ANSWER",
+        "ANSWER\n\nNO_REPLY",
+        '<tool_call>{"name": "PRIVATE"}</tool_call>ANSWER',
+        "[[reply_to_current]] <final>ANSWER</final>",
+    ],
+    "other templates": [
+        "<tool_call>{}</tool_call>\n<tool_result>PRIVATE</tool_result>\nANSWER",
+        "<function=read><parameter=path>PRIVATE</parameter></function>ANSWER",
+        '<minimax:tool_call><invoke name="PRIVATE"></invoke></minimax:tool_call>ANSWER',
+        "<|channel|>analysis<|message|>PRIVATE<|end|><|start|>assistant<|channel|>final<|message|>ANSWER",
+        "NO_REPLY ANSWER",
+    ],
+}
+
+
+@pytest.mark.parametrize("kind", LEAKS)
+async def test_a_models_inner_text_stays_out_of_the_channel(crew, kind):
+    await crew.start(main=steps(["PRIVATE plan", Tool("agents_list")], *LEAKS[kind]))
+    for _ in LEAKS[kind]:
+        crew.ask(crew.member, crew.general, "go")
+    await crew.quiet()
+    assert [post.text for post in crew.shown()] == ["ANSWER"] * len(LEAKS[kind])
+
+
+async def test_an_empty_answer_gets_a_notice_and_a_silent_one_nothing(crew):
+    await crew.start(main=steps("NO_REPLY", "<think>only this</think>", "", "half an emoji \ud83d ANSWER"))
+    for _ in range(4):
+        crew.ask(crew.member, crew.general, "go")
+    await crew.once("ANSWER")
+    assert len(crew.shown("empty answer")) == 2 and len(crew.shown()) == 3
