@@ -1,4 +1,5 @@
 import contextlib
+import re
 import socket
 import sqlite3
 import sys
@@ -125,6 +126,14 @@ async def test_each_agents_own_key_is_tried_and_models_are_looked_up(crew, docto
     (refusal,), (unpriced, unlisted) = found(output, "error"), found(output, "warning")
     assert "rig (for coder)" in refusal and "refuses the key" in refusal
     assert "rig/main has no price" in unpriced and 'Did you mean "reviewr"?' in unlisted
+
+
+@pytest.mark.mcp
+async def test_an_mcp_server_that_works_has_its_tools_counted(crew, doctor, monkeypatch):
+    monkeypatch.setattr("threadcrew.tools.mcp.PATIENCE_SECONDS", 60)
+    crew.config["mcp"] = {"servers": {"docs": {"command": "mcp-server-everything"}}}
+    code, output = await doctor()
+    assert code == 0 and re.search(r"MCP server docs has \d+ tools", output)
 
 
 async def test_offline_needs_no_secrets_and_lists_the_notes(crew, doctor):

@@ -3,16 +3,20 @@
 import asyncio
 import contextlib
 import json
+import os
 import re
 import shutil
 import signal
 import socket
+import sys
 from pathlib import Path
 
 import aiohttp
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.rig import Failure, Fault, Gate, Tool, carrying, steps
+from tests.runtimes.harness import Fleet, temporal_server
 
 MANUAL = (Path(__file__).parents[2] / "docs/operations.md").read_text()
 
@@ -49,6 +53,21 @@ async def test_metrics_follow_the_work_and_the_log_names_runs_and_no_secret(crew
     assert '"alice" is not an id' in crew.log and "rig-key" not in crew.log and crew.token not in crew.log
 
 
+@pytest.mark.temporal
+async def test_doctor_and_the_metrics_show_the_workers(bubblewrap, crew):
+    with temporal_server() as address, Fleet(address, crew.home / "fleet") as fleet:
+        crew.config |= {"workers": {"temporal": fleet.section}, "metrics": {"port": (port := free_port())}}
+        await crew.start()
+        code, output = await crew.cli("doctor", "--config", "threadcrew.json5")
+        assert code == 1 and "No worker" in output
+        worker = await fleet.add()
+        async with asyncio.timeout(30):
+            while "threadcrew_workers 1.0" not in (metrics := (await get(port, "/metrics"))[1]):
+                await crew.activity.wait()
+        code, output = await crew.cli("doctor", "--config", "threadcrew.json5")
+        assert code == 0 and worker in output and "threadcrew_temporal_up 1.0" in metrics
+
+
 async def test_while_discord_hangs_at_login_the_bot_is_unhealthy_and_still_stops(crew):
     crew.config["metrics"] = {"port": (port := free_port())}
     crew.rest.faults.append(fault := Fault(lambda call: True, "hang"))
@@ -68,13 +87,21 @@ async def test_repeated_stop_signals_during_a_hanging_post_exit_0_and_lose_nothi
     def has_exited():
         with contextlib.suppress(ProcessLookupError):
             for number in (signal.SIGTERM, signal.SIGINT):
-                crew.process.send_signal(number)
+                os.kill(crew.process.pid, number)  # send_signal can reap it, and so lose its exit code
         return crew.process.returncode is not None
 
     await crew.until(has_exited)
     assert crew.process.returncode == 0 and "Traceback" not in crew.log
     await crew.restart()
     await crew.once("RESULT")
+
+
+async def test_a_connection_that_never_closes_does_not_keep_the_bot_from_exiting(crew):
+    hang = "import asyncio, discord; discord.Client.close = lambda self: asyncio.Event().wait()"
+    command = [sys.executable, "-c", f"{hang}; import threadcrew.__main__", "run", "--config", "threadcrew.json5"]
+    await crew.launch(command, crew.write_config()[1])
+    crew.process.terminate()
+    assert await asyncio.wait_for(crew.process.wait(), 30) == 0 and "stopped;" not in crew.log
 
 
 async def test_only_what_no_restart_cures_exits_2(crew):

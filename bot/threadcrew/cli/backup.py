@@ -43,7 +43,7 @@ def backup(file: Path) -> None:
             asyncio.run(write_archive(file, home, sorted(files)))
         except FileExistsError:
             raise Failure(f"{file} already exists. Choose another name, or remove it first.") from None
-        click.echo(f"Saved {home} to {file} ({file.stat().st_size / 1e6:,.1f} MB). It holds members' messages.")
+        click.echo(f"Saved {home} to {file} ({file.stat().st_size / 1000:,.0f} kB). It holds members' messages.")
     click.echo("Left out:")
     for what in (*_ALWAYS_LEFT_OUT, *sorted(others), *(f"{path}, a link" for path in sorted(set(agents) - files))):
         click.echo(printable(f"  - {what}"))

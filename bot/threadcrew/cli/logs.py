@@ -3,8 +3,11 @@
 import asyncio
 import logging
 import re
+import sys
+import threading
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
 from .boundary import printable
 
@@ -40,8 +43,14 @@ def start_logging(secrets: Iterable[str]) -> None:
     handler.setFormatter(LogFormatter(secrets))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
+    sys.unraisablehook = threading.excepthook = _log_stray_error
     for name in ("threadcrew", "threadcrew_cogs", "discord.gateway"):
         logging.getLogger(name).setLevel(logging.INFO)
+
+
+def _log_stray_error(stray: Any) -> None:
+    """Python would print it past the formatter, secrets and all."""
+    logging.getLogger(__name__).error("an error reached no handler", exc_info=stray.exc_value)
 
 
 def _current_run() -> str:

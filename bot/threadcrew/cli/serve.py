@@ -38,6 +38,8 @@ def serve(loaded: Loaded) -> None:
     try:
         asyncio.run(_serve(loaded.settings))
     except asyncio.CancelledError:
+        for number in _STOP_SIGNALS:  # Python drops its handlers as it exits
+            signal.signal(number, signal.SIG_IGN)
         log.info("stopped; unfinished work goes on at the next start")
     except (Failure, ConfigError, StoreError):
         raise
@@ -86,13 +88,13 @@ def _stop_on_signals() -> None:
     """Not the loop's own signal handlers: a busy loop would delay them, and a closing one removes them."""
     loop, main = asyncio.get_running_loop(), asyncio.current_task()
     assert main
+    # All work is stored as it goes, so whatever still hangs by then can be left.
+    first, deadline = threading.Lock(), threading.Timer(STOP_SECONDS, os._exit, [0])
+    deadline.daemon = True
 
     def stop(*_: Any) -> None:
-        for number in _STOP_SIGNALS:
-            signal.signal(number, signal.SIG_IGN)
-        # All work is stored as it goes, so whatever still hangs by then can be left.
-        deadline = threading.Timer(STOP_SECONDS, os._exit, [0])
-        deadline.daemon = True
+        if not first.acquire(blocking=False):  # a second cancellation would cut the orderly exit short
+            return
         deadline.start()
         if not loop.is_closed():
             loop.call_soon_threadsafe(main.cancel)

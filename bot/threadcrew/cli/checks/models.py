@@ -37,6 +37,8 @@ async def check_models(settings: Settings) -> AsyncIterator[Finding]:
             shared = provider == settings.agents[settings.default_agent].providers.get(name)
             title = name if shared else f"{name} (for {agent.id})"
             users.setdefault(identity, (provider, title, {}))[2].setdefault(endpoint.name, endpoint)
+    if not users:
+        yield ok("Every agent is an external one, which brings its own model.")
     contacts = await asyncio.gather(*(contact(title, provider) for provider, title, _ in users.values()))
     for answer, (_, _, endpoints) in zip(contacts, users.values(), strict=True):
         yield answer.finding
