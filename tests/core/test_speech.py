@@ -14,6 +14,7 @@ from threadcrew.core.speech import is_silence, spoken, spoken_so_far
         ('<tool_call>{"name": "x"}</tool_call>Yes', "Yes"),
         ('<crew:outcome run="#1">\nYes\n</crew:outcome>', "Yes"),
         ("Yes\n\nNO_REPLY", "Yes"),
+        ("Yes</tool_call>", "Yes"),
         ("Done. ANNOUNCE_SKIP", "Done."),
         ("Strip `<think>` tags:\n```\n<think>x</think>\n```", "Strip `<think>` tags:\n```\n<think>x</think>\n```"),
         ("Send NO_REPLY to stay silent", "Send NO_REPLY to stay silent"),

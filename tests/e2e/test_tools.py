@@ -154,3 +154,16 @@ async def test_a_child_asks_its_requester_and_goes_on(crew):
     await crew.click(crew.member, await crew.button("spaces"), "spaces")
     await crew.once("RESULT")
     assert "spaces" in crew.model.prompts[1].fresh
+
+
+async def test_an_agent_whose_cwd_holds_everything_still_sees_no_config_keys_or_other_workspace(crew):
+    crew.agents["coder"]["cwd"] = str(crew.home)
+    (crew.home / "open.txt").write_text("OPEN")
+    (crew.home / "main/agent").mkdir()
+    (crew.home / "main/agent/notes.txt").write_text("MAINS-KEY")
+    paths = ["open.txt", "threadcrew.json5", "main/workspace/SOUL.md", "main/agent/notes.txt", "data/lock"]
+    await crew.start(coder=steps([Tool("read", {"path": path}) for path in paths], "RESULT"))
+    await crew.delegate("job")
+    await crew.sees("RESULT")
+    opened, *hidden = crew.model.prompts[1].results
+    assert "OPEN" in opened and all("outside the working directory" in result for result in hidden)

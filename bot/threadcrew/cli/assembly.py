@@ -64,10 +64,10 @@ def _workdirs(settings: Settings, stack: AsyncExitStack) -> Workdirs:
     if settings.workers.temporal:
         from threadcrew.runtimes.remote import RemoteWorkdirs
 
-        remote = RemoteWorkdirs(settings.workers.temporal, settings.repos)
+        remote = RemoteWorkdirs(settings.workers.temporal, settings.repos, private=settings.private_paths)
         stack.push_async_callback(remote.close)
         return remote
-    local = LocalWorkdirs(settings.home / "work", settings.repos)
+    local = LocalWorkdirs(settings.home / "work", settings.repos, private=settings.private_paths)
     stack.push_async_callback(local.close)
     if local.sandbox_problem and any(agent.sandbox.mode != "off" for agent in settings.agents.values()):
         log.warning("There is no sandbox, so every command will wait for an approval. %s", local.sandbox_problem)

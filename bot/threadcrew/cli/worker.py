@@ -4,7 +4,6 @@ import asyncio
 import fcntl
 import importlib.util
 import itertools
-import logging
 import os
 import re
 import signal
@@ -17,48 +16,44 @@ from typing import TYPE_CHECKING
 
 import click
 
+from .boundary import INCURABLE, Failure, config_option, explained
+from .logs import start_logging
+
 if TYPE_CHECKING:
     from threadcrew.config.sections import Temporal
     from threadcrew.runtimes.local import LocalWorkdirs
-
-log = logging.getLogger(__name__)
 
 RECONNECT_SECONDS = 5
 STOP_SECONDS = 4
 
 
-class CannotStart(click.ClickException):
-    exit_code = 2
-
-
 @click.command()
-@click.option("--config", type=click.Path(path_type=Path), metavar="FILE", help="A config with workers.temporal.")
+@config_option
 @click.option("--capacity", type=click.IntRange(min=1), default=4, show_default=True, help="Commands at once.")
 def worker(config: Path | None, capacity: int) -> None:
     """Run a bot's file tools, checkouts and commands on this machine."""
     from threadcrew.config.environment import read_environment
-    from threadcrew.config.errors import ConfigError
     from threadcrew.config.loader import load
     from threadcrew.core.errors import Refusal
     from threadcrew.runtimes.local import LocalWorkdirs
     from threadcrew.runtimes.wire import MISSING_EXTRA
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    try:
+    with explained(INCURABLE):
         loaded = load(config, read_environment(), need_token=False, need_model=False)
         settings = loaded.settings
+        start_logging(loaded.secrets)
         if not (temporal := settings.workers.temporal):
-            raise CannotStart('The config needs `workers: {temporal: {address: "host:7233"}}`, the same as the bot\'s.')
+            raise Failure('The config needs `workers: {temporal: {address: "host:7233"}}`, as the bot\'s.', INCURABLE)
         if not importlib.util.find_spec("temporalio"):
-            raise CannotStart(MISSING_EXTRA)
+            raise Failure(MISSING_EXTRA, INCURABLE)
         with _identity(settings.home) as (name, root):
-            private = [settings.home, *filter(None, [loaded.path, getattr(temporal.tls, "key_file", None)])]
-            workdirs = LocalWorkdirs(root, settings.repos, private=private, capacity=capacity)
+            workdirs = LocalWorkdirs(root, settings.repos, private=settings.private_paths, capacity=capacity)
             if workdirs.sandbox_problem:
-                raise CannotStart(f"A worker runs commands only in a sandbox, but {workdirs.sandbox_problem}")
-            asyncio.run(_serve(temporal, workdirs, name, capacity))
-    except (ConfigError, Refusal, OSError) as error:
-        raise CannotStart(str(error)) from None
+                raise Failure(f"A worker runs commands only in a sandbox, but {workdirs.sandbox_problem}", INCURABLE)
+            try:
+                asyncio.run(_serve(temporal, workdirs, name, capacity))
+            except Refusal as refusal:
+                raise Failure(str(refusal), INCURABLE) from None
 
 
 @contextmanager
@@ -99,4 +94,4 @@ async def _serve(temporal: "Temporal", workdirs: "LocalWorkdirs", name: str, cap
         except Unreachable:
             await asyncio.sleep(RECONNECT_SECONDS)
         except RuntimeError as error:
-            raise CannotStart(f"Temporal refused this worker. Check workers.temporal. {error}") from None
+            raise Failure(f"Temporal refused this worker. Check workers.temporal. {error}", INCURABLE) from None

@@ -31,6 +31,7 @@ class Roster:
     def __init__(
         self, config: ConfigFile, home: Path, providers: dict[str, Provider], source: Document, findings: Findings
     ) -> None:
+        self.agent_dirs: list[Path] = []
         self.config, self.home, self.source, self.findings = config, home, source, findings
         self.shared = providers
         self.catalog = Catalog(providers, source, findings)
@@ -97,9 +98,8 @@ class Roster:
 
     def _agent(self, name: str, key: Key, entry: AgentEntry) -> Agent:
         defaults = self.defaults
-        providers = with_agent_files(
-            self.shared, entry.agent_dir or self.home / "agents" / name / "agent", self.findings
-        )
+        self.agent_dirs.append(agent_dir := entry.agent_dir or self.home / "agents" / name / "agent")
+        providers = with_agent_files(self.shared, agent_dir, self.findings)
         catalog = self.catalog if providers is self.shared else Catalog(providers, self.source, self.findings)
         aliases = self.aliases | {model.alias.casefold(): full for full, model in entry.models.items() if model.alias}
 

@@ -84,6 +84,7 @@ def _settings(source: Document, home: Path, findings: Findings) -> Settings:
         workers=config.workers,
         metrics=config.metrics,
         discord_api_url=findings.checked_variable("DISCORD_API_URL", Url),
+        secret_files=(*source.files, *roster.agent_dirs),
     )
     note_names(config, findings)
     note_exposure(settings, source.path, findings)

@@ -63,3 +63,11 @@ class Settings:
     workers: Workers = field(default_factory=Workers)
     metrics: Metrics = field(default_factory=Metrics)
     discord_api_url: str | None = None
+    secret_files: tuple[Path, ...] = ()  # the config with its includes, and the folders of agents' own keys
+
+    @property
+    def private_paths(self) -> list[Path]:
+        """What no tool may see, even where it lies inside a working directory or a workspace."""
+        key_file = getattr(self.workers.temporal and self.workers.temporal.tls, "key_file", None)
+        workspaces = (agent.workspace for agent in self.agents.values())
+        return [self.home, *self.secret_files, *workspaces, *filter(None, [key_file])]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from weakref import WeakValueDictionary
 
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core import typed
@@ -65,6 +66,7 @@ class Engine:
         )
         self._delivery: Delivery = Delivery(self.crew)
         self._mentions = MentionFinder(settings.agents.values())
+        self._typed_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._chores: set[asyncio.Task[None]] = set()
 
     def start(self) -> None:
@@ -91,8 +93,10 @@ class Engine:
         if not typed.is_command(heard.text):
             heard = forgetting.without_forgotten(self.crew, heard)
             intake.take(self.crew, heard, self._mentions.find(heard.text, heard.role_names))
-        elif not (heard.member.bot or intake.is_replay(self.crew, heard)):
-            await self._typed(heard)
+        elif not heard.member.bot:
+            async with self._typed_lock(heard):
+                if not intake.is_replay(self.crew, heard):
+                    await self._typed(heard)
         intake.pass_over(self.crew, heard)
 
     async def command(self, place: Place, member: Member, command: Command, event: str) -> Reply | None:
@@ -141,6 +145,10 @@ class Engine:
 
     def thread_lost(self, channel: str, how: str) -> None:
         killing.thread_lost(self.crew, channel, how)
+
+    def _typed_lock(self, heard: Heard) -> asyncio.Lock:
+        """Every account hears the message, and a command may wait before it is marked as taken."""
+        return self._typed_locks.setdefault(heard.id, asyncio.Lock())
 
     async def _typed(self, heard: Heard) -> None:
         crew = self.crew
