@@ -21,6 +21,10 @@ class Mentions(commands.Cog):
         await self._listener.catch_up_on_dms()
 
     @commands.Cog.listener()
+    async def on_ready(self) -> None:
+        await self._listener.catch_up_on_archived_threads()
+
+    @commands.Cog.listener()
     async def on_guild_unavailable(self, guild: discord.Guild) -> None:
         self._listener.interrupted()
 

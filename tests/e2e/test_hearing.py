@@ -199,11 +199,13 @@ async def test_what_was_missed_is_answered_once_in_order_and_with_the_askers_rol
     member, leaver = crew.guild.add_user("ada", (trusted,)), crew.guild.add_user("leaver", (trusted,))
     crew.discord["guilds"][crew.guild.id]["roles"] = [trusted]
     thread, dm = crew.guild.add_thread(crew.dev, "side", member), crew.guild.dm_with(crew.guild.owner)
+    closed = crew.guild.add_thread(crew.forum, "solved", member)
     await crew.start(main=echo)
+    crew.ask(member, closed, "SERVED")
     crew.ask(member, crew.general, "SERVED", ago=3 * HOUR)
     crew.ask(member, thread, "SERVED")
     crew.say(crew.guild.owner, dm, "SERVED")
-    await crew.until(lambda: len(answers(crew)) == 3)
+    await crew.until(lambda: len(answers(crew)) == 4)
     await crew.quiet()
     await crew.crash()
     crew.ask(member, crew.general, "STALE", ago=2 * HOUR)
@@ -216,17 +218,19 @@ async def test_what_was_missed_is_answered_once_in_order_and_with_the_askers_rol
     crew.delete(crew.ask(member, crew.general, "DELETED"))
     crew.ask(member, crew.general, "SECOND")
     crew.ask(member, thread, "THREAD")
+    crew.ask(member, closed, "CLOSED")
+    crew.update_thread(closed, archived=True)
     crew.say(crew.guild.owner, dm, "DIRECT")
     await crew.start()
     crew.ask(member, crew.general, "LIVE")
-    await crew.until(lambda: {"THREAD", "DIRECT", "LIVE"} <= set(answers(crew)))
+    await crew.until(lambda: {"THREAD", "CLOSED", "DIRECT", "LIVE"} <= set(answers(crew)))
     crew.rest.publish(first)
     crew.edit(first, f"<@{crew.bot}> EDITED")
     await crew.quiet()
     await crew.restart()
     await crew.quiet()
     assert answers(crew, crew.general) == ["SERVED", "FIRST", "SECOND", "LIVE"]
-    assert len(answers(crew)) == 8
+    assert len(answers(crew)) == 10
 
 
 async def test_no_gap_in_the_gateway_or_outage_of_history_loses_a_mention(crew):

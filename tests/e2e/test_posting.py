@@ -181,7 +181,7 @@ async def test_a_draft_becomes_the_answer_or_goes(crew):
     crew.delete(drafts["DELETED"])
     for word, ending in endings.items():
         streams[word].end(ending)
-    await crew.once("DELETED so far FINAL")
+    await crew.once("DELETED so far FINAL", channels["DELETED"])
     assert crew.shown(channel=channels["SHORT"]) == [drafts["SHORT"]] and drafts["SHORT"].text == "SHORT so far FINAL"
     assert [len(crew.shown(text)) for text in ("LONG so far", "PAGE-0", "PAGE-1")] == [1, 1, 1]
     assert not (crew.shown(channel=channels["TOOL"]) or crew.shown(CURSOR))

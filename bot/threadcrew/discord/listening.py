@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -24,6 +25,8 @@ CATCH_UP = timedelta(minutes=65)  # an hour's downtime, and the start that follo
 _PATIENCE_SECONDS = 10  # for what a new message waits on before it goes ahead of those that were missed
 _RETRY_SECONDS = (0.5, 1, 2, 5, 15, 30, 60, 120, 300, 600)
 _CHANNELS_AT_ONCE = 5
+_ARCHIVED_THREADS, _ARCHIVED_SERVED_SECONDS = 100, 2 * 86400  # each costs a call at every start
+_WITH_MESSAGES = (discord.TextChannel, discord.Thread, discord.VoiceChannel, discord.StageChannel)
 _WITHHELD = (
     "The bot can read only messages that mention it directly. Write that again with {bot}, "
     "or ask its operator to switch on the Message Content intent."
@@ -63,9 +66,22 @@ class Listener:
             await self._keep_trying(message.channel, message, _RETRY_SECONDS)
 
     async def catch_up_on_server(self, guild: discord.Guild) -> None:
+        await self._catch_up_where_behind([*guild.channels, *guild.threads])
+
+    async def catch_up_on_archived_threads(self) -> None:
+        """Discord lists none of them, though one may have been closed just after a mention."""
+        served = self._crew.store.reading.served_since(self._bot.account, time.time() - _ARCHIVED_SERVED_SECONDS)
+        unlisted = [int(channel) for channel in served if self._bot.get_channel(int(channel)) is None]
+        found = []
+        for thread in unlisted[:_ARCHIVED_THREADS]:
+            with suppress(*FAILURES):
+                found.append(await self._bot.fetch_channel(thread))
+        await self._catch_up_where_behind(found)
+
+    async def _catch_up_where_behind(self, channels: Iterable[object]) -> None:
         earliest, behind = _earliest(), []
-        for channel in (*guild.channels, *guild.threads):
-            if isinstance(channel, discord.abc.Messageable) and (cursor := self._cursor(channel.id)):
+        for channel in channels:
+            if isinstance(channel, _WITH_MESSAGES) and (cursor := self._cursor(channel.id)):
                 state = self._channels[channel.id]
                 if state.missed_after or (channel.last_message_id or 0) > max(cursor, earliest):
                     behind.append(channel)
