@@ -17,11 +17,15 @@ _OUR_TAG = re.compile(r"<(?=/?crew:)", re.IGNORECASE)
 
 
 def start_over(host: Host, session: str) -> None:
-    """The harness's session is a new one, which knows nothing."""
+    """The harness's session is a new one, or has gaps, so it is told everything."""
     with host.owning():
         host.memo.set(SESSION, session)
         host.memo.set(TOLD, None)
         host.memo.set(PERSONA, None)
+
+
+def last_said(host: Host) -> str:
+    return next((each.text for each in reversed(host.transcript) if each.role == "assistant" and each.text.strip()), "")
 
 
 class Briefing:
@@ -65,5 +69,5 @@ def _earlier(host: Host, messages: Sequence[Message]) -> list[str]:
     if not messages:
         return []
     written = f"{host.session.summary}\n\n{compaction.write_out(messages, _EARLIER_TOKENS)}".strip()
-    lead = "Your own record of this conversation could not be reloaded. This is how it went so far:"
+    lead = "Your own record of this conversation could not be reloaded in full. This is how it went so far:"
     return [lead, f"<crew:earlier>\n{_OUR_TAG.sub('&lt;', written)}\n</crew:earlier>"]

@@ -28,6 +28,7 @@ except ImportError:
 START_SECONDS = 60
 MAX_BACKLOG = 20_000
 _REPLAY_PAUSE_SECONDS = 0.25
+_REPLAY_KEPT = 100_000
 _AUTH_REQUIRED = -32000
 
 log = logging.getLogger(__name__)
@@ -71,6 +72,7 @@ class Harness:
         self._connection: Connection | None = None
         self._prompt: asyncio.Task[None] | None = None
         self._chunks = 0
+        self._replayed = ""
 
     @property
     def _abilities(self) -> schema.AgentCapabilities:
@@ -87,14 +89,14 @@ class Harness:
         sessions = self._abilities.session_capabilities
         return "session/resume" if sessions and sessions.resume else None
 
-    async def start(self, cwd: Path, earlier: str | None = None) -> bool:
-        """Open a session, and say whether it is the `earlier` one, with its history."""
+    async def start(self, cwd: Path, earlier: str | None = None, last_said: str = "") -> bool:
+        """Open a session, and say whether it is the `earlier` one, with its history as far as `last_said`."""
         await self.pipe.open(cwd)
         self._connection = Connection(self._handle, self.pipe)
         try:
             async with asyncio.timeout(START_SECONDS):
                 await self._initialize()
-                return await self._open_session({"cwd": str(cwd), "mcpServers": []}, earlier)
+                return await self._open_session({"cwd": str(cwd), "mcpServers": []}, earlier, last_said)
         except TimeoutError:
             raise self.pipe.failure(f"did not answer within {duration(START_SECONDS)} of its start") from None
 
@@ -107,6 +109,7 @@ class Harness:
 
     async def close(self) -> None:
         try:
+            await self.pipe.linger()
             if self._connection:
                 await self._connection.close()
             if self._prompt:
@@ -124,7 +127,7 @@ class Harness:
         if (theirs := self.about.protocol_version) != PROTOCOL_VERSION:
             raise self.pipe.failure(f"speaks version {theirs} of the protocol, and the bot version {PROTOCOL_VERSION}")
 
-    async def _open_session(self, place: dict[str, Any], earlier: str | None) -> bool:
+    async def _open_session(self, place: dict[str, Any], earlier: str | None, last_said: str) -> bool:
         if earlier and (method := self.reloads_by):
             try:
                 await self._request(method, {**place, "sessionId": earlier}, schema.LoadSessionResponse)
@@ -132,17 +135,17 @@ class Harness:
                 log.warning("a harness could not reload its session: %s", why.detail)
             else:
                 self.session = earlier
-                return method == "session/resume" or await self._has_replayed()
+                return method == "session/resume" or await self._has_replayed(last_said)
         self.session = (await self._request("session/new", place, schema.NewSessionResponse)).session_id
         return False
 
-    async def _has_replayed(self) -> bool:
-        """A harness may go on replaying after it has answered, or load a session that it has lost as an empty one."""
+    async def _has_replayed(self, last_said: str) -> bool:
+        """A harness may go on replaying after it has answered, or load a session that it saved only in part."""
         heard = None
         while heard != self._chunks:
             heard = self._chunks
             await asyncio.sleep(_REPLAY_PAUSE_SECONDS)
-        return bool(heard)
+        return bool(heard) and "".join(last_said.split())[-200:] in self._replayed
 
     async def _see_through(self, blocks: Sequence[dict[str, str]]) -> None:
         try:
@@ -176,17 +179,24 @@ class Harness:
         if not is_notification:
             raise RequestError.method_not_found(method)
         match method, params:
-            case "session/update", {"update": {"sessionUpdate": str(kind)} as update}:
-                self._chunks += kind.endswith("_message_chunk")
-                if kind in _UPDATES and params.get("sessionId") == self.session:
-                    try:
+            case "session/update", {"update": {"sessionUpdate": str(kind)} as update} if self._prompt is None:
+                self._hear_replay(kind, update)
+            case "session/update", {"update": {"sessionUpdate": str(kind)} as update} if kind in _UPDATES:
+                try:
+                    if params.get("sessionId") == self.session:
                         self._pass_on(_UPDATES[kind].model_validate(update))
-                    except ValidationError:
-                        log.debug("a harness sent a %s that cannot be read", kind)
+                except ValidationError:
+                    log.debug("a harness sent a %s that cannot be read", kind)
         return None
 
+    def _hear_replay(self, kind: str, update: dict[str, Any]) -> None:
+        """A reload's old messages show how much the harness remembers, and go no further."""
+        self._chunks += kind.endswith("_message_chunk")
+        match kind, update:
+            case "agent_message_chunk", {"content": {"text": str(text)}}:
+                self._replayed = (self._replayed + "".join(text.split()))[-_REPLAY_KEPT:]
+
     def _pass_on(self, event: Event) -> bool:
-        """What comes outside a prompt is dropped, and so a reload's old messages are never posted again."""
         if self._prompt is None or self._prompt.done():
             return False
         if self.events.qsize() >= MAX_BACKLOG:

@@ -21,6 +21,7 @@ STRAY_LINES = 50
 STRAY_SECONDS = 10
 GARBAGE = "wrote something that is not the Agent Client Protocol"
 _KEPT_BYTES = 2000
+_SAVE_SECONDS = 1
 _EXIT_SECONDS = 2
 
 
@@ -44,6 +45,7 @@ class Pipe:
         self._last_words = b""
         self._strays = 0
         self._trouble = GARBAGE
+        self._killed = asyncio.Event()
 
     async def open(self, cwd: Path) -> None:
         env = process.environment("PATH", "HOME", "USER") | self._named
@@ -104,12 +106,19 @@ class Pipe:
         if self._input and not self._input.is_closing():
             self._input.abort()
 
+    async def linger(self) -> None:
+        """Qwen Code saves its session after it has answered, and drops what is unsaved when its input ends."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SAVE_SECONDS):
+                await self._killed.wait()
+
     def kill(self) -> None:
+        self._killed.set()
         if self._process and self._process.stdin:
             self._process.stdin.close()
 
     async def end(self) -> None:
-        """Give it a moment to save its session, unless it has been killed, and return once all of it is gone."""
+        """Ask it to leave, kill it if it does not, and return once all of it is gone."""
         await self.close()
         try:
             await self._exit()

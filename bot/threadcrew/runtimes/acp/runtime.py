@@ -104,9 +104,11 @@ class AcpRuntime:
         for run in waiting[: max(0, len(self._live) + 1 - self._cap)]:
             self._dismiss(run)
         live = self._live[host.run.id] = _Live(Harness(host.agent.acp))
-        if self._leaving:
-            await asyncio.wait(self._leaving)  # they count towards the cap, and one may be saving this very session
-        if not await live.harness.start(cwd, host.memo.get(briefing.SESSION)):
+        earlier = host.memo.get(briefing.SESSION)
+        still_saving = any(harness.session == earlier for harness in self._leaving.values())
+        if self._leaving and (still_saving or len(self._live) + len(self._leaving) > self._cap):
+            await asyncio.wait(self._leaving)
+        if not await live.harness.start(cwd, earlier, briefing.last_said(host)):
             briefing.start_over(host, live.harness.session)
         return live
 
