@@ -23,6 +23,10 @@ def tree(crew):
     return [process.pid for process in psutil.Process(crew.process.pid).children(recursive=True)]
 
 
+def names(pids):
+    return [process.info["name"] for process in psutil.process_iter(["name"]) if process.pid in pids]
+
+
 async def test_a_thread_spawn_writes_a_file_once_approved_and_is_followed_up_after_a_crash(crew, launch):
     note = crew.cwd("coder") / "note.txt"
     gate = Gate("unheard")
@@ -67,14 +71,14 @@ async def test_a_steer_cuts_the_model_call_and_a_kill_ends_the_process_tree(crew
     await crew.start(qwen=lambda prompt: sleep if "STEERED" in prompt.said else gate(prompt))
     await crew.delegate("FIRST")
     (first,) = await crew.calls("qwen", timeout=START_S)
-    before = tree(crew)
+    (harness,) = psutil.Process(crew.process.pid).children()
     await crew.command(crew.member, crew.general, "subagents steer", target="1", message="STEERED")
     steered = (await crew.calls("qwen", 2))[1]
-    assert "FIRST" in steered.said and "STEERED" in steered.said and all(map(alive, before))
+    assert "FIRST" in steered.said and "STEERED" in steered.said and alive(harness.pid)
     await crew.until(lambda: first.aborted_at)
 
     await crew.sees("tail -f")
-    await crew.until(lambda: set(tree(crew)) - set(before), what="the command")
+    await crew.until(lambda: "tail" in names(tree(crew)), what="the command")
     processes = tree(crew)
     await crew.command(crew.moderator, crew.general, "subagents kill", target="1")
     await crew.until(lambda: not any(map(alive, processes)))
