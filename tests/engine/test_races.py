@@ -31,7 +31,7 @@ class Races(RuleBasedStateMachine):
         self.office, self.run = Office(Path(self.folder.name)), self.runner.run
         limits = Limits(requestsPerMinute=0, runsPerMember=0)
         self.run(self.office.open(subagents={"maxSpawnDepth": 2}, max_concurrent_runs=1, limits=limits))
-        self.endings = {}
+        self.endings, self.silent = {}, {}
 
     def runs(self):
         return self.office.store.runs._all("")
@@ -39,6 +39,9 @@ class Races(RuleBasedStateMachine):
     def call(self, pick):
         calls = self.office.open_calls()
         return calls[pick % len(calls)]
+
+    def last_call(self, run):
+        return [call for call in self.office.desk.calls if call.run == run.id][-1]
 
     def numbered(self, pick):
         runs = [run for run in self.runs() if run.number]
@@ -67,6 +70,7 @@ class Races(RuleBasedStateMachine):
     @rule(pick=PICK, silent=st.booleans())
     def a_model_finishes(self, pick, silent):
         call = self.call(pick)
+        self.silent[call.run] = call if silent else None
         self.run(self.office.answer(call, "NO_REPLY" if silent else f"answer-{call.run}"))
 
     @precondition(has_open_calls)
@@ -160,7 +164,7 @@ class Races(RuleBasedStateMachine):
         elif parent and parent.kind is not Kind.TURN:
             answered = parent.result.startswith("answer-") and parent.status is Status.DONE
             assert not announced and (read == 1 if answered else run.result in parent.result)
-        elif run.status is Status.DONE and not run.result:
+        elif run.status is Status.DONE and not run.result and self.silent.get(run.id) is self.last_call(run):
             assert not announced
         elif parent and run.handed and parent.status is Status.DONE and parent.result:
             assert (read, len(announced), len(self.office.shown(parent.result))) == (1, 0, 1)

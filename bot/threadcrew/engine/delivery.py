@@ -53,11 +53,12 @@ class Delivery:
     def _wake(self, line: _Line, due: float | None) -> None:
         if stirred := self._resting.get(line):
             stirred.set()
-        if due is None or self._closed or line in self._workers:
-            return
-        if due > time.time():
-            self._crew.timers.set(line, due, partial(self._wake, line, due))
-        else:
+        if due is not None and line not in self._workers:
+            # By timer even when it is due now, so that the connections of killed runs close before their notice goes.
+            self._crew.timers.set(line, due, partial(self._start, line))
+
+    def _start(self, line: _Line) -> None:
+        if not self._closed and line not in self._workers:
             self._workers[line] = asyncio.create_task(self._work(line), name=f"posts to {line.channel}")
 
     async def _work(self, line: _Line) -> None:

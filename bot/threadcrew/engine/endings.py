@@ -47,7 +47,8 @@ def end(crew: Crew, run: Run, event: Event, *, answer: str = "", reason: str = "
     result = answer if done else _wind_up(crew, run)
     if run.kind is not Kind.TURN and children and not (done and answer):
         # These report to nobody else, so an orchestrator that has no answer passes on theirs.
-        inherited = (f"{wording.headline(child)}\n{child.result}" for child in children if child.result)
+        telling = (child for child in children if child.result or (child.reason and done))
+        inherited = (f"{wording.headline(child)}\n{wording.body(child) if done else child.result}" for child in telling)
         result = "\n\n".join(part for part in (result, *inherited) if part)
     if done and (result or store.files.of_result(run.session, run.id)):
         quiet = False

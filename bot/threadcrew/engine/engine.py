@@ -119,7 +119,7 @@ class Engine:
         except Refusal as refusal:
             return reply(str(refusal))
         except DiskTrouble:
-            return reply("The bot's disk is full, so that could not be stored. Try once more, and tell its operator.")
+            return reply("The bot's disk is full, so that could not be stored. Tell its operator.")
         return answer
 
     def objection(self, place: Place, member: Member, command: Command) -> Reply | None:
@@ -167,12 +167,20 @@ class Engine:
         self, use: Invocation, taken: Callable[[], None], answered: Callable[[Reply], None] = lambda _: None
     ) -> Reply:
         verb = use.command.verb
-        try:
-            seen = await VIEWS[verb](use) if verb in VIEWS else None
+
+        def commit(seen: Reply | None) -> Reply:
             with self.crew.store.transaction():
                 taken()
                 answer = seen or ACTIONS[verb](use)
                 answered(answer)
+                return answer
+
+        try:
+            seen = await VIEWS[verb](use) if verb in VIEWS else None
+            try:
+                answer = commit(seen)
+            except DiskTrouble:
+                answer = commit(seen)  # the failure has freed the reserve, so a kill still lands
         except Refusal:
             raise
         except Exception:

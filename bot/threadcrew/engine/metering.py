@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 
 from threadcrew.core.models import Usage
 from threadcrew.core.posts import Envelope, Post, Priority, Purpose
@@ -37,11 +38,18 @@ class Meter:
         """Nobody sees it."""
 
     def end(self, usage: Usage) -> None:
-        crew = self._crew
-        with crew.store.transaction():
-            budget.charge(crew, self._run, usage)
-            if (run := crew.store.runs.get(self._run.id)) and not run.status.live:
-                cards.touch(crew, run)  # the call that a kill cut short is charged after it
+        if self._crew.store.runs.is_live(self._run.id):
+            with self._crew.store.transaction():
+                budget.charge(self._crew, self._run, usage)
+        else:
+            # A kill cut this call short. Its connection, and those of the runs killed with it, close first.
+            self._crew.timers.set(("charge", self._run.id), time.time(), partial(self._charge_late, usage))
+
+    def _charge_late(self, usage: Usage) -> None:
+        with self._crew.store.transaction():
+            budget.charge(self._crew, self._run, usage)
+            if run := self._crew.store.runs.get(self._run.id):
+                cards.touch(self._crew, run)
 
 
 class AnswerMeter(Meter):

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from functools import partial
 
 from threadcrew.core.records import Run
 from threadcrew.core.status import Event, Status, after
@@ -28,5 +29,6 @@ def move(crew: Crew, run: Run, event: Event, **changes: object) -> bool:
         crew.scheduler.advance(run.session)
     elif status is not Status.RUNNING:
         crew.scheduler.stop(run)
-    log.log(logging.DEBUG if status.live else logging.INFO, "run %s (%s): %s", run.id, run.agent, status)
+    if not status.live:
+        crew.store.after_commit(partial(log.info, "run %s (%s): %s", run.id, run.agent, status))
     return True

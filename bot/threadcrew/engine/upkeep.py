@@ -27,10 +27,10 @@ def recover(crew: Crew) -> None:
     """A start after a crash and an ordinary start are the same: whatever is unfinished goes on."""
     store = crew.store
     with store.transaction():
+        for run in store.runs.unbilled():
+            budget.charge(crew, run, Usage(input_tokens=run.unbilled_tokens, usd=run.unbilled_usd))
         downtime, live = store.beat(), store.runs.live()
         for run in live:
-            if run.unbilled_tokens:
-                budget.charge(crew, run, Usage(input_tokens=run.unbilled_tokens, usd=run.unbilled_usd))
             if run.running_since:
                 store.runs.update(run, running_since=None)  # the time that the bot was down does not count
         for run in (store.runs[stale.id] for stale in live):

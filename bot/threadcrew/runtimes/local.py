@@ -98,7 +98,7 @@ class LocalWorkdir:
     async def patches(self) -> dict[str, bytes]:
         return await self._checkouts().patches() if (self._folder / "git").exists() else {}
 
-    def _root(self) -> Path:
+    def root(self) -> Path:
         root = self._cwd or self._folder / "files"
         try:
             root.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -107,7 +107,7 @@ class LocalWorkdir:
         return root.resolve()
 
     def _files(self) -> Files:
-        return Files(self._root(), self._shown_workspace(), self._host.private)
+        return Files(self.root(), self._shown_workspace(), self._host.private)
 
     def _shown_workspace(self) -> Path:
         """One that lies inside the agent's `cwd` may have been replaced there by a link to anywhere."""
@@ -117,13 +117,13 @@ class LocalWorkdir:
         return real
 
     def _checkouts(self) -> Checkouts:
-        return Checkouts(self._root(), self._folder / "git", self._script, self._set_up)
+        return Checkouts(self.root(), self._folder / "git", self._script, self._set_up)
 
     async def _script(self, script: str, folder: str, git_dir: Path) -> Executed:
         """Confined where it can be, so that a link swapped in while git reads leads nowhere."""
         if not self._host.can_sandbox:
             argv = ["sh", "-c", script, "sh", folder, str(git_dir)]
-            return await process.run(argv, env=process.environment("PATH"), cwd=self._root(), timeout=SCRIPT_SECONDS)
+            return await process.run(argv, env=process.environment("PATH"), cwd=self.root(), timeout=SCRIPT_SECONDS)
         ours = Mount(git_dir, Path("/git"), writable=True)
         return await self._confined(["sh", "-c", script, "sh", folder, "/git"], SCRIPT_SECONDS, ours, network=False)
 
@@ -139,7 +139,7 @@ class LocalWorkdir:
         return f"Its set-up {ending}:\n{result.output[-2000:]}"
 
     async def _confined(self, argv: Sequence[str], timeout: float, *extra: Mount, network: bool) -> Executed:
-        root, home, tmp = self._root(), self._folder / "home", self._folder / "tmp"
+        root, home, tmp = self.root(), self._folder / "home", self._folder / "tmp"
         for folder in (home, tmp):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         # A set-up records absolute paths, which must hold for the session's later commands.
@@ -158,7 +158,7 @@ class LocalWorkdir:
         return await process.run(argv, env=env, timeout=timeout)
 
     async def _unconfined(self, argv: Sequence[str], timeout: float) -> Executed:
-        link = self._root() / WORKSPACE
+        link = self.root() / WORKSPACE
         if not link.is_symlink() and not link.exists():
             link.symlink_to(self._workspace)
         limits = ["prlimit", f"--data={sandbox.MEMORY_BYTES}", "--"] if shutil.which("prlimit") else []

@@ -12,7 +12,7 @@ from threadcrew.core.workdir import Executed
 
 KEPT_BYTES = 48_000  # with a note or two, still under the cut that every tool's output gets
 ENDLESS_BYTES = 64 * 2**20
-_REAPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")))
+REAPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")))
 
 
 def environment(*inherited: str) -> dict[str, str]:
@@ -26,7 +26,7 @@ async def run(
     pipe = asyncio.subprocess.PIPE
     try:
         process = await asyncio.create_subprocess_exec(
-            *_REAPER, *argv, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.STDOUT, env=env, cwd=cwd,
+            *REAPER, *argv, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.STDOUT, env=env, cwd=cwd,
             start_new_session=True,
         )  # fmt: skip
     except (OSError, ValueError) as error:

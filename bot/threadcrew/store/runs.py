@@ -40,6 +40,12 @@ class Runs(Table[Run]):
         upsert = "INSERT INTO run_numbers VALUES (?, 1) ON CONFLICT DO UPDATE SET last = last + 1 RETURNING last"
         return int(self._db.execute(upsert, (channel,)).fetchall()[0][0])
 
+    def is_live(self, run: str) -> bool:
+        return bool(self._count(f"WHERE id = ? AND {_LIVE}", run))
+
+    def unbilled(self) -> list[Run]:
+        return self._all("WHERE unbilled_tokens > 0")
+
     def live(self, scope: Scope | None = None) -> list[Run]:
         if scope is None:
             return self._all(f"INDEXED BY live_runs_by_guild WHERE {_LIVE} ORDER BY seq")

@@ -61,7 +61,7 @@ class Pipe:
                 asyncio.Protocol, os.fdopen(ours, "wb", buffering=0)
             )
             self._process = await asyncio.create_subprocess_exec(
-                *process._REAPER, *shell, *self._argv[1:], stdin=pipe, stdout=pipe, stderr=pipe, pass_fds=[theirs],
+                *process.REAPER, *shell, *self._argv[1:], stdin=pipe, stdout=pipe, stderr=pipe, pass_fds=[theirs],
                 env=env, cwd=cwd, start_new_session=True, limit=MAX_LINE_BYTES,
             )  # fmt: skip
         except (OSError, ValueError) as error:

@@ -126,7 +126,7 @@ def _directory(host: Host) -> Path:
         assert host.agent.acp and host.agent.acp.cwd
         return host.agent.acp.cwd
     try:
-        return host.workdir._root()
+        return host.workdir.root()
     except Refusal as why:
         raise RunFailed(str(why)) from None
 

@@ -64,6 +64,7 @@ CREATE UNIQUE INDEX runs_by_number ON runs (channel, number) WHERE number IS NOT
 CREATE INDEX runs_by_guild ON runs (guild) WHERE number IS NOT NULL;
 CREATE INDEX runs_by_name ON runs (name) WHERE name != '';
 CREATE INDEX runs_by_label ON runs (label) WHERE label != '';
+CREATE INDEX unbilled_runs ON runs (unbilled_tokens) WHERE unbilled_tokens > 0;
 CREATE INDEX live_runs_by_session ON runs (session) WHERE ended_at IS NULL;
 CREATE INDEX live_runs_by_channel ON runs (channel) WHERE ended_at IS NULL;
 CREATE INDEX live_runs_by_member ON runs (member, requester_session) WHERE ended_at IS NULL;
