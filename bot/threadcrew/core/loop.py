@@ -92,7 +92,7 @@ def failure(error: Exception) -> str:
 
 def is_looping(transcript: Sequence[Message]) -> bool:
     """Whether the last calls, or the last whole steps, were all alike, with no word from anyone between."""
-    steps: list[list[tuple[str, str, str]]] = []
+    steps: list[list[tuple[str, object, str]]] = []
     results: dict[str, str] = {}
     for message in reversed(transcript):
         if message.role == "user" or len(steps) == LOOP_REPEATS:
@@ -100,6 +100,14 @@ def is_looping(transcript: Sequence[Message]) -> bool:
         if message.role == "tool":
             results[message.call_id] = message.text
         else:
-            steps.append([(call.name, call.arguments, results.get(call.id, "")) for call in reversed(message.calls)])
+            steps.append([(call.name, _meaning(call), results.get(call.id, "")) for call in reversed(message.calls)])
     calls = [call for step in steps for call in step][:LOOP_REPEATS]
     return any(len(last) == LOOP_REPEATS and all(each == last[0] for each in last) for last in (calls, steps))
+
+
+def _meaning(call: ToolCall) -> object:
+    """Spacing and the order of keys make no difference."""
+    try:
+        return _arguments(call)
+    except Refusal:
+        return call.arguments

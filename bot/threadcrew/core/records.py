@@ -53,13 +53,17 @@ class Session:
     directory: str = field(default_factory=new_id)
     memo: dict[str, str] = field(default_factory=dict)
     thread: str | None = None
-    thread_is_private: bool = False
+    confined_to: str | None = None  # a private thread that it has heard, and so the only place to go on in
     awaits_thread: bool = False
     bound_at: float = 0
     seen_until: str = ""  # the last channel message that the model was shown
     window_start: int = 0  # transcript entries before this one are replaced by the summary
     summary: str = ""
     touched_at: float = field(default_factory=time.time)
+
+    @property
+    def thread_is_private(self) -> bool:
+        return self.thread is not None and self.thread == self.confined_to
 
 
 class Kind(StrEnum):
@@ -96,6 +100,7 @@ class Run:
 
     status: Status = Status.QUEUED
     awaits: Awaits | None = None
+    yielded: bool = False  # it waits for its children once the step under way is over
     generation: int = 0
     resumes: int = 0  # crashes since its last stored step
     steps: int = 0
@@ -116,7 +121,7 @@ class Run:
     result: str = ""
     reason: str = ""
     handed: bool = False  # its parent has the outcome
-    delivered: bool = False  # people have it, or have the parent's answer in its place
+    delivered: bool = False  # no announce is owed: it is posted, or silence, a notice or an answer took its place
 
     created_at: float = field(default_factory=time.time)
     started_at: float | None = None
@@ -150,7 +155,7 @@ class Step:
 
 @dataclass(slots=True, kw_only=True)
 class Letter:
-    """Something that a session has yet to read. Without a `run`, it waits for the session's next turn."""
+    """Something that a session has yet to read. Without a `run`, it waits for the session's next one."""
 
     id: int = 0
     session: str

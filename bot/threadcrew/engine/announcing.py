@@ -52,7 +52,7 @@ def answer_turn(crew: Crew, turn: Run, children: list[Run]) -> None:
         )
         for child in read if turn.result else ():
             mark_delivered(crew, child)
-    elif not (turn.delivered or children):
+    elif not (turn.delivered or children):  # each child shows its own outcome
         notice = f"{wording.handle(turn)} sent an empty answer. Ask again, or in other words."
         crew.outbox.answer(request, Post(notice, reply_to=request.message), run=turn)
 
@@ -78,7 +78,7 @@ def announce(crew: Crew, run: Run) -> None:
     if run.asked_in != session.thread:
         request = crew.store.requests[run.request]
         crew.outbox.answer(request, _announcement(crew, run, session, request), purpose=Purpose.RESULT, run=run)
-        _tell_requester(crew, run)
+        tell_requester(crew, run)
     mark_delivered(crew, run)
 
 
@@ -95,17 +95,18 @@ def announce_stop(crew: Crew, runs: list[Run], total: int, by: str = "") -> None
         heading = f"{wording.ICONS[first.status]} **{counted(total, 'run') if total else 'Answers'}** · {first.status}"
         lines = [" ".join([heading, *(f"<@{member}>" for member in members[:20])]), first.reason]
         lines += [_stopped_entry(run) for run in runs[:_LISTED_IN_A_NOTICE]]
+        lines += [f"- and {len(runs) - _LISTED_IN_A_NOTICE} more"] if len(runs) > _LISTED_IN_A_NOTICE else []
     if alone and total > 1:
         lines[0] += f" · {total} runs with its descendants"
     buttons = [wording.continue_button(run, numbered=not alone) for run in runs if run.kind is not Kind.TURN]
-    ping = first.member if members == [first.member] != [by] else None
+    ping = first.member if len(members) == 1 and first.member != by else None
     post = Post("\n".join(lines), wording.rows(buttons[:_LISTED_IN_A_NOTICE]), ping=ping)
     purpose = Purpose.RESULT if alone and buttons else Purpose.NOTICE
     crew.outbox.answer(request, post, run=first, purpose=purpose)
     for run in runs:
         parent = crew.store.runs.get(run.parent)
         if run.kind is not Kind.TURN and not (parent and parent.status.live):
-            _tell_requester(crew, run)
+            tell_requester(crew, run)
 
 
 def mark_delivered(crew: Crew, run: Run) -> None:
@@ -146,7 +147,7 @@ def _stopped_entry(run: Run) -> str:
     return f"{line}\n  -# so far: {excerpt(run.result, 200)}" if run.result else line
 
 
-def _tell_requester(crew: Crew, run: Run) -> None:
+def tell_requester(crew: Crew, run: Run) -> None:
     """The channel's agent learns the outcome at its next turn, unless it has read it already."""
     requester = crew.store.sessions.get(run.requester_session)
     if requester and requester.depth == 0 and not run.handed and run.asked_in == requester.place.channel:

@@ -20,12 +20,9 @@ _POSITION_REFRESH_SECONDS = 15
 
 def shared(crew: Crew, request: Request, parent: Run | None, place: Place) -> int:
     """The card for a threadless run: that of its siblings while it has room, else a new one."""
-    siblings = crew.store.runs.children(parent.id) if parent else crew.store.runs.of_request(request.id)
-    for sibling in reversed(siblings):
-        if sibling.card and (card := crew.store.posts.get(sibling.card)) and card.run is None:
-            if card.channel == place.channel and sum(other.card == card.id for other in siblings) < _RUNS_PER_CARD:
-                return card.id
-            break
+    card_id, taken = crew.store.runs.last_shared_card(request.id, parent.id if parent else None)
+    if card_id and taken < _RUNS_PER_CARD and crew.store.posts[card_id].channel == place.channel:
+        return card_id
     card = Envelope(purpose=Purpose.CARD, account=place.account, channel=place.channel, post=Post(""))
     card.priority, card.due = Priority.CARD, time.time() + HOLD_SECONDS
     return crew.outbox.add(card).id
@@ -35,14 +32,15 @@ def anchor(crew: Crew, run: Run, opening: Opening) -> int:
     """A card of the run's own, from which its thread opens. From a thread, that is in the parent channel."""
     origin = opening.origin
     card = Envelope(
-        purpose=Purpose.CARD, account=origin.account, channel=origin.parent or origin.channel, post=Post("")
-    )
-    card.priority, card.due, card.opens, card.session, card.run = (
-        Priority.ANCHOR,
-        time.time(),
-        opening,
-        run.session,
-        run.id,
+        purpose=Purpose.CARD,
+        priority=Priority.ANCHOR,
+        account=origin.account,
+        channel=origin.parent or origin.channel,
+        post=Post(""),
+        opens=opening,
+        session=run.session,
+        run=run.id,
+        due=time.time(),
     )
     return crew.outbox.add(card).id
 

@@ -6,17 +6,14 @@ from functools import partial
 
 from threadcrew.core.loop import UNKNOWN_OUTCOME
 from threadcrew.core.records import Kind, Run
-from threadcrew.core.speech import is_silence, spoken, spoken_so_far
+from threadcrew.core.speech import is_silence, spoken
 from threadcrew.core.status import Event, Status
 from threadcrew.core.text import clip
 from threadcrew.core.transcript import Message
 
-from . import announcing, audit, cards, gathering, questions, wording
+from . import announcing, audit, cards, gathering, partial_work, questions, wording
 from .crew import Crew
 from .transitions import move
-
-_PARTIAL_CHARACTERS = 3000
-_PARTIAL_ENTRIES = 100
 
 
 def conclude(crew: Crew, run: Run, reply: Message) -> bool:
@@ -44,12 +41,11 @@ def end(crew: Crew, run: Run, event: Event, *, answer: str = "", reason: str = "
         return 0
     count = (run.kind is not Kind.TURN) + _end_descendants(crew, run, event)
     children, done = store.runs.children(run.id), run.status is Status.DONE
-    result = answer if done else _wind_up(crew, run)
-    if run.kind is not Kind.TURN and children and not (done and answer):
-        # These report to nobody else, so an orchestrator that has no answer passes on theirs.
-        telling = (child for child in children if child.result or (child.reason and done))
-        inherited = (f"{wording.headline(child)}\n{wording.body(child) if done else child.result}" for child in telling)
-        result = "\n\n".join(part for part in (result, *inherited) if part)
+    if not done:
+        _leave_continuable(crew, run)
+    result = answer if done else partial_work.its_own(crew, run)
+    if run.kind is not Kind.TURN and not answer:
+        result = "\n\n".join(filter(None, (result, *partial_work.its_childrens(run, children))))
     if done and (result or store.files.of_result(run.session, run.id)):
         quiet = False
     store.runs.update(run, result=result, delivered=quiet)
@@ -98,25 +94,17 @@ def _end_descendants(crew: Crew, run: Run, event: Event) -> int:
     return sum(end(crew, child, fate, reason=reason, quiet=True) for child in live)
 
 
-def _wind_up(crew: Crew, run: Run) -> str:
-    """Leave a transcript that can be continued, and return what there is to show of the work."""
+def _leave_continuable(crew: Crew, run: Run) -> None:
+    """Every call gets a result, and what is unread waits for the session's next run."""
     store = crew.store
     if step := store.steps.get(run.id):
         store.transcript.append(run.session, run.id, step.messages(missing=UNKNOWN_OUTCOME))
         store.steps.remove(step)
     for letter in store.inbox.unread(run.session, run.id):
-        store.inbox.remove(letter)
-        if run.kind is not Kind.TURN:
-            store.transcript.append(run.session, run.id, [Message("user", letter.text)])
-    entries = store.transcript.last(run.session, _PARTIAL_ENTRIES) if run.started_at else []
-    own = [entry.message for entry in entries if entry.run == run.id and entry.message.role == "assistant"]
-    seat = crew.scheduler.seat_of(run)
-    texts = [*(spoken(message.text) for message in own), spoken_so_far("".join(seat.streamed)) if seat else ""]
-    while len(texts) > 1 and sum(map(len, texts)) > _PARTIAL_CHARACTERS:
-        texts.pop(0)
-    calls = Counter(clip(call.name, 40) for message in own for call in message.calls)
-    used = "-# Tools called: " + ", ".join(f"{name} ×{count}" for name, count in calls.most_common(8)) if calls else ""
-    return "\n".join(text for text in (used, *texts) if text)
+        if letter.message:
+            store.inbox.remove(letter)  # the very request that was stopped
+        else:
+            store.inbox.update(letter, run=None)
 
 
 def _let_go(crew: Crew, run: Run) -> None:
@@ -135,17 +123,21 @@ def _let_go(crew: Crew, run: Run) -> None:
 def _deliver_turn(crew: Crew, turn: Run, children: list[Run]) -> None:
     if turn.status is Status.DONE or not turn.delivered:
         announcing.answer_turn(crew, turn, children)
-    for child in children:
-        if not child.status.live:
+    for child in (child for child in children if not child.status.live):
+        if not child.delivered:
             announcing.announce(crew, child)
+        elif child.status is not Status.DONE:
+            announcing.tell_requester(crew, child)  # it was stopped, with a notice, while this turn could still yield
+        elif not (child.result or turn.result):
+            cards.show_now(crew, child)
 
 
 def _deliver_child(crew: Crew, run: Run) -> None:
     parent = crew.store.runs.get(run.parent) if run.parent else None
     if run.delivered:
         announcing.mark_delivered(crew, run)
-        if run.status is Status.DONE and parent is None:
-            cards.show_now(crew, run)  # the closed card is all that shows of this request
+        if run.status is Status.DONE and is_due(crew, run):
+            cards.show_now(crew, run)  # it chose silence, so its closed card may be all that shows of the request
     else:
         announcing.speak_in_thread(crew, run, crew.store.sessions[run.session])
         if is_due(crew, run):

@@ -9,7 +9,7 @@ from threadcrew.core.records import Run, Session
 from . import killing, wording
 from .crew import Crew
 
-_REASON = "Killed because its session was erased."
+_KILLED = "Killed because a session that it belongs to was erased."
 
 
 def forget(crew: Crew, member: str, guild: str | None) -> tuple[int, int]:
@@ -18,11 +18,13 @@ def forget(crew: Crew, member: str, guild: str | None) -> tuple[int, int]:
     store.erase.mark_forgotten(member, guild or "*")
     # A kill hands partial work to a parent, whose session then holds the member's words too.
     while sessions := _reached(crew, member, guild):
-        runs = [run for session in sessions for run in store.runs.live_in_session(session.key)]
-        if runs:
-            killed += killing.kill(crew, runs, reason=_REASON)
-            _replace_notices(crew, runs)
+        live = [run for session in sessions for run in store.runs.live_in_session(session.key)]
+        if doomed := killing.with_descendants(crew, live):
+            killed += killing.kill(crew, doomed, reason=_KILLED)
+            _notify(crew, doomed, _KILLED)
             continue
+        held = [run for session in sessions if session.depth for run in store.runs.of_session(session.key)]
+        _notify(crew, [run for run in held if not run.delivered], "Its result was erased with its session.")
         for session in sessions:
             store.erase.owed_posts(session)
             store.erase.session(session)
@@ -42,8 +44,8 @@ def _reached(crew: Crew, member: str, guild: str | None) -> list[Session]:
     return [session for session in crew.store.sessions.with_participant(member) if guild in (None, session.place.guild)]
 
 
-def _replace_notices(crew: Crew, runs: list[Run]) -> None:
-    """A kill's own notice shows partial work, and is erased with its session. These show none."""
+def _notify(crew: Crew, runs: list[Run], why: str) -> None:
+    """An announce or a kill's own notice shows the run's work, and so is erased with it. These show none."""
     for run in runs:
         place = crew.store.requests[run.request].place
-        crew.outbox.say(place, Post(f"{wording.headline(crew.store.runs[run.id])} <@{run.member}>\n{_REASON}"))
+        crew.outbox.say(place, Post(f"{wording.headline(crew.store.runs[run.id])} <@{run.member}>\n{why}"))

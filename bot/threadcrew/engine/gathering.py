@@ -21,7 +21,7 @@ def has_undelivered(crew: Crew, parent: Run) -> bool:
 
 
 def wait_for_children(crew: Crew, parent: Run) -> None:
-    move(crew, parent, Event.WAIT, awaits=Awaits.CHILDREN)
+    move(crew, parent, Event.WAIT, awaits=Awaits.CHILDREN, yielded=False)
     wake_if_ready(crew, parent)
 
 

@@ -12,7 +12,7 @@ from threadcrew.config.sections import ModelChoice
 from threadcrew.core import access, compaction, policy
 from threadcrew.core.errors import Forbidden, Refusal, Suspended
 from threadcrew.core.models import Prompt, ToolSpec
-from threadcrew.core.records import Awaits, Kind, Run, Session, Step
+from threadcrew.core.records import Run, Session, Step
 from threadcrew.core.speech import spoken
 from threadcrew.core.status import Status
 from threadcrew.core.text import clip
@@ -83,8 +83,7 @@ class RunHost:
     async def take_inbox(self) -> None:
         store = self._store
         while letters := store.inbox.unread(self.session.key, self.run.id):
-            if self.run.kind is Kind.TURN:
-                letters = store.inbox.unread(self.session.key, None) + letters
+            letters = store.inbox.unread(self.session.key, None) + letters
             takes_images = bool(self.agent.acp) or self._crew.models.traits(self.agent, self.model.primary).takes_images
             read = await reading.read(self._crew, self, letters, takes_images=takes_images)
             with self.owning():
@@ -169,7 +168,7 @@ class RunHost:
         with self.owning() as run:
             self._memory.append(step.messages())
             self._store.steps.remove(step)
-            yielded = run.awaits is Awaits.CHILDREN
+            yielded = run.yielded
             announcing.say_in_passing(self._crew, run, spoken(step.reply.text) if yielded else "")
             if yielded:
                 gathering.wait_for_children(self._crew, run)

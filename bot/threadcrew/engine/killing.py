@@ -1,12 +1,13 @@
 """A kill is stored first and is final: no late result, no revival, and no more spawns for that request."""
 
+from threadcrew.core.errors import Forbidden
 from threadcrew.core.people import Member
 from threadcrew.core.posts import Post
 from threadcrew.core.records import Kind, Run, Session
 from threadcrew.core.status import Event
 from threadcrew.core.text import plain
 
-from . import cards, endings
+from . import cards, endings, wording
 from .crew import Crew
 from .rights import owns_session
 
@@ -15,21 +16,34 @@ def kill(crew: Crew, runs: list[Run], *, by: Member | None = None, reason: str =
     """End the runs and all their descendants, and say how many that was. Turns are not counted."""
     store = crew.store
     with store.transaction():
-        doomed = _with_descendants(crew, runs)
+        doomed = with_descendants(crew, runs)
         for request in {run.request for run in doomed}:
             store.requests.update(store.requests[request], closed=True)
         reason = reason or f"Killed by {plain(by.name, 40) if by else 'the bot'}."
         count = endings.end_together(crew, doomed, Event.KILL, reason, by=by.id if by else "")
         for run in doomed:
             session = store.sessions[run.session]
-            # A member who kills their own follow-up does not close somebody else's session.
-            may_close = by is None or owns_session(by, session)
-            if run.kind is not Kind.TURN and may_close and not store.runs.live_in_session(session.key):
-                close(crew, session, tell_thread=run.asked_in != session.thread)
+            # The end of a guest's follow-up closes nobody's session while its owner is at work, nor on a guest's word.
+            idle = (by is None or owns_session(by, session)) and not store.runs.live_in_session(session.key)
+            if run.kind is not Kind.TURN and (run.member == session.owner or idle):
+                _close(crew, session, tell_thread=run.asked_in != session.thread)
         return count
 
 
-def close(crew: Crew, session: Session, *, tell_thread: bool = True) -> None:
+def close_idle(crew: Crew, run: Run, by: Member) -> str:
+    """What a kill does to a run that has ended. Returns what to say of it."""
+    session, ended = crew.store.sessions[run.session], f"{wording.handle(run)} has already ended ({run.status})."
+    if later := crew.store.runs.live_in_session(session.key):
+        return f"{ended} Its session goes on as #{later[0].number}."
+    if session.closed or session.mode == "run":
+        return f"{ended} Nothing changed."
+    if not owns_session(by, session):
+        raise Forbidden(f"{ended} Only <@{session.owner}> or a moderator may close its session.")
+    _close(crew, session)
+    return f"{ended} Its idle session is now closed."
+
+
+def _close(crew: Crew, session: Session, *, tell_thread: bool = True) -> None:
     store = crew.store
     if session.thread and tell_thread and not session.closed:
         notice = f"-# ⏹️ This session with {session.agent} has been ended."
@@ -53,7 +67,7 @@ def message_deleted(crew: Crew, message: str) -> None:
         kill(crew, runs, reason="Killed because the message that asked for it was deleted.")
 
 
-def _with_descendants(crew: Crew, runs: list[Run]) -> list[Run]:
+def with_descendants(crew: Crew, runs: list[Run]) -> list[Run]:
     found = {run.id: run for run in runs if run.status.live}
     pending = list(found)
     while pending:

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import logging
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 from threadcrew.config.errors import ConfigError
 from threadcrew.core.errors import LimitReached, Refusal, RunFailed, Suspended
@@ -20,6 +20,7 @@ from .timers import DISK_RETRY_SECONDS
 from .transitions import move
 
 _TYPING_AFTER_SECONDS = 0.3
+_LAST_PATCH_SECONDS = 20
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +67,9 @@ async def _see_through(crew: Crew, host: RunHost) -> None:
     except ConfigError as error:
         log.error("run %s: %s", host.run.id, error)
         event, reason = Event.FAIL, "One of the agent's files cannot be read. The bot's log names it."
-    await _attach_patches(host)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_LAST_PATCH_SECONDS):
+            await _attach_patches(host)
     with host.owning() as run:
         if shared:
             endings.end_together(crew, crew.store.runs.live_of_request(run.request), event, reason)

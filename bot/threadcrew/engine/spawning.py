@@ -9,6 +9,7 @@ from threadcrew.config.sections import ModelChoice, Thinking
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.incoming import Attachment, SpawnOptions
+from threadcrew.core.people import PlaceKind
 from threadcrew.core.records import Kind, Letter, Request, Run, Session, child_session_key
 from threadcrew.core.routing import find_agent, named_in_allowlist, spawnable
 from threadcrew.core.text import code, one_line
@@ -119,7 +120,7 @@ def _check_options(options: SpawnOptions, timeout: float) -> None:
 
 
 def _new_session(crew: Crew, origin: Origin, caller: Agent, agent: Agent, options: SpawnOptions) -> Session:
-    depth = origin.session.depth + 1
+    depth, place = origin.session.depth + 1, origin.request.place
     sandboxed = sessions.is_sandboxed(crew, agent, depth)
     _check_runtime(crew, agent, options)
     if options.require_sandbox and not sandboxed:
@@ -135,7 +136,7 @@ def _new_session(crew: Crew, origin: Origin, caller: Agent, agent: Agent, option
     return Session(
         key=child_session_key(agent.id, external=bool(agent.acp)),
         agent=agent.id,
-        place=origin.request.place,
+        place=place,
         depth=depth,
         owner=origin.request.member.id,
         model=None if agent.acp else _model(crew, agent, options.model),
@@ -143,6 +144,7 @@ def _new_session(crew: Crew, origin: Origin, caller: Agent, agent: Agent, option
         mode=options.mode or ("session" if options.thread else "run"),
         cleanup=options.cleanup,
         sandboxed=sandboxed,
+        confined_to=place.channel if place.kind is PlaceKind.PRIVATE_THREAD else None,
     )
 
 

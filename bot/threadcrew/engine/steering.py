@@ -28,19 +28,25 @@ def deliver(
     attachments: tuple[Attachment, ...] = (),
     context: Sequence[str] = (),
 ) -> None:
-    """To a live run, at its next step. If it has asked a question, this is the answer."""
-    store = crew.store
+    """A person's words to a live run, for its next step. If it has asked a question, they are the answer."""
     if not (text.strip() or attachments or context):
         raise Refusal("The message is empty.")
-    if store.inbox.count_unread(run.session, run.id) >= MAX_UNREAD + (run.started_at is None):
-        raise Refusal(f"{wording.handle(run)} has {MAX_UNREAD} unread messages already. Wait for it, or kill it.")
-    store.sessions.add_participants(run.session, [member.id])
-    if (question := store.questions.open_for(run.id)) and not question.approval:
+    crew.store.sessions.add_participants(run.session, [member.id])
+    if (question := crew.store.questions.open_for(run.id)) and not question.approval:
         questions.settle(crew, question, text, f"{member.name}: {one_line(text, 60)}")
         if not (attachments or context):
             return
     words = prompting.said(member, text, context)
-    store.inbox.add(Letter(session=run.session, run=run.id, text=words, attachments=attachments))
+    pass_on(
+        crew, run, Letter(session=run.session, run=run.id, text=words, attachments=attachments), interrupt=interrupt
+    )
+
+
+def pass_on(crew: Crew, run: Run, letter: Letter, *, interrupt: bool) -> None:
+    unread_task = 1 if run.started_at is None else 0
+    if crew.store.inbox.count_unread(run.session, run.id) - unread_task >= MAX_UNREAD:
+        raise Refusal(f"{wording.handle(run)} has {MAX_UNREAD} unread messages already. Wait for it, or kill it.")
+    crew.store.inbox.add(letter)
     if interrupt and gathering.is_waiting(run):
         gathering.wake(crew, run)
     elif interrupt:
@@ -84,7 +90,7 @@ def follow_up(crew: Crew, origin: Origin, session: Session, text: str, *, task: 
 
 
 def _require_nearby(request: Request, session: Session) -> None:
-    """The result is announced where it is asked for, which must not be more public than the session."""
-    place = request.place
-    if place.channel not in (session.place.channel, session.thread) and place.guild:
-        raise Refusal(f"That session belongs to <#{session.place.channel}>. Continue it there.")
+    """Elsewhere the result could be more public than the session, and other moderators and budgets would apply."""
+    homes = [session.confined_to] if session.confined_to else [session.place.channel, session.thread]
+    if request.place.channel not in homes:
+        raise Refusal(f"That session belongs to <#{homes[0]}>. Continue it there.")

@@ -11,6 +11,7 @@ from . import wording
 from .crew import Crew
 
 _CANDIDATES = 10
+_LOOKED_BACK = 50  # for `last`, past runs that are not the asker's to name
 _SHORTEST_PREFIX = 4
 
 
@@ -24,14 +25,11 @@ def find(crew: Crew, scope: Scope, target: str, among: Callable[[Run], bool] = l
     matches = [run for run in _matches(crew, scope, target) if run.kind is not Kind.TURN and among(run)]
     # DMs share the empty server id, and must not reach each other's runs.
     matches = [run for run in matches if run.guild == scope.guild and (run.guild or run.channel == scope.channel)]
-    live = [run for run in matches if run.status.live]
-    # Of several in one session, the oldest live run is the one under way; with none live, the latest counts.
-    by_session = {
-        run.session: run for run in sorted(live or matches, key=lambda run: run.created_at, reverse=bool(live))
-    }
-    found = sorted(by_session.values(), key=lambda run: run.created_at, reverse=True)
-    reused_name = not live and all(run.name.casefold() == target.casefold() for run in found)
-    if len(found) == 1 or (found and (reused_name or target.lower() == "last")):
+    if matches and target.lower() == "last":
+        return matches[0]
+    found = _one_for_each_session(matches)
+    reused_name = all(not run.status.live and run.name.casefold() == target.casefold() for run in found)
+    if len(found) == 1 or (found and reused_name):
         return found[0]
     if found:
         raise Refusal(f"{code(target)} could mean several runs. Name one:\n{_listing(found, scope)}")
@@ -44,10 +42,19 @@ def candidates(crew: Crew, scope: Scope, among: Callable[[Run], bool] = lambda r
     return f"Choose from:\n{_listing(list(runs.values()), scope)}" if runs else "There are no runs here."
 
 
+def _one_for_each_session(runs: list[Run]) -> list[Run]:
+    """The run that is under way in each; or if none is live, the latest of each. Newest first."""
+    live = [run for run in runs if run.status.live]
+    preferred: dict[str, Run] = {}
+    for run in sorted(live or runs, key=lambda run: run.created_at, reverse=not live):
+        preferred.setdefault(run.session, run)
+    return sorted(preferred.values(), key=lambda run: run.created_at, reverse=True)
+
+
 def _matches(crew: Crew, scope: Scope, target: str) -> list[Run]:
     runs = crew.store.runs
     if target.lower() == "last":
-        return runs.recent(scope, 1)
+        return runs.recent(scope, _LOOKED_BACK)
     if target.startswith("agent:"):
         return runs.live_in_session(target) or [run for run in [runs.latest_in_session(target)] if run]
     if (digits := target.lstrip("#＃")).isdecimal() and len(digits) < 10:

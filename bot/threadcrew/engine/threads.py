@@ -89,11 +89,11 @@ def refused(crew: Crew, card: Envelope, why: str) -> None:
 def bind(crew: Crew, session: Session, thread: str, *, bound_at: float, private: bool = False) -> None:
     if previous := crew.store.sessions.bound_to(thread):
         unbind(crew, previous)
-    crew.store.sessions.update(session, thread=thread, thread_is_private=private, bound_at=bound_at)
+    crew.store.sessions.update(session, thread=thread, confined_to=thread if private else None, bound_at=bound_at)
 
 
 def unbind(crew: Crew, session: Session) -> None:
-    crew.store.sessions.update(session, thread=None, thread_is_private=False, bound_at=0)
+    crew.store.sessions.update(session, thread=None, bound_at=0)
 
 
 def _move_in(crew: Crew, card: Envelope, opening: Opening, thread: str) -> None:

@@ -12,13 +12,22 @@ _WRAPPER = re.compile(r"<crew:asked_by>\n.*\n</crew:asked_by>|\n?</crew:\w+>|<cr
 _TOOL_CHARACTERS = 2000
 
 
-def tail(store: Store, session: str, limit: int, *, tools: bool) -> str:
-    """The last `limit` entries, with the step under way and what is yet to be read."""
-    messages = [entry.message for entry in store.transcript.last(session, limit * 10)]
-    for run in store.runs.live_in_session(session):
+def tail(store: Store, session: str, limit: int, *, tools: bool, only: str | None) -> str:
+    """The last `limit` entries, with the step under way and what is yet to be read.
+
+    Several members may have runs in one session. `only` keeps it to one member's.
+    """
+    runs = [run for run in store.runs.of_session(session) if only in (None, run.member)]
+    shown: set[str | None] = {run.id for run in runs}
+    if only in (None, store.sessions[session].owner):
+        shown.add(None)  # what a fork brought, and what an ended run left unread
+    messages = [entry.message for entry in store.transcript.last(session, limit * 10) if entry.run in shown]
+    unread = store.inbox.unread(session, None) if None in shown else []
+    for run in (run for run in runs if run.status.live):
         if step := store.steps.get(run.id):
             messages += step.messages(missing="(not finished)")
-        messages += [Message("user", letter.text) for letter in store.inbox.unread(session, run.id)]
+        unread += store.inbox.unread(session, run.id)
+    messages += [Message("user", letter.text) for letter in unread]
     return "\n\n".join(entries(messages, tools=tools)[-limit:])
 
 

@@ -101,6 +101,15 @@ class Runs(Table[Run]):
     def on_card(self, card: int) -> list[Run]:
         return self._all("WHERE card = ? ORDER BY seq", card)
 
+    def last_shared_card(self, request: int, parent: str | None) -> tuple[int | None, int]:
+        """Of these siblings' cards that anchor no thread, the newest, and how many runs it shows."""
+        query = (
+            "SELECT card FROM runs JOIN posts ON posts.id = card"
+            " WHERE request = ? AND parent IS ? AND posts.run IS NULL ORDER BY seq DESC LIMIT 1"
+        )
+        row = self._db.execute(query, (request, parent)).fetchone()
+        return (row[0], self._count("WHERE card = ?", row[0])) if row else (None, 0)
+
     def has_live_on_card(self, card: int) -> bool:
         return bool(self._count(f"WHERE card = ? AND {_LIVE}", card))
 

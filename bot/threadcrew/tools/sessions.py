@@ -93,10 +93,10 @@ async def _subagents(crew: Crew, caller: Caller, given: Subagents) -> str:
     with caller.owning():
         runs = _descendants(crew, caller) if given.target.lower() == "all" else [_find(crew, caller, given.target)]
         member = caller.request.member
-        killed = killing.kill(
-            crew, runs, by=member, reason=f"Killed by {caller.agent.id}, acting for {member.mention}."
-        )
-    return _json({"status": "ok", "killed": killed} | ({} if killed else {"note": "It had already ended."}))
+        if given.target.lower() != "all" and not runs[0].status.live:
+            return _json({"status": "ok", "killed": 0, "note": killing.close_idle(crew, runs[0], member)})
+        reason = f"Killed by {caller.agent.id}, acting for {member.mention}."
+        return _json({"status": "ok", "killed": killing.kill(crew, runs, by=member, reason=reason)})
 
 
 async def _sessions_list(crew: Crew, caller: Caller, given: SessionsList) -> str:
@@ -114,7 +114,9 @@ async def _history(crew: Crew, caller: Caller, given: History) -> str:
     key = peer.key if peer else await _child_session(crew, caller, given.target)
     with caller.owning():
         crew.store.sessions.share_participants(key, caller.session.key)
-    return transcripts.tail(crew.store, key, min(given.limit or 20, 200), tools=bool(given.include_tools)) or "(empty)"
+    member, limit = caller.request.member, min(given.limit or 20, 200)
+    only = None if peer or member.moderator else member.id
+    return transcripts.tail(crew.store, key, limit, tools=bool(given.include_tools), only=only) or "(empty)"
 
 
 async def _agents_list(crew: Crew, caller: Caller, given: AgentsList) -> str:
@@ -128,16 +130,21 @@ async def _agents_list(crew: Crew, caller: Caller, given: AgentsList) -> str:
 
 
 def _tell(crew: Crew, caller: Caller, target: str, message: str, *, interrupt: bool) -> str:
+    """In the agent's own name: it cannot answer a question that a child has put to a person."""
+    if not message.strip():
+        raise Refusal("The message is empty.")
+    text = f"From {caller.agent.id}, who gave you the task: {prompting.inert(message)}"
     with caller.owning() as parent:
-        run, member = _find(crew, caller, target), caller.request.member
+        run = _find(crew, caller, target)
         run = next(filter(_mine(crew, caller), crew.store.runs.live_in_session(run.session)), run)
         if run.status.live:
-            steering.deliver(crew, run, member, message, interrupt=interrupt)
+            crew.store.sessions.add_participants(run.session, [caller.request.member.id])
+            steering.pass_on(crew, run, Letter(session=run.session, run=run.id, text=text), interrupt=interrupt)
             return accepted(run)
         session = crew.store.sessions[run.session]
         steering.require_open(session, run)
         origin = Origin(caller.request, caller.session, parent)
-        return accepted(steering.follow_up(crew, origin, session, prompting.inert(message), task=message))
+        return accepted(steering.follow_up(crew, origin, session, text, task=message))
 
 
 def _find(crew: Crew, caller: Caller, target: str) -> Run:

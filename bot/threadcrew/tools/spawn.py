@@ -7,7 +7,7 @@ from pydantic import Field
 
 from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Attachment, SpawnOptions
-from threadcrew.core.records import Awaits, Run
+from threadcrew.core.records import Run
 from threadcrew.core.tools import Arguments, Caller
 from threadcrew.engine import gathering, spawning
 from threadcrew.engine.crew import Crew
@@ -69,7 +69,7 @@ async def yield_turn(crew: Crew, caller: Caller, given: Yield) -> str:
     with caller.owning() as run:
         if not gathering.has_undelivered(crew, run):
             raise Refusal("There is nothing to wait for: this request has no child whose outcome you have yet to read.")
-        crew.store.runs.update(run, awaits=Awaits.CHILDREN)
+        crew.store.runs.update(run, yielded=True)
     return json.dumps({"status": "yielded"})
 
 

@@ -69,8 +69,8 @@ class Invocation:
         own = [run for run in own if run.member == self.member.id]
         if len(own) == 1 and self.command.verb not in ("kill", "retry"):
             return own[0].id
-        if not own and self.command.verb in ("info", "log", "retry"):
-            return "last"
+        if self.command.verb == "retry" or (not own and self.command.verb in ("info", "log")):
+            return targets.find(self.crew, self.scope, "last", self.controls).id
         raise Refusal(f"Name a run as the target. {targets.candidates(self.crew, self.scope)}")
 
 

@@ -37,7 +37,7 @@ def send(use: Invocation) -> Reply:
     run = addressee(use)
     run = next((live for live in crew.store.runs.live_in_session(run.session) if use.controls(live)), run)
     if run.status.live:
-        admission.check_standing(crew, use.place, use.member)
+        admission.check_standing(crew, crew.store.requests[run.request].place, use.member)
         steering.deliver(crew, run, use.member, text, interrupt=interrupt, attachments=use.attachments)
         when = "now" if interrupt and run.status is not Status.QUEUED else "at its next step"
         return reply(f"📨 {wording.handle(run)} gets your message {when}.")
@@ -86,7 +86,9 @@ def focus(use: Invocation) -> Reply:
         raise Refusal("Name the run to bind this thread to, as in `/focus #3`.")
     run = _focus_target(use, use.command.target)
     session = crew.store.sessions[run.session]
-    if place.parent not in (session.place.channel, session.place.parent) or _is_private_elsewhere(use, run):
+    if session.confined_to not in (None, place.channel):
+        raise Forbidden(f"{wording.handle(run)} has heard a private thread, and cannot leave it.")
+    if place.parent not in (session.place.channel, session.place.parent):
         raise Forbidden(f"{wording.handle(run)} belongs to <#{session.place.channel}>. Focus it in a thread there.")
     if not owns_session(use.member, session):
         raise Forbidden(f"Only <@{session.owner}>, whose session it is, or a moderator may move it.")
@@ -117,11 +119,6 @@ def _focus_target(use: Invocation, target: str) -> Run:
             return targets.find(use.crew, use.scope, target)
         except targets.NoSuchRun:
             raise not_in_channel from None
-
-
-def _is_private_elsewhere(use: Invocation, run: Run) -> bool:
-    origin = use.crew.store.sessions[run.session].place
-    return origin.kind is PlaceKind.PRIVATE_THREAD and origin.channel != use.place.channel
 
 
 def _continued(use: Invocation, previous: Run, text: str, *, task: str) -> Reply:

@@ -1,14 +1,14 @@
 """`kill`, `/stop` and `/new`."""
 
-from threadcrew.core.errors import Forbidden, Refusal
+from threadcrew.core.errors import Refusal
 from threadcrew.core.posts import Reply
 from threadcrew.core.records import Kind, Run, channel_session_key, new_id
 from threadcrew.core.routing import route
 from threadcrew.core.text import counted
 from threadcrew.store.runs import Scope
 
-from .. import admission, killing, threads, wording
-from ..rights import owns_session, require_control
+from .. import admission, gathering, killing, threads, wording
+from ..rights import require_control
 from .invocation import Invocation, reply
 
 
@@ -23,7 +23,7 @@ def kill(use: Invocation) -> Reply:
     run = use.own_run("kill it")
     if command.member not in (None, run.member):
         raise Refusal(f"{wording.handle(run)} is not a run of <@{command.member}>. Nothing was killed.")
-    return _killed(use, [run]) if run.status.live else _close_idle(use, run)
+    return _killed(use, [run]) if run.status.live else reply(killing.close_idle(use.crew, run, use.member))
 
 
 def stop(use: Invocation) -> Reply:
@@ -68,9 +68,13 @@ def _everything(use: Invocation) -> list[Run]:
 
 
 def _sparing_reporters(use: Invocation, runs: list[Run]) -> list[Run]:
-    """A turn whose children are killed lives on to report what there is. A second kill ends it too."""
+    """A turn that waits for the killed runs lives on, with no tools, to report what there is.
+
+    One that is still at work ends on a moderator's word. A member has `/stop` for that.
+    """
     parents = {run.parent for run in runs}
-    return [run for run in runs if not (run.kind is Kind.TURN and run.id in parents)]
+    turns = {run.id for run in runs if run.kind is Kind.TURN} & parents
+    return [run for run in runs if not (run.id in turns and (gathering.is_waiting(run) or not use.member.moderator))]
 
 
 def _shown_in(use: Invocation, message: str) -> list[Run]:
@@ -88,19 +92,6 @@ def _shown_in(use: Invocation, message: str) -> list[Run]:
     for run in live:
         require_control(use.member, use.place, run, "kill it")
     return live
-
-
-def _close_idle(use: Invocation, run: Run) -> Reply:
-    store = use.crew.store
-    session, ended = store.sessions[run.session], f"{wording.handle(run)} has already ended ({run.status})."
-    if later := store.runs.live_in_session(session.key):
-        return reply(f"{ended} Its session goes on as #{later[0].number}.")
-    if session.closed or session.mode == "run":
-        return reply(f"{ended} Nothing changed.")
-    if not owns_session(use.member, session):
-        raise Forbidden(f"{ended} Only <@{session.owner}> or a moderator may close its session.")
-    killing.close(use.crew, session)
-    return reply(f"⏹️ {ended} Its idle session is now closed.")
 
 
 def _killed(use: Invocation, runs: list[Run]) -> Reply:

@@ -61,7 +61,8 @@ async def log(use: Invocation) -> Reply:
     if not await _readable(use, [run]):
         raise Forbidden(f"You cannot view the channel of {wording.handle(run)}, so its log stays hidden.")
     limit = max(1, min(int(use.command.number or _LOG_ENTRIES), _MOST_LOG_ENTRIES))
-    text = transcripts.tail(use.crew.store, run.session, limit, tools=use.command.tools)
+    only = None if use.member.moderator and run.guild == use.place.guild else use.member.id
+    text = transcripts.tail(use.crew.store, run.session, limit, tools=use.command.tools, only=only)
     heading = wording.headline(run) + (f"\n{run.reason}" if run.reason else "")
     if len(text) + len(heading) <= _INLINE_LOG_CHARACTERS:
         post = Post(f"{heading}\n{fenced(text)}" if text else f"{heading}\nIts transcript is empty so far.")

@@ -13,7 +13,7 @@ CREATE TABLE sessions (
     agent TEXT NOT NULL, place TEXT NOT NULL, depth INTEGER NOT NULL, owner TEXT NOT NULL,
     model TEXT, thinking TEXT, mode TEXT NOT NULL, cleanup TEXT NOT NULL,
     sandboxed INTEGER NOT NULL, closed INTEGER NOT NULL, directory TEXT NOT NULL, memo TEXT NOT NULL,
-    thread TEXT, thread_is_private INTEGER NOT NULL, awaits_thread INTEGER NOT NULL, bound_at REAL NOT NULL,
+    thread TEXT, confined_to TEXT, awaits_thread INTEGER NOT NULL, bound_at REAL NOT NULL,
     seen_until TEXT NOT NULL, window_start INTEGER NOT NULL, summary TEXT NOT NULL, touched_at REAL NOT NULL
 );
 CREATE UNIQUE INDEX sessions_by_thread ON sessions (thread) WHERE thread IS NOT NULL;
@@ -48,7 +48,8 @@ CREATE TABLE runs (
     agent TEXT NOT NULL, member TEXT NOT NULL, guild TEXT NOT NULL, channel TEXT NOT NULL, asked_in TEXT NOT NULL,
     number INTEGER, parent TEXT, spawn_key TEXT,
     name TEXT NOT NULL COLLATE NOCASE, label TEXT NOT NULL COLLATE NOCASE, task TEXT NOT NULL, card INTEGER,
-    status TEXT NOT NULL, awaits TEXT, generation INTEGER NOT NULL, resumes INTEGER NOT NULL, steps INTEGER NOT NULL,
+    status TEXT NOT NULL, awaits TEXT, yielded INTEGER NOT NULL,
+    generation INTEGER NOT NULL, resumes INTEGER NOT NULL, steps INTEGER NOT NULL,
     free_steps INTEGER NOT NULL, timeout REAL NOT NULL, elapsed REAL NOT NULL, tool TEXT NOT NULL,
     report_only INTEGER NOT NULL, trusted INTEGER NOT NULL,
     model TEXT NOT NULL, input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, usd REAL NOT NULL,
