@@ -1,20 +1,45 @@
 """`threadcrew chat` and `threadcrew demo`."""
 
+import sys
 from pathlib import Path
 
 import click
 
+from .boundary import INCURABLE, config_option, explained
+
 
 @click.command()
-@click.option(
-    "--config", type=click.Path(path_type=Path), help="The config file. Default: threadcrew.json5 in the home."
-)
+@config_option
 def chat(config: Path | None) -> None:
-    """Talk to your agents in the terminal, with no Discord."""
-    raise click.ClickException("chat is not in this build.")
+    """Talk to your agents in the terminal, with no Discord.
+
+    Piped in, each line is a message or a command, and the answers are plain text.
+    """
+    from threadcrew.config.environment import read_environment
+    from threadcrew.config.loader import load
+
+    from . import sitting
+
+    with explained(INCURABLE):
+        loaded = load(config, read_environment(), need_token=False)
+        sitting.chat(loaded, None if _has_terminal() else _piped_lines())
 
 
 @click.command()
 def demo() -> None:
     """Try the crew on a scripted model, with no account."""
-    raise click.ClickException("demo is not in this build.")
+    from . import sitting
+
+    with explained(INCURABLE):
+        sitting.demo(on_screen=_has_terminal())
+
+
+def _has_terminal() -> bool:
+    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
+
+
+def _piped_lines() -> list[str]:
+    text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if sys.stdin and not sys.stdin.isatty() else ""
+    if not text.strip():
+        raise click.UsageError("chat needs a terminal, or messages piped in: echo 'Hello' | threadcrew chat")
+    return text.split("\n")

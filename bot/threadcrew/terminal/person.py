@@ -1,0 +1,117 @@
+"""What the person at the terminal can do: say something, give a command, press a button."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from threadcrew.config.errors import nearest, suggest
+from threadcrew.core import typed
+from threadcrew.core.errors import Refusal
+from threadcrew.core.incoming import Command, Heard
+from threadcrew.core.posts import Button, Post
+from threadcrew.core.routing import find_agent
+from threadcrew.core.text import code
+from threadcrew.engine.engine import Engine
+from threadcrew.store.database import DiskTrouble
+
+from .board import Entry, Kind, Room
+from .commands import COMMANDS, HELP, slashed
+from .surface import PERSON, TerminalSurface, channel_of, place_of, quote
+
+ASKS_FOR_TEXT = ("steer", "answer")
+_SILENT_CHANGE_SECONDS = 0.25
+
+
+class Person:
+    def __init__(self, engine: Engine, surface: TerminalSurface) -> None:
+        self.engine, self.board, self.settings = engine, surface.board, engine.crew.settings
+        self._surface = surface
+        self.channel = self.channel_for(self.settings.default_agent)  # the last that was asked for
+        self.leaving = False
+
+    def channel_for(self, name: str) -> Room:
+        if (agent := find_agent(self.settings, name)) is None:
+            problem = f"There is no agent {code(name)}." if name else "Name an agent."
+            raise Refusal(f"{problem} {suggest(name, self.settings.agents)}")
+        return self.board.open(channel_of(agent.id), agent.id)
+
+    async def say(self, room: Room, text: str, reply_to: Entry | None = None) -> Room | None:
+        """Returns the room to move to, if the text asks for one."""
+        text = text.encode(errors="replace").decode().strip()
+        try:
+            if command := slashed(text):
+                self.board.put(room, Entry(id=self.board.next_id(), kind=Kind.COMMAND, author=PERSON.name, text=text))
+                return await self._obey(room, text, *command)
+            if text:
+                await self._tell(room, text, reply_to)
+        except Refusal as refusal:
+            self._surface.show(room, Post(str(refusal)), Kind.PRIVATE)
+        except DiskTrouble:
+            self._surface.show(room, Post("The disk is full, so that was not taken. Free some space."), Kind.PRIVATE)
+        return None
+
+    def may_write(self, room: Room, button: Button) -> bool:
+        """Before the text for a button is asked for, so that nobody writes a message that would be refused."""
+        if refusal := self.engine.objection(place_of(room), PERSON, Command(button.verb, button.target)):
+            self._surface.show(room, refusal.post, Kind.PRIVATE)
+        return refusal is None
+
+    async def press(self, room: Room, button: Button, text: str = "") -> None:
+        await self._perform(room, Command(button.verb, button.target, text or button.text, tools=button.verb == "log"))
+
+    @property
+    def settled(self) -> bool:
+        """No work is under way, and every outcome is on the board."""
+        store = self.engine.crew.store
+        return not (store.runs.count_live() or store.posts.count_owed())
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """Looks at each change of the board, and now and then besides: work can end without showing anything."""
+        changed = asyncio.Event()
+
+        def wake(room: Room) -> None:
+            changed.set()
+
+        self.board.watchers.append(wake)
+        try:
+            while not condition():
+                changed.clear()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_SILENT_CHANGE_SECONDS):
+                        await changed.wait()
+        finally:
+            self.board.watchers.remove(wake)
+
+    async def _tell(self, room: Room, text: str, reply_to: Entry | None) -> None:
+        replied = reply_to.id if reply_to else None
+        entry = Entry(id=self.board.next_id(), kind=Kind.PERSON, author=PERSON.name, text=text, reply_to=replied)
+        self.board.put(room, entry)
+        quoted = quote(reply_to) if reply_to else None
+        await self.engine.hear(Heard(id=entry.id, place=place_of(room), member=PERSON, text=text, reply_to=quoted))
+
+    async def _obey(self, room: Room, text: str, name: str, rest: str) -> Room | None:
+        if name == "quit":
+            self.leaving = True
+        elif name == "help":
+            self._surface.show(room, Post(HELP), Kind.PRIVATE)
+        elif name == "talk":
+            self.channel = self.channel_for(rest)
+            return self.channel
+        elif typed.is_command(text):
+            await self._perform(room, typed.parse(text))
+        else:
+            names = [usage.name for usage in COMMANDS]
+            near = nearest(f"/subagents {name}", names, cutoff=0.95) or nearest(f"/{name}", names, cutoff=0.65)
+            hint = f"Did you mean `{near}`?" if near else "`/help` lists them."
+            raise Refusal(f"There is no command {code('/' + name)}. {hint}")
+        return None
+
+    async def _perform(self, room: Room, command: Command) -> None:
+        """As a slash command does on Discord, where the reply is private unless it is a card."""
+        reply = await self.engine.command(place_of(room), PERSON, command, self.board.next_id())
+        if command.verb == "forget" and command.member in (None, PERSON.id):
+            self._surface.forget()
+        if reply and reply.card:
+            self.engine.card_shown(reply.card, self._surface.show(room, reply.post, Kind.CARD).id)
+        elif reply:
+            self._surface.show(room, reply.post, Kind.PRIVATE if reply.private else Kind.CREW)

@@ -1,0 +1,83 @@
+import asyncio
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from threadcrew.cli.sitting import seated
+from threadcrew.terminal.app import CrewApp
+from threadcrew.terminal.markdown import render
+from threadcrew.terminal.scripted import ScriptedModels, demo_settings
+from threadcrew.terminal.widgets import Control
+
+
+def sitting(home):
+    return seated(demo_settings(home), ScriptedModels(pace=0), plain=True)
+
+
+def shown(person):
+    return [entry for room in person.board.rooms.values() for entry in room.entries.values()]
+
+
+async def sees(person, words):
+    await asyncio.wait_for(person.until(lambda: any(words in entry.text for entry in shown(person))), 20)
+
+
+async def press(pilot, label):
+    async with asyncio.timeout(20):
+        while not (found := [each for each in pilot.app.query(Control) if str(each.label) == label]):
+            await pilot.pause()
+    found[-1].press()
+    await pilot.pause()
+
+
+async def test_a_completed_mention_asks_a_question_that_a_button_answers(tmp_path):
+    async with sitting(tmp_path) as person, CrewApp(person, "test").run_test(size=(80, 24)) as pilot:
+        await pilot.pause()
+        await pilot.press("@", "r", "e", "s", "tab", "x", "enter")
+        await press(pilot, "Thorough")
+        await sees(person, "token bucket")
+        assert shown(person)[0].text == "@researcher x"
+
+
+async def test_a_run_comes_back_after_a_restart_and_its_card_steers_it(tmp_path):
+    async with sitting(tmp_path) as person:
+        await person.say(person.channel, "/subagents spawn reviewer look --thread")
+        await asyncio.wait_for(person.until(lambda: len(person.board.rooms) == 2), 20)
+    async with sitting(tmp_path) as person, CrewApp(person, "test").run_test(size=(120, 30)) as pilot:
+        await press(pilot, "Steer")
+        await pilot.press("x", "enter")
+        await sees(person, "keep it short")
+        assert [pane.room.name for pane in pilot.app.panes.values()] == ["main", "#1 reviewer: look"]
+
+
+async def test_the_file_of_a_result_is_saved(tmp_path):
+    async with sitting(tmp_path) as person:
+        await person.say(person.channel, "@coder anything")
+        await sees(person, "· done")
+        await person.until(lambda: person.settled)
+        (path,) = [path for entry in shown(person) for path in entry.files]
+        assert Path(path).read_text().startswith("def allow")
+
+
+@pytest.mark.parametrize(
+    ("written", "seen"),
+    [
+        ("[red]x[/red] [@click=app.quit]y[/]", "[red]x[/red] [@click=app.quit]y[/]"),
+        ("a\x1b[2Jb\x9b\u202e", "a␛[2Jb\ufffd\ufffd"),
+        ("-# **hi** <@2> `<@2>`", "hi @you <@2>"),
+        ("```python\nx = '**'\n```\nafter", "  x = '**'\nafter"),
+    ],
+)
+def test_markdown_is_drawn_and_nothing_else_is_interpreted(written, seen):
+    assert render(written, {}).plain == seen
+
+
+def test_without_a_terminal_the_demo_plays_as_text_and_leaves_nothing(tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "threadcrew", "demo"]
+    env = {"HOME": str(tmp_path), "TMPDIR": str(tmp_path)}
+    done = subprocess.run(command, env=env, cwd=tmp_path, input="", capture_output=True, text=True, timeout=60)
+    assert done.returncode == 0
+    assert all(words in done.stdout for words in ("scripted", "for each account", "killed", "where we stand"))
+    assert "textual" not in done.stderr and not list(tmp_path.iterdir())
