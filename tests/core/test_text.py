@@ -1,11 +1,12 @@
-from threadcrew.core.text import clip_bytes, code, excerpt, fenced, plain
+from threadcrew.core.text import clip_bytes, code, excerpt, fenced, gist, plain
 
 
 def test_other_peoples_text_cannot_break_out_of_its_place():
     assert plain("**a**\n[b](c) <@1> job_1 _d_") == r"\*\*a\*\* \[b](c) \<@1> job_1 \_d\_"
     assert code("a`\nb").count("`") == 2
     assert fenced("a\n```\nb````").count("```") == 2
-    assert excerpt("```python\n" + "x = 1\n" * 100, 20) == "x = 1 x = 1 x = 1 x…"
+    assert gist("```python\n" + "x = 1\n" * 100, 20) == "x = 1 x = 1 x = 1 x…"
+    assert excerpt("```python\n" + "x = 1\n" * 100, 26) == "```python\nx = 1\nx = 1…\n```"
 
 
 def test_output_is_cut_by_bytes_between_characters_and_says_so():

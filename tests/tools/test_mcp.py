@@ -69,7 +69,7 @@ async def test_servers_that_are_missing_or_exit_offer_nothing_and_are_logged(con
 async def test_a_server_that_hangs_holds_up_no_run_and_ends_with_the_bot(connect, monkeypatch):
     monkeypatch.setattr(mcp, "PATIENCE_SECONDS", 0.01)
     sleep = Sleep()
-    source = connect(hung={"command": "sh", "args": ["-c", f"{sleep} & cat > /dev/null; kill $!"]})
+    source = connect(hung={"command": "sh", "args": ["-c", f"read _; {sleep} & cat > /dev/null; kill $!"]})
     assert await source() == []
     await eventually(sleep.running)
     assert await source() == []

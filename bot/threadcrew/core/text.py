@@ -3,6 +3,7 @@
 import re
 
 CODE = r"```[\s\S]*?```|``[^\n]+?``|`[^`\n]+`"
+_CLOSE = "\n```"
 _MARKUP = re.compile(r"[\\*~|`\[]|(?<![^\W_])_|_(?![^\W_])|<(?=[@#/:at])")
 
 
@@ -29,7 +30,13 @@ def fenced(text: str) -> str:
 
 
 def excerpt(text: str, limit: int) -> str:
-    """The start of a Markdown text, on one line, with no block left open."""
+    """The start of a Markdown text, with no code block left open."""
+    start = clip(text, limit - len(_CLOSE))
+    return start + _CLOSE if start.count("```") % 2 else start
+
+
+def gist(text: str, limit: int) -> str:
+    """The start of a Markdown text, on one line."""
     return one_line(re.sub(r"```[\w+#-]*", " ", text[: limit * 8]), limit)
 
 

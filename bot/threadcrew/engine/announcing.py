@@ -6,7 +6,7 @@ from dataclasses import replace
 from threadcrew.core.posts import Button, Envelope, Persona, Post, Purpose
 from threadcrew.core.records import Kind, Letter, Request, Run, Session
 from threadcrew.core.status import Status
-from threadcrew.core.text import counted, excerpt
+from threadcrew.core.text import counted, excerpt, gist
 
 from . import prompting, wording
 from .crew import Crew
@@ -64,7 +64,9 @@ def speak_in_thread(crew: Crew, run: Run, session: Session) -> None:
     post = _whole(crew, run, "" if run.status is Status.DONE else wording.headline(run))
     post = replace(post, persona=persona(crew, session))
     # Where the announce already holds all of it, a lost thread loses nothing.
-    only_copy = run.asked_in == session.thread or len(post.text) > EXCERPT_CHARACTERS or bool(post.files)
+    only_copy = (
+        run.asked_in == session.thread or excerpt(post.text, EXCERPT_CHARACTERS) != post.text or bool(post.files)
+    )
     origin = () if session.thread_is_private else (session.place.channel,)
     fallbacks = (*origin, *private_fallback(request)) if only_copy else ()
     crew.outbox.say(request.place, post, channel=session.thread, fallbacks=fallbacks, purpose=Purpose.RESULT, run=run)
@@ -126,7 +128,7 @@ def _announcement(crew: Crew, run: Run, session: Session, request: Request) -> P
     reply_to = request.message if run.kind is Kind.QUICK else None
     if not session.thread:
         return replace(_whole(crew, run, heading), ping=run.member, reply_to=reply_to)
-    text = f"{heading}\n> {excerpt(wording.body(run), EXCERPT_CHARACTERS)}\n🧵 <#{session.thread}>"
+    text = f"{heading}\n{excerpt(wording.body(run), EXCERPT_CHARACTERS)}\n🧵 <#{session.thread}>"
     return Post(text, _buttons(run, results=False), ping=run.member, reply_to=reply_to)
 
 
@@ -144,7 +146,7 @@ def _buttons(run: Run, results: bool) -> tuple[tuple[Button, ...], ...]:
 
 def _stopped_entry(run: Run) -> str:
     line = f"- {wording.handle(run)} {wording.subject(run, 40)}"
-    return f"{line}\n  -# so far: {excerpt(run.result, 200)}" if run.result else line
+    return f"{line}\n  -# so far: {gist(run.result, 200)}" if run.result else line
 
 
 def tell_requester(crew: Crew, run: Run) -> None:
