@@ -14,6 +14,7 @@ from .crew import Crew
 from .outbox import next_edit
 
 HOLD_SECONDS = 2  # a run that is over by then needs no card
+_AFTER_RESULT_SECONDS = 0.2  # an ending skips the usual gap between edits, but lets its result go first
 _RUNS_PER_CARD = 5  # a message has five rows of buttons
 _POSITION_REFRESH_SECONDS = 15
 
@@ -52,7 +53,8 @@ def touch(crew: Crew, run: Run) -> None:
     if card.tried is not None:
         crew.outbox.change(card)  # on its way: to hurry a card that is lent would post a second one
     elif card.message or card.opens:
-        crew.outbox.change(card, due=next_edit(card) if run.status.live else min(card.due or time.time(), time.time()))
+        soon = time.time() + _AFTER_RESULT_SECONDS
+        crew.outbox.change(card, due=next_edit(card) if run.status.live else min(card.due or soon, soon))
     elif not (run.status.live or is_in_progress(crew, card)):
         crew.outbox.change(card, due=None)
     elif card.due is None:

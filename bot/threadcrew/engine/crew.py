@@ -1,5 +1,6 @@
 """The parts of a running bot. The engine's rules are functions that take this as their first argument."""
 
+import asyncio
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -32,6 +33,7 @@ class Crew:
     tool_sources: Sequence[ToolSource] = ()
 
     # What may be lost in a restart.
+    erased: asyncio.Event = field(default_factory=asyncio.Event)  # wakes the housekeeping
     totals: Counter[str] = field(default_factory=Counter)
     recent_requests: dict[str, deque[float]] = field(default_factory=dict)
     refused_at: dict[str, float] = field(default_factory=dict)

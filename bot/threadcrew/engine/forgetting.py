@@ -29,6 +29,7 @@ def forget(crew: Crew, member: str, guild: str | None) -> tuple[int, int]:
             store.erase.owed_posts(session)
             store.erase.session(session)
         erased += len(sessions)
+    store.after_commit(crew.erased.set)
     return erased, killed
 
 

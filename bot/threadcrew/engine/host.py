@@ -182,9 +182,8 @@ class RunHost:
 
     def show_activity(self, activity: str) -> None:
         with self.owning() as run:
-            if run.tool != (activity := clip(activity, 100)):
-                self._store.runs.update(run, tool=activity)
-                cards.touch(self._crew, run)
+            self._store.runs.update(run, tool=clip(activity, 100))
+            cards.touch(self._crew, run)  # with the same tool too, since the cost has moved
 
     def ask(self, question: str, choices: Sequence[str] = ()) -> str:
         if asked := self._store.questions.asked_at(self.run.id, self.call_key):

@@ -54,19 +54,21 @@ def suspend(crew: Crew) -> None:
 
 
 async def keep_house(crew: Crew) -> None:
+    """A round every few minutes, and one at once when someone has asked for a deletion."""
     while True:
+        asked = crew.erased.is_set()
+        crew.erased.clear()
         try:
             await _tidy(crew)
         except DiskTrouble:
             log.warning("old data stays until the disk takes writes again")
-        await asyncio.sleep(_ROUND_SECONDS)
-
-
-async def erase_now(crew: Crew) -> None:
-    """Finish a deletion that someone asked for, without waiting for the next round."""
-    with suppress(DiskTrouble):
-        await _empty_trash(crew)
-    await crew.store.scrub()
+        except Exception:
+            log.exception("old data could not be deleted; the next round tries again")
+        if asked:
+            await crew.store.scrub()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_ROUND_SECONDS):
+                await crew.erased.wait()
 
 
 async def _empty_trash(crew: Crew) -> None:

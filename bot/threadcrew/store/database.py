@@ -73,8 +73,8 @@ class Database:
 
     async def scrub(self) -> None:
         """Empty the write-ahead log, which still holds what was deleted."""
-        await self.background.execute_fetchall("PRAGMA wal_checkpoint(PASSIVE)")
-        await self.background.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
+        await self._checkpoint("PASSIVE")  # does the copying while writes go on
+        await self._checkpoint("TRUNCATE")
 
     async def keep_synced(self) -> None:
         """A commit survives the death of the process. This makes it survive the machine's, a second later."""
@@ -82,10 +82,13 @@ class Database:
             await self._changed.wait()
             await asyncio.sleep(_SYNC_SECONDS)
             self._changed.clear()
-            try:
-                await self.background.execute_fetchall("PRAGMA wal_checkpoint(PASSIVE)")
-            except sqlite3.OperationalError as error:
-                log.warning("cannot checkpoint the database: %s", error)
+            await self._checkpoint("PASSIVE")
+
+    async def _checkpoint(self, mode: str) -> None:
+        try:
+            await self.background.execute_fetchall(f"PRAGMA wal_checkpoint({mode})")
+        except sqlite3.OperationalError as error:
+            log.warning("cannot checkpoint the database: %s", error)
 
 
 def migrations() -> list[str]:

@@ -3,7 +3,7 @@
 import json
 from typing import Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Attachment, SpawnOptions
@@ -34,6 +34,8 @@ class Spawn(Arguments):
 
 class Yield(Arguments):
     """End this turn and wait. Once all your children have ended, you are woken with every outcome."""
+
+    model_config = ConfigDict(extra="ignore")  # models like to add a parting message, which must not cost the yield
 
 
 async def spawn(crew: Crew, caller: Caller, given: Spawn) -> str:

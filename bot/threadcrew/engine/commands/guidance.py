@@ -67,7 +67,7 @@ async def agents(use: Invocation) -> Reply:
     children = []
     for run in sorted(latest.values(), key=lambda run: run.created_at):
         session = store.sessions[run.session]
-        if run.status.live or (session.mode == "session" and not session.closed):
+        if run.status.live or not session.closed:
             thread = f" <#{session.thread}>" if session.thread else ""
             children.append(f"{wording.headline(run)}{thread}\n-# {wording.subject(run, 40)}")
     return reply("\n".join([*lines, "\n**Sessions**", *children[-20:]] if children else lines))
