@@ -32,7 +32,7 @@ class Crowd:
         self._tasks = iter(range(self.runs))
 
     def parent(self, prompt: Prompt) -> Reply:
-        if prompt.body["messages"][-1]["role"] == "tool":
+        if prompt.body["messages"][-1]["role"] == "tool" or not prompt.tools:  # with none, a summary is wanted
             return "On it."
         return [spawn(f"TASK-{next(self._tasks)}", thread=True) for _ in range(FAN)]
 

@@ -8,7 +8,7 @@ from .text import clip
 from .transcript import Message, estimate_tokens, text_tokens
 
 # A channel's session lives for months. Even where the model could take more, every turn would pay for it.
-MAX_MESSAGES = 200
+MAX_TURNS = 100
 KEPT_MESSAGES = 40
 
 

@@ -38,7 +38,8 @@ class Memory:
         size = estimate_tokens(messages)
         if shrink:
             room = min(room, size) // 2
-        if size > room or len(messages) > compaction.MAX_MESSAGES:
+        turns = 0 if self._caller.session.depth else sum(message.role == "user" for message in messages)
+        if size > room or turns > compaction.MAX_TURNS:
             await self._compact(room)
             messages = compaction.squeeze(self._recall(), room)
         return self._with_images(messages, _IMAGES_SHOWN if takes_images and not shrink else 0)

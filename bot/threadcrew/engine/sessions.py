@@ -30,7 +30,7 @@ def fork(crew: Crew, source: Session, target: Session, agent: Agent, model: str)
     """Copy as much of the source's transcript as leaves the child half its context to work in."""
     messages = [entry.message for entry in crew.store.transcript.window(source)]
     room = compaction.room(crew.models.traits(agent, model), overhead=0) // 2
-    kept = messages[compaction.tail_start(messages, room, compaction.MAX_MESSAGES // 2) :]
+    kept = messages[compaction.tail_start(messages, room, len(messages)) :]
     # Signed reasoning is valid only in the conversation that produced it.
     copies = [replace(message, reasoning="") for message in compaction.squeeze(kept, room)]
     crew.store.transcript.append(target.key, None, copies)

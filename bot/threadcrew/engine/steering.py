@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from threadcrew.core.errors import Refusal
+from threadcrew.core.errors import Refusal, Unavailable
 from threadcrew.core.incoming import Attachment
 from threadcrew.core.people import Member, Place
 from threadcrew.core.records import Kind, Letter, Request, Run, Session
@@ -45,7 +45,7 @@ def deliver(
 def pass_on(crew: Crew, run: Run, letter: Letter, *, interrupt: bool) -> None:
     unread_task = 1 if run.started_at is None else 0
     if crew.store.inbox.count_unread(run.session, run.id) - unread_task >= MAX_UNREAD:
-        raise Refusal(f"{wording.handle(run)} has {MAX_UNREAD} unread messages already. Wait for it, or kill it.")
+        raise Unavailable(f"{wording.handle(run)} has {MAX_UNREAD} unread messages already. Wait for it, or kill it.")
     crew.store.inbox.add(letter)
     if interrupt and gathering.is_waiting(run):
         gathering.wake(crew, run)
