@@ -12,6 +12,7 @@ from threadcrew.core.transcript import Message
 SESSION, TOLD, PERSONA = "acp:session", "acp:told", "acp:persona"
 CONTINUE = "You were interrupted. Continue the task from where it stopped, and give the complete result."
 _EARLIER_TOKENS = 20_000
+_KEPT_MESSAGES = 200
 _MAX_IMAGES = 10
 _OUR_TAG = re.compile(r"<(?=/?crew:)", re.IGNORECASE)
 
@@ -57,7 +58,7 @@ class Briefing:
 def _drop_old_messages(host: Host) -> int:
     """The harness compacts its own history, so ours need only be bounded. Returns how many of the rest are told."""
     told = int(host.memo.get(TOLD) or 0)
-    if (excess := min(len(host.transcript) - compaction.MAX_MESSAGES, told - 1)) <= 0:
+    if (excess := min(len(host.transcript) - _KEPT_MESSAGES, told - 1)) <= 0:
         return told
     with host.owning():
         host.drop_oldest(excess)
