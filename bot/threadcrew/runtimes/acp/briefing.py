@@ -1,20 +1,19 @@
 """What a harness has yet to be told. The session's memo keeps count, so that a restart loses and repeats nothing."""
 
 import hashlib
-import re
 from base64 import b64encode
 from collections.abc import Sequence
 
 from threadcrew.core import compaction
 from threadcrew.core.host import Host
 from threadcrew.core.transcript import Message
+from threadcrew.engine.prompting import wrap
 
 SESSION, TOLD, PERSONA = "acp:session", "acp:told", "acp:persona"
 CONTINUE = "You were interrupted. Continue the task from where it stopped, and give the complete result."
 _EARLIER_TOKENS = 20_000
 _KEPT_MESSAGES = 200
 _MAX_IMAGES = 10
-_OUR_TAG = re.compile(r"<(?=/?crew:)", re.IGNORECASE)
 
 
 def start_over(host: Host, session: str) -> None:
@@ -71,4 +70,4 @@ def _earlier(host: Host, messages: Sequence[Message]) -> list[str]:
         return []
     written = f"{host.session.summary}\n\n{compaction.write_out(messages, _EARLIER_TOKENS)}".strip()
     lead = "Your own record of this conversation could not be reloaded in full. This is how it went so far:"
-    return [lead, f"<crew:earlier>\n{_OUR_TAG.sub('&lt;', written)}\n</crew:earlier>"]
+    return [lead, wrap("earlier", written)]
