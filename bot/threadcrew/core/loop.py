@@ -77,7 +77,7 @@ async def _call(host: Host, step: Step, call: ToolCall) -> str:
 
 def _arguments(call: ToolCall) -> dict[str, Any]:
     try:
-        arguments = from_json(call.arguments.strip() or "{}", allow_inf_nan=False)
+        arguments = from_json(call.arguments.strip() or "{}", allow_inf_nan=False, cache_strings="keys")
     except ValueError as error:
         raise Refusal(f"The arguments are not valid JSON: {error}.") from None
     if not isinstance(arguments, dict):

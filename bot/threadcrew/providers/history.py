@@ -90,7 +90,7 @@ def _object(arguments: str) -> str:
     """Servers parse old arguments too, and refuse the whole request over one that is no JSON object."""
     arguments = well_formed(arguments) or "{}"
     try:
-        if isinstance(from_json(arguments, allow_inf_nan=False), dict):
+        if isinstance(from_json(arguments, allow_inf_nan=False, cache_strings=False), dict):
             return arguments
     except ValueError:
         pass

@@ -7,7 +7,7 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar, Union, get_args, get_origin, get_type_hints
 
-from pydantic import TypeAdapter
+from pydantic import ConfigDict, TypeAdapter
 
 from .database import Database
 
@@ -102,5 +102,6 @@ def _codec(hint: Any) -> tuple[Convert | None, Convert | None]:
         return None, bool
     if isinstance(hint, type) and issubclass(hint, Enum):
         return (lambda member: member.value), {member.value: member for member in hint}.__getitem__
-    adapter: TypeAdapter[Any] = TypeAdapter(hint)
+    # pydantic would keep thousands of ids and short texts in its string cache. Only a union takes a config.
+    adapter: TypeAdapter[Any] = TypeAdapter(hint | None, config=ConfigDict(cache_strings="keys"))
     return (lambda value: adapter.dump_json(value, exclude_defaults=True).decode()), adapter.validate_json
