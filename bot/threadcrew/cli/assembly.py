@@ -12,6 +12,7 @@ from threadcrew.core.surface import Surface
 from threadcrew.core.tools import ToolSource
 from threadcrew.core.workdir import Workdirs
 from threadcrew.engine.engine import Engine
+from threadcrew.providers.catalog import own_models
 from threadcrew.providers.client import ModelClient
 from threadcrew.runtimes.local import LocalWorkdirs
 from threadcrew.store.store import open_store
@@ -48,13 +49,7 @@ async def _providers(settings: Settings, stack: AsyncExitStack) -> Models:
     stack.push_async_callback(client.close)
     agents = [agent for agent in settings.agents.values() if not agent.acp]
     await client.warm(agents)
-    unpriced = {
-        model
-        for agent in agents
-        for choice in filter(None, (agent.model, agent.subagents.model))
-        for model in (choice.primary, *choice.fallbacks)
-        if not client.traits(agent, model).priced
-    }
+    unpriced = {model for agent in agents for model in own_models(agent) if not client.traits(agent, model).priced}
     for name in (*sorted(unpriced), *(agent.id for agent in settings.agents.values() if agent.acp)):
         log.warning("%s has no price, so the limits in dollars do not bind it; the other limits do", name)
     return client

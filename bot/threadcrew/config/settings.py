@@ -42,6 +42,11 @@ class Agent:
     sandbox: Sandbox = field(default_factory=Sandbox)
     acp: AcpLaunch | None = None
 
+    @property
+    def child_model(self) -> ModelChoice:
+        """What it runs on as a child, unless the spawn names another."""
+        return self.subagents.model or self.model
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 from threadcrew.config.sections import ModelChoice, Thinking
 from threadcrew.config.settings import Agent
 
-from .transcript import Message
+from .transcript import Message, text_tokens
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +18,10 @@ class ToolSpec:
     name: str
     description: str
     parameters: dict[str, Any]
+
+    @cached_property
+    def tokens(self) -> int:
+        return text_tokens(f"{self.name} {self.description} {self.parameters}")
 
 
 @dataclass(frozen=True, slots=True)

@@ -31,8 +31,12 @@ def fenced(text: str) -> str:
 
 def excerpt(text: str, limit: int) -> str:
     """The start of a Markdown text, with no code block left open."""
-    start = clip(text, limit - len(_CLOSE))
-    return start + _CLOSE if start.count("```") % 2 else start
+    return closed(clip(text, limit - len(_CLOSE)))
+
+
+def closed(text: str) -> str:
+    """With its last code block closed, if it ends inside one."""
+    return text + _CLOSE if text.count("```") % 2 else text
 
 
 def gist(text: str, limit: int) -> str:

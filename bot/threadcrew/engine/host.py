@@ -1,17 +1,16 @@
 """One generation of one run, as its runtime and its tools see it."""
 
 import asyncio
-import json
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 
 from threadcrew.config.sections import ModelChoice
 from threadcrew.core import access, compaction, policy
 from threadcrew.core.errors import Forbidden, Refusal, Suspended
-from threadcrew.core.models import Prompt, ToolSpec
+from threadcrew.core.models import Prompt
 from threadcrew.core.records import Run, Session, Step
 from threadcrew.core.speech import spoken
 from threadcrew.core.status import Status
@@ -55,7 +54,7 @@ class RunHost:
         self.memo = SessionMemo(self._store, self.session)
         self.meter, self.answer_meter = Meter(crew, self.owning), AnswerMeter(crew, self.owning, seat)
         self.call_key = ""
-        self._memory = Memory(crew, self, self.owning)
+        self._memory = Memory(crew, self)
         self._tools: Mapping[str, Tool] | None = None
         self._system = ""
 
@@ -112,11 +111,7 @@ class RunHost:
         return self._store.files.data(image.file)
 
     def drop_oldest(self, count: int) -> None:
-        with self.owning():
-            self._store.sessions.update(
-                self.session, window_start=self._store.transcript.window(self.session)[count].id
-            )
-        self._memory = Memory(self._crew, self, self.owning)
+        self._memory.drop_oldest(count)
 
     async def tools(self) -> Mapping[str, Tool]:
         if self._tools is None:
@@ -129,7 +124,7 @@ class RunHost:
         self._system = self._system or self.instructions()
         specs = tuple(tool.spec for tool in tools.values())
         traits = self._crew.models.traits(self.agent, self.model.primary)
-        room = compaction.room(traits, text_tokens(self._system) + sum(map(_spec_tokens, specs)))
+        room = compaction.room(traits, text_tokens(self._system) + sum(spec.tokens for spec in specs))
         messages = await self._memory.fitted(room, shrink=shrink, takes_images=traits.takes_images)
         return Prompt(self._system, messages, specs, self.session.thinking or self.agent.thinking)
 
@@ -166,8 +161,7 @@ class RunHost:
 
     def end_step(self, step: Step) -> None:
         with self.owning() as run:
-            self._memory.append(step.messages())
-            self._store.steps.remove(step)
+            self.move_to_transcript(step)
             yielded = run.yielded
             announcing.say_in_passing(self._crew, run, spoken(step.reply.text) if yielded else "")
             if yielded:
@@ -175,8 +169,8 @@ class RunHost:
         if yielded:
             raise Suspended
 
-    def end_answer(self, step: Step) -> None:
-        """Part of the transaction that decides whether the answer ends the run."""
+    def move_to_transcript(self, step: Step) -> None:
+        """Part of the transaction that decides what the run does next."""
         self._memory.append(step.messages())
         self._store.steps.remove(step)
 
@@ -219,8 +213,3 @@ class RunHost:
             yield run
             if step := self.open_step():
                 self._store.steps.update(step, in_flight=False)  # the call has done nothing yet
-
-
-@cache
-def _spec_tokens(spec: ToolSpec) -> int:
-    return text_tokens(spec.description + json.dumps(spec.parameters))

@@ -13,7 +13,6 @@ from threadcrew.core.transcript import Message, estimate_tokens
 
 from . import prompting
 from .crew import Crew
-from .metering import Meter, Owning
 
 _IMAGES_SHOWN = 10
 _SUMMARY_TOKENS = 1500
@@ -22,8 +21,8 @@ log = logging.getLogger(__name__)
 
 
 class Memory:
-    def __init__(self, crew: Crew, caller: Caller, owning: Owning) -> None:
-        self._crew, self._caller, self._owning = crew, caller, owning
+    def __init__(self, crew: Crew, caller: Caller) -> None:
+        self._crew, self._caller = crew, caller
         self._entries = crew.store.transcript.window(caller.session)
 
     @property
@@ -32,6 +31,12 @@ class Memory:
 
     def append(self, messages: Iterable[Message]) -> None:
         self._entries += self._crew.store.transcript.append(self._caller.session.key, self._caller.run.id, messages)
+
+    def drop_oldest(self, count: int, **changes: object) -> None:
+        """They stay in the log. `changes` to the session are stored with the cut."""
+        with self._caller.owning():
+            self._crew.store.sessions.update(self._caller.session, window_start=self._entries[count].id, **changes)
+        del self._entries[:count]
 
     async def fitted(self, room: int, *, shrink: bool, takes_images: bool) -> list[Message]:
         messages = self._recall()
@@ -61,15 +66,11 @@ class Memory:
         earlier = f"{caller.session.summary}\n\n{compaction.write_out(messages[:start], room // 2)}".strip()
         prompt = Prompt(prompting.template("summarise"), [Message("user", earlier)])
         try:
-            meter = Meter(self._crew, self._owning)
-            summary = spoken((await self._crew.models.complete(caller.agent, caller.model, prompt, meter)).text)
+            summary = spoken((await self._crew.models.complete(caller.agent, caller.model, prompt, caller.meter)).text)
         except RunFailed as error:
             log.warning("run %s: no summary (%s); cutting the transcript instead", caller.run.id, error)
             summary = ""
-        summary = compaction.shorten(summary or earlier, min(_SUMMARY_TOKENS, room // 4))
-        with self._owning():
-            self._crew.store.sessions.update(caller.session, summary=summary, window_start=self._entries[start].id)
-        del self._entries[:start]
+        self.drop_oldest(start, summary=compaction.shorten(summary or earlier, min(_SUMMARY_TOKENS, room // 4)))
 
     def _with_images(self, messages: list[Message], allowance: int) -> list[Message]:
         """The newest images are loaded. Older ones remain as the names in their messages."""

@@ -9,7 +9,7 @@ from threadcrew.core.models import Usage
 from threadcrew.core.posts import Envelope, Post, Priority, Purpose
 from threadcrew.core.records import Kind, Run
 from threadcrew.core.speech import spoken_so_far
-from threadcrew.core.text import clip
+from threadcrew.core.text import clip, closed
 
 from . import announcing, budget, cards
 from .crew import Crew
@@ -77,8 +77,7 @@ class AnswerMeter(Meter):
         session, request = store.sessions[run.session], store.requests[run.request]
         if run.kind is Kind.BACKGROUND and not session.thread:
             return
-        text = clip(text, _DRAFT_CHARACTERS) + " ▍"
-        text += "\n```" if text.count("```") % 2 else ""
+        text = closed(clip(text, _DRAFT_CHARACTERS) + " ▍")
         post = (
             Post(text, persona=announcing.persona(crew, session))
             if session.thread

@@ -83,7 +83,7 @@ async def _answer(crew: Crew, host: RunHost) -> None:
         step = await runtime.answer(host)
         await _attach_patches(host)
         with host.owning() as run:
-            host.end_answer(step)
+            host.move_to_transcript(step)
             if endings.conclude(crew, run, step.reply):
                 return
 

@@ -161,7 +161,7 @@ def _check_runtime(crew: Crew, agent: Agent, options: SpawnOptions) -> None:
 
 
 def _model(crew: Crew, agent: Agent, override: str | None) -> ModelChoice:
-    usual = agent.subagents.model or agent.model
+    usual = agent.child_model
     primary = crew.models.resolve(agent, override) if override else usual.primary
     return ModelChoice(primary=primary, fallbacks=usual.fallbacks or agent.model.fallbacks)
 

@@ -5,13 +5,12 @@ import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import aclosing
 from dataclasses import replace
-from functools import lru_cache
 from importlib import import_module
 
 from threadcrew.config.sections import Limits, ModelChoice, Provider, Thinking
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import ContextOverflow, RunFailed
-from threadcrew.core.models import Meter, Prompt, ToolSpec, Traits, Usage
+from threadcrew.core.models import Meter, Prompt, Traits, Usage
 from threadcrew.core.transcript import Message, estimate_tokens, text_tokens
 
 from .catalog import Overrides, find_endpoint, own_models
@@ -152,7 +151,7 @@ def _mended(request: Request, fault: Fault) -> Request | None:
 
 async def _attempt(wire: Wire, request: Request, meter: Meter) -> Message:
     endpoint, answer, refused, whole = request.endpoint, Answer(), False, False
-    sent = text_tokens(request.system) + _tool_tokens(request.tools) + estimate_tokens(request.messages)
+    sent = text_tokens(request.system) + sum(tool.tokens for tool in request.tools) + estimate_tokens(request.messages)
     meter.begin(endpoint.name, endpoint.usage(Tokens(sent)))
     deadline = asyncio.timeout(LONGEST_CALL_SECONDS)
     try:
@@ -183,11 +182,6 @@ def _spent(answer: Answer, sent: int, *, whole: bool) -> Tokens:
     text, tokens = "".join(answer.text), answer.tokens or Tokens(sent)
     written = text_tokens(text) + max(0, answer.size - len(text)) * 2 // 7
     return replace(tokens, output=max(tokens.output, written))
-
-
-@lru_cache(maxsize=256)
-def _tool_tokens(tools: tuple[ToolSpec, ...]) -> int:
-    return sum(text_tokens(f"{tool.name} {tool.description} {tool.parameters}") for tool in tools)
 
 
 def _redacted(detail: str, provider: Provider) -> str:

@@ -123,7 +123,7 @@ async def _agents_list(crew: Crew, caller: Caller, given: AgentsList) -> str:
     return _json(
         [
             {"id": agent.id, "name": agent.name, "description": agent.description}
-            | ({"runtime": "acp"} if agent.acp else {"model": (agent.subagents.model or agent.model).primary})
+            | ({"runtime": "acp"} if agent.acp else {"model": agent.child_model.primary})
             for agent in spawnable(crew.settings, caller.agent)
         ]
     )

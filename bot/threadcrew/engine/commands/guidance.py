@@ -59,7 +59,7 @@ async def agents(use: Invocation) -> Reply:
     allowed = spawnable(crew.settings, routed.agent)
     lines.append("\n**Agents**")
     for agent in crew.settings.agents.values():
-        model = "external" if agent.acp else code((agent.subagents.model or agent.model).primary)
+        model = "external" if agent.acp else code(agent.child_model.primary)
         details = wording.small_print(model, "" if agent in allowed else "not available here")
         lines.append(f"`@{agent.id}` {plain(agent.description)}\n{details}")
     runs = (*store.runs.live(use.scope), *store.runs.recent(use.scope, 50))
