@@ -8,6 +8,7 @@ from threadcrew.config.sections import Limits
 from threadcrew.core.errors import ContextOverflow, RunFailed
 from threadcrew.core.status import Status
 from threadcrew.core.transcript import estimate_tokens
+from threadcrew.store.inspection import inspecting
 
 UNLIMITED = Limits(requestsPerMinute=0, usdPerMemberPerDay=0)
 
@@ -145,3 +146,15 @@ async def test_retention_deletes_old_sessions_and_old_parts_of_those_in_use(offi
     assert office.run(1, "20") is None and office.run(2, "20")
     await office.close()
     assert b"OLD-" not in stored_bytes(office)
+
+
+async def test_both_logs_show_the_task_of_a_run_that_was_killed_before_it_began(office):
+    await office.open(max_concurrent_runs=1)
+    for task in ("first", "NEVER-READ"):
+        await office.do(f"/subagents spawn coder {task}")
+    await office.do("/subagents kill 2")
+    assert "NEVER-READ" in await office.do("/subagents log 2")
+    async with inspecting(office.home) as database:
+        for of, key in (("id", office.run(2).id), ("session", office.run(2).session)):
+            (unread,) = await database.transcript(of, key)
+            assert "NEVER-READ" in unread.text

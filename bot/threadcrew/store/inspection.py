@@ -89,7 +89,10 @@ class Inspection:
         messages = [entry.message for entry in await self._all(Entry, f"transcript WHERE {own} ORDER BY id", key=key)]
         for step in await self._all(Step, f"steps WHERE run IN {runs}", key=key):
             messages += step.messages(missing="(not finished)")
-        unread = await self._all(Letter, f"inbox WHERE {own} AND run IS NOT NULL ORDER BY id", key=key)
+        # What a child's run leaves unread no longer names it, and is shown with the last run of its session.
+        is_last = "seq = (SELECT max(seq) FROM runs AS later WHERE later.session = runs.session)"
+        left = f"run IS NULL AND session IN (SELECT session FROM runs WHERE {of} = :key AND number AND {is_last})"
+        unread = await self._all(Letter, f"inbox WHERE ({own} AND run IS NOT NULL) OR ({left}) ORDER BY id", key=key)
         return messages + [Message("user", letter.text) for letter in unread]
 
     async def _all(self, record: type[R], source: str, **values: str) -> list[R]:
