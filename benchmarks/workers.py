@@ -14,10 +14,10 @@ from pathlib import Path
 
 import psutil
 
-from tests.runtimes.harness import Fleet, Memo, Sleep, agent_in, eventually, temporal_server
+from tests.workdirs.harness import Fleet, Memo, Sleep, agent_in, eventually, temporal_server
 from threadcrew.core.workdir import MAX_FILE_BYTES, Workdir, Workdirs
-from threadcrew.runtimes.local import LocalWorkdirs
-from threadcrew.runtimes.remote import RemoteWorkdirs
+from threadcrew.workdirs.local import LocalWorkdirs
+from threadcrew.workdirs.remote.workdirs import RemoteWorkdirs
 
 from .figures import Figures, median_ms, report
 

@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from threadcrew.cli.init import init
-from threadcrew.config.loader import load
+from threadcrew.config.load.loader import load
 from threadcrew.config.personas import read_persona
 
 

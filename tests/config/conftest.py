@@ -3,7 +3,7 @@ import json
 import pytest
 
 from threadcrew.config.errors import ConfigError
-from threadcrew.config.loader import load
+from threadcrew.config.load.loader import load
 
 READY = {"DISCORD_BOT_TOKEN": "the-bot-token", "ANTHROPIC_API_KEY": "the-anthropic-key"}
 

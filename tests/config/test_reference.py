@@ -8,15 +8,15 @@ import json5
 import jsonschema
 import pytest
 
-from threadcrew.config.agents import CREW
-from threadcrew.config.catalog import KNOWN_PROVIDERS
-from threadcrew.config.environment import OWN_VARIABLES
-from threadcrew.config.json_schema import SCHEMA_FILE, render
-from threadcrew.config.reading import keys_of, kinds_of
-from threadcrew.config.schema import ConfigFile
+from threadcrew.config.load.agents import CREW
+from threadcrew.config.load.catalog import KNOWN_PROVIDERS
+from threadcrew.config.load.environment import OWN_VARIABLES
+from threadcrew.config.load.json_schema import SCHEMA_FILE, render
+from threadcrew.config.load.reading import keys_of, kinds_of
+from threadcrew.config.load.schema import ConfigFile
+from threadcrew.config.load.tool_rules import TOOL_NAMES
 from threadcrew.config.sections import Limits, Section
-from threadcrew.config.tool_rules import TOOL_NAMES
-from threadcrew.tools.sessions import session_tools
+from threadcrew.engine.delegation.sessions import session_tools
 from threadcrew.tools.work import work_tools
 
 ROOT = Path(__file__).parents[2]
@@ -85,7 +85,9 @@ def test_tool_rules_know_the_real_tools_and_groups(operator):
 
 
 def test_the_shipped_schema_is_current():
-    assert json.loads(SCHEMA_FILE.read_text()) == json.loads(render()), "run: python -m threadcrew.config.json_schema"
+    assert json.loads(SCHEMA_FILE.read_text()) == json.loads(render()), (
+        "run: python -m threadcrew.config.load.json_schema"
+    )
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=["example", "init"])

@@ -3,8 +3,8 @@
 import os
 import signal
 
+from tests.acp.harnesses import KEY, Scripted
 from tests.rig import spawn, steps
-from tests.runtimes.acp.harnesses import KEY, Scripted
 
 PNG = b"\x89PNG\r\n\x1a\n"
 

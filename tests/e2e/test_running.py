@@ -16,7 +16,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.rig import Failure, Fault, Gate, Tool, carrying, steps
-from tests.runtimes.harness import Fleet, temporal_server
+from tests.workdirs.harness import Fleet, temporal_server
 
 MANUAL = (Path(__file__).parents[2] / "docs/operations.md").read_text()
 

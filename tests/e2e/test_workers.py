@@ -6,8 +6,8 @@ import signal
 import pytest
 
 from tests.rig import Gate, Tool, steps
-from tests.runtimes.git_server import GitServer
-from tests.runtimes.harness import Fleet, Sleep, eventually, temporal_server
+from tests.workdirs.git_server import GitServer
+from tests.workdirs.harness import Fleet, Sleep, eventually, temporal_server
 
 pytestmark = pytest.mark.temporal
 

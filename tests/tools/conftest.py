@@ -4,10 +4,10 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from tests.runtimes.harness import Memo, agent_in
+from tests.workdirs.harness import Memo, agent_in
 from threadcrew.config.settings import Settings
-from threadcrew.runtimes.local import LocalWorkdirs
 from threadcrew.tools.work import work_tools
+from threadcrew.workdirs.local import LocalWorkdirs
 
 
 class Bench:

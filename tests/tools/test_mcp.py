@@ -9,7 +9,7 @@ import sys
 import psutil
 import pytest
 
-from tests.runtimes.harness import Sleep, eventually, relay
+from tests.workdirs.harness import Sleep, eventually, relay
 from threadcrew.config.sections import McpServer
 from threadcrew.core.errors import Refusal
 from threadcrew.tools import mcp

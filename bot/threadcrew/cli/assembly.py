@@ -11,13 +11,13 @@ from threadcrew.core.models import Models
 from threadcrew.core.surface import Surface
 from threadcrew.core.tools import ToolSource
 from threadcrew.core.workdir import Workdirs
+from threadcrew.engine.delegation.sessions import session_tools
 from threadcrew.engine.engine import Engine
 from threadcrew.providers.catalog import own_models
 from threadcrew.providers.client import ModelClient
-from threadcrew.runtimes.local import LocalWorkdirs
 from threadcrew.store.store import open_store
-from threadcrew.tools.sessions import session_tools
 from threadcrew.tools.work import work_tools
+from threadcrew.workdirs.local import LocalWorkdirs
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ async def _providers(settings: Settings, stack: AsyncExitStack) -> Models:
 
 def _workdirs(settings: Settings, stack: AsyncExitStack) -> Workdirs:
     if settings.workers.temporal:
-        from threadcrew.runtimes.remote import RemoteWorkdirs
+        from threadcrew.workdirs.remote.workdirs import RemoteWorkdirs
 
         remote = RemoteWorkdirs(settings.workers.temporal, settings.repos, private=settings.private_paths)
         stack.push_async_callback(remote.close)
@@ -82,7 +82,7 @@ def _mcp_servers(settings: Settings, stack: AsyncExitStack) -> list[ToolSource]:
 def _external_agents(settings: Settings, stack: AsyncExitStack) -> Runtime | None:
     if not any(agent.acp for agent in settings.agents.values()):
         return None
-    from threadcrew.runtimes.acp.runtime import AcpRuntime
+    from threadcrew.acp.runtime import AcpRuntime
 
     runtime = AcpRuntime(settings)
     stack.push_async_callback(runtime.close)

@@ -25,7 +25,7 @@ def backup(file: Path) -> None:
 
     It is safe while the bot runs. FILE is a .tar.gz that only you can read, and must not exist yet.
     """
-    from threadcrew.config.environment import find_home, read_environment
+    from threadcrew.config.load.environment import find_home, read_environment
     from threadcrew.store.archive import NO_STATE, write_archive
     from threadcrew.store.database import DATABASE
 
@@ -53,7 +53,7 @@ def backup(file: Path) -> None:
 @click.argument("file", type=click.Path(path_type=Path))
 def restore(file: Path) -> None:
     """Unpack the backup FILE into an empty home."""
-    from threadcrew.config.environment import find_home, read_environment
+    from threadcrew.config.load.environment import find_home, read_environment
     from threadcrew.store.archive import restore_archive
 
     with explained():
@@ -63,8 +63,8 @@ def restore(file: Path) -> None:
 
 
 def _config_files(home: Path) -> set[Path]:
-    from threadcrew.config.document import Document
-    from threadcrew.config.environment import CONFIG_NAME
+    from threadcrew.config.load.document import Document
+    from threadcrew.config.load.environment import CONFIG_NAME
 
     files = {*home.glob("*.json5"), *home.glob("*.json")}
     with suppress(ConfigError):  # a config that is missing or broken must not stand in the way of a backup

@@ -18,7 +18,7 @@ from .checks.finding import Finding, Level, error
 from .logs import Redactor
 
 if TYPE_CHECKING:
-    from threadcrew.config.loader import Loaded
+    from threadcrew.config.load.loader import Loaded
     from threadcrew.config.settings import Settings
 
 
@@ -61,8 +61,8 @@ class _Report:
 
 
 def _load(config: Path | None, report: _Report, *, offline: bool) -> "Loaded | None":
-    from threadcrew.config.environment import read_environment
-    from threadcrew.config.loader import load
+    from threadcrew.config.load.environment import read_environment
+    from threadcrew.config.load.loader import load
 
     try:
         env = read_environment()

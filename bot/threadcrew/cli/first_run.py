@@ -8,12 +8,12 @@ from pathlib import Path
 import click
 from dotenv import set_key
 
-from threadcrew.config.accounts import TOKEN
-from threadcrew.config.catalog import KNOWN_PROVIDERS
-from threadcrew.config.environment import read_environment
 from threadcrew.config.errors import ConfigError, MissingSetup
-from threadcrew.config.findings import SHORTEST_SECRET, Findings
-from threadcrew.config.loader import Loaded, load
+from threadcrew.config.load.accounts import TOKEN
+from threadcrew.config.load.catalog import KNOWN_PROVIDERS
+from threadcrew.config.load.environment import read_environment
+from threadcrew.config.load.findings import SHORTEST_SECRET, Findings
+from threadcrew.config.load.loader import Loaded, load
 from threadcrew.config.sections import Provider
 from threadcrew.config.values import ApiKey, BotToken, Url
 from threadcrew.discord.application import Application

@@ -41,7 +41,7 @@ WantedBy=default.target
 @click.option("--systemd", is_flag=True, help="Also write a systemd unit that keeps the bot running.")
 def init(systemd: bool) -> None:
     """Write a config and persona files to edit. Never overwrites a file."""
-    from threadcrew.config.environment import find_home, read_environment
+    from threadcrew.config.load.environment import find_home, read_environment
 
     try:
         home = find_home(read_environment())
@@ -64,9 +64,9 @@ def init(systemd: bool) -> None:
 
 
 def _write_crew(home: Path) -> None:
-    from threadcrew.config.agents import CREW
-    from threadcrew.config.environment import CONFIG_NAME
-    from threadcrew.config.json_schema import SCHEMA_FILE
+    from threadcrew.config.load.agents import CREW
+    from threadcrew.config.load.environment import CONFIG_NAME
+    from threadcrew.config.load.json_schema import SCHEMA_FILE
 
     if not (home / CONFIG_NAME).exists():  # an existing config's agents are not ours to give personas
         for persona in sorted(CREW.glob("*/*.md")):

@@ -23,7 +23,7 @@ _HEADINGS = ("ID", "#", "CREATED", "AGENT", "STATUS", "TIME", "COST", "TASK")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON array, for programs.")
 def runs(as_json: bool) -> None:
     """List the runs, oldest first."""
-    from threadcrew.config.environment import find_home, read_environment
+    from threadcrew.config.load.environment import find_home, read_environment
 
     with explained():
         home = find_home(read_environment())
@@ -44,8 +44,8 @@ def log(target: str, tools: bool, limit: int | None) -> None:
     TARGET is a run's id or the start of it, its number, name or label, or `last`, which is the default. A session key
     gives that whole session.
     """
-    from threadcrew.config.environment import find_home, read_environment
-    from threadcrew.engine.transcripts import entries
+    from threadcrew.config.load.environment import find_home, read_environment
+    from threadcrew.engine.text.transcripts import entries
 
     with explained():
         run, messages = asyncio.run(_transcript(find_home(read_environment()), printable(target.strip())))

@@ -62,7 +62,7 @@ async def _workers(crew: Crew) -> list[str] | None:
     """None without workers, or while Temporal does not answer."""
     if not crew.settings.workers.temporal:
         return None
-    from threadcrew.runtimes.remote import RemoteWorkdirs
+    from threadcrew.workdirs.remote.workdirs import RemoteWorkdirs
 
     assert isinstance(crew.workdirs, RemoteWorkdirs)
     try:

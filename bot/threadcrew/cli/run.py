@@ -15,9 +15,9 @@ def run(config: Path | None) -> None:
     """Run the bot. The first time, it guides you through the set-up."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is work to put down
 
-    from threadcrew.config.environment import read_environment
     from threadcrew.config.errors import MissingSetup
-    from threadcrew.config.loader import load
+    from threadcrew.config.load.environment import read_environment
+    from threadcrew.config.load.loader import load
 
     with explained(INCURABLE):
         try:

@@ -12,7 +12,7 @@ from typing import Any
 import aiohttp
 
 from threadcrew.config.errors import ConfigError
-from threadcrew.config.loader import Loaded
+from threadcrew.config.load.loader import Loaded
 from threadcrew.config.settings import Settings
 from threadcrew.discord.service import LoginError, Service
 from threadcrew.store.database import DiskTrouble, StoreError

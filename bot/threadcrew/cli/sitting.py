@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from threadcrew.config.loader import Loaded
+from threadcrew.config.load.loader import Loaded
 from threadcrew.config.settings import Settings
 from threadcrew.core.models import Models
 from threadcrew.core.text import code

@@ -15,8 +15,8 @@ def chat(config: Path | None) -> None:
 
     Piped in, each line is a message or a command, and the answers are plain text.
     """
-    from threadcrew.config.environment import read_environment
-    from threadcrew.config.loader import load
+    from threadcrew.config.load.environment import read_environment
+    from threadcrew.config.load.loader import load
 
     from . import sitting
 

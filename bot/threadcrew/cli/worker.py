@@ -21,7 +21,7 @@ from .logs import start_logging
 
 if TYPE_CHECKING:
     from threadcrew.config.sections import Temporal
-    from threadcrew.runtimes.local import LocalWorkdirs
+    from threadcrew.workdirs.local import LocalWorkdirs
 
 RECONNECT_SECONDS = 5
 STOP_SECONDS = 4
@@ -32,11 +32,11 @@ STOP_SECONDS = 4
 @click.option("--capacity", type=click.IntRange(min=1), default=4, show_default=True, help="Commands at once.")
 def worker(config: Path | None, capacity: int) -> None:
     """Run a bot's file tools, checkouts and commands on this machine."""
-    from threadcrew.config.environment import read_environment
-    from threadcrew.config.loader import load
+    from threadcrew.config.load.environment import read_environment
+    from threadcrew.config.load.loader import load
     from threadcrew.core.errors import Refusal
-    from threadcrew.runtimes.local import LocalWorkdirs
-    from threadcrew.runtimes.wire import MISSING_EXTRA
+    from threadcrew.workdirs.local import LocalWorkdirs
+    from threadcrew.workdirs.remote.wire import MISSING_EXTRA
 
     with explained(INCURABLE):
         loaded = load(config, read_environment(), need_token=False, need_model=False)
@@ -77,8 +77,8 @@ def _identity(home: Path) -> Iterator[tuple[str, Path]]:
 
 
 async def _serve(temporal: "Temporal", workdirs: "LocalWorkdirs", name: str, capacity: int) -> None:
-    from threadcrew.runtimes.temporal import Unreachable
-    from threadcrew.runtimes.worker import work
+    from threadcrew.workdirs.remote.temporal import Unreachable
+    from threadcrew.workdirs.remote.worker import work
 
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
 

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 
 import discord
 
-from threadcrew.engine import admission, intake
+from threadcrew.engine import intake
+from threadcrew.engine.policy import admission
 from threadcrew.store.database import DiskTrouble
 
 from . import messages

@@ -5,7 +5,7 @@ import logging
 import discord
 
 from threadcrew.core.people import Place
-from threadcrew.engine import threads
+from threadcrew.engine.runs import threads
 
 from .client import FAILURES, CrewBot, kind_of
 

@@ -12,9 +12,10 @@ from threadcrew.core.posts import DM_PREFIX, Envelope, Post, Priority, Purpose
 from threadcrew.core.surface import Sent, TryAgain, Undeliverable
 from threadcrew.store.database import DiskTrouble
 
-from . import cards, killing, threads
 from .crew import Crew
 from .outbox import EDIT_GAP_SECONDS
+from .posts import cards
+from .runs import killing, threads
 from .timers import DISK_RETRY_SECONDS
 
 GIVE_UP_SECONDS = 24 * 3600

@@ -20,7 +20,8 @@ from threadcrew.core.workdir import Workdirs
 from threadcrew.store.database import DiskTrouble
 from threadcrew.store.store import Store
 
-from . import cards, forgetting, intake, killing, running, upkeep
+from . import intake, upkeep
+from .agent import task
 from .commands import guidance, runs
 from .commands.dispatch import is_allowed, perform
 from .commands.invocation import Invocation, reply
@@ -28,6 +29,8 @@ from .commands.typed import TypedCommands
 from .crew import Crew
 from .delivery import Delivery
 from .outbox import Outbox
+from .posts import cards
+from .runs import forgetting, killing
 from .scheduler import Scheduler
 from .timers import Timers
 
@@ -57,7 +60,7 @@ class Engine:
             runtime_for=runtime_for,
             tool_sources=tool_sources,
             outbox=Outbox(store, surface.courier, lambda envelope: self._delivery.notice(envelope)),
-            scheduler=Scheduler(settings, store, lambda seat: running.work(self.crew, seat)),
+            scheduler=Scheduler(settings, store, lambda seat: task.work(self.crew, seat)),
             timers=Timers(),
         )
         self._delivery: Delivery = Delivery(self.crew)

@@ -14,10 +14,12 @@ from threadcrew.core.records import Kind, Letter, Run, Session
 from threadcrew.core.text import clip
 from threadcrew.store.database import DiskTrouble
 
-from . import admission, prompting, spawning, steering, threads
 from .crew import Crew
 from .outbox import direct_fallback
-from .rights import controls
+from .policy import admission
+from .policy.rights import controls
+from .runs import spawning, steering, threads
+from .text import prompting
 
 MAX_BOT_TURNS = 5
 MAX_AGENTS_IN_A_MESSAGE = 5

@@ -11,9 +11,10 @@ from threadcrew.core.records import Run
 from threadcrew.core.status import Event, Status
 from threadcrew.store.database import DiskTrouble
 
-from . import budget, endings, questions
 from .crew import Crew
-from .transitions import move
+from .policy import budget
+from .runs import endings, questions
+from .runs.transitions import move
 
 MAX_RESUMES = 3
 MAX_DOWNTIME_SECONDS = 24 * 3600

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from textwrap import indent
 
 from threadcrew.core.posts import Button
-from threadcrew.engine.questions import DENY
+from threadcrew.engine.runs.questions import DENY
 
 from .board import Board, Entry, Kind, Room
 from .markdown import inert, render, title

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from threadcrew.config.loader import built_in
+from threadcrew.config.load.loader import built_in
 from threadcrew.config.sections import ModelChoice, ModelSpec, Provider
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.errors import Refusal, RunFailed

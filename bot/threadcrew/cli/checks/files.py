@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 from threadcrew.config.errors import ConfigError
-from threadcrew.config.loader import Loaded
+from threadcrew.config.load.loader import Loaded
 from threadcrew.config.personas import PERSONA_FILES, list_skills, read_persona
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.text import counted
-from threadcrew.engine.admission import MIN_FREE_BYTES
+from threadcrew.engine.policy.admission import MIN_FREE_BYTES
 from threadcrew.store.database import DATABASE, StoreError, migrations
 from threadcrew.store.inspection import checked_version
 
@@ -57,7 +57,7 @@ def _persona(agent: Agent) -> Finding:
 
 
 def _harness(agent: Agent) -> Finding:
-    from threadcrew.runtimes.acp.harnesses import launch_command
+    from threadcrew.acp.harnesses import launch_command
 
     assert agent.acp
     try:

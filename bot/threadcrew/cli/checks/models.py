@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from threadcrew.config.catalog import KNOWN_PROVIDERS
 from threadcrew.config.errors import suggest
+from threadcrew.config.load.catalog import KNOWN_PROVIDERS
 from threadcrew.config.sections import Provider
 from threadcrew.config.settings import Settings
 from threadcrew.core.text import one_line

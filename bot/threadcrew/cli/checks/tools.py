@@ -8,9 +8,9 @@ from threadcrew.config.sections import McpServer, Temporal
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.text import counted
-from threadcrew.runtimes.remote import RemoteWorkdirs
-from threadcrew.runtimes.sandbox import find_problem
 from threadcrew.tools.mcp import PATIENCE_SECONDS, McpTools
+from threadcrew.workdirs.remote.workdirs import RemoteWorkdirs
+from threadcrew.workdirs.sandbox import find_problem
 
 from .finding import Finding, error, note, ok, overheard, warning
 
@@ -73,7 +73,7 @@ async def _mcp_server(name: str, server: McpServer) -> Finding:
 
 
 async def _external_agent(agent: Agent) -> Finding:
-    from threadcrew.runtimes.acp.probe import probe
+    from threadcrew.acp.probe import probe
 
     with overheard() as log:
         try:

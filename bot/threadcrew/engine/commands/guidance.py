@@ -6,8 +6,9 @@ from threadcrew.core.routing import find_agent, route, spawnable
 from threadcrew.core.text import code, one_line, plain
 from threadcrew.store.runs import Scope
 
-from .. import threads, wording
-from ..spawning import THINKING_LEVELS
+from ..runs import threads
+from ..runs.spawning import THINKING_LEVELS
+from ..text import wording
 from .invocation import Invocation, reply
 from .moderation import LIMIT_NAMES
 

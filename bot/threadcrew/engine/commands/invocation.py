@@ -9,9 +9,9 @@ from threadcrew.core.posts import Post, Reply
 from threadcrew.core.records import Run
 from threadcrew.store.runs import Scope
 
-from .. import targets, threads
 from ..crew import Crew
-from ..rights import controls, require_control
+from ..policy.rights import controls, require_control
+from ..runs import targets, threads
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,9 @@ from threadcrew.core.text import code, counted, dollars, plain, tokens
 from threadcrew.store.ledger import Spent
 from threadcrew.store.runs import Scope
 
-from .. import audit, budget, forgetting, killing
+from ..policy import budget
+from ..posts import audit
+from ..runs import forgetting, killing
 from .invocation import Invocation, reply
 
 LIMIT_NAMES = {to_camel(name): name for name in Limits.model_fields if name != "models"}

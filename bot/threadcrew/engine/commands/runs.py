@@ -10,8 +10,11 @@ from threadcrew.core.status import Status
 from threadcrew.core.text import one_line
 from threadcrew.store.runs import Scope
 
-from .. import admission, audit, cards, prompting, questions, spawning, steering, targets, threads, wording
-from ..rights import owns_session, require_control
+from ..policy import admission
+from ..policy.rights import owns_session, require_control
+from ..posts import audit, cards
+from ..runs import questions, spawning, steering, targets, threads
+from ..text import prompting, wording
 from .invocation import Invocation, reply
 
 _VERDICTS = {questions.APPROVE: "Approved", questions.ALLOW_RUN: "Allowed for this run", questions.DENY: "Denied"}

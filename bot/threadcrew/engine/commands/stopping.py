@@ -7,8 +7,10 @@ from threadcrew.core.routing import route
 from threadcrew.core.text import counted
 from threadcrew.store.runs import Scope
 
-from .. import admission, gathering, killing, threads, wording
-from ..rights import require_control
+from ..policy import admission
+from ..policy.rights import require_control
+from ..runs import killing, threads, waiting
+from ..text import wording
 from .invocation import Invocation, reply
 
 
@@ -75,7 +77,7 @@ def _sparing_reporters(use: Invocation, runs: list[Run]) -> list[Run]:
     """
     parents = {run.parent for run in runs}
     turns = {run.id for run in runs if run.kind is Kind.TURN} & parents
-    return [run for run in runs if not (run.id in turns and (gathering.is_waiting(run) or not use.member.moderator))]
+    return [run for run in runs if not (run.id in turns and (waiting.is_waiting(run) or not use.member.moderator))]
 
 
 def _shown_in(use: Invocation, message: str) -> list[Run]:

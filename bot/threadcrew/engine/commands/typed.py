@@ -11,8 +11,9 @@ from threadcrew.core.incoming import Heard
 from threadcrew.core.posts import DM_PREFIX, Post, Reply
 from threadcrew.core.typed import parse
 
-from .. import admission, intake
+from .. import intake
 from ..crew import Crew
+from ..policy import admission
 from .dispatch import VIEWS, is_allowed, perform
 from .invocation import Invocation
 

@@ -7,7 +7,8 @@ from threadcrew.core.posts import File, Post, Reply
 from threadcrew.core.records import Kind, Run
 from threadcrew.core.text import code, duration, fenced, tokens
 
-from .. import budget, transcripts, wording
+from ..policy import budget
+from ..text import transcripts, wording
 from .invocation import Invocation, reply
 
 _ACTIVE_SHOWN, _RECENT_SHOWN = 40, 8

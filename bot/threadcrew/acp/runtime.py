@@ -1,0 +1,141 @@
+"""Runs an external agent's runs, and owns their processes: one for each run, and never more than the cap."""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from threadcrew.config.errors import ConfigError
+from threadcrew.config.settings import Settings
+from threadcrew.core.errors import Refusal, RunFailed
+from threadcrew.core.host import Host
+from threadcrew.core.loop import UNKNOWN_OUTCOME
+from threadcrew.core.records import Run, Step
+from threadcrew.core.status import Status
+from threadcrew.workdirs.local import LocalWorkdir
+
+from .client import Harness  # first, since it says so when the extra is missing
+
+# isort: split
+from . import briefing
+from .briefing import Briefing
+from .harnesses import launch_command
+from .pipe import HarnessFailed
+from .turn import Turn
+
+_CUT_OFF = (
+    "Your process was restarted during this tool call: {name} {arguments}\nIf it was waiting for permission, it has "
+    "not run, and you can make exactly the same call again. Otherwise check its effects before you repeat it."
+)
+_FILES_ELSEWHERE = "Attached files are kept on another machine: you have only what is quoted of them here."
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class _Live:
+    harness: Harness
+    turn: Turn | None = None
+
+
+class AcpRuntime:
+    def __init__(self, settings: Settings) -> None:
+        self._cap, self._remote = settings.acp.max_concurrent_sessions, bool(settings.workers.temporal)
+        self._live: dict[str, _Live] = {}  # by run, the one that worked last at the end
+        self._leaving: dict[asyncio.Task[None], Harness] = {}
+        for agent in settings.agents.values():
+            if agent.acp:
+                launch_command(agent.acp)
+            if agent.acp and self._remote and not agent.acp.cwd:
+                raise ConfigError(
+                    f"The external agent {agent.id} runs on this machine, but workers.temporal keeps working "
+                    "directories on others. Give it a folder here, as runtime.acp.cwd."
+                )
+
+    async def answer(self, host: Host) -> Step:
+        if (step := host.open_step()) and not step.reply.calls:
+            return step
+        run = host.run.id
+        try:
+            return await self._work(host)
+        except HarnessFailed as failure:
+            log.warning("run %s: %s %s", run, failure, failure.detail)
+            self._dismiss(run)
+            raise RunFailed(f"{failure} The bot's log has the details." if failure.detail else str(failure)) from None
+        except BaseException:
+            if (live := self._live.get(run)) and live.turn and live.turn.waiting:
+                self._live[run] = self._live.pop(run)
+            else:
+                self._dismiss(run)
+            raise
+
+    def release(self, run: Run) -> None:
+        self._dismiss(run.id, gently=run.status is Status.DONE)
+
+    async def close(self) -> None:
+        for run in list(self._live):
+            self._dismiss(run)
+        for harness in self._leaving.values():
+            harness.pipe.kill()
+        await asyncio.gather(*self._leaving)
+
+    async def _work(self, host: Host) -> Step:
+        while True:
+            live = self._live.get(host.run.id)
+            if live is None or live.turn is None:
+                notes = [*_close_open_step(host), *([_FILES_ELSEWHERE] if self._remote else [])]
+                await host.take_inbox()
+                live = live or await self._launch(host)
+                await host.take_inbox()  # a start takes seconds, in which nothing hears a steer
+                told = Briefing(host, takes_images=live.harness.takes_images, notes=notes)
+                live.turn = Turn(host, live.harness, told)
+            reply = await live.turn.follow(host)
+            if reply is None and not await live.turn.stop(host):
+                self._dismiss(host.run.id)
+            live.turn = None
+            if reply:
+                return host.begin_step(reply)
+
+    async def _launch(self, host: Host) -> _Live:
+        assert host.agent.acp
+        cwd = _directory(host)
+        # A run that waits holds no slot, so its process may have to make way. It reloads when it is woken.
+        waiting = [run for run, live in self._live.items() if live.turn and live.turn.waiting]
+        for run in waiting[: max(0, len(self._live) + 1 - self._cap)]:
+            self._dismiss(run)
+        live = self._live[host.run.id] = _Live(Harness(host.agent.acp))
+        earlier = host.memo.get(briefing.SESSION)
+        still_saving = any(harness.session == earlier for harness in self._leaving.values())
+        if self._leaving and (still_saving or len(self._live) + len(self._leaving) > self._cap):
+            await asyncio.wait(self._leaving)
+        if not await live.harness.start(cwd, earlier, briefing.last_said(host)):
+            briefing.start_over(host, live.harness.session)
+        return live
+
+    def _dismiss(self, run: str, *, gently: bool = False) -> None:
+        if live := self._live.pop(run, None):
+            if not gently:
+                live.harness.pipe.kill()
+            task = asyncio.create_task(live.harness.close(), name=f"closing the harness of {run}")
+            self._leaving[task] = live.harness
+            task.add_done_callback(self._leaving.pop)
+
+
+def _directory(host: Host) -> Path:
+    if not isinstance(host.workdir, LocalWorkdir):
+        assert host.agent.acp and host.agent.acp.cwd
+        return host.agent.acp.cwd
+    try:
+        return host.workdir.root()
+    except Refusal as why:
+        raise RunFailed(str(why)) from None
+
+
+def _close_open_step(host: Host) -> list[str]:
+    """End the step that an earlier process left, and say what the harness should know of it."""
+    if (step := host.open_step()) is None:
+        return []
+    with host.owning():
+        host.end_call(step, UNKNOWN_OUTCOME)
+        host.end_step(step)
+    return [_CUT_OFF.format(name=call.name, arguments=call.arguments) for call in step.reply.calls]

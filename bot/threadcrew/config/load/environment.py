@@ -1,0 +1,70 @@
+"""The environment, the `.env` file under it, and the home that they name."""
+
+import io
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from dotenv.parser import Binding, parse_stream
+from dotenv.variables import parse_variables
+
+from ..errors import ConfigError
+from ..text import read_text
+
+MAX_ENV_BYTES = 1_000_000
+CONFIG_NAME = "threadcrew.json5"
+OWN_VARIABLES = (
+    "DISCORD_BOT_TOKEN",
+    "ANTHROPIC_API_KEY",
+    "OPENAI_API_KEY",
+    "OPENROUTER_API_KEY",
+    "OPENAI_BASE_URL",
+    "THREADCREW_MODEL",
+    "THREADCREW_HOME",
+    "DISCORD_API_URL",
+)
+
+
+def read_environment() -> dict[str, str]:
+    """The current folder's `.env` under the process environment, which is left alone: children inherit it."""
+    process = {name: value for name, value in os.environ.items() if value.strip()}
+    path = Path(".env").absolute()
+    if not path.exists() or path.is_dir():  # some people call their virtualenv `.env`
+        return process
+    values = dict(process)
+    for entry in parse_stream(io.StringIO(read_text(path, MAX_ENV_BYTES))):
+        if entry.error or (entry.key and (entry.value is None or not re.fullmatch(r"[\w.-]+", entry.key))):
+            raise ConfigError(f"{path}:{_line_of(entry)}: expected NAME=value, with any quotes closed.")
+        if not entry.key or not entry.value:
+            continue
+        name = entry.key.upper() if entry.key.upper() in OWN_VARIABLES else entry.key
+        value = "".join(part.resolve(values) for part in parse_variables(entry.value)).strip()
+        if len(value) > MAX_ENV_BYTES:
+            raise ConfigError(f"{path}:{_line_of(entry)}: the value is over the limit of 1 MB.")
+        if value and name not in process:
+            values[name] = value
+    return values
+
+
+def _line_of(entry: Binding) -> int:
+    text = entry.original.string  # it starts with the blank lines before the entry
+    return entry.original.line + text[: len(text) - len(text.lstrip())].count("\n")
+
+
+def find_home(env: Mapping[str, str]) -> Path:
+    """The folder that holds all state. Creates nothing."""
+    if named := env.get("THREADCREW_HOME", "").strip():
+        return absolute(named, Path.cwd())
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        if os.path.isfile(folder / "bot/threadcrew/__init__.py"):  # noqa: PTH113 - false, not an error, where unreadable
+            return folder / "data"
+    from platformdirs import user_data_path
+
+    return user_data_path("threadcrew", appauthor=False)
+
+
+def absolute(path: str, base: Path) -> Path:
+    # Path.expanduser raises on an unknown `~name`, which is also a legal folder name.
+    return Path(os.path.normpath(base / os.path.expanduser(path)))  # noqa: PTH111

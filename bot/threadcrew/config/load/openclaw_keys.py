@@ -1,0 +1,210 @@
+"""OpenClaw's keys that threadcrew lacks, as of OpenClaw 2026.9, and what leaving each one out means."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .. import sections
+from . import schema
+
+
+@dataclass(frozen=True)
+class Foreign:
+    remedy: str = "You can remove it."
+    restricts: Callable[[Any], object] = lambda _: False  # whether ignoring this value would widen access
+    warn: bool = False
+
+
+def dig(value: Any, *path: str) -> Any:
+    """What lies at `path` in unchecked data, or None."""
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def _ignored(names: str) -> dict[str, Foreign]:
+    return dict.fromkeys(names.split(), Foreign())
+
+
+def _limits_commands(commands: Any) -> bool:
+    members = dig(commands, "allowFrom", "discord")
+    members = dig(commands, "allowFrom", "*") if members is None else members
+    return isinstance(members, list) and "*" not in members
+
+
+def _limits_sending(session: Any) -> bool:
+    rules = dig(session, "sendPolicy", "rules")
+    denials = [rule for rule in rules if dig(rule, "action") == "deny"] if isinstance(rules, list) else []
+    here = any(dig(rule, "match", "channel") in (None, "discord") for rule in denials)
+    return here or dig(session, "sendPolicy", "default") == "deny"
+
+
+def _limits_exec(rules: Any) -> bool:
+    by_list = dig(rules, "security") == "allowlist" or dig(rules, "mode") in ("allowlist", "ask", "auto")
+    return by_list or dig(rules, "ask") == "always"
+
+
+_APPROVE = 'Set sandbox.mode to "off", so that every command waits for approval, or deny exec; then remove it.'
+_OWN_AGENT = "Bind an agent with narrower tools to that channel or role, then remove it."
+_SKILLS = Foreign("Every skill in the agent's workspace is listed; move out those it should not have.", warn=True)
+_CONTEXT = Foreign(
+    "The model sees quoted and recent messages from anyone in the channel. Lower historyLimit, then remove it.",
+    lambda value: value != "all",
+)
+_MENTIONS = Foreign("Where requireMention is false, the bot answers these messages too.", warn=True)
+_PLACE = {
+    "tools": Foreign(_OWN_AGENT, bool),
+    "toolsBySender": Foreign(_OWN_AGENT, bool),
+    "ignoreOtherMentions": _MENTIONS,
+}
+_PER_MODEL = Foreign("Give this model a provider of its own if it needs one.", warn=True)
+_THREADS = Foreign("Any run may be given a thread; deny the bot Create Public Threads to prevent it.")
+
+_AGENT = _ignored(
+    """params utilityModel decisionModel contextInjection bootstrapMaxChars bootstrapTotalMaxChars experimental
+    embeddedAgent embeddedPi fastModeDefault verboseDefault toolProgressDetail reasoningDefault contextLimits humanDelay
+    typingMode heartbeat memory memorySearch tts skillsLimits groupChat agentRuntime contextTokens"""
+) | {"skills": _SKILLS, "modelPolicy": Foreign("Use limits.models, for all agents.", lambda value: dig(value, "allow"))}
+
+_TOOLS = _ignored("codeMode swarm elevated github fs loopDetection message") | {
+    "byProvider": Foreign("Give that model an agent of its own, with narrower tools; then remove it.", bool),
+    "toolsBySender": Foreign(_OWN_AGENT, bool),
+    "sandbox": Foreign(
+        "Move its lists to tools.allow and tools.deny, or to tools.subagents.tools.",
+        lambda value: dig(value, "tools", "allow") or dig(value, "tools", "deny"),
+    ),
+}
+
+_ACCOUNT = _ignored(
+    """name capabilities markdown configWrites defaultTo mentionPatterns dmHistoryLimit dms textChunkLimit streaming
+    heartbeatVisibility heartbeat healthMonitor responsePrefix mediaMaxMb replyToMode joinIntro commands applicationId
+    activities botLoopProtection dangerouslyAllowNameMatching mentionAliases suppressEmbeds maxLinesPerMessage actions
+    thread dm agentComponents slashCommand intents voice pluralkit ackReaction ackReactionScope activity status
+    autoPresence activityType activityUrl inboundWorker retry ui chunkMode streamMode blockStreaming draftChunk
+    blockStreamingCoalesce eventQueue"""
+) | {
+    "contextVisibility": _CONTEXT,
+    "execApprovals": Foreign("The application's owner approves commands, and those in tools.exec.approvers."),
+    "proxy": Foreign("The bot connects to Discord directly.", warn=True),
+}
+
+FOREIGN: Mapping[type[sections.Section], Mapping[str, Foreign]] = {
+    schema.ConfigFile: _ignored(
+        """meta wizard diagnostics logging update telemetry browser ui secrets auth accessGroups nodeHost worktreeRoot
+        worktreeAcceleration security broadcast attachments messages tts approvals cron transcripts hooks discovery talk
+        gateway cloudWorkers desktop memory skills plugins surfaces audio media web canvasHost cli"""
+    )
+    | {
+        "commands": Foreign(
+            "Whoever may talk to the bot may use its commands: list them in the server's users or roles instead.",
+            _limits_commands,
+        ),
+        "session": Foreign(
+            "Each channel and DM has a session of its own; to keep the bot out of one, use guilds or dmPolicy.",
+            _limits_sending,
+        ),
+        "proxy": Foreign(
+            "Filter the bot's traffic with a firewall, then remove it.",
+            lambda value: value and dig(value, "enabled") is not False,
+        ),
+    },
+    schema.Models: _ignored("catalogRefresh pricing generatedBy")
+    | {"mode": Foreign("To narrow the models on offer, use limits.models.")},
+    schema.ProviderEntry: _ignored(
+        """auth maxTokens contextWindow contextTokens timeoutSeconds region injectNumCtxForOpenAICompat params
+        agentRuntime localService authHeader request"""
+    ),
+    sections.ModelSpec: _ignored("contextTokens thinkingLevelMap params agentRuntime compat mediaInput metadataSource")
+    | dict.fromkeys(("api", "baseUrl", "headers"), _PER_MODEL),
+    sections.Cost: _ignored("tieredPricing"),
+    sections.ModelChoice: _ignored("timeoutMs"),
+    schema.ModelAlias: _ignored("params agentRuntime pickerRuntimes codeMode streaming"),
+    schema.AuthProfiles: _ignored("version lastGood usageStats order"),
+    schema.AuthProfile: _ignored("email displayName metadata copyToAgents"),
+    schema.Agents: _ignored("ownership"),
+    schema.AgentEntry: _AGENT,
+    schema.AgentDefaults: _AGENT
+    | _ignored(
+        """modelSelectionScope imageModel imageGenerationModel mediaModels voiceModel pdfModel pdfMaxMb pdfMaxPages
+        silentReply repoRoot skipBootstrap skipOptionalBootstrapFiles userTimezone timeFormat startupContext
+        contextPruning compaction elevatedDefault blockStreamingDefault blockStreamingBreak blockStreamingChunk
+        blockStreamingCoalesce mediaMaxMb imageMaxDimensionPx imageQuality typingIntervalSeconds systemAgent
+        authInheritance sessionStore cliBackends envelopeTimezone envelopeTimestamp envelopeElapsed"""
+    )
+    | {"timeoutSeconds": Foreign("Use subagents.runTimeoutSeconds and limits.stepsPerRun.")},
+    schema.Identity: _ignored("theme emoji"),
+    sections.Subagents: _ignored("delegationMode archiveAfterMinutes announceTimeoutMs requireAgentId"),
+    sections.Sandbox: _ignored("sessionToolsVisibility scope perSession workspaceRoot ssh browser prune")
+    | {
+        "docker": Foreign("The sandbox is bubblewrap; sandbox.network opens its network."),
+        "backend": Foreign(
+            "The sandbox is bubblewrap. To run commands on another machine, use workers.temporal; then remove it.",
+            lambda value: value not in ("docker", "podman"),
+        ),
+        "workspaceAccess": Foreign(
+            "Every session can read its agent's workspace. Move private files out of it, then remove the key.",
+            lambda value: value == "none",
+        ),
+    },
+    sections.AcpLaunch: _ignored("backend mode"),
+    sections.Acp: _ignored("dispatch backend fallbacks stream runtime"),
+    sections.Binding: _ignored("comment session")
+    | {"acp": Foreign("Set cwd in the agent's runtime.acp, with one agent for each folder.", warn=True)},
+    sections.Match: _ignored("teamId"),
+    schema.Channels: _ignored("modelByChannel")
+    | {
+        "defaults": Foreign(
+            "Only its groupPolicy is read. " + _CONTEXT.remedy,
+            lambda value: dig(value, "contextVisibility") not in (None, "all"),
+        )
+    },
+    schema.Discord: _ACCOUNT,
+    schema.AccountEntry: _ACCOUNT,
+    sections.ThreadBindings: _ignored("defaultSpawnContext ttlHours")
+    | dict.fromkeys(("enabled", "spawnSessions", "spawnSubagentSessions", "spawnAcpSessions"), _THREADS),
+    sections.GuildRule: _PLACE | _ignored("slug reactionNotifications presenceEvents"),
+    sections.ChannelRule: _PLACE
+    | _ignored("includeThreadStarter autoThread autoThreadName autoArchiveDuration")
+    | {"skills": _SKILLS},
+    sections.ToolRules: _TOOLS | {"exec": Foreign(_APPROVE, _limits_exec)},
+    sections.Tools: _TOOLS
+    | _ignored("media links toolSearch sessions_spawn updatePlan experimental")
+    | {
+        "sessions": Foreign(
+            'An agent reaches the runs that it started. To stop that, deny "group:sessions"; then remove it.',
+            lambda value: dig(value, "visibility") == "self",
+        )
+    },
+    sections.Exec: _ignored(
+        """host node pathPrepend safeBins strictInlineEval commandHighlighting grantExpiryDays safeBinTrustedDirs
+        safeBinProfiles reviewer backgroundMs approvalRunningNoticeMs timeoutSeconds timeoutSec cleanupMs notifyOnExit
+        notifyOnExitEmptySuccess applyPatch"""
+    )
+    | {
+        "security": Foreign(_APPROVE, lambda value: _limits_exec({"security": value})),
+        "mode": Foreign(_APPROVE, lambda value: _limits_exec({"mode": value})),
+        "ask": Foreign(_APPROVE, lambda value: _limits_exec({"ask": value})),
+    },
+    sections.Web: _ignored("x_search")
+    | {
+        "fetch": Foreign(
+            "web_fetch reaches any public address. Deny it, or use a firewall; then remove the key.",
+            lambda value: dig(value, "ssrfPolicy", "blockedHostnames") or dig(value, "ssrfPolicy", "hostnameAllowlist"),
+        )
+    },
+    sections.WebSearch: _ignored(
+        "maxResults timeoutSeconds cacheTtlMinutes openaiCodex brave perplexity grok gemini kimi firecrawl"
+    ),
+    sections.Mcp: _ignored("sessionIdleTtlMs apps"),
+    sections.McpServer: _ignored("type transport connectionTimeoutMs requestTimeoutMs supportsParallelToolCalls codex")
+    | dict.fromkeys(
+        ("auth", "oauth", "sslVerify", "clientCert", "clientKey", "cwd"),
+        Foreign("A server gets only its command, args and env, or its url and headers.", warn=True),
+    )
+    | {
+        "toolFilter": Foreign(
+            "Name its tools as <server>__<tool> in tools.allow or tools.deny, then remove it.",
+            lambda value: dig(value, "include") or dig(value, "exclude"),
+        )
+    },
+}

@@ -1,0 +1,130 @@
+"""The shape of the config file, where it differs from the settings that are made of it."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from ..sections import (
+    Account,
+    Acp,
+    AcpLaunch,
+    Binding,
+    Limits,
+    Mcp,
+    Metrics,
+    ModelName,
+    ModelSpec,
+    Moderation,
+    Repo,
+    Sandbox,
+    Section,
+    Subagents,
+    ToolRules,
+    Tools,
+    Workers,
+)
+from ..values import AgentId, ApiKey, Line, Secret, ThinkingLevel, Url
+
+
+class ProviderEntry(Section):
+    """A provider, or only what differs from one that is already known."""
+
+    base_url: Url | None = None
+    api_key: ApiKey | None = None
+    api: Literal["openai-completions", "openai-responses", "anthropic-messages"] | None = None
+    headers: dict[str, Secret] = Field(default_factory=dict)
+    models: tuple[ModelSpec, ...] = ()
+
+
+class Models(Section):
+    providers: dict[str, ProviderEntry] = Field(default_factory=dict)
+
+
+class AuthProfile(Section):
+    type: Literal["api_key"] = "api_key"
+    provider: str
+    key: ApiKey | None = None
+
+
+class AuthProfiles(Section):
+    profiles: dict[str, AuthProfile] = Field(default_factory=dict)
+
+
+class ModelAlias(Section):
+    alias: str | None = None
+
+
+class Identity(Section):
+    name: Line | None = None
+    avatar: str | None = None
+
+
+class Runtime(Section):
+    type: Literal["embedded", "acp"] = "embedded"
+    acp: AcpLaunch | None = None
+
+
+class Inherited(Section):
+    model: ModelName | None = None
+    models: dict[str, ModelAlias] = Field(default_factory=dict)
+    thinking_default: ThinkingLevel | None = None
+    workspace: Path | None = None
+    cwd: Path | None = None
+    subagents: Subagents = Field(default_factory=Subagents)
+    sandbox: Sandbox = Field(default_factory=Sandbox)
+
+
+class AgentDefaults(Inherited):
+    max_concurrent: PositiveInt = 16
+
+
+class AgentEntry(Inherited):
+    id: AgentId | None = None
+    default: bool = False
+    name: Line | None = None
+    aliases: tuple[Line, ...] = ()
+    description: Line = ""
+    identity: Identity = Field(default_factory=Identity)
+    agent_dir: Path | None = None
+    tools: ToolRules = Field(default_factory=ToolRules)
+    runtime: Runtime = Field(default_factory=Runtime)
+
+
+class Agents(Section):
+    defaults: AgentDefaults = Field(default_factory=AgentDefaults)
+    list: tuple[AgentEntry, ...] = ()
+    entries: dict[str, AgentEntry] = Field(default_factory=dict)
+
+
+class AccountEntry(Account):
+    """One bot account. What it leaves out, it inherits from `channels.discord`."""
+
+    enabled: bool = True
+
+
+class Discord(AccountEntry):
+    """The default bot account, and what the others inherit."""
+
+    accounts: dict[str, AccountEntry] = Field(default_factory=dict)
+    default_account: str | None = None
+
+
+class Channels(Section):
+    discord: Discord = Field(default_factory=Discord)
+
+
+class ConfigFile(Section):
+    models: Models = Field(default_factory=Models)
+    agents: Agents = Field(default_factory=Agents)
+    bindings: tuple[Binding, ...] = ()
+    channels: Channels = Field(default_factory=Channels)
+    moderation: Moderation = Field(default_factory=Moderation)
+    limits: Limits = Field(default_factory=Limits)
+    retention_days: NonNegativeFloat = 30
+    tools: Tools = Field(default_factory=Tools)
+    repos: dict[str, Repo] = Field(default_factory=dict)
+    mcp: Mcp = Field(default_factory=Mcp)
+    acp: Acp = Field(default_factory=Acp)
+    workers: Workers = Field(default_factory=Workers)
+    metrics: Metrics = Field(default_factory=Metrics)

@@ -1,0 +1,218 @@
+"""One generation of one run, as its runtime and its tools see it."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import replace
+from functools import cached_property
+
+from threadcrew.config.sections import ModelChoice
+from threadcrew.core import access, compaction, policy
+from threadcrew.core.errors import Forbidden, Refusal, Suspended
+from threadcrew.core.models import Prompt
+from threadcrew.core.records import Run, Session, Step
+from threadcrew.core.speech import spoken
+from threadcrew.core.status import Status
+from threadcrew.core.text import clip
+from threadcrew.core.tools import Tool
+from threadcrew.core.transcript import Image, Message, text_tokens
+from threadcrew.core.workdir import Workdir
+from threadcrew.store.store import Store
+
+from ..crew import Crew
+from ..posts import cards, outcomes
+from ..runs import questions, sessions, waiting
+from ..scheduler import Seat
+from ..text import prompting
+from . import inbox
+from .meter import AnswerMeter, Meter
+from .window import Window
+
+MAX_RESULT_FILES = 10
+
+
+class SessionMemo:
+    def __init__(self, store: Store, session: Session) -> None:
+        self._store, self._session = store, session
+
+    def get(self, name: str) -> str | None:
+        return self._session.memo.get(name)
+
+    def set(self, name: str, value: str | None) -> None:
+        memo = {key: kept for key, kept in {**self._session.memo, name: value}.items() if kept is not None}
+        with self._store.transaction():
+            self._store.sessions.update(self._session, memo=memo)
+
+
+class RunHost:
+    def __init__(self, crew: Crew, run: Run, seat: Seat) -> None:
+        self._crew, self._store, self._seat = crew, crew.store, seat
+        self.run, self.agent = run, crew.settings.agents[run.agent]
+        self.request, self.session = self._store.requests[run.request], self._store.sessions[run.session]
+        # A child that began in the sandbox stays in it, whatever the config says by now.
+        was_sandboxed = self.session.sandboxed and self.session.depth > 0
+        self.session.sandboxed = was_sandboxed or sessions.is_sandboxed(crew, self.agent, self.session.depth)
+        self.model: ModelChoice = self.session.model or self.agent.model
+        self.memo = SessionMemo(self._store, self.session)
+        self.meter, self.answer_meter = Meter(crew, self.owning), AnswerMeter(crew, self.owning, seat)
+        self.call_key = ""
+        self._window = Window(crew, self)
+        self._tools: Mapping[str, Tool] | None = None
+        self._system = ""
+
+    @contextmanager
+    def owning(self) -> Iterator[Run]:
+        """A transaction that happens only if this generation still runs. It settles a kill against a finish."""
+        with self._store.transaction():
+            run = self._store.runs.get(self.run.id)
+            if run is None or run.status is not Status.RUNNING or run.generation != self.run.generation:
+                raise Suspended
+            self.run = run
+            yield run
+
+    @cached_property
+    def workdir(self) -> Workdir:
+        agent = self.agent
+        if agent.acp and agent.acp.cwd and not self._crew.settings.workers.temporal:
+            agent = replace(agent, cwd=agent.acp.cwd)  # so that attachments land where the harness works
+        return self._crew.workdirs.open(self.session.directory, agent, self.memo, sandboxed=self.session.sandboxed)
+
+    @property
+    def transcript(self) -> Sequence[Message]:
+        return self._window.messages
+
+    async def take_inbox(self) -> None:
+        store = self._store
+        while letters := store.inbox.unread(self.session.key, self.run.id):
+            letters = store.inbox.unread(self.session.key, None) + letters
+            takes_images = bool(self.agent.acp) or self._crew.models.traits(self.agent, self.model.primary).takes_images
+            read = await inbox.read(self._crew, self, letters, takes_images=takes_images)
+            with self.owning():
+                images = (
+                    Image(a.media_type, store.files.add(a.name, data, self.session.key)) for a, data in read.images
+                )
+                self._window.append([Message("user", "\n\n".join(read.parts), tuple(images))])
+                store.sessions.add_participants(self.session.key, read.speakers)
+                if read.seen_until:
+                    store.sessions.update(self.session, seen_until=read.seen_until)
+                for letter in letters:
+                    store.inbox.remove(letter)
+
+    def has_unread(self) -> bool:
+        return bool(self._store.inbox.count_unread(self.session.key, self.run.id))
+
+    def instructions(self) -> str:
+        settings, place = self._crew.settings, self.request.place
+        grant = (
+            None if self.session.depth else access.grant(settings.accounts[place.account], place, self.request.member)
+        )
+        extra = grant.system_prompt if grant else ""
+        return prompting.system_prompt(settings, self.agent, self.session, self._tools or {}, extra)
+
+    def image_data(self, image: Image) -> bytes | None:
+        return self._store.files.data(image.file)
+
+    def drop_oldest(self, count: int) -> None:
+        self._window.drop_oldest(count)
+
+    async def tools(self) -> Mapping[str, Tool]:
+        if self._tools is None:
+            found = [tool for source in self._crew.tool_sources for tool in await source()]
+            self._tools = policy.offered(self._crew.settings, self.agent, self.session, [*self._crew.tools, *found])
+        return {} if self.run.report_only else self._tools
+
+    async def prompt(self, *, shrink: bool = False) -> Prompt:
+        tools = await self.tools()
+        self._system = self._system or self.instructions()
+        specs = tuple(tool.spec for tool in tools.values())
+        traits = self._crew.models.traits(self.agent, self.model.primary)
+        room = compaction.room(traits, text_tokens(self._system) + sum(spec.tokens for spec in specs))
+        messages = await self._window.fitted(room, shrink=shrink, takes_images=traits.takes_images)
+        return Prompt(self._system, messages, specs, self.session.thinking or self.agent.thinking)
+
+    @asynccontextmanager
+    async def interruptible(self) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(None) as self._seat.model_call:
+                yield
+        except TimeoutError:
+            if not (self._seat.model_call and self._seat.model_call.expired()):
+                raise
+        finally:
+            self._seat.model_call = None
+
+    def open_step(self) -> Step | None:
+        return self._store.steps.get(self.run.id)
+
+    def begin_step(self, reply: Message) -> Step:
+        with self.owning() as run:
+            self._seat.streamed.clear()
+            self._store.runs.update(run, steps=run.steps + 1, resumes=0, elapsed=run.seconds, running_since=time.time())
+            return self._store.steps.add(Step(run=run.id, reply=replace(reply, calls=()) if run.report_only else reply))
+
+    def begin_call(self, step: Step, *, repeatable: bool) -> None:
+        with self.owning() as run:
+            self.call_key = f"{run.steps}.{len(step.results)}"
+            self._store.steps.update(step, in_flight=not repeatable)
+            self.show_activity(step.reply.calls[len(step.results)].name)
+
+    def end_call(self, step: Step, result: str) -> None:
+        with self.owning() as run:
+            self._store.steps.update(step, results=(*step.results, result), in_flight=False)
+            self._store.runs.update(run, resumes=0)
+
+    def end_step(self, step: Step) -> None:
+        with self.owning() as run:
+            self.move_to_transcript(step)
+            yielded = run.yielded
+            outcomes.say_in_passing(self._crew, run, spoken(step.reply.text) if yielded else "")
+            if yielded:
+                waiting.wait_for_children(self._crew, run)
+        if yielded:
+            raise Suspended
+
+    def move_to_transcript(self, step: Step) -> None:
+        """Part of the transaction that decides what the run does next."""
+        self._window.append(step.messages())
+        self._store.steps.remove(step)
+
+    def show_activity(self, activity: str) -> None:
+        with self.owning() as run:
+            self._store.runs.update(run, tool=clip(activity, 100))
+            cards.touch(self._crew, run)  # with the same tool too, since the cost has moved
+
+    def ask(self, question: str, choices: Sequence[str] = ()) -> str:
+        if asked := self._store.questions.asked_at(self.run.id, self.call_key):
+            if asked.answer is None:
+                raise Refusal("Nobody answered in time. Go on with your best judgement, and say what you assumed.")
+            return asked.answer
+        with self._pausing() as run:
+            questions.ask(self._crew, run, self.call_key, spoken(question), choices)
+        raise Suspended
+
+    def approve(self, action: str, key: str | None = None) -> None:
+        key = key or self.call_key
+        if asked := self._store.questions.asked_at(self.run.id, key):
+            if asked.answer in (None, questions.DENY):
+                raise Forbidden(
+                    f"This was not run: {'it was denied' if asked.answer else 'nobody approved it in time'}."
+                )
+        elif not self.run.trusted:
+            with self._pausing() as run:
+                questions.seek_approval(self._crew, run, key, action)
+            raise Suspended
+
+    def attach(self, name: str, data: bytes) -> None:
+        with self.owning() as run:
+            self._store.files.detach(run.session, run.id, name)
+            if len(self._store.files.of_result(run.session, run.id)) >= MAX_RESULT_FILES:
+                raise Refusal(f"A result can carry {MAX_RESULT_FILES} files. Put the rest in an archive.")
+            self._store.files.add(name, data, run.session, result_of=run.id)
+
+    @contextmanager
+    def _pausing(self) -> Iterator[Run]:
+        with self.owning() as run:
+            yield run
+            if step := self.open_step():
+                self._store.steps.update(step, in_flight=False)  # the call has done nothing yet

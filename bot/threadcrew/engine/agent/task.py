@@ -1,0 +1,110 @@
+"""The task that works on a run, and the boundary at which whatever goes wrong becomes its status."""
+
+import asyncio
+import hashlib
+import logging
+from contextlib import AbstractContextManager, nullcontext, suppress
+
+from threadcrew.config.errors import ConfigError
+from threadcrew.core.errors import LimitReached, Refusal, RunFailed, Suspended
+from threadcrew.core.records import Kind
+from threadcrew.core.status import Event, Status
+from threadcrew.core.text import duration
+from threadcrew.store.database import DiskTrouble
+
+from ..crew import Crew
+from ..policy import budget
+from ..runs import endings
+from ..runs.transitions import move
+from ..scheduler import Seat
+from ..timers import DISK_RETRY_SECONDS
+from .host import RunHost
+
+_TYPING_AFTER_SECONDS = 0.3
+_LAST_PATCH_SECONDS = 20
+
+log = logging.getLogger(__name__)
+
+
+async def work(crew: Crew, seat: Seat) -> None:
+    while True:
+        try:
+            return await _start(crew, seat)
+        except Suspended:
+            return None
+        except DiskTrouble:
+            await asyncio.sleep(DISK_RETRY_SECONDS)  # and then go on from what was stored, as after a crash
+
+
+async def _start(crew: Crew, seat: Seat) -> None:
+    with crew.store.transaction():
+        run = crew.store.runs.get(seat.run)
+        if run is None or not (move(crew, run, Event.START) or run.status is Status.RUNNING):
+            return
+    try:
+        await _see_through(crew, RunHost(crew, run, seat))
+    except Exception:
+        log.exception("run %s broke", run.id)
+        with crew.store.transaction():
+            if run := crew.store.runs.get(run.id):
+                endings.end(crew, run, Event.FAIL, reason="Something broke inside the bot. Its log has the details.")
+
+
+async def _see_through(crew: Crew, host: RunHost) -> None:
+    allowed, shared = budget.time_allowed(crew, host.run), False
+    try:
+        async with asyncio.timeout(allowed and allowed - host.run.seconds) as clock:
+            with _typing(crew, host):
+                await _answer(crew, host)
+        return
+    except TimeoutError:
+        if not clock.expired():
+            raise
+        event, reason = Event.TIME_OUT, f"It timed out after {duration(allowed or 0)}."
+    except LimitReached as reached:
+        event, reason, shared = Event.HIT_LIMIT, str(reached), reached.shared
+    except RunFailed as failure:
+        event, reason = Event.FAIL, str(failure)
+    except ConfigError as error:
+        log.error("run %s: %s", host.run.id, error)
+        event, reason = Event.FAIL, "One of the agent's files cannot be read. The bot's log names it."
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_LAST_PATCH_SECONDS):
+            await _attach_patches(host)
+    with host.owning() as run:
+        if shared:
+            endings.end_together(crew, crew.store.runs.live_of_request(run.request), event, reason)
+        else:
+            endings.end(crew, run, event, reason=reason)
+
+
+async def _answer(crew: Crew, host: RunHost) -> None:
+    runtime = crew.runtime_for(host.agent)
+    while True:
+        step = await runtime.answer(host)
+        await _attach_patches(host)
+        with host.owning() as run:
+            host.move_to_transcript(step)
+            if endings.conclude(crew, run, step.reply):
+                return
+
+
+async def _attach_patches(host: RunHost) -> None:
+    """Each checkout's changes, unless an earlier result already carried these very ones."""
+    try:
+        for name, patch in (await host.workdir.patches()).items():
+            digest = hashlib.sha256(patch).hexdigest()
+            if host.memo.get(f"sent:{name}") != digest:
+                with host.owning():
+                    host.attach(name, patch)
+                    host.memo.set(f"sent:{name}", digest)
+    except Refusal as why:
+        log.warning("run %s: no patch: %s", host.run.id, why)
+
+
+def _typing(crew: Crew, host: RunHost) -> AbstractContextManager[None]:
+    run = host.run
+    if run.kind is Kind.BACKGROUND and run.asked_in != host.session.thread:
+        return nullcontext()
+    delay = 0 if run.kind is Kind.QUICK else _TYPING_AFTER_SECONDS
+    return crew.surface.typing(host.request.place.account, run.asked_in, delay=delay)

@@ -1,0 +1,85 @@
+"""The part of a transcript that a model is shown, compacted when it outgrows the model."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import replace
+
+from threadcrew.core import compaction
+from threadcrew.core.errors import RunFailed
+from threadcrew.core.models import Prompt
+from threadcrew.core.speech import spoken
+from threadcrew.core.tools import Caller
+from threadcrew.core.transcript import Message, estimate_tokens
+from threadcrew.core.wrapping import inert, wrap
+
+from ..crew import Crew
+from ..text import prompting
+
+_IMAGES_SHOWN = 10
+_SUMMARY_TOKENS = 1500
+
+log = logging.getLogger(__name__)
+
+
+class Window:
+    def __init__(self, crew: Crew, caller: Caller) -> None:
+        self._crew, self._caller = crew, caller
+        self._entries = crew.store.transcript.window(caller.session)
+
+    @property
+    def messages(self) -> list[Message]:
+        return [entry.message for entry in self._entries]
+
+    def append(self, messages: Iterable[Message]) -> None:
+        self._entries += self._crew.store.transcript.append(self._caller.session.key, self._caller.run.id, messages)
+
+    def drop_oldest(self, count: int, **changes: object) -> None:
+        """They stay in the log. `changes` to the session are stored with the cut."""
+        with self._caller.owning():
+            self._crew.store.sessions.update(self._caller.session, window_start=self._entries[count].id, **changes)
+        del self._entries[:count]
+
+    async def fitted(self, room: int, *, shrink: bool, takes_images: bool) -> list[Message]:
+        messages = self._recall()
+        size = estimate_tokens(messages)
+        if shrink:
+            room = min(room, size) // 2
+        turns = 0 if self._caller.session.depth else sum(message.role == "user" for message in messages)
+        if size > room or turns > compaction.MAX_TURNS:
+            await self._compact(room)
+            messages = compaction.squeeze(self._recall(), room)
+        return self._with_images(messages, _IMAGES_SHOWN if takes_images and not shrink else 0)
+
+    def _recall(self) -> list[Message]:
+        messages, run = self.messages, self._caller.run
+        lead = [wrap("earlier", summary)] if (summary := self._caller.session.summary) else []
+        if summary and not any(entry.run == run.id and entry.message.role == "user" for entry in self._entries):
+            lead.append(f"Your task is still this:\n{inert(run.task)}")
+        if not lead and (not messages or messages[0].role != "user"):
+            lead.append(wrap("earlier", "The start of this conversation is left out."))
+        return [Message("user", "\n\n".join(lead)), *messages] if lead else messages
+
+    async def _compact(self, room: int) -> None:
+        caller, messages = self._caller, self.messages
+        start = compaction.tail_start(messages, room // 3, compaction.KEPT_MESSAGES)
+        if not 0 < start < len(messages):
+            return
+        earlier = f"{caller.session.summary}\n\n{compaction.write_out(messages[:start], room // 2)}".strip()
+        prompt = Prompt(prompting.template("summarise"), [Message("user", earlier)])
+        try:
+            summary = spoken((await self._crew.models.complete(caller.agent, caller.model, prompt, caller.meter)).text)
+        except RunFailed as error:
+            log.warning("run %s: no summary (%s); cutting the transcript instead", caller.run.id, error)
+            summary = ""
+        self.drop_oldest(start, summary=compaction.shorten(summary or earlier, min(_SUMMARY_TOKENS, room // 4)))
+
+    def _with_images(self, messages: list[Message], allowance: int) -> list[Message]:
+        """The newest images are loaded. Older ones remain as the names in their messages."""
+        for index in reversed([index for index, message in enumerate(messages) if message.images]):
+            wanted = messages[index].images[:allowance]
+            images = tuple(
+                replace(image, data=data) for image in wanted if (data := self._crew.store.files.data(image.file))
+            )
+            messages[index] = replace(messages[index], images=images)
+            allowance -= len(images)
+        return messages

@@ -1,0 +1,1 @@
+"""The session tools: a model's twin of the commands."""

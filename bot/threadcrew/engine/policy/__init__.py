@@ -1,0 +1,1 @@
+"""What a request may do, and what it may spend."""

@@ -1,0 +1,83 @@
+"""Whether the bot takes a new request, or a new run, from this member just now."""
+
+import shutil
+import time
+from collections import deque
+
+from threadcrew.config.settings import Agent
+from threadcrew.core.errors import LimitReached, Unavailable
+from threadcrew.core.incoming import Attachment
+from threadcrew.core.people import Member, Place
+from threadcrew.core.records import Request
+
+from ..crew import Crew
+from . import budget
+
+MIN_FREE_BYTES = 200 * 2**20
+DISK_FULL = "The bot's disk is nearly full, so it takes no new work. Its operator needs to free some space."
+
+
+def open_request(
+    crew: Crew, place: Place, member: Member, message: str | None = None, attachments: tuple[Attachment, ...] = ()
+) -> Request:
+    limits = budget.limits_for(crew, place.guild)
+    check_standing(crew, place, member)
+    check_rate(crew, place, member)
+    if shutil.disk_usage(crew.settings.home).free < MIN_FREE_BYTES:
+        raise Unavailable(DISK_FULL)
+    try:
+        budget.check_day(crew, limits, place.guild, member.id)
+    except LimitReached as reached:
+        raise Unavailable(str(reached)) from None
+    return crew.store.requests.add(Request(place=place, member=member, message=message, attachments=attachments))
+
+
+def check_standing(crew: Crew, place: Place, member: Member) -> None:
+    server = crew.store.servers.of(place.guild)
+    if member.id in server.blocked:
+        raise Unavailable("A moderator has blocked you from using the crew in this server.")
+    if server.paused:
+        raise Unavailable("The crew is paused in this server. A moderator can start it again with `/crew resume`.")
+
+
+def check_rate(crew: Crew, place: Place, member: Member) -> None:
+    """Counts this request, unless it is one too many."""
+    if not (limit := budget.limits_for(crew, place.guild).requests_per_minute):
+        return
+    recent, now = crew.recent_requests.setdefault(member.id, deque()), time.time()
+    while recent and recent[0] <= now - 60:
+        recent.popleft()
+    if len(recent) >= limit:
+        reset = f"It resets <t:{int(recent[0]) + 61}:R>."
+        raise Unavailable(f"You have reached the limit of {limit:.0f} requests a minute (`requestsPerMinute`). {reset}")
+    recent.append(now)
+
+
+def check_room_for_turn(crew: Crew, place: Place) -> None:
+    limit = budget.limits_for(crew, place.guild).queued_turns
+    if limit and crew.store.runs.count_queued_turns(place.channel) >= limit:
+        raise _full("queuedTurns", limit, "queued turns in this channel")
+
+
+def check_room_for_run(crew: Crew, request: Request, caller: Agent, requester_session: str) -> None:
+    runs, member, guild = crew.store.runs, request.member.id, request.place.guild
+    limits = budget.limits_for(crew, guild)
+    if runs.count_of_member(member, requester_session) >= (limit := caller.subagents.max_children_per_agent):
+        raise _full("maxChildrenPerAgent", limit, "unfinished runs for one member here")
+    if (limit := limits.runs_per_member) and runs.count_of_member(member) >= limit:
+        raise _full("runsPerMember", limit, "unfinished runs for one member")
+    if (limit := limits.queued_runs) and runs.count_queued(guild) >= limit:
+        raise _full("queuedRuns", limit, "queued runs in this server")
+
+
+def _full(name: str, limit: int, what: str) -> Unavailable:
+    return Unavailable(f"The limit of {limit:.0f} {what} (`{name}`) is reached. It resets as they end.")
+
+
+def may_be_told(crew: Crew, member: Member) -> bool:
+    """One `Unavailable` notice a minute, so that a flood of requests is not met with a flood of replies."""
+    now = time.time()
+    if now - crew.refused_at.get(member.id, 0) < 60:
+        return False
+    crew.refused_at[member.id] = now
+    return True

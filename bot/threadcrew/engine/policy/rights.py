@@ -1,0 +1,21 @@
+"""Whose run it is, and who else may touch it."""
+
+from threadcrew.core.errors import Forbidden
+from threadcrew.core.people import Member, Place
+from threadcrew.core.records import Run, Session
+
+from ..text import wording
+
+
+def controls(member: Member, place: Place, run: Run) -> bool:
+    """`member.moderator` holds for the server that `place` is in, and no other."""
+    return member.id == run.member or (member.moderator and run.guild == place.guild)
+
+
+def require_control(member: Member, place: Place, run: Run, action: str) -> None:
+    if not controls(member, place, run):
+        raise Forbidden(f"Only <@{run.member}>, who asked for {wording.handle(run)}, or a moderator may {action}.")
+
+
+def owns_session(member: Member, session: Session) -> bool:
+    return member.id == session.owner or member.moderator

@@ -1,0 +1,1 @@
+"""What the engine says of its runs: outcomes, cards and the moderators' log."""

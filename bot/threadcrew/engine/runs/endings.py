@@ -1,0 +1,150 @@
+"""How a run ends: its status, its descendants, its parent's inbox and its announce, in one transaction."""
+
+import time
+from collections import Counter
+from functools import partial
+
+from threadcrew.core.loop import UNKNOWN_OUTCOME
+from threadcrew.core.records import Kind, Run
+from threadcrew.core.speech import is_silence, spoken
+from threadcrew.core.status import Event, Status
+from threadcrew.core.text import clip
+from threadcrew.core.transcript import Message
+
+from ..crew import Crew
+from ..posts import audit, cards, outcomes
+from ..text import wording
+from . import partial_work, questions, waiting
+from .transitions import move
+
+
+def conclude(crew: Crew, run: Run, reply: Message) -> bool:
+    """The model has answered. False if that does not end its work, because it has more to read."""
+    store = crew.store
+    answer, is_child = spoken(reply.text), run.kind is not Kind.TURN
+    if store.inbox.count_unread(run.session, run.id):
+        outcomes.say_in_passing(crew, run, answer)
+        return False
+    if is_child and store.runs.has_live_children(run.id):
+        outcomes.say_in_passing(crew, run, answer)
+        waiting.wait_for_children(crew, run)
+        return True
+    if is_child and waiting.hand_over(crew, run):
+        outcomes.withdraw_draft(crew, run)
+        return False
+    end(crew, run, Event.FINISH, answer=answer, quiet=is_silence(reply.text))
+    return True
+
+
+def end(crew: Crew, run: Run, event: Event, *, answer: str = "", reason: str = "", quiet: bool = False) -> int:
+    """End the run, and count it and the descendants that end with it. A `quiet` run gets no announce."""
+    store = crew.store
+    if not move(crew, run, event, reason=reason):
+        return 0
+    count = (run.kind is not Kind.TURN) + _end_descendants(crew, run, event)
+    children, done = store.runs.children(run.id), run.status is Status.DONE
+    if not done:
+        _leave_continuable(crew, run)
+    result = answer if done else partial_work.its_own(crew, run)
+    if run.kind is not Kind.TURN and not answer:
+        result = "\n\n".join(filter(None, (result, *partial_work.its_childrens(run, children))))
+    if done and (result or store.files.of_result(run.session, run.id)):
+        quiet = False
+    store.runs.update(run, result=result, delivered=quiet)
+    _let_go(crew, run)
+    if run.kind is Kind.TURN:
+        _deliver_turn(crew, run, children)
+    else:
+        _deliver_child(crew, run)
+    outcomes.withdraw_draft(crew, run)
+    if run.status in (Status.FAILED, Status.LIMIT_REACHED) and not quiet:
+        audit.record(crew, store.requests[run.request].place, f"{wording.headline(run)}\n{reason}")
+    return count
+
+
+def end_together(crew: Crew, runs: list[Run], event: Event, reason: str, *, by: str = "") -> int:
+    """End these runs with one notice in each channel, and count them and their descendants."""
+    store = crew.store
+    stopped: dict[str, list[Run]] = {}
+    counts: Counter[str] = Counter()
+    # Parents are older than their children, and go first so that no child's end wakes one.
+    for stale in sorted(runs, key=lambda run: run.created_at):
+        if (run := store.runs[stale.id]).status.live:
+            counts[run.asked_in] += end(crew, run, event, reason=reason, quiet=True)
+            stopped.setdefault(run.asked_in, []).append(run)
+    for channel, group in stopped.items():
+        outcomes.announce_stop(crew, group, counts[channel], by)
+        names = clip(", ".join(map(wording.handle, group)), 1000)
+        audit.record(
+            crew, store.requests[group[0].request].place, f"{wording.ICONS[group[0].status]} {names}\n{reason}"
+        )
+    return counts.total()
+
+
+def is_due(crew: Crew, child: Run) -> bool:
+    """Whether an ended child's outcome is the runtime's to announce, and not held for its parent."""
+    parent = crew.store.runs.get(child.parent) if child.parent else None
+    return parent is None or (parent.kind is Kind.TURN and not parent.status.live)
+
+
+def _end_descendants(crew: Crew, run: Run, event: Event) -> int:
+    if run.kind is Kind.TURN:
+        return 0  # its children announce themselves
+    fate = event if event is Event.HIT_LIMIT else Event.KILL
+    reason = f"Its parent, #{run.number}, ended: {run.status}."
+    live = [child for child in crew.store.runs.children(run.id) if child.status.live]
+    return sum(end(crew, child, fate, reason=reason, quiet=True) for child in live)
+
+
+def _leave_continuable(crew: Crew, run: Run) -> None:
+    """Every call gets a result, and what is unread waits for the session's next run."""
+    store = crew.store
+    if step := store.steps.get(run.id):
+        store.transcript.append(run.session, run.id, step.messages(missing=UNKNOWN_OUTCOME))
+        store.steps.remove(step)
+    for letter in store.inbox.unread(run.session, run.id):
+        if letter.message:
+            store.inbox.remove(letter)  # the very request that was stopped
+        else:
+            store.inbox.update(letter, run=None)
+
+
+def _let_go(crew: Crew, run: Run) -> None:
+    store = crew.store
+    questions.withdraw(crew, run)
+    session = store.sessions[run.session]
+    store.sessions.update(
+        session, touched_at=time.time(), bound_at=session.bound_at if session.mode == "session" else 0
+    )
+    store.after_commit(partial(crew.runtime_for(crew.settings.agents.get(run.agent)).release, run))
+    crew.totals[f"{'turns' if run.kind is Kind.TURN else 'runs'}:{run.status}"] += 1
+    if run.kind is Kind.QUICK:
+        crew.scheduler.advance(run.requester_session)
+
+
+def _deliver_turn(crew: Crew, turn: Run, children: list[Run]) -> None:
+    if turn.status is Status.DONE or not turn.delivered:
+        outcomes.answer_turn(crew, turn, children)
+    for child in (child for child in children if not child.status.live):
+        if not child.delivered:
+            outcomes.announce(crew, child)
+        elif child.status is not Status.DONE:
+            outcomes.tell_requester(crew, child)  # it was stopped, with a notice, while this turn could still yield
+        elif not (child.result or turn.result):
+            cards.show_now(crew, child)
+
+
+def _deliver_child(crew: Crew, run: Run) -> None:
+    parent = crew.store.runs.get(run.parent) if run.parent else None
+    if run.delivered:
+        outcomes.mark_delivered(crew, run)
+        if run.status is Status.DONE and is_due(crew, run):
+            cards.show_now(crew, run)  # it chose silence, so its closed card may be all that shows of the request
+    else:
+        outcomes.speak_in_thread(crew, run, crew.store.sessions[run.session])
+        if is_due(crew, run):
+            outcomes.announce(crew, run)
+        elif parent and parent.kind is not Kind.TURN and not crew.store.sessions[run.session].awaits_thread:
+            outcomes.mark_delivered(crew, run)
+    if parent:
+        waiting.wake_if_ready(crew, parent)

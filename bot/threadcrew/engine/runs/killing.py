@@ -1,0 +1,90 @@
+"""A kill is stored first and is final: no late result, no revival, and no more spawns for that request."""
+
+from threadcrew.core.errors import Forbidden
+from threadcrew.core.people import Member
+from threadcrew.core.posts import Post
+from threadcrew.core.records import Kind, Run, Session
+from threadcrew.core.status import Event
+from threadcrew.core.text import plain
+
+from ..crew import Crew
+from ..policy.rights import owns_session
+from ..posts import cards
+from ..text import wording
+from . import endings
+
+
+def kill(crew: Crew, runs: list[Run], *, by: Member | None = None, reason: str = "") -> int:
+    """End the runs and all their descendants, and say how many that was. Turns are not counted."""
+    store = crew.store
+    with store.transaction():
+        doomed = with_descendants(crew, runs)
+        for request in {run.request for run in doomed}:
+            store.requests.update(store.requests[request], closed=True)
+        reason = reason or f"Killed by {plain(by.name, 40) if by else 'the bot'}."
+        count = endings.end_together(crew, doomed, Event.KILL, reason, by=by.id if by else "")
+        for run in doomed:
+            session = store.sessions[run.session]
+            # The end of a guest's follow-up closes nobody's session while its owner is at work, nor on a guest's word.
+            idle = (by is None or owns_session(by, session)) and not store.runs.live_in_session(session.key)
+            if run.kind is not Kind.TURN and (run.member == session.owner or idle):
+                _close(crew, session, tell_thread=run.asked_in != session.thread)
+        return count
+
+
+def close_idle(crew: Crew, run: Run, by: Member) -> str:
+    """What a kill does to a run that has ended. Returns what to say of it."""
+    session, ended = crew.store.sessions[run.session], f"{wording.handle(run)} has already ended ({run.status})."
+    if later := crew.store.runs.live_in_session(session.key):
+        return f"{ended} Its session goes on as #{later[0].number}."
+    if session.closed or session.mode == "run":
+        return f"{ended} Nothing changed."
+    if not owns_session(by, session):
+        raise Forbidden(f"{ended} Only <@{session.owner}> or a moderator may close its session.")
+    _close(crew, session)
+    return f"{ended} Its idle session is now closed."
+
+
+def _close(crew: Crew, session: Session, *, tell_thread: bool = True) -> None:
+    store = crew.store
+    if session.thread and tell_thread and not session.closed:
+        notice = f"-# ⏹️ This session with {session.agent} has been ended."
+        crew.outbox.say(session.place, Post(notice), channel=session.thread, session=session.key)
+    if session.awaits_thread:
+        _cancel_thread(crew, session)
+    store.sessions.update(session, closed=True, bound_at=0)
+
+
+def thread_lost(crew: Crew, channel: str, how: str) -> None:
+    """The thread or channel can take no more posts, so the child that lives in it ends."""
+    with crew.store.transaction():
+        if session := crew.store.sessions.bound_to(channel):
+            crew.store.sessions.update(session, thread=None, closed=True, bound_at=0)
+            kill(crew, crew.store.runs.live_in_session(session.key), reason=f"Killed because its thread was {how}.")
+
+
+def message_deleted(crew: Crew, message: str) -> None:
+    requests = crew.store.requests.made_by(message)
+    if runs := [run for request in requests for run in crew.store.runs.live_of_request(request.id)]:
+        kill(crew, runs, reason="Killed because the message that asked for it was deleted.")
+
+
+def with_descendants(crew: Crew, runs: list[Run]) -> list[Run]:
+    found = {run.id: run for run in runs if run.status.live}
+    pending = list(found)
+    while pending:
+        for child in crew.store.runs.children(pending.pop()):
+            if child.status.live and child.id not in found:
+                found[child.id] = child
+                pending.append(child.id)
+    return list(found.values())
+
+
+def _cancel_thread(crew: Crew, session: Session) -> None:
+    """A mass kill should not leave a trail of empty threads behind it."""
+    first, *later = crew.store.runs.of_session(session.key)
+    card = crew.store.posts.get(first.card)
+    if card and card.message is None and card.tried is None and all(run.delivered for run in (first, *later)):
+        crew.outbox.change(card, opens=None)
+        crew.store.sessions.update(session, awaits_thread=False)
+        cards.touch(crew, first)

@@ -1,0 +1,34 @@
+"""What there is to show of a run that has no answer."""
+
+from collections import Counter
+
+from threadcrew.core.records import Run
+from threadcrew.core.speech import spoken, spoken_so_far
+from threadcrew.core.status import Status
+from threadcrew.core.text import clip
+
+from ..crew import Crew
+from ..text import wording
+
+_CHARACTERS = 3000
+_ENTRIES = 100
+
+
+def its_own(crew: Crew, run: Run) -> str:
+    """The tools that it called, and its last words, down to those that were still streaming."""
+    entries = crew.store.transcript.last(run.session, _ENTRIES) if run.started_at else []
+    own = [entry.message for entry in entries if entry.run == run.id and entry.message.role == "assistant"]
+    seat = crew.scheduler.seat_of(run)
+    texts = [*(spoken(message.text) for message in own), spoken_so_far("".join(seat.streamed)) if seat else ""]
+    while len(texts) > 1 and sum(map(len, texts)) > _CHARACTERS:
+        texts.pop(0)
+    calls = Counter(clip(call.name, 40) for message in own for call in message.calls)
+    used = "-# Tools called: " + ", ".join(f"{name} ×{count}" for name, count in calls.most_common(8)) if calls else ""
+    return "\n".join(text for text in (used, *texts) if text)
+
+
+def its_childrens(orchestrator: Run, children: list[Run]) -> list[str]:
+    """They report to nobody else. Why they ended is left out where the orchestrator's own ending explains it."""
+    if orchestrator.status is Status.DONE:
+        return [f"{wording.headline(run)}\n{wording.body(run)}" for run in children if run.result or run.reason]
+    return [f"{wording.headline(run)}\n{run.result}" for run in children if run.result]

@@ -1,0 +1,34 @@
+"""Moves a run through the status table, and keeps its clock, card and place in the queue in step."""
+
+import logging
+import time
+from functools import partial
+
+from threadcrew.core.records import Run
+from threadcrew.core.status import Event, Status, after
+
+from ..crew import Crew
+from ..posts import cards
+
+log = logging.getLogger(__name__)
+
+
+def move(crew: Crew, run: Run, event: Event, **changes: object) -> bool:
+    """False, with nothing changed, where the table has no such move. `run` must be read in this transaction."""
+    status, now = after(run.status, event), time.time()
+    if status is None:
+        return False
+    changes |= {"status": status, "elapsed": run.seconds, "running_since": None, "tool": ""}
+    if status is Status.RUNNING:
+        changes |= {"running_since": now, "started_at": run.started_at or now, "generation": run.generation + 1}
+    elif not status.live:
+        changes |= {"ended_at": now, "awaits": None}
+    crew.store.runs.update(run, **changes)
+    cards.touch(crew, run)
+    if status is Status.QUEUED:
+        crew.scheduler.advance(run.session)
+    elif status is not Status.RUNNING:
+        crew.scheduler.stop(run)
+    if not status.live:
+        crew.store.after_commit(partial(log.info, "run %s (%s): %s", run.id, run.agent, status))
+    return True

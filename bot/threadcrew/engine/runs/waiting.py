@@ -1,0 +1,59 @@
+"""A parent waits for its children, and is woken once with their outcomes."""
+
+from threadcrew.core.incoming import Attachment
+from threadcrew.core.records import Awaits, Kind, Letter, Run
+from threadcrew.core.status import Event, Status
+
+from ..crew import Crew
+from ..text import prompting
+from .transitions import move
+
+_OUTCOME_TOKENS = 10_000
+_ANSWER_REPLACES = (
+    "These outcomes have not been shown to anyone: your answer is posted in their place. "
+    "Give what was asked for now, with the results themselves, not word that work has started."
+)
+_NO_MORE_TOOLS = "Part of this work was killed. Start nothing new; report what there is."
+
+
+def has_undelivered(crew: Crew, parent: Run) -> bool:
+    return any(not child.handed for child in crew.store.runs.children(parent.id))
+
+
+def wait_for_children(crew: Crew, parent: Run) -> None:
+    move(crew, parent, Event.WAIT, awaits=Awaits.CHILDREN, yielded=False)
+    wake_if_ready(crew, parent)
+
+
+def wake_if_ready(crew: Crew, parent: Run) -> None:
+    if is_waiting(parent) and not crew.store.runs.has_live_children(parent.id):
+        wake(crew, parent)
+
+
+def is_waiting(parent: Run) -> bool:
+    return parent.status is Status.WAITING and parent.awaits is Awaits.CHILDREN
+
+
+def wake(crew: Crew, parent: Run) -> None:
+    hand_over(crew, parent)
+    move(crew, parent, Event.WAKE, awaits=None, free_steps=parent.steps if parent.kind is Kind.TURN else 0)
+
+
+def hand_over(crew: Crew, parent: Run) -> bool:
+    """Put the outcomes that the parent has not read in its inbox, and say whether there were any."""
+    store = crew.store
+    children = store.runs.children(parent.id)
+    unread = [child for child in children if not (child.status.live or child.handed)]
+    if not unread:
+        return False
+    last_word = store.requests[parent.request].closed and not any(child.status.live for child in children)
+    parts = [*(prompting.outcome(child, _OUTCOME_TOKENS) for child in unread), _ANSWER_REPLACES]
+    files = [file for child in unread for file in store.files.of_result(child.session, child.id)]
+    attachments = tuple(Attachment(name=file.name, size=file.size, file=file.id) for file in files)
+    text = "\n\n".join([*parts, _NO_MORE_TOOLS] if last_word else parts)
+    store.inbox.add(Letter(session=parent.session, run=parent.id, text=text, attachments=attachments))
+    store.runs.update(parent, report_only=parent.report_only or last_word)
+    for child in unread:
+        store.runs.update(child, handed=True)
+        store.sessions.share_participants(child.session, parent.session)
+    return True

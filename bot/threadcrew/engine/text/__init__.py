@@ -1,0 +1,1 @@
+"""The engine's words, for people and for models."""

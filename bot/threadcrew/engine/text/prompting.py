@@ -1,0 +1,65 @@
+"""The words that a model reads: its system prompt, and the wrappers around what it is shown."""
+
+from collections.abc import Collection, Iterable
+from datetime import UTC, datetime
+from functools import cache
+from importlib.resources import files
+
+from threadcrew.config.personas import list_skills, read_persona
+from threadcrew.config.settings import Agent, Settings
+from threadcrew.core.compaction import shorten
+from threadcrew.core.incoming import Heard, Quote
+from threadcrew.core.people import Member
+from threadcrew.core.records import Run, Session
+from threadcrew.core.routing import spawnable
+from threadcrew.core.text import one_line
+from threadcrew.core.wrapping import inert, wrap
+
+
+@cache
+def template(name: str) -> str:
+    return (files(__package__) / "prompts" / f"{name}.md").read_text(encoding="utf-8").strip()
+
+
+def system_prompt(settings: Settings, agent: Agent, session: Session, tools: Collection[str], extra: str) -> str:
+    """Holds nothing that changes from turn to turn, so that providers can cache it."""
+    role = "child" if session.depth else "channel"
+    parts = [read_persona(agent), template(role).format(name=agent.name)]
+    if "sessions_spawn" in tools:
+        others = spawnable(settings, agent)
+        agents = "\n".join(f"- {other.id}: {other.description}".rstrip(": ") for other in others)
+        afterwards = template(f"after_spawning_in_{role}") if "sessions_yield" in tools else ""
+        parts.append(template("delegating").format(afterwards=afterwards, agents=agents))
+    if "read" in tools and (skills := list_skills(agent)):
+        listed = "\n".join(f"- {name}: {description} (workspace/{path})" for name, description, path in skills)
+        parts.append(template("skills").format(skills=listed))
+    return "\n\n".join(part for part in (*parts, extra) if part)
+
+
+def said(member: Member, text: str, context: Iterable[str] = ()) -> str:
+    line = f"[{datetime.now(UTC):%Y-%m-%d %H:%M} UTC] {one_line(member.name, 80)}: {text}"
+    return "\n\n".join([*context, inert(line)])
+
+
+def quoted(heard: Heard, *, with_reply: bool = True) -> list[str]:
+    """The messages that this one replies to or forwards, and the people whom it mentions."""
+    blocks = [wrap("forwarded", forward.text) for forward in heard.forwards]
+    if with_reply and heard.reply_to:
+        blocks.append(wrap("replied_to", heard.reply_to.text, author=heard.reply_to.author_name))
+    if heard.user_names:
+        blocks.append(wrap("mentioned", "\n".join(f"<@{user}> is {name}" for user, name in heard.user_names.items())))
+    return blocks
+
+
+def history(quotes: Iterable[Quote]) -> str:
+    return wrap("recent_messages", "\n".join(f"{quote.author_name}: {one_line(quote.text, 1500)}" for quote in quotes))
+
+
+def outcome(run: Run, tokens: int) -> str:
+    text = "\n".join(part for part in (run.reason, shorten(run.result, tokens)) if part) or "(no output)"
+    return wrap("outcome", text, run=f"#{run.number}", agent=run.agent, status=run.status, task=run.name or run.title)
+
+
+def active_children(runs: Iterable[Run]) -> str:
+    lines = (f"#{run.number} {run.agent}, {run.status}: {one_line(run.name or run.title, 80)}" for run in runs)
+    return wrap("active_children", "\n".join(lines))

@@ -1,1 +1,0 @@
-"""Where work happens outside the bot's own process: working directories and external agents."""

@@ -1,0 +1,1 @@
+"""Sessions' working directories: files, checkouts and sandboxed commands."""

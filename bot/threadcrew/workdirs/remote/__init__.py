@@ -1,0 +1,1 @@
+"""Working directories on other machines, reached through Temporal."""

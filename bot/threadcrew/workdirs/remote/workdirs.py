@@ -1,0 +1,176 @@
+"""Working directories on `threadcrew worker` processes. A session stays with the worker that took its first call."""
+
+import asyncio
+import importlib
+import importlib.util
+import logging
+import uuid
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
+
+from threadcrew.config.sections import Repo, Temporal
+from threadcrew.config.settings import Agent
+from threadcrew.core.errors import Refusal
+from threadcrew.core.workdir import Executed, Memo
+
+from .. import origin
+from ..files import WORKSPACE, require_small
+from .snapshot import Snapshot
+from .wire import MISSING_EXTRA, PIECE_BYTES, Call, Reply, bytes_of, piece_of
+
+if TYPE_CHECKING:
+    from .temporal import Dispatcher
+
+log = logging.getLogger(__name__)
+
+MAX_ARGUMENT = 2**17  # Linux takes no longer command
+
+# Names in a session's memo.
+WORKER = "worker"
+_ALL_WORKERS = "workers"  # a lost worker may come back, with files that must still be deleted
+_SENT_WORKSPACE = "workspace"
+_HAS_CHECKOUTS = "checkouts"
+
+
+class RemoteWorkdirs:
+    can_sandbox = True  # a worker refuses to start without bubblewrap
+    sandbox_problem = None
+
+    def __init__(self, temporal: Temporal, repos: Mapping[str, Repo], *, private: Iterable[Path] = ()) -> None:
+        """`private` paths are never sent to a worker, even if they lie in a workspace."""
+        self.config, self.repos = temporal, repos
+        self.private = {path.resolve() for path in (*private, Path(".env"))}
+        self.problem = None if importlib.util.find_spec("temporalio") else MISSING_EXTRA
+        if self.problem:
+            log.error(self.problem)
+        self._dispatcher: Dispatcher | None = None
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    def open(self, name: str, agent: Agent, memo: Memo, *, sandboxed: bool) -> "RemoteWorkdir":
+        # A worker sandboxes every command. Those that would have run outside a sandbox keep their network.
+        blank = Call(name, "", cwd=str(agent.cwd or "") or None, network=agent.sandbox.network or not sandboxed)
+        return RemoteWorkdir(self, blank, agent.workspace, memo, self._locks.setdefault(name, asyncio.Lock()))
+
+    async def remove(self, name: str, memo: Memo) -> None:
+        for worker in (memo.get(_ALL_WORKERS) or "").split():
+            await (await self.dispatcher()).post(worker, Call(name, "remove"))
+
+    async def workers(self) -> list[str]:
+        """Those that asked for work lately, each as `name (capacity N)`. A `Refusal` if Temporal cannot say."""
+        return await (await self.dispatcher()).pollers()
+
+    async def close(self) -> None:
+        if self._dispatcher:
+            await self._dispatcher.close()
+
+    async def dispatcher(self) -> "Dispatcher":
+        if self.problem:
+            raise Refusal(self.problem)
+        if self._dispatcher is None:
+            # The import is slow enough to hold up every run.
+            temporal = await asyncio.to_thread(importlib.import_module, ".temporal", __package__)
+            self._dispatcher = self._dispatcher or temporal.Dispatcher(self.config)
+        return self._dispatcher
+
+
+class RemoteWorkdir:
+    def __init__(self, host: RemoteWorkdirs, blank: Call, workspace: Path, memo: Memo, placing: asyncio.Lock) -> None:
+        self._host, self._blank, self._workspace, self._memo, self._placing = host, blank, workspace, memo, placing
+
+    async def read(self, path: str) -> bytes:
+        if WORKSPACE in path:
+            await self._send_workspace()
+        return (await self._call("read", path=path))[1]
+
+    async def write(self, path: str, data: bytes) -> None:
+        require_small(path, len(data))
+        await self._call("write", data, path=path)
+
+    async def execute(self, command: str, timeout: float) -> Executed:
+        await self._send_workspace()
+        return Executed(*(await self._call("execute", command=command, timeout=timeout))[0])
+
+    async def checkout(self, repo: str, ref: str | None) -> str:
+        shared = None
+        if name := origin.configured_name(repo, self._host.repos):
+            # One with a login goes by name alone, and the worker finds it in its own config.
+            known = self._host.repos[name]
+            shared = None if known.token or "@" in known.url else {"url": known.url, "setup": known.setup}
+        else:
+            origin.public_url(repo, self._host.repos)
+        self._memo.set(_HAS_CHECKOUTS, "yes")
+        return str((await self._call("checkout", repo=name or repo, ref=ref, named=bool(name), shared=shared))[0])
+
+    async def patches(self) -> dict[str, bytes]:
+        if not (self._memo.get(_HAS_CHECKOUTS) and self._memo.get(WORKER)):
+            return {}
+        try:
+            sizes, data = await self._call("patches")
+        except Refusal as refusal:
+            return {"no-patch.txt": f"No patch could be made. {refusal}\n".encode()}
+        patches = {}
+        for name, size in sizes:
+            patches[name], data = data[:size], data[size:]
+        return patches
+
+    async def _send_workspace(self) -> None:
+        snapshot = await asyncio.to_thread(Snapshot.of, self._workspace, self._host.private)
+        if snapshot.fingerprint != self._memo.get(_SENT_WORKSPACE):
+            await self._call("workspace", await asyncio.to_thread(snapshot.pack))
+            self._memo.set(_SENT_WORKSPACE, snapshot.fingerprint)
+
+    async def _call(self, operation: str, data: bytes = b"", **arguments: Any) -> tuple[Any, bytes]:
+        """Data goes ahead in pieces, the last with the call itself; the answer's data comes back the same way."""
+        if any(isinstance(value, str) and len(value) > MAX_ARGUMENT for value in arguments.values()):
+            raise Refusal(f"An argument is too long: it may have at most {MAX_ARGUMENT} characters.")
+        dispatcher = await self._host.dispatcher()
+        worker = await self._worker(dispatcher)
+        call = replace(self._blank, bot=dispatcher.identity, transfer=uuid.uuid4().hex)
+
+        async def send(operation: str, offset: int, piece: str = "", **arguments: Any) -> Reply:
+            filled = replace(call, operation=operation, arguments=arguments, offset=offset, piece=piece)
+            return await self._send(dispatcher, worker, filled)
+
+        *earlier, last = range(0, len(data) or 1, PIECE_BYTES)
+        for offset in earlier:
+            await send("put", offset, piece_of(data, offset))
+        reply = await send(operation, last, piece_of(data, last), **arguments)
+        rest = [await send("get", offset) for offset in range(PIECE_BYTES, reply.size, PIECE_BYTES)]
+        return reply.value, b"".join(bytes_of(part.piece) for part in (reply, *rest))
+
+    async def _worker(self, dispatcher: "Dispatcher") -> str:
+        from .temporal import WorkerSilent
+
+        async with self._placing:
+            if not (worker := self._memo.get(WORKER)):
+                try:
+                    worker = await dispatcher.place()
+                except WorkerSilent:
+                    wait = self._host.config.wait_seconds
+                    raise Refusal(f"No worker took this call within {wait} seconds, so nothing was done.") from None
+                self._memo.set(_ALL_WORKERS, " ".join({worker, *(self._memo.get(_ALL_WORKERS) or "").split()}))
+                self._memo.set(WORKER, worker)
+            return worker
+
+    async def _send(self, dispatcher: "Dispatcher", worker: str, call: Call) -> Reply:
+        from .temporal import WorkerSilent
+
+        try:
+            reply = Reply(**await dispatcher.call(worker, call))
+        except WorkerSilent as silence:
+            log.warning("Worker %s stopped answering, with the working directory %s", worker, call.directory)
+            if self._memo.get(WORKER) == worker:
+                for name in (WORKER, _SENT_WORKSPACE, _HAS_CHECKOUTS):
+                    self._memo.set(name, None)
+            raise Refusal(
+                f"The worker {worker} stopped answering. This call "
+                f"{'may have partly run, and its result is lost' if silence.started else 'did not run'}. "
+                "The working directory is lost too, with its files, checkouts and changes. Your next call starts in "
+                "an empty one on another worker: check out and write again what you need."
+            ) from None
+        if reply.refusal is not None:
+            raise Refusal(reply.refusal)
+        return reply

@@ -1,0 +1,180 @@
+"""A worker: this machine's working directories, served to a bot as Temporal activities."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from temporalio import activity
+from temporalio.client import Client, WorkflowQueryFailedError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.service import RPCError
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from threadcrew.config.sections import Repo, Temporal
+from threadcrew.core.errors import Refusal
+
+from ..checkouts import delete
+from ..local import LocalWorkdir, LocalWorkdirs
+from . import snapshot
+from .temporal import SILENCE_SECONDS, CallWorkflow, connect
+from .wire import PIECE_BYTES, PLACE, SERVE, Call, Reply, bytes_of, own_queue, piece_of
+
+log = logging.getLogger(__name__)
+
+HEARTBEAT = timedelta(seconds=0.25)  # a kill arrives as the answer to one
+DECLINES = 3
+CALLS_AT_ONCE = 1000  # commands wait for a slot inside their activity, so that the bot can tell busy from dead
+
+
+async def work(config: Temporal, workdirs: LocalWorkdirs, name: str, capacity: int, stop: asyncio.Event) -> None:
+    client = await connect(config, identity=f"{name} (capacity {capacity})")
+    activities = _Activities(client, workdirs, name)
+    # One placing at a time, so that a burst of new sessions is shared with the other workers.
+    shared = Worker(client, task_queue=config.task_queue, activities=[activities.place], max_concurrent_activities=1)
+    own = Worker(
+        client,
+        task_queue=own_queue(config.task_queue, name),
+        activities=[activities.serve],
+        workflows=[CallWorkflow],
+        workflow_runner=UnsandboxedWorkflowRunner(),
+        max_concurrent_activities=CALLS_AT_ONCE,
+        max_heartbeat_throttle_interval=HEARTBEAT,
+    )
+    async with own, shared:
+        log.info("Worker %s takes %d commands at once from %s at %s", name, capacity, config.task_queue, config.address)
+        await stop.wait()
+
+
+class _Activities:
+    def __init__(self, client: Client, workdirs: LocalWorkdirs, name: str) -> None:
+        self._client, self._workdirs, self._name = client, workdirs, name
+        self._running: dict[asyncio.Task[Reply], Call] = {}
+
+    @activity.defn(name=PLACE)
+    async def place(self, _: None = None) -> str:
+        if self._workdirs.slots.locked() and activity.info().attempt <= DECLINES:
+            raise ApplicationError("Busy: another worker may have room.", category=ApplicationErrorCategory.BENIGN)
+        return self._name
+
+    @activity.defn(name=SERVE)
+    async def serve(self, call: Call) -> Reply:
+        # A bot that has restarted, or deletes the directory, no longer wants what is still running in it.
+        stale = [task for task, its in self._running.items() if its.directory == call.directory and its.bot != call.bot]
+        task = asyncio.create_task(self._answer(call, stale), name=f"{call.operation} in {call.directory}")
+        self._running[task] = call
+        try:
+            async with self._while_wanted(task):
+                while not task.done():
+                    await asyncio.wait([task], timeout=HEARTBEAT.total_seconds() / 2)
+                    if not task.done():
+                        activity.heartbeat()
+            return Reply(refusal="The call was stopped, as the bot seemed gone.") if task.cancelled() else task.result()
+        except asyncio.CancelledError as cancellation:
+            if activity.cancellation_details():  # a kill or a shutdown, which Temporal would log as a crash
+                raise ApplicationError("Stopped.", category=ApplicationErrorCategory.BENIGN) from cancellation
+            raise
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
+            del self._running[task]
+
+    @contextlib.asynccontextmanager
+    async def _while_wanted(self, task: asyncio.Task[Reply]) -> AsyncIterator[None]:
+        """Temporal notices a dead worker, but not a dead caller: and a command must not outlive its bot."""
+        handle = self._client.get_workflow_handle(activity.info().workflow_id or "")
+        silence = activity.info().heartbeat_timeout or timedelta(seconds=SILENCE_SECONDS)
+
+        async def watch() -> None:
+            with contextlib.suppress(RPCError, WorkflowQueryFailedError):
+                while True:
+                    await asyncio.sleep(silence.total_seconds() / 2)
+                    await handle.query(CallWorkflow.wanted, rpc_timeout=silence)
+            task.cancel()
+
+        watcher = asyncio.create_task(watch())
+        try:
+            yield
+        finally:
+            watcher.cancel()
+
+    async def _answer(self, call: Call, stale: list[asyncio.Task[Reply]]) -> Reply:
+        for task in stale:
+            task.cancel()
+        await asyncio.gather(*stale, return_exceptions=True)
+        transit = self._workdirs.folder(call.directory) / "transit" / Path(call.transfer).name
+        try:
+            if call.operation == "get":
+                return Reply(piece=piece_of(_take_piece(transit, call.offset)))
+            data = bytes_of(call.piece)
+            if call.operation == "put":
+                _append(transit, data)
+                return Reply()
+            if call.offset:
+                data = transit.read_bytes() + data
+                transit.unlink()
+            value, data = await self._perform(call, data)
+            if len(data) > PIECE_BYTES:
+                _append(transit, data)
+            return Reply(value, size=len(data), piece=piece_of(data))
+        except Refusal as refusal:
+            return Reply(refusal=str(refusal))
+        except OSError as error:
+            return Reply(refusal=f"The worker {self._name} failed: {error.strerror}.")
+
+    async def _perform(self, call: Call, data: bytes) -> tuple[Any, bytes]:
+        given, workspace = call.arguments, self._workdirs.folder(call.directory) / "workspace"
+        cwd = Path(call.cwd) if call.cwd else None
+        if cwd and not cwd.is_dir():
+            raise Refusal(f"This agent's cwd is not on the worker {self._name}. The operator must mount it there.")
+        workdir = LocalWorkdir(self._workdirs, call.directory, workspace, cwd, sandboxed=True, network=call.network)
+        match call.operation:
+            case "read":
+                return None, await workdir.read(given["path"])
+            case "write":
+                await workdir.write(given["path"], data)
+            case "execute":
+                result = await workdir.execute(given["command"], given["timeout"])
+                return (result.exit_code, result.output), b""
+            case "checkout":
+                return await workdir.checkout(given["repo"], given["ref"], self._repos(given)), b""
+            case "patches":
+                patches = await workdir.patches()
+                return [(name, len(patch)) for name, patch in patches.items()], b"".join(patches.values())
+            case "workspace":
+                delete(workspace)
+                snapshot.unpack(data, workspace)
+            case "remove":
+                await self._workdirs.remove(call.directory)
+            case _:
+                raise Refusal(f"The worker {self._name} is older than the bot. The operator must update it.")
+        return None, b""
+
+    def _repos(self, given: dict[str, Any]) -> dict[str, Repo]:
+        """Only what the bot's config lists: a name that this worker alone knows opens nothing."""
+        name = given["repo"]
+        if not given["named"]:
+            return {}
+        if given["shared"]:
+            return {name: Repo(**given["shared"])}
+        if name not in self._workdirs.repos:
+            raise Refusal(f"{name} needs a login. The operator must add repos.{name} to {self._name}'s own config.")
+        return {name: self._workdirs.repos[name]}
+
+
+def _append(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab") as file:
+        file.write(data)
+
+
+def _take_piece(path: Path, offset: int) -> bytes:
+    with path.open("rb") as file:
+        file.seek(offset)
+        piece = file.read(PIECE_BYTES)
+        if not file.read(1):
+            path.unlink()
+    return piece

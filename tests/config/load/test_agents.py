@@ -1,0 +1,163 @@
+from pathlib import Path
+
+import pytest
+from genai_prices import Usage, calc_price
+
+from threadcrew.config.errors import MissingSetup
+from threadcrew.config.load.catalog import KNOWN_PROVIDERS
+from threadcrew.config.load.loader import built_in
+from threadcrew.config.sections import Provider
+
+TOKEN = {"DISCORD_BOT_TOKEN": "t"}
+PROVIDERS = {
+    "one": {"baseUrl": "http://one/v1", "apiKey": "shared", "models": [{"id": "big"}, {"id": "both"}, {"id": "org/m"}]},
+    "two": {"baseUrl": "http://two/v1/", "api": "anthropic-messages", "models": [{"id": "both"}]},
+}
+
+
+def crew(*agents, **defaults):
+    return {"models": {"providers": PROVIDERS}, "agents": {"defaults": defaults, "list": agents}}
+
+
+def test_without_agents_the_built_in_crew_applies(operator):
+    for settings in operator.settings(), built_in(operator.home, {"p": Provider(base_url="http://p")}, "p/m"):
+        assert list(settings.agents) == ["main", "coder", "researcher", "reviewer"] and settings.default_agent == "main"
+        assert settings.agents["main"].subagents.allow_agents == ("coder", "researcher", "reviewer")
+        assert (
+            settings.agents["coder"].aliases == ("programmer",) and not settings.agents["coder"].subagents.allow_agents
+        )
+        assert settings.agents["coder"].workspace == operator.home / "agents/coder/workspace"
+
+
+def test_a_workspace_that_is_not_there_earns_a_warning(operator):
+    (note,) = operator.load(crew({"id": "a", "workspace": "wrokspace"})).notes
+    assert note.warn and "wrokspace is not a folder" in note.message
+
+
+def test_a_name_is_one_line(operator):
+    assert operator.settings(crew({"id": "a", "name": " Help\u00a0\nDesk"})).agents["a"].name == "Help Desk"
+
+
+def test_the_built_in_crew_obeys_the_defaults(operator):
+    main = operator.settings(crew(model="big", subagents={"allowAgents": ["programmer"]})).agents["main"]
+    assert main.model.primary == "one/big" and main.subagents.allow_agents == ("coder",)
+
+
+def test_agents_inherit_each_default_that_they_leave_out(operator):
+    own = {"id": "Own", "default": True, "subagents": {"thinking": "off"}, "sandbox": {"network": True}, "cwd": "~/w"}
+    shared = {"thinking": "high", "maxSpawnDepth": 3, "maxConcurrent": 2, "allowAgents": ["OWN"], "model": "big"}
+    settings = operator.settings(crew({"id": "a"}, own, subagents=shared, sandbox={"mode": "off"}, workspace="ws"))
+    first, second = settings.agents["a"], settings.agents["own"]
+    assert (first.subagents.thinking, second.subagents.thinking, second.subagents.max_spawn_depth) == (
+        "high",
+        "none",
+        3,
+    )
+    assert second.subagents.allow_agents == ("own",) and second.subagents.model.primary == "one/big"
+    assert (second.sandbox.mode, second.sandbox.network, first.sandbox.network) == ("off", True, False)
+    assert (settings.default_agent, settings.max_concurrent_runs, second.cwd) == ("own", 2, Path.home() / "w")
+    assert (second.workspace, first.workspace) == (operator.folder / "conf/ws", operator.home / "agents/a/workspace")
+    assert first.persona is None
+
+
+@pytest.mark.parametrize("name", ["..", "a/b", "a:b", "a b", "", "-a", "x" * 65])
+def test_an_id_must_be_safe_in_a_path_and_a_session_key(operator, name):
+    assert "an agent's id takes" in operator.error(crew({"id": name}))
+    assert "an agent's id takes" in operator.error({"agents": {"entries": {name: {}}}})
+
+
+@pytest.mark.parametrize(
+    ("agents", "message"),
+    [
+        ([{"id": "a"}, {"id": "A"}], 'the id "a" is taken'),
+        ([{"name": "a"}], "agents.list[0].id: is required"),
+        ([{"id": "a"}, {"id": "b", "aliases": ["A"]}], "already means the agent a"),
+        ([{"id": "coder", "subagents": {"allowAgents": ["codr"]}}], 'Did you mean "coder"?'),
+        ([{"id": "a", "runtime": {"type": "acp"}}], "runtime.acp: is required"),
+        ([{"id": "a", "model": "both"}], "Write one of: one/both, two/both"),
+        ([{"id": "a", "model": "one/bgi"}], 'Did you mean "one/big"?'),
+        ([{"id": "a", "model": "antropic/x"}], 'Did you mean "anthropic"?'),
+        ([{"id": "a", "model": {"primary": "big", "fallbacks": ["antropic/x"]}}], "model.fallbacks[0]"),
+    ],
+)
+def test_a_wrong_agent_is_an_error_with_the_choices(operator, agents, message):
+    assert message in operator.error(crew(*agents))
+
+
+@pytest.mark.parametrize(
+    ("written", "full"),
+    [("big", "one/big"), ("org/m", "one/org/m"), ("Fast", "two/both"), ("anthropic/any", "anthropic/any")],
+)
+def test_model_names_come_out_in_full(operator, written, full):
+    config = crew(
+        {"id": "a", "model": {"primary": written, "fallbacks": [written]}}, models={"two/both": {"alias": "fast"}}
+    )
+    model = operator.settings(config).agents["a"].model
+    assert (model.primary, model.fallbacks) == (full, (full,))
+
+
+def test_a_fallback_out_of_reach_is_left_out_with_a_warning(operator):
+    loaded = operator.load(crew(model={"primary": "big", "fallbacks": ["google/gemini", "openai/gpt", "one/both"]}))
+    assert loaded.settings.agents["main"].model.fallbacks == ("one/both",)
+    assert len([note for note in loaded.notes if note.warn]) == 2
+
+
+@pytest.mark.parametrize("name", KNOWN_PROVIDERS)
+def test_one_key_gives_a_priced_default_model(operator, name):
+    known = KNOWN_PROVIDERS[name]
+    main = operator.settings(env=TOKEN | {known.variable: "k"}).agents["main"]
+    assert main.model.primary == f"{name}/{known.default_model}" and list(main.providers) == [name]
+    assert calc_price(Usage(output_tokens=1000), known.default_model, provider_id=name).total_price > 0
+
+
+@pytest.mark.parametrize(
+    ("env", "full"),
+    [
+        ({"OPENAI_BASE_URL": "http://h/v1", "THREADCREW_MODEL": "anthropic/m"}, "openai/anthropic/m"),
+        ({"OPENROUTER_API_KEY": "k", "THREADCREW_MODEL": "anthropic/m"}, "openrouter/anthropic/m"),
+        ({"ANTHROPIC_API_KEY": "k", "THREADCREW_MODEL": "anthropic/m"}, "anthropic/m"),
+        ({"ANTHROPIC_API_KEY": "k", "OPENAI_API_KEY": "k", "THREADCREW_MODEL": "gpt-x"}, "openai/gpt-x"),
+    ],
+)
+def test_the_environment_chooses_the_model(operator, env, full):
+    assert operator.settings(env=TOKEN | env).agents["main"].model.primary == full
+
+
+def test_a_server_of_ones_own_speaks_chat_completions_and_needs_a_model_but_no_key(operator):
+    env = TOKEN | {"OPENAI_BASE_URL": "http://h/v1/"}
+    provider = operator.settings(env=env | {"THREADCREW_MODEL": "m"}).agents["main"].providers["openai"]
+    assert (provider.base_url, provider.api, provider.api_key) == ("http://h/v1", "openai-completions", None)
+    assert [spec.id for spec in provider.models] == ["m"]
+    with pytest.raises(MissingSetup) as caught:
+        operator.load(env=env)
+    assert caught.value.missing == ("THREADCREW_MODEL",)
+
+
+def test_a_model_whose_provider_has_no_key_asks_for_that_key(operator):
+    with pytest.raises(MissingSetup) as caught:
+        operator.load(crew(model="openrouter/a/b"))
+    assert caught.value.missing == ("OPENROUTER_API_KEY",)
+
+
+def test_an_agents_own_keys_and_models_reach_no_other_agent(operator):
+    profiles = {"first": {"provider": "one", "key": "own"}, "second": {"provider": "one", "key": "spare"}}
+    operator.write("home/agents/a/agent/auth-profiles.json", {"version": 1, "profiles": profiles})
+    operator.write("home/agents/a/agent/models.json", {"providers": {"one": {"models": [{"id": "private"}]}}})
+    agents = operator.settings(crew({"id": "a", "model": "private"}, {"id": "b"})).agents
+    assert [agent.providers["one"].api_key.get_secret_value() for agent in agents.values()] == ["own", "shared"]
+    assert agents["a"].model.primary == "one/private" and agents["a"].providers["two"].base_url == "http://two"
+    assert "agents.list[1].model" in operator.error(crew({"id": "a"}, {"id": "b", "model": "private"}))
+
+
+@pytest.mark.parametrize(
+    ("agents", "held"),
+    [
+        ([{"id": "a", "workspace": "."}], "the config"),
+        ([{"id": "a", "cwd": "../home"}], "the bot's home"),
+        ([{"id": "a", "workspace": "w"}, {"id": "b", "workspace": "w/b"}], "the workspace of b"),
+    ],
+)
+def test_a_folder_that_would_show_secrets_or_another_agent_earns_a_warning(operator, agents, held):
+    operator.write("conf/w/b/SOUL.md", "")
+    (note,) = operator.load(crew(*agents)).notes
+    assert note.warn and held in note.message

@@ -1,0 +1,228 @@
+"""What can only happen when the directory is on another machine."""
+
+import asyncio
+import contextlib
+import signal
+import ssl
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from tests.workdirs.git_server import TOKEN
+from tests.workdirs.harness import Fleet, Memo, Sleep, agent_in, certificate, eventually, relay, temporal_server
+from threadcrew.cli.worker import worker
+from threadcrew.config.sections import Repo, Temporal
+from threadcrew.core.errors import Refusal
+from threadcrew.workdirs.remote.snapshot import Snapshot
+from threadcrew.workdirs.remote.workdirs import RemoteWorkdirs
+
+real = pytest.mark.temporal
+
+
+@pytest.fixture
+def fleet(bubblewrap, temporal, tmp_path):
+    with Fleet(temporal, tmp_path / "fleet", wait_seconds=4) as workers:
+        yield workers
+
+
+@pytest.fixture
+async def workdirs(fleet):
+    made = RemoteWorkdirs(fleet.config, {})
+    yield made
+    await made.close()
+
+
+@pytest.fixture
+def session(workdirs, tmp_path):
+    return lambda name, memo: workdirs.open(name, agent_in(tmp_path), memo, sandboxed=True)
+
+
+async def running(work):
+    sleep = Sleep()
+    call = asyncio.create_task(work.execute(str(sleep), 600))
+    await eventually(sleep.running)
+    return sleep, call
+
+
+def test_temporal_is_imported_only_once_it_is_used():
+    script = (
+        "import sys, threadcrew.cli.worker, threadcrew.workdirs.remote.workdirs; sys.exit('temporalio' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_a_worker_that_cannot_start_says_why(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    env = {"THREADCREW_HOME": str(tmp_path), "PATH": str(tmp_path)}
+    for config, cause in {
+        "{}": "workers: {temporal",
+        "{workers: {temporl: {}}}": "temporl",
+        "{workers: {temporal: {}}}": "sandbox",
+    }.items():
+        (tmp_path / "threadcrew.json5").write_text(config)
+        result = CliRunner().invoke(worker, env=env)
+        assert result.exit_code == 2 and cause in result.output
+
+
+async def test_a_missing_extra_is_named_with_its_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "temporalio", None)
+    with pytest.raises(Refusal, match="--extra workers"):
+        await RemoteWorkdirs(Temporal(), {}).workers()
+
+
+def test_a_workspace_travels_without_links_secrets_or_huge_files(tmp_path):
+    for name in ("skills/a/SKILL.md", ".env", "data/threadcrew.db", ".git/config"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("text")
+    (tmp_path / "link").symlink_to(tmp_path / "data")
+    (tmp_path / "huge").write_bytes(bytes(11 * 2**20))
+    assert Snapshot.of(tmp_path, {tmp_path / ".env", tmp_path / "data"}).files == [tmp_path / "skills/a/SKILL.md"]
+
+
+@real
+async def test_with_no_worker_a_call_fails_after_the_wait_and_never_runs_later(fleet, workdirs, session):
+    work = session("s", Memo())
+    with pytest.raises(Refusal, match="No worker took this call within 4 seconds"):
+        await work.write("early", b"")
+    name = await fleet.add(capacity=3)
+    await work.write("late", b"")
+    assert [path.name for path in fleet.files("*")] == ["late"]
+    assert await workdirs.workers() == [f"{name} (capacity 3)"]
+
+
+@real
+async def test_new_sessions_pass_a_full_worker_by_and_its_own_wait_their_turn(fleet, session):
+    full = await fleet.add(capacity=1)
+    work = session("busy", Memo())
+    _, call = await running(work)
+    waiting = asyncio.create_task(work.execute("echo turn", 1))
+    free = await fleet.add()
+    memos = [Memo() for _ in range(4)]
+    for number, memo in enumerate(memos):
+        await session(f"s{number}", memo).write("note", b"")
+    assert {memo["worker"] for memo in memos} == {free} != {full}
+    await asyncio.wait([call, waiting], timeout=fleet.config.wait_seconds + 1)  # being busy is not being dead
+    assert not call.done() and not waiting.done()
+    call.cancel()
+    assert (await waiting).output == "turn\n"
+
+
+@real
+async def test_calls_that_come_together_share_one_worker(fleet, session):
+    await asyncio.gather(fleet.add(), fleet.add())
+    memo = Memo()
+    await asyncio.gather(*(session("s", memo).write(f"file{number}", b"") for number in range(6)))
+    assert list(fleet.files("*").values()) == [memo["worker"]] * 6
+
+
+@real
+async def test_a_frozen_worker_fails_the_call_and_cleans_up_when_it_thaws(fleet, workdirs, session):
+    frozen = await fleet.add()
+    work = session("s", memo := Memo())
+    await work.write("old", b"")
+    sleep, call = await running(work)
+    other = await fleet.add()
+    fleet.signal(frozen, signal.SIGSTOP)
+    with pytest.raises(Refusal, match=r"may have partly run.*directory is lost"):
+        await call
+    await work.write("new", b"")
+    assert memo["worker"] == other
+    await workdirs.remove("s", memo)
+    fleet.signal(frozen, signal.SIGCONT)
+    await eventually(lambda: not sleep.running() and not fleet.files("*"), 60)
+
+
+@real
+async def test_a_worker_that_restarts_keeps_its_name_and_its_directories(fleet, session):
+    name = await fleet.add()
+    work = session("s", Memo())
+    await work.write("note", b"kept")
+    sleep, call = await running(work)
+    fleet.signal(name, signal.SIGTERM)
+    with pytest.raises(Refusal, match="stopped or failed"):
+        await call
+    await eventually(lambda: fleet.processes[name].poll() is not None)
+    assert fleet.processes[name].returncode == 0 and not sleep.running()
+    assert await fleet.add() == name and await work.read("note") == b"kept"
+
+
+@real
+async def test_a_repositorys_token_comes_from_the_workers_config_and_enters_no_history(
+    fleet, workdirs, session, origin
+):
+    from temporalio.client import Client
+
+    fleet.repos["app"] = {"url": origin.url("private"), "token": TOKEN}
+    workdirs.repos |= {
+        "app": Repo(**fleet.repos["app"]),
+        "other": Repo(url=f"http://me:{TOKEN}@127.0.0.1:{origin.port}/x"),
+    }
+    await fleet.add()
+    work = session("s", Memo())
+    assert "app/" in await work.checkout("app", None)
+    with pytest.raises(Refusal, match=r"add repos\.other to"):
+        await work.checkout("other", None)
+    client = await Client.connect(fleet.config.address)
+    query, history = f"TaskQueue STARTS_WITH '{fleet.config.task_queue}'", b""
+    async with asyncio.timeout(30):
+        while b'"repo":"other"' not in history or b'"repo":"app"' not in history:  # the list lags behind
+            found = [each async for each in client.list_workflows(query).map_histories()]
+            history = b"".join(event.SerializeToString() for each in found for event in each.events)
+    assert TOKEN.encode() not in history
+
+
+@real
+async def test_a_call_that_temporal_refuses_does_not_spoil_the_next(temporal, tmp_path):
+    workdirs = RemoteWorkdirs(Temporal(address=temporal, namespace="absent"), {})
+    for _ in range(3):
+        with pytest.raises(Refusal, match="Temporal"):
+            await workdirs.open("s", agent_in(tmp_path), Memo(), sandboxed=True).read("note")
+    await workdirs.close()
+
+
+@real
+async def test_tls_checks_both_ends_and_a_key_is_never_sent_without_it(temporal, tmp_path):
+    async def ask(port, **section):
+        workdirs = RemoteWorkdirs(Temporal(address=f"127.0.0.1:{port}", wait_seconds=4, **section), {})
+        try:
+            return await workdirs.workers()
+        finally:
+            await workdirs.close()
+
+    cert, key, tls = certificate(tmp_path)
+    tls.set_alpn_protocols(["h2"])
+    tls.load_verify_locations(cert)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    host, plain_port = temporal.split(":")
+    trusting, known = {"caFile": cert, "serverName": "localhost"}, {"certFile": cert, "keyFile": key}
+    async with relay(lambda: asyncio.open_connection(host, plain_port), tls) as (port, _):
+        assert await ask(port, tls=trusting | known, api_key="key") == []
+        for half in (trusting, known):
+            with pytest.raises(Refusal, match="cannot be reached"):
+                await ask(port, tls=half)
+    with pytest.raises(Refusal, match="cannot be reached"):
+        await ask(plain_port, api_key="key")
+    with pytest.raises(Refusal, match=r"cannot read .*absent"):
+        await ask(plain_port, tls={"caFile": tmp_path / "absent"})
+
+
+@real
+async def test_without_temporal_calls_fail_and_the_session_keeps_its_worker(bubblewrap, tmp_path):
+    with (
+        contextlib.ExitStack() as server,
+        Fleet(server.enter_context(temporal_server()), tmp_path / "fleet", 4) as fleet,
+    ):
+        name, memo = await fleet.add(), Memo()
+        connected, fresh = RemoteWorkdirs(fleet.config, {}), RemoteWorkdirs(fleet.config, {})
+        sleep, call = await running(connected.open("s", agent_in(tmp_path), memo, sandboxed=True))
+        server.close()
+        for workdirs in (connected, fresh):
+            with pytest.raises(Refusal, match="cannot be reached"):
+                await workdirs.open("s", agent_in(tmp_path), memo, sandboxed=True).read("note")
+        with pytest.raises(Refusal, match="Temporal was lost"):
+            await asyncio.wait_for(call, 60)
+        await eventually(lambda: not sleep.running())  # no kill could have reached it
+        assert memo["worker"] == name
+        await asyncio.gather(connected.close(), fresh.close())

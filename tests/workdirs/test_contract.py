@@ -1,0 +1,249 @@
+"""What a working directory does, whether it is here or on a worker."""
+
+import asyncio
+import random
+import uuid
+
+import pytest
+import pytest_asyncio
+
+from tests.workdirs.git_server import BROKEN, git
+from tests.workdirs.harness import Fleet, Memo, Sleep, agent_in, eventually
+from threadcrew.config.sections import Repo, Sandbox
+from threadcrew.core.errors import Refusal
+from threadcrew.core.workdir import MAX_FILE_BYTES
+from threadcrew.workdirs.local import LocalWorkdirs
+from threadcrew.workdirs.remote.workdirs import RemoteWorkdirs
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def fleet(temporal, tmp_path_factory):
+    with Fleet(temporal, tmp_path_factory.mktemp("workers")) as workers:
+        await workers.add()
+        yield workers
+
+
+@pytest.fixture(params=["local", pytest.param("remote", marks=pytest.mark.temporal)])
+def workers(request):
+    if request.param == "remote":
+        request.getfixturevalue("bubblewrap")
+        return request.getfixturevalue("fleet")
+    return None
+
+
+@pytest.fixture
+async def workdirs(workers, tmp_path):
+    made = RemoteWorkdirs(workers.config, {}) if workers else LocalWorkdirs(tmp_path / "home/work", {})
+    yield made
+    await made.close()
+
+
+@pytest.fixture
+def session(workdirs, tmp_path):
+    def start(name=None, memo=None, **agent):
+        memo = Memo() if memo is None else memo
+        return workdirs.open(name or str(uuid.uuid4()), agent_in(tmp_path, **agent), memo, sandboxed=True)
+
+    return start
+
+
+@pytest.fixture
+def work(session):
+    return session()
+
+
+@pytest.fixture
+def app(workdirs, origin):
+    workdirs.repos["app"] = Repo(url=origin.url())
+    return origin
+
+
+async def output(work, command):
+    result = await work.execute(command, 60)
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+async def test_files_of_any_allowed_size_come_back_as_they_were_written(work):
+    for size in (0, 384_000, 384_001, MAX_FILE_BYTES):
+        data = random.Random(size).randbytes(size)
+        await work.write("a/b/ü.bin", data)
+        assert await work.read("./a/../a/b/ü.bin") == data
+    with pytest.raises(Refusal, match="10 MiB"):
+        await work.write("big", bytes(MAX_FILE_BYTES + 1))
+
+
+async def test_a_bad_path_is_refused_with_its_cause(work):
+    await work.write("src/app.py", b"x")
+    for path, cause in {
+        "../files/src/app.py": "outside", "src/../../git": "outside", "/elsewhere/x": "outside", "a\0b": "null",
+        "src/app.py/x": "through a file", "src": "directory", "": "directory", "x" * 300: "too long",
+        "a/" * 600: "at most",
+    }.items():  # fmt: skip
+        with pytest.raises(Refusal, match=cause):
+            await work.read(path)
+        with pytest.raises(Refusal, match=cause):
+            await work.write(path, b"")
+
+
+async def test_a_directory_or_a_missing_file_is_answered_with_what_is_there(work):
+    await work.write("src/app.py", b"x")
+    with pytest.raises(Refusal, match="holds: src/, workspace/"):
+        await work.read(".")
+    with pytest.raises(Refusal, match=r"does not exist.*holds: app\.py"):
+        await work.read("src/ap.py")
+
+
+async def test_a_directory_is_its_sessions_alone_until_it_is_removed(workdirs, session):
+    name, memo = str(uuid.uuid4()), Memo()
+    await session(name, memo).write("note", b"mine")
+    with pytest.raises(Refusal, match="does not exist"):
+        await session().read("note")
+    assert await session(name, memo).read("note") == b"mine"
+    await workdirs.remove(name, memo)
+    await workdirs.remove("never-used", Memo())
+    with pytest.raises(Refusal, match="does not exist"):
+        await session(name, memo).read("note")
+
+
+async def test_an_agents_cwd_is_shared_and_never_removed(workdirs, session, tmp_path):
+    (cwd := tmp_path / "shared").mkdir()
+    await session("first", memo := Memo(), cwd=cwd).write("note", b"ours")
+    await workdirs.remove("first", memo)
+    assert await session(cwd=cwd).read("note") == (cwd / "note").read_bytes() == b"ours"
+
+
+async def test_the_workspace_is_current_and_read_only(bubblewrap, work, tmp_path):
+    guide = tmp_path / "workspace/guide.md"
+    for text in ("old", "newer"):
+        guide.write_text(text)
+        assert await work.read("workspace/guide.md") == text.encode()
+        assert await output(work, "cat workspace/guide.md") == text
+    await output(work, "ln -s workspace alias")
+    for path in ("workspace/guide.md", "alias/guide.md", "x/../workspace/new", "/work/workspace/new"):
+        with pytest.raises(Refusal, match="read-only"):
+            await work.write(path, b"x")
+    for command in ("echo x > workspace/guide.md", "mv workspace other", "mount -o remount,rw,bind workspace"):
+        assert (await work.execute(command, 60)).exit_code
+    assert guide.read_text() == "newer"
+
+
+async def test_links_work_inside_the_directory_and_lead_nowhere_else(bubblewrap, work, tmp_path):
+    (secret := tmp_path / "secret").write_text("secret")
+    await output(work, f"echo -n in > real; ln -s $PWD/real good; ln -s {secret} bad; ln -s .. up; ln -s loop loop")
+    assert await work.read("good") == b"in"
+    for path, cause in {"bad": "outside", "up/git": "outside", "loop": "too many links"}.items():
+        with pytest.raises(Refusal, match=cause):
+            await work.read(path)
+        with pytest.raises(Refusal, match=cause):
+            await work.write(path, b"x")
+    assert secret.read_text() == "secret"
+
+
+async def test_pipes_and_huge_files_are_refused_at_once(bubblewrap, work):
+    await output(work, "mkfifo pipe; truncate -s 100G huge")
+    with pytest.raises(Refusal, match="pipe, socket or device"):
+        await work.read("pipe")
+    with pytest.raises(Refusal, match="pipe, socket or device"):
+        await work.write("pipe", b"x")
+    with pytest.raises(Refusal, match="10 MiB"):
+        await work.read("huge")
+
+
+async def test_a_command_shares_the_files_and_reports_both_streams_and_its_exit(bubblewrap, work):
+    await work.write("run.sh", b"exit 1")
+    await output(work, "chmod +x run.sh")
+    await work.write("run.sh", b"echo out; printf 'err\\377' >&2; cat; echo made > made; exit 3")
+    result = await work.execute("./run.sh", 60)
+    assert (result.exit_code, result.output) == (3, "out\nerr\ufffd")
+    assert await work.read("/work/made") == b"made\n"
+
+
+async def test_a_command_that_cannot_start_is_refused(bubblewrap, work):
+    for command in ("echo \0", "#" * 3_000_000):
+        with pytest.raises(Refusal, match=r"null|too long"):
+            await work.execute(command, 60)
+
+
+async def test_a_command_is_capped_and_sees_nothing_of_the_host(bubblewrap, work, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
+    assert (await output(work, "ulimit -d; ulimit -u")).split() == [str(2 * 2**20), "256"]
+    assert "sk-secret" not in await output(work, "env; cat /proc/[0-9]*/environ; true")
+    for command in (f"ls {tmp_path}", "ls /etc/shadow", "touch /usr/x", "touch /x", "touch /dev/x"):
+        assert (await work.execute(command, 60)).exit_code, command
+
+
+async def test_a_command_has_the_network_only_if_its_agent_allows_it(bubblewrap, session, origin):
+    command = f"git ls-remote {origin.url()}"
+    assert (await session().execute(command, 60)).exit_code and not origin.requests
+    assert "refs/heads/main" in await output(session(sandbox=Sandbox(network=True)), command)
+
+
+async def test_long_output_keeps_both_ends_and_endless_output_is_stopped(bubblewrap, work):
+    long = await output(work, "seq 100000")
+    assert long.startswith("1\n2\n") and long.endswith("\n100000\n") and "left out" in long and len(long) < 50_000
+    endless = await work.execute("yes", 600)
+    assert endless.exit_code and "Stopped after" in endless.output and len(endless.output) < 50_000
+
+
+async def test_nothing_of_a_command_outlives_its_end_its_timeout_or_its_cancellation(bubblewrap, work):
+    sleep = Sleep()
+    await output(work, f"setsid {sleep} &")
+    assert (await work.execute(f"setsid {sleep} & {sleep}", 0.3)).exit_code is None
+    assert not sleep.running()
+    call = asyncio.create_task(work.execute(f"setsid {sleep} & {sleep}", 600))
+    await eventually(lambda: len(sleep.running()) == 2)
+    call.cancel()
+    await eventually(lambda: not sleep.running())
+
+
+async def test_the_patch_holds_every_kind_of_change_and_applies(bubblewrap, work, app):
+    assert await work.patches() == {}
+    assert "app/" in await work.checkout("app", None)
+    assert await work.read("app/calc.py") == BROKEN.encode() and await work.patches() == {}
+    blob = random.Random(1).randbytes(500_000)
+    await work.write("app/calc.py", b"fixed\n")
+    await work.write("app/new/blob.bin", blob)
+    await output(work, "cd app; git commit -qam own; rm README; chmod +x test.sh; touch x.log; git status --short")
+    folder = app.applied((await work.patches())["app.patch"])
+    assert git(folder, "diff", "--cached", "--name-status").split() == [
+        "D", "README", "M", "calc.py", "A", "new/blob.bin", "M", "test.sh",
+    ]  # fmt: skip
+    assert (folder / "new/blob.bin").read_bytes() == blob
+
+
+async def test_a_pull_request_comes_with_the_branch_to_compare_it_to(bubblewrap, work, app):
+    assert "git diff origin/main...HEAD" in await work.checkout("app", "pr/42")
+    assert await output(work, "cd app; git diff --name-only origin/main...HEAD") == "users.sh\n"
+
+
+async def test_a_second_checkout_never_replaces_work(work, app):
+    await work.checkout("app", None)
+    await work.write("app/calc.py", b"mine\n")
+    assert "already in app/" in await work.checkout(app.url(), "main")
+    assert "app-2/" in await work.checkout("APP", "next")
+    await work.write("app-2/NEXT", b"changed\n")
+    patches = await work.patches()
+    assert b"+mine" in patches["app.patch"] and b"+changed" in patches["app-2.patch"]
+
+
+async def test_a_set_up_has_the_network_but_not_the_host_and_stays_out_of_the_patch(bubblewrap, workdirs, work, origin):
+    setup = f"git ls-remote {origin.url()} > refs.txt && ls {origin.folder}"
+    workdirs.repos["app"] = Repo(url=origin.url(), setup=setup)
+    assert "No such file" in await work.checkout("app", None)
+    assert b"refs/heads/main" in await work.read("app/refs.txt") and await work.patches() == {}
+
+
+async def test_a_checkout_that_fails_says_why_and_leaves_nothing(workdirs, work, app):
+    workdirs.repos["locked"] = Repo(url=app.url("private"))
+    for repo, ref, cause in [
+        ("app", "nope", "Branches: main, next"), ("app", "pr/7", "no branch"), ("app", "abcdef12", "no commit"),
+        ("app", "--upload-pack=x", "no branch"), ("app", "main:refs/heads/x", "no branch"), ("locked", None, "token"),
+        ("ap", None, "one of: app"), (str(app.folder), None, "https"), (f"file://{app.folder}", None, "https"),
+        (app.url("plain"), None, "https"), (f"https://me:pw@127.0.0.1:{app.port}/x", None, "no password"),
+        (f"https://127.0.0.1:{app.port}/x", None, "private"), (f"https://localhost:{app.port}/x", None, "private"),
+    ]:  # fmt: skip
+        with pytest.raises(Refusal, match=cause):
+            await work.checkout(repo, ref)
+    with pytest.raises(Refusal, match=r"holds: workspace/$"):
+        await work.read(".")
