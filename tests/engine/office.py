@@ -6,11 +6,11 @@ Nothing here waits on a socket, so `settle` can run the event loop until all has
 import asyncio
 import itertools
 import json
-import time
 from contextlib import AsyncExitStack, nullcontext
 from dataclasses import dataclass, replace
 
 from tests.core.settings import CHANNEL, agent, settings
+from tests.engine.clock import StoppedClock, WatchedThreads
 from threadcrew.cli.assembly import assembled
 from threadcrew.config.sections import Account, ModelChoice, Sandbox, Subagents
 from threadcrew.core.errors import Refusal
@@ -25,6 +25,7 @@ from threadcrew.discord.splitting import paginate
 ANN, BOB = Member(id="1", name="ann"), Member(id="2", name="bob")
 MOD, OWNER = Member(id="3", name="mod", moderator=True), Member(id="4", name="owner", owner=True)
 USAGE = Usage(1000, 100, 0.02)
+_CALM_ROUNDS = 20
 _ids = itertools.count(10_000)
 
 
@@ -124,7 +125,7 @@ def yield_turn():
 class Office:
     def __init__(self, home):
         self.home, self.wall, self.desk = home, Wall(), Desk()
-        self._stack = AsyncExitStack()
+        self.clock, self._threads, self._stack = StoppedClock(), WatchedThreads(), AsyncExitStack()
 
     async def open(self, *, subagents=None, **fields):
         rules = Subagents(allowAgents=["*"], **subagents or {})
@@ -145,26 +146,26 @@ class Office:
         await self._start()
 
     async def _start(self):
-        self.engine = await self._stack.enter_async_context(assembled(self.settings, self.wall, self.desk))
-        self.store = self.engine.crew.store
+        asyncio.get_running_loop().set_default_executor(self._threads)
+        self.engine = await self._stack.enter_async_context(assembled(self.settings, self.wall, self.desk, self.clock))
+        self.crew = self.engine._crew
+        self.store = self.crew.store
         self.engine.start()
         await self.settle()
 
     async def settle(self):
-        loop = asyncio.get_running_loop()
-        for _ in range(10_000):
+        """Run the event loop until many rounds bring no call, post, thread or look at the clock."""
+        calm, before = 0, None
+        for _ in range(100_000):
             await asyncio.sleep(0)
-            timers = (timer for timer in loop._scheduled if not timer.cancelled())
-            if not loop._ready and all(timer.when() > loop.time() for timer in timers):
+            stir = self.clock.readings, len(self.desk.calls), len(self.wall.posts)
+            calm, before = calm + 1 if stir == before and not await self._threads.finish() else 0, stir
+            if calm == _CALM_ROUNDS:
                 return
         raise AssertionError("the engine does not come to rest")
 
-    async def pass_time(self, seconds, monkeypatch):
-        """Move the wall clock and the event loop's clock on together."""
-        loop = asyncio.get_running_loop()
-        wall, monotonic = time.time, loop.time
-        monkeypatch.setattr(time, "time", lambda: wall() + seconds)
-        monkeypatch.setattr(loop, "time", lambda: monotonic() + seconds)
+    async def pass_time(self, seconds):
+        self.clock.advance(seconds)
         await self.settle()
 
     async def say(self, text, member=ANN, place=CHANNEL, **fields):

@@ -4,7 +4,6 @@ import asyncio
 import tempfile
 from pathlib import Path
 
-import pytest
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -27,7 +26,7 @@ def has_open_calls(machine):
 class Races(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        self.folder, self.runner, self.patches = tempfile.TemporaryDirectory(), asyncio.Runner(), pytest.MonkeyPatch()
+        self.folder, self.runner = tempfile.TemporaryDirectory(), asyncio.Runner()
         self.office, self.run = Office(Path(self.folder.name)), self.runner.run
         limits = Limits(requestsPerMinute=0, runsPerMember=0)
         self.run(self.office.open(subagents={"maxSpawnDepth": 2}, max_concurrent_runs=1, limits=limits))
@@ -97,7 +96,7 @@ class Races(RuleBasedStateMachine):
 
     @rule()
     def time_runs_out(self):
-        self.run(self.office.pass_time(TIMEOUT + 1, self.patches))
+        self.run(self.office.pass_time(TIMEOUT + 1))
 
     @rule()
     def the_bot_restarts(self):
@@ -136,15 +135,14 @@ class Races(RuleBasedStateMachine):
         try:
             while calls := self.office.open_calls():
                 self.run(self.office.answer(calls[0], f"answer-{calls[0].run}"))
-            self.run(self.office.pass_time(TIMEOUT, self.patches))
+            self.run(self.office.pass_time(TIMEOUT))
             runs = {run.id: run for run in self.runs()}
-            assert not [run for run in runs.values() if run.status.live] and self.office.engine.crew.scheduler.idle
+            assert not [run for run in runs.values() if run.status.live] and self.office.crew.scheduler.idle
             for run in runs.values():
                 if run.kind is not Kind.TURN:
                     self.check_delivered_once(run, runs.get(run.parent))
         finally:
             self.run(self.office.close())
-            self.patches.undo()
             self.runner.close()
             self.folder.cleanup()
 

@@ -3,8 +3,9 @@ from contextlib import closing
 
 import pytest
 
+from threadcrew.core.errors import DiskTrouble
 from threadcrew.store import database
-from threadcrew.store.database import DATABASE, DiskTrouble, StoreError, open_database
+from threadcrew.store.database import DATABASE, StoreError, open_database
 
 
 async def test_a_failed_transaction_leaves_nothing_and_has_no_effect(tmp_path):

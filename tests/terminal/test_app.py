@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from threadcrew.cli.sitting import seated
+from threadcrew.cli.sitting import demo_settings, seated
 from threadcrew.terminal.app import CrewApp
 from threadcrew.terminal.markdown import render
-from threadcrew.terminal.scripted import ScriptedModels, demo_settings
+from threadcrew.terminal.scripted import ScriptedModels
 from threadcrew.terminal.widgets import Control
 
 

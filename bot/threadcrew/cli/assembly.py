@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from threadcrew.config.settings import Settings
+from threadcrew.core.clock import Clock
 from threadcrew.core.host import Runtime
 from threadcrew.core.loop import TurnLoop
 from threadcrew.core.models import Models
 from threadcrew.core.surface import Surface
 from threadcrew.core.tools import ToolSource
 from threadcrew.core.workdir import Workdirs
-from threadcrew.engine.delegation.sessions import session_tools
 from threadcrew.engine.engine import Engine
 from threadcrew.providers.catalog import own_models
 from threadcrew.providers.client import ModelClient
@@ -23,10 +23,12 @@ log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def assembled(settings: Settings, surface: Surface, models: Models | None = None) -> AsyncIterator[Engine]:
+async def assembled(
+    settings: Settings, surface: Surface, models: Models | None = None, clock: Clock | None = None
+) -> AsyncIterator[Engine]:
     """An engine that is yet to be started. Without `models`, the configured providers answer."""
     async with AsyncExitStack() as stack:
-        store = await stack.enter_async_context(open_store(settings.home))
+        store = await stack.enter_async_context(open_store(settings.home, clock))
         models = models or await _providers(settings, stack)
         loop = TurnLoop(models)
         external = _external_agents(settings, stack)
@@ -37,9 +39,9 @@ async def assembled(settings: Settings, surface: Surface, models: Models | None 
             models=models,
             workdirs=_workdirs(settings, stack),
             runtime_for=lambda agent: external if external and agent and agent.acp else loop,
+            tools=work_tools(settings, models),
             tool_sources=_mcp_servers(settings, stack),
         )
-        engine.crew.tools += [*session_tools(engine.crew), *work_tools(settings, models)]
         stack.push_async_callback(engine.close)
         yield engine
 

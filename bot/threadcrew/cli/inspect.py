@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -86,7 +87,7 @@ def _table(runs: "list[Run]") -> str:
 
 def _row(run: "Run") -> tuple[str, ...]:
     created = f"{datetime.fromtimestamp(run.created_at):%Y-%m-%d %H:%M}"
-    spent = duration(run.seconds), dollars(run.usd)
+    spent = duration(run.seconds(time.time())), dollars(run.usd)
     return run.id[:8], str(run.number or ""), created, run.agent, run.status, *spent, one_line(run.title, 50)
 
 
@@ -112,7 +113,7 @@ def _fields(run: "Run", mode: str) -> dict[str, Any]:
         "createdAt": _moment(run.created_at),
         "startedAt": _moment(run.started_at),
         "endedAt": _moment(run.ended_at),
-        "runSeconds": round(run.seconds, 3),
+        "runSeconds": round(run.seconds(time.time()), 3),
         "usage": {"inputTokens": run.input_tokens, "outputTokens": run.output_tokens, "usd": round(run.usd, 6)},
     }
 

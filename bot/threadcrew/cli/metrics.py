@@ -15,7 +15,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from threadcrew.core.errors import Refusal
 from threadcrew.core.status import Status
 from threadcrew.discord.service import Service
-from threadcrew.engine.crew import Crew
+from threadcrew.engine.engine import Engine
 
 from .boundary import Failure
 
@@ -26,15 +26,15 @@ log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def serving_metrics(port: int, crew: Crew, service: Service) -> AsyncIterator[None]:
+async def serving_metrics(port: int, engine: Engine, service: Service) -> AsyncIterator[None]:
     async def health(_: web.Request) -> web.Response:
-        down = [account for account, connected in _gateways(crew, service).items() if not connected]
+        down = [account for account, connected in _gateways(engine, service).items() if not connected]
         return (
             web.Response(text=f"not connected: {', '.join(down)}\n", status=503) if down else web.Response(text="ok\n")
         )
 
     async def metrics(_: web.Request) -> web.Response:
-        scrape = _Scrape(crew, _gateways(crew, service), await _workers(crew))
+        scrape = _Scrape(engine, _gateways(engine, service), await _workers(engine))
         return web.Response(body=generate_latest(scrape), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     app = web.Application()
@@ -53,33 +53,33 @@ async def serving_metrics(port: int, crew: Crew, service: Service) -> AsyncItera
         await runner.cleanup()
 
 
-def _gateways(crew: Crew, service: Service) -> dict[str, bool]:
+def _gateways(engine: Engine, service: Service) -> dict[str, bool]:
     connected = {bot.account for bot in service.bots if bot.ws and bot.ws.open and bot.ws.session_id}
-    return {account: account in connected for account in crew.settings.accounts}
+    return {account: account in connected for account in engine.settings.accounts}
 
 
-async def _workers(crew: Crew) -> list[str] | None:
+async def _workers(engine: Engine) -> list[str] | None:
     """None without workers, or while Temporal does not answer."""
-    if not crew.settings.workers.temporal:
+    if not engine.settings.workers.temporal:
         return None
     from threadcrew.workdirs.remote.workdirs import RemoteWorkdirs
 
-    assert isinstance(crew.workdirs, RemoteWorkdirs)
+    assert isinstance(engine.workdirs, RemoteWorkdirs)
     try:
-        return await asyncio.wait_for(crew.workdirs.workers(), _TEMPORAL_SECONDS)
+        return await asyncio.wait_for(engine.workdirs.workers(), _TEMPORAL_SECONDS)
     except (Refusal, TimeoutError):
         return None
 
 
 @dataclass
 class _Scrape:
-    crew: Crew
+    engine: Engine
     gateways: dict[str, bool]
     workers: list[str] | None
 
     def collect(self) -> Iterator[Metric]:
-        totals, store = self.crew.totals, self.crew.store
-        live = store.runs.count_live()
+        figures = self.engine.figures()
+        totals, live = figures.totals, figures.unfinished
         yield _labelled(GaugeMetricFamily, "gateway_up", "1 while connected to Discord", "account", self.gateways)
         unfinished = {status: live.get(status, 0) for status in Status if status.live}
         yield _labelled(GaugeMetricFamily, "unfinished", "Unfinished runs and turns", "status", unfinished)
@@ -90,8 +90,8 @@ class _Scrape:
         yield CounterMetricFamily("threadcrew_tokens", "Tokens in and out", totals["tokens"])
         yield CounterMetricFamily("threadcrew_spend_usd", "Spend in US dollars", totals["microdollars"] / 1e6)
         yield CounterMetricFamily("threadcrew_posts", "Posts and edits that Discord took", totals["posts"])
-        yield GaugeMetricFamily("threadcrew_posts_owed", "Posts and edits yet to be sent", store.posts.count_owed())
-        if self.crew.settings.workers.temporal:
+        yield GaugeMetricFamily("threadcrew_posts_owed", "Posts and edits yet to be sent", figures.posts_owed)
+        if self.engine.settings.workers.temporal:
             yield GaugeMetricFamily("threadcrew_temporal_up", "1 if Temporal answers", self.workers is not None)
             yield GaugeMetricFamily("threadcrew_workers", "Workers that ask for work", len(self.workers or ()))
         yield from ProcessCollector(registry=None).collect()

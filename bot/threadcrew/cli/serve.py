@@ -14,8 +14,9 @@ import aiohttp
 from threadcrew.config.errors import ConfigError
 from threadcrew.config.load.loader import Loaded
 from threadcrew.config.settings import Settings
+from threadcrew.core.errors import DiskTrouble
 from threadcrew.discord.service import LoginError, Service
-from threadcrew.store.database import DiskTrouble, StoreError
+from threadcrew.store.database import StoreError
 from threadcrew_cogs import EXTENSIONS
 
 from .assembly import assembled
@@ -63,7 +64,7 @@ async def _serve(settings: Settings) -> None:
         if settings.metrics.port:
             from .metrics import serving_metrics
 
-            await stack.enter_async_context(serving_metrics(settings.metrics.port, engine.crew, service))
+            await stack.enter_async_context(serving_metrics(settings.metrics.port, engine, service))
         try:
             await service.log_in(engine)
         except LoginError as error:

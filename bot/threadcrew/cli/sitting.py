@@ -11,14 +11,15 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from threadcrew.config.load.loader import Loaded
+from threadcrew.config.load.loader import Loaded, built_in
+from threadcrew.config.sections import ModelSpec, Provider
 from threadcrew.config.settings import Settings
 from threadcrew.core.models import Models
 from threadcrew.core.text import code
 from threadcrew.terminal import scrollback, tour
 from threadcrew.terminal.person import Person
 from threadcrew.terminal.plain import Printer, converse
-from threadcrew.terminal.scripted import SUGGESTIONS, ScriptedModels, demo_settings
+from threadcrew.terminal.scripted import MODEL, SUGGESTIONS, ScriptedModels
 from threadcrew.terminal.surface import TerminalSurface, for_terminal
 
 from .assembly import assembled
@@ -37,6 +38,11 @@ def chat(loaded: Loaded, lines: list[str] | None) -> None:
 def demo(*, on_screen: bool) -> None:
     with TemporaryDirectory(prefix="crew-") as home:
         _run(_demo(demo_settings(Path(home)), on_screen))
+
+
+def demo_settings(home: Path) -> Settings:
+    never_called = Provider.model_construct(base_url="http://scripted.invalid", models=(ModelSpec(id="scripted"),))
+    return for_terminal(built_in(home, {"demo": never_called}, MODEL), home)
 
 
 @asynccontextmanager

@@ -34,3 +34,7 @@ class Suspended(BaseException):
 
     Like cancellation it must pass every `except Exception` on its way out.
     """
+
+
+class DiskTrouble(BaseException):
+    """A transaction could not be written, and was undone. No tool or provider may mistake it for its own failure."""

@@ -1,6 +1,5 @@
 """What is stored about requests, sessions and runs. Times are Unix seconds."""
 
-import time
 import uuid
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
@@ -32,7 +31,7 @@ class Request:
     tokens: int = 0
     calls: int = 0
     closed: bool = False  # one of its runs was killed, so it may spawn no more
-    created_at: float = field(default_factory=time.time)
+    created_at: float = 0
 
 
 @dataclass(slots=True, kw_only=True)
@@ -59,7 +58,7 @@ class Session:
     seen_until: str = ""  # the last channel message that the model was shown
     window_start: int = 0  # transcript entries before this one are replaced by the summary
     summary: str = ""
-    touched_at: float = field(default_factory=time.time)
+    touched_at: float = 0
 
     @property
     def thread_is_private(self) -> bool:
@@ -123,15 +122,14 @@ class Run:
     handed: bool = False  # its parent has the outcome
     delivered: bool = False  # no announce is owed: it is posted, or silence, a notice or an answer took its place
 
-    created_at: float = field(default_factory=time.time)
+    created_at: float = 0
     started_at: float | None = None
     running_since: float | None = None
     ended_at: float | None = None
 
-    @property
-    def seconds(self) -> float:
+    def seconds(self, now: float) -> float:
         """Time spent running so far."""
-        return self.elapsed + (time.time() - self.running_since if self.running_since else 0)
+        return self.elapsed + (now - self.running_since if self.running_since else 0)
 
     @property
     def title(self) -> str:
@@ -164,6 +162,9 @@ class Letter:
     attachments: tuple[Attachment, ...] = ()
     message: str = ""  # the channel message that starts a turn
     previous: str = ""  # the one before it, if the surface knows
+
+
+APPROVE, ALLOW_RUN, DENY = "once", "run", "deny"  # the answers to an approval
 
 
 @dataclass(slots=True, kw_only=True)

@@ -35,7 +35,6 @@ class CrewBot(commands.Bot):
             allowed_contexts=app_commands.AppCommandContext(guild=True, dm_channel=True),
         )
         self.account, self.engine, self.api, self.about, self.siblings = account, engine, api, about, siblings
-        self._settings = engine.crew.settings
         self._owner_checks: dict[int, tuple[bool, float]] = {}
 
     async def on_message(self, message: discord.Message, /) -> None:
@@ -78,7 +77,7 @@ class CrewBot(commands.Bot):
         moderator = False
         if isinstance(user, discord.Member):
             roles, granted = tuple(str(role.id) for role in user.roles), user.guild_permissions
-            by_role = any(role in self._settings.moderation.roles for role in roles)
+            by_role = any(role in self.engine.settings.moderation.roles for role in roles)
             moderator = granted.manage_messages or granted.moderate_members or by_role
         owner = str(user.id) in self.about.owners
         return Member(
@@ -87,7 +86,7 @@ class CrewBot(commands.Bot):
 
     async def _has_owner(self, guild: discord.Guild | None) -> bool:
         """Asked only where it decides access: for an account that lists no servers."""
-        if guild is None or self._settings.accounts[self.account].guilds:
+        if guild is None or self.engine.settings.accounts[self.account].guilds:
             return False
         present, until = self._owner_checks.get(guild.id, (False, 0))
         if time.monotonic() > until:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,9 +11,7 @@ from typing import TYPE_CHECKING
 
 import discord
 
-from threadcrew.engine import intake
-from threadcrew.engine.policy import admission
-from threadcrew.store.database import DiskTrouble
+from threadcrew.core.errors import DiskTrouble
 
 from . import messages
 from .client import FAILURES, CrewBot, find_member
@@ -46,7 +43,7 @@ class _Channel:
 
 class Listener:
     def __init__(self, bot: CrewBot) -> None:
-        self._bot, self._crew = bot, bot.engine.crew
+        self._bot, self._engine = bot, bot.engine
         self._channels: dict[int, _Channel] = defaultdict(_Channel)
         self._pace = asyncio.Semaphore(_CHANNELS_AT_ONCE)
 
@@ -71,7 +68,7 @@ class Listener:
 
     async def catch_up_on_archived_threads(self) -> None:
         """Discord lists none of them, though one may have been closed just after a mention."""
-        served = self._crew.store.reading.served_since(self._bot.account, time.time() - _ARCHIVED_SERVED_SECONDS)
+        served = self._engine.served_channels(self._bot.account, within=_ARCHIVED_SERVED_SECONDS)
         unlisted = [int(channel) for channel in served if self._bot.get_channel(int(channel)) is None]
         found = []
         for thread in unlisted[:_ARCHIVED_THREADS]:
@@ -93,7 +90,7 @@ class Listener:
     async def catch_up_on_dms(self) -> None:
         await self._catch_up_on(
             self._bot.get_partial_messageable(int(channel), type=discord.ChannelType.private)
-            for channel in self._crew.store.reading.direct_channels(self._bot.account)
+            for channel in self._engine.direct_channels(self._bot.account)
         )
 
     async def _catch_up_on(self, channels: Iterable["MessageableChannel"]) -> None:
@@ -147,7 +144,7 @@ class Listener:
 
     def _cursor(self, channel_id: int) -> int:
         """0 where the bot has not served."""
-        return int(self._crew.store.reading.cursor(self._bot.account, str(channel_id)) or 0)
+        return int(self._engine.read_until(self._bot.account, str(channel_id)) or 0)
 
     def _is_for_us(self, message: discord.Message) -> bool:
         return message.type in messages.SPOKEN and not self._bot.wrote(message)
@@ -164,13 +161,13 @@ class Listener:
         heard = messages.heard(bot, message, place, bot.member_of(author), previous)
         try:
             if messages.is_withheld(bot, message):
-                intake.take_unreadable(self._crew, heard, _WITHHELD.format(bot=f"<@{bot.user_id}>"))
+                bot.engine.hear_unreadable(heard, _WITHHELD.format(bot=f"<@{bot.user_id}>"))
             await bot.engine.hear(heard)
         except DiskTrouble:
             # The outbox is on the disk that is full, so this one notice goes around it.
-            if admission.may_be_told(self._crew, heard.member):
+            if notice := bot.engine.unstored_notice(heard.member):
                 with suppress(*FAILURES):
-                    await message.reply(admission.DISK_FULL)
+                    await message.reply(notice)
 
 
 async def _resolve_reply(message: discord.Message) -> None:

@@ -39,7 +39,7 @@ class Service:
     async def log_in(self, engine: Engine) -> None:
         """Afterwards the surface can post, though nothing is heard yet. Waits out an outage at Discord."""
         discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
-        for account in engine.crew.settings.accounts:
+        for account in engine.settings.accounts:
             delays = iter(_LOGIN_RETRY_SECONDS)
             while account not in self.surface.bots:
                 try:
@@ -69,7 +69,7 @@ class Service:
         await asyncio.gather(*(bot.close() for bot in self._bots))
 
     async def _log_in(self, engine: Engine, account: str) -> None:
-        settings = engine.crew.settings
+        settings = engine.settings
         secret = settings.accounts[account].token
         token = secret.get_secret_value() if secret else ""
         api = Api(self._session, token, settings.discord_api_url)

@@ -5,7 +5,6 @@ import logging
 import discord
 
 from threadcrew.core.people import Place
-from threadcrew.engine.runs import threads
 
 from .client import FAILURES, CrewBot, kind_of
 
@@ -16,7 +15,7 @@ def thread_created(bot: CrewBot, thread: discord.Thread) -> None:
     if thread.owner_id == bot.user_id:
         channel, parent = str(thread.id), str(thread.parent_id)
         place = Place(account=bot.account, channel=channel, kind=kind_of(thread), name=thread.name, parent=parent)
-        threads.appeared(bot.engine.crew, place)
+        bot.engine.thread_appeared(place)
 
 
 async def check_threads(bot: CrewBot, guild: discord.Guild) -> None:
@@ -24,7 +23,7 @@ async def check_threads(bot: CrewBot, guild: discord.Guild) -> None:
     for thread in guild.threads:
         if thread.locked:
             bot.engine.thread_lost(str(thread.id), "locked")
-    for channel in threads.in_use(bot.engine.crew, bot.account, str(guild.id)):
+    for channel in bot.engine.threads_in_use(bot.account, str(guild.id)):
         try:
             # Discord lists no archived thread, and locking one often archives it.
             found = guild.get_thread(int(channel)) or await bot.fetch_channel(int(channel))

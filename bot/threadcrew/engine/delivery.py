@@ -2,15 +2,15 @@
 
 import asyncio
 import logging
-import time
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from threadcrew.core.errors import DiskTrouble
 from threadcrew.core.posts import DM_PREFIX, Envelope, Post, Priority, Purpose
 from threadcrew.core.surface import Sent, TryAgain, Undeliverable
-from threadcrew.store.database import DiskTrouble
+from threadcrew.store.posts import EnvelopeChanges
 
 from .crew import Crew
 from .outbox import EDIT_GAP_SECONDS
@@ -82,7 +82,7 @@ class Delivery:
         stirred = self._resting[line] = asyncio.Event()
         try:
             with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
+                async with self._crew.clock.timeout(seconds):
                     while first := self._store.posts.next_due(line.account, line.channel, edits=line.edits):
                         if (first.id, first.purpose) != (stuck.id, stuck.purpose):
                             return
@@ -98,7 +98,7 @@ class Delivery:
         except Undeliverable as refusal:
             self._reroute(envelope, refusal)
         except Exception as error:
-            if time.time() - (envelope.due or 0) > GIVE_UP_SECONDS:
+            if self._crew.clock.now() - (envelope.due or 0) > GIVE_UP_SECONDS:
                 self._reroute(envelope, Undeliverable(f"a day of retries ({error})"), for_good=True)
                 return None
             if isinstance(error, TryAgain) and error.after is not None:
@@ -135,7 +135,7 @@ class Delivery:
         unsure_before, since = envelope.tried, envelope.tried_at
         with self._store.transaction():
             self._store.posts.update(
-                envelope, tried=post.text, tried_at=time.time() if unsure_before is None else since
+                envelope, tried=post.text, tried_at=self._crew.clock.now() if unsure_before is None else since
             )
         try:
             sent = await self._courier.send(envelope, replace(post, files=tuple(files)))
@@ -164,8 +164,8 @@ class Delivery:
         with self._store.transaction():
             if (current := self._store.posts.get(envelope.id)) is None:
                 return
-            now = time.time()
-            changes: dict[str, object] = {"due": None}
+            now = self._crew.clock.now()
+            changes: EnvelopeChanges = {"due": None}
             if shown:
                 changes["sent_at"] = now
             if shown and current.purpose is Purpose.CARD:
@@ -185,7 +185,9 @@ class Delivery:
             if channel.startswith(DM_PREFIX):
                 post = Post(f"-# The bot may not attach these in <#{envelope.channel}>.", files=envelope.post.files)
                 self._crew.outbox.add(
-                    replace(envelope, id=0, channel=channel, fallbacks=(), post=post, tried=None, due=time.time())
+                    replace(
+                        envelope, id=0, channel=channel, fallbacks=(), post=post, tried=None, due=self._crew.clock.now()
+                    )
                 )
 
     def _reroute(self, envelope: Envelope, refusal: Undeliverable, *, for_good: bool = False) -> None:
@@ -193,7 +195,12 @@ class Delivery:
         with self._store.transaction():
             if (current := self._store.posts.get(envelope.id)) is None:
                 return
-            anew = {"message": None, "tried": None, "priority": Priority.MESSAGE, "due": time.time()}
+            anew: EnvelopeChanges = {
+                "message": None,
+                "tried": None,
+                "priority": Priority.MESSAGE,
+                "due": self._crew.clock.now(),
+            }
             if current.opens:
                 threads.refused(self._crew, current, str(refusal))
             elif current.purpose is not envelope.purpose:
@@ -205,7 +212,8 @@ class Delivery:
             elif current.fallbacks and current.purpose not in _DISPOSABLE and not (current.message or for_good):
                 channel, *rest = current.fallbacks
                 post = _displaced(current, channel)
-                self._crew.outbox.change(current, channel=channel, fallbacks=tuple(rest), post=post, **anew)
+                anew |= {"channel": channel, "fallbacks": tuple(rest), "post": post}
+                self._crew.outbox.change(current, **anew)
             else:
                 self._crew.outbox.change(current, due=None, tried=None)
             if refusal.gone:

@@ -1,23 +1,24 @@
 """What a surface talks to. It hands in messages, commands and events; outcomes come back through its courier."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from threadcrew.config.settings import Agent, Settings
-from threadcrew.core.errors import Refusal
+from threadcrew.core.errors import DiskTrouble, Refusal
 from threadcrew.core.host import Runtime
 from threadcrew.core.incoming import Command, Heard
 from threadcrew.core.mentions import MentionFinder
 from threadcrew.core.models import Models
 from threadcrew.core.people import Member, Place
 from threadcrew.core.posts import Reply
+from threadcrew.core.records import Question
 from threadcrew.core.surface import Surface
-from threadcrew.core.tools import ToolSource
+from threadcrew.core.tools import Tool, ToolSource
 from threadcrew.core.typed import is_command
 from threadcrew.core.workdir import Workdirs
-from threadcrew.store.database import DiskTrouble
 from threadcrew.store.store import Store
 
 from . import intake, upkeep
@@ -27,16 +28,26 @@ from .commands.dispatch import is_allowed, perform
 from .commands.invocation import Invocation, reply
 from .commands.typed import TypedCommands
 from .crew import Crew
+from .delegation.sessions import session_tools
 from .delivery import Delivery
 from .outbox import Outbox
+from .policy import admission
 from .posts import cards
-from .runs import forgetting, killing
+from .runs import forgetting, killing, threads
 from .scheduler import Scheduler
+from .throttle import Throttle
 from .timers import Timers
 
 _REPLY_PATIENCE_SECONDS = 5
 _EXIT_PATIENCE_SECONDS = 2
 _NOT_ALLOWED = "The crew is not available to you here. The bot's operator decides where it is, and for whom."
+
+
+@dataclass(frozen=True, slots=True)
+class Figures:
+    totals: Counter[str]  # since the start
+    unfinished: Mapping[str, int]  # runs and turns, by status
+    posts_owed: int
 
 
 class Engine:
@@ -49,10 +60,12 @@ class Engine:
         models: Models,
         workdirs: Workdirs,
         runtime_for: Callable[[Agent | None], Runtime],
+        tools: Sequence[Tool] = (),
         tool_sources: Sequence[ToolSource] = (),
     ) -> None:
-        self.crew: Crew = Crew(
+        self._crew: Crew = Crew(
             settings=settings,
+            clock=store.clock,
             store=store,
             surface=surface,
             models=models,
@@ -60,43 +73,61 @@ class Engine:
             runtime_for=runtime_for,
             tool_sources=tool_sources,
             outbox=Outbox(store, surface.courier, lambda envelope: self._delivery.notice(envelope)),
-            scheduler=Scheduler(settings, store, lambda seat: task.work(self.crew, seat)),
-            timers=Timers(),
+            scheduler=Scheduler(settings, store, lambda seat: task.work(self._crew, seat)),
+            timers=Timers(store.clock),
+            throttle=Throttle(store.clock),
         )
-        self._delivery: Delivery = Delivery(self.crew)
+        self._crew.tools += [*session_tools(self._crew), *tools]
+        self._delivery: Delivery = Delivery(self._crew)
         self._mentions = MentionFinder(settings.agents.values())
-        self._typed = TypedCommands(self.crew)
+        self._typed = TypedCommands(self._crew)
         self._housekeeping: asyncio.Task[None] | None = None
+
+    @property
+    def settings(self) -> Settings:
+        return self._crew.settings
+
+    @property
+    def workdirs(self) -> Workdirs:
+        return self._crew.workdirs
 
     def start(self) -> None:
         """Call once the surface can post."""
-        upkeep.recover(self.crew)
-        for envelope in self.crew.store.posts.owed():
+        upkeep.recover(self._crew)
+        for envelope in self._crew.store.posts.owed():
             self._delivery.notice(envelope)
-        self._housekeeping = asyncio.create_task(upkeep.keep_house(self.crew), name="housekeeping")
+        self._housekeeping = asyncio.create_task(upkeep.keep_house(self._crew), name="housekeeping")
 
     async def close(self) -> None:
-        await asyncio.gather(self.crew.scheduler.close(_EXIT_PATIENCE_SECONDS), self._delivery.close())
+        await asyncio.gather(self._crew.scheduler.close(_EXIT_PATIENCE_SECONDS), self._delivery.close())
         if self._housekeeping:
             self._housekeeping.cancel()
             with suppress(DiskTrouble):
-                upkeep.suspend(self.crew)
-        self.crew.timers.close()
+                upkeep.suspend(self._crew)
+        self._crew.timers.close()
 
     async def hear(self, heard: Heard) -> None:
         """Messages of one channel must be handed in in order. Raises `DiskTrouble` if this one cannot be stored."""
         if not heard.member.bot:
-            self.crew.bot_turns.pop(heard.place.channel, None)
+            self._crew.throttle.person_spoke(heard.place.channel)
         if is_command(heard.text):
             await self._typed.take(heard)
         else:
             mentions = self._mentions.find(heard.text, heard.role_names)
-            intake.take(self.crew, forgetting.without_forgotten(self.crew, heard), mentions)
-        intake.pass_over(self.crew, heard)
+            intake.take(self._crew, forgetting.without_forgotten(self._crew, heard), mentions)
+        intake.pass_over(self._crew, heard)
+
+    def hear_unreadable(self, heard: Heard, why: str) -> None:
+        """The surface withheld the message's words. Whoever plainly meant them for an agent is told `why`."""
+        intake.take_unreadable(self._crew, heard, why)
+
+    def unstored_notice(self, member: Member) -> str | None:
+        """What to tell a member whose message met `DiskTrouble`, unless they were told lately."""
+        return admission.DISK_FULL if self._crew.throttle.may_be_told(member.id) else None
 
     async def command(self, place: Place, member: Member, command: Command, event: str) -> Reply | None:
         """The reply to show to whoever used a slash command or a button; None if `event` is a replay."""
-        store, use = self.crew.store, Invocation(self.crew, place, member, command, event)
+        store, use = self._crew.store, Invocation(self._crew, place, member, command, event)
         if not is_allowed(use):
             return reply(_NOT_ALLOWED)
         if store.reading.has_seen(event):
@@ -110,7 +141,7 @@ class Engine:
             answer = await perform(use, taken)
             if answer.card:
                 with store.transaction():
-                    return replace(answer, post=cards.lend(self.crew, answer.card, _REPLY_PATIENCE_SECONDS))
+                    return replace(answer, post=cards.lend(self._crew, answer.card, _REPLY_PATIENCE_SECONDS))
         except Refusal as refusal:
             return reply(str(refusal))
         except DiskTrouble:
@@ -119,7 +150,7 @@ class Engine:
 
     def objection(self, place: Place, member: Member, command: Command) -> Reply | None:
         """Why a `steer` or an `answer` would be refused, whatever its text."""
-        use = Invocation(self.crew, place, member, command, event="")
+        use = Invocation(self._crew, place, member, command, event="")
         if not is_allowed(use):
             return reply(_NOT_ALLOWED)
         try:
@@ -129,14 +160,42 @@ class Engine:
         return None
 
     def card_shown(self, card: int, message: str) -> None:
-        cards.adopt(self.crew, card, message)
+        cards.adopt(self._crew, card, message)
 
     def complete(self, place: Place, member: Member, command: Command, option: str, text: str) -> list[tuple[str, str]]:
-        use = Invocation(self.crew, place, member, command, event="")
+        use = Invocation(self._crew, place, member, command, event="")
         return guidance.complete(use, option, text) if is_allowed(use) else []
 
     def message_deleted(self, message: str) -> None:
-        killing.message_deleted(self.crew, message)
+        killing.message_deleted(self._crew, message)
 
     def thread_lost(self, channel: str, how: str) -> None:
-        killing.thread_lost(self.crew, channel, how)
+        killing.thread_lost(self._crew, channel, how)
+
+    def thread_appeared(self, place: Place) -> None:
+        threads.appeared(self._crew, place)
+
+    def threads_in_use(self, account: str, guild: str) -> set[str]:
+        return threads.in_use(self._crew, account, guild)
+
+    def read_until(self, account: str, channel: str) -> str | None:
+        """The message after which catching up starts. None where the account has not served."""
+        return self._crew.store.reading.cursor(account, channel)
+
+    def served_channels(self, account: str, *, within: float) -> list[str]:
+        """Channels and threads in servers, the most recent first."""
+        return self._crew.store.reading.served_since(account, self._crew.clock.now() - within)
+
+    def direct_channels(self, account: str) -> list[str]:
+        return self._crew.store.reading.direct_channels(account)
+
+    def open_questions(self) -> list[Question]:
+        return self._crew.store.questions.open()
+
+    def is_live(self, channel: str, number: int) -> bool:
+        run = self._crew.store.runs.numbered(channel, number)
+        return run is not None and run.status.live
+
+    def figures(self) -> Figures:
+        store = self._crew.store
+        return Figures(self._crew.totals, store.runs.count_live(), store.posts.count_owed())

@@ -6,13 +6,12 @@ from functools import partial
 
 from threadcrew.config.sections import Account
 from threadcrew.core import access
-from threadcrew.core.errors import Refusal, Unavailable
+from threadcrew.core.errors import DiskTrouble, Refusal, Unavailable
 from threadcrew.core.incoming import Heard, SpawnOptions
 from threadcrew.core.mentions import Mentions
 from threadcrew.core.posts import Post, Purpose
 from threadcrew.core.records import Kind, Letter, Run, Session
 from threadcrew.core.text import clip
-from threadcrew.store.database import DiskTrouble
 
 from .crew import Crew
 from .outbox import direct_fallback
@@ -70,7 +69,7 @@ def pass_over(crew: Crew, heard: Heard) -> None:
 def refuse(crew: Crew, heard: Heard, refusal: Refusal) -> None:
     with crew.store.transaction():
         mark_taken(crew, heard)
-        if not isinstance(refusal, Unavailable) or admission.may_be_told(crew, heard.member):
+        if not isinstance(refusal, Unavailable) or crew.throttle.may_be_told(heard.member.id):
             fallbacks = direct_fallback(heard.place, heard.member)
             crew.outbox.say(heard.place, Post(str(refusal), reply_to=heard.id), fallbacks=fallbacks)
 
@@ -83,8 +82,7 @@ def _key(heard: Heard) -> str:
 def _has_bot_turn(crew: Crew, account: Account, heard: Heard) -> bool:
     if not account.allow_bots or (account.allow_bots == "mentions" and not heard.addressed):
         return False
-    crew.bot_turns[heard.place.channel] += 1
-    return crew.bot_turns[heard.place.channel] <= MAX_BOT_TURNS
+    return crew.throttle.count_bot_turn(heard.place.channel) <= MAX_BOT_TURNS
 
 
 def _action(crew: Crew, heard: Heard, mentions: Mentions, grant: access.Grant) -> Action | None:
@@ -127,7 +125,7 @@ def _continue(crew: Crew, heard: Heard, session: Session, text: str) -> None:
         steering.deliver(crew, run, member, text, interrupt=False, attachments=heard.attachments, context=quotes)
     else:
         origin = steering.on_behalf(crew, place, member, heard.id, heard.attachments)
-        steering.follow_up(crew, origin, session, prompting.said(member, text, quotes), task=text)
+        steering.follow_up(crew, origin, session, prompting.said(member, text, quotes, at=crew.clock.now()), task=text)
 
 
 def _run_that_hears(crew: Crew, heard: Heard, session: Session) -> Run | None:
@@ -164,7 +162,7 @@ def _start_turn(crew: Crew, heard: Heard) -> None:
         spawning.new_run(crew, origin, session, channel, kind=Kind.TURN, task=clip(heard.text, 2000))
     )
     _note_quoted(crew, heard, session.key)
-    text = prompting.said(heard.member, heard.text, prompting.quoted(heard))
+    text = prompting.said(heard.member, heard.text, prompting.quoted(heard), at=crew.clock.now())
     letter = Letter(session=session.key, run=turn.id, text=text, attachments=heard.attachments)
     letter.message, letter.previous = heard.id, heard.previous
     crew.store.inbox.add(letter)

@@ -1,14 +1,15 @@
 """Stores what is to be said. `delivery` takes it from there."""
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Unpack
 
 from threadcrew.core.people import Member, Place, PlaceKind
 from threadcrew.core.posts import DM_PREFIX, Envelope, File, Post, Priority, Purpose
 from threadcrew.core.records import Request, Run
 from threadcrew.core.surface import Courier
+from threadcrew.store.posts import EnvelopeChanges
 from threadcrew.store.store import Store
 
 EDIT_GAP_SECONDS = 2
@@ -24,8 +25,9 @@ class Outbox:
         self._store.after_commit(partial(self._on_due, envelope))
         return envelope
 
-    def change(self, envelope: Envelope, **changes: object) -> None:
-        self._store.posts.update(envelope, revision=envelope.revision + 1, **changes)
+    def change(self, envelope: Envelope, **changes: Unpack[EnvelopeChanges]) -> None:
+        changes["revision"] = envelope.revision + 1
+        self._store.posts.update(envelope, **changes)
         self._store.after_commit(partial(self._on_due, envelope))
 
     def say(
@@ -44,12 +46,13 @@ class Outbox:
         draft = self._store.posts.draft_of(run.id) if run else None
         pages, envelopes = self._courier.paginate(post), []
         if draft and draft.channel == channel and purpose is not Purpose.QUESTION and _can_become(draft, pages):
-            self.revise(draft, pages[0], urgent=True, purpose=purpose, fallbacks=fallbacks)
+            self._store.posts.update(draft, purpose=purpose, fallbacks=fallbacks)
+            self.revise(draft, pages[0], urgent=True)
             return [draft]
         for page in pages:
             page = replace(page, files=tuple(self._stored(file, session) for file in page.files))
             envelope = Envelope(purpose=purpose, account=place.account, channel=channel, fallbacks=fallbacks, post=page)
-            envelope.session, envelope.run, envelope.due = session, run.id if run else None, time.time()
+            envelope.session, envelope.run, envelope.due = session, run.id if run else None, self._store.clock.now()
             envelopes.append(self.add(envelope))
         if draft:
             self.retract(draft)
@@ -60,14 +63,17 @@ class Outbox:
         origin = () if run.channel == request.place.channel else (run.channel,)
         return self.say(request.place, post, fallbacks=(*origin, *private_fallback(request)), purpose=purpose, run=run)
 
-    def revise(self, envelope: Envelope, post: Post, *, urgent: bool = False, **changes: object) -> None:
-        if urgent and envelope.message is None:
-            changes["priority"] = Priority.MESSAGE
-        due = time.time() - _HEAD_START_SECONDS if urgent else next_edit(envelope)
-        self.change(envelope, post=post, due=due, **changes)
+    def revise(self, envelope: Envelope, post: Post, *, urgent: bool = False) -> None:
+        priority = Priority.MESSAGE if urgent and envelope.message is None else envelope.priority
+        due = self._store.clock.now() - _HEAD_START_SECONDS if urgent else self.next_edit(envelope)
+        self.change(envelope, post=post, due=due, priority=priority)
+
+    def next_edit(self, envelope: Envelope) -> float:
+        """Changes that come close together become one edit."""
+        return envelope.due or max(self._store.clock.now(), envelope.sent_at + EDIT_GAP_SECONDS)
 
     def retract(self, draft: Envelope) -> None:
-        self.change(draft, purpose=Purpose.RETRACT, due=time.time())
+        self.change(draft, purpose=Purpose.RETRACT, due=self._store.clock.now())
 
     def _stored(self, file: File, session: str | None) -> File:
         return file if file.id else File(file.name, id=self._store.files.add(file.name, file.data, session))
@@ -77,11 +83,6 @@ def _can_become(draft: Envelope, pages: list[Post]) -> bool:
     """An edit notifies nobody, and travels apart from the pages that would follow it."""
     first = pages[0]
     return len(pages) == 1 and draft.post.persona == first.persona and not (first.ping or first.files)
-
-
-def next_edit(envelope: Envelope) -> float:
-    """Changes that come close together become one edit."""
-    return envelope.due or max(time.time(), envelope.sent_at + EDIT_GAP_SECONDS)
 
 
 def private_fallback(request: Request) -> tuple[str, ...]:

@@ -1,23 +1,24 @@
 """Named alarms. What they wake for is stored, so losing them in a restart loses nothing."""
 
-import asyncio
-import time
 from collections.abc import Callable, Hashable
+from functools import partial
 
-from threadcrew.store.database import DiskTrouble
+from threadcrew.core.clock import Alarm, Clock
+from threadcrew.core.errors import DiskTrouble
 
 DISK_RETRY_SECONDS = 5
 
 
 class Timers:
-    def __init__(self) -> None:
-        self._alarms: dict[Hashable, tuple[float, asyncio.TimerHandle]] = {}
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._alarms: dict[Hashable, tuple[float, Alarm]] = {}
 
     def set(self, name: Hashable, at: float, action: Callable[[], object]) -> None:
         """Of two alarms with one name, the earlier stands."""
         if name not in self._alarms or at < self._alarms[name][0]:
             self.cancel(name)
-            handle = asyncio.get_running_loop().call_later(at - time.time(), self._ring, name, action)
+            handle = self._clock.call_later(at - self._clock.now(), partial(self._ring, name, action))
             self._alarms[name] = at, handle
 
     def cancel(self, name: Hashable) -> None:
@@ -33,4 +34,4 @@ class Timers:
         try:
             action()
         except DiskTrouble:
-            self.set(name, time.time() + DISK_RETRY_SECONDS, action)
+            self.set(name, self._clock.now() + DISK_RETRY_SECONDS, action)

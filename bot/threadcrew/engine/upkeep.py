@@ -2,14 +2,12 @@
 
 import asyncio
 import logging
-import time
 from contextlib import suppress
 
-from threadcrew.core.errors import Refusal
+from threadcrew.core.errors import DiskTrouble, Refusal
 from threadcrew.core.models import Usage
 from threadcrew.core.records import Run
 from threadcrew.core.status import Event, Status
-from threadcrew.store.database import DiskTrouble
 
 from .crew import Crew
 from .policy import budget
@@ -68,7 +66,7 @@ async def keep_house(crew: Crew) -> None:
         if asked:
             await crew.store.scrub()
         with suppress(TimeoutError):
-            async with asyncio.timeout(_ROUND_SECONDS):
+            async with crew.clock.timeout(_ROUND_SECONDS):
                 await crew.erased.wait()
 
 
@@ -107,12 +105,9 @@ def _why_it_cannot_resume(crew: Crew, run: Run, downtime: float) -> str:
 
 
 async def _tidy(crew: Crew) -> None:
-    store, now = crew.store, time.time()
+    store, now = crew.store, crew.clock.now()
     cutoff = now - crew.settings.retention_days * 86400 if crew.settings.retention_days else 0
-    crew.recent_requests = {
-        member: times for member, times in crew.recent_requests.items() if times and times[-1] > now - 60
-    }
-    crew.refused_at = {member: at for member, at in crew.refused_at.items() if at > now - 60}
+    crew.throttle.prune()
     while True:
         with store.transaction():
             store.beat()

@@ -16,6 +16,9 @@ from pathlib import Path
 
 import aiosqlite
 
+from threadcrew.core.clock import Clock
+from threadcrew.core.errors import DiskTrouble
+
 DATABASE = "threadcrew.db"
 _RESERVE = "reserve"
 _RESERVE_BYTES = 4 * 2**20
@@ -29,13 +32,11 @@ class StoreError(Exception):
     """The database cannot be opened. The message is for the operator."""
 
 
-class DiskTrouble(BaseException):
-    """A transaction could not be written, and was undone. No tool or provider may mistake it for its own failure."""
-
-
 class Database:
-    def __init__(self, home: Path, connection: sqlite3.Connection, background: aiosqlite.Connection) -> None:
-        self.home, self.background = home, background
+    def __init__(
+        self, home: Path, connection: sqlite3.Connection, background: aiosqlite.Connection, clock: Clock
+    ) -> None:
+        self.home, self.background, self.clock = home, background, clock
         self.execute = connection.execute
         self._connection = connection
         self._effects: list[Callable[[], object]] = []
@@ -113,7 +114,7 @@ def lock_home(home: Path) -> Iterator[None]:
 
 
 @asynccontextmanager
-async def open_database(home: Path) -> AsyncIterator[Database]:
+async def open_database(home: Path, clock: Clock | None = None) -> AsyncIterator[Database]:
     """For the one process that runs the engine on this home."""
     path = home / DATABASE
     async with AsyncExitStack() as stack:
@@ -130,7 +131,7 @@ async def open_database(home: Path) -> AsyncIterator[Database]:
         except sqlite3.DatabaseError as error:
             raise StoreError(f"Cannot open {path}: {error}.") from None
         _reserve_space(home / _RESERVE)
-        database = Database(home, connection, background)
+        database = Database(home, connection, background, clock or Clock())
         syncing = asyncio.create_task(database.keep_synced(), name="checkpoints")
         stack.callback(syncing.cancel)
         yield database

@@ -1,7 +1,6 @@
 """Deleting: for retention, a fresh session, or a member who asks to be forgotten."""
 
 import json
-import time
 
 from threadcrew.core.records import Session
 
@@ -52,7 +51,7 @@ class Erasure:
         self._db.execute("DELETE FROM trash WHERE directory = ?", (directory,))
 
     def mark_forgotten(self, member: str, guild: str) -> None:
-        self._db.execute("INSERT OR REPLACE INTO forgotten VALUES (?, ?, ?)", (member, guild, time.time()))
+        self._db.execute("INSERT OR REPLACE INTO forgotten VALUES (?, ?, ?)", (member, guild, self._db.clock.now()))
 
     def forgotten_at(self, member: str, guild: str) -> float:
         """0 if never. A member's own wish, stored under `*`, holds in every server."""
@@ -84,4 +83,4 @@ class Erasure:
     def stale_markers(self, batch: int) -> int:
         first = "SELECT key FROM seen ORDER BY key LIMIT ?"  # keys start with a message id, which rises with time
         delete = f"DELETE FROM seen WHERE key IN ({first}) AND at < ?"
-        return self._db.execute(delete, (batch, time.time() - _REPLAY_SECONDS)).rowcount
+        return self._db.execute(delete, (batch, self._db.clock.now() - _REPLAY_SECONDS)).rowcount

@@ -1,6 +1,7 @@
 """What was spent, and what each server's moderators have set."""
 
 from dataclasses import dataclass
+from typing import TypedDict, Unpack
 
 from threadcrew.core.models import Usage
 from threadcrew.core.records import Run, Server
@@ -57,6 +58,14 @@ class Ledger:
         return [Spent(*row) for row in await self._db.background.execute_fetchall(query, (day, guild))]
 
 
+class ServerChanges(TypedDict, total=False):
+    paused: bool
+    log_channel: str | None
+    limits: dict[str, float]
+    blocked: tuple[str, ...]
+    warned_on: str
+
+
 class Servers(Table[Server]):
     def __init__(self, db: Database) -> None:
         super().__init__(db, "servers", Server, key="guild")
@@ -64,5 +73,5 @@ class Servers(Table[Server]):
     def of(self, guild: str) -> Server:
         return self.get(guild) or Server(guild=guild)
 
-    def change(self, guild: str, **changes: object) -> None:
-        self.update(self.get(guild) or self.add(Server(guild=guild)), **changes)
+    def change(self, guild: str, **changes: Unpack[ServerChanges]) -> None:
+        self._update(self.get(guild) or self.add(Server(guild=guild)), changes)

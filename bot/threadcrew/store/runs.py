@@ -1,8 +1,10 @@
 """Requests, runs, and the questions that runs wait on."""
 
 from dataclasses import dataclass
+from typing import TypedDict, Unpack
 
-from threadcrew.core.records import Question, Request, Run
+from threadcrew.core.records import Awaits, Question, Request, Run, Step
+from threadcrew.core.status import Status
 
 from .database import Database
 from .table import Table
@@ -22,12 +24,44 @@ class Scope:
         return ("guild = ?", self.guild) if self.channel is None else ("channel = ?", self.channel)
 
 
+class RequestChanges(TypedDict, total=False):
+    message: str | None
+    closed: bool
+
+
 class Requests(Table[Request]):
     def __init__(self, db: Database) -> None:
         super().__init__(db, "requests", Request)
 
+    def update(self, request: Request, **changes: Unpack[RequestChanges]) -> None:
+        self._update(request, changes)
+
     def made_by(self, message: str) -> list[Request]:
         return self._all("WHERE message = ?", message)
+
+
+class RunChanges(TypedDict, total=False):
+    status: Status
+    awaits: Awaits | None
+    yielded: bool
+    generation: int
+    resumes: int
+    steps: int
+    free_steps: int
+    elapsed: float
+    tool: str
+    report_only: bool
+    trusted: bool
+    model: str
+    unbilled_tokens: int
+    unbilled_usd: float
+    result: str
+    reason: str
+    handed: bool
+    delivered: bool
+    started_at: float | None
+    running_since: float | None
+    ended_at: float | None
 
 
 class Runs(Table[Run]):
@@ -35,6 +69,9 @@ class Runs(Table[Run]):
 
     def __init__(self, db: Database) -> None:
         super().__init__(db, "runs", Run)
+
+    def update(self, run: Run, **changes: Unpack[RunChanges]) -> None:
+        self._update(run, changes)
 
     def next_number(self, channel: str) -> int:
         upsert = "INSERT INTO run_numbers VALUES (?, 1) ON CONFLICT DO UPDATE SET last = last + 1 RETURNING last"
@@ -153,9 +190,18 @@ class Runs(Table[Run]):
         return self._all("WHERE id >= ? AND id < ? AND +guild = ? LIMIT ?", prefix, f"{prefix}~", guild, limit)
 
 
+class QuestionChanges(TypedDict, total=False):
+    post: int
+    answer: str | None
+    closed: bool
+
+
 class Questions(Table[Question]):
     def __init__(self, db: Database) -> None:
         super().__init__(db, "questions", Question)
+
+    def update(self, question: Question, **changes: Unpack[QuestionChanges]) -> None:
+        self._update(question, changes)
 
     def asked_at(self, run: str, key: str) -> Question | None:
         return self._one("WHERE run = ? AND key = ?", run, key)
@@ -165,3 +211,16 @@ class Questions(Table[Question]):
 
     def open(self) -> list[Question]:
         return self._all("WHERE NOT closed")
+
+
+class StepChanges(TypedDict, total=False):
+    results: tuple[str, ...]
+    in_flight: bool
+
+
+class Steps(Table[Step]):
+    def __init__(self, db: Database) -> None:
+        super().__init__(db, "steps", Step, key="run")
+
+    def update(self, step: Step, **changes: Unpack[StepChanges]) -> None:
+        self._update(step, changes)

@@ -1,10 +1,11 @@
 """Sessions, with their transcripts, inboxes and files."""
 
-import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import dropwhile
+from typing import Literal, TypedDict, Unpack
 
+from threadcrew.core.people import Place
 from threadcrew.core.posts import File
 from threadcrew.core.records import Letter, Session
 from threadcrew.core.transcript import Message
@@ -19,12 +20,32 @@ class Entry:
     session: str
     run: str | None
     message: Message
-    created_at: float = field(default_factory=time.time)
+    created_at: float = 0
+
+
+class SessionChanges(TypedDict, total=False):
+    place: Place
+    mode: Literal["run", "session"]
+    sandboxed: bool
+    closed: bool
+    directory: str
+    memo: dict[str, str]
+    thread: str | None
+    confined_to: str | None
+    awaits_thread: bool
+    bound_at: float
+    seen_until: str
+    window_start: int
+    summary: str
+    touched_at: float
 
 
 class Sessions(Table[Session]):
     def __init__(self, db: Database) -> None:
         super().__init__(db, "sessions", Session, key="key")
+
+    def update(self, session: Session, **changes: Unpack[SessionChanges]) -> None:
+        self._update(session, changes)
 
     def bound_to(self, thread: str) -> Session | None:
         return self._one("WHERE thread = ?", thread)
@@ -55,8 +76,7 @@ class Transcript(Table[Entry]):
         super().__init__(db, "transcript", Entry)
 
     def append(self, session: str, run: str | None, messages: Iterable[Message]) -> list[Entry]:
-        now = time.time()
-        return [self.add(Entry(session=session, run=run, message=message, created_at=now)) for message in messages]
+        return [self.add(Entry(session=session, run=run, message=message)) for message in messages]
 
     def window(self, session: Session) -> list[Entry]:
         """Since the last compaction. Retention may have taken a call and not yet its result."""
@@ -67,9 +87,16 @@ class Transcript(Table[Entry]):
         return self._all("WHERE session = ? ORDER BY id DESC LIMIT ?", session, limit)[::-1]
 
 
+class LetterChanges(TypedDict, total=False):
+    run: str | None
+
+
 class Inbox(Table[Letter]):
     def __init__(self, db: Database) -> None:
         super().__init__(db, "inbox", Letter)
+
+    def update(self, letter: Letter, **changes: Unpack[LetterChanges]) -> None:
+        self._update(letter, changes)
 
     def unread(self, session: str, run: str | None) -> list[Letter]:
         return self._all("WHERE session = ? AND run IS ? ORDER BY id", session, run)
@@ -88,7 +115,7 @@ class Files:
 
     def add(self, name: str, data: bytes, session: str | None, *, result_of: str | None = None) -> int:
         insert = "INSERT INTO files (session, run, name, created_at, data) VALUES (?, ?, ?, ?, ?)"
-        return self._db.execute(insert, (session, result_of, name, time.time(), data)).lastrowid or 0
+        return self._db.execute(insert, (session, result_of, name, self._db.clock.now(), data)).lastrowid or 0
 
     def detach(self, session: str, run: str, name: str) -> None:
         self._db.execute("DELETE FROM files WHERE session = ? AND run = ? AND name = ?", (session, run, name))

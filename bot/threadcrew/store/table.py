@@ -1,6 +1,6 @@
 """Maps a record to the table that has a column for each of its fields."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from enum import Enum
 from functools import cache
@@ -29,7 +29,7 @@ class Columns(Generic[R]):
         self._encoders = {name: encode for name, (encode, _) in codecs.items() if encode}
         self._decoders = [(name, decode) for name, (_, decode) in codecs.items() if decode]
 
-    def encode(self, values: dict[str, Any]) -> list[Any]:
+    def encode(self, values: Mapping[str, Any]) -> list[Any]:
         encoders = self._encoders
         return [encoders[k](v) if k in encoders and v is not None else v for k, v in values.items()]
 
@@ -48,6 +48,7 @@ class Table(Generic[R]):
         self._db, self._name, self._key = db, name, key
         self._columns = Columns(record)
         names = self._columns.names
+        self._stamps = [name for name in names if name in ("created_at", "touched_at")]
         self._select = f"SELECT {', '.join(names)} FROM {name}"
         self._insert = f"INSERT INTO {name} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
 
@@ -60,7 +61,9 @@ class Table(Generic[R]):
         return self._one(f"WHERE {self._key} = ?", key)
 
     def add(self, record: R) -> R:
-        """A key of 0 is replaced by the next free one."""
+        """A key of 0 is replaced by the next free one, and a `created_at` or `touched_at` of 0 by the time."""
+        for name in self._stamps:
+            setattr(record, name, getattr(record, name) or self._db.clock.now())
         values = {name: getattr(record, name) for name in self._columns.names}
         if values[self._key] == 0:
             values[self._key] = None
@@ -69,8 +72,11 @@ class Table(Generic[R]):
             setattr(record, self._key, cursor.lastrowid)
         return record
 
-    def update(self, record: R, **changes: Any) -> None:
-        """Writes only the named fields, so a copy that is stale in others does no harm."""
+    def _update(self, record: R, changes: Mapping[str, object]) -> None:
+        """Writes only the named fields, so a copy that is stale in others does no harm.
+
+        Each table's `update` names, with their types, the columns that may change.
+        """
         for name, value in changes.items():
             setattr(record, name, value)
         assignments = " = ?, ".join(changes)

@@ -6,13 +6,12 @@ from contextlib import suppress
 
 from threadcrew.config.errors import nearest, suggest
 from threadcrew.core import typed
-from threadcrew.core.errors import Refusal
+from threadcrew.core.errors import DiskTrouble, Refusal
 from threadcrew.core.incoming import Command, Heard
 from threadcrew.core.posts import Button, Post
 from threadcrew.core.routing import find_agent
 from threadcrew.core.text import code
 from threadcrew.engine.engine import Engine
-from threadcrew.store.database import DiskTrouble
 
 from .board import Entry, Kind, Room
 from .commands import COMMANDS, HELP, slashed
@@ -24,7 +23,7 @@ _SILENT_CHANGE_SECONDS = 0.25
 
 class Person:
     def __init__(self, engine: Engine, surface: TerminalSurface) -> None:
-        self.engine, self.board, self.settings = engine, surface.board, engine.crew.settings
+        self.engine, self.board, self.settings = engine, surface.board, engine.settings
         self._surface = surface
         self.channel = self.channel_for(self.settings.default_agent)  # the last that was asked for
         self.leaving = False
@@ -62,8 +61,8 @@ class Person:
     @property
     def settled(self) -> bool:
         """No work is under way, and every outcome is on the board."""
-        store = self.engine.crew.store
-        return not (store.runs.count_live() or store.posts.count_owed())
+        figures = self.engine.figures()
+        return not (figures.unfinished or figures.posts_owed)
 
     async def until(self, condition: Callable[[], object]) -> None:
         """Looks at each change of the board, and now and then besides: work can end without showing anything."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from textwrap import indent
 
 from threadcrew.core.posts import Button
-from threadcrew.engine.runs.questions import DENY
+from threadcrew.core.records import DENY
 
 from .board import Board, Entry, Kind, Room
 from .markdown import inert, render, title
@@ -56,13 +56,12 @@ async def converse(person: Person, lines: Iterable[str]) -> None:
 
 async def _see_through(person: Person) -> None:
     """Nobody can press a button, so approvals are denied and questions are handed back."""
-    questions = person.engine.crew.store.questions
     while True:
-        await person.until(lambda: person.settled or questions.open())
+        await person.until(lambda: person.settled or person.engine.open_questions())
         if person.settled:
             return
-        for question in questions.open():
-            await person.until(lambda: not person.engine.crew.store.posts.count_owed())
+        for question in person.engine.open_questions():
+            await person.until(lambda: not person.engine.figures().posts_owed)
             if question.approval:
                 await person.press(person.channel, Button("Deny", "approve", str(question.id), DENY))
             else:

@@ -5,16 +5,12 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-from threadcrew.config.load.loader import built_in
-from threadcrew.config.sections import ModelChoice, ModelSpec, Provider
-from threadcrew.config.settings import Agent, Settings
+from threadcrew.config.sections import ModelChoice
+from threadcrew.config.settings import Agent
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.models import Meter, Prompt, Traits, Usage
 from threadcrew.core.transcript import Message, ToolCall, estimate_tokens
-
-from .surface import for_terminal
 
 MODEL = "demo/scripted"
 REQUEST = "Our login page needs a rate limit. Split the work."
@@ -41,11 +37,6 @@ class Cue:
     text: str = ""
     calls: Sequence[Call] = ()
     dawdles: bool = False  # it stalls after its first paragraph, which leaves time to steer or kill it
-
-
-def demo_settings(home: Path) -> Settings:
-    never_called = Provider.model_construct(base_url="http://scripted.invalid", models=(ModelSpec(id="scripted"),))
-    return for_terminal(built_in(home, {"demo": never_called}, MODEL), home)
 
 
 class ScriptedModels:

@@ -23,10 +23,6 @@ async def play(person: Person, *, pace: float = 1, look_at: Callable[[Room], obj
     def threads() -> list[Room]:
         return [room for room in board.rooms.values() if room.parent and room.entries]
 
-    def is_live(number: int) -> bool:
-        run = person.engine.crew.store.runs.numbered(channel.id, number)
-        return run is not None and run.status.live
-
     def has_cards() -> bool:
         return sum(entry.kind is Kind.CARD for entry in channel.entries.values()) > 1
 
@@ -40,7 +36,7 @@ async def play(person: Person, *, pace: float = 1, look_at: Callable[[Room], obj
     await asyncio.sleep(_READING_SECONDS * pace / 2)
     for thread in threads()[:1]:
         look_at(thread)
-    await person.until(lambda: not is_live(3))
+    await person.until(lambda: not person.engine.is_live(channel.id, 3))
 
     await narrate("The reviewer would take all day. A kill is immediate, and final.")
     await person.say(channel, "/subagents kill 2")

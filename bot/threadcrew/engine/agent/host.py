@@ -1,7 +1,6 @@
 """One generation of one run, as its runtime and its tools see it."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
@@ -11,7 +10,7 @@ from threadcrew.config.sections import ModelChoice
 from threadcrew.core import access, compaction, policy
 from threadcrew.core.errors import Forbidden, Refusal, Suspended
 from threadcrew.core.models import Prompt
-from threadcrew.core.records import Run, Session, Step
+from threadcrew.core.records import DENY, Run, Session, Step
 from threadcrew.core.speech import spoken
 from threadcrew.core.status import Status
 from threadcrew.core.text import clip
@@ -148,7 +147,8 @@ class RunHost:
     def begin_step(self, reply: Message) -> Step:
         with self.owning() as run:
             self._seat.streamed.clear()
-            self._store.runs.update(run, steps=run.steps + 1, resumes=0, elapsed=run.seconds, running_since=time.time())
+            now = self._crew.clock.now()
+            self._store.runs.update(run, steps=run.steps + 1, resumes=0, elapsed=run.seconds(now), running_since=now)
             return self._store.steps.add(Step(run=run.id, reply=replace(reply, calls=()) if run.report_only else reply))
 
     def begin_call(self, step: Step, *, repeatable: bool) -> None:
@@ -194,7 +194,7 @@ class RunHost:
     def approve(self, action: str, key: str | None = None) -> None:
         key = key or self.call_key
         if asked := self._store.questions.asked_at(self.run.id, key):
-            if asked.answer in (None, questions.DENY):
+            if asked.answer in (None, DENY):
                 raise Forbidden(
                     f"This was not run: {'it was denied' if asked.answer else 'nobody approved it in time'}."
                 )

@@ -1,6 +1,5 @@
 """Watches a run's model calls: forbids those over a limit, records their cost, and shows a slow answer as it comes."""
 
-import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
@@ -44,7 +43,7 @@ class Meter:
                 budget.charge(self._crew, self._run, usage)
         else:
             # A kill cut this call short. Its connection, and those of the runs killed with it, close first.
-            self._crew.timers.set(("charge", self._run.id), time.time(), partial(self._charge_late, usage))
+            self._crew.timers.set(("charge", self._run.id), self._crew.clock.now(), partial(self._charge_late, usage))
 
     def _charge_late(self, usage: Usage) -> None:
         with self._crew.store.transaction():
@@ -64,7 +63,7 @@ class AnswerMeter(Meter):
 
     def text(self, delta: str) -> None:
         self._seat.streamed.append(delta)
-        self._crew.timers.set(("draft", self._run.id), time.time() + _DRAFT_AFTER_SECONDS, self._show_draft)
+        self._crew.timers.set(("draft", self._run.id), self._crew.clock.now() + _DRAFT_AFTER_SECONDS, self._show_draft)
 
     def end(self, usage: Usage) -> None:
         self._crew.timers.cancel(("draft", self._run.id))
@@ -89,7 +88,12 @@ class AnswerMeter(Meter):
             if draft is None:
                 channel = session.thread or request.place.channel
                 draft = Envelope(purpose=Purpose.DRAFT, account=request.place.account, channel=channel, post=post)
-                draft.priority, draft.session, draft.run, draft.due = Priority.CARD, run.session, run.id, time.time()
+                draft.priority, draft.session, draft.run, draft.due = (
+                    Priority.CARD,
+                    run.session,
+                    run.id,
+                    self._crew.clock.now(),
+                )
                 crew.outbox.add(draft)
             elif draft.post != post:
                 crew.outbox.revise(draft, post)

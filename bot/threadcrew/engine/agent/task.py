@@ -1,16 +1,14 @@
 """The task that works on a run, and the boundary at which whatever goes wrong becomes its status."""
 
-import asyncio
 import hashlib
 import logging
 from contextlib import AbstractContextManager, nullcontext, suppress
 
 from threadcrew.config.errors import ConfigError
-from threadcrew.core.errors import LimitReached, Refusal, RunFailed, Suspended
+from threadcrew.core.errors import DiskTrouble, LimitReached, Refusal, RunFailed, Suspended
 from threadcrew.core.records import Kind
 from threadcrew.core.status import Event, Status
 from threadcrew.core.text import duration
-from threadcrew.store.database import DiskTrouble
 
 from ..crew import Crew
 from ..policy import budget
@@ -33,7 +31,7 @@ async def work(crew: Crew, seat: Seat) -> None:
         except Suspended:
             return None
         except DiskTrouble:
-            await asyncio.sleep(DISK_RETRY_SECONDS)  # and then go on from what was stored, as after a crash
+            await crew.clock.sleep(DISK_RETRY_SECONDS)  # and then go on from what was stored, as after a crash
 
 
 async def _start(crew: Crew, seat: Seat) -> None:
@@ -53,12 +51,12 @@ async def _start(crew: Crew, seat: Seat) -> None:
 async def _see_through(crew: Crew, host: RunHost) -> None:
     allowed, shared = budget.time_allowed(crew, host.run), False
     try:
-        async with asyncio.timeout(allowed and allowed - host.run.seconds) as clock:
+        async with crew.clock.timeout(allowed and allowed - host.run.seconds(crew.clock.now())) as deadline:
             with _typing(crew, host):
                 await _answer(crew, host)
         return
     except TimeoutError:
-        if not clock.expired():
+        if not deadline.expired():
             raise
         event, reason = Event.TIME_OUT, f"It timed out after {duration(allowed or 0)}."
     except LimitReached as reached:
@@ -69,7 +67,7 @@ async def _see_through(crew: Crew, host: RunHost) -> None:
         log.error("run %s: %s", host.run.id, error)
         event, reason = Event.FAIL, "One of the agent's files cannot be read. The bot's log names it."
     with suppress(TimeoutError):
-        async with asyncio.timeout(_LAST_PATCH_SECONDS):
+        async with crew.clock.timeout(_LAST_PATCH_SECONDS):
             await _attach_patches(host)
     with host.owning() as run:
         if shared:

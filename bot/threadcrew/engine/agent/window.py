@@ -33,10 +33,12 @@ class Window:
     def append(self, messages: Iterable[Message]) -> None:
         self._entries += self._crew.store.transcript.append(self._caller.session.key, self._caller.run.id, messages)
 
-    def drop_oldest(self, count: int, **changes: object) -> None:
-        """They stay in the log. `changes` to the session are stored with the cut."""
+    def drop_oldest(self, count: int, summary: str | None = None) -> None:
+        """They stay in the log. A `summary` takes their place."""
+        session = self._caller.session
+        summary = session.summary if summary is None else summary
         with self._caller.owning():
-            self._crew.store.sessions.update(self._caller.session, window_start=self._entries[count].id, **changes)
+            self._crew.store.sessions.update(session, window_start=self._entries[count].id, summary=summary)
         del self._entries[:count]
 
     async def fitted(self, room: int, *, shrink: bool, takes_images: bool) -> list[Message]:

@@ -4,10 +4,9 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from threadcrew.core import access
-from threadcrew.core.errors import Refusal
+from threadcrew.core.errors import DiskTrouble, Refusal
 from threadcrew.core.incoming import Verb
 from threadcrew.core.posts import Reply
-from threadcrew.store.database import DiskTrouble
 
 from . import guidance, moderation, runs, stopping, viewing
 from .invocation import Invocation

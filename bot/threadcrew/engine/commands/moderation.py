@@ -107,11 +107,11 @@ async def usage(use: Invocation) -> Reply:
     if member not in (None, use.member.id):
         use.require_moderator("see another member's usage")
     member = member if use.member.moderator else use.member.id
-    first_day = budget.today(days_ago=_USAGE_DAYS - 1)
+    first_day = budget.today(crew, days_ago=_USAGE_DAYS - 1)
     rows = [row for row in await crew.store.ledger.since(first_day, use.place.guild) if member in (None, row.member)]
     limits = budget.limits_for(crew, use.place.guild)
     cap = limits.usd_per_member_per_day if member else limits.usd_per_day
-    spent = dollars(sum(row.usd for row in rows if row.day == budget.today()))
+    spent = dollars(sum(row.usd for row in rows if row.day == budget.today(crew)))
     lines = [f"**Today{f' for <@{member}>' if member else ''}** {spent}{f' of {dollars(cap)}' if cap else ''}"]
     if rows:
         lines += _bars("By member", rows, lambda row: f"<@{row.member}>") if member is None else []

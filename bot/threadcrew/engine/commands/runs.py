@@ -1,11 +1,9 @@
 """Starting, redirecting and continuing runs."""
 
-import time
-
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.people import PlaceKind
 from threadcrew.core.posts import Post, Reply
-from threadcrew.core.records import Question, Run
+from threadcrew.core.records import ALLOW_RUN, APPROVE, DENY, Question, Run
 from threadcrew.core.status import Status
 from threadcrew.core.text import one_line
 from threadcrew.store.runs import Scope
@@ -17,7 +15,7 @@ from ..runs import questions, spawning, steering, targets, threads
 from ..text import prompting, wording
 from .invocation import Invocation, reply
 
-_VERDICTS = {questions.APPROVE: "Approved", questions.ALLOW_RUN: "Allowed for this run", questions.DENY: "Denied"}
+_VERDICTS = {APPROVE: "Approved", ALLOW_RUN: "Allowed for this run", DENY: "Denied"}
 
 
 def spawn(use: Invocation) -> Reply:
@@ -47,7 +45,7 @@ def send(use: Invocation) -> Reply:
     steering.require_open(crew.store.sessions[run.session], run)
     if not text.strip():
         raise Refusal("The message is empty.")
-    return _continued(use, run, prompting.said(use.member, text), task=text)
+    return _continued(use, run, prompting.said(use.member, text, at=use.crew.clock.now()), task=text)
 
 
 def retry(use: Invocation) -> Reply:
@@ -99,7 +97,9 @@ def focus(use: Invocation) -> Reply:
         raise Refusal(f"The session of {wording.handle(run)} is {'closed' if session.closed else 'opening a thread'}.")
     if (current := threads.bound(crew, place)) and not owns_session(use.member, current):
         raise Forbidden(f"This thread is bound for <@{current.owner}>. They or a moderator may `/unfocus` it.")
-    threads.bind(crew, session, place.channel, bound_at=time.time(), private=place.kind is PlaceKind.PRIVATE_THREAD)
+    threads.bind(
+        crew, session, place.channel, bound_at=crew.clock.now(), private=place.kind is PlaceKind.PRIVATE_THREAD
+    )
     crew.store.sessions.update(session, mode="session")
     return reply(f"🧵 This thread now talks to {wording.handle(run)}.")
 

@@ -42,7 +42,7 @@ async def info(use: Invocation) -> Reply:
         "Reason": run.reason,
         "Model": code(run.model) if run.model else "",
         "Thinking": session.thinking,
-        "Time": duration(run.seconds) + (f" of {duration(allowed)}" if allowed else ""),
+        "Time": duration(run.seconds(crew.clock.now())) + (f" of {duration(allowed)}" if allowed else ""),
         "Usage": f"{run.steps} steps, {tokens(run.input_tokens)} in, {tokens(run.output_tokens)} out",
         "Cost": wording.cost(run),
         "Thread": f"<#{session.thread}>" if session.thread else "",
@@ -109,5 +109,5 @@ def _entry(use: Invocation, run: Run, depth: int, readable: bool) -> str:
     indent = "\u2003" * (depth - 1) + "└ " if depth else ""
     where = (f"<@{run.member}> in <#{run.asked_in}>", f"`{run.id[:8]}`") if use.server_wide else ()
     subject = wording.subject(run, 40) if readable else "hidden"
-    details = wording.small_print(subject, duration(run.seconds), wording.cost(run), *where)
+    details = wording.small_print(subject, duration(run.seconds(use.crew.clock.now())), wording.cost(run), *where)
     return f"{indent}{wording.headline(run, use.crew.scheduler.position(run))}\n{details}"

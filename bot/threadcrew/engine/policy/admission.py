@@ -1,8 +1,6 @@
 """Whether the bot takes a new request, or a new run, from this member just now."""
 
 import shutil
-import time
-from collections import deque
 
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import LimitReached, Unavailable
@@ -42,15 +40,10 @@ def check_standing(crew: Crew, place: Place, member: Member) -> None:
 
 def check_rate(crew: Crew, place: Place, member: Member) -> None:
     """Counts this request, unless it is one too many."""
-    if not (limit := budget.limits_for(crew, place.guild).requests_per_minute):
-        return
-    recent, now = crew.recent_requests.setdefault(member.id, deque()), time.time()
-    while recent and recent[0] <= now - 60:
-        recent.popleft()
-    if len(recent) >= limit:
-        reset = f"It resets <t:{int(recent[0]) + 61}:R>."
+    limit = budget.limits_for(crew, place.guild).requests_per_minute
+    if limit and (free_at := crew.throttle.count_request(member.id, limit)):
+        reset = f"It resets <t:{int(free_at) + 1}:R>."
         raise Unavailable(f"You have reached the limit of {limit:.0f} requests a minute (`requestsPerMinute`). {reset}")
-    recent.append(now)
 
 
 def check_room_for_turn(crew: Crew, place: Place) -> None:
@@ -72,12 +65,3 @@ def check_room_for_run(crew: Crew, request: Request, caller: Agent, requester_se
 
 def _full(name: str, limit: int, what: str) -> Unavailable:
     return Unavailable(f"The limit of {limit:.0f} {what} (`{name}`) is reached. It resets as they end.")
-
-
-def may_be_told(crew: Crew, member: Member) -> bool:
-    """One `Unavailable` notice a minute, so that a flood of requests is not met with a flood of replies."""
-    now = time.time()
-    if now - crew.refused_at.get(member.id, 0) < 60:
-        return False
-    crew.refused_at[member.id] = now
-    return True

@@ -27,19 +27,19 @@ def time_allowed(crew: Crew, run: Run) -> float | None:
     return min(filter(None, (run.timeout, limits_for(crew, run.guild).max_run_seconds)), default=None)
 
 
-def today(*, days_ago: int = 0) -> str:
-    return time.strftime("%Y-%m-%d", time.gmtime(time.time() - days_ago * _DAY_SECONDS))
+def today(crew: Crew, *, days_ago: int = 0) -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime(crew.clock.now() - days_ago * _DAY_SECONDS))
 
 
 def check_day(crew: Crew, limits: Limits, guild: str, member: str) -> None:
-    day, ledger = today(), crew.store.ledger
+    day, ledger = today(crew), crew.store.ledger
     if _reached(limits.usd_per_day, ledger.by_server(day, guild)):
         name, whose, usd = "usdPerDay", "for this server" if guild else "for DMs", limits.usd_per_day
     elif _reached(limits.usd_per_member_per_day, ledger.by_member(day, member)):
         name, whose, usd = "usdPerMemberPerDay", "for one member", limits.usd_per_member_per_day
     else:
         return
-    midnight = int(time.time() // _DAY_SECONDS + 1) * _DAY_SECONDS
+    midnight = int(crew.clock.now() // _DAY_SECONDS + 1) * _DAY_SECONDS
     message = f"The day's limit of {dollars(usd)} {whose} (`{name}`) is used up. It resets <t:{midnight}:R>."
     raise LimitReached(message, shared=True)
 
@@ -67,13 +67,13 @@ def charge(crew: Crew, run: Run, usage: Usage) -> None:
     store.runs.update(run, unbilled_tokens=0, unbilled_usd=0)
     if usage == Usage():
         return
-    store.ledger.charge(today(), run, usage)
+    store.ledger.charge(today(crew), run, usage)
     crew.totals.update(calls=1, tokens=usage.input_tokens + usage.output_tokens, microdollars=round(usage.usd * 1e6))
     _warn_moderators(crew, run)
 
 
 def _warn_moderators(crew: Crew, run: Run) -> None:
-    store, day = crew.store, today()
+    store, day = crew.store, today(crew)
     limit = limits_for(crew, run.guild).usd_per_day
     if not _reached(limit * _WARN_AT, spent := store.ledger.by_server(day, run.guild)):
         return

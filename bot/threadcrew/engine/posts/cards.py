@@ -1,6 +1,5 @@
 """The one edited message that shows how runs are doing."""
 
-import time
 from functools import partial
 
 from threadcrew.core.people import Place
@@ -10,7 +9,6 @@ from threadcrew.core.status import Status
 from threadcrew.core.text import code, duration
 
 from ..crew import Crew
-from ..outbox import next_edit
 from ..text import wording
 
 HOLD_SECONDS = 2  # a run that is over by then needs no card
@@ -25,7 +23,7 @@ def shared(crew: Crew, request: Request, parent: Run | None, place: Place) -> in
     if card_id and taken < _RUNS_PER_CARD and crew.store.posts[card_id].channel == place.channel:
         return card_id
     card = Envelope(purpose=Purpose.CARD, account=place.account, channel=place.channel, post=Post(""))
-    card.priority, card.due = Priority.CARD, time.time() + HOLD_SECONDS
+    card.priority, card.due = Priority.CARD, crew.clock.now() + HOLD_SECONDS
     return crew.outbox.add(card).id
 
 
@@ -41,7 +39,7 @@ def anchor(crew: Crew, run: Run, opening: Opening) -> int:
         opens=opening,
         session=run.session,
         run=run.id,
-        due=time.time(),
+        due=crew.clock.now(),
     )
     return crew.outbox.add(card).id
 
@@ -53,17 +51,17 @@ def touch(crew: Crew, run: Run) -> None:
     if card.tried is not None:
         crew.outbox.change(card)  # on its way: to hurry a card that is lent would post a second one
     elif card.message or card.opens:
-        soon = time.time() + _AFTER_RESULT_SECONDS
-        crew.outbox.change(card, due=next_edit(card) if run.status.live else min(card.due or soon, soon))
+        soon = crew.clock.now() + _AFTER_RESULT_SECONDS
+        crew.outbox.change(card, due=crew.outbox.next_edit(card) if run.status.live else min(card.due or soon, soon))
     elif not (run.status.live or is_in_progress(crew, card)):
         crew.outbox.change(card, due=None)
     elif card.due is None:
-        crew.outbox.change(card, due=time.time() + HOLD_SECONDS)
+        crew.outbox.change(card, due=crew.clock.now() + HOLD_SECONDS)
 
 
 def show_now(crew: Crew, run: Run) -> None:
     if run.card and (card := crew.store.posts.get(run.card)):
-        crew.outbox.change(card, due=time.time() if card.tried is None else card.due)
+        crew.outbox.change(card, due=crew.clock.now() if card.tried is None else card.due)
 
 
 def lend(crew: Crew, card_id: int, patience: float) -> Post:
@@ -72,7 +70,7 @@ def lend(crew: Crew, card_id: int, patience: float) -> Post:
     Should that never come, the card is an attempt of unknown fate like any other.
     """
     card = crew.store.posts[card_id]
-    post, now = draw(crew, card), time.time()
+    post, now = draw(crew, card), crew.clock.now()
     crew.outbox.change(card, post=post, tried=post.text, tried_at=now, due=now + patience)
     return post
 
@@ -81,7 +79,7 @@ def adopt(crew: Crew, card_id: int, message: str) -> None:
     with crew.store.transaction():
         if (card := crew.store.posts.get(card_id)) and card.message is None:
             priority = card.priority if card.opens else Priority.EDIT
-            now = time.time()
+            now = crew.clock.now()
             crew.outbox.change(card, message=message, tried=None, priority=priority, sent_at=now, due=now)
             for run in crew.store.runs.on_card(card_id):
                 crew.store.requests.update(crew.store.requests[run.request], message=message)
@@ -96,7 +94,7 @@ def draw(crew: Crew, card: Envelope) -> Post:
     live = [run for run in runs if run.status.live]
     if any(run.status is Status.QUEUED and crew.scheduler.position(run) for run in live):
         crew.timers.set(
-            ("position", card.id), time.time() + _POSITION_REFRESH_SECONDS, partial(_refresh, crew, live[0].id)
+            ("position", card.id), crew.clock.now() + _POSITION_REFRESH_SECONDS, partial(_refresh, crew, live[0].id)
         )
     buttons = tuple(_buttons(run, numbered=len(runs) > 1) for run in runs)
     return Post("\n".join(_entry(crew, run) for run in runs) or "*These runs were erased.*", buttons)
@@ -110,7 +108,7 @@ def _refresh(crew: Crew, run_id: str) -> None:
 
 def _entry(crew: Crew, run: Run) -> str:
     if not run.status.live:
-        timing, doing = duration(run.seconds), ""
+        timing, doing = duration(run.elapsed), ""
     else:
         timing = f"asked <t:{int(run.created_at)}:R>"  # the client keeps this current, which saves an edit a second
         waits = {Awaits.CHILDREN: "for its children", Awaits.ANSWER: "for an answer", None: ""}[run.awaits]

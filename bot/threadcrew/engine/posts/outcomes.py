@@ -1,6 +1,5 @@
 """Tells people how a run ended, with no model in between."""
 
-import time
 from dataclasses import replace
 
 from threadcrew.core.posts import Button, Envelope, Persona, Post, Purpose
@@ -120,7 +119,7 @@ def mark_delivered(crew: Crew, run: Run) -> None:
             archive = Envelope(
                 purpose=Purpose.ARCHIVE, account=session.place.account, channel=session.thread, post=Post("")
             )
-            crew.outbox.add(replace(archive, due=time.time()))
+            crew.outbox.add(replace(archive, due=crew.clock.now()))
 
 
 def _announcement(crew: Crew, run: Run, session: Session, request: Request) -> Post:

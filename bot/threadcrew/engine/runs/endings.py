@@ -1,6 +1,5 @@
 """How a run ends: its status, its descendants, its parent's inbox and its announce, in one transaction."""
 
-import time
 from collections import Counter
 from functools import partial
 
@@ -114,7 +113,7 @@ def _let_go(crew: Crew, run: Run) -> None:
     questions.withdraw(crew, run)
     session = store.sessions[run.session]
     store.sessions.update(
-        session, touched_at=time.time(), bound_at=session.bound_at if session.mode == "session" else 0
+        session, touched_at=crew.clock.now(), bound_at=session.bound_at if session.mode == "session" else 0
     )
     store.after_commit(partial(crew.runtime_for(crew.settings.agents.get(run.agent)).release, run))
     crew.totals[f"{'turns' if run.kind is Kind.TURN else 'runs'}:{run.status}"] += 1

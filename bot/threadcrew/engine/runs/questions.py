@@ -1,13 +1,12 @@
 """Approvals and questions: a run waits, holding no slot, until someone answers or time runs out."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from threadcrew.core.errors import Refusal
 from threadcrew.core.posts import Button, Post, Purpose
-from threadcrew.core.records import Awaits, Question, Run
+from threadcrew.core.records import ALLOW_RUN, APPROVE, DENY, Awaits, Question, Run
 from threadcrew.core.status import Event
 from threadcrew.core.text import fenced, one_line, plain
 
@@ -18,7 +17,6 @@ from ..text import wording
 from .transitions import move
 
 PATIENCE_SECONDS = 30 * 60
-APPROVE, ALLOW_RUN, DENY = "once", "run", "deny"
 _MAX_CHOICES = 20
 
 
@@ -74,7 +72,7 @@ def _expire(crew: Crew, question_id: int) -> None:
 
 
 def _open(crew: Crew, run: Run, key: str, *, approval: bool, choices: tuple[str, ...] = ()) -> Question:
-    expires_at = time.time() + PATIENCE_SECONDS
+    expires_at = crew.clock.now() + PATIENCE_SECONDS
     question = Question(run=run.id, key=key, approval=approval, choices=choices, expires_at=expires_at)
     crew.store.questions.add(question)
     crew.store.after_commit(partial(watch, crew, question))

@@ -1,6 +1,5 @@
 """Opens sessions: a channel's, a child's, and a fork."""
 
-import time
 from dataclasses import replace
 
 from threadcrew.config.settings import Agent
@@ -21,7 +20,7 @@ def of_channel(crew: Crew, agent: Agent, place: Place, member: Member) -> Sessio
     store, key = crew.store, channel_session_key(agent.id, place, member)
     owner = member.id if place.kind is PlaceKind.DM else ""
     session = store.sessions.get(key) or store.sessions.add(Session(key=key, agent=agent.id, place=place, owner=owner))
-    store.sessions.update(session, sandboxed=is_sandboxed(crew, agent, 0), place=place, touched_at=time.time())
+    store.sessions.update(session, sandboxed=is_sandboxed(crew, agent, 0), place=place, touched_at=crew.clock.now())
     store.sessions.add_participants(key, [member.id])
     return session
 

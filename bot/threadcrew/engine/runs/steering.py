@@ -1,6 +1,5 @@
 """More words for a child: into the run that is under way, or as a new run in its session."""
 
-import time
 from collections.abc import Sequence
 
 from threadcrew.core.errors import Refusal, Unavailable
@@ -39,7 +38,7 @@ def deliver(
         questions.settle(crew, question, text, f"{member.name}: {one_line(text, 60)}")
         if not (attachments or context):
             return
-    words = prompting.said(member, text, context)
+    words = prompting.said(member, text, context, at=crew.clock.now())
     pass_on(
         crew, run, Letter(session=run.session, run=run.id, text=words, attachments=attachments), interrupt=interrupt
     )
@@ -87,8 +86,8 @@ def follow_up(crew: Crew, origin: Origin, session: Session, text: str, *, task: 
     if previous and not store.runs.has_live_namesake(channel, previous.name, session.key):
         run.name = previous.name
     run.card = cards.shared(crew, request, origin.parent, request.place)
-    rebound = time.time() if session.closed and session.mode == "session" else session.bound_at
-    store.sessions.update(session, closed=False, bound_at=rebound, touched_at=time.time())
+    rebound = crew.clock.now() if session.closed and session.mode == "session" else session.bound_at
+    store.sessions.update(session, closed=False, bound_at=rebound, touched_at=crew.clock.now())
     return spawning.enqueue(crew, run, request, text, () if origin.parent else request.attachments)
 
 

@@ -1,7 +1,5 @@
 """Threads that are bound to a child session."""
 
-import time
-
 from threadcrew.core.people import Place, PlaceKind
 from threadcrew.core.posts import Envelope, Opening, Post, Priority
 from threadcrew.core.records import Kind, Request, Run, Session
@@ -25,7 +23,7 @@ def is_bound(crew: Crew, session: Session) -> bool:
     account = crew.settings.accounts.get(session.place.account)
     if not (session.thread and session.bound_at and account and session.agent in crew.settings.agents):
         return False
-    rules, now = account.thread_bindings, time.time()
+    rules, now = account.thread_bindings, crew.clock.now()
     ages = ((rules.idle_hours, max(session.touched_at, session.bound_at)), (rules.max_age_hours, session.bound_at))
     expired = any(hours and now - since > hours * 3600 for hours, since in ages)
     return not expired or bool(crew.store.runs.live_in_session(session.key))
@@ -63,7 +61,7 @@ def appeared(crew: Crew, place: Place) -> None:
 def opened(crew: Crew, card_id: int, thread: str) -> None:
     with crew.store.transaction():
         if (card := crew.store.posts.get(card_id)) and (opening := card.opens):
-            crew.outbox.change(card, opens=None, priority=Priority.EDIT, due=time.time())
+            crew.outbox.change(card, opens=None, priority=Priority.EDIT, due=crew.clock.now())
             _move_in(crew, card, opening, thread)
 
 
@@ -103,7 +101,7 @@ def _move_in(crew: Crew, card: Envelope, opening: Opening, thread: str) -> None:
     if not ((session := store.sessions.get(card.session)) and session.awaits_thread):
         return
     over = session.closed or (session.mode == "run" and not store.runs.live_in_session(session.key))
-    bind(crew, session, thread, bound_at=0 if over else time.time())
+    bind(crew, session, thread, bound_at=0 if over else crew.clock.now())
     store.reading.start(Place(account=card.account, channel=thread), thread)
     if opening.origin.parent and (run := store.runs.get(card.run)):
         crew.outbox.say(opening.origin, Post(f"🧵 {wording.handle(run)} works in <#{thread}>."))

@@ -1,11 +1,12 @@
 """Moves a run through the status table, and keeps its clock, card and place in the queue in step."""
 
 import logging
-import time
 from functools import partial
+from typing import Unpack
 
 from threadcrew.core.records import Run
 from threadcrew.core.status import Event, Status, after
+from threadcrew.store.runs import RunChanges
 
 from ..crew import Crew
 from ..posts import cards
@@ -13,12 +14,12 @@ from ..posts import cards
 log = logging.getLogger(__name__)
 
 
-def move(crew: Crew, run: Run, event: Event, **changes: object) -> bool:
+def move(crew: Crew, run: Run, event: Event, **changes: Unpack[RunChanges]) -> bool:
     """False, with nothing changed, where the table has no such move. `run` must be read in this transaction."""
-    status, now = after(run.status, event), time.time()
+    status, now = after(run.status, event), crew.clock.now()
     if status is None:
         return False
-    changes |= {"status": status, "elapsed": run.seconds, "running_since": None, "tool": ""}
+    changes |= {"status": status, "elapsed": run.seconds(now), "running_since": None, "tool": ""}
     if status is Status.RUNNING:
         changes |= {"running_since": now, "started_at": run.started_at or now, "generation": run.generation + 1}
     elif not status.live:

@@ -36,8 +36,8 @@ def system_prompt(settings: Settings, agent: Agent, session: Session, tools: Col
     return "\n\n".join(part for part in (*parts, extra) if part)
 
 
-def said(member: Member, text: str, context: Iterable[str] = ()) -> str:
-    line = f"[{datetime.now(UTC):%Y-%m-%d %H:%M} UTC] {one_line(member.name, 80)}: {text}"
+def said(member: Member, text: str, context: Iterable[str] = (), *, at: float) -> str:
+    line = f"[{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC] {one_line(member.name, 80)}: {text}"
     return "\n\n".join([*context, inert(line)])
 
 

@@ -45,7 +45,7 @@ def statistics(run: Run) -> str:
     about = plain(run.name or run.title, 60) if run.kind is Kind.BACKGROUND else ""  # the others are replies
     # A kill's notice is written before the call that it cuts is charged, so that call counts by its estimate.
     used, usd = run.input_tokens + run.output_tokens + run.unbilled_tokens, run.usd + run.unbilled_usd
-    return small_print(duration(run.seconds), tokens(used), dollars(usd) if usd else "", about)
+    return small_print(duration(run.elapsed), tokens(used), dollars(usd) if usd else "", about)
 
 
 def body(run: Run) -> str:

@@ -1,0 +1,3 @@
+-- Format 2.
+
+SELECT 1;

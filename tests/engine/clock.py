@@ -1,0 +1,63 @@
+"""Time and threads that a test can see the end of."""
+
+import asyncio
+import heapq
+import itertools
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from threadcrew.core.clock import Clock
+
+
+@dataclass(order=True)
+class Alarm:
+    at: float
+    number: int
+    action: object = field(compare=False)
+
+    def cancel(self):
+        self.action = None
+
+
+class StoppedClock(Clock):
+    """It moves when it is told to, and by a microsecond at each reading, so that no two things tie."""
+
+    def __init__(self):
+        self.time, self.readings, self._alarms, self._numbers = time.time(), 0, [], itertools.count()
+
+    def now(self):
+        self.readings += 1
+        self.time += 1e-6
+        return self.time
+
+    def call_later(self, seconds, action):
+        if seconds <= 0:
+            return asyncio.get_running_loop().call_soon(action)
+        heapq.heappush(self._alarms, alarm := Alarm(self.time + seconds, next(self._numbers), action))
+        return alarm
+
+    def advance(self, seconds):
+        self.time += seconds
+        while self._alarms and self._alarms[0].at <= self.time:
+            if action := heapq.heappop(self._alarms).action:
+                action()
+
+
+class WatchedThreads(ThreadPoolExecutor):
+    """As the loop's default executor, it knows what `asyncio.to_thread` has yet to finish."""
+
+    def __init__(self):
+        super().__init__()
+        self.jobs = []
+
+    def submit(self, *arguments, **options):
+        self.jobs.append(job := super().submit(*arguments, **options))
+        return job
+
+    async def finish(self):
+        """Whether there was any job."""
+        jobs, self.jobs = self.jobs, []
+        if jobs:
+            await asyncio.wait(map(asyncio.wrap_future, jobs), timeout=5)
+        return bool(jobs)
