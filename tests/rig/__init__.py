@@ -1,6 +1,6 @@
 """Loopback stand-ins for Discord and a model provider, to run a bot process as a black box. See README.md."""
 
-from .api import ANNOUNCEMENT, DM, FORUM, PRIVATE_THREAD, TEXT, THREAD
+from .api import ANNOUNCEMENT, DM, FORUM, PRIVATE_THREAD, TEXT, THREAD, VOICE
 from .crew import COMMAND, YIELD, Crew, spawn
 from .faults import Fault, carrying
 from .permissions import bits
@@ -9,6 +9,6 @@ from .scripts import Failure, Gate, Stream, Tool, steps
 from .world import PNG, World
 
 __all__ = [
-    "ANNOUNCEMENT", "COMMAND", "DM", "FORUM", "PNG", "PRIVATE_THREAD", "TEXT", "THREAD", "YIELD", "Crew",
+    "ANNOUNCEMENT", "COMMAND", "DM", "FORUM", "PNG", "PRIVATE_THREAD", "TEXT", "THREAD", "VOICE", "YIELD", "Crew",
     "Failure", "Fault", "Gate", "Prompt", "Stream", "Tool", "World", "bits", "carrying", "spawn", "steps",
 ]  # fmt: skip

@@ -20,6 +20,7 @@ class Call:
     at: float = field(default_factory=time.monotonic)
     status: int = 0
     error: str = ""
+    user_agent: str = ""
 
     @property
     def text(self) -> str:

@@ -42,8 +42,7 @@ class Gateway:
         """Send an event to `only`, or to each bot that Discord would send it to."""
         for connection in self.connections.values():
             if connection.bot == only or (only is None and self._concerns(connection, event, data)):
-                blind = event in ("MESSAGE_CREATE", "MESSAGE_UPDATE") and not connection.intents & CONTENT_INTENT
-                connection.dispatch(event, self.state.without_content(data, connection.bot) if blind else data)
+                connection.dispatch(event, self._redacted(connection, event, data))
 
     async def drop(self) -> None:
         """Cut every connection with a close code that allows a resume."""
@@ -93,6 +92,13 @@ class Gateway:
         if event in ("THREAD_CREATE", "THREAD_UPDATE"):
             return self.state.may(connection.bot, data, "view_channel")
         return "guild_id" not in data or connection.bot in self.state.guilds[data["guild_id"]].members
+
+    def _redacted(self, connection: Connection, event: str, data: Json) -> Json:
+        if event in ("MESSAGE_CREATE", "MESSAGE_UPDATE") and not connection.intents & CONTENT_INTENT:
+            return self.state.without_content(data, connection.bot)
+        if event.startswith("CHANNEL_") and "guild_id" in data:
+            return self.state.guilds[data["guild_id"]].as_dispatched(data, connection.bot)
+        return data
 
     def _refusal(self, data: Json) -> int | None:
         if not (bot := self.tokens.get(data["token"].removeprefix("Bot "))):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from .api import FORUM, PRIVATE_THREAD, REQUIRE_TAG, TEXT, THREAD, Json, snowflake, timestamp
+from .api import FORUM, OBFUSCATED, PRIVATE_THREAD, REQUIRE_TAG, TEXT, THREAD, VOICE, Json, snowflake, timestamp, user_object
 from .permissions import EVERYTHING, MEMBER, PERMISSIONS, bits, overwritten
 
 if TYPE_CHECKING:
@@ -27,7 +27,8 @@ class Guild:
     def add_role(self, name: str, permissions: list[str], **extra: Any) -> str:
         role = {
             "id": snowflake(), "name": name, "permissions": str(bits(permissions)), "color": 0,
-            "colors": {"primary_color": 0}, "position": len(self.roles), "hoist": False,
+            "colors": {"primary_color": 0, "secondary_color": None, "tertiary_color": None},
+            "position": len(self.roles), "hoist": False, "icon": None, "unicode_emoji": None,
             "managed": False, "mentionable": True, "flags": 0, **extra,
         }  # fmt: skip
         self.roles[role["id"]] = role
@@ -35,15 +36,14 @@ class Guild:
 
     def add_user(self, name: str, roles: tuple[str, ...] = (), *, bot: bool = False) -> str:
         user = snowflake()
-        self.users[user] = {
-            "id": user, "username": name, "global_name": name, "discriminator": "0", "avatar": None, "bot": bot,
-        }  # fmt: skip
+        self.users[user] = user_object(user, name, bot=bot)
         return self.join(user, roles)
 
     def join(self, user: str, roles: tuple[str, ...] = ()) -> str:
         self.members[user] = {
             "user": self.users[user], "roles": list(roles), "joined_at": timestamp(),
-            "deaf": False, "mute": False, "flags": 0,
+            "deaf": False, "mute": False, "flags": 0, "avatar": None, "banner": None, "nick": None,
+            "pending": False, "premium_since": None, "communication_disabled_until": None,
         }  # fmt: skip
         return user
 
@@ -56,7 +56,7 @@ class Guild:
             "position": len(self.channels), "permission_overwrites": [], "parent_id": None,
             "nsfw": False, "last_message_id": None, "rate_limit_per_user": 0, **extra,
         }  # fmt: skip
-        self.channels[channel["id"]] = channel
+        self.channels[channel["id"]] = channel | ({"bitrate": 64000, "user_limit": 0} if type == VOICE else {})
         return channel["id"]
 
     def add_forum(self, name: str, tags: tuple[str, ...] = (), *, require_tag: bool = False) -> str:
@@ -73,7 +73,7 @@ class Guild:
             "archived": False, "locked": False, "auto_archive_duration": 1440,
             "archive_timestamp": timestamp(), "create_timestamp": timestamp(),
         }  # fmt: skip
-        fields = {"type": THREAD, "message_count": 0, "member_count": 1, **extra}
+        fields = {"type": THREAD, "message_count": 0, "member_count": 1, "total_message_sent": 0, **extra}
         thread = self.add_channel(name, parent_id=parent, owner_id=owner, thread_metadata=metadata, **fields)
         self._state.thread_members[thread] = {owner}
         return thread
@@ -100,6 +100,13 @@ class Guild:
             return 0
         return granted
 
+    def as_dispatched(self, channel: Json, bot: str) -> Json:
+        """Of a channel that a bot cannot view, the gateway gives neither the name nor the overwrites."""
+        if self.permissions(bot, channel):
+            return channel
+        closed = {"id": self.id, "type": 0, "allow": "0", "deny": str(PERMISSIONS["view_channel"])}
+        return channel | {"name": "___hidden___", "flags": OBFUSCATED, "permission_overwrites": [closed]}
+
     def as_created(self, bot: str, *, all_members: bool = False) -> Json:
         """The GUILD_CREATE payload: like Discord's, it leaves out archived threads and those the bot cannot see."""
         channels = [c for c in self.channels.values() if c.get("guild_id") == self.id and "thread_metadata" not in c]
@@ -107,7 +114,8 @@ class Guild:
         return {
             "id": self.id, "name": self.name, "owner_id": self.owner, "icon": None,
             "roles": list(self.roles.values()), "emojis": [], "stickers": [], "features": [],
-            "channels": channels, "threads": threads, "member_count": len(self.members),
+            "channels": [self.as_dispatched(channel, bot) for channel in channels],
+            "threads": threads, "member_count": len(self.members),
             "members": list(self.members.values()) if all_members else [self.members[bot]],
             "large": False, "unavailable": False, "joined_at": timestamp(), "premium_tier": 0,
             "voice_states": [], "presences": [], "preferred_locale": "en-US",

@@ -3,11 +3,11 @@
 import mimetypes
 from typing import Any
 
-from .api import COMPONENTS_V2, FORUM, LOADING, ApiError, Json, snowflake, timestamp
+from .api import COMPONENTS_V2, FORUM, LOADING, SUPPRESS_EMBEDS, SUPPRESS_NOTIFICATIONS, ApiError, Json, snowflake, timestamp
 from .calls import Call
 from .gateway import Gateway
 from .limits import check_message, pings
-from .posts import Post
+from .posts import Post, number_components
 from .state import State
 
 ALL_MENTIONS = ("users", "roles", "everyone")
@@ -55,7 +55,7 @@ class Messages:
         post.pinged = pings(body, ("users",) if "webhook_id" in extra else ALL_MENTIONS)
         if "referenced_message" in post.data and (body.get("allowed_mentions") or {}).get("replied_user"):
             post.pinged.add(post.data["referenced_message"]["author"]["id"])
-        post.notified = set(post.pinged)
+        post.notified = set() if post.data["flags"] & SUPPRESS_NOTIFICATIONS else set(post.pinged)
         self.attach(post, call.files)
         self.publish(post, **({"nonce": body["nonce"]} if body.get("nonce") else {}))
         return post
@@ -65,13 +65,14 @@ class Messages:
             raise ApiError(400, 50083, "Thread is archived")
         empty = {"content": "", "embeds": [], "components": []}
         changes = {key: body[key] or nothing for key, nothing in empty.items() if key in body}
-        changes["flags"] = post.data["flags"] & ~LOADING | (body.get("flags") or 0) & COMPONENTS_V2
+        changes["flags"] = post.data["flags"] & ~LOADING | (body.get("flags") or 0) & (COMPONENTS_V2 | SUPPRESS_EMBEDS)
         if "attachments" in body:
             kept = {str(attachment["id"]) for attachment in body["attachments"] or []}
             changes["attachments"] = [a for a in post.data["attachments"] if a["id"] in kept]
         edited = post.data | changes
         files = {a["filename"]: self.uploads[a["id"]] for a in edited["attachments"]}
         check_message(edited, files | call.files)
+        number_components(edited["components"])
         post.data |= changes | {"edited_timestamp": timestamp()}
         post.files = files
         post.pinged |= pings(body, ALL_MENTIONS)

@@ -9,9 +9,9 @@ from typing import Any
 from aiohttp import web
 
 from .activity import Activity
-from .api import CHAT_INPUT, ApiError, Json
+from .api import CHAT_INPUT, ApiError, Created, Json
 from .calls import Call, Interaction
-from .faults import Fault
+from .faults import REJECTIONS, Fault
 from .gateway import Gateway
 from .messages import Messages
 from .posts import Post
@@ -61,12 +61,13 @@ class Rest(Messages):
                 headers = self._limits.count_route(call)
             result = self._handle(call)
         except TooMany as refusal:
-            return self._reply(call, 429, refusal.body, refusal.headers)
+            return self._reply(call, 429, refusal.body | {"code": fault.code if fault else 0}, refusal.headers)
         except ApiError as error:
             call.error = str(error)
             return self._reply(call, error.status, {"message": call.error, "code": error.code}, headers)
         if not fault:
-            return self._reply(call, 204 if result is None else 200, result, headers)
+            status = 204 if result is None else 201 if isinstance(result, Created) else 200
+            return self._reply(call, status, result, headers)
         if fault.kind == "lose_reply":
             return self._reply(call, 502, {"message": "Bad Gateway", "code": 0}, headers)
         if fault.kind == "drop":
@@ -82,6 +83,9 @@ class Rest(Messages):
                 raise ApiError(503, 0, "Service Unavailable")
             case "rate_limit":
                 raise TooMany(fault.retry_after, "shared", bucket_headers())
+            case "reject":
+                status, message = REJECTIONS[fault.code]
+                raise ApiError(status, fault.code, message)
 
     def _handle(self, call: Call) -> Any:
         if call.bot is None and not re.match(r"/(webhooks/\d+/|interactions/|gateway$)", call.path):
@@ -103,7 +107,7 @@ class Rest(Messages):
             body = json.loads(raw)
         bot = self.gateway.tokens.get(request.headers.get("Authorization", "").removeprefix("Bot "))
         path = re.sub(r"^/api(/v\d+)?", "", request.path)
-        return Call(request.method, path, dict(request.query), body, files, bot)
+        return Call(request.method, path, dict(request.query), body, files, bot, user_agent=request.headers["User-Agent"])
 
     @staticmethod
     def _reply(call: Call, status: int, body: Any, headers: Headers) -> web.Response:

@@ -6,10 +6,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from .api import DM, ApiError, Json, snowflake, timestamp
+from .api import DM, VOICE, ApiError, Json, snowflake, timestamp
 from .guild import Guild
 from .permissions import EVERYTHING, PERMISSIONS
-from .posts import Post
+from .posts import Post, number_components
 
 
 @dataclass
@@ -61,7 +61,7 @@ class State:
             if channel["type"] == DM and channel["recipients"][0]["id"] == user:
                 return channel["id"]
         dm = snowflake()
-        self.channels[dm] = {"id": dm, "type": DM, "recipients": [self.users[user]], "last_message_id": None}
+        self.channels[dm] = {"id": dm, "type": DM, "recipients": [self.users[user]], "last_message_id": None, "flags": 0}
         return dm
 
     def permissions(self, user: str, channel: Json) -> int:
@@ -73,7 +73,7 @@ class State:
     def require(self, user: str, channel_id: str, *permissions: str) -> Json:
         """The channel, if the user can see it and has these permissions there."""
         channel = self.channel(channel_id)
-        if not self.may(user, channel, "view_channel"):
+        if not self.may(user, channel, "connect" if channel["type"] == VOICE and permissions else "view_channel"):
             raise ApiError(403, 50001, "Missing Access")
         if not all(self.may(user, channel, permission) for permission in permissions):
             raise ApiError(403, 50013, "Missing Permissions")
@@ -99,6 +99,7 @@ class State:
                 data |= {"type": 19, "message_reference": link, "referenced_message": target.data}
             elif reference.get("fail_if_not_exists", True):
                 raise ApiError(400, 50035, "Invalid Form Body: message_reference: Unknown message")
+        number_components(data["components"])
         post = self.posts[data["id"]] = Post(data, by_bot)
         bisect.insort(self.history[channel], post, key=lambda earlier: int(earlier.id))
         place["last_message_id"] = self.history[channel][-1].id

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from .activity import PATIENCE_S
-from .api import HAS_SNAPSHOT, Json, timestamp
+from .api import HAS_SNAPSHOT, PRIVATE_THREAD, Json, timestamp
 from .controls import Controls
 from .guild import Guild
 from .permissions import bits
@@ -37,9 +37,22 @@ class World(Controls):
         body: Json = {"content": text, "message_reference": reply_to and {"message_id": reply_to.id}}
         post = self.state.add_post(channel, self.state.users[user], body, by_bot=False, ago=ago, **extra)
         self.state.thread_members.get(channel, set()).add(user)
+        self._invite_mentioned(post)
         self.rest.attach(post, files or {})
         self.rest.publish(post)
         return post
+
+    def _invite_mentioned(self, post: Post) -> None:
+        """A mention brings someone into a private thread, if they can view its channel."""
+        place = self.state.channel(post.channel)
+        for user in post.data["mentions"] if place["type"] == PRIVATE_THREAD else ():
+            if self.state.may(user["id"], self.state.channel(place["parent_id"]), "view_channel"):
+                self.add_to_thread(post.channel, user["id"])
+
+    def add_to_thread(self, thread: str, user: str) -> None:
+        if user not in self.thread_members(thread):
+            self.thread_members(thread).add(user)
+            self.gateway.dispatch("THREAD_CREATE", self.state.channel(thread), only=user)
 
     def ask(self, user: str, channel: str, text: str, **extra: Any) -> Post:
         """Say something that mentions the bot."""

@@ -1,8 +1,23 @@
 """The bot's own account and commands, users, servers and members."""
 
-from ..api import CHAT_INPUT, ApiError, snowflake
+from ..api import CHAT_INPUT, OBFUSCATED, ApiError, snowflake
 from ..permissions import PERMISSIONS
 from .table import route
+
+_GUILD_DEFAULTS = {
+    **dict.fromkeys((
+        "description", "home_header", "splash", "discovery_splash", "banner", "application_id", "afk_channel_id",
+        "system_channel_id", "widget_channel_id", "max_presences", "vanity_url_code", "rules_channel_id",
+        "safety_alerts_channel_id", "public_updates_channel_id", "incidents_data",
+    )),
+    **dict.fromkeys((
+        "system_channel_flags", "verification_level", "default_message_notifications", "mfa_level", "nsfw_level",
+        "explicit_content_filter", "max_stage_video_channel_users", "max_video_channel_users",
+        "premium_subscription_count",
+    ), 0),
+    **dict.fromkeys(("widget_enabled", "premium_progress_bar_enabled", "nsfw"), False),
+    "region": "deprecated", "afk_timeout": 300, "max_members": 500_000,
+}  # fmt: skip
 
 
 @route("GET", "/gateway(?:/bot)?")
@@ -15,13 +30,14 @@ def gateway_address(rest, call):
 def user(rest, call, id):
     if id != "@me" and id not in rest.state.users:
         raise ApiError(404, 10013, "Unknown User")
-    return rest.state.users[call.bot if id == "@me" else id]
+    return rest.state.users[call.bot] | {"mfa_enabled": False, "locale": "en-US"} if id == "@me" else rest.state.users[id]
 
 
 @route("GET", "/users/@me/guilds")
 def guilds(rest, call):
+    plain = {"icon": None, "banner": None, "owner": False, "features": []}
     joined = rest.state.guilds_of(call.bot)
-    return [{"id": guild.id, "name": guild.name, "permissions": str(guild.permissions(call.bot))} for guild in joined]
+    return [{"id": g.id, "name": g.name, "permissions": str(g.permissions(call.bot)), **plain} for g in joined]
 
 
 @route("POST", "/users/@me/channels")
@@ -35,6 +51,9 @@ def application(rest, call):
     return {
         "id": call.bot, "name": users[call.bot]["username"], "icon": None, "description": "", "flags": app.flags,
         "bot_public": False, "bot_require_code_grant": False, "verify_key": "0" * 64, "owner": users[app.owner],
+        "type": None, "team": None, "flags_new": str(app.flags), "redirect_uris": [], "eligible_oauth2_scopes": [],
+        "interactions_endpoint_url": None, "role_connections_verification_url": None, "explicit_content_filter": 0,
+        "approximate_guild_count": 1, "approximate_user_install_count": 0, "approximate_user_authorization_count": 0,
     }  # fmt: skip
 
 
@@ -56,12 +75,22 @@ def commands(rest, call, app, guild):
     return list(registered.values())
 
 
+@route("DELETE", "/applications/{}(?:/guilds/{})?/commands/{}")
+def delete_command(rest, call, app, guild, id):
+    registered = rest.commands[app, guild or ""]
+    if not (keys := [key for key, command in registered.items() if command["id"] == id]):
+        raise ApiError(404, 10063, "Unknown application command")
+    del registered[keys[0]]
+
+
 @route("GET", "/guilds/{}(/channels|/roles|/threads/active|)")
 def guild_part(rest, call, id, part):
     guild = rest.state.guild(id, call.bot).as_created(call.bot)
     if part == "/threads/active":
         return {"threads": guild["threads"], "members": []}
-    return guild[part[1:]] if part else guild
+    if part == "/channels":
+        return [channel for channel in guild["channels"] if not channel["flags"] & OBFUSCATED]
+    return guild["roles"] if part else _GUILD_DEFAULTS | guild
 
 
 @route("POST", "/guilds/{}/roles")

@@ -42,6 +42,7 @@ def _respond(rest, call, interaction, kind, body):
         interaction.original = rest.state.post(interaction.data["message"]["id"])
         if kind == UPDATE:
             rest.edit(call, interaction.original, body)
+            interaction.posts.append(interaction.original)
     elif kind == CHOICES:
         check(len(body["choices"]) <= 25, "over 25 choices")
         check(all(1 <= len(choice["name"]) <= 100 for choice in body["choices"]), "choice name")

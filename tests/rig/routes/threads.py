@@ -10,6 +10,7 @@ from ..api import (
     TEXT,
     THREAD,
     ApiError,
+    Created,
     timestamp,
 )
 from ..limits import check, check_message
@@ -34,8 +35,8 @@ def create_thread(rest, call, parent, starter):
         rest.gateway.dispatch("MESSAGE_UPDATE", state.as_event(state.post(starter)))
     if kind == FORUM:
         first = rest.send(call, thread["id"], state.users[call.bot], call.body["message"], id=thread["id"])
-        return thread | {"message": first.data}
-    return thread
+        return Created(thread, message=first.data)
+    return Created(thread)
 
 
 def _thread(state, call, channel, starter):
