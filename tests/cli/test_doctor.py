@@ -8,6 +8,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
+from tests.rig import VOICE
 from tests.rig.routes import accounts
 from tests.rig.routes.table import ROUTES
 
@@ -53,11 +54,24 @@ async def test_overwrites_count_and_a_private_channel_matters_only_if_listed(cre
     code, output = await doctor()
     (lack,) = found(output, "error")
     assert code == 1 and "Read Message History in #dev" in lack and "second copy" in lack and "Edit Channel" in lack
-    assert any("cannot see #staff" in note for note in found(output, "note"))
 
-    crew.discord["guilds"][crew.guild.id]["channels"] = {"General": {}, crew.staff: {}}
+    crew.discord["guilds"][crew.guild.id]["channels"] = {"General": {}, crew.staff: {}, "staff": {}}
+    by_id, by_name = found(output := (await doctor())[1], "error")
+    assert "exists, but the bot lacks View Channel" in by_id and "allow the bot View Channel" in by_name
+    assert "no such channel" not in output
+
+    off = {"enabled": False}
+    crew.discord["guilds"][crew.guild.id]["channels"] = {"General": {}, crew.staff: off, "staff": off}
+    assert (await doctor())[0] == 0
+
+
+async def test_a_listed_voice_channel_needs_connect(crew, doctor):
+    lounge = crew.guild.add_channel("lounge", VOICE)
+    crew.discord["guilds"][crew.guild.id]["channels"] = {"lounge": {}}
+    assert (await doctor())[0] == 0
+    crew.overwrite(lounge, crew.bot, deny=["connect"])
     (lack,) = found((await doctor())[1], "error")
-    assert "View Channel in #staff" in lack
+    assert "lacks Connect in #lounge" in lack
 
 
 async def test_places_in_the_config_that_do_not_exist_are_named(crew, doctor):

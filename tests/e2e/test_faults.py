@@ -95,6 +95,7 @@ async def test_thread_spawns_from_a_thread_a_forum_and_a_private_thread(crew):
     public = crew.guild.add_thread(crew.general, "public", crew.member)
     post = crew.guild.add_thread(crew.forum, "question", crew.member)
     private = crew.guild.add_thread(crew.dev, "private", crew.member, type=PRIVATE_THREAD)
+    crew.add_to_thread(private, crew.bot)
     await crew.start(coder=steps("RESULT"))
     for origin in (public, post, private):
         await crew.delegate("job", channel=origin, thread=True)

@@ -119,6 +119,7 @@ async def test_discords_rate_limit_headers_are_obeyed_before_it_has_to_refuse(cr
 async def test_a_result_falls_back_to_a_dm_and_never_to_a_more_public_place(crew):
     gate, member, other, moderator = Gate(echo), crew.member, crew.other, crew.moderator
     private = crew.guild.add_thread(crew.general, "private", other, type=PRIVATE_THREAD)
+    crew.add_to_thread(private, crew.bot)
     await crew.start(coder=gate)
     await crew.delegate("MUTED", member, crew.dev)
     await crew.delegate("SECRET", other, private)

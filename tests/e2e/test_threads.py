@@ -139,6 +139,7 @@ async def test_a_forum_post_keeps_the_tags_that_the_bot_may_set(crew):
 async def test_where_there_can_be_no_thread_the_child_runs_in_place_and_says_so(crew):
     news = crew.guild.add_channel("news", ANNOUNCEMENT)
     private = crew.guild.add_thread(crew.general, "private", crew.member, type=PRIVATE_THREAD)
+    crew.add_to_thread(private, crew.bot)
     public = crew.guild.add_thread(crew.staff, "public", crew.member)
     crew.overwrite(crew.dev, crew.bot, deny=["create_public_threads"])
     crew.overwrite(crew.staff, crew.bot, deny=["send_messages"])

@@ -4,7 +4,19 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from .api import FORUM, OBFUSCATED, PRIVATE_THREAD, REQUIRE_TAG, TEXT, THREAD, VOICE, Json, snowflake, timestamp, user_object
+from .api import (
+    FORUM,
+    OBFUSCATED,
+    PRIVATE_THREAD,
+    REQUIRE_TAG,
+    TEXT,
+    THREAD,
+    VOICE,
+    Json,
+    snowflake,
+    timestamp,
+    user_object,
+)
 from .permissions import EVERYTHING, MEMBER, PERMISSIONS, bits, overwritten
 
 if TYPE_CHECKING:

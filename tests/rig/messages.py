@@ -3,7 +3,17 @@
 import mimetypes
 from typing import Any
 
-from .api import COMPONENTS_V2, FORUM, LOADING, SUPPRESS_EMBEDS, SUPPRESS_NOTIFICATIONS, ApiError, Json, snowflake, timestamp
+from .api import (
+    COMPONENTS_V2,
+    FORUM,
+    LOADING,
+    SUPPRESS_EMBEDS,
+    SUPPRESS_NOTIFICATIONS,
+    ApiError,
+    Json,
+    snowflake,
+    timestamp,
+)
 from .calls import Call
 from .gateway import Gateway
 from .limits import check_message, pings

@@ -14,6 +14,11 @@ def walk(components: list[Json] | None) -> Iterator[Json]:
         yield from walk([*component.get("components", []), *nested])
 
 
+def number_components(components: list[Json]) -> None:
+    for number, component in enumerate(walk(components), 1):
+        component.setdefault("id", number)
+
+
 @dataclass
 class Post:
     """A message, with what only the server knows about it."""

@@ -107,7 +107,9 @@ class Rest(Messages):
             body = json.loads(raw)
         bot = self.gateway.tokens.get(request.headers.get("Authorization", "").removeprefix("Bot "))
         path = re.sub(r"^/api(/v\d+)?", "", request.path)
-        return Call(request.method, path, dict(request.query), body, files, bot, user_agent=request.headers["User-Agent"])
+        return Call(
+            request.method, path, dict(request.query), body, files, bot, user_agent=request.headers["User-Agent"]
+        )
 
     @staticmethod
     def _reply(call: Call, status: int, body: Any, headers: Headers) -> web.Response:

@@ -61,7 +61,13 @@ class State:
             if channel["type"] == DM and channel["recipients"][0]["id"] == user:
                 return channel["id"]
         dm = snowflake()
-        self.channels[dm] = {"id": dm, "type": DM, "recipients": [self.users[user]], "last_message_id": None, "flags": 0}
+        self.channels[dm] = {
+            "id": dm,
+            "type": DM,
+            "recipients": [self.users[user]],
+            "last_message_id": None,
+            "flags": 0,
+        }
         return dm
 
     def permissions(self, user: str, channel: Json) -> int:

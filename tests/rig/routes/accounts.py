@@ -30,7 +30,9 @@ def gateway_address(rest, call):
 def user(rest, call, id):
     if id != "@me" and id not in rest.state.users:
         raise ApiError(404, 10013, "Unknown User")
-    return rest.state.users[call.bot] | {"mfa_enabled": False, "locale": "en-US"} if id == "@me" else rest.state.users[id]
+    return (
+        rest.state.users[call.bot] | {"mfa_enabled": False, "locale": "en-US"} if id == "@me" else rest.state.users[id]
+    )
 
 
 @route("GET", "/users/@me/guilds")

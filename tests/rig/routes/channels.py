@@ -12,6 +12,8 @@ def channel(rest, call, id):
     channel = rest.state.require(call.bot, id)
     metadata = channel.get("thread_metadata", {})
     if call.method == "DELETE":
+        if metadata:
+            rest.state.require(call.bot, id, "manage_threads")  # even of a thread's creator
         rest.gateway.dispatch("THREAD_DELETE" if metadata else "CHANNEL_DELETE", rest.state.channels.pop(id))
     elif call.method == "PATCH":
         if metadata.get("locked"):

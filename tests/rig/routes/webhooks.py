@@ -1,6 +1,6 @@
 """Webhooks. An interaction's follow-ups use the same paths, with its token."""
 
-from ..api import ANNOUNCEMENT, FORUM, TEXT, ApiError, snowflake
+from ..api import ANNOUNCEMENT, FORUM, TEXT, ApiError, snowflake, user_object
 from ..limits import check_webhook_name
 from .interactions import follow_up
 from .table import route
@@ -32,9 +32,13 @@ def channel_webhooks(rest, call, channel):
     return webhooks[created]
 
 
-@route("GET", "/webhooks/{}(?:/[^/]+)?")
+@route("GET DELETE", "/webhooks/{}(?:/[^/]+)?")
 def webhook(rest, call, id):
-    return _webhook(rest, id)
+    found = _webhook(rest, id)
+    if call.method == "GET":
+        return found
+    del rest.state.webhooks[id]
+    return None
 
 
 @route("POST", "/webhooks/{}/{}")
@@ -48,7 +52,7 @@ def execute(rest, call, id, token):
         raise ApiError(404, 10003, "Unknown Channel")
     if channel.get("thread_metadata", {}).get("locked"):
         raise ApiError(400, 160005, "Thread is locked")
-    author = {"id": id, "username": name, "discriminator": "0000", "avatar": None, "bot": True}
+    author = user_object(id, name, bot=True) | {"global_name": None, "discriminator": "0000"}
     post = rest.send(call, channel["id"], author, call.body, webhook_id=id, application_id=webhook["application_id"])
     return post.data if call.query.get("wait", "").lower() in ("1", "true") else None
 

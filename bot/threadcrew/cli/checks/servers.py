@@ -21,6 +21,7 @@ _NAMES_SHOWN = 10
 _INVITED = tuple(name for name, granted in INVITE_PERMISSIONS if granted)
 _THREAD_PERMISSIONS = ("create_public_threads", "send_messages_in_threads", "manage_webhooks")
 _COPY_ID = "With Developer Mode on in Discord, right-click it and Copy ID."
+_ALLOW_VIEW = "Allow it View Channel under Edit Channel, Permissions."
 
 
 class Survey:
@@ -76,9 +77,8 @@ class Survey:
             alone = GuildRule(channels={key: ChannelRule()})
             found = [channel for channel, place in places.items() if key != "*" and channel_rule(alone, place)]
             listed.update(found if entry.enabled else ())
-            if key != "*" and not found and not isinstance(await _find_channel(self._client, key), discord.Thread):
-                text = f'The config lists the channel "{key}", but {guild.name} has no such channel or thread.'
-                findings.append(error(text, f"Correct it; a category cannot be listed. {_COPY_ID}"))
+            if key != "*" and not found:
+                findings += await self._unlisted(guild, key, wanted=entry.enabled)
         for role in (*(rule.roles or ()), *(role for entry in rule.channels.values() for role in entry.roles or ())):
             if role.isdecimal() and not guild.get_role(int(role)):
                 findings.append(warning(f"{guild.name} has no role {role}.", f"Correct it in the config. {_COPY_ID}"))
@@ -87,19 +87,33 @@ class Survey:
             for channel, place in places.items()
             if channel_rule(rule, place) and (channel in listed or not _is_voice(channel))
         ]
-        return [*findings, *self._permissions(await _own_member(self._client, guild), served, listed)]
+        if not (served or rule.channels):
+            findings.append(error(f"{guild.name}: the bot can view no text channel.", _ALLOW_VIEW))
+        return [*findings, *self._permissions(await _own_member(self._client, guild), served)]
 
-    def _permissions(
-        self, me: discord.Member, served: list[GuildChannel], listed: set[GuildChannel]
-    ) -> Iterator[Finding]:
+    async def _unlisted(self, guild: discord.Guild, key: str, *, wanted: bool) -> list[Finding]:
+        """Discord's list leaves out threads, and the channels that the bot cannot view."""
+        if not key.isdecimal():
+            text = f'The config lists the channel "{key}", but the bot can view none of that name in {guild.name}.'
+            remedy = "If it is private, allow the bot View Channel there" if wanted else "If it is private, all is well"
+            return [(error if wanted else note)(text, f"{remedy}. If not, correct the name.")]
+        try:
+            if isinstance(await self._client.fetch_channel(int(key)), discord.Thread):
+                return []
+        except discord.Forbidden:
+            text = f'The config lists the channel "{key}", which exists, but the bot lacks View Channel there.'
+            return [error(text, _ALLOW_VIEW)] if wanted else []
+        except discord.HTTPException as refusal:
+            if refusal.status >= 500:
+                raise
+        text = f'The config lists the channel "{key}", but {guild.name} has no such channel or thread.'
+        return [error(text, f"Correct it; a category cannot be listed. {_COPY_ID}")]
+
+    def _permissions(self, me: discord.Member, served: list[GuildChannel]) -> Iterator[Finding]:
         server = me.guild.name
-        visible = [channel for channel in served if channel.permissions_for(me).view_channel]
-        # A private channel that nobody listed is private on purpose, unless that leaves nothing.
-        hidden = [channel for channel in served if visible and channel not in visible and channel not in listed]
         by_lack: dict[tuple[str, ...], list[GuildChannel]] = defaultdict(list)
         for channel in served:
-            if channel not in hidden:
-                by_lack[_lacking(channel, me, _needed(channel))].append(channel)
+            by_lack[_lacking(channel, me, _needed(channel))].append(channel)
         if fine := by_lack.pop((), None):
             yield ok(f"{server}: the bot has every permission in {counted(len(fine), 'channel')}.")
         for lack, channels in by_lack.items():
@@ -108,11 +122,11 @@ class Survey:
                 text += " Without Read Message History, a second copy of a post is possible after a crash."
             if all(getattr(me.guild_permissions, name) for name in lack):
                 remedy = "Allow it under Edit Channel, Permissions; or leave the channel out in the config."
+            elif "connect" in lack:  # which the invite link does not ask for
+                remedy = "Give that to its role, or allow it under Edit Channel, Permissions."
             else:
                 remedy = f"Give that to its role, or invite it again: {self._about.invite_url}"
             yield error(text, remedy)
-        if hidden:
-            yield note(f"{server}: the bot cannot see {_names(hidden)}.", "To use it there, allow it View Channel.")
 
 
 async def check_log_channel(client: discord.Client, channel_id: str) -> Finding:
@@ -165,8 +179,10 @@ def _is_voice(channel: GuildChannel) -> bool:
 
 def _needed(channel: GuildChannel) -> list[str]:
     # A voice channel's chat has no threads, and a forum's posts are opened with Send Messages.
+    if _is_voice(channel):
+        return ["connect", *(name for name in _INVITED if name not in _THREAD_PERMISSIONS)]
     forum = ("create_public_threads",) if isinstance(channel, discord.ForumChannel) else ()
-    return [name for name in _INVITED if name not in (_THREAD_PERMISSIONS if _is_voice(channel) else forum)]
+    return [name for name in _INVITED if name not in forum]
 
 
 def _lacking(channel: GuildChannel, me: discord.Member, needed: Iterable[str]) -> tuple[str, ...]:
