@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 from tests.core.settings import CHANNEL, agent, settings
 from tests.engine.clock import StoppedClock, WatchedThreads
+from tests.engine.server import Directory
 from threadcrew.cli.assembly import assembled
 from threadcrew.config.sections import Account, ModelChoice, Sandbox, Subagents
 from threadcrew.core.errors import Refusal
@@ -35,7 +36,8 @@ class Wall:
     paginate = staticmethod(paginate)
 
     def __init__(self):
-        self.courier, self.posts, self.hidden, self.archived = self, {}, set(), []
+        self.courier, self.posts, self.archived = self, {}, []
+        self.directory = Directory(ANN, BOB, MOD, OWNER)
 
     async def send(self, envelope, post):
         self.posts[message := str(next(_ids))] = (envelope.channel, post)
@@ -61,9 +63,6 @@ class Wall:
 
     async def history(self, place, **_):
         return []
-
-    async def visible(self, member, places):
-        return {place.channel for place in places} - self.hidden
 
 
 @dataclass

@@ -1,12 +1,13 @@
 """What the engine needs from the place where people are: Discord, or a terminal."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
+from .directory import Directory
 from .incoming import Attachment, Quote
-from .people import Member, Place
+from .people import Place
 from .posts import Envelope, Opening, Post
 
 
@@ -59,6 +60,9 @@ class Surface(Protocol):
     @property
     def courier(self) -> Courier: ...
 
+    @property
+    def directory(self) -> Directory: ...
+
     def typing(self, account: str, channel: str, *, delay: float) -> AbstractContextManager[None]: ...
 
     async def history(self, place: Place, *, after: str, before: str, limit: int) -> Sequence[Quote]:
@@ -66,6 +70,3 @@ class Surface(Protocol):
 
     async def download(self, attachment: Attachment) -> bytes:
         """Raises `Refusal` with the cause."""
-
-    async def visible(self, member: Member, places: Collection[Place]) -> set[str]:
-        """The channels, among these, that the member can read."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import aiohttp
@@ -10,13 +10,14 @@ import discord
 
 from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Attachment, Quote
-from threadcrew.core.people import Member, Place, PlaceKind
+from threadcrew.core.people import Place
 from threadcrew.core.surface import TryAgain
 
 from . import messages
 from .api import Refused
-from .client import FAILURES, CrewBot, find_member
+from .client import FAILURES, CrewBot
 from .courier import DiscordCourier
+from .directory import DiscordDirectory
 
 _TYPING_SECONDS = 8  # the indicator lasts ten
 _HISTORY_PATIENCE_SECONDS = 5
@@ -29,6 +30,7 @@ class DiscordSurface:
     def __init__(self, session: aiohttp.ClientSession) -> None:
         self.bots: dict[str, CrewBot] = {}
         self.courier = DiscordCourier(self.bots)
+        self.directory = DiscordDirectory(self.bots)
         self._session = session
 
     @contextmanager
@@ -64,20 +66,6 @@ class DiscordSurface:
         except FAILURES:
             raise Refusal("Discord did not hand it over; it may have been deleted.") from None
 
-    async def visible(self, member: Member, places: Collection[Place]) -> set[str]:
-        people: dict[str, discord.Member | None] = {}
-        found = set()
-        for place in places:
-            bot = self.bots.get(place.account)
-            if not (bot and place.guild and (guild := bot.get_guild(int(place.guild)))):
-                continue
-            with suppress(*FAILURES):  # what cannot be checked stays hidden
-                if place.guild not in people:
-                    people[place.guild] = await find_member(guild, int(member.id))
-                if (person := people[place.guild]) and await _can_view(bot, person, place):
-                    found.add(place.channel)
-        return found
-
     @staticmethod
     async def _keep_typing(bot: CrewBot, channel: str, delay: float) -> None:
         if delay:
@@ -87,12 +75,3 @@ class DiscordSurface:
                 with suppress(TryAgain):
                     await bot.api.call("POST", f"/channels/{channel}/typing", urgent=False)
                 await asyncio.sleep(_TYPING_SECONDS)
-
-
-async def _can_view(bot: CrewBot, person: discord.Member, place: Place) -> bool:
-    channel = person.guild.get_channel(int(place.parent or place.channel))
-    if channel is None or not (granted := channel.permissions_for(person)).view_channel:
-        return False
-    if place.kind is PlaceKind.PRIVATE_THREAD and not granted.manage_threads:
-        await bot.http.get_thread_member(place.channel, person.id)  # raises for someone who is not in it
-    return True

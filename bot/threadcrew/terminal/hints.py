@@ -7,8 +7,8 @@ from threadcrew.core.incoming import Command, Verb
 
 from .board import Room
 from .commands import COMMANDS, Usage
+from .directory import PERSON, place_of
 from .person import Person
-from .surface import PERSON, place_of
 
 _SPAWN_FLAGS = {
     "--thread": "in a thread of its own",

@@ -13,7 +13,7 @@ from rich.text import Text
 from threadcrew.core.text import clip, duration
 
 from .board import Room
-from .surface import PERSON
+from .directory import PERSON
 
 MUTED = "#8b93a7"
 ACCENT = "#8ea1ff"

@@ -15,7 +15,8 @@ from threadcrew.engine.engine import Engine
 
 from .board import Entry, Kind, Room
 from .commands import COMMANDS, HELP, slashed
-from .surface import PERSON, TerminalSurface, channel_of, place_of, quote
+from .directory import PERSON, place_of
+from .surface import TerminalSurface, channel_of, quote
 
 ASKS_FOR_TEXT = ("steer", "answer")
 _SILENT_CHANGE_SECONDS = 0.25

@@ -3,7 +3,7 @@
 import re
 import shutil
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
@@ -13,16 +13,13 @@ from threadcrew.config.sections import Account, Binding, GuildRule, Match, Moder
 from threadcrew.config.settings import Settings
 from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Attachment, Quote
-from threadcrew.core.people import Member, Place, PlaceKind
+from threadcrew.core.people import Place
 from threadcrew.core.posts import Envelope, File, Opening, Post, Purpose
 from threadcrew.core.surface import Courier, Sent
 from threadcrew.core.text import plain
 
 from .board import Board, Entry, Kind, Room
-
-ACCOUNT = "terminal"
-GUILD = "1"
-PERSON = Member(id="2", name="you", moderator=True, owner=True)
+from .directory import ACCOUNT, GUILD, PERSON, TerminalDirectory
 
 _KINDS = {Purpose.CARD: Kind.CARD, Purpose.DRAFT: Kind.DRAFT}
 
@@ -46,11 +43,6 @@ def for_terminal(settings: Settings, home: Path) -> Settings:
     )
 
 
-def place_of(room: Room) -> Place:
-    kind = PlaceKind.THREAD if room.parent else PlaceKind.CHANNEL
-    return Place(account=ACCOUNT, channel=room.id, kind=kind, name=room.name, guild=GUILD, parent=room.parent)
-
-
 def quote(entry: Entry) -> Quote:
     ours = entry.kind is not Kind.PERSON
     author = "" if ours else PERSON.id
@@ -64,6 +56,7 @@ class TerminalSurface:
 
     def __init__(self, settings: Settings) -> None:
         self.board = Board()
+        self.directory = TerminalDirectory(self.board)
         self._settings, self._files = settings, settings.home / "files"
 
     @property
@@ -88,9 +81,6 @@ class TerminalSurface:
 
     async def download(self, attachment: Attachment) -> bytes:
         raise Refusal("messages in the terminal carry no files.")
-
-    async def visible(self, member: Member, places: Collection[Place]) -> set[str]:
-        return {place.channel for place in places}
 
     def paginate(self, post: Post) -> list[Post]:
         return [post]

@@ -7,7 +7,7 @@ import pytest
 
 from tests.core.settings import CHANNEL, DM, THREAD
 from tests.engine.office import ANN, BOB, MOD, OWNER, spawn, tool, yield_turn
-from threadcrew.config.sections import Account, Binding, Tools
+from threadcrew.config.sections import Account, Tools
 from threadcrew.core.errors import RunFailed
 from threadcrew.core.incoming import Command
 from threadcrew.core.status import Status
@@ -57,7 +57,7 @@ async def test_one_dm_cannot_reach_another(office):
 
 async def test_a_moderator_can_kill_but_not_read_in_a_channel_they_cannot_view(office):
     await office.open()
-    office.wall.hidden.add(STAFF.channel)
+    office.wall.directory.restrict(STAFF.channel, ANN.id)
     await office.do("/subagents spawn coder SECRET-TASK", ANN, STAFF)
     run = office.run(1, STAFF.channel).id
     for command in ("list server", f"info {run}", f"log {run}"):
@@ -220,25 +220,6 @@ async def test_sessions_send_starts_a_new_run_in_an_idle_session_child_that_can_
     await office.answer("main", tool("sessions_send", target="pal", message="MORE"), yield_turn())
     assert "FIRST" in (await office.answer("coder", "SECOND")).text
     assert "SECOND" in office.open_calls("main")[0].prompt.messages[-1].text
-
-
-@pytest.mark.parametrize(
-    ("enabled", "visible", "readable"), [(True, True, True), (True, False, False), (False, True, False)]
-)
-async def test_agent_to_agent_opens_only_what_the_asker_can_see(office, enabled, visible, readable):
-    binding = Binding(agentId="reviewer", match={"peer": {"id": STAFF.channel}})
-    await office.open(
-        bindings=(binding,), tools=Tools(agentToAgent={"enabled": enabled, "allow": ["main", "reviewer"]})
-    )
-    office.wall.hidden = set() if visible else {STAFF.channel}
-    await office.ask("STAFF-TALK", MOD, STAFF)
-    await office.answer("reviewer", "noted")
-    await office.ask("what did they say?")
-    await office.answer(
-        "main", tool("sessions_history", target="agent:reviewer:discord:channel:20"), tool("sessions_list")
-    )
-    history, listing = office.results("main")
-    assert ("STAFF-TALK" in history) == ("reviewer" in listing) == readable
 
 
 async def test_a_question_holds_no_slot_takes_only_its_askers_answer_and_expires(office, later):

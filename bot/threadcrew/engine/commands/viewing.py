@@ -7,7 +7,7 @@ from threadcrew.core.posts import File, Post, Reply
 from threadcrew.core.records import Kind, Run
 from threadcrew.core.text import code, duration, fenced, tokens
 
-from ..policy import budget
+from ..policy import budget, crossing
 from ..text import transcripts, wording
 from .invocation import Invocation, reply
 
@@ -89,8 +89,8 @@ async def _readable(use: Invocation, runs: list[Run]) -> set[str]:
     here = (use.place.channel, use.scope.channel)
     foreign = [run for run in runs if run.member != use.member.id and run.channel not in here]
     places = {run.id: use.crew.store.requests[run.request].place for run in foreign}
-    visible = await use.crew.surface.visible(use.member, set(places.values())) if places else set()
-    return {run.id for run in runs if run.id not in places or places[run.id].channel in visible}
+    visible = await crossing.readable(use.crew, use.member, places.values())
+    return {run.id for run in runs if run.id not in places or places[run.id] in visible}
 
 
 def _tree(runs: list[Run]) -> Iterator[tuple[Run, int]]:

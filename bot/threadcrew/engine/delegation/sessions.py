@@ -9,7 +9,6 @@ from typing import Any, Literal
 from pydantic import AliasChoices, Field
 
 from threadcrew.core.errors import Forbidden, Refusal
-from threadcrew.core.people import PlaceKind
 from threadcrew.core.records import Kind, Letter, Run, Session
 from threadcrew.core.routing import spawnable
 from threadcrew.core.text import one_line
@@ -18,6 +17,7 @@ from threadcrew.core.wrapping import inert, wrap
 from threadcrew.store.runs import Scope
 
 from ..crew import Crew
+from ..policy import crossing
 from ..policy.rights import controls, require_control
 from ..runs import killing, steering, targets
 from ..runs.spawning import Origin
@@ -26,6 +26,7 @@ from .spawn import Spawn, Yield, accepted, spawn, yield_turn
 
 _TARGET = AliasChoices("target", "sessionKey", "label", "taskName")
 _LISTED = 30
+_TOO_PUBLIC = "Nothing was sent: that session answers to people who cannot read this channel."
 
 
 class Send(Arguments):
@@ -74,7 +75,9 @@ def session_tools(crew: Crew) -> list[Tool]:
 
 async def _send(crew: Crew, caller: Caller, given: Send) -> str:
     if not (peer := await _peer_channel(crew, caller, given.target)):
-        return _tell(crew, caller, given.target, given.message, interrupt=False)
+        return await _tell(crew, caller, given.target, given.message, interrupt=False)
+    if not await crossing.may_send(crew, caller.request, peer.place):
+        raise Forbidden(_TOO_PUBLIC)
     with caller.owning():
         text = wrap("message", given.message, agent=caller.agent.id, member=caller.request.member.name)
         crew.store.inbox.add(Letter(session=peer.key, run=None, text=text))
@@ -91,7 +94,7 @@ async def _subagents(crew: Crew, caller: Caller, given: Subagents) -> str:
             f"`{given.action}` needs a target. {targets.candidates(crew, _scope(caller), _mine(crew, caller))}"
         )
     if given.action == "steer":
-        return _tell(crew, caller, given.target, given.message or "", interrupt=True)
+        return await _tell(crew, caller, given.target, given.message or "", interrupt=True)
     with caller.owning():
         runs = _descendants(crew, caller) if given.target.lower() == "all" else [_find(crew, caller, given.target)]
         member = caller.request.member
@@ -131,14 +134,16 @@ async def _agents_list(crew: Crew, caller: Caller, given: AgentsList) -> str:
     )
 
 
-def _tell(crew: Crew, caller: Caller, target: str, message: str, *, interrupt: bool) -> str:
+async def _tell(crew: Crew, caller: Caller, target: str, message: str, *, interrupt: bool) -> str:
     """In the agent's own name: it cannot answer a question that a child has put to a person."""
     if not message.strip():
         raise Refusal("The message is empty.")
     text = f"From {caller.agent.id}, who gave you the task: {inert(message)}"
+    run = _addressee(crew, caller, target)
+    if run.status.live and not await crossing.may_send(crew, caller.request, crew.store.requests[run.request].place):
+        raise Forbidden(_TOO_PUBLIC)
     with caller.owning() as parent:
-        run = _find(crew, caller, target)
-        run = next(filter(_mine(crew, caller), crew.store.runs.live_in_session(run.session)), run)
+        run = crew.store.runs.get(run.id) or _addressee(crew, caller, target)
         if run.status.live:
             crew.store.sessions.add_participants(run.session, [caller.request.member.id])
             steering.pass_on(crew, run, Letter(session=run.session, run=run.id, text=text), interrupt=interrupt)
@@ -147,6 +152,11 @@ def _tell(crew: Crew, caller: Caller, target: str, message: str, *, interrupt: b
         steering.require_open(session, run)
         origin = Origin(caller.request, caller.session, parent)
         return accepted(steering.follow_up(crew, origin, session, text, task=message))
+
+
+def _addressee(crew: Crew, caller: Caller, target: str) -> Run:
+    run = _find(crew, caller, target)
+    return next(filter(_mine(crew, caller), crew.store.runs.live_in_session(run.session)), run)
 
 
 def _find(crew: Crew, caller: Caller, target: str) -> Run:
@@ -198,7 +208,7 @@ async def _peer_channel(crew: Crew, caller: Caller, key: str) -> Session | None:
     if session and _are_peers(crew, caller.agent.id, session.agent) and await _seen(crew, caller, [session]):
         return session
     raise Forbidden(
-        "That session is closed to you: `tools.agentToAgent` must open it, and the asker must see its channel."
+        "That session is closed to you: `tools.agentToAgent` must open it, and all who read here must see its channel."
     )
 
 
@@ -212,16 +222,15 @@ async def _child_session(crew: Crew, caller: Caller, target: str) -> str:
         and await _seen(crew, caller, [crew.store.sessions[target]])
     ):
         return target
-    return _find(crew, caller, target).session
+    child = crew.store.sessions[_find(crew, caller, target).session]
+    if child.confined_to not in (None, caller.request.place.channel) and not await _seen(crew, caller, [child]):
+        raise Forbidden("That session has heard a private thread, so it can be read only there.")
+    return child.key
 
 
 async def _seen(crew: Crew, caller: Caller, sessions: list[Session]) -> list[Session]:
-    member = caller.request.member
-    places = {session.place for session in sessions if session.place.kind is not PlaceKind.DM}
-    visible = await crew.surface.visible(member, places) if places else set()
-    return [
-        s for s in sessions if (s.owner == member.id if s.place.kind is PlaceKind.DM else s.place.channel in visible)
-    ]
+    places = await crossing.admitted(crew, caller.request, caller.session, map(crossing.home_of, sessions), afresh=True)
+    return [session for session in sessions if crossing.home_of(session) in places]
 
 
 def _described(run: Run) -> dict[str, Any]:

@@ -1,0 +1,110 @@
+"""Looks up people and places by id, and who can see each place."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import discord
+
+from threadcrew.core.audience import Audience, Overwrite
+from threadcrew.core.people import Member, Place, PlaceKind
+from threadcrew.core.surface import TryAgain
+
+from .client import FAILURES, CrewBot, find_member
+
+_CLOSED = (discord.Forbidden, discord.NotFound)
+
+
+class DiscordDirectory:
+    def __init__(self, bots: Mapping[str, CrewBot]) -> None:
+        self._bots = bots
+
+    async def member(self, account: str, guild: str, member: str) -> Member | None:
+        if (bot := self._bots.get(account)) is None:
+            return None
+        try:
+            if not guild:
+                return bot.member_of(await bot.fetch_user(int(member)))
+            found = await find_member(await _guild(bot, int(guild)), int(member))
+        except _CLOSED:
+            return None
+        except FAILURES as error:
+            raise TryAgain(type(error).__name__) from None
+        return bot.member_of(found) if found else None
+
+    async def place(self, account: str, channel: str) -> Place | None:
+        if (bot := self._bots.get(account)) is None:
+            return None
+        try:
+            # The gateway keeps the cache current, but it holds no archived thread, and channels that are hidden too.
+            cached = bot.get_channel(int(channel))
+            found = cached if cached and _is_open_to_bot(cached) else await bot.fetch_channel(int(channel))
+            guild = getattr(found, "guild", None)
+            return await bot.place_of(found.id, guild.id if guild else None, found)
+        except (*_CLOSED, discord.InvalidData):
+            return None
+        except FAILURES as error:
+            raise TryAgain(type(error).__name__) from None
+
+    async def places(self, account: str, guild: str) -> Sequence[Place]:
+        bot, found = self._bots[account], []
+        for server in (each for each in bot.guilds if guild in ("", str(each.id))):
+            with suppress(*FAILURES):
+                for channel in filter(_is_open_to_bot, (*server.channels, *server.threads)):
+                    if not isinstance(channel, discord.CategoryChannel):
+                        found.append(await bot.place_of(channel.id, server.id, channel))
+        return found
+
+    def role_names(self, place: Place) -> Mapping[str, str]:
+        guild = self._bots[place.account].get_guild(int(place.guild or 0))
+        return {str(role.id): role.name for role in guild.roles} if guild else {}
+
+    def audience(self, place: Place) -> Audience | None:
+        if place.kind is PlaceKind.DM:
+            return Audience(place=place)
+        bot = self._bots.get(place.account)
+        guild = bot.get_guild(int(place.guild)) if bot else None
+        channel = guild.get_channel(int(place.parent or place.channel)) if guild else None
+        # Of a channel that is hidden from the bot, Discord does not tell the true overwrites.
+        if guild is None or channel is None or not _is_open_to_bot(channel):
+            return None
+        # The bot is no part of the audience, and nobody else can hold its role.
+        own = (guild.me.id, guild.self_role.id if guild.self_role else 0)
+        roles: dict[str, Overwrite] = {}
+        members: dict[str, Overwrite] = {}
+        for each in channel._overwrites:  # the public form builds a table of every permission for each
+            if each.id not in own:
+                (roles if each.is_role() else members)[str(each.id)] = Overwrite(each.allow, each.deny)
+        return Audience(
+            # The config may serve a channel by its name, which may have changed since the place was stored.
+            place=replace(place, parent_name=channel.name) if place.parent else replace(place, name=channel.name),
+            owner=str(guild.owner_id),
+            roles={str(role.id): role.permissions.value for role in guild.roles if role.id not in own},
+            role_overwrites=roles,
+            member_overwrites=members,
+            age_restricted=getattr(channel, "nsfw", False),
+            voice=isinstance(channel, discord.VoiceChannel | discord.StageChannel),
+        )
+
+    async def with_invited(self, thread: Audience, asker: str) -> Audience:
+        bot, channel = self._bots[thread.place.account], thread.place.channel
+        with suppress(*FAILURES):  # Discord lists them only to an application that has the Server Members intent
+            listed = {str(each["user_id"]) for each in await bot.http.get_thread_members(channel)}
+            return replace(thread, invited=frozenset(listed - {str(bot.user_id)}), all_invited_known=True)
+        with suppress(*FAILURES):
+            await bot.http.get_thread_member(channel, asker)  # raises for someone who is not in it
+            return replace(thread, invited=thread.invited | {asker})
+        return thread
+
+
+async def _guild(bot: CrewBot, guild: int) -> discord.Guild:
+    """Until the gateway has sent it, and in a command that never connects, it is not in the cache."""
+    cached = bot.get_guild(guild)
+    return cached if cached and not cached.unavailable else await bot.fetch_guild(guild, with_counts=False)
+
+
+def _is_open_to_bot(channel: object) -> bool:
+    channel = channel.parent if isinstance(channel, discord.Thread) else channel
+    if not isinstance(channel, discord.abc.GuildChannel) or channel.guild.me is None:
+        return False
+    return channel.permissions_for(channel.guild.me).view_channel

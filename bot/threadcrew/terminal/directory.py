@@ -1,0 +1,40 @@
+"""The terminal's one member, who sees every room."""
+
+from collections.abc import Mapping, Sequence
+
+from threadcrew.core.audience import READ_HISTORY, VIEW, Audience
+from threadcrew.core.people import Member, Place, PlaceKind
+
+from .board import Board, Room
+
+ACCOUNT = "terminal"
+GUILD = "1"
+PERSON = Member(id="2", name="you", moderator=True, owner=True)
+
+
+def place_of(room: Room) -> Place:
+    kind = PlaceKind.THREAD if room.parent else PlaceKind.CHANNEL
+    return Place(account=ACCOUNT, channel=room.id, kind=kind, name=room.name, guild=GUILD, parent=room.parent)
+
+
+class TerminalDirectory:
+    def __init__(self, board: Board) -> None:
+        self._rooms = board.rooms
+
+    async def member(self, account: str, guild: str, member: str) -> Member | None:
+        return PERSON if member == PERSON.id else None
+
+    async def place(self, account: str, channel: str) -> Place | None:
+        return place_of(room) if (room := self._rooms.get(channel)) else None
+
+    async def places(self, account: str, guild: str) -> Sequence[Place]:
+        return [place_of(room) for room in self._rooms.values()]
+
+    def role_names(self, place: Place) -> Mapping[str, str]:
+        return {}
+
+    def audience(self, place: Place) -> Audience | None:
+        return Audience(place=place, roles={GUILD: VIEW | READ_HISTORY})
+
+    async def with_invited(self, thread: Audience, asker: str) -> Audience:
+        return thread

@@ -1,0 +1,89 @@
+"""Words pass between places only by the audience rule, whichever way they travel."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.core.settings import CHANNEL, DM, THREAD
+from tests.engine.office import ANN, BOB, MOD, spawn, tool
+from threadcrew.config.sections import Binding, Tools
+from threadcrew.core.people import PlaceKind
+from threadcrew.core.records import Request
+from threadcrew.engine.policy import crossing
+
+STAFF = replace(CHANNEL, channel="20", name="staff")
+PRIVATE = replace(THREAD, channel="21", kind=PlaceKind.PRIVATE_THREAD)
+
+
+async def open_peers(office, there, enabled=True):
+    """The reviewer answers `there`, and has heard something."""
+    binding = Binding(agentId="reviewer", match={"peer": {"id": there.channel}})
+    await office.open(bindings=(binding,), tools=Tools(agentToAgent={"enabled": enabled, "allow": ["*"]}))
+    office.wall.directory.restrict(STAFF.channel, MOD.id)
+    await office.ask("THEIR-TALK", MOD, there)
+    await office.answer("reviewer", "noted")
+    return f"agent:reviewer:discord:channel:{there.channel}"
+
+
+@pytest.mark.parametrize(
+    ("there", "here", "asker", "enabled", "readable"),
+    [
+        (CHANNEL, STAFF, MOD, True, True),
+        (CHANNEL, STAFF, MOD, False, False),
+        (STAFF, CHANNEL, MOD, True, False),
+        (STAFF, DM, MOD, True, True),
+        (STAFF, DM, ANN, True, False),
+    ],
+)
+async def test_a_peers_transcript_is_read_only_where_all_could_read_it(office, there, here, asker, enabled, readable):
+    key = await open_peers(office, there, enabled)
+    await office.ask("what did they say?", asker, here)
+    await office.answer("main", tool("sessions_history", target=key), tool("sessions_list"))
+    history, listing = office.results("main")
+    assert ("THEIR-TALK" in history) == ("reviewer" in listing) == readable
+
+
+@pytest.mark.parametrize("here", [STAFF, DM])
+async def test_nothing_is_sent_to_a_more_public_peer(office, here):
+    key = await open_peers(office, CHANNEL)
+    await office.ask("pass it on", MOD, here)
+    await office.answer("main", tool("sessions_send", target=key, message="SECRET"))
+    assert "Nothing was sent" in office.results("main")[0]
+    await office.ask("any news?")
+    assert "SECRET" not in office.open_calls("reviewer")[0].text
+
+
+async def test_what_a_child_hears_in_a_private_thread_stays_there(office):
+    await office.open()
+    office.wall.directory.invited[PRIVATE.channel] = [ANN.id]
+    await office.ask("go")
+    await office.answer("main", spawn(taskName="pal"))
+    await office.do("/focus 1", ANN, PRIVATE)
+    await office.say("SECRET", ANN, PRIVATE)
+    await office.answer("coder", "FIRST")
+    assert "SECRET" in (await office.answer("coder", "SECOND")).text
+    assert [where for where, post in office.wall.posts.values() if "SECOND" in post.text] == [PRIVATE.channel]
+    await office.answer("main", tool("sessions_history", target="pal"))
+    assert "only there" in office.results("main")[0]
+
+
+async def test_the_surface_is_asked_only_when_the_verdict_turns_on_it(office):
+    await office.open()
+    directory = office.wall.directory
+    directory.restrict(STAFF.channel, MOD.id)
+
+    async def admitted(member, here, *sources):
+        request = Request(place=here, member=member, created_at=office.clock.now())
+        return await crossing.admitted(office.crew, request, None, sources)
+
+    assert await admitted(MOD, CHANNEL, CHANNEL, THREAD, STAFF, DM) == {CHANNEL, THREAD}
+    assert await admitted(ANN, PRIVATE, PRIVATE, CHANNEL) == {PRIVATE, CHANNEL}
+    assert directory.lookups == 0
+
+    directory.invited[PRIVATE.channel] = [MOD.id]
+    assert await admitted(MOD, PRIVATE, STAFF) == {STAFF}
+    directory.invited[PRIVATE.channel] = [MOD.id, BOB.id]
+    assert await admitted(MOD, PRIVATE, STAFF) == set()
+    del directory.members[BOB.id]
+    assert await admitted(MOD, PRIVATE, STAFF) == {STAFF}
+    assert await admitted(BOB, DM, CHANNEL) == set()
