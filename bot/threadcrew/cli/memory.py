@@ -1,0 +1,60 @@
+"""`threadcrew memory search`."""
+
+import asyncio
+import json
+import sqlite3
+from pathlib import Path
+
+import click
+
+from threadcrew.config.errors import suggest
+
+from .boundary import Failure, config_option, explained, printable
+
+
+@click.group()
+def memory() -> None:
+    """Search the documents as an agent does."""
+
+
+@memory.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@click.argument("query", nargs=-1, required=True)
+@click.option("--agent", "agent_id", metavar="ID", help="Whose documents. Default: the default agent's.")
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON array, for programs.")
+@config_option
+def search(query: tuple[str, ...], agent_id: str | None, as_json: bool, config: Path | None) -> None:
+    """Bring the index up to date, and show what memory_search finds for QUERY.
+
+    It needs no token or key, and is safe while the bot runs. Memories are left out: each has its own audience.
+    """
+    from threadcrew.config.load.environment import read_environment
+    from threadcrew.config.load.loader import load
+    from threadcrew.search import indexing, reading
+    from threadcrew.search.index import NoIndex, index_path
+    from threadcrew.search.results import Found
+
+    with explained():
+        settings = load(config, read_environment(), need_token=False, need_model=False).settings
+        name = (agent_id or settings.default_agent).strip().lower()
+        agent = next((agent for agent in settings.agents.values() if name in (agent.id, *agent.aliases)), None)
+        if agent is None:
+            raise Failure(f'There is no agent "{name}". {suggest(name, settings.agents)}')
+        if not agent.documents:
+            remedy = "List them in memory.search.extraPaths." if agent.memory_group else "Its memory.enabled is false."
+            raise Failure(f"The agent {agent.id} has no documents. {remedy}")
+        for source in agent.documents:
+            if not source.path.exists():
+                click.echo(printable(f"{source.path} does not exist. Correct memory.search.extraPaths."), err=True)
+        try:
+            asyncio.run(indexing.update(settings.home, settings.documents))
+            hits = reading.search(settings.home, agent.documents, " ".join(query), None)
+        except NoIndex:
+            raise Failure("The index was damaged, and is gone. Run this again to rebuild it.") from None
+        except sqlite3.Error as error:
+            raise Failure(f"Cannot use {index_path(settings.home)}: {error}.") from None
+    rows = [
+        {"path": hit.path, "startLine": hit.first, "endLine": hit.last, "heading": hit.heading, "url": hit.url or None}
+        | {"text": hit.text}
+        for hit in hits
+    ]
+    click.echo(json.dumps(rows, ensure_ascii=False) if as_json else printable(Found(hits).shown()))

@@ -1,0 +1,94 @@
+"""Which files an entry of `extraPaths` stands for, and what a model and a reader call them."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+from urllib.parse import quote
+
+from threadcrew.config.settings import Source
+
+SUFFIXES = (
+    *(".md", ".markdown", ".mdx", ".rst", ".adoc", ".txt", ".text", ".csv", ".tsv", ".html", ".htm"),
+    *(".pdf", ".docx", ".xlsx", ".pptx"),
+)
+_PRIVATE_NOTES = "MEMORY.md"  # an OpenClaw workspace's, with more in the folder `memory` beside it
+
+
+def key_of(source: Source) -> str:
+    """Its name in the index. Entries that differ only in `url` share their files."""
+    return ascii((str(source.path), source.pattern))
+
+
+def files(source: Source, home: Path) -> Iterator[tuple[str, str]]:
+    """Each file's path inside the source, with a stamp that changes when the file does.
+
+    A source that is one file gives the path "".
+    """
+    if source.path.is_file():
+        yield "", _stamp(source.path.stat())
+        return
+    pattern = source.pattern and source.pattern.removeprefix("./").split("/")
+    for name, entry in _walk(os.path.realpath(source.path), "", os.path.realpath(home)):
+        if name.lower().endswith(SUFFIXES) and (not pattern or _matches(name.split("/"), pattern)):
+            try:
+                yield name, _stamp(entry.stat())
+            except OSError:  # deleted meanwhile
+                continue
+
+
+def labelled(sources: Iterable[Source]) -> dict[str, Source]:
+    """By the name that paths start with: the folder's own, so that no answer shows where it lies on the machine."""
+    seen: Counter[str] = Counter()
+    labels = {}
+    for source in sources:
+        seen[name := source.path.name] += 1
+        labels[name if seen[name] == 1 else f"{name}~{seen[name]}"] = source
+    return labels
+
+
+def address(source: Source, name: str) -> str:
+    """Where a file is published, or ""."""
+    url, path = source.url, PurePosixPath(name or source.path.name)
+    if url and "{page}" in url:
+        return url.replace("{page}", quote(str(path.with_suffix(""))))
+    if url and (name or url.endswith("/")):
+        return f"{url.rstrip('/')}/{quote(str(path))}"
+    return url or ""
+
+
+def _walk(folder: str, prefix: str, home: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Neither follows links nor enters the home, where members' files lie."""
+    try:
+        entries = {} if folder == home else {entry.name: entry for entry in os.scandir(folder)}
+    except OSError:
+        return
+    if _PRIVATE_NOTES in entries or "SOUL.md" in entries:
+        entries = {name: entry for name, entry in entries.items() if name not in (_PRIVATE_NOTES, "memory")}
+    for name, entry in entries.items():
+        if name.startswith((".", "~$")) or name == "node_modules" or name.encode(errors="replace").decode() != name:
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            yield from _walk(entry.path, f"{prefix}{name}/", home)
+        elif entry.is_file(follow_symlinks=False):
+            yield prefix + name, entry
+
+
+def _matches(parts: list[str], pattern: list[str]) -> bool:
+    if not (parts and pattern):
+        return not (parts or pattern)
+    if pattern[0] == "**":
+        return len(pattern) == 1 or any(_matches(parts[skip:], pattern[1:]) for skip in range(len(parts)))
+    return any(fnmatchcase(parts[0], one) for one in _choices(pattern[0])) and _matches(parts[1:], pattern[1:])
+
+
+def _choices(pattern: str) -> list[str]:
+    """`*.{md,txt}` is two patterns."""
+    before, _, rest = pattern.partition("{")
+    inside, closed, after = rest.partition("}")
+    return [before + one + tail for one in inside.split(",") for tail in _choices(after)] if closed else [pattern]
+
+
+def _stamp(status: os.stat_result) -> str:
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
