@@ -97,7 +97,9 @@ def _conversations(folder: Path) -> Iterator[tuple[str, dict[str, tuple[str, str
 
 
 def _holding(texts: list[str], path: str = "") -> Callable[[list[Hit]], float]:
-    return lambda hits: statistics.mean(any(hit.path.endswith(path) and text in hit.text for hit in hits) for text in texts)
+    return lambda hits: statistics.mean(
+        any(hit.path.endswith(path) and text in hit.text for hit in hits) for text in texts
+    )
 
 
 SETS = {"aws": aws, "ord-qa": ord_qa, "cmrc": cmrc, "locomo": locomo}

@@ -12,10 +12,14 @@ from threadcrew.cli import main
 
 ROOT = Path(__file__).parents[2]
 CONTEXT = click.Context(main)
-OPTIONS = {
-    name: {flag for parameter in main.get_command(CONTEXT, name).params for flag in parameter.opts if flag[0] == "-"}
-    for name in main.list_commands(CONTEXT)
-}
+
+
+def options_of(command):
+    own = {flag for parameter in command.params for flag in parameter.opts if flag[0] == "-"}
+    return own.union(*map(options_of, getattr(command, "commands", {}).values()))
+
+
+OPTIONS = {name: options_of(main.get_command(CONTEXT, name)) for name in main.list_commands(CONTEXT)}
 
 
 def test_the_table_of_commands_has_every_command_and_option_and_no_other():

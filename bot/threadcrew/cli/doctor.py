@@ -30,6 +30,7 @@ def doctor(config: Path | None, offline: bool) -> None:
 
     Each finding comes with its remedy. It exits 1 on an error, spends nothing, and is safe while the bot runs.
     """
+    from .checks.documents import check_documents
     from .checks.files import check_config
 
     logging.getLogger().addHandler(logging.NullHandler())  # what matters of the log becomes a finding
@@ -39,6 +40,7 @@ def doctor(config: Path | None, offline: bool) -> None:
         if loaded := _load(config, report, offline=offline):
             report.redact = Redactor(loaded.secrets)
             report.add(check_config(loaded))
+            report.add(check_documents(loaded.settings))
             if not offline:
                 asyncio.run(_check_surroundings(loaded.settings, report))
     errors, warnings = report.counts[Level.ERROR], report.counts[Level.WARNING]

@@ -15,7 +15,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from .values import ApiKey, BotToken, DiscordId, Secret, ThinkingLevel, Url
+from .values import ApiKey, BaseUrl, BotToken, DiscordId, Line, Secret, ThinkingLevel, Url
 from .values import Thinking as Thinking
 
 
@@ -138,6 +138,28 @@ class Tools(ToolRules):
     agent_to_agent: AgentToAgent = Field(default_factory=AgentToAgent)
     exec: Exec = Field(default_factory=Exec)
     web: Web = Field(default_factory=Web)
+
+
+class ExtraPath(Section):
+    path: str
+    pattern: str | None = None
+    url: BaseUrl | None = None
+
+
+def _extra_path(value: Any) -> Any:
+    return {"path": value} if isinstance(value, str) else value
+
+
+class MemorySearch(Section):
+    extra_paths: tuple[
+        Annotated[ExtraPath, BeforeValidator(_extra_path, json_schema_input_type=str | ExtraPath)], ...
+    ] = ()
+
+
+class Memory(Section):
+    enabled: bool = True
+    group: Line | None = None
+    search: MemorySearch = Field(default_factory=MemorySearch)
 
 
 class Repo(Section):

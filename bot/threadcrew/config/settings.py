@@ -24,6 +24,15 @@ from .sections import (
 )
 
 
+@dataclass(frozen=True)
+class Source:
+    """A folder or a file of documents."""
+
+    path: Path
+    pattern: str | None = None
+    url: str | None = None
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Agent:
     id: str
@@ -41,6 +50,8 @@ class Agent:
     tools: ToolRules = field(default_factory=ToolRules)
     sandbox: Sandbox = field(default_factory=Sandbox)
     acp: AcpLaunch | None = None
+    memory_group: str | None = None  # None: its memory is off
+    documents: tuple[Source, ...] = ()
 
     @property
     def child_model(self) -> ModelChoice:
@@ -69,6 +80,10 @@ class Settings:
     metrics: Metrics = field(default_factory=Metrics)
     discord_api_url: str | None = None
     secret_files: tuple[Path, ...] = ()  # the config with its includes, and the folders of agents' own keys
+
+    @property
+    def documents(self) -> list[Source]:
+        return list(dict.fromkeys(source for agent in self.agents.values() for source in agent.documents))
 
     @property
     def private_paths(self) -> list[Path]:

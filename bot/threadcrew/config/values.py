@@ -53,6 +53,10 @@ def _url(value: str) -> str:
     return value
 
 
+def _base_url(value: str) -> str:
+    return _url(value) + "/" * value.strip().endswith("/")
+
+
 def _key(secret: SecretStr) -> SecretStr:
     text = secret.get_secret_value().strip().strip(_QUOTES).strip()
     if not (text.isascii() and text.isprintable()):
@@ -86,6 +90,7 @@ DiscordId = Annotated[str, BeforeValidator(_discord_id, json_schema_input_type=s
 AgentId = Annotated[str, AfterValidator(agent_id)]
 Line = Annotated[str, AfterValidator(_one_line)]
 Url = Annotated[str, AfterValidator(_url)]
+BaseUrl = Annotated[str, AfterValidator(_base_url)]  # keeps its last slash
 Secret = Annotated[SecretStr, BeforeValidator(_as_given, json_schema_input_type=str | EnvReference)]
 ApiKey = Annotated[Secret, AfterValidator(_key)]
 BotToken = Annotated[ApiKey, AfterValidator(_bot_token)]

@@ -80,7 +80,9 @@ def _add(index: sqlite3.Connection, row: tuple[str, str, str, str], text: str) -
     first, last = span(added.lastrowid or 0)
     cut = list(zip(range(first, last), passages(text), strict=False)) if text.strip() else []
     index.executemany("INSERT INTO passages VALUES (?, ?, ?, ?)", ((n, p.line, p.heading, p.text) for n, p in cut))
-    index.executemany("INSERT INTO words (rowid, heading, text) VALUES (?, ?, ?)", ((n, *_words(row[1], p)) for n, p in cut))
+    index.executemany(
+        "INSERT INTO words (rowid, heading, text) VALUES (?, ?, ?)", ((n, *_words(row[1], p)) for n, p in cut)
+    )
 
 
 def _remove(index: sqlite3.Connection, document: int) -> None:

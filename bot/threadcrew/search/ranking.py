@@ -55,7 +55,9 @@ def _gather(index: sqlite3.Connection, words: list[str], sources: Sequence[str])
     counted = "SELECT count(*) FROM (SELECT 1 FROM words(?) LIMIT ?)"
     counts = {word: index.execute(counted, (word, 2 * _SCORED)).fetchone()[0] for word in words}
     marks = ", ".join("?" * len(sources))
-    (others,) = index.execute(f"SELECT EXISTS (SELECT 1 FROM documents WHERE source NOT IN ({marks}))", sources).fetchone()
+    (others,) = index.execute(
+        f"SELECT EXISTS (SELECT 1 FROM documents WHERE source NOT IN ({marks}))", sources
+    ).fetchone()
     theirs = f"WHERE rowid >> {POSITION_BITS} IN (SELECT id FROM documents WHERE source IN ({marks}))" if others else ""
     room = _SCORED
 

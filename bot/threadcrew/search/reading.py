@@ -28,7 +28,8 @@ def read(home: Path, sources: Sequence[Source], path: str, first: int = 1, count
     with opened(home) as index:
         index.execute("BEGIN")
         document, shown, url = _find(index, sources, path)
-        lines, size, number = [], 0, 0
+        lines: list[str] = []
+        size = number = 0
         for number, line in _lines(index, document, first):
             size += len(line.encode()) + 1
             if len(lines) == count or size > _READ_BYTES:
@@ -57,7 +58,12 @@ def _find(index: sqlite3.Connection, sources: Sequence[Source], path: str) -> tu
     path = path.strip().removeprefix("./")
     spellings = (path, path.rpartition(":")[0] or path)
     labels = labelled(sources).items()
-    tries = [(label, source, each[len(label) + 1 :]) for each in spellings for label, source in labels if f"{each}/".startswith(f"{label}/")]
+    tries = [
+        (label, source, each[len(label) + 1 :])
+        for each in spellings
+        for label, source in labels
+        if f"{each}/".startswith(f"{label}/")
+    ]
     tries += [(label, source, each) for each in spellings if each for label, source in labels]
     for label, source, name in tries:
         statement = "SELECT id, problem FROM documents WHERE source = ? AND name = CAST(? AS TEXT)"

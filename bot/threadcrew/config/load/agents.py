@@ -11,6 +11,7 @@ from .catalog import Catalog, with_agent_files
 from .document import Document
 from .environment import CONFIG_NAME
 from .findings import Findings
+from .memory import documents, memory_group
 from .reading import read
 from .schema import AgentEntry, Agents, ConfigFile
 from .syntax import Key, dotted
@@ -116,13 +117,15 @@ class Roster:
             self.findings.note(place, "All agents share one pool.", "Set it under agents.defaults.", warn=True)
         child_model = chosen(entry.subagents.model, defaults.subagents.model, "subagents", "model")
         acp = self._acp(entry, key)  # such an agent's model is its harness's business, whatever it is called
+        workspace, memory = self._workspace(name, entry), (self.config.memory, defaults.memory, entry.memory)
+        group = memory_group(memory, "crew" if self.built_in else name)
         return Agent(
             id=name,
             name=entry.name or entry.identity.name or name,
             aliases=tuple(alias.strip().lower() for alias in entry.aliases),
             description=entry.description,
             avatar=self._avatar(entry, key),
-            workspace=self._workspace(name, entry),
+            workspace=workspace,
             persona=CREW / name if self.built_in else None,
             cwd=entry.cwd or defaults.cwd,
             model=chosen(None if acp else entry.model, defaults.model, "model")
@@ -133,6 +136,8 @@ class Roster:
             tools=checked_rules(entry.tools, (*key, "tools"), self.source, self.findings),
             sandbox=inherit(defaults.sandbox, entry.sandbox),
             acp=acp,
+            memory_group=group,
+            documents=tuple(dict.fromkeys(documents(memory, workspace, self.source.folder))) if group else (),
         )
 
     def _acp(self, entry: AgentEntry, key: Key) -> AcpLaunch | None:

@@ -31,13 +31,14 @@ class Respeller:
             schema.ConfigFile: self._root,
             schema.Models: self._providers,
             schema.AuthProfiles: self._profiles,
-            schema.AgentDefaults: self._thinking,
-            schema.AgentEntry: self._thinking,
+            schema.AgentDefaults: self._agent,
+            schema.AgentEntry: self._agent,
             schema.Channels: self._channels,
             schema.Discord: self._account,
             schema.AccountEntry: self._account,
             sections.Subagents: self._thinking,
             sections.ChannelRule: self._channel,
+            sections.Memory: self._memory,
             sections.Peer: self._peer,
             sections.Tools: self._tools,
             sections.ToolRules: self._tools,
@@ -108,6 +109,18 @@ class Respeller:
                 self._note(place, "Only API keys are used, not sign-ins.", "Give the provider an API key.", warn=True)
             elif dig(profile, "keyRef"):
                 _move(profile, "keyRef", profile, "key")
+
+    def _agent(self, agent: Table, key: Key) -> None:
+        self._thinking(agent, key)
+        older = _table(agent.get("memorySearch"))
+        for name in {"enabled", "extraPaths"} & older.keys():
+            _default(agent, "memory", "search", name, to=older.pop(name))
+            if not older:
+                del agent["memorySearch"]
+
+    def _memory(self, memory: Table, key: Key) -> None:
+        if "enabled" in (search := _table(memory.get("search"))):
+            _default(memory, "enabled", to=search.pop("enabled"))
 
     def _thinking(self, table: Table, key: Key) -> None:
         for name in ("thinking", "thinkingDefault"):

@@ -63,7 +63,7 @@ _THREADS = Foreign("Any run may be given a thread; deny the bot Create Public Th
 _AGENT = _ignored(
     """params utilityModel decisionModel contextInjection bootstrapMaxChars bootstrapTotalMaxChars experimental
     embeddedAgent embeddedPi fastModeDefault verboseDefault toolProgressDetail reasoningDefault contextLimits humanDelay
-    typingMode heartbeat memory memorySearch tts skillsLimits groupChat agentRuntime contextTokens"""
+    typingMode heartbeat memorySearch tts skillsLimits groupChat agentRuntime contextTokens"""
 ) | {"skills": _SKILLS, "modelPolicy": Foreign("Use limits.models, for all agents.", lambda value: dig(value, "allow"))}
 
 _TOOLS = _ignored("codeMode swarm elevated github fs loopDetection message") | {
@@ -92,7 +92,7 @@ FOREIGN: Mapping[type[sections.Section], Mapping[str, Foreign]] = {
     schema.ConfigFile: _ignored(
         """meta wizard diagnostics logging update telemetry browser ui secrets auth accessGroups nodeHost worktreeRoot
         worktreeAcceleration security broadcast attachments messages tts approvals cron transcripts hooks discovery talk
-        gateway cloudWorkers desktop memory skills plugins surfaces audio media web canvasHost cli"""
+        gateway cloudWorkers desktop skills plugins surfaces audio media web canvasHost cli"""
     )
     | {
         "commands": Foreign(
@@ -146,6 +146,11 @@ FOREIGN: Mapping[type[sections.Section], Mapping[str, Foreign]] = {
             lambda value: value == "none",
         ),
     },
+    sections.Memory: _ignored("backend citations qmd"),
+    sections.MemorySearch: _ignored(
+        """sources provider model fallback remote local store chunking sync query cache experimental multimodal qmd
+        rememberAcrossConversations inputType queryInputType documentInputType outputDimensionality"""
+    ),
     sections.AcpLaunch: _ignored("backend mode"),
     sections.Acp: _ignored("dispatch backend fallbacks stream runtime"),
     sections.Binding: _ignored("comment session")

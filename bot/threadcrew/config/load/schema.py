@@ -12,6 +12,7 @@ from ..sections import (
     Binding,
     Limits,
     Mcp,
+    Memory,
     Metrics,
     ModelName,
     ModelSpec,
@@ -73,6 +74,7 @@ class Inherited(Section):
     cwd: Path | None = None
     subagents: Subagents = Field(default_factory=Subagents)
     sandbox: Sandbox = Field(default_factory=Sandbox)
+    memory: Memory = Field(default_factory=Memory)
 
 
 class AgentDefaults(Inherited):
@@ -123,6 +125,7 @@ class ConfigFile(Section):
     limits: Limits = Field(default_factory=Limits)
     retention_days: NonNegativeFloat = 30
     tools: Tools = Field(default_factory=Tools)
+    memory: Memory = Field(default_factory=Memory)
     repos: dict[str, Repo] = Field(default_factory=dict)
     mcp: Mcp = Field(default_factory=Mcp)
     acp: Acp = Field(default_factory=Acp)
