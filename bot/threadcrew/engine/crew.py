@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.clock import Clock
@@ -18,6 +19,19 @@ from .outbox import Outbox
 from .scheduler import Scheduler
 from .throttle import Throttle
 from .timers import Timers
+
+
+class Keeper(Protocol):
+    """A feature that stores something of members outside their sessions, and so has to erase it itself.
+
+    Each method runs inside a transaction, deletes at most `batch` rows, and is called until it returns 0.
+    """
+
+    def forget(self, member: str, guild: str | None, batch: int) -> int:
+        """What holds this member's words in one server, or with None everywhere."""
+
+    def expire(self, cutoff: float, batch: int) -> int:
+        """What retention takes, being older than `cutoff`."""
 
 
 @dataclass(kw_only=True)
@@ -35,6 +49,7 @@ class Crew:
     throttle: Throttle
     tools: list[Tool] = field(default_factory=list)
     tool_sources: Sequence[ToolSource] = ()
+    keepers: list[Keeper] = field(default_factory=list)
 
     # What may be lost in a restart.
     erased: asyncio.Event = field(default_factory=asyncio.Event)  # wakes the housekeeping

@@ -17,6 +17,7 @@ from .crew import Crew
 from .outbox import direct_fallback
 from .policy import admission
 from .policy.rights import controls
+from .provenance import pass_quote, pass_words
 from .runs import spawning, steering, threads
 from .text import prompting
 
@@ -118,8 +119,9 @@ def _session_replied_to(crew: Crew, heard: Heard) -> Session | None:
 
 def _continue(crew: Crew, heard: Heard, session: Session, text: str) -> None:
     place, member = heard.place, heard.member
-    _note_quoted(crew, heard, session.key)
-    quotes = prompting.quoted(heard, with_reply=not (heard.reply_to and heard.reply_to.ours))
+    if with_reply := not (heard.reply_to and heard.reply_to.ours):
+        _note_quoted(crew, heard, session.key)
+    quotes = prompting.quoted(heard, with_reply=with_reply)
     if run := _run_that_hears(crew, heard, session):
         admission.check_standing(crew, place, member)
         steering.deliver(crew, run, member, text, interrupt=False, attachments=heard.attachments, context=quotes)
@@ -167,11 +169,10 @@ def _start_turn(crew: Crew, heard: Heard) -> None:
     text = prompting.said(heard.member, heard.text, prompting.quoted(heard), at=crew.clock.now())
     letter = Letter(session=session.key, run=turn.id, text=text, attachments=heard.attachments)
     letter.message, letter.previous = heard.id, heard.previous
-    crew.store.inbox.add(letter)
+    pass_words(crew, letter, members=[heard.member.id])
     crew.scheduler.advance(session.key)
 
 
 def _note_quoted(crew: Crew, heard: Heard, session: str) -> None:
-    """Whoever is quoted now takes part in the session, so that forgetting them reaches it."""
-    if heard.reply_to and not heard.reply_to.ours:
-        crew.store.sessions.add_participants(session, [heard.reply_to.author])
+    if heard.reply_to:
+        pass_quote(crew, session, heard.reply_to)

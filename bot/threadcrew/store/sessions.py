@@ -67,6 +67,11 @@ class Sessions(Table[Session]):
         copy = "INSERT OR IGNORE INTO participants SELECT ?, member FROM participants WHERE session = ?"
         self._db.execute(copy, (target, source))
 
+    def participants(self, session: str) -> list[str]:
+        return [
+            member for (member,) in self._db.execute("SELECT member FROM participants WHERE session = ?", (session,))
+        ]
+
     def with_participant(self, member: str) -> list[Session]:
         return self._all("WHERE key IN (SELECT session FROM participants WHERE member = ?)", member)
 

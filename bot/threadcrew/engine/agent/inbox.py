@@ -14,6 +14,7 @@ from threadcrew.core.wrapping import wrap
 
 from ..crew import Crew
 from ..policy.rights import controls
+from ..provenance import pass_words
 from ..text import prompting
 
 MAX_ATTACHMENTS = 10
@@ -65,7 +66,8 @@ async def _add_history(crew: Crew, caller: Caller, letter: Letter, reading: Read
     ]
     if quotes:
         reading.parts.append(prompting.history(quotes))
-        reading.speakers.update(quote.author for quote in quotes)
+        with caller.owning():  # at once, so that a forget while files are fetched finds this session
+            pass_words(crew, caller.session.key, members={quote.author for quote in quotes})
 
 
 def _add_active_children(crew: Crew, caller: Caller, reading: Reading) -> None:

@@ -9,11 +9,11 @@ from threadcrew.core.text import counted, excerpt, gist
 
 from ..crew import Crew
 from ..outbox import private_fallback
+from ..provenance import pass_words
 from ..text import prompting, wording
 
 EXCERPT_CHARACTERS = 300
 _NOTE_TOKENS = 3000
-_UNREAD_NOTES = 20
 _LISTED_IN_A_NOTICE = 12
 
 
@@ -152,6 +152,5 @@ def tell_requester(crew: Crew, run: Run) -> None:
     """The channel's agent learns the outcome at its next turn, unless it has read it already."""
     requester = crew.store.sessions.get(run.requester_session)
     if requester and requester.depth == 0 and not run.handed and run.asked_in == requester.place.channel:
-        crew.store.inbox.add(Letter(session=requester.key, run=None, text=prompting.outcome(run, _NOTE_TOKENS)))
-        crew.store.inbox.keep_newest_notes(requester.key, _UNREAD_NOTES)
-        crew.store.sessions.share_participants(run.session, requester.key)
+        note = Letter(session=requester.key, run=None, text=prompting.outcome(run, _NOTE_TOKENS))
+        pass_words(crew, note, sessions=[run.session])

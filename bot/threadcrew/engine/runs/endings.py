@@ -12,6 +12,7 @@ from threadcrew.core.transcript import Message
 
 from ..crew import Crew
 from ..posts import audit, cards, outcomes
+from ..provenance import pass_words
 from ..text import wording
 from . import partial_work, questions, waiting
 from .transitions import move
@@ -47,6 +48,7 @@ def end(crew: Crew, run: Run, event: Event, *, answer: str = "", reason: str = "
     result = answer if done else partial_work.its_own(crew, run)
     if run.kind is not Kind.TURN and not answer:
         result = "\n\n".join(filter(None, (result, *partial_work.its_childrens(run, children))))
+        pass_words(crew, run.session, sessions=[child.session for child in children])
     if done and (result or store.files.of_result(run.session, run.id)):
         quiet = False
     store.runs.update(run, result=result, delivered=quiet)

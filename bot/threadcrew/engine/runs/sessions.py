@@ -8,6 +8,7 @@ from threadcrew.core.people import Member, Place, PlaceKind
 from threadcrew.core.records import Session, channel_session_key
 
 from ..crew import Crew
+from ..provenance import pass_words
 
 
 def is_sandboxed(crew: Crew, agent: Agent, depth: int) -> bool:
@@ -21,7 +22,7 @@ def of_channel(crew: Crew, agent: Agent, place: Place, member: Member) -> Sessio
     owner = member.id if place.kind is PlaceKind.DM else ""
     session = store.sessions.get(key) or store.sessions.add(Session(key=key, agent=agent.id, place=place, owner=owner))
     store.sessions.update(session, sandboxed=is_sandboxed(crew, agent, 0), place=place, touched_at=crew.clock.now())
-    store.sessions.add_participants(key, [member.id])
+    pass_words(crew, key, members=[member.id])
     return session
 
 
@@ -34,4 +35,4 @@ def fork(crew: Crew, source: Session, target: Session, agent: Agent, model: str)
     copies = [replace(message, reasoning="") for message in compaction.squeeze(kept, room)]
     crew.store.transcript.append(target.key, None, copies)
     crew.store.sessions.update(target, summary=source.summary)
-    crew.store.sessions.share_participants(source.key, target.key)
+    pass_words(crew, target.key, sessions=[source.key])

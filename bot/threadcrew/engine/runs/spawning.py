@@ -18,6 +18,7 @@ from threadcrew.core.wrapping import inert, wrap
 from ..crew import Crew
 from ..policy import admission
 from ..posts import audit, cards
+from ..provenance import pass_words
 from ..text import wording
 from . import sessions, threads
 
@@ -106,8 +107,9 @@ def new_run(crew: Crew, origin: Origin, session: Session, channel: str, *, kind:
 
 def enqueue(crew: Crew, run: Run, request: Request, text: str, attachments: tuple[Attachment, ...]) -> Run:
     crew.store.runs.add(run)
-    crew.store.sessions.add_participants(run.session, [run.member])
-    crew.store.inbox.add(Letter(session=run.session, run=run.id, text=text, attachments=attachments))
+    letter = Letter(session=run.session, run=run.id, text=text, attachments=attachments)
+    # A task that a model wrote may quote anyone whom that model has heard.
+    pass_words(crew, letter, members=[run.member], sessions=[run.requester_session] if run.parent else [])
     cards.touch(crew, run)
     crew.scheduler.advance(run.session)
     audit.record(crew, request.place, f"▶️ {wording.handle(run)} was started for {request.member.mention}.")

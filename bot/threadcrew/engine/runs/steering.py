@@ -12,6 +12,7 @@ from threadcrew.core.text import one_line
 from ..crew import Crew
 from ..policy import admission
 from ..posts import cards
+from ..provenance import pass_words
 from ..text import prompting, wording
 from . import questions, sessions, spawning, threads, waiting
 from .spawning import Origin
@@ -33,7 +34,7 @@ def deliver(
     """A person's words to a live run, for its next step. If it has asked a question, they are the answer."""
     if not (text.strip() or attachments or context):
         raise Refusal("The message is empty.")
-    crew.store.sessions.add_participants(run.session, [member.id])
+    pass_words(crew, run.session, members=[member.id])
     if (question := crew.store.questions.open_for(run.id)) and not question.approval:
         questions.settle(crew, question, text, f"{member.name}: {one_line(text, 60)}")
         if not (attachments or context):
@@ -44,11 +45,12 @@ def deliver(
     )
 
 
-def pass_on(crew: Crew, run: Run, letter: Letter, *, interrupt: bool) -> None:
+def pass_on(crew: Crew, run: Run, letter: Letter, *, interrupt: bool, sources: Sequence[str] = ()) -> None:
+    """`sources` are the sessions that the words come out of, where a model wrote them."""
     unread_task = 1 if run.started_at is None else 0
     if crew.store.inbox.count_unread(run.session, run.id) - unread_task >= MAX_UNREAD:
         raise Unavailable(f"{wording.handle(run)} has {MAX_UNREAD} unread messages already. Wait for it, or kill it.")
-    crew.store.inbox.add(letter)
+    pass_words(crew, letter, sessions=sources)
     if interrupt and waiting.is_waiting(run):
         waiting.wake(crew, run)
     elif interrupt:

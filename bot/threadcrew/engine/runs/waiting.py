@@ -5,6 +5,7 @@ from threadcrew.core.records import Awaits, Kind, Letter, Run
 from threadcrew.core.status import Event, Status
 
 from ..crew import Crew
+from ..provenance import pass_words
 from ..text import prompting
 from .transitions import move
 
@@ -51,9 +52,9 @@ def hand_over(crew: Crew, parent: Run) -> bool:
     files = [file for child in unread for file in store.files.of_result(child.session, child.id)]
     attachments = tuple(Attachment(name=file.name, size=file.size, file=file.id) for file in files)
     text = "\n\n".join([*parts, _NO_MORE_TOOLS] if last_word else parts)
-    store.inbox.add(Letter(session=parent.session, run=parent.id, text=text, attachments=attachments))
+    letter = Letter(session=parent.session, run=parent.id, text=text, attachments=attachments)
+    pass_words(crew, letter, sessions=[child.session for child in unread])
     store.runs.update(parent, report_only=parent.report_only or last_word)
     for child in unread:
         store.runs.update(child, handed=True)
-        store.sessions.share_participants(child.session, parent.session)
     return True
