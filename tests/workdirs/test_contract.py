@@ -3,6 +3,7 @@
 import asyncio
 import random
 import uuid
+from pathlib import Path
 
 import pytest
 import pytest_asyncio
@@ -11,7 +12,7 @@ from tests.workdirs.git_server import BROKEN, git
 from tests.workdirs.harness import Fleet, Memo, Sleep, agent_in, eventually
 from threadcrew.config.sections import Repo, Sandbox
 from threadcrew.core.errors import Refusal
-from threadcrew.core.workdir import MAX_FILE_BYTES
+from threadcrew.core.workdir import MAX_FILE_BYTES, Asker, Exists
 from threadcrew.workdirs.local import LocalWorkdirs
 from threadcrew.workdirs.remote.workdirs import RemoteWorkdirs
 
@@ -40,9 +41,9 @@ async def workdirs(workers, tmp_path):
 
 @pytest.fixture
 def session(workdirs, tmp_path):
-    def start(name=None, memo=None, **agent):
+    def start(name=None, memo=None, asker=None, **agent):
         memo = Memo() if memo is None else memo
-        return workdirs.open(name or str(uuid.uuid4()), agent_in(tmp_path, **agent), memo, sandboxed=True)
+        return workdirs.open(name or str(uuid.uuid4()), agent_in(tmp_path, **agent), memo, sandboxed=True, asker=asker)
 
     return start
 
@@ -71,6 +72,14 @@ async def test_files_of_any_allowed_size_come_back_as_they_were_written(work):
         assert await work.read("./a/../a/b/ü.bin") == data
     with pytest.raises(Refusal, match="10 MiB"):
         await work.write("big", bytes(MAX_FILE_BYTES + 1))
+
+
+async def test_a_write_can_refuse_to_replace(work):
+    await work.write("a/f", b"first", replace=False)
+    for path in ("a/f", "a"):
+        with pytest.raises(Exists):
+            await work.write(path, b"second", replace=False)
+    assert await work.read("a/f") == b"first"
 
 
 async def test_a_bad_path_is_refused_with_its_cause(work):
@@ -171,6 +180,69 @@ async def test_a_command_is_capped_and_sees_nothing_of_the_host(bubblewrap, work
     assert "sk-secret" not in await output(work, "env; cat /proc/[0-9]*/environ; true")
     for command in (f"ls {tmp_path}", "ls /etc/shadow", "touch /usr/x", "touch /x", "touch /dev/x"):
         assert (await work.execute(command, 60)).exit_code, command
+
+
+@pytest.mark.parametrize(
+    "hoard",
+    [
+        "m = mmap.mmap(-1, 99 << 20); [m.write(b'x' * 2**20) for _ in range(99)]",
+        "os.fork(); os.fork(); m = b'x' * (25 << 20)",
+        "os.posix_fallocate(os.memfd_create('m'), 0, 99 << 20)",
+    ],
+)
+async def test_all_of_a_commands_memory_counts_together(bubblewrap, session, hoard):
+    if not Path("/usr/bin/python3").exists():
+        pytest.skip("the sandbox has no python3")
+    work = session(sandbox=Sandbox(memory_mb=64))
+    result = await work.execute(f'python3 -c "import mmap, os, time; {hoard}; time.sleep(60)"', 30)
+    assert result.exit_code == 137 and "64 MiB of memory (sandbox.memoryMb)" in result.output
+
+
+async def test_memory_that_processes_share_counts_once(bubblewrap, session):
+    hoard = "m=$(head -c 8M /dev/zero | tr '\\0' x); for i in $(seq 12); do (sleep 0.7; true) & done; wait"
+    await output(session(sandbox=Sandbox(memory_mb=64)), hoard)
+
+
+@pytest.mark.parametrize(
+    "hoard", ["head -c 3M /dev/urandom > big", "head -c 3M /dev/urandom > /tmp/big; sleep 60", "touch ~/big{1..900}"]
+)
+async def test_a_command_that_passes_the_size_limit_is_stopped_and_its_excess_deleted(bubblewrap, session, hoard):
+    work = session(sandbox=Sandbox(disk_mb=2))
+    await work.write("earlier", earlier := random.Random(1).randbytes(2**20))
+    result = await work.execute(hoard, 30)
+    assert result.exit_code == 137 and "2 MiB (sandbox.diskMb)" in result.output and "first: big" in result.output
+    assert await work.read("earlier") == earlier
+    with pytest.raises(Refusal, match="no room"):
+        await work.write("more", earlier)
+    await output(work, "rm earlier")
+    await work.write("more", earlier)
+
+
+async def test_a_deleted_file_that_is_still_open_counts(bubblewrap, session):
+    hoard = "exec 3> big; rm big; head -c 3M /dev/urandom >&3; sleep 60"
+    assert "deleted files" in (await session(sandbox=Sandbox(disk_mb=2)).execute(hoard, 30)).output
+
+
+async def test_a_checkout_that_does_not_fit_leaves_nothing(bubblewrap, workdirs, session, origin):
+    workdirs.repos["app"] = Repo(url=origin.url(), setup="head -c 3M /dev/urandom > big; sleep 600")
+    work = session(sandbox=Sandbox(disk_mb=2))
+    with pytest.raises(Refusal, match="does not fit"):
+        await work.checkout("app", None)
+    assert await output(work, "ls") == "workspace\n"
+
+
+async def test_a_members_fourth_command_shows_that_it_waits_while_anothers_runs(bubblewrap, session):
+    sleep, shown = Sleep(), []
+    calls = [asyncio.create_task(session(asker=Asker("a")).execute(str(sleep), 600)) for _ in range(3)]
+    await eventually(lambda: len(sleep.running()) == 3)
+    fourth = asyncio.create_task(output(session(asker=Asker("a", shown.append)), "echo turn"))
+    await eventually(lambda: shown)
+    await output(session(asker=Asker("b")), "true")
+    assert shown == [True]
+    for call in calls:
+        call.cancel()
+    assert await fourth == "turn\n" and shown == [True, False]
+    await eventually(lambda: not sleep.running())
 
 
 async def test_a_command_has_the_network_only_if_its_agent_allows_it(bubblewrap, session, origin):

@@ -74,9 +74,10 @@ async def test_commands_die_with_a_bot_that_is_killed(request, tmp_path, sandbox
     sleep = Sleep()
     script = f"""
 import asyncio, pathlib
-from threadcrew.workdirs.local import LocalWorkdir, LocalWorkdirs
+from threadcrew.workdirs.local import Asker, LocalWorkdir, LocalWorkdirs, Sandbox
 here = pathlib.Path.cwd()
-work = LocalWorkdir(LocalWorkdirs(here / "home/work", {{}}), "s", here / "none", None, {sandboxed=}, network=False)
+host = LocalWorkdirs(here / "home/work", {{}})
+work = LocalWorkdir(host, "s", here / "none", None, Sandbox(), Asker(""), {sandboxed=})
 asyncio.run(work.execute("(setsid {sleep} &); {sleep}", 600))
 """
     bot = await asyncio.create_subprocess_exec(sys.executable, "-c", script, cwd=tmp_path)
@@ -95,18 +96,6 @@ async def test_a_command_cannot_keep_more_than_256_processes_even_as_root(reques
     result = await work.execute(f"sh -c 'for i in $(seq 300); do {sleep} & done; wait'", 60)
     assert result.exit_code and ("256 processes" in result.output or "fork" in result.output)
     await eventually(lambda: not sleep.running())
-
-
-async def test_a_fifth_command_waits_for_a_slot(bare, workdirs, files):
-    sleep = Sleep()
-    calls = [asyncio.create_task(bare.execute(f"touch {number}; {sleep}", 600)) for number in range(5)]
-    await eventually(lambda: len(sleep.running()) >= 4)
-    assert not (files / "4").exists()
-    calls[0].cancel()
-    await eventually((files / "4").exists)
-    for call in calls:
-        call.cancel()
-    await asyncio.wait(calls)
 
 
 async def test_a_link_swapped_in_by_a_running_command_leads_nowhere(bubblewrap, workdirs, tmp_path, files):

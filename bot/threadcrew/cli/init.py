@@ -29,6 +29,8 @@ RestartMaxDelaySec=10min
 # Exit 2 means that a token or key is missing, which no restart cures.
 RestartPreventExitStatus=2
 KillMode=mixed
+# Lets the kernel cap the memory of each command.
+Delegate=memory
 TimeoutStopSec=15
 UMask=0077
 

@@ -83,6 +83,8 @@ class Subagents(Section):
 class Sandbox(Section):
     mode: Literal["off", "non-main", "all"] | None = None
     network: bool = False
+    memory_mb: Annotated[int, Field(ge=0, le=2**30)] = 2048
+    disk_mb: Annotated[int, Field(ge=0, le=2**30)] = 4096
 
 
 class AcpLaunch(Section):

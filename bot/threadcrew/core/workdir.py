@@ -3,13 +3,20 @@
 Every failure that a model can act on is a `Refusal`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 from threadcrew.config.settings import Agent
 
+from .errors import Refusal
+
 MAX_FILE_BYTES = 10 * 2**20
 MAX_EXEC_SECONDS = 600
+
+
+class Exists(Refusal):
+    """The name is taken."""
 
 
 class Memo(Protocol):
@@ -26,11 +33,20 @@ class Executed:
     output: str
 
 
+@dataclass(frozen=True, slots=True)
+class Asker:
+    """Whom a command runs for. Members take turns at the slots for commands."""
+
+    member: str
+    show_waiting: Callable[[bool], None] = lambda waiting: None  # told when a wait for a slot begins, and ends
+
+
 class Workdir(Protocol):
     async def read(self, path: str) -> bytes:
         """A file of at most `MAX_FILE_BYTES`."""
 
-    async def write(self, path: str, data: bytes) -> None: ...
+    async def write(self, path: str, data: bytes, *, replace: bool = True) -> None:
+        """Without `replace`, raises `Exists` if the name is taken."""
 
     async def execute(self, command: str, timeout: float) -> Executed:
         """Run a shell command. Cancelling ends its whole process tree."""
@@ -46,8 +62,8 @@ class Workdirs(Protocol):
     @property
     def can_sandbox(self) -> bool: ...
 
-    def open(self, name: str, agent: Agent, memo: Memo, *, sandboxed: bool) -> Workdir:
+    def open(self, name: str, agent: Agent, memo: Memo, *, sandboxed: bool, asker: Asker | None = None) -> Workdir:
         """A handle; nothing is created until it is used."""
 
     async def remove(self, name: str, memo: Memo) -> None:
-        """Delete the directory, if there is one. An agent's own `cwd` is never deleted."""
+        """Delete the directory, if there is one, or raise a `Refusal`. An agent's own `cwd` is never deleted."""

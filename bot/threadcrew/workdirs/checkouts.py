@@ -8,8 +8,8 @@ import asyncio
 import itertools
 import os
 import re
-import shutil
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,8 @@ from threadcrew.core.workdir import MAX_FILE_BYTES, Executed
 
 from .files import WORKSPACE
 from .origin import PLAIN_GIT, Origin
+from .quota import Quota
+from .tree import delete
 
 _LITTER = ("__pycache__/", "*.egg-info/", ".pytest_cache/", ".venv/", "node_modules/")
 _CONFIG = "[core]\nbare = false\n[user]\nname = threadcrew\nemail = threadcrew@localhost\n"
@@ -42,6 +44,7 @@ _DIFF = _STAGE + """git diff-index --cached --patch --binary -M --ignore-submodu
 class Checkouts:
     root: Path
     git_dirs: Path
+    quota: Quota
     script: Callable[[str, str, Path], Awaitable[Executed]]  # given the script, the folder and our git directory
     set_up: Callable[[str, str], Awaitable[str]]  # given the command and the folder, says what the model should know
 
@@ -54,17 +57,21 @@ class Checkouts:
         folder = self._claim(origin.name)
         git_dir = self.git_dirs / folder
         try:
-            await origin.fetch(revision, git_dir)
-            with (git_dir / "config").open("a") as config:
-                config.write(_CONFIG)
-            (git_dir / "info").mkdir(exist_ok=True)
-            (git_dir / "info/exclude").write_text("\n".join(_LITTER) + "\n")
-            commit = await self._run(_UNPACK, git_dir)
-            note = await self.set_up(origin.repo.setup, folder) if origin.repo.setup else ""
-            await self._run(_MARK, git_dir)  # after the set-up, whose files are not the agent's changes
+            await asyncio.to_thread(delete, git_dir)
+            async with self.quota.enforced():
+                await origin.fetch(revision, git_dir)
+                with (git_dir / "config").open("a") as config:
+                    config.write(_CONFIG)
+                (git_dir / "info").mkdir(exist_ok=True)
+                (git_dir / "info/exclude").write_text("\n".join(_LITTER) + "\n")
+                commit = await self._run(_UNPACK, git_dir)
+                note = await self.set_up(origin.repo.setup, folder) if origin.repo.setup else ""
+                await self._run(_MARK, git_dir)  # after the set-up, whose files are not the agent's changes
             (git_dir / "source").write_text(source)
         except BaseException:
-            await asyncio.to_thread(delete, git_dir, self.root / folder)
+            with suppress(Refusal):  # the first failure is the one to report
+                await asyncio.to_thread(delete, git_dir, self.root / folder)
+            self.quota.forget()
             raise
         lines = [f"Checked out {origin.name} in {folder}/ at {commit}", note]
         if (branch := revision.default_branch) and revision.ref != f"refs/heads/{branch}":
@@ -95,7 +102,6 @@ class Checkouts:
             if folder != WORKSPACE and not os.path.lexists(self.root / folder):
                 break
         (self.root / folder).mkdir()
-        delete(self.git_dirs / folder)
         return folder
 
     async def _run(self, script: str, git_dir: Path) -> str:
@@ -104,16 +110,3 @@ class Checkouts:
             reason = "it took too long" if result.exit_code is None else result.output.strip()[-500:]
             raise Refusal(f"git failed in {git_dir.name}/: {reason or 'it is no longer a directory'}")
         return result.output.strip()
-
-
-def delete(*folders: Path) -> None:
-    """Also removes what a command left read-only, as Go does with its module cache."""
-    for folder in folders:
-        shutil.rmtree(folder, ignore_errors=True)
-        if folder.is_dir() and not folder.is_symlink():
-            folder.chmod(0o700)
-            for parent, names, _ in os.walk(folder):
-                for path in (Path(parent, name) for name in names):
-                    if not path.is_symlink():
-                        path.chmod(0o700)
-            shutil.rmtree(folder)

@@ -14,7 +14,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from threadcrew.core.errors import Refusal
-from threadcrew.core.workdir import MAX_FILE_BYTES
+from threadcrew.core.workdir import MAX_FILE_BYTES, Exists
 
 WORKSPACE = "workspace"
 SANDBOX_ROOT = Path("/work")
@@ -42,12 +42,14 @@ class Files:
                 require_small(path, found.st_size)
                 return file.read(found.st_size)
 
-    def write(self, path: str, data: bytes) -> None:
+    def write(self, path: str, data: bytes, *, replace: bool = True) -> None:
         require_small(path, len(data))
         with self._walk(path, writing=True) as (folder, name):
             mode = 0o644
             with suppress(FileNotFoundError):
                 mode = os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode
+                if not replace:
+                    raise Exists(f"{path} exists already.")
                 _require_regular(path, mode)
             # The old content stays until the new is whole: a full disk or a crash loses nothing.
             draft = f".{uuid.uuid4().hex}.tmp"

@@ -5,6 +5,7 @@ sandbox; and `git/`, which is ours.
 """
 
 import asyncio
+import os
 import re
 import shlex
 import shutil
@@ -12,15 +13,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from threadcrew.config.sections import Repo
+from threadcrew.config.sections import Repo, Sandbox
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import Refusal
-from threadcrew.core.workdir import MAX_EXEC_SECONDS, Executed, Memo
+from threadcrew.core.workdir import MAX_EXEC_SECONDS, Asker, Executed, Memo
 
-from . import origin, process, sandbox
-from .checkouts import Checkouts, delete
-from .files import SANDBOX_ROOT, WORKSPACE, Files
+from . import cgroups, origin, process, sandbox, tree
+from .checkouts import Checkouts
+from .files import SANDBOX_ROOT, WORKSPACE, Files, require_small
+from .quota import Quota
+from .reaper import KILLED
 from .sandbox import Mount
+from .slots import Slots
 
 COMMANDS_AT_ONCE = 4
 SCRIPT_SECONDS = 120
@@ -41,7 +45,9 @@ class LocalWorkdirs:
         self.repos = repos
         private = [self.root.parent] if private is None else private
         self.private = [path.resolve() for path in (*private, self.root, Path(".env"))]
-        self.slots = asyncio.Semaphore(capacity)
+        self.slots = Slots(capacity)
+        self.sizes: dict[Path, int] = {}
+        self.cgroup = cgroups.delegated()
 
     @cached_property
     def sandbox_problem(self) -> str | None:
@@ -51,12 +57,16 @@ class LocalWorkdirs:
     def can_sandbox(self) -> bool:
         return self.sandbox_problem is None
 
-    def open(self, name: str, agent: Agent, memo: Memo, *, sandboxed: bool) -> "LocalWorkdir":
-        return LocalWorkdir(self, name, agent.workspace, agent.cwd, sandboxed=sandboxed, network=agent.sandbox.network)
+    def open(
+        self, name: str, agent: Agent, memo: Memo, *, sandboxed: bool, asker: Asker | None = None
+    ) -> "LocalWorkdir":
+        asker = asker or Asker(name)
+        return LocalWorkdir(self, name, agent.workspace, agent.cwd, agent.sandbox, asker, sandboxed=sandboxed)
 
     async def remove(self, name: str, memo: Memo | None = None) -> None:
-        if (folder := self.folder(name)).exists():
-            await asyncio.to_thread(delete, folder)
+        self.sizes.pop(folder := self.folder(name), None)
+        if os.path.lexists(folder):
+            await asyncio.to_thread(tree.delete, folder)
 
     async def close(self) -> None:
         """Nothing stays open: each command belongs to the call that started it."""
@@ -69,34 +79,54 @@ class LocalWorkdirs:
 
 class LocalWorkdir:
     def __init__(
-        self, host: LocalWorkdirs, name: str, workspace: Path, cwd: Path | None, *, sandboxed: bool, network: bool
+        self,
+        host: LocalWorkdirs,
+        name: str,
+        workspace: Path,
+        cwd: Path | None,
+        rules: Sandbox,
+        asker: Asker,
+        *,
+        sandboxed: bool,
     ) -> None:
         self._host, self._workspace, self._cwd = host, workspace, cwd
-        self._sandboxed, self._network = sandboxed, network
+        self._rules, self._asker, self._sandboxed = rules, asker, sandboxed
         self._folder = host.folder(name)
+        self._quota = Quota(self._folder, rules.disk_mb, host.sizes)
+        self._limits = process.Limits(rules.memory_mb, rules.disk_mb, host.cgroup)
 
     async def read(self, path: str) -> bytes:
         return self._files().read(path)
 
-    async def write(self, path: str, data: bytes) -> None:
-        self._files().write(path, data)
+    async def write(self, path: str, data: bytes, *, replace: bool = True) -> None:
+        require_small(path, len(data))
+        await self._quota.admit(len(data))
+        self._files().write(path, data, replace=replace)
 
     async def execute(self, command: str, timeout: float) -> Executed:
         if self._sandboxed and (problem := self._host.sandbox_problem):
             raise Refusal(f"Commands must run in a sandbox here, but {problem}")
         argv, timeout = [_shell(), "-c", command], min(timeout, MAX_EXEC_SECONDS)
-        async with self._host.slots:
+        stop = asyncio.Event()
+        async with self._host.slots.taken(self._asker), self._quota.watching(stop.set) as watch:
             if self._sandboxed:
-                return await self._confined(argv, timeout, network=self._network)
-            return await self._unconfined(argv, timeout)
+                result = await self._confined(argv, timeout, network=self._rules.network, stop=stop)
+            else:
+                result = await self._unconfined(argv, timeout, stop=stop)
+        return Executed(KILLED, f"{result.output}\n[{watch.report}]") if watch.report else result
 
     async def checkout(self, repo: str, ref: str | None, repos: Mapping[str, Repo] | None = None) -> str:
         source = await origin.locate(repo, self._host.repos if repos is None else repos)
-        async with self._host.slots:
+        async with self._host.slots.taken(self._asker):
             return await self._checkouts().add(source, ref)
 
     async def patches(self) -> dict[str, bytes]:
-        return await self._checkouts().patches() if (self._folder / "git").exists() else {}
+        if not (self._folder / "git").exists():
+            return {}
+        try:
+            return await self._checkouts().patches()
+        finally:
+            self._quota.forget()
 
     def root(self) -> Path:
         root = self._cwd or self._folder / "files"
@@ -117,7 +147,7 @@ class LocalWorkdir:
         return real
 
     def _checkouts(self) -> Checkouts:
-        return Checkouts(self.root(), self._folder / "git", self._script, self._set_up)
+        return Checkouts(self.root(), self._folder / "git", self._quota, self._script, self._set_up)
 
     async def _script(self, script: str, folder: str, git_dir: Path) -> Executed:
         """Confined where it can be, so that a link swapped in while git reads leads nowhere."""
@@ -138,7 +168,9 @@ class LocalWorkdir:
         ending = "ran out of time" if result.exit_code is None else f"failed with exit code {result.exit_code}"
         return f"Its set-up {ending}:\n{result.output[-2000:]}"
 
-    async def _confined(self, argv: Sequence[str], timeout: float, *extra: Mount, network: bool) -> Executed:
+    async def _confined(
+        self, argv: Sequence[str], timeout: float, *extra: Mount, network: bool, stop: asyncio.Event | None = None
+    ) -> Executed:
         root, home, tmp = self.root(), self._folder / "home", self._folder / "tmp"
         for folder in (home, tmp):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -153,17 +185,18 @@ class LocalWorkdir:
             workspace, empty = self._shown_workspace(), self._folder / "empty"
             empty.mkdir(exist_ok=True)
             mounts.append(Mount(workspace if workspace.is_dir() else empty, inside / WORKSPACE))
+        argv = sandbox.with_data_limit(argv, self._limits.memory)
         argv = sandbox.confine(argv, mounts, self._host.private, cwd=inside, network=network)
         env = process.environment() | {"HOME": str(_SANDBOX_HOME), "PATH": f"{sandbox.PATH}:{_SANDBOX_HOME}/.local/bin"}
-        return await process.run(argv, env=env, timeout=timeout)
+        return await process.run(argv, env=env, timeout=timeout, limits=self._limits, stop=stop)
 
-    async def _unconfined(self, argv: Sequence[str], timeout: float) -> Executed:
+    async def _unconfined(self, argv: Sequence[str], timeout: float, *, stop: asyncio.Event) -> Executed:
         link = self.root() / WORKSPACE
         if not link.is_symlink() and not link.exists():
             link.symlink_to(self._workspace)
-        limits = ["prlimit", f"--data={sandbox.MEMORY_BYTES}", "--"] if shutil.which("prlimit") else []
+        argv = sandbox.with_data_limit(argv, self._limits.memory)
         env = process.environment("PATH", "HOME", "USER", "TMPDIR", "TZ")
-        return await process.run([*limits, *argv], env=env, cwd=link.parent, timeout=timeout)
+        return await process.run(argv, env=env, cwd=link.parent, timeout=timeout, limits=self._limits, stop=stop)
 
 
 def _shell() -> str:

@@ -5,14 +5,29 @@ import contextlib
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from threadcrew.core.errors import Refusal
 from threadcrew.core.workdir import Executed
 
+from .reaper import KILLED
+
 KEPT_BYTES = 48_000  # with a note or two, still under the cut that every tool's output gets
 ENDLESS_BYTES = 64 * 2**20
 REAPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")))
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """MiB, with 0 for no limit."""
+
+    memory: int = 0
+    disk: int = 0  # of files that are open but deleted, which no walk of a folder finds
+    cgroup: Path | None = None
+
+
+NO_LIMITS = Limits()
 
 
 def environment(*inherited: str) -> dict[str, str]:
@@ -21,7 +36,14 @@ def environment(*inherited: str) -> dict[str, str]:
 
 
 async def run(
-    argv: Sequence[str], *, env: Mapping[str, str], timeout: float, cwd: Path | str = "/", keep: int = KEPT_BYTES
+    argv: Sequence[str],
+    *,
+    env: Mapping[str, str],
+    timeout: float,
+    cwd: Path | str = "/",
+    keep: int = KEPT_BYTES,
+    limits: Limits = NO_LIMITS,
+    stop: asyncio.Event | None = None,
 ) -> Executed:
     pipe = asyncio.subprocess.PIPE
     try:
@@ -33,18 +55,21 @@ async def run(
         raise Refusal(f"The command could not start: {getattr(error, 'strerror', error)}.") from None
     assert process.stdin and process.stdout
     output = _Excerpt(keep)
+    lifeline, stopping = process.stdin, asyncio.create_task((stop or asyncio.Event()).wait())
+    stopping.add_done_callback(lambda _: lifeline.close())
     try:
-        process.stdin.write(b"\n")
+        lifeline.write(os.fsencode(f"{limits.memory} {limits.disk} {limits.cgroup or ''}\n"))
         async with asyncio.timeout(timeout):
             while chunk := await process.stdout.read(2**16):
                 output.add(chunk)
                 if output.total > ENDLESS_BYTES:
-                    return Executed(137, f"{output}\n[Stopped after {ENDLESS_BYTES // 2**20} MiB of output.]")
+                    return Executed(KILLED, f"{output}\n[Stopped after {ENDLESS_BYTES // 2**20} MiB of output.]")
             return Executed(await process.wait(), str(output))
     except TimeoutError:
         return Executed(None, str(output))
     finally:
-        process.stdin.close()
+        lifeline.close()
+        stopping.cancel()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(2):
                 while await process.stdout.read(2**16):

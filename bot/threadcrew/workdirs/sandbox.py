@@ -10,7 +10,6 @@ from pathlib import Path
 
 from .reaper import PROCESSES
 
-MEMORY_BYTES = 2 * 2**30
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64")
@@ -46,10 +45,17 @@ def confine(
             sealed += [target] if path.is_dir() else []
     for target in sealed:
         options += ["--remount-ro", target]
-    # Node reserves far more address space than it uses, so the cap is on data. Set inside, the cap on processes
-    # counts this sandbox's alone.
-    limits = ["prlimit", f"--data={MEMORY_BYTES}", f"--nproc={PROCESSES}", "--core=0", "--"]
+    # Set inside, the cap on processes counts this sandbox's alone.
+    limits = ["prlimit", f"--nproc={PROCESSES}", "--core=0", "--"]
     return [shutil.which("bwrap") or "bwrap", *options, "--chdir", str(cwd), "--", *limits, *argv]
+
+
+def with_data_limit(argv: Sequence[str], megabytes: int) -> list[str]:
+    """One process that asks for too much is told no, rather than stopped.
+
+    Node reserves far more address space than it uses, so the cap is on data.
+    """
+    return ["prlimit", f"--data={megabytes * 2**20}", "--", *argv] if megabytes and shutil.which("prlimit") else [*argv]
 
 
 def find_problem() -> str | None:

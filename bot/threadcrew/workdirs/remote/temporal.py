@@ -149,13 +149,14 @@ class Dispatcher:
         queue = own_queue(self._config.task_queue, worker)
         return await self._run(Order(SERVE, queue, call, wait, min(wait, SILENCE_SECONDS), attempts=1))
 
-    async def post(self, worker: str, call: Call) -> None:
-        """Leave a call that is safe to repeat in a worker's queue, until the worker is there to run it."""
+    async def post(self, worker: str, call: Call) -> Any:
+        """Leave a call that is safe to repeat in a worker's queue until the worker is there. None if it is not now."""
         queue = own_queue(self._config.task_queue, worker)
         order = Order(SERVE, queue, call, LONGEST_ABSENCE.total_seconds(), SILENCE_SECONDS, attempts=5)
         handle = await self._start(await self._client(), order, str(uuid.uuid4()), queue, LONGEST_ABSENCE)
         with contextlib.suppress(TimeoutError, RPCError, WorkflowFailureError):
-            await asyncio.wait_for(handle.result(), 2)
+            return await asyncio.wait_for(handle.result(), 2)
+        return None
 
     async def pollers(self) -> list[str]:
         request = DescribeTaskQueueRequest(

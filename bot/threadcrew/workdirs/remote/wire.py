@@ -4,6 +4,9 @@ from base64 import b64decode, b64encode
 from dataclasses import dataclass, field
 from typing import Any
 
+from threadcrew.core.errors import Refusal
+from threadcrew.core.workdir import Exists
+
 PIECE_BYTES = 384_000  # in base64, under the half megabyte at which Temporal warns of a large payload
 PLACE, SERVE = "place", "serve"  # the activities
 MISSING_EXTRA = (
@@ -19,6 +22,8 @@ class Call:
     arguments: dict[str, Any] = field(default_factory=dict)
     cwd: str | None = None
     network: bool = False
+    rules: dict[str, Any] = field(default_factory=dict)  # the rest of the agent's `sandbox`
+    member: str = ""  # tells members apart, and names none
     bot: str = ""  # differs after each restart
     transfer: str = ""  # names the data that takes more than one piece
     offset: int = 0
@@ -29,8 +34,13 @@ class Call:
 class Reply:
     value: Any = None
     refusal: str | None = None
+    exists: bool = False  # the refusal is an `Exists`
     size: int = 0  # of all the data, whose first piece this holds
     piece: str = ""
+
+    def raise_refusal(self) -> None:
+        if self.refusal is not None:
+            raise (Exists if self.exists else Refusal)(self.refusal)
 
 
 def own_queue(shared_queue: str, worker: str) -> str:

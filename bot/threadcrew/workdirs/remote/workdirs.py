@@ -1,11 +1,14 @@
 """Working directories on `threadcrew worker` processes. A session stays with the worker that took its first call."""
 
 import asyncio
+import contextlib
+import hmac
 import importlib
 import importlib.util
 import logging
+import secrets
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,8 +16,8 @@ from weakref import WeakValueDictionary
 
 from threadcrew.config.sections import Repo, Temporal
 from threadcrew.config.settings import Agent
-from threadcrew.core.errors import Refusal
-from threadcrew.core.workdir import Executed, Memo
+from threadcrew.core.errors import Refusal, Suspended
+from threadcrew.core.workdir import Asker, Executed, Memo
 
 from .. import origin
 from ..files import WORKSPACE, require_small
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MAX_ARGUMENT = 2**17  # Linux takes no longer command
+ASK_SECONDS = 1  # how often a call that may be waiting for a slot asks whether it is
 
 # Names in a session's memo.
 WORKER = "worker"
@@ -48,15 +52,22 @@ class RemoteWorkdirs:
             log.error(self.problem)
         self._dispatcher: Dispatcher | None = None
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._salt = secrets.token_bytes()  # no id of a member may enter Temporal's history
 
-    def open(self, name: str, agent: Agent, memo: Memo, *, sandboxed: bool) -> "RemoteWorkdir":
+    def open(
+        self, name: str, agent: Agent, memo: Memo, *, sandboxed: bool, asker: Asker | None = None
+    ) -> "RemoteWorkdir":
         # A worker sandboxes every command. Those that would have run outside a sandbox keep their network.
-        blank = Call(name, "", cwd=str(agent.cwd or "") or None, network=agent.sandbox.network or not sandboxed)
-        return RemoteWorkdir(self, blank, agent.workspace, memo, self._locks.setdefault(name, asyncio.Lock()))
+        network, rules = agent.sandbox.network or not sandboxed, agent.sandbox.model_dump(exclude={"mode", "network"})
+        asker = asker or Asker(name)
+        member = hmac.digest(self._salt, asker.member.encode(), "sha256")[:8].hex()
+        blank = Call(name, "", cwd=str(agent.cwd or "") or None, network=network, rules=rules, member=member)
+        return RemoteWorkdir(self, blank, agent.workspace, memo, asker, self._locks.setdefault(name, asyncio.Lock()))
 
     async def remove(self, name: str, memo: Memo) -> None:
         for worker in (memo.get(_ALL_WORKERS) or "").split():
-            await (await self.dispatcher()).post(worker, Call(name, "remove"))
+            if reply := await (await self.dispatcher()).post(worker, Call(name, "remove")):
+                Reply(**reply).raise_refusal()
 
     async def workers(self) -> list[str]:
         """Those that asked for work lately, each as `name (capacity N)`. A `Refusal` if Temporal cannot say."""
@@ -77,17 +88,20 @@ class RemoteWorkdirs:
 
 
 class RemoteWorkdir:
-    def __init__(self, host: RemoteWorkdirs, blank: Call, workspace: Path, memo: Memo, placing: asyncio.Lock) -> None:
+    def __init__(
+        self, host: RemoteWorkdirs, blank: Call, workspace: Path, memo: Memo, asker: Asker, placing: asyncio.Lock
+    ) -> None:
         self._host, self._blank, self._workspace, self._memo, self._placing = host, blank, workspace, memo, placing
+        self._asker = asker
 
     async def read(self, path: str) -> bytes:
         if WORKSPACE in path:
             await self._send_workspace()
         return (await self._call("read", path=path))[1]
 
-    async def write(self, path: str, data: bytes) -> None:
+    async def write(self, path: str, data: bytes, *, replace: bool = True) -> None:
         require_small(path, len(data))
-        await self._call("write", data, path=path)
+        await self._call("write" if replace else "create", data, path=path)
 
     async def execute(self, command: str, timeout: float) -> Executed:
         await self._send_workspace()
@@ -137,9 +151,36 @@ class RemoteWorkdir:
         *earlier, last = range(0, len(data) or 1, PIECE_BYTES)
         for offset in earlier:
             await send("put", offset, piece_of(data, offset))
-        reply = await send(operation, last, piece_of(data, last), **arguments)
+        async with self._showing_its_wait(dispatcher, worker, replace(call, operation=operation)):
+            reply = await send(operation, last, piece_of(data, last), **arguments)
         rest = [await send("get", offset) for offset in range(PIECE_BYTES, reply.size, PIECE_BYTES)]
         return reply.value, b"".join(bytes_of(part.piece) for part in (reply, *rest))
+
+    @contextlib.asynccontextmanager
+    async def _showing_its_wait(self, dispatcher: "Dispatcher", worker: str, call: Call) -> AsyncIterator[None]:
+        """A worker can only answer, so a slow command asks it whether it has a slot yet."""
+        from .temporal import WorkerSilent
+
+        shown = False
+
+        async def ask() -> None:
+            nonlocal shown
+            with contextlib.suppress(Refusal, WorkerSilent, Suspended):  # the call itself will meet the same
+                while call.operation in ("execute", "checkout"):
+                    await asyncio.sleep(ASK_SECONDS)
+                    waiting = (await dispatcher.call(worker, replace(call, operation="waiting")))["value"]
+                    if bool(waiting) != shown:
+                        self._asker.show_waiting(shown := not shown)
+                    if not waiting:
+                        return
+
+        asking = asyncio.create_task(ask(), name=f"wait of {call.directory}")
+        try:
+            yield
+        finally:
+            asking.cancel()
+            if shown:
+                self._asker.show_waiting(False)
 
     async def _worker(self, dispatcher: "Dispatcher") -> str:
         from .temporal import WorkerSilent
@@ -171,6 +212,5 @@ class RemoteWorkdir:
                 "The working directory is lost too, with its files, checkouts and changes. Your next call starts in "
                 "an empty one on another worker: check out and write again what you need."
             ) from None
-        if reply.refusal is not None:
-            raise Refusal(reply.refusal)
+        reply.raise_refusal()
         return reply

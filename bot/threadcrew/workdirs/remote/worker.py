@@ -5,6 +5,7 @@ import contextlib
 import logging
 from collections.abc import AsyncIterator
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,12 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from threadcrew.config.sections import Repo, Temporal
+from threadcrew.config.sections import Repo, Sandbox, Temporal
 from threadcrew.core.errors import Refusal
+from threadcrew.core.workdir import Asker, Exists
 
-from ..checkouts import delete
 from ..local import LocalWorkdir, LocalWorkdirs
+from ..tree import delete
 from . import snapshot
 from .temporal import SILENCE_SECONDS, CallWorkflow, connect
 from .wire import PIECE_BYTES, PLACE, SERVE, Call, Reply, bytes_of, own_queue, piece_of
@@ -53,10 +55,11 @@ class _Activities:
     def __init__(self, client: Client, workdirs: LocalWorkdirs, name: str) -> None:
         self._client, self._workdirs, self._name = client, workdirs, name
         self._running: dict[asyncio.Task[Reply], Call] = {}
+        self._waiting: dict[str, bool] = {}  # for a slot, by transfer
 
     @activity.defn(name=PLACE)
     async def place(self, _: None = None) -> str:
-        if self._workdirs.slots.locked() and activity.info().attempt <= DECLINES:
+        if not self._workdirs.slots.free and activity.info().attempt <= DECLINES:
             raise ApplicationError("Busy: another worker may have room.", category=ApplicationErrorCategory.BENIGN)
         return self._name
 
@@ -81,6 +84,8 @@ class _Activities:
             task.cancel()
             await asyncio.wait([task])
             del self._running[task]
+            if call.operation != "waiting":
+                self._waiting.pop(call.transfer, None)
 
     @contextlib.asynccontextmanager
     async def _while_wanted(self, task: asyncio.Task[Reply]) -> AsyncIterator[None]:
@@ -107,6 +112,8 @@ class _Activities:
         await asyncio.gather(*stale, return_exceptions=True)
         transit = self._workdirs.folder(call.directory) / "transit" / Path(call.transfer).name
         try:
+            if call.operation == "waiting":
+                return Reply(self._waiting.get(call.transfer))
             if call.operation == "get":
                 return Reply(piece=piece_of(_take_piece(transit, call.offset)))
             data = bytes_of(call.piece)
@@ -121,7 +128,7 @@ class _Activities:
                 _append(transit, data)
             return Reply(value, size=len(data), piece=piece_of(data))
         except Refusal as refusal:
-            return Reply(refusal=str(refusal))
+            return Reply(refusal=str(refusal), exists=isinstance(refusal, Exists))
         except OSError as error:
             return Reply(refusal=f"The worker {self._name} failed: {error.strerror}.")
 
@@ -130,12 +137,14 @@ class _Activities:
         cwd = Path(call.cwd) if call.cwd else None
         if cwd and not cwd.is_dir():
             raise Refusal(f"This agent's cwd is not on the worker {self._name}. The operator must mount it there.")
-        workdir = LocalWorkdir(self._workdirs, call.directory, workspace, cwd, sandboxed=True, network=call.network)
+        rules = Sandbox(network=call.network, **call.rules)
+        asker = Asker(call.member or call.directory, partial(self._waiting.__setitem__, call.transfer))
+        workdir = LocalWorkdir(self._workdirs, call.directory, workspace, cwd, rules, asker, sandboxed=True)
         match call.operation:
             case "read":
                 return None, await workdir.read(given["path"])
-            case "write":
-                await workdir.write(given["path"], data)
+            case "write" | "create":
+                await workdir.write(given["path"], data, replace=call.operation == "write")
             case "execute":
                 result = await workdir.execute(given["command"], given["timeout"])
                 return (result.exit_code, result.output), b""
@@ -145,8 +154,8 @@ class _Activities:
                 patches = await workdir.patches()
                 return [(name, len(patch)) for name, patch in patches.items()], b"".join(patches.values())
             case "workspace":
-                delete(workspace)
-                snapshot.unpack(data, workspace)
+                await asyncio.to_thread(delete, workspace)
+                await asyncio.to_thread(snapshot.unpack, data, workspace)
             case "remove":
                 await self._workdirs.remove(call.directory)
             case _:

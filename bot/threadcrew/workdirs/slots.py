@@ -1,0 +1,50 @@
+"""How many commands run at once, and whose turn it is."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from threadcrew.core.workdir import Asker
+
+
+class Slots:
+    """The last free slot is kept for a member who holds none, so nobody can hold them all."""
+
+    def __init__(self, capacity: int) -> None:
+        self.free = capacity
+        self._held: Counter[str] = Counter()
+        self._queues: dict[str, list[asyncio.Event]] = {}  # whoever was served last stands last
+
+    @asynccontextmanager
+    async def taken(self, asker: Asker) -> AsyncIterator[None]:
+        member, turn = asker.member, asyncio.Event()
+        self._queues.setdefault(member, []).append(turn)
+        try:
+            self._serve()
+            if not turn.is_set():
+                asker.show_waiting(True)
+                await turn.wait()
+                asker.show_waiting(False)
+            yield
+        finally:
+            if turn.is_set():
+                self.free += 1
+                self._held -= Counter([member])
+            else:
+                self._queues[member].remove(turn)
+                if not self._queues[member]:
+                    del self._queues[member]
+            self._serve()
+
+    def _serve(self) -> None:
+        while self.free and self._queues:
+            member = min(self._queues, key=self._held.__getitem__)
+            if self.free == 1 and self._held[member]:
+                return
+            turn, *rest = self._queues.pop(member)
+            if rest:
+                self._queues[member] = rest
+            self.free -= 1
+            self._held[member] += 1
+            turn.set()

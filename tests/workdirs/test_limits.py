@@ -1,0 +1,138 @@
+"""Slots, deep trees and control groups. The quotas themselves are part of the contract."""
+
+import asyncio
+import contextlib
+import errno
+import os
+import subprocess
+
+import pytest
+
+from tests.workdirs.harness import Memo, agent_in
+from threadcrew.config.sections import Sandbox
+from threadcrew.core.errors import Refusal
+from threadcrew.core.workdir import Asker
+from threadcrew.workdirs import cgroups, tree
+from threadcrew.workdirs.local import LocalWorkdirs
+from threadcrew.workdirs.slots import Slots
+
+
+class Queue:
+    """Commands named like `a1`, whose letter is the member."""
+
+    def __init__(self, capacity):
+        self.slots, self.tasks, self.running, self.waiting = Slots(capacity), {}, [], {}
+
+    async def _command(self, name):
+        async with self.slots.taken(Asker(name[0], lambda waiting: self.waiting.update({name: waiting}))):
+            self.running.append(name)
+            try:
+                await asyncio.Event().wait()
+            finally:
+                self.running.remove(name)
+
+    async def start(self, names):
+        self.tasks |= {name: asyncio.create_task(self._command(name)) for name in names.split()}
+        await asyncio.sleep(0)
+
+    async def end(self, names):
+        for name in names.split():
+            self.tasks[name].cancel()
+        await asyncio.wait([self.tasks.pop(name) for name in names.split()])
+        await asyncio.sleep(0)
+
+
+async def test_the_last_slot_is_kept_for_a_member_who_has_none():
+    queue = Queue(4)
+    await queue.start("a1 a2 a3 a4 b1 b2 c1")
+    assert queue.running == ["a1", "a2", "a3", "b1"] and queue.waiting == {"a4": True, "b2": True, "c1": True}
+    await queue.end("a1")
+    assert queue.running[-1] == "c1" and queue.waiting["c1"] is False
+    await queue.end("a2 c1")
+    assert queue.running == ["a3", "b1", "a4"]
+    await queue.end("a3 a4 b1 b2")
+    assert queue.slots.free == 4
+
+
+async def test_members_take_turns_and_a_cancelled_wait_keeps_no_slot():
+    queue, order = Queue(1), []
+    await queue.start("x1 a1 a2 a3 b1 b2 c1")
+    await queue.end("x1 a1")  # cancelled in the moment that its turn comes
+    while queue.running:
+        order += queue.running
+        await queue.end(order[-1])
+    assert order == ["b1", "c1", "a2", "b2", "a3"] and queue.slots.free == 1
+
+
+def nest(top, depth):
+    top.mkdir(parents=True)
+    here = os.open(top, os.O_RDONLY)
+    for _ in range(depth):
+        os.mkdir("folder", dir_fd=here)
+        here, outer = os.open("folder", os.O_RDONLY, dir_fd=here), here
+        os.close(outer)
+    os.close(here)
+
+
+async def test_a_tree_of_any_depth_is_measured_and_deleted(tmp_path):
+    workdirs = LocalWorkdirs(tmp_path / "work", {})
+    nest(tmp_path / "work/s/files", 1100)
+    try:
+        assert tree.size(tmp_path / "work/s/files") >= 1100 * tree.ENTRY_BYTES
+        await workdirs.remove("s", Memo())
+        assert not list(workdirs.root.iterdir())
+    finally:
+        subprocess.run(["rm", "-rf", tmp_path / "work"], check=True)  # noqa: ASYNC221
+
+
+async def test_what_cannot_be_deleted_is_refused_after_all_else_has_gone(tmp_path, monkeypatch):
+    def unlink(name, *, dir_fd=None, real=os.unlink):
+        if name == "stuck":
+            raise OSError(errno.EBUSY, "Device or resource busy")
+        real(name, dir_fd=dir_fd)
+
+    workdirs = LocalWorkdirs(tmp_path / "work", {})
+    work = workdirs.open("s", agent_in(tmp_path), Memo(), sandboxed=False)
+    for name in ("a/one", "m/stuck", "z/two"):
+        await work.write(name, b"")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "unlink", unlink)
+        with pytest.raises(Refusal, match="could not be deleted: Device or resource busy"):
+            await workdirs.remove("s", Memo())
+    assert [path.name for path in (tmp_path / "work/s").rglob("*")] == ["files", "m", "stuck"]
+
+
+def test_a_file_counts_by_its_space_and_once_however_many_names_it_has(tmp_path):
+    (tmp_path / "real").write_bytes(os.urandom(2**20))
+    (tmp_path / "twin").hardlink_to(tmp_path / "real")
+    (tmp_path / "link").symlink_to("/usr")
+    with (tmp_path / "sparse").open("wb") as file:
+        file.truncate(2**30)
+    assert 2**20 <= tree.size(tmp_path) < 2**20 + 100_000
+
+
+async def test_a_directory_over_a_lowered_limit_loses_nothing_and_can_be_tidied(tmp_path):
+    def session(megabytes):
+        agent = agent_in(tmp_path, sandbox=Sandbox(disk_mb=megabytes))
+        return LocalWorkdirs(tmp_path / "work", {}).open("s", agent, Memo(), sandboxed=False)
+
+    await session(0).write("old", os.urandom(3 * 2**20))
+    work = session(1)
+    assert "diskMb" in (await work.execute("head -c 1M /dev/urandom > new", 60)).output
+    assert (await work.execute("ls -I workspace; rm old", 60)).output == "old\n"
+    await work.write("new", b"fits")
+
+
+def test_only_a_group_that_was_handed_to_this_process_alone_is_touched(tmp_path):
+    (tmp_path / "cgroup.controllers").write_text("cpu memory pids\n")
+    (tmp_path / "cgroup.procs").write_text(f"{os.getpid()}\n")
+    assert cgroups.prepare(tmp_path) is None
+    with contextlib.suppress(OSError, AttributeError):
+        os.setxattr(tmp_path, "user.delegate", b"1")
+    if not cgroups._is_delegated(tmp_path):
+        pytest.skip("this file system has no extended attributes")
+    (tmp_path / "cgroup.procs").write_text(f"1\n{os.getpid()}\n")
+    assert cgroups.prepare(tmp_path) is None and not (tmp_path / "bot").exists()
+    (tmp_path / "cgroup.procs").write_text(f"{os.getpid()}\n")
+    assert cgroups.prepare(tmp_path) == tmp_path
+    assert (tmp_path / "cgroup.subtree_control").read_text() == "+memory"
