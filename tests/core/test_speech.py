@@ -1,5 +1,6 @@
 import pytest
 
+from threadcrew.core.markup import MAX_MARKS
 from threadcrew.core.speech import is_silence, spoken, spoken_so_far
 
 
@@ -18,14 +19,117 @@ from threadcrew.core.speech import is_silence, spoken, spoken_so_far
         ("Done. ANNOUNCE_SKIP", "Done."),
         ("Strip `<think>` tags:\n```\n<think>x</think>\n```", "Strip `<think>` tags:\n```\n<think>x</think>\n```"),
         ("Send NO_REPLY to stay silent", "Send NO_REPLY to stay silent"),
+        ("HEARTBEAT_OK", ""),
+        ("**HEARTBEAT_OK** — Yes", "Yes"),
+        ("Yes.\nHEARTBEAT_OK", "Yes."),
     ],
 )
 def test_only_what_is_meant_for_people_is_spoken(raw, shown):
     assert spoken(raw) == shown
 
 
+HIDDEN = [
+    "<think>secret</thinking>",
+    "<thought>\nsecret\n</think>\n\n",
+    "<think> the secret </think> ",
+    "<think>secret. <final>",
+    "<think>I must use <final> tags, secret</think><final>",
+    "<think>They ask about the </think> tag, secret.</think>",
+    "<think>a<think>b</think>secret</think>",
+    "<seed:think>secret</seed:think>",
+    "<thinking/>",
+    "[THINK]secret[/THINK]",
+    "◁think▷secret◁/think▷",
+    "<|START_THINKING|>secret<|END_THINKING|><|START_RESPONSE|>",
+    "<|channel>thought\nsecret<channel|>",
+    "<|channel|>analysis<|message|>secret<|end|><|start|>assistant<|channel|>final<|message|>",
+]
+CALLS = [
+    '<tool_calls>\n<invoke name="read">\n<parameter name="path">secret</parameter>\n</invoke>\n</tool_calls>',
+    '<invoke name="read"><parameter name="path">secret</parameter></invoke>',
+    '<minimax:tool_call><invoke name="read">secret</invoke></minimax:tool_call>',
+    "<tool_call>read<arg_key>path</arg_key><arg_value>secret</arg_value></tool_call>",
+    "<function=read>\n<parameter=path>secret</parameter>\n</function>\n</tool_call>",
+    '<function_call>{"name": "secret"}</function_call>',
+    "<tool_use><name>secret</name></tool_use>",
+    '<｜DSML｜function_calls><｜DSML｜invoke name="secret"></｜DSML｜invoke></｜DSML｜function_calls>',
+    "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>secret<｜tool▁sep｜>{}<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
+    "<|tool_calls_section_begin|><|tool_call_begin|>functions.secret:0<|tool_call_end|><|tool_calls_section_end|>",
+    '<|tool_call>call:read{path:<|"|>secret<|"|>}<tool_call|>',
+    '<|python_tag|>{"name": "secret", "parameters": {}}',
+    '[TOOL_CALLS]read[ARGS]{"path": "secret"}',
+    '[TOOL_CALLS] [{"name": "secret", "arguments": {}}]',
+    '[TOOL_REQUEST]{"name": "secret"}[END_TOOL_REQUEST]',
+    "```tool_code\nprint(secret())\n```",
+]
+
+
+@pytest.mark.parametrize("reasoning", HIDDEN)
+def test_reasoning_is_hidden_and_the_answer_after_it_is_whole(reasoning):
+    assert spoken(f"{reasoning}Use port 8443.") == "Use port 8443."
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_a_call_written_as_text_is_hidden_wherever_it_stands(call):
+    assert spoken(call) == ""
+    assert spoken(f"I will check: {call}") == "I will check:"
+    assert spoken(f"Before.\n{call}\n\nAfter.").split() == ["Before.", "After."]
+
+
+@pytest.mark.parametrize(
+    ("raw", "shown"),
+    [
+        ("Sure. <think>secret</think> Yes", "Sure.  Yes"),
+        ("It is <think>secret</think>42", "It is 42"),
+        ("It is <think>\nsecret\n</think>42", "It is 42"),
+        ("some secret </think> Yes", "Yes"),
+        ("<think>secret</think>Yes</think>", "Yes"),
+        ('{"name": "read", "parameters": {"path": "secret"}}', ""),
+        ("<|channel|>commentary to=functions.read <|constrain|>json<|message|>{}<|call|>", ""),
+    ],
+)
+def test_markup_in_odd_places(raw, shown):
+    assert spoken(raw) == shown
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Qwen starts with a <think> tag. To turn that off, set enable_thinking.",
+        "It ends its reasoning with </think> and then answers.",
+        "It ends with </think>\nThen comes the answer.",
+        "Strip all between <think> and </think>, then post the rest.",
+        "R1 emits <think>...</think> first, and <think></think> when it is off.",
+        'Look for <think>/</think> pairs (<think>), or for "</think>" alone.',
+        "<think> is the tag that opens it. </think> closes it.",
+        "Two tags:\n- <think>: opens\n- </think>: closes\nThat is all.",
+        "Qwen first writes <think>\nSet enable_thinking to stop that.",
+        "模型会先输出<think>标签，并以</think>结束。",
+        "Hermes wraps a call in <tool_call> tags, Mistral uses [TOOL_CALLS], and <|im_end|> ends a turn.",
+        "Put the answer in a <final> block.",
+        "HEARTBEAT_OK is what it says when all is well.",
+        '{"name": "Ann", "age": 3}',
+        "Vec<T> and a[0] < b[1]",
+    ],
+)
+def test_a_tag_that_is_spoken_of_cuts_nothing(answer):
+    assert spoken(answer) == answer
+    assert spoken(f"<think>secret</think>\n{answer}") == answer
+
+
+@pytest.mark.parametrize("hidden", [*HIDDEN[:6], *HIDDEN[7:], *CALLS])
+def test_no_draft_shows_what_is_hidden(hidden):
+    assert not any("secret" in spoken_so_far(hidden[:end]) for end in range(len(hidden) + 1))
+
+
+def test_a_flood_of_brackets_is_left_as_it_is():
+    flood = "[x] " * MAX_MARKS + "<final>end"
+    assert spoken(f"<think>secret</think>{flood}") == flood
+
+
 def test_chosen_silence_differs_from_an_empty_answer():
     assert is_silence("<think>no need</think> NO_REPLY\n") and is_silence("**ANNOUNCE_SKIP**")
+    assert is_silence("HEARTBEAT_OK")
     assert not is_silence("<think>lost</think>") and not is_silence("NO_REPLY is a control word")
 
 

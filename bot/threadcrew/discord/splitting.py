@@ -7,10 +7,13 @@ from itertools import islice
 
 from threadcrew.core.posts import File, Post
 
+from . import tables
+
 # Discord takes 2,000. The rest is room for a speaker's name or a note that is added later.
 PAGE_CHARACTERS = 1900
 MAX_PAGES = 4
 _EXCERPT_CHARACTERS = 1200
+_LOOKED_AT = 4 * MAX_PAGES * PAGE_CHARACTERS  # a table can lose much padding; a longer text is a file in any case
 _FILES_PER_MESSAGE, _BYTES_PER_MESSAGE = 10, 24 * 2**20
 _FENCE = re.compile(r"```([\w+#.-]{1,20}(?=\n))?")
 _CLOSE = "\n```"
@@ -18,9 +21,10 @@ _CLOSE = "\n```"
 
 def paginate(post: Post) -> list[Post]:
     """The ping and the reply go with the first message; buttons and files with the last of the text."""
-    pages, files = list(islice(split(post.text, PAGE_CHARACTERS), MAX_PAGES + 1)), post.files
-    if len(pages) > MAX_PAGES:
-        pages = [f"{next(split(post.text, _EXCERPT_CHARACTERS))}\n-# The whole text is in the file."]
+    text = tables.readable(post.text[:_LOOKED_AT])
+    pages, files = list(islice(split(text, PAGE_CHARACTERS), MAX_PAGES + 1)), post.files
+    if len(pages) > MAX_PAGES or len(post.text) > _LOOKED_AT:
+        pages = [f"{next(split(text, _EXCERPT_CHARACTERS), '')}\n-# The whole text is in the file."]
         files = (File("message.md", post.text.encode()), *files)
     posts = [Post(page, persona=post.persona) for page in pages or [""]]
     first_batch, *more = _batches(files)
