@@ -1,0 +1,44 @@
+"""A PDF's text by page, and pictures of its pages."""
+
+from collections.abc import Iterable
+from contextlib import closing
+
+import pypdfium2 as pdfium  # type: ignore[import-untyped]
+
+from . import LOCKED, Parsed
+
+MAX_PAGES = 5000
+_STAMP_CHARACTERS = 100  # a scanner may add a line of its own, such as a date or a page number
+_DRAWN_SIDE = 1600
+
+
+def parse(data: bytes) -> Parsed:
+    try:
+        document = pdfium.PdfDocument(data)
+    except pdfium.PdfiumError as error:
+        return {"error": LOCKED if error.err_code == pdfium.raw.FPDF_ERR_PASSWORD else "The PDF is damaged."}
+    parts = [(f"Page {index + 1}", *_content(document, index)) for index in range(min(len(document), MAX_PAGES))]
+    cut = f"Only {MAX_PAGES:,} of its {len(document):,} pages were read."
+    return {"parts": parts, "note": cut if len(document) > MAX_PAGES else ""}
+
+
+def draw(data: bytes, numbers: Iterable[int]) -> Parsed:
+    from .image import encoded
+
+    document = pdfium.PdfDocument(data)
+    pages = (document[number - 1] for number in numbers)
+    return {"pictures": [encoded(page.render(scale=_DRAWN_SIDE / max(page.get_size())).to_pil()) for page in pages]}
+
+
+def _content(document: pdfium.PdfDocument, index: int) -> tuple[str, bool]:
+    """Its text, and whether it is a scan."""
+    try:
+        with closing(document[index]) as page:
+            # PDFium marks a hyphen at the end of a line with a control character.
+            text = page.get_textpage().get_text_bounded().replace("\r\n", "\n").replace("\x02", "-").strip()
+            if len(text) > _STAMP_CHARACTERS:
+                return text, False
+            drawn = page.get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE] if text else None)
+            return text, next(drawn, None) is not None
+    except pdfium.PdfiumError:
+        return "(This page is damaged.)", False
