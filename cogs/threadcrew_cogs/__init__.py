@@ -1,3 +1,3 @@
 """Thin discord.py extensions that hand Discord's events to the engine."""
 
-EXTENSIONS = tuple(f"{__name__}.{name}" for name in ("mentions", "subagents", "buttons", "threads", "moderation"))
+EXTENSIONS = tuple(f"{__name__}.{name}" for name in ("mentions", "controls", "threads"))

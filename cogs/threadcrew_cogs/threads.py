@@ -1,28 +1,15 @@
-"""Binding threads to children, and what happens when a thread goes away."""
+"""What happens when a thread is opened or goes away."""
 
 import discord
-from discord import app_commands
 from discord.ext import commands
 
-from threadcrew.core.incoming import Command
 from threadcrew.discord import watching
 from threadcrew.discord.client import CrewBot
-from threadcrew.discord.interactions import Interaction, choices, perform
 
 
 class Threads(commands.Cog):
     def __init__(self, bot: CrewBot) -> None:
         self._bot, self._engine = bot, bot.engine
-
-    @app_commands.command(description="Bind this thread to a child of its channel")
-    @app_commands.describe(target="A run's number, name or label, or last")
-    @app_commands.autocomplete(target=choices("focus"))
-    async def focus(self, interaction: Interaction, target: str) -> None:
-        await perform(interaction, Command("focus", target))
-
-    @app_commands.command(description="Unbind this thread from its child")
-    async def unfocus(self, interaction: Interaction) -> None:
-        await perform(interaction, Command("unfocus"))
 
     @commands.Cog.listener()
     async def on_thread_create(self, thread: discord.Thread) -> None:

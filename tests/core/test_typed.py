@@ -1,10 +1,14 @@
+from functools import partial
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from threadcrew.core import typed as reader
 from threadcrew.core.errors import Refusal
-from threadcrew.core.incoming import Command, SpawnOptions
-from threadcrew.core.typed import is_command, parse
+from threadcrew.engine.engine import Engine
+
+is_command, parse = partial(reader.is_command, Engine.commands), partial(reader.parse, Engine.commands)
 
 
 @pytest.mark.parametrize(
@@ -13,7 +17,10 @@ from threadcrew.core.typed import is_command, parse
         ('"sort this" --model m --thinking high --thread', {"model": "m", "thinking": "high", "thread": True}),
         ("“sort this” —model m –thinking=low", {"model": "m", "thinking": "low"}),
         ("--thread sort this --timeout 30", {"thread": True, "timeout": 30}),
-        ('sort this --name "my run" --thread false --context fork', {"name": "my run", "context": "fork"}),
+        (
+            'sort this --name "my run" --thread false --context fork',
+            {"name": "my run", "thread": False, "context": "fork"},
+        ),
         ("don't sort — shuffle\n  it", {"task": "don't sort — shuffle\n  it"}),
         ('"explain git push --force"', {"task": "explain git push --force"}),
         ("explain `git push --force`", {"task": "explain `git push --force`"}),
@@ -21,33 +28,36 @@ from threadcrew.core.typed import is_command, parse
     ],
 )
 def test_spawn_takes_quotes_and_flags_from_any_keyboard(typed, options):
-    assert parse(f"/subagents spawn coder {typed}").spawn == SpawnOptions(
-        **{"agent": "coder", "task": "sort this", **options}
-    )
+    assert parse(f"/subagents spawn coder {typed}").options == {"agent": "coder", "task": "sort this", **options}
 
 
 @pytest.mark.parametrize(
-    ("typed", "command"),
+    ("typed", "options"),
     [
-        ("/Subagents LIST", Command("list")),
-        ("/subagents list server", Command("list", server_wide=True)),
-        ("/subagents steer #3 use “tabs” --now", Command("steer", "#3", "use “tabs” --now")),
-        ('/subagents send "my label" "hello"', Command("send", "my label", "hello")),
-        ("/subagents log last 5 tools", Command("log", "last", number=5, tools=True)),
-        ("/subagents log tools", Command("log", tools=True)),
-        ("/subagents info", Command("info")),
-        ("/subagents retry my label", Command("retry", "my label")),
-        ("/subagents kill all --scope server", Command("kill", "all", server_wide=True)),
-        ("/subagents kill <@42>", Command("kill", member="42")),
-        ("/crew block <@!42>", Command("block", member="42")),
-        ("/crew limit usdPerDay 2.5", Command("limit", "usdPerDay", number=2.5)),
-        ("/crew log <#9>", Command("logto", "9")),
-        ("/focus #2", Command("focus", "#2")),
-        ("／stop", Command("stop")),
+        ("/Subagents LIST", {}),
+        ("/subagents list server", {"scope": "server"}),
+        ("/subagents list --scope SERVER", {"scope": "server"}),
+        ("/subagents steer #3 use “tabs” --now", {"target": "#3", "message": "use “tabs” --now"}),
+        ('/subagents send "my label" "hello"', {"target": "my label", "message": "hello"}),
+        ("/subagents log last 5 tools", {"target": "last", "limit": 5, "tools": True}),
+        ("/subagents log 3 --tools 50", {"target": "3", "limit": 50, "tools": True}),
+        ("/subagents log tools", {"tools": True}),
+        ("/subagents info", {}),
+        ("/subagents retry my label", {"target": "my label"}),
+        ("/subagents kill all --scope server", {"target": "all", "scope": "server"}),
+        ("/subagents kill <@42>", {"member": "42"}),
+        ("/subagents kill my label --member <@42>", {"target": "my label", "member": "42"}),
+        ("/crew block <@!42>", {"member": "42"}),
+        ("/crew limit usdPerDay 2.5", {"name": "usdPerDay", "value": 2.5}),
+        ("/crew log <#9>", {"channel": "9"}),
+        ("/crew log OFF", {"off": True}),
+        ("/focus #2", {"target": "#2"}),
+        ("／stop it --now", {}),
     ],
 )
-def test_the_other_forms(typed, command):
-    assert parse(typed) == command
+def test_the_other_forms(typed, options):
+    command = parse(typed)
+    assert typed[1:].lower().startswith(command.name) and command.options == options
 
 
 @pytest.mark.parametrize(
@@ -75,7 +85,7 @@ def test_other_slashes_are_talk(text):
 
 
 @settings(derandomize=True, deadline=None)
-@given(st.text(st.characters(exclude_characters='"“”')))
+@given(st.text(st.characters(exclude_characters='"“”')).filter(str.strip))
 def test_a_quoted_task_arrives_whole_whatever_it_holds(task):
-    options = parse(f'/subagents spawn coder "{task}" --model m').spawn
-    assert (options.task, options.model) == (task.strip(), "m")
+    options = parse(f'/subagents spawn coder "{task}" --model m').options
+    assert (options["task"], options["model"]) == (task.strip(), "m")

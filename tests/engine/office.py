@@ -18,6 +18,7 @@ from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Heard
 from threadcrew.core.models import Prompt, Traits, Usage
 from threadcrew.core.people import Member
+from threadcrew.core.posts import Button
 from threadcrew.core.surface import Sent
 from threadcrew.core.transcript import Message, ToolCall
 from threadcrew.core.typed import parse
@@ -177,8 +178,11 @@ class Office:
         return await self.say(text, member, place, mentions_bot=True)
 
     async def do(self, command, member=ANN, place=CHANNEL):
-        """Use a slash command, given as it would be typed, and return the reply's text."""
-        command = parse(command) if isinstance(command, str) else command
+        """Press a button, or use a slash command given as it would be typed, and return the reply's text."""
+        if isinstance(command, str):
+            command = parse(self.engine.commands, command)
+        elif isinstance(command, Button):
+            command = self.engine.commands.pressed(command.verb, command.target, command.text)
         reply = await self.engine.command(place, member, command, str(next(_ids)))
         if reply.card:
             self.wall.posts[message := str(next(_ids))] = (place.channel, reply.post)

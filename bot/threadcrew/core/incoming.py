@@ -50,13 +50,6 @@ class Heard:
         return self.mentions_bot or bool(self.reply_to and self.reply_to.ours)
 
 
-Verb = Literal[
-    "spawn", "list", "info", "log", "send", "steer", "kill", "retry",
-    "agents", "stop", "new", "focus", "unfocus", "help", "results", "answer", "choose", "approve",
-    "pause", "resume", "block", "unblock", "limit", "usage", "logto", "forget",
-]  # fmt: skip
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SpawnOptions:
     task: str
@@ -72,18 +65,3 @@ class SpawnOptions:
     cleanup: Literal["keep", "delete"] = "keep"
     require_sandbox: bool = False
     require_acp: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Command:
-    """A slash command, a typed command or a button: one form, so that one check covers all three."""
-
-    verb: Verb
-    target: str | None = None
-    text: str = ""
-    spawn: SpawnOptions | None = None
-    server_wide: bool = False
-    member: str | None = None
-    number: float | None = None
-    tools: bool = False
-    message: str | None = None  # names a run by one of its messages, in place of `target`

@@ -1,10 +1,9 @@
 """Reads commands that were typed as plain text, on any keyboard."""
 
 import re
-from collections.abc import Callable
 
+from .commands import Catalog, Command, Option, Signature, Value
 from .errors import Refusal
-from .incoming import Command, SpawnOptions, Verb
 from .text import CODE, code
 
 _QUOTES = {'"': '"”“', "“": '”"“', "„": '“”"', "'": "'’", "‘": "’'", "«": "»", "「": "」"}
@@ -12,137 +11,90 @@ _QUOTED = "|".join(rf"{opening}[\s\S]*?[{closing}](?=\s|$)" for opening, closing
 _WORD = re.compile(rf"\s*({_QUOTED}|\S+)")
 _FLAG = re.compile(rf"{CODE}|(?<!\S)(?:{_QUOTED})|(?<!\S)(?:--|—|–)(?P<flag>[A-Za-z][\w-]*)=?")
 _SWITCH = re.compile(r"\s*(true|false|yes|no)(?=\s*$|\s+(?:--|—|–))", re.IGNORECASE)
-_COMMAND = re.compile(r"\s*[/／](subagents|crew|agents|stop|new|focus|unfocus|help)(?:\s+|$)", re.IGNORECASE)
-_MEMBER = re.compile(r"<@!?(\d+)>")
-
-SPAWN_USAGE = '`/subagents spawn <agent> "<task>" [--model m] [--thinking level] [--thread]`'
-_SPAWN_FLAGS = ("model", "thinking", "thread", "name", "label", "context", "timeout")
-_PLAIN: dict[str, Verb] = {"agents": "agents", "stop": "stop", "new": "new", "unfocus": "unfocus", "help": "help"}
+_SLASHED = re.compile(r"\s*[/／]([A-Za-z]+)(?:\s+|$)")
+_MENTIONS = {"member": re.compile(r"<@!?(\d+)>"), "channel": re.compile(r"<#(\d+)>")}
 
 
-def is_command(text: str) -> bool:
-    return _COMMAND.match(text) is not None
+def slashed(text: str) -> tuple[str, str] | None:
+    """The name and the rest of what looks like a command. A path such as /etc/hosts does not."""
+    match = _SLASHED.match(text)
+    return (match[1].lower(), text[match.end() :]) if match else None
 
 
-def parse(text: str) -> Command:
+def is_command(catalog: Catalog, text: str) -> bool:
+    found = slashed(text)
+    return found is not None and (found[0] in catalog.paths or found[0] in catalog.groups)
+
+
+def parse(catalog: Catalog, text: str) -> Command:
     """For text that `is_command`. What cannot be read is a `Refusal` with the valid forms."""
-    match = _COMMAND.match(text)
-    assert match
-    name, rest = match[1].lower(), text[match.end() :]
-    if name in _PLAIN:
-        return Command(_PLAIN[name])
-    if name == "focus":
-        return Command("focus", _unquote(rest) or None)
-    verb, rest = _first_word(rest)
-    readers = _SUBAGENTS if name == "subagents" else _CREW
-    if verb.lower() not in readers:
-        raise Refusal(f"`/{name}` takes one of: {', '.join(readers)}.")
-    return readers[verb.lower()](rest)
+    path, rest = slashed(text) or ("", "")
+    if path in catalog.groups:
+        verbs = [known.split()[1] for known in catalog.paths if known.startswith(f"{path} ")]
+        verb, rest = _first_word(rest)
+        if verb.lower() not in verbs:
+            raise Refusal(f"`/{path}` takes one of: {', '.join(verbs)}.")
+        path = f"{path} {verb.lower()}"
+    signature = catalog.paths[path]
+    given = _options(signature, rest) if signature.options else {}
+    for option in signature.options:
+        if option.required and option.name not in given and option.kind != "file":
+            lack = "empty" if option.kind == "text" else "missing"
+            raise Refusal(f"The {option.name} is {lack}. The form is `/{path} {usage(signature)}`.")
+    return Command(path, given)
 
 
-def _spawn(rest: str) -> Command:
-    rest, flags = _take_flags(rest, _SPAWN_FLAGS)
-    agent, task = _first_word(rest)
-    if not agent:
-        raise Refusal(f"Name an agent and a task: {SPAWN_USAGE}")
-    options = SpawnOptions(
-        agent=agent.rstrip(":,"),
-        task=_unquote(task),
-        model=flags.get("model"),
-        thinking=flags.get("thinking"),
-        thread=flags.get("thread", "no").lower() in ("true", "yes"),
-        name=flags.get("name"),
-        label=flags.get("label"),
-        context=flags.get("context", "isolated"),
-        timeout=_number(flags["timeout"], "`--timeout`") if "timeout" in flags else None,
-    )
-    return Command("spawn", spawn=options)
+def usage(signature: Signature) -> str:
+    """What follows the command's name."""
+    positions = positional(signature)
+    needed = any(option.kind == "text" for option in positions)  # what stands before a text cannot be left out
+    words = [f"<{option.name}>" if option.required or needed else f"[{option.name}]" for option in positions]
+    return " ".join([*words, *(f"[--{option.name}]" for option in flags(signature) if option not in positions)])
 
 
-def _message(verb: Verb) -> Callable[[str], Command]:
-    def read(rest: str) -> Command:
-        target, message = _first_word(rest)
-        if not message:
-            raise Refusal(f"Name a run and a message: `/subagents {verb} <target> <message>`")
-        return Command(verb, target, _unquote(message))
-
-    return read
+def positional(signature: Signature) -> list[Option]:
+    options = [option for option in signature.options if not option.flag and option.kind != "file"]
+    text = [option for option in options if option.kind == "text"]
+    return [option for option in options if _is_free_word(option)] + text if text else options
 
 
-def _targeted(verb: Verb) -> Callable[[str], Command]:
-    return lambda rest: Command(verb, _unquote(_take_flags(rest, ())[0]) or None)
+def flags(signature: Signature) -> list[Option]:
+    options = (option for option in signature.options if option.kind not in ("text", "file"))
+    return [option for option in options if option.flag or not _is_free_word(option)]
 
 
-def _list(rest: str) -> Command:
-    rest, flags = _take_flags(rest, ("scope",))
-    return Command("list", server_wide=_is_server(flags.get("scope", rest)))
+def _is_free_word(option: Option) -> bool:
+    return option.kind == "word" and not option.choices
 
 
-def _kill(rest: str) -> Command:
-    rest, flags = _take_flags(rest, ("scope", "member"))
-    member = _MEMBER.search(flags.get("member", rest))
-    if "member" in flags and not member:
-        raise Refusal("`--member` takes a mention of a member.")
-    target = _unquote(_MEMBER.sub("", rest)) or None
-    return Command("kill", target, server_wide=_is_server(flags.get("scope", "")), member=member[1] if member else None)
+def _options(signature: Signature, rest: str) -> dict[str, Value]:
+    positions, known = positional(signature), {option.name: option for option in flags(signature)}
+    given: dict[str, Value] = {}
+    if known or not any(option.kind == "text" for option in positions):
+        rest, given = _take_flags(rest, known)
+    # Mentions and switches are known by their looks, wherever they stand.
+    in_order = []
+    for option in (option for option in positions if option.name not in given):
+        if mention := _MENTIONS.get(option.kind):
+            given |= {option.name: found[1]} if (found := mention.search(rest)) else {}
+            rest = mention.sub("", rest, count=1)
+        elif option.kind == "switch":
+            rest, count = re.subn(rf"(?<!\S)-?{option.name}(?!\S)", "", rest, flags=re.IGNORECASE)
+            given |= {option.name: True} if count else {}
+        else:
+            in_order.append(option)
+    for option in in_order:
+        word, rest = (_unquote(rest), "") if option is in_order[-1] else _first_word(rest)
+        given |= {option.name: _value(option, word)} if word else {}
+    if rest.strip():
+        mentions = "".join(f" Name a {option.kind} by a mention." for option in positions if option.kind in _MENTIONS)
+        raise Refusal(f"The form is `/{signature.path} {usage(signature)}`.{mentions}")
+    return given
 
 
-def _log(rest: str) -> Command:
-    target, rest = _first_word(rest)
-    words = [word.lstrip("-—–").lower() for word in rest.split()]
-    if target.lstrip("-—–").lower() == "tools":
-        target, words = "", [*words, "tools"]
-    limits = [_number(word, "The limit") for word in words if word != "tools"]
-    return Command("log", target or None, number=limits[0] if limits else None, tools="tools" in words)
-
-
-def _about_member(verb: Verb) -> Callable[[str], Command]:
-    def read(rest: str) -> Command:
-        member = _MEMBER.fullmatch(rest.strip())
-        if rest.strip() and not member:
-            raise Refusal(f"`/crew {verb}` takes a mention of a member.")
-        return Command(verb, member=member[1] if member else None)
-
-    return read
-
-
-def _limit(rest: str) -> Command:
-    name, value = _first_word(rest)
-    return Command("limit", name or None, number=_number(value, "The value") if value else None)
-
-
-def _log_to(rest: str) -> Command:
-    channel = re.fullmatch(r"<#(\d+)>", rest.strip())
-    if not channel and rest.strip().lower() not in ("", "off"):
-        raise Refusal("`/crew log` takes a mention of a channel, or `off`.")
-    return Command("logto", channel[1]) if channel else Command("logto", text=rest.strip().lower())
-
-
-_SUBAGENTS: dict[str, Callable[[str], Command]] = {
-    "spawn": _spawn,
-    "list": _list,
-    "info": _targeted("info"),
-    "log": _log,
-    "send": _message("send"),
-    "steer": _message("steer"),
-    "kill": _kill,
-    "retry": _targeted("retry"),
-}
-_CREW: dict[str, Callable[[str], Command]] = {
-    "pause": lambda _: Command("pause"),
-    "resume": lambda _: Command("resume"),
-    "block": _about_member("block"),
-    "unblock": _about_member("unblock"),
-    "limit": _limit,
-    "usage": _about_member("usage"),
-    "log": _log_to,
-    "forget": _about_member("forget"),
-}
-
-
-def _take_flags(text: str, known: tuple[str, ...]) -> tuple[str, dict[str, str]]:
+def _take_flags(text: str, known: dict[str, Option]) -> tuple[str, dict[str, Value]]:
     """The text without its flags, and their values. What is quoted or in backticks holds no flags."""
-    flags, kept, start, position = {}, [], 0, 0
+    given, kept, start, position = {}, [], 0, 0
     while match := _FLAG.search(text, position):
         position = match.end()
         if not match["flag"]:
@@ -151,13 +103,30 @@ def _take_flags(text: str, known: tuple[str, ...]) -> tuple[str, dict[str, str]]
         if name not in known:
             valid = f"The flags are {', '.join(f'`--{flag}`' for flag in known)}." if known else "This takes none."
             raise Refusal(f"Unknown flag {code('--' + name)}. {valid} Put quotes around text that holds dashes.")
-        value = (_SWITCH if name == "thread" else _WORD).match(text, position)
-        if name != "thread" and (not value or value[1].startswith(("--", "—", "–"))):
+        switch = known[name].kind == "switch"
+        value = (_SWITCH if switch else _WORD).match(text, position)
+        if not switch and (not value or value[1].startswith(("--", "—", "–"))):
             raise Refusal(f"`--{name}` needs a value.")
-        flags[name] = _unquote(value[1]) if value else "true"
+        given[name] = _value(known[name], _unquote(value[1]) if value else "true")
         kept.append(text[start : match.start()].rstrip(" "))
         start = position = value.end() if value else position
-    return "".join([*kept, text[start:]]).strip(), flags
+    return "".join([*kept, text[start:]]).strip(), given
+
+
+def _value(option: Option, text: str) -> Value:
+    if option.kind == "switch":
+        return text.lower() in ("true", "yes")
+    if option.kind in ("integer", "number"):
+        if not re.fullmatch(r"\d{1,12}(\.\d+)?", text):
+            raise Refusal(f"The {option.name} must be a number, not {code(text)}.")
+        return float(text)
+    if option.kind in _MENTIONS:
+        if not (mention := _MENTIONS[option.kind].search(text)):
+            raise Refusal(f"`--{option.name}` takes a mention of a {option.kind}.")
+        return mention[1]
+    if option.choices and text.lower() not in option.choices:
+        raise Refusal(f"Unknown {option.name} {code(text)}. Choose {' or '.join(map(code, option.choices))}.")
+    return text.lower() if option.choices else text
 
 
 def _first_word(text: str) -> tuple[str, str]:
@@ -170,15 +139,3 @@ def _unquote(text: str) -> str:
     whole = (word := _WORD.match(text)) and word.end() == len(text)
     quoted = len(text) > 1 and text[-1] in _QUOTES.get(text[0], "")
     return text[1:-1].strip() if whole and quoted else text
-
-
-def _number(text: str, what: str) -> float:
-    if not re.fullmatch(r"\d{1,12}(\.\d+)?", text):
-        raise Refusal(f"{what} must be a number, not {code(text)}.")
-    return float(text)
-
-
-def _is_server(scope: str) -> bool:
-    if scope.lower() not in ("", "here", "server"):
-        raise Refusal(f"Unknown scope {code(scope)}. Choose `here` or `server`.")
-    return scope.lower() == "server"

@@ -3,14 +3,12 @@
 import asyncio
 import io
 import logging
-from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
 import discord
-from discord import app_commands
 
-from threadcrew.core.incoming import Command, Verb
+from threadcrew.core.commands import Command
 from threadcrew.core.people import Member, Place
 from threadcrew.core.posts import Post, Reply
 
@@ -19,7 +17,6 @@ from .api import file_name
 from .client import FAILURES, CrewBot
 
 Interaction = discord.Interaction[CrewBot]
-Completer = Callable[[Interaction, str], Coroutine[Any, Any, list[app_commands.Choice[str]]]]
 
 _DEFER_AFTER_SECONDS = 0.6  # Discord allows three, for the way there and back
 
@@ -27,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 async def perform(interaction: Interaction, command: Command) -> None:
-    working = asyncio.create_task(_reply_to(interaction, command), name=f"/{command.verb}")
+    working = asyncio.create_task(_reply_to(interaction, command), name=f"/{command.name}")
     try:
         if not (await asyncio.wait([working], timeout=_DEFER_AFTER_SECONDS))[0]:
             with suppress(*FAILURES):  # the command goes on all the same, and must not be left without an owner
@@ -35,29 +32,17 @@ async def perform(interaction: Interaction, command: Command) -> None:
         if reply := await working:
             await _show(interaction, reply)
     except FAILURES as error:
-        log.warning("cannot answer /%s: %s", command.verb, error)
+        log.warning("cannot answer /%s: %s", command.name, error)
 
 
 async def refuse_early(interaction: Interaction, command: Command) -> bool:
     """Before a form opens, so that nobody writes a message that would be refused."""
-    if refusal := interaction.client.engine.objection(*await _who_and_where(interaction), command):
+    if refusal := interaction.client.engine.objection(*await who_and_where(interaction), command):
         await _show(interaction, refusal)
     return refusal is not None
 
 
-def choices(verb: Verb, option: str = "target") -> Completer:
-    """Autocompletion for one option of a command."""
-
-    async def completer(interaction: Interaction, typed: str) -> list[app_commands.Choice[str]]:
-        entered = interaction.namespace
-        command = Command(verb, text=entered.agent or "", server_wide=entered.scope == "server")
-        found = interaction.client.engine.complete(*await _who_and_where(interaction), command, option, typed)
-        return [app_commands.Choice(name=shown, value=value) for shown, value in found]
-
-    return completer
-
-
-async def _who_and_where(interaction: Interaction) -> tuple[Place, Member]:
+async def who_and_where(interaction: Interaction) -> tuple[Place, Member]:
     bot = interaction.client
     assert interaction.channel_id
     place = await bot.place_of(interaction.channel_id, interaction.guild_id, interaction.channel)
@@ -66,7 +51,7 @@ async def _who_and_where(interaction: Interaction) -> tuple[Place, Member]:
 
 async def _reply_to(interaction: Interaction, command: Command) -> Reply | None:
     try:
-        place, member = await _who_and_where(interaction)
+        place, member = await who_and_where(interaction)
     except FAILURES as error:
         log.warning("cannot look up channel %s: %r", interaction.channel_id, error)
         return Reply(Post("Discord did not answer the bot, so nothing was done. Try again."))

@@ -25,7 +25,7 @@ def heard(bot: CrewBot, message: discord.Message, place: Place, member: Member, 
     others = [user for user in message.mentions if user.id in written]
     to_another = replied is not None and not bot.wrote(replied) and replied.author.id != message.author.id
     own_mention = "|".join([f"<@!?{bot.user_id}>", *(f"<@&{role.id}>" for role in roles if _is_managed_for(role, bot))])
-    files = [*_files(message), *(_files(replied) if replied and not bot.wrote(replied) else ())]
+    attached = [*files(message), *(files(replied) if replied and not bot.wrote(replied) else ())]
     # Kept apart from the text, in which a name would call an agent. A person's embeds are only link previews.
     enclosed = [*map(_shown, message.message_snapshots), _lines(_layout(message)) if member.bot else ""]
     return Heard(
@@ -39,7 +39,7 @@ def heard(bot: CrewBot, message: discord.Message, place: Place, member: Member, 
         user_names={str(user.id): user.display_name for user in others},
         reply_to=quote(bot, replied) if replied else None,
         forwards=tuple(Quote(text=text) for text in enclosed if text),
-        attachments=tuple(map(_attachment, files)),
+        attachments=tuple(map(attachment, attached)),
         previous=previous,
     )
 
@@ -50,7 +50,7 @@ def quote(bot: CrewBot, message: discord.Message) -> Quote:
         id=str(message.id),
         author=str(message.author.id),
         author_name=message.author.display_name,
-        text=_lines([*parts, *(f"[file: {file.filename}]" for file in _files(message))]),
+        text=_lines([*parts, *(f"[file: {file.filename}]" for file in files(message))]),
         sent_at=message.created_at.timestamp(),
         ours=bot.wrote(message),
     )
@@ -81,7 +81,7 @@ def is_for_sibling(bot: CrewBot, message: discord.Message) -> bool:
 
 def is_withheld(bot: CrewBot, message: discord.Message) -> bool:
     """Without the Message Content intent, Discord empties a server's messages unless they ping the bot's user."""
-    return not (bot.about.reads_messages or message.guild is None or message.content or _files(message))
+    return not (bot.about.reads_messages or message.guild is None or message.content or files(message))
 
 
 def _names(bot: CrewBot, message: discord.Message) -> bool:
@@ -103,7 +103,7 @@ def _is_managed_for(role: discord.Role, bot: CrewBot) -> bool:
     return role.tags is not None and role.tags.bot_id == bot.user_id
 
 
-def _files(message: discord.Message) -> list[discord.Attachment]:
+def files(message: discord.Message) -> list[discord.Attachment]:
     return [*message.attachments, *(file for forward in message.message_snapshots for file in forward.attachments)]
 
 
@@ -135,6 +135,6 @@ def _lines(parts: Iterable[str | None]) -> str:
     return "\n".join(part for part in parts if part)
 
 
-def _attachment(file: discord.Attachment) -> Attachment:
+def attachment(file: discord.Attachment) -> Attachment:
     media_type = (file.content_type or "").partition(";")[0]
     return Attachment(name=file.filename, size=file.size, media_type=media_type, url=file.url)

@@ -1,12 +1,11 @@
 """Posts as Discord's JSON, and buttons there and back."""
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import discord
 
-from threadcrew.core.incoming import Command, Verb
-from threadcrew.core.posts import Post
+from threadcrew.core.posts import Button, Post
 from threadcrew.core.text import clip, plain
 
 MAX_CONTENT = 2000
@@ -17,7 +16,6 @@ _STYLES = {
     "good": discord.ButtonStyle.success,
     "danger": discord.ButtonStyle.danger,
 }
-_BUTTON_VERBS = ("kill", "steer", "log", "retry", "results", "answer", "choose", "approve")
 _SUPPRESS_EMBEDS = discord.MessageFlags.suppress_embeds.flag
 
 
@@ -55,13 +53,13 @@ def view(post: Post) -> discord.ui.View:
     return buttons
 
 
-def custom_id_for(verb: Verb, target: str, text: str = "") -> str:
+def custom_id_for(verb: str, target: str, text: str = "") -> str:
     return f"{_PREFIX}:{verb}:{target}:{text}"
 
 
-def command_for(custom_id: str) -> Command | None:
+def button_for(custom_id: str) -> Button | None:
     match custom_id.split(":"):
-        case [prefix, verb, target, text] if prefix == _PREFIX and verb in _BUTTON_VERBS:
-            return Command(cast(Verb, verb), target, text, tools=verb == "log")
+        case [prefix, verb, target, text] if prefix == _PREFIX:
+            return Button("", verb, target, text)
         case _:
             return None

@@ -7,9 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from threadcrew.config.settings import Agent, Settings
+from threadcrew.core.commands import Choice, Command
 from threadcrew.core.errors import DiskTrouble, Refusal
 from threadcrew.core.host import Runtime
-from threadcrew.core.incoming import Command, Heard
+from threadcrew.core.incoming import Heard
 from threadcrew.core.mentions import MentionFinder
 from threadcrew.core.models import Models
 from threadcrew.core.people import Member, Place
@@ -23,11 +24,11 @@ from threadcrew.store.store import Store
 
 from . import intake, upkeep
 from .agent import task
-from .commands import guidance, runs
-from .commands.dispatch import is_allowed, perform
-from .commands.invocation import Invocation, reply
+from .commands import dispatch
+from .commands.registry import CATALOG
 from .commands.typed import TypedCommands
 from .crew import Crew
+from .declaring.invocation import Invocation, reply
 from .delegation.sessions import session_tools
 from .delivery import Delivery
 from .outbox import Outbox
@@ -51,6 +52,8 @@ class Figures:
 
 
 class Engine:
+    commands = CATALOG
+
     def __init__(
         self,
         settings: Settings,
@@ -110,7 +113,7 @@ class Engine:
         """Messages of one channel must be handed in in order. Raises `DiskTrouble` if this one cannot be stored."""
         if not heard.member.bot:
             self._crew.throttle.person_spoke(heard.place.channel)
-        if is_command(heard.text):
+        if is_command(CATALOG, heard.text):
             await self._typed.take(heard)
         else:
             mentions = self._mentions.find(heard.text, heard.role_names)
@@ -128,7 +131,7 @@ class Engine:
     async def command(self, place: Place, member: Member, command: Command, event: str) -> Reply | None:
         """The reply to show to whoever used a slash command or a button; None if `event` is a replay."""
         store, use = self._crew.store, Invocation(self._crew, place, member, command, event)
-        if not is_allowed(use):
+        if not dispatch.is_allowed(use):
             return reply(_NOT_ALLOWED)
         if store.reading.has_seen(event):
             return None
@@ -138,7 +141,7 @@ class Engine:
             store.reading.start(place, event)
 
         try:
-            answer = await perform(use, taken)
+            answer = await dispatch.perform(use, taken)
             if answer.card:
                 with store.transaction():
                     return replace(answer, post=cards.lend(self._crew, answer.card, _REPLY_PATIENCE_SECONDS))
@@ -149,12 +152,12 @@ class Engine:
         return answer
 
     def objection(self, place: Place, member: Member, command: Command) -> Reply | None:
-        """Why a `steer` or an `answer` would be refused, whatever its text."""
+        """Why a command with a form would be refused, whatever is written in it."""
         use = Invocation(self._crew, place, member, command, event="")
-        if not is_allowed(use):
+        if not dispatch.is_allowed(use):
             return reply(_NOT_ALLOWED)
         try:
-            runs.addressee(use)
+            dispatch.check(use)
         except Refusal as refusal:
             return reply(str(refusal))
         return None
@@ -162,9 +165,9 @@ class Engine:
     def card_shown(self, card: int, message: str) -> None:
         cards.adopt(self._crew, card, message)
 
-    def complete(self, place: Place, member: Member, command: Command, option: str, text: str) -> list[tuple[str, str]]:
+    def complete(self, place: Place, member: Member, command: Command, option: str, text: str) -> list[Choice]:
         use = Invocation(self._crew, place, member, command, event="")
-        return guidance.complete(use, option, text) if is_allowed(use) else []
+        return dispatch.complete(use, option, text) if dispatch.is_allowed(use) else []
 
     def message_deleted(self, message: str) -> None:
         killing.message_deleted(self._crew, message)

@@ -16,7 +16,7 @@ from .board import Entry, Room
 from .composer import Composer, Hints
 from .hints import hints
 from .markdown import title
-from .person import ASKS_FOR_TEXT, Person
+from .person import Person
 from .widgets import Control, EntryView, summary
 
 
@@ -101,7 +101,7 @@ class Pane(Vertical):
         self.action_back()
         if control.button is None:
             self._address(self.room.entries.get(control.entry))
-        elif control.button.verb not in ASKS_FOR_TEXT:
+        elif not self._person.form_of(control.button):
             await self._person.press(self.room, control.button)
         elif self._person.may_write(self.room, control.button):
             self._address(control.button)

@@ -6,19 +6,19 @@ from contextlib import suppress
 
 from threadcrew.config.errors import nearest, suggest
 from threadcrew.core import typed
+from threadcrew.core.commands import Command, Form
 from threadcrew.core.errors import DiskTrouble, Refusal
-from threadcrew.core.incoming import Command, Heard
+from threadcrew.core.incoming import Heard
 from threadcrew.core.posts import Button, Post
 from threadcrew.core.routing import find_agent
 from threadcrew.core.text import code
 from threadcrew.engine.engine import Engine
 
 from .board import Entry, Kind, Room
-from .commands import COMMANDS, HELP, slashed
+from .commands import help_text, offered
 from .directory import PERSON, place_of
 from .surface import TerminalSurface, channel_of, quote
 
-ASKS_FOR_TEXT = ("steer", "answer")
 _SILENT_CHANGE_SECONDS = 0.25
 
 
@@ -39,7 +39,7 @@ class Person:
         """Returns the room to move to, if the text asks for one."""
         text = text.encode(errors="replace").decode().strip()
         try:
-            if command := slashed(text):
+            if command := typed.slashed(text):
                 self.board.put(room, Entry(id=self.board.next_id(), kind=Kind.COMMAND, author=PERSON.name, text=text))
                 return await self._obey(room, text, *command)
             if text:
@@ -52,12 +52,21 @@ class Person:
 
     def may_write(self, room: Room, button: Button) -> bool:
         """Before the text for a button is asked for, so that nobody writes a message that would be refused."""
-        if refusal := self.engine.objection(place_of(room), PERSON, Command(button.verb, button.target)):
+        if refusal := self.engine.objection(place_of(room), PERSON, self._pressed(button)):
             self._surface.show(room, refusal.post, Kind.PRIVATE)
         return refusal is None
 
     async def press(self, room: Room, button: Button, text: str = "") -> None:
-        await self._perform(room, Command(button.verb, button.target, text or button.text, tools=button.verb == "log"))
+        """`text` is for the first field of the button's form."""
+        command, form = self._pressed(button), self.form_of(button)
+        written = {form.fields[0].option: text} if form else {}
+        await self._perform(room, Command(command.name, {**command.options, **written}))
+
+    def form_of(self, button: Button) -> Form | None:
+        return self.engine.commands.buttons[button.verb].form
+
+    def _pressed(self, button: Button) -> Command:
+        return self.engine.commands.pressed(button.verb, button.target, button.text)
 
     @property
     def settled(self) -> bool:
@@ -93,14 +102,14 @@ class Person:
         if name == "quit":
             self.leaving = True
         elif name == "help":
-            self._surface.show(room, Post(HELP), Kind.PRIVATE)
+            self._surface.show(room, Post(help_text(self.engine.commands)), Kind.PRIVATE)
         elif name == "talk":
             self.channel = self.channel_for(rest)
             return self.channel
-        elif typed.is_command(text):
-            await self._perform(room, typed.parse(text))
+        elif typed.is_command(self.engine.commands, text):
+            await self._perform(room, typed.parse(self.engine.commands, text))
         else:
-            names = [usage.name for usage in COMMANDS]
+            names = [f"/{signature.path}" for signature in offered(self.engine.commands)]
             near = nearest(f"/subagents {name}", names, cutoff=0.95) or nearest(f"/{name}", names, cutoff=0.65)
             hint = f"Did you mean `{near}`?" if near else "`/help` lists them."
             raise Refusal(f"There is no command {code('/' + name)}. {hint}")
@@ -109,7 +118,7 @@ class Person:
     async def _perform(self, room: Room, command: Command) -> None:
         """As a slash command does on Discord, where the reply is private unless it is a card."""
         reply = await self.engine.command(place_of(room), PERSON, command, self.board.next_id())
-        if command.verb == "forget" and command.member in (None, PERSON.id):
+        if command.name == "crew forget" and command.text("member") in ("", PERSON.id):
             self._surface.forget()
         if reply and reply.card:
             self.engine.card_shown(reply.card, self._surface.show(room, reply.post, Kind.CARD).id)

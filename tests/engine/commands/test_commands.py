@@ -8,8 +8,9 @@ import pytest
 from tests.core.settings import CHANNEL, DM, THREAD
 from tests.engine.office import ANN, BOB, MOD, OWNER, spawn, tool, yield_turn
 from threadcrew.config.sections import Account, Tools
+from threadcrew.core.commands import Command
 from threadcrew.core.errors import RunFailed
-from threadcrew.core.incoming import Command
+from threadcrew.core.incoming import Quote
 from threadcrew.core.status import Status
 
 STAFF = replace(CHANNEL, channel="20", name="staff")
@@ -20,7 +21,7 @@ async def test_every_form_of_target_finds_its_run(office):
     await office.do('/subagents spawn coder one --name sorter --label "Big Sort"')
     run = office.run(1)
     for target in ("#1", "1", "SORTER", "big sort", "last", run.id, run.id[:8], run.session):
-        assert run.id in await office.do(Command("info", target)), target
+        assert run.id in await office.do(Command("subagents info", {"target": target})), target
 
 
 async def test_an_unknown_or_ambiguous_target_lists_the_candidates_and_kills_nothing(office):
@@ -62,7 +63,9 @@ async def test_a_moderator_can_kill_but_not_read_in_a_channel_they_cannot_view(o
     run = office.run(1, STAFF.channel).id
     for command in ("list server", f"info {run}", f"log {run}"):
         assert "hidden" in (text := await office.do(f"/subagents {command}", MOD)) and "SECRET" not in text
-    assert "SECRET" not in str(office.engine.complete(CHANNEL, MOD, Command("kill", server_wide=True), "target", ""))
+    assert "SECRET" not in str(
+        office.engine.complete(CHANNEL, MOD, Command("subagents kill", {"scope": "server"}), "target", "")
+    )
     assert "Killed 1 run" in await office.do(f"/subagents kill <@{ANN.id}>", MOD)
 
 
@@ -70,7 +73,7 @@ async def test_a_moderator_is_past_the_allowlists_only_to_moderate(office):
     await office.open(accounts={"default": Account(guilds={"5": {"users": [ANN.id], "channels": {"10": {}}}})})
     await office.do("/subagents spawn coder job")
     assert "not available" in await office.do("/subagents spawn coder job", MOD)
-    assert not office.engine.complete(CHANNEL, BOB, Command("spawn"), "agent", "")
+    assert not office.engine.complete(CHANNEL, BOB, Command("subagents spawn"), "agent", "")
     await office.say("/subagents kill all --scope server", MOD, STAFF)
     assert office.run(1).status is Status.KILLED and office.shown("Killed 1 run", STAFF.channel)
 
@@ -111,9 +114,9 @@ async def test_deleting_the_request_or_picking_it_in_the_menu_kills_what_it_star
     await office.open()
     deleted, picked = await office.say("@coder one"), await office.say("@coder two")
     office.engine.message_deleted(deleted)
-    assert "moderator" in await office.do(Command("kill", message=picked), BOB)
+    assert "moderator" in await office.do(Command("Kill this run", message=Quote(id=picked, text="")), BOB)
     assert [office.run(n).status for n in (1, 2)] == [Status.KILLED, Status.RUNNING]
-    await office.do(Command("kill", message=picked), MOD)
+    await office.do(Command("Kill this run", message=Quote(id=picked, text="")), MOD)
     assert not office.open_calls()
 
 
@@ -126,8 +129,8 @@ async def test_a_timeout_shows_partial_work_and_continue_goes_on_from_the_transc
     (notice,) = office.shown("STEP-ONE")
     assert "timed out" in notice.text and "STEP-TWO" in notice.text and "private" not in notice.text
     ((button,),) = notice.buttons
-    await office.do(Command(button.verb, button.target))
-    assert "already continued" in await office.do(Command(button.verb, button.target))
+    await office.do(button)
+    assert "already continued" in await office.do(button)
     (resumed,) = office.open_calls()
     assert "THE-TASK" in resumed.text and "STEP-ONE" in resumed.text and office.run(2).request != office.run(1).request
 
@@ -229,9 +232,9 @@ async def test_a_question_holds_no_slot_takes_only_its_askers_answer_and_expires
     await office.do("/subagents spawn reviewer job", BOB)
     await office.answer("reviewer", "meanwhile")
     button = office.shown("WHICH?")[0].buttons[0][1]
-    assert "moderator" in await office.do(Command(button.verb, button.target, button.text), BOB)
+    assert "moderator" in await office.do(button, BOB)
     await office.restart()
-    await office.do(Command(button.verb, button.target, button.text))
+    await office.do(button)
     assert office.results("coder") == ["spaces"] and not office.shown("WHICH?")[0].buttons
     await office.answer("coder", tool("ask_user", question="AND?"))
     await later(1801)
@@ -245,11 +248,11 @@ async def test_each_command_needs_its_own_approval_unless_the_run_is_allowed(off
     await office.ask("meanwhile", BOB)
     await office.answer("main", "FOR-BOB")
     _, _, deny = office.shown("echo ONE")[0].buttons[0]
-    assert "owner" in await office.do(Command(deny.verb, deny.target, deny.text), MOD)
-    await office.do(Command(deny.verb, deny.target, deny.text), BOB)
-    assert "already answered" in await office.do(Command(deny.verb, deny.target, "once"), OWNER)
+    assert "owner" in await office.do(deny, MOD)
+    await office.do(deny, BOB)
+    assert "already answered" in await office.do(replace(deny, text="once"), OWNER)
     _, allow, _ = office.shown("echo TWO")[0].buttons[0]
-    await office.do(Command(allow.verb, allow.target, allow.text), OWNER)
+    await office.do(allow, OWNER)
     await office.until_called("main")
     assert [result.split("\n")[0] for result in office.results("main")[1:]] == ["TWO", "THREE"]
     assert "denied" in office.results("main")[0] and not office.shown("echo THREE")

@@ -6,7 +6,7 @@ import pytest
 from tests.core.settings import CHANNEL
 from tests.engine.office import BOB, spawn, tool, yield_turn
 from threadcrew.core.errors import RunFailed
-from threadcrew.core.incoming import Command, Quote
+from threadcrew.core.incoming import Quote
 from threadcrew.core.status import Status
 
 
@@ -79,7 +79,7 @@ async def test_text_beside_a_yield_is_posted_and_the_results_stay_within_reach(o
     await office.answer("main", "It has started.")
     assert [post.text for post in office.shown()] == ["ON-IT", "FOR-BOB", "It has started."]
     ((button,),) = office.shown("has started")[0].buttons
-    assert button.label == "Results" and "RESULT" in await office.do(Command(button.verb, button.target), BOB)
+    assert button.label == "Results" and "RESULT" in await office.do(button, BOB)
 
 
 @pytest.mark.parametrize("ending", ["", "<think>hm</think>", "NO_REPLY", RunFailed("It broke.")])

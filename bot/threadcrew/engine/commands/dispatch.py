@@ -1,70 +1,48 @@
-"""The one access check in front of every command, and the table of what handles each."""
+"""The one access check in front of every command, and the one way to its handler."""
 
 import logging
 from collections.abc import Awaitable, Callable
+from inspect import iscoroutinefunction
+from typing import cast
 
 from threadcrew.core import access
+from threadcrew.core.commands import Choice, Command
 from threadcrew.core.errors import DiskTrouble, Refusal
-from threadcrew.core.incoming import Verb
 from threadcrew.core.posts import Reply
+from threadcrew.core.text import one_line
 
-from . import guidance, moderation, runs, stopping, viewing
-from .invocation import Invocation
-
-# These change things. Each runs inside one transaction, and so cannot wait.
-_ACTIONS: dict[Verb, Callable[[Invocation], Reply]] = {
-    "spawn": runs.spawn,
-    "send": runs.send,
-    "steer": runs.send,
-    "retry": runs.retry,
-    "answer": runs.answer,
-    "choose": runs.answer,
-    "approve": runs.approve,
-    "focus": runs.focus,
-    "unfocus": runs.unfocus,
-    "kill": stopping.kill,
-    "stop": stopping.stop,
-    "new": stopping.new,
-    "pause": moderation.pause,
-    "resume": moderation.resume,
-    "block": moderation.block,
-    "unblock": moderation.unblock,
-    "limit": moderation.limit,
-    "logto": moderation.log_to,
-    "forget": moderation.forget,
-}
-VIEWS: dict[Verb, Callable[[Invocation], Awaitable[Reply]]] = {
-    "list": viewing.list_runs,
-    "info": viewing.info,
-    "log": viewing.log,
-    "results": viewing.results,
-    "agents": guidance.agents,
-    "help": guidance.show_help,
-    "usage": moderation.usage,
-}
-_PAST_ALLOWLISTS = ("list", "kill", "pause", "resume", "block", "unblock", "limit", "logto", "usage", "forget")
+from ..declaring.invocation import Invocation
+from ..declaring.options import MOST_CHOICES, as_they_are
+from .registry import DECLARATIONS
 
 log = logging.getLogger(__name__)
 
 
 def is_allowed(use: Invocation) -> bool:
-    account, verb = use.crew.settings.accounts[use.place.account], use.command.verb
-    if access.grant(account, use.place, use.member) or (verb == "approve" and runs.is_approver(use)):
-        return True
-    return use.member.moderator and verb in _PAST_ALLOWLISTS and access.guild_rule(account, use.place) is not None
+    account, also_for = use.crew.settings.accounts[use.place.account], DECLARATIONS[use.command.name].also_for
+    return bool(access.grant(account, use.place, use.member) or (also_for and also_for(use)))
+
+
+def is_view(command: Command) -> bool:
+    return iscoroutinefunction(DECLARATIONS[command.name].handler)
+
+
+def check(use: Invocation) -> None:
+    if checked := DECLARATIONS[use.command.name].check:
+        checked(use)
 
 
 async def perform(use: Invocation, record: Callable[[Reply], None]) -> Reply:
     """`record` runs in the command's own transaction, to mark it as taken. Raises `Refusal` or `DiskTrouble`."""
-    verb = use.command.verb
+    handler = DECLARATIONS[use.command.name].handler
 
     def commit(view: Reply | None) -> Reply:
         with use.crew.store.transaction():
-            record(answer := view or _ACTIONS[verb](use))
+            record(answer := view or cast(Reply, handler(use)))
             return answer
 
     try:
-        view = await VIEWS[verb](use) if verb in VIEWS else None
+        view = await cast(Awaitable[Reply], handler(use)) if is_view(use.command) else None
         try:
             return commit(view)
         except DiskTrouble:
@@ -72,5 +50,12 @@ async def perform(use: Invocation, record: Callable[[Reply], None]) -> Reply:
     except Refusal:
         raise
     except Exception:
-        log.exception("the command %s broke", verb)
+        log.exception("the command %s broke", use.command.name)
         raise Refusal("Something broke inside the bot, and nothing was done. Its log has the details.") from None
+
+
+def complete(use: Invocation, name: str, typed: str) -> list[Choice]:
+    option = next(option for option in DECLARATIONS[use.command.name].signature.options if option.name == name)
+    choices = option.complete(use) if option.complete else as_they_are(option.choices)
+    matching = (choice for choice in choices if typed.strip().casefold() in " ".join(choice).casefold())
+    return [Choice(one_line(shown, 100), value) for shown, value in matching if len(value) <= 100][:MOST_CHOICES]

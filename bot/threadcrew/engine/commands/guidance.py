@@ -1,18 +1,15 @@
-"""`/help`, `/agents`, and the choices that autocompletion offers."""
+"""`/help` and `/agents`."""
 
 from threadcrew.core.posts import Reply
 from threadcrew.core.records import Kind
-from threadcrew.core.routing import find_agent, route, spawnable
-from threadcrew.core.text import code, one_line, plain
-from threadcrew.store.runs import Scope
+from threadcrew.core.routing import route, spawnable
+from threadcrew.core.text import code, plain
 
+from ..declaring.declaration import command
+from ..declaring.invocation import Invocation, reply
 from ..runs import threads
-from ..runs.spawning import THINKING_LEVELS
 from ..text import wording
-from .invocation import Invocation, reply
-from .moderation import LIMIT_NAMES
 
-_CHOICES = 25
 _HELP = """**Ask**
 Mention the bot to talk to this channel's agent.
 `@{agent} task` gets that agent's answer as a reply.
@@ -43,6 +40,7 @@ _MODERATOR_HELP = """
 Long-press a message → Apps → `Kill this run`"""
 
 
+@command("help", "How to use the crew")
 async def show_help(use: Invocation) -> Reply:
     settings = use.crew.settings
     here = route(settings, use.place, use.member).agent
@@ -50,6 +48,7 @@ async def show_help(use: Invocation) -> Reply:
     return reply(_HELP.format(agent=example.id) + (_MODERATOR_HELP if use.member.moderator else ""))
 
 
+@command("agents", "The agents, and who answers here")
 async def agents(use: Invocation) -> Reply:
     crew, store = use.crew, use.crew.store
     routed = route(crew.settings, use.place, use.member)
@@ -72,37 +71,3 @@ async def agents(use: Invocation) -> Reply:
             thread = f" <#{session.thread}>" if session.thread else ""
             children.append(f"{wording.headline(run)}{thread}\n-# {wording.subject(run, 40)}")
     return reply("\n".join([*lines, "\n**Sessions**", *children[-20:]] if children else lines))
-
-
-def complete(use: Invocation, option: str, typed: str) -> list[tuple[str, str]]:
-    """Pairs of what is shown and what is entered."""
-    matching = (choice for choice in _choices(use, option) if typed.strip().casefold() in " ".join(choice).casefold())
-    return [(one_line(shown, 100), value) for shown, value in matching if len(value) <= 100][:_CHOICES]
-
-
-def _choices(use: Invocation, option: str) -> list[tuple[str, str]]:
-    crew = use.crew
-    here = route(crew.settings, use.place, use.member).agent
-    if option == "agent":
-        return [(f"{a.id}: {a.description}".rstrip(": "), a.id) for a in spawnable(crew.settings, here)]
-    if option == "model":
-        agent = find_agent(crew.settings, use.command.text) or here
-        return [(model, model) for model in crew.models.choices(agent)]
-    if option == "thinking":
-        return [(level, level) for level in THINKING_LEVELS]
-    if option == "limit":
-        return [(name, name) for name in LIMIT_NAMES]
-    return _targets(use)
-
-
-def _targets(use: Invocation) -> list[tuple[str, str]]:
-    scope, runs = use.scope, use.crew.store.runs
-    if use.command.verb == "focus" and use.place.parent:
-        scope = Scope(scope.guild, use.place.parent)
-    found = runs.live(scope)[::-1] + ([] if use.command.verb == "kill" else runs.recent(scope, _CHOICES))
-    choices = {"all": "all"} if use.command.verb == "kill" else {}
-    for run in (run for run in found if run.kind is not Kind.TURN and use.controls(run)):
-        own = run.channel == scope.channel or run.member == use.member.id
-        about = f"{run.name} {run.title}".strip() if own else run.id[:8]
-        choices[f"#{run.number}" if scope.channel else run.id] = f"#{run.number} {run.agent} · {run.status} · {about}"
-    return [(shown, value) for value, shown in choices.items()]

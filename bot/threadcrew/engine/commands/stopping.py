@@ -1,5 +1,8 @@
 """`kill`, `/stop` and `/new`."""
 
+from dataclasses import replace
+
+from threadcrew.core.commands import Choice, Option
 from threadcrew.core.errors import Refusal
 from threadcrew.core.posts import Reply
 from threadcrew.core.records import Kind, Run, channel_session_key, new_id
@@ -7,31 +10,52 @@ from threadcrew.core.routing import route
 from threadcrew.core.text import counted
 from threadcrew.store.runs import Scope
 
+from ..declaring import options
+from ..declaring.declaration import command, moderators
+from ..declaring.invocation import Invocation, reply
 from ..policy import admission
 from ..policy.rights import require_control
 from ..runs import killing, threads, waiting
 from ..text import wording
-from .invocation import Invocation, reply
 
 
+def _killable(use: Invocation) -> list[Choice]:
+    return [Choice("all", "all"), *options.of_runs(use, use.scope, use.crew.store.runs.live(use.scope)[::-1])]
+
+
+@command(
+    "subagents kill",
+    "End runs and all their descendants",
+    Option("target", f"{options.TARGET.description}; or all", complete=_killable),
+    Option("member", "Moderators: this member's runs", "member"),
+    replace(options.SCOPE, flag=True),
+    button="kill",
+    also_for=moderators,
+)
 def kill(use: Invocation) -> Reply:
-    command = use.command
-    if command.member and command.member != use.member.id:
+    target, member = use.command.target, use.command.text("member")
+    if member and member != use.member.id:
         use.require_moderator("kill another member's runs")
-    if command.message:
-        return _killed(use, _shown_in(use, command.message))
-    if (command.target or "").lower() == "all" or (command.member and not command.target):
+    if target.lower() == "all" or (member and not target):
         return _killed(use, _sparing_reporters(use, _everything(use)))
-    run = use.own_run("kill it")
-    if command.member not in (None, run.member):
-        raise Refusal(f"{wording.handle(run)} is not a run of <@{command.member}>. Nothing was killed.")
+    run = use.own_run("kill it", "none")
+    if member not in ("", run.member):
+        raise Refusal(f"{wording.handle(run)} is not a run of <@{member}>. Nothing was killed.")
     return _killed(use, [run]) if run.status.live else reply(killing.close_idle(use.crew, run, use.member))
 
 
+@command(menu="Kill this run", also_for=moderators)
+def kill_shown(use: Invocation) -> Reply:
+    assert use.command.message
+    return _killed(use, _shown_in(use, use.command.message.id))
+
+
+@command("stop", "Stop your turn and your runs here")
 def stop(use: Invocation) -> Reply:
-    return _killed(use, [run for run in _here(use) if run.member == use.member.id])
+    return _killed(use, [run for run in _here(use) if run.member == use.member.id], own=True)
 
 
+@command("new", "Start a fresh session here")
 def new(use: Invocation) -> Reply:
     crew, store, place = use.crew, use.crew.store, use.place
     if threads.bound(crew, place):
@@ -61,13 +85,13 @@ def _here(use: Invocation) -> list[Run]:
 
 
 def _everything(use: Invocation) -> list[Run]:
-    member = use.command.member
+    member = use.command.text("member")
     runs = (
         use.crew.store.runs.live(Scope(use.place.guild))
         if use.place.guild and (use.server_wide or member)
         else _here(use)
     )
-    return [run for run in runs if use.controls(run) and member in (None, run.member)]
+    return [run for run in runs if use.controls(run) and member in ("", run.member)]
 
 
 def _sparing_reporters(use: Invocation, runs: list[Run]) -> list[Run]:
@@ -97,9 +121,9 @@ def _shown_in(use: Invocation, message: str) -> list[Run]:
     return live
 
 
-def _killed(use: Invocation, runs: list[Run]) -> Reply:
+def _killed(use: Invocation, runs: list[Run], *, own: bool = False) -> Reply:
     if not runs:
-        whose = "" if use.member.moderator and use.command.verb == "kill" else " of yours"
+        whose = "" if use.member.moderator and not own else " of yours"
         return reply(f"There is no active run{whose} to stop: any there were have already ended.")
     count, turns = killing.kill(use.crew, runs, by=use.member), sum(run.kind is Kind.TURN for run in runs)
     parts = [counted(count, "run")] * bool(count) + [counted(turns, "turn")] * bool(turns)

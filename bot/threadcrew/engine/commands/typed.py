@@ -13,9 +13,10 @@ from threadcrew.core.typed import parse
 
 from .. import intake
 from ..crew import Crew
+from ..declaring.invocation import Invocation
 from ..policy import admission
-from .dispatch import VIEWS, is_allowed, perform
-from .invocation import Invocation
+from .dispatch import is_allowed, is_view, perform
+from .registry import CATALOG
 
 
 class TypedCommands:
@@ -32,20 +33,20 @@ class TypedCommands:
     async def _take(self, heard: Heard) -> None:
         crew, place, member = self._crew, heard.place, heard.member
         try:
-            command = parse(heard.text)
+            command = replace(parse(CATALOG, heard.text), attachments=heard.attachments)
         except Refusal as mistake:
             if access.grant(crew.settings.accounts[place.account], place, member):
                 intake.refuse(crew, heard, self._counted(heard, mistake))
             return
-        use = Invocation(crew, place, member, command, heard.id, heard.id, heard.attachments)
+        use = Invocation(crew, place, member, command, heard.id, heard.id)
         if not is_allowed(use):
             return
         try:
-            if command.verb in VIEWS and not member.moderator:
+            if is_view(command) and not member.moderator:
                 admission.check_rate(crew, place, member)
             await perform(use, partial(self._answer, heard))
         except Refusal as refusal:
-            counted_already = command.verb in ("spawn", *VIEWS) or member.moderator
+            counted_already = command.name == "subagents spawn" or is_view(command) or member.moderator
             intake.refuse(crew, heard, refusal if counted_already else self._counted(heard, refusal))
 
     def _answer(self, heard: Heard, answer: Reply) -> None:

@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator
 
+from threadcrew.core.commands import Option
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.posts import File, Post, Reply
 from threadcrew.core.records import Kind, Run
 from threadcrew.core.text import code, duration, fenced, tokens
 
+from ..declaring import options
+from ..declaring.declaration import command, moderators
+from ..declaring.invocation import Invocation, reply
 from ..policy import budget, crossing
 from ..text import transcripts, wording
-from .invocation import Invocation, reply
 
 _ACTIVE_SHOWN, _RECENT_SHOWN = 40, 8
 _LOG_ENTRIES, _MOST_LOG_ENTRIES = 20, 500
 _INLINE_LOG_CHARACTERS = 1700
 
 
+@command("subagents list", "Active and recent runs", options.SCOPE, also_for=moderators)
 async def list_runs(use: Invocation) -> Reply:
     store, scope = use.crew.store, use.scope
     shown = use.controls if use.server_wide else lambda run: True
@@ -31,8 +35,9 @@ async def list_runs(use: Invocation) -> Reply:
     return reply(text, secret=use.server_wide)
 
 
+@command("subagents info", "A run's ids, model, usage and thread", options.TARGET)
 async def info(use: Invocation) -> Reply:
-    crew, run = use.crew, use.target_run()
+    crew, run = use.crew, use.target_run("active or last")
     if run.channel != use.scope.channel and not use.controls(run):
         raise Forbidden(f"That run belongs to <#{run.channel}>. Ask about it there.")
     session, allowed = crew.store.sessions[run.session], budget.time_allowed(crew, run)
@@ -57,13 +62,29 @@ async def info(use: Invocation) -> Reply:
     return Reply(Post("\n".join(lines)), secret=True, session=run.session)
 
 
+@command(
+    "subagents log",
+    "The end of a run's transcript",
+    options.TARGET,
+    Option("limit", "How many entries", "integer", minimum=1),
+    Option("tools", "Show tool calls and their results", "switch"),
+)
 async def log(use: Invocation) -> Reply:
-    run = use.own_run("read its log")
+    return await _log(use, tools=use.command.switch("tools"))
+
+
+@command(button="log")
+async def log_with_tools(use: Invocation) -> Reply:
+    return await _log(use, tools=True)
+
+
+async def _log(use: Invocation, *, tools: bool) -> Reply:
+    run = use.own_run("read its log", "active or last")
     if not await _readable(use, [run]):
         raise Forbidden(f"You cannot view the channel of {wording.handle(run)}, so its log stays hidden.")
-    limit = max(1, min(int(use.command.number or _LOG_ENTRIES), _MOST_LOG_ENTRIES))
+    limit = max(1, min(int(use.command.number("limit") or _LOG_ENTRIES), _MOST_LOG_ENTRIES))
     only = None if use.member.moderator and run.guild == use.place.guild else use.member.id
-    text = transcripts.tail(use.crew.store, run.session, limit, tools=use.command.tools, only=only)
+    text = transcripts.tail(use.crew.store, run.session, limit, tools=tools, only=only)
     heading = wording.headline(run) + (f"\n{run.reason}" if run.reason else "")
     if len(text) + len(heading) <= _INLINE_LOG_CHARACTERS:
         post = Post(f"{heading}\n{fenced(text)}" if text else f"{heading}\nIts transcript is empty so far.")
@@ -72,10 +93,11 @@ async def log(use: Invocation) -> Reply:
     return Reply(post, secret=True, session=run.session)
 
 
+@command(button="results")
 async def results(use: Invocation) -> Reply:
     """Open to all who can see the answer, as the announces that it replaced would have been."""
     store = use.crew.store
-    children = [child for child in store.runs.children(use.command.target or "") if not child.status.live]
+    children = [child for child in store.runs.children(use.command.target) if not child.status.live]
     if not children:
         raise Refusal("Those results have been erased.")
     outcomes = (f"{wording.headline(run)}\n{wording.statistics(run)}\n{wording.body(run)}" for run in children)

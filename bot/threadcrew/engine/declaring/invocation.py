@@ -1,9 +1,10 @@
 """One use of a command: by whom, where, and which run it means."""
 
 from dataclasses import dataclass
+from typing import Literal
 
+from threadcrew.core.commands import Command
 from threadcrew.core.errors import Forbidden, Refusal
-from threadcrew.core.incoming import Attachment, Command
 from threadcrew.core.people import Member, Place
 from threadcrew.core.posts import Post, Reply
 from threadcrew.core.records import Run
@@ -12,6 +13,9 @@ from threadcrew.store.runs import Scope
 from ..crew import Crew
 from ..policy.rights import controls, require_control
 from ..runs import targets, threads
+
+# Which run is meant when none is named, outside a child's thread. "active" is the member's only active run.
+Guess = Literal["none", "active", "last", "active or last"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,11 +26,10 @@ class Invocation:
     command: Command
     event: str  # the id of the interaction or the message
     message: str | None = None  # set when it was typed
-    attachments: tuple[Attachment, ...] = ()
 
     @property
     def server_wide(self) -> bool:
-        return self.command.server_wide and bool(self.place.guild)
+        return self.command.text("scope") == "server" and bool(self.place.guild)
 
     @property
     def scope(self) -> Scope:
@@ -40,14 +43,14 @@ class Invocation:
             who = "Manage Messages, Moderate Members or a moderator role"
             raise Forbidden(f"Only a moderator ({who}) may {action}.")
 
-    def own_run(self, action: str) -> Run:
-        run = self.target_run()
+    def own_run(self, action: str, guess: Guess) -> Run:
+        run = self.target_run(guess)
         require_control(self.member, self.place, run, action)
         return run
 
-    def target_run(self) -> Run:
+    def target_run(self, guess: Guess) -> Run:
         crew, scope = self.crew, self.scope
-        target = self.command.target or self._default_target()
+        target = self.command.target or self._default_target(guess)
         if (run := crew.store.runs.get(target)) and run.number and run.member == self.member.id:
             return run  # a button on a result that had to go to the member's DM
         if self.server_wide and not self.member.moderator:
@@ -62,14 +65,14 @@ class Invocation:
             except targets.NoSuchRun:
                 raise not_here from None
 
-    def _default_target(self) -> str:
+    def _default_target(self, guess: Guess) -> str:
         if self.place.parent and (session := self.crew.store.sessions.bound_to(self.place.channel)):
             return session.key
         own = [run for run in self.crew.store.runs.live(self.scope) if run.number and not run.parent]
         own = [run for run in own if run.member == self.member.id]
-        if len(own) == 1 and self.command.verb not in ("kill", "retry"):
+        if len(own) == 1 and guess in ("active", "active or last"):
             return own[0].id
-        if self.command.verb == "retry" or (not own and self.command.verb in ("info", "log")):
+        if guess == "last" or (not own and guess == "active or last"):
             return targets.find(self.crew, self.scope, "last", self.controls).id
         raise Refusal(f"Name a run as the target. {targets.candidates(self.crew, self.scope)}")
 

@@ -1,0 +1,16 @@
+"""The modules that declare commands. Their commands and groups are collected in the order that they are written."""
+
+from threadcrew.core.commands import Catalog, Group
+
+from ..declaring import options
+from ..declaring.declaration import Declaration
+from . import answering, focusing, guidance, moderation, runs, starting, stopping, usage, viewing
+
+_MODULES = (options, starting, viewing, runs, stopping, answering, focusing, guidance, moderation, usage)
+_FOUND = [value for module in _MODULES for value in vars(module).values()]
+
+DECLARATIONS = {each.signature.name: each for each in _FOUND if isinstance(each, Declaration)}
+CATALOG = Catalog(
+    (each.signature for each in _FOUND if isinstance(each, Declaration)),
+    (each for each in _FOUND if isinstance(each, Group)),
+)

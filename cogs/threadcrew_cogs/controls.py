@@ -1,0 +1,38 @@
+"""Slash commands, menus, buttons and forms. A button's id holds all there is to know, so it outlives a restart."""
+
+from typing import Any, cast
+
+import discord
+from discord.ext import commands
+
+from threadcrew.discord import slash
+from threadcrew.discord.client import CrewBot
+from threadcrew.discord.forms import Forms, filled
+from threadcrew.discord.interactions import Interaction, perform
+from threadcrew.discord.payloads import button_for
+
+
+class Controls(commands.Cog):
+    def __init__(self, bot: CrewBot) -> None:
+        self._catalog, self._forms = bot.engine.commands, Forms()
+        slash.add_all(bot.tree, self._catalog, self._forms)
+
+    @commands.Cog.listener()
+    async def on_interaction(self, interaction: Interaction) -> None:
+        data = cast(dict[str, Any], interaction.data or {})
+        submitted = interaction.type is discord.InteractionType.modal_submit
+        button = button_for(data.get("custom_id", ""))
+        if button and (signature := self._catalog.buttons.get(button.verb)):
+            command = self._catalog.pressed(button.verb, button.target, button.text)
+            if signature.form is None:
+                await perform(interaction, command)
+            elif submitted:
+                await perform(interaction, filled(signature.form, command, data))
+            else:
+                await self._forms.open(interaction, signature.form, command, data["custom_id"])
+        elif submitted:
+            await self._forms.submit_for_menu(interaction, data)
+
+
+async def setup(bot: CrewBot) -> None:
+    await bot.add_cog(Controls(bot))
