@@ -4,9 +4,7 @@ import os
 import signal
 
 from tests.acp.harnesses import KEY, Scripted
-from tests.rig import spawn, steps
-
-PNG = b"\x89PNG\r\n\x1a\n"
+from tests.rig import PNG, spawn, steps
 
 
 def external(crew, name="coder", *quirks, **launch):

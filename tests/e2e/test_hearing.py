@@ -166,7 +166,7 @@ async def test_attachments_are_read_or_named_as_skipped(crew):
     crew.config["models"]["providers"]["rig"]["models"][0]["input"] = ["text", "image"]
     crew.config["models"]["providers"]["rig"]["models"][1]["input"] = ["text"]
     await crew.start(main=steps("SEEN"), coder=steps("RESULT"))
-    files = {"message.txt": "\ufeffa long paste".encode(), "shot.png": PNG, "blob.bin": b"\xff\0", "gone.txt": b"x"}
+    files = {"message.txt": "\ufeffa long paste".encode(), "shot.png": PNG, "blob.bin": bytes(99), "gone.txt": b"x"}
     asked = crew.ask(crew.member, crew.general, "", files=files | {"film.mp4": bytes(11 << 20)})
     del crew.rest.uploads[asked.data["attachments"][3]["id"]]
     crew.say(crew.other, crew.dev, "@coder", files={"shot.png": PNG})

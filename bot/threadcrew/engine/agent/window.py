@@ -13,7 +13,7 @@ from threadcrew.core.transcript import Message, estimate_tokens
 from threadcrew.core.wrapping import inert, wrap
 
 from ..crew import Crew
-from ..text import prompting
+from ..text import excerpts, prompting
 
 _IMAGES_SHOWN = 10
 _SUMMARY_TOKENS = 1500
@@ -53,13 +53,27 @@ class Window:
         return self._with_images(messages, _IMAGES_SHOWN if takes_images and not shrink else 0)
 
     def _recall(self) -> list[Message]:
-        messages, run = self.messages, self._caller.run
+        messages, run = self._without_old_excerpts(), self._caller.run
         lead = [wrap("earlier", summary)] if (summary := self._caller.session.summary) else []
         if summary and not any(entry.run == run.id and entry.message.role == "user" for entry in self._entries):
             lead.append(f"Your task is still this:\n{inert(run.task)}")
         if not lead and (not messages or messages[0].role != "user"):
             lead.append(wrap("earlier", "The start of this conversation is left out."))
         return [Message("user", "\n\n".join(lead)), *messages] if lead else messages
+
+    def _without_old_excerpts(self) -> list[Message]:
+        """A long file is shown to the turn that brought it, and not paid for by every later one in the channel."""
+        messages, changed = self.messages, set[str | None]()
+        for index, entry in enumerate(() if self._caller.session.depth else self._entries):
+            message = entry.message
+            if entry.run == self._caller.run.id:
+                continue
+            if message.role == "user" and (text := excerpts.left_out(message.text)) != message.text:
+                messages[index] = replace(message, text=text)
+                changed.add(entry.run)
+            elif entry.run in changed:
+                messages[index] = replace(message, reasoning="")  # it is signed over what came before it
+        return messages
 
     async def _compact(self, room: int) -> None:
         caller, messages = self._caller, self.messages

@@ -1,0 +1,90 @@
+"""Saves a file that came with a message, and says what the model is shown of it."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
+
+from threadcrew.core.errors import Refusal
+from threadcrew.core.incoming import Attachment
+from threadcrew.core.text import clip, counted
+from threadcrew.core.tools import Caller
+from threadcrew.core.workdir import MAX_FILE_BYTES, Exists, Workdir
+from threadcrew.core.wrapping import wrap
+from threadcrew.documents import reader
+from threadcrew.documents.document import Document
+
+from ..crew import Crew
+from ..text import excerpts
+
+SCANS_SHOWN = 5
+
+
+@dataclass(slots=True)
+class Shown:
+    text: str
+    images: list[tuple[Attachment, bytes]] = field(default_factory=list)
+
+
+async def read(crew: Crew, caller: Caller, attachment: Attachment, *, takes_images: bool) -> Shown:
+    """Raises a `Refusal` if the file cannot be had."""
+    if attachment.size > MAX_FILE_BYTES:
+        raise Refusal(f"it is over {MAX_FILE_BYTES // 2**20} MiB.")
+    data = await crew.surface.download(attachment) if attachment.url else crew.store.files.data(attachment.file)
+    if data is None:
+        raise Refusal("it has been erased.")
+    try:
+        saved = f"Saved as {await save(caller.workdir, attachment, data)} in your working directory."
+    except Refusal as why:
+        saved = f"Not saved: {why}"
+    if not attachment.url:  # another agent's file is read when it is needed
+        return Shown(wrap("file", saved, name=attachment.name))
+    try:
+        if reader.kind_of(attachment.name, data) == "image" and not takes_images:
+            return Shown(
+                wrap("file", f"{saved} The image was skipped: your model cannot take it.", name=attachment.name)
+            )
+        return await _shown(attachment, data, saved, takes_images)
+    except Refusal as why:
+        return Shown(wrap("file", f"{saved} Its content was skipped. {why}", name=attachment.name))
+
+
+async def _shown(attachment: Attachment, data: bytes, saved: str, takes_images: bool) -> Shown:
+    document = await reader.read(attachment.name, data)
+    about = f"{saved} {document.note}".strip()
+    if document.picture:
+        pictures, text = [document.picture], wrap("file", about, name=attachment.name)
+    else:
+        pictures = await reader.draw(data, list(document.scans().values())[: SCANS_SHOWN * takes_images])
+        about += _about_scans(document, len(pictures))
+        text = excerpts.of_file(attachment.name, about, document.text, with_end=document.kind == "text")
+    return Shown(text, [(replace(attachment, media_type=picture.media_type), picture.data) for picture in pictures])
+
+
+def _about_scans(document: Document, drawn: int) -> str:
+    if not (lines := list(document.scans())):
+        return ""
+    about = f" It has {counted(len(lines), 'scanned page')}"
+    if not drawn:
+        return f"{about}, which your model cannot see."
+    if drawn == len(lines):
+        return f"{about}, shown as pictures."
+    return f"{about}. The first {drawn} are shown as pictures; read with offset {lines[drawn]} shows more."
+
+
+async def save(workdir: Workdir, attachment: Attachment, data: bytes) -> str:
+    """Under its own name, or a numbered one: a file that is already there is never replaced."""
+    path = PurePosixPath(attachment.name)
+    if attachment.url:
+        path = PurePosixPath(path.name.strip(". ") or "attachment")
+        path = PurePosixPath(clip(path.stem, 70) + path.suffix[:10])
+    # Discord calls every pasted picture image.png, so counting alone would run out.
+    for mark in ("", *(f"-{number}" for number in range(2, 10)), f"-{hashlib.sha256(data).hexdigest()[:8]}"):
+        name = str(path.with_stem(path.stem + mark))
+        with suppress(Exists):
+            await workdir.write(name, data, replace=False)
+            return name
+        with suppress(Refusal):
+            if await workdir.read(name) == data:
+                return name
+    raise Refusal("too many files have this name.")
