@@ -25,8 +25,13 @@ class StoppedClock(Clock):
 
     def __init__(self):
         self.time, self.readings, self._alarms, self._numbers = time.time(), 0, [], itertools.count()
+        self.error = 0  # by how much the machine's clock has been set wrong
+        super().__init__()
 
-    def now(self):
+    def wall(self):
+        return self.time + self.error
+
+    def monotonic(self):
         self.readings += 1
         self.time += 1e-6
         return self.time

@@ -59,3 +59,35 @@ async def test_a_second_process_and_a_file_that_is_no_database_are_refused(tmp_p
     (tmp_path / DATABASE).write_text("not a database, but long enough to look at " * 10)
     with pytest.raises(StoreError, match="not a database"):
         await open_database(tmp_path).__aenter__()
+
+
+@pytest.mark.parametrize("failure", [KeyError, DiskTrouble])
+async def test_an_effect_that_fails_skips_no_other(tmp_path, caplog, failure):
+    def fail():
+        raise failure
+
+    effects = []
+    async with open_database(tmp_path) as db:
+        with db.transaction():
+            db.after_commit(fail)
+            db.after_commit(lambda: effects.append("sent"))
+    assert effects == ["sent"] and failure.__name__ in caplog.text
+
+
+@pytest.mark.parametrize("only_trace", ["lock", "reserve", f"{DATABASE}-wal", "work/a/notes"])
+async def test_an_empty_database_is_a_fresh_start_only_in_a_fresh_home(tmp_path, only_trace):
+    (tmp_path / DATABASE).touch()
+    async with open_database(tmp_path):
+        pass
+    (tmp_path / only_trace).parent.mkdir(parents=True, exist_ok=True)
+    for name in {"lock", "reserve"} - {only_trace}:
+        (tmp_path / name).unlink()
+    if not (tmp_path / only_trace).exists():
+        (tmp_path / only_trace).write_text("left")
+    (tmp_path / DATABASE).write_bytes(b"")
+    with pytest.raises(StoreError, match="is empty, but this home has been used"):
+        await open_database(tmp_path).__aenter__()
+    assert (tmp_path / only_trace).exists()
+    (tmp_path / DATABASE).unlink()
+    async with open_database(tmp_path) as db:
+        assert db.execute("SELECT count(*) FROM runs").fetchone() == (0,)

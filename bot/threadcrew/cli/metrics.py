@@ -1,4 +1,4 @@
-"""`/healthz` and `/metrics`. Every figure is read when it is asked for, so work pays nothing for them."""
+"""`/healthz` and `/metrics`. Figures are read when they are asked for, so work pays nothing for them."""
 
 import asyncio
 import logging
@@ -18,6 +18,7 @@ from threadcrew.discord.service import Service
 from threadcrew.engine.engine import Engine
 
 from .boundary import Failure
+from .lag import Lag
 
 _HOST = "127.0.0.1"
 _TEMPORAL_SECONDS = 3
@@ -27,6 +28,8 @@ log = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def serving_metrics(port: int, engine: Engine, service: Service) -> AsyncIterator[None]:
+    lag = Lag()
+
     async def health(_: web.Request) -> web.Response:
         down = [account for account, connected in _gateways(engine, service).items() if not connected]
         return (
@@ -34,13 +37,14 @@ async def serving_metrics(port: int, engine: Engine, service: Service) -> AsyncI
         )
 
     async def metrics(_: web.Request) -> web.Response:
-        scrape = _Scrape(engine, _gateways(engine, service), await _workers(engine))
+        scrape = _Scrape(engine, _gateways(engine, service), await _workers(engine), lag)
         return web.Response(body=generate_latest(scrape), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     app = web.Application()
     app.add_routes([web.get("/healthz", health), web.get("/metrics", metrics)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
+    watching = asyncio.create_task(lag.watch(), name="lag")
     try:
         try:
             await web.TCPSite(runner, _HOST, port).start()
@@ -50,6 +54,7 @@ async def serving_metrics(port: int, engine: Engine, service: Service) -> AsyncI
         log.info("serving http://%s:%d/metrics and /healthz", _HOST, port)
         yield
     finally:
+        watching.cancel()
         await runner.cleanup()
 
 
@@ -76,6 +81,7 @@ class _Scrape:
     engine: Engine
     gateways: dict[str, bool]
     workers: list[str] | None
+    lag: Lag
 
     def collect(self) -> Iterator[Metric]:
         figures = self.engine.figures()
@@ -94,6 +100,7 @@ class _Scrape:
         if self.engine.settings.workers.temporal:
             yield GaugeMetricFamily("threadcrew_temporal_up", "1 if Temporal answers", self.workers is not None)
             yield GaugeMetricFamily("threadcrew_workers", "Workers that ask for work", len(self.workers or ()))
+        yield GaugeMetricFamily("threadcrew_loop_lag_seconds", "The event loop's longest stall lately", self.lag.worst)
         yield from ProcessCollector(registry=None).collect()
 
 

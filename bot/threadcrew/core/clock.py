@@ -1,4 +1,4 @@
-"""The engine's one source of time. A test replaces `now` and `call_later`, and all the rest follows."""
+"""The engine's one source of time. A test replaces `wall`, `monotonic` and `call_later`, and all the rest follows."""
 
 import asyncio
 import time
@@ -12,9 +12,26 @@ class Alarm(Protocol):
 
 
 class Clock:
+    def __init__(self) -> None:
+        self._offset = self.wall() - self.monotonic()
+
     def now(self) -> float:
-        """Unix seconds."""
+        """Unix seconds, counted on the monotonic clock. Only `step` makes them jump."""
+        return self.monotonic() + self._offset
+
+    def monotonic(self) -> float:
+        """For a duration whose start is held in memory: it does not jump even then."""
+        return time.monotonic()
+
+    def wall(self) -> float:
+        """What the machine says, which anyone may set."""
         return time.time()
+
+    def drift(self) -> float:
+        return self.wall() - self.now()
+
+    def step(self, seconds: float) -> None:
+        self._offset += seconds
 
     def call_later(self, seconds: float, action: Callable[[], object]) -> Alarm:
         return asyncio.get_running_loop().call_later(seconds, action)

@@ -16,18 +16,18 @@ class Throttle:
 
     def count_request(self, member: str, limit: float) -> float | None:
         """None if it is within the minute's limit; else it is not counted, and this is when one would be."""
-        recent, now = self._requests.setdefault(member, deque()), self._clock.now()
+        recent, now = self._requests.setdefault(member, deque()), self._clock.monotonic()
         while recent and recent[0] <= now - _WINDOW_SECONDS:
             recent.popleft()
         if len(recent) >= limit:
-            return recent[0] + _WINDOW_SECONDS
+            return self._clock.now() + recent[0] + _WINDOW_SECONDS - now
         recent.append(now)
         return None
 
     def may_be_told(self, member: str) -> bool:
         """One `Unavailable` notice a minute, so that a flood of requests is not met with a flood of replies."""
-        now = self._clock.now()
-        if now - self._told_at.get(member, 0) < _WINDOW_SECONDS:
+        now = self._clock.monotonic()
+        if member in self._told_at and now - self._told_at[member] < _WINDOW_SECONDS:
             return False
         self._told_at[member] = now
         return True
@@ -41,6 +41,6 @@ class Throttle:
         self._bot_turns.pop(channel, None)
 
     def prune(self) -> None:
-        since = self._clock.now() - _WINDOW_SECONDS
+        since = self._clock.monotonic() - _WINDOW_SECONDS
         self._requests = {member: times for member, times in self._requests.items() if times and times[-1] > since}
         self._told_at = {member: at for member, at in self._told_at.items() if at > since}

@@ -7,6 +7,7 @@ from threadcrew.core.clock import Alarm, Clock
 from threadcrew.core.errors import DiskTrouble
 
 DISK_RETRY_SECONDS = 5
+_SAME_MOMENT_SECONDS = 0.001
 
 
 class Timers:
@@ -16,10 +17,11 @@ class Timers:
 
     def set(self, name: Hashable, at: float, action: Callable[[], object]) -> None:
         """Of two alarms with one name, the earlier stands."""
-        if name not in self._alarms or at < self._alarms[name][0]:
+        seconds = at - self._clock.now()
+        due = self._clock.monotonic() + seconds
+        if name not in self._alarms or due < self._alarms[name][0] - _SAME_MOMENT_SECONDS:
             self.cancel(name)
-            handle = self._clock.call_later(at - self._clock.now(), partial(self._ring, name, action))
-            self._alarms[name] = at, handle
+            self._alarms[name] = due, self._clock.call_later(seconds, partial(self._ring, name, action))
 
     def cancel(self, name: Hashable) -> None:
         if alarm := self._alarms.pop(name, None):

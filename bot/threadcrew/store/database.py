@@ -13,6 +13,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
+from typing import Literal
 
 import aiosqlite
 
@@ -20,6 +21,7 @@ from threadcrew.core.clock import Clock
 from threadcrew.core.errors import DiskTrouble
 
 DATABASE = "threadcrew.db"
+_LOCK = "lock"  # not empty once the home has had a database
 _RESERVE = "reserve"
 _RESERVE_BYTES = 4 * 2**20
 _SYNC_SECONDS = 1
@@ -63,7 +65,10 @@ class Database:
             self._connection.rollback()
         self._changed.set()
         for effect in effects:
-            effect()
+            try:
+                effect()
+            except (Exception, DiskTrouble):  # what is stored stands, and so the other effects are still owed
+                log.exception("something that was to follow a write broke")
 
     def after_commit(self, effect: Callable[[], object]) -> None:
         """Whatever the world can see waits until the reason for it is stored."""
@@ -74,8 +79,8 @@ class Database:
 
     async def scrub(self) -> None:
         """Empty the write-ahead log, which still holds what was deleted."""
-        await self._checkpoint("PASSIVE")  # does the copying while writes go on
-        await self._checkpoint("TRUNCATE")
+        await self.checkpoint("PASSIVE")  # does the copying while writes go on
+        await self.checkpoint("TRUNCATE")
 
     async def keep_synced(self) -> None:
         """A commit survives the death of the process. This makes it survive the machine's, a second later."""
@@ -83,13 +88,16 @@ class Database:
             await self._changed.wait()
             await asyncio.sleep(_SYNC_SECONDS)
             self._changed.clear()
-            await self._checkpoint("PASSIVE")
+            await self.checkpoint("PASSIVE")
 
-    async def _checkpoint(self, mode: str) -> None:
+    async def checkpoint(self, mode: Literal["PASSIVE", "TRUNCATE"]) -> bool:
+        """Copy the write-ahead log to the database. False if that fell short, as it does beside a reader."""
         try:
-            await self.background.execute_fetchall(f"PRAGMA wal_checkpoint({mode})")
+            ((busy, written, copied),) = await self.background.execute_fetchall(f"PRAGMA wal_checkpoint({mode})")
         except sqlite3.OperationalError as error:
             log.warning("cannot checkpoint the database: %s", error)
+            return False
+        return bool(not busy and copied == written)
 
 
 def migrations() -> list[str]:
@@ -102,7 +110,7 @@ def lock_home(home: Path) -> Iterator[None]:
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         home.chmod(0o700)
-        lock = (home / "lock").open("a")
+        lock = (home / _LOCK).open("a")
     except OSError as error:
         raise StoreError(f"Cannot use {home} as the home: {error.strerror}. Set THREADCREW_HOME.") from None
     with lock:
@@ -119,6 +127,7 @@ async def open_database(home: Path, clock: Clock | None = None) -> AsyncIterator
     path = home / DATABASE
     async with AsyncExitStack() as stack:
         stack.enter_context(lock_home(home))
+        require_not_emptied(path)
         try:
             # It never waits for a lock: while it did, the event loop's connection could not write.
             background = await stack.enter_async_context(aiosqlite.connect(path, isolation_level=None, timeout=0))
@@ -131,6 +140,8 @@ async def open_database(home: Path, clock: Clock | None = None) -> AsyncIterator
         except sqlite3.DatabaseError as error:
             raise StoreError(f"Cannot open {path}: {error}.") from None
         _reserve_space(home / _RESERVE)
+        with suppress(OSError):
+            (home / _LOCK).write_text("used\n")
         database = Database(home, connection, background, clock or Clock())
         syncing = asyncio.create_task(database.keep_synced(), name="checkpoints")
         stack.callback(syncing.cancel)
@@ -142,6 +153,19 @@ async def stored_version(connection: aiosqlite.Connection, path: Path) -> int:
     if version > len(migrations()):
         raise StoreError(f"{path} was written by a newer threadcrew (format {version}). Upgrade threadcrew to open it.")
     return int(version)
+
+
+def require_not_emptied(path: Path) -> None:
+    """To start afresh in silence would lift every block and budget. Call it before SQLite deletes the log as stale."""
+    if not path.exists() or path.stat().st_size:
+        return
+    home = path.parent
+    traces = (home / _LOCK, home / _RESERVE, home / f"{DATABASE}-wal", *home.glob("work/*"))
+    if any(trace.exists() and trace.stat().st_size for trace in traces):
+        raise StoreError(
+            f"{path} is empty, but this home has been used, so its data is lost. "
+            "Restore a backup into a new home, or delete the file to start afresh."
+        )
 
 
 async def _migrate(connection: aiosqlite.Connection, path: Path) -> None:
