@@ -89,6 +89,7 @@ class Desk:
 
     def __init__(self):
         self.calls, self.window, self.called = [], 200_000, asyncio.Event()
+        self.takes_images = False
 
     def resolve(self, agent, name):
         raise Refusal("No overrides here.")
@@ -97,7 +98,7 @@ class Desk:
         return []
 
     def traits(self, agent, model):
-        return Traits(self.window, 500, takes_images=False, priced=True, searches=False)
+        return Traits(self.window, 500, takes_images=self.takes_images, priced=True, searches=False)
 
     async def complete(self, agent, model, prompt, meter):
         meter.begin(model.primary, USAGE)
@@ -110,7 +111,7 @@ class Desk:
             meter.end(USAGE)
 
 
-def tool(name, **arguments):
+def tool(name, /, **arguments):
     return ToolCall(f"call{next(_ids)}", name, json.dumps(arguments))
 
 
@@ -145,11 +146,12 @@ class Office:
         self.settings = replace(self.settings, **changes)
         await self._start()
 
-    async def _start(self):
+    async def _start(self, before=lambda: None):
         asyncio.get_running_loop().set_default_executor(self._threads)
         self.engine = await self._stack.enter_async_context(assembled(self.settings, self.wall, self.desk, self.clock))
         self.crew = self.engine._crew
         self.store = self.crew.store
+        before()
         self.engine.start()
         await self.settle()
 

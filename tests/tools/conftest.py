@@ -18,8 +18,8 @@ class Bench:
         self.workdir = LocalWorkdirs(folder / "home/work", {}).open("s", self.agent, Memo(), sandboxed=False)
         self.session = SimpleNamespace(sandboxed=False, depth=1, model=None)
         self.model, self.meter = self.agent.model, None
-        self.attached, self.approved = {}, []
-        self.attach, self.approve = self.attached.__setitem__, self.approved.append
+        self.approved = []
+        self.approve = self.approved.append
         self.configure()
 
     def configure(self, models=None, **sections):

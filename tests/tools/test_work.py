@@ -4,6 +4,7 @@ import pytest
 
 from threadcrew.config.sections import Repo
 from threadcrew.core.errors import Refusal
+from threadcrew.core.posts import File
 from threadcrew.core.tools import MAX_OUTPUT_BYTES
 
 
@@ -54,8 +55,7 @@ async def test_a_binary_file_can_be_attached_but_not_read_or_edited(use):
     for tool, arguments in {"read": {}, "edit": {"oldText": "P", "newText": ""}}.items():
         with pytest.raises(Refusal, match="binary"):
             await use(tool, path="out/a.png", **arguments)
-    await use("attach", path="out/a.png")
-    assert use.attached == {"a.png": b"PNG\0"}
+    assert (await use("attach", path="out/a.png")).files == (File("a.png", b"PNG\0"),)
 
 
 async def test_an_unsandboxed_command_runs_only_once_approved(use):

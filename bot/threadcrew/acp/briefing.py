@@ -31,7 +31,7 @@ def last_said(host: Host) -> str:
 class Briefing:
     """One prompt. It counts as told only once the harness is seen to act on it."""
 
-    def __init__(self, host: Host, *, takes_images: bool, notes: Sequence[str] = ()) -> None:
+    def __init__(self, host: Host, notes: Sequence[str]) -> None:
         told = _drop_old_messages(host)
         messages, persona = host.transcript, host.instructions()
         self._memo = {TOLD: str(len(messages)), PERSONA: hashlib.sha256(persona.encode()).hexdigest()}
@@ -42,8 +42,11 @@ class Briefing:
         news = [message for message in messages[told:] if message.role == "user"]
         parts += [*notes, *([message.text for message in news] or [CONTINUE])]
         self.blocks = [{"type": "text", "text": "\n\n".join(parts)}]
-        for image in [image for message in news for image in message.images if takes_images][-_MAX_IMAGES:]:
-            if data := host.image_data(image):
+        self._images = [image for message in news for image in message.images][-_MAX_IMAGES:]
+
+    async def add_images(self, host: Host) -> None:
+        for image in self._images:
+            if data := await host.image_data(image):
                 self.blocks.append({"type": "image", "mimeType": image.media_type, "data": b64encode(data).decode()})
 
     def mark_told(self, host: Host) -> None:

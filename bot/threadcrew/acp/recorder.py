@@ -106,8 +106,7 @@ class Recorder:
         with host.owning():
             step, self._step = self._step or host.begin_step(_message(call)), None
             step.reply = _message(call)  # the arguments often arrive after the call is announced
-            host.end_call(step, clip_bytes(missing if call.result is None else call.result, MAX_OUTPUT_BYTES))
-            host.end_step(step)
+            host.end_step(step, clip_bytes(missing if call.result is None else call.result, MAX_OUTPUT_BYTES))
         self._output_tokens += text_tokens(step.reply.calls[0].arguments)
 
     def _usage(self) -> Usage:

@@ -87,7 +87,9 @@ class AcpRuntime:
                 await host.take_inbox()
                 live = live or await self._launch(host)
                 await host.take_inbox()  # a start takes seconds, in which nothing hears a steer
-                told = Briefing(host, takes_images=live.harness.takes_images, notes=notes)
+                told = Briefing(host, notes)
+                if live.harness.takes_images:
+                    await told.add_images(host)
                 live.turn = Turn(host, live.harness, told)
             reply = await live.turn.follow(host)
             if reply is None and not await live.turn.stop(host):
@@ -135,7 +137,5 @@ def _close_open_step(host: Host) -> list[str]:
     """End the step that an earlier process left, and say what the harness should know of it."""
     if (step := host.open_step()) is None:
         return []
-    with host.owning():
-        host.end_call(step, UNKNOWN_OUTCOME)
-        host.end_step(step)
+    host.end_step(step, UNKNOWN_OUTCOME)
     return [_CUT_OFF.format(name=call.name, arguments=call.arguments) for call in step.reply.calls]

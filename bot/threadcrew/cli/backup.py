@@ -37,7 +37,7 @@ def backup(file: Path) -> None:
         if not (files or (home / DATABASE).exists()):
             raise Failure(f"There is nothing to back up in {home}. Is THREADCREW_HOME set as it is for the bot?")
         saved = {path.relative_to(home).parts[0] for path in files}
-        known = {*saved, *NO_STATE, "agents", "work", "workers", "reserve"}
+        known = {*saved, *NO_STATE, "agents", "contents", "work", "workers", "reserve"}
         others = [path for path in home.iterdir() if not (path.name in known or path.name.startswith(DATABASE))]
         try:
             asyncio.run(write_archive(file, home, sorted(files)))

@@ -6,12 +6,28 @@ from typing import Protocol
 
 from .models import Meter, Prompt
 from .records import Run, Step
-from .tools import Caller, Tool
-from .transcript import Image, Message
+from .tools import Caller, Result, RunContext, Tool
+from .transcript import Image, Message, ToolCall
 from .workdir import Memo
 
 
-class Host(Caller, Protocol):
+class OpenCall(Caller, Protocol):
+    """A tool call that has no result yet, as the loop drives it."""
+
+    @property
+    def asked(self) -> ToolCall: ...
+
+    @property
+    def in_flight(self) -> bool:
+        """It was under way when the run last stopped, and is not safe to repeat."""
+
+    def begin(self, *, repeatable: bool) -> None:
+        """A `Refusal` if it has not begun before, and a steer has come since the model asked for it."""
+
+    async def end(self, result: Result) -> None: ...
+
+
+class Host(RunContext, Protocol):
     """Whatever writes raises `Suspended` once the run waits, has ended or has a newer owner."""
 
     @property
@@ -33,7 +49,7 @@ class Host(Caller, Protocol):
     def instructions(self) -> str:
         """The system prompt, for a runtime that brings its own tools."""
 
-    def image_data(self, image: Image) -> bytes | None:
+    async def image_data(self, image: Image) -> bytes | None:
         """None once it has been erased."""
 
     def drop_oldest(self, count: int) -> None:
@@ -50,20 +66,19 @@ class Host(Caller, Protocol):
     def show_activity(self, activity: str) -> None:
         """What the run's card names as its current tool."""
 
-    def approve(self, action: str, key: str | None = None) -> None:
-        """As `Caller.approve`. A runtime that has no tool call under way names the request with its own `key`."""
+    def approve(self, action: str, key: str) -> None:
+        """As `Caller.approve`, for a runtime that brings its own tools, and so its own `key` for the request."""
 
     def open_step(self) -> Step | None:
         """The step that was under way when the run last stopped."""
 
     def begin_step(self, reply: Message) -> Step: ...
 
-    def begin_call(self, step: Step, *, repeatable: bool) -> None: ...
+    def open_calls(self, step: Step, limit: int) -> Sequence[OpenCall]:
+        """Of the step's first `limit` calls, those that have no result."""
 
-    def end_call(self, step: Step, result: str) -> None: ...
-
-    def end_step(self, step: Step) -> None:
-        """Add the step to the transcript. If it yielded, the run now waits."""
+    def end_step(self, step: Step, missing: str) -> None:
+        """Add the step to the transcript, with `missing` for results that it lacks. If it yielded, the run waits."""
 
 
 class Runtime(Protocol):

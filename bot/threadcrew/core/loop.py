@@ -1,22 +1,28 @@
 """The turn loop: ask the model, run the tools that it calls, and go on until it answers."""
 
+import asyncio
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 from pydantic_core import from_json
 
 from .errors import ContextOverflow, Forbidden, LimitReached, Refusal, RunFailed
-from .host import Host
+from .host import Host, OpenCall
 from .models import Models
 from .records import Run, Step
 from .text import clip, clip_bytes
-from .tools import MAX_OUTPUT_BYTES
+from .tools import MAX_OUTPUT_BYTES, Result, Tool
 from .transcript import Message, ToolCall
 
 LOOP_REPEATS = 5
+MAX_CALLS = 100  # in one reply
+CALLS_AT_ONCE = 8
 UNKNOWN_OUTCOME = "This call was interrupted, so its outcome is unknown. Check its effects before you repeat it."
+_TOO_MANY = f"Not run: one reply can make {MAX_CALLS} tool calls."
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +37,8 @@ class TurnLoop:
             step = step or host.begin_step(await self._next_message(host))
             if not step.reply.calls:
                 return step
-            for call in step.reply.calls[len(step.results) :]:
-                result = failure(Refusal(UNKNOWN_OUTCOME)) if step.in_flight else await _call(host, step, call)
-                host.end_call(step, clip_bytes(result, MAX_OUTPUT_BYTES))
-            host.end_step(step)
+            await _call_all(host.open_calls(step, MAX_CALLS), await host.tools())
+            host.end_step(step, missing=failure(Refusal(_TOO_MANY)))
             if is_looping(host.transcript):
                 raise LimitReached(f"It was in a loop: the same tool call gave the same result {LOOP_REPEATS} times.")
             step = None
@@ -56,23 +60,46 @@ class TurnLoop:
                 shrink = True
 
 
-async def _call(host: Host, step: Step, call: ToolCall) -> str:
-    tools = await host.tools()
+async def _call_all(calls: Sequence[OpenCall], tools: Mapping[str, Tool]) -> None:
+    """In order, except that neighbours which are safe to overlap run side by side."""
+
+    def overlaps(call: OpenCall) -> bool:
+        return call.asked.name in tools and tools[call.asked.name].overlaps
+
+    async def work_through(queue: Iterator[OpenCall]) -> None:
+        for call in queue:
+            result = await _call(call, tools)
+            await call.end(replace(result, text=clip_bytes(result.text, MAX_OUTPUT_BYTES)))
+            await asyncio.sleep(0)  # a tool need not wait for anything, and a kill must get through
+
+    for side_by_side, neighbours in groupby(calls, overlaps):
+        queue = iter(batch := list(neighbours))
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(min(len(batch), CALLS_AT_ONCE) if side_by_side else 1):
+                    group.create_task(work_through(queue), name=f"run {batch[0].run.id}")
+        except BaseExceptionGroup as stops:
+            raise stops.exceptions[0] from None  # the first has cut the others short
+
+
+async def _call(call: OpenCall, tools: Mapping[str, Tool]) -> Result:
+    name = call.asked.name
     try:
-        if call.name not in tools:
-            raise Forbidden(
-                f"There is no tool {clip(call.name, 80)!r} for you. Yours are: {', '.join(tools) or 'none'}."
-            )
-        tool, arguments = tools[call.name], _arguments(call)
-        host.begin_call(step, repeatable=tool.repeatable)
-        return await tool.call(host, arguments)
+        if call.in_flight:
+            raise Refusal(UNKNOWN_OUTCOME)
+        if name not in tools:
+            raise Forbidden(f"There is no tool {clip(name, 80)!r} for you. Yours are: {', '.join(tools) or 'none'}.")
+        tool, arguments = tools[name], _arguments(call.asked)
+        call.begin(repeatable=tool.repeatable)
+        result = await tool.call(call, arguments)
+        return result if isinstance(result, Result) else Result(result)
     except (Refusal, RunFailed) as error:
-        return failure(error)
+        return Result(failure(error))
     except LimitReached:
         raise
     except Exception:
-        log.exception("run %s: tool %s broke", host.run.id, call.name)
-        return failure(Refusal("The tool failed unexpectedly."))
+        log.exception("run %s: tool %s broke", call.run.id, name)
+        return Result(failure(Refusal("The tool failed unexpectedly.")))
 
 
 def _arguments(call: ToolCall) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Which tools a model is offered. What is not offered cannot be called."""
 
+import logging
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
@@ -11,6 +12,8 @@ from .tools import Tool
 
 _HELD_BACK = {"messaging": ("fs", "runtime", "sessions"), "minimal": ("fs", "runtime", "sessions", "web", "mcp")}
 
+log = logging.getLogger(__name__)
+
 
 def offered(settings: Settings, agent: Agent, session: Session, tools: Iterable[Tool]) -> dict[str, Tool]:
     def allowed(tool: Tool) -> bool:
@@ -20,7 +23,11 @@ def offered(settings: Settings, agent: Agent, session: Session, tools: Iterable[
             return False
         return _passes(tool, agent.tools, settings.tools) and tool.usable(agent, session)
 
-    return {tool.spec.name: tool for tool in tools if allowed(tool)}
+    named: dict[str, Tool] = {}
+    for tool in tools:
+        if named.setdefault(tool.spec.name, tool) is not tool:
+            log.warning("two tools are named %s, and only the first is used", tool.spec.name)
+    return {name: tool for name, tool in named.items() if allowed(tool)}
 
 
 def _passes(tool: Tool, *layers: ToolRules) -> bool:

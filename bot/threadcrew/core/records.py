@@ -1,9 +1,9 @@
 """What is stored about requests, sessions and runs. Times are Unix seconds."""
 
 import uuid
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
-from itertools import chain, repeat
 from typing import Literal
 
 from threadcrew.config.sections import ModelChoice, Thinking
@@ -11,7 +11,7 @@ from threadcrew.config.sections import ModelChoice, Thinking
 from .incoming import Attachment
 from .people import Member, Place, PlaceKind
 from .status import Status
-from .transcript import Message
+from .transcript import Image, Message
 
 
 def new_id() -> str:
@@ -137,18 +137,31 @@ class Run:
 
 
 @dataclass(slots=True, kw_only=True)
+class Call:
+    """One tool call of a run's open step, from the moment that it begins."""
+
+    id: int = 0
+    run: str
+    position: int  # among the step's calls
+    in_flight: bool = False  # it may have had effects, and is not safe to repeat
+    result: str | None = None
+    images: tuple[Image, ...] = ()
+
+
+@dataclass(slots=True, kw_only=True)
 class Step:
-    """A model's message and the results so far of its calls. It joins the transcript once they pair up."""
+    """A model's message. It joins the transcript once each of its calls has a result."""
 
     run: str
     reply: Message
-    results: tuple[str, ...] = ()
-    in_flight: bool = False  # the next call has begun, and is not safe to repeat
 
-    def messages(self, missing: str = "") -> list[Message]:
+    def messages(self, calls: Iterable[Call], missing: str) -> list[Message]:
         """`missing` stands in for each result that has not come."""
-        results = zip(self.reply.calls, chain(self.results, repeat(missing)), strict=False)
-        return [self.reply, *(Message("tool", text, call_id=call.id) for call, text in results)]
+        results = [Message("tool", missing, call_id=asked.id) for asked in self.reply.calls]
+        for call in calls:
+            if call.result is not None:
+                results[call.position] = replace(results[call.position], text=call.result, images=call.images)
+        return [self.reply, *results]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -162,6 +175,8 @@ class Letter:
     attachments: tuple[Attachment, ...] = ()
     message: str = ""  # the channel message that starts a turn
     previous: str = ""  # the one before it, if the surface knows
+    steers: bool = False  # the tool calls that have not begun are skipped for it
+    created_at: float = 0
 
 
 APPROVE, ALLOW_RUN, DENY = "once", "run", "deny"  # the answers to an approval

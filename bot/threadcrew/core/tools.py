@@ -15,13 +15,16 @@ from threadcrew.config.settings import Agent
 
 from .errors import Refusal
 from .models import Meter, ToolSpec
+from .posts import File
 from .records import Request, Run, Session
 from .workdir import Workdir
 
 MAX_OUTPUT_BYTES = 50_000
 
 
-class Caller(Protocol):
+class RunContext(Protocol):
+    """The run at work."""
+
     @property
     def agent(self) -> Agent: ...
 
@@ -38,17 +41,24 @@ class Caller(Protocol):
     def model(self) -> ModelChoice: ...
 
     @property
+    def takes_images(self) -> bool: ...
+
+    @property
     def meter(self) -> Meter: ...
 
     @property
     def workdir(self) -> Workdir: ...
 
+    def owning(self) -> AbstractContextManager[Run]:
+        """A transaction, with the run as it is now, that happens only if this caller still owns the run."""
+
+
+class Caller(RunContext, Protocol):
+    """One tool call's own view of its run. Others of the same step may be under way beside it."""
+
     @property
     def call_key(self) -> str:
         """This call's place in the transcript: the same after a restart, and unlike any other call's."""
-
-    def owning(self) -> AbstractContextManager[Run]:
-        """A transaction, with the run as it is now, that happens only if this caller still owns the run."""
 
     def ask(self, question: str, choices: Sequence[str] = ()) -> str:
         """The requester's answer, or a `Refusal` if none came in time.
@@ -59,17 +69,30 @@ class Caller(Protocol):
     def approve(self, action: str) -> None:
         """Return once an approver allows `action`, else raise a `Refusal`. Waits as `ask` does."""
 
-    def attach(self, name: str, data: bytes) -> None:
-        """Send a file with the run's result."""
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    media_type: str
+    data: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """The model is shown the `images`, if it takes any. The `files` are sent to people with the run's result."""
+
+    text: str
+    images: tuple[Picture, ...] = ()
+    files: tuple[File, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Tool:
     spec: ToolSpec
-    call: Callable[[Caller, dict[str, Any]], Awaitable[str]]
+    call: Callable[[Caller, dict[str, Any]], Awaitable[str | Result]]
     group: str = ""
     repeatable: bool = False  # safe to call again when a crash hid its outcome
     usable: Callable[[Agent, Session], bool] = lambda agent, session: True
+    overlaps: bool = False  # changes nothing that another call reads, so it may run beside others like it
 
 
 ToolSource = Callable[[], Awaitable[Sequence[Tool]]]
@@ -90,13 +113,14 @@ A = TypeVar("A", bound=Arguments)
 def define(
     name: str,
     arguments: type[A],
-    function: Callable[[Caller, A], Awaitable[str]],
+    function: Callable[[Caller, A], Awaitable[str | Result]],
     *,
     group: str = "",
     repeatable: bool = False,
+    overlaps: bool = False,
     usable: Callable[[Agent, Session], bool] = lambda agent, session: True,
 ) -> Tool:
-    async def call(caller: Caller, values: dict[str, Any]) -> str:
+    async def call(caller: Caller, values: dict[str, Any]) -> str | Result:
         try:
             # Models often send null for an option that they mean to leave out.
             parsed = arguments.model_validate({key: value for key, value in values.items() if value is not None})
@@ -108,8 +132,10 @@ def define(
     schema = _schema(arguments)
     properties = {key: _plain(value) for key, value in schema["properties"].items()}
     parameters = {"type": "object", "properties": properties, "required": schema.get("required", [])}
+    if "$defs" in schema:
+        parameters["$defs"] = schema["$defs"]
     description = cleandoc(arguments.__doc__ or "").replace("\n", " ").replace("  ", " ")
-    return Tool(ToolSpec(name, description, parameters), call, group, repeatable, usable)
+    return Tool(ToolSpec(name, description, parameters), call, group, repeatable, usable, overlaps)
 
 
 @cache

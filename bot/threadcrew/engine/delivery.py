@@ -129,16 +129,13 @@ class Delivery:
 
     async def _send(self, envelope: Envelope) -> None:
         post = self._content(envelope)
-        files = (
-            replace(file, data=data) for file in post.files if (data := self._store.files.data(file.id)) is not None
-        )
         unsure_before, since = envelope.tried, envelope.tried_at
         with self._store.transaction():
             self._store.posts.update(
                 envelope, tried=post.text, tried_at=self._crew.clock.now() if unsure_before is None else since
             )
         try:
-            sent = await self._courier.send(envelope, replace(post, files=tuple(files)))
+            sent = await self._courier.send(envelope, replace(post, files=await self._store.files.loaded(post.files)))
         except TryAgain as error:
             if error.after is not None:
                 with self._store.transaction():

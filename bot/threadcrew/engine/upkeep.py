@@ -116,5 +116,6 @@ async def _tidy(crew: Crew) -> None:
                 store.erase.session(session)
             deleted = len(idle) + store.erase.older_than(cutoff, _BATCH) + store.erase.stale_markers(_BATCH)
         if not deleted:
+            await store.files.sweep()
             return await _empty_trash(crew)
         await asyncio.sleep(0)  # batches are small, and live work goes on between them

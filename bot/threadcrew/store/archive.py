@@ -8,9 +8,11 @@ import tarfile
 import tempfile
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from .database import DATABASE, StoreError, lock_home
+from .files import stored_files
 from .inspection import checked_version, read_only
 
 _MANIFEST = "threadcrew-backup"  # the first member; it holds the archive's format
@@ -32,6 +34,7 @@ async def write_archive(target: Path, home: Path, files: Iterable[Path]) -> None
                     members[DATABASE] = Path(scratch, DATABASE).absolute()
                     async with read_only(home / DATABASE) as db:  # one transaction, which holds up no writer
                         await db.execute("VACUUM INTO ?", (str(members[DATABASE]),))
+                    members |= {file.relative_to(home).as_posix(): file for file in stored_files(home)}
                 _pack(out, members)
             out.flush()
             os.fsync(out.fileno())
@@ -75,7 +78,8 @@ def _pack(out: io.BufferedWriter, members: dict[str, Path]) -> None:
         manifest.size = len(text)
         archive.addfile(manifest, io.BytesIO(text))
         for name, file in members.items():
-            archive.add(file, name, recursive=False)
+            with suppress(FileNotFoundError):  # the running bot has erased it meanwhile
+                archive.add(file, name, recursive=False)
 
 
 def _unpack(source: Path, folder: Path) -> None:

@@ -8,7 +8,7 @@ from typing import Literal
 
 import aiosqlite
 
-from threadcrew.core.records import Letter, Run, Step
+from threadcrew.core.records import Call, Letter, Run, Step
 from threadcrew.core.transcript import Message
 
 from .database import DATABASE, StoreError, migrations, stored_version
@@ -88,7 +88,8 @@ class Inspection:
         )
         messages = [entry.message for entry in await self._all(Entry, f"transcript WHERE {own} ORDER BY id", key=key)]
         for step in await self._all(Step, f"steps WHERE run IN {runs}", key=key):
-            messages += step.messages(missing="(not finished)")
+            calls = await self._all(Call, "calls WHERE run = :run", run=step.run)
+            messages += step.messages(calls, missing="(not finished)")
         # What a child's run leaves unread no longer names it, and is shown with the last run of its session.
         is_last = "seq = (SELECT max(seq) FROM runs AS later WHERE later.session = runs.session)"
         left = f"run IS NULL AND session IN (SELECT session FROM runs WHERE {of} = :key AND number AND {is_last})"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TypedDict, Unpack
 
-from threadcrew.core.records import Awaits, Question, Request, Run, Step
+from threadcrew.core.records import Awaits, Question, Request, Run
 from threadcrew.core.status import Status
 
 from .database import Database
@@ -211,16 +211,3 @@ class Questions(Table[Question]):
 
     def open(self) -> list[Question]:
         return self._all("WHERE NOT closed")
-
-
-class StepChanges(TypedDict, total=False):
-    results: tuple[str, ...]
-    in_flight: bool
-
-
-class Steps(Table[Step]):
-    def __init__(self, db: Database) -> None:
-        super().__init__(db, "steps", Step, key="run")
-
-    def update(self, step: Step, **changes: Unpack[StepChanges]) -> None:
-        self._update(step, changes)

@@ -6,7 +6,6 @@ from itertools import dropwhile
 from typing import Literal, TypedDict, Unpack
 
 from threadcrew.core.people import Place
-from threadcrew.core.posts import File
 from threadcrew.core.records import Letter, Session
 from threadcrew.core.transcript import Message
 
@@ -109,26 +108,9 @@ class Inbox(Table[Letter]):
     def count_unread(self, session: str, run: str) -> int:
         return self._count("WHERE session = ? AND run = ?", session, run)
 
+    def has_steer(self, session: str, run: str) -> bool:
+        return bool(self._count("WHERE session = ? AND run = ? AND steers", session, run))
+
     def keep_newest_notes(self, session: str, count: int) -> None:
         older = "SELECT id FROM inbox WHERE session = ? AND run IS NULL ORDER BY id DESC LIMIT -1 OFFSET ?"
         self._db.execute(f"DELETE FROM inbox WHERE id IN ({older})", (session, count))
-
-
-class Files:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-
-    def add(self, name: str, data: bytes, session: str | None, *, result_of: str | None = None) -> int:
-        insert = "INSERT INTO files (session, run, name, created_at, data) VALUES (?, ?, ?, ?, ?)"
-        return self._db.execute(insert, (session, result_of, name, self._db.clock.now(), data)).lastrowid or 0
-
-    def detach(self, session: str, run: str, name: str) -> None:
-        self._db.execute("DELETE FROM files WHERE session = ? AND run = ? AND name = ?", (session, run, name))
-
-    def data(self, file: int) -> bytes | None:
-        row = self._db.execute("SELECT data FROM files WHERE id = ?", (file,)).fetchone()
-        return row[0] if row else None
-
-    def of_result(self, session: str, run: str) -> tuple[File, ...]:
-        query = "SELECT id, name, length(data) FROM files WHERE session = ? AND run = ? ORDER BY id"
-        return tuple(File(name, id=file, size=size) for file, name, size in self._db.execute(query, (session, run)))

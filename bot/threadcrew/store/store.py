@@ -6,12 +6,14 @@ from pathlib import Path
 
 from threadcrew.core.clock import Clock
 
+from .calls import Calls, Steps
 from .database import Database, open_database
 from .erasure import Erasure
+from .files import Files
 from .ledger import Ledger, Servers
 from .posts import Posts, Reading
-from .runs import Questions, Requests, Runs, Steps
-from .sessions import Files, Inbox, Sessions, Transcript
+from .runs import Questions, Requests, Runs
+from .sessions import Inbox, Sessions, Transcript
 
 
 class Store:
@@ -20,7 +22,8 @@ class Store:
         self.transaction, self.after_commit, self.scrub = db.transaction, db.after_commit, db.scrub
         self.requests, self.runs, self.questions = Requests(db), Runs(db), Questions(db)
         self.sessions, self.transcript, self.inbox = Sessions(db), Transcript(db), Inbox(db)
-        self.steps, self.files = Steps(db), Files(db)
+        self.calls, self.files = Calls(db), Files(db)
+        self.steps = Steps(db, self.calls)
         self.posts, self.reading = Posts(db), Reading(db)
         self.ledger, self.servers, self.erase = Ledger(db), Servers(db), Erasure(db)
 

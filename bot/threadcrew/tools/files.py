@@ -5,7 +5,8 @@ from pathlib import PurePosixPath
 from pydantic import Field
 
 from threadcrew.core.errors import Refusal
-from threadcrew.core.tools import MAX_OUTPUT_BYTES, Arguments, Caller, Tool, define
+from threadcrew.core.posts import File
+from threadcrew.core.tools import MAX_OUTPUT_BYTES, Arguments, Caller, Result, Tool, define
 
 PAGE_BYTES = MAX_OUTPUT_BYTES - 1000
 
@@ -90,10 +91,9 @@ async def edit(caller: Caller, given: Edit) -> str:
     return f"Edited {given.path} at line {line}."
 
 
-async def attach(caller: Caller, given: Attach) -> str:
+async def attach(caller: Caller, given: Attach) -> Result:
     name, data = PurePosixPath(given.path).name, await caller.workdir.read(given.path)
-    caller.attach(name, data)
-    return f"{name} ({len(data)} bytes) will be sent with your reply."
+    return Result(f"{name} ({len(data)} bytes) will be sent with your reply.", files=(File(name, data),))
 
 
 async def _text_file(caller: Caller, path: str) -> bytes:
@@ -107,7 +107,7 @@ async def _text_file(caller: Caller, path: str) -> bytes:
 
 def file_tools() -> list[Tool]:
     return [
-        define("read", Read, read, group="fs", repeatable=True),
+        define("read", Read, read, group="fs", repeatable=True, overlaps=True),
         define("write", Write, write, group="fs", repeatable=True),
         define("edit", Edit, edit, group="fs"),
         define("attach", Attach, attach, group="fs", repeatable=True),

@@ -122,7 +122,9 @@ class _Server:
         spec = ToolSpec(tool_name(self._name, tool.name), tool.description or "", schema)
         hints = tool.annotations
         repeatable = bool(hints and (hints.read_only_hint or hints.idempotent_hint))
-        return Tool(spec, partial(self._call, tool.name), "mcp", repeatable)
+        return Tool(
+            spec, partial(self._call, tool.name), "mcp", repeatable, overlaps=bool(hints and hints.read_only_hint)
+        )
 
     async def _call(self, tool: str, caller: Caller, arguments: dict[str, Any]) -> str:
         from mcp import MCPError, types

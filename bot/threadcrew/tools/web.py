@@ -138,6 +138,6 @@ def web_tools(service: WebSearch, models: Models) -> list[Tool]:
             raise Refusal(f"The search failed. {failure}") from None
 
     return [
-        define("web_fetch", Fetch, fetch, group="web", repeatable=True),
-        define("web_search", Search, search, group="web", repeatable=True, usable=can_search),
+        define("web_fetch", Fetch, fetch, group="web", repeatable=True, overlaps=True),
+        define("web_search", Search, search, group="web", repeatable=True, overlaps=True, usable=can_search),
     ]

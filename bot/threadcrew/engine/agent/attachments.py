@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Attachment
 from threadcrew.core.text import clip, counted
-from threadcrew.core.tools import Caller
+from threadcrew.core.tools import RunContext
 from threadcrew.core.workdir import MAX_FILE_BYTES, Exists, Workdir
 from threadcrew.core.wrapping import wrap
 from threadcrew.documents import reader
@@ -26,11 +26,11 @@ class Shown:
     images: list[tuple[Attachment, bytes]] = field(default_factory=list)
 
 
-async def read(crew: Crew, caller: Caller, attachment: Attachment, *, takes_images: bool) -> Shown:
+async def read(crew: Crew, caller: RunContext, attachment: Attachment, *, takes_images: bool) -> Shown:
     """Raises a `Refusal` if the file cannot be had."""
     if attachment.size > MAX_FILE_BYTES:
         raise Refusal(f"it is over {MAX_FILE_BYTES // 2**20} MiB.")
-    data = await crew.surface.download(attachment) if attachment.url else crew.store.files.data(attachment.file)
+    data = await crew.surface.download(attachment) if attachment.url else await crew.store.files.read(attachment.file)
     if data is None:
         raise Refusal("it has been erased.")
     try:

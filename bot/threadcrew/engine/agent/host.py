@@ -8,9 +8,10 @@ from functools import cached_property
 
 from threadcrew.config.sections import ModelChoice
 from threadcrew.core import access, compaction, policy
-from threadcrew.core.errors import Forbidden, Refusal, Suspended
+from threadcrew.core.errors import Suspended
+from threadcrew.core.host import OpenCall
 from threadcrew.core.models import Prompt
-from threadcrew.core.records import DENY, Run, Session, Step
+from threadcrew.core.records import Call, Run, Session, Step
 from threadcrew.core.speech import spoken
 from threadcrew.core.status import Status
 from threadcrew.core.text import clip
@@ -25,10 +26,9 @@ from ..runs import questions, sessions, waiting
 from ..scheduler import Seat
 from ..text import prompting
 from . import inbox
+from .call import CallContext
 from .meter import AnswerMeter, Meter
 from .window import Window
-
-MAX_RESULT_FILES = 10
 
 
 class SessionMemo:
@@ -55,7 +55,6 @@ class RunHost:
         self.model: ModelChoice = self.session.model or self.agent.model
         self.memo = SessionMemo(self._store, self.session)
         self.meter, self.answer_meter = Meter(crew, self.owning), AnswerMeter(crew, self.owning, seat)
-        self.call_key = ""
         self._window = Window(crew, self)
         self._tools: Mapping[str, Tool] | None = None
         self._system = ""
@@ -78,6 +77,10 @@ class RunHost:
         return self._crew.workdirs.open(self.session.directory, agent, self.memo, sandboxed=self.session.sandboxed)
 
     @property
+    def takes_images(self) -> bool:
+        return bool(self.agent.acp) or self._crew.models.traits(self.agent, self.model.primary).takes_images
+
+    @property
     def transcript(self) -> Sequence[Message]:
         return self._window.messages
 
@@ -85,18 +88,18 @@ class RunHost:
         store = self._store
         while letters := store.inbox.unread(self.session.key, self.run.id):
             letters = store.inbox.unread(self.session.key, None) + letters
-            takes_images = bool(self.agent.acp) or self._crew.models.traits(self.agent, self.model.primary).takes_images
-            read = await inbox.read(self._crew, self, letters, takes_images=takes_images)
-            with self.owning():
-                images = (
-                    Image(a.media_type, store.files.add(a.name, data, self.session.key)) for a, data in read.images
-                )
-                self._window.append([Message("user", "\n\n".join(read.parts), tuple(images))])
-                store.sessions.add_participants(self.session.key, read.speakers)
-                if read.seen_until:
-                    store.sessions.update(self.session, seen_until=read.seen_until)
-                for letter in letters:
-                    store.inbox.remove(letter)
+            read = await inbox.read(self._crew, self, letters, takes_images=self.takes_images)
+            async with store.files.staged(data for _, data in read.images) as contents:
+                with self.owning():
+                    images = (
+                        Image(file.media_type, store.files.add(file.name, content, self.session.key))
+                        for (file, _), content in zip(read.images, contents, strict=True)
+                    )
+                    self._window.append([Message("user", "\n\n".join(read.parts), tuple(images))])
+                    if read.seen_until:
+                        store.sessions.update(self.session, seen_until=read.seen_until)
+                    for letter in letters:
+                        store.inbox.remove(letter)
 
     def has_unread(self) -> bool:
         return bool(self._store.inbox.count_unread(self.session.key, self.run.id))
@@ -109,8 +112,8 @@ class RunHost:
         extra = grant.system_prompt if grant else ""
         return prompting.system_prompt(settings, self.agent, self.session, self._tools or {}, extra)
 
-    def image_data(self, image: Image) -> bytes | None:
-        return self._store.files.data(image.file)
+    async def image_data(self, image: Image) -> bytes | None:
+        return await self._store.files.read(image.file)
 
     def drop_oldest(self, count: int) -> None:
         self._window.drop_oldest(count)
@@ -151,20 +154,17 @@ class RunHost:
             self._store.runs.update(run, steps=run.steps + 1, resumes=0, elapsed=run.seconds(now), running_since=now)
             return self._store.steps.add(Step(run=run.id, reply=replace(reply, calls=()) if run.report_only else reply))
 
-    def begin_call(self, step: Step, *, repeatable: bool) -> None:
-        with self.owning() as run:
-            self.call_key = f"{run.steps}.{len(step.results)}"
-            self._store.steps.update(step, in_flight=not repeatable)
-            self.show_activity(step.reply.calls[len(step.results)].name)
+    def open_calls(self, step: Step, limit: int) -> Sequence[OpenCall]:
+        begun = {call.position: call for call in self._store.calls.of(step)}
+        return [
+            CallContext(self._crew, self, asked, row)
+            for position, asked in enumerate(step.reply.calls[:limit])
+            if (row := begun.get(position) or Call(run=step.run, position=position)).result is None
+        ]
 
-    def end_call(self, step: Step, result: str) -> None:
+    def end_step(self, step: Step, missing: str) -> None:
         with self.owning() as run:
-            self._store.steps.update(step, results=(*step.results, result), in_flight=False)
-            self._store.runs.update(run, resumes=0)
-
-    def end_step(self, step: Step) -> None:
-        with self.owning() as run:
-            self.move_to_transcript(step)
+            self.move_to_transcript(step, missing)
             yielded = run.yielded
             outcomes.say_in_passing(self._crew, run, spoken(step.reply.text) if yielded else "")
             if yielded:
@@ -172,9 +172,9 @@ class RunHost:
         if yielded:
             raise Suspended
 
-    def move_to_transcript(self, step: Step) -> None:
+    def move_to_transcript(self, step: Step, missing: str = "") -> None:
         """Part of the transaction that decides what the run does next."""
-        self._window.append(step.messages())
+        self._window.append(self._store.steps.messages(step, missing))
         self._store.steps.remove(step)
 
     def show_activity(self, activity: str) -> None:
@@ -182,37 +182,8 @@ class RunHost:
             self._store.runs.update(run, tool=clip(activity, 100))
             cards.touch(self._crew, run)  # with the same tool too, since the cost has moved
 
-    def ask(self, question: str, choices: Sequence[str] = ()) -> str:
-        if asked := self._store.questions.asked_at(self.run.id, self.call_key):
-            if asked.answer is None:
-                raise Refusal("Nobody answered in time. Go on with your best judgement, and say what you assumed.")
-            return asked.answer
-        with self._pausing() as run:
-            questions.ask(self._crew, run, self.call_key, spoken(question), choices)
+    def approve(self, action: str, key: str) -> None:
+        with self.owning() as run:
+            if questions.is_approved(self._crew, run, key, action):
+                return
         raise Suspended
-
-    def approve(self, action: str, key: str | None = None) -> None:
-        key = key or self.call_key
-        if asked := self._store.questions.asked_at(self.run.id, key):
-            if asked.answer in (None, DENY):
-                raise Forbidden(
-                    f"This was not run: {'it was denied' if asked.answer else 'nobody approved it in time'}."
-                )
-        elif not self.run.trusted:
-            with self._pausing() as run:
-                questions.seek_approval(self._crew, run, key, action)
-            raise Suspended
-
-    def attach(self, name: str, data: bytes) -> None:
-        with self.owning() as run:
-            self._store.files.detach(run.session, run.id, name)
-            if len(self._store.files.of_result(run.session, run.id)) >= MAX_RESULT_FILES:
-                raise Refusal(f"A result can carry {MAX_RESULT_FILES} files. Put the rest in an archive.")
-            self._store.files.add(name, data, run.session, result_of=run.id)
-
-    @contextmanager
-    def _pausing(self) -> Iterator[Run]:
-        with self.owning() as run:
-            yield run
-            if step := self.open_step():
-                self._store.steps.update(step, in_flight=False)  # the call has done nothing yet

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Attachment
 from threadcrew.core.records import Kind, Letter
-from threadcrew.core.tools import Caller
+from threadcrew.core.tools import RunContext
 from threadcrew.core.wrapping import wrap
 
 from ..crew import Crew
@@ -21,11 +21,10 @@ MAX_ATTACHMENTS = 10
 class Reading:
     parts: list[str] = field(default_factory=list)
     images: list[tuple[Attachment, bytes]] = field(default_factory=list)
-    speakers: set[str] = field(default_factory=set)
     seen_until: str = ""
 
 
-async def read(crew: Crew, caller: Caller, letters: list[Letter], *, takes_images: bool) -> Reading:
+async def read(crew: Crew, caller: RunContext, letters: list[Letter], *, takes_images: bool) -> Reading:
     reading = Reading()
     for letter in letters:
         if letter.message:
@@ -45,7 +44,7 @@ async def read(crew: Crew, caller: Caller, letters: list[Letter], *, takes_image
     return reading
 
 
-async def _add_history(crew: Crew, caller: Caller, letter: Letter, reading: Reading) -> None:
+async def _add_history(crew: Crew, caller: RunContext, letter: Letter, reading: Reading) -> None:
     place, seen_until = caller.request.place, caller.session.seen_until
     limit = crew.settings.accounts[place.account].history_limit
     if (len(letter.message), letter.message) <= (len(seen_until), seen_until):
@@ -66,7 +65,7 @@ async def _add_history(crew: Crew, caller: Caller, letter: Letter, reading: Read
             pass_words(crew, caller.session.key, members={quote.author for quote in quotes})
 
 
-def _add_active_children(crew: Crew, caller: Caller, reading: Reading) -> None:
+def _add_active_children(crew: Crew, caller: RunContext, reading: Reading) -> None:
     member, place = caller.request.member, caller.request.place
     children = crew.store.runs.live_children_of_session(caller.session.key, caller.run.channel)
     if own := [run for run in children if controls(member, place, run)]:

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 
 from threadcrew.config.errors import ConfigError
 from threadcrew.core.errors import DiskTrouble, LimitReached, Refusal, RunFailed, Suspended
+from threadcrew.core.posts import File
 from threadcrew.core.records import Kind
 from threadcrew.core.status import Event, Status
 from threadcrew.core.text import duration
@@ -16,6 +17,7 @@ from ..runs import endings
 from ..runs.transitions import move
 from ..scheduler import Seat
 from ..timers import DISK_RETRY_SECONDS
+from .call import attach
 from .host import RunHost
 
 _TYPING_AFTER_SECONDS = 0.3
@@ -68,7 +70,7 @@ async def _see_through(crew: Crew, host: RunHost) -> None:
         event, reason = Event.FAIL, "One of the agent's files cannot be read. The bot's log names it."
     with suppress(TimeoutError):
         async with crew.clock.timeout(_LAST_PATCH_SECONDS):
-            await _attach_patches(host)
+            await _attach_patches(crew, host)
     with host.owning() as run:
         if shared:
             endings.end_together(crew, crew.store.runs.live_of_request(run.request), event, reason)
@@ -80,22 +82,23 @@ async def _answer(crew: Crew, host: RunHost) -> None:
     runtime = crew.runtime_for(host.agent)
     while True:
         step = await runtime.answer(host)
-        await _attach_patches(host)
+        await _attach_patches(crew, host)
         with host.owning() as run:
             host.move_to_transcript(step)
             if endings.conclude(crew, run, step.reply):
                 return
 
 
-async def _attach_patches(host: RunHost) -> None:
+async def _attach_patches(crew: Crew, host: RunHost) -> None:
     """Each checkout's changes, unless an earlier result already carried these very ones."""
     try:
         for name, patch in (await host.workdir.patches()).items():
             digest = hashlib.sha256(patch).hexdigest()
             if host.memo.get(f"sent:{name}") != digest:
-                with host.owning():
-                    host.attach(name, patch)
-                    host.memo.set(f"sent:{name}", digest)
+                async with crew.store.files.staged([patch]) as contents:
+                    with host.owning() as run:
+                        attach(crew, run, [File(name)], contents)
+                        host.memo.set(f"sent:{name}", digest)
     except Refusal as why:
         log.warning("run %s: no patch: %s", host.run.id, why)
 

@@ -8,7 +8,7 @@ from threadcrew.core import compaction
 from threadcrew.core.errors import RunFailed
 from threadcrew.core.models import Prompt
 from threadcrew.core.speech import spoken
-from threadcrew.core.tools import Caller
+from threadcrew.core.tools import RunContext
 from threadcrew.core.transcript import Message, estimate_tokens
 from threadcrew.core.wrapping import inert, wrap
 
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class Window:
-    def __init__(self, crew: Crew, caller: Caller) -> None:
+    def __init__(self, crew: Crew, caller: RunContext) -> None:
         self._crew, self._caller = crew, caller
         self._entries = crew.store.transcript.window(caller.session)
 
@@ -50,7 +50,7 @@ class Window:
         if size > room or turns > compaction.MAX_TURNS:
             await self._compact(room)
             messages = compaction.squeeze(self._recall(), room)
-        return self._with_images(messages, _IMAGES_SHOWN if takes_images and not shrink else 0)
+        return await self._with_images(messages, _IMAGES_SHOWN if takes_images and not shrink else 0)
 
     def _recall(self) -> list[Message]:
         messages, run = self._without_old_excerpts(), self._caller.run
@@ -89,13 +89,12 @@ class Window:
             summary = ""
         self.drop_oldest(start, summary=compaction.shorten(summary or earlier, min(_SUMMARY_TOKENS, room // 4)))
 
-    def _with_images(self, messages: list[Message], allowance: int) -> list[Message]:
+    async def _with_images(self, messages: list[Message], allowance: int) -> list[Message]:
         """The newest images are loaded. Older ones remain as the names in their messages."""
         for index in reversed([index for index, message in enumerate(messages) if message.images]):
             wanted = messages[index].images[:allowance]
-            images = tuple(
-                replace(image, data=data) for image in wanted if (data := self._crew.store.files.data(image.file))
-            )
+            files = self._crew.store.files
+            images = tuple([replace(image, data=data) for image in wanted if (data := await files.read(image.file))])
             messages[index] = replace(messages[index], images=images)
             allowance -= len(images)
         return messages

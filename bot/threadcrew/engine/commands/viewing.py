@@ -102,8 +102,7 @@ async def results(use: Invocation) -> Reply:
         raise Refusal("Those results have been erased.")
     outcomes = (f"{wording.headline(run)}\n{wording.statistics(run)}\n{wording.body(run)}" for run in children)
     stored = [file for child in children for file in store.files.of_result(child.session, child.id)]
-    files = tuple(File(file.name, data) for file in stored if (data := store.files.data(file.id)) is not None)
-    return Reply(Post("\n\n".join(outcomes), files=files))
+    return Reply(Post("\n\n".join(outcomes), files=await store.files.loaded(stored)))
 
 
 async def _readable(use: Invocation, runs: list[Run]) -> set[str]:

@@ -59,13 +59,18 @@ async def spawn(crew: Crew, caller: Caller, given: Spawn) -> str:
         require_sandbox=given.sandbox == "require",
         require_acp=given.runtime == "acp",
     )
-    with caller.owning() as parent:
-        files = tuple(
-            Attachment(name=_name_for_child(path), size=len(data), file=store.files.add(path, data, caller.session.key))
-            for path, data in contents.items()
-        )
-        origin = spawning.Origin(caller.request, caller.session, parent, caller.call_key)
-        return accepted(spawning.spawn(crew, origin, options, attachments=None if given.files is None else files))
+    async with store.files.staged(contents.values()) as staged:
+        with caller.owning() as parent:
+            files = tuple(
+                Attachment(
+                    name=_name_for_child(path),
+                    size=content.size,
+                    file=store.files.add(path, content, caller.session.key),
+                )
+                for path, content in zip(contents, staged, strict=True)
+            )
+            origin = spawning.Origin(caller.request, caller.session, parent, caller.call_key)
+            return accepted(spawning.spawn(crew, origin, options, attachments=None if given.files is None else files))
 
 
 async def yield_turn(crew: Crew, caller: Caller, given: Yield) -> str:

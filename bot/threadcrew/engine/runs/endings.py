@@ -101,7 +101,7 @@ def _leave_continuable(crew: Crew, run: Run) -> None:
     """Every call gets a result, and what is unread waits for the session's next run."""
     store = crew.store
     if step := store.steps.get(run.id):
-        store.transcript.append(run.session, run.id, step.messages(missing=UNKNOWN_OUTCOME))
+        store.transcript.append(run.session, run.id, store.steps.messages(step, missing=UNKNOWN_OUTCOME))
         store.steps.remove(step)
     for letter in store.inbox.unread(run.session, run.id):
         if letter.message:

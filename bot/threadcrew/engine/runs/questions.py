@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from threadcrew.core.errors import Refusal
+from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.posts import Button, Post, Purpose
 from threadcrew.core.records import ALLOW_RUN, APPROVE, DENY, Awaits, Question, Run
 from threadcrew.core.status import Event
@@ -31,7 +31,18 @@ def ask(crew: Crew, run: Run, key: str, text: str, choices: Sequence[str]) -> No
     _post(crew, run, question, Post(f"{heading}\n{text}", wording.rows(buttons), ping=run.member))
 
 
-def seek_approval(crew: Crew, run: Run, key: str, action: str) -> None:
+def is_approved(crew: Crew, run: Run, key: str, action: str) -> bool:
+    """False if that has only now been asked, and the run waits. A `Forbidden` if the answer was no, or never came."""
+    if asked := crew.store.questions.asked_at(run.id, key):
+        if asked.answer in (None, DENY):
+            raise Forbidden(f"This was not run: {'it was denied' if asked.answer else 'nobody approved it in time'}.")
+    elif not run.trusted:
+        _seek_approval(crew, run, key, action)
+        return False
+    return True
+
+
+def _seek_approval(crew: Crew, run: Run, key: str, action: str) -> None:
     question = _open(crew, run, key, approval=True)
     target = str(question.id)
     buttons = [

@@ -50,6 +50,7 @@ def pass_on(crew: Crew, run: Run, letter: Letter, *, interrupt: bool, sources: S
     unread_task = 1 if run.started_at is None else 0
     if crew.store.inbox.count_unread(run.session, run.id) - unread_task >= MAX_UNREAD:
         raise Unavailable(f"{wording.handle(run)} has {MAX_UNREAD} unread messages already. Wait for it, or kill it.")
+    letter.steers = interrupt
     pass_words(crew, letter, sessions=sources)
     if interrupt and waiting.is_waiting(run):
         waiting.wake(crew, run)

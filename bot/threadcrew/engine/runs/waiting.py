@@ -23,6 +23,8 @@ def has_undelivered(crew: Crew, parent: Run) -> bool:
 
 def wait_for_children(crew: Crew, parent: Run) -> None:
     move(crew, parent, Event.WAIT, awaits=Awaits.CHILDREN, yielded=False)
+    if crew.store.inbox.has_steer(parent.session, parent.id):
+        wake(crew, parent)  # it came while the step that yielded was under way
     wake_if_ready(crew, parent)
 
 

@@ -25,7 +25,7 @@ def tail(store: Store, session: str, limit: int, *, tools: bool, only: str | Non
     unread = store.inbox.unread(session, None) if None in shown else []
     for run in (run for run in runs if run.status.live):
         if step := store.steps.get(run.id):
-            messages += step.messages(missing="(not finished)")
+            messages += store.steps.messages(step, missing="(not finished)")
         unread += store.inbox.unread(session, run.id)
     messages += [Message("user", letter.text) for letter in unread]
     return "\n\n".join(entries(messages, tools=tools)[-limit:])

@@ -1,0 +1,103 @@
+"""One tool call: its row, and what its tool may ask of the run."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from threadcrew.core.errors import Refusal, Suspended
+from threadcrew.core.host import Host
+from threadcrew.core.loop import failure
+from threadcrew.core.posts import File
+from threadcrew.core.records import Call, Run
+from threadcrew.core.speech import spoken
+from threadcrew.core.tools import Result
+from threadcrew.core.transcript import Image, ToolCall
+from threadcrew.core.workdir import Workdir
+from threadcrew.store.files import Content
+
+from ..crew import Crew
+from ..runs import questions
+from .meter import Meter
+
+MAX_RESULT_FILES = 10
+SKIPPED = "Not run: new instructions arrived first. They follow."
+
+
+class CallContext:
+    def __init__(self, crew: Crew, host: Host, asked: ToolCall, row: Call) -> None:
+        """`row` is stored once the call begins."""
+        self._crew, self._store, self._host, self._row = crew, crew.store, host, row
+        self.agent, self.request, self.session, self.model = host.agent, host.request, host.session, host.model
+        self.owning = host.owning
+        self.asked, self.in_flight = asked, row.in_flight
+        self.call_key = f"{host.run.steps}.{row.position}"
+
+    @property
+    def run(self) -> Run:
+        return self._host.run
+
+    @property
+    def takes_images(self) -> bool:
+        return self._host.takes_images
+
+    @property
+    def workdir(self) -> Workdir:
+        return self._host.workdir
+
+    @cached_property
+    def meter(self) -> Meter:
+        return Meter(self._crew, self.owning)
+
+    def begin(self, *, repeatable: bool) -> None:
+        with self.owning() as run:
+            if not self._row.id and self._store.inbox.has_steer(run.session, run.id):
+                raise Refusal(SKIPPED)
+            self._store.calls.update(self._stored(), in_flight=not repeatable)
+            self._host.show_activity(self.asked.name)
+
+    async def end(self, result: Result) -> None:
+        store, text = self._store, result.text
+        async with (
+            store.files.staged(image.data for image in result.images) as pictures,
+            store.files.staged(file.data for file in result.files) as contents,
+        ):
+            with self.owning() as run:
+                try:
+                    attach(self._crew, run, result.files, contents)
+                except Refusal as why:
+                    text = failure(why)
+                images = tuple(
+                    Image(image.media_type, store.files.add(self.asked.name, content, run.session))
+                    for image, content in zip(result.images, pictures, strict=True)
+                )
+                store.calls.update(self._stored(), in_flight=False, result=text, images=images)
+                store.runs.update(run, resumes=0)
+
+    def ask(self, question: str, choices: Sequence[str] = ()) -> str:
+        if asked := self._store.questions.asked_at(self.run.id, self.call_key):
+            if asked.answer is None:
+                raise Refusal("Nobody answered in time. Go on with your best judgement, and say what you assumed.")
+            return asked.answer
+        with self.owning() as run:
+            questions.ask(self._crew, run, self.call_key, spoken(question), choices)
+            self._store.calls.update(self._row, in_flight=False)  # it has done nothing yet
+        raise Suspended
+
+    def approve(self, action: str) -> None:
+        with self.owning() as run:
+            if questions.is_approved(self._crew, run, self.call_key, action):
+                return
+            self._store.calls.update(self._row, in_flight=False)
+        raise Suspended
+
+    def _stored(self) -> Call:
+        return self._row if self._row.id else self._store.calls.add(self._row)
+
+
+def attach(crew: Crew, run: Run, files: Sequence[File], contents: Sequence[Content]) -> None:
+    """Send these with the run's result, each in place of an earlier one of its name."""
+    store = crew.store
+    if files and len({file.name for file in (*store.files.of_result(run.session, run.id), *files)}) > MAX_RESULT_FILES:
+        raise Refusal(f"A result can carry {MAX_RESULT_FILES} files. Put the rest in an archive.")
+    for file, content in zip(files, contents, strict=True):
+        store.files.detach(run.session, run.id, file.name)
+        store.files.add(file.name, content, run.session, result_of=run.id)
