@@ -1,7 +1,7 @@
 import pytest
 
 from threadcrew.config.errors import ConfigError
-from threadcrew.config.personas import list_skills, read_persona
+from threadcrew.config.personas import read_persona
 
 WORKSPACE = "home/agents/coder/workspace"
 
@@ -38,18 +38,3 @@ def test_a_file_that_cannot_be_used_is_named(operator, coder, content, message):
     operator.write(f"{WORKSPACE}/SOUL.md", content)
     with pytest.raises(ConfigError, match=message):
         read_persona(coder)
-
-
-def test_skills_are_listed_in_order_with_their_descriptions(operator, coder):
-    assert list_skills(coder) == []
-    operator.write(f"{WORKSPACE}/skills/c/SKILL.md", "# Title\n\nFirst line.\nSecond.")
-    operator.write(
-        f"{WORKSPACE}/skills/b/skill.md", "\ufeff---\r\ndescription: >\r\n  Two\r\n  lines\r\nx: y\r\n---\r\n"
-    )
-    operator.write(f"{WORKSPACE}/skills/a/SKILL.md", '---\nname: a\ndescription: "Use: often"\n---\nBody')
-    operator.write(f"{WORKSPACE}/skills/README.md", "not a skill")
-    assert list_skills(coder) == [
-        ("a", "Use: often", "skills/a/SKILL.md"),
-        ("b", "Two lines", "skills/b/skill.md"),
-        ("c", "First line.", "skills/c/SKILL.md"),
-    ]

@@ -7,7 +7,7 @@ there is no moment between a check and a use in which a link could be swapped in
 import os
 import stat
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -28,6 +28,7 @@ class Files:
     root: Path
     workspace: Path
     private: Sequence[Path] = ()
+    linked: Callable[[], Mapping[Path, Path]] = dict  # where linked skills really are, by their paths in the workspace
 
     def read(self, path: str) -> bytes:
         with self._walk(path, writing=False) as (folder, name):
@@ -77,8 +78,11 @@ class Files:
 
             try:
                 enter(self.root)
-                name = "."
-                for step, last in self._steps(path, folders):
+                name, rest = ".", path
+                if not writing and (skill := self._linked_skill(path)):
+                    enter(skill[0])
+                    rest = skill[1]
+                for step, last in self._steps(rest, folders):
                     if step == WORKSPACE and len(folders) == 1:
                         if writing:
                             raise Refusal(f"{WORKSPACE}/ is read-only. Write somewhere else in the working directory.")
@@ -97,6 +101,18 @@ class Files:
                 raise Refusal(f"{path} leads through a file as if it were a directory.") from None
             except (OSError, ValueError) as error:
                 raise Refusal(f"Cannot use {path!r}: {getattr(error, 'strerror', error)}.") from None
+
+    def _linked_skill(self, path: str) -> tuple[Path, str] | None:
+        """The real folder of the linked skill that the path leads into, and the path from there."""
+        for root in (Path(), self.root, SANDBOX_ROOT):
+            if (given := Path(path)).is_relative_to(root / WORKSPACE / "skills"):
+                inner, linked = given.relative_to(root / WORKSPACE), self.linked()
+                if link := next((each for each in (inner, *inner.parents) if each in linked), None):
+                    real = linked[link]
+                    if real.is_dir():
+                        return real, str(inner.relative_to(link))
+                    return (real.parent, real.name) if link == inner else None
+        return None
 
     def _steps(self, path: str, folders: list[int]) -> Iterator[tuple[str, bool]]:
         """Each name to go to from the last of `folders`, and whether it ends the path. Resolves links and `..`."""

@@ -15,10 +15,11 @@ from pathlib import Path
 
 from threadcrew.config.sections import Repo, Sandbox
 from threadcrew.config.settings import Agent
+from threadcrew.config.skills import find_skills
 from threadcrew.core.errors import Refusal
 from threadcrew.core.workdir import MAX_EXEC_SECONDS, Asker, Executed, Memo
 
-from . import cgroups, origin, process, sandbox, tree
+from . import cgroups, linked, origin, process, sandbox, tree
 from .checkouts import Checkouts
 from .files import SANDBOX_ROOT, WORKSPACE, Files, require_small
 from .quota import Quota
@@ -137,7 +138,10 @@ class LocalWorkdir:
         return root.resolve()
 
     def _files(self) -> Files:
-        return Files(self.root(), self._shown_workspace(), self._host.private)
+        return Files(self.root(), self._shown_workspace(), self._host.private, self._linked_skills)
+
+    def _linked_skills(self) -> Mapping[Path, Path]:
+        return find_skills(self._shown_workspace(), self._cwd).linked
 
     def _shown_workspace(self) -> Path:
         """One that lies inside the agent's `cwd` may have been replaced there by a link to anywhere."""
@@ -184,7 +188,8 @@ class LocalWorkdir:
             # Mounted even when there is none, or a command could take the name.
             workspace, empty = self._shown_workspace(), self._folder / "empty"
             empty.mkdir(exist_ok=True)
-            mounts.append(Mount(workspace if workspace.is_dir() else empty, inside / WORKSPACE))
+            shown, frame = workspace if workspace.is_dir() else empty, self._folder / "frame"
+            mounts += linked.mounts(shown, self._linked_skills(), self._host.private, frame, inside / WORKSPACE)
         argv = sandbox.with_data_limit(argv, self._limits.memory)
         argv = sandbox.confine(argv, mounts, self._host.private, cwd=inside, network=network)
         env = process.environment() | {"HOME": str(_SANDBOX_HOME), "PATH": f"{sandbox.PATH}:{_SANDBOX_HOME}/.local/bin"}

@@ -78,7 +78,7 @@ def test_a_workspace_travels_without_links_secrets_or_huge_files(tmp_path):
         (tmp_path / name).write_text("text")
     (tmp_path / "link").symlink_to(tmp_path / "data")
     (tmp_path / "huge").write_bytes(bytes(11 * 2**20))
-    assert Snapshot.of(tmp_path, {tmp_path / ".env", tmp_path / "data"}).files == [tmp_path / "skills/a/SKILL.md"]
+    assert [*Snapshot.of(tmp_path, {tmp_path / ".env", tmp_path / "data"}).files] == [tmp_path / "skills/a/SKILL.md"]
 
 
 @real

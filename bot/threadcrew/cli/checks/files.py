@@ -7,8 +7,9 @@ from pathlib import Path
 
 from threadcrew.config.errors import ConfigError
 from threadcrew.config.load.loader import Loaded
-from threadcrew.config.personas import PERSONA_FILES, list_skills, read_persona
+from threadcrew.config.personas import PERSONA_FILES, read_persona
 from threadcrew.config.settings import Agent, Settings
+from threadcrew.config.skills import find_skills
 from threadcrew.core.text import counted
 from threadcrew.engine.policy.admission import MIN_FREE_BYTES
 from threadcrew.store.database import DATABASE, StoreError, migrations
@@ -22,7 +23,13 @@ def check_config(loaded: Loaded) -> Iterator[Finding]:
     for each in loaded.notes:
         yield (warning if each.warn else note)(f"{each.key}: {each.message}", each.remedy)
     for agent in loaded.settings.agents.values():
-        yield _harness(agent) if agent.acp else _persona(agent)
+        if agent.acp:
+            yield _harness(agent)
+            continue
+        skills = find_skills(agent.workspace, agent.cwd)
+        yield _persona(agent, len(skills.listed))
+        for problem in skills.problems:
+            yield warning(f"agent {agent.id}: A skill is skipped. {problem}", "Mend it, or move it out of skills/.")
 
 
 async def check_home(settings: Settings) -> AsyncIterator[Finding]:
@@ -44,15 +51,15 @@ async def check_home(settings: Settings) -> AsyncIterator[Finding]:
     yield await _database(home / DATABASE)
 
 
-def _persona(agent: Agent) -> Finding:
+def _persona(agent: Agent, skills: int) -> Finding:
     try:
-        persona, skills = read_persona(agent), list_skills(agent)
+        persona = read_persona(agent)
     except ConfigError as trouble:
         return error(f"agent {agent.id}: {trouble}", "Mend that file: until then the agent's turns fail.")
     if not persona:
         return note(f"agent {agent.id}: It has no persona.", f"Write {PERSONA_FILES[0]} in {agent.workspace}.")
     return ok(
-        f"agent {agent.id}: Its persona" + (f" and {counted(len(skills), 'skill')}" if skills else "") + " can be read."
+        f"agent {agent.id}: Its persona" + (f" and {counted(skills, 'skill')}" if skills else "") + " can be read."
     )
 
 

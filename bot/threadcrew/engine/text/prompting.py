@@ -1,12 +1,14 @@
 """The words that a model reads: its system prompt, and the wrappers around what it is shown."""
 
+import logging
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 
-from threadcrew.config.personas import list_skills, read_persona
+from threadcrew.config.personas import read_persona
 from threadcrew.config.settings import Agent, Settings
+from threadcrew.config.skills import Skill, find_skills
 from threadcrew.core.compaction import shorten
 from threadcrew.core.incoming import Heard, Quote
 from threadcrew.core.people import Member
@@ -14,6 +16,8 @@ from threadcrew.core.records import Run, Session
 from threadcrew.core.routing import spawnable
 from threadcrew.core.text import one_line
 from threadcrew.core.wrapping import inert, wrap
+
+log = logging.getLogger(__name__)
 
 
 @cache
@@ -30,10 +34,22 @@ def system_prompt(settings: Settings, agent: Agent, session: Session, tools: Col
         agents = "\n".join(f"- {other.id}: {other.description}".rstrip(": ") for other in others)
         afterwards = template(f"after_spawning_in_{role}") if "sessions_yield" in tools else ""
         parts.append(template("delegating").format(afterwards=afterwards, agents=agents))
-    if "read" in tools and (skills := list_skills(agent)):
+    if "read" in tools and (skills := _skills(agent)):
         listed = "\n".join(f"- {name}: {description} (workspace/{path})" for name, description, path in skills)
         parts.append(template("skills").format(skills=listed))
     return "\n\n".join(part for part in (*parts, extra) if part)
+
+
+def _skills(agent: Agent) -> list[Skill]:
+    skills = find_skills(agent.workspace, agent.cwd)
+    _warn_once(agent.id, tuple(skills.problems))
+    return skills.listed
+
+
+@lru_cache(maxsize=256)
+def _warn_once(agent: str, problems: tuple[str, ...]) -> None:
+    for problem in problems:
+        log.warning("agent %s: a skill is skipped: %s", agent, problem)
 
 
 def said(member: Member, text: str, context: Iterable[str] = (), *, at: float) -> str:

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import io
 import os
+import stat
 import tarfile
 from collections import deque
 from collections.abc import Collection, Iterator
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from threadcrew.config.skills import find_skills
 from threadcrew.core.workdir import MAX_FILE_BYTES
 
 MAX_ENTRIES = 2000
@@ -19,28 +21,28 @@ _SKIPPED = {".git", ".venv", "node_modules"}
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
-    root: Path
-    files: list[Path]
+    files: dict[Path, Path]  # each with its place in the copy
     fingerprint: str
 
     @classmethod
-    def of(cls, workspace: Path, private: Collection[Path]) -> "Snapshot":
-        """The plain files that fit in `MAX_FILE_BYTES`, those nearest the top first."""
-        root, files, digest, room = workspace.resolve(), [], hashlib.sha256(), MAX_FILE_BYTES
-        for entry in islice(_entries(root, private), MAX_ENTRIES):
-            with contextlib.suppress(OSError):
-                if entry.is_file(follow_symlinks=False) and (found := entry.stat()).st_size <= room:
-                    room -= found.st_size
-                    files.append(Path(entry.path))
-                    digest.update(repr((entry.path, found.st_size, found.st_ctime_ns)).encode())
-        return cls(root, files, digest.hexdigest()[:16])
+    def of(cls, workspace: Path, private: Collection[Path], cwd: Path | None = None) -> "Snapshot":
+        """The plain files that fit in `MAX_FILE_BYTES`, those nearest the top first, and then linked skills."""
+        files, digest, room = {}, hashlib.sha256(), MAX_FILE_BYTES
+        for place, root in ({Path(): workspace.resolve()} | find_skills(workspace, cwd).linked).items():
+            for path in (root, *(Path(entry.path) for entry in islice(_entries(root, private), MAX_ENTRIES))):
+                with contextlib.suppress(OSError):
+                    if stat.S_ISREG((found := path.lstat()).st_mode) and found.st_size <= room:
+                        room -= found.st_size
+                        files[path] = place / path.relative_to(root)
+                        digest.update(repr((files[path], found.st_size, found.st_ctime_ns)).encode())
+        return cls(files, digest.hexdigest()[:16])
 
     def pack(self) -> bytes:
         archive = io.BytesIO()
         with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1) as tar:
-            for path in self.files:
+            for path, place in self.files.items():
                 with contextlib.suppress(FileNotFoundError, PermissionError):
-                    tar.add(path, path.relative_to(self.root), recursive=False)
+                    tar.add(path, place, recursive=False)
         return archive.getvalue()
 
 

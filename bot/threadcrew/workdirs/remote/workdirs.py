@@ -131,7 +131,8 @@ class RemoteWorkdir:
         return patches
 
     async def _send_workspace(self) -> None:
-        snapshot = await asyncio.to_thread(Snapshot.of, self._workspace, self._host.private)
+        cwd = Path(self._blank.cwd) if self._blank.cwd else None
+        snapshot = await asyncio.to_thread(Snapshot.of, self._workspace, self._host.private, cwd)
         if snapshot.fingerprint != self._memo.get(_SENT_WORKSPACE):
             await self._call("workspace", await asyncio.to_thread(snapshot.pack))
             self._memo.set(_SENT_WORKSPACE, snapshot.fingerprint)
