@@ -8,6 +8,7 @@ from threadcrew.core.records import Session
 from threadcrew.core.tools import Tool
 
 GROUPS = {"read": "fs", "exec": "runtime", "web_fetch": "web", "sessions_spawn": "sessions", "git__log": "mcp"}
+NEW = Tool(ToolSpec("teleport", "", {}), None, "travel")
 TOOLS = [Tool(ToolSpec(name, "", {}), None, group) for name, group in GROUPS.items()]
 
 
@@ -34,3 +35,9 @@ def test_profiles_allow_deny_and_depth(shared, own, depth, names):
     one = agent("one", tools=ToolRules(**own), subagents=Subagents(maxSpawnDepth=2))
     session = Session(key="k", agent="one", place=CHANNEL, depth=depth)
     assert list(offered(settings(one, tools=Tools(**shared)), one, session, TOOLS)) == names.split()
+
+
+@pytest.mark.parametrize(("profile", "shown"), [("minimal", False), ("messaging", False), ("coding", True)])
+def test_a_narrow_profile_offers_no_tool_of_a_new_group(profile, shown):
+    one, session = agent("one"), Session(key="k", agent="one", place=CHANNEL)
+    assert bool(offered(settings(one, tools=Tools(profile=profile)), one, session, [NEW])) is shown

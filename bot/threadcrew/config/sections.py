@@ -62,6 +62,10 @@ class ModelChoice(Section):
     primary: str
     fallbacks: tuple[str, ...] = ()
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.primary, *self.fallbacks
+
 
 def _model_choice(value: Any) -> Any:
     return {"primary": value} if isinstance(value, str) else value

@@ -1,7 +1,7 @@
-"""Which tools a model is offered. What is not offered cannot be called."""
+"""Reads the config's lists of tools and models. A tool that is not offered cannot be called."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from threadcrew.config.sections import ToolRules
@@ -10,7 +10,8 @@ from threadcrew.config.settings import Agent, Settings
 from .records import Session
 from .tools import Tool
 
-_HELD_BACK = {"messaging": ("fs", "runtime", "sessions"), "minimal": ("fs", "runtime", "sessions", "web", "mcp")}
+# The narrow profiles name their groups, so that a new one is in neither. `ask_user` has no group.
+_PROFILES = {"messaging": ("", "web", "mcp"), "minimal": ("",)}
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,8 @@ def offered(settings: Settings, agent: Agent, session: Session, tools: Iterable[
 def _passes(tool: Tool, *layers: ToolRules) -> bool:
     """The first layer that names a profile sets it; every layer's `allow` and `deny` hold."""
     profile = next((layer.profile for layer in layers if layer.profile), "coding")
-    if tool.group in _HELD_BACK.get(profile, ()) and not any(_matches(tool, layer.also_allow) for layer in layers):
+    held_back = profile in _PROFILES and tool.group not in _PROFILES[profile]
+    if held_back and not any(_matches(tool, layer.also_allow) for layer in layers):
         return False
     for layer in layers:
         if _matches(tool, layer.deny) or (layer.allow and not _matches(tool, layer.allow + layer.also_allow)):
@@ -46,3 +48,9 @@ def _matches(tool: Tool, patterns: tuple[str, ...]) -> bool:
         return False
     name, group = tool.spec.name.lower(), f"group:{tool.group}"
     return any(pattern == group or fnmatchcase(name, pattern) for pattern in map(str.lower, patterns))
+
+
+def lists_model(patterns: Sequence[str] | None, name: str) -> bool:
+    """Entries are full names, bare ids or globs of either. None lists every model."""
+    forms = (name.lower(), name.lower().partition("/")[2])
+    return patterns is None or any(fnmatchcase(form, pattern.lower()) for pattern in patterns for form in forms)
