@@ -89,14 +89,14 @@ async def test_a_post_is_not_mistaken_for_its_twin_or_for_a_notice_of_discords(c
     assert len(crew.shown("SAME")) == 2
 
 
-async def test_order_holds_in_a_channel_and_whatever_is_stuck_delays_nothing_else(crew):
+async def test_a_members_order_holds_and_whatever_is_stuck_delays_nothing_else(crew):
     crew.rest.faults += [
         stuck := Fault(carrying("PAGE-1"), "unavailable", times=FOR_GOOD),
         no_thread := Fault(opening_a_thread, "rate_limit", retry_after=300),
     ]
     await crew.start(main=steps(pages(3), "NEXT"), coder=echo, reviewer=Gate("LATE"))
     crew.ask(crew.member, crew.general, "one")
-    crew.ask(crew.other, crew.general, "two")
+    crew.ask(crew.member, crew.general, "two")
     await crew.delegate("job", channel=crew.dev, agent="reviewer", thread=True)
     await crew.until(lambda: stuck.hits and no_thread.hits)
     crew.say(crew.member, crew.dev, "@coder ELSEWHERE")

@@ -32,6 +32,7 @@ class Gateway:
     def __init__(self, state: State, activity: Activity) -> None:
         self.state, self.activity = state, activity
         self.url = ""
+        self.down = 0  # how many connections it will yet refuse
         self.tokens: dict[str, str] = {}
         self.connections: dict[str, Connection] = {}
 
@@ -51,6 +52,9 @@ class Gateway:
                 await connection.socket.close(code=4000)
 
     async def serve(self, request: web.Request) -> web.WebSocketResponse:
+        if self.down:
+            self.down -= 1
+            raise web.HTTPBadGateway
         socket = web.WebSocketResponse(compress=False)
         await socket.prepare(request)
         await self._control(socket, HELLO, {"heartbeat_interval": 41250})

@@ -49,6 +49,9 @@ def guild_rule(account: Account, place: Place) -> GuildRule | None:
 def channel_rule(guild: GuildRule, place: Place) -> ChannelRule | None:
     if not guild.channels:
         return _ANY_CHANNEL
+    by_id = place.channel in guild.channels or place.parent in guild.channels
+    if place.unnamed and not by_id and any(key != "*" and not key.isdigit() for key in guild.channels):
+        return None  # any rule by name could be its own
     # Any member can name a thread, so only its id and its parent count.
     rule = _entry(guild.channels, place.channel, place.parent, _slug(place.parent_name if place.parent else place.name))
     return rule if rule and rule.enabled else None

@@ -24,6 +24,8 @@ class Place:
     guild_name: str = ""
     parent: str = ""
     parent_name: str = ""
+    unnamed: bool = False  # Discord withholds the name of the channel, or of a thread's parent
+    mute: str = ""  # why the bot cannot post here, where the surface knows beforehand
     with_owner: bool = False  # the application's owner is in this server
 
 

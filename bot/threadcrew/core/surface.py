@@ -19,12 +19,20 @@ class Undeliverable(Exception):
         self.gone = gone
 
 
+class WordsRefused(Undeliverable):
+    """A filter objects to what the post says. The place itself takes posts."""
+
+
 class TryAgain(Exception):
     """With `after`, nothing was done and the surface says how long to wait. Without, the fate is unknown."""
 
     def __init__(self, reason: str, *, after: float | None = None) -> None:
         super().__init__(reason)
         self.after = after
+
+
+class Paced(TryAgain):
+    """Nothing was even tried: the surface's allowance for such calls is used up for now."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,17 +15,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
+import discord
 
 from threadcrew.core.posts import File
-from threadcrew.core.surface import TryAgain
+from threadcrew.core.surface import Paced, TryAgain
 
 API_URL = "https://discord.com/api/v10"
-_USER_AGENT = "DiscordBot (threadcrew, 1)"
+# Discord demands the address and the version of the library.
+_USER_AGENT = f"DiscordBot (https://github.com/Rapptz/discord.py, {discord.__version__}) threadcrew"
 _TIMEOUT, _UPLOAD_TIMEOUT = aiohttp.ClientTimeout(total=20), aiohttp.ClientTimeout(total=180)
 _PACED_PER_SECOND = 44  # of the global 50; discord.py's own calls need some too
 _BUCKET = re.compile(r"(/\w+/\d+(?:/[^/\d][^/]*)?)(.*)")
 _MOST_BUCKETS = 500
-_SLOW_DOWN = (20016, 20022, 20028, 20029, 30046, 40003, 40062)  # rate limits that need not come with a 429
+_OLD_MESSAGE = 30046  # too many edits of one message that is over an hour old
+_SLOW_DOWN = (20016, 20022, 20028, 20029, _OLD_MESSAGE, 40003, 40062)  # rate limits that need not come with a 429
+_PASSING = (40004, 40333)  # sending is off for a while; Cloudflare
 TOO_LARGE = 40005
 
 
@@ -61,10 +65,15 @@ class Api:
         query: dict[str, str] | None = None,
         files: Sequence[File] = (),
         urgent: bool = True,
+        paced: bool = True,
     ) -> Any:
-        """Raises `Refused` or `TryAgain`. A call that is not `urgent` gives way when the global limit is near."""
+        """Raises `Refused` or `TryAgain`. A call that is not `urgent` gives way when the global limit is near.
+
+        An interaction's calls are outside that limit, and so are not `paced`.
+        """
         route = method + _BUCKET.sub(lambda match: match[1] + re.sub(r"\d+", "", match[2]), path)
-        await self._take_turn(route, urgent)
+        if paced:
+            await self._take_turn(route, urgent)
         payload = (
             {"data": _form(body, files), "timeout": _UPLOAD_TIMEOUT} if files else {"json": body, "timeout": _TIMEOUT}
         )
@@ -75,14 +84,17 @@ class Api:
                 answer = await response.json() if response.content_type == "application/json" else None
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             raise TryAgain(type(error).__name__) from None  # the error's own text would show a webhook's token
-        self._note_limits(route, response)
+        details = answer if isinstance(answer, dict) else {}
+        if paced and details.get("code") != _OLD_MESSAGE:
+            self._note_limits(route, response)
         if response.ok:
             return answer
-        details = answer if isinstance(answer, dict) else {}
         if response.status == 413:  # a proxy in front of Discord says so with no JSON
             raise Refused(413, TOO_LARGE, "Request entity too large")
         if response.status == 429 or details.get("code") in _SLOW_DOWN:
             raise TryAgain("rate limited", after=self._wait_after_429(route, response, details))
+        if details.get("code") in _PASSING:
+            raise TryAgain(f"Discord answered {details['code']}, which passes")
         if response.status >= 500 or not details:
             raise TryAgain(f"Discord answered {response.status}")
         raise Refused(response.status, details.get("code", 0), str(details.get("message", response.reason)))
@@ -90,12 +102,12 @@ class Api:
     async def _take_turn(self, route: str, urgent: bool) -> None:
         now = time.monotonic()
         if self._next_slot and self._next_slot > now + 0.1 and not urgent:
-            raise TryAgain("giving way to results", after=self._next_slot - now + 1)
+            raise Paced("giving way to results", after=self._next_slot - now + 1)
         if bucket := self._buckets.get(route):
             if now >= bucket.resets_at:
                 bucket.remaining, bucket.resets_at = bucket.limit, now + 1
             if bucket.remaining <= 0:
-                raise TryAgain("rate limited", after=bucket.resets_at - now)
+                raise Paced("rate limited", after=bucket.resets_at - now)
             bucket.remaining -= 1
         if self._next_slot:
             slot = max(now, self._next_slot)
@@ -120,9 +132,14 @@ class Api:
         # With no JSON it is Cloudflare that objects, and to everything from this address.
         if details.get("global") or not details:
             self._next_slot = max(self._next_slot or 0, time.monotonic() + wait)
-        elif bucket := self._buckets.get(route):
+        # While the route has calls left, the limit is on something narrower, and other messages may go.
+        elif (bucket := self._buckets.get(route)) and details.get("code") != _OLD_MESSAGE and _is_spent(response):
             bucket.remaining, bucket.resets_at = 0, time.monotonic() + wait
         return wait
+
+
+def _is_spent(response: aiohttp.ClientResponse) -> bool:
+    return response.headers.get("X-RateLimit-Remaining", "0") == "0"
 
 
 def _form(body: dict[str, Any] | None, files: Sequence[File]) -> aiohttp.FormData:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import aiohttp
 import discord
@@ -16,6 +17,7 @@ from .application import Application
 
 FAILURES = (discord.HTTPException, aiohttp.ClientError, OSError)  # of a call through discord.py
 _OWNER_CHECK_SECONDS = {True: 600, False: 30}
+_HIDDEN = "___hidden___"  # what Discord calls a channel that the bot cannot view
 
 
 class CrewBot(commands.Bot):
@@ -36,6 +38,15 @@ class CrewBot(commands.Bot):
         )
         self.account, self.engine, self.api, self.about, self.siblings = account, engine, api, about, siblings
         self._owner_checks: dict[int, tuple[bool, float]] = {}
+        self._hidden_names: dict[int, str] = {}
+        self._connection.parsers["INTERACTION_CREATE"] = self._parse_interaction
+
+    def _parse_interaction(self, data: Any) -> None:
+        """An interaction has its channel's true name, which discord.py drops for the one in its cache."""
+        channel = data.get("channel") or {}
+        if "name" in channel and _is_hidden(self.get_channel(int(channel["id"]))):
+            self._hidden_names[int(channel["id"])] = channel["name"]
+        self._connection.parse_interaction_create(data)
 
     async def on_message(self, message: discord.Message, /) -> None:
         """There are no prefix commands; typed commands are the engine's."""
@@ -60,15 +71,18 @@ class CrewBot(commands.Bot):
             else await self.fetch_channel(channel_id)
         )
         guild, parent = self.get_guild(guild_id), channel.parent if isinstance(channel, discord.Thread) else None
+        name = self._hidden_names.get(channel_id, "") if _is_hidden(channel) else getattr(channel, "name", "")
+        parent_name = parent.name if parent and not _is_hidden(parent) else ""
         return Place(
             account=self.account,
             channel=str(channel_id),
             kind=kind_of(channel),
-            name=getattr(channel, "name", ""),
+            name=name,
             guild=str(guild_id),
             guild_name=guild.name if guild else "",
             parent=str(channel.parent_id) if isinstance(channel, discord.Thread) else "",
-            parent_name=parent.name if parent else "",
+            parent_name=parent_name,
+            unnamed=not (parent_name if isinstance(channel, discord.Thread) else name),
             with_owner=await self._has_owner(guild),
         )
 
@@ -102,6 +116,11 @@ async def find_member(guild: discord.Guild, user_id: int) -> discord.Member | No
         return await guild.fetch_member(user_id)
     except discord.NotFound:
         return None
+
+
+def _is_hidden(channel: object) -> bool:
+    """By its name, as discord.py drops the flag that says so."""
+    return isinstance(channel, discord.abc.GuildChannel) and channel.name == _HIDDEN
 
 
 def kind_of(channel: object) -> PlaceKind:

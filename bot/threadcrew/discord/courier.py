@@ -10,16 +10,15 @@ from typing import Any
 import discord
 
 from threadcrew.core.people import PlaceKind
-from threadcrew.core.posts import DM_PREFIX, Envelope, Opening, Post, Purpose
-from threadcrew.core.surface import Sent, TryAgain, Undeliverable
+from threadcrew.core.posts import DM_PREFIX, Envelope, Opening, Post, Purpose, with_log
+from threadcrew.core.surface import Sent, TryAgain, Undeliverable, WordsRefused
 
-from . import payloads, searching, splitting
-from .api import TOO_LARGE, Refused
+from . import payloads, searching, splitting, trimming
+from .api import Refused
 from .client import CrewBot
 from .webhooks import Webhooks
 
-_UNKNOWN_CHANNEL, _NO_PERMISSION, _INVALID_BODY = 10003, 50013, 50035
-_BAD_FILE = (TOO_LARGE, 20009, 50045, 50046)  # too large, explicit, too large again, invalid
+_UNKNOWN_CHANNEL, _INVALID_BODY = 10003, 50035
 _ARCHIVED, _NO_HISTORY, _THREAD_EXISTS, _LOCKED = 50083, 160002, 160004, 160005
 _WEBHOOK_PATIENCE_SECONDS = 6
 
@@ -51,8 +50,14 @@ class DiscordCourier:
                 return []  # sending will meet the same refusal, or else the nonce is all that guards it
 
     async def edit(self, envelope: Envelope, post: Post) -> None:
-        body = payloads.message(post if envelope.by_webhook else payloads.named(post), editing=True)
-        await self._change(envelope, "PATCH", body)
+        post = post if envelope.by_webhook else payloads.named(post)
+        try:
+            await self._change(envelope, "PATCH", payloads.message(post, editing=True))
+        except WordsRefused:
+            if not trimming.has_links(post):
+                raise
+            post = with_log(trimming.without_links(post), envelope.run)
+            await self._change(envelope, "PATCH", payloads.message(post, editing=True))
 
     async def delete(self, envelope: Envelope) -> None:
         await self._change(envelope, "DELETE", None)
@@ -68,7 +73,7 @@ class DiscordCourier:
             except Refused as refusal:
                 if refusal.code != _THREAD_EXISTS:
                     raise
-            with suppress(Refused):
+            with suppress(Refused, TryAgain):  # the announce links to the thread in any case
                 await bot.api.call("PUT", f"/channels/{envelope.message}/thread-members/{opening.member}")
         return envelope.message
 
@@ -108,6 +113,8 @@ class DiscordCourier:
         except Refused as refusal:
             if refusal.status == 401:
                 raise TryAgain("Discord no longer takes the bot's token") from None
+            if refusal.code in trimming.REFUSED_WORDS:
+                raise WordsRefused(str(refusal)) from None
             raise Undeliverable(str(refusal), gone=refusal.code in (_UNKNOWN_CHANNEL, _LOCKED)) from None
 
     def _webhooks_of(self, bot: CrewBot) -> Webhooks:
@@ -133,21 +140,27 @@ async def _create(bot: CrewBot, envelope: Envelope, channel: str, post: Post) ->
     """What Discord refuses of a post's trimmings is left off, so that its words still arrive."""
     # `sent_at` sets a second message apart from a deleted first one, whose nonce Discord still holds.
     attempt = f"{envelope.id} {envelope.created_at} {envelope.sent_at} {channel}"
-    body = payloads.message(post) | {"nonce": hashlib.sha256(attempt.encode()).hexdigest()[:25], "enforce_nonce": True}
+    body = payloads.message(post, silent=_is_aside(envelope))
+    body |= {"nonce": hashlib.sha256(attempt.encode()).hexdigest()[:25], "enforce_nonce": True}
     urgent = envelope.purpose not in (Purpose.CARD, Purpose.DRAFT) or envelope.opens is not None
     try:
         message = await bot.api.call("POST", f"/channels/{channel}/messages", body, files=post.files, urgent=urgent)
     except Refused as refusal:
         if post.reply_to and refusal.code in (_NO_HISTORY, _INVALID_BODY):
             return await _create(bot, envelope, channel, replace(post, reply_to=None))
-        if not post.files or refusal.code not in (_NO_PERMISSION, *_BAD_FILE):
+        if refusal.code == trimming.HARMFUL_LINK and trimming.has_links(post):
+            return await _create(bot, envelope, channel, with_log(trimming.without_links(post), envelope.run))
+        if not post.files or refusal.code not in (*trimming.NO_UPLOADS, *trimming.BAD_FILE):
             raise
-        forbidden = refusal.code == _NO_PERMISSION
-        kept = () if forbidden else tuple(sorted(post.files, key=lambda file: len(file.data))[:-1])
-        text = post.text.removesuffix(payloads.NO_FILES) + payloads.NO_FILES
-        sent = await _create(bot, envelope, channel, replace(post, text=text, files=kept))
-        return replace(sent, without_files=forbidden)
+        lighter = with_log(trimming.with_fewer_files(post, refusal.code), envelope.run)
+        sent = await _create(bot, envelope, channel, lighter)
+        return replace(sent, without_files=sent.without_files or refusal.code in trimming.NO_UPLOADS)
     return Sent(channel, message["id"])
+
+
+def _is_aside(envelope: Envelope) -> bool:
+    """Cards and the bot's own notices sound no bell. What an agent says does."""
+    return envelope.purpose is Purpose.CARD or (envelope.purpose is Purpose.NOTICE and envelope.run is None)
 
 
 async def _open_forum_post(bot: CrewBot, envelope: Envelope, opening: Opening, post: Post) -> Sent:
@@ -156,6 +169,6 @@ async def _open_forum_post(bot: CrewBot, envelope: Envelope, opening: Opening, p
     if isinstance(forum, discord.ForumChannel) and not forum.permissions_for(forum.guild.me).manage_threads:
         reserved = {str(tag.id) for tag in forum.available_tags if tag.moderated}
         tags = [tag for tag in tags if tag not in reserved]
-    body = {"name": opening.name, "applied_tags": tags, "message": payloads.message(post)}
+    body = {"name": opening.name, "applied_tags": tags, "message": payloads.message(post, silent=True)}
     thread = await bot.api.call("POST", f"/channels/{envelope.channel}/threads", body)
     return Sent(thread["id"], thread["id"])

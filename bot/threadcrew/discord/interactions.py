@@ -1,19 +1,21 @@
 """Runs a command for a slash command or a button, and answers it in time."""
 
 import asyncio
-import io
 import logging
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
 
 import discord
 
 from threadcrew.core.commands import Command
 from threadcrew.core.people import Member, Place
-from threadcrew.core.posts import Post, Reply
+from threadcrew.core.posts import Envelope, Post, Reply
+from threadcrew.core.surface import TryAgain
 
-from . import payloads, splitting
-from .api import file_name
+from . import payloads
+from .access import why_mute
+from .answering import Answer
+from .api import Refused
 from .client import FAILURES, CrewBot
 
 Interaction = discord.Interaction[CrewBot]
@@ -24,21 +26,30 @@ log = logging.getLogger(__name__)
 
 
 async def perform(interaction: Interaction, command: Command) -> None:
-    working = asyncio.create_task(_reply_to(interaction, command), name=f"/{command.name}")
+    answer, engine = _answer_to(interaction), interaction.client.engine
+    working = asyncio.create_task(_outcome(interaction, command, answer), name=f"/{command.name}")
     try:
         if not (await asyncio.wait([working], timeout=_DEFER_AFTER_SECONDS))[0]:
-            with suppress(*FAILURES):  # the command goes on all the same, and must not be left without an owner
-                await interaction.response.defer(ephemeral=True, thinking=True)
-        if reply := await working:
-            await _show(interaction, reply)
-    except FAILURES as error:
+            with suppress(Refused, TryAgain):  # the command goes on all the same, and must not be left without an owner
+                await answer.defer()
+        match await working:
+            case Envelope() as edit:
+                await answer.update(edit.post if edit.by_webhook else payloads.named(edit.post))
+                engine.edit_shown(edit)
+            case Reply(card=int()) as reply if answer.deferred:
+                # The placeholder is private, so it cannot be the card, which the outbox then posts.
+                await answer.show(Post(reply.post.text), private=True)
+            case Reply() as reply:
+                if (message := await answer.show(reply.post, private=reply.private)) and reply.card:
+                    engine.card_shown(reply.card, message)
+    except (Refused, TryAgain) as error:
         log.warning("cannot answer /%s: %s", command.name, error)
 
 
 async def refuse_early(interaction: Interaction, command: Command) -> bool:
     """Before a form opens, so that nobody writes a message that would be refused."""
     if refusal := interaction.client.engine.objection(*await who_and_where(interaction), command):
-        await _show(interaction, refusal)
+        await _answer_to(interaction).show(refusal.post, private=True)
     return refusal is not None
 
 
@@ -49,38 +60,21 @@ async def who_and_where(interaction: Interaction) -> tuple[Place, Member]:
     return place, bot.member_of(interaction.user)
 
 
-async def _reply_to(interaction: Interaction, command: Command) -> Reply | None:
+def _answer_to(interaction: Interaction) -> Answer:
+    return Answer(interaction.client.api, interaction.application_id, interaction.id, interaction.token)
+
+
+async def _outcome(interaction: Interaction, command: Command, answer: Answer) -> Reply | Envelope | None:
+    """A reply; or, for a button that has done its work and goes, the edit of its message, which says it all."""
+    engine = interaction.client.engine
     try:
         place, member = await who_and_where(interaction)
     except FAILURES as error:
         log.warning("cannot look up channel %s: %r", interaction.channel_id, error)
         return Reply(Post("Discord did not answer the bot, so nothing was done. Try again."))
-    return await interaction.client.engine.command(place, member, command, str(interaction.id))
-
-
-async def _show(interaction: Interaction, reply: Reply) -> None:
-    pages = splitting.paginate(reply.post)
-    if interaction.response.is_done():
-        # The placeholder is private, so it cannot be the card, which the outbox then posts.
-        first = Post(pages[0].text) if reply.card else pages[0]
-        buttons = payloads.view(first) if first.buttons else None
-        await interaction.edit_original_response(content=first.text, attachments=_files(first), view=buttons)
-    else:
-        sent = await interaction.response.send_message(**_options(pages[0]), ephemeral=reply.private)
-        if reply.card and sent.message_id:
-            interaction.client.engine.card_shown(reply.card, str(sent.message_id))
-    for page in pages[1:]:
-        await interaction.followup.send(**_options(page), ephemeral=reply.private)
-
-
-def _options(page: Post) -> dict[str, Any]:
-    options = {"content": page.text, "suppress_embeds": True, "allowed_mentions": discord.AllowedMentions.none()}
-    return (
-        options
-        | ({"view": payloads.view(page)} if page.buttons else {})
-        | ({"files": _files(page)} if page.files else {})
-    )
-
-
-def _files(page: Post) -> list[discord.File]:
-    return [discord.File(io.BytesIO(file.data), file_name(file)) for file in page.files]
+    place = replace(place, mute=await why_mute(interaction))
+    reply = await engine.command(place, member, command, str(interaction.id))
+    if reply and interaction.type is discord.InteractionType.component and interaction.message and not answer.deferred:
+        pressed = payloads.button_for(interaction.custom_id or "")
+        return (pressed and engine.edit_for(str(interaction.message.id), pressed)) or reply
+    return reply

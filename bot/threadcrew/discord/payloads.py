@@ -9,7 +9,6 @@ from threadcrew.core.posts import Button, Post
 from threadcrew.core.text import clip, plain
 
 MAX_CONTENT = 2000
-NO_FILES = "\n-# Discord refused files that go with this."
 _PREFIX = "crew"
 _STYLES = {
     "plain": discord.ButtonStyle.secondary,
@@ -17,9 +16,10 @@ _STYLES = {
     "danger": discord.ButtonStyle.danger,
 }
 _SUPPRESS_EMBEDS = discord.MessageFlags.suppress_embeds.flag
+_SILENT = discord.MessageFlags.suppress_notifications.flag
 
 
-def message(post: Post, *, editing: bool = False) -> dict[str, Any]:
+def message(post: Post, *, editing: bool = False, silent: bool = False) -> dict[str, Any]:
     """Mentions are spelt out every time: an edit that left them out would get Discord's default, which is everyone."""
     pinged = [post.ping] if post.ping and not editing else []
     body: dict[str, Any] = {
@@ -28,6 +28,8 @@ def message(post: Post, *, editing: bool = False) -> dict[str, Any]:
         "components": view(post).to_components() if post.buttons else [],
         "flags": _SUPPRESS_EMBEDS,  # a preview would have Discord fetch any URL that a model writes
     }
+    if silent and not pinged:
+        body["flags"] |= _SILENT
     if post.reply_to and not editing:
         body["message_reference"] = {"message_id": post.reply_to, "fail_if_not_exists": False}
     return body

@@ -11,7 +11,7 @@ from threadcrew.core.posts import Envelope, Opening, Post, Purpose
 from threadcrew.core.surface import Sent
 from threadcrew.core.text import clip
 
-from . import payloads
+from . import payloads, trimming
 from .api import Refused
 from .client import CrewBot
 
@@ -26,8 +26,9 @@ async def messages(bot: CrewBot, envelope: Envelope, channel: str) -> list[Sent]
     # Discord's own notices, such as a thread's start, bear the bot's name too, and are as empty as a lone file.
     types = (*_POSTED, _COMMAND_REPLY) if envelope.purpose is Purpose.CARD else _POSTED
     tried = Post(envelope.tried or "", persona=envelope.post.persona)
-    texts = (tried.text, payloads.named(tried).text)
-    whole, noted = ({_gist(text + note) for text in texts} for note in ("", payloads.NO_FILES))
+    forms = (tried, payloads.named(tried))
+    texts = [post.text for post in (*forms, *map(trimming.without_links, forms))]
+    whole, noted = ({_gist(text + note) for text in texts} for note in ("", trimming.NO_FILES))
     after, found = _earliest(envelope), []
     for _ in range(_MOST_PAGES):
         page = await bot.api.call("GET", f"/channels/{channel}/messages", query={"after": str(after), "limit": "100"})

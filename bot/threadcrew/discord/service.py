@@ -51,7 +51,7 @@ class Service:
 
     async def listen(self) -> None:
         """Until cancelled, or until Discord closes a connection for good."""
-        tasks = [asyncio.create_task(bot.connect(), name=f"gateway {bot.account}") for bot in self._bots]
+        tasks = [asyncio.create_task(_stay_connected(bot), name=f"gateway {bot.account}") for bot in self._bots]
         syncs = [asyncio.create_task(_register_commands(bot), name="commands") for bot in self._bots]
         try:
             await asyncio.gather(*tasks)
@@ -93,6 +93,20 @@ class Service:
         self.surface.bots[account] = bot
         for extension in self._extensions:
             await bot.load_extension(extension)
+
+
+async def _stay_connected(bot: CrewBot) -> None:
+    """discord.py reconnects by itself, but only once it has had a connection."""
+    delays = iter(_LOGIN_RETRY_SECONDS)
+    while True:
+        try:
+            return await bot.connect()
+        except AttributeError:
+            if bot.ws is not None:
+                raise
+        delay = next(delays, _LOGIN_RETRY_SECONDS[-1])
+        log.warning("cannot reach Discord's gateway; trying again in %d s", delay)
+        await asyncio.sleep(delay)
 
 
 async def _register_commands(bot: CrewBot) -> None:

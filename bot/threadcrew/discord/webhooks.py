@@ -10,6 +10,7 @@ from typing import Any
 import discord
 
 from threadcrew.core.posts import Post
+from threadcrew.core.surface import TryAgain
 
 from . import payloads
 from .api import Refused
@@ -20,6 +21,7 @@ _FORBIDDEN_NAME = re.compile("clyde|discord|^(everyone|here)$", re.IGNORECASE)
 _THREAD_TYPES = (10, 11, 12)
 _UNKNOWN_CHANNEL, _UNKNOWN_WEBHOOK, _THREAD_LOCKED = 10003, 10015, 160005
 _ASK_AGAIN_SECONDS = 300
+_LONGEST_WAIT_SECONDS = 2  # a name and an avatar are worth no more
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +33,7 @@ class Webhooks:
         self._bot = bot
         self._paths: dict[str, str] = {}
         self._refused_until: dict[str, float] = {}
+        self._limited_until: dict[str, float] = {}
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def send(self, thread: str, post: Post) -> str | None:
@@ -38,6 +41,19 @@ class Webhooks:
         assert post.persona
         if _FORBIDDEN_NAME.search(post.persona.name) or (parent := await self._parent_of(thread)) is None:
             return None
+        patience = time.monotonic() + _LONGEST_WAIT_SECONDS
+        while (free_at := self._limited_until.get(parent, 0)) < patience:
+            await asyncio.sleep(free_at - time.monotonic())
+            try:
+                return await self._execute(parent, thread, post)
+            except TryAgain as trouble:
+                if trouble.after is None:
+                    raise  # it may have arrived
+                self._limited_until[parent] = time.monotonic() + trouble.after
+        return None
+
+    async def _execute(self, parent: str, thread: str, post: Post) -> str | None:
+        assert post.persona
         body = payloads.message(post) | {"username": post.persona.name[:80]}
         body |= {"avatar_url": post.persona.avatar} if post.persona.avatar else {}
         for _ in range(2):  # once more if the webhook turns out to have been deleted, or moved to another channel

@@ -14,7 +14,7 @@ from threadcrew.core.incoming import Heard
 from threadcrew.core.mentions import MentionFinder
 from threadcrew.core.models import Models
 from threadcrew.core.people import Member, Place
-from threadcrew.core.posts import Reply
+from threadcrew.core.posts import Button, Envelope, Reply
 from threadcrew.core.records import Question
 from threadcrew.core.surface import Surface
 from threadcrew.core.tools import Tool, ToolSource
@@ -30,7 +30,8 @@ from .commands.typed import TypedCommands
 from .crew import Crew
 from .declaring.invocation import Invocation, reply
 from .delegation.sessions import session_tools
-from .delivery import Delivery
+from .delivery import sending
+from .delivery.lines import Delivery
 from .outbox import Outbox
 from .policy import admission
 from .posts import cards
@@ -161,6 +162,16 @@ class Engine:
         except Refusal as refusal:
             return reply(str(refusal))
         return None
+
+    def edit_for(self, message: str, pressed: Button) -> Envelope | None:
+        """The edit that can answer a button on this message. Once it is made, call `edit_shown`."""
+        with suppress(DiskTrouble):
+            return sending.lend_edit(self._crew, message, pressed)
+        return None
+
+    def edit_shown(self, edit: Envelope) -> None:
+        with suppress(DiskTrouble):  # then it is made once more
+            sending.record(self._crew, edit, edit.post)
 
     def card_shown(self, card: int, message: str) -> None:
         cards.adopt(self._crew, card, message)

@@ -72,7 +72,9 @@ def refuse(crew: Crew, heard: Heard, refusal: Refusal) -> None:
         mark_taken(crew, heard)
         if not isinstance(refusal, Unavailable) or crew.throttle.may_be_told(heard.member.id):
             fallbacks = direct_fallback(heard.place, heard.member)
-            crew.outbox.say(heard.place, Post(str(refusal), reply_to=heard.id), fallbacks=fallbacks)
+            crew.outbox.say(
+                heard.place, Post(str(refusal), reply_to=heard.id), fallbacks=fallbacks, member=heard.member.id
+            )
 
 
 def _key(heard: Heard) -> str:

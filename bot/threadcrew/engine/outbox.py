@@ -21,12 +21,16 @@ class Outbox:
         self._store, self._courier, self._on_due = store, courier, on_due
 
     def add(self, envelope: Envelope) -> Envelope:
+        if not envelope.member and (run := self._store.runs.get(envelope.run)):
+            envelope.member, envelope.guild = run.member, run.guild
         self._store.posts.add(envelope)
         self._store.after_commit(partial(self._on_due, envelope))
         return envelope
 
     def change(self, envelope: Envelope, **changes: Unpack[EnvelopeChanges]) -> None:
         changes["revision"] = envelope.revision + 1
+        if envelope.session is None and changes.get("due", 0) is None:
+            changes["member"] = ""  # forgetting goes by session, and would not find it
         self._store.posts.update(envelope, **changes)
         self._store.after_commit(partial(self._on_due, envelope))
 
@@ -40,8 +44,12 @@ class Outbox:
         purpose: Purpose = Purpose.NOTICE,
         run: Run | None = None,
         session: str | None = None,
+        member: str = "",
     ) -> list[Envelope]:
-        """One envelope for each message that the post takes. A run's draft becomes the post, or else goes."""
+        """One envelope for each message that the post takes. A run's draft becomes the post, or else goes.
+
+        It takes the turn of `member`, or else of the run's.
+        """
         channel, session = channel or place.channel, run.session if run else session
         draft = self._store.posts.draft_of(run.id) if run else None
         pages, envelopes = self._courier.paginate(post), []
@@ -53,15 +61,19 @@ class Outbox:
             page = replace(page, files=tuple(self._stored(file, session) for file in page.files))
             envelope = Envelope(purpose=purpose, account=place.account, channel=channel, fallbacks=fallbacks, post=page)
             envelope.session, envelope.run, envelope.due = session, run.id if run else None, self._store.clock.now()
+            envelope.member, envelope.guild = member or (run.member if run else ""), place.guild
             envelopes.append(self.add(envelope))
         if draft:
             self.retract(draft)
         return envelopes
 
-    def answer(self, request: Request, post: Post, *, run: Run, purpose: Purpose = Purpose.NOTICE) -> list[Envelope]:
+    def answer(
+        self, request: Request, post: Post, *, run: Run, purpose: Purpose = Purpose.NOTICE, member: str = ""
+    ) -> list[Envelope]:
         """Say it where the request was made. A child's public thread falls back on the channel it came from."""
         origin = () if run.channel == request.place.channel else (run.channel,)
-        return self.say(request.place, post, fallbacks=(*origin, *private_fallback(request)), purpose=purpose, run=run)
+        fallbacks = (*origin, *private_fallback(request))
+        return self.say(request.place, post, fallbacks=fallbacks, purpose=purpose, run=run, member=member)
 
     def revise(self, envelope: Envelope, post: Post, *, urgent: bool = False) -> None:
         priority = Priority.MESSAGE if urgent and envelope.message is None else envelope.priority

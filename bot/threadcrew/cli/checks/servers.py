@@ -12,6 +12,7 @@ from threadcrew.config.settings import Settings
 from threadcrew.core.access import channel_rule, guild_rule
 from threadcrew.core.people import Place
 from threadcrew.core.text import counted
+from threadcrew.discord.access import titles
 from threadcrew.discord.application import INVITE_PERMISSIONS, Application
 from threadcrew.discord.client import find_member
 
@@ -117,7 +118,7 @@ class Survey:
         if fine := by_lack.pop((), None):
             yield ok(f"{server}: the bot has every permission in {counted(len(fine), 'channel')}.")
         for lack, channels in by_lack.items():
-            text = f"{server}: the bot lacks {_titles(lack)} in {_names(channels)}."
+            text = f"{server}: the bot lacks {titles(lack)} in {_names(channels)}."
             if "read_message_history" in lack:
                 text += " Without Read Message History, a second copy of a post is possible after a crash."
             if all(getattr(me.guild_permissions, name) for name in lack):
@@ -142,7 +143,7 @@ async def check_log_channel(client: discord.Client, channel_id: str) -> Finding:
     guild = await client.fetch_guild(parent.guild.id, with_counts=False)
     parent = discord.utils.get(await guild.fetch_channels(), id=parent.id) or parent
     if lack := _lacking(parent, await _own_member(client, guild), [needed]):
-        text = f"moderation.logChannel: the bot lacks {_titles(lack)} in #{parent.name}."
+        text = f"moderation.logChannel: the bot lacks {titles(lack)} in #{parent.name}."
         return error(text, "Allow it under Edit Channel, Permissions.")
     return ok(f"The bot can post in the log channel, #{parent.name}.")
 
@@ -188,10 +189,6 @@ def _needed(channel: GuildChannel) -> list[str]:
 def _lacking(channel: GuildChannel, me: discord.Member, needed: Iterable[str]) -> tuple[str, ...]:
     granted = channel.permissions_for(me)
     return tuple(name for name in needed if not getattr(granted, name)) if granted.view_channel else ("view_channel",)
-
-
-def _titles(permissions: Iterable[str]) -> str:
-    return ", ".join(name.replace("_", " ").title().replace(" In ", " in ") for name in permissions)
 
 
 def _names(channels: Sequence[GuildChannel]) -> str:

@@ -16,7 +16,7 @@ from ..declaring.declaration import command, moderators
 from ..declaring.invocation import Invocation, reply
 from ..policy import budget
 from ..posts import audit
-from ..runs import forgetting, killing
+from ..runs import dropping, forgetting, killing
 
 _LIMIT_NAMES = {to_camel(name): name for name in Limits.model_fields if name != "models"}
 
@@ -50,6 +50,7 @@ def block(use: Invocation) -> Reply:
     use.require_moderator("block a member")
     store, guild, member = use.crew.store, use.place.guild, use.command.text("member")
     store.servers.change(guild, blocked=tuple({*store.servers.of(guild).blocked, member}))
+    dropping.drop_owed(use.crew, use.place, member)  # first, so that the kill's notice stays
     count = killing.kill(
         use.crew, [run for run in store.runs.live_of_member(member) if run.guild == guild], by=use.member
     )

@@ -51,7 +51,7 @@ class TypedCommands:
 
     def _answer(self, heard: Heard, answer: Reply) -> None:
         intake.mark_taken(self._crew, heard)
-        say = partial(self._crew.outbox.say, heard.place)
+        say = partial(self._crew.outbox.say, heard.place, member=heard.member.id)
         if answer.secret and heard.place.guild:
             say(answer.post, channel=DM_PREFIX + heard.member.id, session=answer.session)
             say(Post("-# Sent to you by DM. If your DMs are closed, use the slash command.", reply_to=heard.id))

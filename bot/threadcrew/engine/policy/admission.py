@@ -3,7 +3,7 @@
 import shutil
 
 from threadcrew.config.settings import Agent
-from threadcrew.core.errors import LimitReached, Unavailable
+from threadcrew.core.errors import LimitReached, Refusal, Unavailable
 from threadcrew.core.incoming import Attachment
 from threadcrew.core.people import Member, Place
 from threadcrew.core.records import Request
@@ -20,6 +20,8 @@ def open_request(
 ) -> Request:
     limits = budget.limits_for(crew, place.guild)
     check_standing(crew, place, member)
+    if place.mute:
+        raise Refusal(place.mute)
     check_rate(crew, place, member)
     if shutil.disk_usage(crew.settings.home).free < MIN_FREE_BYTES:
         raise Unavailable(DISK_FULL)

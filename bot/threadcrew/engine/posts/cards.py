@@ -23,6 +23,7 @@ def shared(crew: Crew, request: Request, parent: Run | None, place: Place) -> in
     if card_id and taken < _RUNS_PER_CARD and crew.store.posts[card_id].channel == place.channel:
         return card_id
     card = Envelope(purpose=Purpose.CARD, account=place.account, channel=place.channel, post=Post(""))
+    card.member, card.guild = request.member.id, place.guild
     card.priority, card.due = Priority.CARD, crew.clock.now() + HOLD_SECONDS
     return crew.outbox.add(card).id
 
@@ -39,6 +40,8 @@ def anchor(crew: Crew, run: Run, opening: Opening) -> int:
         opens=opening,
         session=run.session,
         run=run.id,
+        member=opening.member,
+        guild=origin.guild,
         due=crew.clock.now(),
     )
     return crew.outbox.add(card).id

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from threadcrew.core.posts import Button, Envelope, Persona, Post, Purpose
+from threadcrew.core.posts import SEVERAL, Button, Envelope, Persona, Post, Purpose
 from threadcrew.core.records import Kind, Letter, Request, Run, Session
 from threadcrew.core.status import Status
 from threadcrew.core.text import counted, excerpt, gist
@@ -103,7 +103,7 @@ def announce_stop(crew: Crew, runs: list[Run], total: int, by: str = "") -> None
     ping = first.member if len(members) == 1 and first.member != by else None
     post = Post("\n".join(lines), wording.rows(buttons[:_LISTED_IN_A_NOTICE]), ping=ping)
     purpose = Purpose.RESULT if alone and buttons else Purpose.NOTICE
-    crew.outbox.answer(request, post, run=first, purpose=purpose)
+    crew.outbox.answer(request, post, run=first, purpose=purpose, member=SEVERAL if members[1:] else "")
     for run in runs:
         parent = crew.store.runs.get(run.parent)
         if run.kind is not Kind.TURN and not (parent and parent.status.live):

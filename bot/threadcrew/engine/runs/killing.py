@@ -49,7 +49,7 @@ def _close(crew: Crew, session: Session, *, tell_thread: bool = True) -> None:
     store = crew.store
     if session.thread and tell_thread and not session.closed:
         notice = f"-# ⏹️ This session with {session.agent} has been ended."
-        crew.outbox.say(session.place, Post(notice), channel=session.thread, session=session.key)
+        crew.outbox.say(session.place, Post(notice), channel=session.thread, session=session.key, member=session.owner)
     if session.awaits_thread:
         _cancel_thread(crew, session)
     store.sessions.update(session, closed=True, bound_at=0)

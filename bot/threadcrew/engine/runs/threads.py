@@ -50,9 +50,10 @@ def appeared(crew: Crew, place: Place) -> None:
     posts = crew.store.posts
     card = posts.shown_as(place.channel)
     if card is None and place.kind is PlaceKind.FORUM_POST:
-        # A forum's posts are made one at a time, and their ids are not known beforehand.
-        first = posts.next_due(place.account, place.parent, edits=False)
-        card = first if first and first.tried is not None and first.opens and first.opens.name == place.name else None
+        # A forum post's id is not known beforehand.
+        under_way = posts.openings_under_way(place.account, place.parent)
+        named = [each for each in under_way if each.opens and each.opens.name == place.name]
+        card = named[0] if len(named) == 1 else None
     if card and card.opens:
         with crew.store.transaction():
             _move_in(crew, card, card.opens, place.channel)
@@ -79,7 +80,8 @@ def refused(crew: Crew, card: Envelope, why: str) -> None:
     if card.message:
         crew.outbox.change(card, opens=None, priority=Priority.EDIT)
     else:
-        crew.outbox.change(card, opens=None, channel=origin.channel, tried=None)
+        tried = card.tried if card.channel == origin.channel else None
+        crew.outbox.change(card, opens=None, channel=origin.channel, tried=tried)
     session, run = crew.store.sessions.get(card.session), crew.store.runs.get(card.run)
     if session and session.awaits_thread and run:
         _say_in_place(crew, run, origin, f"Discord refused a thread ({plain(why)})")
@@ -104,12 +106,12 @@ def _move_in(crew: Crew, card: Envelope, opening: Opening, thread: str) -> None:
     bind(crew, session, thread, bound_at=0 if over else crew.clock.now())
     store.reading.start(Place(account=card.account, channel=thread), thread)
     if opening.origin.parent and (run := store.runs.get(card.run)):
-        crew.outbox.say(opening.origin, Post(f"🧵 {wording.handle(run)} works in <#{thread}>."))
+        crew.outbox.say(opening.origin, Post(f"🧵 {wording.handle(run)} works in <#{thread}>."), member=run.member)
     _catch_up(crew, session)
 
 
 def _say_in_place(crew: Crew, run: Run, place: Place, why: str) -> None:
-    crew.outbox.say(place, Post(f"-# #{run.number} {run.agent} runs here, without a thread: {why}."))
+    crew.outbox.say(place, Post(f"-# #{run.number} {run.agent} runs here, without a thread: {why}."), member=run.member)
 
 
 def _catch_up(crew: Crew, session: Session) -> None:

@@ -23,3 +23,9 @@ ALTER TABLE files ADD COLUMN size INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE files ADD COLUMN path TEXT;
 UPDATE files SET size = length(data);
 CREATE INDEX files_on_disk ON files (path) WHERE path IS NOT NULL;
+
+-- Members take turns in the outbox, and a block drops what one is owed in a server.
+ALTER TABLE posts ADD COLUMN member TEXT NOT NULL DEFAULT '';
+ALTER TABLE posts ADD COLUMN guild TEXT NOT NULL DEFAULT '';
+UPDATE posts SET (member, guild) = (SELECT member, guild FROM runs WHERE id = posts.run)
+WHERE due IS NOT NULL AND EXISTS (SELECT 1 FROM runs WHERE id = posts.run);
