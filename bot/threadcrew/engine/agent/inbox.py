@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Attachment
-from threadcrew.core.records import Kind, Letter
+from threadcrew.core.records import Letter
 from threadcrew.core.tools import RunContext
 from threadcrew.core.wrapping import wrap
 
@@ -29,7 +29,7 @@ async def read(crew: Crew, caller: RunContext, letters: list[Letter], *, takes_i
     for letter in letters:
         if letter.message:
             await _add_history(crew, caller, letter, reading)
-        if letter.run and caller.run.kind is Kind.TURN:
+        if letter is letters[-1]:
             _add_active_children(crew, caller, reading)
         reading.parts.append(letter.text)
         for index, attachment in enumerate(letter.attachments):

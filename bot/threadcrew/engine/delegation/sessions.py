@@ -237,9 +237,10 @@ def _described(run: Run) -> dict[str, Any]:
     described = {
         "number": run.number,
         "taskName": run.name,
+        "label": run.label,
         "agentId": run.agent,
         "status": run.status,
-        "task": one_line(run.title, 100),
+        "task": one_line(run.task, 100),
         "runId": run.id,
         "sessionKey": run.session,
     }

@@ -11,6 +11,7 @@ from ..crew import Crew
 from ..outbox import private_fallback
 from ..provenance import pass_words
 from ..text import prompting, wording
+from .result_files import as_attachments, files_of
 
 EXCERPT_CHARACTERS = 300
 _NOTE_TOKENS = 3000
@@ -39,7 +40,7 @@ def withdraw_draft(crew: Crew, run: Run) -> None:
 
 def answer_turn(crew: Crew, turn: Run, children: list[Run]) -> None:
     """The answer of a turn that read its children's outcomes stands in for their announces."""
-    request, files = crew.store.requests[turn.request], crew.store.files.of_result(turn.session, turn.id)
+    request, files = crew.store.requests[turn.request], files_of(crew, turn)
     read = [child for child in children if child.handed]
     if turn.status is not Status.DONE:
         post = Post(f"{wording.headline(turn)}\n{wording.body(turn)}", files=files, reply_to=request.message)
@@ -133,9 +134,7 @@ def _announcement(crew: Crew, run: Run, session: Session, request: Request) -> P
 
 def _whole(crew: Crew, run: Run, heading: str) -> Post:
     buttons = _buttons(run, results=any(child.handed for child in crew.store.runs.children(run.id)))
-    return Post(
-        f"{heading}\n{wording.body(run)}".lstrip("\n"), buttons, crew.store.files.of_result(run.session, run.id)
-    )
+    return Post(f"{heading}\n{wording.body(run)}".lstrip("\n"), buttons, files_of(crew, run))
 
 
 def _buttons(run: Run, results: bool) -> tuple[tuple[Button, ...], ...]:
@@ -152,5 +151,7 @@ def tell_requester(crew: Crew, run: Run) -> None:
     """The channel's agent learns the outcome at its next turn, unless it has read it already."""
     requester = crew.store.sessions.get(run.requester_session)
     if requester and requester.depth == 0 and not run.handed and run.asked_in == requester.place.channel:
-        note = Letter(session=requester.key, run=None, text=prompting.outcome(run, _NOTE_TOKENS))
+        files = files_of(crew, run)
+        text = prompting.outcome(run, files, _NOTE_TOKENS)
+        note = Letter(session=requester.key, run=None, text=text, attachments=as_attachments(files))
         pass_words(crew, note, sessions=[run.session])

@@ -31,5 +31,6 @@ def move(crew: Crew, run: Run, event: Event, **changes: Unpack[RunChanges]) -> b
     elif status is not Status.RUNNING:
         crew.scheduler.stop(run)
     if not status.live:
-        crew.store.after_commit(partial(log.info, "run %s (%s): %s", run.id, run.agent, status))
+        who = f"{run.agent}, {run.label}" if run.label else run.agent
+        crew.store.after_commit(partial(log.info, "run %s (%s): %s", run.id, who, status))
     return True

@@ -1,20 +1,21 @@
 """A parent waits for its children, and is woken once with their outcomes."""
 
-from threadcrew.core.incoming import Attachment
 from threadcrew.core.records import Awaits, Kind, Letter, Run
 from threadcrew.core.status import Event, Status
 
 from ..crew import Crew
+from ..posts.result_files import as_attachments, files_of
 from ..provenance import pass_words
 from ..text import prompting
 from .transitions import move
 
 _OUTCOME_TOKENS = 10_000
-_ANSWER_REPLACES = (
-    "These outcomes have not been shown to anyone: your answer is posted in their place. "
-    "Give what was asked for now, with the results themselves, not word that work has started."
+_WHAT_NEXT = (
+    "Nobody has seen these outcomes. If the request needs a further step, spawn it now, with any `files` it needs, "
+    "and yield again. Otherwise answer with the results themselves: your answer is posted in their place, "
+    "and their files go with it."
 )
-_NO_MORE_TOOLS = "Part of this work was killed. Start nothing new; report what there is."
+_NO_MORE_TOOLS = "Part of this work was killed. Start nothing new; report what there is, which nobody has seen."
 
 
 def has_undelivered(crew: Crew, parent: Run) -> bool:
@@ -50,10 +51,10 @@ def hand_over(crew: Crew, parent: Run) -> bool:
     if not unread:
         return False
     last_word = store.requests[parent.request].closed and not any(child.status.live for child in children)
-    parts = [*(prompting.outcome(child, _OUTCOME_TOKENS) for child in unread), _ANSWER_REPLACES]
-    files = [file for child in unread for file in store.files.of_result(child.session, child.id)]
-    attachments = tuple(Attachment(name=file.name, size=file.size, file=file.id) for file in files)
-    text = "\n\n".join([*parts, _NO_MORE_TOOLS] if last_word else parts)
+    files = [files_of(crew, child) for child in unread]
+    parts = [prompting.outcome(child, its, _OUTCOME_TOKENS) for child, its in zip(unread, files, strict=True)]
+    text = "\n\n".join([*parts, _NO_MORE_TOOLS if last_word else _WHAT_NEXT])
+    attachments = as_attachments(file for its in files for file in its)
     letter = Letter(session=parent.session, run=parent.id, text=text, attachments=attachments)
     pass_words(crew, letter, sessions=[child.session for child in unread])
     store.runs.update(parent, report_only=parent.report_only or last_word)

@@ -12,6 +12,7 @@ from threadcrew.config.skills import Skill, find_skills
 from threadcrew.core.compaction import shorten
 from threadcrew.core.incoming import Heard, Quote
 from threadcrew.core.people import Member
+from threadcrew.core.posts import File
 from threadcrew.core.records import Run, Session
 from threadcrew.core.routing import spawnable
 from threadcrew.core.text import one_line
@@ -71,11 +72,17 @@ def history(quotes: Iterable[Quote]) -> str:
     return wrap("recent_messages", "\n".join(f"{quote.author_name}: {one_line(quote.text, 1500)}" for quote in quotes))
 
 
-def outcome(run: Run, tokens: int) -> str:
+def outcome(run: Run, files: Iterable[File], tokens: int) -> str:
     text = "\n".join(part for part in (run.reason, shorten(run.result, tokens)) if part) or "(no output)"
-    return wrap("outcome", text, run=f"#{run.number}", agent=run.agent, status=run.status, task=run.name or run.title)
+    if names := ", ".join(file.name for file in files):
+        text += f"\nFiles: {names}"
+    return wrap("outcome", text, run=f"#{run.number}", agent=run.agent, status=run.status, task=_called(run))
 
 
 def active_children(runs: Iterable[Run]) -> str:
-    lines = (f"#{run.number} {run.agent}, {run.status}: {one_line(run.name or run.title, 80)}" for run in runs)
+    lines = (f"#{run.number} {run.agent}, {run.status}: {_called(run)}" for run in runs)
     return wrap("active_children", "\n".join(lines))
+
+
+def _called(run: Run) -> str:
+    return f"{run.name} ({run.label})" if run.name and run.label else run.name or run.label or one_line(run.task, 100)
