@@ -36,8 +36,8 @@ async def connect(monkeypatch):
         yield start
 
 
-async def call(source, name, **arguments):
-    return await {tool.spec.name: tool for tool in await source()}[name].call(None, arguments)
+async def call(source, name, caller=None, **arguments):
+    return await {tool.spec.name: tool for tool in await source()}[name].call(caller, arguments)
 
 
 def servers():
@@ -78,12 +78,13 @@ async def test_a_server_that_hangs_holds_up_no_run_and_ends_with_the_bot(connect
 
 
 @real
-async def test_a_stdio_servers_tools_work_beside_a_dead_server(connect, everything):
+async def test_a_stdio_servers_tools_work_beside_a_dead_server(connect, everything, use):
     source = connect(dead={"command": "false"}, ref={"command": everything})
     tool = next(tool for tool in await source() if tool.spec.name == "ref__get-sum")
     assert tool.group == "mcp" and tool.spec.parameters["required"] == ["a", "b"] and tool in await source()
     assert "42" in await call(source, "ref__get-sum", a=40, b=2)
-    assert "[image left out]" in await call(source, "ref__get-tiny-image")
+    use.takes_images = True
+    assert (await call(source, "ref__get-tiny-image", use)).images[0].media_type == "image/png"
     with pytest.raises(Refusal, match="number"):
         await call(source, "ref__get-sum", a="forty", b=2)
 

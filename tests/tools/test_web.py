@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
+from tests.documents.samples import pdf
 from threadcrew.config.sections import Tools
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.tools import web as web_tools
@@ -44,11 +45,17 @@ async def test_a_long_text_page_can_be_continued(use, serve, public):
     assert await use("web_fetch", url=url, offset=10_000) == "line 10000\n"
 
 
+@pytest.mark.parametrize("declared", ["application/octet-stream", "text/html"])
+async def test_a_pdf_is_read_whatever_its_server_calls_it(use, serve, public, declared):
+    url = await serve(answering(body=pdf("one", "two"), content_type=declared))
+    assert await use("web_fetch", url=url, offset=3) == "[Page 2]\ntwo"
+
+
 @pytest.mark.parametrize(
     ("response", "cause"),
     [
         ({"status": 404}, "404 Not Found"),
-        ({"body": b"%PDF", "content_type": "application/pdf"}, "not a text page"),
+        ({"body": b"%PDF-1.4", "content_type": "application/pdf"}, "PDF is damaged"),
         ({"body": b"\0\1" * 1000, "content_type": "text/html"}, "not readable"),
         ({"text": "x" * 5_000_001}, "maximum size"),
         ({"status": 302, "headers": {"Location": "/"}}, "redirects"),

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+from threadcrew.core.tools import Picture
+
+SCANS_SHOWN = 5  # in one message
 SCANNED = "(This page is a picture, with no text to extract.)"
 
 
@@ -14,12 +17,6 @@ class Part:
     @property
     def shown(self) -> str:
         return "\n".join(filter(None, (self.label and f"[{self.label}]", self.text, SCANNED * self.scanned)))
-
-
-@dataclass(frozen=True, slots=True)
-class Picture:
-    media_type: str
-    data: bytes
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,8 +13,9 @@ from functools import lru_cache
 from typing import Any
 
 from threadcrew.core.errors import Refusal
+from threadcrew.core.tools import Picture
 
-from .document import Document, Part, Picture
+from .document import Document, Part
 
 MAX_SECONDS = 30
 MAX_MEMORY_BYTES = 2**30

@@ -8,11 +8,13 @@ from threadcrew.core.errors import Refusal
 from threadcrew.core.posts import File
 from threadcrew.core.tools import MAX_OUTPUT_BYTES, Arguments, Caller, Result, Tool, define
 
+from . import documents
+
 PAGE_BYTES = MAX_OUTPUT_BYTES - 1000
 
 
 class Read(Arguments):
-    """Read a text file in your working directory, or list a directory. workspace/ is your read-only workspace."""
+    """Read a text, PDF, Office or image file, or list a directory. workspace/ is your read-only workspace."""
 
     path: str
     offset: int | None = Field(None, description="First line, from 1")
@@ -40,9 +42,9 @@ class Attach(Arguments):
     path: str
 
 
-async def read(caller: Caller, given: Read) -> str:
-    text = (await _text_file(caller, given.path)).decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
-    return page(text, given.offset, given.limit) if text else f"{given.path} is empty."
+async def read(caller: Caller, given: Read) -> str | Result:
+    lines = documents.Lines(lambda text, limit: page(text, given.offset, limit), given.offset, given.limit)
+    return await documents.show(caller, given.path, await caller.workdir.read(given.path), lines)
 
 
 def page(text: str, offset: int | None, limit: int | None = None) -> str:

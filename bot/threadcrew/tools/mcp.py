@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import importlib
 import importlib.util
-import json
 import logging
 import re
 import sys
@@ -17,7 +16,9 @@ from typing import TYPE_CHECKING, Any
 from threadcrew.config.sections import McpServer
 from threadcrew.core.errors import Refusal
 from threadcrew.core.models import ToolSpec
-from threadcrew.core.tools import Caller, Tool
+from threadcrew.core.tools import Caller, Result, Tool
+
+from . import mcp_results
 
 if TYPE_CHECKING:
     from mcp import Client, types
@@ -126,7 +127,7 @@ class _Server:
             spec, partial(self._call, tool.name), "mcp", repeatable, overlaps=bool(hints and hints.read_only_hint)
         )
 
-    async def _call(self, tool: str, caller: Caller, arguments: dict[str, Any]) -> str:
+    async def _call(self, tool: str, caller: Caller, arguments: dict[str, Any]) -> str | Result:
         from mcp import MCPError, types
 
         client = await self._connected()
@@ -140,9 +141,7 @@ class _Server:
             raise Refusal(
                 f"The {self._name} server failed: {_cause(error)}. The call may or may not have taken effect."
             ) from None
-        if result.is_error:
-            raise Refusal(_text(result))
-        return _text(result)
+        return await mcp_results.read(caller, result)
 
     def _drop(self, client: "Client") -> None:
         if self._client is client:
@@ -176,16 +175,6 @@ def tool_name(server: str, tool: str) -> str:
     name = f"{server}__{tool}"
     safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     return name if safe == name and len(name) <= 64 else f"{safe[:57]}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
-
-
-def _text(result: "types.CallToolResult") -> str:
-    parts = []
-    for block in result.content:
-        item = getattr(block, "resource", block)
-        parts.append(str(getattr(item, "text", getattr(item, "uri", f"[{block.type} left out]"))))
-    if not parts and result.structured_content is not None:
-        return json.dumps(result.structured_content, ensure_ascii=False)
-    return "\n".join(parts) or "Done, with no output."
 
 
 def _cause(error: BaseException) -> str:

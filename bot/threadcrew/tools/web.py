@@ -13,8 +13,11 @@ from threadcrew.config.settings import Agent
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.models import Models
 from threadcrew.core.records import Session
-from threadcrew.core.tools import Arguments, Caller, Tool, define
+from threadcrew.core.text import clip
+from threadcrew.core.tools import Arguments, Caller, Result, Tool, define
+from threadcrew.documents import reader
 
+from . import documents
 from .files import page
 
 if TYPE_CHECKING:
@@ -28,7 +31,7 @@ _HEADERS = {"User-Agent": "threadcrew", "Accept": "text/markdown, text/html;q=0.
 
 
 class Fetch(Arguments):
-    """Fetch a public web page as Markdown."""
+    """Fetch a public web page or document as Markdown."""
 
     url: str
     offset: int | None = Field(None, description="First line, to continue a long page")
@@ -40,7 +43,7 @@ class Search(Arguments):
     query: str = Field(min_length=1)
 
 
-async def fetch(caller: Caller, given: Fetch) -> str:
+async def fetch(caller: Caller, given: Fetch) -> str | Result:
     # These take a second to import, for which every other run would stand still.
     models = await asyncio.to_thread(importlib.import_module, "pydantic_ai.models")
     import httpx2
@@ -62,8 +65,17 @@ async def fetch(caller: Caller, given: Fetch) -> str:
     except (ValueError, httpx2.HTTPError, httpx2.InvalidURL) as error:
         reason = str(error).partition(" Pass `allow_local")[0][:300] or "the connection failed"
         raise Refusal(f"Could not fetch it: {reason}") from None
+    if _is_file(response):
+        lines = documents.Lines(lambda text, limit: page(text, given.offset, limit), given.offset)
+        return await documents.show(caller, clip(given.url, 200), response.content, lines)
     text = await asyncio.to_thread(_markdown, response, hops[-1].url)
     return page(text, given.offset) if text.strip() else "The page has no text. It may need JavaScript."
+
+
+def _is_file(response: "Response") -> bool:
+    """Whether its bytes say more of how to read it than its headers do."""
+    described = response.charset_encoding or "html" in response.headers.get("content-type", "").lower()
+    return not described or reader.kind_of("", response.content) != "text"
 
 
 def _markdown(response: "Response", url: str) -> str:
@@ -76,7 +88,7 @@ def _markdown(response: "Response", url: str) -> str:
             return convert(response.text, options).content or ""
         except ConversionError as error:
             raise Refusal(f"The page is not readable HTML. {error}") from None
-    if not re.search(r"^text/|json|xml|yaml|toml|javascript", kind) or "\0" in response.text:
+    if "\0" in response.text:
         raise Refusal(f"It is not a text page ({kind[:100]}, {len(response.content)} bytes).")
     return response.text
 

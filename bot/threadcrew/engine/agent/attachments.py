@@ -12,12 +12,10 @@ from threadcrew.core.tools import RunContext
 from threadcrew.core.workdir import MAX_FILE_BYTES, Exists, Workdir
 from threadcrew.core.wrapping import wrap
 from threadcrew.documents import reader
-from threadcrew.documents.document import Document
+from threadcrew.documents.document import SCANS_SHOWN, Document
 
 from ..crew import Crew
 from ..text import excerpts
-
-SCANS_SHOWN = 5
 
 
 @dataclass(slots=True)

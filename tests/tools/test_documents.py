@@ -1,0 +1,60 @@
+"""`read` and MCP results, for what is not plain UTF-8 text."""
+
+from base64 import b64encode
+
+import pytest
+from mcp import types
+
+from tests.documents.samples import SCAN, pdf, picture
+from threadcrew.core.errors import Refusal
+from threadcrew.tools import mcp_results
+
+
+@pytest.fixture(autouse=True)
+def blind(use):
+    use.takes_images = False
+
+
+async def test_text_that_is_not_utf8_says_so(use):
+    await use.workdir.write("notes.txt", "会议改到周五下午".encode("gbk"))
+    shown = await use("read", path="notes.txt")
+    assert "not UTF-8" in shown and "周五" in shown
+
+
+async def test_an_image_is_shown_to_a_model_that_sees(use):
+    await use.workdir.write("plot", data := picture("PNG"))
+    with pytest.raises(Refusal, match="your model cannot take"):
+        await use("read", path="plot")
+    use.takes_images = True
+    assert [image.data for image in (await use("read", path="plot")).images] == [data]
+
+
+async def test_every_scanned_page_can_be_reached(use):
+    await use.workdir.write("a.pdf", pdf("Cover", *[SCAN] * 6))
+    assert "cannot see its scanned pages" in await use("read", path="a.pdf")
+    use.takes_images = True
+    first, second = await use("read", path="a.pdf"), await use("read", path="a.pdf", offset=13)
+    assert len(first.images) == 5 and "pages 2, 3, 4, 5, 6 follow" in first.text and "offset 13" in first.text
+    assert len(second.images) == 1 and "[Page 7]" in second.text
+
+
+@pytest.mark.parametrize(
+    ("text", "structured", "shown"),
+    [
+        ("1 order", {"ids": ["é"]}, '1 order\n{"ids": ["é"]}'),
+        ('{\n"a": 1}', {"a": 1}, '{\n"a": 1}'),
+        ("plain", {"result": "plain"}, "plain"),
+    ],
+)
+async def test_structured_content_is_kept_once(use, text, structured, shown):
+    result = types.CallToolResult(content=[types.TextContent(text=text)], structured_content=structured)
+    assert await mcp_results.read(use, result) == shown
+
+
+async def test_an_mcp_image_is_saved_and_shown(use):
+    data = picture("JPEG")
+    result = types.CallToolResult(content=[types.ImageContent(data=b64encode(data).decode(), mime_type="image/png")])
+    name = (await mcp_results.read(use, result)).split()[5]
+    assert await use.workdir.read(name) == data
+    use.takes_images = True
+    assert [image.media_type for image in (await mcp_results.read(use, result)).images] == ["image/jpeg"]
