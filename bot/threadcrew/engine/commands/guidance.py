@@ -2,11 +2,11 @@
 
 from threadcrew.core.posts import Reply
 from threadcrew.core.records import Kind
-from threadcrew.core.routing import route, spawnable
 from threadcrew.core.text import code, plain
 
 from ..declaring.declaration import command
 from ..declaring.invocation import Invocation, reply
+from ..policy import permits
 from ..runs import threads
 from ..text import wording
 
@@ -42,21 +42,22 @@ Long-press a message → Apps → `Kill this run`"""
 
 @command("help", "How to use the crew")
 async def show_help(use: Invocation) -> Reply:
-    settings = use.crew.settings
-    here = route(settings, use.place, use.member).agent
-    example = next((agent for agent in spawnable(settings, here) if agent is not here), here)
+    permit = permits.of(use.crew, use.place, use.member)
+    here = permit.route.agent
+    example = next((agent for agent in permit.agents() if agent is not here), here)
     return reply(_HELP.format(agent=example.id) + (_MODERATOR_HELP if use.member.moderator else ""))
 
 
 @command("agents", "The agents, and who answers here")
 async def agents(use: Invocation) -> Reply:
     crew, store = use.crew, use.crew.store
-    routed = route(crew.settings, use.place, use.member)
+    permit = permits.of(crew, use.place, use.member)
+    routed = permit.route
     if bound := threads.bound(crew, use.place):
         lines = [f"You are talking to **{bound.agent}**: this thread is bound to its session."]
     else:
         lines = [f"You are talking to **{routed.agent.id}**: {routed.why}."]
-    allowed = spawnable(crew.settings, routed.agent)
+    allowed = permit.agents()
     lines.append("\n**Agents**")
     for agent in crew.settings.agents.values():
         model = "external" if agent.acp else code(agent.child_model.primary)

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from threadcrew.core.commands import Choice, Group, Option
 from threadcrew.core.records import Kind, Run
-from threadcrew.core.routing import find_agent, route, spawnable
+from threadcrew.core.routing import find_agent
 from threadcrew.store.runs import Scope
 
+from ..policy import permits
 from .invocation import Invocation
 
 MOST_CHOICES = 25  # Discord's limit
@@ -15,13 +16,13 @@ CREW = Group("crew", "Usage, data and moderation")
 
 
 def agents(use: Invocation) -> list[Choice]:
-    here = route(use.crew.settings, use.place, use.member).agent
-    return [Choice(f"{a.id}: {a.description}".rstrip(": "), a.id) for a in spawnable(use.crew.settings, here)]
+    permit = permits.of(use.crew, use.place, use.member)
+    return [Choice(f"{a.id}: {a.description}".rstrip(": "), a.id) for a in permit.agents()]
 
 
 def models(use: Invocation) -> list[Choice]:
-    settings = use.crew.settings
-    agent = find_agent(settings, use.command.text("agent")) or route(settings, use.place, use.member).agent
+    permit = permits.of(use.crew, use.place, use.member)
+    agent = find_agent(permit.settings, use.command.text("agent")) or permit.route.agent
     return as_they_are(use.crew.models.choices(agent))
 
 

@@ -10,14 +10,13 @@ from pydantic import AliasChoices, Field
 
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.records import Kind, Letter, Run, Session
-from threadcrew.core.routing import spawnable
 from threadcrew.core.text import one_line
 from threadcrew.core.tools import Arguments, Caller, Tool, define
 from threadcrew.core.wrapping import inert, wrap
 from threadcrew.store.runs import Scope
 
 from ..crew import Crew
-from ..policy import crossing
+from ..policy import crossing, permits
 from ..policy.rights import controls, require_control
 from ..runs import killing, steering, targets
 from ..runs.spawning import Origin
@@ -129,7 +128,7 @@ async def _agents_list(crew: Crew, caller: Caller, given: AgentsList) -> str:
         [
             {"id": agent.id, "name": agent.name, "description": agent.description}
             | ({"runtime": "acp"} if agent.acp else {"model": agent.child_model.primary})
-            for agent in spawnable(crew.settings, caller.agent)
+            for agent in permits.of_request(crew, caller.request).agents(caller.agent)
         ]
     )
 

@@ -11,12 +11,12 @@ from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.incoming import Attachment, SpawnOptions
 from threadcrew.core.people import PlaceKind
 from threadcrew.core.records import Kind, Letter, Request, Run, Session, child_session_key
-from threadcrew.core.routing import find_agent, named_in_allowlist, spawnable
+from threadcrew.core.routing import named_in_allowlist
 from threadcrew.core.text import code, one_line
 from threadcrew.core.wrapping import inert, wrap
 
 from ..crew import Crew
-from ..policy import admission
+from ..policy import admission, permits
 from ..posts import audit, cards
 from ..provenance import pass_words
 from ..text import wording
@@ -47,7 +47,8 @@ def spawn(
 ) -> Run:
     """Raises every `Refusal` before it writes anything."""
     store, request, caller = crew.store, origin.request, crew.settings.agents[origin.session.agent]
-    agent = allowed_agent(crew, caller, options.agent or caller.id)
+    permit = permits.of_request(crew, request)
+    agent = permit.agent_named(options.agent or caller.id, caller)
     timeout = agent.subagents.run_timeout_seconds if options.timeout is None else options.timeout
     channel = (
         origin.parent.channel if origin.parent and origin.parent.number else threads.home_channel(crew, request.place)
@@ -58,24 +59,14 @@ def spawn(
     check_may_start(crew, origin, caller)
 
     store.sessions.add(session)
-    if options.context == "fork" and session.model:
-        sessions.fork(crew, origin.session, session, agent, session.model.primary)
+    if options.context == "fork":
+        sessions.fork(crew, origin.session, session, agent, permit.model(agent, session).primary)
     run = new_run(crew, origin, session, channel, kind=kind, task=options.task.strip())
     run.name, run.label, run.timeout = name, one_line(options.label or "", 100), timeout
     text = "\n\n".join([inert(run.task), *context, wrap("asked_by", request.member.name)])
     anchor = threads.request_thread(crew, run, session, request) if options.thread else None
     run.card = anchor or cards.shared(crew, request, origin.parent, request.place)
     return enqueue(crew, run, request, text, request.attachments if attachments is None else attachments)
-
-
-def allowed_agent(crew: Crew, caller: Agent, name: str) -> Agent:
-    allowed, agent = spawnable(crew.settings, caller), find_agent(crew.settings, name)
-    choices = f"Choose from: {', '.join(other.id for other in allowed)}."
-    if agent is None:
-        raise Refusal(f"There is no agent {code(name)}. {choices}")
-    if agent not in allowed:
-        raise Forbidden(f"The agent here, {caller.id}, may not call on {agent.id} (`subagents.allowAgents`). {choices}")
-    return agent
 
 
 def check_may_start(crew: Crew, origin: Origin, caller: Agent) -> None:

@@ -6,11 +6,10 @@ from threadcrew.core.errors import Refusal, Unavailable
 from threadcrew.core.incoming import Attachment
 from threadcrew.core.people import Member, Place
 from threadcrew.core.records import Kind, Letter, Request, Run, Session
-from threadcrew.core.routing import route
 from threadcrew.core.text import one_line
 
 from ..crew import Crew
-from ..policy import admission
+from ..policy import admission, permits
 from ..posts import cards
 from ..provenance import pass_words
 from ..text import prompting, wording
@@ -70,15 +69,14 @@ def on_behalf(
 ) -> Origin:
     """A new request, made in the name of the channel's agent."""
     request = admission.open_request(crew, place, member, message, attachments)
-    return Origin(request, sessions.of_channel(crew, route(crew.settings, place, member).agent, place, member))
+    return Origin(request, sessions.of_channel(crew, permits.of_request(crew, request).route.agent, place, member))
 
 
 def follow_up(crew: Crew, origin: Origin, session: Session, text: str, *, task: str) -> Run:
     """A new run in a child's session, after any that is under way there."""
     store, request = crew.store, origin.request
     caller = crew.settings.agents[origin.session.agent]
-    if request.member.id != session.owner or session.agent not in crew.settings.agents:
-        spawning.allowed_agent(crew, caller, session.agent)
+    permits.check(crew, request, session, caller=None)
     _require_nearby(request, session)
     spawning.check_may_start(crew, origin, caller)
 
