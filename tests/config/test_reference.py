@@ -9,9 +9,9 @@ import jsonschema
 import pytest
 
 from threadcrew.config.load.agents import CREW
-from threadcrew.config.load.catalog import KNOWN_PROVIDERS
 from threadcrew.config.load.environment import OWN_VARIABLES
 from threadcrew.config.load.json_schema import SCHEMA_FILE, render
+from threadcrew.config.load.presets import PRESETS
 from threadcrew.config.load.reading import keys_of, kinds_of
 from threadcrew.config.load.schema import ConfigFile
 from threadcrew.config.load.tool_rules import TOOL_NAMES
@@ -64,7 +64,7 @@ def test_the_manual_has_every_key_and_no_other():
 def test_the_manual_has_the_real_defaults():
     for key, default in Limits().model_dump(by_alias=True, exclude={"models"}, warnings=False).items():
         assert f"| `{key}` | {default:,.0f} |" in MANUAL
-    assert all(f"Default model: `{known.default_model}`" in MANUAL for known in KNOWN_PROVIDERS.values())
+    assert all(f"Default model: `{known.default_model}`" in MANUAL for known in PRESETS.values() if known.needs_key)
 
 
 def test_the_remedies_for_openclaws_defaults_are_real_keys():

@@ -83,8 +83,12 @@ async def _check_surroundings(settings: "Settings", report: _Report) -> None:
     from .checks.accounts import check_accounts
     from .checks.files import check_home
     from .checks.models import check_models
+    from .checks.proxy import check_proxy
     from .checks.tools import check_tools
 
+    if ways := check_proxy(settings):
+        report.heading("Proxy")
+        report.add(ways)
     checks = {"Discord": check_accounts, "Models": check_models, "Tools": check_tools, "Home": check_home}
     for title, check in checks.items():
         report.heading(title)

@@ -10,10 +10,10 @@ from dotenv import set_key
 
 from threadcrew.config.errors import ConfigError, MissingSetup
 from threadcrew.config.load.accounts import TOKEN
-from threadcrew.config.load.catalog import KNOWN_PROVIDERS
 from threadcrew.config.load.environment import read_environment
 from threadcrew.config.load.findings import SHORTEST_SECRET, Findings
 from threadcrew.config.load.loader import Loaded, load
+from threadcrew.config.load.presets import FIRST_CHOICES, PRESETS
 from threadcrew.config.sections import Provider
 from threadcrew.config.values import ApiKey, BotToken, Url
 from threadcrew.discord.application import Application
@@ -96,8 +96,8 @@ def _ask_for_token(config: Path | None) -> Application:
 
 def _ask_for_model(config: Path | None, missing: Collection[str]) -> None:
     _heading("The model")
-    providers = [name for name, known in KNOWN_PROVIDERS.items() if known.variable in missing]
-    if len(providers) == len(KNOWN_PROVIDERS):  # any will do
+    providers = [name for name in FIRST_CHOICES if PRESETS[name].variable in missing]
+    if len(providers) == len(FIRST_CHOICES):  # any will do
         titles = [_PROVIDERS[name][0] for name in providers]
         choice = _choose([*titles, "Another chat-completions server (Ollama, llama.cpp, vLLM)"])
         providers = providers[choice : choice + 1]
@@ -105,11 +105,13 @@ def _ask_for_model(config: Path | None, missing: Collection[str]) -> None:
             return _ask_for_server()
     if providers:
         return _ask_for_key(config, providers[0])
-    return _save({name: _ask(name, Url if name.endswith("_URL") else str, name) for name in missing})
+    return _save(
+        {name: _ask(name, Url if name.endswith("_URL") else str, name, secret="KEY" in name) for name in missing}
+    )
 
 
 def _ask_for_key(config: Path | None, name: str) -> None:
-    variable, (title, page) = KNOWN_PROVIDERS[name].variable, _PROVIDERS[name]
+    variable, (title, page) = PRESETS[name].variable, _PROVIDERS[name]
     click.echo(f"Make a key at {page}")
     while True:
         key = _ask(variable, ApiKey, f"Paste the {title} key (it stays hidden)", secret=True)

@@ -4,11 +4,12 @@ import re
 from collections.abc import AsyncGenerator
 from contextlib import closing
 
+from .causes import http_fault
 from .chat_reply import ChatReply
 from .chat_request import encode_request
 from .connections import Connections, credentials
 from .endpoint import Endpoint
-from .faults import Fault, Kind, http_fault
+from .faults import Fault, Kind
 from .sse import EventReader
 from .wire import Answer, Request
 

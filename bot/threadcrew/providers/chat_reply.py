@@ -6,7 +6,8 @@ from typing import Any
 
 from threadcrew.core.transcript import ToolCall
 
-from .faults import Fault, Kind, stream_fault
+from .causes import stream_fault
+from .faults import Fault, Kind
 from .prices import Tokens
 from .wire import Answer
 

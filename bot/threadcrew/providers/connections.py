@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import aiohttp
 
 from threadcrew.config.sections import Provider
+from threadcrew.core.proxy import Connector
 
 from .faults import Fault, Kind
 
@@ -60,7 +61,7 @@ class Connections:
         trace.on_connection_reuseconn.append(_note_reuse)
         self._session = aiohttp.ClientSession(
             trace_configs=[trace],
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
+            connector=Connector(keepalive_timeout=60),
             cookie_jar=aiohttp.DummyCookieJar(),  # agents with keys of their own share this session
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=SILENCE_SECONDS),
             headers={"Content-Type": "application/json", "User-Agent": "threadcrew"},
@@ -91,6 +92,15 @@ class Connections:
 
 async def _note_reuse(_: aiohttp.ClientSession, context: SimpleNamespace, __: object) -> None:
     context.trace_request_ctx["reused_at"] = time.monotonic()
+
+
+def address(provider: Provider, path: str) -> str:
+    """The base URL's query, such as Azure's `api-version`, stays at the end."""
+    base, mark, query = provider.base_url.partition("?")
+    base = base.rstrip("/")
+    if provider.api == "anthropic-messages":
+        base = base.removesuffix("/v1") + "/v1"
+    return base + path + mark + query
 
 
 def credentials(provider: Provider) -> dict[str, str]:

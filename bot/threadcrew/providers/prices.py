@@ -1,10 +1,10 @@
 """What a call costs: by the config, or by the price list that ships with genai-prices."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from threadcrew.config.sections import Cost
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 # Nobody else can run these, so an unknown address that serves one is a gateway to its maker.
 _CLOSED_MODEL = re.compile(r"(?:^|/)((?:claude-|gpt-\d|o\d\b|gemini-|grok-)[^/]*)$", re.IGNORECASE)
+_MOST_TOKENS, _MOST_USD = 10_000_000, 1000  # no one call takes more
 _NOT_FOR_TEXT = re.compile("audio|realtime|transcribe|image")
 
 
@@ -23,6 +24,16 @@ class Tokens:
     cache_read: int = 0
     cache_write: int = 0
     searches: int = 0
+    usd: float | None = None  # what the provider says that it charged
+
+    @property
+    def absurd(self) -> bool:
+        counts = self.input, self.output, self.cache_read, self.cache_write
+        plausible = all(0 <= count <= _MOST_TOKENS for count in counts) and 0 <= self.searches <= 1000
+        return not (plausible and 0 <= (self.usd or 0) <= _MOST_USD)
+
+
+ABSURD = Tokens(input=-1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +57,30 @@ class Listing:
         return float(self.model.get_prices(datetime.now(UTC)).calc_price(usage)["total_price"])
 
 
+def counted(prompt: Any, output: Any, read: Any, written: Any, *, searches: Any = 0, usd: Any = None) -> Tokens | None:
+    """A provider's figures, which may be anything. None if it gave none."""
+    try:
+        tokens = Tokens(int(prompt or 0), int(output or 0), int(read or 0), int(written or 0), int(searches or 0), usd)
+    except (ValueError, TypeError, OverflowError):
+        return ABSURD
+    if tokens.absurd:
+        return ABSURD
+    read = min(tokens.input, tokens.cache_read)
+    written = min(tokens.input - read, tokens.cache_write)
+    return replace(tokens, cache_read=read, cache_write=written) if tokens.input else None
+
+
+def reported_usd(usage: dict[str, Any]) -> float | None:
+    """The charge in a reply's usage. A zero is no news: gateways report it when the maker bills the operator."""
+    cost = usage.get("cost") or (usage.get("cost_in_usd_ticks") or 0) / 1e10
+    if isinstance(cost, dict):
+        cost = cost.get("total_cost")
+    if usage.get("is_byok"):  # the cost is then the gateway's fee alone
+        upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost")
+        cost = upstream and float(upstream) + float(cost or 0)
+    return float(cost or 0) or None
+
+
 def configured_usd(cost: Cost, tokens: Tokens) -> float:
     read = cost.input if cost.cache_read is None else cost.cache_read
     write = cost.input if cost.cache_write is None else cost.cache_write
@@ -67,7 +102,7 @@ def find_listing(base_url: str, model: str) -> Listing | None:
         maker, info = get_snapshot().find_provider_model(name, seller, None, None)
     except LookupError:
         return None
-    return Listing(maker.id, info, direct=seller is not None)
+    return Listing(maker.id, info, direct=seller is not None) if _sells(base_url, info.id) else None
 
 
 @lru_cache(maxsize=64)
@@ -77,9 +112,14 @@ def listed_models(base_url: str) -> tuple[str, ...]:
     return tuple(
         model.id
         for model in (seller.models if seller else ())
-        if not _NOT_FOR_TEXT.search(model.id)
+        if _sells(base_url, model.id) and not _NOT_FOR_TEXT.search(model.id)
         if model.context_window and not model.deprecated and model.get_prices(now).output_mtok
     )
+
+
+def _sells(base_url: str, model: str) -> bool:
+    """The list puts the Gemini API together with Vertex, which has other makers' models too."""
+    return "generativelanguage." not in base_url or model.startswith("gem")
 
 
 def _seller_at(base_url: str) -> "Provider | None":

@@ -18,7 +18,8 @@ from pydantic_ai.usage import RequestUsage
 
 from threadcrew.core.models import ToolSpec
 
-from .faults import Fault, Kind, http_fault, stream_fault
+from .causes import http_fault, stream_fault
+from .faults import Fault, Kind
 from .prices import Tokens
 from .sdk_messages import calls_of, layout_of, model_messages, sources_of
 from .wire import Answer, Request

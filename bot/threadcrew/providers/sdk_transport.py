@@ -6,8 +6,8 @@ import httpx2
 
 from threadcrew.config.sections import Provider
 
+from .causes import http_fault
 from .connections import Connections, Reply, credentials
-from .faults import http_fault
 
 # An SDK also adds headers that it finds in the process's environment. Those were meant for someone else.
 _PROTOCOL_HEADERS = ("accept", "anthropic-version", "anthropic-beta")
@@ -19,12 +19,14 @@ def http_client(provider: Provider, connections: Connections) -> httpx2.AsyncCli
 
 class _Transport(httpx2.AsyncBaseTransport):
     def __init__(self, provider: Provider, connections: Connections) -> None:
+        self._query = provider.base_url.partition("?")[2]  # an SDK would put its path after it
         self._credentials = credentials(provider)
         self._connections = connections
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         headers = {name: request.headers[name] for name in _PROTOCOL_HEADERS if name in request.headers}
-        reply = await self._connections.post(str(request.url), headers | self._credentials, await request.aread())
+        url = request.url.copy_merge_params(self._query) if self._query else request.url
+        reply = await self._connections.post(str(url), headers | self._credentials, await request.aread())
         if 300 <= reply.status < 400:  # an SDK would take it for a fault that may pass
             reply.close()
             raise http_fault(reply.status, "a redirect", "")

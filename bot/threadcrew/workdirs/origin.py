@@ -29,6 +29,7 @@ _NETWORK = (
     "SSL_CERT_DIR",
     "HTTPS_PROXY",
     "https_proxy",
+    "http_proxy",
     "NO_PROXY",
     "no_proxy",
 )

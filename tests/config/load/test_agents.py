@@ -1,10 +1,8 @@
 from pathlib import Path
 
 import pytest
-from genai_prices import Usage, calc_price
 
 from threadcrew.config.errors import MissingSetup
-from threadcrew.config.load.catalog import KNOWN_PROVIDERS
 from threadcrew.config.load.loader import built_in
 from threadcrew.config.sections import Provider
 
@@ -100,14 +98,6 @@ def test_a_fallback_out_of_reach_is_left_out_with_a_warning(operator):
     loaded = operator.load(crew(model={"primary": "big", "fallbacks": ["google/gemini", "openai/gpt", "one/both"]}))
     assert loaded.settings.agents["main"].model.fallbacks == ("one/both",)
     assert len([note for note in loaded.notes if note.warn]) == 2
-
-
-@pytest.mark.parametrize("name", KNOWN_PROVIDERS)
-def test_one_key_gives_a_priced_default_model(operator, name):
-    known = KNOWN_PROVIDERS[name]
-    main = operator.settings(env=TOKEN | {known.variable: "k"}).agents["main"]
-    assert main.model.primary == f"{name}/{known.default_model}" and list(main.providers) == [name]
-    assert calc_price(Usage(output_tokens=1000), known.default_model, provider_id=name).total_price > 0
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -9,17 +10,21 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from threadcrew.config.errors import suggest
-from threadcrew.config.load.catalog import KNOWN_PROVIDERS
+from threadcrew.config.load.presets import PRESETS
 from threadcrew.config.sections import Provider
 from threadcrew.config.settings import Settings
+from threadcrew.core.proxy import Connector
 from threadcrew.core.text import one_line
 from threadcrew.providers.catalog import find_endpoint, own_models
-from threadcrew.providers.connections import credentials
+from threadcrew.providers.causes import http_fault
+from threadcrew.providers.connections import address, credentials
 from threadcrew.providers.endpoint import Endpoint
+from threadcrew.providers.faults import Kind
 
 from .finding import Finding, error, note, ok, warning
 
 _TIMEOUT = aiohttp.ClientTimeout(total=15)
+_KEY_SPENT = re.compile(r'"limit_remaining":\s*(-|0\s*[,}])')  # OpenRouter's
 
 
 @dataclass(frozen=True)
@@ -53,23 +58,26 @@ async def check_models(settings: Settings) -> AsyncIterator[Finding]:
 async def contact(name: str, provider: Provider) -> Contact:
     path, headers, parts = "/models", credentials(provider), urlsplit(provider.base_url)
     who = f"{name} at {parts.netloc.rpartition('@')[2]}"
-    if not headers and any(provider.base_url == known.base_url for known in KNOWN_PROVIDERS.values()):
+    if not headers and any(provider.base_url == preset.base_url and preset.needs_key for preset in PRESETS.values()):
         return Contact(note(f"{name} has no key, so it is not checked.", "Add it to .env."))
     if provider.api == "anthropic-messages":
-        path, headers = "/v1/models", {"anthropic-version": "2023-06-01"} | headers
+        headers = {"anthropic-version": "2023-06-01"} | headers
     elif parts.hostname == "openrouter.ai":
         path = "/key"  # its list of models is open to any key
     try:
         async with (
-            aiohttp.ClientSession(timeout=_TIMEOUT) as session,
-            session.get(provider.base_url + path, headers=headers, allow_redirects=False) as response,
+            aiohttp.ClientSession(connector=Connector(), timeout=_TIMEOUT) as session,
+            session.get(address(provider, path), headers=headers, allow_redirects=False) as response,
         ):
             status, text = response.status, await response.text(errors="replace")
     except (aiohttp.ClientError, TimeoutError, ValueError) as trouble:
-        cause = one_line(str(trouble), 200) or "no answer"
-        return Contact(error(f"{who} cannot be reached: {cause}.", "Check its address, and that the server runs."))
+        reason = one_line(str(trouble), 200) or "no answer"
+        return Contact(error(f"{who} cannot be reached: {reason}.", "Check its address, and that the server runs."))
+    cause = http_fault(status, text, "").kind if status != 200 else None
+    if cause is Kind.CREDIT or (path == "/key" and _KEY_SPENT.search(text)):
+        return Contact(error(f"{who} has no credit left for this key.", "Add credit, or raise the key's limit."))
     # OpenAI refuses the list to a restricted key that may still call models, and names the scope.
-    if status == 401 and "scope" not in text:
+    if cause is Kind.KEY and "scope" not in text:
         return Contact(error(f"{who} refuses the key.", "Copy it again, or make a new one at the provider."))
     if status != 200:
         remedy = "Not every server has a list of models. Check the address, then try a message in `threadcrew chat`."

@@ -43,6 +43,20 @@ def _ids_in_accounts(config: ConfigFile) -> Iterator[tuple[Key, tuple[str | None
                 yield (*place, "channels", name, "roles"), channel.roles
 
 
+def note_ollama(settings: Settings, findings: Findings) -> None:
+    """Ollama drops the start of a prompt that passes its window, and says nothing."""
+    message = "Ollama's default context window can be as small as 4,096 tokens, and it cuts prompts silently."
+    remedy = "Start it with OLLAMA_CONTEXT_LENGTH=32768 or more, and give the model that contextWindow."
+    for agent in settings.agents.values():
+        for name in () if agent.acp else (agent.model.primary, agent.child_model.primary, *agent.model.fallbacks):
+            provider_id, _, model = name.partition("/")
+            provider = agent.providers.get(provider_id)
+            if not (provider and (provider_id == "ollama" or ":11434" in provider.base_url)):
+                continue
+            if not any(spec.id == model and spec.context_window for spec in provider.models):
+                findings.note(name, message, remedy, warn=True)
+
+
 def note_exposure(settings: Settings, path: Path | None, findings: Findings) -> None:
     """A session can read all of its workspace and cwd, and tell any member what it found."""
     private = {settings.home / "agents": "the bot's home"} | ({path: "the config"} if path else {})

@@ -11,29 +11,29 @@ from dotenv.variables import parse_variables
 
 from ..errors import ConfigError
 from ..text import read_text
+from .presets import PRESETS
 
 MAX_ENV_BYTES = 1_000_000
 CONFIG_NAME = "threadcrew.json5"
+PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY")
 OWN_VARIABLES = (
     "DISCORD_BOT_TOKEN",
-    "ANTHROPIC_API_KEY",
-    "OPENAI_API_KEY",
-    "OPENROUTER_API_KEY",
+    *(preset.variable for preset in PRESETS.values()),
     "OPENAI_BASE_URL",
     "THREADCREW_MODEL",
     "THREADCREW_HOME",
     "DISCORD_API_URL",
+    *PROXY_VARIABLES,
 )
 
 
 def read_environment() -> dict[str, str]:
-    """The current folder's `.env` under the process environment, which is left alone: children inherit it."""
+    """The current folder's `.env` under the process environment, which children inherit: it gets only the proxy."""
     process = {name: value for name, value in os.environ.items() if value.strip()}
     path = Path(".env").absolute()
-    if not path.exists() or path.is_dir():  # some people call their virtualenv `.env`
-        return process
+    absent = not path.exists() or path.is_dir()  # some people call their virtualenv `.env`
     values = dict(process)
-    for entry in parse_stream(io.StringIO(read_text(path, MAX_ENV_BYTES))):
+    for entry in () if absent else parse_stream(io.StringIO(read_text(path, MAX_ENV_BYTES))):
         if entry.error or (entry.key and (entry.value is None or not re.fullmatch(r"[\w.-]+", entry.key))):
             raise ConfigError(f"{path}:{_line_of(entry)}: expected NAME=value, with any quotes closed.")
         if not entry.key or not entry.value:
@@ -44,6 +44,9 @@ def read_environment() -> dict[str, str]:
             raise ConfigError(f"{path}:{_line_of(entry)}: the value is over the limit of 1 MB.")
         if value and name not in process:
             values[name] = value
+    for name in PROXY_VARIABLES:  # libraries and git look for these themselves, and prefer the lower case
+        if proxy := process.get(name.lower(), values.get(name)):
+            values[name] = os.environ[name.lower()] = proxy
     return values
 
 

@@ -9,11 +9,11 @@ from ..sections import Account, ModelChoice, Provider, Tools
 from ..settings import Settings
 from ..values import Url
 from .accounts import build_accounts, build_bindings, default_account
-from .advice import note_differences, note_exposure, note_names
+from .advice import note_differences, note_exposure, note_names, note_ollama
 from .agents import Roster
 from .catalog import providers_from_environment, with_entries
 from .document import Document
-from .environment import CONFIG_NAME, OWN_VARIABLES, absolute, find_home
+from .environment import CONFIG_NAME, OWN_VARIABLES, PROXY_VARIABLES, absolute, find_home
 from .findings import Findings
 from .reading import read
 from .schema import AgentDefaults, Agents, ConfigFile
@@ -86,7 +86,10 @@ def _settings(source: Document, home: Path, findings: Findings) -> Settings:
         discord_api_url=findings.checked_variable("DISCORD_API_URL", Url),
         secret_files=(*source.files, *roster.agent_dirs),
     )
+    for name in PROXY_VARIABLES:
+        findings.keep_url_password(findings.env.get(name, ""))
     note_names(config, findings)
+    note_ollama(settings, findings)
     note_exposure(settings, source.path, findings)
     if findings.from_openclaw or (source.path and source.path.stem == "openclaw"):
         note_differences(config, settings, findings)

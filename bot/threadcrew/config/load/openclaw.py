@@ -10,6 +10,7 @@ from . import schema
 from .document import Document
 from .findings import Findings
 from .openclaw_keys import FOREIGN, dig
+from .presets import PRESETS
 from .syntax import Key, Table, dotted
 
 _OTHER_APIS = (
@@ -94,6 +95,8 @@ class Respeller:
                 provider["apiKey"] = f"${{{secret}}}"
             if api == "ollama" and isinstance(url, str):  # it serves chat completions too
                 provider.update(api="openai-completions", baseUrl=url.rstrip("/").removesuffix("/v1") + "/v1")
+            elif (name, api) == ("google", "google-generative-ai") and "generativelanguage." in str(url):
+                provider.update(api="openai-completions", baseUrl=PRESETS["google"].base_url)
             elif api in _OTHER_APIS:
                 del providers[name]
                 self.findings.unspoken[name] = api

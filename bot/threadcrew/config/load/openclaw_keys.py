@@ -85,7 +85,7 @@ _ACCOUNT = _ignored(
 ) | {
     "contextVisibility": _CONTEXT,
     "execApprovals": Foreign("The application's owner approves commands, and those in tools.exec.approvers."),
-    "proxy": Foreign("The bot connects to Discord directly.", warn=True),
+    "proxy": Foreign("Set HTTPS_PROXY instead.", warn=True),
 }
 
 FOREIGN: Mapping[type[sections.Section], Mapping[str, Foreign]] = {

@@ -1,0 +1,37 @@
+"""The operator's proxy, which `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` name as they do for other programs."""
+
+from typing import Any
+from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
+
+import aiohttp
+from aiohttp.connector import Connection
+from yarl import URL
+
+
+class Proxies:
+    def __init__(self) -> None:
+        self.variables = getproxies_environment()
+
+    def choose(self, url: URL) -> URL | None:
+        proxy = self.variables.get("https" if url.scheme in ("https", "wss") else "http")
+        if not proxy or proxy_bypass_environment(f"{url.host}:{url.port}", self.variables):
+            return None
+        return URL(proxy if "://" in proxy else f"http://{proxy}")
+
+
+class Connector(aiohttp.TCPConnector):
+    """Chooses the way for each request.
+
+    aiohttp's `trust_env` would miss the gateway's `wss:` and send passwords from `.netrc`, and discord.py's `proxy`
+    knows no exceptions.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(limit=0, **options)
+        self._proxies = Proxies()
+
+    async def connect(
+        self, req: aiohttp.ClientRequest, traces: list[Any], timeout: aiohttp.ClientTimeout
+    ) -> Connection:
+        req.update_proxy(self._proxies.choose(req.url), None, None)
+        return await super().connect(req, traces, timeout)
