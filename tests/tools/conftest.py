@@ -20,6 +20,7 @@ class Bench:
         self.model, self.meter = self.agent.model, None
         self.approved = []
         self.approve = self.approved.append
+        self.takes_images = False
         self.configure()
 
     def configure(self, models=None, **sections):

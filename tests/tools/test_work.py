@@ -4,8 +4,8 @@ import pytest
 
 from threadcrew.config.sections import Repo
 from threadcrew.core.errors import Refusal
+from threadcrew.core.output import fitted
 from threadcrew.core.posts import File
-from threadcrew.core.tools import MAX_OUTPUT_BYTES
 
 
 async def test_a_long_file_is_read_whole_page_by_page(use):
@@ -15,25 +15,62 @@ async def test_a_long_file_is_read_whole_page_by_page(use):
     while more := re.search(
         r"\n\[Lines .* offset (\d+)\.\]$", page := await use("read", path="long.txt", offset=offset)
     ):
-        assert len(page.encode()) <= MAX_OUTPUT_BYTES
+        assert len(page.encode()) <= 16_000
         seen += page[: more.start()].split("\n")
         offset = int(more[1])
-    assert offset > 1 and seen + page.splitlines() == lines
+    assert offset > 1 and seen + page.splitlines() == [f"{number}\t{line}" for number, line in enumerate(lines, 1)]
 
 
 async def test_read_says_where_it_stopped_and_why(use):
-    await use("write", path="f", content="a\n" + "é" * 60_000 + "\nc\nd")
-    assert await use("read", path="f", offset=3, limit=1) == "c\n[Lines 3-3 of 4. Continue with offset 4.]"
-    assert (await use("read", path="f", offset=2)).endswith("Line 2 is too long, and was cut. Continue with offset 3.]")
+    await use("write", path="f", content="a\n" + "é" * 9000 + "END" + "\nc\nd")
+    assert await use("read", path="f", offset=3, limit=1) == "3\tc\n[Lines 3-3 of 4. Continue with offset 4.]"
+    start, column = re.fullmatch(
+        r"2\t(é+)\n.*offset 2 and column (\d+)\.\]", await use("read", path="f", offset=2)
+    ).groups()
+    assert await use("read", path="f", offset=2, column=column) == f"2\t{'é' * (9000 - len(start))}END\n3\tc\n4\td"
     with pytest.raises(Refusal, match="last line is 4"):
         await use("read", path="f", offset=5)
     await use("write", path="f", content="")
     assert await use("read", path="f") == "f is empty."
 
 
+async def test_a_directory_is_read_in_order_and_in_pages(use):
+    for name in ("d/b", "d/a/x", "d/c"):
+        await use("write", path=name, content="")
+    assert await use("read", path="d", limit=2) == "a/\nb\n[Lines 1-2 of 3. Continue with offset 3.]"
+    assert await use("read", path="d", offset=3) == "c"
+    assert await use("read", path="workspace") == "workspace is an empty directory."
+
+
+@pytest.mark.parametrize(
+    ("old", "shown"),
+    [
+        ("def total(items):\n  return sum(items)", "201\tdef total(items):\n202\t    return sum(items)"),
+        ("retrun sum(itens)", "202\t    return sum(items)"),
+        ("value_57=57", "58\tvalue_57 = 57"),
+        ("nothing like it", "exactly."),
+    ],
+)
+async def test_a_failed_edit_shows_the_nearest_match(use, old, shown):
+    filler = "".join(f"value_{number} = {number}\n" for number in range(200))
+    await use("write", path="f", content=f"{filler}def total(items):\n    return sum(items)\n")
+    with pytest.raises(Refusal) as refusal:
+        await use("edit", path="f", oldText=old, newText="")
+    assert str(refusal.value).endswith(shown)
+
+
+async def test_a_long_result_keeps_both_ends_and_names_a_file_with_all_of_it(use):
+    text = f"START{'é' * 20_000}END"
+    shown = await fitted(text, 16_000, use.workdir)
+    assert len(shown.encode()) <= 16_000 and shown.startswith("START") and shown.endswith("END")
+    assert await use.workdir.read(re.search(r"is in (\S+)", shown)[1]) == text.encode()
+    assert await fitted("x" * 16_000, 16_000, use.workdir) == "x" * 16_000
+
+
 async def test_a_file_with_a_bom_and_crlf_is_read_cleanly_and_edited_in_kind(use):
+    await use.workdir.write("f", b"\xef\xbb\xbfone\r\ntwo\r\ncaf\xc3\xa9\r\n")
+    assert await use("read", path="f") == "1\tone\n2\ttwo\n3\tcafé"
     await use.workdir.write("f", b"\xef\xbb\xbfone\r\ntwo\r\ncaf\xe9\r\n")
-    assert await use("read", path="f") == "one\ntwo\ncaf\ufffd\n"
     await use("edit", path="f", oldText="one\ntwo", newText="1\n2")
     await use("edit", path="f", oldText="2", newText="2\n3")
     assert await use.workdir.read("f") == b"\xef\xbb\xbf1\r\n2\r\n3\r\ncaf\xe9\r\n"
@@ -47,7 +84,7 @@ async def test_an_edit_that_does_not_match_exactly_once_changes_nothing(use, old
     await use("write", path="f", content="x\naaa\nx\n")
     with pytest.raises(Refusal, match=cause):
         await use("edit", path="f", oldText=old, newText="new")
-    assert await use("read", path="f") == "x\naaa\nx\n"
+    assert await use.workdir.read("f") == b"x\naaa\nx\n"
 
 
 async def test_a_binary_file_can_be_attached_but_not_read_or_edited(use):

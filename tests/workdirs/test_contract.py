@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import re
 import uuid
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from tests.workdirs.git_server import BROKEN, git
 from tests.workdirs.harness import Fleet, Memo, Sleep, agent_in, eventually
 from threadcrew.config.sections import Repo, Sandbox
 from threadcrew.core.errors import Refusal
-from threadcrew.core.workdir import MAX_FILE_BYTES, Asker, Exists
+from threadcrew.core.workdir import MAX_FILE_BYTES, Asker, Exists, Search
+from threadcrew.workdirs.equipment import PROGRAMS
 from threadcrew.workdirs.local import LocalWorkdirs
 from threadcrew.workdirs.remote.workdirs import RemoteWorkdirs
 
@@ -101,6 +103,39 @@ async def test_a_directory_or_a_missing_file_is_answered_with_what_is_there(work
         await work.read(".")
     with pytest.raises(Refusal, match=r"does not exist.*holds: app\.py"):
         await work.read("src/ap.py")
+
+
+async def test_a_directory_is_listed_in_order_and_searched_with_the_workspace(work, tmp_path):
+    (tmp_path / "workspace/guide.md").write_text("needle")
+    for name in ("b", "a/c"):
+        await work.write(name, b"hay\nneedle")
+    assert await work.look(".") == ["a/", "b", "workspace/"] and await work.look("b") == b"hay\nneedle"
+    found = await work.search(Search(".", "", "ne+dle", False, offset=2, limit=5, size=1000))
+    assert found == "b:2:needle\nworkspace/guide.md:1:needle"
+
+
+async def test_a_kept_output_is_read_only_and_stays_out_of_a_shared_cwd(bubblewrap, session, tmp_path):
+    (cwd := tmp_path / "shared").mkdir()
+    path = await (work := session(cwd=cwd)).keep(b"whole")
+    assert await work.read(path) == b"whole" and await output(work, f"cat {path}") == "whole"
+    assert await work.search(Search(path, "", "who", False, 1, 5, 1000)) == f"{path}:1:whole"
+    with pytest.raises(Refusal, match="read-only"):
+        await work.write(path, b"")
+    for other, way in ((session(cwd=cwd), path), (work, "/outputs/../git"), (work, "/outputs/../files")):
+        with pytest.raises(Refusal, match=r"not exist|outside"):
+            await other.read(way)
+    assert (await work.execute(f"rm {path}", 60)).exit_code and not list(cwd.rglob("*.txt"))
+
+
+async def test_what_the_agent_is_told_of_its_machine_is_true(bubblewrap, session):
+    told = (work := session()).describe()
+    told += (await work.execute("true", 60)).news
+    installed = re.search(r"Installed: (.*?)\.( Not|$)", told)[1]
+    present = await output(work, f"for name in {PROGRAMS}; do command -v $name > /dev/null && echo $name; done; true")
+    assert [entry.split()[0] for entry in installed.split(", ")] == present.split() and "no network" in told
+    assert not (await work.execute("true", 60)).news
+    assert "has network" in session(sandbox=Sandbox(network=True)).describe()
+    assert "only pypi.org" in session(sandbox=Sandbox(network=True, allow_hosts=["pypi.org"])).describe()
 
 
 async def test_a_directory_is_its_sessions_alone_until_it_is_removed(workdirs, session):
@@ -249,13 +284,18 @@ async def test_a_command_has_the_network_only_if_its_agent_allows_it(bubblewrap,
     command = f"git ls-remote {origin.url()}"
     assert (await session().execute(command, 60)).exit_code and not origin.requests
     assert "refs/heads/main" in await output(session(sandbox=Sandbox(network=True)), command)
+    assert "refs/heads/main" in await output(session(sandbox=Sandbox(allow_hosts=["127.0.0.1"])), command)
+    refused = await session(sandbox=Sandbox(network=True, allow_hosts=["127.0.0.1:1"])).execute(command, 60)
+    assert refused.exit_code and "sandbox.allowHosts" in refused.output
 
 
 async def test_long_output_keeps_both_ends_and_endless_output_is_stopped(bubblewrap, work):
     long = await output(work, "seq 100000")
-    assert long.startswith("1\n2\n") and long.endswith("\n100000\n") and "left out" in long and len(long) < 50_000
+    assert long.startswith("1\n2\n") and long.endswith("\n100000\n") and "left out" in long and len(long) < 16_000
+    assert (await work.read(re.search(r"/outputs/\S+", long)[0])).split() == [b"%d" % n for n in range(1, 100_001)]
+    assert await output(work, "seq 100000") == long, "a loop must repeat its result to be noticed"
     endless = await work.execute("yes", 600)
-    assert endless.exit_code and "Stopped after" in endless.output and len(endless.output) < 50_000
+    assert endless.exit_code and "Stopped after" in endless.output and len(endless.output) < 16_000
 
 
 async def test_nothing_of_a_command_outlives_its_end_its_timeout_or_its_cancellation(bubblewrap, work):
@@ -282,6 +322,17 @@ async def test_the_patch_holds_every_kind_of_change_and_applies(bubblewrap, work
         "D", "README", "M", "calc.py", "A", "new/blob.bin", "M", "test.sh",
     ]  # fmt: skip
     assert (folder / "new/blob.bin").read_bytes() == blob
+
+
+async def test_a_checkout_reports_its_files_its_guide_and_its_set_up(bubblewrap, workdirs, work, origin, tmp_path):
+    workdirs.repos["app"] = Repo(url=origin.url(), setup="NPM_TOKEN=hunter2 echo Run test.sh > AGENTS.md")
+    report = await work.checkout("app", None)
+    assert "`NPM_TOKEN=*** echo Run test.sh > AGENTS.md` succeeded" in report and "hunter2" not in report
+    assert "AGENTS.md, README, calc.py" in report and report.endswith("Its AGENTS.md:\nRun test.sh\n")
+    (tmp_path / "secret").write_text("SECRET")
+    workdirs.repos["trap"] = Repo(url=origin.url(), setup=f"ln -s {tmp_path}/secret AGENTS.md; exit 3")
+    report = await work.checkout("trap", None)
+    assert "exit code 3" in report and "SECRET" not in report
 
 
 async def test_a_pull_request_comes_with_the_branch_to_compare_it_to(bubblewrap, work, app):

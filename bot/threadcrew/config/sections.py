@@ -15,8 +15,10 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from .values import ApiKey, BaseUrl, BotToken, DiscordId, Line, Secret, ThinkingLevel, Url
+from .values import ApiKey, BaseUrl, BotToken, DiscordId, HostPattern, Line, Secret, ThinkingLevel, Url
 from .values import Thinking as Thinking
+
+OUTPUT_BYTES = 16_000
 
 
 class Section(BaseModel):
@@ -87,6 +89,7 @@ class Subagents(Section):
 class Sandbox(Section):
     mode: Literal["off", "non-main", "all"] | None = None
     network: bool = False
+    allow_hosts: tuple[HostPattern, ...] = ()
     memory_mb: Annotated[int, Field(ge=0, le=2**30)] = 2048
     disk_mb: Annotated[int, Field(ge=0, le=2**30)] = 4096
 
@@ -140,6 +143,7 @@ class Web(Section):
 
 
 class Tools(ToolRules):
+    max_output_bytes: Annotated[int, Field(ge=4000, le=200_000)] = OUTPUT_BYTES
     subagents: SubagentTools = Field(default_factory=SubagentTools)
     agent_to_agent: AgentToAgent = Field(default_factory=AgentToAgent)
     exec: Exec = Field(default_factory=Exec)

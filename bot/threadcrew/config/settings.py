@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .sections import (
+    OUTPUT_BYTES,
     Account,
     Acp,
     AcpLaunch,
@@ -49,6 +50,7 @@ class Agent:
     subagents: Subagents = field(default_factory=Subagents)
     tools: ToolRules = field(default_factory=ToolRules)
     sandbox: Sandbox = field(default_factory=Sandbox)
+    max_output_bytes: int = OUTPUT_BYTES
     acp: AcpLaunch | None = None
     memory_group: str | None = None  # None: its memory is off
     documents: tuple[Source, ...] = ()

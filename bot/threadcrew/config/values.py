@@ -1,6 +1,7 @@
 """Kinds of value that many keys share, each with the spellings that it accepts."""
 
 import re
+from contextlib import suppress
 from typing import Annotated, Any, Literal, NotRequired
 from urllib.parse import urlsplit
 
@@ -57,6 +58,24 @@ def _base_url(value: str) -> str:
     return _url(value) + "/" * value.strip().endswith("/")
 
 
+def split_host(entry: str) -> tuple[str, int | None]:
+    """The host and, if it names one, the port of an entry such as `*.example.com:8443` or `[::1]:80`."""
+    if found := re.fullmatch(r"(?:\[(.*)\]|([^:]*))(?::(\d{1,5}))?", entry, re.A):
+        return found[1] or found[2] or "", int(found[3]) if found[3] else None
+    return entry, None
+
+
+def _host_pattern(value: str) -> str:
+    if is_unset(value):
+        return value
+    value = re.sub(r"^https?://", "", value.strip().lower()).removesuffix("/").removesuffix(".")
+    with suppress(UnicodeError):
+        host, port = split_host(value := value.encode("idna").decode())
+        if re.fullmatch(r"[\w*?.-]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*", host) and (port is None or 0 < port < 2**16):
+            return value
+    raise ValueError("expected a host, such as pypi.org, *.example.com or 10.0.0.5:8080, with no path or range")
+
+
 def _key(secret: SecretStr) -> SecretStr:
     text = secret.get_secret_value().strip().strip(_QUOTES).strip()
     if not (text.isascii() and text.isprintable()):
@@ -89,6 +108,7 @@ ThinkingLevel = Annotated[Thinking, BeforeValidator(_thinking, json_schema_input
 DiscordId = Annotated[str, BeforeValidator(_discord_id, json_schema_input_type=str | int)]
 AgentId = Annotated[str, AfterValidator(agent_id)]
 Line = Annotated[str, AfterValidator(_one_line)]
+HostPattern = Annotated[str, AfterValidator(_host_pattern)]
 Url = Annotated[str, AfterValidator(_url)]
 BaseUrl = Annotated[str, AfterValidator(_base_url)]  # keeps its last slash
 Secret = Annotated[SecretStr, BeforeValidator(_as_given, json_schema_input_type=str | EnvReference)]

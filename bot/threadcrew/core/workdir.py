@@ -5,14 +5,16 @@ Every failure that a model can act on is a `Refusal`.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
-
-from threadcrew.config.settings import Agent
+from typing import TYPE_CHECKING, Protocol
 
 from .errors import Refusal
 
+if TYPE_CHECKING:  # every search starts a process that imports this module
+    from threadcrew.config.settings import Agent
+
 MAX_FILE_BYTES = 10 * 2**20
 MAX_EXEC_SECONDS = 600
+KEPT_BYTES = 15_000
 
 
 class Exists(Refusal):
@@ -31,6 +33,18 @@ class Memo(Protocol):
 class Executed:
     exit_code: int | None  # None: it ran out of time
     output: str
+    news: str = ""  # of the machine, if the model could not be told before
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    path: str
+    glob: str
+    pattern: str | None  # None: list the files rather than their lines
+    ignore_case: bool
+    offset: int  # of the first result, from 1
+    limit: int
+    size: int  # most bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,14 +56,29 @@ class Asker:
 
 
 class Workdir(Protocol):
+    def describe(self) -> str:
+        """What commands can reach and run. It is the same at every call, as it goes into the system prompt."""
+
     async def read(self, path: str) -> bytes:
         """A file of at most `MAX_FILE_BYTES`."""
+
+    async def look(self, path: str) -> bytes | list[str]:
+        """As `read`; or of a directory, its names in order, those of folders ending in a slash."""
+
+    async def search(self, search: Search) -> str:
+        """One page of results, and how to get the next."""
+
+    async def keep(self, output: bytes) -> str:
+        """Save a long output outside every patch, and give the path by which tools reach it."""
 
     async def write(self, path: str, data: bytes, *, replace: bool = True) -> None:
         """Without `replace`, raises `Exists` if the name is taken."""
 
-    async def execute(self, command: str, timeout: float) -> Executed:
-        """Run a shell command. Cancelling ends its whole process tree."""
+    async def execute(self, command: str, timeout: float, keep: int = KEPT_BYTES) -> Executed:
+        """Run a shell command. Cancelling ends its whole process tree.
+
+        Output over `keep` bytes is saved as it comes, and an excerpt says where.
+        """
 
     async def checkout(self, repo: str, ref: str | None) -> str:
         """Bring in a repository by URL or configured name, and say where it is."""
@@ -62,7 +91,7 @@ class Workdirs(Protocol):
     @property
     def can_sandbox(self) -> bool: ...
 
-    def open(self, name: str, agent: Agent, memo: Memo, *, sandboxed: bool, asker: Asker | None = None) -> Workdir:
+    def open(self, name: str, agent: "Agent", memo: Memo, *, sandboxed: bool, asker: Asker | None = None) -> Workdir:
         """A handle; nothing is created until it is used."""
 
     async def remove(self, name: str, memo: Memo) -> None:

@@ -1,16 +1,17 @@
 """The tools that read, change and hand over files."""
 
+import asyncio
 from pathlib import PurePosixPath
 
 from pydantic import Field
 
 from threadcrew.core.errors import Refusal
 from threadcrew.core.posts import File
-from threadcrew.core.tools import MAX_OUTPUT_BYTES, Arguments, Caller, Result, Tool, define
+from threadcrew.core.tools import Arguments, Caller, Result, Tool, define
 
 from . import documents
-
-PAGE_BYTES = MAX_OUTPUT_BYTES - 1000
+from .nearest import nearest
+from .paging import page, page_bytes
 
 
 class Read(Arguments):
@@ -19,6 +20,7 @@ class Read(Arguments):
     path: str
     offset: int | None = Field(None, description="First line, from 1")
     limit: int | None = Field(None, description="Most lines")
+    column: int | None = None
 
 
 class Write(Arguments):
@@ -43,28 +45,15 @@ class Attach(Arguments):
 
 
 async def read(caller: Caller, given: Read) -> str | Result:
-    lines = documents.Lines(lambda text, limit: page(text, given.offset, limit), given.offset, given.limit)
-    return await documents.show(caller, given.path, await caller.workdir.read(given.path), lines)
+    found, size = await caller.workdir.look(given.path), page_bytes(caller)
+    if isinstance(found, list):
+        names = "\n".join(found)
+        return page(names, size, given.offset, given.limit) if names else f"{given.path} is an empty directory."
 
+    def cut(text: str, limit: int | None) -> str:
+        return page(text, size, given.offset, limit, column=given.column, numbered=True)
 
-def page(text: str, offset: int | None, limit: int | None = None) -> str:
-    """As many whole lines as fit in one result, and how to get the rest."""
-    first, total = max(offset or 1, 1), text.count("\n") + (not text.endswith("\n"))
-    if first > total:
-        raise Refusal(f"offset {first} is past the end: the last line is {total}.")
-    rest = text.split("\n", first - 1)[-1]
-    shown = rest[:PAGE_BYTES].encode()[:PAGE_BYTES].decode(errors="ignore")
-    lines, cut = shown.split("\n"), ""
-    if len(shown) < len(rest) and len(lines) == 1:
-        cut = f" Line {first} is too long, and was cut."
-    elif len(shown) < len(rest) or not lines[-1]:
-        lines.pop()
-    lines = lines[:limit] if limit and limit > 0 else lines
-    last = first + len(lines) - 1
-    if last == total and not cut:
-        return shown
-    more = f" Continue with offset {last + 1}." if last < total else ""
-    return "\n".join(lines) + f"\n[Lines {first}-{last} of {total}.{cut}{more}]"
+    return await documents.show(caller, given.path, found, documents.Lines(cut, given.offset, given.limit))
 
 
 async def write(caller: Caller, given: Write) -> str:
@@ -84,7 +73,9 @@ async def edit(caller: Caller, given: Edit) -> str:
         old, new = (text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (old, new))
     start = data.find(old)
     if start < 0:
-        raise Refusal(f"oldText is not in {given.path}. Read the file and copy the text exactly, with its indentation.")
+        near = await asyncio.to_thread(nearest, data.decode("utf-8-sig", "replace"), given.old_text)
+        advice = f"Copy it exactly, without line numbers. The nearest match:\n{near}"
+        raise Refusal(f"oldText is not in {given.path}. {advice if near else 'Read the file and copy it exactly.'}")
     line = data.count(b"\n", 0, start) + 1
     if (again := data.find(old, start + 1)) >= 0:
         other = data.count(b"\n", 0, again) + 1

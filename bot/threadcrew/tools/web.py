@@ -18,7 +18,7 @@ from threadcrew.core.tools import Arguments, Caller, Result, Tool, define
 from threadcrew.documents import reader
 
 from . import documents
-from .files import page
+from .paging import page, page_bytes
 
 if TYPE_CHECKING:
     from httpx2 import Response
@@ -35,6 +35,7 @@ class Fetch(Arguments):
 
     url: str
     offset: int | None = Field(None, description="First line, to continue a long page")
+    column: int | None = None
 
 
 class Search(Arguments):
@@ -65,11 +66,14 @@ async def fetch(caller: Caller, given: Fetch) -> str | Result:
     except (ValueError, httpx2.HTTPError, httpx2.InvalidURL) as error:
         reason = str(error).partition(" Pass `allow_local")[0][:300] or "the connection failed"
         raise Refusal(f"Could not fetch it: {reason}") from None
+
+    def cut(text: str, limit: int | None = None) -> str:
+        return page(text, page_bytes(caller), given.offset, limit, column=given.column)
+
     if _is_file(response):
-        lines = documents.Lines(lambda text, limit: page(text, given.offset, limit), given.offset)
-        return await documents.show(caller, clip(given.url, 200), response.content, lines)
+        return await documents.show(caller, clip(given.url, 200), response.content, documents.Lines(cut, given.offset))
     text = await asyncio.to_thread(_markdown, response, hops[-1].url)
-    return page(text, given.offset) if text.strip() else "The page has no text. It may need JavaScript."
+    return cut(text) if text.strip() else "The page has no text. It may need JavaScript."
 
 
 def _is_file(response: "Response") -> bool:

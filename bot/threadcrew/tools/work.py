@@ -11,6 +11,8 @@ from threadcrew.core.tools import Arguments, Caller, Tool, define
 from threadcrew.core.workdir import MAX_EXEC_SECONDS
 
 from .files import file_tools
+from .paging import page_bytes
+from .search import search_tools
 from .web import web_tools
 
 MAX_CHOICES = 10
@@ -25,8 +27,7 @@ class Checkout(Arguments):
 
 
 class Exec(Arguments):
-    """Run a bash command in your working directory. Each call is a new shell, background processes end with it, and
-    there may be no network."""
+    """Run a bash command in your working directory. Each call is a new shell, and background processes end with it."""
 
     command: str
     timeout: float | None = Field(None, description=f"Seconds, at most {MAX_EXEC_SECONDS}")
@@ -49,9 +50,9 @@ async def execute(caller: Caller, given: Exec) -> str:
     if not caller.session.sandboxed:
         caller.approve(given.command)
     timeout = given.timeout if given.timeout and 0 < given.timeout < MAX_EXEC_SECONDS else MAX_EXEC_SECONDS
-    result = await caller.workdir.execute(given.command, timeout)
+    result = await caller.workdir.execute(given.command, timeout, page_bytes(caller))
     ending = f"Timed out after {timeout:g} s" if result.exit_code is None else f"Exit code {result.exit_code}"
-    return f"{result.output.rstrip()}\n[{ending}]".lstrip("\n")
+    return "\n".join(filter(None, [result.news and f"[{result.news}]", result.output.rstrip(), f"[{ending}]"]))
 
 
 async def ask_user(caller: Caller, given: AskUser) -> str:
@@ -72,6 +73,7 @@ def work_tools(settings: Settings, models: Models) -> list[Tool]:
         checkout_tool = replace(checkout_tool, spec=spec)
     return [
         *file_tools(),
+        *search_tools(),
         checkout_tool,
         define("exec", Exec, execute, group="runtime"),
         *web_tools(settings.tools.web.search, models),

@@ -14,14 +14,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from threadcrew.core.errors import Refusal
+from threadcrew.core.text import clip
 from threadcrew.core.workdir import MAX_FILE_BYTES, Executed
 
-from .files import WORKSPACE
+from .files import WORKSPACE, Files
 from .origin import PLAIN_GIT, Origin
 from .quota import Quota
 from .tree import delete
 
 _LITTER = ("__pycache__/", "*.egg-info/", ".pytest_cache/", ".venv/", "node_modules/")
+_LISTING_CHARACTERS = 2000
+_GUIDE_BYTES = 8000
 _CONFIG = "[core]\nbare = false\n[user]\nname = threadcrew\nemail = threadcrew@localhost\n"
 
 # Scripts start in the working directory, with the checkout's folder as $1 and our git directory as $2.
@@ -42,7 +45,7 @@ _DIFF = _STAGE + """git diff-index --cached --patch --binary -M --ignore-submodu
 
 @dataclass(frozen=True, slots=True)
 class Checkouts:
-    root: Path
+    files: Files
     git_dirs: Path
     quota: Quota
     script: Callable[[str, str, Path], Awaitable[Executed]]  # given the script, the folder and our git directory
@@ -65,18 +68,18 @@ class Checkouts:
                 (git_dir / "info").mkdir(exist_ok=True)
                 (git_dir / "info/exclude").write_text("\n".join(_LITTER) + "\n")
                 commit = await self._run(_UNPACK, git_dir)
-                note = await self.set_up(origin.repo.setup, folder) if origin.repo.setup else ""
+                note = await self.set_up(origin.repo.setup, folder) if origin.repo.setup else "No set-up ran."
                 await self._run(_MARK, git_dir)  # after the set-up, whose files are not the agent's changes
             (git_dir / "source").write_text(source)
         except BaseException:
             with suppress(Refusal):  # the first failure is the one to report
-                await asyncio.to_thread(delete, git_dir, self.root / folder)
+                await asyncio.to_thread(delete, git_dir, self.files.root / folder)
             self.quota.forget()
             raise
         lines = [f"Checked out {origin.name} in {folder}/ at {commit}", note]
         if (branch := revision.default_branch) and revision.ref != f"refs/heads/{branch}":
             lines.append(f"To see its own changes, run there: git diff origin/{branch}...HEAD")
-        return "\n".join(filter(None, lines))
+        return "\n".join([*lines, *await asyncio.to_thread(self._overview, folder)])
 
     async def patches(self) -> dict[str, bytes]:
         patches = {}
@@ -91,17 +94,29 @@ class Checkouts:
                 patches[f"{git_dir.name}.no-patch.txt"] = f"No patch could be made. {refusal}\n".encode()
         return patches
 
+    def _overview(self, folder: str) -> list[str]:
+        lines = []
+        with suppress(Refusal):  # an AGENTS.md may be a link to anywhere
+            names = [str(name) for name in self.files.look(folder) if name != ".git/"]
+            lines.append(f"Top level: {clip(', '.join(names), _LISTING_CHARACTERS) or 'nothing'}")
+            for name in [name for name in names if name.lower() == "agents.md"][:1]:
+                guide = self.files.read(f"{folder}/{name}")
+                lines += [f"Its {name}:", guide[:_GUIDE_BYTES].decode("utf-8-sig", "ignore").replace("\r\n", "\n")]
+                if len(guide) > _GUIDE_BYTES:
+                    lines.append(f"[Cut. Read {folder}/{name} for the rest.]")
+        return lines
+
     def _finished(self) -> list[Path]:
         git_dirs = sorted(source.parent for source in self.git_dirs.glob("*/source"))
-        return [git_dir for git_dir in git_dirs if os.path.lexists(self.root / git_dir.name)]
+        return [git_dir for git_dir in git_dirs if os.path.lexists(self.files.root / git_dir.name)]
 
     def _claim(self, name: str) -> str:
         """A new, empty folder: what is there already may be someone's work."""
         stem = re.sub(r"[^\w.-]+", "-", name)[:60].strip(".-") or "repo"
         for folder in itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2))):
-            if folder != WORKSPACE and not os.path.lexists(self.root / folder):
+            if folder != WORKSPACE and not os.path.lexists(self.files.root / folder):
                 break
-        (self.root / folder).mkdir()
+        (self.files.root / folder).mkdir()
         return folder
 
     async def _run(self, script: str, git_dir: Path) -> str:

@@ -18,9 +18,11 @@ from threadcrew.core.workdir import MAX_FILE_BYTES, Exists
 
 WORKSPACE = "workspace"
 SANDBOX_ROOT = Path("/work")
+SANDBOX_OUTPUTS = Path("/outputs")
 MAX_PATH = 1024
 MAX_LINKS = 40
 MAX_LISTED = 200
+MAX_ENTRIES = 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,9 +31,10 @@ class Files:
     workspace: Path
     private: Sequence[Path] = ()
     linked: Callable[[], Mapping[Path, Path]] = dict  # where linked skills really are, by their paths in the workspace
+    outputs: Path | None = None
 
     def read(self, path: str) -> bytes:
-        with self._walk(path, writing=False) as (folder, name):
+        with self.walk(path, writing=False) as (folder, name):
             mode = os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode
             if stat.S_ISDIR(mode):
                 raise Refusal(f"{path} is a directory. It holds: {self._listing(folder)}")
@@ -43,9 +46,18 @@ class Files:
                 require_small(path, found.st_size)
                 return file.read(found.st_size)
 
+    def look(self, path: str) -> bytes | list[str]:
+        with self.walk(path, writing=False) as (folder, name):
+            if name == ".":
+                names = self._names_in(folder, MAX_ENTRIES + 1)
+                if len(names) > MAX_ENTRIES:
+                    raise Refusal(f"{path} holds over {MAX_ENTRIES:,} names. Use find, with a pattern.")
+                return names
+        return self.read(path)
+
     def write(self, path: str, data: bytes, *, replace: bool = True) -> None:
         require_small(path, len(data))
-        with self._walk(path, writing=True) as (folder, name):
+        with self.walk(path, writing=True) as (folder, name):
             mode = 0o644
             with suppress(FileNotFoundError):
                 mode = os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode
@@ -64,7 +76,7 @@ class Files:
                     os.unlink(draft, dir_fd=folder)
 
     @contextmanager
-    def _walk(self, path: str, *, writing: bool) -> Iterator[tuple[int, str]]:
+    def walk(self, path: str, *, writing: bool) -> Iterator[tuple[int, str]]:
         """An open folder and a name in it, which is `.` if the path leads to that folder."""
         if len(path) > MAX_PATH:
             raise Refusal(f"A path may have at most {MAX_PATH} characters.")
@@ -77,8 +89,9 @@ class Files:
                 opened.callback(os.close, folders[-1])
 
             try:
-                enter(self.root)
-                name, rest = ".", path
+                start, rest = self._start(path, writing=writing)
+                enter(start)
+                name = "."
                 if not writing and (skill := self._linked_skill(path)):
                     enter(skill[0])
                     rest = skill[1]
@@ -101,6 +114,16 @@ class Files:
                 raise Refusal(f"{path} leads through a file as if it were a directory.") from None
             except (OSError, ValueError) as error:
                 raise Refusal(f"Cannot use {path!r}: {getattr(error, 'strerror', error)}.") from None
+
+    def _start(self, path: str, *, writing: bool) -> tuple[Path, str]:
+        """The folder that `path` starts from, and the way from there."""
+        given = PurePosixPath(path)
+        for top in (SANDBOX_OUTPUTS, self.outputs):
+            if self.outputs and top and given.is_relative_to(top) and ".." not in given.parts:
+                if writing:
+                    raise Refusal(f"{top}/ is read-only. Write somewhere in the working directory.")
+                return self.outputs, str(given.relative_to(top))
+        return self.root, path
 
     def _linked_skill(self, path: str) -> tuple[Path, str] | None:
         """The real folder of the linked skill that the path leads into, and the path from there."""
@@ -150,13 +173,15 @@ class Files:
         return list(reversed(given.parts))
 
     def _listing(self, folder: int) -> str:
+        names = self._names_in(folder, MAX_LISTED + 1)
+        return ", ".join(names[:MAX_LISTED]) + (", and more" if len(names) > MAX_LISTED else "") or "nothing"
+
+    def _names_in(self, folder: int, most: int) -> list[str]:
         with os.scandir(folder) as entries:
-            found = list(islice(entries, MAX_LISTED + 1))
-            names = {entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in found[:MAX_LISTED]}
+            names = {entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in islice(entries, most)}
         if os.path.samestat(os.fstat(folder), self.root.stat()):
             names = names - {WORKSPACE} | {f"{WORKSPACE}/"}
-        listing = ", ".join(sorted(names)) + (", and more" if len(found) > MAX_LISTED else "")
-        return os.fsencode(listing).decode(errors="replace") or "nothing"
+        return sorted(os.fsencode(name).decode(errors="replace").replace("\n", "\\n") for name in names)
 
 
 def require_small(path: str, size: int) -> None:

@@ -1,15 +1,13 @@
 """Working directories on this machine.
 
 Under the root, each session has `files/`, which is all that its tools see of the host; `home/` and `tmp/` for its
-sandbox; and `git/`, which is ours.
+sandbox; `outputs/`, which tools can only read; and `git/`, which is ours.
 """
 
 import asyncio
 import os
 import re
-import shlex
-import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -17,19 +15,18 @@ from threadcrew.config.sections import Repo, Sandbox
 from threadcrew.config.settings import Agent
 from threadcrew.config.skills import find_skills
 from threadcrew.core.errors import Refusal
-from threadcrew.core.workdir import MAX_EXEC_SECONDS, Asker, Executed, Memo
+from threadcrew.core.workdir import KEPT_BYTES, MAX_EXEC_SECONDS, Asker, Executed, Memo, Search
 
-from . import cgroups, linked, origin, process, sandbox, tree
+from . import cgroups, equipment, origin, process, sandbox, searching, tree
 from .checkouts import Checkouts
-from .files import SANDBOX_ROOT, WORKSPACE, Files, require_small
+from .files import Files, require_small
 from .quota import Quota
 from .reaper import KILLED
-from .sandbox import Mount
+from .shell import Shell
 from .slots import Slots
 
 COMMANDS_AT_ONCE = 4
-SCRIPT_SECONDS = 120
-_SANDBOX_HOME = Path("/home/agent")
+SEARCHES_AT_ONCE = 4
 
 
 class LocalWorkdirs:
@@ -47,6 +44,7 @@ class LocalWorkdirs:
         private = [self.root.parent] if private is None else private
         self.private = [path.resolve() for path in (*private, self.root, Path(".env"))]
         self.slots = Slots(capacity)
+        self.searches = Slots(SEARCHES_AT_ONCE)  # their own, so that none waits behind a long command
         self.sizes: dict[Path, int] = {}
         self.cgroup = cgroups.delegated()
 
@@ -57,6 +55,14 @@ class LocalWorkdirs:
     @property
     def can_sandbox(self) -> bool:
         return self.sandbox_problem is None
+
+    @cached_property
+    def sandbox_programs(self) -> str:
+        return equipment.programs(sandbox.PATH, lambda path: sandbox.shows(path, self.private))
+
+    @cached_property
+    def host_programs(self) -> str:
+        return equipment.programs(os.environ.get("PATH", os.defpath))
 
     def open(
         self, name: str, agent: Agent, memo: Memo, *, sandboxed: bool, asker: Asker | None = None
@@ -94,26 +100,39 @@ class LocalWorkdir:
         self._rules, self._asker, self._sandboxed = rules, asker, sandboxed
         self._folder = host.folder(name)
         self._quota = Quota(self._folder, rules.disk_mb, host.sizes)
-        self._limits = process.Limits(rules.memory_mb, rules.disk_mb, host.cgroup)
+
+    def describe(self) -> str:
+        if not self._sandboxed:
+            return f"{equipment.network((), open_=True)} {self._host.host_programs}"
+        return f"{equipment.network(self._rules.allow_hosts, open_=self._rules.network)} {self._host.sandbox_programs}"
 
     async def read(self, path: str) -> bytes:
         return self._files().read(path)
+
+    async def look(self, path: str) -> bytes | list[str]:
+        return await asyncio.to_thread(self._files().look, path)
+
+    async def search(self, search: Search) -> str:
+        async with self._host.searches.taken(self._asker):
+            return await searching.search(self._files(), search)
+
+    async def keep(self, output: bytes) -> str:
+        await self._quota.admit(len(output))
+        spool = self._shell().spool()
+        await asyncio.to_thread(spool.add, output)
+        return spool.finish()
 
     async def write(self, path: str, data: bytes, *, replace: bool = True) -> None:
         require_small(path, len(data))
         await self._quota.admit(len(data))
         self._files().write(path, data, replace=replace)
 
-    async def execute(self, command: str, timeout: float) -> Executed:
+    async def execute(self, command: str, timeout: float, keep: int = KEPT_BYTES) -> Executed:
         if self._sandboxed and (problem := self._host.sandbox_problem):
             raise Refusal(f"Commands must run in a sandbox here, but {problem}")
-        argv, timeout = [_shell(), "-c", command], min(timeout, MAX_EXEC_SECONDS)
-        stop = asyncio.Event()
+        timeout, stop = min(timeout, MAX_EXEC_SECONDS), asyncio.Event()
         async with self._host.slots.taken(self._asker), self._quota.watching(stop.set) as watch:
-            if self._sandboxed:
-                result = await self._confined(argv, timeout, network=self._rules.network, stop=stop)
-            else:
-                result = await self._unconfined(argv, timeout, stop=stop)
+            result = await self._shell().command(command, timeout, keep, stop, network=self._rules.network)
         return Executed(KILLED, f"{result.output}\n[{watch.report}]") if watch.report else result
 
     async def checkout(self, repo: str, ref: str | None, repos: Mapping[str, Repo] | None = None) -> str:
@@ -138,7 +157,9 @@ class LocalWorkdir:
         return root.resolve()
 
     def _files(self) -> Files:
-        return Files(self.root(), self._shown_workspace(), self._host.private, self._linked_skills)
+        return Files(
+            self.root(), self._shown_workspace(), self._host.private, self._linked_skills, self._folder / "outputs"
+        )
 
     def _linked_skills(self) -> Mapping[Path, Path]:
         return find_skills(self._shown_workspace(), self._cwd).linked
@@ -150,60 +171,11 @@ class LocalWorkdir:
             return self._folder / "empty"
         return real
 
+    def _shell(self) -> Shell:
+        limits = process.Limits(self._rules.memory_mb, self._rules.disk_mb, self._host.cgroup)
+        hosts = self._rules.allow_hosts
+        return Shell(self._folder, self._files(), limits, hosts, self._sandboxed, self._host.can_sandbox)
+
     def _checkouts(self) -> Checkouts:
-        return Checkouts(self.root(), self._folder / "git", self._quota, self._script, self._set_up)
-
-    async def _script(self, script: str, folder: str, git_dir: Path) -> Executed:
-        """Confined where it can be, so that a link swapped in while git reads leads nowhere."""
-        if not self._host.can_sandbox:
-            argv = ["sh", "-c", script, "sh", folder, str(git_dir)]
-            return await process.run(argv, env=process.environment("PATH"), cwd=self.root(), timeout=SCRIPT_SECONDS)
-        ours = Mount(git_dir, Path("/git"), writable=True)
-        return await self._confined(["sh", "-c", script, "sh", folder, "/git"], SCRIPT_SECONDS, ours, network=False)
-
-    async def _set_up(self, command: str, folder: str) -> str:
-        if not self._host.can_sandbox:
-            # It would run the repository's own code, which nobody has approved.
-            return f"Its set-up did not run, as there is no sandbox here. To run it, exec in {folder}/: {command}"
-        argv = [_shell(), "-c", f"cd {shlex.quote(folder)} || exit\n{command}"]
-        result = await self._confined(argv, MAX_EXEC_SECONDS, network=True)
-        if result.exit_code == 0:
-            return "Its set-up has run."
-        ending = "ran out of time" if result.exit_code is None else f"failed with exit code {result.exit_code}"
-        return f"Its set-up {ending}:\n{result.output[-2000:]}"
-
-    async def _confined(
-        self, argv: Sequence[str], timeout: float, *extra: Mount, network: bool, stop: asyncio.Event | None = None
-    ) -> Executed:
-        root, home, tmp = self.root(), self._folder / "home", self._folder / "tmp"
-        for folder in (home, tmp):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # A set-up records absolute paths, which must hold for the session's later commands.
-        inside = SANDBOX_ROOT if self._sandboxed else root
-        mounts = [Mount(tmp, Path("/tmp"), True), Mount(tmp, Path("/dev/shm"), True), Mount(home, _SANDBOX_HOME, True)]
-        mounts += [Mount(root, inside, True), *extra]
-        if self._sandboxed:
-            if (root / WORKSPACE).is_symlink():
-                (root / WORKSPACE).unlink()  # bubblewrap would follow it
-            # Mounted even when there is none, or a command could take the name.
-            workspace, empty = self._shown_workspace(), self._folder / "empty"
-            empty.mkdir(exist_ok=True)
-            shown, frame = workspace if workspace.is_dir() else empty, self._folder / "frame"
-            mounts += linked.mounts(shown, self._linked_skills(), self._host.private, frame, inside / WORKSPACE)
-        argv = sandbox.with_data_limit(argv, self._limits.memory)
-        argv = sandbox.confine(argv, mounts, self._host.private, cwd=inside, network=network)
-        env = process.environment() | {"HOME": str(_SANDBOX_HOME), "PATH": f"{sandbox.PATH}:{_SANDBOX_HOME}/.local/bin"}
-        return await process.run(argv, env=env, timeout=timeout, limits=self._limits, stop=stop)
-
-    async def _unconfined(self, argv: Sequence[str], timeout: float, *, stop: asyncio.Event) -> Executed:
-        link = self.root() / WORKSPACE
-        if not link.is_symlink() and not link.exists():
-            link.symlink_to(self._workspace)
-        argv = sandbox.with_data_limit(argv, self._limits.memory)
-        env = process.environment("PATH", "HOME", "USER", "TMPDIR", "TZ")
-        return await process.run(argv, env=env, cwd=link.parent, timeout=timeout, limits=self._limits, stop=stop)
-
-
-def _shell() -> str:
-    """Models write bash."""
-    return shutil.which("bash", path=sandbox.PATH) or "/bin/sh"
+        shell = self._shell()
+        return Checkouts(shell.files, self._folder / "git", self._quota, shell.script, shell.set_up)

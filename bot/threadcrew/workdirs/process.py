@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from threadcrew.core.errors import Refusal
-from threadcrew.core.workdir import Executed
+from threadcrew.core.output import Excerpt, not_saved, saved_in
+from threadcrew.core.workdir import KEPT_BYTES, Executed
 
+from .outputs import Spool
 from .reaper import KILLED
 
-KEPT_BYTES = 48_000  # with a note or two, still under the cut that every tool's output gets
 ENDLESS_BYTES = 64 * 2**20
 REAPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")))
 
@@ -42,6 +43,8 @@ async def run(
     timeout: float,
     cwd: Path | str = "/",
     keep: int = KEPT_BYTES,
+    spool: Spool | None = None,
+    lend: Sequence[int] = (),
     limits: Limits = NO_LIMITS,
     stop: asyncio.Event | None = None,
 ) -> Executed:
@@ -49,12 +52,12 @@ async def run(
     try:
         process = await asyncio.create_subprocess_exec(
             *REAPER, *argv, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.STDOUT, env=env, cwd=cwd,
-            start_new_session=True,
+            start_new_session=True, pass_fds=lend,
         )  # fmt: skip
     except (OSError, ValueError) as error:
         raise Refusal(f"The command could not start: {getattr(error, 'strerror', error)}.") from None
     assert process.stdin and process.stdout
-    output = _Excerpt(keep)
+    output = _Output(keep, spool)
     lifeline, stopping = process.stdin, asyncio.create_task((stop or asyncio.Event()).wait())
     stopping.add_done_callback(lambda _: lifeline.close())
     try:
@@ -63,13 +66,17 @@ async def run(
             while chunk := await process.stdout.read(2**16):
                 output.add(chunk)
                 if output.total > ENDLESS_BYTES:
-                    return Executed(KILLED, f"{output}\n[Stopped after {ENDLESS_BYTES // 2**20} MiB of output.]")
-            return Executed(await process.wait(), str(output))
+                    return Executed(
+                        KILLED, f"{output.finish()}\n[Stopped after {ENDLESS_BYTES // 2**20} MiB of output.]"
+                    )
+            return Executed(await process.wait(), output.finish())
     except TimeoutError:
-        return Executed(None, str(output))
+        return Executed(None, output.finish())
     finally:
         lifeline.close()
         stopping.cancel()
+        if spool:
+            spool.discard()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(2):
                 while await process.stdout.read(2**16):
@@ -77,21 +84,20 @@ async def run(
                 await process.wait()
 
 
-class _Excerpt:
-    """The start of some output, and more of its end, where errors and summaries are."""
+class _Output(Excerpt):
+    """Goes to the spool too, from the moment that it is too long to be shown whole."""
 
-    def __init__(self, size: int) -> None:
-        self._size, self._head = size, size // 4
-        self._kept = bytearray()
-        self.total = 0
+    def __init__(self, size: int, spool: Spool | None) -> None:
+        super().__init__(size)
+        self._spool = spool
 
     def add(self, chunk: bytes) -> None:
-        self.total += len(chunk)
-        self._kept += chunk
-        if (excess := len(self._kept) - self._size) > 0:
-            del self._kept[self._head : self._head + excess]
+        if self._spool and self.total + len(chunk) > self.size:
+            self._spool.add(chunk if self.total > self.size else bytes(self.kept) + chunk)
+        super().add(chunk)
 
-    def __str__(self) -> str:
-        left_out = self.total - len(self._kept)
-        gap = f"\n[{left_out} bytes left out]\n".encode() if left_out else b""
-        return (self._kept[: self._head] + gap + self._kept[self._head :]).decode(errors="replace")
+    def finish(self) -> str:
+        try:
+            return self.text(saved_in(self._spool.finish()) if self._spool and self.total > self.size else "")
+        except Refusal as refusal:
+            return self.text(not_saved(refusal))

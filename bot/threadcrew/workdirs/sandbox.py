@@ -50,6 +50,21 @@ def confine(
     return [shutil.which("bwrap") or "bwrap", *options, "--chdir", str(cwd), "--", *limits, *argv]
 
 
+def behind_proxy(confined: Sequence[str], doorway: int) -> list[str]:
+    """An empty network around a sandbox that shares it, with the bot's proxy on its loopback.
+
+    bubblewrap makes this one too, since AppArmor may let no other program make namespaces.
+    """
+    script = [sys.executable, "-I", "-S", str(Path(__file__).with_name("doorway.py")), str(doorway)]
+    return [confined[0], "--unshare-net", "--die-with-parent", "--dev-bind", "/", "/", "--", *script, *confined]
+
+
+def shows(path: Path, private: Sequence[Path]) -> bool:
+    """Whether a file of the host's is there for commands too."""
+    mounted = any(mount.source in path.parents for mount in _system())
+    return mounted and not any(hidden in path.parents for hidden in private)
+
+
 def with_data_limit(argv: Sequence[str], megabytes: int) -> list[str]:
     """One process that asks for too much is told no, rather than stopped.
 

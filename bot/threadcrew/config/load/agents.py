@@ -135,6 +135,7 @@ class Roster:
             subagents=subagents.model_copy(update={"model": child_model, "allow_agents": spawns or ()}),
             tools=checked_rules(entry.tools, (*key, "tools"), self.source, self.findings),
             sandbox=inherit(defaults.sandbox, entry.sandbox),
+            max_output_bytes=self.config.tools.max_output_bytes,
             acp=acp,
             memory_group=group,
             documents=tuple(dict.fromkeys(documents(memory, workspace, self.source.folder))) if group else (),

@@ -11,7 +11,7 @@ from .syntax import Key, dotted
 Rules = TypeVar("Rules", bound=ToolRules)
 
 TOOL_NAMES = (
-    *("read", "write", "edit", "attach", "exec", "checkout", "web_fetch", "web_search", "ask_user"),
+    *("read", "write", "edit", "grep", "find", "attach", "exec", "checkout", "web_fetch", "web_search", "ask_user"),
     *("sessions_spawn", "sessions_send", "sessions_yield", "sessions_list", "sessions_history"),
     *("subagents", "agents_list", "group:fs", "group:runtime", "group:web", "group:sessions", "group:mcp"),
 )

@@ -34,6 +34,7 @@ class Call:
 class Reply:
     value: Any = None
     refusal: str | None = None
+    programs: str = ""  # what the worker has installed
     exists: bool = False  # the refusal is an `Exists`
     size: int = 0  # of all the data, whose first piece this holds
     piece: str = ""

@@ -9,7 +9,7 @@ import logging
 import secrets
 import uuid
 from collections.abc import AsyncIterator, Iterable, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
@@ -17,9 +17,9 @@ from weakref import WeakValueDictionary
 from threadcrew.config.sections import Repo, Temporal
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import Refusal, Suspended
-from threadcrew.core.workdir import Asker, Executed, Memo
+from threadcrew.core.workdir import KEPT_BYTES, Asker, Executed, Memo, Search
 
-from .. import origin
+from .. import equipment, origin
 from ..files import WORKSPACE, require_small
 from .snapshot import Snapshot
 from .wire import MISSING_EXTRA, PIECE_BYTES, Call, Reply, bytes_of, piece_of
@@ -37,6 +37,7 @@ WORKER = "worker"
 _ALL_WORKERS = "workers"  # a lost worker may come back, with files that must still be deleted
 _SENT_WORKSPACE = "workspace"
 _HAS_CHECKOUTS = "checkouts"
+_TOLD_PROGRAMS = "programs"
 
 
 class RemoteWorkdirs:
@@ -92,20 +93,40 @@ class RemoteWorkdir:
         self, host: RemoteWorkdirs, blank: Call, workspace: Path, memo: Memo, asker: Asker, placing: asyncio.Lock
     ) -> None:
         self._host, self._blank, self._workspace, self._memo, self._placing = host, blank, workspace, memo, placing
-        self._asker = asker
+        self._asker, self._programs = asker, ""
+
+    def describe(self) -> str:
+        """The session has no worker yet, and a mere answer must not wait for one."""
+        network = equipment.network(self._blank.rules["allow_hosts"], open_=self._blank.network)
+        return f"{network} The result of your first exec or checkout lists what is installed."
 
     async def read(self, path: str) -> bytes:
         if WORKSPACE in path:
             await self._send_workspace()
         return (await self._call("read", path=path))[1]
 
+    async def look(self, path: str) -> bytes | list[str]:
+        if WORKSPACE in path:
+            await self._send_workspace()
+        is_directory, data = await self._call("look", path=path)
+        return [name for name in data.decode().split("\n") if name] if is_directory else data
+
+    async def search(self, search: Search) -> str:
+        await self._send_workspace()
+        return (await self._call("search", **asdict(search)))[1].decode()
+
+    async def keep(self, output: bytes) -> str:
+        require_small("it", len(output))
+        return str((await self._call("keep", output))[0])
+
     async def write(self, path: str, data: bytes, *, replace: bool = True) -> None:
         require_small(path, len(data))
         await self._call("write" if replace else "create", data, path=path)
 
-    async def execute(self, command: str, timeout: float) -> Executed:
+    async def execute(self, command: str, timeout: float, keep: int = KEPT_BYTES) -> Executed:
         await self._send_workspace()
-        return Executed(*(await self._call("execute", command=command, timeout=timeout))[0])
+        (exit_code, output), _ = await self._call("execute", command=command, timeout=timeout, keep=keep)
+        return Executed(exit_code, output, self._news())
 
     async def checkout(self, repo: str, ref: str | None) -> str:
         shared = None
@@ -116,7 +137,8 @@ class RemoteWorkdir:
         else:
             origin.public_url(repo, self._host.repos)
         self._memo.set(_HAS_CHECKOUTS, "yes")
-        return str((await self._call("checkout", repo=name or repo, ref=ref, named=bool(name), shared=shared))[0])
+        report, _ = await self._call("checkout", repo=name or repo, ref=ref, named=bool(name), shared=shared)
+        return f"{self._news()}\n{report}".lstrip()
 
     async def patches(self) -> dict[str, bytes]:
         if not (self._memo.get(_HAS_CHECKOUTS) and self._memo.get(WORKER)):
@@ -129,6 +151,12 @@ class RemoteWorkdir:
         for name, size in sizes:
             patches[name], data = data[:size], data[size:]
         return patches
+
+    def _news(self) -> str:
+        if self._programs == (self._memo.get(_TOLD_PROGRAMS) or ""):
+            return ""
+        self._memo.set(_TOLD_PROGRAMS, self._programs)
+        return self._programs
 
     async def _send_workspace(self) -> None:
         cwd = Path(self._blank.cwd) if self._blank.cwd else None
@@ -154,6 +182,7 @@ class RemoteWorkdir:
             await send("put", offset, piece_of(data, offset))
         async with self._showing_its_wait(dispatcher, worker, replace(call, operation=operation)):
             reply = await send(operation, last, piece_of(data, last), **arguments)
+        self._programs = reply.programs
         rest = [await send("get", offset) for offset in range(PIECE_BYTES, reply.size, PIECE_BYTES)]
         return reply.value, b"".join(bytes_of(part.piece) for part in (reply, *rest))
 

@@ -17,7 +17,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from threadcrew.config.sections import Repo, Sandbox, Temporal
 from threadcrew.core.errors import Refusal
-from threadcrew.core.workdir import Asker, Exists
+from threadcrew.core.workdir import KEPT_BYTES, Asker, Exists, Search
 
 from ..local import LocalWorkdir, LocalWorkdirs
 from ..tree import delete
@@ -126,7 +126,7 @@ class _Activities:
             value, data = await self._perform(call, data)
             if len(data) > PIECE_BYTES:
                 _append(transit, data)
-            return Reply(value, size=len(data), piece=piece_of(data))
+            return Reply(value, programs=self._workdirs.sandbox_programs, size=len(data), piece=piece_of(data))
         except Refusal as refusal:
             return Reply(refusal=str(refusal), exists=isinstance(refusal, Exists))
         except OSError as error:
@@ -143,10 +143,17 @@ class _Activities:
         match call.operation:
             case "read":
                 return None, await workdir.read(given["path"])
+            case "look":
+                found = await workdir.look(given["path"])
+                return (False, found) if isinstance(found, bytes) else (True, "\n".join(found).encode())
+            case "search":
+                return None, (await workdir.search(Search(**given))).encode()
+            case "keep":
+                return await workdir.keep(data), b""
             case "write" | "create":
                 await workdir.write(given["path"], data, replace=call.operation == "write")
             case "execute":
-                result = await workdir.execute(given["command"], given["timeout"])
+                result = await workdir.execute(given["command"], given["timeout"], given.get("keep", KEPT_BYTES))
                 return (result.exit_code, result.output), b""
             case "checkout":
                 return await workdir.checkout(given["repo"], given["ref"], self._repos(given)), b""
