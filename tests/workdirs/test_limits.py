@@ -123,6 +123,13 @@ async def test_a_directory_over_a_lowered_limit_loses_nothing_and_can_be_tidied(
     await work.write("new", b"fits")
 
 
+async def test_saved_outputs_make_room_for_newer_ones(tmp_path):
+    agent = agent_in(tmp_path, sandbox=Sandbox(disk_mb=1))
+    work = LocalWorkdirs(tmp_path / "work", {}).open("s", agent, Memo(), sandboxed=False)
+    paths = [await work.keep(bytes([number]) * 200_000) for number in range(8)]
+    assert [str(path) for path in (tmp_path / "work/s/outputs").iterdir()] == paths[-1:]
+
+
 def test_only_a_group_that_was_handed_to_this_process_alone_is_touched(tmp_path):
     (tmp_path / "cgroup.controllers").write_text("cpu memory pids\n")
     (tmp_path / "cgroup.procs").write_text(f"{os.getpid()}\n")

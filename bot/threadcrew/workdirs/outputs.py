@@ -11,8 +11,10 @@ from threadcrew.core.errors import Refusal
 class Spool:
     """One output on its way to disk. It is named for its content, so that a call in a loop repeats its result."""
 
-    def __init__(self, folder: Path, shown: Path) -> None:
+    def __init__(self, folder: Path, shown: Path, room: float) -> None:
+        """The oldest outputs go when all take more than `room` bytes, since no command can delete them."""
         self._draft, self._shown = folder / f".{uuid.uuid4().hex}", shown
+        self._room = room
         self._digest = hashlib.sha256()
         self._failure: str | None = None
 
@@ -35,8 +37,18 @@ class Spool:
             self._draft.replace(self._draft.with_name(name))
         except OSError as error:
             raise Refusal(f"{self._failure or error.strerror}.") from None
+        with suppress(OSError):
+            self._make_room(name)
         return str(self._shown / name)
 
     def discard(self) -> None:
         with suppress(OSError):
             self._draft.unlink()
+
+    def _make_room(self, newest: str) -> None:
+        saved = {path: path.stat() for path in self._draft.parent.glob("*.txt")}
+        excess = sum(found.st_size for found in saved.values()) - self._room
+        for path in sorted(saved, key=lambda path: saved[path].st_mtime_ns):
+            if excess > 0 and path.name != newest:
+                excess -= saved[path].st_size
+                path.unlink()

@@ -113,10 +113,12 @@ class Proxy:
         try:
             async with self._looking_up:
                 *others, last = await hosts.allowed_addresses(self._allowed, host, port)
-        except Forbidden:
-            if hosts.is_loopback(host) and (inside := await self._connect_inside(host, port)):
+        except Forbidden as refusal:
+            if not hosts.is_loopback(host):
+                raise
+            if inside := await self._connect_inside(host, port):
                 return inside
-            raise
+            raise Forbidden(f"nothing in the sandbox listens on port {port}, and {refusal}") from None
         for address in others:
             with suppress(OSError):
                 return await asyncio.wait_for(asyncio.open_connection(address, port), CONNECT_SECONDS / 3)

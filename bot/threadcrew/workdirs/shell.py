@@ -1,6 +1,7 @@
 """Running a session's programs, in the sandbox or outside it."""
 
 import asyncio
+import math
 import os
 import re
 import shlex
@@ -70,7 +71,7 @@ class Shell:
 
     def spool(self) -> Spool:
         outputs = self.folder / "outputs"
-        return Spool(outputs, SANDBOX_OUTPUTS if self.sandboxed else outputs)
+        return Spool(outputs, SANDBOX_OUTPUTS if self.sandboxed else outputs, self.limits.disk * 2**20 / 4 or math.inf)
 
     async def _connected(self, run: Run, argv: Sequence[str], *, network: bool) -> Executed:
         """A list of hosts narrows an open network too."""
