@@ -99,7 +99,7 @@ async def test_a_bot_that_was_killed_finds_its_directory_again_and_repeats_no_co
     after_restart.open()
     await crew.once("RESULT")
     _, interrupted, note = crew.model.prompts[-1].results
-    assert "unknown" in interrupted and note == "KEPT+once"
+    assert "unknown" in interrupted and note == "1\tKEPT+once"
 
 
 async def test_a_bot_that_is_stopped_exits_cleanly_and_ends_its_commands(crew, fleet):

@@ -173,7 +173,7 @@ class RemoteWorkdir:
         worker = await self._worker(dispatcher)
         call = replace(self._blank, bot=dispatcher.identity, transfer=uuid.uuid4().hex)
 
-        async def send(operation: str, offset: int, piece: str = "", **arguments: Any) -> Reply:
+        async def send(operation: str, offset: int, piece: str = "", /, **arguments: Any) -> Reply:
             filled = replace(call, operation=operation, arguments=arguments, offset=offset, piece=piece)
             return await self._send(dispatcher, worker, filled)
 
