@@ -245,7 +245,7 @@ async def test_a_command_that_passes_the_size_limit_is_stopped_and_its_excess_de
     work = session(sandbox=Sandbox(disk_mb=2))
     await work.write("earlier", earlier := random.Random(1).randbytes(2**20))
     result = await work.execute(hoard, 30)
-    assert result.exit_code == 137 and "2 MiB (sandbox.diskMb)" in result.output and "first: big" in result.output
+    assert result.exit_code == 137 and "2 MiB (sandbox.diskMb)" in result.output and "deleted: big" in result.output
     assert await work.read("earlier") == earlier
     with pytest.raises(Refusal, match="no room"):
         await work.write("more", earlier)

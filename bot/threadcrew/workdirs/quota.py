@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from threadcrew.core.errors import Refusal
-from threadcrew.core.text import counted
 
 from . import tree
 
@@ -57,7 +56,8 @@ class Quota:
                 watch.report = f"Stopped, as {self._rule}."
             if deleted:
                 names = os.fsencode(", ".join(deleted[:3])).decode(errors="replace")
-                watch.report += f" To fit, {counted(len(deleted), 'file')} of its largest had to go, first: {names}."
+                more = f" and {len(deleted) - 3} more" if len(deleted) > 3 else ""
+                watch.report += f" The largest files that it wrote were deleted: {names}{more}."
 
     @asynccontextmanager
     async def enforced(self) -> AsyncIterator[None]:
