@@ -142,7 +142,12 @@ class Web(Section):
     search: WebSearch = Field(default_factory=WebSearch)
 
 
-class Tools(ToolRules):
+class AgentTools(ToolRules):
+    tools_by_sender: dict[str, ToolRules] = {}
+
+
+class Tools(AgentTools):
+    approve: tuple[str, ...] = ()
     max_output_bytes: Annotated[int, Field(ge=4000, le=200_000)] = OUTPUT_BYTES
     subagents: SubagentTools = Field(default_factory=SubagentTools)
     agent_to_agent: AgentToAgent = Field(default_factory=AgentToAgent)
@@ -235,7 +240,12 @@ class Binding(Section):
     type: Literal["route", "acp"] = "route"
 
 
-class ChannelRule(Section):
+class PlaceRule(Section):
+    tools: ToolRules | None = None
+    tools_by_sender: dict[str, ToolRules] = {}
+
+
+class ChannelRule(PlaceRule):
     enabled: bool = True
     require_mention: bool | None = None
     users: tuple[DiscordId, ...] | None = None
@@ -243,7 +253,7 @@ class ChannelRule(Section):
     system_prompt: str = ""
 
 
-class GuildRule(Section):
+class GuildRule(PlaceRule):
     require_mention: bool = True
     users: tuple[DiscordId, ...] | None = None
     roles: tuple[DiscordId, ...] | None = None
@@ -288,6 +298,19 @@ class Limits(Section):
     requests_per_minute: NonNegativeInt = 20
     queued_turns: NonNegativeInt = 20
     models: tuple[str, ...] | None = None
+
+
+class Tier(Section):
+    """With neither `roles` nor `users`, it is for everyone."""
+
+    name: Line
+    roles: tuple[DiscordId, ...] | None = None
+    users: tuple[DiscordId, ...] | None = None
+    agents: tuple[str, ...] | None = None
+    models: tuple[str, ...] | None = None
+    model: ModelName | None = None
+    tools: ToolRules = Field(default_factory=ToolRules)
+    limits: Limits = Field(default_factory=Limits)  # only the keys that it spells out count
 
 
 class Metrics(Section):

@@ -19,6 +19,7 @@ from .sections import (
     Sandbox,
     Subagents,
     Thinking,
+    Tier,
     ToolRules,
     Tools,
     Workers,
@@ -49,6 +50,7 @@ class Agent:
     thinking: Thinking | None = None
     subagents: Subagents = field(default_factory=Subagents)
     tools: ToolRules = field(default_factory=ToolRules)
+    tools_by_sender: dict[str, ToolRules] = field(default_factory=dict)
     sandbox: Sandbox = field(default_factory=Sandbox)
     max_output_bytes: int = OUTPUT_BYTES
     acp: AcpLaunch | None = None
@@ -73,6 +75,7 @@ class Settings:
     max_concurrent_runs: int = 8
     retention_days: float = 30
     limits: Limits = field(default_factory=Limits)
+    tiers: tuple[Tier, ...] = ()
     moderation: Moderation = field(default_factory=Moderation)
     tools: Tools = field(default_factory=Tools)
     repos: dict[str, Repo] = field(default_factory=dict)

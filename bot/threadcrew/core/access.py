@@ -1,11 +1,11 @@
 """Who may use the bot, and where. Every way in asks here."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from threadcrew.config.sections import Account, ChannelRule, GuildRule
+from threadcrew.config.sections import Account, ChannelRule, GuildRule, PlaceRule, Tier, ToolRules
 
 from .people import Member, Place, PlaceKind
 
@@ -18,6 +18,7 @@ _ANY_GUILD, _ANY_CHANNEL = GuildRule(), ChannelRule()
 class Grant:
     require_mention: bool
     system_prompt: str = ""
+    tools: ToolRules | None = None  # what the place narrows them to, for this member
 
 
 def grant(account: Account, place: Place, member: Member) -> Grant | None:
@@ -34,7 +35,7 @@ def grant(account: Account, place: Place, member: Member) -> Grant | None:
     if (users or roles) and not (_lists(users, member.id) or _lists(roles, place.guild, *member.roles)):
         return None
     require_mention = guild.require_mention if channel.require_mention is None else channel.require_mention
-    return Grant(require_mention, channel.system_prompt)
+    return Grant(require_mention, channel.system_prompt, tools=_tools(channel, member) or _tools(guild, member))
 
 
 def guild_rule(account: Account, place: Place) -> GuildRule | None:
@@ -55,6 +56,28 @@ def channel_rule(guild: GuildRule, place: Place) -> ChannelRule | None:
     # Any member can name a thread, so only its id and its parent count.
     rule = _entry(guild.channels, place.channel, place.parent, _slug(place.parent_name if place.parent else place.name))
     return rule if rule and rule.enabled else None
+
+
+def tier_of(tiers: Iterable[Tier], place: Place, member: Member) -> Tier | None:
+    """The first that names the member or one of their roles, or that names nobody. A DM has no roles."""
+    for tier in tiers:
+        named = _lists(tier.users, member.id) or _lists(tier.roles, place.guild, *member.roles)
+        if named or (tier.users is None and tier.roles is None):
+            return tier
+    return None
+
+
+def sender_key(rules: Mapping[str, ToolRules], member: Member) -> str | None:
+    """The entry of a `toolsBySender` that is for this member."""
+    return next((key for key in (member.id, f"username:{member.username.lower()}", "*") if key in rules), None)
+
+
+def for_sender(rules: Mapping[str, ToolRules], member: Member) -> ToolRules | None:
+    return rules[key] if (key := sender_key(rules, member)) else None
+
+
+def _tools(rule: PlaceRule, member: Member) -> ToolRules | None:
+    return for_sender(rule.tools_by_sender, member) or rule.tools
 
 
 def _entry(rules: Mapping[str, Rule], *keys: str) -> Rule | None:

@@ -33,6 +33,7 @@ class Place:
 class Member:
     id: str
     name: str
+    username: str = ""  # unique, where `name` is whatever they choose to show
     roles: tuple[str, ...] = ()
     moderator: bool = False
     owner: bool = False  # of the bot's application

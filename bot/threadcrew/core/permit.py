@@ -1,10 +1,13 @@
 """What one request may do: its agents, models, tools and limits, from the settings, the place and the member."""
 
+import json
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import Any
 
-from threadcrew.config.sections import Limits, ModelChoice
+from threadcrew.config.sections import Limits, ModelChoice, Tier, ToolRules
 from threadcrew.config.settings import Agent, Settings
 
 from . import access, policy
@@ -13,30 +16,39 @@ from .people import Member, Place
 from .records import Session
 from .routing import Route, find_agent, route, spawnable
 from .text import code
-from .tools import Tool
+from .tools import Caller, Result, Tool
+
+_NO_TIER = Tier.model_construct(name="", tools=ToolRules.model_construct(), limits=Limits.model_construct())
 
 
 @dataclass(frozen=True, slots=True)
 class Permit:
     settings: Settings
+    member: Member
     grant: access.Grant | None  # None where the bot is not for this member
     route: Route
+    tier: Tier  # without a name, where none applies
     limits: Limits
+
+    @property
+    def pool(self) -> str:
+        """Whose `usdPerDay` the request draws on: a tier's own, or with no name the one that all others share."""
+        return self.tier.name if "usd_per_day" in self.tier.limits.model_fields_set else ""
 
     def agents(self, caller: Agent | None = None) -> list[Agent]:
         """Those that `caller` may start for this request. By default that is the place's own agent."""
-        return spawnable(self.settings, caller or self.route.agent)
+        return [agent for agent in spawnable(self.settings, caller or self.route.agent) if not self.objection(agent)]
 
     def agent_named(self, name: str, caller: Agent | None = None) -> Agent:
         """One of `agents`, or a `Refusal` that lists them."""
         caller = caller or self.route.agent
         allowed, agent = self.agents(caller), find_agent(self.settings, name)
-        choices = f"Choose from: {', '.join(other.id for other in allowed)}."
+        choices = f"Choose from: {', '.join(other.id for other in allowed)}." if allowed else "No agent here is open."
         if agent is None:
             raise Refusal(f"There is no agent {code(name)}. {choices}")
         if agent not in allowed:
-            why = f"The agent here, {caller.id}, may not call on {agent.id} (`subagents.allowAgents`)."
-            raise Forbidden(f"{why} {choices}")
+            not_listed = f"The agent here, {caller.id}, may not call on {agent.id} (`subagents.allowAgents`)."
+            raise Forbidden(f"{self.objection(agent) or not_listed} {choices}")
         return agent
 
     def require_within(self, name: str, depth: int) -> None:
@@ -48,32 +60,77 @@ class Permit:
         if self.settings.agents.get(name) not in reached:
             self.agent_named(name)
 
+    def objection(self, agent: Agent) -> str:
+        """Why this member may not reach the agent, whoever calls on it. Empty if they may."""
+        named = self.tier.agents
+        if named is not None and not any(fnmatchcase(agent.id, pattern) for pattern in named):
+            return f"The tier {code(self.tier.name)} may not use {agent.id}."
+        if agent.acp and agent.id not in (named or ()) and any(map(policy.narrows, self.narrowings(agent))):
+            return f"Tools are limited here, and those of {agent.id}, an external agent, cannot be."
+        return ""
+
     @property
     def models(self) -> tuple[str, ...] | None:
         """Those that may be asked for by name, as `policy.lists_model` reads them. None allows all."""
-        return self.limits.models
+        if self.tier.models is None:
+            return self.limits.models
+        return *self.tier.models, *(self.tier.model.names if self.tier.model else ())
 
     def model(self, agent: Agent, session: Session) -> ModelChoice:
-        """The session's, less whatever has been withdrawn since it began. With none left, the agent's own."""
-        usual = agent.child_model if session.depth else agent.model
-        if session.model is None:
+        """The session's, less what is withdrawn or not for this member; else the usual one. Or a `Forbidden`."""
+        usual = self.usual_model(agent, session.depth)
+        if agent.acp:
             return usual
-        own = {*usual.names, *agent.model.names}
-        left = [
-            name
-            for name in session.model.names
-            if name.partition("/")[0] in agent.providers and (name in own or policy.lists_model(self.models, name))
-        ]
-        return ModelChoice(primary=left[0], fallbacks=tuple(left[1:])) if left else usual
+        own = {*usual.names, *agent.model.names} if self.tier.models is None else set()
+
+        def allowed(name: str) -> bool:
+            return name in own or policy.lists_model(self.models, name)
+
+        kept = session.model.names if session.model else ()
+        if self.tier.model and kept:
+            kept = (kept[0], *usual.fallbacks) if session.model_chosen and allowed(kept[0]) else ()
+        kept = tuple(name for name in kept if name.partition("/")[0] in agent.providers)
+        if names := list(filter(allowed, kept)) or list(filter(allowed, usual.names)):
+            return ModelChoice(primary=names[0], fallbacks=tuple(names[1:]))
+        choices = f"It may use: {', '.join(map(code, self.models))}." if self.models else ""
+        raise Forbidden(
+            f"The tier {code(self.tier.name)} may not use {code(usual.primary)}, {agent.id}'s model. {choices}"
+        )
+
+    def usual_model(self, agent: Agent, depth: int) -> ModelChoice:
+        return self.tier.model or (agent.child_model if depth else agent.model)
 
     def tools(self, agent: Agent, session: Session, tools: Iterable[Tool]) -> dict[str, Tool]:
-        return policy.offered(self.settings, agent, session, tools)
+        """What is not among them is not offered, and so cannot be called. Each tier has its own cached prefix."""
+        narrowings, guarded = self.narrowings(agent), self.settings.tools.approve
+        return {
+            name: _behind_approval(tool) if policy.matches(tool, guarded) else tool
+            for name, tool in policy.offered(self.settings, agent, session, tools).items()
+            if all(policy.passes(tool, rules) for rules in narrowings)
+        }
+
+    def narrowings(self, agent: Agent) -> list[ToolRules]:
+        """The rules for this member, each of which can only take tools away from the agent's own."""
+        by_sender = (agent.tools_by_sender, self.settings.tools.tools_by_sender)
+        sender = next(filter(None, (access.for_sender(rules, self.member) for rules in by_sender)), None)
+        return [rules for rules in (self.grant.tools if self.grant else None, sender, self.tier.tools) if rules]
 
 
 def permit(settings: Settings, place: Place, member: Member, lowered: Mapping[str, float] | None = None) -> Permit:
     """`lowered` are the limits that the server's moderators have set, which never raise one."""
     account, limits = settings.accounts.get(place.account), settings.limits
+    tier = access.tier_of(settings.tiers, place, member) or _NO_TIER
+    if own := tier.limits.model_fields_set:
+        limits = limits.model_copy(update={name: getattr(tier.limits, name) for name in own})
     if lower := {name: value for name, value in (lowered or {}).items() if value < (getattr(limits, name) or math.inf)}:
         limits = limits.model_copy(update=lower)
     grant = access.grant(account, place, member) if account else None
-    return Permit(settings, grant, route(settings, place, member), limits)
+    return Permit(settings, member, grant, route(settings, place, member), tier, limits)
+
+
+def _behind_approval(tool: Tool) -> Tool:
+    async def call(caller: Caller, arguments: dict[str, Any]) -> str | Result:
+        caller.approve(f"{tool.spec.name} {json.dumps(arguments, ensure_ascii=False, indent=1)}")
+        return await tool.call(caller, arguments)
+
+    return replace(tool, call=call)

@@ -20,9 +20,9 @@ def offered(settings: Settings, agent: Agent, session: Session, tools: Iterable[
     def allowed(tool: Tool) -> bool:
         if tool.group == "sessions" and session.depth >= agent.subagents.max_spawn_depth:
             return False
-        if session.depth and not _passes(tool, settings.tools.subagents.tools):
+        if session.depth and not passes(tool, settings.tools.subagents.tools):
             return False
-        return _passes(tool, agent.tools, settings.tools) and tool.usable(agent, session)
+        return passes(tool, agent.tools, settings.tools) and tool.usable(agent, session)
 
     named: dict[str, Tool] = {}
     for tool in tools:
@@ -31,19 +31,19 @@ def offered(settings: Settings, agent: Agent, session: Session, tools: Iterable[
     return {name: tool for name, tool in named.items() if allowed(tool)}
 
 
-def _passes(tool: Tool, *layers: ToolRules) -> bool:
+def passes(tool: Tool, *layers: ToolRules) -> bool:
     """The first layer that names a profile sets it; every layer's `allow` and `deny` hold."""
     profile = next((layer.profile for layer in layers if layer.profile), "coding")
     held_back = profile in _PROFILES and tool.group not in _PROFILES[profile]
-    if held_back and not any(_matches(tool, layer.also_allow) for layer in layers):
+    if held_back and not any(matches(tool, layer.also_allow) for layer in layers):
         return False
     for layer in layers:
-        if _matches(tool, layer.deny) or (layer.allow and not _matches(tool, layer.allow + layer.also_allow)):
+        if matches(tool, layer.deny) or (layer.allow and not matches(tool, layer.allow + layer.also_allow)):
             return False
     return True
 
 
-def _matches(tool: Tool, patterns: tuple[str, ...]) -> bool:
+def matches(tool: Tool, patterns: tuple[str, ...]) -> bool:
     if not patterns:
         return False
     name, group = tool.spec.name.lower(), f"group:{tool.group}"
@@ -54,3 +54,7 @@ def lists_model(patterns: Sequence[str] | None, name: str) -> bool:
     """Entries are full names, bare ids or globs of either. None lists every model."""
     forms = (name.lower(), name.lower().partition("/")[2])
     return patterns is None or any(fnmatchcase(form, pattern.lower()) for pattern in patterns for form in forms)
+
+
+def narrows(rules: ToolRules) -> bool:
+    return bool(rules.deny or (rules.allow and "*" not in rules.allow) or rules.profile in _PROFILES)

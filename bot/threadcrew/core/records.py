@@ -44,6 +44,7 @@ class Session:
     depth: int = 0
     owner: str = ""  # the member whose plain messages reach it in its thread
     model: ModelChoice | None = None
+    model_chosen: bool = False  # its spawn named the model, so no tier's own takes its place
     thinking: Thinking | None = None
     mode: Literal["run", "session"] = "session"
     cleanup: Literal["keep", "delete"] = "keep"

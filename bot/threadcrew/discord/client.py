@@ -95,7 +95,13 @@ class CrewBot(commands.Bot):
             moderator = granted.manage_messages or granted.moderate_members or by_role
         owner = str(user.id) in self.about.owners
         return Member(
-            id=str(user.id), name=user.display_name, roles=roles, moderator=moderator, owner=owner, bot=user.bot
+            id=str(user.id),
+            name=user.display_name,
+            username=user.name,
+            roles=roles,
+            moderator=moderator,
+            owner=owner,
+            bot=user.bot,
         )
 
     async def _has_owner(self, guild: discord.Guild | None) -> bool:

@@ -68,9 +68,6 @@ def test_a_default_that_the_file_overrides_is_no_difference(operator):
     ("path", "harmless", "restricting"),
     [
         ("tools.byProvider", {}, {"openai": {"deny": ["exec"]}}),
-        ("agents.entries.a.tools.toolsBySender", {}, {"*": {"deny": ["exec"]}}),
-        ("channels.discord.guilds.1.tools", {}, {"deny": ["exec"]}),
-        ("channels.discord.accounts.default.guilds.1.channels.2.tools", {}, {"allow": ["read"]}),
         ("channels.discord.contextVisibility", "all", "allowlist"),
         ("tools.exec.security", "full", "allowlist"),
         ("agents.entries.a.tools.exec.ask", "off", "always"),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..errors import nearest, suggest
-from ..sections import Account, Binding
+from ..sections import Account, Binding, GuildRule
 from ..settings import Agent
 from ..values import BotToken
 from .agents import Roster, inherit
@@ -11,6 +11,7 @@ from .document import Document
 from .findings import Findings
 from .schema import AccountEntry, ConfigFile, Discord
 from .syntax import Key, dotted
+from .tool_rules import checked_place
 
 DISCORD: Key = ("channels", "discord")
 TOKEN = "DISCORD_BOT_TOKEN"
@@ -29,6 +30,10 @@ def build_accounts(discord: Discord, source: Document, findings: Findings) -> di
             continue
         values = dict(inherit(discord, entry))
         values["token"] = entry.token or (shared_token if name == "default" else None)
+        where = (*(key if "guilds" in entry.model_fields_set else DISCORD), "guilds")
+        values["guilds"] = {
+            id_: _guild(rule, (*where, id_), source, findings) for id_, rule in values["guilds"].items()
+        }
         values["thread_bindings"] = inherit(discord.thread_bindings, entry.thread_bindings)
         accounts[name] = Account.model_construct(**{field: values[field] for field in Account.model_fields})
         if not values["token"]:
@@ -41,6 +46,14 @@ def build_accounts(discord: Discord, source: Document, findings: Findings) -> di
     if len(set(tokens)) < len(tokens):
         raise source.error((*DISCORD, "accounts"), "two accounts have the same token. Each needs a bot of its own.")
     return accounts
+
+
+def _guild(rule: GuildRule, key: Key, source: Document, findings: Findings) -> GuildRule:
+    channels = {
+        name: checked_place(channel, (*key, "channels", name), source, findings)
+        for name, channel in rule.channels.items()
+    }
+    return checked_place(rule, key, source, findings).model_copy(update={"channels": channels})
 
 
 def _ask_for_token(account: str, key: Key, source: Document, findings: Findings) -> None:

@@ -15,7 +15,7 @@ from .memory import documents, memory_group
 from .reading import read
 from .schema import AgentEntry, Agents, ConfigFile
 from .syntax import Key, dotted
-from .tool_rules import checked_rules
+from .tool_rules import checked_rules, checked_senders
 
 S = TypeVar("S", bound=Section)
 
@@ -134,6 +134,7 @@ class Roster:
             thinking=entry.thinking_default or defaults.thinking_default,
             subagents=subagents.model_copy(update={"model": child_model, "allow_agents": spawns or ()}),
             tools=checked_rules(entry.tools, (*key, "tools"), self.source, self.findings),
+            tools_by_sender=checked_senders(entry.tools.tools_by_sender, (*key, "tools"), self.source, self.findings),
             sandbox=inherit(defaults.sandbox, entry.sandbox),
             max_output_bytes=self.config.tools.max_output_bytes,
             acp=acp,

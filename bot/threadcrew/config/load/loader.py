@@ -17,7 +17,8 @@ from .environment import CONFIG_NAME, OWN_VARIABLES, PROXY_VARIABLES, absolute, 
 from .findings import Findings
 from .reading import read
 from .schema import AgentDefaults, Agents, ConfigFile
-from .tool_rules import checked_rules, checked_search
+from .tiers import build_tiers, without_aliases
+from .tool_rules import checked_names, checked_rules, checked_search, checked_senders
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,6 @@ def _settings(source: Document, home: Path, findings: Findings) -> Settings:
     providers = with_entries(providers_from_environment(findings), config.models, source, ("models", "providers"))
     roster = Roster(config, home, providers, source, findings)
     agents = roster.agents()
-    limits = config.limits
-    if limits.models:
-        models = tuple(roster.aliases.get(name.casefold(), name) for name in limits.models)
-        limits = limits.model_copy(update={"models": models})
     settings = Settings(
         home=home,
         agents=agents,
@@ -75,7 +72,8 @@ def _settings(source: Document, home: Path, findings: Findings) -> Settings:
         max_concurrent_turns=config.agents.defaults.max_concurrent,
         max_concurrent_runs=config.agents.defaults.subagents.max_concurrent,
         retention_days=config.retention_days,
-        limits=limits,
+        limits=without_aliases(config.limits, roster),
+        tiers=tuple(build_tiers(roster)),
         moderation=config.moderation,
         tools=_tools(config.tools, roster),
         repos=config.repos,
@@ -102,6 +100,8 @@ def _tools(tools: Tools, roster: Roster) -> Tools:
     allowed = roster.allowed(tools.agent_to_agent.allow, ("tools", "agentToAgent", "allow"))
     return checked_rules(tools, ("tools",), source, findings).model_copy(
         update={
+            "approve": checked_names(tools.approve, ("tools", "approve"), source, findings),
+            "tools_by_sender": checked_senders(tools.tools_by_sender, ("tools",), source, findings),
             "subagents": tools.subagents.model_copy(update={"tools": children}),
             "agent_to_agent": tools.agent_to_agent.model_copy(update={"allow": allowed}),
             "web": tools.web.model_copy(update={"search": checked_search(tools.web.search, source, findings)}),

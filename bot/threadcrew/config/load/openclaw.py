@@ -43,6 +43,7 @@ class Respeller:
             sections.Peer: self._peer,
             sections.Tools: self._tools,
             sections.ToolRules: self._tools,
+            sections.AgentTools: self._tools,
             sections.Mcp: self._servers,
         }
 

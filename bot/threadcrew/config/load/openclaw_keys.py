@@ -45,18 +45,13 @@ def _limits_exec(rules: Any) -> bool:
 
 
 _APPROVE = 'Set sandbox.mode to "off", so that every command waits for approval, or deny exec; then remove it.'
-_OWN_AGENT = "Bind an agent with narrower tools to that channel or role, then remove it."
 _SKILLS = Foreign("Every skill in the agent's workspace is listed; move out those it should not have.", warn=True)
 _CONTEXT = Foreign(
     "The model sees quoted and recent messages from anyone in the channel. Lower historyLimit, then remove it.",
     lambda value: value != "all",
 )
 _MENTIONS = Foreign("Where requireMention is false, the bot answers these messages too.", warn=True)
-_PLACE = {
-    "tools": Foreign(_OWN_AGENT, bool),
-    "toolsBySender": Foreign(_OWN_AGENT, bool),
-    "ignoreOtherMentions": _MENTIONS,
-}
+_PLACE = {"ignoreOtherMentions": _MENTIONS}
 _PER_MODEL = Foreign("Give this model a provider of its own if it needs one.", warn=True)
 _THREADS = Foreign("Any run may be given a thread; deny the bot Create Public Threads to prevent it.")
 
@@ -68,7 +63,6 @@ _AGENT = _ignored(
 
 _TOOLS = _ignored("codeMode swarm elevated github fs loopDetection message") | {
     "byProvider": Foreign("Give that model an agent of its own, with narrower tools; then remove it.", bool),
-    "toolsBySender": Foreign(_OWN_AGENT, bool),
     "sandbox": Foreign(
         "Move its lists to tools.allow and tools.deny, or to tools.subagents.tools.",
         lambda value: dig(value, "tools", "allow") or dig(value, "tools", "deny"),
@@ -171,7 +165,7 @@ FOREIGN: Mapping[type[sections.Section], Mapping[str, Foreign]] = {
     sections.ChannelRule: _PLACE
     | _ignored("includeThreadStarter autoThread autoThreadName autoArchiveDuration")
     | {"skills": _SKILLS},
-    sections.ToolRules: _TOOLS | {"exec": Foreign(_APPROVE, _limits_exec)},
+    **dict.fromkeys((sections.ToolRules, sections.AgentTools), _TOOLS | {"exec": Foreign(_APPROVE, _limits_exec)}),
     sections.Tools: _TOOLS
     | _ignored("media links toolSearch sessions_spawn updatePlan experimental")
     | {

@@ -9,6 +9,7 @@ from ..sections import (
     Account,
     Acp,
     AcpLaunch,
+    AgentTools,
     Binding,
     Limits,
     Mcp,
@@ -21,7 +22,7 @@ from ..sections import (
     Sandbox,
     Section,
     Subagents,
-    ToolRules,
+    Tier,
     Tools,
     Workers,
 )
@@ -89,7 +90,7 @@ class AgentEntry(Inherited):
     description: Line = ""
     identity: Identity = Field(default_factory=Identity)
     agent_dir: Path | None = None
-    tools: ToolRules = Field(default_factory=ToolRules)
+    tools: AgentTools = Field(default_factory=AgentTools)
     runtime: Runtime = Field(default_factory=Runtime)
 
 
@@ -123,6 +124,7 @@ class ConfigFile(Section):
     channels: Channels = Field(default_factory=Channels)
     moderation: Moderation = Field(default_factory=Moderation)
     limits: Limits = Field(default_factory=Limits)
+    tiers: tuple[Tier, ...] = ()
     retention_days: NonNegativeFloat = 30
     tools: Tools = Field(default_factory=Tools)
     memory: Memory = Field(default_factory=Memory)

@@ -1,19 +1,24 @@
 """Checks the tool policy: a misspelt name in `deny` would leave a tool switched on."""
 
+import re
 from typing import TypeVar
 
-from ..sections import ToolRules, WebSearch
+from ..sections import PlaceRule, ToolRules, WebSearch
 from ..values import ApiKey, is_unset
 from .document import Document
 from .findings import Findings
 from .syntax import Key, dotted
 
 Rules = TypeVar("Rules", bound=ToolRules)
+Place = TypeVar("Place", bound=PlaceRule)
 
 TOOL_NAMES = (
     *("read", "write", "edit", "grep", "find", "attach", "exec", "checkout", "web_fetch", "web_search", "ask_user"),
     *("sessions_spawn", "sessions_send", "sessions_yield", "sessions_list", "sessions_history"),
     *("subagents", "agents_list", "group:fs", "group:runtime", "group:web", "group:sessions", "group:mcp"),
+)
+_SENDER = re.compile(
+    r"\*|(?:id:|channel:discord:)?(?:user:|discord:)?(?:<@!?)?(?P<id>\d+)>?|username:\s*@?(?P<username>\S+)"
 )
 _FROM_OPENCLAW = {
     "bash": ("exec",),
@@ -33,19 +38,46 @@ def checked_rules(rules: Rules, key: Key, source: Document, findings: Findings) 
     changes = {}
     for field, name in (("allow", "allow"), ("also_allow", "alsoAllow"), ("deny", "deny")):
         if written := getattr(rules, field):
-            names = (entry.strip().lower() for entry in written)
-            changes[field] = tuple(ours for entry in names for ours in _FROM_OPENCLAW.get(entry, (entry,)))
-            _check(changes[field], (*key, name), source, findings)
+            changes[field] = checked_names(written, (*key, name), source, findings)
     return rules.model_copy(update=changes) if changes else rules
 
 
-def _check(names: tuple[str, ...], key: Key, source: Document, findings: Findings) -> None:
+def checked_senders(
+    rules: dict[str, ToolRules], key: Key, source: Document, findings: Findings
+) -> dict[str, ToolRules]:
+    """`toolsBySender`, under a member's id, `username:name` or `*`. Of two keys for one sender, the first counts."""
+    checked: dict[str, ToolRules] = {}
+    for written, entry in rules.items():
+        where, sender = (*key, "toolsBySender", written), written.strip().lower()
+        if match := _SENDER.fullmatch(sender):
+            name = match["id"] or (match["username"] and f"username:{match['username']}") or "*"
+            checked.setdefault(name, checked_rules(entry, where, source, findings))
+        elif sender.startswith(("e164:", "channel:")) and not sender.startswith("channel:discord:"):
+            findings.note(dotted(where), "It is not for Discord, so it is ignored.", "You can remove it.")
+        else:
+            why = "any member can take a display name. " if sender.startswith("name:") else ""
+            raise source.error(where, f'{why}Write "id:" and the member\'s id, "username:" and their username, or "*".')
+    return checked
+
+
+def checked_place(rule: Place, key: Key, source: Document, findings: Findings) -> Place:
+    if not (rule.tools or rule.tools_by_sender):
+        return rule
+    tools = rule.tools and checked_rules(rule.tools, (*key, "tools"), source, findings)
+    senders = checked_senders(rule.tools_by_sender, key, source, findings)
+    return rule.model_copy(update={"tools": tools, "tools_by_sender": senders})
+
+
+def checked_names(written: tuple[str, ...], key: Key, source: Document, findings: Findings) -> tuple[str, ...]:
+    entries = (entry.strip().lower() for entry in written)
+    names = tuple(ours for entry in entries for ours in _FROM_OPENCLAW.get(entry, (entry,)))
     strangers = [name for name in names if not (name in TOOL_NAMES or "*" in name or "__" in name or is_unset(name))]
     for name in strangers:
         if name not in _LOOKALIKES and (match := findings.misspelling(name, TOOL_NAMES, cutoff=0.75)):
             raise source.error(key, f'there is no tool "{name}". Did you mean "{match}"?')
     if strangers:
         findings.note(dotted(key), f"threadcrew has no {', '.join(strangers)}.", "These entries match nothing.")
+    return names
 
 
 def checked_search(search: WebSearch, source: Document, findings: Findings) -> WebSearch:

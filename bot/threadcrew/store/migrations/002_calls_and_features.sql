@@ -29,3 +29,5 @@ ALTER TABLE posts ADD COLUMN member TEXT NOT NULL DEFAULT '';
 ALTER TABLE posts ADD COLUMN guild TEXT NOT NULL DEFAULT '';
 UPDATE posts SET (member, guild) = (SELECT member, guild FROM runs WHERE id = posts.run)
 WHERE due IS NOT NULL AND EXISTS (SELECT 1 FROM runs WHERE id = posts.run);
+
+ALTER TABLE sessions ADD COLUMN model_chosen INTEGER NOT NULL DEFAULT 0;

@@ -1,0 +1,39 @@
+import pytest
+
+
+def test_a_tier_is_read_with_aliases_and_only_its_own_limits(operator):
+    aliases = {"anthropic/claude-haiku-4-5": {"alias": "cheap"}}
+    tier = {"name": "all", "agents": ["Programmer"], "models": ["Cheap"], "model": "cheap", "tools": {"allow": []}}
+    config = {"agents": {"defaults": {"models": aliases}}, "tiers": [{**tier, "limits": {"usdPerDay": 1}}]}
+    (tier,) = operator.settings(config).tiers
+    assert (tier.agents, tier.models, tier.model.primary) == (("coder",), (*aliases,), *aliases)
+    assert tier.tools.deny == ("*",) and tier.limits.model_fields_set == {"usd_per_day"}
+
+
+@pytest.mark.parametrize(
+    ("tiers", "cause"),
+    [
+        ([{"name": "a", "users": [1]}, {"name": "A"}], "tiers[1].name: each tier needs a name of its own"),
+        ([{"name": "a", "roles": ["Maintainer"]}], 'tiers[0].roles: "Maintainer" is not an id'),
+        ([{"name": "a", "agents": ["codder"]}], 'Did you mean "coder"'),
+        ([{"name": "a", "tools": {"deny": ["exce"]}}], 'Did you mean "exec"'),
+        ([{"name": "a", "model": "nowhere/m"}], "tiers[0].model"),
+    ],
+)
+def test_a_wrong_tier_is_named(operator, tiers, cause):
+    assert cause in operator.error({"tiers": tiers})
+
+
+def test_a_tier_behind_one_for_everyone_is_a_warning(operator):
+    notes = operator.load({"tiers": [{"name": "all"}, {"name": "staff", "roles": [1]}]}).notes
+    assert [note.key for note in notes if note.warn and "never applies" in note.message] == ["tiers[1]"]
+
+
+def test_senders_are_read_as_openclaw_writes_them(operator):
+    keys = ["id:1", "2", "channel:discord:3", "username:@Ann", "*", "e164:+15550100", "channel:slack:U1"]
+    rule = {"tools": {"deny": ["Bash"]}, "toolsBySender": {key: {"deny": ["bash"]} for key in keys}}
+    loaded = operator.load(operator.nested("channels.discord.guilds.1.channels.2", rule))
+    channel = loaded.settings.accounts["default"].guilds["1"].channels["2"]
+    assert list(channel.tools_by_sender) == ["1", "2", "3", "username:ann", "*"]
+    assert channel.tools.deny == channel.tools_by_sender["*"].deny == ("exec",)
+    assert "any member can take" in operator.error({"tools": {"toolsBySender": {"name:Ann": {"allow": ["exec"]}}}})
