@@ -45,7 +45,7 @@ def serve(loaded: Loaded) -> None:
     except (Failure, ConfigError, StoreError):
         raise
     except DiskTrouble as trouble:
-        raise Failure(f"Cannot write to the database: {trouble}. Free some space in {loaded.settings.home}.") from None
+        raise Failure(f"{trouble.cause} ({trouble}). Its home is {loaded.settings.home}.") from None
     except Exception:
         log.exception("the bot broke")  # Python's own traceback would not hide secrets
         raise SystemExit(1) from None

@@ -38,3 +38,15 @@ class Suspended(BaseException):
 
 class DiskTrouble(BaseException):
     """A transaction could not be written, and was undone. No tool or provider may mistake it for its own failure."""
+
+    cause = "The bot cannot write to its disk"
+    retry_seconds = 5.0
+
+
+class DiskFull(DiskTrouble):
+    cause = "The bot's disk is full"
+
+
+class DatabaseLocked(DiskTrouble):
+    cause = "Another program has locked the bot's database"
+    retry_seconds = 0.1

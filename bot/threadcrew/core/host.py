@@ -1,14 +1,16 @@
 """What a runtime may ask of the engine while it works on one run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from .models import Meter, Prompt
 from .records import Run, Step
 from .tools import Caller, Result, RunContext, Tool
 from .transcript import Image, Message, ToolCall
 from .workdir import Memo
+
+T = TypeVar("T")
 
 
 class OpenCall(Caller, Protocol):
@@ -71,6 +73,9 @@ class Host(RunContext, Protocol):
 
     def open_step(self) -> Step | None:
         """The step that was under way when the run last stopped."""
+
+    async def patiently(self, write: Callable[[], T]) -> T:
+        """Repeats `write` until the store takes it, for what would be paid for twice if it were given up."""
 
     def begin_step(self, reply: Message) -> Step: ...
 

@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -34,7 +35,7 @@ class TurnLoop:
     async def answer(self, host: Host) -> Step:
         step = host.open_step()
         while True:
-            step = step or host.begin_step(await self._next_message(host))
+            step = step or await host.patiently(partial(host.begin_step, await self._next_message(host)))
             if not step.reply.calls:
                 return step
             await _call_all(host.open_calls(step, MAX_CALLS), await host.tools())

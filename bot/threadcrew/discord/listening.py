@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING
 
 import discord
 
-from threadcrew.core.errors import DiskTrouble
-
 from . import messages
 from .client import FAILURES, CrewBot, find_member
 
@@ -159,15 +157,9 @@ class Listener:
         if messages.is_for_sibling(bot, message):
             return
         heard = messages.heard(bot, message, place, bot.member_of(author), previous)
-        try:
-            if messages.is_withheld(bot, message):
-                bot.engine.hear_unreadable(heard, _WITHHELD.format(bot=f"<@{bot.user_id}>"))
-            await bot.engine.hear(heard)
-        except DiskTrouble:
-            # The outbox is on the disk that is full, so this one notice goes around it.
-            if notice := bot.engine.unstored_notice(heard.member):
-                with suppress(*FAILURES):
-                    await message.reply(notice)
+        if messages.is_withheld(bot, message):
+            bot.engine.hear_unreadable(heard, _WITHHELD.format(bot=f"<@{bot.user_id}>"))
+        await bot.engine.hear(heard)
 
 
 async def _resolve_reply(message: discord.Message) -> None:

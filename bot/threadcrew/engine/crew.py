@@ -15,6 +15,7 @@ from threadcrew.core.tools import Tool, ToolSource
 from threadcrew.core.workdir import Workdirs
 from threadcrew.store.store import Store
 
+from .backlog import Backlog
 from .outbox import Outbox
 from .scheduler import Scheduler
 from .throttle import Throttle
@@ -44,6 +45,7 @@ class Crew:
     workdirs: Workdirs
     runtime_for: Callable[[Agent | None], Runtime]
     outbox: Outbox
+    backlog: Backlog
     scheduler: Scheduler
     timers: Timers
     throttle: Throttle

@@ -4,11 +4,12 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.commands import Choice, Command
-from threadcrew.core.errors import DiskTrouble, Refusal
+from threadcrew.core.errors import DiskTrouble
 from threadcrew.core.host import Runtime
 from threadcrew.core.incoming import Heard
 from threadcrew.core.mentions import MentionFinder
@@ -24,25 +25,23 @@ from threadcrew.store.store import Store
 
 from . import intake, upkeep
 from .agent import task
-from .commands import dispatch
+from .backlog import Backlog
+from .commands import direct, dispatch, unstored
 from .commands.registry import CATALOG
 from .commands.typed import TypedCommands
 from .crew import Crew
-from .declaring.invocation import Invocation, reply
+from .declaring.invocation import Invocation
 from .delegation.sessions import session_tools
 from .delivery import sending
 from .delivery.lines import Delivery
 from .outbox import Outbox
-from .policy import admission
 from .posts import cards
 from .runs import forgetting, killing, threads
 from .scheduler import Scheduler
 from .throttle import Throttle
 from .timers import Timers
 
-_REPLY_PATIENCE_SECONDS = 5
 _EXIT_PATIENCE_SECONDS = 2
-_NOT_ALLOWED = "The crew is not available to you here. The bot's operator decides where it is, and for whom."
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +77,7 @@ class Engine:
             tool_sources=tool_sources,
             outbox=Outbox(store, surface.courier, lambda envelope: self._delivery.notice(envelope)),
             scheduler=Scheduler(settings, store, lambda seat: task.work(self._crew, seat)),
+            backlog=Backlog(store, surface.courier),
             timers=Timers(store.clock),
             throttle=Throttle(store.clock),
         )
@@ -97,7 +97,8 @@ class Engine:
 
     def start(self) -> None:
         """Call once the surface can post."""
-        upkeep.recover(self._crew)
+        self._crew.backlog.do(partial(upkeep.recover, self._crew))
+        unstored.redo(self._crew)
         for envelope in self._crew.store.posts.owed():
             self._delivery.notice(envelope)
         self._housekeeping = asyncio.create_task(upkeep.keep_house(self._crew), name="housekeeping")
@@ -109,59 +110,34 @@ class Engine:
             with suppress(DiskTrouble):
                 upkeep.suspend(self._crew)
         self._crew.timers.close()
+        self._crew.backlog.close()
 
     async def hear(self, heard: Heard) -> None:
-        """Messages of one channel must be handed in in order. Raises `DiskTrouble` if this one cannot be stored."""
+        """Messages of one channel must be handed in in order."""
         if not heard.member.bot:
             self._crew.throttle.person_spoke(heard.place.channel)
         if is_command(CATALOG, heard.text):
             await self._typed.take(heard)
         else:
             mentions = self._mentions.find(heard.text, heard.role_names)
-            intake.take(self._crew, forgetting.without_forgotten(self._crew, heard), mentions)
+            take = partial(intake.take, self._crew, forgetting.without_forgotten(self._crew, heard), mentions)
+            intake.take_or_hold(self._crew, heard, take)
         intake.pass_over(self._crew, heard)
 
     def hear_unreadable(self, heard: Heard, why: str) -> None:
         """The surface withheld the message's words. Whoever plainly meant them for an agent is told `why`."""
-        intake.take_unreadable(self._crew, heard, why)
-
-    def unstored_notice(self, member: Member) -> str | None:
-        """What to tell a member whose message met `DiskTrouble`, unless they were told lately."""
-        return admission.DISK_FULL if self._crew.throttle.may_be_told(member.id) else None
+        intake.take_or_hold(self._crew, heard, partial(intake.take_unreadable, self._crew, heard, why))
 
     async def command(self, place: Place, member: Member, command: Command, event: str) -> Reply | None:
-        """The reply to show to whoever used a slash command or a button; None if `event` is a replay."""
-        store, use = self._crew.store, Invocation(self._crew, place, member, command, event)
-        if not dispatch.is_allowed(use):
-            return reply(_NOT_ALLOWED)
-        if store.reading.has_seen(event):
-            return None
-
-        def taken(_: Reply) -> None:
-            store.reading.mark_seen(event)
-            store.reading.start(place, event)
-
-        try:
-            answer = await dispatch.perform(use, taken)
-            if answer.card:
-                with store.transaction():
-                    return replace(answer, post=cards.lend(self._crew, answer.card, _REPLY_PATIENCE_SECONDS))
-        except Refusal as refusal:
-            return reply(str(refusal))
-        except DiskTrouble:
-            return reply("The bot's disk is full, so that could not be stored. Tell its operator.")
-        return answer
+        """The reply to show to whoever used a slash command, a button or a menu; None if `event` is a replay."""
+        return await direct.take(Invocation(self._crew, place, member, command, event))
 
     def objection(self, place: Place, member: Member, command: Command) -> Reply | None:
         """Why a command with a form would be refused, whatever is written in it."""
-        use = Invocation(self._crew, place, member, command, event="")
-        if not dispatch.is_allowed(use):
-            return reply(_NOT_ALLOWED)
-        try:
-            dispatch.check(use)
-        except Refusal as refusal:
-            return reply(str(refusal))
-        return None
+        return direct.objection(Invocation(self._crew, place, member, command, event=""))
+
+    def card_shown(self, card: int, message: str) -> None:
+        self._crew.backlog.do(partial(cards.adopt, self._crew, card, message))
 
     def edit_for(self, message: str, pressed: Button) -> Envelope | None:
         """The edit that can answer a button on this message. Once it is made, call `edit_shown`."""
@@ -172,9 +148,6 @@ class Engine:
     def edit_shown(self, edit: Envelope) -> None:
         with suppress(DiskTrouble):  # then it is made once more
             sending.record(self._crew, edit, edit.post)
-
-    def card_shown(self, card: int, message: str) -> None:
-        cards.adopt(self._crew, card, message)
 
     def complete(self, place: Place, member: Member, command: Command, option: str, text: str) -> list[Choice]:
         use = Invocation(self._crew, place, member, command, event="")
@@ -187,7 +160,7 @@ class Engine:
         killing.thread_lost(self._crew, channel, how)
 
     def thread_appeared(self, place: Place) -> None:
-        threads.appeared(self._crew, place)
+        self._crew.backlog.do(partial(threads.appeared, self._crew, place))
 
     def threads_in_use(self, account: str, guild: str) -> set[str]:
         return threads.in_use(self._crew, account, guild)

@@ -6,13 +6,14 @@ from functools import partial
 
 from threadcrew.config.sections import Account
 from threadcrew.core import access
-from threadcrew.core.errors import DiskTrouble, Refusal, Unavailable
+from threadcrew.core.errors import DatabaseLocked, DiskTrouble, Refusal, Unavailable
 from threadcrew.core.incoming import Heard, SpawnOptions
 from threadcrew.core.mentions import Mentions
 from threadcrew.core.posts import Post, Purpose
 from threadcrew.core.records import Kind, Letter, Run, Session
 from threadcrew.core.text import clip
 
+from .backlog import Held
 from .crew import Crew
 from .outbox import direct_fallback
 from .policy import admission
@@ -23,6 +24,7 @@ from .text import prompting
 
 MAX_BOT_TURNS = 5
 MAX_AGENTS_IN_A_MESSAGE = 5
+_SILENT_WAIT_SECONDS = 3
 
 Action = Callable[[], None]
 
@@ -75,6 +77,36 @@ def refuse(crew: Crew, heard: Heard, refusal: Refusal) -> None:
             crew.outbox.say(
                 heard.place, Post(str(refusal), reply_to=heard.id), fallbacks=fallbacks, member=heard.member.id
             )
+
+
+def take_or_hold(crew: Crew, heard: Heard, write: Action) -> None:
+    try:
+        write()
+    except DiskTrouble as trouble:
+        hold(crew, heard, write, trouble)
+
+
+def hold(crew: Crew, heard: Heard, write: Action, trouble: DiskTrouble) -> None:
+    """A message waits for a lock, which passes, but not for a disk, which takes an operator."""
+    if isinstance(trouble, DatabaseLocked) and not crew.backlog.full:
+        held = crew.backlog.add(Held(write), trouble)
+        tell_unless_stored(crew, heard, held, f"⏳ {trouble.cause}. This waits for it.", after=_SILENT_WAIT_SECONDS)
+    else:
+        turn_away(crew, heard, trouble)
+
+
+def turn_away(crew: Crew, heard: Heard, trouble: DiskTrouble) -> None:
+    if crew.throttle.may_be_told(heard.member.id):
+        notice = f"{trouble.cause}, so it takes no new work. Tell its operator."
+        crew.backlog.tell(heard.place, Post(notice, reply_to=heard.id))
+
+
+def tell_unless_stored(crew: Crew, heard: Heard, held: Held, text: str, *, after: float, always: bool = False) -> None:
+    def tell() -> None:
+        if not held.stored.is_set() and (always or crew.throttle.may_be_told(heard.member.id)):
+            crew.backlog.tell(heard.place, Post(text, reply_to=heard.id))
+
+    crew.timers.set(held, crew.clock.now() + after, tell)
 
 
 def _key(heard: Heard) -> str:

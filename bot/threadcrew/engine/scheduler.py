@@ -44,6 +44,11 @@ class Scheduler:
     def stop(self, run: Run) -> None:
         self._store.after_commit(partial(self._stop, run))
 
+    def halt(self, run: Run) -> None:
+        """Ends its task though nothing could be stored. Its end must be the next thing that is."""
+        if (seat := self.seat_of(run)) and seat.task:
+            seat.task.cancel()
+
     def interrupt(self, run: Run) -> None:
         self._store.after_commit(partial(self._interrupt, run))
 

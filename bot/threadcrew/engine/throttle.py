@@ -11,17 +11,21 @@ class Throttle:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._requests: dict[str, deque[float]] = {}
+        self._last_counted: dict[str, str | None] = {}
         self._told_at: dict[str, float] = {}
         self._bot_turns: Counter[str] = Counter()
 
-    def count_request(self, member: str, limit: float) -> float | None:
+    def count_request(self, member: str, limit: float, message: str | None = None) -> float | None:
         """None if it is within the minute's limit; else it is not counted, and this is when one would be."""
+        if message and self._last_counted.get(member) == message:
+            return None
         recent, now = self._requests.setdefault(member, deque()), self._clock.monotonic()
         while recent and recent[0] <= now - _WINDOW_SECONDS:
             recent.popleft()
         if len(recent) >= limit:
             return self._clock.now() + recent[0] + _WINDOW_SECONDS - now
         recent.append(now)
+        self._last_counted[member] = message
         return None
 
     def may_be_told(self, member: str) -> bool:
@@ -43,4 +47,5 @@ class Throttle:
     def prune(self) -> None:
         since = self._clock.monotonic() - _WINDOW_SECONDS
         self._requests = {member: times for member, times in self._requests.items() if times and times[-1] > since}
+        self._last_counted = {member: self._last_counted[member] for member in self._requests}
         self._told_at = {member: at for member, at in self._told_at.items() if at > since}

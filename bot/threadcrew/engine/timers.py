@@ -6,7 +6,6 @@ from functools import partial
 from threadcrew.core.clock import Alarm, Clock
 from threadcrew.core.errors import DiskTrouble
 
-DISK_RETRY_SECONDS = 5
 _SAME_MOMENT_SECONDS = 0.001
 
 
@@ -35,5 +34,5 @@ class Timers:
         del self._alarms[name]
         try:
             action()
-        except DiskTrouble:
-            self.set(name, self._clock.now() + DISK_RETRY_SECONDS, action)
+        except DiskTrouble as trouble:
+            self.set(name, self._clock.now() + trouble.retry_seconds, action)

@@ -13,19 +13,27 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import aiosqlite
 
 from threadcrew.core.clock import Clock
-from threadcrew.core.errors import DiskTrouble
+from threadcrew.core.errors import DatabaseLocked, DiskFull, DiskTrouble
+
+from . import reserves
 
 DATABASE = "threadcrew.db"
 _LOCK = "lock"  # not empty once the home has had a database
-_RESERVE = "reserve"
-_RESERVE_BYTES = 4 * 2**20
 _SYNC_SECONDS = 1
-_DISK_ERRORS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN)
+_TROUBLES = {
+    sqlite3.SQLITE_FULL: DiskFull,
+    sqlite3.SQLITE_BUSY: DatabaseLocked,
+    sqlite3.SQLITE_IOERR: DiskTrouble,
+    sqlite3.SQLITE_CANTOPEN: DiskTrouble,
+    sqlite3.SQLITE_READONLY: DiskTrouble,
+}
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +51,8 @@ class Database:
         self._connection = connection
         self._effects: list[Callable[[], object]] = []
         self._changed = asyncio.Event()
+        self._barred: DiskTrouble | None = None
+        self._failing: type[DiskTrouble] | None = None
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -50,25 +60,43 @@ class Database:
         if self._connection.in_transaction:
             yield
             return
+        if self._barred:
+            raise type(self._barred)(*self._barred.args)
         effects = self._effects = []
         try:
             self.execute("BEGIN IMMEDIATE")
             yield
             self.execute("COMMIT")
         except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 0xFF not in _DISK_ERRORS:
+            if (trouble := _TROUBLES.get(error.sqlite_errorcode & 0xFF)) is None:
                 raise
-            log.error("cannot write to the database: %s", error)
-            (self.home / _RESERVE).unlink(missing_ok=True)
-            raise DiskTrouble(str(error)) from error
+            if trouble is not self._failing:
+                log.warning("%s, so writes wait (%s)", trouble.cause, error)
+            if trouble is not DatabaseLocked:
+                reserves.give_up(self.home)
+            self._failing = trouble
+            raise trouble(str(error)) from error
         finally:
             self._connection.rollback()
+        self._failing = None
         self._changed.set()
         for effect in effects:
             try:
                 effect()
             except (Exception, DiskTrouble):  # what is stored stands, and so the other effects are still owed
                 log.exception("something that was to follow a write broke")
+
+    def bar(self, trouble: DiskTrouble | None) -> None:
+        """Until this is called with None, every transaction fails for the same cause."""
+        self._barred = trouble
+
+    async def patiently(self, write: Callable[[], T]) -> T:
+        """Repeats a transaction until it is stored, for what would be lost or paid for twice if it were given up."""
+        while True:
+            try:
+                return write()
+            except DiskTrouble as trouble:
+                await self.clock.sleep(trouble.retry_seconds)
 
     def after_commit(self, effect: Callable[[], object]) -> None:
         """Whatever the world can see waits until the reason for it is stored."""
@@ -93,7 +121,10 @@ class Database:
     async def checkpoint(self, mode: Literal["PASSIVE", "TRUNCATE"]) -> bool:
         """Copy the write-ahead log to the database. False if that fell short, as it does beside a reader."""
         try:
-            ((busy, written, copied),) = await self.background.execute_fetchall(f"PRAGMA wal_checkpoint({mode})")
+            ((busy, written, copied),) = await self.background.execute_fetchall("PRAGMA wal_checkpoint(PASSIVE)")
+            if mode == "TRUNCATE":
+                # This takes the write lock, so it is done where the writes are. Next to nothing is left to copy.
+                ((busy, written, copied),) = self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
         except sqlite3.OperationalError as error:
             log.warning("cannot checkpoint the database: %s", error)
             return False
@@ -127,19 +158,20 @@ async def open_database(home: Path, clock: Clock | None = None) -> AsyncIterator
     path = home / DATABASE
     async with AsyncExitStack() as stack:
         stack.enter_context(lock_home(home))
+        reserves.make_room_to_start(home)
         require_not_emptied(path)
         try:
-            # It never waits for a lock: while it did, the event loop's connection could not write.
+            # Neither connection waits for a lock: either would hold up the event loop while it did.
             background = await stack.enter_async_context(aiosqlite.connect(path, isolation_level=None, timeout=0))
             await _migrate(background, path)
             connection = stack.enter_context(
-                closing(sqlite3.connect(path, isolation_level=None, cached_statements=512))
+                closing(sqlite3.connect(path, isolation_level=None, timeout=0, cached_statements=512))
             )
             for pragma in ("synchronous=NORMAL", "foreign_keys=ON", "secure_delete=ON", "wal_autocheckpoint=8000"):
                 connection.execute(f"PRAGMA {pragma}")
         except sqlite3.DatabaseError as error:
             raise StoreError(f"Cannot open {path}: {error}.") from None
-        _reserve_space(home / _RESERVE)
+        reserves.set_aside(home)
         with suppress(OSError):
             (home / _LOCK).write_text("used\n")
         database = Database(home, connection, background, clock or Clock())
@@ -160,7 +192,7 @@ def require_not_emptied(path: Path) -> None:
     if not path.exists() or path.stat().st_size:
         return
     home = path.parent
-    traces = (home / _LOCK, home / _RESERVE, home / f"{DATABASE}-wal", *home.glob("work/*"))
+    traces = (home / _LOCK, home / reserves.FOR_ENDINGS, home / f"{DATABASE}-wal", *home.glob("work/*"))
     if any(trace.exists() and trace.stat().st_size for trace in traces):
         raise StoreError(
             f"{path} is empty, but this home has been used, so its data is lost. "
@@ -177,10 +209,3 @@ async def _migrate(connection: aiosqlite.Connection, path: Path) -> None:
             await connection.backup(copy)
     for number, script in enumerate(pending, version + 1):
         await connection.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT")
-
-
-def _reserve_space(reserve: Path) -> None:
-    """Given up when the disk fills, so that work under way can still end, and a kill can still be stored."""
-    if not reserve.exists():
-        with suppress(OSError):
-            reserve.write_bytes(bytes(_RESERVE_BYTES))

@@ -5,13 +5,14 @@ all that a transaction does, and `sweep` deletes whatever no row names.
 """
 
 import asyncio
+import errno
 import os
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from threadcrew.core.errors import DiskTrouble
+from threadcrew.core.errors import DiskFull, DiskTrouble
 from threadcrew.core.posts import File
 from threadcrew.core.records import new_id
 
@@ -99,7 +100,7 @@ class Files:
                     os.fsync(file.fileno())
         except OSError as error:
             self._delete([path])
-            raise DiskTrouble(error.strerror) from error
+            raise (DiskFull if error.errno in (errno.ENOSPC, errno.EDQUOT) else DiskTrouble)(error.strerror) from error
 
 
 def _content_for(data: bytes) -> Content:

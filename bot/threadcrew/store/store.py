@@ -12,6 +12,7 @@ from .erasure import Erasure
 from .files import Files
 from .ledger import Ledger, Servers
 from .posts import Posts, Reading
+from .reserves import StopNotes
 from .runs import Questions, Requests, Runs
 from .sessions import Inbox, Sessions, Transcript
 
@@ -20,6 +21,7 @@ class Store:
     def __init__(self, db: Database) -> None:
         self._db, self.clock = db, db.clock
         self.transaction, self.after_commit, self.scrub = db.transaction, db.after_commit, db.scrub
+        self.bar, self.patiently, self.stop_notes = db.bar, db.patiently, StopNotes(db.home)
         self.requests, self.runs, self.questions = Requests(db), Runs(db), Questions(db)
         self.sessions, self.transcript, self.inbox = Sessions(db), Transcript(db), Inbox(db)
         self.calls, self.files = Calls(db), Files(db)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from threadcrew.config.errors import nearest, suggest
 from threadcrew.core import typed
 from threadcrew.core.commands import Command, Form
-from threadcrew.core.errors import DiskTrouble, Refusal
+from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Heard
 from threadcrew.core.posts import Button, Post
 from threadcrew.core.routing import find_agent
@@ -46,8 +46,6 @@ class Person:
                 await self._tell(room, text, reply_to)
         except Refusal as refusal:
             self._surface.show(room, Post(str(refusal)), Kind.PRIVATE)
-        except DiskTrouble:
-            self._surface.show(room, Post("The disk is full, so that was not taken. Free some space."), Kind.PRIVATE)
         return None
 
     def may_write(self, room: Room, button: Button) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from threadcrew.core.errors import Refusal, Suspended
+from threadcrew.core.errors import DiskTrouble, Refusal, Suspended
 from threadcrew.core.host import Host
 from threadcrew.core.loop import failure
 from threadcrew.core.posts import File
@@ -55,6 +55,13 @@ class CallContext:
             self._host.show_activity(self.asked.name)
 
     async def end(self, result: Result) -> None:
+        while True:
+            try:
+                return await self._store_result(result)
+            except DiskTrouble as trouble:  # it has happened, so giving up would make its outcome unknown
+                await self._crew.clock.sleep(trouble.retry_seconds)
+
+    async def _store_result(self, result: Result) -> None:
         store, text = self._store, result.text
         async with (
             store.files.staged(image.data for image in result.images) as pictures,

@@ -1,10 +1,11 @@
 """One generation of one run, as its runtime and its tools see it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from functools import cached_property
+from typing import TypeVar
 
 from threadcrew.config.sections import ModelChoice
 from threadcrew.core import access, compaction, policy
@@ -29,6 +30,8 @@ from . import inbox
 from .call import CallContext
 from .meter import AnswerMeter, Meter
 from .window import Window
+
+T = TypeVar("T")
 
 
 class SessionMemo:
@@ -146,6 +149,9 @@ class RunHost:
 
     def open_step(self) -> Step | None:
         return self._store.steps.get(self.run.id)
+
+    async def patiently(self, write: Callable[[], T]) -> T:
+        return await self._store.patiently(write)
 
     def begin_step(self, reply: Message) -> Step:
         with self.owning() as run:

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 
 from threadcrew.config.errors import ConfigError
 from threadcrew.core.errors import DiskTrouble, LimitReached, Refusal, RunFailed, Suspended
@@ -16,7 +17,6 @@ from ..policy import budget
 from ..runs import endings
 from ..runs.transitions import move
 from ..scheduler import Seat
-from ..timers import DISK_RETRY_SECONDS
 from .call import attach
 from .host import RunHost
 
@@ -32,8 +32,8 @@ async def work(crew: Crew, seat: Seat) -> None:
             return await _start(crew, seat)
         except Suspended:
             return None
-        except DiskTrouble:
-            await crew.clock.sleep(DISK_RETRY_SECONDS)  # and then go on from what was stored, as after a crash
+        except DiskTrouble as trouble:
+            await crew.clock.sleep(trouble.retry_seconds)  # and then go on from what was stored, as after a crash
 
 
 async def _start(crew: Crew, seat: Seat) -> None:
@@ -71,6 +71,10 @@ async def _see_through(crew: Crew, host: RunHost) -> None:
     with suppress(TimeoutError):
         async with crew.clock.timeout(_LAST_PATCH_SECONDS):
             await _attach_patches(crew, host)
+    await host.patiently(partial(_end, crew, host, event, reason, shared=shared))
+
+
+def _end(crew: Crew, host: RunHost, event: Event, reason: str, *, shared: bool) -> None:
     with host.owning() as run:
         if shared:
             endings.end_together(crew, crew.store.runs.live_of_request(run.request), event, reason)

@@ -1,7 +1,8 @@
 """The one access check in front of every command, and the one way to its handler."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from inspect import iscoroutinefunction
 from typing import cast
 
@@ -9,6 +10,7 @@ from threadcrew.core import access
 from threadcrew.core.commands import Choice, Command
 from threadcrew.core.errors import DiskTrouble, Refusal
 from threadcrew.core.posts import Reply
+from threadcrew.core.records import Run
 from threadcrew.core.text import one_line
 
 from ..declaring.invocation import Invocation
@@ -32,21 +34,37 @@ def check(use: Invocation) -> None:
         checked(use)
 
 
-async def perform(use: Invocation, record: Callable[[Reply], None]) -> Reply:
-    """`record` runs in the command's own transaction, to mark it as taken. Raises `Refusal` or `DiskTrouble`."""
-    handler = DECLARATIONS[use.command.name].handler
+def stops(use: Invocation) -> list[Run] | None:
+    """The runs that the command would kill, or None if it is not one that stops work. Raises `Refusal`."""
+    find = DECLARATIONS[use.command.name].stops
+    with _boundary(use):
+        return find(use) if find else None
 
-    def commit(view: Reply | None) -> Reply:
+
+async def view(use: Invocation) -> Reply:
+    with _boundary(use):
+        return await cast(Awaitable[Reply], DECLARATIONS[use.command.name].handler(use))
+
+
+def act(use: Invocation, record: Callable[[Reply], None]) -> Reply:
+    """`record` runs in the command's own transaction, to mark it as taken. Raises `Refusal` or `DiskTrouble`."""
+
+    def commit() -> Reply:
         with use.crew.store.transaction():
-            record(answer := view or cast(Reply, handler(use)))
+            record(answer := cast(Reply, DECLARATIONS[use.command.name].handler(use)))
             return answer
 
-    try:
-        view = await cast(Awaitable[Reply], handler(use)) if is_view(use.command) else None
+    with _boundary(use):
         try:
-            return commit(view)
+            return commit()
         except DiskTrouble:
-            return commit(view)  # the failure has freed the reserve, so a kill still lands
+            return commit()  # the failure may have freed the reserve
+
+
+@contextmanager
+def _boundary(use: Invocation) -> Iterator[None]:
+    try:
+        yield
     except Refusal:
         raise
     except Exception:

@@ -8,6 +8,7 @@ from threadcrew.config.sections import Limits
 from threadcrew.core.commands import Option
 from threadcrew.core.errors import Refusal
 from threadcrew.core.posts import Reply
+from threadcrew.core.records import Run
 from threadcrew.core.text import code, counted, plain
 from threadcrew.store.runs import Scope
 
@@ -17,18 +18,29 @@ from ..declaring.invocation import Invocation, reply
 from ..policy import budget
 from ..posts import audit
 from ..runs import dropping, forgetting, killing
+from ..text import wording
 
 _LIMIT_NAMES = {to_camel(name): name for name in Limits.model_fields if name != "models"}
 
 
-@command("crew pause", "Moderators: stop all work in this server and refuse more", also_for=moderators)
-def pause(use: Invocation) -> Reply:
+def _all_work(use: Invocation) -> list[Run]:
     use.require_moderator("pause the crew")
-    store, guild = use.crew.store, use.place.guild
-    store.servers.change(guild, paused=True)
+    return use.crew.store.runs.live(Scope(use.place.guild))
+
+
+def _members_work(use: Invocation) -> list[Run]:
+    use.require_moderator("block a member")
+    runs = use.crew.store.runs.live_of_member(use.command.text("member"))
+    return killing.with_descendants(use.crew, [run for run in runs if run.guild == use.place.guild])
+
+
+@command("crew pause", "Moderators: stop all work in this server and refuse more", stops=_all_work, also_for=moderators)
+def pause(use: Invocation) -> Reply:
+    runs = _all_work(use)
+    use.crew.store.servers.change(use.place.guild, paused=True)
     reason = f"Killed by {plain(use.member.name, 40)}, who paused the crew."
-    count = killing.kill(use.crew, store.runs.live(Scope(guild)), by=use.member, reason=reason)
-    return _logged(use, f"⏸️ The crew is paused until `/crew resume`. Killed {counted(count, 'run')}.")
+    killing.kill(use.crew, runs, by=use.member, reason=reason)
+    return _logged(use, f"⏸️ The crew is paused until `/crew resume`. Killed {wording.tally(runs)}.")
 
 
 @command("crew resume", "Moderators: take work again", also_for=moderators)
@@ -44,17 +56,16 @@ def resume(use: Invocation) -> Reply:
     "crew block",
     "Moderators: kill a member's runs and refuse their requests",
     Option("member", "Whom to block", "member", required=True),
+    stops=_members_work,
     also_for=moderators,
 )
 def block(use: Invocation) -> Reply:
-    use.require_moderator("block a member")
+    runs = _members_work(use)
     store, guild, member = use.crew.store, use.place.guild, use.command.text("member")
     store.servers.change(guild, blocked=tuple({*store.servers.of(guild).blocked, member}))
     dropping.drop_owed(use.crew, use.place, member)  # first, so that the kill's notice stays
-    count = killing.kill(
-        use.crew, [run for run in store.runs.live_of_member(member) if run.guild == guild], by=use.member
-    )
-    return _logged(use, f"🚫 <@{member}> is blocked. Killed {counted(count, 'run')}.")
+    killing.kill(use.crew, runs, by=use.member)
+    return _logged(use, f"🚫 <@{member}> is blocked. Killed {wording.tally(runs)}.")
 
 
 @command(

@@ -7,7 +7,6 @@ from threadcrew.core.errors import Refusal
 from threadcrew.core.posts import Reply
 from threadcrew.core.records import Kind, Run, channel_session_key, new_id
 from threadcrew.core.routing import route
-from threadcrew.core.text import counted
 from threadcrew.store.runs import Scope
 
 from ..declaring import options
@@ -17,6 +16,40 @@ from ..policy import admission
 from ..policy.rights import require_control
 from ..runs import killing, threads, waiting
 from ..text import wording
+
+
+def _named(use: Invocation) -> list[Run]:
+    target, member = use.command.target, use.command.text("member")
+    if member and member != use.member.id:
+        use.require_moderator("kill another member's runs")
+    if target.lower() == "all" or (member and not target):
+        return _sparing_reporters(use, _everything(use))
+    run = use.own_run("kill it", "none")
+    if member not in ("", run.member):
+        raise Refusal(f"{wording.handle(run)} is not a run of <@{member}>. Nothing was killed.")
+    return [run]
+
+
+def _own(use: Invocation) -> list[Run]:
+    return [run for run in _here(use) if run.member == use.member.id]
+
+
+def _shown_in(use: Invocation) -> list[Run]:
+    """The runs that a message asked for, or that it is a card, draft or result of."""
+    assert use.command.message
+    store, message = use.crew.store, use.command.message.id
+    runs = [run for request in store.requests.made_by(message) for run in store.runs.of_request(request.id)]
+    if envelope := store.posts.shown_as(message):
+        runs += store.runs.on_card(envelope.id)
+        if speaker := store.runs.get(envelope.run):
+            runs += [speaker, *store.runs.children(speaker.id)]
+            runs += store.runs.live_in_session(speaker.session) if speaker.number else []
+    if not runs:
+        raise Refusal("No run belongs to that message. Pick a request, a card or something that an agent said.")
+    live = [run for run in runs if run.status.live]
+    for run in live:
+        require_control(use.member, use.place, run, "kill it")
+    return live
 
 
 def _killable(use: Invocation) -> list[Choice]:
@@ -30,29 +63,24 @@ def _killable(use: Invocation) -> list[Choice]:
     Option("member", "Moderators: this member's runs", "member"),
     replace(options.SCOPE, flag=True),
     button="kill",
+    stops=_named,
     also_for=moderators,
 )
 def kill(use: Invocation) -> Reply:
-    target, member = use.command.target, use.command.text("member")
-    if member and member != use.member.id:
-        use.require_moderator("kill another member's runs")
-    if target.lower() == "all" or (member and not target):
-        return _killed(use, _sparing_reporters(use, _everything(use)))
-    run = use.own_run("kill it", "none")
-    if member not in ("", run.member):
-        raise Refusal(f"{wording.handle(run)} is not a run of <@{member}>. Nothing was killed.")
-    return _killed(use, [run]) if run.status.live else reply(killing.close_idle(use.crew, run, use.member))
+    runs = _named(use)
+    if len(runs) == 1 and not runs[0].status.live:
+        return reply(killing.close_idle(use.crew, runs[0], use.member))
+    return _killed(use, runs)
 
 
-@command(menu="Kill this run", also_for=moderators)
+@command(menu="Kill this run", stops=_shown_in, also_for=moderators)
 def kill_shown(use: Invocation) -> Reply:
-    assert use.command.message
-    return _killed(use, _shown_in(use, use.command.message.id))
+    return _killed(use, _shown_in(use))
 
 
-@command("stop", "Stop your turn and your runs here")
+@command("stop", "Stop your turn and your runs here", stops=_own)
 def stop(use: Invocation) -> Reply:
-    return _killed(use, [run for run in _here(use) if run.member == use.member.id], own=True)
+    return _killed(use, _own(use), own=True)
 
 
 @command("new", "Start a fresh session here")
@@ -104,27 +132,10 @@ def _sparing_reporters(use: Invocation, runs: list[Run]) -> list[Run]:
     return [run for run in runs if not (run.id in turns and (waiting.is_waiting(run) or not use.member.moderator))]
 
 
-def _shown_in(use: Invocation, message: str) -> list[Run]:
-    """The runs that a message asked for, or that it is a card, draft or result of."""
-    store = use.crew.store
-    runs = [run for request in store.requests.made_by(message) for run in store.runs.of_request(request.id)]
-    if envelope := store.posts.shown_as(message):
-        runs += store.runs.on_card(envelope.id)
-        if speaker := store.runs.get(envelope.run):
-            runs += [speaker, *store.runs.children(speaker.id)]
-            runs += store.runs.live_in_session(speaker.session) if speaker.number else []
-    if not runs:
-        raise Refusal("No run belongs to that message. Pick a request, a card or something that an agent said.")
-    live = [run for run in runs if run.status.live]
-    for run in live:
-        require_control(use.member, use.place, run, "kill it")
-    return live
-
-
 def _killed(use: Invocation, runs: list[Run], *, own: bool = False) -> Reply:
     if not runs:
         whose = "" if use.member.moderator and not own else " of yours"
         return reply(f"There is no active run{whose} to stop: any there were have already ended.")
-    count, turns = killing.kill(use.crew, runs, by=use.member), sum(run.kind is Kind.TURN for run in runs)
-    parts = [counted(count, "run")] * bool(count) + [counted(turns, "turn")] * bool(turns)
-    return reply(f"⏹️ Killed {' and '.join(parts)}.", redundant=all(run.asked_in == use.place.channel for run in runs))
+    tally = wording.tally(killing.with_descendants(use.crew, runs))
+    killing.kill(use.crew, runs, by=use.member)
+    return reply(f"⏹️ Killed {tally}.", redundant=all(run.asked_in == use.place.channel for run in runs))

@@ -23,7 +23,9 @@ _INLINE_LOG_CHARACTERS = 1700
 async def list_runs(use: Invocation) -> Reply:
     store, scope = use.crew.store, use.scope
     shown = use.controls if use.server_wide else lambda run: True
-    live = [run for run in store.runs.live(scope) if run.kind is not Kind.TURN and shown(run)]
+    live = [
+        use.crew.backlog.as_it_stands(run) for run in store.runs.live(scope) if run.kind is not Kind.TURN and shown(run)
+    ]
     recent = [run for run in store.runs.recent(scope, _RECENT_SHOWN + min(len(live), 200)) if not run.status.live]
     active, recent = live[:_ACTIVE_SHOWN], [run for run in recent if shown(run)][:_RECENT_SHOWN]
     readable = await _readable(use, [*active, *recent])
@@ -37,7 +39,7 @@ async def list_runs(use: Invocation) -> Reply:
 
 @command("subagents info", "A run's ids, model, usage and thread", options.TARGET)
 async def info(use: Invocation) -> Reply:
-    crew, run = use.crew, use.target_run("active or last")
+    crew, run = use.crew, use.crew.backlog.as_it_stands(use.target_run("active or last"))
     if run.channel != use.scope.channel and not use.controls(run):
         raise Forbidden(f"That run belongs to <#{run.channel}>. Ask about it there.")
     session, allowed = crew.store.sessions[run.session], budget.time_allowed(crew, run)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from threadcrew.core import access
 from threadcrew.core.commands import Form, Option, Signature
 from threadcrew.core.posts import Reply
+from threadcrew.core.records import Run
 
 from .invocation import Invocation
 
@@ -18,6 +19,7 @@ class Declaration:
     handler: Handler
     also_for: Callable[[Invocation], bool] | None
     check: Callable[[Invocation], object] | None
+    stops: Callable[[Invocation], list[Run]] | None
 
 
 def command(
@@ -29,6 +31,7 @@ def command(
     form: Form | None = None,
     also_for: Callable[[Invocation], bool] | None = None,
     check: Callable[[Invocation], object] | None = None,
+    stops: Callable[[Invocation], list[Run]] | None = None,
 ) -> Callable[[Handler], Declaration]:
     """Decorates a handler in a module that `commands.registry` lists.
 
@@ -37,9 +40,10 @@ def command(
 
     A `Button(label, button, target, text)` gives the options `target` and `text`. `also_for` admits people whom the
     allowlists do not. `check` raises before the `form` opens, so that nobody writes what would be refused.
+    `stops` finds, with no write, the runs that the command kills: they are stopped past any limit or failed write.
     """
     signature = Signature(path=path, description=description, options=options, button=button, menu=menu, form=form)
-    return lambda handler: Declaration(signature, handler, also_for, check)
+    return lambda handler: Declaration(signature, handler, also_for, check, stops)
 
 
 def moderators(use: Invocation) -> bool:

@@ -9,7 +9,6 @@ from threadcrew.core.surface import Paced, TryAgain, Undeliverable
 from threadcrew.core.text import duration
 
 from ..crew import Crew
-from ..timers import DISK_RETRY_SECONDS
 from . import rerouting, sending
 
 GIVE_UP_SECONDS = 24 * 3600
@@ -47,8 +46,8 @@ async def attempt(crew: Crew, envelope: Envelope, last: Setback | None) -> Setba
                 expected = isinstance(error, TryAgain | TimeoutError)
                 log.warning("post %d to %s: %r", envelope.id, envelope.channel, error, exc_info=not expected)
             return _after_failure(crew, envelope, error, last, crew.clock.now() - began)
-    except DiskTrouble:
-        return replace(last, until=crew.clock.now() + DISK_RETRY_SECONDS, paced=False)
+    except DiskTrouble as trouble:
+        return replace(last, until=crew.clock.now() + trouble.retry_seconds, paced=False)
     return None
 
 

@@ -12,7 +12,7 @@ from ..crew import Crew
 from . import budget
 
 MIN_FREE_BYTES = 200 * 2**20
-DISK_FULL = "The bot's disk is nearly full, so it takes no new work. Its operator needs to free some space."
+_DISK_FULL = "The bot's disk is nearly full, so it takes no new work. Its operator needs to free some space."
 
 
 def open_request(
@@ -22,9 +22,9 @@ def open_request(
     check_standing(crew, place, member)
     if place.mute:
         raise Refusal(place.mute)
-    check_rate(crew, place, member)
+    check_rate(crew, place, member, message)
     if shutil.disk_usage(crew.settings.home).free < MIN_FREE_BYTES:
-        raise Unavailable(DISK_FULL)
+        raise Unavailable(_DISK_FULL)
     try:
         budget.check_day(crew, limits, place.guild, member.id)
     except LimitReached as reached:
@@ -40,10 +40,10 @@ def check_standing(crew: Crew, place: Place, member: Member) -> None:
         raise Unavailable("The crew is paused in this server. A moderator can start it again with `/crew resume`.")
 
 
-def check_rate(crew: Crew, place: Place, member: Member) -> None:
-    """Counts this request, unless it is one too many."""
+def check_rate(crew: Crew, place: Place, member: Member, message: str | None = None) -> None:
+    """Counts this request, unless it is one too many. One message counts once."""
     limit = budget.limits_for(crew, place.guild).requests_per_minute
-    if limit and (free_at := crew.throttle.count_request(member.id, limit)):
+    if limit and (free_at := crew.throttle.count_request(member.id, limit, message)):
         reset = f"It resets <t:{int(free_at) + 1}:R>."
         raise Unavailable(f"You have reached the limit of {limit:.0f} requests a minute (`requestsPerMinute`). {reset}")
 

@@ -1,12 +1,15 @@
-"""A kill is stored first and is final: no late result, no revival, and no more spawns for that request."""
+"""A kill is final: no late result, no revival, and no more spawns for that request."""
 
-from threadcrew.core.errors import Forbidden
+from collections.abc import Callable
+
+from threadcrew.core.errors import DiskTrouble, Forbidden
 from threadcrew.core.people import Member
 from threadcrew.core.posts import Post
 from threadcrew.core.records import Kind, Run, Session
 from threadcrew.core.status import Event
 from threadcrew.core.text import plain
 
+from ..backlog import Held
 from ..crew import Crew
 from ..policy.rights import owns_session
 from ..posts import cards
@@ -30,6 +33,24 @@ def kill(crew: Crew, runs: list[Run], *, by: Member | None = None, reason: str =
             if run.kind is not Kind.TURN and (run.member == session.owner or idle):
                 _close(crew, session, tell_thread=run.asked_in != session.thread)
         return count
+
+
+def halt(crew: Crew, runs: list[Run], write: Callable[[], object], trouble: DiskTrouble, note: bytes = b"") -> Held:
+    """Stops the work of these runs at once. `write`, which kills them, is repeated until it is stored."""
+
+    def store() -> None:
+        write()
+        if left := [run for run in runs if crew.store.runs.is_live(run.id)]:
+            kill(crew, left)  # it was refused after all, but their tasks are gone
+
+    for run in runs:
+        crew.scheduler.halt(run)
+        crew.runtime_for(crew.settings.agents.get(run.agent)).release(run)
+    return crew.backlog.add(Held(store, [run.id for run in runs], note), trouble)
+
+
+def not_yet_halted(crew: Crew, runs: list[Run]) -> list[Run]:
+    return [run for run in with_descendants(crew, runs) if run.id not in crew.backlog.halted]
 
 
 def close_idle(crew: Crew, run: Run, by: Member) -> str:
@@ -57,16 +78,42 @@ def _close(crew: Crew, session: Session, *, tell_thread: bool = True) -> None:
 
 def thread_lost(crew: Crew, channel: str, how: str) -> None:
     """The thread or channel can take no more posts, so the child that lives in it ends."""
-    with crew.store.transaction():
-        if session := crew.store.sessions.bound_to(channel):
-            crew.store.sessions.update(session, thread=None, closed=True, bound_at=0)
-            kill(crew, crew.store.runs.live_in_session(session.key), reason=f"Killed because its thread was {how}.")
+    store = crew.store
+
+    def doomed() -> list[Run]:
+        session = store.sessions.bound_to(channel)
+        return store.runs.live_in_session(session.key) if session else []
+
+    def write() -> None:
+        with store.transaction():
+            if session := store.sessions.bound_to(channel):
+                store.sessions.update(session, thread=None, closed=True, bound_at=0)
+                kill(crew, store.runs.live_in_session(session.key), reason=f"Killed because its thread was {how}.")
+
+    if store.sessions.bound_to(channel):
+        _come_what_may(crew, doomed, write)
 
 
 def message_deleted(crew: Crew, message: str) -> None:
-    requests = crew.store.requests.made_by(message)
-    if runs := [run for request in requests for run in crew.store.runs.live_of_request(request.id)]:
-        kill(crew, runs, reason="Killed because the message that asked for it was deleted.")
+    store = crew.store
+
+    def doomed() -> list[Run]:
+        return [run for request in store.requests.made_by(message) for run in store.runs.live_of_request(request.id)]
+
+    def write() -> None:
+        with store.transaction():
+            kill(crew, doomed(), reason="Killed because the message that asked for it was deleted.")
+
+    if doomed() or crew.backlog:  # where the message itself may be waiting
+        _come_what_may(crew, doomed, write)
+
+
+def _come_what_may(crew: Crew, doomed: Callable[[], list[Run]], write: Callable[[], None]) -> None:
+    try:
+        write()
+    except DiskTrouble as trouble:
+        if (runs := not_yet_halted(crew, doomed())) or not crew.backlog.full:
+            halt(crew, runs, write, trouble)
 
 
 def with_descendants(crew: Crew, runs: list[Run]) -> list[Run]:

@@ -3,7 +3,7 @@
 from threadcrew.core.posts import Button
 from threadcrew.core.records import Kind, Run
 from threadcrew.core.status import Status
-from threadcrew.core.text import code, dollars, duration, plain, tokens
+from threadcrew.core.text import code, counted, dollars, duration, plain, tokens
 
 ICONS = {
     Status.QUEUED: "⏳",
@@ -60,3 +60,11 @@ def continue_button(run: Run, *, numbered: bool = False) -> Button:
 
 def rows(buttons: list[Button]) -> tuple[tuple[Button, ...], ...]:
     return tuple(tuple(buttons[start : start + 5]) for start in range(0, min(len(buttons), 25), 5))
+
+
+def tally(runs: list[Run]) -> str:
+    turns = sum(run.kind is Kind.TURN for run in runs)
+    parts = [counted(len(runs) - turns, "run")] * (len(runs) > turns or not runs) + [counted(turns, "turn")] * bool(
+        turns
+    )
+    return " and ".join(parts)
