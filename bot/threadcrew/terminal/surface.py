@@ -11,13 +11,13 @@ from pathlib import Path, PurePosixPath
 
 from threadcrew.config.sections import Account, Binding, GuildRule, Match, Moderation, Peer
 from threadcrew.config.settings import Settings
-from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Attachment, Quote
 from threadcrew.core.people import Place
 from threadcrew.core.posts import Envelope, File, Opening, Post, Purpose
 from threadcrew.core.surface import Courier, Sent
 from threadcrew.core.text import plain
 
+from . import attaching
 from .board import Board, Entry, Kind, Room
 from .directory import ACCOUNT, GUILD, PERSON, TerminalDirectory
 
@@ -80,7 +80,7 @@ class TerminalSurface:
         return [quote(entry) for entry in said if int(after or 0) < int(entry.id) < int(before)][-limit:]
 
     async def download(self, attachment: Attachment) -> bytes:
-        raise Refusal("messages in the terminal carry no files.")
+        return attaching.content(attachment)
 
     def paginate(self, post: Post) -> list[Post]:
         return [post]
