@@ -1,0 +1,65 @@
+"""Tells an answer that a model wrote beside a tool call from its commentary on its own work."""
+
+import re
+from collections.abc import Sequence
+
+_JUDGED = 4000  # characters of a remark
+_STATEMENT_BYTES = 40  # anything shorter is an answer only if no other follows
+_REPORT_BYTES = 300  # a last message of this size sums up the work by itself
+_RESTATED = 0.6
+_SENTENCE = re.compile(r"(?<=[.!?…;])\s+|(?<=[。！？])|\n+| [—–] ")
+_LEAD_IN = r"(?:(?:ok(?:ay)?|sure|alright|right|good|great|perfect|got it|now|first|next|then|so|and|but)\b[\s,.!:]*)*"
+_NARRATION = re.compile(
+    rf"{_LEAD_IN}(?:$|let(?: me|['’]s| us)\b|i(?:['’]ll| will| need to| should| want to)\b|i(?:['’]m| am) \w+ing\b"
+    r"|(?:one|just a|give me a) (?:moment|sec)|on it\b|hold on\b"
+    r"|(?:check|look|search|read|fetch|runn|work|start|writ|sav|try|ask|delegat|spawn|wait|think)ing\b.{0,50}$)",
+    re.IGNORECASE,
+)
+_ACKNOWLEDGEMENT = re.compile(
+    r"\b(?:noted?|done|saved|stored|recorded|written|wrote|updated|logged|added|remember|ok(?:ay)?|above|all set)\b",
+    re.IGNORECASE,
+)
+_WORD = re.compile(r"[\u3040-\u9fff]|\w{4,}|\d+")
+
+
+def says_something(remark: str) -> bool:
+    return bool(_statement(remark))
+
+
+def with_answers(remarks: Sequence[str], last: str) -> str:
+    """The last message, after those remarks that say something which it does not."""
+    kept: list[str] = []
+    for remark in reversed(remarks):
+        if _is_answer(remark, last) and not any(_restates(later, _statement(remark)) for later in (last, *kept[:5])):
+            kept.insert(0, remark)
+    if not last or (len(last) <= _JUDGED and any(last in remark for remark in kept)):
+        return "\n\n".join(kept)
+    return "\n\n".join([*kept, last])
+
+
+def _is_answer(remark: str, last: str) -> bool:
+    size, last_size = len(_statement(remark).encode()), len(last[:_JUDGED].encode())
+    if last_size >= _REPORT_BYTES:
+        is_commentary = any(map(_NARRATION.match, _sentences(remark)[-1:])) or remark.endswith(":")
+        return size >= (_REPORT_BYTES if is_commentary else 2 * _STATEMENT_BYTES)
+    only_acknowledges = not last or (last_size < 3 * _STATEMENT_BYTES and _ACKNOWLEDGEMENT.search(last))
+    return size >= (1 if only_acknowledges else _STATEMENT_BYTES)
+
+
+def _sentences(remark: str) -> list[str]:
+    return [sentence for sentence in map(str.strip, _SENTENCE.split(remark[:_JUDGED])) if sentence]
+
+
+def _statement(remark: str) -> str:
+    """What is left without "let me look" and its like, which is short."""
+    return " ".join(each for each in _sentences(remark) if len(each) > 120 or not _NARRATION.match(each))
+
+
+def _restates(later: str, statement: str) -> bool:
+    """Most of its words are there, and every number and every name in capitals."""
+    words = set(_WORD.findall(statement))
+    there = {word.lower() for word in _WORD.findall(later[: 2 * _JUDGED])}
+    missing = [word for word in words if word.lower() not in there]
+    if not words or any(word.isupper() or any(map(str.isdigit, word)) for word in missing):
+        return statement in later[: 2 * _JUDGED]
+    return len(missing) <= len(words) * (1 - _RESTATED)
