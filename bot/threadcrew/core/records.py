@@ -109,6 +109,7 @@ class Run:
     elapsed: float = 0
     tool: str = ""
     report_only: bool = False  # after a kill, a parent gets one more step and no tools
+    moderated: bool = False  # a moderator killed it, so only a moderator may go on from it
     trusted: bool = False  # an approver chose "Allow for this run"
 
     model: str = ""

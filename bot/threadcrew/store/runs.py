@@ -51,6 +51,7 @@ class RunChanges(TypedDict, total=False):
     elapsed: float
     tool: str
     report_only: bool
+    moderated: bool
     trusted: bool
     model: str
     unbilled_tokens: int

@@ -39,7 +39,7 @@ def pause(use: Invocation) -> Reply:
     runs = _all_work(use)
     use.crew.store.servers.change(use.place.guild, paused=True)
     reason = f"Killed by {plain(use.member.name, 40)}, who paused the crew."
-    killing.kill(use.crew, runs, by=use.member, reason=reason)
+    killing.kill(use.crew, runs, by=use.member, reason=reason, pausing=True)
     return _logged(use, f"⏸️ The crew is paused until `/crew resume`. Killed {wording.tally(runs)}.")
 
 

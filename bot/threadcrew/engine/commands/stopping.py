@@ -53,7 +53,10 @@ def _shown_in(use: Invocation) -> list[Run]:
 
 
 def _killable(use: Invocation) -> list[Choice]:
-    return [Choice("all", "all"), *options.of_runs(use, use.scope, use.crew.store.runs.live(use.scope)[::-1])]
+    live = use.crew.store.runs.live(use.scope)[::-1]
+    turns = (run for run in live if run.kind is Kind.TURN and use.controls(run))
+    answers = (Choice(f"{turn.agent}'s answer · {turn.status} · {turn.id[:8]}", turn.id) for turn in turns)
+    return [Choice("all", "all"), *options.of_runs(use, use.scope, live), *answers]
 
 
 @command(

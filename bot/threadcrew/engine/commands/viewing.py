@@ -6,7 +6,8 @@ from threadcrew.core.commands import Option
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.posts import File, Post, Reply
 from threadcrew.core.records import Kind, Run
-from threadcrew.core.text import code, duration, fenced, tokens
+from threadcrew.core.status import Status
+from threadcrew.core.text import code, counted, duration, fenced, tokens
 
 from ..declaring import options
 from ..declaring.declaration import command, moderators
@@ -14,7 +15,7 @@ from ..declaring.invocation import Invocation, reply
 from ..policy import budget, crossing
 from ..text import transcripts, wording
 
-_ACTIVE_SHOWN, _RECENT_SHOWN = 40, 8
+_ACTIVE_SHOWN, _TURNS_SHOWN, _RECENT_SHOWN = 40, 20, 8
 _LOG_ENTRIES, _MOST_LOG_ENTRIES = 20, 500
 _INLINE_LOG_CHARACTERS = 1700
 
@@ -23,14 +24,18 @@ _INLINE_LOG_CHARACTERS = 1700
 async def list_runs(use: Invocation) -> Reply:
     store, scope = use.crew.store, use.scope
     shown = use.controls if use.server_wide else lambda run: True
-    live = [
-        use.crew.backlog.as_it_stands(run) for run in store.runs.live(scope) if run.kind is not Kind.TURN and shown(run)
-    ]
+    unfinished = [use.crew.backlog.as_it_stands(run) for run in store.runs.live(scope) if shown(run)]
+    live, turns = ([run for run in unfinished if (run.kind is Kind.TURN) is wanted] for wanted in (False, True))
     recent = [run for run in store.runs.recent(scope, _RECENT_SHOWN + min(len(live), 200)) if not run.status.live]
     active, recent = live[:_ACTIVE_SHOWN], [run for run in recent if shown(run)][:_RECENT_SHOWN]
-    readable = await _readable(use, [*active, *recent])
+    answering = sorted(turns, key=lambda turn: turn.status is not Status.RUNNING)[:_TURNS_SHOWN]
+    readable = await _readable(use, [*active, *answering, *recent])
     lines = []
-    for heading, runs in ((f"Active ({len(live)})", active), ("Recent", recent)):
+    for heading, runs in (
+        (f"Active ({len(live)})", active),
+        (f"Answering ({len(turns)})", answering),
+        ("Recent", recent),
+    ):
         if runs:
             lines += [f"**{heading}**", *(_entry(use, run, depth, run.id in readable) for run, depth in _tree(runs))]
     text = "\n".join(lines) or f"There are no runs {'in this server' if use.server_wide else 'here'}."
@@ -91,7 +96,7 @@ async def _log(use: Invocation, *, tools: bool) -> Reply:
     if len(text) + len(heading) <= _INLINE_LOG_CHARACTERS:
         post = Post(f"{heading}\n{fenced(text)}" if text else f"{heading}\nIts transcript is empty so far.")
     else:
-        post = Post(heading, files=(File(f"run-{run.number}.log.txt", text.encode()),))
+        post = Post(heading, files=(File(f"run-{run.number or run.id[:8]}.log.txt", text.encode()),))
     return Reply(post, secret=True, session=run.session)
 
 
@@ -130,7 +135,11 @@ def _tree(runs: list[Run]) -> Iterator[tuple[Run, int]]:
 
 def _entry(use: Invocation, run: Run, depth: int, readable: bool) -> str:
     indent = "\u2003" * (depth - 1) + "└ " if depth else ""
-    where = (f"<@{run.member}> in <#{run.asked_in}>", f"`{run.id[:8]}`") if use.server_wide else ()
+    is_turn = run.kind is Kind.TURN
+    where = (f"<@{run.member}> in <#{run.asked_in}>", f"`{run.id[:8]}`") if use.server_wide or is_turn else ()
+    steps = counted(run.steps, "step") if is_turn and run.steps else ""
     subject = wording.subject(run, 40) if readable else "hidden"
-    details = wording.small_print(subject, duration(run.seconds(use.crew.clock.now())), wording.cost(run), *where)
+    details = wording.small_print(
+        subject, duration(run.seconds(use.crew.clock.now())), steps, wording.cost(run), *where
+    )
     return f"{indent}{wording.headline(run, use.crew.scheduler.position(run))}\n{details}"

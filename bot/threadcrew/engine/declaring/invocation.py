@@ -53,6 +53,10 @@ class Invocation:
         target = self.command.target or self._default_target(guess)
         if (run := crew.store.runs.get(target)) and run.number and run.member == self.member.id:
             return run  # a button on a result that had to go to the member's DM
+        if (turn := targets.find_turn(crew, scope.guild, target.strip())) and (
+            turn.channel == scope.channel or turn.member == self.member.id or (scope.guild and self.controls(turn))
+        ):
+            return turn
         if self.server_wide and not self.member.moderator:
             return targets.find(crew, scope, target, self.controls)
         try:

@@ -19,3 +19,8 @@ def require_control(member: Member, place: Place, run: Run, action: str) -> None
 
 def owns_session(member: Member, session: Session) -> bool:
     return member.id == session.owner or member.moderator
+
+
+def require_unmoderated(member: Member, run: Run) -> None:
+    if run.moderated and not member.moderator:
+        raise Forbidden(f"A moderator killed {wording.handle(run)}, so only a moderator may go on from it.")

@@ -43,7 +43,9 @@ def answer_turn(crew: Crew, turn: Run, children: list[Run]) -> None:
     request, files = crew.store.requests[turn.request], files_of(crew, turn)
     read = [child for child in children if child.handed]
     if turn.status is not Status.DONE:
-        post = Post(f"{wording.headline(turn)}\n{wording.body(turn)}", files=files, reply_to=request.message)
+        post = Post(
+            f"{wording.headline(turn)}\n{wording.body(turn)}", _buttons(turn, False), files, reply_to=request.message
+        )
         crew.outbox.answer(request, post, run=turn)
     elif turn.result or files:
         ping = request.member.id if read else None

@@ -17,8 +17,11 @@ from ..text import wording
 from . import endings
 
 
-def kill(crew: Crew, runs: list[Run], *, by: Member | None = None, reason: str = "") -> int:
-    """End the runs and all their descendants, and say how many that was. Turns are not counted."""
+def kill(crew: Crew, runs: list[Run], *, by: Member | None = None, reason: str = "", pausing: bool = False) -> int:
+    """End the runs and all their descendants, and say how many that was. Turns are not counted.
+
+    A pause judges no run, so their members may go on from them once it is over.
+    """
     store = crew.store
     with store.transaction():
         doomed = with_descendants(crew, runs)
@@ -27,6 +30,8 @@ def kill(crew: Crew, runs: list[Run], *, by: Member | None = None, reason: str =
         reason = reason or f"Killed by {plain(by.name, 40) if by else 'the bot'}."
         count = endings.end_together(crew, doomed, Event.KILL, reason, by=by.id if by else "")
         for run in doomed:
+            if by and by.id != run.member and by.moderator and not pausing:
+                store.runs.update(run, moderated=True)
             session = store.sessions[run.session]
             # The end of a guest's follow-up closes nobody's session while its owner is at work, nor on a guest's word.
             idle = (by is None or owns_session(by, session)) and not store.runs.live_in_session(session.key)

@@ -10,6 +10,7 @@ from threadcrew.core.text import one_line
 
 from ..crew import Crew
 from ..policy import admission, permits
+from ..policy.rights import require_unmoderated
 from ..posts import cards
 from ..provenance import pass_words
 from ..text import prompting, wording
@@ -81,6 +82,8 @@ def follow_up(crew: Crew, origin: Origin, session: Session, text: str, *, task: 
     spawning.check_may_start(crew, origin, caller)
 
     previous = store.runs.latest_in_session(session.key)
+    if previous and (session.closed or previous.member == request.member.id):
+        require_unmoderated(request.member, previous)
     channel = threads.home_channel(crew, request.place)
     run = spawning.new_run(crew, origin, session, channel, kind=Kind.BACKGROUND, task=task)
     run.timeout = previous.timeout if previous else crew.settings.agents[session.agent].subagents.run_timeout_seconds

@@ -13,6 +13,7 @@ from ..text import wording
 _CANDIDATES = 10
 _LOOKED_BACK = 50  # for `last`, past runs that are not the asker's to name
 _SHORTEST_PREFIX = 4
+_SHOWN_OF_AN_ID = 8
 
 
 class NoSuchRun(Refusal):
@@ -40,6 +41,12 @@ def candidates(crew: Crew, scope: Scope, among: Callable[[Run], bool] = lambda r
     live = [run for run in crew.store.runs.live(scope) if run.kind is not Kind.TURN]
     runs = {run.id: run for run in (*live, *crew.store.runs.recent(scope, _CANDIDATES)) if among(run)}
     return f"Choose from:\n{_listing(list(runs.values()), scope)}" if runs else "There are no runs here."
+
+
+def find_turn(crew: Crew, guild: str, target: str) -> Run | None:
+    """A channel's turn has no number or name, so people name it by the id that `list` shows."""
+    found = crew.store.runs.with_id_prefix(guild, target.lower(), 2) if len(target) >= _SHOWN_OF_AN_ID else []
+    return found[0] if len(found) == 1 and found[0].kind is Kind.TURN else None
 
 
 def _one_for_each_session(runs: list[Run]) -> list[Run]:

@@ -55,6 +55,8 @@ def body(run: Run) -> str:
 
 
 def continue_button(run: Run, *, numbered: bool = False) -> Button:
+    if run.kind is Kind.TURN:
+        return Button("Retry", "retry", run.id)
     return Button(f"Continue #{run.number}" if numbered else "Continue", "retry", run.id)
 
 

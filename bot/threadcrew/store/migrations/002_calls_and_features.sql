@@ -31,3 +31,5 @@ UPDATE posts SET (member, guild) = (SELECT member, guild FROM runs WHERE id = po
 WHERE due IS NOT NULL AND EXISTS (SELECT 1 FROM runs WHERE id = posts.run);
 
 ALTER TABLE sessions ADD COLUMN model_chosen INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE runs ADD COLUMN moderated INTEGER NOT NULL DEFAULT 0;
