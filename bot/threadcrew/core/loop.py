@@ -14,9 +14,10 @@ from pydantic_core import from_json
 from .errors import ContextOverflow, Forbidden, LimitReached, Refusal, RunFailed
 from .host import Host, OpenCall
 from .models import Models
+from .output import fitted
 from .records import Run, Step
-from .text import clip, clip_bytes
-from .tools import MAX_OUTPUT_BYTES, Result, Tool
+from .text import clip
+from .tools import Result, Tool
 from .transcript import Message, ToolCall
 
 LOOP_REPEATS = 5
@@ -70,7 +71,8 @@ async def _call_all(calls: Sequence[OpenCall], tools: Mapping[str, Tool]) -> Non
     async def work_through(queue: Iterator[OpenCall]) -> None:
         for call in queue:
             result = await _call(call, tools)
-            await call.end(replace(result, text=clip_bytes(result.text, MAX_OUTPUT_BYTES)))
+            text = await fitted(result.text, call.agent.max_output_bytes, call.workdir)
+            await call.end(replace(result, text=text))
             await asyncio.sleep(0)  # a tool need not wait for anything, and a kill must get through
 
     for side_by_side, neighbours in groupby(calls, overlaps):

@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
 from threadcrew.config.sections import ModelChoice
 from threadcrew.core import access, compaction, policy
-from threadcrew.core.errors import Suspended
+from threadcrew.core.errors import DiskTrouble, Suspended
 from threadcrew.core.host import OpenCall
 from threadcrew.core.models import Prompt
 from threadcrew.core.records import Call, Run, Session, Step
@@ -18,7 +18,7 @@ from threadcrew.core.status import Status
 from threadcrew.core.text import clip
 from threadcrew.core.tools import Tool
 from threadcrew.core.transcript import Image, Message, text_tokens
-from threadcrew.core.workdir import Workdir
+from threadcrew.core.workdir import Asker, Workdir
 from threadcrew.store.store import Store
 
 from ..crew import Crew
@@ -77,7 +77,13 @@ class RunHost:
         agent = self.agent
         if agent.acp and agent.acp.cwd and not self._crew.settings.workers.temporal:
             agent = replace(agent, cwd=agent.acp.cwd)  # so that attachments land where the harness works
-        return self._crew.workdirs.open(self.session.directory, agent, self.memo, sandboxed=self.session.sandboxed)
+        session, asker = self.session, Asker(self.request.member.id, self._show_slot_wait)
+        return self._crew.workdirs.open(session.directory, agent, self.memo, sandboxed=session.sandboxed, asker=asker)
+
+    def _show_slot_wait(self, waiting: bool) -> None:
+        self._seat.slot_waits += 1 if waiting else -1
+        with suppress(DiskTrouble), self._store.transaction():  # no command fails for the sake of a card
+            cards.touch(self._crew, self.run)
 
     @property
     def takes_images(self) -> bool:
@@ -112,7 +118,8 @@ class RunHost:
         grant = (
             None if self.session.depth else access.grant(settings.accounts[place.account], place, self.request.member)
         )
-        extra = grant.system_prompt if grant else ""
+        machine = self.workdir.describe() if "exec" in (self._tools or {}) else ""
+        extra = "\n\n".join(filter(None, [machine, grant.system_prompt if grant else ""]))
         return prompting.system_prompt(settings, self.agent, self.session, self._tools or {}, extra)
 
     async def image_data(self, image: Image) -> bytes | None:

@@ -116,6 +116,8 @@ def _entry(crew: Crew, run: Run) -> str:
         timing = f"asked <t:{int(run.created_at)}:R>"  # the client keeps this current, which saves an edit a second
         waits = {Awaits.CHILDREN: "for its children", Awaits.ANSWER: "for an answer", None: ""}[run.awaits]
         doing = waits if run.status is Status.WAITING else f"🔧 {code(run.tool, 40)}" if run.tool else ""
+        if (seat := crew.scheduler.seat_of(run)) and seat.slot_waits:
+            doing += " waiting for a free command slot"
     details = wording.small_print(doing, code(run.model, 60) if run.model else "", timing, wording.cost(run))
     return f"{wording.headline(run, crew.scheduler.position(run))}\n{wording.subject(run)}\n{details}"
 
