@@ -55,4 +55,5 @@ class Crew:
 
     # What may be lost in a restart.
     erased: asyncio.Event = field(default_factory=asyncio.Event)  # wakes the housekeeping
+    awaited_erasures: dict[int, asyncio.Future[str]] = field(default_factory=dict)  # by the commands that asked
     totals: Counter[str] = field(default_factory=Counter)

@@ -23,7 +23,7 @@ from threadcrew.core.typed import is_command
 from threadcrew.core.workdir import Workdirs
 from threadcrew.store.store import Store
 
-from . import intake, upkeep
+from . import housekeeping, intake, timekeeping, upkeep
 from .agent import task
 from .backlog import Backlog
 from .commands import direct, dispatch, unstored
@@ -101,7 +101,7 @@ class Engine:
         unstored.redo(self._crew)
         for envelope in self._crew.store.posts.owed():
             self._delivery.notice(envelope)
-        self._housekeeping = asyncio.create_task(upkeep.keep_house(self._crew), name="housekeeping")
+        self._housekeeping = asyncio.create_task(housekeeping.keep_house(self._crew), name="housekeeping")
 
     async def close(self) -> None:
         await asyncio.gather(self._crew.scheduler.close(_EXIT_PATIENCE_SECONDS), self._delivery.close())
@@ -114,6 +114,7 @@ class Engine:
 
     async def hear(self, heard: Heard) -> None:
         """Messages of one channel must be handed in in order."""
+        timekeeping.follow(self._crew)
         if not heard.member.bot:
             self._crew.throttle.person_spoke(heard.place.channel)
         if is_command(CATALOG, heard.text):
@@ -130,6 +131,7 @@ class Engine:
 
     async def command(self, place: Place, member: Member, command: Command, event: str) -> Reply | None:
         """The reply to show to whoever used a slash command, a button or a menu; None if `event` is a replay."""
+        timekeeping.follow(self._crew)
         return await direct.take(Invocation(self._crew, place, member, command, event))
 
     def objection(self, place: Place, member: Member, command: Command) -> Reply | None:

@@ -67,6 +67,11 @@ class Scheduler:
     def idle(self) -> bool:
         return not self._seats
 
+    async def stopped(self, patience: float) -> None:
+        """Wait for the tasks of killed runs to end."""
+        if tasks := [seat.task for seat in self._seats.values() if seat.task and seat.task.cancelling()]:
+            await asyncio.wait(tasks, timeout=patience)
+
     async def close(self, patience: float) -> None:
         self._closed = True
         if tasks := [seat.task for seat in self._seats.values() if seat.task]:

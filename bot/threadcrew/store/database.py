@@ -105,11 +105,6 @@ class Database:
         else:
             effect()
 
-    async def scrub(self) -> None:
-        """Empty the write-ahead log, which still holds what was deleted."""
-        await self.checkpoint("PASSIVE")  # does the copying while writes go on
-        await self.checkpoint("TRUNCATE")
-
     async def keep_synced(self) -> None:
         """A commit survives the death of the process. This makes it survive the machine's, a second later."""
         while True:
@@ -202,7 +197,8 @@ def require_not_emptied(path: Path) -> None:
 
 async def _migrate(connection: aiosqlite.Connection, path: Path) -> None:
     version = await stored_version(connection, path)
-    await connection.execute_fetchall("PRAGMA journal_mode=WAL")
+    for pragma in ("journal_mode=WAL", "secure_delete=ON"):
+        await connection.execute_fetchall(f"PRAGMA {pragma}")
     pending = migrations()[version:]
     if version and pending:
         async with aiosqlite.connect(path.with_name(f"{path.name}.v{version}.bak")) as copy:

@@ -11,7 +11,7 @@ import aiosqlite
 from threadcrew.core.records import Call, Letter, Run, Step
 from threadcrew.core.transcript import Message
 
-from .database import DATABASE, StoreError, migrations, stored_version
+from .database import DATABASE, StoreError, migrations, require_not_emptied, stored_version
 from .sessions import Entry
 from .table import Columns, R
 
@@ -20,6 +20,7 @@ _MOST_CANDIDATES = 20
 
 @asynccontextmanager
 async def read_only(path: Path) -> AsyncIterator[aiosqlite.Connection]:
+    require_not_emptied(path)
     try:
         async with aiosqlite.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, isolation_level=None) as db:
             yield db

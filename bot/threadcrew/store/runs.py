@@ -96,6 +96,11 @@ class Runs(Table[Run]):
     def live_of_member(self, member: str) -> list[Run]:
         return self._all(f"WHERE {_LIVE} AND member = ? ORDER BY seq", member)
 
+    def live_with_participant(self, member: str, guild: str | None) -> list[Run]:
+        reached = "EXISTS (SELECT 1 FROM participants WHERE session = runs.session AND member = ?1)"
+        clause = f"INDEXED BY live_runs_by_guild WHERE {_LIVE} AND guild = coalesce(?2, guild) AND {reached}"
+        return self._all(f"{clause} ORDER BY seq", member, guild)
+
     def live_of_request(self, request: int) -> list[Run]:
         return self._all(f"WHERE {_LIVE} AND request = ? ORDER BY seq", request)
 
@@ -156,6 +161,9 @@ class Runs(Table[Run]):
 
     def of_session(self, session: str) -> list[Run]:
         return self._all("WHERE session = ? ORDER BY seq", session)
+
+    def undelivered(self, session: str) -> list[Run]:
+        return self._all("WHERE session = ? AND NOT delivered ORDER BY seq", session)
 
     def first_in_session(self, session: str) -> Run | None:
         return self._one("WHERE session = ? ORDER BY seq", session)

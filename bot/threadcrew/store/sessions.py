@@ -53,9 +53,10 @@ class Sessions(Table[Session]):
         start = f"agent:{agent}:discord:"
         return self._all("WHERE key > ? AND key < ? ORDER BY touched_at DESC LIMIT ?", start, f"{start}~", limit)
 
-    def idle_since(self, cutoff: float, limit: int) -> list[Session]:
-        busy = "SELECT 1 FROM runs WHERE runs.session = sessions.key AND ended_at IS NULL"
-        return self._all(f"WHERE touched_at < ? AND NOT EXISTS ({busy}) LIMIT ?", cutoff, limit)
+    def idle_since(self, cutoff: float) -> Session | None:
+        """Any one. Its runs have a say too, as a clock that was far behind may have stamped its last use."""
+        recent = "SELECT 1 FROM runs WHERE session = key AND (ended_at IS NULL OR ended_at BETWEEN ?1 AND ?2)"
+        return self._one(f"WHERE touched_at < ?1 AND NOT EXISTS ({recent})", cutoff, self._db.clock.now())
 
     def add_participants(self, session: str, members: Iterable[str]) -> None:
         for member in members:
@@ -71,8 +72,14 @@ class Sessions(Table[Session]):
             member for (member,) in self._db.execute("SELECT member FROM participants WHERE session = ?", (session,))
         ]
 
-    def with_participant(self, member: str) -> list[Session]:
-        return self._all("WHERE key IN (SELECT session FROM participants WHERE member = ?)", member)
+    def next_reached(self, member: str, guild: str | None, after: str, *, of_channels: bool) -> Session | None:
+        """By key, the next that holds the member's words: in one server, or with None anywhere."""
+        query = (
+            "SELECT key FROM participants CROSS JOIN sessions ON key = session WHERE member = ?1 AND session > ?3"
+            " AND (session GLOB '*:discord:*') = ?4 AND (?2 IS NULL OR ?2 = json_extract(place, '$.guild'))"
+            " ORDER BY session LIMIT 1"
+        )
+        return self._one(f"WHERE key = ({query})", member, guild, after, of_channels)
 
 
 class Transcript(Table[Entry]):
@@ -84,11 +91,18 @@ class Transcript(Table[Entry]):
 
     def window(self, session: Session) -> list[Entry]:
         """Since the last compaction. Retention may have taken a call and not yet its result."""
-        entries = self._all("WHERE session = ? AND id >= ? ORDER BY id", session.key, session.window_start)
+        start = max(session.window_start, self._first_kept(session.key))
+        entries = self._all("WHERE session = ? AND id >= ? ORDER BY id", session.key, start)
         return list(dropwhile(lambda entry: entry.message.role == "tool", entries))
 
     def last(self, session: str, limit: int) -> list[Entry]:
-        return self._all("WHERE session = ? ORDER BY id DESC LIMIT ?", session, limit)[::-1]
+        clause = "WHERE session = ? AND id >= ? ORDER BY id DESC LIMIT ?"
+        return self._all(clause, session, self._first_kept(session), limit)[::-1]
+
+    def _first_kept(self, session: str) -> int:
+        """What `/new` has cleared may still wait to be deleted."""
+        cleared = self._db.execute("SELECT until FROM cleared WHERE session = ?", (session,)).fetchone()
+        return cleared[0] + 1 if cleared else 0
 
 
 class LetterChanges(TypedDict, total=False):

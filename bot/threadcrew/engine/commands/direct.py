@@ -9,6 +9,7 @@ from threadcrew.core.posts import Reply
 from ..backlog import Held
 from ..declaring.invocation import Invocation, reply
 from ..posts import cards
+from ..runs import forgetting
 from . import dispatch, unstored
 
 _REPLY_PATIENCE_SECONDS = 5
@@ -22,7 +23,10 @@ async def take(use: Invocation) -> Reply | None:
     if use.crew.store.reading.has_seen(use.event):
         return None
     try:
-        return _with_card(use, await (_view(use) if dispatch.is_view(use.command) else _act(use)))
+        answer = await (_view(use) if dispatch.is_view(use.command) else _act(use))
+        if answer.erasure and (news := await forgetting.news(use.crew, answer.erasure)):
+            return reply(news)
+        return _with_card(use, answer)
     except Refusal as refusal:
         return reply(str(refusal))
     except DiskTrouble as trouble:

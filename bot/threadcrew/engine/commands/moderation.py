@@ -7,9 +7,10 @@ from pydantic.alias_generators import to_camel
 from threadcrew.config.sections import Limits
 from threadcrew.core.commands import Option
 from threadcrew.core.errors import Refusal
-from threadcrew.core.posts import Reply
+from threadcrew.core.posts import Post, Reply
 from threadcrew.core.records import Run
-from threadcrew.core.text import code, counted, plain
+from threadcrew.core.text import code, plain
+from threadcrew.store.forgettings import Forgetting
 from threadcrew.store.runs import Scope
 
 from ..declaring import options
@@ -141,9 +142,10 @@ def forget(use: Invocation) -> Reply:
     everywhere = member == use.member.id
     if not everywhere:
         use.require_moderator("erase another member's data")
-    erased, killed = forgetting.forget(use.crew, member, None if everywhere else use.place.guild)
-    done = f"Erased {counted(erased, 'session')} of <@{member}>, with their files."
-    return _logged(use, f"🧹 {done} Killed {counted(killed, 'run')}. Spend and blocks remain.")
+    guild = None if everywhere else use.place.guild
+    wish = Forgetting(member=member, guild=guild, asker=use.member.id, place=use.place, message=use.message)
+    forgetting.begin(use.crew, wish)
+    return Reply(Post(forgetting.under_way(wish)), erasure=wish.id, redundant=wish.rows_gone)
 
 
 def _shown(value: float) -> str:

@@ -1,7 +1,7 @@
 """The session tools. They cover the caller's own descendants, and act with the rights of the member who asked."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, Literal
@@ -18,6 +18,7 @@ from threadcrew.store.runs import Scope
 from ..crew import Crew
 from ..policy import crossing, permits
 from ..policy.rights import controls, require_control
+from ..provenance import pass_words
 from ..runs import killing, steering, targets
 from ..runs.spawning import Origin
 from ..text import transcripts
@@ -73,19 +74,19 @@ def session_tools(crew: Crew) -> list[Tool]:
 
 
 async def _send(crew: Crew, caller: Caller, given: Send) -> str:
+    _hear_titles(crew, caller)
     if not (peer := await _peer_channel(crew, caller, given.target)):
         return await _tell(crew, caller, given.target, given.message, interrupt=False)
     if not await crossing.may_send(crew, caller.request, peer.place):
         raise Forbidden(_TOO_PUBLIC)
     with caller.owning():
         text = wrap("message", given.message, agent=caller.agent.id, member=caller.request.member.name)
-        crew.store.inbox.add(Letter(session=peer.key, run=None, text=text))
-        crew.store.inbox.keep_newest_notes(peer.key, steering.MAX_UNREAD)
-        crew.store.sessions.share_participants(caller.session.key, peer.key)
+        pass_words(crew, Letter(session=peer.key, run=None, text=text), sessions=[caller.session.key])
     return _json({"status": "accepted", "note": "It reads this at its next turn."})
 
 
 async def _subagents(crew: Crew, caller: Caller, given: Subagents) -> str:
+    _hear_titles(crew, caller)
     if given.action in (None, "list"):
         return _json([_described(run) for run in _descendants(crew, caller)])
     if not given.target:
@@ -104,6 +105,7 @@ async def _subagents(crew: Crew, caller: Caller, given: Subagents) -> str:
 
 
 async def _sessions_list(crew: Crew, caller: Caller, given: SessionsList) -> str:
+    _hear_titles(crew, caller)
     own = {run.session: run for run in reversed(_descendants(crew, caller))}
     agents = [agent for agent in crew.settings.agents if _are_peers(crew, caller.agent.id, agent)]
     channels = [s for agent in agents for s in crew.store.sessions.of_channels(agent, _LISTED)]
@@ -114,10 +116,11 @@ async def _sessions_list(crew: Crew, caller: Caller, given: SessionsList) -> str
 
 
 async def _history(crew: Crew, caller: Caller, given: History) -> str:
+    _hear_titles(crew, caller)
     peer = await _peer_channel(crew, caller, given.target)
     key = peer.key if peer else await _child_session(crew, caller, given.target)
     with caller.owning():
-        crew.store.sessions.share_participants(key, caller.session.key)
+        pass_words(crew, caller.session.key, sessions=[key])
     member, limit = caller.request.member, min(given.limit or 20, 200)
     only = None if peer or member.moderator else member.id
     return transcripts.tail(crew.store, key, limit, tools=bool(given.include_tools), only=only) or "(empty)"
@@ -144,8 +147,13 @@ async def _tell(crew: Crew, caller: Caller, target: str, message: str, *, interr
     with caller.owning() as parent:
         run = crew.store.runs.get(run.id) or _addressee(crew, caller, target)
         if run.status.live:
-            crew.store.sessions.add_participants(run.session, [caller.request.member.id])
-            steering.pass_on(crew, run, Letter(session=run.session, run=run.id, text=text), interrupt=interrupt)
+            steering.pass_on(
+                crew,
+                run,
+                Letter(session=run.session, run=run.id, text=text),
+                interrupt=interrupt,
+                sources=[caller.session.key],
+            )
             return accepted(run)
         session = crew.store.sessions[run.session]
         steering.require_open(session, run)
@@ -165,11 +173,21 @@ def _find(crew: Crew, caller: Caller, target: str) -> Run:
 
 
 def _descendants(crew: Crew, caller: Caller) -> list[Run]:
+    return list(filter(_mine(crew, caller), _listable(crew, caller)))
+
+
+def _listable(crew: Crew, caller: Caller) -> Iterable[Run]:
     """Active ones first, then recent ones."""
     runs, scope = crew.store.runs, _scope(caller)
-    return list(
-        filter(_mine(crew, caller), {r.id: r for r in (*runs.live(scope), *runs.recent(scope, _LISTED))}.values())
-    )
+    return {run.id: run for run in (*runs.live(scope), *runs.recent(scope, _LISTED))}.values()
+
+
+def _hear_titles(crew: Crew, caller: Caller) -> None:
+    """A list quotes the tasks of runs, and so does the refusal of a target. A member or a model wrote each."""
+    runs = [run for run in _listable(crew, caller) if _descends(crew, caller.session.key, run)]
+    with caller.owning():
+        authors = {run.requester_session for run in runs if run.parent}
+        pass_words(crew, caller.session.key, members={run.member for run in runs}, sessions=authors)
 
 
 def _scope(caller: Caller) -> Scope:

@@ -38,6 +38,10 @@ def check_standing(crew: Crew, place: Place, member: Member) -> None:
         raise Unavailable("A moderator has blocked you from using the crew in this server.")
     if server.paused:
         raise Unavailable("The crew is paused in this server. A moderator can start it again with `/crew resume`.")
+    if any(
+        wish.guild in (None, place.guild) and not wish.rows_gone for wish in crew.store.forgettings.of_member(member.id)
+    ):
+        raise Unavailable("Your data is being erased, and this would go with it. Ask again in a moment.")
 
 
 def check_rate(crew: Crew, place: Place, member: Member, message: str | None = None) -> None:

@@ -1,37 +1,98 @@
-"""Erases a member: every session that their words have reached, and the work under way there."""
+"""Erases a member: every session that their words have reached, and the work under way there.
 
+The wish is stored and their work is killed at once. The rows go in slices, `housekeeping` sees to the files, and
+only then is anyone told that it is done.
+"""
+
+import asyncio
+from contextlib import suppress
 from dataclasses import replace
 
 from threadcrew.core.incoming import Heard
-from threadcrew.core.posts import Post
+from threadcrew.core.posts import DM_PREFIX, Post
 from threadcrew.core.records import Run, Session
+from threadcrew.core.text import counted
+from threadcrew.store.erasure import BATCH
+from threadcrew.store.forgettings import Forgetting
 
 from ..crew import Crew
+from ..posts import audit
+from ..slices import Steps, one_slice
 from ..text import wording
 from . import killing
 
+_PATIENCE_SECONDS = 2
 _KILLED = "Killed because a session that it belongs to was erased."
+_LOST = "Its result was erased with its session."
 
 
-def forget(crew: Crew, member: str, guild: str | None) -> tuple[int, int]:
-    """In one server, or with None everywhere. Returns how many sessions were erased and how many runs killed."""
-    store, erased, killed = crew.store, 0, 0
-    store.erase.mark_forgotten(member, guild or "*")
-    # A kill hands partial work to a parent, whose session then holds the member's words too.
-    while sessions := _reached(crew, member, guild):
-        live = [run for session in sessions for run in store.runs.live_in_session(session.key)]
-        if doomed := killing.with_descendants(crew, live):
-            killed += killing.kill(crew, doomed, reason=_KILLED)
-            _notify(crew, doomed, _KILLED)
-            continue
-        held = [run for session in sessions if session.depth for run in store.runs.of_session(session.key)]
-        _notify(crew, [run for run in held if not run.delivered], "Its result was erased with its session.")
-        for session in sessions:
-            store.erase.owed_posts(session)
-            store.erase.session(session)
-        erased += len(sessions)
+def begin(crew: Crew, wish: Forgetting) -> None:
+    store = crew.store
+    store.erase.mark_forgotten(wish.member, wish.guild or "*")
+    for earlier in store.forgettings.of_member(wish.member):
+        if earlier.rows_gone and (earlier.guild, earlier.asker) == (wish.guild, wish.asker):
+            wish.sessions, wish.runs = earlier.sessions, earlier.runs
+            store.forgettings.remove(earlier)
+    one_slice(crew, erase_rows(crew, store.forgettings.add(wish)))
     store.after_commit(crew.erased.set)
-    return erased, killed
+
+
+def erase_rows(crew: Crew, wish: Forgetting) -> Steps:
+    """Words can travel on between two slices, so this goes round until a round finds none."""
+    store, found = crew.store, True
+    _stop_work(crew, wish)
+    while found:
+        found = False
+        for keeper in crew.keepers:
+            while keeper.forget(wish.member, wish.guild, BATCH):
+                found = True
+                yield
+        for of_channels in (True, False):  # a channel's first, as other people go on talking there
+            key = ""
+            while session := store.sessions.next_reached(wish.member, wish.guild, key, of_channels=of_channels):
+                found, key = True, session.key
+                yield from _erase_session(crew, wish, session)
+    while store.erase.requests_of(wish.member, wish.guild) or store.erase.posted_notices() or store.erase.loose_files():
+        yield
+    if wish.sessions:
+        store.scrubbing.owe_repacking()
+    store.forgettings.update(wish, rows_gone=True)
+
+
+def under_way(wish: Forgetting, obstacle: str = "") -> str:
+    how = "here" if wish.message else "by DM"
+    why = f": {obstacle}" if obstacle else ""
+    return f"⏳ The data of <@{wish.member}> is not all gone yet{why}. You will hear {how} when it is."
+
+
+async def news(crew: Crew, wish: int) -> str | None:
+    """For a command that can wait a moment for the end, which then needs no message of its own."""
+    told = crew.awaited_erasures[wish] = asyncio.Future()
+    try:
+        with suppress(TimeoutError):
+            async with crew.clock.timeout(_PATIENCE_SECONDS):
+                await asyncio.wait([told])
+    finally:
+        del crew.awaited_erasures[wish]
+    return told.result() if told.done() else None
+
+
+def finish(crew: Crew, wish: Forgetting) -> None:
+    erased = f"Erased {counted(wish.sessions, 'session')} of <@{wish.member}>, with their files."
+    done = f"🧹 {erased} Killed {counted(wish.runs, 'run')}. Spend and blocks remain."
+    with crew.store.transaction():
+        if crew.store.forgettings.get(wish.id):
+            crew.store.forgettings.remove(wish)
+            audit.record(crew, wish.place, f"<@{wish.asker}>: {done}")
+            _tell(crew, wish, done)
+
+
+def excuse(crew: Crew, wish: Forgetting, obstacle: str) -> None:
+    if not wish.excused:
+        with crew.store.transaction():
+            if crew.store.forgettings.get(wish.id):
+                crew.store.forgettings.update(wish, excused=True)
+                _tell(crew, wish, under_way(wish, obstacle))
 
 
 def without_forgotten(crew: Crew, heard: Heard) -> Heard:
@@ -42,12 +103,50 @@ def without_forgotten(crew: Crew, heard: Heard) -> Heard:
     return heard
 
 
-def _reached(crew: Crew, member: str, guild: str | None) -> list[Session]:
-    return [session for session in crew.store.sessions.with_participant(member) if guild in (None, session.place.guild)]
+def _stop_work(crew: Crew, wish: Forgetting) -> None:
+    """A kill hands partial work to a parent, whose session then holds the member's words too."""
+    store, killed = crew.store, list[Run]()
+    while live := store.runs.live_with_participant(wish.member, wish.guild):
+        killed += (doomed := killing.with_descendants(crew, live))
+        store.forgettings.update(wish, runs=wish.runs + killing.kill(crew, doomed, reason=_KILLED))
+        for session in {run.session for run in live}:
+            _drop_owed_posts(crew, session, told={run.id for run in killed})
+    _notify(crew, killed, _KILLED)
+
+
+def _erase_session(crew: Crew, wish: Forgetting, session: Session) -> Steps:
+    store, gone = crew.store, False
+    while not gone and (current := store.sessions.get(session.key)):
+        if store.runs.live_in_session(session.key):
+            _stop_work(crew, wish)
+        _drop_owed_posts(crew, session.key, told=set())
+        for run in store.runs.undelivered(session.key) if session.depth else ():
+            _notify(crew, [run], _LOST)
+            store.runs.update(run, delivered=True)
+        if gone := store.erase.part_of(current):
+            store.forgettings.update(wish, sessions=wish.sessions + 1)
+        yield
+
+
+def _drop_owed_posts(crew: Crew, session: str, told: set[str]) -> None:
+    unsent = map(crew.store.runs.get, crew.store.erase.owed_posts(session) - told)
+    _notify(crew, [run for run in unsent if run], _LOST)
 
 
 def _notify(crew: Crew, runs: list[Run], why: str) -> None:
     """An announce or a kill's own notice shows the run's work, and so is erased with it. These show none."""
     for run in runs:
         place = crew.store.requests[run.request].place
-        crew.outbox.say(place, Post(f"{wording.headline(crew.store.runs[run.id])} <@{run.member}>\n{why}"))
+        crew.outbox.say(
+            place, Post(f"{wording.headline(crew.store.runs[run.id])} <@{run.member}>\n{why}"), member=run.member
+        )
+
+
+def _tell(crew: Crew, wish: Forgetting, text: str) -> None:
+    """Where the command was a private one, so is this."""
+    if (told := crew.awaited_erasures.get(wish.id)) and not told.done():
+        crew.store.after_commit(lambda: told.set_result(text))
+    elif wish.message or not wish.place.guild:
+        crew.outbox.say(wish.place, Post(text, reply_to=wish.message), member=wish.asker)
+    else:
+        crew.outbox.say(wish.place, Post(text), channel=DM_PREFIX + wish.asker, member=wish.asker)

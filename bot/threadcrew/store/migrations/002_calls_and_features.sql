@@ -33,3 +33,35 @@ WHERE due IS NOT NULL AND EXISTS (SELECT 1 FROM runs WHERE id = posts.run);
 ALTER TABLE sessions ADD COLUMN model_chosen INTEGER NOT NULL DEFAULT 0;
 
 ALTER TABLE runs ADD COLUMN moderated INTEGER NOT NULL DEFAULT 0;
+
+-- Format 1 did not record that a model's task holds its session's words, nor that an orchestrator's partial work holds
+-- its children's. Who had spoken by then is not known, so everyone who has spoken by now counts.
+CREATE TEMP TABLE flows AS
+    SELECT requester_session AS source, session AS target FROM runs WHERE parent IS NOT NULL
+    UNION SELECT session, requester_session FROM runs WHERE number IS NOT NULL AND ended_at IS NOT NULL
+        AND (parent IS NOT NULL OR EXISTS (SELECT 1 FROM runs AS child WHERE child.parent = runs.id));
+CREATE INDEX temp.flows_by_source ON flows (source);
+WITH RECURSIVE reached (session, member) AS (
+    SELECT session, member FROM participants UNION SELECT target, member FROM reached JOIN flows ON source = session
+)
+INSERT OR IGNORE INTO participants SELECT session, member FROM reached WHERE session IN (SELECT key FROM sessions);
+DROP TABLE flows;
+CREATE INDEX participants_by_member ON participants (member);
+CREATE INDEX requests_by_member ON requests (json_extract(member, '$.id'));
+CREATE INDEX posted_notices ON posts (id) WHERE purpose = 'notice' AND due IS NULL AND post != '{"text": ""}';
+UPDATE inbox SET created_at = (SELECT touched_at FROM sessions WHERE key = session);
+
+CREATE TABLE forgettings (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    member TEXT NOT NULL, guild TEXT, asker TEXT NOT NULL, place TEXT NOT NULL, message TEXT,
+    sessions INTEGER NOT NULL, runs INTEGER NOT NULL, rows_gone INTEGER NOT NULL, excused INTEGER NOT NULL
+);
+CREATE INDEX forgettings_by_member ON forgettings (member);
+ALTER TABLE trash ADD COLUMN members TEXT NOT NULL DEFAULT '[]';
+
+-- Transcript entries up to `until` are out of sight since `/new`, and are yet to be deleted.
+CREATE TABLE cleared (session TEXT PRIMARY KEY REFERENCES sessions ON DELETE CASCADE, until INTEGER NOT NULL) WITHOUT ROWID;
+
+ALTER TABLE heartbeat ADD COLUMN doubted REAL NOT NULL DEFAULT 0;
+ALTER TABLE heartbeat ADD COLUMN doubted_since REAL NOT NULL DEFAULT 0;
+ALTER TABLE heartbeat ADD COLUMN owes_repacking INTEGER NOT NULL DEFAULT 0;

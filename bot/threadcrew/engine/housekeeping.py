@@ -1,0 +1,141 @@
+"""Deletes in the background: what members have asked to have erased, and what has been kept long enough."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from threadcrew.core.errors import DiskTrouble, Refusal
+from threadcrew.store.erasure import BATCH, Trash
+
+from . import timekeeping
+from .crew import Crew
+from .runs import forgetting
+from .slices import Steps, in_slices
+
+ROUND_SECONDS = 600
+DIRECTORY_RETRY_SECONDS = 60
+READER_RETRY_SECONDS = 1
+_STOPPING_SECONDS = 2
+_STUCK_DIRECTORY = "a working directory cannot be deleted, and the bot's log says why"
+_HELD_LOG = "another program is reading the bot's database"
+
+log = logging.getLogger(__name__)
+
+
+async def keep_house(crew: Crew) -> None:
+    """The two go side by side, so that nobody's erasure waits for a month of old data."""
+    await asyncio.gather(_repeat(crew, _expire, asyncio.Event()), _repeat(crew, _erase, crew.erased))
+
+
+async def _repeat(crew: Crew, chore: Callable[[Crew], Awaitable[float | None]], sooner: asyncio.Event) -> None:
+    """A chore returns the seconds until it is due again."""
+    while True:
+        sooner.clear()
+        try:
+            pause = await chore(crew)
+        except DiskTrouble as trouble:
+            pause = trouble.retry_seconds
+        except Exception:
+            log.exception("old data could not be deleted; the next round tries again")
+            pause = ROUND_SECONDS
+        await _wait_for(crew, sooner, pause)
+
+
+async def _wait_for(crew: Crew, event: asyncio.Event, seconds: float | None) -> bool:
+    with suppress(TimeoutError):
+        async with crew.clock.timeout(seconds):
+            await event.wait()
+    return event.is_set()
+
+
+async def _expire(crew: Crew) -> float:
+    timekeeping.follow(crew)
+    crew.throttle.prune()
+    await in_slices(crew, _expired_rows(crew))
+    crew.erased.set()
+    return ROUND_SECONDS
+
+
+def _expired_rows(crew: Crew) -> Steps:
+    store = crew.store
+    store.timeline.beat()
+    if not (doubted := timekeeping.doubted_seconds(crew)):
+        yield from store.retention.markers()
+        yield from store.retention.date_sessions_from_the_future()
+    while store.erase.posted_notices():
+        yield
+    if not crew.settings.retention_days:
+        return
+    cutoff = crew.clock.now() - max(doubted, 0) - crew.settings.retention_days * 86400
+    while session := store.sessions.idle_since(cutoff):
+        store.erase.part_of(session)
+        yield
+    yield from store.retention.rows_before(cutoff)
+    for keeper in crew.keepers:
+        while keeper.expire(cutoff, BATCH):
+            yield
+    store.after_commit(lambda: store.scrubbing.delete_copies(made_before=cutoff))
+
+
+async def _erase(crew: Crew) -> float | None:
+    """Rows, then directories and files, then the traces. A wish is fulfilled only when all of those are gone."""
+    store = crew.store
+    wishes = store.forgettings.unfinished()
+    for wish in wishes:
+        if not wish.rows_gone:
+            await in_slices(crew, forgetting.erase_rows(crew, wish))
+    await in_slices(crew, _cleared_entries(crew))
+    stuck = await _empty_trash(crew)
+    await store.files.sweep()
+    if wishes:
+        await asyncio.to_thread(store.scrubbing.delete_copies)
+        store.scrubbing.repack_if_small()
+        store.scrubbing.wanted = True
+    while store.scrubbing.wanted and not await store.scrubbing.empty_log():
+        for wish in wishes:
+            forgetting.excuse(crew, wish, _HELD_LOG)
+        if await _wait_for(crew, crew.erased, READER_RETRY_SECONDS):
+            return 0
+    for wish in wishes:
+        if any(wish.member in trash.members for trash in stuck):
+            forgetting.excuse(crew, wish, _STUCK_DIRECTORY)
+        else:
+            forgetting.finish(crew, wish)
+    return DIRECTORY_RETRY_SECONDS if stuck else None
+
+
+def _cleared_entries(crew: Crew) -> Steps:
+    while crew.store.erase.cleared_entries():
+        crew.store.scrubbing.wanted = True
+        yield
+
+
+async def _empty_trash(crew: Crew) -> list[Trash]:
+    """Returns the directories that are left. None of them keeps another from being deleted."""
+    stuck, after = [], ""
+    while batch := crew.store.erase.trash(after):
+        await crew.scheduler.stopped(_STOPPING_SECONDS)  # a killed command writes until it is dead
+        for trash in batch:
+            try:
+                await crew.workdirs.remove(trash.directory, _LastMemo(trash.memo))
+            except Refusal as why:
+                log.warning("working directory %s will be deleted later: %s", trash.directory, why)
+                stuck.append(trash)
+        with crew.store.transaction():
+            for trash in batch:
+                if trash not in stuck[-BATCH:]:
+                    crew.store.erase.emptied(trash.directory)
+        after = batch[-1].directory
+        await asyncio.sleep(0)
+    return stuck
+
+
+class _LastMemo:
+    """The memo of a session that no longer exists."""
+
+    def __init__(self, values: dict[str, str]) -> None:
+        self.get = values.get
+
+    def set(self, name: str, value: str | None) -> None:
+        """There is nowhere left to keep it."""

@@ -1,0 +1,27 @@
+"""Long work on the database, in transactions so short that a kill can always come between them."""
+
+import asyncio
+from collections.abc import Iterator
+
+from .crew import Crew
+
+Steps = Iterator[None]  # yields after each small piece of work, and finds the data whole when it goes on
+
+_SLICE_SECONDS = 0.01
+_SLICE_STEPS = 100
+
+
+def one_slice(crew: Crew, steps: Steps) -> bool:
+    """True if that was all of it."""
+    until = crew.clock.monotonic() + _SLICE_SECONDS
+    with crew.store.transaction():
+        for count, _ in enumerate(steps, 1):
+            if count == _SLICE_STEPS or crew.clock.monotonic() > until:
+                return False
+    return True
+
+
+async def in_slices(crew: Crew, steps: Steps) -> None:
+    while not one_slice(crew, steps):
+        await crew.store.checkpoint("PASSIVE")  # or a long log would be copied by some commit, on the event loop
+        await asyncio.sleep(_SLICE_SECONDS / 2)  # live work takes many rounds of the loop, and gets them in a row

@@ -1,0 +1,61 @@
+"""Follows the machine's clock when it is set, without letting that change a duration or erase anything."""
+
+import logging
+from contextlib import suppress
+from functools import partial
+
+from threadcrew.core.errors import DiskTrouble
+from threadcrew.store.timeline import Doubt
+
+from .crew import Crew
+
+DOUBT_SECONDS = 86400  # a longer leap is doubted, and for this long
+_LONGEST_ABSENCE_SECONDS = 31 * 86400
+_LONGEST_POST_WAIT_SECONDS = 10
+_JUMP_SECONDS = 1
+
+log = logging.getLogger(__name__)
+
+
+def resume(crew: Crew) -> float:
+    """At start. Returns for how long the bot was down, if the clock is right."""
+    timeline = crew.store.timeline
+    crew.clock.step(crew.clock.drift())
+    downtime = timeline.beat()
+    if downtime < 0:
+        timeline.shift(downtime)
+    timeline.hasten_posts(_LONGEST_POST_WAIT_SECONDS)
+    _note_leap(crew, downtime, crew.clock.now())
+    return downtime
+
+
+def follow(crew: Crew) -> None:
+    """The engine's time and the stored times that count from it move in one go. Until then, nothing sees the jump."""
+    if abs(jump := crew.clock.drift()) > _JUMP_SECONDS:
+        with suppress(DiskTrouble), crew.store.transaction():
+            crew.store.after_commit(partial(crew.clock.step, jump))
+            crew.store.after_commit(partial(log.warning, "the machine's clock has jumped by %+.0f seconds", jump))
+            crew.store.timeline.shift(jump)
+            crew.store.timeline.beat(ahead=jump)
+            _note_leap(crew, jump, crew.clock.now() + jump)
+
+
+def doubted_seconds(crew: Crew) -> float:
+    """How far the clock is ahead of what retention believes. One that has kept to its new time for a day is right."""
+    doubt = crew.store.timeline.doubt()
+    if doubt.seconds and crew.clock.now() - doubt.since >= DOUBT_SECONDS:
+        crew.store.timeline.set_doubt(doubt := Doubt())
+    return doubt.seconds
+
+
+def _note_leap(crew: Crew, leap: float, now: float) -> None:
+    if abs(leap) <= DOUBT_SECONDS:
+        return
+    total = crew.store.timeline.doubt().seconds + leap
+    if abs(total) <= DOUBT_SECONDS:
+        crew.store.timeline.set_doubt(Doubt())  # the clock has been put right
+        return
+    if 0 < leap <= _LONGEST_ABSENCE_SECONDS:
+        total = min(total, leap)  # a bot that runs now and then: this reading bears out the last
+    crew.store.timeline.set_doubt(Doubt(total, since=now))
+    log.warning("the clock has moved by %+.0f days; retention waits a day before it believes that", leap / 86400)

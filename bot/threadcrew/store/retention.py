@@ -1,0 +1,60 @@
+"""Deletes what has been kept long enough. Each method yields after a small piece of work."""
+
+from collections.abc import Iterator
+
+from .database import Database
+from .erasure import BATCH
+
+_REPLAY_SECONDS = 2 * 86400
+_FUTURE_SECONDS = 86400  # a row stamped further ahead than this was stamped by a wrong clock
+_DELETABLE = {
+    "runs": "ended_at IS NOT NULL",
+    "requests": "NOT EXISTS (SELECT 1 FROM runs WHERE request = requests.id)",
+    "posts": "due IS NULL",
+    "inbox": "run IS NULL",
+    "files": "TRUE",
+    "transcript": "TRUE",
+}
+
+
+class Retention:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def rows_before(self, cutoff: float) -> Iterator[None]:
+        """The old parts of sessions that are still in use."""
+        self._db.execute("DELETE FROM cursors WHERE direct AND at < ?", (cutoff,))  # each costs a request at start
+        for table in _DELETABLE:
+            yield from self._rows_before(table, cutoff)
+
+    def markers(self) -> Iterator[None]:
+        """Of messages that Discord will no longer replay. Keys start with a message id, which rises with time."""
+        first = "SELECT key FROM seen ORDER BY key LIMIT ?"
+        delete = f"DELETE FROM seen WHERE key IN ({first}) AND abs(at - ?) > ?"
+        while self._db.execute(delete, (BATCH, self._db.clock.now(), _REPLAY_SECONDS)).rowcount:
+            yield
+
+    def date_sessions_from_the_future(self) -> Iterator[None]:
+        """Or else they would never grow old."""
+        future = "SELECT key FROM sessions WHERE touched_at > ?1 + ?2 LIMIT ?3"
+        update = f"UPDATE sessions SET touched_at = ?1, bound_at = min(bound_at, ?1) WHERE key IN ({future})"
+        while self._db.execute(update, (self._db.clock.now(), _FUTURE_SECONDS, BATCH)).rowcount:
+            yield
+
+    def _rows_before(self, table: str, cutoff: float) -> Iterator[None]:
+        """Ids rise with time, so the walk ends at a young row. One from the future goes with the next old one."""
+        execute, horizon = self._db.execute, self._db.clock.now() + _FUTURE_SECONDS
+        expired = f"rowid > ? AND rowid <= ? AND created_at NOT BETWEEN ? AND ? AND {_DELETABLE[table]}"
+        read = deleted = 0
+        following = f"SELECT rowid, created_at FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT {BATCH}"
+        while rows := execute(following, (read,)).fetchall():
+            if old := [rowid for rowid, at in rows if at < cutoff]:
+                values = (deleted, deleted := old[-1], cutoff, horizon)
+                if table == "transcript":
+                    summarised = f"SELECT session FROM transcript WHERE {expired}"
+                    execute(f"UPDATE sessions SET summary = '' WHERE summary != '' AND key IN ({summarised})", values)
+                execute(f"DELETE FROM {table} WHERE {expired}", values)
+            yield
+            if any(cutoff <= at <= horizon for _, at in rows):
+                return
+            read = rows[-1][0]

@@ -1,0 +1,189 @@
+import asyncio
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+from tests.core.settings import CHANNEL
+from tests.engine.office import ANN, BOB, MOD, tool
+from tests.engine.traces import count, files_with, until
+from threadcrew.core.errors import Refusal
+from threadcrew.core.records import Session
+from threadcrew.core.transcript import Message
+from threadcrew.engine import housekeeping
+from threadcrew.store import scrubbing
+
+TO_ANN = f"dm:{ANN.id}"
+
+
+def with_a_long_past(office, sessions=400):
+    """Several slices' worth, in many sessions and in one long one."""
+    store = office.store
+    with store.transaction():
+        for number in range(sessions):
+            session = store.sessions.add(Session(key=f"agent:coder:subagent:{number}", agent="coder", place=CHANNEL, depth=1))
+            store.sessions.add_participants(session.key, [ANN.id])
+            store.transcript.append(session.key, None, [Message("user", "ANNS-WORDS")] * (1 if number else 500))
+
+
+async def a_finished_run(office, member=ANN, words="ANNS-WORDS"):
+    await office.do(f"/subagents spawn coder {words}", member, replace(CHANNEL, channel=f"3{member.id}"))
+    await office.answer_slowly("coder", tool("write", path="notes", content=words), then="coder")
+    await office.answer("coder", words)
+
+
+def reader(office):
+    db = sqlite3.connect(office.home / "threadcrew.db", isolation_level=None)
+    db.executescript("BEGIN; SELECT * FROM runs")
+    return closing(db)
+
+
+async def test_a_long_forget_kills_at_once_lets_others_in_and_says_so_only_at_its_end(office):
+    await office.open()
+    with_a_long_past(office)
+    await office.do("/subagents spawn coder ANNS-TASK")
+    await office.do("/subagents spawn reviewer job", BOB)
+    await office.say("/crew forget")
+    assert not office.open_calls("coder") and office.shown("not all gone yet")
+    await office.say("@coder more")
+    assert office.shown("being erased") and "Killed 1 run" in await office.do("/subagents kill all", MOD)
+    assert count(office, "sessions") > 10 and not office.shown("Erased")
+    await until(office, lambda: office.shown("Erased 402 sessions"))
+    assert files_with(office, "ANNS-") == []
+    await office.say("@coder more")
+    assert office.open_calls("coder")
+
+
+async def test_a_forget_goes_on_after_a_restart_and_its_end_is_told_by_dm(office):
+    await office.open()
+    with_a_long_past(office)
+    asking = asyncio.create_task(office.do("/crew forget"))
+    await office.settle()
+    await office.pass_time(3)
+    assert "not all gone yet" in await asking and count(office, "sessions")
+    await office.restart()
+    await until(office, lambda: office.shown("Erased 400 sessions", TO_ANN))
+    assert files_with(office, "ANNS-") == []
+
+
+async def test_a_moderators_forget_stays_in_their_server(office):
+    await office.open()
+    elsewhere = replace(CHANNEL, channel="60", guild="6")
+    await office.say("@coder NEAR-WORDS")
+    await office.say("@reviewer THERE-WORDS", place=elsewhere)
+    await office.do(f"/crew forget <@{ANN.id}>", MOD)
+    assert not files_with(office, "NEAR-WORDS") and [call.agent for call in office.open_calls()] == ["reviewer"]
+    assert "THERE-WORDS" in await office.do("/subagents log 1", place=elsewhere)
+
+
+async def test_the_log_is_scrubbed_once_a_reader_has_gone(office):
+    await office.open()
+    await a_finished_run(office)
+    with reader(office):
+        assert "another program is reading" in await office.do("/crew forget")
+        await office.pass_time(housekeeping.READER_RETRY_SECONDS)
+        assert files_with(office, "ANNS-") and not office.shown("Erased")
+    while not office.shown("Erased", TO_ANN):
+        await office.store.checkpoint("PASSIVE")
+        await office.pass_time(housekeeping.READER_RETRY_SECONDS)
+    assert files_with(office, "ANNS-") == []
+
+
+async def test_a_directory_that_cannot_be_deleted_holds_up_only_its_own_members_word(office, monkeypatch):
+    await office.open()
+    await a_finished_run(office)
+    stuck, remove = office.store.sessions[office.run(1, "31").session].directory, office.crew.workdirs.remove
+    for _ in range(3):
+        await a_finished_run(office)
+    await a_finished_run(office, BOB, "BOBS-WORDS")
+
+    async def refusing(name, memo):
+        if name == stuck:
+            raise Refusal("It is busy.")
+        await remove(name, memo)
+
+    monkeypatch.setattr(office.crew.workdirs, "remove", refusing)
+    assert "cannot be deleted" in await office.do("/crew forget")
+    assert "Erased" in await office.do("/crew forget", BOB)
+    assert [stuck in path for path in files_with(office, "S-WORDS")] == [True] and not office.shown("Erased")
+    monkeypatch.undo()
+    await office.pass_time(housekeeping.DIRECTORY_RETRY_SECONDS)
+    await until(office, lambda: office.shown("Erased 5 sessions", TO_ANN))
+    assert files_with(office, "S-WORDS") == []
+
+
+def with_rows_that_have_moved(office):
+    """SQLite leaves copies of these behind in its pages, which `secure_delete` does not reach."""
+    store = office.store
+    with store.transaction():
+        sessions = [store.sessions.add(Session(key=f"s{n}", agent="coder", place=CHANNEL, depth=1)) for n in range(300)]
+        for number, session in enumerate(sessions):
+            store.sessions.add_participants(session.key, [BOB.id if number % 3 else ANN.id])
+        for size in (7, 31, 13, 53):
+            for number, session in enumerate(sessions):
+                store.sessions.update(session, summary=("BOBS-" if number % 3 else "ANNS-") * (size * number % 97))
+
+
+async def test_no_fragment_is_left_in_a_page(office):
+    await office.open()
+    with_rows_that_have_moved(office)
+    await office.do("/crew forget")
+    assert files_with(office, "ANNS-") == []
+
+
+async def test_a_big_database_loses_its_fragments_at_the_next_start(office, monkeypatch):
+    monkeypatch.setattr(scrubbing, "MAX_REPACKED_BYTES", 0)
+    await office.open()
+    with_rows_that_have_moved(office)
+    await office.do("/crew forget")
+    await office.restart()
+    assert files_with(office, "ANNS-") == []
+
+
+async def test_an_answer_that_is_erased_before_it_is_posted_leaves_a_notice(office, monkeypatch):
+    await office.open()
+    await office.ask("ANNS-WORDS")
+    await office.answer("main", "ok")
+    await office.ask("and?", BOB)
+    with monkeypatch.context() as patch:
+        patch.setattr(office.wall, "send", lambda *_: asyncio.Future())
+        await office.answer("main", "she said ANNS-WORDS")
+        await office.do("/crew forget")
+        assert files_with(office, "ANNS-") == []
+    await office.restart()
+    assert office.shown(f"<@{BOB.id}>\nIts result was erased") and not office.shown("ANNS-")
+
+
+async def test_a_feature_erases_its_own_data(office, later):
+    class Notes:
+        def __init__(self):
+            self.rows = [(member.id, office.clock.now()) for member in (ANN, BOB) for _ in range(120)]
+
+        def forget(self, member, guild, batch):
+            return self._delete([row for row in self.rows if row[0] == member][:batch])
+
+        def expire(self, cutoff, batch):
+            return self._delete([row for row in self.rows if row[1] < cutoff][:batch])
+
+        def _delete(self, rows):
+            self.rows = [row for row in self.rows if row not in rows]
+            return len(rows)
+
+    await office.open(retention_days=1)
+    office.crew.keepers.append(notes := Notes())
+    await office.do("/crew forget")
+    assert [member for member, _ in notes.rows] == [BOB.id] * 120
+    await later(2 * 86400)
+    assert notes.rows == []
+
+
+async def test_new_hides_a_long_conversation_at_once_and_deletes_it_in_slices(office):
+    await office.open()
+    await office.ask("hello")
+    await office.answer("main", "hi")
+    with office.store.transaction():
+        office.store.transcript.append("agent:main:discord:channel:10", None, [Message("user", "OLD-TALK")] * 12_000)
+    await office.do("/new")
+    await office.ask("afresh")
+    assert count(office, "transcript") > 1 and "OLD-TALK" not in office.open_calls()[0].text
+    await until(office, lambda: not count(office, "cleared"))
+    assert count(office, "transcript") == 1
