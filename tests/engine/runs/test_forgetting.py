@@ -20,7 +20,9 @@ def with_a_long_past(office, sessions=400):
     store = office.store
     with store.transaction():
         for number in range(sessions):
-            session = store.sessions.add(Session(key=f"agent:coder:subagent:{number}", agent="coder", place=CHANNEL, depth=1))
+            session = store.sessions.add(
+                Session(key=f"agent:coder:subagent:{number}", agent="coder", place=CHANNEL, depth=1)
+            )
             store.sessions.add_participants(session.key, [ANN.id])
             store.transcript.append(session.key, None, [Message("user", "ANNS-WORDS")] * (1 if number else 500))
 

@@ -154,7 +154,10 @@ class History:
         if self.office.wall.posts and self.random.random() < 0.2:
             message, (_, post) = self.random.choice(list(self.office.wall.posts.items()))
             if (envelope := self.office.store.posts.shown_as(message)).purpose != "notice" or MARKER not in post.text:
-                fields["reply_to"], place = Quote(id=message, text=post.text, ours=True), replace(place, channel=envelope.channel)
+                fields["reply_to"], place = (
+                    Quote(id=message, text=post.text, ours=True),
+                    replace(place, channel=envelope.channel),
+                )
         await self.office.say(f"{opening} {self._words(member is ANN)}".strip(), member, place, **fields)
 
     async def a_person_commands(self):
@@ -190,7 +193,13 @@ class History:
 
     async def unfold(self, length):
         await self.office.say(f"@coder {MARKER}", ANN, DM)
-        events = (self.a_person_speaks, self.a_person_commands, self.a_model_acts, self.time_passes, self.the_bot_restarts)
+        events = (
+            self.a_person_speaks,
+            self.a_person_commands,
+            self.a_model_acts,
+            self.time_passes,
+            self.the_bot_restarts,
+        )
         for event in self.random.choices(events, weights=(8, 6, 20, 3, 1), k=length):
             await event()
 
