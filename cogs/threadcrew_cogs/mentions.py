@@ -1,4 +1,4 @@
-"""Messages: heard as they come, caught up on after a gap, and taken back when deleted."""
+"""Messages: heard as they come or are edited, caught up on after a gap, and taken back when deleted."""
 
 import discord
 from discord.ext import commands
@@ -14,6 +14,10 @@ class Mentions(commands.Cog):
     @commands.Cog.listener()
     async def on_message(self, message: discord.Message) -> None:
         await self._listener.hear(message)
+
+    @commands.Cog.listener()
+    async def on_raw_message_edit(self, event: discord.RawMessageUpdateEvent) -> None:
+        await self._listener.hear_edit(event.message)
 
     @commands.Cog.listener()
     async def on_connect(self) -> None:

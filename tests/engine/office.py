@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 
 from tests.core.settings import CHANNEL, agent, settings
 from tests.engine.clock import StoppedClock, WatchedThreads
-from tests.engine.server import Directory
+from tests.engine.server import Directory, Reader
 from threadcrew.cli.assembly import assembled
 from threadcrew.config.sections import Account, ModelChoice, Sandbox, Subagents
 from threadcrew.core.errors import Refusal
-from threadcrew.core.incoming import Heard
+from threadcrew.core.incoming import Heard, Quote
 from threadcrew.core.models import Prompt, Traits, Usage
 from threadcrew.core.people import Member
 from threadcrew.core.posts import Button
@@ -38,10 +38,11 @@ class Wall:
 
     def __init__(self):
         self.courier, self.posts, self.archived = self, {}, []
-        self.directory = Directory(ANN, BOB, MOD, OWNER)
+        self.directory, self.reader = Directory(ANN, BOB, MOD, OWNER), Reader()
 
     async def send(self, envelope, post):
         self.posts[message := str(next(_ids))] = (envelope.channel, post)
+        self.reader.add(envelope.channel, Quote(id=message, author_name="crew", text=post.text, ours=True))
         return Sent(envelope.channel, message)
 
     async def find(self, envelope):
@@ -62,8 +63,8 @@ class Wall:
     def typing(self, account, channel, *, delay):
         return nullcontext()
 
-    async def history(self, place, **_):
-        return []
+    async def download(self, attachment):
+        return attachment.url.encode()
 
 
 @dataclass
@@ -172,6 +173,8 @@ class Office:
 
     async def say(self, text, member=ANN, place=CHANNEL, **fields):
         heard = Heard(id=str(next(_ids)), place=place, member=member, text=text, **fields)
+        said = {"author": member.id, "author_name": member.name, "attachments": heard.attachments}
+        self.wall.reader.add(place.channel, Quote(id=heard.id, text=text, sent_at=self.clock.now(), **said))
         await self.engine.hear(heard)
         await self.settle()
         return heard.id

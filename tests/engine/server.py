@@ -1,9 +1,12 @@
 """The people and places behind the office's wall. Every place is open to everyone until a test says otherwise."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 from tests.core.settings import CHANNEL, DM, THREAD
 from threadcrew.core.audience import READ_HISTORY, VIEW, Audience, Overwrite
+from threadcrew.core.errors import Refusal
+from threadcrew.core.reader import About
 
 
 class Directory:
@@ -41,3 +44,39 @@ class Directory:
     async def with_invited(self, thread, asker):
         self.lookups += 1
         return replace(thread, invited=frozenset(self.invited.get(thread.place.channel, ())), all_invited_known=True)
+
+
+class Reader:
+    """What was said, by channel, once a test sets `keeps`. It has no index, as the terminal has none."""
+
+    def __init__(self):
+        self.said, self.described, self.fetches, self.keeps = defaultdict(list), defaultdict(About), 0, False
+
+    def add(self, channel, quote):
+        if self.keeps:
+            self.said[channel].append(quote)
+
+    def link(self, place, message):
+        return f"https://discord.com/channels/{place.guild}/{place.channel}/{message}"
+
+    def id_at(self, seconds):
+        raise NotImplementedError("the office's ids do not tell the time")
+
+    async def about(self, place):
+        return self.described[place.channel]
+
+    async def opening(self, thread):
+        return next(iter(self.said[thread.channel]), None)
+
+    async def message(self, place, message):
+        return next((quote for quote in self.said[place.channel] if quote.id == message), None)
+
+    async def before(self, place, message, limit):
+        self.fetches += 1
+        return [q for q in reversed(self.said[place.channel]) if not message or int(q.id) < int(message)][:limit]
+
+    async def after(self, place, message, limit):
+        return [quote for quote in self.said[place.channel] if int(quote.id) > int(message)][:limit]
+
+    async def search(self, place, search):
+        raise Refusal("There is no index.")

@@ -26,6 +26,10 @@ class ApiError(Exception):
         self.status, self.code = status, code
 
 
+class Accepted(dict):
+    """A reply that goes out with the status 202."""
+
+
 class Created(dict):
     """A reply that goes out with the status 201."""
 

@@ -21,6 +21,7 @@ class Call:
     status: int = 0
     error: str = ""
     user_agent: str = ""
+    query_pairs: list[tuple[str, str]] = field(default_factory=list)  # with each value of a repeated name
 
     @property
     def text(self) -> str:

@@ -8,7 +8,7 @@ from .posts import Post, walk
 from .routes.interactions import AUTOCOMPLETE, BUTTON, COMMAND, MODAL_SUBMIT
 from .stage import Stage
 
-SUBCOMMAND, STRING, USER, CHANNEL = 1, 3, 6, 7  # types of option
+SUBCOMMAND, STRING, USER, CHANNEL, ATTACHMENT = 1, 3, 6, 7, 11  # types of option
 TEXT_INPUT, LABEL = 4, 18  # types of component
 
 
@@ -76,7 +76,12 @@ class Controls(Stage):
         place = self.state.channel(channel)
         users = [option["value"] for option in options if option["type"] == USER]
         channels = [self.state.channel(option["value"]) for option in options if option["type"] == CHANNEL]
+        files = Post({"attachments": []}, by_bot=False)
+        for option in (option for option in options if option["type"] == ATTACHMENT):
+            self.rest.attach(files, option["value"])
+            option["value"] = files.data["attachments"][-1]["id"]
         return {
+            "attachments": {file["id"]: file for file in files.data["attachments"]},
             "users": {named: self.state.users[named] for named in users},
             "members": {named: member for named in users if (member := self._member(named, place))},
             "channels": {c["id"]: c | {"permissions": str(self.state.permissions(user, c))} for c in channels},

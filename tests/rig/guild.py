@@ -30,6 +30,7 @@ class Guild:
         self.id, self.name, self._state = snowflake(), name, state
         self.users, self.channels, self.posts, self.webhooks = state.users, state.channels, state.posts, state.webhooks
         self.channel, self.post, self.dm_with = state.channel, state.post, state.dm_with
+        self.unindexed_searches, self.index_retry_after = 0, 0
         self.members: dict[str, Json] = {}
         self.roles: dict[str, Json] = {}
         self.add_role("@everyone", MEMBER, id=self.id)

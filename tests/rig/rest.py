@@ -9,7 +9,7 @@ from typing import Any
 from aiohttp import web
 
 from .activity import Activity
-from .api import CHAT_INPUT, ApiError, Created, Json
+from .api import CHAT_INPUT, Accepted, ApiError, Created, Json
 from .calls import Call, Interaction
 from .faults import REJECTIONS, Fault
 from .gateway import Gateway
@@ -66,7 +66,7 @@ class Rest(Messages):
             call.error = str(error)
             return self._reply(call, error.status, {"message": call.error, "code": error.code}, headers)
         if not fault:
-            status = 204 if result is None else 201 if isinstance(result, Created) else 200
+            status = 204 if result is None else {Created: 201, Accepted: 202}.get(type(result), 200)
             return self._reply(call, status, result, headers)
         if fault.kind == "lose_reply":
             return self._reply(call, 502, {"message": "Bad Gateway", "code": 0}, headers)
@@ -108,7 +108,14 @@ class Rest(Messages):
         bot = self.gateway.tokens.get(request.headers.get("Authorization", "").removeprefix("Bot "))
         path = re.sub(r"^/api(/v\d+)?", "", request.path)
         return Call(
-            request.method, path, dict(request.query), body, files, bot, user_agent=request.headers["User-Agent"]
+            request.method,
+            path,
+            dict(request.query),
+            body,
+            files,
+            bot,
+            user_agent=request.headers["User-Agent"],
+            query_pairs=list(request.query.items()),
         )
 
     @staticmethod

@@ -94,7 +94,12 @@ def may_cross(account: Account, source: Audience, target: Audience, asker: Membe
         return False  # in a DM too, since Discord does not tell a member's age
     if here.kind is PlaceKind.DM:
         return True
-    return there.guild == here.guild and not any(True for _ in _outsiders(source, target, known))
+    return is_as_open(source, target, known)
+
+
+def is_as_open(source: Audience, target: Audience, known: Roles) -> bool:
+    """Whether everyone who can see `target` can read `source`."""
+    return source.place.guild == target.place.guild and not any(True for _ in _outsiders(source, target, known))
 
 
 def worth_asking(source: Audience, target: Audience, known: Roles) -> set[str]:

@@ -28,6 +28,7 @@ class Quote:
     text: str
     sent_at: float = 0
     ours: bool = False
+    attachments: tuple[Attachment, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -11,7 +11,7 @@ from .records import Session
 from .tools import Tool
 
 # The narrow profiles name their groups, so that a new one is in neither. `ask_user` has no group.
-_PROFILES = {"messaging": ("", "web", "mcp"), "minimal": ("",)}
+_PROFILES = {"messaging": ("", "messaging", "web", "mcp"), "minimal": ("",)}
 
 log = logging.getLogger(__name__)
 

@@ -57,6 +57,7 @@ class Session:
     awaits_thread: bool = False
     bound_at: float = 0
     seen_until: str = ""  # the last channel message that the model was shown
+    scene: str = ""  # what it was last told of its place, which outlasts a compaction
     window_start: int = 0  # transcript entries before this one are replaced by the summary
     summary: str = ""
     touched_at: float = 0
@@ -175,8 +176,9 @@ class Letter:
     run: str | None
     text: str
     attachments: tuple[Attachment, ...] = ()
-    message: str = ""  # the channel message that starts a turn
+    message: str = ""  # the message whose surroundings are to be shown with it
     previous: str = ""  # the one before it, if the surface knows
+    place: Place | None = None  # of that message, unless it is the request's
     steers: bool = False  # the tool calls that have not begun are skipped for it
     created_at: float = 0
 

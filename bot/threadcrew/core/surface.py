@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from .directory import Directory
-from .incoming import Attachment, Quote
-from .people import Place
+from .incoming import Attachment
 from .posts import Envelope, Opening, Post
+from .reader import Reader
 
 
 class Undeliverable(Exception):
@@ -71,10 +71,10 @@ class Surface(Protocol):
     @property
     def directory(self) -> Directory: ...
 
-    def typing(self, account: str, channel: str, *, delay: float) -> AbstractContextManager[None]: ...
+    @property
+    def reader(self) -> Reader: ...
 
-    async def history(self, place: Place, *, after: str, before: str, limit: int) -> Sequence[Quote]:
-        """The last messages between two others, oldest first. Empty if they cannot be had."""
+    def typing(self, account: str, channel: str, *, delay: float) -> AbstractContextManager[None]: ...
 
     async def download(self, attachment: Attachment) -> bytes:
         """Raises `Refusal` with the cause."""

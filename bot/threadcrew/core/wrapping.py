@@ -6,6 +6,7 @@ from html import escape
 from .text import one_line
 
 _OUR_TAG = re.compile(r"<(?=/?crew:)", re.IGNORECASE)
+_WRAPPED = re.compile(r"<crew:(\w+).*?</crew:\1>", re.DOTALL)
 
 
 def inert(text: str) -> str:
@@ -16,3 +17,8 @@ def inert(text: str) -> str:
 def wrap(tag: str, text: str, **attributes: object) -> str:
     listed = "".join(f' {key}="{escape(one_line(str(value), 120))}"' for key, value in attributes.items() if value)
     return f"<crew:{tag}{listed}>\n{inert(text)}\n</crew:{tag}>"
+
+
+def unwrapped(text: str) -> str:
+    """Without its background: only what someone wrote to the model."""
+    return _WRAPPED.sub("", text)

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 
 import discord
 
+from threadcrew.core.incoming import Heard
+
 from . import messages
 from .client import FAILURES, CrewBot, find_member
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from discord.abc import MessageableChannel
 
 CATCH_UP = timedelta(minutes=65)  # an hour's downtime, and the start that follows it
+_EDITS_COUNT = timedelta(days=1)  # after two, the engine no longer knows which messages it has taken
 _PATIENCE_SECONDS = 10  # for what a new message waits on before it goes ahead of those that were missed
 _RETRY_SECONDS = (0.5, 1, 2, 5, 15, 30, 60, 120, 300, 600)
 _CHANNELS_AT_ONCE = 5
@@ -60,6 +63,18 @@ class Listener:
         # Nothing is awaited before the channel's lock, which is fair, so two messages cannot swap.
         if self._is_for_us(message) and not await self._attempt(message.channel, message):
             await self._keep_trying(message.channel, message, _RETRY_SECONDS)
+
+    async def hear_edit(self, message: discord.Message) -> None:
+        edited = message.edited_at and message.id > _earliest(_EDITS_COUNT)  # a link's preview is no edit
+        if not edited or message.author.bot or not self._is_for_us(message):
+            return
+        await self._attempt(message.channel, None)  # the message itself, and those before it, go first
+        async with self._channels[message.channel.id].lock:
+            try:
+                if heard := await self._read(message, message.author, previous=""):
+                    await self._engine.hear_edit(heard)
+            except FAILURES as error:
+                log.warning("cannot read an edit in channel %s: %r", message.channel.id, error)
 
     async def catch_up_on_server(self, guild: discord.Guild) -> None:
         await self._catch_up_where_behind([*guild.channels, *guild.threads])
@@ -151,15 +166,23 @@ class Listener:
         bot = self._bot
         previous = str(state.last_heard) if state.caught_up and 0 < state.last_heard < message.id else ""
         state.last_heard = max(state.last_heard, message.id)
+        if (heard := await self._read(message, author, previous)) is None:
+            return
+        if messages.is_withheld(bot, message):
+            bot.engine.hear_unreadable(heard, _WITHHELD.format(bot=f"<@{bot.user_id}>"))
+        await bot.engine.hear(heard)
+
+    async def _read(
+        self, message: discord.Message, author: discord.Member | discord.User, previous: str
+    ) -> Heard | None:
+        """None if it is another account's to answer."""
+        bot = self._bot
         guild_id = message.guild.id if message.guild else getattr(message.channel, "guild_id", None)
         place = await bot.place_of(message.channel.id, guild_id, message.channel)
         await _resolve_reply(message)
         if messages.is_for_sibling(bot, message):
-            return
-        heard = messages.heard(bot, message, place, bot.member_of(author), previous)
-        if messages.is_withheld(bot, message):
-            bot.engine.hear_unreadable(heard, _WITHHELD.format(bot=f"<@{bot.user_id}>"))
-        await bot.engine.hear(heard)
+            return None
+        return messages.heard(bot, message, place, bot.member_of(author), previous)
 
 
 async def _resolve_reply(message: discord.Message) -> None:
@@ -177,5 +200,5 @@ async def _with_roles(message: discord.Message) -> discord.Member | discord.User
     return await find_member(message.guild, message.author.id)
 
 
-def _earliest() -> int:
-    return discord.utils.time_snowflake(discord.utils.utcnow() - CATCH_UP)
+def _earliest(span: timedelta = CATCH_UP) -> int:
+    return discord.utils.time_snowflake(discord.utils.utcnow() - span)

@@ -10,6 +10,7 @@ from threadcrew.core.people import Member, Place
 
 from .client import CrewBot
 
+_PERSON = re.compile(r"<@!?(\d+)>")
 # The rest are Discord's own notices.
 SPOKEN = (
     discord.MessageType.default,
@@ -25,7 +26,6 @@ def heard(bot: CrewBot, message: discord.Message, place: Place, member: Member, 
     others = [user for user in message.mentions if user.id in written]
     to_another = replied is not None and not bot.wrote(replied) and replied.author.id != message.author.id
     own_mention = "|".join([f"<@!?{bot.user_id}>", *(f"<@&{role.id}>" for role in roles if _is_managed_for(role, bot))])
-    attached = [*files(message), *(files(replied) if replied and not bot.wrote(replied) else ())]
     # Kept apart from the text, in which a name would call an agent. A person's embeds are only link previews.
     enclosed = [*map(_shown, message.message_snapshots), _lines(_layout(message)) if member.bot else ""]
     return Heard(
@@ -39,20 +39,23 @@ def heard(bot: CrewBot, message: discord.Message, place: Place, member: Member, 
         user_names={str(user.id): user.display_name for user in others},
         reply_to=quote(bot, replied) if replied else None,
         forwards=tuple(Quote(text=text) for text in enclosed if text),
-        attachments=tuple(map(attachment, attached)),
+        attachments=tuple(map(attachment, files(message))),
         previous=previous,
     )
 
 
 def quote(bot: CrewBot, message: discord.Message) -> Quote:
-    parts = [_shown(message), *map(_shown, message.message_snapshots)]
+    names = {str(user.id): f"@{user.display_name}" for user in message.mentions}
+    text = _lines([_shown(message), *map(_shown, message.message_snapshots)])
+    named = _PERSON.sub(lambda mention: names.get(mention[1], mention[0]), text)
     return Quote(
         id=str(message.id),
         author=str(message.author.id),
         author_name=message.author.display_name,
-        text=_lines([*parts, *(f"[file: {file.filename}]" for file in files(message))]),
+        text=_lines([named, *(f"[file: {file.filename}]" for file in files(message))]),
         sent_at=message.created_at.timestamp(),
         ours=bot.wrote(message),
+        attachments=tuple(map(attachment, files(message))),
     )
 
 

@@ -25,6 +25,7 @@ from threadcrew.store.store import Store
 
 from . import housekeeping, intake, timekeeping, upkeep
 from .agent import task
+from .agent.message_tool import message_tool
 from .backlog import Backlog
 from .commands import direct, dispatch, unstored
 from .commands.registry import CATALOG
@@ -36,7 +37,7 @@ from .delivery import sending
 from .delivery.lines import Delivery
 from .outbox import Outbox
 from .posts import cards
-from .runs import forgetting, killing, threads
+from .runs import editing, killing, threads
 from .scheduler import Scheduler
 from .throttle import Throttle
 from .timers import Timers
@@ -81,7 +82,7 @@ class Engine:
             timers=Timers(store.clock),
             throttle=Throttle(store.clock),
         )
-        self._crew.tools += [*session_tools(self._crew), *tools]
+        self._crew.tools += [*session_tools(self._crew), message_tool(self._crew), *tools]
         self._delivery: Delivery = Delivery(self._crew)
         self._mentions = MentionFinder(settings.agents.values())
         self._typed = TypedCommands(self._crew)
@@ -121,9 +122,18 @@ class Engine:
             await self._typed.take(heard)
         else:
             mentions = self._mentions.find(heard.text, heard.role_names)
-            take = partial(intake.take, self._crew, forgetting.without_forgotten(self._crew, heard), mentions)
+            take = partial(intake.take, self._crew, heard, mentions)
             intake.take_or_hold(self._crew, heard, take)
         intake.pass_over(self._crew, heard)
+
+    async def hear_edit(self, heard: Heard) -> None:
+        """A message in its new wording. It starts a request only if it has not made one before."""
+        mentions = self._mentions.find(heard.text, heard.role_names)
+        if intake.was_taken(self._crew, heard):
+            task = None if is_command(CATALOG, heard.text) else mentions.task if mentions.agents else heard.text
+            intake.take_or_hold(self._crew, heard, partial(editing.pass_on, self._crew, heard, task))
+        elif heard.mentions_bot or mentions.agents:
+            await self.hear(heard)
 
     def hear_unreadable(self, heard: Heard, why: str) -> None:
         """The surface withheld the message's words. Whoever plainly meant them for an agent is told `why`."""

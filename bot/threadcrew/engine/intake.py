@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from threadcrew.config.sections import Account
@@ -19,11 +20,12 @@ from .outbox import direct_fallback
 from .policy import admission
 from .policy.rights import controls
 from .provenance import pass_quote, pass_words
-from .runs import spawning, steering, threads
+from .runs import quoting, spawning, steering, threads
 from .text import prompting
 
 MAX_BOT_TURNS = 5
 MAX_AGENTS_IN_A_MESSAGE = 5
+NO_TASK = "Look into this."
 _SILENT_WAIT_SECONDS = 3
 
 Action = Callable[[], None]
@@ -44,6 +46,12 @@ def take(crew: Crew, heard: Heard, mentions: Mentions) -> None:
         refuse(crew, heard, refusal)
 
 
+def act_on(crew: Crew, heard: Heard, mentions: Mentions) -> None:
+    """For words that came with a command, whose access check and transaction these are. Raises `Refusal`."""
+    if action := _action(crew, heard, mentions, access.Grant(require_mention=False)):
+        action()
+
+
 def take_unreadable(crew: Crew, heard: Heard, why: str) -> None:
     """The surface withheld the message's words. Whoever plainly meant them for an agent is told so."""
     account, bound = crew.settings.accounts[heard.place.account], threads.bound(crew, heard.place)
@@ -54,6 +62,11 @@ def take_unreadable(crew: Crew, heard: Heard, why: str) -> None:
 
 def is_replay(crew: Crew, heard: Heard) -> bool:
     return crew.store.reading.has_seen(_key(heard))
+
+
+def was_taken(crew: Crew, heard: Heard) -> bool:
+    """In any wording: an edit can add or remove the mention."""
+    return any(crew.store.reading.has_seen(key) for key in (heard.id, f"{heard.id}:{heard.place.account}"))
 
 
 def mark_taken(crew: Crew, heard: Heard) -> None:
@@ -153,15 +166,20 @@ def _session_replied_to(crew: Crew, heard: Heard) -> Session | None:
 
 def _continue(crew: Crew, heard: Heard, session: Session, text: str) -> None:
     place, member = heard.place, heard.member
-    if with_reply := not (heard.reply_to and heard.reply_to.ours):
-        _note_quoted(crew, heard, session.key)
-    quotes = prompting.quoted(heard, with_reply=with_reply)
+    envelope = crew.store.posts.shown_as(heard.reply_to.id) if heard.reply_to else None
+    own_words = envelope is not None and (envelope.session == session.key or envelope.purpose is Purpose.CARD)
+    shown = replace(heard, reply_to=None) if own_words else quoting.with_reply(crew, heard)
+    _note_quoted(crew, shown, session.key)
+    quotes = prompting.quoted(shown)
     if run := _run_that_hears(crew, heard, session):
         admission.check_standing(crew, place, member)
-        steering.deliver(crew, run, member, text, interrupt=False, attachments=heard.attachments, context=quotes)
+        steering.deliver(crew, run, member, text, interrupt=False, attachments=shown.attachments, context=quotes)
     else:
-        origin = steering.on_behalf(crew, place, member, heard.id, heard.attachments)
-        steering.follow_up(crew, origin, session, prompting.said(member, text, quotes, at=crew.clock.now()), task=text)
+        origin = steering.on_behalf(crew, place, member, heard.id, shown.attachments)
+        words = prompting.said(member, text, quotes, at=crew.clock.now())
+        run = steering.follow_up(crew, origin, session, words, task=text)
+    if place.channel == session.thread or session.seen_until:  # elsewhere, a child that began isolated stays so
+        steering.show_surroundings(crew, run, place, heard.id, heard.previous)
 
 
 def _run_that_hears(crew: Crew, heard: Heard, session: Session) -> Run | None:
@@ -176,16 +194,18 @@ def _run_that_hears(crew: Crew, heard: Heard, session: Session) -> Run | None:
 
 
 def _delegate(crew: Crew, heard: Heard, mentions: Mentions) -> None:
+    heard = quoting.with_reply(crew, heard)
     origin = steering.on_behalf(crew, heard.place, heard.member, heard.id, heard.attachments)
     if len(mentions.agents) > MAX_AGENTS_IN_A_MESSAGE:
         raise Refusal(f"A message can call on {MAX_AGENTS_IN_A_MESSAGE} agents at most.")
-    task = mentions.task or ("Look into this." if heard.attachments or heard.forwards or heard.reply_to else "")
+    task = mentions.task or (NO_TASK if heard.attachments or heard.forwards or heard.reply_to else "")
     refusals: dict[str, Refusal] = {}
     for agent in mentions.agents:
         try:
             options = SpawnOptions(agent=agent.id, task=task)
             run = spawning.spawn(crew, origin, options, kind=Kind.QUICK, context=prompting.quoted(heard))
             _note_quoted(crew, heard, run.session)
+            steering.show_surroundings(crew, run, heard.place, heard.id)
         except Refusal as refusal:
             refusals[str(refusal)] = refusal
     for each in refusals.values():
@@ -193,6 +213,7 @@ def _delegate(crew: Crew, heard: Heard, mentions: Mentions) -> None:
 
 
 def _start_turn(crew: Crew, heard: Heard) -> None:
+    heard = quoting.with_reply(crew, heard)
     origin = steering.on_behalf(crew, heard.place, heard.member, heard.id, heard.attachments)
     admission.check_room_for_turn(crew, heard.place)
     session, channel = origin.session, threads.home_channel(crew, heard.place)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TypedDict, Unpack
 
+from threadcrew.core.incoming import Attachment
 from threadcrew.core.records import Awaits, Question, Request, Run
 from threadcrew.core.status import Status
 
@@ -25,6 +26,7 @@ class Scope:
 
 
 class RequestChanges(TypedDict, total=False):
+    attachments: tuple[Attachment, ...]
     message: str | None
     closed: bool
 
@@ -41,6 +43,7 @@ class Requests(Table[Request]):
 
 
 class RunChanges(TypedDict, total=False):
+    task: str
     status: Status
     awaits: Awaits | None
     yielded: bool

@@ -34,6 +34,7 @@ class SessionChanges(TypedDict, total=False):
     awaits_thread: bool
     bound_at: float
     seen_until: str
+    scene: str
     window_start: int
     summary: str
     touched_at: float
@@ -57,6 +58,11 @@ class Sessions(Table[Session]):
         """Any one. Its runs have a say too, as a clock that was far behind may have stamped its last use."""
         recent = "SELECT 1 FROM runs WHERE session = key AND (ended_at IS NULL OR ended_at BETWEEN ?1 AND ?2)"
         return self._one(f"WHERE touched_at < ?1 AND NOT EXISTS ({recent})", cutoff, self._db.clock.now())
+
+    def last_forgetting(self, guild: str) -> float:
+        """When anyone was last erased from this server's sessions; 0 if never."""
+        query = "SELECT coalesce(max(at), 0) FROM forgotten WHERE guild IN (?, '*')"
+        return float(self._db.execute(query, (guild,)).fetchone()[0])
 
     def add_participants(self, session: str, members: Iterable[str]) -> None:
         for member in members:
@@ -106,6 +112,9 @@ class Transcript(Table[Entry]):
 
 
 class LetterChanges(TypedDict, total=False):
+    message: str
+    previous: str
+    place: Place
     run: str | None
 
 

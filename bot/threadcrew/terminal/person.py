@@ -17,7 +17,8 @@ from threadcrew.engine.engine import Engine
 from .board import Entry, Kind, Room
 from .commands import help_text, offered
 from .directory import PERSON, place_of
-from .surface import TerminalSurface, channel_of, quote
+from .reader import quote
+from .surface import TerminalSurface, channel_of
 
 _SILENT_CHANGE_SECONDS = 0.25
 

@@ -11,15 +11,15 @@ from pathlib import Path, PurePosixPath
 
 from threadcrew.config.sections import Account, Binding, GuildRule, Match, Moderation, Peer
 from threadcrew.config.settings import Settings
-from threadcrew.core.incoming import Attachment, Quote
-from threadcrew.core.people import Place
+from threadcrew.core.incoming import Attachment
 from threadcrew.core.posts import Envelope, File, Opening, Post, Purpose
 from threadcrew.core.surface import Courier, Sent
 from threadcrew.core.text import plain
 
 from . import attaching
 from .board import Board, Entry, Kind, Room
-from .directory import ACCOUNT, GUILD, PERSON, TerminalDirectory
+from .directory import ACCOUNT, GUILD, TerminalDirectory
+from .reader import TerminalReader
 
 _KINDS = {Purpose.CARD: Kind.CARD, Purpose.DRAFT: Kind.DRAFT}
 
@@ -43,20 +43,12 @@ def for_terminal(settings: Settings, home: Path) -> Settings:
     )
 
 
-def quote(entry: Entry) -> Quote:
-    ours = entry.kind is not Kind.PERSON
-    author = "" if ours else PERSON.id
-    return Quote(
-        id=entry.id, author=author, author_name=entry.author, text=entry.text, sent_at=entry.posted_at, ours=ours
-    )
-
-
 class TerminalSurface:
     """Its own courier: a post is delivered once it is on the board."""
 
     def __init__(self, settings: Settings) -> None:
         self.board = Board()
-        self.directory = TerminalDirectory(self.board)
+        self.directory, self.reader = TerminalDirectory(self.board), TerminalReader(self.board)
         self._settings, self._files = settings, settings.home / "files"
 
     @property
@@ -73,11 +65,6 @@ class TerminalSurface:
         finally:
             self.board.typing[channel] -= 1
             self.board.changed(room)
-
-    async def history(self, place: Place, *, after: str, before: str, limit: int) -> Sequence[Quote]:
-        entries = self._room(place.channel).entries.values()
-        said = (entry for entry in entries if entry.kind in (Kind.PERSON, Kind.CREW))
-        return [quote(entry) for entry in said if int(after or 0) < int(entry.id) < int(before)][-limit:]
 
     async def download(self, attachment: Attachment) -> bytes:
         return attaching.content(attachment)

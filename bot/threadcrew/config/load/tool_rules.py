@@ -16,6 +16,7 @@ TOOL_NAMES = (
     *("read", "write", "edit", "grep", "find", "attach", "exec", "checkout", "web_fetch", "web_search", "ask_user"),
     *("sessions_spawn", "sessions_send", "sessions_yield", "sessions_list", "sessions_history"),
     *("subagents", "agents_list", "group:fs", "group:runtime", "group:web", "group:sessions", "group:mcp"),
+    *("message", "group:messaging"),
 )
 _SENDER = re.compile(
     r"\*|(?:id:|channel:discord:)?(?:user:|discord:)?(?:<@!?)?(?P<id>\d+)>?|username:\s*@?(?P<username>\S+)"
@@ -25,12 +26,12 @@ _FROM_OPENCLAW = {
     "bundle-mcp": ("group:mcp",),
     "group:plugins": ("group:mcp",),
     "group:agents": ("agents_list", "ask_user"),
-    "group:openclaw": ("group:web", "group:sessions", "ask_user"),
+    "group:openclaw": ("group:web", "group:sessions", "group:messaging", "ask_user"),
 }
 # OpenClaw's own tools whose names could pass for misspellings of ours.
 _LOOKALIKES = (
     *("sessions", "sessions_search", "session_status", "x_search", "agents_wait"),
-    *("group:ui", "group:nodes", "group:media", "group:memory", "group:messaging", "group:automation"),
+    *("group:ui", "group:nodes", "group:media", "group:memory", "group:automation"),
 )
 
 

@@ -105,8 +105,8 @@ class RunHost:
                         for (file, _), content in zip(read.images, contents, strict=True)
                     )
                     self._window.append([Message("user", "\n\n".join(read.parts), tuple(images))])
-                    if read.seen_until:
-                        store.sessions.update(self.session, seen_until=read.seen_until)
+                    if read.changes:
+                        store.sessions.update(self.session, **read.changes)
                     for letter in letters:
                         store.inbox.remove(letter)
 

@@ -1,5 +1,6 @@
 """Turns the letters in an inbox into the one message that the model reads, with files saved and history fetched."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from threadcrew.core.errors import Refusal
@@ -7,62 +8,63 @@ from threadcrew.core.incoming import Attachment
 from threadcrew.core.records import Letter
 from threadcrew.core.tools import RunContext
 from threadcrew.core.wrapping import wrap
+from threadcrew.store.sessions import SessionChanges
 
 from ..crew import Crew
 from ..policy.rights import controls
-from ..provenance import pass_words
 from ..text import prompting
 from . import attachments
+from .surroundings import Surroundings
 
 MAX_ATTACHMENTS = 10
 
 
 @dataclass(slots=True)
 class Reading:
+    changes: SessionChanges
     parts: list[str] = field(default_factory=list)
     images: list[tuple[Attachment, bytes]] = field(default_factory=list)
-    seen_until: str = ""
+
+    def add(self, files: list[attachments.Shown]) -> None:
+        self.parts += (file.text for file in files)
+        self.images += (image for file in files for image in file.images)
 
 
 async def read(crew: Crew, caller: RunContext, letters: list[Letter], *, takes_images: bool) -> Reading:
-    reading = Reading()
+    surroundings = Surroundings(crew, caller)
+    reading = Reading(surroundings.changes)
     for letter in letters:
-        if letter.message:
-            await _add_history(crew, caller, letter, reading)
+        sight = await surroundings.of(letter)
+        reading.parts += sight.parts
+        reading.add(await read_files(crew, caller, sight.files, takes_images=takes_images))
+        _share_with_children(crew, caller, sight.files)
         if letter is letters[-1]:
             _add_active_children(crew, caller, reading)
         reading.parts.append(letter.text)
-        for index, attachment in enumerate(letter.attachments):
-            try:
-                if attachment.url and index >= MAX_ATTACHMENTS:
-                    raise Refusal(f"a message can bring {MAX_ATTACHMENTS} files.")
-                shown = await attachments.read(crew, caller, attachment, takes_images=takes_images)
-                reading.parts.append(shown.text)
-                reading.images += shown.images
-            except Refusal as why:
-                reading.parts.append(wrap("file", f"Skipped: {why}", name=attachment.name))
+        reading.add(await read_files(crew, caller, letter.attachments, takes_images=takes_images))
     return reading
 
 
-async def _add_history(crew: Crew, caller: RunContext, letter: Letter, reading: Reading) -> None:
-    place, seen_until = caller.request.place, caller.session.seen_until
-    limit = crew.settings.accounts[place.account].history_limit
-    if (len(letter.message), letter.message) <= (len(seen_until), seen_until):
-        return  # a later message was answered first, and brought the history with it
-    reading.seen_until = letter.message
-    if not limit or (seen_until and letter.previous == seen_until):
-        return
-    blocked = crew.store.servers.of(place.guild).blocked
-    quotes = [
-        quote
-        for quote in await crew.surface.history(place, after=seen_until, before=letter.message, limit=limit)
-        if quote.text and not quote.ours and quote.author not in blocked
-        if quote.sent_at > crew.store.erase.forgotten_at(quote.author, place.guild)
-    ]
-    if quotes:
-        reading.parts.append(prompting.history(quotes))
-        with caller.owning():  # at once, so that a forget while files are fetched finds this session
-            pass_words(crew, caller.session.key, members={quote.author for quote in quotes})
+async def read_files(
+    crew: Crew, caller: RunContext, files: Sequence[Attachment], *, takes_images: bool
+) -> list[attachments.Shown]:
+    shown = []
+    for index, file in enumerate(files):
+        try:
+            if file.url and index >= MAX_ATTACHMENTS:
+                raise Refusal(f"a message can bring {MAX_ATTACHMENTS} files.")
+            shown.append(await attachments.read(crew, caller, file, takes_images=takes_images))
+        except Refusal as why:
+            shown.append(attachments.Shown(wrap("file", f"Skipped: {why}", name=file.name)))
+    return shown
+
+
+def _share_with_children(crew: Crew, caller: RunContext, files: list[Attachment]) -> None:
+    """The files around a request are as much its own as those attached to it, which a child gets by default."""
+    if files and caller.run.parent is None:
+        with caller.owning():
+            merged = tuple(dict.fromkeys((*caller.request.attachments, *files)))
+            crew.store.requests.update(caller.request, attachments=merged)
 
 
 def _add_active_children(crew: Crew, caller: RunContext, reading: Reading) -> None:

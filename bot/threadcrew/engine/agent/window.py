@@ -13,7 +13,7 @@ from threadcrew.core.transcript import Message, estimate_tokens
 from threadcrew.core.wrapping import inert, wrap
 
 from ..crew import Crew
-from ..text import excerpts, prompting
+from ..text import excerpts, prompting, scenes
 
 _IMAGES_SHOWN = 10
 _SUMMARY_TOKENS = 1500
@@ -59,6 +59,8 @@ class Window:
             lead.append(f"Your task is still this:\n{inert(run.task)}")
         if not lead and (not messages or messages[0].role != "user"):
             lead.append(wrap("earlier", "The start of this conversation is left out."))
+        if (scene := self._caller.session.scene) and not scenes.is_set_in(messages, scene):
+            lead.insert(0, wrap("place", scene))
         return [Message("user", "\n\n".join(lead)), *messages] if lead else messages
 
     def _without_old_excerpts(self) -> list[Message]:

@@ -4,9 +4,9 @@ from threadcrew.core.commands import Catalog, Group
 
 from ..declaring import options
 from ..declaring.declaration import Declaration
-from . import answering, focusing, guidance, moderation, runs, starting, stopping, usage, viewing
+from . import answering, asking, focusing, guidance, moderation, runs, starting, stopping, usage, viewing
 
-_MODULES = (options, starting, viewing, runs, stopping, answering, focusing, guidance, moderation, usage)
+_MODULES = (options, starting, asking, viewing, runs, stopping, answering, focusing, guidance, moderation, usage)
 _FOUND = [value for module in _MODULES for value in vars(module).values()]
 
 DECLARATIONS = {each.signature.name: each for each in _FOUND if isinstance(each, Declaration)}

@@ -30,6 +30,7 @@ from ..text import wording
     Option("label", "A title", flag=True, typed_only=True),
     Option("context", "fork gives it this channel's conversation", choices=("isolated", "fork")),
     Option("timeout", "Seconds that it may run; 0 for no limit", "integer", minimum=0),
+    Option("file", "A file for it to work on", "file"),
 )
 def spawn(use: Invocation) -> Reply:
     given = use.command
@@ -45,7 +46,10 @@ def spawn(use: Invocation) -> Reply:
         timeout=given.number("timeout"),
     )
     origin = steering.on_behalf(use.crew, use.place, use.member, use.message, given.attachments)
-    return _started(use, spawning.spawn(use.crew, origin, wanted))
+    run = spawning.spawn(use.crew, origin, wanted)
+    if wanted.context == "fork":
+        steering.show_surroundings(use.crew, run, use.place, use.event)
+    return _started(use, run)
 
 
 def _started(use: Invocation, run: Run) -> Reply:

@@ -99,7 +99,7 @@ def new(use: Invocation) -> Reply:
             use.require_moderator("start a fresh session while others have work pending here")
         killing.kill(crew, [run for run in pending if run.kind is Kind.TURN], by=use.member)
         store.erase.conversation(session)
-        store.sessions.update(session, summary="", memo={}, directory=new_id(), seen_until=use.event)
+        store.sessions.update(session, summary="", scene="", memo={}, directory=new_id(), seen_until=use.event)
         store.after_commit(crew.erased.set)
     return reply(f"🆕 **{agent.id}** starts afresh here.")
 

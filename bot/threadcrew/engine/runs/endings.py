@@ -104,7 +104,7 @@ def _leave_continuable(crew: Crew, run: Run) -> None:
         store.transcript.append(run.session, run.id, store.steps.messages(step, missing=UNKNOWN_OUTCOME))
         store.steps.remove(step)
     for letter in store.inbox.unread(run.session, run.id):
-        if letter.message:
+        if letter.message and run.kind is Kind.TURN:
             store.inbox.remove(letter)  # the very request that was stopped
         else:
             store.inbox.update(letter, run=None)

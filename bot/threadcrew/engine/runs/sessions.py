@@ -34,5 +34,5 @@ def fork(crew: Crew, source: Session, target: Session, agent: Agent, model: str)
     # Signed reasoning is valid only in the conversation that produced it.
     copies = [replace(message, reasoning="") for message in compaction.squeeze(kept, room)]
     crew.store.transcript.append(target.key, None, copies)
-    crew.store.sessions.update(target, summary=source.summary)
+    crew.store.sessions.update(target, summary=source.summary, scene=source.scene, seen_until=source.seen_until)
     pass_words(crew, target.key, sessions=[source.key])

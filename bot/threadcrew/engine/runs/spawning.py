@@ -20,6 +20,7 @@ from ..policy import admission, permits
 from ..posts import audit, cards
 from ..provenance import pass_words
 from ..text import wording
+from ..text.scenes import moment
 from . import sessions, threads
 
 THINKING_LEVELS: tuple[Thinking, ...] = get_args(Thinking)
@@ -63,7 +64,9 @@ def spawn(
         sessions.fork(crew, origin.session, session, agent, permit.model(agent, session).primary)
     run = new_run(crew, origin, session, channel, kind=kind, task=options.task.strip())
     run.name, run.label, run.timeout = name, one_line(options.label or "", 100), timeout
-    text = "\n\n".join([inert(run.task), *context, wrap("asked_by", request.member.name)])
+    text = "\n\n".join(
+        [inert(run.task), *context, wrap("asked_by", request.member.name, at=f"{moment(crew.clock.now())} UTC")]
+    )
     anchor = threads.request_thread(crew, run, session, request) if options.thread else None
     run.card = anchor or cards.shared(crew, request, origin.parent, request.place)
     return enqueue(crew, run, request, text, request.attachments if attachments is None else attachments)

@@ -58,6 +58,12 @@ def pass_on(crew: Crew, run: Run, letter: Letter, *, interrupt: bool, sources: S
         crew.scheduler.interrupt(run)
 
 
+def show_surroundings(crew: Crew, run: Run, place: Place, message: str, previous: str = "") -> None:
+    """With the letter that it has just been sent, a child is to see the place as the writer of `message` did."""
+    for letter in crew.store.inbox.unread(run.session, run.id)[-1:]:
+        crew.store.inbox.update(letter, place=place, message=message, previous=previous)
+
+
 def require_open(session: Session, run: Run) -> None:
     """For `send` to a child that has no live run."""
     if session.closed or session.mode == "run":

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Collection, Iterable
-from datetime import UTC, datetime
 from functools import cache, lru_cache
 from importlib.resources import files
 
@@ -10,13 +9,15 @@ from threadcrew.config.personas import read_persona
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.config.skills import Skill, find_skills
 from threadcrew.core.compaction import shorten
-from threadcrew.core.incoming import Heard, Quote
+from threadcrew.core.incoming import Heard
 from threadcrew.core.people import Member
 from threadcrew.core.posts import File
 from threadcrew.core.records import Run, Session
 from threadcrew.core.routing import spawnable
 from threadcrew.core.text import one_line
 from threadcrew.core.wrapping import inert, wrap
+
+from .scenes import moment
 
 log = logging.getLogger(__name__)
 
@@ -54,22 +55,19 @@ def _warn_once(agent: str, problems: tuple[str, ...]) -> None:
 
 
 def said(member: Member, text: str, context: Iterable[str] = (), *, at: float) -> str:
-    line = f"[{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC] {one_line(member.name, 80)}: {text}"
+    line = f"[{moment(at)} UTC] {one_line(member.name, 80)}: {text}"
     return "\n\n".join([*context, inert(line)])
 
 
-def quoted(heard: Heard, *, with_reply: bool = True) -> list[str]:
+def quoted(heard: Heard) -> list[str]:
     """The messages that this one replies to or forwards, and the people whom it mentions."""
     blocks = [wrap("forwarded", forward.text) for forward in heard.forwards]
-    if with_reply and heard.reply_to:
-        blocks.append(wrap("replied_to", heard.reply_to.text, author=heard.reply_to.author_name))
+    if quote := heard.reply_to:
+        at = moment(quote.sent_at) if quote.sent_at else ""
+        blocks.append(wrap("replied_to", quote.text, author=quote.author_name, at=at))
     if heard.user_names:
         blocks.append(wrap("mentioned", "\n".join(f"<@{user}> is {name}" for user, name in heard.user_names.items())))
     return blocks
-
-
-def history(quotes: Iterable[Quote]) -> str:
-    return wrap("recent_messages", "\n".join(f"{quote.author_name}: {one_line(quote.text, 1500)}" for quote in quotes))
 
 
 def outcome(run: Run, files: Iterable[File], tokens: int) -> str:

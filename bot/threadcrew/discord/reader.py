@@ -1,0 +1,143 @@
+"""Reads and searches a channel's messages."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+import discord
+from discord.http import Route
+
+from threadcrew.core.errors import Refusal
+from threadcrew.core.incoming import Quote
+from threadcrew.core.people import Place, PlaceKind
+from threadcrew.core.reader import About, Hits, Search
+
+from . import messages
+from .client import FAILURES, CrewBot
+
+_PATIENCE_SECONDS, _SEARCH_PATIENCE_SECONDS = 5, 20
+_INDEX_PATIENCE_SECONDS = 10
+_NOT_INDEXED = 110000
+_HITS_PER_PAGE = 25
+_FIRST_MESSAGES = 10  # Discord's notices can come before the first that someone wrote
+
+
+class DiscordReader:
+    def __init__(self, bots: Mapping[str, CrewBot]) -> None:
+        self._bots = bots
+
+    def link(self, place: Place, message: str) -> str:
+        return f"https://discord.com/channels/{place.guild or '@me'}/{place.channel}/{message}"
+
+    def id_at(self, seconds: float) -> str:
+        return str(min(max(int(seconds * 1000) - discord.utils.DISCORD_EPOCH, 1) << 22, 2**63 - 1))
+
+    async def about(self, place: Place) -> About:
+        bot = self._bots[place.account]
+        channel, tags = bot.get_channel(int(place.parent or place.channel)), []
+        if place.kind is PlaceKind.FORUM_POST:
+            async with _asking():
+                post = bot.get_channel(int(place.channel)) or await bot.fetch_channel(int(place.channel))
+            tags = post.applied_tags if isinstance(post, discord.Thread) else []
+        return About(
+            topic=getattr(channel, "topic", None) or "",
+            tags=tuple(tag.name for tag in tags),
+            forum=isinstance(channel, discord.ForumChannel) and not place.parent,
+            withheld=bool(place.guild) and not bot.about.reads_messages,
+        )
+
+    async def opening(self, thread: Place) -> Quote | None:
+        # A thread that is opened on a message takes that message's id.
+        channel = replace(thread, channel=thread.parent)
+        if thread.kind is PlaceKind.THREAD and (starter := await self.message(channel, thread.channel)):
+            return starter
+        return next((quote for quote in await self.after(thread, "0", _FIRST_MESSAGES) if quote.text), None)
+
+    async def message(self, place: Place, message: str) -> Quote | None:
+        async with _asking():
+            with suppress(discord.NotFound):
+                return _quote(self._bots[place.account], await self._channel(place).fetch_message(int(message)))
+        return None
+
+    async def before(self, place: Place, message: str, limit: int) -> Sequence[Quote]:
+        return await self._page(place, limit, before=message or None)
+
+    async def after(self, place: Place, message: str, limit: int) -> Sequence[Quote]:
+        return (await self._page(place, limit, after=message))[::-1]
+
+    async def search(self, place: Place, search: Search) -> Hits:
+        bot = self._bots[place.account]
+        if (guild := bot.get_guild(int(place.guild or 0))) is None:
+            raise Refusal("Discord lets no bot search a DM.")
+        if not bot.about.reads_messages:
+            raise Refusal("Discord's search needs the Message Content intent, which is off.")
+        async with _asking(_SEARCH_PATIENCE_SECONDS):
+            answer = await _once_indexed(bot, guild, search)
+            threads = [discord.Thread(guild=guild, state=guild._state, data=t) for t in answer.get("threads") or ()]
+            archived, found = {thread.id: thread for thread in threads}, []
+            # Each hit comes in a list of its own, which once held its neighbours too.
+            for data in (each for group in answer["messages"] for each in group if each.get("hit", True)):
+                channel = int(data["channel_id"])
+                with suppress(discord.Forbidden, discord.NotFound):
+                    known = guild.get_channel_or_thread(channel) or archived.get(channel)
+                    there = await bot.place_of(channel, guild.id, known)
+                    found.append((there, self._read(there, data)))
+        following = search.skip + _HITS_PER_PAGE
+        more = following < answer["total_results"]  # a page can be short and yet not be the last
+        return Hits(found, following if more else None, answer["doing_deep_historical_index"])
+
+    async def _page(self, place: Place, limit: int, **bound: str | None) -> list[Quote]:
+        async with _asking():
+            page = await self._bots[place.account].http.logs_from(place.channel, limit, **bound)
+        return [self._read(place, data) for data in page]
+
+    def _read(self, place: Place, data: Any) -> Quote:
+        bot = self._bots[place.account]
+        return _quote(bot, discord.Message(state=bot._connection, channel=self._channel(place), data=data))
+
+    def _channel(self, place: Place) -> discord.PartialMessageable:
+        guild = int(place.guild) if place.guild else None
+        return self._bots[place.account].get_partial_messageable(int(place.channel), guild_id=guild)
+
+
+@asynccontextmanager
+async def _asking(seconds: float = _PATIENCE_SECONDS) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except (discord.Forbidden, discord.NotFound):
+        raise Refusal("Discord does not let the bot read there.") from None
+    except FAILURES:
+        raise Refusal("Discord did not answer.") from None
+
+
+async def _once_indexed(bot: CrewBot, guild: discord.Guild, search: Search) -> dict[str, Any]:
+    query = [
+        ("content", search.words),
+        ("author_id", search.author),
+        *(("channel_id", channel) for channel in search.channels),
+        ("min_id", search.after),
+        ("max_id", search.before),
+        ("offset", str(search.skip or "")),
+        ("limit", str(_HITS_PER_PAGE)),
+        ("include_nsfw", "true"),
+    ]
+    route, waited = Route("GET", "/guilds/{guild_id}/messages/search", guild_id=guild.id), 0.0
+    while True:
+        answer: dict[str, Any] = await bot.http.request(route, params=[each for each in query if each[1]])
+        if answer.get("code") != _NOT_INDEXED:
+            return answer
+        delay = max(answer.get("retry_after", 0), 1)  # 0 means "soon"
+        if (waited := waited + delay) > _INDEX_PATIENCE_SECONDS:
+            raise Refusal("Discord has not indexed this server yet; try again in a few minutes.")
+        await asyncio.sleep(delay)
+
+
+def _quote(bot: CrewBot, message: discord.Message) -> Quote:
+    starter = message.type is discord.MessageType.thread_starter_message
+    shown = messages.replied_to(message) if starter else message
+    if shown is None or shown.type not in messages.SPOKEN:
+        return Quote(id=str(message.id), text="", sent_at=message.created_at.timestamp())
+    return messages.quote(bot, shown)

@@ -1,0 +1,187 @@
+"""The `message` tool: reads and searches the places whose words may enter the run."""
+
+import re
+from datetime import UTC, datetime
+from functools import partial
+from typing import Literal
+
+from pydantic import Field
+
+from threadcrew.config.settings import Agent
+from threadcrew.core.errors import Refusal
+from threadcrew.core.incoming import Quote
+from threadcrew.core.people import Place
+from threadcrew.core.reader import Search
+from threadcrew.core.records import Session
+from threadcrew.core.text import code
+from threadcrew.core.tools import Arguments, Caller, Picture, Result, Tool, define
+from threadcrew.core.wrapping import wrap
+
+from ..crew import Crew
+from ..policy import crossing
+from ..runs import quoting
+from ..text import scenes
+from . import finding, inbox
+from .finding import Found
+from .surroundings import CLOSED, LINK, open_message, open_place, take
+
+_USUAL = {"read": 50, "search": 20}
+_MOST = 500
+_OUTPUT_BYTES, _MESSAGE_CHARACTERS = 45_000, 4000
+_MOST_NAMESAKES, _MOST_POSTS, _QUERY_CHARACTERS = 10, 50, 1024
+_ID = re.compile(r"(?:<[#@]!?)?([0-9]{1,20})>?")
+_SHOWN_TIME = re.compile(r"^\[?(?:[A-Za-z]+,? )?|\s*(?:UTC)?]?$")
+_WITHHELD = "Discord gives this bot only the messages that mention it: its Message Content intent is off."
+
+
+class MessageArguments(Arguments):
+    """Read or search Discord messages. Reading one by messageId or link also fetches its files."""
+
+    action: Literal["read", "search"]
+    channel_id: str | None = Field(None, description="Id, name or message link. Default: here; for search, all.")
+    message_id: str | None = None
+    query: str | None = None
+    author_id: str | None = None
+    limit: int | None = None
+    before: str | None = Field(None, description="Message id or ISO time.")
+    after: str | None = None
+
+
+def message_tool(crew: Crew) -> Tool:
+    def usable(agent: Agent, session: Session) -> bool:
+        account = crew.settings.accounts.get(session.place.account)
+        return account is not None and account.history_limit > 0
+
+    call = partial(_message, crew)
+    return define("message", MessageArguments, call, group="messaging", repeatable=True, usable=usable)
+
+
+async def _message(crew: Crew, caller: Caller, given: MessageArguments) -> str | Result:
+    link = LINK.search(given.message_id or "") or LINK.search(given.channel_id or "")
+    channel = link[1] if link else (given.channel_id or "").strip()
+    after, before = _bound(crew, "after", given.after), _bound(crew, "before", given.before)
+    limit = min(max(given.limit or _USUAL[given.action], 1), _MOST)
+    if given.action == "search":
+        within = await _place(crew, caller, channel) if channel else None
+        found = await _search(crew, caller, within, given, limit, after=after, before=before)
+        return await _listing(crew, caller, found, "before", located=True)
+    place = await _place(crew, caller, channel or "here")
+    if message := _message_id(given, link, ranged=bool(after or before)):
+        return await _read_one(crew, caller, place, message)
+    about = await crew.surface.reader.about(place)
+    if about.forum:
+        return await _posts(crew, place)
+    wanted, forwards = partial(_is_by, given.author_id), bool(after)
+    found = await finding.page_through(crew, place, wanted, limit, after=after, before=before, forwards=forwards)
+    found.note = _WITHHELD if about.withheld else ""
+    return await _listing(crew, caller, found, "after" if forwards else "before", located=False)
+
+
+async def _read_one(crew: Crew, caller: Caller, place: Place, message: str) -> Result:
+    quote = await open_message(crew, caller, place, message)
+    names = await quoting.names(crew, caller.request.place, quote.text)
+    text = wrap("messages", f"{scenes.line(quote, names)} <{crew.surface.reader.link(place, quote.id)}>")
+    files = await inbox.read_files(crew, caller, quote.attachments, takes_images=caller.takes_images)
+    pictures = tuple(Picture(file.media_type, data) for each in files for file, data in each.images)
+    return Result("\n\n".join([text, *(each.text for each in files)]), pictures)
+
+
+async def _search(
+    crew: Crew, caller: Caller, within: Place | None, given: MessageArguments, limit: int, *, after: str, before: str
+) -> Found:
+    words, author = (given.query or "").strip(), _ID.fullmatch((given.author_id or "").strip())
+    if not (words or author) or len(words) > _QUERY_CHARACTERS:
+        raise Refusal(f"`search` takes a `query` of at most {_QUERY_CHARACTERS:,} characters.")
+    query = Search(words=words, author=author[1] if author else "", after=after, before=before)
+
+    def wanted(quote: Quote) -> bool:
+        return quote.id != caller.request.message and _is_by(given.author_id, quote)
+
+    def matches(quote: Quote) -> bool:
+        return wanted(quote) and all(word in quote.text.casefold() for word in words.casefold().split())
+
+    try:
+        return await finding.search(crew, caller, within, query, wanted, limit)
+    except Refusal as why:
+        place = within or await _place(crew, caller, "here")
+        if (await crew.surface.reader.about(place)).forum:
+            raise
+        found = await finding.page_through(crew, place, matches, limit, after=after, before=before, forwards=False)
+        found.note = f"{why} So only {scenes.title(place)} was looked through."
+        return found
+
+
+async def _listing(crew: Crew, caller: Caller, found: Found, onwards: str, *, located: bool) -> str:
+    names = await quoting.names(crew, caller.request.place, "\n".join(quote.text for _, quote in found.messages))
+    lines: dict[str, str] = {}
+    quotes: dict[str, list[Quote]] = {}
+    room, stopped_at = _OUTPUT_BYTES, found.stopped_at
+    for place, quote in found.messages:
+        where = f" in {scenes.title(place)}" if located else ""
+        line = f"{scenes.line(quote, names, _MESSAGE_CHARACTERS)} <{crew.surface.reader.link(place, quote.id)}>{where}"
+        if (room := room - len(line.encode(errors="replace")) - 1) < 0 and lines:
+            stopped_at = next(reversed(lines))
+            break
+        lines[quote.id] = line
+        quotes.setdefault(place.guild, []).append(quote)
+    shown = [quote.id for guild, each in quotes.items() for quote in take(crew, caller, guild, each)]
+    body = wrap("messages", "\n".join(lines[each] for each in sorted(shown, key=int))) if shown else "No messages."
+    more = f'[cut: there are more. Call again with {onwards}: "{stopped_at}".]' if stopped_at else ""
+    return "\n".join(part for part in (body, more, found.note) if part)
+
+
+async def _posts(crew: Crew, forum: Place) -> str:
+    posts = [p for p in await crew.surface.directory.places(forum.account, forum.guild) if p.parent == forum.channel]
+    newest = sorted(posts, key=lambda post: int(post.channel), reverse=True)[:_MOST_POSTS]
+    listed = wrap("posts", "\n".join(f"{post.channel}: {post.name}" for post in newest))
+    return f"This is a forum. Read one of its open posts by channelId, or search it.\n{listed}"
+
+
+async def _place(crew: Crew, caller: Caller, channel: str) -> Place:
+    here, name = caller.request.place, channel.removeprefix("#").casefold()
+    if channel == "here":
+        return await open_place(crew, caller, here.channel)
+    places = await crew.surface.directory.places(here.account, here.guild) if not _ID.fullmatch(channel) else ()
+    if not (namesakes := [place for place in places if place.name.casefold() == name]):
+        if by_id := _ID.fullmatch(channel):
+            return await open_place(crew, caller, by_id[1])
+        raise Refusal(CLOSED)
+    # Any member can name a thread after a channel.
+    namesakes = sorted(namesakes, key=lambda place: bool(place.parent))[:_MOST_NAMESAKES]
+    admitted = await crossing.admitted(crew, caller.request, caller.session, namesakes, afresh=True)
+    match [place for place in admitted if not place.parent] or list(admitted):
+        case []:
+            raise Refusal(CLOSED)
+        case [place]:
+            return place
+        case several:
+            choices = ", ".join(sorted(f"{p.channel} (in {p.parent_name or p.guild_name})" for p in several))
+            raise Refusal(f"Several places have that name. Give an id: {choices}.")
+
+
+def _message_id(given: MessageArguments, link: re.Match[str] | None, *, ranged: bool) -> str:
+    """With `before` or `after`, a link stands only for its channel."""
+    if given.message_id and not LINK.search(given.message_id):
+        if not (found := _ID.fullmatch(given.message_id.strip())):
+            raise Refusal("`messageId` is a message's id or link.")
+        return found[1]
+    return link[2] or "" if link and not ranged else ""
+
+
+def _bound(crew: Crew, name: str, written: str | None) -> str:
+    if not (text := (written or "").strip()):
+        return ""
+    if (link := LINK.search(text)) and link[2]:
+        return link[2]
+    if _ID.fullmatch(text) and text.isdigit():
+        return crew.surface.reader.id_at(int(text)) if len(text) == len("1700000000") else text
+    try:
+        time = datetime.fromisoformat(_SHOWN_TIME.sub("", text[:60]))
+    except ValueError:
+        raise Refusal(f"`{name}` is a message's id or a time such as 2026-01-31T09:00Z, not {code(text)}.") from None
+    return crew.surface.reader.id_at(time.replace(tzinfo=time.tzinfo or UTC).timestamp())
+
+
+def _is_by(author: str | None, quote: Quote) -> bool:
+    """By id or, since messages are shown with names, by name."""
+    return not author or author.strip("<@!> ").casefold() in (quote.author, quote.author_name.casefold())
