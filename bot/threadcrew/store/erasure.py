@@ -105,6 +105,11 @@ class Erasure:
         query = "SELECT coalesce(max(at), 0) FROM forgotten WHERE member = ? AND guild IN (?, '*')"
         return float(self._db.execute(query, (member, guild)).fetchone()[0])
 
+    def last_forgetting(self, guild: str) -> float:
+        """When anyone was last forgotten in this server; 0 if never."""
+        query = "SELECT coalesce(max(at), 0) FROM forgotten WHERE guild IN (?, '*')"
+        return float(self._db.execute(query, (guild,)).fetchone()[0])
+
     def _discard_directory(self, session: Session) -> None:
         self._db.execute(
             "INSERT OR IGNORE INTO trash SELECT ?, ?, json_group_array(member) FROM participants WHERE session = ?",

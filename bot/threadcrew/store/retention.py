@@ -52,7 +52,8 @@ class Retention:
                 values = (deleted, deleted := old[-1], cutoff, horizon)
                 if table == "transcript":
                     summarised = f"SELECT session FROM transcript WHERE {expired}"
-                    execute(f"UPDATE sessions SET summary = '' WHERE summary != '' AND key IN ({summarised})", values)
+                    kept = f"summary || scene != '' AND key IN ({summarised})"
+                    execute(f"UPDATE sessions SET summary = '', scene = '' WHERE {kept}", values)
                 execute(f"DELETE FROM {table} WHERE {expired}", values)
             yield
             if any(cutoff <= at <= horizon for _, at in rows):

@@ -59,11 +59,6 @@ class Sessions(Table[Session]):
         recent = "SELECT 1 FROM runs WHERE session = key AND (ended_at IS NULL OR ended_at BETWEEN ?1 AND ?2)"
         return self._one(f"WHERE touched_at < ?1 AND NOT EXISTS ({recent})", cutoff, self._db.clock.now())
 
-    def last_forgetting(self, guild: str) -> float:
-        """When anyone was last erased from this server's sessions; 0 if never."""
-        query = "SELECT coalesce(max(at), 0) FROM forgotten WHERE guild IN (?, '*')"
-        return float(self._db.execute(query, (guild,)).fetchone()[0])
-
     def add_participants(self, session: str, members: Iterable[str]) -> None:
         for member in members:
             self._db.execute("INSERT OR IGNORE INTO participants VALUES (?, ?)", (session, member))

@@ -6,9 +6,7 @@ only then is anyone told that it is done.
 
 import asyncio
 from contextlib import suppress
-from dataclasses import replace
 
-from threadcrew.core.incoming import Heard
 from threadcrew.core.posts import DM_PREFIX, Post
 from threadcrew.core.records import Run, Session
 from threadcrew.core.text import counted
@@ -93,14 +91,6 @@ def excuse(crew: Crew, wish: Forgetting, obstacle: str) -> None:
             if crew.store.forgettings.get(wish.id):
                 crew.store.forgettings.update(wish, excused=True)
                 _tell(crew, wish, under_way(wish, obstacle))
-
-
-def without_forgotten(crew: Crew, heard: Heard) -> Heard:
-    """A reply to a message from before its author was forgotten does not bring that message back."""
-    quote = heard.reply_to
-    if quote and not quote.ours and 0 < quote.sent_at <= crew.store.erase.forgotten_at(quote.author, heard.place.guild):
-        return replace(heard, reply_to=None)
-    return heard
 
 
 def _stop_work(crew: Crew, wish: Forgetting) -> None:

@@ -24,7 +24,7 @@ def is_forgotten(crew: Crew, guild: str, quote: Quote) -> bool:
         return 0 < quote.sent_at <= crew.store.erase.forgotten_at(quote.author, guild)
     envelope = crew.store.posts.shown_as(quote.id)
     traceable = envelope and envelope.purpose is not Purpose.CARD and crew.store.sessions.get(envelope.session)
-    return not traceable and 0 < quote.sent_at <= crew.store.sessions.last_forgetting(guild)
+    return not traceable and 0 < quote.sent_at <= crew.store.erase.last_forgetting(guild)
 
 
 def showable(crew: Crew, guild: str, quotes: Iterable[Quote]) -> list[Quote]:
