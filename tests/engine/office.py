@@ -14,6 +14,7 @@ from tests.engine.clock import StoppedClock, WatchedThreads
 from tests.engine.server import Directory, Reader
 from threadcrew.cli.assembly import assembled
 from threadcrew.config.sections import Account, ModelChoice, Sandbox, Subagents
+from threadcrew.core import models
 from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Heard, Quote
 from threadcrew.core.models import Prompt, Traits, Usage
@@ -102,14 +103,14 @@ class Desk:
         return Traits(self.window, 500, takes_images=self.takes_images, priced=True, searches=False)
 
     async def complete(self, agent, model, prompt, meter):
-        meter.begin(model.primary, USAGE)
+        hold = await meter.reserve(models.Quote(model.primary, USAGE, lambda: USAGE))
         run = asyncio.current_task().get_name().removeprefix("run ")
-        self.calls.append(call := Call(run, agent.id, model.primary, prompt, meter, asyncio.Future()))
+        self.calls.append(call := Call(run, agent.id, model.primary, prompt, hold, asyncio.Future()))
         self.called.set()
         try:
             return await call.reply
         finally:
-            meter.end(USAGE)
+            hold.settle(USAGE)
 
 
 def tool(name, /, **arguments):

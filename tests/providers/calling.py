@@ -18,18 +18,25 @@ def agent_with(primary, **providers):
 
 
 class Meter:
+    """It is its own hold too. `caps` are what a budget grants, attempt by attempt."""
+
     def __init__(self):
-        self.begun, self.ended, self.texts = [], [], []
+        self.begun, self.ended, self.texts, self.caps, self.rationed = [], [], [], [], False
         self.heard = asyncio.Event()
 
-    def begin(self, model, estimate):
-        self.begun.append((model, estimate))
+    async def reserve(self, quote):
+        self.begun.append(quote)
+        self.cap = self.caps.pop(0) if self.caps else quote.max_output
+        return self
+
+    def count(self, output_tokens):
+        pass
 
     def text(self, delta):
         self.texts.append(delta)
         self.heard.set()
 
-    def end(self, usage):
+    def settle(self, usage):
         self.ended.append(usage)
 
 

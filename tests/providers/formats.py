@@ -37,7 +37,7 @@ def chat(say):
         return body, [{"error": {"message": "SECRET overloaded", "code": 502}}]
     ending = [chunk({}, {"filter": "content_filter"}.get(say.finish, say.finish))]
     if usage := say.usage:
-        counts = {"prompt_tokens": usage["input"], "completion_tokens": usage["output"]}
+        counts = {"prompt_tokens": usage["input"], "completion_tokens": usage["output"], **usage.get("more", {})}
         ending.append({"choices": [], "usage": counts | {"prompt_tokens_details": {"cached_tokens": usage["cached"]}}})
     return body, [*ending, "[DONE]"]
 
@@ -79,10 +79,11 @@ def responses(say):
             "output_tokens": usage["output"],
             "output_tokens_details": {"reasoning_tokens": 0},
             "total_tokens": usage["input"] + usage["output"],
+            **usage.get("more", {}),
         }
     if say.finish == "error":
         end |= {"status": "failed", "error": {"code": "server_error", "message": "SECRET overloaded"}}
-    elif reason := {"length": "max_output_tokens", "filter": "content_filter"}.get(say.finish):
+    elif reason := {"length": "max_output_tokens", "filter": "content_filter", "odd": "odd"}.get(say.finish):
         end |= {"status": "incomplete", "incomplete_details": {"reason": reason}}
     return body, [{"type": f"response.{end['status']}", "response": end}]
 
@@ -106,6 +107,7 @@ def anthropic(say):
             {"type": "signature_delta", "signature": say.signature},
         )
     deltas, totals = [{"type": "text_delta", "text": text} for text in say.text], {"output_tokens": usage["output"]}
+    totals |= usage.get("more", {})
     if say.source:
         page = {"url": say.source, "title": "Page"}
         add({"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": "q"}})
@@ -121,7 +123,8 @@ def anthropic(say):
         add({"type": "tool_use", "id": key, "name": name, "input": {}}, *deltas)
     if say.finish == "error":
         return body, [{"type": "error", "error": {"type": "overloaded_error", "message": "SECRET overloaded"}}]
-    reason = {"length": "max_tokens", "filter": "refusal"}.get(say.finish, "tool_use" if say.calls else "end_turn")
+    usual = "tool_use" if say.calls else "end_turn"
+    reason = {"length": "max_tokens", "filter": "refusal", "stop": usual}.get(say.finish, say.finish)
     return body, [
         {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": totals},
         {"type": "message_stop"},

@@ -33,7 +33,13 @@ class Seen:
     body: dict
     headers: dict
     port: int
+    query: str = ""
     hung_up: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def cap(self):
+        (cap,) = (value for name, value in self.body.items() if re.fullmatch("max_.*tokens", name))
+        return cap
 
     @property
     def dump(self):
@@ -61,7 +67,7 @@ class Seen:
     def check(self):
         json.dumps(self.body, ensure_ascii=False).encode()  # no lone surrogates
         items, waiting, used = self.items, set(), set()
-        assert items[0][0] == "user" and items[-1][0] in ("user", "result")
+        assert items[0][0] == "user" and (items[-1][0] in ("user", "result") or "server_tool_use" in self.dump)
         for kind, first, *rest in items:
             if kind == "call":
                 assert re.fullmatch(r"[\w.:-]{1,40}" if self.api == CHAT else r"[\w-]{1,40}", first, re.ASCII)
@@ -110,6 +116,7 @@ class Server:
     async def _serve(self, request):
         headers = {name.lower(): value for name, value in request.headers.items()}
         seen = Seen(PATHS[request.path], await request.json(), headers, request.transport.get_extra_info("peername")[1])
+        seen.query = request.query_string
         seen.check()
         self.seen.append(seen)
         self.arrived.release()

@@ -14,7 +14,7 @@ from tests.providers.server import HANG_UP, Raw, Status
 from threadcrew.core.errors import ContextOverflow, LimitReached, RunFailed, Suspended
 from threadcrew.core.models import Usage
 from threadcrew.core.transcript import Image, Message
-from threadcrew.providers import client, connections, wire
+from threadcrew.providers import attempt, connections, wire
 
 GOOD = Say(("Hello",))
 
@@ -60,12 +60,12 @@ async def test_a_silent_stream_is_closed_and_retried(impatient, caller, server):
 
 @pytest.mark.parametrize(
     ("module", "bound", "value"),
-    [(connections, "LARGEST_STREAM", 50_000), (wire, "LARGEST_ANSWER", 10), (client, "LONGEST_CALL_SECONDS", 0.2)],
+    [(connections, "LARGEST_STREAM", 50_000), (wire, "LARGEST_ANSWER", 10), (attempt, "LONGEST_CALL_SECONDS", 0.2)],
 )
 async def test_an_endless_stream_is_closed(caller, server, monkeypatch, module, bound, value):
     await caller.complete()
     monkeypatch.setattr(module, bound, value)
-    server.replies = [Say(("On and on and on",), finish="hang" if module is client else "endless")]
+    server.replies = [Say(("On and on and on",), finish="hang" if module is attempt else "endless")]
     with pytest.raises(RunFailed, match="did not stop"):
         await caller.complete()
     assert not caller.waits and caller.meter.ended[1].usd > 0
@@ -100,7 +100,7 @@ async def test_the_fallback_answers_once_the_primary_has_failed(caller, server, 
     server.replies = [*[Status(code)] * attempts, GOOD]
     assert (await caller.complete(fallbacks=["gone/model", "p/two"])).text == "Hello"
     assert [seen.body["model"] for seen in server.seen] == ["one"] * attempts + ["two"]
-    assert caller.meter.begun[-1][0] == "p/two"
+    assert caller.meter.begun[-1].model == "p/two"
 
 
 async def test_a_redirect_is_not_followed(caller, server):
@@ -172,17 +172,17 @@ async def test_cancelling_hangs_up_and_counts_an_estimate(caller, server, api, s
         await call
     await server.seen[0].hung_up.wait()
     [usage] = caller.meter.ended
-    assert usage.input_tokens == (1000 if streaming and api == ANTHROPIC else caller.meter.begun[0][1].input_tokens)
+    assert usage.input_tokens == (1000 if streaming and api == ANTHROPIC else caller.meter.begun[0].prompt.input_tokens)
     assert usage.output_tokens == (100 if streaming else 0) and usage.usd > 0
 
 
 async def test_the_meter_can_forbid_a_retry(caller, server):
-    def begin_once(model, estimate):
+    async def reserve_once(quote, reserve=caller.meter.reserve):
         if caller.meter.begun:
             raise LimitReached("spent")
-        caller.meter.begun.append(model)
+        return await reserve(quote)
 
-    caller.meter.begin = begin_once
+    caller.meter.reserve = reserve_once
     server.replies = [Status(500)]
     with pytest.raises(LimitReached):
         await caller.complete(fallbacks=["p/two"])

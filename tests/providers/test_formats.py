@@ -23,7 +23,7 @@ async def test_text_is_streamed_and_metered(caller, server):
     server.replies = [Say(("<think>x</think>Hel", "lo 世界"), usage={"input": 1000, "cached": 600, "output": 100})]
     assert await caller.complete() == Message("assistant", "<think>x</think>Hello 世界")
     assert caller.meter.texts == ["<think>x</think>Hel", "lo 世界"]
-    [(model, estimate)] = caller.meter.begun
+    [(model, estimate)] = [(quote.model, quote.prompt) for quote in caller.meter.begun]
     assert model == "p/one" and estimate.input_tokens > 10 and estimate.usd > 0
     assert caller.meter.ended == [Usage(1000, 100, pytest.approx((400 * 2 + 600 * 0.2 + 100 * 10) / 1e6))]
     [seen] = server.seen
@@ -132,7 +132,7 @@ async def test_missing_usage_is_estimated(caller, server):
     server.replies = [Say(("word " * 70,), usage=None)]
     await caller.complete()
     [usage] = caller.meter.ended
-    assert usage.input_tokens == caller.meter.begun[0][1].input_tokens and usage.output_tokens == 100
+    assert usage.input_tokens == caller.meter.begun[0].prompt.input_tokens and usage.output_tokens == 100
 
 
 async def test_an_answer_that_ran_out_of_room_says_so(caller, server):

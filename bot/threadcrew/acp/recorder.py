@@ -9,7 +9,7 @@ from acp import schema
 from threadcrew.core.errors import LimitReached
 from threadcrew.core.host import Host
 from threadcrew.core.loop import LOOP_REPEATS, is_looping
-from threadcrew.core.models import Usage
+from threadcrew.core.models import Hold, Quote, Usage
 from threadcrew.core.records import Step
 from threadcrew.core.text import clip_bytes
 from threadcrew.core.tools import MAX_OUTPUT_BYTES
@@ -37,7 +37,7 @@ class Recorder:
         self._characters = 0
         self._context_tokens = 0
         self._output_tokens = 0
-        self._metering = False
+        self._hold: Hold | None = None
 
     @property
     def between_steps(self) -> bool:
@@ -66,7 +66,8 @@ class Recorder:
             raise HarnessFailed(f"wrote more than {MAX_TEXT_CHARACTERS:,} characters in answer to one message")
         self._said.append(text)
         self._output_tokens += text_tokens(text)
-        self._host.answer_meter.text(text)
+        if self._hold:
+            self._hold.text(text)
 
     def measure(self, usage: schema.UsageUpdate) -> None:
         self._context_tokens = min(usage.used, usage.size, 2**31)
@@ -114,15 +115,14 @@ class Recorder:
         return Usage(self._context_tokens or estimate_tokens(self._host.transcript), self._output_tokens)
 
     def _begin(self) -> None:
-        self._host.answer_meter.begin(self._model, self._usage())
-        self._metering = True
+        self._hold = self._host.answer_meter.begin(Quote(self._model, self._usage(), self._usage))
         if self._said:
-            self._host.answer_meter.text("".join(self._said))
+            self._hold.text("".join(self._said))
 
     def _end(self, *, charge: bool = True) -> None:
-        if self._metering:
-            self._metering = False
-            self._host.answer_meter.end(self._usage() if charge else Usage())
+        if hold := self._hold:
+            self._hold = None
+            hold.settle(self._usage() if charge else Usage())
         if charge:
             self._output_tokens = 0
 

@@ -15,6 +15,7 @@ from threadcrew.config.errors import ConfigError
 from threadcrew.config.load.loader import Loaded
 from threadcrew.config.settings import Settings
 from threadcrew.core.errors import DiskTrouble
+from threadcrew.core.proxy import Connector
 from threadcrew.discord.service import LoginError, Service
 from threadcrew.store.database import StoreError
 from threadcrew_cogs import EXTENSIONS
@@ -54,9 +55,8 @@ def serve(loaded: Loaded) -> None:
 async def _serve(settings: Settings) -> None:
     _stop_on_signals()
     async with AsyncExitStack() as stack:
-        connector = aiohttp.TCPConnector(limit=0)
         session = await stack.enter_async_context(
-            aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+            aiohttp.ClientSession(connector=Connector(), cookie_jar=aiohttp.DummyCookieJar())
         )
         service = Service(session, EXTENSIONS)
         stack.push_async_callback(service.close)  # last: the engine puts its work down whether Discord answers or not

@@ -25,6 +25,10 @@ class RunFailed(Exception):
     """The run cannot go on. Details that are not for members belong in the log."""
 
 
+class Rejected(RunFailed):
+    """The provider refused the request in words that name no cause that we know."""
+
+
 class ContextOverflow(RunFailed):
     """The provider refused the prompt as too long."""
 

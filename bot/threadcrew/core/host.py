@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol, TypeVar
 
-from .models import Meter, Prompt
+from .models import Prompt, RunMeter
 from .records import Run, Step
 from .tools import Caller, Result, RunContext, Tool
 from .transcript import Image, Message, ToolCall
@@ -36,7 +36,7 @@ class Host(RunContext, Protocol):
     def memo(self) -> Memo: ...
 
     @property
-    def answer_meter(self) -> Meter:
+    def answer_meter(self) -> RunMeter:
         """As `meter`, for a call whose text people may watch arrive."""
 
     @property

@@ -11,19 +11,20 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from .errors import ContextOverflow, Forbidden, LimitReached, Refusal, RunFailed
+from .errors import ContextOverflow, Forbidden, LimitReached, Refusal, Rejected, RunFailed
 from .host import Host, OpenCall
 from .models import Models
 from .output import fitted
 from .records import Run, Step
 from .text import clip
 from .tools import Result, Tool
-from .transcript import Message, ToolCall
+from .transcript import Message, ToolCall, estimate_tokens
 
 LOOP_REPEATS = 5
 MAX_CALLS = 100  # in one reply
 CALLS_AT_ONCE = 8
 UNKNOWN_OUTCOME = "This call was interrupted, so its outcome is unknown. Check its effects before you repeat it."
+_LONG_TOKENS = 2000
 _TOO_MANY = f"Not run: one reply can make {MAX_CALLS} tool calls."
 
 log = logging.getLogger(__name__)
@@ -56,10 +57,17 @@ class TurnLoop:
                 async with host.interruptible():
                     prompt = await host.prompt(shrink=shrink)
                     return await self._models.complete(host.agent, host.model, prompt, host.answer_meter)
-            except ContextOverflow:
-                if shrink:
+            except (ContextOverflow, Rejected) as refusal:
+                if shrink or (isinstance(refusal, Rejected) and not _may_have_outgrown(host)):
                     raise
                 shrink = True
+
+
+def _may_have_outgrown(host: Host) -> bool:
+    """A shorter request of this session worked; or a long first message failed, and would fail every later one."""
+    earlier = host.transcript[:-1]
+    worked = host.session.summary or any(message.role == "assistant" for message in earlier)
+    return bool(worked) or estimate_tokens(earlier) > _LONG_TOKENS
 
 
 async def _call_all(calls: Sequence[OpenCall], tools: Mapping[str, Tool]) -> None:

@@ -1,6 +1,6 @@
 """What the engine needs from a model provider."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -9,6 +9,8 @@ from threadcrew.config.sections import ModelChoice, Thinking
 from threadcrew.config.settings import Agent
 
 from .transcript import Message, text_tokens
+
+LEAST_OUTPUT = 256  # tokens: a call that may write fewer is not worth making
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,17 +50,49 @@ class Traits:
     searches: bool  # the provider has a web search of its own
 
 
+@dataclass(frozen=True, slots=True)
+class Quote:
+    """The most that one attempt at a call may cost."""
+
+    model: str
+    prompt: Usage
+    so_far: Callable[[], Usage]  # what it would have cost if it were cut off now
+    max_output: int = 0
+    usd_per_output_token: float = 0
+    unrationed: bool = False  # it would rather wait than share what is left with other calls
+
+
+class Hold(Protocol):
+    """What the limits keep back for one attempt."""
+
+    @property
+    def cap(self) -> int:
+        """The output tokens that it may take."""
+
+    @property
+    def rationed(self) -> bool:
+        """The cap leaves room for other calls, and the limits would allow a longer answer."""
+
+    def text(self, delta: str) -> None:
+        """More of the answer's text has arrived."""
+
+    def count(self, output_tokens: int) -> None:
+        """This much has arrived in all, with reasoning and tool calls."""
+
+    def settle(self, usage: Usage) -> None:
+        """Ends every hold: the real usage, an estimate if cut off, or zero if refused."""
+
+
 class Meter(Protocol):
     """Watches each attempt at a call, retries and fallbacks included."""
 
-    def begin(self, model: str, estimate: Usage) -> None:
-        """Comes before anything is sent. Raises `LimitReached` or `Suspended` to forbid the attempt."""
+    async def reserve(self, quote: Quote) -> Hold:
+        """Comes before anything is sent, and may wait. Raises `LimitReached` or `Suspended` to forbid the attempt."""
 
-    def text(self, delta: str) -> None:
-        """More of this attempt's answer has arrived."""
 
-    def end(self, usage: Usage) -> None:
-        """Follows every `begin` that returned: the real usage, an estimate if cut off, or zero if refused."""
+class RunMeter(Meter, Protocol):
+    def begin(self, quote: Quote) -> Hold:
+        """As `reserve`, for an external agent's call, which can be neither capped nor made to wait."""
 
 
 class Models(Protocol):

@@ -117,8 +117,6 @@ class Run:
     input_tokens: int = 0
     output_tokens: int = 0
     usd: float = 0
-    unbilled_tokens: int = 0  # the estimate for a call in flight, charged if a crash cuts it
-    unbilled_usd: float = 0
 
     result: str = ""
     reason: str = ""

@@ -10,6 +10,7 @@ from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.clock import Clock
 from threadcrew.core.host import Runtime
 from threadcrew.core.models import Models
+from threadcrew.core.spending import InFlight
 from threadcrew.core.surface import Surface
 from threadcrew.core.tools import Tool, ToolSource
 from threadcrew.core.workdir import Workdirs
@@ -56,4 +57,5 @@ class Crew:
     # What may be lost in a restart.
     erased: asyncio.Event = field(default_factory=asyncio.Event)  # wakes the housekeeping
     awaited_erasures: dict[int, asyncio.Future[str]] = field(default_factory=dict)  # by the commands that asked
+    in_flight: InFlight = field(default_factory=InFlight)
     totals: Counter[str] = field(default_factory=Counter)

@@ -2,13 +2,12 @@
 
 import logging
 
-from threadcrew.core.models import Usage
 from threadcrew.core.records import Run
 from threadcrew.core.status import Event, Status
 
 from . import timekeeping
 from .crew import Crew
-from .policy import budget
+from .policy import holds
 from .runs import endings, questions
 from .runs.transitions import move
 
@@ -23,8 +22,7 @@ def recover(crew: Crew) -> None:
     store = crew.store
     with store.transaction():
         downtime = timekeeping.resume(crew)
-        for run in store.runs.unbilled():
-            budget.charge(crew, run, Usage(input_tokens=run.unbilled_tokens, usd=run.unbilled_usd))
+        holds.recover(crew)
         live = store.runs.live()
         for run in live:
             if run.running_since:

@@ -2,19 +2,20 @@
 
 from anthropic import AsyncAnthropic
 from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
-from pydantic_ai.profiles import ModelProfile
+from pydantic_ai.profiles.anthropic import AnthropicModelProfile
 from pydantic_ai.providers.anthropic import AnthropicProvider
 
-from .connections import Connections
+from .connections import Connections, address
 from .endpoint import Endpoint
 from .sdk import SdkWire
 from .sdk_transport import http_client
+from .wire import MOST_SEARCHES
 
 
 def open_wire(endpoint: Endpoint, connections: Connections) -> SdkWire:
     client = AsyncAnthropic(
         api_key="added by the transport",
-        base_url=endpoint.provider.base_url.rstrip("/").removesuffix("/v1"),  # the SDK adds its own
+        base_url=address(endpoint.provider, "").partition("?")[0].removesuffix("/v1"),  # the SDK adds its own
         http_client=http_client(endpoint.provider, connections),
         max_retries=0,
         open_telemetry=False,
@@ -23,12 +24,11 @@ def open_wire(endpoint: Endpoint, connections: Connections) -> SdkWire:
     model = AnthropicModel(
         endpoint.spec.id,
         provider=AnthropicProvider(anthropic_client=client),
-        profile=ModelProfile(json_schema_transformer=None),
+        profile=AnthropicModelProfile(json_schema_transformer=None, anthropic_fits_thinking_budget_to_max_tokens=True),
     )
     settings = AnthropicModelSettings(
-        max_tokens=endpoint.traits.max_output,
         anthropic_cache_instructions=True,
         anthropic_cache_tool_definitions=True,
         anthropic_cache_messages=True,
     )
-    return SdkWire(model, settings, most_searches=5)
+    return SdkWire(model, settings, most_searches=MOST_SEARCHES)

@@ -58,7 +58,7 @@ _CLIENT_CAUSES = {
 }
 _OUTPUT_CAP = _words(r"max_?(completion_|output_?|new_)?tokens|\d in the (completion|output)")
 _DELAY = _words(
-    r"(?:retry[ _-]?(?:delay|after(?:_seconds)?|in)|try again (?:in|after))\W{1,6}((?:[\d.]+ ?[a-z]*){1,3})"
+    r"(?:retry[ _-]?(?:delay|after(?:_seconds)?|in)|try again (?:in|after))\W{1,6}((?:\d+(?:\.\d+)? ?[a-z]*){1,3})"
 )
 _SECONDS_IN = {"ms": 0.001, "mil": 0.001, "m": 60, "min": 60, "h": 3600, "hou": 3600}
 

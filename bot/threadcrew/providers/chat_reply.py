@@ -1,6 +1,7 @@
 """Assembles a chat completion from its chunks. Few servers follow the format to the letter."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,8 +9,16 @@ from threadcrew.core.transcript import ToolCall
 
 from .causes import stream_fault
 from .faults import Fault, Kind
-from .prices import Tokens
+from .prices import ABSURD, Tokens, counted, reported_usd
 from .wire import Answer
+
+_ENDED = re.compile(r"stop(_sequence)?|tool_(calls?|use)|function_call|end(_turn)?|eos(_token)?|completed?")
+_OUT_OF_ROOM = re.compile(r"(model_)?length|max_(output_)?tokens|model_context_window_exceeded")
+_FAILED = {
+    Kind.BAD_CALL: re.compile("malformed|unexpected_tool_call"),
+    Kind.DECLINED: re.compile("content_filter|refusal|safety|sensitive|recitation|prohibited|blocklist|spii|guardrail"),
+    Kind.DOWN: re.compile("error|insufficient_system_resource"),
+}
 
 
 @dataclass(slots=True)
@@ -38,19 +47,18 @@ class ChatReply:
             return ""
         try:
             return self._take_chunk(json.loads(event.decode(errors="replace"), strict=False))
-        except (ValueError, TypeError, AttributeError, LookupError) as error:
+        except (ValueError, TypeError, AttributeError, LookupError, RecursionError) as error:
             raise Fault(Kind.CUT, f"{error!r} in {event[:500]!r}") from error
 
     def conclude(self) -> None:
         answer = self._answer
         if not self.finished and not (self.done and answer.size):
             raise Fault(Kind.CUT, "the stream ended before the answer did")
-        if self.finished == "error":
-            raise Fault(Kind.DOWN, "the stream finished with an error")
-        if self.finished == "content_filter":
-            raise Fault(Kind.DECLINED, "content filter")
-        answer.out_of_room = self.finished == "length"
-        answer.calls = [ToolCall(call.id, call.name, "".join(call.arguments)) for call in self._calls]
+        answer.out_of_room = bool(_OUT_OF_ROOM.fullmatch(self.finished))
+        if self.finished and not (answer.out_of_room or _ENDED.fullmatch(self.finished)):
+            kind = next((kind for kind, words in _FAILED.items() if words.search(self.finished)), Kind.GARBLED)
+            raise Fault(kind, f"it finished with {self.finished!r}")
+        answer.calls = [ToolCall(call.id, call.name, _arguments(call)) for call in self._calls]
         # Reasoning goes back in the field that it came in; OpenRouter's details hold its plain text too.
         thoughts = {name: "".join(parts) for name, parts in self._thoughts.items()}
         fields = {"reasoning_details": self._details} if self._details else thoughts
@@ -64,15 +72,16 @@ class ChatReply:
             raise stream_fault(error)
         if usage := chunk.get("usage") or choice.get("usage"):
             self._answer.tokens = _tokens(usage) or self._answer.tokens
-        self.finished = choice.get("finish_reason") or self.finished
-        if "message" in choice and "delta" not in choice:  # the server ignored `stream`
-            self.done = True
-        delta = choice.get("delta") or choice.get("message") or {}
+        self.finished = str(choice.get("finish_reason") or self.finished).lower()
+        delta = choice.get("delta") or {}
+        # The server ignored `stream`. Perplexity then adds an empty delta, and else repeats the text so far here.
+        if choice.get("message") and not self._answer.size and not any(map(delta.get, ("content", "tool_calls"))):
+            delta, self.done = choice["message"], "delta" not in choice or bool(self.finished)
         for part in delta.get("tool_calls") or ():
             self._take_call(part, whole=self.done)
         for name in ("reasoning_content", "reasoning"):
             if isinstance(thought := delta.get(name), str) and thought:
-                self._answer.grow(len(thought))
+                self._answer.grow(thought)
                 self._thoughts.setdefault(name, []).append(thought)
                 break
         for detail in delta.get("reasoning_details") or ():
@@ -80,7 +89,7 @@ class ChatReply:
         content = delta.get("content") or delta.get("refusal") or ""
         if not isinstance(content, str):
             content = "".join(part["text"] for part in content if part.get("type") == "text")
-        self._answer.grow(len(content))
+        self._answer.grow(content)
         return content
 
     def _take_call(self, part: dict[str, Any], *, whole: bool) -> None:
@@ -91,12 +100,12 @@ class ChatReply:
             arguments = json.dumps(arguments)
         call = None if whole else self._continued(index, key, name, arguments)
         if call is None:
-            self._answer.grow(30)
+            self._answer.grow(name.ljust(30))
             self._calls.append(call := _Call(index, key))
         call.id, call.name = call.id or key, call.name or name
         call.extra = part.get("extra_content") or call.extra
         if arguments:
-            self._answer.grow(len(arguments))
+            self._answer.grow(arguments)
             call.arguments.append(arguments)
 
     def _continued(self, index: int | None, key: str, name: str, arguments: str) -> _Call | None:
@@ -123,24 +132,32 @@ class ChatReply:
         else:
             self._details.append(detail)
         if not self._thoughts:
-            self._answer.grow(len(detail.get(body or "") or "") + 1)
+            self._answer.grow(detail.get(body or "") or " ")
+
+
+def _arguments(call: _Call) -> str:
+    arguments = "".join(call.arguments)
+    return "" if arguments.strip() == "null" else arguments
 
 
 def _is_json(text: str) -> bool:
     try:
         json.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         return False
     return True
 
 
-def _tokens(usage: dict[str, Any]) -> Tokens | None:
-    def count(value: Any) -> int:
-        return max(0, int(value or 0))
-
-    prompt, details = count(usage.get("prompt_tokens")), usage.get("prompt_tokens_details") or {}
-    # Gemini and Grok count reasoning in the total alone.
-    output = max(count(usage.get("completion_tokens")), count(usage.get("total_tokens")) - prompt)
-    read = min(prompt, count(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")))
-    written = min(prompt - read, count(details.get("cache_write_tokens")))
-    return Tokens(prompt, output, read, written) if prompt else None
+def _tokens(usage: Any) -> Tokens | None:
+    try:
+        prompt, output = int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0)
+        details = usage.get("prompt_tokens_details") or {}
+        thought = int((usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0)
+        # Gemini and Grok count reasoning in the total alone, and a gateway to them may count it in neither.
+        if output >= 0:
+            output = max(output + thought if thought > output else output, int(usage.get("total_tokens") or 0) - prompt)
+        read = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
+        written = details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens")
+        return counted(prompt, output, read, written, usd=reported_usd(usage))
+    except (ValueError, TypeError, AttributeError, OverflowError):
+        return ABSURD

@@ -1,6 +1,7 @@
 """The body of a chat-completions request."""
 
 import base64
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -13,23 +14,46 @@ from .endpoint import Endpoint
 from .wire import Request
 
 
-def encode_request(request: Request, *, ask_for_usage: bool) -> bytes:
-    spec = request.endpoint.spec
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """What a server is taken to understand, until it says otherwise."""
+
+    cap_field: str
+    asks_for_usage: bool
+    marks_cache: bool
+
+
+def likely_dialect(endpoint: Endpoint) -> Dialect:
+    model = endpoint.spec.id
+    # OpenAI's reasoning models refuse the older name, and many other servers ignore the newer.
+    openai = model.startswith(("gpt-5", "gpt-6", "o1", "o3", "o4")) or "openai." in endpoint.provider.base_url
+    # Claude caches only up to a mark. A gateway, which names the maker in the model's id, passes marks on.
+    by_gateway = endpoint.is_claude and (endpoint.at_openrouter or "anthropic/" in model)
+    return Dialect("max_completion_tokens" if openai else "max_tokens", asks_for_usage=True, marks_cache=by_gateway)
+
+
+def encode_request(request: Request, dialect: Dialect) -> bytes:
     messages = [{"role": "system", "content": request.system}] if request.system else []
     messages += (_message(message, request) for message in request.messages)
-    body: dict[str, Any] = {"model": spec.id, "messages": messages, "stream": True}
-    if ask_for_usage:
+    if dialect.marks_cache:
+        _mark_cache(messages)
+    body: dict[str, Any] = {"model": request.endpoint.spec.id, "messages": messages, "stream": True}
+    body[dialect.cap_field] = request.cap
+    if dialect.asks_for_usage:
         body["stream_options"] = {"include_usage": True}
     if request.thinking:
         body["reasoning_effort"] = request.thinking
-    if spec.max_tokens:
-        # OpenAI's reasoning models refuse the older name, and many other servers ignore the newer.
-        openai = (
-            spec.id.startswith(("gpt-5", "gpt-6", "o1", "o3", "o4")) or "openai." in request.endpoint.provider.base_url
-        )
-        body["max_completion_tokens" if openai else "max_tokens"] = request.endpoint.traits.max_output
     encoded = to_json(body)
     return b'%b,"tools":%b}' % (encoded[:-1], _tools(request.tools)) if request.tools else encoded
+
+
+def _mark_cache(messages: list[dict[str, Any]]) -> None:
+    """The system prompt, which sessions share; the end; and the message before, in case the end is not sent again."""
+    heard = [message for message in messages if message["role"] != "assistant"]
+    for message in (heard[0], *heard[1:][-2:]):
+        if isinstance(message["content"], str):
+            message["content"] = [{"type": "text", "text": message["content"]}]
+        message["content"][0]["cache_control"] = {"type": "ephemeral"}
 
 
 @lru_cache(maxsize=256)

@@ -3,17 +3,19 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import aclosing
 from dataclasses import replace
 from importlib import import_module
 
 from threadcrew.config.sections import Limits, ModelChoice, Provider, Thinking
 from threadcrew.config.settings import Agent
-from threadcrew.core.errors import ContextOverflow, RunFailed
-from threadcrew.core.models import Meter, Prompt, Traits, Usage
-from threadcrew.core.transcript import Message, estimate_tokens, text_tokens
+from threadcrew.core.errors import ContextOverflow, Rejected, RunFailed
+from threadcrew.core.models import Meter, Prompt, Traits
+from threadcrew.core.transcript import Message
 
+from .attempt import Attempt
+from .binding import checksum, without_stale_reasoning
 from .catalog import Overrides, find_endpoint, own_models
+from .causes import blames_cap
 from .chat import ChatWire
 from .connections import Connections
 from .endpoint import Endpoint
@@ -25,7 +27,8 @@ from .wire import Answer, Request, Wire, well_formed
 log = logging.getLogger(__name__)
 
 ATTEMPTS = 5
-LONGEST_CALL_SECONDS = 1800.0
+_MOST_PARTS = 6
+_LOWEST_CAP = 1024
 
 _SDK_MODULES = {"anthropic-messages": ".anthropic", "openai-responses": ".responses"}
 _NEAREST_LEVEL: dict[Thinking | None, Thinking] = {"none": "minimal", "minimal": "low", "xhigh": "high"}
@@ -43,6 +46,7 @@ class ModelClient:
         self._wires: dict[Endpoint, Wire] = {}
         self._opening = asyncio.Lock()
         self._levels: dict[tuple[Endpoint, Thinking | None], Thinking | None] = {}  # in place of refused ones
+        self._caps: dict[Endpoint, int] = {}  # likewise
 
     async def close(self) -> None:
         await self._connections.close()
@@ -83,7 +87,7 @@ class ModelClient:
     async def _first_answer(
         self, agent: Agent, models: Sequence[str], prompt: Prompt, meter: Meter, *, search: bool
     ) -> Message:
-        reasons = []
+        reasons, first = [], None
         for name in dict.fromkeys(models):
             if name.partition("/")[0] not in agent.providers:  # a stored session may outlive its provider
                 reasons.append(f"The model {name} has no provider in the config.")
@@ -92,9 +96,11 @@ class ModelClient:
                 return await self._persist(find_endpoint(agent, name), prompt, meter, search=search)
             except Fault as fault:
                 reasons.append(f"The model {name} {fault.kind.value}.")
+                first = first or fault.kind
                 if fault.kind is Kind.TOO_LONG:
                     raise ContextOverflow(reasons[-1]) from None
-        raise RunFailed(reasons[0] + (" Its fallbacks failed too." if len(reasons) > 1 else ""))
+        failure = Rejected if first is Kind.REJECTED else RunFailed
+        raise failure(reasons[0] + (" Its fallbacks failed too." if len(reasons) > 1 else ""))
 
     async def _persist(self, endpoint: Endpoint, prompt: Prompt, meter: Meter, *, search: bool) -> Message:
         wire = await self._wire(endpoint)
@@ -103,27 +109,52 @@ class ModelClient:
             endpoint,
             well_formed(prompt.system),
             acceptable_history(prompt, endpoint),
+            self._caps.get(endpoint, endpoint.traits.max_output),
             prompt.tools,
             self._levels.get((endpoint, level), level),
             search,
         )
-        failures, level_refused = 0, False
+        request, failures = without_stale_reasoning(request), 0
+        mended_for: set[Kind] = set()
         while True:
             try:
-                message = await _attempt(wire, request, meter)
+                message = (await _whole_answer(wire, request, meter)).message(endpoint.name, checksum(request))
             except Fault as fault:
                 log.warning("%s %s: %s", endpoint.name, fault.kind.value, _redacted(str(fault), endpoint.provider))
                 if mended := _mended(request, fault):
-                    request, level_refused = mended, level_refused or fault.kind is Kind.THINKING_LEVEL
+                    request = mended
+                    mended_for.add(fault.kind)
                     continue
                 failures += 1
                 if not fault.may_pass or failures == ATTEMPTS:
                     raise
                 await self._sleep(fault.wait_after(failures - 1))
             else:
-                if level_refused:
+                if Kind.THINKING_LEVEL in mended_for:
                     self._levels[endpoint, level] = request.thinking
+                if Kind.REJECTED in mended_for and Kind.TOO_LONG not in mended_for:  # not for this prompt's sake alone
+                    self._caps[endpoint] = request.cap
                 return message
+
+
+async def _whole_answer(wire: Wire, request: Request, meter: Meter) -> Answer:
+    """Goes on where the provider has paused, and starts again where only a budget's ration cut the answer."""
+    earlier: list[str] = []
+    for _ in range(_MOST_PARTS):
+        attempt = Attempt(request)
+        answer = await attempt.make(wire, meter)
+        # With nothing to show for a cap that a budget lowered, the next attempt finds out which limit that was.
+        wants_more = attempt.rationed or (answer.limited and not answer.text)
+        if answer.out_of_room and wants_more and not request.unrationed:
+            request = replace(request, unrationed=True)
+        elif answer.paused:
+            earlier += (*answer.text, "\n\n") if answer.text else ()
+            tokens = answer.tokens.input + answer.tokens.output if answer.tokens else 0
+            request = replace(request, paused=answer.paused, paused_tokens=tokens)
+        else:
+            answer.text[:0] = earlier
+            return answer
+    raise Fault(Kind.ENDLESS, f"still paused after {_MOST_PARTS} parts")
 
 
 def _open_wire(endpoint: Endpoint, connections: Connections) -> Wire:
@@ -146,42 +177,9 @@ def _mended(request: Request, fault: Fault) -> Request | None:
         return replace(request, thinking=None)
     if fault.kind is Kind.THINKING_LEVEL and request.thinking:
         return replace(request, thinking=_NEAREST_LEVEL.get(request.thinking))
+    if blames_cap(fault) and request.cap > _LOWEST_CAP:
+        return replace(request, cap=2 ** ((request.cap - 1).bit_length() - 1))  # models' limits are powers of two
     return None
-
-
-async def _attempt(wire: Wire, request: Request, meter: Meter) -> Message:
-    endpoint, answer, refused, whole = request.endpoint, Answer(), False, False
-    sent = text_tokens(request.system) + sum(tool.tokens for tool in request.tools) + estimate_tokens(request.messages)
-    meter.begin(endpoint.name, endpoint.usage(Tokens(sent)))
-    deadline = asyncio.timeout(LONGEST_CALL_SECONDS)
-    try:
-        async with deadline, aclosing(wire.stream(request, answer)) as stream:
-            async for text in stream:
-                if text:
-                    answer.text.append(text)
-                    meter.text(well_formed(text))
-        whole = True
-        return answer.message(endpoint.name)
-    except TimeoutError:
-        if deadline.expired():
-            raise Fault(Kind.ENDLESS, f"still going after {LONGEST_CALL_SECONDS} s") from None
-        raise
-    except Fault as fault:
-        refused = fault.kind not in (Kind.CUT, Kind.SILENT, Kind.ENDLESS) and not (
-            answer.size or answer.tokens or whole
-        )
-        raise
-    finally:
-        meter.end(Usage() if refused else endpoint.usage(_spent(answer, sent, whole=whole)))
-
-
-def _spent(answer: Answer, sent: int, *, whole: bool) -> Tokens:
-    """What the provider counted, and an estimate of what it had not counted yet."""
-    if whole and answer.tokens:
-        return answer.tokens
-    text, tokens = "".join(answer.text), answer.tokens or Tokens(sent)
-    written = text_tokens(text) + max(0, answer.size - len(text)) * 2 // 7
-    return replace(tokens, output=max(tokens.output, written))
 
 
 def _redacted(detail: str, provider: Provider) -> str:

@@ -2,10 +2,10 @@
 
 import logging
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from threadcrew.config.sections import ModelSpec, Provider
+from threadcrew.config.sections import Cost, ModelSpec, Provider
 from threadcrew.core.models import Traits, Usage
 
 from .prices import Listing, Tokens, configured_usd, find_listing
@@ -19,19 +19,36 @@ _SEES_IMAGES = re.compile(
 )
 # Other servers copy these two formats, but not the search behind them.
 _SEARCHES = re.compile(r"claude-|gpt-\d|\bo[34]\b|grok-", re.IGNORECASE)
+# These think before they answer, and their thoughts count towards the cap.
+_WRITES_LONG = re.compile(
+    r"claude-[a-z]|gpt-([5-9]|oss)|\bo[134]\b|gemini-(2\.5|[3-9])|grok-[4-9]|deepseek-(reasoner|v[4-9])", re.IGNORECASE
+)
+_ROUTED_GUESS = Cost(input=5, output=25)  # for a router's first reply, before it has named a price
+_DEAREST_INPUT = 30  # a reply's flat fee must not pass for a price at which no call would fit
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Endpoint:
     name: str  # provider/model
     provider: Provider
     spec: ModelSpec
+    _learned: Cost | None = None  # from the last reply that named its charge
+
+    @property
+    def is_claude(self) -> bool:
+        return "claude" in self.spec.id.lower()
+
+    @property
+    def at_openrouter(self) -> bool:
+        return self.name.startswith("openrouter/") or "//openrouter.ai/" in self.provider.base_url
 
     @cached_property
     def listing(self) -> Listing | None:
         if self.spec.cost is not None:
             return None
         listing = find_listing(self.provider.base_url, self.spec.id)
+        if listing is None and self.at_openrouter and not self.spec.id.endswith(":free"):
+            listing = find_listing(self.provider.base_url, self.spec.id.partition(":")[0])  # `:nitro` and the like
         if listing and not listing.direct:
             log.warning(
                 "%s is counted at %s's price for %s. If it costs something else, give it a `cost` in the config.",
@@ -44,21 +61,43 @@ class Endpoint:
         spec, api = self.spec, self.provider.api
         usual_window = 200_000 if api == "anthropic-messages" else 128_000
         window = spec.context_window or (self.listing and self.listing.model.context_window) or usual_window
-        # Anthropic's API wants an output limit with every call, and refuses one above the model's own.
-        usual_output = 32_000 if re.search(r"claude-[a-z]", spec.id) else 8192
+        usual_output = 32_000 if _WRITES_LONG.search(spec.id) else 8192
         return Traits(
             context_window=window,
             # Servers refuse a prompt and an output limit that together exceed the window.
             max_output=min(spec.max_tokens, window // 2) if spec.max_tokens else min(usual_output, window // 4),
             takes_images=bool(_SEES_IMAGES.search(spec.id)) if spec.input is None else "image" in spec.input,
-            priced=spec.cost is not None or self.listing is not None,
+            priced=spec.cost is not None or self.listing is not None or self.at_openrouter,
             searches=api != "openai-completions" and bool(_SEARCHES.search(spec.id)),
         )
 
     def usage(self, tokens: Tokens) -> Usage:
+        """By the config, else by the reply's own word, else by the price list, else as the last reply was charged."""
         if self.spec.cost is not None:
             usd = configured_usd(self.spec.cost, tokens)
             if tokens.searches and (listing := find_listing(self.provider.base_url, self.spec.id)):
                 usd += listing.usd(Tokens(searches=tokens.searches))
-            return Usage(tokens.input, tokens.output, usd)
-        return Usage(tokens.input, tokens.output, self.listing.usd(tokens) if self.listing else 0)
+        elif tokens.usd is not None:
+            usd = tokens.usd
+        elif self.listing:
+            usd = self.listing.usd(tokens)
+        else:
+            usd = configured_usd(self._learned, tokens) if self._learned else 0
+        return Usage(tokens.input, tokens.output, usd)
+
+    def dearest(self, prompt: Tokens) -> tuple[Usage, float]:
+        """The most that the prompt may cost, and the dollars for each token of its answer."""
+        fresh = self.usage(prompt).usd
+        usd = max(fresh, self.usage(replace(prompt, cache_write=prompt.input)).usd)
+        per_token = (self.usage(replace(prompt, output=1000)).usd - fresh) / 1000  # a long prompt may raise it
+        routed = self.at_openrouter and not (self.spec.cost or self.listing or self.spec.id.endswith(":free"))
+        if cost := self._learned or (routed and _ROUTED_GUESS):
+            usd, per_token = max(usd, configured_usd(cost, prompt)), max(per_token, cost.output / 1e6)
+        return Usage(prompt.input, 0, usd), per_token
+
+    def learn_price(self, tokens: Tokens) -> None:
+        """A reply names only its total. Output usually costs five times what input does, and a cache read a tenth."""
+        if tokens.usd and self.spec.cost is None:
+            at_one_dollar = configured_usd(Cost(input=1, output=5, cache_read=0.1), tokens)
+            price = min(tokens.usd / at_one_dollar, _DEAREST_INPUT)
+            self._learned = Cost(input=price, output=5 * price)

@@ -15,7 +15,7 @@ def open_wire(endpoint: Endpoint, connections: Connections) -> SdkWire:
     spec = endpoint.spec
     client = AsyncOpenAI(
         api_key="added by the transport",
-        base_url=endpoint.provider.base_url,
+        base_url=endpoint.provider.base_url.partition("?")[0],
         http_client=http_client(endpoint.provider, connections),
         max_retries=0,
     )
@@ -27,7 +27,5 @@ def open_wire(endpoint: Endpoint, connections: Connections) -> SdkWire:
     if spec.reasoning:
         profile["openai_supports_encrypted_reasoning_content"] = True
     settings = OpenAIResponsesModelSettings(openai_store=False)
-    if spec.max_tokens:
-        settings["max_tokens"] = endpoint.traits.max_output
     model = OpenAIResponsesModel(spec.id, provider=OpenAIProvider(openai_client=client), profile=profile)
     return SdkWire(model, settings)

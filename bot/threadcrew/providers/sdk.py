@@ -4,6 +4,7 @@ Only an `Agent` prints pydantic-ai's banner and checks for updates, so the `dire
 """
 
 from collections.abc import AsyncGenerator
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -20,8 +21,9 @@ from threadcrew.core.models import ToolSpec
 
 from .causes import http_fault, stream_fault
 from .faults import Fault, Kind
-from .prices import Tokens
+from .prices import Tokens, counted
 from .sdk_messages import calls_of, layout_of, model_messages, sources_of
+from .sdk_transport import charges
 from .wire import Answer, Request
 
 
@@ -33,13 +35,16 @@ class SdkWire:
 
     async def stream(self, request: Request, answer: Answer) -> AsyncGenerator[str, None]:
         settings = self._settings.copy()
+        settings["max_tokens"] = request.cap
         if request.thinking:
             settings["thinking"] = False if request.thinking == "none" else request.thinking
         stream = None
+        reported: list[float] = []
+        charges.set(reported)
         try:
             async with model_request_stream(
                 self._model,
-                model_messages(request, self._model),
+                [*model_messages(request, self._model), *filter(None, [request.paused])],
                 model_settings=settings,
                 model_request_parameters=self._search if request.search else _parameters(request.tools),
                 instrument=False,
@@ -51,9 +56,14 @@ class SdkWire:
                 raise _fault(error) from error
         finally:
             if stream is not None:
-                answer.tokens = _tokens(stream.usage)
+                answer.tokens = _tokens(stream.usage, reported[-1] if reported else None)
         assert stream is not None
         response = stream.get()
+        if request.paused:
+            response = replace(response, parts=[*request.paused.parts, *response.parts])
+        if response.state == "suspended":  # Anthropic's `pause_turn`, in the middle of a long search
+            answer.paused = replace(response, state="complete")
+            return
         yield _conclude(response, answer)
         if request.search:
             yield sources_of(response)
@@ -75,10 +85,10 @@ def _text_of(event: ai.ModelResponseStreamEvent, answer: Answer) -> str:
         case ai.PartStartEvent(part=ai.TextPart(content=text)):
             # Citations split a sentence into parts, but text after a tool call or a thought starts afresh.
             gap = "\n\n" if answer.text and event.previous_part_kind != "text" else ""
-            answer.grow(len(text))
+            answer.grow(text)
             return gap + text
         case ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=text)):
-            answer.grow(len(text))
+            answer.grow(text)
             return text
         case (
             ai.PartStartEvent(part=ai.ThinkingPart(content=hidden) | ai.ToolCallPart(args=str(hidden)))
@@ -86,7 +96,7 @@ def _text_of(event: ai.ModelResponseStreamEvent, answer: Answer) -> str:
                 delta=ai.ThinkingPartDelta(content_delta=str(hidden)) | ai.ToolCallPartDelta(args_delta=str(hidden))
             )
         ):
-            answer.grow(len(hidden))
+            answer.grow(hidden)
     return ""
 
 
@@ -99,20 +109,22 @@ def _conclude(response: ai.ModelResponse, answer: Answer) -> str:
         raise Fault(Kind.DECLINED, details)
     if response.finish_reason == "error":
         raise Fault(Kind.DOWN, details)
-    if response.finish_reason is None and "finish_reason" not in details:
+    if response.finish_reason is None and "finish_reason" in details:
+        raise Fault(Kind.GARBLED, f"an unknown finish reason in {details}")
+    if response.finish_reason is None:
         raise Fault(Kind.CUT, "the stream ended before the answer did")
     answer.out_of_room = response.finish_reason == "length"
-    answer.calls = calls_of(response)
+    try:
+        answer.calls = calls_of(response)
+    except RecursionError as error:
+        raise Fault(Kind.GARBLED, error) from None
     answer.reasoning = layout_of(response)
     return ""
 
 
-def _tokens(usage: RequestUsage) -> Tokens | None:
-    if not usage.input_tokens:
-        return None
-    read = min(usage.input_tokens, usage.cache_read_tokens)
-    written = min(usage.input_tokens - read, usage.cache_write_tokens)
-    return Tokens(usage.input_tokens, usage.output_tokens, read, written, getattr(usage, "web_searches", 0))
+def _tokens(usage: RequestUsage, usd: float | None) -> Tokens | None:
+    counts = usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens
+    return counted(*counts, searches=getattr(usage, "web_searches", 0), usd=usd)
 
 
 def _fault(error: Exception) -> Fault:

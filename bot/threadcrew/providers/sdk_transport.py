@@ -1,6 +1,9 @@
 """Sends an SDK's requests through our own connection pool."""
 
+import json
 from collections.abc import AsyncIterator
+from contextlib import suppress
+from contextvars import ContextVar
 
 import httpx2
 
@@ -8,7 +11,11 @@ from threadcrew.config.sections import Provider
 
 from .causes import http_fault
 from .connections import Connections, Reply, credentials
+from .prices import reported_usd
+from .sse import EventReader
 
+# pydantic-ai drops the charge that a gateway reports, so it is read here for the call that is being made.
+charges: ContextVar[list[float]] = ContextVar("charges")
 # An SDK also adds headers that it finds in the process's environment. Those were meant for someone else.
 _PROTOCOL_HEADERS = ("accept", "anthropic-version", "anthropic-beta")
 
@@ -36,13 +43,21 @@ class _Transport(httpx2.AsyncBaseTransport):
 
 class _Body(httpx2.AsyncByteStream):
     def __init__(self, reply: Reply) -> None:
-        self._reply = reply
+        self._reply, self._events, self._charges = reply, EventReader(), charges.get([])
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         if self._reply.status != 200:
             yield await self._reply.whole()
         while chunk := await self._reply.read():
+            for event in self._events.feed(chunk):
+                self._note_charge(event)
             yield chunk
+
+    def _note_charge(self, event: bytes) -> None:
+        if b'"cost' in event:
+            with suppress(ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
+                fields = json.loads(event)
+                self._charges += filter(None, [reported_usd(fields.get("response", fields)["usage"])])
 
     async def aclose(self) -> None:
         self._reply.close()

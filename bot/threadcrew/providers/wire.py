@@ -7,18 +7,23 @@ from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from pydantic_core import from_json
+
 from threadcrew.config.sections import Thinking
 from threadcrew.core.models import ToolSpec
-from threadcrew.core.transcript import Message, ToolCall
+from threadcrew.core.transcript import Message, ToolCall, text_tokens
 
 from .endpoint import Endpoint
 from .faults import Fault, Kind
 from .prices import Tokens
 
-LARGEST_ANSWER = 2_000_000  # characters: several times what any model may write
+LARGEST_ANSWER = 2_000_000  # bytes: several times what any model may write
+MOST_SEARCHES = 5
+CHECKSUM = "after"  # its key in stored reasoning, beside the model's name
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CUT_OFF = "\n\n[Cut off at the model's output limit.]"
+_CUT_BY_BUDGET = "\n\n[Cut off: the spending limit allows no longer answer.]"
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,9 +31,13 @@ class Request:
     endpoint: Endpoint
     system: str
     messages: Sequence[Message]
+    cap: int  # output tokens
     tools: tuple[ToolSpec, ...] = ()
     thinking: Thinking | None = None
     search: bool = False
+    unrationed: bool = False
+    paused: Any = None  # the answer so far, in its wire's own form, which the provider is to go on with
+    paused_tokens: int = 0
 
     def reasoning_of(self, message: Message) -> Any:
         """What this same model left with the message. Any other would refuse it."""
@@ -45,33 +54,55 @@ class Answer:
     calls: list[ToolCall] = field(default_factory=list)
     reasoning: Any = None  # JSON, for `Request.reasoning_of`
     tokens: Tokens | None = None
-    size: int = 0  # characters of text, reasoning and arguments
+    size: int = 0  # bytes of text, reasoning and arguments
     out_of_room: bool = False
+    limited: bool = False  # a budget lowered its cap
+    paused: Any = None  # for `Request.paused`
 
-    def grow(self, characters: int) -> None:
-        self.size += characters
+    @property
+    def written(self) -> int:
+        """Output tokens, by the estimate of `text_tokens`."""
+        return self.size * 2 // 7
+
+    def grow(self, piece: str) -> None:
+        self.size += len(piece) if piece.isascii() else len(piece.encode(errors="replace"))
         if self.size > LARGEST_ANSWER:
-            raise Fault(Kind.ENDLESS, f"more than {LARGEST_ANSWER} characters")
+            raise Fault(Kind.ENDLESS, f"more than {LARGEST_ANSWER} bytes")
 
-    def message(self, model: str) -> Message:
+    def cut_at(self, cap: int) -> None:
+        text = "".join(self.text)
+        self.text = [text[: len(text) * cap // max(cap, text_tokens(text))]] if text else []
+        self.out_of_room = True
+
+    def message(self, model: str, checksum: int | None = None) -> Message:
         text = well_formed("".join(self.text))
         if self.out_of_room and not self.calls:
             if not text.strip():
                 raise Fault(Kind.NO_ROOM)
-            text += _CUT_OFF
+            text += _CUT_BY_BUDGET if self.limited else _CUT_OFF
         calls: dict[str, ToolCall] = {}
         for call in self.calls:
             key = well_formed(call.id)
             if not key or key in calls:
                 key = f"call_{secrets.token_hex(12)}"
             calls[key] = ToolCall(key, well_formed(call.name), well_formed(call.arguments.strip()) or "{}")
-        reasoning = well_formed(json.dumps({model: self.reasoning}, ensure_ascii=False)) if self.reasoning else ""
+        reasoning = _stored({model: self.reasoning, CHECKSUM: checksum}) if self.reasoning else ""
         return Message("assistant", text, calls=tuple(calls.values()), reasoning=reasoning)
 
 
 class Wire(Protocol):
     def stream(self, request: Request, answer: Answer) -> AsyncGenerator[str, None]:
         """Makes one attempt. Yields the text, puts all else in `answer`, and raises only `Fault`."""
+
+
+def _stored(reasoning: dict[str, Any]) -> str:
+    """What is nested too deeply to be sent back would break every later call of the session."""
+    try:
+        text = well_formed(json.dumps(reasoning, ensure_ascii=False))
+        from_json(text, cache_strings=False)
+    except (ValueError, RecursionError) as error:
+        raise Fault(Kind.GARBLED, repr(error)) from None
+    return text
 
 
 def well_formed(text: str) -> str:

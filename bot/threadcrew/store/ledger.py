@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import TypedDict, Unpack
 
 from threadcrew.core.models import Usage
-from threadcrew.core.records import Run, Server
+from threadcrew.core.records import Server
+from threadcrew.core.spending import Amounts, Payer, Scope
 
 from .database import Database
 from .table import Table
@@ -20,38 +21,72 @@ class Spent:
 
 
 class Ledger:
+    """The table `spend` has a row for each day, server, member, agent, model and channel."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def charge(self, day: str, run: Run, usage: Usage) -> None:
+    def hold(self, hold: int, payer: Payer, model: str, most: Usage, so_far: Usage) -> None:
+        who = payer.guild, payer.member, payer.agent, payer.channel, payer.request, payer.run
+        amounts = most.usd, most.input_tokens + most.output_tokens, *_columns(so_far)
+        self._db.execute(
+            "INSERT INTO holds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (hold, model, *who, *amounts)
+        )
+
+    def advance(self, hold: int, so_far: Usage) -> None:
+        query = "UPDATE holds SET input_tokens = ?, output_tokens = ?, usd = ? WHERE id = ?"
+        self._db.execute(query, (*_columns(so_far), hold))
+
+    def is_held(self, hold: int) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM holds WHERE id = ?", (hold,)).fetchall())
+
+    def abandoned(self) -> list[tuple[int, Usage]]:
+        """Every hold, with what its call had cost when that was last stored."""
+        rows = self._db.execute("SELECT id, input_tokens, output_tokens, usd FROM holds")
+        return [(hold, Usage(*usage)) for hold, *usage in rows]
+
+    def settle(self, hold: int, day: str, usage: Usage) -> Payer | None:
+        """None, with nothing charged, if it was settled before. A usage of zero counts as no call."""
         tokens, execute = usage.input_tokens + usage.output_tokens, self._db.execute
+        query = "SELECT model, guild, member, agent, channel, request, run FROM holds WHERE id = ?"
+        if not (row := execute(query, (hold,)).fetchone()):
+            return None
+        execute("DELETE FROM holds WHERE id = ?", (hold,))
+        model, payer = row[0], Payer(*row[1:])
+        if usage == Usage():
+            return payer
         execute(
-            "INSERT INTO spend VALUES (?1, ?2, ?3, ?4, ?5, ?6, 1)"
-            " ON CONFLICT DO UPDATE SET usd = usd + ?5, tokens = tokens + ?6, calls = calls + 1",
-            (day, run.guild, run.member, run.agent, usage.usd, tokens),
+            "INSERT INTO spend (day, guild, member, agent, model, channel, usd, tokens, calls)"
+            " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 1)"
+            " ON CONFLICT DO UPDATE SET usd = usd + ?7, tokens = tokens + ?8, calls = calls + 1",
+            (day, payer.guild, payer.member, payer.agent, model, payer.channel, usage.usd, tokens),
         )
         execute(
             "UPDATE requests SET usd = usd + ?, tokens = tokens + ?, calls = calls + 1 WHERE id = ?",
-            (usage.usd, tokens, run.request),
+            (usage.usd, tokens, payer.request),
         )
         execute(
-            "UPDATE runs SET usd = usd + ?, input_tokens = input_tokens + ?, output_tokens = output_tokens + ?"
+            "UPDATE runs SET input_tokens = input_tokens + ?, output_tokens = output_tokens + ?, usd = usd + ?"
             " WHERE id = ?",
-            (usage.usd, usage.input_tokens, usage.output_tokens, run.id),
+            (*_columns(usage), payer.run),
+        )
+        return payer
+
+    def spent(self, scope: Scope, key: str | int, day: str) -> Amounts:
+        """A request's spend is that of its whole life, and any other's that of the day."""
+        if scope == "request":
+            return self._amounts("total(usd), total(tokens), total(calls) FROM requests WHERE id = ?", key)
+        table = "spend INDEXED BY spend_by_member" if scope == "member" else "spend"
+        return self._amounts(
+            f"total(usd), total(tokens), total(calls) FROM {table} WHERE day = ? AND {scope} = ?", day, key
         )
 
-    def by_request(self, request: int) -> tuple[float, int, int]:
-        """Dollars, tokens and calls."""
-        row = self._db.execute("SELECT usd, tokens, calls FROM requests WHERE id = ?", (request,)).fetchone()
-        return row or (0, 0, 0)
+    def held(self, scope: Scope, key: str | int) -> Amounts:
+        return self._amounts(f"total(most_usd), total(most_tokens), count(*) FROM holds WHERE {scope} = ?", key)
 
-    def by_server(self, day: str, guild: str) -> float:
-        query = "SELECT total(usd) FROM spend WHERE day = ? AND guild = ?"
-        return float(self._db.execute(query, (day, guild)).fetchone()[0])
-
-    def by_member(self, day: str, member: str) -> float:
-        query = "SELECT total(usd) FROM spend INDEXED BY spend_by_member WHERE day = ? AND member = ?"
-        return float(self._db.execute(query, (day, member)).fetchone()[0])
+    def _amounts(self, query: str, *values: object) -> Amounts:
+        usd, tokens, calls = self._db.execute(f"SELECT {query}", values).fetchone()
+        return {"usd": usd, "tokens": tokens, "calls": calls}
 
     async def since(self, day: str, guild: str) -> list[Spent]:
         query = "SELECT day, member, agent, usd, tokens FROM spend WHERE day >= ? AND guild = ? ORDER BY day"
@@ -64,6 +99,10 @@ class ServerChanges(TypedDict, total=False):
     limits: dict[str, float]
     blocked: tuple[str, ...]
     warned_on: str
+
+
+def _columns(usage: Usage) -> tuple[int, int, float]:
+    return usage.input_tokens, usage.output_tokens, usage.usd
 
 
 class Servers(Table[Server]):

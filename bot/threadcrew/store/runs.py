@@ -57,8 +57,6 @@ class RunChanges(TypedDict, total=False):
     moderated: bool
     trusted: bool
     model: str
-    unbilled_tokens: int
-    unbilled_usd: float
     result: str
     reason: str
     handed: bool
@@ -83,9 +81,6 @@ class Runs(Table[Run]):
 
     def is_live(self, run: str) -> bool:
         return bool(self._count(f"WHERE id = ? AND {_LIVE}", run))
-
-    def unbilled(self) -> list[Run]:
-        return self._all("WHERE unbilled_tokens > 0")
 
     def live(self, scope: Scope | None = None) -> list[Run]:
         if scope is None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from threadcrew.config.sections import ModelChoice
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import Refusal, RunFailed
-from threadcrew.core.models import Meter, Prompt, Traits, Usage
+from threadcrew.core.models import Meter, Prompt, Quote, Traits, Usage
 from threadcrew.core.transcript import Message, ToolCall, estimate_tokens
 
 MODEL = "demo/scripted"
@@ -63,14 +63,14 @@ class ScriptedModels:
         calls = (ToolCall(f"call_{n}", name, json.dumps(given)) for n, (name, given) in enumerate(cue.calls))
         reply = Message("assistant", cue.text, calls=tuple(calls))
         usage = Usage(estimate_tokens(prompt.messages), estimate_tokens([reply]))
-        meter.begin(MODEL, usage)
+        hold = await meter.reserve(Quote(MODEL, usage, lambda: usage))
         try:
             await asyncio.sleep(self._word_seconds * 8)
             for word in re.findall(r"\S+\s*", cue.text):
-                meter.text(word)
+                hold.text(word)
                 await asyncio.sleep(_DAWDLE_SECONDS if cue.dawdles and word.endswith("\n\n") else self._word_seconds)
         finally:
-            meter.end(usage)
+            hold.settle(usage)
         return reply
 
 

@@ -150,7 +150,7 @@ async def test_usage_shows_a_member_their_own_and_a_moderator_everyones(office):
 
 
 async def test_the_log_channel_gets_starts_kills_failures_and_one_warning_but_no_tasks(office):
-    await office.open(moderation=LOG, limits=Limits(usdPerDay=0.07))
+    await office.open(moderation=LOG, limits=Limits(usdPerDay=0.08))
     for _ in range(4):
         await office.say("@coder SECRET-TASK")
     await office.do("/subagents kill 1", MOD)

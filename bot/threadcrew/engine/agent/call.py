@@ -45,7 +45,7 @@ class CallContext:
 
     @cached_property
     def meter(self) -> Meter:
-        return Meter(self._crew, self.owning)
+        return Meter(self._crew, self.run, self.owning)
 
     def begin(self, *, repeatable: bool) -> None:
         with self.owning() as run:

@@ -57,7 +57,7 @@ class RunHost:
         self.session.sandboxed = was_sandboxed or sessions.is_sandboxed(crew, self.agent, self.session.depth)
         self.model: ModelChoice = self.session.model or self.agent.model
         self.memo = SessionMemo(self._store, self.session)
-        self.meter, self.answer_meter = Meter(crew, self.owning), AnswerMeter(crew, self.owning, seat)
+        self.meter, self.answer_meter = Meter(crew, run, self.owning), AnswerMeter(crew, run, self.owning, seat)
         self._window = Window(crew, self)
         self._tools: Mapping[str, Tool] | None = None
         self._system = ""

@@ -1,15 +1,16 @@
-"""The operator's limits, checked against recorded spend before every model call."""
+"""The operator's limits, and how each stands against recorded spend."""
 
 import time
 
 from threadcrew.config.sections import Limits
 from threadcrew.core.errors import LimitReached
-from threadcrew.core.models import Usage
 from threadcrew.core.records import Run
+from threadcrew.core.spending import Payer, Pool, Scope, Unit
 from threadcrew.core.text import dollars
 
 from ..crew import Crew
 from ..posts import audit
+from . import permits
 
 _WARN_AT = 0.8
 _DAY_SECONDS = 86400
@@ -24,63 +25,71 @@ def limits_for(crew: Crew, guild: str) -> Limits:
 
 
 def time_allowed(crew: Crew, run: Run) -> float | None:
-    return min(filter(None, (run.timeout, limits_for(crew, run.guild).max_run_seconds)), default=None)
+    return min(filter(None, (run.timeout, permits.of_run(crew, run).limits.max_run_seconds)), default=None)
 
 
 def today(crew: Crew, *, days_ago: int = 0) -> str:
     return time.strftime("%Y-%m-%d", time.gmtime(crew.clock.now() - days_ago * _DAY_SECONDS))
 
 
-def check_day(crew: Crew, limits: Limits, guild: str, member: str) -> None:
+def payer_of(crew: Crew, run: Run) -> Payer:
+    place = crew.store.requests[run.request].place
+    return Payer(run.guild, run.member, run.agent, place.parent or place.channel, run.request, run.id)
+
+
+def pools(crew: Crew, limits: Limits, payer: Payer) -> list[Pool]:
+    """Every limit that a call of this payer's draws on. A new kind of budget is one more row here."""
     day, ledger = today(crew), crew.store.ledger
-    if _reached(limits.usd_per_day, ledger.by_server(day, guild)):
-        name, whose, usd = "usdPerDay", "for this server" if guild else "for DMs", limits.usd_per_day
-    elif _reached(limits.usd_per_member_per_day, ledger.by_member(day, member)):
-        name, whose, usd = "usdPerMemberPerDay", "for one member", limits.usd_per_member_per_day
-    else:
-        return
-    midnight = int(crew.clock.now() // _DAY_SECONDS + 1) * _DAY_SECONDS
-    message = f"The day's limit of {dollars(usd)} {whose} (`{name}`) is used up. It resets <t:{midnight}:R>."
-    raise LimitReached(message, shared=True)
+    rows: list[tuple[str, Unit, Scope, float, str]] = [
+        ("usdPerDay", "usd", "guild", limits.usd_per_day, "this server" if payer.guild else "DMs"),
+        ("usdPerMemberPerDay", "usd", "member", limits.usd_per_member_per_day, "one member"),
+        ("usdPerRequest", "usd", "request", limits.usd_per_request, "one request"),
+        ("tokensPerRequest", "tokens", "request", limits.tokens_per_request, "one request"),
+        ("callsPerRequest", "calls", "request", limits.calls_per_request, "one request"),
+    ]
+    found, standing = [], {}
+    for name, unit, scope, limit, whose in rows:
+        if limit and (key := getattr(payer, scope)) is not None:
+            if scope not in standing:
+                standing[scope] = ledger.spent(scope, key, day), ledger.held(scope, key)
+            spent, held = standing[scope]
+            used_up = _used_up(crew, f"{_amount(limit, unit)} for {whose} (`{name}`)", daily=scope != "request")
+            found.append(Pool(name, unit, scope, limit, spent[unit], held[unit], used_up))
+    return found
 
 
-def check_call(crew: Crew, run: Run) -> None:
-    limits = limits_for(crew, run.guild)
-    check_day(crew, limits, run.guild, run.member)
-    usd, tokens, calls = crew.store.ledger.by_request(run.request)
-    for name, limit, used, shown in (
-        ("usdPerRequest", limits.usd_per_request, usd, dollars(limits.usd_per_request)),
-        ("tokensPerRequest", limits.tokens_per_request, tokens, f"{limits.tokens_per_request:,.0f} tokens"),
-        ("callsPerRequest", limits.calls_per_request, calls, f"{limits.calls_per_request:.0f} model calls"),
-    ):
-        if _reached(limit, used):
-            message = f"The limit of {shown} for one request (`{name}`) is used up. It resets with a new request."
-            raise LimitReached(message, shared=True)
-    if _reached(limits.steps_per_run, run.steps - run.free_steps):
-        steps = f"{limits.steps_per_run:.0f} steps"
-        raise LimitReached(f"The limit of {steps} (`stepsPerRun`) is used up. It resets with a new request.")
+def check_day(crew: Crew, limits: Limits, guild: str, member: str) -> None:
+    """Refuses a new request that no call could be made for."""
+    for pool in pools(crew, limits, Payer(guild, member, agent="", channel="")):
+        if _reached(pool.limit, pool.spent):
+            raise LimitReached(pool.used_up, shared=True)
 
 
-def charge(crew: Crew, run: Run, usage: Usage) -> None:
-    """Money that was spent is recorded even if the run has ended or been erased meanwhile."""
-    store = crew.store
-    store.runs.update(run, unbilled_tokens=0, unbilled_usd=0)
-    if usage == Usage():
-        return
-    store.ledger.charge(today(crew), run, usage)
-    crew.totals.update(calls=1, tokens=usage.input_tokens + usage.output_tokens, microdollars=round(usage.usd * 1e6))
-    _warn_moderators(crew, run)
+def check_steps(crew: Crew, limits: Limits, run: Run) -> None:
+    if _reached(limit := limits.steps_per_run, run.steps - run.free_steps):
+        raise LimitReached(_used_up(crew, f"{limit:.0f} steps (`stepsPerRun`)", daily=False))
 
 
-def _warn_moderators(crew: Crew, run: Run) -> None:
+def warn_moderators(crew: Crew, payer: Payer) -> None:
     store, day = crew.store, today(crew)
-    limit = limits_for(crew, run.guild).usd_per_day
-    if not _reached(limit * _WARN_AT, spent := store.ledger.by_server(day, run.guild)):
+    if store.servers.of(payer.guild).warned_on == day or not (request := store.requests.get(payer.request)):
         return
-    if store.servers.of(run.guild).warned_on != day and (request := store.requests.get(run.request)):
-        store.servers.change(run.guild, warned_on=day)
+    limit = permits.of_request(crew, request).limits.usd_per_day
+    if limit and _reached(limit * _WARN_AT, spent := store.ledger.spent("guild", payer.guild, day)["usd"]):
+        store.servers.change(payer.guild, warned_on=day)
         warning = f"⚠️ {_WARN_AT:.0%} of the day's budget is spent: {dollars(spent)} of {dollars(limit)}."
         audit.record(crew, request.place, warning)
+
+
+def _amount(limit: float, unit: Unit) -> str:
+    return dollars(limit) if unit == "usd" else f"{limit:,.0f} {'tokens' if unit == 'tokens' else 'model calls'}"
+
+
+def _used_up(crew: Crew, limit: str, *, daily: bool) -> str:
+    if not daily:
+        return f"The limit of {limit} is used up. It resets with a new request."
+    midnight = int(crew.clock.now() // _DAY_SECONDS + 1) * _DAY_SECONDS
+    return f"The day's limit of {limit} is used up. It resets <t:{midnight}:R>."
 
 
 def _reached(limit: float, used: float) -> bool:

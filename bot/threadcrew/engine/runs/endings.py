@@ -11,6 +11,7 @@ from threadcrew.core.text import clip
 from threadcrew.core.transcript import Message
 
 from ..crew import Crew
+from ..policy import holds
 from ..posts import audit, cards, outcomes
 from ..provenance import pass_words
 from ..text import wording
@@ -41,6 +42,7 @@ def end(crew: Crew, run: Run, event: Event, *, answer: str = "", reason: str = "
     store = crew.store
     if not move(crew, run, event, reason=reason):
         return 0
+    holds.close(crew, run)
     count = (run.kind is not Kind.TURN) + _end_descendants(crew, run, event)
     children, done = store.runs.children(run.id), run.status is Status.DONE
     if not done:

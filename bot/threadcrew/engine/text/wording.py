@@ -43,8 +43,7 @@ def small_print(*parts: str) -> str:
 
 def statistics(run: Run) -> str:
     about = plain(run.name or run.title, 60) if run.kind is Kind.BACKGROUND else ""  # the others are replies
-    # A kill's notice is written before the call that it cuts is charged, so that call counts by its estimate.
-    used, usd = run.input_tokens + run.output_tokens + run.unbilled_tokens, run.usd + run.unbilled_usd
+    used, usd = run.input_tokens + run.output_tokens, run.usd
     return small_print(duration(run.elapsed), tokens(used), dollars(usd) if usd else "", about)
 
 

@@ -1,0 +1,83 @@
+"""Who pays for a call, the limits that it draws on, and how calls share what a limit has left."""
+
+import asyncio
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .models import LEAST_OUTPUT, Quote, Usage
+
+Unit = Literal["usd", "tokens", "calls"]
+Amounts = dict[Unit, float]
+Scope = Literal["guild", "member", "request"]  # the field of a payer that a limit counts by
+
+# A call takes a third of what is free, so that others can start too; but it may always take this many tokens.
+_SHARE = 3
+_RATION_ALONE, _RATION_IN_COMPANY = 16_384, 1024
+_UNLIMITED = 2**40
+
+
+@dataclass(frozen=True, slots=True)
+class Payer:
+    guild: str
+    member: str
+    agent: str
+    channel: str
+    request: int | None = None
+    run: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Pool:
+    """One limit, as it stands for one payer."""
+
+    name: str
+    unit: Unit
+    scope: Scope
+    limit: float
+    spent: float
+    held: float  # by calls in flight
+    used_up: str  # what a member is told
+
+    def allows(self, quote: Quote) -> int | None:
+        """The output tokens that fit once all other calls have settled for nothing. None if the limit is reached."""
+        fit = self._fit(quote, self.limit - self.spent)
+        return fit if self.limit - self.spent > 1e-9 and fit >= min(LEAST_OUTPUT, quote.max_output) else None
+
+    def grants(self, quote: Quote, wanted: int) -> int | None:
+        """The call's ration of the tokens that it wants. None if it must wait for others."""
+        free = self._fit(quote, max(0, self.limit - self.spent - self.held))
+        least = wanted if quote.unrationed else min(wanted, _RATION_IN_COMPANY if self.held else _RATION_ALONE)
+        return min(wanted, max(least, free // _SHARE)) if free >= least else None
+
+    def _fit(self, quote: Quote, left: float) -> int:
+        """Negative if not even the prompt does."""
+        prompt, per_token = {
+            "usd": (quote.prompt.usd, quote.usd_per_output_token),
+            "tokens": (quote.prompt.input_tokens + quote.prompt.output_tokens, 1),
+            "calls": (1, 0),
+        }[self.unit]
+        left = round(left - prompt, 9)
+        return -1 if left < 0 else int(min(left / per_token, _UNLIMITED)) if per_token else _UNLIMITED
+
+
+@dataclass(slots=True)
+class Line:
+    """The calls that wait for one pool. Only the first looks at it again, so a settlement wakes one and not all."""
+
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    freed: asyncio.Event = field(default_factory=asyncio.Event)
+    length: int = 0
+
+
+@dataclass(slots=True)
+class InFlight:
+    """What the stored holds do not say, and a restart does not need."""
+
+    costs: dict[str | None, dict[int, Callable[[], Usage]]] = field(default_factory=dict)  # by run, then by hold
+    lines: dict[Hashable, Line] = field(default_factory=dict)
+    waiting: dict[object, str] = field(default_factory=dict)  # the run of each call that has waited long enough to show
+
+    def wake(self) -> None:
+        for line in self.lines.values():
+            line.freed.set()

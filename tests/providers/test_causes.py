@@ -1,0 +1,72 @@
+"""What a refusal is taken to mean."""
+
+import pytest
+
+from tests.providers.formats import Say
+from tests.providers.server import Status
+from threadcrew.core.errors import Rejected, RunFailed
+from threadcrew.providers.causes import http_fault, stream_fault
+from threadcrew.providers.faults import Kind
+
+
+@pytest.mark.parametrize(
+    ("status", "words", "kind"),
+    [
+        (400, "API key expired. Please renew the API key.", Kind.KEY),
+        (403, "Incorrect API key provided", Kind.KEY),
+        (403, "Your team has used all available credits", Kind.CREDIT),
+        (429, '{"code": "insufficient_quota"}', Kind.CREDIT),
+        (429, 'You exceeded your current quota. "retryDelay": "9s"', Kind.BUSY),
+        (429, "Rate limit reached. Upgrade at example.com/billing", Kind.BUSY),
+        (400, "Unknown model: tiny", Kind.MISSING),
+        (400, "The model `tiny` has been decommissioned", Kind.MISSING),
+        (404, "No endpoints found that support tool use.", Kind.NO_TOOLS),
+        (400, "tiny:1b does not support tools", Kind.NO_TOOLS),
+        (400, "`tool calling` is not supported with this model", Kind.NO_TOOLS),
+        (500, "error parsing tool call: raw='{'", Kind.BAD_CALL),
+        (400, '{"code": "tool_use_failed"}', Kind.BAD_CALL),
+        (503, "upstream model not found in the pool, invalid api key cache", Kind.DOWN),
+        (400, "temperature is out of range", Kind.REJECTED),
+    ],
+)
+def test_the_words_name_the_cause(status, words, kind):
+    assert http_fault(status, words, "").kind is kind
+
+
+def test_an_error_inside_a_stream_has_a_cause_too():
+    kinds = [stream_fault({"code": code}).kind for code in ("insufficient_quota", "rate_limit_exceeded", "other")]
+    assert kinds == [Kind.CREDIT, Kind.BUSY, Kind.DOWN]
+
+
+@pytest.mark.parametrize(
+    ("words", "seconds"),
+    [
+        ('{"retryDelay": "34s"}', 34),
+        ("Please try again in 1m2.5s. Need more?", 62.5),
+        ("Please try again in 250ms.", 0.25),
+        ("Please retry after 20 seconds. 5 of 5 used.", 20),
+        ("{'retry_after': 7}", 7),
+        ("Try again in a while", 0),
+    ],
+)
+def test_a_delay_is_read_from_the_body(words, seconds):
+    assert http_fault(429, words, "").retry_after == seconds
+
+
+async def test_a_delay_in_the_body_is_waited_for(caller, server):
+    server.replies = [Status(429, "Please try again in 12s."), Say(("Hello",))]
+    await caller.complete()
+    assert 12 < caller.waits[0] < 13
+
+
+async def test_an_unknown_finish_reason_is_no_success(caller, server):
+    server.replies = [Say(("Half",), finish="odd"), Say(("Hello",))]
+    assert (await caller.complete()).text == "Hello"
+
+
+@pytest.mark.parametrize(("words", "unexplained"), [("输入太长", True), ("does not support tools", False)])
+async def test_only_an_unexplained_refusal_may_be_an_overflow(caller, server, words, unexplained):
+    server.replies = [Status(400, words)]
+    with pytest.raises(RunFailed) as failure:
+        await caller.complete()
+    assert isinstance(failure.value, Rejected) == unexplained and len(server.seen) == 1
