@@ -21,6 +21,7 @@ from .state import Application, State
 
 # Never inherited by the bot: they could lead it to a real account, or away from loopback.
 REAL_SETTINGS = ("DISCORD_", "ANTHROPIC_", "OPENAI_", "OPENROUTER_", "THREADCREW_", "HTTP_PROXY", "HTTPS_PROXY")
+REAL_SETTINGS += ("GEMINI_", "DEEPSEEK_", "XAI_", "GROQ_", "MISTRAL_", "OLLAMA_")
 
 
 class Stage:
