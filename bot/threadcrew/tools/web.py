@@ -100,6 +100,8 @@ def _markdown(response: "Response", url: str) -> str:
 async def search_service(service: WebSearch, query: str) -> str:
     import aiohttp
 
+    from threadcrew.core.proxy import Connector
+
     key = service.api_key.get_secret_value() if service.api_key else ""
     if service.provider == "brave":
         base, path, headers = service.base_url or BRAVE_URL, "/res/v1/web/search", {"X-Subscription-Token": key}
@@ -111,9 +113,10 @@ async def search_service(service: WebSearch, query: str) -> str:
     try:
         async with (
             asyncio.timeout(FETCH_SECONDS),
+            aiohttp.ClientSession(connector=Connector()) as session,
             # A redirect would carry the key to another host.
-            aiohttp.request(
-                "GET", url, params=params, headers=headers | {"Accept": "application/json"}, allow_redirects=False
+            session.get(
+                url, params=params, headers=headers | {"Accept": "application/json"}, allow_redirects=False
             ) as response,
         ):
             if response.status != 200:
