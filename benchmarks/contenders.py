@@ -34,8 +34,8 @@ def _one_agent_config(world: World) -> Json:
     }
 
 
-def threadcrew(world: World) -> Launch:
-    return crew.threadcrew(world, _one_agent_config(world) | {"limits": dict.fromkeys(QUOTAS, 0)})
+def threadcrew(world: World, **config: Json) -> Launch:
+    return crew.threadcrew(world, _one_agent_config(world) | {"limits": dict.fromkeys(QUOTAS, 0)} | config)
 
 
 def openclaw(world: World) -> Launch:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from threadcrew.config.settings import Source
 from threadcrew.core.errors import Refusal
+from threadcrew.documents import reader
 
 from .index import NoIndex, changes, create, index_path, opened, span
 from .passages import Passage, passages
@@ -61,7 +62,10 @@ async def _text(path: Path) -> str:
         raise Refusal(f"It cannot be read: {error.strerror}.") from None
     if len(data) > MAX_FILE_BYTES:
         raise Refusal(f"It is over the limit of {MAX_FILE_BYTES // 10**6} MB.")
-    text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    document = await reader.read(path.name, data)
+    if document.kind == "image":
+        raise Refusal("It is a picture.")
+    text = document.text
     return _from_html(text) if path.suffix.lower() in (".html", ".htm") else text
 
 

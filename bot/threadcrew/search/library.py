@@ -26,6 +26,15 @@ class Library:
     def __init__(self, settings: Callable[[], Settings]) -> None:
         self._settings = settings
         self._current = asyncio.Event()
+        self._following: asyncio.Task[None] | None = None
+
+    def start(self) -> None:
+        self._following = asyncio.create_task(self._follow(), name="documents")
+
+    async def close(self) -> None:
+        if self._following:
+            self._following.cancel()
+            await asyncio.wait([self._following])
 
     async def search(self, agent: Agent, query: str, count: int | None = None, room: int = RESULT_BYTES) -> Found:
         if not agent.documents:
@@ -44,7 +53,7 @@ class Library:
         except NoIndex:
             raise Refusal(INCOMPLETE) from None
 
-    async def follow(self) -> None:
+    async def _follow(self) -> None:
         """Looking at the files works on every file system, where watching them misses mounts and shares."""
         while True:
             try:

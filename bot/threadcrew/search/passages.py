@@ -9,6 +9,7 @@ from threadcrew.core.text import one_line
 PASSAGE_BYTES = 800
 _LONGEST_LINE = 4000  # in characters; a longer one is broken, so that reading by lines can reach all of it
 _HASHES = re.compile(r"(#{1,6})[ \t]+(\S.*)")
+_PART = re.compile(r"\[((?:Page|Slide) \d+|Sheet [^\]]+)\]\n")  # as the reader of PDFs and Office files marks them
 _UNDERLINE = re.compile(r"([=~^\"*+#-])\1{2,}\s*")
 _FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,}(?!~*\s*$))")
 _FRONT_MATTER = re.compile(r"---\n(?:.*\n){0,30}?title:[ \t]*[\"']?(.*?)[\"']?\n")
@@ -58,6 +59,8 @@ def _headings(lines: list[str]) -> Iterator[tuple[int, int, int, str]]:
             fence = "" if line.strip().startswith(fence) else fence
         elif opened := _FENCE.match(line):
             fence = opened[1]
+        elif part := _PART.fullmatch(line):
+            yield number, 1, 0, part[1]
         elif hashes := _HASHES.match(line):
             yield number, 1, len(hashes[1]), hashes[2]
         elif _UNDERLINE.fullmatch(line) and above[:1].strip() and not _HASHES.match(above):

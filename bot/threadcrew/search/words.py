@@ -6,6 +6,7 @@ identifiers and dates.
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from itertools import pairwise
 
 TOKENIZER = "porter unicode61 remove_diacritics 0 categories 'L* N* Co M*'"
@@ -16,14 +17,16 @@ _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\ufe00-\ufe0f\u00
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
 _HAN = "\u3005\u3400-\u9fff\U00020000-\U0003134f"
 # Thai, Lao, Burmese, Khmer, kana, Han, and Hangul, whose words carry their particles.
-_UNSPACED = re.compile(f"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc{_HAN}\uac00-\ud7a3]+")
-_WORD_ALONE = re.compile(f"[{_HAN}\uac00-\ud7a3]")
+# They are compiled on first use, which takes long enough to show in the time to start.
+_UNSPACED = f"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc{_HAN}\uac00-\ud7a3]+"
+_WORD_ALONE = f"[{_HAN}\uac00-\ud7a3]"
 _MARKUP = re.compile(r"\\(?=[^\w\s])|(?<=\])\([^()\s]{1,500}\)|</?(?:a|img|div|span|p|br|t[dhr])\b[^<>]{0,500}>")
 _IDENTIFIER = re.compile(
     r"(?<![\w-])(?:--?[a-zA-Z][\w-]*+|[a-zA-Z](?:\+\+|#)|(?:[^\W_]++[-_]++|\d++\.(?=\d))++[^\W_]++|[A-Z]*+[a-z\d]++[A-Z]\w*+"
     r"|[A-Z]{2,}+[a-z]{2}\w*+)",
     re.ASCII,
 )
+_WORD = re.compile(r"[^\W_]+")
 _HUMP = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _JOINED = str.maketrans({"-": "", "_": "", ".": "x", "+": "plus", "#": "sharp"})
 _DATE = re.compile(r"\d{4}-(0[1-9]|1[0-2])-0?(\d\d?)")
@@ -40,19 +43,28 @@ def indexed(text: str) -> str:
     """What the tokenizer is given for a text."""
     words, whole = _spelt(_MARKUP.sub("", text))
     if not words.isascii():
-        words = _UNSPACED.sub(lambda run: f" {' '.join([*run[0], *_pairs(run[0])])} ", words)
+        words = re.sub(_UNSPACED, lambda run: f" {' '.join([*run[0], *_pairs(run[0])])} ", words)
     return " ".join([words, *whole])
 
 
-def terms(query: str) -> tuple[list[str], list[str]]:
-    """The words to look for, and their neighbouring pairs, each quoted for MATCH: no query is syntax."""
+def terms(query: str, most: int | None = MAX_TERMS) -> tuple[list[str], list[tuple[str, str]]]:
+    """The words to look for, each quoted for MATCH so that no query is syntax; and those that stand together."""
     text, whole = _spelt(query[:MAX_QUERY_CHARACTERS])
-    unspaced = [piece for run in _UNSPACED.findall(text) for piece in (*_pairs(run), *_WORD_ALONE.findall(run))]
-    spaced = _UNSPACED.sub(" ", text)
+    unspaced = [piece for run in re.findall(_UNSPACED, text) for piece in (*_pairs(run), *re.findall(_WORD_ALONE, run))]
+    spaced = re.sub(_UNSPACED, " ", text)
     words = "".join(letter if unicodedata.category(letter)[0] in "LNM" else " " for letter in spaced).split()
-    telling = [*whole, *(word for word in words if word not in _STOP), *unspaced] or words or _UNSPACED.findall(text)
-    pairs = [f"{first} {second}" for first, second in pairwise(words) if not {first, second} & _STOP]
-    return _quoted(telling), _quoted(pairs)
+    telling = (
+        [*whole, *(word for word in words if word not in _STOP), *unspaced] or words or re.findall(_UNSPACED, text)
+    )
+    pairs = [pair for pair in dict.fromkeys(pairwise(words)) if _STOP.isdisjoint(pair)]
+    return [f'"{term}"' for term in dict.fromkeys(telling)][:most], pairs
+
+
+def borrows(text: str, sources: Iterable[str], own: str) -> bool:
+    """Whether the text has a telling word that is in one of the sources and not in `own`."""
+    given = {term.strip('"').removesuffix("s") for term in terms(own, most=None)[0]}
+    wanted = {word for term in terms(text, most=None)[0] if (word := term.strip('"').removesuffix("s")) not in given}
+    return any(word.removesuffix("s") in wanted for source in sources for word in _WORD.findall(indexed(source)))
 
 
 def _spelt(text: str) -> tuple[str, list[str]]:
@@ -76,7 +88,3 @@ def _spelt(text: str) -> tuple[str, list[str]]:
 
 def _pairs(run: str) -> list[str]:
     return [first + second for first, second in pairwise(run)]
-
-
-def _quoted(found: list[str]) -> list[str]:
-    return [f'"{term}"' for term in dict.fromkeys(found)][:MAX_TERMS]
