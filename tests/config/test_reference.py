@@ -18,6 +18,7 @@ from threadcrew.config.load.tool_rules import TOOL_NAMES
 from threadcrew.config.sections import Limits, Section
 from threadcrew.engine.agent.message_tool import message_tool
 from threadcrew.engine.delegation.sessions import session_tools
+from threadcrew.engine.memory.tools import memory_tools
 from threadcrew.tools.work import work_tools
 
 ROOT = Path(__file__).parents[2]
@@ -80,7 +81,12 @@ def test_the_manual_and_the_env_example_have_every_variable():
 
 
 def test_tool_rules_know_the_real_tools_and_groups(operator):
-    tools = [*session_tools(crew=None), message_tool(crew=None), *work_tools(operator.settings(), models=None)]
+    tools = [
+        *session_tools(crew=None),
+        *memory_tools(crew=None),
+        message_tool(crew=None),
+        *work_tools(operator.settings(), models=None),
+    ]
     groups = {f"group:{tool.group}" for tool in tools if tool.group}
     assert set(TOOL_NAMES) == {tool.spec.name for tool in tools} | groups | {"group:mcp"}
 

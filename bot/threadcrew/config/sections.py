@@ -245,12 +245,17 @@ class PlaceRule(Section):
     tools_by_sender: dict[str, ToolRules] = {}
 
 
+class Helpdesk(Section):
+    escalate_to: DiscordId
+
+
 class ChannelRule(PlaceRule):
     enabled: bool = True
     require_mention: bool | None = None
     users: tuple[DiscordId, ...] | None = None
     roles: tuple[DiscordId, ...] | None = None
     system_prompt: str = ""
+    helpdesk: Helpdesk | None = None
 
 
 class GuildRule(PlaceRule):

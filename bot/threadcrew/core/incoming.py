@@ -44,6 +44,7 @@ class Heard:
     reply_to: Quote | None = None
     forwards: tuple[Quote, ...] = ()
     attachments: tuple[Attachment, ...] = ()
+    opens_thread: bool = False  # the first message of a thread, by whoever started it
     previous: str = ""  # the last message here before this one that is not ours, if known
 
     @property

@@ -78,6 +78,16 @@ class Listener:
 
     async def catch_up_on_server(self, guild: discord.Guild) -> None:
         await self._catch_up_where_behind([*guild.channels, *guild.threads])
+        await self._catch_up_on([post for post in guild.threads if await self._awaits_help(post)])
+
+    async def _awaits_help(self, post: discord.Thread) -> bool:
+        """A recent post at a help desk to which nobody has replied, the bot having been away."""
+        if post.message_count or post.id < _earliest() or self._cursor(post.id):
+            return False
+        if awaits := self._engine.is_help_desk(await self._bot.place_of(post.id, post.guild.id, post)):
+            state = self._channels[post.id]
+            state.caught_up, state.missed_after = False, post.id - 1
+        return awaits
 
     async def catch_up_on_archived_threads(self) -> None:
         """Discord lists none of them, though one may have been closed just after a mention."""

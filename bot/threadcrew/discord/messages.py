@@ -40,6 +40,7 @@ def heard(bot: CrewBot, message: discord.Message, place: Place, member: Member, 
         reply_to=quote(bot, replied) if replied else None,
         forwards=tuple(Quote(text=text) for text in enclosed if text),
         attachments=tuple(map(attachment, files(message))),
+        opens_thread=_opens_thread(message),
         previous=previous,
     )
 
@@ -85,6 +86,13 @@ def is_for_sibling(bot: CrewBot, message: discord.Message) -> bool:
 def is_withheld(bot: CrewBot, message: discord.Message) -> bool:
     """Without the Message Content intent, Discord empties a server's messages unless they ping the bot's user."""
     return not (bot.about.reads_messages or message.guild is None or message.content or files(message))
+
+
+def _opens_thread(message: discord.Message) -> bool:
+    """A forum post's first message has the post's id. In other threads, Discord's count so far has to tell."""
+    thread = message.channel
+    fresh = isinstance(thread, discord.Thread) and not thread.message_count and thread.owner_id == message.author.id
+    return fresh or message.id == thread.id
 
 
 def _names(bot: CrewBot, message: discord.Message) -> bool:

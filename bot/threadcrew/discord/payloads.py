@@ -28,7 +28,9 @@ def message(post: Post, *, editing: bool = False, silent: bool = False) -> dict[
         "components": view(post).to_components() if post.buttons else [],
         "flags": _SUPPRESS_EMBEDS,  # a preview would have Discord fetch any URL that a model writes
     }
-    if silent and not pinged:
+    if post.ping_role and not editing:
+        body["allowed_mentions"]["roles"] = [post.ping_role]
+    elif silent and not pinged:
         body["flags"] |= _SILENT
     if post.reply_to and not editing:
         body["message_reference"] = {"message_id": post.reply_to, "fail_if_not_exists": False}

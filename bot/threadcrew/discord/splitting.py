@@ -28,7 +28,7 @@ def paginate(post: Post) -> list[Post]:
         files = (File("message.md", post.text.encode()), *files)
     posts = [Post(page, persona=post.persona) for page in pages or [""]]
     first_batch, *more = _batches(files)
-    posts[0] = replace(posts[0], ping=post.ping, reply_to=post.reply_to)
+    posts[0] = replace(posts[0], ping=post.ping, ping_role=post.ping_role, reply_to=post.reply_to)
     posts[-1] = replace(posts[-1], buttons=post.buttons, files=first_batch)
     return [*posts, *(Post("", files=batch, persona=post.persona) for batch in more)]
 

@@ -14,6 +14,7 @@ from threadcrew.core.spending import InFlight
 from threadcrew.core.surface import Surface
 from threadcrew.core.tools import Tool, ToolSource
 from threadcrew.core.workdir import Workdirs
+from threadcrew.search.library import Library
 from threadcrew.store.store import Store
 
 from .backlog import Backlog
@@ -50,6 +51,7 @@ class Crew:
     scheduler: Scheduler
     timers: Timers
     throttle: Throttle
+    library: Library
     tools: list[Tool] = field(default_factory=list)
     tool_sources: Sequence[ToolSource] = ()
     keepers: list[Keeper] = field(default_factory=list)

@@ -21,6 +21,7 @@ from threadcrew.core.surface import Surface
 from threadcrew.core.tools import Tool, ToolSource
 from threadcrew.core.typed import is_command
 from threadcrew.core.workdir import Workdirs
+from threadcrew.search.library import Library
 from threadcrew.store.store import Store
 
 from . import housekeeping, intake, timekeeping, upkeep
@@ -35,6 +36,8 @@ from .declaring.invocation import Invocation
 from .delegation.sessions import session_tools
 from .delivery import sending
 from .delivery.lines import Delivery
+from .helpdesk.tickets import desk_at
+from .memory.tools import memory_tools
 from .outbox import Outbox
 from .posts import cards
 from .runs import editing, killing, threads
@@ -81,8 +84,10 @@ class Engine:
             backlog=Backlog(store, surface.courier),
             timers=Timers(store.clock),
             throttle=Throttle(store.clock),
+            library=Library(lambda: self._crew.settings),
         )
-        self._crew.tools += [*session_tools(self._crew), message_tool(self._crew), *tools]
+        self._crew.tools += [*session_tools(self._crew), *memory_tools(self._crew), message_tool(self._crew), *tools]
+        self._crew.keepers += [store.memories, store.tickets]
         self._delivery: Delivery = Delivery(self._crew)
         self._mentions = MentionFinder(settings.agents.values())
         self._typed = TypedCommands(self._crew)
@@ -103,9 +108,11 @@ class Engine:
         for envelope in self._crew.store.posts.owed():
             self._delivery.notice(envelope)
         self._housekeeping = asyncio.create_task(housekeeping.keep_house(self._crew), name="housekeeping")
+        self._crew.library.start()
 
     async def close(self) -> None:
-        await asyncio.gather(self._crew.scheduler.close(_EXIT_PATIENCE_SECONDS), self._delivery.close())
+        scheduler, library = self._crew.scheduler, self._crew.library
+        await asyncio.gather(scheduler.close(_EXIT_PATIENCE_SECONDS), self._delivery.close(), library.close())
         if self._housekeeping:
             self._housekeeping.cancel()
             with suppress(DiskTrouble):
@@ -176,6 +183,9 @@ class Engine:
 
     def threads_in_use(self, account: str, guild: str) -> set[str]:
         return threads.in_use(self._crew, account, guild)
+
+    def is_help_desk(self, place: Place) -> bool:
+        return desk_at(self._crew, place) is not None
 
     def read_until(self, account: str, channel: str) -> str | None:
         """The message after which catching up starts. None where the account has not served."""

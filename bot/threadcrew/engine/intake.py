@@ -16,6 +16,7 @@ from threadcrew.core.text import clip
 
 from .backlog import Held
 from .crew import Crew
+from .helpdesk import tickets
 from .outbox import direct_fallback
 from .policy import admission
 from .policy.rights import controls
@@ -34,6 +35,9 @@ Action = Callable[[], None]
 def take(crew: Crew, heard: Heard, mentions: Mentions) -> None:
     account = crew.settings.accounts[heard.place.account]
     grant = access.grant(account, heard.place, heard.member)
+    if tickets.desk_at(crew, heard.place) and not is_replay(crew, heard):
+        unasked = tickets.attend(crew, heard, served=grant is not None)
+        grant = grant and replace(grant, require_mention=not unasked)
     if grant is None or is_replay(crew, heard) or (action := _action(crew, heard, mentions, grant)) is None:
         return
     if heard.member.bot and not _has_bot_turn(crew, account, heard):

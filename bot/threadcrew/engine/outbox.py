@@ -9,6 +9,7 @@ from threadcrew.core.people import Member, Place, PlaceKind
 from threadcrew.core.posts import DM_PREFIX, Envelope, File, Post, Priority, Purpose
 from threadcrew.core.records import Request, Run
 from threadcrew.core.surface import Courier
+from threadcrew.core.text import closed
 from threadcrew.store.posts import EnvelopeChanges
 from threadcrew.store.store import Store
 
@@ -73,7 +74,18 @@ class Outbox:
         """Say it where the request was made. A child's public thread falls back on the channel it came from."""
         origin = () if run.channel == request.place.channel else (run.channel,)
         fallbacks = (*origin, *private_fallback(request))
+        if purpose is not Purpose.QUESTION and (footnotes := self._store.footnotes.owed(request.id)):
+            noted = replace(post, text=f"{closed(post.text)}\n{footnotes}".lstrip("\n"))
+            if self._courier.paginate(noted)[-1].text.endswith(footnotes):  # and not in a file, out of sight
+                post = noted
+                self._store.footnotes.clear(request.id)
         return self.say(request.place, post, fallbacks=fallbacks, purpose=purpose, run=run, member=member)
+
+    def say_footnotes(self, request: Request, run: Run) -> None:
+        """Those that no answer has carried."""
+        if footnotes := self._store.footnotes.owed(request.id):
+            self._store.footnotes.clear(request.id)
+            self.say(request.place, Post(footnotes), fallbacks=private_fallback(request), run=run)
 
     def revise(self, envelope: Envelope, post: Post, *, urgent: bool = False) -> None:
         priority = Priority.MESSAGE if urgent and envelope.message is None else envelope.priority

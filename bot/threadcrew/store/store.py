@@ -10,14 +10,17 @@ from .calls import Calls, Steps
 from .database import Database, open_database
 from .erasure import Erasure
 from .files import Files
+from .footnotes import Footnotes
 from .forgettings import Forgettings
 from .ledger import Ledger, Servers
+from .memories import Memories
 from .posts import Posts, Reading
 from .reserves import StopNotes
 from .retention import Retention
 from .runs import Questions, Requests, Runs
 from .scrubbing import Scrubbing
 from .sessions import Inbox, Sessions, Transcript
+from .tickets import Tickets
 from .timeline import Timeline
 
 
@@ -30,6 +33,7 @@ class Store:
         self.sessions, self.transcript, self.inbox = Sessions(db), Transcript(db), Inbox(db)
         self.calls, self.files = Calls(db), Files(db)
         self.steps = Steps(db, self.calls)
+        self.memories, self.tickets, self.footnotes = Memories(db), Tickets(db), Footnotes(db)
         self.posts, self.reading = Posts(db), Reading(db)
         self.ledger, self.servers, self.erase = Ledger(db), Servers(db), Erasure(db)
         self.forgettings, self.retention, self.scrubbing = Forgettings(db), Retention(db), Scrubbing(db)

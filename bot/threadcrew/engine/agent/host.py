@@ -26,7 +26,7 @@ from ..posts import cards, outcomes
 from ..runs import questions, sessions, waiting
 from ..scheduler import Seat
 from ..text import prompting
-from . import inbox
+from . import background, inbox
 from .call import CallContext
 from .meter import AnswerMeter, Meter
 from .window import Window
@@ -61,6 +61,7 @@ class RunHost:
         self._window = Window(crew, self)
         self._tools: Mapping[str, Tool] | None = None
         self._system = ""
+        self._background: str | None = None
 
     @contextmanager
     def owning(self) -> Iterator[Run]:
@@ -91,9 +92,11 @@ class RunHost:
 
     @property
     def transcript(self) -> Sequence[Message]:
-        return self._window.messages
+        return background.beside_request(self._window.messages, self._background or "")
 
     async def take_inbox(self) -> None:
+        if self._background is None:
+            self._background = await background.gather(self._crew, self)
         store = self._store
         while letters := store.inbox.unread(self.session.key, self.run.id):
             letters = store.inbox.unread(self.session.key, None) + letters
@@ -139,8 +142,10 @@ class RunHost:
         self._system = self._system or self.instructions()
         specs = tuple(tool.spec for tool in tools.values())
         traits = self._crew.models.traits(self.agent, self.model.primary)
-        room = compaction.room(traits, text_tokens(self._system) + sum(spec.tokens for spec in specs))
+        beside = self._background or ""
+        room = compaction.room(traits, text_tokens(self._system + beside) + sum(spec.tokens for spec in specs))
         messages = await self._window.fitted(room, shrink=shrink, takes_images=traits.takes_images)
+        messages = background.beside_request(messages, beside)
         return Prompt(self._system, messages, specs, self.session.thinking or self.agent.thinking)
 
     @asynccontextmanager

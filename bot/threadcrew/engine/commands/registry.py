@@ -4,9 +4,25 @@ from threadcrew.core.commands import Catalog, Group
 
 from ..declaring import options
 from ..declaring.declaration import Declaration
+from ..helpdesk import buttons as helpdesk
+from ..memory import commands as memory
 from . import answering, asking, focusing, guidance, moderation, runs, starting, stopping, usage, viewing
 
-_MODULES = (options, starting, asking, viewing, runs, stopping, answering, focusing, guidance, moderation, usage)
+_MODULES = (
+    options,
+    starting,
+    asking,
+    viewing,
+    runs,
+    stopping,
+    answering,
+    focusing,
+    guidance,
+    moderation,
+    usage,
+    memory,
+    helpdesk,
+)
 _FOUND = [value for module in _MODULES for value in vars(module).values()]
 
 DECLARATIONS = {each.signature.name: each for each in _FOUND if isinstance(each, Declaration)}

@@ -12,6 +12,7 @@ from threadcrew.store.runs import Scope
 from ..declaring import options
 from ..declaring.declaration import command, moderators
 from ..declaring.invocation import Invocation, reply
+from ..helpdesk import tickets
 from ..policy import admission
 from ..policy.rights import require_control
 from ..runs import killing, threads, waiting
@@ -83,6 +84,8 @@ def kill_shown(use: Invocation) -> Reply:
 
 @command("stop", "Stop your turn and your runs here", stops=_own)
 def stop(use: Invocation) -> Reply:
+    if tickets.silence(use.crew, use.place, use.member) and not _own(use):
+        return reply("The agent now answers this post only when it is mentioned.")
     return _killed(use, _own(use), own=True)
 
 

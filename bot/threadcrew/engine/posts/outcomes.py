@@ -46,17 +46,24 @@ def answer_turn(crew: Crew, turn: Run, children: list[Run]) -> None:
         post = Post(
             f"{wording.headline(turn)}\n{wording.body(turn)}", _buttons(turn, False), files, reply_to=request.message
         )
-        crew.outbox.answer(request, post, run=turn)
+        _reply(crew, request, post, run=turn)
     elif turn.result or files:
         ping = request.member.id if read else None
-        crew.outbox.answer(
-            request, Post(turn.result, _buttons(turn, bool(read)), files, ping, request.message), run=turn
-        )
+        _reply(crew, request, Post(turn.result, _buttons(turn, bool(read)), files, ping, request.message), run=turn)
         for child in read if turn.result else ():
             mark_delivered(crew, child)
     elif not (turn.delivered or children):  # each child shows its own outcome
         notice = f"{wording.handle(turn)} sent an empty answer. Ask again, or in other words."
-        crew.outbox.answer(request, Post(notice, reply_to=request.message), run=turn)
+        _reply(crew, request, Post(notice, reply_to=request.message), run=turn)
+
+
+def _reply(crew: Crew, request: Request, post: Post, *, run: Run) -> None:
+    """At a help desk, with the buttons that its post still has a use for."""
+    ticket = crew.store.tickets.at(request.place, run.member)
+    if ticket and not ticket.solved:
+        human = () if ticket.escalated else (Button("Ask a human", "human", ticket.id),)
+        post = replace(post, buttons=(*post.buttons, (Button("Solved", "solved", ticket.id, style="good"), *human)))
+    crew.outbox.answer(request, post, run=run)
 
 
 def speak_in_thread(crew: Crew, run: Run, session: Session) -> None:

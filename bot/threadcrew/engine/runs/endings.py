@@ -60,6 +60,8 @@ def end(crew: Crew, run: Run, event: Event, *, answer: str = "", reason: str = "
     else:
         _deliver_child(crew, run)
     outcomes.withdraw_draft(crew, run)
+    if store.footnotes.owed(run.request) and not store.runs.live_of_request(run.request):
+        crew.outbox.say_footnotes(store.requests[run.request], run)
     if run.status in (Status.FAILED, Status.LIMIT_REACHED) and not quiet:
         audit.record(crew, store.requests[run.request].place, f"{wording.headline(run)}\n{reason}")
     return count

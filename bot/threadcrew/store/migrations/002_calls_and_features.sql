@@ -97,3 +97,30 @@ CREATE TABLE spend (
 INSERT INTO spend (day, guild, member, agent, usd, tokens, calls) SELECT * FROM earlier_spend;
 DROP TABLE earlier_spend;
 CREATE INDEX spend_by_member ON spend (day, member);
+
+-- An id is never used twice, since people and models may still hold that of an erased memory.
+CREATE TABLE memories (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, agents TEXT NOT NULL, scope TEXT NOT NULL, owner TEXT NOT NULL,
+    text TEXT NOT NULL, author TEXT NOT NULL, author_name TEXT NOT NULL, guild TEXT NOT NULL, place TEXT NOT NULL,
+    contributors TEXT NOT NULL, created_at REAL NOT NULL
+);
+CREATE INDEX memories_by_owner ON memories (scope, owner);
+CREATE INDEX memories_by_author ON memories (author, guild);
+CREATE INDEX memories_by_guild ON memories (guild);
+CREATE TABLE memory_contributors (
+    member TEXT NOT NULL, memory INTEGER NOT NULL REFERENCES memories ON DELETE CASCADE, PRIMARY KEY (member, memory)
+) WITHOUT ROWID;
+CREATE INDEX contributors_by_memory ON memory_contributors (memory);
+
+CREATE TABLE footnotes (
+    request INTEGER NOT NULL, run TEXT NOT NULL REFERENCES runs (id) ON DELETE CASCADE, text TEXT NOT NULL,
+    UNIQUE (request, text)
+);
+CREATE INDEX footnotes_by_run ON footnotes (run);
+
+CREATE TABLE tickets (
+    id TEXT PRIMARY KEY, opening TEXT NOT NULL, channel TEXT NOT NULL, guild TEXT NOT NULL, author TEXT NOT NULL,
+    silent INTEGER NOT NULL, escalated INTEGER NOT NULL, solved INTEGER NOT NULL, touched_at REAL NOT NULL
+);
+CREATE INDEX tickets_by_author ON tickets (author, channel);
+CREATE INDEX tickets_by_age ON tickets (touched_at);

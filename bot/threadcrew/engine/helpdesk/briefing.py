@@ -1,0 +1,39 @@
+"""Searches the documents before the model is called, so that an answer takes one call and no skill with tools."""
+
+from threadcrew.core.records import Kind
+from threadcrew.core.text import code, plain
+from threadcrew.core.tools import RunContext
+from threadcrew.core.wrapping import wrap
+from threadcrew.search.results import Found, Hit
+
+from ..crew import Crew
+from ..text import prompting
+from .tickets import desk_at
+
+_PAGES_NAMED = 3
+
+
+async def for_prompt(crew: Crew, context: RunContext) -> str:
+    request, run = context.request, context.run
+    if run.kind is not Kind.TURN or not desk_at(crew, request.place):
+        return ""
+    title = request.place.name if request.place.parent else ""
+    found = await crew.library.search(context.agent, f"{title}\n{run.task}")
+    ticket = crew.store.tickets.at(request.place, run.member)
+    if ticket and ticket.opening == request.message and not run.steps:
+        with context.owning():
+            crew.store.footnotes.add(run, _searched(found))
+    return f"{wrap('documents', found.shown())}\n{prompting.template('helpdesk')}"
+
+
+def _searched(found: Found) -> str:
+    """The post's author gets the sources whether or not the model cites them."""
+    pages = list(dict.fromkeys(map(_link, found.hits)))[:_PAGES_NAMED]
+    if pages:
+        return f"📚 Closest in the documents: {' · '.join(pages)}"
+    return "📚 The documents have nothing on this." if found.complete else "📚 The documents are still being indexed."
+
+
+def _link(hit: Hit) -> str:
+    name = hit.path.rpartition("/")[2].replace("]", ")").replace("[", "(")
+    return f"[{plain(name)}]({hit.url})" if hit.url else code(hit.path)

@@ -1,0 +1,139 @@
+"""The tools that keep, find and erase memories, and search and read the documents."""
+
+import asyncio
+from functools import partial
+
+from pydantic import Field
+
+from threadcrew.config.settings import Agent
+from threadcrew.core.records import Session
+from threadcrew.core.text import plain
+from threadcrew.core.tools import Arguments, Caller, Tool, define
+from threadcrew.core.wrapping import inert
+from threadcrew.search.reading import LINES
+from threadcrew.search.results import MAX_RESULTS, RESULT_BYTES
+from threadcrew.search.words import borrows
+from threadcrew.store.memories import Scope
+
+from ..crew import Crew
+from ..policy import crossing
+from . import keeping, recall
+
+_FOR_WHOM = {"member": "", "channel": " for this channel", "server": " for the server"}
+
+
+class Save(Arguments):
+    """Remember one short, lasting fact that the asker told you."""
+
+    text: str
+    scope: Scope = "member"
+    replaces: str | None = Field(None, description="Id of an outdated memory")
+
+
+class Search(Arguments):
+    """Search memories and documents by keywords. Cite the sources that you use."""
+
+    query: str
+    max_results: int | None = None
+
+
+class Get(Arguments):
+    """Read on in a document that memory_search found."""
+
+    path: str
+    first: int | None = Field(None, alias="from")
+    lines: int | None = None
+
+
+class Forget(Arguments):
+    """Erase a memory."""
+
+    id: str
+
+
+async def save(crew: Crew, caller: Caller, given: Save) -> str:
+    request, session, agents = caller.request, caller.session, caller.agent.memory_group or ""
+    place = crossing.home_of(session) if session.confined_to else request.place
+    memory = keeping.draft(crew, agents, request.member, place, given.text, given.scope)
+    if await _draws_on_others(crew, caller, memory.text):
+        memory.contributors = tuple({request.member.id, *crew.store.sessions.participants(session.key)})
+    twin = await keeping.already_kept(crew, request, memory)
+    narrower = [] if twin else await keeping.superseded(crew, request, memory)
+    with caller.owning() as run:
+        old = keeping.erasable(crew, request.member, request.place, given.replaces, agents) if given.replaces else None
+        if twin and old and old.id == twin.id:
+            old = None
+        if old:
+            keeping.erase(crew, old)
+        kept = twin or keeping.keep(crew, memory, narrower)
+        note = f"memory {kept.id}, in place of {old.id}" if old else f"memory {kept.id}"
+        text = plain(kept.text, keeping.MAX_CHARACTERS)
+        crew.store.footnotes.add(run, f"🧠 Remembered{_FOR_WHOM[kept.scope]}: {text} ({note})")
+    return f"{'Already kept' if twin else 'Saved'} as memory {kept.id}."
+
+
+async def search(crew: Crew, caller: Caller, given: Search) -> str:
+    count = min(given.max_results, MAX_RESULTS) if given.max_results and given.max_results > 0 else None
+    memories = await recall.matching(given.query, await recall.offered(crew, caller))
+    share = 3 if caller.agent.documents else 1  # memories leave most of the result to documents
+    memories = memories[:count] if count else recall.fitting(memories, RESULT_BYTES // share)
+    room = RESULT_BYTES - recall.size(memories) - 1
+    found = await crew.library.search(caller.agent, given.query, count, room)
+    if count:
+        memories = memories[: max(count - len(found.hits), -(-count // share))]
+        del found.hits[count - len(memories) :]
+    return inert(found.shown(filter(None, ["\n".join(recall.shown(crew, caller, memories))])))
+
+
+async def get(crew: Crew, caller: Caller, given: Get) -> str:
+    first, count = max(given.first or 1, 1), given.lines if given.lines and given.lines > 0 else LINES
+    return inert(await crew.library.read(caller.agent, given.path, first, count))
+
+
+async def forget(crew: Crew, caller: Caller, given: Forget) -> str:
+    request = caller.request
+    with caller.owning() as run:
+        memory = keeping.erasable(crew, request.member, request.place, given.id, caller.agent.memory_group)
+        keeping.erase(crew, memory)
+        crew.store.footnotes.add(run, f"🧠 Forgot memory {memory.id}")  # its text may not be for this place
+    return f"Erased memory {memory.id}."
+
+
+async def _draws_on_others(crew: Crew, caller: Caller, text: str) -> bool:
+    """Whether it has a word that the model has read, but not in the asker's own request.
+
+    If so it goes with any member of the session who asks to be forgotten. Otherwise one member's leaving would erase
+    what all the others had said of themselves in that channel.
+    """
+    run, session, member = caller.run, caller.session, caller.request.member
+    if set(crew.store.sessions.participants(session.key)) <= {member.id}:
+        return False
+    read = [session.summary, *(entry.message.text for entry in crew.store.transcript.window(session))]
+    read += [memory.text for memory in await recall.offered(crew, caller) if memory.contributors != (member.id,)]
+    return await asyncio.to_thread(borrows, text, read, f"{member.name} {'' if run.parent else run.task}")
+
+
+def memory_tools(crew: Crew) -> list[Tool]:
+    def remembers(agent: Agent, session: Session) -> bool:
+        return agent.memory_group is not None
+
+    def has_documents(agent: Agent, session: Session) -> bool:
+        return bool(agent.documents)
+
+    group = "memory"
+    return [
+        define("memory_save", Save, partial(save, crew), group=group, repeatable=True, usable=remembers),
+        define(
+            "memory_search",
+            Search,
+            partial(search, crew),
+            group=group,
+            repeatable=True,
+            overlaps=True,
+            usable=remembers,
+        ),
+        define(
+            "memory_get", Get, partial(get, crew), group=group, repeatable=True, overlaps=True, usable=has_documents
+        ),
+        define("memory_forget", Forget, partial(forget, crew), group=group, usable=remembers),
+    ]

@@ -1,0 +1,63 @@
+"""What agents remember. Unlike a session, a memory outlasts retention, so it carries its own place and contributors."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+from threadcrew.core.people import Place
+
+from .database import Database
+from .table import Table
+
+Scope = Literal["member", "channel", "server"]
+
+
+@dataclass(slots=True, kw_only=True)
+class Memory:
+    id: int = 0
+    agents: str  # their `memory.group`
+    scope: Scope
+    owner: str  # the id of that member, channel or server
+    text: str
+    author: str
+    author_name: str
+    guild: str
+    place: Place  # where it was said, which decides who may be shown it
+    contributors: tuple[str, ...]  # all whose words it may hold, the author included
+    created_at: float = 0
+
+
+class Memories(Table[Memory]):
+    def __init__(self, db: Database) -> None:
+        super().__init__(db, "memories", Memory)
+
+    def add(self, record: Memory) -> Memory:
+        super().add(record)
+        for member in record.contributors:
+            self._db.execute("INSERT INTO memory_contributors VALUES (?, ?)", (member, record.id))
+        return record
+
+    def of(self, scope: Scope, owners: Collection[str]) -> list[Memory]:
+        """The newest first."""
+        marks = ", ".join("?" * len(owners))
+        return self._all(f"WHERE scope = ? AND owner IN ({marks}) ORDER BY id DESC", scope, *owners)
+
+    def written_by(self, member: str) -> list[Memory]:
+        return self._all("WHERE author = ? ORDER BY id DESC", member)
+
+    def count_written_by(self, member: str, guild: str) -> int:
+        return self._count("WHERE author = ? AND guild = ?", member, guild)
+
+    def count_of(self, scope: Scope, owner: str) -> int:
+        return self._count("WHERE scope = ? AND owner = ?", scope, owner)
+
+    def count_in(self, guild: str) -> int:
+        return self._count("WHERE guild = ?", guild)
+
+    def forget(self, member: str, guild: str | None, batch: int) -> int:
+        theirs = """SELECT id FROM memory_contributors JOIN memories ON id = memory
+            WHERE member = ?1 AND (?2 IS NULL OR guild = ?2) LIMIT ?3"""
+        return self._db.execute(f"DELETE FROM memories WHERE id IN ({theirs})", (member, guild, batch)).rowcount
+
+    def expire(self, cutoff: float, batch: int) -> int:
+        return 0

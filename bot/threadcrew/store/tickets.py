@@ -1,0 +1,53 @@
+"""The posts at help desks, and how far each has come."""
+
+from dataclasses import dataclass
+from typing import TypedDict, Unpack
+
+from threadcrew.core.people import Place
+
+from .database import Database
+from .table import Table
+
+
+@dataclass(slots=True, kw_only=True)
+class Ticket:
+    id: str  # its thread's. In a plain channel its first message's, which a thread started on that would have too
+    opening: str  # its first message
+    channel: str
+    guild: str
+    author: str
+    silent: bool = False  # the agent speaks only when it is mentioned
+    escalated: bool = False
+    solved: bool = False
+    touched_at: float = 0
+
+
+class TicketChanges(TypedDict, total=False):
+    silent: bool
+    escalated: bool
+    solved: bool
+    touched_at: float
+
+
+class Tickets(Table[Ticket]):
+    def __init__(self, db: Database) -> None:
+        super().__init__(db, "tickets", Ticket)
+
+    def update(self, ticket: Ticket, **changes: Unpack[TicketChanges]) -> None:
+        self._update(ticket, changes)
+
+    def at(self, place: Place, member: str) -> Ticket | None:
+        """A thread's own, or the member's latest in a channel."""
+        if place.parent:
+            return self.get(place.channel)
+        return self._one("WHERE author = ? AND channel = ? ORDER BY rowid DESC", member, place.channel)
+
+    def forget(self, member: str, guild: str | None, batch: int) -> int:
+        return self._delete("author = ?1 AND (?2 IS NULL OR guild = ?2) LIMIT ?3", member, guild, batch)
+
+    def expire(self, cutoff: float, batch: int) -> int:
+        return self._delete("touched_at < ? LIMIT ?", cutoff, batch)
+
+    def _delete(self, clause: str, *values: object) -> int:
+        statement = f"DELETE FROM tickets WHERE rowid IN (SELECT rowid FROM tickets WHERE {clause})"
+        return self._db.execute(statement, values).rowcount
