@@ -70,7 +70,7 @@ class DiscordReader:
     async def search(self, place: Place, search: Search) -> Hits:
         bot = self._bots[place.account]
         if (guild := bot.get_guild(int(place.guild or 0))) is None:
-            raise Refusal("Discord lets no bot search a DM.")
+            raise Refusal("Discord lets no bot search a DM, and no server's channel was named.")
         if not bot.about.reads_messages:
             raise Refusal("Discord's search needs the Message Content intent, which is off.")
         async with _asking(_SEARCH_PATIENCE_SECONDS):

@@ -20,6 +20,7 @@ from .helpdesk import tickets
 from .outbox import direct_fallback
 from .policy import admission
 from .policy.rights import controls
+from .posts import outcomes
 from .provenance import pass_quote, pass_words
 from .runs import quoting, spawning, steering, threads
 from .text import prompting
@@ -210,6 +211,8 @@ def _delegate(crew: Crew, heard: Heard, mentions: Mentions) -> None:
             run = spawning.spawn(crew, origin, options, kind=Kind.QUICK, context=prompting.quoted(heard))
             _note_quoted(crew, heard, run.session)
             steering.show_surroundings(crew, run, heard.place, heard.id)
+            if subject := _session_replied_to(crew, heard):
+                outcomes.mark_as_about(crew, run, subject)
         except Refusal as refusal:
             refusals[str(refusal)] = refusal
     for each in refusals.values():

@@ -131,17 +131,19 @@ async def test_a_reply_to_an_excerpt_brings_the_whole_result_and_a_review_gets_b
     await office.open()
     await office.do("/subagents spawn coder fix --thread")
     await hand_in_patch(office, "FIXED " + "and so on " * 60 + "THE-END")
-    for _ in range(6):
-        await office.say("chatter", BOB)
+    await office.say("@coder try another way")
+    await office.answer("coder", tool("write", path="fix.patch", content="OTHER"), tool("attach", path="fix.patch"))
+    await office.answer("coder", "ANOTHER")
     await office.say("@reviewer check this", reply_to=quote_of(office, "FIXED"))
     assert "THE-END" in (await office.answer("reviewer", tool("read", path="fix.patch"))).text
     assert "THE-DIFF" in office.results("reviewer")[0]
-    await office.answer("reviewer", "good")
+    await office.answer("reviewer", "FIRST-VERDICT")
 
     thread = replace(THREAD, channel=office.store.sessions[office.run(1).session].thread)
     await office.say("@reviewer once more", ANN, thread)
     await office.answer("reviewer", "THE-REVIEW")
     await office.say("@coder apply it", ANN, thread, reply_to=quote_of(office, "THE-REVIEW", thread))
+    assert "FIRST-VERDICT" in fresh(office, "coder")
     assert 'replied_to author="crew"' in fresh(office, "coder") and "THE-REVIEW" in fresh(office, "coder")
 
 

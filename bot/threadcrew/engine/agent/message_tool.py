@@ -35,7 +35,7 @@ _WITHHELD = "Discord gives this bot only the messages that mention it: its Messa
 
 
 class MessageArguments(Arguments):
-    """Read or search Discord messages. Reading one by messageId or link also fetches its files."""
+    """Read or search Discord messages that you were not shown. Reading one by id or link also fetches its files."""
 
     action: Literal["read", "search"]
     channel_id: str | None = Field(None, description="Id, name or message link. Default: here; for search, all.")

@@ -60,7 +60,9 @@ class Surroundings:
             letter
         ):
             sight.parts.append(wrap("mentioned", scenes.glossary(names)))
-        sight.files = [file for file in dict.fromkeys(sight.files) if file not in letter.attachments][-_MOST_FILES:]
+        # Of results' files with one name, an agent means the request's own, or else the newest.
+        newest = {file.url or file.name: file for file in (*sight.files, *letter.attachments)}
+        sight.files = [file for file in newest.values() if file not in letter.attachments][-_MOST_FILES:]
         return sight
 
     async def _look_around(self, letter: Letter, sight: Sight) -> None:
@@ -93,7 +95,7 @@ class Surroundings:
         sight.parts.append(wrap("place", heading))
         opening = await self._reader.opening(place) if place.parent and may_read else None
         self.changes["scene"] = heading
-        if opening is None or not self._take(place, [opening]):
+        if opening is None or self._is_own(opening) or not self._take(place, [opening]):
             return ""
         self.changes["scene"] += f"\n\nIt opens with:\n{await self._written([opening], _OPENING_CHARACTERS)}"
         if opening.id != letter.message:
@@ -120,6 +122,10 @@ class Surroundings:
         for quote in shown[-_JUST_BEFORE_MESSAGES:]:
             if quote is shown[-1] or quote.sent_at > lately:
                 sight.files += quoting.whole(self._crew, quote).attachments
+
+    def _is_own(self, quote: Quote) -> bool:
+        envelope = self._crew.store.posts.shown_as(quote.id) if quote.ours else None
+        return envelope is not None and envelope.session == self._caller.session.key
 
     def _knows(self, quote: Quote) -> bool:
         """A session has its own words, and has been told the results of the runs that it asked for."""

@@ -15,6 +15,7 @@ from .result_files import as_attachments, files_of
 
 EXCERPT_CHARACTERS = 300
 _NOTE_TOKENS = 3000
+_SUBJECT = "subject"  # in a session's memo
 _LISTED_IN_A_NOTICE = 12
 
 
@@ -90,6 +91,7 @@ def announce(crew: Crew, run: Run) -> None:
         request = crew.store.requests[run.request]
         crew.outbox.answer(request, _announcement(crew, run, session, request), purpose=Purpose.RESULT, run=run)
         tell_requester(crew, run)
+        _tell_subject(crew, run, session)
     mark_delivered(crew, run)
 
 
@@ -160,7 +162,24 @@ def tell_requester(crew: Crew, run: Run) -> None:
     """The channel's agent learns the outcome at its next turn, unless it has read it already."""
     requester = crew.store.sessions.get(run.requester_session)
     if requester and requester.depth == 0 and not run.handed and run.asked_in == requester.place.channel:
-        files = files_of(crew, run)
-        text = prompting.outcome(run, files, _NOTE_TOKENS)
-        note = Letter(session=requester.key, run=None, text=text, attachments=as_attachments(files))
-        pass_words(crew, note, sessions=[run.session])
+        _leave_note(crew, run, requester)
+
+
+def mark_as_about(crew: Crew, run: Run, subject: Session) -> None:
+    """The run was asked for in a reply to that session's result."""
+    session = crew.store.sessions[run.session]
+    crew.store.sessions.update(session, memo={**session.memo, _SUBJECT: subject.key})
+
+
+def _tell_subject(crew: Crew, run: Run, session: Session) -> None:
+    """A child in a thread does not see its channel, where its work may have been reviewed."""
+    subject = crew.store.sessions.get(session.memo.get(_SUBJECT))
+    if subject and subject.thread and run.asked_in == subject.place.channel and run.status is Status.DONE:
+        _leave_note(crew, run, subject)
+
+
+def _leave_note(crew: Crew, run: Run, reader: Session) -> None:
+    files = files_of(crew, run)
+    text = prompting.outcome(run, files, _NOTE_TOKENS)
+    note = Letter(session=reader.key, run=None, text=text, attachments=as_attachments(files))
+    pass_words(crew, note, sessions=[run.session])

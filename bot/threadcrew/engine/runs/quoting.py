@@ -76,5 +76,5 @@ async def names(crew: Crew, here: Place, text: str) -> dict[str, str]:
         for place in await directory.places(here.account, here.guild):
             source = directory.audience(place) if ("#", place.channel) in mentions else None
             if source and (place.channel == here.channel or is_as_open(source, target, {})):
-                found[f"<#{place.channel}>"] = f"#{place.name}"
+                found[f"<#{place.channel}>"] = scenes.title(place)
     return found
