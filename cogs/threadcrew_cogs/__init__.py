@@ -1,3 +1,4 @@
 """Thin discord.py extensions that hand Discord's events to the engine."""
 
-EXTENSIONS = tuple(f"{__name__}.{name}" for name in ("mentions", "controls", "threads"))
+COMMANDS = f"{__name__}.controls"
+EXTENSIONS = (f"{__name__}.mentions", COMMANDS, f"{__name__}.threads")

@@ -25,24 +25,28 @@ if TYPE_CHECKING:
 @click.command()
 @config_option
 @click.option("--offline", is_flag=True, help="Check only the config and the agents' files. Needs no secrets.")
-def doctor(config: Path | None, offline: bool) -> None:
+@click.option("--live", is_flag=True, help="Do the main job for real: post in --channel, and call each model twice.")
+@click.option("--channel", type=click.IntRange(1, 2**63), metavar="ID", help="The text channel for --live.")
+def doctor(config: Path | None, offline: bool, live: bool, channel: int | None) -> None:
     """Check the config, Discord, the models and the sandbox.
 
-    Each finding comes with its remedy. It exits 1 on an error, spends nothing, and is safe while the bot runs.
+    Each finding comes with its remedy. It exits 1 on an error. Without --live it spends nothing, and is safe while
+    the bot runs.
     """
-    from .checks.documents import check_documents
-    from .checks.files import check_config
-
+    if live != (channel is not None) or (live and offline):
+        raise click.UsageError("--live and --channel ID go together, and not with --offline.")
     logging.getLogger().addHandler(logging.NullHandler())  # what matters of the log becomes a finding
     report = _Report()
-    report.heading("Config")
+    report.heading("Live check" if live else "Config")
     with explained():
         if loaded := _load(config, report, offline=offline):
             report.redact = Redactor(loaded.secrets)
-            report.add(check_config(loaded))
-            report.add(check_documents(loaded.settings))
-            if not offline:
-                asyncio.run(_check_surroundings(loaded.settings, report))
+            if not live:
+                _check(loaded, report, offline=offline)
+            elif not report.counts[Level.ERROR]:
+                from .checks.live.live import check_live
+
+                check_live(loaded.settings, str(channel), report.heading, lambda finding: report.add([finding]))
     errors, warnings = report.counts[Level.ERROR], report.counts[Level.WARNING]
     click.echo(f"\n{counted(errors, 'error')}, {counted(warnings, 'warning')}.")
     raise SystemExit(1 if errors else 0)
@@ -77,6 +81,16 @@ def _load(config: Path | None, report: _Report, *, offline: bool) -> "Loaded | N
     except ConfigError as trouble:
         report.add([error(str(trouble), "Correct that, then run `threadcrew doctor` again for the other checks.")])
         return None
+
+
+def _check(loaded: "Loaded", report: _Report, *, offline: bool) -> None:
+    from .checks.documents import check_documents
+    from .checks.files import check_config
+
+    report.add(check_config(loaded))
+    report.add(check_documents(loaded.settings))
+    if not offline:
+        asyncio.run(_check_surroundings(loaded.settings, report))
 
 
 async def _check_surroundings(settings: "Settings", report: _Report) -> None:

@@ -60,7 +60,7 @@ class Api:
         self,
         method: str,
         path: str,
-        body: dict[str, Any] | None = None,
+        body: object = None,
         *,
         query: dict[str, str] | None = None,
         files: Sequence[File] = (),
@@ -74,7 +74,7 @@ class Api:
         route = method + _BUCKET.sub(lambda match: match[1] + re.sub(r"\d+", "", match[2]), path)
         if paced:
             await self._take_turn(route, urgent)
-        payload = (
+        payload: dict[str, Any] = (
             {"data": _form(body, files), "timeout": _UPLOAD_TIMEOUT} if files else {"json": body, "timeout": _TIMEOUT}
         )
         try:
@@ -142,7 +142,7 @@ def _is_spent(response: aiohttp.ClientResponse) -> bool:
     return response.headers.get("X-RateLimit-Remaining", "0") == "0"
 
 
-def _form(body: dict[str, Any] | None, files: Sequence[File]) -> aiohttp.FormData:
+def _form(body: object, files: Sequence[File]) -> aiohttp.FormData:
     form = aiohttp.FormData(quote_fields=False)
     form.add_field("payload_json", json.dumps(body), content_type="application/json")
     for index, file in enumerate(files):

@@ -1,0 +1,57 @@
+"""The order of the live check."""
+
+import asyncio
+import platform
+import sys
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from functools import partial
+from importlib.metadata import version
+
+import click
+
+from threadcrew.config.settings import Settings
+from threadcrew.providers.client import ModelClient
+from threadcrew.store.database import lock_home
+
+from ..finding import Finding, error, note
+from . import models
+from .accounts import rehearse
+from .steps import Steps
+
+_MODEL_SECONDS = 300  # a local model may have to load first
+_MODEL_REMEDY = "Mend that at the provider or in the config. The model must be able to call tools."
+
+
+def check_live(
+    settings: Settings, channel: str, heading: Callable[[str], None], report: Callable[[Finding], None]
+) -> None:
+    """Raises `StoreError` while a bot runs on the home."""
+    with lock_home(settings.home):
+        trials = models.trials(settings)
+        click.echo(f"threadcrew {version('threadcrew')}, Python {platform.python_version()}, {platform.system()}")
+        click.echo(f"{models.forecast(trials)} It posts in the channel, and deletes what it posted.")
+        if sys.stdin.isatty():
+            click.confirm("Go on?", default=True, abort=True)
+        click.echo()
+        asyncio.run(_run(settings, channel, trials, heading, Steps(report)))
+
+
+async def _run(
+    settings: Settings, channel: str, trials: list[models.Trial], heading: Callable[[str], None], steps: Steps
+) -> None:
+    async with AsyncExitStack() as stack:
+        client = ModelClient(settings.limits)
+        stack.push_async_callback(client.close)
+        tried = []
+        for account in settings.accounts:
+            heading("Discord" if len(settings.accounts) == 1 else f"Discord, as {account}")
+            tried.append(await rehearse(settings, account, channel, client, steps))
+        if not any(tried):
+            steps.report(error("Channel: no account can view it.", "Allow one View Channel there, or give another."))
+        heading("Models")
+        if any(agent.acp for agent in settings.agents.values()):
+            steps.report(note("External agents bring their own models.", "Plain `threadcrew doctor` checks them."))
+        await asyncio.gather(
+            *(steps.run(trial.title, partial(trial.run, client), _MODEL_REMEDY, _MODEL_SECONDS) for trial in trials)
+        )
