@@ -38,9 +38,16 @@ async def test_work_is_refused_up_front_wherever_the_bot_cannot_post(crew):
     assert not crew.model.prompts
 
     crew.ask(crew.member, private, "join us")
-    await crew.sees("HELLO", private)
+    hello = await crew.sees("HELLO", private)
     await crew.delegate("job", channel=private)
     await crew.sees("RESULT", private)
+
+    crew.rest.faults.append(slow := Fault(lambda call: call.path.endswith(hello.id), "rate_limit", retry_after=240))
+    unresolved = {"type": 0, "message_id": hello.id, "channel_id": private}
+    crew.say(crew.member, private, "and?", type=19, message_reference=unresolved)
+    await crew.until(lambda: slow.hits)
+    crew.say(crew.member, private, "@coder again")
+    await crew.until(lambda: len(crew.shown("RESULT", private)) == len(crew.shown("HELLO", private)) == 2)
 
 
 async def test_no_wait_or_refusal_loses_a_result_without_a_word(crew):

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 CATCH_UP = timedelta(minutes=65)  # an hour's downtime, and the start that follows it
 _EDITS_COUNT = timedelta(days=1)  # after two, the engine no longer knows which messages it has taken
 _PATIENCE_SECONDS = 10  # for what a new message waits on before it goes ahead of those that were missed
+_LOOK_UP_SECONDS = 3  # discord.py sleeps through a rate limit, and the channel's other messages would wait too
 _RETRY_SECONDS = (0.5, 1, 2, 5, 15, 30, 60, 120, 300, 600)
 _CHANNELS_AT_ONCE = 5
 _ARCHIVED_THREADS, _ARCHIVED_SERVED_SECONDS = 100, 2 * 86400  # each costs a call at every start
@@ -189,7 +190,8 @@ class Listener:
         bot = self._bot
         guild_id = message.guild.id if message.guild else getattr(message.channel, "guild_id", None)
         place = await bot.place_of(message.channel.id, guild_id, message.channel)
-        await _resolve_reply(message)
+        async with asyncio.timeout(_LOOK_UP_SECONDS):
+            await _resolve_reply(message)
         if messages.is_for_sibling(bot, message):
             return None
         return messages.heard(bot, message, place, bot.member_of(author), previous)

@@ -180,6 +180,9 @@ async def test_words_that_a_filter_refuses_leave_a_notice_with_the_way_to_read_t
     (notice,) = office.shown("blocked by AutoMod", CHANNEL.channel)
     assert notice.ping == ANN.id and "RUDE" in await office.do(notice.buttons[-1][0])
 
+    await answered(office, "RUDE TOO")
+    assert "RUDE TOO" in await office.do(office.shown("blocked by AutoMod")[-1].buttons[-1][0])
+
     failing(office, "send", WordsRefused("everything is blocked"))
     await answered(office, "ANYTHING")
     assert not office.store.posts.owed()
