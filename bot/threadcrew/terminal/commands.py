@@ -5,6 +5,9 @@ from threadcrew.core.commands import Catalog, Option, Signature
 
 _OWN = (
     Signature(path="talk", description="Open that agent's channel", options=(Option("agent", "", required=True),)),
+    Signature(
+        path="attach", description="Send a file with your next message", options=(Option("path", "", required=True),)
+    ),
     Signature(path="quit", description="Leave"),
 )
 

@@ -8,12 +8,13 @@ from threadcrew.config.errors import nearest, suggest
 from threadcrew.core import typed
 from threadcrew.core.commands import Command, Form
 from threadcrew.core.errors import Refusal
-from threadcrew.core.incoming import Heard
+from threadcrew.core.incoming import Attachment, Heard
 from threadcrew.core.posts import Button, Post
 from threadcrew.core.routing import find_agent
 from threadcrew.core.text import code
 from threadcrew.engine.engine import Engine
 
+from . import attaching
 from .board import Entry, Kind, Room
 from .commands import help_text, offered
 from .directory import PERSON, place_of
@@ -29,6 +30,7 @@ class Person:
         self._surface = surface
         self.channel = self.channel_for(self.settings.default_agent)  # the last that was asked for
         self.leaving = False
+        self._attached: list[Attachment] = []  # for the next message
 
     def channel_for(self, name: str) -> Room:
         if (agent := find_agent(self.settings, name)) is None:
@@ -95,13 +97,19 @@ class Person:
         entry = Entry(id=self.board.next_id(), kind=Kind.PERSON, author=PERSON.name, text=text, reply_to=replied)
         self.board.put(room, entry)
         quoted = quote(reply_to) if reply_to else None
-        await self.engine.hear(Heard(id=entry.id, place=place_of(room), member=PERSON, text=text, reply_to=quoted))
+        files, self._attached = tuple(self._attached), []
+        await self.engine.hear(
+            Heard(id=entry.id, place=place_of(room), member=PERSON, text=text, reply_to=quoted, attachments=files)
+        )
 
     async def _obey(self, room: Room, text: str, name: str, rest: str) -> Room | None:
         if name == "quit":
             self.leaving = True
         elif name == "help":
             self._surface.show(room, Post(help_text(self.engine.commands)), Kind.PRIVATE)
+        elif name == "attach":
+            self._attached.append(file := attaching.chosen(rest))
+            self._surface.show(room, Post(f"{code(file.name)} goes with your next message."), Kind.PRIVATE)
         elif name == "talk":
             self.channel = self.channel_for(rest)
             return self.channel

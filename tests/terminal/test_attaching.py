@@ -1,0 +1,26 @@
+import asyncio
+
+from threadcrew.cli.sitting import demo_settings, seated
+from threadcrew.core.transcript import Message
+from threadcrew.terminal.scripted import ScriptedModels
+
+
+class Listening(ScriptedModels):
+    def __init__(self):
+        super().__init__()
+        self.heard = asyncio.Queue()
+
+    async def complete(self, agent, model, prompt, meter):
+        self.heard.put_nowait(prompt.messages[-1].text)
+        return Message("assistant", "Seen.")
+
+
+async def test_an_attached_file_goes_with_the_next_message_only(tmp_path):
+    (tmp_path / "my notes.txt").write_text("THE-NOTES")
+    async with seated(demo_settings(tmp_path / "home"), models := Listening(), plain=True) as person:
+        for line in (f"/attach {tmp_path}/my\\ notes.txt", f"/attach {tmp_path}", "look"):
+            await person.say(person.channel, line)
+        assert "THE-NOTES" in await asyncio.wait_for(models.heard.get(), 20)
+        assert any("There is no file" in entry.text for entry in person.channel.entries.values())
+        await person.say(person.channel, "again")
+        assert "THE-NOTES" not in await asyncio.wait_for(models.heard.get(), 20)
