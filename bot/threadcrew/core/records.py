@@ -106,6 +106,8 @@ class Run:
     resumes: int = 0  # crashes since its last stored step
     steps: int = 0
     free_steps: int = 0  # those before a yield: a woken turn is a new turn
+    unsaid: tuple[int, ...] = ()  # transcript entries whose words, written beside tool calls, nobody has seen
+    said_until: int = 0  # the last step whose words were posted
     timeout: float = 0
     elapsed: float = 0
     tool: str = ""

@@ -51,6 +51,8 @@ class RunChanges(TypedDict, total=False):
     resumes: int
     steps: int
     free_steps: int
+    unsaid: tuple[int, ...]
+    said_until: int
     elapsed: float
     tool: str
     report_only: bool

@@ -15,7 +15,7 @@ from threadcrew.core.workdir import Workdir
 from threadcrew.store.files import Content
 
 from ..crew import Crew
-from ..runs import questions
+from ..runs import questions, unsaid
 from .meter import Meter
 
 MAX_RESULT_FILES = 10
@@ -85,7 +85,8 @@ class CallContext:
                 raise Refusal("Nobody answered in time. Go on with your best judgement, and say what you assumed.")
             return asked.answer
         with self.owning() as run:
-            questions.ask(self._crew, run, self.call_key, spoken(question), choices)
+            text = unsaid.take_with_question(self._crew, run, spoken(question))
+            questions.ask(self._crew, run, self.call_key, text, choices)
             self._store.calls.update(self._row, in_flight=False)  # it has done nothing yet
         raise Suspended
 

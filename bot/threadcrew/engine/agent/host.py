@@ -23,7 +23,7 @@ from threadcrew.store.store import Store
 
 from ..crew import Crew
 from ..posts import cards, outcomes
-from ..runs import questions, sessions, waiting
+from ..runs import questions, sessions, unsaid, waiting
 from ..scheduler import Seat
 from ..text import prompting
 from . import background, inbox
@@ -182,18 +182,20 @@ class RunHost:
 
     def end_step(self, step: Step, missing: str) -> None:
         with self.owning() as run:
-            self.move_to_transcript(step, missing)
-            yielded = run.yielded
-            outcomes.say_in_passing(self._crew, run, spoken(step.reply.text) if yielded else "")
+            entry, yielded = self.move_to_transcript(step, missing), run.yielded
+            said = unsaid.take_in_passing(self._crew, run, spoken(step.reply.text)) if yielded else ""
+            unsaid.note(self._crew, run, entry, step.reply)
+            outcomes.say_in_passing(self._crew, run, said)
             if yielded:
                 waiting.wait_for_children(self._crew, run)
         if yielded:
             raise Suspended
 
-    def move_to_transcript(self, step: Step, missing: str = "") -> None:
-        """Part of the transaction that decides what the run does next."""
-        self._window.append(self._store.steps.messages(step, missing))
+    def move_to_transcript(self, step: Step, missing: str = "") -> int:
+        """Part of the transaction that decides what the run does next. Returns the id of the reply's entry."""
+        entry = self._window.append(self._store.steps.messages(step, missing))
         self._store.steps.remove(step)
+        return entry
 
     def show_activity(self, activity: str) -> None:
         with self.owning() as run:

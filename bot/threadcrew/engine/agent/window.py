@@ -30,8 +30,11 @@ class Window:
     def messages(self) -> list[Message]:
         return [entry.message for entry in self._entries]
 
-    def append(self, messages: Iterable[Message]) -> None:
-        self._entries += self._crew.store.transcript.append(self._caller.session.key, self._caller.run.id, messages)
+    def append(self, messages: Iterable[Message]) -> int:
+        """Returns the id of the first one's entry."""
+        entries = self._crew.store.transcript.append(self._caller.session.key, self._caller.run.id, messages)
+        self._entries += entries
+        return entries[0].id
 
     def drop_oldest(self, count: int, summary: str | None = None) -> None:
         """They stay in the log. A `summary` takes their place."""

@@ -15,7 +15,7 @@ from ..policy import holds
 from ..posts import audit, cards, outcomes
 from ..provenance import pass_words
 from ..text import wording
-from . import partial_work, questions, waiting
+from . import partial_work, questions, unsaid, waiting
 from .transitions import move
 
 
@@ -24,16 +24,16 @@ def conclude(crew: Crew, run: Run, reply: Message) -> bool:
     store = crew.store
     answer, is_child = spoken(reply.text), run.kind is not Kind.TURN
     if store.inbox.count_unread(run.session, run.id):
-        outcomes.say_in_passing(crew, run, answer)
+        outcomes.say_in_passing(crew, run, unsaid.take_in_passing(crew, run, answer))
         return False
     if is_child and store.runs.has_live_children(run.id):
-        outcomes.say_in_passing(crew, run, answer)
+        outcomes.say_in_passing(crew, run, unsaid.take_in_passing(crew, run, answer))
         waiting.wait_for_children(crew, run)
         return True
     if is_child and waiting.hand_over(crew, run):
         outcomes.withdraw_draft(crew, run)
         return False
-    end(crew, run, Event.FINISH, answer=answer, quiet=is_silence(reply.text))
+    end(crew, run, Event.FINISH, answer=unsaid.take(crew, run, answer), quiet=is_silence(reply.text))
     return True
 
 

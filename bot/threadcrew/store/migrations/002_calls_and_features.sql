@@ -124,3 +124,6 @@ CREATE TABLE tickets (
 );
 CREATE INDEX tickets_by_author ON tickets (author, channel);
 CREATE INDEX tickets_by_age ON tickets (touched_at);
+
+ALTER TABLE runs ADD COLUMN unsaid TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE runs ADD COLUMN said_until INTEGER NOT NULL DEFAULT 0;
