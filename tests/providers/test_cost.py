@@ -8,6 +8,7 @@ from tests.providers.calling import HI
 from tests.providers.formats import ANTHROPIC, CHAT, Say
 from tests.providers.server import Raw, Status
 from threadcrew.core.transcript import Message
+from threadcrew.providers import attempt
 
 GOOD = Say(("Hello",))
 chat_only = pytest.mark.parametrize("api", [CHAT])
@@ -42,7 +43,8 @@ async def test_the_cap_goes_in_the_field_that_the_server_takes(caller, server):
 
 
 @pytest.mark.parametrize("pieces", [("word " * 100,) * 50, ("word " * 5000,)], ids=["many", "one"])
-async def test_a_stream_that_passes_its_cap_is_cut_and_charged_the_cap(caller, server, pieces):
+async def test_a_stream_that_passes_its_cap_is_cut_and_charged_the_cap(caller, server, pieces, monkeypatch):
+    monkeypatch.setattr(attempt, "_ENDING_SECONDS", 0.1 if len(pieces) == 1 else 1000)
     server.replies, caller.meter.caps = [Say(pieces, finish="hang")], [300]
     text = (await caller.complete()).text
     await server.seen[0].hung_up.wait()

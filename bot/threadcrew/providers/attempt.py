@@ -12,7 +12,7 @@ from .prices import Tokens
 from .wire import MOST_SEARCHES, Answer, Request, Wire, well_formed
 
 LONGEST_CALL_SECONDS = 1800.0
-_ENDING_SECONDS = 0.5
+_ENDING_SECONDS = 4.0  # for a stream that has passed its cap to end, if it says no more
 _SEARCH_RESULT_TOKENS = 30_000  # the provider adds what it finds to the prompt
 _LEAST_THINKING = 1024  # Anthropic wants a cap above this before it lets a model think
 
@@ -73,8 +73,8 @@ class Attempt:
                         # Our count is only an estimate. If this was the last piece, the provider's own is on its way.
                         passed_at = answer.size
                         deadline.reschedule(asyncio.get_running_loop().time() + _ENDING_SECONDS)
-                    elif text:
-                        hold.text(well_formed(text))
+                    if text:
+                        hold.text(well_formed(text[: hold.cap * 4]))
                 else:
                     self._whole = True
                     return
