@@ -72,3 +72,13 @@ async def test_under_the_global_limit_cards_give_way_without_a_request(api):
         with pytest.raises(TryAgain):
             await api.call("POST", path, urgent=False)
     assert len(api.forms) == 1
+
+
+@pytest.mark.parametrize(("code", "remaining"), [(30046, "0"), (0, "4")])
+async def test_a_limit_on_one_message_leaves_its_route_open(api, code, remaining):
+    headers = {"X-RateLimit-Limit": "5", "X-RateLimit-Remaining": remaining, "X-RateLimit-Reset-After": "60"}
+    api.answers += [web.json_response({"retry_after": 60, "code": code}, status=429, headers=headers)]
+    api.answers += [web.json_response({})]
+    with pytest.raises(TryAgain):
+        await api.call("PATCH", f"{PATH}/7")
+    assert await api.call("PATCH", f"{PATH}/8") == {}

@@ -13,7 +13,7 @@ def responses(crew, interaction):
     return [call for call in crew.rest.calls if interaction.data["token"] in call.path]
 
 
-async def test_work_is_refused_up_front_wherever_the_bot_cannot_post(crew):
+async def test_work_is_refused_up_front_wherever_the_bot_cannot_post(crew, monkeypatch):
     guild = crew.guild
     lounge, secret = guild.add_channel("lounge", VOICE), guild.add_channel("secret")
     private = guild.add_thread(crew.general, "private", crew.member, type=PRIVATE_THREAD)
@@ -32,6 +32,10 @@ async def test_work_is_refused_up_front_wherever_the_bot_cannot_post(crew):
     for place, remedy in remedies.items():
         refusal = await crew.delegate("job", channel=place)
         assert remedy in refusal.text and refusal.posts[0].ephemeral
+    with monkeypatch.context() as patch:  # should Discord leave membership out of an interaction's permissions
+        patch.setattr(crew.state, "permissions", lambda user, _: guild.permissions(user))
+        asked = await crew.enter(crew.member, private, "subagents spawn", agent="coder", task="job")
+    assert "Mention" in await crew.until(lambda: asked.text)
     assert "no active run" in (await crew.command(crew.member, crew.staff, "stop")).text
     for place in (secret, in_secret):
         assert "not available" in (await crew.command(crew.member, place, "agents")).text
