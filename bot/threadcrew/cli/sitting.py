@@ -49,12 +49,13 @@ def demo_settings(home: Path) -> Settings:
 async def seated(settings: Settings, models: Models | None = None, *, plain: bool = False) -> AsyncIterator[Person]:
     surface = TerminalSurface(settings)
     async with assembled(settings, surface, models) as engine:
-        with scrollback.kept(surface.board, settings), nullcontext() if plain else _errors_to(settings.home / "log"):
-            person = Person(engine, surface)
-            if plain:
-                Printer(surface.board, click.echo)
-            engine.start()
-            yield person
+        with nullcontext() if plain else _errors_to(settings.home / "log"):
+            engine.start()  # nothing is posted before the next await, by when the board is restored
+            with scrollback.kept(surface.board, settings, engine.retention_cutoff()):
+                person = Person(engine, surface)
+                if plain:
+                    Printer(surface.board, click.echo)
+                yield person
 
 
 async def _chat(settings: Settings, lines: list[str] | None) -> None:

@@ -205,6 +205,10 @@ class Engine:
         run = self._crew.store.runs.numbered(channel, number)
         return run is not None and run.status.live
 
+    def retention_cutoff(self) -> float:
+        """For a surface that keeps something itself. Ask after `start`, which notices a leap of the clock."""
+        return timekeeping.retention_cutoff(self._crew)
+
     def figures(self) -> Figures:
         store = self._crew.store
         return Figures(self._crew.totals, store.runs.count_live(), store.posts.count_owed())

@@ -60,14 +60,13 @@ async def _expire(crew: Crew) -> float:
 def _expired_rows(crew: Crew) -> Steps:
     store = crew.store
     store.timeline.beat()
-    if not (doubted := timekeeping.doubted_seconds(crew)):
+    if not timekeeping.doubted_seconds(crew):
         yield from store.retention.markers()
         yield from store.retention.date_sessions_from_the_future()
     while store.erase.posted_notices():
         yield
-    if not crew.settings.retention_days:
+    if not (cutoff := timekeeping.retention_cutoff(crew)):
         return
-    cutoff = crew.clock.now() - max(doubted, 0) - crew.settings.retention_days * 86400
     while session := store.sessions.idle_since(cutoff):
         store.erase.part_of(session)
         yield

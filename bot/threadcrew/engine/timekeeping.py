@@ -40,18 +40,23 @@ def follow(crew: Crew) -> None:
             _note_leap(crew, jump, crew.clock.now() + jump)
 
 
+def retention_cutoff(crew: Crew) -> float:
+    """What is older than this has been kept long enough."""
+    days = crew.settings.retention_days
+    return crew.clock.now() - max(doubted_seconds(crew), 0) - days * 86400 if days else 0
+
+
 def doubted_seconds(crew: Crew) -> float:
     """How far the clock is ahead of what retention believes. One that has kept to its new time for a day is right."""
     doubt = crew.store.timeline.doubt()
-    if doubt.seconds and crew.clock.now() - doubt.since >= DOUBT_SECONDS:
-        crew.store.timeline.set_doubt(doubt := Doubt())
-    return doubt.seconds
+    return doubt.seconds if crew.clock.now() - doubt.since < DOUBT_SECONDS else 0
 
 
 def _note_leap(crew: Crew, leap: float, now: float) -> None:
     if abs(leap) <= DOUBT_SECONDS:
         return
-    total = crew.store.timeline.doubt().seconds + leap
+    earlier = crew.store.timeline.doubt()
+    total = leap + (earlier.seconds if now - leap - earlier.since < DOUBT_SECONDS else 0)
     if abs(total) <= DOUBT_SECONDS:
         crew.store.timeline.set_doubt(Doubt())  # the clock has been put right
         return

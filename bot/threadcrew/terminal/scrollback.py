@@ -1,7 +1,6 @@
 """Keeps the board between sittings, so that unfinished runs come back with their threads and buttons."""
 
 import logging
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,10 +17,9 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def kept(board: Board, settings: Settings) -> Iterator[None]:
+def kept(board: Board, settings: Settings, cutoff: float) -> Iterator[None]:
     """Enter it while the home is locked. The engine's database is the record; this is only what was on screen."""
     path = settings.home / "scrollback.json"
-    cutoff = time.time() - settings.retention_days * 86400 if settings.retention_days else 0
     board.restore([room for room in _read(path) if _trim(room, cutoff)])
     for file in (settings.home / "files").glob("*"):
         if file.is_file() and file.stat().st_mtime < cutoff:

@@ -86,8 +86,18 @@ async def in_a_title_that_a_model_lists(office):
     await office.answer("coder", spawn(MARKER, "reviewer"))
     await office.answer("main", tool("subagents", action="list"))
     await office.answer("main", "listed")
-    await office.answer("coder", "waiting")
-    await office.do("/subagents kill 1", BOB)
+    for agent in ("reviewer", "coder", "coder"):  # in silence, so that no outcome brings the words along
+        await office.answer(agent, "NO_REPLY")
+
+
+async def in_a_message_to_a_peer(office):
+    await office.ask("hello", BOB)
+    await office.answer("main", "hi")
+    await office.do("/subagents spawn coder job", BOB)
+    await office.do(f"/subagents steer 1 {MARKER}", STEERING_ANN)
+    await office.answer("coder", tool("sessions_send", target="agent:main:discord:channel:10", message=MARKER))
+    assert "accepted" in office.results("coder")[0]
+    await office.answer("coder", "NO_REPLY")
 
 
 async def in_a_fork(office):

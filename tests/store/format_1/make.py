@@ -7,6 +7,7 @@ It runs on that commit's code, and not on today's:
 """
 
 import asyncio
+import itertools
 import sqlite3
 import tempfile
 from contextlib import closing
@@ -15,6 +16,7 @@ from pathlib import Path
 
 from threadcrew.engine.host import RunHost
 
+import tests.engine.office
 from tests.core.settings import CHANNEL
 from tests.engine.office import ANN, BOB, MOD, OWNER, Office, spawn, tool, yield_turn
 from threadcrew.config.sections import Limits
@@ -109,6 +111,7 @@ async def unsent_posts(office):
 
 
 async def main(home):
+    tests.engine.office._ids = itertools.count(1000)  # earlier than any message of the test that opens it
     office = Office(home)
     await office.open(subagents={"maxSpawnDepth": 2}, limits=Limits(requestsPerMinute=0, runsPerMember=0))
     await office.do("/crew block <@9>", MOD)
