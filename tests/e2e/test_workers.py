@@ -41,8 +41,8 @@ def run(command):
 async def test_sessions_spread_over_the_workers_and_info_names_each_ones(crew, fleet):
     sleep = Sleep()
     await crew.start(coder=steps(run(f"touch here; {sleep}"), "LATE"))
-    for count in (1, 2, 3):
-        await crew.delegate("job")
+    for count, user in enumerate((crew.member, crew.member, crew.other), 1):  # nobody gets both slots of a worker
+        await crew.delegate("job", user=user)
         await eventually(lambda count=count: len(sleep.running()) == count)
     assert set(fleet.files("here").values()) == set(fleet.processes)
     info = await crew.command(crew.member, crew.general, "subagents info", target="1")

@@ -16,6 +16,11 @@ class Slots:
         self._held: Counter[str] = Counter()
         self._queues: dict[str, list[asyncio.Event]] = {}  # whoever was served last stands last
 
+    @property
+    def open_to_all(self) -> bool:
+        """Whether a command would start at once, whoever's it is."""
+        return self.free > bool(self._held)
+
     @asynccontextmanager
     async def taken(self, asker: Asker) -> AsyncIterator[None]:
         member, turn = asker.member, asyncio.Event()

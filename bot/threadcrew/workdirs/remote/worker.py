@@ -59,7 +59,7 @@ class _Activities:
 
     @activity.defn(name=PLACE)
     async def place(self, _: None = None) -> str:
-        if not self._workdirs.slots.free and activity.info().attempt <= DECLINES:
+        if not self._workdirs.slots.open_to_all and activity.info().attempt <= DECLINES:
             raise ApplicationError("Busy: another worker may have room.", category=ApplicationErrorCategory.BENIGN)
         return self._name
 
