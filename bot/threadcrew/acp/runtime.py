@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from threadcrew.config.errors import ConfigError
@@ -96,7 +97,7 @@ class AcpRuntime:
                 self._dismiss(host.run.id)
             live.turn = None
             if reply:
-                return host.begin_step(reply)
+                return await host.patiently(partial(host.begin_step, reply))
 
     async def _launch(self, host: Host) -> _Live:
         assert host.agent.acp

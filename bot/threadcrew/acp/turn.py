@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 
 from acp import schema
 
@@ -75,6 +76,8 @@ class Turn:
                 raise self._harness.pipe.failure(f"was silent for {duration(SILENT_SECONDS)}") from None
             if isinstance(event, HarnessFailed):
                 raise event
+            if not isinstance(event, schema.AgentMessageChunk):
+                await host.patiently(partial(_try_the_store, host))  # a failed write would end the harness
             if isinstance(event, schema.PromptResponse):
                 self._briefing.mark_told(host)
                 if event.stop_reason in _CUT_SHORT:
@@ -114,3 +117,8 @@ class Turn:
         self._asking = None
         permission.answer(choice)
         self._recorder.advance()
+
+
+def _try_the_store(host: Host) -> None:
+    with host.owning():
+        pass

@@ -296,6 +296,7 @@ class Limits(Section):
     usd_per_day: NonNegativeFloat = 25
     tokens_per_request: NonNegativeInt = 2_000_000
     max_run_seconds: NonNegativeInt = 0
+    stalled_turn_seconds: NonNegativeInt = 300
     queued_runs: NonNegativeInt = 200
     steps_per_run: NonNegativeInt = 50
     calls_per_request: NonNegativeInt = 200

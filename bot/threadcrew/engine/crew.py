@@ -60,4 +60,5 @@ class Crew:
     erased: asyncio.Event = field(default_factory=asyncio.Event)  # wakes the housekeeping
     awaited_erasures: dict[int, asyncio.Future[str]] = field(default_factory=dict)  # by the commands that asked
     in_flight: InFlight = field(default_factory=InFlight)
+    waits: dict[str, dict[object, str]] = field(default_factory=dict)  # by run, what its task has long waited for
     totals: Counter[str] = field(default_factory=Counter)

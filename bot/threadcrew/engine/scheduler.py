@@ -92,7 +92,7 @@ class Scheduler:
             if run.kind is not Kind.TURN or (self._is_external(run) and run.status is Status.WAITING):
                 return run if run.status is Status.QUEUED else None
             # Other members' turns pass one that waits, whether for its children or for its asker's `@agent`.
-            if run.status is Status.QUEUED and not self._store.runs.has_earlier_quick_run(run):
+            if run.status is Status.QUEUED and not self._store.runs.earlier_quick_run(run):
                 return run
         return None
 

@@ -8,6 +8,7 @@ from threadcrew.core.status import Event, Status
 from . import timekeeping
 from .crew import Crew
 from .policy import holds
+from .posts import waits
 from .runs import endings, questions
 from .runs.transitions import move
 
@@ -32,6 +33,8 @@ def recover(crew: Crew) -> None:
                 endings.end(crew, run, Event.FAIL, reason=reason)
             elif run.status is Status.RUNNING:
                 move(crew, run, Event.RESTART, resumes=run.resumes + 1)
+            else:
+                waits.watch(crew, run)
             crew.scheduler.advance(run.session)
     for question in store.questions.open():
         questions.watch(crew, question)

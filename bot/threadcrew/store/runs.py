@@ -124,9 +124,9 @@ class Runs(Table[Run]):
         query = f"SELECT status, count(*) FROM runs INDEXED BY live_runs_by_guild WHERE {_LIVE} GROUP BY status"
         return dict(self._db.execute(query).fetchall())
 
-    def has_earlier_quick_run(self, turn: Run) -> bool:
+    def earlier_quick_run(self, turn: Run) -> Run | None:
         clause = f"WHERE {_LIVE} AND member = ? AND requester_session = ? AND kind = 'quick' AND created_at <= ?"
-        return bool(self._count(clause, turn.member, turn.session, turn.created_at))
+        return self._one(clause, turn.member, turn.session, turn.created_at)
 
     def has_live_namesake(self, channel: str, name: str, except_session: str = "") -> bool:
         clause = f"INDEXED BY live_runs_by_channel WHERE {_LIVE} AND channel = ? AND name = ? AND session != ?"

@@ -11,12 +11,15 @@ from threadcrew.core.posts import File
 from threadcrew.core.records import Kind
 from threadcrew.core.status import Event, Status
 from threadcrew.core.text import duration
+from threadcrew.core.waits import shown_by
 
 from ..crew import Crew
-from ..policy import budget
+from ..policy import budget, permits
+from ..posts import waits
 from ..runs import endings
 from ..runs.transitions import move
 from ..scheduler import Seat
+from . import stalls
 from .call import attach
 from .host import RunHost
 
@@ -27,6 +30,7 @@ log = logging.getLogger(__name__)
 
 
 async def work(crew: Crew, seat: Seat) -> None:
+    shown_by.set(partial(waits.shown, crew, seat.run))
     while True:
         try:
             return await _start(crew, seat)
@@ -42,7 +46,7 @@ async def _start(crew: Crew, seat: Seat) -> None:
         if run is None or not (move(crew, run, Event.START) or run.status is Status.RUNNING):
             return
     try:
-        await _see_through(crew, RunHost(crew, run, seat))
+        await _see_through(crew, RunHost(crew, run, seat), seat)
     except Exception:
         log.exception("run %s broke", run.id)
         with crew.store.transaction():
@@ -50,17 +54,26 @@ async def _start(crew: Crew, seat: Seat) -> None:
                 endings.end(crew, run, Event.FAIL, reason="Something broke inside the bot. Its log has the details.")
 
 
-async def _see_through(crew: Crew, host: RunHost) -> None:
+async def _see_through(crew: Crew, host: RunHost, seat: Seat) -> None:
     allowed, shared = budget.time_allowed(crew, host.run), False
+    patience = permits.of_run(crew, host.run).limits.stalled_turn_seconds if host.run.kind is Kind.TURN else 0
+    late = f"It timed out after {duration(allowed or 0)}."
+
+    def give_up() -> None:
+        nonlocal late
+        if not deadline.expired():
+            late = f"It timed out, having got no further for {duration(patience)} (`stalledTurnSeconds`)."
+            deadline.reschedule(0)
+
     try:
         async with crew.clock.timeout(allowed and allowed - host.run.seconds(crew.clock.now())) as deadline:
-            with _typing(crew, host):
+            with _typing(crew, host), stalls.watched(crew, seat, patience, give_up):
                 await _answer(crew, host)
         return
     except TimeoutError:
         if not deadline.expired():
             raise
-        event, reason = Event.TIME_OUT, f"It timed out after {duration(allowed or 0)}."
+        event, reason = Event.TIME_OUT, late
     except LimitReached as reached:
         event, reason, shared = Event.HIT_LIMIT, str(reached), reached.shared
     except RunFailed as failure:

@@ -4,7 +4,7 @@ from functools import partial
 
 from threadcrew.core.people import Place
 from threadcrew.core.posts import Button, Envelope, Opening, Post, Priority, Purpose
-from threadcrew.core.records import Awaits, Request, Run
+from threadcrew.core.records import Awaits, Kind, Request, Run
 from threadcrew.core.status import Status
 from threadcrew.core.text import code, duration
 
@@ -109,13 +109,28 @@ def _refresh(crew: Crew, run_id: str) -> None:
             touch(crew, run)
 
 
+def awaited(crew: Crew, run: Run) -> str:
+    """What holds the run up, if anything."""
+    if run.status is Status.WAITING:
+        return "its children" if run.awaits is Awaits.CHILDREN else "an answer"
+    if run.status is not Status.QUEUED:
+        return next(iter(crew.waits.get(run.id, {}).values()), "")
+    if (position := crew.scheduler.position(run)) is not None:
+        return "a free slot" if position else ""
+    if run.kind is not Kind.TURN:
+        return "the run before it in its session"
+    quick = crew.store.runs.earlier_quick_run(run)
+    return f"{wording.handle(quick)}, which you asked first" if quick else "the answers before it"
+
+
 def _entry(crew: Crew, run: Run) -> str:
     if not run.status.live:
         timing, doing = duration(run.elapsed), ""
     else:
         timing = f"asked <t:{int(run.created_at)}:R>"  # the client keeps this current, which saves an edit a second
-        waits = {Awaits.CHILDREN: "for its children", Awaits.ANSWER: "for an answer", None: ""}[run.awaits]
-        doing = waits if run.status is Status.WAITING else f"🔧 {code(run.tool, 40)}" if run.tool else ""
+        doing = f"🔧 {code(run.tool, 40)}" if run.tool else ""
+        if what := awaited(crew, run):
+            doing = f"for {what}" if run.status is not Status.RUNNING else f"waits for {what}"
         if (seat := crew.scheduler.seat_of(run)) and seat.slot_waits:
             doing += " waiting for a free command slot"
         if run.id in crew.in_flight.waiting.values():

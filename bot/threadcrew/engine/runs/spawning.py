@@ -17,7 +17,7 @@ from threadcrew.core.wrapping import inert, wrap
 
 from ..crew import Crew
 from ..policy import admission, permits
-from ..posts import audit, cards
+from ..posts import audit, cards, waits
 from ..provenance import pass_words
 from ..text import wording
 from ..text.scenes import moment
@@ -80,7 +80,7 @@ def check_may_start(crew: Crew, origin: Origin, caller: Agent) -> None:
 
 def new_run(crew: Crew, origin: Origin, session: Session, channel: str, *, kind: Kind, task: str) -> Run:
     request = origin.request
-    return Run(
+    run = Run(
         kind=kind,
         request=request.id,
         session=session.key,
@@ -97,6 +97,8 @@ def new_run(crew: Crew, origin: Origin, session: Session, channel: str, *, kind:
         task=task,
         model=session.model.primary if session.model else "",
     )
+    waits.watch(crew, run)
+    return run
 
 
 def enqueue(crew: Crew, run: Run, request: Request, text: str, attachments: tuple[Attachment, ...]) -> Run:

@@ -9,7 +9,7 @@ from threadcrew.core.status import Event, Status, after
 from threadcrew.store.runs import RunChanges
 
 from ..crew import Crew
-from ..posts import cards
+from ..posts import cards, waits
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +26,7 @@ def move(crew: Crew, run: Run, event: Event, **changes: Unpack[RunChanges]) -> b
         changes |= {"ended_at": now, "awaits": None}
     crew.store.runs.update(run, **changes)
     cards.touch(crew, run)
+    waits.watch(crew, run)
     if status is Status.QUEUED:
         crew.scheduler.advance(run.session)
     elif status is not Status.RUNNING:
