@@ -9,7 +9,10 @@ import aiohttp
 import pytest
 
 from tests.rig import Tool, steps
+from threadcrew.config.sections import Repo
+from threadcrew.core.errors import Refusal
 from threadcrew.core.proxy import Connector
+from threadcrew.workdirs.origin import locate
 
 
 class Proxy:
@@ -72,3 +75,11 @@ async def test_a_proxy_in_dot_env_carries_discord_and_the_model_but_opens_no_pri
     _, report = await crew.cli("doctor", "--config", "threadcrew.json5")
     assert f"Through the proxy at {proxy.address}: Discord, the provider rig" in report
     assert "hunter22" not in report + crew.log
+
+
+async def test_git_goes_through_the_proxy(proxy, monkeypatch):
+    monkeypatch.setenv("https_proxy", f"http://{proxy.address}")
+    origin = await locate("app", {"app": Repo(url="https://git.test/app.git")})
+    with pytest.raises(Refusal):
+        await origin.find(None)
+    assert "CONNECT git.test:443" in proxy.heard
