@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from threadcrew.core.incoming import Quote
-from threadcrew.core.people import Place
+from threadcrew.core.people import Place, PlaceKind
 from threadcrew.core.reader import PAGE, Search
 from threadcrew.core.tools import RunContext
 
@@ -70,7 +70,10 @@ async def search(
         wide, gave_up = await sift(query)
         if not gave_up:
             return wide
-    known = [place for place in await _places(crew, here) if inside(place)]
+    # Each other private thread would cost a call to find out who is in it.
+    known = [
+        p for p in await _places(crew, here) if inside(p) and (p == here or p.kind is not PlaceKind.PRIVATE_THREAD)
+    ]
     places = {here, *known} if within else await crossing.admitted(crew, caller.request, caller.session, known)
     if not (nearest_first := sorted(places, key=lambda place: (place.channel != here.channel, bool(place.parent)))):
         return wide

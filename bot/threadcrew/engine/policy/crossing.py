@@ -1,5 +1,6 @@
 """Asks the audience rule about a run, and finds out from the surface as much as the rule needs."""
 
+import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -13,6 +14,7 @@ from ..crew import Crew
 
 _ROLES_TRUSTED_SECONDS = 60  # of those that came with the request
 _MOST_MEMBERS_ASKED = 20
+_PLACES_AT_A_STRETCH = 10  # most verdicts wait for nothing, and a search can ask for hundreds
 
 
 async def admitted(
@@ -26,7 +28,13 @@ async def admitted(
     inquiry = _Inquiry(crew, request.member, request.place if young else None)
     # Its result shows where it was asked for, and its session goes on in a place of its own.
     targets = {each.channel: each for each in (home_of(session) if session else request.place, request.place)}
-    return {source for source in set(sources) if await inquiry.allows(source, targets.values())}
+    allowed = set()
+    for count, source in enumerate(set(sources), 1):
+        if await inquiry.allows(source, targets.values()):
+            allowed.add(source)
+        if count % _PLACES_AT_A_STRETCH == 0:
+            await asyncio.sleep(0)
+    return allowed
 
 
 async def may_send(crew: Crew, request: Request, target: Place) -> bool:

@@ -16,6 +16,7 @@ from ..posts.result_files import as_attachments, files_of
 from ..text import scenes, wording
 
 _RESULT_TOKENS = 10_000
+_MOST_CHANNELS_NAMED = 25
 
 
 def is_forgotten(crew: Crew, guild: str, quote: Quote) -> bool:
@@ -73,8 +74,9 @@ async def names(crew: Crew, here: Place, text: str) -> dict[str, str]:
     roles = directory.role_names(here) if any(kind == "@&" for kind, _ in mentions) else {}
     found = {f"<@&{role}>": f"@{name}" for role, name in roles.items() if ("@&", role) in mentions}
     if here.guild and any(kind == "#" for kind, _ in mentions) and (target := directory.audience(here)):
-        for place in await directory.places(here.account, here.guild):
-            source = directory.audience(place) if ("#", place.channel) in mentions else None
+        places = await directory.places(here.account, here.guild)
+        for place in [place for place in places if ("#", place.channel) in mentions][:_MOST_CHANNELS_NAMED]:
+            source = directory.audience(place)
             if source and (place.channel == here.channel or is_as_open(source, target, {})):
                 found[f"<#{place.channel}>"] = scenes.title(place)
     return found
