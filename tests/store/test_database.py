@@ -1,3 +1,4 @@
+import asyncio
 import sqlite3
 from contextlib import closing
 
@@ -91,3 +92,10 @@ async def test_an_empty_database_is_a_fresh_start_only_in_a_fresh_home(tmp_path,
     (tmp_path / DATABASE).unlink()
     async with open_database(tmp_path) as db:
         assert db.execute("SELECT count(*) FROM runs").fetchone() == (0,)
+
+
+async def test_checkpoints_do_not_get_in_each_others_way(tmp_path):
+    async with open_database(tmp_path) as db:
+        for number in range(20):
+            db.execute("INSERT INTO seen VALUES (?, 0)", (f"{number}" * 100_000,))
+            assert all(await asyncio.gather(db.checkpoint("TRUNCATE"), db.checkpoint("PASSIVE")))

@@ -50,7 +50,7 @@ class Database:
         self.execute = connection.execute
         self._connection = connection
         self._effects: list[Callable[[], object]] = []
-        self._changed = asyncio.Event()
+        self._changed, self._checkpointing = asyncio.Event(), asyncio.Lock()
         self._barred: DiskTrouble | None = None
         self._failing: type[DiskTrouble] | None = None
 
@@ -116,10 +116,11 @@ class Database:
     async def checkpoint(self, mode: Literal["PASSIVE", "TRUNCATE"]) -> bool:
         """Copy the write-ahead log to the database. False if that fell short, as it does beside a reader."""
         try:
-            ((busy, written, copied),) = await self.background.execute_fetchall("PRAGMA wal_checkpoint(PASSIVE)")
-            if mode == "TRUNCATE":
-                # This takes the write lock, so it is done where the writes are. Next to nothing is left to copy.
-                ((busy, written, copied),) = self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            async with self._checkpointing:  # or one of our own would pass for a reader
+                ((busy, written, copied),) = await self.background.execute_fetchall("PRAGMA wal_checkpoint(PASSIVE)")
+                if mode == "TRUNCATE":
+                    # This takes the write lock, so it is done where the writes are. Next to nothing is left to copy.
+                    ((busy, written, copied),) = self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
         except sqlite3.OperationalError as error:
             log.warning("cannot checkpoint the database: %s", error)
             return False
