@@ -1,6 +1,7 @@
 """External agents, against a scripted harness."""
 
 import os
+import re
 import signal
 
 from tests.acp.harnesses import KEY, Scripted
@@ -182,7 +183,7 @@ async def test_a_follow_up_continues_the_session_or_else_carries_the_transcript_
         thread = await crew.thread()
         if name == "lenient":
             await follow_up(thread, "do:echo-kept", "ECHO-kept")
-            assert harness.prompts[-1].endswith("member: do:echo-kept") and "\n" not in harness.prompts[-1]
+            assert re.fullmatch(r"<crew:place>[^<]*</crew:place>\n\n.*member: do:echo-kept", harness.prompts[-1])
         await crew.until(lambda harness=harness: not harness.running)
         if name != "unsaved":
             (harness.folder / harness.got("session/prompt")[0]["sessionId"]).unlink()
