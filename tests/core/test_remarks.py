@@ -29,6 +29,7 @@ def test_an_answer_beside_a_call_comes_before_the_last_message(remark, last):
         ("Sure! I'll check the proxy's configuration and the certificate for you.", "Done."),
         ("Checking the logs…", "Noted."),
         ("Found it.", "Port 8443."),
+        ("Found it.", "It is auto-saved."),
         (f"{ANSWER} Let me fix that.", REPORT),
         (ANSWER, ANSWER),
         (ANSWER, "Because of OCSP, first renew the certificate and then reload the proxy."),

@@ -16,7 +16,7 @@ _NARRATION = re.compile(
     re.IGNORECASE,
 )
 _ACKNOWLEDGEMENT = re.compile(
-    r"\b(?:noted?|done|saved|stored|recorded|written|wrote|updated|logged|added|remember|ok(?:ay)?|above|all set)\b",
+    r"(?<![\w-])(?:noted?|done|saved|stored|recorded|written|wrote|updated|logged|added|remember|ok(?:ay)?|above)\b",
     re.IGNORECASE,
 )
 _WORD = re.compile(r"[\u3040-\u9fff]|\w{4,}|\d+")
