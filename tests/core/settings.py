@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from threadcrew.config.sections import Account, ModelChoice
+from threadcrew.config.sections import Account, ModelChoice, Provider
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.people import Member, Place, PlaceKind
 
@@ -16,7 +16,7 @@ DM = Place(account="default", channel="12", kind=PlaceKind.DM)
 
 def agent(id, **fields):
     fields = {"name": id, "workspace": Path("/nonexistent"), "model": ModelChoice(primary="p/m"), **fields}
-    return Agent(id=id, providers={}, **fields)
+    return Agent(id=id, providers={"p": Provider(baseUrl="http://p.invalid")}, **fields)
 
 
 def settings(*agents, **fields):

@@ -10,7 +10,7 @@ from threadcrew.core.permit import permit
 from threadcrew.core.records import Session
 
 BOB = replace(ANN, id="2", username="Bob", roles=())
-MAIN = replace(agent("main", subagents=Subagents(allowAgents=["*"], maxSpawnDepth=2)), providers={"p": None})
+MAIN = agent("main", subagents=Subagents(allowAgents=["*"], maxSpawnDepth=2))
 CREW = (MAIN, agent("coder"), agent("harness", acp=AcpLaunch(command="x")))
 
 

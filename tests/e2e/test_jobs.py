@@ -10,7 +10,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from tests.rig import COMMAND, YIELD, Gate, Tool, spawn, steps
-from tests.workdirs.git_server import TOKEN, GitServer
+from tests.runtimes.git_server import TOKEN, GitServer
 
 CHECKOUT = Tool("checkout", {"repo": "app"})
 RUN_TESTS = Tool("exec", {"command": "cd app && sh test.sh"})

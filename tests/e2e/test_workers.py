@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.rig import Gate, Tool, steps
-from tests.workdirs.git_server import GitServer
+from tests.runtimes.git_server import GitServer
 from tests.workdirs.harness import Fleet, Sleep, eventually, temporal_server
 
 pytestmark = pytest.mark.temporal

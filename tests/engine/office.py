@@ -19,6 +19,7 @@ from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Heard, Quote
 from threadcrew.core.models import Prompt, Traits, Usage
 from threadcrew.core.people import Member
+from threadcrew.core.policy import lists_model
 from threadcrew.core.posts import Button
 from threadcrew.core.surface import Sent
 from threadcrew.core.transcript import Message, ToolCall
@@ -93,10 +94,12 @@ class Desk:
         self.calls, self.window, self.called = [], 200_000, asyncio.Event()
         self.takes_images = False
 
-    def resolve(self, agent, name):
-        raise Refusal("No overrides here.")
+    def resolve(self, agent, name, allowed):
+        if not (name.startswith("p/") and lists_model(allowed, name)):
+            raise Refusal("That model is unknown or not allowed.")
+        return name
 
-    def choices(self, agent):
+    def choices(self, agent, allowed):
         return []
 
     def traits(self, agent, model):

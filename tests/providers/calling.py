@@ -3,7 +3,7 @@
 import asyncio
 from pathlib import Path
 
-from threadcrew.config.sections import Cost, Limits, ModelChoice, ModelSpec, Provider
+from threadcrew.config.sections import Cost, ModelChoice, ModelSpec, Provider
 from threadcrew.config.settings import Agent
 from threadcrew.core.models import Prompt, ToolSpec
 from threadcrew.core.transcript import Message
@@ -43,7 +43,7 @@ class Meter:
 class Caller:
     def __init__(self, server, api):
         self.server, self.api, self.meter, self.waits = server, api, Meter(), []
-        self.client = ModelClient(Limits(), sleep=self._sleep)
+        self.client = ModelClient(sleep=self._sleep)
         self.configure()
 
     def configure(self, *, model="one", key="KEY-1", provider=None, **spec):

@@ -118,7 +118,7 @@ import asyncio, sys
 from tests.providers.calling import *
 
 async def main():
-    client = ModelClient(Limits())
+    client = ModelClient()
     for api in ("openai-completions", "openai-responses"):
         provider = Provider(base_url="https://example.org", api=api, models=[ModelSpec(id="gpt-5", cost=Cost())])
         agent = agent_with("p/gpt-5", p=provider)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import pytest_asyncio
 
-from tests.workdirs.git_server import BROKEN, git
+from tests.runtimes.git_server import BROKEN, git
 from tests.workdirs.harness import Fleet, Memo, Sleep, agent_in, eventually
 from threadcrew.config.sections import Repo, Sandbox
 from threadcrew.core.errors import Refusal

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.workdirs.git_server import TOKEN, GitServer, git
+from tests.runtimes.git_server import TOKEN, GitServer, git
 from tests.workdirs.harness import Memo, Sleep, agent_in, certificate, eventually
 from threadcrew.config.sections import Repo
 from threadcrew.core.errors import Refusal

@@ -47,11 +47,12 @@ async def assembled(
 
 
 async def _providers(settings: Settings, stack: AsyncExitStack) -> Models:
-    client = ModelClient(settings.limits)
+    client = ModelClient()
     stack.push_async_callback(client.close)
     agents = [agent for agent in settings.agents.values() if not agent.acp]
-    await client.warm(agents)
-    unpriced = {model for agent in agents for model in own_models(agent) if not client.traits(agent, model).priced}
+    await client.warm(agents, settings.tiers)
+    used = [(agent, model) for agent in agents for model in own_models(agent, settings.tiers)]
+    unpriced = {model for agent, model in used if not client.traits(agent, model).priced}
     for name in (*sorted(unpriced), *(agent.id for agent in settings.agents.values() if agent.acp)):
         log.warning("%s has no price, so the limits in dollars do not bind it; the other limits do", name)
     return client

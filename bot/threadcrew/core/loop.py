@@ -40,7 +40,7 @@ class TurnLoop:
             step = step or await host.patiently(partial(host.begin_step, await self._next_message(host)))
             if not step.reply.calls:
                 return step
-            await _call_all(host.open_calls(step, MAX_CALLS), await host.tools())
+            await _call_all(host, host.open_calls(step, MAX_CALLS))
             host.end_step(step, missing=failure(Refusal(_TOO_MANY)))
             if is_looping(host.transcript):
                 raise LimitReached(f"It was in a loop: the same tool call gave the same result {LOOP_REPEATS} times.")
@@ -70,15 +70,16 @@ def _may_have_outgrown(host: Host) -> bool:
     return bool(worked) or estimate_tokens(earlier) > _LONG_TOKENS
 
 
-async def _call_all(calls: Sequence[OpenCall], tools: Mapping[str, Tool]) -> None:
+async def _call_all(host: Host, calls: Sequence[OpenCall]) -> None:
     """In order, except that neighbours which are safe to overlap run side by side."""
+    tools = await host.tools()
 
     def overlaps(call: OpenCall) -> bool:
         return call.asked.name in tools and tools[call.asked.name].overlaps
 
     async def work_through(queue: Iterator[OpenCall]) -> None:
         for call in queue:
-            result = await _call(call, tools)
+            result = await _call(call, await host.tools())  # one may have been withdrawn meanwhile
             text = await fitted(result.text, call.agent.max_output_bytes, call.workdir)
             await call.end(replace(result, text=text))
             await asyncio.sleep(0)  # a tool need not wait for anything, and a kill must get through

@@ -98,10 +98,10 @@ class RunMeter(Meter, Protocol):
 class Models(Protocol):
     """Models are named `provider/model`, and looked up among the given agent's providers."""
 
-    def resolve(self, agent: Agent, name: str) -> str:
-        """The full name of an override that the operator allows; else a `Refusal` with the choices."""
+    def resolve(self, agent: Agent, name: str, allowed: tuple[str, ...] | None) -> str:
+        """The full name of a model that a permit's `models` list; else a `Refusal` with the choices."""
 
-    def choices(self, agent: Agent) -> Sequence[str]: ...
+    def choices(self, agent: Agent, allowed: tuple[str, ...] | None) -> Sequence[str]: ...
 
     def traits(self, agent: Agent, model: str) -> Traits: ...
 

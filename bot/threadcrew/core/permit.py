@@ -122,15 +122,19 @@ def permit(settings: Settings, place: Place, member: Member, lowered: Mapping[st
     tier = access.tier_of(settings.tiers, place, member) or _NO_TIER
     if own := tier.limits.model_fields_set:
         limits = limits.model_copy(update={name: getattr(tier.limits, name) for name in own})
-    if lower := {name: value for name, value in (lowered or {}).items() if value < (getattr(limits, name) or math.inf)}:
-        limits = limits.model_copy(update=lower)
     grant = access.grant(account, place, member) if account else None
-    return Permit(settings, member, grant, route(settings, place, member), tier, limits)
+    return Permit(settings, member, grant, route(settings, place, member), tier, lowered_limits(limits, lowered or {}))
+
+
+def lowered_limits(limits: Limits, lowered: Mapping[str, float]) -> Limits:
+    lower = {name: value for name, value in lowered.items() if value < (getattr(limits, name) or math.inf)}
+    return limits.model_copy(update=lower) if lower else limits
 
 
 def _behind_approval(tool: Tool) -> Tool:
     async def call(caller: Caller, arguments: dict[str, Any]) -> str | Result:
-        caller.approve(f"{tool.spec.name} {json.dumps(arguments, ensure_ascii=False, indent=1)}")
+        outside = tool.spec.name == "exec" and not caller.session.sandboxed  # the command asks no second time
+        caller.approve(f"{tool.spec.name} {json.dumps(arguments, ensure_ascii=False, indent=1)}", outside=outside)
         return await tool.call(caller, arguments)
 
     return replace(tool, call=call)

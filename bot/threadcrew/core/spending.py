@@ -25,6 +25,11 @@ class Payer:
     channel: str
     request: int | None = None
     run: str | None = None
+    pool: str = ""  # the `usdPerDay` that it draws on, in its server: see `Permit.pool`
+
+    def key(self, scope: Scope) -> tuple[object, ...]:
+        """The same for all payers who share a limit of this scope."""
+        return (self.guild, self.pool) if scope == "guild" else (getattr(self, scope),)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
 from inspect import cleandoc
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
@@ -19,11 +19,17 @@ from .posts import File
 from .records import Request, Run, Session
 from .workdir import Workdir
 
+if TYPE_CHECKING:
+    from .permit import Permit
+
 MAX_OUTPUT_BYTES = 50_000
 
 
 class RunContext(Protocol):
     """The run at work."""
+
+    @property
+    def permit(self) -> "Permit": ...
 
     @property
     def agent(self) -> Agent: ...
@@ -66,8 +72,11 @@ class Caller(RunContext, Protocol):
         Until there is one, this suspends the run, and the tool is later called again from its start.
         """
 
-    def approve(self, action: str) -> None:
-        """Return once an approver allows `action`, else raise a `Refusal`. Waits as `ask` does."""
+    def approve(self, action: str, *, outside: bool = True) -> None:
+        """Return once an approver allows `action`, else raise a `Refusal`. Waits as `ask` does.
+
+        `outside` warns the approver that it runs outside the sandbox.
+        """
 
 
 @dataclass(frozen=True, slots=True)

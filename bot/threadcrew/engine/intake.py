@@ -18,7 +18,7 @@ from .backlog import Held
 from .crew import Crew
 from .helpdesk import tickets
 from .outbox import direct_fallback
-from .policy import admission
+from .policy import admission, permits
 from .policy.rights import controls
 from .posts import outcomes
 from .provenance import pass_quote, pass_words
@@ -35,7 +35,7 @@ Action = Callable[[], None]
 
 def take(crew: Crew, heard: Heard, mentions: Mentions) -> None:
     account = crew.settings.accounts[heard.place.account]
-    grant = access.grant(account, heard.place, heard.member)
+    grant = permits.of(crew, heard.place, heard.member).grant
     if tickets.desk_at(crew, heard.place) and not is_replay(crew, heard):
         unasked = tickets.attend(crew, heard, served=grant is not None)
         grant = grant and replace(grant, require_mention=not unasked)
@@ -222,7 +222,7 @@ def _delegate(crew: Crew, heard: Heard, mentions: Mentions) -> None:
 def _start_turn(crew: Crew, heard: Heard) -> None:
     heard = quoting.with_reply(crew, heard)
     origin = steering.on_behalf(crew, heard.place, heard.member, heard.id, heard.attachments)
-    admission.check_room_for_turn(crew, heard.place)
+    admission.check_room_for_turn(crew, origin.request)
     session, channel = origin.session, threads.home_channel(crew, heard.place)
     turn = crew.store.runs.add(
         spawning.new_run(crew, origin, session, channel, kind=Kind.TURN, task=clip(heard.text, 2000))

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from fnmatch import fnmatchcase
 from functools import lru_cache
+from weakref import WeakKeyDictionary
 
-from threadcrew.config.sections import ModelSpec
+from threadcrew.config.sections import ModelSpec, Tier
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import Refusal, RunFailed
+from threadcrew.core.policy import lists_model
 
 from .endpoint import Endpoint
 from .prices import find_listing, listed_models
@@ -27,19 +28,19 @@ def find_endpoint(agent: Agent, name: str) -> Endpoint:
     return Endpoint(name, provider, spec or ModelSpec(id=model))
 
 
-def own_models(agent: Agent) -> list[str]:
+def own_models(agent: Agent, tiers: Iterable[Tier] = ()) -> list[str]:
     """Those that the agent uses when nobody asks for another."""
-    choices = filter(None, (agent.model, agent.subagents.model))
-    names = (name for choice in choices for name in (choice.primary, *choice.fallbacks))
+    choices = filter(None, (agent.model, agent.subagents.model, *(tier.model for tier in tiers)))
+    names = (name for choice in choices for name in choice.names)
     return [name for name in names if name.partition("/")[0] in agent.providers]
 
 
 class Overrides:
-    """Applies `limits.models`, whose entries are full names, bare ids or globs of either."""
+    """The models that can be asked for by name, within a permit's `models`."""
 
     def __init__(self, allowed: Sequence[str] | None) -> None:
         self._allowed = allowed
-        self._choices: dict[Agent, tuple[str, ...]] = {}
+        self._choices: WeakKeyDictionary[Agent, tuple[str, ...]] = WeakKeyDictionary()
 
     def choices(self, agent: Agent) -> Sequence[str]:
         if agent not in self._choices:
@@ -97,12 +98,7 @@ class Overrides:
         ]
 
     def _permitted(self, names: Iterable[str]) -> tuple[str, ...]:
-        return tuple(name for name in dict.fromkeys(names) if self._permits(name.lower()))
-
-    def _permits(self, name: str) -> bool:
-        return self._allowed is None or any(
-            fnmatchcase(form, pattern.lower()) for pattern in self._allowed for form in (name, _bare(name))
-        )
+        return tuple(name for name in dict.fromkeys(names) if lists_model(self._allowed, name))
 
 
 def _is_for_sale(agent: Agent, provider_id: str, model: str) -> bool:

@@ -4,9 +4,10 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from importlib import import_module
 
-from threadcrew.config.sections import Limits, ModelChoice, Provider, Thinking
+from threadcrew.config.sections import ModelChoice, Provider, Thinking, Tier
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import ContextOverflow, Rejected, RunFailed
 from threadcrew.core.models import Meter, Prompt, Traits
@@ -39,8 +40,8 @@ _SEARCH_PROMPT = (
 
 
 class ModelClient:
-    def __init__(self, limits: Limits, *, sleep: Callable[[float], Awaitable[None]] = asyncio.sleep) -> None:
-        self._overrides = Overrides(limits.models)
+    def __init__(self, *, sleep: Callable[[float], Awaitable[None]] = asyncio.sleep) -> None:
+        self._overrides = lru_cache(maxsize=32)(Overrides)
         self._sleep = sleep
         self._connections = Connections()
         self._wires: dict[Endpoint, Wire] = {}
@@ -51,16 +52,16 @@ class ModelClient:
     async def close(self) -> None:
         await self._connections.close()
 
-    async def warm(self, agents: Iterable[Agent]) -> None:
+    async def warm(self, agents: Iterable[Agent], tiers: Iterable[Tier] = ()) -> None:
         """Loads the libraries that these agents' models need, and no others."""
-        for endpoint in [find_endpoint(agent, name) for agent in agents for name in own_models(agent)]:
+        for endpoint in [find_endpoint(agent, name) for agent in agents for name in own_models(agent, tiers)]:
             await self._wire(endpoint)
 
-    def resolve(self, agent: Agent, name: str) -> str:
-        return self._overrides.resolve(agent, name)
+    def resolve(self, agent: Agent, name: str, allowed: tuple[str, ...] | None) -> str:
+        return self._overrides(allowed).resolve(agent, name)
 
-    def choices(self, agent: Agent) -> Sequence[str]:
-        return self._overrides.choices(agent)
+    def choices(self, agent: Agent, allowed: tuple[str, ...] | None) -> Sequence[str]:
+        return self._overrides(allowed).choices(agent)
 
     def traits(self, agent: Agent, model: str) -> Traits:
         return find_endpoint(agent, model).traits

@@ -21,16 +21,16 @@ class Spent:
 
 
 class Ledger:
-    """The table `spend` has a row for each day, server, member, agent, model and channel."""
+    """The table `spend` has a row for each day, server, member, agent, model, channel and pool."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
 
     def hold(self, hold: int, payer: Payer, model: str, most: Usage, so_far: Usage) -> None:
-        who = payer.guild, payer.member, payer.agent, payer.channel, payer.request, payer.run
+        who = payer.guild, payer.member, payer.agent, payer.channel, payer.request, payer.run, payer.pool
         amounts = most.usd, most.input_tokens + most.output_tokens, *_columns(so_far)
         self._db.execute(
-            "INSERT INTO holds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (hold, model, *who, *amounts)
+            "INSERT INTO holds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (hold, model, *who, *amounts)
         )
 
     def advance(self, hold: int, so_far: Usage) -> None:
@@ -48,7 +48,7 @@ class Ledger:
     def settle(self, hold: int, day: str, usage: Usage) -> Payer | None:
         """None, with nothing charged, if it was settled before. A usage of zero counts as no call."""
         tokens, execute = usage.input_tokens + usage.output_tokens, self._db.execute
-        query = "SELECT model, guild, member, agent, channel, request, run FROM holds WHERE id = ?"
+        query = "SELECT model, guild, member, agent, channel, request, run, pool FROM holds WHERE id = ?"
         if not (row := execute(query, (hold,)).fetchone()):
             return None
         execute("DELETE FROM holds WHERE id = ?", (hold,))
@@ -56,10 +56,10 @@ class Ledger:
         if usage == Usage():
             return payer
         execute(
-            "INSERT INTO spend (day, guild, member, agent, model, channel, usd, tokens, calls)"
-            " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 1)"
+            "INSERT INTO spend (day, guild, member, agent, model, channel, usd, tokens, calls, pool)"
+            " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 1, ?9)"
             " ON CONFLICT DO UPDATE SET usd = usd + ?7, tokens = tokens + ?8, calls = calls + 1",
-            (day, payer.guild, payer.member, payer.agent, model, payer.channel, usage.usd, tokens),
+            (day, payer.guild, payer.member, payer.agent, model, payer.channel, usage.usd, tokens, payer.pool),
         )
         execute(
             "UPDATE requests SET usd = usd + ?, tokens = tokens + ?, calls = calls + 1 WHERE id = ?",
@@ -72,17 +72,17 @@ class Ledger:
         )
         return payer
 
-    def spent(self, scope: Scope, key: str | int, day: str) -> Amounts:
+    def spent(self, scope: Scope, payer: Payer, day: str) -> Amounts:
         """A request's spend is that of its whole life, and any other's that of the day."""
+        totals, (condition, values) = "total(usd), total(tokens), total(calls)", _within(scope, payer)
         if scope == "request":
-            return self._amounts("total(usd), total(tokens), total(calls) FROM requests WHERE id = ?", key)
+            return self._amounts(f"{totals} FROM requests WHERE id = ?", payer.request)
         table = "spend INDEXED BY spend_by_member" if scope == "member" else "spend"
-        return self._amounts(
-            f"total(usd), total(tokens), total(calls) FROM {table} WHERE day = ? AND {scope} = ?", day, key
-        )
+        return self._amounts(f"{totals} FROM {table} WHERE day = ? AND {condition}", day, *values)
 
-    def held(self, scope: Scope, key: str | int) -> Amounts:
-        return self._amounts(f"total(most_usd), total(most_tokens), count(*) FROM holds WHERE {scope} = ?", key)
+    def held(self, scope: Scope, payer: Payer) -> Amounts:
+        condition, values = _within(scope, payer)
+        return self._amounts(f"total(most_usd), total(most_tokens), count(*) FROM holds WHERE {condition}", *values)
 
     def _amounts(self, query: str, *values: object) -> Amounts:
         usd, tokens, calls = self._db.execute(f"SELECT {query}", values).fetchone()
@@ -99,6 +99,10 @@ class ServerChanges(TypedDict, total=False):
     limits: dict[str, float]
     blocked: tuple[str, ...]
     warned_on: str
+
+
+def _within(scope: Scope, payer: Payer) -> tuple[str, tuple[object, ...]]:
+    return ("guild = ? AND pool = ?" if scope == "guild" else f"{scope} = ?"), payer.key(scope)
 
 
 def _columns(usage: Usage) -> tuple[int, int, float]:

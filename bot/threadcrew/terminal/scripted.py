@@ -44,12 +44,12 @@ class ScriptedModels:
         """`pace` scales the time that a word takes."""
         self._word_seconds = _WORD_SECONDS * pace
 
-    def resolve(self, agent: Agent, name: str) -> str:
+    def resolve(self, agent: Agent, name: str, allowed: tuple[str, ...] | None) -> str:
         if name.strip() not in (MODEL, "scripted"):
             raise Refusal(f"The demo has one model: `{MODEL}`.")
         return MODEL
 
-    def choices(self, agent: Agent) -> Sequence[str]:
+    def choices(self, agent: Agent, allowed: tuple[str, ...] | None) -> Sequence[str]:
         return [MODEL]
 
     def traits(self, agent: Agent, model: str) -> Traits:

@@ -10,7 +10,7 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from tests.workdirs.git_server import TOKEN
+from tests.runtimes.git_server import TOKEN
 from tests.workdirs.harness import Fleet, Memo, Sleep, agent_in, certificate, eventually, relay, temporal_server
 from threadcrew.cli.worker import worker
 from threadcrew.config.sections import Repo, Temporal

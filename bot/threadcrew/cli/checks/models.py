@@ -36,7 +36,7 @@ class Contact:
 async def check_models(settings: Settings) -> AsyncIterator[Finding]:
     users: dict[str, tuple[Provider, str, dict[str, Endpoint]]] = {}  # agents may have keys and models of their own
     for agent in settings.agents.values():
-        for endpoint in () if agent.acp else (find_endpoint(agent, name) for name in own_models(agent)):
+        for endpoint in () if agent.acp else (find_endpoint(agent, name) for name in own_models(agent, settings.tiers)):
             provider, name = endpoint.provider, endpoint.name.partition("/")[0]
             identity = f"{name} {provider!r} {credentials(provider)}"
             shared = provider == settings.agents[settings.default_agent].providers.get(name)

@@ -23,7 +23,7 @@ def check_proxy(settings: Settings) -> list[Finding]:
     if not proxies.variables.keys() & {"http", "https"}:
         return []
     agents = (agent for agent in settings.agents.values() if not agent.acp)
-    endpoints = [find_endpoint(agent, name) for agent in agents for name in own_models(agent)]
+    endpoints = [find_endpoint(agent, name) for agent in agents for name in own_models(agent, settings.tiers)]
     targets = {
         **({"Discord": settings.discord_api_url} if settings.discord_api_url else _DISCORD),
         **{f"the provider {each.name.partition('/')[0]}": each.provider.base_url for each in endpoints},

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+from threadcrew.config.sections import ModelChoice
+from threadcrew.config.settings import Agent
 from threadcrew.core.errors import DiskTrouble, Refusal, Suspended
 from threadcrew.core.host import Host
 from threadcrew.core.loop import failure
+from threadcrew.core.permit import Permit
 from threadcrew.core.posts import File
 from threadcrew.core.records import Call, Run
 from threadcrew.core.speech import spoken
@@ -26,14 +29,25 @@ class CallContext:
     def __init__(self, crew: Crew, host: Host, asked: ToolCall, row: Call) -> None:
         """`row` is stored once the call begins."""
         self._crew, self._store, self._host, self._row = crew, crew.store, host, row
-        self.agent, self.request, self.session, self.model = host.agent, host.request, host.session, host.model
-        self.owning = host.owning
+        self.request, self.session, self.owning = host.request, host.session, host.owning
         self.asked, self.in_flight = asked, row.in_flight
         self.call_key = f"{host.run.steps}.{row.position}"
 
     @property
     def run(self) -> Run:
         return self._host.run
+
+    @property
+    def permit(self) -> Permit:
+        return self._host.permit
+
+    @property
+    def agent(self) -> Agent:
+        return self._host.agent
+
+    @property
+    def model(self) -> ModelChoice:
+        return self._host.model
 
     @property
     def takes_images(self) -> bool:
@@ -80,19 +94,22 @@ class CallContext:
                 store.runs.update(run, resumes=0)
 
     def ask(self, question: str, choices: Sequence[str] = ()) -> str:
-        if asked := self._store.questions.asked_at(self.run.id, self.call_key):
+        key, asked = self.call_key, self._store.questions.asked_at(self.run.id, self.call_key)
+        if asked and asked.approval:  # `tools.approve` names the tool that asks
+            asked = self._store.questions.asked_at(self.run.id, key := f"{key}:answer")
+        if asked:
             if asked.answer is None:
                 raise Refusal("Nobody answered in time. Go on with your best judgement, and say what you assumed.")
             return asked.answer
         with self.owning() as run:
             text = unsaid.take_with_question(self._crew, run, spoken(question))
-            questions.ask(self._crew, run, self.call_key, text, choices)
+            questions.ask(self._crew, run, key, text, choices)
             self._store.calls.update(self._row, in_flight=False)  # it has done nothing yet
         raise Suspended
 
-    def approve(self, action: str) -> None:
+    def approve(self, action: str, *, outside: bool = True) -> None:
         with self.owning() as run:
-            if questions.is_approved(self._crew, run, self.call_key, action):
+            if questions.is_approved(self._crew, run, self.call_key, action, outside=outside):
                 return
             self._store.calls.update(self._row, in_flight=False)
         raise Suspended

@@ -4,14 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property
 from typing import TypeVar
 
-from threadcrew.config.sections import ModelChoice
-from threadcrew.core import access, compaction, policy
-from threadcrew.core.errors import DiskTrouble, Suspended
+from threadcrew.core import compaction
+from threadcrew.core.errors import DiskTrouble, Refusal, RunFailed, Suspended
 from threadcrew.core.host import OpenCall
 from threadcrew.core.models import Prompt
+from threadcrew.core.permit import Permit
 from threadcrew.core.records import Call, Run, Session, Step
 from threadcrew.core.speech import spoken
 from threadcrew.core.status import Status
@@ -22,6 +21,7 @@ from threadcrew.core.workdir import Asker, Workdir
 from threadcrew.store.store import Store
 
 from ..crew import Crew
+from ..policy import permits
 from ..posts import cards, outcomes
 from ..runs import questions, sessions, unsaid, waiting
 from ..scheduler import Seat
@@ -48,18 +48,24 @@ class SessionMemo:
 
 
 class RunHost:
-    def __init__(self, crew: Crew, run: Run, seat: Seat) -> None:
+    def __init__(self, crew: Crew, run: Run, seat: Seat, permit: Permit) -> None:
         self._crew, self._store, self._seat = crew, crew.store, seat
-        self.run, self.agent = run, crew.settings.agents[run.agent]
+        self.run = run
         self.request, self.session = self._store.requests[run.request], self._store.sessions[run.session]
-        # A child that began in the sandbox stays in it, whatever the config says by now.
-        was_sandboxed = self.session.sandboxed and self.session.depth > 0
-        self.session.sandboxed = was_sandboxed or sessions.is_sandboxed(crew, self.agent, self.session.depth)
-        self.model: ModelChoice = self.session.model or self.agent.model
         self.memo = SessionMemo(self._store, self.session)
         self.meter, self.answer_meter = Meter(crew, run, self.owning), AnswerMeter(crew, run, self.owning, seat)
         self._window = Window(crew, self)
+        self._work_under(permit)
+
+    def _work_under(self, permit: Permit) -> None:
+        session = self.session
+        self.permit, self.agent = permit, permit.settings.agents[self.run.agent]
+        self.model = permit.model(self.agent, session)
+        # A child that began in the sandbox stays in it, whatever the config says by now.
+        was_sandboxed = session.sandboxed and session.depth > 0
+        session.sandboxed = was_sandboxed or sessions.is_sandboxed(self._crew, self.agent, session.depth)
         self._tools: Mapping[str, Tool] | None = None
+        self._workdir: Workdir | None = None
         self._system = ""
         self._background: str | None = None
 
@@ -73,8 +79,12 @@ class RunHost:
             self.run = run
             yield run
 
-    @cached_property
+    @property
     def workdir(self) -> Workdir:
+        self._workdir = self._workdir or self._open_workdir()
+        return self._workdir
+
+    def _open_workdir(self) -> Workdir:
         agent = self.agent
         if agent.acp and agent.acp.cwd and not self._crew.settings.workers.temporal:
             agent = replace(agent, cwd=agent.acp.cwd)  # so that attachments land where the harness works
@@ -117,13 +127,10 @@ class RunHost:
         return bool(self._store.inbox.count_unread(self.session.key, self.run.id))
 
     def instructions(self) -> str:
-        settings, place = self._crew.settings, self.request.place
-        grant = (
-            None if self.session.depth else access.grant(settings.accounts[place.account], place, self.request.member)
-        )
+        grant = None if self.session.depth else self.permit.grant
         machine = self.workdir.describe() if "exec" in (self._tools or {}) else ""
         extra = "\n\n".join(filter(None, [machine, grant.system_prompt if grant else ""]))
-        return prompting.system_prompt(settings, self.agent, self.session, self._tools or {}, extra)
+        return prompting.system_prompt(self.permit, self.agent, self.session, self._tools or {}, extra)
 
     async def image_data(self, image: Image) -> bytes | None:
         return await self._store.files.read(image.file)
@@ -132,9 +139,11 @@ class RunHost:
         self._window.drop_oldest(count)
 
     async def tools(self) -> Mapping[str, Tool]:
+        if self.permit.settings is not self._crew.settings:
+            self._work_under(current_permit(self._crew, self.run))
         if self._tools is None:
             found = [tool for source in self._crew.tool_sources for tool in await source()]
-            self._tools = policy.offered(self._crew.settings, self.agent, self.session, [*self._crew.tools, *found])
+            self._tools = self.permit.tools(self.agent, self.session, [*self._crew.tools, *found])
         return {} if self.run.report_only else self._tools
 
     async def prompt(self, *, shrink: bool = False) -> Prompt:
@@ -207,3 +216,11 @@ class RunHost:
             if questions.is_approved(self._crew, run, key, action):
                 return
         raise Suspended
+
+
+def current_permit(crew: Crew, run: Run) -> Permit:
+    """Checked whenever work starts or resumes, and when the config changes under it."""
+    try:
+        return permits.check_run(crew, run)
+    except Refusal as why:
+        raise RunFailed(f"The bot's config no longer allows this. {why}") from None

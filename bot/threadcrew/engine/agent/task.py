@@ -14,14 +14,14 @@ from threadcrew.core.text import duration
 from threadcrew.core.waits import shown_by
 
 from ..crew import Crew
-from ..policy import budget, permits
+from ..policy import budget
 from ..posts import waits
 from ..runs import endings
 from ..runs.transitions import move
 from ..scheduler import Seat
 from . import stalls
 from .call import attach
-from .host import RunHost
+from .host import RunHost, current_permit
 
 _TYPING_AFTER_SECONDS = 0.3
 _LAST_PATCH_SECONDS = 20
@@ -46,17 +46,21 @@ async def _start(crew: Crew, seat: Seat) -> None:
         if run is None or not (move(crew, run, Event.START) or run.status is Status.RUNNING):
             return
     try:
-        await _see_through(crew, RunHost(crew, run, seat), seat)
+        await _see_through(crew, RunHost(crew, run, seat, current_permit(crew, run)), seat)
+        return
+    except RunFailed as withdrawn:
+        reason = str(withdrawn)
     except Exception:
         log.exception("run %s broke", run.id)
-        with crew.store.transaction():
-            if run := crew.store.runs.get(run.id):
-                endings.end(crew, run, Event.FAIL, reason="Something broke inside the bot. Its log has the details.")
+        reason = "Something broke inside the bot. Its log has the details."
+    with crew.store.transaction():
+        if run := crew.store.runs.get(run.id):
+            endings.end(crew, run, Event.FAIL, reason=reason)
 
 
 async def _see_through(crew: Crew, host: RunHost, seat: Seat) -> None:
     allowed, shared = budget.time_allowed(crew, host.run), False
-    patience = permits.of_run(crew, host.run).limits.stalled_turn_seconds if host.run.kind is Kind.TURN else 0
+    patience = host.permit.limits.stalled_turn_seconds if host.run.kind is Kind.TURN else 0
     late = f"It timed out after {duration(allowed or 0)}."
 
     def give_up() -> None:

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from inspect import iscoroutinefunction
 from typing import cast
 
-from threadcrew.core import access
 from threadcrew.core.commands import Choice, Command
 from threadcrew.core.errors import DiskTrouble, Refusal
 from threadcrew.core.posts import Reply
@@ -15,14 +14,15 @@ from threadcrew.core.text import one_line
 
 from ..declaring.invocation import Invocation
 from ..declaring.options import MOST_CHOICES, as_they_are
+from ..policy import permits
 from .registry import DECLARATIONS
 
 log = logging.getLogger(__name__)
 
 
 def is_allowed(use: Invocation) -> bool:
-    account, also_for = use.crew.settings.accounts[use.place.account], DECLARATIONS[use.command.name].also_for
-    return bool(access.grant(account, use.place, use.member) or (also_for and also_for(use)))
+    also_for = DECLARATIONS[use.command.name].also_for
+    return bool(permits.of(use.crew, use.place, use.member).grant or (also_for and also_for(use)))
 
 
 def is_view(command: Command) -> bool:

@@ -1,12 +1,13 @@
 """`/help` and `/agents`."""
 
+from threadcrew.core.permit import Permit
 from threadcrew.core.posts import Reply
 from threadcrew.core.records import Kind
-from threadcrew.core.text import code, plain
+from threadcrew.core.text import code, dollars, plain
 
 from ..declaring.declaration import command
 from ..declaring.invocation import Invocation, reply
-from ..policy import permits
+from ..policy import budget, permits
 from ..runs import threads
 from ..text import wording
 
@@ -57,10 +58,11 @@ async def agents(use: Invocation) -> Reply:
         lines = [f"You are talking to **{bound.agent}**: this thread is bound to its session."]
     else:
         lines = [f"You are talking to **{routed.agent.id}**: {routed.why}."]
+    lines += _standing(use, permit)
     allowed = permit.agents()
     lines.append("\n**Agents**")
     for agent in crew.settings.agents.values():
-        model = "external" if agent.acp else code(agent.child_model.primary)
+        model = "external" if agent.acp else code(permit.usual_model(agent, depth=1).primary)
         details = wording.small_print(model, "" if agent in allowed else "not available here")
         lines.append(f"`@{agent.id}` {plain(agent.description)}\n{details}")
     runs = (*store.runs.live(use.scope), *store.runs.recent(use.scope, 50))
@@ -72,3 +74,11 @@ async def agents(use: Invocation) -> Reply:
             thread = f" <#{session.thread}>" if session.thread else ""
             children.append(f"{wording.headline(run)}{thread}\n-# {wording.subject(run, 40)}")
     return reply("\n".join([*lines, "\n**Sessions**", *children[-20:]] if children else lines))
+
+
+def _standing(use: Invocation, permit: Permit) -> list[str]:
+    """The member's tier, and the least that any of the day's limits leaves them."""
+    parts = [f"Your tier is **{plain(permit.tier.name)}**."] if permit.tier.name else []
+    if pools := budget.daily_pools(use.crew, permit, use.place.guild):
+        parts.append(f"{dollars(max(0, min(pool.limit - pool.spent for pool in pools)))} is left for you today.")
+    return [" ".join(parts)] if parts else []

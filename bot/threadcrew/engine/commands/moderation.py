@@ -7,6 +7,7 @@ from pydantic.alias_generators import to_camel
 from threadcrew.config.sections import Limits
 from threadcrew.core.commands import Option
 from threadcrew.core.errors import Refusal
+from threadcrew.core.permit import lowered_limits
 from threadcrew.core.posts import Post, Reply
 from threadcrew.core.records import Run
 from threadcrew.core.text import code, plain
@@ -16,7 +17,6 @@ from threadcrew.store.runs import Scope
 from ..declaring import options
 from ..declaring.declaration import command, moderators
 from ..declaring.invocation import Invocation, reply
-from ..policy import budget
 from ..posts import audit
 from ..runs import dropping, forgetting, killing
 from ..text import wording
@@ -95,7 +95,7 @@ def limit(use: Invocation) -> Reply:
     use.require_moderator("change limits")
     crew, guild, value = use.crew, use.place.guild, use.command.number("value")
     if not (named := use.command.text("name").strip()):
-        current = budget.limits_for(crew, guild)
+        current = lowered_limits(crew.settings.limits, crew.store.servers.of(guild).limits)
         return reply("\n".join(f"`{key}` {_shown(getattr(current, name))}" for key, name in _LIMIT_NAMES.items()))
     key = next((key for key in _LIMIT_NAMES if key.lower() == named.lower()), None)
     if key is None:

@@ -92,7 +92,7 @@ def _asked_again(use: Invocation, failed: Run) -> Reply:
         raise Refusal("That was already tried again.")
     origin = steering.on_behalf(crew, use.place, use.member, use.message, asked.attachments)
     store.requests.update(origin.request, message=asked.message)
-    admission.check_room_for_turn(crew, use.place)
+    admission.check_room_for_turn(crew, origin.request)
     session = origin.session
     turn = store.runs.add(spawning.new_run(crew, origin, session, failed.channel, kind=Kind.TURN, task=failed.task))
     text = f"{prompting.said(asked.member, failed.task, at=failed.created_at)}\n\n{_AGAIN}"

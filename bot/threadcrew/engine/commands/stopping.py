@@ -6,14 +6,13 @@ from threadcrew.core.commands import Choice, Option
 from threadcrew.core.errors import Refusal
 from threadcrew.core.posts import Reply
 from threadcrew.core.records import Kind, Run, channel_session_key, new_id
-from threadcrew.core.routing import route
 from threadcrew.store.runs import Scope
 
 from ..declaring import options
 from ..declaring.declaration import command, moderators
 from ..declaring.invocation import Invocation, reply
 from ..helpdesk import tickets
-from ..policy import admission
+from ..policy import admission, permits
 from ..policy.rights import require_control
 from ..runs import killing, threads, waiting
 from ..text import wording
@@ -95,7 +94,7 @@ def new(use: Invocation) -> Reply:
     if threads.bound(crew, place):
         raise Refusal("This thread is bound to a child. Use `/unfocus` first.")
     admission.check_standing(crew, place, use.member)
-    agent = route(crew.settings, place, use.member).agent
+    agent = permits.of(crew, place, use.member).route.agent
     if session := store.sessions.get(channel_session_key(agent.id, place, use.member)):
         pending = [run for run in _here(use) if session.key in (run.session, run.requester_session)]
         if any(run.member != use.member.id for run in pending):

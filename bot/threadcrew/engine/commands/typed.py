@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from weakref import WeakValueDictionary
 
-from threadcrew.core import access
 from threadcrew.core.errors import DatabaseLocked, DiskTrouble, Refusal, Unavailable
 from threadcrew.core.incoming import Heard
 from threadcrew.core.posts import DM_PREFIX, Post, Reply
@@ -14,7 +13,7 @@ from threadcrew.core.typed import parse
 from .. import intake
 from ..crew import Crew
 from ..declaring.invocation import Invocation
-from ..policy import admission
+from ..policy import admission, permits
 from . import dispatch, unstored
 from .registry import CATALOG
 
@@ -35,7 +34,7 @@ class TypedCommands:
         try:
             command = replace(parse(CATALOG, heard.text), attachments=heard.attachments)
         except Refusal as mistake:
-            if access.grant(crew.settings.accounts[place.account], place, member):
+            if permits.of(crew, place, member).grant:
                 self._refuse(heard, self._one_too_many(heard) or mistake)
             return
         use = Invocation(crew, place, member, command, heard.id, heard.id)

@@ -11,7 +11,7 @@ from threadcrew.store.ledger import Spent
 
 from ..declaring.declaration import command, moderators
 from ..declaring.invocation import Invocation, reply
-from ..policy import budget
+from ..policy import budget, permits
 
 _USAGE_DAYS = 7
 _BAR_CELLS = 8
@@ -30,7 +30,7 @@ async def usage(use: Invocation) -> Reply:
     member = member if use.member.moderator else use.member.id
     first_day = budget.today(crew, days_ago=_USAGE_DAYS - 1)
     rows = [row for row in await crew.store.ledger.since(first_day, use.place.guild) if member in (None, row.member)]
-    limits = budget.limits_for(crew, use.place.guild)
+    limits = permits.of(crew, use.place, use.member).limits
     cap = limits.usd_per_member_per_day if member else limits.usd_per_day
     spent = dollars(sum(row.usd for row in rows if row.day == budget.today(crew)))
     lines = [f"**Today{f' for <@{member}>' if member else ''}** {spent}{f' of {dollars(cap)}' if cap else ''}"]

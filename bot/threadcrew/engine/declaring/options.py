@@ -23,7 +23,7 @@ def agents(use: Invocation) -> list[Choice]:
 def models(use: Invocation) -> list[Choice]:
     permit = permits.of(use.crew, use.place, use.member)
     agent = find_agent(permit.settings, use.command.text("agent")) or permit.route.agent
-    return as_they_are(use.crew.models.choices(agent))
+    return as_they_are(use.crew.models.choices(agent, permit.models))
 
 
 def runs(use: Invocation, scope: Scope | None = None) -> list[Choice]:

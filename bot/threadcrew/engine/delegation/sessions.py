@@ -16,7 +16,7 @@ from threadcrew.core.wrapping import inert, wrap
 from threadcrew.store.runs import Scope
 
 from ..crew import Crew
-from ..policy import crossing, permits
+from ..policy import crossing
 from ..policy.rights import controls, require_control
 from ..provenance import pass_words
 from ..runs import killing, steering, targets
@@ -130,8 +130,8 @@ async def _agents_list(crew: Crew, caller: Caller, given: AgentsList) -> str:
     return _json(
         [
             {"id": agent.id, "name": agent.name, "description": agent.description}
-            | ({"runtime": "acp"} if agent.acp else {"model": agent.child_model.primary})
-            for agent in permits.of_request(crew, caller.request).agents(caller.agent)
+            | ({"runtime": "acp"} if agent.acp else {"model": caller.permit.usual_model(agent, depth=1).primary})
+            for agent in caller.permit.agents(caller.agent)
         ]
     )
 

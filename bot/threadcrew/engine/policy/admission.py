@@ -9,7 +9,7 @@ from threadcrew.core.people import Member, Place
 from threadcrew.core.records import Request
 
 from ..crew import Crew
-from . import budget
+from . import budget, permits
 
 MIN_FREE_BYTES = 200 * 2**20
 _DISK_FULL = "The bot's disk is nearly full, so it takes no new work. Its operator needs to free some space."
@@ -18,7 +18,6 @@ _DISK_FULL = "The bot's disk is nearly full, so it takes no new work. Its operat
 def open_request(
     crew: Crew, place: Place, member: Member, message: str | None = None, attachments: tuple[Attachment, ...] = ()
 ) -> Request:
-    limits = budget.limits_for(crew, place.guild)
     check_standing(crew, place, member)
     if place.mute:
         raise Refusal(place.mute)
@@ -26,7 +25,7 @@ def open_request(
     if shutil.disk_usage(crew.settings.home).free < MIN_FREE_BYTES:
         raise Unavailable(_DISK_FULL)
     try:
-        budget.check_day(crew, limits, place.guild, member.id)
+        budget.check_day(crew, permits.of(crew, place, member), place.guild)
     except LimitReached as reached:
         raise Unavailable(str(reached)) from None
     return crew.store.requests.add(Request(place=place, member=member, message=message, attachments=attachments))
@@ -46,21 +45,21 @@ def check_standing(crew: Crew, place: Place, member: Member) -> None:
 
 def check_rate(crew: Crew, place: Place, member: Member, message: str | None = None) -> None:
     """Counts this request, unless it is one too many. One message counts once."""
-    limit = budget.limits_for(crew, place.guild).requests_per_minute
+    limit = permits.of(crew, place, member).limits.requests_per_minute
     if limit and (free_at := crew.throttle.count_request(member.id, limit, message)):
         reset = f"It resets <t:{int(free_at) + 1}:R>."
         raise Unavailable(f"You have reached the limit of {limit:.0f} requests a minute (`requestsPerMinute`). {reset}")
 
 
-def check_room_for_turn(crew: Crew, place: Place) -> None:
-    limit = budget.limits_for(crew, place.guild).queued_turns
-    if limit and crew.store.runs.count_queued_turns(place.channel) >= limit:
+def check_room_for_turn(crew: Crew, request: Request) -> None:
+    limit = permits.of_request(crew, request).limits.queued_turns
+    if limit and crew.store.runs.count_queued_turns(request.place.channel) >= limit:
         raise _full("queuedTurns", limit, "queued turns in this channel")
 
 
 def check_room_for_run(crew: Crew, request: Request, caller: Agent, requester_session: str) -> None:
     runs, member, guild = crew.store.runs, request.member.id, request.place.guild
-    limits = budget.limits_for(crew, guild)
+    limits = permits.of_request(crew, request).limits
     if runs.count_of_member(member, requester_session) >= (limit := caller.subagents.max_children_per_agent):
         raise _full("maxChildrenPerAgent", limit, "unfinished runs for one member here")
     if (limit := limits.runs_per_member) and runs.count_of_member(member) >= limit:

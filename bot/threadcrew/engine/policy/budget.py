@@ -4,9 +4,10 @@ import time
 
 from threadcrew.config.sections import Limits
 from threadcrew.core.errors import LimitReached
+from threadcrew.core.permit import Permit
 from threadcrew.core.records import Run
 from threadcrew.core.spending import Payer, Pool, Scope, Unit
-from threadcrew.core.text import dollars
+from threadcrew.core.text import code, dollars
 
 from ..crew import Crew
 from ..posts import audit
@@ -14,14 +15,6 @@ from . import permits
 
 _WARN_AT = 0.8
 _DAY_SECONDS = 86400
-
-
-def limits_for(crew: Crew, guild: str) -> Limits:
-    """The operator's, under whatever the server's moderators have lowered."""
-    limits = crew.settings.limits
-    stored = crew.store.servers.of(guild).limits
-    lowered = {name: value for name, value in stored.items() if value < (getattr(limits, name) or float("inf"))}
-    return limits.model_copy(update=lowered) if lowered else limits
 
 
 def time_allowed(crew: Crew, run: Run) -> float | None:
@@ -33,15 +26,16 @@ def today(crew: Crew, *, days_ago: int = 0) -> str:
 
 
 def payer_of(crew: Crew, run: Run) -> Payer:
-    place = crew.store.requests[run.request].place
-    return Payer(run.guild, run.member, run.agent, place.parent or place.channel, run.request, run.id)
+    request = crew.store.requests[run.request]
+    channel, pool = request.place.parent or request.place.channel, permits.of_request(crew, request).pool
+    return Payer(run.guild, run.member, run.agent, channel, run.request, run.id, pool)
 
 
 def pools(crew: Crew, limits: Limits, payer: Payer) -> list[Pool]:
     """Every limit that a call of this payer's draws on. A new kind of budget is one more row here."""
     day, ledger = today(crew), crew.store.ledger
     rows: list[tuple[str, Unit, Scope, float, str]] = [
-        ("usdPerDay", "usd", "guild", limits.usd_per_day, "this server" if payer.guild else "DMs"),
+        ("usdPerDay", "usd", "guild", limits.usd_per_day, _sharers(payer)),
         ("usdPerMemberPerDay", "usd", "member", limits.usd_per_member_per_day, "one member"),
         ("usdPerRequest", "usd", "request", limits.usd_per_request, "one request"),
         ("tokensPerRequest", "tokens", "request", limits.tokens_per_request, "one request"),
@@ -49,18 +43,22 @@ def pools(crew: Crew, limits: Limits, payer: Payer) -> list[Pool]:
     ]
     found, standing = [], {}
     for name, unit, scope, limit, whose in rows:
-        if limit and (key := getattr(payer, scope)) is not None:
+        if limit and getattr(payer, scope) is not None:
             if scope not in standing:
-                standing[scope] = ledger.spent(scope, key, day), ledger.held(scope, key)
+                standing[scope] = ledger.spent(scope, payer, day), ledger.held(scope, payer)
             spent, held = standing[scope]
             used_up = _used_up(crew, f"{_amount(limit, unit)} for {whose} (`{name}`)", daily=scope != "request")
             found.append(Pool(name, unit, scope, limit, spent[unit], held[unit], used_up))
     return found
 
 
-def check_day(crew: Crew, limits: Limits, guild: str, member: str) -> None:
+def daily_pools(crew: Crew, permit: Permit, guild: str) -> list[Pool]:
+    return pools(crew, permit.limits, Payer(guild, permit.member.id, agent="", channel="", pool=permit.pool))
+
+
+def check_day(crew: Crew, permit: Permit, guild: str) -> None:
     """Refuses a new request that no call could be made for."""
-    for pool in pools(crew, limits, Payer(guild, member, agent="", channel="")):
+    for pool in daily_pools(crew, permit, guild):
         if _reached(pool.limit, pool.spent):
             raise LimitReached(pool.used_up, shared=True)
 
@@ -75,10 +73,15 @@ def warn_moderators(crew: Crew, payer: Payer) -> None:
     if store.servers.of(payer.guild).warned_on == day or not (request := store.requests.get(payer.request)):
         return
     limit = permits.of_request(crew, request).limits.usd_per_day
-    if limit and _reached(limit * _WARN_AT, spent := store.ledger.spent("guild", payer.guild, day)["usd"]):
+    if limit and _reached(limit * _WARN_AT, spent := store.ledger.spent("guild", payer, day)["usd"]):
         store.servers.change(payer.guild, warned_on=day)
-        warning = f"⚠️ {_WARN_AT:.0%} of the day's budget is spent: {dollars(spent)} of {dollars(limit)}."
+        whose = f" for {code(payer.pool)}" if payer.pool else ""
+        warning = f"⚠️ {_WARN_AT:.0%} of the day's budget is spent{whose}: {dollars(spent)} of {dollars(limit)}."
         audit.record(crew, request.place, warning)
+
+
+def _sharers(payer: Payer) -> str:
+    return code(payer.pool) if payer.pool else "this server" if payer.guild else "DMs"
 
 
 def _amount(limit: float, unit: Unit) -> str:

@@ -68,7 +68,7 @@ async def reserve(crew: Crew, payer: Payer, quote: Quote, guard: Guard, on_wait:
     lines, outcome = crew.in_flight.lines, _try(crew, payer, quote, guard)
     while isinstance(outcome, Pool):
         on_wait()
-        name, key = outcome.name, (outcome.name, getattr(payer, outcome.scope))
+        name, key = outcome.name, (outcome.name, payer.key(outcome.scope))
         line = lines.setdefault(key, Line())
         line.length += 1
         try:

@@ -20,21 +20,28 @@ def of_run(crew: Crew, run: Run) -> Permit:
     return of_request(crew, crew.store.requests[run.request])
 
 
-def check(crew: Crew, request: Request, session: Session, caller: str | None) -> Permit:
-    """A `Refusal` unless the request may work in this session now. `caller` is the agent whose model asks for that."""
-    allowed = of_request(crew, request)
+def check(crew: Crew, request: Request, session: Session, parent: Run | None) -> Permit:
+    """A `Refusal` unless the request may work in this session now. `parent` is the run whose model asks for that."""
+    allowed, agents = of_request(crew, request), crew.settings.agents
     if allowed.grant is None:
         raise Forbidden("The crew is no longer available to this member here.")
-    if caller in crew.settings.agents:
-        allowed.agent_named(session.agent, crew.settings.agents[caller])
+    if parent and parent.agent in agents and parent.session == _controller(crew, session, parent):
+        allowed.agent_named(session.agent, agents[parent.agent])
     elif session.depth and request.member.id == session.owner:
         of(crew, session.place, request.member).require_within(session.agent, session.depth)
     else:
         allowed.agent_named(session.agent)
+    allowed.model(agents[session.agent], session)
     return allowed
 
 
 def check_run(crew: Crew, run: Run) -> Permit:
     store = crew.store
     parent = store.runs.get(run.parent) if run.parent else None
-    return check(crew, store.requests[run.request], store.sessions[run.session], parent.agent if parent else None)
+    return check(crew, store.requests[run.request], store.sessions[run.session], parent)
+
+
+def _controller(crew: Crew, session: Session, default: Run) -> str:
+    """The session that started this one. A model may also send to its children's children."""
+    first = crew.store.runs.first_in_session(session.key)
+    return first.controller_session if first else default.session

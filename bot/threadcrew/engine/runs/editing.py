@@ -2,13 +2,12 @@
 
 from contextlib import suppress
 
-from threadcrew.core import access
 from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Heard
 from threadcrew.core.records import Kind, Letter, Request
 
 from ..crew import Crew
-from ..policy import admission
+from ..policy import admission, permits
 from ..posts import cards
 from ..text import prompting
 from . import steering
@@ -19,7 +18,7 @@ _EDITED = "The message that made this request now reads as below. Where it diffe
 def pass_on(crew: Crew, heard: Heard, task: str | None) -> None:
     """To whatever still works on it. `task` is the message less its mentions, or None for a typed command."""
     place, member = heard.place, heard.member
-    if not (heard.text and access.grant(crew.settings.accounts[place.account], place, member)):
+    if not (heard.text and permits.of(crew, place, member).grant):
         return
     for request in crew.store.requests.made_by(heard.id):
         if (request.place.account, request.member.id) == (place.account, member.id):

@@ -31,18 +31,18 @@ def ask(crew: Crew, run: Run, key: str, text: str, choices: Sequence[str]) -> No
     _post(crew, run, question, Post(f"{heading}\n{text}", wording.rows(buttons), ping=run.member))
 
 
-def is_approved(crew: Crew, run: Run, key: str, action: str) -> bool:
+def is_approved(crew: Crew, run: Run, key: str, action: str, *, outside: bool = True) -> bool:
     """False if that has only now been asked, and the run waits. A `Forbidden` if the answer was no, or never came."""
     if asked := crew.store.questions.asked_at(run.id, key):
         if asked.answer in (None, DENY):
             raise Forbidden(f"This was not run: {'it was denied' if asked.answer else 'nobody approved it in time'}.")
     elif not run.trusted:
-        _seek_approval(crew, run, key, action)
+        _seek_approval(crew, run, key, action, outside=outside)
         return False
     return True
 
 
-def _seek_approval(crew: Crew, run: Run, key: str, action: str) -> None:
+def _seek_approval(crew: Crew, run: Run, key: str, action: str, *, outside: bool) -> None:
     question = _open(crew, run, key, approval=True)
     target = str(question.id)
     buttons = [
@@ -50,7 +50,7 @@ def _seek_approval(crew: Crew, run: Run, key: str, action: str) -> None:
         Button("Allow for this run", "approve", target, ALLOW_RUN),
         Button("Deny", "approve", target, DENY, style="danger"),
     ]
-    heading = f"🔐 {wording.handle(run)}, for <@{run.member}>, wants to do this outside the sandbox:"
+    heading = f"🔐 {wording.handle(run)}, for <@{run.member}>, wants to do this{' outside the sandbox' * outside}:"
     _post(crew, run, question, Post(f"{heading}\n{fenced(action)}", wording.rows(buttons)))
     audit.record(crew, crew.store.requests[run.request].place, f"🔐 {wording.handle(run)} waits for an approval.")
 

@@ -10,6 +10,7 @@ from threadcrew.config.settings import Agent
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.incoming import Attachment, SpawnOptions
 from threadcrew.core.people import PlaceKind
+from threadcrew.core.permit import Permit
 from threadcrew.core.records import Kind, Letter, Request, Run, Session, child_session_key
 from threadcrew.core.routing import named_in_allowlist
 from threadcrew.core.text import code, one_line
@@ -55,13 +56,14 @@ def spawn(
         origin.parent.channel if origin.parent and origin.parent.number else threads.home_channel(crew, request.place)
     )
     _check_options(options, timeout)
-    session = _new_session(crew, origin, caller, agent, options)
+    session = _new_session(crew, origin, permit, agent, options)
+    model = permit.model(agent, session)
     name = _free_name(crew, channel, options.name)
     check_may_start(crew, origin, caller)
 
     store.sessions.add(session)
     if options.context == "fork":
-        sessions.fork(crew, origin.session, session, agent, permit.model(agent, session).primary)
+        sessions.fork(crew, origin.session, session, agent, model.primary)
     run = new_run(crew, origin, session, channel, kind=kind, task=options.task.strip())
     run.name, run.label, run.timeout = name, one_line(options.label or "", 100), timeout
     text = "\n\n".join(
@@ -79,7 +81,9 @@ def check_may_start(crew: Crew, origin: Origin, caller: Agent) -> None:
 
 
 def new_run(crew: Crew, origin: Origin, session: Session, channel: str, *, kind: Kind, task: str) -> Run:
+    """A `Refusal` unless the request's permit reaches the session's agent, and a model for it."""
     request = origin.request
+    permit = permits.check(crew, request, session, origin.parent)
     run = Run(
         kind=kind,
         request=request.id,
@@ -95,7 +99,7 @@ def new_run(crew: Crew, origin: Origin, session: Session, channel: str, *, kind:
         parent=origin.parent.id if origin.parent else None,
         spawn_key=origin.key,
         task=task,
-        model=session.model.primary if session.model else "",
+        model=permit.model(crew.settings.agents[session.agent], session).primary if session.model else "",
     )
     waits.watch(crew, run)
     return run
@@ -121,7 +125,8 @@ def _check_options(options: SpawnOptions, timeout: float) -> None:
         raise Refusal("The timeout is a number of seconds, or 0 for none.")
 
 
-def _new_session(crew: Crew, origin: Origin, caller: Agent, agent: Agent, options: SpawnOptions) -> Session:
+def _new_session(crew: Crew, origin: Origin, permit: Permit, agent: Agent, options: SpawnOptions) -> Session:
+    caller = crew.settings.agents[origin.session.agent]
     depth, place = origin.session.depth + 1, origin.request.place
     sandboxed = sessions.is_sandboxed(crew, agent, depth)
     _check_runtime(crew, agent, options)
@@ -141,7 +146,8 @@ def _new_session(crew: Crew, origin: Origin, caller: Agent, agent: Agent, option
         place=place,
         depth=depth,
         owner=origin.request.member.id,
-        model=None if agent.acp else _model(crew, agent, options.model),
+        model=None if agent.acp else _model(crew, permit, agent, options.model),
+        model_chosen=bool(options.model),
         thinking=_thinking(agent, options.thinking),
         mode=options.mode or ("session" if options.thread else "run"),
         cleanup=options.cleanup,
@@ -162,9 +168,9 @@ def _check_runtime(crew: Crew, agent: Agent, options: SpawnOptions) -> None:
         raise Refusal(f"{agent.id} is an external agent that picks its own model, so leave out `model` and `thinking`.")
 
 
-def _model(crew: Crew, agent: Agent, override: str | None) -> ModelChoice:
+def _model(crew: Crew, permit: Permit, agent: Agent, override: str | None) -> ModelChoice:
     usual = agent.child_model
-    primary = crew.models.resolve(agent, override) if override else usual.primary
+    primary = crew.models.resolve(agent, override, permit.models) if override else usual.primary
     return ModelChoice(primary=primary, fallbacks=usual.fallbacks or agent.model.fallbacks)
 
 

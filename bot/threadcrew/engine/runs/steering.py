@@ -83,7 +83,6 @@ def follow_up(crew: Crew, origin: Origin, session: Session, text: str, *, task: 
     """A new run in a child's session, after any that is under way there."""
     store, request = crew.store, origin.request
     caller = crew.settings.agents[origin.session.agent]
-    permits.check(crew, request, session, caller=None)
     _require_nearby(request, session)
     spawning.check_may_start(crew, origin, caller)
 

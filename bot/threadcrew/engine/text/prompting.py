@@ -6,14 +6,14 @@ from functools import cache, lru_cache
 from importlib.resources import files
 
 from threadcrew.config.personas import read_persona
-from threadcrew.config.settings import Agent, Settings
+from threadcrew.config.settings import Agent
 from threadcrew.config.skills import Skill, find_skills
 from threadcrew.core.compaction import shorten
 from threadcrew.core.incoming import Heard
 from threadcrew.core.people import Member
+from threadcrew.core.permit import Permit
 from threadcrew.core.posts import File
 from threadcrew.core.records import Run, Session
-from threadcrew.core.routing import spawnable
 from threadcrew.core.text import one_line
 from threadcrew.core.wrapping import inert, wrap
 
@@ -27,12 +27,12 @@ def template(name: str) -> str:
     return (files(__package__) / "prompts" / f"{name}.md").read_text(encoding="utf-8").strip()
 
 
-def system_prompt(settings: Settings, agent: Agent, session: Session, tools: Collection[str], extra: str) -> str:
+def system_prompt(permit: Permit, agent: Agent, session: Session, tools: Collection[str], extra: str) -> str:
     """Holds nothing that changes from turn to turn, so that providers can cache it."""
     role = "child" if session.depth else "channel"
     parts = [read_persona(agent), template(role).format(name=agent.name)]
     if "sessions_spawn" in tools:
-        others = spawnable(settings, agent)
+        others = permit.agents(agent)
         agents = "\n".join(f"- {other.id}: {other.description}".rstrip(": ") for other in others)
         afterwards = template(f"after_spawning_in_{role}") if "sessions_yield" in tools else ""
         parts.append(template("delegating").format(afterwards=afterwards, agents=agents))

@@ -73,26 +73,26 @@ ALTER TABLE inbox ADD COLUMN place TEXT;
 CREATE TABLE holds (
     id INTEGER PRIMARY KEY, model TEXT NOT NULL,
     guild TEXT NOT NULL, member TEXT NOT NULL, agent TEXT NOT NULL, channel TEXT NOT NULL, request INTEGER, run TEXT,
-    most_usd REAL NOT NULL, most_tokens INTEGER NOT NULL,
+    pool TEXT NOT NULL, most_usd REAL NOT NULL, most_tokens INTEGER NOT NULL,
     input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, usd REAL NOT NULL
 );
 CREATE INDEX holds_by_guild ON holds (guild);
 CREATE INDEX holds_by_member ON holds (member);
 CREATE INDEX holds_by_request ON holds (request);
 INSERT INTO holds
-    SELECT NULL, coalesce(model, ''), guild, member, agent, asked_in, request, id, 0, 0, unbilled_tokens, 0, unbilled_usd
+    SELECT NULL, coalesce(model, ''), guild, member, agent, asked_in, request, id, '', 0, 0, unbilled_tokens, 0, unbilled_usd
     FROM runs WHERE unbilled_tokens > 0;
 DROP INDEX unbilled_runs;
 ALTER TABLE runs DROP COLUMN unbilled_tokens;
 ALTER TABLE runs DROP COLUMN unbilled_usd;
 
--- Spend by model and channel too. Earlier rows have neither.
+-- Spend by model, channel and pool too. Earlier rows have none of them.
 ALTER TABLE spend RENAME TO earlier_spend;
 CREATE TABLE spend (
     day TEXT NOT NULL, guild TEXT NOT NULL, member TEXT NOT NULL, agent TEXT NOT NULL,
-    model TEXT NOT NULL DEFAULT '', channel TEXT NOT NULL DEFAULT '',
+    model TEXT NOT NULL DEFAULT '', channel TEXT NOT NULL DEFAULT '', pool TEXT NOT NULL DEFAULT '',
     usd REAL NOT NULL, tokens INTEGER NOT NULL, calls INTEGER NOT NULL,
-    PRIMARY KEY (day, guild, member, agent, model, channel)
+    PRIMARY KEY (day, guild, member, agent, model, channel, pool)
 ) WITHOUT ROWID;
 INSERT INTO spend (day, guild, member, agent, usd, tokens, calls) SELECT * FROM earlier_spend;
 DROP TABLE earlier_spend;

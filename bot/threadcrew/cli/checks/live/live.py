@@ -41,7 +41,7 @@ async def _run(
     settings: Settings, channel: str, trials: list[models.Trial], heading: Callable[[str], None], steps: Steps
 ) -> None:
     async with AsyncExitStack() as stack:
-        client = ModelClient(settings.limits)
+        client = ModelClient()
         stack.push_async_callback(client.close)
         tried = []
         for account in settings.accounts:

@@ -1,9 +1,9 @@
 """Has each model call a tool and then answer, within an allowance that is said beforehand."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from threadcrew.config.sections import ModelChoice, Thinking
+from threadcrew.config.sections import ModelChoice, Thinking, Tier
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.errors import LimitReached, RunFailed
 from threadcrew.core.models import LEAST_OUTPUT, Models, Prompt, Quote, ToolSpec, Usage
@@ -110,16 +110,16 @@ def trials(settings: Settings) -> list[Trial]:
     """One for each model, and one more wherever an agent has its own key or another level of thinking for it."""
     found: dict[object, Trial] = {}
     for agent in settings.agents.values():
-        for name, thinking in () if agent.acp else _uses(agent):
+        for name, thinking in () if agent.acp else _uses(agent, settings.tiers):
             provider = find_endpoint(agent, name).provider
             key = name, thinking, provider.base_url, repr(credentials(provider))
             found[key] = found.get(key) or Trial(agent, name, thinking, settings.limits.usd_per_request)
     return list(found.values())
 
 
-def _uses(agent: Agent) -> Iterator[tuple[str, Thinking | None]]:
-    for name in own_models(agent):
-        if name in agent.model.names:
+def _uses(agent: Agent, tiers: Sequence[Tier]) -> Iterator[tuple[str, Thinking | None]]:
+    for name in own_models(agent, tiers):
+        if name in agent.model.names or name not in agent.child_model.names:
             yield name, agent.thinking
         if name in agent.child_model.names:
             yield name, agent.subagents.thinking or agent.thinking
