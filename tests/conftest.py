@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from tests.forge.gitea import Gitea
 from tests.rig import Crew
 
 RECOVERABLE = ("webhook name", "Unknown message")  # the bot may try these and then fall back
@@ -34,3 +35,12 @@ def bubblewrap():
     """Skips the test where there can be no sandbox."""
     if trouble := _bubblewrap_trouble():
         pytest.skip(trouble)
+
+
+@pytest.fixture
+async def gitea(tmp_path):
+    """For tests marked `gitea`."""
+    if not shutil.which("gitea"):
+        pytest.skip("gitea is not installed; .ci/integration installs it")
+    async with Gitea(tmp_path / "gitea").serving() as server:
+        yield server
