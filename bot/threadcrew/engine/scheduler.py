@@ -37,6 +37,7 @@ class Scheduler:
         self._children = Lane(settings.max_concurrent_runs)
         self._external = Lane(settings.acp.max_concurrent_sessions)
         self._seats: dict[str, Seat] = {}
+        self._halted: dict[str, Seat] = {}
         self._closed = False
 
     def advance(self, session: str) -> None:
@@ -48,7 +49,13 @@ class Scheduler:
     def halt(self, run: Run) -> None:
         """Ends its task though nothing could be stored. Its end must be the next thing that is."""
         if (seat := self.seat_of(run)) and seat.task:
+            self._halted[run.id] = seat
             seat.task.cancel()
+
+    def streamed(self, run: Run) -> str:
+        """What its model has said in the call that is under way, or that `halt` cut."""
+        seat = self._halted.get(run.id) or self.seat_of(run)
+        return "".join(seat.streamed) if seat else ""
 
     def interrupt(self, run: Run) -> None:
         self._store.after_commit(partial(self._interrupt, run))
@@ -116,6 +123,7 @@ class Scheduler:
         self._fill(lane)
 
     def _stop(self, run: Run) -> None:
+        self._halted.pop(run.id, None)
         seat = self.seat_of(run)
         if seat and seat.task is None:
             self._seats.pop(run.session).lane.leave(seat.member, run.session)

@@ -1,6 +1,7 @@
 """Long work on the database, in transactions so short that a kill can always come between them."""
 
 import asyncio
+import itertools
 from collections.abc import Iterator
 
 from .crew import Crew
@@ -8,7 +9,9 @@ from .crew import Crew
 Steps = Iterator[None]  # yields after each small piece of work, and finds the data whole when it goes on
 
 _SLICE_SECONDS = 0.01
+_PAUSE_SECONDS = 0.003
 _SLICE_STEPS = 100
+_SLICES_PER_CHECKPOINT = 8
 
 
 def one_slice(crew: Crew, steps: Steps) -> bool:
@@ -22,6 +25,9 @@ def one_slice(crew: Crew, steps: Steps) -> bool:
 
 
 async def in_slices(crew: Crew, steps: Steps) -> None:
-    while not one_slice(crew, steps):
-        await crew.store.checkpoint("PASSIVE")  # or a long log would be copied by some commit, on the event loop
-        await asyncio.sleep(_SLICE_SECONDS / 2)  # live work takes many rounds of the loop, and gets them in a row
+    for number in itertools.count(1):
+        if one_slice(crew, steps):
+            return
+        if number % _SLICES_PER_CHECKPOINT == 0:
+            await crew.store.checkpoint("PASSIVE")  # or a long log would be copied by some commit, on the event loop
+        await asyncio.sleep(_PAUSE_SECONDS)  # live work takes many rounds of the loop, and gets them in a row

@@ -7,7 +7,7 @@ from inspect import iscoroutinefunction
 from typing import cast
 
 from threadcrew.core.commands import Choice, Command
-from threadcrew.core.errors import DiskTrouble, Refusal
+from threadcrew.core.errors import DatabaseLocked, DiskTrouble, Refusal
 from threadcrew.core.posts import Reply
 from threadcrew.core.records import Run
 from threadcrew.core.text import one_line
@@ -17,7 +17,16 @@ from ..declaring.options import MOST_CHOICES, as_they_are
 from ..policy import permits
 from .registry import DECLARATIONS
 
+MASS_KILL_RUNS = 40
+
 log = logging.getLogger(__name__)
+
+
+class MassKill(DatabaseLocked):
+    """Storing it takes long enough to notice, so it goes the way of a kill that meets a lock: the work stops first."""
+
+    cause = "The bot cannot write just now"
+    retry_seconds = 0.02  # for the connections to close
 
 
 def is_allowed(use: Invocation) -> bool:
@@ -54,6 +63,8 @@ def act(use: Invocation, record: Callable[[Reply], None]) -> Reply:
             record(answer := cast(Reply, DECLARATIONS[use.command.name].handler(use)))
             return answer
 
+    if not use.crew.backlog and len(stops(use) or ()) > MASS_KILL_RUNS:
+        raise MassKill
     with _boundary(use):
         try:
             return commit()

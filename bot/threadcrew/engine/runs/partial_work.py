@@ -18,8 +18,7 @@ def its_own(crew: Crew, run: Run) -> str:
     """The tools that it called, and its last words, down to those that were still streaming."""
     entries = crew.store.transcript.last(run.session, _ENTRIES) if run.started_at else []
     own = [entry.message for entry in entries if entry.run == run.id and entry.message.role == "assistant"]
-    seat = crew.scheduler.seat_of(run)
-    texts = [*(spoken(message.text) for message in own), spoken_so_far("".join(seat.streamed)) if seat else ""]
+    texts = [*(spoken(message.text) for message in own), spoken_so_far(crew.scheduler.streamed(run))]
     while len(texts) > 1 and sum(map(len, texts)) > _CHARACTERS:
         texts.pop(0)
     calls = Counter(clip(call.name, 40) for message in own for call in message.calls)
