@@ -65,7 +65,7 @@ async def _text(path: Path) -> str:
     document = await reader.read(path.name, data)
     if document.kind == "image":
         raise Refusal("It is a picture.")
-    text = document.text
+    text = document.text.encode(errors="replace").decode()  # a PDF can hold half a character
     return _from_html(text) if path.suffix.lower() in (".html", ".htm") else text
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import os
 import sqlite3
 import sys
 import time
@@ -29,6 +30,9 @@ class Library:
         self._following: asyncio.Task[None] | None = None
 
     def start(self) -> None:
+        for source in self._settings().documents:
+            if not os.path.exists(source.path):  # noqa: PTH110 - false, not an error, where unreadable
+                log.warning("%s, which memory.search.extraPaths names, cannot be found", source.path)
         self._following = asyncio.create_task(self._follow(), name="documents")
 
     async def close(self) -> None:
@@ -44,6 +48,9 @@ class Library:
             home = self._settings().home
             return Found(await asyncio.to_thread(reading.search, home, agent.documents, query, count, room), complete)
         except NoIndex:
+            return Found([], complete=False)
+        except sqlite3.OperationalError as error:
+            log.warning("cannot search the documents: %s", error)
             return Found([], complete=False)
 
     async def read(self, agent: Agent, path: str, first: int, count: int) -> str:

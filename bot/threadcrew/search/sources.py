@@ -13,6 +13,7 @@ SUFFIXES = (
     *(".md", ".markdown", ".mdx", ".rst", ".adoc", ".txt", ".text", ".csv", ".tsv", ".html", ".htm"),
     *(".pdf", ".docx", ".xlsx", ".pptx"),
 )
+_DEEPEST = 100
 _PRIVATE_NOTES = "MEMORY.md"  # an OpenClaw workspace's, with more in the folder `memory` beside it
 
 
@@ -26,7 +27,7 @@ def files(source: Source, home: Path) -> Iterator[tuple[str, str]]:
 
     A source that is one file gives the path "".
     """
-    if source.path.is_file():
+    if os.path.isfile(source.path):  # noqa: PTH113 - false, not an error, where unreadable
         yield "", _stamp(source.path.stat())
         return
     pattern = source.pattern and source.pattern.removeprefix("./").split("/")
@@ -61,7 +62,7 @@ def address(source: Source, name: str) -> str:
 def _walk(folder: str, prefix: str, home: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """Neither follows links nor enters the home, where members' files lie."""
     try:
-        entries = {} if folder == home else {entry.name: entry for entry in os.scandir(folder)}
+        entries = {} if folder == home or prefix.count("/") > _DEEPEST else {entry.name: entry for entry in os.scandir(folder)}
     except OSError:
         return
     if _PRIVATE_NOTES in entries or "SOUL.md" in entries:

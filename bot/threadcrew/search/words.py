@@ -64,7 +64,9 @@ def borrows(text: str, sources: Iterable[str], own: str) -> bool:
     """Whether the text has a telling word that is in one of the sources and not in `own`."""
     given = {term.strip('"').removesuffix("s") for term in terms(own, most=None)[0]}
     wanted = {word for term in terms(text, most=None)[0] if (word := term.strip('"').removesuffix("s")) not in given}
-    return any(word.removesuffix("s") in wanted for source in sources for word in _WORD.findall(indexed(source)))
+    # In overlapping pieces, since other threads stand still while a pattern runs.
+    pieces = (source[start : start + 1100] for source in sources for start in range(0, len(source), 1000))
+    return any(word.removesuffix("s") in wanted for piece in pieces for word in _WORD.findall(indexed(piece)))
 
 
 def _spelt(text: str) -> tuple[str, list[str]]:

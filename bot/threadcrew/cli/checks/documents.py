@@ -16,6 +16,9 @@ _UPDATE = "The bot sees to that as it runs, and so does `threadcrew memory searc
 def check_documents(settings: Settings) -> Iterator[Finding]:
     """Only reads."""
     if not settings.documents:
+        guilds = (guild for account in settings.accounts.values() for guild in account.guilds.values())
+        if any(channel.helpdesk for guild in guilds for channel in guild.channels.values()):
+            yield warning("documents: A help desk has none to answer from.", "List them in memory.search.extraPaths.")
         return
     for source in settings.documents:
         if not source.path.exists():
