@@ -61,8 +61,10 @@ def address(source: Source, name: str) -> str:
 
 def _walk(folder: str, prefix: str, home: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """Neither follows links nor enters the home, where members' files lie."""
+    if folder == home or prefix.count("/") > _DEEPEST:
+        return
     try:
-        entries = {} if folder == home or prefix.count("/") > _DEEPEST else {entry.name: entry for entry in os.scandir(folder)}
+        entries = {entry.name: entry for entry in os.scandir(folder)}
     except OSError:
         return
     if _PRIVATE_NOTES in entries or "SOUL.md" in entries:

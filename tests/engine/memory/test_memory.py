@@ -66,7 +66,8 @@ async def test_a_memory_reaches_only_places_whose_readers_could_read_where_it_wa
         child = (await office.answer("coder", "Done")).text
         for text in (unasked, found, child):
             assert {word for word in ("OPEN", "HUSH", "AFAR", "WHISPER") if word in text} == expected
-    assert "HUSH" not in await office.do("/memory list", BOB)
+    listed = await office.do("/memory list", BOB)
+    assert listed.count("\n- ") == ("OPEN" in listed) == (scope == "server")
 
 
 async def test_a_channels_memory_is_for_all_in_it_and_its_threads(office):
