@@ -10,6 +10,7 @@ from .world import World
 CALM_ROUNDS = 3  # taking a message in can cost the bot several turns of its event loop
 WORKING = """
     SELECT count(*) FROM runs WHERE ended_at IS NULL AND status = 'running' AND session NOT LIKE '%:acp:%'
+    AND awaits IS NOT 'budget'
     AND (id NOT IN (SELECT run FROM steps) OR tool IN ('', 'read', 'write', 'edit', 'attach') OR tool LIKE 'sessions%')
 """
 
@@ -40,7 +41,7 @@ async def settle(world: World, database: Path, timeout: float) -> None:
 
 
 def _owed(world: World, db: sqlite3.Connection) -> str:
-    """A run that is held up by the model, a slow tool or an external agent owes nothing: the test ends those."""
+    """A run held up by the model, others' holds, a slow tool or an external agent owes nothing: a test ends those."""
     (posts,) = db.execute("SELECT count(*) FROM posts WHERE due IS NOT NULL").fetchone()
     (working,) = db.execute(WORKING).fetchone()
     steps = max(0, working - sum(prompt.open for prompt in world.model.prompts))

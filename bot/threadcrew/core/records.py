@@ -76,6 +76,7 @@ class Kind(StrEnum):
 class Awaits(StrEnum):
     CHILDREN = auto()
     ANSWER = auto()
+    BUDGET = auto()  # other calls' holds; the run stays running
 
 
 @dataclass(slots=True, kw_only=True)

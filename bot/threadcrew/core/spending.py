@@ -14,6 +14,7 @@ Scope = Literal["guild", "member", "request"]  # the field of a payer that a lim
 # A call takes a third of what is free, so that others can start too; but it may always take this many tokens.
 _SHARE = 3
 _RATION_ALONE, _RATION_IN_COMPANY = 16_384, 1024
+_SHORTEST_PROMPT = 500  # tokens
 _UNLIMITED = 2**40
 
 
@@ -81,7 +82,12 @@ class InFlight:
 
     costs: dict[str | None, dict[int, Callable[[], Usage]]] = field(default_factory=dict)  # by run, then by hold
     lines: dict[Hashable, Line] = field(default_factory=dict)
-    waiting: dict[object, str] = field(default_factory=dict)  # the run of each call that has waited long enough to show
+    cheapest: float = 0  # dollars for the smallest call that any priced model so far could take
+
+    def note_price(self, quote: Quote) -> None:
+        if usd := LEAST_OUTPUT * quote.usd_per_output_token:
+            usd += quote.prompt.usd * min(1, _SHORTEST_PROMPT / max(1, quote.prompt.input_tokens))
+            self.cheapest = min(usd, self.cheapest or usd)
 
     def wake(self) -> None:
         for line in self.lines.values():

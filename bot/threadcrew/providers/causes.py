@@ -56,7 +56,8 @@ _CLIENT_CAUSES = {
     Kind.THINKING_LEVEL: _words(r"reasoning[ ._]?effort|\beffort\b|support.{0,20}(thinking|reasoning)"),
     Kind.DECLINED: _words(r"content[ _](filter|management policy|policy)|flagged"),
 }
-_OUTPUT_CAP = _words(r"max_?(completion_|output_?|new_)?tokens|\d in the (completion|output)")
+# Not as a field with its value: that is a server quoting the whole request over some other fault.
+_OUTPUT_CAP = _words(r"""max_?(completion_|output_?|new_)?tokens(?!\\?["']: ?\d)""", r"\d in the (completion|output)")
 _DELAY = _words(
     r"(?:retry[ _-]?(?:delay|after(?:_seconds)?|in)|try again (?:in|after))\W{1,6}((?:\d+(?:\.\d+)? ?[a-z]*){1,3})"
 )

@@ -124,6 +124,15 @@ async def test_a_call_that_fits_once_another_has_settled_waits_and_says_so(offic
     assert office.shown("SECOND") and not office.shown("usdPerDay")
 
 
+async def test_a_day_with_too_little_left_for_any_call_refuses_new_work_up_front(office):
+    Shop(office, prompt=1000)
+    await office.open(limits=Limits(usdPerDay=0.018))
+    await office.say("@coder job")
+    write(office.open_calls()[0], 900)
+    await office.answer("coder", "done")
+    assert "usdPerDay" in await office.do("/subagents spawn coder more") and office.run(2) is None
+
+
 async def test_a_kills_notice_shows_what_the_ledger_does(office):
     Shop(office)
     await office.open()

@@ -1,50 +1,43 @@
-"""Watches a run's model calls: holds them to the limits, and shows a wait, or a slow answer as it comes."""
+"""Watches a run's model calls: holds them to the limits, and shows a slow answer as it comes."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 
 from threadcrew.config.sections import Limits
-from threadcrew.core.errors import DiskTrouble
+from threadcrew.core.errors import DiskTrouble, Suspended
 from threadcrew.core.models import Hold, Quote, Usage
 from threadcrew.core.posts import Envelope, Post, Priority, Purpose
-from threadcrew.core.records import Kind, Run
+from threadcrew.core.records import Awaits, Kind, Run
 from threadcrew.core.speech import spoken_so_far
 from threadcrew.core.text import clip, closed
+from threadcrew.core.waits import waiting_for
 
 from ..crew import Crew
 from ..policy import budget, holds, permits
-from ..posts import cards, outcomes
+from ..posts import outcomes
 from ..scheduler import Seat
 
 Owning = Callable[[], AbstractContextManager[Run]]
 
 _DRAFT_AFTER_SECONDS = 1
 _DRAFT_CHARACTERS = 1800
-_SHOW_WAIT_AFTER_SECONDS = 2
-_WAITING = "-# ⏳ Waiting for other answers to finish, because a spending limit is near."
 
 
 class Meter:
     """For a call whose text is not an answer, such as a summary or a search."""
 
     def __init__(self, crew: Crew, run: Run, owning: Owning) -> None:
-        self._crew, self._run, self._owning = crew, run, owning
+        self._crew, self._owning, self._awaits = crew, owning, run.awaits
         self._payer = budget.payer_of(crew, run)
 
     async def reserve(self, quote: Quote) -> Hold:
-        crew, call = self._crew, object()
-
-        def show_soon() -> None:
-            crew.timers.set(call, crew.clock.now() + _SHOW_WAIT_AFTER_SECONDS, partial(self._show_wait, call))
-
         try:
-            hold = await holds.reserve(crew, self._payer, quote, partial(self._allowed, quote), show_soon)
+            with waiting_for("other calls to finish, because a spending limit is near"):
+                guard, note_wait = partial(self._allowed, quote), partial(self._note_wait, Awaits.BUDGET)
+                hold = await holds.reserve(self._crew, self._payer, quote, guard, note_wait)
         finally:
-            crew.timers.cancel(call)
-            if crew.in_flight.waiting.pop(call, None):
-                with suppress(DiskTrouble):
-                    self._show_wait(None)
+            self._note_wait(None)
         return self._watched(hold)
 
     def begin(self, quote: Quote) -> Hold:
@@ -62,20 +55,12 @@ class Meter:
             if run.model != quote.model:
                 self._crew.store.runs.update(run, model=quote.model)
 
-    def _show_wait(self, call: object) -> None:
-        """On the card, or in a draft where the run has none. Without a `call`, the wait is over."""
-        crew = self._crew
-        if call:
-            crew.in_flight.waiting[call] = self._run.id
-        with crew.store.transaction():
-            if not ((run := crew.store.runs.get(self._run.id)) and run.status.live):
-                return
-            if run.card:
-                cards.touch(crew, run)
-            elif call:
-                _show_draft(crew, run, _WAITING)
-            else:
-                outcomes.withdraw_draft(crew, run)
+    def _note_wait(self, awaits: Awaits | None) -> None:
+        """So that a reader of the database can tell this wait from a stall."""
+        if awaits != self._awaits:
+            self._awaits = awaits
+            with suppress(DiskTrouble, Suspended), self._owning() as run:
+                self._crew.store.runs.update(run, awaits=awaits)
 
 
 class AnswerMeter(Meter):

@@ -59,7 +59,7 @@ def daily_pools(crew: Crew, permit: Permit, guild: str) -> list[Pool]:
 def check_day(crew: Crew, permit: Permit, guild: str) -> None:
     """Refuses a new request that no call could be made for."""
     for pool in daily_pools(crew, permit, guild):
-        if _reached(pool.limit, pool.spent):
+        if _reached(pool.limit, pool.spent + crew.in_flight.cheapest):
             raise LimitReached(pool.used_up, shared=True)
 
 

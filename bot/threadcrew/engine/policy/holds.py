@@ -65,6 +65,7 @@ class Hold:
 
 async def reserve(crew: Crew, payer: Payer, quote: Quote, guard: Guard, on_wait: Callable[[], object]) -> Hold:
     """Raises `LimitReached` only if the call would not fit with no other in flight. Else it waits for them."""
+    crew.in_flight.note_price(quote)
     lines, outcome = crew.in_flight.lines, _try(crew, payer, quote, guard)
     while isinstance(outcome, Pool):
         on_wait()

@@ -133,8 +133,6 @@ def _entry(crew: Crew, run: Run) -> str:
             doing = f"for {what}" if run.status is not Status.RUNNING else f"waits for {what}"
         if (seat := crew.scheduler.seat_of(run)) and seat.slot_waits:
             doing += " waiting for a free command slot"
-        if run.id in crew.in_flight.waiting.values():
-            doing = "⏳ waiting for other calls to finish, because a spending limit is near"
     details = wording.small_print(doing, code(run.model, 60) if run.model else "", timing, wording.cost(run))
     return f"{wording.headline(run, crew.scheduler.position(run))}\n{wording.subject(run)}\n{details}"
 
