@@ -6,6 +6,9 @@ from typing import NamedTuple
 _RULE = re.compile(r"^[ \t]*(?:-{3,}|\.{3})[ \t]*$", re.MULTILINE)
 _KEY = re.compile(r"""^([ \t]*)["']?([\w-]{1,40})["']?[ \t]*:""", re.MULTILINE)
 _NOT_PROSE = re.compile(r"#|```|<|!?\[!|[\W_]*$")
+_SINGLE_QUOTED = re.compile(r"'(.*)'(?:[ \t]+#[^\n']*)?", re.DOTALL)
+_DOUBLE_QUOTED = re.compile(r'"(.*)"(?:[ \t]+#[^\n"]*)?', re.DOTALL)
+_ESCAPE = re.compile(r'\\(?:[\\"nrt]|(?:x|u[\dA-Fa-f]{2}|U000[\dA-Fa-f]{3})[\dA-Fa-f]{2})', re.ASCII)
 _OPENS_WITHIN = 1000  # characters: a title, a licence or a code fence may come first
 _LONGEST_VALUE = 10_000
 
@@ -50,15 +53,11 @@ def split(text: str) -> Page:
 
 
 def _value(written: str) -> str:
-    """Only quotes are left to YAML, which would cut `for C #files` short and refuse `Use when: asked`."""
-    if not written.startswith(("'", '"')):
-        return re.sub(r"\A[>|][+\d-]{0,2}(?:[ \t]+#.*)?(?=\s|\Z)", "", written)
-    import yaml
-
-    try:
-        value = yaml.load(written, yaml.BaseLoader)
-    except (yaml.YAMLError, ValueError, RecursionError):
-        value = None
-    if isinstance(value, str):
-        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # JSON's escapes come in pairs
-    return written[1:-1] if written.endswith(written[0]) else written
+    """A YAML parser would cut `in #help` short, and refuse `Use when: asked` or a stray quote."""
+    if quoted := _SINGLE_QUOTED.fullmatch(written):
+        return quoted[1].replace("''", "'")
+    if quoted := _DOUBLE_QUOTED.fullmatch(written):
+        unfolded = re.sub(r"\\\n\s*(?:\\(?= ))?", "", quoted[1])
+        text = _ESCAPE.sub(lambda escape: escape[0].encode().decode("unicode_escape"), unfolded)
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # JSON's escapes come in pairs
+    return re.sub(r"\A[>|][+\d-]{0,2}(?:[ \t]+#.*)?(?=\s|\Z)", "", written)
