@@ -146,6 +146,39 @@ class AgentTools(ToolRules):
     tools_by_sender: dict[str, ToolRules] = {}
 
 
+class Transcriber(Section):
+    provider: str | None = None
+    model: str | None = None
+    base_url: Url | None = None
+    api_key: ApiKey | None = None
+    language: str | None = None
+    usd_per_minute: NonNegativeFloat | None = None
+
+
+class Audio(Transcriber):
+    """One transcriber, or what those in `models` have in common."""
+
+    enabled: bool | None = None
+    models: tuple[Transcriber, ...] = ()
+
+    @property
+    def transcribers(self) -> list[Transcriber]:
+        """In the order in which they are tried. An entry that names nothing is one of OpenClaw's commands."""
+        if self.enabled is False:
+            return []
+        common = {name: getattr(self, name) for name in Transcriber.model_fields}
+        entries = [entry for entry in self.models or [self] if entry.provider or entry.model or entry.base_url]
+        entries = entries or ([self] if self.enabled and not self.models else [])
+        return [
+            Transcriber(**common | {name: value for name, value in entry if name in common and value is not None})
+            for entry in entries
+        ]
+
+
+class Media(Section):
+    audio: Audio = Field(default_factory=Audio)
+
+
 class Tools(AgentTools):
     approve: tuple[str, ...] = ()
     max_output_bytes: Annotated[int, Field(ge=4000, le=200_000)] = OUTPUT_BYTES
@@ -153,6 +186,7 @@ class Tools(AgentTools):
     agent_to_agent: AgentToAgent = Field(default_factory=AgentToAgent)
     exec: Exec = Field(default_factory=Exec)
     web: Web = Field(default_factory=Web)
+    media: Media = Field(default_factory=Media)
 
 
 class ExtraPath(Section):

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
-from threadcrew.config.sections import ModelChoice, Thinking
+from threadcrew.config.sections import Audio, ModelChoice, Thinking
 from threadcrew.config.settings import Agent
 
+from .posts import File
 from .transcript import Message, text_tokens
 
 LEAST_OUTPUT = 256  # tokens: a call that may write fewer is not worth making
@@ -107,6 +108,9 @@ class Models(Protocol):
 
     async def complete(self, agent: Agent, model: ModelChoice, prompt: Prompt, meter: Meter) -> Message:
         """The assistant's whole message, or `RunFailed` once retries and fallbacks are used up."""
+
+    async def transcribe(self, agent: Agent, audio: Audio, recording: File, meter: Meter) -> str:
+        """The words in a recording, or `RunFailed` once each of `audio`'s transcribers has failed."""
 
     async def search(self, agent: Agent, model: str, query: str, meter: Meter) -> str:
         """Findings and sources from the provider's own web search, or `RunFailed`."""

@@ -7,10 +7,11 @@ from dataclasses import replace
 from functools import lru_cache
 from importlib import import_module
 
-from threadcrew.config.sections import ModelChoice, Provider, Thinking, Tier
+from threadcrew.config.sections import Audio, ModelChoice, Thinking, Tier
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import ContextOverflow, Rejected, RunFailed
 from threadcrew.core.models import Meter, Prompt, Traits
+from threadcrew.core.posts import File
 from threadcrew.core.transcript import Message
 
 from .attempt import Attempt
@@ -18,11 +19,12 @@ from .binding import checksum, without_stale_reasoning
 from .catalog import Overrides, find_endpoint, own_models
 from .causes import blames_cap
 from .chat import ChatWire
-from .connections import Connections
+from .connections import Connections, redacted
 from .endpoint import Endpoint
 from .faults import Fault, Kind
 from .history import acceptable_history, readable
 from .prices import Tokens
+from .transcription import transcribe
 from .wire import Answer, Request, Wire, well_formed
 
 log = logging.getLogger(__name__)
@@ -75,6 +77,9 @@ class ModelClient:
         prompt = Prompt(_SEARCH_PROMPT, [Message("user", query)])
         return (await self._first_answer(agent, (model,), prompt, meter, search=True)).text
 
+    async def transcribe(self, agent: Agent, audio: Audio, recording: File, meter: Meter) -> str:
+        return await transcribe(self._connections, agent, audio, recording, meter)
+
     async def _wire(self, endpoint: Endpoint) -> Wire:
         if endpoint in self._wires:
             return self._wires[endpoint]
@@ -121,7 +126,7 @@ class ModelClient:
             try:
                 message = (await _whole_answer(wire, request, meter)).message(endpoint.name, checksum(request))
             except Fault as fault:
-                log.warning("%s %s: %s", endpoint.name, fault.kind.value, _redacted(str(fault), endpoint.provider))
+                log.warning("%s %s: %s", endpoint.name, fault.kind.value, redacted(str(fault), endpoint.provider))
                 if mended := _mended(request, fault):
                     request = mended
                     mended_for.add(fault.kind)
@@ -181,10 +186,3 @@ def _mended(request: Request, fault: Fault) -> Request | None:
     if blames_cap(fault) and request.cap > _LOWEST_CAP:
         return replace(request, cap=2 ** ((request.cap - 1).bit_length() - 1))  # models' limits are powers of two
     return None
-
-
-def _redacted(detail: str, provider: Provider) -> str:
-    """Some servers quote the key that they refuse."""
-    for secret in filter(None, (provider.api_key, *provider.headers.values())):
-        detail = detail.replace(secret.get_secret_value(), "***")
-    return well_formed(detail)

@@ -110,6 +110,13 @@ def credentials(provider: Provider) -> dict[str, str]:
     return headers | {name.lower(): value.get_secret_value().strip() for name, value in provider.headers.items()}
 
 
+def redacted(detail: str, provider: Provider) -> str:
+    """Some servers quote the key that they refuse."""
+    for secret in filter(None, (provider.api_key, *provider.headers.values())):
+        detail = detail.replace(secret.get_secret_value(), "***")
+    return detail.encode(errors="replace").decode()
+
+
 @contextmanager
 def _as_fault(kind: Kind) -> Iterator[None]:
     try:

@@ -6,10 +6,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from threadcrew.config.sections import ModelChoice
+from threadcrew.config.sections import Audio, ModelChoice
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.models import Meter, Prompt, Quote, Traits, Usage
+from threadcrew.core.posts import File
 from threadcrew.core.transcript import Message, ToolCall, estimate_tokens
 
 MODEL = "demo/scripted"
@@ -54,6 +55,9 @@ class ScriptedModels:
 
     def traits(self, agent: Agent, model: str) -> Traits:
         return Traits(context_window=1_000_000, max_output=4000, takes_images=False, priced=False, searches=False)
+
+    async def transcribe(self, agent: Agent, audio: Audio, recording: File, meter: Meter) -> str:
+        raise RunFailed("The scripted model cannot hear.")
 
     async def search(self, agent: Agent, model: str, query: str, meter: Meter) -> str:
         raise RunFailed("The scripted model cannot search.")

@@ -82,6 +82,13 @@ _ACCOUNT = _ignored(
     "proxy": Foreign("Set HTTPS_PROXY instead.", warn=True),
 }
 
+_TRANSCRIBER = _ignored(
+    "type args capabilities profile preferredProfile prompt maxChars maxBytes timeoutSeconds providerOptions deepgram"
+) | {
+    "command": Foreign("Transcription needs an OpenAI-compatible server; give its baseUrl.", warn=True),
+    **dict.fromkeys(("headers", "request"), Foreign("Set headers on the provider that the entry names.", warn=True)),
+}
+
 FOREIGN: Mapping[type[sections.Section], Mapping[str, Foreign]] = {
     schema.ConfigFile: _ignored(
         """meta wizard diagnostics logging update telemetry browser ui secrets auth accessGroups nodeHost worktreeRoot
@@ -167,7 +174,7 @@ FOREIGN: Mapping[type[sections.Section], Mapping[str, Foreign]] = {
     | {"skills": _SKILLS},
     **dict.fromkeys((sections.ToolRules, sections.AgentTools), _TOOLS | {"exec": Foreign(_APPROVE, _limits_exec)}),
     sections.Tools: _TOOLS
-    | _ignored("media links toolSearch sessions_spawn updatePlan experimental")
+    | _ignored("links toolSearch sessions_spawn updatePlan experimental")
     | {
         "sessions": Foreign(
             'An agent reaches the runs that it started. To stop that, deny "group:sessions"; then remove it.',
@@ -184,6 +191,12 @@ FOREIGN: Mapping[type[sections.Section], Mapping[str, Foreign]] = {
         "mode": Foreign(_APPROVE, lambda value: _limits_exec({"mode": value})),
         "ask": Foreign(_APPROVE, lambda value: _limits_exec({"ask": value})),
     },
+    sections.Media: _ignored("concurrency image video asyncCompletion")
+    | {"models": Foreign("Put those for audio in tools.media.audio.models.", warn=True)},
+    sections.Transcriber: _TRANSCRIBER,
+    sections.Audio: _TRANSCRIBER
+    | _ignored("attachments echoTranscript echoFormat preferredModel")
+    | {"scope": Foreign("Voice messages are transcribed wherever the bot answers.", warn=True)},
     sections.Web: _ignored("x_search")
     | {
         "fetch": Foreign(

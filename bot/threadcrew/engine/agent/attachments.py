@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 
 from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Attachment
+from threadcrew.core.posts import File
 from threadcrew.core.text import clip, counted
 from threadcrew.core.tools import RunContext
 from threadcrew.core.workdir import MAX_FILE_BYTES, Exists, Workdir
@@ -16,6 +17,7 @@ from threadcrew.documents.document import SCANS_SHOWN, Document
 
 from ..crew import Crew
 from ..text import excerpts
+from . import voice
 
 
 @dataclass(slots=True)
@@ -37,11 +39,11 @@ async def read(crew: Crew, caller: RunContext, attachment: Attachment, *, takes_
         saved = f"Not saved: {why}"
     if not attachment.url:  # another agent's file is read when it is needed
         return Shown(wrap("file", saved, name=attachment.name))
+    if (kind := reader.kind_of(attachment.name, data)) == "image" and not takes_images:
+        return Shown(wrap("file", f"{saved} The image was skipped: your model cannot take it.", name=attachment.name))
+    if kind == "text" and voice.is_audio(attachment):
+        return Shown(await voice.heard(crew, caller, File(attachment.name, data), saved))
     try:
-        if reader.kind_of(attachment.name, data) == "image" and not takes_images:
-            return Shown(
-                wrap("file", f"{saved} The image was skipped: your model cannot take it.", name=attachment.name)
-            )
         return await _shown(attachment, data, saved, takes_images)
     except Refusal as why:
         return Shown(wrap("file", f"{saved} Its content was skipped. {why}", name=attachment.name))

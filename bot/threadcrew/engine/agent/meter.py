@@ -92,7 +92,8 @@ class _WatchedHold:
     def _show(self) -> None:
         run = self._crew.store.runs.get(self._seat.run)
         if run and run.status.live and (text := spoken_so_far("".join(self._seat.streamed))):
-            _show_draft(self._crew, run, closed(clip(text, _DRAFT_CHARACTERS) + " ▍"))
+            pages = self._crew.surface.courier.paginate(Post(closed(clip(text, _DRAFT_CHARACTERS) + " ▍")))
+            _show_draft(self._crew, run, pages[0].text)  # with its tables drawn
 
 
 def _show_draft(crew: Crew, run: Run, text: str) -> None:

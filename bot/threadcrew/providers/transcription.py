@@ -1,0 +1,106 @@
+"""Speech to text, at any OpenAI-compatible /audio/transcriptions."""
+
+import json
+import logging
+from contextlib import closing
+from pathlib import PurePosixPath
+from typing import Any
+
+import aiohttp
+
+from threadcrew.config.sections import Audio, Provider, Transcriber
+from threadcrew.config.settings import Agent
+from threadcrew.core.errors import RunFailed
+from threadcrew.core.models import Meter, Quote, Usage
+from threadcrew.core.posts import File
+
+from .causes import http_fault
+from .connections import Connections, address, credentials, redacted
+from .faults import Fault, Kind
+from .prices import Tokens, configured_usd, counted
+from .wire import well_formed
+
+USD_PER_MINUTE = 0.006  # OpenAI's list price for whisper-1
+_BYTES_PER_SECOND = 4000  # of a Discord voice message
+_TOKENS_PER_SECOND = 17
+_DEFAULT_MODELS = {"groq": "whisper-large-v3-turbo", "mistral": "voxtral-mini-latest"}
+
+log = logging.getLogger(__name__)
+
+
+async def transcribe(connections: Connections, agent: Agent, audio: Audio, recording: File, meter: Meter) -> str:
+    reasons = []
+    for entry in audio.transcribers:
+        model = entry.model or _DEFAULT_MODELS.get(entry.provider or "", "whisper-1")
+        if (provider := _provider(agent, entry)) is None:
+            reasons.append(f"The model {model} has no provider in the config.")
+            continue
+        try:
+            return await _attempt(connections, provider, entry.model_copy(update={"model": model}), recording, meter)
+        except Fault as fault:
+            log.warning("%s %s: %s", model, fault.kind.value, redacted(str(fault), provider))
+            reasons.append(f"The model {model} {fault.kind.value}.")
+    raise RunFailed(reasons[0])
+
+
+def _provider(agent: Agent, entry: Transcriber) -> Provider | None:
+    """An address gets a provider's key only if the entry names that provider."""
+    own = {name: value for name, value in entry if value and name in ("base_url", "api_key")}
+    if named := agent.providers.get(entry.provider or ("" if entry.base_url else "openai")):
+        return named.model_copy(update=own | {"api": "openai-completions"})
+    return Provider(**own) if entry.base_url else None
+
+
+async def _attempt(
+    connections: Connections, provider: Provider, entry: Transcriber, recording: File, meter: Meter
+) -> str:
+    form = aiohttp.FormData({name: value for name, value in entry if value and name in ("model", "language")})
+    form.add_field("file", recording.data, filename=f"audio{PurePosixPath(recording.name).suffix.lower()}")
+    payload = form()
+    body, headers = await payload.as_bytes(), credentials(provider) | {"content-type": payload.content_type}
+    spent = _usage(provider, entry, recording, {})
+    hold = await meter.reserve(Quote(f"{entry.provider or 'audio'}/{entry.model}", spent, lambda: spent))
+    try:
+        with closing(await connections.post(address(provider, "/audio/transcriptions"), headers, body)) as reply:
+            text = (await reply.whole()).decode(errors="replace")
+        if reply.status != 200:
+            raise http_fault(reply.status, text, reply.retry_after)
+        answer = _answer(text, reply.content_type)
+        spent = _usage(provider, entry, recording, answer)
+        return well_formed(answer["text"]).strip()
+    except Fault as fault:
+        if fault.kind not in (Kind.CUT, Kind.SILENT, Kind.ENDLESS):
+            spent = Usage()
+        raise
+    finally:
+        hold.settle(spent)
+
+
+def _answer(text: str, content_type: str) -> dict[str, Any]:
+    try:
+        answer = json.loads(text)
+    except (ValueError, RecursionError):
+        answer = {"text": text} if content_type == "text/plain" else None
+    if not (isinstance(answer, dict) and isinstance(answer.get("text"), str)):
+        raise Fault(Kind.DOWN, text)
+    return answer
+
+
+def _usage(provider: Provider, entry: Transcriber, recording: File, answer: dict[str, Any]) -> Usage:
+    """By what the answer reports, and else by the recording's size."""
+    usage = answer["usage"] if isinstance(answer.get("usage"), dict) else {}
+    seconds = usage.get("seconds", answer.get("duration"))
+    if not (isinstance(seconds, int | float) and 0 < seconds < 10**6):
+        seconds = len(recording.data) / _BYTES_PER_SECOND
+    tokens = counted(usage.get("input_tokens"), usage.get("output_tokens"), 0, 0)
+    tokens = tokens if tokens and not tokens.absurd else Tokens(1 + int(seconds * _TOKENS_PER_SECOND))
+    cost = next((spec.cost for spec in provider.models if spec.id == entry.model), None)
+    if entry.usd_per_minute is not None:
+        usd = seconds / 60 * entry.usd_per_minute
+    elif cost is not None:
+        usd = configured_usd(cost, tokens)
+    elif isinstance(usage.get("cost"), float) and 0 < usage["cost"] < 100:
+        usd = usage["cost"]
+    else:
+        usd = seconds / 60 * USD_PER_MINUTE
+    return Usage(tokens.input, tokens.output, usd)
