@@ -12,7 +12,7 @@ from threadcrew.config.settings import Agent
 from threadcrew.core.errors import ContextOverflow, Rejected, RunFailed
 from threadcrew.core.models import Meter, Prompt, Traits
 from threadcrew.core.posts import File
-from threadcrew.core.transcript import Message
+from threadcrew.core.transcript import Message, estimate_tokens
 
 from .attempt import Attempt
 from .binding import checksum, without_stale_reasoning
@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 ATTEMPTS = 5
 _MOST_PARTS = 6
 _LOWEST_CAP = 1024
+_LONG_TOKENS = 1000
 
 _SDK_MODULES = {"anthropic-messages": ".anthropic", "openai-responses": ".responses"}
 _NEAREST_LEVEL: dict[Thinking | None, Thinking] = {"none": "minimal", "minimal": "low", "xhigh": "high"}
@@ -93,7 +94,8 @@ class ModelClient:
     async def _first_answer(
         self, agent: Agent, models: Sequence[str], prompt: Prompt, meter: Meter, *, search: bool
     ) -> Message:
-        reasons, first = [], None
+        reasons: list[str] = []
+        kinds: dict[str, Kind] = {}
         for name in dict.fromkeys(models):
             if name.partition("/")[0] not in agent.providers:  # a stored session may outlive its provider
                 reasons.append(f"The model {name} has no provider in the config.")
@@ -102,11 +104,25 @@ class ModelClient:
                 return await self._persist(find_endpoint(agent, name), prompt, meter, search=search)
             except Fault as fault:
                 reasons.append(f"The model {name} {fault.kind.value}.")
-                first = first or fault.kind
+                kinds[name] = fault.kind
                 if fault.kind is Kind.TOO_LONG:
                     raise ContextOverflow(reasons[-1]) from None
-        failure = Rejected if first is Kind.REJECTED else RunFailed
+        first = kinds.get(models[0])
+        rejected = first is Kind.REJECTED or (
+            first is Kind.DOWN and _is_long(prompt) and await self._is_up(find_endpoint(agent, models[0]), meter)
+        )
+        failure = Rejected if rejected else RunFailed
         raise failure(reasons[0] + (" Its fallbacks failed too." if len(reasons) > 1 else ""))
+
+    async def _is_up(self, endpoint: Endpoint, meter: Meter) -> bool:
+        """Some servers answer an overflow with a 500. An outage must not cost a session its transcript, so we ask."""
+        try:
+            await Attempt(Request(endpoint, "", [Message("user", "Say OK.")], 16)).make(
+                await self._wire(endpoint), meter
+            )
+        except Fault:
+            return False
+        return True
 
     async def _persist(self, endpoint: Endpoint, prompt: Prompt, meter: Meter, *, search: bool) -> Message:
         wire = await self._wire(endpoint)
@@ -141,6 +157,10 @@ class ModelClient:
                 if Kind.REJECTED in mended_for and Kind.TOO_LONG not in mended_for:  # not for this prompt's sake alone
                     self._caps[endpoint] = request.cap
                 return message
+
+
+def _is_long(prompt: Prompt) -> bool:
+    return len(prompt.messages) > 1 and estimate_tokens(prompt.messages) > _LONG_TOKENS
 
 
 async def _whole_answer(wire: Wire, request: Request, meter: Meter) -> Answer:
