@@ -8,7 +8,7 @@ from tests.rig import World
 from tests.rig.api import snowflake
 from threadcrew.core.people import Member, Place
 from threadcrew.core.posts import Envelope, Post, Purpose
-from threadcrew.core.records import Kind, Request, Run, Session, channel_session_key, child_session_key
+from threadcrew.core.records import Kind, Request, Run, Session, Told, channel_session_key, child_session_key
 from threadcrew.core.status import Status
 from threadcrew.core.transcript import Message
 from threadcrew.store.store import Store, open_store
@@ -48,7 +48,7 @@ def _add_finished_run(store: Store, parent: Session, member: Member) -> None:
         kind=Kind.BACKGROUND, request=request.id, session=key, requester_session=parent.key,
         controller_session=parent.key, agent="main", member=member.id, guild=place.guild, channel=place.channel,
         asked_in=place.channel, number=store.runs.next_number(place.channel), task="Check the build.",
-        status=Status.DONE, result=SENTENCE, handed=True, delivered=True, started_at=now, ended_at=now,
+        status=Status.DONE, result=SENTENCE, handed=True, told=Told.PARENT, started_at=now, ended_at=now,
     )  # fmt: skip
     store.runs.add(run)
     store.transcript.append(key, run.id, [Message("user", run.task), Message("assistant", run.result)])

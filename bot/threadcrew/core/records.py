@@ -79,6 +79,15 @@ class Awaits(StrEnum):
     BUDGET = auto()  # other calls' holds; the run stays running
 
 
+class Told(StrEnum):
+    """How people learn the way that a run ended."""
+
+    POST = auto()  # a post of its own
+    PARENT = auto()  # its parent's answer stands for it
+    NOTICE = auto()  # it was stopped or erased, and the notice of that covers it
+    SILENCE = auto()  # its model chose to say nothing
+
+
 @dataclass(slots=True, kw_only=True)
 class Run:
     id: str = field(default_factory=new_id)
@@ -123,8 +132,8 @@ class Run:
 
     result: str = ""
     reason: str = ""
-    handed: bool = False  # its parent has the outcome
-    delivered: bool = False  # no announce is owed: it is posted, or silence, a notice or an answer took its place
+    handed: bool = False  # its parent's model has been given the outcome
+    told: Told | None = None  # None while its outcome is owed
 
     created_at: float = 0
     started_at: float | None = None

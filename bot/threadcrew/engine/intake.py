@@ -59,9 +59,9 @@ def act_on(crew: Crew, heard: Heard, mentions: Mentions) -> None:
 
 def take_unreadable(crew: Crew, heard: Heard, why: str) -> None:
     """The surface withheld the message's words. Whoever plainly meant them for an agent is told so."""
-    account, bound = crew.settings.accounts[heard.place.account], threads.bound(crew, heard.place)
+    bound = threads.bound(crew, heard.place)
     meant = heard.addressed or (bound and bound.place.account == heard.place.account and _is_for(bound, heard))
-    if meant and not (heard.member.bot or is_replay(crew, heard)) and access.grant(account, heard.place, heard.member):
+    if meant and not (heard.member.bot or is_replay(crew, heard)) and permits.of(crew, heard.place, heard.member).grant:
         refuse(crew, heard, Unavailable(why))
 
 

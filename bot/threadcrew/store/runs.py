@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TypedDict, Unpack
 
 from threadcrew.core.incoming import Attachment
-from threadcrew.core.records import Awaits, Question, Request, Run
+from threadcrew.core.records import Awaits, Question, Request, Run, Told
 from threadcrew.core.status import Status
 
 from .database import Database
@@ -62,7 +62,7 @@ class RunChanges(TypedDict, total=False):
     result: str
     reason: str
     handed: bool
-    delivered: bool
+    told: Told | None
     started_at: float | None
     running_since: float | None
     ended_at: float | None
@@ -162,8 +162,8 @@ class Runs(Table[Run]):
     def of_session(self, session: str) -> list[Run]:
         return self._all("WHERE session = ? ORDER BY seq", session)
 
-    def undelivered(self, session: str) -> list[Run]:
-        return self._all("WHERE session = ? AND NOT delivered ORDER BY seq", session)
+    def untold(self, session: str) -> list[Run]:
+        return self._all("WHERE session = ? AND told IS NULL ORDER BY seq", session)
 
     def first_in_session(self, session: str) -> Run | None:
         return self._one("WHERE session = ? ORDER BY seq", session)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from threadcrew.core.posts import SEVERAL, Button, Envelope, Persona, Post, Purpose
-from threadcrew.core.records import Kind, Letter, Request, Run, Session
+from threadcrew.core.records import Kind, Letter, Request, Run, Session, Told
 from threadcrew.core.status import Status
 from threadcrew.core.text import counted, excerpt, gist
 
@@ -51,9 +51,7 @@ def answer_turn(crew: Crew, turn: Run, children: list[Run]) -> None:
     elif turn.result or files:
         ping = request.member.id if read else None
         _reply(crew, request, Post(turn.result, _buttons(turn, bool(read)), files, ping, request.message), run=turn)
-        for child in read if turn.result else ():
-            mark_delivered(crew, child)
-    elif not (turn.delivered or children):  # each child shows its own outcome
+    elif not (turn.told is Told.SILENCE or children):  # each child shows its own outcome
         notice = f"{wording.handle(turn)} sent an empty answer. Ask again, or in other words."
         _reply(crew, request, Post(notice, reply_to=request.message), run=turn)
 
@@ -83,16 +81,13 @@ def speak_in_thread(crew: Crew, run: Run, session: Session) -> None:
 
 
 def announce(crew: Crew, run: Run) -> None:
-    """Post a child's outcome where it was asked for. While its thread is yet to open, `threads` calls again."""
+    """Post a child's outcome where it was asked for."""
     session = crew.store.sessions[run.session]
-    if run.delivered or session.awaits_thread:
-        return
     if run.asked_in != session.thread:
         request = crew.store.requests[run.request]
         crew.outbox.answer(request, _announcement(crew, run, session, request), purpose=Purpose.RESULT, run=run)
         tell_requester(crew, run)
         _tell_subject(crew, run, session)
-    mark_delivered(crew, run)
 
 
 def announce_stop(crew: Crew, runs: list[Run], total: int, by: str = "") -> None:
@@ -122,16 +117,12 @@ def announce_stop(crew: Crew, runs: list[Run], total: int, by: str = "") -> None
             tell_requester(crew, run)
 
 
-def mark_delivered(crew: Crew, run: Run) -> None:
-    crew.store.runs.update(run, delivered=True)
-    session = crew.store.sessions[run.session]
-    if session.cleanup == "delete" and not session.awaits_thread and not crew.store.runs.live_in_session(session.key):
-        crew.store.sessions.update(session, closed=True, bound_at=0)
-        if session.thread:
-            archive = Envelope(
-                purpose=Purpose.ARCHIVE, account=session.place.account, channel=session.thread, post=Post("")
-            )
-            crew.outbox.add(replace(archive, due=crew.clock.now()))
+def archive_thread(crew: Crew, session: Session) -> None:
+    if session.thread:
+        archive = Envelope(
+            purpose=Purpose.ARCHIVE, account=session.place.account, channel=session.thread, post=Post("")
+        )
+        crew.outbox.add(replace(archive, due=crew.clock.now()))
 
 
 def _announcement(crew: Crew, run: Run, session: Session, request: Request) -> Post:

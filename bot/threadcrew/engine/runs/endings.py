@@ -4,7 +4,7 @@ from collections import Counter
 from functools import partial
 
 from threadcrew.core.loop import UNKNOWN_OUTCOME
-from threadcrew.core.records import Kind, Run
+from threadcrew.core.records import Kind, Run, Told
 from threadcrew.core.speech import is_silence, spoken
 from threadcrew.core.status import Event, Status
 from threadcrew.core.text import clip
@@ -12,10 +12,10 @@ from threadcrew.core.transcript import Message
 
 from ..crew import Crew
 from ..policy import holds
-from ..posts import audit, cards, outcomes
+from ..posts import audit, outcomes
 from ..provenance import pass_words
 from ..text import wording
-from . import partial_work, questions, unsaid, waiting
+from . import partial_work, questions, telling, unsaid, waiting
 from .transitions import move
 
 
@@ -33,12 +33,13 @@ def conclude(crew: Crew, run: Run, reply: Message) -> bool:
     if is_child and waiting.hand_over(crew, run):
         outcomes.withdraw_draft(crew, run)
         return False
-    end(crew, run, Event.FINISH, answer=unsaid.take(crew, run, answer), quiet=is_silence(reply.text))
+    told = Told.SILENCE if is_silence(reply.text) else None
+    end(crew, run, Event.FINISH, answer=unsaid.take(crew, run, answer), told=told)
     return True
 
 
-def end(crew: Crew, run: Run, event: Event, *, answer: str = "", reason: str = "", quiet: bool = False) -> int:
-    """End the run, and count it and the descendants that end with it. A `quiet` run gets no announce."""
+def end(crew: Crew, run: Run, event: Event, *, answer: str = "", reason: str = "", told: Told | None = None) -> int:
+    """End the run, and count it and the descendants that end with it. With `told`, it gets no post of its own."""
     store = crew.store
     if not move(crew, run, event, reason=reason):
         return 0
@@ -52,17 +53,19 @@ def end(crew: Crew, run: Run, event: Event, *, answer: str = "", reason: str = "
         result = "\n\n".join(filter(None, (result, *partial_work.its_childrens(run, children))))
         pass_words(crew, run.session, sessions=[child.session for child in children])
     if done and (result or store.files.of_result(run.session, run.id)):
-        quiet = False
-    store.runs.update(run, result=result, delivered=quiet)
+        told = None  # silence is for having nothing to say
+    store.runs.update(run, result=result, told=told)
     _let_go(crew, run)
     if run.kind is Kind.TURN:
-        _deliver_turn(crew, run, children)
+        telling.turn_ended(crew, run, children)
     else:
-        _deliver_child(crew, run)
+        telling.child_ended(crew, run)
+        if run.parent and (parent := store.runs.get(run.parent)):
+            waiting.wake_if_ready(crew, parent)
     outcomes.withdraw_draft(crew, run)
     if store.footnotes.owed(run.request) and not store.runs.live_of_request(run.request):
         crew.outbox.say_footnotes(store.requests[run.request], run)
-    if run.status in (Status.FAILED, Status.LIMIT_REACHED) and not quiet:
+    if run.status in (Status.FAILED, Status.LIMIT_REACHED) and told is None:
         audit.record(crew, store.requests[run.request].place, f"{wording.headline(run)}\n{reason}")
     return count
 
@@ -75,7 +78,7 @@ def end_together(crew: Crew, runs: list[Run], event: Event, reason: str, *, by: 
     # Parents are older than their children, and go first so that no child's end wakes one.
     for stale in sorted(runs, key=lambda run: run.created_at):
         if (run := store.runs[stale.id]).status.live:
-            counts[run.asked_in] += end(crew, run, event, reason=reason, quiet=True)
+            counts[run.asked_in] += end(crew, run, event, reason=reason, told=Told.NOTICE)
             stopped.setdefault(run.asked_in, []).append(run)
     for channel, group in stopped.items():
         outcomes.announce_stop(crew, group, counts[channel], by)
@@ -86,19 +89,13 @@ def end_together(crew: Crew, runs: list[Run], event: Event, reason: str, *, by: 
     return counts.total()
 
 
-def is_due(crew: Crew, child: Run) -> bool:
-    """Whether an ended child's outcome is the runtime's to announce, and not held for its parent."""
-    parent = crew.store.runs.get(child.parent) if child.parent else None
-    return parent is None or (parent.kind is Kind.TURN and not parent.status.live)
-
-
 def _end_descendants(crew: Crew, run: Run, event: Event) -> int:
     if run.kind is Kind.TURN:
         return 0  # its children announce themselves
     fate = event if event is Event.HIT_LIMIT else Event.KILL
     reason = f"Its parent, #{run.number}, ended: {run.status}."
     live = [child for child in crew.store.runs.children(run.id) if child.status.live]
-    return sum(end(crew, child, fate, reason=reason, quiet=True) for child in live)
+    return sum(end(crew, child, fate, reason=reason, told=Told.NOTICE) for child in live)
 
 
 def _leave_continuable(crew: Crew, run: Run) -> None:
@@ -125,31 +122,3 @@ def _let_go(crew: Crew, run: Run) -> None:
     crew.totals[f"{'turns' if run.kind is Kind.TURN else 'runs'}:{run.status}"] += 1
     if run.kind is Kind.QUICK:
         crew.scheduler.advance(run.requester_session)
-
-
-def _deliver_turn(crew: Crew, turn: Run, children: list[Run]) -> None:
-    if turn.status is Status.DONE or not turn.delivered:
-        outcomes.answer_turn(crew, turn, children)
-    for child in (child for child in children if not child.status.live):
-        if not child.delivered:
-            outcomes.announce(crew, child)
-        elif child.status is not Status.DONE:
-            outcomes.tell_requester(crew, child)  # it was stopped, with a notice, while this turn could still yield
-        elif not (child.result or turn.result):
-            cards.show_now(crew, child)
-
-
-def _deliver_child(crew: Crew, run: Run) -> None:
-    parent = crew.store.runs.get(run.parent) if run.parent else None
-    if run.delivered:
-        outcomes.mark_delivered(crew, run)
-        if run.status is Status.DONE and is_due(crew, run):
-            cards.show_now(crew, run)  # it chose silence, so its closed card may be all that shows of the request
-    else:
-        outcomes.speak_in_thread(crew, run, crew.store.sessions[run.session])
-        if is_due(crew, run):
-            outcomes.announce(crew, run)
-        elif parent and parent.kind is not Kind.TURN and not crew.store.sessions[run.session].awaits_thread:
-            outcomes.mark_delivered(crew, run)
-    if parent:
-        waiting.wake_if_ready(crew, parent)

@@ -8,7 +8,7 @@ import asyncio
 from contextlib import suppress
 
 from threadcrew.core.posts import DM_PREFIX, Post
-from threadcrew.core.records import Run, Session
+from threadcrew.core.records import Run, Session, Told
 from threadcrew.core.text import counted
 from threadcrew.store.erasure import BATCH
 from threadcrew.store.forgettings import Forgetting
@@ -110,9 +110,9 @@ def _erase_session(crew: Crew, wish: Forgetting, session: Session) -> Steps:
         if store.runs.live_in_session(session.key):
             _stop_work(crew, wish)
         _drop_owed_posts(crew, session.key, told=set())
-        for run in store.runs.undelivered(session.key) if session.depth else ():
+        for run in store.runs.untold(session.key) if session.depth else ():
             _notify(crew, [run], _LOST)
-            store.runs.update(run, delivered=True)
+            store.runs.update(run, told=Told.NOTICE)
         if gone := store.erase.part_of(current):
             store.forgettings.update(wish, sessions=wish.sessions + 1)
         yield

@@ -136,7 +136,7 @@ def _cancel_thread(crew: Crew, session: Session) -> None:
     """A mass kill should not leave a trail of empty threads behind it."""
     first, *later = crew.store.runs.of_session(session.key)
     card = crew.store.posts.get(first.card)
-    if card and card.message is None and card.tried is None and all(run.delivered for run in (first, *later)):
+    if card and card.message is None and card.tried is None and all(run.told for run in (first, *later)):
         crew.outbox.change(card, opens=None)
         crew.store.sessions.update(session, awaits_thread=False)
         cards.touch(crew, first)

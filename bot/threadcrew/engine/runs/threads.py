@@ -2,14 +2,14 @@
 
 from threadcrew.core.people import Place, PlaceKind
 from threadcrew.core.posts import Envelope, Opening, Post, Priority
-from threadcrew.core.records import Kind, Request, Run, Session
+from threadcrew.core.records import Request, Run, Session
 from threadcrew.core.text import one_line, plain
 from threadcrew.store.runs import Scope
 
 from ..crew import Crew
-from ..posts import cards, outcomes
+from ..posts import cards
 from ..text import wording
-from . import endings
+from . import telling
 
 _NO_THREADS = {PlaceKind.DM: "a DM has no threads", PlaceKind.PRIVATE_THREAD: "a new thread would be public"}
 
@@ -115,14 +115,5 @@ def _say_in_place(crew: Crew, run: Run, place: Place, why: str) -> None:
 
 
 def _catch_up(crew: Crew, session: Session) -> None:
-    """A child never waits for its thread, so it may have ended before it had one."""
     crew.store.sessions.update(session, awaits_thread=False)
-    for run in crew.store.runs.of_session(session.key):
-        if run.status.live:
-            continue
-        if run.result or not run.delivered:
-            outcomes.speak_in_thread(crew, run, session)
-        if not run.delivered and endings.is_due(crew, run):
-            outcomes.announce(crew, run)
-        elif run.delivered or crew.store.runs[run.parent].kind is not Kind.TURN:
-            outcomes.mark_delivered(crew, run)
+    telling.thread_settled(crew, session)

@@ -127,3 +127,13 @@ CREATE INDEX tickets_by_age ON tickets (touched_at);
 
 ALTER TABLE runs ADD COLUMN unsaid TEXT NOT NULL DEFAULT '[]';
 ALTER TABLE runs ADD COLUMN said_until INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE runs ADD COLUMN told TEXT;
+UPDATE runs SET told = CASE
+    WHEN NOT delivered THEN 'post'
+    WHEN status = 'killed' THEN 'notice'
+    WHEN status = 'done' AND result = '' THEN 'silence'
+    WHEN handed THEN 'parent'
+    ELSE 'post' END
+WHERE delivered OR (kind = 'turn' AND ended_at IS NOT NULL);
+ALTER TABLE runs DROP COLUMN delivered;
