@@ -10,6 +10,7 @@ from tests.engine.office import ANN, BOB, tool
 from tests.engine.traces import count
 from threadcrew.config.sections import Limits
 from threadcrew.core.status import Status
+from threadcrew.core.surface import TryAgain
 
 HOUR, DAY, YEAR = 3600, 86400, 365 * 86400
 OTHER = replace(CHANNEL, channel="20")
@@ -80,6 +81,23 @@ async def test_a_jump_back_holds_up_no_answer(office, monkeypatch, running, seco
     discord_is_back.set()
     await office.pass_time(3)
     assert len(office.shown("ANSWER")) == 3
+
+
+@pytest.mark.parametrize("seconds", [-HOUR, HOUR])
+async def test_a_jump_does_not_change_the_wait_that_discord_asked_for(office, later, monkeypatch, seconds):
+    async def limited(*_):
+        raise TryAgain("rate limited", after=20)
+
+    await office.open()
+    await office.ask("hello")
+    with monkeypatch.context() as patch:
+        patch.setattr(office.wall, "send", limited)
+        await office.answer("main", "ANSWER")
+    await jump(office, seconds)
+    await office.say("/help", BOB)
+    assert not office.shown("ANSWER")
+    await later(21)
+    assert office.shown("ANSWER")
 
 
 async def test_a_jump_neither_lifts_nor_prolongs_a_rate_limit(office, later):

@@ -66,22 +66,23 @@ class _Line:
         clock, (account, channel, edits) = self._crew.clock, self._address
         while (owed := self._crew.store.posts.line(account, channel, edits=edits)) or self._under_way:
             self.stirred.clear()
-            now = clock.now()
+            now, tick = clock.now(), clock.monotonic()
             # A draft that has become the answer starts afresh.
             known = ((post, self._setbacks.get(post.id)) for post in owed)
             self._setbacks = {post.id: last for post, last in known if last and last.purpose is post.purpose}
             with suppress(TimeoutError):
-                if turn := self._next_turn(owed, now):
+                if turn := self._next_turn(owed, now, tick):
                     self._under_way.add(turn.post.id)
                     async with clock.timeout(_SLOW_SECONDS):
                         await asyncio.wait([attempts.create_task(self._take(turn), name=f"post {turn.post.id}")])
                 else:
-                    times = (*(post.due for post in owed), *(setback.until for setback in self._setbacks.values()))
-                    async with clock.timeout(min((at - now for at in times if at > now), default=None)):
+                    rests = (setback.until - tick for setback in self._setbacks.values())
+                    waits = (*(post.due - now for post in owed), *rests)
+                    async with clock.timeout(min((wait for wait in waits if wait > 0), default=None)):
                         await self.stirred.wait()
 
-    def _next_turn(self, owed: list[Owed], now: float) -> Turn | None:
-        resting = {post: setback for post, setback in self._setbacks.items() if setback.until > now}
+    def _next_turn(self, owed: list[Owed], now: float, tick: float) -> Turn | None:
+        resting = {post: setback for post, setback in self._setbacks.items() if setback.until > tick}
         stuck = self._under_way | resting.keys()
         blocking = {post.id for post in owed if post.id in stuck and post.priority is Priority.MESSAGE}
         blocking |= {post for post, setback in resting.items() if setback.paced}  # the next would meet the same

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True, slots=True)
 class Setback:
     purpose: Purpose
-    until: float = 0
+    until: float = 0  # on the monotonic clock
     failures: int = 0
     lost_seconds: float = 0  # in failed attempts, and the waits after them
     paced: bool = False  # no failure: the channel is busy
@@ -31,7 +31,7 @@ class Setback:
 
 async def attempt(crew: Crew, envelope: Envelope, last: Setback | None) -> Setback | None:
     """None once the envelope is dealt with."""
-    last, began = last or Setback(envelope.purpose), crew.clock.now()
+    last, began = last or Setback(envelope.purpose), crew.clock.monotonic()
     patience = _patience(crew, envelope)
     try:
         try:
@@ -45,14 +45,14 @@ async def attempt(crew: Crew, envelope: Envelope, last: Setback | None) -> Setba
             if not (isinstance(error, TryAgain) and error.after is not None):
                 expected = isinstance(error, TryAgain | TimeoutError)
                 log.warning("post %d to %s: %r", envelope.id, envelope.channel, error, exc_info=not expected)
-            return _after_failure(crew, envelope, error, last, crew.clock.now() - began)
+            return _after_failure(crew, envelope, error, last, crew.clock.monotonic() - began)
     except DiskTrouble as trouble:
-        return replace(last, until=crew.clock.now() + trouble.retry_seconds, paced=False)
+        return replace(last, until=crew.clock.monotonic() + trouble.retry_seconds, paced=False)
     return None
 
 
 def _after_failure(crew: Crew, envelope: Envelope, error: Exception, last: Setback, spent: float) -> Setback | None:
-    now, wait = crew.clock.now(), error.after if isinstance(error, TryAgain) else None
+    now, wait = crew.clock.monotonic(), error.after if isinstance(error, TryAgain) else None
     if wait is None:
         wait = min(2 ** min(last.failures, 10) / 2, _LONGEST_BACKOFF_SECONDS)
     elif isinstance(error, Paced) and wait <= _USUAL_WAIT_SECONDS:
@@ -61,7 +61,7 @@ def _after_failure(crew: Crew, envelope: Envelope, error: Exception, last: Setba
     if (patience := _patience(crew, envelope)) and setback.lost_seconds > patience:
         why = f"it asks for a wait of {duration(wait)}" if wait > patience else f"none came in {duration(patience)}"
         rerouting.reroute(crew, envelope, Undeliverable(why))
-    elif setback.failures >= _FEWEST_FAILURES and now - (envelope.due or 0) > GIVE_UP_SECONDS:
+    elif setback.failures >= _FEWEST_FAILURES and crew.clock.now() - (envelope.due or 0) > GIVE_UP_SECONDS:
         rerouting.reroute(crew, envelope, Undeliverable(f"a day of retries ({error})"), for_good=True)
     else:
         return setback
