@@ -80,4 +80,5 @@ def test_without_a_terminal_the_demo_plays_as_text_and_leaves_nothing(tmp_path):
     done = subprocess.run(command, env=env, cwd=tmp_path, input="", capture_output=True, text=True, timeout=60)
     assert done.returncode == 0
     assert all(words in done.stdout for words in ("scripted", "for each account", "killed", "where we stand"))
+    assert "Remembered: Uses Windows" in done.stdout and "admin.exe" in done.stdout and "accounts.md" in done.stdout
     assert "textual" not in done.stderr and not list(tmp_path.iterdir())

@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,7 +20,7 @@ from threadcrew.core.text import code
 from threadcrew.terminal import scrollback, tour
 from threadcrew.terminal.person import Person
 from threadcrew.terminal.plain import Printer, converse
-from threadcrew.terminal.scripted import MODEL, SUGGESTIONS, ScriptedModels
+from threadcrew.terminal.scripted import HANDBOOK, MODEL, SUGGESTIONS, ScriptedModels
 from threadcrew.terminal.surface import TerminalSurface, for_terminal
 
 from .assembly import assembled
@@ -42,7 +43,9 @@ def demo(*, on_screen: bool) -> None:
 
 def demo_settings(home: Path) -> Settings:
     never_called = Provider.model_construct(base_url="http://scripted.invalid", models=(ModelSpec(id="scripted"),))
-    return for_terminal(built_in(home, {"demo": never_called}, MODEL), home)
+    settings = built_in(home, {"demo": never_called}, MODEL)
+    agents = {name: replace(agent, documents=(HANDBOOK,)) for name, agent in settings.agents.items()}
+    return for_terminal(replace(settings, agents=agents), home)
 
 
 @asynccontextmanager

@@ -5,9 +5,10 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from threadcrew.config.sections import Audio, ModelChoice
-from threadcrew.config.settings import Agent
+from threadcrew.config.settings import Agent, Source
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.models import Meter, Prompt, Quote, Traits, Usage
 from threadcrew.core.posts import File
@@ -16,9 +17,13 @@ from threadcrew.core.transcript import Message, ToolCall, estimate_tokens
 MODEL = "demo/scripted"
 REQUEST = "Our login page needs a rate limit. Split the work."
 CORRECTION = "Count per account, not per address."
+FACT = "Remember that I use Windows."
+QUESTION = "How do I unlock an account?"
+HANDBOOK = Source(Path(__file__).parent / "handbook", url="https://example.com/handbook")
 SUGGESTIONS = """`@coder anything` sends back a file
 `@researcher anything` asks you a question
 `/subagents spawn reviewer anything --thread` is slow: steer it, or kill it
+`/memory list` shows what is remembered of you
 `/help` lists the commands"""
 
 _SURVEY = "Compare ways to limit logins"
@@ -91,6 +96,10 @@ def _main(messages: Sequence[Message]) -> Cue:
             {"agentId": "coder", "task": "Write the limiter", "thread": True},
         ]
         return Cue("Three of us are on it.", [*(("sessions_spawn", task) for task in tasks), ("sessions_yield", {})])
+    if last.endswith(FACT):
+        return Cue("Noted.") if messages[-1].role == "tool" else Cue(calls=[("memory_save", {"text": "Uses Windows"})])
+    if last.endswith(QUESTION):
+        return _from_the_handbook(messages)
     woken = len(messages) > 1 and messages[-2].role == "tool"
     if woken and (outcomes := re.findall(r'<crew:outcome run="(#\d+)" agent="(\w+)" status="([\w ]+)"', last)):
         lines = (
@@ -100,6 +109,16 @@ def _main(messages: Sequence[Message]) -> Cue:
     return Cue(
         f"I am a scripted model, so I cannot answer that. `threadcrew chat` uses a real one. Try:\n{SUGGESTIONS}"
     )
+
+
+def _from_the_handbook(messages: Sequence[Message]) -> Cue:
+    """Both the system and the command come out of the prompt: the one from a memory, the other from the search."""
+    if messages[-1].role == "user":
+        return Cue(calls=[("memory_search", {"query": "unlock account"})])
+    system = "Windows" if "] Uses Windows" in _heard(messages)[-1] else "Linux"
+    if found := re.search(rf"(https://[^\]]+)\].*?(On {system}, [^\n]+)", messages[-1].text, re.S):
+        return Cue(f"{found[2]}\nSource: {found[1]}")
+    return Cue("The handbook does not say.")
 
 
 def _coder(messages: Sequence[Message]) -> Cue:

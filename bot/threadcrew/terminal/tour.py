@@ -1,11 +1,11 @@
-"""The demo's tour: a fan-out, a steer and a kill, typed as a person would type them."""
+"""The demo's tour: a fan-out, a steer, a kill, a memory and a cited answer, typed as a person would type them."""
 
 import asyncio
 from collections.abc import Callable
 
 from .board import Kind, Room
 from .person import Person
-from .scripted import CORRECTION, REQUEST
+from .scripted import CORRECTION, FACT, QUESTION, REQUEST
 
 _READING_SECONDS = 2.5
 
@@ -41,3 +41,8 @@ async def play(person: Person, *, pace: float = 1, look_at: Callable[[Room], obj
     await narrate("The reviewer would take all day. A kill is immediate, and final.")
     await person.say(channel, "/subagents kill 2")
     await person.until(lambda: person.settled)
+
+    await narrate("It remembers you, and answers from your documents.")
+    for text in (FACT, QUESTION):
+        await person.say(channel, text)
+        await person.until(lambda: person.settled)

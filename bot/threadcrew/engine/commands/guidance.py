@@ -31,6 +31,7 @@ Reply to a result to go on from it.
 `/new` a fresh session
 
 **Your data**
+`/memory list`, `add`, `forget`
 `/crew usage`, `/crew forget`
 -# Name a run by number (`#3`), name, label or `last`. Commands also work typed as plain text."""
 _MODERATOR_HELP = """
