@@ -44,6 +44,7 @@ def erase_rows(crew: Crew, wish: Forgetting) -> Steps:
         for keeper in crew.keepers:
             while keeper.forget(wish.member, wish.guild, BATCH):
                 found = True
+                store.scrubbing.owe_repacking()
                 yield
         for of_channels in (True, False):  # a channel's first, as other people go on talking there
             key = ""
