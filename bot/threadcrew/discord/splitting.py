@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
+from threadcrew.core import tables
 from threadcrew.core.posts import File, Post
-
-from . import tables
 
 # Discord takes 2,000. The rest is room for a speaker's name or a note that is added later.
 PAGE_CHARACTERS = 1900

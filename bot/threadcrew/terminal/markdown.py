@@ -10,6 +10,7 @@ from rich.style import Style
 from rich.syntax import Syntax
 from rich.text import Text
 
+from threadcrew.core import tables
 from threadcrew.core.text import clip, duration
 
 from .board import Room
@@ -47,7 +48,7 @@ def inert(text: str) -> str:
 
 
 def render(text: str, rooms: Mapping[str, Room]) -> Text:
-    lines = iter(inert(text).split("\n"))
+    lines = iter(tables.readable(inert(text)).split("\n"))
     shown = []
     for line in lines:
         fence = _FENCE.fullmatch(line)

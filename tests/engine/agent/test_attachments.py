@@ -6,7 +6,6 @@ import pytest
 
 from tests.documents.samples import SCAN, pdf, picture
 from threadcrew.core.incoming import Attachment
-from threadcrew.core.transcript import Message
 from threadcrew.core.workdir import MAX_FILE_BYTES
 
 
@@ -36,12 +35,10 @@ async def test_a_long_log_shows_its_ends_in_its_own_turn_only(office, send):
     gap = re.search(r"line (\d+) of the log\n\[Lines (\d+)-(\d+) are left out.*\nline (\d+) of", call.text)
     before, first, last, after = map(int, gap.groups())
     assert (first, last) == (before + 1, after - 1)
-    call.reply.set_result(Message("assistant", "It failed.", reasoning="signed"))
-    await office.settle()
+    await office.answer("main", "It failed.")
 
     later = await send("note.txt", b"SHORT")
     assert "Saved as build.log" in later.text and "of the log" not in later.text
-    assert not any(message.reasoning for message in later.prompt.messages)
     await office.answer("main", "Yes.")
     await office.ask("and?")
     assert "SHORT" in office.open_calls("main")[0].text
@@ -67,6 +64,12 @@ async def test_an_image_has_the_type_of_its_bytes(office, send):
     with_eyes(office)
     call = await send("shot.png", picture("JPEG"), "image/webp")
     assert [image.media_type for image in call.prompt.messages[-1].images] == ["image/jpeg"]
+
+
+async def test_a_photo_too_large_to_save_is_still_shown(office, send):
+    with_eyes(office)
+    call = await send("photo.jpg", picture("JPEG") + bytes(MAX_FILE_BYTES), "image/jpeg")
+    assert "Not saved" in call.text and len(call.prompt.messages[-1].images[0].data) < 1000
 
 
 async def test_scanned_pages_are_pictures_for_a_model_that_sees(office, send):

@@ -19,6 +19,8 @@ from ..crew import Crew
 from ..text import excerpts
 from . import voice
 
+MAX_IMAGE_BYTES = 32 * 2**20  # a phone's photo may be too large to save, and can still be shown
+
 
 @dataclass(slots=True)
 class Shown:
@@ -28,8 +30,9 @@ class Shown:
 
 async def read(crew: Crew, caller: RunContext, attachment: Attachment, *, takes_images: bool) -> Shown:
     """Raises a `Refusal` if the file cannot be had."""
-    if attachment.size > MAX_FILE_BYTES:
-        raise Refusal(f"it is over {MAX_FILE_BYTES // 2**20} MiB.")
+    limit = MAX_IMAGE_BYTES if takes_images and attachment.media_type.startswith("image/") else MAX_FILE_BYTES
+    if attachment.size > limit:
+        raise Refusal(f"it is over {limit // 2**20} MiB.")
     data = await crew.surface.download(attachment) if attachment.url else await crew.store.files.read(attachment.file)
     if data is None:
         raise Refusal("it has been erased.")

@@ -68,17 +68,14 @@ class Window:
 
     def _without_old_excerpts(self) -> list[Message]:
         """A long file is shown to the turn that brought it, and not paid for by every later one in the channel."""
-        messages, changed = self.messages, set[str | None]()
-        for index, entry in enumerate(() if self._caller.session.depth else self._entries):
-            message = entry.message
-            if entry.run == self._caller.run.id:
-                continue
-            if message.role == "user" and (text := excerpts.left_out(message.text)) != message.text:
-                messages[index] = replace(message, text=text)
-                changed.add(entry.run)
-            elif entry.run in changed:
-                messages[index] = replace(message, reasoning="")  # it is signed over what came before it
-        return messages
+        if self._caller.session.depth:
+            return self.messages
+        return [
+            replace(entry.message, text=excerpts.left_out(entry.message.text))
+            if entry.message.role == "user" and entry.run != self._caller.run.id
+            else entry.message
+            for entry in self._entries
+        ]
 
     async def _compact(self, room: int) -> None:
         caller, messages = self._caller, self.messages

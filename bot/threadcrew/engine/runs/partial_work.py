@@ -18,9 +18,11 @@ def its_own(crew: Crew, run: Run) -> str:
     """The tools that it called, and its last words, down to those that were still streaming."""
     entries = crew.store.transcript.last(run.session, _ENTRIES) if run.started_at else []
     own = [entry.message for entry in entries if entry.run == run.id and entry.message.role == "assistant"]
-    texts = [*(spoken(message.text) for message in own), spoken_so_far(crew.scheduler.streamed(run))]
-    while len(texts) > 1 and sum(map(len, texts)) > _CHARACTERS:
-        texts.pop(0)
+    texts = [spoken_so_far(crew.scheduler.streamed(run))]
+    for text in filter(None, (spoken(message.text) for message in reversed(own))):
+        if any(texts) and len(text) + sum(map(len, texts)) > _CHARACTERS:
+            break
+        texts.insert(0, text)
     calls = Counter(clip(call.name, 40) for message in own for call in message.calls)
     used = "-# Tools called: " + ", ".join(f"{name} ×{count}" for name, count in calls.most_common(8)) if calls else ""
     return "\n".join(text for text in (used, *texts) if text)

@@ -1,8 +1,8 @@
 import pytest
 
 from threadcrew.core.posts import Post
+from threadcrew.core.tables import readable
 from threadcrew.discord.splitting import paginate
-from threadcrew.discord.tables import readable
 
 
 def test_a_narrow_table_is_a_grid_without_its_markup():

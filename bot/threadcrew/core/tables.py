@@ -3,7 +3,7 @@
 import re
 from itertools import takewhile, zip_longest
 
-from threadcrew.core.text import clip
+from .text import clip
 
 PHONE_COLUMNS = 36  # of a code block, past which its lines wrap
 _GAP = "  "
