@@ -107,6 +107,8 @@ def test_markup_in_odd_places(raw, shown):
         "模型会先输出<think>标签，并以</think>结束。",
         "Hermes wraps a call in <tool_call> tags, Mistral uses [TOOL_CALLS], and <|im_end|> ends a turn.",
         "Put the answer in a <final> block.",
+        "Yes. <think> makes it reason first.",
+        "<think> tells the model to reason, so leave it out.",
         "HEARTBEAT_OK is what it says when all is well.",
         '{"name": "Ann", "age": 3}',
         "Vec<T> and a[0] < b[1]",

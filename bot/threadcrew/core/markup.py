@@ -52,6 +52,7 @@ _MID_SENTENCE = re.compile(r"(?:[^.!?>\s] +|(?:^|\s)[\"'“‘(*_]+|>[/,…]|>\.
 _SPOKEN_OF_NEXT = re.compile(
     r" (?:tags?|blocks?|tokens?|markers?|is|are|and|or|means|marks|opens|closes|starts|ends|wraps)\b[ .,]"
 )
+_VERB_NEXT = re.compile(r" (?:(?!this|yes)[a-z]+s|can|will|must|should|only|just)\b|: [a-z]")
 _SPOKEN_OF_BEFORE = re.compile(r"(?:\b(?:an?|the|with|and|or|by|of|in|at|to|is|until|after|before|tag)|[:,]) \Z")
 _SENTENCE_GOES_ON = re.compile(r" +[a-z(—–-]|[.,;:!?)\"'”’*_/…」）-]|</|\Z")
 _UNSPACED_SCRIPT = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff][\u3040-\u30ff\u4e00-\u9fff，。、]")
@@ -89,7 +90,7 @@ def _end(mark: re.Match[str], whole: bool) -> int | None:
         endings = [f"</{re.escape(mark['element'])}>"]
     else:
         endings = [closing for row, (_, closing) in enumerate(_TRAFFIC) if mark[f"traffic{row}"]]
-    doubtful = whole and _is_mid_sentence(mark)
+    doubtful = whole and _is_in_sentence(mark)
     for ending in endings:
         found = re.compile(ending, re.IGNORECASE).finditer(
             text, mark.end(), mark.end() + 500 if doubtful else len(text)
@@ -104,8 +105,10 @@ def _end(mark: re.Match[str], whole: bool) -> int | None:
     return None if doubtful else len(text)
 
 
-def _is_mid_sentence(mark: re.Match[str]) -> bool:
+def _is_in_sentence(mark: re.Match[str]) -> bool:
     before, after = _around(mark)
+    if not before[-1:].strip() and _VERB_NEXT.match(after):
+        return True
     return bool(_MID_SENTENCE.search(before)) and not (
         after[:1].isalnum() or after.lstrip().startswith(("{", "[", "<"))
     )
