@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from tests.engine.office import BOB, MOD, spawn
+from tests.engine.office import BOB, MOD, spawn, yield_turn
 from threadcrew.core.status import Status
 
 
@@ -110,6 +110,18 @@ async def test_a_slash_command_waits_out_a_brief_lock_and_is_dropped_after_a_lon
         await office.settle()
     await later(1)
     assert "#1 coder" in await doing and office.run(1).task == "job" and not office.run(2)
+
+
+@troubles
+async def test_a_reply_that_cannot_be_stored_yet_is_not_paid_for_twice(office, later, trouble):
+    await office.open()
+    await office.ask("hello")
+    await office.answer("main", spawn(), yield_turn())
+    with trouble(office):
+        await office.answer("coder", "RESULT")
+        await later(2)
+    await later(5)
+    assert "RESULT" in office.open_calls("main")[0].text and len(office.desk.calls) == 3
 
 
 async def test_a_message_that_cannot_be_stored_is_told_the_cause_once(office):

@@ -95,7 +95,7 @@ async def test_a_models_kill_closes_an_idle_session_too(office):
 async def test_a_bare_retry_means_the_callers_own_last_run(office):
     await office.open()
     await office.do("/subagents spawn coder job")
-    await office.do("/subagents kill 1", MOD)
+    await office.do("/subagents kill 1")
     await office.do("/subagents spawn reviewer job", BOB)
     assert "goes on from #1" in await office.do("/subagents retry")
 

@@ -61,6 +61,7 @@ def _expired_rows(crew: Crew) -> Steps:
     store = crew.store
     store.timeline.beat()
     if not timekeeping.doubted_seconds(crew):
+        store.forgettings.begin_those_due()
         yield from store.retention.markers()
         yield from store.retention.date_sessions_from_the_future()
     while store.erase.posted_notices():

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from threadcrew.core.records import Session
 
 from .database import Database
+from .forgettings import REACHES_PLACE
 
 BATCH = 50
 _BLANK = """'{"text": ""}'"""
@@ -84,7 +85,7 @@ class Erasure:
 
     def requests_of(self, member: str, guild: str | None) -> bool:
         """Those that started no run. False once none is left."""
-        theirs = "json_extract(member, '$.id') = ?1 AND (?2 IS NULL OR ?2 = json_extract(place, '$.guild'))"
+        theirs = f"json_extract(member, '$.id') = ?1 AND {REACHES_PLACE}"
         unused = "NOT EXISTS (SELECT 1 FROM runs WHERE request = requests.id)"
         return bool(self._delete("requests", f"{theirs} AND {unused}", member, guild))
 

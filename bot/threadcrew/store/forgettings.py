@@ -9,6 +9,15 @@ from .database import Database
 from .table import Table
 
 
+def _reaches(guild: str) -> str:
+    """SQL: whether forgetting member ?1 in server ?2, or with NULL wherever it is not deferred, reaches `guild`."""
+    deferred = "SELECT kept.guild FROM forgettings AS kept WHERE kept.member = ?1 AND kept.deferred_until"
+    return f"(?2 = {guild} OR (?2 IS NULL AND coalesce({guild}, '') NOT IN ({deferred})))"
+
+
+REACHES_PLACE, REACHES_RUN = _reaches("json_extract(place, '$.guild')"), _reaches("runs.guild")
+
+
 @dataclass(slots=True, kw_only=True)
 class Forgetting:
     id: int = 0
@@ -21,6 +30,8 @@ class Forgetting:
     runs: int = 0  # killed so far
     rows_gone: bool = False  # only files are left
     excused: bool = False  # the asker has been told what holds it up
+    deferred_until: float = 0  # for a server that has blocked the member; 0 once it may begin
+    rest_kept_until: float = 0  # this one leaves out such a server
 
 
 class ForgettingChanges(TypedDict, total=False):
@@ -28,6 +39,7 @@ class ForgettingChanges(TypedDict, total=False):
     runs: int
     rows_gone: bool
     excused: bool
+    deferred_until: float
 
 
 class Forgettings(Table[Forgetting]):
@@ -38,7 +50,15 @@ class Forgettings(Table[Forgetting]):
         self._update(forgetting, changes)
 
     def unfinished(self) -> list[Forgetting]:
-        return self._all("ORDER BY id")
+        return self._all("WHERE NOT deferred_until ORDER BY id")
+
+    def deferred(self, member: str) -> dict[str | None, Forgetting]:
+        """By server."""
+        return {wish.guild: wish for wish in self._all("WHERE member = ? AND deferred_until", member)}
+
+    def begin_those_due(self) -> None:
+        due = "deferred_until AND deferred_until <= ?"
+        self._db.execute(f"UPDATE forgettings SET deferred_until = 0 WHERE {due}", (self._db.clock.now(),))
 
     def of_member(self, member: str) -> list[Forgetting]:
-        return self._all("WHERE member = ?", member)
+        return self._all("WHERE member = ? AND NOT deferred_until", member)

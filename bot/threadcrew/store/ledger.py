@@ -116,5 +116,8 @@ class Servers(Table[Server]):
     def of(self, guild: str) -> Server:
         return self.get(guild) or Server(guild=guild)
 
+    def blocking(self, member: str) -> list[str]:
+        return [server.guild for server in self._all("") if member in server.blocked]
+
     def change(self, guild: str, **changes: Unpack[ServerChanges]) -> None:
         self._update(self.get(guild) or self.add(Server(guild=guild)), changes)

@@ -8,6 +8,7 @@ from threadcrew.core.records import Awaits, Question, Request, Run, Told
 from threadcrew.core.status import Status
 
 from .database import Database
+from .forgettings import REACHES_RUN
 from .table import Table
 
 _LIVE = "ended_at IS NULL"
@@ -98,7 +99,7 @@ class Runs(Table[Run]):
 
     def live_with_participant(self, member: str, guild: str | None) -> list[Run]:
         reached = "EXISTS (SELECT 1 FROM participants WHERE session = runs.session AND member = ?1)"
-        clause = f"INDEXED BY live_runs_by_guild WHERE {_LIVE} AND guild = coalesce(?2, guild) AND {reached}"
+        clause = f"INDEXED BY live_runs_by_guild WHERE {_LIVE} AND {REACHES_RUN} AND {reached}"
         return self._all(f"{clause} ORDER BY seq", member, guild)
 
     def live_of_request(self, request: int) -> list[Run]:

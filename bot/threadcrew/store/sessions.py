@@ -10,6 +10,7 @@ from threadcrew.core.records import Letter, Session
 from threadcrew.core.transcript import Message
 
 from .database import Database
+from .forgettings import REACHES_PLACE
 from .table import Table
 
 
@@ -77,7 +78,7 @@ class Sessions(Table[Session]):
         """By key, the next that holds the member's words: in one server, or with None anywhere."""
         query = (
             "SELECT key FROM participants CROSS JOIN sessions ON key = session WHERE member = ?1 AND session > ?3"
-            " AND (session GLOB '*:discord:*') = ?4 AND (?2 IS NULL OR ?2 = json_extract(place, '$.guild'))"
+            f" AND (session GLOB '*:discord:*') = ?4 AND {REACHES_PLACE}"
             " ORDER BY session LIMIT 1"
         )
         return self._one(f"WHERE key = ({query})", member, guild, after, of_channels)

@@ -83,3 +83,32 @@ async def test_each_typed_command_counts_once_but_stopping_always_works(office):
     for _ in range(3):
         await office.say("/stop")
     assert office.run(1).status is Status.KILLED and not office.shown("no active run")
+
+
+async def blocked_after_a_run_here_and_in_a_dm(office):
+    await office.open()
+    for place in (CHANNEL, DM):
+        await office.do("/subagents spawn coder ABUSE", ANN, place)
+        await office.answer("coder", "done")
+    await office.do("/crew block <@1>", MOD)
+
+
+@pytest.mark.parametrize("place", [CHANNEL, DM])
+async def test_a_blocked_members_erasure_waits_a_week_in_that_server_alone(office, later, place):
+    await blocked_after_a_run_here_and_in_a_dm(office)
+    assert "7 days" in await office.do("/crew forget", ANN, place)
+    assert not office.run(1, DM.channel)
+    await later(6 * 86400)
+    await office.do("/crew forget", ANN, place)
+    await office.restart()
+    assert "ABUSE" in await office.do("/subagents log 1", MOD)
+    await later(86400 + 600)
+    assert not office.run(1)
+
+
+@pytest.mark.parametrize("command", ["/crew unblock <@1>", "/crew forget <@1>"])
+async def test_a_moderator_can_end_that_wait(office, command):
+    await blocked_after_a_run_here_and_in_a_dm(office)
+    await office.do("/crew forget")
+    await office.do(command, MOD)
+    assert not office.run(1) and not office.store.forgettings.deferred(ANN.id)

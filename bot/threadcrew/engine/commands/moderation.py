@@ -81,6 +81,7 @@ def unblock(use: Invocation) -> Reply:
     if member not in (blocked := servers.of(guild).blocked):
         return reply(f"<@{member}> is not blocked.")
     servers.change(guild, blocked=tuple(other for other in blocked if other != member))
+    forgetting.stop_deferring(use.crew, member, guild)
     return _logged(use, f"<@{member}> may use the crew again.")
 
 

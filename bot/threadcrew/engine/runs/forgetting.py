@@ -6,6 +6,7 @@ only then is anyone told that it is done.
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 
 from threadcrew.core.posts import DM_PREFIX, Post
 from threadcrew.core.records import Run, Session, Told
@@ -19,6 +20,7 @@ from ..slices import Steps, one_slice
 from ..text import wording
 from . import killing
 
+EVIDENCE_DAYS = 7
 _PATIENCE_SECONDS = 2
 _KILLED = "Killed because a session that it belongs to was erased."
 _LOST = "Its result was erased with its session."
@@ -27,12 +29,23 @@ _LOST = "Its result was erased with its session."
 def begin(crew: Crew, wish: Forgetting) -> None:
     store = crew.store
     store.erase.mark_forgotten(wish.member, wish.guild or "*")
+    if wish.guild is None:
+        wish.rest_kept_until = _defer_where_blocked(crew, wish)
+    elif overtaken := store.forgettings.deferred(wish.member).get(wish.guild):
+        store.forgettings.remove(overtaken)
     for earlier in store.forgettings.of_member(wish.member):
         if earlier.rows_gone and (earlier.guild, earlier.asker) == (wish.guild, wish.asker):
             wish.sessions, wish.runs = earlier.sessions, earlier.runs
             store.forgettings.remove(earlier)
     one_slice(crew, erase_rows(crew, store.forgettings.add(wish)))
     store.after_commit(crew.erased.set)
+
+
+def stop_deferring(crew: Crew, member: str, guild: str) -> None:
+    """With the block lifted nothing needs proving, and what they say from now on must not go with it."""
+    if wish := crew.store.forgettings.deferred(member).get(guild):
+        crew.store.forgettings.update(wish, deferred_until=0)
+        crew.store.after_commit(crew.erased.set)
 
 
 def erase_rows(crew: Crew, wish: Forgetting) -> Steps:
@@ -61,7 +74,7 @@ def erase_rows(crew: Crew, wish: Forgetting) -> Steps:
 def under_way(wish: Forgetting, obstacle: str = "") -> str:
     how = "here" if wish.message else "by DM"
     why = f": {obstacle}" if obstacle else ""
-    return f"⏳ The data of <@{wish.member}> is not all gone yet{why}. You will hear {how} when it is."
+    return f"⏳ The data of <@{wish.member}> is not all gone yet{why}. You will hear {how} when it is.{_kept(wish)}"
 
 
 async def news(crew: Crew, wish: int) -> str | None:
@@ -83,7 +96,7 @@ def finish(crew: Crew, wish: Forgetting) -> None:
         if crew.store.forgettings.get(wish.id):
             crew.store.forgettings.remove(wish)
             audit.record(crew, wish.place, f"<@{wish.asker}>: {done}")
-            _tell(crew, wish, done)
+            _tell(crew, wish, done + _kept(wish))
 
 
 def excuse(crew: Crew, wish: Forgetting, obstacle: str) -> None:
@@ -92,6 +105,24 @@ def excuse(crew: Crew, wish: Forgetting, obstacle: str) -> None:
             if crew.store.forgettings.get(wish.id):
                 crew.store.forgettings.update(wish, excused=True)
                 _tell(crew, wish, under_way(wish, obstacle))
+
+
+def _defer_where_blocked(crew: Crew, wish: Forgetting) -> float:
+    """Moderators get time to read what they blocked a member for. Returns when the last of it goes, or 0."""
+    store, until = crew.store, crew.clock.now() + EVIDENCE_DAYS * 86400
+    deferred = store.forgettings.deferred(wish.member)  # asking again does not move the day
+    for guild in store.servers.blocking(wish.member):
+        if guild and guild not in deferred:
+            later = replace(wish, guild=guild, place=replace(wish.place, guild=guild), message=None)
+            deferred[guild] = store.forgettings.add(replace(later, deferred_until=until))
+    return max((later.deferred_until for later in deferred.values()), default=0)
+
+
+def _kept(wish: Forgetting) -> str:
+    if not wish.rest_kept_until:
+        return ""
+    when = f"for {EVIDENCE_DAYS} days, until <t:{int(wish.rest_kept_until)}:f>"
+    return f"\nWhere you are blocked, your sessions are kept for the moderators {when}, and erased then."
 
 
 def _stop_work(crew: Crew, wish: Forgetting) -> None:

@@ -54,7 +54,8 @@ UPDATE inbox SET created_at = (SELECT touched_at FROM sessions WHERE key = sessi
 CREATE TABLE forgettings (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     member TEXT NOT NULL, guild TEXT, asker TEXT NOT NULL, place TEXT NOT NULL, message TEXT,
-    sessions INTEGER NOT NULL, runs INTEGER NOT NULL, rows_gone INTEGER NOT NULL, excused INTEGER NOT NULL
+    sessions INTEGER NOT NULL, runs INTEGER NOT NULL, rows_gone INTEGER NOT NULL, excused INTEGER NOT NULL,
+    deferred_until REAL NOT NULL, rest_kept_until REAL NOT NULL
 );
 CREATE INDEX forgettings_by_member ON forgettings (member);
 ALTER TABLE trash ADD COLUMN members TEXT NOT NULL DEFAULT '[]';
