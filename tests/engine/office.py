@@ -6,7 +6,8 @@ Nothing here waits on a socket, so `settle` can run the event loop until all has
 import asyncio
 import itertools
 import json
-from contextlib import AsyncExitStack, nullcontext
+import sqlite3
+from contextlib import AsyncExitStack, closing, nullcontext
 from dataclasses import dataclass, replace
 
 from tests.core.settings import CHANNEL, agent, settings
@@ -149,6 +150,18 @@ class Office:
     async def restart(self, **changes):
         await self.close()
         self.settings = replace(self.settings, **changes)
+        await self._start()
+
+    async def crash(self):
+        """Start again from the database as it is now, with nothing of an orderly exit."""
+        with closing(sqlite3.connect(":memory:")) as moment:
+            self.store._db._connection.backup(moment)
+            for task in asyncio.all_tasks():
+                if task.get_name().startswith(("run ", "post")):
+                    task.cancel()  # before they take another step that the world could see
+            await self.close()
+            with closing(sqlite3.connect(self.home / "threadcrew.db")) as file:
+                moment.backup(file)
         await self._start()
 
     async def _start(self, before=lambda: None):

@@ -6,6 +6,7 @@ from collections import defaultdict
 import pytest
 
 from tests.engine.office import MOD, OWNER, spawn, tool, yield_turn
+from threadcrew.core.errors import Suspended
 from threadcrew.core.loop import CALLS_AT_ONCE, MAX_CALLS
 from threadcrew.core.posts import Button, File
 from threadcrew.core.status import Status
@@ -161,3 +162,21 @@ async def test_a_second_tool_of_a_name_does_not_replace_the_first(office, bench,
     await office.ask("go", MOD)
     await office.answer("main", tool("agents_list"))
     assert "reviewer" in office.results("main")[0] and "agents_list" in caplog.text
+
+
+async def test_what_outlives_a_wait_cannot_write_to_the_run_that_has_woken(office, bench):
+    callers = []
+
+    async def asks(caller, given):
+        callers.append(caller)
+        return caller.ask("Which?")
+
+    office.crew.tools.append(define("asks", Named, asks))
+    await office.say("@reviewer job")
+    await office.answer("reviewer", tool("asks", name="a"))
+    await office.do("/subagents send 2 THIS")
+    before, after = callers
+    with after.owning() as run:
+        assert run.status is Status.RUNNING
+    with pytest.raises(Suspended), before.owning():
+        pass

@@ -2,8 +2,7 @@
 
 import asyncio
 import random
-import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import pytest
@@ -64,16 +63,6 @@ def write(call, tokens):
 
 def query(office, sql):
     return office.store._db.execute(sql).fetchall()
-
-
-async def crash(office):
-    """Starts again from the database as it is now, with nothing of an orderly exit."""
-    with closing(sqlite3.connect(":memory:")) as moment:
-        office.store._db._connection.backup(moment)
-        await office.close()
-        with closing(sqlite3.connect(office.home / "threadcrew.db")) as file:
-            moment.backup(file)
-    await office.restart()
 
 
 @contextmanager
@@ -174,7 +163,7 @@ async def test_no_order_of_events_passes_a_limit_or_leaks_a_hold(office, seed):
             place = replace(CHANNEL, channel=str(100 + step))
             await office.ask(chance.choice(["go", "@coder job"]), chance.choice([ANN, BOB]), place)
         elif roll < 0.25:
-            await crash(office)
+            await office.crash()
         elif roll < 0.28:
             await office.do("/subagents kill all --scope server", MOD)
         elif roll < 0.33 and not call.meter.output:
