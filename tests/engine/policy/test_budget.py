@@ -163,6 +163,7 @@ async def test_no_order_of_events_passes_a_limit_or_leaks_a_hold(office, seed):
             place = replace(CHANNEL, channel=str(100 + step))
             await office.ask(chance.choice(["go", "@coder job"]), chance.choice([ANN, BOB]), place)
         elif roll < 0.25:
+            write(call, chance.choice([0, 1000, 10**6]))
             await office.crash()
         elif roll < 0.28:
             await office.do("/subagents kill all --scope server", MOD)
