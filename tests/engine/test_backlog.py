@@ -1,12 +1,15 @@
 """While the database takes no writes."""
 
 import asyncio
+import shutil
 import sqlite3
 from contextlib import closing, contextmanager
+from unittest.mock import Mock
 
 import pytest
 
 from tests.engine.office import BOB, MOD, spawn, yield_turn
+from threadcrew.core.errors import DiskFull
 from threadcrew.core.status import Status
 
 
@@ -130,3 +133,14 @@ async def test_a_message_that_cannot_be_stored_is_told_the_cause_once(office):
         await office.ask("one")
         await office.ask("two")
     assert len(office.shown(cause)) == 1
+
+
+async def test_what_still_fits_on_a_full_disk_is_answered_though_the_outbox_cannot_work(office, monkeypatch):
+    await office.open()
+    await office.do("/subagents spawn coder job")
+    usage = shutil.disk_usage(office.home)._replace(free=0)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    monkeypatch.setattr(office.store.posts, "update", Mock(side_effect=DiskFull))
+    await office.ask("hello")
+    await office.say("/agents")
+    assert office.shown("disk is nearly full") and office.shown("You are talking to")

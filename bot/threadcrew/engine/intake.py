@@ -13,6 +13,7 @@ from threadcrew.core.mentions import Mentions
 from threadcrew.core.posts import Post, Purpose
 from threadcrew.core.records import Kind, Letter, Run, Session
 from threadcrew.core.text import clip
+from threadcrew.store.reserves import is_out_of_room
 
 from .backlog import Held
 from .crew import Crew
@@ -91,10 +92,27 @@ def refuse(crew: Crew, heard: Heard, refusal: Refusal) -> None:
     with crew.store.transaction():
         mark_taken(crew, heard)
         if not isinstance(refusal, Unavailable) or crew.throttle.may_be_told(heard.member.id):
-            fallbacks = direct_fallback(heard.place, heard.member)
-            crew.outbox.say(
-                heard.place, Post(str(refusal), reply_to=heard.id), fallbacks=fallbacks, member=heard.member.id
+            answer(
+                crew, heard, Post(str(refusal), reply_to=heard.id), fallbacks=direct_fallback(heard.place, heard.member)
             )
+
+
+def answer(
+    crew: Crew,
+    heard: Heard,
+    post: Post,
+    *,
+    channel: str | None = None,
+    session: str | None = None,
+    fallbacks: tuple[str, ...] = (),
+) -> None:
+    """The outbox sends nothing that it cannot record, so on a disk with no room this goes around it."""
+    if is_out_of_room(crew.settings.home):
+        crew.store.after_commit(partial(crew.backlog.tell, heard.place, post, channel=channel))
+    else:
+        crew.outbox.say(
+            heard.place, post, channel=channel, session=session, fallbacks=fallbacks, member=heard.member.id
+        )
 
 
 def take_or_hold(crew: Crew, heard: Heard, write: Action) -> None:

@@ -24,7 +24,6 @@ class Seat:
     lane: Lane
     task: asyncio.Task[None] | None = None
     model_call: asyncio.Timeout | None = None
-    slot_waits: int = 0  # how many of its commands wait for a slot
     streamed: list[str] = field(default_factory=list)
 
 

@@ -13,6 +13,7 @@ from threadcrew.core.errors import ContextOverflow, Rejected, RunFailed
 from threadcrew.core.models import Meter, Prompt, Traits
 from threadcrew.core.posts import File
 from threadcrew.core.transcript import Message, estimate_tokens
+from threadcrew.core.waits import waiting_for
 
 from .attempt import Attempt
 from .binding import checksum, without_stale_reasoning
@@ -150,7 +151,8 @@ class ModelClient:
                 failures += 1
                 if not fault.may_pass or failures == ATTEMPTS:
                     raise
-                await self._sleep(fault.wait_after(failures - 1))
+                with waiting_for("its model, which is busy or out of reach"):
+                    await self._sleep(fault.wait_after(failures - 1))
             else:
                 if Kind.THINKING_LEVEL in mended_for:
                     self._levels[endpoint, level] = request.thinking

@@ -24,9 +24,13 @@ def give_up(home: Path) -> None:
         (home / FOR_ENDINGS).unlink()
 
 
+def is_out_of_room(home: Path) -> bool:
+    return shutil.disk_usage(home).free < _SIZES[_FOR_A_START]
+
+
 def make_room_to_start(home: Path) -> None:
     """SQLite cannot even read until it has made its index of the write-ahead log."""
-    if shutil.disk_usage(home).free < _SIZES[_FOR_A_START]:
+    if is_out_of_room(home):
         (home / _FOR_A_START).unlink(missing_ok=True)
 
 

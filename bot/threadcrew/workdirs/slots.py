@@ -29,8 +29,10 @@ class Slots:
             self._serve()
             if not turn.is_set():
                 asker.show_waiting(True)
-                await turn.wait()
-                asker.show_waiting(False)
+                try:
+                    await turn.wait()
+                finally:
+                    asker.show_waiting(False)
             yield
         finally:
             if turn.is_set():

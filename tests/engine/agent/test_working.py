@@ -42,7 +42,7 @@ async def test_a_card_shows_a_wait_for_a_slot_for_as_long_as_it_lasts(office):
     async with slots.taken(mine), slots.taken(mine), slots.taken(mine):
         await office.answer("coder", tool("find", pattern="*"))
         await office.pass_time(10)
-        assert office.shown("waiting for a free command slot")
+        assert office.shown("waits for a free command slot")
     await office.until_called("coder")
     await office.pass_time(10)
-    assert not office.shown("waiting for a free command slot")
+    assert not office.shown("waits for a free command slot")

@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
 from typing import TypeVar
 
 from threadcrew.core import compaction
-from threadcrew.core.errors import DiskTrouble, Refusal, RunFailed, Suspended
+from threadcrew.core.errors import Refusal, RunFailed, Suspended
 from threadcrew.core.host import OpenCall
 from threadcrew.core.models import Prompt
 from threadcrew.core.permit import Permit
@@ -17,6 +17,7 @@ from threadcrew.core.status import Status
 from threadcrew.core.text import clip
 from threadcrew.core.tools import Tool
 from threadcrew.core.transcript import Image, Message, text_tokens
+from threadcrew.core.waits import waiting_for
 from threadcrew.core.workdir import Asker, Workdir
 from threadcrew.store.store import Store
 
@@ -54,6 +55,7 @@ class RunHost:
         self.request, self.session = self._store.requests[run.request], self._store.sessions[run.session]
         self.memo = SessionMemo(self._store, self.session)
         self.meter, self.answer_meter = Meter(crew, run, self.owning), AnswerMeter(crew, run, self.owning, seat)
+        self._slot_waits: list[ExitStack] = []
         self._window = Window(crew, self)
         self._work_under(permit)
 
@@ -92,9 +94,11 @@ class RunHost:
         return self._crew.workdirs.open(session.directory, agent, self.memo, sandboxed=session.sandboxed, asker=asker)
 
     def _show_slot_wait(self, waiting: bool) -> None:
-        self._seat.slot_waits += 1 if waiting else -1
-        with suppress(DiskTrouble), self._store.transaction():  # no command fails for the sake of a card
-            cards.touch(self._crew, self.run)
+        if waiting:
+            self._slot_waits.append(wait := ExitStack())
+            wait.enter_context(waiting_for("a free command slot"))
+        else:
+            self._slot_waits.pop(0).close()
 
     @property
     def takes_images(self) -> bool:

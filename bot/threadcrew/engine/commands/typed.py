@@ -9,6 +9,7 @@ from threadcrew.core.errors import DatabaseLocked, DiskTrouble, Refusal, Unavail
 from threadcrew.core.incoming import Heard
 from threadcrew.core.posts import DM_PREFIX, Post, Reply
 from threadcrew.core.typed import parse
+from threadcrew.store.reserves import is_out_of_room
 
 from .. import intake
 from ..crew import Crew
@@ -81,8 +82,10 @@ class TypedCommands:
 
     def _answer(self, heard: Heard, answer: Reply) -> None:
         intake.mark_taken(self._crew, heard)
+        if answer.post.text and is_out_of_room(self._crew.settings.home):
+            answer = replace(answer, redundant=False)  # the notice that would say the same may be long in coming
         for post, channel in _posts(heard, answer):
-            self._crew.outbox.say(heard.place, post, channel=channel, session=answer.session, member=heard.member.id)
+            intake.answer(self._crew, heard, post, channel=channel, session=answer.session)
 
     def _refuse(self, heard: Heard, refusal: Refusal) -> None:
         try:

@@ -131,8 +131,6 @@ def _entry(crew: Crew, run: Run) -> str:
         doing = f"🔧 {code(run.tool, 40)}" if run.tool else ""
         if what := awaited(crew, run):
             doing = f"for {what}" if run.status is not Status.RUNNING else f"waits for {what}"
-        if (seat := crew.scheduler.seat_of(run)) and seat.slot_waits:
-            doing += " waiting for a free command slot"
     details = wording.small_print(doing, code(run.model, 60) if run.model else "", timing, wording.cost(run))
     return f"{wording.headline(run, crew.scheduler.position(run))}\n{wording.subject(run)}\n{details}"
 
