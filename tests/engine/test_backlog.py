@@ -144,3 +144,11 @@ async def test_what_still_fits_on_a_full_disk_is_answered_though_the_outbox_cann
     await office.ask("hello")
     await office.say("/agents")
     assert office.shown("disk is nearly full") and office.shown("You are talking to")
+
+
+async def test_a_refusal_that_fails_to_be_stored_does_not_use_up_the_minutes_notice(office, monkeypatch):
+    await office.open()
+    await office.do("/crew pause", MOD)
+    monkeypatch.setattr(office.store.posts, "add", Mock(side_effect=DiskFull))
+    await office.ask("hello")
+    assert office.shown("disk is full")

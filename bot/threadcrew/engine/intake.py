@@ -91,10 +91,11 @@ def pass_over(crew: Crew, heard: Heard) -> None:
 def refuse(crew: Crew, heard: Heard, refusal: Refusal) -> None:
     with crew.store.transaction():
         mark_taken(crew, heard)
-        if not isinstance(refusal, Unavailable) or crew.throttle.may_be_told(heard.member.id):
-            answer(
-                crew, heard, Post(str(refusal), reply_to=heard.id), fallbacks=direct_fallback(heard.place, heard.member)
-            )
+        if isinstance(refusal, Unavailable):
+            if crew.throttle.was_told(heard.member.id):
+                return
+            crew.store.after_commit(partial(crew.throttle.note_told, heard.member.id))  # a failed write tells nobody
+        answer(crew, heard, Post(str(refusal), reply_to=heard.id), fallbacks=direct_fallback(heard.place, heard.member))
 
 
 def answer(

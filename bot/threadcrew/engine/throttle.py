@@ -30,11 +30,16 @@ class Throttle:
 
     def may_be_told(self, member: str) -> bool:
         """One `Unavailable` notice a minute, so that a flood of requests is not met with a flood of replies."""
-        now = self._clock.monotonic()
-        if member in self._told_at and now - self._told_at[member] < _WINDOW_SECONDS:
+        if self.was_told(member):
             return False
-        self._told_at[member] = now
+        self.note_told(member)
         return True
+
+    def was_told(self, member: str) -> bool:
+        return member in self._told_at and self._clock.monotonic() - self._told_at[member] < _WINDOW_SECONDS
+
+    def note_told(self, member: str) -> None:
+        self._told_at[member] = self._clock.monotonic()
 
     def count_bot_turn(self, channel: str) -> int:
         """How many messages of bots there have been since a person last spoke."""
