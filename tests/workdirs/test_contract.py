@@ -317,7 +317,7 @@ async def test_the_patch_holds_every_kind_of_change_and_applies(bubblewrap, work
     await work.write("app/calc.py", b"fixed\n")
     await work.write("app/new/blob.bin", blob)
     await output(work, "cd app; git commit -qam own; rm README; chmod +x test.sh; touch x.log; git status --short")
-    folder = app.applied((await work.patches())["app.patch"])
+    folder = app.applied((await work.patches())["app.patch"].data)
     assert git(folder, "diff", "--cached", "--name-status").split() == [
         "D", "README", "M", "calc.py", "A", "new/blob.bin", "M", "test.sh",
     ]  # fmt: skip
@@ -347,7 +347,7 @@ async def test_a_second_checkout_never_replaces_work(work, app):
     assert "app-2/" in await work.checkout("APP", "next")
     await work.write("app-2/NEXT", b"changed\n")
     patches = await work.patches()
-    assert b"+mine" in patches["app.patch"] and b"+changed" in patches["app-2.patch"]
+    assert b"+mine" in patches["app.patch"].data and b"+changed" in patches["app-2.patch"].data
 
 
 async def test_a_set_up_has_the_network_but_not_the_host_and_stays_out_of_the_patch(bubblewrap, workdirs, work, origin):

@@ -225,7 +225,7 @@ async def test_making_a_patch_runs_nothing_that_the_agent_configured(workdirs, b
         await bare.write(f"{folder}/.gitattributes", b"* filter=x\n")
     for text in (b"b", b"c"):  # git looks inside a nested repository only once it knows of it
         await bare.write("app/nested/file", text)
-        assert b".gitattributes" in (await bare.patches())["app.patch"]
+        assert b".gitattributes" in (await bare.patches())["app.patch"].data
     assert not (tmp_path / "ran").exists()
     subprocess.run(["git", "status"], cwd=nested, capture_output=True)  # noqa: ASYNC221
     assert (tmp_path / "ran").exists(), "the trap was never armed"
@@ -235,10 +235,10 @@ async def test_a_patch_that_cannot_be_made_is_replaced_by_the_reason(workdirs, b
     workdirs.repos["app"] = Repo(url=origin.url())
     await bare.checkout("app", None)
     (files / "app/big").write_bytes((b"x" * 1023 + b"\n") * 11_000)
-    assert b"10 MiB" in (await bare.patches())["app.no-patch.txt"]
+    assert b"10 MiB" in (await bare.patches())["app.no-patch.txt"].data
     (files / "app").rename(files / "moved")
     os.symlink(origin.folder.parent, files / "app")  # noqa: PTH211
-    assert b"no longer a directory" in (await bare.patches())["app.no-patch.txt"]
+    assert b"no longer a directory" in (await bare.patches())["app.no-patch.txt"].data
 
 
 def test_only_global_addresses_are_public_however_they_are_written():

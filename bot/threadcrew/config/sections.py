@@ -1,5 +1,6 @@
 """The parts of the config file that the rest of the program reads as they are written."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -15,10 +16,11 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from .values import ApiKey, BaseUrl, BotToken, DiscordId, HostPattern, Line, Secret, ThinkingLevel, Url
+from .values import ApiKey, BaseUrl, BotToken, DiscordId, HostPattern, Line, Secret, ThinkingLevel, Url, is_unset
 from .values import Thinking as Thinking
 
 OUTPUT_BYTES = 16_000
+BRANCH_PREFIX = "threadcrew/"  # of every branch that the bot pushes
 
 
 class Section(BaseModel):
@@ -211,10 +213,26 @@ class Memory(Section):
     search: MemorySearch = Field(default_factory=MemorySearch)
 
 
+class Publish(Section):
+    token: ApiKey
+    roles: tuple[DiscordId, ...] | None = None
+    users: tuple[DiscordId, ...] | None = None
+    forge: Literal["github", "gitea", "forgejo"] | None = None
+
+
 class Repo(Section):
     url: str
     token: ApiKey | None = None
     setup: str | None = None
+    roles: tuple[DiscordId, ...] | None = None
+    users: tuple[DiscordId, ...] | None = None
+    publish: Publish | None = None
+
+    @model_validator(mode="after")
+    def _can_be_published_to(self) -> Self:
+        if self.publish and not (is_unset(self.url) or re.fullmatch(r"https?://[^/]+(/[^/?#]+){2,}/?", self.url, re.I)):
+            raise ValueError("publish needs a url such as https://host/owner/name.git")
+        return self
 
 
 class McpServer(Section):

@@ -32,7 +32,7 @@ def grant(account: Account, place: Place, member: Member) -> Grant | None:
         return None
     # A channel that names anyone replaces both of its server's lists, or a role would reopen what it closed.
     users, roles = (channel.users, channel.roles) if channel.users or channel.roles else (guild.users, guild.roles)
-    if (users or roles) and not (_lists(users, member.id) or _lists(roles, place.guild, *member.roles)):
+    if (users or roles) and not names(users, roles, place, member):
         return None
     require_mention = guild.require_mention if channel.require_mention is None else channel.require_mention
     return Grant(require_mention, channel.system_prompt, tools=_tools(channel, member) or _tools(guild, member))
@@ -61,10 +61,14 @@ def channel_rule(guild: GuildRule, place: Place) -> ChannelRule | None:
 def tier_of(tiers: Iterable[Tier], place: Place, member: Member) -> Tier | None:
     """The first that names the member or one of their roles, or that names nobody. A DM has no roles."""
     for tier in tiers:
-        named = _lists(tier.users, member.id) or _lists(tier.roles, place.guild, *member.roles)
-        if named or (tier.users is None and tier.roles is None):
+        if names(tier.users, tier.roles, place, member) or (tier.users is None and tier.roles is None):
             return tier
     return None
+
+
+def names(users: tuple[str, ...] | None, roles: tuple[str, ...] | None, place: Place, member: Member) -> bool:
+    """A server's id is also that of its @everyone role."""
+    return _lists(users, member.id) or _lists(roles, place.guild, *member.roles)
 
 
 def sender_key(rules: Mapping[str, ToolRules], member: Member) -> str | None:

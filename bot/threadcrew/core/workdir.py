@@ -48,6 +48,22 @@ class Search:
 
 
 @dataclass(frozen=True, slots=True)
+class Base:
+    """Where a checkout came from."""
+
+    repo: str  # a name in `repos`, or a URL
+    commit: str
+    branch: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Diff:
+    data: bytes
+    base: Base | None = None  # None: it is not known, or `data` only says why there is no patch
+    continues: int = 0  # the stored patch that the checkout began with
+
+
+@dataclass(frozen=True, slots=True)
 class Asker:
     """Whom a command runs for. Members take turns at the slots for commands."""
 
@@ -80,10 +96,10 @@ class Workdir(Protocol):
         Output over `keep` bytes is saved as it comes, and an excerpt says where.
         """
 
-    async def checkout(self, repo: str, ref: str | None) -> str:
-        """Bring in a repository by URL or configured name, and say where it is."""
+    async def checkout(self, repo: str, ref: str | None, start: Diff | None = None) -> str:
+        """Bring in a repository by URL or configured name, with `start` applied, and say where it is."""
 
-    async def patches(self) -> dict[str, bytes]:
+    async def patches(self) -> dict[str, Diff]:
         """The changes to each checkout, by file name. Costs nothing where there is no checkout."""
 
 

@@ -59,7 +59,11 @@ class Files:
         return self._db.execute(insert, values).lastrowid or 0
 
     def detach(self, session: str, run: str, name: str) -> None:
-        self._db.execute("DELETE FROM files WHERE session = ? AND run = ? AND name = ?", (session, run, name))
+        """A patch is kept, as it may have been published."""
+        named, values = "session = ? AND run = ? AND name = ?", (session, run, name)
+        is_patch = "EXISTS (SELECT 1 FROM patches WHERE file = files.id)"
+        self._db.execute(f"UPDATE files SET run = NULL WHERE {named} AND {is_patch}", values)
+        self._db.execute(f"DELETE FROM files WHERE {named}", values)
 
     def of_result(self, session: str, run: str) -> tuple[File, ...]:
         query = "SELECT id, name, size FROM files WHERE session = ? AND run = ? ORDER BY id"

@@ -14,6 +14,7 @@ from .footnotes import Footnotes
 from .forgettings import Forgettings
 from .ledger import Ledger, Servers
 from .memories import Memories
+from .patches import Patches
 from .posts import Posts, Reading
 from .reserves import StopNotes
 from .retention import Retention
@@ -37,6 +38,7 @@ class Store:
         self.posts, self.reading = Posts(db), Reading(db)
         self.ledger, self.servers, self.erase = Ledger(db), Servers(db), Erasure(db)
         self.forgettings, self.retention, self.scrubbing = Forgettings(db), Retention(db), Scrubbing(db)
+        self.patches = Patches(db)
         self.timeline = Timeline(db)
 
 

@@ -20,10 +20,10 @@ MAX_CHOICES = 10
 
 class Checkout(Arguments):
     """Bring a git repository into a folder of your working directory. Your changes to it are sent as a patch with
-    your reply; you cannot push."""
+    your reply. git push does not work."""
 
     repo: str = Field(description="A public https URL")
-    ref: str | None = Field(None, description="A branch, tag, commit or pr/42")
+    ref: str | None = Field(None, description="A branch, tag, commit, pr/42, or run/3 for that run's result")
 
 
 class Exec(Arguments):
@@ -41,7 +41,7 @@ class AskUser(Arguments):
 
 
 async def checkout(caller: Caller, given: Checkout) -> str:
-    return await caller.workdir.checkout(given.repo.strip().strip("<>"), (given.ref or "").strip() or None)
+    return await caller.checkout(given.repo.strip().strip("<>"), (given.ref or "").strip() or None)
 
 
 async def execute(caller: Caller, given: Exec) -> str:

@@ -6,19 +6,20 @@ Ours stays out of its reach, so its hooks, config and filters never run when we 
 
 import asyncio
 import itertools
+import json
 import os
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from threadcrew.core.errors import Refusal
 from threadcrew.core.text import clip
-from threadcrew.core.workdir import MAX_FILE_BYTES, Executed
+from threadcrew.core.workdir import MAX_FILE_BYTES, Base, Diff, Executed
 
 from .files import WORKSPACE, Files
-from .origin import PLAIN_GIT, Origin
+from .origin import PLAIN_GIT, Origin, Revision
 from .quota import Quota
 from .tree import delete
 
@@ -40,6 +41,7 @@ git ls-files --stage | sed -n 's/^160000 /0 /p' | git update-index --index-info 
 git add --all --ignore-errors || test $? = 1 || exit
 """
 _MARK = _STAGE + """git write-tree > "$2/base" """
+_APPLY = """git apply --whitespace=nowarn "$2/start" && git apply --stat "$2/start" | tail -n 30 && rm "$2/start" """
 _DIFF = _STAGE + """git diff-index --cached --patch --binary -M --ignore-submodules "$(cat "$2/base")" > "$2/patch" """
 
 
@@ -51,9 +53,9 @@ class Checkouts:
     script: Callable[[str, str, Path], Awaitable[Executed]]  # given the script, the folder and our git directory
     set_up: Callable[[str, str], Awaitable[str]]  # given the command and the folder, says what the model should know
 
-    async def add(self, origin: Origin, ref: str | None) -> str:
+    async def add(self, origin: Origin, ref: str | None, start: Diff | None = None) -> str:
         revision = await origin.find(ref)
-        source = f"{origin.name} {revision.commit}"
+        source = f"{origin.name} {revision.commit}{f' {start.continues}' if start else ''}"
         for git_dir in self._finished():
             if (git_dir / "source").read_text() == source:
                 return f"That commit is already in {git_dir.name}/, with any changes made since."
@@ -70,6 +72,10 @@ class Checkouts:
                 commit = await self._run(_UNPACK, git_dir)
                 note = await self.set_up(origin.repo.setup, folder) if origin.repo.setup else "No set-up ran."
                 await self._run(_MARK, git_dir)  # after the set-up, whose files are not the agent's changes
+                if start:
+                    await asyncio.to_thread((git_dir / "start").write_bytes, start.data)
+                    note += f"\nThe run's patch is applied, uncommitted:\n{await self._run(_APPLY, git_dir)}"
+            _note_origin(git_dir, origin, revision, start)
             (git_dir / "source").write_text(source)
         except BaseException:
             with suppress(Refusal):  # the first failure is the one to report
@@ -77,11 +83,11 @@ class Checkouts:
             self.quota.forget()
             raise
         lines = [f"Checked out {origin.name} in {folder}/ at {commit}", note]
-        if (branch := revision.default_branch) and revision.ref != f"refs/heads/{branch}":
+        if (branch := revision.default_branch) and revision.ref != f"refs/heads/{branch}" and not start:
             lines.append(f"To see its own changes, run there: git diff origin/{branch}...HEAD")
         return "\n".join([*lines, *await asyncio.to_thread(self._overview, folder)])
 
-    async def patches(self) -> dict[str, bytes]:
+    async def patches(self) -> dict[str, Diff]:
         patches = {}
         for git_dir in self._finished():
             try:
@@ -89,9 +95,9 @@ class Checkouts:
                 if (git_dir / "patch").stat().st_size > MAX_FILE_BYTES:
                     raise Refusal(f"The changes are over the limit of {MAX_FILE_BYTES // 2**20} MiB.")
                 if patch := (git_dir / "patch").read_bytes():
-                    patches[f"{git_dir.name}.patch"] = patch
+                    patches[f"{git_dir.name}.patch"] = _with_origin(git_dir, patch)
             except Refusal as refusal:
-                patches[f"{git_dir.name}.no-patch.txt"] = f"No patch could be made. {refusal}\n".encode()
+                patches[f"{git_dir.name}.no-patch.txt"] = Diff(f"No patch could be made. {refusal}\n".encode())
         return patches
 
     def _overview(self, folder: str) -> list[str]:
@@ -125,3 +131,17 @@ class Checkouts:
             reason = "it took too long" if result.exit_code is None else result.output.strip()[-500:]
             raise Refusal(f"git failed in {git_dir.name}/: {reason or 'it is no longer a directory'}")
         return result.output.strip()
+
+
+def _note_origin(git_dir: Path, origin: Origin, revision: Revision, start: Diff | None) -> None:
+    branch = ref.removeprefix("refs/heads/") if (ref := revision.ref or "").startswith("refs/heads/") else ""
+    base = start.base if start and start.base else Base(origin.key, (git_dir / "HEAD").read_text().strip(), branch)
+    (git_dir / "origin.json").write_text(json.dumps([asdict(base), start.continues if start else 0]))
+
+
+def _with_origin(git_dir: Path, patch: bytes) -> Diff:
+    try:
+        base, continues = json.loads((git_dir / "origin.json").read_text())
+    except FileNotFoundError:  # an earlier release checked it out
+        return Diff(patch)
+    return Diff(patch, Base(**base), continues)

@@ -15,7 +15,7 @@ from threadcrew.config.sections import Repo, Sandbox
 from threadcrew.config.settings import Agent
 from threadcrew.config.skills import find_skills
 from threadcrew.core.errors import Refusal
-from threadcrew.core.workdir import KEPT_BYTES, MAX_EXEC_SECONDS, Asker, Executed, Memo, Search
+from threadcrew.core.workdir import KEPT_BYTES, MAX_EXEC_SECONDS, Asker, Diff, Executed, Memo, Search
 
 from . import cgroups, equipment, origin, process, sandbox, searching, tree
 from .checkouts import Checkouts
@@ -135,12 +135,14 @@ class LocalWorkdir:
             result = await self._shell().command(command, timeout, keep, stop, network=self._rules.network)
         return Executed(KILLED, f"{result.output}\n[{watch.report}]") if watch.report else result
 
-    async def checkout(self, repo: str, ref: str | None, repos: Mapping[str, Repo] | None = None) -> str:
+    async def checkout(
+        self, repo: str, ref: str | None, start: Diff | None = None, repos: Mapping[str, Repo] | None = None
+    ) -> str:
         source = await origin.locate(repo, self._host.repos if repos is None else repos)
         async with self._host.slots.taken(self._asker):
-            return await self._checkouts().add(source, ref)
+            return await self._checkouts().add(source, ref, start)
 
-    async def patches(self) -> dict[str, bytes]:
+    async def patches(self) -> dict[str, Diff]:
         if not (self._folder / "git").exists():
             return {}
         try:

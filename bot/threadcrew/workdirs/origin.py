@@ -13,6 +13,7 @@ from pathlib import Path
 
 from threadcrew.config.sections import Repo
 from threadcrew.core.errors import Refusal
+from threadcrew.core.repos import bare, configured_name
 from threadcrew.core.workdir import MAX_FILE_BYTES
 
 from . import process
@@ -50,6 +51,7 @@ class Revision:
 @dataclass(frozen=True, slots=True)
 class Origin:
     name: str
+    key: str  # its name in `repos`, or else its URL
     repo: Repo = field(repr=False)
     env: Mapping[str, str] = field(repr=False)
 
@@ -111,26 +113,19 @@ class Origin:
         raise Refusal(f"Could not fetch {self.name}: {reason}")
 
 
-def configured_name(asked: str, repos: Mapping[str, Repo]) -> str | None:
-    """People paste a configured repository's URL as often as they use its name."""
-    if asked in repos:
-        return asked
-    return next((name for name, repo in repos.items() if _bare(asked) in (_bare(name), _bare(repo.url))), None)
-
-
 async def locate(asked: str, repos: Mapping[str, Repo]) -> Origin:
     if not shutil.which("git"):
         raise Refusal("git is not installed where this directory is. Ask the operator to install it.")
     # A server that sends nothing for a minute is given up.
     settings = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": "60"}
-    if name := configured_name(asked, repos):
+    if name := (configured := configured_name(asked, repos)):
         repo, env = repos[name], process.environment(*_NETWORK, "HOME", "SSH_AUTH_SOCK")
         if repo.token:
             login = base64.b64encode(f"x-access-token:{repo.token.get_secret_value()}".encode()).decode()
             settings |= {"http.extraHeader": f"Authorization: Basic {login}", "http.followRedirects": "false"}
     else:
         url = public_url(asked, repos)
-        name, repo = _bare(asked).rpartition("/")[2], Repo(url=asked)
+        name, repo = bare(asked).rpartition("/")[2], Repo(url=asked)
         env = process.environment(*_NETWORK) | {"GIT_ALLOW_PROTOCOL": "https", "HOME": os.devnull}
         host, port = url["host"], url["port"] or "443"
         # Git connects to the addresses that were checked, and goes nowhere else from there.
@@ -138,7 +133,7 @@ async def locate(asked: str, repos: Mapping[str, Repo]) -> Origin:
     # In the environment, the token shows in no process list and is written to no file.
     for index, (key, value) in enumerate(settings.items()):
         env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-    return Origin(name, repo, env | PLAIN_GIT | {"GIT_CONFIG_COUNT": str(len(settings))})
+    return Origin(name, configured or asked, repo, env | PLAIN_GIT | {"GIT_CONFIG_COUNT": str(len(settings))})
 
 
 def public_url(asked: str, repos: Mapping[str, Repo]) -> re.Match[str]:
@@ -164,7 +159,3 @@ def is_public(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> bool:
         translated = ipaddress.IPv4Address(address.packed[-4:]) if address in _NAT64 else None
         address = address.ipv4_mapped or address.sixtofour or translated or address
     return address.is_global and not address.is_multicast and not address.is_reserved
-
-
-def _bare(url: str) -> str:
-    return url.lower().rstrip("/").removesuffix(".git")

@@ -16,6 +16,7 @@ from threadcrew.documents import reader
 from threadcrew.documents.document import SCANS_SHOWN, Document
 
 from ..crew import Crew
+from ..patches import received
 from ..text import excerpts
 from . import voice
 
@@ -40,6 +41,8 @@ async def read(crew: Crew, caller: RunContext, attachment: Attachment, *, takes_
         saved = f"Saved as {await save(caller.workdir, attachment, data)} in your working directory."
     except Refusal as why:
         saved = f"Not saved: {why}"
+    if attachment.name.lower().endswith(received.SUFFIXES):
+        saved = f"{saved} {await received.note(crew, caller, data)}".rstrip()
     if not attachment.url:  # another agent's file is read when it is needed
         return Shown(wrap("file", saved, name=attachment.name))
     if (kind := reader.kind_of(attachment.name, data)) == "image" and not takes_images:

@@ -9,19 +9,18 @@ from threadcrew.core.errors import DiskTrouble, Refusal, Suspended
 from threadcrew.core.host import Host
 from threadcrew.core.loop import failure
 from threadcrew.core.permit import Permit
-from threadcrew.core.posts import File
 from threadcrew.core.records import Call, Run
 from threadcrew.core.speech import spoken
 from threadcrew.core.tools import Result
 from threadcrew.core.transcript import Image, ToolCall
 from threadcrew.core.workdir import Workdir
-from threadcrew.store.files import Content
 
 from ..crew import Crew
+from ..patches.checkout import checkout
+from ..posts.result_files import attach
 from ..runs import questions, unsaid
 from .meter import Meter
 
-MAX_RESULT_FILES = 10
 SKIPPED = "Not run: new instructions arrived first. They follow."
 
 
@@ -107,6 +106,9 @@ class CallContext:
             self._store.calls.update(self._row, in_flight=False)  # it has done nothing yet
         raise Suspended
 
+    async def checkout(self, repo: str, ref: str | None) -> str:
+        return await checkout(self._crew, self, repo, ref)
+
     def approve(self, action: str, *, outside: bool = True) -> None:
         with self.owning() as run:
             if questions.is_approved(self._crew, run, self.call_key, action, outside=outside):
@@ -116,13 +118,3 @@ class CallContext:
 
     def _stored(self) -> Call:
         return self._row if self._row.id else self._store.calls.add(self._row)
-
-
-def attach(crew: Crew, run: Run, files: Sequence[File], contents: Sequence[Content]) -> None:
-    """Send these with the run's result, each in place of an earlier one of its name."""
-    store = crew.store
-    if files and len({file.name for file in (*store.files.of_result(run.session, run.id), *files)}) > MAX_RESULT_FILES:
-        raise Refusal(f"A result can carry {MAX_RESULT_FILES} files. Put the rest in an archive.")
-    for file, content in zip(files, contents, strict=True):
-        store.files.detach(run.session, run.id, file.name)
-        store.files.add(file.name, content, run.session, result_of=run.id)

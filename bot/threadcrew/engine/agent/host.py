@@ -6,7 +6,7 @@ from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
 from typing import TypeVar
 
-from threadcrew.core import compaction
+from threadcrew.core import compaction, repos
 from threadcrew.core.errors import Refusal, RunFailed, Suspended
 from threadcrew.core.host import OpenCall
 from threadcrew.core.models import Prompt
@@ -22,6 +22,7 @@ from threadcrew.core.workdir import Asker, Workdir
 from threadcrew.store.store import Store
 
 from ..crew import Crew
+from ..patches.closed import ClosedWorkdir
 from ..policy import permits
 from ..posts import cards, outcomes
 from ..runs import questions, sessions, unsaid, waiting
@@ -91,7 +92,11 @@ class RunHost:
         if agent.acp and agent.acp.cwd and not self._crew.settings.workers.temporal:
             agent = replace(agent, cwd=agent.acp.cwd)  # so that attachments land where the harness works
         session, asker = self.session, Asker(self.request.member.id, self._show_slot_wait)
-        return self._crew.workdirs.open(session.directory, agent, self.memo, sandboxed=session.sandboxed, asker=asker)
+        workdir = self._crew.workdirs.open(
+            session.directory, agent, self.memo, sandboxed=session.sandboxed, asker=asker
+        )
+        why = repos.barrier(self._crew.settings.repos, session, self.request.place, self.request.member)
+        return ClosedWorkdir(workdir.describe(), str(why)) if why else workdir
 
     def _show_slot_wait(self, waiting: bool) -> None:
         if waiting:

@@ -1,26 +1,24 @@
 """The task that works on a run, and the boundary at which whatever goes wrong becomes its status."""
 
-import hashlib
 import logging
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 
 from threadcrew.config.errors import ConfigError
 from threadcrew.core.errors import DiskTrouble, LimitReached, Refusal, RunFailed, Suspended
-from threadcrew.core.posts import File
 from threadcrew.core.records import Kind
 from threadcrew.core.status import Event, Status
 from threadcrew.core.text import duration
 from threadcrew.core.waits import shown_by
 
 from ..crew import Crew
+from ..patches.making import attach_patches
 from ..policy import budget
 from ..posts import waits
 from ..runs import endings
 from ..runs.transitions import move
 from ..scheduler import Seat
 from . import stalls
-from .call import attach
 from .host import RunHost, current_permit
 
 _TYPING_AFTER_SECONDS = 0.3
@@ -111,15 +109,8 @@ async def _answer(crew: Crew, host: RunHost) -> None:
 
 
 async def _attach_patches(crew: Crew, host: RunHost) -> None:
-    """Each checkout's changes, unless an earlier result already carried these very ones."""
     try:
-        for name, patch in (await host.workdir.patches()).items():
-            digest = hashlib.sha256(patch).hexdigest()
-            if host.memo.get(f"sent:{name}") != digest:
-                async with crew.store.files.staged([patch]) as contents:
-                    with host.owning() as run:
-                        attach(crew, run, [File(name)], contents)
-                        host.memo.set(f"sent:{name}", digest)
+        await attach_patches(crew, host)
     except Refusal as why:
         log.warning("run %s: no patch: %s", host.run.id, why)
 

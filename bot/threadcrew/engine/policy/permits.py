@@ -1,5 +1,6 @@
 """The permit of a request, read afresh each time: the config may have changed since the request was made."""
 
+from threadcrew.core import repos
 from threadcrew.core.errors import Forbidden
 from threadcrew.core.people import Member, Place
 from threadcrew.core.permit import Permit, permit
@@ -31,6 +32,8 @@ def check(crew: Crew, request: Request, session: Session, parent: Run | None) ->
         of(crew, session.place, request.member).require_within(session.agent, session.depth)
     else:
         allowed.agent_named(session.agent)
+    if session.depth and (barrier := repos.barrier(crew.settings.repos, session, request.place, request.member)):
+        raise barrier
     allowed.model(agents[session.agent], session)
     return allowed
 

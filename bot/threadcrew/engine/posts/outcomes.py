@@ -11,6 +11,7 @@ from ..crew import Crew
 from ..outbox import private_fallback
 from ..provenance import pass_words
 from ..text import prompting, wording
+from .patch_notes import with_patch_notes
 from .result_files import as_attachments, files_of
 
 EXCERPT_CHARACTERS = 300
@@ -62,7 +63,7 @@ def _reply(crew: Crew, request: Request, post: Post, *, run: Run) -> None:
     if ticket and not ticket.solved:
         human = () if ticket.escalated else (Button("Ask a human", "human", ticket.id),)
         post = replace(post, buttons=(*post.buttons, (Button("Solved", "solved", ticket.id, style="good"), *human)))
-    crew.outbox.answer(request, post, run=run)
+    crew.outbox.answer(request, with_patch_notes(crew, post, run), run=run)
 
 
 def speak_in_thread(crew: Crew, run: Run, session: Session) -> None:
@@ -136,7 +137,8 @@ def _announcement(crew: Crew, run: Run, session: Session, request: Request) -> P
 
 def _whole(crew: Crew, run: Run, heading: str) -> Post:
     buttons = _buttons(run, results=any(child.handed for child in crew.store.runs.children(run.id)))
-    return Post(f"{heading}\n{wording.body(run)}".lstrip("\n"), buttons, files_of(crew, run))
+    post = Post(f"{heading}\n{wording.body(run)}".lstrip("\n"), buttons, files_of(crew, run))
+    return with_patch_notes(crew, post, run)
 
 
 def _buttons(run: Run, results: bool) -> tuple[tuple[Button, ...], ...]:

@@ -1,15 +1,31 @@
 """The files that come with a run's result: its own, and those of the children whose results it stands in for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Attachment
 from threadcrew.core.posts import File
 from threadcrew.core.records import Kind, Run
 from threadcrew.core.status import Status
+from threadcrew.store.files import Content
+from threadcrew.store.patches import Patch
 
 from ..crew import Crew
+
+MAX_RESULT_FILES = 10
+
+
+def attach(crew: Crew, run: Run, files: Sequence[File], contents: Sequence[Content]) -> list[int]:
+    """Send these with the run's result, each in place of an earlier one of its name. Returns their ids."""
+    store, ids = crew.store, []
+    if files and len({file.name for file in (*store.files.of_result(run.session, run.id), *files)}) > MAX_RESULT_FILES:
+        raise Refusal(f"A result can carry {MAX_RESULT_FILES} files. Put the rest in an archive.")
+    for file, content in zip(files, contents, strict=True):
+        store.files.detach(run.session, run.id, file.name)
+        ids.append(store.files.add(file.name, content, run.session, result_of=run.id))
+    return ids
 
 
 def files_of(crew: Crew, run: Run) -> tuple[File, ...]:
@@ -19,12 +35,18 @@ def files_of(crew: Crew, run: Run) -> tuple[File, ...]:
     for child in sorted(_spoken_for(crew, run), key=lambda child: (child.ended_at, child.number), reverse=True):
         for file in files_of(crew, child):
             passed_on = file.name in own and own[file.name].id > file.id  # it attached the copy that it was given
-            if not passed_on and (child.session, file.name) not in versions:
+            if passed_on and files[file.name].size == file.size and _stands_for_patch(crew, files[file.name], file):
+                files[file.name] = file
+            elif not passed_on and (child.session, file.name) not in versions:
                 path = PurePosixPath(file.name)
                 name = f"{path.stem}-{child.number}{path.suffix}" if file.name in files else file.name
                 files.setdefault(name, replace(file, name=name))
             versions.add((child.session, file.name))
     return tuple(files.values())
+
+
+def patches_of(crew: Crew, run: Run) -> list[tuple[str, Patch]]:
+    return [(file.name, patch) for file in files_of(crew, run) if (patch := crew.store.patches.get(file.id))]
 
 
 def as_attachments(files: Iterable[File]) -> tuple[Attachment, ...]:
@@ -36,3 +58,8 @@ def _spoken_for(crew: Crew, run: Run) -> list[Run]:
         return [child for child in crew.store.runs.children(run.id) if not child.status.live]
     answered = run.status is Status.DONE and run.result  # or else its children announce themselves
     return [child for child in crew.store.runs.children(run.id) if child.handed] if answered else []
+
+
+def _stands_for_patch(crew: Crew, copy: File, original: File) -> bool:
+    """Then the original goes out, since only that can be checked out or published."""
+    return bool(crew.store.patches.get(original.id)) and not crew.store.patches.get(copy.id)

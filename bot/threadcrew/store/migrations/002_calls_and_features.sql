@@ -138,3 +138,19 @@ UPDATE runs SET told = CASE
     ELSE 'post' END
 WHERE delivered OR (kind = 'turn' AND ended_at IS NOT NULL);
 ALTER TABLE runs DROP COLUMN delivered;
+
+CREATE TABLE patches (
+    file INTEGER PRIMARY KEY REFERENCES files ON DELETE CASCADE, run TEXT NOT NULL, number INTEGER,
+    repo TEXT NOT NULL, base TEXT NOT NULL, onto TEXT NOT NULL, branch TEXT NOT NULL,
+    replaces TEXT NOT NULL, workflows TEXT NOT NULL
+);
+CREATE TABLE publications (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, patch INTEGER NOT NULL REFERENCES patches ON DELETE CASCADE,
+    branch TEXT NOT NULL, run TEXT NOT NULL, question INTEGER, place TEXT NOT NULL, approver TEXT,
+    title TEXT NOT NULL, body TEXT NOT NULL, attempts INTEGER NOT NULL, head TEXT NOT NULL, pushed INTEGER NOT NULL,
+    number INTEGER, url TEXT NOT NULL, outcome TEXT, created_at REAL NOT NULL
+);
+CREATE INDEX publications_by_patch ON publications (patch);
+CREATE INDEX publications_by_branch ON publications (branch);
+CREATE INDEX publications_by_question ON publications (question) WHERE question IS NOT NULL;
+CREATE INDEX owed_publications ON publications (id) WHERE outcome IS NULL;

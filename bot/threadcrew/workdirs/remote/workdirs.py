@@ -17,7 +17,8 @@ from weakref import WeakValueDictionary
 from threadcrew.config.sections import Repo, Temporal
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import Refusal, Suspended
-from threadcrew.core.workdir import KEPT_BYTES, Asker, Executed, Memo, Search
+from threadcrew.core.repos import configured_name
+from threadcrew.core.workdir import KEPT_BYTES, Asker, Base, Diff, Executed, Memo, Search
 
 from .. import equipment, origin
 from ..files import WORKSPACE, require_small
@@ -128,28 +129,31 @@ class RemoteWorkdir:
         (exit_code, output), _ = await self._call("execute", command=command, timeout=timeout, keep=keep)
         return Executed(exit_code, output, self._news())
 
-    async def checkout(self, repo: str, ref: str | None) -> str:
+    async def checkout(self, repo: str, ref: str | None, start: Diff | None = None) -> str:
         shared = None
-        if name := origin.configured_name(repo, self._host.repos):
+        if name := configured_name(repo, self._host.repos):
             # One with a login goes by name alone, and the worker finds it in its own config.
             known = self._host.repos[name]
             shared = None if known.token or "@" in known.url else {"url": known.url, "setup": known.setup}
         else:
             origin.public_url(repo, self._host.repos)
         self._memo.set(_HAS_CHECKOUTS, "yes")
-        report, _ = await self._call("checkout", repo=name or repo, ref=ref, named=bool(name), shared=shared)
+        given: dict[str, Any] = {"repo": name or repo, "ref": ref, "named": bool(name), "shared": shared}
+        if start and start.base:  # under a name of its own, which an older worker refuses rather than ignores
+            given |= {"base": asdict(start.base), "continues": start.continues}
+        report, _ = await self._call("continue" if start else "checkout", start.data if start else b"", **given)
         return f"{self._news()}\n{report}".lstrip()
 
-    async def patches(self) -> dict[str, bytes]:
+    async def patches(self) -> dict[str, Diff]:
         if not (self._memo.get(_HAS_CHECKOUTS) and self._memo.get(WORKER)):
             return {}
         try:
-            sizes, data = await self._call("patches")
+            sizes, data = await self._call("diffs")
         except Refusal as refusal:
-            return {"no-patch.txt": f"No patch could be made. {refusal}\n".encode()}
+            return {"no-patch.txt": Diff(f"No patch could be made. {refusal}\n".encode())}
         patches = {}
-        for name, size in sizes:
-            patches[name], data = data[:size], data[size:]
+        for name, size, base, continues in sizes:
+            patches[name], data = Diff(data[:size], base and Base(**base), continues), data[size:]
         return patches
 
     def _news(self) -> str:
@@ -196,7 +200,7 @@ class RemoteWorkdir:
         async def ask() -> None:
             nonlocal shown
             with contextlib.suppress(Refusal, WorkerSilent, Suspended):  # the call itself will meet the same
-                while call.operation in ("execute", "checkout"):
+                while call.operation in ("execute", "checkout", "continue"):
                     await asyncio.sleep(ASK_SECONDS)
                     waiting = (await dispatcher.call(worker, replace(call, operation="waiting")))["value"]
                     if bool(waiting) != shown:

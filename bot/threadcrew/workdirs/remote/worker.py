@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator
+from dataclasses import asdict
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -17,7 +18,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from threadcrew.config.sections import Repo, Sandbox, Temporal
 from threadcrew.core.errors import Refusal
-from threadcrew.core.workdir import KEPT_BYTES, Asker, Exists, Search
+from threadcrew.core.workdir import KEPT_BYTES, Asker, Base, Diff, Exists, Search
 
 from ..local import LocalWorkdir, LocalWorkdirs
 from ..tree import delete
@@ -155,11 +156,11 @@ class _Activities:
             case "execute":
                 result = await workdir.execute(given["command"], given["timeout"], given.get("keep", KEPT_BYTES))
                 return (result.exit_code, result.output), b""
-            case "checkout":
-                return await workdir.checkout(given["repo"], given["ref"], self._repos(given)), b""
-            case "patches":
-                patches = await workdir.patches()
-                return [(name, len(patch)) for name, patch in patches.items()], b"".join(patches.values())
+            case "checkout" | "continue":
+                start = Diff(data, Base(**given["base"]), given["continues"]) if "base" in given else None
+                return await workdir.checkout(given["repo"], given["ref"], start, self._repos(given)), b""
+            case "diffs" | "patches":
+                return _packed(await workdir.patches(), with_origins=call.operation == "diffs")
             case "workspace":
                 await asyncio.to_thread(delete, workspace)
                 await asyncio.to_thread(snapshot.unpack, data, workspace)
@@ -179,6 +180,12 @@ class _Activities:
         if name not in self._workdirs.repos:
             raise Refusal(f"{name} needs a login. The operator must add repos.{name} to {self._name}'s own config.")
         return {name: self._workdirs.repos[name]}
+
+
+def _packed(diffs: dict[str, Diff], *, with_origins: bool) -> tuple[Any, bytes]:
+    """An older bot takes only names and sizes."""
+    rows = [(name, len(diff.data), diff.base and asdict(diff.base), diff.continues) for name, diff in diffs.items()]
+    return [row if with_origins else row[:2] for row in rows], b"".join(diff.data for diff in diffs.values())
 
 
 def _append(path: Path, data: bytes) -> None:

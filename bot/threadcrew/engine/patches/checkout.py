@@ -1,0 +1,73 @@
+"""`checkout`, within the rights of the member who asked."""
+
+import re
+
+from threadcrew.core import repos
+from threadcrew.core.errors import Forbidden, Refusal
+from threadcrew.core.records import Run
+from threadcrew.core.tools import RunContext
+from threadcrew.core.workdir import Base, Diff
+from threadcrew.store.patches import Patch
+
+from ..crew import Crew
+from ..policy import crossing
+from ..policy.rights import require_unmoderated
+from ..posts.result_files import patches_of
+from ..provenance import pass_words
+from ..runs import threads
+from . import received
+
+_RUN = re.compile(r"run[/ #-]+(\d{1,9})", re.I | re.A)
+_LOOKED_BACK = 20
+
+
+async def checkout(crew: Crew, caller: RunContext, repo: str, ref: str | None) -> str:
+    request = caller.request
+    if name := repos.configured_name(repo, crew.settings.repos):
+        if not repos.may_read(crew.settings.repos[name], request.place, request.member):
+            raise Forbidden(f"You cannot check out {repos.closed_to(name, request.member)}.")
+        with caller.owning():  # first, since even a checkout that is cut short may leave files
+            crew.store.sessions.update(caller.session, memo={**caller.session.memo, repos.HELD + name: "yes"})
+    if not (number := _RUN.fullmatch(ref or "")):
+        return await caller.workdir.checkout(repo, ref)
+    source = await _run_within_reach(crew, caller, int(number[1]))
+    patch = _patch_of(crew, source, name or repo)
+    data = await crew.store.files.read(patch.file)
+    with caller.owning():
+        if data is None or not crew.store.patches.get(patch.file):
+            raise Refusal(f"The patch of run #{source.number} has been erased.")
+        pass_words(crew, caller.session.key, sessions=[source.session])
+    start = Diff(data, Base(patch.repo, patch.base, patch.onto), continues=patch.file)
+    report = await caller.workdir.checkout(repo, patch.base, start)
+    return f"{report}\n{await received.note(crew, caller, data)}".rstrip()
+
+
+async def _run_within_reach(crew: Crew, caller: RunContext, number: int) -> Run:
+    store, request = crew.store, caller.request
+    # A run that the asker may not see is answered like one that does not exist.
+    missing = Refusal(f"There is no run #{number} here whose result may be shown to this run's readers.")
+    if not (run := store.runs.numbered(threads.home_channel(crew, request.place), number)):
+        raise missing
+    places = {crossing.home_of(store.sessions[run.session]), store.requests[run.request].place}
+    elsewhere = {place for place in places if not _is_here(caller, place.channel)}
+    if await crossing.admitted(crew, request, caller.session, elsewhere) != elsewhere:
+        raise missing
+    require_unmoderated(request.member, run)
+    if run.status.live:
+        raise Refusal(f"Run #{number} has not ended, so it has no result yet.")
+    return run
+
+
+def _is_here(caller: RunContext, channel: str) -> bool:
+    return channel == caller.request.place.channel == crossing.home_of(caller.session).channel
+
+
+def _patch_of(crew: Crew, run: Run, repo: str) -> Patch:
+    def among(run: Run) -> list[Patch]:
+        return [patch for _, patch in patches_of(crew, run) if repos.bare(patch.repo) == repos.bare(repo)]
+
+    if found := among(run):
+        return max(found, key=lambda patch: patch.file)
+    earlier = [each for each in crew.store.runs.of_session(run.session)[-_LOOKED_BACK:] if among(each)]
+    hint = f" The last in its session is that of run/{earlier[-1].number}." if earlier else ""
+    raise Refusal(f"Run #{run.number} has no patch for that repository.{hint}")

@@ -1,0 +1,49 @@
+"""The patches that a session was given, so that applying one is not taken for work of its own."""
+
+import asyncio
+import json
+import re
+
+from threadcrew.core import diffs
+from threadcrew.core.records import Session
+from threadcrew.core.tools import RunContext
+from threadcrew.core.workdir import Diff
+
+from ..crew import Crew
+
+SUFFIXES = (".patch", ".diff")
+_MEMO = "received patches"
+_MOST_PATCHES, _MOST_FILES = 5, 200
+_AUTHOR = re.compile(rb"Run: (?:#\d+ )?(\S+)\n")
+
+
+async def note(crew: Crew, caller: RunContext, patch: bytes) -> str:
+    """Returns what the model should know."""
+    changes = list(await asyncio.to_thread(diffs.changes, patch))
+    if len(changes) > _MOST_FILES:
+        return ""
+    author = _AUTHOR.match(patch)
+    its_own = bool(author and author[1] == caller.agent.id.encode())
+    with caller.owning():
+        kept = [*_received(caller.session), (its_own, changes)][-_MOST_PATCHES:]
+        crew.store.sessions.update(caller.session, memo={**caller.session.memo, _MEMO: json.dumps(kept)})
+    return "" if its_own else "Files that you only add beside this patch count as scratch: attach any that matter."
+
+
+async def is_all_of(session: Session, diff: Diff) -> bool:
+    """Whether the diff is one of them, with at most new files. An agent that goes on with its own work means those."""
+    received = [(its_own, changes) for its_own, changes in _received(session) if diff.continues or not its_own]
+    if not received:
+        return False
+    made = await asyncio.to_thread(diffs.changes, diff.data)
+
+    def explains(its_own: bool, changes: set[str]) -> bool:
+        rest = (is_new and not its_own for change, is_new in made.items() if change not in changes)
+        return changes <= made.keys() and all(rest)
+
+    together = (any(its_own for its_own, _ in received), [change for _, changes in received for change in changes])
+    return any(explains(its_own, set(changes)) for its_own, changes in (*received, together))
+
+
+def _received(session: Session) -> list[tuple[bool, list[str]]]:
+    return [(its_own, changes) for its_own, changes in json.loads(session.memo.get(_MEMO, "[]"))]

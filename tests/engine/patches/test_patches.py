@@ -1,0 +1,99 @@
+"""Patches name where they come from, and checkouts stay within the asker's rights."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.core.settings import CHANNEL, THREAD
+from tests.engine.office import ANN, BOB, spawn, tool, yield_turn
+from tests.engine.patches.coding import call, checkout, edit, finish, follow_up, write
+from tests.runtimes.git_server import git
+from threadcrew.config.sections import Repo
+from threadcrew.core import diffs
+from threadcrew.core.people import PlaceKind
+
+
+@pytest.fixture
+async def fixed(office, origin):
+    """Run 1's result. Only Ann, and whoever has role 70, may read the repository."""
+    await office.open(repos={"app": Repo(url=origin.url(), users=[ANN.id], roles=["70"])})
+    await office.say("@coder fix it")
+    return await finish(office, "coder", checkout(), edit(), saying="FIXED")
+
+
+async def test_a_patch_names_its_run_its_base_and_what_it_replaces(office, origin, fixed):
+    base = git(origin.folder, "rev-parse", "main")
+    assert fixed.files[0].data.startswith(f"Run: #1 coder\nBase commit: {base}\n\ndiff".encode())
+    assert fixed.text.endswith(f"`app.patch` · run #1 · base commit `{base[:10]}`")
+    await follow_up(office, "FIXED")
+    assert not (await finish(office, "coder", saying="NOTHING-NEW")).files
+    await follow_up(office, "FIXED")
+    second = await finish(office, "coder", write("NEWS"), saying="AGAIN")
+    assert "replaces the patch of run #1" in second.text and b"replaces the patch of run #1" in second.files[0].data
+    assert git(origin.applied(second.files[0].data), "diff", "--cached", "--name-only").split() == ["NEWS", "calc.py"]
+
+
+async def test_a_runs_result_is_checked_out_at_its_own_base_and_scratch_files_make_no_patch(office, origin, fixed):
+    origin.commit({"calc.py": "moved on\n"})
+    await office.say("@reviewer check run 1", replace(BOB, roles=("70",)))
+    report, source, none = await call(
+        office, "reviewer", checkout("run/1"), tool("read", path="app/calc.py"), checkout("run/9")
+    )
+    assert "calc.py | " in report and "a + b" in source and "no run #9" in none
+    assert not (await finish(office, "reviewer", write("scratch.py"), saying="GOOD")).files
+    assert ANN.id in office.store.sessions.participants(office.run(2).session)
+    await office.say("@coder add a test to run 1")
+    more = await finish(office, "coder", checkout("run/1"), write("test_calc.py"), saying="TESTED")
+    assert b"a + b" in more.files[0].data and "replaces the patch of run #1" in more.text
+
+
+@pytest.mark.parametrize(("more", "sent"), [(write("repro.py"), []), (write("README"), ["app.patch"])])
+async def test_a_patch_that_a_reviewer_applies_by_hand_is_not_its_own(office, origin, more, sent):
+    await office.open(repos={"app": Repo(url=origin.url())})
+    await office.ask("fix and review")
+    await office.answer("main", spawn(), yield_turn())
+    await call(office, "coder", checkout(), edit())
+    await office.answer_slowly("coder", "FIXED", then="main")
+    await office.answer_slowly("main", spawn("check", "reviewer", files=["app.patch"]), yield_turn(), then="reviewer")
+    await call(office, "reviewer", checkout(), edit(), more)
+    await office.answer_slowly("reviewer", "GOOD", then="main")
+    assert [file.name for file in office.store.files.of_result(office.run(2).session, office.run(2).id)] == sent
+
+
+async def test_a_limited_repository_is_closed_by_name_url_run_and_session(office, origin, fixed):
+    await office.say("@reviewer look", BOB)
+    tries = checkout(), checkout(repo=origin.url().upper().removesuffix(".GIT")), checkout("run/1")
+    assert all("repos.app.roles" in result for result in await call(office, "reviewer", *tries))
+    await follow_up(office, "FIXED", member=BOB)
+    assert office.shown("repos.app.roles") and not office.open_calls("coder")
+
+
+async def test_a_channels_session_goes_on_without_its_files_for_who_may_not_read_them(office, fixed):
+    await office.ask("look")
+    await finish(office, "main", checkout(), saying="SEEN")
+    await office.ask("show me calc.py", BOB)
+    assert "repos.app.roles" in (await call(office, "main", tool("read", path="app/calc.py")))[0]
+
+
+async def test_a_result_from_a_private_thread_stays_there(office, origin):
+    private = replace(THREAD, kind=PlaceKind.PRIVATE_THREAD)
+    await office.open(repos={"app": Repo(url=origin.url())})
+    office.wall.directory.invited[private.channel] = [ANN.id]
+    await office.say("@coder fix it")
+    await finish(office, "coder", checkout(), saying="LOOKED")
+    session = office.store.sessions[office.run(1).session]
+    await follow_up(office, "LOOKED")
+    await finish(office, "coder", edit(), saying="FIXED")
+    with office.store.transaction():
+        office.store.sessions.update(session, confined_to=private.channel)
+    await office.say("@reviewer check run 2", place=CHANNEL)
+    assert "no run #2" in (await call(office, "reviewer", checkout("run/2")))[0]
+
+
+def test_workflows_are_found_under_either_name_and_never_in_a_files_content():
+    diff = (
+        b"diff --git a/.github/workflows/ci.yml b/ci.yml\n+diff --git a/.drone.yml b/.drone.yml\n"
+        b'diff --git "a/.gitea/workflows/\\303.yml" "b/.gitea/workflows/\\303.yml"\n'
+        b"diff --git a/.github/README.md b/.github/README.md\ndiff --git a/docs/Jenkinsfile.md b/docs/Jenkinsfile.md\n"
+    )
+    assert diffs.workflows(diff) == [".gitea/workflows/\\303.yml", ".github/workflows/ci.yml"]
