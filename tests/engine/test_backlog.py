@@ -4,7 +4,7 @@ import asyncio
 import shutil
 import sqlite3
 from contextlib import closing, contextmanager
-from unittest.mock import Mock
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
@@ -152,3 +152,15 @@ async def test_a_refusal_that_fails_to_be_stored_does_not_use_up_the_minutes_not
     monkeypatch.setattr(office.store.posts, "add", Mock(side_effect=DiskFull))
     await office.ask("hello")
     assert office.shown("disk is full")
+
+
+async def test_an_edit_that_falls_due_under_a_lock_is_made_once(office, later):
+    await office.open()
+    await office.do("/subagents spawn coder job")
+    await office.answer("coder", "RESULT")
+    office.wall.edit = AsyncMock()
+    with locked(office):
+        for _ in range(5):
+            await later(1)
+    await later(1)
+    assert office.wall.edit.await_count == 1

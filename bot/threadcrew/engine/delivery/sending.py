@@ -1,6 +1,7 @@
 """One attempt at an envelope, and the record of what it showed."""
 
 from dataclasses import replace
+from functools import partial
 
 from threadcrew.core.posts import DM_PREFIX, Button, Envelope, Post, Priority, Purpose
 from threadcrew.core.surface import Sent, TryAgain
@@ -17,6 +18,8 @@ _LENT_SECONDS = 3
 
 async def deliver(crew: Crew, envelope: Envelope) -> None:
     courier = crew.surface.courier
+    with crew.store.transaction():
+        pass  # under a lock nothing could be recorded, and the same call would be made again and again
     if envelope.message is None and envelope.tried is not None and await _recover(crew, envelope):
         return None
     if envelope.purpose is Purpose.ARCHIVE:
@@ -87,7 +90,7 @@ async def _send(crew: Crew, envelope: Envelope) -> None:
         raise
     crew.totals["posts"] += 1
     # The surface may have answered with an earlier attempt that arrived late.
-    record(crew, envelope, post, sent, stale=unsure_before not in (None, post.text))
+    await store.patiently(partial(record, crew, envelope, post, sent, stale=unsure_before not in (None, post.text)))
 
 
 async def _recover(crew: Crew, envelope: Envelope) -> bool:
