@@ -164,3 +164,11 @@ async def test_an_edit_that_falls_due_under_a_lock_is_made_once(office, later):
             await later(1)
     await later(1)
     assert office.wall.edit.await_count == 1
+
+
+async def test_nothing_gets_in_ahead_of_a_stop_that_waits_to_be_stored(office):
+    await office.open()
+    with unwritable(office):
+        await office.do("/crew pause", MOD)
+    await office.say("@coder job")
+    assert not office.desk.calls
