@@ -4,12 +4,12 @@ import logging
 import pytest
 
 from threadcrew.cli.boundary import printable
-from threadcrew.cli.logs import LogFormatter
+from threadcrew.cli.logs import LogFormatter, Redactor
 
 
 @pytest.fixture
 def log(caplog):
-    caplog.handler.setFormatter(LogFormatter({"the-key", "the-key-and-more"}))
+    caplog.handler.setFormatter(LogFormatter(Redactor({"the-key", "the-key-and-more"})))
     return logging.getLogger("threadcrew.providers")
 
 

@@ -21,9 +21,8 @@ def test_every_live_run_can_be_killed():
     assert {after(status, Event.KILL) for status in LIVE} == {Status.KILLED}
 
 
-def test_only_a_running_run_can_finish_or_time_out():
-    for event in (Event.FINISH, Event.TIME_OUT):
-        assert [status for status in Status if after(status, event)] == [Status.RUNNING]
+def test_only_a_running_run_can_finish():
+    assert [status for status in Status if after(status, Event.FINISH)] == [Status.RUNNING]
 
 
 def test_a_woken_run_queues_for_a_slot_again():

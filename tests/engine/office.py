@@ -152,6 +152,11 @@ class Office:
         self.settings = replace(self.settings, **changes)
         await self._start()
 
+    async def reconfigure(self, **changes):
+        self.settings = replace(self.settings, **changes)
+        await self.engine.reconfigure(self.settings)
+        await self.settle()
+
     async def crash(self):
         """Start again from the database as it is now, with nothing of an orderly exit."""
         with closing(sqlite3.connect(":memory:")) as moment:

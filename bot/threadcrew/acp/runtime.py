@@ -41,9 +41,13 @@ class _Live:
 
 class AcpRuntime:
     def __init__(self, settings: Settings) -> None:
-        self._cap, self._remote = settings.acp.max_concurrent_sessions, bool(settings.workers.temporal)
+        self._remote = bool(settings.workers.temporal)
         self._live: dict[str, _Live] = {}  # by run, the one that worked last at the end
         self._leaving: dict[asyncio.Task[None], Harness] = {}
+        self.follow(settings)
+
+    def follow(self, settings: Settings) -> None:
+        """A process that is running keeps the command that it was started with."""
         for agent in settings.agents.values():
             if agent.acp:
                 launch_command(agent.acp)
@@ -52,6 +56,7 @@ class AcpRuntime:
                     f"The external agent {agent.id} runs on this machine, but workers.temporal keeps working "
                     "directories on others. Give it a folder here, as runtime.acp.cwd."
                 )
+        self._cap = settings.acp.max_concurrent_sessions
 
     async def answer(self, host: Host) -> Step:
         if (step := host.open_step()) and not step.reply.calls:

@@ -1,23 +1,30 @@
-"""Puts an engine together for a surface."""
+"""Puts an engine together for a surface, and keeps its parts in step with the settings."""
 
+import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-from threadcrew.config.settings import Settings
+from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.clock import Clock
 from threadcrew.core.host import Runtime
 from threadcrew.core.loop import TurnLoop
 from threadcrew.core.models import Models
 from threadcrew.core.surface import Surface
-from threadcrew.core.tools import ToolSource
-from threadcrew.core.workdir import Workdirs
+from threadcrew.core.tools import Tool
 from threadcrew.engine.engine import Engine
 from threadcrew.providers.catalog import own_models
 from threadcrew.providers.client import ModelClient
 from threadcrew.store.store import open_store
 from threadcrew.tools.work import work_tools
 from threadcrew.workdirs.local import LocalWorkdirs
+
+if TYPE_CHECKING:
+    from threadcrew.acp.runtime import AcpRuntime
+    from threadcrew.tools.mcp import McpTools
+    from threadcrew.workdirs.remote.workdirs import RemoteWorkdirs
 
 log = logging.getLogger(__name__)
 
@@ -29,64 +36,85 @@ async def assembled(
     """An engine that is yet to be started. Without `models`, the configured providers answer."""
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(open_store(settings.home, clock))
-        models = models or await _providers(settings, stack)
-        loop = TurnLoop(models)
-        external = _external_agents(settings, stack)
+        parts = Parts(settings, models)
+        stack.push_async_callback(parts.close)
         engine = Engine(
             settings,
             store,
             surface,
-            models=models,
-            workdirs=_workdirs(settings, stack),
-            runtime_for=lambda agent: external if external and agent and agent.acp else loop,
-            tools=work_tools(settings, models),
-            tool_sources=_mcp_servers(settings, stack),
+            models=parts.models,
+            workdirs=parts.workdirs,
+            runtime_for=parts.runtime_for,
+            tools=await parts.fit(settings),
+            tool_sources=[parts.mcp_tools],
+            refit=parts.fit,
         )
         stack.push_async_callback(engine.close)
         yield engine
 
 
-async def _providers(settings: Settings, stack: AsyncExitStack) -> Models:
-    client = ModelClient()
-    stack.push_async_callback(client.close)
-    agents = [agent for agent in settings.agents.values() if not agent.acp]
-    await client.warm(agents, settings.tiers)
-    used = [(agent, model) for agent in agents for model in own_models(agent, settings.tiers)]
-    unpriced = {model for agent, model in used if not client.traits(agent, model).priced}
-    for name in (*sorted(unpriced), *(agent.id for agent in settings.agents.values() if agent.acp)):
-        log.warning("%s has no price, so the limits in dollars do not bind it; the other limits do", name)
-    return client
+class Parts:
+    """What the engine works with. External agents and MCP are loaded only once the settings name one."""
+
+    def __init__(self, settings: Settings, models: Models | None) -> None:
+        self._client: ModelClient | None = None
+        if models is None:
+            models = self._client = ModelClient()
+        self.models, self.workdirs = models, _workdirs(settings)
+        self._loop = TurnLoop(models)
+        self._external: AcpRuntime | None = None
+        self._mcp: McpTools | None = None
+        self._warned: set[str] = set()
+
+    def runtime_for(self, agent: Agent | None) -> Runtime:
+        return self._external if self._external and agent and agent.acp else self._loop
+
+    async def mcp_tools(self) -> Sequence[Tool]:
+        return await self._mcp() if self._mcp else ()
+
+    async def fit(self, settings: Settings) -> list[Tool]:
+        """Returns the tools. All that can wait or fail comes first, so the parts change together or not at all."""
+        agents = settings.agents.values()
+        if self._client:
+            await self._client.warm([agent for agent in agents if not agent.acp], settings.tiers)
+        if self._external:
+            self._external.follow(settings)
+        elif any(agent.acp for agent in agents):
+            self._external = (await asyncio.to_thread(import_module, "threadcrew.acp.runtime")).AcpRuntime(settings)
+        if self._mcp:
+            self._mcp.follow(settings.mcp.servers)
+        elif settings.mcp.servers:
+            from threadcrew.tools.mcp import McpTools
+
+            self._mcp = McpTools(settings.mcp.servers)
+        self.workdirs.follow(settings.repos, settings.private_paths)
+        self._warn_of_gaps(settings)
+        return work_tools(settings, self.models)
+
+    async def close(self) -> None:
+        async with AsyncExitStack() as stack:
+            for part in (self._client, self._external, self.workdirs, self._mcp):
+                if part:
+                    stack.push_async_callback(part.close)
+
+    def _warn_of_gaps(self, settings: Settings) -> None:
+        agents, gaps = settings.agents.values(), []
+        if client := self._client:
+            used = [(agent, model) for agent in agents if not agent.acp for model in own_models(agent, settings.tiers)]
+            unpriced = sorted({model for agent, model in used if not client.traits(agent, model).priced})
+            for name in (*unpriced, *(agent.id for agent in agents if agent.acp)):
+                gaps.append(f"{name} has no price, so the limits in dollars do not bind it; the other limits do")
+        if (problem := self.workdirs.sandbox_problem) and any(agent.sandbox.mode != "off" for agent in agents):
+            gaps.append(f"There is no sandbox, so every command will wait for an approval. {problem}")
+        for gap in gaps:
+            if gap not in self._warned:
+                log.warning("%s", gap)
+        self._warned = set(gaps)
 
 
-def _workdirs(settings: Settings, stack: AsyncExitStack) -> Workdirs:
+def _workdirs(settings: Settings) -> "LocalWorkdirs | RemoteWorkdirs":
     if settings.workers.temporal:
         from threadcrew.workdirs.remote.workdirs import RemoteWorkdirs
 
-        remote = RemoteWorkdirs(settings.workers.temporal, settings.repos, private=settings.private_paths)
-        stack.push_async_callback(remote.close)
-        return remote
-    local = LocalWorkdirs(settings.home / "work", settings.repos, private=settings.private_paths)
-    stack.push_async_callback(local.close)
-    if local.sandbox_problem and any(agent.sandbox.mode != "off" for agent in settings.agents.values()):
-        log.warning("There is no sandbox, so every command will wait for an approval. %s", local.sandbox_problem)
-    return local
-
-
-def _mcp_servers(settings: Settings, stack: AsyncExitStack) -> list[ToolSource]:
-    if not settings.mcp.servers:
-        return []
-    from threadcrew.tools.mcp import McpTools
-
-    tools = McpTools(settings.mcp.servers)
-    stack.push_async_callback(tools.close)
-    return [tools]
-
-
-def _external_agents(settings: Settings, stack: AsyncExitStack) -> Runtime | None:
-    if not any(agent.acp for agent in settings.agents.values()):
-        return None
-    from threadcrew.acp.runtime import AcpRuntime
-
-    runtime = AcpRuntime(settings)
-    stack.push_async_callback(runtime.close)
-    return runtime
+        return RemoteWorkdirs(settings.workers.temporal, settings.repos, private=settings.private_paths)
+    return LocalWorkdirs(settings.home / "work", settings.repos, private=settings.private_paths)

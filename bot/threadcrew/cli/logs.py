@@ -18,7 +18,11 @@ _URL_TOKEN = re.compile(r"(/(?:webhooks|interactions)/\d+/)[\w.=%-]+")
 
 class Redactor:
     def __init__(self, secrets: Iterable[str]) -> None:
-        self._secrets = sorted(secrets, key=len, reverse=True)  # one may hold another
+        self._secrets: list[str] = []
+        self.add(secrets)
+
+    def add(self, secrets: Iterable[str]) -> None:
+        self._secrets = sorted({*self._secrets, *secrets}, key=len, reverse=True)  # one may hold another
 
     def __call__(self, text: str) -> str:
         for secret in self._secrets:
@@ -27,9 +31,9 @@ class Redactor:
 
 
 class LogFormatter(logging.Formatter):
-    def __init__(self, secrets: Iterable[str]) -> None:
+    def __init__(self, redact: Redactor) -> None:
         super().__init__("%(asctime)s %(levelname)-7s %(source)s%(message)s", "%Y-%m-%d %H:%M:%S")
-        self._redact = Redactor(secrets)
+        self._redact = redact
 
     def format(self, record: logging.LogRecord) -> str:
         library = "" if record.name.startswith("threadcrew") else f"{record.name}: "
@@ -38,9 +42,13 @@ class LogFormatter(logging.Formatter):
         return self._redact(super().format(record)).replace("\n", "\n    ")
 
 
+redacted = Redactor(())  # the log's own, which never forgets a secret: a call that began with one may still quote it
+
+
 def start_logging(secrets: Iterable[str]) -> None:
+    redacted.add(secrets)
     handler = logging.StreamHandler()
-    handler.setFormatter(LogFormatter(secrets))
+    handler.setFormatter(LogFormatter(redacted))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
     sys.unraisablehook = threading.excepthook = _log_stray_error

@@ -1,5 +1,6 @@
 """`threadcrew run`."""
 
+import os
 import signal
 import sys
 from pathlib import Path
@@ -14,6 +15,8 @@ from .boundary import INCURABLE, config_option, explained
 def run(config: Path | None) -> None:
     """Run the bot. The first time, it guides you through the set-up."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is work to put down
+    signal.signal(signal.SIGHUP, lambda *_: None)  # until there are settings to replace
+    process = dict(os.environ)
 
     from threadcrew.config.errors import MissingSetup
     from threadcrew.config.load.environment import read_environment
@@ -36,4 +39,4 @@ def run(config: Path | None) -> None:
 
         from .serve import serve
 
-        serve(loaded)
+        serve(loaded, process)

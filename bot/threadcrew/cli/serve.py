@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import threading
+from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -13,7 +14,6 @@ import aiohttp
 
 from threadcrew.config.errors import ConfigError
 from threadcrew.config.load.loader import Loaded
-from threadcrew.config.settings import Settings
 from threadcrew.core.errors import DiskTrouble
 from threadcrew.core.proxy import Connector
 from threadcrew.discord.service import LoginError, Service
@@ -23,6 +23,7 @@ from threadcrew_cogs import EXTENSIONS
 from .assembly import assembled
 from .boundary import INCURABLE, Failure
 from .logs import start_logging
+from .reloading import Reloader
 
 STOP_SECONDS = 4
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -30,17 +31,17 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 log = logging.getLogger(__name__)
 
 
-def serve(loaded: Loaded) -> None:
-    """Returns after a stop signal."""
+def serve(loaded: Loaded, process: Mapping[str, str]) -> None:
+    """Returns after a stop signal. `process` is the environment without `.env`."""
     start_logging(loaded.secrets)
     log.info("starting in %s, with %s", loaded.settings.home, loaded.path or "the built-in crew")
     for note in loaded.notes:
         if note.warn:
             log.warning("%s", note)
     try:
-        asyncio.run(_serve(loaded.settings))
+        asyncio.run(_serve(loaded, process))
     except asyncio.CancelledError:
-        for number in _STOP_SIGNALS:  # Python drops its handlers as it exits
+        for number in (*_STOP_SIGNALS, signal.SIGHUP):  # Python drops its handlers as it exits
             signal.signal(number, signal.SIG_IGN)
         log.info("stopped; unfinished work goes on at the next start")
     except (Failure, ConfigError, StoreError):
@@ -52,7 +53,8 @@ def serve(loaded: Loaded) -> None:
         raise SystemExit(1) from None
 
 
-async def _serve(settings: Settings) -> None:
+async def _serve(loaded: Loaded, process: Mapping[str, str]) -> None:
+    settings = loaded.settings
     _stop_on_signals()
     async with AsyncExitStack() as stack:
         session = await stack.enter_async_context(
@@ -72,6 +74,8 @@ async def _serve(settings: Settings) -> None:
         _introduce(service)
         gc.freeze()  # what start-up built lives for good, so the collector need not walk it again
         engine.start()
+        reloader = Reloader(loaded, process, engine.reconfigure, engine.tell_moderators)
+        stack.callback(asyncio.create_task(reloader.follow(), name="config").cancel)
         try:
             await service.listen()
         except LoginError as error:  # the next start reads the intents afresh, and checks the token

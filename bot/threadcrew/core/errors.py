@@ -40,6 +40,10 @@ class Suspended(BaseException):
     """
 
 
+class Outdated(BaseException):
+    """The settings have changed since this step began. Its next attempt at a model call is made under the new ones."""
+
+
 class DiskTrouble(BaseException):
     """A transaction could not be written, and was undone. No tool or provider may mistake it for its own failure."""
 

@@ -26,6 +26,9 @@ class OpenCall(Caller, Protocol):
     def begin(self, *, repeatable: bool) -> None:
         """A `Refusal` if it has not begun before, and a steer has come since the model asked for it."""
 
+    def while_allowed(self, tool: Tool) -> AbstractAsyncContextManager[None]:
+        """If the tool is withdrawn meanwhile, the block's body is cancelled, and a `Forbidden` is raised."""
+
     async def end(self, result: Result) -> None: ...
 
 
@@ -63,7 +66,7 @@ class Host(RunContext, Protocol):
         """Compacts the transcript first if it nears the model's limit, or with `shrink` in any case."""
 
     def interruptible(self) -> AbstractAsyncContextManager[None]:
-        """A steer cancels the block's body, and execution goes on after the block."""
+        """A steer, or a change of model, cancels the block's body, and execution goes on after the block."""
 
     def show_activity(self, activity: str) -> None:
         """What the run's card names as its current tool."""

@@ -1,9 +1,10 @@
-"""A fixed number of slots, and a queue for them in which members take turns."""
+"""A number of slots, and a queue for them in which members take turns."""
 
 
 class Lane:
     def __init__(self, capacity: int) -> None:
-        self._free = capacity
+        self.capacity = capacity  # if it is lowered, those who have a slot keep it
+        self._taken = 0
         self._queues: dict[str, dict[str, None]] = {}  # dicts keep order and remove in constant time
         self._last_served = ""
 
@@ -22,17 +23,17 @@ class Lane:
 
     def take(self) -> str | None:
         """The ticket that gets a slot now, if one is free. `release` gives the slot back."""
-        if not (self._free and self._queues):
+        if self._taken >= self.capacity or not self._queues:
             return None
         self._rotate()
         member, queue = next(iter(self._queues.items()))
         ticket = next(iter(queue))
         self.leave(member, ticket)
-        self._free, self._last_served = self._free - 1, member
+        self._taken, self._last_served = self._taken + 1, member
         return ticket
 
     def release(self) -> None:
-        self._free += 1
+        self._taken -= 1
 
     def position(self, member: str, ticket: str) -> int:
         """Counted from 1, if nobody else joins."""

@@ -103,7 +103,8 @@ async def _call(call: OpenCall, tools: Mapping[str, Tool]) -> Result:
             raise Forbidden(f"There is no tool {clip(name, 80)!r} for you. Yours are: {', '.join(tools) or 'none'}.")
         tool, arguments = tools[name], _arguments(call.asked)
         call.begin(repeatable=tool.repeatable)
-        result = await tool.call(call, arguments)
+        async with call.while_allowed(tool):
+            result = await tool.call(call, arguments)
         return result if isinstance(result, Result) else Result(result)
     except (Refusal, RunFailed) as error:
         return Result(failure(error))

@@ -97,6 +97,11 @@ class Permit:
             f"The tier {code(self.tier.name)} may not use {code(usual.primary)}, {agent.id}'s model. {choices}"
         )
 
+    def may_call(self, agent: Agent, session: Session, name: str) -> bool:
+        """Whether a call that has begun on this model may go on. It need not be the one that would be chosen now."""
+        listed = name in self.model(agent, session).names or policy.lists_model(self.models, name)
+        return listed and name.partition("/")[0] in agent.providers
+
     def usual_model(self, agent: Agent, depth: int) -> ModelChoice:
         return self.tier.model or (agent.child_model if depth else agent.model)
 

@@ -45,10 +45,14 @@ class Pool:
     held: float  # by calls in flight
     used_up: str  # what a member is told
 
+    @property
+    def is_spent(self) -> bool:
+        return self.limit - self.spent <= 1e-9
+
     def allows(self, quote: Quote) -> int | None:
         """The output tokens that fit once all other calls have settled for nothing. None if the limit is reached."""
         fit = self._fit(quote, self.limit - self.spent)
-        return fit if self.limit - self.spent > 1e-9 and fit >= min(LEAST_OUTPUT, quote.max_output) else None
+        return fit if not self.is_spent and fit >= min(LEAST_OUTPUT, quote.max_output) else None
 
     def grants(self, quote: Quote, wanted: int) -> int | None:
         """The call's ration of the tokens that it wants. None if it must wait for others."""

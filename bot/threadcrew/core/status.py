@@ -30,14 +30,18 @@ class Event(StrEnum):
     HIT_LIMIT = auto()
 
 
-_STOPS = {Event.FAIL: Status.FAILED, Event.KILL: Status.KILLED, Event.HIT_LIMIT: Status.LIMIT_REACHED}
+_STOPS = {
+    Event.FAIL: Status.FAILED,
+    Event.KILL: Status.KILLED,
+    Event.HIT_LIMIT: Status.LIMIT_REACHED,
+    Event.TIME_OUT: Status.TIMED_OUT,  # while it waits, only by a limit that is lowered
+}
 _TABLE = {
     Status.QUEUED: {Event.START: Status.RUNNING, **_STOPS},
     Status.RUNNING: {
         Event.WAIT: Status.WAITING,
         Event.RESTART: Status.QUEUED,
         Event.FINISH: Status.DONE,
-        Event.TIME_OUT: Status.TIMED_OUT,
         **_STOPS,
     },
     Status.WAITING: {Event.WAKE: Status.QUEUED, **_STOPS},

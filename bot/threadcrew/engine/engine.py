@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -24,7 +24,7 @@ from threadcrew.core.workdir import Workdirs
 from threadcrew.search.library import Library
 from threadcrew.store.store import Store
 
-from . import housekeeping, intake, timekeeping, upkeep
+from . import housekeeping, intake, reconfiguring, timekeeping, upkeep
 from .agent import task
 from .agent.message_tool import message_tool
 from .backlog import Backlog
@@ -67,9 +67,11 @@ class Engine:
         models: Models,
         workdirs: Workdirs,
         runtime_for: Callable[[Agent | None], Runtime],
-        tools: Sequence[Tool] = (),
-        tool_sources: Sequence[ToolSource] = (),
+        tools: Sequence[Tool],
+        tool_sources: Sequence[ToolSource],
+        refit: Callable[[Settings], Awaitable[Sequence[Tool]]],
     ) -> None:
+        """`refit` brings the parts that are given here in step with new settings, and returns `tools` anew."""
         self._crew: Crew = Crew(
             settings=settings,
             clock=store.clock,
@@ -87,6 +89,7 @@ class Engine:
             library=Library(lambda: self._crew.settings),
         )
         self._crew.tools += [*session_tools(self._crew), *memory_tools(self._crew), message_tool(self._crew), *tools]
+        self._own_tools, self._refit = [tool for tool in self._crew.tools if tool not in tools], refit
         self._crew.keepers += [store.memories, store.tickets]
         self._delivery: Delivery = Delivery(self._crew)
         self._mentions = MentionFinder(settings.agents.values())
@@ -109,6 +112,16 @@ class Engine:
             self._delivery.notice(envelope)
         self._housekeeping = asyncio.create_task(housekeeping.keep_house(self._crew), name="housekeeping")
         self._crew.library.start()
+
+    async def reconfigure(self, settings: Settings) -> None:
+        """Call after `start`. With a `ConfigError`, nothing has changed."""
+        self._crew.tools = [*self._own_tools, *await self._refit(settings)]
+        self._mentions = MentionFinder(settings.agents.values())
+        reconfiguring.take_over(self._crew, settings)
+
+    def tell_moderators(self, text: str) -> None:
+        """Of the bot as a whole."""
+        self._crew.backlog.do(partial(reconfiguring.tell_moderators, self._crew, text))
 
     async def close(self) -> None:
         scheduler, library = self._crew.scheduler, self._crew.library

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -25,6 +26,15 @@ class Seat:
     task: asyncio.Task[None] | None = None
     model_call: asyncio.Timeout | None = None
     streamed: list[str] = field(default_factory=list)
+    followers: list[Callable[[], None]] = field(default_factory=list)
+
+    @contextmanager
+    def on_new_settings(self, follow: Callable[[], None]) -> Iterator[None]:
+        self.followers.append(follow)
+        try:
+            yield
+        finally:
+            self.followers.remove(follow)
 
 
 class Scheduler:
@@ -38,6 +48,15 @@ class Scheduler:
         self._seats: dict[str, Seat] = {}
         self._halted: dict[str, Seat] = {}
         self._closed = False
+
+    def follow(self, settings: Settings) -> None:
+        self._settings = settings
+        self._turns.capacity, self._children.capacity = settings.max_concurrent_turns, settings.max_concurrent_runs
+        self._external.capacity = settings.acp.max_concurrent_sessions
+        for follow in [follow for seat in self._seats.values() for follow in seat.followers]:
+            follow()
+        for lane in (self._turns, self._children, self._external):
+            self._fill(lane)
 
     def advance(self, session: str) -> None:
         self._store.after_commit(partial(self._advance, session))

@@ -56,10 +56,15 @@ class ModelClient:
     async def close(self) -> None:
         await self._connections.close()
 
-    async def warm(self, agents: Iterable[Agent], tiers: Iterable[Tier] = ()) -> None:
+    async def warm(self, agents: Sequence[Agent], tiers: Iterable[Tier] = ()) -> None:
         """Loads the libraries that these agents' models need, and no others."""
         for endpoint in [find_endpoint(agent, name) for agent in agents for name in own_models(agent, tiers)]:
             await self._wire(endpoint)
+        # After a change of config, the others are of agents that are gone.
+        providers = {id(provider) for agent in agents for provider in agent.providers.values()}
+        self._wires = {each: wire for each, wire in self._wires.items() if id(each.provider) in providers}
+        self._caps = {each: cap for each, cap in self._caps.items() if each in self._wires}
+        self._levels = {key: level for key, level in self._levels.items() if key[0] in self._wires}
 
     def resolve(self, agent: Agent, name: str, allowed: tuple[str, ...] | None) -> str:
         return self._overrides(allowed).resolve(agent, name)

@@ -27,13 +27,23 @@ class Library:
     def __init__(self, settings: Callable[[], Settings]) -> None:
         self._settings = settings
         self._current = asyncio.Event()
+        self._sources: list[Source] = []
+        self._sooner = asyncio.Event()
         self._following: asyncio.Task[None] | None = None
 
     def start(self) -> None:
-        for source in self._settings().documents:
-            if not os.path.exists(source.path):  # noqa: PTH110 - false, not an error, where unreadable
+        self.follow()
+        self._following = asyncio.create_task(self._watch(), name="documents")
+
+    def follow(self) -> None:
+        """The settings may name other sources now."""
+        before, self._sources = self._sources, self._settings().documents
+        for source in self._sources:
+            if source not in before and not os.path.exists(source.path):  # noqa: PTH110 - no error where unreadable
                 log.warning("%s, which memory.search.extraPaths names, cannot be found", source.path)
-        self._following = asyncio.create_task(self._follow(), name="documents")
+        if self._sources != before:
+            self._current.clear()
+            self._sooner.set()
 
     async def close(self) -> None:
         if self._following:
@@ -60,15 +70,17 @@ class Library:
         except NoIndex:
             raise Refusal(INCOMPLETE) from None
 
-    async def _follow(self) -> None:
+    async def _watch(self) -> None:
         """Looking at the files works on every file system, where watching them misses mounts and shares."""
         while True:
+            self._sooner.clear()
             try:
                 pause = await self.refresh()
             except (OSError, sqlite3.Error) as error:
                 log.warning("cannot index the documents: %s", error)
                 pause = _LONGEST_PAUSE
-            await asyncio.sleep(pause)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._sooner.wait(), pause)
 
     async def refresh(self) -> float:
         """Returns the seconds until it is worth doing again."""
@@ -81,7 +93,8 @@ class Library:
         if stale:
             self._current.clear()
             await self._update(sources)
-        self._current.set()
+        if sources == self._settings().documents:
+            self._current.set()
         return pause
 
     async def _settled(self) -> bool:

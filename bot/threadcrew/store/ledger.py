@@ -116,6 +116,9 @@ class Servers(Table[Server]):
     def of(self, guild: str) -> Server:
         return self.get(guild) or Server(guild=guild)
 
+    def with_log_channel(self) -> list[Server]:
+        return [server for server in self._all("") if server.log_channel]
+
     def blocking(self, member: str) -> list[str]:
         return [server.guild for server in self._all("") if member in server.blocked]
 

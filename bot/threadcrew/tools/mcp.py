@@ -36,33 +36,50 @@ MISSING_EXTRA = (
 
 class McpTools:
     def __init__(self, servers: Mapping[str, McpServer]) -> None:
+        self._servers: dict[str, _Server] = {}
+        self._leaving: dict[asyncio.Task[None], _Server] = {}
+        self._patient_until: float | None = None
+        self.follow(servers)
+
+    def follow(self, servers: Mapping[str, McpServer]) -> None:
+        """An unchanged server keeps its connection. A changed one first ends its calls; a removed one does not."""
         self.problem = MISSING_EXTRA if servers and not importlib.util.find_spec("mcp") else None
         if self.problem:
             log.error(self.problem)
-        self._servers = [] if self.problem else [_Server(name, config) for name, config in servers.items()]
-        self._patient_until: float | None = None
+        before, self._servers = self._servers, {}
+        for name, config in () if self.problem else servers.items():
+            if name in before and before[name].config == config:
+                self._servers[name] = before.pop(name)
+            else:
+                self._servers[name], self._patient_until = _Server(name, config), None
+        for name, server in before.items():
+            task = asyncio.create_task(server.close(gently=name in servers), name=f"closing mcp {name}")
+            self._leaving[task] = server
+            task.add_done_callback(self._leaving.pop)
 
     async def __call__(self) -> Sequence[Tool]:
-        for server in self._servers:
+        servers = self._servers.values()
+        for server in servers:
             server.connect()
         self._patient_until = self._patient_until or time.monotonic() + PATIENCE_SECONDS
         with suppress(TimeoutError):
             async with asyncio.timeout(self._patient_until - time.monotonic()):
-                for server in self._servers:
+                for server in servers:
                     await server.settled.wait()
-        return [tool for server in self._servers for tool in server.tools]
+        return [tool for server in servers for tool in server.tools]
 
     async def close(self) -> None:
-        await asyncio.gather(*(server.close() for server in self._servers))
+        await asyncio.gather(*(server.close() for server in (*self._servers.values(), *self._leaving.values())))
 
 
 class _Server:
     def __init__(self, name: str, config: McpServer) -> None:
-        self._name, self._config = name, config
+        self._name, self.config = name, config
         self._client: Client | None = None
         self._task: asyncio.Task[None] | None = None
         self._lost = asyncio.Event()
         self._retry_at = 0.0
+        self._calls: set[asyncio.Future[None]] = set()  # each is done when its call has ended
         self.settled = asyncio.Event()  # the latest attempt to connect has ended, one way or the other
         self.tools: list[Tool] = []  # kept while it is away, so that the prompt's prefix stays the same
 
@@ -72,7 +89,9 @@ class _Server:
             self._lost.clear()
             self._task = asyncio.create_task(self._hold(), name=f"mcp {self._name}")
 
-    async def close(self) -> None:
+    async def close(self, *, gently: bool = False) -> None:
+        if gently and self._calls:
+            await asyncio.wait(self._calls)
         self._retry_at = float("inf")
         if self._task:
             self._task.cancel()
@@ -106,7 +125,7 @@ class _Server:
         from mcp import Client, StdioServerParameters, stdio_client
         from mcp.client.streamable_http import streamable_http_client
 
-        config = self._config
+        config = self.config
         if config.url:
             headers = {name: value.get_secret_value() for name, value in config.headers.items()}
             http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(CONNECT_SECONDS, read=None))
@@ -128,6 +147,14 @@ class _Server:
         )
 
     async def _call(self, tool: str, caller: Caller, arguments: dict[str, Any]) -> str | Result:
+        self._calls.add(ended := asyncio.get_running_loop().create_future())
+        try:
+            return await self._send(tool, caller, arguments)
+        finally:
+            self._calls.remove(ended)
+            ended.set_result(None)
+
+    async def _send(self, tool: str, caller: Caller, arguments: dict[str, Any]) -> str | Result:
         from mcp import MCPError, types
 
         client = await self._connected()

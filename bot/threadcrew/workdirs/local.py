@@ -40,13 +40,15 @@ class LocalWorkdirs:
     ) -> None:
         """No tool sees `private` paths, wherever they lie. By default those are the root's parent and `.env`."""
         self.root = root.resolve()
-        self.repos = repos
-        private = [self.root.parent] if private is None else private
-        self.private = [path.resolve() for path in (*private, self.root, Path(".env"))]
+        self.follow(repos, [self.root.parent] if private is None else private)
         self.slots = Slots(capacity)
         self.searches = Slots(SEARCHES_AT_ONCE)  # their own, so that none waits behind a long command
         self.sizes: dict[Path, int] = {}
         self.cgroup = cgroups.delegated()
+
+    def follow(self, repos: Mapping[str, Repo], private: Iterable[Path]) -> None:
+        self.repos = repos
+        self.private = [path.resolve() for path in (*private, self.root, Path(".env"))]
 
     @cached_property
     def sandbox_problem(self) -> str | None:

@@ -50,11 +50,11 @@ def with_entries(providers: Mapping[str, Provider], models: Models, source: Docu
 
 def with_agent_files(shared: dict[str, Provider], agent_dir: Path, findings: Findings) -> dict[str, Provider]:
     providers = shared
-    if (path := agent_dir / "models.json").exists():
-        source = Document(path)
+    if (path := findings.stamps.note(agent_dir / "models.json")).exists():
+        source = Document(path, findings.stamps)
         providers = with_entries(providers, read(source, Models, findings), source, ("providers",))
-    if (path := agent_dir / "auth-profiles.json").exists():
-        source, providers = Document(path), dict(providers)
+    if (path := findings.stamps.note(agent_dir / "auth-profiles.json")).exists():
+        source, providers = Document(path, findings.stamps), dict(providers)
         for name, profile in reversed(read(source, AuthProfiles, findings).profiles.items()):  # the first one wins
             if profile.provider not in providers and profile.provider not in PRESETS:
                 if match := findings.misspelling(profile.provider, providers | PRESETS, cutoff=0.8):

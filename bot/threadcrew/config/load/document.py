@@ -6,6 +6,7 @@ from typing import Any
 from ..errors import ConfigError
 from ..text import read_text
 from .environment import absolute
+from .stamps import Stamps
 from .syntax import MAX_NESTING, Key, Table, dotted, parse
 
 MAX_CONFIG_BYTES = 1_000_000
@@ -14,8 +15,9 @@ MAX_INCLUDES = 1000
 
 
 class Document:
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, stamps: Stamps | None = None) -> None:
         self.path = path
+        self._stamps = Stamps() if stamps is None else stamps
         self.folder = path.parent if path else Path.cwd()
         self.files: set[Path] = set()  # it and its includes
         self._bytes = self._includes = 0
@@ -41,7 +43,7 @@ class Document:
         return f"{file}: " if file else ""
 
     def _read(self, chain: tuple[Path, ...], depth: int) -> Any:
-        text = read_text(chain[-1], MAX_CONFIG_BYTES)
+        text = read_text(self._stamps.note(chain[-1]), MAX_CONFIG_BYTES)
         self.files.add(chain[-1])
         self._bytes += len(text.encode())
         if self._bytes > MAX_CONFIG_BYTES:

@@ -29,8 +29,19 @@ OWN_VARIABLES = (
 
 def read_environment() -> dict[str, str]:
     """The current folder's `.env` under the process environment, which children inherit: it gets only the proxy."""
-    process = {name: value for name, value in os.environ.items() if value.strip()}
-    path = Path(".env").absolute()
+    values = with_env_file(os.environ)
+    # Libraries and git look for these themselves, and prefer the lower case.
+    os.environ.update({name.lower(): values[name] for name in PROXY_VARIABLES if name in values})
+    return values
+
+
+def env_file() -> Path:
+    return Path(".env").absolute()
+
+
+def with_env_file(process: Mapping[str, str]) -> dict[str, str]:
+    process = {name: value for name, value in process.items() if value.strip()}
+    path = env_file()
     absent = not path.exists() or path.is_dir()  # some people call their virtualenv `.env`
     values = dict(process)
     for entry in () if absent else parse_stream(io.StringIO(read_text(path, MAX_ENV_BYTES))):
@@ -44,10 +55,7 @@ def read_environment() -> dict[str, str]:
             raise ConfigError(f"{path}:{_line_of(entry)}: the value is over the limit of 1 MB.")
         if value and name not in process:
             values[name] = value
-    for name in PROXY_VARIABLES:  # libraries and git look for these themselves, and prefer the lower case
-        if proxy := process.get(name.lower(), values.get(name)):
-            values[name] = os.environ[name.lower()] = proxy
-    return values
+    return values | {name: process[name.lower()] for name in PROXY_VARIABLES if name.lower() in process}
 
 
 def _line_of(entry: Binding) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from ..errors import ConfigError, Note, nearest
+from .stamps import Stamps
 
 MAX_GUESSES = 200  # each compares a word with every choice
 SHORTEST_SECRET = 6  # hiding "k" or "true" would garble a log and protect nothing
@@ -20,6 +21,7 @@ class Findings:
     env: Mapping[str, str]
     need_token: bool
     need_model: bool
+    stamps: Stamps = field(default_factory=Stamps)
     notes: dict[Note, None] = field(default_factory=dict)
     secrets: set[str] = field(default_factory=set)
     missing: dict[str, str] = field(default_factory=dict)  # variable -> the sentence that asks for it

@@ -1,7 +1,7 @@
 """From a config file and the environment to settings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..errors import ConfigError, MissingSetup, Note, nearest
@@ -13,10 +13,11 @@ from .advice import note_differences, note_exposure, note_names, note_ollama
 from .agents import Roster
 from .catalog import providers_from_environment, with_entries
 from .document import Document
-from .environment import CONFIG_NAME, OWN_VARIABLES, PROXY_VARIABLES, absolute, find_home
+from .environment import CONFIG_NAME, OWN_VARIABLES, PROXY_VARIABLES, absolute, env_file, find_home
 from .findings import Findings
 from .reading import read
 from .schema import AgentDefaults, Agents, ConfigFile
+from .stamps import Stamps
 from .tiers import build_tiers, without_aliases
 from .tool_rules import checked_names, checked_rules, checked_search, checked_senders
 
@@ -27,18 +28,31 @@ class Loaded:
     notes: tuple[Note, ...]
     secrets: frozenset[str]  # for logs to hide
     path: Path | None  # the file that was read, if any
+    env: Mapping[str, str] = field(repr=False)
+    stamps: Stamps
 
 
-def load(path: Path | None, env: Mapping[str, str], *, need_token: bool = True, need_model: bool = True) -> Loaded:
-    """Reads `path`, else the home's config if there is one. A secret that is not needed may be missing."""
+def load(
+    path: Path | None,
+    env: Mapping[str, str],
+    *,
+    need_token: bool = True,
+    need_model: bool = True,
+    stamps: Stamps | None = None,
+) -> Loaded:
+    """Reads `path`, else the home's config if there is one. A secret that is not needed may be missing.
+
+    `stamps` gets every file that was looked for, even if the load fails.
+    """
     home = find_home(env)
-    findings = Findings(env, need_token, need_model)
+    findings = Findings(env, need_token, need_model, Stamps() if stamps is None else stamps)
+    findings.stamps.note(env_file())
     try:
         if path:
             path = absolute(str(path), Path.cwd())
-        elif (home / CONFIG_NAME).exists():
+        elif findings.stamps.note(home / CONFIG_NAME).exists():
             path = home / CONFIG_NAME
-        settings = _settings(Document(path), home, findings)
+        settings = _settings(Document(path, findings.stamps), home, findings)
     except ConfigError as error:
         raise ConfigError(findings.redact(str(error))) from None
     except OSError as error:
@@ -46,7 +60,7 @@ def load(path: Path | None, env: Mapping[str, str], *, need_token: bool = True, 
     if findings.missing:
         raise _missing_setup(findings)
     notes = tuple(replace(note, message=findings.redact(note.message)) for note in findings.notes)
-    return Loaded(settings, notes, frozenset(findings.secrets), path)
+    return Loaded(settings, notes, frozenset(findings.secrets), path, env, findings.stamps)
 
 
 def built_in(home: Path, providers: dict[str, Provider], model: str) -> Settings:

@@ -1,6 +1,7 @@
 """One tool call: its row, and what its tool may ask of the run."""
 
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from functools import cached_property
 
 from threadcrew.config.sections import ModelChoice
@@ -11,7 +12,7 @@ from threadcrew.core.loop import failure
 from threadcrew.core.permit import Permit
 from threadcrew.core.records import Call, Run
 from threadcrew.core.speech import spoken
-from threadcrew.core.tools import Result
+from threadcrew.core.tools import Result, Tool
 from threadcrew.core.transcript import Image, ToolCall
 from threadcrew.core.workdir import Workdir
 
@@ -19,15 +20,18 @@ from ..crew import Crew
 from ..patches.checkout import checkout
 from ..posts.result_files import attach
 from ..runs import questions, unsaid
+from ..scheduler import Seat
+from . import withdrawing
 from .meter import Meter
 
 SKIPPED = "Not run: new instructions arrived first. They follow."
 
 
 class CallContext:
-    def __init__(self, crew: Crew, host: Host, asked: ToolCall, row: Call) -> None:
+    def __init__(self, crew: Crew, host: Host, seat: Seat, asked: ToolCall, row: Call) -> None:
         """`row` is stored once the call begins."""
         self._crew, self._store, self._host, self._row = crew, crew.store, host, row
+        self._seat = seat
         self.request, self.session, self.owning = host.request, host.session, host.owning
         self.asked, self.in_flight = asked, row.in_flight
         self.call_key = f"{host.run.steps}.{row.position}"
@@ -66,6 +70,9 @@ class CallContext:
                 raise Refusal(SKIPPED)
             self._store.calls.update(self._stored(), in_flight=not repeatable)
             self._host.show_activity(self.asked.name)
+
+    def while_allowed(self, tool: Tool) -> AbstractAsyncContextManager[None]:
+        return withdrawing.while_allowed(self._crew, self._host, self._seat, tool)
 
     async def end(self, result: Result) -> None:
         while True:

@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from threadcrew.core import compaction, repos
-from threadcrew.core.errors import Refusal, RunFailed, Suspended
+from threadcrew.core.errors import Outdated, Refusal, RunFailed, Suspended
 from threadcrew.core.host import OpenCall
 from threadcrew.core.models import Prompt
 from threadcrew.core.permit import Permit
@@ -28,7 +29,7 @@ from ..posts import cards, outcomes
 from ..runs import questions, sessions, unsaid, waiting
 from ..scheduler import Seat
 from ..text import prompting
-from . import background, inbox
+from . import background, inbox, withdrawing
 from .call import CallContext
 from .meter import AnswerMeter, Meter
 from .window import Window
@@ -55,7 +56,6 @@ class RunHost:
         self.run = run
         self.request, self.session = self._store.requests[run.request], self._store.sessions[run.session]
         self.memo = SessionMemo(self._store, self.session)
-        self.meter, self.answer_meter = Meter(crew, run, self.owning), AnswerMeter(crew, run, self.owning, seat)
         self._slot_waits: list[ExitStack] = []
         self._window = Window(crew, self)
         self._work_under(permit)
@@ -64,6 +64,8 @@ class RunHost:
         session = self.session
         self.permit, self.agent = permit, permit.settings.agents[self.run.agent]
         self.model = permit.model(self.agent, session)
+        self.meter = Meter(self._crew, self.run, self.owning, self._require_current)  # its pool may be another
+        self.answer_meter = AnswerMeter(self._crew, self.run, self.owning, self._require_current, self._seat)
         # A child that began in the sandbox stays in it, whatever the config says by now.
         was_sandboxed = session.sandboxed and session.depth > 0
         session.sandboxed = was_sandboxed or sessions.is_sandboxed(self._crew, self.agent, session.depth)
@@ -81,6 +83,11 @@ class RunHost:
                 raise Suspended
             self.run = run
             yield run
+
+    def _require_current(self) -> None:
+        """A retry or a fallback must not go to a model, or with a key, that the config no longer has."""
+        if self._seat.model_call and not self.agent.acp and self.permit.settings is not self._crew.settings:
+            raise Outdated
 
     @property
     def workdir(self) -> Workdir:
@@ -170,7 +177,10 @@ class RunHost:
     async def interruptible(self) -> AsyncIterator[None]:
         try:
             async with asyncio.timeout(None) as self._seat.model_call:
-                yield
+                with self._seat.on_new_settings(partial(withdrawing.cut_model_call, self._crew, self)):
+                    yield
+        except Outdated:
+            pass
         except TimeoutError:
             if not (self._seat.model_call and self._seat.model_call.expired()):
                 raise
@@ -193,7 +203,7 @@ class RunHost:
     def open_calls(self, step: Step, limit: int) -> Sequence[OpenCall]:
         begun = {call.position: call for call in self._store.calls.of(step)}
         return [
-            CallContext(self._crew, self, asked, row)
+            CallContext(self._crew, self, self._seat, asked, row)
             for position, asked in enumerate(step.reply.calls[:limit])
             if (row := begun.get(position) or Call(run=step.run, position=position)).result is None
         ]
@@ -232,4 +242,4 @@ def current_permit(crew: Crew, run: Run) -> Permit:
     try:
         return permits.check_run(crew, run)
     except Refusal as why:
-        raise RunFailed(f"The bot's config no longer allows this. {why}") from None
+        raise RunFailed(permits.withdrawn(why)) from None

@@ -27,8 +27,9 @@ _DRAFT_CHARACTERS = 1800
 class Meter:
     """For a call whose text is not an answer, such as a summary or a search."""
 
-    def __init__(self, crew: Crew, run: Run, owning: Owning) -> None:
-        self._crew, self._owning, self._awaits = crew, owning, run.awaits
+    def __init__(self, crew: Crew, run: Run, owning: Owning, check: Callable[[], None] = lambda: None) -> None:
+        """`check` comes before each attempt, and may forbid it."""
+        self._crew, self._owning, self._check, self._awaits = crew, owning, check, run.awaits
         self._payer = budget.payer_of(crew, run)
 
     async def reserve(self, quote: Quote) -> Hold:
@@ -48,6 +49,7 @@ class Meter:
 
     @contextmanager
     def _allowed(self, quote: Quote) -> Iterator[Limits]:
+        self._check()
         with self._owning() as run:
             limits = permits.of_run(self._crew, run).limits
             budget.check_steps(self._crew, limits, run)
@@ -64,8 +66,8 @@ class Meter:
 
 
 class AnswerMeter(Meter):
-    def __init__(self, crew: Crew, run: Run, owning: Owning, seat: Seat) -> None:
-        super().__init__(crew, run, owning)
+    def __init__(self, crew: Crew, run: Run, owning: Owning, check: Callable[[], None], seat: Seat) -> None:
+        super().__init__(crew, run, owning, check)
         self._seat = seat
 
     def _watched(self, hold: Hold) -> Hold:

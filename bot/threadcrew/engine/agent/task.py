@@ -1,24 +1,23 @@
 """The task that works on a run, and the boundary at which whatever goes wrong becomes its status."""
 
 import logging
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 
 from threadcrew.config.errors import ConfigError
 from threadcrew.core.errors import DiskTrouble, LimitReached, Refusal, RunFailed, Suspended
-from threadcrew.core.records import Kind
+from threadcrew.core.records import Kind, Run
 from threadcrew.core.status import Event, Status
-from threadcrew.core.text import duration
 from threadcrew.core.waits import shown_by
 
 from ..crew import Crew
 from ..patches.making import attach_patches
-from ..policy import budget
 from ..posts import waits
 from ..runs import endings
 from ..runs.transitions import move
 from ..scheduler import Seat
-from . import stalls
+from . import deadlines
 from .host import RunHost, current_permit
 
 _TYPING_AFTER_SECONDS = 0.3
@@ -57,44 +56,31 @@ async def _start(crew: Crew, seat: Seat) -> None:
 
 
 async def _see_through(crew: Crew, host: RunHost, seat: Seat) -> None:
-    allowed, shared = budget.time_allowed(crew, host.run), False
-    patience = host.permit.limits.stalled_turn_seconds if host.run.kind is Kind.TURN else 0
-    late = f"It timed out after {duration(allowed or 0)}."
-
-    def give_up() -> None:
-        nonlocal late
-        if not deadline.expired():
-            late = f"It timed out, having got no further for {duration(patience)} (`stalledTurnSeconds`)."
-            deadline.reschedule(0)
-
+    end: Callable[[Run], object]
     try:
-        async with crew.clock.timeout(allowed and allowed - host.run.seconds(crew.clock.now())) as deadline:
-            with _typing(crew, host), stalls.watched(crew, seat, patience, give_up):
+        async with deadlines.enforced(crew, host, seat):
+            with _typing(crew, host):
                 await _answer(crew, host)
         return
-    except TimeoutError:
-        if not deadline.expired():
-            raise
-        event, reason = Event.TIME_OUT, late
+    except deadlines.Late as late:
+        end = partial(endings.end, crew, event=Event.TIME_OUT, reason=str(late))
     except LimitReached as reached:
-        event, reason, shared = Event.HIT_LIMIT, str(reached), reached.shared
+        end = partial(endings.reach_limit, crew, reached=reached)
     except RunFailed as failure:
-        event, reason = Event.FAIL, str(failure)
+        end = partial(endings.end, crew, event=Event.FAIL, reason=str(failure))
     except ConfigError as error:
         log.error("run %s: %s", host.run.id, error)
-        event, reason = Event.FAIL, "One of the agent's files cannot be read. The bot's log names it."
+        reason = "One of the agent's files cannot be read. The bot's log names it."
+        end = partial(endings.end, crew, event=Event.FAIL, reason=reason)
     with suppress(TimeoutError):
         async with crew.clock.timeout(_LAST_PATCH_SECONDS):
             await _attach_patches(crew, host)
-    await host.patiently(partial(_end, crew, host, event, reason, shared=shared))
+    await host.patiently(partial(_as_owner, host, end))
 
 
-def _end(crew: Crew, host: RunHost, event: Event, reason: str, *, shared: bool) -> None:
+def _as_owner(host: RunHost, end: Callable[[Run], object]) -> None:
     with host.owning() as run:
-        if shared:
-            endings.end_together(crew, crew.store.runs.live_of_request(run.request), event, reason)
-        else:
-            endings.end(crew, run, event, reason=reason)
+        end(run)
 
 
 async def _answer(crew: Crew, host: RunHost) -> None:

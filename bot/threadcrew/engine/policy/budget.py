@@ -7,7 +7,7 @@ from threadcrew.core.errors import LimitReached
 from threadcrew.core.permit import Permit
 from threadcrew.core.records import Run
 from threadcrew.core.spending import Payer, Pool, Scope, Unit
-from threadcrew.core.text import code, dollars
+from threadcrew.core.text import code, dollars, duration
 
 from ..crew import Crew
 from ..posts import audit
@@ -19,6 +19,10 @@ _DAY_SECONDS = 86400
 
 def time_allowed(crew: Crew, run: Run) -> float | None:
     return min(filter(None, (run.timeout, permits.of_run(crew, run).limits.max_run_seconds)), default=None)
+
+
+def out_of_time(allowed: float) -> str:
+    return f"It timed out after {duration(allowed)}."
 
 
 def today(crew: Crew, *, days_ago: int = 0) -> str:

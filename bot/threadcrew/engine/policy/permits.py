@@ -1,7 +1,7 @@
 """The permit of a request, read afresh each time: the config may have changed since the request was made."""
 
 from threadcrew.core import repos
-from threadcrew.core.errors import Forbidden
+from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.people import Member, Place
 from threadcrew.core.permit import Permit, permit
 from threadcrew.core.records import Request, Run, Session
@@ -34,6 +34,8 @@ def check(crew: Crew, request: Request, session: Session, parent: Run | None) ->
         allowed.agent_named(session.agent)
     if session.depth and (barrier := repos.barrier(crew.settings.repos, session, request.place, request.member)):
         raise barrier
+    if session.agent not in agents:  # its id may live on as another's alias
+        raise Forbidden(f"The agent {session.agent} has been removed.")
     allowed.model(agents[session.agent], session)
     return allowed
 
@@ -42,6 +44,10 @@ def check_run(crew: Crew, run: Run) -> Permit:
     store = crew.store
     parent = store.runs.get(run.parent) if run.parent else None
     return check(crew, store.requests[run.request], store.sessions[run.session], parent)
+
+
+def withdrawn(why: Refusal) -> str:
+    return f"The bot's config no longer allows this. {why}"
 
 
 def _controller(crew: Crew, session: Session, default: Run) -> str:

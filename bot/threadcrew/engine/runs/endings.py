@@ -3,6 +3,7 @@
 from collections import Counter
 from functools import partial
 
+from threadcrew.core.errors import LimitReached
 from threadcrew.core.loop import UNKNOWN_OUTCOME
 from threadcrew.core.records import Kind, Run, Told
 from threadcrew.core.speech import is_silence, spoken
@@ -87,6 +88,13 @@ def end_together(crew: Crew, runs: list[Run], event: Event, reason: str, *, by: 
             crew, store.requests[group[0].request].place, f"{wording.ICONS[group[0].status]} {names}\n{reason}"
         )
     return counts.total()
+
+
+def reach_limit(crew: Crew, run: Run, reached: LimitReached) -> None:
+    if reached.shared:
+        end_together(crew, crew.store.runs.live_of_request(run.request), Event.HIT_LIMIT, str(reached))
+    else:
+        end(crew, run, Event.HIT_LIMIT, reason=str(reached))
 
 
 def _end_descendants(crew: Crew, run: Run, event: Event) -> int:

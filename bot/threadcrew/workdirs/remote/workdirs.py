@@ -47,14 +47,18 @@ class RemoteWorkdirs:
 
     def __init__(self, temporal: Temporal, repos: Mapping[str, Repo], *, private: Iterable[Path] = ()) -> None:
         """`private` paths are never sent to a worker, even if they lie in a workspace."""
-        self.config, self.repos = temporal, repos
-        self.private = {path.resolve() for path in (*private, Path(".env"))}
+        self.config = temporal
+        self.follow(repos, private)
         self.problem = None if importlib.util.find_spec("temporalio") else MISSING_EXTRA
         if self.problem:
             log.error(self.problem)
         self._dispatcher: Dispatcher | None = None
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._salt = secrets.token_bytes()  # no id of a member may enter Temporal's history
+
+    def follow(self, repos: Mapping[str, Repo], private: Iterable[Path]) -> None:
+        self.repos = repos
+        self.private = {path.resolve() for path in (*private, Path(".env"))}
 
     def open(
         self, name: str, agent: Agent, memo: Memo, *, sandboxed: bool, asker: Asker | None = None

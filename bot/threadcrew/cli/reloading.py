@@ -1,0 +1,129 @@
+"""Loads the config again when one of its files is saved, and on SIGHUP."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from threadcrew.config.errors import ConfigError
+from threadcrew.config.load import restarts
+from threadcrew.config.load.environment import env_file, with_env_file
+from threadcrew.config.load.loader import Loaded, load
+from threadcrew.config.load.stamps import Stamps
+from threadcrew.config.settings import Settings
+from threadcrew.core.text import clip, fenced
+
+from .logs import redacted
+
+LOOK_SECONDS = 0.5
+STILL_SECONDS = 0.25  # for so long the files must have stood still, since a save can be several writes
+_CAUSE_CHARACTERS = 1500
+
+log = logging.getLogger(__name__)
+
+
+class Reloader:
+    def __init__(
+        self,
+        loaded: Loaded,
+        process: Mapping[str, str],
+        apply: Callable[[Settings], Awaitable[None]],
+        tell: Callable[[str], None] = lambda text: None,
+    ) -> None:
+        """`process` is the environment as it was before `.env` was read. `apply` may raise a `ConfigError`."""
+        self._running, self._process, self._apply, self._tell = loaded, process, apply, tell
+        self._stamps = loaded.stamps  # of the last load, good or bad
+        self._told = ""
+
+    async def follow(self) -> None:
+        """Until cancelled. Looking at the files works everywhere, where watching them misses mounts and shares."""
+        loop, asked = asyncio.get_running_loop(), asyncio.Event()
+        before = signal.signal(signal.SIGHUP, lambda *_: loop.call_soon_threadsafe(asked.set))
+        try:
+            while True:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(asked.wait(), LOOK_SECONDS)
+                if on_request := asked.is_set():
+                    asked.clear()
+                if on_request or self._stamps.afresh() != self._stamps:
+                    await self.reload(on_request=on_request)
+        finally:
+            signal.signal(signal.SIGHUP, before)
+
+    async def reload(self, *, on_request: bool = False) -> None:
+        if on_request:
+            self._told = ""
+        try:
+            loaded, waiting = await self._load_at_rest(on_request)
+            redacted.add(loaded.secrets)
+            await self._apply(loaded.settings)
+        except ConfigError as error:
+            self._refuse(str(error))
+        except Exception:
+            log.exception("loading the config broke")
+            self._refuse("Something broke inside the bot. Its log has the details.")
+        else:
+            self._accept(loaded, waiting)
+
+    async def _load_at_rest(self, on_request: bool) -> tuple[Loaded, list[str]]:
+        """What was read while a file was being written counts for nothing, whether it was valid or not."""
+        while True:
+            self._stamps = stamps = Stamps()
+            try:
+                result = await asyncio.to_thread(self._load, stamps, on_request)
+            except ConfigError:
+                if await _stand_still(stamps):
+                    raise
+            else:
+                if await _stand_still(stamps):
+                    return result
+
+    def _load(self, stamps: Stamps, on_request: bool) -> tuple[Loaded, list[str]]:
+        running, path = self._running, stamps.note(env_file())
+        was, now = running.stamps.get(path), stamps[path]
+        if was and was.size and not (now and now.size) and not on_request:
+            raise ConfigError(f"{path}: is empty or gone, as after a failed save. If that is meant, send SIGHUP.")
+        env, variables = restarts.keep_variables(running.env, with_env_file(self._process))
+        # With its path, a config that has gone is an error, and not a reason to serve without its allowlists.
+        loaded = load(running.path, env, stamps=stamps)
+        settings, keys = restarts.keep_keys(running.settings, loaded.settings)
+        return replace(loaded, settings=_with_same_agents(running.settings, settings)), variables + keys
+
+    def _accept(self, loaded: Loaded, waiting: list[str]) -> None:
+        log.info("the config is reloaded from %s", loaded.path or "the environment")
+        for note in loaded.notes:
+            if note.warn and note not in self._running.notes:
+                log.warning("%s", note)
+        self._running = loaded
+        if waiting:
+            log.warning("a restart is needed for %s; until then the old values hold", ", ".join(waiting))
+            self._say(f"⚙️ The config is reloaded, but a restart is needed for:\n{fenced(', '.join(waiting))}")
+        elif self._told:
+            self._say("⚙️ The config is reloaded, and all of it applies.")
+            self._told = ""
+
+    def _refuse(self, cause: str) -> None:
+        log.error("the config is not reloaded, and the last good settings stay: %s", cause)
+        shown = fenced(clip(redacted(cause), _CAUSE_CHARACTERS))
+        self._say(f"⚠️ The config is not reloaded, and the last good settings stay.\n{shown}")
+
+    def _say(self, text: str) -> None:
+        if text != self._told:
+            self._told = text
+            self._tell(text)
+
+
+async def _stand_still(stamps: Stamps) -> bool:
+    await asyncio.sleep(STILL_SECONDS)
+    return stamps.afresh() == stamps
+
+
+def _with_same_agents(running: Settings, saved: Settings) -> Settings:
+    """What has been learnt of an agent's models is kept by its identity, so one that is unchanged stays the same."""
+    agents = {
+        name: old if (old := running.agents.get(name)) and vars(old) == vars(agent) else agent
+        for name, agent in saved.agents.items()
+    }
+    return replace(saved, agents=agents)
