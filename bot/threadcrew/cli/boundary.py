@@ -1,7 +1,7 @@
 """Where every command meets the terminal: the `--config` option, errors without tracebacks, and safe text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -50,6 +50,14 @@ def explained(config_exit_code: int = 1) -> Iterator[None]:
     except OSError as error:
         cause = error.strerror or str(error)
         raise Failure(f"{error.filename}: {cause}." if error.filename else f"{cause}.") from None
+
+
+def columns(rows: Sequence[Sequence[str]], *, numbers: int = 0) -> str:
+    """A table, whose last `numbers` columns are set to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    pads = [str.ljust] * (len(widths) - numbers) + [str.rjust] * numbers
+    lines = ("  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)) for row in rows)
+    return printable("\n".join(map(str.rstrip, lines)))
 
 
 def printable(text: str) -> str:

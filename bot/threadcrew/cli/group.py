@@ -13,6 +13,7 @@ _MODULES = {
     "demo": "terminal",
     "runs": "inspect",
     "log": "inspect",
+    "usage": "usage",
     "memory": "memory",
     "backup": "backup",
     "restore": "backup",

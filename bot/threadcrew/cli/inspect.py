@@ -11,7 +11,7 @@ import click
 
 from threadcrew.core.text import dollars, duration, one_line
 
-from .boundary import Failure, explained, printable
+from .boundary import Failure, columns, explained, printable
 
 if TYPE_CHECKING:
     from threadcrew.core.records import Run
@@ -80,9 +80,7 @@ async def _transcript(home: Path, target: str) -> "tuple[Run | None, list[Messag
 
 
 def _table(runs: "list[Run]") -> str:
-    rows = [_HEADINGS, *map(_row, runs)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return printable("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+    return columns([_HEADINGS, *map(_row, runs)])
 
 
 def _row(run: "Run") -> tuple[str, ...]:

@@ -11,6 +11,7 @@ import aiosqlite
 from threadcrew.core.records import Call, Letter, Run, Step
 from threadcrew.core.transcript import Message
 
+from .accounts import Accounts
 from .database import DATABASE, StoreError, migrations, require_not_emptied, stored_version
 from .sessions import Entry
 from .table import Columns, R
@@ -39,18 +40,29 @@ async def checked_version(path: Path) -> int:
 
 
 @asynccontextmanager
-async def inspecting(home: Path) -> AsyncIterator["Inspection | None"]:
-    """One moment's view of the database. None where the bot has never run."""
-    path = home / DATABASE
+async def _one_moment(path: Path) -> AsyncIterator[tuple[aiosqlite.Connection | None, int]]:
+    """A view of the database, and its format. None where the bot has never run."""
     if not path.exists():
-        yield None
+        yield None, 0
         return
     async with read_only(path) as db:
         await db.execute("BEGIN")
         version = await stored_version(db, path)
-        if 0 < version < len(migrations()):
+        yield db if version else None, version
+
+
+@asynccontextmanager
+async def inspecting(home: Path) -> AsyncIterator["Inspection | None"]:
+    async with _one_moment(path := home / DATABASE) as (db, version):
+        if db and version < len(migrations()):
             raise StoreError(f"{path} has an older format. Start the bot once, which migrates it.")
-        yield Inspection(db) if version else None
+        yield Inspection(db) if db else None
+
+
+@asynccontextmanager
+async def accounts_in(home: Path) -> AsyncIterator[Accounts | None]:
+    async with _one_moment(home / DATABASE) as (db, version):
+        yield Accounts(db, unrecorded=("model", "channel") if version == 1 else ()) if db else None
 
 
 class Inspection:

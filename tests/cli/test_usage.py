@@ -1,0 +1,106 @@
+import csv
+import io
+import json
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from tests.core.settings import CHANNEL, DM
+from tests.engine.office import ANN, BOB, MOD, Office
+from threadcrew.store.accounts import GROUPINGS
+
+FORMAT_1 = Path(__file__).parents[1] / "store/format_1/home.sql"
+
+
+@pytest.fixture
+async def office(tmp_path):
+    (tmp_path / "data").mkdir()
+    office = Office(tmp_path / "data")
+    yield office
+    await office.close()
+
+
+async def turn(office, member=ANN, place=CHANNEL):
+    await office.ask("hi", member, place)
+    await office.answer("main", "hello")
+
+
+async def rows(command, *options):
+    return json.loads((await command("usage", "--json", *options))[1])
+
+
+async def assert_equals_the_ledger(command, home):
+    with closing(sqlite3.connect(home / "threadcrew.db")) as db:
+        ledger = db.execute("SELECT sum(usd), sum(tokens), sum(calls) FROM spend").fetchone()
+    for by in GROUPINGS:
+        sheet = list(csv.DictReader(io.StringIO((await command("usage", "--by", by, "--csv"))[1])))
+        for found in (sheet, await rows(command, "--by", by)):
+            sums = [sum(float(row[column]) for row in found) for column in ("usd", "tokens", "calls")]
+            assert sums == pytest.approx(ledger)
+        total = (await command("usage", "--by", by))[1].splitlines()[-1].split()
+        assert total == ["total", f"${ledger[0]:.4f}", f"{ledger[1]:,}", str(ledger[2])]
+
+
+async def test_every_grouping_and_form_equals_the_ledger_before_and_after_an_upgrade(command, office):
+    with closing(sqlite3.connect(office.home / "threadcrew.db")) as db:
+        db.executescript(FORMAT_1.read_text())
+    await assert_equals_the_ledger(command, office.home)
+    await office.open()
+    await office.do("/subagents kill all --scope server", MOD)
+    await turn(office, MOD)
+    await assert_equals_the_ledger(command, office.home)
+    assert {None, "p/main"} <= {row["model"] for row in await rows(command, "--by", "model")}
+
+
+async def test_both_ends_of_the_days_count(command, office):
+    await office.open()
+    for _ in range(3):
+        await turn(office)
+        await office.pass_time(86400)
+    first, second, third = (row["day"] for row in await rows(command, "--by", "day"))
+    assert [row["day"] for row in await rows(command, "--by", "day", "--since", second)] == [second, third]
+    assert [row["day"] for row in await rows(command, "--by", "day", "--until", second)] == [first, second]
+    assert [row["usd"] for row in await rows(command, "--since", second, "--until", second)] == [0.02]
+
+
+async def test_names_are_the_latest_and_a_forgotten_members_goes_while_their_spend_stays(command, office):
+    await office.open()
+    await turn(office, ANN, replace(CHANNEL, name="general"))
+    await turn(office, replace(ANN, name="anna"), replace(CHANNEL, name="lobby"))
+    await turn(office, BOB, DM)
+    assert [row["name"] for row in await rows(command, "--by", "channel")] == ["lobby", "DM"]
+    assert [row["name"] for row in await rows(command)] == ["anna", "bob"]
+    await office.do(f"/crew block <@{ANN.id}>", MOD)  # so that her requests are kept for a week
+    await office.do("/crew forget")
+    assert [(row["name"], row["usd"]) for row in await rows(command)] == [(None, 0.04), ("bob", 0.02)]
+
+
+async def test_a_name_stays_text_in_a_spreadsheet(command, office):
+    cells = {"=1+1": "'=1+1", "\t@A1": "'@A1", "007": "'007", "a;=1": "a;'=1", 'Zoë, "Z"\n\x1b': 'Zoë, "Z" \\x1b'}
+    await office.open()
+    for number, name in enumerate(cells):
+        await turn(office, replace(ANN, id=str(number + 10), name=name))
+    sheet = csv.DictReader(io.StringIO((await command("usage", "--csv"))[1]))
+    assert [row["name"] for row in sheet] == list(cells.values())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--since", "yesterday"], "YYYY-MM-DD"),
+        (["--until", "2027-02-30"], "'2027-02-30' is not a date"),
+        (["--since", "2027-02-02", "--until", "2027-02-01"], "is after"),
+        (["--csv", "--json"], "Choose one"),
+    ],
+)
+async def test_bad_options_are_named(command, options, message):
+    code, output = await command("usage", *options)
+    assert code == 2 and message in output
+
+
+async def test_a_home_that_was_never_used_has_no_spend(command, tmp_path):
+    assert await rows(command) == [] and await command("usage", "--csv") == (0, "member,name,usd,tokens,calls\n")
+    assert "No spend" in (await command("usage"))[1] and not (tmp_path / "data").exists()
