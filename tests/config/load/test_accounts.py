@@ -74,3 +74,41 @@ def test_bindings_name_agents_by_id_and_skip_other_services(operator):
 )
 def test_a_binding_that_leads_nowhere_is_an_error(operator, binding, message):
     assert message in operator.error({"bindings": [binding]})
+
+
+@pytest.mark.parametrize("token", ["own", "${DISCORD_BOT_TOKEN}"])
+def test_a_default_account_without_a_token_is_no_bot_beside_named_ones(operator, token):
+    accounts = {"default": {"historyLimit": 3}, "lead": {"token": token}}
+    env = operator.env() if "$" in token else {"ANTHROPIC_API_KEY": "the-anthropic-key"}
+    loaded = operator.load(discord(accounts=accounts, defaultAccount="default"), env)
+    assert list(loaded.settings.accounts) == [loaded.settings.default_account] == ["lead"]
+    assert [note.key for note in loaded.notes if note.warn] == ["channels.discord.accounts.default"]
+
+
+def test_a_default_account_still_takes_the_shared_token_and_asks_for_it_when_alone(operator):
+    accounts = {"default": {"historyLimit": 3}, "lead": {"token": "own"}}
+    assert tokens(operator.settings(discord(accounts=accounts))) == {"default": "the-bot-token", "lead": "own"}
+    accounts["lead"]["enabled"] = False
+    assert "DISCORD_BOT_TOKEN" in operator.error(discord(accounts=accounts), {"ANTHROPIC_API_KEY": "the-key"})
+
+
+@pytest.mark.parametrize(
+    ("channels", "warned", "owners"),
+    [
+        ({"discord": {}}, [], True),
+        ({"discord": {"groupPolicy": "allowlist"}}, ["channels.discord.groupPolicy"], True),
+        ({"defaults": {"groupPolicy": "allowlist"}}, ["channels.discord.groupPolicy"], True),
+        (
+            {"discord": {"accounts": {"default": {"groupPolicy": "allowlist", "guilds": {}}}}},
+            ["channels.discord.accounts.default.groupPolicy"],
+            True,
+        ),
+        ({"discord": {"groupPolicy": "allowlist", "accounts": {"default": {"guilds": {"1": {}}}}}}, [], False),
+        ({"discord": {"groupPolicy": "open", "guilds": {}}}, [], False),
+        ({"discord": {"groupPolicy": "disabled"}}, [], False),
+    ],
+)
+def test_the_owners_servers_are_spoken_of_only_where_they_are_what_is_served(operator, channels, warned, owners):
+    notes = operator.load({"channels": channels, "gateway": {"port": 1}}).notes
+    assert [note.key for note in notes if note.warn] == warned
+    assert any(note.key == "channels.discord.guilds" for note in notes) == owners

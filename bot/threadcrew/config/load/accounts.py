@@ -24,11 +24,13 @@ def build_accounts(discord: Discord, source: Document, findings: Findings) -> di
     shared_token = discord.token or findings.checked_variable(TOKEN, BotToken)
     if not entries or (shared_token and all(entry.token != shared_token for entry in discord.accounts.values())):
         entries = {"default": (DISCORD, AccountEntry())} | entries
+    else:
+        _drop_idle_default(entries, findings)
     accounts: dict[str, Account] = {}
     for name, (key, entry) in entries.items():
         if not (discord.enabled and entry.enabled):
             continue
-        values = dict(inherit(discord, entry))
+        values = dict(written := inherit(discord, entry))
         values["token"] = entry.token or (shared_token if name == "default" else None)
         where = (*(key if "guilds" in entry.model_fields_set else DISCORD), "guilds")
         values["guilds"] = {
@@ -36,6 +38,8 @@ def build_accounts(discord: Discord, source: Document, findings: Findings) -> di
         }
         values["thread_bindings"] = inherit(discord.thread_bindings, entry.thread_bindings)
         accounts[name] = Account.model_construct(**{field: values[field] for field in Account.model_fields})
+        if "group_policy" in written.model_fields_set and accounts[name].serves_owners_servers:
+            _warn_of_empty_allowlist(key if "group_policy" in entry.model_fields_set else DISCORD, findings)
         if not values["token"]:
             _ask_for_token(name, (*key, "token"), source, findings)
     if not accounts:
@@ -46,6 +50,22 @@ def build_accounts(discord: Discord, source: Document, findings: Findings) -> di
     if len(set(tokens)) < len(tokens):
         raise source.error((*DISCORD, "accounts"), "two accounts have the same token. Each needs a bot of its own.")
     return accounts
+
+
+def _drop_idle_default(entries: dict[str, tuple[Key, AccountEntry]], findings: Findings) -> None:
+    """OpenClaw leaves settings in `accounts.default` when named accounts are added. With no token, it is no bot."""
+    key, default = entries.get("default", (DISCORD, None))
+    named = [entry for name, (_, entry) in entries.items() if name != "default" and entry.enabled]
+    if default and default.enabled and not default.token and named:
+        del entries["default"]
+        message = "It has no token of its own, so it starts no bot, and the named accounts do not take its settings."
+        findings.note(dotted(key), message, "Move those that all should share to channels.discord.", warn=True)
+
+
+def _warn_of_empty_allowlist(key: Key, findings: Findings) -> None:
+    message = '"allowlist" with no guilds serves the servers that its owner is in, where OpenClaw serves none.'
+    remedy = 'List the servers in guilds, or set it to "disabled" to serve none.'
+    findings.note(dotted((*key, "groupPolicy")), message, remedy, warn=True)
 
 
 def _guild(rule: GuildRule, key: Key, source: Document, findings: Findings) -> GuildRule:
@@ -69,6 +89,8 @@ def _ask_for_token(account: str, key: Key, source: Document, findings: Findings)
 
 def default_account(discord: Discord, accounts: dict[str, Account], source: Document) -> str:
     named = (discord.default_account or "").lower()
+    if named == "default" and named not in accounts and (entry := discord.accounts.get(named)) and entry.enabled:
+        named = ""  # it only holds settings
     if named and named not in accounts:
         raise source.error((*DISCORD, "defaultAccount"), f'no enabled account is "{named}". {suggest(named, accounts)}')
     return named or ("default" if "default" in accounts else next(iter(accounts)))
