@@ -334,6 +334,11 @@ class Account(Section):
     history_limit: NonNegativeInt = 20
     thread_bindings: ThreadBindings = Field(default_factory=ThreadBindings)
 
+    @property
+    def serves_owners_servers(self) -> bool:
+        """Those, and no others."""
+        return self.group_policy == "allowlist" and not self.guilds
+
 
 class Moderation(Section):
     roles: tuple[DiscordId, ...] = ()

@@ -44,7 +44,8 @@ def guild_rule(account: Account, place: Place) -> GuildRule | None:
         return None
     if rule := _entry(account.guilds, place.guild, _slug(place.guild_name)):
         return rule
-    return _ANY_GUILD if account.group_policy == "open" or (not account.guilds and place.with_owner) else None
+    served = place.with_owner if account.serves_owners_servers else account.group_policy == "open"
+    return _ANY_GUILD if served else None
 
 
 def channel_rule(guild: GuildRule, place: Place) -> ChannelRule | None:

@@ -43,7 +43,8 @@ class Survey:
                 served += 1
                 findings += await self._server(guild, channels, rule)
             elif self._account.group_policy != "disabled":
-                why = "the config does not list it" if self._account.guilds else "the application's owner is not in it"
+                by_owner = self._account.serves_owners_servers
+                why = "the application's owner is not in it" if by_owner else "the config does not list it"
                 remedy = f'To serve it, add "{guild.id}" to channels.discord.guilds.'
                 findings.append(note(f"{guild.name} is not served: {why}.", remedy))
         if self._account.group_policy == "disabled":
@@ -61,7 +62,7 @@ class Survey:
         return {int(peer) for peer in unknown if await _find_channel(self._client, peer)}
 
     async def _has_owner(self, guild: discord.Guild) -> bool:
-        for owner in () if self._account.guilds else self._about.owners:
+        for owner in self._about.owners if self._account.serves_owners_servers else ():
             if await find_member(guild, int(owner)):
                 return True
         return False
