@@ -114,6 +114,12 @@ class Permit:
             if all(policy.passes(tool, rules) for rules in narrowings)
         }
 
+    def denies(self, agent: Agent, session: Session, tool: Tool) -> bool:
+        """For a tool that reaches nothing new, and so needs no place in a profile or an `allow` list."""
+        layers = [agent.tools, self.settings.tools, *self.narrowings(agent)]
+        layers += [self.settings.tools.subagents.tools] if session.depth else []
+        return any(policy.matches(tool, rules.deny) for rules in layers)
+
     def narrowings(self, agent: Agent) -> list[ToolRules]:
         """The rules for this member, each of which can only take tools away from the agent's own."""
         by_sender = (agent.tools_by_sender, self.settings.tools.tools_by_sender)

@@ -97,6 +97,9 @@ class Transcript(Table[Entry]):
         entries = self._all("WHERE session = ? AND id >= ? ORDER BY id", session.key, start)
         return list(dropwhile(lambda entry: entry.message.role == "tool", entries))
 
+    def kept(self, session: str, entry: int) -> Entry | None:
+        return self._one("WHERE id = ? AND session = ? AND id >= ?", entry, session, self._first_kept(session))
+
     def last(self, session: str, limit: int) -> list[Entry]:
         clause = "WHERE session = ? AND id >= ? ORDER BY id DESC LIMIT ?"
         return self._all(clause, session, self._first_kept(session), limit)[::-1]

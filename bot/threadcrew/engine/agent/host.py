@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeVar
 
 from threadcrew.core import compaction, repos
@@ -32,6 +32,7 @@ from ..text import prompting
 from . import background, inbox, withdrawing
 from .call import CallContext
 from .meter import AnswerMeter, Meter
+from .old_outputs import output_tool
 from .window import Window
 
 T = TypeVar("T")
@@ -160,16 +161,30 @@ class RunHost:
         if self._tools is None:
             found = [tool for source in self._crew.tool_sources for tool in await source()]
             self._tools = self.permit.tools(self.agent, self.session, [*self._crew.tools, *found])
-        return {} if self.run.report_only else self._tools
+        return self._offered()
+
+    def _offered(self) -> Mapping[str, Tool]:
+        """The way back to old outputs comes with the first that shrinks, when the cache is lost in any case."""
+        if self.run.report_only or self._tools is None:
+            return {}
+        return {**self._tools, self._way_back.spec.name: self._way_back} if self._shrinks() else self._tools
+
+    @cached_property
+    def _way_back(self) -> Tool:
+        return output_tool(self._store.transcript)
+
+    def _shrinks(self) -> bool:
+        return bool(self._window.shrunk) and not self.permit.denies(self.agent, self.session, self._way_back)
 
     async def prompt(self, *, shrink: bool = False) -> Prompt:
         tools = await self.tools()
         self._system = self._system or self.instructions()
-        specs = tuple(tool.spec for tool in tools.values())
         traits = self._crew.models.traits(self.agent, self.model.primary)
         beside = self._background or ""
-        room = compaction.room(traits, text_tokens(self._system + beside) + sum(spec.tokens for spec in specs))
-        messages = await self._window.fitted(room, shrink=shrink, takes_images=traits.takes_images)
+        room = compaction.room(traits, text_tokens(self._system + beside) + sum(t.spec.tokens for t in tools.values()))
+        whole = not self._shrinks()
+        messages = await self._window.fitted(room, shrink=shrink, takes_images=traits.takes_images, whole_outputs=whole)
+        specs = tuple(tool.spec for tool in self._offered().values())
         messages = background.beside_request(messages, beside)
         return Prompt(self._system, messages, specs, self.session.thinking or self.agent.thinking)
 
