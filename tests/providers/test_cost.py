@@ -1,13 +1,14 @@
 """What keeps a call's cost down and known: its cap, the cache, and the charge that a reply reports."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from tests.providers.calling import HI
 from tests.providers.formats import ANTHROPIC, CHAT, Say
 from tests.providers.server import Raw, Status
-from threadcrew.core.transcript import Message
+from threadcrew.core.transcript import Message, ToolCall
 from threadcrew.providers import attempt
 
 GOOD = Say(("Hello",))
@@ -119,6 +120,17 @@ async def test_claudes_thinking_is_not_sent_after_what_came_before_it_has_change
     await caller.complete(summary, old, HI, new, HI)
     sent = [[word for word in ("OLD", "NEW") if word in seen.dump] for seen in server.seen]
     assert sent == [[], ["OLD"], [], ["NEW"]]
+
+
+async def test_claudes_thinking_is_kept_up_to_an_output_that_has_shrunk(caller, server):
+    caller.configure(model="claude-sonnet-5-5")
+    server.replies = [Say(("Yes",), signature=word) for word in ("BEFORE", "AFTER", "unused")]
+    before = replace(await caller.complete(), calls=(ToolCall("c", "exec", "{}"),))
+    after = await caller.complete(HI, before, whole := Message("tool", "A long output", call_id="c"))
+    for output in (whole, replace(whole, text="A line")):
+        await caller.complete(HI, before, output, after, HI)
+    sent = [[word for word in ("BEFORE", "AFTER") if word in seen.dump] for seen in server.seen[2:]]
+    assert sent == [["BEFORE", "AFTER"], ["BEFORE"]]
 
 
 @pytest.mark.parametrize("api", [ANTHROPIC])
