@@ -30,7 +30,7 @@ _TOO_PUBLIC = "Nothing was sent: that session answers to people who cannot read 
 
 
 class Send(Arguments):
-    """Send a child more instructions, for its next step. One-way: its reply is not returned."""
+    """Give a child more instructions for its next step. No reply is returned."""
 
     target: str = Field(validation_alias=_TARGET, description="Its number, taskName or session key.")
     message: str

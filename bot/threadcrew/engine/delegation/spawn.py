@@ -15,26 +15,26 @@ from ..runs import spawning, waiting
 
 
 class Spawn(Arguments):
-    """Start a child agent on a task in the background. Returns at once, without the result."""
+    """Start a child agent in the background. Returns at once, without the result."""
 
-    task: str = Field(description="All that the child needs to know.")
+    task: str
     agent_id: str | None = Field(None, description="Default: yourself.")
-    task_name: str | None = Field(None, description="A short handle to use as a target later.")
+    task_name: str | None = Field(None, description="A handle to target it by.")
     label: str | None = Field(None, description="A title for people.")
     model: str | None = Field(None, description="Only if asked for: provider/model.")
     thinking: str | None = Field(None, description="none, minimal, low, medium, high or xhigh.")
     run_timeout_seconds: float | None = Field(None, description="0 for none.")
     context: Literal["isolated", "fork"] | None = Field(None, description="fork gives the child this conversation.")
-    thread: bool | None = Field(None, description="Give it a Discord thread, where people can follow up.")
+    thread: bool | None = Field(None, description="Open a thread for follow-ups.")
     mode: Literal["run", "session"] | None = Field(None, description="session stays open for more messages.")
-    cleanup: Literal["keep", "delete"] | None = Field(None, description="delete archives it once it is delivered.")
+    cleanup: Literal["keep", "delete"] | None = Field(None, description="delete archives it when done.")
     files: list[str] | None = Field(None, max_length=10, description="Your files to copy. Default: the attachments.")
     sandbox: Literal["inherit", "require"] | None = Field(None, description="require for untrusted code.")
     runtime: Literal["subagent", "acp"] | None = Field(None, description="acp for an external coding agent.")
 
 
 class Yield(Arguments):
-    """End this turn and wait. Once all your children have ended, you are woken with every outcome."""
+    """End this turn, to be woken with every outcome once all your children have ended."""
 
     model_config = ConfigDict(extra="ignore")  # models like to add a parting message, which must not cost the yield
 
