@@ -22,11 +22,13 @@ async def test_a_cards_buttons_and_form_work_across_restarts(crew):
     await crew.restart()
     await crew.submit(form, "STEERED")
     await crew.until(lambda: "STEERED" in crew.model.prompts[-1].said)
-    assert "THE-TASK" in await answered(crew, await crew.click(crew.member, card, "Log"))
+    log = await answered(crew, await crew.click(crew.member, card, "Log"))
+    assert "THE-TASK" in log and "asked_by" not in log
     assert "Killed 1 run" in await answered(crew, await crew.menu(crew.moderator, card, "Kill this run"))
     notice = await crew.button("Continue")
     gate.open()
-    await crew.click(crew.member, notice, "Continue")
+    assert "only a moderator" in await answered(crew, await crew.click(crew.member, notice, "Continue"))
+    await crew.click(crew.moderator, notice, "Continue")
     await crew.once("RESULT", crew.general)
 
 

@@ -175,6 +175,7 @@ async def test_a_draft_becomes_the_answer_or_goes(crew):
     endings = {"SHORT": " FINAL", "LONG": "\n\n" + pages(2), "DELETED": " FINAL", "TOOL": Tool("agents_list")}
     channels = {word: crew.guild.add_channel(word.lower()) for word in endings}
     streams = {word: Stream(f"<think>PRIVATE</think>{word} so far") for word in endings}
+    streams["TOOL"] = Stream("Let me look.")
     await crew.start(main=steps(lambda prompt: streams[echo(prompt)[3:]], "NO_REPLY"))
     for word, channel in channels.items():
         crew.ask(crew.member, channel, word)

@@ -18,6 +18,8 @@ def rows(*pages):
 async def test_the_manual_lists_exactly_the_real_commands_options_and_tools(crew):
     crew.subagents["maxSpawnDepth"] = 2
     crew.config["tools"] = {"web": {"search": {"provider": "searxng", "baseUrl": crew.rest.url}}}
+    (crew.home / "docs").mkdir()
+    crew.config["memory"] = {"search": {"extraPaths": ["docs"]}}
     await crew.start(coder=steps("RESULT"))
     await crew.delegate("job")
     (prompt,) = await crew.calls("coder")

@@ -113,7 +113,7 @@ class Transcript(Table[Entry]):
 class LetterChanges(TypedDict, total=False):
     message: str
     previous: str
-    place: Place
+    place: Place | None
     run: str | None
 
 

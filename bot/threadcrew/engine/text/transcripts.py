@@ -8,7 +8,7 @@ from threadcrew.core.text import clip
 from threadcrew.core.transcript import Message
 from threadcrew.store.store import Store
 
-_WRAPPER = re.compile(r"<crew:asked_by>\n.*\n</crew:asked_by>|\n?</crew:\w+>|<crew:(\w+)([^<>\n]*)>")
+_WRAPPER = re.compile(r"<crew:asked_by[^<>\n]*>\n.*\n</crew:asked_by>|\n?</crew:\w+>|<crew:(\w+)([^<>\n]*)>")
 _TOOL_CHARACTERS = 2000
 
 
