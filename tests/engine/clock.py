@@ -64,5 +64,5 @@ class WatchedThreads(ThreadPoolExecutor):
         """Whether there was any job."""
         jobs, self.jobs = self.jobs, []
         if jobs:
-            await asyncio.wait(map(asyncio.wrap_future, jobs), timeout=5)
+            await asyncio.wait([asyncio.gather(*map(asyncio.wrap_future, jobs), return_exceptions=True)], timeout=5)
         return bool(jobs)

@@ -17,6 +17,7 @@ from threadcrew.config.load.loader import Loaded
 from threadcrew.core.errors import DiskTrouble
 from threadcrew.core.proxy import Connector
 from threadcrew.discord.service import LoginError, Service
+from threadcrew.engine.engine import Engine
 from threadcrew.store.database import StoreError
 from threadcrew_cogs import EXTENSIONS
 
@@ -74,12 +75,24 @@ async def _serve(loaded: Loaded, process: Mapping[str, str]) -> None:
         _introduce(service)
         gc.freeze()  # what start-up built lives for good, so the collector need not walk it again
         engine.start()
+        if settings.hooks.port:
+            await _take_webhooks(engine, stack)
         reloader = Reloader(loaded, process, engine.reconfigure, engine.tell_moderators)
         stack.callback(asyncio.create_task(reloader.follow(), name="config").cancel)
         try:
             await service.listen()
         except LoginError as error:  # the next start reads the intents afresh, and checks the token
             raise Failure(str(error)) from None
+
+
+async def _take_webhooks(engine: Engine, stack: AsyncExitStack) -> None:
+    from threadcrew.hooks.listener import listening
+
+    try:
+        await stack.enter_async_context(listening(engine))
+    except OSError as error:
+        address = f"{engine.settings.hooks.host}:{engine.settings.hooks.port}"
+        raise Failure(f"hooks.port: cannot listen on {address} ({error.strerror}). Choose another.") from None
 
 
 def _introduce(service: Service) -> None:

@@ -351,6 +351,7 @@ class Limits(Section):
     usd_per_request: NonNegativeFloat = 2
     usd_per_member_per_day: NonNegativeFloat = 5
     usd_per_day: NonNegativeFloat = 25
+    usd_per_day_automated: NonNegativeFloat = 5
     tokens_per_request: NonNegativeInt = 2_000_000
     max_run_seconds: NonNegativeInt = 0
     stalled_turn_seconds: NonNegativeInt = 300
@@ -358,6 +359,7 @@ class Limits(Section):
     steps_per_run: NonNegativeInt = 50
     calls_per_request: NonNegativeInt = 200
     runs_per_member: NonNegativeInt = 10
+    schedules_per_member: NonNegativeInt = 10
     requests_per_minute: NonNegativeInt = 20
     queued_turns: NonNegativeInt = 20
     models: tuple[str, ...] | None = None

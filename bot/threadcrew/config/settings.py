@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .automation import Hooks, StandingJob
 from .sections import (
     OUTPUT_BYTES,
     Account,
@@ -83,6 +84,9 @@ class Settings:
     acp: Acp = field(default_factory=Acp)
     workers: Workers = field(default_factory=Workers)
     metrics: Metrics = field(default_factory=Metrics)
+    timezone: str = "UTC"
+    schedules: tuple[StandingJob, ...] = ()
+    hooks: Hooks = field(default_factory=Hooks)
     discord_api_url: str | None = None
     secret_files: tuple[Path, ...] = ()  # the config with its includes, and the folders of agents' own keys
 

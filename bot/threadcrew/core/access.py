@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from threadcrew.config.sections import Account, ChannelRule, GuildRule, PlaceRule, Tier, ToolRules
 
-from .people import Member, Place, PlaceKind
+from .people import NOBODY, Member, Place, PlaceKind
 
 Rule = TypeVar("Rule", GuildRule, ChannelRule)
 
@@ -25,14 +25,14 @@ def grant(account: Account, place: Place, member: Member) -> Grant | None:
     if place.kind is PlaceKind.DM:
         listed = member.owner or _lists(account.allow_from, member.id)
         allowed = account.dm_policy == "open" or (account.dm_policy == "allowlist" and listed)
-        return Grant(require_mention=False) if allowed else None
+        return Grant(require_mention=False) if allowed and member.id != NOBODY else None
     guild = guild_rule(account, place)
     channel = channel_rule(guild, place) if guild else None
     if guild is None or channel is None:
         return None
     # A channel that names anyone replaces both of its server's lists, or a role would reopen what it closed.
     users, roles = (channel.users, channel.roles) if channel.users or channel.roles else (guild.users, guild.roles)
-    if (users or roles) and not names(users, roles, place, member):
+    if (users or roles) and member.id != NOBODY and not names(users, roles, place, member):
         return None
     require_mention = guild.require_mention if channel.require_mention is None else channel.require_mention
     return Grant(require_mention, channel.system_prompt, tools=_tools(channel, member) or _tools(guild, member))

@@ -11,7 +11,7 @@ from itertools import product
 from threadcrew.config.sections import Account
 
 from . import access
-from .people import Member, Place, PlaceKind
+from .people import NOBODY, Member, Place, PlaceKind
 
 ADMINISTRATOR, VIEW, READ_HISTORY, CONNECT, MANAGE_THREADS = 1 << 3, 1 << 10, 1 << 16, 1 << 20, 1 << 34
 _ALL = -1
@@ -86,7 +86,7 @@ def may_cross(account: Account, source: Audience, target: Audience, asker: Membe
         return False
     if there.kind is PlaceKind.DM:
         return there.channel == here.channel
-    if not source.lets_read(asker.id, asker.roles):
+    if asker.id != NOBODY and not source.lets_read(asker.id, asker.roles):
         return False
     if there.channel == here.channel:
         return True

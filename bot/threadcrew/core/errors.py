@@ -13,6 +13,14 @@ class Unavailable(Forbidden):
     """The bot takes no more work from this member just now. Asking again and again earns no more notices."""
 
 
+class Busy(Unavailable):
+    """There will be room once other work has ended."""
+
+
+class OverBudget(Unavailable):
+    """A limit on the day's spend is used up."""
+
+
 class LimitReached(Exception):
     """A budget is used up. A `shared` one ends the whole request; any other ends one run."""
 

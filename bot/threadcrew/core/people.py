@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
+NOBODY = "0"  # stands for a member in the runs of webhooks and of the config's jobs
+
 
 class PlaceKind(StrEnum):
     CHANNEL = auto()
@@ -41,4 +43,8 @@ class Member:
 
     @property
     def mention(self) -> str:
-        return f"<@{self.id}>"
+        return mention(self.id)
+
+
+def mention(member: str) -> str:
+    return "*automation*" if member == NOBODY else f"<@{member}>"

@@ -12,13 +12,15 @@ from threadcrew.config.settings import Agent, Settings
 
 from . import access, policy
 from .errors import Forbidden, Refusal
-from .people import Member, Place
+from .people import NOBODY, Member, Place
 from .records import Session
 from .routing import Route, find_agent, route, spawnable
 from .text import code
 from .tools import Caller, Result, Tool
 
 _NO_TIER = Tier.model_construct(name="", tools=ToolRules.model_construct(), limits=Limits.model_construct())
+_AUTOMATION_POOL = "webhooks and config jobs"
+_MOST_AUTOMATED_RUNS = 50  # a burst of events fits, and leaves most of a server's queue to its members
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,8 @@ class Permit:
     @property
     def pool(self) -> str:
         """Whose `usdPerDay` the request draws on: a tier's own, or with no name the one that all others share."""
+        if self.member.id == NOBODY:
+            return _AUTOMATION_POOL
         return self.tier.name if "usd_per_day" in self.tier.limits.model_fields_set else ""
 
     def agents(self, caller: Agent | None = None) -> list[Agent]:
@@ -130,7 +134,9 @@ class Permit:
 def permit(settings: Settings, place: Place, member: Member, lowered: Mapping[str, float] | None = None) -> Permit:
     """`lowered` are the limits that the server's moderators have set, which never raise one."""
     account, limits = settings.accounts.get(place.account), settings.limits
-    tier = access.tier_of(settings.tiers, place, member) or _NO_TIER
+    tier = access.tier_of(() if member.id == NOBODY else settings.tiers, place, member) or _NO_TIER
+    if member.id == NOBODY:
+        limits = _for_automation(lowered_limits(limits, lowered or {}))
     if own := tier.limits.model_fields_set:
         limits = limits.model_copy(update={name: getattr(tier.limits, name) for name in own})
     grant = access.grant(account, place, member) if account else None
@@ -140,6 +146,12 @@ def permit(settings: Settings, place: Place, member: Member, lowered: Mapping[st
 def lowered_limits(limits: Limits, lowered: Mapping[str, float]) -> Limits:
     lower = {name: value for name, value in lowered.items() if value < (getattr(limits, name) or math.inf)}
     return limits.model_copy(update=lower) if lower else limits
+
+
+def _for_automation(limits: Limits) -> Limits:
+    budget = min(filter(None, (limits.usd_per_day_automated, limits.usd_per_day)), default=0)
+    own = {"usd_per_day": budget, "usd_per_member_per_day": 0, "runs_per_member": _MOST_AUTOMATED_RUNS}
+    return limits.model_copy(update=own)
 
 
 def _behind_approval(tool: Tool) -> Tool:

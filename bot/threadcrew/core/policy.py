@@ -44,10 +44,11 @@ def passes(tool: Tool, *layers: ToolRules) -> bool:
 
 
 def matches(tool: Tool, patterns: tuple[str, ...]) -> bool:
-    if not patterns:
-        return False
-    name, group = tool.spec.name.lower(), f"group:{tool.group}"
-    return any(pattern == group or fnmatchcase(name, pattern) for pattern in map(str.lower, patterns))
+    return bool(patterns) and names(tool.spec.name, tool.group, patterns)
+
+
+def names(tool: str, group: str, patterns: tuple[str, ...]) -> bool:
+    return any(each == f"group:{group}" or fnmatchcase(tool.lower(), each) for each in map(str.lower, patterns))
 
 
 def lists_model(patterns: Sequence[str] | None, name: str) -> bool:

@@ -31,6 +31,7 @@ class Request:
     tokens: int = 0
     calls: int = 0
     closed: bool = False  # one of its runs was killed, so it may spawn no more
+    unattended: bool = False  # a schedule or a webhook made it
     created_at: float = 0
 
 

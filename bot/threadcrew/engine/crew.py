@@ -10,6 +10,7 @@ from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.clock import Clock
 from threadcrew.core.host import Runtime
 from threadcrew.core.models import Models
+from threadcrew.core.records import Run
 from threadcrew.core.spending import InFlight
 from threadcrew.core.surface import Surface
 from threadcrew.core.tools import Tool, ToolSource
@@ -55,9 +56,11 @@ class Crew:
     tools: list[Tool] = field(default_factory=list)
     tool_sources: Sequence[ToolSource] = ()
     keepers: list[Keeper] = field(default_factory=list)
+    on_ending: list[Callable[[Run], None]] = field(default_factory=list)  # inside the transaction that ends a run
 
     # What may be lost in a restart.
     erased: asyncio.Event = field(default_factory=asyncio.Event)  # wakes the housekeeping
+    rescheduled: asyncio.Event = field(default_factory=asyncio.Event)  # wakes the watch over the schedules
     awaited_erasures: dict[int, asyncio.Future[str]] = field(default_factory=dict)  # by the commands that asked
     in_flight: InFlight = field(default_factory=InFlight)
     waits: dict[str, dict[object, str]] = field(default_factory=dict)  # by run, what its task has long waited for

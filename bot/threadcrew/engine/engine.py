@@ -10,6 +10,7 @@ from functools import partial
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.commands import Choice, Command
 from threadcrew.core.errors import DiskTrouble
+from threadcrew.core.hooks import HookCall
 from threadcrew.core.host import Runtime
 from threadcrew.core.incoming import Heard
 from threadcrew.core.mentions import MentionFinder
@@ -24,7 +25,7 @@ from threadcrew.core.workdir import Workdirs
 from threadcrew.search.library import Library
 from threadcrew.store.store import Store
 
-from . import housekeeping, intake, reconfiguring, timekeeping, upkeep
+from . import hooks, housekeeping, intake, reconfiguring, timekeeping, upkeep
 from .agent import task
 from .agent.message_tool import message_tool
 from .backlog import Backlog
@@ -42,6 +43,9 @@ from .outbox import Outbox
 from .posts import cards
 from .runs import editing, killing, threads
 from .scheduler import Scheduler
+from .schedules import firing, standing, watching
+from .schedules.keeping import ScheduleKeeper
+from .schedules.tool import cron_tool
 from .throttle import Throttle
 from .timers import Timers
 
@@ -88,13 +92,21 @@ class Engine:
             throttle=Throttle(store.clock),
             library=Library(lambda: self._crew.settings),
         )
-        self._crew.tools += [*session_tools(self._crew), *memory_tools(self._crew), message_tool(self._crew), *tools]
+        self._crew.tools += [
+            *session_tools(self._crew),
+            *memory_tools(self._crew),
+            message_tool(self._crew),
+            cron_tool(self._crew),
+            *tools,
+        ]
         self._own_tools, self._refit = [tool for tool in self._crew.tools if tool not in tools], refit
-        self._crew.keepers += [store.memories, store.tickets]
+        self._crew.keepers += [store.memories, store.tickets, store.receipts, ScheduleKeeper(self._crew)]
+        self._crew.on_ending.append(partial(firing.run_ended, self._crew))
         self._delivery: Delivery = Delivery(self._crew)
         self._mentions = MentionFinder(settings.agents.values())
         self._typed = TypedCommands(self._crew)
         self._housekeeping: asyncio.Task[None] | None = None
+        self._watch: asyncio.Task[None] | None = None
 
     @property
     def settings(self) -> Settings:
@@ -111,6 +123,8 @@ class Engine:
         for envelope in self._crew.store.posts.owed():
             self._delivery.notice(envelope)
         self._housekeeping = asyncio.create_task(housekeeping.keep_house(self._crew), name="housekeeping")
+        self._crew.backlog.do(partial(standing.follow_config, self._crew))
+        self._watch = asyncio.create_task(watching.keep_watch(self._crew), name="schedules")
         self._crew.library.start()
 
     async def reconfigure(self, settings: Settings) -> None:
@@ -118,12 +132,15 @@ class Engine:
         self._crew.tools = [*self._own_tools, *await self._refit(settings)]
         self._mentions = MentionFinder(settings.agents.values())
         reconfiguring.take_over(self._crew, settings)
+        self._crew.backlog.do(partial(standing.follow_config, self._crew))
 
     def tell_moderators(self, text: str) -> None:
         """Of the bot as a whole."""
         self._crew.backlog.do(partial(reconfiguring.tell_moderators, self._crew, text))
 
     async def close(self) -> None:
+        if self._watch:
+            self._watch.cancel()
         scheduler, library = self._crew.scheduler, self._crew.library
         await asyncio.gather(scheduler.close(_EXIT_PATIENCE_SECONDS), self._delivery.close(), library.close())
         if self._housekeeping:
@@ -163,6 +180,11 @@ class Engine:
         """The reply to show to whoever used a slash command, a button or a menu; None if `event` is a replay."""
         timekeeping.follow(self._crew)
         return await direct.take(Invocation(self._crew, place, member, command, event))
+
+    async def hook(self, call: HookCall) -> str:
+        """The id of the run, once it is stored. Raises `Refusal` or `DiskTrouble`."""
+        timekeeping.follow(self._crew)
+        return await hooks.take(self._crew, call)
 
     def objection(self, place: Place, member: Member, command: Command) -> Reply | None:
         """Why a command with a form would be refused, whatever is written in it."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Unpack
 
-from threadcrew.core.people import Member, Place, PlaceKind
+from threadcrew.core.people import NOBODY, Member, Place, PlaceKind
 from threadcrew.core.posts import DM_PREFIX, Envelope, File, Post, Priority, Purpose
 from threadcrew.core.records import Request, Run
 from threadcrew.core.surface import Courier
@@ -53,6 +53,7 @@ class Outbox:
         """
         channel, session = channel or place.channel, run.session if run else session
         draft = self._store.posts.draft_of(run.id) if run else None
+        post = replace(post, ping=None) if post.ping == NOBODY else post
         pages, envelopes = self._courier.paginate(post), []
         if draft and draft.channel == channel and purpose is not Purpose.QUESTION and _can_become(draft, pages):
             self._store.posts.update(draft, purpose=purpose, fallbacks=fallbacks)

@@ -10,7 +10,7 @@ from threadcrew.store.timeline import Doubt
 from .crew import Crew
 
 DOUBT_SECONDS = 86400  # a longer leap is doubted, and for this long
-_LONGEST_ABSENCE_SECONDS = 31 * 86400
+LONGEST_ABSENCE_SECONDS = 31 * 86400
 _LONGEST_POST_WAIT_SECONDS = 10
 _JUMP_SECONDS = 1
 
@@ -24,6 +24,7 @@ def resume(crew: Crew) -> float:
     downtime = timeline.beat()
     if downtime < 0:
         timeline.shift(downtime)
+        crew.store.schedules.shift(downtime, due_after=crew.clock.now() - downtime)
     timeline.hasten_posts(_LONGEST_POST_WAIT_SECONDS)
     _note_leap(crew, downtime, crew.clock.now())
     return downtime
@@ -36,6 +37,8 @@ def follow(crew: Crew) -> None:
             crew.store.after_commit(partial(crew.clock.step, jump))
             crew.store.after_commit(partial(log.warning, "the machine's clock has jumped by %+.0f seconds", jump))
             crew.store.timeline.shift(jump)
+            crew.store.schedules.shift(jump, due_after=crew.clock.now())
+            crew.store.after_commit(crew.rescheduled.set)
             crew.store.timeline.beat(ahead=jump)
             _note_leap(crew, jump, crew.clock.now() + jump)
 
@@ -60,7 +63,7 @@ def _note_leap(crew: Crew, leap: float, now: float) -> None:
     if abs(total) <= DOUBT_SECONDS:
         crew.store.timeline.set_doubt(Doubt())  # the clock has been put right
         return
-    if 0 < leap <= _LONGEST_ABSENCE_SECONDS:
+    if 0 < leap <= LONGEST_ABSENCE_SECONDS:
         total = min(total, leap)  # a bot that runs now and then: this reading bears out the last
     crew.store.timeline.set_doubt(Doubt(total, since=now))
     log.warning("the clock has moved by %+.0f days; retention waits a day before it believes that", leap / 86400)

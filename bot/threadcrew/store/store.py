@@ -16,9 +16,11 @@ from .ledger import Ledger, Servers
 from .memories import Memories
 from .patches import Patches
 from .posts import Posts, Reading
+from .receipts import Receipts
 from .reserves import StopNotes
 from .retention import Retention
 from .runs import Questions, Requests, Runs
+from .schedules import Schedules
 from .scrubbing import Scrubbing
 from .sessions import Inbox, Sessions, Transcript
 from .tickets import Tickets
@@ -35,6 +37,7 @@ class Store:
         self.calls, self.files = Calls(db), Files(db)
         self.steps = Steps(db, self.calls)
         self.memories, self.tickets, self.footnotes = Memories(db), Tickets(db), Footnotes(db)
+        self.schedules, self.receipts = Schedules(db), Receipts(db)
         self.posts, self.reading = Posts(db), Reading(db)
         self.ledger, self.servers, self.erase = Ledger(db), Servers(db), Erasure(db)
         self.forgettings, self.retention, self.scrubbing = Forgettings(db), Retention(db), Scrubbing(db)

@@ -40,6 +40,7 @@ def for_terminal(settings: Settings, home: Path) -> Settings:
         default_account=ACCOUNT,
         bindings=tuple(bindings),
         moderation=Moderation(),
+        schedules=(),
     )
 
 

@@ -11,6 +11,7 @@ from ..values import Url
 from .accounts import build_accounts, build_bindings, default_account
 from .advice import note_differences, note_exposure, note_names, note_ollama
 from .agents import Roster
+from .automation import build_hooks, build_schedules
 from .catalog import providers_from_environment, with_entries
 from .document import Document
 from .environment import CONFIG_NAME, OWN_VARIABLES, PROXY_VARIABLES, absolute, env_file, find_home
@@ -95,6 +96,9 @@ def _settings(source: Document, home: Path, findings: Findings) -> Settings:
         acp=config.acp,
         workers=config.workers,
         metrics=config.metrics,
+        timezone=config.timezone,
+        schedules=tuple(build_schedules(roster)),
+        hooks=build_hooks(roster),
         discord_api_url=findings.checked_variable("DISCORD_API_URL", Url),
         secret_files=(*source.files, *roster.agent_dirs),
     )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from .. import sections
+from .. import automation, sections
 from ..errors import nearest
 from . import schema
 from .document import Document
@@ -45,6 +45,7 @@ class Respeller:
             sections.ToolRules: self._tools,
             sections.AgentTools: self._tools,
             sections.Mcp: self._servers,
+            automation.HookMapping: self._hook,
         }
 
     def respell(self, shape: type[sections.Section], table: Table, key: Key) -> None:
@@ -69,6 +70,21 @@ class Respeller:
             _default(root, "limits", "models", to=models)
             del root["agents"]["defaults"]["modelPolicy"]
         self._harnesses(root)
+        self._hooks(root)
+
+    def _hooks(self, root: Table) -> None:
+        """OpenClaw serves them on its gateway's port, so a section without one of its own is not meant for us."""
+        hooks = _table(root.get("hooks"))
+        if "hooks" in root and (hooks.pop("enabled", True) is False or hooks.get("port") is None):
+            del root["hooks"]
+            self._note(("hooks",), "It is ignored, and nothing listens.", "Set hooks.port to take webhooks.")
+
+    def _hook(self, mapping: Table, key: Key) -> None:
+        _move(mapping, "channelId", mapping, "to")
+        for name in filter(None, (mapping.pop("id", None), mapping.pop("name", None))):
+            _default(mapping, "match", "path", to=name)
+        if source := _table(mapping.get("match")).pop("source", None):
+            _default(mapping, "match", "payload", "source", to=source)
 
     def _harnesses(self, root: Table) -> None:
         rules = _table(root.get("acp"))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .. import sections
+from .. import automation, sections
 from . import schema
 
 
@@ -92,7 +92,7 @@ _TRANSCRIBER = _ignored(
 FOREIGN: Mapping[type[sections.Section], Mapping[str, Foreign]] = {
     schema.ConfigFile: _ignored(
         """meta wizard diagnostics logging update telemetry browser ui secrets auth accessGroups nodeHost worktreeRoot
-        worktreeAcceleration security broadcast attachments messages tts approvals cron transcripts hooks discovery talk
+        worktreeAcceleration security broadcast attachments messages tts approvals cron transcripts discovery talk
         gateway cloudWorkers desktop skills plugins surfaces audio media web canvasHost cli"""
     )
     | {
@@ -207,6 +207,18 @@ FOREIGN: Mapping[type[sections.Section], Mapping[str, Foreign]] = {
     sections.WebSearch: _ignored(
         "maxResults timeoutSeconds cacheTtlMinutes openaiCodex brave perplexity grok gemini kimi firecrawl"
     ),
+    automation.Hooks: _ignored(
+        "defaultSessionKey allowRequestSessionKey allowedSessionKeyPrefixes presets transformsDir gmail internal"
+    )
+    | {"path": Foreign("Webhooks are always under /hooks.", warn=True)},
+    automation.HookMapping: _ignored(
+        """action wakeMode sessionKey sessionMode textTemplate allowUnsafeExternalContent channel model thinking
+        timeoutSeconds"""
+    )
+    | {
+        "transform": Foreign("Filter with match.event and match.payload; then remove it.", bool),
+        "deliver": Foreign("A result is posted unless the agent answers NO_REPLY.", lambda value: value is False),
+    },
     sections.Mcp: _ignored("sessionIdleTtlMs apps"),
     sections.McpServer: _ignored("type transport connectionTimeoutMs requestTimeoutMs supportsParallelToolCalls codex")
     | dict.fromkeys(

@@ -29,4 +29,7 @@ def keep_keys(running: Settings, saved: Settings) -> tuple[Settings, list[str]]:
             kept.append("channels.discord.token (DISCORD_BOT_TOKEN)" if name == "default" else own)
     default = saved.default_account if saved.default_account in accounts else running.default_account
     sections = {name: getattr(running, name) for name in _SECTIONS}
+    address = {"port": running.hooks.port, "host": running.hooks.host}
+    kept += [f"hooks.{name}" for name, value in address.items() if getattr(saved.hooks, name) != value]
+    sections["hooks"] = saved.hooks.model_copy(update=address)
     return replace(saved, accounts=accounts, default_account=default, **sections), kept

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
+from ..automation import Hooks, StandingJob, Zone
 from ..sections import (
     Account,
     Acp,
@@ -133,3 +134,6 @@ class ConfigFile(Section):
     acp: Acp = Field(default_factory=Acp)
     workers: Workers = Field(default_factory=Workers)
     metrics: Metrics = Field(default_factory=Metrics)
+    timezone: Zone = "UTC"
+    schedules: tuple[StandingJob, ...] = ()
+    hooks: Hooks = Field(default_factory=Hooks)

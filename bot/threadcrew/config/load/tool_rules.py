@@ -17,7 +17,7 @@ TOOL_NAMES = (
     *("memory_save", "memory_search", "memory_get", "memory_forget", "group:memory"),
     *("sessions_spawn", "sessions_send", "sessions_yield", "sessions_list", "sessions_history"),
     *("subagents", "agents_list", "group:fs", "group:runtime", "group:web", "group:sessions", "group:mcp"),
-    *("message", "group:messaging", "read_output"),
+    *("cron", "group:automation", "message", "group:messaging", "read_output"),
 )
 _SENDER = re.compile(
     r"\*|(?:id:|channel:discord:)?(?:user:|discord:)?(?:<@!?)?(?P<id>\d+)>?|username:\s*@?(?P<username>\S+)"
@@ -27,12 +27,12 @@ _FROM_OPENCLAW = {
     "bundle-mcp": ("group:mcp",),
     "group:plugins": ("group:mcp",),
     "group:agents": ("agents_list", "ask_user"),
-    "group:openclaw": ("group:web", "group:memory", "group:sessions", "group:messaging", "ask_user"),
+    "group:openclaw": ("group:web", "group:memory", "group:sessions", "group:messaging", "ask_user", "cron"),
 }
 # OpenClaw's own tools whose names could pass for misspellings of ours.
 _LOOKALIKES = (
     *("sessions", "sessions_search", "session_status", "x_search", "agents_wait"),
-    *("group:ui", "group:nodes", "group:media", "group:automation"),
+    *("group:ui", "group:nodes", "group:media"),
 )
 
 

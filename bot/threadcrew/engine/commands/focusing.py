@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from threadcrew.core.commands import Choice
 from threadcrew.core.errors import Forbidden, Refusal
-from threadcrew.core.people import PlaceKind
+from threadcrew.core.people import PlaceKind, mention
 from threadcrew.core.posts import Reply
 from threadcrew.core.records import Run
 from threadcrew.store.runs import Scope
@@ -37,11 +37,11 @@ def focus(use: Invocation) -> Reply:
     if place.parent not in (session.place.channel, session.place.parent):
         raise Forbidden(f"{wording.handle(run)} belongs to <#{session.place.channel}>. Focus it in a thread there.")
     if not owns_session(use.member, session):
-        raise Forbidden(f"Only <@{session.owner}>, whose session it is, or a moderator may move it.")
+        raise Forbidden(f"Only {mention(session.owner)}, whose session it is, or a moderator may move it.")
     if session.closed or session.awaits_thread:
         raise Refusal(f"The session of {wording.handle(run)} is {'closed' if session.closed else 'opening a thread'}.")
     if (current := threads.bound(crew, place)) and not owns_session(use.member, current):
-        raise Forbidden(f"This thread is bound for <@{current.owner}>. They or a moderator may `/unfocus` it.")
+        raise Forbidden(f"This thread is bound for {mention(current.owner)}. They or a moderator may `/unfocus` it.")
     threads.bind(
         crew, session, place.channel, bound_at=crew.clock.now(), private=place.kind is PlaceKind.PRIVATE_THREAD
     )
@@ -54,7 +54,7 @@ def unfocus(use: Invocation) -> Reply:
     if (session := threads.bound(use.crew, use.place)) is None:
         raise Refusal("This is not a thread that is bound to a child.")
     if not owns_session(use.member, session):
-        raise Forbidden(f"Only <@{session.owner}>, whose session it is, or a moderator may unbind this thread.")
+        raise Forbidden(f"Only {mention(session.owner)}, whose session it is, or a moderator may unbind this thread.")
     threads.unbind(use.crew, session)
     return reply(f"This thread no longer talks to **{session.agent}**.")
 

@@ -30,6 +30,10 @@ Reply to a result to go on from it.
 `/stop` all of yours here
 `/new` a fresh session
 
+**Later**
+`/schedule add` a reminder or a task
+`/schedule list`, `remove`, `timezone`
+
 **Your data**
 `/memory list`, `add`, `forget`
 `/crew usage`, `/crew forget`

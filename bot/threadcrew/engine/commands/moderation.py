@@ -50,6 +50,8 @@ def resume(use: Invocation) -> Reply:
     if not use.crew.store.servers.of(use.place.guild).paused:
         return reply("The crew is not paused.")
     use.crew.store.servers.change(use.place.guild, paused=False)
+    use.crew.store.schedules.release(use.place.guild)
+    use.crew.store.after_commit(use.crew.rescheduled.set)
     return _logged(use, "▶️ The crew takes work again.")
 
 

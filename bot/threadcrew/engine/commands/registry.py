@@ -6,6 +6,7 @@ from ..declaring import options
 from ..declaring.declaration import Declaration
 from ..helpdesk import buttons as helpdesk
 from ..memory import commands as memory
+from ..schedules import commands as schedules
 from . import answering, asking, focusing, guidance, moderation, runs, starting, stopping, usage, viewing
 
 _MODULES = (
@@ -21,6 +22,7 @@ _MODULES = (
     moderation,
     usage,
     memory,
+    schedules,
     helpdesk,
 )
 _FOUND = [value for module in _MODULES for value in vars(module).values()]

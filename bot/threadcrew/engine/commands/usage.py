@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from threadcrew.core.commands import Option
+from threadcrew.core.people import mention
 from threadcrew.core.posts import Reply
 from threadcrew.core.text import dollars, tokens
 from threadcrew.store.ledger import Spent
@@ -35,7 +36,7 @@ async def usage(use: Invocation) -> Reply:
     spent = dollars(sum(row.usd for row in rows if row.day == budget.today(crew)))
     lines = [f"**Today{f' for <@{member}>' if member else ''}** {spent}{f' of {dollars(cap)}' if cap else ''}"]
     if rows:
-        lines += _bars("By member", rows, lambda row: f"<@{row.member}>") if member is None else []
+        lines += _bars("By member", rows, lambda row: mention(row.member)) if member is None else []
         lines += _bars("By agent", rows, lambda row: row.agent) + _bars(
             "By day", rows, lambda row: row.day[5:], rank=False
         )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from threadcrew.core.commands import Option
 from threadcrew.core.errors import Forbidden, Refusal
+from threadcrew.core.people import mention
 from threadcrew.core.posts import File, Post, Reply
 from threadcrew.core.records import Kind, Run
 from threadcrew.core.status import Status
@@ -50,7 +51,7 @@ async def info(use: Invocation) -> Reply:
     session, allowed = crew.store.sessions[run.session], budget.time_allowed(crew, run)
     facts = {
         "Task": wording.subject(run, 300) if await _readable(use, [run]) else "hidden: you cannot view its channel",
-        "Asked by": f"<@{run.member}> in <#{run.asked_in}>, <t:{int(run.created_at)}:R>",
+        "Asked by": f"{mention(run.member)} in <#{run.asked_in}>, <t:{int(run.created_at)}:R>",
         "Reason": run.reason,
         "Model": code(run.model) if run.model else "",
         "Thinking": session.thinking,
@@ -136,7 +137,7 @@ def _tree(runs: list[Run]) -> Iterator[tuple[Run, int]]:
 def _entry(use: Invocation, run: Run, depth: int, readable: bool) -> str:
     indent = "\u2003" * (depth - 1) + "└ " if depth else ""
     is_turn = run.kind is Kind.TURN
-    where = (f"<@{run.member}> in <#{run.asked_in}>", f"`{run.id[:8]}`") if use.server_wide or is_turn else ()
+    where = (f"{mention(run.member)} in <#{run.asked_in}>", f"`{run.id[:8]}`") if use.server_wide or is_turn else ()
     steps = counted(run.steps, "step") if is_turn and run.steps else ""
     subject = wording.subject(run, 40) if readable else "hidden"
     details = wording.small_print(

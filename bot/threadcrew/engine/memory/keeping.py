@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterable
 
 from threadcrew.core.errors import Forbidden, Refusal
-from threadcrew.core.people import Member, Place
+from threadcrew.core.people import NOBODY, Member, Place
 from threadcrew.core.records import Request
 from threadcrew.core.text import code
 from threadcrew.store.memories import Memory, Scope
@@ -24,6 +24,8 @@ def draft(
     crew: Crew, agents: str, member: Member, place: Place, text: str, scope: Scope, others: Iterable[str] = ()
 ) -> Memory:
     """A member's memory is always the asker's own: nothing lets anyone name another."""
+    if member.id == NOBODY:
+        raise Forbidden("A webhook or a config job saves no memories: a member has to answer for each.")
     if scope == "server" and not place.guild:
         raise Refusal("A DM belongs to no server. Choose the scope member.")
     if scope == "server" and not member.moderator:

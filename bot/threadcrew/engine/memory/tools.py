@@ -55,7 +55,7 @@ async def save(crew: Crew, caller: Caller, given: Save) -> str:
     request, session, agents = caller.request, caller.session, caller.agent.memory_group or ""
     place = crossing.home_of(session) if session.confined_to else request.place
     memory = keeping.draft(crew, agents, request.member, place, given.text, given.scope)
-    if await _draws_on_others(crew, caller, memory.text):
+    if await draws_on_others(crew, caller, memory.text):
         memory.contributors = tuple({request.member.id, *crew.store.sessions.participants(session.key)})
     twin = await keeping.already_kept(crew, request, memory)
     narrower = [] if twin else await keeping.superseded(crew, request, memory)
@@ -99,7 +99,7 @@ async def forget(crew: Crew, caller: Caller, given: Forget) -> str:
     return f"Erased memory {memory.id}."
 
 
-async def _draws_on_others(crew: Crew, caller: Caller, text: str) -> bool:
+async def draws_on_others(crew: Crew, caller: Caller, text: str) -> bool:
     """Whether it has a word that the model has read, but not in the asker's own request.
 
     If so it goes with any member of the session who asks to be forgotten. Otherwise one member's leaving would erase

@@ -3,9 +3,9 @@
 import shutil
 
 from threadcrew.config.settings import Agent
-from threadcrew.core.errors import LimitReached, Refusal, Unavailable
+from threadcrew.core.errors import Busy, LimitReached, OverBudget, Refusal, Unavailable
 from threadcrew.core.incoming import Attachment
-from threadcrew.core.people import Member, Place
+from threadcrew.core.people import NOBODY, Member, Place
 from threadcrew.core.records import Request
 
 from ..crew import Crew
@@ -16,19 +16,28 @@ _DISK_FULL = "The bot's disk is nearly full, so it takes no new work. Its operat
 
 
 def open_request(
-    crew: Crew, place: Place, member: Member, message: str | None = None, attachments: tuple[Attachment, ...] = ()
+    crew: Crew,
+    place: Place,
+    member: Member,
+    message: str | None = None,
+    attachments: tuple[Attachment, ...] = (),
+    *,
+    unattended: bool = False,
 ) -> Request:
     check_standing(crew, place, member)
     if place.mute:
         raise Refusal(place.mute)
-    check_rate(crew, place, member, message)
+    if not unattended:
+        check_rate(crew, place, member, message)
     if shutil.disk_usage(crew.settings.home).free < MIN_FREE_BYTES:
         raise Unavailable(_DISK_FULL)
     try:
         budget.check_day(crew, permits.of(crew, place, member), place.guild)
     except LimitReached as reached:
-        raise Unavailable(str(reached)) from None
-    return crew.store.requests.add(Request(place=place, member=member, message=message, attachments=attachments))
+        raise OverBudget(str(reached)) from None
+    return crew.store.requests.add(
+        Request(place=place, member=member, message=message, attachments=attachments, unattended=unattended)
+    )
 
 
 def check_standing(crew: Crew, place: Place, member: Member) -> None:
@@ -60,7 +69,9 @@ def check_room_for_turn(crew: Crew, request: Request) -> None:
 def check_room_for_run(crew: Crew, request: Request, caller: Agent, requester_session: str) -> None:
     runs, member, guild = crew.store.runs, request.member.id, request.place.guild
     limits = permits.of_request(crew, request).limits
-    if runs.count_of_member(member, requester_session) >= (limit := caller.subagents.max_children_per_agent):
+    limit = caller.subagents.max_children_per_agent
+    unrelated = member == NOBODY and not crew.store.sessions[requester_session].depth  # each is an event of its own
+    if not unrelated and runs.count_of_member(member, requester_session) >= limit:
         raise _full("maxChildrenPerAgent", limit, "unfinished runs for one member here")
     if (limit := limits.runs_per_member) and runs.count_of_member(member) >= limit:
         raise _full("runsPerMember", limit, "unfinished runs for one member")
@@ -68,5 +79,5 @@ def check_room_for_run(crew: Crew, request: Request, caller: Agent, requester_se
         raise _full("queuedRuns", limit, "queued runs in this server")
 
 
-def _full(name: str, limit: int, what: str) -> Unavailable:
-    return Unavailable(f"The limit of {limit:.0f} {what} (`{name}`) is reached. It resets as they end.")
+def _full(name: str, limit: int, what: str) -> Busy:
+    return Busy(f"The limit of {limit:.0f} {what} (`{name}`) is reached. It resets as they end.")

@@ -4,6 +4,7 @@ import time
 
 from threadcrew.config.sections import Limits
 from threadcrew.core.errors import LimitReached
+from threadcrew.core.people import NOBODY
 from threadcrew.core.permit import Permit
 from threadcrew.core.records import Run
 from threadcrew.core.spending import Payer, Pool, Scope, Unit
@@ -38,8 +39,9 @@ def payer_of(crew: Crew, run: Run) -> Payer:
 def pools(crew: Crew, limits: Limits, payer: Payer) -> list[Pool]:
     """Every limit that a call of this payer's draws on. A new kind of budget is one more row here."""
     day, ledger = today(crew), crew.store.ledger
+    automated = payer.member == NOBODY and limits.usd_per_day == limits.usd_per_day_automated
     rows: list[tuple[str, Unit, Scope, float, str]] = [
-        ("usdPerDay", "usd", "guild", limits.usd_per_day, _sharers(payer)),
+        ("usdPerDayAutomated" if automated else "usdPerDay", "usd", "guild", limits.usd_per_day, _sharers(payer)),
         ("usdPerMemberPerDay", "usd", "member", limits.usd_per_member_per_day, "one member"),
         ("usdPerRequest", "usd", "request", limits.usd_per_request, "one request"),
         ("tokensPerRequest", "tokens", "request", limits.tokens_per_request, "one request"),

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from threadcrew.core.audience import Audience, may_cross, worth_asking
-from threadcrew.core.people import Member, Place, PlaceKind
+from threadcrew.core.people import NOBODY, Member, Place, PlaceKind
 from threadcrew.core.records import Request, Session
 from threadcrew.core.surface import TryAgain
 
@@ -114,6 +114,8 @@ class _Inquiry:
         return self._threads.get(audience.place.channel, audience)
 
     async def _member(self, place: Place, member: str) -> Member | None:
+        if member == NOBODY:
+            return self._asker
         if (place.guild, member) not in self._members:
             self._members[place.guild, member] = await self._directory.member(place.account, place.guild, member)
         return self._members[place.guild, member]

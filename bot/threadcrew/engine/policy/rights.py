@@ -1,7 +1,7 @@
 """Whose run it is, and who else may touch it."""
 
 from threadcrew.core.errors import Forbidden
-from threadcrew.core.people import Member, Place
+from threadcrew.core.people import Member, Place, mention
 from threadcrew.core.records import Run, Session
 
 from ..text import wording
@@ -14,7 +14,9 @@ def controls(member: Member, place: Place, run: Run) -> bool:
 
 def require_control(member: Member, place: Place, run: Run, action: str) -> None:
     if not controls(member, place, run):
-        raise Forbidden(f"Only <@{run.member}>, who asked for {wording.handle(run)}, or a moderator may {action}.")
+        raise Forbidden(
+            f"Only {mention(run.member)}, who asked for {wording.handle(run)}, or a moderator may {action}."
+        )
 
 
 def owns_session(member: Member, session: Session) -> bool:

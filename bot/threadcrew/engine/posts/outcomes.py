@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from threadcrew.core.people import mention
 from threadcrew.core.posts import SEVERAL, Button, Envelope, Persona, Post, Purpose
 from threadcrew.core.records import Kind, Letter, Request, Run, Session, Told
 from threadcrew.core.status import Status
@@ -99,10 +100,14 @@ def announce_stop(crew: Crew, runs: list[Run], total: int, by: str = "") -> None
     if alone:
         thread = crew.store.sessions[first.session].thread
         link = f" · 🧵 <#{thread}>" if thread not in (None, first.asked_in) else ""
-        lines = [f"{wording.headline(first)} <@{first.member}>", wording.statistics(first) + link, wording.body(first)]
+        lines = [
+            f"{wording.headline(first)} {mention(first.member)}",
+            wording.statistics(first) + link,
+            wording.body(first),
+        ]
     else:
         heading = f"{wording.ICONS[first.status]} **{counted(total, 'run') if total else 'Answers'}** · {first.status}"
-        lines = [" ".join([heading, *(f"<@{member}>" for member in members[:20])]), first.reason]
+        lines = [" ".join([heading, *map(mention, members[:20])]), first.reason]
         lines += [_stopped_entry(run) for run in runs[:_LISTED_IN_A_NOTICE]]
         lines += [f"- and {len(runs) - _LISTED_IN_A_NOTICE} more"] if len(runs) > _LISTED_IN_A_NOTICE else []
     if alone and total > 1:

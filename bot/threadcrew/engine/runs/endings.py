@@ -34,7 +34,7 @@ def conclude(crew: Crew, run: Run, reply: Message) -> bool:
     if is_child and waiting.hand_over(crew, run):
         outcomes.withdraw_draft(crew, run)
         return False
-    told = Told.SILENCE if is_silence(reply.text) else None
+    told = Told.SILENCE if is_silence(reply.text) or (not answer and telling.is_unasked(crew, run)) else None
     end(crew, run, Event.FINISH, answer=unsaid.take(crew, run, answer), told=told)
     return True
 
@@ -68,6 +68,8 @@ def end(crew: Crew, run: Run, event: Event, *, answer: str = "", reason: str = "
         crew.outbox.say_footnotes(store.requests[run.request], run)
     if run.status in (Status.FAILED, Status.LIMIT_REACHED) and told is None:
         audit.record(crew, store.requests[run.request].place, f"{wording.headline(run)}\n{reason}")
+    for listener in crew.on_ending:
+        listener(run)
     return count
 
 

@@ -8,6 +8,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import replace
 
+from threadcrew.core.people import mention
 from threadcrew.core.posts import DM_PREFIX, Post
 from threadcrew.core.records import Run, Session, Told
 from threadcrew.core.text import counted
@@ -160,7 +161,7 @@ def _notify(crew: Crew, runs: list[Run], why: str) -> None:
     for run in runs:
         place = crew.store.requests[run.request].place
         crew.outbox.say(
-            place, Post(f"{wording.headline(crew.store.runs[run.id])} <@{run.member}>\n{why}"), member=run.member
+            place, Post(f"{wording.headline(crew.store.runs[run.id])} {mention(run.member)}\n{why}"), member=run.member
         )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from threadcrew.core.errors import DiskTrouble, Forbidden
-from threadcrew.core.people import Member
+from threadcrew.core.people import Member, mention
 from threadcrew.core.posts import Post
 from threadcrew.core.records import Kind, Run, Session
 from threadcrew.core.status import Event
@@ -66,7 +66,7 @@ def close_idle(crew: Crew, run: Run, by: Member) -> str:
     if session.closed or session.mode == "run":
         return f"{ended} Nothing changed."
     if not owns_session(by, session):
-        raise Forbidden(f"{ended} Only <@{session.owner}> or a moderator may close its session.")
+        raise Forbidden(f"{ended} Only {mention(session.owner)} or a moderator may close its session.")
     _close(crew, session)
     return f"{ended} Its idle session is now closed."
 

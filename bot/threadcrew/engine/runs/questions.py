@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from threadcrew.core.errors import Forbidden, Refusal
+from threadcrew.core.people import mention
 from threadcrew.core.posts import Button, Post, Purpose
 from threadcrew.core.records import ALLOW_RUN, APPROVE, DENY, Awaits, Question, Run
 from threadcrew.core.status import Event
@@ -27,7 +28,7 @@ def ask(crew: Crew, run: Run, key: str, text: str, choices: Sequence[str]) -> No
     question = _open(crew, run, key, approval=False, choices=choices)
     buttons = [Button(one_line(choice, 80), "choose", str(question.id), str(n)) for n, choice in enumerate(choices)]
     buttons.append(Button("Other…" if choices else "Answer", "answer", str(question.id)))
-    heading = f"❓ {wording.handle(run)} asks <@{run.member}>"
+    heading = f"❓ {wording.handle(run)} asks {mention(run.member)}"
     _post(crew, run, question, Post(f"{heading}\n{text}", wording.rows(buttons), ping=run.member))
 
 
@@ -50,7 +51,9 @@ def _seek_approval(crew: Crew, run: Run, key: str, action: str, *, outside: bool
         Button("Allow for this run", "approve", target, ALLOW_RUN),
         Button("Deny", "approve", target, DENY, style="danger"),
     ]
-    heading = f"🔐 {wording.handle(run)}, for <@{run.member}>, wants to do this{' outside the sandbox' * outside}:"
+    heading = (
+        f"🔐 {wording.handle(run)}, for {mention(run.member)}, wants to do this{' outside the sandbox' * outside}:"
+    )
     _post(crew, run, question, Post(f"{heading}\n{fenced(action)}", wording.rows(buttons)))
     audit.record(crew, crew.store.requests[run.request].place, f"🔐 {wording.handle(run)} waits for an approval.")
 

@@ -20,6 +20,11 @@ def recipient(crew: Crew, run: Run) -> Told | None:
     return Told.PARENT if parent and parent.kind is not Kind.TURN else Told.POST
 
 
+def is_unasked(crew: Crew, run: Run) -> bool:
+    """Nobody waits for what a schedule or a webhook started, so its silence leaves no trace."""
+    return not run.parent and crew.store.requests[run.request].unattended
+
+
 def turn_ended(crew: Crew, turn: Run, children: list[Run]) -> None:
     if turn.told is not Told.NOTICE:
         outcomes.answer_turn(crew, turn, children)
@@ -40,7 +45,10 @@ def child_ended(crew: Crew, run: Run) -> None:
         _tell(crew, run)
         return
     _clean_up(crew, session)
-    if run.told is Told.SILENCE and recipient(crew, run) is Told.POST:
+    if run.told is Told.SILENCE and is_unasked(crew, run):
+        if card := crew.store.posts.get(run.card):
+            crew.outbox.retract(card)
+    elif run.told is Told.SILENCE and recipient(crew, run) is Told.POST:
         cards.show_now(crew, run)  # its closed card may be all that shows of the request
 
 

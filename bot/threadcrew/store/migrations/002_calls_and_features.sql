@@ -154,3 +154,23 @@ CREATE INDEX publications_by_patch ON publications (patch);
 CREATE INDEX publications_by_branch ON publications (branch);
 CREATE INDEX publications_by_question ON publications (question) WHERE question IS NOT NULL;
 CREATE INDEX owed_publications ON publications (id) WHERE outcome IS NULL;
+
+ALTER TABLE requests ADD COLUMN unattended INTEGER NOT NULL DEFAULT 0;
+
+-- An id is never used twice, since an old Cancel button may still hold it.
+CREATE TABLE schedules (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, member TEXT NOT NULL, guild TEXT NOT NULL,
+    place TEXT NOT NULL, contributors TEXT NOT NULL, task TEXT NOT NULL, agent TEXT NOT NULL, remind INTEGER NOT NULL,
+    cron TEXT NOT NULL, zone TEXT NOT NULL, steady INTEGER NOT NULL, due REAL NOT NULL, wake_at REAL,
+    planned_at REAL NOT NULL, last_due REAL NOT NULL, paused TEXT NOT NULL, failures INTEGER NOT NULL, run TEXT
+);
+CREATE INDEX schedules_by_waking ON schedules (wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX schedules_by_planning ON schedules (planned_at) WHERE cron != '';
+CREATE INDEX schedules_by_member ON schedules (member);
+CREATE INDEX schedules_by_guild ON schedules (guild);
+CREATE INDEX schedules_by_run ON schedules (run) WHERE run IS NOT NULL;
+CREATE INDEX schedules_that_quote ON schedules (contributors) WHERE contributors != '[]';
+CREATE TABLE zones (member TEXT PRIMARY KEY, zone TEXT NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE receipts (key BLOB PRIMARY KEY, outcome TEXT NOT NULL, at REAL NOT NULL) WITHOUT ROWID;
+CREATE INDEX receipts_by_age ON receipts (at);

@@ -1,0 +1,109 @@
+"""The `cron` tool."""
+
+from datetime import datetime
+from functools import partial
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import Field
+
+from threadcrew.core import when
+from threadcrew.core.errors import Forbidden, Refusal
+from threadcrew.core.people import NOBODY
+from threadcrew.core.text import one_line
+from threadcrew.core.tools import Arguments, Caller, Tool, define
+from threadcrew.core.wrapping import wrap
+from threadcrew.store.schedules import Job
+
+from ..crew import Crew
+from ..memory.tools import draws_on_others
+from ..outbox import private_fallback
+from ..policy import crossing
+from ..provenance import pass_words
+from . import keeping
+
+
+class Cron(Arguments):
+    """Schedule a task here. add takes one of at (ISO), inSeconds or cron. tz defaults to the asker's."""
+
+    action: Literal["add", "list", "remove"]
+    task: str | None = None
+    at: str | None = None
+    in_seconds: float | None = None
+    cron: str | None = None
+    tz: str | None = None
+    agent_id: str | None = None
+    remind: bool | None = Field(None, description="Only post the text.")
+    id: str | None = None
+
+
+def cron_tool(crew: Crew) -> Tool:
+    return define(keeping.TOOL, Cron, partial(_cron, crew), group=keeping.GROUP, repeatable=True)
+
+
+async def _cron(crew: Crew, caller: Caller, given: Cron) -> str:
+    if given.action == "list":
+        return await _list(crew, caller)
+    key = f"cron {caller.run.id} {caller.call_key}"
+    if done := crew.store.receipts.get(key):
+        return done  # a crash came between the change and its result
+    wish = await _wish(crew, caller, given) if given.action == "add" else None
+    with caller.owning():
+        outcome = _add(crew, caller, wish) if wish else _remove(crew, caller, given.id or "")
+        crew.store.receipts.add(key, outcome)
+    return outcome
+
+
+async def _wish(crew: Crew, caller: Caller, given: Cron) -> keeping.Wish:
+    member, task = caller.request.member, given.task or ""
+    if caller.request.unattended:
+        raise Forbidden("A run that a schedule or a webhook started cannot make schedules.")
+    if sum(map(bool, (given.at, given.in_seconds, given.cron))) != 1:
+        raise Refusal("Give exactly one of `at`, `inSeconds` (above 0) and `cron`.")
+    zone, now = keeping.zone_for(crew, member, given.tz), crew.clock.now()
+    if given.cron:
+        wanted = when.repeating(given.cron, zone, now)
+    else:
+        wanted = when.at(given.at, zone, now) if given.at else when.after(given.in_seconds or 0, now)
+    others: set[str] = set()
+    if await draws_on_others(crew, caller, task[: keeping.MAX_CHARACTERS]):
+        others = set(crew.store.sessions.participants(caller.session.key)) - {member.id}
+    return keeping.Wish(task, wanted, zone, given.agent_id or "", bool(given.remind), tuple(others))
+
+
+def _add(crew: Crew, caller: Caller, wish: keeping.Wish) -> str:
+    request, session = caller.request, caller.session
+    place = crossing.home_of(session) if session.confined_to else request.place
+    job = keeping.add(crew, place, request.member, wish)
+    post, fallbacks = keeping.confirmation(job), private_fallback(request)
+    crew.outbox.say(place, post, fallbacks=fallbacks, session=session.key, member=job.member)
+    return f"Added as id {job.id}, {_timing(job)}. The asker has been shown that."
+
+
+def _remove(crew: Crew, caller: Caller, handle: str) -> str:
+    request = caller.request
+    job = keeping.find(crew, request.member, request.place, handle)
+    if request.unattended and job.member != request.member.id:
+        raise Forbidden("A run that a schedule started can remove only its owner's schedules.")
+    keeping.remove(crew, job, request.member)
+    crew.store.footnotes.add(caller.run, f"⏰ Removed schedule {job.handle}")
+    return f"Removed schedule {job.handle}."
+
+
+async def _list(crew: Crew, caller: Caller) -> str:
+    request, schedules = caller.request, crew.store.schedules
+    jobs = schedules.of_member(request.member.id) if request.member.id != NOBODY else []
+    elsewhere = [job.place for job in jobs if job.place.channel != request.place.channel]
+    closed = set(elsewhere) - await crossing.admitted(crew, request, caller.session, elsewhere)
+    lines = []
+    with caller.owning():
+        for job in (job for job in jobs if schedules.get(job.id)):  # not erased during the wait
+            words = "(its task cannot be shown here)" if job.place in closed else one_line(job.task, 300)
+            lines.append(f"id {job.id}, {_timing(job)}{', a reminder' * job.remind}: {words}")
+            pass_words(crew, caller.session.key, members=() if job.place in closed else job.contributors)
+    return wrap("schedules", "\n".join(lines)) if lines else "The asker has no schedules."
+
+
+def _timing(job: Job) -> str:
+    state = "paused" if job.paused else f"next {datetime.fromtimestamp(job.due, ZoneInfo(job.zone)):%a %Y-%m-%d %H:%M}"
+    return f"{state} {job.zone}" + (f", cron {job.cron}" if job.cron else "")

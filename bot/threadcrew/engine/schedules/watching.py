@@ -1,0 +1,126 @@
+"""Sleeps until the next job is due. The jobs stay in the database, where an index finds the first.
+
+A leap of the clock that is too long for any downtime is not believed at once: the jobs that it jumped over keep to
+the old time until `timekeeping` stops doubting it.
+"""
+
+import asyncio
+import logging
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+
+from threadcrew.config.times import next_time
+from threadcrew.core.errors import Busy, DiskTrouble
+from threadcrew.core.surface import TryAgain
+from threadcrew.store.schedules import Job
+
+from .. import timekeeping
+from ..crew import Crew
+from . import firing
+
+_AT_A_TIME = 10
+_LATE_SECONDS = 60
+_SOONEST_RETRY_SECONDS, _LATEST_RETRY_SECONDS = 0.25, 60
+_LOOK_UP_SECONDS = 10
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class _Era:
+    """The jobs that wake between `start` and `end` take the time to be `behind` the machine's."""
+
+    start: float = -math.inf
+    end: float = math.inf
+    behind: float = 0
+
+
+async def keep_watch(crew: Crew) -> None:
+    up_since = crew.clock.monotonic()
+    while True:
+        crew.rescheduled.clear()
+        try:
+            pause = await _round(crew, up_since)
+        except DiskTrouble as trouble:
+            pause = trouble.retry_seconds
+        except Exception:
+            log.exception("the schedules broke; the next round tries again")
+            pause = _LATEST_RETRY_SECONDS
+        with suppress(TimeoutError):
+            async with crew.clock.timeout(pause):
+                await crew.rescheduled.wait()
+
+
+async def _round(crew: Crew, up_since: float) -> float | None:
+    """Returns the seconds until there is more to do."""
+    timekeeping.follow(crew)
+    schedules, doubted = crew.store.schedules, timekeeping.doubted_seconds(crew)
+    if doubted >= 0 and _replan(crew):
+        return 0
+    since = crew.store.timeline.doubt().since
+    eras = [_Era(end=since, behind=doubted), _Era(since)] if doubted > timekeeping.LONGEST_ABSENCE_SECONDS else [_Era()]
+    pauses = [since + timekeeping.DOUBT_SECONDS - crew.clock.now()] if doubted else []
+    for era in eras:
+        if due := schedules.waking(era.start, min(era.end, crew.clock.now() - era.behind), _AT_A_TIME):
+            for trouble in await asyncio.gather(*(_attend(crew, job, era, up_since) for job in due)):
+                if trouble:
+                    raise trouble
+            return 0
+        for first in schedules.waking(era.start, era.end, 1):
+            pauses.append((first.wake_at or 0) + era.behind - crew.clock.now())
+    return min(pauses, default=None)
+
+
+def _replan(crew: Crew) -> bool:
+    """Brings back the repeating jobs whose next time was worked out while the clock was far ahead."""
+    schedules, now = crew.store.schedules, crew.clock.now()
+    strays = schedules.planned_after(now + timekeeping.DOUBT_SECONDS, _AT_A_TIME)
+    for job in strays:
+        if (due := next_time(job.cron, job.zone, now)) == job.last_due:
+            due = next_time(job.cron, job.zone, due)
+        with crew.store.transaction():
+            schedules.update(job, due=due, wake_at=None if job.paused else due, planned_at=now)
+    return bool(strays)
+
+
+async def _attend(crew: Crew, job: Job, era: _Era, up_since: float) -> DiskTrouble | None:
+    """The trouble is returned, so that no job of the round is still under way when the next begins."""
+    standing, early = None, job.due > crew.clock.now() - era.behind  # one from the config first learns its server
+    with suppress(TryAgain, TimeoutError):
+        async with crew.clock.timeout(_LOOK_UP_SECONDS):
+            standing = await (firing.locate if early else firing.look_up)(crew, job)
+    if crew.rescheduled.is_set() and abs(timekeeping.doubted_seconds(crew) - era.behind) > timekeeping.DOUBT_SECONDS:
+        return None  # the clock has leapt meanwhile
+    current = crew.store.schedules.get(job.id)
+    try:
+        if current and (current.wake_at, current.place) == (job.wake_at, job.place):
+            now, uptime = crew.clock.now() - era.behind, crew.clock.monotonic() - up_since
+            _settle(crew, current, standing, now, uptime, early=early)
+    except DiskTrouble as trouble:
+        return trouble
+    return None
+
+
+def _settle(crew: Crew, job: Job, standing: firing.Standing | None, now: float, uptime: float, *, early: bool) -> None:
+    store, overdue = crew.store, now - job.due
+    if standing and standing.place and standing.place != job.place:
+        with store.transaction():
+            store.schedules.update(job, place=standing.place, guild=standing.place.guild)
+    if standing and early:
+        if standing.place is None:
+            log.warning("schedule %s: the bot cannot see its channel, %s", job.handle, job.place.channel)
+        with store.transaction():
+            store.schedules.update(job, wake_at=job.due)
+        return
+    try:
+        if standing:
+            firing.fire(crew, job, standing, now, late=overdue > min(_LATE_SECONDS, uptime))
+            return
+    except Busy:
+        pass
+    except Exception:
+        log.exception("schedule %s broke, and is tried again", job.handle)
+    with store.transaction():  # each wait is as long as all before it
+        wait = min(max(min(abs(overdue), uptime), _SOONEST_RETRY_SECONDS), _LATEST_RETRY_SECONDS)
+        store.schedules.update(job, wake_at=min(now + wait, job.due) if early else now + wait)

@@ -1,0 +1,116 @@
+"""Turns an HTTP request into a call for the engine. Nothing in a body is believed before its sender is."""
+
+import hmac
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Annotated
+from urllib.parse import parse_qs
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.alias_generators import to_camel
+from pydantic_core import from_json
+
+from threadcrew.config.automation import ChannelId, HookMapping, Hooks, Words
+from threadcrew.core.hooks import HookCall
+
+from . import payloads
+
+MAX_MESSAGE_CHARACTERS = 32_000
+
+
+class Rejection(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Delivery:
+    hook: str
+    headers: Mapping[str, str]  # in any letter case
+    body: bytes
+
+    def header(self, *names: str) -> str:
+        return next(filter(None, map(self.headers.get, names)), "").strip()
+
+    @cached_property
+    def payload(self) -> bytes:
+        """GitHub's default is a form, with the JSON as its one field."""
+        if self.body.startswith(b"payload="):
+            first = self.body.partition(b"&")[0].decode(errors="replace")
+            return parse_qs(first, keep_blank_values=True)["payload"][0].encode()
+        return self.body
+
+
+class _AgentCall(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True)
+
+    message: Annotated[Words, Field(max_length=MAX_MESSAGE_CHARACTERS)]
+    to: ChannelId
+    agent_id: str | None = None
+    idempotency_key: str | None = None
+
+
+def read(hooks: Hooks, delivery: Delivery) -> HookCall | None:
+    """None if no filter wants it. Raises `Rejection`."""
+    if delivery.hook == "agent":
+        return _direct(hooks, delivery)
+    if not (mappings := [mapping for mapping in hooks.mappings if mapping.match.path == delivery.hook]):
+        raise Rejection(404, "There is no such hook.")
+    if not (trusted := [mapping for mapping in mappings if _is_trusted(hooks, mapping, delivery)]):
+        raise Rejection(401, "The signature or the token is wrong.")
+    try:
+        payload = from_json(delivery.payload, cache_strings=False)
+    except ValueError as error:
+        raise Rejection(400, f"The body is not JSON: {error}.") from None
+    event = delivery.header("X-GitHub-Event", "X-Gitea-Event")
+    if (mapping := next((each for each in trusted if payloads.matches(each.match, event, payload)), None)) is None:
+        return None
+    return HookCall(
+        hook=delivery.hook,
+        key=delivery.header("X-GitHub-Delivery", "X-Gitea-Delivery", "Idempotency-Key"),
+        channel=mapping.to,
+        agent=mapping.agent_id,
+        task=f"Webhook {delivery.hook}" + (f": {event}" if payloads.is_word(event) else ""),
+        context=(payloads.filled(mapping.message_template, payload), payloads.excerpt(payload)),
+        payload=delivery.payload,
+    )
+
+
+def _direct(hooks: Hooks, delivery: Delivery) -> HookCall:
+    if not _has_token(hooks, delivery):
+        raise Rejection(401, "Send hooks.token as `Authorization: Bearer <token>`.")
+    try:
+        given = _AgentCall.model_validate_json(delivery.body)
+    except ValidationError as error:
+        problems = "; ".join(f"{each['loc'][0] if each['loc'] else 'body'}: {each['msg']}" for each in error.errors())
+        raise Rejection(400, f'{problems}. Send {{"message": "…", "to": "channel:<id>"}}.') from None
+    agent, allowed = (given.agent_id or "").strip().lower(), hooks.allowed_agent_ids
+    if agent and allowed is not None and not any(fnmatchcase(agent, pattern) for pattern in allowed):
+        raise Rejection(403, "That agent is not in hooks.allowedAgentIds.")
+    key = given.idempotency_key or delivery.header("Idempotency-Key")
+    return HookCall(hook=delivery.hook, key=key, channel=given.to, agent=agent or None, task=given.message)
+
+
+def _is_trusted(hooks: Hooks, mapping: HookMapping, delivery: Delivery) -> bool:
+    if not mapping.secret:
+        return _has_token(hooks, delivery)
+    secret, given = mapping.secret.get_secret_value().encode(), delivery.header("X-Hub-Signature-256").lower()
+
+    def signs(content: bytes) -> bool:
+        return _same(given, f"sha256={hmac.digest(secret, content, 'sha256').hex()}")
+
+    # Of a form, GitHub signs the body and Gitea the JSON in it.
+    return bool(given) and (signs(delivery.body) or signs(delivery.payload))
+
+
+def _has_token(hooks: Hooks, delivery: Delivery) -> bool:
+    scheme, _, bearer = delivery.header("Authorization").partition(" ")
+    given = bearer.strip() if scheme.lower() == "bearer" else delivery.header("X-OpenClaw-Token")
+    return bool(given and hooks.token and _same(given, hooks.token.get_secret_value()))
+
+
+def _same(given: str, expected: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), expected.encode())

@@ -1,0 +1,56 @@
+"""Filters a payload, and writes it out for a model. Strangers write much of it, so it is marked as data."""
+
+import json
+import re
+from typing import Any
+
+from threadcrew.config.automation import HookMatch
+from threadcrew.core.text import clip, clip_bytes
+from threadcrew.core.wrapping import inert, wrap
+
+_PLACEHOLDER = re.compile(r"\{\{\s*([^{}\s]+)\s*\}\}")
+_WORD = re.compile(r"[\w./#@-]{1,40}", re.A)
+_VALUE_CHARACTERS = 2000
+_EXCERPT_BYTES = 2000
+
+
+def matches(match: HookMatch, event: str, payload: Any) -> bool:
+    """GitHub's `ping` only tests the address, so it has to be asked for by name."""
+    wanted = event.lower() in map(str.lower, match.event) if match.event else event != "ping"
+    return wanted and all(_text(_field(payload, path)) in map(_text, values) for path, values in match.payload.items())
+
+
+def filled(template: str, payload: Any) -> str:
+    def value(placeholder: re.Match[str]) -> str:
+        text = clip(_text(_field(payload, placeholder[1])), _VALUE_CHARACTERS)
+        return text if not text or is_word(text) else f"<crew:data>{inert(text)}</crew:data>"
+
+    return _PLACEHOLDER.sub(value, template)
+
+
+def excerpt(payload: Any) -> str:
+    return wrap("payload", clip_bytes(_text(payload), _EXCERPT_BYTES))
+
+
+def is_word(text: str) -> bool:
+    """A number, an id or a name, with no room for an instruction."""
+    return _WORD.fullmatch(text) is not None
+
+
+def _field(payload: Any, path: str) -> Any:
+    """At a path such as `commits[0].id`, which may start with `payload.`. None if there is nothing."""
+    steps = re.findall(r"[^.\[\]]+", path)
+    if steps[:1] == ["payload"] and not (isinstance(payload, dict) and "payload" in payload):
+        del steps[0]
+    for step in steps:
+        if isinstance(payload, list) and step.isdecimal() and int(step) < len(payload):
+            payload = payload[int(step)]
+        else:
+            payload = payload.get(step) if isinstance(payload, dict) else None
+    return payload
+
+
+def _text(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

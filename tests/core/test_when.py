@@ -1,0 +1,100 @@
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from threadcrew.config.times import cron_expression, next_time, shortest_gap_minutes, zone_name
+from threadcrew.core import when
+from threadcrew.core.errors import Refusal
+
+ZONE = "Europe/Berlin"
+
+
+def moment(text):
+    parsed = datetime.fromisoformat(text)
+    return parsed.replace(tzinfo=parsed.tzinfo or ZoneInfo(ZONE)).timestamp()
+
+
+NOW = moment("2027-01-13 14:00")  # a Wednesday
+
+
+@pytest.mark.parametrize(
+    ("text", "first", "cron"),
+    [
+        ("in 2 hours", "01-13 16:00", ""),
+        ("In 1h30m", "01-13 15:30", ""),
+        ("in half an hour", "01-13 14:30", ""),
+        ("in a day and 5 minutes", "01-14 14:05", ""),
+        ("tomorrow 9:00", "01-14 09:00", ""),
+        ("at 12 a.m. tomorrow", "01-14 00:00", ""),
+        ("9:15pm", "01-13 21:15", ""),
+        ("9am", "01-14 09:00", ""),
+        ("on Friday at 5pm", "01-15 17:00", ""),
+        ("wed noon", "01-20 12:00", ""),
+        ("March 3rd, 8:00", "03-03 08:00", ""),
+        ("2027-07-01 17:30", "07-01 17:30", ""),
+        ("2027-07-01 5pm", "07-01 17:00", ""),
+        ("2027-07-01T17:30Z", "07-01 19:30", ""),
+        ("every weekday at 9am", "01-14 09:00", "0 9 * * 1-5"),
+        ("daily at 18:30", "01-13 18:30", "30 18 * * *"),
+        ("every mon and sun 7:00", "01-17 07:00", "0 7 * * 1,0"),
+        ("tuesdays at 7:00", "01-19 07:00", "0 7 * * 2"),
+        ("every month on the 1st at 8:00", "02-01 08:00", "0 8 1 * *"),
+        ("every 30 minutes", "01-13 14:30", "*/30 * * * *"),
+        ("hourly", "01-13 15:00", "0 * * * *"),
+        ("every 6 hours", "01-13 18:00", "0 */6 * * *"),
+        ("@daily", "01-14 00:00", "0 0 * * *"),
+        ("0  9 * * mon", "01-18 09:00", "0 9 * * mon"),
+    ],
+)
+def test_what_people_type_is_read_in_their_zone(text, first, cron):
+    found = when.read(text, ZONE, NOW)
+    assert (found.first, found.cron) == (moment(f"2027-{first}"), cron)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("", "soon", "at 9", "tomorrow", "next friday 9:00", "3/4 9:00", "friday midnight", "tonight 9:00", "in 2"),
+        *("in 1 month", "every day", "every 7 hours", "every 0 minutes", "9:00 EST", "25:00", "13pm", "2027-07-01"),
+        *("today 9:00", "in 0 minutes", "feb 30 9:00", "* * * * * *", "0 0 30 2 *", "61 * * * *", "@reboot", "9" * 999),
+    ],
+)
+def test_what_is_unclear_or_past_is_refused_with_examples(text):
+    with pytest.raises(Refusal, match="every weekday at 9am"):
+        when.read(text, ZONE, NOW)
+
+
+@pytest.mark.parametrize("seconds", [1e30, float("inf"), float("nan"), -1])
+def test_a_length_of_time_has_bounds(seconds):
+    with pytest.raises(Refusal):
+        when.after(seconds, NOW)
+
+
+@pytest.mark.parametrize(
+    ("cron", "after", "expected"),
+    [
+        ("30 2 * * *", "2027-03-27 12:00", ["03-28 03:00+02:00", "03-29 02:30+02:00"]),
+        ("0 */2 * * *", "2027-03-28 01:00", ["03-28 03:00+02:00", "03-28 04:00+02:00"]),
+        ("30 2 * * *", "2027-10-30 12:00", ["10-31 02:30+02:00", "11-01 02:30+01:00"]),
+        ("30 2 * * *", "2027-10-31 02:10+01:00", ["11-01 02:30+01:00"]),
+        ("*/30 2 * * *", "2027-10-31 01:00", ["10-31 02:00+02:00", "10-31 02:30+02:00", "11-01 02:00+01:00"]),
+        ("0 * * * *", "2027-10-31 01:30", ["10-31 02:00+02:00", "10-31 02:00+01:00", "10-31 03:00+01:00"]),
+    ],
+)
+def test_a_change_of_the_clocks_neither_doubles_nor_skips(cron, after, expected):
+    now = moment(after)
+    for each in expected:
+        assert (now := next_time(cron, ZONE, now)) == moment(f"2027-{each}")
+
+
+def test_the_shortest_gap_counts_across_hours_and_midnight():
+    gaps = {"*/15 * * * *": 15, "*/25 * * * *": 10, "0,5 9 * * 1": 5, "5,55 0,23 * * *": 10, "@weekly": 1440}
+    assert {cron: shortest_gap_minutes(cron_expression(cron)) for cron in gaps} == gaps
+
+
+def test_a_zone_is_known_in_any_case_and_by_its_city():
+    assert [zone_name(name) for name in ("europe/berlin", " new york", "utc")] == [ZONE, "America/New_York", "UTC"]
+    for name in ("Mars/Olympus", "Europe", "Europe/../UTC", "/etc/localtime", "UTC+2", "A\0"):
+        with pytest.raises(ValueError, match="Europe/Berlin"):
+            zone_name(name)
