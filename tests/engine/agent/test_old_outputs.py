@@ -98,3 +98,17 @@ async def test_a_loop_is_found_across_a_batch(office):
     for name in [*range(11), *["same"] * 5]:
         last = await office.answer("coder", tool("dump", name=name))
     assert ids(last) and office.shown("in a loop") and not office.open_calls()
+
+
+async def test_shrunk_outputs_put_off_a_compaction_but_do_not_pile_up_for_ever(office):
+    office.desk.window = 12_000
+    await open_with(office, allow=["dump"])
+    for turn in range(50):
+        await office.ask("look")
+        if not office.open_calls()[0].tools:
+            break
+        await office.answer("main", tool("dump", name=turn))
+        if not office.open_calls()[0].tools:
+            break
+        await office.answer("main", "seen")
+    assert 20 < turn < 40 and "notes" in office.open_calls()[0].prompt.system
