@@ -19,6 +19,7 @@ from threadcrew.config.sections import Limits, Section
 from threadcrew.engine.agent.message_tool import message_tool
 from threadcrew.engine.delegation.sessions import session_tools
 from threadcrew.engine.memory.tools import memory_tools
+from threadcrew.engine.publishing.tool import publish_tool
 from threadcrew.engine.schedules.tool import cron_tool
 from threadcrew.tools.work import work_tools
 
@@ -86,6 +87,7 @@ def test_tool_rules_know_the_real_tools_and_groups(operator):
         *session_tools(crew=None),
         *memory_tools(crew=None),
         message_tool(crew=None),
+        publish_tool(crew=None),
         cron_tool(crew=None),
         *work_tools(operator.settings(), models=None),
     ]

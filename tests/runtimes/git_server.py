@@ -54,9 +54,14 @@ class GitServer:
         """`private` demands the token; `plain` is a mere file server; `moved` redirects to `open`."""
         return f"http://127.0.0.1:{self.port}/{access}/app.git"
 
+    def routes(self):
+        """Beside git's own."""
+        return []
+
     @contextlib.asynccontextmanager
     async def serving(self, tls=None):
         app = web.Application()
+        app.add_routes(self.routes())
         app.router.add_route("*", "/{access}/app.git{path:.*}", self._handle)
         runner = web.AppRunner(app)
         await runner.setup()

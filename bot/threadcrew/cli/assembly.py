@@ -15,6 +15,7 @@ from threadcrew.core.models import Models
 from threadcrew.core.surface import Surface
 from threadcrew.core.tools import Tool
 from threadcrew.engine.engine import Engine
+from threadcrew.forge.branches import Forges
 from threadcrew.providers.catalog import own_models
 from threadcrew.providers.client import ModelClient
 from threadcrew.store.store import open_store
@@ -44,6 +45,7 @@ async def assembled(
             surface,
             models=parts.models,
             workdirs=parts.workdirs,
+            forge=Forges(settings.home / "work" / ".publishing"),
             runtime_for=parts.runtime_for,
             tools=await parts.fit(settings),
             tool_sources=[parts.mcp_tools],

@@ -88,6 +88,7 @@ class Settings:
     schedules: tuple[StandingJob, ...] = ()
     hooks: Hooks = field(default_factory=Hooks)
     discord_api_url: str | None = None
+    secrets: frozenset[str] = field(default=frozenset(), repr=False)  # which no pull request may hold
     secret_files: tuple[Path, ...] = ()  # the config with its includes, and the folders of agents' own keys
 
     @property

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.clock import Clock
+from threadcrew.core.forge import Forge
 from threadcrew.core.host import Runtime
 from threadcrew.core.models import Models
 from threadcrew.core.records import Run
@@ -46,6 +47,7 @@ class Crew:
     surface: Surface
     models: Models
     workdirs: Workdirs
+    forge: Forge
     runtime_for: Callable[[Agent | None], Runtime]
     outbox: Outbox
     backlog: Backlog
@@ -64,4 +66,5 @@ class Crew:
     awaited_erasures: dict[int, asyncio.Future[str]] = field(default_factory=dict)  # by the commands that asked
     in_flight: InFlight = field(default_factory=InFlight)
     waits: dict[str, dict[object, str]] = field(default_factory=dict)  # by run, what its task has long waited for
+    publishing: dict[int, asyncio.Task[None]] = field(default_factory=dict)  # by publication
     totals: Counter[str] = field(default_factory=Counter)

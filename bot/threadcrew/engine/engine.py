@@ -10,6 +10,7 @@ from functools import partial
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.commands import Choice, Command
 from threadcrew.core.errors import DiskTrouble
+from threadcrew.core.forge import Forge
 from threadcrew.core.hooks import HookCall
 from threadcrew.core.host import Runtime
 from threadcrew.core.incoming import Heard
@@ -41,6 +42,8 @@ from .helpdesk.tickets import desk_at
 from .memory.tools import memory_tools
 from .outbox import Outbox
 from .posts import cards
+from .publishing import work as publishing
+from .publishing.tool import publish_tool
 from .runs import editing, killing, threads
 from .scheduler import Scheduler
 from .schedules import firing, standing, watching
@@ -70,6 +73,7 @@ class Engine:
         *,
         models: Models,
         workdirs: Workdirs,
+        forge: Forge,
         runtime_for: Callable[[Agent | None], Runtime],
         tools: Sequence[Tool],
         tool_sources: Sequence[ToolSource],
@@ -83,6 +87,7 @@ class Engine:
             surface=surface,
             models=models,
             workdirs=workdirs,
+            forge=forge,
             runtime_for=runtime_for,
             tool_sources=tool_sources,
             outbox=Outbox(store, surface.courier, lambda envelope: self._delivery.notice(envelope)),
@@ -97,10 +102,17 @@ class Engine:
             *memory_tools(self._crew),
             message_tool(self._crew),
             cron_tool(self._crew),
+            publish_tool(self._crew),
             *tools,
         ]
         self._own_tools, self._refit = [tool for tool in self._crew.tools if tool not in tools], refit
-        self._crew.keepers += [store.memories, store.tickets, store.receipts, ScheduleKeeper(self._crew)]
+        self._crew.keepers += [
+            store.memories,
+            store.tickets,
+            publishing.Keeper(self._crew),
+            store.receipts,
+            ScheduleKeeper(self._crew),
+        ]
         self._crew.on_ending.append(partial(firing.run_ended, self._crew))
         self._delivery: Delivery = Delivery(self._crew)
         self._mentions = MentionFinder(settings.agents.values())
@@ -120,6 +132,7 @@ class Engine:
         """Call once the surface can post."""
         self._crew.backlog.do(partial(upkeep.recover, self._crew))
         unstored.redo(self._crew)
+        self._crew.backlog.do(partial(publishing.resume, self._crew))  # after any stop that was waiting to be stored
         for envelope in self._crew.store.posts.owed():
             self._delivery.notice(envelope)
         self._housekeeping = asyncio.create_task(housekeeping.keep_house(self._crew), name="housekeeping")
@@ -143,6 +156,7 @@ class Engine:
             self._watch.cancel()
         scheduler, library = self._crew.scheduler, self._crew.library
         await asyncio.gather(scheduler.close(_EXIT_PATIENCE_SECONDS), self._delivery.close(), library.close())
+        await publishing.suspend(self._crew, _EXIT_PATIENCE_SECONDS)
         if self._housekeeping:
             self._housekeeping.cancel()
             with suppress(DiskTrouble):

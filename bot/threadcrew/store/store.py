@@ -16,6 +16,7 @@ from .ledger import Ledger, Servers
 from .memories import Memories
 from .patches import Patches
 from .posts import Posts, Reading
+from .publications import Publications
 from .receipts import Receipts
 from .reserves import StopNotes
 from .retention import Retention
@@ -41,7 +42,7 @@ class Store:
         self.posts, self.reading = Posts(db), Reading(db)
         self.ledger, self.servers, self.erase = Ledger(db), Servers(db), Erasure(db)
         self.forgettings, self.retention, self.scrubbing = Forgettings(db), Retention(db), Scrubbing(db)
-        self.patches = Patches(db)
+        self.patches, self.publications = Patches(db), Publications(db)
         self.timeline = Timeline(db)
 
 

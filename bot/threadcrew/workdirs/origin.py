@@ -14,7 +14,7 @@ from pathlib import Path
 from threadcrew.config.sections import Repo
 from threadcrew.core.errors import Refusal
 from threadcrew.core.repos import bare, configured_name
-from threadcrew.core.workdir import MAX_FILE_BYTES
+from threadcrew.core.workdir import MAX_FILE_BYTES, Executed
 
 from . import process
 
@@ -98,14 +98,19 @@ class Origin:
         except Refusal:
             raise Refusal(f"{self.name} has no commit {revision.commit}.") from None
 
+    def complaint(self, failed: Executed) -> str:
+        """What git said, less any login."""
+        reason = "it took too long" if failed.exit_code is None else failed.output.strip()
+        if self.repo.token:
+            token = self.repo.token.get_secret_value()
+            reason = reason.replace(_login(token), "***").replace(token, "***")
+        return re.sub(r"//[^/\s]*@", "//", reason[-2000:])[-500:]
+
     async def _git(self, *arguments: str, keep: int = 2000) -> str:
         result = await process.run(["git", *arguments], env=self.env, timeout=GIT_SECONDS, keep=keep)
         if result.exit_code == 0:
             return result.output
-        reason = "it took too long" if result.exit_code is None else result.output.strip()
-        if self.repo.token:
-            reason = reason.replace(self.repo.token.get_secret_value(), "***")
-        reason = re.sub(r"//[^/\s]*@", "//", reason)[-500:]
+        reason = self.complaint(result)
         if re.search(r"error: 30\d", reason):
             reason += "\nRedirects are not followed. Give the repository's present URL, ending in .git."
         elif "could not read Username" in reason:
@@ -121,7 +126,7 @@ async def locate(asked: str, repos: Mapping[str, Repo]) -> Origin:
     if name := (configured := configured_name(asked, repos)):
         repo, env = repos[name], process.environment(*_NETWORK, "HOME", "SSH_AUTH_SOCK")
         if repo.token:
-            login = base64.b64encode(f"x-access-token:{repo.token.get_secret_value()}".encode()).decode()
+            login = _login(repo.token.get_secret_value())
             settings |= {"http.extraHeader": f"Authorization: Basic {login}", "http.followRedirects": "false"}
     else:
         url = public_url(asked, repos)
@@ -134,6 +139,10 @@ async def locate(asked: str, repos: Mapping[str, Repo]) -> Origin:
     for index, (key, value) in enumerate(settings.items()):
         env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
     return Origin(name, configured or asked, repo, env | PLAIN_GIT | {"GIT_CONFIG_COUNT": str(len(settings))})
+
+
+def _login(token: str) -> str:
+    return base64.b64encode(f"x-access-token:{token}".encode()).decode()
 
 
 def public_url(asked: str, repos: Mapping[str, Repo]) -> re.Match[str]:

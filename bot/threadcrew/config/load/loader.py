@@ -61,7 +61,8 @@ def load(
     if findings.missing:
         raise _missing_setup(findings)
     notes = tuple(replace(note, message=findings.redact(note.message)) for note in findings.notes)
-    return Loaded(settings, notes, frozenset(findings.secrets), path, env, findings.stamps)
+    secrets = frozenset(findings.secrets)
+    return Loaded(replace(settings, secrets=secrets), notes, secrets, path, env, findings.stamps)
 
 
 def built_in(home: Path, providers: dict[str, Provider], model: str) -> Settings:

@@ -17,7 +17,7 @@ TOOL_NAMES = (
     *("memory_save", "memory_search", "memory_get", "memory_forget", "group:memory"),
     *("sessions_spawn", "sessions_send", "sessions_yield", "sessions_list", "sessions_history"),
     *("subagents", "agents_list", "group:fs", "group:runtime", "group:web", "group:sessions", "group:mcp"),
-    *("cron", "group:automation", "message", "group:messaging", "read_output"),
+    *("cron", "group:automation", "message", "group:messaging", "read_output", "publish"),
 )
 _SENDER = re.compile(
     r"\*|(?:id:|channel:discord:)?(?:user:|discord:)?(?:<@!?)?(?P<id>\d+)>?|username:\s*@?(?P<username>\S+)"

@@ -1,6 +1,7 @@
 """`/crew`."""
 
 import math
+from functools import partial
 
 from pydantic.alias_generators import to_camel
 
@@ -12,13 +13,14 @@ from threadcrew.core.posts import Post, Reply
 from threadcrew.core.records import Run
 from threadcrew.core.text import code, plain
 from threadcrew.store.forgettings import Forgetting
+from threadcrew.store.publications import Publication
 from threadcrew.store.runs import Scope
 
 from ..declaring import options
 from ..declaring.declaration import command, moderators
 from ..declaring.invocation import Invocation, reply
 from ..posts import audit
-from ..runs import dropping, forgetting, killing
+from ..runs import dropping, forgetting, killing, publications
 from ..text import wording
 
 _LIMIT_NAMES = {to_camel(name): name for name in Limits.model_fields if name != "models"}
@@ -35,12 +37,17 @@ def _members_work(use: Invocation) -> list[Run]:
     return killing.with_descendants(use.crew, [run for run in runs if run.guild == use.place.guild])
 
 
+def _is_of(guild: str, member: str, publication: Publication, run: Run) -> bool:
+    return run.guild == guild and member in (run.member, publication.approver and publication.approver.id)
+
+
 @command("crew pause", "Moderators: stop all work in this server and refuse more", stops=_all_work, also_for=moderators)
 def pause(use: Invocation) -> Reply:
     runs = _all_work(use)
     use.crew.store.servers.change(use.place.guild, paused=True)
     reason = f"Killed by {plain(use.member.name, 40)}, who paused the crew."
     killing.kill(use.crew, runs, by=use.member, reason=reason, pausing=True)
+    publications.stop(use.crew, lambda _, run: run.guild == use.place.guild, reason)
     return _logged(use, f"⏸️ The crew is paused until `/crew resume`. Killed {wording.tally(runs)}.")
 
 
@@ -68,6 +75,7 @@ def block(use: Invocation) -> Reply:
     store.servers.change(guild, blocked=tuple({*store.servers.of(guild).blocked, member}))
     dropping.drop_owed(use.crew, use.place, member)  # first, so that the kill's notice stays
     killing.kill(use.crew, runs, by=use.member)
+    publications.stop(use.crew, partial(_is_of, guild, member), f"A moderator has blocked <@{member}>.")
     return _logged(use, f"🚫 <@{member}> is blocked. Killed {wording.tally(runs)}.")
 
 

@@ -6,6 +6,7 @@ from ..declaring import options
 from ..declaring.declaration import Declaration
 from ..helpdesk import buttons as helpdesk
 from ..memory import commands as memory
+from ..publishing import buttons as publishing
 from ..schedules import commands as schedules
 from . import answering, asking, focusing, guidance, moderation, runs, starting, stopping, usage, viewing
 
@@ -24,6 +25,7 @@ _MODULES = (
     memory,
     schedules,
     helpdesk,
+    publishing,
 )
 _FOUND = [value for module in _MODULES for value in vars(module).values()]
 

@@ -1,11 +1,13 @@
 """`kill`, `/stop` and `/new`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from threadcrew.core.commands import Choice, Option
 from threadcrew.core.errors import Refusal
 from threadcrew.core.posts import Reply
 from threadcrew.core.records import Kind, Run, channel_session_key, new_id
+from threadcrew.core.text import counted, plain
 from threadcrew.store.runs import Scope
 
 from ..declaring import options
@@ -14,15 +16,15 @@ from ..declaring.invocation import Invocation, reply
 from ..helpdesk import tickets
 from ..policy import admission, permits
 from ..policy.rights import require_control
-from ..runs import killing, threads, waiting
+from ..runs import killing, publications, threads, waiting
 from ..text import wording
 
 
 def _named(use: Invocation) -> list[Run]:
-    target, member = use.command.target, use.command.text("member")
+    member = use.command.text("member")
     if member and member != use.member.id:
         use.require_moderator("kill another member's runs")
-    if target.lower() == "all" or (member and not target):
+    if _means_all(use):
         return _sparing_reporters(use, _everything(use))
     run = use.own_run("kill it", "none")
     if member not in ("", run.member):
@@ -30,11 +32,22 @@ def _named(use: Invocation) -> list[Run]:
     return [run]
 
 
+def _means_all(use: Invocation) -> bool:
+    return use.command.target.lower() == "all" or bool(use.command.text("member") and not use.command.target)
+
+
 def _own(use: Invocation) -> list[Run]:
     return [run for run in _here(use) if run.member == use.member.id]
 
 
 def _shown_in(use: Invocation) -> list[Run]:
+    live = [run for run in _of_message(use) if run.status.live]
+    for run in live:
+        require_control(use.member, use.place, run, "kill it")
+    return live
+
+
+def _of_message(use: Invocation) -> list[Run]:
     """The runs that a message asked for, or that it is a card, draft or result of."""
     assert use.command.message
     store, message = use.crew.store, use.command.message.id
@@ -46,10 +59,7 @@ def _shown_in(use: Invocation) -> list[Run]:
             runs += store.runs.live_in_session(speaker.session) if speaker.number else []
     if not runs:
         raise Refusal("No run belongs to that message. Pick a request, a card or something that an agent said.")
-    live = [run for run in runs if run.status.live]
-    for run in live:
-        require_control(use.member, use.place, run, "kill it")
-    return live
+    return runs
 
 
 def _killable(use: Invocation) -> list[Choice]:
@@ -70,22 +80,30 @@ def _killable(use: Invocation) -> list[Choice]:
     also_for=moderators,
 )
 def kill(use: Invocation) -> Reply:
-    runs = _named(use)
-    if len(runs) == 1 and not runs[0].status.live:
-        return reply(killing.close_idle(use.crew, runs[0], use.member))
-    return _killed(use, runs)
+    runs, member = _named(use), use.command.text("member")
+    if _means_all(use):
+        anywhere = bool(use.place.guild and (use.server_wide or member))
+        return _killed(use, runs, lambda run: member in ("", run.member) and (anywhere or _is_from_here(use, run)))
+    (named,) = runs
+    if named.status.live:
+        return _killed(use, runs, lambda run: run.session == named.session and named.kind is not Kind.TURN)
+    stopped = _stop_publishing(
+        use, lambda run: run.id == named.id or (run.session == named.session and bool(run.number))
+    )
+    return reply(stopped or killing.close_idle(use.crew, named, use.member))
 
 
 @command(menu="Kill this run", stops=_shown_in, also_for=moderators)
 def kill_shown(use: Invocation) -> Reply:
-    return _killed(use, _shown_in(use))
+    shown = {run.id for run in _of_message(use)}
+    return _killed(use, _shown_in(use), lambda run: run.id in shown)
 
 
 @command("stop", "Stop your turn and your runs here", stops=_own)
 def stop(use: Invocation) -> Reply:
     if tickets.silence(use.crew, use.place, use.member) and not _own(use):
         return reply("The agent now answers this post only when it is mentioned.")
-    return _killed(use, _own(use), own=True)
+    return _killed(use, _own(use), lambda run: run.member == use.member.id and _is_from_here(use, run), own=True)
 
 
 @command("new", "Start a fresh session here")
@@ -137,7 +155,25 @@ def _sparing_reporters(use: Invocation, runs: list[Run]) -> list[Run]:
     return [run for run in runs if not (run.id in turns and (waiting.is_waiting(run) or not use.member.moderator))]
 
 
-def _killed(use: Invocation, runs: list[Run], *, own: bool = False) -> Reply:
+def _is_from_here(use: Invocation, run: Run) -> bool:
+    return use.place.channel in (run.channel, run.asked_in, use.crew.store.sessions[run.session].thread)
+
+
+def _stop_publishing(use: Invocation, meant: Callable[[Run], bool]) -> str:
+    """Returns what to say of it, if there was any to stop."""
+    reason = f"Killed by {plain(use.member.name, 40)}."
+
+    def is_meant(_: object, run: Run) -> bool:
+        return run.guild == use.place.guild and use.controls(run) and meant(run)
+
+    count = publications.stop(use.crew, is_meant, reason)
+    return f"⏹️ Stopped {counted(count, 'pull request')} from being published." if count else ""
+
+
+def _killed(use: Invocation, runs: list[Run], publishing: Callable[[Run], bool], *, own: bool = False) -> Reply:
+    """`publishing` picks the runs, ended or not, whose pull requests stop too."""
+    if (stopped := _stop_publishing(use, publishing)) and not runs:
+        return reply(stopped)
     if not runs:
         whose = "" if use.member.moderator and not own else " of yours"
         return reply(f"There is no active run{whose} to stop: any there were have already ended.")

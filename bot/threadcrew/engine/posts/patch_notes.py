@@ -1,19 +1,40 @@
-"""What a post says of the patches that it carries."""
+"""What a post says of the patches that it carries, and the buttons that publish them."""
 
 from dataclasses import replace
 
-from threadcrew.core.posts import Post
+from threadcrew.core.posts import Button, Post
 from threadcrew.core.records import Run
-from threadcrew.core.text import closed, code
+from threadcrew.core.text import clip, closed, code
 from threadcrew.store.patches import Patch
 
 from ..crew import Crew
 from ..text import wording
 
+LABEL = "Open pull request"
+_MOST_BUTTONS = 10
+
 
 def with_patch_notes(crew: Crew, post: Post, run: Run) -> Post:
     patches = [(file.name, patch) for file in post.files if (patch := crew.store.patches.get(file.id))]
-    return noted(crew, post, [about(name, patch) for name, patch in patches])
+    buttons = [
+        Button(clip(f"{LABEL}: {name}", 80) if patches[1:] else LABEL, "publish", str(patch.file), run.id, "good")
+        for name, patch in patches
+        if is_publishable(crew, patch) and not state_of(crew, patch)
+    ]
+    post = replace(post, buttons=(*wording.rows(buttons[:_MOST_BUTTONS]), *post.buttons))
+    return noted(crew, post, [line for name, patch in patches for line in about(crew, name, patch)])
+
+
+def is_publishable(crew: Crew, patch: Patch) -> bool:
+    return patch.repo in crew.settings.repos and crew.settings.repos[patch.repo].publish is not None
+
+
+def state_of(crew: Crew, patch: Patch) -> str:
+    """Why it needs no approval now. Empty if it does."""
+    for each in crew.store.publications.to_branch(patch.branch):
+        if each.patch == patch.file and (each.url or each.approver):
+            return f"That patch is published already: <{each.url}>" if each.url else "That patch is being published."
+    return ""
 
 
 def noted(crew: Crew, post: Post, lines: list[str]) -> Post:
@@ -25,6 +46,13 @@ def noted(crew: Crew, post: Post, lines: list[str]) -> Post:
     return below if in_sight else replace(post, text=f"{notes}\n{post.text}")
 
 
-def about(name: str, patch: Patch) -> str:
+def about(crew: Crew, name: str, patch: Patch) -> list[str]:
     run, replaces = f"run #{patch.number}" * bool(patch.number), patch.replaces and f"replaces {patch.replaces}"
-    return wording.small_print(code(name), run, f"base commit `{patch.base[:10]}`", replaces)
+    facts = [code(name), run, f"base commit `{patch.base[:10]}`", replaces]
+    if not is_publishable(crew, patch):
+        return [wording.small_print(*facts)]
+    url = next((each.url for each in crew.store.publications.to_branch(patch.branch) if each.url), "")
+    lines = [wording.small_print(*facts, f"for <{url}>" if url else f"for {code(patch.repo)}")]
+    if paths := ", ".join(map(code, patch.workflows)):
+        lines.append(f"⚠️ **{code(name)} changes CI workflows**, which may run with secrets once pushed: {paths}")
+    return lines

@@ -14,7 +14,7 @@ from ..crew import Crew
 from ..policy.rights import owns_session
 from ..posts import cards
 from ..text import wording
-from . import endings
+from . import endings, publications
 
 
 def kill(crew: Crew, runs: list[Run], *, by: Member | None = None, reason: str = "", pausing: bool = False) -> int:
@@ -28,6 +28,8 @@ def kill(crew: Crew, runs: list[Run], *, by: Member | None = None, reason: str =
         for request in {run.request for run in doomed}:
             store.requests.update(store.requests[request], closed=True)
         reason = reason or f"Killed by {plain(by.name, 40) if by else 'the bot'}."
+        ids = {run.id for run in doomed}
+        publications.stop(crew, lambda _, run: run.id in ids, reason)
         count = endings.end_together(crew, doomed, Event.KILL, reason, by=by.id if by else "")
         for run in doomed:
             if by and by.id != run.member and by.moderator and not pausing:

@@ -1,6 +1,6 @@
 """Approvals and questions: a run waits, holding no slot, until someone answers or time runs out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -56,6 +56,13 @@ def _seek_approval(crew: Crew, run: Run, key: str, action: str, *, outside: bool
     )
     _post(crew, run, question, Post(f"{heading}\n{fenced(action)}", wording.rows(buttons)))
     audit.record(crew, crew.store.requests[run.request].place, f"🔐 {wording.handle(run)} waits for an approval.")
+
+
+def seek(crew: Crew, run: Run, key: str, post_for: Callable[[str], Post]) -> Question:
+    """An approval with buttons and approvers of its own. `post_for` is given the buttons' target."""
+    question = _open(crew, run, key, approval=True)
+    _post(crew, run, question, post_for(str(question.id)))
+    return question
 
 
 def settle(crew: Crew, question: Question, answer: str | None, note: str) -> None:

@@ -148,12 +148,12 @@ CREATE TABLE publications (
     id INTEGER PRIMARY KEY AUTOINCREMENT, patch INTEGER NOT NULL REFERENCES patches ON DELETE CASCADE,
     branch TEXT NOT NULL, run TEXT NOT NULL, question INTEGER, place TEXT NOT NULL, approver TEXT,
     title TEXT NOT NULL, body TEXT NOT NULL, attempts INTEGER NOT NULL, head TEXT NOT NULL, pushed INTEGER NOT NULL,
-    number INTEGER, url TEXT NOT NULL, outcome TEXT, created_at REAL NOT NULL
+    number INTEGER, url TEXT NOT NULL, outcome TEXT NOT NULL, created_at REAL NOT NULL
 );
 CREATE INDEX publications_by_patch ON publications (patch);
 CREATE INDEX publications_by_branch ON publications (branch);
 CREATE INDEX publications_by_question ON publications (question) WHERE question IS NOT NULL;
-CREATE INDEX owed_publications ON publications (id) WHERE outcome IS NULL;
+CREATE INDEX owed_publications ON publications (id) WHERE approver IS NOT NULL;
 
 ALTER TABLE requests ADD COLUMN unattended INTEGER NOT NULL DEFAULT 0;
 

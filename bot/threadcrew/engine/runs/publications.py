@@ -1,0 +1,51 @@
+"""How a publication ends. It can outlive its run, so whatever stops work stops it here."""
+
+from collections.abc import Callable
+
+from threadcrew.core.posts import Post
+from threadcrew.core.records import Run
+from threadcrew.core.text import code
+from threadcrew.store.publications import Publication
+
+from ..crew import Crew
+from ..outbox import direct_fallback
+from ..posts import audit
+
+
+def end(crew: Crew, publication: Publication, outcome: str, *, summary: str) -> None:
+    """Its words and its approver are kept no longer. `summary` is for the moderators' log."""
+    assert publication.approver
+    place, approver, run = publication.place, publication.approver, crew.store.runs.get(publication.run)
+    people = " ".join(dict.fromkeys([approver.mention, *([f"<@{run.member}>"] if run else [])]))
+    post = Post(f"{outcome}\n-# {people}", ping=run.member if run and publication.url else approver.id)
+    crew.outbox.say(place, post, fallbacks=direct_fallback(place, approver))
+    audit.record(crew, place, f"🔀 The pull request that {approver.mention} approved {summary}.")
+    crew.store.publications.update(publication, outcome=outcome, approver=None, title="", body="")
+
+
+def give_up(crew: Crew, publication: Publication, reason: str, *, stopped: bool = False) -> None:
+    branch = code(publication.branch)
+    left = f"The commit {'is' if publication.pushed else 'may be'} on {branch}." if publication.head else ""
+    heading = "⏹️ Publishing was stopped." if stopped else "❌ Publishing failed."
+    outcome = f"{heading} {reason}\n{left or 'Nothing was pushed.'}"
+    end(crew, publication, outcome, summary="was stopped" if stopped else "failed")
+
+
+def stop(crew: Crew, meant: Callable[[Publication, Run], bool], reason: str) -> int:
+    """Those that are not yet pushed. `meant` is asked of the run that made the patch, and of the one that showed it."""
+    unpushed = (each for each in crew.store.publications.owed() if not each.pushed)
+    doomed = [each for each in unpushed if any(meant(each, run) for run in runs_of(crew, each))]
+    for publication in doomed:
+        cut_short(crew, publication, reason)
+    return len(doomed)
+
+
+def cut_short(crew: Crew, publication: Publication, reason: str) -> None:
+    give_up(crew, publication, reason, stopped=True)
+    if task := crew.publishing.get(publication.id):
+        crew.store.after_commit(task.cancel)
+
+
+def runs_of(crew: Crew, publication: Publication) -> list[Run]:
+    ids = (publication.run, crew.store.patches[publication.patch].run)
+    return [run for run in map(crew.store.runs.get, ids) if run]

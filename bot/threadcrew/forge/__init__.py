@@ -1,0 +1,1 @@
+"""Pushing a patch, and opening its pull request. Nothing else holds a token that can write."""

@@ -1,0 +1,92 @@
+"""The pull request calls of GitHub, and of Gitea and Forgejo, which differ in little."""
+
+import json
+import re
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+from yarl import URL
+
+from threadcrew.config.sections import Publish
+from threadcrew.core.errors import Refusal
+from threadcrew.core.forge import ForgeTrouble, PullRequest
+from threadcrew.core.proxy import Connector
+from threadcrew.core.text import code
+
+SECONDS = 30
+_GITHUB = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+_GITHUB_HOSTS = ("github.com", "www.github.com")
+
+
+class Pulls:
+    def __init__(self, url: URL, publish: Publish) -> None:
+        *prefix, self._owner, name = url.path.rstrip("/").removesuffix(".git").split("/")
+        self._token = publish.token.get_secret_value()
+        self._github = publish.forge == "github" or (publish.forge is None and url.host in _GITHUB_HOSTS)
+        root = url.origin().with_path("/".join([*prefix, "api", "v3" if self._github else "v1"]))
+        self.url = (URL("https://api.github.com") if url.host in _GITHUB_HOSTS else root) / "repos" / self._owner
+        self.url = self.url / name / "pulls"
+
+    async def find(self, head: str, base: str, number: int | None) -> PullRequest | None:
+        if number:
+            found = await self._call("GET", self.url / str(number))
+        elif self._github:
+            listed = await self._call("GET", self.url.with_query(head=f"{self._owner}:{head}", state="all"))
+            found = listed[0] if listed and isinstance(listed, list) else None
+        else:
+            found = await self._call("GET", self.url.joinpath(quote(base, safe=""), quote(head), encoded=True))
+        return _pull_request(found) if found else None
+
+    async def open_draft(self, head: str, base: str, title: str, body: str) -> PullRequest:
+        # Gitea knows a draft by its title.
+        draft = {"title": title, "draft": True} if self._github else {"title": f"WIP: {title}"}
+        return _pull_request(await self._call("POST", self.url, {"head": head, "base": base, "body": body, **draft}))
+
+    async def _call(self, method: str, url: URL, body: object = None) -> Any:
+        """None if what it asks for is not there."""
+        headers = {"Authorization": f"Bearer {self._token}", "User-Agent": "threadcrew"}
+        headers |= _GITHUB if self._github else {}
+        try:
+            async with (
+                aiohttp.ClientSession(connector=Connector(), timeout=aiohttp.ClientTimeout(SECONDS)) as session,
+                session.request(method, url, json=body, headers=headers, allow_redirects=False) as response,
+            ):
+                status, text = response.status, await response.text(errors="replace")
+        except (aiohttp.ClientError, TimeoutError) as error:  # its text may quote the request's headers
+            raise ForgeTrouble(f"{url.host} did not answer ({type(error).__name__}).") from None
+        if status == 404 and method == "GET":
+            return None
+        answer = _parsed(text.replace(self._token, "***"))
+        if status in (200, 201):
+            return answer
+        said = f"{url.host} answered {status}: {code(_complaint(answer), 300)}"
+        # One that exists already was opened by a call whose answer was lost, and the next try finds it.
+        if status >= 500 or status in (409, 429) or re.search("already exists|rate limit", said):
+            raise ForgeTrouble(said)
+        if status in (401, 403, 404):
+            said += " The operator should check that `publish.token` may write contents and pull requests."
+        raise Refusal(said)
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return {}
+
+
+def _complaint(answer: Any) -> str:
+    if not isinstance(answer, dict):
+        return "no reason"
+    parts = (
+        part.get("message") if isinstance(part, dict) else part for part in (answer, *(answer.get("errors") or ()))
+    )
+    return ": ".join(str(part) for part in parts if part) or "no reason"
+
+
+def _pull_request(answer: Any) -> PullRequest:
+    match answer:
+        case {"number": int(number), "html_url": str(url), "state": state} if re.fullmatch(r"https?://[^\s<>]+", url):
+            return PullRequest(number, url, open=state == "open")
+    raise Refusal("The answer was no pull request. The operator should check `url` and `publish.forge`.")

@@ -1,0 +1,186 @@
+"""From a click to one pull request, with real git and a stand-in for GitHub."""
+
+import asyncio
+from dataclasses import replace
+
+import pytest
+
+from tests.engine.office import ANN, BOB, MOD, OWNER, spawn, tool, yield_turn
+from tests.engine.patches.coding import call, checkout, edit, finish, follow_up, posted, write
+from tests.forge.github import GitHub
+from tests.runtimes.git_server import TOKEN, git
+from threadcrew.config.sections import Publish, Repo, Tools
+from threadcrew.engine.publishing import work
+
+MAINTAINER = replace(BOB, roles=("77",))
+SECRET = "sk-live-0123456789"
+
+
+@pytest.fixture
+async def hub(tmp_path):
+    async with GitHub(tmp_path / "served").serving() as server:
+        yield server
+        server.released.set()
+
+
+async def start(office, hub, **settings):
+    repo = Repo(url=hub.url("private"), token=TOKEN, publish=Publish(token=TOKEN, roles=["77"], forge="github"))
+    await office.open(repos={"app": repo}, secrets=frozenset({SECRET, TOKEN, "production"}), **settings)
+
+
+async def fixed(office, hub, *changes, ref=None):
+    await start(office, hub)
+    await office.say("@coder fix add")
+    return await finish(office, "coder", checkout(ref), edit(), *changes, saying="FIXED ``` @octocat closes #1")
+
+
+def button(post, label="Open pull request"):
+    return next(each for row in post.buttons for each in row if each.label == label)
+
+
+async def click(office, post, outcome="🔀"):
+    seen = len(office.shown(outcome))
+    assert "Pushing" in await office.do(button(post), MAINTAINER)
+    return (await posted(office, outcome, seen + 1)).text
+
+
+def push_as_a_person(hub, branch, files):
+    git(hub.folder, "checkout", "-q", branch)
+    hub.commit(files)
+    git(hub.folder, "checkout", "-q", "main")
+
+
+async def test_a_click_opens_a_draft_and_follow_ups_add_to_it_around_a_persons_commits(office, hub):
+    first = await fixed(office, hub, write("MODE", "production\n"))
+    for stranger in (ANN, MOD, OWNER):
+        assert "repos.app.publish" in await office.do(button(first), stranger)
+    main = hub.commit({"LATER": "main has moved\n"})
+    assert "/pull/1>" in await click(office, first)
+    (pull,), ((branch, commits),) = hub.pulls, hub.ours().items()
+    assert (pull["draft"], pull["title"], pull["base"]["ref"], commits) == (True, "fix add", "main", ["fix add"])
+    assert pull["body"].startswith("````text\nFIXED ``` @octocat closes #1\n````\n")
+    assert first.files[0].data.endswith(git(hub.folder, "diff", f"main...{branch}").encode() + b"\n")
+    assert "published already" in await office.do(button(first), MAINTAINER)
+
+    push_as_a_person(hub, branch, {"THEIRS": "kept\n"})
+    await follow_up(office, "FIXED", "add news")
+    second = await finish(office, "coder", write(".github/workflows/ci.yml"), saying="SECOND")
+    assert "changes CI workflows" in second.text and "Added a commit" in await click(office, second)
+    assert hub.ours() == {branch: ["fix add", "Add THEIRS", "add news"]} and len(hub.pulls) == 1
+
+    push_as_a_person(hub, branch, {"calc.py": "theirs\n"})
+    await follow_up(office, "SECOND")
+    third = await finish(office, "coder", edit("a + b", "b + a"), saying="THIRD")
+    assert "conflicts with commits" in await click(office, third, "❌")
+    pull["state"] = "closed"
+    assert "is closed" in await click(office, third, "❌")
+    assert hub.ours()[branch][-1] == "Add calc.py" and git(hub.folder, "rev-parse", "main") == main
+
+
+@pytest.mark.parametrize(("what", "after"), [("push", False), ("push", True), ("open", False), ("open", True)])
+async def test_a_restart_at_any_step_ends_in_one_commit_one_pull_request_and_one_link(office, hub, what, after):
+    result = await fixed(office, hub)
+    hub.hold(what, after=after)
+    await office.do(button(result), MAINTAINER)
+    await hub.reached.wait()
+    await office.restart()
+    await posted(office, "Opened a draft")
+    assert list(hub.ours().values()) == [["fix add"]] and len(hub.pulls) == len(office.shown("🔀")) == 1
+
+
+async def test_a_moderator_stops_what_is_not_pushed_and_lets_the_rest_finish(office, hub):
+    result = await fixed(office, hub)
+    stops = ("/subagents kill 1", "/subagents kill all", f"/crew block <@{ANN.id}>", "/crew pause")
+    for count, stop in enumerate(stops, 1):
+        hub.hold("fetch")
+        hub.reached.clear()
+        await office.do(button(result), MAINTAINER)
+        await hub.reached.wait()
+        tasks = list(office.crew.publishing.values())
+        await office.do(stop, MOD)
+        await asyncio.wait(tasks, timeout=30)
+        assert len(office.shown("Nothing was pushed")) == count and not office.crew.publishing
+    assert "paused" in await office.do(button(result), MAINTAINER) and not hub.ours()
+    await office.do("/crew resume", MOD)
+    hub.hold("open")
+    hub.reached.clear()
+    await office.do(button(result), MAINTAINER)
+    await hub.reached.wait()
+    await office.do("/crew pause", MOD)
+    hub.released.set()
+    await posted(office, "Opened a draft")
+
+
+async def test_forgetting_a_member_stops_their_patch_and_says_so(office, hub):
+    result = await fixed(office, hub)
+    hub.hold("fetch")
+    await office.do(button(result), MAINTAINER)
+    await hub.reached.wait()
+    forgetting = asyncio.create_task(office.do("/crew forget"))
+    await posted(office, "is being erased")
+    await forgetting
+    assert not hub.ours() and not office.store.publications.get(1)
+    assert "no longer kept" in await office.do(button(result), MAINTAINER)
+
+
+@pytest.mark.parametrize(
+    ("changes", "ref", "cause"),
+    [
+        ([write("blob.bin", f"\0\1{SECRET}\0")], None, "holds one of the bot's secrets"),
+        ([], "pr/42", "base commit is not on the branch `main`"),
+    ],
+)
+async def test_a_secret_or_commits_that_nobody_was_shown_are_not_pushed(office, hub, changes, ref, cause):
+    outcome = await click(office, await fixed(office, hub, *changes, ref=ref), "❌")
+    assert cause in outcome and SECRET not in outcome and not hub.ours()
+
+
+async def test_a_forges_refusal_is_shown_without_the_token_and_its_trouble_is_outlasted(office, hub, monkeypatch):
+    monkeypatch.setattr(work, "RETRY_SECONDS", (0,))
+    result = await fixed(office, hub)
+    hub.failures += [(403, f"{TOKEN} may not"), (502, "Bad gateway")]
+    outcome = await click(office, result, "❌")
+    assert "*** may not" in outcome and "The commit is on" in outcome
+    await office.do(button(result), MAINTAINER)
+    while not office.shown("🔀"):
+        await asyncio.sleep(0.01)
+        await office.pass_time(0)
+    assert list(hub.ours().values()) == [["fix add"]] and len(hub.pulls) == 1
+
+
+async def test_no_other_approval_stands_in_for_that_of_the_publish_tool(office, hub):
+    await start(office, hub, tools=Tools(approve=["publish"]))
+    await office.say("@coder fix add")
+    await call(office, "coder", checkout(), edit())
+    await office.answer("coder", tool("publish", title="--force $(id)\nFix", body="Why"))
+    await office.do(button(await posted(office, "wants to do this"), "Allow for this run"), OWNER)
+    asked = await posted(office, "wants to publish")
+    assert b"a + b" in asked.files[0].data and "repos.app.publish" in await office.do(button(asked), OWNER)
+    await office.do(button(asked, "Deny"), MAINTAINER)
+    await office.until_called("coder")
+    assert "it was denied" in office.results("coder")[0] and not hub.ours()
+
+    assert "secrets" in (await call(office, "coder", tool("publish", title="Fix", body=SECRET)))[0]
+    await office.answer("coder", tool("publish", title="--force $(id)\nFix", body="Why"))
+    await office.do(button(await posted(office, "wants to publish", 2)), MAINTAINER)
+    await office.until_called("coder")
+    assert "/pull/1" in office.results("coder")[0] and list(hub.ours().values()) == [["--force $(id) Fix"]]
+    assert not (await finish(office, "coder", saying="DONE")).buttons
+
+
+async def test_a_lead_publishes_its_childs_patch_and_the_tool_is_offered_only_with_publish(office, hub):
+    await start(office, hub)
+    await office.ask("fix it")
+    await office.answer("main", spawn(), yield_turn())
+    await call(office, "coder", checkout(), edit())
+    await office.answer_slowly("coder", "FIXED", then="main")
+    await office.answer("main", tool("publish", title="Fix add"))
+    await office.do(button(await posted(office, "wants to publish")), MAINTAINER)
+    await office.until_called("main")
+    await finish(office, "main", saying="FINAL")
+    assert hub.pulls[0]["title"] == "Fix add"
+
+    await office.restart(repos={"app": Repo(url=hub.url())})
+    await office.say("@coder fix it")
+    assert "publish" not in office.open_calls("coder")[0].tools
+    assert not (await finish(office, "coder", checkout(), edit(), saying="AGAIN")).buttons
