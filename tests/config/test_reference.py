@@ -17,6 +17,7 @@ from threadcrew.config.load.schema import ConfigFile
 from threadcrew.config.load.tool_rules import TOOL_NAMES
 from threadcrew.config.sections import Limits, Section
 from threadcrew.engine.agent.message_tool import message_tool
+from threadcrew.engine.agent.old_outputs import output_tool
 from threadcrew.engine.delegation.sessions import session_tools
 from threadcrew.engine.memory.tools import memory_tools
 from threadcrew.engine.publishing.tool import publish_tool
@@ -87,6 +88,7 @@ def test_tool_rules_know_the_real_tools_and_groups(operator):
         *session_tools(crew=None),
         *memory_tools(crew=None),
         message_tool(crew=None),
+        output_tool(transcript=None),
         publish_tool(crew=None),
         cron_tool(crew=None),
         *work_tools(operator.settings(), models=None),
