@@ -2,8 +2,10 @@ import os
 
 import pytest
 
+from tests.documents import samples
 from threadcrew.core.errors import Refusal
 from threadcrew.core.workdir import Search
+from threadcrew.documents import reader
 from threadcrew.workdirs import searcher, searching
 from threadcrew.workdirs.files import Files
 
@@ -96,3 +98,25 @@ async def test_a_pattern_that_never_ends_is_stopped(use, monkeypatch):
     await use("write", path="f", content="a" * 80 + "!")
     with pytest.raises(Refusal, match="simpler pattern"):
         await use("grep", pattern="(a+)+$")
+
+
+async def test_grep_searches_a_document_as_read_shows_it_and_says_what_it_could_not(files):
+    manual = samples.pdf("Preface", "Oil it.\nTighten the bolt to\n38 Nm.\nRest.", samples.SCAN)
+    placed = {
+        "a.log": "start\r\nbolt lost\r\n".encode("utf-16"), "b.pdf": b"%PDF-1.4 bolt", "manual": manual,
+        "parts.XLSX": samples.xlsx(Nuts="nut", Stock="bolt"), "y.docx": samples.docx("A bolt"), "z.pdf": manual,
+        "z.txt": b"bolt",
+    }  # fmt: skip
+    for name, data in placed.items():
+        (files.root / name).write_bytes(data)
+    lines = (await searching.search(files, Search(".", "", "bolt", False, 1, 100, 10_000))).splitlines()
+    assert lines.pop(5).startswith("parts.XLSX:") and lines == [
+        "z.txt:1:bolt",
+        "a.log:2:bolt lost",
+        "[b.pdf was not searched. The PDF is damaged.]",
+        "manual:5:[Page 2] Oil it. Tighten the bolt to 38 Nm.",
+        "[Not searched: 1 scanned page of manual, from line 8 on.]",
+        "y.docx:1:A bolt",
+        "[Not searched: 1 more document, from z.pdf on. Narrow path or glob.]",
+    ]
+    assert (await reader.read("manual", manual)).text.split("\n")[5 - 1] == "Tighten the bolt to"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 RESULT_BYTES = 8000
 MAX_RESULTS = 30
 INCOMPLETE = "The documents are still being indexed, so this search is incomplete. Try again in a minute."
-_NOTHING = "Nothing matches. Try other words."
+_NOTHING = "Nothing matches any of these words."
 _ALIKE = 0.8  # the share of their words that two passages have in common
 
 

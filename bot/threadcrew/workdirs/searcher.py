@@ -16,9 +16,9 @@ from pathspec import GitIgnoreSpec
 from threadcrew.core.errors import Refusal
 from threadcrew.core.workdir import Search
 
+from . import document_search
 from .files import MAX_PATH, SANDBOX_ROOT, WORKSPACE, Files
 
-LINE_CHARACTERS = 300
 _IGNORE_FILES = (".git/info/exclude", ".gitignore")
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
@@ -99,11 +99,13 @@ def results(files: Files, search: Search) -> Iterator[str]:
         glob = GitIgnoreSpec.from_lines(_alternatives(search.glob or "*"))
     except (ValueError, re.error):
         raise Refusal(f"{search.glob!r:.100} is not a glob, as *.py and src/**/*.{{js,ts}} are.") from None
-    start = _prefix(tree.relative(search.path))
+    start, documents = _prefix(tree.relative(search.path)), list[str]()
     for path, folder, name in tree.under(search.path):
         # Models write a glob from where they search as often as from the working directory.
         if glob.match_file(path.removeprefix(start)) or ("/" in search.glob and glob.match_file(path)):
-            yield from (f"{path}:{line}" for line in _matches(pattern, folder, name)) if pattern else [path]
+            yield from _matches(pattern, (path, folder, name), documents) if pattern else [path]
+    if pattern:
+        yield from document_search.matches(files, pattern, documents)
 
 
 def show(found: Iterable[str], search: Search) -> None:
@@ -123,20 +125,22 @@ def show(found: Iterable[str], search: Search) -> None:
         raise Refusal(f"offset {search.offset} is past the end: the last result is {number}.")
 
 
-def _matches(pattern: re.Pattern[str], folder: int, name: str) -> Iterator[str]:
+def _matches(pattern: re.Pattern[str], found: Found, documents: list[str]) -> Iterator[str]:
+    """A document is slow to open, so it is only added to `documents`, for last."""
+    path, folder, name = found
     with suppress(OSError):
         if not stat.S_ISREG(os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode):
             return
         with os.fdopen(
             os.open(name, _READ, dir_fd=folder), encoding="utf-8-sig", errors="replace", newline="\n"
         ) as file:
-            if b"\0" in os.pread(file.fileno(), 8192, 0):
-                return
-            for number, line in enumerate(file, 1):
-                if match := pattern.search(line := line.rstrip("\r\n")):
-                    start = max(min(match.start() - LINE_CHARACTERS // 3, len(line) - LINE_CHARACTERS), 0)
-                    end = start + LINE_CHARACTERS
-                    yield f"{number}:{'…' * bool(start)}{line[start:end]}{'…' * (end < len(line))}"
+            start = os.pread(file.fileno(), 8192, 0)
+            if document_search.is_document(name, start):
+                documents.append(path)
+            elif b"\0" not in start:
+                for number, line in enumerate(file, 1):
+                    if match := pattern.search(line.rstrip("\r\n")):
+                        yield f"{path}:{number}:{document_search.around(match)}"
 
 
 def _alternatives(glob: str) -> list[str]:

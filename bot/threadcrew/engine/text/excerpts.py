@@ -21,7 +21,7 @@ def of_file(name: str, about: str, text: str, *, with_end: bool) -> str:
         first = start.count("\n") + 1
         last = max(first, lines - end.count("\n") - bool(end))
         start = start.removesuffix("\n")
-        text = f"{start}\n[Lines {first}-{last} are left out. Read the file with offset {first} for them.]\n{end}"
+        text = f"{start}\n[Lines {first}-{last} are left out. Grep the file, or read from offset {first}.]\n{end}"
     return wrap("file", f"{about} The whole is there: {lines:,} lines.", name=name) + "\n" + wrap("excerpt", text)
 
 
