@@ -172,3 +172,11 @@ async def test_a_search_gives_memories_and_passages_and_reads_on(office, tmp_pat
     assert 7000 < len(full.encode()) <= 8000 and "Is behind a proxy" in full and "</crew:" not in full
     assert (two.count("[memory"), two.count(".md:")) == (1, 1)
     assert read == f"[{docs.name}/3.md:5-5]\nTHE END"
+
+
+async def test_only_an_agent_that_has_documents_is_told_of_them(office, tmp_path_factory):
+    main = office.settings.agents["main"]
+    for documents in ((), (Source(tmp_path_factory.mktemp("docs")),)):
+        await office.restart(agents={"main": replace(main, documents=documents)})
+        await office.ask("hello")
+        assert ("its own documents" in (await office.answer("main", "Hi")).prompt.system) == bool(documents)

@@ -36,6 +36,8 @@ def system_prompt(permit: Permit, agent: Agent, session: Session, tools: Collect
         agents = "\n".join(f"- {other.id}: {other.description}".rstrip(": ") for other in others)
         afterwards = template(f"after_spawning_in_{role}") if "sessions_yield" in tools else ""
         parts.append(template("delegating").format(afterwards=afterwards, agents=agents))
+    if "memory_search" in tools and agent.documents:
+        parts.append(template("documents"))
     if "read" in tools and (skills := _skills(agent)):
         listed = "\n".join(f"- {name}: {description} (workspace/{path})" for name, description, path in skills)
         parts.append(template("skills").format(skills=listed))
