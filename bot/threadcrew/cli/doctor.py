@@ -26,22 +26,28 @@ if TYPE_CHECKING:
 @config_option
 @click.option("--offline", is_flag=True, help="Check only the config and the agents' files. Needs no secrets.")
 @click.option("--live", is_flag=True, help="Do the main job for real: post in --channel, and call each model twice.")
-@click.option("--channel", type=click.IntRange(1, 2**63), metavar="ID", help="The text channel for --live.")
-def doctor(config: Path | None, offline: bool, live: bool, channel: int | None) -> None:
+@click.option("--member", type=click.IntRange(1, 2**63), metavar="ID", help="Explain what they may do in --channel.")
+@click.option("--channel", type=click.IntRange(1, 2**63), metavar="ID", help="The channel for --live or --member.")
+def doctor(config: Path | None, offline: bool, live: bool, member: int | None, channel: int | None) -> None:
     """Check the config, Discord, the models and the sandbox.
 
     Each finding comes with its remedy. It exits 1 on an error. Without --live it spends nothing, and is safe while
     the bot runs.
     """
-    if live != (channel is not None) or (live and offline):
-        raise click.UsageError("--live and --channel ID go together, and not with --offline.")
+    if live + bool(member) != bool(channel) or (channel and offline):
+        raise click.UsageError("--channel ID goes with either --live or --member ID, and not with --offline.")
     logging.getLogger().addHandler(logging.NullHandler())  # what matters of the log becomes a finding
     report = _Report()
-    report.heading("Live check" if live else "Config")
+    if not member:
+        report.heading("Live check" if live else "Config")
     with explained():
-        if loaded := _load(config, report, offline=offline):
+        if loaded := _load(config, report, offline=offline, need_model=not member):
             report.redact = Redactor(loaded.secrets)
-            if not live:
+            if member and not report.counts[Level.ERROR]:
+                from .checks.member.member import explain
+
+                asyncio.run(explain(loaded, str(member), str(channel), report.section))
+            elif not channel:
                 _check(loaded, report, offline=offline)
             elif not report.counts[Level.ERROR]:
                 from .checks.live.live import check_live
@@ -60,20 +66,24 @@ class _Report:
     def heading(self, title: str) -> None:
         click.secho(f"\n{title}" if self.counts else title, bold=True)
 
+    def section(self, title: str, findings: Iterable[Finding]) -> None:
+        self.heading(title)
+        self.add(findings)
+
     def add(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
             self.counts[finding.level] += 1
             finding.show(self.redact)
 
 
-def _load(config: Path | None, report: _Report, *, offline: bool) -> "Loaded | None":
+def _load(config: Path | None, report: _Report, *, offline: bool, need_model: bool) -> "Loaded | None":
     from threadcrew.config.load.environment import read_environment
     from threadcrew.config.load.loader import load
 
     try:
         env = read_environment()
         try:
-            return load(config, env, need_token=not offline, need_model=not offline)
+            return load(config, env, need_token=not offline, need_model=need_model and not offline)
         except MissingSetup as lack:  # the rest can still be checked
             report.add([error(str(lack), "Or run `threadcrew` in a terminal, which asks for them.")])
             loaded = load(config, env, need_token=False, need_model=False)

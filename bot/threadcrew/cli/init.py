@@ -22,6 +22,7 @@ StartLimitBurst=30
 WorkingDirectory={folder}
 Environment={home}
 ExecStart={program} run
+ExecReload=kill -HUP $MAINPID
 Restart=on-failure
 RestartSec=5
 RestartSteps=6

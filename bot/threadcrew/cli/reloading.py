@@ -31,11 +31,13 @@ class Reloader:
         process: Mapping[str, str],
         apply: Callable[[Settings], Awaitable[None]],
         tell: Callable[[str], None] = lambda text: None,
+        *,
+        need_secrets: bool = True,
     ) -> None:
         """`process` is the environment as it was before `.env` was read. `apply` may raise a `ConfigError`."""
         self._running, self._process, self._apply, self._tell = loaded, process, apply, tell
         self._stamps = loaded.stamps  # of the last load, good or bad
-        self._told = ""
+        self._need_secrets, self._told = need_secrets, ""
 
     async def follow(self) -> None:
         """Until cancelled. Looking at the files works everywhere, where watching them misses mounts and shares."""
@@ -87,7 +89,7 @@ class Reloader:
             raise ConfigError(f"{path}: is empty or gone, as after a failed save. If that is meant, send SIGHUP.")
         env, variables = restarts.keep_variables(running.env, with_env_file(self._process))
         # With its path, a config that has gone is an error, and not a reason to serve without its allowlists.
-        loaded = load(running.path, env, stamps=stamps)
+        loaded = load(running.path, env, need_token=self._need_secrets, need_model=self._need_secrets, stamps=stamps)
         settings, keys = restarts.keep_keys(running.settings, loaded.settings)
         return replace(loaded, settings=_with_same_agents(running.settings, settings)), variables + keys
 

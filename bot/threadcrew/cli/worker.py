@@ -21,7 +21,10 @@ from .logs import start_logging
 
 if TYPE_CHECKING:
     from threadcrew.config.sections import Temporal
+    from threadcrew.config.settings import Settings
     from threadcrew.workdirs.local import LocalWorkdirs
+
+    from .reloading import Reloader
 
 RECONNECT_SECONDS = 5
 STOP_SECONDS = 4
@@ -38,6 +41,10 @@ def worker(config: Path | None, capacity: int) -> None:
     from threadcrew.workdirs.local import LocalWorkdirs
     from threadcrew.workdirs.remote.wire import MISSING_EXTRA
 
+    from .reloading import Reloader
+
+    process = dict(os.environ)
+    signal.signal(signal.SIGHUP, lambda *_: None)  # until there are settings to replace
     with explained(INCURABLE):
         loaded = load(config, read_environment(), need_token=False, need_model=False)
         settings = loaded.settings
@@ -50,8 +57,14 @@ def worker(config: Path | None, capacity: int) -> None:
             workdirs = LocalWorkdirs(root, settings.repos, private=settings.private_paths, capacity=capacity)
             if workdirs.sandbox_problem:
                 raise Failure(f"A worker runs commands only in a sandbox, but {workdirs.sandbox_problem}", INCURABLE)
+
+            async def apply(saved: "Settings") -> None:
+                workdirs.follow(saved.repos, saved.private_paths)
+
             try:
-                asyncio.run(_serve(temporal, workdirs, name, capacity))
+                asyncio.run(
+                    _serve(temporal, workdirs, name, capacity, Reloader(loaded, process, apply, need_secrets=False))
+                )
             except Refusal as refusal:
                 raise Failure(str(refusal), INCURABLE) from None
 
@@ -76,7 +89,9 @@ def _identity(home: Path) -> Iterator[tuple[str, Path]]:
             return
 
 
-async def _serve(temporal: "Temporal", workdirs: "LocalWorkdirs", name: str, capacity: int) -> None:
+async def _serve(
+    temporal: "Temporal", workdirs: "LocalWorkdirs", name: str, capacity: int, reloader: "Reloader"
+) -> None:
     from threadcrew.workdirs.remote.temporal import Unreachable
     from threadcrew.workdirs.remote.worker import work
 
@@ -88,6 +103,7 @@ async def _serve(temporal: "Temporal", workdirs: "LocalWorkdirs", name: str, cap
 
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stop)
+    following = asyncio.create_task(reloader.follow(), name="config")
     while not stopping.is_set():
         try:
             await work(temporal, workdirs, name, capacity, stopping)
@@ -95,3 +111,4 @@ async def _serve(temporal: "Temporal", workdirs: "LocalWorkdirs", name: str, cap
             await asyncio.sleep(RECONNECT_SECONDS)
         except RuntimeError as error:
             raise Failure(f"Temporal refused this worker. Check workers.temporal. {error}", INCURABLE) from None
+    following.cancel()

@@ -22,6 +22,7 @@ _TIERS = (
 class Route:
     agent: Agent
     why: str
+    binding: int | None = None  # its position
 
 
 def route(settings: Settings, place: Place, member: Member) -> Route:
@@ -33,8 +34,8 @@ def route(settings: Settings, place: Place, member: Member) -> Route:
     ]
     if not matches:
         return Route(settings.agents[settings.default_agent], "it is the default agent")
-    tier, _, agent = min(matches)
-    return Route(settings.agents[agent], _TIERS[tier])
+    tier, position, agent = min(matches)
+    return Route(settings.agents[agent], _TIERS[tier], position)
 
 
 def _tier(match: Match, default_account: str, place: Place, member: Member) -> int | None:

@@ -108,11 +108,13 @@ class CrewBot(commands.Bot):
 
     async def _has_owner(self, guild: discord.Guild | None) -> bool:
         """Asked only where it decides access: for an account that lists no servers."""
+        if guild and str(guild.owner_id) in self.about.owners:
+            return True  # known for free, and a change of config may make it count for work that is under way
         if guild is None or self.engine.settings.accounts[self.account].guilds:
             return False
         present, until = self._owner_checks.get(guild.id, (False, 0))
         if time.monotonic() > until:
-            present = str(guild.owner_id) in self.about.owners
+            present = False
             for owner in self.about.owners:
                 present = present or await find_member(guild, int(owner)) is not None
             self._owner_checks[guild.id] = present, time.monotonic() + _OWNER_CHECK_SECONDS[present]

@@ -97,6 +97,21 @@ class DiscordDirectory:
         return thread
 
 
+async def load_server_of(bot: CrewBot, channel: str) -> None:
+    """Puts in the cache what the gateway would, for a command that never connects."""
+    try:
+        if server := getattr(await bot.fetch_channel(int(channel)), "guild", None):
+            guild = await bot.fetch_guild(server.id, with_counts=False)
+            guild._add_member(await guild.fetch_member(bot.user_id))
+            for each in await guild.fetch_channels():
+                guild._add_channel(each)
+            bot._connection._add_guild(guild)
+    except (*_CLOSED, discord.InvalidData):
+        return
+    except FAILURES as error:
+        raise TryAgain(type(error).__name__) from None
+
+
 async def _guild(bot: CrewBot, guild: int) -> discord.Guild:
     """Until the gateway has sent it, and in a command that never connects, it is not in the cache."""
     cached = bot.get_guild(guild)

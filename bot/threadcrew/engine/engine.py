@@ -44,7 +44,7 @@ from .outbox import Outbox
 from .posts import cards
 from .publishing import work as publishing
 from .publishing.tool import publish_tool
-from .runs import editing, killing, threads
+from .runs import editing, killing, sessions, threads
 from .scheduler import Scheduler
 from .schedules import firing, standing, watching
 from .schedules.keeping import ScheduleKeeper
@@ -127,6 +127,13 @@ class Engine:
     @property
     def workdirs(self) -> Workdirs:
         return self._crew.workdirs
+
+    async def tools(self) -> list[Tool]:
+        """All that there are, before any rule takes some away."""
+        return [*self._crew.tools, *[tool for source in self._crew.tool_sources for tool in await source()]]
+
+    def sandboxes(self, agent: Agent, depth: int) -> bool:
+        return sessions.is_sandboxed(self._crew, agent, depth)
 
     def start(self) -> None:
         """Call once the surface can post."""

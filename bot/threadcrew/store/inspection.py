@@ -8,7 +8,7 @@ from typing import Literal
 
 import aiosqlite
 
-from threadcrew.core.records import Call, Letter, Run, Step
+from threadcrew.core.records import Call, Letter, Run, Server, Step
 from threadcrew.core.transcript import Message
 
 from .accounts import Accounts
@@ -74,6 +74,9 @@ class Inspection:
         modes = {row[0]: row[1] for row in await self._db.execute_fetchall("SELECT key, mode FROM sessions")}
         runs = await self._all(Run, "runs WHERE number IS NOT NULL ORDER BY seq")
         return [(run, modes[run.session]) for run in runs]
+
+    async def server(self, guild: str) -> Server:
+        return next(iter(await self._all(Server, "servers WHERE guild = :guild", guild=guild)), Server(guild=guild))
 
     async def find(self, target: str) -> list[Run]:
         """The newest of the runs that a target can mean, by its first reading that fits any."""

@@ -99,4 +99,5 @@ def _merge(earlier: Any, later: Any) -> Any:
     for key, value in later.items():
         earlier[key] = _merge(earlier.get(key), value)
     earlier.files |= later.files
+    earlier.lines |= later.lines
     return earlier

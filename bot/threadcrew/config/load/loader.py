@@ -31,6 +31,7 @@ class Loaded:
     path: Path | None  # the file that was read, if any
     env: Mapping[str, str] = field(repr=False)
     stamps: Stamps
+    document: Document
 
 
 def load(
@@ -53,7 +54,7 @@ def load(
             path = absolute(str(path), Path.cwd())
         elif findings.stamps.note(home / CONFIG_NAME).exists():
             path = home / CONFIG_NAME
-        settings = _settings(Document(path, findings.stamps), home, findings)
+        settings = _settings(document := Document(path, findings.stamps), home, findings)
     except ConfigError as error:
         raise ConfigError(findings.redact(str(error))) from None
     except OSError as error:
@@ -62,7 +63,7 @@ def load(
         raise _missing_setup(findings)
     notes = tuple(replace(note, message=findings.redact(note.message)) for note in findings.notes)
     secrets = frozenset(findings.secrets)
-    return Loaded(replace(settings, secrets=secrets), notes, secrets, path, env, findings.stamps)
+    return Loaded(replace(settings, secrets=secrets), notes, secrets, path, env, findings.stamps, document)
 
 
 def built_in(home: Path, providers: dict[str, Provider], model: str) -> Settings:

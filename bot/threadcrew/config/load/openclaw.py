@@ -213,6 +213,7 @@ def _move(source: Table, old: str, target: Table, new: str) -> None:
     if old in source:
         target.setdefault(new, source.pop(old))
         target.files.setdefault(new, source.files[old])
+        target.lines.setdefault(new, source.lines[old])
 
 
 def _default(table: Any, *path: str, to: Any) -> None:

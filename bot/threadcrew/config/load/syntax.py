@@ -1,5 +1,7 @@
-"""JSON5 text into tables that remember the file of each key, so that an error can point into an include."""
+"""JSON5 text into tables that remember the file and line of each key, so that a message can point at it."""
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +24,13 @@ _NO_KEY_STARTS = tuple("#“”‘’„")
 _USUAL_CAUSES = (
     "this is not JSON5. Look for a missing comma or bracket, a lone backslash, or text or an id that lacks its quotes"
 )
+_TOKEN = re.compile(r"""//.*|/\*(?s:.*?)\*/|("(?s:[^"\\]|\\.)*+"|'(?s:[^'\\]|\\.)*+'|[^\s:,{}[\]"'/]+)|:""")
 
 
 class Table(dict[str, Any]):
     def __init__(self) -> None:
         self.files: dict[str, Path] = {}
+        self.lines: dict[str, int] = {}
 
 
 def dotted(key: Key) -> str:
@@ -45,23 +49,35 @@ def parse(text: str, file: Path) -> Any:
             position -= 1
         line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
         raise ConfigError(f"{file}:{line}:{column}: {_CAUSES.get(text[position : position + 1], _USUAL_CAUSES)}.")
-    return _with_tables(value, (), file)
+    return _with_tables(value, (), file, _lines_of_keys(text))
 
 
-def _with_tables(value: Any, key: Key, file: Path) -> Any:
+def _lines_of_keys(text: str) -> Iterator[int]:
+    """In the order in which they are written, since json5 keeps no positions. A key is what comes before a colon."""
+    line, counted, word = 1, 0, 0
+    for token in _TOKEN.finditer(text):
+        if token[1]:
+            word = token.start()
+        elif token[0] == ":":
+            line, counted = line + text.count("\n", counted, word), word
+            yield line
+
+
+def _with_tables(value: Any, key: Key, file: Path, lines: Iterator[int]) -> Any:
     if len(key) > MAX_NESTING:
         raise _too_deep(file)
     if isinstance(value, str):
         return _joined(value)
     if isinstance(value, list):
-        return [_with_tables(item, (*key, index), file) for index, item in enumerate(value)]
+        return [_with_tables(item, (*key, index), file, lines) for index, item in enumerate(value)]
     if not isinstance(value, tuple):
         return value
     table = Table()
     for written, item in value:
         if (name := _joined(written)) in table:
             raise ConfigError(f"{file}: {dotted((*key, name))}: is given twice.")
-        table[name], table.files[name] = _with_tables(item, (*key, name), file), file
+        table.files[name], table.lines[name] = file, next(lines, 0)
+        table[name] = _with_tables(item, (*key, name), file, lines)
     return table
 
 

@@ -1,0 +1,87 @@
+"""One member in one place, and the keys under which the rules for them are written."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from threadcrew.config.load.citations import Citations
+from threadcrew.config.load.syntax import Key
+from threadcrew.config.sections import Account, ChannelRule, GuildRule, ToolRules
+from threadcrew.config.settings import Agent
+from threadcrew.core import access
+from threadcrew.core.audience import Audience
+from threadcrew.core.people import Place
+from threadcrew.core.permit import Permit
+from threadcrew.core.records import Server, Session
+from threadcrew.engine.engine import Engine
+
+from ..finding import Finding, Level
+
+
+@dataclass(frozen=True)
+class Case:
+    permit: Permit
+    place: Place
+    server: Server
+    audience: Audience | None
+    engine: Engine
+    lines: Citations
+
+    def yes(self, text: str, *keys: Key) -> Finding:
+        """The first of `keys` that is written is what says so."""
+        return Finding(Level.OK, text, self.lines.cite(*keys))
+
+    def no(self, text: str, *keys: Key) -> Finding:
+        return Finding(Level.NOTE, text, self.lines.cite(*keys))
+
+    @property
+    def account(self) -> Account:
+        return self.permit.settings.accounts[self.place.account]
+
+    def of_account(self, name: str) -> Key:
+        return self.lines.of_account(self.place.account, name)
+
+    def of_agent(self, agent: Agent, *key: str) -> Key:
+        return *self.lines.of_agent(list(self.permit.settings.agents).index(agent.id)), *key
+
+    def inherited(self, agent: Agent, *key: str) -> tuple[Key, Key]:
+        return self.of_agent(agent, *key), ("agents", "defaults", *key)
+
+    def of_tier(self, *key: str) -> Key:
+        """Where no tier applies, a key that is not written."""
+        tiers = self.permit.settings.tiers
+        return "tiers", tiers.index(self.permit.tier) if self.permit.tier.name else len(tiers), *key
+
+    def place_rules(self) -> list[tuple[GuildRule | ChannelRule, Key]]:
+        """The server's entry and then the channel's, as far as the config has them, even one that is switched off."""
+        guild = access.guild_rule(self.account, self.place) if self.place.guild else None
+        if guild is None or (index := _position(self.account.guilds, guild)) is None:
+            return []
+        key = (*self.of_account("guilds"), index)
+        opened = {name: rule.model_copy(update={"enabled": True}) for name, rule in guild.channels.items()}
+        index = _position(opened, access.channel_rule(guild.model_copy(update={"channels": opened}), self.place))
+        channel = [] if index is None else [(list(guild.channels.values())[index], (*key, "channels", index))]
+        return [(guild, key), *channel]
+
+    def narrowings(self, agent: Agent) -> list[tuple[ToolRules, Key]]:
+        written = list(self._tool_rules(agent))
+        return [next(each for each in written if each[0] is rules) for rules in self.permit.narrowings(agent)]
+
+    def session(self, agent: Agent) -> Session:
+        """The place's own agent takes turns there. Any other is started as a child."""
+        return Session(key="", agent=agent.id, place=self.place, depth=int(agent is not self.permit.route.agent))
+
+    def _tool_rules(self, agent: Agent) -> Iterator[tuple[ToolRules, Key]]:
+        shared, places = self.permit.settings.tools, self.place_rules()
+        yield self.permit.tier.tools, self.of_tier("tools")
+        yield from ((rule.tools, (*key, "tools")) for rule, key in places if rule.tools)
+        for senders, key in (
+            *((rule.tools_by_sender, key) for rule, key in places),
+            (agent.tools_by_sender, self.of_agent(agent, "tools")),
+            (shared.tools_by_sender, ("tools",)),
+        ):
+            if sender := access.sender_key(senders, self.permit.member):
+                yield senders[sender], self.lines.of_sender((*key, "toolsBySender"), sender)
+
+
+def _position(rules: Mapping[str, object], wanted: object) -> int | None:
+    return next((index for index, rule in enumerate(rules.values()) if rule is wanted), None)
