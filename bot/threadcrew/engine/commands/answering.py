@@ -49,7 +49,7 @@ def approve(use: Invocation) -> Reply:
     question, run = _open_question(use, approval=True)
     verdict = _VERDICTS[use.command.text("text")]
     questions.settle(use.crew, question, use.command.text("text"), f"{verdict} by {use.member.name}")
-    audit.record(use.crew, use.place, f"🔐 {wording.handle(run)}: {verdict.lower()} by {use.member.mention}.")
+    audit.record(use.crew, use.place, f"🔐 {wording.handle(run)}: {verdict.lower()} by {use.member.mention}.", run)
     return reply(f"{verdict}.")
 
 

@@ -8,7 +8,6 @@ from threadcrew.core.loop import UNKNOWN_OUTCOME
 from threadcrew.core.records import Kind, Run, Told
 from threadcrew.core.speech import is_silence, spoken
 from threadcrew.core.status import Event, Status
-from threadcrew.core.text import clip
 from threadcrew.core.transcript import Message
 
 from ..crew import Crew
@@ -18,6 +17,8 @@ from ..provenance import pass_words
 from ..text import wording
 from . import partial_work, questions, telling, unsaid, waiting
 from .transitions import move
+
+_MOST_LOGGED = 20  # with their ids, these fill one message of the log channel
 
 
 def conclude(crew: Crew, run: Run, reply: Message) -> bool:
@@ -67,7 +68,7 @@ def end(crew: Crew, run: Run, event: Event, *, answer: str = "", reason: str = "
     if store.footnotes.owed(run.request) and not store.runs.live_of_request(run.request):
         crew.outbox.say_footnotes(store.requests[run.request], run)
     if run.status in (Status.FAILED, Status.LIMIT_REACHED) and told is None:
-        audit.record(crew, store.requests[run.request].place, f"{wording.headline(run)}\n{reason}")
+        audit.record(crew, store.requests[run.request].place, f"{wording.headline(run)}\n{reason}", run)
     for listener in crew.on_ending:
         listener(run)
     return count
@@ -85,10 +86,10 @@ def end_together(crew: Crew, runs: list[Run], event: Event, reason: str, *, by: 
             stopped.setdefault(run.asked_in, []).append(run)
     for channel, group in stopped.items():
         outcomes.announce_stop(crew, group, counts[channel], by)
-        names = clip(", ".join(map(wording.handle, group)), 1000)
-        audit.record(
-            crew, store.requests[group[0].request].place, f"{wording.ICONS[group[0].status]} {names}\n{reason}"
-        )
+        named, rest = group[:_MOST_LOGGED], len(group[_MOST_LOGGED:])
+        names = ", ".join(map(wording.handle, named)) + f" and {rest} more" * bool(rest)
+        text = f"{wording.ICONS[group[0].status]} {names}\n{reason}"
+        audit.record(crew, store.requests[group[0].request].place, text, *named)
     return counts.total()
 
 

@@ -55,7 +55,7 @@ def _seek_approval(crew: Crew, run: Run, key: str, action: str, *, outside: bool
         f"🔐 {wording.handle(run)}, for {mention(run.member)}, wants to do this{' outside the sandbox' * outside}:"
     )
     _post(crew, run, question, Post(f"{heading}\n{fenced(action)}", wording.rows(buttons)))
-    audit.record(crew, crew.store.requests[run.request].place, f"🔐 {wording.handle(run)} waits for an approval.")
+    audit.record(crew, crew.store.requests[run.request].place, f"🔐 {wording.handle(run)} waits for an approval.", run)
 
 
 def seek(crew: Crew, run: Run, key: str, post_for: Callable[[str], Post]) -> Question:

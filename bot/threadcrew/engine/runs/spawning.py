@@ -112,7 +112,7 @@ def enqueue(crew: Crew, run: Run, request: Request, text: str, attachments: tupl
     pass_words(crew, letter, members=[run.member], sessions=[run.requester_session] if run.parent else [])
     cards.touch(crew, run)
     crew.scheduler.advance(run.session)
-    audit.record(crew, request.place, f"▶️ {wording.handle(run)} was started for {request.member.mention}.")
+    audit.record(crew, request.place, f"▶️ {wording.handle(run)} was started for {request.member.mention}.", run)
     return run
 
 
