@@ -10,6 +10,8 @@ import pytest
 
 from tests.core.settings import CHANNEL, DM
 from tests.engine.office import ANN, BOB, MOD, Office
+from threadcrew.core.incoming import SpawnOptions
+from threadcrew.engine.runs import unattended
 from threadcrew.store.accounts import GROUPINGS
 
 FORMAT_1 = Path(__file__).parents[1] / "store/format_1/home.sql"
@@ -76,6 +78,17 @@ async def test_names_are_the_latest_and_a_forgotten_members_goes_while_their_spe
     await office.do(f"/crew block <@{ANN.id}>", MOD)  # so that her requests are kept for a week
     await office.do("/crew forget")
     assert [(row["name"], row["usd"]) for row in await rows(command)] == [(None, 0.04), ("bob", 0.02)]
+
+
+async def test_hooks_and_the_configs_jobs_share_one_row(command, office):
+    await office.open()
+    for name in ("deploys", "nightly"):
+        with office.store.transaction():
+            unattended.start(office.crew, CHANNEL, unattended.nobody(name), SpawnOptions(task="job", agent="coder"))
+        await office.settle()
+        await office.answer("coder", "done")
+    assert [(row["name"], row["usd"]) for row in await rows(command)] == [("automation", 0.04)]
+    assert "$0.04 *automation*" in await office.do("/crew usage", MOD)
 
 
 async def test_a_name_stays_text_in_a_spreadsheet(command, office):

@@ -114,3 +114,8 @@ async def test_retention_takes_the_copy(upgraded):
     assert (upgraded.home / COPY).exists()
     await upgraded.pass_time(2 * 86400)
     assert not (upgraded.home / COPY).exists()
+
+
+async def test_a_block_holds_and_is_listed_without_its_maker_and_time(upgraded):
+    assert "<@9>, by whom and when was not recorded" in await upgraded.do("/crew blocked", MOD)
+    assert "blocked you" in await upgraded.do("/subagents spawn coder job", Member(id="9", name="nine"))

@@ -212,6 +212,14 @@ class Question:
     closed: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Format 1 recorded neither."""
+
+    by: str = ""
+    at: float = 0
+
+
 @dataclass(slots=True, kw_only=True)
 class Server:
     """What a server's moderators have set."""
@@ -220,7 +228,7 @@ class Server:
     paused: bool = False
     log_channel: str | None = None
     limits: dict[str, float] = field(default_factory=dict)
-    blocked: tuple[str, ...] = ()
+    blocked: dict[str, Block] = field(default_factory=dict)  # by member, oldest first
     warned_on: str = ""  # the last day on which the budget warning went out
 
 

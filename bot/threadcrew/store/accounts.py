@@ -5,6 +5,8 @@ from typing import Literal, get_args
 
 import aiosqlite
 
+from threadcrew.core.people import NOBODY
+
 Grouping = Literal["member", "agent", "model", "channel", "day"]
 GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)
 NAMED = ("member", "channel")  # by an id
@@ -63,4 +65,5 @@ class Accounts:
         """The latest that the bot saw, by id. None where a key is its own name."""
         if by not in NAMED:
             return None
-        return {key: name for key, name, _ in await self._db.execute_fetchall(_NAMES[by])}
+        names = {key: name for key, name, _ in await self._db.execute_fetchall(_NAMES[by])}
+        return names | {NOBODY: "automation"} if by == "member" else names  # each hook and job has a name of its own

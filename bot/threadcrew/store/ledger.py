@@ -1,30 +1,21 @@
 """What was spent, and what each server's moderators have set."""
 
-from dataclasses import dataclass
 from typing import TypedDict, Unpack
 
 from threadcrew.core.models import Usage
-from threadcrew.core.records import Server
+from threadcrew.core.records import Block, Server
 from threadcrew.core.spending import Amounts, Payer, Scope
 
+from .accounts import Accounts
 from .database import Database
 from .table import Table
-
-
-@dataclass(frozen=True, slots=True)
-class Spent:
-    day: str
-    member: str
-    agent: str
-    usd: float
-    tokens: int
 
 
 class Ledger:
     """The table `spend` has a row for each day, server, member, agent, model, channel and pool."""
 
     def __init__(self, db: Database) -> None:
-        self._db = db
+        self._db, self.accounts = db, Accounts(db.background)
 
     def hold(self, hold: int, payer: Payer, model: str, most: Usage, so_far: Usage) -> None:
         who = payer.guild, payer.member, payer.agent, payer.channel, payer.request, payer.run, payer.pool
@@ -88,16 +79,12 @@ class Ledger:
         usd, tokens, calls = self._db.execute(f"SELECT {query}", values).fetchone()
         return {"usd": usd, "tokens": tokens, "calls": calls}
 
-    async def since(self, day: str, guild: str) -> list[Spent]:
-        query = "SELECT day, member, agent, usd, tokens FROM spend WHERE day >= ? AND guild = ? ORDER BY day"
-        return [Spent(*row) for row in await self._db.background.execute_fetchall(query, (day, guild))]
-
 
 class ServerChanges(TypedDict, total=False):
     paused: bool
     log_channel: str | None
     limits: dict[str, float]
-    blocked: tuple[str, ...]
+    blocked: dict[str, Block]
     warned_on: str
 
 

@@ -42,7 +42,7 @@ _MODERATOR_HELP = """
 
 **Moderate**
 `/subagents list` or `kill` with `scope: server` or `member`
-`/crew pause`, `resume`, `block`, `unblock`, `limit`, `log`
+`/crew pause`, `resume`, `block`, `blocked`, `unblock`, `limit`, `log`
 Long-press a message → Apps → `Kill this run`"""
 
 

@@ -10,8 +10,8 @@ from threadcrew.core.commands import Option
 from threadcrew.core.errors import Refusal
 from threadcrew.core.permit import lowered_limits
 from threadcrew.core.posts import Post, Reply
-from threadcrew.core.records import Run
-from threadcrew.core.text import code, plain
+from threadcrew.core.records import Block, Run
+from threadcrew.core.text import code, counted, plain
 from threadcrew.store.forgettings import Forgetting
 from threadcrew.store.publications import Publication
 from threadcrew.store.runs import Scope
@@ -31,9 +31,11 @@ def _all_work(use: Invocation) -> list[Run]:
     return use.crew.store.runs.live(Scope(use.place.guild))
 
 
-def _members_work(use: Invocation) -> list[Run]:
+def _members_work(use: Invocation) -> list[Run] | None:
+    if not (member := use.command.text("member")):
+        return None
     use.require_moderator("block a member")
-    runs = use.crew.store.runs.live_of_member(use.command.text("member"))
+    runs = use.crew.store.runs.live_of_member(member)
     return killing.with_descendants(use.crew, [run for run in runs if run.guild == use.place.guild])
 
 
@@ -65,18 +67,37 @@ def resume(use: Invocation) -> Reply:
 @command(
     "crew block",
     "Moderators: kill a member's runs and refuse their requests",
-    Option("member", "Whom to block", "member", required=True),
+    Option("member", "Whom to block; leave out to list who is blocked", "member"),
     stops=_members_work,
     also_for=moderators,
 )
 def block(use: Invocation) -> Reply:
-    runs = _members_work(use)
+    if (runs := _members_work(use)) is None:
+        return _blocks(use)
     store, guild, member = use.crew.store, use.place.guild, use.command.text("member")
-    store.servers.change(guild, blocked=tuple({*store.servers.of(guild).blocked, member}))
+    blocks = store.servers.of(guild).blocked
+    if not blocks.get(member, Block()).by:  # the first stands
+        store.servers.change(guild, blocked=blocks | {member: Block(use.member.id, use.crew.clock.now())})
     dropping.drop_owed(use.crew, use.place, member)  # first, so that the kill's notice stays
     killing.kill(use.crew, runs, by=use.member)
     publications.stop(use.crew, partial(_is_of, guild, member), f"A moderator has blocked <@{member}>.")
     return _logged(use, f"🚫 <@{member}> is blocked. Killed {wording.tally(runs)}.")
+
+
+@command("crew blocked", "Moderators: list who is blocked, by whom and when", also_for=moderators)
+async def list_blocked(use: Invocation) -> Reply:
+    return _blocks(use)
+
+
+def _blocks(use: Invocation) -> Reply:
+    use.require_moderator("list who is blocked")
+    if not (blocks := use.crew.store.servers.of(use.place.guild).blocked):
+        return reply("Nobody is blocked in this server.", secret=True)
+    lines = [f"**{counted(len(blocks), 'member')} blocked**"]
+    for member, made in reversed(blocks.items()):
+        origin = f"by <@{made.by}> on <t:{int(made.at)}:f>" if made.by else "by whom and when was not recorded"
+        lines.append(f"🚫 <@{member}>, {origin}")
+    return reply("\n".join(lines), secret=True)
 
 
 @command(
@@ -90,7 +111,7 @@ def unblock(use: Invocation) -> Reply:
     servers, guild, member = use.crew.store.servers, use.place.guild, use.command.text("member")
     if member not in (blocked := servers.of(guild).blocked):
         return reply(f"<@{member}> is not blocked.")
-    servers.change(guild, blocked=tuple(other for other in blocked if other != member))
+    servers.change(guild, blocked={other: made for other, made in blocked.items() if other != member})
     forgetting.stop_deferring(use.crew, member, guild)
     return _logged(use, f"<@{member}> may use the crew again.")
 

@@ -174,3 +174,6 @@ CREATE TABLE zones (member TEXT PRIMARY KEY, zone TEXT NOT NULL) WITHOUT ROWID;
 
 CREATE TABLE receipts (key BLOB PRIMARY KEY, outcome TEXT NOT NULL, at REAL NOT NULL) WITHOUT ROWID;
 CREATE INDEX receipts_by_age ON receipts (at);
+
+-- A block says by whom and when it was made, in place of a list of members.
+UPDATE servers SET blocked = (SELECT json_group_object(value, json_object()) FROM json_each(blocked));
