@@ -101,6 +101,7 @@ def many(outputs):
 ACTS = {
     "echo": lambda word: say(f"ECHO-{word}"),
     "write": lambda word: say(f"WROTE-{word}-{write(word)}"),
+    "patch": lambda word: say(f"PATCHED-{write(f'app/{word}')}"),
     "twice": lambda word: say(f"TWICE-{write(word)}-{write(word)}"),
     "fickle": lambda _: say(f"FICKLE-{write(f'file-{os.getpid()}')}"),
     "slow": lambda _: slow(),

@@ -28,6 +28,7 @@ _CUT_OFF = (
     "Your process was restarted during this tool call: {name} {arguments}\nIf it was waiting for permission, it has "
     "not run, and you can make exactly the same call again. Otherwise check its effects before you repeat it."
 )
+_CHECKED_OUT = "acp:checkout"  # in a session's memo
 _FILES_ELSEWHERE = "Attached files are kept on another machine: you have only what is quoted of them here."
 
 log = logging.getLogger(__name__)
@@ -56,6 +57,9 @@ class AcpRuntime:
                     f"The external agent {agent.id} runs on this machine, but workers.temporal keeps working "
                     "directories on others. Give it a folder here, as runtime.acp.cwd."
                 )
+            if agent.acp and agent.acp.repo and (self._remote or agent.acp.repo not in settings.repos):
+                why = "workers.temporal keeps checkouts on other machines" if self._remote else "repos has no such name"
+                raise ConfigError(f"The external agent {agent.id} cannot have runtime.acp.repo: {why}.")
         self._cap = settings.acp.max_concurrent_sessions
 
     async def answer(self, host: Host) -> Step:
@@ -91,7 +95,9 @@ class AcpRuntime:
             if live is None or live.turn is None:
                 notes = [*_close_open_step(host), *([_FILES_ELSEWHERE] if self._remote else [])]
                 await host.take_inbox()
+                checked_out = await _check_out(host)
                 live = live or await self._launch(host)
+                notes += [] if host.memo.get(briefing.TOLD) else checked_out
                 await host.take_inbox()  # a start takes seconds, in which nothing hears a steer
                 told = Briefing(host, notes)
                 if live.harness.takes_images:
@@ -127,6 +133,20 @@ class AcpRuntime:
             task = asyncio.create_task(live.harness.close(), name=f"closing the harness of {run}")
             self._leaving[task] = live.harness
             task.add_done_callback(self._leaving.pop)
+
+
+async def _check_out(host: Host) -> list[str]:
+    """Once for each session, as a harness has no `checkout` tool. Returns what it should know of that."""
+    if not (host.agent.acp and host.agent.acp.repo):
+        return []
+    if not (report := host.memo.get(_CHECKED_OUT)):
+        try:
+            report = await host.checkout(host.agent.acp.repo, None)
+        except Refusal as why:
+            raise RunFailed(str(why)) from None
+        with host.owning():
+            host.memo.set(_CHECKED_OUT, report)
+    return [f"{report}\nYour changes in that folder are sent as a patch with your reply. git push does not work."]
 
 
 def _directory(host: Host) -> Path:

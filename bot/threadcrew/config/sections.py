@@ -102,6 +102,7 @@ class AcpLaunch(Section):
     args: tuple[str, ...] = ()
     env: dict[str, Secret] = {}
     cwd: Path | None = None
+    repo: str | None = None
 
     @model_validator(mode="after")
     def _names_a_program(self) -> Self:

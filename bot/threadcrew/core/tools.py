@@ -55,6 +55,9 @@ class RunContext(Protocol):
     @property
     def workdir(self) -> Workdir: ...
 
+    async def checkout(self, repo: str, ref: str | None) -> str:
+        """As `Workdir.checkout`, within the requester's rights. The ref `run/3` is that run's result."""
+
     def owning(self) -> AbstractContextManager[Run]:
         """A transaction, with the run as it is now, that happens only if this caller still owns the run."""
 
@@ -71,9 +74,6 @@ class Caller(RunContext, Protocol):
 
         Until there is one, this suspends the run, and the tool is later called again from its start.
         """
-
-    async def checkout(self, repo: str, ref: str | None) -> str:
-        """As `Workdir.checkout`, within the requester's rights. The ref `run/3` is that run's result."""
 
     def approve(self, action: str, *, outside: bool = True) -> None:
         """Return once an approver allows `action`, else raise a `Refusal`. Waits as `ask` does.

@@ -17,7 +17,6 @@ from threadcrew.core.transcript import Image, ToolCall
 from threadcrew.core.workdir import Workdir
 
 from ..crew import Crew
-from ..patches.checkout import checkout
 from ..posts.result_files import attach
 from ..runs import questions, unsaid
 from ..scheduler import Seat
@@ -33,6 +32,7 @@ class CallContext:
         self._crew, self._store, self._host, self._row = crew, crew.store, host, row
         self._seat = seat
         self.request, self.session, self.owning = host.request, host.session, host.owning
+        self.checkout = host.checkout
         self.asked, self.in_flight = asked, row.in_flight
         self.call_key = f"{host.run.steps}.{row.position}"
 
@@ -112,9 +112,6 @@ class CallContext:
             questions.ask(self._crew, run, key, text, choices)
             self._store.calls.update(self._row, in_flight=False)  # it has done nothing yet
         raise Suspended
-
-    async def checkout(self, repo: str, ref: str | None) -> str:
-        return await checkout(self._crew, self, repo, ref)
 
     def approve(self, action: str, *, outside: bool = True) -> None:
         with self.owning() as run:

@@ -23,6 +23,7 @@ from threadcrew.core.workdir import Asker, Workdir
 from threadcrew.store.store import Store
 
 from ..crew import Crew
+from ..patches.checkout import checkout
 from ..patches.closed import ClosedWorkdir
 from ..policy import permits
 from ..posts import cards, outcomes
@@ -105,6 +106,9 @@ class RunHost:
         )
         why = repos.barrier(self._crew.settings.repos, session, self.request.place, self.request.member)
         return ClosedWorkdir(workdir.describe(), str(why)) if why else workdir
+
+    async def checkout(self, repo: str, ref: str | None) -> str:
+        return await checkout(self._crew, self, repo, ref)
 
     def _show_slot_wait(self, waiting: bool) -> None:
         if waiting:

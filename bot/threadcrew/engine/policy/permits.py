@@ -32,7 +32,8 @@ def check(crew: Crew, request: Request, session: Session, parent: Run | None) ->
         of(crew, session.place, request.member).require_within(session.agent, session.depth)
     else:
         allowed.agent_named(session.agent)
-    if session.depth and (barrier := repos.barrier(crew.settings.repos, session, request.place, request.member)):
+    barrier = repos.barrier(crew.settings.repos, session, request.place, request.member)
+    if barrier and (session.depth or agents[session.agent].acp):  # a channel's own agent goes on without its files
         raise barrier
     if session.agent not in agents:  # its id may live on as another's alias
         raise Forbidden(f"The agent {session.agent} has been removed.")
