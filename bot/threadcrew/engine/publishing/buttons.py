@@ -65,7 +65,7 @@ def _approved(use: Invocation, publication: Publication, patch: Patch, run: Run)
         raise Refusal(state)
     crew.store.publications.update(publication, approver=use.member, place=use.place)
     crew.store.after_commit(partial(work.begin, crew, publication.id))
-    audit.record(crew, use.place, f"🔀 {use.member.mention} approved a pull request from {wording.handle(run)}.")
+    audit.record(crew, use.place, f"🔀 {use.member.mention} approved a pull request from {wording.handle(run)}.", run)
     return reply(f"Pushing to {code(patch.branch)}. The link follows here.")
 
 

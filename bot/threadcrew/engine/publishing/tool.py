@@ -60,7 +60,7 @@ async def _publish(crew: Crew, caller: Caller, given: Publish) -> str:
         )
         asked.question = questions.seek(crew, run, key, partial(_request, crew, run, asked, name, patch)).id
         crew.store.publications.add(asked)
-        audit.record(crew, place, f"🔐 {wording.handle(run)} waits for the approval of a pull request.")
+        audit.record(crew, place, f"🔐 {wording.handle(run)} waits for the approval of a pull request.", run)
     raise Suspended
 
 

@@ -19,7 +19,7 @@ def end(crew: Crew, publication: Publication, outcome: str, *, summary: str) -> 
     people = " ".join(dict.fromkeys([approver.mention, *([f"<@{run.member}>"] if run else [])]))
     post = Post(f"{outcome}\n-# {people}", ping=run.member if run and publication.url else approver.id)
     crew.outbox.say(place, post, fallbacks=direct_fallback(place, approver))
-    audit.record(crew, place, f"🔀 The pull request that {approver.mention} approved {summary}.")
+    audit.record(crew, place, f"🔀 The pull request that {approver.mention} approved {summary}.", *filter(None, [run]))
     crew.store.publications.update(publication, outcome=outcome, approver=None, title="", body="")
 
 
