@@ -77,6 +77,42 @@ async def test_a_server_that_hangs_holds_up_no_run_and_ends_with_the_bot(connect
     await eventually(lambda: not sleep.running())
 
 
+SERVER = """
+import anyio, os, pathlib, sys
+from mcp.server.mcpserver import MCPServer
+
+server = MCPServer("test")
+
+@server.tool()
+async def wait(path: str) -> str:
+    pathlib.Path(path + ".begun").touch()
+    while not os.path.exists(path):
+        await anyio.sleep(0.02)
+    return sys.argv[1]
+
+server.run()
+"""
+
+
+async def test_a_changed_server_finishes_its_calls_and_an_unchanged_one_stays(connect, tmp_path, use):
+    pytest.importorskip("mcp")
+    old, new = (McpServer(command=sys.executable, args=["-c", SERVER, word]) for word in ("OLD", "NEW"))
+    source, gate = connect(), tmp_path / "gate"
+    source.follow({"own": old})
+    (tool,) = await source()
+    source.follow({"own": old.model_copy()})
+    assert await source() == [tool]
+    under_way = asyncio.create_task(tool.call(use, {"path": str(gate)}))
+    await eventually(gate.with_suffix(".begun").exists)
+    source.follow({"own": new})
+    await source()
+    gate.touch()
+    assert "OLD" in await under_way and "NEW" in await call(source, "own__wait", use, path=str(gate))
+    source.follow({})
+    assert await source() == []
+    await eventually(lambda: not any("MCPServer" in str(child.cmdline()) for child in psutil.Process().children()))
+
+
 @real
 async def test_a_stdio_servers_tools_work_beside_a_dead_server(connect, everything, use):
     source = connect(dead={"command": "false"}, ref={"command": everything})

@@ -96,10 +96,11 @@ def _drop_needless_approval(crew: Crew, run: Run, allowed: Permit) -> None:
     question, step = store.questions.open_for(run.id), store.steps.get(run.id)
     if agent.acp or not (question and question.approval and step):
         return
-    name = step.reply.calls[int(question.key.rpartition(".")[2])].name
-    tool = next((tool for tool in crew.tools if tool.spec.name == name), _of_a_server(name))
-    if not allowed.tools(agent, store.sessions[run.session], [tool]):
-        questions.settle(crew, question, None, "The config no longer allows this tool.")
+    for position, asked in enumerate(step.reply.calls):
+        if question.key == f"{run.steps}.{position}":
+            tool = next((tool for tool in crew.tools if tool.spec.name == asked.name), _of_a_server(asked.name))
+            if not allowed.tools(agent, store.sessions[run.session], [tool]):
+                questions.settle(crew, question, None, "The config no longer allows this tool.")
 
 
 def _of_a_server(name: str) -> Tool:

@@ -58,7 +58,7 @@ def tools(case: Case, every: Sequence[Tool]) -> Iterator[Finding]:
     for agent in _built_in(case):
         session = case.session(agent)
         offered = case.permit.tools(agent, session, every)
-        text = f"{agent.id} has {', '.join(offered) or 'no tools'}."
+        text = f"{agent.id}{', as a child,' * session.depth} has {', '.join(offered) or 'no tools'}."
         yield case.yes(text, case.of_agent(agent, "tools", "profile"), ("tools", "profile"))
         for tool in every:
             if tool.spec.name not in offered and tool.usable(agent, session):
@@ -104,7 +104,8 @@ def approvals(case: Case, every: Sequence[Tool]) -> Iterator[Finding]:
         yield case.yes("None of their tools is listed as needing one.", ("tools", "approve"))
     may = permit.member.owner or permit.member.id in rules.exec.approvers
     why = ", as they own the application" * permit.member.owner
-    yield case.yes(f"They may {'' if may else 'not '}approve{why}.", ("tools", "exec", "approvers"))
+    say = case.yes if may else case.no
+    yield say(f"They may {'' if may else 'not '}approve{why}.", ("tools", "exec", "approvers"))
 
 
 def _built_in(case: Case) -> list[Agent]:
