@@ -21,7 +21,7 @@ try:
     from acp.connection import Connection
 except ImportError:
     raise ConfigError(
-        "External agents need the acp extra. In threadcrew's folder, run `uv sync --extra acp` or "
+        "External agents need the acp extra. In threadcrew's folder, run `uv sync --extra acp --inexact` or "
         "`pip install '.[acp]'`."
     ) from None
 

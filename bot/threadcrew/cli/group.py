@@ -1,6 +1,7 @@
 """The `threadcrew` command. Each subcommand's module is imported only when it is used, to keep start-up quick."""
 
 import os
+import sys
 from importlib import import_module
 
 import click
@@ -32,6 +33,8 @@ class _LazyGroup(click.Group):
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # The install compiles nothing, since half is never imported. Unless the rest is kept, every start is slow.
+        sys.dont_write_bytecode = False
         runs_the_bot = not args or args[0].partition("=")[0] == "--config"
         return super().parse_args(ctx, ["run", *args] if runs_the_bot else args)
 

@@ -30,7 +30,8 @@ CONNECT_SECONDS = 60  # a server started by npx or uvx may have to be downloaded
 RETRY_SECONDS = 30
 CALL_SECONDS = 120
 MISSING_EXTRA = (
-    "mcp.servers needs the mcp extra. In threadcrew's folder, run `uv sync --extra mcp` or `pip install '.[mcp]'`."
+    "mcp.servers needs the mcp extra. In threadcrew's folder, run `uv sync --extra mcp --inexact` or "
+    "`pip install '.[mcp]'`."
 )
 
 

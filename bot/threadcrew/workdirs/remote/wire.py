@@ -10,7 +10,7 @@ from threadcrew.core.workdir import Exists
 PIECE_BYTES = 384_000  # in base64, under the half megabyte at which Temporal warns of a large payload
 PLACE, SERVE = "place", "serve"  # the activities
 MISSING_EXTRA = (
-    "workers.temporal needs the workers extra. In threadcrew's folder, run `uv sync --extra workers` or "
+    "workers.temporal needs the workers extra. In threadcrew's folder, run `uv sync --extra workers --inexact` or "
     "`pip install '.[workers]'`."
 )
 
