@@ -1,3 +1,4 @@
+import logging
 from dataclasses import replace
 
 import pytest
@@ -6,10 +7,11 @@ from tests.core.settings import CHANNEL, DM
 from tests.engine.office import ANN, BOB, MOD, spawn, tool
 from threadcrew.config.automation import StandingJob
 from threadcrew.config.sections import Account, Limits, Tier
-from threadcrew.core.errors import RunFailed
+from threadcrew.core.errors import DiskFull, RunFailed
 from threadcrew.core.status import Status
 from threadcrew.core.surface import TryAgain
 from threadcrew.engine import timekeeping
+from threadcrew.engine.schedules import firing
 
 HOUR, DAY, YEAR = 3600, 86400, 365 * 86400
 HOURLY, REMINDER = '/schedule add "@hourly" DIGEST --agent coder', '/schedule add "in 2 hours" STRETCH --remind'
@@ -75,7 +77,8 @@ async def test_a_call_that_a_crash_repeats_makes_no_second_schedule(office):
     assert office.results("main") == ["Added before."] and not office.store.schedules.of_member(ANN.id)
 
 
-async def test_after_downtime_it_runs_once_late_and_is_not_doubled_while_it_runs(office, later):
+async def test_after_downtime_it_runs_once_late_and_is_not_doubled_while_it_runs(office, later, caplog):
+    caplog.set_level(logging.INFO)
     await office.open(subagents={"runTimeoutSeconds": 0})
     await office.do(HOURLY)
     await down_for(office, 3 * DAY)
@@ -83,7 +86,7 @@ async def test_after_downtime_it_runs_once_late_and_is_not_doubled_while_it_runs
     assert len(office.desk.calls) == 1
     await office.answer("coder", "RESULT")
     assert "late" in office.shown("RESULT")[0].text and office.shown("RESULT")[0].ping == ANN.id
-    assert "$0.02" in await office.do("/crew usage")
+    assert "$0.02" in await office.do("/crew usage") and "DIGEST" not in caplog.text
     await later(HOUR - 30)
     assert len(office.desk.calls) == 2 and "late" not in office.run(2).label
 
@@ -265,3 +268,36 @@ async def test_config_jobs_follow_the_config_on_a_budget_of_their_own(office, la
     assert office.open_calls("main")
     await office.restart(schedules=())
     assert "Nothing" in await office.do("/schedule list", MOD)
+
+
+async def test_firing_and_advancing_are_undone_together(office, later, monkeypatch):
+    def full(*_):
+        raise DiskFull("full")
+
+    await office.open()
+    await office.do(HOURLY)
+    with monkeypatch.context() as patch:
+        patch.setattr(firing, "next_time", full)
+        await later(HOUR)
+        assert office.run(1) is None
+    await later(10)
+    assert office.run(1) and office.run(2) is None
+
+
+async def test_waiting_jobs_cost_no_look_up_and_no_scan(office, later):
+    await office.open()
+    connection, statements = office.store._db._connection, []
+    connection.set_trace_callback(statements.append)
+    await office.do('/schedule add "@daily" DIGEST')
+    await office.say("/schedule add in 2 hours x")
+    assert office.shown("in quotes")
+    before = len(statements)
+    for _ in range(20):
+        await later(HOUR)
+    assert not [sql for sql in statements[before:] if "schedules" in sql] and not office.wall.directory.lookups
+    await later(4 * HOUR)
+    await office.answer("main", "RESULT")
+    connection.set_trace_callback(None)
+    queries = [sql.replace("Inf", "1e999") for sql in statements if "schedules" in sql]
+    plans = [step for sql in queries for *_, step in connection.execute(f"EXPLAIN QUERY PLAN {sql}")]
+    assert any("schedules" in step for step in plans) and not any("SCAN schedules" in step for step in plans)

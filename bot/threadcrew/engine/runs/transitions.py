@@ -32,6 +32,8 @@ def move(crew: Crew, run: Run, event: Event, **changes: Unpack[RunChanges]) -> b
     elif status is not Status.RUNNING:
         crew.scheduler.stop(run)
     if not status.live:
-        who = f"{run.agent}, {run.label}" if run.label else run.agent
+        # A scheduled run's label quotes its task, and forgetting does not reach the log.
+        labelled = run.label and not crew.store.requests[run.request].unattended
+        who = f"{run.agent}, {run.label}" if labelled else run.agent
         crew.store.after_commit(partial(log.info, "run %s (%s): %s", run.id, who, status))
     return True

@@ -17,6 +17,7 @@ from . import firing, keeping
 
 SCHEDULE = Group("schedule", "Reminders, and tasks that start by themselves")
 _MOST_LISTED = 200
+_TYPED_FORM = ' Typed, the time comes first and in quotes: `/schedule add "in 2 hours" stretch --remind`.'
 
 
 def _controlled(use: Invocation, member: str = "") -> list[Job]:
@@ -59,7 +60,10 @@ def _named(use: Invocation) -> Job:
 def add(use: Invocation) -> Reply:
     crew, given = use.crew, use.command
     zone = keeping.zone_for(crew, use.member)
-    wanted = when.read(given.text("when"), zone, crew.clock.now())
+    try:
+        wanted = when.read(given.text("when"), zone, crew.clock.now())
+    except Refusal as why:
+        raise Refusal(f"{why}{_TYPED_FORM if use.message else ''}") from None
     wish = keeping.Wish(given.text("task"), wanted, zone, given.text("agent"), given.switch("remind"))
     job = keeping.add(crew, use.place, use.member, wish)
     admission.check_rate(crew, use.place, use.member, use.message)

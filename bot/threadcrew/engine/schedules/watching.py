@@ -7,7 +7,8 @@ the old time until `timekeeping` stops doubting it.
 import asyncio
 import logging
 import math
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from threadcrew.config.times import next_time
@@ -87,7 +88,7 @@ def _replan(crew: Crew) -> bool:
 async def _attend(crew: Crew, job: Job, era: _Era, up_since: float) -> DiskTrouble | None:
     """The trouble is returned, so that no job of the round is still under way when the next begins."""
     standing, early = None, job.due > crew.clock.now() - era.behind  # one from the config first learns its server
-    with suppress(TryAgain, TimeoutError):
+    with _tried_again(job):
         async with crew.clock.timeout(_LOOK_UP_SECONDS):
             standing = await (firing.locate if early else firing.look_up)(crew, job)
     if crew.rescheduled.is_set() and abs(timekeeping.doubted_seconds(crew) - era.behind) > timekeeping.DOUBT_SECONDS:
@@ -113,14 +114,21 @@ def _settle(crew: Crew, job: Job, standing: firing.Standing | None, now: float, 
         with store.transaction():
             store.schedules.update(job, wake_at=job.due)
         return
-    try:
-        if standing:
+    if standing:
+        with _tried_again(job):
             firing.fire(crew, job, standing, now, late=overdue > min(_LATE_SECONDS, uptime))
             return
-    except Busy:
-        pass
-    except Exception:
-        log.exception("schedule %s broke, and is tried again", job.handle)
     with store.transaction():  # each wait is as long as all before it
         wait = min(max(min(abs(overdue), uptime), _SOONEST_RETRY_SECONDS), _LATEST_RETRY_SECONDS)
         store.schedules.update(job, wake_at=min(now + wait, job.due) if early else now + wait)
+
+
+@contextmanager
+def _tried_again(job: Job) -> Iterator[None]:
+    """Whatever keeps one job from firing must not hold up the others."""
+    try:
+        yield
+    except (Busy, TryAgain, TimeoutError):
+        pass
+    except Exception:
+        log.exception("schedule %s broke, and is tried again", job.handle)
