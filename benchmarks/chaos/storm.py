@@ -8,11 +8,12 @@ from collections import Counter
 
 from tests.rig import Crew, Fault
 from tests.rig.calls import Call
+from tests.rig.hooks import Hooks
 
 from ..contenders import QUOTAS
 from ..figures import Figures
-from .load import TURNS, Form, Models, Request
-from .tally import Tally, turn_is_over
+from .load import CHILDLESS, THREADABLE, TURNS, Form, Models, Request
+from .tally import STANDING_TASK, Tally, turn_is_over
 
 CHANNELS = 12
 FAULTS = ("refuse", "unavailable", "rate_limit", "lose_reply", "drop")
@@ -31,8 +32,11 @@ class Storm:
         self._turns: dict[str, Request] = {}
         self._asked_for = 0
         models = Models(self.requests, model_dice)
-        crew.scripts |= {"main": models.parent, "coder": models.child}
-        crew.limits |= dict.fromkeys(QUOTAS, 0)
+        crew.scripts |= {"main": models.parent, "coder": models.child, "reviewer": lambda _: "NO_REPLY"}
+        self._hooks = Hooks()
+        job = {"id": "tick", "cron": "* * * * *", "channelId": crew.dev, "agentId": "reviewer", "task": STANDING_TASK}
+        crew.config |= {"hooks": self._hooks.config, "schedules": [job]}
+        crew.limits |= dict.fromkeys((*QUOTAS, "usdPerDayAutomated"), 0)
         crew.subagents["maxConcurrent"] = 16
         crew.rest.rate_limited = crew.rest.globally_limited = True
 
@@ -52,6 +56,8 @@ class Storm:
         crew.rest.faults = []
         problems = []
         try:
+            if callers := [request.sent for request in self.requests if request.form is Form.HOOK]:
+                await asyncio.wait(callers, timeout=patience)
             await self._finish(patience)
         except AssertionError as error:
             problems.append(str(error))
@@ -120,14 +126,15 @@ class Storm:
             form=form,
             member=self.crew.guild.add_user(f"member-{number}"),
             channel=channel,
-            children={Form.QUESTION: 0, Form.PARENT: several, Form.YIELDING: several}.get(form, 1),
-            threaded=threaded and form is not Form.AT_AGENT,
+            children=several if form in (Form.PARENT, Form.YIELDING) else int(form not in CHILDLESS),
+            threaded=threaded and form in THREADABLE,
+            delay=several,
         )
         self.requests.append(request)
         self._asked_for += request.children
         if form in TURNS:
             self._turns[channel] = request
-        await request.send(self.crew)
+        await request.send(self.crew, self._hooks)
 
     def _unlucky(self, call: Call) -> bool:
         """Logging in is spared: a bot that cannot do that is not running."""

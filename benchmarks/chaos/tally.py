@@ -1,6 +1,7 @@
 """Counting each request's visible outcomes.
 
-Only messages count. The database is asked which runs exist and which met the resume cap, to know what to look for.
+Only messages count. The database is asked which runs exist and which met the resume cap, to know what to look for;
+and for the two things that post nothing: memories, and the silent runs of a job that is due every minute.
 """
 
 import re
@@ -9,6 +10,7 @@ from collections.abc import Iterator
 
 from tests.rig import Crew
 from tests.rig.posts import Post
+from threadcrew.core.people import NOBODY
 
 from ..figures import Figures
 from .load import TURNS, Form, Request, receipt_of, result_of
@@ -16,12 +18,15 @@ from .load import TURNS, Form, Request, receipt_of, result_of
 CAP = "not resumed again"  # in the reason of a run that met the resume cap, and so in its notice
 MARKER = re.compile(r"(?:ANSWER|RESULT|READ)-\d+(?:-\d+)?\.")
 TURN = "turn"  # stands for the task of a channel agent's turn
+STANDING_TASK = "Tick."
 
 
 def cap_notices(crew: Crew, request: Request) -> list[Post]:
     """A card shows the reason too, but it neither pings the member nor replies to them."""
 
     def addressed(post: Post) -> bool:
+        if request.form is Form.HOOK:
+            return "*automation*" in post.text and request.tasks[0] in post.text
         replied_to = post.data.get("referenced_message", {}).get("author", {}).get("id")
         return request.member in (replied_to, *post.notified)
 
@@ -44,8 +49,13 @@ class Tally:
                 self._shown[marker][post.channel] += 1
         self._runs: dict[str, Counter[str]] = defaultdict(Counter)
         self._capped: dict[str, set[str]] = defaultdict(set)
-        for member, kind, task, status, reason in crew.query("SELECT member, kind, task, status, reason FROM runs"):
-            name = TURN if kind == "turn" else task
+        self._memories = Counter(text for (text,) in crew.query("SELECT text FROM memories"))
+        hooked = {request.tasks[0]: request.member for request in requests if request.form is Form.HOOK}
+        columns = "member, kind, task, status, reason"
+        for member, kind, task, status, reason in crew.query(
+            f"SELECT {columns} FROM runs WHERE task != ?", STANDING_TASK
+        ):
+            name, member = TURN if kind == "turn" else task, hooked[task] if member == NOBODY else member
             self._runs[member][name] += 1
             if status == "failed" and CAP in reason:
                 self._capped[member].add(name)
@@ -58,17 +68,28 @@ class Tally:
                 if found != wanted:
                     (lost if found < wanted else duplicated).add(request.number)
                     problems.append(f"request {request.number} ({request.form}): {what}: {found}, not {wanted}")
+        ticks = self._ticks()
+        for minute in range(min(ticks, default=0), max(ticks, default=-1) + 1):
+            if ticks[minute] != 1:
+                (duplicated if ticks[minute] else lost).add(-minute)
+                problems.append(f"the standing job ran {ticks[minute]} times in minute {minute - min(ticks)}")
         if self._crew.model.malformed:
             problems.append("a transcript with unpaired tool calls reached the model")
         return {
             "requests": len(self._requests),
             "runs": sum(runs.total() - runs[TURN] for runs in self._runs.values()),
+            "standing_job_runs": ticks.total(),
             "lost": len(lost),
             "duplicated": len(duplicated),
             "failed_at_resume_cap": sum(map(len, self._capped.values())),
             "slash_commands_never_taken": len(self._requests) - len(started),
             "problems": problems,
         }
+
+    def _ticks(self) -> Counter[int]:
+        """The standing job's runs by minute. The bot is never down for a whole one."""
+        starts = self._crew.query("SELECT created_at FROM runs WHERE task = ?", STANDING_TASK)
+        return Counter(int(at // 60) for (at,) in starts)
 
     def _may_be_absent(self, request: Request) -> bool:
         """Discord told the member that the command failed. If it started even so, it must end like any other."""
@@ -83,6 +104,20 @@ class Tally:
         yield "notices", len(cap_notices(self._crew, request)), 0 if summed_up else len(capped)
         for task in request.tasks:
             yield from self._of_child(request, task, summed_up=summed_up)
+        for what, found in self._traces(request).items():
+            yield what, found, min(found, 1) if TURN in capped else 1
+
+    def _traces(self, request: Request) -> dict[str, int]:
+        """What a memory or a schedule leaves, of which there should be one each."""
+        if request.form is Form.REMEMBERING:
+            return {"memories": self._memories[request.note]}
+        if request.form not in (Form.SCHEDULING, Form.SCHEDULED, Form.REMINDER):
+            return {}
+        posts = self._crew.shown(f"<@{request.member}>", request.channel)
+        traces = {"confirmations": sum("Next: <t:" in post.text for post in posts)}
+        if request.form is Form.REMINDER:
+            traces["reminders"] = sum("-# Reminder" in post.text for post in posts)
+        return traces
 
     def _of_child(self, request: Request, task: str, *, summed_up: bool) -> Iterator[tuple[str, int, int]]:
         capped, here = self._capped[request.member], request.channel
