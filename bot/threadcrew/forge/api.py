@@ -33,7 +33,7 @@ class Pulls:
             found = await self._call("GET", self.url / str(number))
         elif self._github:
             listed = await self._call("GET", self.url.with_query(head=f"{self._owner}:{head}", state="all"))
-            found = listed[0] if listed and isinstance(listed, list) else None
+            found = next((each for each in listed or () if _is_from(each, head)), None)
         else:
             found = await self._call("GET", self.url.joinpath(quote(base, safe=""), quote(head), encoded=True))
         return _pull_request(found) if found else None
@@ -83,6 +83,10 @@ def _complaint(answer: Any) -> str:
         part.get("message") if isinstance(part, dict) else part for part in (answer, *(answer.get("errors") or ()))
     )
     return ": ".join(str(part) for part in parts if part) or "no reason"
+
+
+def _is_from(answer: Any, branch: str) -> bool:
+    return isinstance(answer, dict) and answer.get("head", {}).get("ref") == branch
 
 
 def _pull_request(answer: Any) -> PullRequest:

@@ -57,3 +57,9 @@ class Publications(Table[Publication]):
 
     def asked_by(self, question: int) -> Publication | None:
         return self._one("WHERE question = ?", question)
+
+    def drop_unanswered(self, batch: int) -> int:
+        """Requests that were never approved and whose run is gone. Their patch may be another session's, and stay."""
+        gone = "approver IS NULL AND outcome = '' AND NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = publications.run)"
+        statement = f"DELETE FROM publications WHERE id IN (SELECT id FROM publications WHERE {gone} LIMIT ?)"
+        return self._db.execute(statement, (batch,)).rowcount

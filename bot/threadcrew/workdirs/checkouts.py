@@ -134,8 +134,8 @@ class Checkouts:
 
 
 def _note_origin(git_dir: Path, origin: Origin, revision: Revision, start: Diff | None) -> None:
-    branch = ref.removeprefix("refs/heads/") if (ref := revision.ref or "").startswith("refs/heads/") else ""
-    base = start.base if start and start.base else Base(origin.key, (git_dir / "HEAD").read_text().strip(), branch)
+    commit = (git_dir / "HEAD").read_text().strip()
+    base = start.base if start and start.base else Base(origin.key, commit, revision.branch)
     (git_dir / "origin.json").write_text(json.dumps([asdict(base), start.continues if start else 0]))
 
 

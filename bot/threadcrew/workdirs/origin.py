@@ -46,6 +46,7 @@ class Revision:
     commit: str  # abbreviated, if that is how it was asked for
     ref: str | None
     default_branch: str | None
+    branch: str = ""  # its own; for a pull request, one that stands at its commit
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +71,9 @@ class Origin:
         if number:
             candidates[:0] = [f"refs/pull/{number[1]}/head", f"refs/merge-requests/{number[1]}/head"]
         if ref := next((ref for ref in candidates if ref in refs), None):
-            return Revision(refs[ref], ref, default)
+            beside = [name for name in branches if number and refs[f"refs/heads/{name}"] == refs[ref]]
+            own = [ref.removeprefix("refs/heads/")] if ref.startswith("refs/heads/") else beside
+            return Revision(refs[ref], ref, default, *own[:1])
         if _COMMIT.fullmatch(wanted):
             return Revision(wanted.lower(), None, default)
         choices = ", ".join(branches[:20]) or "none"

@@ -184,3 +184,21 @@ async def test_a_lead_publishes_its_childs_patch_and_the_tool_is_offered_only_wi
     await office.say("@coder fix it")
     assert "publish" not in office.open_calls("coder")[0].tools
     assert not (await finish(office, "coder", checkout(), edit(), saying="AGAIN")).buttons
+
+
+async def test_a_new_run_on_the_bots_own_pull_request_adds_to_it(office, hub):
+    await click(office, await fixed(office, hub))
+    (branch,) = hub.ours()
+    git(hub.folder, "update-ref", "refs/pull/1/head", branch)
+    await office.say("@coder add news")
+    await click(office, await finish(office, "coder", checkout("pr/1"), write("NEWS"), saying="ADDED"))
+    assert hub.ours() == {branch: ["fix add", "add news"]} and len(hub.pulls) == 1
+
+
+async def test_a_denied_request_goes_with_the_session_that_made_it(office, hub):
+    await fixed(office, hub)
+    await office.say("@reviewer publish run 1", BOB)
+    await office.answer("reviewer", checkout("run/1"), tool("publish", title="BOBS-WORDS"))
+    await office.do(button(await posted(office, "wants to publish"), "Deny"), BOB)
+    await office.do("/crew forget", BOB)
+    assert office.store.patches.get(1) and not office.store.publications.get(1)

@@ -36,7 +36,8 @@ async def checkout(crew: Crew, caller: RunContext, repo: str, ref: str | None) -
     with caller.owning():
         if data is None or not crew.store.patches.get(patch.file):
             raise Refusal(f"The patch of run #{source.number} has been erased.")
-        pass_words(crew, caller.session.key, sessions=[source.session])
+        maker = crew.store.runs.get(patch.run) or source  # it may be a child's
+        pass_words(crew, caller.session.key, sessions=[source.session, maker.session])
     start = Diff(data, Base(patch.repo, patch.base, patch.onto), continues=patch.file)
     report = await caller.workdir.checkout(repo, patch.base, start)
     return f"{report}\n{await received.note(crew, caller, data)}".rstrip()

@@ -168,7 +168,7 @@ class Keeper:
             if runs and publication.approver and member in {*people, publication.approver.id}:
                 publications.cut_short(crew, publication, "Data that it needs is being erased.")
                 count += 1
-        return count
+        return count or crew.store.publications.drop_unanswered(batch)
 
     def expire(self, cutoff: float, batch: int) -> int:
-        return 0
+        return self._crew.store.publications.drop_unanswered(batch)
