@@ -20,10 +20,10 @@ STARTS, SAMPLES = 5, 15
 SENTENCE = "The build passes on the branch, and the two slow tests now run in a few seconds each."
 
 
-async def seed(world: World, runs: int, messages: int) -> None:
-    """All of it is in the one channel, and from the one member, that the measurements use."""
+async def seed(world: World, runs: int, messages: int, channel: str = "") -> None:
+    """All of it is from one member, and by default in the one channel that the measurements use."""
     place, member = (
-        Place(account="default", channel=world.general, guild=world.guild.id),
+        Place(account="default", channel=channel or world.general, guild=world.guild.id),
         Member(id=world.member, name="member"),
     )
     async with open_store(world.home / "data") as store:
