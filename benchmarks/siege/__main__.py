@@ -1,5 +1,6 @@
 import argparse
 import asyncio
+import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -26,7 +27,11 @@ async def measure(name: str) -> Figures:
         async with Crew(Path(home)) as crew, Siege(crew) as siege:
             figures = await siege.measure(loads, seconds)
             if figures["broke"]:
-                print(*(line for line in crew.log.splitlines() if "INFO" not in line), sep="\n", file=sys.stderr)
+                print(
+                    *(line for line in crew.log.splitlines() if not re.search("INFO|discord.http", line)),
+                    sep="\n",
+                    file=sys.stderr,
+                )
             return figures
 
 

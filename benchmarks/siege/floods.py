@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from tests.rig import Gate, Stream, Tool, steps
+from tests.rig import Gate, Stream, Tool, spawn, steps
 
 from ..history import seed
 from .siege import Press, Siege
@@ -42,7 +42,9 @@ async def answers(siege: Siege) -> Press:
 async def reply(siege: Siege) -> Press:
     """Two replies of two million characters: one in a piece, and one streamed."""
     crew, member, room = siege.crew, siege.member(), siege.room()
-    page = "A line with **bold**, `code`, <@1> and a [link](https://example.org).\n\n| a | b |\n|---|---|\n| 1 | 2 |\n\n"
+    page = (
+        "A line with **bold**, `code`, <@1> and a [link](https://example.org).\n\n| a | b |\n|---|---|\n| 1 | 2 |\n\n"
+    )
     text = page * (2_000_000 // len(page))
     pieces = [text[start : start + 500] for start in range(0, len(text), 500)]
     roomy = {"contextWindow": 4_000_000, "maxTokens": 1_000_000}
@@ -87,17 +89,19 @@ async def crowd(siege: Siege) -> Press:
     """Another server's moderator kills 200 runs at once."""
     crew = siege.crew
     channel, moderator, members = siege.server(40)
+    children = [spawn(f"part {number}", "idler") for number in range(4)]
+    siege.agent("foreman", steps(children, Gate("never")))
     siege.agent("idler", Gate("never"))
 
     async def press() -> None:
-        for member in members * 5:
-            crew.say(member, channel, "@idler wait")
-            await asyncio.sleep(0.01)
-        running = await crew.calls("idler", 200)
+        for member in members:
+            crew.say(member, channel, "@foreman go")
+            await asyncio.sleep(0.1)
+        running = [call for call in (*await crew.calls("foreman", 80), *await crew.calls("idler", 160)) if call.open]
         kill = await crew.command(moderator, channel, "subagents kill", target="all", scope="server")
         await crew.until(lambda: all(call.aborted_at for call in running), what="200 closed connections")
         siege.figures["kill_of_200_ms"] = (max(call.aborted_at for call in running) - kill.at) * 1000
-        await siege.ended("idler", 200)
+        await siege.ended("idler", 160)
 
     return press
 

@@ -9,7 +9,7 @@ import resource
 import socket
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from typing import Any, Self
 
 import aiohttp
@@ -44,6 +44,7 @@ class Siege:
     async def __aenter__(self) -> Self:
         crew = self.crew
         crew.rest.rate_limited = crew.rest.globally_limited = True
+        crew.subagents["maxSpawnDepth"] = 2
         crew.subagents["maxConcurrent"] = 500  # so that every run of a load holds a connection
         crew.limits["usdPerDay"] = 100
         with socket.create_server(("127.0.0.1", 0)) as free:
@@ -116,13 +117,13 @@ class Siege:
 
     async def measure(self, loads: list[Load], seconds: float) -> Figures:
         crew, self.together = self.crew, len(loads) > 1
-        victims = [self.member() for _ in range(int(seconds / KILL_GAP_S))]
-        bystanders = [self.member() for _ in range(4)]  # one alone would meet `requestsPerMinute`
+        victims = {self.member(): self.room() for _ in range(int(seconds / KILL_GAP_S))}
+        bystanders = [self.member() for _ in range(20)]  # one would be told of a full disk only once a minute
         presses = {load.__name__: await load(self) for load in loads}
         (python, _, _, *arguments), environment = crew.write_config()
         await crew.launch([python, *self.python_arguments, *arguments], environment)
-        for victim in victims:
-            crew.say(victim, crew.dev, f"@victim of {victim}")
+        for victim, room in victims.items():
+            crew.say(victim, room, f"@victim of {victim}")
         await crew.calls("victim", len(victims))
         began, cpu = time.monotonic(), self._cpu()
         pressing = asyncio.gather(*(_bounded(name, press, seconds) for name, press in presses.items()))
@@ -141,7 +142,7 @@ class Siege:
             "broke": [*filter(None, (*pressed, killed, asking)), *["a traceback"] * ("Traceback" in crew.log)],
         }
 
-    async def _kill(self, victims: list[str]) -> None:
+    async def _kill(self, victims: Iterable[str]) -> None:
         crew = self.crew
         for victim in victims:
             call = next(call for call in crew.model.of("victim") if f"of {victim}" in call.said)

@@ -131,6 +131,18 @@ async def test_a_start_in_a_wrong_year_erases_nothing(office, later, error):
     assert count(office, "sessions") == count(office, "runs") == 0
 
 
+@pytest.mark.parametrize("error", [YEAR, -YEAR])
+async def test_a_start_in_a_wrong_year_loses_no_work(office, later, error):
+    await office.open()
+    await office.do("/subagents spawn coder job --timeout 100")
+    await office.say("@reviewer ask")
+    await office.answer("reviewer", tool("ask_user", question="Which?"))
+    for off_by in (error, 0):
+        await start_again(office, clock_off_by=off_by)
+        await later(10)
+        assert (office.run(1).status, office.run(2).status) == (Status.RUNNING, Status.WAITING)
+
+
 async def test_a_jump_to_a_wrong_year_erases_nothing(office, later):
     await office.open()
     await a_finished_run(office)

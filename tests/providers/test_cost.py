@@ -59,8 +59,9 @@ async def test_an_answer_that_only_its_ration_cut_is_asked_for_again(caller, ser
     assert [quote.unrationed for quote in caller.meter.begun] == [False, True]
 
 
-async def test_absurd_usage_is_retried_and_charged_by_estimate(caller, server):
-    server.replies = [Say(("Odd",), usage={"input": 1000, "cached": 0, "output": 10**30}), GOOD]
+@pytest.mark.parametrize("odd", [{"output": 10**30}, {"output": -5}, {"input": -1}, {"cached": -1}])
+async def test_absurd_usage_is_retried_and_charged_by_estimate(caller, server, odd):
+    server.replies = [Say(("Odd",), usage={"input": 1000, "cached": 0, "output": 100} | odd), GOOD]
     assert (await caller.complete()).text == "Hello"
     assert 0 < caller.meter.ended[0].usd < 0.01
 

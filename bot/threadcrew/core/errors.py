@@ -66,3 +66,7 @@ class DiskFull(DiskTrouble):
 class DatabaseLocked(DiskTrouble):
     cause = "Another program has locked the bot's database"
     retry_seconds = 0.1
+
+
+class Rebuilding(DatabaseLocked):
+    cause = "The bot is rebuilding its database after an erasure"

@@ -16,8 +16,14 @@ from .slices import Steps, in_slices
 ROUND_SECONDS = 600
 DIRECTORY_RETRY_SECONDS = 60
 READER_RETRY_SECONDS = 1
+REPACK_RETRY_SECONDS = 10
+LARGE_BYTES = 64 * 2**20  # a database that takes over a second to rebuild
+_LULL_PATIENCE_SECONDS = 3600
+_REPACKING_SHARE, _UNNOTICED_SECONDS = 0.05, 0.5
 _STOPPING_SECONDS = 2
 _STUCK_DIRECTORY = "a working directory cannot be deleted, and the bot's log says why"
+_AWAITS_A_LULL = "its last traces go when the database is rebuilt, which waits for a quiet moment"
+_NOT_REPACKED = "the database cannot be rebuilt, and the bot's log says why"
 _HELD_LOG = "another program is reading the bot's database"
 
 log = logging.getLogger(__name__)
@@ -88,9 +94,10 @@ async def _erase(crew: Crew) -> float | None:
     await in_slices(crew, _cleared_entries(crew))
     stuck = await _empty_trash(crew)
     await store.files.sweep()
+    unpacked = ""
     if wishes:
         await asyncio.to_thread(store.scrubbing.delete_copies)
-        store.scrubbing.repack_if_small()
+        unpacked = await _repack(crew)
         store.scrubbing.wanted = True
     while store.scrubbing.wanted and not await store.scrubbing.empty_log():
         for wish in wishes:
@@ -100,9 +107,29 @@ async def _erase(crew: Crew) -> float | None:
     for wish in wishes:
         if any(wish.member in trash.members for trash in stuck):
             forgetting.excuse(crew, wish, _STUCK_DIRECTORY)
+        elif unpacked:
+            forgetting.excuse(crew, wish, unpacked)
         else:
             forgetting.finish(crew, wish)
-    return DIRECTORY_RETRY_SECONDS if stuck else None
+    return REPACK_RETRY_SECONDS if unpacked else DIRECTORY_RETRY_SECONDS if stuck else None
+
+
+async def _repack(crew: Crew) -> str:
+    """What keeps the database from being rebuilt, if anything. It holds up every write, so it must be rare."""
+    scrubbing, began = crew.store.scrubbing, crew.clock.monotonic()
+    if not scrubbing.owes_repacking:
+        return ""
+    if scrubbing.size > LARGE_BYTES and not crew.scheduler.idle:
+        scrubbing.put_off_since = scrubbing.put_off_since or began
+        if began - scrubbing.put_off_since < _LULL_PATIENCE_SECONDS:
+            return _AWAITS_A_LULL
+    if began < scrubbing.resting_until:
+        return _AWAITS_A_LULL
+    if not await scrubbing.repack():
+        return _NOT_REPACKED
+    took, scrubbing.put_off_since = crew.clock.monotonic() - began, None
+    scrubbing.resting_until = began + took / _REPACKING_SHARE if took > _UNNOTICED_SECONDS else 0
+    return ""
 
 
 def _cleared_entries(crew: Crew) -> Steps:

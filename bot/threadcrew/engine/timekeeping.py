@@ -11,6 +11,7 @@ from .crew import Crew
 
 DOUBT_SECONDS = 86400  # a longer leap is doubted, and for this long
 LONGEST_ABSENCE_SECONDS = 31 * 86400
+_WRONG_YEAR_SECONDS = 180 * 86400  # nobody leaves work unfinished for so long
 _LONGEST_POST_WAIT_SECONDS = 10
 _JUMP_SECONDS = 1
 
@@ -18,16 +19,17 @@ log = logging.getLogger(__name__)
 
 
 def resume(crew: Crew) -> float:
-    """At start. Returns for how long the bot was down, if the clock is right."""
+    """At start. Returns for how long the bot was down, or 0 if the clock cannot be right."""
     timeline = crew.store.timeline
     crew.clock.step(crew.clock.drift())
-    downtime = timeline.beat()
-    if downtime < 0:
-        timeline.shift(downtime)
-        crew.store.schedules.shift(downtime, due_after=crew.clock.now() - downtime)
+    leap = timeline.beat()
+    if was_set := not 0 <= leap < _WRONG_YEAR_SECONDS:
+        timeline.shift(leap)
+    if leap < 0:
+        crew.store.schedules.shift(leap, due_after=crew.clock.now() - leap)
     timeline.hasten_posts(_LONGEST_POST_WAIT_SECONDS)
-    _note_leap(crew, downtime, crew.clock.now())
-    return downtime
+    _note_leap(crew, leap, crew.clock.now())
+    return 0 if was_set else leap
 
 
 def follow(crew: Crew) -> None:

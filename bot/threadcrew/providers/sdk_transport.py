@@ -1,9 +1,10 @@
 """Sends an SDK's requests through our own connection pool."""
 
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
+from typing import Any
 
 import httpx2
 
@@ -11,7 +12,8 @@ from threadcrew.config.sections import Provider
 
 from .causes import http_fault
 from .connections import Connections, Reply, credentials
-from .prices import reported_usd
+from .faults import Fault, Kind
+from .prices import ABSURD, counted, reported_usd
 from .sse import EventReader
 
 # pydantic-ai drops the charge that a gateway reports, so it is read here for the call that is being made.
@@ -50,14 +52,26 @@ class _Body(httpx2.AsyncByteStream):
             yield await self._reply.whole()
         while chunk := await self._reply.read():
             for event in self._events.feed(chunk):
-                self._note_charge(event)
+                self._read_usage(event)
             yield chunk
 
-    def _note_charge(self, event: bytes) -> None:
-        if b'"cost' in event:
+    def _read_usage(self, event: bytes) -> None:
+        """pydantic-ai takes a count that cannot be true for one that is missing."""
+        if b'"usage"' in event:
             with suppress(ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
                 fields = json.loads(event)
-                self._charges += filter(None, [reported_usd(fields.get("response", fields)["usage"])])
+                usage = (fields.get("response") or fields.get("message") or fields)["usage"]
+                if any(counted(count, 0, 0, 0) is ABSURD for count in _counts(usage)):
+                    raise Fault(Kind.GARBLED, "its usage figures cannot be true")
+                self._charges += filter(None, [reported_usd(usage)])
 
     async def aclose(self) -> None:
         self._reply.close()
+
+
+def _counts(usage: dict[str, Any]) -> Iterator[object]:
+    for name, value in usage.items():
+        if isinstance(value, dict):
+            yield from _counts(value)
+        elif name.endswith(("_tokens", "_requests")):
+            yield value

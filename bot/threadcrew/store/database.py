@@ -18,7 +18,7 @@ from typing import Literal, TypeVar
 import aiosqlite
 
 from threadcrew.core.clock import Clock
-from threadcrew.core.errors import DatabaseLocked, DiskFull, DiskTrouble
+from threadcrew.core.errors import DatabaseLocked, DiskFull, DiskTrouble, Rebuilding
 
 from . import reserves
 
@@ -52,6 +52,7 @@ class Database:
         self._effects: list[Callable[[], object]] = []
         self._changed, self._checkpointing = asyncio.Event(), asyncio.Lock()
         self._barred: DiskTrouble | None = None
+        self._rebuilding = False
         self._failing: type[DiskTrouble] | None = None
 
     @contextmanager
@@ -60,6 +61,8 @@ class Database:
         if self._connection.in_transaction:
             yield
             return
+        if self._rebuilding:
+            raise Rebuilding
         if self._barred:
             raise type(self._barred)(*self._barred.args)
         effects = self._effects = []
@@ -112,6 +115,18 @@ class Database:
             await asyncio.sleep(_SYNC_SECONDS)
             self._changed.clear()
             await self.checkpoint("PASSIVE")
+
+    async def vacuum(self) -> None:
+        """Writes wait meanwhile, as they do for any lock, but reads and the event loop go on."""
+        async with self._checkpointing:
+            self._rebuilding = True
+            try:
+                await self.background.executescript("VACUUM")
+            except asyncio.CancelledError:
+                await self.background.interrupt()
+                raise
+            finally:
+                self._rebuilding = False
 
     async def checkpoint(self, mode: Literal["PASSIVE", "TRUNCATE"]) -> bool:
         """Copy the write-ahead log to the database. False if that fell short, as it does beside a reader."""

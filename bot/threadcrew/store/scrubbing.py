@@ -2,11 +2,12 @@
 
 import logging
 import math
+import shutil
 import sqlite3
 
 from .database import DATABASE, Database
 
-MAX_REPACKED_BYTES = 8 * 2**20  # rebuilding holds up every write, so a bigger database waits for the next start
+MAX_INLINE_BYTES = 2 * 2**20  # rebuilt so quickly that no write need be turned away
 
 log = logging.getLogger(__name__)
 
@@ -15,6 +16,8 @@ class Scrubbing:
     def __init__(self, db: Database) -> None:
         self._db = db
         self.wanted = False  # the log holds something that a member has asked to have deleted
+        self.resting_until = 0.0  # on the monotonic clock: no rebuilding before then
+        self.put_off_since: float | None = None
 
     async def empty_log(self) -> bool:
         """False while another process, such as a backup, still reads from it."""
@@ -27,22 +30,29 @@ class Scrubbing:
         """`secure_delete` overwrites a row, but not the copies left behind when SQLite moved it between pages."""
         self._db.execute("UPDATE heartbeat SET owes_repacking = TRUE")
 
-    def repack_if_small(self) -> None:
-        execute = self._db.execute
-        used = "SELECT (page_count - freelist_count) * page_size"
-        (size,) = execute(f"{used} FROM pragma_page_count, pragma_freelist_count, pragma_page_size").fetchone()
-        if size <= MAX_REPACKED_BYTES:
-            self.repack()
+    @property
+    def owes_repacking(self) -> bool:
+        return bool(self._db.execute("SELECT owes_repacking FROM heartbeat").fetchone()[0])
 
-    def repack(self) -> bool:
-        """Rebuild the file from its rows, if that is owed. Says whether it did."""
-        if self._db.execute("SELECT owes_repacking FROM heartbeat").fetchone() == (0,):
+    @property
+    def size(self) -> int:
+        """Of the pages in use."""
+        pragmas = "pragma_page_count, pragma_freelist_count, pragma_page_size"
+        return int(self._db.execute(f"SELECT (page_count - freelist_count) * page_size FROM {pragmas}").fetchone()[0])
+
+    async def repack(self) -> bool:
+        """Rebuild the file from its rows. False if that cannot be done just now."""
+        if shutil.disk_usage(self._db.home).free < 3 * self.size:
+            log.warning("the disk has no room to rebuild the database")
             return False
         try:
-            self._db.execute("VACUUM")
+            if self.size <= MAX_INLINE_BYTES:
+                self._db.execute("VACUUM")
+            else:
+                await self._db.vacuum()
             self._db.execute("UPDATE heartbeat SET owes_repacking = FALSE")
         except sqlite3.OperationalError as error:
-            log.warning("cannot rebuild the database until the next start: %s", error)
+            log.warning("cannot rebuild the database: %s", error)
             return False
         self.wanted = True
         return True

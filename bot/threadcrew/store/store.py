@@ -49,7 +49,4 @@ class Store:
 @asynccontextmanager
 async def open_store(home: Path, clock: Clock | None = None) -> AsyncIterator[Store]:
     async with open_database(home, clock) as database:
-        store = Store(database)
-        if store.scrubbing.repack():
-            await store.scrubbing.empty_log()
-        yield store
+        yield Store(database)

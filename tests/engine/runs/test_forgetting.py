@@ -3,6 +3,8 @@ import sqlite3
 from contextlib import closing
 from dataclasses import replace
 
+import pytest
+
 from tests.core.settings import CHANNEL
 from tests.engine.office import ANN, BOB, MOD, tool
 from tests.engine.traces import count, files_with, until
@@ -132,12 +134,45 @@ async def test_no_fragment_is_left_in_a_page(office):
     assert files_with(office, "ANNS-") == []
 
 
-async def test_a_big_database_loses_its_fragments_at_the_next_start(office, monkeypatch):
-    monkeypatch.setattr(scrubbing, "MAX_REPACKED_BYTES", 0)
+async def test_a_kill_works_while_a_big_database_is_rebuilt_and_erased_is_said_only_afterwards(office, monkeypatch):
+    monkeypatch.setattr(scrubbing, "MAX_INLINE_BYTES", 0)
     await office.open()
     with_rows_that_have_moved(office)
-    await office.do("/crew forget")
-    await office.restart()
+    await office.say("@coder job", BOB)
+    background, begun, go_on = office.store._db.background, asyncio.Event(), asyncio.Event()
+
+    async def slowly(script, run=background.executescript):
+        begun.set()
+        await go_on.wait()
+        await run(script)
+
+    monkeypatch.setattr(background, "executescript", slowly)
+    await office.say("/crew forget")
+    await begun.wait()
+    await office.say("/stop", BOB)
+    await office.pass_time(2)
+    assert not office.open_calls() and office.shown("is rebuilding") and not office.shown("Erased")
+    go_on.set()
+    await until(office, lambda: not office.store.scrubbing.owes_repacking)
+    for _ in range(2):
+        await office.pass_time(1)
+    await until(office, lambda: office.shown("Erased"))
+    assert files_with(office, "ANNS-") == [] and not office.run(1).status.live
+
+
+@pytest.mark.parametrize("lull", [True, False])
+async def test_a_large_database_is_rebuilt_in_a_lull_or_after_an_hour(office, monkeypatch, lull):
+    monkeypatch.setattr(housekeeping, "LARGE_BYTES", 0)
+    await office.open()
+    with_rows_that_have_moved(office)
+    await office.say("@coder job", BOB)
+    await office.say("/crew forget")
+    await until(office, lambda: office.shown("quiet moment"))
+    assert not office.shown("Erased")
+    if lull:
+        await office.answer("coder", "RESULT")
+    await office.pass_time(housekeeping.REPACK_RETRY_SECONDS if lull else 3600)
+    await until(office, lambda: office.shown("Erased"))
     assert files_with(office, "ANNS-") == []
 
 

@@ -118,7 +118,7 @@ async def test_calls_that_come_together_share_one_worker(fleet, session):
 
 
 @real
-async def test_a_frozen_worker_fails_the_call_and_cleans_up_when_it_thaws(fleet, workdirs, session):
+async def test_a_frozen_worker_fails_the_call_and_cleans_up_when_it_thaws(fleet, workdirs, session, monkeypatch):
     frozen = await fleet.add()
     work = session("s", memo := Memo())
     await work.write("old", b"")
@@ -129,9 +129,13 @@ async def test_a_frozen_worker_fails_the_call_and_cleans_up_when_it_thaws(fleet,
         await call
     await work.write("new", b"")
     assert memo["worker"] == other
-    await workdirs.remove("s", memo)
+    monkeypatch.setattr("threadcrew.workdirs.remote.workdirs.AWAY_SECONDS", 0)
+    for _ in range(2):
+        with pytest.raises(Refusal, match=f"{frozen}, is away"):
+            await workdirs.remove("s", memo)
     fleet.signal(frozen, signal.SIGCONT)
     await eventually(lambda: not sleep.running() and not fleet.files("*"), 60)
+    await workdirs.remove("s", memo)
 
 
 @real

@@ -153,7 +153,11 @@ class Dispatcher:
         """Leave a call that is safe to repeat in a worker's queue until the worker is there. None if it is not now."""
         queue = own_queue(self._config.task_queue, worker)
         order = Order(SERVE, queue, call, LONGEST_ABSENCE.total_seconds(), SILENCE_SECONDS, attempts=5)
-        handle = await self._start(await self._client(), order, str(uuid.uuid4()), queue, LONGEST_ABSENCE)
+        client, name = await self._client(), f"{queue}.{call.operation}.{call.directory}"
+        try:
+            handle = await self._start(client, order, name, queue, LONGEST_ABSENCE)
+        except exceptions.WorkflowAlreadyStartedError:
+            handle = client.get_workflow_handle(name)
         with contextlib.suppress(TimeoutError, RPCError, WorkflowFailureError):
             return await asyncio.wait_for(handle.result(), 2)
         return None

@@ -7,6 +7,7 @@ import importlib
 import importlib.util
 import logging
 import secrets
+import time
 import uuid
 from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import asdict, replace
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 
 MAX_ARGUMENT = 2**17  # Linux takes no longer command
 ASK_SECONDS = 1  # how often a call that may be waiting for a slot asks whether it is
+AWAY_SECONDS = 10  # a worker that is away costs one wait in this time, however many directories it holds
 
 # Names in a session's memo.
 WORKER = "worker"
@@ -54,6 +56,7 @@ class RemoteWorkdirs:
             log.error(self.problem)
         self._dispatcher: Dispatcher | None = None
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._away_until: dict[str, float] = {}
         self._salt = secrets.token_bytes()  # no id of a member may enter Temporal's history
 
     def follow(self, repos: Mapping[str, Repo], private: Iterable[Path]) -> None:
@@ -71,9 +74,18 @@ class RemoteWorkdirs:
         return RemoteWorkdir(self, blank, agent.workspace, memo, asker, self._locks.setdefault(name, asyncio.Lock()))
 
     async def remove(self, name: str, memo: Memo) -> None:
-        for worker in (memo.get(_ALL_WORKERS) or "").split():
-            if reply := await (await self.dispatcher()).post(worker, Call(name, "remove")):
-                Reply(**reply).raise_refusal()
+        workers = (memo.get(_ALL_WORKERS) or "").split()
+        if away := [worker for worker in workers if not await self._removed_on(worker, name)]:
+            raise Refusal(f"Its worker, {' and '.join(away)}, is away.")
+
+    async def _removed_on(self, worker: str, name: str) -> bool:
+        if time.monotonic() < self._away_until.get(worker, 0):
+            return False
+        if reply := await (await self.dispatcher()).post(worker, Call(name, "remove")):
+            Reply(**reply).raise_refusal()
+        else:
+            self._away_until[worker] = time.monotonic() + AWAY_SECONDS
+        return bool(reply)
 
     async def workers(self) -> list[str]:
         """Those that asked for work lately, each as `name (capacity N)`. A `Refusal` if Temporal cannot say."""
