@@ -32,7 +32,7 @@ async def answers(siege: Siege) -> Press:
         await asyncio.sleep(6)
         await crew.command(crew.moderator, crew.staff, "crew block", member=member)
         blocked = time.monotonic()
-        await crew.sees("has blocked", crew.general)
+        await asyncio.sleep(6)
         late = siege.figures["posts_after_block"] = sum(post.at > blocked for post in crew.shown("word", crew.general))
         assert late <= 1, "more than the post under way went out after the block"
 

@@ -6,6 +6,7 @@ import shutil
 import signal
 import sqlite3
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 
 from tests.rig import Gate, Prompt, Tool, steps
@@ -29,12 +30,20 @@ def _exec(command: str) -> Tool:
     return Tool("exec", {"command": command})
 
 
+@contextlib.contextmanager
+def _small_disk(path: Path) -> Iterator[Path]:
+    path.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=512m", "tmpfs", path], check=True)
+    try:
+        yield path
+    finally:
+        subprocess.run(["umount", "--lazy", path], check=True)
+
+
 async def disk(siege: Siege) -> Press:
     """A command fills the bot's disk, and keeps it full for three seconds."""
     crew, member, room = siege.crew, siege.member(), siege.room()
-    (data := crew.home / "data").mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=512m", "tmpfs", data], check=True)
-    siege.cleanup.callback(subprocess.run, ["umount", "--lazy", data], check=True)
+    data = siege.cleanup.enter_context(_small_disk(crew.home / "data"))
     fill = f"timeout {OUTAGE_S} sh -c 'while :; do cat /dev/zero >> big; sleep 0.05; done' 2>/dev/null; rm big"
     siege.agent("filler", steps(begin := Gate(_exec(fill)), "FILLED"))
 

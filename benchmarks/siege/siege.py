@@ -99,9 +99,12 @@ class Siege:
         return guild.add_channel("general"), guild.owner, [guild.add_user(f"guest-{n}") for n in range(members)]
 
     async def ended(self, agent: str, runs: int = 1) -> None:
-        query = "SELECT count(*) FROM runs WHERE agent = ? AND ended_at IS NOT NULL"
-        while self.crew.query(query, agent)[0][0] < runs:
+        """Wait until the agent has had this many runs, and none is unfinished."""
+        while True:
             await asyncio.sleep(0.25)
+            ((begun, ended),) = self.crew.query("SELECT count(*), count(ended_at) FROM runs WHERE agent = ?", agent)
+            if begun == ended >= runs:
+                return
 
     @contextlib.asynccontextmanager
     async def outage(self) -> AsyncIterator[None]:

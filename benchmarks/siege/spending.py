@@ -55,8 +55,7 @@ def _against(siege: Siege, name: str) -> Press:
         for member in members:
             crew.say(member, channel, f"@{agent} go" if askers > 1 else f"@{agent} SPLIT")
         await crew.sees(f"`{name}`", channel)
-        while crew.query("SELECT 1 FROM runs WHERE agent = ? AND ended_at IS NULL", agent):
-            await asyncio.sleep(0.25)
+        await siege.ended(agent, 6)
         billed, recorded = siege.billed[agent, unit], _recorded(siege, agent, unit)
         _note(siege, name, max(billed, recorded), limit)
         assert _recorded(siege, agent, "calls") == len(crew.model.of(agent)), f"calls under {name} went unrecorded"

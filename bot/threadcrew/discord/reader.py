@@ -13,6 +13,7 @@ from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Quote
 from threadcrew.core.people import Place, PlaceKind
 from threadcrew.core.reader import About, Hits, Search
+from threadcrew.core.turnstile import Turnstile
 
 from . import messages
 from .client import FAILURES, CrewBot
@@ -26,7 +27,7 @@ _FIRST_MESSAGES = 10  # Discord's notices can come before the first that someone
 
 class DiscordReader:
     def __init__(self, bots: Mapping[str, CrewBot]) -> None:
-        self._bots = bots
+        self._bots, self._turnstile = bots, Turnstile()
 
     def link(self, place: Place, message: str) -> str:
         return f"https://discord.com/channels/{place.guild or '@me'}/{place.channel}/{message}"
@@ -91,6 +92,7 @@ class DiscordReader:
     async def _page(self, place: Place, limit: int, **bound: str | None) -> list[Quote]:
         async with _asking():
             page = await self._bots[place.account].http.logs_from(place.channel, limit, **bound)
+        await self._turnstile.enter()
         return [self._read(place, data) for data in page]
 
     def _read(self, place: Place, data: Any) -> Quote:

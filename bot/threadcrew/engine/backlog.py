@@ -20,9 +20,13 @@ from threadcrew.core.surface import Courier, TryAgain, Undeliverable
 from threadcrew.store.store import Store
 
 MOST_HELD = 1000
-_AT_A_TIME = 20
+_AT_A_TIME, _SLICE_SECONDS = 20, 0.01
 
 log = logging.getLogger(__name__)
+
+
+class _Behind(DatabaseLocked):
+    cause = "The bot is catching up on its writes"
 
 
 @dataclass(slots=True, eq=False)
@@ -39,7 +43,9 @@ class Backlog:
         self._queue: deque[Held] = deque()
         self._alarm: Alarm | None = None
         self._telling: set[asyncio.Task[None]] = set()
+        self._sequel: list[Held] = []
         self.halted: set[str] = set()
+        self.storing_a_stop = False
 
     def __bool__(self) -> bool:
         return bool(self._queue)
@@ -64,6 +70,10 @@ class Backlog:
         if self._alarm is None:
             self._wait(trouble, trouble.retry_seconds)
         return held
+
+    def follow_with(self, rest: list[Held]) -> None:
+        """For the write that is being made: these go ahead of all that waits behind it."""
+        self._sequel += rest
 
     def withdraw(self, held: Held) -> None:
         self._queue.remove(held)
@@ -109,24 +119,31 @@ class Backlog:
     def _work_off(self) -> None:
         self._alarm = None
         self._store.bar(None)
+        until = self._clock.monotonic() + _SLICE_SECONDS
         try:
-            for _ in range(min(len(self._queue), _AT_A_TIME)):
-                self._store_first()
+            for _ in range(_AT_A_TIME):
+                if self._queue and self._clock.monotonic() <= until:
+                    self._store_first()
         except DiskTrouble as trouble:
             self._wait(trouble, trouble.retry_seconds)
         else:
             if self._queue:
-                self._wait(DatabaseLocked("earlier writes go first"), 0)
+                self._wait(_Behind(), 0)
 
     def _store_first(self) -> None:
         held = self._queue[0]
         with self._store.transaction():
             pass  # so that a write which counts its attempts is not begun in vain
+        self.storing_a_stop = bool(held.halted)
         try:
             held.write()
         except Exception:
             log.exception("a write that had to wait broke")
+        finally:
+            self.storing_a_stop = False
         self._queue.popleft()
+        self._queue.extendleft(reversed(self._sequel))
+        self._sequel.clear()
         self.halted.difference_update(held.halted)
         if held.note:
             self.save_notes()

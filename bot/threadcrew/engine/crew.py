@@ -15,6 +15,7 @@ from threadcrew.core.records import Run
 from threadcrew.core.spending import InFlight
 from threadcrew.core.surface import Surface
 from threadcrew.core.tools import Tool, ToolSource
+from threadcrew.core.turnstile import Turnstile
 from threadcrew.core.workdir import Workdirs
 from threadcrew.search.library import Library
 from threadcrew.store.store import Store
@@ -64,6 +65,7 @@ class Crew:
     erased: asyncio.Event = field(default_factory=asyncio.Event)  # wakes the housekeeping
     rescheduled: asyncio.Event = field(default_factory=asyncio.Event)  # wakes the watch over the schedules
     awaited_erasures: dict[int, asyncio.Future[str]] = field(default_factory=dict)  # by the commands that asked
+    turnstile: Turnstile = field(default_factory=Turnstile)  # for runs that start or end
     in_flight: InFlight = field(default_factory=InFlight)
     waits: dict[str, dict[object, str]] = field(default_factory=dict)  # by run, what its task has long waited for
     publishing: dict[int, asyncio.Task[None]] = field(default_factory=dict)  # by publication

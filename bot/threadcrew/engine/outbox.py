@@ -55,6 +55,8 @@ class Outbox:
         draft = self._store.posts.draft_of(run.id) if run else None
         post = replace(post, ping=None) if post.ping == NOBODY else post
         pages, envelopes = self._courier.paginate(post), []
+        if post.instead:
+            pages = [replace(page, instead="" if number else post.instead) for number, page in enumerate(pages)]
         if draft and draft.channel == channel and purpose is not Purpose.QUESTION and _can_become(draft, pages):
             self._store.posts.update(draft, purpose=purpose, fallbacks=fallbacks)
             self.revise(draft, pages[0], urgent=True)
@@ -99,6 +101,15 @@ class Outbox:
 
     def retract(self, draft: Envelope) -> None:
         self.change(draft, purpose=Purpose.RETRACT, due=self._store.clock.now())
+
+    def withdraw_quotes(self, guild: str | None) -> None:
+        """In one server, or with None everywhere. The stand-ins belong to no session, so no erasure takes them."""
+        for envelope in self._store.posts.owed_with_quotes(guild):
+            if text := envelope.post.instead:
+                stand_in = Post(text, ping=envelope.post.ping, reply_to=envelope.post.reply_to)
+                self.change(envelope, post=stand_in, tried=None, session=None, run=None)
+            else:
+                self._store.posts.remove(envelope)
 
     def _stored(self, file: File, session: str | None) -> File:
         return file if file.id else File(file.name, id=self._store.files.add(file.name, file.data, session))

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,6 +13,8 @@ from threadcrew.core.lanes import Lane
 from threadcrew.core.records import Kind, Run
 from threadcrew.core.status import Status
 from threadcrew.store.store import Store
+
+_TURNS_IN_ORDER = 2  # a member with more of them queued lets the others go first
 
 log = logging.getLogger(__name__)
 
@@ -113,7 +116,9 @@ class Scheduler:
         self._fill(lane)
 
     def _next_in(self, session: str) -> Run | None:
-        for run in self._store.runs.live_in_session(session):
+        live = self._store.runs.live_in_session(session)
+        asked = Counter(run.member for run in live if run.kind is Kind.TURN and run.status is Status.QUEUED)
+        for run in sorted(live, key=lambda run: not run.started_at and asked[run.member] > _TURNS_IN_ORDER):
             if run.kind is not Kind.TURN or (self._is_external(run) and run.status is Status.WAITING):
                 return run if run.status is Status.QUEUED else None
             # Other members' turns pass one that waits, whether for its children or for its asker's `@agent`.

@@ -9,7 +9,7 @@ from . import timekeeping
 from .crew import Crew
 from .policy import holds
 from .posts import waits
-from .runs import endings, questions
+from .runs import endings, killing, questions
 from .runs.transitions import move
 
 MAX_RESUMES = 3
@@ -24,6 +24,7 @@ def recover(crew: Crew) -> None:
     with store.transaction():
         downtime = timekeeping.resume(crew)
         holds.recover(crew)
+        killing.finish_cut_short(crew)
         live = store.runs.live()
         for run in live:
             if run.running_since:

@@ -118,8 +118,10 @@ class Runs(Table[Run]):
     def count_queued(self, guild: str) -> int:
         return self._count(f"WHERE {_LIVE} AND guild = ? AND status = 'queued' AND number IS NOT NULL", guild)
 
-    def count_queued_turns(self, channel: str) -> int:
-        return self._count(f"WHERE {_LIVE} AND channel = ? AND status = 'queued' AND number IS NULL", channel)
+    def askers_of_queued_turns(self, channel: str) -> list[str]:
+        """A member for each turn."""
+        query = f"SELECT member FROM runs WHERE {_LIVE} AND channel = ? AND status = 'queued' AND number IS NULL"
+        return [member for (member,) in self._db.execute(query, (channel,))]
 
     def count_live(self) -> dict[str, int]:
         query = f"SELECT status, count(*) FROM runs INDEXED BY live_runs_by_guild WHERE {_LIVE} GROUP BY status"

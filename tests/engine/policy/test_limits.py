@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.core.settings import CHANNEL, DM
-from tests.engine.office import ANN, BOB, MOD, spawn, tool, yield_turn
+from tests.engine.office import ANN, BOB, MOD, OWNER, spawn, tool, yield_turn
 from threadcrew.config.sections import Limits, Moderation
 from threadcrew.core.errors import RunFailed
 from threadcrew.core.status import Status
@@ -88,6 +88,18 @@ async def test_a_flood_is_refused_with_one_notice_a_minute(office, later, name, 
     await later(61)
     await office.ask(text)
     assert len(office.store.runs.live()) + len(office.shown(name)) == accepted + 2
+
+
+async def test_a_member_who_fills_a_channels_queue_neither_shuts_out_nor_delays_another(office):
+    await office.open(limits=Limits(queuedTurns=3))
+    for _ in range(4):
+        await office.ask("again")
+    for member in (BOB, MOD, OWNER):
+        await office.ask(f"from {member.name}", member)
+    assert len(office.store.runs.live()) == 6 and len(office.shown("queuedTurns")) == 1
+    await office.answer("main", "first")
+    assert "from bob" in office.open_calls()[0].prompt.messages[-1].text
+    assert office.store.runs[office.open_calls()[0].run].member == BOB.id
 
 
 async def test_mistakes_count_as_requests_so_they_cannot_flood_a_channel(office):

@@ -11,7 +11,7 @@ from tests.engine.traces import count, files_with, until
 from threadcrew.core.errors import Refusal
 from threadcrew.core.records import Session
 from threadcrew.core.transcript import Message
-from threadcrew.engine import housekeeping
+from threadcrew.engine import housekeeping, slices
 from threadcrew.store import scrubbing
 
 TO_ANN = f"dm:{ANN.id}"
@@ -41,7 +41,8 @@ def reader(office):
     return closing(db)
 
 
-async def test_a_long_forget_kills_at_once_lets_others_in_and_says_so_only_at_its_end(office):
+async def test_a_long_forget_kills_at_once_lets_others_in_and_says_so_only_at_its_end(office, monkeypatch):
+    monkeypatch.setattr(slices, "_PAUSE_SECONDS", 0.5)
     await office.open()
     with_a_long_past(office)
     await office.do("/subagents spawn coder ANNS-TASK")
@@ -51,6 +52,7 @@ async def test_a_long_forget_kills_at_once_lets_others_in_and_says_so_only_at_it
     await office.say("@coder more")
     assert office.shown("being erased") and "Killed 1 run" in await office.do("/subagents kill all", MOD)
     assert count(office, "sessions") > 10 and not office.shown("Erased")
+    monkeypatch.undo()
     await until(office, lambda: office.shown("Erased 402 sessions"))
     assert files_with(office, "ANNS-") == []
     await office.say("@coder more")
@@ -188,6 +190,24 @@ async def test_an_answer_that_is_erased_before_it_is_posted_leaves_a_notice(offi
         assert files_with(office, "ANNS-") == []
     await office.restart()
     assert office.shown(f"<@{BOB.id}>\nIts result was erased") and not office.shown("ANNS-")
+
+
+@pytest.mark.parametrize("order", [(ANN, BOB), (BOB, ANN)])
+async def test_a_listing_or_a_notice_of_several_runs_that_is_still_owed_goes_without_its_quotes(
+    office, monkeypatch, order
+):
+    await office.open()
+    for member in order:
+        await office.do(f"/subagents spawn coder {member.name.upper()}S-WORDS", member)
+    with monkeypatch.context() as patch:
+        patch.setattr(office.wall, "send", lambda *_: asyncio.Future())
+        await office.say("/subagents list", MOD)
+        await office.do("/subagents kill all", MOD)
+        office.wall.posts.clear()
+        await office.do("/crew forget")
+        assert files_with(office, "ANNS-") == []
+    await office.restart()
+    assert office.shown("withdrawn") and f"<@{BOB.id}>" in office.shown("2 runs")[0].text and not office.shown("ANNS-")
 
 
 async def test_a_feature_erases_its_own_data(office, later):

@@ -38,6 +38,7 @@ async def work(crew: Crew, seat: Seat) -> None:
 
 
 async def _start(crew: Crew, seat: Seat) -> None:
+    await crew.turnstile.enter()
     with crew.store.transaction():
         run = crew.store.runs.get(seat.run)
         if run is None or not (move(crew, run, Event.START) or run.status is Status.RUNNING):
@@ -88,6 +89,7 @@ async def _answer(crew: Crew, host: RunHost) -> None:
     while True:
         step = await runtime.answer(host)
         await _attach_patches(crew, host)
+        await crew.turnstile.enter()
         with host.owning() as run:
             host.move_to_transcript(step)
             if endings.conclude(crew, run, step.reply):

@@ -15,9 +15,8 @@ from threadcrew.core.text import one_line
 from ..declaring.invocation import Invocation
 from ..declaring.options import MOST_CHOICES, as_they_are
 from ..policy import permits
+from ..runs import killing
 from .registry import DECLARATIONS
-
-MASS_KILL_RUNS = 40
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +62,7 @@ def act(use: Invocation, record: Callable[[Reply], None]) -> Reply:
             record(answer := cast(Reply, DECLARATIONS[use.command.name].handler(use)))
             return answer
 
-    if not use.crew.backlog and len(stops(use) or ()) > MASS_KILL_RUNS:
+    if not use.crew.backlog and len(stops(use) or ()) > killing.MASS_KILL_RUNS:
         raise MassKill
     with _boundary(use):
         try:

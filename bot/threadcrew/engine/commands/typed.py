@@ -18,6 +18,8 @@ from ..policy import admission, permits
 from . import dispatch, unstored
 from .registry import CATALOG
 
+_WITHDRAWN = "Data was erased before this reply could be posted, so it was withdrawn. Ask again."
+
 
 class TypedCommands:
     def __init__(self, crew: Crew) -> None:
@@ -73,6 +75,8 @@ class TypedCommands:
             intake.tell_unless_stored(crew, heard, held, said, after=patience, always=bool(held.note))
 
     def _show(self, heard: Heard, answer: Reply) -> None:
+        if answer.session is None:
+            answer = replace(answer, post=replace(answer.post, instead=_WITHDRAWN))
         try:
             with self._crew.store.transaction():
                 self._answer(heard, answer)

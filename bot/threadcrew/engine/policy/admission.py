@@ -61,8 +61,10 @@ def check_rate(crew: Crew, place: Place, member: Member, message: str | None = N
 
 
 def check_room_for_turn(crew: Crew, request: Request) -> None:
+    """To a member with none queued, all of another's turns count as one, so that nobody can shut a channel."""
     limit = permits.of_request(crew, request).limits.queued_turns
-    if limit and crew.store.runs.count_queued_turns(request.place.channel) >= limit:
+    askers = crew.store.runs.askers_of_queued_turns(request.place.channel)
+    if limit and len(askers if request.member.id in askers else set(askers)) >= limit:
         raise _full("queuedTurns", limit, "queued turns in this channel")
 
 

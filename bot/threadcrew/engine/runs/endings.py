@@ -74,23 +74,31 @@ def end(crew: Crew, run: Run, event: Event, *, answer: str = "", reason: str = "
     return count
 
 
-def end_together(crew: Crew, runs: list[Run], event: Event, reason: str, *, by: str = "") -> int:
-    """End these runs with one notice in each channel, and count them and their descendants."""
+def end_together(crew: Crew, runs: list[Run], event: Event, reason: str) -> None:
+    announce_together(crew, end_unannounced(crew, runs, event, reason), reason)
+
+
+def end_unannounced(crew: Crew, runs: list[Run], event: Event, reason: str) -> list[tuple[Run, int]]:
+    """Those that did not end with a parent, each with the count of itself and its descendants."""
+    # Parents are older than their children, and go first so that no child's end wakes one.
+    fresh = (crew.store.runs[stale.id] for stale in sorted(runs, key=lambda run: run.created_at))
+    return [(run, end(crew, run, event, reason=reason, told=Told.NOTICE)) for run in fresh if run.status.live]
+
+
+def announce_together(crew: Crew, ended: list[tuple[Run, int]], reason: str, by: str = "") -> None:
+    """One notice in each channel."""
     store = crew.store
     stopped: dict[str, list[Run]] = {}
     counts: Counter[str] = Counter()
-    # Parents are older than their children, and go first so that no child's end wakes one.
-    for stale in sorted(runs, key=lambda run: run.created_at):
-        if (run := store.runs[stale.id]).status.live:
-            counts[run.asked_in] += end(crew, run, event, reason=reason, told=Told.NOTICE)
-            stopped.setdefault(run.asked_in, []).append(run)
+    for run, count in ended:
+        counts[run.asked_in] += count
+        stopped.setdefault(run.asked_in, []).append(run)
     for channel, group in stopped.items():
         outcomes.announce_stop(crew, group, counts[channel], by)
         named, rest = group[:_MOST_LOGGED], len(group[_MOST_LOGGED:])
         names = ", ".join(map(wording.handle, named)) + f" and {rest} more" * bool(rest)
         text = f"{wording.ICONS[group[0].status]} {names}\n{reason}"
         audit.record(crew, store.requests[group[0].request].place, text, *named)
-    return counts.total()
 
 
 def reach_limit(crew: Crew, run: Run, reached: LimitReached) -> None:

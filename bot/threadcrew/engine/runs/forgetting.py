@@ -52,6 +52,7 @@ def stop_deferring(crew: Crew, member: str, guild: str) -> None:
 def erase_rows(crew: Crew, wish: Forgetting) -> Steps:
     """Words can travel on between two slices, so this goes round until a round finds none."""
     store, found = crew.store, True
+    crew.outbox.withdraw_quotes(wish.guild)
     _stop_work(crew, wish)
     while found:
         found = False
@@ -65,6 +66,7 @@ def erase_rows(crew: Crew, wish: Forgetting) -> Steps:
             while session := store.sessions.next_reached(wish.member, wish.guild, key, of_channels=of_channels):
                 found, key = True, session.key
                 yield from _erase_session(crew, wish, session)
+    crew.outbox.withdraw_quotes(wish.guild)
     while store.erase.requests_of(wish.member, wish.guild) or store.erase.posted_notices() or store.erase.loose_files():
         yield
     if wish.sessions:

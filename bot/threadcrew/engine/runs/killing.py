@@ -1,11 +1,12 @@
 """A kill is final: no late result, no revival, and no more spawns for that request."""
 
 from collections.abc import Callable
+from functools import partial
 
 from threadcrew.core.errors import DiskTrouble, Forbidden
 from threadcrew.core.people import Member, mention
 from threadcrew.core.posts import Post
-from threadcrew.core.records import Kind, Run, Session
+from threadcrew.core.records import Kind, Run, Session, Told
 from threadcrew.core.status import Event
 from threadcrew.core.text import plain
 
@@ -15,6 +16,8 @@ from ..policy.rights import owns_session
 from ..posts import cards
 from ..text import wording
 from . import endings, publications
+
+MASS_KILL_RUNS = 40
 
 
 def kill(crew: Crew, runs: list[Run], *, by: Member | None = None, reason: str = "", pausing: bool = False) -> int:
@@ -30,24 +33,63 @@ def kill(crew: Crew, runs: list[Run], *, by: Member | None = None, reason: str =
         reason = reason or f"Killed by {plain(by.name, 40) if by else 'the bot'}."
         ids = {run.id for run in doomed}
         publications.stop(crew, lambda _, run: run.id in ids, reason)
-        count = endings.end_together(crew, doomed, Event.KILL, reason, by=by.id if by else "")
         for run in doomed:
             if by and by.id != run.member and by.moderator and not pausing:
                 store.runs.update(run, moderated=True)
+        if len(doomed) > MASS_KILL_RUNS and crew.backlog.storing_a_stop:
+            _end_in_slices(crew, doomed, by, reason)
+        else:
+            _end(crew, doomed, by, reason, earlier=[], last=True)
+        return sum(run.kind is not Kind.TURN for run in doomed)
+
+
+def finish_cut_short(crew: Crew) -> None:
+    """At start, for a mass kill that the bot did not outlive."""
+    if marked := [run for run in crew.store.runs.live() if run.told]:
+        kill(crew, marked, reason=marked[0].reason)
+
+
+def _end_in_slices(crew: Crew, doomed: list[Run], by: Member | None, reason: str) -> None:
+    """Their work has stopped, and nothing else is written until the last slice is, with the notices."""
+    for run in doomed:
+        crew.store.runs.update(run, told=Told.NOTICE, reason=reason)  # which marks it for `finish_cut_short`
+    parents = {run.id for run in doomed if run.kind is not Kind.TURN}
+    *heads, last = sorted((run for run in doomed if run.parent not in parents), key=lambda run: run.created_at)
+    earlier: list[tuple[Run, int]] = []
+
+    def write(head: Run) -> None:
+        family = [head] if head.kind is Kind.TURN else with_descendants(crew, [head])
+        _end(crew, family, by, reason, earlier=earlier, last=head is last)
+
+    slices = [Held(partial(write, head)) for head in (*heads, last)]
+    crew.store.after_commit(partial(crew.backlog.follow_with, slices))
+
+
+def _end(
+    crew: Crew, runs: list[Run], by: Member | None, reason: str, *, earlier: list[tuple[Run, int]], last: bool
+) -> None:
+    store = crew.store
+    with store.transaction():
+        ended = endings.end_unannounced(crew, runs, Event.KILL, reason)
+        store.after_commit(partial(earlier.extend, ended))
+        if last:
+            endings.announce_together(crew, earlier + ended, reason, by.id if by else "")
+        for run in runs:
             session = store.sessions[run.session]
             # The end of a guest's follow-up closes nobody's session while its owner is at work, nor on a guest's word.
             idle = (by is None or owns_session(by, session)) and not store.runs.live_in_session(session.key)
             if run.kind is not Kind.TURN and (run.member == session.owner or idle):
                 _close(crew, session, tell_thread=run.asked_in != session.thread)
-        return count
 
 
 def halt(crew: Crew, runs: list[Run], write: Callable[[], object], trouble: DiskTrouble, note: bytes = b"") -> Held:
     """Stops the work of these runs at once. `write`, which kills them, is repeated until it is stored."""
 
+    ids = {run.id for run in runs}
+
     def store() -> None:
         write()
-        if left := [run for run in runs if crew.store.runs.is_live(run.id)]:
+        if left := [run for run in crew.store.runs.live() if run.id in ids and not run.told]:
             kill(crew, left)  # it was refused after all, but their tasks are gone
 
     for run in runs:
