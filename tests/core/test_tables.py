@@ -22,11 +22,32 @@ def test_what_a_grid_would_wrap_or_break_is_a_list(cell):
     assert readable(table) == f"**Plan: Small**\n- Note: {cell}\n**Plan: Large**\n- Note: -\n- Size: 9\n- extra"
 
 
+@pytest.mark.parametrize(
+    "table",
+    [
+        "| a | b |\n| 1 | 2 |",
+        "| a | b |\n|—|—|\n| 1 | 2 |",
+        "| a | b |\n|---+---|\n| 1 | 2 |",
+        "| a | b |\n|===|===||\n| 1 | 2 |\n|---|---|",
+        "| a | b |\n\n|---|---|\n\n| 1 | 2 |",
+    ],
+)
+def test_a_table_need_not_be_well_formed(table):
+    assert readable(f"{table}\nUse x | y.") == "```\na  b\n-  -\n1  2\n```\nUse x | y."
+
+
+def test_a_grid_shows_what_an_escape_stands_for():
+    assert "a_b & c" in readable("| n |\n|---|\n| a\\_b &amp; c |")
+
+
 def test_a_quoted_table_stays_quoted():
     assert readable("> | a | b |\n> |---|---|\n> | 1 | 2 |") == "> **a: 1**\n> - b: 2"
 
 
-@pytest.mark.parametrize("text", ["```md\n| a | b |\n|---|---|\n| 1 | 2 |\n```", "a | b\n---\n||spoiler||", "|\n|\n||"])
+@pytest.mark.parametrize(
+    "text",
+    ["```md\n| a | b |\n|---|---|\n| 1 | 2 |\n```", "a | b\n---\n||spoiler||", "|\n|\n||", "||a||\n||b||", "|x| + |y|"],
+)
 def test_what_is_no_table_or_is_shown_as_code_stays(text):
     assert readable(text) == text
 

@@ -13,7 +13,7 @@ from .posts import Post
 class Call:
     method: str
     path: str
-    query: dict[str, str]
+    query: dict[str, Any]  # text, or a list for a name that Discord takes as an array
     body: Any
     files: dict[str, bytes]
     bot: str | None
@@ -21,7 +21,6 @@ class Call:
     status: int = 0
     error: str = ""
     user_agent: str = ""
-    query_pairs: list[tuple[str, str]] = field(default_factory=list)  # with each value of a repeated name
 
     @property
     def text(self) -> str:

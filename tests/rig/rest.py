@@ -19,6 +19,8 @@ from .rate_limits import Headers, RateLimits, TooMany, bucket_headers
 from .routes import ROUTES
 from .state import State
 
+QUERY_ARRAYS = ("author_id", "channel_id")  # sent as the name repeated, once for each value
+
 
 class Rest(Messages):
     def __init__(self, state: State, gateway: Gateway, activity: Activity) -> None:
@@ -107,16 +109,10 @@ class Rest(Messages):
             body = json.loads(raw)
         bot = self.gateway.tokens.get(request.headers.get("Authorization", "").removeprefix("Bot "))
         path = re.sub(r"^/api(/v\d+)?", "", request.path)
-        return Call(
-            request.method,
-            path,
-            dict(request.query),
-            body,
-            files,
-            bot,
-            user_agent=request.headers["User-Agent"],
-            query_pairs=list(request.query.items()),
-        )
+        query = {
+            name: request.query.getall(name) if name in QUERY_ARRAYS else text for name, text in request.query.items()
+        }
+        return Call(request.method, path, query, body, files, bot, user_agent=request.headers["User-Agent"])
 
     @staticmethod
     def _reply(call: Call, status: int, body: Any, headers: Headers) -> web.Response:

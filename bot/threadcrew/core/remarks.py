@@ -7,16 +7,25 @@ _JUDGED = 4000  # characters of a remark
 _STATEMENT_BYTES = 40  # anything shorter is an answer only if no other follows
 _REPORT_BYTES = 300  # a last message of this size sums up the work by itself
 _RESTATED = 0.6
-_SENTENCE = re.compile(r"(?<=[.!?…;])\s+|(?<=[。！？])|\n+| [—–] ")
-_LEAD_IN = r"(?:(?:ok(?:ay)?|sure|alright|right|good|great|perfect|got it|now|first|next|then|so|and|but)\b[\s,.!:]*)*"
+_SENTENCE = re.compile(r"(?<=[.!?…;])\s+|(?<=[。！？])|\n+| [—–] |: ")
+_LEAD_IN = (
+    r"(?:(?:ok(?:ay)?|sure|alright|right|good|great|perfect|got it|now|first|next|then|so|and|but)\b[\s,.!:]*)*"
+    r"(?:to [a-z ]{1,40}, )?"
+)
+_OPINION = r" (?:just |also )?(?:recommend|suggest|advise|say|mention|point out|stress|warn|go with|pick|choose)"
 _NARRATION = re.compile(
-    rf"{_LEAD_IN}(?:$|let(?: me|['’]s| us)\b|i(?:['’]ll| will| need to| should| want to)\b|i(?:['’]m| am) \w+ing\b"
-    r"|(?:one|just a|give me a) (?:moment|sec)|on it\b|hold on\b"
-    r"|(?:check|look|search|read|fetch|runn|work|start|writ|sav|try|ask|delegat|spawn|wait|think)ing\b.{0,50}$)",
+    rf"{_LEAD_IN}(?:$|(?:let(?: me|['’]s| us)|i(?:['’]ll| will| need to| should| want to))\b(?!{_OPINION})"
+    r"|i(?:['’]m| am) \w+ing\b|(?:one|just a|give me a) (?:moment|sec)|on it\b|hold on\b"
+    r"|(?:check|look|search|read|fetch|runn|work|start|writ|sav|try|ask|delegat|spawn|wait|think)ing\b.{0,50}$"
+    r"|ich (?:schaue|prüfe|sehe|suche)|lass mich|voy a |déjame|je vais |laisse[z-]|vou |deixa eu|fammi "
+    r"|(?:сейчас|давай(?:те)?) (?:я )?(?:посмотр|провер|поищ)|(?:好的，)?(?:让我|我来|我先)"
+    r"|.{0,30}(?:確認します|調べます|お待ちください|확인해 ?보겠))",
     re.IGNORECASE,
 )
 _ACKNOWLEDGEMENT = re.compile(
-    r"(?<![\w-])(?:noted?|done|saved|stored|recorded|written|wrote|updated|logged|added|remember|ok(?:ay)?|above)\b",
+    r"(?<![\w-])(?:note[ds]?|done|saved|stored|recorded|written|wrote|updated|logged|added|remember|ok(?:ay)?|above"
+    r"|anything else|let me know|all set|notiert|gespeichert|erledigt|anotado|guardado|listo|noté|enregistré"
+    r"|готово|записал|сохранил)\b|已(?:记|保存)|(?:記録|保存|メモ)しました",
     re.IGNORECASE,
 )
 _WORD = re.compile(r"[\u3040-\u9fff]|\w{4,}|\d+")

@@ -2,18 +2,24 @@
 
 import re
 
+from .bare_calls import without_bare_calls
 from .markup import without_markup
+from .text import CODE
 
 _CONTROL_WORDS = ("NO_REPLY", "ANNOUNCE_SKIP", "REPLY_SKIP", "HEARTBEAT_OK")
-_CONTROL = rf"[*`]{{0,3}}(?:{'|'.join(_CONTROL_WORDS)})[*`.!]{{0,4}}"
+_WORD = f"(?:{'|'.join(_CONTROL_WORDS)})"
+_CONTROL = rf"[*`]{{0,3}}{_WORD}[*`.!]{{0,4}}"
+_DRESSED = rf"""(?:{_CONTROL}|(?:["\[(_]|<\w{{1,6}}>|\{{"\w+": ?"){_WORD}(?:["\])_]|</\w{{1,6}}>|"\}})\.?)"""
+_CONTROL_LINE = re.compile(rf"^{_DRESSED}(?:\n|\Z)|({CODE})", re.MULTILINE)
 _CONTROL_AT_START = re.compile(rf"{_CONTROL}(?: [—–-] |:? (?!is |means |tells )|\n|\Z)")
-_CONTROL_AT_END = re.compile(rf"(?:^|(?<=[.!?] )){_CONTROL}\Z", re.MULTILINE)
+_CONTROL_AT_END = re.compile(rf"(?:(?<=[.!?] )|(?<=[。！？])){_CONTROL}\Z|(?:,| [—–-])? \**{_WORD}\**\Z")
+_NAMED_AT_END = re.compile(
+    r"\b(?:is|be|an?|the|with|and|or|as|of|for|to|word|token|just|only|exactly|called|repl(?:y|ies)"
+    rf"|(?:say|send|answer|write|emit|output|return|print|use|type|mean)s?):? {_CONTROL}\Z",
+    re.IGNORECASE,
+)
 _UNFINISHED_TAG = re.compile(r"(?:<[/|｜]?[\w:=|｜▁]{0,40}(?: name=[^<>\n]{0,30})?|\[/?[A-Z_]{0,12}|◁/?\w{0,5})\Z")
 _EDGE = 80
-# Llama and Qwen write a call as bare JSON. One that a member has asked to see comes in a code block.
-_BARE_CALL = re.compile(
-    r'\[?\s*\{\s*(?:"type": ?"function",\s*)?"name": ?"[\w.-]{1,64}",\s*"(?:arguments|parameters)": ?[{"]'
-)
 
 
 def spoken(text: str) -> str:
@@ -23,7 +29,7 @@ def spoken(text: str) -> str:
 
 def is_silence(text: str) -> bool:
     """The model chose to say nothing, which an empty message does not show."""
-    return any(word in text for word in _CONTROL_WORDS) and re.fullmatch(_CONTROL, without_markup(text)) is not None
+    return any(word in text for word in _CONTROL_WORDS) and re.fullmatch(_DRESSED, without_markup(text)) is not None
 
 
 def spoken_so_far(text: str) -> str:
@@ -34,10 +40,12 @@ def spoken_so_far(text: str) -> str:
 
 
 def _without_controls(text: str, *, whole: bool = True) -> str:
-    if _BARE_CALL.match(text) and (text.endswith(("}", "]")) or not whole):
-        return ""
+    text = without_bare_calls(text, whole=whole)
+    if not any(word in text for word in _CONTROL_WORDS):
+        return text
     control = _CONTROL_AT_START.match(text)
-    return _cut(_CONTROL_AT_END, text[control.end() if control else 0 :]).strip()
+    text = _CONTROL_LINE.sub(r"\1", text[control.end() if control else 0 :]).strip()
+    return (text if _NAMED_AT_END.search(text[-_EDGE:]) else _cut(_CONTROL_AT_END, text)).strip()
 
 
 def _cut(ending: re.Pattern[str], text: str) -> str:

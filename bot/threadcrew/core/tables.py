@@ -1,7 +1,8 @@
 """Discord shows a Markdown table as raw pipes. This draws a narrow one as a grid, and any other as a list."""
 
+import html
 import re
-from itertools import takewhile, zip_longest
+from itertools import zip_longest
 
 from .text import clip
 
@@ -9,7 +10,9 @@ PHONE_COLUMNS = 36  # of a code block, past which its lines wrap
 _GAP = "  "
 _LABEL_CHARACTERS = 60
 _MARGIN = re.compile(r"[ \t>]*")
-_RULE_CELL = re.compile(r":?-+:?")
+_RULE = re.compile(r"[ \t>|:+]*[-—–=][-—–= \t\r|:+]*")
+_BORDERED = re.compile(r"[ \t>]*\|(?!\|).*[^|]\|\s*")  # and so no spoiler
+_ESCAPE = re.compile(r"\\([_*~#<>\[\]$])|&\w{2,6};")
 _CELL = re.compile(r"((?:\\.|`[^`]{1,80}`|[^|])*)\|")
 _BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
 _STYLED = re.compile(r"`([^`]+)`|(?<![\w*])(\*\*|\*|__)(\S(?:.*?\S)?)\2(?![\w*])")
@@ -24,12 +27,10 @@ def readable(text: str) -> str:
     index, in_code = 0, False
     while index < len(lines):
         line = lines[index]
-        if not in_code and index + 1 < len(lines) and (rule := _rule(line, lines[index + 1])):
-            body = list(takewhile(lambda row: "|" in row, (lines[row] for row in range(index + 2, len(lines)))))
-            rows = [_cells(row) for row in (line, *body)]
+        if not in_code and (table := _table(lines, index)):
+            rows, rule, index = table
             quote = "> " * line.lstrip().startswith(">")
             shown += (None if quote else _grid(rows, rule)) or [quote + entry for entry in _list(rows)]
-            index += 2 + len(body)
         else:
             shown.append(line)
             in_code ^= line.count("```") % 2 == 1
@@ -37,12 +38,32 @@ def readable(text: str) -> str:
     return "\n".join(shown)
 
 
-def _rule(header: str, line: str) -> list[str]:
-    """The cells of the line under a table's header, if it is one."""
-    if "|" not in header or "|" not in line or "```" in header or line.strip("|:-> \t\r"):
-        return []
-    cells = _cells(line)
-    return cells if all(map(_RULE_CELL.fullmatch, cells)) else []
+def _table(lines: list[str], start: int) -> tuple[list[list[str]], list[str], int] | None:
+    """The rows of a table that starts here, the cells of the rule under its header, and the line after it."""
+    header, bordered = lines[start], bool(_BORDERED.fullmatch(lines[start]))
+    if "|" not in header or "```" in header or _RULE.fullmatch(header):
+        return None
+    # Some models put a blank line after every row.
+    step = 2 if bordered and not "".join(lines[start + 1 : start + 2]).strip() else 1
+    end = start + step
+    if end >= len(lines) or "|" not in lines[end]:
+        return None
+    rule = _cells(lines[end]) if _RULE.fullmatch(lines[end]) else []
+    if not rule and not (step == 1 and bordered and _is_twin(header, lines[end])):
+        return None
+    while end < len(lines) and _is_row(lines[end], bordered) and (step == 1 or not lines[end - 1].strip()):
+        end += step
+    rows = [_cells(row) for row in lines[start:end:step] if not (_RULE.fullmatch(row) and "--" in row)]
+    return [rows[0], *(row for row in rows[1:] if row != rule)], rule, end - step + 1
+
+
+def _is_twin(header: str, line: str) -> bool:
+    return bool(_BORDERED.fullmatch(line)) and len(_cells(header)) == len(_cells(line)) > 1
+
+
+def _is_row(line: str, bordered: bool) -> bool:
+    """Under a header with borders, a sentence that happens to hold a pipe is no row."""
+    return "|" in line and (not bordered or line.lstrip(" \t>").startswith("|") or line.rstrip().endswith("|"))
 
 
 def _cells(row: str) -> list[str]:
@@ -88,4 +109,6 @@ def _list(rows: list[list[str]]) -> list[str]:
 
 
 def _unstyled(cell: str) -> str:
+    if "`" not in cell:
+        cell = _ESCAPE.sub(lambda escape: escape[1] or html.unescape(escape[0]), cell)
     return _STYLED.sub(lambda styled: styled[1] or _unstyled(styled[3]), cell)

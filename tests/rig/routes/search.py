@@ -43,7 +43,7 @@ def _is_searched(state, call, guild, post):
 
 def _matches(call, post):
     for name, value in (("channel_id", post.channel), ("author_id", post.data["author"]["id"])):
-        if name in call.query and (name, value) not in call.query_pairs:
+        if name in call.query and value not in call.query[name]:
             return False
     words = set(re.findall(r"\w+", post.data["content"].casefold()))
     in_range = int(call.query.get("min_id", 0)) < int(post.id) < int(call.query.get("max_id", 1 << 63))
