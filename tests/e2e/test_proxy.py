@@ -3,10 +3,15 @@
 import asyncio
 import base64
 import re
+import shutil
+import ssl
+import subprocess
 from contextlib import suppress
 
 import aiohttp
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 
 from tests.rig import Tool, steps
 from threadcrew.config.sections import Repo
@@ -16,20 +21,23 @@ from threadcrew.workdirs.origin import locate
 
 
 class Proxy:
-    """Passes plain HTTP on to one port of this machine, and refuses every tunnel."""
+    """Passes plain HTTP on to one port of this machine, and tunnels if it is told to."""
 
     def __init__(self):
-        self.port, self.heard = 0, ""
+        self.port, self.heard, self.tunnels = 0, "", False
 
     async def serve(self, reader, writer):
         head = await reader.readuntil(b"\r\n\r\n")
         self.heard += head.decode()
-        if head.startswith(b"CONNECT"):
+        if head.startswith(b"CONNECT") and not self.tunnels:
             writer.write(b"HTTP/1.1 403 Forbidden\r\n\r\n")
             writer.close()
             return
         answers, onward = await asyncio.open_connection("127.0.0.1", self.port)
-        onward.write(head)
+        if self.tunnels:
+            writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        else:
+            onward.write(head)
         await asyncio.gather(self._copy(reader, onward), self._copy(answers, writer))
 
     async def _copy(self, reader, writer):
@@ -61,6 +69,39 @@ async def test_secure_addresses_are_tunnelled_unless_no_proxy_exempts_them(proxy
                 await session.get(f"https://127.0.0.1:{own.sockets[0].getsockname()[1]}")
     assert re.findall(r"CONNECT (\S+)", proxy.heard) == ["models.test:443", "gateway.test:443"]
     assert base64.b64encode(b"ann:p@ss").decode() in proxy.heard
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
+async def test_a_tunnel_carries_requests_and_sockets_that_the_proxy_cannot_read(proxy, monkeypatch, tmp_path):
+    async def echo(request):
+        assert "Proxy-Authorization" not in request.headers
+        if request.method == "POST":
+            return web.Response(text=await request.text())
+        socket = web.WebSocketResponse()
+        await socket.prepare(request)
+        await socket.send_str(await socket.receive_str())
+        return socket
+
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem"
+    names = "-subj /CN=models.test -addext subjectAltName=DNS:models.test"
+    await asyncio.to_thread(subprocess.run, f"{make} {names}".split(), cwd=tmp_path, check=True, capture_output=True)
+    serving, app = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH), web.Application()
+    serving.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
+    app.router.add_route("*", "/", echo)
+    await (server := TestServer(app)).start_server(ssl=serving)
+    proxy.port, proxy.tunnels = server.port, True
+    monkeypatch.setenv("https_proxy", f"http://ann:hunter22@{proxy.address}")
+    trusting = ssl.create_default_context(cafile=tmp_path / "cert.pem")
+    async with server, aiohttp.ClientSession(connector=Connector(ssl=trusting)) as session:
+        for _ in range(2):
+            assert await (await session.post("https://models.test", data="PROMPT")).text() == "PROMPT"
+        assert proxy.heard.count("CONNECT") == 1
+        async with session.ws_connect("wss://models.test") as socket:
+            await socket.send_str("PROMPT")
+            assert await socket.receive_str() == "PROMPT"
+        with pytest.raises(aiohttp.ClientConnectorCertificateError):
+            await session.post("https://other.test")
+    assert "PROMPT" not in proxy.heard
 
 
 async def test_a_proxy_in_dot_env_carries_discord_and_the_model_but_opens_no_private_page(crew, proxy):

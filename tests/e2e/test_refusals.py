@@ -39,6 +39,8 @@ async def test_work_is_refused_up_front_wherever_the_bot_cannot_post(crew, monke
     assert "no active run" in (await crew.command(crew.member, crew.staff, "stop")).text
     for place in (secret, in_secret):
         assert "not available" in (await crew.command(crew.member, place, "agents")).text
+    picked = await crew.menu(crew.member, crew.say(crew.other, crew.dev, "a report"), "Ask an agent")
+    assert "Send Messages" in await crew.until(lambda: picked.text) and not picked.modal
     assert not crew.model.prompts
 
     crew.ask(crew.member, private, "join us")
@@ -58,6 +60,7 @@ async def test_no_wait_or_refusal_loses_a_result_without_a_word(crew):
     answers = {
         "hooked": "BY-THE-BOT", "threadless": "IN-PLACE", "link": "See https://bad.example/x for LINKED.",
         "rude": "RUDE", "passing": "PASSING", "upload": Tool("attach", {"path": "a.txt"}),
+        "filtered": "FILTERED", "resized": Tool("attach", {"path": "a.txt"}),
     }  # fmt: skip
     rooms = {name: crew.guild.add_channel(name) for name in answers}
     (crew.cwd("coder") / "a.txt").write_text("FILE-BODY")
@@ -70,6 +73,8 @@ async def test_no_wait_or_refusal_loses_a_result_without_a_word(crew):
         Fault(carrying("PASSING"), "reject", code=40333),
         Fault(carrying("PASSING"), "reject", code=40004),
         Fault(lambda call: call.files and rooms["upload"] in call.path, "reject", FOR_GOOD, code=400001),
+        Fault(carrying("FILTERED", "/channels"), "reject", FOR_GOOD, code=20009),
+        Fault(lambda call: call.files and rooms["resized"] in call.path, "reject", FOR_GOOD, code=50138),
     ]
     await crew.start(coder=steps(lambda prompt: answers[prompt.fresh.split()[0]], "UPLOADED"))
     for name, room in rooms.items():
@@ -80,6 +85,8 @@ async def test_no_wait_or_refusal_loses_a_result_without_a_word(crew):
     assert crew.shown("IN-PLACE", rooms["threadless"]) and crew.shown("a wait of 4m", rooms["threadless"])
     assert len(crew.shown("PASSING", rooms["passing"])) == 1
     assert crew.shown("UPLOADED", rooms["upload"]) and crew.shown("FILE-BODY", crew.guild.dm_with(crew.member))
+    assert crew.shown("Explicit content", rooms["filtered"])
+    assert "refused files" in crew.shown("UPLOADED", rooms["resized"])[0].text
     for word, refused in (("See [link] for LINKED", "https://bad.example/x"), ("automatic moderation", "RUDE")):
         (post,) = crew.shown(word)
         log = await crew.click(crew.member, post, "Log")

@@ -8,9 +8,11 @@ from typing import Literal
 from .calls import Call
 
 REJECTIONS = {
+    20009: (400, "Explicit content cannot be sent to the desired recipient(s)"),
     40004: (403, "Send messages has been temporarily disabled"),
     40333: (403, "internal network error"),
     50013: (403, "Missing Permissions"),
+    50138: (400, "Failed to resize asset below the maximum size"),
     200000: (400, "Message was blocked by automatic moderation"),
     240000: (400, "Message blocked by harmful links filter"),
     400001: (403, "Access to file uploads has been limited for this guild"),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 _JUDGED = 4000  # characters of a remark
 _STATEMENT_BYTES = 40  # anything shorter is an answer only if no other follows
@@ -44,6 +45,14 @@ def with_answers(remarks: Sequence[str], last: str) -> str:
     if not last or (len(last) <= _JUDGED and any(last in remark for remark in kept)):
         return "\n\n".join(kept)
     return "\n\n".join([*kept, last])
+
+
+def without_repeats(text: str, said: Sequence[str]) -> str:
+    """Without those first paragraphs which have been posted word for word."""
+    posted = {paragraph.strip() for post in said for paragraph in post.split("\n\n")}
+    paragraphs = text.split("\n\n", len(posted))
+    is_repeat = (len(each) >= _STATEMENT_BYTES and "```" not in each and each.strip() in posted for each in paragraphs)
+    return "\n\n".join(paragraphs[len(list(takewhile(bool, is_repeat))) :]).lstrip()
 
 
 def _is_answer(remark: str, last: str) -> bool:

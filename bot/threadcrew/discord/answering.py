@@ -52,9 +52,9 @@ class Answer:
                 for each in _spelt_out(page, refusal.code):
                     await self._show_page(each, private)
                 return None
-            if page.files and refusal.code in trimming.BAD_FILE:
+            if page.files and trimming.may_blame_a_file(refusal):
                 return await self._show_page(trimming.with_fewer_files(page, refusal.code), private)
-            if refusal.code not in trimming.REFUSED_WORDS:
+            if not trimming.blames_words(refusal):
                 raise
             if not private:
                 return await self._send(trimming.without_links(page), private)

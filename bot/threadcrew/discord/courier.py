@@ -113,7 +113,7 @@ class DiscordCourier:
         except Refused as refusal:
             if refusal.status == 401:
                 raise TryAgain("Discord no longer takes the bot's token") from None
-            if refusal.code in trimming.REFUSED_WORDS:
+            if trimming.blames_words(refusal):
                 raise WordsRefused(str(refusal)) from None
             raise Undeliverable(str(refusal), gone=refusal.code in (_UNKNOWN_CHANNEL, _LOCKED)) from None
 
@@ -150,7 +150,7 @@ async def _create(bot: CrewBot, envelope: Envelope, channel: str, post: Post) ->
             return await _create(bot, envelope, channel, replace(post, reply_to=None))
         if refusal.code == trimming.HARMFUL_LINK and trimming.has_links(post):
             return await _create(bot, envelope, channel, with_log(trimming.without_links(post), envelope.run))
-        if not post.files or refusal.code not in (*trimming.NO_UPLOADS, *trimming.BAD_FILE):
+        if not post.files or not (refusal.code in trimming.NO_UPLOADS or trimming.may_blame_a_file(refusal)):
             raise
         lighter = with_log(trimming.with_fewer_files(post, refusal.code), envelope.run)
         sent = await _create(bot, envelope, channel, lighter)

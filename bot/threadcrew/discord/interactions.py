@@ -48,7 +48,10 @@ async def perform(interaction: Interaction, command: Command) -> None:
 
 async def refuse_early(interaction: Interaction, command: Command) -> bool:
     """Before a form opens, so that nobody writes a message that would be refused."""
-    if refusal := interaction.client.engine.objection(*await who_and_where(interaction), command):
+    place, member = await who_and_where(interaction)
+    if refusal := interaction.client.engine.objection(
+        replace(place, mute=await why_mute(interaction)), member, command
+    ):
         await _answer_to(interaction).show(refusal.post, private=True)
     return refusal is not None
 

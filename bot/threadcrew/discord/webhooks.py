@@ -39,8 +39,11 @@ class Webhooks:
     async def send(self, thread: str, post: Post) -> str | None:
         """The message's id, or None if the bot has to say it itself."""
         assert post.persona
-        if _FORBIDDEN_NAME.search(post.persona.name) or (parent := await self._parent_of(thread)) is None:
-            return None
+        try:
+            if _FORBIDDEN_NAME.search(post.persona.name) or (parent := await self._parent_of(thread)) is None:
+                return None
+        except TryAgain:
+            return None  # a name and a picture are not worth a wait
         patience = time.monotonic() + _LONGEST_WAIT_SECONDS
         while (free_at := self._limited_until.get(parent, 0)) < patience:
             await asyncio.sleep(free_at - time.monotonic())

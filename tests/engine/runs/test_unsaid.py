@@ -23,15 +23,16 @@ async def test_it_outlasts_more_steps_and_a_restart(office, agent, last):
     assert times_shown(office) == 1 and not office.shown("Let me look")
 
 
-async def test_a_turn_says_it_before_it_waits_and_not_again(office):
+@pytest.mark.parametrize("last", ["Fixed.", ANSWER, f"{ANSWER}\n\nFixed."])
+async def test_a_turn_says_it_before_it_waits_and_not_again(office, last):
     await office.open()
     await office.ask("how?")
     await office.answer("main", ANSWER, spawn())
     await office.answer("main", yield_turn())
     assert times_shown(office) == 1
     await office.answer("coder", "Fixed.")
-    await office.answer("main", "Done.")
-    assert times_shown(office) == 1
+    await office.answer("main", last)
+    assert times_shown(office) == 1 and len(office.shown("Fixed.")) == 1
 
 
 async def test_a_childs_parent_gets_it(office):

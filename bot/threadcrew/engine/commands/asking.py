@@ -17,7 +17,7 @@ _SHOWN_CHARACTERS = 1000
 @command(
     menu="Ask an agent",
     form=Form("Ask an agent", (Field("text", "Your question, or @agent and a task", required=False),)),
-    check=lambda use: admission.check_standing(use.crew, use.place, use.member),
+    check=lambda use: admission.check_may_ask(use.crew, use.place, use.member),
 )
 def ask(use: Invocation) -> Reply:
     """Does what a reply to that message would. The channel is shown the question, as it will be shown the answer."""

@@ -24,9 +24,7 @@ def open_request(
     *,
     unattended: bool = False,
 ) -> Request:
-    check_standing(crew, place, member)
-    if place.mute:
-        raise Refusal(place.mute)
+    check_may_ask(crew, place, member)
     if not unattended:
         check_rate(crew, place, member, message)
     if shutil.disk_usage(crew.settings.home).free < MIN_FREE_BYTES:
@@ -38,6 +36,12 @@ def open_request(
     return crew.store.requests.add(
         Request(place=place, member=member, message=message, attachments=attachments, unattended=unattended)
     )
+
+
+def check_may_ask(crew: Crew, place: Place, member: Member) -> None:
+    check_standing(crew, place, member)
+    if place.mute:
+        raise Refusal(place.mute)
 
 
 def check_standing(crew: Crew, place: Place, member: Member) -> None:

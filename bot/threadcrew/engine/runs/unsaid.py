@@ -20,6 +20,8 @@ def take(crew: Crew, run: Run, last: str, *more_remarks: str) -> str:
     """What to say now, in the transaction that says it, when the model's latest words are `last`."""
     entries = filter(None, map(crew.store.transcript.get, run.unsaid))
     text = remarks.with_answers([*(spoken(entry.message.text) for entry in entries), *more_remarks], last)
+    if run.kind is Kind.TURN and run.said_until and crew.store.runs.children(run.id):
+        text = remarks.without_repeats(text, crew.store.posts.said_by(run.session, run.id))  # before it yielded
     crew.store.runs.update(run, unsaid=(), said_until=run.steps)
     return text
 
