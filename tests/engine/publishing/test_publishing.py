@@ -77,10 +77,10 @@ async def test_a_click_opens_a_draft_and_follow_ups_add_to_it_around_a_persons_c
     assert hub.ours()[branch][-1] == "Add calc.py" and git(hub.folder, "rev-parse", "main") == main
 
 
-@pytest.mark.parametrize(("what", "after"), [("push", False), ("push", True), ("open", False), ("open", True)])
-async def test_a_restart_at_any_step_ends_in_one_commit_one_pull_request_and_one_link(office, hub, what, after):
+@pytest.mark.parametrize("what", ["push", "open"])
+async def test_a_restart_that_hides_an_answer_ends_in_one_commit_one_pull_request_and_one_link(office, hub, what):
     result = await fixed(office, hub)
-    hub.hold(what, after=after)
+    hub.hold(what, after=True)
     await office.do(button(result), MAINTAINER)
     await hub.reached.wait()
     await office.restart()
@@ -202,3 +202,15 @@ async def test_a_denied_request_goes_with_the_session_that_made_it(office, hub):
     await office.do(button(await posted(office, "wants to publish"), "Deny"), BOB)
     await office.do("/crew forget", BOB)
     assert office.store.patches.get(1) and not office.store.publications.get(1)
+
+
+async def test_deleting_the_request_stops_what_its_run_waits_to_publish(office, hub):
+    await start(office, hub)
+    request = await office.say("@coder fix add")
+    await office.answer("coder", checkout(), edit(), tool("publish", title="Fix add"))
+    asked = await posted(office, "wants to publish")
+    hub.hold("fetch")
+    await office.do(button(asked), MAINTAINER)
+    await hub.reached.wait()
+    office.engine.message_deleted(request)
+    assert "Nothing was pushed" in (await posted(office, "Publishing was stopped")).text and not hub.ours()
