@@ -106,7 +106,7 @@ class Outbox:
         """In one server, or with None everywhere. The stand-ins belong to no session, so no erasure takes them."""
         for envelope in self._store.posts.owed_with_quotes(guild):
             if text := envelope.post.instead:
-                stand_in = Post(text, ping=envelope.post.ping, reply_to=envelope.post.reply_to)
+                stand_in = replace(envelope.post, text=text, files=(), instead=None)
                 self.change(envelope, post=stand_in, tried=None, session=None, run=None)
             else:
                 self._store.posts.remove(envelope)

@@ -116,7 +116,8 @@ def announce_stop(crew: Crew, runs: list[Run], total: int, by: str = "") -> None
     ping = first.member if len(members) == 1 and first.member != by else None
     post = Post("\n".join(lines), wording.rows(buttons[:_LISTED_IN_A_NOTICE]), ping=ping)
     if not alone:
-        post = replace(post, instead="\n".join(lines[:2]))
+        named = (f"- {wording.handle(run)}" for run in runs[:_LISTED_IN_A_NOTICE])
+        post = replace(post, instead="\n".join([*lines[:2], *named]))
     purpose = Purpose.RESULT if alone and buttons else Purpose.NOTICE
     crew.outbox.answer(request, post, run=first, purpose=purpose, member=SEVERAL if members[1:] else "")
     for run in runs:
