@@ -8,7 +8,9 @@ from tests.providers.server import Status
 from threadcrew.core.errors import Rejected, RunFailed
 from threadcrew.core.transcript import Message
 from threadcrew.providers.causes import http_fault, stream_fault
-from threadcrew.providers.faults import Kind
+from threadcrew.providers.chat_reply import ChatReply
+from threadcrew.providers.faults import Fault, Kind
+from threadcrew.providers.wire import Answer
 
 
 @pytest.mark.parametrize(
@@ -31,6 +33,7 @@ from threadcrew.providers.faults import Kind
         (403, "Sorry, your account balance is insufficient", Kind.CREDIT),
         (401, "Insufficient balance", Kind.CREDIT),
         (500, "insufficient balance (1008)", Kind.CREDIT),
+        (429, "Your spending limit resets in 5 days", Kind.CREDIT),
         (400, "Budget has been exceeded!", Kind.CREDIT),
         (403, "用户额度不足", Kind.CREDIT),
         (403, "The security token included in the request is invalid", Kind.KEY),
@@ -61,6 +64,25 @@ def test_the_words_name_the_cause(status, words, kind):
 def test_an_error_inside_a_stream_has_a_cause_too():
     kinds = [stream_fault({"code": code}).kind for code in ("insufficient_quota", "rate_limit_exceeded", "other")]
     assert kinds == [Kind.CREDIT, Kind.BUSY, Kind.DOWN]
+
+
+@pytest.mark.parametrize(
+    ("error", "kind"),
+    [
+        ("model 'tiny' not found", Kind.MISSING),
+        ("The model is not available, try again", Kind.DOWN),
+        ({"type": "authentication_error"}, Kind.KEY),
+        ({"message": "No", "http_status_code": 402}, Kind.CREDIT),
+    ],
+)
+def test_with_no_status_its_words_decide(error, kind):
+    assert stream_fault(error).kind is kind
+
+
+def test_an_error_may_come_in_a_field_of_the_providers_own():
+    with pytest.raises(Fault) as fault:
+        ChatReply(Answer()).take(b'{"base_resp": {"status_code": 1008, "status_msg": "insufficient balance"}}')
+    assert fault.value.kind is Kind.CREDIT
 
 
 @pytest.mark.parametrize(

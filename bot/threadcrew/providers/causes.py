@@ -15,8 +15,11 @@ _BY_STATUS = {
 # The only causes that words can show under these statuses. Local servers answer 500 to everything.
 _POSSIBLE = {401: (Kind.CREDIT,), 402: (), 408: (), 413: (), 429: (Kind.CREDIT,)}
 _POSSIBLE_IN_OUTAGE = (Kind.BAD_CALL, Kind.TOO_LONG, Kind.NO_TOOLS, Kind.CREDIT)
+_CODE_FIELDS = ("http_status_code", "status_code", "code")
+_LASTING = (Kind.KEY, Kind.MISSING, Kind.DECLINED)
+_PASSING = re.compile("temporar|overload|currently|try again", re.IGNORECASE)
 _NEVER_FITS = re.compile("request too large", re.IGNORECASE)  # for a whole minute's allowance, so no wait helps
-_SECONDS_IN = {"ms": 0.001, "mil": 0.001, "m": 60, "min": 60, "h": 3600, "hou": 3600}
+_SECONDS_IN = {"ms": 0.001, "mil": 0.001, "m": 60, "min": 60, "h": 3600, "hou": 3600, "d": 86400, "day": 86400}
 
 
 def http_fault(status: int, body: str, retry_after: str) -> Fault:
@@ -26,13 +29,16 @@ def http_fault(status: int, body: str, retry_after: str) -> Fault:
 def stream_fault(error: object) -> Fault:
     """For an error that arrives after the status line has said 200."""
     fields = error if isinstance(error, dict) else {}
-    code = str(fields.get("code"))
+    code, body = str(next(filter(None, map(fields.get, _CODE_FIELDS)), "")), str(error)[:_READ]
     named = f"{code} {fields.get('type')}"
     if re.fullmatch(r"[45]\d\d", code):
         status = int(code)
+    elif "rate_limit" in named:
+        status = 429
     else:
-        status = 429 if "rate_limit" in named else 400 if re.search("invalid_|quota|billing", named) else 500
-    return _fault(status, str(error)[:_READ], "")
+        lasting = not _PASSING.search(body) and any(WORDINGS[kind].search(body) for kind in _LASTING)
+        status = 400 if lasting or re.search("invalid_|quota|billing", named) else 500
+    return _fault(status, body, "")
 
 
 def blames_cap(fault: Fault) -> bool:
@@ -45,7 +51,7 @@ def _fault(status: int, body: str, retry_after: str) -> Fault:
     if status == 429 and _NEVER_FITS.search(body):
         return Fault(Kind.TOO_LONG, body)
     # Gemini words a minute's rate limit as OpenAI does an empty account, but names a delay.
-    return Fault(Kind.BUSY if status == 429 and delay else _kind(status, body), body, delay)
+    return Fault(Kind.BUSY if status == 429 and 0 < delay < 3600 else _kind(status, body), body, delay)
 
 
 def _kind(status: int, body: str) -> Kind:

@@ -70,6 +70,8 @@ class ChatReply:
         choice = (chunk.get("choices") or [{}])[0]
         if error := chunk.get("error") or choice.get("error") or (chunk.get("object") == "error" and chunk):
             raise stream_fault(error)
+        if (chunk.get("base_resp") or {}).get("status_code"):  # MiniMax
+            raise stream_fault(chunk["base_resp"])
         if usage := chunk.get("usage") or choice.get("usage"):
             self._answer.tokens = _tokens(usage) or self._answer.tokens
         self.finished = str(choice.get("finish_reason") or self.finished).lower()
