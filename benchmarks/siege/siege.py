@@ -126,7 +126,7 @@ class Siege:
         (python, _, _, *arguments), environment = crew.write_config()
         await crew.launch([python, *self.python_arguments, *arguments], environment)
         for victim, room in victims.items():
-            crew.say(victim, room, f"@victim of {victim}")
+            await crew.delegate(f"of {victim}", victim, room, agent="victim")
         await crew.calls("victim", len(victims))
         began, cpu = time.monotonic(), self._cpu()
         pressing = asyncio.gather(*(_bounded(name, press, seconds) for name, press in presses.items()))

@@ -56,9 +56,10 @@ def _against(siege: Siege, name: str) -> Press:
             crew.say(member, channel, f"@{agent} go" if askers > 1 else f"@{agent} SPLIT")
         await crew.sees(f"`{name}`", channel)
         await siege.ended(agent, 6)
+        made = len(crew.model.of(agent))
+        await crew.until(lambda: _recorded(siege, agent, "calls") >= made, what=f"{made} calls on record")
         billed, recorded = siege.billed[agent, unit], _recorded(siege, agent, unit)
         _note(siege, name, max(billed, recorded), limit)
-        assert _recorded(siege, agent, "calls") == len(crew.model.of(agent)), f"calls under {name} went unrecorded"
 
     return press
 

@@ -11,6 +11,7 @@ import pytest
 from tests.engine.office import BOB, MOD, spawn, yield_turn
 from threadcrew.core.errors import DiskFull
 from threadcrew.core.status import Status
+from threadcrew.core.surface import Paced
 
 
 @contextmanager
@@ -133,6 +134,16 @@ async def test_a_message_that_cannot_be_stored_is_told_the_cause_once(office):
         await office.ask("one")
         await office.ask("two")
     assert len(office.shown(cause)) == 1
+
+
+async def test_that_word_waits_out_a_rate_limit(office, monkeypatch):
+    await office.open()
+    with unwritable(office) as cause:
+        with monkeypatch.context() as patch:
+            patch.setattr(office.wall, "send", AsyncMock(side_effect=Paced("busy", after=4)))
+            await office.ask("hello")
+        await office.pass_time(4)
+        assert len(office.shown(cause)) == 1
 
 
 async def test_what_still_fits_on_a_full_disk_is_answered_though_the_outbox_cannot_work(office, monkeypatch):

@@ -20,6 +20,7 @@ from threadcrew.core.surface import Courier, TryAgain, Undeliverable
 from threadcrew.store.store import Store
 
 MOST_HELD = 1000
+_TELLING_SECONDS = 60
 _AT_A_TIME, _SLICE_SECONDS = 20, 0.01
 
 log = logging.getLogger(__name__)
@@ -92,7 +93,7 @@ class Backlog:
         return replace(run, status=Status.KILLED) if run.id in self.halted else run
 
     def tell(self, place: Place, post: Post, *, channel: str | None = None) -> None:
-        """One attempt, since there is nowhere to keep it."""
+        """There is nowhere to keep it, so it waits out a rate limit but no fault."""
         self._telling.add(task := asyncio.create_task(self._send(place, post, channel), name="unstored post"))
         task.add_done_callback(self._telling.discard)
 
@@ -108,9 +109,20 @@ class Backlog:
                 envelope = Envelope(
                     purpose=Purpose.NOTICE, account=place.account, channel=channel or place.channel, post=page
                 )
-                await self._courier.send(replace(envelope, created_at=self._clock.now()), page)
+                await self._send_when_let(replace(envelope, created_at=self._clock.now()))
         except (TryAgain, Undeliverable) as error:
             log.warning("cannot post to %s without the outbox: %s", place.channel, error)
+
+    async def _send_when_let(self, envelope: Envelope) -> None:
+        until = self._clock.monotonic() + _TELLING_SECONDS
+        while True:
+            try:
+                await self._courier.send(envelope, envelope.post)
+                return
+            except TryAgain as error:
+                if error.after is None or self._clock.monotonic() + error.after > until:
+                    raise
+                await self._clock.sleep(error.after)
 
     def _wait(self, trouble: DiskTrouble, seconds: float) -> None:
         self._store.bar(trouble)

@@ -37,9 +37,10 @@ def confine(
     options = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL", "--hostname", "sandbox"]
     options += ["--proc", "/proc", "--dev", "/dev", *(["--share-net"] if network else [])]
     sealed = ["/dev", "/"]
+    around = {path: set(path.parents) for path in private}
     for mount in (*_system(), *mounts):
         options += ["--bind" if mount.writable else "--ro-bind-try", str(mount.source), str(mount.target)]
-        for path in _outermost([path for path in private if mount.source in path.parents and path.exists()]):
+        for path in _outermost([path for path in private if mount.source in around[path] and path.exists()]):
             target = str(mount.target / path.relative_to(mount.source))
             options += ["--tmpfs", target] if path.is_dir() else ["--ro-bind", "/dev/null", target]
             sealed += [target] if path.is_dir() else []

@@ -38,7 +38,7 @@ async def work(crew: Crew, seat: Seat) -> None:
 
 
 async def _start(crew: Crew, seat: Seat) -> None:
-    await crew.turnstile.enter()
+    await _pace(crew, crew.store.runs.get(seat.run))
     with crew.store.transaction():
         run = crew.store.runs.get(seat.run)
         if run is None or not (move(crew, run, Event.START) or run.status is Status.RUNNING):
@@ -89,11 +89,17 @@ async def _answer(crew: Crew, host: RunHost) -> None:
     while True:
         step = await runtime.answer(host)
         await _attach_patches(crew, host)
-        await crew.turnstile.enter()
+        await _pace(crew, host.run)
         with host.owning() as run:
             host.move_to_transcript(step)
             if endings.conclude(crew, run, step.reply):
                 return
+
+
+async def _pace(crew: Crew, run: Run | None) -> None:
+    """Children start and end in crowds. A channel's turn does not queue behind them."""
+    if run and run.kind is not Kind.TURN:
+        await crew.turnstile.enter()
 
 
 async def _attach_patches(crew: Crew, host: RunHost) -> None:
