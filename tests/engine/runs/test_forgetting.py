@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.core.settings import CHANNEL
-from tests.engine.office import ANN, BOB, MOD, tool
+from tests.engine.office import ANN, BOB, MOD, OWNER, tool
 from tests.engine.traces import count, files_with, until
 from threadcrew.core.errors import Refusal
 from threadcrew.core.records import Session
@@ -204,6 +204,8 @@ async def test_a_listing_or_a_notice_of_several_runs_that_is_still_owed_goes_wit
         await office.say("/subagents list", MOD)
         await office.do("/subagents kill all", MOD)
         office.wall.posts.clear()
+        await office.do("/crew forget", OWNER)
+        assert len(office.store.posts.owed_with_quotes(None)) == 2
         await office.do("/crew forget")
         assert files_with(office, "ANNS-") == []
     await office.restart()

@@ -52,7 +52,8 @@ def stop_deferring(crew: Crew, member: str, guild: str) -> None:
 def erase_rows(crew: Crew, wish: Forgetting) -> Steps:
     """Words can travel on between two slices, so this goes round until a round finds none."""
     store, found = crew.store, True
-    crew.outbox.withdraw_quotes(wish.guild)
+    if any(store.sessions.next_reached(wish.member, wish.guild, "", of_channels=kind) for kind in (True, False)):
+        crew.outbox.withdraw_quotes(wish.guild)
     _stop_work(crew, wish)
     while found:
         found = False
@@ -66,11 +67,12 @@ def erase_rows(crew: Crew, wish: Forgetting) -> Steps:
             while session := store.sessions.next_reached(wish.member, wish.guild, key, of_channels=of_channels):
                 found, key = True, session.key
                 yield from _erase_session(crew, wish, session)
-    crew.outbox.withdraw_quotes(wish.guild)
-    while store.erase.requests_of(wish.member, wish.guild) or store.erase.posted_notices() or store.erase.loose_files():
-        yield
     if wish.sessions:
         store.scrubbing.owe_repacking()
+    if store.scrubbing.owes_repacking:  # a forget that finds nothing withdraws nobody's reply
+        crew.outbox.withdraw_quotes(wish.guild)
+    while store.erase.requests_of(wish.member, wish.guild) or store.erase.posted_notices() or store.erase.loose_files():
+        yield
     store.forgettings.update(wish, rows_gone=True)
 
 
