@@ -29,8 +29,11 @@ async def test_every_way_of_delegating_reaches_the_harness_with_only_its_own_env
     harness = external(crew)
     peer = {"channel": "discord", "peer": {"kind": "channel", "id": crew.dev}}
     crew.config["bindings"] = [{"type": "acp", "agentId": "coder", "match": peer}]
+    crew.config["memory"], crew.discord["dmPolicy"] = {"group": "all"}, "open"
     refused = [spawn("x", runtime="acp", context="fork"), spawn("x", runtime="acp", sandbox="require")]
     await crew.start(main=steps([spawn("do:echo-tool", runtime="acp"), *refused], "STARTED"))
+    for place, fact in ((crew.general, "Uses WINDOWS"), (crew.guild.dm_with(crew.member), "Is UNWELL")):
+        await crew.command(crew.member, place, "memory add", text=fact)
     crew.say(crew.member, crew.general, "@coder do:echo-mention", files={"a.png": PNG})
     await crew.once("ECHO-mention", crew.general)
     await crew.delegate("do:echo-command")
@@ -45,7 +48,7 @@ async def test_every_way_of_delegating_reaches_the_harness_with_only_its_own_env
     assert len({start["cwd"] for start in starts}) == 4
     assert (crew.home / starts[0]["cwd"] / "a.png").read_bytes() == PNG
     assert harness.got("session/prompt")[0]["prompt"][1]["mimeType"] == "image/png"
-    assert all("SOUL-coder" in prompt for prompt in harness.prompts)
+    assert all("SOUL-coder" in each and "WINDOWS" in each and "UNWELL" not in each for each in harness.prompts)
     assert starts[0]["env"]["KEY"] == KEY
     assert set(starts[0]["env"]) <= {"KEY", "PATH", "HOME", "USER", "LANG", "TERM", "PWD", "SHLVL", "_"}
     await crew.until(lambda: not harness.running)

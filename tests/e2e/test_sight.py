@@ -50,6 +50,8 @@ async def test_reading_pages_by_time_and_id_and_keeps_to_the_audience(crew):
     assert re.findall(r"note-(\d+)", page) == [str(number) for number in range(10, 120)]
     rest = await message(member, crew.general, channelId=crew.dev, after=re.search(r'after: "(\d+)"', page)[1])
     assert rest.count("note-") == 10 and "for @member" in rest and "cut" not in rest
+    in_milliseconds = int(datetime.fromisoformat(since).timestamp() * 1000)
+    assert "note-10." in await message(member, crew.general, channelId=crew.dev, after=in_milliseconds, limit=1)
     link = f"https://discord.com/channels/{guild.id}/{crew.dev}/{logged.id}"
     assert link in rest and "THE-TRACE" in await message(member, crew.general, channelId=link)
 
@@ -61,6 +63,11 @@ async def test_reading_pages_by_time_and_id_and_keeps_to_the_audience(crew):
     assert "note-129" in await message(moderator, private, channelId="dev")
     assert "THE-SECRET" in await message(moderator, guild.dm_with(moderator), channelId="staff")
     assert "THE-SECRET" not in await message(member, guild.dm_with(member), channelId="staff")
+    assert "THE-SECRET" in await message(moderator, guild.dm_with(moderator), "search", query="THE-SECRET")
+    assert "SECRET" not in await message(member, guild.dm_with(member), "search", query="THE-SECRET")
+
+    crew.forward(member, crew.general, logged)
+    assert "member: [forwarded] for" in await message(member, crew.general)
 
 
 async def test_search_waits_for_the_index_and_shows_only_what_all_here_can_read(crew):

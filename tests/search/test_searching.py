@@ -125,6 +125,9 @@ async def test_reading_on_gives_those_lines_and_no_other_file(shelf, tmp_path):
         expected = [f"[docs/long.md:{first}-{first + 1}]", *lines[first - 1 : first + 1], more]
         assert shelf.read("docs/long.md", first, 2).split("\n") == expected
     assert shelf.read("long.md:3-9", 100).endswith(lines[-1])
+    shelf.sources = [Source(shelf.docs, url="https://example.com/guide/")]
+    for path in ("docs/long.md:3-9", "https://example.com/guide/long.md#L3-L9", f"{shelf.docs}/long.md:3"):
+        assert shelf.read(path).split("\n")[1] == lines[2]
     for path in ("../secret.md", "docs/../secret.md", str(tmp_path / "secret.md"), ".hidden.md", "\ud800", ""):
         with pytest.raises(Refusal, match="no document"):
             shelf.read(path)

@@ -14,7 +14,7 @@ from pydantic_core import from_json
 from .errors import ContextOverflow, Forbidden, LimitReached, Refusal, Rejected, RunFailed
 from .host import Host, OpenCall
 from .models import Models
-from .output import fitted
+from .output import OPENERS, fitted
 from .records import Run, Step
 from .text import clip
 from .tools import Result, Tool
@@ -80,7 +80,8 @@ async def _call_all(host: Host, calls: Sequence[OpenCall]) -> None:
     async def work_through(queue: Iterator[OpenCall]) -> None:
         for call in queue:
             result = await _call(call, await host.tools())  # one may have been withdrawn meanwhile
-            text = await fitted(result.text, call.agent.max_output_bytes, call.workdir)
+            workdir = None if OPENERS.isdisjoint(tools) else call.workdir
+            text = await fitted(result.text, call.agent.max_output_bytes, workdir)
             await call.end(replace(result, text=text))
             await asyncio.sleep(0)  # a tool need not wait for anything, and a kill must get through
 

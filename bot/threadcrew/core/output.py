@@ -4,6 +4,7 @@ from .errors import Refusal
 from .workdir import Workdir
 
 NOTES_BYTES = 1000  # the room that a tool leaves for its own remarks, so that its output is not cut twice
+OPENERS = frozenset({"read", "grep", "exec"})  # the tools that reach a saved output
 
 
 class Excerpt:
@@ -36,13 +37,15 @@ def not_saved(why: object) -> str:
     return f"The whole output could not be saved: {why}"
 
 
-async def fitted(text: str, limit: int, workdir: Workdir) -> str:
-    """`text` in at most `limit` bytes."""
+async def fitted(text: str, limit: int, workdir: Workdir | None) -> str:
+    """`text` in at most `limit` bytes. An agent that could not open a saved file has no `workdir` here."""
     data = text.encode(errors="replace")
     if len(data) <= limit:
         return data.decode()
     excerpt = Excerpt(limit - NOTES_BYTES)
     excerpt.add(data)
+    if workdir is None:
+        return excerpt.text("No tool of yours can open the rest, so ask for less at a time.")
     try:
         return excerpt.text(saved_in(await workdir.keep(data)))
     except Refusal as refusal:

@@ -47,7 +47,7 @@ def heard(bot: CrewBot, message: discord.Message, place: Place, member: Member, 
 
 def quote(bot: CrewBot, message: discord.Message) -> Quote:
     names = {str(user.id): f"@{user.display_name}" for user in message.mentions}
-    text = _lines([_shown(message), *map(_shown, message.message_snapshots)])
+    text = _lines([_shown(message), *(f"[forwarded] {_shown(each)}" for each in message.message_snapshots)])
     named = _PERSON.sub(lambda mention: names.get(mention[1], mention[0]), text)
     return Quote(
         id=str(message.id),
@@ -56,6 +56,7 @@ def quote(bot: CrewBot, message: discord.Message) -> Quote:
         text=_lines([named, *(f"[file: {file.filename}]" for file in files(message))]),
         sent_at=message.created_at.timestamp(),
         ours=bot.wrote(message),
+        passed_on=bool(message.message_snapshots),
         attachments=tuple(map(attachment, files(message))),
     )
 

@@ -63,10 +63,11 @@ class Library:
             log.warning("cannot search the documents: %s", error)
             return Found([], complete=False)
 
-    async def read(self, agent: Agent, path: str, first: int, count: int) -> str:
+    async def read(self, agent: Agent, path: str, first: int, count: int, room: int) -> str:
         await self._settled()
         try:
-            return await asyncio.to_thread(reading.read, self._settings().home, agent.documents, path, first, count)
+            home = self._settings().home
+            return await asyncio.to_thread(reading.read, home, agent.documents, path, first, count, room)
         except NoIndex:
             raise Refusal(INCOMPLETE) from None
 

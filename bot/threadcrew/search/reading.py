@@ -1,9 +1,12 @@
 """Searches and reads one agent's documents. Both wait for the disk, so the bot calls them in a thread."""
 
+import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
+from threadcrew.config.sections import OUTPUT_BYTES
 from threadcrew.config.settings import Source
 from threadcrew.core.errors import Refusal
 from threadcrew.core.text import code
@@ -14,7 +17,7 @@ from .results import RESULT_BYTES, Hit, chosen
 from .sources import address, key_of, labelled
 
 LINES = 120
-_READ_BYTES = 20_000
+_CITED_LINES = re.compile(r"(?::|#L)([0-9]{1,9})(?:-L?[0-9]+)?$")
 
 
 def search(home: Path, sources: Sequence[Source], query: str, count: int | None, room: int = RESULT_BYTES) -> list[Hit]:
@@ -23,8 +26,15 @@ def search(home: Path, sources: Sequence[Source], query: str, count: int | None,
         return chosen(_hits(index, sources, query), count, room)
 
 
-def read(home: Path, sources: Sequence[Source], path: str, first: int = 1, count: int = LINES) -> str:
-    """Lines of a document as it was indexed, so that no path can lead to any other file."""
+def read(
+    home: Path, sources: Sequence[Source], path: str, first: int = 0, count: int = LINES, room: int = OUTPUT_BYTES
+) -> str:
+    """Lines of a document as it was indexed, so that no path can lead to any other file.
+
+    With no `first`, they start where the path says, as in `guide.md:40-52`.
+    """
+    cited = _CITED_LINES.search(path.strip())
+    first = max(first or (int(cited[1]) if cited else 1), 1)
     with opened(home) as index:
         index.execute("BEGIN")
         document, shown, url = _find(index, sources, path)
@@ -32,7 +42,7 @@ def read(home: Path, sources: Sequence[Source], path: str, first: int = 1, count
         size = number = 0
         for number, line in _lines(index, document, first):
             size += len(line.encode()) + 1
-            if len(lines) == count or size > _READ_BYTES:
+            if len(lines) == count or (lines and size > room):
                 lines.append(f"[More: continue with from={number}]")
                 number -= 1
                 break
@@ -54,15 +64,16 @@ def _hits(index: sqlite3.Connection, sources: Sequence[Source], query: str) -> I
 
 
 def _find(index: sqlite3.Connection, sources: Sequence[Source], path: str) -> tuple[int, str, str]:
-    """By the path that a search gave, with or without its lines and its first folder."""
+    """By the path that a search gave, with or without its lines and first folder; or by its link or whole path."""
     path = path.strip().removeprefix("./")
-    spellings = (path, path.rpartition(":")[0] or path)
+    spellings = (path, _CITED_LINES.sub("", path), unquote(path.partition("#")[0]))
     labels = labelled(sources).items()
     tries = [
-        (label, source, each[len(label) + 1 :])
+        (label, source, each[len(start) + 1 :])
         for each in spellings
         for label, source in labels
-        if f"{each}/".startswith(f"{label}/")
+        for start in (label, str(source.path), (source.url or label).rstrip("/"))
+        if f"{each}/".startswith(f"{start}/")
     ]
     tries += [(label, source, each) for each in spellings if each for label, source in labels]
     for label, source, name in tries:

@@ -112,3 +112,12 @@ async def test_shrunk_outputs_put_off_a_compaction_but_do_not_pile_up_for_ever(o
             break
         await office.answer("main", "seen")
     assert 20 < turn < 40 and "notes" in office.open_calls()[0].prompt.system
+
+
+@pytest.mark.parametrize("opens_files", [True, False])
+async def test_a_cut_output_names_its_file_only_to_an_agent_that_can_open_it(office, opens_files):
+    await open_with(office, allow=["dump", "read"] if opens_files else ["dump"])
+    await office.ask("look")
+    await office.answer("main", tool("dump", name="long " * 4000))
+    (result,) = office.results("main")
+    assert ("The whole output is in" if opens_files else "ask for less") in result

@@ -154,6 +154,8 @@ async def test_a_forgotten_members_older_words_and_files_stay_out_by_every_way(o
     await office.answer("main", "he said BOBS-WORDS")
     said = office.wall.reader.said[THREAD.channel]
     said[-1] = replace(said[-1], sent_at=office.clock.now())
+    await office.say("[forwarded] BOBS-WORDS", ANN, THREAD)
+    said[-1] = replace(said[-1], passed_on=True)
     await office.pass_time(5)
     await office.do("/crew forget", BOB)
     await office.pass_time(5)

@@ -180,3 +180,14 @@ async def test_only_an_agent_that_has_documents_is_told_of_them(office, tmp_path
         await office.restart(agents={"main": replace(main, documents=documents)})
         await office.ask("hello")
         assert ("its own documents" in (await office.answer("main", "Hi")).prompt.system) == bool(documents)
+
+
+async def test_a_long_search_or_reading_ends_early_and_loses_no_middle(office, tmp_path_factory):
+    docs = tmp_path_factory.mktemp("docs")
+    sections = (f"# Part {part}\n\nzebra {' '.join(f'w{part}x{n}' for n in range(90))}\n" for part in range(40))
+    (docs / "long.md").write_text("\n".join(sections))
+    await office.restart(agents={"main": replace(office.settings.agents["main"], documents=(Source(docs),))})
+    await office.crew.library.refresh()
+    calls = tool("memory_search", query="zebra", maxResults=30), tool("memory_get", path="long.md", lines=500)
+    found, read = await using(office, *calls)
+    assert found.count("zebra") > 15 and read.endswith("]") and "left out" not in found + read

@@ -1,8 +1,9 @@
 """Collects the messages that the `message` tool is asked for, by paging or by the surface's search."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from threadcrew.core import access
 from threadcrew.core.incoming import Quote
 from threadcrew.core.people import Place, PlaceKind
 from threadcrew.core.reader import PAGE, Search
@@ -14,6 +15,7 @@ from ..runs import quoting
 
 MOST_PAGES = 10
 _MOST_SEARCH_PAGES = 4
+_MOST_SERVERS = 5  # each costs calls to Discord
 _MOST_CHANNELS = 200  # Discord takes 500, but they travel in the address
 
 Wanted = Callable[[Quote], bool]
@@ -41,10 +43,17 @@ async def page_through(
 
 
 async def search(
-    crew: Crew, caller: RunContext, within: Place | None, query: Search, wanted: Wanted, limit: int
+    crew: Crew,
+    caller: RunContext,
+    within: Place | None,
+    query: Search,
+    wanted: Wanted,
+    limit: int,
+    *,
+    server_of: Place | None = None,
 ) -> Found:
     """Says nothing of what it met in places that are closed to this run, not even that there was any."""
-    here, reader = within or caller.request.place, crew.surface.reader
+    here, reader = within or server_of or caller.request.place, crew.surface.reader
 
     def inside(place: Place) -> bool:
         return within is None or within.channel in (place.channel, place.parent)
@@ -79,8 +88,31 @@ async def search(
         return wide
     channels = dict.fromkeys(place.channel for place in nearest_first[:_MOST_CHANNELS])
     narrow, _ = await sift(replace(query, channels=tuple(channels)))
-    merged = {int(quote.id): (place, quote) for place, quote in (*wide.messages, *narrow.messages)}
-    return _cut(replace(narrow, messages=[merged[key] for key in sorted(merged, reverse=True)]), limit)
+    return merged([wide, narrow], limit)
+
+
+async def search_servers(crew: Crew, caller: RunContext, query: Search, wanted: Wanted, limit: int) -> list[Found]:
+    """From a DM: each served server in which the asker can read anything."""
+    request, servers, found = caller.request, dict[str, list[Place]](), []
+    account = crew.settings.accounts.get(request.place.account)
+    for place in await crew.surface.directory.places(request.place.account, ""):
+        if account and place.guild and not place.parent and access.guild_rule(account, place):
+            servers.setdefault(place.guild, []).append(place)
+    for channels in list(servers.values())[:_MOST_SERVERS]:
+        if readable := await crossing.admitted(crew, request, caller.session, channels):
+            found.append(await search(crew, caller, None, query, wanted, limit, server_of=readable.pop()))
+    if len(servers) > _MOST_SERVERS:
+        found.append(Found(note="Not every server was searched. Give a channelId for another."))
+    return found
+
+
+def merged(parts: Sequence[Found], limit: int) -> Found:
+    """Newest first, and no further back than all of them have looked, so that the next page skips nothing."""
+    reached = max((int(part.stopped_at) for part in parts if part.stopped_at), default=0)
+    by_id = {int(quote.id): (place, quote) for part in parts for place, quote in part.messages}
+    messages = [by_id[key] for key in sorted(by_id, reverse=True) if key >= reached]
+    note = " ".join(dict.fromkeys(part.note for part in parts if part.note))
+    return _cut(Found(messages, str(reached or ""), note), limit)
 
 
 async def _places(crew: Crew, here: Place) -> list[Place]:

@@ -1,36 +1,33 @@
 """The `message` tool: reads and searches the places whose words may enter the run."""
 
 import re
-from datetime import UTC, datetime
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import AliasChoices, Field, model_validator
 
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Quote
+from threadcrew.core.output import NOTES_BYTES
 from threadcrew.core.people import Place
 from threadcrew.core.reader import Search
 from threadcrew.core.records import Session
-from threadcrew.core.text import code
 from threadcrew.core.tools import Arguments, Caller, Picture, Result, Tool, define
 from threadcrew.core.wrapping import wrap
 
 from ..crew import Crew
-from ..policy import crossing
 from ..runs import quoting
 from ..text import scenes
-from . import finding, inbox
+from . import finding, inbox, pointers
 from .finding import Found
-from .surroundings import CLOSED, LINK, open_message, open_place, take
+from .surroundings import LINK, open_message, take
 
 _USUAL = {"read": 50, "search": 20}
 _MOST = 500
-_OUTPUT_BYTES, _MESSAGE_CHARACTERS = 45_000, 4000
-_MOST_NAMESAKES, _MOST_POSTS, _QUERY_CHARACTERS = 10, 50, 1024
-_ID = re.compile(r"(?:<[#@]!?)?([0-9]{1,20})>?")
-_SHOWN_TIME = re.compile(r"^\[?(?:[A-Za-z]+,? )?|\s*(?:UTC)?]?$")
+_MESSAGE_CHARACTERS, _MOST_POSTS, _QUERY_CHARACTERS = 4000, 50, 1024
+_CHANNEL = AliasChoices("channelId", "target", "to", "channel")
+_SERVICE = ("channel", "discord")
 _WITHHELD = "Discord gives this bot only the messages that mention it: its Message Content intent is off."
 
 
@@ -38,13 +35,21 @@ class MessageArguments(Arguments):
     """Read or search Discord messages that you were not shown. Reading one by id or link also fetches its files."""
 
     action: Literal["read", "search"]
-    channel_id: str | None = Field(None, description="Id, name or message link. Default: here; for search, all.")
+    channel_id: str | None = Field(
+        None, validation_alias=_CHANNEL, description="Id, name or message link. Default: here; for search, all."
+    )
     message_id: str | None = None
     query: str | None = None
     author_id: str | None = None
     limit: int | None = None
     before: str | None = Field(None, description="Message id or ISO time.")
     after: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_what_is_known(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Skills written for OpenClaw also name the service and the server."""
+        return {key: value for key, value in values.items() if key != "guildId" and (key, value) != _SERVICE}
 
 
 def message_tool(crew: Crew) -> Tool:
@@ -59,13 +64,14 @@ def message_tool(crew: Crew) -> Tool:
 async def _message(crew: Crew, caller: Caller, given: MessageArguments) -> str | Result:
     link = LINK.search(given.message_id or "") or LINK.search(given.channel_id or "")
     channel = link[1] if link else (given.channel_id or "").strip()
-    after, before = _bound(crew, "after", given.after), _bound(crew, "before", given.before)
+    after = pointers.bound(crew.surface.reader, "after", given.after)
+    before = pointers.bound(crew.surface.reader, "before", given.before)
     limit = min(max(given.limit or _USUAL[given.action], 1), _MOST)
     if given.action == "search":
-        within = await _place(crew, caller, channel) if channel else None
+        within = await pointers.place(crew, caller, channel) if channel else None
         found = await _search(crew, caller, within, given, limit, after=after, before=before)
         return await _listing(crew, caller, found, "before", located=True)
-    place = await _place(crew, caller, channel or "here")
+    place = await pointers.place(crew, caller, channel)
     if message := _message_id(given, link, ranged=bool(after or before)):
         return await _read_one(crew, caller, place, message)
     about = await crew.surface.reader.about(place)
@@ -89,10 +95,10 @@ async def _read_one(crew: Crew, caller: Caller, place: Place, message: str) -> R
 async def _search(
     crew: Crew, caller: Caller, within: Place | None, given: MessageArguments, limit: int, *, after: str, before: str
 ) -> Found:
-    words, author = (given.query or "").strip(), _ID.fullmatch((given.author_id or "").strip())
+    words, author = (given.query or "").strip(), pointers.id_in(given.author_id)
     if not (words or author) or len(words) > _QUERY_CHARACTERS:
         raise Refusal(f"`search` takes a `query` of at most {_QUERY_CHARACTERS:,} characters.")
-    query = Search(words=words, author=author[1] if author else "", after=after, before=before)
+    query = Search(words=words, author=author, after=after, before=before)
 
     def wanted(quote: Quote) -> bool:
         return quote.id != caller.request.message and _is_by(given.author_id, quote)
@@ -100,13 +106,18 @@ async def _search(
     def matches(quote: Quote) -> bool:
         return wanted(quote) and all(word in quote.text.casefold() for word in words.casefold().split())
 
+    look_through = partial(finding.page_through, crew, wanted=matches, limit=limit, after=after, before=before)
     try:
-        return await finding.search(crew, caller, within, query, wanted, limit)
+        if within or caller.request.place.guild:
+            return await finding.search(crew, caller, within, query, wanted, limit)
+        elsewhere = await finding.search_servers(crew, caller, query, wanted, limit)
+        own = await look_through(await pointers.place(crew, caller, "here"), forwards=False)  # a DM has no index
+        return finding.merged([*elsewhere, own], limit)
     except Refusal as why:
-        place = within or await _place(crew, caller, "here")
+        place = within or await pointers.place(crew, caller, "here")
         if (await crew.surface.reader.about(place)).forum:
             raise
-        found = await finding.page_through(crew, place, matches, limit, after=after, before=before, forwards=False)
+        found = await look_through(place, forwards=False)
         found.note = f"{why} So only {scenes.title(place)} was looked through."
         return found
 
@@ -115,7 +126,7 @@ async def _listing(crew: Crew, caller: Caller, found: Found, onwards: str, *, lo
     names = await quoting.names(crew, caller.request.place, "\n".join(quote.text for _, quote in found.messages))
     lines: dict[str, str] = {}
     quotes: dict[str, list[Quote]] = {}
-    room, stopped_at = _OUTPUT_BYTES, found.stopped_at
+    room, stopped_at = caller.agent.max_output_bytes - NOTES_BYTES, found.stopped_at
     for place, quote in found.messages:
         where = f" in {scenes.title(place)}" if located else ""
         line = f"{scenes.line(quote, names, _MESSAGE_CHARACTERS)} <{crew.surface.reader.link(place, quote.id)}>{where}"
@@ -137,51 +148,16 @@ async def _posts(crew: Crew, forum: Place) -> str:
     return f"This is a forum. Read one of its open posts by channelId, or search it.\n{listed}"
 
 
-async def _place(crew: Crew, caller: Caller, channel: str) -> Place:
-    here, name = caller.request.place, channel.removeprefix("#").casefold()
-    if channel == "here":
-        return await open_place(crew, caller, here.channel)
-    places = await crew.surface.directory.places(here.account, here.guild) if not _ID.fullmatch(channel) else ()
-    if not (namesakes := [place for place in places if place.name.casefold() == name]):
-        if by_id := _ID.fullmatch(channel):
-            return await open_place(crew, caller, by_id[1])
-        raise Refusal(CLOSED)
-    # Any member can name a thread after a channel.
-    namesakes = sorted(namesakes, key=lambda place: bool(place.parent))[:_MOST_NAMESAKES]
-    admitted = await crossing.admitted(crew, caller.request, caller.session, namesakes, afresh=True)
-    match [place for place in admitted if not place.parent] or list(admitted):
-        case []:
-            raise Refusal(CLOSED)
-        case [place]:
-            return place
-        case several:
-            choices = ", ".join(sorted(f"{p.channel} (in {p.parent_name or p.guild_name})" for p in several))
-            raise Refusal(f"Several places have that name. Give an id: {choices}.")
-
-
 def _message_id(given: MessageArguments, link: re.Match[str] | None, *, ranged: bool) -> str:
     """With `before` or `after`, a link stands only for its channel."""
     if given.message_id and not LINK.search(given.message_id):
-        if not (found := _ID.fullmatch(given.message_id.strip())):
+        if not (found := pointers.id_in(given.message_id)):
             raise Refusal("`messageId` is a message's id or link.")
-        return found[1]
+        return found
     return link[2] or "" if link and not ranged else ""
-
-
-def _bound(crew: Crew, name: str, written: str | None) -> str:
-    if not (text := (written or "").strip()):
-        return ""
-    if (link := LINK.search(text)) and link[2]:
-        return link[2]
-    if _ID.fullmatch(text) and text.isdigit():
-        return crew.surface.reader.id_at(int(text)) if len(text) == len("1700000000") else text
-    try:
-        time = datetime.fromisoformat(_SHOWN_TIME.sub("", text[:60]))
-    except ValueError:
-        raise Refusal(f"`{name}` is a message's id or a time such as 2026-01-31T09:00Z, not {code(text)}.") from None
-    return crew.surface.reader.id_at(time.replace(tzinfo=time.tzinfo or UTC).timestamp())
 
 
 def _is_by(author: str | None, quote: Quote) -> bool:
     """By id or, since messages are shown with names, by name."""
-    return not author or author.strip("<@!> ").casefold() in (quote.author, quote.author_name.casefold())
+    name = quote.author_name.casefold()
+    return not author or (pointers.id_in(author) or author.strip("@ ").casefold()) in (quote.author, name)

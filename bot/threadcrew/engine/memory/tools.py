@@ -6,6 +6,7 @@ from functools import partial
 from pydantic import Field
 
 from threadcrew.config.settings import Agent
+from threadcrew.core.output import NOTES_BYTES
 from threadcrew.core.records import Session
 from threadcrew.core.text import plain
 from threadcrew.core.tools import Arguments, Caller, Tool, define
@@ -82,12 +83,15 @@ async def search(crew: Crew, caller: Caller, given: Search) -> str:
     if count:
         memories = memories[: max(count - len(found.hits), -(-count // share))]
         del found.hits[count - len(memories) :]
+    memories = recall.fitting(memories, _room(caller))
+    while found.hits and len(found.shown().encode()) + recall.size(memories) > _room(caller):
+        found.hits.pop()
     return inert(found.shown(filter(None, ["\n".join(recall.shown(crew, caller, memories))])))
 
 
 async def get(crew: Crew, caller: Caller, given: Get) -> str:
-    first, count = max(given.first or 1, 1), given.lines if given.lines and given.lines > 0 else LINES
-    return inert(await crew.library.read(caller.agent, given.path, first, count))
+    first, count = given.first or 0, given.lines if given.lines and given.lines > 0 else LINES
+    return inert(await crew.library.read(caller.agent, given.path, first, count, _room(caller)))
 
 
 async def forget(crew: Crew, caller: Caller, given: Forget) -> str:
@@ -97,6 +101,11 @@ async def forget(crew: Crew, caller: Caller, given: Forget) -> str:
         keeping.erase(crew, memory)
         crew.store.footnotes.add(run, f"🧠 Forgot memory {memory.id}")  # its text may not be for this place
     return f"Erased memory {memory.id}."
+
+
+def _room(caller: Caller) -> int:
+    """A longer result would lose its middle, and with it better passages than those at its end."""
+    return caller.agent.max_output_bytes - NOTES_BYTES
 
 
 async def draws_on_others(crew: Crew, caller: Caller, text: str) -> bool:

@@ -20,7 +20,12 @@ _MOST_CHANNELS_NAMED = 25
 
 
 def is_forgotten(crew: Crew, guild: str, quote: Quote) -> bool:
-    """From before its author was forgotten. One of the bot's may repeat anyone, unless its session is still there."""
+    """From before its author was forgotten.
+
+    A forward may be anyone's words, and so may one of the bot's, unless its session is still there.
+    """
+    if quote.passed_on:
+        return 0 < quote.sent_at <= crew.store.erase.last_forgetting(guild)
     if not quote.ours:
         return 0 < quote.sent_at <= crew.store.erase.forgotten_at(quote.author, guild)
     envelope = crew.store.posts.shown_as(quote.id)
