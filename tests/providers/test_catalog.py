@@ -119,10 +119,10 @@ from tests.providers.calling import *
 
 async def main():
     client = ModelClient()
-    for api in ("openai-completions", "openai-responses"):
+    for api, sdks in (("openai-completions", True), ("openai-responses", False), ("openai-responses", True)):
         provider = Provider(base_url="https://example.org", api=api, models=[ModelSpec(id="gpt-5", cost=Cost())])
         agent = agent_with("p/gpt-5", p=provider)
-        await client.warm([agent])
+        await client.warm([agent], sdks=sdks)
         client.traits(agent, "p/gpt-5")
         print([name for name in ("anthropic", "genai_prices", "openai", "pydantic_ai") if name in sys.modules])
     await client.close()
@@ -133,5 +133,5 @@ asyncio.run(main())
 
 def test_warming_loads_only_what_the_models_need(pytestconfig):
     output = subprocess.check_output([sys.executable, "-c", WARM], cwd=pytestconfig.rootpath, text=True)
-    chat, responses = output.splitlines()
-    assert chat == "[]" and "'openai'" in responses and "anthropic" not in responses
+    chat, reloaded, responses = output.splitlines()
+    assert chat == reloaded == "[]" and "'openai'" in responses and "anthropic" not in responses

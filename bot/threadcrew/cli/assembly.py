@@ -47,7 +47,7 @@ async def assembled(
             workdirs=parts.workdirs,
             forge=Forges(settings.home / "work" / ".publishing"),
             runtime_for=parts.runtime_for,
-            tools=await parts.fit(settings),
+            tools=await parts.fit(settings, at_start=True),
             tool_sources=[parts.mcp_tools],
             refit=parts.fit,
         )
@@ -74,11 +74,11 @@ class Parts:
     async def mcp_tools(self) -> Sequence[Tool]:
         return await self._mcp() if self._mcp else ()
 
-    async def fit(self, settings: Settings) -> list[Tool]:
+    async def fit(self, settings: Settings, *, at_start: bool = False) -> list[Tool]:
         """Returns the tools. All that can wait or fail comes first, so the parts change together or not at all."""
         agents = settings.agents.values()
-        if self._client:
-            await self._client.warm([agent for agent in agents if not agent.acp], settings.tiers)
+        if self._client:  # an SDK takes seconds to load, and a withdrawn right must not wait for that
+            await self._client.warm([agent for agent in agents if not agent.acp], settings.tiers, sdks=at_start)
         if self._external:
             self._external.follow(settings)
         elif any(agent.acp for agent in agents):

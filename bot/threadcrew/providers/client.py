@@ -56,10 +56,13 @@ class ModelClient:
     async def close(self) -> None:
         await self._connections.close()
 
-    async def warm(self, agents: Sequence[Agent], tiers: Iterable[Tier] = ()) -> None:
-        """Loads the libraries that these agents' models need, and no others."""
+    async def warm(self, agents: Sequence[Agent], tiers: Iterable[Tier] = (), *, sdks: bool = True) -> None:
+        """Loads the libraries that these agents' models need, and no others. Without `sdks`, only their prices."""
         for endpoint in [find_endpoint(agent, name) for agent in agents for name in own_models(agent, tiers)]:
-            await self._wire(endpoint)
+            if sdks:
+                await self._wire(endpoint)
+            elif endpoint.spec.cost is None and endpoint not in self._wires:
+                await asyncio.to_thread(endpoint.usage, Tokens())
         # After a change of config, the others are of agents that are gone.
         providers = {id(provider) for agent in agents for provider in agent.providers.values()}
         self._wires = {each: wire for each, wire in self._wires.items() if id(each.provider) in providers}
