@@ -78,7 +78,7 @@ class Permit:
         """Those that may be asked for by name, as `policy.lists_model` reads them. None allows all."""
         if self.tier.models is None:
             return self.limits.models
-        return *self.tier.models, *(self.tier.model.names if self.tier.model else ())
+        return tuple(dict.fromkeys((*self.tier.models, *(self.tier.model.names if self.tier.model else ()))))
 
     def model(self, agent: Agent, session: Session) -> ModelChoice:
         """The session's, less what is withdrawn or not for this member; else the usual one. Or a `Forbidden`."""

@@ -7,7 +7,7 @@ from functools import partial
 
 from threadcrew.config.sections import Account
 from threadcrew.core import access
-from threadcrew.core.errors import DatabaseLocked, DiskTrouble, Refusal, Unavailable
+from threadcrew.core.errors import DatabaseLocked, DiskTrouble, Forbidden, Refusal, Unavailable
 from threadcrew.core.incoming import Heard, SpawnOptions
 from threadcrew.core.mentions import Mentions
 from threadcrew.core.posts import Post, Purpose
@@ -49,7 +49,9 @@ def take(crew: Crew, heard: Heard, mentions: Mentions) -> None:
             mark_taken(crew, heard)
             action()
     except Refusal as refusal:
-        refuse(crew, heard, refusal)
+        # Where no mention is needed, someone who may not use the channel's agent can still be talking to people.
+        overheard = heard.place.guild and not (grant.require_mention or heard.addressed or mentions.agents)
+        refuse(crew, heard, Unavailable(str(refusal)) if overheard and isinstance(refusal, Forbidden) else refusal)
 
 
 def act_on(crew: Crew, heard: Heard, mentions: Mentions) -> None:

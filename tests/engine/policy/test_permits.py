@@ -78,6 +78,29 @@ async def test_a_tier_without_the_channels_agent_is_told_what_it_may_use(office)
     await office.open(tiers=(Tier(name="guests", agents=["reviewer"]),))
     await office.ask("hello")
     assert office.shown("may not use main. Choose from: reviewer") and not office.desk.calls
+    assert "may not use main" in await office.do("/agents")
+
+
+async def test_where_no_mention_is_needed_talk_is_not_met_with_a_refusal_for_each_message(office):
+    account = Account(guilds={CHANNEL.guild: {"requireMention": False}})
+    await office.open(tiers=(Tier(name="guests", agents=["reviewer"]),), accounts={"default": account})
+    for text in ("hello", "nice day", "bye"):
+        await office.say(text)
+    assert len(office.shown("may not use main")) == 1
+    await office.ask("and now?")
+    await office.say("@coder job")
+    assert len(office.shown("may not use")) == 3 and not office.desk.calls
+
+
+async def test_a_moderator_can_kill_but_not_steer_an_agent_that_their_tier_lacks(office):
+    await office.open(tiers=TIERS)
+    await office.say("@coder job", ANN)
+    for verb in ("send", "steer"):
+        assert "may not use coder. Choose from" in await office.do(f"/subagents {verb} 1 do mine", MOD)
+    assert "gets your message" in await office.do("/subagents steer 1 faster", ANN)
+    assert "do mine" not in office.open_calls("coder")[0].text
+    await office.do("/subagents kill 1", MOD)
+    assert office.run(1).status is Status.KILLED
 
 
 async def test_a_tiers_model_and_tools_hold_in_children_and_in_others_sessions(office):

@@ -61,6 +61,8 @@ async def agents(use: Invocation) -> Reply:
     routed = permit.route
     if bound := threads.bound(crew, use.place):
         lines = [f"You are talking to **{bound.agent}**: this thread is bound to its session."]
+    elif objection := permit.objection(routed.agent):
+        lines = [f"The agent here is **{routed.agent.id}**: {routed.why}. {objection}"]
     else:
         lines = [f"You are talking to **{routed.agent.id}**: {routed.why}."]
     lines += _standing(use, permit)
@@ -69,7 +71,7 @@ async def agents(use: Invocation) -> Reply:
     for agent in crew.settings.agents.values():
         model = "external" if agent.acp else code(permit.usual_model(agent, depth=1).primary)
         details = wording.small_print(model, "" if agent in allowed else "not available here")
-        lines.append(f"`@{agent.id}` {plain(agent.description)}\n{details}")
+        lines += f"`@{agent.id}` {plain(agent.description)}".rstrip(), details
     runs = (*store.runs.live(use.scope), *store.runs.recent(use.scope, 50))
     latest = {run.session: run for run in reversed(runs) if run.kind is not Kind.TURN}
     children = []
