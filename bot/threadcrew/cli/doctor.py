@@ -22,12 +22,18 @@ if TYPE_CHECKING:
     from threadcrew.config.settings import Settings
 
 
+def _id(text: str) -> int:
+    if not (text.isdecimal() and 0 < int(text) < 2**63):
+        raise ValueError(f"{text!r} is not an id. Copy it in Discord's developer mode.")
+    return int(text)
+
+
 @click.command()
 @config_option
 @click.option("--offline", is_flag=True, help="Check only the config and the agents' files. Needs no secrets.")
 @click.option("--live", is_flag=True, help="Do the main job for real: post in --channel, and call each model twice.")
-@click.option("--member", type=click.IntRange(1, 2**63), metavar="ID", help="Explain what they may do in --channel.")
-@click.option("--channel", type=click.IntRange(1, 2**63), metavar="ID", help="The channel for --live or --member.")
+@click.option("--member", type=_id, metavar="ID", help="Explain what they may do in --channel.")
+@click.option("--channel", type=_id, metavar="ID", help="The channel for --live or --member.")
 def doctor(config: Path | None, offline: bool, live: bool, member: int | None, channel: int | None) -> None:
     """Check the config, Discord, the models and the sandbox.
 

@@ -23,9 +23,10 @@ def memory() -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON array, for programs.")
 @config_option
 def search(query: tuple[str, ...], agent_id: str | None, as_json: bool, config: Path | None) -> None:
-    """Bring the index up to date, and show what memory_search finds for QUERY.
+    """Show what an agent finds for QUERY.
 
-    It needs no token or key, and is safe while the bot runs. Memories are left out: each has its own audience.
+    It brings the index up to date first, needs no token or key, and is safe while the bot runs. Memories are left
+    out: each has its own audience.
     """
     from threadcrew.config.load.environment import read_environment
     from threadcrew.config.load.loader import load

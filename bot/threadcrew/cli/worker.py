@@ -32,7 +32,7 @@ STOP_SECONDS = 4
 
 @click.command()
 @config_option
-@click.option("--capacity", type=click.IntRange(min=1), default=4, show_default=True, help="Commands at once.")
+@click.option("--capacity", type=click.IntRange(1), default=4, metavar="N", show_default=True, help="Commands at once.")
 def worker(config: Path | None, capacity: int) -> None:
     """Run a bot's file tools, checkouts and commands on this machine."""
     from threadcrew.config.load.environment import read_environment
