@@ -20,6 +20,7 @@ async def test_the_manual_lists_exactly_the_real_commands_options_and_tools(crew
     crew.config["tools"] = {"web": {"search": {"provider": "searxng", "baseUrl": crew.rest.url}}}
     (crew.home / "docs").mkdir()
     crew.config["memory"] = {"search": {"extraPaths": ["docs"]}}
+    crew.config["repos"] = {"app": {"url": f"{crew.rest.url}/team/app.git", "publish": {"token": "the-write-token"}}}
     await crew.start(coder=steps("RESULT"))
     await crew.delegate("job")
     (prompt,) = await crew.calls("coder")

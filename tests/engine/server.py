@@ -32,6 +32,9 @@ class Directory:
     def role_names(self, place):
         return self.roles
 
+    def can_post(self, place):
+        return True
+
     def audience(self, place):
         only = self.only.get(place.parent or place.channel)
         return Audience(

@@ -57,10 +57,11 @@ async def test_a_call_is_stored_once_and_moderators_can_kill_its_run(office, ser
     assert office.run(1).status is Status.KILLED and not any(post.ping for post in office.shown())
 
 
-@pytest.mark.parametrize("as_form", [False, True])
-async def test_a_payload_reaches_the_model_as_marked_data_and_as_a_file(office, serve, as_form):
+@pytest.mark.parametrize("form", ["json", "with a BOM", "form"])
+async def test_a_payload_reaches_the_model_as_marked_data_and_as_a_file(office, serve, form):
     hooks, payload = await serve(), OPENED | {"log": "x" * 100_000}
-    body = urlencode({"payload": json.dumps(payload)}).encode() if as_form else payload
+    text = json.dumps(payload)
+    body = {"json": text, "with a BOM": f"\ufeff{text}", "form": urlencode({"payload": text})}[form].encode()
     assert (await hooks.deliver("forge", "pull_request", body))[0] == 200
     await office.until_called("reviewer")
     text = office.open_calls()[0].text

@@ -18,12 +18,13 @@ def follow_recipes(crew):
         filled = recipe.replace("123456789012345678", crew.general).replace("${BUILDS_SECRET}", SECRET)
         crew.config |= json5.loads(f"{{{filled}}}")
     hooks = Hooks()
-    crew.config["hooks"]["port"] = hooks.config["port"]
+    crew.config["hooks"] |= {key: hooks.config[key] for key in ("port", "token")}
     return hooks
 
 
 async def test_the_digest_the_failed_build_and_a_reminder_across_a_crash(crew):
     hooks = follow_recipes(crew)
+    crew.overwrite(crew.staff, crew.bot, deny=["send_messages"])
     crew.say(crew.other, crew.dev, "We ship on Friday.")
     read = Tool("message", {"action": "read", "channelId": "dev"})
     await crew.start(main=steps(read, "DIGEST"), reviewer=steps("CAUSE"))
@@ -36,6 +37,14 @@ async def test_the_digest_the_failed_build_and_a_reminder_across_a_crash(crew):
     first = await hooks.deliver("builds", "status", failed, delivery="1")
     assert not (await crew.once("CAUSE", crew.general)).pinged
     assert "The check tests failed on abc123 of team/app" in crew.model.of("reviewer")[0].said
+
+    for mute in (crew.forum, crew.staff):
+        status, answer = await hooks.agent(message="x", to=f"channel:{mute}")
+        assert status == 403 and "cannot post" in answer["error"]
+
+    await crew.command(crew.member, crew.dev, "schedule add", task="NEVER", when="in 1 hour")
+    await crew.click(crew.member, confirmation := await crew.button("Cancel"), "Cancel")
+    assert "is cancelled" in confirmation.text and not confirmation.buttons
 
     await crew.command(crew.member, crew.dev, "schedule add", task="@everyone TEA", when="in 1 second", remind=True)
     await crew.restart()

@@ -20,6 +20,9 @@ class Directory(Protocol):
     def role_names(self, place: Place) -> Mapping[str, str]:
         """Of its server's roles, by id."""
 
+    def can_post(self, place: Place) -> bool:
+        """Whether the bot could, as far as the surface knows already."""
+
     def audience(self, place: Place) -> Audience | None:
         """From what the surface knows already. None if it cannot tell."""
 

@@ -25,8 +25,12 @@ _SPAN = re.compile(r"(\d+(?:\.\d+)?|an?\b|half an?\b) ?([a-z]+) ?")
 _TIME = re.compile(r"(?<![\w:-])(?:(\d\d?)(?:[:.](\d\d))? ?([ap])\.?m\.?|(\d\d?):(\d\d)|noon|midnight)(?![\w:])")
 _FILLER = re.compile(r"\b(?:at|on|the|of|and|this)\b|[,&]|(?<=\d)(?:st|nd|rd|th)\b")
 _CRON = re.compile(r"@\w+|[\d*][\d*,/-]* [\d*][\d*,/-]* [\d*l]\S*(?: \S+)*")
+_RANGE = re.compile(r"(?<=[a-z]) ?[-–] ?(?=[a-z])")
+_STAMP = re.compile(r"<t:(\d{1,12})(?::\w)?>")
 _SYNONYMS = {"daily": "every day", "everyday": "every day", "hourly": "every hour", "each": "every"}
 _SYNONYMS |= {"weekly": "every", "monthly": "every month"}
+_NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
+_SYNONYMS |= {word: str(number) for number, word in enumerate(_NUMBERS, 1)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,26 +55,35 @@ def repeating(written: str, zone: str, now: float) -> When:
     try:
         cron = cron_expression(written)
     except ValueError as error:
-        raise Refusal(f"Cannot read {code(written)}: {error}. Examples: {EXAMPLES}.") from None
+        raise Refusal(f"Cannot read {code(written)}: {error}.") from None
     return When(next_time(cron, zone, now), cron)
 
 
 def read(written: str, zone: str, now: float) -> When:
-    text = " ".join(_SYNONYMS.get(word, word) for word in written[: _LONGEST_TEXT + 1].lower().split())
-    if len(written) <= _LONGEST_TEXT:
-        if _CRON.fullmatch(text):
-            return repeating(text, zone, now)
-        if _iso(written):
-            return at(written, zone, now)
-        with suppress(ValueError):
-            return _in_words(text, zone, now)
-    raise Refusal(f"{code(written)} is not clear enough as a time. Write it like {EXAMPLES}.")
+    try:
+        return _in_any_form(written.strip(" \n`\"'“”.!"), zone, now)
+    except ValueError:
+        why = f"{code(written)} is not clear enough as a time."
+    except Refusal as refusal:
+        why = str(refusal)
+    raise Refusal(f"{why} Write it like {EXAMPLES}.")
+
+
+def _in_any_form(written: str, zone: str, now: float) -> When:
+    """Raises `ValueError` for what it cannot be sure of, as do the functions below."""
+    if len(written) > _LONGEST_TEXT:
+        raise ValueError("too long")
+    text = " ".join(_SYNONYMS.get(word, word) for word in written.lower().split())
+    if _CRON.fullmatch(text):
+        return repeating(text, zone, now)
+    if stamp := _STAMP.fullmatch(text):
+        return When(_ahead(int(stamp[1]), now))
+    return at(written, zone, now) if _iso(written) else _in_words(text, zone, now)
 
 
 def _in_words(text: str, zone: str, now: float) -> When:
-    """Raises `ValueError` for what it cannot be sure of, as do the functions below."""
     found = _TIME.search(text)
-    rest = _FILLER.sub(" ", _TIME.sub(" ", text, count=1)).split()
+    rest = _FILLER.sub(" ", _RANGE.sub(" to ", _TIME.sub(" ", text, count=1))).split()
     if found is None:
         if rest[:1] == ["every"]:
             return repeating(_interval(" ".join(rest[1:])), zone, now)
@@ -96,7 +109,7 @@ def _iso(written: str) -> datetime | None:
 
 def _ahead(moment: float, now: float) -> float:
     if moment <= now:
-        raise Refusal(f"That time has passed: it is now <t:{int(now)}:f>. Give a later one, like {EXAMPLES}.")
+        raise Refusal(f"That time has passed: it is now <t:{int(now)}:f>.")
     if not moment - now < _FURTHEST_YEARS * 366 * 86400:
         raise Refusal(f"A schedule can be at most {_FURTHEST_YEARS} years ahead.")
     return moment
@@ -119,7 +132,7 @@ def _interval(text: str) -> str:
         return f"*/{seconds // 60:.0f} * * * *"
     if 0 < seconds < 86400 and seconds % 3600 == 86400 % seconds == 0:
         return "0 * * * *" if seconds == 3600 else f"0 */{seconds // 3600:.0f} * * *"
-    raise ValueError(text)
+    raise Refusal("An interval must divide an hour, or be whole hours that divide a day. Days need a time of day.")
 
 
 def _time_of_day(found: re.Match[str]) -> time:
@@ -140,9 +153,19 @@ def _days(words: list[str]) -> str:
             return f"* * {days}"
         case ["month", day] | [day, "month"] if 1 <= int(day) <= 28:
             return f"{int(day)} * *"
+        case ["week", *days]:
+            return _days(days)
+        case [first, "to" | "through", last]:
+            start, end = _weekday(first), _weekday(last)
+            return "* * " + ",".join(str((start + step) % 7) for step in range((end - start) % 7 + 1))
         case [_, *_]:
-            return "* * " + ",".join(str((_index(word.removesuffix("s"), _DAYS) + 1) % 7) for word in words)
+            return "* * " + ",".join(str(_weekday(word)) for word in words)
     raise ValueError("no day")
+
+
+def _weekday(word: str) -> int:
+    """As cron counts, from Sunday."""
+    return (_index(word.removesuffix("s"), _DAYS) + 1) % 7
 
 
 def _dates(words: list[str], today: date) -> list[date]:
@@ -154,6 +177,8 @@ def _dates(words: list[str], today: date) -> list[date]:
             return [today]
         case ["tomorrow"]:
             return [today + timedelta(1)]
+        case ["in", days, "day" | "days"] if len(days) <= 4:
+            return [today + timedelta(int(days))]
         case [word] if word.isalpha():
             first = today + timedelta((_index(word, _DAYS) - today.weekday()) % 7)
             return [first, first + timedelta(7)]

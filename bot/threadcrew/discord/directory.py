@@ -59,6 +59,15 @@ class DiscordDirectory:
         guild = self._bots[place.account].get_guild(int(place.guild or 0))
         return {str(role.id): role.name for role in guild.roles} if guild else {}
 
+    def can_post(self, place: Place) -> bool:
+        channel = self._bots[place.account].get_channel(int(place.parent or place.channel))
+        if not isinstance(channel, discord.abc.GuildChannel):
+            return True
+        granted = channel.permissions_for(channel.guild.me)
+        if place.parent:
+            return granted.send_messages_in_threads
+        return granted.send_messages and isinstance(channel, discord.abc.Messageable)  # a forum or a category is not
+
     def audience(self, place: Place) -> Audience | None:
         if place.kind is PlaceKind.DM:
             return Audience(place=place)

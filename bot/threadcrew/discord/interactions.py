@@ -39,6 +39,8 @@ async def perform(interaction: Interaction, command: Command) -> None:
             case Reply(card=int()) as reply if answer.deferred:
                 # The placeholder is private, so it cannot be the card, which the outbox then posts.
                 await answer.show(Post(reply.post.text), private=True)
+            case Reply(replaces=True) as reply if interaction.message and not answer.deferred:
+                await answer.update(reply.post)
             case Reply() as reply:
                 if (message := await answer.show(reply.post, private=reply.private)) and reply.card:
                     engine.card_shown(reply.card, message)

@@ -71,7 +71,8 @@ class RemoteBranch:
     async def commit(self, patch: bytes, earlier: bytes, message: str, at: float, secrets: Collection[str]) -> str:
         clone, parent = self._clone, self._parent
         try:
-            before, shown = await clone.tree(self._base, earlier), await clone.tree(self._base, patch)
+            before = await clone.tree(self._base, earlier) if earlier else self._base
+            shown = await clone.tree(self._base, patch)
         except Refusal as why:
             raise Refusal(
                 f"The patch does not apply to its base commit, as when `setup` alters a file. {why}"
@@ -79,7 +80,7 @@ class RemoteBranch:
         if not (step := await clone.difference(before, shown)):
             return parent
         try:
-            tree = await clone.tree(parent, step)
+            tree = shown if before == parent else await clone.tree(parent, step)
         except Refusal as why:
             way_on = f"Have the change made on a checkout of {code(self._name)}."
             raise Refusal(f"It conflicts with commits that someone else has pushed. {way_on} {why}") from None

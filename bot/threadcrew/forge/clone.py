@@ -44,9 +44,8 @@ class Clone:
 
     async def tree(self, start: str, patch: bytes) -> str:
         await self._git("read-tree", start)
-        if patch:
-            await asyncio.to_thread((self.folder / "patch").write_bytes, patch)
-            await self._git("apply", "--cached", "--whitespace=nowarn", str(self.folder / "patch"))
+        await asyncio.to_thread((self.folder / "patch").write_bytes, patch)
+        await self._git("apply", "--cached", "--whitespace=nowarn", str(self.folder / "patch"))
         return await self._git("write-tree")
 
     async def difference(self, old: str, new: str) -> bytes:
@@ -57,7 +56,8 @@ class Clone:
         diff = await self._diff(old, new, "--text", "--unified=0", "--no-renames")
 
         def finds_one() -> bool:
-            return holds_secret(b"\n".join(re.findall(rb"^(?:\+|diff --git ).*", diff, re.M)), secrets)
+            added = re.findall(rb"^(?:\+|diff --git )([^\n]*)", diff.replace(b"\r\n", b"\n"), re.M)
+            return holds_secret(b"\n".join(added), secrets)  # without their marks, since a key may take many lines
 
         if await asyncio.to_thread(finds_one):
             raise HoldsSecret("The change")

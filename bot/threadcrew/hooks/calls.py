@@ -1,5 +1,6 @@
 """Turns an HTTP request into a call for the engine. Nothing in a body is believed before its sender is."""
 
+import codecs
 import hmac
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -41,7 +42,7 @@ class Delivery:
         if self.body.startswith(b"payload="):
             first = self.body.partition(b"&")[0].decode(errors="replace")
             return parse_qs(first, keep_blank_values=True)["payload"][0].encode()
-        return self.body
+        return self.body.removeprefix(codecs.BOM_UTF8)
 
 
 class _AgentCall(BaseModel):
@@ -83,7 +84,7 @@ def _direct(hooks: Hooks, delivery: Delivery) -> HookCall:
     if not _has_token(hooks, delivery):
         raise Rejection(401, "Send hooks.token as `Authorization: Bearer <token>`.")
     try:
-        given = _AgentCall.model_validate_json(delivery.body)
+        given = _AgentCall.model_validate_json(delivery.payload)
     except ValidationError as error:
         problems = "; ".join(f"{each['loc'][0] if each['loc'] else 'body'}: {each['msg']}" for each in error.errors())
         raise Rejection(400, f'{problems}. Send {{"message": "…", "to": "channel:<id>"}}.') from None

@@ -33,6 +33,9 @@ class TerminalDirectory:
     def role_names(self, place: Place) -> Mapping[str, str]:
         return {}
 
+    def can_post(self, place: Place) -> bool:
+        return True
+
     def audience(self, place: Place) -> Audience | None:
         return Audience(place=place, roles={GUILD: VIEW | READ_HISTORY})
 

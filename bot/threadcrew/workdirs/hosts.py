@@ -27,7 +27,8 @@ async def allowed_addresses(allowed: Sequence[str], host: str, port: int) -> lis
     own = host == "localhost" and host in patterns
     if usable := [str(one) for one in addresses if is_public(one) or one in literal or (own and one.is_loopback)]:
         return usable
-    raise Forbidden(f"{host} is at the private address {addresses[0]}, which {KEY} does not list literally")
+    what = "a private address" if _address(host) else f"at the private address {addresses[0]}"
+    raise Forbidden(f"{host} is {what}, which {KEY} does not list literally")
 
 
 def is_loopback(host: str) -> bool:

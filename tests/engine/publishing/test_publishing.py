@@ -13,7 +13,7 @@ from threadcrew.config.sections import Publish, Repo, Tools
 from threadcrew.engine.publishing import work
 
 MAINTAINER = replace(BOB, roles=("77",))
-SECRET = "sk-live-0123456789"
+SECRET, KEY = "sk-live-0123456789", "-----BEGIN KEY-----\nMC4CAQAwBQYDK2Vw\n-----END KEY-----"
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ async def hub(tmp_path):
 
 async def start(office, hub, **settings):
     repo = Repo(url=hub.url("private"), token=TOKEN, publish=Publish(token=TOKEN, roles=["77"], forge="github"))
-    await office.open(repos={"app": repo}, secrets=frozenset({SECRET, TOKEN, "production"}), **settings)
+    await office.open(repos={"app": repo}, secrets=frozenset({SECRET, KEY, TOKEN, "production"}), **settings)
 
 
 async def fixed(office, hub, *changes, ref=None):
@@ -42,6 +42,13 @@ async def click(office, post, outcome="🔀"):
     seen = len(office.shown(outcome))
     assert "Pushing" in await office.do(button(post), MAINTAINER)
     return (await posted(office, outcome, seen + 1)).text
+
+
+async def click_and_hold(office, hub, post, what, *, after=False):
+    hub.hold(what, after=after)
+    hub.reached.clear()
+    await office.do(button(post), MAINTAINER)
+    await hub.reached.wait()
 
 
 def push_as_a_person(hub, branch, files):
@@ -77,11 +84,11 @@ async def test_a_click_opens_a_draft_and_follow_ups_add_to_it_around_a_persons_c
     assert hub.ours()[branch][-1] == "Add calc.py" and git(hub.folder, "rev-parse", "main") == main
 
 
-@pytest.mark.parametrize("what", ["push", "open"])
-async def test_a_restart_that_hides_an_answer_ends_in_one_commit_one_pull_request_and_one_link(office, hub, what):
-    result = await fixed(office, hub)
-    hub.hold(what, after=True)
-    await office.do(button(result), MAINTAINER)
+async def test_restarts_that_hide_the_answers_end_in_one_commit_one_pull_request_and_one_link(office, hub):
+    await click_and_hold(office, hub, await fixed(office, hub), "push", after=True)
+    hub.hold("open", after=True)
+    hub.reached.clear()
+    await office.restart()
     await hub.reached.wait()
     await office.restart()
     await posted(office, "Opened a draft")
@@ -92,30 +99,52 @@ async def test_a_moderator_stops_what_is_not_pushed_and_lets_the_rest_finish(off
     result = await fixed(office, hub)
     stops = ("/subagents kill 1", "/subagents kill all", f"/crew block <@{ANN.id}>", "/crew pause")
     for count, stop in enumerate(stops, 1):
-        hub.hold("fetch")
-        hub.reached.clear()
-        await office.do(button(result), MAINTAINER)
-        await hub.reached.wait()
+        await click_and_hold(office, hub, result, "fetch")
         tasks = list(office.crew.publishing.values())
         await office.do(stop, MOD)
         await asyncio.wait(tasks, timeout=30)
         assert len(office.shown("Nothing was pushed")) == count and not office.crew.publishing
     assert "paused" in await office.do(button(result), MAINTAINER) and not hub.ours()
     await office.do("/crew resume", MOD)
-    hub.hold("open")
-    hub.reached.clear()
-    await office.do(button(result), MAINTAINER)
-    await hub.reached.wait()
+    await click_and_hold(office, hub, result, "open")
     await office.do("/crew pause", MOD)
     hub.released.set()
     await posted(office, "Opened a draft")
 
 
+async def test_what_changes_between_the_click_and_the_push_is_heeded(office, hub, monkeypatch):
+    result = await fixed(office, hub)
+    secrets, repos = office.settings.secrets, office.settings.repos
+    for secret in ("fix add", "closes #1"):  # in the title, and in the description
+        await office.reconfigure(secrets=secrets | {secret})
+        assert "title or description holds" in await click(office, result, "❌")
+    await office.reconfigure(secrets=secrets)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(work, "MAX_ATTEMPTS", 1)
+        await click_and_hold(office, hub, result, "fetch")
+        await office.restart()
+        await posted(office, "was interrupted")
+
+    await click_and_hold(office, hub, result, "fetch")
+    await office.reconfigure(repos={"app": repos["app"].model_copy(update={"publish": None})})
+    hub.released.set()
+    await posted(office, "no longer allows it")
+    await office.reconfigure(repos=repos)
+
+    hub.released.clear()
+    await click_and_hold(office, hub, result, "fetch")
+    ((key, task),) = office.crew.publishing.items()
+    office.crew.publishing[key] = asyncio.Future()  # the stored stop must be enough, with no task cancelled
+    await office.do("/subagents kill 1", MOD)
+    hub.released.set()
+    await task
+    assert len(office.shown("Nothing was pushed")) == 5 and not hub.ours()
+
+
 async def test_forgetting_a_member_stops_their_patch_and_says_so(office, hub):
     result = await fixed(office, hub)
-    hub.hold("fetch")
-    await office.do(button(result), MAINTAINER)
-    await hub.reached.wait()
+    await click_and_hold(office, hub, result, "fetch")
     forgetting = asyncio.create_task(office.do("/crew forget"))
     await posted(office, "is being erased")
     await forgetting
@@ -127,6 +156,7 @@ async def test_forgetting_a_member_stops_their_patch_and_says_so(office, hub):
     ("changes", "ref", "cause"),
     [
         ([write("blob.bin", f"\0\1{SECRET}\0")], None, "holds one of the bot's secrets"),
+        ([write("key.pem", KEY.replace("\n", "\r\n"))], None, "holds one of the bot's secrets"),
         ([], "pr/42", "base commit is not on the branch `main`"),
     ],
 )
@@ -158,6 +188,7 @@ async def test_no_other_approval_stands_in_for_that_of_the_publish_tool(office, 
     assert b"a + b" in asked.files[0].data and "repos.app.publish" in await office.do(button(asked), OWNER)
     await office.do(button(asked, "Deny"), MAINTAINER)
     await office.until_called("coder")
+    assert "already answered" in await office.do(button(asked), MAINTAINER)
     assert "it was denied" in office.results("coder")[0] and not hub.ours()
 
     assert "secrets" in (await call(office, "coder", tool("publish", title="Fix", body=SECRET)))[0]
@@ -209,8 +240,6 @@ async def test_deleting_the_request_stops_what_its_run_waits_to_publish(office, 
     request = await office.say("@coder fix add")
     await office.answer("coder", checkout(), edit(), tool("publish", title="Fix add"))
     asked = await posted(office, "wants to publish")
-    hub.hold("fetch")
-    await office.do(button(asked), MAINTAINER)
-    await hub.reached.wait()
+    await click_and_hold(office, hub, asked, "fetch")
     office.engine.message_deleted(request)
     assert "Nothing was pushed" in (await posted(office, "Publishing was stopped")).text and not hub.ours()

@@ -113,6 +113,16 @@ async def test_neither_a_scheduled_run_nor_its_child_makes_schedules(office, lat
     assert all("cannot make schedules" in office.results(agent)[0] for agent in ("coder", "reviewer"))
 
 
+async def test_a_moderators_scheduled_run_removes_only_their_own_schedules(office, later):
+    await office.open()
+    await office.do(REMINDER)
+    await office.do(HOURLY, MOD)
+    await later(HOUR)
+    await office.answer("coder", *(tool("cron", action="remove", id=number) for number in (1, 2)))
+    assert "only its owner's" in office.results("coder")[0]
+    assert [job.member for job in office.store.schedules.in_guild(CHANNEL.guild, 9)] == [ANN.id]
+
+
 async def test_limits_at_creation(office):
     tiers = (
         Tier(name="few", users=[BOB.id], agents=["main"]),
@@ -204,6 +214,8 @@ async def test_who_may_see_and_control_a_schedule(office, later):
     await office.answer("main", "ok")
     assert "only they" in await office.do("/schedule run 1", MOD) and "runs now" in await office.do("/schedule run 1")
     assert "still going" in await office.do("/schedule run 1")
+    await office.do("/schedule pause 1")
+    assert "only they may resume" in await office.do("/schedule resume 1", MOD)
     await office.do("/schedule pause 1", MOD)
     await office.do("/schedule pause 1")
     assert "only a moderator" in await office.do("/schedule resume 1")

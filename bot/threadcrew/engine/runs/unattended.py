@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from threadcrew.core import access
+from threadcrew.core.errors import Forbidden
 from threadcrew.core.incoming import Attachment, SpawnOptions
 from threadcrew.core.people import NOBODY, Member, Place
 from threadcrew.core.records import Run
@@ -49,6 +50,8 @@ def start(
 ) -> Run:
     """Part of a transaction, which a `Refusal` must undo."""
     store = crew.store
+    if member.id == NOBODY and not crew.surface.directory.can_post(place):  # a member's result can go by DM
+        raise Forbidden(f"The bot cannot post in <#{place.channel}>: it is a forum, or the bot may not send there.")
     request = admission.open_request(crew, place, member, unattended=True)
     session = sessions.of_channel(crew, permits.of_request(crew, request).route.agent, place, member)
     stored = (

@@ -4,7 +4,7 @@ from threadcrew.core import when
 from threadcrew.core.commands import Choice, Group, Option
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.people import mention
-from threadcrew.core.posts import Reply
+from threadcrew.core.posts import Post, Reply
 from threadcrew.core.surface import TryAgain
 from threadcrew.store.schedules import Job
 
@@ -95,7 +95,7 @@ async def list_schedules(use: Invocation) -> Reply:
 @command("schedule remove", "Delete a schedule", _ID, button="unschedule", also_for=moderators)
 def remove(use: Invocation) -> Reply:
     keeping.remove(use.crew, job := _named(use), use.member)
-    return reply(f"Schedule {job.handle} is cancelled.{_still_running(use, job)}")
+    return Reply(Post(f"Schedule {job.handle} is cancelled.{_still_running(use, job)}"), replaces=True)
 
 
 @command("schedule pause", "Stop a schedule until it is resumed", _ID, also_for=moderators)

@@ -114,7 +114,8 @@ def run_ended(crew: Crew, run: Run) -> None:
 def _with_rights(crew: Crew, job: Job, standing: Standing) -> tuple[Place, Member]:
     place, member = standing.place, standing.member
     if place is None:
-        raise Lapsed(f"Its channel, <#{job.place.channel}>, is deleted or closed to the bot.")
+        unserved = ", or the config does not serve it" if job.name else ""
+        raise Lapsed(f"Its channel, <#{job.place.channel}>, is deleted or closed to the bot{unserved}.")
     if member is None:
         raise Lapsed("Its owner has left the server.")
     if member.id in crew.store.servers.of(place.guild).blocked:
