@@ -17,6 +17,7 @@ import psutil
 
 from tests.rig import Crew, Gate, Prompt
 from tests.rig.scripts import Reply, Script
+from threadcrew.cli.lag import Lag
 
 from ..figures import Figures, median_ms
 
@@ -128,6 +129,7 @@ class Siege:
         for victim, room in victims.items():
             await crew.delegate(f"of {victim}", victim, room, agent="victim")
         await crew.calls("victim", len(victims))
+        self.cleanup.callback(asyncio.ensure_future((own_lag := Lag()).watch()).cancel)
         began, cpu = time.monotonic(), self._cpu()
         pressing = asyncio.gather(*(_bounded(name, press, seconds) for name, press in presses.items()))
         killing = asyncio.ensure_future(_bounded("the moderator", lambda: self._kill(victims), seconds))
@@ -139,6 +141,7 @@ class Siege:
             "kill_max_ms": max(self._kills, default=0) * 1000,
             "bystander_max_s": max(self._waits, default=0),
             "lag_max_ms": await self._lag() * 1000,
+            "rig_lag_max_ms": own_lag.worst * 1000,
             **self.figures,
             "seconds": time.monotonic() - began,
             "cpu_s": self._cpu() - cpu,

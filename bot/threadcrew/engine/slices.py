@@ -9,7 +9,7 @@ from .crew import Crew
 Steps = Iterator[None]  # yields after each small piece of work, and finds the data whole when it goes on
 
 _SLICE_SECONDS = 0.01
-_PAUSE_SECONDS = 0.003
+_PAUSE_ROUNDS, _PAUSE_SECONDS = 6, 0.003
 _SLICE_STEPS = 100
 _SLICES_PER_CHECKPOINT = 8
 
@@ -30,4 +30,6 @@ async def in_slices(crew: Crew, steps: Steps) -> None:
             return
         if number % _SLICES_PER_CHECKPOINT == 0:
             await crew.store.checkpoint("PASSIVE")  # or a long log would be copied by some commit, on the event loop
-        await asyncio.sleep(_PAUSE_SECONDS)  # live work takes many rounds of the loop, and gets them in a row
+        for _ in range(_PAUSE_ROUNDS):  # live work takes many rounds of the loop, and gets them in a row
+            await asyncio.sleep(0)
+        await asyncio.sleep(_PAUSE_SECONDS)

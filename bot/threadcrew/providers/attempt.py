@@ -1,6 +1,7 @@
 """One attempt at a model call: reserved, streamed up to its cap, and settled."""
 
 import asyncio
+import itertools
 from contextlib import aclosing
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from .wire import MOST_SEARCHES, Answer, Request, Wire, well_formed
 
 LONGEST_CALL_SECONDS = 1800.0
 _ENDING_SECONDS = 4.0  # for a stream that has passed its cap to end, if it says no more
+_PIECES_IN_A_ROW = 32
 _SEARCH_RESULT_TOKENS = 30_000  # the provider adds what it finds to the prompt
 _LEAST_THINKING = 1024  # Anthropic wants a cap above this before it lets a model think
 
@@ -60,7 +62,7 @@ class Attempt:
         return Quote(endpoint.name, prompt, self._so_far, most, per_token, unrationed=request.unrationed)
 
     async def _listen(self, wire: Wire, request: Request, hold: Hold) -> None:
-        answer, passed_at = self.answer, 0
+        answer, passed_at, pieces = self.answer, 0, itertools.count(1)
         deadline = asyncio.timeout(LONGEST_CALL_SECONDS)
         try:
             async with deadline, aclosing(wire.stream(request, answer)) as stream:
@@ -75,6 +77,8 @@ class Attempt:
                         deadline.reschedule(asyncio.get_running_loop().time() + _ENDING_SECONDS)
                     if text:
                         hold.text(well_formed(text[: hold.cap * 4]))
+                    if next(pieces) % _PIECES_IN_A_ROW == 0:
+                        await asyncio.sleep(0)  # a stream that is ahead of us would never make us wait
                 else:
                     self._whole = True
                     return
