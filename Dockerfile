@@ -2,7 +2,6 @@ FROM python:3.13-slim AS build
 RUN pip install --no-cache-dir uv
 WORKDIR /source
 COPY pyproject.toml uv.lock README.md ./
-# The bot's user cannot write there, so it could not keep the bytecode that it compiles.
 ENV UV_PROJECT_ENVIRONMENT=/opt/threadcrew UV_COMPILE_BYTECODE=1
 # Dependencies first, so that a change to the source does not install them again.
 RUN uv sync --frozen --all-extras --no-install-project

@@ -1,3 +1,4 @@
+from contextlib import suppress
 from typing import get_args, get_type_hints
 
 from threadcrew.store.store import open_store
@@ -13,3 +14,17 @@ async def test_the_columns_that_may_change_have_the_types_of_their_records_field
     for update in updates:
         record, changes, _ = get_type_hints(update).values()
         assert get_type_hints(get_args(changes)[0]).items() <= get_type_hints(record).items()
+
+
+async def test_a_servers_settings_are_read_as_they_stand_through_a_change_and_its_undoing(tmp_path):
+    async with open_store(tmp_path) as store:
+        assert not store.servers.of("5").paused
+        with suppress(KeyError), store.transaction():
+            store.servers.change("5", paused=True)
+            assert store.servers.of("5").paused
+            raise KeyError
+        with store.transaction():
+            assert not store.servers.of("5").paused
+        assert not store.servers.of("5").paused
+        store.servers.change("5", paused=True)
+        assert store.servers.of("5").paused

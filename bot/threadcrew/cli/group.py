@@ -33,7 +33,7 @@ class _LazyGroup(click.Group):
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        # The install compiles nothing, since half is never imported. Unless the rest is kept, every start is slow.
+        # An install from a checkout compiles only the dependencies. Unless ours is kept too, every start is slow.
         sys.dont_write_bytecode = False
         runs_the_bot = not args or args[0].partition("=")[0] == "--config"
         return super().parse_args(ctx, ["run", *args] if runs_the_bot else args)

@@ -89,6 +89,10 @@ class Database:
             except (Exception, DiskTrouble):  # what is stored stands, and so the other effects are still owed
                 log.exception("something that was to follow a write broke")
 
+    @property
+    def in_transaction(self) -> bool:
+        return self._connection.in_transaction
+
     def bar(self, trouble: DiskTrouble | None) -> None:
         """Until this is called with None, every transaction fails for the same cause."""
         self._barred = trouble

@@ -99,9 +99,16 @@ def _columns(usage: Usage) -> tuple[int, int, float]:
 class Servers(Table[Server]):
     def __init__(self, db: Database) -> None:
         super().__init__(db, "servers", Server, key="guild")
+        self._known: dict[str, Server] | None = {}  # None while a change may yet be undone
 
     def of(self, guild: str) -> Server:
-        return self.get(guild) or Server(guild=guild)
+        """Every permit asks, a dozen times for each run."""
+        if self._known is None and not self._db.in_transaction:
+            self._known = {}
+        known = {} if self._known is None else self._known
+        if guild not in known:
+            known[guild] = self.get(guild) or Server(guild=guild)
+        return known[guild]
 
     def with_log_channel(self) -> list[Server]:
         return [server for server in self._all("") if server.log_channel]
@@ -110,4 +117,5 @@ class Servers(Table[Server]):
         return [server.guild for server in self._all("") if member in server.blocked]
 
     def change(self, guild: str, **changes: Unpack[ServerChanges]) -> None:
+        self._known = None
         self._update(self.get(guild) or self.add(Server(guild=guild)), changes)

@@ -3,15 +3,22 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from enum import Enum
-from functools import cache
+from functools import cache, lru_cache
 from types import NoneType, UnionType
 from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter
 
+from threadcrew.config.sections import ModelChoice
+from threadcrew.core.people import Member, Place
+
 from .database import Database
 
 Convert = Callable[[Any], Any]
+
+# Small and frozen, and read with every request and session, many times in each step.
+_READ_OFTEN = (Place, Member, ModelChoice, tuple[str, ...])
+_RECENT_VALUES = 64
 
 
 class _Record(Protocol):
@@ -90,8 +97,8 @@ class Table(Generic[R]):
         return [self._columns.decode(row) for row in self._db.execute(f"{self._select} {clause}", values)]
 
     def _one(self, clause: str, *values: object) -> R | None:
-        rows = self._all(f"{clause} LIMIT 1", *values)
-        return rows[0] if rows else None
+        rows = self._db.execute(f"{self._select} {clause} LIMIT 1", values).fetchall()
+        return self._columns.decode(rows[0]) if rows else None
 
     def _count(self, clause: str, *values: object) -> int:
         return int(self._db.execute(f"SELECT count(*) FROM {self._name} {clause}", values).fetchone()[0])
@@ -110,4 +117,5 @@ def _codec(hint: Any) -> tuple[Convert | None, Convert | None]:
         return (lambda member: member.value), {member.value: member for member in hint}.__getitem__
     # pydantic would keep thousands of ids and short texts in its string cache. Only a union takes a config.
     adapter: TypeAdapter[Any] = TypeAdapter(hint | None, config=ConfigDict(cache_strings="keys"))
-    return (lambda value: adapter.dump_json(value, exclude_defaults=True).decode()), adapter.validate_json
+    decode = lru_cache(_RECENT_VALUES)(adapter.validate_json) if hint in _READ_OFTEN else adapter.validate_json
+    return (lambda value: adapter.dump_json(value, exclude_defaults=True).decode()), decode
