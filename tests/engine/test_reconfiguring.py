@@ -12,6 +12,7 @@ from threadcrew.config.sections import (
     Account,
     AcpLaunch,
     Limits,
+    Mcp,
     ModelChoice,
     Moderation,
     Repo,
@@ -126,6 +127,23 @@ async def test_an_approval_for_a_withdrawn_tool_is_closed(office):
     assert office.run(1).status is Status.WAITING
     await office.reconfigure(tools=Tools(deny=["exec"]))
     assert not office.engine.open_questions() and "no tool 'exec'" in office.results("coder")[0]
+
+
+async def test_an_approval_for_a_tool_of_a_removed_mcp_server_is_closed(office):
+    def servers(*names):
+        return Mcp(servers={name: {"command": "unused"} for name in names})
+
+    async def listed():
+        return [Tool(ToolSpec(f"{name}__buy", "", {}), None, "mcp") for name in office.settings.mcp.servers]
+
+    await office.open(tools=Tools(approve=["group:mcp"]), mcp=servers("shop", "bank"))
+    office.crew.tool_sources = [listed]
+    await office.say("@coder job")
+    await office.answer("coder", tool("shop__buy"))
+    await office.reconfigure(mcp=servers("shop"))
+    assert office.run(1).status is Status.WAITING
+    await office.reconfigure(mcp=servers())
+    assert not office.engine.open_questions() and "no tool 'shop__buy'" in office.results("coder")[0]
 
 
 async def test_a_lowered_time_limit_reaches_running_and_waiting_runs_and_a_raised_one_too(office, later):

@@ -65,7 +65,7 @@ def _review(crew: Crew, run: Run, before: Settings) -> None:
         if seconds and run.status is not Status.RUNNING and run.elapsed >= seconds:  # a running one has an alarm
             endings.end(crew, run, Event.TIME_OUT, reason=budget.out_of_time(seconds))
         elif run.status is Status.WAITING:
-            _drop_needless_approval(crew, run, allowed)
+            _drop_needless_approval(crew, run, allowed, before)
 
 
 def _require_same_runtime(crew: Crew, run: Run, before: Settings) -> None:
@@ -90,16 +90,18 @@ def _check_lowered_limits(crew: Crew, run: Run, allowed: Permit, before: Setting
         budget.check_steps(crew, limits, run)
 
 
-def _drop_needless_approval(crew: Crew, run: Run, allowed: Permit) -> None:
+def _drop_needless_approval(crew: Crew, run: Run, allowed: Permit, before: Settings) -> None:
     """Nobody should be left to approve a call of a tool that has been withdrawn. The run goes on without it."""
     store, agent = crew.store, allowed.settings.agents[run.agent]
     question, step = store.questions.open_for(run.id), store.steps.get(run.id)
     if agent.acp or not (question and question.approval and step):
         return
+    of_removed_servers = tuple(f"{name}__" for name in before.mcp.servers.keys() - crew.settings.mcp.servers.keys())
     for position, asked in enumerate(step.reply.calls):
         if question.key == f"{run.steps}.{position}":
             tool = next((tool for tool in crew.tools if tool.spec.name == asked.name), _of_a_server(asked.name))
-            if not allowed.tools(agent, store.sessions[run.session], [tool]):
+            offered = allowed.tools(agent, store.sessions[run.session], [tool])
+            if not offered or asked.name.startswith(of_removed_servers):
                 questions.settle(crew, question, None, "The config no longer allows this tool.")
 
 
