@@ -44,6 +44,8 @@ async def test_a_pdf_is_read_by_page_and_a_scan_can_be_drawn():
 async def test_text_that_is_not_utf8_is_decoded_and_says_so():
     document = await reader.read("a.log", "Zugriff verweigert: Größe\r\n".encode("utf-16"))
     assert document.text == "Zugriff verweigert: Größe\n" and "not UTF-8" in document.note
+    for table in ("item;cost\ncrème brûlée;4€\ncafé;2\n", "name,city\nJosé,São Paulo\nFrançois,Besançon\n"):
+        assert (await reader.read("a.csv", table.encode("cp1252"))).text == table
 
 
 async def test_a_small_image_is_untouched_and_typed_by_its_bytes():
