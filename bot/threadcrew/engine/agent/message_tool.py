@@ -9,7 +9,6 @@ from pydantic import AliasChoices, Field, model_validator
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Quote
-from threadcrew.core.output import NOTES_BYTES
 from threadcrew.core.people import Place
 from threadcrew.core.reader import Search
 from threadcrew.core.records import Session
@@ -26,6 +25,7 @@ from .surroundings import LINK, open_message, take
 _USUAL = {"read": 50, "search": 20}
 _MOST = 500
 _MESSAGE_CHARACTERS, _MOST_POSTS, _QUERY_CHARACTERS = 4000, 50, 1024
+_FRAME_BYTES = 200  # the tags around a page, and the line that says how to go on
 _CHANNEL = AliasChoices("channelId", "target", "to", "channel")
 _SERVICE = ("channel", "discord")
 _WITHHELD = "Discord gives this bot only the messages that mention it: its Message Content intent is off."
@@ -126,7 +126,7 @@ async def _listing(crew: Crew, caller: Caller, found: Found, onwards: str, *, lo
     names = await quoting.names(crew, caller.request.place, "\n".join(quote.text for _, quote in found.messages))
     lines: dict[str, str] = {}
     quotes: dict[str, list[Quote]] = {}
-    room, stopped_at = caller.agent.max_output_bytes - NOTES_BYTES, found.stopped_at
+    room, stopped_at = caller.agent.max_output_bytes - _FRAME_BYTES - len(found.note.encode()), found.stopped_at
     for place, quote in found.messages:
         where = f" in {scenes.title(place)}" if located else ""
         line = f"{scenes.line(quote, names, _MESSAGE_CHARACTERS)} <{crew.surface.reader.link(place, quote.id)}>{where}"
