@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from threadcrew.store import reserves
 from threadcrew.store.store import open_store
 
 SAVED = {
@@ -60,7 +61,9 @@ def database(version):
 async def test_a_backup_restores_the_state_and_names_what_it_left_out(command, home, new_home, tmp_path):
     (home / "agents/助手/workspace/skills/a/run.sh").chmod(0o755)
     (home / "agents/link").symlink_to(home / ".env")
+    reserves.set_aside(home)
     code, output = await command("backup", "b.tar.gz")
+    assert "reserve" not in output
     assert code == 0 and (tmp_path / "b.tar.gz").stat().st_mode & 0o777 == 0o600
     assert all(name in output.partition("Left out")[2] for name in (".env", "working dir", "notes.txt", "agents/link"))
     new = new_home()

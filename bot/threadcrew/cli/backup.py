@@ -26,6 +26,7 @@ def backup(file: Path) -> None:
     It is safe while the bot runs. FILE is a .tar.gz that only you can read, and must not exist yet.
     """
     from threadcrew.config.load.environment import find_home, read_environment
+    from threadcrew.store import reserves
     from threadcrew.store.archive import NO_STATE, write_archive
     from threadcrew.store.database import DATABASE
 
@@ -37,7 +38,7 @@ def backup(file: Path) -> None:
         if not (files or (home / DATABASE).exists()):
             raise Failure(f"There is nothing to back up in {home}. Is THREADCREW_HOME set as it is for the bot?")
         saved = {path.relative_to(home).parts[0] for path in files}
-        known = {*saved, *NO_STATE, "agents", "contents", "work", "workers", "reserve"}
+        known = {*saved, *NO_STATE, "agents", "contents", "work", "workers", *reserves.SIZES}
         others = [path for path in home.iterdir() if not (path.name in known or path.name.startswith(DATABASE))]
         try:
             asyncio.run(write_archive(file, home, sorted(files)))

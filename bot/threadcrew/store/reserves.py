@@ -6,13 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 
 FOR_ENDINGS, _FOR_A_START, _FOR_STOPS = "reserve", "reserve.start", "reserve.stops"
-_SIZES = {_FOR_STOPS: 64 * 2**10, _FOR_A_START: 256 * 2**10, FOR_ENDINGS: 4 * 2**20}
+SIZES = {_FOR_STOPS: 64 * 2**10, _FOR_A_START: 256 * 2**10, FOR_ENDINGS: 4 * 2**20}
 
 log = logging.getLogger(__name__)
 
 
 def set_aside(home: Path) -> None:
-    for name, size in _SIZES.items():
+    for name, size in SIZES.items():
         if not (home / name).exists() and shutil.disk_usage(home).free > 2 * size:
             with suppress(OSError):
                 (home / name).write_bytes(bytes(size))
@@ -25,7 +25,7 @@ def give_up(home: Path) -> None:
 
 
 def is_out_of_room(home: Path) -> bool:
-    return shutil.disk_usage(home).free < _SIZES[_FOR_A_START]
+    return shutil.disk_usage(home).free < SIZES[_FOR_A_START]
 
 
 def make_room_to_start(home: Path) -> None:
@@ -49,6 +49,6 @@ class StopNotes:
     def write(self, lines: list[bytes]) -> None:
         try:
             with self._path.open("r+b") as file:
-                file.write(b"\n".join(lines).ljust(_SIZES[_FOR_STOPS], b"\0"))
+                file.write(b"\n".join(lines).ljust(SIZES[_FOR_STOPS], b"\0"))
         except OSError as error:
             log.warning("a stop that is not yet stored may not outlast a restart: %s", error)
