@@ -111,10 +111,13 @@ class Permit:
 
     def tools(self, agent: Agent, session: Session, tools: Iterable[Tool]) -> dict[str, Tool]:
         """What is not among them is not offered, and so cannot be called. Each tier has its own cached prefix."""
-        narrowings, guarded = self.narrowings(agent), self.settings.tools.approve
+        narrowings, guarded = list(filter(policy.narrows, self.narrowings(agent))), self.settings.tools.approve
+        offered = policy.offered(self.settings, agent, session, tools)
+        if not (narrowings or guarded):
+            return offered
         return {
             name: _behind_approval(tool) if policy.matches(tool, guarded) else tool
-            for name, tool in policy.offered(self.settings, agent, session, tools).items()
+            for name, tool in offered.items()
             if all(policy.passes(tool, rules) for rules in narrowings)
         }
 

@@ -17,12 +17,13 @@ log = logging.getLogger(__name__)
 
 
 def offered(settings: Settings, agent: Agent, session: Session, tools: Iterable[Tool]) -> dict[str, Tool]:
+    stacks = [(agent.tools, settings.tools), *[(settings.tools.subagents.tools,)] * bool(session.depth)]
+    stacks = [layers for layers in stacks if any(map(narrows, layers))]
+
     def allowed(tool: Tool) -> bool:
         if tool.group == "sessions" and session.depth >= agent.subagents.max_spawn_depth:
             return False
-        if session.depth and not passes(tool, settings.tools.subagents.tools):
-            return False
-        return passes(tool, agent.tools, settings.tools) and tool.usable(agent, session)
+        return (not stacks or all(passes(tool, *layers) for layers in stacks)) and tool.usable(agent, session)
 
     named: dict[str, Tool] = {}
     for tool in tools:

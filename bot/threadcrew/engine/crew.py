@@ -11,6 +11,8 @@ from threadcrew.core.clock import Clock
 from threadcrew.core.forge import Forge
 from threadcrew.core.host import Runtime
 from threadcrew.core.models import Models
+from threadcrew.core.people import Member, Place
+from threadcrew.core.permit import Permit
 from threadcrew.core.records import Run
 from threadcrew.core.spending import InFlight
 from threadcrew.core.surface import Surface
@@ -69,4 +71,5 @@ class Crew:
     in_flight: InFlight = field(default_factory=InFlight)
     waits: dict[str, dict[object, str]] = field(default_factory=dict)  # by run, what its task has long waited for
     publishing: dict[int, asyncio.Task[None]] = field(default_factory=dict)  # by publication
+    permits: dict[tuple[Place, Member], tuple[Permit, dict[str, float]]] = field(default_factory=dict)
     totals: Counter[str] = field(default_factory=Counter)

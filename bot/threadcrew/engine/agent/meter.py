@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 
 from threadcrew.config.sections import Limits
 from threadcrew.core.errors import DiskTrouble, Suspended
@@ -10,6 +10,7 @@ from threadcrew.core.models import Hold, Quote, Usage
 from threadcrew.core.posts import Envelope, Post, Priority, Purpose
 from threadcrew.core.records import Awaits, Kind, Run
 from threadcrew.core.speech import spoken_so_far
+from threadcrew.core.spending import Payer
 from threadcrew.core.text import clip, closed
 from threadcrew.core.waits import waiting_for
 
@@ -30,7 +31,11 @@ class Meter:
     def __init__(self, crew: Crew, run: Run, owning: Owning, check: Callable[[], None] = lambda: None) -> None:
         """`check` comes before each attempt, and may forbid it."""
         self._crew, self._owning, self._check, self._awaits = crew, owning, check, run.awaits
-        self._payer = budget.payer_of(crew, run)
+        self._run = run
+
+    @cached_property
+    def _payer(self) -> Payer:
+        return budget.payer_of(self._crew, self._run)
 
     async def reserve(self, quote: Quote) -> Hold:
         try:

@@ -1,4 +1,4 @@
-"""The permit of a request, read afresh each time: the config may have changed since the request was made."""
+"""The permit of a request, as of now: the config may have changed since the request was made."""
 
 from threadcrew.core import repos
 from threadcrew.core.errors import Forbidden, Refusal
@@ -8,9 +8,19 @@ from threadcrew.core.records import Request, Run, Session
 
 from ..crew import Crew
 
+_KEPT_PERMITS = 500
+
 
 def of(crew: Crew, place: Place, member: Member) -> Permit:
-    return permit(crew.settings, place, member, crew.store.servers.of(place.guild).limits)
+    """A run asks a dozen times, so the answer is kept while the settings and the server's limits stay the same."""
+    lowered = crew.store.servers.of(place.guild).limits
+    kept, was_lowered = crew.permits.get((place, member), (None, None))
+    if kept is None or kept.settings is not crew.settings or was_lowered != lowered:
+        if len(crew.permits) >= _KEPT_PERMITS:
+            crew.permits.clear()
+        kept = permit(crew.settings, place, member, lowered)
+        crew.permits[place, member] = kept, lowered
+    return kept
 
 
 def of_request(crew: Crew, request: Request) -> Permit:
