@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import itertools
 import json
 import re
@@ -129,6 +130,8 @@ class Siege:
         for victim, room in victims.items():
             await crew.delegate(f"of {victim}", victim, room, agent="victim")
         await crew.calls("victim", len(victims))
+        gc.disable()  # the rig's own pauses would count against the bot
+        self.cleanup.callback(gc.enable)
         self.cleanup.callback(asyncio.ensure_future((own_lag := Lag()).watch()).cancel)
         began, cpu = time.monotonic(), self._cpu()
         pressing = asyncio.gather(*(_bounded(name, press, seconds) for name, press in presses.items()))
