@@ -1,4 +1,29 @@
--- Format 2.
+-- Format 2: first what changes in the tables of format 1, then the tables of new features.
+
+ALTER TABLE requests ADD COLUMN unattended INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX requests_by_member ON requests (json_extract(member, '$.id'));
+
+ALTER TABLE sessions ADD COLUMN model_chosen INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD COLUMN scene TEXT NOT NULL DEFAULT '';
+
+ALTER TABLE inbox ADD COLUMN steers INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE inbox ADD COLUMN created_at REAL NOT NULL DEFAULT 0;
+ALTER TABLE inbox ADD COLUMN place TEXT;
+UPDATE inbox SET created_at = (SELECT touched_at FROM sessions WHERE key = session);
+
+-- `told` says how people learnt a run's outcome, where `delivered` said only whether.
+ALTER TABLE runs ADD COLUMN moderated INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD COLUMN unsaid TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE runs ADD COLUMN said_until INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD COLUMN told TEXT;
+UPDATE runs SET told = CASE
+    WHEN NOT delivered THEN 'post'
+    WHEN status = 'killed' THEN 'notice'
+    WHEN status = 'done' AND result = '' THEN 'silence'
+    WHEN handed THEN 'parent'
+    ELSE 'post' END
+WHERE delivered OR (kind = 'turn' AND ended_at IS NOT NULL);
+ALTER TABLE runs DROP COLUMN delivered;
 
 -- A row for each tool call of an open step that has begun, in place of the step's list of results.
 CREATE TABLE calls (
@@ -15,9 +40,6 @@ INSERT INTO calls (run, position, in_flight, images)
 ALTER TABLE steps DROP COLUMN results;
 ALTER TABLE steps DROP COLUMN in_flight;
 
-ALTER TABLE inbox ADD COLUMN steers INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE inbox ADD COLUMN created_at REAL NOT NULL DEFAULT 0;
-
 -- Where `path` names a file in the home's contents/, that holds the content and `data` is empty.
 ALTER TABLE files ADD COLUMN size INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE files ADD COLUMN path TEXT;
@@ -29,10 +51,7 @@ ALTER TABLE posts ADD COLUMN member TEXT NOT NULL DEFAULT '';
 ALTER TABLE posts ADD COLUMN guild TEXT NOT NULL DEFAULT '';
 UPDATE posts SET (member, guild) = (SELECT member, guild FROM runs WHERE id = posts.run)
 WHERE due IS NOT NULL AND EXISTS (SELECT 1 FROM runs WHERE id = posts.run);
-
-ALTER TABLE sessions ADD COLUMN model_chosen INTEGER NOT NULL DEFAULT 0;
-
-ALTER TABLE runs ADD COLUMN moderated INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX posted_notices ON posts (id) WHERE purpose = 'notice' AND due IS NULL AND post != '{"text": ""}';
 
 -- Format 1 did not record that a model's task holds its session's words, nor that an orchestrator's partial work holds
 -- its children's. Who had spoken by then is not known, so everyone who has spoken by now counts.
@@ -47,28 +66,6 @@ WITH RECURSIVE reached (session, member) AS (
 INSERT OR IGNORE INTO participants SELECT session, member FROM reached WHERE session IN (SELECT key FROM sessions);
 DROP TABLE flows;
 CREATE INDEX participants_by_member ON participants (member);
-CREATE INDEX requests_by_member ON requests (json_extract(member, '$.id'));
-CREATE INDEX posted_notices ON posts (id) WHERE purpose = 'notice' AND due IS NULL AND post != '{"text": ""}';
-UPDATE inbox SET created_at = (SELECT touched_at FROM sessions WHERE key = session);
-
-CREATE TABLE forgettings (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    member TEXT NOT NULL, guild TEXT, asker TEXT NOT NULL, place TEXT NOT NULL, message TEXT,
-    sessions INTEGER NOT NULL, runs INTEGER NOT NULL, rows_gone INTEGER NOT NULL, excused INTEGER NOT NULL,
-    deferred_until REAL NOT NULL, rest_kept_until REAL NOT NULL
-);
-CREATE INDEX forgettings_by_member ON forgettings (member);
-ALTER TABLE trash ADD COLUMN members TEXT NOT NULL DEFAULT '[]';
-
--- Transcript entries up to `until` are out of sight since `/new`, and are yet to be deleted.
-CREATE TABLE cleared (session TEXT PRIMARY KEY REFERENCES sessions ON DELETE CASCADE, until INTEGER NOT NULL) WITHOUT ROWID;
-
-ALTER TABLE heartbeat ADD COLUMN doubted REAL NOT NULL DEFAULT 0;
-ALTER TABLE heartbeat ADD COLUMN doubted_since REAL NOT NULL DEFAULT 0;
-ALTER TABLE heartbeat ADD COLUMN owes_repacking INTEGER NOT NULL DEFAULT 0;
-
-ALTER TABLE sessions ADD COLUMN scene TEXT NOT NULL DEFAULT '';
-ALTER TABLE inbox ADD COLUMN place TEXT;
 
 -- What the limits keep back for each model call in flight, and what it would be charged after a crash.
 CREATE TABLE holds (
@@ -99,6 +96,29 @@ INSERT INTO spend (day, guild, member, agent, usd, tokens, calls) SELECT * FROM 
 DROP TABLE earlier_spend;
 CREATE INDEX spend_by_member ON spend (day, member);
 
+-- A block says by whom and when it was made, in place of a list of members.
+UPDATE servers SET blocked = (SELECT json_group_object(value, json_object()) FROM json_each(blocked));
+
+-- Whose words a working directory may hold: their erasure is not over until it is deleted.
+ALTER TABLE trash ADD COLUMN members TEXT NOT NULL DEFAULT '[]';
+
+-- A leap of the clock that is not yet believed, and whether erased words may linger in the file.
+ALTER TABLE heartbeat ADD COLUMN doubted REAL NOT NULL DEFAULT 0;
+ALTER TABLE heartbeat ADD COLUMN doubted_since REAL NOT NULL DEFAULT 0;
+ALTER TABLE heartbeat ADD COLUMN owes_repacking INTEGER NOT NULL DEFAULT 0;
+
+-- Erasures that members have asked for and that are not finished.
+CREATE TABLE forgettings (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    member TEXT NOT NULL, guild TEXT, asker TEXT NOT NULL, place TEXT NOT NULL, message TEXT,
+    sessions INTEGER NOT NULL, runs INTEGER NOT NULL, rows_gone INTEGER NOT NULL, excused INTEGER NOT NULL,
+    deferred_until REAL NOT NULL, rest_kept_until REAL NOT NULL
+);
+CREATE INDEX forgettings_by_member ON forgettings (member);
+
+-- Transcript entries up to `until` are out of sight since `/new`, and are yet to be deleted.
+CREATE TABLE cleared (session TEXT PRIMARY KEY REFERENCES sessions ON DELETE CASCADE, until INTEGER NOT NULL) WITHOUT ROWID;
+
 -- An id is never used twice, since people and models may still hold that of an erased memory.
 CREATE TABLE memories (
     id INTEGER PRIMARY KEY AUTOINCREMENT, agents TEXT NOT NULL, scope TEXT NOT NULL, owner TEXT NOT NULL,
@@ -113,12 +133,14 @@ CREATE TABLE memory_contributors (
 ) WITHOUT ROWID;
 CREATE INDEX contributors_by_memory ON memory_contributors (memory);
 
+-- Small print that waits for a request's next answer.
 CREATE TABLE footnotes (
     request INTEGER NOT NULL, run TEXT NOT NULL REFERENCES runs (id) ON DELETE CASCADE, text TEXT NOT NULL,
     UNIQUE (request, text)
 );
 CREATE INDEX footnotes_by_run ON footnotes (run);
 
+-- The posts at help desks.
 CREATE TABLE tickets (
     id TEXT PRIMARY KEY, opening TEXT NOT NULL, channel TEXT NOT NULL, guild TEXT NOT NULL, author TEXT NOT NULL,
     silent INTEGER NOT NULL, escalated INTEGER NOT NULL, solved INTEGER NOT NULL, touched_at REAL NOT NULL
@@ -126,19 +148,7 @@ CREATE TABLE tickets (
 CREATE INDEX tickets_by_author ON tickets (author, channel);
 CREATE INDEX tickets_by_age ON tickets (touched_at);
 
-ALTER TABLE runs ADD COLUMN unsaid TEXT NOT NULL DEFAULT '[]';
-ALTER TABLE runs ADD COLUMN said_until INTEGER NOT NULL DEFAULT 0;
-
-ALTER TABLE runs ADD COLUMN told TEXT;
-UPDATE runs SET told = CASE
-    WHEN NOT delivered THEN 'post'
-    WHEN status = 'killed' THEN 'notice'
-    WHEN status = 'done' AND result = '' THEN 'silence'
-    WHEN handed THEN 'parent'
-    ELSE 'post' END
-WHERE delivered OR (kind = 'turn' AND ended_at IS NOT NULL);
-ALTER TABLE runs DROP COLUMN delivered;
-
+-- The patches that the bot made itself, and their way to a pull request.
 CREATE TABLE patches (
     file INTEGER PRIMARY KEY REFERENCES files ON DELETE CASCADE, run TEXT NOT NULL, number INTEGER,
     repo TEXT NOT NULL, base TEXT NOT NULL, onto TEXT NOT NULL, branch TEXT NOT NULL,
@@ -155,8 +165,6 @@ CREATE INDEX publications_by_branch ON publications (branch);
 CREATE INDEX publications_by_question ON publications (question) WHERE question IS NOT NULL;
 CREATE INDEX owed_publications ON publications (id) WHERE approver IS NOT NULL;
 
-ALTER TABLE requests ADD COLUMN unattended INTEGER NOT NULL DEFAULT 0;
-
 -- An id is never used twice, since an old Cancel button may still hold it.
 CREATE TABLE schedules (
     id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, member TEXT NOT NULL, guild TEXT NOT NULL,
@@ -172,8 +180,6 @@ CREATE INDEX schedules_by_run ON schedules (run) WHERE run IS NOT NULL;
 CREATE INDEX schedules_that_quote ON schedules (contributors) WHERE contributors != '[]';
 CREATE TABLE zones (member TEXT PRIMARY KEY, zone TEXT NOT NULL) WITHOUT ROWID;
 
+-- What a webhook's call or the `cron` tool has done under a key, so that a repeat does nothing more.
 CREATE TABLE receipts (key BLOB PRIMARY KEY, outcome TEXT NOT NULL, at REAL NOT NULL) WITHOUT ROWID;
 CREATE INDEX receipts_by_age ON receipts (at);
-
--- A block says by whom and when it was made, in place of a list of members.
-UPDATE servers SET blocked = (SELECT json_group_object(value, json_object()) FROM json_each(blocked));
