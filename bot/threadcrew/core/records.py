@@ -214,7 +214,7 @@ class Question:
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    """Format 1 recorded neither."""
+    """Who blocked a member, and when. Both are empty for a block from format 1."""
 
     by: str = ""
     at: float = 0

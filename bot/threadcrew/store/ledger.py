@@ -1,14 +1,10 @@
-"""What was spent, and what each server's moderators have set."""
-
-from typing import TypedDict, Unpack
+"""What was spent, and what the calls in flight may yet spend."""
 
 from threadcrew.core.models import Usage
-from threadcrew.core.records import Block, Server
 from threadcrew.core.spending import Amounts, Payer, Scope
 
 from .accounts import Accounts
 from .database import Database
-from .table import Table
 
 
 class Ledger:
@@ -80,42 +76,9 @@ class Ledger:
         return {"usd": usd, "tokens": tokens, "calls": calls}
 
 
-class ServerChanges(TypedDict, total=False):
-    paused: bool
-    log_channel: str | None
-    limits: dict[str, float]
-    blocked: dict[str, Block]
-    warned_on: str
-
-
 def _within(scope: Scope, payer: Payer) -> tuple[str, tuple[object, ...]]:
     return ("guild = ? AND pool = ?" if scope == "guild" else f"{scope} = ?"), payer.key(scope)
 
 
 def _columns(usage: Usage) -> tuple[int, int, float]:
     return usage.input_tokens, usage.output_tokens, usage.usd
-
-
-class Servers(Table[Server]):
-    def __init__(self, db: Database) -> None:
-        super().__init__(db, "servers", Server, key="guild")
-        self._known: dict[str, Server] | None = {}  # None while a change may yet be undone
-
-    def of(self, guild: str) -> Server:
-        """Every permit asks, a dozen times for each run."""
-        if self._known is None and not self._db.in_transaction:
-            self._known = {}
-        known = {} if self._known is None else self._known
-        if guild not in known:
-            known[guild] = self.get(guild) or Server(guild=guild)
-        return known[guild]
-
-    def with_log_channel(self) -> list[Server]:
-        return [server for server in self._all("") if server.log_channel]
-
-    def blocking(self, member: str) -> list[str]:
-        return [server.guild for server in self._all("") if member in server.blocked]
-
-    def change(self, guild: str, **changes: Unpack[ServerChanges]) -> None:
-        self._known = None
-        self._update(self.get(guild) or self.add(Server(guild=guild)), changes)

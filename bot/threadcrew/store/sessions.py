@@ -1,4 +1,4 @@
-"""Sessions, with their transcripts, inboxes and files."""
+"""Sessions, with their participants, transcripts and inboxes."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

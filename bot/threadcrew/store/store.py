@@ -12,17 +12,19 @@ from .erasure import Erasure
 from .files import Files
 from .footnotes import Footnotes
 from .forgettings import Forgettings
-from .ledger import Ledger, Servers
+from .ledger import Ledger
 from .memories import Memories
 from .patches import Patches
-from .posts import Posts, Reading
+from .posts import Posts
 from .publications import Publications
+from .reading import Reading
 from .receipts import Receipts
 from .reserves import StopNotes
 from .retention import Retention
 from .runs import Questions, Requests, Runs
 from .schedules import Schedules
 from .scrubbing import Scrubbing
+from .servers import Servers
 from .sessions import Inbox, Sessions, Transcript
 from .tickets import Tickets
 from .timeline import Timeline
