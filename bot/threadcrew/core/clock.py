@@ -51,3 +51,10 @@ class Clock:
         with suppress(TimeoutError):
             async with self.timeout(seconds):
                 await asyncio.Future()
+
+    async def wait(self, event: asyncio.Event, seconds: float | None) -> bool:
+        """Whether it was set in time."""
+        with suppress(TimeoutError):
+            async with self.timeout(seconds):
+                await event.wait()
+        return event.is_set()

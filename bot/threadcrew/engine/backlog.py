@@ -83,11 +83,7 @@ class Backlog:
         self._store.stop_notes.write([held.note for held in self._queue if held.note])
 
     async def stored_within(self, held: Held, seconds: float) -> bool:
-        try:
-            async with self._clock.timeout(seconds):
-                return await held.stored.wait()
-        except TimeoutError:
-            return held.stored.is_set()
+        return await self._clock.wait(held.stored, seconds)
 
     def as_it_stands(self, run: Run) -> Run:
         return replace(run, status=Status.KILLED) if run.id in self.halted else run

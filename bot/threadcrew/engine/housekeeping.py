@@ -2,13 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from functools import partial
 
-from threadcrew.core.errors import DiskTrouble, Refusal
+from threadcrew.core.errors import Refusal
 from threadcrew.store.erasure import BATCH, Trash
 
-from . import timekeeping
+from . import chores, timekeeping
 from .crew import Crew
 from .runs import forgetting
 from .slices import Steps, in_slices
@@ -31,28 +30,8 @@ log = logging.getLogger(__name__)
 
 async def keep_house(crew: Crew) -> None:
     """The two go side by side, so that nobody's erasure waits for a month of old data."""
-    await asyncio.gather(_repeat(crew, _expire, asyncio.Event()), _repeat(crew, _erase, crew.erased))
-
-
-async def _repeat(crew: Crew, chore: Callable[[Crew], Awaitable[float | None]], sooner: asyncio.Event) -> None:
-    """A chore returns the seconds until it is due again."""
-    while True:
-        sooner.clear()
-        try:
-            pause = await chore(crew)
-        except DiskTrouble as trouble:
-            pause = trouble.retry_seconds
-        except Exception:
-            log.exception("old data could not be deleted; the next round tries again")
-            pause = ROUND_SECONDS
-        await _wait_for(crew, sooner, pause)
-
-
-async def _wait_for(crew: Crew, event: asyncio.Event, seconds: float | None) -> bool:
-    with suppress(TimeoutError):
-        async with crew.clock.timeout(seconds):
-            await event.wait()
-    return event.is_set()
+    repeat = partial(chores.repeat, crew, failure="old data could not be deleted", retry_seconds=ROUND_SECONDS)
+    await asyncio.gather(repeat(_expire, asyncio.Event()), repeat(_erase, crew.erased))
 
 
 async def _expire(crew: Crew) -> float:
@@ -102,7 +81,7 @@ async def _erase(crew: Crew) -> float | None:
     while store.scrubbing.wanted and not await store.scrubbing.empty_log():
         for wish in wishes:
             forgetting.excuse(crew, wish, _HELD_LOG)
-        if await _wait_for(crew, crew.erased, READER_RETRY_SECONDS):
+        if await crew.clock.wait(crew.erased, READER_RETRY_SECONDS):
             return 0
     for wish in wishes:
         if any(wish.member in trash.members for trash in stuck):

@@ -76,9 +76,7 @@ async def reserve(crew: Crew, payer: Payer, quote: Quote, guard: Guard, on_wait:
             async with line.turn:
                 while isinstance(outcome := _try(crew, payer, quote, guard), Pool) and outcome.name == name:
                     line.freed.clear()
-                    with suppress(TimeoutError):
-                        async with crew.clock.timeout(_LOOK_AGAIN_SECONDS):
-                            await line.freed.wait()
+                    await crew.clock.wait(line.freed, _LOOK_AGAIN_SECONDS)
         finally:
             line.length -= 1
             if not line.length:

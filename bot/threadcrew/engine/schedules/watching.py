@@ -8,15 +8,16 @@ import asyncio
 import logging
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from threadcrew.config.times import next_time
 from threadcrew.core.errors import Busy, DiskTrouble
 from threadcrew.core.surface import TryAgain
 from threadcrew.store.schedules import Job
 
-from .. import timekeeping
+from .. import chores, timekeeping
 from ..crew import Crew
 from . import firing
 
@@ -38,19 +39,10 @@ class _Era:
 
 
 async def keep_watch(crew: Crew) -> None:
-    up_since = crew.clock.monotonic()
-    while True:
-        crew.rescheduled.clear()
-        try:
-            pause = await _round(crew, up_since)
-        except DiskTrouble as trouble:
-            pause = trouble.retry_seconds
-        except Exception:
-            log.exception("the schedules broke; the next round tries again")
-            pause = _LATEST_RETRY_SECONDS
-        with suppress(TimeoutError):
-            async with crew.clock.timeout(pause):
-                await crew.rescheduled.wait()
+    chore = partial(_round, up_since=crew.clock.monotonic())
+    await chores.repeat(
+        crew, chore, crew.rescheduled, failure="the schedules broke", retry_seconds=_LATEST_RETRY_SECONDS
+    )
 
 
 async def _round(crew: Crew, up_since: float) -> float | None:
