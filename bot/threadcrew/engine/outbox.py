@@ -90,6 +90,21 @@ class Outbox:
             self._store.footnotes.clear(request.id)
             self.say(request.place, Post(footnotes), fallbacks=private_fallback(request), run=run)
 
+    def draft(self, run: Run, place: Place, post: Post, *, channel: str | None = None) -> None:
+        """Show this as the run's one draft, which whatever it says next replaces."""
+        if (draft := self._store.posts.draft_of(run.id)) is None:
+            draft = Envelope(purpose=Purpose.DRAFT, account=place.account, channel=channel or place.channel, post=post)
+            draft.priority, draft.session, draft.run = Priority.CARD, run.session, run.id
+            draft.due = self._store.clock.now()
+            self.add(draft)
+        elif draft.post != post:
+            self.revise(draft, post)
+
+    def archive(self, account: str, thread: str) -> None:
+        """After all that is owed there has been posted."""
+        now = self._store.clock.now()
+        self.add(Envelope(purpose=Purpose.ARCHIVE, account=account, channel=thread, post=Post(""), due=now))
+
     def revise(self, envelope: Envelope, post: Post, *, urgent: bool = False) -> None:
         priority = Priority.MESSAGE if urgent and envelope.message is None else envelope.priority
         due = self._store.clock.now() - _HEAD_START_SECONDS if urgent else self.next_edit(envelope)

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from threadcrew.config.sections import Limits
 from threadcrew.core.errors import DiskTrouble, Suspended
 from threadcrew.core.models import Hold, Quote, Usage
-from threadcrew.core.posts import Envelope, Post, Priority, Purpose
+from threadcrew.core.posts import Post
 from threadcrew.core.records import Awaits, Kind, Run
 from threadcrew.core.speech import spoken_so_far
 from threadcrew.core.spending import Payer
@@ -111,12 +111,5 @@ def _show_draft(crew: Crew, run: Run, text: str) -> None:
     post = (
         Post(text, persona=outcomes.persona(crew, session)) if session.thread else Post(text, reply_to=request.message)
     )
-    draft = store.posts.draft_of(run.id)
     with store.transaction():
-        if draft is None:
-            channel = session.thread or request.place.channel
-            draft = Envelope(purpose=Purpose.DRAFT, account=request.place.account, channel=channel, post=post)
-            draft.priority, draft.session, draft.run, draft.due = Priority.CARD, run.session, run.id, crew.clock.now()
-            crew.outbox.add(draft)
-        elif draft.post != post:
-            crew.outbox.revise(draft, post)
+        crew.outbox.draft(run, request.place, post, channel=session.thread)

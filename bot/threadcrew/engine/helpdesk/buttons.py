@@ -1,7 +1,7 @@
 """`Solved` and `Ask a human`."""
 
 from threadcrew.core.errors import Forbidden, Refusal
-from threadcrew.core.posts import Envelope, Post, Purpose, Reply
+from threadcrew.core.posts import Post, Reply
 from threadcrew.store.tickets import Ticket
 
 from ..declaring.declaration import command, moderators
@@ -20,9 +20,7 @@ def solved(use: Invocation) -> Reply:
     crew.store.tickets.update(ticket, solved=True, silent=True)
     crew.outbox.say(place, Post(f"✅ {use.member.mention} marked this as solved.", reply_to=_opening(use, ticket)))
     if place.parent:
-        archive = Envelope(purpose=Purpose.ARCHIVE, account=place.account, channel=place.channel, post=Post(""))
-        archive.due = crew.clock.now()
-        crew.outbox.add(archive)
+        crew.outbox.archive(place.account, place.channel)
     return reply("Closed. Mention the bot if you need it again.")
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from threadcrew.core.people import mention
-from threadcrew.core.posts import SEVERAL, Button, Envelope, Persona, Post, Purpose
+from threadcrew.core.posts import SEVERAL, Button, Persona, Post, Purpose
 from threadcrew.core.records import Kind, Letter, Request, Run, Session, Told
 from threadcrew.core.status import Status
 from threadcrew.core.text import counted, excerpt, gist
@@ -124,14 +124,6 @@ def announce_stop(crew: Crew, runs: list[Run], total: int, by: str = "") -> None
         parent = crew.store.runs.get(run.parent)
         if run.kind is not Kind.TURN and not (parent and parent.status.live):
             tell_requester(crew, run)
-
-
-def archive_thread(crew: Crew, session: Session) -> None:
-    if session.thread:
-        archive = Envelope(
-            purpose=Purpose.ARCHIVE, account=session.place.account, channel=session.thread, post=Post("")
-        )
-        crew.outbox.add(replace(archive, due=crew.clock.now()))
 
 
 def _announcement(crew: Crew, run: Run, session: Session, request: Request) -> Post:

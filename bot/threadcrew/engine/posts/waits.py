@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from threadcrew.core.posts import Envelope, Post, Priority, Purpose
+from threadcrew.core.posts import Post
 from threadcrew.core.records import Kind, Run
 from threadcrew.core.status import Status
 
@@ -79,9 +79,4 @@ def _say(crew: Crew, turn: Run, what: str) -> None:
         return
     request = crew.store.requests[turn.request]
     post = Post(f"{_MARK}{wording.handle(turn)} waits for {what}.", reply_to=request.message)
-    if draft is None:
-        draft = Envelope(purpose=Purpose.DRAFT, account=request.place.account, channel=request.place.channel, post=post)
-        draft.priority, draft.session, draft.run, draft.due = Priority.CARD, turn.session, turn.id, crew.clock.now()
-        crew.outbox.add(draft)
-    elif draft.post != post:
-        crew.outbox.revise(draft, post)
+    crew.outbox.draft(turn, request.place, post)

@@ -76,4 +76,5 @@ def _clean_up(crew: Crew, session: Session) -> None:
     """`cleanup: delete` closes a session once all that it had to say is said."""
     if session.cleanup == "delete" and not session.awaits_thread and not crew.store.runs.live_in_session(session.key):
         crew.store.sessions.update(session, closed=True, bound_at=0)
-        outcomes.archive_thread(crew, session)
+        if session.thread:
+            crew.outbox.archive(session.place.account, session.thread)

@@ -55,9 +55,7 @@ def require_rights(crew: Crew, place: Place, member: Member, agent: str, *, remi
 
 def add(crew: Crew, place: Place, member: Member, wish: Wish) -> Job:
     store, task, when = crew.store, wish.task.strip(), wish.when
-    admission.check_standing(crew, place, member)
-    if place.mute:
-        raise Refusal(place.mute)
+    admission.check_may_ask(crew, place, member)
     if not 0 < len(task) <= MAX_CHARACTERS:
         raise Refusal(f"The task takes 1 to {MAX_CHARACTERS:,} characters.")
     agent = require_rights(crew, place, member, wish.agent, remind=wish.remind)
