@@ -4,6 +4,7 @@ import pytest
 
 from tests.core.settings import CHANNEL, DM, THREAD
 from tests.engine.office import ANN, BOB, MOD, spawn, tool
+from tests.engine.traces import files_with, until
 from threadcrew.config.settings import Source
 from threadcrew.engine.memory import keeping, recall
 
@@ -191,3 +192,10 @@ async def test_a_long_search_or_reading_ends_early_and_loses_no_middle(office, t
     calls = tool("memory_search", query="zebra", maxResults=30), tool("memory_get", path="long.md", lines=500)
     found, read = await using(office, *calls)
     assert found.count("zebra") > 15 and read.endswith("]") and "left out" not in found + read
+
+
+async def test_an_erased_memory_does_not_linger_in_the_write_ahead_log(office):
+    await office.do("/memory add Lives in QUUXTOWN")
+    assert files_with(office, "QUUXTOWN")
+    await office.do("/memory forget 1")
+    await until(office, lambda: not files_with(office, "QUUXTOWN"))

@@ -92,6 +92,7 @@ def may_erase(member: Member, place: Place, memory: Memory) -> bool:
 
 def erase(crew: Crew, memory: Memory) -> None:
     crew.store.memories.remove(memory)
+    crew.store.scrubbing.wanted = True
     crew.store.after_commit(crew.erased.set)
 
 
