@@ -229,7 +229,7 @@ class Server:
     log_channel: str | None = None
     limits: dict[str, float] = field(default_factory=dict)
     blocked: dict[str, Block] = field(default_factory=dict)  # by member, oldest first
-    warned_on: str = ""  # the last day on which the budget warning went out
+    warned_on: dict[str, str] = field(default_factory=dict)  # by pool, the last day on which its warning went out
 
 
 def channel_session_key(agent: str, place: Place, member: Member) -> str:

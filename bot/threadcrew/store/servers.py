@@ -13,7 +13,7 @@ class ServerChanges(TypedDict, total=False):
     log_channel: str | None
     limits: dict[str, float]
     blocked: dict[str, Block]
-    warned_on: str
+    warned_on: dict[str, str]
 
 
 class Servers(Table[Server]):

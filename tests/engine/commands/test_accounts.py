@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from tests.core.settings import DM
+from tests.core.settings import CHANNEL, DM
 from tests.engine.office import ANN, BOB, MOD
 from threadcrew.config.sections import Limits, Moderation, Tier
 from threadcrew.core.errors import RunFailed
+from threadcrew.core.hooks import HookCall
 
 
 async def turn(office, member=ANN, **where):
@@ -78,3 +79,23 @@ async def test_each_line_about_a_run_in_the_log_channel_carries_its_id(office):
     runs = [office.run(number) for number in (1, 2, 3)]
     carried = [[run.number for run in runs if run.id in post.text] for post in office.shown(channel="99")]
     assert carried == [[1], [2], [3], [1], [2, 3]]
+
+
+async def spend_in_both_pools(office):
+    await office.open(moderation=Moderation(logChannel="99"), limits=Limits(usdPerDay=0.05, usdPerDayAutomated=0.025))
+    await office.engine.hook(HookCall(hook="ci", key="", channel=CHANNEL.channel, agent="coder", task="triage"))
+    await office.settle()
+    await office.answer("coder", "triaged")
+    await turn(office)
+    await turn(office)
+
+
+async def test_what_automation_spent_is_not_held_against_the_members_cap(office):
+    await spend_in_both_pools(office)
+    expected = "**Today** $0.06\nWebhooks and config jobs: $0.02 of $0.03\nAll others: $0.04 of $0.05"
+    assert expected in await office.do("/crew usage", MOD)
+
+
+async def test_each_pool_has_its_own_warning(office):
+    await spend_in_both_pools(office)
+    assert ["webhooks" in post.text for post in office.shown("80%", "99")] == [True, False]

@@ -18,6 +18,7 @@ from threadcrew.store.accounts import Grouping, Selection, Total
 from ..declaring.declaration import command, moderators
 from ..declaring.invocation import Invocation, reply
 from ..policy import budget, permits
+from ..runs import unattended
 
 _USUAL_DAYS, _MOST_DAYS = 7, 3650
 _BAR_CELLS = 8
@@ -60,13 +61,15 @@ def _days(use: Invocation) -> int:
 
 
 def _servers_day(use: Invocation, spent: float) -> list[str]:
-    """With a line for each pool, where tiers have their own."""
-    settings = use.crew.settings
+    """With a line for each pool, where tiers have their own or automation has drawn on its."""
+    settings, automated = use.crew.settings, permits.of(use.crew, use.place, unattended.nobody(""))
     own = {tier.name: tier.limits for tier in settings.tiers if "usd_per_day" in tier.limits.model_fields_set}
-    if not own:
+    lines = [_pool(use, name, limits) for name, limits in own.items()]
+    if by_automation := _spent_from(use, automated.pool):
+        lines.append(f"{automated.pool.capitalize()}: {_of(by_automation, automated.limits.usd_per_day)}")
+    if not lines:
         return [f"**Today** {_of(spent, _cap(use, settings.limits))}"]
-    pools = own | {"": settings.limits}
-    return [f"**Today** {dollars(spent)}", *(_pool(use, name, limits) for name, limits in pools.items())]
+    return [f"**Today** {dollars(spent)}", *lines, _pool(use, "", settings.limits)]
 
 
 async def _members_day(use: Invocation, member_id: str, spent: float) -> list[str]:
@@ -91,9 +94,13 @@ async def _as_they_are_now(use: Invocation, member: str) -> Member | None:
 
 
 def _pool(use: Invocation, name: str, limits: Limits) -> str:
-    payer = Payer(use.place.guild, member="", agent="", channel="", pool=name)
-    spent = use.crew.store.ledger.spent("guild", payer, budget.today(use.crew))["usd"]
-    return f"{f'The tier **{plain(name)}**' if name else 'All others'}: {_of(spent, _cap(use, limits))}"
+    whose = f"The tier **{plain(name)}**" if name else "All others"
+    return f"{whose}: {_of(_spent_from(use, name), _cap(use, limits))}"
+
+
+def _spent_from(use: Invocation, pool: str) -> float:
+    payer = Payer(use.place.guild, member="", agent="", channel="", pool=pool)
+    return use.crew.store.ledger.spent("guild", payer, budget.today(use.crew))["usd"]
 
 
 def _cap(use: Invocation, limits: Limits) -> float:

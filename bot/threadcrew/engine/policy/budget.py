@@ -76,11 +76,12 @@ def check_steps(crew: Crew, limits: Limits, run: Run) -> None:
 
 def warn_moderators(crew: Crew, payer: Payer) -> None:
     store, day = crew.store, today(crew)
-    if store.servers.of(payer.guild).warned_on == day or not (request := store.requests.get(payer.request)):
+    warned_on = store.servers.of(payer.guild).warned_on
+    if warned_on.get(payer.pool) == day or not (request := store.requests.get(payer.request)):
         return
     limit = permits.of_request(crew, request).limits.usd_per_day
     if limit and _reached(limit * _WARN_AT, spent := store.ledger.spent("guild", payer, day)["usd"]):
-        store.servers.change(payer.guild, warned_on=day)
+        store.servers.change(payer.guild, warned_on=warned_on | {payer.pool: day})
         whose = f" for {code(payer.pool)}" if payer.pool else ""
         warning = f"⚠️ {_WARN_AT:.0%} of the day's budget is spent{whose}: {dollars(spent)} of {dollars(limit)}."
         audit.record(crew, request.place, warning)

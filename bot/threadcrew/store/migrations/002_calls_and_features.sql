@@ -98,6 +98,8 @@ CREATE INDEX spend_by_member ON spend (day, member);
 
 -- A block says by whom and when it was made, in place of a list of members.
 UPDATE servers SET blocked = (SELECT json_group_object(value, json_object()) FROM json_each(blocked));
+-- Each pool has a budget warning of its own.
+UPDATE servers SET warned_on = json_object('', warned_on);
 
 -- Whose words a working directory may hold: their erasure is not over until it is deleted.
 ALTER TABLE trash ADD COLUMN members TEXT NOT NULL DEFAULT '[]';
