@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import pytest
 
+from tests.core.settings import CHANNEL
 from tests.engine.office import ANN, BOB, MOD, OWNER, spawn, tool, yield_turn
 from tests.engine.patches.coding import call, checkout, edit, finish, follow_up, posted, write
 from tests.forge.github import GitHub
 from tests.runtimes.git_server import TOKEN, git
 from threadcrew.config.sections import Publish, Repo, Tools
+from threadcrew.core.hooks import HookCall
 from threadcrew.engine.publishing import work
 
 MAINTAINER = replace(BOB, roles=("77",))
@@ -243,3 +245,13 @@ async def test_deleting_the_request_stops_what_its_run_waits_to_publish(office, 
     await click_and_hold(office, hub, asked, "fetch")
     office.engine.message_deleted(request)
     assert "Nothing was pushed" in (await posted(office, "Publishing was stopped")).text and not hub.ours()
+
+
+async def test_a_webhooks_pull_request_names_no_member_and_tells_its_approver(office, hub):
+    await start(office, hub)
+    await office.engine.hook(HookCall(hook="ci", key="", channel=CHANNEL.channel, agent="coder", task="fix add"))
+    await office.settle()
+    await call(office, "coder", checkout(), edit())
+    await office.answer("coder", tool("publish", title="Fix add"))
+    await office.do(button(await posted(office, "for *automation*, wants to publish")), MAINTAINER)
+    assert (await posted(office, "Opened a draft")).ping == MAINTAINER.id and not office.shown("<@0>")

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from threadcrew.core.errors import Forbidden, Refusal, Suspended
 from threadcrew.core.forge import HoldsSecret, holds_secret
+from threadcrew.core.people import mention
 from threadcrew.core.posts import Button, File, Post
 from threadcrew.core.records import APPROVE, DENY, Question, Run
 from threadcrew.core.text import code, fenced
@@ -87,7 +88,7 @@ def _request(crew: Crew, run: Run, asked: Publication, name: str, patch: Patch, 
         Button(patch_notes.LABEL, "let_publish", question, APPROVE, style="good"),
         Button("Deny", "let_publish", question, DENY, style="danger"),
     ]
-    heading = f"🔐 {wording.handle(run)}, for <@{run.member}>, wants to publish this to {code(patch.repo)}:"
+    heading = f"🔐 {wording.handle(run)}, for {mention(run.member)}, wants to publish this to {code(patch.repo)}:"
     text = fenced(f"{asked.title}\n\n{asked.body}".strip())
     post = Post(f"{heading}\n{text}", wording.rows(buttons), (File(name, id=patch.file),))
     return patch_notes.noted(crew, post, patch_notes.about(crew, name, patch))

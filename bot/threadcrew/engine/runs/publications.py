@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from threadcrew.core.people import NOBODY, mention
 from threadcrew.core.posts import Post
 from threadcrew.core.records import Run
 from threadcrew.core.text import code
@@ -16,8 +17,9 @@ def end(crew: Crew, publication: Publication, outcome: str, *, summary: str) -> 
     """Its words and its approver are kept no longer. `summary` is for the moderators' log."""
     assert publication.approver
     place, approver, run = publication.place, publication.approver, crew.store.runs.get(publication.run)
-    people = " ".join(dict.fromkeys([approver.mention, *([f"<@{run.member}>"] if run else [])]))
-    post = Post(f"{outcome}\n-# {people}", ping=run.member if run and publication.url else approver.id)
+    people = " ".join(dict.fromkeys([approver.mention, *([mention(run.member)] if run else [])]))
+    ping = run.member if run and run.member != NOBODY and publication.url else approver.id
+    post = Post(f"{outcome}\n-# {people}", ping=ping)
     crew.outbox.say(place, post, fallbacks=direct_fallback(place, approver))
     audit.record(crew, place, f"🔀 The pull request that {approver.mention} approved {summary}.", *filter(None, [run]))
     crew.store.publications.update(publication, outcome=outcome, approver=None, title="", body="")
