@@ -107,7 +107,7 @@ class Desk:
         return Traits(self.window, 500, takes_images=self.takes_images, priced=True, searches=False)
 
     async def complete(self, agent, model, prompt, meter):
-        hold = await meter.reserve(models.Quote(model.primary, USAGE, lambda: USAGE))
+        hold = await meter.reserve(models.CostQuote(model.primary, USAGE, lambda: USAGE))
         run = asyncio.current_task().get_name().removeprefix("run ")
         self.calls.append(call := Call(run, agent.id, model.primary, prompt, hold, asyncio.Future()))
         self.called.set()

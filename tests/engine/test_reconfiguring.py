@@ -21,7 +21,7 @@ from threadcrew.config.sections import (
     Workers,
 )
 from threadcrew.config.settings import Source
-from threadcrew.core.models import Quote, ToolSpec
+from threadcrew.core.models import CostQuote, ToolSpec
 from threadcrew.core.status import Status
 from threadcrew.core.tools import Tool
 
@@ -62,7 +62,7 @@ async def test_a_fallback_is_not_tried_under_settings_that_have_gone(office):
     async def with_fallback(agent, model, prompt, meter):
         office.desk.complete = complete
         for name in ("p/main", "p/spare"):
-            hold = await meter.reserve(Quote(name, USAGE, lambda: USAGE))
+            hold = await meter.reserve(CostQuote(name, USAGE, lambda: USAGE))
             tried.append(name)
             await failed.wait()
             hold.settle(USAGE)

@@ -9,7 +9,7 @@ from acp import schema
 from threadcrew.core.errors import LimitReached
 from threadcrew.core.host import Host
 from threadcrew.core.loop import LOOP_REPEATS, is_looping
-from threadcrew.core.models import Hold, Quote, Usage
+from threadcrew.core.models import CostQuote, Hold, Usage
 from threadcrew.core.records import Step
 from threadcrew.core.text import clip_bytes
 from threadcrew.core.tools import MAX_OUTPUT_BYTES
@@ -115,7 +115,7 @@ class Recorder:
         return Usage(self._context_tokens or estimate_tokens(self._host.transcript), self._output_tokens)
 
     def _begin(self) -> None:
-        self._hold = self._host.answer_meter.begin(Quote(self._model, self._usage(), self._usage))
+        self._hold = self._host.answer_meter.begin(CostQuote(self._model, self._usage(), self._usage))
         if self._said:
             self._hold.text("".join(self._said))
 

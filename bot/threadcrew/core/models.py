@@ -52,7 +52,7 @@ class Traits:
 
 
 @dataclass(frozen=True, slots=True)
-class Quote:
+class CostQuote:
     """The most that one attempt at a call may cost."""
 
     model: str
@@ -87,12 +87,12 @@ class Hold(Protocol):
 class Meter(Protocol):
     """Watches each attempt at a call, retries and fallbacks included."""
 
-    async def reserve(self, quote: Quote) -> Hold:
+    async def reserve(self, quote: CostQuote) -> Hold:
         """Comes before anything is sent, and may wait. Raises `LimitReached` or `Suspended` to forbid the attempt."""
 
 
 class RunMeter(Meter, Protocol):
-    def begin(self, quote: Quote) -> Hold:
+    def begin(self, quote: CostQuote) -> Hold:
         """As `reserve`, for an external agent's call, which can be neither capped nor made to wait."""
 
 

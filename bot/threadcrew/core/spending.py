@@ -5,11 +5,11 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from .models import LEAST_OUTPUT, Quote, Usage
+from .models import LEAST_OUTPUT, CostQuote, Usage
 
 Unit = Literal["usd", "tokens", "calls"]
 Amounts = dict[Unit, float]
-Scope = Literal["guild", "member", "request"]  # the field of a payer that a limit counts by
+PoolScope = Literal["guild", "member", "request"]  # the field of a payer that a limit counts by
 
 # A call takes a third of what is free, so that others can start too; but it may always take this many tokens.
 _SHARE = 3
@@ -28,7 +28,7 @@ class Payer:
     run: str | None = None
     pool: str = ""  # the `usdPerDay` that it draws on, in its server: see `Permit.pool`
 
-    def key(self, scope: Scope) -> tuple[object, ...]:
+    def key(self, scope: PoolScope) -> tuple[object, ...]:
         """The same for all payers who share a limit of this scope."""
         return (self.guild, self.pool) if scope == "guild" else (getattr(self, scope),)
 
@@ -39,7 +39,7 @@ class Pool:
 
     name: str
     unit: Unit
-    scope: Scope
+    scope: PoolScope
     limit: float
     spent: float
     held: float  # by calls in flight
@@ -49,18 +49,18 @@ class Pool:
     def is_spent(self) -> bool:
         return self.limit - self.spent <= 1e-9
 
-    def allows(self, quote: Quote) -> int | None:
+    def allows(self, quote: CostQuote) -> int | None:
         """The output tokens that fit once all other calls have settled for nothing. None if the limit is reached."""
         fit = self._fit(quote, self.limit - self.spent)
         return fit if not self.is_spent and fit >= min(LEAST_OUTPUT, quote.max_output) else None
 
-    def grants(self, quote: Quote, wanted: int) -> int | None:
+    def grants(self, quote: CostQuote, wanted: int) -> int | None:
         """The call's ration of the tokens that it wants. None if it must wait for others."""
         free = self._fit(quote, max(0, self.limit - self.spent - self.held))
         least = wanted if quote.unrationed else min(wanted, _RATION_IN_COMPANY if self.held else _RATION_ALONE)
         return min(wanted, max(least, free // _SHARE)) if free >= least else None
 
-    def _fit(self, quote: Quote, left: float) -> int:
+    def _fit(self, quote: CostQuote, left: float) -> int:
         """Negative if not even the prompt does."""
         prompt, per_token = {
             "usd": (quote.prompt.usd, quote.usd_per_output_token),
@@ -88,7 +88,7 @@ class InFlight:
     lines: dict[Hashable, Line] = field(default_factory=dict)
     cheapest: float = 0  # dollars for the smallest call that any priced model so far could take
 
-    def note_price(self, quote: Quote) -> None:
+    def note_price(self, quote: CostQuote) -> None:
         if usd := LEAST_OUTPUT * quote.usd_per_output_token:
             usd += quote.prompt.usd * min(1, _SHORTEST_PROMPT / max(1, quote.prompt.input_tokens))
             self.cheapest = min(usd, self.cheapest or usd)

@@ -5,7 +5,7 @@ import itertools
 from contextlib import aclosing
 from dataclasses import replace
 
-from threadcrew.core.models import LEAST_OUTPUT, Hold, Meter, Quote, Usage
+from threadcrew.core.models import LEAST_OUTPUT, CostQuote, Hold, Meter, Usage
 from threadcrew.core.transcript import estimate_tokens, text_tokens
 
 from .faults import Fault, Kind
@@ -50,7 +50,7 @@ class Attempt:
         finally:
             hold.settle(Usage() if refused else self._so_far())
 
-    def _quote(self) -> Quote:
+    def _quote(self) -> CostQuote:
         request, endpoint = self._request, self._endpoint
         # Servers refuse a prompt and a cap that together pass the window. An eighth covers the estimate's error.
         room = endpoint.traits.context_window - self._sent * 9 // 8
@@ -59,7 +59,7 @@ class Attempt:
         if request.search:
             tokens = Tokens(self._sent + _SEARCH_RESULT_TOKENS, searches=MOST_SEARCHES)
         prompt, per_token = endpoint.dearest(tokens)
-        return Quote(endpoint.name, prompt, self._so_far, most, per_token, unrationed=request.unrationed)
+        return CostQuote(endpoint.name, prompt, self._so_far, most, per_token, unrationed=request.unrationed)
 
     async def _listen(self, wire: Wire, request: Request, hold: Hold) -> None:
         answer, passed_at, pieces = self.answer, 0, itertools.count(1)

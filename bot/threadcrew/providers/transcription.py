@@ -11,7 +11,7 @@ import aiohttp
 from threadcrew.config.sections import Audio, Provider, Transcriber
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import RunFailed
-from threadcrew.core.models import Meter, Quote, Usage
+from threadcrew.core.models import CostQuote, Meter, Usage
 from threadcrew.core.posts import File
 
 from .causes import http_fault
@@ -59,7 +59,7 @@ async def _attempt(
     payload = form()
     body, headers = await payload.as_bytes(), credentials(provider) | {"content-type": payload.content_type}
     spent = _usage(provider, entry, recording, {})
-    hold = await meter.reserve(Quote(f"{entry.provider or 'audio'}/{entry.model}", spent, lambda: spent))
+    hold = await meter.reserve(CostQuote(f"{entry.provider or 'audio'}/{entry.model}", spent, lambda: spent))
     try:
         with closing(await connections.post(address(provider, "/audio/transcriptions"), headers, body)) as reply:
             text = (await reply.whole()).decode(errors="replace")

@@ -1,7 +1,7 @@
 """What was spent, and what the calls in flight may yet spend."""
 
 from threadcrew.core.models import Usage
-from threadcrew.core.spending import Amounts, Payer, Scope
+from threadcrew.core.spending import Amounts, Payer, PoolScope
 
 from .accounts import Accounts
 from .database import Database
@@ -59,7 +59,7 @@ class Ledger:
         )
         return payer
 
-    def spent(self, scope: Scope, payer: Payer, day: str) -> Amounts:
+    def spent(self, scope: PoolScope, payer: Payer, day: str) -> Amounts:
         """A request's spend is that of its whole life, and any other's that of the day."""
         totals, (condition, values) = "total(usd), total(tokens), total(calls)", _within(scope, payer)
         if scope == "request":
@@ -67,7 +67,7 @@ class Ledger:
         table = "spend INDEXED BY spend_by_member" if scope == "member" else "spend"
         return self._amounts(f"{totals} FROM {table} WHERE day = ? AND {condition}", day, *values)
 
-    def held(self, scope: Scope, payer: Payer) -> Amounts:
+    def held(self, scope: PoolScope, payer: Payer) -> Amounts:
         condition, values = _within(scope, payer)
         return self._amounts(f"total(most_usd), total(most_tokens), count(*) FROM holds WHERE {condition}", *values)
 
@@ -76,7 +76,7 @@ class Ledger:
         return {"usd": usd, "tokens": tokens, "calls": calls}
 
 
-def _within(scope: Scope, payer: Payer) -> tuple[str, tuple[object, ...]]:
+def _within(scope: PoolScope, payer: Payer) -> tuple[str, tuple[object, ...]]:
     return ("guild = ? AND pool = ?" if scope == "guild" else f"{scope} = ?"), payer.key(scope)
 
 

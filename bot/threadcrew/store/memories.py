@@ -9,14 +9,14 @@ from threadcrew.core.people import Place
 from .database import Database
 from .table import Table
 
-Scope = Literal["member", "channel", "server"]
+MemoryScope = Literal["member", "channel", "server"]
 
 
 @dataclass(slots=True, kw_only=True)
 class Memory:
     id: int = 0
     agents: str  # their `memory.group`
-    scope: Scope
+    scope: MemoryScope
     owner: str  # the id of that member, channel or server
     text: str
     author: str
@@ -37,7 +37,7 @@ class Memories(Table[Memory]):
             self._db.execute("INSERT INTO memory_contributors VALUES (?, ?)", (member, record.id))
         return record
 
-    def of(self, scope: Scope, owners: Collection[str]) -> list[Memory]:
+    def of(self, scope: MemoryScope, owners: Collection[str]) -> list[Memory]:
         """The newest first."""
         marks = ", ".join("?" * len(owners))
         return self._all(f"WHERE scope = ? AND owner IN ({marks}) ORDER BY id DESC", scope, *owners)
@@ -48,7 +48,7 @@ class Memories(Table[Memory]):
     def count_written_by(self, member: str, guild: str) -> int:
         return self._count("WHERE author = ? AND guild = ?", member, guild)
 
-    def count_of(self, scope: Scope, owner: str) -> int:
+    def count_of(self, scope: MemoryScope, owner: str) -> int:
         return self._count("WHERE scope = ? AND owner = ?", scope, owner)
 
     def count_in(self, guild: str) -> int:

@@ -10,7 +10,7 @@ from pathlib import Path
 from threadcrew.config.sections import Audio, ModelChoice
 from threadcrew.config.settings import Agent, Source
 from threadcrew.core.errors import Refusal, RunFailed
-from threadcrew.core.models import Meter, Prompt, Quote, Traits, Usage
+from threadcrew.core.models import CostQuote, Meter, Prompt, Traits, Usage
 from threadcrew.core.posts import File
 from threadcrew.core.transcript import Message, ToolCall, estimate_tokens
 
@@ -72,7 +72,7 @@ class ScriptedModels:
         calls = (ToolCall(f"call_{n}", name, json.dumps(given)) for n, (name, given) in enumerate(cue.calls))
         reply = Message("assistant", cue.text, calls=tuple(calls))
         usage = Usage(estimate_tokens(prompt.messages), estimate_tokens([reply]))
-        hold = await meter.reserve(Quote(MODEL, usage, lambda: usage))
+        hold = await meter.reserve(CostQuote(MODEL, usage, lambda: usage))
         try:
             await asyncio.sleep(self._word_seconds * 8)
             for word in re.findall(r"\S+\s*", cue.text):

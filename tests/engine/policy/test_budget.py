@@ -11,7 +11,7 @@ from tests.core.settings import CHANNEL
 from tests.engine.office import ANN, BOB, MOD, Call, Desk, spawn, tool, yield_turn
 from threadcrew.config.sections import Limits
 from threadcrew.core.errors import DiskTrouble, RunFailed
-from threadcrew.core.models import Quote, Usage
+from threadcrew.core.models import CostQuote, Usage
 from threadcrew.core.status import Status
 from threadcrew.core.text import dollars
 
@@ -42,7 +42,7 @@ class Shop(Desk):
 
     async def complete(self, agent, model, prompt, meter):
         bill, run = Bill(input=self.prompt), asyncio.current_task().get_name().removeprefix("run ")
-        bill.hold = await meter.reserve(Quote(model.primary, bill.usage(), bill.usage, self.max_output, OUTPUT))
+        bill.hold = await meter.reserve(CostQuote(model.primary, bill.usage(), bill.usage, self.max_output, OUTPUT))
         bill.request, bill.member = self.office.store.runs[run].request, self.office.store.runs[run].member
         self.bills.append(bill)
         self.calls.append(call := Call(run, agent.id, model.primary, prompt, bill, asyncio.Future()))

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 from threadcrew.config.sections import Limits
 from threadcrew.core.errors import DiskTrouble, Suspended
-from threadcrew.core.models import Hold, Quote, Usage
+from threadcrew.core.models import CostQuote, Hold, Usage
 from threadcrew.core.posts import Post
 from threadcrew.core.records import Awaits, Kind, Run
 from threadcrew.core.speech import spoken_so_far
@@ -37,7 +37,7 @@ class Meter:
     def _payer(self) -> Payer:
         return budget.payer_of(self._crew, self._run)
 
-    async def reserve(self, quote: Quote) -> Hold:
+    async def reserve(self, quote: CostQuote) -> Hold:
         try:
             with waiting_for("other calls to finish, because a spending limit is near"):
                 guard, note_wait = partial(self._allowed, quote), partial(self._note_wait, Awaits.BUDGET)
@@ -46,14 +46,14 @@ class Meter:
             self._note_wait(None)
         return self._watched(hold)
 
-    def begin(self, quote: Quote) -> Hold:
+    def begin(self, quote: CostQuote) -> Hold:
         return self._watched(holds.reserve_now(self._crew, self._payer, quote, partial(self._allowed, quote)))
 
     def _watched(self, hold: Hold) -> Hold:
         return hold
 
     @contextmanager
-    def _allowed(self, quote: Quote) -> Iterator[Limits]:
+    def _allowed(self, quote: CostQuote) -> Iterator[Limits]:
         self._check()
         with self._owning() as run:
             limits = permits.of_run(self._crew, run).limits

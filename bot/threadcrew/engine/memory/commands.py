@@ -9,7 +9,7 @@ from threadcrew.core.posts import Reply
 from threadcrew.core.records import Request
 from threadcrew.core.routing import route
 from threadcrew.core.text import plain
-from threadcrew.store.memories import Memory, Scope
+from threadcrew.store.memories import Memory, MemoryScope
 
 from ..declaring.declaration import command, moderators
 from ..declaring.invocation import Invocation, reply
@@ -43,16 +43,16 @@ async def list_memories(use: Invocation) -> Reply:
     "memory add",
     "Have the agent here remember a fact",
     Option("text", "One short fact", "text", required=True),
-    Option("scope", "Whose it is; the server's takes a moderator", choices=get_args(Scope), flag=True),
+    Option("scope", "Whose it is; the server's takes a moderator", choices=get_args(MemoryScope), flag=True),
 )
 async def add(use: Invocation) -> Reply:
     crew, place, member = use.crew, use.place, use.member
     agent, scope = route(crew.settings, place, member).agent, use.command.text("scope").lower() or "member"
     if agent.memory_group is None:
         raise Refusal(f"The operator has turned memory off for **{agent.id}**.")
-    if scope not in get_args(Scope):
-        raise Refusal(f"Choose a scope from: {', '.join(get_args(Scope))}.")
-    memory = keeping.draft(crew, agent.memory_group, member, place, use.command.text("text"), cast(Scope, scope))
+    if scope not in get_args(MemoryScope):
+        raise Refusal(f"Choose a scope from: {', '.join(get_args(MemoryScope))}.")
+    memory = keeping.draft(crew, agent.memory_group, member, place, use.command.text("text"), cast(MemoryScope, scope))
     request = Request(place=place, member=member, created_at=crew.clock.now())
     if twin := await keeping.already_kept(crew, request, memory):
         return reply(f"🧠 That is remembered already, as memory {twin.id}.")

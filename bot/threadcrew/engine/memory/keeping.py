@@ -7,7 +7,7 @@ from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.people import NOBODY, Member, Place
 from threadcrew.core.records import Request
 from threadcrew.core.text import code
-from threadcrew.store.memories import Memory, Scope
+from threadcrew.store.memories import Memory, MemoryScope
 
 from ..crew import Crew
 from ..policy import crossing
@@ -21,7 +21,7 @@ _JOINERS = "\u200c\u200d"  # unseen, but some scripts and emoji are spelt with t
 
 
 def draft(
-    crew: Crew, agents: str, member: Member, place: Place, text: str, scope: Scope, others: Iterable[str] = ()
+    crew: Crew, agents: str, member: Member, place: Place, text: str, scope: MemoryScope, others: Iterable[str] = ()
 ) -> Memory:
     """A member's memory is always the asker's own: nothing lets anyone name another."""
     if member.id == NOBODY:

@@ -14,7 +14,7 @@ from threadcrew.core.wrapping import inert
 from threadcrew.search.reading import LINES
 from threadcrew.search.results import MAX_RESULTS, RESULT_BYTES
 from threadcrew.search.words import borrows
-from threadcrew.store.memories import Scope
+from threadcrew.store.memories import MemoryScope
 
 from ..crew import Crew
 from ..policy import crossing
@@ -27,7 +27,7 @@ class Save(Arguments):
     """Remember one short, lasting fact that the asker told you."""
 
     text: str
-    scope: Scope = "member"
+    scope: MemoryScope = "member"
     replaces: str | None = Field(None, description="Id of an outdated memory")
 
 

@@ -7,7 +7,7 @@ from threadcrew.core.errors import LimitReached
 from threadcrew.core.people import NOBODY
 from threadcrew.core.permit import Permit
 from threadcrew.core.records import Run
-from threadcrew.core.spending import Payer, Pool, Scope, Unit
+from threadcrew.core.spending import Payer, Pool, PoolScope, Unit
 from threadcrew.core.text import code, dollars, duration
 
 from ..crew import Crew
@@ -40,7 +40,7 @@ def pools(crew: Crew, limits: Limits, payer: Payer) -> list[Pool]:
     """Every limit that a call of this payer's draws on. A new kind of budget is one more row here."""
     day, ledger = today(crew), crew.store.ledger
     automated = payer.member == NOBODY and limits.usd_per_day == limits.usd_per_day_automated
-    rows: list[tuple[str, Unit, Scope, float, str]] = [
+    rows: list[tuple[str, Unit, PoolScope, float, str]] = [
         ("usdPerDayAutomated" if automated else "usdPerDay", "usd", "guild", limits.usd_per_day, _sharers(payer)),
         ("usdPerMemberPerDay", "usd", "member", limits.usd_per_member_per_day, "one member"),
         ("usdPerRequest", "usd", "request", limits.usd_per_request, "one request"),

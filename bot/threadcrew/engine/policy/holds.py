@@ -12,7 +12,7 @@ from functools import partial
 
 from threadcrew.config.sections import Limits
 from threadcrew.core.errors import DiskTrouble, LimitReached
-from threadcrew.core.models import Quote, Usage
+from threadcrew.core.models import CostQuote, Usage
 from threadcrew.core.records import Run
 from threadcrew.core.spending import Line, Payer, Pool
 
@@ -27,11 +27,11 @@ _WRITE_AGAIN_SECONDS = 1
 
 
 @dataclass(slots=True)
-class Hold:
+class StoredHold:
     crew: Crew
     id: int
     payer: Payer
-    quote: Quote
+    quote: CostQuote
     cap: int
     rationed: bool
     stored_output: int = 0
@@ -63,7 +63,9 @@ class Hold:
             del costs[self.payer.run]
 
 
-async def reserve(crew: Crew, payer: Payer, quote: Quote, guard: Guard, on_wait: Callable[[], object]) -> Hold:
+async def reserve(
+    crew: Crew, payer: Payer, quote: CostQuote, guard: Guard, on_wait: Callable[[], object]
+) -> StoredHold:
     """Raises `LimitReached` only if the call would not fit with no other in flight. Else it waits for them."""
     crew.in_flight.note_price(quote)
     lines, outcome = crew.in_flight.lines, _try(crew, payer, quote, guard)
@@ -84,7 +86,7 @@ async def reserve(crew: Crew, payer: Payer, quote: Quote, guard: Guard, on_wait:
     return outcome
 
 
-def reserve_now(crew: Crew, payer: Payer, quote: Quote, guard: Guard) -> Hold:
+def reserve_now(crew: Crew, payer: Payer, quote: CostQuote, guard: Guard) -> StoredHold:
     """For a call that cannot wait."""
     if isinstance(outcome := _try(crew, payer, quote, guard), Pool):
         raise LimitReached(outcome.used_up, shared=True)
@@ -106,7 +108,7 @@ def recover(crew: Crew) -> None:
         _charge(crew, hold, usage)
 
 
-def _try(crew: Crew, payer: Payer, quote: Quote, guard: Guard) -> Hold | Pool:
+def _try(crew: Crew, payer: Payer, quote: CostQuote, guard: Guard) -> StoredHold | Pool:
     """The hold, or the pool to wait for."""
     with guard() as limits:
         pools, allowed = budget.pools(crew, limits, payer), []
@@ -121,13 +123,13 @@ def _try(crew: Crew, payer: Payer, quote: Quote, guard: Guard) -> Hold | Pool:
             cap = min(cap, granted)
         # A second, longer answer is worth trying only if it would still fit after this one is paid for.
         rationed = cap < wanted and 2 * cap < min(allowed)
-        hold = Hold(crew, secrets.randbits(62), payer, quote, cap, rationed, min(cap, _STORED_AHEAD))
+        hold = StoredHold(crew, secrets.randbits(62), payer, quote, cap, rationed, min(cap, _STORED_AHEAD))
         crew.store.ledger.hold(hold.id, payer, quote.model, _cost(quote, cap), _cost(quote, hold.stored_output))
     crew.in_flight.costs.setdefault(payer.run, {})[hold.id] = quote.so_far
     return hold
 
 
-def _cost(quote: Quote, output: int) -> Usage:
+def _cost(quote: CostQuote, output: int) -> Usage:
     prompt = quote.prompt
     usd = prompt.usd + output * quote.usd_per_output_token
     return replace(prompt, output_tokens=prompt.output_tokens + output, usd=usd)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from threadcrew.config.sections import ModelChoice, Thinking, Tier
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.errors import LimitReached, RunFailed
-from threadcrew.core.models import LEAST_OUTPUT, Models, Prompt, Quote, ToolSpec, Usage
+from threadcrew.core.models import LEAST_OUTPUT, CostQuote, Models, Prompt, ToolSpec, Usage
 from threadcrew.core.speech import spoken
 from threadcrew.core.text import dollars, tokens
 from threadcrew.core.transcript import Message
@@ -39,7 +39,7 @@ class Allowance:
     pieces: int = 0
     rationed: bool = False
 
-    async def reserve(self, quote: Quote) -> "Allowance":
+    async def reserve(self, quote: CostQuote) -> "Allowance":
         fit = min(_CAP, 2 * _CAP - self.spent.output_tokens)
         if quote.usd_per_output_token:
             fit = min(fit, int((self.usd - self.spent.usd - quote.prompt.usd) / quote.usd_per_output_token))
