@@ -40,6 +40,12 @@ async def test_only_what_is_listed_is_indexed(shelf, tmp_path):
     assert shelf.paths("marker") == ["MEMORY.md"] and "marker" in shelf.read("MEMORY.md")
 
 
+async def test_the_terminals_index_keeps_out_of_the_bots_home_too(shelf):
+    shelf.home = shelf.docs / "data/terminal"
+    await shelf.put({name: f"marker {name}" for name in ("data/threadcrew.db", "data/work/a.md", "d.md")})
+    assert shelf.paths("marker") == ["d.md"]
+
+
 async def test_edits_and_deletions_are_followed_and_a_damaged_index_is_rebuilt(shelf):
     await shelf.put({"a.md": "# maxOne\nold 安装", "b.md": "gone"})
     (shelf.docs / "b.md").unlink()

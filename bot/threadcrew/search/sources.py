@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
 from threadcrew.config.settings import Source
+from threadcrew.store.database import DATABASE
 
 SUFFIXES = (
     *(".md", ".markdown", ".mdx", ".rst", ".adoc", ".txt", ".text", ".csv", ".tsv", ".html", ".htm"),
@@ -60,12 +61,14 @@ def address(source: Source, name: str) -> str:
 
 
 def _walk(folder: str, prefix: str, home: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Neither follows links nor enters the home, where members' files lie."""
+    """Neither follows links nor enters a home, where members' files lie."""
     if folder == home or prefix.count("/") > _DEEPEST:
         return
     try:
         entries = {entry.name: entry for entry in os.scandir(folder)}
     except OSError:
+        return
+    if DATABASE in entries:  # `chat` has a home of its own, inside the bot's
         return
     if _PRIVATE_NOTES in entries or "SOUL.md" in entries:
         entries = {name: entry for name, entry in entries.items() if name not in (_PRIVATE_NOTES, "memory")}
