@@ -59,3 +59,8 @@ def test_ollama_needs_no_key_and_warns_of_its_window_until_that_is_set(operator)
     assert [note.warn for note in loaded.notes if "OLLAMA_CONTEXT_LENGTH" in note.remedy] == [True]
     sized = '{models: {providers: {ollama: {models: [{id: "qwen3:8b", contextWindow: 32768}]}}}}'
     assert not operator.load(sized, env).notes
+
+
+def test_a_tiers_ollama_model_gets_the_warning_too(operator):
+    loaded = operator.load('{tiers: [{name: "all", model: "ollama/qwen3:8b"}]}', TOKEN | {"ANTHROPIC_API_KEY": "k"})
+    assert [note.key for note in loaded.notes if "OLLAMA_CONTEXT_LENGTH" in note.remedy] == ["ollama/qwen3:8b"]

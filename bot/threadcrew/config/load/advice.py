@@ -47,8 +47,9 @@ def note_ollama(settings: Settings, findings: Findings) -> None:
     """Ollama drops the start of a prompt that passes its window, and says nothing."""
     message = "Ollama's default context window can be as small as 4,096 tokens, and it cuts prompts silently."
     remedy = "Start it with OLLAMA_CONTEXT_LENGTH=32768 or more, and give the model that contextWindow."
-    for agent in settings.agents.values():
-        for name in () if agent.acp else (agent.model.primary, agent.child_model.primary, *agent.model.fallbacks):
+    for agent in (agent for agent in settings.agents.values() if not agent.acp):
+        choices = filter(None, (agent.model, agent.child_model, *(tier.model for tier in settings.tiers)))
+        for name in (name for choice in choices for name in choice.names):
             provider_id, _, model = name.partition("/")
             provider = agent.providers.get(provider_id)
             if not (provider and (provider_id == "ollama" or ":11434" in provider.base_url)):
