@@ -12,6 +12,7 @@ from pathlib import Path
 from threadcrew.config.settings import Source
 from threadcrew.core.errors import Refusal
 from threadcrew.documents import reader
+from threadcrew.documents.html import to_markdown
 
 from .index import NoIndex, changes, create, index_path, opened, span
 from .passages import Passage, passages
@@ -66,17 +67,7 @@ async def _text(path: Path) -> str:
     if document.kind == "image":
         raise Refusal("It is a picture.")
     text = document.text.encode(errors="replace").decode()  # a PDF can hold half a character
-    return _from_html(text) if path.suffix.lower() in (".html", ".htm") else text
-
-
-def _from_html(page: str) -> str:
-    from html_to_markdown import ConversionError, ConversionOptions, convert
-
-    try:
-        options = ConversionOptions(skip_images=True, extract_metadata=False, compact_tables=True)
-        return convert(page, options).content or ""
-    except ConversionError as error:
-        raise Refusal(f"It is not readable HTML. {error}") from None
+    return to_markdown(text) if path.suffix.lower() in (".html", ".htm") else text
 
 
 def _add(index: sqlite3.Connection, row: tuple[str, str, str, str], text: str) -> None:

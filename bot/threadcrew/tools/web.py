@@ -16,6 +16,7 @@ from threadcrew.core.records import Session
 from threadcrew.core.text import clip
 from threadcrew.core.tools import Arguments, Caller, Result, Tool, define
 from threadcrew.documents import reader
+from threadcrew.documents.html import to_markdown
 
 from . import documents
 from .paging import page, page_bytes
@@ -83,15 +84,9 @@ def _is_file(response: "Response") -> bool:
 
 
 def _markdown(response: "Response", url: str) -> str:
-    from html_to_markdown import ConversionError, ConversionOptions, convert
-
     kind = response.headers.get("content-type", "text/plain").partition(";")[0].strip().lower()
     if "html" in kind:
-        options = ConversionOptions(skip_images=True, extract_metadata=False, compact_tables=True, base_url=url)
-        try:
-            return convert(response.text, options).content or ""
-        except ConversionError as error:
-            raise Refusal(f"The page is not readable HTML. {error}") from None
+        return to_markdown(response.text, url)
     if "\0" in response.text:
         raise Refusal(f"It is not a text page ({kind[:100]}, {len(response.content)} bytes).")
     return response.text
