@@ -3,10 +3,9 @@
 import re
 from typing import Any
 
+from .accounts import DISCORD
 from .document import Document
 from .syntax import Key, Table, dotted
-
-DISCORD: Key = ("channels", "discord")
 
 
 class Citations:
