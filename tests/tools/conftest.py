@@ -17,6 +17,7 @@ class Bench:
         self.folder, self.agent = folder, agent_in(folder)
         self.workdir = LocalWorkdirs(folder / "home/work", {}).open("s", self.agent, Memo(), sandboxed=False)
         self.session = SimpleNamespace(sandboxed=False, depth=1, model=None)
+        self.request = SimpleNamespace(member=SimpleNamespace(id="ann"))
         self.model, self.meter = self.agent.model, None
         self.approved = []
         self.approve = self.approved.append

@@ -1,12 +1,14 @@
 """`read` and MCP results, for what is not plain UTF-8 text."""
 
+import asyncio
 from base64 import b64encode
 
 import pytest
 from mcp import types
 
-from tests.documents.samples import SCAN, pdf, picture
+from tests.documents.samples import SCAN, docx, pdf, picture
 from threadcrew.core.errors import Refusal
+from threadcrew.documents import reader
 from threadcrew.tools import mcp_results
 
 
@@ -58,3 +60,24 @@ async def test_an_mcp_image_is_saved_and_shown(use):
     assert await use.workdir.read(name) == data
     use.takes_images = True
     assert [image.media_type for image in (await mcp_results.read(use, result)).images] == ["image/jpeg"]
+
+
+async def test_one_members_files_do_not_hold_up_anothers(use, monkeypatch):
+    start, stuck = asyncio.create_subprocess_exec, asyncio.Event()
+
+    async def stuck_on_pdfs(*argv, **options):
+        if "pdf" in argv:
+            stuck.set()
+            await asyncio.Event().wait()
+        return await start(*argv, **options)
+
+    monkeypatch.setattr(asyncio, "create_subprocess_exec", stuck_on_pdfs)
+    await use.workdir.write("a.docx", docx("served"))
+    others = [asyncio.create_task(reader.read("a.pdf", pdf("a"))) for _ in range(3)]
+    try:
+        await stuck.wait()
+        assert "served" in await asyncio.wait_for(use("read", path="a.docx"), 20)
+    finally:
+        for task in others:
+            task.cancel()
+        await asyncio.wait(others)

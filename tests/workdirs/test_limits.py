@@ -11,10 +11,10 @@ import pytest
 from tests.workdirs.harness import Memo, agent_in
 from threadcrew.config.sections import Sandbox
 from threadcrew.core.errors import Refusal
+from threadcrew.core.slots import Slots
 from threadcrew.core.workdir import Asker
 from threadcrew.workdirs import cgroups, tree
 from threadcrew.workdirs.local import LocalWorkdirs
-from threadcrew.workdirs.slots import Slots
 
 
 class Queue:

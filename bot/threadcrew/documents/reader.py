@@ -9,17 +9,20 @@ import sys
 from base64 import b64decode
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
 from threadcrew.core.errors import Refusal
+from threadcrew.core.slots import Slots
 from threadcrew.core.tools import Picture
+from threadcrew.core.workdir import Asker
 
 from .document import Document, Part
 
 MAX_SECONDS = 30
 MAX_MEMORY_BYTES = 2**30
 AT_ONCE = 2
+
+_slots = Slots(AT_ONCE)
 _SIGNATURES = {
     "pdf": re.compile(rb"(?:\xef\xbb\xbf)?\s{0,100}%PDF-\d"),
     "office": re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0"),
@@ -37,29 +40,29 @@ def kind_of(name: str, data: bytes) -> str:
     return next((kind for kind, signature in _SIGNATURES.items() if signature.match(data)), "text")
 
 
-async def read(name: str, data: bytes) -> Document:
-    """Raises a `Refusal` that says why the file cannot be read."""
+async def read(name: str, data: bytes, member: str = "") -> Document:
+    """Raises a `Refusal` that says why the file cannot be read. Members take turns at the parsers."""
     kind = kind_of(name, data)
     if kind == "text" and b"\0" not in data:
         with suppress(UnicodeDecodeError):
             return Document(kind, (Part("", data.decode("utf-8-sig").replace("\r\n", "\n")),))
-    parsed = await _parse(data, kind)
+    parsed = await _parse(data, member, kind)
     pictures = _pictures(parsed)
     parts = tuple(Part(*part) for part in parsed.get("parts", ()))
     return Document(parsed.get("kind", kind), parts, pictures[0] if pictures else None, parsed.get("note", ""))
 
 
-async def draw(pdf: bytes, pages: Sequence[int]) -> list[Picture]:
+async def draw(pdf: bytes, pages: Sequence[int], member: str = "") -> list[Picture]:
     """Pages are numbered from 1."""
-    return _pictures(await _parse(pdf, "draw", *map(str, pages))) if pages else []
+    return _pictures(await _parse(pdf, member, "draw", *map(str, pages))) if pages else []
 
 
 def _pictures(parsed: dict[str, Any]) -> list[Picture]:
     return [Picture(media_type, b64decode(data)) for media_type, data in parsed.get("pictures", ())]
 
 
-async def _parse(data: bytes, *job: str) -> dict[str, Any]:
-    async with _slots(asyncio.get_running_loop()):
+async def _parse(data: bytes, member: str, *job: str) -> dict[str, Any]:
+    async with _slots.taken(Asker(member)):
         try:
             process = await asyncio.create_subprocess_exec(
                 sys.executable, "-P", "-m", f"{__package__}.parser", str(MAX_SECONDS), str(MAX_MEMORY_BYTES), *job,
@@ -86,8 +89,3 @@ async def _parse(data: bytes, *job: str) -> dict[str, Any]:
     if "error" in parsed:
         raise Refusal(parsed["error"])
     return parsed
-
-
-@lru_cache(maxsize=1)
-def _slots(loop: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
-    return asyncio.Semaphore(AT_ONCE)

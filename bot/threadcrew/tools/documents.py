@@ -22,8 +22,9 @@ async def show(caller: Caller, name: str, data: bytes, lines: Lines) -> str | Re
     """Scanned pages come as pictures with the lines that stand for them, a few at a time."""
     if reader.kind_of(name, data) == "image" and not caller.takes_images:
         raise Refusal(f"{name} is an image ({len(data)} bytes), which your model cannot take.")
+    member = caller.request.member.id
     try:
-        document = await reader.read(name, data)
+        document = await reader.read(name, data, member)
     except Refusal as why:
         raise Refusal(f"Cannot read {name} ({len(data)} bytes). {why}") from None
     if document.picture:
@@ -41,4 +42,4 @@ async def show(caller: Caller, name: str, data: bytes, lines: Lines) -> str | Re
         seen = f"Pictures of pages {', '.join(map(str, pages))} follow."
         note = f"{note} {seen if caller.takes_images else 'Your model cannot see its scanned pages.'}".strip()
     shown = f"[{note}]\n{shown}" if note else shown
-    return Result(shown, tuple(await reader.draw(data, pages))) if pages and caller.takes_images else shown
+    return Result(shown, tuple(await reader.draw(data, pages, member))) if pages and caller.takes_images else shown

@@ -65,6 +65,6 @@ async def _file(caller: Caller, encoded: str, media_type: str) -> tuple[str, Pic
     if not caller.takes_images:
         return f"[{saved} It is an image, which your model cannot take.]", None
     try:
-        return f"[{saved}]", (await reader.read(name, data)).picture
+        return f"[{saved}]", (await reader.read(name, data, caller.request.member.id)).picture
     except Refusal as why:
         return f"[{saved} {why}]", None

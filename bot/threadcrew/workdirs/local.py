@@ -15,6 +15,7 @@ from threadcrew.config.sections import Repo, Sandbox
 from threadcrew.config.settings import Agent
 from threadcrew.config.skills import find_skills
 from threadcrew.core.errors import Refusal
+from threadcrew.core.slots import Slots
 from threadcrew.core.workdir import KEPT_BYTES, MAX_EXEC_SECONDS, Asker, Diff, Executed, Memo, Search
 
 from . import cgroups, equipment, origin, process, sandbox, searching, tree
@@ -23,7 +24,6 @@ from .files import Files, require_small
 from .quota import Quota
 from .reaper import KILLED
 from .shell import Shell
-from .slots import Slots
 
 COMMANDS_AT_ONCE = 4
 SEARCHES_AT_ONCE = 4

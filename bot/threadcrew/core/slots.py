@@ -1,11 +1,11 @@
-"""How many commands run at once, and whose turn it is."""
+"""How many processes run at once, and whose turn it is."""
 
 import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from threadcrew.core.workdir import Asker
+from .workdir import Asker
 
 
 class Slots:
