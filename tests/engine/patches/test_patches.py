@@ -97,3 +97,16 @@ def test_workflows_are_found_under_either_name_and_never_in_a_files_content():
         b"diff --git a/.github/README.md b/.github/README.md\ndiff --git a/docs/Jenkinsfile.md b/docs/Jenkinsfile.md\n"
     )
     assert diffs.workflows(diff) == [".gitea/workflows/\\303.yml", ".github/workflows/ci.yml"]
+
+
+async def test_a_lead_that_writes_to_an_ended_child_is_told_a_way_on_that_a_model_can_take(office, origin):
+    await office.open(repos={"app": Repo(url=origin.url())})
+    await office.ask("fix it")
+    await office.answer("main", spawn(), spawn(agent="reviewer"), yield_turn())
+    await office.answer("reviewer", "NO-PATCH")
+    await call(office, "coder", checkout(), edit())
+    await office.answer_slowly("coder", "FIXED", then="main")
+    await office.answer("main", *(tool("sessions_send", target=each, message="more") for each in "12"))
+    with_patch, without = office.results("main")[-2:]
+    assert "Spawn a new child, and have it check out run/1." in with_patch and "Spawn a new child." in without
+    assert "Reply to its result" in await office.do("/subagents send 1 more")

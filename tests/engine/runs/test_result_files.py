@@ -20,7 +20,7 @@ async def test_a_patch_goes_from_the_coder_to_the_reviewer_and_comes_with_the_an
     await office.answer("main", spawn("fix"), yield_turn())
     await hand_in(office, "coder", "fix.patch", "THE-DIFF", "FIXED")
     woken = await office.answer("main", spawn("check", "reviewer", files=["fix.patch"]), yield_turn())
-    assert "FIXED\nFiles: fix.patch" in woken.text and "spawn it now" in woken.text
+    assert "FIXED\nFiles: fix.patch" in woken.text and "or spawn it" in woken.text
     await office.answer("reviewer", tool("read", path="fix.patch"))
     assert "THE-DIFF" in office.results("reviewer")[0]
     await office.answer("reviewer", "GOOD")

@@ -66,7 +66,8 @@ def _tell(use: Invocation, *, interrupt: bool) -> Reply:
         steering.deliver(crew, run, use.member, text, interrupt=interrupt, attachments=use.command.attachments)
         when = "now" if interrupt and run.status is not Status.QUEUED else "at its next step"
         return reply(f"📨 {wording.handle(run)} gets your message {when}.")
-    steering.require_open(crew.store.sessions[run.session], run)
+    way_on = "Reply to its result to go on from there, or spawn a new run."
+    steering.require_open(crew.store.sessions[run.session], run, way_on)
     if not text.strip():
         raise Refusal("The message is empty.")
     return _continued(use, run, prompting.said(use.member, text, at=use.crew.clock.now()), task=text)

@@ -18,6 +18,7 @@ from threadcrew.store.runs import Scope
 from ..crew import Crew
 from ..policy import crossing
 from ..policy.rights import controls, require_control
+from ..posts.result_files import patches_of
 from ..provenance import pass_words
 from ..runs import killing, steering, targets
 from ..runs.spawning import Origin
@@ -30,7 +31,7 @@ _TOO_PUBLIC = "Nothing was sent: that session answers to people who cannot read 
 
 
 class Send(Arguments):
-    """Give a child more instructions for its next step. No reply is returned."""
+    """Give a running or session child more instructions. No reply is returned."""
 
     target: str = Field(validation_alias=_TARGET, description="Its number, taskName or session key.")
     message: str
@@ -156,9 +157,14 @@ async def _tell(crew: Crew, caller: Caller, target: str, message: str, *, interr
             )
             return accepted(run)
         session = crew.store.sessions[run.session]
-        steering.require_open(session, run)
+        steering.require_open(session, run, _way_on(crew, run))
         origin = Origin(caller.request, caller.session, parent)
         return accepted(steering.follow_up(crew, origin, session, text, task=message))
+
+
+def _way_on(crew: Crew, ended: Run) -> str:
+    its_patch = f", and have it check out run/{ended.number}" if patches_of(crew, ended) else ""
+    return f"Spawn a new child{its_patch}."
 
 
 def _addressee(crew: Crew, caller: Caller, target: str) -> Run:

@@ -67,10 +67,9 @@ def show_surroundings(crew: Crew, run: Run, place: Place, message: str, previous
         crew.store.inbox.update(letter, place=place, message=message, previous=previous)
 
 
-def require_open(session: Session, run: Run) -> None:
-    """For `send` to a child that has no live run."""
+def require_open(session: Session, run: Run, way_on: str) -> None:
+    """For `send` to a child that has no live run. People and models have different ways to go on."""
     if session.closed or session.mode == "run":
-        way_on = "Reply to its result to go on from there, or spawn a new run."
         raise Refusal(f"{wording.handle(run)} has ended ({run.status}) and takes no more messages. {way_on}")
 
 
