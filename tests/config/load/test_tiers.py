@@ -37,3 +37,10 @@ def test_senders_are_read_as_openclaw_writes_them(operator):
     assert list(channel.tools_by_sender) == ["1", "2", "3", "username:ann", "*"]
     assert channel.tools.deny == channel.tools_by_sender["*"].deny == ("exec",)
     assert "any member can take" in operator.error({"tools": {"toolsBySender": {"name:Ann": {"allow": ["exec"]}}}})
+
+
+def test_a_tiers_keyless_model_is_in_reach_of_an_agent_with_keys_of_its_own(operator):
+    profiles = {"own": {"provider": "anthropic", "key": "its-own-key"}}
+    operator.write("home/agents/main/agent/auth-profiles.json", {"profiles": profiles})
+    providers = operator.settings({"tiers": [{"name": "all", "model": "ollama/qwen3"}]}).agents["main"].providers
+    assert "ollama" in providers and providers["anthropic"].api_key.get_secret_value() == "its-own-key"

@@ -90,7 +90,7 @@ def _settings(source: Document, home: Path, findings: Findings) -> Settings:
         max_concurrent_runs=config.agents.defaults.subagents.max_concurrent,
         retention_days=config.retention_days,
         limits=without_aliases(config.limits, roster),
-        tiers=tuple(build_tiers(roster)),
+        tiers=tuple(build_tiers(roster, agents)),
         moderation=config.moderation,
         tools=_tools(config.tools, roster),
         repos=config.repos,

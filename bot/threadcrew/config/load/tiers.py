@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from ..sections import Limits, Tier
+from ..settings import Agent
 from ..values import is_unset
 from .agents import Roster
 from .syntax import Key, dotted
 from .tool_rules import checked_rules
 
 
-def build_tiers(roster: Roster) -> Iterator[Tier]:
+def build_tiers(roster: Roster, agents: dict[str, Agent]) -> Iterator[Tier]:
     source, findings = roster.source, roster.findings
     names: set[str] = set()
     for_everyone = ""
@@ -27,11 +28,15 @@ def build_tiers(roster: Roster) -> Iterator[Tier]:
         elif tier.roles is None and tier.users is None:
             for_everyone = tier.name
         tools = checked_rules(tier.tools, (*key, "tools"), source, findings)
+        model = tier.model and roster.catalog.choice(tier.model, roster.aliases, (*key, "model"))
+        for provider in (name.partition("/")[0] for name in (model.names if model else ())):
+            for agent in agents.values():  # a keyless preset is added when it is named, and to the shared ones alone
+                agent.providers.setdefault(provider, roster.catalog.providers[provider])
         yield tier.model_copy(
             update={
                 "agents": tier.agents and roster.allowed(tier.agents, (*key, "agents")),
                 "models": _full_names(tier.models, roster),
-                "model": tier.model and roster.catalog.choice(tier.model, roster.aliases, (*key, "model")),
+                "model": model,
                 "tools": tools.model_copy(update={"deny": ("*",)}) if tools.allow == () else tools,
                 "limits": without_aliases(tier.limits, roster),
             }
