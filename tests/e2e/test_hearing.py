@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.rig import PNG, Fault, Gate, steps
 
 HOUR = 3600
@@ -255,3 +257,33 @@ async def test_no_gap_in_the_gateway_or_outage_of_history_loses_a_mention(crew):
     crew.rest.faults.clear()
     await crew.once("RE-MISSED")
     assert answers(crew) == ["SERVED", "OUTAGE", "LIVE", "MISSED"]
+
+
+@pytest.mark.parametrize("unread", ["history", "message"])
+async def test_a_crash_loses_no_message_that_others_have_gone_ahead_of(crew, unread):
+    await crew.start(main=echo)
+    crew.ask(crew.member, crew.general, "SERVED")
+    await crew.once("RE-SERVED")
+    if unread == "history":
+        await crew.crash()
+        crew.ask(crew.member, crew.general, "MISSED")
+        crew.rest.faults.append(Fault(lambda call: "after" in call.query, "unavailable", times=1000))
+        await crew.start()
+    else:
+        earlier = crew.say(crew.member, crew.general, "earlier")
+        crew.rest.faults.append(Fault(lambda call: call.path.endswith(earlier.id), "unavailable", times=1000))
+        crew.ask(
+            crew.member,
+            crew.general,
+            "MISSED",
+            type=19,
+            message_reference={"message_id": earlier.id, "channel_id": crew.general},
+        )
+    crew.say(crew.member, crew.general, "chatter")
+    crew.ask(crew.member, crew.general, "LIVE")
+    await crew.once("RE-LIVE")
+    await crew.crash()
+    crew.rest.faults.clear()
+    await crew.start()
+    await crew.once("RE-MISSED")
+    assert answers(crew) == ["SERVED", "LIVE", "MISSED"]

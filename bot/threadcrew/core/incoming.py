@@ -47,6 +47,7 @@ class Heard:
     attachments: tuple[Attachment, ...] = ()
     opens_thread: bool = False  # the first message of a thread, by whoever started it
     previous: str = ""  # the last message here before this one that is not ours, if known
+    overtakes: bool = False  # an earlier message here is still unread, and a restart must go back for it
 
     @property
     def addressed(self) -> bool:

@@ -5,7 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
@@ -39,8 +39,12 @@ log = logging.getLogger(__name__)
 class _Channel:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     caught_up: bool = False
-    missed_after: int = 0  # where a catch-up that failed goes on; newer messages may have moved the stored cursor
+    missed_after: int = 0  # where a catch-up that failed goes on
     last_heard: int = 0
+    unread: set[int] = field(default_factory=set)  # new messages that wait their turn, or are being tried again
+
+    def is_behind(self, message: int) -> bool:
+        return not self.caught_up or min(self.unread, default=message) < message
 
 
 class Listener:
@@ -62,17 +66,23 @@ class Listener:
 
     async def hear(self, message: discord.Message) -> None:
         # Nothing is awaited before the channel's lock, which is fair, so two messages cannot swap.
-        if self._is_for_us(message) and not await self._attempt(message.channel, message):
-            await self._keep_trying(message.channel, message, _RETRY_SECONDS)
+        if self._is_for_us(message):
+            (unread := self._channels[message.channel.id].unread).add(message.id)
+            try:
+                if not await self._attempt(message.channel, message):
+                    await self._keep_trying(message.channel, message, _RETRY_SECONDS)
+            finally:
+                unread.discard(message.id)
 
     async def hear_edit(self, message: discord.Message) -> None:
         edited = message.edited_at and message.id > _earliest(_EDITS_COUNT)  # a link's preview is no edit
         if not edited or message.author.bot or not self._is_for_us(message):
             return
         await self._attempt(message.channel, None)  # the message itself, and those before it, go first
-        async with self._channels[message.channel.id].lock:
+        state = self._channels[message.channel.id]
+        async with state.lock:
             try:
-                if heard := await self._read(message, message.author, previous=""):
+                if heard := await self._read(message, message.author, "", overtakes=state.is_behind(message.id)):
                     await self._engine.hear_edit(heard)
             except FAILURES as error:
                 log.warning("cannot read an edit in channel %s: %r", message.channel.id, error)
@@ -141,7 +151,7 @@ class Listener:
                 log.warning("cannot catch up on channel %s yet: %r", channel.id, error)
             try:
                 if live:
-                    await self._take(live, live.author, state)
+                    await self._take(live, live.author, state, overtakes=state.is_behind(live.id))
             except (discord.Forbidden, discord.NotFound):
                 pass  # its thread has gone, or closed to the bot
             except FAILURES as error:
@@ -173,18 +183,25 @@ class Listener:
     def _is_for_us(self, message: discord.Message) -> bool:
         return message.type in messages.SPOKEN and not self._bot.wrote(message)
 
-    async def _take(self, message: discord.Message, author: discord.Member | discord.User, state: _Channel) -> None:
+    async def _take(
+        self,
+        message: discord.Message,
+        author: discord.Member | discord.User,
+        state: _Channel,
+        *,
+        overtakes: bool = False,
+    ) -> None:
         bot = self._bot
         previous = str(state.last_heard) if state.caught_up and 0 < state.last_heard < message.id else ""
         state.last_heard = max(state.last_heard, message.id)
-        if (heard := await self._read(message, author, previous)) is None:
+        if (heard := await self._read(message, author, previous, overtakes=overtakes)) is None:
             return
         if messages.is_withheld(bot, message):
             bot.engine.hear_unreadable(heard, _WITHHELD.format(bot=f"<@{bot.user_id}>"))
         await bot.engine.hear(heard)
 
     async def _read(
-        self, message: discord.Message, author: discord.Member | discord.User, previous: str
+        self, message: discord.Message, author: discord.Member | discord.User, previous: str, *, overtakes: bool
     ) -> Heard | None:
         """None if it is another account's to answer."""
         bot = self._bot
@@ -194,7 +211,8 @@ class Listener:
             await _resolve_reply(message)
         if messages.is_for_sibling(bot, message):
             return None
-        return messages.heard(bot, message, place, bot.member_of(author), previous)
+        heard = messages.heard(bot, message, place, bot.member_of(author), previous)
+        return replace(heard, overtakes=True) if overtakes else heard
 
 
 async def _resolve_reply(message: discord.Message) -> None:

@@ -80,12 +80,14 @@ def was_taken(crew: Crew, heard: Heard) -> bool:
 def mark_taken(crew: Crew, heard: Heard) -> None:
     crew.store.reading.mark_seen(_key(heard))
     crew.store.reading.start(heard.place, heard.id)
-    crew.store.reading.advance(heard.place, heard.id)
+    if not heard.overtakes:
+        crew.store.reading.advance(heard.place, heard.id)
 
 
 def pass_over(crew: Crew, heard: Heard) -> None:
     """What was ignored must not be caught up on later, when the config or a binding may have changed."""
-    if crew.store.reading.cursor(heard.place.account, heard.place.channel) not in (None, heard.id):
+    cursor = crew.store.reading.cursor(heard.place.account, heard.place.channel)
+    if cursor not in (None, heard.id) and not heard.overtakes:
         with suppress(DiskTrouble), crew.store.transaction():
             crew.store.reading.advance(heard.place, heard.id)
 
