@@ -127,6 +127,11 @@ class Permit:
         layers += [self.settings.tools.subagents.tools] if session.depth else []
         return any(policy.matches(tool, rules.deny) for rules in layers)
 
+    def forbids(self, tool: str, group: str) -> bool:
+        """For a command that does what a tool does. Only a `deny` reaches it, as it needs no profile."""
+        layers = (self.settings.tools, *self.narrowings(self.route.agent))
+        return any(policy.names(tool, group, rules.deny) for rules in layers)
+
     def narrowings(self, agent: Agent) -> list[ToolRules]:
         """The rules for this member, each of which can only take tools away from the agent's own."""
         by_sender = (agent.tools_by_sender, self.settings.tools.tools_by_sender)

@@ -5,6 +5,7 @@ import pytest
 from tests.core.settings import CHANNEL, DM, THREAD
 from tests.engine.office import ANN, BOB, MOD, spawn, tool
 from tests.engine.traces import files_with, until
+from threadcrew.config.sections import Tier
 from threadcrew.config.settings import Source
 from threadcrew.engine.memory import keeping, recall
 
@@ -199,3 +200,14 @@ async def test_an_erased_memory_does_not_linger_in_the_write_ahead_log(office):
     assert files_with(office, "QUUXTOWN")
     await office.do("/memory forget 1")
     await until(office, lambda: not files_with(office, "QUUXTOWN"))
+
+
+@pytest.mark.parametrize(
+    ("rule", "refusal"),
+    [({"agents": ["coder"]}, "may not use main"), ({"tools": {"deny": ["group:memory"]}}, "save no memories")],
+)
+async def test_a_tier_binds_the_command_as_it_does_the_tool(office, rule, refusal):
+    await office.restart(tiers=(Tier(name="guests", users=[ANN.id], **rule),))
+    assert refusal in await office.do("/memory add Deploy on FRIDAY --scope channel")
+    assert "FRIDAY" not in await prompt_of(office, BOB)
+    assert "Remembered" in await office.do("/memory add Deploy on MONDAY --scope channel", BOB)

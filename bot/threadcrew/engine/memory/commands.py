@@ -3,17 +3,16 @@
 from typing import cast, get_args
 
 from threadcrew.core.commands import Group, Option
-from threadcrew.core.errors import Refusal
+from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.people import Place
 from threadcrew.core.posts import Reply
 from threadcrew.core.records import Request
-from threadcrew.core.routing import route
 from threadcrew.core.text import plain
 from threadcrew.store.memories import Memory, MemoryScope
 
 from ..declaring.declaration import command, moderators
 from ..declaring.invocation import Invocation, reply
-from ..policy import admission, crossing
+from ..policy import admission, crossing, permits
 from ..posts import audit
 from . import keeping, recall
 
@@ -47,7 +46,12 @@ async def list_memories(use: Invocation) -> Reply:
 )
 async def add(use: Invocation) -> Reply:
     crew, place, member = use.crew, use.place, use.member
-    agent, scope = route(crew.settings, place, member).agent, use.command.text("scope").lower() or "member"
+    permit, scope = permits.of(crew, place, member), use.command.text("scope").lower() or "member"
+    agent = permit.route.agent
+    if objection := permit.objection(agent):
+        raise Forbidden(objection)
+    if permit.forbids("memory_save", "memory"):
+        raise Forbidden(f"The operator lets {member.mention} save no memories here.")
     if agent.memory_group is None:
         raise Refusal(f"The operator has turned memory off for **{agent.id}**.")
     if scope not in get_args(MemoryScope):

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from threadcrew.config.times import next_time, shortest_gap_minutes, zone_name
-from threadcrew.core import policy
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.people import NOBODY, Member, Place, mention
 from threadcrew.core.posts import DM_PREFIX, Button, Post
@@ -44,8 +43,7 @@ def require_rights(crew: Crew, place: Place, member: Member, agent: str, *, remi
     permit = permits.of(crew, place, member)
     if permit.grant is None:
         raise Forbidden(f"The crew is not available to {member.mention} here.")
-    rules = (crew.settings.tools, *permit.narrowings(permit.route.agent))
-    if member.id != NOBODY and any(policy.names(TOOL, GROUP, each.deny) for each in rules):
+    if member.id != NOBODY and permit.forbids(TOOL, GROUP):
         raise Forbidden(f"The operator allows {member.mention} no schedules here.")
     if remind:
         return ""
