@@ -1,4 +1,5 @@
 import logging
+import re
 from dataclasses import replace
 
 import pytest
@@ -313,3 +314,12 @@ async def test_waiting_jobs_cost_no_look_up_and_no_scan(office, later):
     queries = [sql.replace("Inf", "1e999") for sql in statements if "schedules" in sql]
     plans = [step for sql in queries for *_, step in connection.execute(f"EXPLAIN QUERY PLAN {sql}")]
     assert any("schedules" in step for step in plans) and not any("SCAN schedules" in step for step in plans)
+
+
+async def test_a_repeating_run_is_told_its_last_time(office, later):
+    await office.open()
+    await office.do(HOURLY)
+    await later(HOUR)
+    assert "last due" not in (await office.answer("coder", "first")).text
+    await later(HOUR)
+    assert re.search(r"last due at \w+ \S+ 01:00 UTC", (await office.answer("coder", "second")).text)

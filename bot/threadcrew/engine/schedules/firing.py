@@ -19,6 +19,7 @@ from ..policy import admission
 from ..posts import audit
 from ..provenance import pass_words
 from ..runs import unattended
+from ..text.scenes import moment
 from . import keeping
 
 MAX_FAILURES = 3
@@ -97,7 +98,8 @@ def start(crew: Crew, job: Job, standing: Standing, *, late: bool = False) -> No
         keeping.tell(crew, job, f"⏰ {member.mention} {closed(job.task)}\n-# {note}")
         return
     label = f"⏰ Schedule {job.handle}{', late' * late}: {job.task}"
-    run = unattended.start(crew, place, member, SpawnOptions(task=job.task, agent=job.agent, label=label))
+    since = [f"It was last due at {moment(job.last_due)} UTC."] if job.last_due else []
+    run = unattended.start(crew, place, member, SpawnOptions(task=job.task, agent=job.agent, label=label), since)
     pass_words(crew, run.session, members=job.contributors)
     crew.store.schedules.update(job, run=run.id)
 
