@@ -33,6 +33,8 @@ class Skills:
 
 def find_skills(workspace: Path, cwd: Path | None) -> Skills:
     """`cwd` is where the agent can write. A link there may be its own making, and is not followed out of it."""
+    if not os.path.lexists(workspace / "skills"):
+        return Skills()
     found, workspace = Skills(), Path(os.path.realpath(workspace))
     writable = cwd and Path(os.path.realpath(cwd))
     folders, seen = deque([(workspace / "skills", workspace, 0)]), set[Path]()
