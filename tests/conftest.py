@@ -6,6 +6,7 @@ import pytest
 
 from tests.forge.gitea import Gitea
 from tests.rig import Crew
+from threadcrew.store.table import CachedTable
 
 RECOVERABLE = ("webhook name", "Unknown message")  # the bot may try these and then fall back
 
@@ -20,6 +21,21 @@ async def crew(tmp_path):
         assert not [error for error in invalid if not error.endswith(RECOVERABLE)]
         assert not world.model.malformed, "a transcript with unpaired tool calls reached the model"
         assert not [post for post in world.shown() if "everyone" in post.pinged]
+
+
+@pytest.fixture(autouse=True)
+def cached_rows_are_the_stored_ones(monkeypatch):
+    cached_get, stale = CachedTable.get, []
+
+    def get(table, key):
+        record, stored = cached_get(table, key), table._all(f"WHERE {table._key} = ?", key)
+        if stored != [record] * (record is not None):
+            stale.append((record, stored))
+        return record
+
+    monkeypatch.setattr(CachedTable, "get", get)
+    yield
+    assert not stale[:1]
 
 
 @functools.cache

@@ -9,11 +9,11 @@ import asyncio
 import fcntl
 import logging
 import sqlite3
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import aiosqlite
 
@@ -48,6 +48,7 @@ class Database:
     ) -> None:
         self.home, self.background, self.clock = home, background, clock
         self.execute = connection.execute
+        self.cached: dict[tuple[str, object], dict[str, Any]] = {}  # rows by table and key, until the next checkpoint
         self._connection = connection
         self._effects: list[Callable[[], object]] = []
         self._changed, self._checkpointing = asyncio.Event(), asyncio.Lock()
@@ -66,10 +67,12 @@ class Database:
         if self._barred:
             raise type(self._barred)(*self._barred.args)
         effects = self._effects = []
+        stored = False
         try:
             self.execute("BEGIN IMMEDIATE")
             yield
             self.execute("COMMIT")
+            stored = True
         except sqlite3.OperationalError as error:
             if (trouble := _TROUBLES.get(error.sqlite_errorcode & 0xFF)) is None:
                 raise
@@ -81,6 +84,8 @@ class Database:
             raise trouble(str(error)) from error
         finally:
             self._connection.rollback()
+            if not stored:
+                self.cached.clear()
         self._failing = None
         self._changed.set()
         for effect in effects:
@@ -88,6 +93,11 @@ class Database:
                 effect()
             except (Exception, DiskTrouble):  # what is stored stands, and so the other effects are still owed
                 log.exception("something that was to follow a write broke")
+
+    def sweep(self, statement: str, values: Sequence[object] = ()) -> sqlite3.Cursor:
+        """As `execute`, for work that may change cached rows without knowing which."""
+        self.cached.clear()
+        return self.execute(statement, values)
 
     @property
     def in_transaction(self) -> bool:
@@ -118,6 +128,7 @@ class Database:
             await self._changed.wait()
             await asyncio.sleep(_SYNC_SECONDS)
             self._changed.clear()
+            self.cached.clear()
             await self.checkpoint("PASSIVE")
 
     async def vacuum(self) -> None:

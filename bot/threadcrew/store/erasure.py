@@ -30,7 +30,7 @@ class Erasure:
 
     def part_of(self, session: Session) -> bool:
         """True once nothing is left of it. A post that is still owed is kept, to be delivered."""
-        execute, key = self._db.execute, session.key
+        execute, key = self._db.sweep, session.key
         for table in ("transcript", "inbox", "files"):
             if self._delete(table, "session = ?", key) == BATCH:
                 return False
@@ -49,7 +49,7 @@ class Erasure:
 
     def conversation(self, session: Session) -> None:
         """What the model would remember: hidden at once, and deleted by `cleared_entries`. Runs stay on record."""
-        execute, key = self._db.execute, (session.key,)
+        execute, key = self._db.sweep, (session.key,)
         self._discard_directory(session)
         execute("DELETE FROM inbox WHERE session = ?", key)
         execute("REPLACE INTO cleared SELECT ?1, coalesce(max(id), 0) FROM transcript WHERE session = ?1", key)
@@ -64,7 +64,7 @@ class Erasure:
 
     def owed_posts(self, session: str) -> set[str]:
         """What is yet to be said is dropped; returns of which runs. What tidies up after the session still happens."""
-        execute, owed = self._db.execute, "session = ? AND due IS NOT NULL"
+        execute, owed = self._db.sweep, "session = ? AND due IS NOT NULL"
         said = f"{owed} AND purpose NOT IN ('card', 'retract', 'archive')"
         runs = {run for (run,) in execute(f"SELECT run FROM posts WHERE {said} AND run IS NOT NULL", (session,))}
         drafts = f"{said} AND message IS NOT NULL AND purpose != 'question'"
@@ -112,14 +112,14 @@ class Erasure:
         return float(self._db.execute(query, (guild,)).fetchone()[0])
 
     def _discard_directory(self, session: Session) -> None:
-        self._db.execute(
+        self._db.sweep(
             "INSERT OR IGNORE INTO trash SELECT ?, ?, json_group_array(member) FROM participants WHERE session = ?",
             (session.directory, json.dumps(session.memo), session.key),
         )
 
     def _blank(self, condition: str, value: object) -> int:
         """A card that has yet to be posted no longer needs to be."""
-        return self._db.execute(
+        return self._db.sweep(
             f"UPDATE posts SET post = {_BLANK}, tried = NULL, opens = NULL, revision = revision + 1,"
             f" due = iif(purpose = 'card' AND message IS NULL, NULL, due) WHERE {condition}",
             (value,),
@@ -127,4 +127,4 @@ class Erasure:
 
     def _delete(self, table: str, condition: str, *values: object) -> int:
         batch = f"SELECT rowid FROM {table} WHERE {condition} LIMIT {BATCH}"
-        return self._db.execute(f"DELETE FROM {table} WHERE rowid IN ({batch})", values).rowcount
+        return self._db.sweep(f"DELETE FROM {table} WHERE rowid IN ({batch})", values).rowcount

@@ -57,6 +57,8 @@ class Ledger:
             " WHERE id = ?",
             (*_columns(usage), payer.run),
         )
+        for row in (("requests", payer.request), ("runs", payer.run)):
+            self._db.cached.pop(row, None)
         return payer
 
     def spent(self, scope: PoolScope, payer: Payer, day: str) -> Amounts:

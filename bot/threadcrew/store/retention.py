@@ -38,12 +38,12 @@ class Retention:
         """Or else they would never grow old."""
         future = "SELECT key FROM sessions WHERE touched_at > ?1 + ?2 LIMIT ?3"
         update = f"UPDATE sessions SET touched_at = ?1, bound_at = min(bound_at, ?1) WHERE key IN ({future})"
-        while self._db.execute(update, (self._db.clock.now(), _FUTURE_SECONDS, BATCH)).rowcount:
+        while self._db.sweep(update, (self._db.clock.now(), _FUTURE_SECONDS, BATCH)).rowcount:
             yield
 
     def _rows_before(self, table: str, cutoff: float) -> Iterator[None]:
         """Ids rise with time, so the walk ends at a young row. One from the future goes with the next old one."""
-        execute, horizon = self._db.execute, self._db.clock.now() + _FUTURE_SECONDS
+        execute, horizon = self._db.sweep, self._db.clock.now() + _FUTURE_SECONDS
         expired = f"rowid > ? AND rowid <= ? AND created_at NOT BETWEEN ? AND ? AND {_DELETABLE[table]}"
         read = deleted = 0
         following = f"SELECT rowid, created_at FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT {BATCH}"

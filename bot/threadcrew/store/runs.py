@@ -9,7 +9,7 @@ from threadcrew.core.status import Status
 
 from .database import Database
 from .forgettings import REACHES_RUN
-from .table import Table
+from .table import CachedTable, Table
 
 _LIVE = "ended_at IS NULL"
 
@@ -32,7 +32,7 @@ class RequestChanges(TypedDict, total=False):
     closed: bool
 
 
-class Requests(Table[Request]):
+class Requests(CachedTable[Request]):
     def __init__(self, db: Database) -> None:
         super().__init__(db, "requests", Request)
 
@@ -69,7 +69,7 @@ class RunChanges(TypedDict, total=False):
     ended_at: float | None
 
 
-class Runs(Table[Run]):
+class Runs(CachedTable[Run]):
     """Lists come oldest first, unless they are of recent runs."""
 
     def __init__(self, db: Database) -> None:
@@ -92,7 +92,7 @@ class Runs(Table[Run]):
         return self._all(f"WHERE {_LIVE} AND {condition} ORDER BY seq", value)
 
     def live_in_session(self, session: str) -> list[Run]:
-        return self._all(f"INDEXED BY live_runs_by_session WHERE {_LIVE} AND session = ? ORDER BY seq", session)
+        return self._few(f"INDEXED BY live_runs_by_session WHERE {_LIVE} AND session = ? ORDER BY seq", session)
 
     def live_of_member(self, member: str) -> list[Run]:
         return self._all(f"WHERE {_LIVE} AND member = ? ORDER BY seq", member)
@@ -136,7 +136,7 @@ class Runs(Table[Run]):
         return bool(self._count(clause, channel, name, except_session))
 
     def children(self, parent: str) -> list[Run]:
-        return self._all("WHERE parent = ? ORDER BY seq", parent)
+        return self._few("WHERE parent = ? ORDER BY seq", parent)
 
     def has_live_children(self, parent: str) -> bool:
         return bool(self._count(f"WHERE parent = ? AND {_LIVE}", parent))

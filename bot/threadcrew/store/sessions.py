@@ -11,7 +11,7 @@ from threadcrew.core.transcript import Message
 
 from .database import Database
 from .forgettings import REACHES_PLACE
-from .table import Table
+from .table import CachedTable, Table
 
 
 @dataclass(slots=True, kw_only=True)
@@ -41,7 +41,7 @@ class SessionChanges(TypedDict, total=False):
     touched_at: float
 
 
-class Sessions(Table[Session]):
+class Sessions(CachedTable[Session]):
     def __init__(self, db: Database) -> None:
         super().__init__(db, "sessions", Session, key="key")
 

@@ -41,11 +41,14 @@ class Columns(Generic[R]):
         return [encoders[k](v) if k in encoders and v is not None else v for k, v in values.items()]
 
     def decode(self, row: Sequence[Any]) -> R:
+        return self._record(**self.values(row))
+
+    def values(self, row: Sequence[Any]) -> dict[str, Any]:
         values = dict(zip(self.names, row, strict=True))
         for name, decode in self._decoders:
             if (value := values[name]) is not None:
                 values[name] = decode(value)
-        return self._record(**values)
+        return values
 
 
 class Table(Generic[R]):
@@ -102,6 +105,44 @@ class Table(Generic[R]):
 
     def _count(self, clause: str, *values: object) -> int:
         return int(self._db.execute(f"SELECT count(*) FROM {self._name} {clause}", values).fetchone()[0])
+
+
+class CachedTable(Table[R]):
+    """For rows that a run reads dozens of times. Other SQL that changes them goes through `Database.sweep`."""
+
+    def __init__(self, db: Database, name: str, record: type[R], key: str = "id") -> None:
+        super().__init__(db, name, record, key)
+        self._record, self._cached = record, db.cached
+
+    def get(self, key: object) -> R | None:
+        if (values := self._cached.get((self._name, key))) is None:
+            if not (rows := self._db.execute(f"{self._select} WHERE {self._key} = ?", (key,)).fetchall()):
+                return None
+            values = self._columns.values(rows[0])
+            self._cached[self._name, values[self._key]] = values
+        return self._record(**values)
+
+    def _few(self, clause: str, *values: object) -> list[R]:
+        """As `_all`, where the rows are likely to be cached or absent: the driver charges by column even for none."""
+        keys = self._db.execute(f"SELECT {self._key} FROM {self._name} {clause}", values).fetchall()
+        return [self[key] for (key,) in keys]
+
+    def _one(self, clause: str, *values: object) -> R | None:
+        return next(iter(self._few(f"{clause} LIMIT 1", *values)), None)
+
+    def add(self, record: R) -> R:
+        super().add(record)
+        values = {name: getattr(record, name) for name in self._columns.names}
+        self._cached[self._name, values[self._key]] = values
+        return record
+
+    def _update(self, record: R, changes: Mapping[str, object]) -> None:
+        super()._update(record, changes)
+        if values := self._cached.get((self._name, getattr(record, self._key))):
+            values.update(changes)
+
+    def remove(self, record: R) -> None:
+        self._db.sweep(f"DELETE FROM {self._name} WHERE {self._key} = ?", (getattr(record, self._key),))
 
 
 @cache

@@ -42,9 +42,9 @@ class Timeline:
             "questions SET expires_at = expires_at + ?1 WHERE NOT closed",
             "sessions SET bound_at = bound_at + ?1, touched_at = touched_at + ?1 WHERE thread IS NOT NULL AND bound_at",
         ):
-            self._db.execute(f"UPDATE {change}", (seconds,))
+            self._db.sweep(f"UPDATE {change}", (seconds,))
 
     def hasten_posts(self, longest_wait: float) -> None:
         """For a start: the clock may have been set back by less than the time since the last beat, and so unseen."""
         update = "UPDATE posts SET due = ?1, sent_at = min(sent_at, ?1) WHERE due IS NOT NULL AND due > ?1 + ?2"
-        self._db.execute(update, (self._db.clock.now(), longest_wait))
+        self._db.sweep(update, (self._db.clock.now(), longest_wait))
