@@ -104,3 +104,10 @@ async def test_a_reading_that_is_given_up_leaves_no_process():
     reading.cancel()
     await asyncio.wait([reading], timeout=10)
     assert reading.cancelled() and not parsers()
+
+
+async def test_a_png_with_a_wrong_checksum_on_its_metadata_is_mended():
+    sound = picture("PNG", (9, 9))
+    flawed = sound[:33] + b"\0\0\0\3tEXta\0b" + b"\0\0\0\0" + sound[33:]
+    mended = (await reader.read("shot.png", flawed, "ann")).picture
+    assert Image.open(BytesIO(mended.data)).size == (9, 9)

@@ -3,7 +3,7 @@
 from base64 import b64encode
 from io import BytesIO
 
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from . import Parsed
 
@@ -15,7 +15,7 @@ _TAKEN = ("PNG", "JPEG", "GIF", "WEBP")
 
 def parse(data: bytes) -> Parsed:
     try:
-        image = Image.open(BytesIO(data), formats=(*_TAKEN, "BMP", "TIFF", "AVIF"))
+        image, sound = _opened(data)
         size, moves = image.size, getattr(image, "is_animated", False)
         image.draft(None, (MAX_SIDE, MAX_SIDE))
         image.load()
@@ -23,11 +23,23 @@ def parse(data: bytes) -> Parsed:
         return {"error": "The image has too many pixels to open."}
     except (UnidentifiedImageError, OSError, SyntaxError):
         return {"error": "The image is damaged, or is not a PNG, JPEG, GIF, WebP, AVIF, BMP or TIFF."}
-    if image.format in _TAKEN and max(size) <= MAX_SIDE and len(data) <= MAX_BYTES and not moves:
+    if sound and image.format in _TAKEN and max(size) <= MAX_SIDE and len(data) <= MAX_BYTES and not moves:
         return {"pictures": [(Image.MIME[image.format], b64encode(data).decode())]}
     notes = [f"It was scaled down from {size[0]}×{size[1]} pixels."] * (max(size) > MAX_SIDE)
     notes += ["Only its first frame is shown."] * (moves and image.format != "MPO")
     return {"pictures": [encoded(image)], "note": " ".join(notes)}
+
+
+def _opened(data: bytes) -> tuple[Image.Image, bool]:
+    """And whether it is sound. Viewers show a PNG whose metadata has a wrong checksum, but a provider may refuse it."""
+    try:
+        return Image.open(BytesIO(data), formats=(*_TAKEN, "BMP", "TIFF", "AVIF")), True
+    except UnidentifiedImageError:
+        ImageFile.LOAD_TRUNCATED_IMAGES = True
+        try:
+            return Image.open(BytesIO(data), formats=("PNG",)), False
+        finally:
+            ImageFile.LOAD_TRUNCATED_IMAGES = False
 
 
 def encoded(image: Image.Image) -> tuple[str, str]:
