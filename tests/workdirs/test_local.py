@@ -51,6 +51,18 @@ async def test_an_unsandboxed_command_gets_the_workspace_and_no_secrets(bare, tm
         await bare.write("workspace/guide", b"x")
 
 
+@pytest.mark.parametrize("sandboxed", [True, False])
+async def test_python_runs_an_edit_that_keeps_a_files_size_and_time(bubblewrap, workdirs, origin, tmp_path, sandboxed):
+    if not Path("/usr/bin/python3").exists():
+        pytest.skip("the sandbox has no python3")
+    run = "touch -d @0 calc.py; /usr/bin/python3 -c 'import calc; print(calc.add(2, 3))'"
+    workdirs.repos["app"] = Repo(url=origin.url(), setup=run)
+    work = workdirs.open("s", agent_in(tmp_path), Memo(), sandboxed=sandboxed)
+    assert "succeeded" in await work.checkout("app", None)
+    result = await work.execute(f"cd app; for sign in + '*'; do sed -i \"s/a . b/a $sign b/\" calc.py; {run}; done", 60)
+    assert result.output.split() == ["5", "6"]
+
+
 async def test_a_sandboxed_session_never_falls_back_to_the_host(workdirs, bare, tmp_path, files):
     with pytest.raises(Refusal, match="not installed"):
         await workdirs.open("s", agent_in(tmp_path), Memo(), sandboxed=True).execute("touch ran", 60)

@@ -24,6 +24,8 @@ from .sandbox import Mount
 SCRIPT_SECONDS = 120
 _SET_UP_BYTES = 2000
 _HOME = Path("/home/agent")
+# Python trusts its cache of a file whose size and second are unchanged, and agents edit faster than that.
+_NO_STALE_CODE = {"PYTHONDONTWRITEBYTECODE": "1"}
 _LOGIN = re.compile(r"(?<=//)[^/\s]+(?=@)|((?:token|secret|password|key|auth)\w*[= ]|bearer )[^\s;&|]+", re.I)
 
 Run = Callable[..., Awaitable[Executed]]  # `process.run`, with its limits filled in
@@ -46,7 +48,8 @@ class Shell:
         link = self.files.root / WORKSPACE
         if not os.path.lexists(link):
             link.symlink_to(self.files.workspace)
-        return await run(argv, env=process.environment("PATH", "HOME", "USER", "TMPDIR", "TZ"), cwd=link.parent)
+        env = process.environment("PATH", "HOME", "USER", "TMPDIR", "TZ") | _NO_STALE_CODE
+        return await run(argv, env=env, cwd=link.parent)
 
     async def script(self, script: str, folder: str, git_dir: Path) -> Executed:
         """Confined where it can be, so that a link swapped in while git reads leads nowhere."""
@@ -106,7 +109,7 @@ class Shell:
 
 
 def _environment() -> dict[str, str]:
-    return process.environment() | {"HOME": str(_HOME), "PATH": f"{sandbox.PATH}:{_HOME}/.local/bin"}
+    return process.environment() | _NO_STALE_CODE | {"HOME": str(_HOME), "PATH": f"{sandbox.PATH}:{_HOME}/.local/bin"}
 
 
 def _bash() -> str:
