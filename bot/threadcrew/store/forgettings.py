@@ -9,13 +9,13 @@ from .database import Database
 from .table import Table
 
 
-def _reaches(guild: str) -> str:
+def reaches(guild: str) -> str:
     """SQL: whether forgetting member ?1 in server ?2, or with NULL wherever it is not deferred, reaches `guild`."""
     deferred = "SELECT kept.guild FROM forgettings AS kept WHERE kept.member = ?1 AND kept.deferred_until"
     return f"(?2 = {guild} OR (?2 IS NULL AND coalesce({guild}, '') NOT IN ({deferred})))"
 
 
-REACHES_PLACE, REACHES_RUN = _reaches("json_extract(place, '$.guild')"), _reaches("runs.guild")
+REACHES_PLACE, REACHES_RUN = reaches("json_extract(place, '$.guild')"), reaches("runs.guild")
 
 
 @dataclass(slots=True, kw_only=True)
