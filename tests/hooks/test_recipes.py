@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import UTC, datetime
 from pathlib import Path
 
 import json5
@@ -17,6 +18,8 @@ def follow_recipes(crew):
     for recipe in re.findall(r"```json5\n(.*?)```", MANUAL, re.S):
         filled = recipe.replace("123456789012345678", crew.general).replace("${BUILDS_SECRET}", SECRET)
         crew.config |= json5.loads(f"{{{filled}}}")
+    (digest,) = crew.config["schedules"]
+    digest["cron"] = digest["cron"].replace("9", str((datetime.now(UTC).hour + 12) % 24))  # not due during the test
     hooks = Hooks()
     crew.config["hooks"] |= {key: hooks.config[key] for key in ("port", "token")}
     return hooks

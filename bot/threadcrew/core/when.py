@@ -1,54 +1,64 @@
 """Reads the times that people type. What could mean two things is refused, and never guessed."""
 
-import calendar
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
-from zoneinfo import ZoneInfo
+from datetime import datetime, time
 
-from threadcrew.config.times import cron_expression, next_time
+from threadcrew.config.times import ABBREVIATIONS, cron_expression, next_time, zone_name, zone_of
 
+from . import days
 from .errors import Refusal
+from .repeats import DAY, every
 from .text import code
 
 EXAMPLES = "`in 2 hours`, `tomorrow 9:00`, `friday 5pm`, `2031-03-04 17:30`, `every weekday at 9am` or `0 9 * * 1-5`"
 _LONGEST_TEXT = 400
 _FURTHEST_YEARS = 10
-_DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_MONTHS = tuple(name.lower() for name in calendar.month_name[1:])
-_UNITS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "hrs": 3600, "days": 86400}
-_UNITS["weeks"] = 7 * 86400
-_SETS_OF_DAYS = {"day": "*", "weekday": "1-5", "workday": "1-5", "weekend": "0,6"}
+_PARTS_OF_DAY = {"morning": "am", "afternoon": "pm", "evening": "pm", "night": "pm"}
 
-_SPAN = re.compile(r"(\d+(?:\.\d+)?|an?\b|half an?\b) ?([a-z]+) ?")
-_TIME = re.compile(r"(?<![\w:-])(?:(\d\d?)(?:[:.](\d\d))? ?([ap])\.?m\.?|(\d\d?):(\d\d)|noon|midnight)(?![\w:])")
-_FILLER = re.compile(r"\b(?:at|on|the|of|and|this)\b|[,&]|(?<=\d)(?:st|nd|rd|th)\b")
-_CRON = re.compile(r"@\w+|[\d*][\d*,/-]* [\d*][\d*,/-]* [\d*l]\S*(?: \S+)*")
-_RANGE = re.compile(r"(?<=[a-z]) ?[-–] ?(?=[a-z])")
-_STAMP = re.compile(r"<t:(\d{1,12})(?::\w)?>")
-_SYNONYMS = {"daily": "every day", "everyday": "every day", "hourly": "every hour", "each": "every"}
-_SYNONYMS |= {"weekly": "every", "monthly": "every month"}
 _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
-_SYNONYMS |= {word: str(number) for number, word in enumerate(_NUMBERS, 1)}
+_SYNONYMS = {word: str(number) for number, word in enumerate(_NUMBERS, 1)}
+_SYNONYMS |= {"fifteen": "15", "twenty": "20", "thirty": "30", "first": "1st", "third": "3rd", "other": "2"}
+_SYNONYMS |= {"daily": "every day", "everyday": "every day", "nightly": "every night", "hourly": "@hourly"}
+_SYNONYMS |= {"weekly": "every", "monthly": "every month", "yearly": "every year", "each": "every", "after": "in"}
+_SYNONYMS |= {"tonight": "today night", "tmr": "tomorrow", "tmrw": "tomorrow", "midday": "noon", "o'clock": ""}
+# Other ways to say a time, each with the way that is read below.
+_PARAPHRASES = (
+    (r"\bday in tomorrow\b", "in 2 days"),
+    (r"\b(?:1|an?) (hour|day) and a half\b", r"1.5 \1"),
+    (r"\bthis (?=morning|afternoon|evening)", "today "),
+    (r"\b12 (noon|midnight)\b", r"\1"),
+    (r"\bat (1[3-9]|2[0-3])(?=$| (?!jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))", r"\1:00"),
+    (r"(?<=[a-z]) ?[-–] ?(?=[a-z])", " to "),
+)
+
+_TIME = re.compile(r"(?<![\w:-])(?:(\d\d?)(?:[:.](\d\d))? ?([ap])\.?m\.?|(\d\d?):(\d\d)|noon|midnight)(?![\w:])")
+_PART_OF_DAY = re.compile(rf"(?:in the |at )?\b({'|'.join(_PARTS_OF_DAY)})\b")
+_HOUR = re.compile(r"\d\d?:\d\d\b|(?:(?<=\bat )|(?<=night ))\d\d?\b|\b\d\d?(?= in the| at night| today)")
+_ZONE = re.compile(rf"(.+?) (?:in )?((?:utc|gmt)(?: ?[+-][\d:]+)?|{'|'.join(ABBREVIATIONS)}|[a-z]+/\S+|\w+ time)")
+_FILLER = re.compile(r"\b(?:at|on|the|of|and|this)\b|[,&@]|(?<=[a-z])/|(?<=\d)(?:st|nd|rd|th)\b")
+_CRON = re.compile(r"@[a-z]+|[\d*][\d*,/-]* [\d*][\d*,/-]* [\d*l]\S*(?: \S+)*")
+_STAMP = re.compile(r"<t:(\d{1,12})(?::\w)?>")
 
 
 @dataclass(frozen=True, slots=True)
 class When:
     first: float
-    cron: str = ""
+    zone: str
+    cron: str = ""  # a rule of `repeats`
     steady: bool = False  # a length of time, which setting the machine's clock must not change
 
 
-def after(seconds: float, now: float) -> When:
-    return When(_ahead(now + seconds, now), steady=True)
+def after(seconds: float, zone: str, now: float) -> When:
+    return When(_ahead(now + seconds, zone, now), zone, steady=True)
 
 
 def at(written: str, zone: str, now: float) -> When:
     """An ISO time, which is in `zone` unless it has an offset."""
     if (moment := _iso(written)) is None:
         raise Refusal(f"{code(written)} is not an ISO date and time, such as `2031-03-04T17:30`.")
-    return When(_ahead(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(zone)).timestamp(), now))
+    return When(_ahead(moment.replace(tzinfo=moment.tzinfo or zone_of(zone)).timestamp(), zone, now), zone)
 
 
 def repeating(written: str, zone: str, now: float) -> When:
@@ -56,10 +66,11 @@ def repeating(written: str, zone: str, now: float) -> When:
         cron = cron_expression(written)
     except ValueError as error:
         raise Refusal(f"Cannot read {code(written)}: {error}.") from None
-    return When(next_time(cron, zone, now), cron)
+    return When(next_time(cron, zone, now), zone, cron)
 
 
 def read(written: str, zone: str, now: float) -> When:
+    """In `zone`, unless the text ends in another."""
     try:
         return _in_any_form(written.strip(" \n`\"'“”.!"), zone, now)
     except ValueError:
@@ -73,31 +84,78 @@ def _in_any_form(written: str, zone: str, now: float) -> When:
     """Raises `ValueError` for what it cannot be sure of, as do the functions below."""
     if len(written) > _LONGEST_TEXT:
         raise ValueError("too long")
-    text = " ".join(_SYNONYMS.get(word, word) for word in written.lower().split())
+    text = " ".join(filter(None, (_SYNONYMS.get(word, word) for word in written.lower().split())))
+    if named := _ZONE.fullmatch(text):
+        with suppress(ValueError):  # "mon/fri" looks like a zone
+            text, zone = named[1], zone_name(named[2].removesuffix(" time"))
     if _CRON.fullmatch(text):
         return repeating(text, zone, now)
     if stamp := _STAMP.fullmatch(text):
-        return When(_ahead(int(stamp[1]), now))
-    return at(written, zone, now) if _iso(written) else _in_words(text, zone, now)
+        return When(_ahead(int(stamp[1]), zone, now), zone)
+    if _iso(text):
+        return at(text, zone, now)
+    for pattern, replacement in _PARAPHRASES:
+        text = re.sub(pattern, replacement, text)
+    text = _without_part_of_day(text)
+    return _at_times_of_day(text, zone, now) if _TIME.search(text) else _length(text, zone, now)
 
 
-def _in_words(text: str, zone: str, now: float) -> When:
-    found = _TIME.search(text)
-    rest = _FILLER.sub(" ", _RANGE.sub(" to ", _TIME.sub(" ", text, count=1))).split()
-    if found is None:
-        if rest[:1] == ["every"]:
-            return repeating(_interval(" ".join(rest[1:])), zone, now)
-        return after(_seconds(" ".join(rest).removeprefix("in ").removesuffix(" from now")), now)
-    clock = _time_of_day(found)
-    if found[0] == "midnight" and rest not in ([], ["every", "day"]):
-        raise ValueError("either end of that day")
-    if rest and (rest[0] == "every" or rest[0].removesuffix("s") in _SETS_OF_DAYS or rest[0].endswith("days")):
-        return repeating(f"{clock.minute} {clock.hour} {_days(rest[rest[0] == 'every' :])}", zone, now)
-    local = datetime.fromtimestamp(now, ZoneInfo(zone))
-    if rest == ["tonight"] and clock.hour < 12:
-        raise ValueError("the evening or the small hours")
-    moments = [datetime.combine(day, clock, local.tzinfo).timestamp() for day in _dates(rest, local.date())]
-    return When(_ahead(next((moment for moment in moments if moment > now), moments[-1]), now))
+def _without_part_of_day(text: str) -> str:
+    """Turns "tomorrow evening at 7" into "tomorrow at 7pm"."""
+    if not (part := _PART_OF_DAY.search(text)):
+        return text
+    if not re.search(r"\d ?[ap]\.?m|midnight|\b(?:1[3-9]|2\d):", text):
+        text = _HOUR.sub(rf"\g<0>{_PARTS_OF_DAY[part[1]]}", text)
+    if not _TIME.search(text):
+        return text
+    if part[1] == "night" and "every night" not in text and re.search(r"\d ?a\.?m", text):
+        raise ValueError("the small hours of either day")
+    if part[1] == "night" and re.search(r"(?<![\d:])(?:12|0?[1-5])(?::\d\d)?pm", text):
+        raise ValueError("no hour of the night")
+    return _PART_OF_DAY.sub("", text.replace(f"every {part[1]}", "every day"))
+
+
+def _length(text: str, zone: str, now: float) -> When:
+    if re.search(r"\bat \d|[a-z]day|tomorrow|every day", text):
+        raise Refusal("That needs a time of day, with `am` or `pm` or as on a 24-hour clock.")
+    text = " ".join(_FILLER.sub(" ", text).split()).removesuffix(" from now")
+    if days.MONTHS_AHEAD.fullmatch(text):
+        local = datetime.fromtimestamp(now, zone_of(zone))
+        return at(datetime.combine(days.dates(text.split(), local.date())[0], local.time()).isoformat(), zone, now)
+    if not text.startswith("every "):
+        return after(days.seconds_in(text.removeprefix("in ")), zone, now)
+    span = text.removeprefix("every ")
+    seconds = _interval(f"1 {span}" if span in ("hour", "minute") else span)
+    return When(now + seconds, zone, every(seconds), steady=True)
+
+
+def _interval(text: str) -> int:
+    if not 1 <= (seconds := days.seconds_in(text)) < _FURTHEST_YEARS * 366 * DAY:
+        raise ValueError(text)
+    return round(seconds)
+
+
+def _at_times_of_day(text: str, zone: str, now: float) -> When:
+    clocks, words = list(map(_time_of_day, _TIME.finditer(text))), _FILLER.sub(" ", _TIME.sub(" ", text)).split()
+    if "midnight" in text and words not in ([], ["today"], ["every", "day"]):
+        raise Refusal("Midnight is at either end of a day: write `0:00` or `23:59`.")
+    local, rule = datetime.fromtimestamp(now, zone_of(zone)), ""
+    match words:
+        case ["today"] if "midnight" in text:
+            words = []
+        case ["every", number, "day" | "days" | "week" | "weeks" as unit, *day] if number.isdecimal() and day != [
+            "month"
+        ]:
+            rule, words = every(_interval(number + unit)), day
+        case ["every", "2", day] if "2nd" not in text and day.endswith("day"):
+            rule, words = every(14 * DAY), [day]
+        case _ if days.recur(words):
+            (minute,), hours = {clock.minute for clock in clocks}, ",".join(str(clock.hour) for clock in clocks)
+            fields = days.cron_fields([word for word in words if word != "every"])
+            return repeating(f"{minute} {hours} {fields}", zone, now)
+    (clock,) = clocks
+    moments = [datetime.combine(day, clock, local.tzinfo).timestamp() for day in days.dates(words, local.date())]
+    return When(_ahead(next((moment for moment in moments if moment > now), moments[-1]), zone, now), zone, rule)
 
 
 def _iso(written: str) -> datetime | None:
@@ -107,32 +165,13 @@ def _iso(written: str) -> datetime | None:
     return None
 
 
-def _ahead(moment: float, now: float) -> float:
+def _ahead(moment: float, zone: str, now: float) -> float:
     if moment <= now:
-        raise Refusal(f"That time has passed: it is now <t:{int(now)}:f>.")
-    if not moment - now < _FURTHEST_YEARS * 366 * 86400:
+        local = datetime.fromtimestamp(now, zone_of(zone))
+        raise Refusal(f"That time has passed: it is {local:%a %Y-%m-%d %H:%M} in {zone}.")
+    if not moment - now < _FURTHEST_YEARS * 366 * DAY:
         raise Refusal(f"A schedule can be at most {_FURTHEST_YEARS} years ahead.")
     return moment
-
-
-def _seconds(text: str) -> float:
-    if not text or _SPAN.sub("", text):
-        raise ValueError(text)
-    total = 0.0
-    for amount, unit in _SPAN.findall(text):
-        (length,) = {seconds for name, seconds in _UNITS.items() if name.startswith(unit)}
-        total += length * (0.5 if amount.startswith("half") else 1 if amount.isalpha() else float(amount))
-    return total
-
-
-def _interval(text: str) -> str:
-    """Cron counts within an hour or a day, so only what divides those comes evenly."""
-    seconds = _seconds(text if _SPAN.match(text) and not text.isalpha() else f"1 {text}")
-    if 0 < seconds < 3600 and seconds % 60 == 3600 % seconds == 0:
-        return f"*/{seconds // 60:.0f} * * * *"
-    if 0 < seconds < 86400 and seconds % 3600 == 86400 % seconds == 0:
-        return "0 * * * *" if seconds == 3600 else f"0 */{seconds // 3600:.0f} * * *"
-    raise Refusal("An interval must divide an hour, or be whole hours that divide a day. Days need a time of day.")
 
 
 def _time_of_day(found: re.Match[str]) -> time:
@@ -144,54 +183,3 @@ def _time_of_day(found: re.Match[str]) -> time:
     if not 1 <= int(hour) <= 12:
         raise ValueError(found[0])
     return time(int(hour) % 12 + 12 * (half == "p"), int(minute or 0))
-
-
-def _days(words: list[str]) -> str:
-    """The last three fields of a cron expression."""
-    match words:
-        case [word] if days := _SETS_OF_DAYS.get(word.removesuffix("s")):
-            return f"* * {days}"
-        case ["month", day] | [day, "month"] if 1 <= int(day) <= 28:
-            return f"{int(day)} * *"
-        case ["week", *days]:
-            return _days(days)
-        case [first, "to" | "through", last]:
-            start, end = _weekday(first), _weekday(last)
-            return "* * " + ",".join(str((start + step) % 7) for step in range((end - start) % 7 + 1))
-        case [_, *_]:
-            return "* * " + ",".join(str(_weekday(word)) for word in words)
-    raise ValueError("no day")
-
-
-def _weekday(word: str) -> int:
-    """As cron counts, from Sunday."""
-    return (_index(word.removesuffix("s"), _DAYS) + 1) % 7
-
-
-def _dates(words: list[str], today: date) -> list[date]:
-    """The days that may be meant, of which the first that is still ahead is."""
-    match words:
-        case []:
-            return [today, today + timedelta(1)]
-        case ["today" | "tonight"]:
-            return [today]
-        case ["tomorrow"]:
-            return [today + timedelta(1)]
-        case ["in", days, "day" | "days"] if len(days) <= 4:
-            return [today + timedelta(int(days))]
-        case [word] if word.isalpha():
-            first = today + timedelta((_index(word, _DAYS) - today.weekday()) % 7)
-            return [first, first + timedelta(7)]
-        case [word]:
-            return [date.fromisoformat(word)]
-        case [one, other, *year] if len(year) <= 1 and all(len(each) == 4 for each in year):
-            month, day = (one, other) if one.isalpha() else (other, one)
-            years = [int(year[0])] if year else [today.year, today.year + 1]
-            if int(day) <= 31:
-                return [date(each, _index(month, _MONTHS) + 1, int(day)) for each in years]
-    raise ValueError("no day")
-
-
-def _index(word: str, names: tuple[str, ...]) -> int:
-    (index,) = (index for index, name in enumerate(names) if len(word) >= 3 and name.startswith(word))
-    return index

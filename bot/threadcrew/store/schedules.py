@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, TypedDict, Unpack
 
 from threadcrew.core.people import Place
+from threadcrew.core.repeats import following
 
 from .database import Database
 from .table import Table
@@ -22,7 +23,7 @@ class Job:
     task: str
     agent: str = ""  # empty for the place's own
     remind: bool = False
-    cron: str = ""  # empty if it runs once
+    cron: str = ""  # a rule of `core.repeats`, or empty if it runs once
     zone: str
     steady: bool = False  # `due` moves along when the machine's clock is set
     due: float
@@ -36,6 +37,9 @@ class Job:
     @property
     def handle(self) -> str:
         return self.name or str(self.id)
+
+    def next_after(self, moment: float) -> float:
+        return following(self.cron, self.zone, self.due, moment)
 
 
 class JobChanges(TypedDict, total=False):

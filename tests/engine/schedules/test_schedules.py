@@ -12,7 +12,7 @@ from threadcrew.core.errors import DiskFull, RunFailed
 from threadcrew.core.status import Status
 from threadcrew.core.surface import TryAgain
 from threadcrew.engine import timekeeping
-from threadcrew.engine.schedules import firing
+from threadcrew.store.schedules import Job
 
 HOUR, DAY, YEAR = 3600, 86400, 365 * 86400
 HOURLY, REMINDER = '/schedule add "@hourly" DIGEST --agent coder', '/schedule add "in 2 hours" STRETCH --remind'
@@ -290,7 +290,7 @@ async def test_firing_and_advancing_are_undone_together(office, later, monkeypat
     await office.open()
     await office.do(HOURLY)
     with monkeypatch.context() as patch:
-        patch.setattr(firing, "next_time", full)
+        patch.setattr(Job, "next_after", full)
         await later(HOUR)
         assert office.run(1) is None
     await later(10)
@@ -323,3 +323,16 @@ async def test_a_repeating_run_is_told_its_last_time(office, later):
     assert "last due" not in (await office.answer("coder", "first")).text
     await later(HOUR)
     assert re.search(r"last due at \w+ \S+ 01:00 UTC", (await office.answer("coder", "second")).text)
+
+
+async def test_an_interval_counts_from_now_and_is_shown_in_words(office, later):
+    await office.open()
+    await office.do("/schedule timezone UTC+2")
+    assert "repeats every 45 minutes" in await office.do('/schedule add "every 45 minutes" WATER --remind')
+    await office.do('/schedule add "every weekday at 9pm" DIGEST')
+    assert "repeats at 21:00 on Monday through Friday · time zone UTC+2" in await office.do("/schedule list")
+    counts = []
+    for minutes in (44, 2, 43, 2):
+        await later(minutes * 60)
+        counts.append(len(reminders(office)))
+    assert counts == [0, 1, 1, 2]

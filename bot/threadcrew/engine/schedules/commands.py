@@ -64,7 +64,7 @@ def add(use: Invocation) -> Reply:
         wanted = when.read(given.text("when"), zone, crew.clock.now())
     except Refusal as why:
         raise Refusal(f"{why}{_TYPED_FORM if use.message else ''}") from None
-    wish = keeping.Wish(given.text("task"), wanted, zone, given.text("agent"), given.switch("remind"))
+    wish = keeping.Wish(given.text("task"), wanted, given.text("agent"), given.switch("remind"))
     job = keeping.add(crew, use.place, use.member, wish)
     admission.check_rate(crew, use.place, use.member, use.message)
     return Reply(keeping.confirmation(job), private=False)

@@ -4,7 +4,6 @@ import logging
 from dataclasses import dataclass
 from functools import partial
 
-from threadcrew.config.times import next_time
 from threadcrew.core.errors import Busy, Forbidden, Refusal
 from threadcrew.core.incoming import SpawnOptions
 from threadcrew.core.people import Member, Place, mention
@@ -135,7 +134,7 @@ def _advance(crew: Crew, job: Job, now: float) -> None:
     if not job.cron:
         crew.store.schedules.remove(job)
         return
-    due = next_time(job.cron, job.zone, max(now, job.due))
+    due = job.next_after(max(now, job.due))
     crew.store.schedules.update(job, last_due=job.due, due=due, wake_at=due, planned_at=now)
 
 

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from threadcrew.config.times import next_time, shortest_gap_minutes, zone_name
+from threadcrew.config.times import zone_name
+from threadcrew.core import repeats
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.people import NOBODY, Member, Place, mention
 from threadcrew.core.posts import DM_PREFIX, Button, Post
-from threadcrew.core.text import code, plain
+from threadcrew.core.text import clip, code, plain
 from threadcrew.core.when import When
 from threadcrew.store.schedules import Job, Pause
 
@@ -23,7 +24,6 @@ TOOL, GROUP = "cron", "automation"
 class Wish:
     task: str
     when: When
-    zone: str
     agent: str = ""
     remind: bool = False
     contributors: tuple[str, ...] = ()
@@ -57,7 +57,7 @@ def add(crew: Crew, place: Place, member: Member, wish: Wish) -> Job:
     if not 0 < len(task) <= MAX_CHARACTERS:
         raise Refusal(f"The task takes 1 to {MAX_CHARACTERS:,} characters.")
     agent = require_rights(crew, place, member, wish.agent, remind=wish.remind)
-    if when.cron and shortest_gap_minutes(when.cron) < SHORTEST_GAP_MINUTES:
+    if when.cron and repeats.shortest_gap_minutes(when.cron) < SHORTEST_GAP_MINUTES:
         raise Refusal(f"A repeating schedule runs at most every {SHORTEST_GAP_MINUTES} minutes.")
     limit = permits.of(crew, place, member).limits.schedules_per_member
     if limit and len(store.schedules.of_member(member.id)) >= limit:
@@ -74,7 +74,7 @@ def add(crew: Crew, place: Place, member: Member, wish: Wish) -> Job:
         agent=agent,
         remind=wish.remind,
         cron=when.cron,
-        zone=wish.zone,
+        zone=when.zone,
         steady=when.steady,
         due=when.first,
         wake_at=when.first,
@@ -97,10 +97,12 @@ def subject(job: Job) -> str:
 
 
 def timing(job: Job) -> str:
-    zone = f"repeats {code(job.cron, 400)} in {job.zone}" if job.cron else f"once · time zone {job.zone}"
+    rhythm = f"repeats {clip(repeats.in_words(job.cron), 200)}" if job.cron else "once"
     if job.paused:
-        return f"Paused{' after failing' if job.paused == 'failures' else ''} · {zone}"
-    return f"Next: <t:{int(job.due)}:F>, <t:{int(job.due)}:R> · {zone}"
+        state = "Paused after failing" if job.paused == "failures" else "Paused"
+    else:
+        state = f"Next: <t:{int(job.due)}:F>, <t:{int(job.due)}:R>"
+    return f"{state} · {rhythm} · time zone {job.zone}"
 
 
 def moderates(member: Member, place: Place, job: Job) -> bool:
@@ -135,7 +137,7 @@ def pause(crew: Crew, job: Job, why: Pause) -> None:
 def resume(crew: Crew, job: Job) -> None:
     """A repeating job does not make up for its pause."""
     now = crew.clock.now()
-    due = next_time(job.cron, job.zone, now) if job.cron and job.due < now else job.due
+    due = job.next_after(now) if job.cron and job.due < now else job.due
     crew.store.schedules.update(job, paused="", failures=0, due=due, wake_at=due, planned_at=now)
     crew.store.after_commit(crew.rescheduled.set)
 

@@ -3,11 +3,11 @@
 from datetime import datetime
 from functools import partial
 from typing import Literal
-from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
-from threadcrew.core import when
+from threadcrew.config.times import zone_of
+from threadcrew.core import repeats, when
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.people import NOBODY
 from threadcrew.core.text import one_line
@@ -64,11 +64,11 @@ async def _wish(crew: Crew, caller: Caller, given: Cron) -> keeping.Wish:
     if given.cron:
         wanted = when.repeating(given.cron, zone, now)
     else:
-        wanted = when.at(given.at, zone, now) if given.at else when.after(given.in_seconds or 0, now)
+        wanted = when.at(given.at, zone, now) if given.at else when.after(given.in_seconds or 0, zone, now)
     others: set[str] = set()
     if await draws_on_others(crew, caller, task[: keeping.MAX_CHARACTERS]):
         others = set(crew.store.sessions.participants(caller.session.key)) - {member.id}
-    return keeping.Wish(task, wanted, zone, given.agent_id or "", bool(given.remind), tuple(others))
+    return keeping.Wish(task, wanted, given.agent_id or "", bool(given.remind), tuple(others))
 
 
 def _add(crew: Crew, caller: Caller, wish: keeping.Wish) -> str:
@@ -105,5 +105,5 @@ async def _list(crew: Crew, caller: Caller) -> str:
 
 
 def _timing(job: Job) -> str:
-    state = "paused" if job.paused else f"next {datetime.fromtimestamp(job.due, ZoneInfo(job.zone)):%a %Y-%m-%d %H:%M}"
-    return f"{state} {job.zone}" + (f", cron {job.cron}" if job.cron else "")
+    state = "paused" if job.paused else f"next {datetime.fromtimestamp(job.due, zone_of(job.zone)):%a %Y-%m-%d %H:%M}"
+    return f"{state} {job.zone}" + (f", {repeats.in_words(job.cron)}" if job.cron else "")

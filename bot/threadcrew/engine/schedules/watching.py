@@ -12,7 +12,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from threadcrew.config.times import next_time
 from threadcrew.core.errors import Busy, DiskTrouble
 from threadcrew.core.surface import TryAgain
 from threadcrew.store.schedules import Job
@@ -70,8 +69,8 @@ def _replan(crew: Crew) -> bool:
     schedules, now = crew.store.schedules, crew.clock.now()
     strays = schedules.planned_after(now + timekeeping.DOUBT_SECONDS, _AT_A_TIME)
     for job in strays:
-        if (due := next_time(job.cron, job.zone, now)) == job.last_due:
-            due = next_time(job.cron, job.zone, due)
+        if (due := job.next_after(now)) == job.last_due:
+            due = job.next_after(due)
         with crew.store.transaction():
             schedules.update(job, due=due, wake_at=None if job.paused else due, planned_at=now)
     return bool(strays)
