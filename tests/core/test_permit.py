@@ -4,10 +4,21 @@ import pytest
 
 from tests.core.settings import ANN, CHANNEL, DM, THREAD, agent, settings
 from tests.core.test_policy import TOOLS
-from threadcrew.config.sections import Account, AcpLaunch, Limits, ModelChoice, Subagents, Tier, ToolRules, Tools
+from threadcrew.config.sections import (
+    Account,
+    AcpLaunch,
+    Limits,
+    ModelChoice,
+    Provider,
+    Subagents,
+    Tier,
+    ToolRules,
+    Tools,
+)
 from threadcrew.core.errors import Forbidden
 from threadcrew.core.permit import permit
 from threadcrew.core.records import Session
+from threadcrew.providers.client import ModelClient
 
 BOB = replace(ANN, id="2", username="Bob", roles=())
 MAIN = agent("main", subagents=Subagents(allowAgents=["*"], maxSpawnDepth=2))
@@ -95,6 +106,22 @@ def test_a_sessions_model_is_what_is_left_of_it_for_this_member(tier, listed, ke
     session = Session(key="k", agent="main", place=CHANNEL, depth=1, model=model, model_chosen=chosen)
     allowed = permit_for(tiers=(Tier(name="t", **tier),), limits=Limits(models=listed))
     assert list(allowed.model(MAIN, session).names) == names.split()
+
+
+@pytest.mark.parametrize("chosen", [True, False])
+@pytest.mark.parametrize(("listed", "primary"), [(["m", "strong"], "p/strong"), (["m"], "p/m")])
+async def test_a_session_keeps_its_model_only_while_the_config_has_it(listed, primary, chosen):
+    provider = Provider(baseUrl="http://p.invalid", models=[{"id": name} for name in listed])
+    main, client = replace(MAIN, providers={"p": provider}), ModelClient()
+    model = ModelChoice(primary="p/strong")
+    session = Session(key="k", agent="main", place=CHANNEL, depth=1, model=model, model_chosen=chosen)
+    assert permit(settings(main), CHANNEL, ANN, catalog=client).model(main, session).primary == primary
+    await client.close()
+
+
+def test_a_tiers_own_model_can_be_asked_for_by_name_whatever_the_shared_list():
+    allowed = permit_for(tiers=(Tier(name="t", model="p/cheap"),), limits=Limits(models=["p/m"]))
+    assert allowed.models == ("p/m", "p/cheap")
 
 
 def test_an_agent_whose_model_the_tier_lacks_is_refused_with_the_choices():

@@ -12,6 +12,7 @@ from threadcrew.config.settings import Agent, Settings
 
 from . import access, policy
 from .errors import Forbidden, Refusal
+from .models import Models
 from .people import NOBODY, Member, Place
 from .records import Session
 from .routing import Route, find_agent, route, spawnable
@@ -31,6 +32,7 @@ class Permit:
     route: Route
     tier: Tier  # without a name, where none applies
     limits: Limits
+    catalog: Models | None = None  # knows which models the config still has
 
     @property
     def pool(self) -> str:
@@ -64,6 +66,11 @@ class Permit:
         if self.settings.agents.get(name) not in reached:
             self.agent_named(name)
 
+    def require_steerable(self, name: str) -> None:
+        """For words to work that is under way. Its allowlists were asked when it began, so only `objection` counts."""
+        if (agent := self.settings.agents.get(name)) and self.objection(agent):
+            self.agent_named(name)  # refuses, and lists what they may use
+
     def objection(self, agent: Agent) -> str:
         """Why this member may not reach the agent, whoever calls on it. Empty if they may."""
         named = self.tier.agents
@@ -76,9 +83,10 @@ class Permit:
     @property
     def models(self) -> tuple[str, ...] | None:
         """Those that may be asked for by name, as `policy.lists_model` reads them. None allows all."""
-        if self.tier.models is None:
-            return self.limits.models
-        return tuple(dict.fromkeys((*self.tier.models, *(self.tier.model.names if self.tier.model else ()))))
+        listed = self.limits.models if self.tier.models is None else self.tier.models
+        if listed is None or self.tier.model is None:
+            return listed
+        return tuple(dict.fromkeys((*listed, *self.tier.model.names)))
 
     def model(self, agent: Agent, session: Session) -> ModelChoice:
         """The session's, less what is withdrawn or not for this member; else the usual one. Or a `Forbidden`."""
@@ -93,13 +101,22 @@ class Permit:
         kept = session.model.names if session.model else ()
         if self.tier.model and kept:
             kept = (kept[0], *usual.fallbacks) if session.model_chosen and allowed(kept[0]) else ()
-        kept = tuple(name for name in kept if name.partition("/")[0] in agent.providers)
+        kept = tuple(name for name in kept if name in usual.names or self._still_has(agent, name))
         if names := list(filter(allowed, kept)) or list(filter(allowed, usual.names)):
             return ModelChoice(primary=names[0], fallbacks=tuple(names[1:]))
         choices = f"It may use: {', '.join(map(code, self.models))}." if self.models else ""
         raise Forbidden(
             f"The tier {code(self.tier.name)} may not use {code(usual.primary)}, {agent.id}'s model. {choices}"
         )
+
+    def _still_has(self, agent: Agent, name: str) -> bool:
+        """A model that has left the config has lost its price too, and no budget in dollars would bind it."""
+        if self.catalog and name not in agent.model.names:
+            try:
+                self.catalog.resolve(agent, name, self.models)
+            except Refusal:
+                return False
+        return name.partition("/")[0] in agent.providers
 
     def may_call(self, agent: Agent, session: Session, name: str) -> bool:
         """Whether a call that has begun on this model may go on. It need not be the one that would be chosen now."""
@@ -139,7 +156,13 @@ class Permit:
         return [rules for rules in (self.grant.tools if self.grant else None, sender, self.tier.tools) if rules]
 
 
-def permit(settings: Settings, place: Place, member: Member, lowered: Mapping[str, float] | None = None) -> Permit:
+def permit(
+    settings: Settings,
+    place: Place,
+    member: Member,
+    lowered: Mapping[str, float] | None = None,
+    catalog: Models | None = None,
+) -> Permit:
     """`lowered` are the limits that the server's moderators have set, which never raise one."""
     account, limits = settings.accounts.get(place.account), settings.limits
     tier = access.tier_of(() if member.id == NOBODY else settings.tiers, place, member) or _NO_TIER
@@ -148,7 +171,8 @@ def permit(settings: Settings, place: Place, member: Member, lowered: Mapping[st
     if own := tier.limits.model_fields_set:
         limits = limits.model_copy(update={name: getattr(tier.limits, name) for name in own})
     grant = access.grant(account, place, member) if account else None
-    return Permit(settings, member, grant, route(settings, place, member), tier, lowered_limits(limits, lowered or {}))
+    limits = lowered_limits(limits, lowered or {})
+    return Permit(settings, member, grant, route(settings, place, member), tier, limits, catalog)
 
 
 def lowered_limits(limits: Limits, lowered: Mapping[str, float]) -> Limits:

@@ -34,9 +34,7 @@ def deliver(
     """A person's words to a live run, for its next step. If it has asked a question, they are the answer."""
     if not (text.strip() or attachments or context):
         raise Refusal("The message is empty.")
-    allowed = permits.of(crew, crew.store.requests[run.request].place, member)
-    if (agent := crew.settings.agents.get(run.agent)) and allowed.objection(agent):
-        allowed.agent_named(agent.id)  # refuses, and lists what they may use
+    permits.of(crew, crew.store.requests[run.request].place, member).require_steerable(run.agent)
     pass_words(crew, run.session, members=[member.id])
     if (question := crew.store.questions.open_for(run.id)) and not question.approval:
         questions.settle(crew, question, text, f"{member.name}: {one_line(text, 60)}")
