@@ -1,4 +1,6 @@
 from tests.rig import Tool
+from threadcrew.config.settings import Source
+from threadcrew.search import indexing
 
 
 def main(prompt):
@@ -16,6 +18,7 @@ async def test_a_help_desk_answers_from_the_documents_and_a_memory_stays_in_its_
     crew.config["memory"] = {"search": {"extraPaths": [{"path": str(docs), "url": "https://example.org/docs"}]}}
     crew.discord["dmPolicy"] = "open"
     crew.discord["guilds"][crew.guild.id]["channels"] = {crew.forum: {"helpdesk": {"escalateTo": role}}}
+    await indexing.update(crew.database.parent, [Source(docs)])  # a search waits only seconds for the bot's indexer
     await crew.start(main=main)
     await crew.until(lambda: crew.shown("📚", missed))
 

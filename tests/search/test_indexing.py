@@ -11,6 +11,7 @@ async def test_every_format_is_read_and_a_bad_file_stops_nothing(shelf):
     await shelf.put(
         {
             "a.HTML": "<html><script>alpha()</script><h1>Title</h1><p>bravo &amp; co</p></html>",
+            "titled.html": "<head><title>Foxtrot &amp; co</title></head><p>golf</p>",
             "b.pdf": samples.pdf("first", "charlie"),
             "c.docx": samples.docx("delta"),
             "d.txt": "echo café".encode("utf-16"),
@@ -20,7 +21,7 @@ async def test_every_format_is_read_and_a_bad_file_stops_nothing(shelf):
     )
     found = {word: shelf.paths(word) for word in ("alpha", "bravo", "charlie", "delta", "cafe")}
     assert found == {"alpha": [], "bravo": ["a.HTML"], "charlie": ["b.pdf"], "delta": ["c.docx"], "cafe": ["d.txt"]}
-    assert shelf.search("charlie")[0].heading == "Page 2"
+    assert shelf.search("charlie")[0].heading == "Page 2" and shelf.search("golf")[0].heading == "Foxtrot & co"
 
 
 async def test_only_what_is_listed_is_indexed(shelf, tmp_path):
@@ -29,9 +30,11 @@ async def test_only_what_is_listed_is_indexed(shelf, tmp_path):
     (shelf.docs / "link.md").symlink_to(tmp_path / "outside.md")
     shelf.home = shelf.docs / "data"
     names = ("MEMORY.md", "memory/2026-01-01.md", ".git/a.md", "data/work/a.md", "a/memory/b.md", "a/c.txt", "d.md")
+    names += ("a/e.py", "old/SOUL.md", "old/memory.md")
     await shelf.put({name: f"marker {name}" for name in names})
-    assert set(shelf.paths("marker")) == {"a/memory/b.md", "a/c.txt", "d.md"}
-    for pattern, found in {"*.md": {"d.md"}, "a/**/*.{md,txt}": {"a/memory/b.md", "a/c.txt"}}.items():
+    assert set(shelf.paths("marker")) == {"a/memory/b.md", "a/c.txt", "d.md", "old/SOUL.md"}
+    patterns = {"*.md": {"d.md"}, "a/*": {"a/c.txt"}, "a/**/*.{md,py}": {"a/memory/b.md", "a/e.py"}}
+    for pattern, found in patterns.items():
         shelf.sources = [Source(shelf.docs, pattern)]
         await shelf.put({})
         assert set(shelf.paths("marker")) == found
@@ -68,3 +71,10 @@ async def test_the_library_says_when_it_is_incomplete(shelf, monkeypatch):
     assert "still being indexed" in (await documents.search(main, "first")).shown()
     await documents.refresh()
     assert (await documents.search(main, "first")).shown() == "[docs/a.md:1-1]\nfirst"
+
+
+async def test_with_no_documents_the_library_does_not_look_again(shelf):
+    documents = library.Library(lambda: settings(agent("main"), home=shelf.home))
+    assert await documents.refresh() is None
+    await shelf.put({"a.md": "no longer listed"})
+    assert await documents.refresh() is None and not shelf.paths("listed")

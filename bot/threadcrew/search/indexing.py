@@ -2,8 +2,10 @@
 
 import asyncio
 import fcntl
+import html
 import json
 import os
+import re
 import sqlite3
 import sys
 from collections.abc import Sequence
@@ -11,6 +13,7 @@ from pathlib import Path
 
 from threadcrew.config.settings import Source
 from threadcrew.core.errors import Refusal
+from threadcrew.core.text import one_line
 from threadcrew.documents import reader
 from threadcrew.documents.html import to_markdown
 
@@ -21,6 +24,7 @@ from .words import indexed
 
 MAX_FILE_BYTES = 25_000_000
 _FILES_PER_COMMIT = 250  # a search sees each batch, and an indexer that is stopped loses one
+_TITLE = re.compile(r"<title[^<>]{0,200}>([^<]{1,400})</title>", re.I)
 
 
 async def update(home: Path, sources: Sequence[Source]) -> None:
@@ -67,7 +71,13 @@ async def _text(path: Path) -> str:
     if document.kind == "image":
         raise Refusal("It is a picture.")
     text = document.text.encode(errors="replace").decode()  # a PDF can hold half a character
-    return to_markdown(text) if path.suffix.lower() in (".html", ".htm") else text
+    return _page(text) if path.suffix.lower() in (".html", ".htm") else text
+
+
+def _page(source: str) -> str:
+    """Under its title, unless it starts with a heading of its own."""
+    text, title = to_markdown(source), _TITLE.search(source)
+    return f"# {one_line(html.unescape(title[1]), 200)}\n\n{text}" if title and not text.startswith("# ") else text
 
 
 def _add(index: sqlite3.Connection, row: tuple[str, str, str, str], text: str) -> None:

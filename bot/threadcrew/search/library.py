@@ -83,12 +83,11 @@ class Library:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._sooner.wait(), pause)
 
-    async def refresh(self) -> float:
-        """Returns the seconds until it is worth doing again."""
+    async def refresh(self) -> float | None:
+        """Returns the seconds until it is worth doing again: with no documents, not until the settings name some."""
         sources, began = self._settings().documents, time.monotonic()
         if not (sources or index_path(self._settings().home).exists()):
-            self._current.clear()
-            return _LONGEST_PAUSE
+            return None
         stale = await asyncio.to_thread(self._is_stale, sources)
         pause = min(max(_LEAST_PAUSE, 200 * (time.monotonic() - began)), _LONGEST_PAUSE)
         if stale:
@@ -96,7 +95,7 @@ class Library:
             await self._update(sources)
         if sources == self._settings().documents:
             self._current.set()
-        return pause
+        return pause if sources else None
 
     async def _settled(self) -> bool:
         with suppress(TimeoutError):

@@ -15,7 +15,7 @@ SUFFIXES = (
     *(".pdf", ".docx", ".xlsx", ".pptx"),
 )
 _DEEPEST = 100
-_PRIVATE_NOTES = "MEMORY.md"  # an OpenClaw workspace's, with more in the folder `memory` beside it
+_PRIVATE_NOTES = ("memory.md", "memory")  # of an OpenClaw workspace, in any letter case
 
 
 def key_of(source: Source) -> str:
@@ -32,8 +32,9 @@ def files(source: Source, home: Path) -> Iterator[tuple[str, str]]:
         yield "", _stamp(source.path.stat())
         return
     pattern = source.pattern and source.pattern.removeprefix("./").split("/")
+    names_endings = pattern and not pattern[-1].endswith("*")
     for name, entry in _walk(os.path.realpath(source.path), "", os.path.realpath(home)):
-        if name.lower().endswith(SUFFIXES) and (not pattern or _matches(name.split("/"), pattern)):
+        if (names_endings or name.lower().endswith(SUFFIXES)) and (not pattern or _matches(name.split("/"), pattern)):
             try:
                 yield name, _stamp(entry.stat())
             except OSError:  # deleted meanwhile
@@ -70,8 +71,8 @@ def _walk(folder: str, prefix: str, home: str) -> Iterator[tuple[str, os.DirEntr
         return
     if DATABASE in entries:  # `chat` has a home of its own, inside the bot's
         return
-    if _PRIVATE_NOTES in entries or "SOUL.md" in entries:
-        entries = {name: entry for name, entry in entries.items() if name not in (_PRIVATE_NOTES, "memory")}
+    if "MEMORY.md" in entries or "SOUL.md" in entries:
+        entries = {name: entry for name, entry in entries.items() if name.lower() not in _PRIVATE_NOTES}
     for name, entry in entries.items():
         if name.startswith((".", "~$")) or name == "node_modules" or name.encode(errors="replace").decode() != name:
             continue
