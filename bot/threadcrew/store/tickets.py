@@ -6,6 +6,7 @@ from typing import TypedDict, Unpack
 from threadcrew.core.people import Place
 
 from .database import Database
+from .forgettings import reaches
 from .table import Table
 
 
@@ -42,8 +43,11 @@ class Tickets(Table[Ticket]):
             return self.get(place.channel)
         return self._one("WHERE author = ? AND channel = ? ORDER BY rowid DESC", member, place.channel)
 
+    def latest_in(self, channel: str, since: float) -> Ticket | None:
+        return self._one("WHERE touched_at > ? AND channel = ? AND NOT solved ORDER BY touched_at DESC", since, channel)
+
     def forget(self, member: str, guild: str | None, batch: int) -> int:
-        return self._delete("author = ?1 AND (?2 IS NULL OR guild = ?2) LIMIT ?3", member, guild, batch)
+        return self._delete(f"author = ?1 AND {reaches('tickets.guild')} LIMIT ?3", member, guild, batch)
 
     def expire(self, cutoff: float, batch: int) -> int:
         return self._delete("touched_at < ? LIMIT ?", cutoff, batch)

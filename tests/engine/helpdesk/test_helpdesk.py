@@ -79,3 +79,12 @@ async def test_in_a_plain_channel_a_reply_joins_a_post_and_a_later_message_opens
     assert not await is_answered(office, ANN, CHANNEL)
     await office.pass_time(3600)
     assert await is_answered(office, ANN, CHANNEL)
+
+
+async def test_in_a_plain_channel_a_helper_joins_the_latest_post_and_opens_none(office):
+    helper = replace(BOB, roles=HELPER.roles)
+    assert await is_answered(office, ANN, CHANNEL)
+    assert not await is_answered(office, helper, CHANNEL)
+    assert not await is_answered(office, ANN, CHANNEL)
+    await office.pass_time(3600)
+    assert await is_answered(office, helper, CHANNEL), "with no post under way, it is their own question"

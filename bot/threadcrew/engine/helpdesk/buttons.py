@@ -6,12 +6,11 @@ from threadcrew.store.tickets import Ticket
 
 from ..declaring.declaration import command, moderators
 from ..declaring.invocation import Invocation, reply
-from .tickets import desk_at
+from .tickets import desk_at, is_helper
 
 
 def _is_staff(use: Invocation) -> bool:
-    desk = desk_at(use.crew, use.place)
-    return moderators(use) or bool(desk and desk.escalate_to in use.member.roles)
+    return moderators(use) or is_helper(use.crew, use.place, use.member)
 
 
 @command(button="solved", also_for=_is_staff)

@@ -17,6 +17,11 @@ def desk_at(crew: Crew, place: Place) -> Helpdesk | None:
     return rule.helpdesk if rule else None
 
 
+def is_helper(crew: Crew, place: Place, member: Member) -> bool:
+    desk = desk_at(crew, place)
+    return desk is not None and desk.escalate_to in member.roles
+
+
 def attend(crew: Crew, heard: Heard, *, served: bool) -> bool:
     """Notes what a message does to its post, and says whether it is the agent's to answer unasked.
 
@@ -46,7 +51,7 @@ def silence(crew: Crew, place: Place, member: Member) -> bool:
 
 
 def _ticket_of(crew: Crew, heard: Heard) -> Ticket | None:
-    """In a plain channel, a reply belongs to the post that it replies to."""
+    """In a plain channel, a reply belongs to the post that it replies to, and a helper's words to the latest."""
     store, quote, author = crew.store, heard.reply_to, heard.member.id
     if heard.place.parent:
         return store.tickets.at(heard.place, author)
@@ -54,9 +59,11 @@ def _ticket_of(crew: Crew, heard: Heard) -> Ticket | None:
         return store.tickets.at(heard.place, quote.author)
     if quote and (envelope := store.posts.shown_as(quote.id)) and (run := store.runs.get(envelope.run)):
         return store.tickets.at(heard.place, run.member)
-    if not heard.mentions_others:
-        return _current(crew, heard.place, author)
-    return next(filter(None, (_current(crew, heard.place, each) for each in (*heard.user_names, author))), None)
+    people = (*heard.user_names, author) if heard.mentions_others else (author,)
+    ticket = next(filter(None, (_current(crew, heard.place, each) for each in people)), None)
+    if ticket is None and is_helper(crew, heard.place, heard.member):
+        return store.tickets.latest_in(heard.place.channel, since=crew.clock.now() - SAME_POST_SECONDS)
+    return ticket
 
 
 def _current(crew: Crew, place: Place, author: str) -> Ticket | None:
