@@ -7,6 +7,7 @@ from typing import Literal
 from threadcrew.core.people import Place
 
 from .database import Database
+from .forgettings import reaches
 from .table import Table
 
 MemoryScope = Literal["member", "channel", "server"]
@@ -55,8 +56,8 @@ class Memories(Table[Memory]):
         return self._count("WHERE guild = ?", guild)
 
     def forget(self, member: str, guild: str | None, batch: int) -> int:
-        theirs = """SELECT id FROM memory_contributors JOIN memories ON id = memory
-            WHERE member = ?1 AND (?2 IS NULL OR guild = ?2) LIMIT ?3"""
+        theirs = f"""SELECT id FROM memory_contributors JOIN memories ON id = memory
+            WHERE member = ?1 AND {reaches("memories.guild")} LIMIT ?3"""
         return self._db.execute(f"DELETE FROM memories WHERE id IN ({theirs})", (member, guild, batch)).rowcount
 
     def expire(self, cutoff: float, batch: int) -> int:

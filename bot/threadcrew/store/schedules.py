@@ -7,6 +7,7 @@ from threadcrew.core.people import Place
 from threadcrew.core.repeats import following
 
 from .database import Database
+from .forgettings import reaches
 from .table import Table
 
 Pause = Literal["", "owner", "moderator", "failures"]
@@ -85,7 +86,7 @@ class Schedules(Table[Job]):
             "SELECT schedules.id FROM schedules, json_each(contributors) WHERE contributors != '[]' AND value = ?1"
         )
         theirs = f"SELECT id FROM schedules WHERE member = ?1 UNION ALL {quoting}"
-        return self._all(f"WHERE id IN ({theirs}) AND (?2 IS NULL OR +guild = ?2) LIMIT ?3", member, guild, limit)
+        return self._all(f"WHERE id IN ({theirs}) AND {reaches('+schedules.guild')} LIMIT ?3", member, guild, limit)
 
     def release(self, guild: str) -> None:
         """Those that came due while their server was paused."""

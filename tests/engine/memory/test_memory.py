@@ -211,3 +211,13 @@ async def test_a_tier_binds_the_command_as_it_does_the_tool(office, rule, refusa
     assert refusal in await office.do("/memory add Deploy on FRIDAY --scope channel")
     assert "FRIDAY" not in await prompt_of(office, BOB)
     assert "Remembered" in await office.do("/memory add Deploy on MONDAY --scope channel", BOB)
+
+
+async def test_a_blocked_member_cannot_take_back_what_they_told_a_channel(office):
+    for scope in ("channel", "member"):
+        await office.do(f"/memory add RUDE --scope {scope}")
+    await office.do(f"/crew block <@{ANN.id}>", MOD)
+    assert "blocked" in await office.do("/memory forget 1", ANN, DM)
+    assert "Erased" in await office.do("/memory forget 2", ANN, DM)
+    await office.do("/crew forget", ANN, DM)
+    assert "RUDE" in await office.do("/memory list", MOD)

@@ -78,12 +78,14 @@ def erasable(crew: Crew, member: Member, place: Place, named: str, agents: str |
     """The refusal is the same whether or not there is such a memory."""
     number = named.strip().lower().removeprefix("memory").strip("#: ")
     memory = crew.store.memories.get(int(number)) if number.isdecimal() and len(number) < 18 else None
-    if memory is None or agents not in (None, memory.agents) or not may_erase(member, place, memory):
+    if memory is None or agents not in (None, memory.agents) or not _may_erase(member, place, memory):
         raise Refusal(f"There is no memory {code(named, 20)} that you may erase. `/memory list` shows the ids.")
+    if memory.scope != "member" and member.id in crew.store.servers.of(memory.guild).blocked:
+        raise Forbidden("A moderator has blocked you there, so it stays for now. `/crew forget` erases it in a week.")
     return memory
 
 
-def may_erase(member: Member, place: Place, memory: Memory) -> bool:
+def _may_erase(member: Member, place: Place, memory: Memory) -> bool:
     moderates = member.moderator and memory.guild == place.guild
     if memory.scope == "server":
         return moderates
