@@ -51,6 +51,14 @@ def test_spawn_takes_quotes_and_flags_from_any_keyboard(typed, options):
         ("/crew limit usdPerDay 2.5", {"name": "usdPerDay", "value": 2.5}),
         ("/crew log <#9>", {"channel": "9"}),
         ("/crew log OFF", {"off": True}),
+        ("/subagents kill target: all scope: server", {"target": "all", "scope": "server"}),
+        ("/subagents kill all scope:server", {"target": "all", "scope": "server"}),
+        ("/crew usage member:<@42> days:30", {"member": "42", "days": 30}),
+        (
+            "/subagents spawn agent:coder task:ls --all thread:True",
+            {"agent": "coder", "task": "ls --all", "thread": True},
+        ),
+        ("/subagents spawn coder set model: m", {"agent": "coder", "task": "set model: m"}),
         ("/focus #2", {"target": "#2"}),
         ("／stop it --now", {}),
     ],
@@ -72,6 +80,8 @@ def test_the_other_forms(typed, options):
         ("/subagents steer 3", "<message>"),
         ("/subagents kill all --scope world", "`server`"),
         ("/crew block bob", "mention"),
+        ("/subagents spawn agent:coder task:a task:b", "twice"),
+        ("/subagents spawn agent:coder task:", "is empty"),
     ],
 )
 def test_what_cannot_be_read_is_refused_with_the_valid_forms(typed, hint):

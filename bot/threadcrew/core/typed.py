@@ -69,9 +69,10 @@ def _is_free_word(option: Option) -> bool:
 
 def _options(signature: Signature, rest: str) -> dict[str, Value]:
     positions, known = positional(signature), {option.name: option for option in flags(signature)}
-    given: dict[str, Value] = {}
+    rest, given = _take_labelled(signature, rest)
     if known or not any(option.kind == "text" for option in positions):
-        rest, given = _take_flags(rest, known)
+        rest, flagged = _take_flags(rest, known)
+        given |= flagged
     # Mentions and switches are known by their looks, wherever they stand.
     in_order = []
     for option in (option for option in positions if option.name not in given):
@@ -90,6 +91,21 @@ def _options(signature: Signature, rest: str) -> dict[str, Value]:
         mentions = "".join(f" Name a {option.kind} by a mention." for option in positions if option.kind in _MENTIONS)
         raise Refusal(f"The form is `/{signature.path} {usage(signature)}`.{mentions}")
     return given
+
+
+def _take_labelled(signature: Signature, text: str) -> tuple[str, dict[str, Value]]:
+    """`name: value`, as Discord shows and copies a slash command. In a text that was typed without, it is text."""
+    options = {option.name: option for option in signature.options if option.kind != "file"}
+    head, *parts = re.split(rf"(?<!\S)({'|'.join(options)}):", text)
+    if head.strip() and any(option.kind == "text" for option in options.values()):
+        return text, {}
+    given = {}
+    for name, written in zip(parts[::2], parts[1::2], strict=True):
+        if name in given:
+            raise Refusal(f"`{name}:` is given twice.")
+        if value := _unquote(written):
+            given[name] = _value(options[name], value)
+    return head, given
 
 
 def _take_flags(text: str, known: dict[str, Option]) -> tuple[str, dict[str, Value]]:
@@ -122,7 +138,7 @@ def _value(option: Option, text: str) -> Value:
         return float(text)
     if option.kind in _MENTIONS:
         if not (mention := _MENTIONS[option.kind].search(text)):
-            raise Refusal(f"`--{option.name}` takes a mention of a {option.kind}.")
+            raise Refusal(f"`{option.name}` takes a mention of a {option.kind}.")
         return mention[1]
     if option.choices and text.lower() not in option.choices:
         raise Refusal(f"Unknown {option.name} {code(text)}. Choose {' or '.join(map(code, option.choices))}.")

@@ -139,3 +139,12 @@ async def test_tools_approve_puts_any_tool_behind_the_buttons(office):
     await office.do("/subagents send 1 THIS")
     denied, answered = office.results("coder")
     assert "it was denied" in denied and answered == "THIS"
+
+
+async def test_agents_shows_no_model_and_no_money_that_the_member_cannot_use(office):
+    await office.open(tiers=(Tier(name="members", models=["p/main"]),))
+    text = await office.do("/agents")
+    assert "It may use: `p/main`. $5.00 is left" in text
+    assert "-# `p/main`\n" in text and "`p/coder`, which your tier may not use" in text
+    await office.do(f"/crew block <@{ANN.id}>", MOD)
+    assert "has blocked you" in (text := await office.do("/agents")) and "is left" not in text

@@ -1,5 +1,8 @@
 """`/help` and `/agents`."""
 
+from threadcrew.config.settings import Agent
+from threadcrew.core import policy
+from threadcrew.core.errors import Unavailable
 from threadcrew.core.permit import Permit
 from threadcrew.core.posts import Reply
 from threadcrew.core.records import Kind
@@ -7,10 +10,11 @@ from threadcrew.core.text import code, dollars, plain
 
 from ..declaring.declaration import command
 from ..declaring.invocation import Invocation, reply
-from ..policy import budget, permits
+from ..policy import admission, budget, permits
 from ..runs import threads
 from ..text import wording
 
+_MOST_SESSIONS = 20
 _HELP = """**Ask**
 Mention the bot to talk to this channel's agent.
 `@{agent} task` gets that agent's answer as a reply.
@@ -56,22 +60,35 @@ async def show_help(use: Invocation) -> Reply:
 
 @command("agents", "The agents, and who answers here")
 async def agents(use: Invocation) -> Reply:
-    crew, store = use.crew, use.crew.store
-    permit = permits.of(crew, use.place, use.member)
-    routed = permit.route
-    if bound := threads.bound(crew, use.place):
-        lines = [f"You are talking to **{bound.agent}**: this thread is bound to its session."]
-    elif objection := permit.objection(routed.agent):
-        lines = [f"The agent here is **{routed.agent.id}**: {routed.why}. {objection}"]
-    else:
-        lines = [f"You are talking to **{routed.agent.id}**: {routed.why}."]
-    lines += _standing(use, permit)
+    permit = permits.of(use.crew, use.place, use.member)
+    lines = [_who_answers(use, permit), *_standing(use, permit), "\n**Agents**"]
     allowed = permit.agents()
-    lines.append("\n**Agents**")
-    for agent in crew.settings.agents.values():
-        model = "external" if agent.acp else code(permit.usual_model(agent, depth=1).primary)
-        details = wording.small_print(model, "" if agent in allowed else "not available here")
+    for agent in permit.settings.agents.values():
+        details = wording.small_print(_model(permit, agent), "" if agent in allowed else "not available here")
         lines += f"`@{agent.id}` {plain(agent.description)}".rstrip(), details
+    children = _open_sessions(use)[-_MOST_SESSIONS:]
+    return reply("\n".join([*lines, "\n**Sessions**", *children] if children else lines))
+
+
+def _who_answers(use: Invocation, permit: Permit) -> str:
+    routed = permit.route
+    if bound := threads.bound(use.crew, use.place):
+        return f"You are talking to **{bound.agent}**: this thread is bound to its session."
+    if objection := permit.objection(routed.agent):
+        return f"The agent here is **{routed.agent.id}**: {routed.why}. {objection}"
+    return f"You are talking to **{routed.agent.id}**: {routed.why}."
+
+
+def _model(permit: Permit, agent: Agent) -> str:
+    if agent.acp:
+        return "external"
+    usual = permit.usual_model(agent, depth=1)
+    within = [name for name in usual.names if permit.tier.models is None or policy.lists_model(permit.models, name)]
+    return code(within[0]) if within else f"{code(usual.primary)}, which your tier may not use"
+
+
+def _open_sessions(use: Invocation) -> list[str]:
+    store = use.crew.store
     runs = (*store.runs.live(use.scope), *store.runs.recent(use.scope, 50))
     latest = {run.session: run for run in reversed(runs) if run.kind is not Kind.TURN}
     children = []
@@ -80,12 +97,18 @@ async def agents(use: Invocation) -> Reply:
         if run.status.live or not session.closed:
             thread = f" <#{session.thread}>" if session.thread else ""
             children.append(f"{wording.headline(run)}{thread}\n-# {wording.subject(run, 40)}")
-    return reply("\n".join([*lines, "\n**Sessions**", *children[-20:]] if children else lines))
+    return children
 
 
 def _standing(use: Invocation, permit: Permit) -> list[str]:
-    """The member's tier, and the least that any of the day's limits leaves them."""
+    """The member's tier, and the least that any of the day's limits leaves them, unless they may ask nothing."""
     parts = [f"Your tier is **{plain(permit.tier.name)}**."] if permit.tier.name else []
+    if permit.tier.models and permit.models:
+        parts.append(f"It may use: {', '.join(map(code, permit.models))}.")
+    try:
+        admission.check_standing(use.crew, use.place, use.member)
+    except Unavailable as why:
+        return [" ".join([*parts, str(why)])]
     if pools := budget.daily_pools(use.crew, permit, use.place.guild):
         parts.append(f"{dollars(max(0, min(pool.limit - pool.spent for pool in pools)))} is left for you today.")
     return [" ".join(parts)] if parts else []

@@ -56,7 +56,7 @@ async def info(use: Invocation) -> Reply:
         "Model": code(run.model) if run.model else "",
         "Thinking": session.thinking,
         "Time": duration(run.seconds(crew.clock.now())) + (f" of {duration(allowed)}" if allowed else ""),
-        "Usage": f"{run.steps} steps, {tokens(run.input_tokens)} in, {tokens(run.output_tokens)} out",
+        "Usage": f"{counted(run.steps, 'step')}, {tokens(run.input_tokens)} in, {tokens(run.output_tokens)} out",
         "Cost": wording.cost(run),
         "Thread": f"<#{session.thread}>" if session.thread else "",
         "Mode": f"{session.mode}{', closed' if session.closed else ''}, {'' if session.sandboxed else 'not '}sandboxed",
