@@ -90,6 +90,12 @@ async def _log(use: Invocation, *, tools: bool) -> Reply:
     run = use.own_run("read its log", "active or last")
     if not await _readable(use, [run]):
         raise Forbidden(f"You cannot view the channel of {wording.handle(run)}, so its log stays hidden.")
+    session = use.crew.store.sessions[run.session]
+    moved = session.confined_to not in (None, run.asked_in, use.place.channel)
+    if moved and not await crossing.readable(use.crew, use.member, [crossing.home_of(session)]):
+        raise Forbidden(
+            f"{wording.handle(run)} has moved to a private thread that you are not in, so its log stays hidden."
+        )
     limit = max(1, min(int(use.command.number("limit") or _LOG_ENTRIES), _MOST_LOG_ENTRIES))
     only = None if use.member.moderator and run.guild == use.place.guild else use.member.id
     text = transcripts.tail(use.crew.store, run.session, limit, tools=tools, only=only)
