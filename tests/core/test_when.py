@@ -94,6 +94,7 @@ def test_what_people_type_is_read_in_their_zone(text, first, cron):
         *("every week at 9am", "at nine", "in 99999999999 days at 9am", "<t:1>", "monday to friday 9am"),
         *("at 17h", "friday night at 1am", "this morning at 9", "every 2 days in the evening", "5pm on christmas"),
         *("every 2nd friday at 9am", "every day at 9:15 and 17:30", "every 0 days at 9am", f"every {'9' * 350} days"),
+        "every day at 9:00 in the morning and 5:00 in the evening",
         *("next week", "every day", "every week", "every 0 minutes", "9:00 IST", "25:00", "13pm", "2027-07-01"),
         *("today 9:00", "in 0 minutes", "feb 30 9:00", "* * * * * *", "0 0 30 2 *", "61 * * * *", "@reboot", "9" * 999),
     ],

@@ -21,11 +21,12 @@ _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nin
 _SYNONYMS = {word: str(number) for number, word in enumerate(_NUMBERS, 1)}
 _SYNONYMS |= {"fifteen": "15", "twenty": "20", "thirty": "30", "first": "1st", "third": "3rd", "other": "2"}
 _SYNONYMS |= {"daily": "every day", "everyday": "every day", "nightly": "every night", "hourly": "@hourly"}
-_SYNONYMS |= {"weekly": "every", "monthly": "every month", "yearly": "every year", "each": "every", "after": "in"}
+_SYNONYMS |= {"weekly": "every", "monthly": "every month", "yearly": "every year", "each": "every"}
 _SYNONYMS |= {"tonight": "today night", "tmr": "tomorrow", "tmrw": "tomorrow", "midday": "noon", "o'clock": ""}
 # Other ways to say a time, each with the way that is read below.
 _PARAPHRASES = (
-    (r"\bday in tomorrow\b", "in 2 days"),
+    (r"\bday after tomorrow\b", "in 2 days"),
+    (r"^after\b", "in"),
     (r"\b(?:1|an?) (hour|day) and a half\b", r"1.5 \1"),
     (r"\bthis (?=morning|afternoon|evening)", "today "),
     (r"\b12 (noon|midnight)\b", r"\1"),
@@ -106,13 +107,11 @@ def _without_part_of_day(text: str) -> str:
         return text
     if not re.search(r"\d ?[ap]\.?m|midnight|\b(?:1[3-9]|2\d):", text):
         text = _HOUR.sub(rf"\g<0>{_PARTS_OF_DAY[part[1]]}", text)
-    if not _TIME.search(text):
+    if not (found := _TIME.search(text)):
         return text
-    if part[1] == "night" and "every night" not in text and re.search(r"\d ?a\.?m", text):
+    if part[1] == "night" and _time_of_day(found).hour < 18 and not re.search(r"every night.*a\.?m|midnight", text):
         raise ValueError("the small hours of either day")
-    if part[1] == "night" and re.search(r"(?<![\d:])(?:12|0?[1-5])(?::\d\d)?pm", text):
-        raise ValueError("no hour of the night")
-    return _PART_OF_DAY.sub("", text.replace(f"every {part[1]}", "every day"))
+    return _PART_OF_DAY.sub("day" if f"every {part[1]}" in text else "", text, count=1)
 
 
 def _length(text: str, zone: str, now: float) -> When:
@@ -143,9 +142,7 @@ def _at_times_of_day(text: str, zone: str, now: float) -> When:
     match words:
         case ["today"] if "midnight" in text:
             words = []
-        case ["every", number, "day" | "days" | "week" | "weeks" as unit, *day] if number.isdecimal() and day != [
-            "month"
-        ]:
+        case ["every", number, unit, *day] if re.fullmatch(r"\d+(day|week)s?", number + unit) and "month" not in day:
             rule, words = every(_interval(number + unit)), day
         case ["every", "2", day] if "2nd" not in text and day.endswith("day"):
             rule, words = every(14 * DAY), [day]
