@@ -3,11 +3,12 @@
 import asyncio
 import heapq
 import itertools
-import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from threadcrew.core.clock import Clock
+
+START = 1_781_085_600  # 10:00 UTC on a Wednesday, so that no test meets the end of a day by chance
 
 
 @dataclass(order=True)
@@ -24,7 +25,7 @@ class StoppedClock(Clock):
     """It moves when it is told to, and by a microsecond at each reading, so that no two things tie."""
 
     def __init__(self):
-        self.time, self.readings, self._alarms, self._numbers = time.time(), 0, [], itertools.count()
+        self.time, self.readings, self._alarms, self._numbers = START, 0, [], itertools.count()
         self.error = 0  # by how much the machine's clock has been set wrong
         super().__init__()
 
@@ -60,9 +61,21 @@ class WatchedThreads(ThreadPoolExecutor):
         self.jobs.append(job := super().submit(*arguments, **options))
         return job
 
+    def watching(self, call):
+        """For a coroutine function that waits for a thread of its own."""
+
+        async def watched(*arguments):
+            self.jobs.append(job := Future())
+            try:
+                return await call(*arguments)
+            finally:
+                job.set_result(None)
+
+        return watched
+
     async def finish(self):
         """Whether there was any job."""
         jobs, self.jobs = self.jobs, []
         if jobs:
-            await asyncio.wait([asyncio.gather(*map(asyncio.wrap_future, jobs), return_exceptions=True)], timeout=5)
+            await asyncio.wait([asyncio.gather(*map(asyncio.wrap_future, jobs), return_exceptions=True)], timeout=30)
         return bool(jobs)

@@ -174,9 +174,14 @@ class Office:
         self.engine = await self._stack.enter_async_context(assembled(self.settings, self.wall, self.desk, self.clock))
         self.crew = self.engine._crew
         self.store = self.crew.store
+        self._watch_database(self.store._db.background)
         before()
         self.engine.start()
         await self.settle()
+
+    def _watch_database(self, background):
+        background.execute_fetchall = self._threads.watching(background.execute_fetchall)
+        background.executescript = self._threads.watching(background.executescript)
 
     async def settle(self):
         """Run the event loop until many rounds bring no call, post, thread or look at the clock."""

@@ -1,16 +1,17 @@
 """Everything that can happen to runs, in every order, at depth 2 with one slot and a small budget.
 
-A rule lets the event loop go round only a few times, or not at all, so that the next one meets work half done.
+An event lets the event loop go round only a few times, or not at all, so that the next one meets work half done.
+Threads keep in step with the loop and ids come from the seed, so a seed is the same history on any machine.
 """
 
 import asyncio
-import tempfile
-from pathlib import Path
+import random
+import uuid
+from concurrent.futures import wait
 
-from hypothesis import Phase, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+import pytest
 
+from tests.engine.clock import WatchedThreads
 from tests.engine.office import ANN, BOB, MOD, Office, Wall, spawn, tool, yield_turn
 from threadcrew.config.sections import Limits
 from threadcrew.core.errors import RunFailed
@@ -19,8 +20,7 @@ from threadcrew.core.status import Status
 from threadcrew.core.surface import Sent, TryAgain
 from threadcrew.engine.runs.questions import PATIENCE_SECONDS
 
-PICK = st.integers(0, 20)
-ROUNDS = st.sampled_from([None, None, 0, 1, 2, 3, 6])  # None: until all has happened
+ROUNDS = (None, None, 0, 1, 2, 3, 6)  # None: until all has happened
 TIMEOUT = 60
 LIMITS = Limits(requestsPerMinute=0, runsPerMember=0, callsPerRequest=7, usdPerDay=0.4, stalledTurnSeconds=0)
 
@@ -48,8 +48,24 @@ class FlakyWall(Wall):
         return [Sent(where, message) for message, (where, post) in self.posts.items() if (where, post.text) == same]
 
 
+class ThreadsInStep(WatchedThreads):
+    def submit(self, *arguments, **options):
+        wait([job := super().submit(*arguments, **options)])
+        return job
+
+
 class HastyOffice(Office):
     rounds = None
+
+    def __init__(self, home):
+        super().__init__(home)
+        self.wall, self._threads = FlakyWall(), ThreadsInStep()
+
+    def _watch_database(self, background):
+        async def in_step(statement):
+            return self.store._db.execute(statement).fetchall()
+
+        background.execute_fetchall = in_step
 
     async def settle(self):
         if self.rounds is None:
@@ -59,123 +75,118 @@ class HastyOffice(Office):
         return None
 
 
-def has_open_calls(machine):
-    return machine.office.open_calls()
+@pytest.fixture
+async def office(tmp_path):
+    office, errors = HastyOffice(tmp_path), []
+    asyncio.get_running_loop().set_exception_handler(lambda loop, context: errors.append(context))
+    await office.open(subagents={"maxSpawnDepth": 2}, max_concurrent_runs=1, limits=LIMITS)
+    yield office
+    await office.close()
+    assert not errors
 
 
-class Races(RuleBasedStateMachine):
-    def __init__(self):
-        super().__init__()
-        self.folder, self.runner = tempfile.TemporaryDirectory(), asyncio.Runner()
-        self.office = HastyOffice(Path(self.folder.name))
-        self.office.wall, self.errors = FlakyWall(), []
-        self.runner.get_loop().set_exception_handler(lambda loop, context: self.errors.append(context))
-        self.run(self.office.open(subagents={"maxSpawnDepth": 2}, max_concurrent_runs=1, limits=LIMITS))
+class Races:
+    def __init__(self, office, seed):
+        self.office, self.random = office, random.Random(seed)
         self.endings, self.silent, self.known = {}, {}, {}
 
-    def run(self, action, rounds=None):
-        self.office.rounds = rounds
-        self.runner.run(action)
+    async def unfold(self, length):
+        """Each history has some kinds of event many times and others never, so that long chains of one kind occur."""
+        events = [getattr(self, name) for name in vars(Races) if name.startswith(("a_", "the_"))]
+        weights = {event: self.random.choice([0, 1, 1, 4]) for event in events}
+        weights[self.a_member_asks] += 1
+        weights[self.a_model_spawns_or_yields] += 2
+        await self.office.ask("go")
+        for _ in range(length):
+            possible = [event for event in events if self.office.open_calls() or "a_model" not in event.__name__]
+            (event,) = self.random.choices(possible, [weights[event] for event in possible])
+            self.office.rounds = self.random.choice(ROUNDS)
+            print(event.__name__, self.office.rounds)
+            await event()
+            self.check_endings_are_final_and_no_model_is_called_after_one()
+            self.check_no_limit_is_passed()
+            self.check_no_child_outlives_an_orchestrator()
+            if self.office.rounds is None:
+                self.check_exactly_the_running_runs_are_at_the_model()
+                self.check_the_slot_is_not_idle()
 
     def runs(self):
         runs = self.office.store.runs._all("")
         self.known |= {run.id: run for run in runs}
         return runs
 
-    def call(self, pick):
-        calls = self.office.open_calls()
-        return calls[pick % len(calls)]
+    def either(self, *choices):
+        return self.random.choice(choices or (False, True))
+
+    def any_call(self):
+        return self.random.choice(self.office.open_calls())
+
+    def any_number(self):
+        return self.random.choice([run.number for run in self.runs() if run.number] or [1])
 
     def last_call(self, run):
         return [call for call in self.office.desk.calls if call.run == run.id][-1]
 
-    def numbered(self, pick):
-        runs = [run for run in self.runs() if run.number]
-        return runs[pick % len(runs)].number if runs else 1
+    async def a_member_asks(self):
+        await self.office.ask(self.either("go", "@coder job", "/subagents spawn coder job"), self.either(ANN, BOB))
 
-    @initialize()
-    def work_begins(self):
-        self.run(self.office.ask("go"))
+    async def a_model_spawns_or_yields(self):
+        calls = [spawn(runTimeoutSeconds=TIMEOUT, thread=self.either()) for _ in range(self.either(0, 1, 2))]
+        await self.office.answer(self.any_call(), *calls, *[yield_turn()] * (self.either() or not calls))
 
-    @rule(
-        member=st.sampled_from([ANN, BOB]),
-        text=st.sampled_from(["go", "@coder job", "/subagents spawn coder job"]),
-        rounds=ROUNDS,
-    )
-    def a_member_asks(self, member, text, rounds):
-        self.run(self.office.ask(text, member), rounds)
+    async def a_model_asks(self):
+        await self.office.answer(self.any_call(), tool("ask_user", question="Which?"))
 
-    @precondition(has_open_calls)
-    @rule(pick=PICK, count=st.integers(0, 2), yields=st.booleans(), thread=st.booleans(), rounds=ROUNDS)
-    def a_model_spawns_or_yields(self, pick, count, yields, thread, rounds):
-        calls = [spawn(runTimeoutSeconds=TIMEOUT, thread=thread) for _ in range(count)]
-        self.run(self.office.answer(self.call(pick), *calls, *[yield_turn()] * (yields or not count)), rounds)
-
-    @precondition(has_open_calls)
-    @rule(pick=PICK, rounds=ROUNDS)
-    def a_model_asks(self, pick, rounds):
-        self.run(self.office.answer(self.call(pick), tool("ask_user", question="Which?")), rounds)
-
-    @precondition(has_open_calls)
-    @rule(pick=PICK, silent=st.booleans(), rounds=ROUNDS)
-    def a_model_finishes(self, pick, silent, rounds):
-        call = self.call(pick)
+    async def a_model_finishes(self):
+        call, silent = self.any_call(), self.either()
         self.silent[call.run] = call if silent else None
-        self.run(self.office.answer(call, "NO_REPLY" if silent else f"answer-{call.run}"), rounds)
+        await self.office.answer(call, "NO_REPLY" if silent else f"answer-{call.run}")
 
-    @precondition(has_open_calls)
-    @rule(pick=PICK, rounds=ROUNDS)
-    def a_model_fails(self, pick, rounds):
-        self.run(self.office.answer(self.call(pick), RunFailed("It broke.")), rounds)
+    async def a_model_fails(self):
+        await self.office.answer(self.any_call(), RunFailed("It broke."))
 
-    @rule(pick=PICK, verb=st.sampled_from(["steer", "send"]), rounds=ROUNDS)
-    def a_moderator_steers_or_answers(self, pick, verb, rounds):
-        self.run(self.office.do(f"/subagents {verb} {self.numbered(pick)} think again", MOD), rounds)
+    async def a_moderator_steers_or_answers(self):
+        await self.office.do(f"/subagents {self.either('steer', 'send')} {self.any_number()} think again", MOD)
 
-    @rule(pick=PICK, rounds=ROUNDS)
-    def a_moderator_kills(self, pick, rounds):
-        self.run(self.office.do(f"/subagents kill {self.numbered(pick) if pick % 5 else 'all'}", MOD), rounds)
+    async def a_moderator_kills(self):
+        await self.office.do(f"/subagents kill {self.any_number() if self.random.random() < 0.8 else 'all'}", MOD)
 
-    @rule(rounds=ROUNDS)
-    def a_member_is_forgotten(self, rounds):
-        self.run(self.office.say("/crew forget", BOB), rounds)
+    async def a_member_is_forgotten(self):
+        await self.office.say("/crew forget", BOB)
 
-    @rule(faults=st.lists(st.sampled_from(["busy", "lost"]), min_size=1, max_size=3))
-    def posts_fail(self, faults):
-        self.office.wall.faults = faults
+    async def the_next_posts_fail(self):
+        self.office.wall.faults = self.random.choices(["busy", "lost"], k=self.either(1, 2, 3))
+        await self.office.settle()
 
-    @rule(seconds=st.sampled_from([3, TIMEOUT + 1]), rounds=ROUNDS)
-    def time_passes(self, seconds, rounds):
-        self.run(self.office.pass_time(seconds), rounds)
+    async def the_time_passes(self):
+        await self.office.pass_time(self.either(3, TIMEOUT + 1))
 
-    @rule(crash=st.booleans(), rounds=ROUNDS)
-    def the_bot_restarts(self, crash, rounds):
-        self.run(self.office.crash() if crash else self.office.restart(), rounds)
+    async def the_bot_restarts(self):
+        await self.either(self.office.crash, self.office.restart)()
 
-    @invariant()
-    def an_ending_is_final_and_no_model_is_called_after_it(self):
+    def check_endings_are_final_and_no_model_is_called_after_one(self):
         self.runs()
         for run in self.known.values():
             calls = sum(call.run == run.id for call in self.office.desk.calls)
             if run.id in self.endings or not run.status.live:
                 assert self.endings.setdefault(run.id, (run.status, calls)) == (run.status, calls)
 
-    @invariant()
-    def no_limit_is_passed(self):
+    def check_no_limit_is_passed(self):
         store = self.office.store
         assert store._db.execute("SELECT total(usd) FROM spend").fetchone()[0] <= LIMITS.usd_per_day + 1e-9
         assert all(request.calls <= LIMITS.calls_per_request for request in store.requests._all(""))
         assert sum(run.status is Status.RUNNING and run.kind is not Kind.TURN for run in self.runs()) <= 1
 
-    @precondition(lambda self: self.office.rounds is None and not self.office.crew.in_flight.lines)
-    @invariant()
-    def at_rest_exactly_the_running_runs_are_at_the_model(self):
-        running = [run.id for run in self.runs() if run.status is Status.RUNNING]
-        assert sorted(running) == sorted(call.run for call in self.office.open_calls())
+    def check_no_child_outlives_an_orchestrator(self):
+        orphans = [run for run in self.runs() if run.status.live and run.parent]
+        assert all(self.known[run.parent].status.live or self.known[run.parent].kind is Kind.TURN for run in orphans)
 
-    @precondition(lambda self: self.office.rounds is None)
-    @invariant()
-    def at_rest_the_slot_is_never_idle(self):
+    def check_exactly_the_running_runs_are_at_the_model(self):
+        if not self.office.crew.in_flight.lines:
+            running = [run.id for run in self.runs() if run.status is Status.RUNNING]
+            assert sorted(running) == sorted(call.run for call in self.office.open_calls())
+
+    def check_the_slot_is_not_idle(self):
         children = [run for run in self.runs() if run.kind is not Kind.TURN]
         next_up = [
             run
@@ -184,33 +195,14 @@ class Races(RuleBasedStateMachine):
         ]
         assert not next_up or any(run.status is Status.RUNNING for run in children)
 
-    @invariant()
-    def no_child_outlives_an_orchestrator(self):
-        orphans = [run for run in self.runs() if run.status.live and run.parent]
-        assert all(self.known[run.parent].status.live or self.known[run.parent].kind is Kind.TURN for run in orphans)
-
-    def teardown(self):
-        try:
-            self.see_all_through()
-            runs, store = {run.id: run for run in self.runs()}, self.office.store
-            assert not [run for run in runs.values() if run.status.live or not run.told]
-            assert self.office.crew.scheduler.idle and not store.ledger.abandoned() and not self.errors
-            assert not store.posts.count_owed() and not store.questions.open()
-            for run in runs.values():
-                if run.kind is not Kind.TURN and (run.parent is None or run.parent in runs):
-                    self.check_delivered_once(run, runs.get(run.parent))
-        finally:
-            self.run(self.office.close())
-            self.runner.close()
-            self.folder.cleanup()
-
-    def see_all_through(self):
+    async def see_all_through(self):
+        office, self.office.rounds = self.office, None
         for _ in range(100):
-            self.run(self.office.settle())
-            if calls := self.office.open_calls():
-                self.run(self.office.answer(calls[0], f"answer-{calls[0].run}"))
-            elif self.office.store.runs.live() or self.office.store.posts.count_owed():
-                self.run(self.office.pass_time(PATIENCE_SECONDS if self.office.store.questions.open() else TIMEOUT))
+            await office.settle()
+            if calls := office.open_calls():
+                await office.answer(calls[0], f"answer-{calls[0].run}")
+            elif office.store.runs.live() or office.store.posts.count_owed():
+                await office.pass_time(PATIENCE_SECONDS if office.store.questions.open() else TIMEOUT)
             else:
                 return
 
@@ -238,12 +230,17 @@ class Races(RuleBasedStateMachine):
             assert len(announced) == 1
 
 
-TestRaces = Races.TestCase
-TestRaces.settings = settings(
-    derandomize=True,
-    deadline=None,
-    database=None,
-    max_examples=50,
-    stateful_step_count=30,
-    phases=[Phase.generate],
-)
+@pytest.mark.parametrize("seed", range(30))
+async def test_after_any_history_every_run_has_ended_and_is_told_once(office, monkeypatch, seed):
+    ids = random.Random(seed)
+    monkeypatch.setattr(uuid, "uuid4", lambda: uuid.UUID(int=ids.getrandbits(128), version=4))
+    races = Races(office, seed)
+    await races.unfold(30)
+    await races.see_all_through()
+    runs, store = {run.id: run for run in races.runs()}, office.store
+    assert not [run for run in runs.values() if run.status.live or not run.told]
+    assert office.crew.scheduler.idle and not store.ledger.abandoned()
+    assert not store.posts.count_owed() and not store.questions.open()
+    for run in runs.values():
+        if run.kind is not Kind.TURN and (run.parent is None or run.parent in runs):
+            races.check_delivered_once(run, runs.get(run.parent))

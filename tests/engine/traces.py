@@ -12,10 +12,8 @@ def files_with(office, marker):
 
 
 async def until(office, condition):
-    """The database's own thread is not among those that `settle` watches."""
     async with asyncio.timeout(30):
         while not condition():
-            await office.store.checkpoint("PASSIVE")
             await office.settle()
 
 

@@ -32,4 +32,4 @@ async def in_slices(crew: Crew, steps: Steps) -> None:
             await crew.store.checkpoint("PASSIVE")  # or a long log would be copied by some commit, on the event loop
         for _ in range(_PAUSE_ROUNDS):  # live work takes many rounds of the loop, and gets them in a row
             await asyncio.sleep(0)
-        await asyncio.sleep(_PAUSE_SECONDS)
+        await crew.clock.sleep(_PAUSE_SECONDS)

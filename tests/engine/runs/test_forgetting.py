@@ -2,12 +2,13 @@ import asyncio
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 
 from tests.core.settings import CHANNEL
 from tests.engine.office import ANN, BOB, MOD, OWNER, tool
-from tests.engine.traces import count, files_with, until
+from tests.engine.traces import count, files_with
 from threadcrew.core.errors import Refusal
 from threadcrew.core.records import Session
 from threadcrew.core.transcript import Message
@@ -29,6 +30,18 @@ def with_a_long_past(office, sessions=400):
             store.transcript.append(session.key, None, [Message("user", "ANNS-WORDS")] * (1 if number else 500))
 
 
+@pytest.fixture
+def slice_by_slice(office):
+    """Long work stands still after each slice, until a minute has passed."""
+    with patch.object(slices, "_PAUSE_SECONDS", 60):
+        yield
+
+
+async def to_the_last_slice(office):
+    for _ in range(30):
+        await office.pass_time(60)
+
+
 async def a_finished_run(office, member=ANN, words="ANNS-WORDS"):
     await office.do(f"/subagents spawn coder {words}", member, replace(CHANNEL, channel=f"3{member.id}"))
     await office.answer_slowly("coder", tool("write", path="notes", content=words), then="coder")
@@ -41,8 +54,7 @@ def reader(office):
     return closing(db)
 
 
-async def test_a_long_forget_kills_at_once_lets_others_in_and_says_so_only_at_its_end(office, monkeypatch):
-    monkeypatch.setattr(slices, "_PAUSE_SECONDS", 0.5)
+async def test_a_long_forget_kills_at_once_lets_others_in_and_says_so_only_at_its_end(office, slice_by_slice):
     await office.open()
     with_a_long_past(office)
     await office.do("/subagents spawn coder ANNS-TASK")
@@ -52,14 +64,13 @@ async def test_a_long_forget_kills_at_once_lets_others_in_and_says_so_only_at_it
     await office.say("@coder more")
     assert office.shown("being erased") and "Killed 1 run" in await office.do("/subagents kill all", MOD)
     assert count(office, "sessions") > 10 and not office.shown("Erased")
-    monkeypatch.undo()
-    await until(office, lambda: office.shown("Erased 402 sessions"))
-    assert files_with(office, "ANNS-") == []
+    await to_the_last_slice(office)
+    assert office.shown("Erased 402 sessions") and files_with(office, "ANNS-") == []
     await office.say("@coder more")
     assert office.open_calls("coder")
 
 
-async def test_a_forget_goes_on_after_a_restart_and_its_end_is_told_by_dm(office):
+async def test_a_forget_goes_on_after_a_restart_and_its_end_is_told_by_dm(office, slice_by_slice):
     await office.open()
     with_a_long_past(office)
     asking = asyncio.create_task(office.do("/crew forget"))
@@ -67,8 +78,8 @@ async def test_a_forget_goes_on_after_a_restart_and_its_end_is_told_by_dm(office
     await office.pass_time(3)
     assert "not all gone yet" in await asking and count(office, "sessions")
     await office.restart()
-    await until(office, lambda: office.shown("Erased 400 sessions", TO_ANN))
-    assert files_with(office, "ANNS-") == []
+    await to_the_last_slice(office)
+    assert office.shown("Erased 400 sessions", TO_ANN) and files_with(office, "ANNS-") == []
 
 
 async def test_a_moderators_forget_stays_in_their_server(office):
@@ -88,10 +99,8 @@ async def test_the_log_is_scrubbed_once_a_reader_has_gone(office):
         assert "another program is reading" in await office.do("/crew forget")
         await office.pass_time(housekeeping.READER_RETRY_SECONDS)
         assert files_with(office, "ANNS-") and not office.shown("Erased")
-    while not office.shown("Erased", TO_ANN):
-        await office.store.checkpoint("PASSIVE")
-        await office.pass_time(housekeeping.READER_RETRY_SECONDS)
-    assert files_with(office, "ANNS-") == []
+    await office.pass_time(housekeeping.READER_RETRY_SECONDS)
+    assert office.shown("Erased", TO_ANN) and files_with(office, "ANNS-") == []
 
 
 async def test_a_directory_that_cannot_be_deleted_holds_up_only_its_own_members_word(office, monkeypatch):
@@ -113,8 +122,7 @@ async def test_a_directory_that_cannot_be_deleted_holds_up_only_its_own_members_
     assert [stuck in path for path in files_with(office, "S-WORDS")] == [True] and not office.shown("Erased")
     monkeypatch.undo()
     await office.pass_time(housekeeping.DIRECTORY_RETRY_SECONDS)
-    await until(office, lambda: office.shown("Erased 5 sessions", TO_ANN))
-    assert files_with(office, "S-WORDS") == []
+    assert office.shown("Erased 5 sessions", TO_ANN) and files_with(office, "S-WORDS") == []
 
 
 def with_rows_that_have_moved(office):
@@ -155,11 +163,10 @@ async def test_a_kill_works_while_a_big_database_is_rebuilt_and_erased_is_said_o
     await office.pass_time(2)
     assert not office.open_calls() and office.shown("is rebuilding") and not office.shown("Erased")
     go_on.set()
-    await until(office, lambda: not office.store.scrubbing.owes_repacking)
+    await office.settle()
     for _ in range(2):
         await office.pass_time(1)
-    await until(office, lambda: office.shown("Erased"))
-    assert files_with(office, "ANNS-") == [] and not office.run(1).status.live
+    assert office.shown("Erased") and files_with(office, "ANNS-") == [] and not office.run(1).status.live
 
 
 @pytest.mark.parametrize("lull", [True, False])
@@ -169,22 +176,19 @@ async def test_a_large_database_is_rebuilt_in_a_lull_or_after_an_hour(office, mo
     with_rows_that_have_moved(office)
     await office.say("@coder job", BOB)
     await office.say("/crew forget")
-    await until(office, lambda: office.shown("quiet moment"))
-    assert not office.shown("Erased")
+    assert office.shown("quiet moment") and not office.shown("Erased")
     if lull:
         await office.answer("coder", "RESULT")
     await office.pass_time(housekeeping.REPACK_RETRY_SECONDS if lull else 3600)
-    await until(office, lambda: office.shown("Erased"))
-    assert files_with(office, "ANNS-") == []
+    assert office.shown("Erased") and files_with(office, "ANNS-") == []
 
 
-async def test_an_answer_that_is_erased_before_it_is_posted_leaves_a_notice(office, monkeypatch):
+async def test_an_answer_that_is_erased_before_it_is_posted_leaves_a_notice(office):
     await office.open()
     await office.ask("ANNS-WORDS")
     await office.answer("main", "ok")
     await office.ask("and?", BOB)
-    with monkeypatch.context() as patch:
-        patch.setattr(office.wall, "send", lambda *_: asyncio.Future())
+    with patch.object(office.wall, "send", lambda *_: asyncio.Future()):
         await office.answer("main", "she said ANNS-WORDS")
         await office.do("/crew forget")
         assert files_with(office, "ANNS-") == []
@@ -193,14 +197,11 @@ async def test_an_answer_that_is_erased_before_it_is_posted_leaves_a_notice(offi
 
 
 @pytest.mark.parametrize("order", [(ANN, BOB), (BOB, ANN)])
-async def test_a_listing_or_a_notice_of_several_runs_that_is_still_owed_goes_without_its_quotes(
-    office, monkeypatch, order
-):
+async def test_a_listing_or_a_notice_of_several_runs_that_is_still_owed_goes_without_its_quotes(office, order):
     await office.open()
     for member in order:
         await office.do(f"/subagents spawn coder {member.name.upper()}S-WORDS", member)
-    with monkeypatch.context() as patch:
-        patch.setattr(office.wall, "send", lambda *_: asyncio.Future())
+    with patch.object(office.wall, "send", lambda *_: asyncio.Future()):
         await office.say("/subagents list", MOD)
         await office.do("/subagents kill all", MOD)
         office.wall.posts.clear()
@@ -235,7 +236,7 @@ async def test_a_feature_erases_its_own_data(office, later):
     assert notes.rows == []
 
 
-async def test_new_hides_a_long_conversation_at_once_and_deletes_it_in_slices(office):
+async def test_new_hides_a_long_conversation_at_once_and_deletes_it_in_slices(office, slice_by_slice):
     await office.open()
     await office.ask("hello")
     await office.answer("main", "hi")
@@ -244,5 +245,5 @@ async def test_new_hides_a_long_conversation_at_once_and_deletes_it_in_slices(of
     await office.do("/new")
     await office.ask("afresh")
     assert count(office, "transcript") > 1 and "OLD-TALK" not in office.open_calls()[0].text
-    await until(office, lambda: not count(office, "cleared"))
-    assert count(office, "transcript") == 1
+    await to_the_last_slice(office)
+    assert count(office, "transcript") == 1 and not count(office, "cleared")
