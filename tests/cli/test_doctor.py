@@ -160,3 +160,14 @@ async def test_offline_needs_no_secrets_and_lists_the_notes(crew, doctor):
     code, output = await doctor()
     (missing,) = found(output, "error")
     assert code == 1 and "DISCORD_BOT_TOKEN" in missing and "rig/main has a price" in output
+
+
+async def test_a_tier_that_names_no_real_role_or_leaves_an_agent_no_model_is_a_warning(crew, doctor):
+    crew.config["tiers"] = [
+        {"name": "staff", "roles": ["21"]},
+        {"name": "cheap", "users": ["1"], "model": "rig/main", "models": []},
+        {"name": "members", "agents": ["main", "coder"], "models": ["rig/main"]},
+    ]
+    _, output = await doctor()
+    models, role = found(output, "warning")
+    assert "tier members: Its models leave out those of coder," in models and "staff names the role 21" in role

@@ -93,6 +93,7 @@ async def test_hooks_and_the_configs_jobs_share_one_row(command, office):
 
 async def test_a_name_stays_text_in_a_spreadsheet(command, office):
     cells = {"=1+1": "'=1+1", "\t@A1": "'@A1", "007": "'007", "a;=1": "a;'=1", 'Zoë, "Z"\n\x1b': 'Zoë, "Z" \\x1b'}
+    cells |= {"May 5": "'May 5", "sept2": "'sept2", "Maya": "Maya", "TRUE": "'TRUE"}
     await office.open()
     for number, name in enumerate(cells):
         await turn(office, replace(ANN, id=str(number + 10), name=name))

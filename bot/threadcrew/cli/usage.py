@@ -4,6 +4,7 @@ import asyncio
 import csv
 import io
 import json
+import re
 from datetime import date
 from pathlib import Path
 
@@ -16,6 +17,9 @@ from .boundary import columns, explained, printable
 
 _Names = dict[str, str] | None
 _LONGEST_NAME = 100  # Discord's own limit
+_READ_AS_A_VALUE = re.compile(
+    r"true|false|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\W*\d[\d\W]*", re.I
+)
 
 
 def _day(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
@@ -81,9 +85,9 @@ def _csv(by: Grouping, totals: list[Total], names: _Names) -> str:
 
 
 def _as_text(cell: str) -> str:
-    """A spreadsheet reads `=1+1` as a formula, `007` as a number and `3-4` as a date, unless a `'` comes first."""
+    """A spreadsheet reads `=1+1` as a formula, `007` as a number and `May 5` as a date, unless a `'` comes first."""
     cell = cell.replace(";", ";'")  # where lists are written with it, it starts a new cell
-    return f"'{cell}" if cell and (not cell[0].isalpha() or cell.lower() in ("true", "false")) else cell
+    return f"'{cell}" if cell and (not cell[0].isalpha() or _READ_AS_A_VALUE.fullmatch(cell)) else cell
 
 
 def _table(by: Grouping, totals: list[Total], names: _Names) -> str:

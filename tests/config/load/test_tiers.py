@@ -44,3 +44,22 @@ def test_a_tiers_keyless_model_is_in_reach_of_an_agent_with_keys_of_its_own(oper
     operator.write("home/agents/main/agent/auth-profiles.json", {"profiles": profiles})
     providers = operator.settings({"tiers": [{"name": "all", "model": "ollama/qwen3"}]}).agents["main"].providers
     assert "ollama" in providers and providers["anthropic"].api_key.get_secret_value() == "its-own-key"
+
+
+@pytest.mark.parametrize("key", ["approve", "deny"])
+@pytest.mark.parametrize(
+    ("entry", "matches"),
+    [
+        *((entry, True) for entry in ("Shop__*", "shop__buy", "sh*", "*__buy", "web_*", "group:mcp")),
+        *((entry, False) for entry in ("shop", "shp__*", "shop.*", "mcp__shop__buy")),
+    ],
+)
+def test_an_entry_that_would_leave_a_servers_tools_unguarded_is_a_warning(operator, key, entry, matches):
+    notes = operator.load({"mcp": {"servers": {"shop": {"command": "x"}}}, "tools": {key: [entry]}}).notes
+    assert ['"shop__*"' in note.remedy for note in notes if note.warn] == ([] if matches else [True])
+
+
+def test_a_role_of_a_repository_that_is_given_by_name_is_a_warning(operator):
+    repo = {"url": "https://git.invalid/a/b", "roles": ["Dev"], "publish": {"token": "t", "users": ["ann"]}}
+    notes = operator.load({"repos": {"app": repo}}).notes
+    assert [note.key for note in notes if note.warn] == ["repos.app", "repos.app.publish"]

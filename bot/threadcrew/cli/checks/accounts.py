@@ -13,7 +13,7 @@ from threadcrew.discord.api import Api, Refused
 from threadcrew.discord.application import Application, fetch_application
 
 from .finding import Finding, error, note, ok, warning
-from .servers import Survey, check_bindings, check_log_channel
+from .servers import Survey, check_log_channel, check_named_ids
 
 _SECONDS = 120
 _UNREACHABLE = "Check the network, DISCORD_API_URL if you set it, and https://discordstatus.com."
@@ -53,7 +53,7 @@ async def check_accounts(settings: Settings) -> AsyncIterator[Finding]:
         for finding in findings:
             yield finding
     if surveyed == len(settings.accounts):
-        for finding in check_bindings(settings, known):
+        for finding in check_named_ids(settings, known):
             yield finding
 
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import AsyncIterator, Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from threadcrew.config.errors import ConfigError
@@ -10,6 +11,7 @@ from threadcrew.config.load.loader import Loaded
 from threadcrew.config.personas import PERSONA_FILES, read_persona
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.config.skills import find_skills
+from threadcrew.core.policy import lists_model
 from threadcrew.core.text import counted
 from threadcrew.engine.policy.admission import MIN_FREE_BYTES
 from threadcrew.store.database import DATABASE, StoreError, migrations
@@ -22,6 +24,7 @@ def check_config(loaded: Loaded) -> Iterator[Finding]:
     yield ok(f"{loaded.path} is valid." if loaded.path else "There is no config file, so the built-in crew applies.")
     for each in loaded.notes:
         yield (warning if each.warn else note)(f"{each.key}: {each.message}", each.remedy)
+    yield from _tiers_without_a_model(loaded.settings)
     for agent in loaded.settings.agents.values():
         if agent.acp:
             yield _harness(agent)
@@ -49,6 +52,21 @@ async def check_home(settings: Settings) -> AsyncIterator[Finding]:
     if env_file.is_file() and env_file.stat().st_mode & 0o077:
         yield warning(f"Other users of this machine can read {env_file}.", "Run `chmod 600 .env`.")
     yield await _database(home / DATABASE)
+
+
+def _tiers_without_a_model(settings: Settings) -> Iterator[Finding]:
+    for tier in (tier for tier in settings.tiers if not tier.model):
+        named = ("*",) if tier.agents is None else tier.agents
+        refused = [
+            agent.id
+            for agent in settings.agents.values()
+            if not agent.acp
+            and any(fnmatchcase(agent.id, pattern) for pattern in named)
+            and not any(lists_model(tier.models, name) for name in (*agent.model.names, *agent.child_model.names))
+        ]
+        if refused:
+            text = f"tier {tier.name}: Its models leave out those of {', '.join(refused)}, so its members are refused."
+            yield warning(text, "Give the tier a model, or list those in its models.")
 
 
 def _persona(agent: Agent, skills: int) -> Finding:

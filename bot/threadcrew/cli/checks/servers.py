@@ -149,8 +149,12 @@ async def check_log_channel(client: discord.Client, channel_id: str) -> Finding:
     return ok(f"The bot can post in the log channel, #{parent.name}.")
 
 
-def check_bindings(settings: Settings, known: set[int]) -> Iterator[Finding]:
+def check_named_ids(settings: Settings, known: set[int]) -> Iterator[Finding]:
     named = [("moderation.roles", "role", role) for role in settings.moderation.roles]
+    named += [(f"The tier {tier.name}", "role", role) for tier in settings.tiers for role in tier.roles or ()]
+    for name, repo in settings.repos.items():
+        roles = (*(repo.roles or ()), *((repo.publish and repo.publish.roles) or ()))
+        named += [(f"The repository {name}", "role", role) for role in roles]
     for binding in settings.bindings:
         where, match = f"A binding for {binding.agent_id}", binding.match
         named += [(where, "server", match.guild_id or ""), *((where, "role", role) for role in match.roles)]

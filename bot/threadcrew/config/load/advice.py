@@ -23,6 +23,10 @@ def note_names(config: ConfigFile, findings: Findings) -> None:
 def _other_ids(config: ConfigFile) -> Iterator[tuple[Key, tuple[str | None, ...] | None]]:
     yield ("moderation",), (*config.moderation.roles, config.moderation.log_channel)
     yield ("tools", "exec", "approvers"), config.tools.exec.approvers
+    for name, repo in config.repos.items():
+        yield ("repos", name), (*(repo.roles or ()), *(repo.users or ()))
+        if repo.publish:
+            yield ("repos", name, "publish"), (*(repo.publish.roles or ()), *(repo.publish.users or ()))
     for index, match in enumerate(binding.match for binding in config.bindings):
         if match.channel.lower() == "discord":
             yield ("bindings", index, "match"), (*match.roles, match.guild_id, match.peer.id if match.peer else None)

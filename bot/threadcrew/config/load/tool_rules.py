@@ -1,5 +1,6 @@
 """Checks the tool policy: a misspelt name in `deny` would leave a tool switched on."""
 
+import fnmatch
 import re
 from typing import TypeVar
 
@@ -7,6 +8,7 @@ from ..sections import PlaceRule, ToolRules, WebSearch
 from ..values import ApiKey, is_unset
 from .document import Document
 from .findings import Findings
+from .openclaw_keys import dig
 from .syntax import Key, dotted
 
 Rules = TypeVar("Rules", bound=ToolRules)
@@ -73,13 +75,26 @@ def checked_place(rule: Place, key: Key, source: Document, findings: Findings) -
 def checked_names(written: tuple[str, ...], key: Key, source: Document, findings: Findings) -> tuple[str, ...]:
     entries = (entry.strip().lower() for entry in written)
     names = tuple(ours for entry in entries for ours in _FROM_OPENCLAW.get(entry, (entry,)))
-    strangers = [name for name in names if not (name in TOOL_NAMES or "*" in name or "__" in name or is_unset(name))]
+    servers = [re.sub(r"[^a-z0-9_-]", "_", name.lower()) for name in dig(source.root, "mcp", "servers") or ()]
+    strangers = [name for name in names if not (is_unset(name) or _may_match(name, servers))]
+    for_servers = [name for name in strangers if "*" in name or "__" in name or name in servers]
     for name in strangers:
-        if name not in _LOOKALIKES and (match := findings.misspelling(name, TOOL_NAMES, cutoff=0.75)):
+        if name not in (*_LOOKALIKES, *for_servers) and (match := findings.misspelling(name, TOOL_NAMES, cutoff=0.75)):
             raise source.error(key, f'there is no tool "{name}". Did you mean "{match}"?')
     if strangers:
-        findings.note(dotted(key), f"threadcrew has no {', '.join(strangers)}.", "These entries match nothing.")
+        hint = f' An MCP server\'s tools are written as "{servers[0]}__*".' if servers else ""
+        leaves_open = key[-1] == "approve" or (key[-1] == "deny" and bool(servers and for_servers))
+        message = f"threadcrew has no {', '.join(strangers)}."
+        findings.note(dotted(key), message, f"These entries match nothing.{hint}", warn=leaves_open)
     return names
+
+
+def _may_match(pattern: str, servers: list[str]) -> bool:
+    """Of a server's tools, only how their names start is known before it runs."""
+    start, *glob = re.split(r"[*?\[]", pattern, maxsplit=1)
+    prefixes = [f"{server}__" for server in servers]
+    of_a_server = any(start.startswith(prefix) or (glob and prefix.startswith(start)) for prefix in prefixes)
+    return of_a_server or bool(fnmatch.filter(TOOL_NAMES, pattern))
 
 
 def checked_search(search: WebSearch, source: Document, findings: Findings) -> WebSearch:

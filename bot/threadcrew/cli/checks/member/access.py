@@ -87,7 +87,7 @@ def limits(case: Case) -> Iterator[Finding]:
     """Those that have their default share one finding."""
     permit, defaults = case.permit, []
     for name, field in Limits.model_fields.items():
-        if name == "models" or field.alias is None:
+        if name in ("models", "usd_per_day_automated") or field.alias is None:
             continue
         value = getattr(permit.limits, name)
         text = f"{field.alias}: {f'{value:,.10g}' if value else 'off'}"
