@@ -111,3 +111,9 @@ async def test_a_png_with_a_wrong_checksum_on_its_metadata_is_mended():
     flawed = sound[:33] + b"\0\0\0\3tEXta\0b" + b"\0\0\0\0" + sound[33:]
     mended = (await reader.read("shot.png", flawed, "ann")).picture
     assert Image.open(BytesIO(mended.data)).size == (9, 9)
+
+
+async def test_a_png_of_sixteen_bits_keeps_its_shades():
+    Image.new("I;16", (9, 9), 30_000).save(deep := BytesIO(), "PNG", dpi=(72, 72))
+    shown = (await reader.read("scan.png", deep.getvalue())).picture
+    assert Image.open(BytesIO(shown.data)).getpixel((0, 0)) == 30_000

@@ -15,7 +15,7 @@ _TAKEN = ("PNG", "JPEG", "GIF", "WEBP")
 
 def parse(data: bytes) -> Parsed:
     try:
-        image, sound = _opened(data)
+        image = _opened(data)
         size, moves = image.size, getattr(image, "is_animated", False)
         image.draft(None, (MAX_SIDE, MAX_SIDE))
         image.load()
@@ -23,28 +23,25 @@ def parse(data: bytes) -> Parsed:
         return {"error": "The image has too many pixels to open."}
     except (UnidentifiedImageError, OSError, SyntaxError):
         return {"error": "The image is damaged, or is not a PNG, JPEG, GIF, WebP, AVIF, BMP or TIFF."}
-    if sound and image.format in _TAKEN and max(size) <= MAX_SIDE and len(data) <= MAX_BYTES and not moves:
+    unchecked = image.format == "PNG" and image.info  # a provider may refuse what `_opened` overlooks
+    if image.format in _TAKEN and max(size) <= MAX_SIDE and len(data) <= MAX_BYTES and not (moves or unchecked):
         return {"pictures": [(Image.MIME[image.format], b64encode(data).decode())]}
     notes = [f"It was scaled down from {size[0]}×{size[1]} pixels."] * (max(size) > MAX_SIDE)
     notes += ["Only its first frame is shown."] * (moves and image.format != "MPO")
     return {"pictures": [encoded(image)], "note": " ".join(notes)}
 
 
-def _opened(data: bytes) -> tuple[Image.Image, bool]:
-    """And whether it is sound. Viewers show a PNG whose metadata has a wrong checksum, but a provider may refuse it."""
-    try:
-        return Image.open(BytesIO(data), formats=(*_TAKEN, "BMP", "TIFF", "AVIF")), True
-    except UnidentifiedImageError:
-        ImageFile.LOAD_TRUNCATED_IMAGES = True
-        try:
-            return Image.open(BytesIO(data), formats=("PNG",)), False
-        finally:
-            ImageFile.LOAD_TRUNCATED_IMAGES = False
+def _opened(data: bytes) -> Image.Image:
+    """As viewers do, it overlooks a wrong checksum on a PNG's metadata. Missing pixels are still an error."""
+    ImageFile.LOAD_TRUNCATED_IMAGES = True
+    image = Image.open(BytesIO(data), formats=(*_TAKEN, "BMP", "TIFF", "AVIF"))
+    ImageFile.LOAD_TRUNCATED_IMAGES = False
+    return image
 
 
 def encoded(image: Image.Image) -> tuple[str, str]:
     """As PNG where that is small, which keeps a screenshot's text sharp."""
-    image = image if image.mode in ("RGB", "L") else image.convert("RGBA")
+    image = image if image.mode in ("RGB", "L", "I;16") else image.convert("RGBA")
     image.thumbnail((MAX_SIDE, MAX_SIDE))
     image = ImageOps.exif_transpose(image)
     image.save(output := BytesIO(), "PNG", compress_level=3)
