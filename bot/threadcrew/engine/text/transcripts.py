@@ -31,6 +31,14 @@ def tail(store: Store, session: str, limit: int, *, tools: bool, only: str | Non
     return "\n\n".join(entries(messages, tools=tools)[-limit:])
 
 
+def last_page(text: str, size: int, offset: int) -> str:
+    """What fits in `size` bytes, ending `offset` characters before the end, where the result is."""
+    rest = text[: max(len(text) - max(offset, 0), 0)]
+    page = rest[-size:].encode(errors="replace")[-size:].decode(errors="ignore")
+    earlier = len(rest) - len(page)
+    return f"[cut: for what came before, call again with offset {len(text) - earlier}.]\n{page}" if earlier else page
+
+
 def entries(messages: Iterable[Message], *, tools: bool) -> list[str]:
     written = []
     for message in messages:
