@@ -59,17 +59,19 @@ async def search(
         return within is None or within.channel in (place.channel, place.parent)
 
     async def sift(query: Search) -> tuple[Found, bool]:
-        """Also whether it gave up, with too few found and pages left."""
+        """Also whether it gave up, with too few found and pages left. Then it stops at the last hit in the open."""
         found, verdicts = Found(), dict[Place, bool]()
         for _ in range(_MOST_SEARCH_PAGES):
             hits = await reader.search(here, query)
             new = {place for place, _ in hits.found if place not in verdicts}
             admitted = await crossing.admitted(crew, caller.request, caller.session, filter(inside, new), afresh=True)
             verdicts |= {place: place in admitted for place in new}
-            found.messages += [hit for hit in hits.found if verdicts[hit[0]] and _counts(crew, *hit, wanted)]
+            in_the_open = [hit for hit in hits.found if verdicts[hit[0]]]
+            found.messages += [hit for hit in in_the_open if _counts(crew, *hit, wanted)]
             found.note = "Discord is still indexing older messages." if hits.partial else ""
             if len(found.messages) > limit or hits.next is None:
-                return _cut(found, limit), False
+                return _cut(replace(found, stopped_at=""), limit), False
+            found.stopped_at = in_the_open[-1][1].id if in_the_open else found.stopped_at
             query = replace(query, skip=hits.next)
         return found, True
 
@@ -79,6 +81,7 @@ async def search(
         wide, gave_up = await sift(query)
         if not gave_up:
             return wide
+        wide.stopped_at = ""  # closed places may be why there is more
     # Each other private thread would cost a call to find out who is in it.
     known = [
         p for p in await _places(crew, here) if inside(p) and (p == here or p.kind is not PlaceKind.PRIVATE_THREAD)

@@ -16,6 +16,7 @@ from threadcrew.core.tools import Arguments, Caller, Picture, Result, Tool, defi
 from threadcrew.core.wrapping import wrap
 
 from ..crew import Crew
+from ..policy import crossing
 from ..runs import quoting
 from ..text import scenes
 from . import finding, inbox, pointers
@@ -25,7 +26,7 @@ from .surroundings import LINK, open_message, take
 _USUAL = {"read": 50, "search": 20}
 _MOST = 500
 _MESSAGE_CHARACTERS, _MOST_POSTS, _QUERY_CHARACTERS = 4000, 50, 1024
-_FRAME_BYTES = 200  # the tags around a page, and the line that says how to go on
+_FRAME_BYTES = 180  # the tags around a page, and the line that says how to go on
 _CHANNEL = AliasChoices("channelId", "target", "to", "channel")
 _SERVICE = ("channel", "discord")
 _WITHHELD = "Discord gives this bot only the messages that mention it: its Message Content intent is off."
@@ -70,23 +71,24 @@ async def _message(crew: Crew, caller: Caller, given: MessageArguments) -> str |
     if given.action == "search":
         within = await pointers.place(crew, caller, channel) if channel else None
         found = await _search(crew, caller, within, given, limit, after=after, before=before)
-        return await _listing(crew, caller, found, "before", located=True)
+        return await _listing(crew, caller, found, "before")
     place = await pointers.place(crew, caller, channel)
     if message := _message_id(given, link, ranged=bool(after or before)):
         return await _read_one(crew, caller, place, message)
     about = await crew.surface.reader.about(place)
     if about.forum:
-        return await _posts(crew, place)
+        return await _posts(crew, caller, place)
     wanted, forwards = partial(_is_by, given.author_id), bool(after)
     found = await finding.page_through(crew, place, wanted, limit, after=after, before=before, forwards=forwards)
     found.note = _WITHHELD if about.withheld else ""
-    return await _listing(crew, caller, found, "after" if forwards else "before", located=False)
+    return await _listing(crew, caller, found, "after" if forwards else "before", scenes.title(place))
 
 
 async def _read_one(crew: Crew, caller: Caller, place: Place, message: str) -> Result:
     quote = await open_message(crew, caller, place, message)
     names = await quoting.names(crew, caller.request.place, quote.text)
-    text = wrap("messages", f"{scenes.line(quote, names)} <{crew.surface.reader.link(place, quote.id)}>")
+    line = f"{scenes.line(quote, names)} <{crew.surface.reader.link(place, quote.id)}>"
+    text = wrap("messages", line, place=scenes.title(place))
     files = await inbox.read_files(crew, caller, quote.attachments, takes_images=caller.takes_images)
     pictures = tuple(Picture(file.media_type, data) for each in files for file, data in each.images)
     return Result("\n\n".join([text, *(each.text for each in files)]), pictures)
@@ -122,13 +124,15 @@ async def _search(
         return found
 
 
-async def _listing(crew: Crew, caller: Caller, found: Found, onwards: str, *, located: bool) -> str:
+async def _listing(crew: Crew, caller: Caller, found: Found, onwards: str, title: str = "") -> str:
+    """Without the `title` of the one place that they are from, each message says where it is."""
     names = await quoting.names(crew, caller.request.place, "\n".join(quote.text for _, quote in found.messages))
     lines: dict[str, str] = {}
     quotes: dict[str, list[Quote]] = {}
-    room, stopped_at = caller.agent.max_output_bytes - _FRAME_BYTES - len(found.note.encode()), found.stopped_at
+    room = caller.agent.max_output_bytes - _FRAME_BYTES - len(f"{title}{found.note}".encode())
+    stopped_at = found.stopped_at
     for place, quote in found.messages:
-        where = f" in {scenes.title(place)}" if located else ""
+        where = "" if title else f" in {scenes.title(place)}"
         line = f"{scenes.line(quote, names, _MESSAGE_CHARACTERS)} <{crew.surface.reader.link(place, quote.id)}>{where}"
         if (room := room - len(line.encode(errors="replace")) - 1) < 0 and lines:
             stopped_at = next(reversed(lines))
@@ -136,16 +140,19 @@ async def _listing(crew: Crew, caller: Caller, found: Found, onwards: str, *, lo
         lines[quote.id] = line
         quotes.setdefault(place.guild, []).append(quote)
     shown = [quote.id for guild, each in quotes.items() for quote in take(crew, caller, guild, each)]
-    body = wrap("messages", "\n".join(lines[each] for each in sorted(shown, key=int))) if shown else "No messages."
+    listed = "\n".join(lines[each] for each in sorted(shown, key=int))
+    body = wrap("messages", listed, place=title) if shown else "No messages."
     more = f'[cut: there are more. Call again with {onwards}: "{stopped_at}".]' if stopped_at else ""
     return "\n".join(part for part in (body, more, found.note) if part)
 
 
-async def _posts(crew: Crew, forum: Place) -> str:
+async def _posts(crew: Crew, caller: Caller, forum: Place) -> str:
     posts = [p for p in await crew.surface.directory.places(forum.account, forum.guild) if p.parent == forum.channel]
     newest = sorted(posts, key=lambda post: int(post.channel), reverse=True)[:_MOST_POSTS]
-    listed = wrap("posts", "\n".join(f"{post.channel}: {post.name}" for post in newest))
-    return f"This is a forum. Read one of its open posts by channelId, or search it.\n{listed}"
+    admitted = await crossing.admitted(crew, caller.request, caller.session, newest)
+    listed = wrap("posts", "\n".join(f"{post.channel}: {post.name}" for post in newest if post in admitted))
+    cut = "\n[cut: there are older posts.]" if len(posts) > _MOST_POSTS else ""
+    return f"This is a forum. Read one of its open posts by channelId, or search it.\n{listed}{cut}"
 
 
 def _message_id(given: MessageArguments, link: re.Match[str] | None, *, ranged: bool) -> str:
