@@ -42,7 +42,7 @@ def _opened(data: bytes) -> Image.Image:
 def encoded(image: Image.Image) -> tuple[str, str]:
     """As PNG where that is small, which keeps a screenshot's text sharp."""
     image = image if image.mode in ("RGB", "L", "I;16") else image.convert("RGBA")
-    image.thumbnail((MAX_SIDE, MAX_SIDE))
+    image.thumbnail((MAX_SIDE, MAX_SIDE), reducing_gap=None)  # its shortcut does not take 16 bits
     image = ImageOps.exif_transpose(image)
     image.save(output := BytesIO(), "PNG", compress_level=3)
     if output.tell() <= _LOSSLESS_BYTES:
