@@ -1,4 +1,5 @@
 import asyncio
+import os
 from io import BytesIO
 
 import psutil
@@ -48,6 +49,12 @@ async def test_text_that_is_not_utf8_is_decoded_and_says_so():
         assert (await reader.read("a.csv", table.encode("cp1252"))).text == table
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+async def test_a_coloured_log_is_not_taken_for_binary(encoding):
+    log = "\x1b[32m10:00:05\x1b[0m | \x1b[1mINFO\x1b[0m | Übertragung läuft für Müller\n" * 200
+    assert (await reader.read("a.log", log.encode(encoding))).text == log
+
+
 async def test_a_small_image_is_untouched_and_typed_by_its_bytes():
     shown = (await reader.read("a.png", data := picture("JPEG"))).picture
     assert (shown.media_type, shown.data) == ("image/jpeg", data)
@@ -85,7 +92,9 @@ async def test_memory_is_capped(monkeypatch):
 
 
 def parsers():
-    return [child for child in psutil.Process().children() if "threadcrew.documents.parser" in child.cmdline()]
+    """`process_iter` skips a process that ends meanwhile, as another test's may."""
+    children = (each for each in psutil.process_iter(["ppid", "cmdline"]) if each.info["ppid"] == os.getpid())
+    return [child for child in children if "threadcrew.documents.parser" in (child.info["cmdline"] or ())]
 
 
 async def test_time_is_capped(monkeypatch):
@@ -114,6 +123,6 @@ async def test_a_png_with_a_wrong_checksum_on_its_metadata_is_mended():
 
 
 async def test_a_png_of_sixteen_bits_keeps_its_shades():
-    Image.new("I;16", (9, 9), 30_000).save(deep := BytesIO(), "PNG", dpi=(72, 72))
+    Image.new("I;16", (9000, 9), 30_000).save(deep := BytesIO(), "PNG", dpi=(72, 72))
     shown = (await reader.read("scan.png", deep.getvalue())).picture
     assert Image.open(BytesIO(shown.data)).getpixel((0, 0)) == 30_000
