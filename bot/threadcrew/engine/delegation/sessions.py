@@ -76,6 +76,7 @@ async def _send(crew: Crew, caller: Caller, given: Send) -> str:
     reach.hear_titles(crew, caller)
     if not (peer := await reach.peer_channel(crew, caller, given.target)):
         return await _tell(crew, caller, given.target, given.message, interrupt=False)
+    caller.permit.require_steerable(peer.agent)
     if not await crossing.may_send(crew, caller.request, peer.place):
         raise Forbidden(_TOO_PUBLIC)
     with caller.owning():
@@ -137,6 +138,7 @@ async def _tell(crew: Crew, caller: Caller, target: str, message: str, *, interr
         raise Refusal("The message is empty.")
     text = f"From {caller.agent.id}, who gave you the task: {inert(message)}"
     run = reach.addressee(crew, caller, target)
+    caller.permit.require_steerable(run.agent)
     if run.status.live and not await crossing.may_send(crew, caller.request, crew.store.requests[run.request].place):
         raise Forbidden(_TOO_PUBLIC)
     with caller.owning() as parent:
