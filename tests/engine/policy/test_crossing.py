@@ -87,3 +87,19 @@ async def test_the_surface_is_asked_only_when_the_verdict_turns_on_it(office):
     del directory.members[BOB.id]
     assert await admitted(MOD, PRIVATE, STAFF) == {STAFF}
     assert await admitted(BOB, DM, CHANNEL) == set()
+
+
+async def move_to_private_thread(office):
+    """Run 1 was asked for in the open and still works. A second run, with a secret, waits behind it."""
+    await office.open()
+    office.wall.directory.invited[PRIVATE.channel] = [ANN.id]
+    await office.do("/subagents spawn coder job")
+    await office.do("/focus 1", ANN, PRIVATE)
+    await office.say("SECRET", ANN, PRIVATE)
+
+
+async def test_the_log_of_a_public_run_does_not_show_the_private_thread_that_it_moved_to(office):
+    await move_to_private_thread(office)
+    assert "SECRET" not in await office.do("/subagents log 1", MOD)
+    office.wall.directory.invited[PRIVATE.channel].append(MOD.id)
+    assert "SECRET" in await office.do("/subagents log 1", MOD)
