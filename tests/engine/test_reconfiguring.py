@@ -16,6 +16,7 @@ from threadcrew.config.sections import (
     ModelChoice,
     Moderation,
     Repo,
+    Subagents,
     Tier,
     Tools,
     Workers,
@@ -83,6 +84,18 @@ async def test_a_withdrawn_agent_ends_its_running_and_queued_runs_once_each(offi
     await office.reconfigure(agents={name: each for name, each in office.settings.agents.items() if name != "coder"})
     assert [office.run(number).status for number in (1, 2, 3)] == [Status.FAILED, Status.RUNNING, Status.FAILED]
     assert len(office.shown("no longer allows")) == 2 and [call.agent for call in office.open_calls()] == ["reviewer"]
+
+
+async def test_a_lowered_depth_ends_the_runs_below_it_and_their_parent_goes_on(office):
+    await office.open(subagents={"maxSpawnDepth": 2})
+    await office.ask("go")
+    await office.answer("main", spawn(), yield_turn())
+    await office.answer("coder", spawn(agent="reviewer"), yield_turn())
+    await office.reconfigure()
+    assert office.run(2).status is Status.RUNNING
+    await office.reconfigure(agents=changed(office, "coder", subagents=Subagents(allowAgents=["*"])))
+    (call,) = office.open_calls()
+    assert office.run(2).status is Status.FAILED and call.agent == "coder" and "maxSpawnDepth" in call.text
 
 
 async def test_withdrawn_access_ends_a_waiting_turn_and_its_child(office):

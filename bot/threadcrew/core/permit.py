@@ -104,7 +104,7 @@ class Permit:
         kept = tuple(name for name in kept if name in usual.names or self._still_has(agent, name))
         if names := list(filter(allowed, kept)) or list(filter(allowed, usual.names)):
             return ModelChoice(primary=names[0], fallbacks=tuple(names[1:]))
-        choices = f"It may use: {', '.join(map(code, self.models))}." if self.models else ""
+        choices = f"It may use: {', '.join(map(code, self.models or ())) or 'no model'}."
         raise Forbidden(
             f"The tier {code(self.tier.name)} may not use {code(usual.primary)}, {agent.id}'s model. {choices}"
         )

@@ -53,6 +53,7 @@ def _review_all(crew: Crew, before: Settings) -> None:
 def _review(crew: Crew, run: Run, before: Settings) -> None:
     try:
         _require_same_runtime(crew, run, before)
+        _require_depth(crew, run)
         allowed = permits.check_run(crew, run)
         _check_lowered_limits(crew, run, allowed, before)
     except Refusal as why:
@@ -72,6 +73,13 @@ def _require_same_runtime(crew: Crew, run: Run, before: Settings) -> None:
     was, now = before.agents.get(run.agent), crew.settings.agents.get(run.agent)
     if was and now and run.started_at and bool(was.acp) != bool(now.acp):
         raise Forbidden(f"The agent {run.agent} has another `runtime` than the one that began this work.")
+
+
+def _require_depth(crew: Crew, run: Run) -> None:
+    parent = crew.store.runs.get(run.parent) if run.parent else None
+    caller = parent and crew.settings.agents.get(parent.agent)
+    if parent and caller and crew.store.sessions[parent.session].depth >= caller.subagents.max_spawn_depth:
+        raise Forbidden(f"{caller.id} may not spawn at that depth (`maxSpawnDepth`).")
 
 
 def _check_lowered_limits(crew: Crew, run: Run, allowed: Permit, before: Settings) -> None:
