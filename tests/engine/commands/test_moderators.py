@@ -1,11 +1,13 @@
 """What moderators see, and what a member cannot undo."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
 from tests.core.settings import CHANNEL, DM
-from tests.engine.office import ANN, BOB, MOD, tool
+from tests.engine.office import ANN, BOB, MOD, spawn, tool, yield_turn
+from tests.engine.traces import count
 from threadcrew.config.sections import Limits
 from threadcrew.core.errors import RunFailed
 from threadcrew.core.incoming import Quote
@@ -38,6 +40,17 @@ async def test_turns_are_counted_among_the_killed(office, command):
     await office.ask("loop")
     await office.do("/subagents spawn coder job")
     assert "Killed 1 run and 1 turn" in await office.do(command, MOD)
+
+
+async def test_a_block_drops_the_results_that_a_killed_turn_was_holding_back(office):
+    await office.open()
+    await office.ask("go")
+    await office.answer("main", spawn(), spawn(thread=True), spawn(), yield_turn())
+    for result in ("FIRST", "SECOND"):
+        await office.answer("coder", result)
+    await office.do("/crew block <@1>", MOD)
+    assert not office.shown("FIRST") and not office.shown("SECOND", CHANNEL.channel)
+    assert len(office.shown("dropped 2 posts")) == 1 and "FIRST" in await office.do("/subagents log 1", MOD)
 
 
 async def test_only_a_moderator_can_go_on_from_a_moderators_kill(office):
@@ -104,6 +117,21 @@ async def test_a_blocked_members_erasure_waits_a_week_in_that_server_alone(offic
     assert "ABUSE" in await office.do("/subagents log 1", MOD)
     await later(86400 + 600)
     assert not office.run(1)
+
+
+async def test_a_blocked_members_memories_and_schedules_wait_with_their_sessions(office, later):
+    await office.open()
+    await office.restart(agents={"main": replace(office.settings.agents["main"], memory_group="main")})
+    await office.do("/memory add ABUSE --scope channel")
+    await office.do("/memory add private", ANN, DM)
+    await office.do('/schedule add "in 20 days" ABUSE')
+    await office.do("/crew block <@1>", MOD)
+    await office.do("/crew forget")
+    assert (count(office, "memories"), count(office, "schedules")) == (1, 1)
+    assert "blocked" in await office.do("/memory forget 1", ANN, DM)
+    assert "ABUSE" in await office.do("/memory list", MOD)
+    await later(7 * 86400 + 600)
+    assert (count(office, "memories"), count(office, "schedules")) == (0, 0)
 
 
 @pytest.mark.parametrize("command", ["/crew unblock <@1>", "/crew forget <@1>"])

@@ -69,6 +69,7 @@ def resume(use: Invocation) -> Reply:
     "Moderators: kill a member's runs and refuse their requests",
     Option("member", "Whom to block; leave out to list who is blocked", "member"),
     stops=_members_work,
+    shows_without="member",
     also_for=moderators,
 )
 def block(use: Invocation) -> Reply:
@@ -78,7 +79,7 @@ def block(use: Invocation) -> Reply:
     blocks = store.servers.of(guild).blocked
     if not blocks.get(member, Block()).by:  # the first stands
         store.servers.change(guild, blocked=blocks | {member: Block(use.member.id, use.crew.clock.now())})
-    dropping.drop_owed(use.crew, use.place, member)  # first, so that the kill's notice stays
+    dropping.drop_owed(use.crew, use.place, member, runs)  # first, so that the kill's notice stays
     killing.kill(use.crew, runs, by=use.member)
     publications.stop(use.crew, partial(_is_of, guild, member), f"A moderator has blocked <@{member}>.")
     return _logged(use, f"🚫 <@{member}> is blocked. Killed {wording.tally(runs)}.")
@@ -121,6 +122,7 @@ def unblock(use: Invocation) -> Reply:
     "Moderators: show the limits, or lower one for this server",
     Option("name", "Which limit", complete=lambda _: options.as_they_are(_LIMIT_NAMES)),
     Option("value", "Its new value; leave out to restore the operator's", "number"),
+    shows_without="name",
     also_for=moderators,
 )
 def limit(use: Invocation) -> Reply:

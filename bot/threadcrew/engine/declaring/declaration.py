@@ -20,6 +20,7 @@ class Declaration:
     also_for: Callable[[Invocation], bool] | None
     check: Callable[[Invocation], object] | None
     stops: Callable[[Invocation], list[Run] | None] | None
+    shows_without: str
 
 
 def command(
@@ -32,11 +33,13 @@ def command(
     also_for: Callable[[Invocation], bool] | None = None,
     check: Callable[[Invocation], object] | None = None,
     stops: Callable[[Invocation], list[Run] | None] | None = None,
+    shows_without: str = "",
 ) -> Callable[[Handler], Declaration]:
     """Decorates a handler in a module that `commands.registry` lists.
 
     A plain function is an action: it runs inside one transaction, and so cannot wait. An `async` one is a view: it
     runs outside any, and opens its own for whatever it changes. Either may raise `Refusal`.
+    An action that only shows something when the option `shows_without` is left out then runs as a view.
 
     A `Button(label, button, target, text)` gives the options `target` and `text`. `also_for` admits people whom the
     allowlists do not. `check` raises before the `form` opens, so that nobody writes what would be refused.
@@ -44,7 +47,7 @@ def command(
     It gives None for a use of the command that is not meant to stop any.
     """
     signature = Signature(path=path, description=description, options=options, button=button, menu=menu, form=form)
-    return lambda handler: Declaration(signature, handler, also_for, check, stops)
+    return lambda handler: Declaration(signature, handler, also_for, check, stops, shows_without)
 
 
 def moderators(use: Invocation) -> bool:
