@@ -30,7 +30,7 @@ class FlakyWall(Wall):
 
     def __init__(self):
         super().__init__()
-        self.faults = []
+        self.faults, self.unacknowledged = [], set()
 
     async def send(self, envelope, post):
         fault = self.faults.pop() if self.faults else None
@@ -38,14 +38,18 @@ class FlakyWall(Wall):
         if fault == "busy":
             raise TryAgain(fault, after=1)
         sent = await super().send(envelope, post)
+        self.unacknowledged.add(sent.message)
         await asyncio.sleep(0)
         if fault == "lost":
             raise TryAgain(fault)
+        self.unacknowledged.remove(sent.message)
         return sent
 
     async def find(self, envelope):
         same = (envelope.channel, envelope.tried)
-        return [Sent(where, message) for message, (where, post) in self.posts.items() if (where, post.text) == same]
+        found = [Sent(where, message) for message, (where, post) in self.posts.items() if (where, post.text) == same]
+        self.unacknowledged -= {sent.message for sent in found}
+        return found
 
 
 class ThreadsInStep(WatchedThreads):
@@ -89,6 +93,7 @@ class Races:
     def __init__(self, office, seed):
         self.office, self.random = office, random.Random(seed)
         self.endings, self.silent, self.known = {}, {}, {}
+        self.has_forgotten = False
 
     async def unfold(self, length):
         """Each history has some kinds of event many times and others never, so that long chains of one kind occur."""
@@ -152,6 +157,7 @@ class Races:
         await self.office.do(f"/subagents kill {self.any_number() if self.random.random() < 0.8 else 'all'}", MOD)
 
     async def a_member_is_forgotten(self):
+        self.has_forgotten = True
         await self.office.say("/crew forget", BOB)
 
     async def the_next_posts_fail(self):
@@ -209,10 +215,12 @@ class Races:
     def check_delivered_once(self, run, parent):
         handle = f"**#{run.number} coder**"
         cards = {envelope.message for envelope in self.office.store.posts._all("WHERE purpose IN ('card', 'question')")}
+        # A forget erases the words by which a post of unknown fate would be found.
+        strays = self.office.wall.unacknowledged if self.has_forgotten else set()
         texts = [
             post.text
             for shown, (where, post) in self.office.wall.posts.items()
-            if where == run.asked_in and shown not in cards
+            if where == run.asked_in and shown not in cards | strays
         ]
         announced = [text for text in texts if handle in text.split("\n")[0] or f"\n- {handle}" in text]
         entries = self.office.store.transcript.last(parent.session, 999) if parent else []

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.core.settings import CHANNEL
-from tests.engine.office import ANN, BOB, tool
+from tests.engine.office import ANN, BOB, MOD, tool
 from tests.engine.traces import count
 from threadcrew.config.sections import Limits
 from threadcrew.core.status import Status
@@ -152,6 +152,23 @@ async def test_a_jump_to_a_wrong_year_erases_nothing(office, later):
     await jump(office, -YEAR)
     await later(2 * DAY)
     assert office.run(1)
+
+
+async def test_a_forget_in_a_wrong_year_holds_for_no_longer_than_one_in_the_right_year(office, later):
+    office.wall.reader.keeps = True
+    await office.open()
+    await a_finished_run(office)
+    await office.do("/crew block <@1>", MOD)
+    await jump(office, YEAR)
+    for member in (ANN, BOB):
+        await office.do("/crew forget", member)
+    await jump(office, -YEAR)
+    await later(HOUR)
+    await office.say("NEW-TALK", BOB)
+    await office.ask("what was said?", MOD)
+    assert "NEW-TALK" in (await office.answer("main", "ok")).text and office.run(1)
+    await later(8 * DAY)
+    assert not office.run(1)
 
 
 async def test_a_long_absence_is_believed_after_a_day(office, later):

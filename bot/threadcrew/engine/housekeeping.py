@@ -46,9 +46,9 @@ def _expired_rows(crew: Crew) -> Steps:
     store = crew.store
     store.timeline.beat()
     if not timekeeping.doubted_seconds(crew):
-        store.forgettings.begin_those_due()
+        forgetting.begin_those_due(crew)
         yield from store.retention.markers()
-        yield from store.retention.date_sessions_from_the_future()
+        yield from store.retention.date_rows_from_the_future()
     while store.erase.posted_notices():
         yield
     if not (cutoff := timekeeping.retention_cutoff(crew)):
@@ -122,16 +122,18 @@ async def _empty_trash(crew: Crew) -> list[Trash]:
     stuck, after = [], ""
     while batch := crew.store.erase.trash(after):
         await crew.scheduler.stopped(_STOPPING_SECONDS)  # a killed command writes until it is dead
+        emptied = []
         for trash in batch:
             try:
                 await crew.workdirs.remove(trash.directory, _LastMemo(trash.memo))
             except Refusal as why:
                 log.warning("working directory %s will be deleted later: %s", trash.directory, why)
                 stuck.append(trash)
+            else:
+                emptied.append(trash.directory)
         with crew.store.transaction():
-            for trash in batch:
-                if trash not in stuck[-BATCH:]:
-                    crew.store.erase.emptied(trash.directory)
+            for directory in emptied:
+                crew.store.erase.emptied(directory)
         after = batch[-1].directory
         await asyncio.sleep(0)
     return stuck

@@ -56,9 +56,8 @@ class Forgettings(Table[Forgetting]):
         """By server."""
         return {wish.guild: wish for wish in self._all("WHERE member = ? AND deferred_until", member)}
 
-    def begin_those_due(self) -> None:
-        due = "deferred_until AND deferred_until <= ?"
-        self._db.execute(f"UPDATE forgettings SET deferred_until = 0 WHERE {due}", (self._db.clock.now(),))
+    def all_deferred(self) -> list[Forgetting]:
+        return self._all("WHERE deferred_until")
 
     def of_member(self, member: str) -> list[Forgetting]:
         return self._all("WHERE member = ? AND NOT deferred_until", member)

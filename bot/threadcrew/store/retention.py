@@ -34,8 +34,9 @@ class Retention:
         while self._db.execute(delete, (BATCH, self._db.clock.now(), _REPLAY_SECONDS)).rowcount:
             yield
 
-    def date_sessions_from_the_future(self) -> Iterator[None]:
-        """Or else they would never grow old."""
+    def date_rows_from_the_future(self) -> Iterator[None]:
+        """Or else a session would never grow old, and all that a forgotten member goes on to write would be hidden."""
+        self._db.execute("UPDATE forgotten SET at = ?1 WHERE at > ?1 + ?2", (self._db.clock.now(), _FUTURE_SECONDS))
         future = "SELECT key FROM sessions WHERE touched_at > ?1 + ?2 LIMIT ?3"
         update = f"UPDATE sessions SET touched_at = ?1, bound_at = min(bound_at, ?1) WHERE key IN ({future})"
         while self._db.sweep(update, (self._db.clock.now(), _FUTURE_SECONDS, BATCH)).rowcount:

@@ -7,7 +7,7 @@ from unittest.mock import patch
 import pytest
 
 from tests.core.settings import CHANNEL
-from tests.engine.office import ANN, BOB, MOD, OWNER, tool
+from tests.engine.office import ANN, BOB, MOD, OWNER, spawn, tool, yield_turn
 from tests.engine.traces import count, files_with
 from threadcrew.core.errors import Refusal
 from threadcrew.core.records import Session
@@ -80,6 +80,14 @@ async def test_a_forget_goes_on_after_a_restart_and_its_end_is_told_by_dm(office
     await office.restart()
     await to_the_last_slice(office)
     assert office.shown("Erased 400 sessions", TO_ANN) and files_with(office, "ANNS-") == []
+
+
+async def test_a_run_that_a_forget_kills_gets_one_notice_with_its_descendants(office):
+    await office.open(subagents={"maxSpawnDepth": 2})
+    await office.do("/subagents spawn coder job")
+    await office.answer("coder", spawn(), spawn(), yield_turn())
+    assert "Killed 3 runs" in await office.do("/crew forget")
+    assert len(office.shown("was erased")) == 1
 
 
 async def test_a_moderators_forget_stays_in_their_server(office):

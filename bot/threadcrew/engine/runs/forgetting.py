@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from threadcrew.core.people import mention
 from threadcrew.core.posts import DM_PREFIX, Post
-from threadcrew.core.records import Run, Session, Told
+from threadcrew.core.records import Kind, Run, Session, Told
 from threadcrew.core.text import counted
 from threadcrew.store.erasure import BATCH
 from threadcrew.store.forgettings import Forgetting
@@ -22,6 +22,7 @@ from ..text import wording
 from . import killing
 
 EVIDENCE_DAYS = 7
+_EVIDENCE_SECONDS = EVIDENCE_DAYS * 86400
 _PATIENCE_SECONDS = 2
 _KILLED = "Killed because a session that it belongs to was erased."
 _LOST = "Its result was erased with its session."
@@ -47,6 +48,16 @@ def stop_deferring(crew: Crew, member: str, guild: str) -> None:
     if wish := crew.store.forgettings.deferred(member).get(guild):
         crew.store.forgettings.update(wish, deferred_until=0)
         crew.store.after_commit(crew.erased.set)
+
+
+def begin_those_due(crew: Crew) -> None:
+    """A day that lies further off than any wait was set by a wrong clock, so that wait starts again."""
+    forgettings, now = crew.store.forgettings, crew.clock.now()
+    for wish in forgettings.all_deferred():
+        if wish.deferred_until <= now:
+            forgettings.update(wish, deferred_until=0)
+        elif wish.deferred_until > now + _EVIDENCE_SECONDS:
+            forgettings.update(wish, deferred_until=now + _EVIDENCE_SECONDS)
 
 
 def erase_rows(crew: Crew, wish: Forgetting) -> Steps:
@@ -114,7 +125,7 @@ def excuse(crew: Crew, wish: Forgetting, obstacle: str) -> None:
 
 def _defer_where_blocked(crew: Crew, wish: Forgetting) -> float:
     """Moderators get time to read what they blocked a member for. Returns when the last of it goes, or 0."""
-    store, until = crew.store, crew.clock.now() + EVIDENCE_DAYS * 86400
+    store, until = crew.store, crew.clock.now() + _EVIDENCE_SECONDS
     deferred = store.forgettings.deferred(wish.member)  # asking again does not move the day
     for guild in store.servers.blocking(wish.member):
         if guild and guild not in deferred:
@@ -138,7 +149,8 @@ def _stop_work(crew: Crew, wish: Forgetting) -> None:
         store.forgettings.update(wish, runs=wish.runs + killing.kill(crew, doomed, reason=_KILLED))
         for session in {run.session for run in live}:
             _drop_owed_posts(crew, session, told={run.id for run in killed})
-    _notify(crew, killed, _KILLED)
+    parents = {run.id for run in killed if run.kind is not Kind.TURN}
+    _notify(crew, [run for run in killed if run.parent not in parents], _KILLED)
 
 
 def _erase_session(crew: Crew, wish: Forgetting, session: Session) -> Steps:
