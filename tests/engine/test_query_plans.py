@@ -3,7 +3,7 @@ import re
 from tests.engine.office import MOD, spawn, tool, yield_turn
 
 # Tables that stay small, and indexes that hold only what is unfinished.
-BOUNDED = re.compile(r"SCAN (heartbeat|trash|CONSTANT|\w+ USING (COVERING )?INDEX (live_|owed_|open_))")
+BOUNDED = re.compile(r"SCAN (heartbeat|holds|trash|CONSTANT|\w+ USING (COVERING )?INDEX (live_|owed_|open_))")
 
 
 async def test_no_statement_of_everyday_work_scans_history(office):

@@ -23,7 +23,7 @@ class Calls(Table[Call]):
         self._update(call, changes)
 
     def of(self, step: Step) -> list[Call]:
-        return self._all("WHERE run = ?", step.run)
+        return self._all("WHERE run = ?", step.run) if step.reply.calls else []
 
 
 class Steps(Table[Step]):

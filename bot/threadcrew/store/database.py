@@ -7,10 +7,19 @@ the disk or grows with the data (checkpoints, migrations, backups, reports) goes
 
 import asyncio
 import fcntl
+import itertools
 import logging
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
+from contextlib import (
+    AbstractContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -25,6 +34,8 @@ from . import reserves
 DATABASE = "threadcrew.db"
 _LOCK = "lock"  # not empty once the home has had a database
 _SYNC_SECONDS = 1
+_SYNCS_CACHED = 10  # rows stay cached through most model calls, and memory stays flat
+_NESTED = nullcontext()
 _TROUBLES = {
     sqlite3.SQLITE_FULL: DiskFull,
     sqlite3.SQLITE_BUSY: DatabaseLocked,
@@ -34,6 +45,7 @@ _TROUBLES = {
 }
 
 T = TypeVar("T")
+Cache = dict[object, dict[str, Any]]  # a table's rows, by key
 
 log = logging.getLogger(__name__)
 
@@ -48,20 +60,20 @@ class Database:
     ) -> None:
         self.home, self.background, self.clock = home, background, clock
         self.execute = connection.execute
-        self.cached: dict[tuple[str, object], dict[str, Any]] = {}  # rows by table and key, until the next checkpoint
         self._connection = connection
+        self._caches: list[Cache] = []
         self._effects: list[Callable[[], object]] = []
         self._changed, self._checkpointing = asyncio.Event(), asyncio.Lock()
         self._barred: DiskTrouble | None = None
         self._rebuilding = False
         self._failing: type[DiskTrouble] | None = None
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self) -> AbstractContextManager[None]:
         """Never await inside one. A nested transaction is part of the outer one."""
-        if self._connection.in_transaction:
-            yield
-            return
+        return _NESTED if self._connection.in_transaction else self._transaction()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
         if self._rebuilding:
             raise Rebuilding
         if self._barred:
@@ -83,9 +95,9 @@ class Database:
             self._failing = trouble
             raise trouble(str(error)) from error
         finally:
-            self._connection.rollback()
             if not stored:
-                self.cached.clear()
+                self._connection.rollback()
+                self._clear_caches()
         self._failing = None
         self._changed.set()
         for effect in effects:
@@ -94,9 +106,17 @@ class Database:
             except (Exception, DiskTrouble):  # what is stored stands, and so the other effects are still owed
                 log.exception("something that was to follow a write broke")
 
+    def new_cache(self) -> Cache:
+        self._caches.append(cache := Cache())
+        return cache
+
+    def _clear_caches(self) -> None:
+        for cache in self._caches:
+            cache.clear()
+
     def sweep(self, statement: str, values: Sequence[object] = ()) -> sqlite3.Cursor:
         """As `execute`, for work that may change cached rows without knowing which."""
-        self.cached.clear()
+        self._clear_caches()
         return self.execute(statement, values)
 
     @property
@@ -124,11 +144,12 @@ class Database:
 
     async def keep_synced(self) -> None:
         """A commit survives the death of the process. This makes it survive the machine's, a second later."""
-        while True:
+        for syncs in itertools.count(1):
             await self._changed.wait()
             await asyncio.sleep(_SYNC_SECONDS)
             self._changed.clear()
-            self.cached.clear()
+            if syncs % _SYNCS_CACHED == 0:
+                self._clear_caches()
             await self.checkpoint("PASSIVE")
 
     async def vacuum(self) -> None:
@@ -193,7 +214,7 @@ async def open_database(home: Path, clock: Clock | None = None) -> AsyncIterator
             connection = stack.enter_context(
                 closing(sqlite3.connect(path, isolation_level=None, timeout=0, cached_statements=512))
             )
-            for pragma in ("synchronous=NORMAL", "foreign_keys=ON", "secure_delete=ON", "wal_autocheckpoint=8000"):
+            for pragma in ("synchronous=NORMAL", "foreign_keys=ON", "secure_delete=ON", "wal_autocheckpoint=16000"):
                 connection.execute(f"PRAGMA {pragma}")
         except sqlite3.DatabaseError as error:
             raise StoreError(f"Cannot open {path}: {error}.") from None
@@ -228,7 +249,8 @@ def require_not_emptied(path: Path) -> None:
 
 async def _migrate(connection: aiosqlite.Connection, path: Path) -> None:
     version = await stored_version(connection, path)
-    for pragma in ("journal_mode=WAL", "secure_delete=ON"):
+    # A commit logs whole pages, and ours change a few small rows. Only a new file takes the size.
+    for pragma in ("page_size=2048", "journal_mode=WAL", "secure_delete=ON"):
         await connection.execute_fetchall(f"PRAGMA {pragma}")
     pending = migrations()[version:]
     if version and pending:

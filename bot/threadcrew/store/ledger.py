@@ -5,13 +5,15 @@ from threadcrew.core.spending import Amounts, Payer, PoolScope
 
 from .accounts import Accounts
 from .database import Database
+from .runs import Requests, Runs
 
 
 class Ledger:
     """The table `spend` has a row for each day, server, member, agent, model, channel and pool."""
 
-    def __init__(self, db: Database) -> None:
-        self._db, self.accounts = db, Accounts(db.background)
+    def __init__(self, db: Database, requests: Requests, runs: Runs) -> None:
+        self._db, self._requests, self._runs = db, requests, runs
+        self.accounts = Accounts(db.background)
 
     def hold(self, hold: int, payer: Payer, model: str, most: Usage, so_far: Usage) -> None:
         who = payer.guild, payer.member, payer.agent, payer.channel, payer.request, payer.run, payer.pool
@@ -23,9 +25,6 @@ class Ledger:
     def advance(self, hold: int, so_far: Usage) -> None:
         query = "UPDATE holds SET input_tokens = ?, output_tokens = ?, usd = ? WHERE id = ?"
         self._db.execute(query, (*_columns(so_far), hold))
-
-    def is_held(self, hold: int) -> bool:
-        return bool(self._db.execute("SELECT 1 FROM holds WHERE id = ?", (hold,)).fetchall())
 
     def abandoned(self) -> list[tuple[int, Usage]]:
         """Every hold, with what its call had cost when that was last stored."""
@@ -48,34 +47,36 @@ class Ledger:
             " ON CONFLICT DO UPDATE SET usd = usd + ?7, tokens = tokens + ?8, calls = calls + 1",
             (day, payer.guild, payer.member, payer.agent, model, payer.channel, usage.usd, tokens, payer.pool),
         )
-        execute(
-            "UPDATE requests SET usd = usd + ?, tokens = tokens + ?, calls = calls + 1 WHERE id = ?",
-            (usage.usd, tokens, payer.request),
-        )
-        execute(
-            "UPDATE runs SET input_tokens = input_tokens + ?, output_tokens = output_tokens + ?, usd = usd + ?"
-            " WHERE id = ?",
-            (*_columns(usage), payer.run),
-        )
-        for row in (("requests", payer.request), ("runs", payer.run)):
-            self._db.cached.pop(row, None)
+        if request := self._requests.get(payer.request):
+            usd = request.usd + usage.usd
+            self._requests.update(request, usd=usd, tokens=request.tokens + tokens, calls=request.calls + 1)
+        if run := self._runs.get(payer.run):
+            self._runs.update(
+                run,
+                input_tokens=run.input_tokens + usage.input_tokens,
+                output_tokens=run.output_tokens + usage.output_tokens,
+                usd=run.usd + usage.usd,
+            )
         return payer
 
     def spent(self, scope: PoolScope, payer: Payer, day: str) -> Amounts:
         """A request's spend is that of its whole life, and any other's that of the day."""
-        totals, (condition, values) = "total(usd), total(tokens), total(calls)", _within(scope, payer)
         if scope == "request":
-            return self._amounts(f"{totals} FROM requests WHERE id = ?", payer.request)
+            request = self._requests.get(payer.request)
+            return _amounts(request.usd, request.tokens, request.calls) if request else _amounts(0, 0, 0)
+        condition, values = _within(scope, payer)
         table = "spend INDEXED BY spend_by_member" if scope == "member" else "spend"
-        return self._amounts(f"{totals} FROM {table} WHERE day = ? AND {condition}", day, *values)
+        query = f"SELECT total(usd), total(tokens), total(calls) FROM {table} WHERE day = ? AND {condition}"
+        return _amounts(*self._db.execute(query, (day, *values)).fetchone())
 
     def held(self, scope: PoolScope, payer: Payer) -> Amounts:
         condition, values = _within(scope, payer)
-        return self._amounts(f"total(most_usd), total(most_tokens), count(*) FROM holds WHERE {condition}", *values)
+        query = f"SELECT total(most_usd), total(most_tokens), count(*) FROM holds WHERE {condition}"
+        return _amounts(*self._db.execute(query, values).fetchone())
 
-    def _amounts(self, query: str, *values: object) -> Amounts:
-        usd, tokens, calls = self._db.execute(f"SELECT {query}", values).fetchone()
-        return {"usd": usd, "tokens": tokens, "calls": calls}
+
+def _amounts(usd: float, tokens: float, calls: float) -> Amounts:
+    return {"usd": usd, "tokens": tokens, "calls": calls}
 
 
 def _within(scope: PoolScope, payer: Payer) -> tuple[str, tuple[object, ...]]:

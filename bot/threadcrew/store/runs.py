@@ -29,6 +29,9 @@ class Scope:
 class RequestChanges(TypedDict, total=False):
     attachments: tuple[Attachment, ...]
     message: str | None
+    usd: float
+    tokens: int
+    calls: int
     closed: bool
 
 
@@ -60,6 +63,9 @@ class RunChanges(TypedDict, total=False):
     moderated: bool
     trusted: bool
     model: str
+    input_tokens: int
+    output_tokens: int
+    usd: float
     result: str
     reason: str
     handed: bool
@@ -107,7 +113,7 @@ class Runs(CachedTable[Run]):
 
     def live_children_of_session(self, session: str, channel: str) -> list[Run]:
         clause = f"INDEXED BY live_runs_by_channel WHERE {_LIVE} AND channel = ? AND requester_session = ?"
-        return self._all(f"{clause} AND number IS NOT NULL ORDER BY seq", channel, session)
+        return self._few(f"{clause} AND number IS NOT NULL ORDER BY seq", channel, session)
 
     def count_of_member(self, member: str, requester_session: str | None = None) -> int:
         clause = f"WHERE {_LIVE} AND number IS NOT NULL AND member = ?"
@@ -145,7 +151,7 @@ class Runs(CachedTable[Run]):
         return self._one("WHERE parent = ? AND spawn_key = ?", parent, spawn_key)
 
     def on_card(self, card: int) -> list[Run]:
-        return self._all("WHERE card = ? ORDER BY seq", card)
+        return self._few("WHERE card = ? ORDER BY seq", card)
 
     def last_shared_card(self, request: int, parent: str | None) -> tuple[int | None, int]:
         """Of these siblings' cards that anchor no thread, the newest, and how many runs it shows."""

@@ -127,6 +127,11 @@ class Inbox(Table[Letter]):
     def unread(self, session: str, run: str | None) -> list[Letter]:
         return self._all("WHERE session = ? AND run IS ? ORDER BY id", session, run)
 
+    def for_reading(self, session: str, run: str) -> list[Letter]:
+        """The notes that waited for the session's next run, and then the run's own letters."""
+        letters = self._all("WHERE session = ?1 AND coalesce(run, ?2) = ?2", session, run)
+        return sorted(letters, key=lambda letter: (letter.run is not None, letter.id))
+
     def count_unread(self, session: str, run: str) -> int:
         return self._count("WHERE session = ? AND run = ?", session, run)
 

@@ -42,7 +42,7 @@ class Store:
         self.memories, self.tickets, self.footnotes = Memories(db), Tickets(db), Footnotes(db)
         self.schedules, self.receipts = Schedules(db), Receipts(db)
         self.posts, self.reading = Posts(db), Reading(db)
-        self.ledger, self.servers, self.erase = Ledger(db), Servers(db), Erasure(db)
+        self.ledger, self.servers, self.erase = Ledger(db, self.requests, self.runs), Servers(db), Erasure(db)
         self.forgettings, self.retention, self.scrubbing = Forgettings(db), Retention(db), Scrubbing(db)
         self.patches, self.publications = Patches(db), Publications(db)
         self.timeline = Timeline(db)

@@ -3,22 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from enum import Enum
-from functools import cache, lru_cache
+from functools import cache
+from operator import attrgetter
 from types import NoneType, UnionType
 from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter
 
-from threadcrew.config.sections import ModelChoice
-from threadcrew.core.people import Member, Place
-
 from .database import Database
 
 Convert = Callable[[Any], Any]
-
-# Small and frozen, and read with every request and session, many times in each step.
-_READ_OFTEN = (Place, Member, ModelChoice, tuple[str, ...])
-_RECENT_VALUES = 64
 
 
 class _Record(Protocol):
@@ -35,20 +29,26 @@ class Columns(Generic[R]):
         codecs = {name: _codec(hint) for name, hint in get_type_hints(record).items()}
         self._encoders = {name: encode for name, (encode, _) in codecs.items() if encode}
         self._decoders = [(name, decode) for name, (_, decode) in codecs.items() if decode]
+        self._read = attrgetter(*self.names)
+        self._encoded = [(self.names.index(name), encode) for name, encode in self._encoders.items()]
+
+    def row(self, record: R) -> list[Any]:
+        row = list(self._read(record))
+        for position, encode in self._encoded:
+            if (value := row[position]) is not None:
+                row[position] = encode(value)
+        return row
 
     def encode(self, values: Mapping[str, Any]) -> list[Any]:
         encoders = self._encoders
         return [encoders[k](v) if k in encoders and v is not None else v for k, v in values.items()]
 
     def decode(self, row: Sequence[Any]) -> R:
-        return self._record(**self.values(row))
-
-    def values(self, row: Sequence[Any]) -> dict[str, Any]:
         values = dict(zip(self.names, row, strict=True))
         for name, decode in self._decoders:
             if (value := values[name]) is not None:
                 values[name] = decode(value)
-        return values
+        return self._record(**values)
 
 
 class Table(Generic[R]):
@@ -60,7 +60,8 @@ class Table(Generic[R]):
         names = self._columns.names
         self._stamps = [name for name in names if name in ("created_at", "touched_at")]
         self._select = f"SELECT {', '.join(names)} FROM {name}"
-        self._insert = f"INSERT INTO {name} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
+        marks = ("nullif(?, 0)" if column == key else "?" for column in names)
+        self._insert = f"INSERT INTO {name} ({', '.join(names)}) VALUES ({', '.join(marks)})"
 
     def __getitem__(self, key: object) -> R:
         if (record := self.get(key)) is None:
@@ -74,11 +75,8 @@ class Table(Generic[R]):
         """A key of 0 is replaced by the next free one, and a `created_at` or `touched_at` of 0 by the time."""
         for name in self._stamps:
             setattr(record, name, getattr(record, name) or self._db.clock.now())
-        values = {name: getattr(record, name) for name in self._columns.names}
-        if values[self._key] == 0:
-            values[self._key] = None
-        cursor = self._db.execute(self._insert, self._columns.encode(values))
-        if values[self._key] is None:
+        cursor = self._db.execute(self._insert, self._columns.row(record))
+        if getattr(record, self._key) == 0:
             setattr(record, self._key, cursor.lastrowid)
         return record
 
@@ -108,19 +106,37 @@ class Table(Generic[R]):
 
 
 class CachedTable(Table[R]):
-    """For rows that a run reads dozens of times. Other SQL that changes them goes through `Database.sweep`."""
+    """For rows that a run reads dozens of times. Other SQL that changes them goes through `Database.sweep`.
+
+    Its records have no `__slots__`, as copying a `__dict__` takes a tenth of the time that `__init__` does.
+    """
 
     def __init__(self, db: Database, name: str, record: type[R], key: str = "id") -> None:
         super().__init__(db, name, record, key)
-        self._record, self._cached = record, db.cached
+        self._record, self._cached = record, db.new_cache()
 
     def get(self, key: object) -> R | None:
-        if (values := self._cached.get((self._name, key))) is None:
-            if not (rows := self._db.execute(f"{self._select} WHERE {self._key} = ?", (key,)).fetchall()):
-                return None
-            values = self._columns.values(rows[0])
-            self._cached[self._name, values[self._key]] = values
-        return self._record(**values)
+        if (values := self._cached.get(key)) is None:
+            found = None if key is None else super()._one(f"WHERE {self._key} = ?", key)
+            return found and self._remember(found)
+        copy = object.__new__(self._record)
+        copy.__dict__ = values.copy()
+        return copy
+
+    def add(self, record: R) -> R:
+        return self._remember(super().add(record))
+
+    def remove(self, record: R) -> None:
+        super().remove(record)
+        self._cached.pop(getattr(record, self._key), None)
+
+    def _update(self, record: R, changes: Mapping[str, object]) -> None:
+        values = self._cached.get(getattr(record, self._key), {})
+        if changes.items() <= values.items():
+            vars(record).update(changes)
+        else:
+            super()._update(record, changes)
+            values.update(changes)
 
     def _few(self, clause: str, *values: object) -> list[R]:
         """As `_all`, where the rows are likely to be cached or absent: the driver charges by column even for none."""
@@ -128,21 +144,12 @@ class CachedTable(Table[R]):
         return [self[key] for (key,) in keys]
 
     def _one(self, clause: str, *values: object) -> R | None:
-        return next(iter(self._few(f"{clause} LIMIT 1", *values)), None)
+        row = self._db.execute(f"SELECT {self._key} FROM {self._name} {clause} LIMIT 1", values).fetchone()
+        return row and self[row[0]]
 
-    def add(self, record: R) -> R:
-        super().add(record)
-        values = {name: getattr(record, name) for name in self._columns.names}
-        self._cached[self._name, values[self._key]] = values
+    def _remember(self, record: R) -> R:
+        self._cached[getattr(record, self._key)] = vars(record).copy()
         return record
-
-    def _update(self, record: R, changes: Mapping[str, object]) -> None:
-        super()._update(record, changes)
-        if values := self._cached.get((self._name, getattr(record, self._key))):
-            values.update(changes)
-
-    def remove(self, record: R) -> None:
-        self._db.sweep(f"DELETE FROM {self._name} WHERE {self._key} = ?", (getattr(record, self._key),))
 
 
 @cache
@@ -155,8 +162,9 @@ def _codec(hint: Any) -> tuple[Convert | None, Convert | None]:
     if hint is bool:
         return None, bool
     if isinstance(hint, type) and issubclass(hint, Enum):
-        return (lambda member: member.value), {member.value: member for member in hint}.__getitem__
+        members = {member.value: member for member in hint}
+        return {member: value for value, member in members.items()}.__getitem__, members.__getitem__
     # pydantic would keep thousands of ids and short texts in its string cache. Only a union takes a config.
     adapter: TypeAdapter[Any] = TypeAdapter(hint | None, config=ConfigDict(cache_strings="keys"))
-    decode = lru_cache(_RECENT_VALUES)(adapter.validate_json) if hint in _READ_OFTEN else adapter.validate_json
-    return (lambda value: adapter.dump_json(value, exclude_defaults=True).decode()), decode
+    to_json = adapter.serializer.to_json
+    return (lambda value: to_json(value, exclude_defaults=True).decode()), adapter.validator.validate_json

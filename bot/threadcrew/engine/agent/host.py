@@ -129,8 +129,8 @@ class RunHost:
         if self._background is None:
             self._background = await background.gather(self._crew, self)
         store = self._store
-        while letters := store.inbox.unread(self.session.key, self.run.id):
-            letters = store.inbox.unread(self.session.key, None) + letters
+        while self.has_unread():
+            letters = store.inbox.for_reading(self.session.key, self.run.id)
             read = await inbox.read(self._crew, self, letters, takes_images=self.takes_images)
             async with store.files.staged(data for _, data in read.images) as contents:
                 with self.owning():

@@ -38,12 +38,8 @@ class Meter:
         return budget.payer_of(self._crew, self._run)
 
     async def reserve(self, quote: CostQuote) -> Hold:
-        try:
-            with waiting_for("other calls to finish, because a spending limit is near"):
-                guard, note_wait = partial(self._allowed, quote), partial(self._note_wait, Awaits.BUDGET)
-                hold = await holds.reserve(self._crew, self._payer, quote, guard, note_wait)
-        finally:
-            self._note_wait(None)
+        hold = await holds.reserve(self._crew, self._payer, quote, partial(self._allowed, quote), self._waiting)
+        self._note_wait(None)  # one that a crash left behind
         return self._watched(hold)
 
     def begin(self, quote: CostQuote) -> Hold:
@@ -61,6 +57,15 @@ class Meter:
             yield limits
             if run.model != quote.model:
                 self._crew.store.runs.update(run, model=quote.model)
+
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        self._note_wait(Awaits.BUDGET)
+        try:
+            with waiting_for("other calls to finish, because a spending limit is near"):
+                yield
+        finally:
+            self._note_wait(None)
 
     def _note_wait(self, awaits: Awaits | None) -> None:
         """So that a reader of the database can tell this wait from a stall."""

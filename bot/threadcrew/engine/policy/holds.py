@@ -54,36 +54,44 @@ class StoredHold:
             self.crew.timers.set(("settle", self.id), at, partial(self._write, usage))
 
     def _write(self, usage: Usage) -> None:
-        store, costs = self.crew.store, self.crew.in_flight.costs
-        if store.ledger.is_held(self.id):
-            with store.transaction():
-                _charge(self.crew, self.id, usage)
+        with self.crew.store.transaction():
+            _charge(self.crew, self.id, usage)
+        costs = self.crew.in_flight.costs
         del costs[self.payer.run][self.id]
         if not costs[self.payer.run]:
             del costs[self.payer.run]
 
 
 async def reserve(
-    crew: Crew, payer: Payer, quote: CostQuote, guard: Guard, on_wait: Callable[[], object]
+    crew: Crew, payer: Payer, quote: CostQuote, guard: Guard, waiting: Callable[[], AbstractContextManager[None]]
 ) -> StoredHold:
     """Raises `LimitReached` only if the call would not fit with no other in flight. Else it waits for them."""
     crew.in_flight.note_price(quote)
-    lines, outcome = crew.in_flight.lines, _try(crew, payer, quote, guard)
-    while isinstance(outcome, Pool):
-        on_wait()
-        name, key = outcome.name, (outcome.name, payer.key(outcome.scope))
-        line = lines.setdefault(key, Line())
-        line.length += 1
-        try:
-            async with line.turn:
-                while isinstance(outcome := _try(crew, payer, quote, guard), Pool) and outcome.name == name:
-                    line.freed.clear()
-                    await crew.clock.wait(line.freed, _LOOK_AGAIN_SECONDS)
-        finally:
-            line.length -= 1
-            if not line.length:
-                del lines[key]
+    attempt = partial(_try, crew, payer, quote, guard)
+    if isinstance(outcome := attempt(), Pool):
+        with waiting():
+            while isinstance(outcome, Pool):
+                outcome = await _wait_for(crew, payer, outcome, attempt)
     return outcome
+
+
+async def _wait_for(
+    crew: Crew, payer: Payer, pool: Pool, attempt: Callable[[], StoredHold | Pool]
+) -> StoredHold | Pool:
+    """Until this pool is no longer the one in the way."""
+    lines, key = crew.in_flight.lines, (pool.name, payer.key(pool.scope))
+    line = lines.setdefault(key, Line())
+    line.length += 1
+    try:
+        async with line.turn:
+            while isinstance(outcome := attempt(), Pool) and outcome.name == pool.name:
+                line.freed.clear()
+                await crew.clock.wait(line.freed, _LOOK_AGAIN_SECONDS)
+            return outcome
+    finally:
+        line.length -= 1
+        if not line.length:
+            del lines[key]
 
 
 def reserve_now(crew: Crew, payer: Payer, quote: CostQuote, guard: Guard) -> StoredHold:

@@ -68,15 +68,13 @@ DROP TABLE flows;
 CREATE INDEX participants_by_member ON participants (member);
 
 -- What the limits keep back for each model call in flight, and what it would be charged after a crash.
+-- It has too few rows to repay an index.
 CREATE TABLE holds (
     id INTEGER PRIMARY KEY, model TEXT NOT NULL,
     guild TEXT NOT NULL, member TEXT NOT NULL, agent TEXT NOT NULL, channel TEXT NOT NULL, request INTEGER, run TEXT,
     pool TEXT NOT NULL, most_usd REAL NOT NULL, most_tokens INTEGER NOT NULL,
     input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, usd REAL NOT NULL
 );
-CREATE INDEX holds_by_guild ON holds (guild);
-CREATE INDEX holds_by_member ON holds (member);
-CREATE INDEX holds_by_request ON holds (request);
 INSERT INTO holds
     SELECT NULL, coalesce(model, ''), guild, member, agent, asked_in, request, id, '', 0, 0, unbilled_tokens, 0, unbilled_usd
     FROM runs WHERE unbilled_tokens > 0;
