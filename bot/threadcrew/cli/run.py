@@ -1,5 +1,6 @@
 """`threadcrew run`."""
 
+import gc
 import os
 import signal
 import sys
@@ -16,6 +17,7 @@ def run(config: Path | None) -> None:
     """Run the bot. The first time, it guides you through the set-up."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is work to put down
     signal.signal(signal.SIGHUP, lambda *_: None)  # until there are settings to replace
+    gc.set_threshold(10_000, 20)  # what start-up makes is kept, and what a run makes is freed without the collector
     process = dict(os.environ)
 
     from threadcrew.config.errors import MissingSetup

@@ -74,7 +74,6 @@ async def _serve(loaded: Loaded, process: Mapping[str, str]) -> None:
             raise Failure(str(error), INCURABLE) from None
         _introduce(service)
         gc.freeze()  # what start-up built lives for good, so the collector need not walk it again
-        gc.set_threshold(5000)  # nearly all that a run makes is freed without the collector
         engine.start()
         if settings.hooks.port:
             await _take_webhooks(engine, stack)

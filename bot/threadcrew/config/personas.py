@@ -1,6 +1,7 @@
 """An agent's persona files, read afresh each time so that edits apply at once."""
 
 import os
+from functools import cache
 from pathlib import Path
 
 from .errors import ConfigError
@@ -12,23 +13,20 @@ MAX_FILE_BYTES = 100_000
 
 
 def read_persona(agent: Agent) -> str:
-    own = _names_in(agent.workspace)
-    built_in = _names_in(agent.persona) if agent.persona else {}
-    paths = (own.get(name.lower()) or built_in.get(name.lower()) for name in PERSONA_FILES)
-    texts = (read_text(Path(path), MAX_FILE_BYTES).strip() for path in paths if path)
-    return "\n\n".join(text for text in texts if text)
+    texts = (_built_in(agent.persona) if agent.persona else {}) | _texts_in(agent.workspace)
+    return "\n\n".join(filter(None, map(texts.get, PERSONA_FILES)))
 
 
-def _names_in(folder: Path) -> dict[str, str]:
-    """Paths by lower-case name. Of two that differ only in case, the one in capitals wins."""
-    return {name.lower(): path for name, path in sorted(((e.name, e.path) for e in _entries(folder)), reverse=True)}
-
-
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
+def _texts_in(folder: Path) -> dict[str, str]:
+    """Of two names that differ only in case, the one in capitals wins."""
     try:
-        with os.scandir(folder) as entries:
-            return list(entries)
+        found = {name.lower(): name for name in sorted(os.listdir(folder), reverse=True)}  # noqa: PTH208
     except (FileNotFoundError, NotADirectoryError):
-        return []
+        return {}
     except OSError as error:
         raise ConfigError(f"{folder}: cannot be read: {error.strerror}.") from None
+    names = ((name, found[name.lower()]) for name in PERSONA_FILES if name.lower() in found)
+    return {name: read_text(folder / written, MAX_FILE_BYTES).strip() for name, written in names}
+
+
+_built_in = cache(_texts_in)

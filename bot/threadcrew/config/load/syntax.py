@@ -24,7 +24,9 @@ _NO_KEY_STARTS = tuple("#“”‘’„")
 _USUAL_CAUSES = (
     "this is not JSON5. Look for a missing comma or bracket, a lone backslash, or text or an id that lacks its quotes"
 )
-_TOKEN = re.compile(r"""//.*|/\*(?s:.*?)\*/|("(?s:[^"\\]|\\.)*+"|'(?s:[^'\\]|\\.)*+'|[^\s:,{}[\]"'/]+)|:""")
+_TOKEN = re.compile(
+    r"""//[^\n\u2028\u2029]*|/\*(?s:.*?)\*/|("(?s:[^"\\]|\\.)*+"|'(?s:[^'\\]|\\.)*+'|[^\s:,{}[\]"'/]+)|:"""
+)
 
 
 class Table(dict[str, Any]):
@@ -40,6 +42,8 @@ def dotted(key: Key) -> str:
 def parse(text: str, file: Path) -> Any:
     if not text.strip():  # a failed save must not pass for a config with no allowlists
         raise ConfigError(f"{file}: is empty. For the defaults, write {{}} in it.")
+    # json5 takes 20 ms for a page of comments. Without them, all else still has its line and column.
+    text = _TOKEN.sub(lambda token: "" if token[0].startswith("//") else token[0], text)
     try:
         value, error, position = json5.parse(text, object_pairs_hook=tuple)
     except RecursionError:
