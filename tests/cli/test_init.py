@@ -72,3 +72,10 @@ def test_a_home_that_cannot_be_written_is_named(home):
     home.write_text("a file")
     result = run()
     assert result.exit_code == 1 and f"Cannot write {home}" in result.output
+
+
+def test_it_asks_for_a_token_only_while_there_is_none(home, monkeypatch):
+    monkeypatch.delenv("DISCORD_BOT_TOKEN", raising=False)
+    assert "Put DISCORD_BOT_TOKEN" in run().output
+    (home.parent / ".env").write_text("DISCORD_BOT_TOKEN=the-token")
+    assert "Put DISCORD_BOT_TOKEN" not in run().output

@@ -74,8 +74,8 @@ async def test_an_include_is_followed_from_when_it_is_named(bot):
         assert "more.json5: cannot be read" in await bot.next()
         (bot.folder / "more.json5").write_text(days(5))
         assert (await bot.next()).retention_days == 5 and "all of it applies" in await bot.next()
-        (bot.folder / "more.json5").write_text(days(6))
-        assert (await bot.next()).retention_days == 6
+        (bot.folder / "more.json5").write_text(days(60))
+        assert (await bot.next()).retention_days == 60
 
 
 async def test_a_file_that_is_empty_half_written_or_gone_applies_nothing(bot):
@@ -89,7 +89,7 @@ async def test_a_file_that_is_empty_half_written_or_gone_applies_nothing(bot):
 
 
 async def test_what_was_read_during_a_save_is_read_again(bot, monkeypatch):
-    bot.config.write_text(days(1))
+    bot.config.write_text("{}")  # each text has another size, as two writes may share a timestamp
 
     def load_then_write(*arguments, **options):
         monkeypatch.setattr(reloading, "load", load)

@@ -47,7 +47,7 @@ def init(systemd: bool) -> None:
     from threadcrew.config.load.environment import find_home, read_environment
 
     try:
-        home = find_home(read_environment())
+        home = find_home(env := read_environment())
         unit = _unit(home, Path.cwd()) if systemd else None
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         home.chmod(0o700)
@@ -58,7 +58,10 @@ def init(systemd: bool) -> None:
         raise click.ClickException(str(error)) from None
     except OSError as error:
         raise click.ClickException(f"Cannot write {error.filename or 'the files'}: {error.strerror}.") from None
-    click.echo("\nPut DISCORD_BOT_TOKEN and a model key in .env in this folder, then:\n  threadcrew doctor")
+    first = (
+        "Next" if "DISCORD_BOT_TOKEN" in env else "Put DISCORD_BOT_TOKEN and a model key in .env in this folder, then"
+    )
+    click.echo(f"\n{first}:\n  threadcrew doctor")
     if systemd:
         click.echo(f"  systemctl --user enable --now {shlex.quote(str(home / 'threadcrew.service'))}")
         click.echo("  loginctl enable-linger  # keeps it running after you log out")

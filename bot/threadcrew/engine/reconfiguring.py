@@ -77,8 +77,9 @@ def _require_same_runtime(crew: Crew, run: Run, before: Settings) -> None:
 
 def _require_depth(crew: Crew, run: Run) -> None:
     parent = crew.store.runs.get(run.parent) if run.parent else None
-    caller = parent and crew.settings.agents.get(parent.agent)
-    if parent and caller and crew.store.sessions[parent.session].depth >= caller.subagents.max_spawn_depth:
+    if not (parent and (session := crew.store.sessions.get(parent.session))):
+        return
+    if (caller := crew.settings.agents.get(parent.agent)) and session.depth >= caller.subagents.max_spawn_depth:
         raise Forbidden(f"{caller.id} may not spawn at that depth (`maxSpawnDepth`).")
 
 
