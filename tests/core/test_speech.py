@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from threadcrew.core.markup import MAX_MARKS
@@ -26,6 +28,12 @@ from threadcrew.core.speech import is_silence, spoken, spoken_so_far
         ("All good ✅ HEARTBEAT_OK", "All good ✅"),
         ("Yes\nHEARTBEAT_OK\nNo", "Yes\nNo"),
         ("[NO_REPLY]", ""),
+        ("NO_REPLYNO_REPLY", ""),
+        ("HEARTBEAT\\_OK", ""),
+        ("HEARTBEAT_OK all is well", "all is well"),
+        ("Done.NO_REPLY", "Done."),
+        ("Yes\r\nHEARTBEAT_OK \r\nNo", "Yes\r\nNo"),
+        ("analysisThey want a yes.assistantfinalYes", "Yes"),
         ("<|im_start|>assistant\nYes<end_of_turn>", "Yes"),
         ("<think>hm</think><answer>Yes</answer>", "Yes"),
         ("<think>hm<answer>Yes</answer>", "Yes"),
@@ -44,6 +52,7 @@ HIDDEN = [
     "<think>I must use <final> tags, secret</think><final>",
     "<think>They ask about the </think> tag, secret.</think>",
     "<think>a<think>b</think>secret</think>",
+    "<think>Is it </think> or </think> or </think> or </think> that they mean, secret?\n</think>\n",
     "<seed:think>secret</seed:think>",
     "<thinking/>",
     "<think>secret</reason>",
@@ -77,6 +86,10 @@ CALLS = [
     '<tool name="read">secret</tool>',
     '{"name": "read", "arguments": {"path": "secret"}}',
     '[{"name": "read", "parameters": {"path": "secret"}}]',
+    '{"arguments": {"path": "secret"}, "name": "read"}',
+    '<tool_call>{"name": "secret"}</tool_calls>',
+    "<tool_call>\n<function=read>\n<parameter=path>secret</parameter>\n</function>",
+    '[Called read with {"path": "secret"}]',
     "```tool_code\nprint(secret())\n```",
 ]
 
@@ -145,6 +158,20 @@ def test_markup_in_odd_places(raw, shown):
         'Llama writes {"name": "read", "arguments": {}} instead.',
         '```\n{"name": "read", "arguments": {}}\n```',
         '{"name": "read", "description": "Reads", "parameters": {}}',
+        "Your output has a stray </think>\nSo set the reasoning format.",
+        "The pattern is <think>.*?</think> with the s flag.",
+        "Call re.sub(r'<think>[\\s\\S]*?</think>', '', text) on it.",
+        'Take text.split("</think>")[-1], or stop at ["</think>"].',
+        "Add <think>\n\n</think> to the prompt to skip it.",
+        "151667 = <think>\n151668 = </think>\nSplit there.",
+        "Start -> <think>\nEnd -> </think>\nSplit there.",
+        "模型会先输出 <think> 标签，然后以 </think> 结束。",
+        "推論は<think>で始まり、</think>で終わります。",
+        "Return a Vec<ToolCall>\nor a vector<tool_call> from it, and keep each List<Thought>.",
+        "~~~\n<think>x</think>\n~~~\nThat is the form.",
+        "````md\n```\n<think>x</think>\n```\n````\nThat is the form.",
+        "`NO_REPLY` keeps it quiet.",
+        "The words are:\n- NO_REPLY\n- HEARTBEAT_OK",
         "Vec<T> and a[0] < b[1]",
     ],
 )
@@ -163,9 +190,17 @@ def test_a_flood_of_brackets_is_left_as_it_is():
     assert spoken(f"<think>secret</think>{flood}") == flood
 
 
+def test_an_ending_that_is_not_there_is_sought_once(monkeypatch):
+    sought, compiled = [], re.compile
+    with monkeypatch.context() as patch:
+        patch.setattr(re, "compile", lambda pattern, flags: sought.append(pattern) or compiled(pattern, flags))
+        assert spoken("<think>secret\n<final>" * 100 + "Yes") == "Yes"
+    assert len(sought) == 1 + 100
+
+
 def test_chosen_silence_differs_from_an_empty_answer():
     assert is_silence("<think>no need</think> NO_REPLY\n") and is_silence("**ANNOUNCE_SKIP**")
-    assert is_silence("HEARTBEAT_OK")
+    assert is_silence("HEARTBEAT_OK") and is_silence("NO_REPLY\nNO_REPLY")
     assert not is_silence("<think>lost</think>") and not is_silence("NO_REPLY is a control word")
 
 

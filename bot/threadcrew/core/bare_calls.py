@@ -45,7 +45,8 @@ def _end(text: str, start: int, whole: bool) -> int | None:
     try:
         value, size = json.JSONDecoder(strict=False).raw_decode(text[start : start + _LONGEST_CALL])
     except (ValueError, RecursionError):
-        return len(text) if _OPENS_A_CALL.match(text, start) and (text.endswith(("}", "]")) or not whole) else None
+        is_broken_call = _OPENS_A_CALL.match(text, start) and text.endswith(("}", "]"))
+        return len(text) if is_broken_call or not whole else None
     line_end = _LINE_END.match(text, start + size)
     return line_end.end() if line_end and _is_call(value) else None
 

@@ -6,10 +6,13 @@ A tag that is shown as code, or that a sentence is about, is part of the answer.
 import re
 from itertools import islice
 
+from .named_tags import follows_a_word, is_mid_sentence, is_named, may_be_named, quoted_block
 from .text import CODE
 
 # What follows this many brackets and code spans is left as it is, which bounds the time that a message can take.
 MAX_MARKS = 5000
+_DOUBTFUL_REACH = 500  # characters within which a tag in mid-sentence must be closed, to count as markup
+_MOST_NAMED = 8  # times that a block may speak of its own closing tag
 
 _THINK = r"(?:\w{1,12}[:_]|ant)?(?:think(?:ing)?|thoughts?|reason(?:ing)?|scratch_?pad|monologue)"
 _ATTRIBUTES = r"(?:[ =][^<>\n]{0,400})?"
@@ -27,6 +30,7 @@ _ELEMENT = (
     r"(?:(?:tool|function)[_-]?(?:calls?|use|code|results?|responses?|outputs?)|function(?==| name=)"
     r"""|(?:invoke|tool)(?= name=)|mcp_tool|tools(?=>\s{0,9}\[?\{"name"))"""
 )
+_ELEMENT_END = rf"</(?:{_ELEMENT}|function|invoke)>"
 _FINAL_CHANNEL = r"<\|channel\|>final[^<]{0,20}(?:<\|constrain\|>\w{0,20})?<\|message\|>"
 _AFTER_THE_CALL = r"(?<=[}\])])\n\n"
 # Tool traffic that is not an XML element: what opens it, and what closes it.
@@ -38,6 +42,7 @@ _TRAFFIC = (
     (r"<\|(?:START_ACTION|action_start)\|>", r"<\|(?:END_ACTION|action_end)\|>"),  # Command, InternLM
     (r"<\|(?:tools_prefix|FunctionCallBegin)\|>", r"<\|(?:tools_suffix|FunctionCallEnd)\|>"),  # Apertus, Doubao
     (r"\[Tool Call: [^\]\n]{1,200}\]\nArguments:", r"(?<=\})(?:\n|\Z)"),  # from histories that gateways flatten
+    (r"\[Called [\w-]{1,64} with (?=\{)", r"\}\](?=\n|\Z)"),  # and from those that we do
     (r"<start_function_call>", r"<end_function_call>"),  # FunctionGemma
     (r"\[TOOL_CALLS\]", _AFTER_THE_CALL),  # Mistral
     (r"\[TOOL_(?:CALL|REQUEST|RESULT)\]", r"\[(?:/|END_)TOOL_(?:CALL|REQUEST|RESULT)\]"),  # MiniMax, LM Studio
@@ -47,40 +52,26 @@ _TRAFFIC = (
 _WRAPPER = (
     rf"{_FINAL_CHANNEL}|<\|start\|>assistant|</?(?:{_FINAL}|crew:\w+){_ATTRIBUTES}>|<{_THINK}></{_THINK}>"
     r"|<\|(?:im_start|start_header_id)\|>assistant|<end_of_turn>|\[(?:BEGIN|END) FINAL RESPONSE\]"
-    rf"|<(?:{_THINK}|{_ELEMENT}){_ATTRIBUTES}/>|</(?:{_ELEMENT}|function|invoke)>|\[\[reply_to[^\]\n]{{0,40}}\]\]"
+    rf"|<(?:{_THINK}|{_ELEMENT}){_ATTRIBUTES}/>|{_ELEMENT_END}|\[\[reply_to[^\]\n]{{0,40}}\]\]"
 )
+_OTHER_FENCES = r"````[\s\S]*?````|(?<![^\n])~~~[\s\S]*?\n~~~"
 _ANSWER = re.compile(r"<(answer|response)>(.*?)(?:</\1>)?", re.DOTALL)
-_CANDIDATE = re.compile(r"[<\[◁`]")
+_CANDIDATE = re.compile(r"[<\[◁`~]")
 _MARK = re.compile(
     "|".join(f"(?P<traffic{row}>{opening})" for row, (opening, _) in enumerate(_TRAFFIC))
-    + rf"|(?P<code>{CODE})|(?P<wrapper>{_WRAPPER})|(?P<reasoning>{_REASONING})|(?P<reasoning_end>{_REASONING_END})"
+    + rf"|(?P<code>{_OTHER_FENCES}|{CODE})|(?P<wrapper>{_WRAPPER})"
+    + rf"|(?P<reasoning>{_REASONING})|(?P<reasoning_end>{_REASONING_END})"
     + rf"|<(?P<element>{_ELEMENT}){_ATTRIBUTES}>|(?P<token><[|｜][\w▁]{{1,30}}[|｜]>)",
     re.IGNORECASE,
 )
 
-_MID_SENTENCE = re.compile(r"(?:[^.!?>\s] +|(?:^|\s)[\"'“‘(*_]+|>[/,…]|>\.\.\.|[「（])\Z")
-_SPOKEN_OF_NEXT = re.compile(
-    r" (?:tags?|blocks?|tokens?|markers?|is|are|and|or|means|marks|opens|closes|starts|ends|wraps)\b[ .,]"
-)
-_VERB_NEXT = re.compile(r" (?:(?!this|yes)[a-z]+s|can|will|must|should|only|just)\b|: [a-z]")
-_SPOKEN_OF_BEFORE = re.compile(
-    r"(?:\b(?:an?|the|with|and|or|by|of|in|at|to|is|until|after|before|tag|token|like|as|using|then"
-    r"|(?:emit|print|output|write|add|use|send|see|strip|remove|produce|generate|append|insert|expect)s?)|[:,]) \Z",
-    re.IGNORECASE,
-)
-_QUOTED_BEFORE = re.compile(
-    r"\b(?:in|inside|like|as|with|e\.g\.,?|(?:emit|print|output|write|strip|remove|use)s?):? \Z", re.IGNORECASE
-)
-_PAIR = re.compile(r"[^<\n]{0,60}</\w{1,20}>(?= [a-z]|[.,;:!?)]|\Z)")
-_ITEM_BEFORE = re.compile(r"(?:(?:^|\n) *(?:#{1,4}|\d\.|[-*])|\|) \Z")  # of a heading, a list or a table
-_SENTENCE_GOES_ON = re.compile(r" +[a-zß-ÿα-ωа-я(—–-]|[.,;:!?)\"'”’*_/…」）-]|</|\Z")
-_PARTICLE = re.compile(r"[\uac00-\ud7a3] [\uac00-\ud7a3]")  # Korean joins one to the name before it
-_UNSPACED_SCRIPT = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff][\u3040-\u30ff\u4e00-\u9fff，。、]")
-
 
 def without_markup(text: str, *, whole: bool = True) -> str:
     """Text that is not yet `whole` may still close any block that it seems to open."""
+    if text.startswith("analysis"):  # gpt-oss, from a server that drops its special tokens
+        text = text.split("assistantfinal", 1)[-1]
     kept: list[str] = []
+    absent: set[str] = set()
     start = position = 0
     spoken_of = False
     reasoned_until: int | None = None  # how much had been kept when a block of reasoning last closed
@@ -91,13 +82,13 @@ def without_markup(text: str, *, whole: bool = True) -> str:
         position = (mark or candidate).end()
         if not mark or mark["code"]:
             continue
-        if mark["reasoning"] and _QUOTED_BEFORE.search(_around(mark)[0]) and (pair := _PAIR.match(text, position)):
-            position = pair.end()
+        if mark["reasoning"] and (block := quoted_block(mark)):
+            position = block.end()
             continue
-        if _is_named(mark) or (end := _end(mark, whole)) is None:
+        if is_named(mark) or (end := _end(mark, whole, absent)) is None:
             spoken_of = spoken_of or bool(mark["reasoning"])
             continue
-        if mark["reasoning_end"] and (mark[0] == "</reason>" or (spoken_of and _MID_SENTENCE.search(_around(mark)[0]))):
+        if mark["reasoning_end"] and (mark[0] == "</reason>" or (spoken_of and is_mid_sentence(mark))):
             continue
         kept.append(text[start : mark.start()])
         if mark["reasoning_end"] and (reasoned_until is None or text[end : end + 80].strip()):
@@ -110,56 +101,34 @@ def without_markup(text: str, *, whole: bool = True) -> str:
     return answer[2].strip() if answer else text
 
 
-def _end(mark: re.Match[str], whole: bool) -> int | None:
-    """Where what this mark hides is over. None if it turns out to open nothing."""
-    text = mark.string
+def _end(mark: re.Match[str], whole: bool, absent: set[str]) -> int | None:
+    """Where what this mark hides is over. None if it turns out to open nothing.
+
+    `absent` gathers the endings that were sought in vain, so that the rest of the text is searched once for each.
+    """
     if mark["wrapper"] or mark["token"] or mark["reasoning_end"]:
         return mark.end()
-    if mark["reasoning"]:
-        endings = [f"{_REASONING_END}|{_FINAL_INSIDE}", f"<{_FINAL}>", "(?=<answer>)"]
-    elif mark["element"]:
-        endings = [f"</{re.escape(mark['element'])}>"]
-    else:
-        endings = [closing for row, (_, closing) in enumerate(_TRAFFIC) if mark[f"traffic{row}"]]
-    doubtful = whole and _is_in_sentence(mark)
-    for ending in endings:
-        found = re.compile(ending, re.IGNORECASE).finditer(
-            text, mark.end(), mark.end() + 500 if doubtful else len(text)
-        )
+    text, doubtful = mark.string, whole and may_be_named(mark)
+    reach = mark.end() + _DOUBTFUL_REACH if doubtful else len(text)
+    for ending in _endings(mark):
+        if ending in absent:
+            continue
         named = None
-        for closing in islice(found, 3):
-            if not _is_named(closing):
+        for closing in islice(re.compile(ending, re.IGNORECASE).finditer(text, mark.end(), reach), _MOST_NAMED):
+            if not is_named(closing):
                 return closing.end()
             named = named or closing  # reasoning may itself speak of its tag
-        if named and whole and not doubtful:
-            return named.end()
-    is_a_word = whole and mark["reasoning"] and re.search(r"\w \Z", _around(mark)[0])
-    return None if doubtful or is_a_word else len(text)
+        if not doubtful:
+            if named and whole:
+                return named.end()
+            absent.add(ending)
+    return None if doubtful or (whole and mark["reasoning"] and follows_a_word(mark)) else len(text)
 
 
-def _is_in_sentence(mark: re.Match[str]) -> bool:
-    before, after = _around(mark)
-    if not before[-1:].strip() and _VERB_NEXT.match(after):
-        return True
-    return bool(_MID_SENTENCE.search(before)) and not (
-        after[:1].isalnum() or after.lstrip().startswith(("{", "[", "<"))
-    )
-
-
-def _is_named(mark: re.Match[str]) -> bool:
-    """Whether a sentence is about this tag, as "it starts with <think>" is."""
-    before, after = _around(mark)
-    if _UNSPACED_SCRIPT.fullmatch(before[-1:] + after[:1]) or (
-        not before[-1:].strip() and _SPOKEN_OF_NEXT.match(after)
-    ):
-        return True
-    if _PARTICLE.fullmatch(before[-2:] + after[:1]) or (_ITEM_BEFORE.search(before) and not after[:1].strip()):
-        return True
-    if not _MID_SENTENCE.search(before) or after[:1].isalnum():
-        return False
-    closes = "/" in mark[0]
-    return bool(_SENTENCE_GOES_ON.match(after) or (closes and (before[-1] != " " or _SPOKEN_OF_BEFORE.search(before))))
-
-
-def _around(mark: re.Match[str]) -> tuple[str, str]:
-    return mark.string[max(0, mark.start() - 12) : mark.start()], mark.string[mark.end() : mark.end() + 12]
+def _endings(mark: re.Match[str]) -> list[str]:
+    """The likeliest first."""
+    if mark["reasoning"]:
+        return [f"{_REASONING_END}|{_FINAL_INSIDE}", f"<{_FINAL}>", "(?=<answer>)"]
+    if mark["element"]:
+        return [f"</{re.escape(mark['element'])}>", _ELEMENT_END]
+    return [closing for row, (_, closing) in enumerate(_TRAFFIC) if mark[f"traffic{row}"]]

@@ -10,14 +10,21 @@ _REPORT_BYTES = 300  # a last message of this size sums up the work by itself
 _RESTATED = 0.6
 _SENTENCE = re.compile(r"(?<=[.!?…;])\s+|(?<=[。！？])|\n+| [—–] |: ")
 _LEAD_IN = (
-    r"(?:(?:ok(?:ay)?|sure|alright|right|good|great|perfect|got it|now|first|next|then|so|and|but)\b[\s,.!:]*)*"
+    r"(?:(?:ok(?:ay)?|sure(?: thing)?|of course|absolutely|certainly|alright|right|good|great|perfect|got it|hm+"
+    r"|now|first|next|then|so|and|but)\b[\s,.!:]*)*"
     r"(?:to [a-z ]{1,40}, )?"
 )
-_OPINION = r" (?:just |also )?(?:recommend|suggest|advise|say|mention|point out|stress|warn|go with|pick|choose)"
+_OPINION = (
+    r" (?:just |also )?(?:recommend|suggest|advise|say|mention|point out|stress|warn|go(?:ing)? with|pick|choose"
+    r"|not |never|need your?\b|be \w+ by|seeing|getting|missing)"
+)
+_HAS_A_VERB = r".* (?:is|are|was|were|will|won['’]t|can|takes|needs|requires|[a-z]+s (?:the|an?|your))\b"
 _NARRATION = re.compile(
     rf"{_LEAD_IN}(?:$|(?:let(?: me|['’]s| us)|i(?:['’]ll| will| need to| should| want to))\b(?!{_OPINION})"
-    r"|i(?:['’]m| am) \w+ing\b|(?:one|just a|give me a) (?:moment|sec)|on it\b|hold on\b"
-    r"|(?:check|look|search|read|fetch|runn|work|start|writ|sav|try|ask|delegat|spawn|wait|think)ing\b.{0,50}$"
+    rf"|i(?:['’]m| am)(?!{_OPINION}) \w+ing\b|i(?:['’]d be (?:happy|glad) to| can) help\b"
+    r"|(?:one|just a|give me a) (?:moment|sec)|on it\b|hold on\b"
+    r"|(?:check|look|search|read|fetch|runn|work|start|writ|sav|try|ask|delegat|spawn|wait|think|open|pull)ing\b"
+    rf"(?: (?:if|whether|what|that)\b|(?!{_HAS_A_VERB})).{{0,50}}$"
     r"|ich (?:schaue|prüfe|sehe|suche)|lass mich|voy a |déjame|je vais |laisse[z-]|vou |deixa eu|fammi "
     r"|(?:сейчас|давай(?:те)?) (?:я )?(?:посмотр|провер|поищ)|(?:好的，)?(?:让我|我来|我先)"
     r"|.{0,30}(?:確認します|調べます|お待ちください|확인해 ?보겠))",
@@ -25,9 +32,13 @@ _NARRATION = re.compile(
 )
 _ACKNOWLEDGEMENT = re.compile(
     r"(?<![\w-])(?:note[ds]?|done|saved|stored|recorded|written|wrote|updated|logged|added|remember|ok(?:ay)?|above"
-    r"|anything else|let me know|all set|notiert|gespeichert|erledigt|anotado|guardado|listo|noté|enregistré"
-    r"|готово|записал|сохранил)\b|已(?:记|保存)|(?:記録|保存|メモ)しました",
+    r"|created|filed|jotted|got it|hope (?:that|this)|there you go|anything else|let me know|all set"
+    r"|notiert|gespeichert|erledigt|anotado|guardado|listo|noté|enregistré"
+    r"|готово|записал|сохранил)\b|已(?:记|保存)|(?:記録|保存|メモ)しました|^\W*$",
     re.IGNORECASE,
+)
+_NOTES_IT = re.compile(
+    r"\b(?:sav|not|record|stor|remember|jot)(?:e|t?ing)? (?:this|that|it)\b|(?:this|that|it) down\b", re.IGNORECASE
 )
 _WORD = re.compile(r"[\u3040-\u9fff]|\w{4,}|\d+")
 
@@ -57,8 +68,11 @@ def without_repeats(text: str, said: Sequence[str]) -> str:
 
 def _is_answer(remark: str, last: str) -> bool:
     size, last_size = len(_statement(remark).encode()), len(last[:_JUDGED].encode())
+    next_step = "".join(filter(_NARRATION.match, _sentences(remark)[-1:]))
+    if "```" in remark or _NOTES_IT.search(next_step):  # the call only files away what was said
+        return size > 0
     if last_size >= _REPORT_BYTES:
-        is_commentary = any(map(_NARRATION.match, _sentences(remark)[-1:])) or remark.endswith(":")
+        is_commentary = next_step or remark.endswith(":")
         return size >= (_REPORT_BYTES if is_commentary else 2 * _STATEMENT_BYTES)
     only_acknowledges = not last or (last_size < 3 * _STATEMENT_BYTES and _ACKNOWLEDGEMENT.search(last))
     return size >= (1 if only_acknowledges else _STATEMENT_BYTES)

@@ -7,18 +7,22 @@ from .markup import without_markup
 from .text import CODE
 
 _CONTROL_WORDS = ("NO_REPLY", "ANNOUNCE_SKIP", "REPLY_SKIP", "HEARTBEAT_OK")
-_WORD = f"(?:{'|'.join(_CONTROL_WORDS)})"
+_ANY_WORD = re.compile("|".join(_CONTROL_WORDS).replace("_", r"\\?_"))  # some models escape every underscore
+_WORD = f"(?:{_ANY_WORD.pattern}){{1,3}}"
 _CONTROL = rf"[*`]{{0,3}}{_WORD}[*`.!]{{0,4}}"
-_DRESSED = rf"""(?:{_CONTROL}|(?:["\[(_]|<\w{{1,6}}>|\{{"\w+": ?"){_WORD}(?:["\])_]|</\w{{1,6}}>|"\}})\.?)"""
-_CONTROL_LINE = re.compile(rf"^{_DRESSED}(?:\n|\Z)|({CODE})", re.MULTILINE)
-_CONTROL_AT_START = re.compile(rf"{_CONTROL}(?: [—–-] |:? (?!is |means |tells )|\n|\Z)")
-_CONTROL_AT_END = re.compile(rf"(?:(?<=[.!?] )|(?<=[。！？])){_CONTROL}\Z|(?:,| [—–-])? \**{_WORD}\**\Z")
+_DRESSED = rf"""(?:{_CONTROL}|(?:["'\[(_]|<\w{{1,6}}>|\{{"\w+": ?"){_WORD}(?:["'\])_]|</\w{{1,6}}>|"\}})\.?)"""
+_CONTROL_LINE = re.compile(rf"^ ?{_DRESSED}[ \r]{{0,4}}(?:\n|\Z)|({CODE})", re.MULTILINE)
+_CONTROL_AT_START = re.compile(
+    rf"{_CONTROL}(?: [—–-] |: | (?![a-z]+s (?!(?:is|are|ok|fine)\b)|will |can |should |and |or )|\n|\Z)"
+)
+_CONTROL_AT_END = re.compile(rf"(?:(?<=[.!?] )|(?<=[.!?。！？])){_CONTROL}\Z|(?:,| [—–-])? \**{_WORD}\**\Z")
 _NAMED_AT_END = re.compile(
     r"\b(?:is|be|an?|the|with|and|or|as|of|for|to|word|token|just|only|exactly|called|repl(?:y|ies)"
-    rf"|(?:say|send|answer|write|emit|output|return|print|use|type|mean)s?):? {_CONTROL}\Z",
+    rf"|(?:say|send|answer|write|emit|output|return|print|use|type|mean)s?):? {_CONTROL}\Z"
+    rf"|\n[-*] {_CONTROL}\Z",
     re.IGNORECASE,
 )
-_UNFINISHED_TAG = re.compile(r"(?:<[/|｜]?[\w:=|｜▁]{0,40}(?: name=[^<>\n]{0,30})?|\[/?[A-Z_]{0,12}|◁/?\w{0,5})\Z")
+_UNFINISHED_TAG = re.compile(r"(?:<[/|｜]?[\w:=|｜▁]{0,40}(?: n[^<>\n]{0,60})?|\[/?[A-Z_]{0,12}|◁/?\w{0,5})\Z")
 _EDGE = 80
 
 
@@ -29,19 +33,19 @@ def spoken(text: str) -> str:
 
 def is_silence(text: str) -> bool:
     """The model chose to say nothing, which an empty message does not show."""
-    return any(word in text for word in _CONTROL_WORDS) and re.fullmatch(_DRESSED, without_markup(text)) is not None
+    return bool(_ANY_WORD.search(text) and _ANY_WORD.search(without_markup(text)) and not spoken(text))
 
 
 def spoken_so_far(text: str) -> str:
     """As `spoken`, holding back an end that may yet turn out to be a tag or a control word."""
     text = _cut(_UNFINISHED_TAG, _without_controls(without_markup(text, whole=False), whole=False))
     start, _, last_line = text.rpartition("\n")
-    return start.rstrip() if any(word.startswith(last_line) for word in _CONTROL_WORDS) else text
+    return start.rstrip() if any(word.startswith(last_line.lstrip()) for word in _CONTROL_WORDS) else text
 
 
 def _without_controls(text: str, *, whole: bool = True) -> str:
     text = without_bare_calls(text, whole=whole)
-    if not any(word in text for word in _CONTROL_WORDS):
+    if not _ANY_WORD.search(text):
         return text
     control = _CONTROL_AT_START.match(text)
     text = _CONTROL_LINE.sub(r"\1", text[control.end() if control else 0 :]).strip()
