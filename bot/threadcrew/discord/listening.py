@@ -43,8 +43,16 @@ class _Channel:
     last_heard: int = 0
     unread: set[int] = field(default_factory=set)  # new messages that wait their turn, or are being tried again
 
-    def is_behind(self, message: int) -> bool:
-        return not self.caught_up or min(self.unread, default=message) < message
+    def advance(self, message: int) -> str:
+        """Returns the message that was heard just before this one, if none can lie between them."""
+        previous = str(self.last_heard) if self.caught_up and 0 < self.last_heard < message else ""
+        self.last_heard = max(self.last_heard, message)
+        return previous
+
+    def placed(self, heard: Heard) -> Heard:
+        """Marked, if it goes ahead of a message that is still unread."""
+        is_next = self.caught_up and all(other >= int(heard.id) for other in self.unread)
+        return heard if is_next else replace(heard, overtakes=True)
 
 
 class Listener:
@@ -82,8 +90,8 @@ class Listener:
         state = self._channels[message.channel.id]
         async with state.lock:
             try:
-                if heard := await self._read(message, message.author, "", overtakes=state.is_behind(message.id)):
-                    await self._engine.hear_edit(heard)
+                if heard := await self._read(message, message.author):
+                    await self._engine.hear_edit(state.placed(heard))
             except FAILURES as error:
                 log.warning("cannot read an edit in channel %s: %r", message.channel.id, error)
 
@@ -150,8 +158,8 @@ class Listener:
             except FAILURES as error:
                 log.warning("cannot catch up on channel %s yet: %r", channel.id, error)
             try:
-                if live:
-                    await self._take(live, live.author, state, overtakes=state.is_behind(live.id))
+                if live and (heard := await self._read(live, live.author, state.advance(live.id))):
+                    await self._take(live, state.placed(heard))
             except (discord.Forbidden, discord.NotFound):
                 pass  # its thread has gone, or closed to the bot
             except FAILURES as error:
@@ -171,8 +179,9 @@ class Listener:
                             authors[message.author.id] = live.author
                         elif message.author.id not in authors:
                             authors[message.author.id] = await _with_roles(message)
-                        if author := authors[message.author.id]:
-                            await self._take(message, author, state)
+                        author = authors[message.author.id]
+                        if author and (heard := await self._read(message, author, state.advance(message.id))):
+                            await self._take(message, heard)
                     state.missed_after = message.id
         state.caught_up, state.missed_after = True, 0
 
@@ -183,25 +192,13 @@ class Listener:
     def _is_for_us(self, message: discord.Message) -> bool:
         return message.type in messages.SPOKEN and not self._bot.wrote(message)
 
-    async def _take(
-        self,
-        message: discord.Message,
-        author: discord.Member | discord.User,
-        state: _Channel,
-        *,
-        overtakes: bool = False,
-    ) -> None:
-        bot = self._bot
-        previous = str(state.last_heard) if state.caught_up and 0 < state.last_heard < message.id else ""
-        state.last_heard = max(state.last_heard, message.id)
-        if (heard := await self._read(message, author, previous, overtakes=overtakes)) is None:
-            return
-        if messages.is_withheld(bot, message):
-            bot.engine.hear_unreadable(heard, _WITHHELD.format(bot=f"<@{bot.user_id}>"))
-        await bot.engine.hear(heard)
+    async def _take(self, message: discord.Message, heard: Heard) -> None:
+        if messages.is_withheld(self._bot, message):
+            self._engine.hear_unreadable(heard, _WITHHELD.format(bot=f"<@{self._bot.user_id}>"))
+        await self._engine.hear(heard)
 
     async def _read(
-        self, message: discord.Message, author: discord.Member | discord.User, previous: str, *, overtakes: bool
+        self, message: discord.Message, author: discord.Member | discord.User, previous: str = ""
     ) -> Heard | None:
         """None if it is another account's to answer."""
         bot = self._bot
@@ -211,8 +208,7 @@ class Listener:
             await _resolve_reply(message)
         if messages.is_for_sibling(bot, message):
             return None
-        heard = messages.heard(bot, message, place, bot.member_of(author), previous)
-        return replace(heard, overtakes=True) if overtakes else heard
+        return messages.heard(bot, message, place, bot.member_of(author), previous)
 
 
 async def _resolve_reply(message: discord.Message) -> None:
