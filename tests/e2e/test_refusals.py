@@ -34,6 +34,7 @@ async def test_work_is_refused_up_front_wherever_the_bot_cannot_post(crew, monke
         assert remedy in refusal.text and refusal.posts[0].ephemeral
     with monkeypatch.context() as patch:  # should Discord leave membership out of an interaction's permissions
         patch.setattr(crew.state, "permissions", lambda user, _: guild.permissions(user))
+        crew.rest.faults.append(Fault(lambda call: call.path == f"/channels/{private}", "unavailable"))
         asked = await crew.enter(crew.member, private, "subagents spawn", agent="coder", task="job")
     assert "Mention" in await crew.until(lambda: asked.text)
     assert "no active run" in (await crew.command(crew.member, crew.staff, "stop")).text
@@ -93,6 +94,11 @@ async def test_no_wait_or_refusal_loses_a_result_without_a_word(crew):
         await crew.until(lambda: refused in log.text)  # noqa: B023
         assert log.posts[0].ephemeral
 
+    insulting = Fault(lambda call: "INSULT" in call.text and not call.files, "reject", FOR_GOOD, code=200000)
+    crew.rest.faults.append(insulting)
+    asked = await crew.enter(crew.member, crew.general, "subagents spawn", agent="coder", task="hooked INSULT")
+    assert "automatic moderation" in await crew.until(lambda: asked.text) and asked.posts[0].ephemeral
+
 
 async def test_buttons_are_answered_in_time_and_in_few_calls(crew):
     (crew.cwd("coder") / "a.txt").write_text("FILE-BODY")
@@ -111,7 +117,8 @@ async def test_buttons_are_answered_in_time_and_in_few_calls(crew):
     await crew.until(lambda: "FILE-BODY" in spelt_out.text)
     assert all(post.ephemeral and not post.files for post in spelt_out.posts)
 
-    card = (await crew.delegate("job", agent="reviewer")).original
+    await crew.delegate("job", agent="reviewer")
+    card = await crew.button("Kill")
     assert "moderator" in (await crew.click(crew.other, card, "Kill")).text
     await crew.quiet()
     before = len(crew.rest.calls)

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterable
-from contextlib import suppress
 
 import discord
 
@@ -42,11 +41,10 @@ def titles(permissions: Iterable[str]) -> str:
 
 async def _is_in(bot: CrewBot, thread: discord.Thread) -> bool:
     """Discord does not say whether an interaction's permissions count membership."""
-    if bot.get_channel(thread.id) is None:  # the gateway sends only the threads that the bot can see
+    if bot.get_channel(thread.id) is None:  # the gateway sends those that the bot can see, unless they are archived
         try:
-            with suppress(TryAgain, TimeoutError):
-                async with asyncio.timeout(_LOOK_UP_SECONDS):
-                    await bot.api.call("GET", f"/channels/{thread.id}")
-        except Refused:
+            async with asyncio.timeout(_LOOK_UP_SECONDS):
+                await bot.api.call("GET", f"/channels/{thread.id}")
+        except (Refused, TryAgain, TimeoutError):
             return False
     return True

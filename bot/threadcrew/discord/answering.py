@@ -56,13 +56,17 @@ class Answer:
                 return await self._show_page(trimming.with_fewer_files(page, refusal.code), private)
             if not trimming.blames_words(refusal):
                 raise
-            if not private:
-                return await self._send(trimming.without_links(page), private)
-            # This may be the way to read what was refused in the channel, and only the one who asked sees it.
-            if not (self.deferred or self._begun):
-                await self.defer()
-            files = (File("message.md", page.text.encode()), *page.files)
-            return await self._send(replace(page, text=f"-# {refusal}. The text is in the file.", files=files), private)
+            if not private and trimming.has_links(page):
+                return await self._show_page(trimming.without_links(page), private)
+            await self._hand_over(page, refusal)
+            return None
+
+    async def _hand_over(self, page: Post, refusal: Refused) -> None:
+        """Refused words go as a file, which only the one who asked sees."""
+        if not (self.deferred or self._begun):
+            await self.defer()
+        files = (File("message.md", page.text.encode()), *page.files)
+        await self._send(replace(page, text=f"-# {refusal}. The text is in the file.", files=files), private=True)
 
     async def _send(self, page: Post, private: bool) -> str | None:
         body, message = payloads.message(page, silent=True), None

@@ -1,5 +1,6 @@
 """Posts, edits and opens threads for the outbox."""
 
+import asyncio
 import hashlib
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,7 +21,7 @@ from .webhooks import Webhooks
 
 _UNKNOWN_CHANNEL, _INVALID_BODY = 10003, 50035
 _ARCHIVED, _NO_HISTORY, _THREAD_EXISTS, _LOCKED = 50083, 160002, 160004, 160005
-_WEBHOOK_PATIENCE_SECONDS = 6
+_WEBHOOK_PATIENCE_SECONDS, _INVITING_SECONDS = 6, 3
 
 
 class DiscordCourier:
@@ -73,8 +74,9 @@ class DiscordCourier:
             except Refused as refusal:
                 if refusal.code != _THREAD_EXISTS:
                     raise
-            with suppress(Refused, TryAgain):  # the announce links to the thread in any case
-                await bot.api.call("PUT", f"/channels/{envelope.message}/thread-members/{opening.member}")
+            with suppress(Refused, TryAgain, TimeoutError):  # the announce links to the thread in any case
+                async with asyncio.timeout(_INVITING_SECONDS):
+                    await bot.api.call("PUT", f"/channels/{envelope.message}/thread-members/{opening.member}")
         return envelope.message
 
     async def archive(self, envelope: Envelope) -> None:
@@ -84,7 +86,7 @@ class DiscordCourier:
     async def _change(self, envelope: Envelope, method: str, body: dict[str, Any] | None) -> None:
         assert envelope.message
         channel, message = envelope.channel, envelope.message
-        urgent = envelope.purpose not in (Purpose.CARD, Purpose.DRAFT)
+        urgent = _is_urgent(envelope)
 
         async def attempt() -> None:
             if envelope.by_webhook:
@@ -142,7 +144,7 @@ async def _create(bot: CrewBot, envelope: Envelope, channel: str, post: Post) ->
     attempt = f"{envelope.id} {envelope.created_at} {envelope.sent_at} {channel}"
     body = payloads.message(post, silent=_is_aside(envelope))
     body |= {"nonce": hashlib.sha256(attempt.encode()).hexdigest()[:25], "enforce_nonce": True}
-    urgent = envelope.purpose not in (Purpose.CARD, Purpose.DRAFT) or envelope.opens is not None
+    urgent = _is_urgent(envelope)
     try:
         message = await bot.api.call("POST", f"/channels/{channel}/messages", body, files=post.files, urgent=urgent)
     except Refused as refusal:
@@ -156,6 +158,11 @@ async def _create(bot: CrewBot, envelope: Envelope, channel: str, post: Post) ->
         sent = await _create(bot, envelope, channel, lighter)
         return replace(sent, without_files=sent.without_files or refusal.code in trimming.NO_UPLOADS)
     return Sent(channel, message["id"])
+
+
+def _is_urgent(envelope: Envelope) -> bool:
+    """A card is, only while a thread waits for it."""
+    return envelope.purpose not in (Purpose.CARD, Purpose.DRAFT) or envelope.opens is not None
 
 
 def _is_aside(envelope: Envelope) -> bool:

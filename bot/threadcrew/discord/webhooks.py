@@ -20,8 +20,8 @@ _NAME = "threadcrew"
 _FORBIDDEN_NAME = re.compile("clyde|discord|^(everyone|here)$", re.IGNORECASE)
 _THREAD_TYPES = (10, 11, 12)
 _UNKNOWN_CHANNEL, _UNKNOWN_WEBHOOK, _THREAD_LOCKED = 10003, 10015, 160005
-_ASK_AGAIN_SECONDS = 300
-_LONGEST_WAIT_SECONDS = 2  # a name and an avatar are worth no more
+_ASK_AGAIN_SECONDS, _AFTER_SILENCE_SECONDS = 300, 10
+_LONGEST_WAIT_SECONDS, _LOOK_UP_SECONDS = 2, 6  # a name and an avatar are worth no more
 
 log = logging.getLogger(__name__)
 
@@ -92,14 +92,16 @@ class Webhooks:
         return str(found["parent_id"]) if found["type"] in _THREAD_TYPES else None
 
     async def _path_for(self, channel: str) -> str | None:
-        async with self._locks[channel]:
-            if channel not in self._paths and time.monotonic() > self._refused_until.get(channel, 0):
-                try:
+        try:
+            async with asyncio.timeout(_LOOK_UP_SECONDS), self._locks[channel]:
+                if channel not in self._paths and time.monotonic() > self._refused_until.get(channel, 0):
                     self._paths[channel] = await self._find_or_create(channel)
-                except Refused as refusal:
-                    log.warning("the bot speaks for its agents in channel %s, with no webhook: %s", channel, refusal)
-                    self._refused_until[channel] = time.monotonic() + _ASK_AGAIN_SECONDS
-            return self._paths.get(channel)
+        except Refused as refusal:
+            log.warning("the bot speaks for its agents in channel %s, with no webhook: %s", channel, refusal)
+            self._refused_until[channel] = time.monotonic() + _ASK_AGAIN_SECONDS
+        except TimeoutError:
+            raise TryAgain("no webhook was found in time", after=_AFTER_SILENCE_SECONDS) from None
+        return self._paths.get(channel)
 
     async def _find_or_create(self, channel: str) -> str:
         api, path = self._bot.api, f"/channels/{channel}/webhooks"
