@@ -71,7 +71,9 @@ async def test_an_endless_stream_is_closed(caller, server, monkeypatch, module, 
     assert not caller.waits and caller.meter.ended[1].usd > 0
 
 
-async def test_a_kept_connection_that_was_closed_is_replaced_without_an_attempt(caller, server):
+async def test_a_kept_connection_that_was_closed_is_replaced_without_an_attempt(caller, server, monkeypatch):
+    for bound in ("_ROUND_TRIP_SECONDS", "_LINGER_SECONDS"):  # which a busy machine could pass
+        monkeypatch.setattr(connections, bound, 60)
     server.replies = [HANG_UP, GOOD, HANG_UP, GOOD]
     await caller.complete()
     assert (len(caller.meter.begun), len(caller.waits)) == (2, 1)

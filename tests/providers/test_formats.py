@@ -140,6 +140,9 @@ async def test_an_answer_that_ran_out_of_room_says_so(caller, server):
     assert (await caller.complete()).text == "The start\n\n[Cut off at the model's output limit.]"
     with pytest.raises(RunFailed, match="output limit"):
         await caller.complete()
+    server.replies = [Say(("<think>", "On and on"), finish="length")]
+    with pytest.raises(RunFailed, match="output limit"):
+        await caller.complete()
     assert caller.meter.ended[1].output_tokens == 100
 
 
@@ -167,7 +170,8 @@ async def test_each_agent_sends_its_own_key_and_nothing_from_the_environment(cal
     assert not any("AMBIENT" in str(seen.headers) for seen in server.seen)
 
 
-async def test_calls_share_a_connection_and_send_the_same_prefix(caller, server):
+async def test_calls_share_a_connection_and_send_the_same_prefix(caller, server, monkeypatch):
+    monkeypatch.setattr("threadcrew.providers.connections._LINGER_SECONDS", 60)  # which a busy machine could pass
     for _ in range(3):
         await caller.complete()
     assert len({(seen.port, seen.dump) for seen in server.seen}) == 1

@@ -11,6 +11,7 @@ from pydantic_core import from_json
 
 from threadcrew.config.sections import Thinking
 from threadcrew.core.models import ToolSpec
+from threadcrew.core.speech import spoken
 from threadcrew.core.transcript import Message, ToolCall, text_tokens
 
 from .endpoint import Endpoint
@@ -77,7 +78,7 @@ class Answer:
     def message(self, model: str, checksum: int | None = None) -> Message:
         text = well_formed("".join(self.text))
         if self.out_of_room and not self.calls:
-            if not text.strip():
+            if not spoken(text):  # a local model reasons in its text
                 raise Fault(Kind.NO_ROOM)
             text += _CUT_BY_BUDGET if self.limited else _CUT_OFF
         calls: dict[str, ToolCall] = {}
