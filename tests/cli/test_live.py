@@ -8,6 +8,7 @@ from discord.gateway import DiscordWebSocket
 from tests.cli.test_doctor import doctor, found  # noqa: F401
 from tests.rig import Failure, Fault, Tool, bits, carrying, steps
 from tests.rig.permissions import BOT
+from threadcrew.cli.checks.live.steps import anonymous
 from threadcrew.store.database import lock_home
 
 FOR_GOOD = 10_000
@@ -109,6 +110,11 @@ async def test_each_model_that_fails_is_named_with_its_cause_and_no_secret(crew,
     coder, main, reviewer = sorted(found(output, "error"))
     assert code == 1 and "no call of the tool" in coder and "key" in main and "credit" in reviewer
     assert "Model rig/big" in named(output, "ok") and not re.search("rig-key|ann@|Ab12", output)
+
+
+def test_a_failed_connection_is_named_without_its_host():
+    said = "ClientConnectorError: Cannot connect to host llm.corp.example:443 [Connect call failed ('10.1.2.3', 443)]"
+    assert anonymous(said) == "ClientConnectorError: Cannot connect to host … [Connect call failed ('…', 443)]"
 
 
 async def test_it_keeps_to_the_operators_limit_for_a_request(crew, live):

@@ -14,7 +14,8 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from tests.rig import Tool, steps
-from threadcrew.config.sections import Repo
+from threadcrew.cli.checks.models import contact
+from threadcrew.config.sections import Provider, Repo
 from threadcrew.core.errors import Refusal
 from threadcrew.core.proxy import Connector
 from threadcrew.workdirs.origin import locate
@@ -62,8 +63,9 @@ async def test_secure_addresses_are_tunnelled_unless_no_proxy_exempts_them(proxy
     monkeypatch.setenv("no_proxy", "example.test, 127.0.0.1")
     async with aiohttp.ClientSession(connector=Connector()) as session:
         for url in ("https://models.test/v1", "wss://gateway.test"):
-            with pytest.raises(aiohttp.ClientHttpProxyError):
+            with pytest.raises(aiohttp.ClientHttpProxyError) as refusal:
                 await session.get(url)
+            assert "ann:" not in str(refusal.value)
         with pytest.raises(aiohttp.ClientError):
             async with asyncio.timeout(5), await asyncio.start_server(lambda _, w: w.close(), "127.0.0.1", 0) as own:
                 await session.get(f"https://127.0.0.1:{own.sockets[0].getsockname()[1]}")
@@ -116,6 +118,12 @@ async def test_a_proxy_in_dot_env_carries_discord_and_the_model_but_opens_no_pri
     _, report = await crew.cli("doctor", "--config", "threadcrew.json5")
     assert f"Through the proxy at {proxy.address}: Discord, the provider rig" in report
     assert "hunter22" not in report + crew.log
+
+
+async def test_doctor_says_that_it_is_the_proxy_that_refuses(proxy, monkeypatch):
+    monkeypatch.setenv("https_proxy", proxy.address)
+    finding = (await contact("p", Provider(base_url="https://models.test/v1"))).finding
+    assert "through the proxy: 403" in finding.text
 
 
 async def test_git_goes_through_the_proxy(proxy, monkeypatch):

@@ -33,5 +33,7 @@ class Connector(aiohttp.TCPConnector):
     async def connect(
         self, req: aiohttp.ClientRequest, traces: list[Any], timeout: aiohttp.ClientTimeout
     ) -> Connection:
-        req.update_proxy(self._proxies.choose(req.url), None, None)
+        if proxy := self._proxies.choose(req.url):
+            # An error quotes the proxy's address, so the password travels beside it.
+            req.update_proxy(proxy.with_user(None), aiohttp.BasicAuth.from_url(proxy), None)
         return await super().connect(req, traces, timeout)

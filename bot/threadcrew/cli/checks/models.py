@@ -70,6 +70,9 @@ async def contact(name: str, provider: Provider) -> Contact:
             session.get(address(provider, path), headers=headers, allow_redirects=False) as response,
         ):
             status, text = response.status, await response.text(errors="replace")
+    except (aiohttp.ClientHttpProxyError, aiohttp.ClientProxyConnectionError) as trouble:
+        remedy = "Check the proxy's address and password, have it allow this host, or list the host in NO_PROXY."
+        return Contact(error(f"{who} cannot be reached through the proxy: {one_line(str(trouble), 200)}.", remedy))
     except (aiohttp.ClientError, TimeoutError, ValueError) as trouble:
         reason = one_line(str(trouble), 200) or "no answer"
         return Contact(error(f"{who} cannot be reached: {reason}.", "Check its address, and that the server runs."))

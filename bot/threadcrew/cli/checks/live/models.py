@@ -102,7 +102,7 @@ class Trial:
                 return await models.complete(self._agent, ModelChoice(primary=self.name), prompt, self.allowance)
             except RunFailed as failure:
                 said = [line for record in log if (line := record.getMessage()).startswith(f"{self.name} ")]
-                details = f" The provider said: {anonymous(said[-1].partition(': ')[2])}" if said else ""
+                details = f" In detail: {anonymous(said[-1].partition(': ')[2])}" if said else ""
                 raise Failed(f"{failure}{details}") from None
 
 

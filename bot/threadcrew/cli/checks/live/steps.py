@@ -25,7 +25,8 @@ _LONGEST_WAIT_SECONDS = 6
 _PASSING = "That may pass: try again in a while. Check the network and https://discordstatus.com."
 # Others' messages quote addresses, accounts and parts of keys that the config does not know.
 _IDENTIFYING = re.compile(
-    r"\w+://[^\s']+|\S+@\S+|\b(?:sk|org|user|proj|req|key)[-_][\w*.-]+|(?=[a-z_*-]*[\dA-Z])[\w*-]{17,}"
+    r"\w+://[^\s']+|\S+@\S+|(?<=to host )\S+|\b\d+(?:\.\d+){3}\b|\b(?:sk|org|user|proj|req|key)[-_][\w*.-]+"
+    r"|(?![A-Za-z]+Error\b)(?=[a-z_*-]*[\dA-Z])[\w*-]{17,}"
 )
 
 
