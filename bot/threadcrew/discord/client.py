@@ -1,7 +1,8 @@
 """One bot account's connection, and how it sees places and people."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import aiohttp
@@ -41,7 +42,16 @@ class CrewBot(commands.Bot):
         self.account, self.engine, self.api, self.about, self.siblings = account, engine, api, about, siblings
         self._owner_checks: dict[int, tuple[bool, float]] = {}
         self._hidden_names: dict[int, str] = {}
-        self._connection.parsers["INTERACTION_CREATE"] = self._parse_interaction
+        parsers = self._connection.parsers
+        parsers["INTERACTION_CREATE"] = self._parse_interaction
+        for event in ("MESSAGE_CREATE", "MESSAGE_UPDATE"):
+            parsers[event] = partial(self._parse_unless_ours, parsers[event])
+
+    def _parse_unless_ours(self, parse: Callable[[Any], None], data: Any) -> None:
+        """The gateway echoes each post and edit of the bot's, which nothing needs."""
+        by_webhook = data.get("webhook_id") and data.get("application_id") == self.about.id
+        if not (by_webhook or data.get("author", {}).get("id") == str(self.user_id)):
+            parse(data)
 
     def _parse_interaction(self, data: Any) -> None:
         """An interaction has its channel's true name, which discord.py drops for the one in its cache."""

@@ -10,10 +10,11 @@ from threadcrew.core.text import clip, plain
 
 MAX_CONTENT = 2000
 _PREFIX = "crew"
+_ROW, _BUTTON = discord.ComponentType.action_row.value, discord.ComponentType.button.value
 _STYLES = {
-    "plain": discord.ButtonStyle.secondary,
-    "good": discord.ButtonStyle.success,
-    "danger": discord.ButtonStyle.danger,
+    "plain": discord.ButtonStyle.secondary.value,
+    "good": discord.ButtonStyle.success.value,
+    "danger": discord.ButtonStyle.danger.value,
 }
 _SUPPRESS_EMBEDS = discord.MessageFlags.suppress_embeds.flag
 _SILENT = discord.MessageFlags.suppress_notifications.flag
@@ -25,7 +26,7 @@ def message(post: Post, *, editing: bool = False, silent: bool = False) -> dict[
     body: dict[str, Any] = {
         "content": clip(post.text, MAX_CONTENT),
         "allowed_mentions": {"parse": [], "users": pinged, "replied_user": bool(pinged)},
-        "components": view(post).to_components() if post.buttons else [],
+        "components": [{"type": _ROW, "components": list(map(_component, row))} for row in post.buttons if row],
         "flags": _SUPPRESS_EMBEDS,  # a preview would have Discord fetch any URL that a model writes
     }
     if post.ping_role and not editing:
@@ -44,21 +45,16 @@ def named(post: Post) -> Post:
     return replace(post, text=f"**{plain(post.persona.name, 32)}**\n{post.text}", persona=None)
 
 
-def view(post: Post) -> discord.ui.View:
-    """Each button's id holds its whole meaning, so it works after a restart and discord.py need keep nothing."""
-    buttons = discord.ui.View(timeout=None)
-    for row, group in enumerate(post.buttons):
-        for button in group:
-            custom_id = custom_id_for(button.verb, button.target, button.text)
-            buttons.add_item(
-                discord.ui.Button(label=button.label, custom_id=custom_id, style=_STYLES[button.style], row=row)
-            )
-    buttons.stop()
-    return buttons
-
-
-def custom_id_for(verb: str, target: str, text: str = "") -> str:
-    return f"{_PREFIX}:{verb}:{target}:{text}"
+def _component(button: Button) -> dict[str, Any]:
+    """Its id holds its whole meaning, so it works after a restart and discord.py need keep nothing."""
+    custom_id = f"{_PREFIX}:{button.verb}:{button.target}:{button.text}"
+    return {
+        "type": _BUTTON,
+        "style": _STYLES[button.style],
+        "disabled": False,
+        "label": button.label,
+        "custom_id": custom_id,
+    }
 
 
 def button_for(custom_id: str) -> Button | None:
