@@ -83,6 +83,28 @@ async def test_a_stop_that_was_never_stored_outlasts_a_restart_that_cannot_write
     assert "paused" not in await office.do("/subagents spawn coder job")
 
 
+async def test_a_stop_that_was_stored_just_before_a_crash_is_not_made_again(office, later):
+    await office.open()
+    with locked(office):
+        await do_slowly(office, "/crew pause", MOD, 1)
+        notes = office.store.stop_notes.read()
+    await later(1)
+    await office.do("/crew resume", MOD)
+    office.store.stop_notes.write(notes)
+    await office.crash()
+    assert notes and "paused" not in await office.do("/subagents spawn coder job")
+
+
+async def test_a_stopped_run_ends_in_its_killers_name_though_the_target_has_come_to_mean_another(office, later):
+    await office.open()
+    await office.say("@coder runaway")
+    with locked(office):
+        await office.say("@coder second")
+        await do_slowly(office, "/subagents kill last", MOD, 1)
+    await later(1)
+    assert office.run(1).reason == "Killed by mod." and office.run(1).moderated
+
+
 async def test_deleting_a_request_stops_its_work_with_no_write(office, later):
     await office.open()
     message = await office.say("@coder job")

@@ -143,9 +143,13 @@ async def test_a_start_in_a_wrong_year_loses_no_work(office, later, error):
         assert (office.run(1).status, office.run(2).status) == (Status.RUNNING, Status.WAITING)
 
 
-async def test_a_jump_to_a_wrong_year_erases_nothing(office, later):
+@pytest.mark.parametrize("is_evidence", [False, True])
+async def test_a_jump_to_a_wrong_year_erases_nothing(office, later, is_evidence):
     await office.open()
     await a_finished_run(office)
+    if is_evidence:
+        await office.do("/crew block <@1>", MOD)
+        await office.do("/crew forget")
     office.clock.error = YEAR
     await later(HOUR)
     await later(HOUR)

@@ -82,6 +82,19 @@ async def test_a_forget_goes_on_after_a_restart_and_its_end_is_told_by_dm(office
     assert office.shown("Erased 400 sessions", TO_ANN) and files_with(office, "ANNS-") == []
 
 
+async def test_a_turn_that_begins_in_a_half_erased_session_ends_with_a_notice(office, slice_by_slice):
+    await office.open()
+    await office.ask("ANNS-WORDS")
+    await office.answer("main", "ok")
+    with office.store.transaction():
+        office.store.transcript.append("agent:main:discord:channel:10", None, [Message("user", "talk")] * 16_000)
+    await office.say("/crew forget")
+    await office.ask("hello", BOB)
+    assert office.open_calls()
+    await to_the_last_slice(office)
+    assert not office.open_calls() and office.shown(f"<@{BOB.id}>\nKilled because") and office.shown("Erased")
+
+
 async def test_a_run_that_a_forget_kills_gets_one_notice_with_its_descendants(office):
     await office.open(subagents={"maxSpawnDepth": 2})
     await office.do("/subagents spawn coder job")
@@ -189,6 +202,25 @@ async def test_a_large_database_is_rebuilt_in_a_lull_or_after_an_hour(office, mo
         await office.answer("coder", "RESULT")
     await office.pass_time(housekeeping.REPACK_RETRY_SECONDS if lull else 3600)
     assert office.shown("Erased") and files_with(office, "ANNS-") == []
+
+
+async def test_a_slow_rebuilding_is_followed_by_a_rest_twenty_times_as_long(office, later, monkeypatch):
+    await office.open()
+    await a_finished_run(office)
+    await a_finished_run(office, BOB, "BOBS-WORDS")
+    repack = office.store.scrubbing.repack
+
+    async def slowly():
+        office.clock.advance(1)
+        return await repack()
+
+    monkeypatch.setattr(office.store.scrubbing, "repack", slowly)
+    assert "Erased" in await office.do("/crew forget")
+    assert "quiet moment" in await office.do("/crew forget", BOB)
+    await later(10)
+    assert not office.shown("Erased")
+    await later(10)
+    assert office.shown("Erased") and files_with(office, "S-WORDS") == []
 
 
 async def test_an_answer_that_is_erased_before_it_is_posted_leaves_a_notice(office):

@@ -42,7 +42,7 @@ def stop_first(use: Invocation, write: Callable[[], object], trouble: DiskTroubl
     # Behind a lock, it is kept for a message of theirs that may be waiting too.
     if not (matters or (isinstance(trouble, DatabaseLocked) and not crew.backlog.full)):
         raise Refusal("There is no active run of yours to stop: any there were have already ended.")
-    held = killing.halt(crew, runs, write, trouble, _note(use) if matters else b"")
+    held = killing.halt(crew, runs, write, trouble, by=use.member, note=_note(use) if matters else b"")
     done = f"⏹️ Killed {wording.tally(runs)}." if runs else "No work was left to stop."
     return held, f"{done} {trouble.cause}, so this is stored as soon as it can be. Until then nothing starts."
 

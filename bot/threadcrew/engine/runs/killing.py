@@ -82,15 +82,22 @@ def _end(
                 _close(crew, session, tell_thread=run.asked_in != session.thread)
 
 
-def halt(crew: Crew, runs: list[Run], write: Callable[[], object], trouble: DiskTrouble, note: bytes = b"") -> Held:
+def halt(
+    crew: Crew,
+    runs: list[Run],
+    write: Callable[[], object],
+    trouble: DiskTrouble,
+    *,
+    by: Member | None = None,
+    note: bytes = b"",
+) -> Held:
     """Stops the work of these runs at once. `write`, which kills them, is repeated until it is stored."""
-
     ids = {run.id for run in runs}
 
     def store() -> None:
         write()
         if left := [run for run in crew.store.runs.live() if run.id in ids and not run.told]:
-            kill(crew, left)  # it was refused after all, but their tasks are gone
+            kill(crew, left, by=by)  # by then it meant other runs, or was refused, but these have lost their tasks
 
     for run in runs:
         crew.scheduler.halt(run)
