@@ -103,6 +103,14 @@ async def test_a_moderator_can_kill_but_not_steer_an_agent_that_their_tier_lacks
     assert office.run(1).status is Status.KILLED
 
 
+async def test_a_model_cannot_pass_words_to_an_agent_that_its_members_tier_lacks(office):
+    await office.open(tiers=TIERS)
+    await office.say("@coder job", ANN)
+    await office.ask("tell #1 to do mine", MOD)
+    await office.answer("main", tool("sessions_send", target="1", message="do mine"))
+    assert "may not use coder" in office.results("main")[0]
+
+
 async def test_a_tiers_model_and_tools_hold_in_children_and_in_others_sessions(office):
     await office.open(tiers=TIERS)
     await office.do("/subagents spawn reviewer job --model p/strong", ANN)

@@ -1,7 +1,7 @@
 """The one access check in front of every command, and the one way to its handler."""
 
 import logging
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from inspect import iscoroutinefunction
 from typing import cast
@@ -34,7 +34,9 @@ def is_allowed(use: Invocation) -> bool:
 
 
 def is_view(command: Command) -> bool:
-    return iscoroutinefunction(DECLARATIONS[command.name].handler)
+    declared = DECLARATIONS[command.name]
+    only_shows = declared.shows_without and not command.text(declared.shows_without).strip()
+    return iscoroutinefunction(declared.handler) or bool(only_shows)
 
 
 def check(use: Invocation) -> None:
@@ -51,7 +53,8 @@ def stops(use: Invocation) -> list[Run] | None:
 
 async def view(use: Invocation) -> Reply:
     with _boundary(use):
-        return await cast(Awaitable[Reply], DECLARATIONS[use.command.name].handler(use))
+        answer = DECLARATIONS[use.command.name].handler(use)
+        return answer if isinstance(answer, Reply) else await answer
 
 
 def act(use: Invocation, record: Callable[[Reply], None]) -> Reply:
