@@ -21,10 +21,10 @@ async def test_each_cut_call_is_charged_and_a_fourth_resume_fails_the_run_with_a
 @pytest.mark.usefixtures("bubblewrap")
 async def test_a_command_that_was_in_flight_is_not_repeated_and_the_model_is_told(crew):
     work = crew.cwd("coder")
-    calls = [Tool("exec", {"command": "echo once >> ran; sleep 60"}), Tool("read", {"path": "ran"})]
+    calls = [Tool("exec", {"command": "echo once >> ran; touch begun; sleep 60"}), Tool("read", {"path": "ran"})]
     await crew.start(coder=steps(calls, "RESULT"))
     await crew.delegate("job")
-    await crew.until((work / "ran").exists)
+    await crew.until((work / "begun").exists)
     await crew.restart()
     await crew.once("RESULT")
     cut, read = crew.model.prompts[1].results
@@ -50,8 +50,7 @@ async def test_on_a_full_disk_new_work_is_refused_a_kill_lands_and_the_rest_fini
     (runaway,) = await crew.calls("reviewer")
     await crew.quiet()
     with (small_disk / "filler").open("wb", buffering=0) as filler:
-        filler.write(bytes(230 * 2**20))
-    assert os.statvfs(small_disk).f_bavail == 0
+        assert filler.write(bytes(230 * 2**20)) < 230 * 2**20
 
     assert "Killed 1 run" in (await crew.command(crew.moderator, crew.general, "subagents kill", target="2")).text
     await crew.until(lambda: runaway.aborted_at)

@@ -69,6 +69,15 @@ async def test_typed_commands_stop_and_read_around_the_outbox(office, later, tro
         assert "Killed 1 run" in office.shown(cause)[0].text and office.shown("You are talking to")
 
 
+@troubles
+async def test_a_command_that_only_shows_something_without_its_option_needs_no_write(office, trouble):
+    await office.open()
+    await office.do("/crew block <@2>", MOD)
+    with trouble(office):
+        assert "`usdPerDay` 25" in await do_slowly(office, "/crew limit", MOD, 10)
+        assert "1 member blocked" in await do_slowly(office, "/crew block", MOD, 10)
+
+
 async def test_a_stop_that_was_never_stored_outlasts_a_restart_that_cannot_write_either(office, later):
     await office.open()
     await office.do("/subagents spawn coder job")

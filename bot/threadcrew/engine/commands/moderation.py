@@ -31,11 +31,9 @@ def _all_work(use: Invocation) -> list[Run]:
     return use.crew.store.runs.live(Scope(use.place.guild))
 
 
-def _members_work(use: Invocation) -> list[Run] | None:
-    if not (member := use.command.text("member")):
-        return None
+def _members_work(use: Invocation) -> list[Run]:
     use.require_moderator("block a member")
-    runs = use.crew.store.runs.live_of_member(member)
+    runs = use.crew.store.runs.live_of_member(use.command.text("member"))
     return killing.with_descendants(use.crew, [run for run in runs if run.guild == use.place.guild])
 
 
@@ -73,9 +71,9 @@ def resume(use: Invocation) -> Reply:
     also_for=moderators,
 )
 def block(use: Invocation) -> Reply:
-    if (runs := _members_work(use)) is None:
+    if not (member := use.command.text("member")):
         return _blocks(use)
-    store, guild, member = use.crew.store, use.place.guild, use.command.text("member")
+    store, guild, runs = use.crew.store, use.place.guild, _members_work(use)
     blocks = store.servers.of(guild).blocked
     if not blocks.get(member, Block()).by:  # the first stands
         store.servers.change(guild, blocked=blocks | {member: Block(use.member.id, use.crew.clock.now())})

@@ -19,7 +19,7 @@ class Declaration:
     handler: Handler
     also_for: Callable[[Invocation], bool] | None
     check: Callable[[Invocation], object] | None
-    stops: Callable[[Invocation], list[Run] | None] | None
+    stops: Callable[[Invocation], list[Run]] | None
     shows_without: str
 
 
@@ -32,7 +32,7 @@ def command(
     form: Form | None = None,
     also_for: Callable[[Invocation], bool] | None = None,
     check: Callable[[Invocation], object] | None = None,
-    stops: Callable[[Invocation], list[Run] | None] | None = None,
+    stops: Callable[[Invocation], list[Run]] | None = None,
     shows_without: str = "",
 ) -> Callable[[Handler], Declaration]:
     """Decorates a handler in a module that `commands.registry` lists.
@@ -44,7 +44,6 @@ def command(
     A `Button(label, button, target, text)` gives the options `target` and `text`. `also_for` admits people whom the
     allowlists do not. `check` raises before the `form` opens, so that nobody writes what would be refused.
     `stops` finds, with no write, the runs that the command kills: they are stopped past any limit or failed write.
-    It gives None for a use of the command that is not meant to stop any.
     """
     signature = Signature(path=path, description=description, options=options, button=button, menu=menu, form=form)
     return lambda handler: Declaration(signature, handler, also_for, check, stops, shows_without)
