@@ -135,8 +135,8 @@ async def test_pip_installs_over_tls(session, site):
         archive.writestr("tiny-1.dist-info/RECORD", "")
     site.pages |= {"/simple/tiny/": f'<a href="/{name}">{name}</a>'.encode(), f"/{name}": wheel.getvalue()}
     await (work := session("localhost")).write("cert.pem", site.cert)
-    install = "python3 -m pip install -q --disable-pip-version-check --cert cert.pem -i https://localhost/simple -t lib"
-    result = await work.execute(f"{install} tiny && python3 lib/tiny.py", 60)
+    install = "python3 -m pip install -q --disable-pip-version-check --cert cert.pem -i https://localhost/simple"
+    result = await work.execute(f"{install} tiny && python3 -m tiny", 60)
     assert "INSTALLED" in result.output, result.output
 
 

@@ -109,7 +109,9 @@ class Shell:
 
 
 def _environment() -> dict[str, str]:
-    return process.environment() | _NO_STALE_CODE | {"HOME": str(_HOME), "PATH": f"{sandbox.PATH}:{_HOME}/.local/bin"}
+    """Debian's pip refuses to install outside a venv, to protect a system that is read-only here anyway."""
+    own = {"HOME": str(_HOME), "PATH": f"{sandbox.PATH}:{_HOME}/.local/bin", "PIP_BREAK_SYSTEM_PACKAGES": "1"}
+    return process.environment() | _NO_STALE_CODE | own
 
 
 def _bash() -> str:
