@@ -119,8 +119,25 @@ async def test_a_directory_over_a_lowered_limit_loses_nothing_and_can_be_tidied(
     await session(0).write("old", os.urandom(3 * 2**20))
     work = session(1)
     assert "diskMb" in (await work.execute("head -c 1M /dev/urandom > new", 60)).output
-    assert (await work.execute("ls -I workspace; rm old", 60)).output == "old\n"
+    assert (await work.execute("sleep 0.6; ls -I workspace; rm old", 60)).output == "old\n"
     await work.write("new", b"fits")
+
+
+async def test_folders_past_the_limit_are_deleted_like_files(tmp_path):
+    agent = agent_in(tmp_path, sandbox=Sandbox(disk_mb=1))
+    work = LocalWorkdirs(tmp_path / "work", {}).open("s", agent, Memo(), sandboxed=False)
+    assert "diskMb" in (await work.execute("mkdir -p many/{1..500}/inner", 60)).output
+    assert tree.size(tmp_path / "work/s") <= 2**20
+
+
+async def test_a_command_that_fills_an_agents_cwd_is_stopped_and_nothing_there_is_deleted(tmp_path):
+    (cwd := tmp_path / "shared").mkdir()
+    (cwd / "old").write_bytes(os.urandom(2 * 2**20))
+    agent = agent_in(tmp_path, cwd=cwd, sandbox=Sandbox(disk_mb=1))
+    work = LocalWorkdirs(tmp_path / "work", {}).open("s", agent, Memo(), sandboxed=False)
+    assert (await work.execute("touch old; sleep 0.6", 60)).exit_code == 0
+    result = await work.execute("while sleep 0.05; do head -c 300K /dev/urandom >> new; done", 20)
+    assert "diskMb" in result.output and (cwd / "old").exists() and (cwd / "new").exists()
 
 
 async def test_saved_outputs_make_room_for_newer_ones(tmp_path):

@@ -101,7 +101,7 @@ class LocalWorkdir:
         self._host, self._workspace, self._cwd = host, workspace, cwd
         self._rules, self._asker, self._sandboxed = rules, asker, sandboxed
         self._folder = host.folder(name)
-        self._quota = Quota(self._folder, rules.disk_mb, host.sizes)
+        self._quota = Quota(self._folder, cwd, rules.disk_mb, host.sizes)
 
     def describe(self) -> str:
         if not self._sandboxed:

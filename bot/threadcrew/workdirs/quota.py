@@ -15,6 +15,7 @@ from . import tree
 
 WATCH_SECONDS = 0.25
 _RESTS_PER_WALK = 4  # a large folder is measured less often
+_OUR_OWN_BYTES = 64 * 2**10  # the folders and links that we make for a command
 
 
 @dataclass(slots=True)
@@ -25,6 +26,7 @@ class Watch:
 @dataclass(frozen=True, slots=True)
 class Quota:
     folder: Path
+    cwd: Path | None  # the operator's, of any size: what it gains during a command counts, but is never deleted
     megabytes: int  # 0: no limit
     sizes: dict[Path, int]  # as last known, so that a write need not walk the folder
 
@@ -45,7 +47,7 @@ class Quota:
             yield watch
             return
         # A folder that is over a lowered limit may not grow, but a command can still tidy it.
-        ceiling, began = max(self.megabytes * 2**20, await self._known()), time.time_ns()
+        ceiling, began = max(self.megabytes * 2**20, await self._known() + _OUR_OWN_BYTES), time.time_ns()
         watcher = asyncio.create_task(self._watch(ceiling, stop), name=f"measure {self.folder.name}")
         try:
             yield watch
@@ -89,11 +91,15 @@ class Quota:
         return size
 
     async def _watch(self, ceiling: int, stop: Callable[[], None]) -> None:
-        size, took = 0, 0.0
+        size, took, first = 0, 0.0, None
         while size <= ceiling:
             await asyncio.sleep(max(WATCH_SECONDS, took * _RESTS_PER_WALK))
             began = time.monotonic()
             size = await asyncio.to_thread(tree.size, self.folder)
+            if self.cwd:  # first measured here, so that no command waits for the walk of a large one
+                in_cwd = await asyncio.to_thread(tree.size, self.cwd.resolve())
+                first = in_cwd if first is None else first
+                size += max(in_cwd - first, 0)
             took = time.monotonic() - began
         stop()
 
@@ -103,15 +109,16 @@ class Quota:
         if size <= ceiling:
             return []
         fresh = {
-            found.st_ino: (tree.space(found), name)
+            found.st_ino: (0 if stat.S_ISDIR(found.st_mode) else tree.space(found), name)
             for _, name, found in tree.walk(self.folder)
-            if found.st_ctime_ns >= began and not stat.S_ISDIR(found.st_mode)
+            if found.st_ctime_ns >= began
         }
         doomed = {}
-        for inode in sorted(fresh, key=fresh.__getitem__, reverse=True):
+        # Folders go last, and in the order of the walk: each after what it holds.
+        for inode in sorted(fresh, key=lambda inode: fresh[inode][0], reverse=True):
             if size > ceiling:
                 freed, doomed[inode] = fresh[inode]
-                size -= freed
+                size -= freed or tree.ENTRY_BYTES
         for folder, name, found in tree.walk(self.folder):
             if found.st_ino in doomed:
                 tree.remove(folder, name, found)
