@@ -120,3 +120,8 @@ async def test_grep_searches_a_document_as_read_shows_it_and_says_what_it_could_
         "[Not searched: 1 more document, from z.pdf on. Narrow path or glob.]",
     ]
     assert (await reader.read("manual", manual)).text.split("\n")[5 - 1] == "Tighten the bolt to"
+
+
+async def test_pythons_doubts_about_a_pattern_stay_out_of_the_results(use):
+    await use("write", path="list", content="a[0]")
+    assert await use("grep", pattern="a[[]0") == "list:1:a[0]"

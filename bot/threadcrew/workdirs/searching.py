@@ -24,7 +24,7 @@ async def search(files: Files, wanted: Search) -> str:
     files = replace(files, linked=partial(dict, await asyncio.to_thread(files.linked)))  # so that it can be pickled
     argv = [sys.executable, "-P", "-m", f"{__package__}.searcher", pickle.dumps((files, wanted)).hex()]
     path = os.pathsep.join(str(Path(folder).absolute()) for folder in sys.path if folder)
-    env = process.environment() | {"PYTHONPATH": path, "PYTHONUTF8": "1"}
+    env = process.environment() | {"PYTHONPATH": path, "PYTHONUTF8": "1", "PYTHONWARNINGS": "ignore"}
     limits = process.Limits(MEGABYTES)
     result = await process.run(argv, env=env, timeout=SECONDS, keep=wanted.size + NOTES_BYTES, limits=limits)
     if result.exit_code == 0:
