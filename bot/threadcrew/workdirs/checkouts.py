@@ -23,7 +23,7 @@ from .origin import PLAIN_GIT, Origin, Revision
 from .quota import Quota
 from .tree import delete
 
-_LITTER = ("__pycache__/", "*.egg-info/", ".pytest_cache/", ".venv/", "node_modules/")
+_LITTER = ("__pycache__/", "*.egg-info/", ".pytest_cache/", ".venv/", "/venv/", ".tox/", "node_modules/")
 _LISTING_CHARACTERS = 2000
 _GUIDE_BYTES = 8000
 _CONFIG = "[core]\nbare = false\n[user]\nname = threadcrew\nemail = threadcrew@localhost\n"

@@ -18,7 +18,7 @@ async def fixed(office, origin):
     """Run 1's result. Only Ann, and whoever has role 70, may read the repository."""
     await office.open(repos={"app": Repo(url=origin.url(), users=[ANN.id], roles=["70"])})
     await office.say("@coder fix it")
-    return await finish(office, "coder", checkout(), edit(), saying="FIXED")
+    return await finish(office, "coder", checkout(), edit(), write("venv/bin/pytest"), saying="FIXED")
 
 
 async def test_a_patch_names_its_run_its_base_and_what_it_replaces(office, origin, fixed):
@@ -58,6 +58,25 @@ async def test_a_patch_that_a_reviewer_applies_by_hand_is_not_its_own(office, or
     await call(office, "reviewer", checkout(), edit(), more)
     await office.answer_slowly("reviewer", "GOOD", then="main")
     assert [file.name for file in office.store.files.of_result(office.run(2).session, office.run(2).id)] == sent
+
+
+async def test_only_an_agent_with_a_checkout_is_told_that_its_new_files_are_scratch(office, origin):
+    def warnings(agent):
+        return office.open_calls(agent)[0].text.count("count as scratch")
+
+    await office.open(repos={"app": Repo(url=origin.url())})
+    await office.ask("fix and review")
+    await office.answer("main", spawn(), yield_turn())
+    await call(office, "coder", checkout(), edit())
+    await office.answer_slowly("coder", "FIXED", then="main")
+    assert warnings("main") == 0
+    await call(office, "main", checkout())
+    assert warnings("main") == 1
+    await office.answer_slowly("main", spawn("check", "reviewer", files=["app.patch"]), yield_turn(), then="reviewer")
+    await call(office, "reviewer", checkout("run/1"), write("notes"), tool("attach", path="app.patch"))
+    assert warnings("reviewer") == 1
+    await office.answer_slowly("reviewer", "GOOD", then="main")
+    assert warnings("main") == 2, "a patch that comes after the checkout"
 
 
 async def test_a_limited_repository_is_closed_by_name_url_run_and_session(office, origin, fixed):

@@ -22,16 +22,23 @@ _LOOKED_BACK = 20
 
 
 async def checkout(crew: Crew, caller: RunContext, repo: str, ref: str | None) -> str:
-    request = caller.request
+    request, marks = caller.request, {received.CHECKS_OUT: "yes"}
     if name := repos.configured_name(repo, crew.settings.repos):
         if not repos.may_read(crew.settings.repos[name], request.place, request.member):
             raise Forbidden(f"You cannot check out {repos.closed_to(name, request.member)}.")
-        with caller.owning():  # first, since even a checkout that is cut short may leave files
-            crew.store.sessions.update(caller.session, memo={**caller.session.memo, repos.HELD + name: "yes"})
-    if not (number := _RUN.fullmatch(ref or "")):
-        return await caller.workdir.checkout(repo, ref)
-    source = await _run_within_reach(crew, caller, int(number[1]))
-    patch = _patch_of(crew, source, name or repo)
+        marks[repos.HELD + name] = "yes"
+    with caller.owning():  # first, since even a checkout that is cut short may leave files
+        crew.store.sessions.update(caller.session, memo={**caller.session.memo, **marks})
+    if number := _RUN.fullmatch(ref or ""):
+        report = await _result_of(crew, caller, name or repo, int(number[1]))
+    else:
+        report = await caller.workdir.checkout(repo, ref)
+    return "\n".join(filter(None, [report, received.warning(caller.session)]))
+
+
+async def _result_of(crew: Crew, caller: RunContext, repo: str, number: int) -> str:
+    source = await _run_within_reach(crew, caller, number)
+    patch = _patch_of(crew, source, repo)
     data = await crew.store.files.read(patch.file)
     with caller.owning():
         if data is None or not crew.store.patches.get(patch.file):
@@ -40,7 +47,8 @@ async def checkout(crew: Crew, caller: RunContext, repo: str, ref: str | None) -
         pass_words(crew, caller.session.key, sessions=[source.session, maker.session])
     start = Diff(data, Base(patch.repo, patch.base, patch.onto), continues=patch.file)
     report = await caller.workdir.checkout(repo, patch.base, start)
-    return f"{report}\n{await received.note(crew, caller, data)}".rstrip()
+    await received.note(crew, caller, data)
+    return report
 
 
 async def _run_within_reach(crew: Crew, caller: RunContext, number: int) -> Run:

@@ -12,6 +12,7 @@ from threadcrew.core.workdir import Diff
 from ..crew import Crew
 
 SUFFIXES = (".patch", ".diff")
+CHECKS_OUT = "checks out"  # in the memo of a session that has asked for a checkout
 _MEMO = "received patches"
 _MOST_PATCHES, _MOST_FILES = 5, 200
 _AUTHOR = re.compile(rb"Run: (?:#\d+ )?(\S+)\n")
@@ -27,7 +28,14 @@ async def note(crew: Crew, caller: RunContext, patch: bytes) -> str:
     with caller.owning():
         kept = [*_received(caller.session), (its_own, changes)][-_MOST_PATCHES:]
         crew.store.sessions.update(caller.session, memo={**caller.session.memo, _MEMO: json.dumps(kept)})
-    return "" if its_own else "Files that you only add beside this patch count as scratch: attach any that matter."
+    return "" if its_own else warning(caller.session)
+
+
+def warning(session: Session) -> str:
+    """For an agent that has both a checkout and another's patch."""
+    if CHECKS_OUT not in session.memo or all(its_own for its_own, _ in _received(session)):
+        return ""
+    return "Files that you only add beside a patch that you were given count as scratch: attach any that matter."
 
 
 async def is_all_of(session: Session, diff: Diff) -> bool:
