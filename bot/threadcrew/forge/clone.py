@@ -17,6 +17,7 @@ _IDENTITY = ("-c", "user.name=threadcrew", "-c", "user.email=threadcrew@localhos
 _LIMITS = process.Limits(memory=2048)  # a small binary patch can unpack to any size
 _MOST_READ_BYTES = 10 * MAX_FILE_BYTES
 _FOR_GOOD = re.compile(r"could not read Username|Authentication failed|error: (30\d|40[1-4])|not found|remote rejected")
+_LOST_A_RACE = re.compile(r"cannot lock ref|failed to update ref|reference already exists|incorrect old value")
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +83,9 @@ class Clone:
         except Refusal as why:
             if "could not read Username" in str(why):
                 raise Refusal("The repository does not exist, or `publish.token` is not valid for it.") from None
-            raise (Refusal if _FOR_GOOD.search(str(why)) else ForgeTrouble)(str(why)) from None
+            if _FOR_GOOD.search(str(why)) and not _LOST_A_RACE.search(str(why)):
+                raise
+            raise ForgeTrouble(str(why)) from None
 
     async def _git(self, *arguments: str, env: Mapping[str, str] | None = None) -> str:
         argv, env = ["git", f"--git-dir={self.folder}", *arguments], {**self.origin.env, **(env or {})}

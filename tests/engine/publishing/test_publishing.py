@@ -14,6 +14,7 @@ from threadcrew.config.sections import Publish, Repo, Tools
 from threadcrew.core.hooks import HookCall
 from threadcrew.engine.publishing import work
 
+LABEL = "Open pull request"
 MAINTAINER = replace(BOB, roles=("77",))
 SECRET, KEY = "sk-live-0123456789", "-----BEGIN KEY-----\nMC4CAQAwBQYDK2Vw\n-----END KEY-----"
 
@@ -36,7 +37,7 @@ async def fixed(office, hub, *changes, ref=None):
     return await finish(office, "coder", checkout(ref), edit(), *changes, saying="FIXED ``` @octocat closes #1")
 
 
-def button(post, label="Open pull request"):
+def button(post, label=LABEL):
     return next(each for row in post.buttons for each in row if each.label == label)
 
 
@@ -51,6 +52,14 @@ async def click_and_hold(office, hub, post, what, *, after=False):
     hub.reached.clear()
     await office.do(button(post), MAINTAINER)
     await hub.reached.wait()
+
+
+async def retried_to_its_end(office, publication):
+    async with asyncio.timeout(30):
+        while not office.store.publications[publication].outcome:
+            await asyncio.sleep(0.01)
+            await office.pass_time(0)
+    await office.settle()
 
 
 def push_as_a_person(hub, branch, files):
@@ -174,10 +183,18 @@ async def test_a_forges_refusal_is_shown_without_the_token_and_its_trouble_is_ou
     outcome = await click(office, result, "❌")
     assert "*** may not" in outcome and "The commit is on" in outcome
     await office.do(button(result), MAINTAINER)
-    while not office.shown("🔀"):
-        await asyncio.sleep(0.01)
-        await office.pass_time(0)
+    await retried_to_its_end(office, 2)
     assert list(hub.ours().values()) == [["fix add"]] and len(hub.pulls) == 1
+
+
+async def test_a_push_that_loses_a_race_for_the_branch_is_made_again_on_top(office, hub, monkeypatch):
+    monkeypatch.setattr(work, "RETRY_SECONDS", (0,))
+    await click_and_hold(office, hub, await fixed(office, hub), "push")
+    git(hub.folder, "branch", branch := office.store.publications[1].branch)
+    push_as_a_person(hub, branch, {"THEIRS": "kept\n"})
+    hub.released.set()
+    await retried_to_its_end(office, 1)
+    assert hub.ours() == {branch: ["Add THEIRS", "fix add"]} and office.shown("Opened a draft")
 
 
 async def test_no_other_approval_stands_in_for_that_of_the_publish_tool(office, hub):
@@ -198,7 +215,20 @@ async def test_no_other_approval_stands_in_for_that_of_the_publish_tool(office, 
     await office.do(button(await posted(office, "wants to publish", 2)), MAINTAINER)
     await office.until_called("coder")
     assert "/pull/1" in office.results("coder")[0] and list(hub.ours().values()) == [["--force $(id) Fix"]]
-    assert not (await finish(office, "coder", saying="DONE")).buttons
+    done = await finish(office, "coder", saying="DONE")
+    assert not done.buttons and not done.files and "/pull/1>" in done.text
+
+
+async def test_a_run_publishes_twice_and_its_result_carries_only_what_was_denied(office, hub):
+    await start(office, hub)
+    await office.say("@coder fix add")
+    steps = [([checkout(), edit()], LABEL), ([write("NEWS")], LABEL), ([write("X")], "Deny")]
+    for count, (changes, label) in enumerate(steps, 1):
+        await office.answer("coder", *changes, tool("publish", title=f"Step {count}"))
+        await office.do(button(await posted(office, "wants to publish", count), label), MAINTAINER)
+        await office.until_called("coder")
+    done = await finish(office, "coder", saying="DONE")
+    assert list(hub.ours().values()) == [["Step 1", "Step 2"]] and b"b/X" in done.files[0].data and button(done)
 
 
 async def test_a_lead_publishes_its_childs_patch_and_the_tool_is_offered_only_with_publish(office, hub):
@@ -210,8 +240,7 @@ async def test_a_lead_publishes_its_childs_patch_and_the_tool_is_offered_only_wi
     await office.answer("main", tool("publish", title="Fix add"))
     await office.do(button(await posted(office, "wants to publish")), MAINTAINER)
     await office.until_called("main")
-    await finish(office, "main", saying="FINAL")
-    assert hub.pulls[0]["title"] == "Fix add"
+    assert not (await finish(office, "main", saying="FINAL")).files and hub.pulls[0]["title"] == "Fix add"
 
     await office.restart(repos={"app": Repo(url=hub.url())})
     await office.say("@coder fix it")

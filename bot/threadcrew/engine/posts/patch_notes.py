@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from threadcrew.core.posts import Button, Post
+from threadcrew.core.posts import Button, File, Post
 from threadcrew.core.records import Run
 from threadcrew.core.text import clip, closed, code
 from threadcrew.store.patches import Patch
@@ -21,8 +21,16 @@ def with_patch_notes(crew: Crew, post: Post, run: Run) -> Post:
         for name, patch in patches
         if is_publishable(crew, patch) and not state_of(crew, patch)
     ]
-    post = replace(post, buttons=(*wording.rows(buttons[:_MOST_BUTTONS]), *post.buttons))
+    files = tuple(file for file in post.files if not _was_posted_and_published(crew, file))
+    post = replace(post, buttons=(*wording.rows(buttons[:_MOST_BUTTONS]), *post.buttons), files=files)
     return noted(crew, post, [line for name, patch in patches for line in about(crew, name, patch)])
+
+
+def _was_posted_and_published(crew: Crew, file: File) -> bool:
+    """The `publish` tool's request has shown it, and its note links to the pull request."""
+    patch = crew.store.patches.get(file.id)
+    publications = crew.store.publications.to_branch(patch.branch) if patch else ()
+    return any(each.patch == file.id and each.question and each.url for each in publications)
 
 
 def is_publishable(crew: Crew, patch: Patch) -> bool:
