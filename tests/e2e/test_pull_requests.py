@@ -59,12 +59,13 @@ async def test_one_pull_request_outlasts_crashes_and_takes_a_follow_up_beside_a_
     await crew.start(coder=steps(CHECKOUT, FIX, "FIRST", news, "SECOND", leak, "THIRD"))
     crew.say(crew.member, crew.general, "@coder fix add")
     first = await crew.once("FIRST")
-    crew.rest.faults.append(Fault(carrying("Opened a draft"), "hang"))
+    crew.rest.faults.append(unanswered := Fault(carrying("Opened a draft"), "hang"))
     await crew.click(maintainer, first, BUTTON)
-    for stage in ("attempts = 1", "head != ''", "pushed", "url != ''"):
+    for stage in ("attempts = 1", "head != ''", "pushed"):
         await crew.until(lambda stage=stage: crew.query(f"SELECT 1 FROM publications WHERE {stage} OR url != ''"))
         await crew.restart()
-    crew.rest.faults.clear()
+    await crew.until(lambda: unanswered.hits)
+    await crew.restart()
     await crew.once("Opened a draft")
     pull, _ = await only_pull(gitea)
 
@@ -92,10 +93,10 @@ async def test_a_workers_patch_is_reviewed_there_and_published_from_here(crew, g
             reviewer=steps(Tool("checkout", {"repo": "app", "ref": "run/1"}), RUN_TESTS, publish, "PUBLISHED"),
         )
         crew.say(crew.member, crew.general, "@coder fix add")
-        await crew.sees("FIXED", timeout=60)
+        await crew.once("FIXED", timeout=60)
         crew.say(crew.member, crew.general, "@reviewer check run 1, and publish it")
         await crew.click(maintainer, await crew.sees("wants to publish", timeout=60), BUTTON)
-        assert not (await crew.sees("PUBLISHED", timeout=60)).files
+        assert not (await crew.once("PUBLISHED", timeout=60)).files
     pull, files = await only_pull(gitea)
     _, tested, published = crew.model.of("reviewer")[-1].results
     assert "tests passed" in tested and pull["html_url"] in published

@@ -16,14 +16,10 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.rig import Failure, Fault, Gate, Tool, carrying, steps
+from tests.rig.ports import free_port
 from tests.workdirs.harness import Fleet, temporal_server
 
 MANUAL = (Path(__file__).parents[2] / "docs/operations.md").read_text()
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as holder:
-        return holder.getsockname()[1]
 
 
 async def get(port, path):

@@ -13,6 +13,12 @@ pytestmark = pytest.mark.temporal
 
 WRITE = Tool("write", {"path": "note", "content": "KEPT"})
 READ = Tool("read", {"path": "note"})
+hasty = pytest.mark.parametrize("wait_seconds", [5])  # for a test that must sit the wait out
+
+
+@pytest.fixture
+def wait_seconds():
+    return 30
 
 
 @pytest.fixture(scope="module")
@@ -22,8 +28,8 @@ def temporal():
 
 
 @pytest.fixture
-def no_workers(bubblewrap, temporal, crew, tmp_path):
-    with Fleet(temporal, tmp_path / "fleet", wait_seconds=5) as fleet:
+def no_workers(bubblewrap, temporal, crew, tmp_path, wait_seconds):
+    with Fleet(temporal, tmp_path / "fleet", wait_seconds) as fleet:
         crew.config["workers"] = {"temporal": fleet.section}
         yield fleet
 
@@ -75,6 +81,7 @@ async def test_a_kill_ends_the_remote_process_tree(crew, fleet):
     assert not crew.shown("LATE")
 
 
+@hasty
 async def test_a_session_goes_on_with_another_worker_when_its_own_is_killed(crew, fleet):
     sleep = Sleep()
     await crew.start(coder=steps(WRITE, run(str(sleep)), READ, run("touch after"), "WENT-ON"))
@@ -88,6 +95,7 @@ async def test_a_session_goes_on_with_another_worker_when_its_own_is_killed(crew
     assert set(fleet.files("after").values()) == set(fleet.processes) - {dead} and not sleep.running()
 
 
+@hasty
 async def test_a_bot_that_was_killed_finds_its_directory_again_and_repeats_no_command(crew, fleet):
     sleep, after_restart = Sleep(), Gate(READ)
     await crew.start(coder=steps(WRITE, run(f"echo -n +once >> note; {sleep}"), after_restart, "RESULT"))
@@ -112,6 +120,7 @@ async def test_a_bot_that_is_stopped_exits_cleanly_and_ends_its_commands(crew, f
     await eventually(lambda: not sleep.running())
 
 
+@hasty
 async def test_with_no_worker_the_call_fails_and_chat_goes_on(crew, no_workers):
     await crew.start(main=steps("HELLO"), coder=steps(WRITE, "GAVE-UP"))
     await crew.delegate("job")

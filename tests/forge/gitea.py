@@ -5,9 +5,10 @@ import base64
 import contextlib
 import getpass
 import os
-import socket
 
 import aiohttp
+
+from tests.rig.ports import free_port
 
 USER, REPO = "maintainer", "app"
 FILES = {
@@ -27,6 +28,7 @@ DISABLE_SSH = true
 [database]
 DB_TYPE = sqlite3
 SQLITE_JOURNAL_MODE = WAL
+SQLITE_TIMEOUT = 30000
 [security]
 INSTALL_LOCK = true
 PASSWORD_HASH_ALGO = pbkdf2_v1
@@ -47,9 +49,7 @@ class Gitea:
     """`url` is the repository's clone URL, and `token` may do anything to it. Its branch `main` holds `FILES`."""
 
     def __init__(self, root):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
-        self.root, self.token = root, ""
+        self.root, self.port, self.token = root, free_port(), ""
         self.address = f"http://127.0.0.1:{self.port}"
         self.url = f"{self.address}/{USER}/{REPO}.git"
 

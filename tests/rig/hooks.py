@@ -1,28 +1,20 @@
 """Calls the bot's webhooks, as a script or a forge would."""
 
-import contextlib
 import hmac
 import json
-import random
-import socket
 
 import aiohttp
 
+from .ports import free_port
+
 TOKEN, SECRET = "the-hooks-token", "the-signing-secret"
-
-
-def _free_port():
-    """Below the ports that the kernel hands out, so that none takes it while the bot is down."""
-    while True:
-        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", random.randrange(20000, 30000))) as free:
-            return free.getsockname()[1]
 
 
 class Hooks:
     """`config` is the bot's `hooks` section. Each call returns the status and the JSON answer."""
 
     def __init__(self, *mappings, **keys):
-        self.config = {"port": _free_port(), "token": TOKEN, "mappings": list(mappings), **keys}
+        self.config = {"port": free_port(), "token": TOKEN, "mappings": list(mappings), **keys}
         self.url = f"http://127.0.0.1:{self.config['port']}/hooks"
 
     async def post(self, name, body, headers):

@@ -5,7 +5,6 @@ import contextlib
 import json
 import os
 import shutil
-import socket
 import ssl
 import subprocess
 import sys
@@ -15,6 +14,7 @@ import uuid
 import psutil
 import pytest
 
+from tests.rig.ports import free_port
 from threadcrew.config.sections import ModelChoice, Temporal
 from threadcrew.config.settings import Agent
 
@@ -83,11 +83,6 @@ async def relay(connect, tls=None):
 
     with contextlib.closing(await asyncio.start_server(accept, "127.0.0.1", 0, ssl=tls)) as server:
         yield server.sockets[0].getsockname()[1], passed
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 @contextlib.contextmanager

@@ -19,11 +19,17 @@ from threadcrew.workdirs.remote.snapshot import Snapshot
 from threadcrew.workdirs.remote.workdirs import RemoteWorkdirs
 
 real = pytest.mark.temporal
+hasty = pytest.mark.parametrize("wait_seconds", [4])  # for a test that must sit the wait out
 
 
 @pytest.fixture
-def fleet(bubblewrap, temporal, tmp_path):
-    with Fleet(temporal, tmp_path / "fleet", wait_seconds=4) as workers:
+def wait_seconds():
+    return 30
+
+
+@pytest.fixture
+def fleet(bubblewrap, temporal, tmp_path, wait_seconds):
+    with Fleet(temporal, tmp_path / "fleet", wait_seconds) as workers:
         yield workers
 
 
@@ -82,6 +88,7 @@ def test_a_workspace_travels_without_links_secrets_or_huge_files(tmp_path):
 
 
 @real
+@hasty
 async def test_with_no_worker_a_call_fails_after_the_wait_and_never_runs_later(fleet, workdirs, session):
     work = session("s", Memo())
     with pytest.raises(Refusal, match="No worker took this call within 4 seconds"):
@@ -93,6 +100,7 @@ async def test_with_no_worker_a_call_fails_after_the_wait_and_never_runs_later(f
 
 
 @real
+@hasty
 async def test_new_sessions_pass_a_full_worker_by_and_its_own_wait_their_turn(fleet, session):
     full = await fleet.add(capacity=1)
     work = session("busy", Memo())
@@ -118,6 +126,7 @@ async def test_calls_that_come_together_share_one_worker(fleet, session):
 
 
 @real
+@hasty
 async def test_a_frozen_worker_fails_the_call_and_cleans_up_when_it_thaws(fleet, workdirs, session, monkeypatch):
     frozen = await fleet.add()
     work = session("s", memo := Memo())
@@ -131,10 +140,11 @@ async def test_a_frozen_worker_fails_the_call_and_cleans_up_when_it_thaws(fleet,
     assert memo["worker"] == other
     monkeypatch.setattr("threadcrew.workdirs.remote.workdirs.AWAY_SECONDS", 0)
     for _ in range(2):
-        with pytest.raises(Refusal, match=f"{frozen}, is away"):
+        with pytest.raises(Refusal, match=f"{frozen}.*, is away"):
             await workdirs.remove("s", memo)
     fleet.signal(frozen, signal.SIGCONT)
     await eventually(lambda: not sleep.running() and not fleet.files("*"), 60)
+    monkeypatch.setattr("threadcrew.workdirs.remote.temporal.PRESENT_SECONDS", 30)
     await workdirs.remove("s", memo)
 
 

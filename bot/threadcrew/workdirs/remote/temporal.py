@@ -26,6 +26,7 @@ from .wire import PLACE, SERVE, Call, own_queue
 log = logging.getLogger(__name__)
 
 SILENCE_SECONDS = 10  # after this long without a sign of life, a worker or a bot counts as dead
+PRESENT_SECONDS = 2  # a worker that takes longer over a posted call counts as away
 LONGEST_CALL = timedelta(hours=2)  # with its wait for a slot
 LONGEST_ABSENCE = timedelta(days=90)  # how long an order to delete a directory waits for its worker
 _POLL_AGE = timedelta(seconds=90)  # an idle worker asks for work once a minute
@@ -159,7 +160,7 @@ class Dispatcher:
         except exceptions.WorkflowAlreadyStartedError:
             handle = client.get_workflow_handle(name)
         with contextlib.suppress(TimeoutError, RPCError, WorkflowFailureError):
-            return await asyncio.wait_for(handle.result(), 2)
+            return await asyncio.wait_for(handle.result(), PRESENT_SECONDS)
         return None
 
     async def pollers(self) -> list[str]:
