@@ -71,8 +71,12 @@ async def test_a_child_runs_on_the_model_that_was_asked_for_or_else_its_own(crew
 
 async def test_work_that_was_cut_short_or_never_began_is_not_called_done(crew):
     await crew.start(coder=steps(Stream("halfway, continuing")), reviewer=steps(Failure(400, "SECRET-BODY")))
-    await crew.delegate("job", timeout=1)
+    await crew.delegate("job")
     await crew.delegate("job", agent="reviewer")
+    await crew.calls("coder")
+    await crew.sees("failed")
+    await crew.quiet()
+    await crew.command(crew.moderator, crew.staff, "crew limit", name="maxRunSeconds", value=1)
     assert "timed out" in (await crew.once("halfway")).text
     assert crew.shown("failed") and not (crew.shown("done") or crew.shown("running") or crew.shown("SECRET-BODY"))
 

@@ -66,6 +66,16 @@ async def test_only_a_moderator_can_go_on_from_a_moderators_kill(office):
     assert office.open_calls("coder")
 
 
+@pytest.mark.parametrize(("limit", "text"), [("maxRunSeconds", "@coder job"), ("stalledTurnSeconds", "hello")])
+async def test_a_lowered_time_limit_reaches_what_is_under_way(office, later, limit, text):
+    await office.open()
+    await office.ask(text)
+    await office.do(f"/crew limit {limit} 60", MOD)
+    assert len(office.desk.calls) == len(office.open_calls()) == 1
+    await later(61)
+    assert office.shown("timed out") and not office.open_calls()
+
+
 async def test_members_go_on_from_a_pause_once_it_is_over(office):
     await office.open()
     await office.say("@coder job")

@@ -143,6 +143,7 @@ def limit(use: Invocation) -> Reply:
             )
         lowered[name] = value
     crew.store.servers.change(guild, limits=lowered)
+    crew.store.after_commit(partial(crew.scheduler.follow, crew.settings))  # runs under way set their deadlines anew
     return _logged(use, f"`{key}` is now {_shown(value or ceiling)} in this server.")
 
 
