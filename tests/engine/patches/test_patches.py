@@ -11,6 +11,7 @@ from tests.runtimes.git_server import git
 from threadcrew.config.sections import Repo
 from threadcrew.core import diffs
 from threadcrew.core.people import PlaceKind
+from threadcrew.engine.posts.result_files import files_of
 
 
 @pytest.fixture
@@ -31,6 +32,16 @@ async def test_a_patch_names_its_run_its_base_and_what_it_replaces(office, origi
     second = await finish(office, "coder", write("NEWS"), saying="AGAIN")
     assert "replaces the patch of run #1" in second.text and b"replaces the patch of run #1" in second.files[0].data
     assert git(origin.applied(second.files[0].data), "diff", "--cached", "--name-only").split() == ["NEWS", "calc.py"]
+
+
+async def test_a_patch_is_sent_however_many_files_were_attached(office, origin):
+    await office.open(repos={"app": Repo(url=origin.url())})
+    await office.say("@coder fix it")
+    shots = [
+        each for name in "0123456789" for each in (tool("write", path=name, content=name), tool("attach", path=name))
+    ]
+    await finish(office, "coder", checkout(), edit(), *shots, saying="FIXED")
+    assert [file.name for file in files_of(office.crew, office.run(1))] == [*"0123456789", "app.patch"]
 
 
 async def test_a_runs_result_is_checked_out_at_its_own_base_and_scratch_files_make_no_patch(office, origin, fixed):

@@ -6,14 +6,12 @@ import secrets
 
 from threadcrew.config.sections import BRANCH_PREFIX
 from threadcrew.core import diffs
-from threadcrew.core.posts import File
 from threadcrew.core.records import Run, Session
 from threadcrew.core.tools import RunContext
 from threadcrew.core.workdir import Diff
 from threadcrew.store.patches import Patch
 
 from ..crew import Crew
-from ..posts.result_files import attach
 from . import received
 
 _SENT, _LAST = "sent:", "patch:"  # in a session's memo, before a patch's name: the last one's digest, and its file
@@ -40,9 +38,11 @@ async def _attach(crew: Crew, caller: RunContext, name: str, diff: Diff, digest:
     store, session = crew.store, caller.session
     patch = await _described(crew, caller, name, diff)
     data = _heading(caller.run, patch) + diff.data if patch else diff.data
-    async with store.files.staged([data]) as contents:
+    async with store.files.staged([data]) as (content,):
         with caller.owning() as run:
-            (file,) = attach(crew, run, [File(name)], contents)
+            # Past the limit on attached files too, as no model is left to be told.
+            store.files.detach(run.session, run.id, name)
+            file = store.files.add(name, content, run.session, result_of=run.id)
             store.sessions.update(session, memo={**session.memo, _SENT + name: digest, _LAST + name: str(file)})
             if patch:
                 patch.file = file
