@@ -1,6 +1,8 @@
 import pytest
 from yarl import URL
 
+from tests.forge.github import GitHub
+from tests.runtimes.git_server import TOKEN
 from threadcrew.config.sections import Publish
 from threadcrew.forge.api import Pulls
 
@@ -19,3 +21,17 @@ from threadcrew.forge.api import Pulls
 )
 def test_the_api_is_found_from_the_clone_url(url, forge, pulls):
     assert str(Pulls(URL(url), Publish(token="t", forge=forge)).url) == pulls
+
+
+async def test_the_calls_to_github_are_those_of_its_api_description(tmp_path):
+    """Its operations pulls/list, pulls/create and pulls/get. Check a change to these against that description."""
+    async with GitHub(tmp_path / "served").serving() as hub:
+        pulls = Pulls(URL(hub.url("private")), Publish(token=TOKEN, forge="github"))
+        assert await pulls.find("threadcrew/a", "main", None) is None
+        assert await pulls.open_draft("threadcrew/a", "main", "T", "B") == await pulls.find("threadcrew/a", "main", 1)
+    path = "/api/v3/repos/private/app/pulls"
+    assert hub.calls == [
+        ("GET", path, {"head": "private:threadcrew/a", "state": "all"}, None),
+        ("POST", path, {}, {"head": "threadcrew/a", "base": "main", "title": "T", "body": "B", "draft": True}),
+        ("GET", f"{path}/1", {}, None),
+    ]
