@@ -8,7 +8,7 @@ import pytest
 from tests.core.settings import CHANNEL, DM
 from tests.engine.office import ANN, BOB, MOD, OWNER, spawn, tool, yield_turn
 from threadcrew.config.sections import Limits, Moderation
-from threadcrew.core.errors import RunFailed
+from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.status import Status
 
 LOG = Moderation(logChannel="99")
@@ -175,3 +175,26 @@ async def test_the_log_channel_gets_starts_kills_failures_and_one_warning_but_no
     assert counts == [4, 1, 1, 1, 0]
     await office.do("/crew log <#98>", MOD)
     assert office.shown(channel="98")
+
+
+async def test_the_log_channel_says_whose_run_failed_or_was_stopped(office):
+    await office.open(moderation=LOG)
+    await office.say("@coder one", BOB)
+    await office.say("@coder two")
+    await office.answer("coder", RunFailed("The provider is down."))
+    await office.do("/subagents kill 2", MOD)
+    assert office.shown(f"failed for <@{BOB.id}>", "99") and office.shown(f"for <@{ANN.id}>\nKilled", "99")
+
+
+async def test_a_model_that_has_left_the_config_with_its_price_is_not_called_again(office):
+    def gone(agent, name, allowed):
+        raise Refusal("That model is unknown.")
+
+    await office.open()
+    await office.ask("go")
+    await office.answer("main", spawn(model="p/special"))
+    assert office.open_calls("coder")[0].model == "p/special"
+    office.desk.resolve = gone
+    await office.reconfigure()
+    await office.answer("coder", tool("agents_list"))
+    assert office.open_calls("coder")[0].model == "p/coder"

@@ -104,7 +104,8 @@ class _WatchedHold:
     def _show(self) -> None:
         run = self._crew.store.runs.get(self._seat.run)
         if run and run.status.live and (text := spoken_so_far("".join(self._seat.streamed))):
-            pages = self._crew.surface.courier.paginate(Post(closed(clip(text, _DRAFT_CHARACTERS) + " ▍")))
+            cursor = "\n\n▍" if text.endswith("|") else " ▍"  # or a table would get one more column
+            pages = self._crew.surface.courier.paginate(Post(closed(clip(text, _DRAFT_CHARACTERS) + cursor)))
             _show_draft(self._crew, run, pages[0].text)  # with its tables drawn
 
 

@@ -18,7 +18,7 @@ def of(crew: Crew, place: Place, member: Member) -> Permit:
     if kept is None or kept.settings is not crew.settings or was_lowered != lowered:
         if len(crew.permits) >= _KEPT_PERMITS:
             crew.permits.clear()
-        kept = permit(crew.settings, place, member, lowered)
+        kept = permit(crew.settings, place, member, lowered, crew.models)
         crew.permits[place, member] = kept, lowered
     return kept
 

@@ -5,6 +5,7 @@ from functools import partial
 
 from threadcrew.core.errors import LimitReached
 from threadcrew.core.loop import UNKNOWN_OUTCOME
+from threadcrew.core.people import mention
 from threadcrew.core.records import Kind, Run, Told
 from threadcrew.core.speech import is_silence, spoken
 from threadcrew.core.status import Event, Status
@@ -68,7 +69,8 @@ def end(crew: Crew, run: Run, event: Event, *, answer: str = "", reason: str = "
     if store.footnotes.owed(run.request) and not store.runs.live_of_request(run.request):
         crew.outbox.say_footnotes(store.requests[run.request], run)
     if run.status in (Status.FAILED, Status.LIMIT_REACHED) and told is None:
-        audit.record(crew, store.requests[run.request].place, f"{wording.headline(run)}\n{reason}", run)
+        line = f"{wording.headline(run)} for {mention(run.member)}\n{reason}"
+        audit.record(crew, store.requests[run.request].place, line, run)
     for listener in crew.on_ending:
         listener(run)
     return count
@@ -97,7 +99,8 @@ def announce_together(crew: Crew, ended: list[tuple[Run, int]], reason: str, by:
         outcomes.announce_stop(crew, group, counts[channel], by)
         named, rest = group[:_MOST_LOGGED], len(group[_MOST_LOGGED:])
         names = ", ".join(map(wording.handle, named)) + f" and {rest} more" * bool(rest)
-        text = f"{wording.ICONS[group[0].status]} {names}\n{reason}"
+        whose = " ".join(map(mention, dict.fromkeys(run.member for run in named)))
+        text = f"{wording.ICONS[group[0].status]} {names} for {whose}\n{reason}"
         audit.record(crew, store.requests[group[0].request].place, text, *named)
 
 
