@@ -103,3 +103,13 @@ async def test_the_log_of_a_public_run_does_not_show_the_private_thread_that_it_
     assert "SECRET" not in await office.do("/subagents log 1", MOD)
     office.wall.directory.invited[PRIVATE.channel].append(MOD.id)
     assert "SECRET" in await office.do("/subagents log 1", MOD)
+
+
+async def test_what_a_stopped_private_run_left_unread_does_not_reach_a_public_one(office):
+    await move_to_private_thread(office)
+    await office.do("/subagents kill 1", ANN, PRIVATE)
+    await office.do("/subagents steer 1 HURRY")
+    heard = (await office.answer("coder", "FIRST")).text
+    assert "HURRY" in heard and "SECRET" not in heard
+    await office.do("/subagents retry 1", ANN, PRIVATE)
+    assert "SECRET" in office.open_calls("coder")[0].text
