@@ -51,6 +51,7 @@ def start_logging(secrets: Iterable[str]) -> None:
     handler.setFormatter(LogFormatter(redacted))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False  # no line shows them
     sys.unraisablehook = threading.excepthook = _log_stray_error
     for name in ("threadcrew", "threadcrew_cogs", "discord.gateway"):
         logging.getLogger(name).setLevel(logging.INFO)

@@ -91,7 +91,7 @@ class Permit:
     def model(self, agent: Agent, session: Session) -> ModelChoice:
         """The session's, less what is withdrawn or not for this member; else the usual one. Or a `Forbidden`."""
         usual = self.usual_model(agent, session.depth)
-        if agent.acp:
+        if agent.acp or (self.tier.models is None and (session.model or usual).names == usual.names):
             return usual
         own = {*usual.names, *agent.model.names} if self.tier.models is None else set()
 

@@ -22,6 +22,8 @@ def paginate(post: Post) -> list[Post]:
     """The ping and the reply go with the first message; buttons and files with the last of the text."""
     text = tables.readable(post.text[:_LOOKED_AT])
     pages, files = list(islice(split(text, PAGE_CHARACTERS), MAX_PAGES + 1)), post.files
+    if pages == [post.text] and not files:
+        return [post]
     if len(pages) > MAX_PAGES or len(post.text) > _LOOKED_AT:
         pages = [f"{next(split(text, _EXCERPT_CHARACTERS), '')}\n-# The whole text is in the file."]
         files = (File("message.md", post.text.encode()), *files)

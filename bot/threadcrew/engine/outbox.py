@@ -62,7 +62,8 @@ class Outbox:
             self.revise(draft, pages[0], urgent=True)
             return [draft]
         for page in pages:
-            page = replace(page, files=tuple(self._stored(file, session) for file in page.files))
+            if page.files:
+                page = replace(page, files=tuple(self._stored(file, session) for file in page.files))
             envelope = Envelope(purpose=purpose, account=place.account, channel=channel, fallbacks=fallbacks, post=page)
             envelope.session, envelope.run, envelope.due = session, run.id if run else None, self._store.clock.now()
             envelope.member, envelope.guild = member or (run.member if run else ""), place.guild

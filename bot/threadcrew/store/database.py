@@ -9,6 +9,7 @@ import asyncio
 import fcntl
 import itertools
 import logging
+import os
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import (
@@ -35,6 +36,7 @@ DATABASE = "threadcrew.db"
 _LOCK = "lock"  # not empty once the home has had a database
 _SYNC_SECONDS = 1
 _SYNCS_CACHED = 10  # rows stay cached through most model calls, and memory stays flat
+_ROWS_PER_CHECKPOINT = 500
 _NESTED = nullcontext()
 _TROUBLES = {
     sqlite3.SQLITE_FULL: DiskFull,
@@ -143,14 +145,29 @@ class Database:
             effect()
 
     async def keep_synced(self) -> None:
-        """A commit survives the death of the process. This makes it survive the machine's, a second later."""
+        """A commit survives the death of the process. This makes it survive the machine's, a second later.
+
+        Checkpoints are rarer, because the commit after one starts the log afresh, and waits for the disk to say so.
+        """
+        copied = 0
         for syncs in itertools.count(1):
             await self._changed.wait()
             await asyncio.sleep(_SYNC_SECONDS)
             self._changed.clear()
             if syncs % _SYNCS_CACHED == 0:
                 self._clear_caches()
-            await self.checkpoint("PASSIVE")
+            if self._connection.total_changes - copied < _ROWS_PER_CHECKPOINT:
+                await asyncio.to_thread(self._sync_log)
+            else:
+                copied = self._connection.total_changes
+                await self.checkpoint("PASSIVE")
+
+    def _sync_log(self) -> None:
+        try:
+            with (self.home / f"{DATABASE}-wal").open("rb") as file:
+                os.fsync(file)
+        except OSError as error:
+            log.warning("cannot sync the database: %s", error)
 
     async def vacuum(self) -> None:
         """Writes wait meanwhile, as they do for any lock, but reads and the event loop go on."""

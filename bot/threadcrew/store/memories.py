@@ -1,8 +1,7 @@
 """What agents remember. Unlike a session, a memory outlasts retention, so it carries its own place and contributors."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from threadcrew.core.people import Place
 
@@ -38,10 +37,15 @@ class Memories(Table[Memory]):
             self._db.execute("INSERT INTO memory_contributors VALUES (?, ?)", (member, record.id))
         return record
 
-    def of(self, scope: MemoryScope, owners: Collection[str]) -> list[Memory]:
+    def of(self, scope: MemoryScope, owner: str) -> list[Memory]:
         """The newest first."""
-        marks = ", ".join("?" * len(owners))
-        return self._all(f"WHERE scope = ? AND owner IN ({marks}) ORDER BY id DESC", scope, *owners)
+        return self._all("WHERE scope = ? AND owner = ? ORDER BY id DESC", scope, owner)
+
+    def at(self, place: Place, member: str = "") -> list[Memory]:
+        """The member's, then the channel's, which its threads have too, then the server's. The newest of each first."""
+        owners = ("member", member, "channel", place.channel, "channel", place.parent, "server", place.guild)
+        found = self._all("WHERE " + " OR ".join(["scope = ? AND owner = ?"] * 4), *owners)
+        return sorted(found, key=lambda memory: (get_args(MemoryScope).index(memory.scope), -memory.id))
 
     def written_by(self, member: str) -> list[Memory]:
         return self._all("WHERE author = ? ORDER BY id DESC", member)

@@ -90,7 +90,7 @@ class Window:
             return self.messages
         return [
             replace(entry.message, text=excerpts.left_out(entry.message.text))
-            if entry.message.role == "user" and entry.run != self._caller.run.id
+            if entry.message.role == "user" and entry.run != self._caller.run.id and excerpts.MARK in entry.message.text
             else entry.message
             for entry in self._entries
         ]

@@ -1,7 +1,6 @@
 """A line for each channel's new messages, and one for its edits. Each has a worker while anything is owed there."""
 
 import asyncio
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -47,39 +46,54 @@ class Delivery:
             self._lines[address] = line, asyncio.create_task(self._work(address), name=f"posts to {address.channel}")
 
     async def _work(self, address: _Address) -> None:
-        async with asyncio.TaskGroup() as attempts:
-            try:
-                await self._lines[address][0].work(attempts)
-            finally:
-                del self._lines[address]
+        line = self._lines[address][0]
+        try:
+            while line.stirred.is_set():
+                async with asyncio.TaskGroup() as workers:
+                    await line.work(workers)
+        finally:
+            del self._lines[address]
 
 
 class _Line:
     def __init__(self, crew: Crew, address: _Address) -> None:
         self._crew, self._address = crew, address
         self.stirred = asyncio.Event()
+        self.stirred.set()
         self._turns = Turns()
         self._under_way: set[int] = set()
         self._setbacks: dict[int, Setback] = {}
 
-    async def work(self, attempts: asyncio.TaskGroup) -> None:
-        clock, (account, channel, edits) = self._crew.clock, self._address
-        while (owed := self._crew.store.posts.line(account, channel, edits=edits)) or self._under_way:
-            self.stirred.clear()
+    async def work(self, workers: asyncio.TaskGroup) -> None:
+        clock = self._crew.clock
+        while (owed := self._look()) or self._under_way:
             now, tick = clock.now(), clock.monotonic()
             # A draft that has become the answer starts afresh.
             known = ((post, self._setbacks.get(post.id)) for post in owed)
             self._setbacks = {post.id: last for post, last in known if last and last.purpose is post.purpose}
-            with suppress(TimeoutError):
-                if turn := self._next_turn(owed, now, tick):
-                    self._under_way.add(turn.post.id)
-                    async with clock.timeout(_SLOW_SECONDS):
-                        await asyncio.wait([attempts.create_task(self._take(turn), name=f"post {turn.post.id}")])
-                else:
-                    rests = (setback.until - tick for setback in self._setbacks.values())
-                    waits = (*(post.due - now for post in owed), *rests)
-                    async with clock.timeout(min((wait for wait in waits if wait > 0), default=None)):
-                        await self.stirred.wait()
+            if (turn := self._next_turn(owed, now, tick)) is None:
+                rests = (setback.until - tick for setback in self._setbacks.values())
+                waits = (*(post.due - now for post in owed), *rests)
+                await clock.wait(self.stirred, min((wait for wait in waits if wait > 0), default=None))
+            elif await self._is_relieved_during(turn, workers):
+                return
+
+    def _look(self) -> list[Owed]:
+        self.stirred.clear()
+        return self._crew.store.posts.line(self._address.account, self._address.channel, edits=self._address.edits)
+
+    async def _is_relieved_during(self, turn: Turn, workers: asyncio.TaskGroup) -> bool:
+        """Takes the turn. If that is slow, a new worker goes on with the line."""
+        relief: list[asyncio.Task[None]] = []
+        alarm = self._crew.clock.call_later(
+            _SLOW_SECONDS, lambda: relief.append(workers.create_task(self.work(workers)))
+        )
+        try:
+            await self._take(turn)
+        finally:
+            alarm.cancel()
+        await asyncio.sleep(0)  # a surface need not wait for anything
+        return bool(relief)
 
     def _next_turn(self, owed: list[Owed], now: float, tick: float) -> Turn | None:
         resting = {post: setback for post, setback in self._setbacks.items() if setback.until > tick}
@@ -89,7 +103,7 @@ class _Line:
         return self._turns.next((post for post in owed if post.due <= now), stuck=stuck, blocking=blocking)
 
     async def _take(self, turn: Turn) -> None:
-        post = turn.post.id
+        self._under_way.add(post := turn.post.id)
         try:
             envelope = self._crew.store.posts.get(post)
             if envelope is None or envelope.due is None:

@@ -85,7 +85,8 @@ async def _send(crew: Crew, envelope: Envelope) -> None:
     with store.transaction():
         store.posts.update(envelope, tried=post.text, tried_at=crew.clock.now() if unsure_before is None else since)
     try:
-        sent = await crew.surface.courier.send(envelope, replace(post, files=await store.files.loaded(post.files)))
+        loaded = replace(post, files=await store.files.loaded(post.files)) if post.files else post
+        sent = await crew.surface.courier.send(envelope, loaded)
     except TryAgain as error:
         if error.after is not None:
             with store.transaction():

@@ -24,7 +24,7 @@ _HEADINGS = {"member": "Yours", "channel": "Channels'", "server": "The server's"
 async def list_memories(use: Invocation) -> Reply:
     crew, member = use.crew, use.member
     found = {memory.id: memory for memory in crew.store.memories.written_by(member.id)}
-    found |= {memory.id: memory for memory in recall.shared_at(crew, use.place)}
+    found |= {memory.id: memory for memory in crew.store.memories.at(use.place)}
     readable = await crossing.readable(crew, member, (memory.place for memory in found.values()))
     groups = {memory.agents for memory in found.values()}
     lines = []

@@ -99,7 +99,7 @@ def erase(crew: Crew, memory: Memory) -> None:
 
 
 def _twins(crew: Crew, memory: Memory) -> list[Memory]:
-    kept = crew.store.memories.of(memory.scope, [memory.owner])
+    kept = crew.store.memories.of(memory.scope, memory.owner)
     return [other for other in kept if other.agents == memory.agents and gist(other) == gist(memory)]
 
 

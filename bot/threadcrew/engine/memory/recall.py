@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
-from threadcrew.core.people import Place
 from threadcrew.core.text import one_line
 from threadcrew.core.tools import RunContext
 from threadcrew.core.wrapping import wrap
@@ -19,16 +18,10 @@ from .keeping import gist
 OWN_BYTES, ALL_BYTES = 2500, 4000
 
 
-def shared_at(crew: Crew, place: Place) -> list[Memory]:
-    """The channel's, which its threads have too, and the server's. Not yet checked against any audience."""
-    memories = crew.store.memories
-    return [*memories.of("channel", [place.channel, place.parent]), *memories.of("server", [place.guild])]
-
-
 async def offered(crew: Crew, context: RunContext) -> list[Memory]:
     """The asker's own, the channel's and the server's, as far as the audience rule lets them in."""
     request, store = context.request, crew.store
-    found = [*store.memories.of("member", [request.member.id]), *shared_at(crew, request.place)]
+    found = store.memories.at(request.place, request.member.id)
     if not (found := [memory for memory in found if memory.agents == context.agent.memory_group]):
         return []
     places = await crossing.admitted(crew, request, context.session, (memory.place for memory in found))

@@ -7,7 +7,7 @@ end, by the end of its run, by a later try at a write that failed, or by the sta
 import secrets
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from threadcrew.config.sections import Limits
@@ -140,7 +140,7 @@ def _try(crew: Crew, payer: Payer, quote: CostQuote, guard: Guard) -> StoredHold
 def _cost(quote: CostQuote, output: int) -> Usage:
     prompt = quote.prompt
     usd = prompt.usd + output * quote.usd_per_output_token
-    return replace(prompt, output_tokens=prompt.output_tokens + output, usd=usd)
+    return Usage(prompt.input_tokens, prompt.output_tokens + output, usd)
 
 
 def _charge(crew: Crew, hold: int, usage: Usage) -> None:

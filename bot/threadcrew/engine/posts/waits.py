@@ -37,16 +37,16 @@ def shown(crew: Crew, run: str, what: str) -> Iterator[None]:
 
 
 def watch(crew: Crew, run: Run) -> None:
-    """Call when a run is made, and when its status has changed."""
+    if run.kind is Kind.TURN and run.status is Status.QUEUED:
+        crew.timers.set(("queued", run.id), crew.clock.now() + SILENT_SECONDS, partial(_show, crew, run.id))
+
+
+def moved(crew: Crew, run: Run) -> None:
+    """Its status has changed, so the wait that was shown is over."""
     if run.kind is Kind.TURN:
         crew.timers.cancel(("queued", run.id))
         _say(crew, run, "")
-        _look_again(crew, run)
-
-
-def _look_again(crew: Crew, turn: Run) -> None:
-    if turn.status is Status.QUEUED:
-        crew.timers.set(("queued", turn.id), crew.clock.now() + SILENT_SECONDS, partial(_show, crew, turn.id))
+        watch(crew, run)
 
 
 def _show(crew: Crew, run_id: str) -> None:
@@ -57,7 +57,7 @@ def _show(crew: Crew, run_id: str) -> None:
             cards.touch(crew, run)
         else:
             _say(crew, run, "" if _is_behind_their_own(crew, run) else cards.awaited(crew, run))
-            _look_again(crew, run)
+            watch(crew, run)
 
 
 def _is_behind_their_own(crew: Crew, turn: Run) -> bool:

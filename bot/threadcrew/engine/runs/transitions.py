@@ -26,7 +26,7 @@ def move(crew: Crew, run: Run, event: Event, **changes: Unpack[RunChanges]) -> b
         changes |= {"ended_at": now, "awaits": None}
     crew.store.runs.update(run, **changes)
     cards.touch(crew, run)
-    waits.watch(crew, run)
+    waits.moved(crew, run)
     if status is Status.QUEUED:
         crew.scheduler.advance(run.session)
     elif status is not Status.RUNNING:

@@ -7,7 +7,8 @@ from threadcrew.core.wrapping import wrap
 LASTING_BYTES = 8000  # a text up to this stays in the conversation
 WHOLE_BYTES = 100_000
 START_BYTES, END_BYTES = 10_000, 20_000  # of a longer log, whose errors are mostly at its end
-_EXCERPT = re.compile(r"\n<crew:excerpt>\n.*?\n</crew:excerpt>", re.DOTALL)
+MARK = "<crew:excerpt>"
+_EXCERPT = re.compile(rf"\n{MARK}\n.*?\n</crew:excerpt>", re.DOTALL)
 
 
 def of_file(name: str, about: str, text: str, *, with_end: bool) -> str:
