@@ -204,8 +204,7 @@ class Listener:
         bot = self._bot
         guild_id = message.guild.id if message.guild else getattr(message.channel, "guild_id", None)
         place = await bot.place_of(message.channel.id, guild_id, message.channel)
-        async with asyncio.timeout(_LOOK_UP_SECONDS):
-            await _resolve_reply(message)
+        await _resolve_reply(message)
         if messages.is_for_sibling(bot, message):
             return None
         return messages.heard(bot, message, place, bot.member_of(author), previous)
@@ -216,7 +215,8 @@ async def _resolve_reply(message: discord.Message) -> None:
     reference = message.reference
     if message.type is discord.MessageType.reply and reference and reference.message_id and not reference.resolved:
         with suppress(discord.Forbidden, discord.NotFound):
-            reference.resolved = await message.channel.fetch_message(reference.message_id)
+            async with asyncio.timeout(_LOOK_UP_SECONDS):
+                reference.resolved = await message.channel.fetch_message(reference.message_id)
 
 
 async def _with_roles(message: discord.Message) -> discord.Member | discord.User | None:

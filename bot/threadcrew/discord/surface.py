@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import aiohttp
 
@@ -30,11 +30,13 @@ class DiscordSurface:
 
     @contextmanager
     def typing(self, account: str, channel: str, *, delay: float) -> Iterator[None]:
-        task = asyncio.create_task(self._keep_typing(self.bots[account], channel, delay), name="typing")
-        try:
+        def begin() -> None:
+            ending.callback(asyncio.create_task(self._keep_typing(bot, channel), name="typing").cancel)
+
+        bot = self.bots[account]
+        with ExitStack() as ending:
+            ending.callback(asyncio.get_running_loop().call_later(delay, begin).cancel)
             yield
-        finally:
-            task.cancel()
 
     async def download(self, attachment: Attachment) -> bytes:
         try:
@@ -44,9 +46,7 @@ class DiscordSurface:
             raise Refusal("Discord did not hand it over; it may have been deleted.") from None
 
     @staticmethod
-    async def _keep_typing(bot: CrewBot, channel: str, delay: float) -> None:
-        if delay:
-            await asyncio.sleep(delay)
+    async def _keep_typing(bot: CrewBot, channel: str) -> None:
         with suppress(Refused):
             while True:
                 with suppress(TryAgain):

@@ -36,14 +36,14 @@ def stream_fault(error: object) -> Fault:
     elif "rate_limit" in named:
         status = 429
     else:
-        lasting = not _PASSING.search(body) and any(WORDINGS[kind].search(body) for kind in _LASTING)
+        lasting = not _PASSING.search(body) and any(re.search(WORDINGS[kind], body) for kind in _LASTING)
         status = 400 if lasting or re.search("invalid_|quota|billing", named) else 500
     return _fault(status, body, "")
 
 
 def blames_cap(fault: Fault) -> bool:
     """Whether the same prompt may pass with a lower limit on the answer."""
-    return fault.kind in (Kind.REJECTED, Kind.TOO_LONG) and bool(OUTPUT_CAP.search(str(fault)))
+    return fault.kind in (Kind.REJECTED, Kind.TOO_LONG) and bool(re.search(OUTPUT_CAP, str(fault)))
 
 
 def _fault(status: int, body: str, retry_after: str) -> Fault:
@@ -57,7 +57,7 @@ def _fault(status: int, body: str, retry_after: str) -> Fault:
 def _kind(status: int, body: str) -> Kind:
     possible = _POSSIBLE.get(status, _POSSIBLE_IN_OUTAGE if status >= 500 else WORDINGS)
     otherwise = _BY_STATUS.get(status, Kind.DOWN if status >= 500 else Kind.REJECTED)
-    return next((kind for kind in possible if WORDINGS[kind].search(body)), otherwise)
+    return next((kind for kind in possible if re.search(WORDINGS[kind], body)), otherwise)
 
 
 def _header_delay(header: str) -> float:
@@ -69,7 +69,7 @@ def _header_delay(header: str) -> float:
 
 def _body_delay(body: str) -> float:
     """As in `"retryDelay": "34s"`, "try again in 1m2.5s" and "retry after 20 seconds"."""
-    if not (delay := DELAY.search(body)):
+    if not (delay := re.search(DELAY, body)):
         return 0
     parts = re.findall(r"(\d+(?:\.\d+)?) ?([a-z]*)", delay["time"].lower())
     return sum(float(number) * _SECONDS_IN.get("ms" if delay["ms"] else unit[:3], 1) for number, unit in parts)

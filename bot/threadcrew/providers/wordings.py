@@ -1,12 +1,11 @@
 """How providers, gateways and local servers word each cause of a refusal."""
 
-import re
-
 from .faults import Kind
 
 
-def _words(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.IGNORECASE)
+def _words(*patterns: str) -> str:
+    """Not compiled, as most starts never meet a refusal."""
+    return "(?i)" + "|".join(patterns)
 
 
 _KEY = r"(api[ _-]?key|subscription key|(security|bearer|access|auth) token|credentials?)"

@@ -84,16 +84,20 @@ class _Line:
 
     async def _is_relieved_during(self, turn: Turn, workers: asyncio.TaskGroup) -> bool:
         """Takes the turn. If that is slow, a new worker goes on with the line."""
-        relief: list[asyncio.Task[None]] = []
-        alarm = self._crew.clock.call_later(
-            _SLOW_SECONDS, lambda: relief.append(workers.create_task(self.work(workers)))
-        )
+        relieved = False
+
+        def relieve() -> None:
+            nonlocal relieved
+            relieved = True
+            workers.create_task(self.work(workers), name=f"posts to {self._address.channel}")
+
+        alarm = self._crew.clock.call_later(_SLOW_SECONDS, relieve)
         try:
             await self._take(turn)
         finally:
             alarm.cancel()
         await asyncio.sleep(0)  # a surface need not wait for anything
-        return bool(relief)
+        return relieved
 
     def _next_turn(self, owed: list[Owed], now: float, tick: float) -> Turn | None:
         resting = {post: setback for post, setback in self._setbacks.items() if setback.until > tick}

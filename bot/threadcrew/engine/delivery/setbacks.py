@@ -1,6 +1,7 @@
 """How long an envelope waits after an attempt that failed, and when waiting stops being worth it."""
 
 import logging
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from threadcrew.core.errors import DiskTrouble
@@ -35,7 +36,7 @@ async def attempt(crew: Crew, envelope: Envelope, last: Setback | None) -> Setba
     patience = _patience(crew, envelope)
     try:
         try:
-            async with crew.clock.timeout(patience):
+            async with crew.clock.timeout(patience) if patience else nullcontext():
                 await sending.deliver(crew, envelope)
         except Undeliverable as refusal:
             rerouting.reroute(crew, envelope, refusal)
