@@ -13,7 +13,9 @@ from threadcrew.acp.harnesses import launch_command
 from threadcrew.acp.probe import probe
 from threadcrew.acp.runtime import AcpRuntime
 from threadcrew.config.errors import ConfigError
-from threadcrew.config.sections import AcpLaunch, ModelChoice, Workers
+from threadcrew.config.sections.agents import AcpLaunch
+from threadcrew.config.sections.hosting import Workers
+from threadcrew.config.sections.models import ModelChoice
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.errors import RunFailed
 

@@ -6,7 +6,7 @@ from aiohttp.test_utils import TestServer
 
 from threadcrew.cli.checks.finding import Level
 from threadcrew.cli.checks.models import contact
-from threadcrew.config.sections import Provider
+from threadcrew.config.sections.models import Provider
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,8 @@ from threadcrew.config.load.presets import PRESETS
 from threadcrew.config.load.reading import keys_of, kinds_of
 from threadcrew.config.load.schema import ConfigFile
 from threadcrew.config.load.tool_rules import TOOL_NAMES
-from threadcrew.config.sections import Limits, Section
+from threadcrew.config.sections.base import Section
+from threadcrew.config.sections.limits import Limits
 from threadcrew.engine.agent.message_tool import message_tool
 from threadcrew.engine.agent.old_outputs import output_tool
 from threadcrew.engine.delegation.sessions import session_tools

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from threadcrew.config.sections import Account, ModelChoice, Provider
+from threadcrew.config.sections.discord import Account
+from threadcrew.config.sections.models import ModelChoice, Provider
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.people import Member, Place, PlaceKind
 

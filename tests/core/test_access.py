@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from tests.core.settings import ANN, CHANNEL, DM, THREAD
-from threadcrew.config.sections import Account
+from threadcrew.config.sections.discord import Account
 from threadcrew.core.access import Grant, grant
 
 

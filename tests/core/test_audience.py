@@ -7,7 +7,7 @@ from itertools import chain, combinations
 import pytest
 
 from tests.core.settings import DM
-from threadcrew.config.sections import Account
+from threadcrew.config.sections.discord import Account
 from threadcrew.core.audience import (
     ADMINISTRATOR,
     CONNECT,

@@ -4,17 +4,11 @@ import pytest
 
 from tests.core.settings import ANN, CHANNEL, DM, THREAD, agent, settings
 from tests.core.test_policy import TOOLS
-from threadcrew.config.sections import (
-    Account,
-    AcpLaunch,
-    Limits,
-    ModelChoice,
-    Provider,
-    Subagents,
-    Tier,
-    ToolRules,
-    Tools,
-)
+from threadcrew.config.sections.agents import AcpLaunch, Subagents
+from threadcrew.config.sections.discord import Account
+from threadcrew.config.sections.limits import Limits, Tier
+from threadcrew.config.sections.models import ModelChoice, Provider
+from threadcrew.config.sections.tools import ToolRules, Tools
 from threadcrew.core.errors import Forbidden
 from threadcrew.core.permit import permit
 from threadcrew.core.records import Session

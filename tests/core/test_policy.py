@@ -1,7 +1,8 @@
 import pytest
 
 from tests.core.settings import CHANNEL, agent, settings
-from threadcrew.config.sections import Subagents, ToolRules, Tools
+from threadcrew.config.sections.agents import Subagents
+from threadcrew.config.sections.tools import ToolRules, Tools
 from threadcrew.core.models import ToolSpec
 from threadcrew.core.policy import offered
 from threadcrew.core.records import Session

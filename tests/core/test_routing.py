@@ -6,7 +6,8 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from tests.core.settings import ANN, CHANNEL, DM, THREAD, agent, settings
-from threadcrew.config.sections import Binding, Subagents
+from threadcrew.config.sections.agents import Subagents
+from threadcrew.config.sections.discord import Binding
 from threadcrew.core.routing import find_agent, route, spawnable
 
 TIERS = [

@@ -15,7 +15,8 @@ from aiohttp.test_utils import TestServer
 
 from tests.rig import Tool, steps
 from threadcrew.cli.checks.models import contact
-from threadcrew.config.sections import Provider, Repo
+from threadcrew.config.sections.models import Provider
+from threadcrew.config.sections.repos import Repo
 from threadcrew.core.errors import Refusal
 from threadcrew.core.proxy import Connector
 from threadcrew.workdirs.origin import locate

@@ -14,7 +14,9 @@ from tests.core.settings import CHANNEL, agent, settings
 from tests.engine.clock import StoppedClock, WatchedThreads
 from tests.engine.server import Directory, Reader
 from threadcrew.cli.assembly import assembled
-from threadcrew.config.sections import Account, ModelChoice, Sandbox, Subagents
+from threadcrew.config.sections.agents import Sandbox, Subagents
+from threadcrew.config.sections.discord import Account
+from threadcrew.config.sections.models import ModelChoice
 from threadcrew.core import models
 from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Heard, Quote

@@ -6,7 +6,7 @@ import pytest
 
 from tests.core.settings import CHANNEL, THREAD
 from tests.engine.office import ANN, BOB, MOD, spawn
-from threadcrew.config.sections import Sandbox
+from threadcrew.config.sections.agents import Sandbox
 from threadcrew.core.status import Status
 
 ELSEWHERE = replace(CHANNEL, channel="20", name="other")

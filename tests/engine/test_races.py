@@ -13,7 +13,7 @@ import pytest
 
 from tests.engine.clock import WatchedThreads
 from tests.engine.office import ANN, BOB, MOD, Office, Wall, spawn, tool, yield_turn
-from threadcrew.config.sections import Limits
+from threadcrew.config.sections.limits import Limits
 from threadcrew.core.errors import RunFailed
 from threadcrew.core.records import Kind
 from threadcrew.core.status import Status

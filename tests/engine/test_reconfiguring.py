@@ -8,19 +8,13 @@ import pytest
 from tests.core.settings import agent
 from tests.engine.office import ANN, BOB, CHANNEL, USAGE, spawn, tool, yield_turn
 from threadcrew.config.errors import ConfigError
-from threadcrew.config.sections import (
-    Account,
-    AcpLaunch,
-    Limits,
-    Mcp,
-    ModelChoice,
-    Moderation,
-    Repo,
-    Subagents,
-    Tier,
-    Tools,
-    Workers,
-)
+from threadcrew.config.sections.agents import AcpLaunch, Subagents
+from threadcrew.config.sections.discord import Account, Moderation
+from threadcrew.config.sections.hosting import Workers
+from threadcrew.config.sections.limits import Limits, Tier
+from threadcrew.config.sections.models import ModelChoice
+from threadcrew.config.sections.repos import Repo
+from threadcrew.config.sections.tools import Mcp, Tools
 from threadcrew.config.settings import Source
 from threadcrew.core.models import CostQuote, ToolSpec
 from threadcrew.core.status import Status

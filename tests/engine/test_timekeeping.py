@@ -8,7 +8,7 @@ import pytest
 from tests.core.settings import CHANNEL
 from tests.engine.office import ANN, BOB, MOD, tool
 from tests.engine.traces import count
-from threadcrew.config.sections import Limits
+from threadcrew.config.sections.limits import Limits
 from threadcrew.core.status import Status
 from threadcrew.core.surface import TryAgain
 

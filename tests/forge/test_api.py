@@ -3,7 +3,7 @@ from yarl import URL
 
 from tests.forge.github import GitHub
 from tests.runtimes.git_server import TOKEN
-from threadcrew.config.sections import Publish
+from threadcrew.config.sections.repos import Publish
 from threadcrew.forge.api import Pulls
 
 

@@ -1,7 +1,7 @@
 import pytest
 from yarl import URL
 
-from threadcrew.config.sections import Publish
+from threadcrew.config.sections.repos import Publish
 from threadcrew.core.errors import Refusal
 from threadcrew.core.forge import ForgeTrouble
 from threadcrew.forge.api import Pulls

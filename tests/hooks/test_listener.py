@@ -12,7 +12,8 @@ from tests.engine.conftest import office as office
 from tests.engine.office import ANN, MOD, tool
 from tests.rig.hooks import SECRET, Hooks
 from threadcrew.config import automation
-from threadcrew.config.sections import Account, Limits
+from threadcrew.config.sections.discord import Account
+from threadcrew.config.sections.limits import Limits
 from threadcrew.core.status import Status
 from threadcrew.core.wrapping import unwrapped
 from threadcrew.hooks.listener import listening

@@ -3,7 +3,7 @@
 import asyncio
 from pathlib import Path
 
-from threadcrew.config.sections import Cost, ModelChoice, ModelSpec, Provider
+from threadcrew.config.sections.models import Cost, ModelChoice, ModelSpec, Provider
 from threadcrew.config.settings import Agent
 from threadcrew.core.models import Prompt, ToolSpec
 from threadcrew.core.transcript import Message

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.providers.calling import agent_with
-from threadcrew.config.sections import Cost, ModelSpec, Provider
+from threadcrew.config.sections.models import Cost, ModelSpec, Provider
 from threadcrew.core.errors import Refusal
 from threadcrew.providers.catalog import Overrides, find_endpoint
 from threadcrew.providers.prices import Tokens

@@ -9,7 +9,7 @@ import pytest
 
 from tests.providers.calling import HI
 from tests.providers.formats import ANTHROPIC, CHAT, RESPONSES, Say
-from threadcrew.config.sections import Cost
+from threadcrew.config.sections.models import Cost
 from threadcrew.core.errors import RunFailed
 from threadcrew.core.models import Usage
 from threadcrew.core.transcript import Image, Message, ToolCall

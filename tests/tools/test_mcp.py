@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.workdirs.harness import Sleep, eventually, relay
-from threadcrew.config.sections import McpServer
+from threadcrew.config.sections.tools import McpServer
 from threadcrew.core.errors import Refusal
 from threadcrew.tools import mcp
 

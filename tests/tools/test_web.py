@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 
 from tests.documents.samples import pdf
-from threadcrew.config.sections import Tools
+from threadcrew.config.sections.tools import Tools
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.tools import web as web_tools
 

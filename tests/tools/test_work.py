@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from threadcrew.config.sections import Repo
+from threadcrew.config.sections.repos import Repo
 from threadcrew.core.errors import Refusal
 from threadcrew.core.output import fitted
 from threadcrew.core.posts import File

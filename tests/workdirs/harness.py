@@ -15,7 +15,8 @@ import psutil
 import pytest
 
 from tests.rig.ports import free_port
-from threadcrew.config.sections import ModelChoice, Temporal
+from threadcrew.config.sections.hosting import Temporal
+from threadcrew.config.sections.models import ModelChoice
 from threadcrew.config.settings import Agent
 
 

@@ -15,7 +15,8 @@ import pytest
 from aiohttp import web
 
 from tests.workdirs.harness import Memo, agent_in, certificate
-from threadcrew.config.sections import Repo, Sandbox
+from threadcrew.config.sections.agents import Sandbox
+from threadcrew.config.sections.repos import Repo
 from threadcrew.workdirs import sandbox
 from threadcrew.workdirs.local import LocalWorkdirs
 

@@ -11,7 +11,8 @@ import pytest_asyncio
 
 from tests.runtimes.git_server import BROKEN, git
 from tests.workdirs.harness import Fleet, Memo, Sleep, agent_in, eventually
-from threadcrew.config.sections import Repo, Sandbox
+from threadcrew.config.sections.agents import Sandbox
+from threadcrew.config.sections.repos import Repo
 from threadcrew.core.errors import Refusal
 from threadcrew.core.workdir import MAX_FILE_BYTES, Asker, Exists, Search
 from threadcrew.workdirs.equipment import PROGRAMS

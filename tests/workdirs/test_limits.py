@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from tests.workdirs.harness import Memo, agent_in
-from threadcrew.config.sections import Sandbox
+from threadcrew.config.sections.agents import Sandbox
 from threadcrew.core.errors import Refusal
 from threadcrew.core.slots import Slots
 from threadcrew.core.workdir import Asker

@@ -12,7 +12,7 @@ import pytest
 
 from tests.runtimes.git_server import TOKEN, GitServer, git
 from tests.workdirs.harness import Memo, Sleep, agent_in, certificate, eventually
-from threadcrew.config.sections import Repo
+from threadcrew.config.sections.repos import Repo
 from threadcrew.core.errors import Refusal
 from threadcrew.workdirs import process, sandbox
 from threadcrew.workdirs.local import LocalWorkdirs

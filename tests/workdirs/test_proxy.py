@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from threadcrew.config.sections import Sandbox
+from threadcrew.config.sections.agents import Sandbox
 
 
 def test_the_proxy_in_a_network_that_no_packet_can_leave(bubblewrap):

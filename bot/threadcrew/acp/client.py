@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from threadcrew.config.errors import ConfigError
-from threadcrew.config.sections import AcpLaunch
+from threadcrew.config.sections.agents import AcpLaunch
 from threadcrew.core.text import duration
 
 from .pipe import GARBAGE, HarnessFailed, Pipe

@@ -1,7 +1,7 @@
 """How each well-known harness is started."""
 
 from threadcrew.config.errors import ConfigError
-from threadcrew.config.sections import AcpLaunch
+from threadcrew.config.sections.agents import AcpLaunch
 
 KNOWN = {
     "claude": ("claude-agent-acp",),

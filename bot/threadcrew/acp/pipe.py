@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from threadcrew.config.sections import AcpLaunch
+from threadcrew.config.sections.agents import AcpLaunch
 from threadcrew.core.errors import RunFailed
 from threadcrew.core.text import code
 from threadcrew.workdirs import process

@@ -14,7 +14,7 @@ from threadcrew.config.load.environment import read_environment
 from threadcrew.config.load.findings import SHORTEST_SECRET, Findings
 from threadcrew.config.load.loader import Loaded, load
 from threadcrew.config.load.presets import FIRST_CHOICES, PRESETS
-from threadcrew.config.sections import Provider
+from threadcrew.config.sections.models import Provider
 from threadcrew.config.values import ApiKey, BotToken, Url
 from threadcrew.discord.application import Application
 

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import click
 
 from threadcrew.config.load.loader import Loaded, built_in
-from threadcrew.config.sections import ModelSpec, Provider
+from threadcrew.config.sections.models import ModelSpec, Provider
 from threadcrew.config.settings import Settings
 from threadcrew.core.models import Models
 from threadcrew.core.text import code

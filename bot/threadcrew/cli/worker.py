@@ -20,7 +20,7 @@ from .boundary import INCURABLE, Failure, config_option, explained
 from .logs import start_logging
 
 if TYPE_CHECKING:
-    from threadcrew.config.sections import Temporal
+    from threadcrew.config.sections.hosting import Temporal
     from threadcrew.config.settings import Settings
     from threadcrew.workdirs.local import LocalWorkdirs
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from .sections import Section
+from .sections.base import Section
 from .times import cron_expression, zone_name
 from .values import ApiKey, DiscordId, Secret, is_unset
 

@@ -4,27 +4,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .automation import Hooks, StandingJob
-from .sections import (
-    OUTPUT_BYTES,
-    Account,
-    Acp,
-    AcpLaunch,
-    Binding,
-    Limits,
-    Mcp,
-    Metrics,
-    ModelChoice,
-    Moderation,
-    Provider,
-    Repo,
-    Sandbox,
-    Subagents,
-    Thinking,
-    Tier,
-    ToolRules,
-    Tools,
-    Workers,
-)
+from .sections.agents import Acp, AcpLaunch, Sandbox, Subagents
+from .sections.discord import Account, Binding, Moderation
+from .sections.hosting import Metrics, Workers
+from .sections.limits import Limits, Tier
+from .sections.models import ModelChoice, Provider
+from .sections.repos import Repo
+from .sections.tools import OUTPUT_BYTES, Mcp, ToolRules, Tools
+from .values import Thinking
 
 
 @dataclass(frozen=True)

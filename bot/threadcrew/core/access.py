@@ -5,7 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from threadcrew.config.sections import Account, ChannelRule, GuildRule, PlaceRule, Tier, ToolRules
+from threadcrew.config.sections.discord import Account, ChannelRule, GuildRule, PlaceRule
+from threadcrew.config.sections.limits import Tier
+from threadcrew.config.sections.tools import ToolRules
 
 from .people import NOBODY, Member, Place, PlaceKind
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import product
 
-from threadcrew.config.sections import Account
+from threadcrew.config.sections.discord import Account
 
 from . import access
 from .people import NOBODY, Member, Place, PlaceKind

@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
-from threadcrew.config.sections import Repo
+from threadcrew.config.sections.repos import Repo
 
 from .errors import Refusal
 from .workdir import Base

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
-from threadcrew.config.sections import Audio, ModelChoice, Thinking
+from threadcrew.config.sections.models import ModelChoice
+from threadcrew.config.sections.tools import Audio
 from threadcrew.config.settings import Agent
+from threadcrew.config.values import Thinking
 
 from .posts import File
 from .transcript import Message, text_tokens

@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
-from threadcrew.config.sections import Limits, ModelChoice, Tier, ToolRules
+from threadcrew.config.sections.limits import Limits, Tier
+from threadcrew.config.sections.models import ModelChoice
+from threadcrew.config.sections.tools import ToolRules
 from threadcrew.config.settings import Agent, Settings
 
 from . import access, policy

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from threadcrew.config.sections import ToolRules
+from threadcrew.config.sections.tools import ToolRules
 from threadcrew.config.settings import Agent, Settings
 
 from .records import Session

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from typing import Literal
 
-from threadcrew.config.sections import ModelChoice, Thinking
+from threadcrew.config.sections.models import ModelChoice
+from threadcrew.config.values import Thinking
 
 from .incoming import Attachment
 from .people import Member, Place, PlaceKind

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from threadcrew.config.sections import Repo
+from threadcrew.config.sections.repos import Repo
 
 from .access import names
 from .errors import Forbidden

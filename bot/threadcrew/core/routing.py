@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from threadcrew.config.sections import Match
+from threadcrew.config.sections.discord import Match
 from threadcrew.config.settings import Agent, Settings
 
 from .people import Member, Place, PlaceKind

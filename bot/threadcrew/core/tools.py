@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
-from threadcrew.config.sections import ModelChoice
+from threadcrew.config.sections.models import ModelChoice
 from threadcrew.config.settings import Agent
 
 from .errors import Refusal

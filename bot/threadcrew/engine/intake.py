@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from threadcrew.config.sections import Account
+from threadcrew.config.sections.discord import Account
 from threadcrew.core import access
 from threadcrew.core.errors import DatabaseLocked, DiskTrouble, Forbidden, Refusal, Unavailable
 from threadcrew.core.incoming import Heard, SpawnOptions

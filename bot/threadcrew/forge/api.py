@@ -8,7 +8,7 @@ from urllib.parse import quote
 import aiohttp
 from yarl import URL
 
-from threadcrew.config.sections import Publish
+from threadcrew.config.sections.repos import Publish
 from threadcrew.core.errors import Refusal
 from threadcrew.core.forge import ForgeTrouble, PullRequest
 from threadcrew.core.proxy import Connector

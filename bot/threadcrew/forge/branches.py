@@ -9,7 +9,7 @@ from pathlib import Path
 
 from yarl import URL
 
-from threadcrew.config.sections import BRANCH_PREFIX, Repo
+from threadcrew.config.sections.repos import BRANCH_PREFIX, Repo
 from threadcrew.core.errors import Refusal
 from threadcrew.core.forge import PullRequest
 from threadcrew.core.text import code

@@ -6,7 +6,8 @@ from difflib import get_close_matches
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
-from threadcrew.config.sections import ModelSpec, Tier
+from threadcrew.config.sections.limits import Tier
+from threadcrew.config.sections.models import ModelSpec
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.policy import lists_model

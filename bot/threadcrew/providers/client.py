@@ -7,8 +7,11 @@ from dataclasses import replace
 from functools import lru_cache
 from importlib import import_module
 
-from threadcrew.config.sections import Audio, ModelChoice, Thinking, Tier
+from threadcrew.config.sections.limits import Tier
+from threadcrew.config.sections.models import ModelChoice
+from threadcrew.config.sections.tools import Audio
 from threadcrew.config.settings import Agent
+from threadcrew.config.values import Thinking
 from threadcrew.core.errors import ContextOverflow, Rejected, RunFailed
 from threadcrew.core.models import Meter, Prompt, Traits
 from threadcrew.core.posts import File

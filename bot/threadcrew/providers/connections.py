@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import aiohttp
 
-from threadcrew.config.sections import Provider
+from threadcrew.config.sections.models import Provider
 from threadcrew.core.proxy import Connector
 
 from .faults import Fault, Kind

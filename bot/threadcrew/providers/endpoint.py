@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from threadcrew.config.sections import Cost, ModelSpec, Provider
+from threadcrew.config.sections.models import Cost, ModelSpec, Provider
 from threadcrew.core.models import Traits, Usage
 
 from .prices import Listing, Tokens, configured_usd, find_listing

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from threadcrew.config.sections import Cost
+from threadcrew.config.sections.models import Cost
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider

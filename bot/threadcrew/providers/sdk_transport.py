@@ -8,7 +8,7 @@ from typing import Any
 
 import httpx2
 
-from threadcrew.config.sections import Provider
+from threadcrew.config.sections.models import Provider
 
 from .causes import http_fault
 from .connections import Connections, Reply, credentials

@@ -8,7 +8,8 @@ from typing import Any
 
 import aiohttp
 
-from threadcrew.config.sections import Audio, Provider, Transcriber
+from threadcrew.config.sections.models import Provider
+from threadcrew.config.sections.tools import Audio, Transcriber
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import RunFailed
 from threadcrew.core.models import CostQuote, Meter, Usage

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from pydantic_core import from_json
 
-from threadcrew.config.sections import Thinking
+from threadcrew.config.values import Thinking
 from threadcrew.core.models import ToolSpec
 from threadcrew.core.speech import spoken
 from threadcrew.core.transcript import Message, ToolCall, text_tokens

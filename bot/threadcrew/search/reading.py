@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
-from threadcrew.config.sections import OUTPUT_BYTES
+from threadcrew.config.sections.tools import OUTPUT_BYTES
 from threadcrew.config.settings import Source
 from threadcrew.core.errors import Refusal
 from threadcrew.core.text import code

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from threadcrew.config.sections import Audio, ModelChoice
+from threadcrew.config.sections.models import ModelChoice
+from threadcrew.config.sections.tools import Audio
 from threadcrew.config.settings import Agent, Source
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.models import CostQuote, Meter, Prompt, Traits, Usage

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path, PurePosixPath
 
-from threadcrew.config.sections import Account, Binding, GuildRule, Match, Moderation, Peer
+from threadcrew.config.sections.discord import Account, Binding, GuildRule, Match, Moderation, Peer
 from threadcrew.config.settings import Settings
 from threadcrew.core.incoming import Attachment
 from threadcrew.core.posts import Envelope, File, Opening, Post, Purpose

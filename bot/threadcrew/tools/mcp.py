@@ -13,7 +13,7 @@ from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from threadcrew.config.sections import McpServer
+from threadcrew.config.sections.tools import McpServer
 from threadcrew.core.errors import Refusal
 from threadcrew.core.models import ToolSpec
 from threadcrew.core.tools import Caller, Result, Tool

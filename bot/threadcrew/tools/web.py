@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from threadcrew.config.sections import WebSearch
+from threadcrew.config.sections.tools import WebSearch
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.models import Models

@@ -11,7 +11,8 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from threadcrew.config.sections import Repo, Sandbox
+from threadcrew.config.sections.agents import Sandbox
+from threadcrew.config.sections.repos import Repo
 from threadcrew.config.settings import Agent
 from threadcrew.config.skills import find_skills
 from threadcrew.core.errors import Refusal

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from threadcrew.config.sections import Repo
+from threadcrew.config.sections.repos import Repo
 from threadcrew.core.errors import Refusal
 from threadcrew.core.repos import bare, configured_name
 from threadcrew.core.workdir import MAX_FILE_BYTES, Executed

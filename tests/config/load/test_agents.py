@@ -4,7 +4,7 @@ import pytest
 
 from threadcrew.config.errors import MissingSetup
 from threadcrew.config.load.loader import built_in
-from threadcrew.config.sections import Provider
+from threadcrew.config.sections.models import Provider
 
 TOKEN = {"DISCORD_BOT_TOKEN": "t"}
 PROVIDERS = {

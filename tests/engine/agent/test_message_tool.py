@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tests.core.settings import CHANNEL, THREAD
 from tests.engine.office import BOB, MOD, tool
-from threadcrew.config.sections import Account
+from threadcrew.config.sections.discord import Account
 from threadcrew.core.reader import About, Hits
 
 NEWS = replace(CHANNEL, channel="30", name="📢-release-news")

@@ -7,7 +7,8 @@ import pytest
 
 from tests.engine.office import ANN, BOB, tool
 from tests.engine.policy.test_permits import reply_to
-from threadcrew.config.sections import Limits, ToolRules
+from threadcrew.config.sections.limits import Limits
+from threadcrew.config.sections.tools import ToolRules
 from threadcrew.core.tools import Arguments, define
 
 UNLIMITED = Limits(requestsPerMinute=0, usdPerMemberPerDay=0)

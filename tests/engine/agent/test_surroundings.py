@@ -6,7 +6,7 @@ import pytest
 
 from tests.core.settings import CHANNEL, THREAD
 from tests.engine.office import ANN, BOB, MOD, spawn, tool, yield_turn
-from threadcrew.config.sections import Account
+from threadcrew.config.sections.discord import Account
 from threadcrew.core import compaction
 from threadcrew.core.incoming import Attachment
 from threadcrew.core.reader import About

@@ -7,7 +7,8 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from threadcrew.config.sections import Audio, Limits, Tools
+from threadcrew.config.sections.limits import Limits
+from threadcrew.config.sections.tools import Audio, Tools
 from threadcrew.core.incoming import Attachment
 from threadcrew.providers.connections import Connections
 from threadcrew.providers.transcription import transcribe

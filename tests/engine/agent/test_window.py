@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tests.core.settings import CHANNEL
 from tests.engine.office import ANN, BOB, MOD, spawn, tool, yield_turn
-from threadcrew.config.sections import Limits
+from threadcrew.config.sections.limits import Limits
 from threadcrew.core.errors import ContextOverflow, RunFailed
 from threadcrew.core.status import Status
 from threadcrew.core.transcript import estimate_tokens

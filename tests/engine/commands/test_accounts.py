@@ -6,7 +6,8 @@ import pytest
 
 from tests.core.settings import CHANNEL, DM
 from tests.engine.office import ANN, BOB, MOD
-from threadcrew.config.sections import Limits, Moderation, Tier
+from threadcrew.config.sections.discord import Moderation
+from threadcrew.config.sections.limits import Limits, Tier
 from threadcrew.core.errors import RunFailed
 from threadcrew.core.hooks import HookCall
 

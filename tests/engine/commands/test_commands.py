@@ -7,7 +7,8 @@ import pytest
 
 from tests.core.settings import CHANNEL, DM, THREAD
 from tests.engine.office import ANN, BOB, MOD, OWNER, spawn, tool, yield_turn
-from threadcrew.config.sections import Account, Tools
+from threadcrew.config.sections.discord import Account
+from threadcrew.config.sections.tools import Tools
 from threadcrew.core.commands import Command
 from threadcrew.core.errors import RunFailed
 from threadcrew.core.incoming import Quote

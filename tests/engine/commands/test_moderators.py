@@ -8,7 +8,7 @@ import pytest
 from tests.core.settings import CHANNEL, DM
 from tests.engine.office import ANN, BOB, MOD, spawn, tool, yield_turn
 from tests.engine.traces import count
-from threadcrew.config.sections import Limits
+from threadcrew.config.sections.limits import Limits
 from threadcrew.core.errors import RunFailed
 from threadcrew.core.incoming import Quote
 from threadcrew.core.status import Status

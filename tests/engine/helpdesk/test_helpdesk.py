@@ -4,7 +4,7 @@ import pytest
 
 from tests.core.settings import CHANNEL
 from tests.engine.office import ANN, BOB, MOD
-from threadcrew.config.sections import Account
+from threadcrew.config.sections.discord import Account
 from threadcrew.core.incoming import Quote
 from threadcrew.core.people import Member, Place, PlaceKind
 

@@ -5,7 +5,7 @@ import pytest
 from tests.core.settings import CHANNEL, DM, THREAD
 from tests.engine.office import ANN, BOB, MOD, spawn, tool
 from tests.engine.traces import files_with, until
-from threadcrew.config.sections import Tier
+from threadcrew.config.sections.limits import Tier
 from threadcrew.config.settings import Source
 from threadcrew.engine.memory import keeping, recall
 

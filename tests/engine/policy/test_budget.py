@@ -9,7 +9,7 @@ import pytest
 
 from tests.core.settings import CHANNEL
 from tests.engine.office import ANN, BOB, MOD, Call, Desk, spawn, tool, yield_turn
-from threadcrew.config.sections import Limits
+from threadcrew.config.sections.limits import Limits
 from threadcrew.core.errors import DiskTrouble, RunFailed
 from threadcrew.core.models import CostQuote, Usage
 from threadcrew.core.status import Status

@@ -6,7 +6,8 @@ import pytest
 
 from tests.core.settings import CHANNEL, DM, THREAD
 from tests.engine.office import ANN, BOB, MOD, spawn, tool
-from threadcrew.config.sections import Binding, Tools
+from threadcrew.config.sections.discord import Binding
+from threadcrew.config.sections.tools import Tools
 from threadcrew.core.people import PlaceKind
 from threadcrew.core.records import Request
 from threadcrew.engine.policy import crossing

@@ -7,7 +7,8 @@ import pytest
 
 from tests.core.settings import CHANNEL, DM
 from tests.engine.office import ANN, BOB, MOD, OWNER, spawn, tool, yield_turn
-from threadcrew.config.sections import Limits, Moderation
+from threadcrew.config.sections.discord import Moderation
+from threadcrew.config.sections.limits import Limits
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.status import Status
 

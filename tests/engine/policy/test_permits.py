@@ -5,7 +5,11 @@ from dataclasses import replace
 import pytest
 
 from tests.engine.office import ANN, BOB, CHANNEL, MOD, OWNER, spawn, tool, yield_turn
-from threadcrew.config.sections import Account, Limits, ModelChoice, Subagents, Tier, Tools
+from threadcrew.config.sections.agents import Subagents
+from threadcrew.config.sections.discord import Account
+from threadcrew.config.sections.limits import Limits, Tier
+from threadcrew.config.sections.models import ModelChoice
+from threadcrew.config.sections.tools import Tools
 from threadcrew.core.incoming import Quote
 from threadcrew.core.posts import Button
 from threadcrew.core.status import Status

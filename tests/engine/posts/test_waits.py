@@ -3,7 +3,7 @@
 import asyncio
 
 from tests.engine.office import BOB, tool
-from threadcrew.config.sections import Limits
+from threadcrew.config.sections.limits import Limits
 from threadcrew.core.waits import waiting_for
 
 

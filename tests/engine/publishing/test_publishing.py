@@ -10,7 +10,8 @@ from tests.engine.office import ANN, BOB, MOD, OWNER, spawn, tool, yield_turn
 from tests.engine.patches.coding import call, checkout, edit, finish, follow_up, posted, write
 from tests.forge.github import GitHub
 from tests.runtimes.git_server import TOKEN, git
-from threadcrew.config.sections import Publish, Repo, Tools
+from threadcrew.config.sections.repos import Publish, Repo
+from threadcrew.config.sections.tools import Tools
 from threadcrew.core.hooks import HookCall
 from threadcrew.engine.publishing import work
 

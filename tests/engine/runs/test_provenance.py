@@ -11,7 +11,8 @@ import threadcrew
 from tests.core.settings import CHANNEL, DM
 from tests.engine.office import ANN, BOB, MOD, spawn, tool, yield_turn
 from tests.engine.traces import files_with
-from threadcrew.config.sections import Limits, Tools
+from threadcrew.config.sections.limits import Limits
+from threadcrew.config.sections.tools import Tools
 from threadcrew.core.errors import RunFailed
 from threadcrew.core.incoming import Quote
 

@@ -7,7 +7,8 @@ import pytest
 from tests.core.settings import CHANNEL, DM
 from tests.engine.office import ANN, BOB, MOD, spawn, tool
 from threadcrew.config.automation import StandingJob
-from threadcrew.config.sections import Account, Limits, Tier
+from threadcrew.config.sections.discord import Account
+from threadcrew.config.sections.limits import Limits, Tier
 from threadcrew.core.errors import DiskFull, RunFailed
 from threadcrew.core.status import Status
 from threadcrew.core.surface import TryAgain

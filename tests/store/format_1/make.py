@@ -19,7 +19,7 @@ from threadcrew.engine.host import RunHost
 import tests.engine.office
 from tests.core.settings import CHANNEL
 from tests.engine.office import ANN, BOB, MOD, OWNER, Office, spawn, tool, yield_turn
-from threadcrew.config.sections import Limits
+from threadcrew.config.sections.limits import Limits
 from threadcrew.core.errors import Suspended
 from threadcrew.core.incoming import Command
 from threadcrew.core.people import Member

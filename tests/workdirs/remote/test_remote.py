@@ -13,7 +13,8 @@ from click.testing import CliRunner
 from tests.runtimes.git_server import TOKEN
 from tests.workdirs.harness import Fleet, Memo, Sleep, agent_in, certificate, eventually, relay, temporal_server
 from threadcrew.cli.worker import worker
-from threadcrew.config.sections import Repo, Temporal
+from threadcrew.config.sections.hosting import Temporal
+from threadcrew.config.sections.repos import Repo
 from threadcrew.core.errors import Refusal
 from threadcrew.workdirs.remote.snapshot import Snapshot
 from threadcrew.workdirs.remote.workdirs import RemoteWorkdirs

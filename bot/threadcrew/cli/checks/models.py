@@ -11,7 +11,7 @@ import aiohttp
 
 from threadcrew.config.errors import suggest
 from threadcrew.config.load.presets import PRESETS
-from threadcrew.config.sections import Provider
+from threadcrew.config.sections.models import Provider
 from threadcrew.config.settings import Settings
 from threadcrew.core.proxy import Connector
 from threadcrew.core.text import one_line

@@ -7,7 +7,7 @@ from dataclasses import replace
 import discord
 from discord.abc import GuildChannel
 
-from threadcrew.config.sections import Account, Binding, ChannelRule, GuildRule
+from threadcrew.config.sections.discord import Account, Binding, ChannelRule, GuildRule
 from threadcrew.config.settings import Settings
 from threadcrew.core.access import channel_rule, guild_rule
 from threadcrew.core.people import Place

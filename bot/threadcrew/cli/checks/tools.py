@@ -4,7 +4,8 @@ from collections.abc import AsyncIterator
 from logging import LogRecord
 
 from threadcrew.config.errors import ConfigError
-from threadcrew.config.sections import McpServer, Temporal
+from threadcrew.config.sections.hosting import Temporal
+from threadcrew.config.sections.tools import McpServer
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.text import counted

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..errors import nearest, suggest
-from ..sections import Account, Binding, GuildRule
+from ..sections.discord import Account, Binding, GuildRule
 from ..settings import Agent
 from ..values import BotToken
 from .agents import Roster, inherit

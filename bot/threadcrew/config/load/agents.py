@@ -4,7 +4,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..errors import suggest
-from ..sections import AcpLaunch, ModelChoice, Provider, Section
+from ..sections.agents import AcpLaunch
+from ..sections.base import Section
+from ..sections.models import ModelChoice, Provider
 from ..settings import Agent
 from ..values import agent_id, is_unset
 from .catalog import Catalog, with_agent_files

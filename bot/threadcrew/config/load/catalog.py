@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..errors import suggest
-from ..sections import ModelChoice, ModelSpec, Provider
+from ..sections.models import ModelChoice, ModelSpec, Provider
 from ..values import ApiKey, Url, is_unset
 from .document import Document
 from .findings import Findings

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..errors import ConfigError, MissingSetup, Note, nearest
-from ..sections import Account, ModelChoice, Provider, Tools
+from ..sections.discord import Account
+from ..sections.models import ModelChoice, Provider
+from ..sections.tools import Tools
 from ..settings import Settings
 from ..values import Url
 from .accounts import build_accounts, build_bindings, default_account

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..sections import Memory
+from ..sections.memory import Memory
 from ..settings import Source
 from ..values import is_unset
 from .environment import absolute

@@ -4,8 +4,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from .. import automation, sections
+from .. import automation
 from ..errors import nearest
+from ..sections.agents import Subagents
+from ..sections.base import Section
+from ..sections.discord import ChannelRule, Peer
+from ..sections.memory import Memory
+from ..sections.tools import AgentTools, Mcp, ToolRules, Tools
 from . import schema
 from .document import Document
 from .findings import Findings
@@ -28,7 +33,7 @@ _OTHER_APIS = (
 class Respeller:
     def __init__(self, document: Document, findings: Findings) -> None:
         self.document, self.findings = document, findings
-        self._rules: dict[type[sections.Section], Callable[[Table, Key], None]] = {
+        self._rules: dict[type[Section], Callable[[Table, Key], None]] = {
             schema.ConfigFile: self._root,
             schema.Models: self._providers,
             schema.AuthProfiles: self._profiles,
@@ -37,18 +42,18 @@ class Respeller:
             schema.Channels: self._channels,
             schema.Discord: self._account,
             schema.AccountEntry: self._account,
-            sections.Subagents: self._thinking,
-            sections.ChannelRule: self._channel,
-            sections.Memory: self._memory,
-            sections.Peer: self._peer,
-            sections.Tools: self._tools,
-            sections.ToolRules: self._tools,
-            sections.AgentTools: self._tools,
-            sections.Mcp: self._servers,
+            Subagents: self._thinking,
+            ChannelRule: self._channel,
+            Memory: self._memory,
+            Peer: self._peer,
+            Tools: self._tools,
+            ToolRules: self._tools,
+            AgentTools: self._tools,
+            Mcp: self._servers,
             automation.HookMapping: self._hook,
         }
 
-    def respell(self, shape: type[sections.Section], table: Table, key: Key) -> None:
+    def respell(self, shape: type[Section], table: Table, key: Key) -> None:
         if rule := self._rules.get(shape):
             rule(table, key)
 

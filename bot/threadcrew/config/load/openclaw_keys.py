@@ -4,7 +4,25 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .. import automation, sections
+from .. import automation
+from ..sections.agents import Acp, AcpLaunch, Sandbox, Subagents
+from ..sections.base import Section
+from ..sections.discord import Binding, ChannelRule, GuildRule, Match, ThreadBindings
+from ..sections.memory import Memory, MemorySearch
+from ..sections.models import Cost, ModelChoice, ModelSpec
+from ..sections.tools import (
+    AgentTools,
+    Audio,
+    Exec,
+    Mcp,
+    McpServer,
+    Media,
+    ToolRules,
+    Tools,
+    Transcriber,
+    Web,
+    WebSearch,
+)
 from . import schema
 
 
@@ -89,7 +107,7 @@ _TRANSCRIBER = _ignored(
     **dict.fromkeys(("headers", "request"), Foreign("Set headers on the provider that the entry names.", warn=True)),
 }
 
-FOREIGN: Mapping[type[sections.Section], Mapping[str, Foreign]] = {
+FOREIGN: Mapping[type[Section], Mapping[str, Foreign]] = {
     schema.ConfigFile: _ignored(
         """meta wizard diagnostics logging update telemetry browser ui secrets auth accessGroups nodeHost worktreeRoot
         worktreeAcceleration security broadcast attachments messages tts approvals cron transcripts discovery talk
@@ -115,10 +133,10 @@ FOREIGN: Mapping[type[sections.Section], Mapping[str, Foreign]] = {
         """auth maxTokens contextWindow contextTokens timeoutSeconds region injectNumCtxForOpenAICompat params
         agentRuntime localService authHeader request"""
     ),
-    sections.ModelSpec: _ignored("contextTokens thinkingLevelMap params agentRuntime compat mediaInput metadataSource")
+    ModelSpec: _ignored("contextTokens thinkingLevelMap params agentRuntime compat mediaInput metadataSource")
     | dict.fromkeys(("api", "baseUrl", "headers"), _PER_MODEL),
-    sections.Cost: _ignored("tieredPricing"),
-    sections.ModelChoice: _ignored("timeoutMs"),
+    Cost: _ignored("tieredPricing"),
+    ModelChoice: _ignored("timeoutMs"),
     schema.ModelAlias: _ignored("params agentRuntime pickerRuntimes codeMode streaming"),
     schema.AuthProfiles: _ignored("version lastGood usageStats order"),
     schema.AuthProfile: _ignored("email displayName metadata copyToAgents"),
@@ -134,8 +152,8 @@ FOREIGN: Mapping[type[sections.Section], Mapping[str, Foreign]] = {
     )
     | {"timeoutSeconds": Foreign("Use subagents.runTimeoutSeconds and limits.stepsPerRun.")},
     schema.Identity: _ignored("theme emoji"),
-    sections.Subagents: _ignored("delegationMode archiveAfterMinutes announceTimeoutMs requireAgentId"),
-    sections.Sandbox: _ignored("sessionToolsVisibility scope perSession workspaceRoot ssh browser prune")
+    Subagents: _ignored("delegationMode archiveAfterMinutes announceTimeoutMs requireAgentId"),
+    Sandbox: _ignored("sessionToolsVisibility scope perSession workspaceRoot ssh browser prune")
     | {
         "docker": Foreign("The sandbox is bubblewrap; sandbox.network opens its network."),
         "backend": Foreign(
@@ -147,16 +165,16 @@ FOREIGN: Mapping[type[sections.Section], Mapping[str, Foreign]] = {
             lambda value: value == "none",
         ),
     },
-    sections.Memory: _ignored("backend citations qmd"),
-    sections.MemorySearch: _ignored(
+    Memory: _ignored("backend citations qmd"),
+    MemorySearch: _ignored(
         """sources provider model fallback remote local store chunking sync query cache experimental multimodal qmd
         rememberAcrossConversations inputType queryInputType documentInputType outputDimensionality"""
     ),
-    sections.AcpLaunch: _ignored("backend mode"),
-    sections.Acp: _ignored("dispatch backend fallbacks stream runtime"),
-    sections.Binding: _ignored("comment session")
+    AcpLaunch: _ignored("backend mode"),
+    Acp: _ignored("dispatch backend fallbacks stream runtime"),
+    Binding: _ignored("comment session")
     | {"acp": Foreign("Set cwd in the agent's runtime.acp, with one agent for each folder.", warn=True)},
-    sections.Match: _ignored("teamId"),
+    Match: _ignored("teamId"),
     schema.Channels: _ignored("modelByChannel")
     | {
         "defaults": Foreign(
@@ -166,14 +184,14 @@ FOREIGN: Mapping[type[sections.Section], Mapping[str, Foreign]] = {
     },
     schema.Discord: _ACCOUNT,
     schema.AccountEntry: _ACCOUNT,
-    sections.ThreadBindings: _ignored("defaultSpawnContext ttlHours")
+    ThreadBindings: _ignored("defaultSpawnContext ttlHours")
     | dict.fromkeys(("enabled", "spawnSessions", "spawnSubagentSessions", "spawnAcpSessions"), _THREADS),
-    sections.GuildRule: _PLACE | _ignored("slug reactionNotifications presenceEvents"),
-    sections.ChannelRule: _PLACE
+    GuildRule: _PLACE | _ignored("slug reactionNotifications presenceEvents"),
+    ChannelRule: _PLACE
     | _ignored("includeThreadStarter autoThread autoThreadName autoArchiveDuration")
     | {"skills": _SKILLS},
-    **dict.fromkeys((sections.ToolRules, sections.AgentTools), _TOOLS | {"exec": Foreign(_APPROVE, _limits_exec)}),
-    sections.Tools: _TOOLS
+    **dict.fromkeys((ToolRules, AgentTools), _TOOLS | {"exec": Foreign(_APPROVE, _limits_exec)}),
+    Tools: _TOOLS
     | _ignored("links toolSearch sessions_spawn updatePlan experimental")
     | {
         "sessions": Foreign(
@@ -181,7 +199,7 @@ FOREIGN: Mapping[type[sections.Section], Mapping[str, Foreign]] = {
             lambda value: dig(value, "visibility") == "self",
         )
     },
-    sections.Exec: _ignored(
+    Exec: _ignored(
         """host node pathPrepend safeBins strictInlineEval commandHighlighting grantExpiryDays safeBinTrustedDirs
         safeBinProfiles reviewer backgroundMs approvalRunningNoticeMs timeoutSeconds timeoutSec cleanupMs notifyOnExit
         notifyOnExitEmptySuccess applyPatch"""
@@ -191,20 +209,20 @@ FOREIGN: Mapping[type[sections.Section], Mapping[str, Foreign]] = {
         "mode": Foreign(_APPROVE, lambda value: _limits_exec({"mode": value})),
         "ask": Foreign(_APPROVE, lambda value: _limits_exec({"ask": value})),
     },
-    sections.Media: _ignored("concurrency image video asyncCompletion")
+    Media: _ignored("concurrency image video asyncCompletion")
     | {"models": Foreign("Put those for audio in tools.media.audio.models.", warn=True)},
-    sections.Transcriber: _TRANSCRIBER,
-    sections.Audio: _TRANSCRIBER
+    Transcriber: _TRANSCRIBER,
+    Audio: _TRANSCRIBER
     | _ignored("attachments echoTranscript echoFormat preferredModel")
     | {"scope": Foreign("Voice messages are transcribed wherever the bot answers.", warn=True)},
-    sections.Web: _ignored("x_search")
+    Web: _ignored("x_search")
     | {
         "fetch": Foreign(
             "web_fetch reaches any public address. Deny it, or use a firewall; then remove the key.",
             lambda value: dig(value, "ssrfPolicy", "blockedHostnames") or dig(value, "ssrfPolicy", "hostnameAllowlist"),
         )
     },
-    sections.WebSearch: _ignored(
+    WebSearch: _ignored(
         "maxResults timeoutSeconds cacheTtlMinutes openaiCodex brave perplexity grok gemini kimi firecrawl"
     ),
     automation.Hooks: _ignored(
@@ -219,8 +237,8 @@ FOREIGN: Mapping[type[sections.Section], Mapping[str, Foreign]] = {
         "transform": Foreign("Filter with match.event and match.payload; then remove it.", bool),
         "deliver": Foreign("A result is posted unless the agent answers NO_REPLY.", lambda value: value is False),
     },
-    sections.Mcp: _ignored("sessionIdleTtlMs apps"),
-    sections.McpServer: _ignored("type transport connectionTimeoutMs requestTimeoutMs supportsParallelToolCalls codex")
+    Mcp: _ignored("sessionIdleTtlMs apps"),
+    McpServer: _ignored("type transport connectionTimeoutMs requestTimeoutMs supportsParallelToolCalls codex")
     | dict.fromkeys(
         ("auth", "oauth", "sslVerify", "clientCert", "clientKey", "cwd"),
         Foreign("A server gets only its command, args and env, or its url and headers.", warn=True),

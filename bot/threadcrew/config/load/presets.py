@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ..sections import Provider
+from ..sections.models import Provider
 
 
 @dataclass(frozen=True)

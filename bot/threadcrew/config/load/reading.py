@@ -11,7 +11,7 @@ from pydantic import SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
 from ..errors import ConfigError, nearest, suggest
-from ..sections import Section
+from ..sections.base import Section
 from .document import Document
 from .environment import OWN_VARIABLES, absolute
 from .findings import Findings

@@ -6,27 +6,15 @@ from typing import Literal
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from ..automation import Hooks, StandingJob, Zone
-from ..sections import (
-    Account,
-    Acp,
-    AcpLaunch,
-    AgentTools,
-    Binding,
-    Limits,
-    Mcp,
-    Memory,
-    Metrics,
-    ModelName,
-    ModelSpec,
-    Moderation,
-    Repo,
-    Sandbox,
-    Section,
-    Subagents,
-    Tier,
-    Tools,
-    Workers,
-)
+from ..sections.agents import Acp, AcpLaunch, Sandbox, Subagents
+from ..sections.base import Section
+from ..sections.discord import Account, Binding, Moderation
+from ..sections.hosting import Metrics, Workers
+from ..sections.limits import Limits, Tier
+from ..sections.memory import Memory
+from ..sections.models import ModelName, ModelSpec
+from ..sections.repos import Repo
+from ..sections.tools import AgentTools, Mcp, Tools
 from ..values import AgentId, ApiKey, Line, Secret, ThinkingLevel, Url
 
 

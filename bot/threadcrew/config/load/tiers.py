@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..sections import Limits, Tier
+from ..sections.limits import Limits, Tier
 from ..settings import Agent
 from ..values import is_unset
 from .agents import Roster

@@ -4,7 +4,8 @@ import fnmatch
 import re
 from typing import TypeVar
 
-from ..sections import PlaceRule, ToolRules, WebSearch
+from ..sections.discord import PlaceRule
+from ..sections.tools import ToolRules, WebSearch
 from ..values import ApiKey, is_unset
 from .document import Document
 from .findings import Findings

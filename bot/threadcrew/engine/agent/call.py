@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import cached_property
 
-from threadcrew.config.sections import ModelChoice
+from threadcrew.config.sections.models import ModelChoice
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import DiskTrouble, Refusal, Suspended
 from threadcrew.core.host import Host

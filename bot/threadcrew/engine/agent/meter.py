@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property, partial
 
-from threadcrew.config.sections import Limits
+from threadcrew.config.sections.limits import Limits
 from threadcrew.core.errors import DiskTrouble, Suspended
 from threadcrew.core.models import CostQuote, Hold, Usage
 from threadcrew.core.posts import Post

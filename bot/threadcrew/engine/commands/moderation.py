@@ -5,7 +5,7 @@ from functools import partial
 
 from pydantic.alias_generators import to_camel
 
-from threadcrew.config.sections import Limits
+from threadcrew.config.sections.limits import Limits
 from threadcrew.core.commands import Option
 from threadcrew.core.errors import Refusal
 from threadcrew.core.permit import lowered_limits

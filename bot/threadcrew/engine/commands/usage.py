@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 
-from threadcrew.config.sections import Limits
+from threadcrew.config.sections.limits import Limits
 from threadcrew.core.commands import Option
 from threadcrew.core.errors import Refusal
 from threadcrew.core.people import Member, mention

@@ -1,6 +1,6 @@
 """Which messages at a help desk the agent answers without being mentioned."""
 
-from threadcrew.config.sections import Helpdesk
+from threadcrew.config.sections.discord import Helpdesk
 from threadcrew.core import access
 from threadcrew.core.incoming import Heard
 from threadcrew.core.people import Member, Place

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import secrets
 
-from threadcrew.config.sections import BRANCH_PREFIX
+from threadcrew.config.sections.repos import BRANCH_PREFIX
 from threadcrew.core import diffs
 from threadcrew.core.records import Run, Session
 from threadcrew.core.tools import RunContext

@@ -2,7 +2,7 @@
 
 import time
 
-from threadcrew.config.sections import Limits
+from threadcrew.config.sections.limits import Limits
 from threadcrew.core.errors import LimitReached
 from threadcrew.core.people import NOBODY
 from threadcrew.core.permit import Permit

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import partial
 
-from threadcrew.config.sections import Limits
+from threadcrew.config.sections.limits import Limits
 from threadcrew.core.errors import DiskTrouble, LimitReached
 from threadcrew.core.models import CostQuote, Usage
 from threadcrew.core.records import Run

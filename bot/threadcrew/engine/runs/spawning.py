@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from threadcrew.config.sections import ModelChoice, Thinking
+from threadcrew.config.sections.models import ModelChoice
 from threadcrew.config.settings import Agent
+from threadcrew.config.values import Thinking
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.incoming import Attachment, SpawnOptions
 from threadcrew.core.people import PlaceKind

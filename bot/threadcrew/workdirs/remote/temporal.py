@@ -18,7 +18,7 @@ from temporalio.common import RetryPolicy
 from temporalio.service import GrpcCompression, RPCError, RPCStatusCode, TLSConfig
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from threadcrew.config.sections import Temporal, Tls
+from threadcrew.config.sections.hosting import Temporal, Tls
 from threadcrew.core.errors import Refusal
 
 from .wire import PLACE, SERVE, Call, own_queue

@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from threadcrew.config.sections import Repo, Temporal
+from threadcrew.config.sections.hosting import Temporal
+from threadcrew.config.sections.repos import Repo
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import Refusal, Suspended
 from threadcrew.core.repos import configured_name

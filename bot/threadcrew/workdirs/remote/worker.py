@@ -16,7 +16,9 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from threadcrew.config.sections import Repo, Sandbox, Temporal
+from threadcrew.config.sections.agents import Sandbox
+from threadcrew.config.sections.hosting import Temporal
+from threadcrew.config.sections.repos import Repo
 from threadcrew.core.errors import Refusal
 from threadcrew.core.workdir import KEPT_BYTES, Asker, Base, Diff, Exists, Search
 

@@ -11,7 +11,8 @@ import aiohttp
 import discord
 
 from threadcrew.cli.assembly import assembled
-from threadcrew.config.sections import Mcp, Workers
+from threadcrew.config.sections.hosting import Workers
+from threadcrew.config.sections.tools import Mcp
 from threadcrew.config.settings import Settings
 from threadcrew.core.access import channel_rule, guild_rule
 from threadcrew.core.models import Models

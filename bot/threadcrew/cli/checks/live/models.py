@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from threadcrew.config.sections import ModelChoice, Thinking, Tier
+from threadcrew.config.sections.limits import Tier
+from threadcrew.config.sections.models import ModelChoice
 from threadcrew.config.settings import Agent, Settings
+from threadcrew.config.values import Thinking
 from threadcrew.core.errors import LimitReached, RunFailed
 from threadcrew.core.models import LEAST_OUTPUT, CostQuote, Models, Prompt, ToolSpec, Usage
 from threadcrew.core.speech import spoken

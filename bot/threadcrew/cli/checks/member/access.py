@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from threadcrew.config.sections import Limits
+from threadcrew.config.sections.limits import Limits
 from threadcrew.core.access import guild_rule
 from threadcrew.core.people import PlaceKind
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from threadcrew.config.load.citations import Citations
 from threadcrew.config.load.syntax import Key
-from threadcrew.config.sections import Account, ChannelRule, GuildRule, ToolRules
+from threadcrew.config.sections.discord import Account, ChannelRule, GuildRule
+from threadcrew.config.sections.tools import ToolRules
 from threadcrew.config.settings import Agent
 from threadcrew.core import access
 from threadcrew.core.audience import Audience

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from threadcrew.config.load.syntax import Key
-from threadcrew.config.sections import ToolRules
+from threadcrew.config.sections.tools import ToolRules
 from threadcrew.config.settings import Agent
 from threadcrew.core import policy
 from threadcrew.core.errors import Forbidden
