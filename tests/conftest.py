@@ -3,12 +3,17 @@ import shutil
 import subprocess
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from tests.forge.gitea import Gitea
 from tests.rig import Crew
 from threadcrew.store.table import CachedTable
 
 RECOVERABLE = ("webhook name", "Unknown message")  # the bot may try these and then fall back
+
+# The same examples each time, however busy the machine is.
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
+settings.load_profile("seeded")
 
 
 @pytest.fixture

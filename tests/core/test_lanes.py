@@ -1,4 +1,4 @@
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from threadcrew.core.lanes import Lane
@@ -20,7 +20,6 @@ def test_a_newcomer_goes_before_the_member_who_was_just_served():
     assert list(drain(lane)) == ["b1", "a2", "b2", "a3"]
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from("abc"), min_size=1))
 def test_the_position_shown_is_the_order_served(members):
     lane, tickets = Lane(1), {str(number): member for number, member in enumerate(members)}

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.core.settings import agent
@@ -53,7 +53,6 @@ def test_what_only_looks_like_a_mention(text):
     assert found(text)[0] == []
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.text(st.characters(exclude_characters="@＠")))
 def test_a_task_arrives_as_it_was_written(task):
     assert found(f"@coder x{task}") == (["coder"], f"x{task}".rstrip())

@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import pytest
 from hypothesis import given
-from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from tests.core.settings import ANN, CHANNEL, DM, THREAD, agent, settings
@@ -27,7 +26,6 @@ def routed(matches, place):
     return route(settings(*agents, bindings=bindings), place, ANN).agent.id
 
 
-@hypothesis_settings(derandomize=True, deadline=None)
 @given(st.lists(st.integers(0, len(TIERS) - 1), min_size=1))
 def test_the_first_tier_wins_and_within_it_the_first_in_the_file(tiers):
     matches = [(f"a{position}", TIERS[tier]) for position, tier in enumerate(tiers)]

@@ -1,4 +1,4 @@
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from threadcrew.core.status import Event, Status, after
@@ -6,7 +6,6 @@ from threadcrew.core.status import Event, Status, after
 LIVE = [Status.QUEUED, Status.RUNNING, Status.WAITING]
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(Event)))
 def test_a_run_ends_at_most_once_whatever_happens(events):
     status, endings = Status.QUEUED, 0

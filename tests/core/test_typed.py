@@ -1,7 +1,7 @@
 from functools import partial
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from threadcrew.core import typed as reader
@@ -94,7 +94,6 @@ def test_other_slashes_are_talk(text):
     assert not is_command(text)
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.text(st.characters(exclude_characters='"“”')).filter(str.strip))
 def test_a_quoted_task_arrives_whole_whatever_it_holds(task):
     options = parse(f'/subagents spawn coder "{task}" --model m').options

@@ -9,7 +9,7 @@ from threadcrew.discord.splitting import paginate, split
 PIECES = ["word!", "漢字?", "=" * 70, " ", " ", "\n", "\n", "\n\n", "\n```py\n", "\n```\n", "`", "```"]
 
 
-@settings(derandomize=True, deadline=None, max_examples=500)
+@settings(max_examples=500)
 @given(st.lists(st.sampled_from(PIECES), max_size=120).map("".join))
 def test_pages_fit_close_their_fences_and_lose_no_word(text):
     pages = list(split(text, 60))
@@ -17,7 +17,6 @@ def test_pages_fit_close_their_fences_and_lose_no_word(text):
     assert re.findall("[!=?]", "".join(pages)) == re.findall("[!=?]", text)
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.lists(st.text("ab ", min_size=1, max_size=40).map(lambda line: f"  {line};"), min_size=1, max_size=30))
 def test_code_keeps_its_lines_its_indentation_and_its_language(lines):
     pages = list(split("Intro\n```python\n" + "\n".join(lines) + "\n```\nEnd", 80))

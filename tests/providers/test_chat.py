@@ -136,7 +136,7 @@ async def test_an_overflow_under_status_200_is_recognised(caller, server, form):
         await caller.complete()
 
 
-@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@settings(max_examples=60)
 @given(st.sets(st.integers(1, 70)), st.sampled_from([b"\n", b"\r\n"]))
 def test_events_read_alike_wherever_the_stream_is_split(cuts, newline):
     body = ": comment\n\nevent: x\ndata: 世界\n\ndata:one\ndata: two\n\n\nid: 3\ndata: last".encode()

@@ -59,7 +59,7 @@ async def test_any_query_is_safe(shelf):
     ):
         assert shelf.paths(query)[0] == "fr.md"
 
-    @settings(derandomize=True, max_examples=60, deadline=None)
+    @settings(max_examples=60)
     @given(st.text())
     def searched(query):
         assert {hit.path for hit in shelf.search(query)} <= {f"docs/{name}" for name in PAGES}
@@ -107,7 +107,7 @@ async def test_a_passage_has_its_lines_headings_and_link(shelf):
     assert shelf.search("clang")[0].url == "https://example.org/tools.html"
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(max_examples=60)
 @given(st.lists(st.sampled_from(["# T\n", "---\n", "```\n", "\n", "word " * 90, "字" * 400, "x\n", "[Page 2]\n"])))
 def test_the_passages_are_the_whole_document(parts):
     text = "".join(parts[:8]) + "end\n"

@@ -53,9 +53,7 @@ def test_several_mistakes_are_reported_together(operator):
     assert len(operator.error({"limts": {}, "retentionDays": "long", "repos": {"a": {}}}).splitlines()) == 3
 
 
-@settings(
-    derandomize=True, max_examples=150, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture]
-)
+@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
 @given(path=st.sampled_from(PATHS.split()), value=JUNK)
 def test_any_value_anywhere_loads_or_is_an_error_that_names_a_file(operator, path, value):
     try:

@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from threadcrew.config.errors import ConfigError
@@ -16,7 +16,6 @@ VALUES = st.recursive(
 )
 
 
-@settings(derandomize=True, max_examples=100, deadline=None)
 @given(VALUES)
 def test_it_reads_what_a_json_writer_writes(value):
     assert parse(json.dumps(value), FILE) == value
