@@ -1,4 +1,5 @@
 import asyncio
+import os
 import sqlite3
 from contextlib import closing
 
@@ -92,6 +93,19 @@ async def test_an_empty_database_is_a_fresh_start_only_in_a_fresh_home(tmp_path,
     (tmp_path / DATABASE).unlink()
     async with open_database(tmp_path) as db:
         assert db.execute("SELECT count(*) FROM runs").fetchone() == (0,)
+
+
+async def test_a_few_writes_are_synced_in_the_log_and_many_are_copied_out_of_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(database, "_SYNC_SECONDS", 0)
+    loop, events = asyncio.get_running_loop(), asyncio.Queue()
+    monkeypatch.setattr(os, "fsync", lambda file: loop.call_soon_threadsafe(events.put_nowait, file.name))
+    async with open_database(tmp_path) as db:
+        monkeypatch.setattr(db, "checkpoint", events.put)
+        for rows, expected in ((1, f"{tmp_path / DATABASE}-wal"), (500, "PASSIVE"), (1, f"{tmp_path / DATABASE}-wal")):
+            with db.transaction():
+                for _ in range(rows):
+                    db.execute("INSERT INTO seen VALUES (hex(randomblob(16)), 0)")
+            assert await events.get() == expected
 
 
 async def test_checkpoints_do_not_get_in_each_others_way(tmp_path):

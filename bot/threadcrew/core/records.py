@@ -68,6 +68,10 @@ class Session:
     def thread_is_private(self) -> bool:
         return self.thread is not None and self.thread == self.confined_to
 
+    def is_closed_to(self, channel: str) -> bool:
+        """Whether it has heard a private thread other than this channel."""
+        return self.confined_to not in (None, channel)
+
 
 class Kind(StrEnum):
     TURN = auto()  # a channel's agent answering a message; it has no number and no card

@@ -213,7 +213,7 @@ def _continue(crew: Crew, heard: Heard, session: Session, text: str) -> None:
 def _run_that_hears(crew: Crew, heard: Heard, session: Session) -> Run | None:
     """The member's own live run; or, for a moderator who replies to its question, the run that asked."""
     for run in crew.store.runs.live_in_session(session.key):
-        if session.confined_to not in (None, run.asked_in):
+        if session.is_closed_to(run.asked_in):
             continue  # it began before its session moved to a private thread, and its result shows outside
         asked = heard.reply_to and crew.store.questions.open_for(run.id)
         if run.member == heard.member.id or (asked and controls(heard.member, heard.place, run)):

@@ -26,6 +26,11 @@ def test_json5_spellings_and_escaped_emoji_are_read():
     assert parse(text, FILE) == {"名": "ab", "n": [1, 0.5, 123456789012345678901], "😀": ["😀"]}
 
 
+def test_only_a_comment_is_dropped_as_one():
+    text = '{a: \'http://x\', // it\'s "here\nb: "\\"//", /* // */ c: 1, // \u2028 d: 2}'
+    assert parse(text, FILE) == {"a": "http://x", "b": '"//', "c": 1, "d": 2}
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -41,6 +46,7 @@ def test_json5_spellings_and_escaped_emoji_are_read():
         ('{a: "C:\\users"}', "a lone backslash"),
         (" \n", "f: is empty"),
         ("{} {}", "f:1:4:"),
+        ("{ // note\n? " + "/* " * 300_000, "f:2:"),
         ("[" * 42 + "]" * 42, "nested over 40 deep"),
         ("[" * 100_000, "nested over 40 deep"),
         ("[" + "9" * 5000 + "]", "f:1:"),

@@ -24,8 +24,8 @@ _NO_KEY_STARTS = tuple("#“”‘’„")
 _USUAL_CAUSES = (
     "this is not JSON5. Look for a missing comma or bracket, a lone backslash, or text or an id that lacks its quotes"
 )
-_TOKEN = re.compile(
-    r"""//[^\n\u2028\u2029]*|/\*(?s:.*?)\*/|("(?s:[^"\\]|\\.)*+"|'(?s:[^'\\]|\\.)*+'|[^\s:,{}[\]"'/]+)|:"""
+_TOKEN = re.compile(  # a comment or a string that is not closed runs to the end, so that nothing is read twice
+    r"""//[^\n\u2028\u2029]*|/\*(?s:.*?)(?:\*/|\Z)|("(?s:[^"\\]|\\.)*+"?|'(?s:[^'\\]|\\.)*+'?|[^\s:,{}[\]"'/]+)|:"""
 )
 
 

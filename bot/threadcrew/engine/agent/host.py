@@ -131,7 +131,7 @@ class RunHost:
         store = self._store
         while self.has_unread():
             letters = store.inbox.for_reading(self.session.key, self.run.id)
-            if store.sessions[self.session.key].confined_to not in (None, self.run.asked_in):
+            if store.sessions[self.session.key].is_closed_to(self.run.asked_in):
                 # `/focus` has moved its session to a private thread, from which the notes may come.
                 letters = [letter for letter in letters if letter.run]
             read = await inbox.read(self._crew, self, letters, takes_images=self.takes_images)

@@ -32,7 +32,7 @@ def focus(use: Invocation) -> Reply:
         raise Refusal("Use `/focus` inside a thread: it binds that thread to a child.")
     run = _focus_target(use, use.command.target)
     session = crew.store.sessions[run.session]
-    if session.confined_to not in (None, place.channel):
+    if session.is_closed_to(place.channel):
         raise Forbidden(f"{wording.handle(run)} has heard a private thread, and cannot leave it.")
     if place.parent not in (session.place.channel, session.place.parent):
         raise Forbidden(f"{wording.handle(run)} belongs to <#{session.place.channel}>. Focus it in a thread there.")

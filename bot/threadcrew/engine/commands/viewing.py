@@ -91,7 +91,7 @@ async def _log(use: Invocation, *, tools: bool) -> Reply:
     if not await _readable(use, [run]):
         raise Forbidden(f"You cannot view the channel of {wording.handle(run)}, so its log stays hidden.")
     session = use.crew.store.sessions[run.session]
-    moved = session.confined_to not in (None, run.asked_in, use.place.channel)
+    moved = session.is_closed_to(run.asked_in) and session.is_closed_to(use.place.channel)
     if moved and not await crossing.readable(use.crew, use.member, [crossing.home_of(session)]):
         raise Forbidden(
             f"{wording.handle(run)} has moved to a private thread that you are not in, so its log stays hidden."

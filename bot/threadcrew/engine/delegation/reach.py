@@ -74,7 +74,7 @@ async def readable_child(crew: Crew, caller: Caller, target: str) -> Session:
     if run and controls(request.member, request.place, run) and await _is_open_peer(crew, caller, sessions[target]):
         return sessions[target]
     child = sessions[find(crew, caller, target).session]
-    if child.confined_to not in (None, request.place.channel) and not await _seen(crew, caller, [child]):
+    if child.is_closed_to(request.place.channel) and not await _seen(crew, caller, [child]):
         raise Forbidden("That session has heard a private thread, so it can be read only there.")
     return child
 

@@ -13,16 +13,14 @@ from ..posts import cards
 from ..runs import threads
 
 DISPOSABLE = (Purpose.CARD, Purpose.DRAFT, Purpose.RETRACT, Purpose.ARCHIVE)
-_SHOW_NOTHING = (Purpose.RETRACT, Purpose.ARCHIVE)
 _LENT_SECONDS = 3
 
 
 async def deliver(crew: Crew, envelope: Envelope) -> None:
     courier = crew.surface.courier
-    if envelope.message is None and envelope.tried is None and envelope.purpose not in _SHOW_NOTHING:
-        return await _send(crew, envelope)
-    with crew.store.transaction():
-        pass  # under a lock nothing could be recorded, and the same call would be made again and again
+    if envelope.message or envelope.tried is not None or envelope.purpose is Purpose.ARCHIVE:  # a send writes first
+        with crew.store.transaction():
+            pass  # under a lock nothing could be recorded, and the same call would be made again and again
     if envelope.message is None and envelope.tried is not None and await _recover(crew, envelope):
         return None
     if envelope.purpose is Purpose.ARCHIVE:

@@ -54,7 +54,7 @@ class Forget(Arguments):
 
 async def save(crew: Crew, caller: Caller, given: Save) -> str:
     request, session, agents = caller.request, caller.session, caller.agent.memory_group or ""
-    place = crossing.home_of(session) if session.confined_to else request.place
+    place = crossing.origin_of_words(request, session)
     memory = keeping.draft(crew, agents, request.member, place, given.text, given.scope)
     if await draws_on_others(crew, caller, memory.text):
         memory.contributors = tuple({request.member.id, *crew.store.sessions.participants(session.key)})

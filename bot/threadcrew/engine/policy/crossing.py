@@ -64,6 +64,11 @@ def home_of(session: Session) -> Place:
     )
 
 
+def origin_of_words(request: Request, session: Session) -> Place:
+    """Where what a model writes down for this request counts as said."""
+    return home_of(session) if session.confined_to else request.place
+
+
 class _Inquiry:
     """Fetches each fact at most once, and only when the verdict turns on it. What cannot be fetched counts against."""
 

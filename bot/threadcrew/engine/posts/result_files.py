@@ -17,15 +17,14 @@ from ..crew import Crew
 MAX_RESULT_FILES = 10
 
 
-def attach(crew: Crew, run: Run, files: Sequence[File], contents: Sequence[Content]) -> list[int]:
-    """Send these with the run's result, each in place of an earlier one of its name. Returns their ids."""
-    store, ids = crew.store, []
+def attach(crew: Crew, run: Run, files: Sequence[File], contents: Sequence[Content]) -> None:
+    """Send these with the run's result, each in place of an earlier one of its name."""
+    store = crew.store
     if files and len({file.name for file in (*store.files.of_result(run.session, run.id), *files)}) > MAX_RESULT_FILES:
         raise Refusal(f"A result can carry {MAX_RESULT_FILES} files. Put the rest in an archive.")
     for file, content in zip(files, contents, strict=True):
         store.files.detach(run.session, run.id, file.name)
-        ids.append(store.files.add(file.name, content, run.session, result_of=run.id))
-    return ids
+        store.files.add(file.name, content, run.session, result_of=run.id)
 
 
 def files_of(crew: Crew, run: Run) -> tuple[File, ...]:

@@ -38,7 +38,7 @@ def _joined(crew: Crew, heard: Heard) -> Run | None:
     if session is None or session.place.account != heard.place.account:
         return None
     own = (run for run in crew.store.runs.live_in_session(session.key) if run.member == heard.member.id)
-    return next((run for run in own if session.confined_to in (None, run.asked_in)), None)
+    return next((run for run in own if not session.is_closed_to(run.asked_in)), None)
 
 
 def _revise(crew: Crew, request: Request, heard: Heard, task: str | None) -> None:

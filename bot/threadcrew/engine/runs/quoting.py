@@ -53,7 +53,7 @@ def whole(crew: Crew, quote: Quote) -> Quote:
     run = crew.store.runs.get(envelope.run) if envelope else None
     if not (envelope and run and run.ended_at and (envelope.purpose is Purpose.RESULT or run.kind is Kind.TURN)):
         return quote
-    if crew.store.sessions[run.session].confined_to not in (None, envelope.channel):
+    if crew.store.sessions[run.session].is_closed_to(envelope.channel):
         return quote  # the rest was posted in a private thread
     stored = files_of(crew, run)
     files = (

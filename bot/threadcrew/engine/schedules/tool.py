@@ -73,7 +73,7 @@ async def _wish(crew: Crew, caller: Caller, given: Cron) -> keeping.Wish:
 
 def _add(crew: Crew, caller: Caller, wish: keeping.Wish) -> str:
     request, session = caller.request, caller.session
-    place = crossing.home_of(session) if session.confined_to else request.place
+    place = crossing.origin_of_words(request, session)
     job = keeping.add(crew, place, request.member, wish)
     post, fallbacks = keeping.confirmation(job), private_fallback(request)
     crew.outbox.say(place, post, fallbacks=fallbacks, session=session.key, member=job.member)
