@@ -1,6 +1,7 @@
 import asyncio
 import subprocess
 import sys
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,15 @@ from threadcrew.terminal.widgets import Control
 
 def sitting(home):
     return seated(demo_settings(home), ScriptedModels(pace=0), plain=True)
+
+
+@asynccontextmanager
+async def on_screen(person, size):
+    async with CrewApp(person, "test").run_test(size=size) as pilot:
+        yield pilot
+        # As a person leaves. Otherwise `run_test` takes the widgets away while posts still arrive.
+        pilot.app.exit()
+        await pilot.app._task
 
 
 def shown(person):
@@ -33,7 +43,7 @@ async def press(pilot, label):
 
 
 async def test_a_completed_mention_asks_a_question_that_a_button_answers(tmp_path):
-    async with sitting(tmp_path) as person, CrewApp(person, "test").run_test(size=(80, 24)) as pilot:
+    async with sitting(tmp_path) as person, on_screen(person, (80, 24)) as pilot:
         await pilot.pause()
         await pilot.press("@", "r", "e", "s", "tab", "x", "enter")
         await press(pilot, "Thorough")
@@ -45,7 +55,7 @@ async def test_a_run_comes_back_after_a_restart_and_its_card_steers_it(tmp_path)
     async with sitting(tmp_path) as person:
         await person.say(person.channel, "/subagents spawn reviewer look --thread")
         await asyncio.wait_for(person.until(lambda: len(person.board.rooms) == 2), 20)
-    async with sitting(tmp_path) as person, CrewApp(person, "test").run_test(size=(120, 30)) as pilot:
+    async with sitting(tmp_path) as person, on_screen(person, (120, 30)) as pilot:
         await press(pilot, "Steer")
         await pilot.press("x", "enter")
         await sees(person, "keep it short")
