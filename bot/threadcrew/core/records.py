@@ -19,7 +19,7 @@ def new_id() -> str:
     return str(uuid.uuid4())
 
 
-@dataclass(kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class Request:
     """One message or command from a person, with all that it causes. Budgets and rights attach to it."""
 
@@ -36,7 +36,7 @@ class Request:
     created_at: float = 0
 
 
-@dataclass(kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class Session:
     """One transcript: a channel's (depth 0) or a child's."""
 
@@ -94,7 +94,7 @@ class Told(StrEnum):
     SILENCE = auto()  # its model chose to say nothing
 
 
-@dataclass(kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class Run:
     id: str = field(default_factory=new_id)
     kind: Kind

@@ -29,11 +29,11 @@ class Columns(Generic[R]):
         codecs = {name: _codec(hint) for name, hint in get_type_hints(record).items()}
         self._encoders = {name: encode for name, (encode, _) in codecs.items() if encode}
         self._decoders = [(name, decode) for name, (_, decode) in codecs.items() if decode]
-        self._read = attrgetter(*self.names)
+        self.read = attrgetter(*self.names)
         self._encoded = [(self.names.index(name), encode) for name, encode in self._encoders.items()]
 
     def row(self, record: R) -> list[Any]:
-        row = list(self._read(record))
+        row = list(self.read(record))
         for position, encode in self._encoded:
             if (value := row[position]) is not None:
                 row[position] = encode(value)
@@ -85,8 +85,7 @@ class Table(Generic[R]):
 
         Each table's `update` names, with their types, the columns that may change.
         """
-        for name, value in changes.items():
-            setattr(record, name, value)
+        _assign(record, changes)
         assignments = " = ?, ".join(changes)
         values = [*self._columns.encode(changes), getattr(record, self._key)]
         self._db.execute(f"UPDATE {self._name} SET {assignments} = ? WHERE {self._key} = ?", values)
@@ -106,10 +105,7 @@ class Table(Generic[R]):
 
 
 class CachedTable(Table[R]):
-    """For rows that a run reads dozens of times. Other SQL that changes them goes through `Database.sweep`.
-
-    Its records have no `__slots__`, as copying a `__dict__` takes a tenth of the time that `__init__` does.
-    """
+    """For rows that a run reads dozens of times. Other SQL that changes them goes through `Database.sweep`."""
 
     def __init__(self, db: Database, name: str, record: type[R], key: str = "id") -> None:
         super().__init__(db, name, record, key)
@@ -119,9 +115,7 @@ class CachedTable(Table[R]):
         if (values := self._cached.get(key)) is None:
             found = None if key is None else super()._one(f"WHERE {self._key} = ?", key)
             return found and self._remember(found)
-        copy = object.__new__(self._record)
-        copy.__dict__ = values.copy()
-        return copy
+        return self._record(**values)
 
     def add(self, record: R) -> R:
         return self._remember(super().add(record))
@@ -133,7 +127,7 @@ class CachedTable(Table[R]):
     def _update(self, record: R, changes: Mapping[str, object]) -> None:
         values = self._cached.get(getattr(record, self._key), {})
         if changes.items() <= values.items():
-            vars(record).update(changes)
+            _assign(record, changes)
         else:
             super()._update(record, changes)
             values.update(changes)
@@ -148,8 +142,15 @@ class CachedTable(Table[R]):
         return row and self[row[0]]
 
     def _remember(self, record: R) -> R:
-        self._cached[getattr(record, self._key)] = vars(record).copy()
+        self._cached[getattr(record, self._key)] = dict(
+            zip(self._columns.names, self._columns.read(record), strict=True)
+        )
         return record
+
+
+def _assign(record: object, changes: Mapping[str, object]) -> None:
+    for name, value in changes.items():
+        setattr(record, name, value)
 
 
 @cache
