@@ -29,11 +29,14 @@ class Columns(Generic[R]):
         codecs = {name: _codec(hint) for name, hint in get_type_hints(record).items()}
         self._encoders = {name: encode for name, (encode, _) in codecs.items() if encode}
         self._decoders = [(name, decode) for name, (_, decode) in codecs.items() if decode]
-        self.read = attrgetter(*self.names)
+        self._read = attrgetter(*self.names)
         self._encoded = [(self.names.index(name), encode) for name, encode in self._encoders.items()]
 
+    def fields(self, record: R) -> dict[str, Any]:
+        return dict(zip(self.names, self._read(record), strict=True))
+
     def row(self, record: R) -> list[Any]:
-        row = list(self.read(record))
+        row = list(self._read(record))
         for position, encode in self._encoded:
             if (value := row[position]) is not None:
                 row[position] = encode(value)
@@ -142,9 +145,7 @@ class CachedTable(Table[R]):
         return row and self[row[0]]
 
     def _remember(self, record: R) -> R:
-        self._cached[getattr(record, self._key)] = dict(
-            zip(self._columns.names, self._columns.read(record), strict=True)
-        )
+        self._cached[getattr(record, self._key)] = self._columns.fields(record)
         return record
 
 
