@@ -33,7 +33,7 @@ def spoken(text: str) -> str:
 
 def is_silence(text: str) -> bool:
     """The model chose to say nothing, which an empty message does not show."""
-    return bool(_ANY_WORD.search(text) and _ANY_WORD.search(without_markup(text)) and not spoken(text))
+    return _has_control_word(text) and _has_control_word(without_markup(text)) and not spoken(text)
 
 
 def spoken_so_far(text: str) -> str:
@@ -45,11 +45,16 @@ def spoken_so_far(text: str) -> str:
 
 def _without_controls(text: str, *, whole: bool = True) -> str:
     text = without_bare_calls(text, whole=whole)
-    if not _ANY_WORD.search(text):
+    if not _has_control_word(text):
         return text
     control = _CONTROL_AT_START.match(text)
     text = _CONTROL_LINE.sub(r"\1", text[control.end() if control else 0 :]).strip()
     return (text if _NAMED_AT_END.search(text[-_EDGE:]) else _cut(_CONTROL_AT_END, text)).strip()
+
+
+def _has_control_word(text: str) -> bool:
+    """`in` goes first, as it is ten times as quick over a huge reply."""
+    return any(part in text for part in ("_REPLY", "_SKIP", "_OK")) and bool(_ANY_WORD.search(text))
 
 
 def _cut(ending: re.Pattern[str], text: str) -> str:

@@ -20,11 +20,12 @@ _CLOSE = "\n```"
 
 def paginate(post: Post) -> list[Post]:
     """The ping and the reply go with the first message; buttons and files with the last of the text."""
-    text = tables.readable(post.text[:_LOOKED_AT])
+    too_long = len(post.text) > _LOOKED_AT
+    text = tables.readable(post.text[: 4 * _EXCERPT_CHARACTERS] if too_long else post.text)
     pages, files = list(islice(split(text, PAGE_CHARACTERS), MAX_PAGES + 1)), post.files
     if pages == [post.text] and not files:
         return [post]
-    if len(pages) > MAX_PAGES or len(post.text) > _LOOKED_AT:
+    if len(pages) > MAX_PAGES or too_long:
         pages = [f"{next(split(text, _EXCERPT_CHARACTERS), '')}\n-# The whole text is in the file."]
         files = (File("message.md", post.text.encode()), *files)
     posts = [Post(page, persona=post.persona) for page in pages or [""]]

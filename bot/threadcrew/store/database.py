@@ -231,7 +231,7 @@ async def open_database(home: Path, clock: Clock | None = None) -> AsyncIterator
             connection = stack.enter_context(
                 closing(sqlite3.connect(path, isolation_level=None, timeout=0, cached_statements=512))
             )
-            for pragma in ("synchronous=NORMAL", "foreign_keys=ON", "secure_delete=ON", "wal_autocheckpoint=16000"):
+            for pragma in ("synchronous=NORMAL", "foreign_keys=ON", "secure_delete=ON", "wal_autocheckpoint=8000"):
                 connection.execute(f"PRAGMA {pragma}")
         except sqlite3.DatabaseError as error:
             raise StoreError(f"Cannot open {path}: {error}.") from None
@@ -266,8 +266,7 @@ def require_not_emptied(path: Path) -> None:
 
 async def _migrate(connection: aiosqlite.Connection, path: Path) -> None:
     version = await stored_version(connection, path)
-    # A commit logs whole pages, and ours change a few small rows. Only a new file takes the size.
-    for pragma in ("page_size=2048", "journal_mode=WAL", "secure_delete=ON"):
+    for pragma in ("journal_mode=WAL", "secure_delete=ON"):
         await connection.execute_fetchall(f"PRAGMA {pragma}")
     pending = migrations()[version:]
     if version and pending:
