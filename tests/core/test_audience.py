@@ -13,6 +13,8 @@ from threadcrew.core.audience import (
     CONNECT,
     MANAGE_THREADS,
     READ_HISTORY,
+    SEND,
+    SEND_IN_THREADS,
     VIEW,
     Audience,
     Overwrite,
@@ -145,3 +147,10 @@ def test_a_guests_roles_are_worth_asking_for_only_when_they_decide():
     assert worth_asking(STAFF, lounge, {}) == {"guest"}
     assert worth_asking(STAFF, GENERAL, {}) == worth_asking(STAFF, lounge, {"guest": ()}) == set()
     assert may_cross(OPEN, STAFF, lounge, MOD, {"guest": ("mod",)})
+
+
+@pytest.mark.parametrize(("granted", "in_channel", "in_thread"), [(SEND, True, False), (SEND_IN_THREADS, False, True)])
+def test_a_channel_and_its_threads_each_take_their_own_permission_to_write(granted, in_channel, in_thread):
+    parent = channel("1", everyone=READ | granted)
+    thread = replace(parent, place=replace(parent.place, channel="2", kind=PlaceKind.THREAD, parent="1"))
+    assert (parent.lets_write(MOD), thread.lets_write(MOD)) == (in_channel, in_thread)

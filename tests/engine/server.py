@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from tests.core.settings import CHANNEL, DM, THREAD
-from threadcrew.core.audience import READ_HISTORY, VIEW, Audience, Overwrite
+from threadcrew.core.audience import READ_HISTORY, SEND, SEND_IN_THREADS, VIEW, Audience, Overwrite
 from threadcrew.core.errors import Refusal
 from threadcrew.core.reader import About
 
@@ -39,7 +39,7 @@ class Directory:
         only = self.only.get(place.parent or place.channel)
         return Audience(
             place=place,
-            roles={place.guild: VIEW | READ_HISTORY},
+            roles={place.guild: VIEW | READ_HISTORY | SEND | SEND_IN_THREADS},
             role_overwrites={} if only is None else {place.guild: Overwrite(deny=VIEW)},
             member_overwrites={member: Overwrite(allow=VIEW) for member in only or ()},
         )

@@ -14,6 +14,7 @@ from . import access
 from .people import NOBODY, Member, Place, PlaceKind
 
 ADMINISTRATOR, VIEW, READ_HISTORY, CONNECT, MANAGE_THREADS = 1 << 3, 1 << 10, 1 << 16, 1 << 20, 1 << 34
+SEND, SEND_IN_THREADS = 1 << 11, 1 << 38
 _ALL = -1
 _ANYONE = ""  # stands for all whom neither place names
 
@@ -61,6 +62,10 @@ class Audience:
 
     def may_show_to(self, member: str, roles: Collection[str]) -> bool:
         return self._grants(VIEW, member, roles, invited=member in self.invited or not self.all_invited_known)
+
+    def lets_write(self, member: Member) -> bool:
+        needed = SEND_IN_THREADS if self.place.parent else SEND
+        return not member.timed_out and bool(self._permissions(member.id, member.roles) & needed)
 
     def _grants(self, needed: int, member: str, roles: Collection[str], *, invited: bool) -> bool:
         needed |= MANAGE_THREADS if self.private and not invited else 0

@@ -40,6 +40,7 @@ class Member:
     moderator: bool = False
     owner: bool = False  # of the bot's application
     bot: bool = False
+    timed_out: bool = False  # by Discord's own Timeout
 
     @property
     def mention(self) -> str:

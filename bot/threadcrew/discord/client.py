@@ -114,6 +114,7 @@ class CrewBot(commands.Bot):
             moderator=moderator,
             owner=owner,
             bot=user.bot,
+            timed_out=isinstance(user, discord.Member) and user.is_timed_out(),
         )
 
     async def _has_owner(self, guild: discord.Guild | None) -> bool:

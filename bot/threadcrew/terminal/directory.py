@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from threadcrew.core.audience import READ_HISTORY, VIEW, Audience
+from threadcrew.core.audience import READ_HISTORY, SEND, SEND_IN_THREADS, VIEW, Audience
 from threadcrew.core.people import Member, Place, PlaceKind
 
 from .board import Board, Room
@@ -37,7 +37,7 @@ class TerminalDirectory:
         return True
 
     def audience(self, place: Place) -> Audience | None:
-        return Audience(place=place, roles={GUILD: VIEW | READ_HISTORY})
+        return Audience(place=place, roles={GUILD: VIEW | READ_HISTORY | SEND | SEND_IN_THREADS})
 
     async def with_invited(self, thread: Audience, asker: str) -> Audience:
         return thread

@@ -160,6 +160,19 @@ async def test_lost_rights_end_the_job_with_a_notice(office, later, cause):
     assert cause in notice.text and not office.desk.calls and not office.store.schedules.of_member(ANN.id)
 
 
+@pytest.mark.parametrize("remind", ["", " --remind"])
+async def test_a_schedule_does_not_speak_for_a_silenced_member(office, later, remind):
+    await office.open()
+    await office.do(f'/schedule add "@hourly" TAUNT{remind}')
+    office.wall.directory.members[ANN.id] = replace(ANN, timed_out=True)
+    await later(HOUR)
+    (notice,) = office.shown("TAUNT", "dm:1")
+    assert "may not write" in notice.text and office.shown("TAUNT") == [notice] and not office.desk.calls
+    office.wall.directory.members[ANN.id] = ANN
+    await later(HOUR)
+    assert reminders(office) if remind else office.desk.calls
+
+
 async def test_an_outage_or_a_paused_server_only_delays(office, later, monkeypatch):
     async def down(*_):
         raise TryAgain("down")

@@ -34,6 +34,7 @@ class Standing:
     place: Place | None
     member: Member | None = None
     sees_place: bool = True
+    may_write: bool = True
 
 
 class Lapsed(Forbidden):
@@ -60,7 +61,7 @@ async def look_up(crew: Crew, job: Job) -> Standing:
         return Standing(place, member)
     if audience.private:
         audience = await directory.with_invited(audience, member.id)
-    return Standing(place, member, audience.may_show_to(member.id, member.roles))
+    return Standing(place, member, audience.may_show_to(member.id, member.roles), audience.lets_write(member))
 
 
 def fire(crew: Crew, job: Job, standing: Standing, now: float, *, late: bool) -> None:
@@ -127,6 +128,8 @@ def _with_rights(crew: Crew, job: Job, standing: Standing) -> tuple[Place, Membe
         keeping.require_rights(crew, place, member, job.agent, remind=job.remind)
     except Refusal as why:
         raise Lapsed(str(why)) from None
+    if not standing.may_write:  # or a schedule would go on speaking for a member whom the moderators have muted
+        raise Forbidden(f"Its owner may not write in <#{place.channel}> just now.")
     return place, member
 
 
@@ -153,7 +156,8 @@ def _miss(crew: Crew, job: Job, standing: Standing, now: float, why: str) -> Non
     notice = f"⏰ Schedule {job.handle} of {mention(job.member)} did not run. {why}"
     audit.record(crew, job.place, notice)
     if standing.place:
-        keeping.tell(crew, job, f"{notice}\n-# {plain(job.task, 200)}", ping=not job.cron)
+        channel = None if standing.may_write else DM_PREFIX + job.member
+        keeping.tell(crew, job, f"{notice}\n-# {plain(job.task, 200)}", ping=not job.cron, channel=channel)
     _advance(crew, job, now)
     if job.cron:
         _count_failure(crew, job, reachable=bool(standing.place))
