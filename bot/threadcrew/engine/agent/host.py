@@ -59,22 +59,39 @@ class RunHost:
         self.request, self.session = self._store.requests[run.request], self._store.sessions[run.session]
         self.memo = SessionMemo(self._store, self.session)
         self._slot_waits: list[ExitStack] = []
-        self._window = Window(crew, self)
         self._work_under(permit)
 
     def _work_under(self, permit: Permit) -> None:
         session = self.session
         self.permit, self.agent = permit, permit.settings.agents[self.run.agent]
         self.model = permit.model(self.agent, session)
-        self.meter = Meter(self._crew, self.run, self.owning, self._require_current)  # its pool may be another
-        self.answer_meter = AnswerMeter(self._crew, self.run, self.owning, self._require_current, self._seat)
         # A child that began in the sandbox stays in it, whatever the config says by now.
         was_sandboxed = session.sandboxed and session.depth > 0
         session.sandboxed = was_sandboxed or sessions.is_sandboxed(self._crew, self.agent, session.depth)
         self._tools: Mapping[str, Tool] | None = None
-        self._workdir: Workdir | None = None
         self._system = ""
         self._background: str | None = None
+        self._drop("meter", "answer_meter", "workdir")  # the pool and the sandbox may be others
+
+    def close(self) -> None:
+        """Its parts refer back to it, which would keep the transcript in memory until a rare full collection."""
+        self._drop("meter", "answer_meter", "workdir", "_window")
+
+    def _drop(self, *parts: str) -> None:
+        for part in parts:
+            vars(self).pop(part, None)
+
+    @cached_property
+    def _window(self) -> Window:
+        return Window(self._crew, self)
+
+    @cached_property
+    def meter(self) -> Meter:
+        return Meter(self._crew, self.run, self.owning, self._require_current)
+
+    @cached_property
+    def answer_meter(self) -> AnswerMeter:
+        return AnswerMeter(self._crew, self.run, self.owning, self._require_current, self._seat)
 
     @contextmanager
     def owning(self) -> Iterator[Run]:
@@ -91,12 +108,8 @@ class RunHost:
         if self._seat.model_call and not self.agent.acp and self.permit.settings is not self._crew.settings:
             raise Outdated
 
-    @property
+    @cached_property
     def workdir(self) -> Workdir:
-        self._workdir = self._workdir or self._open_workdir()
-        return self._workdir
-
-    def _open_workdir(self) -> Workdir:
         agent = self.agent
         if agent.acp and agent.acp.cwd and not self._crew.settings.workers.temporal:
             agent = replace(agent, cwd=agent.acp.cwd)  # so that attachments land where the harness works

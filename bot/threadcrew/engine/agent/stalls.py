@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from ..crew import Crew
 from ..scheduler import Seat
@@ -12,23 +13,24 @@ _LOOKS = 20  # within the limit, so it is passed by a twentieth at most
 @contextmanager
 def watched(crew: Crew, seat: Seat, limit: float, on_stall: Callable[[], object]) -> Iterator[None]:
     """A `limit` of 0 watches nothing."""
-    name, last, since = ("stall", seat.run), None, 0.0
-
-    def look() -> None:
-        nonlocal last, since
-        if (progress := _progress(crew, seat)) != last:
-            last, since = progress, crew.clock.monotonic()
-        if crew.clock.monotonic() - since >= limit:
-            on_stall()
-        else:
-            crew.timers.set(name, crew.clock.now() + limit / _LOOKS, look)
-
     if limit:
-        look()
+        _look(crew, seat, limit, on_stall)
     try:
         yield
     finally:
-        crew.timers.cancel(name)
+        crew.timers.cancel(("stall", seat.run))
+
+
+def _look(
+    crew: Crew, seat: Seat, limit: float, on_stall: Callable[[], object], last: object = None, since: float = 0
+) -> None:
+    if (progress := _progress(crew, seat)) != last:
+        since = crew.clock.monotonic()
+    if crew.clock.monotonic() - since >= limit:
+        on_stall()
+    else:
+        again = partial(_look, crew, seat, limit, on_stall, progress, since)
+        crew.timers.set(("stall", seat.run), crew.clock.now() + limit / _LOOKS, again)
 
 
 def _progress(crew: Crew, seat: Seat) -> tuple[object, ...]:

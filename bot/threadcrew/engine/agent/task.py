@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from functools import partial
 
 from threadcrew.config.errors import ConfigError
@@ -44,7 +44,8 @@ async def _start(crew: Crew, seat: Seat) -> None:
         if run is None or not (move(crew, run, Event.START) or run.status is Status.RUNNING):
             return
     try:
-        await _see_through(crew, RunHost(crew, run, seat, current_permit(crew, run)), seat)
+        with closing(RunHost(crew, run, seat, current_permit(crew, run))) as host:
+            await _see_through(crew, host, seat)
         return
     except RunFailed as withdrawn:
         reason = str(withdrawn)
