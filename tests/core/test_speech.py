@@ -204,7 +204,15 @@ def test_chosen_silence_differs_from_an_empty_answer():
     assert not is_silence("<think>lost</think>") and not is_silence("NO_REPLY is a control word")
 
 
-@pytest.mark.parametrize("raw", ["<think>secret</think>Hello\nNO_REPLY", "NO_REPLY", "Hello<thinking>secret"])
+@pytest.mark.parametrize(
+    "raw",
+    [
+        "<think>secret</think>Hello\nNO_REPLY",
+        "NO_REPLY",
+        "Hello<thinking>secret",
+        '<crew:response at="Tue 2026-12-29 11:08 UTC">\nHello\n</crew:response>',
+    ],
+)
 def test_no_start_of_a_stream_shows_what_its_whole_would_hide(raw):
     for end in range(len(raw) + 1):
         assert "Hello".startswith(spoken_so_far(raw[:end]))

@@ -22,7 +22,9 @@ _NAMED_AT_END = re.compile(
     rf"|\n[-*] {_CONTROL}\Z",
     re.IGNORECASE,
 )
-_UNFINISHED_TAG = re.compile(r"(?:<[/|｜]?[\w:=|｜▁]{0,40}(?: n[^<>\n]{0,60})?|\[/?[A-Z_]{0,12}|◁/?\w{0,5})\Z")
+_UNFINISHED_TAG = re.compile(
+    r"(?:<crew:[^<>\n]{0,70}|<[/|｜]?[\w:=|｜▁]{0,40}(?: n[^<>\n]{0,60})?|\[/?[A-Z_]{0,12}|◁/?\w{0,5})\Z"
+)
 _EDGE = 80
 
 
