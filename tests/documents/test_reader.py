@@ -1,12 +1,11 @@
 import asyncio
-import os
 from io import BytesIO
 
-import psutil
 import pytest
 from PIL import Image
 
 from tests.documents.samples import SCAN, docx, pdf, picture, pptx, xlsx, zipped
+from tests.workdirs.harness import children_running
 from threadcrew.core.errors import Refusal
 from threadcrew.documents import reader
 from threadcrew.documents.document import SCANNED
@@ -92,9 +91,7 @@ async def test_memory_is_capped(monkeypatch):
 
 
 def parsers():
-    """`process_iter` skips a process that ends meanwhile, as another test's may."""
-    children = (each for each in psutil.process_iter(["ppid", "cmdline"]) if each.info["ppid"] == os.getpid())
-    return [child for child in children if "threadcrew.documents.parser" in (child.info["cmdline"] or ())]
+    return children_running("threadcrew.documents.parser")
 
 
 async def test_time_is_capped(monkeypatch):

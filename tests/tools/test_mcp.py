@@ -6,10 +6,9 @@ import re
 import shutil
 import sys
 
-import psutil
 import pytest
 
-from tests.workdirs.harness import Sleep, eventually, relay
+from tests.workdirs.harness import Sleep, children_running, eventually, relay
 from threadcrew.config.sections.tools import McpServer
 from threadcrew.core.errors import Refusal
 from threadcrew.tools import mcp
@@ -41,11 +40,7 @@ async def call(source, name, caller=None, **arguments):
 
 
 def servers():
-    return [
-        child
-        for child in psutil.Process().children()
-        if child.status() != psutil.STATUS_ZOMBIE and "mcp-server" in str(child.cmdline())
-    ]
+    return children_running("mcp-server")
 
 
 def test_names_fit_every_provider_and_stay_apart():
@@ -108,9 +103,10 @@ async def test_a_changed_server_finishes_its_calls_and_an_unchanged_one_stays(co
     await source()
     gate.touch()
     assert "OLD" in await under_way and "NEW" in await call(source, "own__wait", use, path=str(gate))
+    assert children_running("MCPServer")
     source.follow({})
     assert await source() == []
-    await eventually(lambda: not any("MCPServer" in str(child.cmdline()) for child in psutil.Process().children()))
+    await eventually(lambda: not children_running("MCPServer"))
 
 
 @real

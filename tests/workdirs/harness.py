@@ -53,6 +53,12 @@ class Sleep:
         return [p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == ["sleep", self.seconds]]
 
 
+def children_running(text):
+    """`process_iter` skips a process that ends meanwhile, and a zombie has no command line."""
+    found = psutil.process_iter(["ppid", "cmdline"])
+    return [each for each in found if each.info["ppid"] == os.getpid() and text in " ".join(each.info["cmdline"] or ())]
+
+
 def certificate(folder):
     """A self-signed certificate for localhost, its key, and a server context that presents them."""
     if not shutil.which("openssl"):
