@@ -65,7 +65,7 @@ class Audience:
 
     def lets_write(self, member: Member) -> bool:
         needed = SEND_IN_THREADS if self.place.parent else SEND
-        return not member.timed_out and bool(self._permissions(member.id, member.roles) & needed)
+        return not member.timed_out and self._grants(needed, member.id, member.roles, invited=True)
 
     def _grants(self, needed: int, member: str, roles: Collection[str], *, invited: bool) -> bool:
         needed |= MANAGE_THREADS if self.private and not invited else 0

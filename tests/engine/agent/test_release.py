@@ -10,21 +10,21 @@ from threadcrew.engine.agent.window import Window
 
 
 @pytest.fixture
-def in_memory():
+def windows_in_memory():
     gc.collect()
     gc.freeze()
     gc.disable()
-    yield lambda kind: sum(type(each) is kind for each in gc.get_objects())
+    yield lambda: sum(type(each) is Window for each in gc.get_objects())
     gc.enable()
     gc.unfreeze()
 
 
 @pytest.mark.parametrize("ending", ["answer", "wait", "kill", "failure", "stall"])
-async def test_a_transcript_leaves_memory_without_the_collector(office, later, in_memory, ending):
+async def test_a_transcript_leaves_memory_without_the_collector(office, later, windows_in_memory, ending):
     await office.open()
     await office.ask("go")
     await office.answer_slowly("main", tool("write", path="a.txt", content="a"), tool("unknown"), then="main")
-    assert in_memory(Window) == 1
+    assert windows_in_memory() == 1
     match ending:
         case "answer":
             await office.answer("main", "done")
@@ -39,4 +39,4 @@ async def test_a_transcript_leaves_memory_without_the_collector(office, later, i
         case "stall":
             for _ in range(2):
                 await later(office.settings.limits.stalled_turn_seconds)
-    assert not office.open_calls() and not in_memory(Window)
+    assert not office.open_calls() and not windows_in_memory()
