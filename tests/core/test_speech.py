@@ -211,6 +211,9 @@ def test_chosen_silence_differs_from_an_empty_answer():
         "NO_REPLY",
         "Hello<thinking>secret",
         '<crew:response at="Tue 2026-12-29 11:08 UTC">\nHello\n</crew:response>',
+        '<final id="1">Hello</final>',
+        '<Thinking level="high">secret</Thinking>Hello',
+        'Hello\n<tool_call id="call 1">{"name": "read"}</tool_call>',
     ],
 )
 def test_no_start_of_a_stream_shows_what_its_whole_would_hide(raw):

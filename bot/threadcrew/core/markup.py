@@ -54,6 +54,7 @@ _WRAPPER = (
     r"|<\|(?:im_start|start_header_id)\|>assistant|<end_of_turn>|\[(?:BEGIN|END) FINAL RESPONSE\]"
     rf"|<(?:{_THINK}|{_ELEMENT}){_ATTRIBUTES}/>|{_ELEMENT_END}|\[\[reply_to[^\]\n]{{0,40}}\]\]"
 )
+TAG_BEFORE_ITS_BRACKET = rf"(?i:<(?:{_THINK}|{_FINAL}|{_ELEMENT}|crew:\w+){_ATTRIBUTES})"
 _OTHER_FENCES = r"````[\s\S]*?````|(?<![^\n])~~~[\s\S]*?\n~~~"
 _ANSWER = re.compile(r"<(answer|response)>(.*?)(?:</\1>)?", re.DOTALL)
 _CANDIDATE = re.compile(r"[<\[◁`~]")

@@ -3,7 +3,7 @@
 import re
 
 from .bare_calls import without_bare_calls
-from .markup import without_markup
+from .markup import TAG_BEFORE_ITS_BRACKET, without_markup
 from .text import CODE
 
 _CONTROL_WORDS = ("NO_REPLY", "ANNOUNCE_SKIP", "REPLY_SKIP", "HEARTBEAT_OK")
@@ -23,7 +23,8 @@ _NAMED_AT_END = re.compile(
     re.IGNORECASE,
 )
 _UNFINISHED_TAG = re.compile(
-    r"(?:<crew:[^<>\n]{0,70}|<[/|｜]?[\w:=|｜▁]{0,40}(?: n[^<>\n]{0,60})?|\[/?[A-Z_]{0,12}|◁/?\w{0,5})\Z"
+    rf"(?:{TAG_BEFORE_ITS_BRACKET}"
+    r"|<[/|｜]?[\w:=|｜▁]{0,40}(?: n[^<>\n]{0,60})?|\[/?[A-Z_]{0,12}|◁/?\w{0,5})\Z"
 )
 _EDGE = 80
 
