@@ -35,9 +35,10 @@ def may_publish(repo: Repo | None, place: Place, member: Member) -> bool:
 
 def barrier(repos: Mapping[str, Repo], session: Session, place: Place, member: Member) -> Forbidden | None:
     """Why this member may not use the session's files."""
-    for name, repo in repos.items():
-        if HELD + name in session.memo and not may_read(repo, place, member):
-            return Forbidden(f"This session holds a checkout of {closed_to(name, member)}. Start a new run instead.")
+    for name in (mark.removeprefix(HELD) for mark in session.memo if mark.startswith(HELD)):
+        if not (name in repos and may_read(repos[name], place, member)):
+            held = closed_to(name, member) if name in repos else f"{name}, which is no longer in `repos`"
+            return Forbidden(f"This session holds a checkout of {held}. Start a new run instead.")
     return None
 
 

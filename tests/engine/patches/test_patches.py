@@ -11,6 +11,7 @@ from tests.runtimes.git_server import git
 from threadcrew.config.sections.repos import Repo
 from threadcrew.core import diffs
 from threadcrew.core.people import PlaceKind
+from threadcrew.core.status import Status
 from threadcrew.engine.posts.result_files import files_of
 
 
@@ -96,6 +97,14 @@ async def test_a_limited_repository_is_closed_by_name_url_run_and_session(office
     assert all("repos.app.roles" in result for result in await call(office, "reviewer", *tries))
     await follow_up(office, "FIXED", member=BOB)
     assert office.shown("repos.app.roles") and not office.open_calls("coder")
+
+
+async def test_a_checkout_is_closed_once_its_repository_has_left_the_config(office, fixed):
+    await follow_up(office, "FIXED")
+    await office.reconfigure(repos={"renamed": office.settings.repos["app"]})
+    assert office.run(2).status is Status.FAILED
+    await follow_up(office, "FIXED", member=BOB)
+    assert len(office.shown("no longer in `repos`")) == 2 and not office.open_calls("coder")
 
 
 async def test_a_channels_session_goes_on_without_its_files_for_who_may_not_read_them(office, fixed):
