@@ -7,6 +7,7 @@ import pytest
 from tests.core.settings import CHANNEL, DM
 from tests.engine.office import ANN, BOB, MOD, spawn, tool
 from threadcrew.config.automation import StandingJob
+from threadcrew.config.sections.agents import Sandbox, Subagents
 from threadcrew.config.sections.discord import Account
 from threadcrew.config.sections.limits import Limits, Tier
 from threadcrew.core.errors import DiskFull, RunFailed
@@ -350,3 +351,38 @@ async def test_an_interval_counts_from_now_and_is_shown_in_words(office, later):
         await later(minutes * 60)
         counts.append(len(reminders(office)))
     assert counts == [0, 1, 1, 2]
+
+
+async def test_a_killed_request_schedules_nothing(office):
+    await office.open()
+    await office.ask("have coder do it")
+    await office.answer("main", spawn("JOB"))
+    await office.do("/subagents kill 1", MOD)
+    await office.answer("main", tool("cron", action="add", task="JOB", agentId="coder", inSeconds=1))
+    assert "start nothing more" in office.results("main")[0] and not office.store.schedules.of_member(ANN.id)
+
+
+@pytest.mark.parametrize(
+    ("limited", "why"), [({"subagents": Subagents()}, "allowAgents"), ({"sandbox": Sandbox(mode="all")}, "sandboxed")]
+)
+@pytest.mark.usefixtures("bubblewrap")
+async def test_a_child_schedules_itself_by_default_and_no_agent_that_it_could_not_spawn(office, later, limited, why):
+    await office.open()
+    agents = office.settings.agents
+    await office.restart(agents={**agents, "reviewer": replace(agents["reviewer"], **limited)})
+    await office.say("@reviewer read this page")
+    job = {"action": "add", "task": "JOB", "inSeconds": 1}
+    await office.answer("reviewer", tool("cron", agentId="coder", **job), tool("cron", **job))
+    assert why in office.results("reviewer")[0]
+    await office.answer("reviewer", "done")
+    await later(2)
+    assert office.open_calls() == office.open_calls("reviewer") != []
+
+
+async def test_a_blocked_member_cannot_remove_the_evidence(office):
+    await office.open()
+    await office.do(REMINDER)
+    await office.do("/crew block <@1>", MOD)
+    assert "blocked" in await office.do("/schedule remove 1")
+    assert "STRETCH" in await office.do("/schedule list", MOD)
+    assert "cancelled" in await office.do("/schedule remove 1", MOD)

@@ -76,9 +76,22 @@ def spawn(
 
 
 def check_may_start(crew: Crew, origin: Origin, caller: Agent) -> None:
-    if crew.store.requests[origin.request.id].closed:
-        raise Forbidden("Part of this request was killed, so it may start nothing more. Report what there is.")
+    require_unkilled(crew, origin.request)
     admission.check_room_for_run(crew, origin.request, caller, origin.session.key)
+
+
+def require_unkilled(crew: Crew, request: Request) -> None:
+    if crew.store.requests[request.id].closed:
+        raise Forbidden("Part of this request was killed, so it may start nothing more. Report what there is.")
+
+
+def require_as_confined(crew: Crew, asking: Session, agent: Agent, depth: int) -> None:
+    """A sandboxed session must not get out of its sandbox by having another agent do the work."""
+    caller = crew.settings.agents[asking.agent]
+    named = agent.acp and agent in named_in_allowlist(crew.settings, caller)
+    if asking.sandboxed and not (named or sessions.is_sandboxed(crew, agent, depth)):
+        remedy = " The operator can allow it by naming it in `subagents.allowAgents`." if agent.acp else ""
+        raise Forbidden(f"{caller.id} is sandboxed, so it may not start {agent.id}, which is not.{remedy}")
 
 
 def new_run(crew: Crew, origin: Origin, session: Session, channel: str, *, kind: Kind, task: str) -> Run:
@@ -127,20 +140,13 @@ def _check_options(options: SpawnOptions, timeout: float) -> None:
 
 
 def _new_session(crew: Crew, origin: Origin, permit: Permit, agent: Agent, options: SpawnOptions) -> Session:
-    caller = crew.settings.agents[origin.session.agent]
     depth, place = origin.session.depth + 1, origin.request.place
     sandboxed = sessions.is_sandboxed(crew, agent, depth)
     _check_runtime(crew, agent, options)
     if options.require_sandbox and not sandboxed:
         why = "is an external agent" if agent.acp else "has no sandbox here (`sandbox.mode`, or bubblewrap is missing)"
         raise Forbidden(f"A sandbox was required, but {agent.id} {why}.")
-    if (
-        origin.session.sandboxed
-        and not sandboxed
-        and not (agent.acp and agent in named_in_allowlist(crew.settings, caller))
-    ):
-        remedy = " The operator can allow it by naming it in `subagents.allowAgents`." if agent.acp else ""
-        raise Forbidden(f"{caller.id} is sandboxed, so it may not start {agent.id}, which is not.{remedy}")
+    require_as_confined(crew, origin.session, agent, depth)
     return Session(
         key=child_session_key(agent.id, external=bool(agent.acp)),
         agent=agent.id,

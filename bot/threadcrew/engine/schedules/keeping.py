@@ -126,6 +126,8 @@ def find(crew: Crew, member: Member, place: Place, handle: str) -> Job:
 def remove(crew: Crew, job: Job, by: Member) -> None:
     if job.name:
         raise Refusal(f"Schedule {job.name} is in the operator's config. `/schedule pause` stops it.")
+    if by.id in crew.store.servers.of(job.guild).blocked:
+        raise Forbidden("A moderator has blocked you there, so it will not run, and stays for them to read.")
     crew.store.schedules.remove(job)
     audit.record(crew, job.place, f"⏰ {by.mention} removed schedule {job.handle} of {mention(job.member)}.")
 

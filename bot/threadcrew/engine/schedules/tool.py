@@ -18,8 +18,9 @@ from threadcrew.store.schedules import Job
 from ..crew import Crew
 from ..memory.tools import draws_on_others
 from ..outbox import private_fallback
-from ..policy import crossing
+from ..policy import crossing, permits
 from ..provenance import pass_words
+from ..runs import spawning
 from . import keeping
 
 
@@ -68,11 +69,17 @@ async def _wish(crew: Crew, caller: Caller, given: Cron) -> keeping.Wish:
     others: set[str] = set()
     if await draws_on_others(crew, caller, task[: keeping.MAX_CHARACTERS]):
         others = set(crew.store.sessions.participants(caller.session.key)) - {member.id}
-    return keeping.Wish(task, wanted, given.agent_id or "", bool(given.remind), tuple(others))
+    agent = given.agent_id or (caller.agent.id if caller.session.depth else "")
+    return keeping.Wish(task, wanted, agent, bool(given.remind), tuple(others))
 
 
 def _add(crew: Crew, caller: Caller, wish: keeping.Wish) -> str:
     request, session = caller.request, caller.session
+    spawning.require_unkilled(crew, request)
+    if not wish.remind:  # a schedule is a spawn for later, and reaches no further
+        asking = crew.settings.agents[session.agent]
+        agent = permits.of_request(crew, request).agent_named(wish.agent or asking.id, asking)
+        spawning.require_as_confined(crew, session, agent, depth=1)
     place = crossing.origin_of_words(request, session)
     job = keeping.add(crew, place, request.member, wish)
     post, fallbacks = keeping.confirmation(job), private_fallback(request)
