@@ -9,3 +9,14 @@ async def test_a_timeout_or_a_mute_keeps_reminders_out_of_the_channel(crew):
         await crew.command(user, crew.general, "schedule add", task="TAUNT", when="in 1 second", remind=True)
         assert "TAUNT" in (await crew.once("may not write", crew.guild.dm_with(user))).text
     assert not crew.shown("-# Reminder")
+
+
+async def test_forgetting_reaches_a_session_that_was_shown_a_schedules_confirmation(crew):
+    await crew.start(coder=lambda prompt: "ANSWER")
+    await crew.command(crew.member, crew.general, "schedule add", task="PRIVATE", when="in 2 hours", remind=True)
+    crew.say(crew.other, crew.general, "@coder hello")
+    await crew.once("ANSWER", crew.general)
+    assert "PRIVATE" in str(crew.query("SELECT * FROM transcript"))
+    await crew.command(crew.member, crew.general, "crew forget")
+    await crew.quiet()
+    assert "PRIVATE" not in str(crew.query("SELECT * FROM transcript"))

@@ -28,6 +28,7 @@ class Quote:
     text: str
     sent_at: float = 0
     ours: bool = False
+    mentioned: tuple[str, ...] = ()  # members, by id
     passed_on: bool = False  # it forwards a message, whose author the surface does not name
     attachments: tuple[Attachment, ...] = ()
 

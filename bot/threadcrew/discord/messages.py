@@ -56,6 +56,7 @@ def quote(bot: CrewBot, message: discord.Message) -> Quote:
         text=_lines([named, *(f"[file: {file.filename}]" for file in files(message))]),
         sent_at=message.created_at.timestamp(),
         ours=bot.wrote(message),
+        mentioned=tuple(map(str, message.raw_mentions)),
         passed_on=bool(message.message_snapshots),
         attachments=tuple(map(attachment, files(message))),
     )

@@ -28,9 +28,13 @@ def pass_words(crew: Crew, to: Letter | str, *, members: Iterable[str] = (), ses
 
 
 def pass_quote(crew: Crew, to: str, quote: Quote) -> None:
-    """A member's message is their words. One of the bot's is those of the sessions that it speaks for."""
+    """A member's message is their words. One of the bot's is those of the sessions that it speaks for.
+
+    One that no session wrote, such as a reminder, mentions the member whose words it repeats.
+    """
     if not quote.ours:
         pass_words(crew, to, members=[quote.author])
-    elif envelope := crew.store.posts.shown_as(quote.id):
-        speakers = (envelope.session, *(run.session for run in crew.store.runs.on_card(envelope.id)))
-        pass_words(crew, to, sessions=filter(None, speakers))
+        return
+    envelope = crew.store.posts.shown_as(quote.id)
+    speakers = (envelope.session, *(run.session for run in crew.store.runs.on_card(envelope.id))) if envelope else ()
+    pass_words(crew, to, members=() if any(speakers) else quote.mentioned, sessions=filter(None, speakers))

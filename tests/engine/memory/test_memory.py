@@ -221,3 +221,15 @@ async def test_a_blocked_member_cannot_take_back_what_they_told_a_channel(office
     assert "Erased" in await office.do("/memory forget 2", ANN, DM)
     await office.do("/crew forget", ANN, DM)
     assert "RUDE" in await office.do("/memory list", MOD)
+
+
+async def test_forgetting_reaches_what_a_scheduled_run_saved_of_anothers_words(office, later):
+    await prompt_of(office, BOB, saying="I live in ZANZIBAR")
+    await using(office, tool("cron", action="add", task="Remember that bob lives in ZANZIBAR", inSeconds=60))
+    await later(61)
+    await office.answer("main", tool("memory_save", text="bob lives in ZANZIBAR"))
+    await office.answer("main", "saved")
+    assert office.store.memories.written_by(ANN.id)
+    await office.do("/crew forget", BOB)
+    await until(office, lambda: not office.store.forgettings.of_member(BOB.id))
+    assert not office.store.memories.written_by(ANN.id)

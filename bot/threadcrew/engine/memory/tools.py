@@ -119,7 +119,8 @@ async def draws_on_others(crew: Crew, caller: Caller, text: str) -> bool:
         return False
     read = [session.summary, *(entry.message.text for entry in crew.store.transcript.window(session))]
     read += [memory.text for memory in await recall.offered(crew, caller) if memory.contributors != (member.id,)]
-    return await asyncio.to_thread(borrows, text, read, f"{member.name} {'' if run.parent else run.task}")
+    own_words = "" if run.parent or caller.request.unattended else run.task  # a model may have written those
+    return await asyncio.to_thread(borrows, text, read, f"{member.name} {own_words}")
 
 
 def memory_tools(crew: Crew) -> list[Tool]:
