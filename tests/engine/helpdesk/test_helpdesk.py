@@ -5,6 +5,7 @@ import pytest
 from tests.core.settings import CHANNEL
 from tests.engine.office import ANN, BOB, MOD
 from threadcrew.config.sections.discord import Account
+from threadcrew.config.sections.limits import Tier
 from threadcrew.core.incoming import Quote
 from threadcrew.core.people import Member, Place, PlaceKind
 
@@ -88,3 +89,10 @@ async def test_in_a_plain_channel_a_helper_joins_the_latest_post_and_opens_none(
     assert not await is_answered(office, ANN, CHANNEL)
     await office.pass_time(3600)
     assert await is_answered(office, helper, CHANNEL), "with no post under way, it is their own question"
+
+
+async def test_a_call_that_a_new_config_starts_again_keeps_its_briefing(office):
+    await office.say("It fails", ANN, POST, opens_thread=True)
+    await office.reconfigure(tiers=(Tier(name="all", model="p/cheap", models=["p/cheap"]),))
+    (asked,) = office.open_calls("main")
+    assert asked.model == "p/cheap" and "do not guess" in asked.text

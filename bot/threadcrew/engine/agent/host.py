@@ -138,9 +138,13 @@ class RunHost:
     def transcript(self) -> Sequence[Message]:
         return background.beside_request(self._window.messages, self._background or "")
 
-    async def take_inbox(self) -> None:
+    async def _gather_background(self) -> str:
         if self._background is None:
             self._background = await background.gather(self._crew, self)
+        return self._background
+
+    async def take_inbox(self) -> None:
+        await self._gather_background()
         store = self._store
         while self.has_unread():
             letters = store.inbox.for_reading(self.session.key, self.run.id)
@@ -200,7 +204,7 @@ class RunHost:
         tools = await self.tools()
         self._system = self._system or self.instructions()
         traits = self._crew.models.traits(self.agent, self.model.primary)
-        beside = self._background or ""
+        beside = await self._gather_background()  # again, if `tools` has met new settings
         room = compaction.room(traits, text_tokens(self._system + beside) + sum(t.spec.tokens for t in tools.values()))
         whole = not self._shrinks()
         messages = await self._window.fitted(room, shrink=shrink, takes_images=traits.takes_images, whole_outputs=whole)
