@@ -107,7 +107,7 @@ def _drop_needless_approval(crew: Crew, run: Run, allowed: Permit, before: Setti
         return
     of_removed_servers = tuple(f"{name}__" for name in before.mcp.servers.keys() - crew.settings.mcp.servers.keys())
     for position, asked in enumerate(step.reply.calls):
-        if question.key == f"{run.steps}.{position}":
+        if question.key.split()[-1] == f"{run.steps}.{position}":  # `publish` puts its name before the call's key
             tool = next((tool for tool in crew.tools if tool.spec.name == asked.name), _of_a_server(asked.name))
             offered = allowed.tools(agent, store.sessions[run.session], [tool])
             if not offered or asked.name.startswith(of_removed_servers):

@@ -285,3 +285,14 @@ async def test_a_webhooks_pull_request_names_no_member_and_tells_its_approver(of
     await office.answer("coder", tool("publish", title="Fix add"))
     await office.do(button(await posted(office, "for *automation*, wants to publish")), MAINTAINER)
     assert (await posted(office, "Opened a draft")).ping == MAINTAINER.id and not office.shown("<@0>")
+
+
+async def test_withdrawing_the_tool_closes_its_approval(office, hub):
+    await start(office, hub)
+    await office.say("@coder fix add")
+    await call(office, "coder", checkout(), edit())
+    await office.answer("coder", tool("publish", title="Fix"))
+    asked = await posted(office, "wants to publish")
+    await office.reconfigure(tools=Tools(deny=["publish"]))
+    assert office.shown("no longer allows this tool")
+    assert "Pushing" not in await office.do(button(asked), MAINTAINER)
