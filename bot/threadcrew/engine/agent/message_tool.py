@@ -30,6 +30,7 @@ _FRAME_BYTES = 180  # the tags around a page, and the line that says how to go o
 _CHANNEL = AliasChoices("channelId", "target", "to", "channel")
 _SERVICE = ("channel", "discord")
 _WITHHELD = "Discord gives this bot only the messages that mention it: its Message Content intent is off."
+_ONLY_HITS = "Replies may lack your words: read with `after` for what followed a hit."
 
 
 class MessageArguments(Arguments):
@@ -71,6 +72,7 @@ async def _message(crew: Crew, caller: Caller, given: MessageArguments) -> str |
     if given.action == "search":
         within = await pointers.place(crew, caller, channel) if channel else None
         found = await _search(crew, caller, within, given, limit, after=after, before=before)
+        found.note = found.note or (_ONLY_HITS if found.messages else "")
         return await _listing(crew, caller, found, "before")
     place = await pointers.place(crew, caller, channel)
     if message := _message_id(given, link, ranged=bool(after or before)):

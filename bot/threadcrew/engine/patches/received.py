@@ -35,7 +35,7 @@ def warning(session: Session) -> str:
     """For an agent that has both a checkout and another's patch."""
     if CHECKS_OUT not in session.memo or all(its_own for its_own, _ in _received(session)):
         return ""
-    return "Files that you only add beside a patch that you were given count as scratch: attach any that matter."
+    return "If you only add new files to the patch you were given, they count as scratch: attach any that matter."
 
 
 async def is_all_of(session: Session, diff: Diff) -> bool:
