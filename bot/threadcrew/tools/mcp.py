@@ -8,8 +8,8 @@ import logging
 import re
 import sys
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -23,12 +23,16 @@ from . import mcp_results
 if TYPE_CHECKING:
     from mcp import Client, types
 
+    from .mcp_http import HttpEndpoint
+
 log = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 10  # how long runs wait for a server's first list of tools
 CONNECT_SECONDS = 60  # a server started by npx or uvx may have to be downloaded first
 RETRY_SECONDS = 30
 CALL_SECONDS = 120
+RELIST_SECONDS = 1  # the least time between two lists, however often a server announces changes
+DRAIN_SECONDS = 2  # for calls that are under way on a lost connection to get their own answers
 MISSING_EXTRA = (
     "mcp.servers needs the mcp extra. In threadcrew's folder, run `uv sync --extra mcp --inexact` or "
     "`pip install '.[mcp]'`."
@@ -78,9 +82,12 @@ class _Server:
         self._name, self.config = name, config
         self._client: Client | None = None
         self._task: asyncio.Task[None] | None = None
+        self._http: HttpEndpoint | None = None
         self._lost = asyncio.Event()
+        self._changed = asyncio.Event()  # its tools are to be listed again
         self._retry_at = 0.0
         self._calls: set[asyncio.Future[None]] = set()  # each is done when its call has ended
+        self._requests: set[asyncio.Future[None]] = set()  # the same, for the time that a call is on the wire
         self.settled = asyncio.Event()  # the latest attempt to connect has ended, one way or the other
         self.tools: list[Tool] = []  # kept while it is away, so that the prompt's prefix stays the same
 
@@ -104,39 +111,103 @@ class _Server:
             await asyncio.to_thread(importlib.import_module, "mcp")  # slow enough to hold up every run
             async with asyncio.timeout(CONNECT_SECONDS) as deadline, AsyncExitStack() as stack:
                 client = await self._open(stack)
-                listed = await client.list_tools()
-                found = list(listed.tools)
-                while listed.next_cursor:
-                    listed = await client.list_tools(cursor=listed.next_cursor)
-                    found += listed.tools
+                await self._list_tools(client)
                 deadline.reschedule(None)
-                self._client, self.tools = client, [self._tool(tool) for tool in found]
+                self._client = client
                 self.settled.set()
-                await self._lost.wait()
+                await self._follow_until_lost(client)
         except Exception as error:  # noqa: BLE001 - whatever a server does, the other tools go on
-            log.warning("MCP server %s is unavailable, and will be tried again: %s", self._name, _cause(error))
-            if not self.settled.is_set():
+            connecting = not self.settled.is_set()
+            problem = await self._http.connection_problem() if self._http and connecting else None
+            self._log_unavailable(problem or _cause(error))
+            if connecting:
                 self._retry_at = max(self._retry_at, time.monotonic() + RETRY_SECONDS)
         finally:
             self._client = None
             self.settled.set()
 
+    def _log_unavailable(self, cause: str) -> None:
+        log.warning("MCP server %s is unavailable, and will be tried again: %s", self._name, cause)
+
     async def _open(self, stack: AsyncExitStack) -> "Client":
-        import httpx2
         from mcp import Client, StdioServerParameters, stdio_client
-        from mcp.client.streamable_http import streamable_http_client
+
+        from .mcp_http import HttpEndpoint
 
         config = self.config
         if config.url:
-            headers = {name: value.get_secret_value() for name, value in config.headers.items()}
-            http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(CONNECT_SECONDS, read=None))
-            transport = streamable_http_client(config.url, http_client=await stack.enter_async_context(http))
+            self._http = HttpEndpoint(self._name, config)
+            transport = await self._http.transport(stack)
         else:
             # The SDK adds only PATH, HOME and the like to these, so the server gets none of the bot's secrets.
             env = {name: value.get_secret_value() for name, value in config.env.items()}
             launch = StdioServerParameters(command=config.command or "", args=list(config.args), env=env)
             transport = stdio_client(launch, errlog=sys.__stderr__ or sys.stderr)
-        return await stack.enter_async_context(Client(transport))
+        # To validate a result the SDK may list the tools, and a 404 to that would pass for a call that did not run.
+        client = Client(transport, message_handler=self._on_message, cache=None, validate_tool_results=False)
+        return await stack.enter_async_context(client)
+
+    async def _list_tools(self, client: "Client") -> None:
+        self._changed.clear()
+        listed = await client.list_tools()
+        found = list(listed.tools)
+        while listed.next_cursor:
+            listed = await client.list_tools(cursor=listed.next_cursor)
+            found += listed.tools
+        self.tools = [self._tool(tool) for tool in found]
+
+    async def _on_message(self, message: object) -> None:
+        from mcp import types
+
+        if isinstance(message, types.ToolListChangedNotification):
+            self._changed.set()
+
+    async def _follow_until_lost(self, client: "Client") -> None:
+        async with asyncio.TaskGroup() as group:
+            followers = [group.create_task(self._relist(client)), group.create_task(self._subscribe(client))]
+            await self._lost.wait()
+            for follower in followers:
+                follower.cancel()
+        if self._requests:
+            await asyncio.wait(self._requests, timeout=DRAIN_SECONDS)
+
+    async def _relist(self, client: "Client") -> None:
+        """List the tools after each change. If that fails, the old list stays, and calls under way go on."""
+        from mcp import MCPError
+        from mcp.shared.exceptions import SessionNotFoundError
+
+        while await self._changed.wait():
+            try:
+                async with asyncio.timeout(CONNECT_SECONDS):
+                    await self._list_tools(client)
+            except SessionNotFoundError:
+                self._drop(client)
+            except (MCPError, TimeoutError, ValueError) as error:
+                log.warning("MCP server %s did not list its changed tools: %s", self._name, _cause(error))
+                self._changed.set()
+                await asyncio.sleep(RETRY_SECONDS)
+            await asyncio.sleep(RELIST_SECONDS)
+
+    async def _subscribe(self, client: "Client") -> None:
+        """Ask for changes, which a server of revision 2026-07-28 announces only on request."""
+        from mcp import MCPError
+        from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
+
+        pause = RELIST_SECONDS
+        while (tools := client.server_capabilities.tools) and tools.list_changed:
+            try:
+                async with client.listen(tools_list_changed=True) as changes:
+                    if not changes.honored.tools_list_changed:
+                        return
+                    self._changed.set()  # changes from before the subscription are not replayed
+                    async for _ in changes:
+                        self._changed.set()
+            except ListenNotSupportedError:
+                return
+            except (MCPError, SubscriptionLost) as error:
+                log.debug("MCP server %s stopped announcing changes: %s", self._name, _cause(error))
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, RETRY_SECONDS)
 
     def _tool(self, tool: "types.Tool") -> Tool:
         schema = {"type": "object", "properties": {}} | tool.input_schema
@@ -148,28 +219,37 @@ class _Server:
         )
 
     async def _call(self, tool: str, caller: Caller, arguments: dict[str, Any]) -> str | Result:
-        self._calls.add(ended := asyncio.get_running_loop().create_future())
-        try:
-            return await self._send(tool, caller, arguments)
-        finally:
-            self._calls.remove(ended)
-            ended.set_result(None)
+        from mcp.shared.exceptions import SessionNotFoundError
 
-    async def _send(self, tool: str, caller: Caller, arguments: dict[str, Any]) -> str | Result:
+        with _tracked(self._calls):
+            for _ in range(2):  # a server that has ended the session did not run the call, so it is safe to repeat
+                with suppress(SessionNotFoundError):
+                    return await mcp_results.read(caller, await self._send(tool, arguments))
+        raise Refusal(f"The {self._name} server ends each new session at once. The call did not run.")
+
+    async def _send(self, tool: str, arguments: dict[str, Any]) -> "types.CallToolResult":
         from mcp import MCPError, types
+        from mcp.shared.exceptions import SessionNotFoundError
 
         client = await self._connected()
         try:
-            result = await client.call_tool(tool, arguments, read_timeout_seconds=CALL_SECONDS)
+            with _tracked(self._requests):
+                return await client.call_tool(tool, arguments, read_timeout_seconds=CALL_SECONDS)
+        except SessionNotFoundError:
+            self._drop(client)
+            raise
         except Exception as error:  # noqa: BLE001 - each transport fails in its own way
             if isinstance(error, MCPError) and error.code == types.INVALID_PARAMS:
                 raise Refusal(error.message) from None
+            cause = _cause(error)
+            if self._http and (problem := self._http.login_problem()):
+                self._log_unavailable(problem)
+                cause = "it wants a login, which only the operator can give"
             if not await _answers(client):
                 self._drop(client)
             raise Refusal(
-                f"The {self._name} server failed: {_cause(error)}. The call may or may not have taken effect."
+                f"The {self._name} server failed: {cause}. The call may or may not have taken effect."
             ) from None
-        return await mcp_results.read(caller, result)
 
     def _drop(self, client: "Client") -> None:
         if self._client is client:
@@ -188,11 +268,22 @@ class _Server:
         return self._client
 
 
+@contextmanager
+def _tracked(pending: set[asyncio.Future[None]]) -> Iterator[None]:
+    """Keep a future in `pending` that is done when the block ends."""
+    pending.add(ended := asyncio.get_running_loop().create_future())
+    try:
+        yield
+    finally:
+        pending.remove(ended)
+        ended.set_result(None)
+
+
 async def _answers(client: "Client") -> bool:
     """Whether only one call failed. Other runs share the connection, so it is not dropped lightly."""
     try:
         async with asyncio.timeout(PATIENCE_SECONDS):
-            await client.list_tools(cache_mode="bypass")
+            await client.list_tools()
     except Exception:  # noqa: BLE001
         return False
     return True
