@@ -133,7 +133,14 @@ def respond(method, params):
     if method == "initialize":
         abilities = {"loadSession": "forgetful" not in quirks, "promptCapabilities": {"image": True}}
         about = {"agentInfo": {"name": "scripted", "version": "1.0"}, "agentCapabilities": abilities}
+        offered = [quirk.split(":")[1:] for quirk in quirks if quirk.startswith("auth:")]
+        about["authMethods"] = [{"id": name, "name": name, "type": kind} for name, kind in offered]
         return {"result": {"protocolVersion": 2 if "newer" in quirks else 1, **about}}
+    if method == "authenticate":
+        if "bad-key" in quirks:
+            return {"error": {"code": -32603, "message": "Invalid key"}}
+        quirks.remove("logged-out")
+        return {"result": {}}
     if "logged-out" in quirks:
         return {"error": {"code": -32000, "message": "Authentication required"}}
     if method == "session/new":

@@ -35,6 +35,10 @@ log = logging.getLogger(__name__)
 R = TypeVar("R", bound=BaseModel)
 
 
+class LoggedOut(HarnessFailed):
+    """It asks for authentication."""
+
+
 class Declined(HarnessFailed):
     """It answered a request with an error, and can take another."""
 
@@ -66,6 +70,7 @@ _UPDATES: dict[str, type[Update]] = {
 class Harness:
     def __init__(self, launch: AcpLaunch) -> None:
         self.pipe = Pipe(launch)
+        self._keys = {name for name, value in launch.env.items() if value.get_secret_value()}
         self.about = schema.InitializeResponse(protocol_version=PROTOCOL_VERSION)
         self.session = ""
         self.events: asyncio.Queue[Event] = asyncio.Queue()
@@ -155,6 +160,35 @@ class Harness:
             self.events.put_nowait(failure)
 
     async def _request(self, method: str, params: dict[str, Any], reply: type[R]) -> R:
+        """Send a request. If the harness asks for a login, have it use its key, and send the request once more."""
+        try:
+            return await self._send(method, params, reply)
+        except LoggedOut as refusal:
+            if not (chosen := self._key_method()):
+                raise
+            try:
+                async with asyncio.timeout(START_SECONDS):
+                    await self._send("authenticate", {"methodId": chosen}, schema.AuthenticateResponse)
+            except Declined as why:
+                raise LoggedOut("did not accept the key in `runtime.acp.env`", why.detail) from None
+            except TimeoutError:
+                raise refusal from None
+        return await self._send(method, params, reply)
+
+    def _key_method(self) -> str | None:
+        """Choose a method that only reads a key from `env`. Any other may open a browser or wait for a person.
+
+        The protocol does not mark them, but their ids name the variable: `gemini-api-key` reads `GEMINI_API_KEY`, and
+        plain `api-key` the harness's usual one.
+        """
+        for method in self.about.auth_methods or ():
+            variable = "_" + method.id.upper().replace("-", "_")
+            reads_key = variable.endswith("_API_KEY") and not isinstance(method, schema.TerminalAuthMethod)
+            if reads_key and any(f"_{name}".endswith(variable) for name in self._keys):
+                return method.id
+        return None
+
+    async def _send(self, method: str, params: dict[str, Any], reply: type[R]) -> R:
         assert self._connection
         try:
             return reply.model_validate(await self._connection.send_request(method, params) or {})
@@ -166,7 +200,7 @@ class Harness:
             detail = self.pipe.failure(detail=f"{method}: {error} {error.data or ''}").detail
             if error.code == _AUTH_REQUIRED:
                 remedy = "The operator can log in with it on the bot's machine, or put its key in `runtime.acp.env`"
-                raise HarnessFailed(f"is not logged in. {remedy}", detail) from None
+                raise LoggedOut(f"is not logged in. {remedy}", detail) from None
             raise Declined(f"answered `{method}` with an error", detail) from None
 
     async def _handle(self, method: str, params: Any, is_notification: bool) -> Any:
