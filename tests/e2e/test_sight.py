@@ -91,6 +91,7 @@ async def test_search_waits_for_the_index_and_shows_only_what_all_here_can_read(
     assert "BURIED" in found and "SECRET" not in found
     found = await message(member, crew.general, "search", query="sqlite", channelId=crew.forum)
     assert "FORUM" in found and "DECIDED" not in found
+    assert "we chose sqlite" in await message(member, crew.general, "search", query="we forum")  # four words apart
 
     guild.unindexed_searches, guild.index_retry_after = 1, 60
     found = await message(member, crew.general, "search", query="sqlite")

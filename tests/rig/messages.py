@@ -28,18 +28,27 @@ class Messages:
         self.state, self.gateway = state, gateway
         self.url = ""
         self.uploads: dict[str, bytes] = {}
+        self.expiry = 1  # the `ex` of the addresses that are still valid
 
     def attach(self, post: Post, files: dict[str, bytes], content_type: str | None = None) -> None:
         for name, data in files.items():
             upload = snowflake()
             self.uploads[upload] = post.files[name] = data
-            url = f"{self.url}/attachments/{upload}/{name}"
+            url = f"{self.url}/attachments/{upload}/{name}?ex={self.expiry:x}"
             kind = content_type or mimetypes.guess_type(name)[0] or "text/plain"
             size = {"width": 1, "height": 1} if kind.startswith("image/") else {}
             post.data["attachments"].append({
                 "id": upload, "filename": name, "size": len(data), "url": url, "proxy_url": url,
                 "content_type": f"{kind}; charset=utf-8" if kind.startswith("text/") else kind, **size,
             })  # fmt: skip
+
+    def expire_attachments(self) -> None:
+        """Every address given out so far stops working. A message that is fetched again has new ones."""
+        self.expiry += 1
+        for post in self.state.posts.values():
+            for message in (post.data, *(each["message"] for each in post.data.get("message_snapshots", []))):
+                for file in message["attachments"]:
+                    file["url"] = file["proxy_url"] = f"{file['url'].rpartition('?')[0]}?ex={self.expiry:x}"
 
     def publish(self, post: Post, **extra: Any) -> None:
         """Send MESSAGE_CREATE. As on Discord, a message wakes an archived thread."""
@@ -65,6 +74,7 @@ class Messages:
         post.pinged = pings(body, ("users",) if "webhook_id" in extra else ALL_MENTIONS)
         if "referenced_message" in post.data and (body.get("allowed_mentions") or {}).get("replied_user"):
             post.pinged.add(post.data["referenced_message"]["author"]["id"])
+        post.drop_suppressed_mentions(post.pinged)
         post.notified = set() if post.data["flags"] & SUPPRESS_NOTIFICATIONS else set(post.pinged)
         self.attach(post, call.files)
         self.publish(post, **({"nonce": body["nonce"]} if body.get("nonce") else {}))
@@ -86,6 +96,9 @@ class Messages:
         post.data |= changes | {"edited_timestamp": timestamp()}
         post.files = files
         post.pinged |= pings(body, ALL_MENTIONS)
+        if "content" in body:
+            post.data |= self.state.mentions(post.data["content"])
+            post.drop_suppressed_mentions(pings(body, ALL_MENTIONS))
         self.attach(post, call.files)
         if not post.ephemeral:
             self.gateway.dispatch("MESSAGE_UPDATE", self.state.as_event(post))

@@ -31,6 +31,11 @@ class Post:
     files: dict[str, bytes] = field(default_factory=dict)
     deleted: bool = False
 
+    def drop_suppressed_mentions(self, allowed: set[str]) -> None:
+        """They stay in the content, but Discord does not list them."""
+        self.data["mentions"] = [user for user in self.data["mentions"] if user["id"] in allowed]
+        self.data["mention_roles"] = [role for role in self.data["mention_roles"] if role in allowed]
+
     @property
     def id(self) -> str:
         return self.data["id"]

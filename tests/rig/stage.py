@@ -62,7 +62,8 @@ class Stage:
         await self._runner.cleanup()
 
     async def _attachment(self, request: web.Request) -> web.Response:
-        if (data := self.rest.uploads.get(request.match_info["id"])) is None:
+        data = self.rest.uploads.get(request.match_info["id"])
+        if data is None or request.query.get("ex") != f"{self.rest.expiry:x}":
             raise web.HTTPNotFound
         return web.Response(body=data)
 

@@ -16,6 +16,11 @@ class Attachment:
     media_type: str = ""
     url: str = ""
     file: int = 0
+    # Where a new `url` can be had once this one has expired. A slash command's file belongs to no message.
+    id: str = ""
+    account: str = ""
+    channel: str = ""
+    message: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import discord
 
@@ -39,7 +40,7 @@ def heard(bot: CrewBot, message: discord.Message, place: Place, member: Member, 
         user_names={str(user.id): user.display_name for user in others},
         reply_to=quote(bot, replied) if replied else None,
         forwards=tuple(Quote(text=text) for text in enclosed if text),
-        attachments=tuple(map(attachment, files(message))),
+        attachments=attachments(bot, message),
         opens_thread=_opens_thread(message),
         previous=previous,
     )
@@ -58,7 +59,7 @@ def quote(bot: CrewBot, message: discord.Message) -> Quote:
         ours=bot.wrote(message),
         mentioned=tuple(map(str, message.raw_mentions)),
         passed_on=bool(message.message_snapshots),
-        attachments=tuple(map(attachment, files(message))),
+        attachments=attachments(bot, message),
     )
 
 
@@ -146,6 +147,14 @@ def _extras(message: discord.Message | discord.MessageSnapshot) -> Iterator[str]
 
 def _lines(parts: Iterable[str | None]) -> str:
     return "\n".join(part for part in parts if part)
+
+
+def attachments(bot: CrewBot, message: discord.Message) -> tuple[Attachment, ...]:
+    channel = str(message.channel.id)
+    return tuple(
+        replace(attachment(file), id=str(file.id), account=bot.account, channel=channel, message=str(message.id))
+        for file in files(message)
+    )
 
 
 def attachment(file: discord.Attachment) -> Attachment:

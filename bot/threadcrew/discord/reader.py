@@ -22,6 +22,7 @@ _PATIENCE_SECONDS, _SEARCH_PATIENCE_SECONDS = 5, 20
 _INDEX_PATIENCE_SECONDS = 10
 _NOT_INDEXED = 110000
 _HITS_PER_PAGE = 25
+_SLOP = 100  # words that may lie between those searched for; this is the most, and the default is 2
 _FIRST_MESSAGES = 10  # Discord's notices can come before the first that someone wrote
 
 
@@ -118,6 +119,7 @@ async def _asking(seconds: float = _PATIENCE_SECONDS) -> AsyncIterator[None]:
 async def _once_indexed(bot: CrewBot, guild: discord.Guild, search: Search) -> dict[str, Any]:
     query = [
         ("content", search.words),
+        ("slop", str(_SLOP)),
         ("author_id", search.author),
         *(("channel_id", channel) for channel in search.channels),
         ("min_id", search.after),

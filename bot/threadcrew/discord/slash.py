@@ -85,7 +85,7 @@ def _command(signature: Signature, entered: dict[str, object]) -> Command:
 
 def _menu(signature: Signature, forms: Forms) -> app_commands.ContextMenu:
     async def picked(interaction: Interaction, message: discord.Message) -> None:
-        files = tuple(map(messages.attachment, messages.files(message)))
+        files = messages.attachments(interaction.client, message)
         command = Command(signature.name, attachments=files, message=messages.quote(interaction.client, message))
         if signature.form:
             await forms.open(interaction, signature.form, command)

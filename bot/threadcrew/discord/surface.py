@@ -10,6 +10,7 @@ from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Attachment
 from threadcrew.core.surface import TryAgain
 
+from . import messages
 from .api import Refused
 from .client import FAILURES, CrewBot
 from .courier import DiscordCourier
@@ -40,10 +41,26 @@ class DiscordSurface:
 
     async def download(self, attachment: Attachment) -> bytes:
         try:
-            async with self._session.get(attachment.url, timeout=_DOWNLOAD_TIMEOUT, raise_for_status=True) as response:
-                return await response.read()
+            try:
+                return await self._get(attachment.url)
+            except aiohttp.ClientResponseError:
+                if (url := await self._renewed_url(attachment)) is None:
+                    raise
+                return await self._get(url)
         except FAILURES:
-            raise Refusal("Discord did not hand it over; it may have been deleted.") from None
+            raise Refusal("Discord did not hand it over; it may have expired or been deleted.") from None
+
+    async def _get(self, url: str) -> bytes:
+        async with self._session.get(url, timeout=_DOWNLOAD_TIMEOUT, raise_for_status=True) as response:
+            return await response.read()
+
+    async def _renewed_url(self, attachment: Attachment) -> str | None:
+        """A file's address expires, and fetching its message again gives a valid one."""
+        if (bot := self.bots.get(attachment.account)) is None:
+            return None
+        async with asyncio.timeout(_DOWNLOAD_TIMEOUT.total):
+            message = await bot.get_partial_messageable(int(attachment.channel)).fetch_message(int(attachment.message))
+        return next((file.url for file in messages.files(message) if str(file.id) == attachment.id), None)
 
     @staticmethod
     async def _keep_typing(bot: CrewBot, channel: str) -> None:

@@ -12,6 +12,7 @@ def search(rest, call, id):
     state, query = rest.state, call.query
     guild, limit, offset = state.guild(id, call.bot), int(query.get("limit", 25)), int(query.get("offset", 0))
     check(1 <= limit <= 25 and 0 <= offset <= 9975, "limit must be 1 to 25, and offset 0 to 9975")
+    check(0 <= int(query.get("slop", 2)) <= 100, "slop must be 0 to 100")
     check(len(query.get("content", "")) <= 1024, "content is over 1024 characters")
     if not state.applications[call.bot].message_content:
         raise ApiError(403, 50001, "Missing Access")
@@ -45,6 +46,8 @@ def _matches(call, post):
     for name, value in (("channel_id", post.channel), ("author_id", post.data["author"]["id"])):
         if name in call.query and value not in call.query[name]:
             return False
-    words = set(re.findall(r"\w+", post.data["content"].casefold()))
+    words = re.findall(r"\w+", post.data["content"].casefold())
+    wanted = set(re.findall(r"\w+", call.query.get("content", "").casefold()))
+    span = len(wanted) + int(call.query.get("slop", 2))
     in_range = int(call.query.get("min_id", 0)) < int(post.id) < int(call.query.get("max_id", 1 << 63))
-    return in_range and words >= set(re.findall(r"\w+", call.query.get("content", "").casefold()))
+    return in_range and any(wanted <= set(words[start : start + span]) for start in range(len(words) + 1))
