@@ -60,6 +60,12 @@ def test_the_unit_names_this_home_and_backs_off(home):
     assert f"WorkingDirectory={home.parent}\n" in unit and "RestartSteps=" in unit and "RestartMaxDelaySec=" in unit
 
 
+def test_the_unit_has_the_absolute_folders_of_the_operators_path(home, monkeypatch):
+    monkeypatch.setenv("PATH", "/opt/my tools/100%:.:/usr/bin::/usr/bin")
+    run("--systemd")
+    assert 'Environment="PATH=/opt/my tools/100%%:/usr/bin"\n' in (home / "threadcrew.service").read_text()
+
+
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
 def test_systemd_accepts_the_unit(home):
     run("--systemd")

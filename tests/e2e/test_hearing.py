@@ -287,3 +287,22 @@ async def test_a_crash_loses_no_message_that_others_have_gone_ahead_of(crew, unr
     await crew.start()
     await crew.once("RE-MISSED")
     assert answers(crew) == ["SERVED", "LIVE", "MISSED"]
+
+
+async def test_a_file_whose_address_has_expired_is_fetched_again(crew):
+    gate = Gate("FIRST")
+    await crew.start(main=steps(gate, "SECOND"))
+    crew.ask(crew.member, crew.general, "wait")
+    await crew.calls("main")
+    crew.ask(crew.member, crew.general, "read these", files={"a.txt": b"APPLE", "b.txt": b"PEARS"})
+    await crew.quiet()
+    crew.rest.expire_attachments()
+    gate.open()
+    await crew.sees("SECOND")
+    assert re.findall("APPLE|PEARS", crew.model.prompts[-1].fresh) == ["APPLE", "PEARS"]
+
+
+async def test_a_bot_with_few_logins_left_waits_before_it_uses_one(crew):
+    crew.application.logins_left, crew.application.logins_reset_seconds = 101, 0.5
+    await crew.start()
+    assert "only 101 of today's 1000 logins" in crew.log

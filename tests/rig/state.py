@@ -18,6 +18,8 @@ class Application:
 
     owner: str
     message_content: bool = True
+    logins_left: int = 999
+    logins_reset_seconds: float = 86400
 
     @property
     def flags(self) -> int:

@@ -1,5 +1,6 @@
 """`threadcrew init`: a config and persona files to edit, and a systemd unit."""
 
+import os
 import shlex
 import shutil
 import sysconfig
@@ -21,6 +22,8 @@ StartLimitBurst=30
 # The bot reads .env from this folder.
 WorkingDirectory={folder}
 Environment={home}
+# systemd's own PATH lacks the folders where uv, npm and nvm put programs.
+Environment={path}
 ExecStart={program} run
 ExecReload=kill -HUP $MAINPID
 Restart=on-failure
@@ -98,7 +101,10 @@ def _unit(home: Path, folder: Path) -> str:
         raise click.ClickException("Cannot find the threadcrew program. Put it on PATH, then try again.")
     if not f"{home}{folder}{program}".isprintable() or str(folder).endswith(("\\", " ")):
         raise click.ClickException("A systemd unit cannot name this folder. Run init from one with a plainer name.")
+    # A relative entry would mean another folder to the service.
+    searched = dict.fromkeys(each for each in os.get_exec_path() if Path(each).is_absolute() and each.isprintable())
     return UNIT.format(
+        path=_quoted(f"PATH={os.pathsep.join(searched)}"),
         folder=str(folder).replace("%", "%%"),
         home=_quoted(f"THREADCREW_HOME={home}"),
         program=_quoted(str(Path(program).absolute())),

@@ -18,6 +18,7 @@ from .client import FAILURES, CrewBot
 from .surface import DiscordSurface
 
 _LOGIN_RETRY_SECONDS = (1, 2, 5, 15, 30, 60)
+_SPARE_LOGINS = 100  # for reconnections, which discord.py makes by itself
 
 log = logging.getLogger(__name__)
 
@@ -97,6 +98,7 @@ class Service:
 
 async def _stay_connected(bot: CrewBot) -> None:
     """discord.py reconnects by itself, but only once it has had a connection."""
+    await _pace_logins(bot)
     delays = iter(_LOGIN_RETRY_SECONDS)
     while True:
         try:
@@ -106,6 +108,22 @@ async def _stay_connected(bot: CrewBot) -> None:
                 raise
         delay = next(delays, _LOGIN_RETRY_SECONDS[-1])
         log.warning("cannot reach Discord's gateway; trying again in %d s", delay)
+        await asyncio.sleep(delay)
+
+
+async def _pace_logins(bot: CrewBot) -> None:
+    """Once half of the day's logins are used, spread the rest over the time until they are renewed.
+
+    Discord resets the token of a bot that uses them all, as one would that Docker restarts after every crash.
+    """
+    try:
+        limit = (await bot.api.call("GET", "/gateway/bot"))["session_start_limit"]
+    except (TryAgain, Refused):
+        return  # connecting meets the same trouble, and reports it
+    left, total = limit["remaining"], limit["total"]
+    if left < total / 2:
+        delay = limit["reset_after"] / 1000 / max(left - _SPARE_LOGINS, 1)
+        log.warning("only %d of today's %d logins to Discord are left; connecting in %d s", left, total, delay)
         await asyncio.sleep(delay)
 
 

@@ -22,7 +22,9 @@ _GUILD_DEFAULTS = {
 
 @route("GET", "/gateway(?:/bot)?")
 def gateway_address(rest, call):
-    limit = {"total": 1000, "remaining": 999, "reset_after": 1, "max_concurrency": 1}
+    limit = {"total": 1000, "max_concurrency": 1}
+    if app := rest.state.applications.get(call.bot):
+        limit |= {"remaining": app.logins_left, "reset_after": int(app.logins_reset_seconds * 1000)}
     return {"url": rest.gateway.url, "shards": 1, "session_start_limit": limit}
 
 
