@@ -171,3 +171,11 @@ async def test_a_tier_that_names_no_real_role_or_leaves_an_agent_no_model_is_a_w
     _, output = await doctor()
     models, role = found(output, "warning")
     assert "tier members: Its models leave out those of coder," in models and "staff names the role 21" in role
+
+
+async def test_it_says_when_no_agent_can_search_the_web(crew, doctor):
+    assert "No agent can search the web: their models" in (await doctor())[1]
+    crew.config["tools"] = {"web": {"search": {"provider": "searxng", "baseUrl": crew.model_url}}}
+    assert "search the web" not in (await doctor())[1]
+    crew.config["tools"]["deny"] = ["group:web"]
+    assert "No agent can search the web: the config" in (await doctor())[1]

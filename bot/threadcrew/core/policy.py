@@ -33,13 +33,17 @@ def offered(settings: Settings, agent: Agent, session: Session, tools: Iterable[
 
 
 def passes(tool: Tool, *layers: ToolRules) -> bool:
+    return permits(tool.spec.name, tool.group, *layers)
+
+
+def permits(tool: str, group: str, *layers: ToolRules) -> bool:
     """The first layer that names a profile sets it; every layer's `allow` and `deny` hold."""
     profile = next((layer.profile for layer in layers if layer.profile), "coding")
-    held_back = profile in _PROFILES and tool.group not in _PROFILES[profile]
-    if held_back and not any(matches(tool, layer.also_allow) for layer in layers):
+    held_back = profile in _PROFILES and group not in _PROFILES[profile]
+    if held_back and not any(names(tool, group, layer.also_allow) for layer in layers):
         return False
     for layer in layers:
-        if matches(tool, layer.deny) or (layer.allow and not matches(tool, layer.allow + layer.also_allow)):
+        if names(tool, group, layer.deny) or (layer.allow and not names(tool, group, layer.allow + layer.also_allow)):
             return False
     return True
 

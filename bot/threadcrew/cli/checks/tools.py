@@ -7,8 +7,10 @@ from threadcrew.config.errors import ConfigError
 from threadcrew.config.sections.hosting import Temporal
 from threadcrew.config.sections.tools import McpServer
 from threadcrew.config.settings import Agent, Settings
+from threadcrew.core import policy
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.text import counted
+from threadcrew.providers.catalog import find_endpoint
 from threadcrew.tools.mcp import PATIENCE_SECONDS, McpTools
 from threadcrew.workdirs.remote.workdirs import RemoteWorkdirs
 from threadcrew.workdirs.sandbox import find_problem
@@ -20,6 +22,8 @@ _TEMPORAL_SECONDS = 10
 
 async def check_tools(settings: Settings) -> AsyncIterator[Finding]:
     yield await _workers(settings.workers.temporal) if settings.workers.temporal else _sandbox(settings)
+    if finding := _web_search(settings):
+        yield finding
     for name, server in settings.mcp.servers.items():
         yield await _mcp_server(name, server)
     for agent in settings.agents.values():
@@ -35,6 +39,19 @@ def _sandbox(settings: Settings) -> Finding:
     if any(agent.sandbox.mode in ("all", "non-main") for agent in settings.agents.values()):
         return error("The config asks for a sandbox, but this machine has none.", problem)
     return warning("There is no sandbox, so every command waits for an approval.", problem)
+
+
+def _web_search(settings: Settings) -> Finding | None:
+    """An agent that cannot search is not offered the tool, so nothing else would tell the operator."""
+    agents = [agent for agent in settings.agents.values() if not agent.acp]  # external ones bring their own tools
+    allowed = [agent for agent in agents if policy.permits("web_search", "web", agent.tools, settings.tools)]
+    if agents and not allowed:
+        return note("No agent can search the web: the config withholds web_search.", "Check profile, allow and deny.")
+    natively = any(find_endpoint(agent, agent.model.primary).traits.searches for agent in allowed)
+    if agents and not (natively or settings.tools.web.search.provider):
+        remedy = 'Set tools.web.search.provider to "brave", with a key, or to "searxng", with a baseUrl.'
+        return note("No agent can search the web: their models have no search of their own.", remedy)
+    return None
 
 
 async def _workers(temporal: Temporal) -> Finding:

@@ -37,7 +37,7 @@ def build_tiers(roster: Roster, agents: dict[str, Agent]) -> Iterator[Tier]:
                 "agents": tier.agents and roster.allowed(tier.agents, (*key, "agents")),
                 "models": _full_names(tier.models, roster),
                 "model": model,
-                "tools": tools.model_copy(update={"deny": ("*",)}) if tools.allow == () else tools,
+                "tools": tools,
                 "limits": without_aliases(tier.limits, roster),
             }
         )

@@ -44,6 +44,8 @@ def checked_rules(rules: Rules, key: Key, source: Document, findings: Findings) 
     for field, name in (("allow", "allow"), ("also_allow", "alsoAllow"), ("deny", "deny")):
         if written := getattr(rules, field):
             changes[field] = checked_names(written, (*key, name), source, findings)
+    if rules.allow == ():  # it allows nothing, so only what `alsoAllow` adds is left
+        changes |= {"allow": changes["also_allow"]} if rules.also_allow else {"deny": ("*",)}
     return rules.model_copy(update=changes) if changes else rules
 
 

@@ -1,0 +1,36 @@
+import pytest
+
+from tests.core.settings import CHANNEL
+from threadcrew.core.models import ToolSpec
+from threadcrew.core.people import Member
+from threadcrew.core.permit import permit
+from threadcrew.core.records import Session
+from threadcrew.core.tools import Tool
+
+TOOLS = [Tool(ToolSpec(name, "", {}), None, group) for name, group in (("read", "fs"), ("exec", "runtime"))]
+GUILD = f"channels.discord.guilds.{CHANNEL.guild}"
+PLACES = [
+    "tools",
+    "tools.subagents.tools",
+    "tools.toolsBySender.*",
+    "agents.entries.main.tools",
+    "agents.entries.main.tools.toolsBySender.*",
+    f"{GUILD}.tools",
+    f"{GUILD}.toolsBySender.*",
+    f"{GUILD}.channels.{CHANNEL.channel}.tools",
+    f"{GUILD}.channels.{CHANNEL.channel}.toolsBySender.*",
+]
+
+
+@pytest.mark.parametrize("key", PLACES)
+def test_an_empty_allow_gives_only_what_also_allow_adds(operator, key):
+    def offered(rules):
+        settings = operator.settings(operator.nested(key, rules))
+        session = Session(key="k", agent="main", place=CHANNEL, depth=1)
+        return list(
+            permit(settings, CHANNEL, Member(id="7", name="Ann")).tools(settings.agents["main"], session, TOOLS)
+        )
+
+    assert offered({}) == ["read", "exec"]
+    assert offered({"allow": []}) == []
+    assert offered({"allow": [], "alsoAllow": ["read"]}) == ["read"]
