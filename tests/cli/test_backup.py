@@ -2,12 +2,14 @@ import io
 import sqlite3
 import tarfile
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from threadcrew.store import reserves
 from threadcrew.store.store import open_store
 
+FORMAT_1 = Path(__file__).parents[1] / "store/format_1/home.sql"
 SAVED = {
     "threadcrew.json5": "{limits: {$include: 'parts/limits.conf'}}",
     "parts/limits.conf": "{}",
@@ -71,6 +73,26 @@ async def test_a_backup_restores_the_state_and_names_what_it_left_out(command, h
     assert files_in(new) == {*SAVED, "threadcrew.db"} and new.stat().st_mode & 0o077 == 0
     assert all((new / name).read_text() == text for name, text in SAVED.items())
     assert (new / "agents/助手/workspace/skills/a/run.sh").stat().st_mode & 0o777 == 0o700
+
+
+async def test_an_older_home_is_saved_restored_and_read_without_being_migrated(command, new_home, tmp_path):
+    async def reports():
+        return [await command(*line.split()) for line in ("runs", "log --tools", "usage --by model")]
+
+    (tmp_path / "data").mkdir()
+    with closing(sqlite3.connect(tmp_path / "data/threadcrew.db")) as db:
+        db.executescript(FORMAT_1.read_text() + "; PRAGMA journal_mode = WAL")
+    before = await reports()
+    assert (await command("backup", "b.tar.gz"))[0] == 0
+    new = new_home()
+    assert (await command("restore", "b.tar.gz"))[0] == 0
+    stored = (new / "threadcrew.db").read_bytes()
+    restored = await reports()
+    assert (new / "threadcrew.db").read_bytes() == stored and files_in(new) == {"threadcrew.db"}
+    async with open_store(new):
+        pass
+    assert before == restored == await reports()
+    assert [code for code, _ in restored] == [0, 0, 0] and "coder" in restored[0][1]
 
 
 async def test_nothing_is_overwritten(command, home, tmp_path):

@@ -47,16 +47,15 @@ class Selection:
 
 
 class Accounts:
-    def __init__(self, db: aiosqlite.Connection, *, unrecorded: tuple[Grouping, ...] = ()) -> None:
-        self._db, self._unrecorded = db, unrecorded
+    def __init__(self, db: aiosqlite.Connection) -> None:
+        self._db = db
 
     async def totals(self, by: Grouping, of: Selection) -> list[Total]:
         """Days in their order, and anything else with the dearest first."""
         wanted = {"day >= ?": of.since, "day <= ?": of.until, "guild = ?": of.guild, "member = ?": of.member}
         given = {condition: value for condition, value in wanted.items() if value is not None}
-        key = "''" if by in self._unrecorded else by
         query = (
-            f"SELECT {key}, round(total(usd), 9), sum(tokens), sum(calls) FROM spend"
+            f"SELECT {by}, round(total(usd), 9), sum(tokens), sum(calls) FROM spend"
             f" WHERE {' AND '.join(given) or 'TRUE'} GROUP BY 1 ORDER BY {'1' if by == 'day' else '2 DESC, 3 DESC, 1'}"
         )
         return [Total(*row) for row in await self._db.execute_fetchall(query, list(given.values()))]

@@ -268,9 +268,12 @@ async def _migrate(connection: aiosqlite.Connection, path: Path) -> None:
     version = await stored_version(connection, path)
     for pragma in ("journal_mode=WAL", "secure_delete=ON"):
         await connection.execute_fetchall(f"PRAGMA {pragma}")
-    pending = migrations()[version:]
-    if version and pending:
+    if 0 < version < len(migrations()):
         async with aiosqlite.connect(path.with_name(f"{path.name}.v{version}.bak")) as copy:
             await connection.backup(copy)
-    for number, script in enumerate(pending, version + 1):
+    await apply_migrations(connection, version)
+
+
+async def apply_migrations(connection: aiosqlite.Connection, version: int) -> None:
+    for number, script in enumerate(migrations()[version:], version + 1):
         await connection.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT")

@@ -1,4 +1,4 @@
-"""Reads the database from outside the bot's process, while it runs or not. Nothing here writes or takes the lock."""
+"""Reads the database from outside the bot's process, while it runs or not. Nothing here changes or locks it."""
 
 import sqlite3
 from collections.abc import AsyncIterator
@@ -12,7 +12,7 @@ from threadcrew.core.records import Call, Letter, Run, Server, Step
 from threadcrew.core.transcript import Message
 
 from .accounts import Accounts
-from .database import DATABASE, StoreError, migrations, require_not_emptied, stored_version
+from .database import DATABASE, StoreError, apply_migrations, migrations, require_not_emptied, stored_version
 from .sessions import Entry
 from .table import Columns, R
 
@@ -40,29 +40,34 @@ async def checked_version(path: Path) -> int:
 
 
 @asynccontextmanager
-async def _one_moment(path: Path) -> AsyncIterator[tuple[aiosqlite.Connection | None, int]]:
-    """A view of the database, and its format. None where the bot has never run."""
+async def _one_moment(path: Path) -> AsyncIterator[aiosqlite.Connection | None]:
+    """A view of the database in today's format. None where the bot has never run."""
     if not path.exists():
-        yield None, 0
+        yield None
         return
     async with read_only(path) as db:
         await db.execute("BEGIN")
         version = await stored_version(db, path)
-        yield db if version else None, version
+        if not 0 < version < len(migrations()):
+            yield db if version else None
+            return
+        # An older bot may be running on the file, so a copy is migrated. SQLite deletes one that has no name.
+        async with aiosqlite.connect("", isolation_level=None) as copy:
+            await db.backup(copy)
+            await apply_migrations(copy, version)
+            yield copy
 
 
 @asynccontextmanager
 async def inspecting(home: Path) -> AsyncIterator["Inspection | None"]:
-    async with _one_moment(path := home / DATABASE) as (db, version):
-        if db and version < len(migrations()):
-            raise StoreError(f"{path} has an older format. Start the bot once, which migrates it.")
+    async with _one_moment(home / DATABASE) as db:
         yield Inspection(db) if db else None
 
 
 @asynccontextmanager
 async def accounts_in(home: Path) -> AsyncIterator[Accounts | None]:
-    async with _one_moment(home / DATABASE) as (db, version):
-        yield Accounts(db, unrecorded=("model", "channel") if version == 1 else ()) if db else None
+    async with _one_moment(home / DATABASE) as db:
+        yield Accounts(db) if db else None
 
 
 class Inspection:
