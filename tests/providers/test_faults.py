@@ -20,8 +20,8 @@ GOOD = Say(("Hello",))
 
 
 @pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr(connections, "SILENCE_SECONDS", 0.2)
+def impatient(caller):
+    caller.configure(provider={"timeout_seconds": 0.2})
 
 
 async def test_passing_faults_get_five_attempts_with_growing_waits(caller, server):

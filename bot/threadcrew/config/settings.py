@@ -8,7 +8,7 @@ from .sections.agents import Acp, AcpLaunch, Sandbox, Subagents
 from .sections.discord import Account, Binding, Moderation
 from .sections.hosting import Metrics, Workers
 from .sections.limits import Limits, Tier
-from .sections.models import ModelChoice, Provider
+from .sections.models import ModelChoice, Params, Provider
 from .sections.repos import Repo
 from .sections.tools import OUTPUT_BYTES, Mcp, ToolRules, Tools
 from .values import Thinking
@@ -21,6 +21,15 @@ class Source:
     path: Path
     pattern: str | None = None
     url: str | None = None
+
+
+@dataclass(frozen=True)
+class AgentParams:
+    """The `params` that are written under `agents`. A provider's and its model's come after `shared`."""
+
+    shared: Params | None = None
+    by_model: dict[str, Params] = field(default_factory=dict)
+    own: Params | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -36,6 +45,7 @@ class Agent:
     persona: Path | None = None  # built-in persona files, for those that the workspace lacks
     cwd: Path | None = None
     thinking: Thinking | None = None
+    params: AgentParams = field(default_factory=AgentParams)
     subagents: Subagents = field(default_factory=Subagents)
     tools: ToolRules = field(default_factory=ToolRules)
     tools_by_sender: dict[str, ToolRules] = field(default_factory=dict)

@@ -31,4 +31,6 @@ def open_wire(endpoint: Endpoint, connections: Connections) -> SdkWire:
         anthropic_cache_tool_definitions=True,
         anthropic_cache_messages=True,
     )
+    if (endpoint.params.temperature, endpoint.params.top_p, endpoint.params.top_k) != (None, None, None):
+        settings["extra_headers"] = {"anthropic-version": "2023-06-01"}  # later versions refuse these three
     return SdkWire(model, settings, most_searches=MOST_SEARCHES)

@@ -31,6 +31,8 @@ class Attempt:
 
     async def make(self, wire: Wire, meter: Meter) -> Answer:
         request, answer, refused = self._request, self.answer, False
+        if self._sent > (window := self._endpoint.traits.context_window) and self._endpoint.at_ollama:
+            raise Fault(Kind.TOO_LONG, f"Ollama would cut about {self._sent} tokens to its contextWindow of {window}")
         quote = self._quote()
         hold = await meter.reserve(quote)
         try:
@@ -63,7 +65,8 @@ class Attempt:
 
     async def _listen(self, wire: Wire, request: Request, hold: Hold) -> None:
         answer, passed_at, pieces = self.answer, 0, itertools.count(1)
-        deadline = asyncio.timeout(LONGEST_CALL_SECONDS)
+        longest = max(LONGEST_CALL_SECONDS, request.endpoint.provider.timeout_seconds or 0)
+        deadline = asyncio.timeout(longest)
         try:
             async with deadline, aclosing(wire.stream(request, answer)) as stream:
                 async for text in stream:
@@ -86,7 +89,7 @@ class Attempt:
             if not deadline.expired():
                 raise
             if not passed_at:
-                raise Fault(Kind.ENDLESS, f"still going after {LONGEST_CALL_SECONDS} s") from None
+                raise Fault(Kind.ENDLESS, f"still going after {longest} s") from None
         answer.cut_at(hold.cap)
 
     def _so_far(self) -> Usage:

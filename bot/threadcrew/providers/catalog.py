@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import or_
 from weakref import WeakKeyDictionary
 
 from threadcrew.config.sections.limits import Tier
-from threadcrew.config.sections.models import ModelSpec
+from threadcrew.config.sections.models import ModelSpec, Params
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.policy import lists_model
@@ -25,8 +26,9 @@ def find_endpoint(agent: Agent, name: str) -> Endpoint:
     provider = agent.providers.get(provider_id)
     if provider is None or not model:
         raise RunFailed(f"The model {name} has no provider in the config.")
-    spec = next((spec for spec in provider.models if spec.id == model), None)
-    return Endpoint(name, provider, spec or ModelSpec(id=model))
+    spec = next((spec for spec in provider.models if spec.id == model), None) or ModelSpec(id=model)
+    layers = agent.params.shared, provider.params, spec.params, agent.params.by_model.get(name), agent.params.own
+    return Endpoint(name, provider, spec, reduce(or_, filter(None, layers), Params()))
 
 
 def own_models(agent: Agent, tiers: Iterable[Tier] = ()) -> list[str]:

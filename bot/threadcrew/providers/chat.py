@@ -27,13 +27,14 @@ class ChatWire:
     def __init__(self, endpoint: Endpoint, connections: Connections) -> None:
         self._url = address(endpoint.provider, "/chat/completions")
         self._headers = credentials(endpoint.provider)
+        self._silence_seconds = endpoint.provider.silence_seconds
         self._connections = connections
         self._dialect = likely_dialect(endpoint)
 
     async def stream(self, request: Request, answer: Answer) -> AsyncGenerator[str, None]:
         completion, events, dialect = ChatReply(answer), EventReader(), self._dialect
         body = encode_request(request, dialect)
-        with closing(await self._connections.post(self._url, self._headers, body)) as reply:
+        with closing(await self._connections.post(self._url, self._headers, body, self._silence_seconds)) as reply:
             if reply.status != 200:
                 detail = (await reply.whole()).decode(errors="replace")
                 if reply.status in (400, 422) and (plainer := _without_objection(dialect, detail[:8000])):

@@ -43,7 +43,9 @@ def encode_request(request: Request, dialect: Dialect) -> bytes:
         body["stream_options"] = {"include_usage": True}
     if request.thinking:
         body["reasoning_effort"] = request.thinking
-    encoded = to_json(body)
+    params = request.endpoint.params
+    body |= {name: value for name, value in params if value is not None and name not in ("max_tokens", "extra_body")}
+    encoded = to_json(body | (params.extra_body or {}))
     return b'%b,"tools":%b}' % (encoded[:-1], _tools(request.tools)) if request.tools else encoded
 
 

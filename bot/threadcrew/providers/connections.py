@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from types import SimpleNamespace
 
 import aiohttp
@@ -13,7 +14,6 @@ from threadcrew.core.proxy import Connector
 
 from .faults import Fault, Kind
 
-SILENCE_SECONDS = 120.0
 LARGEST_STREAM = 128 * 2**20
 _LARGEST_BODY = 16 * 2**20
 _CONNECT_SECONDS = 30.0
@@ -63,31 +63,27 @@ class Connections:
             trace_configs=[trace],
             connector=Connector(keepalive_timeout=60),
             cookie_jar=aiohttp.DummyCookieJar(),  # agents with keys of their own share this session
-            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=SILENCE_SECONDS),
             headers={"Content-Type": "application/json", "User-Agent": "threadcrew"},
         )
 
     async def close(self) -> None:
         await self._session.close()
 
-    async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> Reply:
+    async def post(self, url: str, headers: Mapping[str, str], body: bytes, silence_seconds: float) -> Reply:
+        timeout = aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=silence_seconds)
+        # A redirect would take the key and the transcript to an address that the operator never named.
+        send = partial(self._session.post, url, data=body, headers=headers, timeout=timeout, allow_redirects=False)
         with _as_fault(Kind.UNREACHABLE):
             for _ in range(_RESENDS):
                 # A server may close a kept connection just as we write to it; llama.cpp does after every stream.
                 # That is no attempt, and needs no wait.
                 use = {"reused_at": -_ROUND_TRIP_SECONDS}
                 try:
-                    return await self._send(url, headers, body, use)
+                    return Reply(await send(trace_request_ctx=use))
                 except (aiohttp.ClientConnectionError, ConnectionError) as error:
                     if isinstance(error, TimeoutError) or time.monotonic() - use["reused_at"] > _ROUND_TRIP_SECONDS:
                         raise
-            return await self._send(url, headers, body, {})
-
-    async def _send(self, url: str, headers: Mapping[str, str], body: bytes, use: dict[str, float]) -> Reply:
-        # A redirect would take the key and the transcript to an address that the operator never named.
-        return Reply(
-            await self._session.post(url, data=body, headers=headers, allow_redirects=False, trace_request_ctx=use)
-        )
+            return Reply(await send(trace_request_ctx={}))
 
 
 async def _note_reuse(_: aiohttp.ClientSession, context: SimpleNamespace, __: object) -> None:

@@ -2,10 +2,10 @@
 
 import logging
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from threadcrew.config.sections.models import Cost, ModelSpec, Provider
+from threadcrew.config.sections.models import Cost, ModelSpec, Params, Provider
 from threadcrew.core.models import Traits, Usage
 
 from .prices import Listing, Tokens, configured_usd, find_listing
@@ -23,6 +23,7 @@ _SEARCHES = re.compile(r"claude-|gpt-\d|\bo[34]\b|grok-", re.IGNORECASE)
 _WRITES_LONG = re.compile(
     r"claude-[a-z]|gpt-([5-9]|oss)|\bo[134]\b|gemini-(2\.5|[3-9])|grok-[4-9]|deepseek-(reasoner|v[4-9])", re.IGNORECASE
 )
+_OLLAMA_WINDOW = 4096  # on most machines, whatever the model could take
 _ROUTED_GUESS = Cost(input=5, output=25)  # for a router's first reply, before it has named a price
 _DEAREST_INPUT = 30  # a reply's flat fee must not pass for a price at which no call would fit
 
@@ -32,6 +33,7 @@ class Endpoint:
     name: str  # provider/model
     provider: Provider
     spec: ModelSpec
+    params: Params = field(default_factory=Params)
     _learned: Cost | None = None  # from the last reply that named its charge
 
     @property
@@ -41,6 +43,10 @@ class Endpoint:
     @property
     def at_openrouter(self) -> bool:
         return self.name.startswith("openrouter/") or "//openrouter.ai/" in self.provider.base_url
+
+    @property
+    def at_ollama(self) -> bool:
+        return self.provider.runs_on_ollama(self.name)
 
     @cached_property
     def listing(self) -> Listing | None:
@@ -60,12 +66,13 @@ class Endpoint:
     def traits(self) -> Traits:
         spec, api = self.spec, self.provider.api
         usual_window = 200_000 if api == "anthropic-messages" else 128_000
-        window = spec.context_window or (self.listing and self.listing.model.context_window) or usual_window
+        listed = _OLLAMA_WINDOW if self.at_ollama else self.listing and self.listing.model.context_window
+        window, cap = spec.context_window or listed or usual_window, self.params.max_tokens or spec.max_tokens
         usual_output = 32_000 if _WRITES_LONG.search(spec.id) else 8192
         return Traits(
             context_window=window,
             # Servers refuse a prompt and an output limit that together exceed the window.
-            max_output=min(spec.max_tokens, window // 2) if spec.max_tokens else min(usual_output, window // 4),
+            max_output=min(cap, window // 2) if cap else min(usual_output, window // 4),
             takes_images=bool(_SEES_IMAGES.search(spec.id)) if spec.input is None else "image" in spec.input,
             priced=spec.cost is not None or self.listing is not None or self.at_openrouter,
             searches=api != "openai-completions" and bool(_SEARCHES.search(spec.id)),

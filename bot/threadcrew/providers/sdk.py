@@ -6,7 +6,7 @@ Only an `Agent` prints pydantic-ai's banner and checks for updates, so the `dire
 from collections.abc import AsyncGenerator
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 from pydantic_ai import exceptions
 from pydantic_ai import messages as ai
@@ -17,6 +17,7 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.usage import RequestUsage
 
+from threadcrew.config.sections.models import Params
 from threadcrew.core.models import ToolSpec
 
 from .causes import http_fault, stream_fault
@@ -34,7 +35,7 @@ class SdkWire:
         self._search = ModelRequestParameters(native_tools=[WebSearchTool(max_uses=most_searches)])
 
     async def stream(self, request: Request, answer: Answer) -> AsyncGenerator[str, None]:
-        settings = self._settings.copy()
+        settings = self._settings | _settings_of(request.endpoint.params)
         settings["max_tokens"] = request.cap
         if request.thinking:
             settings["thinking"] = False if request.thinking == "none" else request.thinking
@@ -67,6 +68,14 @@ class SdkWire:
         yield _conclude(response, answer)
         if request.search:
             yield sources_of(response)
+
+
+def _settings_of(params: Params) -> ModelSettings:
+    """pydantic-ai leaves out those that the format, or a model that is thinking, does not take."""
+    given = {name: value for name, value in params if value is not None and name != "chat_template_kwargs"}
+    if "stop" in given:
+        given["stop_sequences"] = list(given.pop("stop"))
+    return cast(ModelSettings, given)
 
 
 @lru_cache(maxsize=256)

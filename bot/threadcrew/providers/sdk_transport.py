@@ -30,12 +30,14 @@ class _Transport(httpx2.AsyncBaseTransport):
     def __init__(self, provider: Provider, connections: Connections) -> None:
         self._query = provider.base_url.partition("?")[2]  # an SDK would put its path after it
         self._credentials = credentials(provider)
+        self._silence_seconds = provider.silence_seconds
         self._connections = connections
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         headers = {name: request.headers[name] for name in _PROTOCOL_HEADERS if name in request.headers}
         url = request.url.copy_merge_params(self._query) if self._query else request.url
-        reply = await self._connections.post(str(url), headers | self._credentials, await request.aread())
+        body = await request.aread()
+        reply = await self._connections.post(str(url), headers | self._credentials, body, self._silence_seconds)
         if 300 <= reply.status < 400:  # an SDK would take it for a fault that may pass
             reply.close()
             raise http_fault(reply.status, "a redirect", "")

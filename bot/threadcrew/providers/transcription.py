@@ -62,7 +62,8 @@ async def _attempt(
     spent = _usage(provider, entry, recording, {})
     hold = await meter.reserve(CostQuote(f"{entry.provider or 'audio'}/{entry.model}", spent, lambda: spent))
     try:
-        with closing(await connections.post(address(provider, "/audio/transcriptions"), headers, body)) as reply:
+        url = address(provider, "/audio/transcriptions")
+        with closing(await connections.post(url, headers, body, provider.silence_seconds)) as reply:
             text = (await reply.whole()).decode(errors="replace")
         if reply.status != 200:
             raise http_fault(reply.status, text, reply.retry_after)

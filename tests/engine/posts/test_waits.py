@@ -1,9 +1,11 @@
 """Whatever waits says what for, and a turn that gets no further makes way."""
 
 import asyncio
+from dataclasses import replace
 
 from tests.engine.office import BOB, tool
 from threadcrew.config.sections.limits import Limits
+from threadcrew.config.sections.models import Provider
 from threadcrew.core.waits import waiting_for
 
 
@@ -70,3 +72,14 @@ async def test_a_turn_times_out_only_once_it_has_stopped_getting_further(office,
     await later(60)
     (notice,) = office.shown("stalledTurnSeconds")
     assert notice.buttons and "next" in office.open_calls("main")[0].prompt.messages[-1].text
+
+
+async def test_the_default_stall_limit_outlasts_a_local_models_ten_minutes(office, later):
+    await office.open()
+    local = replace(office.settings.agents["main"], providers={"p": Provider(base_url="http://localhost/v1")})
+    await office.reconfigure(agents=office.settings.agents | {"main": local})
+    await office.ask("hello")
+    await later(610)
+    assert not office.shown("timed out")
+    await later(100)
+    assert office.shown("stalledTurnSeconds")

@@ -49,14 +49,14 @@ def _ids_in_accounts(config: ConfigFile) -> Iterator[tuple[Key, tuple[str | None
 
 def note_ollama(settings: Settings, findings: Findings) -> None:
     """Ollama drops the start of a prompt that passes its window, and says nothing."""
-    message = "Ollama's default context window can be as small as 4,096 tokens, and it cuts prompts silently."
+    message = "Its context window is taken to be 4,096 tokens, which is Ollama's default on most machines."
     remedy = "Start it with OLLAMA_CONTEXT_LENGTH=32768 or more, and give the model that contextWindow."
     for agent in (agent for agent in settings.agents.values() if not agent.acp):
         choices = filter(None, (agent.model, agent.child_model, *(tier.model for tier in settings.tiers)))
         for name in (name for choice in choices for name in choice.names):
             provider_id, _, model = name.partition("/")
             provider = agent.providers.get(provider_id)
-            if not (provider and (provider_id == "ollama" or ":11434" in provider.base_url)):
+            if not (provider and provider.runs_on_ollama(name)):
                 continue
             if not any(spec.id == model and spec.context_window for spec in provider.models):
                 findings.note(name, message, remedy, warn=True)

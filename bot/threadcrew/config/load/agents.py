@@ -6,8 +6,8 @@ from typing import TypeVar
 from ..errors import suggest
 from ..sections.agents import AcpLaunch
 from ..sections.base import Section
-from ..sections.models import ModelChoice, Provider
-from ..settings import Agent
+from ..sections.models import ModelChoice, Params, Provider
+from ..settings import Agent, AgentParams
 from ..values import agent_id, is_unset
 from .catalog import Catalog, with_agent_files
 from .document import Document
@@ -134,6 +134,7 @@ class Roster:
             or catalog.default(self.config.models, needed=not acp),
             providers=catalog.providers,
             thinking=entry.thinking_default or defaults.thinking_default,
+            params=self._params(entry, catalog),
             subagents=subagents.model_copy(update={"model": child_model, "allow_agents": spawns or ()}),
             tools=checked_rules(entry.tools, (*key, "tools"), self.source, self.findings),
             tools_by_sender=checked_senders(entry.tools.tools_by_sender, (*key, "tools"), self.source, self.findings),
@@ -143,6 +144,13 @@ class Roster:
             memory_group=group,
             documents=tuple(dict.fromkeys(documents(memory, workspace, self.source.folder))) if group else (),
         )
+
+    def _params(self, entry: AgentEntry, catalog: Catalog) -> AgentParams:
+        by_model: dict[str, Params] = {}
+        for written, model in (*self.defaults.models.items(), *entry.models.items()):
+            for name in catalog.by_id.get(written, [written]) if model.params else ():
+                by_model[name] = by_model.get(name, Params()) | (model.params or Params())
+        return AgentParams(self.defaults.params, by_model, entry.params)
 
     def _acp(self, entry: AgentEntry, key: Key) -> AcpLaunch | None:
         runtime = entry.runtime

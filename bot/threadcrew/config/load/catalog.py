@@ -42,6 +42,10 @@ def with_entries(providers: Mapping[str, Provider], models: Models, source: Docu
         values["models"] = tuple({spec.id: spec for spec in (*(base.models if base else ()), *entry.models)}.values())
         if name == "openai" and not entry.api and entry.base_url not in (None, PRESETS[name].base_url):
             values["api"] = "openai-completions"
+        if entry.api == "ollama":  # it serves chat completions too
+            values.update(
+                api="openai-completions", base_url=values["base_url"].removesuffix("/v1") + "/v1", ollama=True
+            )
         if values.get("api") == "anthropic-messages":  # the SDK adds /v1 itself
             values["base_url"] = values["base_url"].removesuffix("/v1")
         merged[name] = Provider(**values)

@@ -4,12 +4,15 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from pydantic.alias_generators import to_camel, to_snake
+
 from .. import automation
 from ..errors import nearest
 from ..sections.agents import Subagents
 from ..sections.base import Section
 from ..sections.discord import ChannelRule, Peer
 from ..sections.memory import Memory
+from ..sections.models import Params
 from ..sections.tools import AgentTools, Mcp, ToolRules, Tools
 from . import schema
 from .document import Document
@@ -28,6 +31,8 @@ _OTHER_APIS = (
     "bedrock-converse-stream",
     "pi-messages",
 )
+# A call's cost is reserved by these, so `extra_body` may not change them.
+_OWN_FIELDS = re.compile(r"model|messages|input|system|instructions|tools|stream|n|max_(\w+_)?tokens")
 
 
 class Respeller:
@@ -43,6 +48,7 @@ class Respeller:
             schema.Discord: self._account,
             schema.AccountEntry: self._account,
             Subagents: self._thinking,
+            Params: self._params,
             ChannelRule: self._channel,
             Memory: self._memory,
             Peer: self._peer,
@@ -115,15 +121,28 @@ class Respeller:
             api, url, secret = (dig(provider, field) for field in ("api", "baseUrl", "apiKey"))
             if isinstance(secret, str) and re.fullmatch(r"[A-Z][A-Z0-9_]*_API_KEY", secret):
                 provider["apiKey"] = f"${{{secret}}}"
-            if api == "ollama" and isinstance(url, str):  # it serves chat completions too
-                provider.update(api="openai-completions", baseUrl=url.rstrip("/").removesuffix("/v1") + "/v1")
-            elif (name, api) == ("google", "google-generative-ai") and "generativelanguage." in str(url):
+            if (name, api) == ("google", "google-generative-ai") and "generativelanguage." in str(url):
                 provider.update(api="openai-completions", baseUrl=PRESETS["google"].base_url)
             elif api in _OTHER_APIS:
                 del providers[name]
                 self.findings.unspoken[name] = api
                 remedy = "Point it at an OpenAI-compatible address, or remove it."
                 self._note((*key, "providers", name), f"threadcrew does not speak {api}.", remedy, warn=True)
+
+    def _params(self, params: Table, key: Key) -> None:
+        """OpenClaw takes any name here, and many of them are switches of its own that no provider knows."""
+        for name in list(params):
+            if to_snake(name) not in Params.model_fields:
+                del params[name]
+                self._note((*key, name), "It is not sent.", "If the provider takes it, put it in extra_body.")
+            elif "_" in name:
+                _move(params, name, params, to_camel(name))
+        if isinstance(params.get("stop"), str):
+            params["stop"] = [params["stop"]]
+        for name in list(filter(_OWN_FIELDS.fullmatch, _table(params.get("extraBody")))):
+            del params["extraBody"][name]
+            remedy = "Remove it. maxTokens sets the output cap."
+            self._note((*key, "extra_body", name), "It is not sent: threadcrew sets this field.", remedy, warn=True)
 
     def _profiles(self, file: Table, key: Key) -> None:
         profiles = _table(file.get("profiles"))

@@ -74,7 +74,7 @@ _PER_MODEL = Foreign("Give this model a provider of its own if it needs one.", w
 _THREADS = Foreign("Any run may be given a thread; deny the bot Create Public Threads to prevent it.")
 
 _AGENT = _ignored(
-    """params utilityModel decisionModel contextInjection bootstrapMaxChars bootstrapTotalMaxChars experimental
+    """utilityModel decisionModel contextInjection bootstrapMaxChars bootstrapTotalMaxChars experimental
     embeddedAgent embeddedPi fastModeDefault verboseDefault toolProgressDetail reasoningDefault contextLimits humanDelay
     typingMode heartbeat memorySearch tts skillsLimits groupChat agentRuntime contextTokens"""
 ) | {"skills": _SKILLS, "modelPolicy": Foreign("Use limits.models, for all agents.", lambda value: dig(value, "allow"))}
@@ -130,14 +130,14 @@ FOREIGN: Mapping[type[Section], Mapping[str, Foreign]] = {
     schema.Models: _ignored("catalogRefresh pricing generatedBy")
     | {"mode": Foreign("To narrow the models on offer, use limits.models.")},
     schema.ProviderEntry: _ignored(
-        """auth maxTokens contextWindow contextTokens timeoutSeconds region injectNumCtxForOpenAICompat params
+        """auth maxTokens contextWindow contextTokens region injectNumCtxForOpenAICompat
         agentRuntime localService authHeader request"""
     ),
-    ModelSpec: _ignored("contextTokens thinkingLevelMap params agentRuntime compat mediaInput metadataSource")
+    ModelSpec: _ignored("contextTokens thinkingLevelMap agentRuntime compat mediaInput metadataSource")
     | dict.fromkeys(("api", "baseUrl", "headers"), _PER_MODEL),
     Cost: _ignored("tieredPricing"),
     ModelChoice: _ignored("timeoutMs"),
-    schema.ModelAlias: _ignored("params agentRuntime pickerRuntimes codeMode streaming"),
+    schema.ModelAlias: _ignored("agentRuntime pickerRuntimes codeMode streaming"),
     schema.AuthProfiles: _ignored("version lastGood usageStats order"),
     schema.AuthProfile: _ignored("email displayName metadata copyToAgents"),
     schema.Agents: _ignored("ownership"),

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from ..automation import Hooks, StandingJob, Zone
 from ..sections.agents import Acp, AcpLaunch, Sandbox, Subagents
@@ -12,7 +12,7 @@ from ..sections.discord import Account, Binding, Moderation
 from ..sections.hosting import Metrics, Workers
 from ..sections.limits import Limits, Tier
 from ..sections.memory import Memory
-from ..sections.models import ModelName, ModelSpec
+from ..sections.models import ModelName, ModelSpec, Params
 from ..sections.repos import Repo
 from ..sections.tools import AgentTools, Mcp, Tools
 from ..values import AgentId, ApiKey, Line, Secret, ThinkingLevel, Url
@@ -23,9 +23,11 @@ class ProviderEntry(Section):
 
     base_url: Url | None = None
     api_key: ApiKey | None = None
-    api: Literal["openai-completions", "openai-responses", "anthropic-messages"] | None = None
+    api: Literal["openai-completions", "openai-responses", "anthropic-messages", "ollama"] | None = None
     headers: dict[str, Secret] = Field(default_factory=dict)
     models: tuple[ModelSpec, ...] = ()
+    timeout_seconds: PositiveFloat | None = None
+    params: Params | None = None
 
 
 class Models(Section):
@@ -44,6 +46,7 @@ class AuthProfiles(Section):
 
 class ModelAlias(Section):
     alias: str | None = None
+    params: Params | None = None
 
 
 class Identity(Section):
@@ -59,6 +62,7 @@ class Runtime(Section):
 class Inherited(Section):
     model: ModelName | None = None
     models: dict[str, ModelAlias] = Field(default_factory=dict)
+    params: Params | None = None
     thinking_default: ThinkingLevel | None = None
     workspace: Path | None = None
     cwd: Path | None = None

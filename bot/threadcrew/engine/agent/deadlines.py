@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 
+from threadcrew.config.sections.limits import Limits
 from threadcrew.core.host import Host
 from threadcrew.core.records import Kind
 from threadcrew.core.text import duration
@@ -12,6 +13,8 @@ from ..crew import Crew
 from ..policy import budget, permits
 from ..scheduler import Seat
 from . import stalls
+
+_AFTER_FIRST_WORD_SECONDS = 60
 
 
 class Late(Exception):
@@ -32,7 +35,7 @@ async def enforced(crew: Crew, host: Host, seat: Seat) -> AsyncIterator[None]:
         nonlocal limits
         run = host.run
         allowed = budget.time_allowed(crew, run)
-        patience = permits.of_run(crew, run).limits.stalled_turn_seconds if run.kind is Kind.TURN else 0
+        patience = _stall_limit(permits.of_run(crew, run).limits, host) if run.kind is Kind.TURN else 0
         if limits == (allowed, patience):
             return
         limits = allowed, patience
@@ -52,3 +55,11 @@ async def enforced(crew: Crew, host: Host, seat: Seat) -> AsyncIterator[None]:
         if not deadline.expired():
             raise
         raise Late(reason) from None
+
+
+def _stall_limit(limits: Limits, host: Host) -> float:
+    """The operator's own figure holds. The default outlasts the wait for the slowest model's first word."""
+    if "stalled_turn_seconds" in limits.model_fields_set or host.agent.acp:
+        return limits.stalled_turn_seconds
+    providers = filter(None, (host.agent.providers.get(name.partition("/")[0]) for name in host.model.names))
+    return max([limits.stalled_turn_seconds, *(each.silence_seconds + _AFTER_FIRST_WORD_SECONDS for each in providers)])
