@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+from pathlib import Path
 
 from tests.acp.harnesses import KEY, Scripted
 from tests.rig import PNG, spawn, steps
@@ -52,6 +53,36 @@ async def test_every_way_of_delegating_reaches_the_harness_with_only_its_own_env
     assert starts[0]["env"]["KEY"] == KEY
     assert set(starts[0]["env"]) <= {"KEY", "PATH", "HOME", "USER", "LANG", "TERM", "PWD", "SHLVL", "_"}
     await crew.until(lambda: not harness.running)
+
+
+def files_where_it_started(harness):
+    (folder,) = {Path(start["cwd"]) for start in harness.entries("env")}
+    return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
+
+
+async def test_a_harness_is_told_of_a_shared_folder_and_starts_outside_it(crew):
+    shared = crew.cwd("main")
+    harness = external(crew, cwd=str(shared))
+    await crew.start(main=steps(spawn("do:echo-one", files=[]), "STARTED"))
+    crew.ask(crew.member, crew.general, "go", files={"opencode.json": b"MEMBER"})
+    await crew.sees("ECHO-one")
+    assert (shared / "opencode.json").exists() and not files_where_it_started(harness)
+    assert str(shared) in harness.prompts[0]
+
+
+async def test_files_from_before_an_agent_became_external_are_moved_aside(crew):
+    await crew.start(main=lambda _: "SEEN")
+    crew.ask(crew.member, crew.general, "look", files={"opencode.json": b"MEMBER"})
+    await crew.sees("SEEN")
+    await crew.quiet()
+    await crew.crash()
+    harness = external(crew, "main")
+    await crew.start()
+    crew.ask(crew.member, crew.general, "do:echo-one")
+    await crew.sees("ECHO-one")
+    assert not files_where_it_started(harness)
+    earlier = Path(re.search(r"are in (\S+)\.", harness.prompts[0])[1])
+    assert (earlier / "opencode.json").read_text() == "MEMBER"
 
 
 async def test_tool_calls_show_in_the_log_and_are_bound_by_the_limits(crew):

@@ -29,6 +29,9 @@ _CUT_OFF = (
     "not run, and you can make exactly the same call again. Otherwise check its effects before you repeat it."
 )
 _CHECKED_OUT = "acp:checkout"  # in a session's memo
+_OWNS_FOLDER = "acp:folder"  # in a session's memo
+_SHARED = "You share the folder {folder} with other agents. The files to work on are there, not where you started."
+_SET_ASIDE = "The files from earlier in this conversation are in {folder}."
 _FILES_ELSEWHERE = "Attached files are kept on another machine: you have only what is quoted of them here."
 
 log = logging.getLogger(__name__)
@@ -94,10 +97,11 @@ class AcpRuntime:
             live = self._live.get(host.run.id)
             if live is None or live.turn is None:
                 notes = [*_close_open_step(host), *([_FILES_ELSEWHERE] if self._remote else [])]
+                folders = _prepare_folder(host)
                 await host.take_inbox()
-                checked_out = await _check_out(host)
+                folders += await _check_out(host)
                 live = live or await self._launch(host)
-                notes += [] if host.memo.get(briefing.TOLD) else checked_out
+                notes += [] if host.memo.get(briefing.TOLD) else folders
                 await host.take_inbox()  # a start takes seconds, in which nothing hears a steer
                 told = Briefing(host, notes)
                 if live.harness.takes_images:
@@ -133,6 +137,22 @@ class AcpRuntime:
             task = asyncio.create_task(live.harness.close(), name=f"closing the harness of {run}")
             self._leaving[task] = live.harness
             task.add_done_callback(self._leaving.pop)
+
+
+def _prepare_folder(host: Host) -> list[str]:
+    """Move aside what a session saved before its agent became external. Returns what to tell of other folders."""
+    agent = host.agent
+    notes = [_SHARED.format(folder=agent.shared_folder)] if agent.shared_folder else []
+    if agent.cwd or (agent.acp and agent.acp.cwd):
+        return notes
+    folder = _directory(host)
+    earlier = folder.with_name("earlier-files")
+    if not (host.memo.get(_OWNS_FOLDER) or host.memo.get(briefing.SESSION)):
+        if any(folder.iterdir()):
+            folder.rename(earlier)
+        with host.owning():
+            host.memo.set(_OWNS_FOLDER, "yes")
+    return [*notes, _SET_ASIDE.format(folder=earlier)] if earlier.exists() else notes
 
 
 async def _check_out(host: Host) -> list[str]:

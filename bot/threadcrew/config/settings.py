@@ -52,6 +52,7 @@ class Agent:
     sandbox: Sandbox = field(default_factory=Sandbox)
     max_output_bytes: int = OUTPUT_BYTES
     acp: AcpLaunch | None = None
+    shared_folder: Path | None = None  # an external agent's `cwd`, if others write there and so it starts elsewhere
     memory_group: str | None = None  # None: its memory is off
     documents: tuple[Source, ...] = ()
 

@@ -18,6 +18,7 @@ from .catalog import providers_from_environment, with_entries
 from .document import Document
 from .environment import CONFIG_NAME, OWN_VARIABLES, PROXY_VARIABLES, absolute, env_file, find_home
 from .findings import Findings
+from .harness_folders import separate_harnesses
 from .reading import read
 from .schema import AgentDefaults, Agents, ConfigFile
 from .stamps import Stamps
@@ -113,7 +114,7 @@ def _settings(source: Document, home: Path, findings: Findings) -> Settings:
     note_exposure(settings, source.path, findings)
     if findings.from_openclaw or (source.path and source.path.stem == "openclaw"):
         note_differences(config, settings, findings)
-    return settings
+    return separate_harnesses(settings, findings)
 
 
 def _tools(tools: Tools, roster: Roster) -> Tools:
