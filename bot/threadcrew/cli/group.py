@@ -12,6 +12,7 @@ _MODULES = {
     "doctor": "doctor",
     "chat": "terminal",
     "demo": "terminal",
+    "eval": "eval",
     "runs": "inspect",
     "log": "inspect",
     "usage": "usage",

@@ -1,6 +1,7 @@
 """What a surface talks to. It hands in messages, commands and events; outcomes come back through its courier."""
 
 import asyncio
+import sys
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
@@ -18,9 +19,10 @@ from threadcrew.core.mentions import MentionFinder
 from threadcrew.core.models import Models
 from threadcrew.core.people import Member, Place
 from threadcrew.core.posts import Button, Envelope, Reply
-from threadcrew.core.records import Question
+from threadcrew.core.records import Question, Run
 from threadcrew.core.surface import Surface
 from threadcrew.core.tools import Tool, ToolSource
+from threadcrew.core.transcript import Message
 from threadcrew.core.typed import is_command
 from threadcrew.core.workdir import Workdirs
 from threadcrew.search.library import Library
@@ -264,6 +266,15 @@ class Engine:
     def retention_cutoff(self) -> float:
         """For a surface that keeps something itself. Ask after `start`, which notices a leap of the clock."""
         return timekeeping.retention_cutoff(self._crew)
+
+    def on_run_end(self, listener: Callable[[Run, list[Message]], None]) -> None:
+        """Hands `listener` each run or turn that ends, with its own part of the transcript."""
+
+        def notify(run: Run) -> None:
+            entries = self._crew.store.transcript.last(run.session, sys.maxsize)
+            listener(run, [entry.message for entry in entries if entry.run == run.id])
+
+        self._crew.on_ending.append(notify)
 
     def figures(self) -> Figures:
         store = self._crew.store

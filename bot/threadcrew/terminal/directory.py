@@ -18,11 +18,11 @@ def place_of(room: Room) -> Place:
 
 
 class TerminalDirectory:
-    def __init__(self, board: Board) -> None:
-        self._rooms = board.rooms
+    def __init__(self, board: Board, member: Member) -> None:
+        self._rooms, self._member = board.rooms, member
 
     async def member(self, account: str, guild: str, member: str) -> Member | None:
-        return PERSON if member == PERSON.id else None
+        return self._member if member == self._member.id else None
 
     async def place(self, account: str, channel: str) -> Place | None:
         return place_of(room) if (room := self._rooms.get(channel)) else None

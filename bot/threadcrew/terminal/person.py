@@ -9,6 +9,7 @@ from threadcrew.core import typed
 from threadcrew.core.commands import Command, Form
 from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Attachment, Heard
+from threadcrew.core.people import Member
 from threadcrew.core.posts import Button, Post
 from threadcrew.core.routing import find_agent
 from threadcrew.core.text import code
@@ -27,7 +28,7 @@ _SILENT_CHANGE_SECONDS = 0.25
 class Person:
     def __init__(self, engine: Engine, surface: TerminalSurface) -> None:
         self.engine, self.board, self.settings = engine, surface.board, engine.settings
-        self._surface = surface
+        self._surface, self._member = surface, surface.member
         self.channel = self.channel_for(self.settings.default_agent)  # the last that was asked for
         self.leaving = False
         self._attached: list[Attachment] = []  # for the next message
@@ -61,7 +62,7 @@ class Person:
         """`text` is for the first field of the button's form."""
         command, form = self._pressed(button), self.form_of(button)
         written = {form.fields[0].option: text} if form else {}
-        await self._perform(room, Command(command.name, {**command.options, **written}))
+        await self._perform(room, Command(command.name, {**command.options, **written}), PERSON)
 
     def form_of(self, button: Button) -> Form | None:
         return self.engine.commands.buttons[button.verb].form
@@ -94,12 +95,12 @@ class Person:
 
     async def _tell(self, room: Room, text: str, reply_to: Entry | None) -> None:
         replied = reply_to.id if reply_to else None
-        entry = Entry(id=self.board.next_id(), kind=Kind.PERSON, author=PERSON.name, text=text, reply_to=replied)
+        entry = Entry(id=self.board.next_id(), kind=Kind.PERSON, author=self._member.name, text=text, reply_to=replied)
         self.board.put(room, entry)
         quoted = quote(reply_to) if reply_to else None
         files, self._attached = tuple(self._attached), []
         await self.engine.hear(
-            Heard(id=entry.id, place=place_of(room), member=PERSON, text=text, reply_to=quoted, attachments=files)
+            Heard(id=entry.id, place=place_of(room), member=self._member, text=text, reply_to=quoted, attachments=files)
         )
 
     async def _obey(self, room: Room, text: str, name: str, rest: str) -> Room | None:
@@ -114,7 +115,7 @@ class Person:
             self.channel = self.channel_for(rest)
             return self.channel
         elif typed.is_command(self.engine.commands, text):
-            await self._perform(room, typed.parse(self.engine.commands, text))
+            await self._perform(room, typed.parse(self.engine.commands, text), self._member)
         else:
             names = [f"/{signature.path}" for signature in offered(self.engine.commands)]
             near = nearest(f"/subagents {name}", names, cutoff=0.95) or nearest(f"/{name}", names, cutoff=0.65)
@@ -122,9 +123,9 @@ class Person:
             raise Refusal(f"There is no command {code('/' + name)}. {hint}")
         return None
 
-    async def _perform(self, room: Room, command: Command) -> None:
+    async def _perform(self, room: Room, command: Command, member: Member) -> None:
         """As a slash command does on Discord, where the reply is private unless it is a card."""
-        reply = await self.engine.command(place_of(room), PERSON, command, self.board.next_id())
+        reply = await self.engine.command(place_of(room), member, command, self.board.next_id())
         if command.name == "crew forget" and command.text("member") in ("", PERSON.id):
             self._surface.forget()
         if reply and reply.card:

@@ -12,13 +12,14 @@ from pathlib import Path, PurePosixPath
 from threadcrew.config.sections.discord import Account, Binding, GuildRule, Match, Moderation, Peer
 from threadcrew.config.settings import Settings
 from threadcrew.core.incoming import Attachment
+from threadcrew.core.people import Member
 from threadcrew.core.posts import Envelope, File, Opening, Post, Purpose
 from threadcrew.core.surface import Courier, Sent
 from threadcrew.core.text import plain
 
 from . import attaching
 from .board import Board, Entry, Kind, Room
-from .directory import ACCOUNT, GUILD, TerminalDirectory
+from .directory import ACCOUNT, GUILD, PERSON, TerminalDirectory
 from .reader import TerminalReader
 
 _KINDS = {Purpose.CARD: Kind.CARD, Purpose.DRAFT: Kind.DRAFT}
@@ -47,9 +48,10 @@ def for_terminal(settings: Settings, home: Path) -> Settings:
 class TerminalSurface:
     """Its own courier: a post is delivered once it is on the board."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.board = Board()
-        self.directory, self.reader = TerminalDirectory(self.board), TerminalReader(self.board)
+    def __init__(self, settings: Settings, member: Member = PERSON) -> None:
+        """`member` says the messages and gives the commands. Buttons are pressed with the owner's rights."""
+        self.board, self.member = Board(), member
+        self.directory, self.reader = TerminalDirectory(self.board, member), TerminalReader(self.board)
         self._settings, self._files = settings, settings.home / "files"
 
     @property

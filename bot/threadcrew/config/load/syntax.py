@@ -56,6 +56,21 @@ def parse(text: str, file: Path) -> Any:
     return _with_tables(value, (), file, _lines_of_keys(text))
 
 
+def lines_of_items(text: str) -> list[int]:
+    """The line on which each item starts, for a text that `parse` has read as a list."""
+    lines: list[int] = []
+    line, counted, depth, previous = 1, 0, 0, ""
+    for token in re.finditer(_TOKEN.pattern + r"|[{}[\],]", text):
+        if token[0].startswith("/"):
+            continue
+        if depth == 1 and previous in ("[", ",") and token[0] != "]":
+            line, counted = line + text.count("\n", counted, token.start()), token.start()
+            lines.append(line)
+        depth += (token[0] in ("[", "{")) - (token[0] in ("]", "}"))
+        previous = token[0]
+    return lines
+
+
 def _lines_of_keys(text: str) -> Iterator[int]:
     """In the order in which they are written, since json5 keeps no positions. A key is what comes before a colon."""
     line, counted, word = 1, 0, 0
@@ -79,7 +94,7 @@ def _with_tables(value: Any, key: Key, file: Path, lines: Iterator[int]) -> Any:
     table = Table()
     for written, item in value:
         if (name := _joined(written)) in table:
-            raise ConfigError(f"{file}: {dotted((*key, name))}: is given twice.")
+            raise ConfigError(f"{file}:{next(lines, 0)}: {dotted((*key, name))}: is given twice.")
         table.files[name], table.lines[name] = file, next(lines, 0)
         table[name] = _with_tables(item, (*key, name), file, lines)
     return table

@@ -1,0 +1,75 @@
+"""`threadcrew eval`."""
+
+import asyncio
+import json
+import signal
+from collections.abc import Coroutine
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from .boundary import INCURABLE, Failure, config_option, explained, printable
+
+
+@click.command()
+@click.argument("file", required=False, type=click.Path(path_type=Path))
+@config_option
+@click.option("--model", metavar="M", help="Run every agent on this model, with no fallbacks.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, for programs.")
+def eval(file: Path | None, config: Path | None, model: str | None, as_json: bool) -> None:  # noqa: A001
+    """Test whether your agents and models can do the job, with no Discord. It calls the models, so it spends money.
+
+    FILE is a JSON5 list of { name, say, expect: { contains, lacks, calls } }. Without it, the built-in cases run.
+    The exit code is 1 if a case fails, and 2 if FILE or the config is wrong.
+    """
+    from threadcrew.config.load.environment import read_environment
+    from threadcrew.config.load.loader import load
+    from threadcrew.core.errors import Refusal
+
+    from .evaluation import report, runner
+    from .evaluation.cases import HANDBOOK, read_built_in_cases, read_cases
+    from .logs import redacted, start_logging
+
+    with explained(INCURABLE):
+        cases = read_cases(file) if file else []
+        loaded = load(config, read_environment(), need_token=False)
+        start_logging(loaded.secrets)
+        try:
+            settings = runner.with_model(loaded.settings, model) if model else loaded.settings
+        except Refusal as why:
+            raise Failure(f"--model: {why}", INCURABLE) from None
+        if not file:
+            others = [agent.id for agent in runner.find_permit(settings).agents() if agent.id != settings.default_agent]
+            cases = read_built_in_cases(others or [settings.default_agent])
+            settings = runner.with_documents(settings, HANDBOOK)
+        last, results = report.read_last_run(settings.home), []
+
+        async def run_and_print() -> None:
+            click.echo(printable(await report.describe_spending(settings, cases)), err=as_json)
+            async for result in runner.run_cases(settings, cases):
+                results.append(result)
+                click.echo(redacted(report.describe_result(result, last)), err=as_json)
+
+        _run_until_stopped(run_and_print())
+        summary = report.build_report(settings, file, results, last)
+        click.echo(json.dumps(summary) if as_json else report.describe_totals(summary))
+        report.save_last_run(settings.home, summary)
+    if summary["failed"]:
+        raise SystemExit(1)
+
+
+def _run_until_stopped(work: Coroutine[None, None, None]) -> None:
+    """A signal ends the work in order, so that its commands are stopped and its scratch home is removed."""
+
+    async def main() -> None:
+        task = asyncio.create_task(work)
+        with suppress(RuntimeError):  # only the main thread gets signals
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        await task
+
+    try:
+        asyncio.run(main())
+    except asyncio.CancelledError:
+        raise click.Abort from None

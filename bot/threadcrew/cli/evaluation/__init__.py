@@ -1,0 +1,1 @@
+"""`threadcrew eval`: its cases, and how they are run and judged."""
