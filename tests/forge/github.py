@@ -64,7 +64,8 @@ class GitHub(GitServer):
                 [pull for pull in mine if request.query.get("state", "open") in ("all", pull["state"])]
             )
         if self.failures:
-            return _error(*self.failures.pop(0))
+            failure = self.failures.pop(0)
+            return failure if isinstance(failure, web.Response) else _error(*failure)
         if any(pull["head"]["ref"] == body["head"] and pull["state"] == "open" for pull in self.pulls):
             return _error(422, "Validation Failed", f"A pull request already exists for private:{body['head']}.")
         number = len(self.pulls) + 1

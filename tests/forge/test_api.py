@@ -1,9 +1,13 @@
+import time
+
 import pytest
+from aiohttp import web
 from yarl import URL
 
 from tests.forge.github import GitHub
 from tests.runtimes.git_server import TOKEN
 from threadcrew.config.sections.repos import Publish
+from threadcrew.core.errors import Refusal
 from threadcrew.forge.api import Pulls
 
 
@@ -35,3 +39,20 @@ async def test_the_calls_to_github_are_those_of_its_api_description(tmp_path):
         ("POST", path, {}, {"head": "threadcrew/a", "base": "main", "title": "T", "body": "B", "draft": True}),
         ("GET", f"{path}/1", {}, None),
     ]
+
+
+@pytest.mark.parametrize(
+    ("headers", "wait"),
+    [
+        ({"Retry-After": "90"}, 90),
+        ({}, 60),
+        ({"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": str(int(time.time()) + 86400)}, None),
+    ],
+    ids=["stated", "unstated", "too long to wait"],
+)
+async def test_a_rate_limit_asks_for_the_wait_that_github_wants(tmp_path, headers, wait):
+    async with GitHub(tmp_path / "served").serving() as hub:
+        hub.failures.append(web.json_response({"message": "API rate limit exceeded"}, status=403, headers=headers))
+        with pytest.raises(Refusal) as refusal:
+            await Pulls(URL(hub.url("private")), Publish(token=TOKEN, forge="github")).open_draft("a", "main", "T", "B")
+    assert getattr(refusal.value, "wait_seconds", None) == wait

@@ -22,12 +22,15 @@ class Meter:
 
     def __init__(self):
         self.begun, self.ended, self.texts, self.caps, self.rationed = [], [], [], [], False
-        self.heard = asyncio.Event()
+        self.heard, self.warnings = asyncio.Event(), []
 
     async def reserve(self, quote):
         self.begun.append(quote)
         self.cap = self.caps.pop(0) if self.caps else quote.max_output
         return self
+
+    def warn(self, text):
+        self.warnings.append(text)
 
     def count(self, output_tokens):
         pass

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from tests.rig.provider_rules import schema_fault
+
 from .formats import ANTHROPIC, CHAT, RESPONSES, STREAMS, Say, encode
 
 PATHS = {"/v1/chat/completions": CHAT, "/v1/responses": RESPONSES, "/v1/messages": ANTHROPIC}
@@ -80,6 +82,8 @@ class Seen:
             else:
                 assert first.strip() and not waiting
         assert not waiting
+        for tool in self.body.get("tools", ()):
+            assert not schema_fault(tool.get("function", tool).get("parameters") or tool.get("input_schema", {}))
         if self.api != RESPONSES:
             roles = [message["role"] for message in self.body["messages"]]
             assert all(one != other or one == "tool" for one, other in itertools.pairwise(roles))

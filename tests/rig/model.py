@@ -12,6 +12,7 @@ from aiohttp import web
 from .activity import Activity
 from .api import Json
 from .prompts import Prompt
+from .provider_rules import request_fault
 from .scripts import Failure, Reply, Script, Stream, Tool
 
 EVENT_STREAM = {"Content-Type": "text/event-stream"}
@@ -49,9 +50,9 @@ class Model:
             self.activity.notify()
 
     async def _reply(self, prompt: Prompt) -> Reply:
-        if not prompt.paired:
+        if fault := request_fault(prompt):
             self.malformed.append(prompt)
-            return Failure(400, "tool calls and tool results do not pair up")
+            return Failure(400, fault)
         reply = self.scripts.get(prompt.model, lambda _: "NO_REPLY")(prompt)
         return await reply if isinstance(reply, Awaitable) else reply
 

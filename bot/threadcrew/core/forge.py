@@ -16,6 +16,10 @@ _LONGEST_WORD = 15
 class ForgeTrouble(Refusal):
     """It may pass, and what was asked may have been done all the same."""
 
+    def __init__(self, message: str, wait_seconds: float = 0) -> None:
+        super().__init__(message)
+        self.wait_seconds = wait_seconds
+
 
 class HoldsSecret(Refusal):
     def __init__(self, what: str) -> None:

@@ -92,6 +92,9 @@ class Meter(Protocol):
     async def reserve(self, quote: CostQuote) -> Hold:
         """Comes before anything is sent, and may wait. Raises `LimitReached` or `Suspended` to forbid the attempt."""
 
+    def warn(self, text: str) -> None:
+        """Tells the operator of a refusal that was worked around, which would otherwise go unnoticed."""
+
 
 class RunMeter(Meter, Protocol):
     def begin(self, quote: CostQuote) -> Hold:

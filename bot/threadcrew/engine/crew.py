@@ -72,4 +72,5 @@ class Crew:
     waits: dict[str, dict[object, str]] = field(default_factory=dict)  # by run, what its task has long waited for
     publishing: dict[int, asyncio.Task[None]] = field(default_factory=dict)  # by publication
     permits: dict[tuple[Place, Member], tuple[Permit, dict[str, float]]] = field(default_factory=dict)
+    warnings: set[tuple[str, str]] = field(default_factory=set)  # of models, with the server that has been told
     totals: Counter[str] = field(default_factory=Counter)

@@ -2,6 +2,8 @@
 
 import json
 import re
+import time
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -12,9 +14,10 @@ from threadcrew.config.sections.repos import Publish
 from threadcrew.core.errors import Refusal
 from threadcrew.core.forge import ForgeTrouble, PullRequest
 from threadcrew.core.proxy import Connector
-from threadcrew.core.text import code
+from threadcrew.core.text import code, duration
 
 SECONDS = 30
+_USUAL_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 60, 600
 _GITHUB = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 _GITHUB_HOSTS = ("github.com", "www.github.com")
 
@@ -61,12 +64,25 @@ class Pulls:
         if status in (200, 201):
             return answer
         said = f"{url.host} answered {status}: {code(_complaint(answer), 300)}"
+        if status == 429 or (status == 403 and ("rate limit" in said.lower() or "Retry-After" in response.headers)):
+            if (wait := _rate_limit_wait(response.headers)) > _LONGEST_WAIT_SECONDS:
+                raise Refusal(f"{said} Try again in {duration(wait)}.")
+            raise ForgeTrouble(said, wait)
         # One that exists already was opened by a call whose answer was lost, and the next try finds it.
-        if status >= 500 or status in (409, 429) or re.search("already exists|rate limit", said):
+        if status >= 500 or status == 409 or "already exists" in said:
             raise ForgeTrouble(said)
         if status in (401, 403, 404):
             said += " The operator should check that `publish.token` may write contents and pull requests."
         raise Refusal(said)
+
+
+def _rate_limit_wait(headers: Mapping[str, str]) -> float:
+    """GitHub may ban a token that calls again sooner."""
+    if (seconds := headers.get("Retry-After", "")).isdecimal():
+        return int(seconds[:9])
+    if headers.get("X-RateLimit-Remaining") == "0" and (reset := headers.get("X-RateLimit-Reset", "")).isdecimal():
+        return int(reset[:12]) - time.time()
+    return _USUAL_WAIT_SECONDS
 
 
 def _parsed(text: str) -> Any:

@@ -6,7 +6,6 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from threadcrew.core.models import LEAST_OUTPUT, CostQuote, Hold, Meter, Usage
-from threadcrew.core.transcript import estimate_tokens, text_tokens
 
 from .faults import Fault, Kind
 from .prices import Tokens
@@ -22,8 +21,7 @@ _LEAST_THINKING = 1024  # Anthropic wants a cap above this before it lets a mode
 class Attempt:
     def __init__(self, request: Request) -> None:
         self._request, self._endpoint = request, request.endpoint
-        self._sent = request.paused_tokens + text_tokens(request.system) + estimate_tokens(request.messages)
-        self._sent += sum(tool.tokens for tool in request.tools)
+        self._sent = request.tokens
         self._cap = 0
         self._whole = False
         self.answer = Answer()
@@ -46,6 +44,7 @@ class Attempt:
                 self._endpoint.learn_price(answer.tokens)
             return answer
         except Fault as fault:
+            fault.cap = self._cap
             unanswered = fault.kind in (Kind.CUT, Kind.SILENT, Kind.ENDLESS, Kind.GARBLED)
             refused = not (unanswered or answer.size or answer.tokens or self._whole)
             raise

@@ -2,10 +2,13 @@
 
 import re
 import time
+from collections.abc import Sequence
 from email.utils import mktime_tz, parsedate_tz
 
+from threadcrew.core.models import ToolSpec
+
 from .faults import Fault, Kind
-from .wordings import DELAY, OUTPUT_CAP, WORDINGS
+from .wordings import DELAY, MINUTE_LIMIT, MISTRAL_RULES, OUTPUT_CAP, TOOL_BY_INDEX, TOOL_BY_NAME, TOOL_LIMIT, WORDINGS
 
 _READ = 8000  # characters of a body; some servers go on to quote the whole request
 _BY_STATUS = {
@@ -44,6 +47,32 @@ def stream_fault(error: object) -> Fault:
 def blames_cap(fault: Fault) -> bool:
     """Whether the same prompt may pass with a lower limit on the answer."""
     return fault.kind in (Kind.REJECTED, Kind.TOO_LONG) and bool(re.search(OUTPUT_CAP, str(fault)))
+
+
+def blamed_tool(fault: Fault, tools: Sequence[ToolSpec]) -> ToolSpec | None:
+    """The tool whose definition was refused, if the refusal says which."""
+    if fault.may_pass:
+        return None
+    if (found := re.search(TOOL_BY_INDEX, str(fault))) and int(found[1]) < len(tools):
+        return tools[int(found[1])]
+    found = re.search(TOOL_BY_NAME, str(fault))
+    return next((tool for tool in tools if found and tool.name == found[1]), None)
+
+
+def tool_limit(fault: Fault) -> int | None:
+    """How many tools the provider takes, if it was sent too many."""
+    found = re.search(TOOL_LIMIT, str(fault))
+    return int(found[1]) if found else None
+
+
+def minute_limit(fault: Fault) -> tuple[int, int] | None:
+    """The tokens allowed in a minute, and those asked for, if one request passed that. Groq counts the cap in."""
+    found = re.search(MINUTE_LIMIT, str(fault))
+    return (int(found[1]), int(found[2])) if found else None
+
+
+def wants_mistral_rules(fault: Fault) -> bool:
+    return bool(re.search(MISTRAL_RULES, str(fault)))
 
 
 def _fault(status: int, body: str, retry_after: str) -> Fault:

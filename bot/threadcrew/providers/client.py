@@ -11,35 +11,31 @@ from threadcrew.config.sections.limits import Tier
 from threadcrew.config.sections.models import ModelChoice
 from threadcrew.config.sections.tools import Audio
 from threadcrew.config.settings import Agent
-from threadcrew.config.values import Thinking
 from threadcrew.core.errors import ContextOverflow, Rejected, RunFailed
 from threadcrew.core.models import Meter, Prompt, Traits
 from threadcrew.core.posts import File
 from threadcrew.core.transcript import Message, estimate_tokens
 from threadcrew.core.waits import waiting_for
 
+from .adjustments import Adjustments, mended
 from .attempt import Attempt
-from .binding import checksum, without_stale_reasoning
+from .binding import checksum
 from .catalog import Overrides, find_endpoint, own_models
-from .causes import blames_cap
 from .chat import ChatWire
 from .connections import Connections, redacted
 from .endpoint import Endpoint
 from .faults import Fault, Kind
-from .history import acceptable_history, readable
 from .prices import Tokens
 from .transcription import transcribe
-from .wire import Answer, Request, Wire, well_formed
+from .wire import Answer, Request, Wire
 
 log = logging.getLogger(__name__)
 
 ATTEMPTS = 5
 _MOST_PARTS = 6
-_LOWEST_CAP = 1024
 _LONG_TOKENS = 1000
 
 _SDK_MODULES = {"anthropic-messages": ".anthropic", "openai-responses": ".responses"}
-_NEAREST_LEVEL: dict[Thinking | None, Thinking] = {"none": "minimal", "minimal": "low", "xhigh": "high"}
 _SEARCH_PROMPT = (
     "Search the web for the user's query. Report what you find, briefly and with dates where they matter, "
     "and give each finding's source URL. Do not answer from memory."
@@ -53,8 +49,7 @@ class ModelClient:
         self._connections = Connections()
         self._wires: dict[Endpoint, Wire] = {}
         self._opening = asyncio.Lock()
-        self._levels: dict[tuple[Endpoint, Thinking | None], Thinking | None] = {}  # in place of refused ones
-        self._caps: dict[Endpoint, int] = {}  # likewise
+        self._adjustments: dict[Endpoint, Adjustments] = {}
 
     async def close(self) -> None:
         await self._connections.close()
@@ -69,8 +64,7 @@ class ModelClient:
         # After a change of config, the others are of agents that are gone.
         providers = {id(provider) for agent in agents for provider in agent.providers.values()}
         self._wires = {each: wire for each, wire in self._wires.items() if id(each.provider) in providers}
-        self._caps = {each: cap for each, cap in self._caps.items() if each in self._wires}
-        self._levels = {key: level for key, level in self._levels.items() if key[0] in self._wires}
+        self._adjustments = {each: kept for each, kept in self._adjustments.items() if each in self._wires}
 
     def resolve(self, agent: Agent, name: str, allowed: tuple[str, ...] | None) -> str:
         return self._overrides(allowed).resolve(agent, name)
@@ -113,12 +107,16 @@ class ModelClient:
                 reasons.append(f"The model {name} has no provider in the config.")
                 continue
             try:
-                return await self._persist(find_endpoint(agent, name), prompt, meter, search=search)
+                message = await self._persist(find_endpoint(agent, name), prompt, meter, search=search)
             except Fault as fault:
                 reasons.append(f"The model {name} {fault.kind.value}.")
                 kinds[name] = fault.kind
                 if fault.kind is Kind.TOO_LONG:
                     raise ContextOverflow(reasons[-1]) from None
+            else:
+                for refuser in (each for each, kind in kinds.items() if kind is Kind.REJECTED):
+                    meter.warn(f"The model {refuser} refused a request for an unknown reason, so {name} answered.")
+                return message
         first = kinds.get(models[0])
         rejected = first is Kind.REJECTED or (
             first is Kind.DOWN and _is_long(prompt) and await self._is_up(find_endpoint(agent, models[0]), meter)
@@ -138,26 +136,20 @@ class ModelClient:
 
     async def _persist(self, endpoint: Endpoint, prompt: Prompt, meter: Meter, *, search: bool) -> Message:
         wire = await self._wire(endpoint)
-        level = None if endpoint.spec.reasoning is False else prompt.thinking
-        request = Request(
-            endpoint,
-            well_formed(prompt.system),
-            acceptable_history(prompt, endpoint),
-            self._caps.get(endpoint, endpoint.traits.max_output),
-            prompt.tools,
-            self._levels.get((endpoint, level), level),
-            search,
-        )
-        request, failures = without_stale_reasoning(request), 0
-        mended_for: set[Kind] = set()
+        adjustments = self._adjustments.get(endpoint) or self._adjustments.setdefault(endpoint, Adjustments(endpoint))
+        request, failures = adjustments.build_request(prompt, meter, search=search), 0
+        mended_for: list[Fault] = []
         while True:
             try:
                 message = (await _whole_answer(wire, request, meter)).message(endpoint.name, checksum(request))
             except Fault as fault:
                 log.warning("%s %s: %s", endpoint.name, fault.kind.value, redacted(str(fault), endpoint.provider))
-                if mended := _mended(request, fault):
-                    request = mended
-                    mended_for.add(fault.kind)
+                if adjustments.learn(request, fault, meter):
+                    request, mended_for = adjustments.build_request(prompt, meter, search=search), []
+                    continue
+                if plainer := mended(request, fault):
+                    request = plainer
+                    mended_for.append(fault)
                     continue
                 failures += 1
                 if not fault.may_pass or failures == ATTEMPTS:
@@ -165,10 +157,7 @@ class ModelClient:
                 with waiting_for("its model, which is busy or out of reach"):
                     await self._sleep(fault.wait_after(failures - 1))
             else:
-                if Kind.THINKING_LEVEL in mended_for:
-                    self._levels[endpoint, level] = request.thinking
-                if Kind.REJECTED in mended_for and Kind.TOO_LONG not in mended_for:  # not for this prompt's sake alone
-                    self._caps[endpoint] = request.cap
+                adjustments.keep(prompt, request, mended_for)
                 return message
 
 
@@ -203,19 +192,3 @@ def _open_wire(endpoint: Endpoint, connections: Connections) -> Wire:
         return ChatWire(endpoint, connections)
     wire: Wire = import_module(_SDK_MODULES[endpoint.provider.api], __package__).open_wire(endpoint, connections)
     return wire
-
-
-def _mended(request: Request, fault: Fault) -> Request | None:
-    """The request without what the provider objected to, where the call can do without."""
-    # Too large, damaged, or shown to a model that has no eyes: it would fail every later call of the session too.
-    if "image" in str(fault).lower() and fault.kind is not Kind.BUSY and any(m.images for m in request.messages):
-        return replace(request, messages=[readable(message, takes_images=False) for message in request.messages])
-    if fault.kind is Kind.STALE_REASONING and any(message.reasoning for message in request.messages):
-        return replace(request, messages=[replace(message, reasoning="") for message in request.messages])
-    if fault.kind is Kind.STALE_REASONING and request.thinking:  # it wants thinking before each tool call
-        return replace(request, thinking=None)
-    if fault.kind is Kind.THINKING_LEVEL and request.thinking:
-        return replace(request, thinking=_NEAREST_LEVEL.get(request.thinking))
-    if blames_cap(fault) and request.cap > _LOWEST_CAP:
-        return replace(request, cap=2 ** ((request.cap - 1).bit_length() - 1))  # models' limits are powers of two
-    return None

@@ -14,15 +14,20 @@ log = logging.getLogger(__name__)
 
 _SEES_IMAGES = re.compile(
     r"claude|gemini|gpt-(4o|4\.[15]|4-turbo|[5-9])|\bo[134]\b(?!-mini)|o4-mini|grok-[4-9]"
-    r"|gemma-?[3-9]|llama-?4|llava|pixtral|vision|vl\b",
+    r"|gemma-?[3-9]|llama-?4|llava|pixtral|vision|vl\b|deepseek-flash"
+    r"|mistral-(small|medium|large)-(latest|[3-9]|25(0[3-9]|1)|2[6-9])|ministral-(3-|\d+b-(latest|2[5-9]))",
     re.IGNORECASE,
 )
 # Other servers copy these two formats, but not the search behind them.
 _SEARCHES = re.compile(r"claude-|gpt-\d|\bo[34]\b|grok-", re.IGNORECASE)
 # These think before they answer, and their thoughts count towards the cap.
 _WRITES_LONG = re.compile(
-    r"claude-[a-z]|gpt-([5-9]|oss)|\bo[134]\b|gemini-(2\.5|[3-9])|grok-[4-9]|deepseek-(reasoner|v[4-9])", re.IGNORECASE
+    r"claude-[a-z]|gpt-([5-9]|oss)|\bo[134]\b|gemini-(2\.5|[3-9])|grok-[4-9]|deepseek-(reasoner|flash|v[4-9])",
+    re.IGNORECASE,
 )
+# xAI's cap covers visible text alone, so a budget holds this much back for reasoning and calls as well.
+_UNCAPPED_TOKENS = 32_000
+_GROQ_TOOLS = 128
 _OLLAMA_WINDOW = 4096  # on most machines, whatever the model could take
 _ROUTED_GUESS = Cost(input=5, output=25)  # for a router's first reply, before it has named a price
 _DEAREST_INPUT = 30  # a reply's flat fee must not pass for a price at which no call would fit
@@ -39,6 +44,14 @@ class Endpoint:
     @property
     def is_claude(self) -> bool:
         return "claude" in self.spec.id.lower()
+
+    @property
+    def is_mistral(self) -> bool:
+        return self.provider.api == "openai-completions" and bool(re.search("[sx]tral", self.spec.id.lower()))
+
+    @property
+    def most_tools(self) -> int | None:
+        return _GROQ_TOOLS if self.name.startswith("groq/") or "//api.groq.com/" in self.provider.base_url else None
 
     @property
     def at_openrouter(self) -> bool:
@@ -93,14 +106,15 @@ class Endpoint:
         return Usage(tokens.input, tokens.output, usd)
 
     def dearest(self, prompt: Tokens) -> tuple[Usage, float]:
-        """The most that the prompt may cost, and the dollars for each token of its answer."""
+        """The most that a call may cost whatever its cap, and the dollars for each token of its answer."""
         fresh = self.usage(prompt).usd
         usd = max(fresh, self.usage(replace(prompt, cache_write=prompt.input)).usd)
         per_token = (self.usage(replace(prompt, output=1000)).usd - fresh) / 1000  # a long prompt may raise it
         routed = self.at_openrouter and not (self.spec.cost or self.listing or self.spec.id.endswith(":free"))
         if cost := self._learned or (routed and _ROUTED_GUESS):
             usd, per_token = max(usd, configured_usd(cost, prompt)), max(per_token, cost.output / 1e6)
-        return Usage(prompt.input, 0, usd), per_token
+        uncapped = _UNCAPPED_TOKENS if self.name.startswith("xai/") or "grok-" in self.spec.id.lower() else 0
+        return Usage(prompt.input, uncapped, usd + uncapped * per_token), per_token
 
     def learn_price(self, tokens: Tokens) -> None:
         """A reply names only its total. Output usually costs five times what input does, and a cache read a tenth."""

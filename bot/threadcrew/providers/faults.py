@@ -37,6 +37,7 @@ class Fault(Exception):
         super().__init__(str(detail)[:2000])
         self.kind = kind
         self.retry_after = retry_after
+        self.cap = 0  # the output cap of the attempt that it ended
 
     @property
     def may_pass(self) -> bool:

@@ -9,6 +9,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from pydantic_core import from_json
 
@@ -24,8 +25,10 @@ _CHAT_ID = re.compile(r"[\w.:-]{1,40}", re.ASCII)  # Kimi reads the tool's name 
 _MISTRAL_ID = re.compile(r"[a-zA-Z0-9]{9}")
 
 
-def acceptable_history(prompt: Prompt, endpoint: Endpoint) -> list[Message]:
-    messages = _paired(prompt.messages, _id_pattern(endpoint))
+def acceptable_history(prompt: Prompt, endpoint: Endpoint, *, mistral_rules: bool = False) -> list[Message]:
+    """Mistral's tokenizer wants call ids of nine characters, and no user message straight after a result."""
+    usual_id = _CHAT_ID if endpoint.provider.api == "openai-completions" else _PLAIN_ID
+    messages = _paired(prompt.messages, _MISTRAL_ID if mistral_rules else usual_id)
     if not prompt.tools and endpoint.provider.api == "anthropic-messages":
         messages = map(_without_tools, messages)
     history: list[Message] = []
@@ -35,6 +38,8 @@ def acceptable_history(prompt: Prompt, endpoint: Endpoint) -> list[Message]:
             last = history.pop()
             text = f"{last.text}\n\n{message.text}".rstrip()
             message = replace(message, text=text, images=last.images + message.images)
+        elif mistral_rules and history and (history[-1].role, message.role) == ("tool", "user"):
+            history.append(Message("assistant", "OK"))
         history.append(message)
     if not history or history[0].role != "user":
         history.insert(0, Message("user", "(The conversation so far follows.)"))
@@ -43,10 +48,10 @@ def acceptable_history(prompt: Prompt, endpoint: Endpoint) -> list[Message]:
     return history
 
 
-def _id_pattern(endpoint: Endpoint) -> re.Pattern[str]:
-    if endpoint.provider.api != "openai-completions":
-        return _PLAIN_ID
-    return _MISTRAL_ID if "stral" in endpoint.spec.id.lower() else _CHAT_ID
+def has_mistral_rules(history: Sequence[Message]) -> bool:
+    roles = pairwise(message.role for message in history)
+    ids = (call.id for message in history for call in message.calls)
+    return ("tool", "user") not in roles and all(map(_MISTRAL_ID.fullmatch, ids))
 
 
 def _paired(messages: Sequence[Message], valid_id: re.Pattern[str]) -> Iterator[Message]:
@@ -61,18 +66,20 @@ def _paired(messages: Sequence[Message], valid_id: re.Pattern[str]) -> Iterator[
             yield _as_user(message)
     used: set[str] = set()
     for said, replies in exchanges:
-        calls, results = [], []
+        calls, results, reasoning = [], [], said.reasoning
         images: list[Image] = []
         for call in said.calls:
             key = call.id
             if key in used or not valid_id.fullmatch(key):
                 key = hashlib.sha256(f"{len(used)} {key!r}".encode()).hexdigest()[:9]
+                # OpenRouter ties Gemini's signature to its call by this id.
+                reasoning = reasoning.replace(f'"id": {json.dumps(call.id)}', f'"id": "{key}"')
             used.add(key)
             calls.append(ToolCall(key, re.sub(r"[^a-zA-Z0-9_-]", "_", call.name)[:64] or "_", _object(call.arguments)))
             result = _take_result(replies, call.id)
             results.append(Message("tool", result.text, call_id=key))
             images += result.images
-        yield Message("assistant", said.text, calls=tuple(calls), reasoning=said.reasoning) if calls else said
+        yield Message("assistant", said.text, calls=tuple(calls), reasoning=reasoning) if calls else said
         yield from results
         if images:  # chat completions take none in a tool's result
             yield Message("user", "(Images from the tool results above.)", tuple(images))

@@ -21,10 +21,16 @@ from .faults import Fault, Kind
 from .prices import Tokens, configured_usd, counted
 from .wire import well_formed
 
-USD_PER_MINUTE = 0.006  # OpenAI's list price for whisper-1
+USD_PER_MINUTE = 0.006  # the highest of OpenAI's list prices
 _BYTES_PER_SECOND = 4000  # of a Discord voice message
 _TOKENS_PER_SECOND = 17
-_DEFAULT_MODELS = {"groq": "whisper-large-v3-turbo", "mistral": "voxtral-mini-latest"}
+_DEFAULT_MODELS = {
+    "openai": "gpt-transcribe",
+    "groq": "whisper-large-v3-turbo",
+    "mistral": "voxtral-mini-transcribe-latest",
+}
+_COMPATIBLE_MODEL = "whisper-1"  # the name that other servers answer to
+_SUFFIXES = {".opus": ".ogg", ".oga": ".ogg", "": ".ogg"}  # OpenAI goes by the name, and knows Ogg by this one alone
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +38,7 @@ log = logging.getLogger(__name__)
 async def transcribe(connections: Connections, agent: Agent, audio: Audio, recording: File, meter: Meter) -> str:
     reasons = []
     for entry in audio.transcribers:
-        model = entry.model or _DEFAULT_MODELS.get(entry.provider or "", "whisper-1")
+        model = entry.model or _DEFAULT_MODELS.get(_provider_name(entry), _COMPATIBLE_MODEL)
         if (provider := _provider(agent, entry)) is None:
             reasons.append(f"The model {model} has no provider in the config.")
             continue
@@ -44,10 +50,14 @@ async def transcribe(connections: Connections, agent: Agent, audio: Audio, recor
     raise RunFailed(reasons[0])
 
 
+def _provider_name(entry: Transcriber) -> str:
+    return entry.provider or ("" if entry.base_url else "openai")
+
+
 def _provider(agent: Agent, entry: Transcriber) -> Provider | None:
     """An address gets a provider's key only if the entry names that provider."""
     own = {name: value for name, value in entry if value and name in ("base_url", "api_key")}
-    if named := agent.providers.get(entry.provider or ("" if entry.base_url else "openai")):
+    if named := agent.providers.get(_provider_name(entry)):
         return named.model_copy(update=own | {"api": "openai-completions"})
     return Provider(**own) if entry.base_url else None
 
@@ -55,8 +65,10 @@ def _provider(agent: Agent, entry: Transcriber) -> Provider | None:
 async def _attempt(
     connections: Connections, provider: Provider, entry: Transcriber, recording: File, meter: Meter
 ) -> str:
-    form = aiohttp.FormData({name: value for name, value in entry if value and name in ("model", "language")})
-    form.add_field("file", recording.data, filename=f"audio{PurePosixPath(recording.name).suffix.lower()}")
+    form, suffix = aiohttp.FormData({"model": entry.model}), PurePosixPath(recording.name).suffix.lower()
+    if entry.language:
+        form.add_field("languages[]" if "gpt-transcribe" in str(entry.model) else "language", entry.language)
+    form.add_field("file", recording.data, filename=f"audio{_SUFFIXES.get(suffix, suffix)}")
     payload = form()
     body, headers = await payload.as_bytes(), credentials(provider) | {"content-type": payload.content_type}
     spent = _usage(provider, entry, recording, {})

@@ -12,7 +12,7 @@ from pydantic_core import from_json
 from threadcrew.config.values import Thinking
 from threadcrew.core.models import ToolSpec
 from threadcrew.core.speech import spoken
-from threadcrew.core.transcript import Message, ToolCall, text_tokens
+from threadcrew.core.transcript import Message, ToolCall, estimate_tokens, text_tokens
 
 from .endpoint import Endpoint
 from .faults import Fault, Kind
@@ -39,6 +39,12 @@ class Request:
     unrationed: bool = False
     paused: Any = None  # the answer so far, in its wire's own form, which the provider is to go on with
     paused_tokens: int = 0
+
+    @property
+    def tokens(self) -> int:
+        """Of the prompt, by estimate."""
+        words = text_tokens(self.system) + estimate_tokens(self.messages)
+        return words + self.paused_tokens + sum(tool.tokens for tool in self.tools)
 
     def reasoning_of(self, message: Message) -> Any:
         """What this same model left with the message. Any other would refuse it."""

@@ -69,3 +69,14 @@ DELAY = _words(
     r"(?:retry[ _-]?(?:delay|after(?:[ _-]?(?:seconds|(?P<ms>ms)))?|in)|(?:try again|resets?) (?:in|after)|\bwait)"
     r"(?: about| for)?\W{1,6}(?!\d{4}-)(?P<time>\d+(?:\.\d+)? ?(?:[a-z]+ ?\d+(?:\.\d+)? ?){0,2}[a-z]*)"
 )
+MINUTE_LIMIT = _words(r"request too large.{0,300}?\blimit:? (\d{1,9}), requested:? (\d{1,9})")
+# As in `tools.3.custom.input_schema`, `tools[3].function.parameters` and Gemini's `function_declarations[3]`.
+TOOL_BY_INDEX = _words(
+    r"(?:function_?declarations|tools)\W{1,4}(\d{1,4})\W{1,6}(?:(?:custom|function|toolspec)\W{1,6})?"
+    r"(?:input_?schema|parameters|name|description)"
+)
+TOOL_BY_NAME = _words(r"(?:schema|parameters) (?:for|of|in) (?:the )?(?:function|tool)\W{1,3}([\w-]{1,64})")
+TOOL_LIMIT = _words(r"\btools\W.{0,60}?maximum (?:number of items is|length) (\d{1,4})")
+MISTRAL_RULES = _words(
+    r"unexpected role \W{1,2}user\W{1,2} after role \W{1,2}tool", r"tool call id .{0,120}length of 9"
+)

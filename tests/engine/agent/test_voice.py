@@ -35,10 +35,10 @@ async def whisper(office):
     await connections.close()
 
 
-async def speak(office, count=1, limits=None, **audio):
+async def speak(office, count=1, limits=None, name="voice-message.ogg", **audio):
     await office.open(tools=Tools(media={"audio": audio}), limits=limits or Limits())
     office.wall.download = lambda attachment: asyncio.sleep(0, MINUTE)
-    file = Attachment(name="voice-message.ogg", size=len(MINUTE), media_type="audio/ogg", url="url")
+    file = Attachment(name=name, size=len(MINUTE), media_type="audio/ogg", url="url")
     await office.say("", mentions_bot=True, attachments=(file,) * count)
 
 
@@ -79,3 +79,11 @@ async def test_a_member_who_was_not_heard_is_told_why(office, whisper, model, ca
 )
 def test_what_turns_it_on(audio, count):
     assert len(Audio(**audio).transcribers) == count
+
+
+async def test_openai_gets_its_current_model_a_list_of_languages_and_a_file_name_that_it_knows(office, whisper):
+    await speak(office, name="note.OPUS", baseUrl=whisper.address, provider="openai", language="de")
+    await office.until_called("main")
+    (form,) = whisper.forms
+    assert (form["model"], form["languages[]"], form["file"][0]) == ("gpt-transcribe", "de", "audio.ogg")
+    assert "language" not in form

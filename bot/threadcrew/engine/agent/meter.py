@@ -1,5 +1,6 @@
 """Watches a run's model calls: holds them to the limits, and shows a slow answer as it comes."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property, partial
@@ -16,13 +17,16 @@ from threadcrew.core.waits import waiting_for
 
 from ..crew import Crew
 from ..policy import budget, holds, permits
-from ..posts import outcomes
+from ..posts import audit, outcomes
 from ..scheduler import Seat
 
 Owning = Callable[[], AbstractContextManager[Run]]
 
 _DRAFT_AFTER_SECONDS = 1
 _DRAFT_CHARACTERS = 1800
+_WARNING_CHARACTERS = 1500
+
+log = logging.getLogger(__name__)
 
 
 class Meter:
@@ -44,6 +48,15 @@ class Meter:
 
     def begin(self, quote: CostQuote) -> Hold:
         return self._watched(holds.reserve_now(self._crew, self._payer, quote, partial(self._allowed, quote)))
+
+    def warn(self, text: str) -> None:
+        log.warning("run %s: %s", self._run.id, text)
+        with suppress(DiskTrouble, Suspended), self._owning() as run:
+            place = self._crew.store.requests[run.request].place
+            if (place.guild, text) not in self._crew.warnings:
+                self._crew.warnings.add((place.guild, text))
+                notice = f"⚠️ {clip(text, _WARNING_CHARACTERS)} The bot's log has the details."
+                audit.record(self._crew, place, notice, run)
 
     def _watched(self, hold: Hold) -> Hold:
         return hold

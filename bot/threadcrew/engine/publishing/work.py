@@ -84,7 +84,7 @@ async def _persist(crew: Crew, publication: Publication) -> None:
             return await _publish(crew, publication)
         except ForgeTrouble as trouble:
             log.warning("publication %s will be tried again: %s", publication.id, trouble)
-            await crew.clock.sleep(seconds)
+            await crew.clock.sleep(max(seconds, trouble.wait_seconds))
     return await _publish(crew, publication)
 
 

@@ -1,7 +1,7 @@
 """Has each model call a tool and then answer, within an allowance that is said beforehand."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from threadcrew.config.sections.limits import Tier
 from threadcrew.config.sections.models import ModelChoice
@@ -40,6 +40,7 @@ class Allowance:
     cap: int = 0
     pieces: int = 0
     rationed: bool = False
+    warnings: list[str] = field(default_factory=list)
 
     async def reserve(self, quote: CostQuote) -> "Allowance":
         fit = min(_CAP, 2 * _CAP - self.spent.output_tokens)
@@ -49,6 +50,9 @@ class Allowance:
             raise LimitReached("it used up what this check may spend")
         self.cap = min(fit, quote.max_output)
         return self
+
+    def warn(self, text: str) -> None:
+        self.warnings.append(text)
 
     def text(self, delta: str) -> None:
         self.pieces += 1
