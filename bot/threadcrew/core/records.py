@@ -103,6 +103,7 @@ class Run:
     requester_session: str
     controller_session: str
     agent: str
+    agent_name: str = ""  # its display name when the run began, if that is not its id
     member: str
     guild: str
     channel: str  # where it is numbered and listed

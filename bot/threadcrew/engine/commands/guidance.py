@@ -65,7 +65,8 @@ async def agents(use: Invocation) -> Reply:
     allowed = permit.agents()
     for agent in permit.settings.agents.values():
         details = wording.small_print(_model(permit, agent), "" if agent in allowed else "not available here")
-        lines += f"`@{agent.id}` {plain(agent.description)}".rstrip(), details
+        name = "" if agent.name == agent.id else f"**{plain(agent.name, 40)}** "
+        lines += f"{name}`@{agent.id}` {plain(agent.description)}".rstrip(), details
     children = _open_sessions(use)[-_MOST_SESSIONS:]
     return reply("\n".join([*lines, "\n**Sessions**", *children] if children else lines))
 

@@ -36,7 +36,8 @@ def of_runs(use: Invocation, scope: Scope, found: Iterable[Run]) -> list[Choice]
     for run in (run for run in found if run.kind is not Kind.TURN and use.controls(run)):
         own = run.channel == scope.channel or run.member == use.member.id
         about = f"{run.name} {run.title}".strip() if own else run.id[:8]
-        choices[f"#{run.number}" if scope.channel else run.id] = f"#{run.number} {run.agent} · {run.status} · {about}"
+        name = run.agent_name or run.agent
+        choices[f"#{run.number}" if scope.channel else run.id] = f"#{run.number} {name} · {run.status} · {about}"
     return [Choice(shown, value) for value, shown in choices.items()]
 
 

@@ -98,13 +98,15 @@ def new_run(crew: Crew, origin: Origin, session: Session, channel: str, *, kind:
     """A `Refusal` unless the request's permit reaches the session's agent, and a model for it."""
     request = origin.request
     permit = permits.check(crew, request, session, origin.parent)
+    agent = crew.settings.agents[session.agent]
     run = Run(
         kind=kind,
         request=request.id,
         session=session.key,
         requester_session=origin.session.key,
         controller_session=origin.session.key,
-        agent=session.agent,
+        agent=agent.id,
+        agent_name="" if agent.name == agent.id else agent.name,
         member=request.member.id,
         guild=request.place.guild,
         channel=channel,
@@ -113,7 +115,7 @@ def new_run(crew: Crew, origin: Origin, session: Session, channel: str, *, kind:
         parent=origin.parent.id if origin.parent else None,
         spawn_key=origin.key,
         task=task,
-        model=permit.model(crew.settings.agents[session.agent], session).primary if session.model else "",
+        model=permit.model(agent, session).primary if session.model else "",
     )
     waits.watch(crew, run)
     return run

@@ -41,7 +41,7 @@ def request_thread(crew: Crew, run: Run, session: Session, request: Request) -> 
         _say_in_place(crew, run, request.place, why_not)
         return None
     crew.store.sessions.update(session, awaits_thread=True)
-    name = one_line(f"#{run.number} {run.agent}: {run.label or run.name or run.task}", 90)
+    name = one_line(f"#{run.number} {run.agent_name or run.agent}: {run.label or run.name or run.task}", 90)
     return cards.anchor(crew, run, Opening(name=name, origin=request.place, member=request.member.id))
 
 
@@ -111,7 +111,8 @@ def _move_in(crew: Crew, card: Envelope, opening: Opening, thread: str) -> None:
 
 
 def _say_in_place(crew: Crew, run: Run, place: Place, why: str) -> None:
-    crew.outbox.say(place, Post(f"-# #{run.number} {run.agent} runs here, without a thread: {why}."), member=run.member)
+    name = plain(run.agent_name, 40) or run.agent
+    crew.outbox.say(place, Post(f"-# #{run.number} {name} runs here, without a thread: {why}."), member=run.member)
 
 
 def _catch_up(crew: Crew, session: Session) -> None:

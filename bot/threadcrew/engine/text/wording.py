@@ -18,7 +18,8 @@ ICONS = {
 
 
 def handle(run: Run) -> str:
-    return f"**{run.agent}**" if run.kind is Kind.TURN else f"**#{run.number} {run.agent}**"
+    name = plain(run.agent_name, 40) or run.agent
+    return f"**{name}**" if run.kind is Kind.TURN else f"**#{run.number} {name}**"
 
 
 def headline(run: Run, position: int | None = None) -> str:
