@@ -10,6 +10,7 @@ from threadcrew.discord.listening import Listener
 class Mentions(commands.Cog):
     def __init__(self, bot: CrewBot) -> None:
         self._engine, self._listener = bot.engine, Listener(bot)
+        bot.engine.watch_posts(self._listener.notice_post)
 
     @commands.Cog.listener()
     async def on_message(self, message: discord.Message) -> None:
@@ -18,6 +19,10 @@ class Mentions(commands.Cog):
     @commands.Cog.listener()
     async def on_raw_message_edit(self, event: discord.RawMessageUpdateEvent) -> None:
         await self._listener.hear_edit(event.message)
+
+    @commands.Cog.listener()
+    async def on_handover(self, channel_id: int, message_id: int) -> None:
+        await self._listener.hear_handover(channel_id, message_id)
 
     @commands.Cog.listener()
     async def on_connect(self) -> None:

@@ -11,6 +11,12 @@ from .text import CODE
 # Scripts that are written without spaces do not glue a mention to the word beside it.
 _LETTER = r"[^\W\u0e00-\u0e7f\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f]"
 _SEPARATORS = " \t\n:,：，、"
+_USER = re.compile(rf"{CODE}|(?<!\\)<@!?(\d+)>")
+
+
+def mentioned_users(text: str) -> list[str]:
+    """The ids of those whom a text mentions, outside code."""
+    return [user for user in dict.fromkeys(_USER.findall(text)) if user]
 
 
 @dataclass(frozen=True, slots=True)

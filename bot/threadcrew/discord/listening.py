@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 
 import discord
 
-from threadcrew.core.incoming import Heard
+from threadcrew.core.incoming import Heard, Quote
+from threadcrew.core.posts import Envelope
 
 from . import messages
 from .client import FAILURES, CrewBot, find_member
@@ -94,6 +95,37 @@ class Listener:
                     await self._engine.hear_edit(state.placed(heard))
             except FAILURES as error:
                 log.warning("cannot read an edit in channel %s: %r", message.channel.id, error)
+
+    def notice_post(self, envelope: Envelope) -> None:
+        """Another account's post is heard once it is finished, which no event of Discord's tells."""
+        bot = self._bot
+        if envelope.account == bot.account or not self._engine.settings.accounts[bot.account].allow_bots:
+            return
+        post = self._post_for_us(envelope.message or "")
+        if post and int(post.id) > _earliest(_EDITS_COUNT):
+            bot.dispatch("handover", int(envelope.channel), int(post.id))
+
+    async def hear_handover(self, channel_id: int, message_id: int) -> None:
+        """The message is fetched, so that an account hears nothing from a place that it cannot read."""
+        await self._bot.wait_until_ready()
+        for delay in (0, *_RETRY_SECONDS):
+            await asyncio.sleep(delay)
+            try:
+                channel = self._bot.get_channel(channel_id) or await self._bot.fetch_channel(channel_id)
+                if isinstance(channel, _WITH_MESSAGES):
+                    message = await channel.fetch_message(message_id)
+                    message.author = await _with_roles(message) or message.author
+                    await self.hear(message)
+            except (discord.Forbidden, discord.NotFound):
+                return
+            except FAILURES as error:
+                log.warning("cannot read another account's message in channel %s yet: %r", channel_id, error)
+            else:
+                return
+
+    def _post_for_us(self, message: str) -> Quote | None:
+        post = self._engine.finished_post(message)
+        return post if post and str(self._bot.user_id) in post.mentioned else None
 
     async def catch_up_on_server(self, guild: discord.Guild) -> None:
         await self._catch_up_where_behind([*guild.channels, *guild.threads])
@@ -200,14 +232,20 @@ class Listener:
     async def _read(
         self, message: discord.Message, author: discord.Member | discord.User, previous: str = ""
     ) -> Heard | None:
-        """None if it is another account's to answer."""
+        """None if it is another account's to answer. Another account's own post is read whole, at its first page."""
         bot = self._bot
         guild_id = message.guild.id if message.guild else getattr(message.channel, "guild_id", None)
         place = await bot.place_of(message.channel.id, guild_id, message.channel)
         await _resolve_reply(message)
-        if messages.is_for_sibling(bot, message):
+        if not any(sibling.wrote(message) for sibling in bot.siblings):
+            for_sibling = messages.is_for_sibling(bot, message)
+            return None if for_sibling else messages.heard(bot, message, place, bot.member_of(author), previous)
+        post = self._post_for_us(str(message.id))
+        if post is None or post.id != str(message.id):
             return None
-        return messages.heard(bot, message, place, bot.member_of(author), previous)
+        message.content = post.text
+        heard = messages.heard(bot, message, place, bot.member_of(author), previous)
+        return replace(heard, attachments=heard.attachments or post.attachments)
 
 
 async def _resolve_reply(message: discord.Message) -> None:

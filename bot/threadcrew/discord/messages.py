@@ -7,6 +7,7 @@ from dataclasses import replace
 import discord
 
 from threadcrew.core.incoming import Attachment, Heard, Quote
+from threadcrew.core.mentions import mentioned_users
 from threadcrew.core.people import Member, Place
 
 from .client import CrewBot
@@ -69,7 +70,12 @@ def replied_to(message: discord.Message) -> discord.Message | None:
 
 
 def mentions(bot: CrewBot, message: discord.Message) -> bool:
-    """The member picker often offers the bot's managed role in place of the bot. `@everyone` does not count."""
+    """The member picker often offers the bot's managed role in place of the bot. `@everyone` does not count.
+
+    A bot can suppress its mentions, and Discord then leaves them out of the message's list.
+    """
+    if message.author.bot and str(bot.user_id) in mentioned_users(message.content):
+        return True
     by_role = any(_is_managed_for(role, bot) for role in _roles(message))
     return by_role or any(user.id == bot.user_id for user in message.mentions)
 
@@ -80,10 +86,7 @@ def is_for_sibling(bot: CrewBot, message: discord.Message) -> bool:
     if not siblings or _names(bot, message):
         return False
     replied = replied_to(message)
-    return any(
-        other.wrote(message) or mentions(other, message) or (replied is not None and other.wrote(replied))
-        for other in siblings
-    )
+    return any(mentions(other, message) or (replied is not None and other.wrote(replied)) for other in siblings)
 
 
 def is_withheld(bot: CrewBot, message: discord.Message) -> bool:

@@ -14,7 +14,7 @@ from threadcrew.core.errors import DiskTrouble
 from threadcrew.core.forge import Forge
 from threadcrew.core.hooks import HookCall
 from threadcrew.core.host import Runtime
-from threadcrew.core.incoming import Heard
+from threadcrew.core.incoming import Heard, Quote
 from threadcrew.core.mentions import MentionFinder
 from threadcrew.core.models import Models
 from threadcrew.core.people import Member, Place
@@ -43,7 +43,7 @@ from .delivery.lines import Delivery
 from .helpdesk.tickets import desk_at
 from .memory.tools import memory_tools
 from .outbox import Outbox
-from .posts import cards
+from .posts import cards, handover
 from .publishing import work as publishing
 from .publishing.tool import publish_tool
 from .runs import editing, killing, sessions, threads
@@ -92,7 +92,7 @@ class Engine:
             forge=forge,
             runtime_for=runtime_for,
             tool_sources=tool_sources,
-            outbox=Outbox(store, surface.courier, lambda envelope: self._delivery.notice(envelope)),
+            outbox=Outbox(store, surface.courier, self._post_changed),
             scheduler=Scheduler(settings, store, lambda seat: task.work(self._crew, seat)),
             backlog=Backlog(store, surface.courier),
             timers=Timers(store.clock),
@@ -119,6 +119,7 @@ class Engine:
         self._delivery: Delivery = Delivery(self._crew)
         self._mentions = MentionFinder(settings.agents.values())
         self._typed = TypedCommands(self._crew)
+        self._post_watchers: list[Callable[[Envelope], None]] = []
         self._housekeeping: asyncio.Task[None] | None = None
         self._watch: asyncio.Task[None] | None = None
 
@@ -212,6 +213,19 @@ class Engine:
     def objection(self, place: Place, member: Member, command: Command) -> Reply | None:
         """Why a command with a form would be refused, whatever is written in it."""
         return direct.objection(Invocation(self._crew, place, member, command, event=""))
+
+    def watch_posts(self, watcher: Callable[[Envelope], None]) -> None:
+        """It is called whenever a message has been posted or edited, and nothing more is owed for it."""
+        self._post_watchers.append(watcher)
+
+    def finished_post(self, message: str) -> Quote | None:
+        return handover.finished_post(self._crew, message)
+
+    def _post_changed(self, envelope: Envelope) -> None:
+        self._delivery.notice(envelope)
+        if envelope.message and envelope.due is None:
+            for watcher in self._post_watchers:
+                watcher(envelope)
 
     def card_shown(self, card: int, message: str) -> None:
         self._crew.backlog.do(partial(cards.adopt, self._crew, card, message))

@@ -8,7 +8,7 @@ from functools import partial
 from threadcrew.config.sections.discord import Account
 from threadcrew.core import access
 from threadcrew.core.errors import DatabaseLocked, DiskTrouble, Forbidden, Refusal, Unavailable
-from threadcrew.core.incoming import Heard, SpawnOptions
+from threadcrew.core.incoming import Heard, Quote, SpawnOptions
 from threadcrew.core.mentions import Mentions
 from threadcrew.core.posts import Post, Purpose
 from threadcrew.core.records import Kind, Letter, Run, Session
@@ -261,3 +261,5 @@ def _start_turn(crew: Crew, heard: Heard) -> None:
 def _note_quoted(crew: Crew, heard: Heard, session: str) -> None:
     if heard.reply_to:
         pass_quote(crew, session, heard.reply_to)
+    if heard.member.bot and crew.store.posts.shown_as(heard.id):  # another account's agent may repeat anyone
+        pass_quote(crew, session, Quote(id=heard.id, text=heard.text, ours=True))

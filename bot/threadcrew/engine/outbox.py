@@ -55,6 +55,8 @@ class Outbox:
         draft = self._store.posts.draft_of(run.id) if run else None
         post = replace(post, ping=None) if post.ping == NOBODY else post
         pages, envelopes = self._courier.paginate(post), []
+        if len(pages) > 1:
+            pages = [replace(page, page=number, pages=len(pages)) for number, page in enumerate(pages)]
         if post.instead:
             pages = [replace(page, instead="" if number else post.instead) for number, page in enumerate(pages)]
         if draft and draft.channel == channel and purpose is not Purpose.QUESTION and _can_become(draft, pages):
