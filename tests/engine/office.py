@@ -95,7 +95,7 @@ class Desk:
 
     def __init__(self):
         self.calls, self.window, self.called = [], 200_000, asyncio.Event()
-        self.takes_images = False
+        self.takes_images = self.lean = False
 
     def resolve(self, agent, name, allowed):
         if not (name.startswith("p/") and lists_model(allowed, name)):
@@ -106,7 +106,7 @@ class Desk:
         return []
 
     def traits(self, agent, model):
-        return Traits(self.window, 500, takes_images=self.takes_images, priced=True, searches=False)
+        return Traits(self.window, 500, takes_images=self.takes_images, priced=True, searches=False, lean=self.lean)
 
     async def complete(self, agent, model, prompt, meter):
         hold = await meter.reserve(models.CostQuote(model.primary, USAGE, lambda: USAGE))

@@ -14,7 +14,7 @@ from pydantic_core import from_json
 from .errors import ContextOverflow, Forbidden, LimitReached, Refusal, Rejected, RunFailed
 from .host import Host, OpenCall
 from .models import Models
-from .output import OPENERS, fitted
+from .output import OPENERS, fitted, output_bytes
 from .records import Run, Step
 from .text import clip
 from .tools import Result, Tool
@@ -81,7 +81,7 @@ async def _call_all(host: Host, calls: Sequence[OpenCall]) -> None:
         for call in queue:
             result = await _call(call, await host.tools())  # one may have been withdrawn meanwhile
             workdir = None if OPENERS.isdisjoint(tools) else call.workdir
-            text = await fitted(result.text, call.agent.max_output_bytes, workdir)
+            text = await fitted(result.text, output_bytes(call), workdir)
             await call.end(replace(result, text=text))
             await asyncio.sleep(0)  # a tool need not wait for anything, and a kill must get through
 

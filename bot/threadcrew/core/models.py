@@ -14,6 +14,7 @@ from .posts import File
 from .transcript import Message, text_tokens
 
 LEAST_OUTPUT = 256  # tokens: a call that may write fewer is not worth making
+LEAN_WINDOW = 16_384  # tokens: a model with no more is lean, unless the config says otherwise
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,7 @@ class Traits:
     takes_images: bool
     priced: bool
     searches: bool  # the provider has a web search of its own
+    lean: bool = False  # it is shown few tools, with few parameters, and a shorter prompt
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,10 +1,16 @@
 """How much of a tool's output a model is shown. The whole of a longer one is saved in a file."""
 
 from .errors import Refusal
+from .tools import RunContext
 from .workdir import Workdir
 
 NOTES_BYTES = 1000  # the room that a tool leaves for its own remarks, so that its output is not cut twice
 OPENERS = frozenset({"read", "grep", "exec"})  # the tools that reach a saved output
+
+
+def output_bytes(context: RunContext) -> int:
+    """The most that the model is shown of one tool's output."""
+    return min(context.agent.max_output_bytes, context.max_text_bytes)
 
 
 class Excerpt:

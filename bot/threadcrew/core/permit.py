@@ -140,11 +140,23 @@ class Permit:
             if all(policy.passes(tool, rules) for rules in narrowings)
         }
 
+    def lean_tools(self, agent: Agent, session: Session, tools: Mapping[str, Tool]) -> dict[str, Tool]:
+        """Of `tools`, those that are essential in this session or that the operator named, in their short form."""
+        layers = self._layers(agent, session)
+        named = tuple(name for rules in layers for name in (*(rules.allow or ()), *rules.also_allow) if name != "*")
+        return {
+            name: replace(tool, spec=tool.lean_spec or tool.spec)
+            for name, tool in tools.items()
+            if ("child" if session.depth else "channel") in tool.lean_roles or policy.matches(tool, named)
+        }
+
     def denies(self, agent: Agent, session: Session, tool: Tool) -> bool:
         """For a tool that reaches nothing new, and so needs no place in a profile or an `allow` list."""
-        layers = [agent.tools, self.settings.tools, *self.narrowings(agent)]
-        layers += [self.settings.tools.subagents.tools] if session.depth else []
-        return any(policy.matches(tool, rules.deny) for rules in layers)
+        return any(policy.matches(tool, rules.deny) for rules in self._layers(agent, session))
+
+    def _layers(self, agent: Agent, session: Session) -> list[ToolRules]:
+        of_children = [self.settings.tools.subagents.tools] if session.depth else []
+        return [agent.tools, self.settings.tools, *self.narrowings(agent), *of_children]
 
     def forbids(self, tool: str, group: str) -> bool:
         """For a command that does what a tool does. Only a `deny` reaches it, as it needs no profile."""

@@ -1,11 +1,11 @@
 """What a tool is, and what it may ask of the run that calls it."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
 from inspect import cleandoc
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
@@ -48,6 +48,10 @@ class RunContext(Protocol):
 
     @property
     def takes_images(self) -> bool: ...
+
+    @property
+    def max_text_bytes(self) -> int:
+        """The most that one output or file may take of the model's window."""
 
     @property
     def meter(self) -> Meter: ...
@@ -97,6 +101,19 @@ class Result:
     files: tuple[File, ...] = ()
 
 
+Role = Literal["channel", "child"]
+
+
+@dataclass(frozen=True, slots=True)
+class Lean:
+    """How a lean model is shown a tool. A small model invents a value for every parameter that it sees."""
+
+    parameters: Mapping[str, str]  # the essential ones, each with its description or ""
+    description: str = ""  # by default the usual one
+    roles: tuple[Role, ...] = ("channel", "child")  # where it is offered without the operator naming it
+    required: tuple[str, ...] = ()  # besides those that always are
+
+
 @dataclass(frozen=True, eq=False)
 class Tool:
     spec: ToolSpec
@@ -105,6 +122,8 @@ class Tool:
     repeatable: bool = False  # safe to call again when a crash hid its outcome
     usable: Callable[[Agent, Session], bool] = lambda agent, session: True
     overlaps: bool = False  # changes nothing that another call reads, so it may run beside others like it
+    lean_spec: ToolSpec | None = None  # None if a lean model is shown `spec`
+    lean_roles: tuple[Role, ...] = ()
 
 
 ToolSource = Callable[[], Awaitable[Sequence[Tool]]]
@@ -131,6 +150,7 @@ def define(
     repeatable: bool = False,
     overlaps: bool = False,
     usable: Callable[[Agent, Session], bool] = lambda agent, session: True,
+    lean: Lean | None = None,
 ) -> Tool:
     async def call(caller: Caller, values: dict[str, Any]) -> str | Result:
         try:
@@ -147,7 +167,19 @@ def define(
     if "$defs" in schema:
         parameters["$defs"] = schema["$defs"]
     description = cleandoc(arguments.__doc__ or "").replace("\n", " ").replace("  ", " ")
-    return Tool(ToolSpec(name, description, parameters), call, group, repeatable, usable, overlaps)
+    spec = ToolSpec(name, description, parameters)
+    lean_spec, lean_roles = (_lean_spec(spec, lean), lean.roles) if lean else (None, ())
+    return Tool(spec, call, group, repeatable, usable, overlaps, lean_spec, lean_roles)
+
+
+def _lean_spec(spec: ToolSpec, lean: Lean) -> ToolSpec:
+    properties = {
+        name: spec.parameters["properties"][name] | ({"description": description} if description else {})
+        for name, description in lean.parameters.items()
+    }
+    required = [*spec.parameters["required"], *lean.required]
+    parameters = {"type": "object", "properties": properties, "required": required}
+    return ToolSpec(spec.name, lean.description or spec.description, parameters)
 
 
 @cache

@@ -55,14 +55,12 @@ def after(seconds: float, zone: str, now: float) -> When:
     return When(_ahead(now + seconds, zone, now), zone, steady=True)
 
 
-def at(written: str, zone: str, now: float) -> When:
-    """An ISO time, which is in `zone` unless it has an offset."""
-    if (moment := _iso(written)) is None:
-        raise Refusal(f"{code(written)} is not an ISO date and time, such as `2031-03-04T17:30`.")
+def _at(moment: datetime, zone: str, now: float) -> When:
+    """In `zone`, unless it has an offset."""
     return When(_ahead(moment.replace(tzinfo=moment.tzinfo or zone_of(zone)).timestamp(), zone, now), zone)
 
 
-def repeating(written: str, zone: str, now: float) -> When:
+def _repeating(written: str, zone: str, now: float) -> When:
     try:
         cron = cron_expression(written)
     except ValueError as error:
@@ -70,15 +68,15 @@ def repeating(written: str, zone: str, now: float) -> When:
     return When(next_time(cron, zone, now), zone, cron)
 
 
-def read(written: str, zone: str, now: float) -> When:
-    """In `zone`, unless the text ends in another."""
+def read(written: str, zone: str, now: float, advice: str = f"Write it like {EXAMPLES}.") -> When:
+    """In `zone`, unless the text ends in another. A refusal ends with `advice`."""
     try:
         return _in_any_form(written.strip(" \n`\"'“”.!"), zone, now)
     except ValueError:
         why = f"{code(written)} is not clear enough as a time."
     except Refusal as refusal:
         why = str(refusal)
-    raise Refusal(f"{why} Write it like {EXAMPLES}.")
+    raise Refusal(f"{why} {advice}")
 
 
 def _in_any_form(written: str, zone: str, now: float) -> When:
@@ -90,11 +88,11 @@ def _in_any_form(written: str, zone: str, now: float) -> When:
         with suppress(ValueError):  # "mon/fri" looks like a zone
             text, zone = named[1], zone_name(named[2].removesuffix(" time"))
     if _CRON.fullmatch(text):
-        return repeating(text, zone, now)
+        return _repeating(text, zone, now)
     if stamp := _STAMP.fullmatch(text):
         return When(_ahead(int(stamp[1]), zone, now), zone)
-    if _iso(text):
-        return at(text, zone, now)
+    if moment := _iso(text):
+        return _at(moment, zone, now)
     for pattern, replacement in _PARAPHRASES:
         text = re.sub(pattern, replacement, text)
     text = _without_part_of_day(text)
@@ -120,7 +118,7 @@ def _length(text: str, zone: str, now: float) -> When:
     text = " ".join(_FILLER.sub(" ", text).split()).removesuffix(" from now")
     if days.MONTHS_AHEAD.fullmatch(text):
         local = datetime.fromtimestamp(now, zone_of(zone))
-        return at(datetime.combine(days.dates(text.split(), local.date())[0], local.time()).isoformat(), zone, now)
+        return _at(datetime.combine(days.dates(text.split(), local.date())[0], local.time()), zone, now)
     if not text.startswith("every "):
         return after(days.seconds_in(text.removeprefix("in ")), zone, now)
     span = text.removeprefix("every ")
@@ -149,7 +147,7 @@ def _at_times_of_day(text: str, zone: str, now: float) -> When:
         case _ if days.recur(words):
             (minute,), hours = {clock.minute for clock in clocks}, ",".join(str(clock.hour) for clock in clocks)
             fields = days.cron_fields([word for word in words if word != "every"])
-            return repeating(f"{minute} {hours} {fields}", zone, now)
+            return _repeating(f"{minute} {hours} {fields}", zone, now)
     (clock,) = clocks
     moments = [datetime.combine(day, clock, local.tzinfo).timestamp() for day in days.dates(words, local.date())]
     return When(_ahead(next((moment for moment in moments if moment > now), moments[-1]), zone, now), zone, rule)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from threadcrew.config.sections.models import Cost, ModelSpec, Params, Provider
-from threadcrew.core.models import Traits, Usage
+from threadcrew.core.models import LEAN_WINDOW, Traits, Usage
 
 from .prices import Listing, Tokens, configured_usd, find_listing
 
@@ -89,6 +89,7 @@ class Endpoint:
             takes_images=bool(_SEES_IMAGES.search(spec.id)) if spec.input is None else "image" in spec.input,
             priced=spec.cost is not None or self.listing is not None or self.at_openrouter,
             searches=api != "openai-completions" and bool(_SEARCHES.search(spec.id)),
+            lean=window <= LEAN_WINDOW if spec.lean is None else spec.lean,
         )
 
     def usage(self, tokens: Tokens) -> Usage:

@@ -34,6 +34,11 @@ class Found:
         return "\n\n".join(parts if self.complete else [INCOMPLETE, *parts])
 
 
+def result_bytes(max_text_bytes: int) -> int:
+    """The size of a search's result, for a model that can be shown so much of one text."""
+    return min(RESULT_BYTES, max_text_bytes // 2)
+
+
 def chosen(hits: Iterable[Hit], count: int | None, room: int = RESULT_BYTES) -> list[Hit]:
     """The best `count`, or else what fits in `room` bytes. Near copies, as in versioned docs, come last."""
     distinct: list[tuple[Hit, set[str]]] = []

@@ -1,13 +1,14 @@
 """The tools that read, change and hand over files."""
 
 import asyncio
+from functools import partial
 from pathlib import PurePosixPath
 
 from pydantic import Field
 
 from threadcrew.core.errors import Refusal
 from threadcrew.core.posts import File
-from threadcrew.core.tools import Arguments, Caller, Result, Tool, define
+from threadcrew.core.tools import Arguments, Caller, Lean, Result, Tool, define
 
 from . import documents
 from .nearest import nearest
@@ -99,9 +100,10 @@ async def _text_file(caller: Caller, path: str) -> bytes:
 
 
 def file_tools() -> list[Tool]:
+    lean_read, for_children = Lean({"path": "", "offset": ""}, "Read a file."), partial(Lean, roles=("child",))
     return [
-        define("read", Read, read, group="fs", repeatable=True, overlaps=True),
-        define("write", Write, write, group="fs", repeatable=True),
-        define("edit", Edit, edit, group="fs"),
-        define("attach", Attach, attach, group="fs", repeatable=True),
+        define("read", Read, read, group="fs", repeatable=True, overlaps=True, lean=lean_read),
+        define("write", Write, write, group="fs", repeatable=True, lean=for_children({"path": "", "content": ""})),
+        define("edit", Edit, edit, group="fs", lean=for_children({"path": "", "oldText": "", "newText": ""})),
+        define("attach", Attach, attach, group="fs", repeatable=True, lean=for_children({"path": ""})),
     ]

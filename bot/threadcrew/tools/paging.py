@@ -1,12 +1,12 @@
 """Long text, one result at a time."""
 
 from threadcrew.core.errors import Refusal
-from threadcrew.core.output import NOTES_BYTES
+from threadcrew.core.output import NOTES_BYTES, output_bytes
 from threadcrew.core.tools import Caller
 
 
 def page_bytes(caller: Caller) -> int:
-    return caller.agent.max_output_bytes - NOTES_BYTES
+    return output_bytes(caller) - NOTES_BYTES
 
 
 def page(

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from threadcrew.core.errors import Refusal
-from threadcrew.core.tools import Arguments, Caller, Tool, define
+from threadcrew.core.tools import Arguments, Caller, Lean, Tool, define
 from threadcrew.core.workdir import Search
 
 from .paging import page_bytes
@@ -51,7 +51,8 @@ async def _search(
 
 
 def search_tools() -> list[Tool]:
+    lean = Lean({"pattern": ""}, roles=())
     return [
-        define("grep", Grep, grep, group="fs", repeatable=True, overlaps=True),
-        define("find", Find, find, group="fs", repeatable=True, overlaps=True),
+        define("grep", Grep, grep, group="fs", repeatable=True, overlaps=True, lean=lean),
+        define("find", Find, find, group="fs", repeatable=True, overlaps=True, lean=lean),
     ]

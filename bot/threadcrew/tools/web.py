@@ -14,7 +14,7 @@ from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.models import Models
 from threadcrew.core.records import Session
 from threadcrew.core.text import clip
-from threadcrew.core.tools import Arguments, Caller, Result, Tool, define
+from threadcrew.core.tools import Arguments, Caller, Lean, Result, Tool, define
 from threadcrew.documents import reader
 from threadcrew.documents.html import to_markdown
 
@@ -151,7 +151,17 @@ def web_tools(service: WebSearch, models: Models) -> list[Tool]:
         except RunFailed as failure:
             raise Refusal(f"The search failed. {failure}") from None
 
+    lean_fetch, lean_search = Lean({"url": ""}, roles=("child",)), Lean({"query": ""})
     return [
-        define("web_fetch", Fetch, fetch, group="web", repeatable=True, overlaps=True),
-        define("web_search", Search, search, group="web", repeatable=True, overlaps=True, usable=can_search),
+        define("web_fetch", Fetch, fetch, group="web", repeatable=True, overlaps=True, lean=lean_fetch),
+        define(
+            "web_search",
+            Search,
+            search,
+            group="web",
+            repeatable=True,
+            overlaps=True,
+            usable=can_search,
+            lean=lean_search,
+        ),
     ]

@@ -7,7 +7,7 @@ from pydantic import Field
 from threadcrew.config.settings import Settings
 from threadcrew.core.errors import Refusal
 from threadcrew.core.models import Models
-from threadcrew.core.tools import Arguments, Caller, Tool, define
+from threadcrew.core.tools import Arguments, Caller, Lean, Tool, define
 from threadcrew.core.workdir import MAX_EXEC_SECONDS
 
 from .files import file_tools
@@ -75,7 +75,7 @@ def work_tools(settings: Settings, models: Models) -> list[Tool]:
         *file_tools(),
         *search_tools(),
         checkout_tool,
-        define("exec", Exec, execute, group="runtime"),
+        define("exec", Exec, execute, group="runtime", lean=Lean({"command": ""}, "Run a bash command.", ("child",))),
         *web_tools(settings.tools.web.search, models),
         define("ask_user", AskUser, ask_user, repeatable=True, usable=lambda agent, session: session.depth > 0),
     ]

@@ -1,6 +1,8 @@
+import asyncio
 import logging
 import re
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 
@@ -14,6 +16,7 @@ from threadcrew.core.errors import DiskFull, RunFailed
 from threadcrew.core.status import Status
 from threadcrew.core.surface import TryAgain
 from threadcrew.engine import timekeeping
+from threadcrew.engine.agent.call import CallContext
 from threadcrew.store.schedules import Job
 
 HOUR, DAY, YEAR = 3600, 86400, 365 * 86400
@@ -74,10 +77,11 @@ async def test_the_tool_adds_lists_and_removes_and_the_runtime_confirms(office, 
 
 async def test_a_call_that_a_crash_repeats_makes_no_second_schedule(office):
     await office.open()
-    await office.ask("go")
-    office.store.receipts.add(f"cron {office.open_calls()[0].run} 1.0", "Added before.")
-    await office.answer("main", tool("cron", action="add", task="go", inSeconds=5))
-    assert office.results("main") == ["Added before."] and not office.store.schedules.of_member(ANN.id)
+    await office.ask("remind me")
+    with patch.object(CallContext, "end", lambda *_: asyncio.Future()):  # its result is never stored
+        await office.answer("main", tool("cron", action="add", task="go", inSeconds=5))
+    await office.crash()
+    assert "Added as id 1" in office.results("main")[0] and len(office.store.schedules.of_member(ANN.id)) == 1
 
 
 async def test_after_downtime_it_runs_once_late_and_is_not_doubled_while_it_runs(office, later, caplog):

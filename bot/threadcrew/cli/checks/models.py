@@ -53,6 +53,8 @@ async def check_models(settings: Settings) -> AsyncIterator[Finding]:
                 remedy = f"Check its id. {suggest(model, answer.models)}"
                 yield warning(f"{endpoint.name} is not among the models that its provider lists.", remedy)
             yield _price(endpoint)
+            if endpoint.traits.lean:
+                yield _lean(endpoint)
 
 
 async def contact(name: str, provider: Provider) -> Contact:
@@ -95,6 +97,12 @@ def _ids(listing: str) -> tuple[str, ...]:
         return tuple(str(model["id"]).removeprefix("models/") for model in json.loads(listing)["data"])
     except (ValueError, LookupError, TypeError):
         return ()
+
+
+def _lean(endpoint: Endpoint) -> Finding:
+    why = "" if endpoint.spec.lean else f", as its window is {endpoint.traits.context_window:,} tokens"
+    remedy = "Name any other tool that it needs, MCP tools too, in tools.alsoAllow, or give the model `lean: false`."
+    return note(f"{endpoint.name} is lean{why}: it gets few tools and a shorter prompt.", remedy)
 
 
 def _price(endpoint: Endpoint) -> Finding:

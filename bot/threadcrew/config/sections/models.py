@@ -53,6 +53,7 @@ class ModelSpec(Section):
     reasoning: bool | None = None
     input: tuple[str, ...] | None = None
     context_window: PositiveInt | None = None
+    lean: bool | None = None
     max_tokens: PositiveInt | None = None
     cost: Cost | None = None
     params: Params | None = None

@@ -50,12 +50,13 @@ async def read(crew: Crew, caller: RunContext, attachment: Attachment, *, takes_
     if kind == "text" and voice.is_audio(attachment):
         return Shown(await voice.heard(crew, caller, File(attachment.name, data), saved))
     try:
-        return await _shown(attachment, data, saved, caller.request.member.id, takes_images)
+        return await _shown(attachment, data, saved, caller, takes_images)
     except Refusal as why:
         return Shown(wrap("file", f"{saved} Its content was skipped. {why}", name=attachment.name))
 
 
-async def _shown(attachment: Attachment, data: bytes, saved: str, member: str, takes_images: bool) -> Shown:
+async def _shown(attachment: Attachment, data: bytes, saved: str, caller: RunContext, takes_images: bool) -> Shown:
+    member, room = caller.request.member.id, caller.max_text_bytes
     document = await reader.read(attachment.name, data, member)
     about = f"{saved} {document.note}".strip()
     if document.picture:
@@ -63,7 +64,7 @@ async def _shown(attachment: Attachment, data: bytes, saved: str, member: str, t
     else:
         pictures = await reader.draw(data, list(document.scans().values())[: SCANS_SHOWN * takes_images], member)
         about += _about_scans(document, len(pictures))
-        text = excerpts.of_file(attachment.name, about, document.text, with_end=document.kind == "text")
+        text = excerpts.of_file(attachment.name, about, document.text, with_end=document.kind == "text", room=room)
     return Shown(text, [(replace(attachment, media_type=picture.media_type), picture.data) for picture in pictures])
 
 

@@ -57,6 +57,10 @@ class CallContext:
         return self._host.takes_images
 
     @property
+    def max_text_bytes(self) -> int:
+        return self._host.max_text_bytes
+
+    @property
     def workdir(self) -> Workdir:
         return self._host.workdir
 

@@ -1,6 +1,7 @@
 """One generation of one run, as its runtime and its tools see it."""
 
 import asyncio
+import sys
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
@@ -10,7 +11,7 @@ from typing import TypeVar
 from threadcrew.core import compaction, repos
 from threadcrew.core.errors import Outdated, Refusal, RunFailed, Suspended
 from threadcrew.core.host import OpenCall
-from threadcrew.core.models import Prompt
+from threadcrew.core.models import Prompt, Traits
 from threadcrew.core.permit import Permit
 from threadcrew.core.records import Call, Run, Session, Step
 from threadcrew.core.speech import spoken
@@ -37,6 +38,8 @@ from .old_outputs import output_tool
 from .window import Window
 
 T = TypeVar("T")
+
+_LEAST_TEXT_BYTES = 3000
 
 
 class SessionMemo:
@@ -131,8 +134,21 @@ class RunHost:
             self._slot_waits.pop(0).close()
 
     @property
+    def _traits(self) -> Traits:
+        return self._crew.models.traits(self.agent, self.model.primary)
+
+    @property
+    def _is_lean(self) -> bool:
+        return not self.agent.acp and self._traits.lean
+
+    @property
     def takes_images(self) -> bool:
-        return bool(self.agent.acp) or self._crew.models.traits(self.agent, self.model.primary).takes_images
+        return bool(self.agent.acp) or self._traits.takes_images
+
+    @property
+    def max_text_bytes(self) -> int:
+        """A byte for each token of the window fills about a quarter of it."""
+        return sys.maxsize if self.agent.acp else max(self._traits.context_window, _LEAST_TEXT_BYTES)
 
     @property
     def transcript(self) -> Sequence[Message]:
@@ -171,7 +187,9 @@ class RunHost:
         grant = None if self.session.depth else self.permit.grant
         machine = self.workdir.describe() if "exec" in (self._tools or {}) else ""
         extra = "\n\n".join(filter(None, [machine, grant.system_prompt if grant else ""]))
-        return prompting.system_prompt(self.permit, self.agent, self.session, self._tools or {}, extra)
+        return prompting.system_prompt(
+            self.permit, self.agent, self.session, self._tools or {}, extra, lean=self._is_lean
+        )
 
     async def image_data(self, image: Image) -> bytes | None:
         return await self._store.files.read(image.file)
@@ -185,6 +203,8 @@ class RunHost:
         if self._tools is None:
             found = [tool for source in self._crew.tool_sources for tool in await source()]
             self._tools = self.permit.tools(self.agent, self.session, [*self._crew.tools, *found])
+            if self._is_lean:
+                self._tools = self.permit.lean_tools(self.agent, self.session, self._tools)
         return self._offered()
 
     def _offered(self) -> Mapping[str, Tool]:
@@ -203,7 +223,7 @@ class RunHost:
     async def prompt(self, *, shrink: bool = False) -> Prompt:
         tools = await self.tools()
         self._system = self._system or self.instructions()
-        traits = self._crew.models.traits(self.agent, self.model.primary)
+        traits = self._traits
         beside = await self._gather_background()  # again, if `tools` has met new settings
         room = compaction.room(traits, text_tokens(self._system + beside) + sum(t.spec.tokens for t in tools.values()))
         whole = not self._shrinks()

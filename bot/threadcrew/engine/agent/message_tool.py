@@ -9,6 +9,7 @@ from pydantic import AliasChoices, Field, model_validator
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Quote
+from threadcrew.core.output import output_bytes
 from threadcrew.core.people import Place
 from threadcrew.core.reader import Search
 from threadcrew.core.records import Session
@@ -131,7 +132,7 @@ async def _listing(crew: Crew, caller: Caller, found: Found, onwards: str, title
     names = await quoting.names(crew, caller.request.place, "\n".join(quote.text for _, quote in found.messages))
     lines: dict[str, str] = {}
     quotes: dict[str, list[Quote]] = {}
-    room = caller.agent.max_output_bytes - _FRAME_BYTES - len(f"{title}{found.note}".encode())
+    room = output_bytes(caller) - _FRAME_BYTES - len(f"{title}{found.note}".encode())
     stopped_at = found.stopped_at
     for place, quote in found.messages:
         where = "" if title else f" in {scenes.title(place)}"

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import AliasChoices, Field
 
 from threadcrew.core.errors import Forbidden, Refusal
-from threadcrew.core.output import NOTES_BYTES
+from threadcrew.core.output import NOTES_BYTES, output_bytes
 from threadcrew.core.records import Letter, Run
 from threadcrew.core.text import one_line
 from threadcrew.core.tools import Arguments, Caller, Tool, define
@@ -21,7 +21,7 @@ from ..runs import killing, steering
 from ..runs.spawning import Origin
 from ..text import transcripts
 from . import reach
-from .spawn import Spawn, Yield, accepted, spawn, yield_turn
+from .spawn import LEAN_SPAWN, LEAN_YIELD, Spawn, Yield, accepted, spawn, yield_turn
 
 _TARGET = AliasChoices("target", "sessionKey", "label", "taskName")
 _TOO_PUBLIC = "Nothing was sent: that session answers to people who cannot read this channel."
@@ -62,8 +62,8 @@ class AgentsList(Arguments):
 def session_tools(crew: Crew) -> list[Tool]:
     tool = partial(define, group="sessions", repeatable=True)
     return [
-        tool("sessions_spawn", Spawn, partial(spawn, crew)),
-        tool("sessions_yield", Yield, partial(yield_turn, crew)),
+        tool("sessions_spawn", Spawn, partial(spawn, crew), lean=LEAN_SPAWN),
+        tool("sessions_yield", Yield, partial(yield_turn, crew), lean=LEAN_YIELD),
         tool("sessions_send", Send, partial(_send, crew), repeatable=False),
         tool("subagents", Subagents, partial(_subagents, crew), repeatable=False),
         tool("sessions_list", SessionsList, partial(_sessions_list, crew)),
@@ -119,7 +119,7 @@ async def _history(crew: Crew, caller: Caller, given: History) -> str:
     member, limit = caller.request.member, min(given.limit or 20, 200)
     only = None if peer or member.moderator else member.id
     text = transcripts.tail(crew.store, key, limit, tools=bool(given.include_tools), only=only)
-    return transcripts.last_page(text, caller.agent.max_output_bytes - NOTES_BYTES, given.offset or 0) or "(empty)"
+    return transcripts.last_page(text, output_bytes(caller) - NOTES_BYTES, given.offset or 0) or "(empty)"
 
 
 async def _agents_list(crew: Crew, caller: Caller, given: AgentsList) -> str:

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field
 from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Attachment, SpawnOptions
 from threadcrew.core.records import Run
-from threadcrew.core.tools import Arguments, Caller
+from threadcrew.core.tools import Arguments, Caller, Lean
 
 from ..crew import Crew
 from ..runs import spawning, waiting
@@ -37,6 +37,13 @@ class Yield(Arguments):
     """End this turn, to be woken with every outcome once all your children have ended."""
 
     model_config = ConfigDict(extra="ignore")  # models like to add a parting message, which must not cost the yield
+
+
+LEAN_SPAWN = Lean(
+    {"task": "What the agent must do, in full.", "agentId": "The agent's id.", "thread": "true if asked for a thread."},
+    "Give a task to another agent.",
+)
+LEAN_YIELD = Lean({}, "Wait for the results of the tasks that you gave with sessions_spawn.")
 
 
 async def spawn(crew: Crew, caller: Caller, given: Spawn) -> str:

@@ -4,7 +4,7 @@ from threadcrew.core.records import Kind
 from threadcrew.core.text import code, plain
 from threadcrew.core.tools import RunContext
 from threadcrew.core.wrapping import wrap
-from threadcrew.search.results import Found, Hit
+from threadcrew.search.results import Found, Hit, result_bytes
 
 from ..crew import Crew
 from ..text import prompting
@@ -18,7 +18,7 @@ async def for_prompt(crew: Crew, context: RunContext) -> str:
     if run.kind is not Kind.TURN or not desk_at(crew, request.place):
         return ""
     title = request.place.name if request.place.parent else ""
-    found = await crew.library.search(context.agent, f"{title}\n{run.task}")
+    found = await crew.library.search(context.agent, f"{title}\n{run.task}", room=result_bytes(context.max_text_bytes))
     ticket = crew.store.tickets.at(request.place, run.member)
     if ticket and ticket.opening == request.message and not run.steps:
         with context.owning():

@@ -36,10 +36,12 @@ async def for_prompt(crew: Crew, context: RunContext) -> str:
         return ""
     own = [memory for memory in memories if memory.scope == "member"]
     shared = [memory for memory in memories if memory.scope != "member"]
-    if size(own) > OWN_BYTES or size(memories) > ALL_BYTES:
+    room = min(ALL_BYTES, context.max_text_bytes // 4)
+    own_room = room * OWN_BYTES // ALL_BYTES
+    if size(own) > own_room or size(memories) > room:
         own, shared = [await _closest_first(context.run.task, each) for each in (own, shared)]
-    chosen = fitting(own, OWN_BYTES)
-    chosen += fitting(shared, ALL_BYTES - size(chosen))
+    chosen = fitting(own, own_room)
+    chosen += fitting(shared, room - size(chosen))
     more = [f"{left} more: memory_search finds them."] if (left := len(memories) - len(chosen)) else []
     return wrap("memories", "\n".join([*shown(crew, context, chosen), *more]))
 

@@ -6,13 +6,13 @@ from functools import partial
 from pydantic import Field
 
 from threadcrew.config.settings import Agent
-from threadcrew.core.output import NOTES_BYTES
+from threadcrew.core.output import NOTES_BYTES, output_bytes
 from threadcrew.core.records import Session
 from threadcrew.core.text import plain
-from threadcrew.core.tools import Arguments, Caller, Tool, define
+from threadcrew.core.tools import Arguments, Caller, Lean, Tool, define
 from threadcrew.core.wrapping import inert
 from threadcrew.search.reading import LINES
-from threadcrew.search.results import MAX_RESULTS, RESULT_BYTES
+from threadcrew.search.results import MAX_RESULTS, result_bytes
 from threadcrew.search.words import borrows
 from threadcrew.store.memories import MemoryScope
 
@@ -36,6 +36,10 @@ class Search(Arguments):
 
     query: str
     max_results: int | None = None
+
+
+_LEAN_SAVE = Lean({"text": "The fact."}, "Remember a fact, when asked to remember it.", roles=("channel",))
+_LEAN_SEARCH = Lean({"query": "Keywords."}, "Search the server's documents and your memories.")
 
 
 class Get(Arguments):
@@ -77,8 +81,9 @@ async def search(crew: Crew, caller: Caller, given: Search) -> str:
     count = min(given.max_results, MAX_RESULTS) if given.max_results and given.max_results > 0 else None
     memories = await recall.matching(given.query, await recall.offered(crew, caller))
     share = 3 if caller.agent.documents else 1  # memories leave most of the result to documents
-    memories = memories[:count] if count else recall.fitting(memories, RESULT_BYTES // share)
-    room = RESULT_BYTES - recall.size(memories) - 1
+    size = result_bytes(caller.max_text_bytes)
+    memories = memories[:count] if count else recall.fitting(memories, size // share)
+    room = size - recall.size(memories) - 1
     found = await crew.library.search(caller.agent, given.query, count, room)
     if count:
         memories = memories[: max(count - len(found.hits), -(-count // share))]
@@ -105,7 +110,7 @@ async def forget(crew: Crew, caller: Caller, given: Forget) -> str:
 
 def _room(caller: Caller) -> int:
     """A longer result would lose its middle, and with it better passages than those at its end."""
-    return caller.agent.max_output_bytes - NOTES_BYTES
+    return output_bytes(caller) - NOTES_BYTES
 
 
 async def draws_on_others(crew: Crew, caller: Caller, text: str) -> bool:
@@ -132,7 +137,9 @@ def memory_tools(crew: Crew) -> list[Tool]:
 
     group = "memory"
     return [
-        define("memory_save", Save, partial(save, crew), group=group, repeatable=True, usable=remembers),
+        define(
+            "memory_save", Save, partial(save, crew), group=group, repeatable=True, usable=remembers, lean=_LEAN_SAVE
+        ),
         define(
             "memory_search",
             Search,
@@ -141,6 +148,7 @@ def memory_tools(crew: Crew) -> list[Tool]:
             repeatable=True,
             overlaps=True,
             usable=remembers,
+            lean=_LEAN_SEARCH,
         ),
         define(
             "memory_get", Get, partial(get, crew), group=group, repeatable=True, overlaps=True, usable=has_documents

@@ -4,14 +4,14 @@ from datetime import datetime
 from functools import partial
 from typing import Literal
 
-from pydantic import Field
+from pydantic import AliasChoices, Field
 
 from threadcrew.config.times import zone_of
 from threadcrew.core import repeats, when
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.people import NOBODY
 from threadcrew.core.text import one_line
-from threadcrew.core.tools import Arguments, Caller, Tool, define
+from threadcrew.core.tools import Arguments, Caller, Lean, Tool, define
 from threadcrew.core.wrapping import wrap
 from threadcrew.store.schedules import Job
 
@@ -23,13 +23,18 @@ from ..provenance import pass_words
 from ..runs import spawning
 from . import keeping
 
+# It has no example, since a small model would copy that in place of the asker's time.
+_ADVICE = "Give the asker's own time, in English: a delay, a day with a time of day, or how often. If unsure, ask."
+
 
 class Cron(Arguments):
-    """Schedule a task here. add takes one of at (ISO), inSeconds or cron. tz defaults to the asker's."""
+    """Set a reminder or schedule a task here. add takes one of at, inSeconds or cron. tz defaults to the asker's."""
 
-    action: Literal["add", "list", "remove"]
+    action: Literal["add", "list", "remove"] | None = None
     task: str | None = None
-    at: str | None = None
+    at: str | None = Field(
+        None, validation_alias=AliasChoices("at", "when"), description="ISO, friday 5pm, every 2 hours…"
+    )
     in_seconds: float | None = None
     cron: str | None = None
     tz: str | None = None
@@ -38,17 +43,30 @@ class Cron(Arguments):
     id: str | None = None
 
 
+_LEAN = Lean(
+    {
+        "task": "What to remind of, or to do.",
+        "at": 'When, as the asker said it, in English: "in N minutes", "tomorrow HH:MM", "every N hours".',
+        "remind": "true for a reminder.",
+    },
+    "Set a reminder, or schedule a task for later.",
+    roles=("channel",),
+    required=("task", "at"),
+)
+
+
 def cron_tool(crew: Crew) -> Tool:
-    return define(keeping.TOOL, Cron, partial(_cron, crew), group=keeping.GROUP, repeatable=True)
+    return define(keeping.TOOL, Cron, partial(_cron, crew), group=keeping.GROUP, repeatable=True, lean=_LEAN)
 
 
 async def _cron(crew: Crew, caller: Caller, given: Cron) -> str:
     if given.action == "list":
         return await _list(crew, caller)
-    key = f"cron {caller.run.id} {caller.call_key}"
+    action = given.action or "add"
+    key = f"cron {caller.run.id} {caller.run.steps} {action} {given.model_dump_json(exclude={'action'})}"
     if done := crew.store.receipts.get(key):
-        return done  # a crash came between the change and its result
-    wish = await _wish(crew, caller, given) if given.action == "add" else None
+        return done  # a twin in the same reply, or a crash between the change and its result
+    wish = await _wish(crew, caller, given) if action == "add" else None
     with caller.owning():
         outcome = _add(crew, caller, wish) if wish else _remove(crew, caller, given.id or "")
         crew.store.receipts.add(key, outcome)
@@ -62,10 +80,8 @@ async def _wish(crew: Crew, caller: Caller, given: Cron) -> keeping.Wish:
     if sum(map(bool, (given.at, given.in_seconds, given.cron))) != 1:
         raise Refusal("Give exactly one of `at`, `inSeconds` (above 0) and `cron`.")
     zone, now = keeping.zone_for(crew, member, given.tz), crew.clock.now()
-    if given.cron:
-        wanted = when.repeating(given.cron, zone, now)
-    else:
-        wanted = when.at(given.at, zone, now) if given.at else when.after(given.in_seconds or 0, zone, now)
+    written = given.at or given.cron
+    wanted = when.read(written, zone, now, _ADVICE) if written else when.after(given.in_seconds or 0, zone, now)
     others: set[str] = set()
     if await draws_on_others(crew, caller, task[: keeping.MAX_CHARACTERS]):
         others = set(crew.store.sessions.participants(caller.session.key)) - {member.id}

@@ -11,14 +11,16 @@ MARK = "<crew:excerpt>"
 _EXCERPT = re.compile(rf"\n{MARK}\n.*?\n</crew:excerpt>", re.DOTALL)
 
 
-def of_file(name: str, about: str, text: str, *, with_end: bool) -> str:
-    size = len(text[: WHOLE_BYTES + 1].encode())
-    if size <= LASTING_BYTES:
+def of_file(name: str, about: str, text: str, *, with_end: bool, room: int) -> str:
+    """`room` is the most bytes that the model can be shown."""
+    whole = min(WHOLE_BYTES, room)
+    size = len(text[: whole + 1].encode())
+    if size <= min(LASTING_BYTES, whole):
         return wrap("file", f"{about} Its content:\n{text}" if text else f"{about} It has no text.", name=name)
     lines = text.count("\n") + (not text.endswith("\n"))
-    if size > WHOLE_BYTES:
-        start = _start(text, START_BYTES if with_end else WHOLE_BYTES)
-        end = _end(text.removesuffix("\n"), END_BYTES) if with_end else ""
+    if size > whole:
+        start = _start(text, min(START_BYTES, whole // 3) if with_end else whole)
+        end = _end(text.removesuffix("\n"), min(END_BYTES, whole * 2 // 3)) if with_end else ""
         first = start.count("\n") + 1
         last = max(first, lines - end.count("\n") - bool(end))
         start = start.removesuffix("\n")

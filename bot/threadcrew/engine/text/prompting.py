@@ -23,21 +23,26 @@ log = logging.getLogger(__name__)
 
 
 @cache
-def template(name: str) -> str:
-    return (files(__package__) / "prompts" / f"{name}.md").read_text(encoding="utf-8").strip()
+def template(name: str, *, lean: bool = False) -> str:
+    """A lean model gets the version in `prompts/lean`, if there is one."""
+    folder = files(__package__) / "prompts"
+    short = folder / "lean" / f"{name}.md"
+    return (short if lean and short.is_file() else folder / f"{name}.md").read_text(encoding="utf-8").strip()
 
 
-def system_prompt(permit: Permit, agent: Agent, session: Session, tools: Collection[str], extra: str) -> str:
+def system_prompt(
+    permit: Permit, agent: Agent, session: Session, tools: Collection[str], extra: str, *, lean: bool
+) -> str:
     """Holds nothing that changes from turn to turn, so that providers can cache it."""
     role = "child" if session.depth else "channel"
-    parts = [read_persona(agent), template(role).format(name=agent.name)]
+    parts = [read_persona(agent), template(role, lean=lean).format(name=agent.name)]
     if "sessions_spawn" in tools:
         others = permit.agents(agent)
         agents = "\n".join(f"- {other.id}: {other.description}".rstrip(": ") for other in others)
-        afterwards = template(f"after_spawning_in_{role}") if "sessions_yield" in tools else ""
-        parts.append(template("delegating").format(afterwards=afterwards, agents=agents))
+        afterwards = template(f"after_spawning_in_{role}", lean=lean) if "sessions_yield" in tools else ""
+        parts.append(template("delegating", lean=lean).format(afterwards=afterwards, agents=agents))
     if "memory_search" in tools and agent.documents:
-        parts.append(template("documents"))
+        parts.append(template("documents", lean=lean))
     if "read" in tools and (skills := _skills(agent)):
         listed = "\n".join(f"- {name}: {description} (workspace/{path})" for name, description, path in skills)
         parts.append(template("skills").format(skills=listed))
