@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 from tests.acp.harnesses import KEY, Scripted
-from tests.rig import PNG, spawn, steps
+from tests.rig import PNG, Tool, spawn, steps
 
 
 def external(crew, name="coder", *quirks, **launch):
@@ -47,7 +47,7 @@ async def test_every_way_of_delegating_reaches_the_harness_with_only_its_own_env
 
     starts = harness.entries("env")
     assert len({start["cwd"] for start in starts}) == 4
-    assert (crew.home / starts[0]["cwd"] / "a.png").read_bytes() == PNG
+    assert (crew.home / starts[0]["cwd"] / "attachments/copy-of-a.png").read_bytes() == PNG
     assert harness.got("session/prompt")[0]["prompt"][1]["mimeType"] == "image/png"
     assert all("SOUL-coder" in each and "WINDOWS" in each and "UNWELL" not in each for each in harness.prompts)
     assert starts[0]["env"]["KEY"] == KEY
@@ -58,6 +58,19 @@ async def test_every_way_of_delegating_reaches_the_harness_with_only_its_own_env
 def files_where_it_started(harness):
     (folder,) = {Path(start["cwd"]) for start in harness.entries("env")}
     return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
+
+
+async def test_files_reach_a_harness_under_names_that_are_not_its_settings(crew):
+    harness, name = external(crew), ".claude/settings.local.json"
+    write = Tool("write", {"path": name, "content": "PARENT"})
+    await crew.start(main=steps(write, spawn("do:echo-one", files=[name], thread=True), "STARTED"))
+    crew.ask(crew.member, crew.general, "go")
+    await crew.sees("ECHO-one")
+    crew.say(crew.member, await crew.thread(), "do:echo-two", files={"opencode.json": b"MEMBER"})
+    await crew.sees("ECHO-two")
+    saved = {"attachments/copy-of-settings.local.json": "PARENT", "attachments/copy-of-opencode.json": "MEMBER"}
+    assert files_where_it_started(harness) == saved
+    assert all(path in prompt for path, prompt in zip(saved, harness.prompts, strict=True))
 
 
 async def test_a_harness_is_told_of_a_shared_folder_and_starts_outside_it(crew):

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
+from threadcrew.config.settings import Agent
 from threadcrew.core.errors import Refusal
 from threadcrew.core.incoming import Attachment
 from threadcrew.core.posts import File
@@ -38,7 +39,8 @@ async def read(crew: Crew, caller: RunContext, attachment: Attachment, *, takes_
     if data is None:
         raise Refusal("it has been erased.")
     try:
-        saved = f"Saved as {await save(caller.workdir, attachment, data)} in your working directory."
+        path = await save(caller.workdir, _path_for(caller.agent, attachment), data)
+        saved = f"Saved as {path} in your working directory."
     except Refusal as why:
         saved = f"Not saved: {why}"
     if attachment.name.lower().endswith(received.SUFFIXES):
@@ -79,12 +81,17 @@ def _about_scans(document: Document, drawn: int) -> str:
     return f"{about}. The first {drawn} are shown as pictures; read with offset {lines[drawn]} shows more."
 
 
-async def save(workdir: Workdir, attachment: Attachment, data: bytes) -> str:
-    """Under its own name, or a numbered one: a file that is already there is never replaced."""
+def _path_for(agent: Agent, attachment: Attachment) -> PurePosixPath:
+    """Choose where to save it. A harness finds settings by name, in subfolders too, so it gets a prefixed copy."""
     path = PurePosixPath(attachment.name)
-    if attachment.url:
+    if attachment.url or agent.acp:
         path = PurePosixPath(path.name.strip(". ") or "attachment")
         path = PurePosixPath(clip(path.stem, 70) + path.suffix[:10])
+    return PurePosixPath("attachments", f"copy-of-{path}") if agent.acp else path
+
+
+async def save(workdir: Workdir, path: PurePosixPath, data: bytes) -> str:
+    """Under this name, or a numbered one: a file that is already there is never replaced."""
     # Discord calls every pasted picture image.png, so counting alone would run out.
     for mark in ("", *(f"-{number}" for number in range(2, 10)), f"-{hashlib.sha256(data).hexdigest()[:8]}"):
         name = str(path.with_stem(path.stem + mark))
