@@ -74,3 +74,15 @@ async def test_a_stranger_bots_suppressed_mention_counts(crew, critic):
     await crew.start(reviewer=lambda _: "CHECKED")
     crew.say(relay, crew.general, f"<@{critic}> look", mentions=[])
     await crew.once("CHECKED")
+
+
+async def test_forgetting_a_member_reaches_what_was_handed_over(crew, critic):
+    crew.discord["historyLimit"] = 0  # or the second agent would read the member's own message too
+    await crew.start(main=steps("noted", f"<@{critic}> the plan is ZEBRA"), reviewer=lambda _: "CHECKED")
+    crew.ask(crew.member, crew.general, "the plan is ZEBRA")
+    await crew.sees("noted")
+    crew.ask(crew.other, crew.general, "pass it on")
+    await crew.once("CHECKED")
+    await crew.command(crew.member, crew.general, "crew forget")
+    await crew.quiet()
+    assert not crew.query("SELECT 1 FROM transcript WHERE message LIKE '%ZEBRA%'")

@@ -38,7 +38,7 @@ def system_prompt(
     parts = [read_persona(agent), template(role, lean=lean).format(name=agent.name)]
     if "sessions_spawn" in tools:
         others = permit.agents(agent)
-        agents = "\n".join(f"- {other.id}: {other.description}".rstrip(": ") for other in others)
+        agents = "\n".join(f"- {_named(other.id, other.name)}: {other.description}".rstrip(": ") for other in others)
         afterwards = template(f"after_spawning_in_{role}", lean=lean) if "sessions_yield" in tools else ""
         parts.append(template("delegating", lean=lean).format(afterwards=afterwards, agents=agents))
     if "memory_search" in tools and agent.documents:
@@ -81,12 +81,18 @@ def outcome(run: Run, files: Iterable[File], tokens: int) -> str:
     text = "\n".join(part for part in (run.reason, shorten(run.result, tokens)) if part) or "(no output)"
     if names := ", ".join(file.name for file in files):
         text += f"\nFiles: {names}"
-    return wrap("outcome", text, run=f"#{run.number}", agent=run.agent, status=run.status, task=_called(run))
+    agent = _named(run.agent, run.agent_name)
+    return wrap("outcome", text, run=f"#{run.number}", agent=agent, status=run.status, task=_called(run))
 
 
 def active_children(runs: Iterable[Run]) -> str:
-    lines = (f"#{run.number} {run.agent}, {run.status}: {_called(run)}" for run in runs)
+    lines = (f"#{run.number} {_named(run.agent, run.agent_name)}, {run.status}: {_called(run)}" for run in runs)
     return wrap("active_children", "\n".join(lines))
+
+
+def _named(agent: str, name: str) -> str:
+    """An agent's id, with the name by which members know it."""
+    return agent if name in ("", agent) else f"{agent} ({name})"
 
 
 def _called(run: Run) -> str:
