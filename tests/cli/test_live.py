@@ -146,3 +146,16 @@ async def test_of_several_accounts_those_that_can_view_the_channel_use_it(crew, 
     code, output = await live()
     assert code == 0 and [named(output, "ok").count(step) for step in ("Commands", "Post")] == [2, 1], output
     assert "does not let the bot serve" in found(output, "warning")[0]
+
+
+async def test_a_model_is_sent_its_agents_tools_and_real_cap_and_a_refused_tool_is_named(crew, live):
+    def picky(prompt):
+        return Failure(400, "Invalid schema for function 'cron'") if "cron" in prompt.tools else OBEDIENT(prompt)
+
+    crew.agents["coder"]["tools"] = {"deny": ["exec"]}
+    crew.scripts["reviewer"] = picky
+    code, output = await live()
+    main, coder = crew.model.of("main")[0], crew.model.of("coder")[0]
+    assert main.tools >= {"sessions_spawn", "read_output", "exec"} and main.tools - coder.tools == {"exec"}
+    assert main.body["max_tokens"] == 8192
+    assert code == 0 and "rig/reviewer refuses the tool cron" in found(output, "warning")[-1], output

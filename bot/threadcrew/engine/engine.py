@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.commands import Choice, Command
@@ -31,6 +32,7 @@ from threadcrew.store.store import Store
 from . import hooks, housekeeping, intake, reconfiguring, timekeeping, upkeep
 from .agent import task
 from .agent.message_tool import message_tool
+from .agent.old_outputs import output_tool
 from .backlog import Backlog
 from .commands import direct, dispatch, unstored
 from .commands.registry import CATALOG
@@ -99,15 +101,8 @@ class Engine:
             throttle=Throttle(store.clock),
             library=Library(lambda: self._crew.settings),
         )
-        self._crew.tools += [
-            *session_tools(self._crew),
-            *memory_tools(self._crew),
-            message_tool(self._crew),
-            cron_tool(self._crew),
-            publish_tool(self._crew),
-            *tools,
-        ]
-        self._own_tools, self._refit = [tool for tool in self._crew.tools if tool not in tools], refit
+        self._own_tools, self._refit = _own_tools(self._crew), refit
+        self._crew.tools += [*self._own_tools, *tools]
         self._crew.keepers += [
             store.memories,
             store.tickets,
@@ -293,3 +288,13 @@ class Engine:
     def figures(self) -> Figures:
         store = self._crew.store
         return Figures(self._crew.totals, store.runs.count_live(), store.posts.count_owed())
+
+
+def describe_tools() -> list[Tool]:
+    """The engine's tools with no engine behind them: only their specs and groups can be used."""
+    absent: Any = None
+    return [*_own_tools(absent), output_tool(absent)]
+
+
+def _own_tools(crew: Crew) -> list[Tool]:
+    return [*session_tools(crew), *memory_tools(crew), message_tool(crew), cron_tool(crew), publish_tool(crew)]

@@ -14,12 +14,12 @@ from threadcrew.config.settings import Settings
 from threadcrew.providers.client import ModelClient
 from threadcrew.store.database import lock_home
 
-from ..finding import Finding, error, note
+from ..finding import Finding, error, note, warning
 from . import models
 from .accounts import rehearse
 from .steps import Steps
+from .tools import find_tools
 
-_MODEL_SECONDS = 300  # a local model may have to load first
 _MODEL_REMEDY = "Mend that at the provider or in the config. The model must be able to call tools."
 
 
@@ -28,7 +28,7 @@ def check_live(
 ) -> None:
     """Raises `StoreError` while a bot runs on the home."""
     with lock_home(settings.home):
-        trials = models.trials(settings)
+        trials = models.trials(settings, asyncio.run(find_tools(settings)))
         click.echo(f"threadcrew {version('threadcrew')}, Python {platform.python_version()}, {platform.system()}")
         click.echo(f"{models.forecast(trials)} It posts in the channel, and deletes what it posted.")
         if sys.stdin.isatty():
@@ -53,5 +53,7 @@ async def _run(
         if any(agent.acp for agent in settings.agents.values()):
             steps.report(note("External agents bring their own models.", "Plain `threadcrew doctor` checks them."))
         await asyncio.gather(
-            *(steps.run(trial.title, partial(trial.run, client), _MODEL_REMEDY, _MODEL_SECONDS) for trial in trials)
+            *(steps.run(trial.title, partial(trial.run, client), _MODEL_REMEDY, trial.seconds) for trial in trials)
         )
+        for text in (text for trial in trials for text in trial.allowance.warnings):
+            steps.report(warning(text, "The agent works with its other tools. Mend or deny what is left out."))

@@ -1,6 +1,6 @@
 """Has each model call a tool and then answer, within an allowance that is said beforehand."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from threadcrew.config.sections.limits import Tier
@@ -10,7 +10,8 @@ from threadcrew.config.values import Thinking
 from threadcrew.core.errors import LimitReached, RunFailed
 from threadcrew.core.models import LEAST_OUTPUT, CostQuote, Models, Prompt, ToolSpec, Usage
 from threadcrew.core.speech import spoken
-from threadcrew.core.text import dollars, tokens
+from threadcrew.core.text import counted, dollars, tokens
+from threadcrew.core.tools import Tool
 from threadcrew.core.transcript import Message
 from threadcrew.providers.catalog import find_endpoint, own_models
 from threadcrew.providers.connections import credentials
@@ -18,9 +19,10 @@ from threadcrew.providers.prices import Tokens
 
 from ..finding import overheard
 from .steps import Failed, anonymous
+from .tools import offerable
 
-_CAP = 2048  # tokens for each call: Anthropic lets a model think only with more than 1,024
-_INPUT = 1500 + _CAP  # for both calls: the second has the first one's reasoning
+_TALK_TOKENS = 2000  # of a prompt, besides the tools: the second has the first call's reasoning
+_LEAST_SECONDS = 300
 _TOOL = ToolSpec(
     "get_word",
     "Gives the word of the day.",
@@ -36,6 +38,7 @@ class Allowance:
     """The meter of one model's calls and retries, and the hold of the one under way."""
 
     usd: float
+    output_tokens: int
     spent: Usage = Usage()  # noqa: RUF009
     cap: int = 0
     pieces: int = 0
@@ -43,7 +46,7 @@ class Allowance:
     warnings: list[str] = field(default_factory=list)
 
     async def reserve(self, quote: CostQuote) -> "Allowance":
-        fit = min(_CAP, 2 * _CAP - self.spent.output_tokens)
+        fit = self.output_tokens - self.spent.output_tokens
         if quote.usd_per_output_token:
             fit = min(fit, int((self.usd - self.spent.usd - quote.prompt.usd) / quote.usd_per_output_token))
         if fit < min(LEAST_OUTPUT, quote.max_output):
@@ -68,12 +71,17 @@ class Allowance:
 
 
 class Trial:
-    def __init__(self, agent: Agent, name: str, thinking: Thinking | None, most_usd: float) -> None:
-        self._agent, self.name, self._thinking = agent, name, thinking
+    def __init__(
+        self, agent: Agent, name: str, thinking: Thinking | None, tools: Iterable[ToolSpec], most_usd: float
+    ) -> None:
+        self._agent, self.name, self._thinking, self._tools = agent, name, thinking, (_TOOL, *tools)
         endpoint = find_endpoint(agent, name)
-        prompt, per_token = endpoint.dearest(Tokens(_INPUT))
-        usd = prompt.usd + 2 * _CAP * per_token
-        self.allowance, self.priced = Allowance(min(usd, most_usd or usd)), endpoint.traits.priced
+        prompt, per_token = endpoint.dearest(Tokens(_TALK_TOKENS + sum(tool.tokens for tool in self._tools)))
+        cap = endpoint.traits.max_output
+        usd = 2 * (prompt.usd + cap * per_token)
+        self.allowance, self.priced = Allowance(min(usd, most_usd or usd), 2 * cap), endpoint.traits.priced
+        self.most_tokens = 2 * (prompt.input_tokens + cap)
+        self.seconds = max(_LEAST_SECONDS, 2 * endpoint.provider.silence_seconds)
 
     @property
     def title(self) -> str:
@@ -95,6 +103,7 @@ class Trial:
         spent = self.allowance.spent
         facts = (
             "called a tool and streamed an answer" if self.allowance.pieces else "called a tool and answered",
+            f"it was offered {counted(len(self._tools) - 1, 'tool')} besides",
             "its reasoning made the round trip" if first.reasoning else "",
             "" if _WORD in last.text.lower() else "the answer ignores the tool's result",
             tokens(spent.input_tokens + spent.output_tokens) + (f", {dollars(spent.usd)}" if self.priced else ""),
@@ -102,7 +111,7 @@ class Trial:
         return "; ".join(filter(None, facts))
 
     async def _ask(self, models: Models, messages: list[Message]) -> Message:
-        prompt = Prompt(_SYSTEM, messages, (_TOOL,), self._thinking)
+        prompt = Prompt(_SYSTEM, messages, self._tools, self._thinking)
         with overheard() as log:
             try:
                 return await models.complete(self._agent, ModelChoice(primary=self.name), prompt, self.allowance)
@@ -112,15 +121,19 @@ class Trial:
                 raise Failed(f"{failure}{details}") from None
 
 
-def trials(settings: Settings) -> list[Trial]:
-    """One for each model, and one more wherever an agent has its own key or another level of thinking for it."""
-    found: dict[object, Trial] = {}
+def trials(settings: Settings, tools: Sequence[Tool]) -> list[Trial]:
+    """One for each model, and one more wherever an agent has its own key, params or level of thinking for it."""
+    found: dict[object, tuple[Agent, str, Thinking | None, list[ToolSpec]]] = {}
     for agent in settings.agents.values():
         for name, thinking in () if agent.acp else _uses(agent, settings.tiers):
-            provider = find_endpoint(agent, name).provider
-            key = name, thinking, provider.base_url, repr(credentials(provider))
-            found[key] = found.get(key) or Trial(agent, name, thinking, settings.limits.usd_per_request)
-    return list(found.values())
+            endpoint = find_endpoint(agent, name)
+            key = name, thinking, endpoint.provider.base_url, repr((credentials(endpoint.provider), endpoint.params))
+            *_, specs = found.setdefault(key, (agent, name, thinking, []))
+            specs += offerable(settings, agent, tools, lean=endpoint.traits.lean)
+    return [
+        Trial(agent, name, thinking, {spec.name: spec for spec in specs}.values(), settings.limits.usd_per_request)
+        for agent, name, thinking, specs in found.values()
+    ]
 
 
 def _uses(agent: Agent, tiers: Sequence[Tier]) -> Iterator[tuple[str, Thinking | None]]:
@@ -135,5 +148,6 @@ def forecast(planned: list[Trial]) -> str:
     unpriced = sorted({trial.name for trial in planned if not trial.priced})
     text = f"This will spend at most {dollars(sum(trial.allowance.usd for trial in planned))}"
     if unpriced:
-        text += f", and about {tokens(_INPUT + 2 * _CAP)} at most on each model with no price ({', '.join(unpriced)})"
-    return f"{text}: two short calls for each model, usually far less."
+        most = max(trial.most_tokens for trial in planned if not trial.priced)
+        text += f", and about {tokens(most)} at most on each model with no price ({', '.join(unpriced)})"
+    return f"{text}: two calls for each model at its full output cap, usually far less."

@@ -1,0 +1,33 @@
+"""The tools that the live check shows a model, since a provider may refuse a request over any one of them."""
+
+from collections.abc import Sequence
+
+from threadcrew.config.settings import Agent, Settings
+from threadcrew.core import policy
+from threadcrew.core.models import ToolSpec
+from threadcrew.core.tools import Tool
+from threadcrew.engine.agent import old_outputs
+from threadcrew.engine.engine import describe_tools
+from threadcrew.providers.client import ModelClient
+from threadcrew.tools.mcp import McpTools
+from threadcrew.tools.work import work_tools
+
+
+async def find_tools(settings: Settings) -> list[Tool]:
+    """Ours and the MCP servers'. None of them is ever called."""
+    models, servers = ModelClient(), McpTools(settings.mcp.servers)
+    try:
+        return [*describe_tools(), *work_tools(settings, models), *await servers()]
+    finally:
+        await servers.close()
+        await models.close()
+
+
+def offerable(settings: Settings, agent: Agent, tools: Sequence[Tool], *, lean: bool) -> list[ToolSpec]:
+    """Those that the agent's rules allow in some session, in the form that its model is shown."""
+    layers = agent.tools, settings.tools
+    named = tuple(name for rules in layers for name in (*(rules.allow or ()), *rules.also_allow) if name != "*")
+    allowed = [tool for tool in tools if tool.spec.name == old_outputs.NAME or policy.passes(tool, *layers)]
+    if not lean:
+        return [tool.spec for tool in allowed]
+    return [tool.lean_spec or tool.spec for tool in allowed if tool.lean_roles or policy.matches(tool, named)]
