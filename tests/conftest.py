@@ -24,7 +24,7 @@ async def crew(tmp_path):
         print(world.transcript(), world.log[-4000:], sep="\n")
         invalid = [call.error for call in world.rest.calls if call.error.startswith("Invalid Form Body")]
         assert not [error for error in invalid if not error.endswith(RECOVERABLE)]
-        assert not world.model.malformed, "a transcript with unpaired tool calls reached the model"
+        assert not world.model.malformed, "a request broke a rule of a real provider"
         assert not [post for post in world.shown() if "everyone" in post.pinged]
 
 

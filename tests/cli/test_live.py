@@ -119,6 +119,7 @@ def test_a_failed_connection_is_named_without_its_host():
 
 async def test_it_keeps_to_the_operators_limit_for_a_request(crew, live):
     crew.limits["usdPerRequest"] = 0.03
+    crew.config["tools"] = {"allow": []}  # or the first prompt alone might cost that
     _, output = await live()
     assert "at most $0.09" in output and len(crew.model.prompts) == 3 and output.count("used up") == 3
 
@@ -153,9 +154,10 @@ async def test_a_model_is_sent_its_agents_tools_and_real_cap_and_a_refused_tool_
         return Failure(400, "Invalid schema for function 'cron'") if "cron" in prompt.tools else OBEDIENT(prompt)
 
     crew.agents["coder"]["tools"] = {"deny": ["exec"]}
+    crew.agents["main"]["params"] = {"maxTokens": 10_000}
     crew.scripts["reviewer"] = picky
     code, output = await live()
     main, coder = crew.model.of("main")[0], crew.model.of("coder")[0]
     assert main.tools >= {"sessions_spawn", "read_output", "exec"} and main.tools - coder.tools == {"exec"}
-    assert main.body["max_tokens"] == 8192
+    assert main.body["max_tokens"] == 10_000
     assert code == 0 and "rig/reviewer refuses the tool cron" in found(output, "warning")[-1], output

@@ -60,6 +60,9 @@ class TurnLoop:
             except (ContextOverflow, Rejected) as refusal:
                 if shrink or (isinstance(refusal, Rejected) and not _may_have_outgrown(host)):
                     raise
+                if isinstance(refusal, Rejected):
+                    refused = f"The model {host.model.primary} refused a request for an unknown reason"
+                    host.meter.warn(f"{refused}, so the conversation is summarised in case it was too long.")
                 shrink = True
 
 

@@ -27,7 +27,9 @@ def offerable(settings: Settings, agent: Agent, tools: Sequence[Tool], *, lean: 
     """Those that the agent's rules allow in some session, in the form that its model is shown."""
     layers = agent.tools, settings.tools
     named = tuple(name for rules in layers for name in (*(rules.allow or ()), *rules.also_allow) if name != "*")
-    allowed = [tool for tool in tools if tool.spec.name == old_outputs.NAME or policy.passes(tool, *layers)]
-    if not lean:
-        return [tool.spec for tool in allowed]
-    return [tool.lean_spec or tool.spec for tool in allowed if tool.lean_roles or policy.matches(tool, named)]
+
+    def is_offered(tool: Tool) -> bool:
+        essential = not lean or bool(tool.lean_roles) or policy.matches(tool, named)
+        return tool.spec.name == old_outputs.NAME or (essential and policy.passes(tool, *layers))
+
+    return [(lean and tool.lean_spec) or tool.spec for tool in tools if is_offered(tool)]
