@@ -134,7 +134,9 @@ def respond(method, params):
         abilities = {"loadSession": "forgetful" not in quirks, "promptCapabilities": {"image": True}}
         about = {"agentInfo": {"name": "scripted", "version": "1.0"}, "agentCapabilities": abilities}
         offered = [quirk.split(":")[1:] for quirk in quirks if quirk.startswith("auth:")]
-        about["authMethods"] = [{"id": name, "name": name, "type": kind} for name, kind in offered]
+        about["authMethods"] = [
+            {"id": name, "name": name} | ({"type": kind[0]} if kind else {}) for name, *kind in offered
+        ]
         return {"result": {"protocolVersion": 2 if "newer" in quirks else 1, **about}}
     if method == "authenticate":
         if "bad-key" in quirks:

@@ -82,7 +82,7 @@ def with_key(harness, variable):
 
 @pytest.mark.parametrize(("variable", "chosen"), [("OPENAI_API_KEY", "api-key"), ("GEMINI_API_KEY", "gemini-api-key")])
 async def test_a_harness_that_asks_for_a_login_is_told_to_use_its_key(tmp_path, variable, chosen):
-    methods = [f"auth:{name}:agent" for name in ("chat-gpt", "gemini-api-key", "api-key")]
+    methods = [f"auth:{name}" for name in ("chat-gpt", "gemini-api-key", "api-key")]
     harness = Scripted(tmp_path / "a", "logged-out", *methods)
     await probe(with_key(harness, variable))
     assert harness.got("authenticate") == [{"methodId": chosen}]
@@ -90,7 +90,7 @@ async def test_a_harness_that_asks_for_a_login_is_told_to_use_its_key(tmp_path, 
 
 @pytest.mark.parametrize(
     ("method", "variable"),
-    [("chat-gpt:agent", "CHAT_GPT"), ("api-key:terminal", "OPENAI_API_KEY"), ("api-key:agent", "OTHER")],
+    [("chat-gpt", "CHAT_GPT"), ("api-key:terminal", "OPENAI_API_KEY"), ("api-key", "OTHER")],
 )
 async def test_a_login_that_could_wait_for_a_person_is_never_started(tmp_path, method, variable):
     harness = Scripted(tmp_path / "a", "logged-out", f"auth:{method}")
@@ -100,13 +100,13 @@ async def test_a_login_that_could_wait_for_a_person_is_never_started(tmp_path, m
 
 
 async def test_a_harness_that_is_logged_in_keeps_its_login(tmp_path):
-    harness = Scripted(tmp_path / "a", "auth:api-key:agent")
+    harness = Scripted(tmp_path / "a", "auth:api-key")
     await probe(with_key(harness, "OPENAI_API_KEY"))
     assert not harness.got("authenticate")
 
 
 async def test_a_refused_key_is_named_as_the_cause(tmp_path):
-    harness = Scripted(tmp_path / "a", "logged-out", "bad-key", "auth:api-key:agent")
+    harness = Scripted(tmp_path / "a", "logged-out", "bad-key", "auth:api-key")
     with pytest.raises(RunFailed, match=r"did not accept the key.*Invalid key"):
         await probe(with_key(harness, "OPENAI_API_KEY"))
 

@@ -183,7 +183,9 @@ class Harness:
         """
         for method in self.about.auth_methods or ():
             variable = "_" + method.id.upper().replace("-", "_")
-            reads_key = variable.endswith("_API_KEY") and not isinstance(method, schema.TerminalAuthMethod)
+            # The SDK takes a method with no type for a terminal one, though the protocol does not.
+            in_terminal = method.model_dump(exclude_unset=True).get("type") == "terminal"
+            reads_key = variable.endswith("_API_KEY") and not in_terminal
             if reads_key and any(f"_{name}".endswith(variable) for name in self._keys):
                 return method.id
         return None
