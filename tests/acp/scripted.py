@@ -134,9 +134,7 @@ def respond(method, params):
         abilities = {"loadSession": "forgetful" not in quirks, "promptCapabilities": {"image": True}}
         about = {"agentInfo": {"name": "scripted", "version": "1.0"}, "agentCapabilities": abilities}
         offered = [quirk.split(":")[1:] for quirk in quirks if quirk.startswith("auth:")]
-        about["authMethods"] = [
-            {"id": name, "name": name} | ({"type": kind[0]} if kind else {}) for name, *kind in offered
-        ]
+        about["authMethods"] = [dict(zip(("id", "type"), parts, strict=False), name="A login") for parts in offered]
         return {"result": {"protocolVersion": 2 if "newer" in quirks else 1, **about}}
     if method == "authenticate":
         if "bad-key" in quirks:

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from threadcrew.config.errors import ConfigError
 from threadcrew.config.sections.agents import AcpLaunch
@@ -43,6 +43,17 @@ class Declined(HarnessFailed):
     """It answered a request with an error, and can take another."""
 
 
+class _AuthMethod(BaseModel):
+    """The SDK's own model takes a method with no type for a terminal login, though the protocol does not."""
+
+    id: str = ""
+    type: str | None = None
+
+
+class _Greeting(schema.InitializeResponse):
+    logins: list[_AuthMethod] | None = Field(None, validation_alias="authMethods")
+
+
 @dataclass(frozen=True, slots=True)
 class Permission:
     request: schema.RequestPermissionRequest
@@ -72,6 +83,7 @@ class Harness:
         self.pipe = Pipe(launch)
         self._keys = {name for name, value in launch.env.items() if value.get_secret_value()}
         self.about = schema.InitializeResponse(protocol_version=PROTOCOL_VERSION)
+        self._logins: list[_AuthMethod] = []
         self.session = ""
         self.events: asyncio.Queue[Event] = asyncio.Queue()
         self._connection: Connection | None = None
@@ -128,7 +140,8 @@ class Harness:
             "clientCapabilities": {},  # it has files and a shell of its own
             "clientInfo": {"name": "threadcrew", "version": version("threadcrew")},
         }
-        self.about = await self._request("initialize", hello, schema.InitializeResponse)
+        self.about = greeting = await self._send("initialize", hello, _Greeting)
+        self._logins = greeting.logins or []
         if (theirs := self.about.protocol_version) != PROTOCOL_VERSION:
             raise self.pipe.failure(f"speaks version {theirs} of the protocol, and the bot version {PROTOCOL_VERSION}")
 
@@ -181,11 +194,9 @@ class Harness:
         The protocol does not mark them, but their ids name the variable: `gemini-api-key` reads `GEMINI_API_KEY`, and
         plain `api-key` the harness's usual one.
         """
-        for method in self.about.auth_methods or ():
+        for method in self._logins:
             variable = "_" + method.id.upper().replace("-", "_")
-            # The SDK takes a method with no type for a terminal one, though the protocol does not.
-            in_terminal = method.model_dump(exclude_unset=True).get("type") == "terminal"
-            reads_key = variable.endswith("_API_KEY") and not in_terminal
+            reads_key = method.type != "terminal" and variable.endswith("_API_KEY")
             if reads_key and any(f"_{name}".endswith(variable) for name in self._keys):
                 return method.id
         return None
