@@ -21,7 +21,7 @@ class Bench:
         self.model, self.meter = self.agent.model, None
         self.approved = []
         self.approve = self.approved.append
-        self.takes_images, self.max_text_bytes = False, 200_000
+        self.takes_images, self.is_lean, self.max_text_bytes = False, False, 200_000
         self.configure()
 
     def configure(self, models=None, **sections):

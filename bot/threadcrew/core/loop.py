@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -105,7 +106,7 @@ async def _call(call: OpenCall, tools: Mapping[str, Tool]) -> Result:
             raise Refusal(UNKNOWN_OUTCOME)
         if name not in tools:
             raise Forbidden(f"There is no tool {clip(name, 80)!r} for you. Yours are: {', '.join(tools) or 'none'}.")
-        tool, arguments = tools[name], _arguments(call.asked)
+        tool, arguments = tools[name], parse_arguments(call.asked)
         call.begin(repeatable=tool.repeatable)
         async with call.while_allowed(tool):
             result = await tool.call(call, arguments)
@@ -119,7 +120,7 @@ async def _call(call: OpenCall, tools: Mapping[str, Tool]) -> Result:
         return Result(failure(Refusal("The tool failed unexpectedly.")))
 
 
-def _arguments(call: ToolCall) -> dict[str, Any]:
+def parse_arguments(call: ToolCall) -> dict[str, Any]:
     try:
         arguments = from_json(call.arguments.strip() or "{}", allow_inf_nan=False, cache_strings="keys")
     except ValueError as error:
@@ -132,6 +133,15 @@ def _arguments(call: ToolCall) -> dict[str, Any]:
 def failure(error: Exception) -> str:
     status = "forbidden" if isinstance(error, Forbidden) else "error"
     return json.dumps({"status": status, "error": str(error)}, ensure_ascii=False)
+
+
+def failure_reason(result: str) -> str | None:
+    """Undoes `failure`. None for the result of a call that worked."""
+    if result.startswith(('{"status": "error", "error": ', '{"status": "forbidden", "error": ')):
+        with suppress(ValueError):  # a long one has been cut
+            return str(json.loads(result)["error"])
+        return ""
+    return None
 
 
 def is_looping(transcript: Sequence[Message]) -> bool:
@@ -152,6 +162,6 @@ def is_looping(transcript: Sequence[Message]) -> bool:
 def _meaning(call: ToolCall) -> object:
     """Spacing and the order of keys make no difference."""
     try:
-        return _arguments(call)
+        return parse_arguments(call)
     except Refusal:
         return call.arguments

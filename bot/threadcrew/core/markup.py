@@ -4,6 +4,7 @@ A tag that is shown as code, or that a sentence is about, is part of the answer.
 """
 
 import re
+from dataclasses import dataclass
 from itertools import islice
 
 from .named_tags import follows_a_word, is_mid_sentence, is_named, may_be_named, quoted_block
@@ -58,6 +59,7 @@ TAG_BEFORE_ITS_BRACKET = rf"(?i:<(?:{_THINK}|{_FINAL}|{_ELEMENT}|crew:\w+){_ATTR
 _OTHER_FENCES = r"````[\s\S]*?````|(?<![^\n])~~~[\s\S]*?\n~~~"
 _ANSWER = re.compile(r"<(answer|response)>(.*?)(?:</\1>)?", re.DOTALL)
 _CANDIDATE = re.compile(r"[<\[◁`~]")
+_NOT_A_CALL = re.compile("result|response|output", re.IGNORECASE)
 _MARK = re.compile(
     "|".join(f"(?P<traffic{row}>{opening})" for row, (opening, _) in enumerate(_TRAFFIC))
     + rf"|(?P<code>{_OTHER_FENCES}|{CODE})|(?P<wrapper>{_WRAPPER})"
@@ -67,14 +69,29 @@ _MARK = re.compile(
 )
 
 
+@dataclass(frozen=True, slots=True)
+class Parts:
+    text: str  # without the markup
+    calls: list[str]  # the tool calls that were written outside reasoning
+    discarded: list[str]  # text that a further closing tag hid, after the reasoning had ended
+    reasoning_ended: bool
+    opened_by_template: bool  # reasoning ended that the text had not opened
+
+
 def without_markup(text: str, *, whole: bool = True) -> str:
+    return split_markup(text, whole=whole).text
+
+
+def split_markup(text: str, *, whole: bool = True) -> Parts:
     """Text that is not yet `whole` may still close any block that it seems to open."""
     if text.startswith("analysis"):  # gpt-oss, from a server that drops its special tokens
         text = text.split("assistantfinal", 1)[-1]
     kept: list[str] = []
+    calls: list[str] = []
+    discarded: list[str] = []
     absent: set[str] = set()
     start = position = 0
-    spoken_of = False
+    spoken_of = opened_by_template = False
     reasoned_until: int | None = None  # how much had been kept when a block of reasoning last closed
     for _ in range(MAX_MARKS):
         if not (candidate := _CANDIDATE.search(text, position)):
@@ -92,14 +109,29 @@ def without_markup(text: str, *, whole: bool = True) -> str:
         if mark["reasoning_end"] and (mark[0] == "</reason>" or (spoken_of and is_mid_sentence(mark))):
             continue
         kept.append(text[start : mark.start()])
-        if mark["reasoning_end"] and (reasoned_until is None or text[end : end + 80].strip()):
-            del kept[reasoned_until or 0 :]  # some chat templates open the block themselves
+        if mark["reasoning_end"] and reasoned_until is None:
+            kept, calls, opened_by_template = [], [], True
+        elif mark["reasoning_end"] and text[end : end + 80].strip():
+            discarded.append("".join(kept[reasoned_until:]))
+            del kept[reasoned_until:]
+        elif _opens_call(mark, end):
+            calls.append(text[mark.start() : end])
         if mark["reasoning"] or mark["reasoning_end"]:
             reasoned_until = len(kept)
         start = position = end
     text = "".join([*kept, text[start:]]).strip()
     answer = _ANSWER.fullmatch(text) if reasoned_until is not None else None
-    return answer[2].strip() if answer else text
+    return Parts(
+        answer[2].strip() if answer else text, calls, discarded, reasoned_until is not None, opened_by_template
+    )
+
+
+def _opens_call(mark: re.Match[str], end: int) -> bool:
+    if mark["wrapper"] or mark["token"] or mark["reasoning"] or mark["reasoning_end"]:
+        return False
+    if mark[0].startswith("<|channel|>"):  # gpt-oss reasons in a channel too, but addresses only its calls
+        return " to=" in mark.string[mark.start() : end]
+    return not _NOT_A_CALL.search(mark["element"] or mark[0].partition(":")[0])
 
 
 def _end(mark: re.Match[str], whole: bool, absent: set[str]) -> int | None:

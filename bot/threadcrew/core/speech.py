@@ -1,9 +1,10 @@
 """Separates what a model meant for people from its reasoning and control words."""
 
 import re
+from collections.abc import Collection
 
-from .bare_calls import without_bare_calls
-from .markup import TAG_BEFORE_ITS_BRACKET, without_markup
+from .bare_calls import split_bare_calls, split_offered_calls, without_last_object
+from .markup import TAG_BEFORE_ITS_BRACKET, split_markup, without_markup
 from .text import CODE
 
 _CONTROL_WORDS = ("NO_REPLY", "ANNOUNCE_SKIP", "REPLY_SKIP", "HEARTBEAT_OK")
@@ -27,11 +28,23 @@ _UNFINISHED_TAG = re.compile(
     r"|<[/|｜]?[\w:=|｜▁]{0,40}(?: n[^<>\n]{0,60})?|\[/?[A-Z_]{0,12}|◁/?\w{0,5})\Z"
 )
 _EDGE = 80
+_MOST_DISCARDED = 5
 
 
-def spoken(text: str) -> str:
-    """The part of a model's message that people may see."""
-    return _without_controls(without_markup(text))
+def spoken(text: str, offered: Collection[str] = ()) -> str:
+    """The part of a model's message that people may see. `offered` are the names of its tools."""
+    text = _without_controls(without_markup(text))
+    return split_offered_calls(text, offered)[0] if offered else text
+
+
+def written_calls(text: str, offered: Collection[str]) -> list[str]:
+    """The tool calls that a model wrote as text, outside its reasoning."""
+    parts = split_markup(text)
+    calls = list(parts.calls)
+    for part in (*parts.discarded[:_MOST_DISCARDED], parts.text):
+        rest, bare = split_bare_calls(part.strip())
+        calls += [*bare, *split_offered_calls(rest, offered)[1]]
+    return calls
 
 
 def is_silence(text: str) -> bool:
@@ -39,15 +52,18 @@ def is_silence(text: str) -> bool:
     return _has_control_word(text) and _has_control_word(without_markup(text)) and not spoken(text)
 
 
-def spoken_so_far(text: str) -> str:
-    """As `spoken`, holding back an end that may yet turn out to be a tag or a control word."""
-    text = _cut(_UNFINISHED_TAG, _without_controls(without_markup(text, whole=False), whole=False))
+def spoken_so_far(text: str, *, starts_in_reasoning: bool = False) -> str:
+    """As `spoken`, holding back an end that may yet turn out to be a tag, a call or a control word."""
+    parts = split_markup(text, whole=False)
+    if starts_in_reasoning and not parts.reasoning_ended:
+        return ""
+    text = without_last_object(_cut(_UNFINISHED_TAG, _without_controls(parts.text, whole=False)))
     start, _, last_line = text.rpartition("\n")
     return start.rstrip() if any(word.startswith(last_line.lstrip()) for word in _CONTROL_WORDS) else text
 
 
 def _without_controls(text: str, *, whole: bool = True) -> str:
-    text = without_bare_calls(text, whole=whole)
+    text, _ = split_bare_calls(text, whole=whole)
     if not _has_control_word(text):
         return text
     control = _CONTROL_AT_START.match(text)

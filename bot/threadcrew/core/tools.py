@@ -50,6 +50,9 @@ class RunContext(Protocol):
     def takes_images(self) -> bool: ...
 
     @property
+    def is_lean(self) -> bool: ...
+
+    @property
     def max_text_bytes(self) -> int:
         """The most that one output or file may take of the model's window."""
 
@@ -124,6 +127,8 @@ class Tool:
     overlaps: bool = False  # changes nothing that another call reads, so it may run beside others like it
     lean_spec: ToolSpec | None = None  # None if a lean model is shown `spec`
     lean_roles: tuple[Role, ...] = ()
+    # What people are told if a call with these arguments is refused. Empty if they count on no effect of it.
+    if_refused: Callable[[dict[str, Any]], str] = lambda arguments: ""
 
 
 ToolSource = Callable[[], Awaitable[Sequence[Tool]]]
@@ -151,6 +156,7 @@ def define(
     overlaps: bool = False,
     usable: Callable[[Agent, Session], bool] = lambda agent, session: True,
     lean: Lean | None = None,
+    if_refused: Callable[[dict[str, Any]], str] = lambda arguments: "",
 ) -> Tool:
     async def call(caller: Caller, values: dict[str, Any]) -> str | Result:
         try:
@@ -158,7 +164,8 @@ def define(
             parsed = arguments.model_validate({key: value for key, value in values.items() if value is not None})
         except ValidationError as error:
             problems = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            raise Refusal(f"Invalid arguments. {problems}. {name} takes: {', '.join(properties)}.") from None
+            shown = lean.parameters if lean and caller.is_lean else properties
+            raise Refusal(f"Invalid arguments. {problems}. {name} takes: {', '.join(shown)}.") from None
         return await function(caller, parsed)
 
     schema = _schema(arguments)
@@ -169,7 +176,7 @@ def define(
     description = cleandoc(arguments.__doc__ or "").replace("\n", " ").replace("  ", " ")
     spec = ToolSpec(name, description, parameters)
     lean_spec, lean_roles = (_lean_spec(spec, lean), lean.roles) if lean else (None, ())
-    return Tool(spec, call, group, repeatable, usable, overlaps, lean_spec, lean_roles)
+    return Tool(spec, call, group, repeatable, usable, overlaps, lean_spec, lean_roles, if_refused)
 
 
 def _lean_spec(spec: ToolSpec, lean: Lean) -> ToolSpec:

@@ -73,4 +73,5 @@ class Crew:
     publishing: dict[int, asyncio.Task[None]] = field(default_factory=dict)  # by publication
     permits: dict[tuple[Place, Member], tuple[Permit, dict[str, float]]] = field(default_factory=dict)
     warnings: set[tuple[str, str]] = field(default_factory=set)  # of models, with the server that has been told
+    starts_in_reasoning: set[str] = field(default_factory=set)  # models whose chat template opens their reasoning
     totals: Counter[str] = field(default_factory=Counter)

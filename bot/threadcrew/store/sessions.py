@@ -104,6 +104,11 @@ class Transcript(Table[Entry]):
         clause = "WHERE session = ? AND id >= ? ORDER BY id DESC LIMIT ?"
         return self._all(clause, session, self._first_kept(session), limit)[::-1]
 
+    def last_of_run(self, session: str, run: str, limit: int) -> list[Entry]:
+        """Those of the session's last `limit` entries that the run wrote."""
+        recent = "SELECT id FROM transcript WHERE session = ? ORDER BY id DESC LIMIT ?"
+        return self._all(f"WHERE id IN ({recent}) AND +run = ? ORDER BY id", session, limit, run)
+
     def _first_kept(self, session: str) -> int:
         """What `/new` has cleared may still wait to be deleted."""
         cleared = self._db.execute("SELECT until FROM cleared WHERE session = ?", (session,)).fetchone()

@@ -73,6 +73,12 @@ async def test_parameters_that_are_not_shown_are_accepted(office):
     assert (office.run(1).label, office.run(1).timeout) == ("Title", 50)
 
 
+async def test_an_error_names_only_the_parameters_that_are_shown(office):
+    await greet(office)
+    await office.answer("main", tool("sessions_spawn", job="x"))
+    assert "takes: task, agentId, thread." in office.results("main")[0]
+
+
 async def test_an_output_shrinks_with_the_window(office):
     office.desk.window = 8192
     await greet(office)

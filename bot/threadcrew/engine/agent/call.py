@@ -57,6 +57,10 @@ class CallContext:
         return self._host.takes_images
 
     @property
+    def is_lean(self) -> bool:
+        return self._host.is_lean
+
+    @property
     def max_text_bytes(self) -> int:
         return self._host.max_text_bytes
 

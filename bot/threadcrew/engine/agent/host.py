@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
@@ -11,6 +11,7 @@ from typing import TypeVar
 from threadcrew.core import compaction, repos
 from threadcrew.core.errors import Outdated, Refusal, RunFailed, Suspended
 from threadcrew.core.host import OpenCall
+from threadcrew.core.markup import split_markup
 from threadcrew.core.models import Prompt, Traits
 from threadcrew.core.permit import Permit
 from threadcrew.core.records import Call, Run, Session, Step
@@ -31,7 +32,7 @@ from ..posts import cards, outcomes
 from ..runs import questions, sessions, unsaid, waiting
 from ..scheduler import Seat
 from ..text import prompting
-from . import background, inbox, withdrawing
+from . import background, inbox, missed_calls, withdrawing
 from .call import CallContext
 from .meter import AnswerMeter, Meter
 from .old_outputs import output_tool
@@ -138,7 +139,7 @@ class RunHost:
         return self._crew.models.traits(self.agent, self.model.primary)
 
     @property
-    def _is_lean(self) -> bool:
+    def is_lean(self) -> bool:
         return not self.agent.acp and self._traits.lean
 
     @property
@@ -188,7 +189,7 @@ class RunHost:
         machine = self.workdir.describe() if "exec" in (self._tools or {}) else ""
         extra = "\n\n".join(filter(None, [machine, grant.system_prompt if grant else ""]))
         return prompting.system_prompt(
-            self.permit, self.agent, self.session, self._tools or {}, extra, lean=self._is_lean
+            self.permit, self.agent, self.session, self._tools or {}, extra, lean=self.is_lean
         )
 
     async def image_data(self, image: Image) -> bytes | None:
@@ -203,7 +204,7 @@ class RunHost:
         if self._tools is None:
             found = [tool for source in self._crew.tool_sources for tool in await source()]
             self._tools = self.permit.tools(self.agent, self.session, [*self._crew.tools, *found])
-            if self._is_lean:
+            if self.is_lean:
                 self._tools = self.permit.lean_tools(self.agent, self.session, self._tools)
         return self._offered()
 
@@ -212,6 +213,15 @@ class RunHost:
         if self.run.report_only or self._tools is None:
             return {}
         return {**self._tools, self._way_back.spec.name: self._way_back} if self._shrinks() else self._tools
+
+    @property
+    def tool_names(self) -> Collection[str]:
+        """Before it has asked for its tools, as after a restart, those that are built in."""
+        return [tool.spec.name for tool in self._crew.tools] if self._tools is None else self._tools
+
+    def has_written_call(self, reply: Message) -> bool:
+        """An external agent's tools are its own affair."""
+        return not self.agent.acp and missed_calls.has_written_call(reply, self.tool_names)
 
     @cached_property
     def _way_back(self) -> Tool:
@@ -255,6 +265,8 @@ class RunHost:
     def begin_step(self, reply: Message) -> Step:
         with self.owning() as run:
             self._seat.streamed.clear()
+            if not self.agent.acp and split_markup(reply.text).opened_by_template:
+                self._crew.starts_in_reasoning.add(run.model)
             now = self._crew.clock.now()
             self._store.runs.update(run, steps=run.steps + 1, resumes=0, elapsed=run.seconds(now), running_since=now)
             return self._store.steps.add(Step(run=run.id, reply=replace(reply, calls=()) if run.report_only else reply))
@@ -270,8 +282,14 @@ class RunHost:
     def end_step(self, step: Step, missing: str) -> None:
         with self.owning() as run:
             entry, yielded = self.move_to_transcript(step, missing), run.yielded
-            said = unsaid.take_in_passing(self._crew, run, spoken(step.reply.text)) if yielded else ""
-            unsaid.note(self._crew, run, entry, step.reply)
+            written = self.has_written_call(step.reply)
+            withheld = written and missed_calls.ask_again(self._crew, run)
+            if written and not withheld:
+                self._store.footnotes.add(run, missed_calls.ONE_NOT_RUN)
+            words = "" if withheld else spoken(step.reply.text, self.tool_names)
+            said = unsaid.take_in_passing(self._crew, run, words) if yielded else ""
+            if not withheld:
+                unsaid.note(self._crew, run, entry, step.reply)
             outcomes.say_in_passing(self._crew, run, said)
             if yielded:
                 waiting.wait_for_children(self._crew, run)

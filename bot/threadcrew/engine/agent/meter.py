@@ -10,7 +10,6 @@ from threadcrew.core.errors import DiskTrouble, Suspended
 from threadcrew.core.models import CostQuote, Hold, Usage
 from threadcrew.core.posts import Post
 from threadcrew.core.records import Awaits, Kind, Run
-from threadcrew.core.speech import spoken_so_far
 from threadcrew.core.spending import Payer
 from threadcrew.core.text import clip, closed
 from threadcrew.core.waits import waiting_for
@@ -18,6 +17,7 @@ from threadcrew.core.waits import waiting_for
 from ..crew import Crew
 from ..policy import budget, holds, permits
 from ..posts import audit, outcomes
+from ..runs.partial_work import streamed_text
 from ..scheduler import Seat
 
 Owning = Callable[[], AbstractContextManager[Run]]
@@ -116,7 +116,7 @@ class _WatchedHold:
 
     def _show(self) -> None:
         run = self._crew.store.runs.get(self._seat.run)
-        if run and run.status.live and (text := spoken_so_far("".join(self._seat.streamed))):
+        if run and run.status.live and (text := streamed_text(self._crew, run)):
             cursor = "\n\n▍" if text.endswith("|") else " ▍"  # or a table would get one more column
             pages = self._crew.surface.courier.paginate(Post(closed(clip(text, _DRAFT_CHARACTERS) + cursor)))
             _show_draft(self._crew, run, pages[0].text)  # with its tables drawn

@@ -17,7 +17,7 @@ from ..posts import waits
 from ..runs import endings
 from ..runs.transitions import move
 from ..scheduler import Seat
-from . import deadlines
+from . import deadlines, missed_calls
 from .host import RunHost, current_permit
 
 _TYPING_AFTER_SECONDS = 0.3
@@ -93,7 +93,12 @@ async def _answer(crew: Crew, host: RunHost) -> None:
         await _pace(crew, host.run)
         with host.owning() as run:
             host.move_to_transcript(step)
-            if endings.conclude(crew, run, step.reply):
+            reply = step.reply
+            if host.has_written_call(reply):
+                if missed_calls.ask_again(crew, run):
+                    continue
+                reply = missed_calls.with_warning(reply, host.tool_names)
+            if endings.conclude(crew, run, reply, partial(missed_calls.note_refusals, crew, run)):
                 return
 
 

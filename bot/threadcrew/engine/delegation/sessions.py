@@ -62,7 +62,9 @@ class AgentsList(Arguments):
 def session_tools(crew: Crew) -> list[Tool]:
     tool = partial(define, group="sessions", repeatable=True)
     return [
-        tool("sessions_spawn", Spawn, partial(spawn, crew), lean=LEAN_SPAWN),
+        tool(
+            "sessions_spawn", Spawn, partial(spawn, crew), lean=LEAN_SPAWN, if_refused=lambda _: "A run was not started"
+        ),
         tool("sessions_yield", Yield, partial(yield_turn, crew), lean=LEAN_YIELD),
         tool("sessions_send", Send, partial(_send, crew), repeatable=False),
         tool("subagents", Subagents, partial(_subagents, crew), repeatable=False),

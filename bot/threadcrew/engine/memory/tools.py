@@ -138,7 +138,14 @@ def memory_tools(crew: Crew) -> list[Tool]:
     group = "memory"
     return [
         define(
-            "memory_save", Save, partial(save, crew), group=group, repeatable=True, usable=remembers, lean=_LEAN_SAVE
+            "memory_save",
+            Save,
+            partial(save, crew),
+            group=group,
+            repeatable=True,
+            usable=remembers,
+            lean=_LEAN_SAVE,
+            if_refused=lambda _: "A memory was not saved",
         ),
         define(
             "memory_search",
@@ -153,5 +160,12 @@ def memory_tools(crew: Crew) -> list[Tool]:
         define(
             "memory_get", Get, partial(get, crew), group=group, repeatable=True, overlaps=True, usable=has_documents
         ),
-        define("memory_forget", Forget, partial(forget, crew), group=group, usable=remembers),
+        define(
+            "memory_forget",
+            Forget,
+            partial(forget, crew),
+            group=group,
+            usable=remembers,
+            if_refused=lambda _: "A memory was not erased",
+        ),
     ]

@@ -1,6 +1,7 @@
 """How a run ends: its status, its descendants, its parent's inbox and its announce, in one transaction."""
 
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 
 from threadcrew.core.errors import LimitReached
@@ -22,7 +23,7 @@ from .transitions import move
 _MOST_LOGGED = 20  # with their ids, these fill one message of the log channel
 
 
-def conclude(crew: Crew, run: Run, reply: Message) -> bool:
+def conclude(crew: Crew, run: Run, reply: Message, before_end: Callable[[], None]) -> bool:
     """The model has answered. False if that does not end its work, because it has more to read."""
     store = crew.store
     answer, is_child = spoken(reply.text), run.kind is not Kind.TURN
@@ -37,6 +38,7 @@ def conclude(crew: Crew, run: Run, reply: Message) -> bool:
         outcomes.withdraw_draft(crew, run)
         return False
     told = Told.SILENCE if is_silence(reply.text) or (not answer and telling.is_unasked(crew, run)) else None
+    before_end()
     end(crew, run, Event.FINISH, answer=unsaid.take(crew, run, answer), told=told)
     return True
 

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from threadcrew.core.records import Run
-from threadcrew.core.speech import spoken, spoken_so_far
+from threadcrew.core.speech import spoken, spoken_so_far, written_calls
 from threadcrew.core.status import Status
 from threadcrew.core.text import clip
 
@@ -14,12 +14,18 @@ _CHARACTERS = 3000
 _ENTRIES = 100
 
 
+def streamed_text(crew: Crew, run: Run) -> str:
+    """What people may see of the reply that is arriving."""
+    return spoken_so_far(crew.scheduler.streamed(run), starts_in_reasoning=run.model in crew.starts_in_reasoning)
+
+
 def its_own(crew: Crew, run: Run) -> str:
     """The tools that it called, and its last words, down to those that were still streaming."""
     entries = crew.store.transcript.last(run.session, _ENTRIES) if run.started_at else []
     own = [entry.message for entry in entries if entry.run == run.id and entry.message.role == "assistant"]
-    texts = [spoken_so_far(crew.scheduler.streamed(run))]
-    for text in filter(None, (spoken(message.text) for message in reversed(own))):
+    texts, tools = [streamed_text(crew, run)], [tool.spec.name for tool in crew.tools]
+    said = (spoken(each.text, tools) for each in reversed(own) if each.calls or not written_calls(each.text, tools))
+    for text in filter(None, said):
         if any(texts) and len(text) + sum(map(len, texts)) > _CHARACTERS:
             break
         texts.insert(0, text)

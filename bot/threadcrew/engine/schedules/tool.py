@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import AliasChoices, Field
 
@@ -56,7 +56,20 @@ _LEAN = Lean(
 
 
 def cron_tool(crew: Crew) -> Tool:
-    return define(keeping.TOOL, Cron, partial(_cron, crew), group=keeping.GROUP, repeatable=True, lean=_LEAN)
+    return define(
+        keeping.TOOL,
+        Cron,
+        partial(_cron, crew),
+        group=keeping.GROUP,
+        repeatable=True,
+        lean=_LEAN,
+        if_refused=_if_refused,
+    )
+
+
+def _if_refused(arguments: dict[str, Any]) -> str:
+    lines = {"list": "", "remove": "A schedule was not removed"}
+    return lines.get(str(arguments.get("action")), "A schedule was not made")
 
 
 async def _cron(crew: Crew, caller: Caller, given: Cron) -> str:
