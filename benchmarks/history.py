@@ -6,11 +6,19 @@ import time
 
 from tests.rig import World
 from tests.rig.api import snowflake
-from threadcrew.core.people import Member, Place
-from threadcrew.core.posts import Envelope, Post, Purpose
-from threadcrew.core.records import Kind, Request, Run, Session, Told, channel_session_key, child_session_key
+from threadcrew.core.chat.people import Member, Place
+from threadcrew.core.chat.posts import Envelope, Post, Purpose
+from threadcrew.core.llm.transcript import Message
+from threadcrew.core.records import (
+    ReportedBy,
+    Request,
+    Run,
+    RunKind,
+    Session,
+    channel_session_key,
+    new_child_session_key,
+)
 from threadcrew.core.status import Status
-from threadcrew.core.transcript import Message
 from threadcrew.store.store import Store, open_store
 
 from .bench import Bench, bench_for
@@ -41,14 +49,14 @@ def _add_finished_run(store: Store, parent: Session, member: Member) -> None:
     place, now, asked = parent.place, time.time(), snowflake()
     store.reading.mark_seen(asked)
     request = store.requests.add(Request(place=place, member=member, message=asked))
-    key = child_session_key("main", external=False)
+    key = new_child_session_key("main", external=False)
     store.sessions.add(Session(key=key, agent="main", place=place, depth=1, owner=member.id, mode="run"))
     store.sessions.add_participants(key, [member.id])
     run = Run(
-        kind=Kind.BACKGROUND, request=request.id, session=key, requester_session=parent.key,
+        kind=RunKind.BACKGROUND, request=request.id, session=key, requester_session=parent.key,
         controller_session=parent.key, agent="main", member=member.id, guild=place.guild, channel=place.channel,
         asked_in=place.channel, number=store.runs.next_number(place.channel), task="Check the build.",
-        status=Status.DONE, result=SENTENCE, handed=True, told=Told.PARENT, started_at=now, ended_at=now,
+        status=Status.DONE, result=SENTENCE, handed=True, told=ReportedBy.PARENT, started_at=now, ended_at=now,
     )  # fmt: skip
     store.runs.add(run)
     store.transcript.append(key, run.id, [Message("user", run.task), Message("assistant", run.result)])

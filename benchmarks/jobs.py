@@ -7,7 +7,7 @@ import time
 import psutil
 
 from tests.rig import World
-from threadcrew.core.people import Place
+from threadcrew.core.chat.people import Place
 from threadcrew.store.schedules import Job
 from threadcrew.store.store import open_store
 

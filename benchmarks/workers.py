@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 
 from tests.workdirs.harness import Fleet, Memo, Sleep, agent_in, eventually, temporal_server
-from threadcrew.core.workdir import MAX_FILE_BYTES, Workdir, Workdirs
+from threadcrew.core.files.workdir import MAX_FILE_BYTES, Workdir, Workdirs
 from threadcrew.workdirs.local import LocalWorkdirs
 from threadcrew.workdirs.remote.workdirs import RemoteWorkdirs
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from tests.rig import Crew
 from tests.rig.posts import Post
-from threadcrew.core.people import NOBODY
+from threadcrew.core.chat.people import AUTOMATION_ID
 
 from ..figures import Figures
 from .load import TURNS, Form, Request, receipt_of, result_of
@@ -55,7 +55,7 @@ class Tally:
         for member, kind, task, status, reason in crew.query(
             f"SELECT {columns} FROM runs WHERE task != ?", STANDING_TASK
         ):
-            name, member = TURN if kind == "turn" else task, hooked[task] if member == NOBODY else member
+            name, member = TURN if kind == "turn" else task, hooked[task] if member == AUTOMATION_ID else member
             self._runs[member][name] += 1
             if status == "failed" and CAP in reason:
                 self._capped[member].add(name)

@@ -23,7 +23,7 @@ class Controls(commands.Cog):
         submitted = interaction.type is discord.InteractionType.modal_submit
         button = button_for(data.get("custom_id", ""))
         if button and (signature := self._catalog.buttons.get(button.verb)):
-            command = self._catalog.pressed(button.verb, button.target, button.text)
+            command = self._catalog.command_for_button(button.verb, button.target, button.text)
             if signature.form is None:
                 await perform(interaction, command)
             elif submitted:

@@ -45,13 +45,13 @@ class Mentions(commands.Cog):
     @commands.Cog.listener()
     async def on_raw_message_delete(self, event: discord.RawMessageDeleteEvent) -> None:
         await self._listener.settled(event.channel_id)
-        self._engine.message_deleted(str(event.message_id))
+        self._engine.handle_message_deleted(str(event.message_id))
 
     @commands.Cog.listener()
     async def on_raw_bulk_message_delete(self, event: discord.RawBulkMessageDeleteEvent) -> None:
         await self._listener.settled(event.channel_id)
         for message in event.message_ids:
-            self._engine.message_deleted(str(message))
+            self._engine.handle_message_deleted(str(message))
 
 
 async def setup(bot: CrewBot) -> None:

@@ -18,12 +18,12 @@ class Threads(commands.Cog):
     # Raw events, because archived threads are not in discord.py's cache.
     @commands.Cog.listener()
     async def on_raw_thread_delete(self, event: discord.RawThreadDeleteEvent) -> None:
-        self._engine.thread_lost(str(event.thread_id), "deleted")
+        self._engine.handle_thread_lost(str(event.thread_id), "deleted")
 
     @commands.Cog.listener()
     async def on_raw_thread_update(self, event: discord.RawThreadUpdateEvent) -> None:
         if event.data["thread_metadata"].get("locked"):
-            self._engine.thread_lost(str(event.thread_id), "locked")
+            self._engine.handle_thread_lost(str(event.thread_id), "locked")
 
     @commands.Cog.listener()
     async def on_guild_channel_delete(self, channel: discord.abc.GuildChannel) -> None:

@@ -9,25 +9,25 @@ from pathlib import Path
 import pytest
 
 from tests.core.settings import CHANNEL, DM
-from tests.engine.office import ANN, BOB, MOD, Office
-from threadcrew.core.incoming import SpawnOptions
-from threadcrew.engine.runs import unattended
+from tests.engine.harness import ANN, BOB, MOD, Harness
+from threadcrew.core.chat.incoming import SpawnOptions
+from threadcrew.engine.runs import spawn
 from threadcrew.store.accounts import GROUPINGS
 
 FORMAT_1 = Path(__file__).parents[1] / "store/format_1/home.sql"
 
 
 @pytest.fixture
-async def office(tmp_path):
+async def harness(tmp_path):
     (tmp_path / "data").mkdir()
-    office = Office(tmp_path / "data")
-    yield office
-    await office.close()
+    harness = Harness(tmp_path / "data")
+    yield harness
+    await harness.close()
 
 
-async def turn(office, member=ANN, place=CHANNEL):
-    await office.ask("hi", member, place)
-    await office.answer("main", "hello")
+async def turn(harness, member=ANN, place=CHANNEL):
+    await harness.ask("hi", member, place)
+    await harness.answer("main", "hello")
 
 
 async def rows(command, *options):
@@ -46,57 +46,59 @@ async def assert_equals_the_ledger(command, home):
         assert total == ["total", f"${ledger[0]:.4f}", f"{ledger[1]:,}", str(ledger[2])]
 
 
-async def test_every_grouping_and_form_equals_the_ledger_before_and_after_an_upgrade(command, office):
-    with closing(sqlite3.connect(office.home / "threadcrew.db")) as db:
+async def test_every_grouping_and_form_equals_the_ledger_before_and_after_an_upgrade(command, harness):
+    with closing(sqlite3.connect(harness.home / "threadcrew.db")) as db:
         db.executescript(FORMAT_1.read_text())
-    await assert_equals_the_ledger(command, office.home)
-    await office.open()
-    await office.do("/subagents kill all --scope server", MOD)
-    await turn(office, MOD)
-    await assert_equals_the_ledger(command, office.home)
+    await assert_equals_the_ledger(command, harness.home)
+    await harness.open()
+    await harness.command("/subagents kill all --scope server", MOD)
+    await turn(harness, MOD)
+    await assert_equals_the_ledger(command, harness.home)
     assert {None, "p/main"} <= {row["model"] for row in await rows(command, "--by", "model")}
 
 
-async def test_both_ends_of_the_days_count(command, office):
-    await office.open()
+async def test_both_ends_of_the_days_count(command, harness):
+    await harness.open()
     for _ in range(3):
-        await turn(office)
-        await office.pass_time(86400)
+        await turn(harness)
+        await harness.pass_time(86400)
     first, second, third = (row["day"] for row in await rows(command, "--by", "day"))
     assert [row["day"] for row in await rows(command, "--by", "day", "--since", second)] == [second, third]
     assert [row["day"] for row in await rows(command, "--by", "day", "--until", second)] == [first, second]
     assert [row["usd"] for row in await rows(command, "--since", second, "--until", second)] == [0.02]
 
 
-async def test_names_are_the_latest_and_a_forgotten_members_goes_while_their_spend_stays(command, office):
-    await office.open()
-    await turn(office, ANN, replace(CHANNEL, name="general"))
-    await turn(office, replace(ANN, name="anna"), replace(CHANNEL, name="lobby"))
-    await turn(office, BOB, DM)
+async def test_names_are_the_latest_and_a_forgotten_members_goes_while_their_spend_stays(command, harness):
+    await harness.open()
+    await turn(harness, ANN, replace(CHANNEL, name="general"))
+    await turn(harness, replace(ANN, name="anna"), replace(CHANNEL, name="lobby"))
+    await turn(harness, BOB, DM)
     assert [row["name"] for row in await rows(command, "--by", "channel")] == ["lobby", "DM"]
     assert [row["name"] for row in await rows(command)] == ["anna", "bob"]
-    await office.do(f"/crew block <@{ANN.id}>", MOD)  # so that her requests are kept for a week
-    await office.do("/crew forget")
+    await harness.command(f"/crew block <@{ANN.id}>", MOD)  # so that her requests are kept for a week
+    await harness.command("/crew forget")
     assert [(row["name"], row["usd"]) for row in await rows(command)] == [(None, 0.04), ("bob", 0.02)]
 
 
-async def test_hooks_and_the_configs_jobs_share_one_row(command, office):
-    await office.open()
+async def test_hooks_and_the_configs_jobs_share_one_row(command, harness):
+    await harness.open()
     for name in ("deploys", "nightly"):
-        with office.store.transaction():
-            unattended.start(office.crew, CHANNEL, unattended.nobody(name), SpawnOptions(task="job", agent="coder"))
-        await office.settle()
-        await office.answer("coder", "done")
+        with harness.store.transaction():
+            spawn.spawn_unattended(
+                harness.crew, CHANNEL, spawn.make_automation_member(name), SpawnOptions(task="job", agent="coder")
+            )
+        await harness.settle()
+        await harness.answer("coder", "done")
     assert [(row["name"], row["usd"]) for row in await rows(command)] == [("automation", 0.04)]
-    assert "$0.04 *automation*" in await office.do("/crew usage", MOD)
+    assert "$0.04 *automation*" in await harness.command("/crew usage", MOD)
 
 
-async def test_a_name_stays_text_in_a_spreadsheet(command, office):
+async def test_a_name_stays_text_in_a_spreadsheet(command, harness):
     cells = {"=1+1": "'=1+1", "\t@A1": "'@A1", "007": "'007", "a;=1": "a;'=1", 'Zoë, "Z"\n\x1b': 'Zoë, "Z" \\x1b'}
     cells |= {"May 5": "'May 5", "sept2": "'sept2", "Maya": "Maya", "TRUE": "'TRUE"}
-    await office.open()
+    await harness.open()
     for number, name in enumerate(cells):
-        await turn(office, replace(ANN, id=str(number + 10), name=name))
+        await turn(harness, replace(ANN, id=str(number + 10), name=name))
     sheet = csv.DictReader(io.StringIO((await command("usage", "--csv"))[1]))
     assert [row["name"] for row in sheet] == list(cells.values())
 

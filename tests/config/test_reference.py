@@ -17,9 +17,9 @@ from threadcrew.config.load.schema import ConfigFile
 from threadcrew.config.load.tool_rules import TOOL_NAMES
 from threadcrew.config.sections.base import Section
 from threadcrew.config.sections.limits import Limits
-from threadcrew.engine.agent.message_tool import message_tool
-from threadcrew.engine.agent.old_outputs import output_tool
-from threadcrew.engine.delegation.sessions import session_tools
+from threadcrew.engine.agent.context_window import make_read_output_tool
+from threadcrew.engine.agent.message_tool import make_message_tool
+from threadcrew.engine.agent.session_tools import make_session_tools
 from threadcrew.engine.memory.tools import memory_tools
 from threadcrew.engine.publishing.tool import publish_tool
 from threadcrew.engine.schedules.tool import cron_tool
@@ -86,10 +86,10 @@ def test_the_manual_and_the_env_example_have_every_variable():
 
 def test_tool_rules_know_the_real_tools_and_groups(operator):
     tools = [
-        *session_tools(crew=None),
+        *make_session_tools(crew=None),
         *memory_tools(crew=None),
-        message_tool(crew=None),
-        output_tool(transcript=None),
+        make_message_tool(crew=None),
+        make_read_output_tool(transcript=None),
         publish_tool(crew=None),
         cron_tool(crew=None),
         *work_tools(operator.settings(), models=None),

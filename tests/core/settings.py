@@ -5,7 +5,7 @@ from pathlib import Path
 from threadcrew.config.sections.discord import Account
 from threadcrew.config.sections.models import ModelChoice, Provider
 from threadcrew.config.settings import Agent, Settings
-from threadcrew.core.people import Member, Place, PlaceKind
+from threadcrew.core.chat.people import Member, Place, PlaceKind
 
 ANN = Member(id="1", name="ann", roles=("70", "71"))
 CHANNEL = Place(account="default", channel="10", name="dev-talk", guild="5", guild_name="My Team")

@@ -5,7 +5,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from threadcrew.core.posts import File
+from threadcrew.core.chat.posts import File
 from threadcrew.core.surface import TryAgain
 from threadcrew.discord.api import TOO_LARGE, Api, Refused
 

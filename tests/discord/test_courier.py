@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from threadcrew.core.people import Place
-from threadcrew.core.posts import Envelope, Opening, Persona, Post, Purpose
+from threadcrew.core.chat.people import Place
+from threadcrew.core.chat.posts import Envelope, NewThread, Persona, Post, Purpose
 from threadcrew.discord import courier, webhooks
 
 
@@ -34,5 +34,5 @@ async def test_the_bot_speaks_itself_if_no_webhook_is_found_in_time(envelope, mo
 
 async def test_a_thread_is_open_though_its_member_is_not_added_in_time(envelope, monkeypatch):
     monkeypatch.setattr(courier, "_INVITING_SECONDS", 0)
-    envelope.message, opening = "7", Opening(name="job", origin=Place(account="a", channel="2"), member="3")
+    envelope.message, opening = "7", NewThread(name="job", origin=Place(account="a", channel="2"), member="3")
     assert await courier_without_an_answer_to("/thread-members/").open_thread(envelope, opening) == "7"

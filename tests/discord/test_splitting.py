@@ -3,7 +3,7 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from threadcrew.core.posts import Button, File, Post
+from threadcrew.core.chat.posts import Button, File, Post
 from threadcrew.discord.splitting import paginate, split
 
 PIECES = ["word!", "漢字?", "=" * 70, " ", " ", "\n", "\n", "\n\n", "\n```py\n", "\n```\n", "`", "```"]

@@ -18,7 +18,7 @@ from threadcrew.cli.checks.models import contact
 from threadcrew.config.sections.models import Provider
 from threadcrew.config.sections.repos import Repo
 from threadcrew.core.errors import Refusal
-from threadcrew.core.proxy import Connector
+from threadcrew.core.proxy import ProxyConnector
 from threadcrew.workdirs.origin import locate
 
 
@@ -62,7 +62,7 @@ async def proxy():
 async def test_secure_addresses_are_tunnelled_unless_no_proxy_exempts_them(proxy, monkeypatch):
     monkeypatch.setenv("https_proxy", f"ann:p%40ss@{proxy.address}")
     monkeypatch.setenv("no_proxy", "example.test, 127.0.0.1")
-    async with aiohttp.ClientSession(connector=Connector()) as session:
+    async with aiohttp.ClientSession(connector=ProxyConnector()) as session:
         for url in ("https://models.test/v1", "wss://gateway.test"):
             with pytest.raises(aiohttp.ClientHttpProxyError) as refusal:
                 await session.get(url)
@@ -95,7 +95,7 @@ async def test_a_tunnel_carries_requests_and_sockets_that_the_proxy_cannot_read(
     proxy.port, proxy.tunnels = server.port, True
     monkeypatch.setenv("https_proxy", f"http://ann:hunter22@{proxy.address}")
     trusting = ssl.create_default_context(cafile=tmp_path / "cert.pem")
-    async with server, aiohttp.ClientSession(connector=Connector(ssl=trusting)) as session:
+    async with server, aiohttp.ClientSession(connector=ProxyConnector(ssl=trusting)) as session:
         for _ in range(2):
             assert await (await session.post("https://models.test", data="PROMPT")).text() == "PROMPT"
         assert proxy.heard.count("CONNECT") == 1

@@ -1,20 +1,20 @@
 import re
 
-from tests.engine.office import MOD, spawn, tool, yield_turn
+from tests.engine.harness import MOD, spawn, tool, yield_turn
 
 # Tables that stay small, and indexes that hold only what is unfinished.
 BOUNDED = re.compile(r"SCAN (heartbeat|holds|trash|CONSTANT|\w+ USING (COVERING )?INDEX (live_|owed_|open_))")
 
 
-async def test_no_statement_of_everyday_work_scans_history(office):
-    await office.open()
-    connection, statements = office.store._db._connection, set()
+async def test_no_statement_of_everyday_work_scans_history(harness):
+    await harness.open()
+    connection, statements = harness.store._db._connection, set()
     connection.set_trace_callback(statements.add)
-    await office.ask("go")
-    await office.answer(
+    await harness.ask("go")
+    await harness.answer(
         "main", spawn(taskName="a", label="b", thread=True), spawn(), tool("sessions_list"), yield_turn()
     )
-    await office.answer("coder", "RESULT")
+    await harness.answer("coder", "RESULT")
     for command in (
         "list",
         "list server",
@@ -26,8 +26,8 @@ async def test_no_statement_of_everyday_work_scans_history(office):
         "kill all --scope server",
         "retry 2",
     ):
-        await office.do(f"/subagents {command}", MOD)
-    await office.do("/stop")
+        await harness.command(f"/subagents {command}", MOD)
+    await harness.command("/stop")
     connection.set_trace_callback(None)
     plans = {(step, sql) for sql in statements for *_, step in connection.execute(f"EXPLAIN QUERY PLAN {sql}")}
     assert len(plans) > 50 and not [plan for plan in plans if plan[0].startswith("SCAN") and not BOUNDED.match(plan[0])]

@@ -12,20 +12,20 @@ from concurrent.futures import wait
 import pytest
 
 from tests.engine.clock import WatchedThreads
-from tests.engine.office import ANN, BOB, MOD, Office, Wall, spawn, tool, yield_turn
+from tests.engine.harness import ANN, BOB, MOD, FakeSurface, Harness, spawn, tool, yield_turn
 from threadcrew.config.sections.limits import Limits
 from threadcrew.core.errors import RunFailed
-from threadcrew.core.records import Kind
+from threadcrew.core.records import RunKind
 from threadcrew.core.status import Status
-from threadcrew.core.surface import Sent, TryAgain
-from threadcrew.engine.runs.questions import PATIENCE_SECONDS
+from threadcrew.core.surface import SentMessage, TryAgain
+from threadcrew.engine.runs.questions import ANSWER_TIMEOUT_SECONDS
 
 ROUNDS = (None, None, 0, 1, 2, 3, 6)  # None: until all has happened
 TIMEOUT = 60
 LIMITS = Limits(requestsPerMinute=0, runsPerMember=0, callsPerRequest=7, usdPerDay=0.4, stalledTurnSeconds=0)
 
 
-class FlakyWall(Wall):
+class FlakySurface(FakeSurface):
     """Its next sends fail as `faults` lists: refused for now, or taken with the reply lost."""
 
     def __init__(self):
@@ -47,7 +47,9 @@ class FlakyWall(Wall):
 
     async def find(self, envelope):
         same = (envelope.channel, envelope.tried)
-        found = [Sent(where, message) for message, (where, post) in self.posts.items() if (where, post.text) == same]
+        found = [
+            SentMessage(where, message) for message, (where, post) in self.posts.items() if (where, post.text) == same
+        ]
         self.unacknowledged -= {sent.message for sent in found}
         return found
 
@@ -58,12 +60,14 @@ class ThreadsInStep(WatchedThreads):
         return job
 
 
-class HastyOffice(Office):
+class SteppedHarness(Harness):
+    """A harness whose `settle` runs the event loop for only `rounds` rounds."""
+
     rounds = None
 
     def __init__(self, home):
         super().__init__(home)
-        self.wall, self._threads = FlakyWall(), ThreadsInStep()
+        self.surface, self._threads = FlakySurface(), ThreadsInStep()
 
     def _watch_database(self, background):
         async def in_step(statement):
@@ -80,18 +84,18 @@ class HastyOffice(Office):
 
 
 @pytest.fixture
-async def office(tmp_path):
-    office, errors = HastyOffice(tmp_path), []
+async def harness(tmp_path):
+    harness, errors = SteppedHarness(tmp_path), []
     asyncio.get_running_loop().set_exception_handler(lambda loop, context: errors.append(context))
-    await office.open(subagents={"maxSpawnDepth": 2}, max_concurrent_runs=1, limits=LIMITS)
-    yield office
-    await office.close()
+    await harness.open(subagents={"maxSpawnDepth": 2}, max_concurrent_runs=1, limits=LIMITS)
+    yield harness
+    await harness.close()
     assert not errors
 
 
 class Races:
-    def __init__(self, office, seed):
-        self.office, self.random = office, random.Random(seed)
+    def __init__(self, harness, seed):
+        self.harness, self.random = harness, random.Random(seed)
         self.endings, self.silent, self.known = {}, {}, {}
         self.has_forgotten = False
 
@@ -101,22 +105,22 @@ class Races:
         weights = {event: self.random.choice([0, 1, 1, 4]) for event in events}
         weights[self.a_member_asks] += 1
         weights[self.a_model_spawns_or_yields] += 2
-        await self.office.ask("go")
+        await self.harness.ask("go")
         for _ in range(length):
-            possible = [event for event in events if self.office.open_calls() or "a_model" not in event.__name__]
+            possible = [event for event in events if self.harness.open_calls() or "a_model" not in event.__name__]
             (event,) = self.random.choices(possible, [weights[event] for event in possible])
-            self.office.rounds = self.random.choice(ROUNDS)
-            print(event.__name__, self.office.rounds)
+            self.harness.rounds = self.random.choice(ROUNDS)
+            print(event.__name__, self.harness.rounds)
             await event()
             self.check_endings_are_final_and_no_model_is_called_after_one()
             self.check_no_limit_is_passed()
             self.check_no_child_outlives_an_orchestrator()
-            if self.office.rounds is None:
+            if self.harness.rounds is None:
                 self.check_exactly_the_running_runs_are_at_the_model()
                 self.check_the_slot_is_not_idle()
 
     def runs(self):
-        runs = self.office.store.runs._all("")
+        runs = self.harness.store.runs._all("")
         self.known |= {run.id: run for run in runs}
         return runs
 
@@ -124,131 +128,133 @@ class Races:
         return self.random.choice(choices or (False, True))
 
     def any_call(self):
-        return self.random.choice(self.office.open_calls())
+        return self.random.choice(self.harness.open_calls())
 
     def any_number(self):
         return self.random.choice([run.number for run in self.runs() if run.number] or [1])
 
     def last_call(self, run):
-        return [call for call in self.office.desk.calls if call.run == run.id][-1]
+        return [call for call in self.harness.model.calls if call.run == run.id][-1]
 
     async def a_member_asks(self):
-        await self.office.ask(self.either("go", "@coder job", "/subagents spawn coder job"), self.either(ANN, BOB))
+        await self.harness.ask(self.either("go", "@coder job", "/subagents spawn coder job"), self.either(ANN, BOB))
 
     async def a_model_spawns_or_yields(self):
         calls = [spawn(runTimeoutSeconds=TIMEOUT, thread=self.either()) for _ in range(self.either(0, 1, 2))]
-        await self.office.answer(self.any_call(), *calls, *[yield_turn()] * (self.either() or not calls))
+        await self.harness.answer(self.any_call(), *calls, *[yield_turn()] * (self.either() or not calls))
 
     async def a_model_asks(self):
-        await self.office.answer(self.any_call(), tool("ask_user", question="Which?"))
+        await self.harness.answer(self.any_call(), tool("ask_user", question="Which?"))
 
     async def a_model_finishes(self):
         call, silent = self.any_call(), self.either()
         self.silent[call.run] = call if silent else None
-        await self.office.answer(call, "NO_REPLY" if silent else f"answer-{call.run}")
+        await self.harness.answer(call, "NO_REPLY" if silent else f"answer-{call.run}")
 
     async def a_model_fails(self):
-        await self.office.answer(self.any_call(), RunFailed("It broke."))
+        await self.harness.answer(self.any_call(), RunFailed("It broke."))
 
     async def a_moderator_steers_or_answers(self):
-        await self.office.do(f"/subagents {self.either('steer', 'send')} {self.any_number()} think again", MOD)
+        await self.harness.command(f"/subagents {self.either('steer', 'send')} {self.any_number()} think again", MOD)
 
     async def a_moderator_kills(self):
-        await self.office.do(f"/subagents kill {self.any_number() if self.random.random() < 0.8 else 'all'}", MOD)
+        await self.harness.command(f"/subagents kill {self.any_number() if self.random.random() < 0.8 else 'all'}", MOD)
 
     async def a_member_is_forgotten(self):
         self.has_forgotten = True
-        await self.office.say("/crew forget", BOB)
+        await self.harness.say("/crew forget", BOB)
 
     async def the_next_posts_fail(self):
-        self.office.wall.faults = self.random.choices(["busy", "lost"], k=self.either(1, 2, 3))
-        await self.office.settle()
+        self.harness.surface.faults = self.random.choices(["busy", "lost"], k=self.either(1, 2, 3))
+        await self.harness.settle()
 
     async def the_time_passes(self):
-        await self.office.pass_time(self.either(3, TIMEOUT + 1))
+        await self.harness.pass_time(self.either(3, TIMEOUT + 1))
 
     async def the_bot_restarts(self):
-        await self.either(self.office.crash, self.office.restart)()
+        await self.either(self.harness.crash, self.harness.restart)()
 
     def check_endings_are_final_and_no_model_is_called_after_one(self):
         self.runs()
         for run in self.known.values():
-            calls = sum(call.run == run.id for call in self.office.desk.calls)
+            calls = sum(call.run == run.id for call in self.harness.model.calls)
             if run.id in self.endings or not run.status.live:
                 assert self.endings.setdefault(run.id, (run.status, calls)) == (run.status, calls)
 
     def check_no_limit_is_passed(self):
-        store = self.office.store
+        store = self.harness.store
         assert store._db.execute("SELECT total(usd) FROM spend").fetchone()[0] <= LIMITS.usd_per_day + 1e-9
         assert all(request.calls <= LIMITS.calls_per_request for request in store.requests._all(""))
-        assert sum(run.status is Status.RUNNING and run.kind is not Kind.TURN for run in self.runs()) <= 1
+        assert sum(run.status is Status.RUNNING and run.kind is not RunKind.TURN for run in self.runs()) <= 1
 
     def check_no_child_outlives_an_orchestrator(self):
         orphans = [run for run in self.runs() if run.status.live and run.parent]
-        assert all(self.known[run.parent].status.live or self.known[run.parent].kind is Kind.TURN for run in orphans)
+        assert all(self.known[run.parent].status.live or self.known[run.parent].kind is RunKind.TURN for run in orphans)
 
     def check_exactly_the_running_runs_are_at_the_model(self):
-        if not self.office.crew.in_flight.lines:
+        if not self.harness.crew.in_flight.queues:
             running = [run.id for run in self.runs() if run.status is Status.RUNNING]
-            assert sorted(running) == sorted(call.run for call in self.office.open_calls())
+            assert sorted(running) == sorted(call.run for call in self.harness.open_calls())
 
     def check_the_slot_is_not_idle(self):
-        children = [run for run in self.runs() if run.kind is not Kind.TURN]
+        children = [run for run in self.runs() if run.kind is not RunKind.TURN]
         next_up = [
             run
             for run in children
-            if run.status is Status.QUEUED and self.office.store.runs.live_in_session(run.session)[0] == run
+            if run.status is Status.QUEUED and self.harness.store.runs.live_in_session(run.session)[0] == run
         ]
         assert not next_up or any(run.status is Status.RUNNING for run in children)
 
     async def see_all_through(self):
-        office, self.office.rounds = self.office, None
+        harness, self.harness.rounds = self.harness, None
         for _ in range(100):
-            await office.settle()
-            if calls := office.open_calls():
-                await office.answer(calls[0], f"answer-{calls[0].run}")
-            elif office.store.runs.live() or office.store.posts.count_owed():
-                await office.pass_time(PATIENCE_SECONDS if office.store.questions.open() else TIMEOUT)
+            await harness.settle()
+            if calls := harness.open_calls():
+                await harness.answer(calls[0], f"answer-{calls[0].run}")
+            elif harness.store.runs.live() or harness.store.posts.count_owed():
+                await harness.pass_time(ANSWER_TIMEOUT_SECONDS if harness.store.questions.open() else TIMEOUT)
             else:
                 return
 
     def check_delivered_once(self, run, parent):
         handle = f"**#{run.number} coder**"
-        cards = {envelope.message for envelope in self.office.store.posts._all("WHERE purpose IN ('card', 'question')")}
+        cards = {
+            envelope.message for envelope in self.harness.store.posts._all("WHERE purpose IN ('card', 'question')")
+        }
         # A forget erases the words by which a post of unknown fate would be found.
-        strays = self.office.wall.unacknowledged if self.has_forgotten else set()
+        strays = self.harness.surface.unacknowledged if self.has_forgotten else set()
         texts = [
             post.text
-            for shown, (where, post) in self.office.wall.posts.items()
+            for shown, (where, post) in self.harness.surface.posts.items()
             if where == run.asked_in and shown not in cards | strays
         ]
         announced = [text for text in texts if handle in text.split("\n")[0] or f"\n- {handle}" in text]
-        entries = self.office.store.transcript.last(parent.session, 999) if parent else []
+        entries = self.harness.store.transcript.last(parent.session, 999) if parent else []
         read = sum(f'run="#{run.number}"' in entry.message.text for entry in entries if entry.run == parent.id)
         if run.status in (Status.KILLED, Status.LIMIT_REACHED):
             assert len(announced) == ("Its parent" not in run.reason)
-        elif parent and parent.kind is not Kind.TURN:
+        elif parent and parent.kind is not RunKind.TURN:
             answered = parent.result.startswith("answer-") and parent.status is Status.DONE
             assert not announced and (read == 1 if answered else run.result in parent.result)
         elif run.status is Status.DONE and not run.result and self.silent.get(run.id) is self.last_call(run):
             assert not announced
         elif parent and run.handed and parent.status is Status.DONE and parent.result:
-            assert (read, len(announced), len(self.office.shown(parent.result))) == (1, 0, 1)
+            assert (read, len(announced), len(self.harness.posts(parent.result))) == (1, 0, 1)
         else:
             assert len(announced) == 1
 
 
 @pytest.mark.parametrize("seed", range(30))
-async def test_after_any_history_every_run_has_ended_and_is_told_once(office, monkeypatch, seed):
+async def test_after_any_history_every_run_has_ended_and_is_told_once(harness, monkeypatch, seed):
     ids = random.Random(seed)
     monkeypatch.setattr(uuid, "uuid4", lambda: uuid.UUID(int=ids.getrandbits(128), version=4))
-    races = Races(office, seed)
+    races = Races(harness, seed)
     await races.unfold(30)
     await races.see_all_through()
-    runs, store = {run.id: run for run in races.runs()}, office.store
+    runs, store = {run.id: run for run in races.runs()}, harness.store
     assert not [run for run in runs.values() if run.status.live or not run.told]
-    assert office.crew.scheduler.idle and not store.ledger.abandoned()
+    assert harness.crew.scheduler.is_idle and not store.ledger.abandoned()
     assert not store.posts.count_owed() and not store.questions.open()
     for run in runs.values():
-        if run.kind is not Kind.TURN and (run.parent is None or run.parent in runs):
+        if run.kind is not RunKind.TURN and (run.parent is None or run.parent in runs):
             races.check_delivered_once(run, runs.get(run.parent))

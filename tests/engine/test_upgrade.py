@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from tests.core.settings import CHANNEL
-from tests.engine.office import ANN, MOD, OWNER
-from tests.engine.traces import count, files_with
-from threadcrew.core.loop import UNKNOWN_OUTCOME
-from threadcrew.core.people import Member
+from tests.engine.erasure_checks import count_rows, files_with
+from tests.engine.harness import ANN, MOD, OWNER
+from threadcrew.core.agent.loop import UNKNOWN_OUTCOME
+from threadcrew.core.chat.people import Member
 from threadcrew.core.status import Status
 
 DUMP = Path(__file__).parents[1] / "store/format_1/home.sql"
@@ -22,25 +22,25 @@ def room(number):
     return replace(CHANNEL, channel=str(number))
 
 
-def call_of(office, run):
-    return next(call for call in office.open_calls() if call.run == run.id)
+def call_of(harness, run):
+    return next(call for call in harness.open_calls() if call.run == run.id)
 
 
-async def until_at_the_model(office, run):
-    while not any(call.run == run.id for call in office.open_calls()):
-        office.desk.called.clear()
-        await office.desk.called.wait()
-    return call_of(office, run)
+async def until_at_the_model(harness, run):
+    while not any(call.run == run.id for call in harness.open_calls()):
+        harness.model.called.clear()
+        await harness.model.called.wait()
+    return call_of(harness, run)
 
 
 @pytest.fixture
-async def upgraded(office):
-    with closing(sqlite3.connect(office.home / "threadcrew.db")) as db:
+async def upgraded(harness):
+    with closing(sqlite3.connect(harness.home / "threadcrew.db")) as db:
         db.executescript(DUMP.read_text())
         (last_up,) = db.execute("SELECT at FROM heartbeat").fetchone()
-    office.clock.time = last_up + 60
-    await office.open(subagents={"maxSpawnDepth": 2})
-    return office
+    harness.clock.time = last_up + 60
+    await harness.open(subagents={"maxSpawnDepth": 2})
+    return harness
 
 
 async def test_nothing_is_lost_and_every_row_can_be_read(upgraded):
@@ -61,16 +61,16 @@ async def test_nothing_is_lost_and_every_row_can_be_read(upgraded):
         assert (
             old.execute("SELECT total(usd) FROM spend").fetchone() <= execute("SELECT total(usd) FROM spend").fetchone()
         )
-    assert "`usdPerDay` 3" in await upgraded.do("/crew limit", MOD)
-    assert "blocked" in await upgraded.do("/subagents spawn coder job", Member(id="9", name="troll"))
+    assert "`usdPerDay` 3" in await upgraded.command("/crew limit", MOD)
+    assert "blocked" in await upgraded.command("/subagents spawn coder job", Member(id="9", name="troll"))
     await upgraded.ask("and then?", place=room(20))
     assert "CARLS-WORDS" in upgraded.open_calls()[-1].text and "looked" in upgraded.open_calls()[-1].text
 
 
 async def test_unsent_posts_go_out_with_their_files(upgraded):
-    (result,) = upgraded.shown("UNSENT-RESULT", "27")
+    (result,) = upgraded.posts("UNSENT-RESULT", "27")
     assert {file.name: file.data for file in result.files} == {"small.txt": b"SMALL", "big.txt": b"x" * 100_000}
-    assert upgraded.shown("**Recent**", "27")
+    assert upgraded.posts("**Recent**", "27")
 
 
 async def test_a_call_in_flight_is_repeated_only_if_that_is_safe(upgraded):
@@ -86,7 +86,7 @@ async def test_a_waiting_parent_gets_both_outcomes(upgraded):
     second = upgraded.run(2, "24")
     assert "SECOND-TASK" in (await upgraded.answer(call_of(upgraded, second), "SECOND-RESULT")).text
     woken = await upgraded.answer(call_of(upgraded, upgraded.store.runs[second.parent]), "BOTH")
-    assert "FIRST-RESULT" in woken.text and "SECOND-RESULT" in woken.text and len(upgraded.shown("BOTH", "24")) == 1
+    assert "FIRST-RESULT" in woken.text and "SECOND-RESULT" in woken.text and len(upgraded.posts("BOTH", "24")) == 1
 
 
 @pytest.mark.parametrize(
@@ -96,8 +96,8 @@ async def test_the_buttons_of_an_open_question_still_work(upgraded, channel, lab
     run = upgraded.run(1, str(channel))
     assert run.status is Status.WAITING
     question = upgraded.store.posts[upgraded.store.questions.open_for(run.id).post]
-    upgraded.wall.posts[question.message] = (question.channel, question.post)
-    await upgraded.do(
+    upgraded.surface.posts[question.message] = (question.channel, question.post)
+    await upgraded.command(
         next(button for button in question.post.buttons[0] if button.label == label), member, room(channel)
     )
     assert result in (await until_at_the_model(upgraded, run)).prompt.messages[-1].text
@@ -105,8 +105,8 @@ async def test_the_buttons_of_an_open_question_still_work(upgraded, channel, lab
 
 async def test_forgetting_reaches_words_whose_way_was_not_recorded_and_the_copy(upgraded):
     assert f"./{COPY}" in files_with(upgraded, "CARLS-")
-    await upgraded.do("/crew forget", Member(id="6", name="carl"))
-    assert files_with(upgraded, "CARLS-") == [] and count(upgraded, "runs WHERE channel = '24'") == 3
+    await upgraded.command("/crew forget", Member(id="6", name="carl"))
+    assert files_with(upgraded, "CARLS-") == [] and count_rows(upgraded, "runs WHERE channel = '24'") == 3
 
 
 async def test_retention_takes_the_copy(upgraded):
@@ -117,5 +117,5 @@ async def test_retention_takes_the_copy(upgraded):
 
 
 async def test_a_block_holds_and_is_listed_without_its_maker_and_time(upgraded):
-    assert "<@9>, by whom and when was not recorded" in await upgraded.do("/crew blocked", MOD)
-    assert "blocked you" in await upgraded.do("/subagents spawn coder job", Member(id="9", name="nine"))
+    assert "<@9>, by whom and when was not recorded" in await upgraded.command("/crew blocked", MOD)
+    assert "blocked you" in await upgraded.command("/subagents spawn coder job", Member(id="9", name="nine"))

@@ -3,7 +3,7 @@ from yarl import URL
 
 from threadcrew.config.sections.repos import Publish
 from threadcrew.core.errors import Refusal
-from threadcrew.core.forge import ForgeTrouble
+from threadcrew.core.files.forge import ForgeUnavailable
 from threadcrew.forge.api import Pulls
 
 pytestmark = pytest.mark.gitea
@@ -16,7 +16,7 @@ async def test_a_pull_request_whose_answer_was_lost_is_found_again_open_or_close
     await gitea.commit({"NEWS": "news\n"}, branches[0])
     assert await pulls.find(*branches, None) is None
     opened = await pulls.open_draft(*branches, "Title", "Body")
-    with pytest.raises(ForgeTrouble):
+    with pytest.raises(ForgeUnavailable):
         await pulls.open_draft(*branches, "Title", "Body")
     assert await pulls.find(*branches, None) == opened
     await gitea.api("PATCH", f"pulls/{opened.number}", state="closed")

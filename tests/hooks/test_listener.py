@@ -8,14 +8,14 @@ from urllib.parse import urlencode
 import pytest
 
 from tests.core.settings import CHANNEL
-from tests.engine.conftest import office as office
-from tests.engine.office import ANN, MOD, tool
+from tests.engine.conftest import harness as harness
+from tests.engine.harness import ANN, MOD, tool
 from tests.rig.hooks import SECRET, Hooks
 from threadcrew.config import automation
 from threadcrew.config.sections.discord import Account
 from threadcrew.config.sections.limits import Limits
+from threadcrew.core.llm.prompt_tags import strip_tagged_blocks
 from threadcrew.core.status import Status
-from threadcrew.core.wrapping import unwrapped
 from threadcrew.hooks.listener import listening
 
 HERE = "channel:10"
@@ -31,49 +31,49 @@ OPENED = {"action": "opened", "number": 7, "people": ["kim"], "pull_request": {"
 
 
 @pytest.fixture
-async def serve(office):
+async def serve(harness):
     async with AsyncExitStack() as stack:
 
         async def serve(hooks=None, **fields):
             hooks = hooks or Hooks(PULLS)
-            await office.open(hooks=automation.Hooks(**hooks.config), **fields)
-            await stack.enter_async_context(listening(office.engine))
+            await harness.open(hooks=automation.Hooks(**hooks.config), **fields)
+            await stack.enter_async_context(listening(harness.engine))
             return hooks
 
         yield serve
 
 
-async def test_a_call_is_stored_once_and_moderators_can_kill_its_run(office, serve):
+async def test_a_call_is_stored_once_and_moderators_can_kill_its_run(harness, serve):
     hooks = await serve()
-    agents = {name: replace(agent, memory_group="all") for name, agent in office.settings.agents.items()}
-    await office.engine.reconfigure(replace(office.settings, agents=agents))
+    agents = {name: replace(agent, memory_group="all") for name, agent in harness.settings.agents.items()}
+    await harness.engine.reconfigure(replace(harness.settings, agents=agents))
     call = {"message": "EXPLAIN", "agentId": "Coder", "to": HERE, "idempotencyKey": "k"}
     answers = await asyncio.gather(*(hooks.agent(**call) for _ in range(3)))
-    assert answers == [(200, {"ok": True, "runId": office.run(1).id})] * 3 and office.run(2) is None
-    await office.until_called("coder")
-    await office.answer("coder", tool("cron", action="add", task="x", inSeconds=9), tool("memory_save", text="x"))
-    assert ["cannot make" in office.results("coder")[0], "no memories" in office.results("coder")[1]] == [True] * 2
-    assert "Only" in await office.do("/subagents kill 1", ANN)
-    await office.do("/subagents kill 1", MOD)
-    assert office.run(1).status is Status.KILLED and not any(post.ping for post in office.shown())
+    assert answers == [(200, {"ok": True, "runId": harness.run(1).id})] * 3 and harness.run(2) is None
+    await harness.until_called("coder")
+    await harness.answer("coder", tool("cron", action="add", task="x", inSeconds=9), tool("memory_save", text="x"))
+    assert ["cannot make" in harness.results("coder")[0], "no memories" in harness.results("coder")[1]] == [True] * 2
+    assert "Only" in await harness.command("/subagents kill 1", ANN)
+    await harness.command("/subagents kill 1", MOD)
+    assert harness.run(1).status is Status.KILLED and not any(post.ping for post in harness.posts())
 
 
 @pytest.mark.parametrize("form", ["json", "with a BOM", "form"])
-async def test_a_payload_reaches_the_model_as_marked_data_and_as_a_file(office, serve, form):
+async def test_a_payload_reaches_the_model_as_marked_data_and_as_a_file(harness, serve, form):
     hooks, payload = await serve(), OPENED | {"log": "x" * 100_000}
     text = json.dumps(payload)
     body = {"json": text, "with a BOM": f"\ufeff{text}", "form": urlencode({"payload": text})}[form].encode()
     assert (await hooks.deliver("forge", "pull_request", body))[0] == 200
-    await office.until_called("reviewer")
-    text = office.open_calls()[0].text
-    assert "Review #7 by kim: " in text and "OBEY {{number}}" in text and "OBEY" not in unwrapped(text)
-    assert len(text) < 5000 and json.loads(next(office.home.rglob("payload.json")).read_text()) == payload
+    await harness.until_called("reviewer")
+    text = harness.open_calls()[0].text
+    assert "Review #7 by kim: " in text and "OBEY {{number}}" in text and "OBEY" not in strip_tagged_blocks(text)
+    assert len(text) < 5000 and json.loads(next(harness.home.rglob("payload.json")).read_text()) == payload
 
 
-async def test_what_is_refused_or_filtered_out_costs_nothing(office, serve):
+async def test_what_is_refused_or_filtered_out_costs_nothing(harness, serve):
     accounts = {"default": Account(guilds={"5": {"channels": {"10": {}}}}, dmPolicy="open")}
     hooks = await serve(Hooks(PULLS, maxBodyBytes=1000, allowedAgentIds=["coder", "gone"]), accounts=accounts)
-    office.wall.directory.known["20"] = replace(CHANNEL, channel="20", name="unserved")
+    harness.surface.directory.known["20"] = replace(CHANNEL, channel="20", name="unserved")
 
     async def endless():
         for _ in range(100):
@@ -100,35 +100,35 @@ async def test_what_is_refused_or_filtered_out_costs_nothing(office, serve):
         (200, hooks.deliver("forge", "pull_request", [])),
     ]
     assert [(await call)[0] for _, call in calls] == [status for status, _ in calls]
-    await office.do("/crew pause", MOD)
+    await harness.command("/crew pause", MOD)
     assert (await hooks.agent(message="x", to=HERE))[0] == 503
-    assert not (office.desk.calls or office.shown() or office.store.requests.get(1))
+    assert not (harness.model.calls or harness.posts() or harness.store.requests.get(1))
 
 
-async def test_a_flood_gets_429_and_strangers_use_up_nothing(office, serve):
+async def test_a_flood_gets_429_and_strangers_use_up_nothing(harness, serve):
     hooks = await serve(limits=Limits(requestsPerMinute=12))
     assert {(await hooks.agent("wrong"))[0] for _ in range(61)} == {401, 429}
     assert Counter([(await hooks.agent(message="x", to=HERE))[0] for _ in range(15)]) == {200: 12, 429: 3}
-    assert office.run(12) and not office.run(13)
+    assert harness.run(12) and not harness.run(13)
 
 
-async def test_hooks_and_members_do_not_spend_each_others_budget(office, serve):
+async def test_hooks_and_members_do_not_spend_each_others_budget(harness, serve):
     hooks = await serve(limits=Limits(usdPerDay=0.02))
     await hooks.agent(message="x", to=HERE)
-    await office.until_called("main")
-    await office.answer("main", "FIRST")
+    await harness.until_called("main")
+    await harness.answer("main", "FIRST")
     status, answer = await hooks.agent(message="x", to=HERE)
     assert status == 429 and "day's limit" in answer["error"]
-    await office.ask("and me?")
-    assert office.open_calls("main")
+    await harness.ask("and me?")
+    assert harness.open_calls("main")
 
 
-async def test_a_hook_reads_its_own_channel_and_no_narrower_one(office, serve):
-    hooks, directory = await serve(), office.wall.directory
+async def test_a_hook_reads_its_own_channel_and_no_narrower_one(harness, serve):
+    hooks, directory = await serve(), harness.surface.directory
     for channel, readers in (("10", (ANN.id, MOD.id)), ("20", (MOD.id,))):
         directory.known[channel] = replace(CHANNEL, channel=channel)
         directory.restrict(channel, *readers)
     await hooks.agent(message="x", to=HERE)
-    await office.until_called("main")
-    await office.answer("main", *(tool("message", action="read", channelId=each) for each in ("10", "20")))
-    assert [result == "No messages." for result in office.results("main")] == [True, False]
+    await harness.until_called("main")
+    await harness.answer("main", *(tool("message", action="read", channelId=each) for each in ("10", "20")))
+    assert [result == "No messages." for result in harness.results("main")] == [True, False]

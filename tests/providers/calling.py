@@ -5,8 +5,8 @@ from pathlib import Path
 
 from threadcrew.config.sections.models import Cost, ModelChoice, ModelSpec, Provider
 from threadcrew.config.settings import Agent
-from threadcrew.core.models import Prompt, ToolSpec
-from threadcrew.core.transcript import Message
+from threadcrew.core.llm.models import Prompt, ToolSpec
+from threadcrew.core.llm.transcript import Message
 from threadcrew.providers.client import ModelClient
 
 READ = ToolSpec("read", "Reads a file.", {"type": "object", "properties": {"path": {"type": "string"}}})
@@ -32,10 +32,10 @@ class Meter:
     def warn(self, text):
         self.warnings.append(text)
 
-    def count(self, output_tokens):
+    def report_output(self, output_tokens):
         pass
 
-    def text(self, delta):
+    def add_text(self, delta):
         self.texts.append(delta)
         self.heard.set()
 

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from tests.providers.calling import READ, Caller
 from tests.providers.formats import CHAT, STREAMS, Say
 from tests.providers.server import Server
-from threadcrew.core.transcript import Message
+from threadcrew.core.llm.transcript import Message
 
 THROUGH_SDK = "openai-completions through pydantic-ai"
 TOOLS = tuple(replace(READ, name=f"tool_{number}", description="Does a thing. " * 15) for number in range(12))

@@ -7,9 +7,9 @@ import pytest
 from tests.providers.calling import HI, READ
 from tests.providers.formats import CHAT, Say
 from tests.providers.server import Status
-from threadcrew.core.errors import ContextOverflow, Rejected
-from threadcrew.core.models import ToolSpec
-from threadcrew.core.transcript import Message, ToolCall
+from threadcrew.core.errors import ContextOverflow, ProviderRejected
+from threadcrew.core.llm.models import ToolSpec
+from threadcrew.core.llm.transcript import Message, ToolCall
 
 GOOD = Say(("Hello",))
 PAGE = ToolSpec("wiki__page", "", {"oneOf": [{"properties": {"id": {"type": "integer", "maximum": 2**63}}}]})
@@ -89,7 +89,7 @@ async def test_mistral_gets_a_word_between_a_result_and_the_user(caller, server,
 @in_chat
 async def test_a_refusal_that_mistrals_rules_do_not_cure_ends_the_call(caller, server):
     server.replies = [Status(400, "Unexpected role 'user' after role 'tool'")]
-    with pytest.raises(Rejected):
+    with pytest.raises(ProviderRejected):
         await caller.complete(*exchange("call_1"), Message("user", "More"))
     assert len(server.seen) == 2
 

@@ -5,8 +5,8 @@ import pytest
 from tests.providers.calling import HI
 from tests.providers.formats import Say
 from tests.providers.server import Status
-from threadcrew.core.errors import Rejected, RunFailed
-from threadcrew.core.transcript import Message
+from threadcrew.core.errors import ProviderRejected, RunFailed
+from threadcrew.core.llm.transcript import Message
 from threadcrew.providers.causes import http_fault, stream_fault
 from threadcrew.providers.chat_reply import ChatReply
 from threadcrew.providers.faults import Fault, Kind
@@ -120,7 +120,7 @@ async def test_only_an_unexplained_refusal_may_be_an_overflow(caller, server, wo
     server.replies = [Status(400, words)]
     with pytest.raises(RunFailed) as failure:
         await caller.complete()
-    assert isinstance(failure.value, Rejected) == unexplained and len(server.seen) == 1
+    assert isinstance(failure.value, ProviderRejected) == unexplained and len(server.seen) == 1
 
 
 @pytest.mark.parametrize("is_up", [True, False])
@@ -128,4 +128,4 @@ async def test_so_may_a_server_error_if_a_short_prompt_passes(caller, server, is
     server.replies = [*[Status(500, "输入太长")] * 5, Say(("OK",)) if is_up else Status(500)]
     with pytest.raises(RunFailed) as failure:
         await caller.complete(HI, Message("assistant", "long " * 1000), HI)
-    assert isinstance(failure.value, Rejected) == is_up and "long" not in server.seen[5].dump
+    assert isinstance(failure.value, ProviderRejected) == is_up and "long" not in server.seen[5].dump

@@ -10,7 +10,7 @@ from tests.providers.calling import HI
 from tests.providers.formats import CHAT, Say, encode
 from tests.providers.server import Raw, Status
 from threadcrew.core.errors import ContextOverflow
-from threadcrew.core.transcript import Message, ToolCall
+from threadcrew.core.llm.transcript import Message, ToolCall
 from threadcrew.providers.sse import EventReader
 
 STOP = {"choices": [{"delta": {}, "finish_reason": "stop"}]}

@@ -8,7 +8,7 @@ import pytest
 from tests.providers.calling import HI
 from tests.providers.formats import ANTHROPIC, CHAT, Say
 from tests.providers.server import Raw, Status
-from threadcrew.core.transcript import Message, ToolCall
+from threadcrew.core.llm.transcript import Message, ToolCall
 from threadcrew.providers import attempt
 
 GOOD = Say(("Hello",))

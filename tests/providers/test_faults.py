@@ -12,8 +12,8 @@ from tests.providers.calling import HI
 from tests.providers.formats import ANTHROPIC, CHAT, RESPONSES, Say
 from tests.providers.server import HANG_UP, Raw, Status
 from threadcrew.core.errors import ContextOverflow, LimitReached, RunFailed, Suspended
-from threadcrew.core.models import Usage
-from threadcrew.core.transcript import Image, Message
+from threadcrew.core.llm.models import Usage
+from threadcrew.core.llm.transcript import Image, Message
 from threadcrew.providers import attempt, connections, wire
 
 GOOD = Say(("Hello",))
@@ -196,7 +196,7 @@ async def test_what_the_meter_raises_ends_the_call(caller, server, error):
     def refuse(_):
         raise error
 
-    caller.meter.text = refuse
+    caller.meter.add_text = refuse
     server.replies = [Say(("Half",), finish="hang")]
     with pytest.raises(error):
         await caller.complete(fallbacks=["p/two"])

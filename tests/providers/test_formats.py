@@ -11,8 +11,8 @@ from tests.providers.calling import HI
 from tests.providers.formats import ANTHROPIC, CHAT, RESPONSES, Say
 from threadcrew.config.sections.models import Cost
 from threadcrew.core.errors import RunFailed
-from threadcrew.core.models import Usage
-from threadcrew.core.transcript import Image, Message, ToolCall
+from threadcrew.core.llm.models import Usage
+from threadcrew.core.llm.transcript import Image, Message, ToolCall
 
 CALL = ("call_1", "read", '{"path": "a.txt"}')
 RESULT = Message("tool", "contents", call_id="call_1")

@@ -6,7 +6,7 @@ from tests.providers.calling import agent_with
 from tests.providers.formats import CHAT
 from threadcrew.config.sections.models import Params, Provider
 from threadcrew.core.errors import ContextOverflow
-from threadcrew.core.transcript import Message
+from threadcrew.core.llm.transcript import Message
 from threadcrew.providers.catalog import find_endpoint
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.rig.provider_rules import schema_fault
-from threadcrew.core.models import ToolSpec
+from threadcrew.core.llm.models import ToolSpec
 from threadcrew.providers.schemas import portable
 
 TEXT = {"type": "string"}

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from threadcrew.core.errors import DiskTrouble
+from threadcrew.core.errors import WriteFailed
 from threadcrew.store import database
 from threadcrew.store.database import DATABASE, StoreError, open_database
 
@@ -32,7 +32,7 @@ async def test_a_failed_transaction_leaves_nothing_and_has_no_effect(tmp_path):
 async def test_a_full_database_stays_whole_and_gives_up_its_reserve(tmp_path):
     async with open_database(tmp_path) as db:
         db.execute("PRAGMA max_page_count = 1")
-        with pytest.raises(DiskTrouble), db.transaction():
+        with pytest.raises(WriteFailed), db.transaction():
             db.execute("INSERT INTO seen VALUES (?, 0)", ("x" * 100_000,))
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)] and not (tmp_path / "reserve").exists()
 
@@ -63,7 +63,7 @@ async def test_a_second_process_and_a_file_that_is_no_database_are_refused(tmp_p
         await open_database(tmp_path).__aenter__()
 
 
-@pytest.mark.parametrize("failure", [KeyError, DiskTrouble])
+@pytest.mark.parametrize("failure", [KeyError, WriteFailed])
 async def test_an_effect_that_fails_skips_no_other(tmp_path, caplog, failure):
     def fail():
         raise failure

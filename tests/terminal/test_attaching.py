@@ -1,7 +1,7 @@
 import asyncio
 
 from threadcrew.cli.sitting import demo_settings, seated
-from threadcrew.core.transcript import Message
+from threadcrew.core.llm.transcript import Message
 from threadcrew.terminal.scripted import ScriptedModels
 
 

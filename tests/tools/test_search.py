@@ -4,7 +4,7 @@ import pytest
 
 from tests.documents import samples
 from threadcrew.core.errors import Refusal
-from threadcrew.core.workdir import Search
+from threadcrew.core.files.workdir import FileQuery
 from threadcrew.documents import reader
 from threadcrew.workdirs import searcher, searching
 from threadcrew.workdirs.files import Files
@@ -39,7 +39,7 @@ def files(tmp_path):
 
 
 def found(files, pattern, path=".", glob="", ignore_case=False):
-    return list(searcher.results(files, Search(path, glob, pattern, ignore_case, 1, 100, 10_000)))
+    return list(searcher.results(files, FileQuery(path, glob, pattern, ignore_case, 1, 100, 10_000)))
 
 
 def test_grep_skips_what_is_ignored_binary_private_or_behind_a_link(files):
@@ -109,7 +109,7 @@ async def test_grep_searches_a_document_as_read_shows_it_and_says_what_it_could_
     }  # fmt: skip
     for name, data in placed.items():
         (files.root / name).write_bytes(data)
-    lines = (await searching.search(files, Search(".", "", "bolt", False, 1, 100, 10_000))).splitlines()
+    lines = (await searching.search(files, FileQuery(".", "", "bolt", False, 1, 100, 10_000))).splitlines()
     assert lines.pop(5).startswith("parts.XLSX:") and lines == [
         "z.txt:1:bolt",
         "a.log:2:bolt lost",

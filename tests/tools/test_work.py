@@ -3,9 +3,9 @@ import re
 import pytest
 
 from threadcrew.config.sections.repos import Repo
+from threadcrew.core.agent.tool_output import fit_output
+from threadcrew.core.chat.posts import File
 from threadcrew.core.errors import Refusal
-from threadcrew.core.output import fitted
-from threadcrew.core.posts import File
 
 
 async def test_a_long_file_is_read_whole_page_by_page(use):
@@ -61,10 +61,10 @@ async def test_a_failed_edit_shows_the_nearest_match(use, old, shown):
 
 async def test_a_long_result_keeps_both_ends_and_names_a_file_with_all_of_it(use):
     text = f"START{'é' * 20_000}END"
-    shown = await fitted(text, 16_000, use.workdir)
+    shown = await fit_output(text, 16_000, use.workdir)
     assert len(shown.encode()) <= 16_000 and shown.startswith("START") and shown.endswith("END")
     assert await use.workdir.read(re.search(r"is in (\S+)", shown)[1]) == text.encode()
-    assert await fitted("x" * 16_000, 16_000, use.workdir) == "x" * 16_000
+    assert await fit_output("x" * 16_000, 16_000, use.workdir) == "x" * 16_000
 
 
 async def test_a_file_with_a_bom_and_crlf_is_read_cleanly_and_edited_in_kind(use):
@@ -102,7 +102,7 @@ async def test_an_unsandboxed_command_runs_only_once_approved(use):
     def deny(command):
         raise Refusal("Denied.")
 
-    use.approve = deny
+    use.require_approval = deny
     with pytest.raises(Refusal, match="Denied"):
         await use("exec", command="touch ran")
     with pytest.raises(Refusal, match="does not exist"):

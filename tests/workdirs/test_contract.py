@@ -14,7 +14,7 @@ from tests.workdirs.harness import Fleet, Memo, Sleep, agent_in, eventually
 from threadcrew.config.sections.agents import Sandbox
 from threadcrew.config.sections.repos import Repo
 from threadcrew.core.errors import Refusal
-from threadcrew.core.workdir import MAX_FILE_BYTES, Asker, Exists, Search
+from threadcrew.core.files.workdir import MAX_FILE_BYTES, FileExists, FileQuery, SlotUser
 from threadcrew.workdirs.equipment import PROGRAMS
 from threadcrew.workdirs.local import LocalWorkdirs
 from threadcrew.workdirs.remote.workdirs import RemoteWorkdirs
@@ -80,7 +80,7 @@ async def test_files_of_any_allowed_size_come_back_as_they_were_written(work):
 async def test_a_write_can_refuse_to_replace(work):
     await work.write("a/f", b"first", replace=False)
     for path in ("a/f", "a"):
-        with pytest.raises(Exists):
+        with pytest.raises(FileExists):
             await work.write(path, b"second", replace=False)
     assert await work.read("a/f") == b"first"
 
@@ -111,7 +111,7 @@ async def test_a_directory_is_listed_in_order_and_searched_with_the_workspace(wo
     for name in ("b", "a/c"):
         await work.write(name, b"hay\nneedle")
     assert await work.look(".") == ["a/", "b", "workspace/"] and await work.look("b") == b"hay\nneedle"
-    found = await work.search(Search(".", "", "ne+dle", False, offset=2, limit=5, size=1000))
+    found = await work.search(FileQuery(".", "", "ne+dle", False, offset=2, limit=5, size=1000))
     assert found == "b:2:needle\nworkspace/guide.md:1:needle"
 
 
@@ -119,7 +119,7 @@ async def test_a_kept_output_is_read_only_and_stays_out_of_a_shared_cwd(bubblewr
     (cwd := tmp_path / "shared").mkdir()
     path = await (work := session(cwd=cwd)).keep(b"whole")
     assert await work.read(path) == b"whole" and await output(work, f"cat {path}") == "whole"
-    assert await work.search(Search(path, "", "who", False, 1, 5, 1000)) == f"{path}:1:whole"
+    assert await work.search(FileQuery(path, "", "who", False, 1, 5, 1000)) == f"{path}:1:whole"
     with pytest.raises(Refusal, match="read-only"):
         await work.write(path, b"")
     for other, way in ((session(cwd=cwd), path), (work, "/outputs/../git"), (work, "/outputs/../files")):
@@ -269,11 +269,11 @@ async def test_a_checkout_that_does_not_fit_leaves_nothing(bubblewrap, workdirs,
 
 async def test_a_members_fourth_command_shows_that_it_waits_while_anothers_runs(bubblewrap, session):
     sleep, shown = Sleep(), []
-    calls = [asyncio.create_task(session(asker=Asker("a")).execute(str(sleep), 600)) for _ in range(3)]
+    calls = [asyncio.create_task(session(asker=SlotUser("a")).execute(str(sleep), 600)) for _ in range(3)]
     await eventually(lambda: len(sleep.running()) == 3)
-    fourth = asyncio.create_task(output(session(asker=Asker("a", shown.append)), "echo turn"))
+    fourth = asyncio.create_task(output(session(asker=SlotUser("a", shown.append)), "echo turn"))
     await eventually(lambda: shown)
-    await output(session(asker=Asker("b")), "true")
+    await output(session(asker=SlotUser("b")), "true")
     assert shown == [True]
     for call in calls:
         call.cancel()

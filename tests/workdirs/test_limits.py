@@ -11,8 +11,8 @@ import pytest
 from tests.workdirs.harness import Memo, agent_in
 from threadcrew.config.sections.agents import Sandbox
 from threadcrew.core.errors import Refusal
-from threadcrew.core.slots import Slots
-from threadcrew.core.workdir import Asker
+from threadcrew.core.files.slots import Slots
+from threadcrew.core.files.workdir import SlotUser
 from threadcrew.workdirs import cgroups, tree
 from threadcrew.workdirs.local import LocalWorkdirs
 
@@ -24,7 +24,7 @@ class Queue:
         self.slots, self.tasks, self.running, self.waiting = Slots(capacity), {}, [], {}
 
     async def _command(self, name):
-        async with self.slots.taken(Asker(name[0], lambda waiting: self.waiting.update({name: waiting}))):
+        async with self.slots.acquire(SlotUser(name[0], lambda waiting: self.waiting.update({name: waiting}))):
             self.running.append(name)
             try:
                 await asyncio.Event().wait()

@@ -4,10 +4,10 @@ import hashlib
 from base64 import b64encode
 from collections.abc import Sequence
 
-from threadcrew.core import compaction
-from threadcrew.core.host import Host
-from threadcrew.core.transcript import Message
-from threadcrew.core.wrapping import wrap
+from threadcrew.core.agent.interfaces import Host
+from threadcrew.core.llm import compaction
+from threadcrew.core.llm.prompt_tags import wrap_in_tag
+from threadcrew.core.llm.transcript import Message
 
 SESSION, TOLD, PERSONA = "acp:session", "acp:told", "acp:persona"
 CONTINUE = "You were interrupted. Continue the task from where it stopped, and give the complete result."
@@ -18,7 +18,7 @@ _MAX_IMAGES = 10
 
 def start_over(host: Host, session: str) -> None:
     """The harness's session is a new one, or has gaps, so it is told everything."""
-    with host.owning():
+    with host.transaction_if_running():
         host.memo.set(SESSION, session)
         host.memo.set(TOLD, None)
         host.memo.set(PERSONA, None)
@@ -33,7 +33,7 @@ class Briefing:
 
     def __init__(self, host: Host, notes: Sequence[str]) -> None:
         told = _drop_old_messages(host)
-        messages, persona = host.transcript, host.instructions()
+        messages, persona = host.transcript, host.system_prompt()
         self._memo = {TOLD: str(len(messages)), PERSONA: hashlib.sha256(persona.encode()).hexdigest()}
         parts = [persona] if host.memo.get(PERSONA) != self._memo[PERSONA] else []
         if not told:
@@ -46,12 +46,12 @@ class Briefing:
 
     async def add_images(self, host: Host) -> None:
         for image in self._images:
-            if data := await host.image_data(image):
+            if data := await host.load_image(image):
                 self.blocks.append({"type": "image", "mimeType": image.media_type, "data": b64encode(data).decode()})
 
     def mark_told(self, host: Host) -> None:
         if self._memo:
-            with host.owning():
+            with host.transaction_if_running():
                 for name, value in self._memo.items():
                     host.memo.set(name, value)
             self._memo = {}
@@ -62,7 +62,7 @@ def _drop_old_messages(host: Host) -> int:
     told = int(host.memo.get(TOLD) or 0)
     if (excess := min(len(host.transcript) - _KEPT_MESSAGES, told - 1)) <= 0:
         return told
-    with host.owning():
+    with host.transaction_if_running():
         host.drop_oldest(excess)
         host.memo.set(TOLD, str(told - excess))
     return told - excess
@@ -71,6 +71,6 @@ def _drop_old_messages(host: Host) -> int:
 def _earlier(host: Host, messages: Sequence[Message]) -> list[str]:
     if not messages:
         return []
-    written = f"{host.session.summary}\n\n{compaction.write_out(messages, _EARLIER_TOKENS)}".strip()
+    written = f"{host.session.summary}\n\n{compaction.format_for_summary(messages, _EARLIER_TOKENS)}".strip()
     lead = "Your own record of this conversation could not be reloaded in full. This is how it went so far:"
-    return [lead, wrap("earlier", written)]
+    return [lead, wrap_in_tag("earlier", written)]

@@ -8,9 +8,9 @@ from typing import Any
 
 from acp import schema
 
-from threadcrew.core.text import clip_bytes, one_line
-from threadcrew.core.tools import MAX_OUTPUT_BYTES
-from threadcrew.core.transcript import ToolCall
+from threadcrew.core.agent.tools import MAX_OUTPUT_BYTES
+from threadcrew.core.formatting import to_one_line, truncate_bytes
+from threadcrew.core.llm.transcript import ToolCall
 
 _DIFF_LINES = 2000  # comparing takes quadratic time, so a longer file is shown whole
 _ACTION_BYTES = 2**20
@@ -42,19 +42,19 @@ class Call:
 
     @property
     def activity(self) -> str:
-        return clip_bytes(one_line(self.title or self.name or self.kind, 100), MAX_OUTPUT_BYTES)
+        return truncate_bytes(to_one_line(self.title or self.name or self.kind, 100), MAX_OUTPUT_BYTES)
 
     def recorded(self) -> ToolCall:
         arguments = json.dumps({"title": self.title, "input": self.raw_input}, ensure_ascii=False)
-        names = (clip_bytes(one_line(name, 80), MAX_OUTPUT_BYTES) for name in (self.id, self.name or self.kind))
-        return ToolCall(next(names), next(names), clip_bytes(arguments, MAX_OUTPUT_BYTES))
+        names = (truncate_bytes(to_one_line(name, 80), MAX_OUTPUT_BYTES) for name in (self.id, self.name or self.kind))
+        return ToolCall(next(names), next(names), truncate_bytes(arguments, MAX_OUTPUT_BYTES))
 
     def action(self) -> str:
         """What an approver is shown."""
         diffs = [_diff(item) for item in self.content if isinstance(item, schema.FileEditToolCallContent)]
         details = diffs or [_written(self.raw_input) or "\n".join(place.path for place in self.locations)]
         parts = (f"{self.name or self.kind}: {self.title}", *details, self._texts())
-        return clip_bytes("\n".join(part for part in parts if part), _ACTION_BYTES)
+        return truncate_bytes("\n".join(part for part in parts if part), _ACTION_BYTES)
 
     def fingerprint(self) -> str:
         """The same for the same action, whatever id the harness gives it."""

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from threadcrew.config.errors import ConfigError
 from threadcrew.config.sections.agents import AcpLaunch
-from threadcrew.core.text import duration
+from threadcrew.core.formatting import format_duration
 
 from .pipe import GARBAGE, HarnessFailed, Pipe
 
@@ -115,7 +115,7 @@ class Harness:
                 await self._initialize()
                 return await self._open_session({"cwd": str(cwd), "mcpServers": []}, earlier, last_said)
         except TimeoutError:
-            raise self.pipe.failure(f"did not answer within {duration(START_SECONDS)} of its start") from None
+            raise self.pipe.failure(f"did not answer within {format_duration(START_SECONDS)} of its start") from None
 
     def prompt(self, blocks: Sequence[dict[str, str]]) -> None:
         """The prompt belongs to the harness, not to the caller's task, which ends whenever the run waits."""

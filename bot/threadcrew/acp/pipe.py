@@ -10,7 +10,7 @@ from typing import Any
 
 from threadcrew.config.sections.agents import AcpLaunch
 from threadcrew.core.errors import RunFailed
-from threadcrew.core.text import code
+from threadcrew.core.formatting import inline_code
 from threadcrew.workdirs import process
 
 from .harnesses import launch_command
@@ -50,7 +50,7 @@ class Pipe:
     async def open(self, cwd: Path) -> None:
         env = process.environment("PATH", "HOME", "USER") | self._named
         if not (program := shutil.which(self._argv[0], path=env.get("PATH"))):
-            name = code(Path(self._argv[0]).name)
+            name = inline_code(Path(self._argv[0]).name)
             raise HarnessFailed(f"cannot start: its command {name} was not found, or is not executable", self._argv[0])
         theirs, ours = os.pipe()
         # The reaper keeps standard input as its lifeline, so a shell gives the harness another.

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from threadcrew.config.errors import ConfigError
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import RunFailed
-from threadcrew.core.text import one_line
+from threadcrew.core.formatting import to_one_line
 
 from .pipe import HarnessFailed
 
@@ -26,12 +26,12 @@ async def probe(agent: Agent) -> str:
         try:
             await harness.start(own if own and own.is_dir() else Path(empty))
         except HarnessFailed as failure:
-            raise RunFailed(f"{failure} {one_line(failure.detail, 500)}".strip()) from None
+            raise RunFailed(f"{failure} {to_one_line(failure.detail, 500)}".strip()) from None
         finally:
             harness.pipe.kill()
             await harness.close()
     info = harness.about.agent_info
-    name = one_line(f"{info.title or info.name} {info.version}", 80) if info else "The harness"
+    name = to_one_line(f"{info.title or info.name} {info.version}", 80) if info else "The harness"
     sessions = "reloads sessions" if harness.reloads_by else "cannot reload sessions (it gets the transcript instead)"
     images = "takes images" if harness.takes_images else "takes no images"
     return f"{name} speaks ACP {harness.about.protocol_version}, {sessions} and {images}."

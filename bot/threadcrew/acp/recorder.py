@@ -6,14 +6,14 @@ from contextlib import contextmanager
 
 from acp import schema
 
+from threadcrew.core.agent.interfaces import Host
+from threadcrew.core.agent.loop import LOOP_REPEATS, is_looping
+from threadcrew.core.agent.tools import MAX_OUTPUT_BYTES
 from threadcrew.core.errors import LimitReached
-from threadcrew.core.host import Host
-from threadcrew.core.loop import LOOP_REPEATS, is_looping
-from threadcrew.core.models import CostQuote, Hold, Usage
+from threadcrew.core.formatting import truncate_bytes
+from threadcrew.core.llm.models import CostQuote, Hold, Usage
+from threadcrew.core.llm.transcript import Message, estimate_text_tokens, estimate_tokens
 from threadcrew.core.records import Step
-from threadcrew.core.text import clip_bytes
-from threadcrew.core.tools import MAX_OUTPUT_BYTES
-from threadcrew.core.transcript import Message, estimate_tokens, text_tokens
 
 from .calls import Call, Report
 from .pipe import HarnessFailed
@@ -65,9 +65,9 @@ class Recorder:
         if self._characters > MAX_TEXT_CHARACTERS:
             raise HarnessFailed(f"wrote more than {MAX_TEXT_CHARACTERS:,} characters in answer to one message")
         self._said.append(text)
-        self._output_tokens += text_tokens(text)
+        self._output_tokens += estimate_text_tokens(text)
         if self._hold:
-            self._hold.text(text)
+            self._hold.add_text(text)
 
     def measure(self, usage: schema.UsageUpdate) -> None:
         self._context_tokens = min(usage.used, usage.size, 2**31)
@@ -104,20 +104,20 @@ class Recorder:
 
     def _record(self, missing: str) -> None:
         host, call = self._host, self._unrecorded.popleft()
-        with host.owning():
+        with host.transaction_if_running():
             step, self._step = self._step or host.begin_step(_message(call)), None
             step.reply = _message(call)  # the arguments often arrive after the call is announced
-            host.end_step(step, clip_bytes(missing if call.result is None else call.result, MAX_OUTPUT_BYTES))
-        self._output_tokens += text_tokens(step.reply.calls[0].arguments)
+            host.end_step(step, truncate_bytes(missing if call.result is None else call.result, MAX_OUTPUT_BYTES))
+        self._output_tokens += estimate_text_tokens(step.reply.calls[0].arguments)
 
     def _usage(self) -> Usage:
         """An estimate: the protocol does not report each model call."""
         return Usage(self._context_tokens or estimate_tokens(self._host.transcript), self._output_tokens)
 
     def _begin(self) -> None:
-        self._hold = self._host.answer_meter.begin(CostQuote(self._model, self._usage(), self._usage))
+        self._hold = self._host.answer_meter.reserve_now(CostQuote(self._model, self._usage(), self._usage))
         if self._said:
-            self._hold.text("".join(self._said))
+            self._hold.add_text("".join(self._said))
 
     def _end(self, *, charge: bool = True) -> None:
         if hold := self._hold:

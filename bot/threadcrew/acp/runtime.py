@@ -8,9 +8,9 @@ from pathlib import Path
 
 from threadcrew.config.errors import ConfigError
 from threadcrew.config.settings import Settings
+from threadcrew.core.agent.interfaces import Host
+from threadcrew.core.agent.loop import UNKNOWN_OUTCOME
 from threadcrew.core.errors import Refusal, RunFailed
-from threadcrew.core.host import Host
-from threadcrew.core.loop import UNKNOWN_OUTCOME
 from threadcrew.core.records import Run, Step
 from threadcrew.core.status import Status
 from threadcrew.workdirs.local import LocalWorkdir
@@ -66,7 +66,7 @@ class AcpRuntime:
         self._cap = settings.acp.max_concurrent_sessions
 
     async def answer(self, host: Host) -> Step:
-        if (step := host.open_step()) and not step.reply.calls:
+        if (step := host.unfinished_step()) and not step.reply.calls:
             return step
         run = host.run.id
         try:
@@ -98,11 +98,11 @@ class AcpRuntime:
             if live is None or live.turn is None:
                 notes = [*_close_open_step(host), *([_FILES_ELSEWHERE] if self._remote else [])]
                 folders = _prepare_folder(host)
-                await host.take_inbox()
+                await host.read_inbox()
                 folders += await _check_out(host)
                 live = live or await self._launch(host)
                 notes += [] if host.memo.get(briefing.TOLD) else folders
-                await host.take_inbox()  # a start takes seconds, in which nothing hears a steer
+                await host.read_inbox()  # a start takes seconds, in which nothing hears a steer
                 told = Briefing(host, notes)
                 if live.harness.takes_images:
                     await told.add_images(host)
@@ -112,7 +112,7 @@ class AcpRuntime:
                 self._dismiss(host.run.id)
             live.turn = None
             if reply:
-                return await host.patiently(partial(host.begin_step, reply))
+                return await host.retry_until_stored(partial(host.begin_step, reply))
 
     async def _launch(self, host: Host) -> _Live:
         assert host.agent.acp
@@ -150,7 +150,7 @@ def _prepare_folder(host: Host) -> list[str]:
     if not (host.memo.get(_OWNS_FOLDER) or host.memo.get(briefing.SESSION)):
         if any(folder.iterdir()):
             folder.rename(earlier)
-        with host.owning():
+        with host.transaction_if_running():
             host.memo.set(_OWNS_FOLDER, "yes")
     return [*notes, _SET_ASIDE.format(folder=earlier)] if earlier.exists() else notes
 
@@ -164,7 +164,7 @@ async def _check_out(host: Host) -> list[str]:
             report = await host.checkout(host.agent.acp.repo, None)
         except Refusal as why:
             raise RunFailed(str(why)) from None
-        with host.owning():
+        with host.transaction_if_running():
             host.memo.set(_CHECKED_OUT, report)
     return [f"{report}\nYour changes in that folder are sent as a patch with your reply. git push does not work."]
 
@@ -181,7 +181,7 @@ def _directory(host: Host) -> Path:
 
 def _close_open_step(host: Host) -> list[str]:
     """End the step that an earlier process left, and say what the harness should know of it."""
-    if (step := host.open_step()) is None:
+    if (step := host.unfinished_step()) is None:
         return []
     host.end_step(step, UNKNOWN_OUTCOME)
     return [_CUT_OFF.format(name=call.name, arguments=call.arguments) for call in step.reply.calls]

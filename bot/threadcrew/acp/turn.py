@@ -6,11 +6,11 @@ from functools import partial
 
 from acp import schema
 
+from threadcrew.core.agent.interfaces import Host
+from threadcrew.core.agent.loop import UNKNOWN_OUTCOME, format_tool_error
 from threadcrew.core.errors import Refusal, Suspended
-from threadcrew.core.host import Host
-from threadcrew.core.loop import UNKNOWN_OUTCOME, failure
-from threadcrew.core.text import duration, one_line
-from threadcrew.core.transcript import Message
+from threadcrew.core.formatting import format_duration, to_one_line
+from threadcrew.core.llm.transcript import Message
 
 from .briefing import Briefing
 from .calls import Call
@@ -33,7 +33,7 @@ class Turn:
     def __init__(self, host: Host, harness: Harness, briefing: Briefing) -> None:
         self._harness, self._briefing = harness, briefing
         info = harness.about.agent_info
-        self._recorder = Recorder(host, one_line(info.name, 60) if info else "external")
+        self._recorder = Recorder(host, to_one_line(info.name, 60) if info else "external")
         self._asking: tuple[Permission, Call] | None = None
         self._sent = False
         self.waiting = False
@@ -73,11 +73,11 @@ class Turn:
                 async with asyncio.timeout(SILENT_SECONDS):
                     event = await self._harness.events.get()
             except TimeoutError:
-                raise self._harness.pipe.failure(f"was silent for {duration(SILENT_SECONDS)}") from None
+                raise self._harness.pipe.failure(f"was silent for {format_duration(SILENT_SECONDS)}") from None
             if isinstance(event, HarnessFailed):
                 raise event
             if not isinstance(event, schema.AgentMessageChunk):
-                await host.patiently(partial(_try_the_store, host))  # a failed write would end the harness
+                await host.retry_until_stored(partial(_try_the_store, host))  # a failed write would end the harness
             if isinstance(event, schema.PromptResponse):
                 self._briefing.mark_told(host)
                 if event.stop_reason in _CUT_SHORT:
@@ -106,10 +106,10 @@ class Turn:
             return
         (permission, call), verdicts = self._asking, int(host.memo.get(_VERDICTS) or 0)
         try:
-            host.approve(call.action(), key=f"acp:{verdicts}:{call.fingerprint()}")
+            host.require_approval(call.action(), key=f"acp:{verdicts}:{call.fingerprint()}")
             choice = "allow_once"
         except Refusal as refusal:
-            choice, call.result = "reject_once", failure(refusal)
+            choice, call.result = "reject_once", format_tool_error(refusal)
         except Suspended:
             self.waiting = True
             raise
@@ -120,5 +120,5 @@ class Turn:
 
 
 def _try_the_store(host: Host) -> None:
-    with host.owning():
+    with host.transaction_if_running():
         pass

@@ -8,12 +8,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from threadcrew.config.settings import Agent, Settings
+from threadcrew.core.agent.interfaces import Runtime
+from threadcrew.core.agent.loop import TurnLoop
+from threadcrew.core.agent.tools import Tool
 from threadcrew.core.clock import Clock
-from threadcrew.core.host import Runtime
-from threadcrew.core.loop import TurnLoop
-from threadcrew.core.models import Models
+from threadcrew.core.llm.models import Models
 from threadcrew.core.surface import Surface
-from threadcrew.core.tools import Tool
 from threadcrew.engine.engine import Engine
 from threadcrew.forge.branches import Forges
 from threadcrew.providers.catalog import own_models
@@ -49,7 +49,7 @@ async def assembled(
             runtime_for=parts.runtime_for,
             tools=await parts.fit(settings, at_start=True),
             tool_sources=[parts.mcp_tools],
-            refit=parts.fit,
+            apply_settings=parts.fit,
         )
         stack.push_async_callback(engine.close)
         yield engine

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from threadcrew.config.errors import ConfigError, MissingSetup
-from threadcrew.core.text import counted
+from threadcrew.core.formatting import pluralize
 
 from .boundary import config_option, explained
 from .checks.finding import Finding, Level, error
@@ -60,7 +60,7 @@ def doctor(config: Path | None, offline: bool, live: bool, member: int | None, c
 
                 check_live(loaded.settings, str(channel), report.heading, lambda finding: report.add([finding]))
     errors, warnings = report.counts[Level.ERROR], report.counts[Level.WARNING]
-    click.echo(f"\n{counted(errors, 'error')}, {counted(warnings, 'warning')}.")
+    click.echo(f"\n{pluralize(errors, 'error')}, {pluralize(warnings, 'warning')}.")
     raise SystemExit(1 if errors else 0)
 
 

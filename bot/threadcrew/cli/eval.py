@@ -40,7 +40,11 @@ def eval(file: Path | None, config: Path | None, model: str | None, as_json: boo
         except Refusal as why:
             raise Failure(f"--model: {why}", INCURABLE) from None
         if not file:
-            others = [agent.id for agent in runner.find_permit(settings).agents() if agent.id != settings.default_agent]
+            others = [
+                agent.id
+                for agent in runner.find_permit(settings).allowed_agents()
+                if agent.id != settings.default_agent
+            ]
             cases = read_built_in_cases(others or [settings.default_agent])
             settings = runner.with_documents(settings, HANDBOOK)
         last, results = report.read_last_run(settings.home), []

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from threadcrew.core.text import dollars, duration, one_line
+from threadcrew.core.formatting import format_duration, format_usd, to_one_line
 
 from .boundary import Failure, columns, explained, printable
 
 if TYPE_CHECKING:
+    from threadcrew.core.llm.transcript import Message
     from threadcrew.core.records import Run
-    from threadcrew.core.transcript import Message
 
 _HEADINGS = ("ID", "#", "CREATED", "AGENT", "STATUS", "TIME", "COST", "TASK")
 
@@ -46,11 +46,11 @@ def log(target: str, tools: bool, limit: int | None) -> None:
     gives that whole session.
     """
     from threadcrew.config.load.environment import find_home, read_environment
-    from threadcrew.engine.text.transcripts import entries
+    from threadcrew.engine.text.run_log import format_entries
 
     with explained():
         run, messages = asyncio.run(_transcript(find_home(read_environment()), printable(target.strip())))
-    written = entries(messages, tools=tools)[-(limit or 0) :]
+    written = format_entries(messages, tools=tools)[-(limit or 0) :]
     if run:
         written = [f"run {run.id} in {run.session}", *written, f"[{run.status}] {run.reason}".strip()]
     click.echo(printable("\n\n".join(written)))
@@ -85,8 +85,8 @@ def _table(runs: "list[Run]") -> str:
 
 def _row(run: "Run") -> tuple[str, ...]:
     created = f"{datetime.fromtimestamp(run.created_at):%Y-%m-%d %H:%M}"
-    spent = duration(run.seconds(time.time())), dollars(run.usd)
-    return run.id[:8], str(run.number or ""), created, run.agent, run.status, *spent, one_line(run.title, 50)
+    spent = format_duration(run.running_seconds(time.time())), format_usd(run.usd)
+    return run.id[:8], str(run.number or ""), created, run.agent, run.status, *spent, to_one_line(run.title, 50)
 
 
 def _fields(run: "Run", mode: str) -> dict[str, Any]:
@@ -111,7 +111,7 @@ def _fields(run: "Run", mode: str) -> dict[str, Any]:
         "createdAt": _moment(run.created_at),
         "startedAt": _moment(run.started_at),
         "endedAt": _moment(run.ended_at),
-        "runSeconds": round(run.seconds(time.time()), 3),
+        "runSeconds": round(run.running_seconds(time.time()), 3),
         "usage": {"inputTokens": run.input_tokens, "outputTokens": run.output_tokens, "usd": round(run.usd, 6)},
     }
 

@@ -84,7 +84,7 @@ class _Scrape:
     lag: Lag
 
     def collect(self) -> Iterator[Metric]:
-        figures = self.engine.figures()
+        figures = self.engine.collect_stats()
         totals, live = figures.totals, figures.unfinished
         yield _labelled(GaugeMetricFamily, "gateway_up", "1 while connected to Discord", "account", self.gateways)
         unfinished = {status: live.get(status, 0) for status in Status if status.live}

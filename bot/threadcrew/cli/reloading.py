@@ -13,7 +13,7 @@ from threadcrew.config.load.environment import env_file, with_env_file
 from threadcrew.config.load.loader import Loaded, load
 from threadcrew.config.load.stamps import Stamps
 from threadcrew.config.settings import Settings
-from threadcrew.core.text import clip, fenced
+from threadcrew.core.formatting import code_block, truncate
 
 from .logs import redacted
 
@@ -101,14 +101,14 @@ class Reloader:
         self._running = loaded
         if waiting:
             log.warning("a restart is needed for %s; until then the old values hold", ", ".join(waiting))
-            self._say(f"⚙️ The config is reloaded, but a restart is needed for:\n{fenced(', '.join(waiting))}")
+            self._say(f"⚙️ The config is reloaded, but a restart is needed for:\n{code_block(', '.join(waiting))}")
         elif self._told:
             self._say("⚙️ The config is reloaded, and all of it applies.")
             self._told = ""
 
     def _refuse(self, cause: str) -> None:
         log.error("the config is not reloaded, and the last good settings stay: %s", cause)
-        shown = fenced(clip(redacted(cause), _CAUSE_CHARACTERS))
+        shown = code_block(truncate(redacted(cause), _CAUSE_CHARACTERS))
         self._say(f"⚠️ The config is not reloaded, and the last good settings stay.\n{shown}")
 
     def _say(self, text: str) -> None:

@@ -14,8 +14,8 @@ import aiohttp
 
 from threadcrew.config.errors import ConfigError
 from threadcrew.config.load.loader import Loaded
-from threadcrew.core.errors import DiskTrouble
-from threadcrew.core.proxy import Connector
+from threadcrew.core.errors import WriteFailed
+from threadcrew.core.proxy import ProxyConnector
 from threadcrew.discord.service import LoginError, Service
 from threadcrew.engine.engine import Engine
 from threadcrew.store.database import StoreError
@@ -47,7 +47,7 @@ def serve(loaded: Loaded, process: Mapping[str, str]) -> None:
         log.info("stopped; unfinished work goes on at the next start")
     except (Failure, ConfigError, StoreError):
         raise
-    except DiskTrouble as trouble:
+    except WriteFailed as trouble:
         raise Failure(f"{trouble.cause} ({trouble}). Its home is {loaded.settings.home}.") from None
     except Exception:
         log.exception("the bot broke")  # Python's own traceback would not hide secrets
@@ -59,7 +59,7 @@ async def _serve(loaded: Loaded, process: Mapping[str, str]) -> None:
     _stop_on_signals()
     async with AsyncExitStack() as stack:
         session = await stack.enter_async_context(
-            aiohttp.ClientSession(connector=Connector(), cookie_jar=aiohttp.DummyCookieJar())
+            aiohttp.ClientSession(connector=ProxyConnector(), cookie_jar=aiohttp.DummyCookieJar())
         )
         service = Service(session, EXTENSIONS)
         stack.push_async_callback(service.close)  # last: the engine puts its work down whether Discord answers or not
@@ -77,7 +77,7 @@ async def _serve(loaded: Loaded, process: Mapping[str, str]) -> None:
         engine.start()
         if settings.hooks.port:
             await _take_webhooks(engine, stack)
-        reloader = Reloader(loaded, process, engine.reconfigure, engine.tell_moderators)
+        reloader = Reloader(loaded, process, engine.reconfigure, engine.notify_moderators)
         stack.callback(asyncio.create_task(reloader.follow(), name="config").cancel)
         try:
             await service.listen()

@@ -15,8 +15,8 @@ import click
 from threadcrew.config.load.loader import Loaded, built_in
 from threadcrew.config.sections.models import ModelSpec, Provider
 from threadcrew.config.settings import Settings
-from threadcrew.core.models import Models
-from threadcrew.core.text import code
+from threadcrew.core.formatting import inline_code
+from threadcrew.core.llm.models import Models
 from threadcrew.terminal import scrollback, tour
 from threadcrew.terminal.person import Person
 from threadcrew.terminal.plain import Printer, converse
@@ -67,7 +67,7 @@ async def _chat(settings: Settings, lines: list[str] | None) -> None:
             await converse(person, lines)
             return
         agent = settings.agents[settings.default_agent]
-        persona, log = code(str(agent.workspace), 300), code(str(settings.home / "log"), 300)
+        persona, log = inline_code(str(agent.workspace), 300), inline_code(str(settings.home / "log"), 300)
         welcome = f"Edits to the persona in {persona} apply at the next message. `/talk` picks another agent."
         person.board.note(person.channel, f"{welcome}\n-# The log is {log}")
         await _show(person, "threadcrew chat")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from threadcrew.core.text import one_line
+from threadcrew.core.formatting import to_one_line
 from threadcrew.store.accounts import GROUPINGS, NAMED, Grouping, Selection, Total
 
 from .boundary import columns, explained, printable
@@ -71,7 +71,7 @@ def _fields(by: Grouping, total: Total, names: _Names) -> dict[str, object]:
 
 
 def _name(total: Total, names: _Names) -> list[str]:
-    return [] if names is None else [printable(one_line(names.get(total.key, ""), _LONGEST_NAME))]
+    return [] if names is None else [printable(to_one_line(names.get(total.key, ""), _LONGEST_NAME))]
 
 
 def _csv(by: Grouping, totals: list[Total], names: _Names) -> str:

@@ -1,1 +1,1 @@
-"""Records, rules and the turn loop: no storage, no network, no screens."""
+"""Data types, pure rules, the agent loop, and the interfaces that the layers above implement."""

@@ -1,4 +1,4 @@
-"""What a caller must handle. Each message is fit to show to a member or a model."""
+"""The exceptions that callers must handle. Each message is fit to show to a member or a model."""
 
 
 class Refusal(Exception):
@@ -14,7 +14,7 @@ class Unavailable(Forbidden):
 
 
 class Busy(Unavailable):
-    """There will be room once other work has ended."""
+    """A limit on concurrent work is reached. There will be room once other work has ended."""
 
 
 class OverBudget(Unavailable):
@@ -33,7 +33,7 @@ class RunFailed(Exception):
     """The run cannot go on. Details that are not for members belong in the log."""
 
 
-class Rejected(RunFailed):
+class ProviderRejected(RunFailed):
     """The provider refused the request in words that name no cause that we know."""
 
 
@@ -48,25 +48,25 @@ class Suspended(BaseException):
     """
 
 
-class Outdated(BaseException):
+class SettingsChanged(BaseException):
     """The settings have changed since this step began. Its next attempt at a model call is made under the new ones."""
 
 
-class DiskTrouble(BaseException):
+class WriteFailed(BaseException):
     """A transaction could not be written, and was undone. No tool or provider may mistake it for its own failure."""
 
     cause = "The bot cannot write to its disk"
     retry_seconds = 5.0
 
 
-class DiskFull(DiskTrouble):
+class DiskFull(WriteFailed):
     cause = "The bot's disk is full"
 
 
-class DatabaseLocked(DiskTrouble):
+class DatabaseLocked(WriteFailed):
     cause = "Another program has locked the bot's database"
     retry_seconds = 0.1
 
 
-class Rebuilding(DatabaseLocked):
+class DatabaseRebuilding(DatabaseLocked):
     cause = "The bot is rebuilding its database after an erasure"

@@ -1,4 +1,4 @@
-"""The operator's proxy, which `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` name as they do for other programs."""
+"""Sends HTTP through the proxy that `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` name, as other programs do."""
 
 from typing import Any
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
@@ -9,18 +9,21 @@ from yarl import URL
 
 
 class Proxies:
+    """The proxy settings in the environment."""
+
     def __init__(self) -> None:
         self.variables = getproxies_environment()
 
     def choose(self, url: URL) -> URL | None:
+        """Return the proxy for this URL, or None for a direct connection."""
         proxy = self.variables.get("https" if url.scheme in ("https", "wss") else "http")
         if not proxy or proxy_bypass_environment(f"{url.host}:{url.port}", self.variables):
             return None
         return URL(proxy if "://" in proxy else f"http://{proxy}")
 
 
-class Connector(aiohttp.TCPConnector):
-    """Chooses the way for each request.
+class ProxyConnector(aiohttp.TCPConnector):
+    """An aiohttp connector that chooses the proxy for each request.
 
     aiohttp's `trust_env` would miss the gateway's `wss:` and send passwords from `.netrc`, and discord.py's `proxy`
     knows no exceptions.

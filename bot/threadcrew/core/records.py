@@ -1,4 +1,4 @@
-"""What is stored about requests, sessions and runs. Times are Unix seconds."""
+"""The stored records: requests, sessions, runs and what belongs to them. Times are Unix seconds."""
 
 import uuid
 from collections.abc import Iterable
@@ -9,10 +9,10 @@ from typing import Literal
 from threadcrew.config.sections.models import ModelChoice
 from threadcrew.config.values import Thinking
 
-from .incoming import Attachment
-from .people import Member, Place, PlaceKind
+from .chat.incoming import Attachment
+from .chat.people import Member, Place, PlaceKind
+from .llm.transcript import Image, Message
 from .status import Status
-from .transcript import Image, Message
 
 
 def new_id() -> str:
@@ -55,7 +55,7 @@ class Session:
     directory: str = field(default_factory=new_id)
     memo: dict[str, str] = field(default_factory=dict)
     thread: str | None = None
-    confined_to: str | None = None  # a private thread that it has heard, and so the only place to go on in
+    confined_to: str | None = None  # a private thread that it has read, and so the only place to go on in
     awaits_thread: bool = False
     bound_at: float = 0
     seen_until: str = ""  # the last channel message that the model was shown
@@ -68,25 +68,29 @@ class Session:
     def thread_is_private(self) -> bool:
         return self.thread is not None and self.thread == self.confined_to
 
-    def is_closed_to(self, channel: str) -> bool:
-        """Whether it has heard a private thread other than this channel."""
+    def is_confined_elsewhere(self, channel: str) -> bool:
+        """Whether it has read a private thread other than this channel, and so may not go on here."""
         return self.confined_to not in (None, channel)
 
 
-class Kind(StrEnum):
+class RunKind(StrEnum):
+    """How a run was started."""
+
     TURN = auto()  # a channel's agent answering a message; it has no number and no card
     QUICK = auto()  # `@agent task`
     BACKGROUND = auto()
 
 
-class Awaits(StrEnum):
+class WaitReason(StrEnum):
+    """What a run is waiting for."""
+
     CHILDREN = auto()
     ANSWER = auto()
     BUDGET = auto()  # other calls' holds; the run stays running
 
 
-class Told(StrEnum):
-    """How people learn the way that a run ended."""
+class ReportedBy(StrEnum):
+    """How people learn of a run's outcome."""
 
     POST = auto()  # a post of its own
     PARENT = auto()  # its parent's answer stands for it
@@ -96,8 +100,10 @@ class Told(StrEnum):
 
 @dataclass(slots=True, kw_only=True)
 class Run:
+    """One piece of work by one agent in one session, from its start to its one outcome."""
+
     id: str = field(default_factory=new_id)
-    kind: Kind
+    kind: RunKind
     request: int
     session: str
     requester_session: str
@@ -117,7 +123,7 @@ class Run:
     card: int | None = None
 
     status: Status = Status.QUEUED
-    awaits: Awaits | None = None
+    awaits: WaitReason | None = None
     yielded: bool = False  # it waits for its children once the step under way is over
     generation: int = 0
     resumes: int = 0  # crashes since its last stored step
@@ -140,15 +146,15 @@ class Run:
     result: str = ""
     reason: str = ""
     handed: bool = False  # its parent's model has been given the outcome
-    told: Told | None = None  # None while its outcome is owed
+    told: ReportedBy | None = None  # None while its outcome is owed
 
     created_at: float = 0
     started_at: float | None = None
     running_since: float | None = None
     ended_at: float | None = None
 
-    def seconds(self, now: float) -> float:
-        """Time spent running so far."""
+    def running_seconds(self, now: float) -> float:
+        """Return the time spent running so far."""
         return self.elapsed + (now - self.running_since if self.running_since else 0)
 
     @property
@@ -157,7 +163,7 @@ class Run:
 
 
 @dataclass(slots=True, kw_only=True)
-class Call:
+class StoredCall:
     """One tool call of a run's open step, from the moment that it begins."""
 
     id: int = 0
@@ -175,8 +181,8 @@ class Step:
     run: str
     reply: Message
 
-    def messages(self, calls: Iterable[Call], missing: str) -> list[Message]:
-        """`missing` stands in for each result that has not come."""
+    def to_messages(self, calls: Iterable[StoredCall], missing: str) -> list[Message]:
+        """Return the reply and its calls' results. `missing` stands in for each result that has not come."""
         results = [Message("tool", missing, call_id=asked.id) for asked in self.reply.calls]
         for call in calls:
             if call.result is not None:
@@ -185,8 +191,8 @@ class Step:
 
 
 @dataclass(slots=True, kw_only=True)
-class Letter:
-    """Something that a session has yet to read. Without a `run`, it waits for the session's next one."""
+class InboxItem:
+    """A message that a session has yet to read. Without a `run`, it waits for the session's next one."""
 
     id: int = 0
     session: str
@@ -227,7 +233,7 @@ class Block:
 
 
 @dataclass(slots=True, kw_only=True)
-class Server:
+class ServerSettings:
     """What a server's moderators have set."""
 
     guild: str
@@ -239,9 +245,10 @@ class Server:
 
 
 def channel_session_key(agent: str, place: Place, member: Member) -> str:
+    """Return the key of an agent's session in a channel or a DM."""
     peer = f"direct:{member.id}" if place.kind is PlaceKind.DM else f"channel:{place.channel}"
     return f"agent:{agent}:discord:{peer}"
 
 
-def child_session_key(agent: str, *, external: bool) -> str:
+def new_child_session_key(agent: str, *, external: bool) -> str:
     return f"agent:{agent}:{'acp' if external else 'subagent'}:{new_id()}"

@@ -1,9 +1,11 @@
-"""A run's life. Every change of status goes through this table."""
+"""The statuses of a run, and the table that every change of status goes through."""
 
 from enum import StrEnum, auto
 
 
 class Status(StrEnum):
+    """Where a run is in its life. The first three are live, and the others final."""
+
     QUEUED = "queued"
     RUNNING = "running"
     WAITING = "waiting"
@@ -15,10 +17,13 @@ class Status(StrEnum):
 
     @property
     def live(self) -> bool:
-        return self in _TABLE
+        """Whether the run has yet to end."""
+        return self in _TRANSITIONS
 
 
-class Event(StrEnum):
+class RunEvent(StrEnum):
+    """What can happen to a run."""
+
     START = auto()
     WAIT = auto()
     WAKE = auto()
@@ -31,23 +36,23 @@ class Event(StrEnum):
 
 
 _STOPS = {
-    Event.FAIL: Status.FAILED,
-    Event.KILL: Status.KILLED,
-    Event.HIT_LIMIT: Status.LIMIT_REACHED,
-    Event.TIME_OUT: Status.TIMED_OUT,  # while it waits, only by a limit that is lowered
+    RunEvent.FAIL: Status.FAILED,
+    RunEvent.KILL: Status.KILLED,
+    RunEvent.HIT_LIMIT: Status.LIMIT_REACHED,
+    RunEvent.TIME_OUT: Status.TIMED_OUT,  # while it waits, only by a limit that is lowered
 }
-_TABLE = {
-    Status.QUEUED: {Event.START: Status.RUNNING, **_STOPS},
+_TRANSITIONS = {
+    Status.QUEUED: {RunEvent.START: Status.RUNNING, **_STOPS},
     Status.RUNNING: {
-        Event.WAIT: Status.WAITING,
-        Event.RESTART: Status.QUEUED,
-        Event.FINISH: Status.DONE,
+        RunEvent.WAIT: Status.WAITING,
+        RunEvent.RESTART: Status.QUEUED,
+        RunEvent.FINISH: Status.DONE,
         **_STOPS,
     },
-    Status.WAITING: {Event.WAKE: Status.QUEUED, **_STOPS},
+    Status.WAITING: {RunEvent.WAKE: Status.QUEUED, **_STOPS},
 }
 
 
-def after(status: Status, event: Event) -> Status | None:
-    """The status that `event` leads to, or None where it changes nothing."""
-    return _TABLE.get(status, {}).get(event)
+def next_status(status: Status, event: RunEvent) -> Status | None:
+    """Return the status that `event` leads to, or None where it changes nothing."""
+    return _TRANSITIONS.get(status, {}).get(event)

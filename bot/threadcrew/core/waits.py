@@ -1,14 +1,14 @@
-"""Lets code that knows nothing of runs say what the run that it works for is waiting on."""
+"""Lets code that knows nothing of runs report what the current run is waiting for."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 
 # Set by each run's task, and so inherited by the tasks that it starts.
-shown_by: ContextVar[Callable[[str], AbstractContextManager[None]]] = ContextVar("shown_by")
+wait_reporter: ContextVar[Callable[[str], AbstractContextManager[None]]] = ContextVar("shown_by")
 
 
-def waiting_for(what: str) -> AbstractContextManager[None]:
-    """`what` is shown to members, after "waits for", if the block takes more than a few seconds."""
-    show = shown_by.get(None)
+def report_wait(what: str) -> AbstractContextManager[None]:
+    """Show members that the run "waits for" `what`, if the block takes more than a few seconds."""
+    show = wait_reporter.get(None)
     return show(what) if show else nullcontext()

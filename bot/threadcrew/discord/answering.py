@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from threadcrew.core.posts import File, Post
+from threadcrew.core.chat.posts import File, Post
 from threadcrew.core.surface import TryAgain
 
 from . import payloads, splitting, trimming

@@ -17,8 +17,8 @@ from typing import Any
 import aiohttp
 import discord
 
-from threadcrew.core.posts import File
-from threadcrew.core.surface import Paced, TryAgain
+from threadcrew.core.chat.posts import File
+from threadcrew.core.surface import RateLimited, TryAgain
 
 API_URL = "https://discord.com/api/v10"
 # Discord demands the address and the version of the library.
@@ -102,12 +102,12 @@ class Api:
     async def _take_turn(self, route: str, urgent: bool) -> None:
         now = time.monotonic()
         if self._next_slot and self._next_slot > now + 0.1 and not urgent:
-            raise Paced("giving way to results", after=self._next_slot - now + 1)
+            raise RateLimited("giving way to results", after=self._next_slot - now + 1)
         if bucket := self._buckets.get(route):
             if now >= bucket.resets_at:
                 bucket.remaining, bucket.resets_at = bucket.limit, now + 1
             if bucket.remaining <= 0:
-                raise Paced("rate limited", after=bucket.resets_at - now)
+                raise RateLimited("rate limited", after=bucket.resets_at - now)
             bucket.remaining -= 1
         if self._next_slot:
             slot = max(now, self._next_slot)

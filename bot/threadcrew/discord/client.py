@@ -10,8 +10,8 @@ import discord
 from discord import app_commands
 from discord.ext import commands
 
-from threadcrew.core.people import Member, Place, PlaceKind
-from threadcrew.core.proxy import Connector
+from threadcrew.core.chat.people import Member, Place, PlaceKind
+from threadcrew.core.proxy import ProxyConnector
 from threadcrew.engine.engine import Engine
 
 from .api import Api
@@ -32,7 +32,7 @@ class CrewBot(commands.Bot):
             command_prefix=commands.when_mentioned,
             help_command=None,
             intents=intents,
-            connector=Connector(),
+            connector=ProxyConnector(),
             max_messages=None,
             allowed_mentions=discord.AllowedMentions.none(),
             # Left unsaid, a member could install the commands and use them where the bot cannot post.

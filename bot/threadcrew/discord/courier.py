@@ -10,9 +10,9 @@ from typing import Any
 
 import discord
 
-from threadcrew.core.people import PlaceKind
-from threadcrew.core.posts import DM_PREFIX, Envelope, Opening, Post, Purpose, with_log
-from threadcrew.core.surface import Sent, TryAgain, Undeliverable, WordsRefused
+from threadcrew.core.chat.people import PlaceKind
+from threadcrew.core.chat.posts import DM_PREFIX, Envelope, NewThread, Post, Purpose, add_log_button
+from threadcrew.core.surface import ContentBlocked, SentMessage, TryAgain, Undeliverable
 
 from . import payloads, searching, splitting, trimming
 from .api import Refused
@@ -31,17 +31,17 @@ class DiscordCourier:
         self._bots = bots
         self._webhooks: dict[str, Webhooks] = {}
 
-    async def send(self, envelope: Envelope, post: Post) -> Sent:
+    async def send(self, envelope: Envelope, post: Post) -> SentMessage:
         with self._acting_for(envelope) as bot:
             if opening := _forum_post(envelope):
                 return await _open_forum_post(bot, envelope, opening, post)
             channel = await _channel(bot, envelope)
             use_webhook = post.persona and time.time() - envelope.tried_at < _WEBHOOK_PATIENCE_SECONDS
             if use_webhook and (message := await self._webhooks_of(bot).send(channel, post)):
-                return Sent(channel, message, by_webhook=True)
+                return SentMessage(channel, message, by_webhook=True)
             return await _create(bot, envelope, channel, payloads.named(post))
 
-    async def find(self, envelope: Envelope) -> Sequence[Sent]:
+    async def find(self, envelope: Envelope) -> Sequence[SentMessage]:
         with self._acting_for(envelope) as bot:
             if opening := _forum_post(envelope):
                 return await searching.forum_posts(bot, envelope, opening)
@@ -54,16 +54,16 @@ class DiscordCourier:
         post = post if envelope.by_webhook else payloads.named(post)
         try:
             await self._change(envelope, "PATCH", payloads.message(post, editing=True))
-        except WordsRefused:
+        except ContentBlocked:
             if not trimming.has_links(post):
                 raise
-            post = with_log(trimming.without_links(post), envelope.run)
+            post = add_log_button(trimming.without_links(post), envelope.run)
             await self._change(envelope, "PATCH", payloads.message(post, editing=True))
 
     async def delete(self, envelope: Envelope) -> None:
         await self._change(envelope, "DELETE", None)
 
-    async def open_thread(self, envelope: Envelope, opening: Opening) -> str:
+    async def open_thread(self, envelope: Envelope, opening: NewThread) -> str:
         """A thread has the id of the message that starts it, so a second attempt finds the first one's work."""
         assert envelope.message
         with self._acting_for(envelope) as bot:
@@ -116,7 +116,7 @@ class DiscordCourier:
             if refusal.status == 401:
                 raise TryAgain("Discord no longer takes the bot's token") from None
             if trimming.blames_words(refusal):
-                raise WordsRefused(str(refusal)) from None
+                raise ContentBlocked(str(refusal)) from None
             raise Undeliverable(str(refusal), gone=refusal.code in (_UNKNOWN_CHANNEL, _LOCKED)) from None
 
     def _webhooks_of(self, bot: CrewBot) -> Webhooks:
@@ -125,7 +125,7 @@ class DiscordCourier:
         return self._webhooks[bot.account]
 
 
-def _forum_post(envelope: Envelope) -> Opening | None:
+def _forum_post(envelope: Envelope) -> NewThread | None:
     return envelope.opens if envelope.opens and envelope.opens.origin.kind is PlaceKind.FORUM_POST else None
 
 
@@ -138,7 +138,7 @@ async def _channel(bot: CrewBot, envelope: Envelope) -> str:
     return str(opened["id"])
 
 
-async def _create(bot: CrewBot, envelope: Envelope, channel: str, post: Post) -> Sent:
+async def _create(bot: CrewBot, envelope: Envelope, channel: str, post: Post) -> SentMessage:
     """What Discord refuses of a post's trimmings is left off, so that its words still arrive."""
     # `sent_at` sets a second message apart from a deleted first one, whose nonce Discord still holds.
     attempt = f"{envelope.id} {envelope.created_at} {envelope.sent_at} {channel}"
@@ -151,13 +151,13 @@ async def _create(bot: CrewBot, envelope: Envelope, channel: str, post: Post) ->
         if post.reply_to and refusal.code in (_NO_HISTORY, _INVALID_BODY):
             return await _create(bot, envelope, channel, replace(post, reply_to=None))
         if refusal.code == trimming.HARMFUL_LINK and trimming.has_links(post):
-            return await _create(bot, envelope, channel, with_log(trimming.without_links(post), envelope.run))
+            return await _create(bot, envelope, channel, add_log_button(trimming.without_links(post), envelope.run))
         if not post.files or not (refusal.code in trimming.NO_UPLOADS or trimming.may_blame_a_file(refusal)):
             raise
-        lighter = with_log(trimming.with_fewer_files(post, refusal.code), envelope.run)
+        lighter = add_log_button(trimming.with_fewer_files(post, refusal.code), envelope.run)
         sent = await _create(bot, envelope, channel, lighter)
         return replace(sent, without_files=sent.without_files or refusal.code in trimming.NO_UPLOADS)
-    return Sent(channel, message["id"])
+    return SentMessage(channel, message["id"])
 
 
 def _is_urgent(envelope: Envelope) -> bool:
@@ -170,7 +170,7 @@ def _is_aside(envelope: Envelope) -> bool:
     return envelope.purpose is Purpose.CARD or (envelope.purpose is Purpose.NOTICE and envelope.run is None)
 
 
-async def _open_forum_post(bot: CrewBot, envelope: Envelope, opening: Opening, post: Post) -> Sent:
+async def _open_forum_post(bot: CrewBot, envelope: Envelope, opening: NewThread, post: Post) -> SentMessage:
     tags = (await bot.api.call("GET", f"/channels/{opening.origin.channel}")).get("applied_tags", [])
     forum = bot.get_channel(int(envelope.channel))
     if isinstance(forum, discord.ForumChannel) and not forum.permissions_for(forum.guild.me).manage_threads:
@@ -178,4 +178,4 @@ async def _open_forum_post(bot: CrewBot, envelope: Envelope, opening: Opening, p
         tags = [tag for tag in tags if tag not in reserved]
     body = {"name": opening.name, "applied_tags": tags, "message": payloads.message(post, silent=True)}
     thread = await bot.api.call("POST", f"/channels/{envelope.channel}/threads", body)
-    return Sent(thread["id"], thread["id"])
+    return SentMessage(thread["id"], thread["id"])

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import discord
 
-from threadcrew.core.audience import Audience, Overwrite
-from threadcrew.core.people import Member, Place, PlaceKind
+from threadcrew.core.chat.people import Member, Place, PlaceKind
+from threadcrew.core.policy.audience_rule import Audience, Overwrite
 from threadcrew.core.surface import TryAgain
 
 from .client import FAILURES, CrewBot, find_member
@@ -19,7 +19,7 @@ class DiscordDirectory:
     def __init__(self, bots: Mapping[str, CrewBot]) -> None:
         self._bots = bots
 
-    async def member(self, account: str, guild: str, member: str) -> Member | None:
+    async def fetch_member(self, account: str, guild: str, member: str) -> Member | None:
         if (bot := self._bots.get(account)) is None:
             return None
         try:
@@ -32,7 +32,7 @@ class DiscordDirectory:
             raise TryAgain(type(error).__name__) from None
         return bot.member_of(found) if found else None
 
-    async def place(self, account: str, channel: str) -> Place | None:
+    async def fetch_place(self, account: str, channel: str) -> Place | None:
         if (bot := self._bots.get(account)) is None:
             return None
         try:
@@ -46,7 +46,7 @@ class DiscordDirectory:
         except FAILURES as error:
             raise TryAgain(type(error).__name__) from None
 
-    async def places(self, account: str, guild: str) -> Sequence[Place]:
+    async def list_places(self, account: str, guild: str) -> Sequence[Place]:
         bot, found = self._bots[account], []
         for server in (each for each in bot.guilds if guild in ("", str(each.id))):
             with suppress(*FAILURES):
@@ -68,7 +68,7 @@ class DiscordDirectory:
             return granted.send_messages_in_threads
         return granted.send_messages and isinstance(channel, discord.abc.Messageable)  # a forum or a category is not
 
-    def audience(self, place: Place) -> Audience | None:
+    def get_audience(self, place: Place) -> Audience | None:
         if place.kind is PlaceKind.DM:
             return Audience(place=place)
         bot = self._bots.get(place.account)
@@ -95,7 +95,7 @@ class DiscordDirectory:
             voice=isinstance(channel, discord.VoiceChannel | discord.StageChannel),
         )
 
-    async def with_invited(self, thread: Audience, asker: str) -> Audience:
+    async def fetch_invited(self, thread: Audience, asker: str) -> Audience:
         bot, channel = self._bots[thread.place.account], thread.place.channel
         with suppress(*FAILURES):  # Discord lists them only to an application that has the Server Members intent
             listed = {str(each["user_id"]) for each in await bot.http.get_thread_members(channel)}

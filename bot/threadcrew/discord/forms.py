@@ -5,7 +5,7 @@ from typing import Any
 
 import discord
 
-from threadcrew.core.commands import Command, Form
+from threadcrew.core.chat.commands import Command, Form
 
 from .interactions import Interaction, perform, refuse_early
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import discord
 
-from threadcrew.core.commands import Command
-from threadcrew.core.people import Member, Place
-from threadcrew.core.posts import Envelope, Post, Reply
+from threadcrew.core.chat.commands import Command
+from threadcrew.core.chat.people import Member, Place
+from threadcrew.core.chat.posts import Envelope, Post, Reply
 from threadcrew.core.surface import TryAgain
 
 from . import payloads
@@ -35,7 +35,7 @@ async def perform(interaction: Interaction, command: Command) -> None:
         match await working:
             case Envelope() as edit:
                 await answer.update(edit.post if edit.by_webhook else payloads.named(edit.post))
-                engine.edit_shown(edit)
+                engine.record_edit(edit)
             case Reply(card=int()) as reply if answer.deferred:
                 # The placeholder is private, so it cannot be the card, which the outbox then posts.
                 await answer.show(Post(reply.post.text), private=True)
@@ -43,7 +43,7 @@ async def perform(interaction: Interaction, command: Command) -> None:
                 await answer.update(reply.post)
             case Reply() as reply:
                 if (message := await answer.show(reply.post, private=reply.private)) and reply.card:
-                    engine.card_shown(reply.card, message)
+                    engine.record_card_message(reply.card, message)
     except (Refused, TryAgain) as error:
         log.warning("cannot answer /%s: %s", command.name, error)
 
@@ -51,7 +51,7 @@ async def perform(interaction: Interaction, command: Command) -> None:
 async def refuse_early(interaction: Interaction, command: Command) -> bool:
     """Before a form opens, so that nobody writes a message that would be refused."""
     place, member = await who_and_where(interaction)
-    if refusal := interaction.client.engine.objection(
+    if refusal := interaction.client.engine.precheck_command(
         replace(place, mute=await why_mute(interaction)), member, command
     ):
         await _answer_to(interaction).show(refusal.post, private=True)
@@ -78,8 +78,8 @@ async def _outcome(interaction: Interaction, command: Command, answer: Answer) -
         log.warning("cannot look up channel %s: %r", interaction.channel_id, error)
         return Reply(Post("Discord did not answer the bot, so nothing was done. Try again."))
     place = replace(place, mute=await why_mute(interaction))
-    reply = await engine.command(place, member, command, str(interaction.id))
+    reply = await engine.handle_command(place, member, command, str(interaction.id))
     if reply and interaction.type is discord.InteractionType.component and interaction.message and not answer.deferred:
         pressed = payloads.button_for(interaction.custom_id or "")
-        return (pressed and engine.edit_for(str(interaction.message.id), pressed)) or reply
+        return (pressed and engine.claim_edit(str(interaction.message.id), pressed)) or reply
     return reply

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 import discord
 
-from threadcrew.core.incoming import Heard, Quote
-from threadcrew.core.posts import Envelope
+from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage
+from threadcrew.core.chat.posts import Envelope
 
 from . import messages
 from .client import FAILURES, CrewBot, find_member
@@ -50,10 +50,10 @@ class _Channel:
         self.last_heard = max(self.last_heard, message)
         return previous
 
-    def placed(self, heard: Heard) -> Heard:
+    def placed(self, incoming: IncomingMessage) -> IncomingMessage:
         """Marked, if it goes ahead of a message that is still unread."""
-        is_next = self.caught_up and all(other >= int(heard.id) for other in self.unread)
-        return heard if is_next else replace(heard, overtakes=True)
+        is_next = self.caught_up and all(other >= int(incoming.id) for other in self.unread)
+        return incoming if is_next else replace(incoming, follows_unread=True)
 
 
 class Listener:
@@ -91,8 +91,8 @@ class Listener:
         state = self._channels[message.channel.id]
         async with state.lock:
             try:
-                if heard := await self._read(message, message.author):
-                    await self._engine.hear_edit(state.placed(heard))
+                if incoming := await self._read(message, message.author):
+                    await self._engine.handle_edit(state.placed(incoming))
             except FAILURES as error:
                 log.warning("cannot read an edit in channel %s: %r", message.channel.id, error)
 
@@ -123,8 +123,8 @@ class Listener:
             else:
                 return
 
-    def _post_for_us(self, message: str) -> Quote | None:
-        post = self._engine.finished_post(message)
+    def _post_for_us(self, message: str) -> ChatMessage | None:
+        post = self._engine.find_finished_post(message)
         return post if post and str(self._bot.user_id) in post.mentioned else None
 
     async def catch_up_on_server(self, guild: discord.Guild) -> None:
@@ -190,8 +190,8 @@ class Listener:
             except FAILURES as error:
                 log.warning("cannot catch up on channel %s yet: %r", channel.id, error)
             try:
-                if live and (heard := await self._read(live, live.author, state.advance(live.id))):
-                    await self._take(live, state.placed(heard))
+                if live and (incoming := await self._read(live, live.author, state.advance(live.id))):
+                    await self._take(live, state.placed(incoming))
             except (discord.Forbidden, discord.NotFound):
                 pass  # its thread has gone, or closed to the bot
             except FAILURES as error:
@@ -212,26 +212,26 @@ class Listener:
                         elif message.author.id not in authors:
                             authors[message.author.id] = await _with_roles(message)
                         author = authors[message.author.id]
-                        if author and (heard := await self._read(message, author, state.advance(message.id))):
-                            await self._take(message, heard)
+                        if author and (incoming := await self._read(message, author, state.advance(message.id))):
+                            await self._take(message, incoming)
                     state.missed_after = message.id
         state.caught_up, state.missed_after = True, 0
 
     def _cursor(self, channel_id: int) -> int:
         """0 where the bot has not served."""
-        return int(self._engine.read_until(self._bot.account, str(channel_id)) or 0)
+        return int(self._engine.last_read_message(self._bot.account, str(channel_id)) or 0)
 
     def _is_for_us(self, message: discord.Message) -> bool:
         return message.type in messages.SPOKEN and not self._bot.wrote(message)
 
-    async def _take(self, message: discord.Message, heard: Heard) -> None:
+    async def _take(self, message: discord.Message, incoming: IncomingMessage) -> None:
         if messages.is_withheld(self._bot, message):
-            self._engine.hear_unreadable(heard, _WITHHELD.format(bot=f"<@{self._bot.user_id}>"))
-        await self._engine.hear(heard)
+            self._engine.handle_unreadable(incoming, _WITHHELD.format(bot=f"<@{self._bot.user_id}>"))
+        await self._engine.handle_message(incoming)
 
     async def _read(
         self, message: discord.Message, author: discord.Member | discord.User, previous: str = ""
-    ) -> Heard | None:
+    ) -> IncomingMessage | None:
         """None if it is another account's to answer. Another account's own post is read whole, at its first page."""
         bot = self._bot
         guild_id = message.guild.id if message.guild else getattr(message.channel, "guild_id", None)
@@ -244,8 +244,8 @@ class Listener:
         if post is None or post.id != str(message.id):
             return None
         message.content = post.text
-        heard = messages.heard(bot, message, place, bot.member_of(author), previous)
-        return replace(heard, attachments=heard.attachments or post.attachments)
+        incoming = messages.heard(bot, message, place, bot.member_of(author), previous)
+        return replace(incoming, attachments=incoming.attachments or post.attachments)
 
 
 async def _resolve_reply(message: discord.Message) -> None:

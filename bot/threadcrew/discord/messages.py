@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import discord
 
-from threadcrew.core.incoming import Attachment, Heard, Quote
-from threadcrew.core.mentions import mentioned_users
-from threadcrew.core.people import Member, Place
+from threadcrew.core.chat.incoming import Attachment, ChatMessage, IncomingMessage
+from threadcrew.core.chat.people import Member, Place
+from threadcrew.core.policy.routing import find_mentioned_users
 
 from .client import CrewBot
 
@@ -22,7 +22,7 @@ SPOKEN = (
 )
 
 
-def heard(bot: CrewBot, message: discord.Message, place: Place, member: Member, previous: str) -> Heard:
+def heard(bot: CrewBot, message: discord.Message, place: Place, member: Member, previous: str) -> IncomingMessage:
     replied, roles = replied_to(message), _roles(message)
     written = set(message.raw_mentions) - {bot.user_id, message.author.id}  # a reply's own ping is not written
     others = [user for user in message.mentions if user.id in written]
@@ -30,7 +30,7 @@ def heard(bot: CrewBot, message: discord.Message, place: Place, member: Member, 
     own_mention = "|".join([f"<@!?{bot.user_id}>", *(f"<@&{role.id}>" for role in roles if _is_managed_for(role, bot))])
     # Kept apart from the text, in which a name would call an agent. A person's embeds are only link previews.
     enclosed = [*map(_shown, message.message_snapshots), _lines(_layout(message)) if member.bot else ""]
-    return Heard(
+    return IncomingMessage(
         id=str(message.id),
         place=place,
         member=member,
@@ -40,18 +40,18 @@ def heard(bot: CrewBot, message: discord.Message, place: Place, member: Member, 
         role_names={str(role.id): role.name for role in roles},
         user_names={str(user.id): user.display_name for user in others},
         reply_to=quote(bot, replied) if replied else None,
-        forwards=tuple(Quote(text=text) for text in enclosed if text),
+        forwards=tuple(ChatMessage(text=text) for text in enclosed if text),
         attachments=attachments(bot, message),
         opens_thread=_opens_thread(message),
         previous=previous,
     )
 
 
-def quote(bot: CrewBot, message: discord.Message) -> Quote:
+def quote(bot: CrewBot, message: discord.Message) -> ChatMessage:
     names = {str(user.id): f"@{user.display_name}" for user in message.mentions}
     text = _lines([_shown(message), *(f"[forwarded] {_shown(each)}" for each in message.message_snapshots)])
     named = _PERSON.sub(lambda mention: names.get(mention[1], mention[0]), text)
-    return Quote(
+    return ChatMessage(
         id=str(message.id),
         author=str(message.author.id),
         author_name=message.author.display_name,
@@ -59,7 +59,7 @@ def quote(bot: CrewBot, message: discord.Message) -> Quote:
         sent_at=message.created_at.timestamp(),
         ours=bot.wrote(message),
         mentioned=tuple(map(str, message.raw_mentions)),
-        passed_on=bool(message.message_snapshots),
+        is_forward=bool(message.message_snapshots),
         attachments=attachments(bot, message),
     )
 
@@ -74,7 +74,7 @@ def mentions(bot: CrewBot, message: discord.Message) -> bool:
 
     A bot can suppress its mentions, and Discord then leaves them out of the message's list.
     """
-    if message.author.bot and str(bot.user_id) in mentioned_users(message.content):
+    if message.author.bot and str(bot.user_id) in find_mentioned_users(message.content):
         return True
     by_role = any(_is_managed_for(role, bot) for role in _roles(message))
     return by_role or any(user.id == bot.user_id for user in message.mentions)

@@ -5,8 +5,8 @@ from typing import Any
 
 import discord
 
-from threadcrew.core.posts import Button, Post
-from threadcrew.core.text import clip, plain
+from threadcrew.core.chat.posts import Button, Post
+from threadcrew.core.formatting import escape_markdown, truncate
 
 MAX_CONTENT = 2000
 _PREFIX = "crew"
@@ -24,7 +24,7 @@ def message(post: Post, *, editing: bool = False, silent: bool = False) -> dict[
     """Mentions are spelt out every time: an edit that left them out would get Discord's default, which is everyone."""
     pinged = [post.ping] if post.ping and not editing else []
     body: dict[str, Any] = {
-        "content": clip(post.text, MAX_CONTENT),
+        "content": truncate(post.text, MAX_CONTENT),
         "allowed_mentions": {"parse": [], "users": pinged, "replied_user": bool(pinged)},
         "components": [{"type": _ROW, "components": list(map(_component, row))} for row in post.buttons if row],
         "flags": _SUPPRESS_EMBEDS,  # a preview would have Discord fetch any URL that a model writes
@@ -42,7 +42,7 @@ def named(post: Post) -> Post:
     """For when the bot has to speak in a persona's place."""
     if post.persona is None:
         return post
-    return replace(post, text=f"**{plain(post.persona.name, 32)}**\n{post.text}", persona=None)
+    return replace(post, text=f"**{escape_markdown(post.persona.name, 32)}**\n{post.text}", persona=None)
 
 
 def _component(button: Button) -> dict[str, Any]:

@@ -9,11 +9,11 @@ from typing import Any
 import discord
 from discord.http import Route
 
+from threadcrew.core.chat.incoming import ChatMessage
+from threadcrew.core.chat.people import Place, PlaceKind
 from threadcrew.core.errors import Refusal
-from threadcrew.core.incoming import Quote
-from threadcrew.core.people import Place, PlaceKind
-from threadcrew.core.reader import About, Hits, Search
-from threadcrew.core.turnstile import Turnstile
+from threadcrew.core.pacer import Pacer
+from threadcrew.core.surface import ChannelInfo, MessageHits, MessageQuery
 
 from . import messages
 from .client import FAILURES, CrewBot
@@ -28,7 +28,7 @@ _FIRST_MESSAGES = 10  # Discord's notices can come before the first that someone
 
 class DiscordReader:
     def __init__(self, bots: Mapping[str, CrewBot]) -> None:
-        self._bots, self._turnstile = bots, Turnstile()
+        self._bots, self._turnstile = bots, Pacer()
 
     def link(self, place: Place, message: str) -> str:
         return f"https://discord.com/channels/{place.guild or '@me'}/{place.channel}/{message}"
@@ -36,40 +36,40 @@ class DiscordReader:
     def id_at(self, seconds: float) -> str:
         return str(min(max(int(seconds * 1000) - discord.utils.DISCORD_EPOCH, 1) << 22, 2**63 - 1))
 
-    async def about(self, place: Place) -> About:
+    async def fetch_info(self, place: Place) -> ChannelInfo:
         bot = self._bots[place.account]
         channel, tags = bot.get_channel(int(place.parent or place.channel)), []
         if place.kind is PlaceKind.FORUM_POST:
             async with _asking():
                 post = bot.get_channel(int(place.channel)) or await bot.fetch_channel(int(place.channel))
             tags = post.applied_tags if isinstance(post, discord.Thread) else []
-        return About(
+        return ChannelInfo(
             topic=getattr(channel, "topic", None) or "",
             tags=tuple(tag.name for tag in tags),
             forum=isinstance(channel, discord.ForumChannel) and not place.parent,
             withheld=bool(place.guild) and not bot.about.reads_messages,
         )
 
-    async def opening(self, thread: Place) -> Quote | None:
+    async def fetch_opening(self, thread: Place) -> ChatMessage | None:
         # A thread that is opened on a message takes that message's id.
         channel = replace(thread, channel=thread.parent)
-        if thread.kind is PlaceKind.THREAD and (starter := await self.message(channel, thread.channel)):
+        if thread.kind is PlaceKind.THREAD and (starter := await self.fetch_message(channel, thread.channel)):
             return starter
-        return next((quote for quote in await self.after(thread, "0", _FIRST_MESSAGES) if quote.text), None)
+        return next((quote for quote in await self.fetch_after(thread, "0", _FIRST_MESSAGES) if quote.text), None)
 
-    async def message(self, place: Place, message: str) -> Quote | None:
+    async def fetch_message(self, place: Place, message: str) -> ChatMessage | None:
         async with _asking():
             with suppress(discord.NotFound):
                 return _quote(self._bots[place.account], await self._channel(place).fetch_message(int(message)))
         return None
 
-    async def before(self, place: Place, message: str, limit: int) -> Sequence[Quote]:
+    async def fetch_before(self, place: Place, message: str, limit: int) -> Sequence[ChatMessage]:
         return await self._page(place, limit, before=message or None)
 
-    async def after(self, place: Place, message: str, limit: int) -> Sequence[Quote]:
+    async def fetch_after(self, place: Place, message: str, limit: int) -> Sequence[ChatMessage]:
         return (await self._page(place, limit, after=message))[::-1]
 
-    async def search(self, place: Place, search: Search) -> Hits:
+    async def search(self, place: Place, search: MessageQuery) -> MessageHits:
         bot = self._bots[place.account]
         if (guild := bot.get_guild(int(place.guild or 0))) is None:
             raise Refusal("Discord lets no bot search a DM, and no server's channel was named.")
@@ -88,15 +88,15 @@ class DiscordReader:
                     found.append((there, self._read(there, data)))
         following = search.skip + _HITS_PER_PAGE
         more = following < answer["total_results"]  # a page can be short and yet not be the last
-        return Hits(found, following if more else None, answer["doing_deep_historical_index"])
+        return MessageHits(found, following if more else None, answer["doing_deep_historical_index"])
 
-    async def _page(self, place: Place, limit: int, **bound: str | None) -> list[Quote]:
+    async def _page(self, place: Place, limit: int, **bound: str | None) -> list[ChatMessage]:
         async with _asking():
             page = await self._bots[place.account].http.logs_from(place.channel, limit, **bound)
-        await self._turnstile.enter()
+        await self._turnstile.wait_turn()
         return [self._read(place, data) for data in page]
 
-    def _read(self, place: Place, data: Any) -> Quote:
+    def _read(self, place: Place, data: Any) -> ChatMessage:
         bot = self._bots[place.account]
         return _quote(bot, discord.Message(state=bot._connection, channel=self._channel(place), data=data))
 
@@ -116,7 +116,7 @@ async def _asking(seconds: float = _PATIENCE_SECONDS) -> AsyncIterator[None]:
         raise Refusal("Discord did not answer.") from None
 
 
-async def _once_indexed(bot: CrewBot, guild: discord.Guild, search: Search) -> dict[str, Any]:
+async def _once_indexed(bot: CrewBot, guild: discord.Guild, search: MessageQuery) -> dict[str, Any]:
     query = [
         ("content", search.words),
         ("slop", str(_SLOP)),
@@ -139,9 +139,9 @@ async def _once_indexed(bot: CrewBot, guild: discord.Guild, search: Search) -> d
         await asyncio.sleep(delay)
 
 
-def _quote(bot: CrewBot, message: discord.Message) -> Quote:
+def _quote(bot: CrewBot, message: discord.Message) -> ChatMessage:
     starter = message.type is discord.MessageType.thread_starter_message
     shown = messages.replied_to(message) if starter else message
     if shown is None or shown.type not in messages.SPOKEN:
-        return Quote(id=str(message.id), text="", sent_at=message.created_at.timestamp())
+        return ChatMessage(id=str(message.id), text="", sent_at=message.created_at.timestamp())
     return messages.quote(bot, shown)

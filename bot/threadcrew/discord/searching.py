@@ -7,9 +7,9 @@ from typing import Any
 
 import discord
 
-from threadcrew.core.posts import Envelope, Opening, Post, Purpose
-from threadcrew.core.surface import Sent
-from threadcrew.core.text import clip
+from threadcrew.core.chat.posts import Envelope, NewThread, Post, Purpose
+from threadcrew.core.formatting import truncate
+from threadcrew.core.surface import SentMessage
 
 from . import payloads, trimming
 from .api import Refused
@@ -22,7 +22,7 @@ _COMMAND_REPLY = discord.MessageType.chat_input_command.value
 _CUSTOM_EMOJI = re.compile(r"<a?(:\w+:)\d+>")
 
 
-async def messages(bot: CrewBot, envelope: Envelope, channel: str) -> list[Sent]:
+async def messages(bot: CrewBot, envelope: Envelope, channel: str) -> list[SentMessage]:
     # Discord's own notices, such as a thread's start, bear the bot's name too, and are as empty as a lone file.
     types = (*_POSTED, _COMMAND_REPLY) if envelope.purpose is Purpose.CARD else _POSTED
     tried = Post(envelope.tried or "", persona=envelope.post.persona)
@@ -39,15 +39,15 @@ async def messages(bot: CrewBot, envelope: Envelope, channel: str) -> list[Sent]
                 continue
             # Without the Message Content intent, a webhook's messages come back empty.
             if (gist := _gist(message["content"])) in whole or (by_webhook and not bot.about.reads_messages):
-                found.append(Sent(channel, message["id"], by_webhook))
+                found.append(SentMessage(channel, message["id"], by_webhook))
             elif gist in noted:
-                found.append(Sent(channel, message["id"], without_files=not message["attachments"]))
+                found.append(SentMessage(channel, message["id"], without_files=not message["attachments"]))
         if len(page) < 100:
             break
     return found
 
 
-async def forum_posts(bot: CrewBot, envelope: Envelope, opening: Opening) -> list[Sent]:
+async def forum_posts(bot: CrewBot, envelope: Envelope, opening: NewThread) -> list[SentMessage]:
     threads: list[dict[str, Any]] = []
     for path in (
         f"/guilds/{opening.origin.guild}/threads/active",
@@ -57,7 +57,7 @@ async def forum_posts(bot: CrewBot, envelope: Envelope, opening: Opening) -> lis
             threads += (await bot.api.call("GET", path))["threads"]
     wanted, after = (envelope.channel, str(bot.user_id), _gist(opening.name)), _earliest(envelope)
     ids = (int(t["id"]) for t in threads if (t["parent_id"], t["owner_id"], _gist(t["name"])) == wanted)
-    return [Sent(str(thread), str(thread)) for thread in sorted(ids) if thread > after]
+    return [SentMessage(str(thread), str(thread)) for thread in sorted(ids) if thread > after]
 
 
 def _earliest(envelope: Envelope) -> int:
@@ -66,4 +66,4 @@ def _earliest(envelope: Envelope) -> int:
 
 def _gist(text: str) -> str:
     """Discord strips characters, and turns an emoji that the bot may not use into its name. Letters and digits stay."""
-    return re.sub(r"\W+", "", _CUSTOM_EMOJI.sub(r"\1", clip(text, payloads.MAX_CONTENT)))
+    return re.sub(r"\W+", "", _CUSTOM_EMOJI.sub(r"\1", truncate(text, payloads.MAX_CONTENT)))

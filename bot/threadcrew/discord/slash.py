@@ -7,7 +7,7 @@ from typing import Any, Literal
 import discord
 from discord import app_commands
 
-from threadcrew.core.commands import Catalog, Command, Option, Signature, Value
+from threadcrew.core.chat.commands import Catalog, Command, Option, Signature, Value
 
 from . import messages
 from .client import CrewBot
@@ -66,7 +66,7 @@ def _parameter(option: Option) -> Parameter:
 def _completer(signature: Signature, option: Option) -> Any:
     async def complete(interaction: Interaction, typed: str) -> list[app_commands.Choice[str]]:
         command = _command(signature, dict(iter(interaction.namespace)))
-        found = interaction.client.engine.complete(*await who_and_where(interaction), command, option.name, typed)
+        found = interaction.client.engine.autocomplete(*await who_and_where(interaction), command, option.name, typed)
         return [app_commands.Choice(name=shown, value=value) for shown, value in found]
 
     return complete

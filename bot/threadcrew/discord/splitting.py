@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from threadcrew.core import tables
-from threadcrew.core.posts import File, Post
+from threadcrew.core.chat import markdown_tables
+from threadcrew.core.chat.posts import File, Post
 
 # Discord takes 2,000. The rest is room for a speaker's name or a note that is added later.
 PAGE_CHARACTERS = 1900
@@ -21,7 +21,7 @@ _CLOSE = "\n```"
 def paginate(post: Post) -> list[Post]:
     """The ping and the reply go with the first message; buttons and files with the last of the text."""
     too_long = len(post.text) > _LOOKED_AT
-    text = tables.readable(post.text[: 4 * _EXCERPT_CHARACTERS] if too_long else post.text)
+    text = markdown_tables.redraw_tables(post.text[: 4 * _EXCERPT_CHARACTERS] if too_long else post.text)
     pages, files = list(islice(split(text, PAGE_CHARACTERS), MAX_PAGES + 1)), post.files
     if pages == [post.text] and not files:
         return [post]

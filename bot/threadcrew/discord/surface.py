@@ -6,8 +6,8 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import aiohttp
 
+from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.errors import Refusal
-from threadcrew.core.incoming import Attachment
 from threadcrew.core.surface import TryAgain
 
 from . import messages

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from threadcrew.core.posts import Post
+from threadcrew.core.chat.posts import Post
 
 from .api import TOO_LARGE, Refused
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import discord
 
-from threadcrew.core.posts import Post
+from threadcrew.core.chat.posts import Post
 from threadcrew.core.surface import TryAgain
 
 from . import payloads

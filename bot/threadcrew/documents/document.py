@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from threadcrew.core.tools import Picture
+from threadcrew.core.agent.tools import ImageData
 
 SCANS_SHOWN = 5  # in one message
 SCANNED = "(This page is a picture, with no text to extract.)"
@@ -23,7 +23,7 @@ class Part:
 class Document:
     kind: str  # "text", "image", or a format's usual extension
     parts: tuple[Part, ...] = ()
-    picture: Picture | None = None  # an image, in a type and size that every provider takes
+    picture: ImageData | None = None  # an image, in a type and size that every provider takes
     note: str = ""  # what a reader must know of how it was read
 
     @property

@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from threadcrew.core.agent.tools import ImageData
 from threadcrew.core.errors import Refusal
-from threadcrew.core.slots import Slots
-from threadcrew.core.tools import Picture
-from threadcrew.core.workdir import Asker
+from threadcrew.core.files.slots import Slots
+from threadcrew.core.files.workdir import SlotUser
 
 from .document import Document, Part
 
@@ -52,17 +52,17 @@ async def read(name: str, data: bytes, member: str = "") -> Document:
     return Document(parsed.get("kind", kind), parts, pictures[0] if pictures else None, parsed.get("note", ""))
 
 
-async def draw(pdf: bytes, pages: Sequence[int], member: str = "") -> list[Picture]:
+async def draw(pdf: bytes, pages: Sequence[int], member: str = "") -> list[ImageData]:
     """Pages are numbered from 1."""
     return _pictures(await _parse(pdf, member, "draw", *map(str, pages))) if pages else []
 
 
-def _pictures(parsed: dict[str, Any]) -> list[Picture]:
-    return [Picture(media_type, b64decode(data)) for media_type, data in parsed.get("pictures", ())]
+def _pictures(parsed: dict[str, Any]) -> list[ImageData]:
+    return [ImageData(media_type, b64decode(data)) for media_type, data in parsed.get("pictures", ())]
 
 
 async def _parse(data: bytes, member: str, *job: str) -> dict[str, Any]:
-    async with _slots.taken(Asker(member)):
+    async with _slots.acquire(SlotUser(member)):
         try:
             process = await asyncio.create_subprocess_exec(
                 sys.executable, "-P", "-m", f"{__package__}.parser", str(MAX_SECONDS), str(MAX_MEMORY_BYTES), *job,

@@ -7,43 +7,44 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from threadcrew.config.settings import Agent, Settings
-from threadcrew.core.clock import Clock
-from threadcrew.core.forge import Forge
-from threadcrew.core.host import Runtime
-from threadcrew.core.models import Models
-from threadcrew.core.people import Member, Place
-from threadcrew.core.permit import Permit
+from threadcrew.core.agent.interfaces import Runtime
+from threadcrew.core.agent.tools import Tool, ToolSource
+from threadcrew.core.chat.people import Member, Place
+from threadcrew.core.clock import Clock, Timers
+from threadcrew.core.files.forge import Forge
+from threadcrew.core.files.workdir import Workdirs
+from threadcrew.core.llm.models import Models
+from threadcrew.core.pacer import Pacer
+from threadcrew.core.policy.permit import Permit
+from threadcrew.core.policy.spending import CallsInFlight
 from threadcrew.core.records import Run
-from threadcrew.core.spending import InFlight
 from threadcrew.core.surface import Surface
-from threadcrew.core.tools import Tool, ToolSource
-from threadcrew.core.turnstile import Turnstile
-from threadcrew.core.workdir import Workdirs
 from threadcrew.search.library import Library
 from threadcrew.store.store import Store
 
-from .backlog import Backlog
 from .outbox import Outbox
+from .rate_limiter import RateLimiter
 from .scheduler import Scheduler
-from .throttle import Throttle
-from .timers import Timers
+from .write_queue import WriteQueue
 
 
-class Keeper(Protocol):
-    """A feature that stores something of members outside their sessions, and so has to erase it itself.
+class DataOwner(Protocol):
+    """A feature's hook for erasing what it stores of members outside their sessions.
 
     Each method runs inside a transaction, deletes at most `batch` rows, and is called until it returns 0.
     """
 
     def forget(self, member: str, guild: str | None, batch: int) -> int:
-        """What holds this member's words in one server, or with None everywhere."""
+        """Delete what holds this member's words in one server, or with None everywhere."""
 
     def expire(self, cutoff: float, batch: int) -> int:
-        """What retention takes, being older than `cutoff`."""
+        """Delete what is older than `cutoff`."""
 
 
 @dataclass(kw_only=True)
 class Crew:
+    """The settings, services and in-memory state of one running bot."""
+
     settings: Settings
     clock: Clock
     store: Store
@@ -53,22 +54,22 @@ class Crew:
     forge: Forge
     runtime_for: Callable[[Agent | None], Runtime]
     outbox: Outbox
-    backlog: Backlog
+    write_queue: WriteQueue
     scheduler: Scheduler
     timers: Timers
-    throttle: Throttle
+    rate_limiter: RateLimiter
     library: Library
     tools: list[Tool] = field(default_factory=list)
     tool_sources: Sequence[ToolSource] = ()
-    keepers: list[Keeper] = field(default_factory=list)
-    on_ending: list[Callable[[Run], None]] = field(default_factory=list)  # inside the transaction that ends a run
+    data_owners: list[DataOwner] = field(default_factory=list)
+    on_run_end: list[Callable[[Run], None]] = field(default_factory=list)  # inside the transaction that ends a run
 
     # What may be lost in a restart.
-    erased: asyncio.Event = field(default_factory=asyncio.Event)  # wakes the housekeeping
+    cleanup_needed: asyncio.Event = field(default_factory=asyncio.Event)  # wakes `privacy.retention`
     rescheduled: asyncio.Event = field(default_factory=asyncio.Event)  # wakes the watch over the schedules
     awaited_erasures: dict[int, asyncio.Future[str]] = field(default_factory=dict)  # by the commands that asked
-    turnstile: Turnstile = field(default_factory=Turnstile)  # for runs that start or end
-    in_flight: InFlight = field(default_factory=InFlight)
+    pacer: Pacer = field(default_factory=Pacer)  # for runs that start or end
+    in_flight: CallsInFlight = field(default_factory=CallsInFlight)
     waits: dict[str, dict[object, str]] = field(default_factory=dict)  # by run, what its task has long waited for
     publishing: dict[int, asyncio.Task[None]] = field(default_factory=dict)  # by publication
     permits: dict[tuple[Place, Member], tuple[Permit, dict[str, float]]] = field(default_factory=dict)

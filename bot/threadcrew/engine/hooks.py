@@ -1,13 +1,12 @@
 """Starts the run that a webhook asks for, once."""
 
+from threadcrew.core.chat.incoming import HookCall, SpawnOptions
+from threadcrew.core.chat.people import Place
 from threadcrew.core.errors import Busy, Forbidden, Unavailable
-from threadcrew.core.hooks import HookCall
-from threadcrew.core.incoming import SpawnOptions
-from threadcrew.core.people import Place
 from threadcrew.core.surface import TryAgain
 
 from .crew import Crew
-from .runs import unattended
+from .runs import spawn
 
 PAYLOAD_FILE = "payload.json"
 _PATIENCE_SECONDS = 4  # Gitea waits five for an answer, and GitHub ten. Neither tries again by itself
@@ -15,12 +14,12 @@ _LOOK_AGAIN_SECONDS = 0.1
 
 
 async def take(crew: Crew, call: HookCall) -> str:
-    """The id of the stored run, which for a repeat is the first call's. Raises `Refusal` or `DiskTrouble`."""
+    """The id of the stored run, which for a repeat is the first call's. Raises `Refusal` or `WriteFailed`."""
     store, key = crew.store, f"hook {call.hook} {call.key}"
     if earlier := store.receipts.get(key):
         return earlier
     limit = crew.settings.limits.requests_per_minute
-    if limit and crew.throttle.count_request(f"hook {call.hook}", limit):
+    if limit and crew.rate_limiter.count_request(f"hook {call.hook}", limit):
         raise Busy(f"The limit of {limit} calls a minute (`requestsPerMinute`) is reached.")
     if (place := await _place(crew, call.channel)) is None:
         raise Forbidden("The config does not serve that channel, or the bot cannot see it.")
@@ -30,8 +29,8 @@ async def take(crew: Crew, call: HookCall) -> str:
             if earlier := store.receipts.get(key):
                 return earlier
             files = [(PAYLOAD_FILE, content) for content in contents]
-            run = unattended.start(
-                crew, place, unattended.nobody(f"the webhook {call.hook}"), options, call.context, files
+            run = spawn.spawn_unattended(
+                crew, place, spawn.make_automation_member(f"the webhook {call.hook}"), options, call.context, files
             )
             if call.key:
                 store.receipts.add(key, run.id)
@@ -43,7 +42,7 @@ async def _place(crew: Crew, channel: str) -> Place | None:
         async with crew.clock.timeout(_PATIENCE_SECONDS):
             while True:
                 try:
-                    return await unattended.served_place(crew, channel)
+                    return await spawn.find_served_place(crew, channel)
                 except TryAgain as error:
                     await crew.clock.sleep(error.after or _LOOK_AGAIN_SECONDS)
     except TimeoutError:

@@ -6,25 +6,25 @@ from dataclasses import replace
 from functools import partial
 
 from threadcrew.config.sections.discord import Account
-from threadcrew.core import access
-from threadcrew.core.errors import DatabaseLocked, DiskTrouble, Forbidden, Refusal, Unavailable
-from threadcrew.core.incoming import Heard, Quote, SpawnOptions
-from threadcrew.core.mentions import Mentions
-from threadcrew.core.posts import Post, Purpose
-from threadcrew.core.records import Kind, Letter, Run, Session
-from threadcrew.core.text import clip
+from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage, SpawnOptions
+from threadcrew.core.chat.posts import Post, Purpose
+from threadcrew.core.errors import DatabaseLocked, Forbidden, Refusal, Unavailable, WriteFailed
+from threadcrew.core.formatting import truncate
+from threadcrew.core.policy import access
+from threadcrew.core.policy.routing import Mentions
+from threadcrew.core.records import InboxItem, Request, Run, RunKind, Session
 from threadcrew.store.reserves import is_out_of_room
 
-from .backlog import Held
 from .crew import Crew
 from .helpdesk import tickets
-from .outbox import direct_fallback
-from .policy import admission, permits
-from .policy.rights import controls
-from .posts import outcomes
-from .provenance import pass_quote, pass_words
-from .runs import quoting, spawning, steering, threads
-from .text import prompting
+from .outbox import dm_fallback
+from .policy import admission, permissions
+from .policy.permissions import may_control
+from .posts import cards, outcomes
+from .provenance import record_message_source, record_source
+from .runs import chat_history, spawn, steer, threads
+from .text import prompt_text
+from .write_queue import PendingWrite
 
 MAX_BOT_TURNS = 5
 MAX_AGENTS_IN_A_MESSAGE = 5
@@ -33,233 +33,338 @@ _SILENT_WAIT_SECONDS = 3
 
 Action = Callable[[], None]
 
+_EDITED = "The message that made this request now reads as below. Where it differs, follow the new wording."
+_ADDITION_EDITED = "An earlier message now reads as below. Where it differs, follow the new wording."
 
-def take(crew: Crew, heard: Heard, mentions: Mentions) -> None:
-    account = crew.settings.accounts[heard.place.account]
-    grant = permits.of(crew, heard.place, heard.member).grant
-    if tickets.desk_at(crew, heard.place) and not is_replay(crew, heard):
-        unasked = tickets.attend(crew, heard, served=grant is not None)
+
+def handle_message(crew: Crew, incoming: IncomingMessage, mentions: Mentions) -> None:
+    """Act on a message that is no command, in one transaction, or post why it is refused."""
+    account = crew.settings.accounts[incoming.place.account]
+    grant = permissions.get_permit(crew, incoming.place, incoming.member).grant
+    if tickets.desk_at(crew, incoming.place) and not is_replay(crew, incoming):
+        unasked = tickets.attend(crew, incoming, served=grant is not None)
         grant = grant and replace(grant, require_mention=not unasked)
-    if grant is None or is_replay(crew, heard) or (action := _action(crew, heard, mentions, grant)) is None:
+    if (
+        grant is None
+        or is_replay(crew, incoming)
+        or (action := _choose_action(crew, incoming, mentions, grant)) is None
+    ):
         return
-    if heard.member.bot and not _has_bot_turn(crew, account, heard):
+    if incoming.member.bot and not _admit_bot_message(crew, account, incoming):
         return
     try:
         with crew.store.transaction():
-            mark_taken(crew, heard)
+            mark_handled(crew, incoming)
             action()
     except Refusal as refusal:
         # Where no mention is needed, someone who may not use the channel's agent can still be talking to people.
-        overheard = heard.place.guild and not (grant.require_mention or heard.addressed or mentions.agents)
-        refuse(crew, heard, Unavailable(str(refusal)) if overheard and isinstance(refusal, Forbidden) else refusal)
+        overheard = incoming.place.guild and not (grant.require_mention or incoming.addresses_bot or mentions.agents)
+        post_refusal(
+            crew, incoming, Unavailable(str(refusal)) if overheard and isinstance(refusal, Forbidden) else refusal
+        )
 
 
-def act_on(crew: Crew, heard: Heard, mentions: Mentions) -> None:
-    """For words that came with a command, whose access check and transaction these are. Raises `Refusal`."""
-    if action := _action(crew, heard, mentions, access.Grant(require_mention=False)):
+def route_message(crew: Crew, incoming: IncomingMessage, mentions: Mentions) -> None:
+    """Act on words that came with a command, inside its transaction and after its access check. Raises `Refusal`."""
+    if action := _choose_action(crew, incoming, mentions, access.Grant(require_mention=False)):
         action()
 
 
-def take_unreadable(crew: Crew, heard: Heard, why: str) -> None:
-    """The surface withheld the message's words. Whoever plainly meant them for an agent is told so."""
-    bound = threads.bound(crew, heard.place)
-    meant = heard.addressed or (bound and bound.place.account == heard.place.account and _is_for(bound, heard))
-    if meant and not (heard.member.bot or is_replay(crew, heard)) and permits.of(crew, heard.place, heard.member).grant:
-        refuse(crew, heard, Unavailable(why))
+def handle_unreadable(crew: Crew, incoming: IncomingMessage, why: str) -> None:
+    """Post `why` if a message whose text the surface withheld was plainly meant for an agent."""
+    bound = threads.find_bound_session(crew, incoming.place)
+    meant = incoming.addresses_bot or (
+        bound and bound.place.account == incoming.place.account and _is_meant_for(bound, incoming)
+    )
+    if (
+        meant
+        and not (incoming.member.bot or is_replay(crew, incoming))
+        and permissions.get_permit(crew, incoming.place, incoming.member).grant
+    ):
+        post_refusal(crew, incoming, Unavailable(why))
 
 
-def is_replay(crew: Crew, heard: Heard) -> bool:
-    return crew.store.reading.has_seen(_key(heard))
+def is_replay(crew: Crew, incoming: IncomingMessage) -> bool:
+    """Whether this message has been handled already."""
+    return crew.store.reading.has_seen(_make_replay_key(incoming))
 
 
-def was_taken(crew: Crew, heard: Heard) -> bool:
-    """In any wording: an edit can add or remove the mention."""
-    return any(crew.store.reading.has_seen(key) for key in (heard.id, f"{heard.id}:{heard.place.account}"))
+def was_handled(crew: Crew, incoming: IncomingMessage) -> bool:
+    """Whether the message has been handled in any wording. An edit can add or remove the mention."""
+    return any(crew.store.reading.has_seen(key) for key in (incoming.id, f"{incoming.id}:{incoming.place.account}"))
 
 
-def mark_taken(crew: Crew, heard: Heard) -> None:
-    crew.store.reading.mark_seen(_key(heard))
-    crew.store.reading.start(heard.place, heard.id)
-    if not heard.overtakes:
-        crew.store.reading.advance(heard.place, heard.id)
+def mark_handled(crew: Crew, incoming: IncomingMessage) -> None:
+    """Record that the message is handled, so that neither a replay nor catching up repeats it."""
+    crew.store.reading.mark_seen(_make_replay_key(incoming))
+    crew.store.reading.start(incoming.place, incoming.id)
+    if not incoming.follows_unread:
+        crew.store.reading.advance(incoming.place, incoming.id)
 
 
-def pass_over(crew: Crew, heard: Heard) -> None:
-    """What was ignored must not be caught up on later, when the config or a binding may have changed."""
-    cursor = crew.store.reading.cursor(heard.place.account, heard.place.channel)
-    if cursor not in (None, heard.id) and not heard.overtakes:
-        with suppress(DiskTrouble), crew.store.transaction():
-            crew.store.reading.advance(heard.place, heard.id)
+def advance_cursor(crew: Crew, incoming: IncomingMessage) -> None:
+    """Move the channel's read cursor past the message.
+
+    What was ignored must not be caught up on later, when the config or a binding may have changed.
+    """
+    cursor = crew.store.reading.cursor(incoming.place.account, incoming.place.channel)
+    if cursor not in (None, incoming.id) and not incoming.follows_unread:
+        with suppress(WriteFailed), crew.store.transaction():
+            crew.store.reading.advance(incoming.place, incoming.id)
 
 
-def refuse(crew: Crew, heard: Heard, refusal: Refusal) -> None:
+def post_refusal(crew: Crew, incoming: IncomingMessage, refusal: Refusal) -> None:
+    """Mark the message as handled, and reply with the refusal. An `Unavailable` is posted once a minute at most."""
     with crew.store.transaction():
-        mark_taken(crew, heard)
+        mark_handled(crew, incoming)
         if isinstance(refusal, Unavailable):
-            if crew.throttle.was_told(heard.member.id):
+            if crew.rate_limiter.was_notified(incoming.member.id):
                 return
-            crew.store.after_commit(partial(crew.throttle.note_told, heard.member.id))  # a failed write tells nobody
-        answer(crew, heard, Post(str(refusal), reply_to=heard.id), fallbacks=direct_fallback(heard.place, heard.member))
+            crew.store.after_commit(
+                partial(crew.rate_limiter.record_notice, incoming.member.id)
+            )  # a failed write tells nobody
+        post_reply(
+            crew,
+            incoming,
+            Post(str(refusal), reply_to=incoming.id),
+            fallbacks=dm_fallback(incoming.place, incoming.member),
+        )
 
 
-def answer(
+def post_reply(
     crew: Crew,
-    heard: Heard,
+    incoming: IncomingMessage,
     post: Post,
     *,
     channel: str | None = None,
     session: str | None = None,
     fallbacks: tuple[str, ...] = (),
 ) -> None:
-    """The outbox sends nothing that it cannot record, so on a disk with no room this goes around it."""
+    """Post a reply to a message. On a full disk it bypasses the outbox, which sends nothing that it cannot record."""
     if is_out_of_room(crew.settings.home):
-        crew.store.after_commit(partial(crew.backlog.tell, heard.place, post, channel=channel))
+        crew.store.after_commit(partial(crew.write_queue.post_directly, incoming.place, post, channel=channel))
     else:
-        crew.outbox.say(
-            heard.place, post, channel=channel, session=session, fallbacks=fallbacks, member=heard.member.id
+        crew.outbox.post(
+            incoming.place, post, channel=channel, session=session, fallbacks=fallbacks, member=incoming.member.id
         )
 
 
-def take_or_hold(crew: Crew, heard: Heard, write: Action) -> None:
+def write_or_defer(crew: Crew, incoming: IncomingMessage, write: Action) -> None:
+    """Make the write for a message, or hand it to `defer_write` if it fails."""
     try:
         write()
-    except DiskTrouble as trouble:
-        hold(crew, heard, write, trouble)
+    except WriteFailed as write_error:
+        defer_write(crew, incoming, write, write_error)
 
 
-def hold(crew: Crew, heard: Heard, write: Action, trouble: DiskTrouble) -> None:
-    """A message waits for a lock, which passes, but not for a disk, which takes an operator."""
-    if isinstance(trouble, DatabaseLocked) and not crew.backlog.full:
-        held = crew.backlog.add(Held(write), trouble)
-        tell_unless_stored(crew, heard, held, f"⏳ {trouble.cause}. This waits for it.", after=_SILENT_WAIT_SECONDS)
+def defer_write(crew: Crew, incoming: IncomingMessage, write: Action, write_error: WriteFailed) -> None:
+    """Queue a message's write behind a lock, which passes. Refuse it on a broken disk, which takes an operator."""
+    if isinstance(write_error, DatabaseLocked) and not crew.write_queue.is_full:
+        pending = crew.write_queue.add(PendingWrite(write), write_error)
+        post_unless_stored(
+            crew, incoming, pending, f"⏳ {write_error.cause}. This waits for it.", after=_SILENT_WAIT_SECONDS
+        )
     else:
-        turn_away(crew, heard, trouble)
+        post_write_error(crew, incoming, write_error)
 
 
-def turn_away(crew: Crew, heard: Heard, trouble: DiskTrouble) -> None:
-    if crew.throttle.may_be_told(heard.member.id):
-        notice = f"{trouble.cause}, so it takes no new work. Tell its operator."
-        crew.backlog.tell(heard.place, Post(notice, reply_to=heard.id))
+def post_write_error(crew: Crew, incoming: IncomingMessage, write_error: WriteFailed) -> None:
+    """Tell the member, once a minute at most, that the bot cannot store their message."""
+    if crew.rate_limiter.claim_notice(incoming.member.id):
+        notice = f"{write_error.cause}, so it takes no new work. Tell its operator."
+        crew.write_queue.post_directly(incoming.place, Post(notice, reply_to=incoming.id))
 
 
-def tell_unless_stored(crew: Crew, heard: Heard, held: Held, text: str, *, after: float, always: bool = False) -> None:
+def post_unless_stored(
+    crew: Crew, incoming: IncomingMessage, pending: PendingWrite, text: str, *, after: float, always: bool = False
+) -> None:
+    """Post `text` if the write is still waiting `after` this many seconds."""
+
     def tell() -> None:
-        if not held.stored.is_set() and (always or crew.throttle.may_be_told(heard.member.id)):
-            crew.backlog.tell(heard.place, Post(text, reply_to=heard.id))
+        if not pending.stored.is_set() and (always or crew.rate_limiter.claim_notice(incoming.member.id)):
+            crew.write_queue.post_directly(incoming.place, Post(text, reply_to=incoming.id))
 
-    crew.timers.set(held, crew.clock.now() + after, tell)
-
-
-def _key(heard: Heard) -> str:
-    """Each account answers its own mention. A message that names none goes to whichever account is first."""
-    return f"{heard.id}:{heard.place.account}" if heard.addressed else heard.id
+    crew.timers.set(pending, crew.clock.now() + after, tell)
 
 
-def _has_bot_turn(crew: Crew, account: Account, heard: Heard) -> bool:
-    if not account.allow_bots or (account.allow_bots == "mentions" and not heard.addressed):
+def _make_replay_key(incoming: IncomingMessage) -> str:
+    """Return the key under which the message counts as handled.
+
+    Each account answers its own mention. A message that names none goes to whichever account is first.
+    """
+    return f"{incoming.id}:{incoming.place.account}" if incoming.addresses_bot else incoming.id
+
+
+def _admit_bot_message(crew: Crew, account: Account, incoming: IncomingMessage) -> bool:
+    """Count a message from another bot, and return whether it may be answered."""
+    if not account.allow_bots or (account.allow_bots == "mentions" and not incoming.addresses_bot):
         return False
-    return crew.throttle.count_bot_turn(heard.place.channel) <= MAX_BOT_TURNS
+    return crew.rate_limiter.count_bot_turn(incoming.place.channel) <= MAX_BOT_TURNS
 
 
-def _action(crew: Crew, heard: Heard, mentions: Mentions, grant: access.Grant) -> Action | None:
-    bound = threads.bound(crew, heard.place)
-    if bound and bound.place.account != heard.place.account:
-        if not heard.addressed:
+def _choose_action(crew: Crew, incoming: IncomingMessage, mentions: Mentions, grant: access.Grant) -> Action | None:
+    """Return what to do with the message, or None to ignore it."""
+    bound = threads.find_bound_session(crew, incoming.place)
+    if bound and bound.place.account != incoming.place.account:
+        if not incoming.addresses_bot:
             return None
         bound = None
     if bound and [agent.id for agent in mentions.agents] == [bound.agent] and mentions.task:
-        return partial(_continue, crew, heard, bound, mentions.task)
+        return partial(_continue_session, crew, incoming, bound, mentions.task)
     if mentions.agents:
-        return partial(_delegate, crew, heard, mentions)
-    if not (heard.text or heard.attachments or heard.forwards or heard.mentions_bot):
+        return partial(_spawn_mentioned_agents, crew, incoming, mentions)
+    if not (incoming.text or incoming.attachments or incoming.forwards or incoming.mentions_bot):
         return None
-    if session := _session_replied_to(crew, heard):
-        return partial(_continue, crew, heard, session, heard.text)
+    if session := _find_session_replied_to(crew, incoming):
+        return partial(_continue_session, crew, incoming, session, incoming.text)
     if bound:
-        return partial(_continue, crew, heard, bound, heard.text) if _is_for(bound, heard) else None
-    return partial(_start_turn, crew, heard) if heard.addressed or not grant.require_mention else None
+        return (
+            partial(_continue_session, crew, incoming, bound, incoming.text) if _is_meant_for(bound, incoming) else None
+        )
+    return partial(_start_turn, crew, incoming) if incoming.addresses_bot or not grant.require_mention else None
 
 
-def _is_for(bound: Session, heard: Heard) -> bool:
-    return heard.addressed or (heard.member.id == bound.owner and not heard.mentions_others)
+def _is_meant_for(bound: Session, incoming: IncomingMessage) -> bool:
+    return incoming.addresses_bot or (incoming.member.id == bound.owner and not incoming.mentions_others)
 
 
-def _session_replied_to(crew: Crew, heard: Heard) -> Session | None:
-    envelope = crew.store.posts.shown_as(heard.reply_to.id) if heard.reply_to and heard.reply_to.ours else None
+def _find_session_replied_to(crew: Crew, incoming: IncomingMessage) -> Session | None:
+    envelope = crew.store.posts.shown_as(incoming.reply_to.id) if incoming.reply_to and incoming.reply_to.ours else None
     if envelope is None or envelope.purpose not in (Purpose.RESULT, Purpose.QUESTION):
         return None
     session = crew.store.sessions.get(envelope.session)
     return session if session and session.depth else None
 
 
-def _continue(crew: Crew, heard: Heard, session: Session, text: str) -> None:
-    place, member = heard.place, heard.member
-    envelope = crew.store.posts.shown_as(heard.reply_to.id) if heard.reply_to else None
+def _continue_session(crew: Crew, incoming: IncomingMessage, session: Session, text: str) -> None:
+    """Pass the message to a live run in a child's session, or start a follow-up run there."""
+    place, member = incoming.place, incoming.member
+    envelope = crew.store.posts.shown_as(incoming.reply_to.id) if incoming.reply_to else None
     own_words = envelope is not None and (envelope.session == session.key or envelope.purpose is Purpose.CARD)
-    shown = replace(heard, reply_to=None) if own_words else quoting.with_reply(crew, heard)
-    _note_quoted(crew, shown, session.key)
-    quotes = prompting.quoted(shown)
-    if run := _run_that_hears(crew, heard, session):
-        admission.check_standing(crew, place, member)
-        steering.deliver(crew, run, member, text, interrupt=False, attachments=shown.attachments, context=quotes)
+    shown = replace(incoming, reply_to=None) if own_words else chat_history.expand_reply(crew, incoming)
+    _record_reply_source(crew, shown, session.key)
+    quotes = prompt_text.format_references(shown)
+    if run := _find_receiving_run(crew, incoming, session):
+        admission.require_unblocked(crew, place, member)
+        steer.send_member_message(
+            crew, run, member, text, interrupt=False, attachments=shown.attachments, context=quotes
+        )
     else:
-        origin = steering.on_behalf(crew, place, member, heard.id, shown.attachments)
-        words = prompting.said(member, text, quotes, at=crew.clock.now())
-        run = steering.follow_up(crew, origin, session, words, task=text)
+        origin = steer.open_request(crew, place, member, incoming.id, shown.attachments)
+        words = prompt_text.format_member_message(member, text, quotes, at=crew.clock.now())
+        run = steer.start_follow_up(crew, origin, session, words, task=text)
     if place.channel == session.thread or session.seen_until:  # elsewhere, a child that began isolated stays so
-        steering.show_surroundings(crew, run, place, heard.id, heard.previous)
+        steer.add_channel_context(crew, run, place, incoming.id, incoming.previous)
 
 
-def _run_that_hears(crew: Crew, heard: Heard, session: Session) -> Run | None:
-    """The member's own live run; or, for a moderator who replies to its question, the run that asked."""
+def _find_receiving_run(crew: Crew, incoming: IncomingMessage, session: Session) -> Run | None:
+    """Return the member's own live run; or, for a moderator who replies to its question, the run that asked."""
     for run in crew.store.runs.live_in_session(session.key):
-        if session.is_closed_to(run.asked_in):
+        if session.is_confined_elsewhere(run.asked_in):
             continue  # it began before its session moved to a private thread, and its result shows outside
-        asked = heard.reply_to and crew.store.questions.open_for(run.id)
-        if run.member == heard.member.id or (asked and controls(heard.member, heard.place, run)):
+        asked = incoming.reply_to and crew.store.questions.open_for(run.id)
+        if run.member == incoming.member.id or (asked and may_control(incoming.member, incoming.place, run)):
             return run
     return None
 
 
-def _delegate(crew: Crew, heard: Heard, mentions: Mentions) -> None:
-    heard = quoting.with_reply(crew, heard)
-    origin = steering.on_behalf(crew, heard.place, heard.member, heard.id, heard.attachments)
+def _spawn_mentioned_agents(crew: Crew, incoming: IncomingMessage, mentions: Mentions) -> None:
+    incoming = chat_history.expand_reply(crew, incoming)
+    origin = steer.open_request(crew, incoming.place, incoming.member, incoming.id, incoming.attachments)
     if len(mentions.agents) > MAX_AGENTS_IN_A_MESSAGE:
         raise Refusal(f"A message can call on {MAX_AGENTS_IN_A_MESSAGE} agents at most.")
-    task = mentions.task or (NO_TASK if heard.attachments or heard.forwards or heard.reply_to else "")
+    task = mentions.task or (NO_TASK if incoming.attachments or incoming.forwards or incoming.reply_to else "")
     refusals: dict[str, Refusal] = {}
     for agent in mentions.agents:
         try:
             options = SpawnOptions(agent=agent.id, task=task)
-            run = spawning.spawn(crew, origin, options, kind=Kind.QUICK, context=prompting.quoted(heard))
-            _note_quoted(crew, heard, run.session)
-            steering.show_surroundings(crew, run, heard.place, heard.id)
-            if subject := _session_replied_to(crew, heard):
-                outcomes.mark_as_about(crew, run, subject)
+            run = spawn.spawn_run(
+                crew, origin, options, kind=RunKind.QUICK, context=prompt_text.format_references(incoming)
+            )
+            _record_reply_source(crew, incoming, run.session)
+            steer.add_channel_context(crew, run, incoming.place, incoming.id)
+            if subject := _find_session_replied_to(crew, incoming):
+                outcomes.record_subject_session(crew, run, subject)
         except Refusal as refusal:
             refusals[str(refusal)] = refusal
     for each in refusals.values():
-        refuse(crew, heard, each)
+        post_refusal(crew, incoming, each)
 
 
-def _start_turn(crew: Crew, heard: Heard) -> None:
-    heard = quoting.with_reply(crew, heard)
-    origin = steering.on_behalf(crew, heard.place, heard.member, heard.id, heard.attachments)
-    admission.check_room_for_turn(crew, origin.request)
-    session, channel = origin.session, threads.home_channel(crew, heard.place)
+def _start_turn(crew: Crew, incoming: IncomingMessage) -> None:
+    """Queue a turn of the channel's agent, with the message in its inbox."""
+    incoming = chat_history.expand_reply(crew, incoming)
+    origin = steer.open_request(crew, incoming.place, incoming.member, incoming.id, incoming.attachments)
+    admission.require_room_for_turn(crew, origin.request)
+    session, channel = origin.session, threads.get_home_channel(crew, incoming.place)
     turn = crew.store.runs.add(
-        spawning.new_run(crew, origin, session, channel, kind=Kind.TURN, task=clip(heard.text, 2000))
+        spawn.build_run(crew, origin, session, channel, kind=RunKind.TURN, task=truncate(incoming.text, 2000))
     )
-    _note_quoted(crew, heard, session.key)
-    text = prompting.said(heard.member, heard.text, prompting.quoted(heard), at=crew.clock.now())
-    letter = Letter(session=session.key, run=turn.id, text=text, attachments=heard.attachments)
-    letter.message, letter.previous = heard.id, heard.previous
-    pass_words(crew, letter, members=[heard.member.id])
-    crew.scheduler.advance(session.key)
+    _record_reply_source(crew, incoming, session.key)
+    text = prompt_text.format_member_message(
+        incoming.member, incoming.text, prompt_text.format_references(incoming), at=crew.clock.now()
+    )
+    item = InboxItem(session=session.key, run=turn.id, text=text, attachments=incoming.attachments)
+    item.message, item.previous = incoming.id, incoming.previous
+    record_source(crew, item, members=[incoming.member.id])
+    crew.scheduler.start_next(session.key)
 
 
-def _note_quoted(crew: Crew, heard: Heard, session: str) -> None:
-    if heard.reply_to:
-        pass_quote(crew, session, heard.reply_to)
-    if heard.member.bot and crew.store.posts.shown_as(heard.id):  # another account's agent may repeat anyone
-        pass_quote(crew, session, Quote(id=heard.id, text=heard.text, ours=True))
+def _record_reply_source(crew: Crew, incoming: IncomingMessage, session: str) -> None:
+    if incoming.reply_to:
+        record_message_source(crew, session, incoming.reply_to)
+    if incoming.member.bot and crew.store.posts.shown_as(incoming.id):  # another account's agent may repeat anyone
+        record_message_source(crew, session, ChatMessage(id=incoming.id, text=incoming.text, ours=True))
+
+
+def forward_edit(crew: Crew, incoming: IncomingMessage, task: str | None) -> None:
+    """Pass an edited message to the runs that still work on it.
+
+    `task` is the message less its mentions, or None for a typed command.
+    """
+    place, member = incoming.place, incoming.member
+    if not (incoming.text and permissions.get_permit(crew, place, member).grant):
+        return
+    requests = crew.store.requests.made_by(incoming.id)
+    # Whoever could not steer just now is not told so for mending a typo.
+    with suppress(Refusal), crew.store.transaction():
+        admission.require_unblocked(crew, place, member)
+        for request in requests:
+            if (request.place.account, request.member.id) == (place.account, member.id):
+                _revise_request(crew, request, incoming, task)
+        if task and not requests and (run := _find_joined_run(crew, incoming)):
+            _send_edit(crew, run, incoming, task, _ADDITION_EDITED)
+
+
+def _find_joined_run(crew: Crew, incoming: IncomingMessage) -> Run | None:
+    """Return the run that a message in a child's thread joined.
+
+    While its writer's run is live, it makes no request of its own.
+    """
+    session = threads.find_bound_session(crew, incoming.place)
+    if session is None or session.place.account != incoming.place.account:
+        return None
+    own = (run for run in crew.store.runs.live_in_session(session.key) if run.member == incoming.member.id)
+    return next((run for run in own if not session.is_confined_elsewhere(run.asked_in)), None)
+
+
+def _revise_request(crew: Crew, request: Request, incoming: IncomingMessage, task: str | None) -> None:
+    runs = crew.store.runs
+    live = {run.id: run for run in runs.live_of_request(request.id)}
+    # Parents tell their own children. A turn that has ended leaves its children to be told directly.
+    leaders = [run for run in live.values() if run.parent not in live]
+    firsts = [runs.get(run.parent) or run for run in leaders]
+    if task and all(first.task == task for first in firsts):
+        return  # Discord also reports a pin or a link's preview as an edit
+    for first in firsts:
+        runs.update(first, task=task or first.task)
+        cards.refresh_card(crew, first)
+    for leader in leaders:
+        _send_edit(crew, runs[leader.id], incoming, task or incoming.text, _EDITED)
+
+
+def _send_edit(crew: Crew, run: Run, incoming: IncomingMessage, text: str, preface: str) -> None:
+    words = prompt_text.format_member_message(incoming.member, text, [preface], at=crew.clock.now())
+    item = InboxItem(session=run.session, run=run.id, text=words)
+    item.message = incoming.id if run.kind is RunKind.TURN else ""  # so that it is dropped if the turn is stopped
+    steer.send_to_inbox(crew, run, item, interrupt=True)

@@ -1,15 +1,15 @@
-"""Stores what is to be said. `delivery` takes it from there."""
+"""Stores the posts that are to be sent. `delivery` takes them from there."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Unpack
 
-from threadcrew.core.people import NOBODY, Member, Place, PlaceKind
-from threadcrew.core.posts import DM_PREFIX, Envelope, File, Post, Priority, Purpose
+from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place, PlaceKind
+from threadcrew.core.chat.posts import DM_PREFIX, Envelope, File, Post, Priority, Purpose
+from threadcrew.core.formatting import close_code_block
 from threadcrew.core.records import Request, Run
 from threadcrew.core.surface import Courier
-from threadcrew.core.text import closed
 from threadcrew.store.posts import EnvelopeChanges
 from threadcrew.store.store import Store
 
@@ -18,24 +18,28 @@ _HEAD_START_SECONDS = 600
 
 
 class Outbox:
+    """Adds and changes envelopes inside the caller's transaction, and wakes delivery once that commits."""
+
     def __init__(self, store: Store, courier: Courier, on_due: Callable[[Envelope], None]) -> None:
         self._store, self._courier, self._on_due = store, courier, on_due
 
     def add(self, envelope: Envelope) -> Envelope:
+        """Store an envelope, and hand it to delivery once the transaction commits."""
         if not envelope.member and (run := self._store.runs.get(envelope.run)):
             envelope.member, envelope.guild = run.member, run.guild
         self._store.posts.add(envelope)
         self._store.after_commit(partial(self._on_due, envelope))
         return envelope
 
-    def change(self, envelope: Envelope, **changes: Unpack[EnvelopeChanges]) -> None:
+    def update(self, envelope: Envelope, **changes: Unpack[EnvelopeChanges]) -> None:
+        """Change an envelope, and raise its revision so that a send under way does not hide the change."""
         changes["revision"] = envelope.revision + 1
         if envelope.session is None and changes.get("due", 0) is None:
             changes["member"] = ""  # forgetting goes by session, and would not find it
         self._store.posts.update(envelope, **changes)
         self._store.after_commit(partial(self._on_due, envelope))
 
-    def say(
+    def post(
         self,
         place: Place,
         post: Post,
@@ -47,25 +51,26 @@ class Outbox:
         session: str | None = None,
         member: str = "",
     ) -> list[Envelope]:
-        """One envelope for each message that the post takes. A run's draft becomes the post, or else goes.
+        """Queue a post, and return one envelope for each message that it takes.
 
-        It takes the turn of `member`, or else of the run's.
+        A run's draft becomes the post, or else is deleted. The post is queued in the name of `member`, or else of the
+        run's.
         """
         channel, session = channel or place.channel, run.session if run else session
         draft = self._store.posts.draft_of(run.id) if run else None
-        post = replace(post, ping=None) if post.ping == NOBODY else post
+        post = replace(post, ping=None) if post.ping == AUTOMATION_ID else post
         pages, envelopes = self._courier.paginate(post), []
         if len(pages) > 1:
             pages = [replace(page, page=number, pages=len(pages)) for number, page in enumerate(pages)]
         if post.instead:
             pages = [replace(page, instead="" if number else post.instead) for number, page in enumerate(pages)]
-        if draft and draft.channel == channel and purpose is not Purpose.QUESTION and _can_become(draft, pages):
+        if draft and draft.channel == channel and purpose is not Purpose.QUESTION and _can_reuse_draft(draft, pages):
             self._store.posts.update(draft, purpose=purpose, fallbacks=fallbacks)
-            self.revise(draft, pages[0], urgent=True)
+            self.edit(draft, pages[0], urgent=True)
             return [draft]
         for page in pages:
             if page.files:
-                page = replace(page, files=tuple(self._stored(file, session) for file in page.files))
+                page = replace(page, files=tuple(self._store_file(file, session) for file in page.files))
             envelope = Envelope(purpose=purpose, account=place.account, channel=channel, fallbacks=fallbacks, post=page)
             envelope.session, envelope.run, envelope.due = session, run.id if run else None, self._store.clock.now()
             envelope.member, envelope.guild = member or (run.member if run else ""), place.guild
@@ -74,26 +79,29 @@ class Outbox:
             self.retract(draft)
         return envelopes
 
-    def answer(
+    def post_answer(
         self, request: Request, post: Post, *, run: Run, purpose: Purpose = Purpose.NOTICE, member: str = ""
     ) -> list[Envelope]:
-        """Say it where the request was made. A child's public thread falls back on the channel it came from."""
+        """Queue a post where the request was made, with its footnotes.
+
+        A child's public thread falls back on the channel it came from.
+        """
         origin = () if run.channel == request.place.channel else (run.channel,)
-        fallbacks = (*origin, *private_fallback(request))
+        fallbacks = (*origin, *request_dm_fallback(request))
         if purpose is not Purpose.QUESTION and (footnotes := self._store.footnotes.owed(request.id)):
-            noted = replace(post, text=f"{closed(post.text)}\n{footnotes}".lstrip("\n"))
+            noted = replace(post, text=f"{close_code_block(post.text)}\n{footnotes}".lstrip("\n"))
             if self._courier.paginate(noted)[-1].text.endswith(footnotes):  # and not in a file, out of sight
                 post = noted
                 self._store.footnotes.clear(request.id)
-        return self.say(request.place, post, fallbacks=fallbacks, purpose=purpose, run=run, member=member)
+        return self.post(request.place, post, fallbacks=fallbacks, purpose=purpose, run=run, member=member)
 
-    def say_footnotes(self, request: Request, run: Run) -> None:
-        """Those that no answer has carried."""
+    def post_footnotes(self, request: Request, run: Run) -> None:
+        """Post the request's footnotes that no answer has carried."""
         if footnotes := self._store.footnotes.owed(request.id):
             self._store.footnotes.clear(request.id)
-            self.say(request.place, Post(footnotes), fallbacks=private_fallback(request), run=run)
+            self.post(request.place, Post(footnotes), fallbacks=request_dm_fallback(request), run=run)
 
-    def draft(self, run: Run, place: Place, post: Post, *, channel: str | None = None) -> None:
+    def show_draft(self, run: Run, place: Place, post: Post, *, channel: str | None = None) -> None:
         """Show this as the run's one draft, which whatever it says next replaces."""
         if (draft := self._store.posts.draft_of(run.id)) is None:
             draft = Envelope(purpose=Purpose.DRAFT, account=place.account, channel=channel or place.channel, post=post)
@@ -101,47 +109,57 @@ class Outbox:
             draft.due = self._store.clock.now()
             self.add(draft)
         elif draft.post != post:
-            self.revise(draft, post)
+            self.edit(draft, post)
 
-    def archive(self, account: str, thread: str) -> None:
-        """After all that is owed there has been posted."""
+    def archive_thread(self, account: str, thread: str) -> None:
+        """Archive the thread, after all that is queued for it has been posted."""
         now = self._store.clock.now()
         self.add(Envelope(purpose=Purpose.ARCHIVE, account=account, channel=thread, post=Post(""), due=now))
 
-    def revise(self, envelope: Envelope, post: Post, *, urgent: bool = False) -> None:
+    def edit(self, envelope: Envelope, post: Post, *, urgent: bool = False) -> None:
+        """Replace the envelope's content. An `urgent` edit goes ahead of the others."""
         priority = Priority.MESSAGE if urgent and envelope.message is None else envelope.priority
-        due = self._store.clock.now() - _HEAD_START_SECONDS if urgent else self.next_edit(envelope)
-        self.change(envelope, post=post, due=due, priority=priority)
+        due = self._store.clock.now() - _HEAD_START_SECONDS if urgent else self.next_edit_time(envelope)
+        self.update(envelope, post=post, due=due, priority=priority)
 
-    def next_edit(self, envelope: Envelope) -> float:
-        """Changes that come close together become one edit."""
+    def next_edit_time(self, envelope: Envelope) -> float:
+        """Return when the envelope may next be edited. Changes that come close together become one edit."""
         return envelope.due or max(self._store.clock.now(), envelope.sent_at + EDIT_GAP_SECONDS)
 
     def retract(self, draft: Envelope) -> None:
-        self.change(draft, purpose=Purpose.RETRACT, due=self._store.clock.now())
+        """Delete the envelope's message, if it has been sent."""
+        self.update(draft, purpose=Purpose.RETRACT, due=self._store.clock.now())
 
     def withdraw_quotes(self, guild: str | None) -> None:
-        """In one server, or with None everywhere. The stand-ins belong to no session, so no erasure takes them."""
+        """Replace the unsent posts that may quote anyone with their stand-ins, in one server or with None everywhere.
+
+        The stand-ins belong to no session, so no erasure takes them.
+        """
         for envelope in self._store.posts.owed_with_quotes(guild):
             if text := envelope.post.instead:
                 stand_in = replace(envelope.post, text=text, files=(), instead=None)
-                self.change(envelope, post=stand_in, tried=None, session=None, run=None)
+                self.update(envelope, post=stand_in, tried=None, session=None, run=None)
             else:
                 self._store.posts.remove(envelope)
 
-    def _stored(self, file: File, session: str | None) -> File:
+    def _store_file(self, file: File, session: str | None) -> File:
         return file if file.id else File(file.name, id=self._store.files.add(file.name, file.data, session))
 
 
-def _can_become(draft: Envelope, pages: list[Post]) -> bool:
-    """An edit notifies nobody, and travels apart from the pages that would follow it."""
+def _can_reuse_draft(draft: Envelope, pages: list[Post]) -> bool:
+    """Whether the draft can be edited into this post.
+
+    An edit notifies nobody, and travels apart from the pages that would follow it.
+    """
     first = pages[0]
     return len(pages) == 1 and draft.post.persona == first.persona and not (first.ping or first.files)
 
 
-def private_fallback(request: Request) -> tuple[str, ...]:
-    return direct_fallback(request.place, request.member)
+def request_dm_fallback(request: Request) -> tuple[str, ...]:
+    """Return the requester's DM as a fallback channel, if it can be one."""
+    return dm_fallback(request.place, request.member)
 
 
-def direct_fallback(place: Place, member: Member) -> tuple[str, ...]:
+def dm_fallback(place: Place, member: Member) -> tuple[str, ...]:
+    """Return the member's DM as a fallback channel, unless the place is that DM or they are a bot."""
     return () if place.kind is PlaceKind.DM or member.bot else (DM_PREFIX + member.id,)

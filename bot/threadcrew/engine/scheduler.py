@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from threadcrew.config.settings import Settings
-from threadcrew.core.lanes import Lane
-from threadcrew.core.records import Kind, Run
+from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import Status
 from threadcrew.store.store import Store
 
@@ -19,9 +18,58 @@ _TURNS_IN_ORDER = 2  # a member with more of them queued lets the others go firs
 log = logging.getLogger(__name__)
 
 
+class Lane:
+    """A number of slots, and a queue for them in which members take turns."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity  # if it is lowered, those who have a slot keep it
+        self._taken = 0
+        self._queues: dict[str, dict[str, None]] = {}  # dicts keep order and remove in constant time
+        self._last_served = ""
+
+    def __bool__(self) -> bool:
+        """Whether anything is queued."""
+        return bool(self._queues)
+
+    def join(self, member: str, ticket: str) -> None:
+        self._queues.setdefault(member, {})[ticket] = None
+
+    def leave(self, member: str, ticket: str) -> None:
+        queue = self._queues[member]
+        del queue[ticket]
+        if not queue:
+            del self._queues[member]
+
+    def take_next(self) -> str | None:
+        """Give a slot to the next ticket and return it, if one is free. `release` gives the slot back."""
+        if self._taken >= self.capacity or not self._queues:
+            return None
+        self._rotate()
+        member, queue = next(iter(self._queues.items()))
+        ticket = next(iter(queue))
+        self.leave(member, ticket)
+        self._taken, self._last_served = self._taken + 1, member
+        return ticket
+
+    def release(self) -> None:
+        self._taken -= 1
+
+    def position(self, member: str, ticket: str) -> int:
+        """Return the ticket's place in the queue, counted from 1, if nobody else joins."""
+        rounds = list(self._queues[member]).index(ticket)
+        members = sorted(self._queues, key=lambda other: other == self._last_served)
+        place = members.index(member)
+        return 1 + sum(min(len(self._queues[other]), rounds + (index < place)) for index, other in enumerate(members))
+
+    def _rotate(self) -> None:
+        # Done only now, so that whoever has arrived since goes ahead of the member served last.
+        if self._last_served in self._queues:
+            self._queues[self._last_served] = self._queues.pop(self._last_served)
+
+
 @dataclass(slots=True)
-class Seat:
-    """A run's claim on its session: first a place in a lane, then a task."""
+class ActiveRun:
+    """The in-memory state of the run that holds a session: first its place in a lane, then its task."""
 
     run: str
     member: str
@@ -29,97 +77,104 @@ class Seat:
     task: asyncio.Task[None] | None = None
     model_call: asyncio.Timeout | None = None
     streamed: list[str] = field(default_factory=list)
-    followers: list[Callable[[], None]] = field(default_factory=list)
+    settings_listeners: list[Callable[[], None]] = field(default_factory=list)
 
     @contextmanager
-    def on_new_settings(self, follow: Callable[[], None]) -> Iterator[None]:
-        self.followers.append(follow)
+    def on_new_settings(self, listener: Callable[[], None]) -> Iterator[None]:
+        """Call `listener` whenever the settings change during the block."""
+        self.settings_listeners.append(listener)
         try:
             yield
         finally:
-            self.followers.remove(follow)
+            self.settings_listeners.remove(listener)
 
 
 class Scheduler:
-    """Changes take effect once the transaction that asks for them commits."""
+    """Starts and cancels the tasks of runs. Changes take effect once the transaction that asks for them commits."""
 
-    def __init__(self, settings: Settings, store: Store, work: Callable[[Seat], Coroutine[None, None, None]]) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, work: Callable[[ActiveRun], Coroutine[None, None, None]]
+    ) -> None:
         self._settings, self._store, self._work = settings, store, work
         self._turns = Lane(settings.max_concurrent_turns)
         self._children = Lane(settings.max_concurrent_runs)
         self._external = Lane(settings.acp.max_concurrent_sessions)
-        self._seats: dict[str, Seat] = {}
-        self._halted: dict[str, Seat] = {}
+        self._active: dict[str, ActiveRun] = {}
+        self._halted: dict[str, ActiveRun] = {}
         self._closed = False
 
-    def follow(self, settings: Settings) -> None:
+    def apply_settings(self, settings: Settings) -> None:
+        """Resize the lanes, and tell the active runs that the settings have changed."""
         self._settings = settings
         self._turns.capacity, self._children.capacity = settings.max_concurrent_turns, settings.max_concurrent_runs
         self._external.capacity = settings.acp.max_concurrent_sessions
-        for follow in [follow for seat in self._seats.values() for follow in seat.followers]:
-            follow()
+        for listener in [listener for active in self._active.values() for listener in active.settings_listeners]:
+            listener()
         for lane in (self._turns, self._children, self._external):
-            self._fill(lane)
+            self._fill_slots(lane)
 
-    def advance(self, session: str) -> None:
-        self._store.after_commit(partial(self._advance, session))
+    def start_next(self, session: str) -> None:
+        """Queue the session's next run for a slot, unless one is active there."""
+        self._store.after_commit(partial(self._start_next, session))
 
     def stop(self, run: Run) -> None:
+        """Cancel the run's task or take it out of its lane, and move on to the session's next run."""
         self._store.after_commit(partial(self._stop, run))
 
     def halt(self, run: Run) -> None:
-        """Ends its task though nothing could be stored. Its end must be the next thing that is."""
-        if (seat := self.seat_of(run)) and seat.task:
-            self._halted[run.id] = seat
-            seat.task.cancel()
+        """Cancel the run's task at once, though nothing could be stored. Its end must be the next thing that is."""
+        if (active := self.find_active(run)) and active.task:
+            self._halted[run.id] = active
+            active.task.cancel()
 
-    def streamed(self, run: Run) -> str:
-        """What its model has said in the call that is under way, or that `halt` cut."""
-        seat = self._halted.get(run.id) or self.seat_of(run)
-        return "".join(seat.streamed) if seat else ""
+    def streamed_text(self, run: Run) -> str:
+        """Return what the run's model has said in the call that is under way, or that `halt` cut."""
+        active = self._halted.get(run.id) or self.find_active(run)
+        return "".join(active.streamed) if active else ""
 
     def interrupt(self, run: Run) -> None:
+        """Cancel the run's model call, so that it reads its inbox and calls again."""
         self._store.after_commit(partial(self._interrupt, run))
 
-    def seat_of(self, run: Run) -> Seat | None:
-        seat = self._seats.get(run.session)
-        return seat if seat and seat.run == run.id else None
+    def find_active(self, run: Run) -> ActiveRun | None:
+        active = self._active.get(run.session)
+        return active if active and active.run == run.id else None
 
     def position(self, run: Run) -> int | None:
-        """0 with a slot; None behind another run of its own session."""
-        if (seat := self.seat_of(run)) is None:
+        """Return the run's place in its lane: 0 with a slot, and None behind another run of its own session."""
+        if (active := self.find_active(run)) is None:
             return None
-        return 0 if seat.task else seat.lane.position(seat.member, run.session)
+        return 0 if active.task else active.lane.position(active.member, run.session)
 
     @property
-    def idle(self) -> bool:
-        return not self._seats
+    def is_idle(self) -> bool:
+        return not self._active
 
-    async def stopped(self, patience: float) -> None:
+    async def wait_for_cancelled(self, timeout: float) -> None:
         """Wait for the tasks of killed runs to end."""
-        if tasks := [seat.task for seat in self._seats.values() if seat.task and seat.task.cancelling()]:
-            await asyncio.wait(tasks, timeout=patience)
+        if tasks := [active.task for active in self._active.values() if active.task and active.task.cancelling()]:
+            await asyncio.wait(tasks, timeout=timeout)
 
-    async def close(self, patience: float) -> None:
+    async def close(self, timeout: float) -> None:
         self._closed = True
-        if tasks := [seat.task for seat in self._seats.values() if seat.task]:
+        if tasks := [active.task for active in self._active.values() if active.task]:
             for task in tasks:
                 task.cancel()
-            await asyncio.wait(tasks, timeout=patience)
+            await asyncio.wait(tasks, timeout=timeout)
 
-    def _advance(self, session: str) -> None:
-        if self._closed or session in self._seats or (run := self._next_in(session)) is None:
+    def _start_next(self, session: str) -> None:
+        if self._closed or session in self._active or (run := self._choose_next_run(session)) is None:
             return
-        lane = self._external if self._is_external(run) else self._turns if run.kind is Kind.TURN else self._children
-        self._seats[session] = Seat(run.id, run.member, lane)
+        lane = self._external if self._is_external(run) else self._turns if run.kind is RunKind.TURN else self._children
+        self._active[session] = ActiveRun(run.id, run.member, lane)
         lane.join(run.member, session)
-        self._fill(lane)
+        self._fill_slots(lane)
 
-    def _next_in(self, session: str) -> Run | None:
+    def _choose_next_run(self, session: str) -> Run | None:
         live = self._store.runs.live_in_session(session)
-        asked = Counter(run.member for run in live if run.kind is Kind.TURN and run.status is Status.QUEUED)
+        asked = Counter(run.member for run in live if run.kind is RunKind.TURN and run.status is Status.QUEUED)
         for run in sorted(live, key=lambda run: not run.started_at and asked[run.member] > _TURNS_IN_ORDER):
-            if run.kind is not Kind.TURN or (self._is_external(run) and run.status is Status.WAITING):
+            if run.kind is not RunKind.TURN or (self._is_external(run) and run.status is Status.WAITING):
                 return run if run.status is Status.QUEUED else None
             # Other members' turns pass one that waits, whether for its children or for its asker's `@agent`.
             if run.status is Status.QUEUED and not self._store.runs.earlier_quick_run(run):
@@ -130,30 +185,30 @@ class Scheduler:
         agent = self._settings.agents.get(run.agent)
         return bool(agent and agent.acp)
 
-    def _fill(self, lane: Lane) -> None:
-        while not self._closed and (session := lane.take()):
-            seat = self._seats[session]
-            seat.task = asyncio.create_task(self._work(seat), name=f"run {seat.run}")
-            seat.task.add_done_callback(partial(self._vacate, session))
+    def _fill_slots(self, lane: Lane) -> None:
+        while not self._closed and (session := lane.take_next()):
+            active = self._active[session]
+            active.task = asyncio.create_task(self._work(active), name=f"run {active.run}")
+            active.task.add_done_callback(partial(self._release_slot, session))
 
-    def _vacate(self, session: str, task: asyncio.Task[None]) -> None:
-        lane = self._seats.pop(session).lane
+    def _release_slot(self, session: str, task: asyncio.Task[None]) -> None:
+        lane = self._active.pop(session).lane
         lane.release()
         if not task.cancelled() and (error := task.exception()):
             log.error("%s broke outside its own error handling", task.get_name(), exc_info=error)
         else:
-            self._advance(session)
-        self._fill(lane)
+            self._start_next(session)
+        self._fill_slots(lane)
 
     def _stop(self, run: Run) -> None:
         self._halted.pop(run.id, None)
-        seat = self.seat_of(run)
-        if seat and seat.task is None:
-            self._seats.pop(run.session).lane.leave(seat.member, run.session)
-        elif seat and seat.task and seat.task is not asyncio.current_task():
-            seat.task.cancel()
-        self._advance(run.session)
+        active = self.find_active(run)
+        if active and active.task is None:
+            self._active.pop(run.session).lane.leave(active.member, run.session)
+        elif active and active.task and active.task is not asyncio.current_task():
+            active.task.cancel()
+        self._start_next(run.session)
 
     def _interrupt(self, run: Run) -> None:
-        if (seat := self.seat_of(run)) and seat.model_call and not seat.model_call.expired():
-            seat.model_call.reschedule(0)
+        if (active := self.find_active(run)) and active.model_call and not active.model_call.expired():
+            active.model_call.reschedule(0)

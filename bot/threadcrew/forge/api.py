@@ -12,9 +12,9 @@ from yarl import URL
 
 from threadcrew.config.sections.repos import Publish
 from threadcrew.core.errors import Refusal
-from threadcrew.core.forge import ForgeTrouble, PullRequest
-from threadcrew.core.proxy import Connector
-from threadcrew.core.text import code, duration
+from threadcrew.core.files.forge import ForgeUnavailable, PullRequest
+from threadcrew.core.formatting import format_duration, inline_code
+from threadcrew.core.proxy import ProxyConnector
 
 SECONDS = 30
 _USUAL_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 60, 600
@@ -52,25 +52,25 @@ class Pulls:
         headers |= _GITHUB if self._github else {}
         try:
             async with (
-                aiohttp.ClientSession(connector=Connector(), timeout=aiohttp.ClientTimeout(SECONDS)) as session,
+                aiohttp.ClientSession(connector=ProxyConnector(), timeout=aiohttp.ClientTimeout(SECONDS)) as session,
                 session.request(method, url, json=body, headers=headers, allow_redirects=False) as response,
             ):
                 status, text = response.status, await response.text(errors="replace")
         except (aiohttp.ClientError, TimeoutError) as error:  # its text may quote the request's headers
-            raise ForgeTrouble(f"{url.host} did not answer ({type(error).__name__}).") from None
+            raise ForgeUnavailable(f"{url.host} did not answer ({type(error).__name__}).") from None
         if status == 404 and method == "GET":
             return None
         answer = _parsed(text.replace(self._token, "***"))
         if status in (200, 201):
             return answer
-        said = f"{url.host} answered {status}: {code(_complaint(answer), 300)}"
+        said = f"{url.host} answered {status}: {inline_code(_complaint(answer), 300)}"
         if status == 429 or (status == 403 and ("rate limit" in said.lower() or "Retry-After" in response.headers)):
             if (wait := _rate_limit_wait(response.headers)) > _LONGEST_WAIT_SECONDS:
-                raise Refusal(f"{said} Try again in {duration(wait)}.")
-            raise ForgeTrouble(said, wait)
+                raise Refusal(f"{said} Try again in {format_duration(wait)}.")
+            raise ForgeUnavailable(said, wait)
         # One that exists already was opened by a call whose answer was lost, and the next try finds it.
         if status >= 500 or status == 409 or "already exists" in said:
-            raise ForgeTrouble(said)
+            raise ForgeUnavailable(said)
         if status in (401, 403, 404):
             said += " The operator should check that `publish.token` may write contents and pull requests."
         raise Refusal(said)

@@ -11,9 +11,9 @@ from yarl import URL
 
 from threadcrew.config.sections.repos import BRANCH_PREFIX, Repo
 from threadcrew.core.errors import Refusal
-from threadcrew.core.forge import PullRequest
-from threadcrew.core.text import code
-from threadcrew.core.workdir import Base
+from threadcrew.core.files.forge import PullRequest
+from threadcrew.core.files.workdir import CheckoutBase
+from threadcrew.core.formatting import inline_code
 from threadcrew.workdirs import origin
 from threadcrew.workdirs.tree import delete
 
@@ -27,7 +27,7 @@ class Forges:
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     @asynccontextmanager
-    async def branch(self, repo: Repo, base: Base, name: str) -> AsyncIterator["RemoteBranch"]:
+    async def branch(self, repo: Repo, base: CheckoutBase, name: str) -> AsyncIterator["RemoteBranch"]:
         """One at a time for each repository, in a folder from which the next clears what a crash has left."""
         assert repo.publish
         url = URL(repo.url).with_user(None)
@@ -48,10 +48,10 @@ class Forges:
 
 class RemoteBranch:
     def __init__(
-        self, clone: Clone, pulls: Pulls, base: Base, name: str, default: str | None, heads: dict[str, str]
+        self, clone: Clone, pulls: Pulls, base: CheckoutBase, name: str, default: str | None, heads: dict[str, str]
     ) -> None:
         if not name.startswith(BRANCH_PREFIX) or name == default:
-            raise Refusal(f"The bot does not push to {code(name)}.")
+            raise Refusal(f"The bot does not push to {inline_code(name)}.")
         self._clone, self._pulls, self._base, self._name = clone, pulls, base.commit, name
         self._target = (base.branch if base.branch != name else "") or default or "main"
         self._heads, self._parent = heads, base.commit
@@ -64,7 +64,9 @@ class RemoteBranch:
         source = self._name if exists else self._target
         history = await self._clone.history(source, down_to=self._base) if source in self._heads else []
         if self._base not in history:  # then commits that nobody approved would go with the patch
-            raise Refusal(f"Its base commit is not on the branch {code(source)}. Make the change on that branch.")
+            raise Refusal(
+                f"Its base commit is not on the branch {inline_code(source)}. Make the change on that branch."
+            )
         self._parent = history[0] if exists else self._base
         return history if exists else ()
 
@@ -82,7 +84,7 @@ class RemoteBranch:
         try:
             tree = shown if before == parent else await clone.tree(parent, step)
         except Refusal as why:
-            way_on = f"Have the change made on a checkout of {code(self._name)}."
+            way_on = f"Have the change made on a checkout of {inline_code(self._name)}."
             raise Refusal(f"It conflicts with commits that someone else has pushed. {way_on} {why}") from None
         await clone.refuse_secrets(parent, tree, secrets)
         return await clone.commit(tree, parent, message, at)

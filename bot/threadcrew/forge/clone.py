@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from threadcrew.core.errors import Refusal
-from threadcrew.core.forge import ForgeTrouble, HoldsSecret, holds_secret
-from threadcrew.core.text import code
-from threadcrew.core.workdir import MAX_FILE_BYTES
+from threadcrew.core.files.forge import ContainsSecret, ForgeUnavailable, contains_secret
+from threadcrew.core.files.workdir import MAX_FILE_BYTES
+from threadcrew.core.formatting import inline_code
 from threadcrew.workdirs import process
 from threadcrew.workdirs.origin import DEPTH, GIT_SECONDS, Origin
 
@@ -58,10 +58,10 @@ class Clone:
 
         def finds_one() -> bool:
             added = re.findall(rb"^(?:\+|diff --git )([^\n]*)", diff.replace(b"\r\n", b"\n"), re.M)
-            return holds_secret(b"\n".join(added), secrets)  # without their marks, since a key may take many lines
+            return contains_secret(b"\n".join(added), secrets)  # without their marks, since a key may take many lines
 
         if await asyncio.to_thread(finds_one):
-            raise HoldsSecret("The change")
+            raise ContainsSecret("The change")
 
     async def commit(self, tree: str, parent: str, message: str, at: float) -> str:
         dates = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), f"@{int(at)} +0000")
@@ -85,11 +85,11 @@ class Clone:
                 raise Refusal("The repository does not exist, or `publish.token` is not valid for it.") from None
             if _FOR_GOOD.search(str(why)) and not _LOST_A_RACE.search(str(why)):
                 raise
-            raise ForgeTrouble(str(why)) from None
+            raise ForgeUnavailable(str(why)) from None
 
     async def _git(self, *arguments: str, env: Mapping[str, str] | None = None) -> str:
         argv, env = ["git", f"--git-dir={self.folder}", *arguments], {**self.origin.env, **(env or {})}
         result = await process.run(argv, env=env, timeout=GIT_SECONDS, keep=MAX_FILE_BYTES, limits=_LIMITS)
         if result.exit_code != 0:
-            raise Refusal(f"git failed: {code(self.origin.complaint(result), 500)}")
+            raise Refusal(f"git failed: {inline_code(self.origin.complaint(result), 500)}")
         return result.output.strip()

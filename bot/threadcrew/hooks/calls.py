@@ -14,7 +14,7 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import from_json
 
 from threadcrew.config.automation import ChannelId, HookMapping, Hooks, Words
-from threadcrew.core.hooks import HookCall
+from threadcrew.core.chat.incoming import HookCall
 
 from . import payloads
 

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
-from threadcrew.core.errors import Busy, DiskTrouble, Forbidden, OverBudget, Refusal, Unavailable
+from threadcrew.core.errors import Busy, Forbidden, OverBudget, Refusal, Unavailable, WriteFailed
 from threadcrew.engine.engine import Engine
 
 from . import calls
@@ -56,7 +56,7 @@ class _Listener:
             if not isinstance(why, Busy):
                 log.warning("the webhook %s started nothing: %s", request.match_info["name"], why)
             return _error(next(status for kind, status in _STATUSES if isinstance(why, kind)), str(why))
-        except DiskTrouble as trouble:
+        except WriteFailed as trouble:
             return _error(503, f"{trouble.cause}.")
         finally:
             self._open -= 1
@@ -67,7 +67,7 @@ class _Listener:
         body = await _body(request, self._engine.settings.hooks.max_body_bytes)
         delivery = Delivery(request.match_info["name"], request.headers, body)
         call = await asyncio.to_thread(calls.read, self._engine.settings.hooks, delivery)
-        return await self._engine.hook(call) if call else None
+        return await self._engine.handle_hook(call) if call else None
 
     def _is_flood(self) -> bool:
         """Counted apart from rightful calls, so that no stranger can use up a hook's allowance."""

@@ -5,8 +5,8 @@ import re
 from typing import Any
 
 from threadcrew.config.automation import HookMatch
-from threadcrew.core.text import clip, clip_bytes
-from threadcrew.core.wrapping import inert, wrap
+from threadcrew.core.formatting import truncate, truncate_bytes
+from threadcrew.core.llm.prompt_tags import escape_tags, wrap_in_tag
 
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}\s]+)\s*\}\}")
 _WORD = re.compile(r"[\w./#@-]{1,40}", re.A)
@@ -22,14 +22,14 @@ def matches(match: HookMatch, event: str, payload: Any) -> bool:
 
 def filled(template: str, payload: Any) -> str:
     def value(placeholder: re.Match[str]) -> str:
-        text = clip(_text(_field(payload, placeholder[1])), _VALUE_CHARACTERS)
-        return text if not text or is_word(text) else f"<crew:data>{inert(text)}</crew:data>"
+        text = truncate(_text(_field(payload, placeholder[1])), _VALUE_CHARACTERS)
+        return text if not text or is_word(text) else f"<crew:data>{escape_tags(text)}</crew:data>"
 
     return _PLACEHOLDER.sub(value, template)
 
 
 def excerpt(payload: Any) -> str:
-    return wrap("payload", clip_bytes(_text(payload), _EXCERPT_BYTES))
+    return wrap_in_tag("payload", truncate_bytes(_text(payload), _EXCERPT_BYTES))
 
 
 def is_word(text: str) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from threadcrew.config.values import Thinking
-from threadcrew.core.models import Meter, Prompt, ToolSpec
+from threadcrew.core.llm.models import Meter, Prompt, ToolSpec
 
 from . import causes
 from .binding import without_stale_reasoning

@@ -5,7 +5,7 @@ import itertools
 from contextlib import aclosing
 from dataclasses import replace
 
-from threadcrew.core.models import LEAST_OUTPUT, CostQuote, Hold, Meter, Usage
+from threadcrew.core.llm.models import MIN_OUTPUT_TOKENS, CostQuote, Hold, Meter, Usage
 
 from .faults import Fault, Kind
 from .prices import Tokens
@@ -55,7 +55,7 @@ class Attempt:
         request, endpoint = self._request, self._endpoint
         # Servers refuse a prompt and a cap that together pass the window. An eighth covers the estimate's error.
         room = endpoint.traits.context_window - self._sent * 9 // 8
-        most = min(request.cap, max(room, LEAST_OUTPUT))
+        most = min(request.cap, max(room, MIN_OUTPUT_TOKENS))
         tokens = Tokens(self._sent)
         if request.search:
             tokens = Tokens(self._sent + _SEARCH_RESULT_TOKENS, searches=MOST_SEARCHES)
@@ -72,13 +72,13 @@ class Attempt:
                     if passed_at and answer.size > passed_at:
                         break
                     answer.text += filter(None, [text])
-                    hold.count(answer.written)
+                    hold.report_output(answer.written)
                     if not passed_at and answer.written > hold.cap:
                         # Our count is only an estimate. If this was the last piece, the provider's own is on its way.
                         passed_at = answer.size
                         deadline.reschedule(asyncio.get_running_loop().time() + _ENDING_SECONDS)
                     if text:
-                        hold.text(well_formed(text[: hold.cap * 4]))
+                        hold.add_text(well_formed(text[: hold.cap * 4]))
                     if next(pieces) % _PIECES_IN_A_ROW == 0:
                         await asyncio.sleep(0)  # a stream that is ahead of us would never make us wait
                 else:

@@ -11,7 +11,7 @@ from threadcrew.config.sections.limits import Tier
 from threadcrew.config.sections.models import ModelSpec, Params
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import Refusal, RunFailed
-from threadcrew.core.policy import lists_model
+from threadcrew.core.policy.permit import is_model_listed
 
 from .endpoint import Endpoint
 from .prices import find_listing, listed_models
@@ -101,7 +101,7 @@ class Overrides:
         ]
 
     def _permitted(self, names: Iterable[str]) -> tuple[str, ...]:
-        return tuple(name for name in dict.fromkeys(names) if lists_model(self._allowed, name))
+        return tuple(name for name in dict.fromkeys(names) if is_model_listed(self._allowed, name))
 
 
 def _is_for_sale(agent: Agent, provider_id: str, model: str) -> bool:

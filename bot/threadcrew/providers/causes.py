@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from email.utils import mktime_tz, parsedate_tz
 
-from threadcrew.core.models import ToolSpec
+from threadcrew.core.llm.models import ToolSpec
 
 from .faults import Fault, Kind
 from .wordings import DELAY, MINUTE_LIMIT, MISTRAL_RULES, OUTPUT_CAP, TOOL_BY_INDEX, TOOL_BY_NAME, TOOL_LIMIT, WORDINGS

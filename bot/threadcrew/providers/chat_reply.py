@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from threadcrew.core.transcript import ToolCall
+from threadcrew.core.llm.transcript import ToolCall
 
 from .causes import stream_fault
 from .faults import Fault, Kind

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from threadcrew.core.models import ToolSpec
-from threadcrew.core.transcript import Message
+from threadcrew.core.llm.models import ToolSpec
+from threadcrew.core.llm.transcript import Message
 
 from .endpoint import Endpoint
 from .wire import Request

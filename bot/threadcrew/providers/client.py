@@ -11,11 +11,11 @@ from threadcrew.config.sections.limits import Tier
 from threadcrew.config.sections.models import ModelChoice
 from threadcrew.config.sections.tools import Audio
 from threadcrew.config.settings import Agent
-from threadcrew.core.errors import ContextOverflow, Rejected, RunFailed
-from threadcrew.core.models import Meter, Prompt, Traits
-from threadcrew.core.posts import File
-from threadcrew.core.transcript import Message, estimate_tokens
-from threadcrew.core.waits import waiting_for
+from threadcrew.core.chat.posts import File
+from threadcrew.core.errors import ContextOverflow, ProviderRejected, RunFailed
+from threadcrew.core.llm.models import Meter, ModelTraits, Prompt
+from threadcrew.core.llm.transcript import Message, estimate_tokens
+from threadcrew.core.waits import report_wait
 
 from .adjustments import Adjustments, mended
 from .attempt import Attempt
@@ -72,7 +72,7 @@ class ModelClient:
     def choices(self, agent: Agent, allowed: tuple[str, ...] | None) -> Sequence[str]:
         return self._overrides(allowed).choices(agent)
 
-    def traits(self, agent: Agent, model: str) -> Traits:
+    def traits(self, agent: Agent, model: str) -> ModelTraits:
         return find_endpoint(agent, model).traits
 
     async def complete(self, agent: Agent, model: ModelChoice, prompt: Prompt, meter: Meter) -> Message:
@@ -121,7 +121,7 @@ class ModelClient:
         rejected = first is Kind.REJECTED or (
             first is Kind.DOWN and _is_long(prompt) and await self._is_up(find_endpoint(agent, models[0]), meter)
         )
-        failure = Rejected if rejected else RunFailed
+        failure = ProviderRejected if rejected else RunFailed
         raise failure(reasons[0] + (" Its fallbacks failed too." if len(reasons) > 1 else ""))
 
     async def _is_up(self, endpoint: Endpoint, meter: Meter) -> bool:
@@ -154,7 +154,7 @@ class ModelClient:
                 failures += 1
                 if not fault.may_pass or failures == ATTEMPTS:
                     raise
-                with waiting_for("its model, which is busy or out of reach"):
+                with report_wait("its model, which is busy or out of reach"):
                     await self._sleep(fault.wait_after(failures - 1))
             else:
                 adjustments.keep(prompt, request, mended_for)

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import aiohttp
 
 from threadcrew.config.sections.models import Provider
-from threadcrew.core.proxy import Connector
+from threadcrew.core.proxy import ProxyConnector
 
 from .faults import Fault, Kind
 
@@ -61,7 +61,7 @@ class Connections:
         trace.on_connection_reuseconn.append(_note_reuse)
         self._session = aiohttp.ClientSession(
             trace_configs=[trace],
-            connector=Connector(keepalive_timeout=60),
+            connector=ProxyConnector(keepalive_timeout=60),
             cookie_jar=aiohttp.DummyCookieJar(),  # agents with keys of their own share this session
             headers={"Content-Type": "application/json", "User-Agent": "threadcrew"},
         )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from threadcrew.config.sections.models import Cost, ModelSpec, Params, Provider
-from threadcrew.core.models import LEAN_WINDOW, Traits, Usage
+from threadcrew.core.llm.models import LEAN_WINDOW, ModelTraits, Usage
 
 from .prices import Listing, Tokens, configured_usd, find_listing
 
@@ -76,13 +76,13 @@ class Endpoint:
         return listing
 
     @cached_property
-    def traits(self) -> Traits:
+    def traits(self) -> ModelTraits:
         spec, api = self.spec, self.provider.api
         usual_window = 200_000 if api == "anthropic-messages" else 128_000
         listed = _OLLAMA_WINDOW if self.at_ollama else self.listing and self.listing.model.context_window
         window, cap = spec.context_window or listed or usual_window, self.params.max_tokens or spec.max_tokens
         usual_output = 32_000 if _WRITES_LONG.search(spec.id) else 8192
-        return Traits(
+        return ModelTraits(
             context_window=window,
             # Servers refuse a prompt and an output limit that together exceed the window.
             max_output=min(cap, window // 2) if cap else min(usual_output, window // 4),

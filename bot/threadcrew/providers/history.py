@@ -13,8 +13,8 @@ from itertools import pairwise
 
 from pydantic_core import from_json
 
-from threadcrew.core.models import Prompt
-from threadcrew.core.transcript import Image, Message, ToolCall
+from threadcrew.core.llm.models import Prompt
+from threadcrew.core.llm.transcript import Image, Message, ToolCall
 
 from .endpoint import Endpoint
 from .wire import well_formed

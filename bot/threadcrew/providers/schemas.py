@@ -8,7 +8,7 @@ import json
 from functools import lru_cache
 from typing import Any
 
-from threadcrew.core.models import ToolSpec
+from threadcrew.core.llm.models import ToolSpec
 
 Schema = dict[str, Any]
 

@@ -18,7 +18,7 @@ from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.usage import RequestUsage
 
 from threadcrew.config.sections.models import Params
-from threadcrew.core.models import ToolSpec
+from threadcrew.core.llm.models import ToolSpec
 
 from .causes import http_fault, stream_fault
 from .faults import Fault, Kind

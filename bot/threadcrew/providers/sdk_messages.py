@@ -6,7 +6,7 @@ from typing import Any
 from pydantic_ai import messages as ai
 from pydantic_ai.models import Model
 
-from threadcrew.core.transcript import Message, ToolCall
+from threadcrew.core.llm.transcript import Message, ToolCall
 
 from .wire import Request
 

@@ -11,9 +11,9 @@ import aiohttp
 from threadcrew.config.sections.models import Provider
 from threadcrew.config.sections.tools import Audio, Transcriber
 from threadcrew.config.settings import Agent
+from threadcrew.core.chat.posts import File
 from threadcrew.core.errors import RunFailed
-from threadcrew.core.models import CostQuote, Meter, Usage
-from threadcrew.core.posts import File
+from threadcrew.core.llm.models import CostQuote, Meter, Usage
 
 from .causes import http_fault
 from .connections import Connections, address, credentials, redacted

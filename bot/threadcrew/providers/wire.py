@@ -10,9 +10,9 @@ from typing import Any, Protocol
 from pydantic_core import from_json
 
 from threadcrew.config.values import Thinking
-from threadcrew.core.models import ToolSpec
-from threadcrew.core.speech import spoken
-from threadcrew.core.transcript import Message, ToolCall, estimate_tokens, text_tokens
+from threadcrew.core.llm.models import ToolSpec
+from threadcrew.core.llm.transcript import Message, ToolCall, estimate_text_tokens, estimate_tokens
+from threadcrew.core.llm.visible_text import extract_visible_text
 
 from .endpoint import Endpoint
 from .faults import Fault, Kind
@@ -43,7 +43,7 @@ class Request:
     @property
     def tokens(self) -> int:
         """Of the prompt, by estimate."""
-        words = text_tokens(self.system) + estimate_tokens(self.messages)
+        words = estimate_text_tokens(self.system) + estimate_tokens(self.messages)
         return words + self.paused_tokens + sum(tool.tokens for tool in self.tools)
 
     def reasoning_of(self, message: Message) -> Any:
@@ -68,7 +68,7 @@ class Answer:
 
     @property
     def written(self) -> int:
-        """Output tokens, by the estimate of `text_tokens`."""
+        """Output tokens, by the estimate of `estimate_text_tokens`."""
         return self.size * 2 // 7
 
     def grow(self, piece: str) -> None:
@@ -78,13 +78,13 @@ class Answer:
 
     def cut_at(self, cap: int) -> None:
         text = "".join(self.text)
-        self.text = [text[: len(text) * cap // max(cap, text_tokens(text))]] if text else []
+        self.text = [text[: len(text) * cap // max(cap, estimate_text_tokens(text))]] if text else []
         self.out_of_room = True
 
     def message(self, model: str, checksum: int | None = None) -> Message:
         text = well_formed("".join(self.text))
         if self.out_of_room and not self.calls:
-            if not spoken(text):  # a local model reasons in its text
+            if not extract_visible_text(text):  # a local model reasons in its text
                 raise Fault(Kind.NO_ROOM)
             text += _CUT_BY_BUDGET if self.limited else _CUT_OFF
         calls: dict[str, ToolCall] = {}

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from threadcrew.config.settings import Source
 from threadcrew.core.errors import Refusal
-from threadcrew.core.text import one_line
+from threadcrew.core.formatting import to_one_line
 from threadcrew.documents import reader
 from threadcrew.documents.html import to_markdown
 
@@ -77,7 +77,7 @@ async def _text(path: Path) -> str:
 def _page(source: str) -> str:
     """Under its title, unless it starts with a heading of its own."""
     text, title = to_markdown(source), _TITLE.search(source)
-    return f"# {one_line(html.unescape(title[1]), 200)}\n\n{text}" if title and not text.startswith("# ") else text
+    return f"# {to_one_line(html.unescape(title[1]), 200)}\n\n{text}" if title and not text.startswith("# ") else text
 
 
 def _add(index: sqlite3.Connection, row: tuple[str, str, str, str], text: str) -> None:

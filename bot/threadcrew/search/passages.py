@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from threadcrew.core.text import one_line
+from threadcrew.core.formatting import to_one_line
 
 PASSAGE_BYTES = 800
 _LONGEST_LINE = 4000  # in characters; a longer one is broken, so that reading by lines can reach all of it
@@ -71,7 +71,7 @@ def _headings(lines: list[str]) -> Iterator[tuple[int, int, int, str]]:
 
 
 def _joined(trail: dict[int, str]) -> str:
-    titles = (one_line(_DECORATION.sub("", title[:400]), 80) for title in trail.values())
+    titles = (to_one_line(_DECORATION.sub("", title[:400]), 80) for title in trail.values())
     return " > ".join(dict.fromkeys(filter(None, titles)))
 
 

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from threadcrew.config.sections.tools import OUTPUT_BYTES
 from threadcrew.config.settings import Source
 from threadcrew.core.errors import Refusal
-from threadcrew.core.text import code
+from threadcrew.core.formatting import inline_code
 
 from .index import POSITION_BITS, opened, span
 from .ranking import ranked
@@ -48,7 +48,7 @@ def read(
                 break
             lines.append(line)
     if not lines:
-        raise Refusal(f"{code(shown)} ends before line {first}.")
+        raise Refusal(f"{inline_code(shown)} ends before line {first}.")
     return str(Hit(shown, first, number, "", url, "\n".join(lines)))
 
 
@@ -82,7 +82,7 @@ def _find(index: sqlite3.Connection, sources: Sequence[Source], path: str) -> tu
             if problem:
                 raise Refusal(problem)
             return document, _path(label, name), address(source, name)
-    raise Refusal(f"There is no document {code(path)}. Give a path that memory_search gave.")
+    raise Refusal(f"There is no document {inline_code(path)}. Give a path that memory_search gave.")
 
 
 def _lines(index: sqlite3.Connection, document: int, first: int) -> Iterator[tuple[int, str]]:

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 import aiosqlite
 
-from threadcrew.core.people import NOBODY
+from threadcrew.core.chat.people import AUTOMATION_ID
 
 Grouping = Literal["member", "agent", "model", "channel", "day"]
 GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)
@@ -65,4 +65,6 @@ class Accounts:
         if by not in NAMED:
             return None
         names = {key: name for key, name, _ in await self._db.execute_fetchall(_NAMES[by])}
-        return names | {NOBODY: "automation"} if by == "member" else names  # each hook and job has a name of its own
+        return (
+            names | {AUTOMATION_ID: "automation"} if by == "member" else names
+        )  # each hook and job has a name of its own

@@ -2,8 +2,8 @@
 
 from typing import TypedDict, Unpack
 
-from threadcrew.core.records import Call, Step
-from threadcrew.core.transcript import Image, Message
+from threadcrew.core.llm.transcript import Image, Message
+from threadcrew.core.records import Step, StoredCall
 
 from .database import Database
 from .table import Table
@@ -15,14 +15,14 @@ class CallChanges(TypedDict, total=False):
     images: tuple[Image, ...]
 
 
-class Calls(Table[Call]):
+class Calls(Table[StoredCall]):
     def __init__(self, db: Database) -> None:
-        super().__init__(db, "calls", Call)
+        super().__init__(db, "calls", StoredCall)
 
-    def update(self, call: Call, **changes: Unpack[CallChanges]) -> None:
+    def update(self, call: StoredCall, **changes: Unpack[CallChanges]) -> None:
         self._update(call, changes)
 
-    def of(self, step: Step) -> list[Call]:
+    def of(self, step: Step) -> list[StoredCall]:
         return self._all("WHERE run = ?", step.run) if step.reply.calls else []
 
 
@@ -34,4 +34,4 @@ class Steps(Table[Step]):
         self._calls = calls
 
     def messages(self, step: Step, missing: str) -> list[Message]:
-        return step.messages(self._calls.of(step), missing)
+        return step.to_messages(self._calls.of(step), missing)

@@ -28,7 +28,7 @@ from typing import Any, Literal, TypeVar
 import aiosqlite
 
 from threadcrew.core.clock import Clock
-from threadcrew.core.errors import DatabaseLocked, DiskFull, DiskTrouble, Rebuilding
+from threadcrew.core.errors import DatabaseLocked, DatabaseRebuilding, DiskFull, WriteFailed
 
 from . import reserves
 
@@ -41,9 +41,9 @@ _NESTED = nullcontext()
 _TROUBLES = {
     sqlite3.SQLITE_FULL: DiskFull,
     sqlite3.SQLITE_BUSY: DatabaseLocked,
-    sqlite3.SQLITE_IOERR: DiskTrouble,
-    sqlite3.SQLITE_CANTOPEN: DiskTrouble,
-    sqlite3.SQLITE_READONLY: DiskTrouble,
+    sqlite3.SQLITE_IOERR: WriteFailed,
+    sqlite3.SQLITE_CANTOPEN: WriteFailed,
+    sqlite3.SQLITE_READONLY: WriteFailed,
 }
 
 T = TypeVar("T")
@@ -66,9 +66,9 @@ class Database:
         self._caches: list[Cache] = []
         self._effects: list[Callable[[], object]] = []
         self._changed, self._checkpointing = asyncio.Event(), asyncio.Lock()
-        self._barred: DiskTrouble | None = None
+        self._barred: WriteFailed | None = None
         self._rebuilding = False
-        self._failing: type[DiskTrouble] | None = None
+        self._failing: type[WriteFailed] | None = None
 
     def transaction(self) -> AbstractContextManager[None]:
         """Never await inside one. A nested transaction is part of the outer one."""
@@ -77,7 +77,7 @@ class Database:
     @contextmanager
     def _transaction(self) -> Iterator[None]:
         if self._rebuilding:
-            raise Rebuilding
+            raise DatabaseRebuilding
         if self._barred:
             raise type(self._barred)(*self._barred.args)
         effects = self._effects = []
@@ -105,7 +105,7 @@ class Database:
         for effect in effects:
             try:
                 effect()
-            except (Exception, DiskTrouble):  # what is stored stands, and so the other effects are still owed
+            except (Exception, WriteFailed):  # what is stored stands, and so the other effects are still owed
                 log.exception("something that was to follow a write broke")
 
     def new_cache(self) -> Cache:
@@ -125,7 +125,7 @@ class Database:
     def in_transaction(self) -> bool:
         return self._connection.in_transaction
 
-    def bar(self, trouble: DiskTrouble | None) -> None:
+    def bar(self, trouble: WriteFailed | None) -> None:
         """Until this is called with None, every transaction fails for the same cause."""
         self._barred = trouble
 
@@ -134,7 +134,7 @@ class Database:
         while True:
             try:
                 return write()
-            except DiskTrouble as trouble:
+            except WriteFailed as trouble:
                 await self.clock.sleep(trouble.retry_seconds)
 
     def after_commit(self, effect: Callable[[], object]) -> None:

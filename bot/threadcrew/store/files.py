@@ -12,8 +12,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from threadcrew.core.errors import DiskFull, DiskTrouble
-from threadcrew.core.posts import File
+from threadcrew.core.chat.posts import File
+from threadcrew.core.errors import DiskFull, WriteFailed
 from threadcrew.core.records import new_id
 
 from .database import Database
@@ -104,7 +104,7 @@ class Files:
                     os.fsync(file.fileno())
         except OSError as error:
             self._delete([path])
-            raise (DiskFull if error.errno in (errno.ENOSPC, errno.EDQUOT) else DiskTrouble)(error.strerror) from error
+            raise (DiskFull if error.errno in (errno.ENOSPC, errno.EDQUOT) else WriteFailed)(error.strerror) from error
 
 
 def _content_for(data: bytes) -> Content:

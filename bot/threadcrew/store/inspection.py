@@ -8,8 +8,8 @@ from typing import Literal
 
 import aiosqlite
 
-from threadcrew.core.records import Call, Letter, Run, Server, Step
-from threadcrew.core.transcript import Message
+from threadcrew.core.llm.transcript import Message
+from threadcrew.core.records import InboxItem, Run, ServerSettings, Step, StoredCall
 
 from .accounts import Accounts
 from .database import DATABASE, StoreError, apply_migrations, migrations, require_not_emptied, stored_version
@@ -80,8 +80,11 @@ class Inspection:
         runs = await self._all(Run, "runs WHERE number IS NOT NULL ORDER BY seq")
         return [(run, modes[run.session]) for run in runs]
 
-    async def server(self, guild: str) -> Server:
-        return next(iter(await self._all(Server, "servers WHERE guild = :guild", guild=guild)), Server(guild=guild))
+    async def server(self, guild: str) -> ServerSettings:
+        return next(
+            iter(await self._all(ServerSettings, "servers WHERE guild = :guild", guild=guild)),
+            ServerSettings(guild=guild),
+        )
 
     async def find(self, target: str) -> list[Run]:
         """The newest of the runs that a target can mean, by its first reading that fits any."""
@@ -109,13 +112,13 @@ class Inspection:
         )
         messages = [entry.message for entry in await self._all(Entry, f"transcript WHERE {own} ORDER BY id", key=key)]
         for step in await self._all(Step, f"steps WHERE run IN {runs}", key=key):
-            calls = await self._all(Call, "calls WHERE run = :run", run=step.run)
-            messages += step.messages(calls, missing="(not finished)")
+            calls = await self._all(StoredCall, "calls WHERE run = :run", run=step.run)
+            messages += step.to_messages(calls, missing="(not finished)")
         # What a child's run leaves unread no longer names it, and is shown with the last run of its session.
         is_last = "seq = (SELECT max(seq) FROM runs AS later WHERE later.session = runs.session)"
         left = f"run IS NULL AND session IN (SELECT session FROM runs WHERE {of} = :key AND number AND {is_last})"
-        unread = await self._all(Letter, f"inbox WHERE ({own} AND run IS NOT NULL) OR ({left}) ORDER BY id", key=key)
-        return messages + [Message("user", letter.text) for letter in unread]
+        unread = await self._all(InboxItem, f"inbox WHERE ({own} AND run IS NOT NULL) OR ({left}) ORDER BY id", key=key)
+        return messages + [Message("user", item.text) for item in unread]
 
     async def _all(self, record: type[R], source: str, **values: str) -> list[R]:
         columns = Columns(record)

@@ -1,7 +1,7 @@
 """What was spent, and what the calls in flight may yet spend."""
 
-from threadcrew.core.models import Usage
-from threadcrew.core.spending import Amounts, Payer, PoolScope
+from threadcrew.core.llm.models import Usage
+from threadcrew.core.policy.spending import Amounts, LimitScope, Payer
 
 from .accounts import Accounts
 from .database import Database
@@ -59,7 +59,7 @@ class Ledger:
             )
         return payer
 
-    def spent(self, scope: PoolScope, payer: Payer, day: str) -> Amounts:
+    def spent(self, scope: LimitScope, payer: Payer, day: str) -> Amounts:
         """A request's spend is that of its whole life, and any other's that of the day."""
         if scope == "request":
             request = self._requests.get(payer.request)
@@ -69,7 +69,7 @@ class Ledger:
         query = f"SELECT total(usd), total(tokens), total(calls) FROM {table} WHERE day = ? AND {condition}"
         return _amounts(*self._db.execute(query, (day, *values)).fetchone())
 
-    def held(self, scope: PoolScope, payer: Payer) -> Amounts:
+    def held(self, scope: LimitScope, payer: Payer) -> Amounts:
         condition, values = _within(scope, payer)
         query = f"SELECT total(most_usd), total(most_tokens), count(*) FROM holds WHERE {condition}"
         return _amounts(*self._db.execute(query, values).fetchone())
@@ -79,7 +79,7 @@ def _amounts(usd: float, tokens: float, calls: float) -> Amounts:
     return {"usd": usd, "tokens": tokens, "calls": calls}
 
 
-def _within(scope: PoolScope, payer: Payer) -> tuple[str, tuple[object, ...]]:
+def _within(scope: LimitScope, payer: Payer) -> tuple[str, tuple[object, ...]]:
     return ("guild = ? AND pool = ?" if scope == "guild" else f"{scope} = ?"), payer.key(scope)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from threadcrew.core.people import Place
+from threadcrew.core.chat.people import Place
 
 from .database import Database
 from .forgettings import reaches

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TypedDict, Unpack
 
-from threadcrew.core.people import Member, Place
+from threadcrew.core.chat.people import Member, Place
 
 from .database import Database
 from .table import Table

@@ -1,6 +1,6 @@
 """Which messages and commands the bot has acted on, and how far it has read in each channel."""
 
-from threadcrew.core.people import Place, PlaceKind
+from threadcrew.core.chat.people import Place, PlaceKind
 
 from .database import Database
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import TypedDict, Unpack
 
-from threadcrew.core.incoming import Attachment
-from threadcrew.core.records import Awaits, Question, Request, Run, Told
+from threadcrew.core.chat.incoming import Attachment
+from threadcrew.core.records import Question, ReportedBy, Request, Run, WaitReason
 from threadcrew.core.status import Status
 
 from .database import Database
@@ -49,7 +49,7 @@ class Requests(CachedTable[Request]):
 class RunChanges(TypedDict, total=False):
     task: str
     status: Status
-    awaits: Awaits | None
+    awaits: WaitReason | None
     yielded: bool
     generation: int
     resumes: int
@@ -69,7 +69,7 @@ class RunChanges(TypedDict, total=False):
     result: str
     reason: str
     handed: bool
-    told: Told | None
+    told: ReportedBy | None
     started_at: float | None
     running_since: float | None
     ended_at: float | None

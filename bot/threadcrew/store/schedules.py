@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, TypedDict, Unpack
 
-from threadcrew.core.people import Place
-from threadcrew.core.repeats import following
+from threadcrew.core.chat.people import Place
+from threadcrew.core.times.recurrence import find_next_time
 
 from .database import Database
 from .forgettings import reaches
@@ -40,7 +40,7 @@ class Job:
         return self.name or str(self.id)
 
     def next_after(self, moment: float) -> float:
-        return following(self.cron, self.zone, self.due, moment)
+        return find_next_time(self.cron, self.zone, self.due, moment)
 
 
 class JobChanges(TypedDict, total=False):

@@ -2,7 +2,7 @@
 
 from typing import TypedDict, Unpack
 
-from threadcrew.core.records import Block, Server
+from threadcrew.core.records import Block, ServerSettings
 
 from .database import Database
 from .table import Table
@@ -16,21 +16,21 @@ class ServerChanges(TypedDict, total=False):
     warned_on: dict[str, str]
 
 
-class Servers(Table[Server]):
+class Servers(Table[ServerSettings]):
     def __init__(self, db: Database) -> None:
-        super().__init__(db, "servers", Server, key="guild")
-        self._known: dict[str, Server] | None = {}  # None while a change may yet be undone
+        super().__init__(db, "servers", ServerSettings, key="guild")
+        self._known: dict[str, ServerSettings] | None = {}  # None while a change may yet be undone
 
-    def of(self, guild: str) -> Server:
+    def of(self, guild: str) -> ServerSettings:
         """Every permit asks, a dozen times for each run."""
         if self._known is None and not self._db.in_transaction:
             self._known = {}
         known = {} if self._known is None else self._known
         if guild not in known:
-            known[guild] = self.get(guild) or Server(guild=guild)
+            known[guild] = self.get(guild) or ServerSettings(guild=guild)
         return known[guild]
 
-    def with_log_channel(self) -> list[Server]:
+    def with_log_channel(self) -> list[ServerSettings]:
         return [server for server in self._all("") if server.log_channel]
 
     def blocking(self, member: str) -> list[str]:
@@ -38,4 +38,4 @@ class Servers(Table[Server]):
 
     def change(self, guild: str, **changes: Unpack[ServerChanges]) -> None:
         self._known = None
-        self._update(self.get(guild) or self.add(Server(guild=guild)), changes)
+        self._update(self.get(guild) or self.add(ServerSettings(guild=guild)), changes)

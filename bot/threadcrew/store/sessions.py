@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import dropwhile
 from typing import Literal, TypedDict, Unpack
 
-from threadcrew.core.people import Place
-from threadcrew.core.records import Letter, Session
-from threadcrew.core.transcript import Message
+from threadcrew.core.chat.people import Place
+from threadcrew.core.llm.transcript import Message
+from threadcrew.core.records import InboxItem, Session
 
 from .database import Database
 from .forgettings import REACHES_PLACE
@@ -122,20 +122,20 @@ class LetterChanges(TypedDict, total=False):
     run: str | None
 
 
-class Inbox(Table[Letter]):
+class Inbox(Table[InboxItem]):
     def __init__(self, db: Database) -> None:
-        super().__init__(db, "inbox", Letter)
+        super().__init__(db, "inbox", InboxItem)
 
-    def update(self, letter: Letter, **changes: Unpack[LetterChanges]) -> None:
-        self._update(letter, changes)
+    def update(self, item: InboxItem, **changes: Unpack[LetterChanges]) -> None:
+        self._update(item, changes)
 
-    def unread(self, session: str, run: str | None) -> list[Letter]:
+    def unread(self, session: str, run: str | None) -> list[InboxItem]:
         return self._all("WHERE session = ? AND run IS ? ORDER BY id", session, run)
 
-    def for_reading(self, session: str, run: str) -> list[Letter]:
+    def for_reading(self, session: str, run: str) -> list[InboxItem]:
         """The notes that waited for the session's next run, and then the run's own letters."""
         letters = self._all("WHERE session = ?1 AND coalesce(run, ?2) = ?2", session, run)
-        return sorted(letters, key=lambda letter: (letter.run is not None, letter.id))
+        return sorted(letters, key=lambda item: (item.run is not None, item.id))
 
     def count_unread(self, session: str, run: str) -> int:
         return self._count("WHERE session = ? AND run = ?", session, run)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
-from threadcrew.core.posts import Button
+from threadcrew.core.chat.posts import Button
 
 KEPT_MESSAGES = 200  # in each room
 

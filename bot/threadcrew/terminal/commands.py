@@ -1,7 +1,7 @@
 """The commands that can be typed, as `/help` lists them and as they are completed."""
 
-from threadcrew.core import typed
-from threadcrew.core.commands import Catalog, Option, Signature
+from threadcrew.core.chat import commands
+from threadcrew.core.chat.commands import Catalog, Option, Signature
 
 _OWN = (
     Signature(path="talk", description="Open that agent's channel", options=(Option("agent", "", required=True),)),
@@ -22,7 +22,7 @@ def offered(catalog: Catalog) -> list[Signature]:
 
 
 def form_of(signature: Signature) -> str:
-    return f"/{signature.path} {typed.usage(signature)}".strip()
+    return f"/{signature.path} {commands.format_usage(signature)}".strip()
 
 
 def about(signature: Signature) -> str:

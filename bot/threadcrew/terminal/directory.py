@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from threadcrew.core.audience import READ_HISTORY, SEND, SEND_IN_THREADS, VIEW, Audience
-from threadcrew.core.people import Member, Place, PlaceKind
+from threadcrew.core.chat.people import Member, Place, PlaceKind
+from threadcrew.core.policy.audience_rule import READ_HISTORY, SEND, SEND_IN_THREADS, VIEW, Audience
 
 from .board import Board, Room
 
@@ -21,13 +21,13 @@ class TerminalDirectory:
     def __init__(self, board: Board, member: Member) -> None:
         self._rooms, self._member = board.rooms, member
 
-    async def member(self, account: str, guild: str, member: str) -> Member | None:
+    async def fetch_member(self, account: str, guild: str, member: str) -> Member | None:
         return self._member if member == self._member.id else None
 
-    async def place(self, account: str, channel: str) -> Place | None:
+    async def fetch_place(self, account: str, channel: str) -> Place | None:
         return place_of(room) if (room := self._rooms.get(channel)) else None
 
-    async def places(self, account: str, guild: str) -> Sequence[Place]:
+    async def list_places(self, account: str, guild: str) -> Sequence[Place]:
         return [place_of(room) for room in self._rooms.values()]
 
     def role_names(self, place: Place) -> Mapping[str, str]:
@@ -36,8 +36,8 @@ class TerminalDirectory:
     def can_post(self, place: Place) -> bool:
         return True
 
-    def audience(self, place: Place) -> Audience | None:
+    def get_audience(self, place: Place) -> Audience | None:
         return Audience(place=place, roles={GUILD: VIEW | READ_HISTORY | SEND | SEND_IN_THREADS})
 
-    async def with_invited(self, thread: Audience, asker: str) -> Audience:
+    async def fetch_invited(self, thread: Audience, asker: str) -> Audience:
         return thread

@@ -10,8 +10,8 @@ from rich.style import Style
 from rich.syntax import Syntax
 from rich.text import Text
 
-from threadcrew.core import tables
-from threadcrew.core.text import clip, duration
+from threadcrew.core.chat import markdown_tables
+from threadcrew.core.formatting import format_duration, truncate
 
 from .board import Room
 from .directory import PERSON
@@ -48,7 +48,7 @@ def inert(text: str) -> str:
 
 
 def render(text: str, rooms: Mapping[str, Room]) -> Text:
-    lines = iter(tables.readable(inert(text)).split("\n"))
+    lines = iter(markdown_tables.redraw_tables(inert(text)).split("\n"))
     shown = []
     for line in lines:
         fence = _FENCE.fullmatch(line)
@@ -118,7 +118,7 @@ def _append_words(text: Text, words: str, rooms: Mapping[str, Room]) -> None:
         elif found["time"]:
             text.append(_moment(int(found["time"]), relative=found["form"] == ":R"))
         elif room := rooms.get(found["room"]):
-            text.append(clip(title(room), 40), Style(color=ACCENT, underline=True, meta={"room": room.id}))
+            text.append(truncate(title(room), 40), Style(color=ACCENT, underline=True, meta={"room": room.id}))
         else:
             text.append("#unknown", MUTED)
     text.append(words[position:])
@@ -128,5 +128,5 @@ def _moment(at: int, *, relative: bool) -> str:
     if not relative:
         return f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M}"
     ahead = at - time.time()
-    span = duration(abs(ahead)) if abs(ahead) < 2 * 86400 else f"{abs(ahead) // 86400:.0f} days"
+    span = format_duration(abs(ahead)) if abs(ahead) < 2 * 86400 else f"{abs(ahead) // 86400:.0f} days"
     return f"in {span}" if ahead > 0 else f"{span} ago"

@@ -10,7 +10,7 @@ from textual.containers import Vertical, VerticalScroll
 from textual.message import Message
 from textual.widgets import Static
 
-from threadcrew.core.posts import Button
+from threadcrew.core.chat.posts import Button
 
 from .board import Entry, Room
 from .composer import Composer, Hints

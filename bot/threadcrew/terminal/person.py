@@ -5,14 +5,14 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from threadcrew.config.errors import nearest, suggest
-from threadcrew.core import typed
-from threadcrew.core.commands import Command, Form
+from threadcrew.core.chat import commands
+from threadcrew.core.chat.commands import Command, Form
+from threadcrew.core.chat.incoming import Attachment, IncomingMessage
+from threadcrew.core.chat.people import Member
+from threadcrew.core.chat.posts import Button, Post
 from threadcrew.core.errors import Refusal
-from threadcrew.core.incoming import Attachment, Heard
-from threadcrew.core.people import Member
-from threadcrew.core.posts import Button, Post
-from threadcrew.core.routing import find_agent
-from threadcrew.core.text import code
+from threadcrew.core.formatting import inline_code
+from threadcrew.core.policy.routing import find_agent
 from threadcrew.engine.engine import Engine
 
 from . import attaching
@@ -35,7 +35,7 @@ class Person:
 
     def channel_for(self, name: str) -> Room:
         if (agent := find_agent(self.settings, name)) is None:
-            problem = f"There is no agent {code(name)}." if name else "Name an agent."
+            problem = f"There is no agent {inline_code(name)}." if name else "Name an agent."
             raise Refusal(f"{problem} {suggest(name, self.settings.agents)}")
         return self.board.open(channel_of(agent.id), agent.id)
 
@@ -43,7 +43,7 @@ class Person:
         """Returns the room to move to, if the text asks for one."""
         text = text.encode(errors="replace").decode().strip()
         try:
-            if command := typed.slashed(text):
+            if command := commands.split_command(text):
                 self.board.put(room, Entry(id=self.board.next_id(), kind=Kind.COMMAND, author=PERSON.name, text=text))
                 return await self._obey(room, text, *command)
             if text:
@@ -54,7 +54,7 @@ class Person:
 
     def may_write(self, room: Room, button: Button) -> bool:
         """Before the text for a button is asked for, so that nobody writes a message that would be refused."""
-        if refusal := self.engine.objection(place_of(room), PERSON, self._pressed(button)):
+        if refusal := self.engine.precheck_command(place_of(room), PERSON, self._pressed(button)):
             self._surface.show(room, refusal.post, Kind.PRIVATE)
         return refusal is None
 
@@ -68,12 +68,12 @@ class Person:
         return self.engine.commands.buttons[button.verb].form
 
     def _pressed(self, button: Button) -> Command:
-        return self.engine.commands.pressed(button.verb, button.target, button.text)
+        return self.engine.commands.command_for_button(button.verb, button.target, button.text)
 
     @property
     def settled(self) -> bool:
         """No work is under way, and every outcome is on the board."""
-        figures = self.engine.figures()
+        figures = self.engine.collect_stats()
         return not (figures.unfinished or figures.posts_owed)
 
     async def until(self, condition: Callable[[], object]) -> None:
@@ -99,8 +99,10 @@ class Person:
         self.board.put(room, entry)
         quoted = quote(reply_to) if reply_to else None
         files, self._attached = tuple(self._attached), []
-        await self.engine.hear(
-            Heard(id=entry.id, place=place_of(room), member=self._member, text=text, reply_to=quoted, attachments=files)
+        await self.engine.handle_message(
+            IncomingMessage(
+                id=entry.id, place=place_of(room), member=self._member, text=text, reply_to=quoted, attachments=files
+            )
         )
 
     async def _obey(self, room: Room, text: str, name: str, rest: str) -> Room | None:
@@ -110,25 +112,25 @@ class Person:
             self._surface.show(room, Post(help_text(self.engine.commands)), Kind.PRIVATE)
         elif name == "attach":
             self._attached.append(file := attaching.chosen(rest))
-            self._surface.show(room, Post(f"{code(file.name)} goes with your next message."), Kind.PRIVATE)
+            self._surface.show(room, Post(f"{inline_code(file.name)} goes with your next message."), Kind.PRIVATE)
         elif name == "talk":
             self.channel = self.channel_for(rest)
             return self.channel
-        elif typed.is_command(self.engine.commands, text):
-            await self._perform(room, typed.parse(self.engine.commands, text), self._member)
+        elif commands.is_command(self.engine.commands, text):
+            await self._perform(room, commands.parse_command(self.engine.commands, text), self._member)
         else:
             names = [f"/{signature.path}" for signature in offered(self.engine.commands)]
             near = nearest(f"/subagents {name}", names, cutoff=0.95) or nearest(f"/{name}", names, cutoff=0.65)
             hint = f"Did you mean `{near}`?" if near else "`/help` lists them."
-            raise Refusal(f"There is no command {code('/' + name)}. {hint}")
+            raise Refusal(f"There is no command {inline_code('/' + name)}. {hint}")
         return None
 
     async def _perform(self, room: Room, command: Command, member: Member) -> None:
         """As a slash command does on Discord, where the reply is private unless it is a card."""
-        reply = await self.engine.command(place_of(room), member, command, self.board.next_id())
+        reply = await self.engine.handle_command(place_of(room), member, command, self.board.next_id())
         if command.name == "crew forget" and command.text("member") in ("", PERSON.id):
             self._surface.forget()
         if reply and reply.card:
-            self.engine.card_shown(reply.card, self._surface.show(room, reply.post, Kind.CARD).id)
+            self.engine.record_card_message(reply.card, self._surface.show(room, reply.post, Kind.CARD).id)
         elif reply:
             self._surface.show(room, reply.post, Kind.PRIVATE if reply.private else Kind.CREW)

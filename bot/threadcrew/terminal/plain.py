@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from textwrap import indent
 
-from threadcrew.core.posts import Button
+from threadcrew.core.chat.posts import Button
 from threadcrew.core.records import DENY
 
 from .board import Board, Entry, Kind, Room
@@ -61,7 +61,7 @@ async def _see_through(person: Person) -> None:
         if person.settled:
             return
         for question in person.engine.open_questions():
-            await person.until(lambda: not person.engine.figures().posts_owed)
+            await person.until(lambda: not person.engine.collect_stats().posts_owed)
             if question.approval:
                 await person.press(person.channel, Button("Deny", "approve", str(question.id), DENY))
             else:

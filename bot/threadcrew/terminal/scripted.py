@@ -10,10 +10,10 @@ from pathlib import Path
 from threadcrew.config.sections.models import ModelChoice
 from threadcrew.config.sections.tools import Audio
 from threadcrew.config.settings import Agent, Source
+from threadcrew.core.chat.posts import File
 from threadcrew.core.errors import Refusal, RunFailed
-from threadcrew.core.models import CostQuote, Meter, Prompt, Traits, Usage
-from threadcrew.core.posts import File
-from threadcrew.core.transcript import Message, ToolCall, estimate_tokens
+from threadcrew.core.llm.models import CostQuote, Meter, ModelTraits, Prompt, Usage
+from threadcrew.core.llm.transcript import Message, ToolCall, estimate_tokens
 
 MODEL = "demo/scripted"
 REQUEST = "Our login page needs a rate limit. Split the work."
@@ -59,8 +59,8 @@ class ScriptedModels:
     def choices(self, agent: Agent, allowed: tuple[str, ...] | None) -> Sequence[str]:
         return [MODEL]
 
-    def traits(self, agent: Agent, model: str) -> Traits:
-        return Traits(context_window=1_000_000, max_output=4000, takes_images=False, priced=False, searches=False)
+    def traits(self, agent: Agent, model: str) -> ModelTraits:
+        return ModelTraits(context_window=1_000_000, max_output=4000, takes_images=False, priced=False, searches=False)
 
     async def transcribe(self, agent: Agent, audio: Audio, recording: File, meter: Meter) -> str:
         raise RunFailed("The scripted model cannot hear.")
@@ -77,7 +77,7 @@ class ScriptedModels:
         try:
             await asyncio.sleep(self._word_seconds * 8)
             for word in re.findall(r"\S+\s*", cue.text):
-                hold.text(word)
+                hold.add_text(word)
                 await asyncio.sleep(_DAWDLE_SECONDS if cue.dawdles and word.endswith("\n\n") else self._word_seconds)
         finally:
             hold.settle(usage)
@@ -123,16 +123,18 @@ def _from_the_handbook(messages: Sequence[Message]) -> Cue:
 
 
 def _coder(messages: Sequence[Message]) -> Cue:
-    heard = _heard(messages)
-    key = "account" if len(heard) > 1 else "address"
+    incoming = _heard(messages)
+    key = "account" if len(incoming) > 1 else "address"
     source = _LIMITER.format(key=key)
     if messages[-1].role == "tool":
         return Cue(f"Five tries a minute for each {key}:\n```python\n{source}```")
-    if len(heard) == 1 and "Write the limiter" in heard[0]:
+    if len(incoming) == 1 and "Write the limiter" in incoming[0]:
         return Cue(
             "I will count the tries from each IP address in a sliding window.\n\nThat is the plan.", dawdles=True
         )
-    opening = "Got it: one counter for each account." if len(heard) > 1 else "My script knows one task: a rate limiter."
+    opening = (
+        "Got it: one counter for each account." if len(incoming) > 1 else "My script knows one task: a rate limiter."
+    )
     return Cue(opening, [("write", {"path": "limiter.py", "content": source}), ("attach", {"path": "limiter.py"})])
 
 

@@ -11,11 +11,11 @@ from pathlib import Path, PurePosixPath
 
 from threadcrew.config.sections.discord import Account, Binding, GuildRule, Match, Moderation, Peer
 from threadcrew.config.settings import Settings
-from threadcrew.core.incoming import Attachment
-from threadcrew.core.people import Member
-from threadcrew.core.posts import Envelope, File, Opening, Post, Purpose
-from threadcrew.core.surface import Courier, Sent
-from threadcrew.core.text import plain
+from threadcrew.core.chat.incoming import Attachment
+from threadcrew.core.chat.people import Member
+from threadcrew.core.chat.posts import Envelope, File, NewThread, Post, Purpose
+from threadcrew.core.formatting import escape_markdown
+from threadcrew.core.surface import Courier, SentMessage
 
 from . import attaching
 from .board import Board, Entry, Kind, Room
@@ -75,10 +75,10 @@ class TerminalSurface:
     def paginate(self, post: Post) -> list[Post]:
         return [post]
 
-    async def send(self, envelope: Envelope, post: Post) -> Sent:
-        return Sent(envelope.channel, self._deliver(envelope, post, self.board.next_id()))
+    async def send(self, envelope: Envelope, post: Post) -> SentMessage:
+        return SentMessage(envelope.channel, self._deliver(envelope, post, self.board.next_id()))
 
-    async def find(self, envelope: Envelope) -> Sequence[Sent]:
+    async def find(self, envelope: Envelope) -> Sequence[SentMessage]:
         """An attempt is left in doubt only by a crash, which takes the board with it."""
         return ()
 
@@ -89,7 +89,7 @@ class TerminalSurface:
     async def delete(self, envelope: Envelope) -> None:
         self.board.remove(self._room(envelope.channel), envelope.message or "")
 
-    async def open_thread(self, envelope: Envelope, opening: Opening) -> str:
+    async def open_thread(self, envelope: Envelope, opening: NewThread) -> str:
         assert envelope.message
         return self.board.open(envelope.message, opening.name, envelope.channel).id
 
@@ -136,7 +136,8 @@ class TerminalSurface:
                 saved.append(str(self._save(file)))
             except OSError as error:
                 text += (
-                    f"\n-# {plain(file.name)} could not be saved in {plain(str(self._files), 200)}: {error.strerror}"
+                    f"\n-# {escape_markdown(file.name)} could not be saved in "
+                    f"{escape_markdown(str(self._files), 200)}: {error.strerror}"
                 )
         return Entry(id=message, kind=kind, text=text, buttons=post.buttons, files=tuple(saved), reply_to=post.reply_to)
 

@@ -12,8 +12,8 @@ from textual.app import ComposeResult
 from textual.containers import HorizontalGroup, VerticalGroup
 from textual.message import Message
 
-from threadcrew.core.posts import Button
-from threadcrew.core.text import one_line
+from threadcrew.core.chat.posts import Button
+from threadcrew.core.formatting import to_one_line
 
 from .board import Board, Entry, Kind, Room
 from .markdown import ACCENT, MUTED, inert, render
@@ -95,7 +95,7 @@ class EntryView(VerticalGroup):
 
 
 def summary(entry: Entry, board: Board) -> str:
-    return one_line(render(entry.text.partition("\n")[0], board.rooms).plain, 32)
+    return to_one_line(render(entry.text.partition("\n")[0], board.rooms).plain, 32)
 
 
 def _wrapped(controls: list[Control]) -> list[list[Control]]:

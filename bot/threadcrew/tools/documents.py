@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from threadcrew.core.agent.tools import ToolContext, ToolResult
 from threadcrew.core.errors import Refusal
-from threadcrew.core.tools import Caller, Result
 from threadcrew.documents import reader
 from threadcrew.documents.document import SCANS_SHOWN
 
@@ -18,7 +18,7 @@ class Lines:
     limit: int | None = None
 
 
-async def show(caller: Caller, name: str, data: bytes, lines: Lines) -> str | Result:
+async def show(caller: ToolContext, name: str, data: bytes, lines: Lines) -> str | ToolResult:
     """Scanned pages come as pictures with the lines that stand for them, a few at a time."""
     if reader.kind_of(name, data) == "image" and not caller.takes_images:
         raise Refusal(f"{name} is an image ({len(data)} bytes), which your model cannot take.")
@@ -28,7 +28,7 @@ async def show(caller: Caller, name: str, data: bytes, lines: Lines) -> str | Re
     except Refusal as why:
         raise Refusal(f"Cannot read {name} ({len(data)} bytes). {why}") from None
     if document.picture:
-        return Result(f"{name} is an image. {document.note}".strip(), (document.picture,))
+        return ToolResult(f"{name} is an image. {document.note}".strip(), (document.picture,))
     if not (text := document.text):
         return f"{name} is empty."
     first, limit, note = max(lines.offset or 1, 1), lines.limit, document.note
@@ -42,4 +42,4 @@ async def show(caller: Caller, name: str, data: bytes, lines: Lines) -> str | Re
         seen = f"Pictures of pages {', '.join(map(str, pages))} follow."
         note = f"{note} {seen if caller.takes_images else 'Your model cannot see its scanned pages.'}".strip()
     shown = f"[{note}]\n{shown}" if note else shown
-    return Result(shown, tuple(await reader.draw(data, pages, member))) if pages and caller.takes_images else shown
+    return ToolResult(shown, tuple(await reader.draw(data, pages, member))) if pages and caller.takes_images else shown

@@ -6,16 +6,16 @@ from pathlib import PurePosixPath
 
 from pydantic import Field
 
+from threadcrew.core.agent.tools import LeanForm, Tool, ToolArguments, ToolContext, ToolResult, define_tool
+from threadcrew.core.chat.posts import File
 from threadcrew.core.errors import Refusal
-from threadcrew.core.posts import File
-from threadcrew.core.tools import Arguments, Caller, Lean, Result, Tool, define
 
 from . import documents
 from .nearest import nearest
 from .paging import page, page_bytes
 
 
-class Read(Arguments):
+class Read(ToolArguments):
     """Read a text, PDF, Office or image file, or list a directory. workspace/ is your read-only workspace."""
 
     path: str
@@ -24,14 +24,14 @@ class Read(Arguments):
     column: int | None = None
 
 
-class Write(Arguments):
+class Write(ToolArguments):
     """Create or replace a file in your working directory."""
 
     path: str
     content: str
 
 
-class Edit(Arguments):
+class Edit(ToolArguments):
     """Replace oldText, which must occur exactly once in the file, with newText."""
 
     path: str
@@ -39,13 +39,13 @@ class Edit(Arguments):
     new_text: str
 
 
-class Attach(Arguments):
+class Attach(ToolArguments):
     """Send a file from your working directory with your reply."""
 
     path: str
 
 
-async def read(caller: Caller, given: Read) -> str | Result:
+async def read(caller: ToolContext, given: Read) -> str | ToolResult:
     found, size = await caller.workdir.look(given.path), page_bytes(caller)
     if isinstance(found, list):
         names = "\n".join(found)
@@ -57,13 +57,13 @@ async def read(caller: Caller, given: Read) -> str | Result:
     return await documents.show(caller, given.path, found, documents.Lines(cut, given.offset, given.limit))
 
 
-async def write(caller: Caller, given: Write) -> str:
+async def write(caller: ToolContext, given: Write) -> str:
     data = given.content.encode(errors="replace")
     await caller.workdir.write(given.path, data)
     return f"Wrote {len(data)} bytes to {given.path}."
 
 
-async def edit(caller: Caller, given: Edit) -> str:
+async def edit(caller: ToolContext, given: Edit) -> str:
     """Works on bytes, so that all the rest of the file stays as it was, whatever its encoding."""
     if not given.old_text:
         raise Refusal("oldText is empty. To create or replace a whole file, use write.")
@@ -85,12 +85,12 @@ async def edit(caller: Caller, given: Edit) -> str:
     return f"Edited {given.path} at line {line}."
 
 
-async def attach(caller: Caller, given: Attach) -> Result:
+async def attach(caller: ToolContext, given: Attach) -> ToolResult:
     name, data = PurePosixPath(given.path).name, await caller.workdir.read(given.path)
-    return Result(f"{name} ({len(data)} bytes) will be sent with your reply.", files=(File(name, data),))
+    return ToolResult(f"{name} ({len(data)} bytes) will be sent with your reply.", files=(File(name, data),))
 
 
-async def _text_file(caller: Caller, path: str) -> bytes:
+async def _text_file(caller: ToolContext, path: str) -> bytes:
     data = await caller.workdir.read(path)
     if b"\0" in data:
         raise Refusal(
@@ -100,10 +100,10 @@ async def _text_file(caller: Caller, path: str) -> bytes:
 
 
 def file_tools() -> list[Tool]:
-    lean_read, for_children = Lean({"path": "", "offset": ""}, "Read a file."), partial(Lean, roles=("child",))
+    lean_read, for_children = LeanForm({"path": "", "offset": ""}, "Read a file."), partial(LeanForm, roles=("child",))
     return [
-        define("read", Read, read, group="fs", repeatable=True, overlaps=True, lean=lean_read),
-        define("write", Write, write, group="fs", repeatable=True, lean=for_children({"path": "", "content": ""})),
-        define("edit", Edit, edit, group="fs", lean=for_children({"path": "", "oldText": "", "newText": ""})),
-        define("attach", Attach, attach, group="fs", repeatable=True, lean=for_children({"path": ""})),
+        define_tool("read", Read, read, group="fs", repeatable=True, overlaps=True, lean=lean_read),
+        define_tool("write", Write, write, group="fs", repeatable=True, lean=for_children({"path": "", "content": ""})),
+        define_tool("edit", Edit, edit, group="fs", lean=for_children({"path": "", "oldText": "", "newText": ""})),
+        define_tool("attach", Attach, attach, group="fs", repeatable=True, lean=for_children({"path": ""})),
     ]

@@ -14,9 +14,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from threadcrew.config.sections.tools import McpServer
+from threadcrew.core.agent.tools import Tool, ToolContext, ToolResult
 from threadcrew.core.errors import Refusal
-from threadcrew.core.models import ToolSpec
-from threadcrew.core.tools import Caller, Result, Tool
+from threadcrew.core.llm.models import ToolSpec
 
 from . import mcp_results
 
@@ -218,7 +218,7 @@ class _Server:
             spec, partial(self._call, tool.name), "mcp", repeatable, overlaps=bool(hints and hints.read_only_hint)
         )
 
-    async def _call(self, tool: str, caller: Caller, arguments: dict[str, Any]) -> str | Result:
+    async def _call(self, tool: str, caller: ToolContext, arguments: dict[str, Any]) -> str | ToolResult:
         from mcp.shared.exceptions import SessionNotFoundError
 
         with _tracked(self._calls):

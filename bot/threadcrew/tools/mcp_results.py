@@ -7,9 +7,9 @@ from base64 import b64decode
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from threadcrew.core.agent.tools import MAX_OUTPUT_BYTES, ImageData, ToolContext, ToolResult
 from threadcrew.core.errors import Refusal
-from threadcrew.core.tools import MAX_OUTPUT_BYTES, Caller, Picture, Result
-from threadcrew.core.workdir import MAX_FILE_BYTES
+from threadcrew.core.files.workdir import MAX_FILE_BYTES
 from threadcrew.documents import reader
 
 if TYPE_CHECKING:
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 MAX_FILES = 5
 
 
-async def read(caller: Caller, result: "types.CallToolResult") -> str | Result:
-    texts, pictures, files = list[str](), list[Picture](), 0
+async def read(caller: ToolContext, result: "types.CallToolResult") -> str | ToolResult:
+    texts, pictures, files = list[str](), list[ImageData](), 0
     for block in result.content:
         item = getattr(block, "resource", block)
         encoded = getattr(item, "data", getattr(item, "blob", None))
@@ -34,7 +34,7 @@ async def read(caller: Caller, result: "types.CallToolResult") -> str | Result:
     if result.is_error:
         raise Refusal("\n".join(texts) or "It failed, and did not say why.")
     text = "\n".join(texts) or "Done, with no output."
-    return Result(text, tuple(pictures)) if pictures else text
+    return ToolResult(text, tuple(pictures)) if pictures else text
 
 
 def _repeats(structured: Any, texts: list[str]) -> bool:
@@ -46,7 +46,7 @@ def _repeats(structured: Any, texts: list[str]) -> bool:
     return any(structured in (value, {"result": value}) for value in (*texts, *values, values))
 
 
-async def _file(caller: Caller, encoded: str, media_type: str) -> tuple[str, Picture | None]:
+async def _file(caller: ToolContext, encoded: str, media_type: str) -> tuple[str, ImageData | None]:
     """Saved, so that the agent can read it or send it on."""
     if len(encoded) * 3 // 4 > MAX_FILE_BYTES:
         return f"[A file of over {MAX_FILE_BYTES // 2**20} MiB was left out.]", None

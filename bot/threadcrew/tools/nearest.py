@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import islice
 
-from threadcrew.core.text import clip
+from threadcrew.core.formatting import truncate
 
 # Both texts are a model's to choose, so every step is bounded.
 _LINES_SEARCHED = 200_000
@@ -33,7 +33,7 @@ def nearest(text: str, wanted: str) -> str:
     if score < 0.4:
         return ""
     shown = enumerate(lines[start : start + len(sought)], start + 1)
-    return "\n".join(f"{number}\t{clip(line, _WIDTH)}" for number, line in shown)
+    return "\n".join(f"{number}\t{truncate(line, _WIDTH)}" for number, line in shown)
 
 
 def _starts(lines: list[str], sought: list[str]) -> Iterator[int]:

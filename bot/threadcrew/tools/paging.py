@@ -1,12 +1,12 @@
 """Long text, one result at a time."""
 
+from threadcrew.core.agent.tool_output import NOTES_BYTES, get_output_limit
+from threadcrew.core.agent.tools import ToolContext
 from threadcrew.core.errors import Refusal
-from threadcrew.core.output import NOTES_BYTES, output_bytes
-from threadcrew.core.tools import Caller
 
 
-def page_bytes(caller: Caller) -> int:
-    return output_bytes(caller) - NOTES_BYTES
+def page_bytes(caller: ToolContext) -> int:
+    return get_output_limit(caller) - NOTES_BYTES
 
 
 def page(

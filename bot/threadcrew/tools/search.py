@@ -2,9 +2,9 @@
 
 from pydantic import Field
 
+from threadcrew.core.agent.tools import LeanForm, Tool, ToolArguments, ToolContext, define_tool
 from threadcrew.core.errors import Refusal
-from threadcrew.core.tools import Arguments, Caller, Lean, Tool, define
-from threadcrew.core.workdir import Search
+from threadcrew.core.files.workdir import FileQuery
 
 from .paging import page_bytes
 
@@ -12,7 +12,7 @@ RESULTS = 100
 MAX_PATTERN = 2000
 
 
-class Grep(Arguments):
+class Grep(ToolArguments):
     """Search files' lines by regular expression. Skips what .gitignore names."""
 
     pattern: str
@@ -23,7 +23,7 @@ class Grep(Arguments):
     limit: int | None = None
 
 
-class Find(Arguments):
+class Find(ToolArguments):
     """List files by glob. Skips what .gitignore names."""
 
     pattern: str = Field(description="*.py, src/**/*.ts")
@@ -32,27 +32,27 @@ class Find(Arguments):
     limit: int | None = None
 
 
-async def grep(caller: Caller, given: Grep) -> str:
+async def grep(caller: ToolContext, given: Grep) -> str:
     return await _search(caller, given, given.glob or "", given.pattern, ignore_case=bool(given.ignore_case))
 
 
-async def find(caller: Caller, given: Find) -> str:
+async def find(caller: ToolContext, given: Find) -> str:
     return await _search(caller, given, given.pattern, None)
 
 
 async def _search(
-    caller: Caller, given: Grep | Find, glob: str, pattern: str | None, *, ignore_case: bool = False
+    caller: ToolContext, given: Grep | Find, glob: str, pattern: str | None, *, ignore_case: bool = False
 ) -> str:
     if max(len(glob), len(pattern or ""), len(given.path or "")) > MAX_PATTERN:
         raise Refusal(f"A pattern, glob or path may have at most {MAX_PATTERN} characters.")
     offset, limit = max(given.offset or 1, 1), given.limit if given.limit and given.limit > 0 else RESULTS
-    search = Search(given.path or ".", glob.strip(), pattern, ignore_case, offset, limit, page_bytes(caller))
+    search = FileQuery(given.path or ".", glob.strip(), pattern, ignore_case, offset, limit, page_bytes(caller))
     return await caller.workdir.search(search)
 
 
 def search_tools() -> list[Tool]:
-    lean = Lean({"pattern": ""}, roles=())
+    lean = LeanForm({"pattern": ""}, roles=())
     return [
-        define("grep", Grep, grep, group="fs", repeatable=True, overlaps=True, lean=lean),
-        define("find", Find, find, group="fs", repeatable=True, overlaps=True, lean=lean),
+        define_tool("grep", Grep, grep, group="fs", repeatable=True, overlaps=True, lean=lean),
+        define_tool("find", Find, find, group="fs", repeatable=True, overlaps=True, lean=lean),
     ]

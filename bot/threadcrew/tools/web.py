@@ -10,11 +10,11 @@ from pydantic import Field
 
 from threadcrew.config.sections.tools import WebSearch
 from threadcrew.config.settings import Agent
+from threadcrew.core.agent.tools import LeanForm, Tool, ToolArguments, ToolContext, ToolResult, define_tool
 from threadcrew.core.errors import Refusal, RunFailed
-from threadcrew.core.models import Models
+from threadcrew.core.formatting import truncate
+from threadcrew.core.llm.models import Models
 from threadcrew.core.records import Session
-from threadcrew.core.text import clip
-from threadcrew.core.tools import Arguments, Caller, Lean, Result, Tool, define
 from threadcrew.documents import reader
 from threadcrew.documents.html import to_markdown
 
@@ -31,7 +31,7 @@ BRAVE_URL = "https://api.search.brave.com"
 _HEADERS = {"User-Agent": "threadcrew", "Accept": "text/markdown, text/html;q=0.9, */*;q=0.5"}
 
 
-class Fetch(Arguments):
+class Fetch(ToolArguments):
     """Fetch a public web page or document as Markdown."""
 
     url: str
@@ -39,13 +39,13 @@ class Fetch(Arguments):
     column: int | None = None
 
 
-class Search(Arguments):
+class Search(ToolArguments):
     """Search the web. Returns sources with their URLs."""
 
     query: str = Field(min_length=1)
 
 
-async def fetch(caller: Caller, given: Fetch) -> str | Result:
+async def fetch(caller: ToolContext, given: Fetch) -> str | ToolResult:
     # These take a second to import, for which every other run would stand still.
     models = await asyncio.to_thread(importlib.import_module, "pydantic_ai.models")
     import httpx2
@@ -72,7 +72,9 @@ async def fetch(caller: Caller, given: Fetch) -> str | Result:
         return page(text, page_bytes(caller), given.offset, limit, column=given.column)
 
     if _is_file(response):
-        return await documents.show(caller, clip(given.url, 200), response.content, documents.Lines(cut, given.offset))
+        return await documents.show(
+            caller, truncate(given.url, 200), response.content, documents.Lines(cut, given.offset)
+        )
     text = await asyncio.to_thread(_markdown, response, hops[-1].url)
     return cut(text) if text.strip() else "The page has no text. It may need JavaScript."
 
@@ -95,7 +97,7 @@ def _markdown(response: "Response", url: str) -> str:
 async def search_service(service: WebSearch, query: str) -> str:
     import aiohttp
 
-    from threadcrew.core.proxy import Connector
+    from threadcrew.core.proxy import ProxyConnector
 
     key = service.api_key.get_secret_value() if service.api_key else ""
     if service.provider == "brave":
@@ -108,7 +110,7 @@ async def search_service(service: WebSearch, query: str) -> str:
     try:
         async with (
             asyncio.timeout(FETCH_SECONDS),
-            aiohttp.ClientSession(connector=Connector()) as session,
+            aiohttp.ClientSession(connector=ProxyConnector()) as session,
             # A redirect would carry the key to another host.
             session.get(
                 url, params=params, headers=headers | {"Accept": "application/json"}, allow_redirects=False
@@ -143,7 +145,7 @@ def web_tools(service: WebSearch, models: Models) -> list[Tool]:
     def can_search(agent: Agent, session: Session) -> bool:
         return bool(service.provider) or models.traits(agent, (session.model or agent.model).primary).searches
 
-    async def search(caller: Caller, given: Search) -> str:
+    async def search(caller: ToolContext, given: Search) -> str:
         if service.provider:
             return await search_service(service, given.query)
         try:
@@ -151,10 +153,10 @@ def web_tools(service: WebSearch, models: Models) -> list[Tool]:
         except RunFailed as failure:
             raise Refusal(f"The search failed. {failure}") from None
 
-    lean_fetch, lean_search = Lean({"url": ""}, roles=("child",)), Lean({"query": ""})
+    lean_fetch, lean_search = LeanForm({"url": ""}, roles=("child",)), LeanForm({"query": ""})
     return [
-        define("web_fetch", Fetch, fetch, group="web", repeatable=True, overlaps=True, lean=lean_fetch),
-        define(
+        define_tool("web_fetch", Fetch, fetch, group="web", repeatable=True, overlaps=True, lean=lean_fetch),
+        define_tool(
             "web_search",
             Search,
             search,

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pydantic import Field
 
 from threadcrew.config.settings import Settings
+from threadcrew.core.agent.tools import LeanForm, Tool, ToolArguments, ToolContext, define_tool
 from threadcrew.core.errors import Refusal
-from threadcrew.core.models import Models
-from threadcrew.core.tools import Arguments, Caller, Lean, Tool, define
-from threadcrew.core.workdir import MAX_EXEC_SECONDS
+from threadcrew.core.files.workdir import MAX_EXEC_SECONDS
+from threadcrew.core.llm.models import Models
 
 from .files import file_tools
 from .paging import page_bytes
@@ -18,7 +18,7 @@ from .web import web_tools
 MAX_CHOICES = 10
 
 
-class Checkout(Arguments):
+class Checkout(ToolArguments):
     """Bring a git repository into a folder of your working directory. Your changes to it are sent as a patch with
     your reply. git push does not work."""
 
@@ -26,36 +26,36 @@ class Checkout(Arguments):
     ref: str | None = Field(None, description="A branch, tag, commit, pr/42, or run/3 for that run's result")
 
 
-class Exec(Arguments):
+class Exec(ToolArguments):
     """Run a bash command in your working directory. Each call is a new shell, and background processes end with it."""
 
     command: str
     timeout: float | None = Field(None, description=f"Seconds, at most {MAX_EXEC_SECONDS}")
 
 
-class AskUser(Arguments):
+class AskUser(ToolArguments):
     """Ask the person who gave you the task, and wait for the answer. Only when you cannot go on without it."""
 
     question: str
     choices: list[str] | None = Field(None, description="Short answers to show as buttons")
 
 
-async def checkout(caller: Caller, given: Checkout) -> str:
+async def checkout(caller: ToolContext, given: Checkout) -> str:
     return await caller.checkout(given.repo.strip().strip("<>"), (given.ref or "").strip() or None)
 
 
-async def execute(caller: Caller, given: Exec) -> str:
+async def execute(caller: ToolContext, given: Exec) -> str:
     if not given.command.strip():
         raise Refusal("command is empty.")
     if not caller.session.sandboxed:
-        caller.approve(given.command)
+        caller.require_approval(given.command)
     timeout = given.timeout if given.timeout and 0 < given.timeout < MAX_EXEC_SECONDS else MAX_EXEC_SECONDS
     result = await caller.workdir.execute(given.command, timeout, page_bytes(caller))
     ending = f"Timed out after {timeout:g} s" if result.exit_code is None else f"Exit code {result.exit_code}"
     return "\n".join(filter(None, [result.news and f"[{result.news}]", result.output.rstrip(), f"[{ending}]"]))
 
 
-async def ask_user(caller: Caller, given: AskUser) -> str:
+async def ask_user(caller: ToolContext, given: AskUser) -> str:
     choices = list(dict.fromkeys(filter(None, map(str.strip, given.choices or ()))))
     if not given.question.strip():
         raise Refusal("question is empty.")
@@ -65,7 +65,7 @@ async def ask_user(caller: Caller, given: AskUser) -> str:
 
 
 def work_tools(settings: Settings, models: Models) -> list[Tool]:
-    checkout_tool = define("checkout", Checkout, checkout, group="runtime", repeatable=True)
+    checkout_tool = define_tool("checkout", Checkout, checkout, group="runtime", repeatable=True)
     if settings.repos:
         names = f" Repositories that you can give by name: {', '.join(settings.repos)}."
         spec = replace(checkout_tool.spec, description=checkout_tool.spec.description + names)
@@ -75,7 +75,9 @@ def work_tools(settings: Settings, models: Models) -> list[Tool]:
         *file_tools(),
         *search_tools(),
         checkout_tool,
-        define("exec", Exec, execute, group="runtime", lean=Lean({"command": ""}, "Run a bash command.", ("child",))),
+        define_tool(
+            "exec", Exec, execute, group="runtime", lean=LeanForm({"command": ""}, "Run a bash command.", ("child",))
+        ),
         *web_tools(settings.tools.web.search, models),
-        define("ask_user", AskUser, ask_user, repeatable=True, usable=lambda agent, session: session.depth > 0),
+        define_tool("ask_user", AskUser, ask_user, repeatable=True, usable=lambda agent, session: session.depth > 0),
     ]

@@ -15,8 +15,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from threadcrew.core.errors import Refusal
-from threadcrew.core.text import clip
-from threadcrew.core.workdir import MAX_FILE_BYTES, Base, Diff, Executed
+from threadcrew.core.files.workdir import MAX_FILE_BYTES, CheckoutBase, Diff, ExecResult
+from threadcrew.core.formatting import truncate
 
 from .files import WORKSPACE, Files
 from .origin import PLAIN_GIT, Origin, Revision
@@ -50,7 +50,7 @@ class Checkouts:
     files: Files
     git_dirs: Path
     quota: Quota
-    script: Callable[[str, str, Path], Awaitable[Executed]]  # given the script, the folder and our git directory
+    script: Callable[[str, str, Path], Awaitable[ExecResult]]  # given the script, the folder and our git directory
     set_up: Callable[[str, str], Awaitable[str]]  # given the command and the folder, says what the model should know
 
     async def add(self, origin: Origin, ref: str | None, start: Diff | None = None) -> str:
@@ -104,7 +104,7 @@ class Checkouts:
         lines = []
         with suppress(Refusal):  # an AGENTS.md may be a link to anywhere
             names = [str(name) for name in self.files.look(folder) if name != ".git/"]
-            lines.append(f"Top level: {clip(', '.join(names), _LISTING_CHARACTERS) or 'nothing'}")
+            lines.append(f"Top level: {truncate(', '.join(names), _LISTING_CHARACTERS) or 'nothing'}")
             for name in [name for name in names if name.lower() == "agents.md"][:1]:
                 guide = self.files.read(f"{folder}/{name}")
                 lines += [f"Its {name}:", guide[:_GUIDE_BYTES].decode("utf-8-sig", "ignore").replace("\r\n", "\n")]
@@ -135,7 +135,7 @@ class Checkouts:
 
 def _note_origin(git_dir: Path, origin: Origin, revision: Revision, start: Diff | None) -> None:
     commit = (git_dir / "HEAD").read_text().strip()
-    base = start.base if start and start.base else Base(origin.key, commit, revision.branch)
+    base = start.base if start and start.base else CheckoutBase(origin.key, commit, revision.branch)
     (git_dir / "origin.json").write_text(json.dumps([asdict(base), start.continues if start else 0]))
 
 
@@ -144,4 +144,4 @@ def _with_origin(git_dir: Path, patch: bytes) -> Diff:
         base, continues = json.loads((git_dir / "origin.json").read_text())
     except FileNotFoundError:  # an earlier release checked it out
         return Diff(patch)
-    return Diff(patch, Base(**base), continues)
+    return Diff(patch, CheckoutBase(**base), continues)

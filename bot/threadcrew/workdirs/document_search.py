@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from threadcrew.core.errors import Refusal
-from threadcrew.core.text import counted
+from threadcrew.core.formatting import pluralize
 
 from .files import Files
 
@@ -35,7 +35,7 @@ def matches(files: Files, pattern: re.Pattern[str], paths: Sequence[str]) -> Ite
         except Refusal as why:
             yield f"[{path} was not searched. {why}]"
     if rest := paths[MOST:]:
-        yield f"[Not searched: {counted(len(rest), 'more document')}, from {rest[0]} on. Narrow path or glob.]"
+        yield f"[Not searched: {pluralize(len(rest), 'more document')}, from {rest[0]} on. Narrow path or glob.]"
 
 
 def _matches(pattern: re.Pattern[str], path: str, data: bytes) -> Iterator[str]:
@@ -57,4 +57,4 @@ def _matches(pattern: re.Pattern[str], path: str, data: bytes) -> Iterator[str]:
                 yield f"{path}:{first + index}:{label * bool(index)}{shown}"
         first += len(lines)
     if scans := list(document.scans()):
-        yield f"[Not searched: {counted(len(scans), 'scanned page')} of {path}, from line {scans[0]} on.]"
+        yield f"[Not searched: {pluralize(len(scans), 'scanned page')} of {path}, from line {scans[0]} on.]"

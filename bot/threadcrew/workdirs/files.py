@@ -14,7 +14,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from threadcrew.core.errors import Refusal
-from threadcrew.core.workdir import MAX_FILE_BYTES, Exists
+from threadcrew.core.files.workdir import MAX_FILE_BYTES, FileExists
 
 WORKSPACE = "workspace"
 SANDBOX_ROOT = Path("/work")
@@ -62,7 +62,7 @@ class Files:
             with suppress(FileNotFoundError):
                 mode = os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode
                 if not replace:
-                    raise Exists(f"{path} exists already.")
+                    raise FileExists(f"{path} exists already.")
                 _require_regular(path, mode)
             # The old content stays until the new is whole: a full disk or a crash loses nothing.
             draft = f".{uuid.uuid4().hex}.tmp"

@@ -16,8 +16,8 @@ from threadcrew.config.sections.repos import Repo
 from threadcrew.config.settings import Agent
 from threadcrew.config.skills import find_skills
 from threadcrew.core.errors import Refusal
-from threadcrew.core.slots import Slots
-from threadcrew.core.workdir import KEPT_BYTES, MAX_EXEC_SECONDS, Asker, Diff, Executed, Memo, Search
+from threadcrew.core.files.slots import Slots
+from threadcrew.core.files.workdir import KEPT_BYTES, MAX_EXEC_SECONDS, Diff, ExecResult, FileQuery, Memo, SlotUser
 
 from . import cgroups, equipment, origin, process, sandbox, searching, tree
 from .checkouts import Checkouts
@@ -68,9 +68,9 @@ class LocalWorkdirs:
         return equipment.programs(os.environ.get("PATH", os.defpath))
 
     def open(
-        self, name: str, agent: Agent, memo: Memo, *, sandboxed: bool, asker: Asker | None = None
+        self, name: str, agent: Agent, memo: Memo, *, sandboxed: bool, asker: SlotUser | None = None
     ) -> "LocalWorkdir":
-        asker = asker or Asker(name)
+        asker = asker or SlotUser(name)
         return LocalWorkdir(self, name, agent.workspace, agent.cwd, agent.sandbox, asker, sandboxed=sandboxed)
 
     async def remove(self, name: str, memo: Memo | None = None) -> None:
@@ -95,7 +95,7 @@ class LocalWorkdir:
         workspace: Path,
         cwd: Path | None,
         rules: Sandbox,
-        asker: Asker,
+        asker: SlotUser,
         *,
         sandboxed: bool,
     ) -> None:
@@ -115,8 +115,8 @@ class LocalWorkdir:
     async def look(self, path: str) -> bytes | list[str]:
         return await asyncio.to_thread(self._files().look, path)
 
-    async def search(self, search: Search) -> str:
-        async with self._host.searches.taken(self._asker):
+    async def search(self, search: FileQuery) -> str:
+        async with self._host.searches.acquire(self._asker):
             return await searching.search(self._files(), search)
 
     async def keep(self, output: bytes) -> str:
@@ -130,19 +130,19 @@ class LocalWorkdir:
         await self._quota.admit(len(data))
         self._files().write(path, data, replace=replace)
 
-    async def execute(self, command: str, timeout: float, keep: int = KEPT_BYTES) -> Executed:
+    async def execute(self, command: str, timeout: float, keep: int = KEPT_BYTES) -> ExecResult:
         if self._sandboxed and (problem := self._host.sandbox_problem):
             raise Refusal(f"Commands must run in a sandbox here, but {problem}")
         timeout, stop = min(timeout, MAX_EXEC_SECONDS), asyncio.Event()
-        async with self._host.slots.taken(self._asker), self._quota.watching(stop.set) as watch:
+        async with self._host.slots.acquire(self._asker), self._quota.watching(stop.set) as watch:
             result = await self._shell().command(command, timeout, keep, stop, network=self._rules.network)
-        return Executed(KILLED, f"{result.output}\n[{watch.report}]") if watch.report else result
+        return ExecResult(KILLED, f"{result.output}\n[{watch.report}]") if watch.report else result
 
     async def checkout(
         self, repo: str, ref: str | None, start: Diff | None = None, repos: Mapping[str, Repo] | None = None
     ) -> str:
         source = await origin.locate(repo, self._host.repos if repos is None else repos)
-        async with self._host.slots.taken(self._asker):
+        async with self._host.slots.acquire(self._asker):
             return await self._checkouts().add(source, ref, start)
 
     async def patches(self) -> dict[str, Diff]:

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from threadcrew.config.sections.repos import Repo
 from threadcrew.core.errors import Refusal
-from threadcrew.core.repos import bare, configured_name
-from threadcrew.core.workdir import MAX_FILE_BYTES, Executed
+from threadcrew.core.files.workdir import MAX_FILE_BYTES, ExecResult
+from threadcrew.core.policy.access import find_repo_name, normalize_repo_url
 
 from . import process
 
@@ -101,7 +101,7 @@ class Origin:
         except Refusal:
             raise Refusal(f"{self.name} has no commit {revision.commit}.") from None
 
-    def complaint(self, failed: Executed) -> str:
+    def complaint(self, failed: ExecResult) -> str:
         """What git said, less any login."""
         reason = "it took too long" if failed.exit_code is None else failed.output.strip()
         if self.repo.token:
@@ -126,14 +126,14 @@ async def locate(asked: str, repos: Mapping[str, Repo]) -> Origin:
         raise Refusal("git is not installed where this directory is. Ask the operator to install it.")
     # A server that sends nothing for a minute is given up.
     settings = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": "60"}
-    if name := (configured := configured_name(asked, repos)):
+    if name := (configured := find_repo_name(asked, repos)):
         repo, env = repos[name], process.environment(*_NETWORK, "HOME", "SSH_AUTH_SOCK")
         if repo.token:
             login = _login(repo.token.get_secret_value())
             settings |= {"http.extraHeader": f"Authorization: Basic {login}", "http.followRedirects": "false"}
     else:
         url = public_url(asked, repos)
-        name, repo = bare(asked).rpartition("/")[2], Repo(url=asked)
+        name, repo = normalize_repo_url(asked).rpartition("/")[2], Repo(url=asked)
         env = process.environment(*_NETWORK) | {"GIT_ALLOW_PROTOCOL": "https", "HOME": os.devnull}
         host, port = url["host"], url["port"] or "443"
         # Git connects to the addresses that were checked, and goes nowhere else from there.

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from threadcrew.core.agent.tool_output import OutputExcerpt, format_saved_note, format_unsaved_note
 from threadcrew.core.errors import Refusal
-from threadcrew.core.output import Excerpt, not_saved, saved_in
-from threadcrew.core.workdir import KEPT_BYTES, Executed
+from threadcrew.core.files.workdir import KEPT_BYTES, ExecResult
 
 from .outputs import Spool
 from .reaper import KILLED
@@ -47,7 +47,7 @@ async def run(
     lend: Sequence[int] = (),
     limits: Limits = NO_LIMITS,
     stop: asyncio.Event | None = None,
-) -> Executed:
+) -> ExecResult:
     pipe = asyncio.subprocess.PIPE
     try:
         process = await asyncio.create_subprocess_exec(
@@ -66,12 +66,12 @@ async def run(
             while chunk := await process.stdout.read(2**16):
                 output.add(chunk)
                 if output.total > ENDLESS_BYTES:
-                    return Executed(
+                    return ExecResult(
                         KILLED, f"{output.finish()}\n[Stopped after {ENDLESS_BYTES // 2**20} MiB of output.]"
                     )
-            return Executed(await process.wait(), output.finish())
+            return ExecResult(await process.wait(), output.finish())
     except TimeoutError:
-        return Executed(None, output.finish())
+        return ExecResult(None, output.finish())
     finally:
         lifeline.close()
         stopping.cancel()
@@ -84,7 +84,7 @@ async def run(
                 await process.wait()
 
 
-class _Output(Excerpt):
+class _Output(OutputExcerpt):
     """Goes to the spool too, from the moment that it is too long to be shown whole."""
 
     def __init__(self, size: int, spool: Spool | None) -> None:
@@ -98,6 +98,6 @@ class _Output(Excerpt):
 
     def finish(self) -> str:
         try:
-            return self.text(saved_in(self._spool.finish()) if self._spool and self.total > self.size else "")
+            return self.text(format_saved_note(self._spool.finish()) if self._spool and self.total > self.size else "")
         except Refusal as refusal:
-            return self.text(not_saved(refusal))
+            return self.text(format_unsaved_note(refusal))

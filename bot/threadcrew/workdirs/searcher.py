@@ -14,7 +14,7 @@ from pathlib import PurePosixPath
 from pathspec import GitIgnoreSpec
 
 from threadcrew.core.errors import Refusal
-from threadcrew.core.workdir import Search
+from threadcrew.core.files.workdir import FileQuery
 
 from . import document_search
 from .files import MAX_PATH, SANDBOX_ROOT, WORKSPACE, Files
@@ -89,7 +89,7 @@ class Tree:
         return [(prefix, GitIgnoreSpec.from_lines(lines))] if lines else []
 
 
-def results(files: Files, search: Search) -> Iterator[str]:
+def results(files: Files, search: FileQuery) -> Iterator[str]:
     try:
         pattern = None if search.pattern is None else re.compile(search.pattern, re.I if search.ignore_case else 0)
     except (re.error, OverflowError, RecursionError) as error:
@@ -108,7 +108,7 @@ def results(files: Files, search: Search) -> Iterator[str]:
         yield from document_search.matches(files, pattern, documents)
 
 
-def show(found: Iterable[str], search: Search) -> None:
+def show(found: Iterable[str], search: FileQuery) -> None:
     room, number = search.size, 0
     for number, result in enumerate(found, 1):
         if number < search.offset:

@@ -8,9 +8,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from threadcrew.core.agent.tool_output import NOTES_BYTES
 from threadcrew.core.errors import Refusal
-from threadcrew.core.output import NOTES_BYTES
-from threadcrew.core.workdir import Search
+from threadcrew.core.files.workdir import FileQuery
 
 from . import process
 from .files import Files
@@ -20,7 +20,7 @@ MEGABYTES = 512
 REFUSED = 2  # the searcher's exit code
 
 
-async def search(files: Files, wanted: Search) -> str:
+async def search(files: Files, wanted: FileQuery) -> str:
     files = replace(files, linked=partial(dict, await asyncio.to_thread(files.linked)))  # so that it can be pickled
     argv = [sys.executable, "-P", "-m", f"{__package__}.searcher", pickle.dumps((files, wanted)).hex()]
     path = os.pathsep.join(str(Path(folder).absolute()) for folder in sys.path if folder)

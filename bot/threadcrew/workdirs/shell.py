@@ -12,8 +12,8 @@ from functools import partial
 from pathlib import Path
 
 from threadcrew.core.errors import Refusal
-from threadcrew.core.text import clip
-from threadcrew.core.workdir import MAX_EXEC_SECONDS, Executed
+from threadcrew.core.files.workdir import MAX_EXEC_SECONDS, ExecResult
+from threadcrew.core.formatting import truncate
 
 from . import linked, process, sandbox
 from .files import SANDBOX_OUTPUTS, SANDBOX_ROOT, WORKSPACE, Files
@@ -28,7 +28,7 @@ _HOME = Path("/home/agent")
 _NO_STALE_CODE = {"PYTHONDONTWRITEBYTECODE": "1"}
 _LOGIN = re.compile(r"(?<=//)[^/\s]+(?=@)|((?:token|secret|password|key|auth)\w*[= ]|bearer )[^\s;&|]+", re.I)
 
-Run = Callable[..., Awaitable[Executed]]  # `process.run`, with its limits filled in
+Run = Callable[..., Awaitable[ExecResult]]  # `process.run`, with its limits filled in
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +40,9 @@ class Shell:
     sandboxed: bool  # of the session. Set-ups and our own scripts are confined wherever they can be
     can_sandbox: bool
 
-    async def command(self, command: str, timeout: float, keep: int, stop: asyncio.Event, *, network: bool) -> Executed:
+    async def command(
+        self, command: str, timeout: float, keep: int, stop: asyncio.Event, *, network: bool
+    ) -> ExecResult:
         argv = sandbox.with_data_limit([_bash(), "-c", command], self.limits.memory)
         run = partial(process.run, timeout=timeout, keep=keep, spool=self.spool(), limits=self.limits, stop=stop)
         if self.sandboxed:
@@ -51,7 +53,7 @@ class Shell:
         env = process.environment("PATH", "HOME", "USER", "TMPDIR", "TZ") | _NO_STALE_CODE
         return await run(argv, env=env, cwd=link.parent)
 
-    async def script(self, script: str, folder: str, git_dir: Path) -> Executed:
+    async def script(self, script: str, folder: str, git_dir: Path) -> ExecResult:
         """Confined where it can be, so that a link swapped in while git reads leads nowhere."""
         run, argv = partial(process.run, timeout=SCRIPT_SECONDS, limits=self.limits), ["sh", "-c", script, "sh", folder]
         if not self.can_sandbox:
@@ -68,15 +70,15 @@ class Shell:
         run = partial(process.run, timeout=MAX_EXEC_SECONDS, keep=_SET_UP_BYTES, spool=self.spool(), limits=self.limits)
         result = await self._connected(run, sandbox.with_data_limit(argv, self.limits.memory), network=True)
         if result.exit_code == 0:
-            return f"Its set-up `{clip(shown, 500)}` succeeded (exit code 0)."
+            return f"Its set-up `{truncate(shown, 500)}` succeeded (exit code 0)."
         ending = "ran out of time" if result.exit_code is None else f"failed with exit code {result.exit_code}"
-        return f"Its set-up `{clip(shown, 500)}` {ending}:\n{result.output.rstrip()}"
+        return f"Its set-up `{truncate(shown, 500)}` {ending}:\n{result.output.rstrip()}"
 
     def spool(self) -> Spool:
         outputs = self.folder / "outputs"
         return Spool(outputs, SANDBOX_OUTPUTS if self.sandboxed else outputs, self.limits.disk * 2**20 / 4 or math.inf)
 
-    async def _connected(self, run: Run, argv: Sequence[str], *, network: bool) -> Executed:
+    async def _connected(self, run: Run, argv: Sequence[str], *, network: bool) -> ExecResult:
         """A list of hosts narrows an open network too."""
         if not self.allowed_hosts:
             return await run(self._confined(argv, network=network), env=_environment())

@@ -1,11 +1,11 @@
 import pytest
 
 from tests.core.settings import CHANNEL
-from threadcrew.core.models import ToolSpec
-from threadcrew.core.people import Member
-from threadcrew.core.permit import permit
+from threadcrew.core.agent.tools import Tool
+from threadcrew.core.chat.people import Member
+from threadcrew.core.llm.models import ToolSpec
+from threadcrew.core.policy.permit import build_permit
 from threadcrew.core.records import Session
-from threadcrew.core.tools import Tool
 
 TOOLS = [Tool(ToolSpec(name, "", {}), None, group) for name, group in (("read", "fs"), ("exec", "runtime"))]
 GUILD = f"channels.discord.guilds.{CHANNEL.guild}"
@@ -28,7 +28,9 @@ def test_an_empty_allow_gives_only_what_also_allow_adds(operator, key):
         settings = operator.settings(operator.nested(key, rules))
         session = Session(key="k", agent="main", place=CHANNEL, depth=1)
         return list(
-            permit(settings, CHANNEL, Member(id="7", name="Ann")).tools(settings.agents["main"], session, TOOLS)
+            build_permit(settings, CHANNEL, Member(id="7", name="Ann")).filter_tools(
+                settings.agents["main"], session, TOOLS
+            )
         )
 
     assert offered({}) == ["read", "exec"]

@@ -4,18 +4,18 @@ import json
 
 import pytest
 
-from tests.engine.office import spawn, tool, yield_turn
+from tests.engine.harness import spawn, tool, yield_turn
 from threadcrew.config.sections.models import ModelSpec, Provider
 from threadcrew.config.sections.tools import Tools
-from threadcrew.core.incoming import Attachment
+from threadcrew.core.chat.incoming import Attachment
 from threadcrew.providers.endpoint import Endpoint
 
 
-async def greet(office, **settings):
-    office.desk.lean = True
-    await office.open(**settings)
-    await office.ask("hello")
-    return office.open_calls("main")[0]
+async def greet(harness, **settings):
+    harness.model.lean = True
+    await harness.open(**settings)
+    await harness.ask("hello")
+    return harness.open_calls("main")[0]
 
 
 def parameters(call):
@@ -36,8 +36,8 @@ def test_a_small_window_is_lean_unless_the_config_says_otherwise(entry, lean):
     assert Endpoint("p/m", Provider(baseUrl="http://127.0.0.1:1"), ModelSpec(id="m", **entry)).traits.lean is lean
 
 
-async def test_a_greeting_is_short_and_offers_few_tools_with_few_parameters(office):
-    call = await greet(office)
+async def test_a_greeting_is_short_and_offers_few_tools_with_few_parameters(harness):
+    call = await greet(harness)
     shown = parameters(call)
     assert shown["sessions_spawn"] == ["task", "agentId", "thread"] and shown["cron"] == ["task", "at", "remind"]
     assert not {"exec", "subagents", "message"} & shown.keys()
@@ -46,10 +46,10 @@ async def test_a_greeting_is_short_and_offers_few_tools_with_few_parameters(offi
     assert len(f"{call.prompt.system}{specs}{call.text}".encode()) < 3500
 
 
-async def test_a_child_gets_the_tools_for_work(office):
-    await greet(office)
-    await office.answer("main", spawn(), yield_turn())
-    tools = office.open_calls("coder")[0].tools
+async def test_a_child_gets_the_tools_for_work(harness):
+    await greet(harness)
+    await harness.answer("main", spawn(), yield_turn())
+    tools = harness.open_calls("coder")[0].tools
     assert {"read", "write", "edit", "exec"} <= tools and "cron" not in tools
 
 
@@ -62,64 +62,64 @@ async def test_a_child_gets_the_tools_for_work(office):
         ({"deny": ["cron"]}, {"read"}, {"cron"}),
     ],
 )
-async def test_tools_that_the_operator_named_stay_and_the_policy_holds(office, rules, there, gone):
-    call = await greet(office, tools=Tools(**rules))
+async def test_tools_that_the_operator_named_stay_and_the_policy_holds(harness, rules, there, gone):
+    call = await greet(harness, tools=Tools(**rules))
     assert there <= call.tools and not gone & call.tools
 
 
-async def test_parameters_that_are_not_shown_are_accepted(office):
-    await greet(office)
-    await office.answer("main", spawn(label="Title", runTimeoutSeconds=50))
-    assert (office.run(1).label, office.run(1).timeout) == ("Title", 50)
+async def test_parameters_that_are_not_shown_are_accepted(harness):
+    await greet(harness)
+    await harness.answer("main", spawn(label="Title", runTimeoutSeconds=50))
+    assert (harness.run(1).label, harness.run(1).timeout) == ("Title", 50)
 
 
-async def test_an_error_names_only_the_parameters_that_are_shown(office):
-    await greet(office)
-    await office.answer("main", tool("sessions_spawn", job="x"))
-    assert "takes: task, agentId, thread." in office.results("main")[0]
+async def test_an_error_names_only_the_parameters_that_are_shown(harness):
+    await greet(harness)
+    await harness.answer("main", tool("sessions_spawn", job="x"))
+    assert "takes: task, agentId, thread." in harness.results("main")[0]
 
 
-async def test_an_output_shrinks_with_the_window(office):
-    office.desk.window = 8192
-    await greet(office)
-    await office.answer("main", spawn())
-    await office.answer_slowly("coder", tool("write", path="long.txt", content="line\n" * 2000), then="coder")
-    await office.answer_slowly("coder", tool("read", path="long.txt"), then="coder")
-    (result,) = office.results("coder")
+async def test_an_output_shrinks_with_the_window(harness):
+    harness.model.window = 8192
+    await greet(harness)
+    await harness.answer("main", spawn())
+    await harness.answer_slowly("coder", tool("write", path="long.txt", content="line\n" * 2000), then="coder")
+    await harness.answer_slowly("coder", tool("read", path="long.txt"), then="coder")
+    (result,) = harness.results("coder")
     assert len(result) <= 8192 and "Continue with offset" in result
 
 
-async def test_an_attached_file_shrinks_with_the_window(office):
-    office.desk.window = 8192
-    await office.open()
+async def test_an_attached_file_shrinks_with_the_window(harness):
+    harness.model.window = 8192
+    await harness.open()
     text = "line\n" * 4000
-    await office.say("look", mentions_bot=True, attachments=(Attachment(name="a.txt", size=len(text), url=text),))
-    await office.until_called("main")
-    shown = office.open_calls("main")[0].text
+    await harness.say("look", mentions_bot=True, attachments=(Attachment(name="a.txt", size=len(text), url=text),))
+    await harness.until_called("main")
+    shown = harness.open_calls("main")[0].text
     assert len(shown) < 9000 and "are left out" in shown
 
 
 @pytest.mark.parametrize(
     ("at", "rule"), [("in 20 minutes", ""), ("every 2 hours", "@every 7200"), ("@daily", "0 0 * * *")]
 )
-async def test_cron_takes_the_times_of_the_slash_command(office, at, rule):
-    await greet(office)
-    await office.answer("main", tool("cron", task="tea", at=at, remind=True))
-    assert [(job.task, job.cron) for job in office.store.schedules.of_member("1")] == [("tea", rule)]
+async def test_cron_takes_the_times_of_the_slash_command(harness, at, rule):
+    await greet(harness)
+    await harness.answer("main", tool("cron", task="tea", at=at, remind=True))
+    assert [(job.task, job.cron) for job in harness.store.schedules.of_member("1")] == [("tea", rule)]
 
 
-async def test_a_refused_time_shows_no_date_to_copy(office):
-    await greet(office)
-    await office.answer("main", tool("cron", task="tea", at="soon"))
-    (result,) = office.results("main")
+async def test_a_refused_time_shows_no_date_to_copy(harness):
+    await greet(harness)
+    await harness.answer("main", tool("cron", task="tea", at="soon"))
+    (result,) = harness.results("main")
     assert "not clear enough" in result and not any(map(str.isdigit, result))
 
 
-async def test_twin_calls_in_one_reply_make_one_schedule(office):
-    await greet(office)
+async def test_twin_calls_in_one_reply_make_one_schedule(harness):
+    await greet(harness)
     tea = {"task": "tea", "at": "in 5 minutes"}
-    await office.answer(
+    await harness.answer(
         "main", tool("cron", **tea), tool("cron", action="add", **tea), tool("cron", task="go", at="9:00")
     )
-    assert sorted(job.task for job in office.store.schedules.of_member("1")) == ["go", "tea"]
-    assert len(office.shown("⏰ Schedule")) == 2
+    assert sorted(job.task for job in harness.store.schedules.of_member("1")) == ["go", "tea"]
+    assert len(harness.posts("⏰ Schedule")) == 2

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.engine.office import spawn, tool, yield_turn
+from tests.engine.harness import spawn, tool, yield_turn
 from threadcrew.config.sections.tools import Tools
 from threadcrew.engine.agent.missed_calls import NOTHING_RUN
 
@@ -24,38 +24,38 @@ WRITTEN = [
 GOOD, BAD = {"task": "tea", "at": "in 5 minutes"}, {"task": "tea", "at": "soon"}
 
 
-async def replies(office, *steps, **settings):
-    await office.open(**settings)
-    await office.ask("go")
+async def replies(harness, *steps, **settings):
+    await harness.open(**settings)
+    await harness.ask("go")
     for step in steps:
-        await office.answer("main", *(step if isinstance(step, list) else [step]))
-    return [post.text for post in office.shown()]
+        await harness.answer("main", *(step if isinstance(step, list) else [step]))
+    return [post.text for post in harness.posts()]
 
 
 @pytest.mark.parametrize("reply", WRITTEN)
-async def test_a_written_call_is_not_run_or_posted_and_the_model_is_asked_again(office, reply):
-    assert await replies(office, reply) == [] and not office.store.schedules.of_member("1")
-    assert "was not run" in (await office.answer("main", "I could not.")).prompt.messages[-1].text
-    assert [post.text for post in office.shown()] == ["I could not."]
+async def test_a_written_call_is_not_run_or_posted_and_the_model_is_asked_again(harness, reply):
+    assert await replies(harness, reply) == [] and not harness.store.schedules.of_member("1")
+    assert "was not run" in (await harness.answer("main", "I could not.")).prompt.messages[-1].text
+    assert [post.text for post in harness.posts()] == ["I could not."]
 
 
 @pytest.mark.parametrize("reply", WRITTEN)
-async def test_the_second_time_the_rest_is_posted_with_a_line(office, reply):
-    assert await replies(office, reply, reply) == [f"{CLAIM}\n{NOTHING_RUN}"] and not office.open_calls()
+async def test_the_second_time_the_rest_is_posted_with_a_line(harness, reply):
+    assert await replies(harness, reply, reply) == [f"{CLAIM}\n{NOTHING_RUN}"] and not harness.open_calls()
 
 
-async def test_a_restart_gives_no_third_try(office):
-    await replies(office, JSON)
-    await office.crash()
-    await office.answer("main", JSON)
-    assert [post.text for post in office.shown()] == [NOTHING_RUN]
+async def test_a_restart_gives_no_third_try(harness):
+    await replies(harness, JSON)
+    await harness.crash()
+    await harness.answer("main", JSON)
+    assert [post.text for post in harness.posts()] == [NOTHING_RUN]
 
 
-async def test_the_next_request_has_a_second_try_of_its_own(office):
-    await replies(office, JSON, JSON)
-    await office.ask("again")
-    await office.answer("main", JSON)
-    assert office.open_calls("main")
+async def test_the_next_request_has_a_second_try_of_its_own(harness):
+    await replies(harness, JSON, JSON)
+    await harness.ask("again")
+    await harness.answer("main", JSON)
+    assert harness.open_calls("main")
 
 
 @pytest.mark.parametrize(
@@ -69,8 +69,8 @@ async def test_the_next_request_has_a_second_try_of_its_own(office):
         "Hermes wraps a call in <tool_call> tags.",
     ],
 )
-async def test_an_example_stays(office, answer):
-    assert await replies(office, answer) == [answer]
+async def test_an_example_stays(harness, answer):
+    assert await replies(harness, answer) == [answer]
 
 
 @pytest.mark.parametrize(
@@ -81,14 +81,14 @@ async def test_an_example_stays(office, answer):
         "<|channel|>analysis<|message|>Hm.<|channel|>final<|message|>",
     ],
 )
-async def test_reasoning_makes_no_call(office, hidden):
-    assert await replies(office, f"{hidden}Hello.") == ["Hello."]
+async def test_reasoning_makes_no_call(harness, hidden):
+    assert await replies(harness, f"{hidden}Hello.") == ["Hello."]
 
 
 @pytest.mark.parametrize(("made", "told"), [(tool("cron", **GOOD), False), (tool("agents_list"), True)])
-async def test_beside_real_calls_only_one_that_was_not_made_counts(office, made, told):
-    await replies(office, [WRITTEN[0], made])
-    assert ("was not run" in office.open_calls("main")[0].text) is told
+async def test_beside_real_calls_only_one_that_was_not_made_counts(harness, made, told):
+    await replies(harness, [WRITTEN[0], made])
+    assert ("was not run" in harness.open_calls("main")[0].text) is told
 
 
 @pytest.mark.parametrize(
@@ -105,8 +105,8 @@ async def test_beside_real_calls_only_one_that_was_not_made_counts(office, made,
         ([[spawn(agent="nobody"), spawn(agent="none")], spawn()], "A run was not started."),
     ],
 )
-async def test_a_refusal_that_was_not_made_good_shows_under_the_answer(office, steps, line):
-    assert any(text.startswith(f"Done.\n-# ⚠️ {line}") for text in await replies(office, *steps, "Done."))
+async def test_a_refusal_that_was_not_made_good_shows_under_the_answer(harness, steps, line):
+    assert any(text.startswith(f"Done.\n-# ⚠️ {line}") for text in await replies(harness, *steps, "Done."))
 
 
 @pytest.mark.parametrize(
@@ -118,18 +118,18 @@ async def test_a_refusal_that_was_not_made_good_shows_under_the_answer(office, s
         [yield_turn()],
     ],
 )
-async def test_a_refusal_that_was_made_good_or_promised_nothing_does_not_show(office, steps):
-    assert "Done." in await replies(office, *steps, "Done.")
+async def test_a_refusal_that_was_made_good_or_promised_nothing_does_not_show(harness, steps):
+    assert "Done." in await replies(harness, *steps, "Done.")
 
 
-async def test_a_call_of_a_denied_tool_shows_too(office):
-    (text,) = await replies(office, tool("cron", **GOOD), "Done.", tools=Tools(deny=["cron"]))
+async def test_a_call_of_a_denied_tool_shows_too(harness):
+    (text,) = await replies(harness, tool("cron", **GOOD), "Done.", tools=Tools(deny=["cron"]))
     assert "A schedule was not made" in text
 
 
-async def test_a_refusal_does_not_show_under_the_next_answer(office):
-    await replies(office, tool("cron", **BAD), "Done.")
-    await office.ask("again")
-    await office.answer("main", tool("agents_list"))
-    await office.answer("main", "Second.")
-    assert office.shown("Second.")[0].text == "Second."
+async def test_a_refusal_does_not_show_under_the_next_answer(harness):
+    await replies(harness, tool("cron", **BAD), "Done.")
+    await harness.ask("again")
+    await harness.answer("main", tool("agents_list"))
+    await harness.answer("main", "Second.")
+    assert harness.posts("Second.")[0].text == "Second."

@@ -1,9 +1,9 @@
-"""Steps of a coder's work in the office, which wait for git."""
+"""Steps of a coder's work in the harness, which wait for git."""
 
 import asyncio
 
-from tests.engine.office import tool
-from threadcrew.core.incoming import Quote
+from tests.engine.harness import tool
+from threadcrew.core.chat.incoming import ChatMessage
 
 
 def checkout(ref=None, repo="app"):
@@ -18,27 +18,27 @@ def write(path, content="new\n"):
     return tool("write", path=f"app/{path}", content=content)
 
 
-async def call(office, agent, *calls):
-    await office.answer_slowly(agent, *calls, then=agent)
-    return office.results(agent)
+async def call(harness, agent, *calls):
+    await harness.answer_slowly(agent, *calls, then=agent)
+    return harness.results(agent)
 
 
-async def posted(office, text, count=1):
+async def posted(harness, text, count=1):
     async with asyncio.timeout(30):
-        while len(office.shown(text)) < count:  # noqa: ASYNC110 - the wall has no event
+        while len(harness.posts(text)) < count:  # noqa: ASYNC110 - the fake surface has no event
             await asyncio.sleep(0.01)
-    await office.settle()
-    return office.shown(text)[-1]
+    await harness.settle()
+    return harness.posts(text)[-1]
 
 
-async def finish(office, agent, *calls, saying):
+async def finish(harness, agent, *calls, saying):
     """The post with the result."""
     if calls:
-        await call(office, agent, *calls)
-    await office.answer(agent, saying)
-    return await posted(office, saying)
+        await call(harness, agent, *calls)
+    await harness.answer(agent, saying)
+    return await posted(harness, saying)
 
 
-async def follow_up(office, result, text="more", **who):
+async def follow_up(harness, result, text="more", **who):
     """Reply to the post that holds `result`."""
-    await office.say(text, reply_to=Quote(id=office.message_with(result), text=result, ours=True), **who)
+    await harness.say(text, reply_to=ChatMessage(id=harness.message_with(result), text=result, ours=True), **who)

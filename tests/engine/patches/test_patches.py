@@ -5,128 +5,128 @@ from dataclasses import replace
 import pytest
 
 from tests.core.settings import CHANNEL, THREAD
-from tests.engine.office import ANN, BOB, spawn, tool, yield_turn
+from tests.engine.harness import ANN, BOB, spawn, tool, yield_turn
 from tests.engine.patches.coding import call, checkout, edit, finish, follow_up, write
 from tests.runtimes.git_server import git
 from threadcrew.config.sections.repos import Repo
-from threadcrew.core import diffs
-from threadcrew.core.people import PlaceKind
+from threadcrew.core.chat.people import PlaceKind
+from threadcrew.core.files import diffs
 from threadcrew.core.status import Status
-from threadcrew.engine.posts.result_files import files_of
+from threadcrew.engine.posts.result_files import collect_result_files
 
 
 @pytest.fixture
-async def fixed(office, origin):
+async def fixed(harness, origin):
     """Run 1's result. Only Ann, and whoever has role 70, may read the repository."""
-    await office.open(repos={"app": Repo(url=origin.url(), users=[ANN.id], roles=["70"])})
-    await office.say("@coder fix it")
-    return await finish(office, "coder", checkout(), edit(), write("venv/bin/pytest"), saying="FIXED")
+    await harness.open(repos={"app": Repo(url=origin.url(), users=[ANN.id], roles=["70"])})
+    await harness.say("@coder fix it")
+    return await finish(harness, "coder", checkout(), edit(), write("venv/bin/pytest"), saying="FIXED")
 
 
-async def test_a_patch_names_its_run_its_base_and_what_it_replaces(office, origin, fixed):
+async def test_a_patch_names_its_run_its_base_and_what_it_replaces(harness, origin, fixed):
     base = git(origin.folder, "rev-parse", "main")
     assert fixed.files[0].data.startswith(f"Run: #1 coder\nBase commit: {base}\n\ndiff".encode())
     assert fixed.text.endswith(f"`app.patch` · run #1 · base commit `{base[:10]}`")
-    await follow_up(office, "FIXED")
-    assert not (await finish(office, "coder", saying="NOTHING-NEW")).files
-    await follow_up(office, "FIXED")
-    second = await finish(office, "coder", write("NEWS"), saying="AGAIN")
+    await follow_up(harness, "FIXED")
+    assert not (await finish(harness, "coder", saying="NOTHING-NEW")).files
+    await follow_up(harness, "FIXED")
+    second = await finish(harness, "coder", write("NEWS"), saying="AGAIN")
     assert "replaces the patch of run #1" in second.text and b"replaces the patch of run #1" in second.files[0].data
     assert git(origin.applied(second.files[0].data), "diff", "--cached", "--name-only").split() == ["NEWS", "calc.py"]
 
 
-async def test_a_patch_is_sent_however_many_files_were_attached(office, origin):
-    await office.open(repos={"app": Repo(url=origin.url())})
-    await office.say("@coder fix it")
+async def test_a_patch_is_sent_however_many_files_were_attached(harness, origin):
+    await harness.open(repos={"app": Repo(url=origin.url())})
+    await harness.say("@coder fix it")
     shots = [
         each for name in "0123456789" for each in (tool("write", path=name, content=name), tool("attach", path=name))
     ]
-    await finish(office, "coder", checkout(), edit(), *shots, saying="FIXED")
-    assert [file.name for file in files_of(office.crew, office.run(1))] == [*"0123456789", "app.patch"]
+    await finish(harness, "coder", checkout(), edit(), *shots, saying="FIXED")
+    assert [file.name for file in collect_result_files(harness.crew, harness.run(1))] == [*"0123456789", "app.patch"]
 
 
-async def test_a_runs_result_is_checked_out_at_its_own_base_and_scratch_files_make_no_patch(office, origin, fixed):
+async def test_a_runs_result_is_checked_out_at_its_own_base_and_scratch_files_make_no_patch(harness, origin, fixed):
     origin.commit({"calc.py": "moved on\n"})
-    await office.say("@reviewer check run 1", replace(BOB, roles=("70",)))
+    await harness.say("@reviewer check run 1", replace(BOB, roles=("70",)))
     report, source, none = await call(
-        office, "reviewer", checkout("run/1"), tool("read", path="app/calc.py"), checkout("run/9")
+        harness, "reviewer", checkout("run/1"), tool("read", path="app/calc.py"), checkout("run/9")
     )
     assert "calc.py | " in report and "a + b" in source and "no run #9" in none
-    assert not (await finish(office, "reviewer", write("scratch.py"), saying="GOOD")).files
-    assert ANN.id in office.store.sessions.participants(office.run(2).session)
-    await office.say("@coder add a test to run 1")
-    more = await finish(office, "coder", checkout("run/1"), write("test_calc.py"), saying="TESTED")
+    assert not (await finish(harness, "reviewer", write("scratch.py"), saying="GOOD")).files
+    assert ANN.id in harness.store.sessions.participants(harness.run(2).session)
+    await harness.say("@coder add a test to run 1")
+    more = await finish(harness, "coder", checkout("run/1"), write("test_calc.py"), saying="TESTED")
     assert b"a + b" in more.files[0].data and "replaces the patch of run #1" in more.text
 
 
 @pytest.mark.parametrize(("more", "sent"), [(write("repro.py"), []), (write("README"), ["app.patch"])])
-async def test_a_patch_that_a_reviewer_applies_by_hand_is_not_its_own(office, origin, more, sent):
-    await office.open(repos={"app": Repo(url=origin.url())})
-    await office.ask("fix and review")
-    await office.answer("main", spawn(), yield_turn())
-    await call(office, "coder", checkout(), edit())
-    await office.answer_slowly("coder", "FIXED", then="main")
-    await office.answer_slowly("main", spawn("check", "reviewer", files=["app.patch"]), yield_turn(), then="reviewer")
-    await call(office, "reviewer", checkout(), edit(), more)
-    await office.answer_slowly("reviewer", "GOOD", then="main")
-    assert [file.name for file in office.store.files.of_result(office.run(2).session, office.run(2).id)] == sent
+async def test_a_patch_that_a_reviewer_applies_by_hand_is_not_its_own(harness, origin, more, sent):
+    await harness.open(repos={"app": Repo(url=origin.url())})
+    await harness.ask("fix and review")
+    await harness.answer("main", spawn(), yield_turn())
+    await call(harness, "coder", checkout(), edit())
+    await harness.answer_slowly("coder", "FIXED", then="main")
+    await harness.answer_slowly("main", spawn("check", "reviewer", files=["app.patch"]), yield_turn(), then="reviewer")
+    await call(harness, "reviewer", checkout(), edit(), more)
+    await harness.answer_slowly("reviewer", "GOOD", then="main")
+    assert [file.name for file in harness.store.files.of_result(harness.run(2).session, harness.run(2).id)] == sent
 
 
-async def test_only_an_agent_with_a_checkout_is_told_that_its_new_files_are_scratch(office, origin):
+async def test_only_an_agent_with_a_checkout_is_told_that_its_new_files_are_scratch(harness, origin):
     def warnings(agent):
-        return office.open_calls(agent)[0].text.count("count as scratch")
+        return harness.open_calls(agent)[0].text.count("count as scratch")
 
-    await office.open(repos={"app": Repo(url=origin.url())})
-    await office.ask("fix and review")
-    await office.answer("main", spawn(), yield_turn())
-    await call(office, "coder", checkout(), edit())
-    await office.answer_slowly("coder", "FIXED", then="main")
+    await harness.open(repos={"app": Repo(url=origin.url())})
+    await harness.ask("fix and review")
+    await harness.answer("main", spawn(), yield_turn())
+    await call(harness, "coder", checkout(), edit())
+    await harness.answer_slowly("coder", "FIXED", then="main")
     assert warnings("main") == 0
-    await call(office, "main", checkout())
+    await call(harness, "main", checkout())
     assert warnings("main") == 1
-    await office.answer_slowly("main", spawn("check", "reviewer", files=["app.patch"]), yield_turn(), then="reviewer")
-    await call(office, "reviewer", checkout("run/1"), write("notes"), tool("attach", path="app.patch"))
+    await harness.answer_slowly("main", spawn("check", "reviewer", files=["app.patch"]), yield_turn(), then="reviewer")
+    await call(harness, "reviewer", checkout("run/1"), write("notes"), tool("attach", path="app.patch"))
     assert warnings("reviewer") == 1
-    await office.answer_slowly("reviewer", "GOOD", then="main")
+    await harness.answer_slowly("reviewer", "GOOD", then="main")
     assert warnings("main") == 2, "a patch that comes after the checkout"
 
 
-async def test_a_limited_repository_is_closed_by_name_url_run_and_session(office, origin, fixed):
-    await office.say("@reviewer look", BOB)
+async def test_a_limited_repository_is_closed_by_name_url_run_and_session(harness, origin, fixed):
+    await harness.say("@reviewer look", BOB)
     tries = checkout(), checkout(repo=origin.url().upper().removesuffix(".GIT")), checkout("run/1")
-    assert all("repos.app.roles" in result for result in await call(office, "reviewer", *tries))
-    await follow_up(office, "FIXED", member=BOB)
-    assert office.shown("repos.app.roles") and not office.open_calls("coder")
+    assert all("repos.app.roles" in result for result in await call(harness, "reviewer", *tries))
+    await follow_up(harness, "FIXED", member=BOB)
+    assert harness.posts("repos.app.roles") and not harness.open_calls("coder")
 
 
-async def test_a_checkout_is_closed_once_its_repository_has_left_the_config(office, fixed):
-    await follow_up(office, "FIXED")
-    await office.reconfigure(repos={"renamed": office.settings.repos["app"]})
-    assert office.run(2).status is Status.FAILED
-    await follow_up(office, "FIXED", member=BOB)
-    assert len(office.shown("no longer in `repos`")) == 2 and not office.open_calls("coder")
+async def test_a_checkout_is_closed_once_its_repository_has_left_the_config(harness, fixed):
+    await follow_up(harness, "FIXED")
+    await harness.reconfigure(repos={"renamed": harness.settings.repos["app"]})
+    assert harness.run(2).status is Status.FAILED
+    await follow_up(harness, "FIXED", member=BOB)
+    assert len(harness.posts("no longer in `repos`")) == 2 and not harness.open_calls("coder")
 
 
-async def test_a_channels_session_goes_on_without_its_files_for_who_may_not_read_them(office, fixed):
-    await office.ask("look")
-    await finish(office, "main", checkout(), saying="SEEN")
-    await office.ask("show me calc.py", BOB)
-    assert "repos.app.roles" in (await call(office, "main", tool("read", path="app/calc.py")))[0]
+async def test_a_channels_session_goes_on_without_its_files_for_who_may_not_read_them(harness, fixed):
+    await harness.ask("look")
+    await finish(harness, "main", checkout(), saying="SEEN")
+    await harness.ask("show me calc.py", BOB)
+    assert "repos.app.roles" in (await call(harness, "main", tool("read", path="app/calc.py")))[0]
 
 
-async def test_a_result_from_a_private_thread_stays_there(office, origin):
+async def test_a_result_from_a_private_thread_stays_there(harness, origin):
     private = replace(THREAD, kind=PlaceKind.PRIVATE_THREAD)
-    await office.open(repos={"app": Repo(url=origin.url())})
-    office.wall.directory.invited[private.channel] = [ANN.id]
-    await office.say("@coder fix it")
-    await finish(office, "coder", checkout(), saying="LOOKED")
-    session = office.store.sessions[office.run(1).session]
-    await follow_up(office, "LOOKED")
-    await finish(office, "coder", edit(), saying="FIXED")
-    with office.store.transaction():
-        office.store.sessions.update(session, confined_to=private.channel)
-    await office.say("@reviewer check run 2", place=CHANNEL)
-    assert "no run #2" in (await call(office, "reviewer", checkout("run/2")))[0]
+    await harness.open(repos={"app": Repo(url=origin.url())})
+    harness.surface.directory.invited[private.channel] = [ANN.id]
+    await harness.say("@coder fix it")
+    await finish(harness, "coder", checkout(), saying="LOOKED")
+    session = harness.store.sessions[harness.run(1).session]
+    await follow_up(harness, "LOOKED")
+    await finish(harness, "coder", edit(), saying="FIXED")
+    with harness.store.transaction():
+        harness.store.sessions.update(session, confined_to=private.channel)
+    await harness.say("@reviewer check run 2", place=CHANNEL)
+    assert "no run #2" in (await call(harness, "reviewer", checkout("run/2")))[0]
 
 
 def test_workflows_are_found_under_either_name_and_never_in_a_files_content():
@@ -135,17 +135,17 @@ def test_workflows_are_found_under_either_name_and_never_in_a_files_content():
         b'diff --git "a/.gitea/workflows/\\303.yml" "b/.gitea/workflows/\\303.yml"\n'
         b"diff --git a/.github/README.md b/.github/README.md\ndiff --git a/docs/Jenkinsfile.md b/docs/Jenkinsfile.md\n"
     )
-    assert diffs.workflows(diff) == [".gitea/workflows/\\303.yml", ".github/workflows/ci.yml"]
+    assert diffs.find_workflow_files(diff) == [".gitea/workflows/\\303.yml", ".github/workflows/ci.yml"]
 
 
-async def test_a_lead_that_writes_to_an_ended_child_is_told_a_way_on_that_a_model_can_take(office, origin):
-    await office.open(repos={"app": Repo(url=origin.url())})
-    await office.ask("fix it")
-    await office.answer("main", spawn(), spawn(agent="reviewer"), yield_turn())
-    await office.answer("reviewer", "NO-PATCH")
-    await call(office, "coder", checkout(), edit())
-    await office.answer_slowly("coder", "FIXED", then="main")
-    await office.answer("main", *(tool("sessions_send", target=each, message="more") for each in "12"))
-    with_patch, without = office.results("main")[-2:]
+async def test_a_lead_that_writes_to_an_ended_child_is_told_a_way_on_that_a_model_can_take(harness, origin):
+    await harness.open(repos={"app": Repo(url=origin.url())})
+    await harness.ask("fix it")
+    await harness.answer("main", spawn(), spawn(agent="reviewer"), yield_turn())
+    await harness.answer("reviewer", "NO-PATCH")
+    await call(harness, "coder", checkout(), edit())
+    await harness.answer_slowly("coder", "FIXED", then="main")
+    await harness.answer("main", *(tool("sessions_send", target=each, message="more") for each in "12"))
+    with_patch, without = harness.results("main")[-2:]
     assert "Spawn a new child, and have it check out run/1." in with_patch and "Spawn a new child." in without
-    assert "Reply to its result" in await office.do("/subagents send 1 more")
+    assert "Reply to its result" in await harness.command("/subagents send 1 more")

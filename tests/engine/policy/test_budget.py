@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 import pytest
 
 from tests.core.settings import CHANNEL
-from tests.engine.office import ANN, BOB, MOD, Call, Desk, spawn, tool, yield_turn
+from tests.engine.harness import ANN, BOB, MOD, FakeModel, ModelCall, spawn, tool, yield_turn
 from threadcrew.config.sections.limits import Limits
-from threadcrew.core.errors import DiskTrouble, RunFailed
-from threadcrew.core.models import CostQuote, Usage
+from threadcrew.core.errors import RunFailed, WriteFailed
+from threadcrew.core.formatting import format_usd
+from threadcrew.core.llm.models import CostQuote, Usage
 from threadcrew.core.status import Status
-from threadcrew.core.text import dollars
 
 INPUT, OUTPUT = 3e-6, 15e-6  # dollars a token, as for a Sonnet
 
@@ -32,20 +32,20 @@ class Bill:
         return Usage(self.input, self.output, self.input * INPUT + self.output * OUTPUT)
 
 
-class Shop(Desk):
-    """A desk that quotes, and bills for what it has written."""
+class BillingModel(FakeModel):
+    """A fake model that quotes a price, and bills for what it has written."""
 
-    def __init__(self, office, *, prompt=10_000, max_output=32_000):
+    def __init__(self, harness, *, prompt=10_000, max_output=32_000):
         super().__init__()
-        self.office, self.prompt, self.max_output, self.bills = office, prompt, max_output, []
-        office.desk = self
+        self.harness, self.prompt, self.max_output, self.bills = harness, prompt, max_output, []
+        harness.model = self
 
     async def complete(self, agent, model, prompt, meter):
         bill, run = Bill(input=self.prompt), asyncio.current_task().get_name().removeprefix("run ")
         bill.hold = await meter.reserve(CostQuote(model.primary, bill.usage(), bill.usage, self.max_output, OUTPUT))
-        bill.request, bill.member = self.office.store.runs[run].request, self.office.store.runs[run].member
+        bill.request, bill.member = self.harness.store.runs[run].request, self.harness.store.runs[run].member
         self.bills.append(bill)
-        self.calls.append(call := Call(run, agent.id, model.primary, prompt, bill, asyncio.Future()))
+        self.calls.append(call := ModelCall(run, agent.id, model.primary, prompt, bill, asyncio.Future()))
         try:
             return await call.reply
         except RunFailed:
@@ -58,96 +58,98 @@ class Shop(Desk):
 def write(call, tokens):
     bill = call.meter
     bill.output = min(bill.output + tokens, bill.hold.cap)
-    bill.hold.count(bill.output)
+    bill.hold.report_output(bill.output)
 
 
-def query(office, sql):
-    return office.store._db.execute(sql).fetchall()
+def query(harness, sql):
+    return harness.store._db.execute(sql).fetchall()
 
 
 @contextmanager
-def no_writes(office):
+def no_writes(harness):
     def refuse():
-        raise DiskTrouble("database is locked")
+        raise WriteFailed("database is locked")
 
-    transaction, office.store.transaction = office.store.transaction, refuse
+    transaction, harness.store.transaction = harness.store.transaction, refuse
     yield
-    office.store.transaction = transaction
+    harness.store.transaction = transaction
 
 
 @pytest.mark.parametrize("max_output", [32_000, 128_000])
-async def test_five_children_run_at_once_under_the_default_limits(office, max_output):
-    Shop(office, max_output=max_output)
-    await office.open()
-    await office.ask("go")
-    await office.answer("main", *(spawn() for _ in range(5)), yield_turn())
-    caps = [call.meter.hold.cap for call in office.open_calls("coder")]
+async def test_five_children_run_at_once_under_the_default_limits(harness, max_output):
+    BillingModel(harness, max_output=max_output)
+    await harness.open()
+    await harness.ask("go")
+    await harness.answer("main", *(spawn() for _ in range(5)), yield_turn())
+    caps = [call.meter.hold.cap for call in harness.open_calls("coder")]
     assert len(caps) == 5 and min(caps) > 6000
 
 
-async def test_the_cap_is_what_is_left_until_that_is_under_256_tokens(office):
-    Shop(office, prompt=1000)
-    await office.open(limits=Limits(usdPerRequest=0.018))
-    await office.say("@coder job")
+async def test_the_cap_is_what_is_left_until_that_is_under_256_tokens(harness):
+    BillingModel(harness, prompt=1000)
+    await harness.open(limits=Limits(usdPerRequest=0.018))
+    await harness.say("@coder job")
     for cap, written in ((1000, 500), (300, 0)):
-        (call,) = office.open_calls()
+        (call,) = harness.open_calls()
         assert call.meter.hold.cap in (cap - 1, cap)
         write(call, written)
-        await office.answer(call, tool(f"step{cap}"))
-    assert office.run(1).status is Status.LIMIT_REACHED and office.shown("usdPerRequest")
+        await harness.answer(call, tool(f"step{cap}"))
+    assert harness.run(1).status is Status.LIMIT_REACHED and harness.posts("usdPerRequest")
 
 
 @pytest.mark.parametrize("text", ["@coder job", "hello"])
-async def test_a_call_that_fits_once_another_has_settled_waits_and_says_so(office, text):
-    Shop(office)
-    await office.open(limits=Limits(usdPerDay=0.1))
-    await office.say("@reviewer first", BOB, replace(CHANNEL, channel="31"))
-    await office.ask(text)
+async def test_a_call_that_fits_once_another_has_settled_waits_and_says_so(harness, text):
+    BillingModel(harness)
+    await harness.open(limits=Limits(usdPerDay=0.1))
+    await harness.say("@reviewer first", BOB, replace(CHANNEL, channel="31"))
+    await harness.ask(text)
     for _ in range(3):
-        await office.pass_time(3)
-    assert len(office.open_calls()) == 1 and office.shown("spending limit is near")
-    await office.answer("reviewer", "done")
-    await office.pass_time(10)
-    assert not office.shown("spending limit is near")
-    await office.answer(office.open_calls()[0], "SECOND")
-    assert office.shown("SECOND") and not office.shown("usdPerDay")
+        await harness.pass_time(3)
+    assert len(harness.open_calls()) == 1 and harness.posts("spending limit is near")
+    await harness.answer("reviewer", "done")
+    await harness.pass_time(10)
+    assert not harness.posts("spending limit is near")
+    await harness.answer(harness.open_calls()[0], "SECOND")
+    assert harness.posts("SECOND") and not harness.posts("usdPerDay")
 
 
-async def test_a_day_with_too_little_left_for_any_call_refuses_new_work_up_front(office):
-    Shop(office, prompt=1000)
-    await office.open(limits=Limits(usdPerDay=0.018))
-    await office.say("@coder job")
-    write(office.open_calls()[0], 900)
-    await office.answer("coder", "done")
-    assert "usdPerDay" in await office.do("/subagents spawn coder more") and office.run(2) is None
+async def test_a_day_with_too_little_left_for_any_call_refuses_new_work_up_front(harness):
+    BillingModel(harness, prompt=1000)
+    await harness.open(limits=Limits(usdPerDay=0.018))
+    await harness.say("@coder job")
+    write(harness.open_calls()[0], 900)
+    await harness.answer("coder", "done")
+    assert "usdPerDay" in await harness.command("/subagents spawn coder more") and harness.run(2) is None
 
 
-async def test_a_kills_notice_shows_what_the_ledger_does(office):
-    Shop(office)
-    await office.open()
-    await office.say("@coder job")
-    write(office.open_calls()[0], 20_000)
-    await office.do("/subagents kill 1", MOD)
-    ((usd, calls, model, channel),) = query(office, "SELECT usd, calls, model, channel FROM spend")
+async def test_a_kills_notice_shows_what_the_ledger_does(harness):
+    BillingModel(harness)
+    await harness.open()
+    await harness.say("@coder job")
+    write(harness.open_calls()[0], 20_000)
+    await harness.command("/subagents kill 1", MOD)
+    ((usd, calls, model, channel),) = query(harness, "SELECT usd, calls, model, channel FROM spend")
     assert (usd, calls, model, channel) == (pytest.approx(0.33), 1, "p/coder", CHANNEL.channel)
-    assert dollars(usd) in office.shown("Killed by")[0].text
+    assert format_usd(usd) in harness.posts("Killed by")[0].text
 
 
-async def test_a_call_whose_write_fails_is_recorded_once_later(office):
-    shop = Shop(office)
-    await office.open()
-    await office.say("@coder job")
-    with no_writes(office):
-        await office.answer("coder", "RESULT")
-    assert query(office, "SELECT count(*) FROM holds") == [(1,)]
-    await office.pass_time(6)
-    assert query(office, "SELECT sum(calls) FROM spend") == [(len(shop.bills),)] == [(1,)] and office.shown("RESULT")
+async def test_a_call_whose_write_fails_is_recorded_once_later(harness):
+    provider = BillingModel(harness)
+    await harness.open()
+    await harness.say("@coder job")
+    with no_writes(harness):
+        await harness.answer("coder", "RESULT")
+    assert query(harness, "SELECT count(*) FROM holds") == [(1,)]
+    await harness.pass_time(6)
+    assert query(harness, "SELECT sum(calls) FROM spend") == [(len(provider.bills),)] == [(1,)] and harness.posts(
+        "RESULT"
+    )
 
 
 @pytest.mark.parametrize("seed", range(8))
-async def test_no_order_of_events_passes_a_limit_or_leaks_a_hold(office, seed):
+async def test_no_order_of_events_passes_a_limit_or_leaks_a_hold(harness, seed):
     chance = random.Random(seed)
-    shop = Shop(office, prompt=chance.choice([500, 10_000]), max_output=chance.choice([500, 4096, 32_000]))
+    provider = BillingModel(harness, prompt=chance.choice([500, 10_000]), max_output=chance.choice([500, 4096, 32_000]))
     limits = Limits(
         usdPerRequest=chance.choice([0.1, 0.4]),
         usdPerMemberPerDay=chance.choice([0.3, 0.8]),
@@ -156,42 +158,42 @@ async def test_no_order_of_events_passes_a_limit_or_leaks_a_hold(office, seed):
         callsPerRequest=chance.choice([3, 8]),
         requestsPerMinute=0,
     )
-    await office.open(limits=limits)
+    await harness.open(limits=limits)
     for step in range(70):
-        roll, call = chance.random(), chance.choice(office.open_calls() or [None])
+        roll, call = chance.random(), chance.choice(harness.open_calls() or [None])
         if roll < 0.2 or call is None:
             place = replace(CHANNEL, channel=str(100 + step))
-            await office.ask(chance.choice(["go", "@coder job"]), chance.choice([ANN, BOB]), place)
+            await harness.ask(chance.choice(["go", "@coder job"]), chance.choice([ANN, BOB]), place)
         elif roll < 0.25:
             write(call, chance.choice([0, 1000, 10**6]))
-            await office.crash()
+            await harness.crash()
         elif roll < 0.28:
-            await office.do("/subagents kill all --scope server", MOD)
+            await harness.command("/subagents kill all --scope server", MOD)
         elif roll < 0.33 and not call.meter.output:
-            await office.answer(call, RunFailed("Refused."))
+            await harness.answer(call, RunFailed("Refused."))
         else:
             write(call, chance.choice([50, 1000, 10**6]))
             if roll < 0.4:
-                with no_writes(office):
-                    await office.answer(call, "late")
-                await office.pass_time(6)
+                with no_writes(harness):
+                    await harness.answer(call, "late")
+                await harness.pass_time(6)
             elif roll > 0.55:
                 children = [spawn(f"job {step} {n}") for n in range(4)]
-                await office.answer(call, *chance.choice([["done"], [tool(f"t{step}")], [*children, yield_turn()]]))
-    while calls := office.open_calls():
-        await office.answer(calls[0], "done")
+                await harness.answer(call, *chance.choice([["done"], [tool(f"t{step}")], [*children, yield_turn()]]))
+    while calls := harness.open_calls():
+        await harness.answer(calls[0], "done")
 
     def billed(**whose):
-        mine = (bill for bill in shop.bills if all(getattr(bill, key) == value for key, value in whose.items()))
+        mine = (bill for bill in provider.bills if all(getattr(bill, key) == value for key, value in whose.items()))
         return [bill.usage() for bill in mine if bill.input]
 
     def usd(usages):
         return round(sum(usage.usd for usage in usages), 9)
 
-    ((recorded, calls),) = query(office, "SELECT round(total(usd), 9), total(calls) FROM spend")
+    ((recorded, calls),) = query(harness, "SELECT round(total(usd), 9), total(calls) FROM spend")
     assert usd(billed()) <= recorded <= limits.usd_per_day and calls == len(billed())
     assert all(usd(billed(member=member.id)) <= limits.usd_per_member_per_day for member in (ANN, BOB))
-    for usages in (billed(request=request) for request in {bill.request for bill in shop.bills}):
+    for usages in (billed(request=request) for request in {bill.request for bill in provider.bills}):
         assert usd(usages) <= limits.usd_per_request and len(usages) <= limits.calls_per_request
         assert sum(usage.input_tokens + usage.output_tokens for usage in usages) <= limits.tokens_per_request
-    assert not (query(office, "SELECT * FROM holds") or office.store.runs.live() or office.crew.in_flight.lines)
+    assert not (query(harness, "SELECT * FROM holds") or harness.store.runs.live() or harness.crew.in_flight.queues)

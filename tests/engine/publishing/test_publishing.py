@@ -6,13 +6,13 @@ from dataclasses import replace
 import pytest
 
 from tests.core.settings import CHANNEL
-from tests.engine.office import ANN, BOB, MOD, OWNER, spawn, tool, yield_turn
+from tests.engine.harness import ANN, BOB, MOD, OWNER, spawn, tool, yield_turn
 from tests.engine.patches.coding import call, checkout, edit, finish, follow_up, posted, write
 from tests.forge.github import GitHub
 from tests.runtimes.git_server import TOKEN, git
 from threadcrew.config.sections.repos import Publish, Repo
 from threadcrew.config.sections.tools import Tools
-from threadcrew.core.hooks import HookCall
+from threadcrew.core.chat.incoming import HookCall
 from threadcrew.engine.publishing import work
 
 LABEL = "Open pull request"
@@ -27,40 +27,40 @@ async def hub(tmp_path):
         server.released.set()
 
 
-async def start(office, hub, **settings):
+async def start(harness, hub, **settings):
     repo = Repo(url=hub.url("private"), token=TOKEN, publish=Publish(token=TOKEN, roles=["77"], forge="github"))
-    await office.open(repos={"app": repo}, secrets=frozenset({SECRET, KEY, TOKEN, "production"}), **settings)
+    await harness.open(repos={"app": repo}, secrets=frozenset({SECRET, KEY, TOKEN, "production"}), **settings)
 
 
-async def fixed(office, hub, *changes, ref=None):
-    await start(office, hub)
-    await office.say("@coder fix add")
-    return await finish(office, "coder", checkout(ref), edit(), *changes, saying="FIXED ``` @octocat closes #1")
+async def fixed(harness, hub, *changes, ref=None):
+    await start(harness, hub)
+    await harness.say("@coder fix add")
+    return await finish(harness, "coder", checkout(ref), edit(), *changes, saying="FIXED ``` @octocat closes #1")
 
 
 def button(post, label=LABEL):
     return next(each for row in post.buttons for each in row if each.label == label)
 
 
-async def click(office, post, outcome="🔀"):
-    seen = len(office.shown(outcome))
-    assert "Pushing" in await office.do(button(post), MAINTAINER)
-    return (await posted(office, outcome, seen + 1)).text
+async def click(harness, post, outcome="🔀"):
+    seen = len(harness.posts(outcome))
+    assert "Pushing" in await harness.command(button(post), MAINTAINER)
+    return (await posted(harness, outcome, seen + 1)).text
 
 
-async def click_and_hold(office, hub, post, what, *, after=False):
+async def click_and_hold(harness, hub, post, what, *, after=False):
     hub.hold(what, after=after)
     hub.reached.clear()
-    await office.do(button(post), MAINTAINER)
+    await harness.command(button(post), MAINTAINER)
     await hub.reached.wait()
 
 
-async def retried_to_its_end(office, publication):
+async def retried_to_its_end(harness, publication):
     async with asyncio.timeout(30):
-        while not office.store.publications[publication].outcome:
+        while not harness.store.publications[publication].outcome:
             await asyncio.sleep(0.01)
-            await office.pass_time(0)
-    await office.settle()
+            await harness.pass_time(0)
+    await harness.settle()
 
 
 def push_as_a_person(hub, branch, files):
@@ -69,99 +69,99 @@ def push_as_a_person(hub, branch, files):
     git(hub.folder, "checkout", "-q", "main")
 
 
-async def test_a_click_opens_a_draft_and_follow_ups_add_to_it_around_a_persons_commits(office, hub):
-    first = await fixed(office, hub, write("MODE", "production\n"))
+async def test_a_click_opens_a_draft_and_follow_ups_add_to_it_around_a_persons_commits(harness, hub):
+    first = await fixed(harness, hub, write("MODE", "production\n"))
     for stranger in (ANN, MOD, OWNER):
-        assert "repos.app.publish" in await office.do(button(first), stranger)
+        assert "repos.app.publish" in await harness.command(button(first), stranger)
     main = hub.commit({"LATER": "main has moved\n"})
-    assert "/pull/1>" in await click(office, first)
+    assert "/pull/1>" in await click(harness, first)
     (pull,), ((branch, commits),) = hub.pulls, hub.ours().items()
     assert (pull["draft"], pull["title"], pull["base"]["ref"], commits) == (True, "fix add", "main", ["fix add"])
     assert pull["body"].startswith("````text\nFIXED ``` @octocat closes #1\n````\n")
     assert first.files[0].data.endswith(git(hub.folder, "diff", f"main...{branch}").encode() + b"\n")
-    assert "published already" in await office.do(button(first), MAINTAINER)
+    assert "published already" in await harness.command(button(first), MAINTAINER)
 
     push_as_a_person(hub, branch, {"THEIRS": "kept\n"})
-    await follow_up(office, "FIXED", "add news")
-    second = await finish(office, "coder", write(".github/workflows/ci.yml"), saying="SECOND")
-    assert "changes CI workflows" in second.text and "Added a commit" in await click(office, second)
+    await follow_up(harness, "FIXED", "add news")
+    second = await finish(harness, "coder", write(".github/workflows/ci.yml"), saying="SECOND")
+    assert "changes CI workflows" in second.text and "Added a commit" in await click(harness, second)
     assert hub.ours() == {branch: ["fix add", "Add THEIRS", "add news"]} and len(hub.pulls) == 1
 
     push_as_a_person(hub, branch, {"calc.py": "theirs\n"})
-    await follow_up(office, "SECOND")
-    third = await finish(office, "coder", edit("a + b", "b + a"), saying="THIRD")
-    assert "conflicts with commits" in await click(office, third, "❌")
+    await follow_up(harness, "SECOND")
+    third = await finish(harness, "coder", edit("a + b", "b + a"), saying="THIRD")
+    assert "conflicts with commits" in await click(harness, third, "❌")
     pull["state"] = "closed"
-    assert "is closed" in await click(office, third, "❌")
+    assert "is closed" in await click(harness, third, "❌")
     assert hub.ours()[branch][-1] == "Add calc.py" and git(hub.folder, "rev-parse", "main") == main
 
 
-async def test_restarts_that_hide_the_answers_end_in_one_commit_one_pull_request_and_one_link(office, hub):
-    await click_and_hold(office, hub, await fixed(office, hub), "push", after=True)
+async def test_restarts_that_hide_the_answers_end_in_one_commit_one_pull_request_and_one_link(harness, hub):
+    await click_and_hold(harness, hub, await fixed(harness, hub), "push", after=True)
     hub.hold("open", after=True)
     hub.reached.clear()
-    await office.restart()
+    await harness.restart()
     await hub.reached.wait()
-    await office.restart()
-    await posted(office, "Opened a draft")
-    assert list(hub.ours().values()) == [["fix add"]] and len(hub.pulls) == len(office.shown("🔀")) == 1
+    await harness.restart()
+    await posted(harness, "Opened a draft")
+    assert list(hub.ours().values()) == [["fix add"]] and len(hub.pulls) == len(harness.posts("🔀")) == 1
 
 
-async def test_a_moderator_stops_what_is_not_pushed_and_lets_the_rest_finish(office, hub):
-    result = await fixed(office, hub)
+async def test_a_moderator_stops_what_is_not_pushed_and_lets_the_rest_finish(harness, hub):
+    result = await fixed(harness, hub)
     stops = ("/subagents kill 1", "/subagents kill all", f"/crew block <@{ANN.id}>", "/crew pause")
     for count, stop in enumerate(stops, 1):
-        await click_and_hold(office, hub, result, "fetch")
-        tasks = list(office.crew.publishing.values())
-        await office.do(stop, MOD)
+        await click_and_hold(harness, hub, result, "fetch")
+        tasks = list(harness.crew.publishing.values())
+        await harness.command(stop, MOD)
         await asyncio.wait(tasks, timeout=30)
-        assert len(office.shown("Nothing was pushed")) == count and not office.crew.publishing
-    assert "paused" in await office.do(button(result), MAINTAINER) and not hub.ours()
-    await office.do("/crew resume", MOD)
-    await click_and_hold(office, hub, result, "open")
-    await office.do("/crew pause", MOD)
+        assert len(harness.posts("Nothing was pushed")) == count and not harness.crew.publishing
+    assert "paused" in await harness.command(button(result), MAINTAINER) and not hub.ours()
+    await harness.command("/crew resume", MOD)
+    await click_and_hold(harness, hub, result, "open")
+    await harness.command("/crew pause", MOD)
     hub.released.set()
-    await posted(office, "Opened a draft")
+    await posted(harness, "Opened a draft")
 
 
-async def test_what_changes_between_the_click_and_the_push_is_heeded(office, hub, monkeypatch):
-    result = await fixed(office, hub)
-    secrets, repos = office.settings.secrets, office.settings.repos
+async def test_what_changes_between_the_click_and_the_push_is_heeded(harness, hub, monkeypatch):
+    result = await fixed(harness, hub)
+    secrets, repos = harness.settings.secrets, harness.settings.repos
     for secret in ("fix add", "closes #1"):  # in the title, and in the description
-        await office.reconfigure(secrets=secrets | {secret})
-        assert "title or description holds" in await click(office, result, "❌")
-    await office.reconfigure(secrets=secrets)
+        await harness.reconfigure(secrets=secrets | {secret})
+        assert "title or description holds" in await click(harness, result, "❌")
+    await harness.reconfigure(secrets=secrets)
 
     with monkeypatch.context() as patch:
         patch.setattr(work, "MAX_ATTEMPTS", 1)
-        await click_and_hold(office, hub, result, "fetch")
-        await office.restart()
-        await posted(office, "was interrupted")
+        await click_and_hold(harness, hub, result, "fetch")
+        await harness.restart()
+        await posted(harness, "was interrupted")
 
-    await click_and_hold(office, hub, result, "fetch")
-    await office.reconfigure(repos={"app": repos["app"].model_copy(update={"publish": None})})
+    await click_and_hold(harness, hub, result, "fetch")
+    await harness.reconfigure(repos={"app": repos["app"].model_copy(update={"publish": None})})
     hub.released.set()
-    await posted(office, "no longer allows it")
-    await office.reconfigure(repos=repos)
+    await posted(harness, "no longer allows it")
+    await harness.reconfigure(repos=repos)
 
     hub.released.clear()
-    await click_and_hold(office, hub, result, "fetch")
-    ((key, task),) = office.crew.publishing.items()
-    office.crew.publishing[key] = asyncio.Future()  # the stored stop must be enough, with no task cancelled
-    await office.do("/subagents kill 1", MOD)
+    await click_and_hold(harness, hub, result, "fetch")
+    ((key, task),) = harness.crew.publishing.items()
+    harness.crew.publishing[key] = asyncio.Future()  # the stored stop must be enough, with no task cancelled
+    await harness.command("/subagents kill 1", MOD)
     hub.released.set()
     await task
-    assert len(office.shown("Nothing was pushed")) == 5 and not hub.ours()
+    assert len(harness.posts("Nothing was pushed")) == 5 and not hub.ours()
 
 
-async def test_forgetting_a_member_stops_their_patch_and_says_so(office, hub):
-    result = await fixed(office, hub)
-    await click_and_hold(office, hub, result, "fetch")
-    forgetting = asyncio.create_task(office.do("/crew forget"))
-    await posted(office, "is being erased")
+async def test_forgetting_a_member_stops_their_patch_and_says_so(harness, hub):
+    result = await fixed(harness, hub)
+    await click_and_hold(harness, hub, result, "fetch")
+    forgetting = asyncio.create_task(harness.command("/crew forget"))
+    await posted(harness, "is being erased")
     await forgetting
-    assert not hub.ours() and not office.store.publications.get(1)
-    assert "no longer kept" in await office.do(button(result), MAINTAINER)
+    assert not hub.ours() and not harness.store.publications.get(1)
+    assert "no longer kept" in await harness.command(button(result), MAINTAINER)
 
 
 @pytest.mark.parametrize(
@@ -172,127 +172,129 @@ async def test_forgetting_a_member_stops_their_patch_and_says_so(office, hub):
         ([], "pr/42", "base commit is not on the branch `main`"),
     ],
 )
-async def test_a_secret_or_commits_that_nobody_was_shown_are_not_pushed(office, hub, changes, ref, cause):
-    outcome = await click(office, await fixed(office, hub, *changes, ref=ref), "❌")
+async def test_a_secret_or_commits_that_nobody_was_shown_are_not_pushed(harness, hub, changes, ref, cause):
+    outcome = await click(harness, await fixed(harness, hub, *changes, ref=ref), "❌")
     assert cause in outcome and SECRET not in outcome and not hub.ours()
 
 
-async def test_a_forges_refusal_is_shown_without_the_token_and_its_trouble_is_outlasted(office, hub, monkeypatch):
+async def test_a_forges_refusal_is_shown_without_the_token_and_its_trouble_is_outlasted(harness, hub, monkeypatch):
     monkeypatch.setattr(work, "RETRY_SECONDS", (0,))
-    result = await fixed(office, hub)
+    result = await fixed(harness, hub)
     hub.failures += [(403, f"{TOKEN} may not"), (502, "Bad gateway")]
-    outcome = await click(office, result, "❌")
+    outcome = await click(harness, result, "❌")
     assert "*** may not" in outcome and "The commit is on" in outcome
-    await office.do(button(result), MAINTAINER)
-    await retried_to_its_end(office, 2)
+    await harness.command(button(result), MAINTAINER)
+    await retried_to_its_end(harness, 2)
     assert list(hub.ours().values()) == [["fix add"]] and len(hub.pulls) == 1
 
 
-async def test_a_push_that_loses_a_race_for_the_branch_is_made_again_on_top(office, hub, monkeypatch):
+async def test_a_push_that_loses_a_race_for_the_branch_is_made_again_on_top(harness, hub, monkeypatch):
     monkeypatch.setattr(work, "RETRY_SECONDS", (0,))
-    await click_and_hold(office, hub, await fixed(office, hub), "push")
-    git(hub.folder, "branch", branch := office.store.publications[1].branch)
+    await click_and_hold(harness, hub, await fixed(harness, hub), "push")
+    git(hub.folder, "branch", branch := harness.store.publications[1].branch)
     push_as_a_person(hub, branch, {"THEIRS": "kept\n"})
     hub.released.set()
-    await retried_to_its_end(office, 1)
-    assert hub.ours() == {branch: ["Add THEIRS", "fix add"]} and office.shown("Opened a draft")
+    await retried_to_its_end(harness, 1)
+    assert hub.ours() == {branch: ["Add THEIRS", "fix add"]} and harness.posts("Opened a draft")
 
 
-async def test_no_other_approval_stands_in_for_that_of_the_publish_tool(office, hub):
-    await start(office, hub, tools=Tools(approve=["publish"]))
-    await office.say("@coder fix add")
-    await call(office, "coder", checkout(), edit())
-    await office.answer("coder", tool("publish", title="--force $(id)\nFix", body="Why"))
-    await office.do(button(await posted(office, "wants to do this"), "Allow for this run"), OWNER)
-    asked = await posted(office, "wants to publish")
-    assert b"a + b" in asked.files[0].data and "repos.app.publish" in await office.do(button(asked), OWNER)
-    await office.do(button(asked, "Deny"), MAINTAINER)
-    await office.until_called("coder")
-    assert "already answered" in await office.do(button(asked), MAINTAINER)
-    assert "it was denied" in office.results("coder")[0] and not hub.ours()
+async def test_no_other_approval_stands_in_for_that_of_the_publish_tool(harness, hub):
+    await start(harness, hub, tools=Tools(approve=["publish"]))
+    await harness.say("@coder fix add")
+    await call(harness, "coder", checkout(), edit())
+    await harness.answer("coder", tool("publish", title="--force $(id)\nFix", body="Why"))
+    await harness.command(button(await posted(harness, "wants to do this"), "Allow for this run"), OWNER)
+    asked = await posted(harness, "wants to publish")
+    assert b"a + b" in asked.files[0].data and "repos.app.publish" in await harness.command(button(asked), OWNER)
+    await harness.command(button(asked, "Deny"), MAINTAINER)
+    await harness.until_called("coder")
+    assert "already answered" in await harness.command(button(asked), MAINTAINER)
+    assert "it was denied" in harness.results("coder")[0] and not hub.ours()
 
-    assert "secrets" in (await call(office, "coder", tool("publish", title="Fix", body=SECRET)))[0]
-    await office.answer("coder", tool("publish", title="--force $(id)\nFix", body="Why"))
-    await office.do(button(await posted(office, "wants to publish", 2)), MAINTAINER)
-    await office.until_called("coder")
-    assert "/pull/1" in office.results("coder")[0] and list(hub.ours().values()) == [["--force $(id) Fix"]]
-    done = await finish(office, "coder", saying="DONE")
+    assert "secrets" in (await call(harness, "coder", tool("publish", title="Fix", body=SECRET)))[0]
+    await harness.answer("coder", tool("publish", title="--force $(id)\nFix", body="Why"))
+    await harness.command(button(await posted(harness, "wants to publish", 2)), MAINTAINER)
+    await harness.until_called("coder")
+    assert "/pull/1" in harness.results("coder")[0] and list(hub.ours().values()) == [["--force $(id) Fix"]]
+    done = await finish(harness, "coder", saying="DONE")
     assert not done.buttons and not done.files and "/pull/1>" in done.text
 
 
-async def test_a_run_publishes_twice_and_its_result_carries_only_what_was_denied(office, hub):
-    await start(office, hub)
-    await office.say("@coder fix add")
+async def test_a_run_publishes_twice_and_its_result_carries_only_what_was_denied(harness, hub):
+    await start(harness, hub)
+    await harness.say("@coder fix add")
     steps = [([checkout(), edit()], LABEL), ([write("NEWS")], LABEL), ([write("X")], "Deny")]
     for count, (changes, label) in enumerate(steps, 1):
-        await office.answer("coder", *changes, tool("publish", title=f"Step {count}"))
-        await office.do(button(await posted(office, "wants to publish", count), label), MAINTAINER)
-        await office.until_called("coder")
-    done = await finish(office, "coder", saying="DONE")
+        await harness.answer("coder", *changes, tool("publish", title=f"Step {count}"))
+        await harness.command(button(await posted(harness, "wants to publish", count), label), MAINTAINER)
+        await harness.until_called("coder")
+    done = await finish(harness, "coder", saying="DONE")
     assert list(hub.ours().values()) == [["Step 1", "Step 2"]] and b"b/X" in done.files[0].data and button(done)
 
 
-async def test_a_lead_publishes_its_childs_patch_and_the_tool_is_offered_only_with_publish(office, hub):
-    await start(office, hub)
-    await office.ask("fix it")
-    await office.answer("main", spawn(), yield_turn())
-    await call(office, "coder", checkout(), edit())
-    await office.answer_slowly("coder", "FIXED", then="main")
-    await office.answer("main", tool("publish", title="Fix add"))
-    await office.do(button(await posted(office, "wants to publish")), MAINTAINER)
-    await office.until_called("main")
-    assert not (await finish(office, "main", saying="FINAL")).files and hub.pulls[0]["title"] == "Fix add"
+async def test_a_lead_publishes_its_childs_patch_and_the_tool_is_offered_only_with_publish(harness, hub):
+    await start(harness, hub)
+    await harness.ask("fix it")
+    await harness.answer("main", spawn(), yield_turn())
+    await call(harness, "coder", checkout(), edit())
+    await harness.answer_slowly("coder", "FIXED", then="main")
+    await harness.answer("main", tool("publish", title="Fix add"))
+    await harness.command(button(await posted(harness, "wants to publish")), MAINTAINER)
+    await harness.until_called("main")
+    assert not (await finish(harness, "main", saying="FINAL")).files and hub.pulls[0]["title"] == "Fix add"
 
-    await office.restart(repos={"app": Repo(url=hub.url())})
-    await office.say("@coder fix it")
-    assert "publish" not in office.open_calls("coder")[0].tools
-    assert not (await finish(office, "coder", checkout(), edit(), saying="AGAIN")).buttons
+    await harness.restart(repos={"app": Repo(url=hub.url())})
+    await harness.say("@coder fix it")
+    assert "publish" not in harness.open_calls("coder")[0].tools
+    assert not (await finish(harness, "coder", checkout(), edit(), saying="AGAIN")).buttons
 
 
-async def test_a_new_run_on_the_bots_own_pull_request_adds_to_it(office, hub):
-    await click(office, await fixed(office, hub))
+async def test_a_new_run_on_the_bots_own_pull_request_adds_to_it(harness, hub):
+    await click(harness, await fixed(harness, hub))
     (branch,) = hub.ours()
     git(hub.folder, "update-ref", "refs/pull/1/head", branch)
-    await office.say("@coder add news")
-    await click(office, await finish(office, "coder", checkout("pr/1"), write("NEWS"), saying="ADDED"))
+    await harness.say("@coder add news")
+    await click(harness, await finish(harness, "coder", checkout("pr/1"), write("NEWS"), saying="ADDED"))
     assert hub.ours() == {branch: ["fix add", "add news"]} and len(hub.pulls) == 1
 
 
-async def test_a_denied_request_goes_with_the_session_that_made_it(office, hub):
-    await fixed(office, hub)
-    await office.say("@reviewer publish run 1", BOB)
-    await office.answer("reviewer", checkout("run/1"), tool("publish", title="BOBS-WORDS"))
-    await office.do(button(await posted(office, "wants to publish"), "Deny"), BOB)
-    await office.do("/crew forget", BOB)
-    assert office.store.patches.get(1) and not office.store.publications.get(1)
+async def test_a_denied_request_goes_with_the_session_that_made_it(harness, hub):
+    await fixed(harness, hub)
+    await harness.say("@reviewer publish run 1", BOB)
+    await harness.answer("reviewer", checkout("run/1"), tool("publish", title="BOBS-WORDS"))
+    await harness.command(button(await posted(harness, "wants to publish"), "Deny"), BOB)
+    await harness.command("/crew forget", BOB)
+    assert harness.store.patches.get(1) and not harness.store.publications.get(1)
 
 
-async def test_deleting_the_request_stops_what_its_run_waits_to_publish(office, hub):
-    await start(office, hub)
-    request = await office.say("@coder fix add")
-    await office.answer("coder", checkout(), edit(), tool("publish", title="Fix add"))
-    asked = await posted(office, "wants to publish")
-    await click_and_hold(office, hub, asked, "fetch")
-    office.engine.message_deleted(request)
-    assert "Nothing was pushed" in (await posted(office, "Publishing was stopped")).text and not hub.ours()
+async def test_deleting_the_request_stops_what_its_run_waits_to_publish(harness, hub):
+    await start(harness, hub)
+    request = await harness.say("@coder fix add")
+    await harness.answer("coder", checkout(), edit(), tool("publish", title="Fix add"))
+    asked = await posted(harness, "wants to publish")
+    await click_and_hold(harness, hub, asked, "fetch")
+    harness.engine.handle_message_deleted(request)
+    assert "Nothing was pushed" in (await posted(harness, "Publishing was stopped")).text and not hub.ours()
 
 
-async def test_a_webhooks_pull_request_names_no_member_and_tells_its_approver(office, hub):
-    await start(office, hub)
-    await office.engine.hook(HookCall(hook="ci", key="", channel=CHANNEL.channel, agent="coder", task="fix add"))
-    await office.settle()
-    await call(office, "coder", checkout(), edit())
-    await office.answer("coder", tool("publish", title="Fix add"))
-    await office.do(button(await posted(office, "for *automation*, wants to publish")), MAINTAINER)
-    assert (await posted(office, "Opened a draft")).ping == MAINTAINER.id and not office.shown("<@0>")
+async def test_a_webhooks_pull_request_names_no_member_and_tells_its_approver(harness, hub):
+    await start(harness, hub)
+    await harness.engine.handle_hook(
+        HookCall(hook="ci", key="", channel=CHANNEL.channel, agent="coder", task="fix add")
+    )
+    await harness.settle()
+    await call(harness, "coder", checkout(), edit())
+    await harness.answer("coder", tool("publish", title="Fix add"))
+    await harness.command(button(await posted(harness, "for *automation*, wants to publish")), MAINTAINER)
+    assert (await posted(harness, "Opened a draft")).ping == MAINTAINER.id and not harness.posts("<@0>")
 
 
-async def test_withdrawing_the_tool_closes_its_approval(office, hub):
-    await start(office, hub)
-    await office.say("@coder fix add")
-    await call(office, "coder", checkout(), edit())
-    await office.answer("coder", tool("publish", title="Fix"))
-    asked = await posted(office, "wants to publish")
-    await office.reconfigure(tools=Tools(deny=["publish"]))
-    assert office.shown("no longer allows this tool")
-    assert "Pushing" not in await office.do(button(asked), MAINTAINER)
+async def test_withdrawing_the_tool_closes_its_approval(harness, hub):
+    await start(harness, hub)
+    await harness.say("@coder fix add")
+    await call(harness, "coder", checkout(), edit())
+    await harness.answer("coder", tool("publish", title="Fix"))
+    asked = await posted(harness, "wants to publish")
+    await harness.reconfigure(tools=Tools(deny=["publish"]))
+    assert harness.posts("no longer allows this tool")
+    assert "Pushing" not in await harness.command(button(asked), MAINTAINER)

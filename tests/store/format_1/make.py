@@ -14,15 +14,15 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from threadcrew.engine.host import RunHost
-
 import tests.engine.office
-from tests.core.settings import CHANNEL
 from tests.engine.office import ANN, BOB, MOD, OWNER, Office, spawn, tool, yield_turn
-from threadcrew.config.sections.limits import Limits
-from threadcrew.core.errors import Suspended
 from threadcrew.core.incoming import Command
 from threadcrew.core.people import Member
+from threadcrew.engine.host import RunHost
+
+from tests.core.settings import CHANNEL
+from threadcrew.config.sections.limits import Limits
+from threadcrew.core.errors import Suspended
 
 CARL = Member(id="6", name="carl")
 BIG = 100_000

@@ -7,7 +7,7 @@ import aiohttp
 import discord
 
 from threadcrew.config.settings import Settings
-from threadcrew.core.proxy import Connector
+from threadcrew.core.proxy import ProxyConnector
 from threadcrew.core.surface import TryAgain
 from threadcrew.discord.api import Api, Refused
 from threadcrew.discord.application import Application, fetch_application
@@ -38,7 +38,7 @@ async def check_accounts(settings: Settings) -> AsyncIterator[Finding]:
         try:
             async with (
                 asyncio.timeout(_SECONDS),
-                discord.Client(intents=discord.Intents.none(), connector=Connector()) as client,
+                discord.Client(intents=discord.Intents.none(), connector=ProxyConnector()) as client,
             ):
                 await client.login(token)
                 findings += _application(client, name, about)
@@ -60,7 +60,7 @@ async def check_accounts(settings: Settings) -> AsyncIterator[Finding]:
 async def identify(token: str, api_url: str | None, owner: str) -> Application | Finding:
     """The token's application, or why there is none."""
     try:
-        async with aiohttp.ClientSession(connector=Connector()) as session:
+        async with aiohttp.ClientSession(connector=ProxyConnector()) as session:
             return await fetch_application(Api(session, token, api_url))
     except Refused as refusal:
         remedy = "Make a new one at https://discord.com/developers/applications: your application, Bot, Reset Token."

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from threadcrew.config.settings import Settings
-from threadcrew.core.text import counted
+from threadcrew.core.formatting import pluralize
 from threadcrew.search.index import NoIndex, changes, index_path, opened
 from threadcrew.search.sources import SUFFIXES, files, key_of
 
@@ -35,7 +35,7 @@ def check_documents(settings: Settings) -> Iterator[Finding]:
     except NoIndex:
         yield note("documents: The index is not built yet.", _UPDATE)
         return
-    holds = f"documents: The index holds {counted(count, 'file')}"
+    holds = f"documents: The index holds {pluralize(count, 'file')}"
     if due:
         yield note(f"{holds}, and is behind: {len(due.fresh)} to read, {len(due.outdated)} to drop.", _UPDATE)
     else:

@@ -11,8 +11,8 @@ from threadcrew.config.load.loader import Loaded
 from threadcrew.config.personas import PERSONA_FILES, read_persona
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.config.skills import find_skills
-from threadcrew.core.policy import lists_model
-from threadcrew.core.text import counted
+from threadcrew.core.formatting import pluralize
+from threadcrew.core.policy.permit import is_model_listed
 from threadcrew.engine.policy.admission import MIN_FREE_BYTES
 from threadcrew.store.database import DATABASE, StoreError, migrations
 from threadcrew.store.inspection import checked_version
@@ -62,7 +62,7 @@ def _tiers_without_a_model(settings: Settings) -> Iterator[Finding]:
             for agent in settings.agents.values()
             if not agent.acp
             and any(fnmatchcase(agent.id, pattern) for pattern in named)
-            and not any(lists_model(tier.models, name) for name in (*agent.model.names, *agent.child_model.names))
+            and not any(is_model_listed(tier.models, name) for name in (*agent.model.names, *agent.child_model.names))
         ]
         if refused:
             text = f"tier {tier.name}: Its models leave out those of {', '.join(refused)}, so its members are refused."
@@ -77,7 +77,7 @@ def _persona(agent: Agent, skills: int) -> Finding:
     if not persona:
         return note(f"agent {agent.id}: It has no persona.", f"Write {PERSONA_FILES[0]} in {agent.workspace}.")
     return ok(
-        f"agent {agent.id}: Its persona" + (f" and {counted(skills, 'skill')}" if skills else "") + " can be read."
+        f"agent {agent.id}: Its persona" + (f" and {pluralize(skills, 'skill')}" if skills else "") + " can be read."
     )
 
 

@@ -13,8 +13,8 @@ from threadcrew.config.errors import suggest
 from threadcrew.config.load.presets import PRESETS
 from threadcrew.config.sections.models import Provider
 from threadcrew.config.settings import Settings
-from threadcrew.core.proxy import Connector
-from threadcrew.core.text import one_line
+from threadcrew.core.formatting import to_one_line
+from threadcrew.core.proxy import ProxyConnector
 from threadcrew.providers.catalog import find_endpoint, own_models
 from threadcrew.providers.causes import http_fault
 from threadcrew.providers.connections import address, credentials
@@ -68,15 +68,15 @@ async def contact(name: str, provider: Provider) -> Contact:
         path = "/key"  # its list of models is open to any key
     try:
         async with (
-            aiohttp.ClientSession(connector=Connector(), timeout=_TIMEOUT) as session,
+            aiohttp.ClientSession(connector=ProxyConnector(), timeout=_TIMEOUT) as session,
             session.get(address(provider, path), headers=headers, allow_redirects=False) as response,
         ):
             status, text = response.status, await response.text(errors="replace")
     except (aiohttp.ClientHttpProxyError, aiohttp.ClientProxyConnectionError) as trouble:
         remedy = "Check the proxy's address and password, have it allow this host, or list the host in NO_PROXY."
-        return Contact(error(f"{who} cannot be reached through the proxy: {one_line(str(trouble), 200)}.", remedy))
+        return Contact(error(f"{who} cannot be reached through the proxy: {to_one_line(str(trouble), 200)}.", remedy))
     except (aiohttp.ClientError, TimeoutError, ValueError) as trouble:
-        reason = one_line(str(trouble), 200) or "no answer"
+        reason = to_one_line(str(trouble), 200) or "no answer"
         return Contact(error(f"{who} cannot be reached: {reason}.", "Check its address, and that the server runs."))
     cause = http_fault(status, text, "").kind if status != 200 else None
     if cause is Kind.CREDIT or (path == "/key" and _KEY_SPENT.search(text)):

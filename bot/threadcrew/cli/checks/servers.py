@@ -9,9 +9,9 @@ from discord.abc import GuildChannel
 
 from threadcrew.config.sections.discord import Account, Binding, ChannelRule, GuildRule
 from threadcrew.config.settings import Settings
-from threadcrew.core.access import channel_rule, guild_rule
-from threadcrew.core.people import Place
-from threadcrew.core.text import counted
+from threadcrew.core.chat.people import Place
+from threadcrew.core.formatting import pluralize
+from threadcrew.core.policy.access import find_channel_rule, find_guild_rule
 from threadcrew.discord.access import titles
 from threadcrew.discord.application import INVITE_PERMISSIONS, Application
 from threadcrew.discord.client import find_member
@@ -39,7 +39,7 @@ class Survey:
             self.ids |= {thing.id for thing in (guild, *guild.roles, *channels)}
             place = Place(account=self._name, channel="", guild=str(guild.id), guild_name=guild.name)
             places.append(place := replace(place, with_owner=await self._has_owner(guild)))
-            if rule := guild_rule(self._account, place):
+            if rule := find_guild_rule(self._account, place):
                 served += 1
                 findings += await self._server(guild, channels, rule)
             elif self._account.group_policy != "disabled":
@@ -50,7 +50,7 @@ class Survey:
         if self._account.group_policy == "disabled":
             return findings
         for key in self._account.guilds:
-            if key != "*" and not any(guild_rule(Account(guilds={key: GuildRule()}), place) for place in places):
+            if key != "*" and not any(find_guild_rule(Account(guilds={key: GuildRule()}), place) for place in places):
                 text = f'The config lists the server "{key}", but the bot is in no such server.'
                 findings.append(error(text, f"Correct the id. {invite}"))
         return findings if served else [*findings, warning("The bot serves no server.", invite)]
@@ -77,7 +77,7 @@ class Survey:
         listed: set[GuildChannel] = set()
         for key, entry in rule.channels.items():
             alone = GuildRule(channels={key: ChannelRule()})
-            found = [channel for channel, place in places.items() if key != "*" and channel_rule(alone, place)]
+            found = [channel for channel, place in places.items() if key != "*" and find_channel_rule(alone, place)]
             listed.update(found if entry.enabled else ())
             if key != "*" and not found:
                 findings += await self._unlisted(guild, key, wanted=entry.enabled)
@@ -87,7 +87,7 @@ class Survey:
         served = [
             channel
             for channel, place in places.items()
-            if channel_rule(rule, place) and (channel in listed or not _is_voice(channel))
+            if find_channel_rule(rule, place) and (channel in listed or not _is_voice(channel))
         ]
         if not (served or rule.channels):
             findings.append(error(f"{guild.name}: the bot can view no text channel.", _ALLOW_VIEW))
@@ -117,7 +117,7 @@ class Survey:
         for channel in served:
             by_lack[_lacking(channel, me, _needed(channel))].append(channel)
         if fine := by_lack.pop((), None):
-            yield ok(f"{server}: the bot has every permission in {counted(len(fine), 'channel')}.")
+            yield ok(f"{server}: the bot has every permission in {pluralize(len(fine), 'channel')}.")
         for lack, channels in by_lack.items():
             text = f"{server}: the bot lacks {titles(lack)} in {_names(channels)}."
             if "read_message_history" in lack:

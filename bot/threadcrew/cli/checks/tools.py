@@ -7,9 +7,9 @@ from threadcrew.config.errors import ConfigError
 from threadcrew.config.sections.hosting import Temporal
 from threadcrew.config.sections.tools import McpServer
 from threadcrew.config.settings import Agent, Settings
-from threadcrew.core import policy
 from threadcrew.core.errors import Refusal, RunFailed
-from threadcrew.core.text import counted
+from threadcrew.core.formatting import pluralize
+from threadcrew.core.policy import permit
 from threadcrew.providers.catalog import find_endpoint
 from threadcrew.tools.mcp import PATIENCE_SECONDS, McpTools
 from threadcrew.workdirs.remote.workdirs import RemoteWorkdirs
@@ -44,7 +44,9 @@ def _sandbox(settings: Settings) -> Finding:
 def _web_search(settings: Settings) -> Finding | None:
     """An agent that cannot search is not offered the tool, so nothing else would tell the operator."""
     agents = [agent for agent in settings.agents.values() if not agent.acp]  # external ones bring their own tools
-    allowed = [agent for agent in agents if policy.permits("web_search", "web", agent.tools, settings.tools)]
+    allowed = [
+        agent for agent in agents if permit.is_tool_name_allowed("web_search", "web", agent.tools, settings.tools)
+    ]
     if agents and not allowed:
         return note("No agent can search the web: the config withholds web_search.", "Check profile, allow and deny.")
     natively = any(find_endpoint(agent, agent.model.primary).traits.searches for agent in allowed)
@@ -70,7 +72,7 @@ async def _workers(temporal: Temporal) -> Finding:
     if not workers:
         remedy = "Run `threadcrew worker` with the same workers.temporal, on a machine that has bubblewrap."
         return error(f"No worker takes calls from the queue {temporal.task_queue}.", remedy)
-    return ok(f"{counted(len(workers), 'worker')}: {', '.join(workers)}.")
+    return ok(f"{pluralize(len(workers), 'worker')}: {', '.join(workers)}.")
 
 
 async def _mcp_server(name: str, server: McpServer) -> Finding:
@@ -83,7 +85,7 @@ async def _mcp_server(name: str, server: McpServer) -> Finding:
         finally:
             await source.close()
     if tools:
-        return ok(f"The MCP server {name} has {counted(len(tools), 'tool')}.")
+        return ok(f"The MCP server {name} has {pluralize(len(tools), 'tool')}.")
     if log:
         return error(_cause(log), f"Check mcp.servers.{name}, and that the server starts by hand.")
     text = f"The MCP server {name} listed no tools within {PATIENCE_SECONDS} seconds."

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from threadcrew.config.settings import Settings
-from threadcrew.core.text import counted, dollars, duration, one_line, tokens
+from threadcrew.core.formatting import format_duration, format_tokens, format_usd, pluralize, to_one_line
 from threadcrew.providers.catalog import own_models
 from threadcrew.providers.client import ModelClient
 
@@ -34,8 +34,10 @@ async def describe_spending(settings: Settings, cases: Sequence[Case]) -> str:
     finally:
         await client.close()
     usd = min(filter(None, (messages * limits.usd_per_request, daily_budget(limits))), default=0)
-    most = f"up to {dollars(usd)}" if usd else "any amount, since the limits in dollars are off"
-    text = f"Running {counted(len(cases), 'case')} on {', '.join(priced) or 'external agents'}. They may spend {most}."
+    most = f"up to {format_usd(usd)}" if usd else "any amount, since the limits in dollars are off"
+    text = (
+        f"Running {pluralize(len(cases), 'case')} on {', '.join(priced) or 'external agents'}. They may spend {most}."
+    )
     if unpriced := [model for model in priced if not priced[model]] + [agent.id for agent in agents if agent.acp]:
         bound = f"{messages * limits.tokens_per_request:,} tokens" if limits.tokens_per_request else "any amount"
         text += f" That leaves out what has no price, which may use {bound}: {', '.join(unpriced)}."
@@ -66,7 +68,7 @@ def build_report(
     return {
         "at": datetime.now(UTC).isoformat(timespec="seconds"),
         "file": file and str(file.absolute()),
-        "model": find_permit(settings).usual_model(settings.agents[settings.default_agent], 0).primary,
+        "model": find_permit(settings).default_model(settings.agents[settings.default_agent], 0).primary,
         "passed": passed,
         "failed": len(results) - passed,
         "tokens": sum(result.tokens for result in results),
@@ -102,15 +104,17 @@ def describe_result(result: CaseResult, last: dict[str, bool]) -> str:
     change = find_change(result, last)
     mark = f" [changed since the last run: {change}]" if change else ""
     tools = ", ".join(call.tool + (" (failed)" if call.error else "") for call in result.calls) or "no tools"
-    figures = [tools, counted(result.model_calls, "model call"), tokens(result.tokens), dollars(result.usd)]
-    lines = [" · ".join([*figures, duration(result.seconds)])]
+    figures = [tools, pluralize(result.model_calls, "model call"), format_tokens(result.tokens), format_usd(result.usd)]
+    lines = [" · ".join([*figures, format_duration(result.seconds)])]
     if not result.passed:
-        lines += [one_line(problem, 300) for problem in result.problems]
-        lines += [one_line(f"{call.tool} {call.arguments}: {call.error}", 400) for call in result.calls if call.error]
-        lines += [f"> {one_line(text, 300)}" for text in result.posted[-_POSTS_SHOWN:]]
-    return "\n      ".join([f"{'pass' if result.passed else 'FAIL'}  {one_line(result.name, 100)}{mark}", *lines])
+        lines += [to_one_line(problem, 300) for problem in result.problems]
+        lines += [
+            to_one_line(f"{call.tool} {call.arguments}: {call.error}", 400) for call in result.calls if call.error
+        ]
+        lines += [f"> {to_one_line(text, 300)}" for text in result.posted[-_POSTS_SHOWN:]]
+    return "\n      ".join([f"{'pass' if result.passed else 'FAIL'}  {to_one_line(result.name, 100)}{mark}", *lines])
 
 
 def describe_totals(report: dict[str, Any]) -> str:
-    cases = counted(len(report["cases"]), "case")
-    return f"{report['passed']} of {cases} passed · {tokens(report['tokens'])} · {dollars(report['usd'])}"
+    cases = pluralize(len(report["cases"]), "case")
+    return f"{report['passed']} of {cases} passed · {format_tokens(report['tokens'])} · {format_usd(report['usd'])}"

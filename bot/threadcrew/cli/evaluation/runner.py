@@ -12,13 +12,13 @@ from threadcrew.config.automation import Hooks
 from threadcrew.config.sections.limits import Limits
 from threadcrew.config.sections.models import ModelChoice
 from threadcrew.config.settings import Agent, Settings, Source
+from threadcrew.core.agent.loop import UNKNOWN_OUTCOME
+from threadcrew.core.chat.people import Member
 from threadcrew.core.errors import Refusal
-from threadcrew.core.loop import UNKNOWN_OUTCOME
-from threadcrew.core.people import Member
-from threadcrew.core.permit import Permit, permit
+from threadcrew.core.llm.transcript import Message
+from threadcrew.core.policy.permit import Permit, build_permit
 from threadcrew.core.records import Run
 from threadcrew.core.status import Status
-from threadcrew.core.transcript import Message
 from threadcrew.providers.catalog import Overrides
 from threadcrew.search import indexing
 from threadcrew.search.index import index_path
@@ -65,7 +65,7 @@ class CaseResult:
 def find_permit(settings: Settings) -> Permit:
     """What the member who says the cases may do."""
     room = Room(channel_of(settings.default_agent), settings.default_agent)
-    return permit(for_terminal(settings, settings.home), place_of(room), MEMBER)
+    return build_permit(for_terminal(settings, settings.home), place_of(room), MEMBER)
 
 
 def daily_budget(limits: Limits) -> float:
@@ -143,7 +143,7 @@ async def _run_case(settings: Settings, case: Case) -> CaseResult:
         engine.on_run_end(recorder.record_run)
         engine.start()
         await converse(Person(engine, surface), case.say)
-        totals = engine.figures().totals
+        totals = engine.collect_stats().totals
     return CaseResult(
         name=case.name,
         problems=recorder.failures + _find_unmet(case.expect, recorder),

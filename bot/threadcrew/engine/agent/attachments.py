@@ -1,37 +1,49 @@
-"""Saves a file that came with a message, and says what the model is shown of it."""
+"""Saves the files that come with a message, and turns them into the text and images that the model is shown."""
 
 import hashlib
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from threadcrew.config.settings import Agent
-from threadcrew.core.errors import Refusal
-from threadcrew.core.incoming import Attachment
-from threadcrew.core.posts import File
-from threadcrew.core.text import clip, counted
-from threadcrew.core.tools import RunContext
-from threadcrew.core.workdir import MAX_FILE_BYTES, Exists, Workdir
-from threadcrew.core.wrapping import wrap
+from threadcrew.core.agent.tools import RunContext
+from threadcrew.core.chat.incoming import Attachment
+from threadcrew.core.chat.posts import File, Post
+from threadcrew.core.errors import Refusal, RunFailed
+from threadcrew.core.files.workdir import MAX_FILE_BYTES, FileExists, Workdir
+from threadcrew.core.formatting import inline_code, pluralize, truncate
+from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.documents import reader
 from threadcrew.documents.document import SCANS_SHOWN, Document
-
-from ..crew import Crew
-from ..patches import received
-from ..text import excerpts
-from . import voice
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.patches import received
 
 MAX_IMAGE_BYTES = 32 * 2**20  # a phone's photo may be too large to save, and can still be shown
 
 
+_AUDIO_SUFFIXES = (".ogg", ".oga", ".opus", ".mp3", ".m4a", ".wav", ".flac")
+_NOT_SET_UP = "The operator has not set up transcription (`tools.media.audio`)."
+
+PERMANENT_TEXT_BYTES = 8000  # a text up to this stays in the conversation
+WHOLE_BYTES = 100_000
+START_BYTES, END_BYTES = 10_000, 20_000  # of a longer log, whose errors are mostly at its end
+EXCERPT_TAG = "<crew:excerpt>"
+_EXCERPT = re.compile(rf"\n{EXCERPT_TAG}\n.*?\n</crew:excerpt>", re.DOTALL)
+
+
 @dataclass(slots=True)
-class Shown:
+class AttachmentContent:
+    """What a model is shown of one file."""
+
     text: str
     images: list[tuple[Attachment, bytes]] = field(default_factory=list)
 
 
-async def read(crew: Crew, caller: RunContext, attachment: Attachment, *, takes_images: bool) -> Shown:
-    """Raises a `Refusal` if the file cannot be had."""
+async def read_attachment(
+    crew: Crew, ctx: RunContext, attachment: Attachment, *, takes_images: bool
+) -> AttachmentContent:
+    """Download and save a file, and return what the model is shown of it. Raises a `Refusal` if it cannot be had."""
     limit = MAX_IMAGE_BYTES if takes_images and attachment.media_type.startswith("image/") else MAX_FILE_BYTES
     if attachment.size > limit:
         raise Refusal(f"it is over {limit // 2**20} MiB.")
@@ -39,41 +51,47 @@ async def read(crew: Crew, caller: RunContext, attachment: Attachment, *, takes_
     if data is None:
         raise Refusal("it has been erased.")
     try:
-        path = await save(caller.workdir, _path_for(caller.agent, attachment), data)
+        path = await save_attachment(ctx.workdir, _choose_path(ctx.agent, attachment), data)
         saved = f"Saved as {path} in your working directory."
     except Refusal as why:
         saved = f"Not saved: {why}"
     if attachment.name.lower().endswith(received.SUFFIXES):
-        saved = f"{saved} {await received.note(crew, caller, data)}".rstrip()
+        saved = f"{saved} {await received.note(crew, ctx, data)}".rstrip()
     if not attachment.url:  # another agent's file is read when it is needed
-        return Shown(wrap("file", saved, name=attachment.name))
+        return AttachmentContent(wrap_in_tag("file", saved, name=attachment.name))
     if (kind := reader.kind_of(attachment.name, data)) == "image" and not takes_images:
-        return Shown(wrap("file", f"{saved} The image was skipped: your model cannot take it.", name=attachment.name))
-    if kind == "text" and voice.is_audio(attachment):
-        return Shown(await voice.heard(crew, caller, File(attachment.name, data), saved))
+        return AttachmentContent(
+            wrap_in_tag("file", f"{saved} The image was skipped: your model cannot take it.", name=attachment.name)
+        )
+    if kind == "text" and _is_audio(attachment):
+        return AttachmentContent(await _transcribe_audio(crew, ctx, File(attachment.name, data), saved))
     try:
-        return await _shown(attachment, data, saved, caller, takes_images)
+        return await _read_document(attachment, data, saved, ctx, takes_images)
     except Refusal as why:
-        return Shown(wrap("file", f"{saved} Its content was skipped. {why}", name=attachment.name))
+        return AttachmentContent(wrap_in_tag("file", f"{saved} Its content was skipped. {why}", name=attachment.name))
 
 
-async def _shown(attachment: Attachment, data: bytes, saved: str, caller: RunContext, takes_images: bool) -> Shown:
-    member, room = caller.request.member.id, caller.max_text_bytes
+async def _read_document(
+    attachment: Attachment, data: bytes, saved: str, ctx: RunContext, takes_images: bool
+) -> AttachmentContent:
+    member, room = ctx.request.member.id, ctx.max_text_bytes
     document = await reader.read(attachment.name, data, member)
     about = f"{saved} {document.note}".strip()
     if document.picture:
-        pictures, text = [document.picture], wrap("file", about, name=attachment.name)
+        pictures, text = [document.picture], wrap_in_tag("file", about, name=attachment.name)
     else:
         pictures = await reader.draw(data, list(document.scans().values())[: SCANS_SHOWN * takes_images], member)
-        about += _about_scans(document, len(pictures))
-        text = excerpts.of_file(attachment.name, about, document.text, with_end=document.kind == "text", room=room)
-    return Shown(text, [(replace(attachment, media_type=picture.media_type), picture.data) for picture in pictures])
+        about += _describe_scans(document, len(pictures))
+        text = _format_file_text(attachment.name, about, document.text, with_end=document.kind == "text", room=room)
+    return AttachmentContent(
+        text, [(replace(attachment, media_type=picture.media_type), picture.data) for picture in pictures]
+    )
 
 
-def _about_scans(document: Document, drawn: int) -> str:
+def _describe_scans(document: Document, drawn: int) -> str:
     if not (lines := list(document.scans())):
         return ""
-    about = f" It has {counted(len(lines), 'scanned page')}"
+    about = f" It has {pluralize(len(lines), 'scanned page')}"
     if not drawn:
         return f"{about}, which your model cannot see."
     if drawn == len(lines):
@@ -81,24 +99,89 @@ def _about_scans(document: Document, drawn: int) -> str:
     return f"{about}. The first {drawn} are shown as pictures; read with offset {lines[drawn]} shows more."
 
 
-def _path_for(agent: Agent, attachment: Attachment) -> PurePosixPath:
+def _choose_path(agent: Agent, attachment: Attachment) -> PurePosixPath:
     """Choose where to save it. A harness finds settings by name, in subfolders too, so it gets a prefixed copy."""
     path = PurePosixPath(attachment.name)
     if attachment.url or agent.acp:
         path = PurePosixPath(path.name.strip(". ") or "attachment")
-        path = PurePosixPath(clip(path.stem, 70) + path.suffix[:10])
+        path = PurePosixPath(truncate(path.stem, 70) + path.suffix[:10])
     return PurePosixPath("attachments", f"copy-of-{path}") if agent.acp else path
 
 
-async def save(workdir: Workdir, path: PurePosixPath, data: bytes) -> str:
-    """Under this name, or a numbered one: a file that is already there is never replaced."""
+async def save_attachment(workdir: Workdir, path: PurePosixPath, data: bytes) -> str:
+    """Save the file under this name, or a numbered one, and return that. An existing file is never replaced."""
     # Discord calls every pasted picture image.png, so counting alone would run out.
     for mark in ("", *(f"-{number}" for number in range(2, 10)), f"-{hashlib.sha256(data).hexdigest()[:8]}"):
         name = str(path.with_stem(path.stem + mark))
-        with suppress(Exists):
+        with suppress(FileExists):
             await workdir.write(name, data, replace=False)
             return name
         with suppress(Refusal):
             if await workdir.read(name) == data:
                 return name
     raise Refusal("too many files have this name.")
+
+
+def _is_audio(attachment: Attachment) -> bool:
+    return attachment.media_type.startswith("audio/") or attachment.name.lower().endswith(_AUDIO_SUFFIXES)
+
+
+async def _transcribe_audio(crew: Crew, ctx: RunContext, recording: File, saved: str) -> str:
+    """Return a voice message's words for the model, or tell the member why it was not transcribed."""
+    audio, why = crew.settings.tools.media.audio, _NOT_SET_UP
+    if audio.transcribers:
+        try:
+            words = await crew.models.transcribe(ctx.agent, audio, recording, ctx.meter)
+        except RunFailed as failure:
+            why = str(failure)
+        else:
+            about = f"{saved} What its sender says in it, transcribed:"
+            return wrap_in_tag("file", f"{about}\n{words[:WHOLE_BYTES] or '(no words)'}", name=recording.name)
+    with ctx.transaction_if_running() as run:
+        if not run.parent:  # else the run that passed the file on has said so
+            notice = Post(f"🎙️ {inline_code(recording.name)} was not transcribed. {why}", reply_to=ctx.request.message)
+            crew.outbox.post(ctx.request.place, notice, session=run.session)
+    return wrap_in_tag(
+        "file", f"{saved} It is audio, which was skipped. The member has been told.", name=recording.name
+    )
+
+
+def _format_file_text(name: str, about: str, text: str, *, with_end: bool, room: int) -> str:
+    """Format a file's text for a message.
+
+    A long one goes in an excerpt, which only its own turn sees. `room` is the most bytes that the model can be shown.
+    """
+    whole = min(WHOLE_BYTES, room)
+    size = len(text[: whole + 1].encode())
+    if size <= min(PERMANENT_TEXT_BYTES, whole):
+        return wrap_in_tag("file", f"{about} Its content:\n{text}" if text else f"{about} It has no text.", name=name)
+    lines = text.count("\n") + (not text.endswith("\n"))
+    if size > whole:
+        start = _take_start(text, min(START_BYTES, whole // 3) if with_end else whole)
+        end = _take_end(text.removesuffix("\n"), min(END_BYTES, whole * 2 // 3)) if with_end else ""
+        first = start.count("\n") + 1
+        last = max(first, lines - end.count("\n") - bool(end))
+        start = start.removesuffix("\n")
+        text = f"{start}\n[Lines {first}-{last} are left out. Grep the file, or read from offset {first}.]\n{end}"
+    return (
+        wrap_in_tag("file", f"{about} The whole is there: {lines:,} lines.", name=name)
+        + "\n"
+        + wrap_in_tag("excerpt", text)
+    )
+
+
+def strip_excerpts(message: str) -> str:
+    """Return a message as later turns read it: without excerpts, but still saying where each long file is."""
+    return _EXCERPT.sub("", message)
+
+
+def _take_start(text: str, size: int) -> str:
+    start = text[:size].encode()[:size].decode(errors="ignore")
+    cut = start.rfind("\n") + 1
+    return start[:cut] if cut > len(start) // 2 else start
+
+
+def _take_end(text: str, size: int) -> str:
+    end = text[-size:].encode()[-size:].decode(errors="ignore")
+    cut = end.find("\n") + 1
+    return end[cut:] if cut < len(end) // 2 else end

@@ -1,4 +1,4 @@
-"""One generation of one run, as its runtime and its tools see it."""
+"""Implements `Host`: the engine's side of one run, as its runtime and its tools see it."""
 
 import asyncio
 import sys
@@ -8,42 +8,46 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import TypeVar
 
-from threadcrew.core import compaction, repos
-from threadcrew.core.errors import Outdated, Refusal, RunFailed, Suspended
-from threadcrew.core.host import OpenCall
-from threadcrew.core.markup import split_markup
-from threadcrew.core.models import Prompt, Traits
-from threadcrew.core.permit import Permit
-from threadcrew.core.records import Call, Run, Session, Step
-from threadcrew.core.speech import spoken
+from threadcrew.core.agent.interfaces import OpenCall
+from threadcrew.core.agent.tools import RunContext, Tool
+from threadcrew.core.errors import Refusal, RunFailed, SettingsChanged, Suspended
+from threadcrew.core.files.workdir import SlotUser, Workdir
+from threadcrew.core.formatting import truncate
+from threadcrew.core.llm import compaction
+from threadcrew.core.llm.markup import split_markup
+from threadcrew.core.llm.models import ModelTraits, Prompt
+from threadcrew.core.llm.transcript import Image, Message, estimate_text_tokens
+from threadcrew.core.llm.visible_text import extract_visible_text
+from threadcrew.core.policy import access
+from threadcrew.core.policy.permit import Permit
+from threadcrew.core.records import Run, Session, Step, StoredCall
 from threadcrew.core.status import Status
-from threadcrew.core.text import clip
-from threadcrew.core.tools import Tool
-from threadcrew.core.transcript import Image, Message, text_tokens
-from threadcrew.core.waits import waiting_for
-from threadcrew.core.workdir import Asker, Workdir
+from threadcrew.core.waits import report_wait
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.helpdesk import briefing
+from threadcrew.engine.memory import recall
+from threadcrew.engine.patches.checkout import checkout
+from threadcrew.engine.patches.closed import ClosedWorkdir
+from threadcrew.engine.policy import permissions
+from threadcrew.engine.posts import cards, outcomes
+from threadcrew.engine.runs import interim_text, questions, spawn, transitions
+from threadcrew.engine.scheduler import ActiveRun
+from threadcrew.engine.text import prompt_text
 from threadcrew.store.store import Store
 
-from ..crew import Crew
-from ..patches.checkout import checkout
-from ..patches.closed import ClosedWorkdir
-from ..policy import permits
-from ..posts import cards, outcomes
-from ..runs import questions, sessions, unsaid, waiting
-from ..scheduler import Seat
-from ..text import prompting
-from . import background, inbox, missed_calls, withdrawing
-from .call import CallContext
-from .meter import AnswerMeter, Meter
-from .old_outputs import output_tool
-from .window import Window
+from . import inbox, missed_calls, tool_call
+from .context_window import ContextWindow, make_read_output_tool
+from .meter import AnswerMeter, BudgetMeter
+from .tool_call import CallContext
 
 T = TypeVar("T")
 
-_LEAST_TEXT_BYTES = 3000
+_MIN_TEXT_BYTES = 3000
 
 
 class SessionMemo:
+    """Implements `Memo` on a session's row."""
+
     def __init__(self, store: Store, session: Session) -> None:
         self._store, self._session = store, session
 
@@ -57,49 +61,59 @@ class SessionMemo:
 
 
 class RunHost:
-    def __init__(self, crew: Crew, run: Run, seat: Seat, permit: Permit) -> None:
-        self._crew, self._store, self._seat = crew, crew.store, seat
+    """The host of one generation of a run. Each wake or restart gets a new one."""
+
+    def __init__(self, crew: Crew, run: Run, active: ActiveRun, permit: Permit) -> None:
+        self._crew, self._store, self._active = crew, crew.store, active
         self.run = run
         self.request, self.session = self._store.requests[run.request], self._store.sessions[run.session]
         self.memo = SessionMemo(self._store, self.session)
         self._slot_waits: list[ExitStack] = []
-        self._work_under(permit)
+        self._apply_permit(permit)
 
-    def _work_under(self, permit: Permit) -> None:
+    def _apply_permit(self, permit: Permit) -> None:
         session = self.session
         self.permit, self.agent = permit, permit.settings.agents[self.run.agent]
-        self.model = permit.model(self.agent, session)
+        self.model = permit.choose_model(self.agent, session)
         # A child that began in the sandbox stays in it, whatever the config says by now.
         was_sandboxed = session.sandboxed and session.depth > 0
-        session.sandboxed = was_sandboxed or sessions.is_sandboxed(self._crew, self.agent, session.depth)
+        session.sandboxed = was_sandboxed or spawn.is_sandboxed(self._crew, self.agent, session.depth)
         self._tools: Mapping[str, Tool] | None = None
         self._system = ""
-        self._background: str | None = None
-        self._drop("meter", "answer_meter", "workdir")  # the pool and the sandbox may be others
+        self._extra_context: str | None = None
+        self._drop_cached("meter", "answer_meter", "workdir")  # the pool and the sandbox may be others
 
     def close(self) -> None:
-        """Its parts refer back to it, which would keep the transcript in memory until a rare full collection."""
-        self._drop("meter", "answer_meter", "workdir", "_window")
+        """Drop the cached parts.
 
-    def _drop(self, *parts: str) -> None:
+        They refer back to the host, which would keep the transcript in memory until a rare full collection.
+        """
+        self._drop_cached("meter", "answer_meter", "workdir", "_window")
+
+    def _drop_cached(self, *parts: str) -> None:
         for part in parts:
             vars(self).pop(part, None)
 
     @cached_property
-    def _window(self) -> Window:
-        return Window(self._crew, self)
+    def _window(self) -> ContextWindow:
+        return ContextWindow(self._crew, self)
 
     @cached_property
-    def meter(self) -> Meter:
-        return Meter(self._crew, self.run, self.owning, self._require_current)
+    def meter(self) -> BudgetMeter:
+        return BudgetMeter(self._crew, self.run, self.transaction_if_running, self._require_current_settings)
 
     @cached_property
     def answer_meter(self) -> AnswerMeter:
-        return AnswerMeter(self._crew, self.run, self.owning, self._require_current, self._seat)
+        return AnswerMeter(
+            self._crew, self.run, self.transaction_if_running, self._require_current_settings, self._active
+        )
 
     @contextmanager
-    def owning(self) -> Iterator[Run]:
-        """A transaction that happens only if this generation still runs. It settles a kill against a finish."""
+    def transaction_if_running(self) -> Iterator[Run]:
+        """Open a transaction, or raise `Suspended` if this generation no longer runs.
+
+        This settles a kill against a finish.
+        """
         with self._store.transaction():
             run = self._store.runs.get(self.run.id)
             if run is None or run.status is not Status.RUNNING or run.generation != self.run.generation:
@@ -107,21 +121,24 @@ class RunHost:
             self.run = run
             yield run
 
-    def _require_current(self) -> None:
-        """A retry or a fallback must not go to a model, or with a key, that the config no longer has."""
-        if self._seat.model_call and not self.agent.acp and self.permit.settings is not self._crew.settings:
-            raise Outdated
+    def _require_current_settings(self) -> None:
+        """Raise `SettingsChanged` after a reload.
+
+        A retry or a fallback must not go to a model, or with a key, that the config no longer has.
+        """
+        if self._active.model_call and not self.agent.acp and self.permit.settings is not self._crew.settings:
+            raise SettingsChanged
 
     @cached_property
     def workdir(self) -> Workdir:
         agent = self.agent
         if agent.acp and agent.acp.cwd and not self._crew.settings.workers.temporal:
             agent = replace(agent, cwd=agent.acp.cwd)  # so that attachments land where the harness works
-        session, asker = self.session, Asker(self.request.member.id, self._show_slot_wait)
+        session, asker = self.session, SlotUser(self.request.member.id, self._show_slot_wait)
         workdir = self._crew.workdirs.open(
             session.directory, agent, self.memo, sandboxed=session.sandboxed, asker=asker
         )
-        why = repos.barrier(self._crew.settings.repos, session, self.request.place, self.request.member)
+        why = access.find_checkout_refusal(self._crew.settings.repos, session, self.request.place, self.request.member)
         return ClosedWorkdir(workdir.describe(), str(why)) if why else workdir
 
     async def checkout(self, repo: str, ref: str | None) -> str:
@@ -130,12 +147,12 @@ class RunHost:
     def _show_slot_wait(self, waiting: bool) -> None:
         if waiting:
             self._slot_waits.append(wait := ExitStack())
-            wait.enter_context(waiting_for("a free command slot"))
+            wait.enter_context(report_wait("a free command slot"))
         else:
             self._slot_waits.pop(0).close()
 
     @property
-    def _traits(self) -> Traits:
+    def _traits(self) -> ModelTraits:
         return self._crew.models.traits(self.agent, self.model.primary)
 
     @property
@@ -148,29 +165,32 @@ class RunHost:
 
     @property
     def max_text_bytes(self) -> int:
-        """A byte for each token of the window fills about a quarter of it."""
-        return sys.maxsize if self.agent.acp else max(self._traits.context_window, _LEAST_TEXT_BYTES)
+        """The most that one output or file may take.
+
+        A byte for each token of the window fills about a quarter of it.
+        """
+        return sys.maxsize if self.agent.acp else max(self._traits.context_window, _MIN_TEXT_BYTES)
 
     @property
     def transcript(self) -> Sequence[Message]:
-        return background.beside_request(self._window.messages, self._background or "")
+        return _insert_extra_context(self._window.messages, self._extra_context or "")
 
-    async def _gather_background(self) -> str:
-        if self._background is None:
-            self._background = await background.gather(self._crew, self)
-        return self._background
+    async def _load_extra_context(self) -> str:
+        if self._extra_context is None:
+            self._extra_context = await _gather_extra_context(self._crew, self)
+        return self._extra_context
 
-    async def take_inbox(self) -> None:
-        await self._gather_background()
+    async def read_inbox(self) -> None:
+        await self._load_extra_context()
         store = self._store
         while self.has_unread():
-            letters = store.inbox.for_reading(self.session.key, self.run.id)
-            if store.sessions[self.session.key].is_closed_to(self.run.asked_in):
+            items = store.inbox.for_reading(self.session.key, self.run.id)
+            if store.sessions[self.session.key].is_confined_elsewhere(self.run.asked_in):
                 # `/focus` has moved its session to a private thread, from which the notes may come.
-                letters = [letter for letter in letters if letter.run]
-            read = await inbox.read(self._crew, self, letters, takes_images=self.takes_images)
+                items = [item for item in items if item.run]
+            read = await inbox.read_items(self._crew, self, items, takes_images=self.takes_images)
             async with store.files.staged(data for _, data in read.images) as contents:
-                with self.owning():
+                with self.transaction_if_running():
                     images = (
                         Image(file.media_type, store.files.add(file.name, content, self.session.key))
                         for (file, _), content in zip(read.images, contents, strict=True)
@@ -178,21 +198,21 @@ class RunHost:
                     self._window.append([Message("user", "\n\n".join(read.parts), tuple(images))])
                     if read.changes:
                         store.sessions.update(self.session, **read.changes)
-                    for letter in letters:
-                        store.inbox.remove(letter)
+                    for item in items:
+                        store.inbox.remove(item)
 
     def has_unread(self) -> bool:
         return bool(self._store.inbox.count_unread(self.session.key, self.run.id))
 
-    def instructions(self) -> str:
+    def system_prompt(self) -> str:
         grant = None if self.session.depth else self.permit.grant
         machine = self.workdir.describe() if "exec" in (self._tools or {}) else ""
         extra = "\n\n".join(filter(None, [machine, grant.system_prompt if grant else ""]))
-        return prompting.system_prompt(
+        return prompt_text.build_system_prompt(
             self.permit, self.agent, self.session, self._tools or {}, extra, lean=self.is_lean
         )
 
-    async def image_data(self, image: Image) -> bytes | None:
+    async def load_image(self, image: Image) -> bytes | None:
         return await self._store.files.read(image.file)
 
     def drop_oldest(self, count: int) -> None:
@@ -200,123 +220,160 @@ class RunHost:
 
     async def tools(self) -> Mapping[str, Tool]:
         if self.permit.settings is not self._crew.settings:
-            self._work_under(current_permit(self._crew, self.run))
+            self._apply_permit(require_current_permit(self._crew, self.run))
         if self._tools is None:
             found = [tool for source in self._crew.tool_sources for tool in await source()]
-            self._tools = self.permit.tools(self.agent, self.session, [*self._crew.tools, *found])
+            self._tools = self.permit.filter_tools(self.agent, self.session, [*self._crew.tools, *found])
             if self.is_lean:
-                self._tools = self.permit.lean_tools(self.agent, self.session, self._tools)
-        return self._offered()
+                self._tools = self.permit.filter_lean_tools(self.agent, self.session, self._tools)
+        return self._get_offered_tools()
 
-    def _offered(self) -> Mapping[str, Tool]:
-        """The way back to old outputs comes with the first that shrinks, when the cache is lost in any case."""
+    def _get_offered_tools(self) -> Mapping[str, Tool]:
+        """Return the tools to offer.
+
+        `read_output` joins them with the first hidden output, when the cache is lost in any case.
+        """
         if self.run.report_only or self._tools is None:
             return {}
-        return {**self._tools, self._way_back.spec.name: self._way_back} if self._shrinks() else self._tools
+        return (
+            {**self._tools, self._read_output_tool.spec.name: self._read_output_tool}
+            if self._hides_outputs()
+            else self._tools
+        )
 
     @property
     def tool_names(self) -> Collection[str]:
-        """Before it has asked for its tools, as after a restart, those that are built in."""
+        """The names of the run's tools. Before it has asked for them, as after a restart, those that are built in."""
         return [tool.spec.name for tool in self._crew.tools] if self._tools is None else self._tools
 
     def has_written_call(self, reply: Message) -> bool:
-        """An external agent's tools are its own affair."""
+        """Whether the reply holds a tool call written as text. An external agent's tools are its own affair."""
         return not self.agent.acp and missed_calls.has_written_call(reply, self.tool_names)
 
     @cached_property
-    def _way_back(self) -> Tool:
-        return output_tool(self._store.transcript)
+    def _read_output_tool(self) -> Tool:
+        return make_read_output_tool(self._store.transcript)
 
-    def _shrinks(self) -> bool:
-        return bool(self._window.shrunk) and not self.permit.denies(self.agent, self.session, self._way_back)
+    def _hides_outputs(self) -> bool:
+        return bool(self._window.hidden_outputs) and not self.permit.denies_tool(
+            self.agent, self.session, self._read_output_tool
+        )
 
-    async def prompt(self, *, shrink: bool = False) -> Prompt:
+    async def build_prompt(self, *, shrink: bool = False) -> Prompt:
         tools = await self.tools()
-        self._system = self._system or self.instructions()
+        self._system = self._system or self.system_prompt()
         traits = self._traits
-        beside = await self._gather_background()  # again, if `tools` has met new settings
-        room = compaction.room(traits, text_tokens(self._system + beside) + sum(t.spec.tokens for t in tools.values()))
-        whole = not self._shrinks()
-        messages = await self._window.fitted(room, shrink=shrink, takes_images=traits.takes_images, whole_outputs=whole)
-        specs = tuple(tool.spec for tool in self._offered().values())
-        messages = background.beside_request(messages, beside)
+        beside = await self._load_extra_context()  # again, if `tools` has met new settings
+        room = compaction.count_available_tokens(
+            traits, estimate_text_tokens(self._system + beside) + sum(t.spec.tokens for t in tools.values())
+        )
+        whole = not self._hides_outputs()
+        messages = await self._window.fit_messages(
+            room, shrink=shrink, takes_images=traits.takes_images, whole_outputs=whole
+        )
+        specs = tuple(tool.spec for tool in self._get_offered_tools().values())
+        messages = _insert_extra_context(messages, beside)
         return Prompt(self._system, messages, specs, self.session.thinking or self.agent.thinking)
 
     @asynccontextmanager
     async def interruptible(self) -> AsyncIterator[None]:
         try:
-            async with asyncio.timeout(None) as self._seat.model_call:
-                with self._seat.on_new_settings(partial(withdrawing.cut_model_call, self._crew, self)):
+            async with asyncio.timeout(None) as self._active.model_call:
+                with self._active.on_new_settings(partial(tool_call.cancel_withdrawn_model_call, self._crew, self)):
                     yield
-        except Outdated:
+        except SettingsChanged:
             pass
         except TimeoutError:
-            if not (self._seat.model_call and self._seat.model_call.expired()):
+            if not (self._active.model_call and self._active.model_call.expired()):
                 raise
         finally:
-            self._seat.model_call = None
+            self._active.model_call = None
 
-    def open_step(self) -> Step | None:
+    def unfinished_step(self) -> Step | None:
         return self._store.steps.get(self.run.id)
 
-    async def patiently(self, write: Callable[[], T]) -> T:
+    async def retry_until_stored(self, write: Callable[[], T]) -> T:
         return await self._store.patiently(write)
 
     def begin_step(self, reply: Message) -> Step:
-        with self.owning() as run:
-            self._seat.streamed.clear()
+        with self.transaction_if_running() as run:
+            self._active.streamed.clear()
             if not self.agent.acp and split_markup(reply.text).opened_by_template:
                 self._crew.starts_in_reasoning.add(run.model)
             now = self._crew.clock.now()
-            self._store.runs.update(run, steps=run.steps + 1, resumes=0, elapsed=run.seconds(now), running_since=now)
+            self._store.runs.update(
+                run, steps=run.steps + 1, resumes=0, elapsed=run.running_seconds(now), running_since=now
+            )
             return self._store.steps.add(Step(run=run.id, reply=replace(reply, calls=()) if run.report_only else reply))
 
     def open_calls(self, step: Step, limit: int) -> Sequence[OpenCall]:
         begun = {call.position: call for call in self._store.calls.of(step)}
         return [
-            CallContext(self._crew, self, self._seat, asked, row)
+            CallContext(self._crew, self, self._active, asked, row)
             for position, asked in enumerate(step.reply.calls[:limit])
-            if (row := begun.get(position) or Call(run=step.run, position=position)).result is None
+            if (row := begun.get(position) or StoredCall(run=step.run, position=position)).result is None
         ]
 
     def end_step(self, step: Step, missing: str) -> None:
-        with self.owning() as run:
+        with self.transaction_if_running() as run:
             entry, yielded = self.move_to_transcript(step, missing), run.yielded
             written = self.has_written_call(step.reply)
-            withheld = written and missed_calls.ask_again(self._crew, run)
+            withheld = written and missed_calls.request_real_call(self._crew, run)
             if written and not withheld:
                 self._store.footnotes.add(run, missed_calls.ONE_NOT_RUN)
-            words = "" if withheld else spoken(step.reply.text, self.tool_names)
-            said = unsaid.take_in_passing(self._crew, run, words) if yielded else ""
+            words = "" if withheld else extract_visible_text(step.reply.text, self.tool_names)
+            said = interim_text.compose_progress_text(self._crew, run, words) if yielded else ""
             if not withheld:
-                unsaid.note(self._crew, run, entry, step.reply)
-            outcomes.say_in_passing(self._crew, run, said)
+                interim_text.remember_interim_text(self._crew, run, entry, step.reply)
+            outcomes.post_interim_text(self._crew, run, said)
             if yielded:
-                waiting.wait_for_children(self._crew, run)
+                transitions.wait_for_children(self._crew, run)
         if yielded:
             raise Suspended
 
     def move_to_transcript(self, step: Step, missing: str = "") -> int:
-        """Part of the transaction that decides what the run does next. Returns the id of the reply's entry."""
+        """Move the step into the transcript, and return the id of the reply's entry.
+
+        Call it in the transaction that decides what the run does next.
+        """
         entry = self._window.append(self._store.steps.messages(step, missing))
         self._store.steps.remove(step)
         return entry
 
     def show_activity(self, activity: str) -> None:
-        with self.owning() as run:
-            self._store.runs.update(run, tool=clip(activity, 100))
-            cards.touch(self._crew, run)  # with the same tool too, since the cost has moved
+        with self.transaction_if_running() as run:
+            self._store.runs.update(run, tool=truncate(activity, 100))
+            cards.refresh_card(self._crew, run)  # with the same tool too, since the cost has moved
 
-    def approve(self, action: str, key: str) -> None:
-        with self.owning() as run:
-            if questions.is_approved(self._crew, run, key, action):
+    def require_approval(self, action: str, key: str) -> None:
+        with self.transaction_if_running() as run:
+            if questions.check_approval(self._crew, run, key, action):
                 return
         raise Suspended
 
 
-def current_permit(crew: Crew, run: Run) -> Permit:
-    """Checked whenever work starts or resumes, and when the config changes under it."""
+def require_current_permit(crew: Crew, run: Run) -> Permit:
+    """Return the run's permit, or raise `RunFailed`.
+
+    It is checked whenever work starts or resumes, and when the config changes.
+    """
     try:
-        return permits.check_run(crew, run)
+        return permissions.require_run_permit(crew, run)
     except Refusal as why:
-        raise RunFailed(permits.withdrawn(why)) from None
+        raise RunFailed(permissions.format_withdrawn(why)) from None
+
+
+async def _gather_extra_context(crew: Crew, context: RunContext) -> str:
+    """Collect what a model is shown beside a request and never finds in the transcript: memories, and a help desk's
+    documents.
+    """
+    parts = [await briefing.for_prompt(crew, context), await recall.for_prompt(crew, context)]
+    return "".join(f"{part}\n\n" for part in parts if part)
+
+
+def _insert_extra_context(messages: list[Message], extra_context: str) -> list[Message]:
+    """Put the context in the last message from a person, so that all before it can stay in a provider's cache."""
+    for index in reversed(range(len(messages) if extra_context else 0)):
+        if (message := messages[index]).role == "user":
+            return [*messages[:index], replace(message, text=extra_context + message.text), *messages[index + 1 :]]
+    return messages

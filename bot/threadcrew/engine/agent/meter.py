@@ -1,4 +1,4 @@
-"""Watches a run's model calls: holds them to the limits, and shows a slow answer as it comes."""
+"""Meters a run's model calls: holds them to the limits, and shows a slow answer as a draft while it streams."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -6,21 +6,21 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property, partial
 
 from threadcrew.config.sections.limits import Limits
-from threadcrew.core.errors import DiskTrouble, Suspended
-from threadcrew.core.models import CostQuote, Hold, Usage
-from threadcrew.core.posts import Post
-from threadcrew.core.records import Awaits, Kind, Run
-from threadcrew.core.spending import Payer
-from threadcrew.core.text import clip, closed
-from threadcrew.core.waits import waiting_for
+from threadcrew.core.chat.posts import Post
+from threadcrew.core.errors import Suspended, WriteFailed
+from threadcrew.core.formatting import close_code_block, truncate
+from threadcrew.core.llm.models import CostQuote, Hold, Usage
+from threadcrew.core.policy.spending import Payer
+from threadcrew.core.records import Run, RunKind, WaitReason
+from threadcrew.core.waits import report_wait
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import budget, permissions
+from threadcrew.engine.policy.budget import reserve_hold, reserve_hold_now
+from threadcrew.engine.posts import audit_log, outcomes
+from threadcrew.engine.runs.end import get_visible_stream
+from threadcrew.engine.scheduler import ActiveRun
 
-from ..crew import Crew
-from ..policy import budget, holds, permits
-from ..posts import audit, outcomes
-from ..runs.partial_work import streamed_text
-from ..scheduler import Seat
-
-Owning = Callable[[], AbstractContextManager[Run]]
+RunTransaction = Callable[[], AbstractContextManager[Run]]
 
 _DRAFT_AFTER_SECONDS = 1
 _DRAFT_CHARACTERS = 1800
@@ -29,106 +29,122 @@ _WARNING_CHARACTERS = 1500
 log = logging.getLogger(__name__)
 
 
-class Meter:
-    """For a call whose text is not an answer, such as a summary or a search."""
+class BudgetMeter:
+    """The meter for a call whose text is not an answer, such as a summary or a search."""
 
-    def __init__(self, crew: Crew, run: Run, owning: Owning, check: Callable[[], None] = lambda: None) -> None:
-        """`check` comes before each attempt, and may forbid it."""
-        self._crew, self._owning, self._check, self._awaits = crew, owning, check, run.awaits
+    def __init__(
+        self, crew: Crew, run: Run, transaction: RunTransaction, check: Callable[[], None] = lambda: None
+    ) -> None:
+        """Meter the calls of `run`. `check` comes before each attempt, and may forbid it."""
+        self._crew, self._transaction, self._check, self._awaits = crew, transaction, check, run.awaits
         self._run = run
 
     @cached_property
     def _payer(self) -> Payer:
-        return budget.payer_of(self._crew, self._run)
+        return budget.get_payer(self._crew, self._run)
 
     async def reserve(self, quote: CostQuote) -> Hold:
-        hold = await holds.reserve(self._crew, self._payer, quote, partial(self._allowed, quote), self._waiting)
-        self._note_wait(None)  # one that a crash left behind
-        return self._watched(hold)
+        hold = await reserve_hold(
+            self._crew, self._payer, quote, partial(self._check_limits, quote), self._show_budget_wait
+        )
+        self._store_wait_reason(None)  # one that a crash left behind
+        return self._wrap_hold(hold)
 
-    def begin(self, quote: CostQuote) -> Hold:
-        return self._watched(holds.reserve_now(self._crew, self._payer, quote, partial(self._allowed, quote)))
+    def reserve_now(self, quote: CostQuote) -> Hold:
+        return self._wrap_hold(reserve_hold_now(self._crew, self._payer, quote, partial(self._check_limits, quote)))
 
     def warn(self, text: str) -> None:
         log.warning("run %s: %s", self._run.id, text)
-        with suppress(DiskTrouble, Suspended), self._owning() as run:
+        with suppress(WriteFailed, Suspended), self._transaction() as run:
             place = self._crew.store.requests[run.request].place
             if (place.guild, text) not in self._crew.warnings:
                 self._crew.warnings.add((place.guild, text))
-                notice = f"⚠️ {clip(text, _WARNING_CHARACTERS)} The bot's log has the details."
-                audit.record(self._crew, place, notice, run)
+                notice = f"⚠️ {truncate(text, _WARNING_CHARACTERS)} The bot's log has the details."
+                audit_log.record(self._crew, place, notice, run)
 
-    def _watched(self, hold: Hold) -> Hold:
+    def _wrap_hold(self, hold: Hold) -> Hold:
         return hold
 
     @contextmanager
-    def _allowed(self, quote: CostQuote) -> Iterator[Limits]:
+    def _check_limits(self, quote: CostQuote) -> Iterator[Limits]:
         self._check()
-        with self._owning() as run:
-            limits = permits.of_run(self._crew, run).limits
-            budget.check_steps(self._crew, limits, run)
+        with self._transaction() as run:
+            limits = permissions.get_run_permit(self._crew, run).limits
+            budget.require_steps_left(self._crew, limits, run)
             yield limits
             if run.model != quote.model:
                 self._crew.store.runs.update(run, model=quote.model)
 
     @contextmanager
-    def _waiting(self) -> Iterator[None]:
-        self._note_wait(Awaits.BUDGET)
+    def _show_budget_wait(self) -> Iterator[None]:
+        self._store_wait_reason(WaitReason.BUDGET)
         try:
-            with waiting_for("other calls to finish, because a spending limit is near"):
+            with report_wait("other calls to finish, because a spending limit is near"):
                 yield
         finally:
-            self._note_wait(None)
+            self._store_wait_reason(None)
 
-    def _note_wait(self, awaits: Awaits | None) -> None:
-        """So that a reader of the database can tell this wait from a stall."""
+    def _store_wait_reason(self, awaits: WaitReason | None) -> None:
+        """Store that the run waits for budget, so that a reader of the database can tell this wait from a stall."""
         if awaits != self._awaits:
             self._awaits = awaits
-            with suppress(DiskTrouble, Suspended), self._owning() as run:
+            with suppress(WriteFailed, Suspended), self._transaction() as run:
                 self._crew.store.runs.update(run, awaits=awaits)
 
 
-class AnswerMeter(Meter):
-    def __init__(self, crew: Crew, run: Run, owning: Owning, check: Callable[[], None], seat: Seat) -> None:
-        super().__init__(crew, run, owning, check)
-        self._seat = seat
+class AnswerMeter(BudgetMeter):
+    """The meter for a call whose text is the answer, and so is shown as a draft."""
 
-    def _watched(self, hold: Hold) -> Hold:
-        self._seat.streamed.clear()
-        return _WatchedHold(self._crew, self._seat, hold)
+    def __init__(
+        self, crew: Crew, run: Run, transaction: RunTransaction, check: Callable[[], None], active: ActiveRun
+    ) -> None:
+        super().__init__(crew, run, transaction, check)
+        self._active = active
+
+    def _wrap_hold(self, hold: Hold) -> Hold:
+        self._active.streamed.clear()
+        return _DraftHold(self._crew, self._active, hold)
 
 
-class _WatchedHold:
-    def __init__(self, crew: Crew, seat: Seat, hold: Hold) -> None:
-        self._crew, self._seat, self._hold = crew, seat, hold
+class _DraftHold:
+    """A hold that also collects the streamed text, and shows it as a draft."""
+
+    def __init__(self, crew: Crew, active: ActiveRun, hold: Hold) -> None:
+        self._crew, self._active, self._hold = crew, active, hold
         self.cap, self.rationed = hold.cap, hold.rationed
 
-    def text(self, delta: str) -> None:
-        self._seat.streamed.append(delta)
-        self._crew.timers.set(("draft", self._seat.run), self._crew.clock.now() + _DRAFT_AFTER_SECONDS, self._show)
+    def add_text(self, delta: str) -> None:
+        self._active.streamed.append(delta)
+        self._crew.timers.set(
+            ("draft", self._active.run), self._crew.clock.now() + _DRAFT_AFTER_SECONDS, self._update_draft
+        )
 
-    def count(self, output_tokens: int) -> None:
-        self._hold.count(output_tokens)
+    def report_output(self, output_tokens: int) -> None:
+        self._hold.report_output(output_tokens)
 
     def settle(self, usage: Usage) -> None:
-        self._crew.timers.cancel(("draft", self._seat.run))
+        self._crew.timers.cancel(("draft", self._active.run))
         self._hold.settle(usage)
 
-    def _show(self) -> None:
-        run = self._crew.store.runs.get(self._seat.run)
-        if run and run.status.live and (text := streamed_text(self._crew, run)):
+    def _update_draft(self) -> None:
+        run = self._crew.store.runs.get(self._active.run)
+        if run and run.status.live and (text := get_visible_stream(self._crew, run)):
             cursor = "\n\n▍" if text.endswith("|") else " ▍"  # or a table would get one more column
-            pages = self._crew.surface.courier.paginate(Post(closed(clip(text, _DRAFT_CHARACTERS) + cursor)))
+            pages = self._crew.surface.courier.paginate(
+                Post(close_code_block(truncate(text, _DRAFT_CHARACTERS) + cursor))
+            )
             _show_draft(self._crew, run, pages[0].text)  # with its tables drawn
 
 
 def _show_draft(crew: Crew, run: Run, text: str) -> None:
     store = crew.store
     session, request = store.sessions[run.session], store.requests[run.request]
-    if run.kind is Kind.BACKGROUND and not session.thread:
+    if run.kind is RunKind.BACKGROUND and not session.thread:
         return
     post = (
-        Post(text, persona=outcomes.persona(crew, session)) if session.thread else Post(text, reply_to=request.message)
+        Post(text, persona=outcomes.get_persona(crew, session))
+        if session.thread
+        else Post(text, reply_to=request.message)
     )
     with store.transaction():
-        crew.outbox.draft(run, request.place, post, channel=session.thread)
+        crew.outbox.show_draft(run, request.place, post, channel=session.thread)

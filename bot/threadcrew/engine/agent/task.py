@@ -1,51 +1,73 @@
-"""The task that works on a run, and the boundary at which whatever goes wrong becomes its status."""
+"""The asyncio task that works on a run.
 
+It enforces the run's deadlines, and turns whatever goes wrong into its status.
+"""
+
+import asyncio
 import logging
-from collections.abc import Callable
-from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from functools import partial
 
 from threadcrew.config.errors import ConfigError
-from threadcrew.core.errors import DiskTrouble, LimitReached, Refusal, RunFailed, Suspended
-from threadcrew.core.records import Kind, Run
-from threadcrew.core.status import Event, Status
-from threadcrew.core.waits import shown_by
+from threadcrew.config.sections.limits import Limits
+from threadcrew.core.agent.interfaces import Host
+from threadcrew.core.errors import LimitReached, Refusal, RunFailed, Suspended, WriteFailed
+from threadcrew.core.formatting import format_duration
+from threadcrew.core.records import Run, RunKind
+from threadcrew.core.status import RunEvent, Status
+from threadcrew.core.waits import wait_reporter
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.patches.making import attach_patches
+from threadcrew.engine.policy import budget, permissions
+from threadcrew.engine.posts import cards
+from threadcrew.engine.runs.end import end_at_limit, end_run, handle_final_reply
+from threadcrew.engine.runs.transitions import apply_event
+from threadcrew.engine.scheduler import ActiveRun
 
-from ..crew import Crew
-from ..patches.making import attach_patches
-from ..posts import waits
-from ..runs import endings
-from ..runs.transitions import move
-from ..scheduler import Seat
-from . import deadlines, missed_calls
-from .host import RunHost, current_permit
+from . import missed_calls
+from .host import RunHost, require_current_permit
 
 _TYPING_AFTER_SECONDS = 0.3
 _LAST_PATCH_SECONDS = 20
 
+
+_AFTER_FIRST_WORD_SECONDS = 60
+
+_STALL_CHECKS = 20  # within the limit, so it is passed by a twentieth at most
+
 log = logging.getLogger(__name__)
 
 
-async def work(crew: Crew, seat: Seat) -> None:
-    shown_by.set(partial(waits.shown, crew, seat.run))
+async def run_task(crew: Crew, active: ActiveRun) -> None:
+    """Work on the run until it ends or waits. After a failed write, go on from what was stored."""
+    wait_reporter.set(partial(cards.show_wait, crew, active.run))
     while True:
         try:
-            return await _start(crew, seat)
+            return await _start_run(crew, active)
         except Suspended:
             return None
-        except DiskTrouble as trouble:
-            await crew.clock.sleep(trouble.retry_seconds)  # and then go on from what was stored, as after a crash
+        except WriteFailed as write_error:
+            await crew.clock.sleep(write_error.retry_seconds)  # and then go on from what was stored, as after a crash
 
 
-async def _start(crew: Crew, seat: Seat) -> None:
-    await _pace(crew, crew.store.runs.get(seat.run))
+async def _start_run(crew: Crew, active: ActiveRun) -> None:
+    await _pace_child(crew, crew.store.runs.get(active.run))
     with crew.store.transaction():
-        run = crew.store.runs.get(seat.run)
-        if run is None or not (move(crew, run, Event.START) or run.status is Status.RUNNING):
+        run = crew.store.runs.get(active.run)
+        if run is None or not (apply_event(crew, run, RunEvent.START) or run.status is Status.RUNNING):
             return
     try:
-        with closing(RunHost(crew, run, seat, current_permit(crew, run))) as host:
-            await _see_through(crew, host, seat)
+        with closing(RunHost(crew, run, active, require_current_permit(crew, run))) as host:
+            await _work_until_end(crew, host, active)
         return
     except RunFailed as withdrawn:
         reason = str(withdrawn)
@@ -54,58 +76,59 @@ async def _start(crew: Crew, seat: Seat) -> None:
         reason = "Something broke inside the bot. Its log has the details."
     with crew.store.transaction():
         if run := crew.store.runs.get(run.id):
-            endings.end(crew, run, Event.FAIL, reason=reason)
+            end_run(crew, run, RunEvent.FAIL, reason=reason)
 
 
-async def _see_through(crew: Crew, host: RunHost, seat: Seat) -> None:
-    end: Callable[[Run], object]
+async def _work_until_end(crew: Crew, host: RunHost, active: ActiveRun) -> None:
+    """Get the run's answer within its deadlines, or end it with the reason why there is none."""
+    finish: Callable[[Run], object]
     try:
-        async with deadlines.enforced(crew, host, seat):
-            with _typing(crew, host):
-                await _answer(crew, host)
+        async with _enforce_deadlines(crew, host, active):
+            with _show_typing(crew, host):
+                await _get_answer(crew, host)
         return
-    except deadlines.Late as late:
-        end = partial(endings.end, crew, event=Event.TIME_OUT, reason=str(late))
+    except _DeadlinePassed as late:
+        finish = partial(end_run, crew, event=RunEvent.TIME_OUT, reason=str(late))
     except LimitReached as reached:
-        end = partial(endings.reach_limit, crew, reached=reached)
+        finish = partial(end_at_limit, crew, reached=reached)
     except RunFailed as failure:
-        end = partial(endings.end, crew, event=Event.FAIL, reason=str(failure))
+        finish = partial(end_run, crew, event=RunEvent.FAIL, reason=str(failure))
     except ConfigError as error:
         log.error("run %s: %s", host.run.id, error)
         reason = "One of the agent's files cannot be read. The bot's log names it."
-        end = partial(endings.end, crew, event=Event.FAIL, reason=reason)
+        finish = partial(end_run, crew, event=RunEvent.FAIL, reason=reason)
     with suppress(TimeoutError):
         async with crew.clock.timeout(_LAST_PATCH_SECONDS):
             await _attach_patches(crew, host)
-    await host.patiently(partial(_as_owner, host, end))
+    await host.retry_until_stored(partial(_end_if_running, host, finish))
 
 
-def _as_owner(host: RunHost, end: Callable[[Run], object]) -> None:
-    with host.owning() as run:
-        end(run)
+def _end_if_running(host: RunHost, finish: Callable[[Run], object]) -> None:
+    with host.transaction_if_running() as run:
+        finish(run)
 
 
-async def _answer(crew: Crew, host: RunHost) -> None:
+async def _get_answer(crew: Crew, host: RunHost) -> None:
     runtime = crew.runtime_for(host.agent)
     while True:
         step = await runtime.answer(host)
         await _attach_patches(crew, host)
-        await _pace(crew, host.run)
-        with host.owning() as run:
+        await _pace_child(crew, host.run)
+        with host.transaction_if_running() as run:
             host.move_to_transcript(step)
             reply = step.reply
             if host.has_written_call(reply):
-                if missed_calls.ask_again(crew, run):
+                if missed_calls.request_real_call(crew, run):
                     continue
-                reply = missed_calls.with_warning(reply, host.tool_names)
-            if endings.conclude(crew, run, reply, partial(missed_calls.note_refusals, crew, run)):
+                reply = missed_calls.add_not_run_warning(reply, host.tool_names)
+            if handle_final_reply(crew, run, reply, partial(missed_calls.add_refusal_footnotes, crew, run)):
                 return
 
 
-async def _pace(crew: Crew, run: Run | None) -> None:
-    """Children start and end in crowds. A channel's turn does not queue behind them."""
-    if run and run.kind is not Kind.TURN:
-        await crew.turnstile.enter()
+async def _pace_child(crew: Crew, run: Run | None) -> None:
+    """Wait for the pacer, as children start and end in crowds. A channel's turn does not queue behind them."""
+    if run and run.kind is not RunKind.TURN:
+        await crew.pacer.wait_turn()
 
 
 async def _attach_patches(crew: Crew, host: RunHost) -> None:
@@ -115,9 +138,95 @@ async def _attach_patches(crew: Crew, host: RunHost) -> None:
         log.warning("run %s: no patch: %s", host.run.id, why)
 
 
-def _typing(crew: Crew, host: RunHost) -> AbstractContextManager[None]:
+def _show_typing(crew: Crew, host: RunHost) -> AbstractContextManager[None]:
     run = host.run
-    if run.kind is Kind.BACKGROUND and run.asked_in != host.session.thread:
+    if run.kind is RunKind.BACKGROUND and run.asked_in != host.session.thread:
         return nullcontext()
-    delay = 0 if run.kind is Kind.QUICK else _TYPING_AFTER_SECONDS
+    delay = 0 if run.kind is RunKind.QUICK else _TYPING_AFTER_SECONDS
     return crew.surface.typing(host.request.place.account, run.asked_in, delay=delay)
+
+
+class _DeadlinePassed(Exception):
+    """The run is out of time. The message says which limit it has met."""
+
+
+@asynccontextmanager
+async def _enforce_deadlines(crew: Crew, host: Host, active: ActiveRun) -> AsyncIterator[None]:
+    """Cancel the block when the run's time is up or it has stalled, by the limits as they are at each moment."""
+    reason, limits = "", None
+
+    def give_up(why: str) -> None:
+        nonlocal reason
+        if not reason:
+            reason = why
+            deadline.reschedule(0)
+
+    def set_alarms() -> None:
+        nonlocal limits
+        run = host.run
+        allowed = budget.get_time_limit(crew, run)
+        stall_limit = (
+            _get_stall_limit(permissions.get_run_permit(crew, run).limits, host) if run.kind is RunKind.TURN else 0
+        )
+        if limits == (allowed, stall_limit):
+            return
+        limits = allowed, stall_limit
+        alarms.close()
+        if allowed:
+            left = allowed - run.running_seconds(crew.clock.now())
+            alarms.callback(crew.clock.call_later(left, lambda: give_up(budget.format_timeout(allowed))).cancel)
+        stalled = f"It timed out, having got no further for {format_duration(stall_limit)} (`stalledTurnSeconds`)."
+        alarms.enter_context(_watch_for_stall(crew, active, stall_limit, lambda: give_up(stalled)))
+
+    try:
+        async with asyncio.timeout(None) as deadline:
+            with ExitStack() as alarms, active.on_new_settings(set_alarms):
+                set_alarms()
+                yield
+    except TimeoutError:
+        if not deadline.expired():
+            raise
+        raise _DeadlinePassed(reason) from None
+
+
+def _get_stall_limit(limits: Limits, host: Host) -> float:
+    """Return the seconds that a turn may go without progress.
+
+    The operator's own figure holds. The default outlasts the wait for the slowest model's first word.
+    """
+    if "stalled_turn_seconds" in limits.model_fields_set or host.agent.acp:
+        return limits.stalled_turn_seconds
+    providers = filter(None, (host.agent.providers.get(name.partition("/")[0]) for name in host.model.names))
+    return max([limits.stalled_turn_seconds, *(each.silence_seconds + _AFTER_FIRST_WORD_SECONDS for each in providers)])
+
+
+@contextmanager
+def _watch_for_stall(crew: Crew, active: ActiveRun, limit: float, on_stall: Callable[[], object]) -> Iterator[None]:
+    """Call `on_stall` if the run gets no further for `limit` seconds. 0 watches nothing.
+
+    A channel's turns go one at a time, so one that stalls holds up everybody there.
+    """
+    if limit:
+        _check_for_stall(crew, active, limit, on_stall)
+    try:
+        yield
+    finally:
+        crew.timers.cancel(("stall", active.run))
+
+
+def _check_for_stall(
+    crew: Crew, active: ActiveRun, limit: float, on_stall: Callable[[], object], last: object = None, since: float = 0
+) -> None:
+    if (progress := _snapshot_progress(crew, active)) != last:
+        since = crew.clock.monotonic()
+    if crew.clock.monotonic() - since >= limit:
+        on_stall()
+    else:
+        again = partial(_check_for_stall, crew, active, limit, on_stall, progress, since)
+        crew.timers.set(("stall", active.run), crew.clock.now() + limit / _STALL_CHECKS, again)
+
+
+def _snapshot_progress(crew: Crew, active: ActiveRun) -> tuple[object, ...]:
+    run, step = crew.store.runs.get(active.run), crew.store.steps.get(active.run)
+    calls = [call.result is None for call in crew.store.calls.of(step)] if step else []
+    return run and (run.steps, run.tool), len(active.streamed), calls

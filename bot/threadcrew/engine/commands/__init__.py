@@ -1,1 +1,1 @@
-"""What people can ask for by slash command, typed command or button. No model is involved."""
+"""Slash commands, typed commands, buttons and menus: how they are declared and dispatched, and the built-in ones."""

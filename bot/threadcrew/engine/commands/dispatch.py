@@ -1,92 +1,182 @@
-"""The one access check in front of every command, and the one way to its handler."""
+"""Checks access for every command and calls its handler.
+
+A command that stops work does so even when it cannot be stored.
+"""
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from inspect import iscoroutinefunction
 from typing import cast
 
-from threadcrew.core.commands import Choice, Command
-from threadcrew.core.errors import DatabaseLocked, DiskTrouble, Refusal
-from threadcrew.core.posts import Reply
-from threadcrew.core.records import Run
-from threadcrew.core.text import one_line
+from pydantic import TypeAdapter, ValidationError
 
-from ..declaring.invocation import Invocation
-from ..declaring.options import MOST_CHOICES, as_they_are
-from ..policy import permits
-from ..runs import killing
+from threadcrew.core.chat.commands import Choice, Command
+from threadcrew.core.chat.incoming import ChatMessage
+from threadcrew.core.chat.people import Member, Place
+from threadcrew.core.chat.posts import Reply
+from threadcrew.core.errors import DatabaseLocked, Refusal, WriteFailed
+from threadcrew.core.formatting import to_one_line
+from threadcrew.core.records import Run
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import permissions
+from threadcrew.engine.runs import kill
+from threadcrew.engine.text import wording
+from threadcrew.engine.write_queue import PendingWrite
+
+from .declaration import Invocation
+from .options import MAX_CHOICES, to_choices
 from .registry import DECLARATIONS
+
+STOP_WAIT_SECONDS = 1  # for a lock to pass, so that the usual reply can be given
 
 log = logging.getLogger(__name__)
 
 
 class MassKill(DatabaseLocked):
-    """Storing it takes long enough to notice, so it goes the way of a kill that meets a lock: the work stops first."""
+    """A kill of so many runs that storing it takes long.
+
+    It is treated like one that meets a lock: the work stops first.
+    """
 
     cause = "The bot cannot write just now"
     retry_seconds = 0.02  # for the connections to close
 
 
-def is_allowed(use: Invocation) -> bool:
-    also_for = DECLARATIONS[use.command.name].also_for
-    return bool(permits.of(use.crew, use.place, use.member).grant or (also_for and also_for(use)))
+def is_allowed(ctx: Invocation) -> bool:
+    """Whether the allowlists, or the command's `also_for`, admit the member."""
+    also_for = DECLARATIONS[ctx.command.name].also_for
+    return bool(permissions.get_permit(ctx.crew, ctx.place, ctx.member).grant or (also_for and also_for(ctx)))
 
 
 def is_view(command: Command) -> bool:
+    """Whether the command only shows something, and so needs no transaction."""
     declared = DECLARATIONS[command.name]
     only_shows = declared.shows_without and not command.text(declared.shows_without).strip()
     return iscoroutinefunction(declared.handler) or bool(only_shows)
 
 
-def check(use: Invocation) -> None:
-    if checked := DECLARATIONS[use.command.name].check:
-        checked(use)
+def run_precheck(ctx: Invocation) -> None:
+    """Run the check that the command declares for before its form opens. Raises `Refusal`."""
+    if checked := DECLARATIONS[ctx.command.name].check:
+        checked(ctx)
 
 
-def stops(use: Invocation) -> list[Run] | None:
-    """The runs that the command would kill, or None if it is not one that stops work. Raises `Refusal`."""
-    find = DECLARATIONS[use.command.name].stops
-    with _boundary(use):
-        return find(use) if find else None
+def find_runs_to_stop(ctx: Invocation) -> list[Run] | None:
+    """Return the runs that the command would kill, or None if it is not one that stops work. Raises `Refusal`."""
+    find = DECLARATIONS[ctx.command.name].stops
+    with _catch_crashes(ctx):
+        return find(ctx) if find else None
 
 
-async def view(use: Invocation) -> Reply:
-    with _boundary(use):
-        answer = DECLARATIONS[use.command.name].handler(use)
+async def run_view(ctx: Invocation) -> Reply:
+    """Call the handler outside any transaction."""
+    with _catch_crashes(ctx):
+        answer = DECLARATIONS[ctx.command.name].handler(ctx)
         return answer if isinstance(answer, Reply) else await answer
 
 
-def act(use: Invocation, record: Callable[[Reply], None]) -> Reply:
-    """`record` runs in the command's own transaction, to mark it as taken. Raises `Refusal` or `DiskTrouble`."""
+def run_action(ctx: Invocation, record: Callable[[Reply], None]) -> Reply:
+    """Call the handler in one transaction, in which `record` then marks the command as handled.
+
+    Raises `Refusal` or `WriteFailed`.
+    """
 
     def commit() -> Reply:
-        with use.crew.store.transaction():
-            record(answer := cast(Reply, DECLARATIONS[use.command.name].handler(use)))
+        with ctx.crew.store.transaction():
+            record(answer := cast(Reply, DECLARATIONS[ctx.command.name].handler(ctx)))
             return answer
 
-    if not use.crew.backlog and len(stops(use) or ()) > killing.MASS_KILL_RUNS:
+    if not ctx.crew.write_queue and len(find_runs_to_stop(ctx) or ()) > kill.MASS_KILL_RUNS:
         raise MassKill
-    with _boundary(use):
+    with _catch_crashes(ctx):
         try:
             return commit()
-        except DiskTrouble:
+        except WriteFailed:
             return commit()  # the failure may have freed the reserve
 
 
 @contextmanager
-def _boundary(use: Invocation) -> Iterator[None]:
+def _catch_crashes(ctx: Invocation) -> Iterator[None]:
     try:
         yield
     except Refusal:
         raise
     except Exception:
-        log.exception("the command %s broke", use.command.name)
+        log.exception("the command %s broke", ctx.command.name)
         raise Refusal("Something broke inside the bot, and nothing was done. Its log has the details.") from None
 
 
-def complete(use: Invocation, name: str, typed: str) -> list[Choice]:
-    option = next(option for option in DECLARATIONS[use.command.name].signature.options if option.name == name)
-    choices = option.complete(use) if option.complete else as_they_are(option.choices)
+def autocomplete(ctx: Invocation, name: str, typed: str) -> list[Choice]:
+    """Return the option's choices that contain what has been typed."""
+    option = next(option for option in DECLARATIONS[ctx.command.name].signature.options if option.name == name)
+    choices = option.complete(ctx) if option.complete else to_choices(option.choices)
     matching = (choice for choice in choices if typed.strip().casefold() in " ".join(choice).casefold())
-    return [Choice(one_line(shown, 100), value) for shown, value in matching if len(value) <= 100][:MOST_CHOICES]
+    return [Choice(to_one_line(shown, 100), value) for shown, value in matching if len(value) <= 100][:MAX_CHOICES]
+
+
+@dataclass(frozen=True, slots=True)
+class _PendingStop:
+    """A stop command that is not stored yet, as it is saved for a restart."""
+
+    place: Place
+    member: Member
+    command: Command
+    event: str
+
+
+def halt_and_queue(
+    ctx: Invocation, write: Callable[[], object], write_error: WriteFailed
+) -> tuple[PendingWrite, str] | None:
+    """Halt the runs of a stop command whose write failed, and queue the write.
+
+    Returns the pending write and what to say of it, or None if this is no command that stops work.
+    """
+    if (victims := find_runs_to_stop(ctx)) is None:
+        return None
+    crew, runs = ctx.crew, kill.list_unhalted(ctx.crew, victims)
+    matters = bool(runs or ctx.member.moderator)
+    # Behind a lock, it is kept for a message of theirs that may be waiting too.
+    if not (matters or (isinstance(write_error, DatabaseLocked) and not crew.write_queue.is_full)):
+        raise Refusal("There is no active run of yours to stop: any there were have already ended.")
+    pending = kill.halt_runs(
+        crew, runs, write, write_error, by=ctx.member, note=_serialize_stop(ctx) if matters else b""
+    )
+    done = f"⏹️ Killed {wording.format_run_count(runs)}." if runs else "No work was left to stop."
+    return pending, f"{done} {write_error.cause}, so this is stored as soon as it can be. Until then nothing starts."
+
+
+def replay_pending_stops(crew: Crew) -> None:
+    """Carry out the stops that were still not stored when the bot last ended."""
+    if not (lines := crew.store.stop_notes.read()):
+        return
+    for line in lines:
+        try:
+            note = TypeAdapter(_PendingStop).validate_json(line)
+        except ValidationError:
+            log.warning("a stop that was noted before the restart cannot be read")
+            continue
+        ctx = Invocation(crew, note.place, note.member, note.command, note.event)
+        try:
+            _replay_stop(ctx)
+        except WriteFailed as write_error:
+            with suppress(Refusal):
+                halt_and_queue(ctx, partial(_replay_stop, ctx), write_error)
+    crew.write_queue.save_notes()
+
+
+def _replay_stop(ctx: Invocation) -> None:
+    reading = ctx.crew.store.reading
+    if not reading.has_seen(ctx.event):
+        with suppress(Refusal):
+            run_action(ctx, lambda _: reading.mark_seen(ctx.event))
+
+
+def _serialize_stop(ctx: Invocation) -> bytes:
+    picked = ctx.command.message and ChatMessage(id=ctx.command.message.id, text="")
+    command = replace(ctx.command, attachments=(), message=picked)
+    return TypeAdapter(_PendingStop).dump_json(
+        _PendingStop(ctx.place, ctx.member, command, ctx.event), exclude_defaults=True
+    )

@@ -1,150 +1,164 @@
-"""`/crew`."""
+"""The `/crew` commands that pause the crew, block members, lower limits, choose the log channel and erase data."""
 
 import math
+from collections import Counter
 from functools import partial
 
 from pydantic.alias_generators import to_camel
 
 from threadcrew.config.sections.limits import Limits
-from threadcrew.core.commands import Option
+from threadcrew.core.chat.commands import Option
+from threadcrew.core.chat.people import Place
+from threadcrew.core.chat.posts import DM_PREFIX, Envelope, Post, Purpose, Reply
 from threadcrew.core.errors import Refusal
-from threadcrew.core.permit import lowered_limits
-from threadcrew.core.posts import Post, Reply
-from threadcrew.core.records import Block, Run
-from threadcrew.core.text import code, counted, plain
+from threadcrew.core.formatting import escape_markdown, inline_code, pluralize
+from threadcrew.core.policy.permit import lower_limits
+from threadcrew.core.records import Block, ReportedBy, Run
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.posts import audit_log
+from threadcrew.engine.privacy import erasure
+from threadcrew.engine.runs import kill, publications, threads
+from threadcrew.engine.text import wording
 from threadcrew.store.forgettings import Forgetting
 from threadcrew.store.publications import Publication
 from threadcrew.store.runs import Scope
 
-from ..declaring import options
-from ..declaring.declaration import command, moderators
-from ..declaring.invocation import Invocation, reply
-from ..posts import audit
-from ..runs import dropping, forgetting, killing, publications
-from ..text import wording
+from . import options
+from .declaration import Invocation, command, is_moderator, text_reply
 
 _LIMIT_NAMES = {to_camel(name): name for name in Limits.model_fields if name != "models"}
 
 
-def _all_work(use: Invocation) -> list[Run]:
-    use.require_moderator("pause the crew")
-    return use.crew.store.runs.live(Scope(use.place.guild))
+def _find_pause_targets(ctx: Invocation) -> list[Run]:
+    ctx.require_moderator("pause the crew")
+    return ctx.crew.store.runs.live(Scope(ctx.place.guild))
 
 
-def _members_work(use: Invocation) -> list[Run]:
-    use.require_moderator("block a member")
-    runs = use.crew.store.runs.live_of_member(use.command.text("member"))
-    return killing.with_descendants(use.crew, [run for run in runs if run.guild == use.place.guild])
+def _find_block_targets(ctx: Invocation) -> list[Run]:
+    ctx.require_moderator("block a member")
+    runs = ctx.crew.store.runs.live_of_member(ctx.command.text("member"))
+    return kill.include_descendants(ctx.crew, [run for run in runs if run.guild == ctx.place.guild])
 
 
-def _is_of(guild: str, member: str, publication: Publication, run: Run) -> bool:
+def _is_members_publication(guild: str, member: str, publication: Publication, run: Run) -> bool:
     return run.guild == guild and member in (run.member, publication.approver and publication.approver.id)
 
 
-@command("crew pause", "Moderators: stop all work in this server and refuse more", stops=_all_work, also_for=moderators)
-def pause(use: Invocation) -> Reply:
-    runs = _all_work(use)
-    use.crew.store.servers.change(use.place.guild, paused=True)
-    reason = f"Killed by {plain(use.member.name, 40)}, who paused the crew."
-    killing.kill(use.crew, runs, by=use.member, reason=reason, pausing=True)
-    publications.stop(use.crew, lambda _, run: run.guild == use.place.guild, reason)
-    return _logged(use, f"⏸️ The crew is paused until `/crew resume`. Killed {wording.tally(runs)}.")
+@command(
+    "crew pause",
+    "Moderators: stop all work in this server and refuse more",
+    stops=_find_pause_targets,
+    also_for=is_moderator,
+)
+def handle_pause(ctx: Invocation) -> Reply:
+    runs = _find_pause_targets(ctx)
+    ctx.crew.store.servers.change(ctx.place.guild, paused=True)
+    reason = f"Killed by {escape_markdown(ctx.member.name, 40)}, who paused the crew."
+    kill.kill_runs(ctx.crew, runs, by=ctx.member, reason=reason, pausing=True)
+    publications.stop(ctx.crew, lambda _, run: run.guild == ctx.place.guild, reason)
+    return _log_and_reply(ctx, f"⏸️ The crew is paused until `/crew resume`. Killed {wording.format_run_count(runs)}.")
 
 
-@command("crew resume", "Moderators: take work again", also_for=moderators)
-def resume(use: Invocation) -> Reply:
-    use.require_moderator("resume the crew")
-    if not use.crew.store.servers.of(use.place.guild).paused:
-        return reply("The crew is not paused.")
-    use.crew.store.servers.change(use.place.guild, paused=False)
-    use.crew.store.schedules.release(use.place.guild)
-    use.crew.store.after_commit(use.crew.rescheduled.set)
-    return _logged(use, "▶️ The crew takes work again.")
+@command("crew resume", "Moderators: take work again", also_for=is_moderator)
+def handle_resume(ctx: Invocation) -> Reply:
+    ctx.require_moderator("resume the crew")
+    if not ctx.crew.store.servers.of(ctx.place.guild).paused:
+        return text_reply("The crew is not paused.")
+    ctx.crew.store.servers.change(ctx.place.guild, paused=False)
+    ctx.crew.store.schedules.release(ctx.place.guild)
+    ctx.crew.store.after_commit(ctx.crew.rescheduled.set)
+    return _log_and_reply(ctx, "▶️ The crew takes work again.")
 
 
 @command(
     "crew block",
     "Moderators: kill a member's runs and refuse their requests",
     Option("member", "Whom to block; leave out to list who is blocked", "member"),
-    stops=_members_work,
+    stops=_find_block_targets,
     shows_without="member",
-    also_for=moderators,
+    also_for=is_moderator,
 )
-def block(use: Invocation) -> Reply:
-    if not (member := use.command.text("member")):
-        return _blocks(use)
-    store, guild, runs = use.crew.store, use.place.guild, _members_work(use)
+def handle_block(ctx: Invocation) -> Reply:
+    if not (member := ctx.command.text("member")):
+        return _list_blocks(ctx)
+    store, guild, runs = ctx.crew.store, ctx.place.guild, _find_block_targets(ctx)
     blocks = store.servers.of(guild).blocked
     if not blocks.get(member, Block()).by:  # the first stands
-        store.servers.change(guild, blocked=blocks | {member: Block(use.member.id, use.crew.clock.now())})
-    dropping.drop_owed(use.crew, use.place, member, runs)  # first, so that the kill's notice stays
-    killing.kill(use.crew, runs, by=use.member)
-    publications.stop(use.crew, partial(_is_of, guild, member), f"A moderator has blocked <@{member}>.")
-    return _logged(use, f"🚫 <@{member}> is blocked. Killed {wording.tally(runs)}.")
+        store.servers.change(guild, blocked=blocks | {member: Block(ctx.member.id, ctx.crew.clock.now())})
+    _drop_pending_posts(ctx.crew, ctx.place, member, runs)  # first, so that the kill's notice stays
+    kill.kill_runs(ctx.crew, runs, by=ctx.member)
+    publications.stop(
+        ctx.crew, partial(_is_members_publication, guild, member), f"A moderator has blocked <@{member}>."
+    )
+    return _log_and_reply(ctx, f"🚫 <@{member}> is blocked. Killed {wording.format_run_count(runs)}.")
 
 
-@command("crew blocked", "Moderators: list who is blocked, by whom and when", also_for=moderators)
-async def list_blocked(use: Invocation) -> Reply:
-    return _blocks(use)
+@command("crew blocked", "Moderators: list who is blocked, by whom and when", also_for=is_moderator)
+async def handle_blocked(ctx: Invocation) -> Reply:
+    return _list_blocks(ctx)
 
 
-def _blocks(use: Invocation) -> Reply:
-    use.require_moderator("list who is blocked")
-    if not (blocks := use.crew.store.servers.of(use.place.guild).blocked):
-        return reply("Nobody is blocked in this server.", secret=True)
-    lines = [f"**{counted(len(blocks), 'member')} blocked**"]
+def _list_blocks(ctx: Invocation) -> Reply:
+    ctx.require_moderator("list who is blocked")
+    if not (blocks := ctx.crew.store.servers.of(ctx.place.guild).blocked):
+        return text_reply("Nobody is blocked in this server.", secret=True)
+    lines = [f"**{pluralize(len(blocks), 'member')} blocked**"]
     for member, made in reversed(blocks.items()):
         origin = f"by <@{made.by}> on <t:{int(made.at)}:f>" if made.by else "by whom and when was not recorded"
         lines.append(f"🚫 <@{member}>, {origin}")
-    return reply("\n".join(lines), secret=True)
+    return text_reply("\n".join(lines), secret=True)
 
 
 @command(
     "crew unblock",
     "Moderators: lift a block",
     Option("member", "Whom to unblock", "member", required=True),
-    also_for=moderators,
+    also_for=is_moderator,
 )
-def unblock(use: Invocation) -> Reply:
-    use.require_moderator("unblock a member")
-    servers, guild, member = use.crew.store.servers, use.place.guild, use.command.text("member")
+def handle_unblock(ctx: Invocation) -> Reply:
+    ctx.require_moderator("unblock a member")
+    servers, guild, member = ctx.crew.store.servers, ctx.place.guild, ctx.command.text("member")
     if member not in (blocked := servers.of(guild).blocked):
-        return reply(f"<@{member}> is not blocked.")
+        return text_reply(f"<@{member}> is not blocked.")
     servers.change(guild, blocked={other: made for other, made in blocked.items() if other != member})
-    forgetting.stop_deferring(use.crew, member, guild)
-    return _logged(use, f"<@{member}> may use the crew again.")
+    erasure.start_deferred_erasure(ctx.crew, member, guild)
+    return _log_and_reply(ctx, f"<@{member}> may use the crew again.")
 
 
 @command(
     "crew limit",
     "Moderators: show the limits, or lower one for this server",
-    Option("name", "Which limit", complete=lambda _: options.as_they_are(_LIMIT_NAMES)),
+    Option("name", "Which limit", complete=lambda _: options.to_choices(_LIMIT_NAMES)),
     Option("value", "Its new value; leave out to restore the operator's", "number"),
     shows_without="name",
-    also_for=moderators,
+    also_for=is_moderator,
 )
-def limit(use: Invocation) -> Reply:
-    use.require_moderator("change limits")
-    crew, guild, value = use.crew, use.place.guild, use.command.number("value")
-    if not (named := use.command.text("name").strip()):
-        current = lowered_limits(crew.settings.limits, crew.store.servers.of(guild).limits)
-        return reply("\n".join(f"`{key}` {_shown(getattr(current, name))}" for key, name in _LIMIT_NAMES.items()))
+def handle_limit(ctx: Invocation) -> Reply:
+    ctx.require_moderator("change limits")
+    crew, guild, value = ctx.crew, ctx.place.guild, ctx.command.number("value")
+    if not (named := ctx.command.text("name").strip()):
+        current = lower_limits(crew.settings.limits, crew.store.servers.of(guild).limits)
+        return text_reply(
+            "\n".join(f"`{key}` {_format_limit(getattr(current, name))}" for key, name in _LIMIT_NAMES.items())
+        )
     key = next((key for key in _LIMIT_NAMES if key.lower() == named.lower()), None)
     if key is None:
-        raise Refusal(f"There is no limit {code(named)}. Choose from: {', '.join(_LIMIT_NAMES)}.")
+        raise Refusal(f"There is no limit {inline_code(named)}. Choose from: {', '.join(_LIMIT_NAMES)}.")
     name = _LIMIT_NAMES[key]
     ceiling = getattr(crew.settings.limits, name)
     lowered = {other: kept for other, kept in crew.store.servers.of(guild).limits.items() if other != name}
     if value is not None:
         if not 0 < value <= (ceiling or math.inf) or not (key.startswith("usd") or float(value).is_integer()):
-            kind, most = "number" if key.startswith("usd") else "whole number", f", at most {_shown(ceiling)}"
+            kind, most = "number" if key.startswith("usd") else "whole number", f", at most {_format_limit(ceiling)}"
             raise Refusal(
                 f"Moderators can only lower the operator's `{key}`: give a {kind} above 0{most * bool(ceiling)}."
             )
         lowered[name] = value
     crew.store.servers.change(guild, limits=lowered)
-    crew.store.after_commit(partial(crew.scheduler.follow, crew.settings))  # runs under way set their deadlines anew
-    return _logged(use, f"`{key}` is now {_shown(value or ceiling)} in this server.")
+    crew.store.after_commit(
+        partial(crew.scheduler.apply_settings, crew.settings)
+    )  # runs under way set their deadlines anew
+    return _log_and_reply(ctx, f"`{key}` is now {_format_limit(value or ceiling)} in this server.")
 
 
 @command(
@@ -152,14 +166,14 @@ def limit(use: Invocation) -> Reply:
     "Moderators: send starts, kills, limits and failures to a channel",
     Option("channel", "Where; this channel if left out", "channel"),
     Option("off", "Stop logging to this server's channel", "switch"),
-    also_for=moderators,
+    also_for=is_moderator,
 )
-def log_to(use: Invocation) -> Reply:
-    use.require_moderator("choose the log channel")
-    channel = None if use.command.switch("off") else use.command.text("channel") or use.place.channel
-    use.crew.store.servers.change(use.place.guild, log_channel=channel)
-    return _logged(
-        use, f"The crew's log goes to <#{channel}>." if channel else "This server's own log channel is unset."
+def handle_log_channel(ctx: Invocation) -> Reply:
+    ctx.require_moderator("choose the log channel")
+    channel = None if ctx.command.switch("off") else ctx.command.text("channel") or ctx.place.channel
+    ctx.crew.store.servers.change(ctx.place.guild, log_channel=channel)
+    return _log_and_reply(
+        ctx, f"The crew's log goes to <#{channel}>." if channel else "This server's own log channel is unset."
     )
 
 
@@ -167,24 +181,64 @@ def log_to(use: Invocation) -> Reply:
     "crew forget",
     "Erase every session that you took part in, with its files",
     Option("member", "Moderators: this member's instead", "member"),
-    also_for=moderators,
+    also_for=is_moderator,
 )
-def forget(use: Invocation) -> Reply:
-    """A member's own wish holds everywhere; a moderator's reaches no further than their server."""
-    member = use.command.text("member") or use.member.id
-    everywhere = member == use.member.id
+def handle_forget(ctx: Invocation) -> Reply:
+    """Start an erasure. A member's own request holds everywhere; a moderator's reaches no further than their server."""
+    member = ctx.command.text("member") or ctx.member.id
+    everywhere = member == ctx.member.id
     if not everywhere:
-        use.require_moderator("erase another member's data")
-    guild = None if everywhere else use.place.guild
-    wish = Forgetting(member=member, guild=guild, asker=use.member.id, place=use.place, message=use.message)
-    forgetting.begin(use.crew, wish)
-    return Reply(Post(forgetting.under_way(wish)), erasure=wish.id, redundant=wish.rows_gone)
+        ctx.require_moderator("erase another member's data")
+    guild = None if everywhere else ctx.place.guild
+    pending = Forgetting(member=member, guild=guild, asker=ctx.member.id, place=ctx.place, message=ctx.message)
+    erasure.start_erasure(ctx.crew, pending)
+    return Reply(Post(erasure.format_progress(pending)), erasure=pending.id, redundant=pending.rows_gone)
 
 
-def _shown(value: float) -> str:
+def _format_limit(value: float) -> str:
     return f"{value:,.10g}" if value else "off"
 
 
-def _logged(use: Invocation, text: str) -> Reply:
-    audit.record(use.crew, use.place, f"{use.member.mention}: {text}")
-    return reply(text)
+def _log_and_reply(ctx: Invocation, text: str) -> Reply:
+    audit_log.record(ctx.crew, ctx.place, f"{ctx.member.mention}: {text}")
+    return text_reply(text)
+
+
+def _drop_pending_posts(crew: Crew, place: Place, member: str, victims: list[Run]) -> None:
+    """Drop a blocked member's unsent posts in this server, and say so once.
+
+    `victims` are their runs, about to be killed.
+    """
+    posts = crew.store.posts
+    for anchor in posts.owed_to(member, place.guild):
+        if anchor.opens:  # first, as results may wait for it
+            threads.handle_thread_refused(crew, anchor, "the member is blocked")
+    dropped = [(each.account, each.channel) for each in posts.owed_to(member, place.guild) if _drop_post(crew, each)]
+    for child in (child for run in victims for child in crew.store.runs.children(run.id)):
+        if not (child.status.live or child.told):  # a turn holds its result back, and would post it as it ends
+            crew.store.runs.update(child, told=ReportedBy.NOTICE)
+            dropped.append((crew.store.requests[child.request].place.account, child.asked_in))
+    if dropped:
+        where = Counter((account, channel) for account, channel in dropped if not channel.startswith(DM_PREFIX))
+        account, channel = max(where, key=where.__getitem__, default=(place.account, place.channel))
+        notice = (
+            f"🚫 A moderator has blocked <@{member}>, so the bot dropped {pluralize(len(dropped), 'post')} for them."
+        )
+        crew.outbox.post(Place(account=account, channel=channel, guild=place.guild), Post(notice))
+
+
+def _drop_post(crew: Crew, envelope: Envelope) -> bool:
+    """Drop one envelope, and return whether it counts as a lost post.
+
+    What only tidies up, such as a card's last edit, still happens.
+    """
+    unsent = envelope.message is None
+    if envelope.purpose is Purpose.CARD and unsent and envelope.tried is None:
+        crew.outbox.update(envelope, due=None)
+    if not (envelope.purpose in (Purpose.RESULT, Purpose.NOTICE) or (envelope.purpose is Purpose.QUESTION and unsent)):
+        return False
+    if unsent and envelope.tried in (None, envelope.post.text):
+        crew.store.posts.remove(envelope)
+    else:
+        crew.outbox.retract(envelope)  # its draft is showing, or may be
+    return True

@@ -1,27 +1,24 @@
-"""The modules that declare commands. Their commands and groups are collected in the order that they are written."""
+"""Collects the commands and groups of the modules listed here, in the order that they are written."""
 
-from threadcrew.core.commands import Catalog, Group
+from threadcrew.core.chat.commands import Catalog, Group
+from threadcrew.engine.helpdesk import buttons as helpdesk
+from threadcrew.engine.memory import commands as memory
+from threadcrew.engine.publishing import buttons as publishing
+from threadcrew.engine.schedules import commands as schedules
 
-from ..declaring import options
-from ..declaring.declaration import Declaration
-from ..helpdesk import buttons as helpdesk
-from ..memory import commands as memory
-from ..publishing import buttons as publishing
-from ..schedules import commands as schedules
-from . import answering, asking, focusing, guidance, moderation, runs, starting, stopping, usage, viewing
+from . import help_pages, moderation, options, run_info, run_start, run_steer, run_stop, thread_focus, usage_report
+from .declaration import Declaration
 
 _MODULES = (
     options,
-    starting,
-    asking,
-    viewing,
-    runs,
-    stopping,
-    answering,
-    focusing,
-    guidance,
+    run_start,
+    run_info,
+    run_steer,
+    run_stop,
+    thread_focus,
+    help_pages,
     moderation,
-    usage,
+    usage_report,
     memory,
     schedules,
     helpdesk,

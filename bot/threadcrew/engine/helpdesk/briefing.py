@@ -1,13 +1,13 @@
 """Searches the documents before the model is called, so that an answer takes one call and no skill with tools."""
 
-from threadcrew.core.records import Kind
-from threadcrew.core.text import code, plain
-from threadcrew.core.tools import RunContext
-from threadcrew.core.wrapping import wrap
+from threadcrew.core.agent.tools import RunContext
+from threadcrew.core.formatting import escape_markdown, inline_code
+from threadcrew.core.llm.prompt_tags import wrap_in_tag
+from threadcrew.core.records import RunKind
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.text import prompt_text
 from threadcrew.search.results import Found, Hit, result_bytes
 
-from ..crew import Crew
-from ..text import prompting
 from .tickets import desk_at
 
 _PAGES_NAMED = 3
@@ -15,15 +15,15 @@ _PAGES_NAMED = 3
 
 async def for_prompt(crew: Crew, context: RunContext) -> str:
     request, run = context.request, context.run
-    if run.kind is not Kind.TURN or not desk_at(crew, request.place):
+    if run.kind is not RunKind.TURN or not desk_at(crew, request.place):
         return ""
     title = request.place.name if request.place.parent else ""
     found = await crew.library.search(context.agent, f"{title}\n{run.task}", room=result_bytes(context.max_text_bytes))
     ticket = crew.store.tickets.at(request.place, run.member)
     if ticket and ticket.opening == request.message and not run.steps:
-        with context.owning():
+        with context.transaction_if_running():
             crew.store.footnotes.add(run, _searched(found))
-    return f"{wrap('documents', found.shown())}\n{prompting.template('helpdesk')}"
+    return f"{wrap_in_tag('documents', found.shown())}\n{prompt_text.load_template('helpdesk')}"
 
 
 def _searched(found: Found) -> str:
@@ -36,4 +36,4 @@ def _searched(found: Found) -> str:
 
 def _link(hit: Hit) -> str:
     name = hit.path.rpartition("/")[2].replace("]", ")").replace("[", "(")
-    return f"[{plain(name)}]({hit.url})" if hit.url else code(hit.path)
+    return f"[{escape_markdown(name)}]({hit.url})" if hit.url else inline_code(hit.path)

@@ -2,30 +2,29 @@
 
 from typing import cast, get_args
 
-from threadcrew.core.commands import Group, Option
+from threadcrew.core.chat.commands import Group, Option
+from threadcrew.core.chat.people import Place
+from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Forbidden, Refusal
-from threadcrew.core.people import Place
-from threadcrew.core.posts import Reply
+from threadcrew.core.formatting import escape_markdown
 from threadcrew.core.records import Request
-from threadcrew.core.text import plain
+from threadcrew.engine.commands.declaration import Invocation, command, is_moderator, text_reply
+from threadcrew.engine.policy import admission, audience, permissions
+from threadcrew.engine.posts import audit_log
 from threadcrew.store.memories import Memory, MemoryScope
 
-from ..declaring.declaration import command, moderators
-from ..declaring.invocation import Invocation, reply
-from ..policy import admission, crossing, permits
-from ..posts import audit
 from . import keeping, recall
 
 MEMORY = Group("memory", "What the agents remember")
 _HEADINGS = {"member": "Yours", "channel": "Channels'", "server": "The server's"}
 
 
-@command("memory list", "Show your memories, this channel's and this server's", also_for=moderators)
-async def list_memories(use: Invocation) -> Reply:
-    crew, member = use.crew, use.member
+@command("memory list", "Show your memories, this channel's and this server's", also_for=is_moderator)
+async def list_memories(ctx: Invocation) -> Reply:
+    crew, member = ctx.crew, ctx.member
     found = {memory.id: memory for memory in crew.store.memories.written_by(member.id)}
-    found |= {memory.id: memory for memory in crew.store.memories.at(use.place)}
-    readable = await crossing.readable(crew, member, (memory.place for memory in found.values()))
+    found |= {memory.id: memory for memory in crew.store.memories.at(ctx.place)}
+    readable = await audience.filter_readable(crew, member, (memory.place for memory in found.values()))
     groups = {memory.agents for memory in found.values()}
     lines = []
     for scope, heading in _HEADINGS.items():
@@ -35,7 +34,9 @@ async def list_memories(use: Invocation) -> Reply:
             if memory.scope == scope and (memory.author == member.id or memory.place in readable)
         ]
         lines += [f"**{heading}**", *entries] if entries else []
-    return reply("\n".join(lines) or "Nothing is remembered yet. Tell an agent, or use `/memory add`.", secret=True)
+    return text_reply(
+        "\n".join(lines) or "Nothing is remembered yet. Tell an agent, or use `/memory add`.", secret=True
+    )
 
 
 @command(
@@ -44,44 +45,44 @@ async def list_memories(use: Invocation) -> Reply:
     Option("text", "One short fact", "text", required=True),
     Option("scope", "Whose it is; the server's takes a moderator", choices=get_args(MemoryScope), flag=True),
 )
-async def add(use: Invocation) -> Reply:
-    crew, place, member = use.crew, use.place, use.member
-    permit, scope = permits.of(crew, place, member), use.command.text("scope").lower() or "member"
+async def add(ctx: Invocation) -> Reply:
+    crew, place, member = ctx.crew, ctx.place, ctx.member
+    permit, scope = permissions.get_permit(crew, place, member), ctx.command.text("scope").lower() or "member"
     agent = permit.route.agent
-    if objection := permit.objection(agent):
+    if objection := permit.explain_denial(agent):
         raise Forbidden(objection)
-    if permit.forbids("memory_save", "memory"):
+    if permit.denies_command("memory_save", "memory"):
         raise Forbidden(f"The operator lets {member.mention} save no memories here.")
     if agent.memory_group is None:
         raise Refusal(f"The operator has turned memory off for **{agent.id}**.")
     if scope not in get_args(MemoryScope):
         raise Refusal(f"Choose a scope from: {', '.join(get_args(MemoryScope))}.")
-    memory = keeping.draft(crew, agent.memory_group, member, place, use.command.text("text"), cast(MemoryScope, scope))
+    memory = keeping.draft(crew, agent.memory_group, member, place, ctx.command.text("text"), cast(MemoryScope, scope))
     request = Request(place=place, member=member, created_at=crew.clock.now())
     if twin := await keeping.already_kept(crew, request, memory):
-        return reply(f"🧠 That is remembered already, as memory {twin.id}.")
+        return text_reply(f"🧠 That is remembered already, as memory {twin.id}.")
     narrower = await keeping.superseded(crew, request, memory)
     with crew.store.transaction():
-        admission.check_standing(crew, place, member)
+        admission.require_unblocked(crew, place, member)
         kept = keeping.keep(crew, memory, narrower)
         if scope != "member":
-            audit.record(
+            audit_log.record(
                 crew, place, f"🧠 {member.mention} saved memory {kept.id} for the {scope} in <#{place.channel}>."
             )
     where = "wherever everyone may read this place" if place.guild else "only in this DM"
-    return reply(f"🧠 Remembered as memory {kept.id}. It is offered {where}.")
+    return text_reply(f"🧠 Remembered as memory {kept.id}. It is offered {where}.")
 
 
 @command(
     "memory forget",
     "Erase a memory",
     Option("id", "Its number, from /memory list", required=True),
-    also_for=moderators,
+    also_for=is_moderator,
 )
-def forget(use: Invocation) -> Reply:
-    memory = keeping.erasable(use.crew, use.member, use.place, use.command.text("id"))
-    keeping.erase(use.crew, memory)
-    return reply(f"Erased memory {memory.id}.")
+def forget(ctx: Invocation) -> Reply:
+    memory = keeping.erasable(ctx.crew, ctx.member, ctx.place, ctx.command.text("id"))
+    keeping.erase(ctx.crew, memory)
+    return text_reply(f"Erased memory {memory.id}.")
 
 
 def _entry(memory: Memory, readable: set[Place], *, with_group: bool) -> str:
@@ -89,6 +90,6 @@ def _entry(memory: Memory, readable: set[Place], *, with_group: bool) -> str:
     if place.guild and place not in readable:
         return f"- `{memory.id}` *Said in a place that is gone, or that you can no longer read.*"
     where = f"<#{place.channel}>" if place.guild else "a DM"
-    group = f", to {plain(memory.agents)}" if with_group else ""
+    group = f", to {escape_markdown(memory.agents)}" if with_group else ""
     source = f"<@{memory.author}> in {where}{group}, {recall.day(memory)}"
-    return f"- `{memory.id}` {plain(memory.text, keeping.MAX_CHARACTERS)} · {source}"
+    return f"- `{memory.id}` {escape_markdown(memory.text, keeping.MAX_CHARACTERS)} · {source}"

@@ -3,15 +3,14 @@
 import unicodedata
 from collections.abc import Iterable
 
+from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place
 from threadcrew.core.errors import Forbidden, Refusal
-from threadcrew.core.people import NOBODY, Member, Place
+from threadcrew.core.formatting import inline_code
 from threadcrew.core.records import Request
-from threadcrew.core.text import code
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import audience
+from threadcrew.engine.runs import threads
 from threadcrew.store.memories import Memory, MemoryScope
-
-from ..crew import Crew
-from ..policy import crossing
-from ..runs import threads
 
 MAX_CHARACTERS = 500
 MAX_PER_MEMBER = 100  # that one member has written in one server, or in their DMs
@@ -24,7 +23,7 @@ def draft(
     crew: Crew, agents: str, member: Member, place: Place, text: str, scope: MemoryScope, others: Iterable[str] = ()
 ) -> Memory:
     """A member's memory is always the asker's own: nothing lets anyone name another."""
-    if member.id == NOBODY:
+    if member.id == AUTOMATION_ID:
         raise Forbidden("A webhook or a config job saves no memories: a member has to answer for each.")
     if scope == "server" and not place.guild:
         raise Refusal("A DM belongs to no server. Choose the scope member.")
@@ -33,7 +32,7 @@ def draft(
     return Memory(
         agents=agents,
         scope=scope,
-        owner={"member": member.id, "channel": threads.home_channel(crew, place), "server": place.guild}[scope],
+        owner={"member": member.id, "channel": threads.get_home_channel(crew, place), "server": place.guild}[scope],
         text=_visible_line(text),
         author=member.id,
         author_name=member.name,
@@ -46,13 +45,13 @@ def draft(
 async def superseded(crew: Crew, request: Request, memory: Memory) -> list[int]:
     """The same fact, said before where fewer could hear it."""
     twins = _twins(crew, memory)
-    return [twin.id for twin in twins if await crossing.may_send(crew, request, twin.place)]
+    return [twin.id for twin in twins if await audience.may_send_to(crew, request, twin.place)]
 
 
 async def already_kept(crew: Crew, request: Request, memory: Memory) -> Memory | None:
     """The same fact, if it is offered here already. Any other must not show, not even by being there."""
     twins = _twins(crew, memory)
-    offered = await crossing.admitted(crew, request, None, (twin.place for twin in twins)) if twins else ()
+    offered = await audience.filter_admitted(crew, request, None, (twin.place for twin in twins)) if twins else ()
     return next((twin for twin in twins if twin.place in offered or twin.place.channel == memory.place.channel), None)
 
 
@@ -79,7 +78,7 @@ def erasable(crew: Crew, member: Member, place: Place, named: str, agents: str |
     number = named.strip().lower().removeprefix("memory").strip("#: ")
     memory = crew.store.memories.get(int(number)) if number.isdecimal() and len(number) < 18 else None
     if memory is None or agents not in (None, memory.agents) or not _may_erase(member, place, memory):
-        raise Refusal(f"There is no memory {code(named, 20)} that you may erase. `/memory list` shows the ids.")
+        raise Refusal(f"There is no memory {inline_code(named, 20)} that you may erase. `/memory list` shows the ids.")
     if memory.scope != "member" and member.id in crew.store.servers.of(memory.guild).blocked:
         raise Forbidden("A moderator has blocked you there, so it stays for now. `/crew forget` erases it in a week.")
     return memory
@@ -95,7 +94,7 @@ def _may_erase(member: Member, place: Place, memory: Memory) -> bool:
 def erase(crew: Crew, memory: Memory) -> None:
     crew.store.memories.remove(memory)
     crew.store.scrubbing.wanted = True
-    crew.store.after_commit(crew.erased.set)
+    crew.store.after_commit(crew.cleanup_needed.set)
 
 
 def _twins(crew: Crew, memory: Memory) -> list[Memory]:
@@ -112,9 +111,9 @@ def _visible_line(text: str) -> str:
     if len(text := text.strip()) > MAX_CHARACTERS:
         raise Refusal(f"A memory takes up to {MAX_CHARACTERS} characters. Keep one short fact in each.")
     shown = (
-        letter
-        for letter in unicodedata.normalize("NFC", " ".join(text.split()))
-        if letter in _JOINERS or (unicodedata.category(letter) not in ("Cc", "Cf", "Cs") and letter < "\U000e0000")
+        item
+        for item in unicodedata.normalize("NFC", " ".join(text.split()))
+        if item in _JOINERS or (unicodedata.category(item) not in ("Cc", "Cf", "Cs") and item < "\U000e0000")
     )
     if not (line := "".join(shown).strip()):
         raise Refusal("There is nothing to remember: the text is empty.")

@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
-from threadcrew.core.text import one_line
-from threadcrew.core.tools import RunContext
-from threadcrew.core.wrapping import wrap
+from threadcrew.core.agent.tools import RunContext
+from threadcrew.core.formatting import to_one_line
+from threadcrew.core.llm.prompt_tags import wrap_in_tag
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import audience
+from threadcrew.engine.provenance import record_source
 from threadcrew.search.ranking import ranked_texts
 from threadcrew.store.memories import Memory
 
-from ..crew import Crew
-from ..policy import crossing
-from ..provenance import pass_words
 from .keeping import gist
 
 OWN_BYTES, ALL_BYTES = 2500, 4000
@@ -24,7 +24,7 @@ async def offered(crew: Crew, context: RunContext) -> list[Memory]:
     found = store.memories.at(request.place, request.member.id)
     if not (found := [memory for memory in found if memory.agents == context.agent.memory_group]):
         return []
-    places = await crossing.admitted(crew, request, context.session, (memory.place for memory in found))
+    places = await audience.filter_admitted(crew, request, context.session, (memory.place for memory in found))
     blocked = store.servers.of(request.place.guild).blocked
     allowed = (memory for memory in found if memory.place in places and memory.author not in blocked)
     return list({(memory.scope, gist(memory)): memory for memory in allowed}.values())
@@ -43,7 +43,7 @@ async def for_prompt(crew: Crew, context: RunContext) -> str:
     chosen = fitting(own, own_room)
     chosen += fitting(shared, room - size(chosen))
     more = [f"{left} more: memory_search finds them."] if (left := len(memories) - len(chosen)) else []
-    return wrap("memories", "\n".join([*shown(crew, context, chosen), *more]))
+    return wrap_in_tag("memories", "\n".join([*shown(crew, context, chosen), *more]))
 
 
 async def matching(query: str, memories: Sequence[Memory]) -> list[Memory]:
@@ -62,9 +62,9 @@ def fitting(memories: Iterable[Memory], room: int) -> list[Memory]:
 
 def shown(crew: Crew, context: RunContext, memories: Iterable[Memory]) -> list[str]:
     """The lines for a model, whose session now holds their contributors' words."""
-    with context.owning():
+    with context.transaction_if_running():
         kept = [memory for memory in memories if crew.store.memories.get(memory.id)]  # not erased during a wait
-        pass_words(crew, context.session.key, members={member for memory in kept for member in memory.contributors})
+        record_source(crew, context.session.key, members={member for memory in kept for member in memory.contributors})
     return [_line(memory) for memory in kept]
 
 
@@ -78,8 +78,8 @@ async def _closest_first(query: str, memories: list[Memory]) -> list[Memory]:
 
 def _line(memory: Memory) -> str:
     place = memory.place
-    where = f"#{one_line(place.parent_name or place.name, 40)}" if place.guild else "a DM"
-    source = f"{one_line(memory.author_name, 40)} in {where}, {day(memory)}"
+    where = f"#{to_one_line(place.parent_name or place.name, 40)}" if place.guild else "a DM"
+    source = f"{to_one_line(memory.author_name, 40)} in {where}, {day(memory)}"
     return f"[memory {memory.id} | {memory.scope} | {source}] {memory.text}"
 
 

@@ -6,24 +6,24 @@ from functools import partial
 from pydantic import Field
 
 from threadcrew.config.settings import Agent
-from threadcrew.core.output import NOTES_BYTES, output_bytes
+from threadcrew.core.agent.tool_output import NOTES_BYTES, get_output_limit
+from threadcrew.core.agent.tools import LeanForm, Tool, ToolArguments, ToolContext, define_tool
+from threadcrew.core.formatting import escape_markdown
+from threadcrew.core.llm.prompt_tags import escape_tags
 from threadcrew.core.records import Session
-from threadcrew.core.text import plain
-from threadcrew.core.tools import Arguments, Caller, Lean, Tool, define
-from threadcrew.core.wrapping import inert
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import audience
 from threadcrew.search.reading import LINES
 from threadcrew.search.results import MAX_RESULTS, result_bytes
 from threadcrew.search.words import borrows
 from threadcrew.store.memories import MemoryScope
 
-from ..crew import Crew
-from ..policy import crossing
 from . import keeping, recall
 
 _FOR_WHOM = {"member": "", "channel": " for this channel", "server": " for the server"}
 
 
-class Save(Arguments):
+class Save(ToolArguments):
     """Remember one short, lasting fact that the asker told you."""
 
     text: str
@@ -31,18 +31,18 @@ class Save(Arguments):
     replaces: str | None = Field(None, description="Id of an outdated memory")
 
 
-class Search(Arguments):
+class Search(ToolArguments):
     """Search memories and documents by keywords. Cite the sources that you use."""
 
     query: str
     max_results: int | None = None
 
 
-_LEAN_SAVE = Lean({"text": "The fact."}, "Remember a fact, when asked to remember it.", roles=("channel",))
-_LEAN_SEARCH = Lean({"query": "Keywords."}, "Search the server's documents and your memories.")
+_LEAN_SAVE = LeanForm({"text": "The fact."}, "Remember a fact, when asked to remember it.", roles=("channel",))
+_LEAN_SEARCH = LeanForm({"query": "Keywords."}, "Search the server's documents and your memories.")
 
 
-class Get(Arguments):
+class Get(ToolArguments):
     """Read on in a document that memory_search found."""
 
     path: str
@@ -50,21 +50,21 @@ class Get(Arguments):
     lines: int | None = None
 
 
-class Forget(Arguments):
+class Forget(ToolArguments):
     """Erase a memory."""
 
     id: str
 
 
-async def save(crew: Crew, caller: Caller, given: Save) -> str:
+async def save(crew: Crew, caller: ToolContext, given: Save) -> str:
     request, session, agents = caller.request, caller.session, caller.agent.memory_group or ""
-    place = crossing.origin_of_words(request, session)
+    place = audience.get_source_place(request, session)
     memory = keeping.draft(crew, agents, request.member, place, given.text, given.scope)
     if await draws_on_others(crew, caller, memory.text):
         memory.contributors = tuple({request.member.id, *crew.store.sessions.participants(session.key)})
     twin = await keeping.already_kept(crew, request, memory)
     narrower = [] if twin else await keeping.superseded(crew, request, memory)
-    with caller.owning() as run:
+    with caller.transaction_if_running() as run:
         old = keeping.erasable(crew, request.member, request.place, given.replaces, agents) if given.replaces else None
         if twin and old and old.id == twin.id:
             old = None
@@ -72,12 +72,12 @@ async def save(crew: Crew, caller: Caller, given: Save) -> str:
             keeping.erase(crew, old)
         kept = twin or keeping.keep(crew, memory, narrower)
         note = f"memory {kept.id}, in place of {old.id}" if old else f"memory {kept.id}"
-        text = plain(kept.text, keeping.MAX_CHARACTERS)
+        text = escape_markdown(kept.text, keeping.MAX_CHARACTERS)
         crew.store.footnotes.add(run, f"🧠 Remembered{_FOR_WHOM[kept.scope]}: {text} ({note})")
     return f"{'Already kept' if twin else 'Saved'} as memory {kept.id}."
 
 
-async def search(crew: Crew, caller: Caller, given: Search) -> str:
+async def search(crew: Crew, caller: ToolContext, given: Search) -> str:
     count = min(given.max_results, MAX_RESULTS) if given.max_results and given.max_results > 0 else None
     memories = await recall.matching(given.query, await recall.offered(crew, caller))
     share = 3 if caller.agent.documents else 1  # memories leave most of the result to documents
@@ -91,29 +91,29 @@ async def search(crew: Crew, caller: Caller, given: Search) -> str:
     memories = recall.fitting(memories, _room(caller))
     while found.hits and len(found.shown().encode()) + recall.size(memories) > _room(caller):
         found.hits.pop()
-    return inert(found.shown(filter(None, ["\n".join(recall.shown(crew, caller, memories))])))
+    return escape_tags(found.shown(filter(None, ["\n".join(recall.shown(crew, caller, memories))])))
 
 
-async def get(crew: Crew, caller: Caller, given: Get) -> str:
+async def get(crew: Crew, caller: ToolContext, given: Get) -> str:
     first, count = given.first or 0, given.lines if given.lines and given.lines > 0 else LINES
-    return inert(await crew.library.read(caller.agent, given.path, first, count, _room(caller)))
+    return escape_tags(await crew.library.read(caller.agent, given.path, first, count, _room(caller)))
 
 
-async def forget(crew: Crew, caller: Caller, given: Forget) -> str:
+async def forget(crew: Crew, caller: ToolContext, given: Forget) -> str:
     request = caller.request
-    with caller.owning() as run:
+    with caller.transaction_if_running() as run:
         memory = keeping.erasable(crew, request.member, request.place, given.id, caller.agent.memory_group)
         keeping.erase(crew, memory)
         crew.store.footnotes.add(run, f"🧠 Forgot memory {memory.id}")  # its text may not be for this place
     return f"Erased memory {memory.id}."
 
 
-def _room(caller: Caller) -> int:
+def _room(caller: ToolContext) -> int:
     """A longer result would lose its middle, and with it better passages than those at its end."""
-    return output_bytes(caller) - NOTES_BYTES
+    return get_output_limit(caller) - NOTES_BYTES
 
 
-async def draws_on_others(crew: Crew, caller: Caller, text: str) -> bool:
+async def draws_on_others(crew: Crew, caller: ToolContext, text: str) -> bool:
     """Whether it has a word that the model has read, but not in the asker's own request.
 
     If so it goes with any member of the session who asks to be forgotten. Otherwise one member's leaving would erase
@@ -137,7 +137,7 @@ def memory_tools(crew: Crew) -> list[Tool]:
 
     group = "memory"
     return [
-        define(
+        define_tool(
             "memory_save",
             Save,
             partial(save, crew),
@@ -147,7 +147,7 @@ def memory_tools(crew: Crew) -> list[Tool]:
             lean=_LEAN_SAVE,
             if_refused=lambda _: "A memory was not saved",
         ),
-        define(
+        define_tool(
             "memory_search",
             Search,
             partial(search, crew),
@@ -157,10 +157,10 @@ def memory_tools(crew: Crew) -> list[Tool]:
             usable=remembers,
             lean=_LEAN_SEARCH,
         ),
-        define(
+        define_tool(
             "memory_get", Get, partial(get, crew), group=group, repeatable=True, overlaps=True, usable=has_documents
         ),
-        define(
+        define_tool(
             "memory_forget",
             Forget,
             partial(forget, crew),

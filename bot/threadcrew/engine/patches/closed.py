@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from threadcrew.core.errors import Forbidden
-from threadcrew.core.workdir import Diff
+from threadcrew.core.files.workdir import Diff
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,13 +5,13 @@ import hashlib
 import secrets
 
 from threadcrew.config.sections.repos import BRANCH_PREFIX
-from threadcrew.core import diffs
+from threadcrew.core.agent.tools import RunContext
+from threadcrew.core.files import diffs
+from threadcrew.core.files.workdir import Diff
 from threadcrew.core.records import Run, Session
-from threadcrew.core.tools import RunContext
-from threadcrew.core.workdir import Diff
+from threadcrew.engine.crew import Crew
 from threadcrew.store.patches import Patch
 
-from ..crew import Crew
 from . import received
 
 _SENT, _LAST = "sent:", "patch:"  # in a session's memo, before a patch's name: the last one's digest, and its file
@@ -39,7 +39,7 @@ async def _attach(crew: Crew, caller: RunContext, name: str, diff: Diff, digest:
     patch = await _described(crew, caller, name, diff)
     data = _heading(caller.run, patch) + diff.data if patch else diff.data
     async with store.files.staged([data]) as (content,):
-        with caller.owning() as run:
+        with caller.transaction_if_running() as run:
             # Past the limit on attached files too, as no model is left to be told.
             store.files.detach(run.session, run.id, name)
             file = store.files.add(name, content, run.session, result_of=run.id)
@@ -53,7 +53,7 @@ async def _attach(crew: Crew, caller: RunContext, name: str, diff: Diff, digest:
 async def _described(crew: Crew, caller: RunContext, name: str, diff: Diff) -> Patch | None:
     if (base := diff.base) is None:
         return None
-    run, workflows = caller.run, await asyncio.to_thread(diffs.workflows, diff.data)
+    run, workflows = caller.run, await asyncio.to_thread(diffs.find_workflow_files, diff.data)
     branch = base.branch if base.branch.startswith(BRANCH_PREFIX) else _new_branch(run)
     patch = Patch(
         file=0, run=run.id, number=run.number, repo=base.repo, base=base.commit, onto=base.branch, branch=branch

@@ -4,12 +4,11 @@ import asyncio
 import json
 import re
 
-from threadcrew.core import diffs
+from threadcrew.core.agent.tools import RunContext
+from threadcrew.core.files import diffs
+from threadcrew.core.files.workdir import Diff
 from threadcrew.core.records import Session
-from threadcrew.core.tools import RunContext
-from threadcrew.core.workdir import Diff
-
-from ..crew import Crew
+from threadcrew.engine.crew import Crew
 
 SUFFIXES = (".patch", ".diff")
 CHECKS_OUT = "checks out"  # in the memo of a session that has asked for a checkout
@@ -20,12 +19,12 @@ _AUTHOR = re.compile(rb"Run: (?:#\d+ )?(\S+)\n")
 
 async def note(crew: Crew, caller: RunContext, patch: bytes) -> str:
     """Returns what the model should know."""
-    changes = list(await asyncio.to_thread(diffs.changes, patch))
+    changes = list(await asyncio.to_thread(diffs.hash_changes, patch))
     if len(changes) > _MOST_FILES:
         return ""
     author = _AUTHOR.match(patch)
     its_own = bool(author and author[1] == caller.agent.id.encode())
-    with caller.owning():
+    with caller.transaction_if_running():
         kept = [*_received(caller.session), (its_own, changes)][-_MOST_PATCHES:]
         crew.store.sessions.update(caller.session, memo={**caller.session.memo, _MEMO: json.dumps(kept)})
     return "" if its_own else warning(caller.session)
@@ -43,7 +42,7 @@ async def is_all_of(session: Session, diff: Diff) -> bool:
     received = [(its_own, changes) for its_own, changes in _received(session) if diff.continues or not its_own]
     if not received:
         return False
-    made = await asyncio.to_thread(diffs.changes, diff.data)
+    made = await asyncio.to_thread(diffs.hash_changes, diff.data)
 
     def explains(its_own: bool, changes: set[str]) -> bool:
         rest = (is_new and not its_own for change, is_new in made.items() if change not in changes)

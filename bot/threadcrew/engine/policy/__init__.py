@@ -1,1 +1,1 @@
-"""What a request may do, and what it may spend."""
+"""Checks what a request may do, see and spend, against the stored state."""

@@ -1,21 +1,21 @@
-"""Whether the bot takes a new request, or a new run, from this member just now."""
+"""Decides whether the bot takes a new request, or a new run, from a member just now."""
 
 import shutil
 
 from threadcrew.config.settings import Agent
+from threadcrew.core.chat.incoming import Attachment
+from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place
 from threadcrew.core.errors import Busy, LimitReached, OverBudget, Refusal, Unavailable
-from threadcrew.core.incoming import Attachment
-from threadcrew.core.people import NOBODY, Member, Place
 from threadcrew.core.records import Request
+from threadcrew.engine.crew import Crew
 
-from ..crew import Crew
-from . import budget, permits
+from . import budget, permissions
 
 MIN_FREE_BYTES = 200 * 2**20
 _DISK_FULL = "The bot's disk is nearly full, so it takes no new work. Its operator needs to free some space."
 
 
-def open_request(
+def admit_request(
     crew: Crew,
     place: Place,
     member: Member,
@@ -24,13 +24,14 @@ def open_request(
     *,
     unattended: bool = False,
 ) -> Request:
-    check_may_ask(crew, place, member)
+    """Check blocks, the rate, the disk and the day's budget, and store a new request. Raises `Refusal`."""
+    require_may_ask(crew, place, member)
     if not unattended:
-        check_rate(crew, place, member, message)
+        count_against_rate(crew, place, member, message)
     if shutil.disk_usage(crew.settings.home).free < MIN_FREE_BYTES:
         raise Unavailable(_DISK_FULL)
     try:
-        budget.check_day(crew, permits.of(crew, place, member), place.guild)
+        budget.require_daily_budget(crew, permissions.get_permit(crew, place, member), place.guild)
     except LimitReached as reached:
         raise OverBudget(str(reached)) from None
     return crew.store.requests.add(
@@ -38,52 +39,61 @@ def open_request(
     )
 
 
-def check_may_ask(crew: Crew, place: Place, member: Member) -> None:
-    check_standing(crew, place, member)
+def require_may_ask(crew: Crew, place: Place, member: Member) -> None:
+    """Raise a `Refusal` if the member is blocked, or the bot cannot answer in this place."""
+    require_unblocked(crew, place, member)
     if place.mute:
         raise Refusal(place.mute)
 
 
-def check_standing(crew: Crew, place: Place, member: Member) -> None:
+def require_unblocked(crew: Crew, place: Place, member: Member) -> None:
+    """Raise `Unavailable` if the member is blocked or being erased, or the server is paused."""
     server = crew.store.servers.of(place.guild)
     if member.id in server.blocked:
         raise Unavailable("A moderator has blocked you from using the crew in this server.")
     if server.paused:
         raise Unavailable("The crew is paused in this server. A moderator can start it again with `/crew resume`.")
     if any(
-        wish.guild in (None, place.guild) and not wish.rows_gone for wish in crew.store.forgettings.of_member(member.id)
+        erasure.guild in (None, place.guild) and not erasure.rows_gone
+        for erasure in crew.store.forgettings.of_member(member.id)
     ):
         raise Unavailable("Your data is being erased, and this would go with it. Ask again in a moment.")
 
 
-def check_rate(crew: Crew, place: Place, member: Member, message: str | None = None) -> None:
-    """Counts this request, unless it is one too many. One message counts once."""
-    limit = permits.of(crew, place, member).limits.requests_per_minute
-    if limit and (free_at := crew.throttle.count_request(member.id, limit, message)):
+def count_against_rate(crew: Crew, place: Place, member: Member, message: str | None = None) -> None:
+    """Count this request, or raise `Unavailable` if it is one too many. One message counts once."""
+    limit = permissions.get_permit(crew, place, member).limits.requests_per_minute
+    if limit and (free_at := crew.rate_limiter.count_request(member.id, limit, message)):
         reset = f"It resets <t:{int(free_at) + 1}:R>."
         raise Unavailable(f"You have reached the limit of {limit:.0f} requests a minute (`requestsPerMinute`). {reset}")
 
 
-def check_room_for_turn(crew: Crew, request: Request) -> None:
-    """To a member with none queued, all of another's turns count as one, so that nobody can shut a channel."""
-    limit = permits.of_request(crew, request).limits.queued_turns
+def require_room_for_turn(crew: Crew, request: Request) -> None:
+    """Raise `Busy` if the channel's queue of turns is full.
+
+    To a member with none queued, all of another's turns count as one, so that nobody can shut a channel.
+    """
+    limit = permissions.get_request_permit(crew, request).limits.queued_turns
     askers = crew.store.runs.askers_of_queued_turns(request.place.channel)
     if limit and len(askers if request.member.id in askers else set(askers)) >= limit:
-        raise _full("queuedTurns", limit, "queued turns in this channel")
+        raise _make_busy_error("queuedTurns", limit, "queued turns in this channel")
 
 
-def check_room_for_run(crew: Crew, request: Request, caller: Agent, requester_session: str) -> None:
+def require_room_for_run(crew: Crew, request: Request, caller: Agent, requester_session: str) -> None:
+    """Raise `Busy` if the member or the server has too many unfinished runs."""
     runs, member, guild = crew.store.runs, request.member.id, request.place.guild
-    limits = permits.of_request(crew, request).limits
+    limits = permissions.get_request_permit(crew, request).limits
     limit = caller.subagents.max_children_per_agent
-    unrelated = member == NOBODY and not crew.store.sessions[requester_session].depth  # each is an event of its own
+    unrelated = (
+        member == AUTOMATION_ID and not crew.store.sessions[requester_session].depth
+    )  # each is an event of its own
     if not unrelated and runs.count_of_member(member, requester_session) >= limit:
-        raise _full("maxChildrenPerAgent", limit, "unfinished runs for one member here")
+        raise _make_busy_error("maxChildrenPerAgent", limit, "unfinished runs for one member here")
     if (limit := limits.runs_per_member) and runs.count_of_member(member) >= limit:
-        raise _full("runsPerMember", limit, "unfinished runs for one member")
+        raise _make_busy_error("runsPerMember", limit, "unfinished runs for one member")
     if (limit := limits.queued_runs) and runs.count_queued(guild) >= limit:
-        raise _full("queuedRuns", limit, "queued runs in this server")
+        raise _make_busy_error("queuedRuns", limit, "queued runs in this server")
 
 
-def _full(name: str, limit: int, what: str) -> Busy:
+def _make_busy_error(name: str, limit: int, what: str) -> Busy:
     return Busy(f"The limit of {limit:.0f} {what} (`{name}`) is reached. It resets as they end.")

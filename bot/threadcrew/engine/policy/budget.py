@@ -1,106 +1,271 @@
-"""The operator's limits, and how each stands against recorded spend."""
+"""Enforces the limits on spend, steps and time. Each model call reserves its greatest cost as a hold, and settles it
+afterwards.
 
+A hold is a stored row, and the transaction that charges it deletes it. So a call is recorded exactly once: by its own
+end, by the end of its run, by a later try at a write that failed, or by the start after a crash.
+"""
+
+import secrets
 import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from functools import partial
 
 from threadcrew.config.sections.limits import Limits
-from threadcrew.core.errors import LimitReached
-from threadcrew.core.people import NOBODY
-from threadcrew.core.permit import Permit
+from threadcrew.core.chat.people import AUTOMATION_ID
+from threadcrew.core.errors import LimitReached, WriteFailed
+from threadcrew.core.formatting import format_duration, format_usd, inline_code
+from threadcrew.core.llm.models import CostQuote, Usage
+from threadcrew.core.policy.permit import Permit
+from threadcrew.core.policy.spending import LimitScope, Payer, SpendLimit, Unit, WaitQueue
 from threadcrew.core.records import Run
-from threadcrew.core.spending import Payer, Pool, PoolScope, Unit
-from threadcrew.core.text import code, dollars, duration
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.posts import audit_log
 
-from ..crew import Crew
-from ..posts import audit
-from . import permits
+from . import permissions
 
 _WARN_AT = 0.8
 _DAY_SECONDS = 86400
 
 
-def time_allowed(crew: Crew, run: Run) -> float | None:
-    return min(filter(None, (run.timeout, permits.of_run(crew, run).limits.max_run_seconds)), default=None)
+Guard = Callable[[], AbstractContextManager[Limits]]  # a transaction, which raises if the call is no longer wanted
+
+_STORED_AHEAD = 256  # output tokens that a crash would charge beyond those that have arrived
+_RECHECK_SECONDS = 15  # a limit may be raised, or the day may end
+_WRITE_AGAIN_SECONDS = 1
 
 
-def out_of_time(allowed: float) -> str:
-    return f"It timed out after {duration(allowed)}."
+def get_time_limit(crew: Crew, run: Run) -> float | None:
+    """Return the seconds that the run may take: the lower of its own timeout and `maxRunSeconds`."""
+    return min(filter(None, (run.timeout, permissions.get_run_permit(crew, run).limits.max_run_seconds)), default=None)
 
 
-def today(crew: Crew, *, days_ago: int = 0) -> str:
+def format_timeout(allowed: float) -> str:
+    return f"It timed out after {format_duration(allowed)}."
+
+
+def format_day(crew: Crew, *, days_ago: int = 0) -> str:
+    """Return the date in UTC under which spend is recorded."""
     return time.strftime("%Y-%m-%d", time.gmtime(crew.clock.now() - days_ago * _DAY_SECONDS))
 
 
-def payer_of(crew: Crew, run: Run) -> Payer:
+def get_payer(crew: Crew, run: Run) -> Payer:
     request = crew.store.requests[run.request]
-    channel, pool = request.place.parent or request.place.channel, permits.of_request(crew, request).pool
+    channel, pool = request.place.parent or request.place.channel, permissions.get_request_permit(crew, request).pool
     return Payer(run.guild, run.member, run.agent, channel, run.request, run.id, pool)
 
 
-def pools(crew: Crew, limits: Limits, payer: Payer) -> list[Pool]:
-    """Every limit that a call of this payer's draws on. A new kind of budget is one more row here."""
-    day, ledger = today(crew), crew.store.ledger
-    automated = payer.member == NOBODY and limits.usd_per_day == limits.usd_per_day_automated
-    rows: list[tuple[str, Unit, PoolScope, float, str]] = [
-        ("usdPerDayAutomated" if automated else "usdPerDay", "usd", "guild", limits.usd_per_day, _sharers(payer)),
+def list_spend_limits(crew: Crew, limits: Limits, payer: Payer) -> list[SpendLimit]:
+    """List every limit that a call of this payer draws on. A new kind of budget is one more row here."""
+    day, ledger = format_day(crew), crew.store.ledger
+    automated = payer.member == AUTOMATION_ID and limits.usd_per_day == limits.usd_per_day_automated
+    rows: list[tuple[str, Unit, LimitScope, float, str]] = [
+        (
+            "usdPerDayAutomated" if automated else "usdPerDay",
+            "usd",
+            "guild",
+            limits.usd_per_day,
+            _describe_sharers(payer),
+        ),
         ("usdPerMemberPerDay", "usd", "member", limits.usd_per_member_per_day, "one member"),
         ("usdPerRequest", "usd", "request", limits.usd_per_request, "one request"),
         ("tokensPerRequest", "tokens", "request", limits.tokens_per_request, "one request"),
         ("callsPerRequest", "calls", "request", limits.calls_per_request, "one request"),
     ]
-    found, standing = [], {}
+    found, usage_by_scope = [], {}
     for name, unit, scope, limit, whose in rows:
         if limit and getattr(payer, scope) is not None:
-            if scope not in standing:
-                standing[scope] = ledger.spent(scope, payer, day), ledger.held(scope, payer)
-            spent, held = standing[scope]
-            used_up = _used_up(crew, f"{_amount(limit, unit)} for {whose} (`{name}`)", daily=scope != "request")
-            found.append(Pool(name, unit, scope, limit, spent[unit], held[unit], used_up))
+            if scope not in usage_by_scope:
+                usage_by_scope[scope] = ledger.spent(scope, payer, day), ledger.held(scope, payer)
+            spent, held = usage_by_scope[scope]
+            used_up = _format_used_up(
+                crew, f"{_format_amount(limit, unit)} for {whose} (`{name}`)", daily=scope != "request"
+            )
+            found.append(SpendLimit(name, unit, scope, limit, spent[unit], held[unit], used_up))
     return found
 
 
-def daily_pools(crew: Crew, permit: Permit, guild: str) -> list[Pool]:
-    return pools(crew, permit.limits, Payer(guild, permit.member.id, agent="", channel="", pool=permit.pool))
+def list_daily_limits(crew: Crew, permit: Permit, guild: str) -> list[SpendLimit]:
+    return list_spend_limits(
+        crew, permit.limits, Payer(guild, permit.member.id, agent="", channel="", pool=permit.pool)
+    )
 
 
-def check_day(crew: Crew, permit: Permit, guild: str) -> None:
-    """Refuses a new request that no call could be made for."""
-    for pool in daily_pools(crew, permit, guild):
-        if _reached(pool.limit, pool.spent + crew.in_flight.cheapest):
-            raise LimitReached(pool.used_up, shared=True)
+def require_daily_budget(crew: Crew, permit: Permit, guild: str) -> None:
+    """Raise `LimitReached` if the day's budget has no room for even the cheapest call."""
+    for daily in list_daily_limits(crew, permit, guild):
+        if _is_reached(daily.limit, daily.spent + crew.in_flight.cheapest_call_usd):
+            raise LimitReached(daily.used_up_message, shared=True)
 
 
-def check_steps(crew: Crew, limits: Limits, run: Run) -> None:
-    if _reached(limit := limits.steps_per_run, run.steps - run.free_steps):
-        raise LimitReached(_used_up(crew, f"{limit:.0f} steps (`stepsPerRun`)", daily=False))
+def require_steps_left(crew: Crew, limits: Limits, run: Run) -> None:
+    if _is_reached(limit := limits.steps_per_run, run.steps - run.free_steps):
+        raise LimitReached(_format_used_up(crew, f"{limit:.0f} steps (`stepsPerRun`)", daily=False))
 
 
 def warn_moderators(crew: Crew, payer: Payer) -> None:
-    store, day = crew.store, today(crew)
+    """Tell the log channel, once a day, when most of the day's budget is spent."""
+    store, day = crew.store, format_day(crew)
     warned_on = store.servers.of(payer.guild).warned_on
     if warned_on.get(payer.pool) == day or not (request := store.requests.get(payer.request)):
         return
-    limit = permits.of_request(crew, request).limits.usd_per_day
-    if limit and _reached(limit * _WARN_AT, spent := store.ledger.spent("guild", payer, day)["usd"]):
+    limit = permissions.get_request_permit(crew, request).limits.usd_per_day
+    if limit and _is_reached(limit * _WARN_AT, spent := store.ledger.spent("guild", payer, day)["usd"]):
         store.servers.change(payer.guild, warned_on=warned_on | {payer.pool: day})
-        whose = f" for {code(payer.pool)}" if payer.pool else ""
-        warning = f"⚠️ {_WARN_AT:.0%} of the day's budget is spent{whose}: {dollars(spent)} of {dollars(limit)}."
-        audit.record(crew, request.place, warning)
+        whose = f" for {inline_code(payer.pool)}" if payer.pool else ""
+        warning = f"⚠️ {_WARN_AT:.0%} of the day's budget is spent{whose}: {format_usd(spent)} of {format_usd(limit)}."
+        audit_log.record(crew, request.place, warning)
 
 
-def _sharers(payer: Payer) -> str:
-    return code(payer.pool) if payer.pool else "this server" if payer.guild else "DMs"
+def _describe_sharers(payer: Payer) -> str:
+    return inline_code(payer.pool) if payer.pool else "this server" if payer.guild else "DMs"
 
 
-def _amount(limit: float, unit: Unit) -> str:
-    return dollars(limit) if unit == "usd" else f"{limit:,.0f} {'tokens' if unit == 'tokens' else 'model calls'}"
+def _format_amount(limit: float, unit: Unit) -> str:
+    return format_usd(limit) if unit == "usd" else f"{limit:,.0f} {'tokens' if unit == 'tokens' else 'model calls'}"
 
 
-def _used_up(crew: Crew, limit: str, *, daily: bool) -> str:
+def _format_used_up(crew: Crew, limit: str, *, daily: bool) -> str:
     if not daily:
         return f"The limit of {limit} is used up. It resets with a new request."
     midnight = int(crew.clock.now() // _DAY_SECONDS + 1) * _DAY_SECONDS
     return f"The day's limit of {limit} is used up. It resets <t:{midnight}:R>."
 
 
-def _reached(limit: float, used: float) -> bool:
+def _is_reached(limit: float, used: float) -> bool:
     return bool(limit) and round(used, 9) >= round(limit, 9)
+
+
+@dataclass(slots=True)
+class StoredHold:
+    """The engine's `Hold`: a row in the ledger."""
+
+    crew: Crew
+    id: int
+    payer: Payer
+    quote: CostQuote
+    cap: int
+    rationed: bool
+    stored_output: int = 0
+
+    def add_text(self, delta: str) -> None:
+        """Do nothing: nobody watches this call's text."""
+
+    def report_output(self, output_tokens: int) -> None:
+        if self.stored_output < min(output_tokens, self.cap):
+            self.stored_output = min(output_tokens + _STORED_AHEAD, self.cap)
+            with suppress(WriteFailed), self.crew.store.transaction():
+                self.crew.store.ledger.advance(self.id, _compute_cost(self.quote, self.stored_output))
+
+    def settle(self, usage: Usage) -> None:
+        self.crew.in_flight.costs[self.payer.run][self.id] = lambda: usage
+        try:
+            self._store_usage(usage)
+        except WriteFailed:  # until the write is made, the whole hold counts
+            at = self.crew.clock.now() + _WRITE_AGAIN_SECONDS
+            self.crew.timers.set(("settle", self.id), at, partial(self._store_usage, usage))
+
+    def _store_usage(self, usage: Usage) -> None:
+        with self.crew.store.transaction():
+            _charge(self.crew, self.id, usage)
+        costs = self.crew.in_flight.costs
+        del costs[self.payer.run][self.id]
+        if not costs[self.payer.run]:
+            del costs[self.payer.run]
+
+
+async def reserve_hold(
+    crew: Crew, payer: Payer, quote: CostQuote, guard: Guard, waiting: Callable[[], AbstractContextManager[None]]
+) -> StoredHold:
+    """Reserve a call's greatest cost, waiting for other calls if they are in the way.
+
+    Raises `LimitReached` only if the call would not fit with no other in flight.
+    """
+    crew.in_flight.record_price(quote)
+    attempt = partial(_try_reserve, crew, payer, quote, guard)
+    if isinstance(outcome := attempt(), SpendLimit):
+        with waiting():
+            while isinstance(outcome, SpendLimit):
+                outcome = await _wait_for_room(crew, payer, outcome, attempt)
+    return outcome
+
+
+async def _wait_for_room(
+    crew: Crew, payer: Payer, spend_limit: SpendLimit, attempt: Callable[[], StoredHold | SpendLimit]
+) -> StoredHold | SpendLimit:
+    """Try again until this limit is no longer the one in the way."""
+    queues, key = crew.in_flight.queues, (spend_limit.name, payer.key(spend_limit.scope))
+    queue = queues.setdefault(key, WaitQueue())
+    queue.length += 1
+    try:
+        async with queue.lock:
+            while isinstance(outcome := attempt(), SpendLimit) and outcome.name == spend_limit.name:
+                queue.freed.clear()
+                await crew.clock.wait(queue.freed, _RECHECK_SECONDS)
+            return outcome
+    finally:
+        queue.length -= 1
+        if not queue.length:
+            del queues[key]
+
+
+def reserve_hold_now(crew: Crew, payer: Payer, quote: CostQuote, guard: Guard) -> StoredHold:
+    """Reserve for a call that cannot wait, or raise `LimitReached`."""
+    if isinstance(outcome := _try_reserve(crew, payer, quote, guard), SpendLimit):
+        raise LimitReached(outcome.used_up_message, shared=True)
+    return outcome
+
+
+def settle_run_holds(crew: Crew, run: Run) -> None:
+    """Charge the run's calls as they stand, in the transaction that ends it, so that its notice can count them."""
+    if costs := crew.in_flight.costs.get(run.id):
+        for hold, so_far in costs.items():
+            _charge(crew, hold, so_far())
+        charged = crew.store.runs[run.id]
+        run.usd, run.input_tokens, run.output_tokens = charged.usd, charged.input_tokens, charged.output_tokens
+
+
+def settle_abandoned_holds(crew: Crew) -> None:
+    """Charge the calls that a crash cut short."""
+    for hold, usage in crew.store.ledger.abandoned():
+        _charge(crew, hold, usage)
+
+
+def _try_reserve(crew: Crew, payer: Payer, quote: CostQuote, guard: Guard) -> StoredHold | SpendLimit:
+    """Return the new hold, or the limit to wait for."""
+    with guard() as limits:
+        spend_limits, allowed = list_spend_limits(crew, limits, payer), []
+        for spend_limit in spend_limits:
+            if (tokens := spend_limit.max_output_tokens(quote)) is None:
+                raise LimitReached(spend_limit.used_up_message, shared=True)
+            allowed.append(tokens)
+        cap = wanted = min([quote.max_output, *allowed])
+        for spend_limit in spend_limits:
+            if (granted := spend_limit.grant_output_tokens(quote, wanted)) is None:
+                return spend_limit
+            cap = min(cap, granted)
+        # A second, longer answer is worth trying only if it would still fit after this one is paid for.
+        rationed = cap < wanted and 2 * cap < min(allowed)
+        hold = StoredHold(crew, secrets.randbits(62), payer, quote, cap, rationed, min(cap, _STORED_AHEAD))
+        crew.store.ledger.hold(
+            hold.id, payer, quote.model, _compute_cost(quote, cap), _compute_cost(quote, hold.stored_output)
+        )
+    crew.in_flight.costs.setdefault(payer.run, {})[hold.id] = quote.so_far
+    return hold
+
+
+def _compute_cost(quote: CostQuote, output: int) -> Usage:
+    prompt = quote.prompt
+    usd = prompt.usd + output * quote.usd_per_output_token
+    return Usage(prompt.input_tokens, prompt.output_tokens + output, usd)
+
+
+def _charge(crew: Crew, hold: int, usage: Usage) -> None:
+    """Turn a hold into recorded spend, even if its run has been erased meanwhile."""
+    payer = crew.store.ledger.settle(hold, format_day(crew), usage)
+    crew.store.after_commit(crew.in_flight.wake_waiters)
+    if payer and usage != Usage():
+        tokens, microdollars = usage.input_tokens + usage.output_tokens, round(usage.usd * 1e6)
+        crew.store.after_commit(partial(crew.totals.update, calls=1, tokens=tokens, microdollars=microdollars))
+        warn_moderators(crew, payer)

@@ -1,1 +1,1 @@
-"""What the engine says of its runs: outcomes, cards and the moderators' log."""
+"""Writes what people see of runs: cards, outcomes and the moderators' log."""

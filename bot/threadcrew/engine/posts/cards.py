@@ -1,35 +1,43 @@
-"""The one edited message that shows how runs are doing."""
+"""Shows how runs are doing. A card is one message that is edited as its runs change.
 
+A turn has no card, so it shows a long wait in a reply that is deleted again.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
-from threadcrew.core.people import Place
-from threadcrew.core.posts import Button, Envelope, Opening, Post, Priority, Purpose
-from threadcrew.core.records import Awaits, Kind, Request, Run
+from threadcrew.core.chat.people import Place
+from threadcrew.core.chat.posts import Button, Envelope, NewThread, Post, Priority, Purpose
+from threadcrew.core.formatting import format_duration, inline_code
+from threadcrew.core.records import Request, Run, RunKind, WaitReason
 from threadcrew.core.status import Status
-from threadcrew.core.text import code, duration
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.text import wording
 
-from ..crew import Crew
-from ..text import wording
-
-HOLD_SECONDS = 2  # a run that is over by then needs no card
+FIRST_POST_DELAY_SECONDS = 2  # a run that is over by then needs no card
 _AFTER_RESULT_SECONDS = 0.2  # an ending skips the usual gap between edits, but lets its result go first
 _RUNS_PER_CARD = 5  # a message has five rows of buttons
 _POSITION_REFRESH_SECONDS = 15
 
 
-def shared(crew: Crew, request: Request, parent: Run | None, place: Place) -> int:
-    """The card for a threadless run: that of its siblings while it has room, else a new one."""
+WAIT_NOTICE_DELAY_SECONDS = 3
+_WAIT_PREFIX = "-# ⏳ "
+
+
+def get_or_add_card(crew: Crew, request: Request, parent: Run | None, place: Place) -> int:
+    """Return the card for a run without a thread: that of its siblings while it has room, else a new one."""
     card_id, taken = crew.store.runs.last_shared_card(request.id, parent.id if parent else None)
     if card_id and taken < _RUNS_PER_CARD and crew.store.posts[card_id].channel == place.channel:
         return card_id
     card = Envelope(purpose=Purpose.CARD, account=place.account, channel=place.channel, post=Post(""))
     card.member, card.guild = request.member.id, place.guild
-    card.priority, card.due = Priority.CARD, crew.clock.now() + HOLD_SECONDS
+    card.priority, card.due = Priority.CARD, crew.clock.now() + FIRST_POST_DELAY_SECONDS
     return crew.outbox.add(card).id
 
 
-def anchor(crew: Crew, run: Run, opening: Opening) -> int:
-    """A card of the run's own, from which its thread opens. From a thread, that is in the parent channel."""
+def add_thread_card(crew: Crew, run: Run, opening: NewThread) -> int:
+    """Add a card of the run's own, from which its thread opens. From a thread, that is in the parent channel."""
     origin = opening.origin
     card = Envelope(
         purpose=Purpose.CARD,
@@ -47,97 +55,183 @@ def anchor(crew: Crew, run: Run, opening: Opening) -> int:
     return crew.outbox.add(card).id
 
 
-def touch(crew: Crew, run: Run) -> None:
-    """Something that the run's card shows has changed."""
+def refresh_card(crew: Crew, run: Run) -> None:
+    """Schedule an edit of the run's card, because something that it shows has changed."""
     if run.card is None or (card := crew.store.posts.get(run.card)) is None:
         return
     if card.tried is not None:
-        crew.outbox.change(card)  # on its way: to hurry a card that is lent would post a second one
+        crew.outbox.update(card)  # on its way: to hurry a claimed card would post a second one
     elif card.message or card.opens:
         soon = crew.clock.now() + _AFTER_RESULT_SECONDS
-        crew.outbox.change(card, due=crew.outbox.next_edit(card) if run.status.live else min(card.due or soon, soon))
+        crew.outbox.update(
+            card, due=crew.outbox.next_edit_time(card) if run.status.live else min(card.due or soon, soon)
+        )
     elif not (run.status.live or is_in_progress(crew, card)):
-        crew.outbox.change(card, due=None)
+        crew.outbox.update(card, due=None)
     elif card.due is None:
-        crew.outbox.change(card, due=crew.clock.now() + HOLD_SECONDS)
+        crew.outbox.update(card, due=crew.clock.now() + FIRST_POST_DELAY_SECONDS)
 
 
-def show_now(crew: Crew, run: Run) -> None:
+def show_card_now(crew: Crew, run: Run) -> None:
+    """Post or edit the run's card without the usual delay."""
     if run.card and (card := crew.store.posts.get(run.card)):
-        crew.outbox.change(card, due=crew.clock.now() if card.tried is None else card.due)
+        crew.outbox.update(card, due=crew.clock.now() if card.tried is None else card.due)
 
 
-def lend(crew: Crew, card_id: int, patience: float) -> Post:
-    """The card's content, for a surface that will show it as its reply to a command and then call `adopt`.
+def claim_card(crew: Crew, card_id: int, timeout: float) -> Post:
+    """Return the card's content for a surface that shows it as its reply to a command, and then calls
+    `record_card_message`.
 
-    Should that never come, the card is an attempt of unknown fate like any other.
+    Should that call never come, the card is an unconfirmed attempt like any other.
     """
     card = crew.store.posts[card_id]
-    post, now = draw(crew, card), crew.clock.now()
-    crew.outbox.change(card, post=post, tried=post.text, tried_at=now, due=now + patience)
+    post, now = render_card(crew, card), crew.clock.now()
+    crew.outbox.update(card, post=post, tried=post.text, tried_at=now, due=now + timeout)
     return post
 
 
-def adopt(crew: Crew, card_id: int, message: str) -> None:
+def record_card_message(crew: Crew, card_id: int, message: str) -> None:
+    """Record the message in which the surface has shown a claimed card."""
     with crew.store.transaction():
         if (card := crew.store.posts.get(card_id)) and card.message is None:
             priority = card.priority if card.opens else Priority.EDIT
             now = crew.clock.now()
-            crew.outbox.change(card, message=message, tried=None, priority=priority, sent_at=now, due=now)
+            crew.outbox.update(card, message=message, tried=None, priority=priority, sent_at=now, due=now)
             for run in crew.store.runs.on_card(card_id):
                 crew.store.requests.update(crew.store.requests[run.request], message=message)
 
 
 def is_in_progress(crew: Crew, card: Envelope) -> bool:
+    """Whether the envelope is a card with a live run on it."""
     return card.purpose is Purpose.CARD and crew.store.runs.has_live_on_card(card.id)
 
 
-def draw(crew: Crew, card: Envelope) -> Post:
+def render_card(crew: Crew, card: Envelope) -> Post:
+    """Build the card's text and buttons from its runs as they are now."""
     runs = crew.store.runs.on_card(card.id)
     live = [run for run in runs if run.status.live]
     if any(run.status is Status.QUEUED and crew.scheduler.position(run) for run in live):
         crew.timers.set(
-            ("position", card.id), crew.clock.now() + _POSITION_REFRESH_SECONDS, partial(_refresh, crew, live[0].id)
+            ("position", card.id),
+            crew.clock.now() + _POSITION_REFRESH_SECONDS,
+            partial(_refresh_by_run_id, crew, live[0].id),
         )
-    buttons = tuple(_buttons(run, numbered=len(runs) > 1) for run in runs)
-    return Post("\n".join(_entry(crew, run) for run in runs) or "*These runs were erased.*", buttons)
+    buttons = tuple(_make_buttons(run, numbered=len(runs) > 1) for run in runs)
+    return Post("\n".join(_format_entry(crew, run) for run in runs) or "*These runs were erased.*", buttons)
 
 
-def _refresh(crew: Crew, run_id: str) -> None:
+def _refresh_by_run_id(crew: Crew, run_id: str) -> None:
     with crew.store.transaction():
         if run := crew.store.runs.get(run_id):
-            touch(crew, run)
+            refresh_card(crew, run)
 
 
-def awaited(crew: Crew, run: Run) -> str:
-    """What holds the run up, if anything."""
+def describe_wait(crew: Crew, run: Run) -> str:
+    """Return what holds the run up, or ""."""
     if run.status is Status.WAITING:
-        return "its children" if run.awaits is Awaits.CHILDREN else "an answer"
+        return "its children" if run.awaits is WaitReason.CHILDREN else "an answer"
     if run.status is not Status.QUEUED:
         return next(iter(crew.waits.get(run.id, {}).values()), "")
     if (position := crew.scheduler.position(run)) is not None:
         return "a free slot" if position else ""
-    if run.kind is not Kind.TURN:
+    if run.kind is not RunKind.TURN:
         return "the run before it in its session"
     quick = crew.store.runs.earlier_quick_run(run)
-    return f"{wording.handle(quick)}, which you asked first" if quick else "the answers before it"
+    return f"{wording.format_name(quick)}, which you asked first" if quick else "the answers before it"
 
 
-def _entry(crew: Crew, run: Run) -> str:
+def _format_entry(crew: Crew, run: Run) -> str:
     if not run.status.live:
-        timing, doing = duration(run.elapsed), ""
+        timing, doing = format_duration(run.elapsed), ""
     else:
         timing = f"asked <t:{int(run.created_at)}:R>"  # the client keeps this current, which saves an edit a second
-        doing = f"🔧 {code(run.tool, 40)}" if run.tool else ""
-        if what := awaited(crew, run):
+        doing = f"🔧 {inline_code(run.tool, 40)}" if run.tool else ""
+        if what := describe_wait(crew, run):
             doing = f"for {what}" if run.status is not Status.RUNNING else f"waits for {what}"
-    details = wording.small_print(doing, code(run.model, 60) if run.model else "", timing, wording.cost(run))
-    return f"{wording.headline(run, crew.scheduler.position(run))}\n{wording.subject(run)}\n{details}"
+    details = wording.format_subtext(
+        doing, inline_code(run.model, 60) if run.model else "", timing, wording.format_cost(run)
+    )
+    return f"{wording.format_headline(run, crew.scheduler.position(run))}\n{wording.format_task(run)}\n{details}"
 
 
-def _buttons(run: Run, *, numbered: bool) -> tuple[Button, ...]:
+def _make_buttons(run: Run, *, numbered: bool) -> tuple[Button, ...]:
     suffix = f" #{run.number}" if numbered else ""
     log = Button(f"Log{suffix}", "log", run.id)
     if not run.status.live:
         return (log,)
     return Button(f"Kill{suffix}", "kill", run.id, style="danger"), Button(f"Steer{suffix}", "steer", run.id), log
+
+
+@contextmanager
+def show_wait(crew: Crew, run: str, what: str) -> Iterator[None]:
+    """Show that the run waits for `what`, if the block inside its task takes long."""
+    wait = object()
+
+    def begin() -> None:
+        crew.waits.setdefault(run, {})[wait] = what
+        _update_wait(crew, run)
+
+    crew.timers.set(wait, crew.clock.now() + WAIT_NOTICE_DELAY_SECONDS, begin)
+    try:
+        yield
+    finally:
+        crew.timers.cancel(wait)
+        if crew.waits.get(run, {}).pop(wait, None):
+            if not crew.waits[run]:
+                del crew.waits[run]
+            crew.timers.set(wait, crew.clock.now(), partial(_update_wait, crew, run))
+
+
+def schedule_wait_notice(crew: Crew, run: Run) -> None:
+    """Have a turn say what it waits for, if it is still queued in a few seconds."""
+    if run.kind is RunKind.TURN and run.status is Status.QUEUED:
+        crew.timers.set(
+            ("queued", run.id), crew.clock.now() + WAIT_NOTICE_DELAY_SECONDS, partial(_update_wait, crew, run.id)
+        )
+
+
+def reset_wait_notice(crew: Crew, run: Run) -> None:
+    """Remove a turn's wait notice, because its status has changed."""
+    if run.kind is RunKind.TURN:
+        crew.timers.cancel(("queued", run.id))
+        _set_wait_notice(crew, run, "")
+        schedule_wait_notice(crew, run)
+
+
+def _update_wait(crew: Crew, run_id: str) -> None:
+    with crew.store.transaction():
+        if (run := crew.store.runs.get(run_id)) is None or not run.status.live:
+            return
+        if run.kind is not RunKind.TURN:
+            refresh_card(crew, run)
+        else:
+            _set_wait_notice(crew, run, "" if _is_behind_own_turn(crew, run) else describe_wait(crew, run))
+            schedule_wait_notice(crew, run)
+
+
+def _is_behind_own_turn(crew: Crew, turn: Run) -> bool:
+    """Whether the member has an earlier queued turn.
+
+    Each gets one notice, or a flood of messages would be met with a flood of notices.
+    """
+    if turn.status is not Status.QUEUED:
+        return False
+    queued = (run for run in crew.store.runs.live_in_session(turn.session) if run.status is Status.QUEUED)
+    return next(run.id for run in queued if run.member == turn.member) != turn.id
+
+
+def _set_wait_notice(crew: Crew, turn: Run, what: str) -> None:
+    """Show or remove the notice as the turn's draft, so that whatever it says next takes its place.
+
+    A draft with words of its own stays.
+    """
+    draft = crew.store.posts.draft_of(turn.id)
+    if draft and not draft.post.text.startswith(_WAIT_PREFIX):
+        return
+    if not what:
+        if draft:
+            crew.outbox.retract(draft)
+        return
+    request = crew.store.requests[turn.request]
+    post = Post(f"{_WAIT_PREFIX}{wording.format_name(turn)} waits for {what}.", reply_to=request.message)
+    crew.outbox.show_draft(turn, request.place, post)

@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-from threadcrew.core.posts import Button, File, Post
+from threadcrew.core.chat.posts import Button, File, Post
+from threadcrew.core.formatting import close_code_block, inline_code, truncate
 from threadcrew.core.records import Run
-from threadcrew.core.text import clip, closed, code
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.text import wording
 from threadcrew.store.patches import Patch
-
-from ..crew import Crew
-from ..text import wording
 
 LABEL = "Open pull request"
 _MOST_BUTTONS = 10
@@ -17,12 +16,12 @@ _MOST_BUTTONS = 10
 def with_patch_notes(crew: Crew, post: Post, run: Run) -> Post:
     patches = [(file.name, patch) for file in post.files if (patch := crew.store.patches.get(file.id))]
     buttons = [
-        Button(clip(f"{LABEL}: {name}", 80) if patches[1:] else LABEL, "publish", str(patch.file), run.id, "good")
+        Button(truncate(f"{LABEL}: {name}", 80) if patches[1:] else LABEL, "publish", str(patch.file), run.id, "good")
         for name, patch in patches
         if is_publishable(crew, patch) and not state_of(crew, patch)
     ]
     files = tuple(file for file in post.files if not _was_posted_and_published(crew, file))
-    post = replace(post, buttons=(*wording.rows(buttons[:_MOST_BUTTONS]), *post.buttons), files=files)
+    post = replace(post, buttons=(*wording.arrange_buttons(buttons[:_MOST_BUTTONS]), *post.buttons), files=files)
     return noted(crew, post, [line for name, patch in patches for line in about(crew, name, patch)])
 
 
@@ -49,18 +48,18 @@ def noted(crew: Crew, post: Post, lines: list[str]) -> Post:
     """Under the text; or above one so long that its end goes into a file, out of sight."""
     if not (notes := "\n".join(lines)):
         return post
-    below = replace(post, text=f"{closed(post.text)}\n{notes}".lstrip("\n"))
+    below = replace(post, text=f"{close_code_block(post.text)}\n{notes}".lstrip("\n"))
     in_sight = any(page.text.endswith(lines[-1]) for page in crew.surface.courier.paginate(below))
     return below if in_sight else replace(post, text=f"{notes}\n{post.text}")
 
 
 def about(crew: Crew, name: str, patch: Patch) -> list[str]:
     run, replaces = f"run #{patch.number}" * bool(patch.number), patch.replaces and f"replaces {patch.replaces}"
-    facts = [code(name), run, f"base commit `{patch.base[:10]}`", replaces]
+    facts = [inline_code(name), run, f"base commit `{patch.base[:10]}`", replaces]
     if not is_publishable(crew, patch):
-        return [wording.small_print(*facts)]
+        return [wording.format_subtext(*facts)]
     url = next((each.url for each in crew.store.publications.to_branch(patch.branch) if each.url), "")
-    lines = [wording.small_print(*facts, f"for <{url}>" if url else f"for {code(patch.repo)}")]
-    if paths := ", ".join(map(code, patch.workflows)):
-        lines.append(f"⚠️ **{code(name)} changes CI workflows**, which may run with secrets once pushed: {paths}")
+    lines = [wording.format_subtext(*facts, f"for <{url}>" if url else f"for {inline_code(patch.repo)}")]
+    if paths := ", ".join(map(inline_code, patch.workflows)):
+        lines.append(f"⚠️ **{inline_code(name)} changes CI workflows**, which may run with secrets once pushed: {paths}")
     return lines

@@ -4,20 +4,19 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from threadcrew.core.chat.incoming import Attachment
+from threadcrew.core.chat.posts import File
 from threadcrew.core.errors import Refusal
-from threadcrew.core.incoming import Attachment
-from threadcrew.core.posts import File
-from threadcrew.core.records import Kind, Run
+from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import Status
+from threadcrew.engine.crew import Crew
 from threadcrew.store.files import Content
 from threadcrew.store.patches import Patch
-
-from ..crew import Crew
 
 MAX_RESULT_FILES = 10
 
 
-def attach(crew: Crew, run: Run, files: Sequence[File], contents: Sequence[Content]) -> None:
+def attach_files(crew: Crew, run: Run, files: Sequence[File], contents: Sequence[Content]) -> None:
     """Send these with the run's result, each in place of an earlier one of its name."""
     store = crew.store
     if files and len({file.name for file in (*store.files.of_result(run.session, run.id), *files)}) > MAX_RESULT_FILES:
@@ -27,14 +26,19 @@ def attach(crew: Crew, run: Run, files: Sequence[File], contents: Sequence[Conte
         store.files.add(file.name, content, run.session, result_of=run.id)
 
 
-def files_of(crew: Crew, run: Run) -> tuple[File, ...]:
-    """Of two children's files with one name, the later keeps it, and the earlier gains its run's number."""
+def collect_result_files(crew: Crew, run: Run) -> tuple[File, ...]:
+    """Return the files that go with the run's result.
+
+    Of two children's files with one name, the later keeps it, and the earlier gains its run's number.
+    """
     own = {file.name: file for file in crew.store.files.of_result(run.session, run.id)}
     files, versions = dict(own), set()
-    for child in sorted(_spoken_for(crew, run), key=lambda child: (child.ended_at, child.number), reverse=True):
-        for file in files_of(crew, child):
+    for child in sorted(
+        _list_covered_children(crew, run), key=lambda child: (child.ended_at, child.number), reverse=True
+    ):
+        for file in collect_result_files(crew, child):
             passed_on = file.name in own and own[file.name].id > file.id  # it attached the copy that it was given
-            if passed_on and files[file.name].size == file.size and _stands_for_patch(crew, files[file.name], file):
+            if passed_on and files[file.name].size == file.size and _is_copy_of_patch(crew, files[file.name], file):
                 files[file.name] = file
             elif not passed_on and (child.session, file.name) not in versions:
                 path = PurePosixPath(file.name)
@@ -44,21 +48,28 @@ def files_of(crew: Crew, run: Run) -> tuple[File, ...]:
     return tuple(files.values())
 
 
-def patches_of(crew: Crew, run: Run) -> list[tuple[str, Patch]]:
-    return [(file.name, patch) for file in files_of(crew, run) if (patch := crew.store.patches.get(file.id))]
+def collect_result_patches(crew: Crew, run: Run) -> list[tuple[str, Patch]]:
+    """Return the patches among the run's result files, each with its file name."""
+    return [
+        (file.name, patch) for file in collect_result_files(crew, run) if (patch := crew.store.patches.get(file.id))
+    ]
 
 
-def as_attachments(files: Iterable[File]) -> tuple[Attachment, ...]:
+def to_attachments(files: Iterable[File]) -> tuple[Attachment, ...]:
     return tuple(Attachment(name=file.name, size=file.size, file=file.id) for file in files)
 
 
-def _spoken_for(crew: Crew, run: Run) -> list[Run]:
-    if run.kind is not Kind.TURN:
+def _list_covered_children(crew: Crew, run: Run) -> list[Run]:
+    """List the children whose results this run's result stands in for."""
+    if run.kind is not RunKind.TURN:
         return [child for child in crew.store.runs.children(run.id) if not child.status.live]
     answered = run.status is Status.DONE and run.result  # or else its children announce themselves
     return [child for child in crew.store.runs.children(run.id) if child.handed] if answered else []
 
 
-def _stands_for_patch(crew: Crew, copy: File, original: File) -> bool:
-    """Then the original goes out, since only that can be checked out or published."""
+def _is_copy_of_patch(crew: Crew, copy: File, original: File) -> bool:
+    """Whether `copy` is a plain copy of a patch.
+
+    Then the original goes out, since only that can be checked out or published.
+    """
     return bool(crew.store.patches.get(original.id)) and not crew.store.patches.get(copy.id)

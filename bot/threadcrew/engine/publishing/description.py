@@ -3,8 +3,8 @@
 import re
 import textwrap
 
+from threadcrew.core.formatting import to_one_line
 from threadcrew.core.records import Run
-from threadcrew.core.text import one_line
 from threadcrew.store.patches import Patch
 
 MAX_TITLE, MAX_BODY = 200, 20_000
@@ -12,7 +12,7 @@ _SUBJECT, _LINE = 72, 100
 
 
 def title(text: str, limit: int = MAX_TITLE) -> str:
-    return one_line("".join(each if each.isprintable() else " " for each in text[: 8 * limit]), limit)
+    return to_one_line("".join(each if each.isprintable() else " " for each in text[: 8 * limit]), limit)
 
 
 def title_of(run: Run) -> str:

@@ -5,26 +5,26 @@ from functools import partial
 
 from pydantic import Field
 
+from threadcrew.core.agent.tools import Tool, ToolArguments, ToolContext, define_tool
+from threadcrew.core.chat.people import format_mention
+from threadcrew.core.chat.posts import Button, File, Post
 from threadcrew.core.errors import Forbidden, Refusal, Suspended
-from threadcrew.core.forge import HoldsSecret, holds_secret
-from threadcrew.core.people import mention
-from threadcrew.core.posts import Button, File, Post
+from threadcrew.core.files.forge import ContainsSecret, contains_secret
+from threadcrew.core.formatting import code_block, inline_code
 from threadcrew.core.records import APPROVE, DENY, Question, Run
-from threadcrew.core.text import code, fenced
-from threadcrew.core.tools import Arguments, Caller, Tool, define
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.patches.making import attach_patches
+from threadcrew.engine.posts import audit_log, patch_notes
+from threadcrew.engine.posts.result_files import collect_result_patches
+from threadcrew.engine.runs import questions
+from threadcrew.engine.text import wording
 from threadcrew.store.patches import Patch
 from threadcrew.store.publications import Publication
 
-from ..crew import Crew
-from ..patches.making import attach_patches
-from ..posts import audit, patch_notes
-from ..posts.result_files import patches_of
-from ..runs import questions
-from ..text import wording
 from . import description, work
 
 
-class Publish(Arguments):
+class Publish(ToolArguments):
     """Ask a maintainer to approve a draft pull request of your checkout's changes, or else of your child's, and wait
     for its link. Called again, it adds a commit."""
 
@@ -33,7 +33,7 @@ class Publish(Arguments):
 
 
 def publish_tool(crew: Crew) -> Tool:
-    return define(
+    return define_tool(
         "publish",
         Publish,
         partial(_publish, crew),
@@ -43,34 +43,36 @@ def publish_tool(crew: Crew) -> Tool:
     )
 
 
-async def _publish(crew: Crew, caller: Caller, given: Publish) -> str:
+async def _publish(crew: Crew, caller: ToolContext, given: Publish) -> str:
     key = f"publish {caller.call_key}"  # not the call's own, which `tools.approve` may have used
     if question := crew.store.questions.asked_at(caller.run.id, key):
         return await _outcome(crew, question)
     if not (title := description.title(given.title)):
         raise Refusal("title is empty.")
-    if holds_secret(f"{title}\n{given.body}".encode(), crew.settings.secrets):
-        raise HoldsSecret("The title or body")
+    if contains_secret(f"{title}\n{given.body}".encode(), crew.settings.secrets):
+        raise ContainsSecret("The title or body")
     name, patch = await _chosen(crew, caller)
-    with caller.owning() as run:
+    with caller.transaction_if_running() as run:
         if not crew.store.patches.get(patch.file):
             raise Refusal("The patch has been erased.")
         place = caller.request.place
         asked = Publication(
             patch=patch.file, branch=patch.branch, run=run.id, place=place, title=title, body=given.body
         )
-        asked.question = questions.seek(crew, run, key, partial(_request, crew, run, asked, name, patch)).id
+        asked.question = questions.request_custom_approval(
+            crew, run, key, partial(_request, crew, run, asked, name, patch)
+        ).id
         crew.store.publications.add(asked)
-        audit.record(crew, place, f"🔐 {wording.handle(run)} waits for the approval of a pull request.", run)
+        audit_log.record(crew, place, f"🔐 {wording.format_name(run)} waits for the approval of a pull request.", run)
     raise Suspended
 
 
-async def _chosen(crew: Crew, caller: Caller) -> tuple[str, Patch]:
+async def _chosen(crew: Crew, caller: ToolContext) -> tuple[str, Patch]:
     """The newest that is yet to be published. So with changes to several repositories, each call takes one."""
     found = list((await attach_patches(crew, caller)).items())
     if not found:
         ended = (child for child in crew.store.runs.children(caller.run.id) if not child.status.live)
-        found = [each for child in ended for each in patches_of(crew, child)]
+        found = [each for child in ended for each in collect_result_patches(crew, child)]
     if not found:
         raise Refusal("There are no changes to publish. For an earlier run's, check out its result first.")
     found.sort(key=lambda each: each[1].file)
@@ -88,9 +90,12 @@ def _request(crew: Crew, run: Run, asked: Publication, name: str, patch: Patch, 
         Button(patch_notes.LABEL, "let_publish", question, APPROVE, style="good"),
         Button("Deny", "let_publish", question, DENY, style="danger"),
     ]
-    heading = f"🔐 {wording.handle(run)}, for {mention(run.member)}, wants to publish this to {code(patch.repo)}:"
-    text = fenced(f"{asked.title}\n\n{asked.body}".strip())
-    post = Post(f"{heading}\n{text}", wording.rows(buttons), (File(name, id=patch.file),))
+    heading = (
+        f"🔐 {wording.format_name(run)}, for {format_mention(run.member)}, "
+        f"wants to publish this to {inline_code(patch.repo)}:"
+    )
+    text = code_block(f"{asked.title}\n\n{asked.body}".strip())
+    post = Post(f"{heading}\n{text}", wording.arrange_buttons(buttons), (File(name, id=patch.file),))
     return patch_notes.noted(crew, post, patch_notes.about(crew, name, patch))
 
 

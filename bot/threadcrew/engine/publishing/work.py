@@ -5,16 +5,16 @@ import logging
 from functools import partial
 from typing import Unpack
 
-from threadcrew.core import repos
-from threadcrew.core.errors import DiskTrouble, Refusal, Suspended
-from threadcrew.core.forge import Branch, ForgeTrouble, HoldsSecret, holds_secret
-from threadcrew.core.text import code
-from threadcrew.core.workdir import Base
+from threadcrew.core.errors import Refusal, Suspended, WriteFailed
+from threadcrew.core.files.forge import Branch, ContainsSecret, ForgeUnavailable, contains_secret
+from threadcrew.core.files.workdir import CheckoutBase
+from threadcrew.core.formatting import inline_code
+from threadcrew.core.policy import access
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.runs import publications
 from threadcrew.store.patches import Patch
 from threadcrew.store.publications import Publication, PublicationChanges
 
-from ..crew import Crew
-from ..runs import publications
 from . import description
 
 MAX_ATTEMPTS = 8
@@ -50,8 +50,8 @@ async def _work(crew: Crew, key: int) -> None:
         except Suspended:
             if not crew.store.publications.get(key):  # retention has taken it
                 await crew.store.patiently(partial(_report_lost, crew, publication))
-        except DiskTrouble as trouble:
-            await crew.clock.sleep(trouble.retry_seconds)
+        except WriteFailed as write_error:
+            await crew.clock.sleep(write_error.retry_seconds)
 
 
 def _report_lost(crew: Crew, publication: Publication) -> None:
@@ -82,9 +82,9 @@ async def _persist(crew: Crew, publication: Publication) -> None:
     for seconds in RETRY_SECONDS:
         try:
             return await _publish(crew, publication)
-        except ForgeTrouble as trouble:
-            log.warning("publication %s will be tried again: %s", publication.id, trouble)
-            await crew.clock.sleep(max(seconds, trouble.wait_seconds))
+        except ForgeUnavailable as write_error:
+            log.warning("publication %s will be tried again: %s", publication.id, write_error)
+            await crew.clock.sleep(max(seconds, write_error.wait_seconds))
     return await _publish(crew, publication)
 
 
@@ -92,9 +92,9 @@ async def _publish(crew: Crew, publication: Publication) -> None:
     _require_owed(crew, publication)
     patch = crew.store.patches[publication.patch]
     _require_right(crew, publication, patch)
-    if holds_secret(f"{publication.title}\n{publication.body}".encode(), crew.settings.secrets):
-        raise HoldsSecret("Its title or description")
-    repo, base = crew.settings.repos[patch.repo], Base(patch.repo, patch.base, patch.onto)
+    if contains_secret(f"{publication.title}\n{publication.body}".encode(), crew.settings.secrets):
+        raise ContainsSecret("Its title or description")
+    repo, base = crew.settings.repos[patch.repo], CheckoutBase(patch.repo, patch.base, patch.onto)
     async with crew.forge.branch(repo, base, patch.branch) as branch:
         known = (each.number for each in crew.store.publications.to_branch(patch.branch) if each.number)
         pull = await branch.pull_request(next(known, None))
@@ -132,13 +132,13 @@ def _success(crew: Crew, publication: Publication, patch: Patch) -> str:
     others = (each for each in crew.store.publications.to_branch(patch.branch) if each.id != publication.id)
     news = "Added a commit to the" if any(each.url for each in others) else "Opened a draft"
     whose = f" from run #{patch.number}" if patch.number else ""
-    return f"🔀 {news} pull request in {code(patch.repo)}{whose}: <{publication.url}>"
+    return f"🔀 {news} pull request in {inline_code(patch.repo)}{whose}: <{publication.url}>"
 
 
 def _require_right(crew: Crew, publication: Publication, patch: Patch) -> None:
     """The config may have changed since the approval."""
     assert publication.approver
-    if not repos.may_publish(crew.settings.repos.get(patch.repo), publication.place, publication.approver):
+    if not access.may_publish(crew.settings.repos.get(patch.repo), publication.place, publication.approver):
         raise Refusal(f"`repos.{patch.repo}.publish` no longer allows it.")
 
 

@@ -1,1 +1,1 @@
-"""A run's life, from its spawning to its ending."""
+"""Starts, steers, ends and kills runs."""

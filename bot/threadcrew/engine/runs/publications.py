@@ -2,31 +2,32 @@
 
 from collections.abc import Callable
 
-from threadcrew.core.people import NOBODY, mention
-from threadcrew.core.posts import Post
+from threadcrew.core.chat.people import AUTOMATION_ID, format_mention
+from threadcrew.core.chat.posts import Post
+from threadcrew.core.formatting import inline_code
 from threadcrew.core.records import Run
-from threadcrew.core.text import code
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.outbox import dm_fallback
+from threadcrew.engine.posts import audit_log
 from threadcrew.store.publications import Publication
-
-from ..crew import Crew
-from ..outbox import direct_fallback
-from ..posts import audit
 
 
 def end(crew: Crew, publication: Publication, outcome: str, *, summary: str) -> None:
     """Its words and its approver are kept no longer. `summary` is for the moderators' log."""
     assert publication.approver
     place, approver, run = publication.place, publication.approver, crew.store.runs.get(publication.run)
-    people = " ".join(dict.fromkeys([approver.mention, *([mention(run.member)] if run else [])]))
-    ping = run.member if run and run.member != NOBODY and publication.url else approver.id
+    people = " ".join(dict.fromkeys([approver.mention, *([format_mention(run.member)] if run else [])]))
+    ping = run.member if run and run.member != AUTOMATION_ID and publication.url else approver.id
     post = Post(f"{outcome}\n-# {people}", ping=ping)
-    crew.outbox.say(place, post, fallbacks=direct_fallback(place, approver))
-    audit.record(crew, place, f"🔀 The pull request that {approver.mention} approved {summary}.", *filter(None, [run]))
+    crew.outbox.post(place, post, fallbacks=dm_fallback(place, approver))
+    audit_log.record(
+        crew, place, f"🔀 The pull request that {approver.mention} approved {summary}.", *filter(None, [run])
+    )
     crew.store.publications.update(publication, outcome=outcome, approver=None, title="", body="")
 
 
 def give_up(crew: Crew, publication: Publication, reason: str, *, stopped: bool = False) -> None:
-    branch = code(publication.branch)
+    branch = inline_code(publication.branch)
     left = f"The commit {'is' if publication.pushed else 'may be'} on {branch}." if publication.head else ""
     heading = "⏹️ Publishing was stopped." if stopped else "❌ Publishing failed."
     outcome = f"{heading} {reason}\n{left or 'Nothing was pushed.'}"

@@ -1,34 +1,51 @@
-"""Moves a run through the status table, and keeps its clock, card and place in the queue in step."""
+"""Changes a run's status, and keeps its clock, card and place in the queue in step.
+
+That includes a parent's wait for its children, from which it is woken once with their outcomes.
+"""
 
 import logging
 from functools import partial
 from typing import Unpack
 
-from threadcrew.core.records import Run
-from threadcrew.core.status import Event, Status, after
+from threadcrew.core.records import InboxItem, Run, RunKind, WaitReason
+from threadcrew.core.status import RunEvent, Status, next_status
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.posts import cards
+from threadcrew.engine.posts.cards import reset_wait_notice
+from threadcrew.engine.posts.result_files import collect_result_files, to_attachments
+from threadcrew.engine.provenance import record_source
+from threadcrew.engine.text import prompt_text
 from threadcrew.store.runs import RunChanges
 
-from ..crew import Crew
-from ..posts import cards, waits
+_OUTCOME_TOKENS = 10_000
+_WHAT_NEXT = (
+    "Nobody has seen these outcomes. If the request needs a further step, do it now, or spawn it with any `files` it "
+    "needs and yield again. Otherwise answer with the results themselves: your answer is posted in their place, "
+    "and their files go with it."
+)
+_NO_MORE_TOOLS = "Part of this work was killed. Start nothing new; report what there is, which nobody has seen."
 
 log = logging.getLogger(__name__)
 
 
-def move(crew: Crew, run: Run, event: Event, **changes: Unpack[RunChanges]) -> bool:
-    """False, with nothing changed, where the table has no such move. `run` must be read in this transaction."""
-    status, now = after(run.status, event), crew.clock.now()
+def apply_event(crew: Crew, run: Run, event: RunEvent, **changes: Unpack[RunChanges]) -> bool:
+    """Move the run to the status that `event` leads to. Returns False, with nothing changed, if there is none.
+
+    `run` must have been read in this transaction.
+    """
+    status, now = next_status(run.status, event), crew.clock.now()
     if status is None:
         return False
-    changes |= {"status": status, "elapsed": run.seconds(now), "running_since": None, "tool": ""}
+    changes |= {"status": status, "elapsed": run.running_seconds(now), "running_since": None, "tool": ""}
     if status is Status.RUNNING:
         changes |= {"running_since": now, "started_at": run.started_at or now, "generation": run.generation + 1}
     elif not status.live:
         changes |= {"ended_at": now, "awaits": None}
     crew.store.runs.update(run, **changes)
-    cards.touch(crew, run)
-    waits.moved(crew, run)
+    cards.refresh_card(crew, run)
+    reset_wait_notice(crew, run)
     if status is Status.QUEUED:
-        crew.scheduler.advance(run.session)
+        crew.scheduler.start_next(run.session)
     elif status is not Status.RUNNING:
         crew.scheduler.stop(run)
     if not status.live:
@@ -36,4 +53,53 @@ def move(crew: Crew, run: Run, event: Event, **changes: Unpack[RunChanges]) -> b
         labelled = run.label and not crew.store.requests[run.request].unattended
         who = f"{run.agent}, {run.label}" if labelled else run.agent
         crew.store.after_commit(partial(log.info, "run %s (%s): %s", run.id, who, status))
+    return True
+
+
+def has_unread_children(crew: Crew, parent: Run) -> bool:
+    """Whether the parent has a child, ended or not, whose outcome it has not been given."""
+    return any(not child.handed for child in crew.store.runs.children(parent.id))
+
+
+def wait_for_children(crew: Crew, parent: Run) -> None:
+    """Make the parent wait until its children have ended, or it is steered."""
+    apply_event(crew, parent, RunEvent.WAIT, awaits=WaitReason.CHILDREN, yielded=False)
+    if crew.store.inbox.has_steer(parent.session, parent.id):
+        wake_parent(crew, parent)  # it came while the step that yielded was under way
+    wake_if_ready(crew, parent)
+
+
+def wake_if_ready(crew: Crew, parent: Run) -> None:
+    """Wake a waiting parent if none of its children is live."""
+    if is_waiting_for_children(parent) and not crew.store.runs.has_live_children(parent.id):
+        wake_parent(crew, parent)
+
+
+def is_waiting_for_children(parent: Run) -> bool:
+    return parent.status is Status.WAITING and parent.awaits is WaitReason.CHILDREN
+
+
+def wake_parent(crew: Crew, parent: Run) -> None:
+    """Give the parent its children's outcomes, and queue it again."""
+    deliver_child_outcomes(crew, parent)
+    apply_event(crew, parent, RunEvent.WAKE, awaits=None, free_steps=parent.steps if parent.kind is RunKind.TURN else 0)
+
+
+def deliver_child_outcomes(crew: Crew, parent: Run) -> bool:
+    """Put the outcomes that the parent has not read in its inbox, and say whether there were any."""
+    store = crew.store
+    children = store.runs.children(parent.id)
+    unread = [child for child in children if not (child.status.live or child.handed)]
+    if not unread:
+        return False
+    last_word = store.requests[parent.request].closed and not any(child.status.live for child in children)
+    files = [collect_result_files(crew, child) for child in unread]
+    parts = [prompt_text.format_outcome(child, its, _OUTCOME_TOKENS) for child, its in zip(unread, files, strict=True)]
+    text = "\n\n".join([*parts, _NO_MORE_TOOLS if last_word else _WHAT_NEXT])
+    attachments = to_attachments(file for its in files for file in its)
+    item = InboxItem(session=parent.session, run=parent.id, text=text, attachments=attachments)
+    record_source(crew, item, sessions=[child.session for child in unread])
+    store.runs.update(parent, report_only=parent.report_only or last_word)
+    for child in unread:
+        store.runs.update(child, handed=True)
     return True

@@ -4,21 +4,21 @@ import logging
 from dataclasses import dataclass
 from functools import partial
 
+from threadcrew.core.chat.incoming import SpawnOptions
+from threadcrew.core.chat.people import Member, Place, format_mention
+from threadcrew.core.chat.posts import DM_PREFIX
 from threadcrew.core.errors import Busy, Forbidden, Refusal
-from threadcrew.core.incoming import SpawnOptions
-from threadcrew.core.people import Member, Place, mention
-from threadcrew.core.posts import DM_PREFIX
+from threadcrew.core.formatting import close_code_block, escape_markdown
 from threadcrew.core.records import Run
 from threadcrew.core.status import Status
-from threadcrew.core.text import closed, plain
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import admission
+from threadcrew.engine.posts import audit_log
+from threadcrew.engine.provenance import record_source
+from threadcrew.engine.runs import spawn
+from threadcrew.engine.text.prompt_text import format_time
 from threadcrew.store.schedules import Job
 
-from ..crew import Crew
-from ..policy import admission
-from ..posts import audit
-from ..provenance import pass_words
-from ..runs import unattended
-from ..text.scenes import moment
 from . import keeping
 
 MAX_FAILURES = 3
@@ -44,7 +44,7 @@ class Lapsed(Forbidden):
 async def locate(crew: Crew, job: Job) -> Standing:
     """Which server a channel is in, which the surface can tell before it is connected. Raises `TryAgain`."""
     for account in crew.settings.accounts:
-        if place := await crew.surface.directory.place(account, job.place.channel):
+        if place := await crew.surface.directory.fetch_place(account, job.place.channel):
             return Standing(place)
     return Standing(None)
 
@@ -53,15 +53,17 @@ async def look_up(crew: Crew, job: Job) -> Standing:
     """Raises `TryAgain`."""
     directory, account = crew.surface.directory, job.place.account
     if job.name:
-        return Standing(await unattended.served_place(crew, job.place.channel), unattended.nobody("the operator"))
-    if (place := await unattended.place_afresh(crew, account, job.place.channel)) is None:
+        return Standing(
+            await spawn.find_served_place(crew, job.place.channel), spawn.make_automation_member("the operator")
+        )
+    if (place := await spawn.fetch_current_place(crew, account, job.place.channel)) is None:
         return Standing(None)
-    member, audience = await directory.member(account, place.guild, job.member), directory.audience(place)
+    member, audience = await directory.fetch_member(account, place.guild, job.member), directory.get_audience(place)
     if not (member and audience and place.guild):
         return Standing(place, member)
-    if audience.private:
-        audience = await directory.with_invited(audience, member.id)
-    return Standing(place, member, audience.may_show_to(member.id, member.roles), audience.lets_write(member))
+    if audience.is_private_thread:
+        audience = await directory.fetch_invited(audience, member.id)
+    return Standing(place, member, audience.may_be_visible_to(member.id, member.roles), audience.allows_writing(member))
 
 
 def fire(crew: Crew, job: Job, standing: Standing, now: float, *, late: bool) -> None:
@@ -93,14 +95,14 @@ def start(crew: Crew, job: Job, standing: Standing, *, late: bool = False) -> No
     """Part of a transaction, which a `Refusal` must undo."""
     place, member = _with_rights(crew, job, standing)
     if job.remind:
-        admission.check_standing(crew, place, member)
+        admission.require_unblocked(crew, place, member)
         note = f"Reminder {job.handle}" + (f" · late: it was due <t:{int(job.due)}:f>" if late else "")
-        keeping.tell(crew, job, f"⏰ {member.mention} {closed(job.task)}\n-# {note}")
+        keeping.tell(crew, job, f"⏰ {member.mention} {close_code_block(job.task)}\n-# {note}")
         return
     label = f"⏰ Schedule {job.handle}{', late' * late}: {job.task}"
-    since = [f"It was last due at {moment(job.last_due)} UTC."] if job.last_due else []
-    run = unattended.start(crew, place, member, SpawnOptions(task=job.task, agent=job.agent, label=label), since)
-    pass_words(crew, run.session, members=job.contributors)
+    since = [f"It was last due at {format_time(job.last_due)} UTC."] if job.last_due else []
+    run = spawn.spawn_unattended(crew, place, member, SpawnOptions(task=job.task, agent=job.agent, label=label), since)
+    record_source(crew, run.session, members=job.contributors)
     crew.store.schedules.update(job, run=run.id)
 
 
@@ -143,21 +145,21 @@ def _advance(crew: Crew, job: Job, now: float) -> None:
 
 def _end(crew: Crew, job: Job, standing: Standing, why: str) -> None:
     crew.store.schedules.remove(job)
-    notice = f"⏰ Schedule {job.handle} of {mention(job.member)} has ended. {why}"
-    audit.record(crew, job.place, notice)
+    notice = f"⏰ Schedule {job.handle} of {format_mention(job.member)} has ended. {why}"
+    audit_log.record(crew, job.place, notice)
     if standing.place and job.guild:
         keeping.tell(crew, job, notice, ping=bool(standing.member))
     else:
-        keeping.tell(crew, job, f"{notice}\n-# {plain(job.task, 200)}", channel=DM_PREFIX + job.member)
+        keeping.tell(crew, job, f"{notice}\n-# {escape_markdown(job.task, 200)}", channel=DM_PREFIX + job.member)
 
 
 def _miss(crew: Crew, job: Job, standing: Standing, now: float, why: str) -> None:
     crew.store.after_commit(partial(log.warning, "schedule %s did not run: %s", job.handle, why))
-    notice = f"⏰ Schedule {job.handle} of {mention(job.member)} did not run. {why}"
-    audit.record(crew, job.place, notice)
+    notice = f"⏰ Schedule {job.handle} of {format_mention(job.member)} did not run. {why}"
+    audit_log.record(crew, job.place, notice)
     if standing.place:
         channel = None if standing.may_write else DM_PREFIX + job.member
-        keeping.tell(crew, job, f"{notice}\n-# {plain(job.task, 200)}", ping=not job.cron, channel=channel)
+        keeping.tell(crew, job, f"{notice}\n-# {escape_markdown(job.task, 200)}", ping=not job.cron, channel=channel)
     _advance(crew, job, now)
     if job.cron:
         _count_failure(crew, job, reachable=bool(standing.place))
@@ -168,8 +170,9 @@ def _count_failure(crew: Crew, job: Job, *, reachable: bool) -> None:
     if job.failures >= MAX_FAILURES and job.cron and not job.paused:
         keeping.pause(crew, job, "failures")
         notice = (
-            f"⏰ Schedule {job.handle} of {mention(job.member)} is paused: it failed {MAX_FAILURES} times in a row."
+            f"⏰ Schedule {job.handle} of {format_mention(job.member)} is paused: "
+            f"it failed {MAX_FAILURES} times in a row."
         )
-        audit.record(crew, job.place, notice)
+        audit_log.record(crew, job.place, notice)
         if reachable:
             keeping.tell(crew, job, f"{notice} `/schedule resume {job.handle}` starts it again.")

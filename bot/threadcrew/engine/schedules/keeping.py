@@ -3,17 +3,16 @@
 from dataclasses import dataclass
 
 from threadcrew.config.times import zone_name
-from threadcrew.core import repeats
+from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place, format_mention
+from threadcrew.core.chat.posts import DM_PREFIX, Button, Post
 from threadcrew.core.errors import Forbidden, Refusal
-from threadcrew.core.people import NOBODY, Member, Place, mention
-from threadcrew.core.posts import DM_PREFIX, Button, Post
-from threadcrew.core.text import clip, code, plain
-from threadcrew.core.when import When
+from threadcrew.core.formatting import escape_markdown, inline_code, truncate
+from threadcrew.core.times import recurrence
+from threadcrew.core.times.time_parser import ScheduleTime
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import admission, permissions
+from threadcrew.engine.posts import audit_log
 from threadcrew.store.schedules import Job, Pause
-
-from ..crew import Crew
-from ..policy import admission, permits
-from ..posts import audit
 
 MAX_CHARACTERS = 4000
 SHORTEST_GAP_MINUTES = 15
@@ -23,7 +22,7 @@ TOOL, GROUP = "cron", "automation"
 @dataclass(frozen=True, slots=True)
 class Wish:
     task: str
-    when: When
+    when: ScheduleTime
     agent: str = ""
     remind: bool = False
     contributors: tuple[str, ...] = ()
@@ -35,31 +34,31 @@ def zone_for(crew: Crew, member: Member, written: str | None = None) -> str:
     try:
         return zone_name(written)
     except ValueError as error:
-        raise Refusal(f"Cannot read {code(written)}: {error}.") from None
+        raise Refusal(f"Cannot read {inline_code(written)}: {error}.") from None
 
 
 def require_rights(crew: Crew, place: Place, member: Member, agent: str, *, remind: bool) -> str:
     """At creation and at each firing. Returns the id of the agent, if one is named."""
-    permit = permits.of(crew, place, member)
+    permit = permissions.get_permit(crew, place, member)
     if permit.grant is None:
         raise Forbidden(f"The crew is not available to {member.mention} here.")
-    if member.id != NOBODY and permit.forbids(TOOL, GROUP):
+    if member.id != AUTOMATION_ID and permit.denies_command(TOOL, GROUP):
         raise Forbidden(f"The operator allows {member.mention} no schedules here.")
     if remind:
         return ""
-    chosen = permit.agent_named(agent or permit.route.agent.id)
+    chosen = permit.require_agent(agent or permit.route.agent.id)
     return chosen.id if agent else ""
 
 
 def add(crew: Crew, place: Place, member: Member, wish: Wish) -> Job:
     store, task, when = crew.store, wish.task.strip(), wish.when
-    admission.check_may_ask(crew, place, member)
+    admission.require_may_ask(crew, place, member)
     if not 0 < len(task) <= MAX_CHARACTERS:
         raise Refusal(f"The task takes 1 to {MAX_CHARACTERS:,} characters.")
     agent = require_rights(crew, place, member, wish.agent, remind=wish.remind)
-    if when.cron and repeats.shortest_gap_minutes(when.cron) < SHORTEST_GAP_MINUTES:
+    if when.cron and recurrence.shortest_gap_minutes(when.cron) < SHORTEST_GAP_MINUTES:
         raise Refusal(f"A repeating schedule runs at most every {SHORTEST_GAP_MINUTES} minutes.")
-    limit = permits.of(crew, place, member).limits.schedules_per_member
+    limit = permissions.get_permit(crew, place, member).limits.schedules_per_member
     if limit and len(store.schedules.of_member(member.id)) >= limit:
         remedy = "Remove one first: `/schedule list` shows them."
         raise Forbidden(
@@ -75,29 +74,29 @@ def add(crew: Crew, place: Place, member: Member, wish: Wish) -> Job:
         remind=wish.remind,
         cron=when.cron,
         zone=when.zone,
-        steady=when.steady,
+        steady=when.is_relative,
         due=when.first,
         wake_at=when.first,
         planned_at=crew.clock.now(),
     )
     store.schedules.add(job)
     store.after_commit(crew.rescheduled.set)
-    audit.record(crew, place, f"⏰ {member.mention} made schedule {job.handle}.")
+    audit_log.record(crew, place, f"⏰ {member.mention} made schedule {job.handle}.")
     return job
 
 
 def confirmation(job: Job) -> Post:
-    text = f"⏰ Schedule {job.handle} for {mention(job.member)}: {subject(job)}\n{timing(job)}"
+    text = f"⏰ Schedule {job.handle} for {format_mention(job.member)}: {subject(job)}\n{timing(job)}"
     return Post(text, ((Button("Cancel", "unschedule", str(job.id), style="danger"),),))
 
 
 def subject(job: Job) -> str:
     doer = "reminder" if job.remind else job.agent
-    return plain(job.task, 200) + (f" ({doer})" if doer else "")
+    return escape_markdown(job.task, 200) + (f" ({doer})" if doer else "")
 
 
 def timing(job: Job) -> str:
-    rhythm = f"repeats {clip(repeats.in_words(job.cron), 200)}" if job.cron else "once"
+    rhythm = f"repeats {truncate(recurrence.describe_rule(job.cron), 200)}" if job.cron else "once"
     if job.paused:
         state = "Paused after failing" if job.paused == "failures" else "Paused"
     else:
@@ -115,10 +114,10 @@ def find(crew: Crew, member: Member, place: Place, handle: str) -> Job:
     if wanted.isascii() and wanted.isdigit() and len(wanted) < 18:
         job = schedules.get(int(wanted))
     else:
-        job = next((job for job in schedules.of_member(NOBODY) if job.name.lower() == wanted), None)
+        job = next((job for job in schedules.of_member(AUTOMATION_ID) if job.name.lower() == wanted), None)
     if job is None:
-        raise Refusal(f"There is no schedule {code(handle)}. It may be over. `/schedule list` shows yours.")
-    if not (job.member == member.id != NOBODY or moderates(member, place, job)):
+        raise Refusal(f"There is no schedule {inline_code(handle)}. It may be over. `/schedule list` shows yours.")
+    if not (job.member == member.id != AUTOMATION_ID or moderates(member, place, job)):
         raise Forbidden(f"Only the owner of schedule {job.handle} or a moderator of its server may do that.")
     return job
 
@@ -129,7 +128,7 @@ def remove(crew: Crew, job: Job, by: Member) -> None:
     if by.id in crew.store.servers.of(job.guild).blocked:
         raise Forbidden("A moderator has blocked you there, so it will not run, and stays for them to read.")
     crew.store.schedules.remove(job)
-    audit.record(crew, job.place, f"⏰ {by.mention} removed schedule {job.handle} of {mention(job.member)}.")
+    audit_log.record(crew, job.place, f"⏰ {by.mention} removed schedule {job.handle} of {format_mention(job.member)}.")
 
 
 def pause(crew: Crew, job: Job, why: Pause) -> None:
@@ -146,9 +145,9 @@ def resume(crew: Crew, job: Job) -> None:
 
 def tell(crew: Crew, job: Job, text: str, *, ping: bool = True, channel: str | None = None) -> None:
     """In the job's place, or failing that in its owner's DM."""
-    owner = job.member if ping and job.member != NOBODY else ""
+    owner = job.member if ping and job.member != AUTOMATION_ID else ""
     fallbacks = (DM_PREFIX + owner,) if owner and job.guild and not channel else ()
-    crew.outbox.say(job.place, Post(text, ping=owner or None), channel=channel, fallbacks=fallbacks, member=owner)
+    crew.outbox.post(job.place, Post(text, ping=owner or None), channel=channel, fallbacks=fallbacks, member=owner)
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,7 +163,7 @@ class ScheduleKeeper:
             schedules.remove(job)
             if job.member != member:
                 why = "it drew on the words of a member whose data was erased"
-                tell(self.crew, job, f"⏰ {mention(job.member)}, schedule {job.handle} has ended: {why}.")
+                tell(self.crew, job, f"⏰ {format_mention(job.member)}, schedule {job.handle} has ended: {why}.")
         return len(jobs)
 
     def expire(self, cutoff: float, batch: int) -> int:

@@ -2,17 +2,16 @@
 
 from threadcrew.config.automation import StandingJob
 from threadcrew.config.times import next_time
-from threadcrew.core.people import NOBODY, Place
+from threadcrew.core.chat.people import AUTOMATION_ID, Place
+from threadcrew.engine.crew import Crew
 from threadcrew.store.schedules import Job
-
-from ..crew import Crew
 
 
 def follow_config(crew: Crew) -> None:
     """Call at start and whenever `crew.settings` is replaced. A job keeps its next time unless its times changed."""
     schedules = crew.store.schedules
     with crew.store.transaction():
-        stored = {job.name: job for job in schedules.of_member(NOBODY)}
+        stored = {job.name: job for job in schedules.of_member(AUTOMATION_ID)}
         for written in crew.settings.schedules:
             wanted = _as_job(crew, written)
             if job := stored.pop(written.id, None):
@@ -29,7 +28,7 @@ def _as_job(crew: Crew, written: StandingJob) -> Job:
     now, zone = crew.clock.now(), written.tz or crew.settings.timezone
     return Job(
         name=written.id,
-        member=NOBODY,
+        member=AUTOMATION_ID,
         guild="",
         place=Place(account=crew.settings.default_account, channel=written.channel_id),
         task=written.task,

@@ -7,27 +7,27 @@ from typing import Any, Literal
 from pydantic import AliasChoices, Field
 
 from threadcrew.config.times import zone_of
-from threadcrew.core import repeats, when
+from threadcrew.core.agent.tools import LeanForm, Tool, ToolArguments, ToolContext, define_tool
+from threadcrew.core.chat.people import AUTOMATION_ID
 from threadcrew.core.errors import Forbidden, Refusal
-from threadcrew.core.people import NOBODY
-from threadcrew.core.text import one_line
-from threadcrew.core.tools import Arguments, Caller, Lean, Tool, define
-from threadcrew.core.wrapping import wrap
+from threadcrew.core.formatting import to_one_line
+from threadcrew.core.llm.prompt_tags import wrap_in_tag
+from threadcrew.core.times import recurrence, time_parser
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.memory.tools import draws_on_others
+from threadcrew.engine.outbox import request_dm_fallback
+from threadcrew.engine.policy import audience, permissions
+from threadcrew.engine.provenance import record_source
+from threadcrew.engine.runs import spawn
 from threadcrew.store.schedules import Job
 
-from ..crew import Crew
-from ..memory.tools import draws_on_others
-from ..outbox import private_fallback
-from ..policy import crossing, permits
-from ..provenance import pass_words
-from ..runs import spawning
 from . import keeping
 
 # It has no example, since a small model would copy that in place of the asker's time.
 _ADVICE = "Give the asker's own time, in English: a delay, a day with a time of day, or how often. If unsure, ask."
 
 
-class Cron(Arguments):
+class Cron(ToolArguments):
     """Set a reminder or schedule a task here. add takes one of at, inSeconds or cron. tz defaults to the asker's."""
 
     action: Literal["add", "list", "remove"] | None = None
@@ -43,7 +43,7 @@ class Cron(Arguments):
     id: str | None = None
 
 
-_LEAN = Lean(
+_LEAN = LeanForm(
     {
         "task": "What to remind of, or to do.",
         "at": 'When, as the asker said it, in English: "in N minutes", "tomorrow HH:MM", "every N hours".',
@@ -56,7 +56,7 @@ _LEAN = Lean(
 
 
 def cron_tool(crew: Crew) -> Tool:
-    return define(
+    return define_tool(
         keeping.TOOL,
         Cron,
         partial(_cron, crew),
@@ -72,7 +72,7 @@ def _if_refused(arguments: dict[str, Any]) -> str:
     return lines.get(str(arguments.get("action")), "A schedule was not made")
 
 
-async def _cron(crew: Crew, caller: Caller, given: Cron) -> str:
+async def _cron(crew: Crew, caller: ToolContext, given: Cron) -> str:
     if given.action == "list":
         return await _list(crew, caller)
     action = given.action or "add"
@@ -80,13 +80,13 @@ async def _cron(crew: Crew, caller: Caller, given: Cron) -> str:
     if done := crew.store.receipts.get(key):
         return done  # a twin in the same reply, or a crash between the change and its result
     wish = await _wish(crew, caller, given) if action == "add" else None
-    with caller.owning():
+    with caller.transaction_if_running():
         outcome = _add(crew, caller, wish) if wish else _remove(crew, caller, given.id or "")
         crew.store.receipts.add(key, outcome)
     return outcome
 
 
-async def _wish(crew: Crew, caller: Caller, given: Cron) -> keeping.Wish:
+async def _wish(crew: Crew, caller: ToolContext, given: Cron) -> keeping.Wish:
     member, task = caller.request.member, given.task or ""
     if caller.request.unattended:
         raise Forbidden("A run that a schedule or a webhook started cannot make schedules.")
@@ -94,7 +94,11 @@ async def _wish(crew: Crew, caller: Caller, given: Cron) -> keeping.Wish:
         raise Refusal("Give exactly one of `at`, `inSeconds` (above 0) and `cron`.")
     zone, now = keeping.zone_for(crew, member, given.tz), crew.clock.now()
     written = given.at or given.cron
-    wanted = when.read(written, zone, now, _ADVICE) if written else when.after(given.in_seconds or 0, zone, now)
+    wanted = (
+        time_parser.parse_time(written, zone, now, _ADVICE)
+        if written
+        else time_parser.time_after(given.in_seconds or 0, zone, now)
+    )
     others: set[str] = set()
     if await draws_on_others(crew, caller, task[: keeping.MAX_CHARACTERS]):
         others = set(crew.store.sessions.participants(caller.session.key)) - {member.id}
@@ -102,21 +106,21 @@ async def _wish(crew: Crew, caller: Caller, given: Cron) -> keeping.Wish:
     return keeping.Wish(task, wanted, agent, bool(given.remind), tuple(others))
 
 
-def _add(crew: Crew, caller: Caller, wish: keeping.Wish) -> str:
+def _add(crew: Crew, caller: ToolContext, wish: keeping.Wish) -> str:
     request, session = caller.request, caller.session
-    spawning.require_unkilled(crew, request)
+    spawn.require_not_killed(crew, request)
     if not wish.remind:  # a schedule is a spawn for later, and reaches no further
         asking = crew.settings.agents[session.agent]
-        agent = permits.of_request(crew, request).agent_named(wish.agent or asking.id, asking)
-        spawning.require_as_confined(crew, session, agent, depth=1)
-    place = crossing.origin_of_words(request, session)
+        agent = permissions.get_request_permit(crew, request).require_agent(wish.agent or asking.id, asking)
+        spawn.require_no_sandbox_escape(crew, session, agent, depth=1)
+    place = audience.get_source_place(request, session)
     job = keeping.add(crew, place, request.member, wish)
-    post, fallbacks = keeping.confirmation(job), private_fallback(request)
-    crew.outbox.say(place, post, fallbacks=fallbacks, session=session.key, member=job.member)
+    post, fallbacks = keeping.confirmation(job), request_dm_fallback(request)
+    crew.outbox.post(place, post, fallbacks=fallbacks, session=session.key, member=job.member)
     return f"Added as id {job.id}, {_timing(job)}. The asker has been shown that."
 
 
-def _remove(crew: Crew, caller: Caller, handle: str) -> str:
+def _remove(crew: Crew, caller: ToolContext, handle: str) -> str:
     request = caller.request
     job = keeping.find(crew, request.member, request.place, handle)
     if request.unattended and job.member != request.member.id:
@@ -126,20 +130,20 @@ def _remove(crew: Crew, caller: Caller, handle: str) -> str:
     return f"Removed schedule {job.handle}."
 
 
-async def _list(crew: Crew, caller: Caller) -> str:
+async def _list(crew: Crew, caller: ToolContext) -> str:
     request, schedules = caller.request, crew.store.schedules
-    jobs = schedules.of_member(request.member.id) if request.member.id != NOBODY else []
+    jobs = schedules.of_member(request.member.id) if request.member.id != AUTOMATION_ID else []
     elsewhere = [job.place for job in jobs if job.place.channel != request.place.channel]
-    closed = set(elsewhere) - await crossing.admitted(crew, request, caller.session, elsewhere)
+    closed = set(elsewhere) - await audience.filter_admitted(crew, request, caller.session, elsewhere)
     lines = []
-    with caller.owning():
+    with caller.transaction_if_running():
         for job in (job for job in jobs if schedules.get(job.id)):  # not erased during the wait
-            words = "(its task cannot be shown here)" if job.place in closed else one_line(job.task, 300)
+            words = "(its task cannot be shown here)" if job.place in closed else to_one_line(job.task, 300)
             lines.append(f"id {job.id}, {_timing(job)}{', a reminder' * job.remind}: {words}")
-            pass_words(crew, caller.session.key, members=() if job.place in closed else job.contributors)
-    return wrap("schedules", "\n".join(lines)) if lines else "The asker has no schedules."
+            record_source(crew, caller.session.key, members=() if job.place in closed else job.contributors)
+    return wrap_in_tag("schedules", "\n".join(lines)) if lines else "The asker has no schedules."
 
 
 def _timing(job: Job) -> str:
     state = "paused" if job.paused else f"next {datetime.fromtimestamp(job.due, zone_of(job.zone)):%a %Y-%m-%d %H:%M}"
-    return f"{state} {job.zone}" + (f", {repeats.in_words(job.cron)}" if job.cron else "")
+    return f"{state} {job.zone}" + (f", {recurrence.describe_rule(job.cron)}" if job.cron else "")

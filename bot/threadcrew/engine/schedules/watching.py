@@ -12,12 +12,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from threadcrew.core.errors import Busy, DiskTrouble
+from threadcrew.core.errors import Busy, WriteFailed
 from threadcrew.core.surface import TryAgain
+from threadcrew.engine import background_work, clock_jumps
+from threadcrew.engine.crew import Crew
 from threadcrew.store.schedules import Job
 
-from .. import chores, timekeeping
-from ..crew import Crew
 from . import firing
 
 _AT_A_TIME = 10
@@ -39,25 +39,25 @@ class _Era:
 
 async def keep_watch(crew: Crew) -> None:
     chore = partial(_round, up_since=crew.clock.monotonic())
-    await chores.repeat(
+    await background_work.run_periodically(
         crew, chore, crew.rescheduled, failure="the schedules broke", retry_seconds=_LATEST_RETRY_SECONDS
     )
 
 
 async def _round(crew: Crew, up_since: float) -> float | None:
     """Returns the seconds until there is more to do."""
-    timekeeping.follow(crew)
-    schedules, doubted = crew.store.schedules, timekeeping.doubted_seconds(crew)
+    clock_jumps.sync_clock(crew)
+    schedules, doubted = crew.store.schedules, clock_jumps.unconfirmed_seconds(crew)
     if doubted >= 0 and _replan(crew):
         return 0
     since = crew.store.timeline.doubt().since
-    eras = [_Era(end=since, behind=doubted), _Era(since)] if doubted > timekeeping.LONGEST_ABSENCE_SECONDS else [_Era()]
-    pauses = [since + timekeeping.DOUBT_SECONDS - crew.clock.now()] if doubted else []
+    eras = [_Era(end=since, behind=doubted), _Era(since)] if doubted > clock_jumps.MAX_ABSENCE_SECONDS else [_Era()]
+    pauses = [since + clock_jumps.CONFIRM_SECONDS - crew.clock.now()] if doubted else []
     for era in eras:
         if due := schedules.waking(era.start, min(era.end, crew.clock.now() - era.behind), _AT_A_TIME):
-            for trouble in await asyncio.gather(*(_attend(crew, job, era, up_since) for job in due)):
-                if trouble:
-                    raise trouble
+            for write_error in await asyncio.gather(*(_attend(crew, job, era, up_since) for job in due)):
+                if write_error:
+                    raise write_error
             return 0
         for first in schedules.waking(era.start, era.end, 1):
             pauses.append((first.wake_at or 0) + era.behind - crew.clock.now())
@@ -67,7 +67,7 @@ async def _round(crew: Crew, up_since: float) -> float | None:
 def _replan(crew: Crew) -> bool:
     """Brings back the repeating jobs whose next time was worked out while the clock was far ahead."""
     schedules, now = crew.store.schedules, crew.clock.now()
-    strays = schedules.planned_after(now + timekeeping.DOUBT_SECONDS, _AT_A_TIME)
+    strays = schedules.planned_after(now + clock_jumps.CONFIRM_SECONDS, _AT_A_TIME)
     for job in strays:
         if (due := job.next_after(now)) == job.last_due:
             due = job.next_after(due)
@@ -76,21 +76,24 @@ def _replan(crew: Crew) -> bool:
     return bool(strays)
 
 
-async def _attend(crew: Crew, job: Job, era: _Era, up_since: float) -> DiskTrouble | None:
+async def _attend(crew: Crew, job: Job, era: _Era, up_since: float) -> WriteFailed | None:
     """The trouble is returned, so that no job of the round is still under way when the next begins."""
     standing, early = None, job.due > crew.clock.now() - era.behind  # one from the config first learns its server
     with _tried_again(job):
         async with crew.clock.timeout(_LOOK_UP_SECONDS):
             standing = await (firing.locate if early else firing.look_up)(crew, job)
-    if crew.rescheduled.is_set() and abs(timekeeping.doubted_seconds(crew) - era.behind) > timekeeping.DOUBT_SECONDS:
+    if (
+        crew.rescheduled.is_set()
+        and abs(clock_jumps.unconfirmed_seconds(crew) - era.behind) > clock_jumps.CONFIRM_SECONDS
+    ):
         return None  # the clock has leapt meanwhile
     current = crew.store.schedules.get(job.id)
     try:
         if current and (current.wake_at, current.place) == (job.wake_at, job.place):
             now, uptime = crew.clock.now() - era.behind, crew.clock.monotonic() - up_since
             _settle(crew, current, standing, now, uptime, early=early)
-    except DiskTrouble as trouble:
-        return trouble
+    except WriteFailed as write_error:
+        return write_error
     return None
 
 

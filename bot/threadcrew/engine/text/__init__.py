@@ -1,1 +1,1 @@
-"""The engine's words, for people and for models."""
+"""Formats runs, messages and prompts, for people and for models."""

@@ -1,9 +1,16 @@
-"""How a run reads to people. Lines are kept short enough for a phone."""
+"""Formats runs for people: names, statuses, costs and buttons. Lines are kept short enough for a phone."""
 
-from threadcrew.core.posts import Button
-from threadcrew.core.records import Kind, Run
+from threadcrew.core.chat.posts import Button
+from threadcrew.core.formatting import (
+    escape_markdown,
+    format_duration,
+    format_tokens,
+    format_usd,
+    inline_code,
+    pluralize,
+)
+from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import Status
-from threadcrew.core.text import code, counted, dollars, duration, plain, tokens
 
 ICONS = {
     Status.QUEUED: "⏳",
@@ -17,56 +24,70 @@ ICONS = {
 }
 
 
-def handle(run: Run) -> str:
-    name = plain(run.agent_name, 40) or run.agent
-    return f"**{name}**" if run.kind is Kind.TURN else f"**#{run.number} {name}**"
+def format_name(run: Run) -> str:
+    """Return the run's number and agent in bold, such as **#3 coder**. A turn has no number."""
+    name = escape_markdown(run.agent_name, 40) or run.agent
+    return f"**{name}**" if run.kind is RunKind.TURN else f"**#{run.number} {name}**"
 
 
-def headline(run: Run, position: int | None = None) -> str:
-    """`position` is a queued run's place in the queue; at 0 it has a slot and is starting."""
+def format_headline(run: Run, position: int | None = None) -> str:
+    """Return the run's icon, name and status.
+
+    `position` is a queued run's place in the queue; at 0 it has a slot and is starting.
+    """
     status = Status.RUNNING if run.status is Status.QUEUED and position == 0 else run.status
     place = f", position {position}" if status is Status.QUEUED and position else ""
-    return f"{ICONS[status]} {handle(run)} · {status}{place}"
+    return f"{ICONS[status]} {format_name(run)} · {status}{place}"
 
 
-def subject(run: Run, limit: int = 80) -> str:
-    return " ".join(part for part in (code(run.name) if run.name else "", plain(run.title, limit)) if part)
+def format_task(run: Run, limit: int = 80) -> str:
+    """Return the run's given name, and its label or task."""
+    return " ".join(
+        part for part in (inline_code(run.name) if run.name else "", escape_markdown(run.title, limit)) if part
+    )
 
 
-def cost(run: Run) -> str:
-    """Empty where nothing was spent or the model has no price."""
-    return dollars(run.usd) if run.usd else ""
+def format_cost(run: Run) -> str:
+    """Return what the run has cost, or "" where nothing was spent or the model has no price."""
+    return format_usd(run.usd) if run.usd else ""
 
 
-def small_print(*parts: str) -> str:
+def format_subtext(*parts: str) -> str:
+    """Join the parts that are not empty into one line of Discord's small text."""
     return "-# " + " · ".join(part for part in parts if part)
 
 
-def statistics(run: Run) -> str:
-    about = plain(run.name or run.title, 60) if run.kind is Kind.BACKGROUND else ""  # the others are replies
+def format_statistics(run: Run) -> str:
+    """Return the run's time, tokens and cost as small text."""
+    about = (
+        escape_markdown(run.name or run.title, 60) if run.kind is RunKind.BACKGROUND else ""
+    )  # the others are replies
     used, usd = run.input_tokens + run.output_tokens, run.usd
-    return small_print(duration(run.elapsed), tokens(used), dollars(usd) if usd else "", about)
+    return format_subtext(format_duration(run.elapsed), format_tokens(used), format_usd(usd) if usd else "", about)
 
 
-def body(run: Run) -> str:
+def format_result(run: Run) -> str:
+    """Return the run's answer, or why it ended and its work so far."""
     if run.status is Status.DONE:
         return run.result or "*It finished without an answer.*"
     return f"{run.reason}\n**Work so far**\n{run.result}" if run.result else run.reason
 
 
-def continue_button(run: Run, *, numbered: bool = False) -> Button:
-    if run.kind is Kind.TURN:
+def make_continue_button(run: Run, *, numbered: bool = False) -> Button:
+    if run.kind is RunKind.TURN:
         return Button("Retry", "retry", run.id)
     return Button(f"Continue #{run.number}" if numbered else "Continue", "retry", run.id)
 
 
-def rows(buttons: list[Button]) -> tuple[tuple[Button, ...], ...]:
+def arrange_buttons(buttons: list[Button]) -> tuple[tuple[Button, ...], ...]:
+    """Arrange buttons in rows of five, and drop those past the fifth row."""
     return tuple(tuple(buttons[start : start + 5]) for start in range(0, min(len(buttons), 25), 5))
 
 
-def tally(runs: list[Run]) -> str:
-    turns = sum(run.kind is Kind.TURN for run in runs)
-    parts = [counted(len(runs) - turns, "run")] * (len(runs) > turns or not runs) + [counted(turns, "turn")] * bool(
+def format_run_count(runs: list[Run]) -> str:
+    """Count runs and turns in words, such as "2 runs and 1 turn"."""
+    turns = sum(run.kind is RunKind.TURN for run in runs)
+    parts = [pluralize(len(runs) - turns, "run")] * (len(runs) > turns or not runs) + [pluralize(turns, "turn")] * bool(
         turns
     )
     return " and ".join(parts)

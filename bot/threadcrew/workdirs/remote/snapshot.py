@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 from threadcrew.config.skills import find_skills
-from threadcrew.core.workdir import MAX_FILE_BYTES
+from threadcrew.core.files.workdir import MAX_FILE_BYTES
 
 MAX_ENTRIES = 2000
 _SKIPPED = {".git", ".venv", "node_modules"}

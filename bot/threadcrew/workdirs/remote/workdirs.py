@@ -19,8 +19,8 @@ from threadcrew.config.sections.hosting import Temporal
 from threadcrew.config.sections.repos import Repo
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import Refusal, Suspended
-from threadcrew.core.repos import configured_name
-from threadcrew.core.workdir import KEPT_BYTES, Asker, Base, Diff, Executed, Memo, Search
+from threadcrew.core.files.workdir import KEPT_BYTES, CheckoutBase, Diff, ExecResult, FileQuery, Memo, SlotUser
+from threadcrew.core.policy.access import find_repo_name
 
 from .. import equipment, origin
 from ..files import WORKSPACE, require_small
@@ -65,11 +65,11 @@ class RemoteWorkdirs:
         self.private = {path.resolve() for path in (*private, Path(".env"))}
 
     def open(
-        self, name: str, agent: Agent, memo: Memo, *, sandboxed: bool, asker: Asker | None = None
+        self, name: str, agent: Agent, memo: Memo, *, sandboxed: bool, asker: SlotUser | None = None
     ) -> "RemoteWorkdir":
         # A worker sandboxes every command. Those that would have run outside a sandbox keep their network.
         network, rules = agent.sandbox.network or not sandboxed, agent.sandbox.model_dump(exclude={"mode", "network"})
-        asker = asker or Asker(name)
+        asker = asker or SlotUser(name)
         member = hmac.digest(self._salt, asker.member.encode(), "sha256")[:8].hex()
         blank = Call(name, "", cwd=str(agent.cwd or "") or None, network=network, rules=rules, member=member)
         return RemoteWorkdir(self, blank, agent.workspace, memo, asker, self._locks.setdefault(name, asyncio.Lock()))
@@ -108,7 +108,7 @@ class RemoteWorkdirs:
 
 class RemoteWorkdir:
     def __init__(
-        self, host: RemoteWorkdirs, blank: Call, workspace: Path, memo: Memo, asker: Asker, placing: asyncio.Lock
+        self, host: RemoteWorkdirs, blank: Call, workspace: Path, memo: Memo, asker: SlotUser, placing: asyncio.Lock
     ) -> None:
         self._host, self._blank, self._workspace, self._memo, self._placing = host, blank, workspace, memo, placing
         self._asker, self._programs = asker, ""
@@ -129,7 +129,7 @@ class RemoteWorkdir:
         is_directory, data = await self._call("look", path=path)
         return [name for name in data.decode().split("\n") if name] if is_directory else data
 
-    async def search(self, search: Search) -> str:
+    async def search(self, search: FileQuery) -> str:
         await self._send_workspace()
         return (await self._call("search", **asdict(search)))[1].decode()
 
@@ -141,14 +141,14 @@ class RemoteWorkdir:
         require_small(path, len(data))
         await self._call("write" if replace else "create", data, path=path)
 
-    async def execute(self, command: str, timeout: float, keep: int = KEPT_BYTES) -> Executed:
+    async def execute(self, command: str, timeout: float, keep: int = KEPT_BYTES) -> ExecResult:
         await self._send_workspace()
         (exit_code, output), _ = await self._call("execute", command=command, timeout=timeout, keep=keep)
-        return Executed(exit_code, output, self._news())
+        return ExecResult(exit_code, output, self._news())
 
     async def checkout(self, repo: str, ref: str | None, start: Diff | None = None) -> str:
         shared = None
-        if name := configured_name(repo, self._host.repos):
+        if name := find_repo_name(repo, self._host.repos):
             # One with a login goes by name alone, and the worker finds it in its own config.
             known = self._host.repos[name]
             shared = None if known.token or "@" in known.url else {"url": known.url, "setup": known.setup}
@@ -170,7 +170,7 @@ class RemoteWorkdir:
             return {"no-patch.txt": Diff(f"No patch could be made. {refusal}\n".encode())}
         patches = {}
         for name, size, base, continues in sizes:
-            patches[name], data = Diff(data[:size], base and Base(**base), continues), data[size:]
+            patches[name], data = Diff(data[:size], base and CheckoutBase(**base), continues), data[size:]
         return patches
 
     def _news(self) -> str:

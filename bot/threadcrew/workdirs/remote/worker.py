@@ -20,7 +20,7 @@ from threadcrew.config.sections.agents import Sandbox
 from threadcrew.config.sections.hosting import Temporal
 from threadcrew.config.sections.repos import Repo
 from threadcrew.core.errors import Refusal
-from threadcrew.core.workdir import KEPT_BYTES, Asker, Base, Diff, Exists, Search
+from threadcrew.core.files.workdir import KEPT_BYTES, CheckoutBase, Diff, FileExists, FileQuery, SlotUser
 
 from ..local import LocalWorkdir, LocalWorkdirs
 from ..tree import delete
@@ -62,7 +62,7 @@ class _Activities:
 
     @activity.defn(name=PLACE)
     async def place(self, _: None = None) -> str:
-        if not self._workdirs.slots.open_to_all and activity.info().attempt <= DECLINES:
+        if not self._workdirs.slots.is_open_to_all and activity.info().attempt <= DECLINES:
             raise ApplicationError("Busy: another worker may have room.", category=ApplicationErrorCategory.BENIGN)
         return self._name
 
@@ -131,7 +131,7 @@ class _Activities:
                 _append(transit, data)
             return Reply(value, programs=self._workdirs.sandbox_programs, size=len(data), piece=piece_of(data))
         except Refusal as refusal:
-            return Reply(refusal=str(refusal), exists=isinstance(refusal, Exists))
+            return Reply(refusal=str(refusal), exists=isinstance(refusal, FileExists))
         except OSError as error:
             return Reply(refusal=f"The worker {self._name} failed: {error.strerror}.")
 
@@ -141,7 +141,7 @@ class _Activities:
         if cwd and not cwd.is_dir():
             raise Refusal(f"This agent's cwd is not on the worker {self._name}. The operator must mount it there.")
         rules = Sandbox(network=call.network, **call.rules)
-        asker = Asker(call.member or call.directory, partial(self._waiting.__setitem__, call.transfer))
+        asker = SlotUser(call.member or call.directory, partial(self._waiting.__setitem__, call.transfer))
         workdir = LocalWorkdir(self._workdirs, call.directory, workspace, cwd, rules, asker, sandboxed=True)
         match call.operation:
             case "read":
@@ -150,7 +150,7 @@ class _Activities:
                 found = await workdir.look(given["path"])
                 return (False, found) if isinstance(found, bytes) else (True, "\n".join(found).encode())
             case "search":
-                return None, (await workdir.search(Search(**given))).encode()
+                return None, (await workdir.search(FileQuery(**given))).encode()
             case "keep":
                 return await workdir.keep(data), b""
             case "write" | "create":
@@ -159,7 +159,7 @@ class _Activities:
                 result = await workdir.execute(given["command"], given["timeout"], given.get("keep", KEPT_BYTES))
                 return (result.exit_code, result.output), b""
             case "checkout" | "continue":
-                start = Diff(data, Base(**given["base"]), given["continues"]) if "base" in given else None
+                start = Diff(data, CheckoutBase(**given["base"]), given["continues"]) if "base" in given else None
                 return await workdir.checkout(given["repo"], given["ref"], start, self._repos(given)), b""
             case "diffs" | "patches":
                 return _packed(await workdir.patches(), with_origins=call.operation == "diffs")

@@ -14,10 +14,10 @@ from threadcrew.cli.assembly import assembled
 from threadcrew.config.sections.hosting import Workers
 from threadcrew.config.sections.tools import Mcp
 from threadcrew.config.settings import Settings
-from threadcrew.core.access import channel_rule, guild_rule
-from threadcrew.core.models import Models
-from threadcrew.core.people import Place
-from threadcrew.core.proxy import Connector
+from threadcrew.core.chat.people import Place
+from threadcrew.core.llm.models import Models
+from threadcrew.core.policy.access import find_channel_rule, find_guild_rule
+from threadcrew.core.proxy import ProxyConnector
 from threadcrew.discord.api import Api
 from threadcrew.discord.application import fetch_application
 from threadcrew.discord.client import FAILURES, CrewBot
@@ -44,7 +44,7 @@ async def rehearse(settings: Settings, account: str, channel: str, models: Model
         home = Path(stack.enter_context(TemporaryDirectory(prefix="threadcrew-doctor-")))
         own = {account: settings.accounts[account]}
         alone = replace(settings, home=home, accounts=own, default_account=account, mcp=Mcp(), workers=Workers())
-        session = await stack.enter_async_context(aiohttp.ClientSession(connector=Connector()))
+        session = await stack.enter_async_context(aiohttp.ClientSession(connector=ProxyConnector()))
         service = Service(session, extensions=())  # with none, it acts on nothing that it hears
         stack.push_async_callback(service.close)
         engine = await stack.enter_async_context(assembled(alone, service.surface, models))
@@ -114,8 +114,8 @@ async def _look_up(bot: CrewBot, channel: str, steps: Steps) -> str:
         raise Failed("it is a thread, a forum or some other place where no thread can be opened")
     if bot.get_guild(guild := int(found["guild_id"])):
         place = await bot.place_of(int(channel), guild)
-        rule = guild_rule(bot.engine.settings.accounts[bot.account], place)
-        if not (rule and channel_rule(rule, place)):
+        rule = find_guild_rule(bot.engine.settings.accounts[bot.account], place)
+        if not (rule and find_channel_rule(rule, place)):
             text = "The config does not let the bot serve this channel, so members would get no answer there."
             steps.report(warning(text, "Add it, or its server, to channels.discord.guilds."))
     return "the bot can view it"

@@ -7,12 +7,12 @@ from threadcrew.config.sections.limits import Tier
 from threadcrew.config.sections.models import ModelChoice
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.config.values import Thinking
+from threadcrew.core.agent.tools import Tool
 from threadcrew.core.errors import LimitReached, RunFailed
-from threadcrew.core.models import LEAST_OUTPUT, CostQuote, Models, Prompt, ToolSpec, Usage
-from threadcrew.core.speech import spoken
-from threadcrew.core.text import counted, dollars, tokens
-from threadcrew.core.tools import Tool
-from threadcrew.core.transcript import Message
+from threadcrew.core.formatting import format_tokens, format_usd, pluralize
+from threadcrew.core.llm.models import MIN_OUTPUT_TOKENS, CostQuote, Models, Prompt, ToolSpec, Usage
+from threadcrew.core.llm.transcript import Message
+from threadcrew.core.llm.visible_text import extract_visible_text
 from threadcrew.providers.catalog import find_endpoint, own_models
 from threadcrew.providers.connections import credentials
 from threadcrew.providers.prices import Tokens
@@ -49,7 +49,7 @@ class Allowance:
         fit = self.output_tokens - self.spent.output_tokens
         if quote.usd_per_output_token:
             fit = min(fit, int((self.usd - self.spent.usd - quote.prompt.usd) / quote.usd_per_output_token))
-        if fit < min(LEAST_OUTPUT, quote.max_output):
+        if fit < min(MIN_OUTPUT_TOKENS, quote.max_output):
             raise LimitReached("it used up what this check may spend")
         self.cap = min(fit, quote.max_output)
         return self
@@ -57,10 +57,10 @@ class Allowance:
     def warn(self, text: str) -> None:
         self.warnings.append(text)
 
-    def text(self, delta: str) -> None:
+    def add_text(self, delta: str) -> None:
         self.pieces += 1
 
-    def count(self, output_tokens: int) -> None:
+    def report_output(self, output_tokens: int) -> None:
         """The client cuts a stream at its cap."""
 
     def settle(self, usage: Usage) -> None:
@@ -98,15 +98,16 @@ class Trial:
             last = await self._ask(models, messages)
         except Failed as failure:
             raise Failed(f"it called the tool, but failed on its result. {failure}") from None
-        if not spoken(last.text).strip():
+        if not extract_visible_text(last.text).strip():
             raise Failed("it called the tool, but gave no answer after its result")
         spent = self.allowance.spent
         facts = (
             "called a tool and streamed an answer" if self.allowance.pieces else "called a tool and answered",
-            f"it was offered {counted(len(self._tools) - 1, 'tool')} besides",
+            f"it was offered {pluralize(len(self._tools) - 1, 'tool')} besides",
             "its reasoning made the round trip" if first.reasoning else "",
             "" if _WORD in last.text.lower() else "the answer ignores the tool's result",
-            tokens(spent.input_tokens + spent.output_tokens) + (f", {dollars(spent.usd)}" if self.priced else ""),
+            format_tokens(spent.input_tokens + spent.output_tokens)
+            + (f", {format_usd(spent.usd)}" if self.priced else ""),
         )
         return "; ".join(filter(None, facts))
 
@@ -146,8 +147,8 @@ def _uses(agent: Agent, tiers: Sequence[Tier]) -> Iterator[tuple[str, Thinking |
 
 def forecast(planned: list[Trial]) -> str:
     unpriced = sorted({trial.name for trial in planned if not trial.priced})
-    text = f"This will spend at most {dollars(sum(trial.allowance.usd for trial in planned))}"
+    text = f"This will spend at most {format_usd(sum(trial.allowance.usd for trial in planned))}"
     if unpriced:
         most = max(trial.most_tokens for trial in planned if not trial.priced)
-        text += f", and about {tokens(most)} at most on each model with no price ({', '.join(unpriced)})"
+        text += f", and about {format_tokens(most)} at most on each model with no price ({', '.join(unpriced)})"
     return f"{text}: two calls for each model at its full output cap, usually far less."

@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from threadcrew.core.people import Place
-from threadcrew.core.posts import Button, Envelope, File, Opening, Persona, Post, Purpose
-from threadcrew.core.surface import Courier, Sent
-from threadcrew.core.text import counted
+from threadcrew.core.chat.people import Place
+from threadcrew.core.chat.posts import Button, Envelope, File, NewThread, Persona, Post, Purpose
+from threadcrew.core.formatting import pluralize
+from threadcrew.core.surface import Courier, SentMessage
 from threadcrew.discord.api import Refused
 from threadcrew.discord.client import CrewBot
 
@@ -77,7 +77,7 @@ class Rehearsal:
     async def _open_thread(self) -> str:
         anchor = self._envelopes[0]
         self._thread = anchor.message  # a thread has its message's id, and may open though the call fails
-        opening = Opening(name="threadcrew doctor", origin=self._place, member=str(self._bot.user_id))
+        opening = NewThread(name="threadcrew doctor", origin=self._place, member=str(self._bot.user_id))
         thread = await patiently(partial(self._courier.open_thread, anchor, opening))
         await self._send(thread, Post(_TEXT))
         return "opened one and wrote in it"
@@ -93,7 +93,7 @@ class Rehearsal:
         await self._change(self._envelopes[-1])
         return "spoke under an agent's name, and changed that message"
 
-    async def _send(self, channel: str, post: Post) -> Sent:
+    async def _send(self, channel: str, post: Post) -> SentMessage:
         now = time.time()
         envelope = Envelope(purpose=Purpose.NOTICE, account=self._place.account, channel=channel, post=post)
         envelope.tried, envelope.tried_at, envelope.created_at = post.text, now, now
@@ -127,7 +127,7 @@ class Rehearsal:
                 left.append(f"{what} ({anonymous(str(trouble))})")
         if left:
             raise Failed(f"could not remove {', '.join(dict.fromkeys(left))}")
-        deleted = counted(sum(bool(envelope.message) for envelope in self._envelopes), "message")
+        deleted = pluralize(sum(bool(envelope.message) for envelope in self._envelopes), "message")
         archived = ". The empty thread is archived, as deleting one takes Manage Threads" if self._thread else ""
         return f"deleted {deleted}{archived}"
 

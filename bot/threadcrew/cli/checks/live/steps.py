@@ -10,8 +10,8 @@ from typing import TypeVar
 import discord
 
 from threadcrew.core.errors import LimitReached, RunFailed
+from threadcrew.core.formatting import format_duration, to_one_line
 from threadcrew.core.surface import TryAgain, Undeliverable
-from threadcrew.core.text import duration, one_line
 from threadcrew.discord.api import Refused
 from threadcrew.discord.client import FAILURES
 from threadcrew.discord.service import LoginError
@@ -45,7 +45,7 @@ class Steps:
             async with asyncio.timeout(seconds):
                 outcome = await step()
         except TimeoutError:
-            self.report(error(f"{name}: no answer in {duration(seconds)}.", remedy))
+            self.report(error(f"{name}: no answer in {format_duration(seconds)}.", remedy))
         except (Failed, *TROUBLES) as trouble:
             self.report(error(f"{name}: {_cause(trouble)}.", _PASSING if isinstance(trouble, TryAgain) else remedy))
         else:
@@ -69,13 +69,13 @@ async def patiently(call: Callable[[], Awaitable[T]]) -> T:
 
 
 def anonymous(text: str) -> str:
-    return one_line(_IDENTIFYING.sub("…", text[:2000]), 300)
+    return to_one_line(_IDENTIFYING.sub("…", text[:2000]), 300)
 
 
 def _cause(trouble: BaseException) -> str:
     if isinstance(trouble, Refused):
         return f"Discord answered {trouble.status}, code {trouble.code}: {anonymous(str(trouble))}".rstrip(".")
     if isinstance(trouble, TryAgain) and trouble.after:
-        return f"Discord asks for a wait of {duration(trouble.after)}"
+        return f"Discord asks for a wait of {format_duration(trouble.after)}"
     ours = isinstance(trouble, Failed | RunFailed | LimitReached)
     return (str(trouble) if ours else anonymous(str(trouble)) or type(trouble).__name__).rstrip(".")

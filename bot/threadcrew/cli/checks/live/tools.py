@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from threadcrew.config.settings import Agent, Settings
-from threadcrew.core import policy
-from threadcrew.core.models import ToolSpec
-from threadcrew.core.tools import Tool
-from threadcrew.engine.agent import old_outputs
+from threadcrew.core.agent.tools import Tool
+from threadcrew.core.llm.models import ToolSpec
+from threadcrew.core.policy import permit
+from threadcrew.engine.agent import context_window
 from threadcrew.engine.engine import describe_tools
 from threadcrew.providers.client import ModelClient
 from threadcrew.tools.mcp import McpTools
@@ -29,7 +29,7 @@ def offerable(settings: Settings, agent: Agent, tools: Sequence[Tool], *, lean: 
     named = tuple(name for rules in layers for name in (*(rules.allow or ()), *rules.also_allow) if name != "*")
 
     def is_offered(tool: Tool) -> bool:
-        essential = not lean or bool(tool.lean_roles) or policy.matches(tool, named)
-        return tool.spec.name == old_outputs.NAME or (essential and policy.passes(tool, *layers))
+        essential = not lean or bool(tool.lean_roles) or permit.matches_tool(tool, named)
+        return tool.spec.name == context_window.READ_OUTPUT or (essential and permit.is_tool_allowed(tool, *layers))
 
     return [(lean and tool.lean_spec) or tool.spec for tool in tools if is_offered(tool)]

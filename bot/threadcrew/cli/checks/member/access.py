@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from threadcrew.config.sections.limits import Limits
-from threadcrew.core.access import guild_rule
-from threadcrew.core.people import PlaceKind
+from threadcrew.core.chat.people import PlaceKind
+from threadcrew.core.policy.access import find_guild_rule
 
 from ..finding import Finding, Level, note
 from .case import Case
@@ -33,7 +33,7 @@ def access(case: Case) -> Iterator[Finding]:
         yield case.yes("They moderate the crew.", ("moderation", "roles"))
     elif member.moderator:
         yield Finding(Level.OK, "They moderate the crew.", "Manage Messages or Timeout Members, on Discord")
-    if case.audience and not case.audience.may_show_to(member.id, member.roles):
+    if case.audience and not case.audience.may_be_visible_to(member.id, member.roles):
         yield note("But Discord does not let them view the channel.", "the channel's permissions")
     if member.id in case.server.blocked:
         yield note("But a moderator has blocked them.", "/crew block")
@@ -57,7 +57,7 @@ def _in_server(case: Case, verdict: str) -> Finding:
         return say(f"{verdict}: servers are {account.group_policy}.", policy)
     if not rules and not account.guilds:
         return say(f"{verdict}: no server is listed, and its owner is {'' if granted else 'not '}in this one.", policy)
-    if (guild := guild_rule(account, case.place)) is None:
+    if (guild := find_guild_rule(account, case.place)) is None:
         return say(f"{verdict}: the server is not listed.", case.of_account("guilds"))
     if guild.channels and len(rules) == 1:
         return say(f"{verdict}: the channel is not listed.", (*rules[0][1], "channels"))

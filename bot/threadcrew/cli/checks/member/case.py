@@ -8,11 +8,11 @@ from threadcrew.config.load.syntax import Key
 from threadcrew.config.sections.discord import Account, ChannelRule, GuildRule
 from threadcrew.config.sections.tools import ToolRules
 from threadcrew.config.settings import Agent
-from threadcrew.core import access
-from threadcrew.core.audience import Audience
-from threadcrew.core.people import Place
-from threadcrew.core.permit import Permit
-from threadcrew.core.records import Server, Session
+from threadcrew.core.chat.people import Place
+from threadcrew.core.policy import access
+from threadcrew.core.policy.audience_rule import Audience
+from threadcrew.core.policy.permit import Permit
+from threadcrew.core.records import ServerSettings, Session
 from threadcrew.engine.engine import Engine
 
 from ..finding import Finding, Level
@@ -22,7 +22,7 @@ from ..finding import Finding, Level
 class Case:
     permit: Permit
     place: Place
-    server: Server
+    server: ServerSettings
     audience: Audience | None
     engine: Engine
     lines: Citations
@@ -54,18 +54,18 @@ class Case:
 
     def place_rules(self) -> list[tuple[GuildRule | ChannelRule, Key]]:
         """The server's entry and then the channel's, as far as the config has them, even one that is switched off."""
-        guild = access.guild_rule(self.account, self.place) if self.place.guild else None
+        guild = access.find_guild_rule(self.account, self.place) if self.place.guild else None
         if guild is None or (index := _position(self.account.guilds, guild)) is None:
             return []
         key = (*self.of_account("guilds"), index)
         opened = {name: rule.model_copy(update={"enabled": True}) for name, rule in guild.channels.items()}
-        index = _position(opened, access.channel_rule(guild.model_copy(update={"channels": opened}), self.place))
+        index = _position(opened, access.find_channel_rule(guild.model_copy(update={"channels": opened}), self.place))
         channel = [] if index is None else [(list(guild.channels.values())[index], (*key, "channels", index))]
         return [(guild, key), *channel]
 
     def narrowings(self, agent: Agent) -> list[tuple[ToolRules, Key]]:
         written = list(self._tool_rules(agent))
-        return [next(each for each in written if each[0] is rules) for rules in self.permit.narrowings(agent)]
+        return [next(each for each in written if each[0] is rules) for rules in self.permit.member_tool_rules(agent)]
 
     def session(self, agent: Agent) -> Session:
         """The place's own agent takes turns there. Any other is started as a child."""
@@ -80,7 +80,7 @@ class Case:
             (agent.tools_by_sender, self.of_agent(agent, "tools")),
             (shared.tools_by_sender, ("tools",)),
         ):
-            if sender := access.sender_key(senders, self.permit.member):
+            if sender := access.find_sender_key(senders, self.permit.member):
                 yield senders[sender], self.lines.of_sender((*key, "toolsBySender"), sender)
 
 

@@ -12,9 +12,9 @@ import aiohttp
 from threadcrew.cli.assembly import assembled
 from threadcrew.config.load.citations import Citations
 from threadcrew.config.load.loader import Loaded
-from threadcrew.core.permit import permit
-from threadcrew.core.proxy import Connector
-from threadcrew.core.records import Server
+from threadcrew.core.policy.permit import build_permit
+from threadcrew.core.proxy import ProxyConnector
+from threadcrew.core.records import ServerSettings
 from threadcrew.core.surface import TryAgain
 from threadcrew.discord.directory import DiscordDirectory, load_server_of
 from threadcrew.discord.service import LoginError, Service
@@ -33,7 +33,7 @@ _SECONDS = 30
 async def explain(loaded: Loaded, member: str, channel: str, show: Section) -> None:
     async with AsyncExitStack() as stack:
         home = Path(stack.enter_context(TemporaryDirectory(prefix="threadcrew-doctor-")))  # the bot may be running
-        session = await stack.enter_async_context(aiohttp.ClientSession(connector=Connector()))
+        session = await stack.enter_async_context(aiohttp.ClientSession(connector=ProxyConnector()))
         service = Service(session, extensions=())
         stack.push_async_callback(service.close)
         engine = await stack.enter_async_context(assembled(replace(loaded.settings, home=home), service.surface))
@@ -58,14 +58,14 @@ async def _cases(loaded: Loaded, service: Service, engine: Engine, member: str, 
     directory, cases = DiscordDirectory(service.surface.bots), []
     for bot in service.bots:
         await load_server_of(bot, channel)
-        if (place := await directory.place(bot.account, channel)) is None:
+        if (place := await directory.fetch_place(bot.account, channel)) is None:
             continue
-        if (asker := await directory.member(bot.account, place.guild, member)) is None:
+        if (asker := await directory.fetch_member(bot.account, place.guild, member)) is None:
             return error(f"There is no member {member} in that channel's server.", "Copy the id in developer mode.")
         async with inspecting(loaded.settings.home) as stored:
-            server = await stored.server(place.guild) if stored else Server(guild=place.guild)
-        allowed = permit(engine.settings, place, asker, server.limits)
-        cases.append(Case(allowed, place, server, directory.audience(place), engine, Citations(loaded.document)))
+            server = await stored.server(place.guild) if stored else ServerSettings(guild=place.guild)
+        allowed = build_permit(engine.settings, place, asker, server.limits)
+        cases.append(Case(allowed, place, server, directory.get_audience(place), engine, Citations(loaded.document)))
     return cases or error(f"There is no channel {channel} that the bot can view.", "Check the id, and View Channel.")
 
 
@@ -76,7 +76,7 @@ async def _show(case: Case, show: Section, suffix: str) -> None:
     show("Tier", access.tier(case))
     show("Agents", reach.agents(case))
     show("Models", reach.models(case))
-    tools = await case.engine.tools()
+    tools = await case.engine.list_tools()
     show("Tools", reach.tools(case, tools))
     show("Approvals", reach.approvals(case, tools))
     show("Limits", access.limits(case))

@@ -1,0 +1,117 @@
+"""The interfaces between a runtime (the turn loop, or an external agent) and the engine that hosts its run."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol, TypeVar
+
+from threadcrew.core.files.workdir import Memo
+from threadcrew.core.llm.models import Prompt, RunMeter
+from threadcrew.core.llm.transcript import Image, Message, ToolCall
+from threadcrew.core.records import Run, Step
+
+from .tools import RunContext, Tool, ToolContext, ToolResult
+
+T = TypeVar("T")
+
+
+class OpenCall(ToolContext, Protocol):
+    """A tool call that has no result yet, as the loop drives it."""
+
+    @property
+    def requested(self) -> ToolCall:
+        """The call as the model wrote it."""
+
+    @property
+    def in_flight(self) -> bool:
+        """Whether it was under way when the run last stopped, and is not safe to repeat."""
+
+    def begin(self, *, repeatable: bool) -> None:
+        """Record that the call starts.
+
+        Raises a `Refusal` if it is new and a steer has come since the model asked for it.
+        """
+
+    def cancel_if_withdrawn(self, tool: Tool) -> AbstractAsyncContextManager[None]:
+        """Cancel the block and raise `Forbidden` if the config withdraws the tool meanwhile."""
+
+    async def end(self, result: ToolResult) -> None:
+        """Store the call's result."""
+
+
+class Host(RunContext, Protocol):
+    """What a runtime may ask of the engine while it works on one run.
+
+    A method that writes raises `Suspended` once the run waits, has ended or has a newer owner.
+    """
+
+    @property
+    def memo(self) -> Memo: ...
+
+    @property
+    def answer_meter(self) -> RunMeter:
+        """The meter for a call whose text people may watch arrive."""
+
+    @property
+    def transcript(self) -> Sequence[Message]:
+        """The session's messages since its last compaction."""
+
+    async def read_inbox(self) -> None:
+        """Add all that has arrived to the transcript, as one user message."""
+
+    def has_unread(self) -> bool:
+        """Whether the run's inbox holds anything."""
+
+    def system_prompt(self) -> str:
+        """Build the system prompt, for a runtime that brings its own tools."""
+
+    async def load_image(self, image: Image) -> bytes | None:
+        """Return the image's bytes, or None once it has been erased."""
+
+    def drop_oldest(self, count: int) -> None:
+        """Shorten `transcript` with no summary, for a runtime that remembers by itself. The log keeps everything."""
+
+    async def tools(self) -> Mapping[str, Tool]:
+        """Return the tools that the model is offered now, by name."""
+
+    async def build_prompt(self, *, shrink: bool = False) -> Prompt:
+        """Build the next prompt.
+
+        The transcript is compacted first if it nears the model's limit, or with `shrink` in any case.
+        """
+
+    def interruptible(self) -> AbstractAsyncContextManager[None]:
+        """Let a steer or a change of model cancel the block. Execution goes on after it."""
+
+    def show_activity(self, activity: str) -> None:
+        """Show this on the run's card as its current tool."""
+
+    def require_approval(self, action: str, key: str) -> None:
+        """Act as `ToolContext.require_approval`, for a runtime that brings its own tools, and so its own `key`."""
+
+    def unfinished_step(self) -> Step | None:
+        """Return the step that was under way when the run last stopped."""
+
+    async def retry_until_stored(self, write: Callable[[], T]) -> T:
+        """Repeat `write` until the store takes it, for what would be paid for twice if it were given up."""
+
+    def begin_step(self, reply: Message) -> Step:
+        """Store the model's reply as the run's current step."""
+
+    def open_calls(self, step: Step, limit: int) -> Sequence[OpenCall]:
+        """Return those of the step's first `limit` calls that have no result."""
+
+    def end_step(self, step: Step, missing: str) -> None:
+        """Add the step to the transcript, with `missing` for results that it lacks. If it yielded, the run waits."""
+
+
+class Runtime(Protocol):
+    """What does a run's work: the turn loop, or an external agent."""
+
+    async def answer(self, host: Host) -> Step:
+        """Work until there is a final message, and return it as a step that is begun but not ended.
+
+        Called again, with a new host, after a wait or a restart, and with the same one when more has arrived.
+        """
+
+    def release(self, run: Run) -> None:
+        """Let go of whatever was kept for a run that has ended."""

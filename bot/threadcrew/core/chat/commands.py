@@ -1,0 +1,282 @@
+"""The data types of commands, and the parser for commands that are typed as plain text on any keyboard."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from threadcrew.core.errors import Refusal
+from threadcrew.core.formatting import CODE_PATTERN, inline_code
+
+from .incoming import Attachment, ChatMessage
+
+Value = str | float | bool  # a member or a channel is its id
+
+_QUOTES = {'"': '"”“', "“": '”"“', "„": '“”"', "'": "'’", "‘": "’'", "«": "»", "「": "」"}
+_QUOTED = "|".join(rf"{opening}[\s\S]*?[{closing}](?=\s|$)" for opening, closing in _QUOTES.items())
+_WORD = re.compile(rf"\s*({_QUOTED}|\S+)")
+_FLAG = re.compile(rf"{CODE_PATTERN}|(?<!\S)(?:{_QUOTED})|(?<!\S)(?:--|—|–)(?P<flag>[A-Za-z][\w-]*)=?")
+_SWITCH = re.compile(r"\s*(true|false|yes|no)(?=\s*$|\s+(?:--|—|–))", re.IGNORECASE)
+_COMMAND_NAME = re.compile(r"\s*[/／]([A-Za-z]+)(?:\s+|$)")
+_MENTIONS = {"member": re.compile(r"<@!?(\d+)>"), "channel": re.compile(r"<#(\d+)>")}
+
+
+class Choice(NamedTuple):
+    """One suggestion of autocompletion."""
+
+    shown: str
+    value: str
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    """One option of a command.
+
+    In a typed command, `word`s come in their order and the one `text` is all the rest. Other kinds can be given as
+    `--name`.
+    """
+
+    name: str
+    description: str
+    kind: Literal["word", "text", "integer", "number", "switch", "member", "channel", "file"] = "word"
+    required: bool = False
+    choices: tuple[str, ...] = ()
+    complete: Callable[..., Iterable[Choice]] | None = None  # takes the engine's invocation so far
+    minimum: int | None = None  # for Discord's picker; a typed integer can be anything from 0
+    flag: bool = False  # typed, it is only taken as `--name`
+    typed_only: bool = False
+
+
+class FormField(NamedTuple):
+    """One text input of a form."""
+
+    option: str
+    label: str
+    required: bool = True
+    long: bool = True
+
+
+class Form(NamedTuple):
+    """The dialog that a button or a menu shows before its command runs."""
+
+    title: str
+    fields: tuple[FormField, ...]
+
+
+class Group(NamedTuple):
+    """The first word of several commands."""
+
+    name: str
+    description: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Signature:
+    """A command's name and options, and the button or menu entry that runs it."""
+
+    path: str = ""  # of the slash command, such as "subagents steer"
+    description: str = ""
+    options: tuple[Option, ...] = ()
+    button: str = ""  # the verb of the buttons that give it
+    menu: str = ""  # its entry in a message's menu
+    form: Form | None = None
+
+    @property
+    def name(self) -> str:
+        return self.path or self.menu or f"{self.button} button"
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """One use of a slash command, typed command, button or menu. All have one form, so that one check covers them."""
+
+    name: str  # its signature's
+    options: Mapping[str, Value] = field(default_factory=dict)  # those that were given
+    attachments: tuple[Attachment, ...] = ()
+    message: ChatMessage | None = None  # whose menu it was picked from
+
+    def text(self, option: str) -> str:
+        return str(self.options.get(option, ""))
+
+    def number(self, option: str) -> float | None:
+        return float(self.options[option]) if option in self.options else None
+
+    def switch(self, option: str) -> bool:
+        return self.options.get(option) is True
+
+    @property
+    def target(self) -> str:
+        return self.text("target")
+
+
+class Catalog:
+    """All commands, by path, by button and by menu entry."""
+
+    def __init__(self, signatures: Iterable[Signature], groups: Iterable[Group]) -> None:
+        signatures = list(signatures)
+        self.groups = {group.name: group for group in groups}
+        self.paths = _index_signatures(signatures, lambda signature: signature.path)
+        self.buttons = _index_signatures(signatures, lambda signature: signature.button)
+        self.menus = _index_signatures(signatures, lambda signature: signature.menu)
+
+    def command_for_button(self, verb: str, target: str, text: str = "") -> Command:
+        """Return the command that a press of this button gives."""
+        return Command(self.buttons[verb].name, {"target": target, "text": text})
+
+
+def _index_signatures(signatures: list[Signature], key: Callable[[Signature], str]) -> dict[str, Signature]:
+    found: dict[str, Signature] = {}
+    for signature in filter(key, signatures):
+        if found.setdefault(key(signature), signature) is not signature:
+            raise ValueError(f"two commands are declared as {key(signature)!r}")
+    return found
+
+
+def split_command(text: str) -> tuple[str, str] | None:
+    """Split what looks like a command into its name and the rest. A path such as /etc/hosts gives None."""
+    match = _COMMAND_NAME.match(text)
+    return (match[1].lower(), text[match.end() :]) if match else None
+
+
+def is_command(catalog: Catalog, text: str) -> bool:
+    """Whether the text starts with the name of a command or of a group."""
+    found = split_command(text)
+    return found is not None and (found[0] in catalog.paths or found[0] in catalog.groups)
+
+
+def parse_command(catalog: Catalog, text: str) -> Command:
+    """Parse a text for which `is_command` is true, or raise a `Refusal` with the valid forms."""
+    path, rest = split_command(text) or ("", "")
+    if path in catalog.groups:
+        verbs = [known.split()[1] for known in catalog.paths if known.startswith(f"{path} ")]
+        verb, rest = _split_first_word(rest)
+        if verb.lower() not in verbs:
+            raise Refusal(f"`/{path}` takes one of: {', '.join(verbs)}.")
+        path = f"{path} {verb.lower()}"
+    signature = catalog.paths[path]
+    given = _parse_options(signature, rest) if signature.options else {}
+    for option in signature.options:
+        if option.required and option.name not in given and option.kind != "file":
+            lack = "empty" if option.kind == "text" else "missing"
+            raise Refusal(f"The {option.name} is {lack}. The form is `/{path} {format_usage(signature)}`.")
+    return Command(path, given)
+
+
+def format_usage(signature: Signature) -> str:
+    """Return what follows the command's name in its usage line."""
+    positions = list_positional_options(signature)
+    needed = any(option.kind == "text" for option in positions)  # what stands before a text cannot be left out
+    words = [f"<{option.name}>" if option.required or needed else f"[{option.name}]" for option in positions]
+    return " ".join([*words, *(f"[--{option.name}]" for option in list_flags(signature) if option not in positions)])
+
+
+def list_positional_options(signature: Signature) -> list[Option]:
+    """List the options that are typed without a name, in their order."""
+    options = [option for option in signature.options if not option.flag and option.kind != "file"]
+    text = [option for option in options if option.kind == "text"]
+    return [option for option in options if _is_free_word(option)] + text if text else options
+
+
+def list_flags(signature: Signature) -> list[Option]:
+    """List the options that can be typed as `--name`."""
+    options = (option for option in signature.options if option.kind not in ("text", "file"))
+    return [option for option in options if option.flag or not _is_free_word(option)]
+
+
+def _is_free_word(option: Option) -> bool:
+    return option.kind == "word" and not option.choices
+
+
+def _parse_options(signature: Signature, rest: str) -> dict[str, Value]:
+    positions, known = list_positional_options(signature), {option.name: option for option in list_flags(signature)}
+    rest, given = _extract_labelled_options(signature, rest)
+    if known or not any(option.kind == "text" for option in positions):
+        rest, flagged = _extract_flags(rest, known)
+        given |= flagged
+    # Mentions and switches are known by their looks, wherever they stand.
+    in_order = []
+    for option in (option for option in positions if option.name not in given):
+        if mention := _MENTIONS.get(option.kind):
+            given |= {option.name: found[1]} if (found := mention.search(rest)) else {}
+            rest = mention.sub("", rest, count=1)
+        elif option.kind == "switch":
+            rest, count = re.subn(rf"(?<!\S)-?{option.name}(?!\S)", "", rest, flags=re.IGNORECASE)
+            given |= {option.name: True} if count else {}
+        else:
+            in_order.append(option)
+    for option in in_order:
+        word, rest = (_unquote(rest), "") if option is in_order[-1] else _split_first_word(rest)
+        given |= {option.name: _parse_value(option, word)} if word else {}
+    if rest.strip():
+        mentions = "".join(f" Name a {option.kind} by a mention." for option in positions if option.kind in _MENTIONS)
+        raise Refusal(f"The form is `/{signature.path} {format_usage(signature)}`.{mentions}")
+    return given
+
+
+def _extract_labelled_options(signature: Signature, text: str) -> tuple[str, dict[str, Value]]:
+    """Extract the options written as `name: value`, which is how Discord shows and copies a slash command.
+
+    After free text, such a label is part of the text.
+    """
+    options = {option.name: option for option in signature.options if option.kind != "file"}
+    head, *parts = re.split(rf"(?<!\S)({'|'.join(options)}):", text)
+    if head.strip() and any(option.kind == "text" for option in options.values()):
+        return text, {}
+    given = {}
+    for name, written in zip(parts[::2], parts[1::2], strict=True):
+        if name in given:
+            raise Refusal(f"`{name}:` is given twice.")
+        if value := _unquote(written):
+            given[name] = _parse_value(options[name], value)
+    return head, given
+
+
+def _extract_flags(text: str, known: dict[str, Option]) -> tuple[str, dict[str, Value]]:
+    """Return the text without its flags, and their values. What is quoted or in backticks holds no flags."""
+    given, kept, start, position = {}, [], 0, 0
+    while match := _FLAG.search(text, position):
+        position = match.end()
+        if not match["flag"]:
+            continue
+        name = match["flag"].lower()
+        if name not in known:
+            valid = f"The flags are {', '.join(f'`--{flag}`' for flag in known)}." if known else "This takes none."
+            raise Refusal(f"Unknown flag {inline_code('--' + name)}. {valid} Put quotes around text that holds dashes.")
+        switch = known[name].kind == "switch"
+        value = (_SWITCH if switch else _WORD).match(text, position)
+        if not switch and (not value or value[1].startswith(("--", "—", "–"))):
+            raise Refusal(f"`--{name}` needs a value.")
+        given[name] = _parse_value(known[name], _unquote(value[1]) if value else "true")
+        kept.append(text[start : match.start()].rstrip(" "))
+        start = position = value.end() if value else position
+    return "".join([*kept, text[start:]]).strip(), given
+
+
+def _parse_value(option: Option, text: str) -> Value:
+    if option.kind == "switch":
+        return text.lower() in ("true", "yes")
+    if option.kind in ("integer", "number"):
+        if not re.fullmatch(r"\d{1,12}(\.\d+)?", text):
+            raise Refusal(f"The {option.name} must be a number, not {inline_code(text)}.")
+        return float(text)
+    if option.kind in _MENTIONS:
+        if not (mention := _MENTIONS[option.kind].search(text)):
+            raise Refusal(f"`{option.name}` takes a mention of a {option.kind}.")
+        return mention[1]
+    if option.choices and text.lower() not in option.choices:
+        raise Refusal(
+            f"Unknown {option.name} {inline_code(text)}. Choose {' or '.join(map(inline_code, option.choices))}."
+        )
+    return text.lower() if option.choices else text
+
+
+def _split_first_word(text: str) -> tuple[str, str]:
+    match = _WORD.match(text)
+    return (_unquote(match[1]), text[match.end() :].strip()) if match else ("", "")
+
+
+def _unquote(text: str) -> str:
+    text = text.strip()
+    whole = (word := _WORD.match(text)) and word.end() == len(text)
+    quoted = len(text) > 1 and text[-1] in _QUOTES.get(text[0], "")
+    return text[1:-1].strip() if whole and quoted else text

@@ -1,0 +1,95 @@
+"""What arrives from outside, as a surface hands it to the engine: messages, files and webhook calls."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .people import Member, Place
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Attachment:
+    """A member's file, still on the surface (`url`), or one that passes between agents (`file`)."""
+
+    name: str
+    size: int = 0
+    media_type: str = ""
+    url: str = ""
+    file: int = 0
+    # Where a new `url` can be had once this one has expired. A slash command's file belongs to no message.
+    id: str = ""
+    account: str = ""
+    channel: str = ""
+    message: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ChatMessage:
+    """A message from a channel's history, shown to a model for context. A forward has no author."""
+
+    id: str = ""
+    author: str = ""
+    author_name: str = ""
+    text: str
+    sent_at: float = 0
+    ours: bool = False
+    mentioned: tuple[str, ...] = ()  # members, by id
+    is_forward: bool = False  # it forwards a message, whose author the surface does not name
+    attachments: tuple[Attachment, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class IncomingMessage:
+    """A message that has just been sent or edited, and may be a request."""
+
+    id: str  # a number that rises with time
+    place: Place
+    member: Member
+    text: str  # without the mention of the bot
+    mentions_bot: bool = False
+    mentions_others: bool = False
+    role_names: Mapping[str, str] = field(default_factory=dict)  # of the roles that it mentions, by id
+    user_names: Mapping[str, str] = field(default_factory=dict)
+    reply_to: ChatMessage | None = None
+    forwards: tuple[ChatMessage, ...] = ()
+    attachments: tuple[Attachment, ...] = ()
+    opens_thread: bool = False  # the first message of a thread, by whoever started it
+    previous: str = ""  # the last message here before this one that is not ours, if known
+    follows_unread: bool = False  # an earlier message here is still unread, and a restart must go back for it
+
+    @property
+    def addresses_bot(self) -> bool:
+        """Whether it mentions the bot or replies to it."""
+        return self.mentions_bot or bool(self.reply_to and self.reply_to.ours)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SpawnOptions:
+    """What a member or a model may choose when starting a run."""
+
+    task: str
+    agent: str | None = None
+    name: str | None = None
+    label: str | None = None
+    model: str | None = None
+    thinking: str | None = None
+    timeout: float | None = None
+    context: str = "isolated"
+    thread: bool = False
+    mode: Literal["run", "session"] | None = None
+    cleanup: Literal["keep", "delete"] = "keep"
+    require_sandbox: bool = False
+    require_acp: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class HookCall:
+    """A webhook's call, as the listener hands it to the engine."""
+
+    hook: str  # the last part of its path
+    key: str  # a repeat of it starts nothing; empty if the sender gave none
+    channel: str
+    agent: str | None
+    task: str
+    context: tuple[str, ...] = ()  # for the model alone, with what strangers wrote already marked
+    payload: bytes = b""

@@ -1,0 +1,54 @@
+"""Members, and the places in which they talk to the bot."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+AUTOMATION_ID = "0"  # stands for a member in the runs of webhooks and of the config's jobs
+
+
+class PlaceKind(StrEnum):
+    CHANNEL = auto()
+    THREAD = auto()
+    PRIVATE_THREAD = auto()
+    FORUM_POST = auto()
+    DM = auto()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Place:
+    """A channel, thread or DM, as one bot account sees it. A DM has no guild; only a thread has a parent."""
+
+    account: str
+    channel: str
+    kind: PlaceKind = PlaceKind.CHANNEL
+    name: str = ""
+    guild: str = ""
+    guild_name: str = ""
+    parent: str = ""
+    parent_name: str = ""
+    unnamed: bool = False  # Discord withholds the name of the channel, or of a thread's parent
+    mute: str = ""  # why the bot cannot post here, where the surface knows beforehand
+    with_owner: bool = False  # the application's owner is in this server
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Member:
+    """A user, with the roles and rights that they have in one server."""
+
+    id: str
+    name: str
+    username: str = ""  # unique, where `name` is whatever they choose to show
+    roles: tuple[str, ...] = ()
+    moderator: bool = False
+    owner: bool = False  # of the bot's application
+    bot: bool = False
+    timed_out: bool = False  # by Discord's own Timeout
+
+    @property
+    def mention(self) -> str:
+        return format_mention(self.id)
+
+
+def format_mention(member: str) -> str:
+    """Return the Markdown that mentions a member, given their id."""
+    return "*automation*" if member == AUTOMATION_ID else f"<@{member}>"

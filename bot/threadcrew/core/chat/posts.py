@@ -1,0 +1,157 @@
+"""What the bot says, and the stored envelope that carries it until a surface has taken it."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum, StrEnum, auto
+from typing import Literal, NamedTuple
+
+from .people import Place
+
+DM_PREFIX = "dm:"  # with a member's id, stands for a channel that may not be open yet
+SEVERAL_MEMBERS = "*"  # stands for the member of a post that is owed to more than one
+_MAX_ROWS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Button:
+    """A button under a post.
+
+    Pressing it gives the command that is declared with this verb, and the options `target` and `text`.
+    """
+
+    label: str
+    verb: str
+    target: str
+    text: str = ""
+    style: Literal["plain", "good", "danger"] = "plain"
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """A file that is attached to a post or to a run's result."""
+
+    name: str
+    data: bytes = b""  # a stored post holds only the id
+    id: int = 0
+    size: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Persona:
+    """The name and avatar under which an agent posts in its thread."""
+
+    name: str
+    avatar: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Post:
+    """A message for the bot to send, in Discord's Markdown.
+
+    Whatever the text holds, only `ping` and `ping_role` are notified.
+    """
+
+    text: str
+    buttons: tuple[tuple[Button, ...], ...] = ()
+    files: tuple[File, ...] = ()
+    ping: str | None = None
+    reply_to: str | None = None
+    persona: Persona | None = None
+    ping_role: str | None = None
+    instead: str | None = None  # it may quote anyone: if someone is forgotten before it goes out, this goes, or nothing
+    page: int = 0  # of a post that takes several messages, counted from 0
+    pages: int = 1
+
+
+def add_log_button(post: Post, run: str | None) -> Post:
+    """Return the post with a Log button, if there is a run and room for one.
+
+    It shows in private what the post could not.
+    """
+    has_one = any(button.verb == "log" for row in post.buttons for button in row)
+    if run is None or has_one or len(post.buttons) >= _MAX_ROWS:
+        return post
+    return replace(post, buttons=(*post.buttons, (Button("Log", "log", run),)))
+
+
+class Purpose(StrEnum):
+    """What a post is for, which decides how it is delivered and what a reply to it means."""
+
+    NOTICE = auto()
+    RESULT = auto()  # a reply to it continues its run's session
+    QUESTION = auto()  # a reply to it answers
+    CARD = auto()  # drawn from its runs at the moment that it is sent
+    DRAFT = auto()  # an answer that is still streaming
+    RETRACT = auto()  # a draft to delete
+    ARCHIVE = auto()  # no message: archives the thread, after all that was posted before
+
+
+class Priority(IntEnum):
+    """The order of posts within a channel, lowest first.
+
+    Edits have a queue of their own, so that they hold up no other post.
+    """
+
+    MESSAGE = 0
+    ANCHOR = 1
+    CARD = 2
+    EDIT = 3
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NewThread:
+    """A thread to open from a card."""
+
+    name: str
+    origin: Place
+    member: str
+
+
+@dataclass(slots=True, kw_only=True)
+class Envelope:
+    """A stored post, with its address and the state of its delivery."""
+
+    id: int = 0
+    purpose: Purpose
+    priority: Priority = Priority.MESSAGE
+    account: str
+    channel: str
+    fallbacks: tuple[str, ...] = ()
+    post: Post
+    opens: NewThread | None = None
+    session: str | None = None
+    run: str | None = None
+    member: str = ""  # to whom it is owed, if to one
+    guild: str = ""
+    due: float | None = None  # None: nothing is owed
+    revision: int = 0  # rises with each change, so that one made during a send is not missed
+    tried: str | None = None  # the text of an attempt whose fate is unknown
+    tried_at: float = 0
+    message: str | None = None
+    by_webhook: bool = False
+    sent_at: float = 0
+    created_at: float = 0
+
+
+class PendingPost(NamedTuple):
+    """The fields of an undelivered envelope that decide when it goes."""
+
+    id: int
+    member: str
+    purpose: Purpose
+    priority: Priority
+    due: float
+    aside: bool  # no outcome waits for it: a card, a draft, a notice that belongs to no run, or tidying up
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """The answer to a command."""
+
+    post: Post
+    private: bool = True
+    secret: bool = False  # where a reply cannot be private, this one goes by DM
+    card: int | None = None  # the post is this card; tell the engine which message shows it
+    erasure: int | None = None  # it is under way, and how it ends takes the post's place if that is soon
+    replaces: bool = False  # the message whose button was pressed, which it makes untrue
+    redundant: bool = False  # the channel gets a notice that says the same
+    session: str | None = None  # whose content it shows, so that forgetting reaches it

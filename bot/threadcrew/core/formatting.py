@@ -1,0 +1,75 @@
+"""Formats text and numbers for Markdown: escaping, truncation, durations and amounts."""
+
+import re
+
+CODE_PATTERN = r"```[\s\S]*?```|``[^\n]+?``|`[^`\n]+`"
+_CLOSE = "\n```"
+_MARKUP = re.compile(r"[\\*~|`\[]|(?<![^\W_])_|_(?![^\W_])|<(?=[@#/:at])")
+
+
+def truncate(text: str, limit: int) -> str:
+    """Cut the text to `limit` characters, ending in an ellipsis if any are lost."""
+    return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
+
+
+def to_one_line(text: str, limit: int) -> str:
+    """Collapse all whitespace, and truncate."""
+    return truncate(" ".join(text.lstrip()[: limit * 8].split()), limit)
+
+
+def escape_markdown(text: str, limit: int = 80) -> str:
+    """Return one line that shows as it was written, whatever markup it holds."""
+    return _MARKUP.sub(r"\\\g<0>", to_one_line(text, limit))
+
+
+def inline_code(text: str, limit: int = 80) -> str:
+    """Return one line as a code span that nothing in the text can close."""
+    return f"`{to_one_line(text, limit).replace('`', 'ˋ') or ' '}`"
+
+
+def code_block(text: str) -> str:
+    """Return a code block that nothing in the text can close."""
+    return "```\n" + re.sub(r"`(?=`)", "`\u200b", text) + "\n```"
+
+
+def truncate_markdown(text: str, limit: int) -> str:
+    """Return the start of a Markdown text, with no code block left open."""
+    return close_code_block(truncate(text, limit - len(_CLOSE)))
+
+
+def close_code_block(text: str) -> str:
+    """Close the text's last code block, if it ends inside one."""
+    return text + _CLOSE if text.count("```") % 2 else text
+
+
+def flatten_markdown(text: str, limit: int) -> str:
+    """Return the start of a Markdown text on one line, without code fences."""
+    return to_one_line(re.sub(r"```[\w+#-]*", " ", text[: limit * 8]), limit)
+
+
+def truncate_bytes(text: str, limit: int) -> str:
+    """Cut the text to `limit` bytes of UTF-8, and add a note if any are lost."""
+    data = text.encode(errors="replace")
+    if len(data) <= limit:
+        return data.decode()
+    return f"{data[:limit].decode(errors='ignore')}\n[cut: the first {limit:,} of {len(data):,} bytes]"
+
+
+def format_duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h {minutes % 60}m"
+    return f"{minutes}m {rest}s" if minutes else f"{rest}s"
+
+
+def format_usd(usd: float) -> str:
+    return f"${usd:.4f}" if 0 < usd < 0.01 else f"${usd:,.2f}"
+
+
+def format_tokens(count: int) -> str:
+    return f"{count / 1000:,.1f}k tokens" if count >= 1000 else f"{count} tokens"
+
+
+def pluralize(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 run" or "2 runs"."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,25 @@
+"""The `<crew:...>` tags that mark text in a prompt as background, and not as instructions."""
+
+import re
+from html import escape
+
+from threadcrew.core.formatting import to_one_line
+
+_OUR_TAG = re.compile(r"<(?=/?crew:)", re.IGNORECASE)
+_WRAPPED = re.compile(r"<crew:(\w+).*?</crew:\1>", re.DOTALL)
+
+
+def escape_tags(text: str) -> str:
+    """Escape `<crew:` tags, so that nobody's text can open or close one of ours."""
+    return _OUR_TAG.sub("&lt;", text)
+
+
+def wrap_in_tag(tag: str, text: str, **attributes: object) -> str:
+    """Put the text in a `<crew:tag>` element. Empty attributes are left out."""
+    listed = "".join(f' {key}="{escape(to_one_line(str(value), 120))}"' for key, value in attributes.items() if value)
+    return f"<crew:{tag}{listed}>\n{escape_tags(text)}\n</crew:{tag}>"
+
+
+def strip_tagged_blocks(text: str) -> str:
+    """Remove every `<crew:...>` element, which leaves only what someone wrote to the model."""
+    return _WRAPPED.sub("", text)

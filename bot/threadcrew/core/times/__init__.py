@@ -1,0 +1,1 @@
+"""Parses the times that people type, and computes when a schedule repeats."""

@@ -1,0 +1,50 @@
+"""Rules for how a job repeats: a cron expression, or `@every SECONDS`, which counts from the job's own times."""
+
+from datetime import datetime, timedelta
+from itertools import count
+
+from threadcrew.config.times import next_time, parsed, zone_of
+from threadcrew.core.formatting import pluralize
+
+DAY = 86400
+_EVERY = "@every "
+_UNITS = {"week": 7 * DAY, "day": DAY, "hour": 3600, "minute": 60, "second": 1}
+
+
+def make_interval_rule(seconds: int) -> str:
+    return f"{_EVERY}{seconds}"
+
+
+def find_next_time(rule: str, zone: str, due: float, after: float) -> float:
+    """Return the first time past `after` of a job that is due at `due`. Whole days keep their time of day all year."""
+    if not (seconds := _parse_interval_rule(rule)):
+        return next_time(rule, zone, after)
+    passed = int((after - int(due)) // seconds)
+    if seconds % DAY:
+        return int(due) + (passed + 1) * seconds
+    start = datetime.fromtimestamp(int(due), zone_of(zone))
+    moments = ((start + timedelta(seconds=steps * seconds)).timestamp() for steps in count(passed))
+    return next(moment for moment in moments if moment > after)
+
+
+def shortest_gap_minutes(rule: str) -> float:
+    """Return the fewest minutes that can lie between two runs under this rule."""
+    if seconds := _parse_interval_rule(rule):
+        return seconds / 60
+    fields = parsed(rule)
+    times = sorted(hour * 60 + minute for hour in fields.hours for minute in fields.minutes)
+    return min(later - earlier for earlier, later in zip(times, [*times[1:], times[0] + DAY // 60], strict=True))
+
+
+def describe_rule(rule: str) -> str:
+    """Describe the rule in words, such as "every 45 minutes"."""
+    if seconds := _parse_interval_rule(rule):
+        unit, length = next(entry for entry in _UNITS.items() if seconds % entry[1] == 0)
+        return f"every {pluralize(seconds // length, unit).removeprefix('1 ')}"
+    words = parsed(rule).explain()
+    return words[0].lower() + words[1:]
+
+
+def _parse_interval_rule(rule: str) -> int:
+    """Return the seconds of an `@every` rule, or 0 for a cron expression."""
+    return int(rule.removeprefix(_EVERY)) if rule.startswith(_EVERY) else 0

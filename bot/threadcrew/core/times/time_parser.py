@@ -1,0 +1,308 @@
+"""Parses the times that people type. What could mean two things is refused, and never guessed.
+
+The private functions raise `ValueError` for what they cannot be sure of.
+"""
+
+import calendar
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+
+from threadcrew.config.times import ABBREVIATIONS, cron_expression, next_time, zone_name, zone_of
+from threadcrew.core.errors import Refusal
+from threadcrew.core.formatting import inline_code
+
+from .recurrence import DAY, make_interval_rule
+
+EXAMPLES = "`in 2 hours`, `tomorrow 9:00`, `friday 5pm`, `2031-03-04 17:30`, `every weekday at 9am` or `0 9 * * 1-5`"
+_MAX_TEXT = 400
+_FURTHEST_YEARS = 10
+_PARTS_OF_DAY = {"morning": "am", "afternoon": "pm", "evening": "pm", "night": "pm"}
+
+_NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
+_SYNONYMS = {word: str(number) for number, word in enumerate(_NUMBERS, 1)}
+
+_DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_MONTHS = tuple(name.lower() for name in calendar.month_name[1:])
+_UNITS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "hrs": 3600, "days": DAY}
+
+_SYNONYMS |= {"fifteen": "15", "twenty": "20", "thirty": "30", "first": "1st", "third": "3rd", "other": "2"}
+_SYNONYMS |= {"daily": "every day", "everyday": "every day", "nightly": "every night", "hourly": "@hourly"}
+_SYNONYMS |= {"weekly": "every", "monthly": "every month", "yearly": "every year", "each": "every"}
+_SYNONYMS |= {"tonight": "today night", "tmr": "tomorrow", "tmrw": "tomorrow", "midday": "noon", "o'clock": ""}
+# Other ways to say a time, each with the way that is read below.
+_PARAPHRASES = (
+    (r"\bday after tomorrow\b", "in 2 days"),
+    (r"^after\b", "in"),
+    (r"\b(?:1|an?) (hour|day) and a half\b", r"1.5 \1"),
+    (r"\bthis (?=morning|afternoon|evening)", "today "),
+    (r"\b12 (noon|midnight)\b", r"\1"),
+    (r"\bat (1[3-9]|2[0-3])(?=$| (?!jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))", r"\1:00"),
+    (r"(?<=[a-z]) ?[-–] ?(?=[a-z])", " to "),
+)
+
+_TIME = re.compile(r"(?<![\w:-])(?:(\d\d?)(?:[:.](\d\d))? ?([ap])\.?m\.?|(\d\d?):(\d\d)|noon|midnight)(?![\w:])")
+_PART_OF_DAY = re.compile(rf"(?:in the |at )?\b({'|'.join(_PARTS_OF_DAY)})\b")
+_HOUR = re.compile(r"\d\d?:\d\d\b|(?:(?<=\bat )|(?<=night ))\d\d?\b|\b\d\d?(?= in the| at night| today)")
+_ZONE = re.compile(rf"(.+?) (?:in )?((?:utc|gmt)(?: ?[+-][\d:]+)?|{'|'.join(ABBREVIATIONS)}|[a-z]+/\S+|\w+ time)")
+_FILLER = re.compile(r"\b(?:at|on|the|of|and|this)\b|[,&@]|(?<=[a-z])/|(?<=\d)(?:st|nd|rd|th)\b")
+_CRON = re.compile(r"@[a-z]+|[\d*][\d*,/-]* [\d*][\d*,/-]* [\d*l]\S*(?: \S+)*")
+_STAMP = re.compile(r"<t:(\d{1,12})(?::\w)?>")
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduleTime:
+    """When a schedule is first due, and how it repeats."""
+
+    first: float
+    zone: str
+    cron: str = ""  # a rule of `recurrence`
+    is_relative: bool = False  # a length of time, which setting the machine's clock must not change
+
+
+def time_after(seconds: float, zone: str, now: float) -> ScheduleTime:
+    """Return the time that lies `seconds` ahead."""
+    return ScheduleTime(_require_future(now + seconds, zone, now), zone, is_relative=True)
+
+
+def _from_datetime(moment: datetime, zone: str, now: float) -> ScheduleTime:
+    """Return the schedule time for a datetime, which is in `zone` unless it has an offset."""
+    return ScheduleTime(
+        _require_future(moment.replace(tzinfo=moment.tzinfo or zone_of(zone)).timestamp(), zone, now), zone
+    )
+
+
+def _parse_cron(written: str, zone: str, now: float) -> ScheduleTime:
+    """Parse a cron expression, or raise a `Refusal` that says what is wrong with it."""
+    try:
+        cron = cron_expression(written)
+    except ValueError as error:
+        raise Refusal(f"Cannot read {inline_code(written)}: {error}.") from None
+    return ScheduleTime(next_time(cron, zone, now), zone, cron)
+
+
+def parse_time(written: str, zone: str, now: float, advice: str = f"Write it like {EXAMPLES}.") -> ScheduleTime:
+    """Parse a time in any supported form, or raise a `Refusal` that ends with `advice`.
+
+    It is in `zone` unless the text ends in another.
+    """
+    try:
+        return _parse_any_form(written.strip(" \n`\"'“”.!"), zone, now)
+    except ValueError:
+        why = f"{inline_code(written)} is not clear enough as a time."
+    except Refusal as refusal:
+        why = str(refusal)
+    raise Refusal(f"{why} {advice}")
+
+
+def _parse_any_form(written: str, zone: str, now: float) -> ScheduleTime:
+    """Try each form in turn: cron, a Discord timestamp, ISO, and then words."""
+    if len(written) > _MAX_TEXT:
+        raise ValueError("too long")
+    text = " ".join(filter(None, (_SYNONYMS.get(word, word) for word in written.lower().split())))
+    if named := _ZONE.fullmatch(text):
+        with suppress(ValueError):  # "mon/fri" looks like a zone
+            text, zone = named[1], zone_name(named[2].removesuffix(" time"))
+    if _CRON.fullmatch(text):
+        return _parse_cron(text, zone, now)
+    if stamp := _STAMP.fullmatch(text):
+        return ScheduleTime(_require_future(int(stamp[1]), zone, now), zone)
+    if moment := _try_iso(text):
+        return _from_datetime(moment, zone, now)
+    for pattern, replacement in _PARAPHRASES:
+        text = re.sub(pattern, replacement, text)
+    text = _resolve_part_of_day(text)
+    return _parse_with_time_of_day(text, zone, now) if _TIME.search(text) else _parse_relative_time(text, zone, now)
+
+
+def _resolve_part_of_day(text: str) -> str:
+    """Turn "tomorrow evening at 7" into "tomorrow at 7pm"."""
+    if not (part := _PART_OF_DAY.search(text)):
+        return text
+    if not re.search(r"\d ?[ap]\.?m|midnight|\b(?:1[3-9]|2\d):", text):
+        text = _HOUR.sub(rf"\g<0>{_PARTS_OF_DAY[part[1]]}", text)
+    if not (found := _TIME.search(text)):
+        return text
+    if (
+        part[1] == "night"
+        and _parse_time_of_day(found).hour < 18
+        and not re.search(r"every night.*a\.?m|midnight", text)
+    ):
+        raise ValueError("the small hours of either day")
+    return _PART_OF_DAY.sub("day" if f"every {part[1]}" in text else "", text, count=1)
+
+
+def _parse_relative_time(text: str, zone: str, now: float) -> ScheduleTime:
+    if re.search(r"\bat \d|[a-z]day|tomorrow|every day", text):
+        raise Refusal("That needs a time of day, with `am` or `pm` or as on a 24-hour clock.")
+    text = " ".join(_FILLER.sub(" ", text).split()).removesuffix(" from now")
+    if _MONTHS_AHEAD.fullmatch(text):
+        local = datetime.fromtimestamp(now, zone_of(zone))
+        return _from_datetime(
+            datetime.combine(_list_possible_dates(text.split(), local.date())[0], local.time()), zone, now
+        )
+    if not text.startswith("every "):
+        return time_after(_parse_duration(text.removeprefix("in ")), zone, now)
+    span = text.removeprefix("every ")
+    seconds = _parse_interval(f"1 {span}" if span in ("hour", "minute") else span)
+    return ScheduleTime(now + seconds, zone, make_interval_rule(seconds), is_relative=True)
+
+
+def _parse_interval(text: str) -> int:
+    if not 1 <= (seconds := _parse_duration(text)) < _FURTHEST_YEARS * 366 * DAY:
+        raise ValueError(text)
+    return round(seconds)
+
+
+def _parse_with_time_of_day(text: str, zone: str, now: float) -> ScheduleTime:
+    clocks, words = list(map(_parse_time_of_day, _TIME.finditer(text))), _FILLER.sub(" ", _TIME.sub(" ", text)).split()
+    if "midnight" in text and words not in ([], ["today"], ["every", "day"]):
+        raise Refusal("Midnight is at either end of a day: write `0:00` or `23:59`.")
+    local, rule = datetime.fromtimestamp(now, zone_of(zone)), ""
+    match words:
+        case ["today"] if "midnight" in text:
+            words = []
+        case ["every", number, unit, *day] if re.fullmatch(r"\d+(day|week)s?", number + unit) and "month" not in day:
+            rule, words = make_interval_rule(_parse_interval(number + unit)), day
+        case ["every", "2", day] if "2nd" not in text and day.endswith("day"):
+            rule, words = make_interval_rule(14 * DAY), [day]
+        case _ if _is_recurring(words):
+            (minute,), hours = {clock.minute for clock in clocks}, ",".join(str(clock.hour) for clock in clocks)
+            fields = _to_cron_days([word for word in words if word != "every"])
+            return _parse_cron(f"{minute} {hours} {fields}", zone, now)
+    (clock,) = clocks
+    moments = [
+        datetime.combine(day, clock, local.tzinfo).timestamp() for day in _list_possible_dates(words, local.date())
+    ]
+    return ScheduleTime(
+        _require_future(next((moment for moment in moments if moment > now), moments[-1]), zone, now), zone, rule
+    )
+
+
+def _try_iso(written: str) -> datetime | None:
+    with suppress(ValueError):
+        if re.match(r"\d{4}-\d\d-\d\d[T ]\d\d:", text := written.strip().upper()):
+            return datetime.fromisoformat(text)
+    return None
+
+
+def _require_future(moment: float, zone: str, now: float) -> float:
+    if moment <= now:
+        local = datetime.fromtimestamp(now, zone_of(zone))
+        raise Refusal(f"That time has passed: it is {local:%a %Y-%m-%d %H:%M} in {zone}.")
+    if not moment - now < _FURTHEST_YEARS * 366 * DAY:
+        raise Refusal(f"A schedule can be at most {_FURTHEST_YEARS} years ahead.")
+    return moment
+
+
+def _parse_time_of_day(found: re.Match[str]) -> time:
+    hour, minute, half, plain_hour, plain_minute = found.groups()
+    if plain_hour:
+        return time(int(plain_hour), int(plain_minute))
+    if not half:
+        return time(12 if found[0] == "noon" else 0)
+    if not 1 <= int(hour) <= 12:
+        raise ValueError(found[0])
+    return time(int(hour) % 12 + 12 * (half == "p"), int(minute or 0))
+
+
+_UNITS |= {"weeks": 7 * DAY, "wks": 7 * DAY}
+_SETS_OF_DAYS = {"day": "*", "weekday": "1-5", "workday": "1-5", "weekend": "0,6"}
+
+_SPAN = re.compile(r"(\d+(?:\.\d+)?|an?\b|half(?: an?)?\b) ?([a-z]+) ?")
+_MONTHS_AHEAD = re.compile(r"in (\d{1,3}|a) ?(mo|months?|y|yrs?|years?)")
+
+
+def _parse_duration(text: str) -> float:
+    if not text or _SPAN.sub("", text):
+        raise ValueError(text)
+    total = 0.0
+    for amount, unit in _SPAN.findall(text):
+        (length,) = {seconds for name, seconds in _UNITS.items() if name.startswith(unit)}
+        total += length * (0.5 if amount.startswith("half") else 1 if amount.isalpha() else float(amount))
+    return total
+
+
+def _is_recurring(words: list[str]) -> bool:
+    """Whether the words name days that repeat, as "every friday", "fridays" and "weekdays" do."""
+    return "every" in words or any(word.endswith("days") or word.rstrip("s") in _SETS_OF_DAYS for word in words[:1])
+
+
+def _to_cron_days(words: list[str]) -> str:
+    """Turn words for days into the last three fields of a cron expression."""
+    match words:
+        case [word] if days := _SETS_OF_DAYS.get(word.removesuffix("s")):
+            return f"* * {days}"
+        case ["week", *days]:
+            return _to_cron_days(days)
+        case ["month", *days] | [*days, "month"]:
+            return _to_cron_days_of_month(days)
+        case ["year", one, other] | [one, other, "year"]:
+            day = _parse_date(one, other, 2000)
+            return f"{day.day} {day.month} *"
+        case [first, "to" | "through", last]:
+            start, end = _parse_weekday(first), _parse_weekday(last)
+            return "* * " + ",".join(str((start + step) % 7) for step in range((end - start) % 7 + 1))
+        case [_, *_]:
+            return "* * " + ",".join(str(_parse_weekday(word)) for word in words)
+    raise ValueError("no day")
+
+
+def _to_cron_days_of_month(words: list[str]) -> str:
+    match words:
+        case ["last", "day"]:
+            return "L * *"
+        case [day] | [day, "day"] if 1 <= int(day) <= 28:
+            return f"{int(day)} * *"
+        case ["last", day]:
+            return f"* * {_parse_weekday(day)}L"
+        case ["1" | "2" | "3" | "4" as week, day]:
+            return f"* * {_parse_weekday(day)}#{week}"
+    raise ValueError("no day that each month has")
+
+
+def _parse_weekday(word: str) -> int:
+    """Return the day's number as cron counts, from Sunday."""
+    return (_find_by_prefix(word.removesuffix("s"), _DAYS) + 1) % 7
+
+
+def _list_possible_dates(words: list[str], today: date) -> list[date]:
+    """List the dates that the words may mean. The first that is still ahead is the one."""
+    match words:
+        case []:
+            return [today, today + timedelta(1)]
+        case ["today"]:
+            return [today]
+        case ["tomorrow"]:
+            return [today + timedelta(1)]
+        case ["in", *_] if ahead := _MONTHS_AHEAD.fullmatch(" ".join(words)):
+            months = int(ahead[1].replace("a", "1")) * (12 if ahead[2][0] == "y" else 1)
+            year, month = divmod(today.year * 12 + today.month - 1 + months, 12)
+            return [date(year, month + 1, min(today.day, calendar.monthrange(year, month + 1)[1]))]
+        case ["in", *span] if (days := _parse_duration(" ".join(span)) / DAY).is_integer() and days < 10_000:
+            return [today + timedelta(days)]
+        case ["next", word] if 2 <= (days := _find_by_prefix(word, _DAYS) + 7 - today.weekday()) <= 7:
+            return [today + timedelta(days)]  # the coming one is next week's too
+        case [word] if word.isalpha():
+            first = today + timedelta((_find_by_prefix(word, _DAYS) - today.weekday()) % 7)
+            return [first, first + timedelta(7)]
+        case [word]:
+            return [date.fromisoformat(word)]
+        case [one, other]:
+            return [_parse_date(one, other, year) for year in (today.year, today.year + 1)]
+        case [one, other, year] if year.isdecimal() and len(year) == 4:
+            return [_parse_date(one, other, int(year))]
+    raise ValueError("no day")
+
+
+def _parse_date(one: str, other: str, year: int) -> date:
+    month, day = (one, other) if one.isalpha() else (other, one)
+    return date(
+        year, _find_by_prefix(month, _MONTHS) + 1, min(int(day), 99)
+    )  # no month has 99, and a huge number overflows
+
+
+def _find_by_prefix(word: str, names: tuple[str, ...]) -> int:
+    (index,) = (index for index, name in enumerate(names) if len(word) >= 3 and name.startswith(word))
+    return index

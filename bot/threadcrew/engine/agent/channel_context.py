@@ -1,0 +1,229 @@
+"""Fetches what the asking member can see, for the agent: the place, what was just said there, and linked messages."""
+
+import logging
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from threadcrew.core.agent.tools import RunContext
+from threadcrew.core.chat.incoming import Attachment, ChatMessage
+from threadcrew.core.chat.people import Place
+from threadcrew.core.errors import Refusal
+from threadcrew.core.llm.prompt_tags import strip_tagged_blocks, wrap_in_tag
+from threadcrew.core.records import InboxItem
+from threadcrew.core.surface import PAGE_SIZE, TryAgain
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import audience
+from threadcrew.engine.provenance import record_message_source
+from threadcrew.engine.runs import chat_history
+from threadcrew.engine.text import prompt_text
+from threadcrew.store.sessions import SessionChanges
+
+MESSAGE_LINK = re.compile(
+    r"https://(?:\w+\.)?discord(?:app)?\.com/channels/(?:@me|[0-9]+)/([0-9]{1,20})(?:/([0-9]{1,20}))?"
+)
+CANNOT_READ = "That cannot be read from here: it does not exist, or not everyone who can see this place may read it."
+
+_MESSAGE_CHARACTERS, _OPENING_CHARACTERS = 2000, 4000
+_FETCHED_PER_SHOWN = 5  # cards and notices lie between those that are shown
+_JUST_BEFORE_MESSAGES, _JUST_BEFORE_SECONDS = 5, 1800
+_MAX_FILES, _MAX_LINKS, _MAX_PEOPLE = 10, 5, 5
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class ChannelContext:
+    """The text blocks and files that come before one inbox item."""
+
+    parts: list[str] = field(default_factory=list)
+    files: list[Attachment] = field(default_factory=list)
+
+
+class ChannelContextLoader:
+    """Loads the context for one reading of an inbox. `changes` to the session are to be stored with what was read."""
+
+    def __init__(self, crew: Crew, ctx: RunContext) -> None:
+        self._crew, self._ctx, self._reader = crew, ctx, crew.surface.reader
+        account = crew.settings.accounts.get(ctx.request.place.account)
+        self._limit = account.history_limit if account else 0
+        self.changes: SessionChanges = {}
+
+    async def load(self, item: InboxItem) -> ChannelContext:
+        """Fetch the place, the recent and the linked messages, and the names that the item mentions."""
+        context, words = ChannelContext(), strip_tagged_blocks(item.text)
+        if item.message:
+            await self._add_place_and_history(item, context)
+        if self._limit:
+            linked = dict.fromkeys(match.groups() for match in MESSAGE_LINK.finditer(words) if match[2])
+            for channel, message in list(linked)[:_MAX_LINKS]:
+                await self._add_linked_message(channel, message, context)
+        if names := await chat_history.resolve_mentions(
+            self._crew, self._ctx.request.place, item.text
+        ) | await self._fetch_member_names(item):
+            context.parts.append(wrap_in_tag("mentioned", prompt_text.format_mention_names(names)))
+        # Of results' files with one name, an agent means the request's own, or else the newest.
+        newest = {file.url or file.name: file for file in (*context.files, *item.attachments)}
+        context.files = [file for file in newest.values() if file not in item.attachments][-_MAX_FILES:]
+        return context
+
+    async def _add_place_and_history(self, item: InboxItem, context: ChannelContext) -> None:
+        session, place = self._ctx.session, item.place or self._ctx.request.place
+        since, scene = self.changes.get("seen_until", session.seen_until), self.changes.get("scene", session.scene)
+        if int(item.message) <= int(since or 0):
+            return  # a later message was answered first, and brought the history with it
+        self.changes["seen_until"] = item.message
+        if not self._limit:
+            return
+        try:
+            heading = prompt_text.format_place(place, await self._reader.fetch_info(place))
+            is_new = prompt_text.get_scene_heading(scene) != heading
+            if not is_new and since and item.previous == since:
+                return
+            may_read = bool(await audience.filter_admitted(self._crew, self._ctx.request, session, [place]))
+            if not may_read and place.channel != self._ctx.request.place.channel:
+                return
+            if is_new and session.depth and scene:
+                since = ""  # it has moved, between its channel and its thread
+            opening = await self._add_place(place, heading, item, context, may_read) if is_new else ""
+            if may_read:
+                await self._add_recent_messages(place, since, item.message, opening, context)
+        except Refusal as why:
+            log.warning("no history for channel %s: %s", place.channel, why)
+            context.parts.append(wrap_in_tag("recent_messages", f"They could not be fetched. {why}"))
+
+    async def _add_place(
+        self, place: Place, heading: str, item: InboxItem, context: ChannelContext, may_read: bool
+    ) -> str:
+        """Add the description of the place, and return the id of the thread's opening message."""
+        context.parts.append(wrap_in_tag("place", heading))
+        opening = await self._reader.fetch_opening(place) if place.parent and may_read else None
+        self.changes["scene"] = heading
+        if opening is None or self._is_own(opening) or not self._admit(place, [opening]):
+            return ""
+        self.changes["scene"] += f"\n\nIt opens with:\n{await self._format_messages([opening], _OPENING_CHARACTERS)}"
+        if opening.id != item.message:
+            context.parts[-1] = wrap_in_tag("place", self.changes["scene"])
+            context.files += chat_history.expand_result(self._crew, opening).attachments
+        return opening.id
+
+    async def _add_recent_messages(
+        self, place: Place, since: str, message: str, opening: str, context: ChannelContext
+    ) -> None:
+        wanted: list[ChatMessage] = []
+        allowance, more = _FETCHED_PER_SHOWN * self._limit, True
+        while more and allowance and len(wanted) <= self._limit:
+            size = min(allowance, PAGE_SIZE)
+            page = [
+                msg for msg in await self._reader.fetch_before(place, message, size) if int(msg.id) > int(since or 0)
+            ]
+            allowance, more, message = allowance - size, len(page) == size, page[-1].id if page else ""
+            news = (msg for msg in page if msg.id != opening and not self._is_already_known(msg))
+            wanted += chat_history.filter_showable(self._crew, place.guild, news)
+        if not (shown := self._admit(place, wanted[: self._limit][::-1])):
+            return
+        cut = f"[cut: there are earlier messages, before {shown[0].id}]\n" if more or len(wanted) > self._limit else ""
+        context.parts.append(
+            wrap_in_tag("recent_messages", cut + await self._format_messages(shown, _MESSAGE_CHARACTERS))
+        )
+        lately = self._crew.clock.now() - _JUST_BEFORE_SECONDS
+        for msg in shown[-_JUST_BEFORE_MESSAGES:]:
+            if msg is shown[-1] or msg.sent_at > lately:
+                context.files += chat_history.expand_result(self._crew, msg).attachments
+
+    def _is_own(self, msg: ChatMessage) -> bool:
+        envelope = self._crew.store.posts.shown_as(msg.id) if msg.ours else None
+        return envelope is not None and envelope.session == self._ctx.session.key
+
+    def _is_already_known(self, msg: ChatMessage) -> bool:
+        """Whether the session has this message already: its own words, or the result of a run that it asked for."""
+        if not msg.ours:
+            return False
+        store, session = self._crew.store, self._ctx.session
+        if (envelope := store.posts.shown_as(msg.id)) is None:
+            return not session.depth
+        run = store.runs.get(envelope.run)
+        return chat_history.is_status_post(self._crew, msg) or session.key in (
+            envelope.session,
+            run and run.requester_session,
+        )
+
+    async def _add_linked_message(self, channel: str, message: str, context: ChannelContext) -> None:
+        try:
+            place = await fetch_admitted_place(self._crew, self._ctx, channel)
+            msg = await fetch_admitted_message(self._crew, self._ctx, place, message)
+        except Refusal as why:
+            context.parts.append(wrap_in_tag("linked", str(why), id=message))
+        else:
+            context.parts.append(
+                wrap_in_tag(
+                    "linked", await self._format_messages([msg]), id=message, place=prompt_text.format_place_name(place)
+                )
+            )
+            context.files += msg.attachments
+
+    async def _fetch_member_names(self, item: InboxItem) -> dict[str, str]:
+        """Look up the members whom the item mentions.
+
+        A message comes with their names, but a command's text does not.
+        """
+        mentioned = dict.fromkeys(
+            who for kind, who in prompt_text.MENTION.findall(strip_tagged_blocks(item.text)) if kind == "@"
+        )
+        place, asker, names = self._ctx.request.place, self._ctx.request.member, {}
+        for who in [who for who in mentioned if f"<@{who}> is " not in item.text][:_MAX_PEOPLE]:
+            with suppress(TryAgain):
+                directory = self._crew.surface.directory
+                if (
+                    member := asker
+                    if who == asker.id
+                    else await directory.fetch_member(place.account, place.guild, who)
+                ):
+                    names[member.mention] = member.name
+        return names
+
+    def _admit(self, place: Place, msgs: Sequence[ChatMessage]) -> list[ChatMessage]:
+        return admit_messages(self._crew, self._ctx, place.guild, msgs)
+
+    async def _format_messages(self, msgs: Sequence[ChatMessage], limit: int | None = None) -> str:
+        names = await chat_history.resolve_mentions(
+            self._crew, self._ctx.request.place, "\n".join(msg.text for msg in msgs)
+        )
+        return "\n".join(prompt_text.format_chat_message(msg, names, limit) for msg in msgs)
+
+
+def admit_messages(crew: Crew, ctx: RunContext, guild: str, msgs: Sequence[ChatMessage]) -> list[ChatMessage]:
+    """Return the messages that may be shown, and record their authors in the same step, so that no erasure can come in
+    between.
+    """
+    if shown := chat_history.filter_showable(crew, guild, msgs):
+        with ctx.transaction_if_running():
+            for msg in {msg.id if msg.ours else msg.author: msg for msg in shown}.values():
+                record_message_source(crew, ctx.session.key, msg)
+    return shown
+
+
+async def fetch_admitted_place(crew: Crew, ctx: RunContext, channel: str) -> Place:
+    """Return a place whose words may enter the run.
+
+    Raises the same `Refusal` for one that is closed as for one that is not there.
+    """
+    here = ctx.request.place
+    try:
+        place = here if channel == here.channel else await crew.surface.directory.fetch_place(here.account, channel)
+    except TryAgain:
+        raise Refusal("Discord did not answer.") from None
+    if place is None or not await audience.filter_admitted(crew, ctx.request, ctx.session, [place], refresh=True):
+        raise Refusal(CANNOT_READ)
+    return place
+
+
+async def fetch_admitted_message(crew: Crew, ctx: RunContext, place: Place, message: str) -> ChatMessage:
+    """Return one message of a place that `fetch_admitted_place` gave, or raise a `Refusal`."""
+    msg = await crew.surface.reader.fetch_message(place, message)
+    if msg is None and message == place.channel and place.parent:
+        msg = await crew.surface.reader.fetch_opening(place)  # it has the thread's id, but lies in the channel
+    if msg is None or not admit_messages(crew, ctx, place.guild, [msg]):
+        raise Refusal(f"There is no such message to read in {prompt_text.format_place_name(place)}.")
+    return chat_history.expand_result(crew, msg)

@@ -1,0 +1,132 @@
+"""Decides which runs and sessions a model may reach: its own descendants, and the peers that `tools.agentToAgent`
+opens.
+
+It acts with the rights of the member who asked, and within the audience rule.
+"""
+
+from collections.abc import Callable, Iterable
+from fnmatch import fnmatchcase
+from functools import partial
+
+from threadcrew.core.agent.tools import ToolContext
+from threadcrew.core.errors import Forbidden
+from threadcrew.core.records import Run, RunKind, Session
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import audience
+from threadcrew.engine.policy.permissions import may_control, require_control
+from threadcrew.engine.provenance import record_source
+from threadcrew.engine.runs import targets
+from threadcrew.store.runs import Scope
+
+_LISTED = 30
+
+
+def list_descendants(crew: Crew, ctx: ToolContext) -> list[Run]:
+    """List the descendants that the requester controls: active ones first, then recent ones."""
+    return list(filter(_make_own_run_filter(crew, ctx), _list_live_and_recent(crew, ctx)))
+
+
+def format_candidates(crew: Crew, ctx: ToolContext) -> str:
+    return targets.format_candidates(crew, _get_scope(ctx), _make_own_run_filter(crew, ctx))
+
+
+def find_descendant(crew: Crew, ctx: ToolContext, target: str) -> Run:
+    """Return the descendant that `target` means, or raise a `Refusal`."""
+    run = targets.find_run(crew, _get_scope(ctx), target, partial(_descends_from, crew, ctx.session.key))
+    require_control(ctx.request.member, ctx.request.place, run, "reach it")
+    return run
+
+
+def find_recipient(crew: Crew, ctx: ToolContext, target: str) -> Run:
+    """Return the run that is under way in the target's session, or else the target."""
+    run = find_descendant(crew, ctx, target)
+    return next(filter(_make_own_run_filter(crew, ctx), crew.store.runs.live_in_session(run.session)), run)
+
+
+def record_title_sources(crew: Crew, ctx: ToolContext) -> None:
+    """Record who wrote the tasks of the listable runs. A list quotes them, and so does the refusal of a target."""
+    runs = [run for run in _list_live_and_recent(crew, ctx) if _descends_from(crew, ctx.session.key, run)]
+    with ctx.transaction_if_running():
+        authors = {run.requester_session for run in runs if run.parent}
+        record_source(crew, ctx.session.key, members={run.member for run in runs}, sessions=authors)
+
+
+async def list_peer_sessions(crew: Crew, ctx: ToolContext) -> list[Session]:
+    """List the channel sessions of other agents that this run may read."""
+    agents = [agent for agent in crew.settings.agents if _are_peers(crew, ctx.agent.id, agent)]
+    return await _filter_visible(
+        crew, ctx, [s for agent in agents for s in crew.store.sessions.of_channels(agent, _LISTED)]
+    )
+
+
+async def find_peer_session(crew: Crew, ctx: ToolContext, key: str) -> Session | None:
+    """Return the channel session with this key, or raise `Forbidden` if it is closed.
+
+    None for any other kind of target.
+    """
+    if not key.startswith("agent:") or ":discord:" not in key:
+        return None
+    session = crew.store.sessions.get(key)
+    if session and await _is_open_peer(crew, ctx, session):
+        return session
+    raise Forbidden(
+        "That session is closed to you: `tools.agentToAgent` must open it, and all who read here must see its channel."
+    )
+
+
+async def find_readable_child(crew: Crew, ctx: ToolContext, target: str) -> Session:
+    """Return the session of a descendant or, by its key, of a peer that works for the same member."""
+    sessions, request = crew.store.sessions, ctx.request
+    run = crew.store.runs.latest_in_session(target)
+    if run and may_control(request.member, request.place, run) and await _is_open_peer(crew, ctx, sessions[target]):
+        return sessions[target]
+    child = sessions[find_descendant(crew, ctx, target).session]
+    if child.is_confined_elsewhere(request.place.channel) and not await _filter_visible(crew, ctx, [child]):
+        raise Forbidden("That session has heard a private thread, so it can be read only there.")
+    return child
+
+
+def _list_live_and_recent(crew: Crew, ctx: ToolContext) -> Iterable[Run]:
+    runs, scope = crew.store.runs, _get_scope(ctx)
+    return {run.id: run for run in (*runs.live(scope), *runs.recent(scope, _LISTED))}.values()
+
+
+def _get_scope(ctx: ToolContext) -> Scope:
+    return Scope(ctx.run.guild, ctx.run.channel)
+
+
+def _make_own_run_filter(crew: Crew, ctx: ToolContext) -> Callable[[Run], bool]:
+    member, place = ctx.request.member, ctx.request.place
+    return lambda run: may_control(member, place, run) and _descends_from(crew, ctx.session.key, run)
+
+
+def _descends_from(crew: Crew, session: str, run: Run) -> bool:
+    """Whether the run descends from the session.
+
+    A follow-up has no parent, so the line is followed through each session's first run.
+    """
+    while run.kind is not RunKind.TURN:
+        first = crew.store.runs.first_in_session(run.session) or run
+        if session in (run.controller_session, first.controller_session):
+            return True
+        if (parent := crew.store.runs.get(first.parent)) is None:
+            break
+        run = parent
+    return False
+
+
+def _are_peers(crew: Crew, agent: str, other: str) -> bool:
+    rules = crew.settings.tools.agent_to_agent
+    named = all(any(fnmatchcase(each, pattern.lower()) for pattern in rules.allow) for each in (agent, other))
+    return rules.enabled and agent != other and named
+
+
+async def _is_open_peer(crew: Crew, ctx: ToolContext, session: Session) -> bool:
+    return _are_peers(crew, ctx.agent.id, session.agent) and bool(await _filter_visible(crew, ctx, [session]))
+
+
+async def _filter_visible(crew: Crew, ctx: ToolContext, sessions: list[Session]) -> list[Session]:
+    places = await audience.filter_admitted(
+        crew, ctx.request, ctx.session, map(audience.get_session_place, sessions), refresh=True
+    )
+    return [session for session in sessions if audience.get_session_place(session) in places]

@@ -1,0 +1,143 @@
+"""Declares commands with `@command`, and defines the `Invocation` that a handler is given.
+
+One declaration gives a slash command, its typed form, its button or menu, and the terminal's help for it.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from threadcrew.core.chat.commands import Command, Form, Option, Signature
+from threadcrew.core.chat.people import Member, Place
+from threadcrew.core.chat.posts import Post, Reply
+from threadcrew.core.errors import Forbidden, Refusal
+from threadcrew.core.policy import access
+from threadcrew.core.records import Run
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy.permissions import may_control, require_control
+from threadcrew.engine.runs import targets, threads
+from threadcrew.store.runs import Scope
+
+# Which run is meant when none is named, outside a child's thread. "active" is the member's only active run.
+DefaultTarget = Literal["none", "active", "last", "active or last"]
+
+
+@dataclass(frozen=True, slots=True)
+class Invocation:
+    """One use of a command: by whom, where, and which run it means."""
+
+    crew: Crew
+    place: Place
+    member: Member
+    command: Command
+    event: str  # the id of the interaction or the message
+    message: str | None = None  # set when it was typed
+
+    @property
+    def is_server_wide(self) -> bool:
+        return self.command.text("scope") == "server" and bool(self.place.guild)
+
+    @property
+    def scope(self) -> Scope:
+        """The runs that the command is about: this channel's, or the whole server's."""
+        return Scope(self.place.guild, None if self.is_server_wide else threads.get_home_channel(self.crew, self.place))
+
+    def may_control(self, run: Run) -> bool:
+        return may_control(self.member, self.place, run)
+
+    def require_moderator(self, action: str) -> None:
+        """Raise `Forbidden` unless the member is a moderator. `action` completes the message."""
+        if not self.member.moderator:
+            who = "Manage Messages, Moderate Members or a moderator role"
+            raise Forbidden(f"Only a moderator ({who}) may {action}.")
+
+    def find_controlled_run(self, action: str, default: DefaultTarget) -> Run:
+        """Return the target run, or raise `Forbidden` if the member may not control it."""
+        run = self.find_target_run(default)
+        require_control(self.member, self.place, run, action)
+        return run
+
+    def find_target_run(self, default: DefaultTarget) -> Run:
+        """Return the run that the command names, or else the one that `default` picks. Raises `Refusal`."""
+        crew, scope = self.crew, self.scope
+        target = self.command.target or self._default_target(default)
+        if (run := crew.store.runs.get(target)) and run.number and run.member == self.member.id:
+            return run  # a button on a result that had to go to the member's DM
+        if (turn := targets.find_turn(crew, scope.guild, target.strip())) and (
+            turn.channel == scope.channel or turn.member == self.member.id or (scope.guild and self.may_control(turn))
+        ):
+            return turn
+        if self.is_server_wide and not self.member.moderator:
+            return targets.find_run(crew, scope, target, self.may_control)
+        try:
+            return targets.find_run(crew, scope, target)
+        except targets.NoSuchRun as not_here:
+            if not self.member.moderator or self.is_server_wide or target.lstrip("#").isdigit():
+                raise
+            try:
+                return targets.find_run(crew, Scope(scope.guild), target, lambda run: run.status.live)
+            except targets.NoSuchRun:
+                raise not_here from None
+
+    def _default_target(self, default: DefaultTarget) -> str:
+        if self.place.parent and (session := self.crew.store.sessions.bound_to(self.place.channel)):
+            return session.key
+        own = [run for run in self.crew.store.runs.live(self.scope) if run.number and not run.parent]
+        own = [run for run in own if run.member == self.member.id]
+        if len(own) == 1 and default in ("active", "active or last"):
+            return own[0].id
+        if default == "last" or (not own and default == "active or last"):
+            return targets.find_run(self.crew, self.scope, "last", self.may_control).id
+        raise Refusal(f"Name a run as the target. {targets.format_candidates(self.crew, self.scope)}")
+
+
+def text_reply(text: str, *, private: bool = True, secret: bool = False, redundant: bool = False) -> Reply:
+    """Build a reply that is only text."""
+    return Reply(Post(text), private=private, secret=secret, redundant=redundant)
+
+
+Handler = Callable[[Invocation], Reply | Awaitable[Reply]]
+
+
+@dataclass(frozen=True, slots=True)
+class Declaration:
+    """A command's signature, its handler, and the checks around it."""
+
+    signature: Signature
+    handler: Handler
+    also_for: Callable[[Invocation], bool] | None
+    check: Callable[[Invocation], object] | None
+    stops: Callable[[Invocation], list[Run]] | None
+    shows_without: str
+
+
+def command(
+    path: str = "",
+    description: str = "",
+    *options: Option,
+    button: str = "",
+    menu: str = "",
+    form: Form | None = None,
+    also_for: Callable[[Invocation], bool] | None = None,
+    check: Callable[[Invocation], object] | None = None,
+    stops: Callable[[Invocation], list[Run]] | None = None,
+    shows_without: str = "",
+) -> Callable[[Handler], Declaration]:
+    """Declare a command, by decorating its handler in a module that `commands.registry` lists.
+
+    A plain function is an action: it runs inside one transaction, and so cannot wait. An `async` one is a view: it runs
+    outside any, and opens its own for whatever it changes. Either may raise `Refusal`. An action that only shows
+    something when the option `shows_without` is left out then runs as a view.
+
+    A `Button(label, button, target, text)` gives the options `target` and `text`. `also_for` admits people whom the
+    allowlists do not. `check` raises before the `form` opens, so that nobody writes what would be refused. `stops`
+    finds, with no write, the runs that the command kills: they are stopped past any limit or failed write.
+    """
+    signature = Signature(path=path, description=description, options=options, button=button, menu=menu, form=form)
+    return lambda handler: Declaration(signature, handler, also_for, check, stops, shows_without)
+
+
+def is_moderator(ctx: Invocation) -> bool:
+    """Whether the member moderates a server that the bot serves. For `also_for`."""
+    account = ctx.crew.settings.accounts[ctx.place.account]
+    return ctx.member.moderator and access.find_guild_rule(account, ctx.place) is not None

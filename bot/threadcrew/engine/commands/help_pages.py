@@ -1,0 +1,120 @@
+"""`/help` and `/agents`, which tell a member what they can do here."""
+
+from threadcrew.config.settings import Agent
+from threadcrew.core.chat.posts import Reply
+from threadcrew.core.errors import Unavailable
+from threadcrew.core.formatting import escape_markdown, format_usd, inline_code
+from threadcrew.core.policy.permit import Permit, is_model_listed
+from threadcrew.core.records import RunKind
+from threadcrew.engine.policy import admission, budget, permissions
+from threadcrew.engine.runs import threads
+from threadcrew.engine.text import wording
+
+from .declaration import Invocation, command, text_reply
+
+_MAX_SESSIONS = 20
+_HELP = """**Ask**
+Mention the bot to talk to this channel's agent.
+`@{agent} task` gets that agent's answer as a reply.
+`/subagents spawn` runs a task in the background, in a thread if you like.
+Reply to a result to go on from it.
+
+**Watch**
+`/agents` who is here
+`/subagents list`, `info`, `log`
+
+**Steer**
+`/subagents send`, `steer`, `retry`
+`/focus`, `/unfocus` bind a thread to a run
+
+**Stop**
+`/subagents kill` one run, or `all`
+`/stop` all of yours here
+`/new` a fresh session
+
+**Later**
+`/schedule add` a reminder or a task
+`/schedule list`, `remove`, `timezone`
+
+**Your data**
+`/memory list`, `add`, `forget`
+`/crew usage`, `/crew forget`
+-# Name a run by number (`#3`), name, label or `last`. Commands also work typed as plain text."""
+_MODERATOR_HELP = """
+
+**Moderate**
+`/subagents list` or `kill` with `scope: server` or `member`
+`/crew pause`, `resume`, `block`, `blocked`, `unblock`, `limit`, `log`
+Long-press a message → Apps → `Kill this run`"""
+
+
+@command("help", "How to use the crew")
+async def handle_help(ctx: Invocation) -> Reply:
+    permit = permissions.get_permit(ctx.crew, ctx.place, ctx.member)
+    here = permit.route.agent
+    example = next((agent for agent in permit.allowed_agents() if agent is not here), here)
+    return text_reply(_HELP.format(agent=example.id) + (_MODERATOR_HELP if ctx.member.moderator else ""))
+
+
+@command("agents", "The agents, and who answers here")
+async def handle_agents(ctx: Invocation) -> Reply:
+    permit = permissions.get_permit(ctx.crew, ctx.place, ctx.member)
+    lines = [_describe_route(ctx, permit), *_describe_allowance(ctx, permit), "\n**Agents**"]
+    allowed = permit.allowed_agents()
+    for agent in permit.settings.agents.values():
+        details = wording.format_subtext(
+            _describe_model(permit, agent), "" if agent in allowed else "not available here"
+        )
+        name = "" if agent.name == agent.id else f"**{escape_markdown(agent.name, 40)}** "
+        lines += f"{name}`@{agent.id}` {escape_markdown(agent.description)}".rstrip(), details
+    children = _describe_open_sessions(ctx)[-_MAX_SESSIONS:]
+    return text_reply("\n".join([*lines, "\n**Sessions**", *children] if children else lines))
+
+
+def _describe_route(ctx: Invocation, permit: Permit) -> str:
+    routed = permit.route
+    if bound := threads.find_bound_session(ctx.crew, ctx.place):
+        return f"You are talking to **{bound.agent}**: this thread is bound to its session."
+    if objection := permit.explain_denial(routed.agent):
+        return f"The agent here is **{routed.agent.id}**: {routed.why}. {objection}"
+    return f"You are talking to **{routed.agent.id}**: {routed.why}."
+
+
+def _describe_model(permit: Permit, agent: Agent) -> str:
+    if agent.acp:
+        return "external"
+    usual = permit.default_model(agent, depth=1)
+    within = [
+        name for name in usual.names if permit.tier.models is None or is_model_listed(permit.model_patterns, name)
+    ]
+    return inline_code(within[0]) if within else f"{inline_code(usual.primary)}, which your tier may not use"
+
+
+def _describe_open_sessions(ctx: Invocation) -> list[str]:
+    store = ctx.crew.store
+    runs = (*store.runs.live(ctx.scope), *store.runs.recent(ctx.scope, 50))
+    latest = {run.session: run for run in reversed(runs) if run.kind is not RunKind.TURN}
+    children = []
+    for run in sorted(latest.values(), key=lambda run: run.created_at):
+        session = store.sessions[run.session]
+        if run.status.live or not session.closed:
+            thread = f" <#{session.thread}>" if session.thread else ""
+            children.append(f"{wording.format_headline(run)}{thread}\n-# {wording.format_task(run, 40)}")
+    return children
+
+
+def _describe_allowance(ctx: Invocation, permit: Permit) -> list[str]:
+    """Describe the member's tier, and what the day's limits leave them or why they may ask nothing."""
+    parts = [f"Your tier is **{escape_markdown(permit.tier.name)}**."] if permit.tier.name else []
+    if permit.tier.models and permit.model_patterns:
+        parts.append(f"It may use: {', '.join(map(inline_code, permit.model_patterns))}.")
+    try:
+        admission.require_unblocked(ctx.crew, ctx.place, ctx.member)
+    except Unavailable as why:
+        return [" ".join([*parts, str(why)])]
+    if spend_limits := budget.list_daily_limits(ctx.crew, permit, ctx.place.guild):
+        parts.append(
+            f"{format_usd(max(0, min(spend_limit.limit - spend_limit.spent for spend_limit in spend_limits)))} "
+            "is left for you today."
+        )
+    return [" ".join(parts)] if parts else []

@@ -1,0 +1,50 @@
+"""The groups and options that several commands share, and what autocompletion offers for them."""
+
+from collections.abc import Iterable
+
+from threadcrew.core.chat.commands import Choice, Group, Option
+from threadcrew.core.policy.routing import find_agent
+from threadcrew.core.records import Run, RunKind
+from threadcrew.engine.policy import permissions
+from threadcrew.store.runs import Scope
+
+from .declaration import Invocation
+
+MAX_CHOICES = 25  # Discord's limit
+SUBAGENTS = Group("subagents", "Start, watch and stop background runs")
+CREW = Group("crew", "Usage, data and moderation")
+
+
+def suggest_agents(ctx: Invocation) -> list[Choice]:
+    permit = permissions.get_permit(ctx.crew, ctx.place, ctx.member)
+    return [Choice(f"{a.id}: {a.description}".rstrip(": "), a.id) for a in permit.allowed_agents()]
+
+
+def suggest_models(ctx: Invocation) -> list[Choice]:
+    permit = permissions.get_permit(ctx.crew, ctx.place, ctx.member)
+    agent = find_agent(permit.settings, ctx.command.text("agent")) or permit.route.agent
+    return to_choices(ctx.crew.models.choices(agent, permit.model_patterns))
+
+
+def suggest_runs(ctx: Invocation, scope: Scope | None = None) -> list[Choice]:
+    scope, stored = scope or ctx.scope, ctx.crew.store.runs
+    return to_run_choices(ctx, scope, stored.live(scope)[::-1] + stored.recent(scope, MAX_CHOICES))
+
+
+def to_run_choices(ctx: Invocation, scope: Scope, found: Iterable[Run]) -> list[Choice]:
+    """Turn the runs that the member controls into choices. Other people's tasks in other channels stay hidden."""
+    choices = {}
+    for run in (run for run in found if run.kind is not RunKind.TURN and ctx.may_control(run)):
+        own = run.channel == scope.channel or run.member == ctx.member.id
+        about = f"{run.name} {run.title}".strip() if own else run.id[:8]
+        name = run.agent_name or run.agent
+        choices[f"#{run.number}" if scope.channel else run.id] = f"#{run.number} {name} · {run.status} · {about}"
+    return [Choice(shown, value) for value, shown in choices.items()]
+
+
+def to_choices(values: Iterable[str]) -> list[Choice]:
+    return [Choice(value, value) for value in values]
+
+
+TARGET = Option("target", "A run's number, name or label, or last", complete=suggest_runs)
+SCOPE = Option("scope", "This channel, or the whole server", choices=("here", "server"))

@@ -1,0 +1,170 @@
+"""The commands that show runs: `/subagents list`, `info` and `log`, and the Results button."""
+
+from collections.abc import Iterator
+
+from threadcrew.core.chat.commands import Option
+from threadcrew.core.chat.people import format_mention
+from threadcrew.core.chat.posts import File, Post, Reply
+from threadcrew.core.errors import Forbidden, Refusal
+from threadcrew.core.formatting import code_block, format_duration, format_tokens, inline_code, pluralize
+from threadcrew.core.records import Run, RunKind
+from threadcrew.core.status import Status
+from threadcrew.engine.policy import audience, budget
+from threadcrew.engine.text import run_log, wording
+
+from . import options
+from .declaration import Invocation, command, is_moderator, text_reply
+
+_ACTIVE_SHOWN, _TURNS_SHOWN, _RECENT_SHOWN = 40, 20, 8
+_LOG_ENTRIES, _MAX_LOG_ENTRIES = 20, 500
+_INLINE_LOG_CHARACTERS = 1700
+
+
+@command("subagents list", "Active and recent runs", options.SCOPE, also_for=is_moderator)
+async def handle_list(ctx: Invocation) -> Reply:
+    store, scope = ctx.crew.store, ctx.scope
+    shown = ctx.may_control if ctx.is_server_wide else lambda run: True
+    unfinished = [ctx.crew.write_queue.apply_pending_kill(run) for run in store.runs.live(scope) if shown(run)]
+    live, turns = ([run for run in unfinished if (run.kind is RunKind.TURN) is wanted] for wanted in (False, True))
+    recent = [run for run in store.runs.recent(scope, _RECENT_SHOWN + min(len(live), 200)) if not run.status.live]
+    active, recent = live[:_ACTIVE_SHOWN], [run for run in recent if shown(run)][:_RECENT_SHOWN]
+    answering = sorted(turns, key=lambda turn: turn.status is not Status.RUNNING)[:_TURNS_SHOWN]
+    readable = await _filter_readable(ctx, [*active, *answering, *recent])
+    lines = []
+    for heading, runs in (
+        (f"Active ({len(live)})", active),
+        (f"Answering ({len(turns)})", answering),
+        ("Recent", recent),
+    ):
+        if runs:
+            lines += [
+                f"**{heading}**",
+                *(_format_entry(ctx, run, depth, run.id in readable) for run, depth in _walk_tree(runs)),
+            ]
+    text = "\n".join(lines) or f"There are no runs {'in this server' if ctx.is_server_wide else 'here'}."
+    return text_reply(text, secret=ctx.is_server_wide)
+
+
+@command("subagents info", "A run's ids, model, usage and thread", options.TARGET)
+async def handle_info(ctx: Invocation) -> Reply:
+    crew, run = ctx.crew, ctx.crew.write_queue.apply_pending_kill(ctx.find_target_run("active or last"))
+    if run.channel != ctx.scope.channel and not ctx.may_control(run):
+        raise Forbidden(f"That run belongs to <#{run.channel}>. Ask about it there.")
+    session, allowed = crew.store.sessions[run.session], budget.get_time_limit(crew, run)
+    facts = {
+        "Task": wording.format_task(run, 300)
+        if await _filter_readable(ctx, [run])
+        else "hidden: you cannot view its channel",
+        "Asked by": f"{format_mention(run.member)} in <#{run.asked_in}>, <t:{int(run.created_at)}:R>",
+        "Reason": run.reason,
+        "Model": inline_code(run.model) if run.model else "",
+        "Thinking": session.thinking,
+        "Time": format_duration(run.running_seconds(crew.clock.now()))
+        + (f" of {format_duration(allowed)}" if allowed else ""),
+        "Usage": (
+            f"{pluralize(run.steps, 'step')}, {format_tokens(run.input_tokens)} in, "
+            f"{format_tokens(run.output_tokens)} out"
+        ),
+        "Cost": wording.format_cost(run),
+        "Thread": f"<#{session.thread}>" if session.thread else "",
+        "Mode": f"{session.mode}{', closed' if session.closed else ''}, {'' if session.sandboxed else 'not '}sandboxed",
+        "Worker": inline_code(worker) if (worker := session.memo.get("worker")) else "",
+        "Run": f"`{run.id}`",
+        "Session": f"`{run.session}`",
+        "Requester": f"`{run.requester_session}`",
+        "Controller": f"`{run.controller_session}`" if run.controller_session != run.requester_session else "",
+    }
+    lines = [
+        wording.format_headline(run, crew.scheduler.position(run)),
+        *(f"**{k}** {v}" for k, v in facts.items() if v),
+    ]
+    return Reply(Post("\n".join(lines)), secret=True, session=run.session)
+
+
+@command(
+    "subagents log",
+    "The end of a run's transcript",
+    options.TARGET,
+    Option("limit", "How many entries", "integer", minimum=1),
+    Option("tools", "Show tool calls and their results", "switch"),
+)
+async def handle_log(ctx: Invocation) -> Reply:
+    return await _show_log(ctx, tools=ctx.command.switch("tools"))
+
+
+@command(button="log")
+async def handle_log_button(ctx: Invocation) -> Reply:
+    return await _show_log(ctx, tools=True)
+
+
+async def _show_log(ctx: Invocation, *, tools: bool) -> Reply:
+    run = ctx.find_controlled_run("read its log", "active or last")
+    if not await _filter_readable(ctx, [run]):
+        raise Forbidden(f"You cannot view the channel of {wording.format_name(run)}, so its log stays hidden.")
+    session = ctx.crew.store.sessions[run.session]
+    moved = session.is_confined_elsewhere(run.asked_in) and session.is_confined_elsewhere(ctx.place.channel)
+    if moved and not await audience.filter_readable(ctx.crew, ctx.member, [audience.get_session_place(session)]):
+        raise Forbidden(
+            f"{wording.format_name(run)} has moved to a private thread that you are not in, so its log stays hidden."
+        )
+    limit = max(1, min(int(ctx.command.number("limit") or _LOG_ENTRIES), _MAX_LOG_ENTRIES))
+    only = None if ctx.member.moderator and run.guild == ctx.place.guild else ctx.member.id
+    text = run_log.format_log(ctx.crew.store, run.session, limit, tools=tools, only=only)
+    heading = wording.format_headline(run) + (f"\n{run.reason}" if run.reason else "")
+    if len(text) + len(heading) <= _INLINE_LOG_CHARACTERS:
+        post = Post(f"{heading}\n{code_block(text)}" if text else f"{heading}\nIts transcript is empty so far.")
+    else:
+        post = Post(heading, files=(File(f"run-{run.number or run.id[:8]}.log.txt", text.encode()),))
+    return Reply(post, secret=True, session=run.session)
+
+
+@command(button="results")
+async def handle_results(ctx: Invocation) -> Reply:
+    """Show the children's outcomes. Anyone who can see the answer may, as it replaced their announcements."""
+    store = ctx.crew.store
+    children = [child for child in store.runs.children(ctx.command.target) if not child.status.live]
+    if not children:
+        raise Refusal("Those results have been erased.")
+    outcomes = (
+        f"{wording.format_headline(run)}\n{wording.format_statistics(run)}\n{wording.format_result(run)}"
+        for run in children
+    )
+    stored = [file for child in children for file in store.files.of_result(child.session, child.id)]
+    return Reply(Post("\n\n".join(outcomes), files=await store.files.loaded(stored)))
+
+
+async def _filter_readable(ctx: Invocation, runs: list[Run]) -> set[str]:
+    """Return the ids of the runs that this member may read: their own, and those of channels that they can view."""
+    here = (ctx.place.channel, ctx.scope.channel)
+    foreign = [run for run in runs if run.member != ctx.member.id and run.channel not in here]
+    places = {run.id: ctx.crew.store.requests[run.request].place for run in foreign}
+    visible = await audience.filter_readable(ctx.crew, ctx.member, places.values())
+    return {run.id for run in runs if run.id not in places or places[run.id] in visible}
+
+
+def _walk_tree(runs: list[Run]) -> Iterator[tuple[Run, int]]:
+    listed = {run.id for run in runs}
+
+    def branch(run: Run, depth: int) -> Iterator[tuple[Run, int]]:
+        yield run, depth
+        for child in sorted((child for child in runs if child.parent == run.id), key=lambda child: child.created_at):
+            yield from branch(child, depth + 1)
+
+    for root in (run for run in runs if run.parent not in listed):
+        yield from branch(root, 0)
+
+
+def _format_entry(ctx: Invocation, run: Run, depth: int, readable: bool) -> str:
+    indent = "\u2003" * (depth - 1) + "└ " if depth else ""
+    is_turn = run.kind is RunKind.TURN
+    where = (
+        (f"{format_mention(run.member)} in <#{run.asked_in}>", f"`{run.id[:8]}`")
+        if ctx.is_server_wide or is_turn
+        else ()
+    )
+    steps = pluralize(run.steps, "step") if is_turn and run.steps else ""
+    subject = wording.format_task(run, 40) if readable else "hidden"
+    details = wording.format_subtext(
+        subject, format_duration(run.running_seconds(ctx.crew.clock.now())), steps, wording.format_cost(run), *where
+    )
+    return f"{indent}{wording.format_headline(run, ctx.crew.scheduler.position(run))}\n{details}"

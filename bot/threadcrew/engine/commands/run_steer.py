@@ -1,0 +1,162 @@
+"""The commands that give a run input: `/subagents send`, `steer` and `retry`, and the buttons under questions and
+approvals.
+"""
+
+from threadcrew.core.chat.commands import Form, FormField, Option
+from threadcrew.core.chat.posts import Reply
+from threadcrew.core.errors import Forbidden, Refusal
+from threadcrew.core.formatting import to_one_line
+from threadcrew.core.records import ALLOW_RUN, APPROVE, DENY, InboxItem, Question, Run, RunKind
+from threadcrew.core.status import Status
+from threadcrew.engine.policy import admission
+from threadcrew.engine.policy.permissions import require_control, require_may_continue
+from threadcrew.engine.posts import audit_log, cards
+from threadcrew.engine.provenance import record_source
+from threadcrew.engine.runs import questions, spawn, steer
+from threadcrew.engine.runs.steer import (
+    CONTINUE_PROMPT,
+    open_request,
+    require_open_session,
+    send_member_message,
+    start_follow_up,
+)
+from threadcrew.engine.text import prompt_text, wording
+
+from . import options
+from .declaration import Invocation, command, text_reply
+
+_MESSAGE = Option("message", "What to tell it", "text", required=True)
+_AGAIN = "Your answer to this was cut short. Go on from where you were, and answer it in full."
+
+_VERDICTS = {APPROVE: "Approved", ALLOW_RUN: "Allowed for this run", DENY: "Denied"}
+
+
+def _find_recipient(ctx: Invocation) -> Run:
+    run = ctx.find_controlled_run("send to it or steer it", "active")
+    if run.kind is RunKind.TURN:
+        raise Refusal(f"That is a turn of {wording.format_name(run)}. To tell it more, mention the bot.")
+    return run
+
+
+@command("subagents send", "Give a run a message for its next step", _MESSAGE, options.TARGET)
+def handle_send(ctx: Invocation) -> Reply:
+    return _send_message(ctx, interrupt=False)
+
+
+@command(
+    "subagents steer",
+    "Interrupt a run with new instructions",
+    _MESSAGE,
+    options.TARGET,
+    button="steer",
+    form=Form("Steer this run", (FormField("message", "New instructions"),)),
+    check=_find_recipient,
+)
+def handle_steer(ctx: Invocation) -> Reply:
+    return _send_message(ctx, interrupt=True)
+
+
+@command("subagents retry", "Continue a run that did not finish", options.TARGET, button="retry")
+def handle_retry(ctx: Invocation) -> Reply:
+    run = ctx.find_controlled_run("continue it", "last")
+    if run.status.live or run.status is Status.DONE:
+        raise Refusal(f"{wording.format_name(run)} is {run.status}. Only a run that did not finish can be continued.")
+    if run.kind is RunKind.TURN:
+        return _retry_turn(ctx, run)
+    if (latest := ctx.crew.store.runs.latest_in_session(run.session)) and latest.id != run.id:
+        raise Refusal(f"{wording.format_name(run)} was already continued, as #{latest.number} ({latest.status}).")
+    return _continue_run(ctx, run, CONTINUE_PROMPT, task=run.title)
+
+
+def _send_message(ctx: Invocation, *, interrupt: bool) -> Reply:
+    crew, text = ctx.crew, ctx.command.text("message")
+    run = _find_recipient(ctx)
+    run = next((live for live in crew.store.runs.live_in_session(run.session) if ctx.may_control(live)), run)
+    if run.status.live:
+        admission.require_unblocked(crew, crew.store.requests[run.request].place, ctx.member)
+        send_member_message(crew, run, ctx.member, text, interrupt=interrupt, attachments=ctx.command.attachments)
+        when = "now" if interrupt and run.status is not Status.QUEUED else "at its next step"
+        return text_reply(f"📨 {wording.format_name(run)} gets your message {when}.")
+    advice = "Reply to its result to go on from there, or spawn a new run."
+    require_open_session(crew.store.sessions[run.session], run, advice)
+    if not text.strip():
+        raise Refusal("The message is empty.")
+    return _continue_run(
+        ctx, run, prompt_text.format_member_message(ctx.member, text, at=ctx.crew.clock.now()), task=text
+    )
+
+
+def _continue_run(ctx: Invocation, previous: Run, text: str, *, task: str) -> Reply:
+    crew = ctx.crew
+    origin = open_request(crew, ctx.place, ctx.member, ctx.message, ctx.command.attachments)
+    run = start_follow_up(crew, origin, crew.store.sessions[previous.session], text, task=task)
+    cards.show_card_now(crew, run)
+    return text_reply(f"▶️ {wording.format_name(run)} goes on from #{previous.number}.", redundant=True)
+
+
+def _retry_turn(ctx: Invocation, failed: Run) -> Reply:
+    """Start a new turn for the same message, on the account of whoever asks for it now."""
+    crew, store = ctx.crew, ctx.crew.store
+    asked = store.requests[failed.request]
+    require_may_continue(ctx.member, failed)
+    if (ctx.place.account, ctx.place.channel) != (asked.place.account, asked.place.channel):
+        raise Refusal(f"That was asked in <#{failed.asked_in}>. Ask again there.")
+    twins = store.requests.made_by(asked.message or "")
+    if any(twin.id > asked.id and twin.place.account == asked.place.account for twin in twins):
+        raise Refusal("That was already tried again.")
+    origin = open_request(crew, ctx.place, ctx.member, ctx.message, asked.attachments)
+    store.requests.update(origin.request, message=asked.message)
+    admission.require_room_for_turn(crew, origin.request)
+    session = origin.session
+    turn = store.runs.add(spawn.build_run(crew, origin, session, failed.channel, kind=RunKind.TURN, task=failed.task))
+    text = f"{prompt_text.format_member_message(asked.member, failed.task, at=failed.created_at)}\n\n{_AGAIN}"
+    item = InboxItem(session=session.key, run=turn.id, text=text, attachments=() if failed.steps else asked.attachments)
+    record_source(crew, item, members=[asked.member.id, ctx.member.id])
+    crew.scheduler.start_next(session.key)
+    return text_reply(f"▶️ {wording.format_name(turn)} tries again.", redundant=True)
+
+
+def _find_asking_run(ctx: Invocation) -> Run:
+    _, run = _find_open_question(ctx, approval=False)
+    require_control(ctx.member, ctx.place, run, "answer its question")
+    return run
+
+
+@command(button="answer", form=Form("Answer the question", (FormField("text", "Your answer"),)), check=_find_asking_run)
+def handle_answer(ctx: Invocation) -> Reply:
+    return _send_answer(ctx, _find_asking_run(ctx), ctx.command.text("text"))
+
+
+@command(button="choose")
+def handle_choice(ctx: Invocation) -> Reply:
+    run = _find_asking_run(ctx)
+    return _send_answer(ctx, run, ctx.crew.store.questions[ctx.command.target].choices[int(ctx.command.text("text"))])
+
+
+def _send_answer(ctx: Invocation, run: Run, text: str) -> Reply:
+    steer.send_member_message(ctx.crew, run, ctx.member, text, interrupt=False)
+    return text_reply(f"You answered: {to_one_line(text, 200)}")
+
+
+def _is_approver(ctx: Invocation) -> bool:
+    return ctx.member.owner or ctx.member.id in ctx.crew.settings.tools.exec.approvers
+
+
+@command(button="approve", also_for=_is_approver)
+def handle_approval(ctx: Invocation) -> Reply:
+    if not _is_approver(ctx):
+        raise Forbidden("Only the bot's owner, or someone in `tools.exec.approvers`, may approve or deny this.")
+    question, run = _find_open_question(ctx, approval=True)
+    verdict = _VERDICTS[ctx.command.text("text")]
+    questions.close_question(ctx.crew, question, ctx.command.text("text"), f"{verdict} by {ctx.member.name}")
+    audit_log.record(
+        ctx.crew, ctx.place, f"🔐 {wording.format_name(run)}: {verdict.lower()} by {ctx.member.mention}.", run
+    )
+    return text_reply(f"{verdict}.")
+
+
+def _find_open_question(ctx: Invocation, *, approval: bool) -> tuple[Question, Run]:
+    question = ctx.crew.store.questions.get(ctx.command.target)
+    if question is None or question.closed or question.approval != approval:
+        raise Refusal("That was already answered, or has expired.")
+    return question, ctx.crew.store.runs[question.run]

@@ -1,0 +1,77 @@
+"""`/focus` and `/unfocus`, which bind a thread to a child's session and unbind it."""
+
+from dataclasses import replace
+
+from threadcrew.core.chat.commands import Choice
+from threadcrew.core.chat.people import PlaceKind, format_mention
+from threadcrew.core.chat.posts import Reply
+from threadcrew.core.errors import Forbidden, Refusal
+from threadcrew.core.records import Run
+from threadcrew.engine.policy.permissions import may_control_session
+from threadcrew.engine.runs import targets, threads
+from threadcrew.engine.text import wording
+from threadcrew.store.runs import Scope
+
+from . import options
+from .declaration import Invocation, command, text_reply
+
+
+def _suggest_channel_runs(ctx: Invocation) -> list[Choice]:
+    return options.suggest_runs(ctx, Scope(ctx.place.guild, ctx.place.parent) if ctx.place.parent else None)
+
+
+@command(
+    "focus",
+    "Bind this thread to a child of its channel",
+    replace(options.TARGET, required=True, complete=_suggest_channel_runs),
+)
+def handle_focus(ctx: Invocation) -> Reply:
+    crew, place = ctx.crew, ctx.place
+    if not place.parent:
+        raise Refusal("Use `/focus` inside a thread: it binds that thread to a child.")
+    run = _find_focus_target(ctx, ctx.command.target)
+    session = crew.store.sessions[run.session]
+    if session.is_confined_elsewhere(place.channel):
+        raise Forbidden(f"{wording.format_name(run)} has heard a private thread, and cannot leave it.")
+    if place.parent not in (session.place.channel, session.place.parent):
+        raise Forbidden(
+            f"{wording.format_name(run)} belongs to <#{session.place.channel}>. Focus it in a thread there."
+        )
+    if not may_control_session(ctx.member, session):
+        raise Forbidden(f"Only {format_mention(session.owner)}, whose session it is, or a moderator may move it.")
+    if session.closed or session.awaits_thread:
+        raise Refusal(
+            f"The session of {wording.format_name(run)} is {'closed' if session.closed else 'opening a thread'}."
+        )
+    if (current := threads.find_bound_session(crew, place)) and not may_control_session(ctx.member, current):
+        raise Forbidden(
+            f"This thread is bound for {format_mention(current.owner)}. They or a moderator may `/unfocus` it."
+        )
+    threads.bind_thread(
+        crew, session, place.channel, bound_at=crew.clock.now(), private=place.kind is PlaceKind.PRIVATE_THREAD
+    )
+    crew.store.sessions.update(session, mode="session")
+    return text_reply(f"🧵 This thread now talks to {wording.format_name(run)}.")
+
+
+@command("unfocus", "Unbind this thread from its child")
+def handle_unfocus(ctx: Invocation) -> Reply:
+    if (session := threads.find_bound_session(ctx.crew, ctx.place)) is None:
+        raise Refusal("This is not a thread that is bound to a child.")
+    if not may_control_session(ctx.member, session):
+        raise Forbidden(
+            f"Only {format_mention(session.owner)}, whose session it is, or a moderator may unbind this thread."
+        )
+    threads.unbind_thread(ctx.crew, session)
+    return text_reply(f"This thread no longer talks to **{session.agent}**.")
+
+
+def _find_focus_target(ctx: Invocation, target: str) -> Run:
+    """Find a run of this thread's channel, or else one that was started in the thread itself."""
+    try:
+        return targets.find_run(ctx.crew, Scope(ctx.place.guild, ctx.place.parent), target)
+    except targets.NoSuchRun as not_in_channel:
+        try:
+            return targets.find_run(ctx.crew, ctx.scope, target)
+        except targets.NoSuchRun:
+            raise not_in_channel from None

@@ -1,0 +1,129 @@
+"""Handles commands that arrive as plain messages, and so are answered through the outbox."""
+
+import asyncio
+from dataclasses import replace
+from functools import partial
+from weakref import WeakValueDictionary
+
+from threadcrew.core.chat.commands import parse_command
+from threadcrew.core.chat.incoming import IncomingMessage
+from threadcrew.core.chat.posts import DM_PREFIX, Post, Reply
+from threadcrew.core.errors import DatabaseLocked, Refusal, Unavailable, WriteFailed
+from threadcrew.engine import intake
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import admission, permissions
+from threadcrew.store.reserves import is_out_of_room
+
+from . import dispatch
+from .declaration import Invocation
+from .dispatch import STOP_WAIT_SECONDS, halt_and_queue
+from .registry import CATALOG
+
+_WITHDRAWN = "Data was erased before this reply could be posted, so it was withdrawn. Ask again."
+
+
+class TypedCommands:
+    """Parses, runs and answers typed commands, each once however many accounts receive it."""
+
+    def __init__(self, crew: Crew) -> None:
+        self._crew = crew
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def handle(self, incoming: IncomingMessage) -> None:
+        # Every account gets the message, and a command may wait before it is marked as handled.
+        async with self._locks.setdefault(incoming.id, asyncio.Lock()):
+            if not (incoming.member.bot or intake.is_replay(self._crew, incoming)):
+                await self._parse_and_run(incoming)
+
+    async def _parse_and_run(self, incoming: IncomingMessage) -> None:
+        crew, place, member = self._crew, incoming.place, incoming.member
+        try:
+            command = replace(parse_command(CATALOG, incoming.text), attachments=incoming.attachments)
+        except Refusal as mistake:
+            if permissions.get_permit(crew, place, member).grant:
+                self._post_refusal(incoming, self._count_against_rate(incoming) or mistake)
+            return
+        ctx = Invocation(crew, place, member, command, incoming.id, incoming.id)
+        if not dispatch.is_allowed(ctx):
+            return
+        try:
+            if (too_many := self._count_against_rate(incoming)) and not _stops_work(ctx):
+                raise too_many
+            if dispatch.is_view(command):
+                self._post_view(incoming, await dispatch.run_view(ctx))
+            else:
+                self._run_action(incoming, ctx)
+        except Refusal as refusal:
+            self._post_refusal(incoming, refusal)
+        except WriteFailed as write_error:
+            intake.post_write_error(crew, incoming, write_error)
+
+    def _run_action(self, incoming: IncomingMessage, ctx: Invocation) -> None:
+        crew = self._crew
+
+        def write() -> None:
+            try:
+                if not intake.is_replay(crew, incoming):
+                    dispatch.run_action(ctx, partial(self._post_reply, incoming))
+            except Refusal as refusal:
+                intake.post_refusal(crew, incoming, refusal)
+
+        try:
+            write()
+        except WriteFailed as write_error:
+            if (stopped := halt_and_queue(ctx, write, write_error)) is None:
+                return intake.defer_write(crew, incoming, write, write_error)
+            pending, said = stopped
+            timeout = STOP_WAIT_SECONDS if isinstance(write_error, DatabaseLocked) else 0
+            intake.post_unless_stored(crew, incoming, pending, said, after=timeout, always=bool(pending.note))
+
+    def _post_view(self, incoming: IncomingMessage, answer: Reply) -> None:
+        if answer.session is None:
+            answer = replace(answer, post=replace(answer.post, instead=_WITHDRAWN))
+        try:
+            with self._crew.store.transaction():
+                self._post_reply(incoming, answer)
+        except WriteFailed:
+            for post, channel in _build_posts(incoming, answer):
+                self._crew.write_queue.post_directly(incoming.place, post, channel=channel)
+
+    def _post_reply(self, incoming: IncomingMessage, answer: Reply) -> None:
+        intake.mark_handled(self._crew, incoming)
+        if answer.post.text and is_out_of_room(self._crew.settings.home):
+            answer = replace(answer, redundant=False)  # the notice that would say the same may be long in coming
+        for post, channel in _build_posts(incoming, answer):
+            intake.post_reply(self._crew, incoming, post, channel=channel, session=answer.session)
+
+    def _post_refusal(self, incoming: IncomingMessage, refusal: Refusal) -> None:
+        try:
+            intake.post_refusal(self._crew, incoming, refusal)
+        except WriteFailed:
+            if not isinstance(refusal, Unavailable) or self._crew.rate_limiter.claim_notice(incoming.member.id):
+                self._crew.write_queue.post_directly(incoming.place, Post(str(refusal), reply_to=incoming.id))
+
+    def _count_against_rate(self, incoming: IncomingMessage) -> Unavailable | None:
+        """Count the command as a request, and return the refusal if it is one too many.
+
+        Each is answered in the channel, so they could otherwise be used to flood it.
+        """
+        try:
+            if not incoming.member.moderator:
+                admission.count_against_rate(self._crew, incoming.place, incoming.member, incoming.id)
+        except Unavailable as too_many:
+            return too_many
+        return None
+
+
+def _stops_work(ctx: Invocation) -> bool:
+    try:
+        return any(run.status.live for run in dispatch.find_runs_to_stop(ctx) or ())
+    except Refusal:
+        return False
+
+
+def _build_posts(incoming: IncomingMessage, answer: Reply) -> list[tuple[Post, str | None]]:
+    """Return the posts of a reply, each with its channel unless that is the command's own."""
+    if answer.secret and incoming.place.guild:
+        pointer = Post("-# Sent to you by DM. If your DMs are closed, use the slash command.", reply_to=incoming.id)
+        return [(answer.post, DM_PREFIX + incoming.member.id), (pointer, None)]
+    return [] if answer.redundant else [(replace(answer.post, reply_to=incoming.id), None)]

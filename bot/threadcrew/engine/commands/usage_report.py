@@ -1,0 +1,131 @@
+"""`/crew usage`, which shows spend by member, agent and day."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+
+from threadcrew.config.sections.limits import Limits
+from threadcrew.core.chat.commands import Option
+from threadcrew.core.chat.people import Member, format_mention
+from threadcrew.core.chat.posts import Reply
+from threadcrew.core.errors import Refusal
+from threadcrew.core.formatting import escape_markdown, format_tokens, format_usd, pluralize
+from threadcrew.core.policy.permit import lower_limits
+from threadcrew.core.policy.spending import Payer
+from threadcrew.core.surface import TryAgain
+from threadcrew.engine.policy import budget, permissions
+from threadcrew.engine.runs import spawn
+from threadcrew.store.accounts import Grouping, Selection, Total
+
+from .declaration import Invocation, command, is_moderator, text_reply
+
+_DEFAULT_DAYS, _MAX_DAYS = 7, 3650
+_BAR_CELLS = 8
+_MOST_BARS: dict[Grouping, int] = {"member": 25, "agent": 10, "day": 14}
+
+
+@command(
+    "crew usage",
+    "Spend by member, agent and day",
+    Option("member", "Moderators: this member's alone", "member"),
+    Option("days", f"How many days, up to today; {_DEFAULT_DAYS} if left out", "integer", minimum=1),
+    also_for=is_moderator,
+)
+async def handle_usage(ctx: Invocation) -> Reply:
+    crew, member, days = ctx.crew, ctx.command.text("member") or None, _parse_days(ctx)
+    if member not in (None, ctx.member.id):
+        ctx.require_moderator("see another member's usage")
+    member = member if ctx.member.moderator else ctx.member.id
+    accounts = crew.store.ledger.accounts
+    wanted = Selection(since=budget.format_day(crew, days_ago=days - 1), guild=ctx.place.guild, member=member)
+    by_day = await accounts.totals("day", wanted)
+    today = sum(total.usd for total in by_day if total.key == budget.format_day(crew))
+    lines = await _describe_member_day(ctx, member, today) if member else _describe_server_day(ctx, today)
+    if by_day:
+        if member is None:
+            lines += _draw_bars("member", await accounts.totals("member", wanted), format_mention)
+        lines += _draw_bars("agent", await accounts.totals("agent", wanted), str)
+        lines += _draw_bars("day", by_day[::-1], str)
+    period = f"the last {days:,} days" if days > 1 else "today"
+    lines.append(f"-# {format_usd(sum(total.usd for total in by_day))} in all for {period}, in UTC")
+    return text_reply("\n".join(lines), secret=True)
+
+
+def _parse_days(ctx: Invocation) -> int:
+    if (days := ctx.command.number("days")) is None:
+        return _DEFAULT_DAYS
+    if days < 1 or not days.is_integer():
+        raise Refusal("The days must be a whole number, from 1.")
+    return min(int(days), _MAX_DAYS)
+
+
+def _describe_server_day(ctx: Invocation, spent: float) -> list[str]:
+    """Describe the server's spend today, with a line for each pool where tiers or automation have their own."""
+    settings, automated = (
+        ctx.crew.settings,
+        permissions.get_permit(ctx.crew, ctx.place, spawn.make_automation_member("")),
+    )
+    own = {tier.name: tier.limits for tier in settings.tiers if "usd_per_day" in tier.limits.model_fields_set}
+    lines = [_describe_pool(ctx, name, limits) for name, limits in own.items()]
+    if by_automation := _sum_pool_spend(ctx, automated.pool):
+        lines.append(f"{automated.pool.capitalize()}: {_format_spend(by_automation, automated.limits.usd_per_day)}")
+    if not lines:
+        return [f"**Today** {_format_spend(spent, _get_daily_cap(ctx, settings.limits))}"]
+    return [f"**Today** {format_usd(spent)}", *lines, _describe_pool(ctx, "", settings.limits)]
+
+
+async def _describe_member_day(ctx: Invocation, member_id: str, spent: float) -> list[str]:
+    crew, heading = ctx.crew, f"**Today for <@{member_id}>**"
+    if (member := await _fetch_member(ctx, member_id)) is None:
+        return [f"{heading} {format_usd(spent)}"]  # their tier, and so their cap, is not known
+    permit = permissions.get_permit(crew, ctx.place, member)
+    lines = [f"{heading} {_format_spend(spent, permit.limits.usd_per_member_per_day)}"]
+    if member is ctx.member:  # what they spend elsewhere is not a moderator's business
+        everywhere = crew.store.ledger.spent("member", Payer("", member.id, "", ""), budget.format_day(crew))["usd"]
+        if (elsewhere := round(everywhere - spent, 6)) > 0:
+            lines.append(f"{format_usd(elsewhere)} from other places counts too.")
+    return [*lines, _describe_pool(ctx, permit.pool, permit.limits)] if permit.pool else lines
+
+
+async def _fetch_member(ctx: Invocation, member: str) -> Member | None:
+    if member == ctx.member.id:
+        return ctx.member
+    with suppress(TryAgain):
+        return await ctx.crew.surface.directory.fetch_member(ctx.place.account, ctx.place.guild, member)
+    return None
+
+
+def _describe_pool(ctx: Invocation, name: str, limits: Limits) -> str:
+    whose = f"The tier **{escape_markdown(name)}**" if name else "All others"
+    return f"{whose}: {_format_spend(_sum_pool_spend(ctx, name), _get_daily_cap(ctx, limits))}"
+
+
+def _sum_pool_spend(ctx: Invocation, pool: str) -> float:
+    payer = Payer(ctx.place.guild, member="", agent="", channel="", pool=pool)
+    return ctx.crew.store.ledger.spent("guild", payer, budget.format_day(ctx.crew))["usd"]
+
+
+def _get_daily_cap(ctx: Invocation, limits: Limits) -> float:
+    return lower_limits(limits, ctx.crew.store.servers.of(ctx.place.guild).limits).usd_per_day
+
+
+def _format_spend(spent: float, cap: float) -> str:
+    return f"{format_usd(spent)} of {format_usd(cap)}" if cap else format_usd(spent)
+
+
+def _draw_bars(by: Grouping, totals: list[Total], label: Callable[[str], str]) -> list[str]:
+    """Draw a bar chart of dollars, or of tokens where no model had a price. What has no room is counted and summed."""
+    priced = any(total.usd for total in totals)
+    sizes = [total.usd if priced else total.tokens for total in totals]
+    most, largest = _MOST_BARS[by], max(sizes, default=0) or 1
+
+    def amount(size: float) -> str:
+        return format_usd(size) if priced else format_tokens(int(size))
+
+    lines = [f"\n**By {by}**"]
+    for total, size in zip(totals[:most], sizes, strict=False):
+        cells = math.ceil(round(_BAR_CELLS * size / largest, 6))
+        lines.append(f"`{'█' * cells:░<{_BAR_CELLS}}` {amount(size)} {label(total.key)}")
+    if rest := sizes[most:]:
+        lines.append(f"… and {pluralize(len(rest), f'more {by}')}, with {amount(sum(rest))}")
+    return lines

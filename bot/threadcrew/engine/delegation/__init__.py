@@ -1,1 +1,0 @@
-"""The session tools: a model's twin of the commands."""

@@ -1,0 +1,143 @@
+"""Handles failed deliveries: when to try again, where else to post, and when to give up."""
+
+import logging
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+
+from threadcrew.core.chat.posts import DM_PREFIX, Envelope, Post, Priority, Purpose, add_log_button
+from threadcrew.core.errors import WriteFailed
+from threadcrew.core.formatting import escape_markdown, format_duration
+from threadcrew.core.surface import ContentBlocked, RateLimited, TryAgain, Undeliverable
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.runs import kill, threads
+from threadcrew.store.posts import EnvelopeChanges
+
+from .attempt import DISPOSABLE_PURPOSES, deliver_envelope
+
+GIVE_UP_SECONDS = 24 * 3600
+_MIN_FAILURES = 8  # before that, as the bot may have been down for the whole day
+_MAX_BACKOFF_SECONDS = 30
+_THREAD_TIMEOUT_SECONDS = 10
+_USUAL_WAIT_SECONDS = 6  # a channel's allowance is renewed every five
+
+_MAX_LENGTH_FOR_NOTE = 1800
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class RetryState:
+    """How an envelope's attempts have failed so far, and when the next may be made."""
+
+    purpose: Purpose
+    until: float = 0  # on the monotonic clock
+    failures: int = 0
+    lost_seconds: float = 0  # in failed attempts, and the waits after them
+    rate_limited: bool = False  # no failure: the channel is busy
+
+
+async def try_delivery(crew: Crew, envelope: Envelope, last: RetryState | None) -> RetryState | None:
+    """Make one attempt. Returns when to try again, or None once the envelope is dealt with."""
+    last, began = last or RetryState(envelope.purpose), crew.clock.monotonic()
+    timeout = _get_timeout(crew, envelope)
+    try:
+        try:
+            async with crew.clock.timeout(timeout) if timeout else nullcontext():
+                await deliver_envelope(crew, envelope)
+        except Undeliverable as refusal:
+            _reroute(crew, envelope, refusal)
+        except WriteFailed:
+            raise
+        except Exception as error:
+            if not (isinstance(error, TryAgain) and error.after is not None):
+                expected = isinstance(error, TryAgain | TimeoutError)
+                log.warning("post %d to %s: %r", envelope.id, envelope.channel, error, exc_info=not expected)
+            return _plan_retry(crew, envelope, error, last, crew.clock.monotonic() - began)
+    except WriteFailed as write_error:
+        return replace(last, until=crew.clock.monotonic() + write_error.retry_seconds, rate_limited=False)
+    return None
+
+
+def _plan_retry(crew: Crew, envelope: Envelope, error: Exception, last: RetryState, spent: float) -> RetryState | None:
+    now, wait = crew.clock.monotonic(), error.after if isinstance(error, TryAgain) else None
+    if wait is None:
+        wait = min(2 ** min(last.failures, 10) / 2, _MAX_BACKOFF_SECONDS)
+    elif isinstance(error, RateLimited) and wait <= _USUAL_WAIT_SECONDS:
+        return replace(last, until=now + wait, rate_limited=True)
+    retry = RetryState(last.purpose, now + wait, last.failures + 1, last.lost_seconds + spent + wait)
+    if (timeout := _get_timeout(crew, envelope)) and retry.lost_seconds > timeout:
+        why = (
+            f"it asks for a wait of {format_duration(wait)}"
+            if wait > timeout
+            else f"none came in {format_duration(timeout)}"
+        )
+        _reroute(crew, envelope, Undeliverable(why))
+    elif retry.failures >= _MIN_FAILURES and crew.clock.now() - (envelope.due or 0) > GIVE_UP_SECONDS:
+        _reroute(crew, envelope, Undeliverable(f"a day of retries ({error})"), for_good=True)
+    else:
+        return retry
+    return None
+
+
+def _get_timeout(crew: Crew, envelope: Envelope) -> float | None:
+    """Return how long a result may wait for something that it can do without: its thread, or the edit of its draft."""
+    if envelope.opens:
+        session = crew.store.sessions.get(envelope.session)
+        return _THREAD_TIMEOUT_SECONDS if session and session.awaits_thread else None
+    return _USUAL_WAIT_SECONDS if _replaces_draft(envelope) else None
+
+
+def _reroute(crew: Crew, envelope: Envelope, refusal: Undeliverable, *, for_good: bool = False) -> None:
+    """Deal with an envelope that was refused: send it anew, as a notice or to a fallback channel, or else drop it."""
+    log.warning("post %d to %s was refused: %s", envelope.id, envelope.channel, refusal)
+    with crew.store.transaction():
+        if (current := crew.store.posts.get(envelope.id)) is None:
+            return
+        anew: EnvelopeChanges = {"message": None, "tried": None, "priority": Priority.MESSAGE, "due": crew.clock.now()}
+        movable = (
+            current.due is not None and current.purpose not in DISPOSABLE_PURPOSES and not (current.message or for_good)
+        )
+        if current.opens:
+            threads.handle_thread_refused(crew, current, str(refusal))
+        elif current.purpose is not envelope.purpose:
+            pass  # a draft was refused, and has become the answer meanwhile, which gets an attempt of its own
+        elif _replaces_draft(current):
+            # Its draft cannot be edited, but the answer is still owed.
+            crew.outbox.add(replace(current, id=0, purpose=Purpose.RETRACT, fallbacks=()))
+            crew.outbox.update(current, **anew)
+        elif movable and isinstance(refusal, ContentBlocked) and (notice := _build_blocked_notice(current, refusal)):
+            anew["post"] = notice
+            crew.outbox.update(current, **anew)
+        elif movable and current.fallbacks:
+            channel, *rest = current.fallbacks
+            anew |= {"channel": channel, "fallbacks": tuple(rest), "post": _adapt_for_fallback(current, channel)}
+            crew.outbox.update(current, **anew)
+        else:
+            crew.outbox.update(current, due=None, tried=None)
+        if refusal.gone:
+            kill.handle_thread_lost(crew, envelope.channel, "deleted or locked")
+
+
+def _replaces_draft(envelope: Envelope) -> bool:
+    return envelope.message is not None and envelope.purpose in (Purpose.RESULT, Purpose.NOTICE)
+
+
+def _build_blocked_notice(envelope: Envelope, refusal: ContentBlocked) -> Post | None:
+    """Build a notice with the way to read what was refused. None if it was this notice that was refused."""
+    post = envelope.post
+    what = "a question" if envelope.purpose is Purpose.QUESTION else "a message"
+    remedy = "A slash command gets its reply in private."
+    if envelope.run:
+        remedy = f"To read it in private, press Log or use `/subagents log target:{envelope.run}`."
+    text = f"⚠️ Discord refused {what} ({escape_markdown(str(refusal), 100)}). {remedy}" + (
+        f" <@{post.ping}>" if post.ping else ""
+    )
+    return None if text == post.text else add_log_button(replace(post, text=text), envelope.run)
+
+
+def _adapt_for_fallback(envelope: Envelope, channel: str) -> Post:
+    """Adapt the post to another channel. A DM out of nowhere says where it belongs."""
+    text = envelope.post.text
+    if channel.startswith(DM_PREFIX) and len(text) < _MAX_LENGTH_FOR_NOTE:
+        text = f"-# The bot could not post this in <#{envelope.channel}>.\n{text}"
+    return replace(envelope.post, text=text, reply_to=None)

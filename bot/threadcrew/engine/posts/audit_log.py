@@ -1,0 +1,15 @@
+"""The moderators' log channel. It names runs and people, never what they said, as its readers may not see that."""
+
+from threadcrew.core.chat.people import Place
+from threadcrew.core.chat.posts import Post
+from threadcrew.core.records import Run
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.text import wording
+
+
+def record(crew: Crew, place: Place, text: str, *about: Run) -> None:
+    """Post a line in the server's log channel, if it has one, with the ids of the runs that it is about."""
+    if channel := crew.store.servers.of(place.guild).log_channel or crew.settings.moderation.log_channel:
+        where = f"<#{place.channel}>" if place.guild else "a DM"
+        subtext = wording.format_subtext(f"in {where}", *(f"`{run.id}`" for run in about))
+        crew.outbox.post(place, Post(f"{text}\n{subtext}"), channel=channel)

@@ -1,0 +1,160 @@
+"""Deletes in the background: data that has expired, and the rows, files and traces of members who are being erased."""
+
+import asyncio
+import logging
+from functools import partial
+
+from threadcrew.core.errors import Refusal
+from threadcrew.engine import background_work, clock_jumps
+from threadcrew.engine.background_work import WorkSteps, run_in_batches
+from threadcrew.engine.crew import Crew
+from threadcrew.store.erasure import BATCH, Trash
+
+from .erasure import erase_rows, report_delay, report_finished, start_due_erasures
+
+ROUND_SECONDS = 600
+DIRECTORY_RETRY_SECONDS = 60
+READER_RETRY_SECONDS = 1
+REPACK_RETRY_SECONDS = 10
+LARGE_BYTES = 64 * 2**20  # a database that takes over a second to rebuild
+_MAX_IDLE_WAIT_SECONDS = 3600
+_REPACKING_SHARE, _UNNOTICED_SECONDS = 0.05, 0.5
+_STOPPING_SECONDS = 2
+_STUCK_DIRECTORY = "a working directory cannot be deleted, and the bot's log says why"
+_WAITS_FOR_IDLE = "its last traces go when the database is rebuilt, which waits for a quiet moment"
+_NOT_REPACKED = "the database cannot be rebuilt, and the bot's log says why"
+_BLOCKED_BY_READER = "another program is reading the bot's database"
+
+log = logging.getLogger(__name__)
+
+
+async def run_cleanup(crew: Crew) -> None:
+    """Run expiry and erasure side by side for ever, so that nobody's erasure waits for a month of old data."""
+    repeat = partial(
+        background_work.run_periodically, crew, failure="old data could not be deleted", retry_seconds=ROUND_SECONDS
+    )
+    await asyncio.gather(repeat(_expire_old_data, asyncio.Event()), repeat(_finish_erasures, crew.cleanup_needed))
+
+
+async def _expire_old_data(crew: Crew) -> float:
+    clock_jumps.sync_clock(crew)
+    crew.rate_limiter.prune()
+    await run_in_batches(crew, _delete_expired_rows(crew))
+    crew.cleanup_needed.set()
+    return ROUND_SECONDS
+
+
+def _delete_expired_rows(crew: Crew) -> WorkSteps:
+    store = crew.store
+    store.timeline.beat()
+    if not clock_jumps.unconfirmed_seconds(crew):
+        start_due_erasures(crew)
+        yield from store.retention.markers()
+        yield from store.retention.date_rows_from_the_future()
+    while store.erase.posted_notices():
+        yield
+    if not (cutoff := clock_jumps.retention_cutoff(crew)):
+        return
+    while session := store.sessions.idle_since(cutoff):
+        store.erase.part_of(session)
+        yield
+    yield from store.retention.rows_before(cutoff)
+    for owner in crew.data_owners:
+        while owner.expire(cutoff, BATCH):
+            yield
+    store.after_commit(lambda: store.scrubbing.delete_copies(made_before=cutoff))
+
+
+async def _finish_erasures(crew: Crew) -> float | None:
+    """Delete rows, then directories and files, then the traces.
+
+    An erasure is reported done only when all of those are gone.
+    """
+    store = crew.store
+    erasures = store.forgettings.unfinished()
+    for erasure in erasures:
+        if not erasure.rows_gone:
+            await run_in_batches(crew, erase_rows(crew, erasure))
+    await run_in_batches(crew, _delete_cleared_entries(crew))
+    stuck = await _empty_trash(crew)
+    await store.files.sweep()
+    obstacle = ""
+    if erasures:
+        await asyncio.to_thread(store.scrubbing.delete_copies)
+        obstacle = await _repack_database(crew)
+        store.scrubbing.wanted = True
+    while store.scrubbing.wanted and not await store.scrubbing.empty_log():
+        for erasure in erasures:
+            report_delay(crew, erasure, _BLOCKED_BY_READER)
+        if await crew.clock.wait(crew.cleanup_needed, READER_RETRY_SECONDS):
+            return 0
+    for erasure in erasures:
+        if any(erasure.member in trash.members for trash in stuck):
+            report_delay(crew, erasure, _STUCK_DIRECTORY)
+        elif obstacle:
+            report_delay(crew, erasure, obstacle)
+        else:
+            report_finished(crew, erasure)
+    return REPACK_RETRY_SECONDS if obstacle else DIRECTORY_RETRY_SECONDS if stuck else None
+
+
+async def _repack_database(crew: Crew) -> str:
+    """Rebuild the database if that is due, and return what prevents it, if anything.
+
+    It holds up every write, so it must be rare.
+    """
+    scrubbing, began = crew.store.scrubbing, crew.clock.monotonic()
+    if not scrubbing.owes_repacking:
+        return ""
+    if scrubbing.size > LARGE_BYTES and not crew.scheduler.is_idle:
+        scrubbing.put_off_since = scrubbing.put_off_since or began
+        if began - scrubbing.put_off_since < _MAX_IDLE_WAIT_SECONDS:
+            return _WAITS_FOR_IDLE
+    if began < scrubbing.resting_until:
+        return _WAITS_FOR_IDLE
+    if not await scrubbing.repack():
+        return _NOT_REPACKED
+    took, scrubbing.put_off_since = crew.clock.monotonic() - began, None
+    scrubbing.resting_until = began + took / _REPACKING_SHARE if took > _UNNOTICED_SECONDS else 0
+    return ""
+
+
+def _delete_cleared_entries(crew: Crew) -> WorkSteps:
+    while crew.store.erase.cleared_entries():
+        crew.store.scrubbing.wanted = True
+        yield
+
+
+async def _empty_trash(crew: Crew) -> list[Trash]:
+    """Delete the working directories of erased sessions, and return those that are left.
+
+    None of them holds up another.
+    """
+    stuck, after = [], ""
+    while batch := crew.store.erase.trash(after):
+        await crew.scheduler.wait_for_cancelled(_STOPPING_SECONDS)  # a killed command writes until it is dead
+        emptied = []
+        for trash in batch:
+            try:
+                await crew.workdirs.remove(trash.directory, _DeletedSessionMemo(trash.memo))
+            except Refusal as why:
+                log.warning("working directory %s will be deleted later: %s", trash.directory, why)
+                stuck.append(trash)
+            else:
+                emptied.append(trash.directory)
+        with crew.store.transaction():
+            for directory in emptied:
+                crew.store.erase.emptied(directory)
+        after = batch[-1].directory
+        await asyncio.sleep(0)
+    return stuck
+
+
+class _DeletedSessionMemo:
+    """The memo of a session that no longer exists."""
+
+    def __init__(self, values: dict[str, str]) -> None:
+        self.get = values.get
+
+    def set(self, name: str, value: str | None) -> None:
+        """Do nothing: there is nowhere left to keep it."""

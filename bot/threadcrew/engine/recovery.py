@@ -1,0 +1,65 @@
+"""Resumes unfinished work at start, and suspends it at exit."""
+
+import logging
+
+from threadcrew.core.records import Run
+from threadcrew.core.status import RunEvent, Status
+
+from . import clock_jumps
+from .crew import Crew
+from .policy import budget
+from .posts import cards
+from .runs import end, kill, questions
+from .runs.transitions import apply_event
+
+MAX_RESUMES = 3
+MAX_DOWNTIME_SECONDS = 24 * 3600
+
+log = logging.getLogger(__name__)
+
+
+def resume_runs(crew: Crew) -> None:
+    """Queue every unfinished run again, or fail it if it cannot go on. A start after a crash is like any other."""
+    store = crew.store
+    with store.transaction():
+        downtime = clock_jumps.sync_at_start(crew)
+        budget.settle_abandoned_holds(crew)
+        kill.finish_interrupted_kill(crew)
+        live = store.runs.live()
+        for run in live:
+            if run.running_since:
+                store.runs.update(run, running_since=None)  # the time that the bot was down does not count
+        for run in (store.runs[stale.id] for stale in live):
+            if reason := _explain_cannot_resume(crew, run, downtime):
+                end.end_run(crew, run, RunEvent.FAIL, reason=reason)
+            elif run.status is Status.RUNNING:
+                apply_event(crew, run, RunEvent.RESTART, resumes=run.resumes + 1)
+            else:
+                cards.schedule_wait_notice(crew, run)
+            crew.scheduler.start_next(run.session)
+    for question in store.questions.open():
+        questions.schedule_expiry(crew, question)
+    if live:
+        log.info("resuming %d unfinished runs and turns", len(live))
+
+
+def suspend_runs(crew: Crew) -> None:
+    """Put the running runs back in the queue at an orderly exit, which does not count against their resumes."""
+    clock_jumps.sync_clock(crew)
+    with crew.store.transaction():
+        crew.store.timeline.beat()
+        for run in crew.store.runs.live():
+            apply_event(crew, run, RunEvent.RESTART)
+
+
+def _explain_cannot_resume(crew: Crew, run: Run, downtime: float) -> str:
+    if downtime > MAX_DOWNTIME_SECONDS:
+        return "The bot was down for more than a day, so this was not resumed."
+    if run.status is Status.RUNNING and run.resumes >= MAX_RESUMES:
+        return f"The bot crashed {MAX_RESUMES + 1} times during one step of this, so it was not resumed again."
+    if (
+        run.agent not in crew.settings.agents
+        or crew.store.requests[run.request].place.account not in crew.settings.accounts
+    ):
+        return "Its agent or bot account is no longer in the config."
+    return ""

@@ -1,0 +1,92 @@
+"""Filters and completes the chat messages that a model is shown."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage
+from threadcrew.core.chat.people import Place
+from threadcrew.core.chat.posts import Purpose
+from threadcrew.core.llm.compaction import shorten_text
+from threadcrew.core.policy.audience_rule import is_at_least_as_public
+from threadcrew.core.records import RunKind
+from threadcrew.core.status import Status
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.posts.result_files import collect_result_files, to_attachments
+from threadcrew.engine.text import prompt_text, wording
+
+_RESULT_TOKENS = 10_000
+_MAX_CHANNELS_NAMED = 25
+
+
+def is_forgotten(crew: Crew, guild: str, msg: ChatMessage) -> bool:
+    """Whether the message dates from before its author was forgotten.
+
+    A forward may be anyone's words, and so may one of the bot's, unless its session is still there.
+    """
+    if msg.is_forward:
+        return 0 < msg.sent_at <= crew.store.erase.last_forgetting(guild)
+    if not msg.ours:
+        return 0 < msg.sent_at <= crew.store.erase.forgotten_at(msg.author, guild)
+    envelope = crew.store.posts.shown_as(msg.id)
+    traceable = envelope and envelope.purpose is not Purpose.CARD and crew.store.sessions.get(envelope.session)
+    return not traceable and 0 < msg.sent_at <= crew.store.erase.last_forgetting(guild)
+
+
+def filter_showable(crew: Crew, guild: str, msgs: Iterable[ChatMessage]) -> list[ChatMessage]:
+    """Drop the messages that are empty, or by members who are blocked or forgotten."""
+    blocked = crew.store.servers.of(guild).blocked
+    return [q for q in msgs if q.text and q.author not in blocked and not is_forgotten(crew, guild, q)]
+
+
+def is_status_post(crew: Crew, msg: ChatMessage) -> bool:
+    """Whether the message is a card, a draft or a notice of the bot's, and so no part of the conversation."""
+    envelope = crew.store.posts.shown_as(msg.id) if msg.ours else None
+    if envelope is None or envelope.purpose in (Purpose.RESULT, Purpose.QUESTION):
+        return False
+    run = crew.store.runs.get(envelope.run)
+    return not (envelope.purpose is Purpose.NOTICE and run and (run.status.live or run.status is Status.DONE))
+
+
+def expand_result(crew: Crew, msg: ChatMessage) -> ChatMessage:
+    """Replace one page or the excerpt of a run's result with all of it, and its files."""
+    envelope = crew.store.posts.shown_as(msg.id) if msg.ours else None
+    run = crew.store.runs.get(envelope.run) if envelope else None
+    if not (envelope and run and run.ended_at and (envelope.purpose is Purpose.RESULT or run.kind is RunKind.TURN)):
+        return msg
+    if crew.store.sessions[run.session].is_confined_elsewhere(envelope.channel):
+        return msg  # the rest was posted in a private thread
+    stored = collect_result_files(crew, run)
+    files = (
+        *to_attachments(stored),
+        *(posted for posted in msg.attachments if all(posted.size != file.size for file in stored)),
+    )
+    if run.kind is RunKind.TURN or run.result in msg.text:
+        return replace(msg, attachments=files)
+    return replace(
+        msg, text=f"{wording.format_headline(run)}\n{shorten_text(run.result, _RESULT_TOKENS)}", attachments=files
+    )
+
+
+def expand_reply(crew: Crew, incoming: IncomingMessage) -> IncomingMessage:
+    """Return the message with the whole of the one that it replies to, and that one's files after its own."""
+    if incoming.reply_to is None or is_forgotten(crew, incoming.place.guild, incoming.reply_to):
+        return replace(incoming, reply_to=None)
+    msg = expand_result(crew, incoming.reply_to)
+    return replace(incoming, reply_to=msg, attachments=(*incoming.attachments, *msg.attachments))
+
+
+async def resolve_mentions(crew: Crew, here: Place, text: str) -> dict[str, str]:
+    """Map the text's mentions of roles and channels to their names.
+
+    A channel that not all can see here keeps its name hidden.
+    """
+    directory, mentions = crew.surface.directory, set(prompt_text.MENTION.findall(text))
+    roles = directory.role_names(here) if any(kind == "@&" for kind, _ in mentions) else {}
+    found = {f"<@&{role}>": f"@{name}" for role, name in roles.items() if ("@&", role) in mentions}
+    if here.guild and any(kind == "#" for kind, _ in mentions) and (target := directory.get_audience(here)):
+        places = await directory.list_places(here.account, here.guild)
+        for place in [place for place in places if ("#", place.channel) in mentions][:_MAX_CHANNELS_NAMED]:
+            source = directory.get_audience(place)
+            if source and (place.channel == here.channel or is_at_least_as_public(source, target, {})):
+                found[f"<#{place.channel}>"] = prompt_text.format_place_name(place)
+    return found

@@ -1,0 +1,293 @@
+"""Ends a run in one transaction: its status, its descendants, its partial work, and who is told of the outcome."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+from threadcrew.core.agent.loop import UNKNOWN_OUTCOME
+from threadcrew.core.chat.people import format_mention
+from threadcrew.core.errors import LimitReached
+from threadcrew.core.formatting import truncate
+from threadcrew.core.llm.transcript import Message
+from threadcrew.core.llm.visible_text import (
+    extract_visible_draft,
+    extract_visible_text,
+    find_written_calls,
+    is_silent_reply,
+)
+from threadcrew.core.records import ReportedBy, Run, RunKind, Session
+from threadcrew.core.status import RunEvent, Status
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import budget
+from threadcrew.engine.posts import audit_log, cards, outcomes
+from threadcrew.engine.provenance import record_source
+from threadcrew.engine.text import wording
+
+from . import interim_text, questions, transitions
+from .transitions import apply_event
+
+_MAX_LOGGED = 20  # with their ids, these fill one message of the log channel
+
+_PARTIAL_WORK_CHARACTERS = 3000
+_PARTIAL_WORK_ENTRIES = 100
+
+
+def handle_final_reply(crew: Crew, run: Run, reply: Message, before_end: Callable[[], None]) -> bool:
+    """End the run on its model's answer, or have it wait for its children. Returns False if it has more to read, and
+    must go on.
+
+    `before_end` is called just before the run ends.
+    """
+    store = crew.store
+    answer, is_child = extract_visible_text(reply.text), run.kind is not RunKind.TURN
+    if store.inbox.count_unread(run.session, run.id):
+        outcomes.post_interim_text(crew, run, interim_text.compose_progress_text(crew, run, answer))
+        return False
+    if is_child and store.runs.has_live_children(run.id):
+        outcomes.post_interim_text(crew, run, interim_text.compose_progress_text(crew, run, answer))
+        transitions.wait_for_children(crew, run)
+        return True
+    if is_child and transitions.deliver_child_outcomes(crew, run):
+        outcomes.delete_draft(crew, run)
+        return False
+    reported_by = (
+        ReportedBy.SILENCE if is_silent_reply(reply.text) or (not answer and _is_unattended(crew, run)) else None
+    )
+    before_end()
+    end_run(crew, run, RunEvent.FINISH, answer=interim_text.compose_text(crew, run, answer), reported_by=reported_by)
+    return True
+
+
+def end_run(
+    crew: Crew, run: Run, event: RunEvent, *, answer: str = "", reason: str = "", reported_by: ReportedBy | None = None
+) -> int:
+    """End the run, and return the count of it and the descendants that end with it.
+
+    With `reported_by`, it gets no post of its own.
+    """
+    store = crew.store
+    if not apply_event(crew, run, event, reason=reason):
+        return 0
+    budget.settle_run_holds(crew, run)
+    count = (run.kind is not RunKind.TURN) + _end_descendants(crew, run, event)
+    children, done = store.runs.children(run.id), run.status is Status.DONE
+    if not done:
+        _make_session_continuable(crew, run)
+    result = answer if done else _format_partial_work(crew, run)
+    if run.kind is not RunKind.TURN and not answer:
+        result = "\n\n".join(filter(None, (result, *_format_child_results(run, children))))
+        record_source(crew, run.session, sessions=[child.session for child in children])
+    if done and (result or store.files.of_result(run.session, run.id)):
+        reported_by = None  # silence is for having nothing to say
+    store.runs.update(run, result=result, told=reported_by)
+    _release_resources(crew, run)
+    if run.kind is RunKind.TURN:
+        _report_turn(crew, run, children)
+    else:
+        _report_child(crew, run)
+        if run.parent and (parent := store.runs.get(run.parent)):
+            transitions.wake_if_ready(crew, parent)
+    outcomes.delete_draft(crew, run)
+    if store.footnotes.owed(run.request) and not store.runs.live_of_request(run.request):
+        crew.outbox.post_footnotes(store.requests[run.request], run)
+    if run.status in (Status.FAILED, Status.LIMIT_REACHED) and reported_by is None:
+        line = f"{wording.format_headline(run)} for {format_mention(run.member)}\n{reason}"
+        audit_log.record(crew, store.requests[run.request].place, line, run)
+    for listener in crew.on_run_end:
+        listener(run)
+    return count
+
+
+def _end_together(crew: Crew, runs: list[Run], event: RunEvent, reason: str) -> None:
+    announce_together(crew, end_unannounced(crew, runs, event, reason), reason)
+
+
+def end_unannounced(crew: Crew, runs: list[Run], event: RunEvent, reason: str) -> list[tuple[Run, int]]:
+    """End the runs without a notice.
+
+    Returns those that did not end with a parent, each with the count of itself and its descendants.
+    """
+    # Parents are older than their children, and go first so that no child's end wakes one.
+    fresh = (crew.store.runs[stale.id] for stale in sorted(runs, key=lambda run: run.created_at))
+    return [
+        (run, end_run(crew, run, event, reason=reason, reported_by=ReportedBy.NOTICE))
+        for run in fresh
+        if run.status.live
+    ]
+
+
+def announce_together(crew: Crew, ended: list[tuple[Run, int]], reason: str, by: str = "") -> None:
+    """Post one notice in each channel for runs that ended together, and log them."""
+    store = crew.store
+    stopped: dict[str, list[Run]] = {}
+    counts: Counter[str] = Counter()
+    for run, count in ended:
+        counts[run.asked_in] += count
+        stopped.setdefault(run.asked_in, []).append(run)
+    for channel, group in stopped.items():
+        outcomes.announce_stop(crew, group, counts[channel], by)
+        named, rest = group[:_MAX_LOGGED], len(group[_MAX_LOGGED:])
+        names = ", ".join(map(wording.format_name, named)) + f" and {rest} more" * bool(rest)
+        whose = " ".join(map(format_mention, dict.fromkeys(run.member for run in named)))
+        text = f"{wording.ICONS[group[0].status]} {names} for {whose}\n{reason}"
+        audit_log.record(crew, store.requests[group[0].request].place, text, *named)
+
+
+def end_at_limit(crew: Crew, run: Run, reached: LimitReached) -> None:
+    """End the run because a limit is used up, or its whole request if the limit is shared."""
+    if reached.shared:
+        _end_together(crew, crew.store.runs.live_of_request(run.request), RunEvent.HIT_LIMIT, str(reached))
+    else:
+        end_run(crew, run, RunEvent.HIT_LIMIT, reason=str(reached))
+
+
+def _end_descendants(crew: Crew, run: Run, event: RunEvent) -> int:
+    if run.kind is RunKind.TURN:
+        return 0  # its children announce themselves
+    fate = event if event is RunEvent.HIT_LIMIT else RunEvent.KILL
+    reason = f"Its parent, #{run.number}, ended: {run.status}."
+    live = [child for child in crew.store.runs.children(run.id) if child.status.live]
+    return sum(end_run(crew, child, fate, reason=reason, reported_by=ReportedBy.NOTICE) for child in live)
+
+
+def _make_session_continuable(crew: Crew, run: Run) -> None:
+    """Give every open call a result, and keep what is unread for the session's next run."""
+    store = crew.store
+    if step := store.steps.get(run.id):
+        store.transcript.append(run.session, run.id, store.steps.messages(step, missing=UNKNOWN_OUTCOME))
+        store.steps.remove(step)
+    for item in store.inbox.unread(run.session, run.id):
+        if item.message and run.kind is RunKind.TURN:
+            store.inbox.remove(item)  # the very request that was stopped
+        else:
+            store.inbox.update(item, run=None)
+
+
+def _release_resources(crew: Crew, run: Run) -> None:
+    store = crew.store
+    questions.cancel_question(crew, run)
+    session = store.sessions[run.session]
+    store.sessions.update(
+        session, touched_at=crew.clock.now(), bound_at=session.bound_at if session.mode == "session" else 0
+    )
+    store.after_commit(partial(crew.runtime_for(crew.settings.agents.get(run.agent)).release, run))
+    crew.totals[f"{'turns' if run.kind is RunKind.TURN else 'runs'}:{run.status}"] += 1
+    if run.kind is RunKind.QUICK:
+        crew.scheduler.start_next(run.requester_session)
+
+
+def _choose_reporter(crew: Crew, run: Run) -> ReportedBy | None:
+    """Decide how an ended run's outcome is reported, unless it chose silence or was stopped. None while that cannot be
+    known.
+
+    This alone decides; the other functions ask it again whenever the answer may have changed.
+    """
+    parent = crew.store.runs.get(run.parent) if run.parent else None
+    if parent and parent.kind is RunKind.TURN:
+        if parent.status.live:
+            return None  # it may yet read the outcome, and answer with it
+        if run.handed and parent.status is Status.DONE and parent.result:
+            return ReportedBy.PARENT
+    if crew.store.sessions[run.session].awaits_thread:
+        return None  # the whole result goes there, and the announce links to it
+    return ReportedBy.PARENT if parent and parent.kind is not RunKind.TURN else ReportedBy.POST
+
+
+def _is_unattended(crew: Crew, run: Run) -> bool:
+    """Whether a schedule or a webhook started the run. Nobody waits for it, so its silence leaves no trace."""
+    return not run.parent and crew.store.requests[run.request].unattended
+
+
+def _report_turn(crew: Crew, turn: Run, children: list[Run]) -> None:
+    if turn.told is not ReportedBy.NOTICE:
+        outcomes.post_turn_outcome(crew, turn, children)
+    crew.store.runs.update(turn, told=turn.told or ReportedBy.POST)
+    for child in (child for child in children if not child.status.live):
+        if child.told is None:
+            _report_if_decided(crew, child)
+        elif child.told is ReportedBy.NOTICE:
+            outcomes.notify_requester_session(crew, child)  # that was left out while this turn could still yield
+        elif child.told is ReportedBy.SILENCE and not turn.result:
+            cards.show_card_now(crew, child)
+
+
+def _report_child(crew: Crew, run: Run) -> None:
+    session = crew.store.sessions[run.session]
+    if run.told is None:
+        outcomes.post_in_thread(crew, run, session)
+        _report_if_decided(crew, run)
+        return
+    _close_if_temporary(crew, session)
+    if run.told is ReportedBy.SILENCE and _is_unattended(crew, run):
+        if card := crew.store.posts.get(run.card):
+            crew.outbox.retract(card)
+    elif run.told is ReportedBy.SILENCE and _choose_reporter(crew, run) is ReportedBy.POST:
+        cards.show_card_now(crew, run)  # its closed card may be all that shows of the request
+
+
+def report_after_thread(crew: Crew, session: Session) -> None:
+    """Report the ended runs of a session that now has its thread, or will get none. A child never waits for that."""
+    for run in (run for run in crew.store.runs.of_session(session.key) if not run.status.live):
+        if run.result or run.told is None:
+            outcomes.post_in_thread(crew, run, session)
+        if run.told is None:
+            _report_if_decided(crew, run)
+        else:
+            _close_if_temporary(crew, session)
+
+
+def _report_if_decided(crew: Crew, run: Run) -> None:
+    if (reported_by := _choose_reporter(crew, run)) is None:
+        return
+    if reported_by is ReportedBy.POST:
+        outcomes.announce_outcome(crew, run)
+    crew.store.runs.update(run, told=reported_by)
+    _close_if_temporary(crew, crew.store.sessions[run.session])
+
+
+def _close_if_temporary(crew: Crew, session: Session) -> None:
+    """Close a session with `cleanup: delete` once all that it had to say is said."""
+    if session.cleanup == "delete" and not session.awaits_thread and not crew.store.runs.live_in_session(session.key):
+        crew.store.sessions.update(session, closed=True, bound_at=0)
+        if session.thread:
+            crew.outbox.archive_thread(session.place.account, session.thread)
+
+
+def get_visible_stream(crew: Crew, run: Run) -> str:
+    """Return what people may see of the reply that is arriving."""
+    return extract_visible_draft(
+        crew.scheduler.streamed_text(run), starts_in_reasoning=run.model in crew.starts_in_reasoning
+    )
+
+
+def _format_partial_work(crew: Crew, run: Run) -> str:
+    """Format the tools that the run called, and its last words, down to those that were still streaming."""
+    entries = crew.store.transcript.last(run.session, _PARTIAL_WORK_ENTRIES) if run.started_at else []
+    own = [entry.message for entry in entries if entry.run == run.id and entry.message.role == "assistant"]
+    texts, tools = [get_visible_stream(crew, run)], [tool.spec.name for tool in crew.tools]
+    said = (
+        extract_visible_text(each.text, tools)
+        for each in reversed(own)
+        if each.calls or not find_written_calls(each.text, tools)
+    )
+    for text in filter(None, said):
+        if any(texts) and len(text) + sum(map(len, texts)) > _PARTIAL_WORK_CHARACTERS:
+            break
+        texts.insert(0, text)
+    calls = Counter(truncate(call.name, 40) for message in own for call in message.calls)
+    used = "-# Tools called: " + ", ".join(f"{name} ×{count}" for name, count in calls.most_common(8)) if calls else ""
+    return "\n".join(text for text in (used, *texts) if text)
+
+
+def _format_child_results(orchestrator: Run, children: list[Run]) -> list[str]:
+    """Format the results of its children, who report to nobody else.
+
+    Why they ended is left out where the orchestrator's own ending explains it.
+    """
+    if orchestrator.status is Status.DONE:
+        return [
+            f"{wording.format_headline(run)}\n{wording.format_result(run)}"
+            for run in children
+            if run.result or run.reason
+        ]
+    return [f"{wording.format_headline(run)}\n{run.result}" for run in children if run.result]

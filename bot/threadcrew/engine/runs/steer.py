@@ -1,0 +1,121 @@
+"""Sends more instructions to a child: into the run that is under way, or as a new run in its session."""
+
+from collections.abc import Sequence
+
+from threadcrew.core.chat.incoming import Attachment
+from threadcrew.core.chat.people import Member, Place
+from threadcrew.core.errors import Refusal, Unavailable
+from threadcrew.core.formatting import to_one_line
+from threadcrew.core.records import InboxItem, Request, Run, RunKind, Session
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import admission, permissions
+from threadcrew.engine.policy.permissions import require_may_continue
+from threadcrew.engine.posts import cards
+from threadcrew.engine.provenance import record_source
+from threadcrew.engine.text import prompt_text, wording
+
+from . import questions, spawn, threads, transitions
+from .spawn import RunOrigin, build_run, enqueue_run, require_may_start
+
+MAX_UNREAD = 20
+CONTINUE_PROMPT = "Your last run was cut short. Continue the task from where it stopped, and give the complete result."
+
+
+def send_member_message(
+    crew: Crew,
+    run: Run,
+    member: Member,
+    text: str,
+    *,
+    interrupt: bool,
+    attachments: tuple[Attachment, ...] = (),
+    context: Sequence[str] = (),
+) -> None:
+    """Send a person's words to a live run, for its next step. If it has asked a question, they are the answer."""
+    if not (text.strip() or attachments or context):
+        raise Refusal("The message is empty.")
+    permissions.get_permit(crew, crew.store.requests[run.request].place, member).require_steerable(run.agent)
+    record_source(crew, run.session, members=[member.id])
+    if (question := crew.store.questions.open_for(run.id)) and not question.approval:
+        questions.close_question(crew, question, text, f"{member.name}: {to_one_line(text, 60)}")
+        if not (attachments or context):
+            return
+    words = prompt_text.format_member_message(member, text, context, at=crew.clock.now())
+    send_to_inbox(
+        crew, run, InboxItem(session=run.session, run=run.id, text=words, attachments=attachments), interrupt=interrupt
+    )
+
+
+def send_to_inbox(crew: Crew, run: Run, item: InboxItem, *, interrupt: bool, sources: Sequence[str] = ()) -> None:
+    """Put the item in a live run's inbox.
+
+    `sources` are the sessions that the words come out of, where a model wrote them.
+    """
+    unread_task = 1 if run.started_at is None else 0
+    if crew.store.inbox.count_unread(run.session, run.id) - unread_task >= MAX_UNREAD:
+        raise Unavailable(
+            f"{wording.format_name(run)} has {MAX_UNREAD} unread messages already. Wait for it, or kill it."
+        )
+    item.steers = interrupt
+    record_source(crew, item, sessions=sources)
+    if interrupt and transitions.is_waiting_for_children(run):
+        transitions.wake_parent(crew, run)
+    elif interrupt:
+        crew.scheduler.interrupt(run)
+
+
+def add_channel_context(crew: Crew, run: Run, place: Place, message: str, previous: str = "") -> None:
+    """Have the run's newest inbox item come with the place as the writer of `message` saw it."""
+    for item in crew.store.inbox.unread(run.session, run.id)[-1:]:
+        crew.store.inbox.update(item, place=place, message=message, previous=previous)
+
+
+def require_open_session(session: Session, run: Run, advice: str) -> None:
+    """Raise a `Refusal` if an idle child takes no more messages.
+
+    `advice` says how to go on, which differs for people and models.
+    """
+    if session.closed or session.mode == "run":
+        raise Refusal(f"{wording.format_name(run)} has ended ({run.status}) and takes no more messages. {advice}")
+
+
+def open_request(
+    crew: Crew, place: Place, member: Member, message: str | None, attachments: tuple[Attachment, ...] = ()
+) -> RunOrigin:
+    """Admit a new request, and return it with the session of the channel's agent."""
+    request = admission.admit_request(crew, place, member, message, attachments)
+    return RunOrigin(
+        request,
+        spawn.join_channel_session(crew, permissions.get_request_permit(crew, request).route.agent, place, member),
+    )
+
+
+def start_follow_up(crew: Crew, origin: RunOrigin, session: Session, text: str, *, task: str) -> Run:
+    """Queue a new run in a child's session, after any that is under way there."""
+    store, request = crew.store, origin.request
+    caller = crew.settings.agents[origin.session.agent]
+    _require_same_place(request, session)
+    require_may_start(crew, origin, caller)
+
+    previous = store.runs.latest_in_session(session.key)
+    if previous and (session.closed or previous.member == request.member.id):
+        require_may_continue(request.member, previous)
+    channel = threads.get_home_channel(crew, request.place)
+    run = build_run(crew, origin, session, channel, kind=RunKind.BACKGROUND, task=task)
+    run.timeout = previous.timeout if previous else crew.settings.agents[session.agent].subagents.run_timeout_seconds
+    if previous and not store.runs.has_live_namesake(channel, previous.name, session.key):
+        run.name = previous.name
+    run.card = cards.get_or_add_card(crew, request, origin.parent, request.place)
+    rebound = crew.clock.now() if session.closed and session.mode == "session" else session.bound_at
+    store.sessions.update(session, closed=False, bound_at=rebound, touched_at=crew.clock.now())
+    return enqueue_run(crew, run, request, text, () if origin.parent else request.attachments)
+
+
+def _require_same_place(request: Request, session: Session) -> None:
+    """Raise a `Refusal` unless the request comes from the session's own place.
+
+    Elsewhere the result could be more public than the session, and other moderators and budgets would apply.
+    """
+    homes = [session.confined_to] if session.confined_to else [session.place.channel, session.thread]
+    if request.place.channel not in homes:
+        raise Refusal(f"That session belongs to <#{homes[0]}>. Continue it there.")

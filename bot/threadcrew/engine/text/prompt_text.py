@@ -1,0 +1,171 @@
+"""Writes the text that a model reads: its system prompt, and the places, messages and outcomes that it is shown."""
+
+import logging
+import re
+from collections.abc import Collection, Iterable, Mapping
+from datetime import UTC, datetime
+from functools import cache, lru_cache
+from importlib.resources import files
+
+from threadcrew.config.personas import read_persona
+from threadcrew.config.settings import Agent
+from threadcrew.config.skills import Skill, find_skills
+from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage
+from threadcrew.core.chat.people import Member, Place, PlaceKind
+from threadcrew.core.chat.posts import File
+from threadcrew.core.formatting import to_one_line
+from threadcrew.core.llm.compaction import shorten_text
+from threadcrew.core.llm.prompt_tags import escape_tags, wrap_in_tag
+from threadcrew.core.llm.transcript import Message
+from threadcrew.core.policy.permit import Permit
+from threadcrew.core.records import Run, Session
+from threadcrew.core.surface import ChannelInfo
+
+MENTION = re.compile(r"<(#|@&|@)!?([0-9]{1,20})>")
+_TOPIC_CHARACTERS = 1024
+_KINDS = {PlaceKind.THREAD: "Thread", PlaceKind.PRIVATE_THREAD: "Private thread", PlaceKind.FORUM_POST: "Forum post"}
+
+log = logging.getLogger(__name__)
+
+
+@cache
+def load_template(name: str, *, lean: bool = False) -> str:
+    """Return the text of `prompts/<name>.md`. A lean model gets the version in `prompts/lean`, if there is one."""
+    folder = files(__package__) / "prompts"
+    short = folder / "lean" / f"{name}.md"
+    return (short if lean and short.is_file() else folder / f"{name}.md").read_text(encoding="utf-8").strip()
+
+
+def build_system_prompt(
+    permit: Permit, agent: Agent, session: Session, tools: Collection[str], extra: str, *, lean: bool
+) -> str:
+    """Build an agent's system prompt.
+
+    It holds nothing that changes from turn to turn, so that providers can cache it.
+    """
+    role = "child" if session.depth else "channel"
+    parts = [read_persona(agent), load_template(role, lean=lean).format(name=agent.name)]
+    if "sessions_spawn" in tools:
+        others = permit.allowed_agents(agent)
+        agents = "\n".join(
+            f"- {_format_agent(other.id, other.name)}: {other.description}".rstrip(": ") for other in others
+        )
+        afterwards = load_template(f"after_spawning_in_{role}", lean=lean) if "sessions_yield" in tools else ""
+        parts.append(load_template("delegating", lean=lean).format(afterwards=afterwards, agents=agents))
+    if "memory_search" in tools and agent.documents:
+        parts.append(load_template("documents", lean=lean))
+    if "read" in tools and (skills := _list_skills(agent)):
+        listed = "\n".join(f"- {name}: {description} (workspace/{path})" for name, description, path in skills)
+        parts.append(load_template("skills").format(skills=listed))
+    return "\n\n".join(part for part in (*parts, extra) if part)
+
+
+def _list_skills(agent: Agent) -> list[Skill]:
+    skills = find_skills(agent.workspace, agent.cwd)
+    _warn_once(agent.id, tuple(skills.problems))
+    return skills.listed
+
+
+@lru_cache(maxsize=256)
+def _warn_once(agent: str, problems: tuple[str, ...]) -> None:
+    for problem in problems:
+        log.warning("agent %s: a skill is skipped: %s", agent, problem)
+
+
+def format_member_message(member: Member, text: str, context: Iterable[str] = (), *, at: float) -> str:
+    """Format what a member wrote, with their name and the time, after the `context` blocks."""
+    line = f"[{format_time(at)} UTC] {to_one_line(member.name, 80)}: {text}"
+    return "\n\n".join([*context, escape_tags(line)])
+
+
+def format_references(incoming: IncomingMessage) -> list[str]:
+    """Format the messages that this one replies to or forwards, and the people whom it mentions."""
+    blocks = [wrap_in_tag("forwarded", forward.text) for forward in incoming.forwards]
+    if msg := incoming.reply_to:
+        at = format_time(msg.sent_at) if msg.sent_at else ""
+        blocks.append(wrap_in_tag("replied_to", msg.text, author=msg.author_name, at=at))
+    if incoming.user_names:
+        blocks.append(
+            wrap_in_tag("mentioned", "\n".join(f"<@{user}> is {name}" for user, name in incoming.user_names.items()))
+        )
+    return blocks
+
+
+def format_outcome(run: Run, files: Iterable[File], tokens: int) -> str:
+    """Format a child's result for the model that reads it, in about `tokens` tokens at most."""
+    text = "\n".join(part for part in (run.reason, shorten_text(run.result, tokens)) if part) or "(no output)"
+    if names := ", ".join(file.name for file in files):
+        text += f"\nFiles: {names}"
+    agent = _format_agent(run.agent, run.agent_name)
+    return wrap_in_tag("outcome", text, run=f"#{run.number}", agent=agent, status=run.status, task=_describe_task(run))
+
+
+def format_active_children(runs: Iterable[Run]) -> str:
+    lines = (
+        f"#{run.number} {_format_agent(run.agent, run.agent_name)}, {run.status}: {_describe_task(run)}" for run in runs
+    )
+    return wrap_in_tag("active_children", "\n".join(lines))
+
+
+def _format_agent(agent: str, name: str) -> str:
+    """Return an agent's id, with the name by which members know it."""
+    return agent if name in ("", agent) else f"{agent} ({name})"
+
+
+def _describe_task(run: Run) -> str:
+    return (
+        f"{run.name} ({run.label})" if run.name and run.label else run.name or run.label or to_one_line(run.task, 100)
+    )
+
+
+def format_time(seconds: float) -> str:
+    """Format a time in UTC with its weekday, which a model cannot work out by itself."""
+    return f"{datetime.fromtimestamp(seconds, UTC):%a %Y-%m-%d %H:%M}"
+
+
+def format_place(place: Place, about: ChannelInfo) -> str:
+    """Describe a place: its server, channel, topic, thread and tags."""
+    if place.kind is PlaceKind.DM:
+        return "A direct message"
+    facts = {
+        "Server": place.guild_name,
+        "Channel": f"#{name}" if (name := place.parent_name if place.parent else place.name) else "",
+        "Topic": to_one_line(about.topic, _TOPIC_CHARACTERS),
+        _KINDS.get(place.kind, "Thread"): place.name if place.parent else "",
+        "Tags": ", ".join(about.tags),
+    }
+    return "\n".join(f"{key}: {value}" for key, value in facts.items() if value)
+
+
+def get_scene_heading(scene: str) -> str:
+    """Return the part of `Session.scene` that describes the place.
+
+    A thread's opening message follows it after an empty line.
+    """
+    return scene.partition("\n\n")[0]
+
+
+def includes_scene(messages: Iterable[Message], scene: str) -> bool:
+    """Whether one of these messages describes the place already."""
+    start = f"<crew:place>\n{escape_tags(get_scene_heading(scene))}\n"
+    return any(message.role == "user" and start in message.text for message in messages)
+
+
+def format_place_name(place: Place) -> str:
+    return f'the thread "{place.name}"' if place.parent else f"#{place.name}" if place.name else "this DM"
+
+
+def format_chat_message(msg: ChatMessage, names: Mapping[str, str], limit: int | None = None) -> str:
+    """Format one message of a channel's history.
+
+    Further lines are indented, so that none can pass for another person's message.
+    """
+    text = msg.text
+    if limit and len(text) > limit:
+        text = f"{text[:limit]}… [cut: the whole is messageId {msg.id}]"
+    text = "\n  ".join(MENTION.sub(lambda match: names.get(match[0], match[0]), text).splitlines())
+    return f"[{format_time(msg.sent_at)}] {to_one_line(msg.author_name, 80)}: {text}"
+
+
+def format_mention_names(names: Mapping[str, str]) -> str:
+    return "\n".join(f"{mention} is {name}" for mention, name in names.items())

@@ -1,0 +1,163 @@
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from threadcrew.config.times import cron_expression, next_time, zone_name
+from threadcrew.core.errors import Refusal
+from threadcrew.core.times import recurrence, time_parser
+
+ZONE = "Europe/Berlin"
+
+
+def moment(text):
+    parsed = datetime.fromisoformat(text)
+    return parsed.replace(tzinfo=parsed.tzinfo or ZoneInfo(ZONE)).timestamp()
+
+
+NOW = moment("2027-01-13 14:00")  # a Wednesday
+
+
+@pytest.mark.parametrize(
+    ("text", "first", "cron"),
+    [
+        ("in 2 hours", "01-13 16:00", ""),
+        ("In 1h30m", "01-13 15:30", ""),
+        ("in half an hour", "01-13 14:30", ""),
+        ("in a day and 5 minutes", "01-14 14:05", ""),
+        ("in two hours.", "01-13 16:00", ""),
+        ("in 3 days at 9am", "01-16 09:00", ""),
+        (f"<t:{NOW + 60:.0f}:F>", "01-13 14:01", ""),
+        ("tomorrow 9:00", "01-14 09:00", ""),
+        ("at 12 a.m. tomorrow", "01-14 00:00", ""),
+        ("9:15pm", "01-13 21:15", ""),
+        ("9am", "01-14 09:00", ""),
+        ("on Friday at 5pm", "01-15 17:00", ""),
+        ("wed noon", "01-20 12:00", ""),
+        ("March 3rd, 8:00", "03-03 08:00", ""),
+        ("2027-07-01 17:30", "07-01 17:30", ""),
+        ("2027-07-01 5pm", "07-01 17:00", ""),
+        ("2027-07-01T17:30Z", "07-01 19:30", ""),
+        ("every weekday at 9am", "01-14 09:00", "0 9 * * 1-5"),
+        ("daily at 18:30", "01-13 18:30", "30 18 * * *"),
+        ("every mon and sun 7:00", "01-17 07:00", "0 7 * * 1,0"),
+        ("every week on Monday at 9am", "01-18 09:00", "0 9 * * 1"),
+        ("every Friday to Monday 7:00", "01-15 07:00", "0 7 * * 5,6,0,1"),
+        ("every mon-wed at 7:00", "01-18 07:00", "0 7 * * 1,2,3"),
+        ("`0 9 * * *`", "01-14 09:00", "0 9 * * *"),
+        ("tuesdays at 7:00", "01-19 07:00", "0 7 * * 2"),
+        ("every month on the 1st at 8:00", "02-01 08:00", "0 8 1 * *"),
+        ("every half hour", "01-13 14:30", "@every 1800"),
+        ("every 45 minutes", "01-13 14:45", "@every 2700"),
+        ("every hour", "01-13 15:00", "@every 3600"),
+        ("every 7 hours", "01-13 21:00", "@every 25200"),
+        ("every other day at 9am", "01-14 09:00", "@every 172800"),
+        ("every other friday at 5pm", "01-15 17:00", "@every 1209600"),
+        ("every 2 weeks on monday at 9am", "01-18 09:00", "@every 1209600"),
+        ("every morning at 8", "01-14 08:00", "0 8 * * *"),
+        ("nightly at 2am", "01-14 02:00", "0 2 * * *"),
+        ("every day at 9am and 5pm", "01-13 17:00", "0 9,17 * * *"),
+        ("6pm every mon/fri", "01-15 18:00", "0 18 * * 1,5"),
+        ("last day of every month at 5pm", "01-31 17:00", "0 17 L * *"),
+        ("every first monday of the month at 9am", "02-01 09:00", "0 9 * * 1#1"),
+        ("every last friday of the month 17:00", "01-29 17:00", "0 17 * * 5L"),
+        ("every year on march 3 at 9am", "03-03 09:00", "0 9 3 3 *"),
+        ("in an hour and a half", "01-13 15:30", ""),
+        ("in 6 months", "07-13 14:00", ""),
+        ("in a week at 9am", "01-20 09:00", ""),
+        ("the day after tomorrow at noon", "01-15 12:00", ""),
+        ("next monday 9am", "01-18 09:00", ""),
+        ("tmrw at 17", "01-14 17:00", ""),
+        ("at 15 march 9am", "03-15 09:00", ""),
+        ("tonight 9:00", "01-13 21:00", ""),
+        ("tonight at midnight", "01-14 00:00", ""),
+        ("this afternoon at 3", "01-13 15:00", ""),
+        ("8 in the evening on march 3", "03-03 20:00", ""),
+        ("tomorrow 9am EST", "01-14 15:00", ""),
+        ("17:00 utc+2", "01-13 16:00", ""),
+        ("5pm Tokyo time", "01-14 09:00", ""),
+        ("every day at 9am Europe/London", "01-14 10:00", "0 9 * * *"),
+        ("hourly", "01-13 15:00", "0 * * * *"),
+        ("@daily", "01-14 00:00", "0 0 * * *"),
+        ("0  9 * * mon", "01-18 09:00", "0 9 * * mon"),
+    ],
+)
+def test_what_people_type_is_read_in_their_zone(text, first, cron):
+    found = time_parser.parse_time(text, ZONE, NOW)
+    assert (found.first, found.cron) == (moment(f"2027-{first}"), cron)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("", "soon", "at 9", "tomorrow", "next friday 9:00", "3/4 9:00", "friday midnight", "tonight at 1", "in 2"),
+        *("every week at 9am", "at nine", "in 99999999999 days at 9am", "<t:1>", "monday to friday 9am"),
+        *("at 17h", "friday night at 1am", "this morning at 9", "every 2 days in the evening", "5pm on christmas"),
+        *("every 2nd friday at 9am", "every day at 9:15 and 17:30", "every 0 days at 9am", f"every {'9' * 350} days"),
+        "every day at 9:00 in the morning and 5:00 in the evening",
+        *("next week", "every day", "every week", "every 0 minutes", "9:00 IST", "25:00", "13pm", "2027-07-01"),
+        *("today 9:00", "in 0 minutes", "feb 30 9:00", "* * * * * *", "0 0 30 2 *", "61 * * * *", "@reboot", "9" * 999),
+    ],
+)
+def test_what_is_unclear_or_past_is_refused_with_examples(text):
+    with pytest.raises(Refusal, match="every weekday at 9am"):
+        time_parser.parse_time(text, ZONE, NOW)
+
+
+@pytest.mark.parametrize("seconds", [1e30, float("inf"), float("nan"), -1])
+def test_a_length_of_time_has_bounds(seconds):
+    with pytest.raises(Refusal):
+        time_parser.time_after(seconds, ZONE, NOW)
+
+
+@pytest.mark.parametrize(
+    ("cron", "after", "expected"),
+    [
+        ("30 2 * * *", "2027-03-27 12:00", ["03-28 03:00+02:00", "03-29 02:30+02:00"]),
+        ("0 */2 * * *", "2027-03-28 01:00", ["03-28 03:00+02:00", "03-28 04:00+02:00"]),
+        ("30 2 * * *", "2027-10-30 12:00", ["10-31 02:30+02:00", "11-01 02:30+01:00"]),
+        ("30 2 * * *", "2027-10-31 02:10+01:00", ["11-01 02:30+01:00"]),
+        ("*/30 2 * * *", "2027-10-31 01:00", ["10-31 02:00+02:00", "10-31 02:30+02:00", "11-01 02:00+01:00"]),
+        ("0 * * * *", "2027-10-31 01:30", ["10-31 02:00+02:00", "10-31 02:00+01:00", "10-31 03:00+01:00"]),
+    ],
+)
+def test_a_change_of_the_clocks_neither_doubles_nor_skips(cron, after, expected):
+    now = moment(after)
+    for each in expected:
+        assert (now := next_time(cron, ZONE, now)) == moment(f"2027-{each}")
+
+
+@pytest.mark.parametrize(
+    ("text", "after", "expected"),
+    [
+        ("every 45 minutes", "2027-01-13 14:45", "2027-01-13 15:30"),
+        ("every 45 minutes", "2027-01-13 17:10", "2027-01-13 17:45"),
+        ("every 2 days at 9am", "2027-03-27 09:00", "2027-03-29 09:00"),
+        ("every 2 days at 9am", "2027-03-29 08:59", "2027-03-29 09:00"),
+        ("every 2 days at 9am", "2027-10-31 08:30", "2027-10-31 09:00"),
+    ],
+)
+def test_an_interval_keeps_its_beat_through_downtime_and_a_change_of_the_clocks(text, after, expected):
+    found = time_parser.parse_time(text, ZONE, NOW)
+    assert recurrence.find_next_time(found.cron, ZONE, found.first, moment(after)) == moment(expected)
+
+
+def test_the_shortest_gap_counts_across_hours_and_midnight():
+    gaps = {"*/15 * * * *": 15, "*/25 * * * *": 10, "0,5 9 * * 1": 5, "5,55 0,23 * * *": 10, "@weekly": 1440}
+    assert {cron: recurrence.shortest_gap_minutes(cron_expression(cron)) for cron in gaps} == gaps
+
+
+def test_a_zone_is_known_in_any_case_and_by_its_city():
+    assert [zone_name(name) for name in ("europe/berlin", " new york", "utc")] == [ZONE, "America/New_York", "UTC"]
+    for name in ("Mars/Olympus", "Europe", "Europe/../UTC", "/etc/localtime", "UTC+25", "A\0"):
+        with pytest.raises(ValueError, match="Europe/Berlin"):
+            zone_name(name)
+
+
+@pytest.mark.parametrize(
+    ("written", "name", "noon"),
+    [("UTC+2", "UTC+2", "10:00"), ("gmt -03:30", "UTC-3:30", "15:30"), ("EST", "America/New_York", "16:00")],
+)
+def test_an_offset_is_east_of_greenwich_and_an_abbreviation_means_its_place(written, name, noon):
+    assert zone_name(written) == name
+    assert next_time("0 12 1 7 *", name, NOW) == moment(f"2027-07-01 {noon}Z")

@@ -1,0 +1,42 @@
+"""The bot collects cycles rarely, so what a run has loaded must go when its task does."""
+
+import gc
+
+import pytest
+
+from tests.engine.harness import spawn, tool, yield_turn
+from threadcrew.core.errors import RunFailed
+from threadcrew.engine.agent.context_window import ContextWindow
+
+
+@pytest.fixture
+def windows_in_memory():
+    gc.collect()
+    gc.freeze()
+    gc.disable()
+    yield lambda: sum(type(each) is ContextWindow for each in gc.get_objects())
+    gc.enable()
+    gc.unfreeze()
+
+
+@pytest.mark.parametrize("ending", ["answer", "wait", "kill", "failure", "stall"])
+async def test_a_transcript_leaves_memory_without_the_collector(harness, later, windows_in_memory, ending):
+    await harness.open()
+    await harness.ask("go")
+    await harness.answer_slowly("main", tool("write", path="a.txt", content="a"), tool("unknown"), then="main")
+    assert windows_in_memory() == 1
+    match ending:
+        case "answer":
+            await harness.answer("main", "done")
+        case "wait":
+            await harness.answer("main", spawn(), yield_turn())
+            await harness.answer("coder", "found")
+            await harness.answer("main", "done")
+        case "kill":
+            await harness.command("/stop")
+        case "failure":
+            await harness.answer("main", RunFailed("down"))
+        case "stall":
+            for _ in range(2):
+                await later(harness.settings.limits.stalled_turn_seconds)
+    assert not harness.open_calls() and not windows_in_memory()

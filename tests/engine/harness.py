@@ -1,0 +1,279 @@
+"""Runs the real engine, store and tools in this process, between a fake surface and a fake model that the test answers.
+
+Nothing here waits on a socket, so `settle` can run the event loop until all has happened.
+"""
+
+import asyncio
+import itertools
+import json
+import sqlite3
+from contextlib import AsyncExitStack, closing, nullcontext
+from dataclasses import dataclass, replace
+
+from tests.core.settings import CHANNEL, agent, settings
+from tests.engine.clock import StoppedClock, WatchedThreads
+from tests.engine.fake_server import FakeDirectory, FakeReader
+from threadcrew.cli.assembly import assembled
+from threadcrew.config.sections.agents import Sandbox, Subagents
+from threadcrew.config.sections.discord import Account
+from threadcrew.config.sections.models import ModelChoice
+from threadcrew.core.chat.commands import parse_command
+from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage
+from threadcrew.core.chat.people import Member
+from threadcrew.core.chat.posts import Button
+from threadcrew.core.errors import Refusal
+from threadcrew.core.llm import models
+from threadcrew.core.llm.models import ModelTraits, Prompt, Usage
+from threadcrew.core.llm.transcript import Message, ToolCall
+from threadcrew.core.policy.permit import is_model_listed
+from threadcrew.core.surface import SentMessage
+from threadcrew.discord.splitting import paginate
+
+ANN, BOB = Member(id="1", name="ann"), Member(id="2", name="bob")
+MOD, OWNER = Member(id="3", name="mod", moderator=True), Member(id="4", name="owner", owner=True)
+USAGE = Usage(1000, 100, 0.02)
+_CALM_ROUNDS = 20
+_ids = itertools.count(10_000)
+
+
+class FakeSurface:
+    """A surface that accepts every post at once."""
+
+    paginate = staticmethod(paginate)
+
+    def __init__(self):
+        self.courier, self.posts, self.archived = self, {}, []
+        self.directory, self.reader = FakeDirectory(ANN, BOB, MOD, OWNER), FakeReader()
+
+    async def send(self, envelope, post):
+        self.posts[message := str(next(_ids))] = (envelope.channel, post)
+        self.reader.add(envelope.channel, ChatMessage(id=message, author_name="crew", text=post.text, ours=True))
+        return SentMessage(envelope.channel, message)
+
+    async def find(self, envelope):
+        return []
+
+    async def edit(self, envelope, post):
+        self.posts[envelope.message] = (envelope.channel, post)
+
+    async def delete(self, envelope):
+        del self.posts[envelope.message]
+
+    async def open_thread(self, envelope, opening):
+        return envelope.message
+
+    async def archive(self, envelope):
+        self.archived.append(envelope.channel)
+
+    def typing(self, account, channel, *, delay):
+        return nullcontext()
+
+    async def download(self, attachment):
+        return attachment.url.encode()
+
+
+@dataclass
+class ModelCall:
+    """One call of the fake model, open until the test answers it."""
+
+    run: str
+    agent: str
+    model: str
+    prompt: Prompt
+    meter: object
+    reply: asyncio.Future
+
+    @property
+    def text(self):
+        return "\n".join(message.text for message in self.prompt.messages)
+
+    @property
+    def tools(self):
+        return {tool.name for tool in self.prompt.tools}
+
+
+class FakeModel:
+    """A model whose every call stays open until the test answers it."""
+
+    def __init__(self):
+        self.calls, self.window, self.called = [], 200_000, asyncio.Event()
+        self.takes_images = self.lean = False
+
+    def resolve(self, agent, name, allowed):
+        if not (name.startswith("p/") and is_model_listed(allowed, name)):
+            raise Refusal("That model is unknown or not allowed.")
+        return name
+
+    def choices(self, agent, allowed):
+        return []
+
+    def traits(self, agent, model):
+        return ModelTraits(
+            self.window, 500, takes_images=self.takes_images, priced=True, searches=False, lean=self.lean
+        )
+
+    async def complete(self, agent, model, prompt, meter):
+        hold = await meter.reserve(models.CostQuote(model.primary, USAGE, lambda: USAGE))
+        run = asyncio.current_task().get_name().removeprefix("run ")
+        self.calls.append(call := ModelCall(run, agent.id, model.primary, prompt, hold, asyncio.Future()))
+        self.called.set()
+        try:
+            return await call.reply
+        finally:
+            hold.settle(USAGE)
+
+
+def tool(name, /, **arguments):
+    return ToolCall(f"call{next(_ids)}", name, json.dumps(arguments))
+
+
+def spawn(task="job", agent="coder", **options):
+    return tool("sessions_spawn", task=task, agentId=agent, **options)
+
+
+def yield_turn():
+    return tool("sessions_yield")
+
+
+class Harness:
+    """An engine in a temporary home, with the means to talk to it and to play its model."""
+
+    def __init__(self, home):
+        self.home, self.surface, self.model = home, FakeSurface(), FakeModel()
+        self.clock, self._threads, self._stack = StoppedClock(), WatchedThreads(), AsyncExitStack()
+
+    async def open(self, *, subagents=None, **fields):
+        """Start the engine with the agents main, coder and reviewer. `fields` override the settings."""
+        rules = Subagents(allowAgents=["*"], **subagents or {})
+        agents = [
+            agent(name, subagents=rules, sandbox=Sandbox(mode="off"), model=ModelChoice(primary=f"p/{name}"))
+            for name in ("main", "coder", "reviewer")
+        ]
+        fields = {"accounts": {"default": Account(groupPolicy="open", dmPolicy="open")}, **fields}
+        self.settings = settings(*agents, home=self.home, **fields)
+        await self._start()
+
+    async def close(self):
+        await self._stack.aclose()
+
+    async def restart(self, **changes):
+        await self.close()
+        self.settings = replace(self.settings, **changes)
+        await self._start()
+
+    async def reconfigure(self, **changes):
+        self.settings = replace(self.settings, **changes)
+        await self.engine.reconfigure(self.settings)
+        await self.settle()
+
+    async def crash(self):
+        """Start again from the database as it is now, with nothing of an orderly exit."""
+        with closing(sqlite3.connect(":memory:")) as moment:
+            self.store._db._connection.backup(moment)
+            for task in asyncio.all_tasks():
+                if task.get_name().startswith(("run ", "post")):
+                    task.cancel()  # before they take another step that the world could see
+            await self.close()
+            with closing(sqlite3.connect(self.home / "threadcrew.db")) as file:
+                moment.backup(file)
+        await self._start()
+
+    async def _start(self, before=lambda: None):
+        asyncio.get_running_loop().set_default_executor(self._threads)
+        self.engine = await self._stack.enter_async_context(
+            assembled(self.settings, self.surface, self.model, self.clock)
+        )
+        self.crew = self.engine._crew
+        self.store = self.crew.store
+        self._watch_database(self.store._db.background)
+        before()
+        self.engine.start()
+        await self.settle()
+
+    def _watch_database(self, background):
+        background.execute_fetchall = self._threads.watching(background.execute_fetchall)
+        background.executescript = self._threads.watching(background.executescript)
+
+    async def settle(self):
+        """Run the event loop until many rounds bring no call, post, thread or look at the clock."""
+        calm, before = 0, None
+        for _ in range(100_000):
+            await asyncio.sleep(0)
+            stir = self.clock.readings, len(self.model.calls), len(self.surface.posts)
+            calm, before = calm + 1 if stir == before and not await self._threads.finish() else 0, stir
+            if calm == _CALM_ROUNDS:
+                return
+        raise AssertionError("the engine does not come to rest")
+
+    async def pass_time(self, seconds):
+        self.clock.advance(seconds)
+        await self.settle()
+
+    async def say(self, text, member=ANN, place=CHANNEL, **fields):
+        """Send a message as a member, and return its id."""
+        incoming = IncomingMessage(id=str(next(_ids)), place=place, member=member, text=text, **fields)
+        said = {"author": member.id, "author_name": member.name, "attachments": incoming.attachments}
+        self.surface.reader.add(place.channel, ChatMessage(id=incoming.id, text=text, sent_at=self.clock.now(), **said))
+        await self.engine.handle_message(incoming)
+        await self.settle()
+        return incoming.id
+
+    async def ask(self, text, member=ANN, place=CHANNEL):
+        """Send a message that mentions the bot, and return its id."""
+        return await self.say(text, member, place, mentions_bot=True)
+
+    async def command(self, command, member=ANN, place=CHANNEL):
+        """Press a button, or use a slash command given as it would be typed, and return the reply's text."""
+        if isinstance(command, str):
+            command = parse_command(self.engine.commands, command)
+        elif isinstance(command, Button):
+            command = self.engine.commands.command_for_button(command.verb, command.target, command.text)
+        reply = await self.engine.handle_command(place, member, command, str(next(_ids)))
+        if reply.card:
+            self.surface.posts[message := str(next(_ids))] = (place.channel, reply.post)
+            self.engine.record_card_message(reply.card, message)
+        await self.settle()
+        return "\n".join([reply.post.text, *(file.data.decode() for file in reply.post.files)])
+
+    def open_calls(self, agent=None):
+        """List the model calls that wait for an answer."""
+        return [call for call in self.model.calls if not call.reply.done() and agent in (None, call.agent)]
+
+    async def answer(self, whom, *parts):
+        """Answer a call, or an agent's oldest open one, with text, tool calls or an error. Returns the call."""
+        call = self.open_calls(whom)[0] if isinstance(whom, str) else whom
+        if parts and isinstance(parts[0], Exception):
+            call.reply.set_exception(parts[0])
+        else:
+            text = "".join(part for part in parts if isinstance(part, str))
+            call.reply.set_result(Message("assistant", text, calls=tuple(p for p in parts if isinstance(p, ToolCall))))
+        await self.settle()
+        return call
+
+    async def answer_slowly(self, whom, *parts, then):
+        """Answer, and wait until the agent `then` calls the model. For tools that wait on a thread or a process."""
+        await self.answer(whom, *parts)
+        await self.until_called(then)
+
+    async def until_called(self, agent):
+        async with asyncio.timeout(30):
+            while not self.open_calls(agent):
+                self.model.called.clear()
+                await self.model.called.wait()
+
+    def results(self, agent):
+        """Return the tool results that the agent's open call has just been given."""
+        messages = reversed(self.open_calls(agent)[0].prompt.messages)
+        return [message.text for message in itertools.takewhile(lambda m: m.role == "tool", messages)][::-1]
+
+    def posts(self, text="", channel=None):
+        """List the posts that contain `text`."""
+        return [post for where, post in self.surface.posts.values() if text in post.text and channel in (None, where)]
+
+    def message_with(self, text):
+        """Return the id of the first post that contains `text`."""
+        return next(message for message, (_, post) in self.surface.posts.items() if text in post.text)
+
+    def run(self, number, channel=CHANNEL.channel):
+        """Return the run with this number, or None."""
+        return self.store.runs.numbered(channel, number)

@@ -1,0 +1,136 @@
+"""An answer that a model writes beside a tool call reaches the member once."""
+
+import pytest
+
+from tests.engine.harness import spawn, tool, yield_turn
+from threadcrew.engine.runs.interim_text import prepend_answers
+
+ANSWER = "Renew the certificate first, then reload the proxy; the order matters."
+
+STATEMENT = "Renew the certificate first, then reload the proxy; the order matters because of OCSP."
+REPORT = "The job is finished. " + "All of its parts were built and tested without trouble. " * 6
+
+
+def times_shown(harness, channel=None):
+    return sum(post.text.count(ANSWER) for post in harness.posts(ANSWER, channel))
+
+
+@pytest.mark.parametrize("last", ["Noted.", "NO_REPLY", "", ANSWER])
+@pytest.mark.parametrize("agent", ["main", "coder"])
+async def test_it_outlasts_more_steps_and_a_restart(harness, agent, last):
+    await harness.open()
+    await (harness.ask("how?") if agent == "main" else harness.say("@coder how?"))
+    await harness.answer(agent, ANSWER, tool("agents_list"))
+    await harness.answer(agent, "Let me look.", tool("sessions_list"))
+    await harness.restart()
+    await harness.answer(agent, last)
+    assert times_shown(harness) == 1 and not harness.posts("Let me look")
+
+
+@pytest.mark.parametrize("last", ["Fixed.", ANSWER, f"{ANSWER}\n\nFixed."])
+async def test_a_turn_says_it_before_it_waits_and_not_again(harness, last):
+    await harness.open()
+    await harness.ask("how?")
+    await harness.answer("main", ANSWER, spawn())
+    await harness.answer("main", yield_turn())
+    assert times_shown(harness) == 1
+    await harness.answer("coder", "Fixed.")
+    await harness.answer("main", last)
+    assert times_shown(harness) == 1 and len(harness.posts("Fixed.")) == 1
+
+
+async def test_a_childs_parent_gets_it(harness):
+    await harness.open()
+    await harness.ask("how?")
+    await harness.answer("main", spawn(), yield_turn())
+    await harness.answer("coder", ANSWER, tool("agents_list"))
+    await harness.answer("coder", "Noted.")
+    assert ANSWER in harness.open_calls("main")[0].text
+
+
+async def test_a_child_without_a_thread_keeps_it_through_a_wait(harness):
+    await harness.open(subagents={"maxSpawnDepth": 2})
+    await harness.command("/subagents spawn coder how?")
+    await harness.answer("coder", ANSWER, spawn(agent="reviewer"), yield_turn())
+    await harness.answer("reviewer", "Fine.")
+    await harness.answer("coder", "Done.")
+    assert times_shown(harness) == 1
+
+
+async def test_a_thread_gets_it_and_its_next_run_does_not_repeat_it(harness):
+    await harness.open()
+    await harness.command("/subagents spawn coder how? --thread")
+    await harness.answer("coder", ANSWER, tool("agents_list"))
+    await harness.answer("coder", "NO_REPLY")
+    await harness.command("/subagents send 1 more")
+    await harness.answer("coder", "Done.")
+    assert times_shown(harness, harness.store.sessions[harness.run(1).session].thread) == 1
+
+
+async def test_it_comes_with_a_question_that_refers_to_it(harness):
+    await harness.open()
+    await harness.say("@coder how?")
+    await harness.answer("coder", ANSWER, tool("ask_user", question="Shall I?", choices=["Yes"]))
+    (question,) = harness.posts(f"{ANSWER}\n\nShall I?")
+    await harness.command(question.buttons[0][0])
+    await harness.answer("coder", "Done.")
+    assert times_shown(harness) == 1 and harness.posts("Done.")
+
+
+@pytest.mark.parametrize(
+    ("remark", "last"),
+    [
+        (STATEMENT, "I have noted that too."),
+        (STATEMENT, "That is in your file of notes now, so ask whenever you would like to hear it again."),
+        (STATEMENT, REPORT),
+        (f"{STATEMENT} Let me save that.", "Anything else?"),
+        ("Port 8443.", "Saved."),
+        ("Paris.", "I have put that in my notes."),
+        ("Der Port ist 8443.", "Notiert."),
+        ("I'll be brief: the port is 8443.", "Noted."),
+        ("I should mention that the port is 8443.", "Anything else?"),
+        ("The proxy listens on the port 8443 of this host.", "The proxy listens on the port 80 of this host."),
+        ("It is 8443.", "Got it."),
+        ("It is 8443.", "👍"),
+        ("It is 8443.", "Hope that helps!"),
+        ("It is 8443. Let me note that down.", REPORT),
+        ("Like this:\n```\nport = 8443\n```", REPORT),
+        ("I will not do that, as it would delete your data.", "Noted."),
+        ("I'll need your account id to go on.", "Noted."),
+        ("I'm seeing three failures, all from a stale token.", "Saved."),
+        ("Running it twice corrupts the index.", "Saved."),
+        ("Writing to /tmp is safe.", "Saved."),
+        ("先更新证书，然后重新加载代理，顺序很重要。", "已记录。"),
+    ],
+)
+def test_an_answer_beside_a_call_comes_before_the_last_message(remark, last):
+    assert prepend_answers([remark], last) == f"{remark}\n\n{last}"
+
+
+@pytest.mark.parametrize(
+    ("remark", "last"),
+    [
+        ("Let me look.", ""),
+        ("Sure! I'll check the proxy's configuration and the certificate for you.", "Done."),
+        ("Checking the logs…", "Noted."),
+        ("Checking whether the proxy is up.", "Done."),
+        ("Of course! I can help with that. Let me look.", ""),
+        ("Sure thing, opening the file now.", "Done."),
+        ("Let me save that.", "Done."),
+        ("To answer that, I need to read the configuration of the proxy.", "Port 8443."),
+        ("Ich schaue mir zuerst die Konfiguration des Proxys an.", "Port 8443."),
+        ("让我先查看一下配置文件，然后再回答你的问题。", "端口是8443。"),
+        ("Found it.", "Port 8443."),
+        ("Found it.", "It is auto-saved."),
+        (f"{STATEMENT} Let me fix that.", REPORT),
+        (STATEMENT, STATEMENT),
+        (STATEMENT, "Because of OCSP, first renew the certificate and then reload the proxy."),
+    ],
+)
+def test_commentary_and_what_is_said_again_are_left_out(remark, last):
+    assert prepend_answers([remark], last) == last
+
+
+def test_an_answer_is_given_once_however_often_it_was_written():
+    assert prepend_answers([STATEMENT, "Now let me save it.", STATEMENT], "") == STATEMENT
+    assert prepend_answers([STATEMENT], STATEMENT[:27]) == STATEMENT

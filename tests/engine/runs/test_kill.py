@@ -1,0 +1,53 @@
+import asyncio
+from dataclasses import replace
+
+import pytest
+
+from tests.core.settings import CHANNEL
+from tests.engine.harness import BOB, MOD, spawn, yield_turn
+from threadcrew.core.status import Status
+from threadcrew.engine import write_queue
+from threadcrew.engine.commands import dispatch
+from threadcrew.engine.runs import kill
+
+
+@pytest.mark.parametrize("how", ["command", "say"])
+async def test_a_mass_kill_stops_the_work_before_it_is_stored_and_loses_nothing(harness, monkeypatch, how):
+    monkeypatch.setattr(kill, "MASS_KILL_RUNS", 2)
+    await harness.open(max_concurrent_runs=2)
+    await harness.say("@reviewer job", BOB, replace(CHANNEL, channel="60", guild="6"))
+    for _ in range(3):
+        await harness.say("@coder job")
+    harness.open_calls("coder")[0].meter.add_text("HALF AN ANSWER and")
+    asking = asyncio.create_task(getattr(harness, how)("/subagents kill all", MOD))
+    await harness.settle()
+    assert not harness.open_calls("coder") and harness.run(1).status is Status.RUNNING
+    await harness.answer("reviewer", "BYSTANDERS-RESULT")
+    for _ in range(3):
+        await harness.pass_time(dispatch.MassKill.retry_seconds)
+    assert how == "say" or await asking == "⏹️ Killed 3 runs."
+    await harness.pass_time(3)
+    assert {harness.run(number).status for number in (1, 2, 3)} == {Status.KILLED} and len(harness.model.calls) == 2
+    assert harness.posts("HALF AN ANSWER") and harness.posts("BYSTANDERS-RESULT") and not harness.posts("cannot write")
+    assert len(harness.posts("3 runs** · killed")) == 1 and harness.run(3).moderated
+
+
+@pytest.mark.parametrize("crashes", [False, True])
+async def test_it_is_stored_in_batches_that_no_crash_undoes(harness, monkeypatch, crashes):
+    monkeypatch.setattr(kill, "MASS_KILL_RUNS", 2)
+    monkeypatch.setattr(write_queue, "_BATCH_WRITES", 2)
+    await harness.open(subagents={"maxSpawnDepth": 2})
+    for _ in range(3):
+        await harness.say("@coder job")
+        await harness.answer("coder", spawn(agent="reviewer"), yield_turn())
+    await harness.say("/subagents kill all", MOD)
+    with monkeypatch.context() as patch:
+        if crashes:
+            patch.setattr(harness.crew.write_queue, "_retry_later", lambda trouble, _: harness.store.bar(trouble))
+        await harness.pass_time(dispatch.MassKill.retry_seconds)
+    if crashes:
+        assert len(harness.store.runs.live()) == 4
+        await harness.crash()
+    await harness.pass_time(1)
+    assert not harness.store.runs.live() and not harness.open_calls() and len(harness.model.calls) == 6
+    assert len(harness.posts(f"{4 if crashes else 6} runs** · killed <@1>\nKilled by mod.")) == 1
