@@ -13,8 +13,8 @@ from pathlib import Path
 import psutil
 
 from tests.rig import Tool
-from threadcrew.config.settings import Source
-from threadcrew.search import reading
+from threadcrew.config.settings import DocumentSource
+from threadcrew.search import retrieval
 
 from .bench import Bench, bench_for
 from .contenders import threadcrew
@@ -71,7 +71,7 @@ async def measure(pages: int, folder: Path) -> Figures:
         indexed, searches = time.monotonic() - began, []
         for query in queries:
             began = time.monotonic()
-            assert reading.search(home, [Source(folder)], query, None)
+            assert retrieval.search_documents(home, [DocumentSource(folder)], query, None)
             searches.append(time.monotonic() - began)
         return {
             "pages": pages,

@@ -47,7 +47,7 @@ async def seed(world: World, runs: int, messages: int, channel: str = "") -> Non
 
 def _add_finished_run(store: Store, parent: Session, member: Member) -> None:
     place, now, asked = parent.place, time.time(), snowflake()
-    store.reading.mark_seen(asked)
+    store.read_markers.mark_seen(asked)
     request = store.requests.add(Request(place=place, member=member, message=asked))
     key = new_child_session_key("main", external=False)
     store.sessions.add(Session(key=key, agent="main", place=place, depth=1, owner=member.id, mode="run"))

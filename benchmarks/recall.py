@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
 
-from threadcrew.config.settings import Source
-from threadcrew.search import indexing, reading
-from threadcrew.search.ranking import ranked_texts
-from threadcrew.search.results import Hit
+from threadcrew.config.settings import DocumentSource
+from threadcrew.search import indexer, retrieval
+from threadcrew.search.ranking import rank_texts
+from threadcrew.search.retrieval import Hit
 
 from .figures import Figures, median_ms, report
 
@@ -80,7 +80,7 @@ def locomo_as_memories(conversations: Path) -> Figures:
     for _, turns, questions in _conversations(conversations):
         names = list(turns)
         for question, said in questions:
-            found = {names[position] for position in ranked_texts(question, list(turns.values()))[:10]}
+            found = {names[position] for position in rank_texts(question, list(turns.values()))[:10]}
             shares.append(statistics.mean(turn in found for turn in said))
     return {"questions": len(shares), "recall_at_10": 100 * statistics.mean(shares)}
 
@@ -109,13 +109,13 @@ def measure(name: str, data: Path, home: Path, scratch: Path) -> Figures:
     shares: dict[str, list[float]] = {"recall_at_1": [], "recall_at_10": [], "recall_in_8_kb": []}
     seconds = []
     for folder, questions in SETS[name](data, scratch):
-        sources = [Source(folder)]
-        asyncio.run(indexing.update(home, sources))
+        sources = [DocumentSource(folder)]
+        asyncio.run(indexer.update_index(home, sources))
         for question, share in questions:
             began = time.perf_counter()
-            default = reading.search(home, sources, question, None)
+            default = retrieval.search_documents(home, sources, question, None)
             seconds.append(time.perf_counter() - began)
-            ten = reading.search(home, sources, question, 10)
+            ten = retrieval.search_documents(home, sources, question, 10)
             for figures, hits in zip(shares.values(), (ten[:1], ten, default), strict=True):
                 figures.append(float(share(hits)))
     recall = {key: 100 * statistics.mean(values) for key, values in shares.items()}

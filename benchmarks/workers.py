@@ -14,10 +14,10 @@ from pathlib import Path
 
 import psutil
 
-from tests.workdirs.harness import Fleet, Memo, Sleep, agent_in, eventually, temporal_server
+from tests.workdirs.support import FakeMemo, UniqueSleep, WorkerFleet, eventually, make_agent, temporal_server
 from threadcrew.core.files.workdir import MAX_FILE_BYTES, Workdir, Workdirs
 from threadcrew.workdirs.local import LocalWorkdirs
-from threadcrew.workdirs.remote.workdirs import RemoteWorkdirs
+from threadcrew.workdirs.remote.remote_workdirs import RemoteWorkdirs
 
 from .figures import Figures, median_ms, report
 
@@ -25,7 +25,7 @@ CAPACITY, COMMANDS_PER_SESSION = 2, 4
 
 
 def session(workdirs: Workdirs, folder: Path, name: str) -> Workdir:
-    return workdirs.open(name, agent_in(folder), Memo(), sandboxed=True)
+    return workdirs.open(name, make_agent(folder), FakeMemo(), sandboxed=True)
 
 
 async def timed(call: Callable[[], Awaitable[object]], times: int) -> float:
@@ -38,7 +38,7 @@ async def timed(call: Callable[[], Awaitable[object]], times: int) -> float:
 
 
 async def kill_ms(work: Workdir) -> float:
-    sleep = Sleep()
+    sleep = UniqueSleep()
     call = asyncio.create_task(work.execute(str(sleep), 600))
     processes = await eventually(sleep.running)
     began = time.perf_counter()
@@ -78,7 +78,7 @@ async def commands_per_second(workdirs: Workdirs, folder: Path, slots: int, seco
 
 async def measure(address: str, folder: Path, calls: int, seconds: float) -> Figures:
     figures: Figures = {"local": await latency(session(LocalWorkdirs(folder / "home/work", {}), folder, "s"), calls)}
-    with Fleet(address, folder / "fleet") as fleet:
+    with WorkerFleet(address, folder / "fleet") as fleet:
         remote = RemoteWorkdirs(fleet.config, {})
         await fleet.add(CAPACITY)
         figures["remote"] = await latency(session(remote, folder, "s"), calls)

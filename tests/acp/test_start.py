@@ -14,8 +14,8 @@ from threadcrew.acp.probe import probe
 from threadcrew.acp.runtime import AcpRuntime
 from threadcrew.config.errors import ConfigError
 from threadcrew.config.sections.agents import AcpLaunch
-from threadcrew.config.sections.hosting import Workers
 from threadcrew.config.sections.models import ModelChoice
+from threadcrew.config.sections.services import Workers
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.errors import RunFailed
 

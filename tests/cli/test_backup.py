@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from threadcrew.store import reserves
+from threadcrew.store import disk_reserve
 from threadcrew.store.store import open_store
 
 FORMAT_1 = Path(__file__).parents[1] / "store/format_1/home.sql"
@@ -63,7 +63,7 @@ def database(version):
 async def test_a_backup_restores_the_state_and_names_what_it_left_out(command, home, new_home, tmp_path):
     (home / "agents/助手/workspace/skills/a/run.sh").chmod(0o755)
     (home / "agents/link").symlink_to(home / ".env")
-    reserves.set_aside(home)
+    disk_reserve.create_reserves(home)
     code, output = await command("backup", "b.tar.gz")
     assert "reserve" not in output
     assert code == 0 and (tmp_path / "b.tar.gz").stat().st_mode & 0o777 == 0o600

@@ -144,7 +144,7 @@ async def test_each_agents_own_key_is_tried_and_models_are_looked_up(crew, docto
 
 @pytest.mark.mcp
 async def test_an_mcp_server_that_works_has_its_tools_counted(crew, doctor, monkeypatch):
-    monkeypatch.setattr("threadcrew.tools.mcp.PATIENCE_SECONDS", 60)
+    monkeypatch.setattr("threadcrew.tools.mcp.WAIT_SECONDS", 60)
     crew.config["mcp"] = {"servers": {"docs": {"command": "mcp-server-everything"}}}
     code, output = await doctor()
     assert code == 0 and re.search(r"MCP server docs has \d+ tools", output)

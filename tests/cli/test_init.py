@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from threadcrew.cli.init import init
-from threadcrew.config.load.loader import load
+from threadcrew.config.load.loader import load_config
 from threadcrew.config.personas import read_persona
 
 
@@ -22,7 +22,7 @@ def run(*arguments):
 
 
 def crew_in(home):
-    agents = load(None, {"THREADCREW_HOME": str(home)}, need_token=False, need_model=False).settings.agents
+    agents = load_config(None, {"THREADCREW_HOME": str(home)}, need_token=False, need_model=False).settings.agents
     return [(a.id, a.aliases, a.description, a.subagents, read_persona(a)) for a in agents.values()]
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from threadcrew.cli import reloading
 from threadcrew.cli.logs import redacted
-from threadcrew.config.load.environment import with_env_file
-from threadcrew.config.load.loader import load
+from threadcrew.config.load.environment import merge_env_file
+from threadcrew.config.load.loader import load_config
 
 SECRETS = "DISCORD_BOT_TOKEN=the-bot-token\nANTHROPIC_API_KEY=the-first-key\n"
 
@@ -23,7 +23,7 @@ class Bot:
 
     @asynccontextmanager
     async def running(self):
-        loaded = load(None, with_env_file(self.process))
+        loaded = load_config(None, merge_env_file(self.process))
         self.first = loaded.settings
         self.reloader = reloading.Reloader(loaded, self.process, self.news.put, self.news.put_nowait)
         task = asyncio.create_task(self.reloader.follow())
@@ -92,13 +92,13 @@ async def test_what_was_read_during_a_save_is_read_again(bot, monkeypatch):
     bot.config.write_text("{}")  # each text has another size, as two writes may share a timestamp
 
     def load_then_write(*arguments, **options):
-        monkeypatch.setattr(reloading, "load", load)
-        loaded = load(*arguments, **options)
+        monkeypatch.setattr(reloading, "load_config", load_config)
+        loaded = load_config(*arguments, **options)
         bot.config.write_text(days(30))
         return loaded
 
     async with bot.running():
-        monkeypatch.setattr(reloading, "load", load_then_write)
+        monkeypatch.setattr(reloading, "load_config", load_then_write)
         bot.config.write_text(days(3))
         assert (await bot.next()).retention_days == 30
 

@@ -12,7 +12,7 @@ from tests.core.settings import CHANNEL, DM
 from tests.engine.harness import ANN, BOB, MOD, Harness
 from threadcrew.core.chat.incoming import SpawnOptions
 from threadcrew.engine.runs import spawn
-from threadcrew.store.accounts import GROUPINGS
+from threadcrew.store.ledger import GROUPINGS
 
 FORMAT_1 = Path(__file__).parents[1] / "store/format_1/home.sql"
 

@@ -3,13 +3,13 @@ import json
 import pytest
 
 from threadcrew.config.errors import ConfigError
-from threadcrew.config.load.loader import load
+from threadcrew.config.load.loader import load_config
 
-READY = {"DISCORD_BOT_TOKEN": "the-bot-token", "ANTHROPIC_API_KEY": "the-anthropic-key"}
+MINIMAL_ENV = {"DISCORD_BOT_TOKEN": "the-bot-token", "ANTHROPIC_API_KEY": "the-anthropic-key"}
 
 
-class Operator:
-    """Writes files in a folder of their own, and loads them."""
+class ConfigFolder:
+    """Writes config files in a folder of their own, and loads them."""
 
     def __init__(self, folder):
         self.folder, self.home = folder, folder / "home"
@@ -21,30 +21,32 @@ class Operator:
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
         return path
 
-    def load(self, config=None, env=READY, **needs):
+    def load(self, config=None, env=MINIMAL_ENV, **needs):
         path = None if config is None else self.write("conf/threadcrew.json5", config)
-        return load(path, {"THREADCREW_HOME": str(self.home)} | env, **needs)
+        return load_config(path, {"THREADCREW_HOME": str(self.home)} | env, **needs)
 
-    def settings(self, config=None, env=READY, **needs):
+    def settings(self, config=None, env=MINIMAL_ENV, **needs):
         return self.load(config, env, **needs).settings
 
-    def error(self, config=None, env=READY, **needs):
+    def error(self, config=None, env=MINIMAL_ENV, **needs):
+        """Load a config that must fail, and return the message."""
         with pytest.raises(ConfigError) as caught:
             self.load(config, env, **needs)
         return str(caught.value)
 
     @staticmethod
     def env(**more):
-        return READY | more
+        return MINIMAL_ENV | more
 
     @staticmethod
     def nested(path, value):
+        """Return a config that has `value` at a dotted path."""
         for key in reversed(path.split(".")):
             value = {key: value}
         return value
 
 
 @pytest.fixture
-def operator(tmp_path, monkeypatch):
+def config_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return Operator(tmp_path)
+    return ConfigFolder(tmp_path)

@@ -8,38 +8,40 @@ import json5
 import jsonschema
 import pytest
 
-from threadcrew.config.load.agents import CREW
+from threadcrew.config.load.agent_builder import BUILT_IN_CREW
 from threadcrew.config.load.environment import OWN_VARIABLES
-from threadcrew.config.load.json_schema import SCHEMA_FILE, render
+from threadcrew.config.load.json_schema import SCHEMA_FILE, render_schema
 from threadcrew.config.load.presets import PRESETS
-from threadcrew.config.load.reading import keys_of, kinds_of
 from threadcrew.config.load.schema import ConfigFile
 from threadcrew.config.load.tool_rules import TOOL_NAMES
-from threadcrew.config.sections.base import Section
+from threadcrew.config.load.validation import accepted_types, section_keys
 from threadcrew.config.sections.limits import Limits
+from threadcrew.config.values import Section
 from threadcrew.engine.agent.context_window import make_read_output_tool
 from threadcrew.engine.agent.message_tool import make_message_tool
 from threadcrew.engine.agent.session_tools import make_session_tools
 from threadcrew.engine.memory.tools import memory_tools
 from threadcrew.engine.publishing.tool import publish_tool
 from threadcrew.engine.schedules.tool import cron_tool
-from threadcrew.tools.work import work_tools
+from threadcrew.tools.builtin import builtin_tools
 
 ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs/configuration.md").read_text()
-EXAMPLES = (ROOT / "data/threadcrew.example.json5", CREW / "threadcrew.json5")
+EXAMPLES = (ROOT / "data/threadcrew.example.json5", BUILT_IN_CREW / "threadcrew.json5")
 
 
-def declared(shape, key):
-    """A key, as the class that first declares it and its name."""
-    return next(base for base in reversed(shape.__mro__) if issubclass(base, Section) and key in keys_of(base)), key
+def declaring_key(section_type, key):
+    """Return a key as the class that first declares it and its name."""
+    return next(
+        base for base in reversed(section_type.__mro__) if issubclass(base, Section) and key in section_keys(base)
+    ), key
 
 
 def keys_under(annotation):
-    for kind, inner in kinds_of(annotation).items():
+    for kind, inner in accepted_types(annotation).items():
         if kind is Section:
-            for key, child in keys_of(inner).items():
-                yield declared(inner, key)
+            for key, child in section_keys(inner).items():
+                yield declaring_key(inner, key)
                 yield from keys_under(child)
         elif kind in (dict, tuple):
             yield from keys_under(inner)
@@ -48,12 +50,12 @@ def keys_under(annotation):
 def keys_along(path):
     annotation = ConfigFile
     for part in path.split("."):
-        kinds = kinds_of(annotation)
+        kinds = accepted_types(annotation)
         if part.startswith("<"):
             annotation = kinds.get(dict) or kinds[tuple]
         else:
-            annotation = keys_of(kinds[Section])[part]
-            yield declared(kinds[Section], part)
+            annotation = section_keys(kinds[Section])[part]
+            yield declaring_key(kinds[Section], part)
 
 
 def documented_paths():
@@ -84,7 +86,7 @@ def test_the_manual_and_the_env_example_have_every_variable():
     assert set(re.findall(r"^(?:# )?([A-Z_]+)=", (ROOT / ".env.example").read_text(), re.M)) == set(OWN_VARIABLES)
 
 
-def test_tool_rules_know_the_real_tools_and_groups(operator):
+def test_tool_rules_know_the_real_tools_and_groups(config_folder):
     tools = [
         *make_session_tools(crew=None),
         *memory_tools(crew=None),
@@ -92,24 +94,24 @@ def test_tool_rules_know_the_real_tools_and_groups(operator):
         make_read_output_tool(transcript=None),
         publish_tool(crew=None),
         cron_tool(crew=None),
-        *work_tools(operator.settings(), models=None),
+        *builtin_tools(config_folder.settings(), models=None),
     ]
     groups = {f"group:{tool.group}" for tool in tools if tool.group}
     assert set(TOOL_NAMES) == {tool.spec.name for tool in tools} | groups | {"group:mcp"}
 
 
 def test_the_shipped_schema_is_current():
-    assert json.loads(SCHEMA_FILE.read_text()) == json.loads(render()), (
+    assert json.loads(SCHEMA_FILE.read_text()) == json.loads(render_schema()), (
         "run: python -m threadcrew.config.load.json_schema"
     )
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=["example", "init"])
-def test_an_example_fits_the_schema_and_loads_without_a_note(operator, example):
+def test_an_example_fits_the_schema_and_loads_without_a_note(config_folder, example):
     text = re.sub(r"// (\w+: [\"\[{])", r"\1", example.read_text())  # with its commented-out keys in force
     text = re.sub(r"[A-Z]+_ID", "'1'", text).replace("\"'1'\"", "'1'")
     jsonschema.validate(json5.loads(text), json.loads(SCHEMA_FILE.read_text()))
-    assert operator.load(text, operator.env(GIT_TOKEN="g", BRAVE_API_KEY="b")).notes == ()
+    assert config_folder.load(text, config_folder.env(GIT_TOKEN="g", BRAVE_API_KEY="b")).notes == ()
 
 
 def test_the_schema_takes_the_short_spellings_and_refuses_a_misspelt_key():

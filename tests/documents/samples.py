@@ -1,4 +1,4 @@
-"""The smallest files of each kind that their readers take."""
+"""Builds the smallest file of each kind that its reader takes."""
 
 from io import BytesIO
 from zipfile import ZIP_DEFLATED, ZipFile
@@ -16,7 +16,7 @@ def picture(kind, size=(8, 8), **options):
 
 
 def pdf(*pages):
-    """Each page is its text, or `SCAN`."""
+    """Build a PDF. Each page is its text, or `SCAN`."""
     objects = ["<</Type/Catalog/Pages 2 0 R>>", "", "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>"]
     kids = []
     for page in pages:

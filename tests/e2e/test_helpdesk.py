@@ -1,6 +1,6 @@
 from tests.rig import Tool
-from threadcrew.config.settings import Source
-from threadcrew.search import indexing
+from threadcrew.config.settings import DocumentSource
+from threadcrew.search import indexer
 
 
 def main(prompt):
@@ -18,7 +18,9 @@ async def test_a_help_desk_answers_from_the_documents_and_a_memory_stays_in_its_
     crew.config["memory"] = {"search": {"extraPaths": [{"path": str(docs), "url": "https://example.org/docs"}]}}
     crew.discord["dmPolicy"] = "open"
     crew.discord["guilds"][crew.guild.id]["channels"] = {crew.forum: {"helpdesk": {"escalateTo": role}}}
-    await indexing.update(crew.database.parent, [Source(docs)])  # a search waits only seconds for the bot's indexer
+    await indexer.update_index(
+        crew.database.parent, [DocumentSource(docs)]
+    )  # a search waits only seconds for the bot's indexer
     await crew.start(main=main)
     await crew.until(lambda: crew.shown("📚", missed))
 

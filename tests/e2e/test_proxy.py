@@ -16,10 +16,10 @@ from aiohttp.test_utils import TestServer
 from tests.rig import Tool, steps
 from threadcrew.cli.checks.models import contact
 from threadcrew.config.sections.models import Provider
-from threadcrew.config.sections.repos import Repo
+from threadcrew.config.sections.tools import Repo
 from threadcrew.core.errors import Refusal
 from threadcrew.core.proxy import ProxyConnector
-from threadcrew.workdirs.origin import locate
+from threadcrew.workdirs.git_remote import resolve_remote
 
 
 class Proxy:
@@ -129,7 +129,7 @@ async def test_doctor_says_that_it_is_the_proxy_that_refuses(proxy, monkeypatch)
 
 async def test_git_goes_through_the_proxy(proxy, monkeypatch):
     monkeypatch.setenv("https_proxy", f"http://{proxy.address}")
-    origin = await locate("app", {"app": Repo(url="https://git.test/app.git")})
+    origin = await resolve_remote("app", {"app": Repo(url="https://git.test/app.git")})
     with pytest.raises(Refusal):
-        await origin.find(None)
+        await origin.resolve_revision(None)
     assert "CONNECT git.test:443" in proxy.heard

@@ -6,7 +6,7 @@ import pytest
 
 from tests.acp.harnesses import Scripted
 from tests.rig import YIELD, Fault, Tool, carrying, spawn, steps
-from tests.workdirs.harness import Fleet, temporal_server
+from tests.workdirs.support import WorkerFleet, temporal_server
 
 pytestmark = pytest.mark.gitea
 
@@ -83,7 +83,7 @@ async def test_one_pull_request_outlasts_crashes_and_takes_a_follow_up_beside_a_
 
 
 async def test_a_workers_patch_is_reviewed_there_and_published_from_here(crew, gitea, maintainer, tmp_path):
-    with temporal_server() as address, Fleet(address, tmp_path / "fleet") as fleet:
+    with temporal_server() as address, WorkerFleet(address, tmp_path / "fleet") as fleet:
         crew.config["workers"] = {"temporal": fleet.section}
         fleet.repos = {"app": {"url": gitea.url, "token": gitea.token}}
         await fleet.add()

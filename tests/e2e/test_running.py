@@ -17,7 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.rig import Failure, Fault, Gate, Tool, carrying, steps
 from tests.rig.ports import free_port
-from tests.workdirs.harness import Fleet, temporal_server
+from tests.workdirs.support import WorkerFleet, temporal_server
 
 MANUAL = (Path(__file__).parents[2] / "docs/operations.md").read_text()
 
@@ -51,7 +51,7 @@ async def test_metrics_follow_the_work_and_the_log_names_runs_and_no_secret(crew
 
 @pytest.mark.temporal
 async def test_doctor_and_the_metrics_show_the_workers(bubblewrap, crew):
-    with temporal_server() as address, Fleet(address, crew.home / "fleet") as fleet:
+    with temporal_server() as address, WorkerFleet(address, crew.home / "fleet") as fleet:
         crew.config |= {"workers": {"temporal": fleet.section}, "metrics": {"port": (port := free_port())}}
         await crew.start()
         code, output = await crew.cli("doctor", "--config", "threadcrew.json5")

@@ -7,7 +7,7 @@ import pytest
 
 from tests.rig import Gate, Tool, steps
 from tests.runtimes.git_server import GitServer
-from tests.workdirs.harness import Fleet, Sleep, eventually, temporal_server
+from tests.workdirs.support import UniqueSleep, WorkerFleet, eventually, temporal_server
 
 pytestmark = pytest.mark.temporal
 
@@ -29,7 +29,7 @@ def temporal():
 
 @pytest.fixture
 def no_workers(bubblewrap, temporal, crew, tmp_path, wait_seconds):
-    with Fleet(temporal, tmp_path / "fleet", wait_seconds) as fleet:
+    with WorkerFleet(temporal, tmp_path / "fleet", wait_seconds) as fleet:
         crew.config["workers"] = {"temporal": fleet.section}
         yield fleet
 
@@ -45,7 +45,7 @@ def run(command):
 
 
 async def test_sessions_spread_over_the_workers_and_info_names_each_ones(crew, fleet):
-    sleep = Sleep()
+    sleep = UniqueSleep()
     await crew.start(coder=steps(run(f"touch here; {sleep}"), "LATE"))
     for count, user in enumerate((crew.member, crew.member, crew.other), 1):  # nobody gets both slots of a worker
         await crew.delegate("job", user=user)
@@ -71,7 +71,7 @@ async def test_attachments_go_to_a_worker_and_files_and_patches_come_back(crew, 
 
 
 async def test_a_kill_ends_the_remote_process_tree(crew, fleet):
-    sleep = Sleep()
+    sleep = UniqueSleep()
     await crew.start(coder=steps(run(f"setsid {sleep} & {sleep}"), "LATE"))
     await crew.delegate("job")
     await eventually(lambda: len(sleep.running()) == 2)
@@ -83,7 +83,7 @@ async def test_a_kill_ends_the_remote_process_tree(crew, fleet):
 
 @hasty
 async def test_a_session_goes_on_with_another_worker_when_its_own_is_killed(crew, fleet):
-    sleep = Sleep()
+    sleep = UniqueSleep()
     await crew.start(coder=steps(WRITE, run(str(sleep)), READ, run("touch after"), "WENT-ON"))
     await crew.delegate("job")
     await eventually(sleep.running)
@@ -97,7 +97,7 @@ async def test_a_session_goes_on_with_another_worker_when_its_own_is_killed(crew
 
 @hasty
 async def test_a_bot_that_was_killed_finds_its_directory_again_and_repeats_no_command(crew, fleet):
-    sleep, after_restart = Sleep(), Gate(READ)
+    sleep, after_restart = UniqueSleep(), Gate(READ)
     await crew.start(coder=steps(WRITE, run(f"echo -n +once >> note; {sleep}"), after_restart, "RESULT"))
     await crew.delegate("job")
     await eventually(sleep.running)
@@ -111,7 +111,7 @@ async def test_a_bot_that_was_killed_finds_its_directory_again_and_repeats_no_co
 
 
 async def test_a_bot_that_is_stopped_exits_cleanly_and_ends_its_commands(crew, fleet):
-    sleep = Sleep()
+    sleep = UniqueSleep()
     await crew.start(coder=steps(run(str(sleep)), "RESULT"))
     await crew.delegate("job")
     await eventually(sleep.running)

@@ -276,4 +276,4 @@ class Harness:
 
     def run(self, number, channel=CHANNEL.channel):
         """Return the run with this number, or None."""
-        return self.store.runs.numbered(channel, number)
+        return self.store.runs.find_by_number(channel, number)

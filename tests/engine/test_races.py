@@ -211,8 +211,8 @@ class Races:
             await harness.settle()
             if calls := harness.open_calls():
                 await harness.answer(calls[0], f"answer-{calls[0].run}")
-            elif harness.store.runs.live() or harness.store.posts.count_owed():
-                await harness.pass_time(ANSWER_TIMEOUT_SECONDS if harness.store.questions.open() else TIMEOUT)
+            elif harness.store.runs.live() or harness.store.posts.count_pending():
+                await harness.pass_time(ANSWER_TIMEOUT_SECONDS if harness.store.questions.all_open() else TIMEOUT)
             else:
                 return
 
@@ -229,7 +229,7 @@ class Races:
             if where == run.asked_in and shown not in cards | strays
         ]
         announced = [text for text in texts if handle in text.split("\n")[0] or f"\n- {handle}" in text]
-        entries = self.harness.store.transcript.last(parent.session, 999) if parent else []
+        entries = self.harness.store.transcript.latest(parent.session, 999) if parent else []
         read = sum(f'run="#{run.number}"' in entry.message.text for entry in entries if entry.run == parent.id)
         if run.status in (Status.KILLED, Status.LIMIT_REACHED):
             assert len(announced) == ("Its parent" not in run.reason)
@@ -253,8 +253,8 @@ async def test_after_any_history_every_run_has_ended_and_is_told_once(harness, m
     await races.see_all_through()
     runs, store = {run.id: run for run in races.runs()}, harness.store
     assert not [run for run in runs.values() if run.status.live or not run.told]
-    assert harness.crew.scheduler.is_idle and not store.ledger.abandoned()
-    assert not store.posts.count_owed() and not store.questions.open()
+    assert harness.crew.scheduler.is_idle and not store.ledger.all_holds()
+    assert not store.posts.count_pending() and not store.questions.all_open()
     for run in runs.values():
         if run.kind is not RunKind.TURN and (run.parent is None or run.parent in runs):
             races.check_delivered_once(run, runs.get(run.parent))

@@ -10,12 +10,11 @@ from tests.engine.harness import ANN, BOB, CHANNEL, USAGE, spawn, tool, yield_tu
 from threadcrew.config.errors import ConfigError
 from threadcrew.config.sections.agents import AcpLaunch, Subagents
 from threadcrew.config.sections.discord import Account, Moderation
-from threadcrew.config.sections.hosting import Workers
 from threadcrew.config.sections.limits import Limits, Tier
 from threadcrew.config.sections.models import ModelChoice
-from threadcrew.config.sections.repos import Repo
-from threadcrew.config.sections.tools import Mcp, Tools
-from threadcrew.config.settings import Source
+from threadcrew.config.sections.services import Workers
+from threadcrew.config.sections.tools import Mcp, Repo, Tools
+from threadcrew.config.settings import DocumentSource
 from threadcrew.core.agent.tools import Tool
 from threadcrew.core.llm.models import CostQuote, ToolSpec
 from threadcrew.core.status import Status
@@ -199,12 +198,12 @@ async def test_lanes_grow_at_once_and_shrink_without_cutting_a_run(harness):
 async def test_a_new_agent_can_be_mentioned_and_finds_its_documents(harness, tmp_path_factory):
     await harness.open()
     (folder := tmp_path_factory.mktemp("documents")).joinpath("a.md").write_text("The password is swordfish.")
-    helper = agent("helper", documents=(Source(folder),), memory_group="helper", workspace=folder / "own")
+    helper = agent("helper", documents=(DocumentSource(folder),), memory_group="helper", workspace=folder / "own")
     await harness.reconfigure(agents=harness.settings.agents | {"helper": helper})
     await harness.say("@helper job")
     await harness.until_called("helper")
     async with asyncio.timeout(20):
-        await harness.crew.library._current.wait()
+        await harness.crew.library._up_to_date.wait()
     assert "swordfish" in str(await harness.crew.library.search(helper, "password"))
     assert folder / "own" in harness.crew.workdirs.private
 

@@ -96,10 +96,10 @@ async def test_a_stop_that_was_stored_just_before_a_crash_is_not_made_again(harn
     await harness.open()
     with locked(harness):
         await do_slowly(harness, "/crew pause", MOD, 1)
-        notes = harness.store.stop_notes.read()
+        notes = harness.store.stop_journal.read()
     await later(1)
     await harness.command("/crew resume", MOD)
-    harness.store.stop_notes.write(notes)
+    harness.store.stop_journal.write(notes)
     await harness.crash()
     assert notes and "paused" not in await harness.command("/subagents spawn coder job")
 

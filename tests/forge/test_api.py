@@ -6,7 +6,7 @@ from yarl import URL
 
 from tests.forge.github import GitHub
 from tests.runtimes.git_server import TOKEN
-from threadcrew.config.sections.repos import Publish
+from threadcrew.config.sections.tools import Publish
 from threadcrew.core.errors import Refusal
 from threadcrew.forge.api import Pulls
 

@@ -1,7 +1,7 @@
 import pytest
 from yarl import URL
 
-from threadcrew.config.sections.repos import Publish
+from threadcrew.config.sections.tools import Publish
 from threadcrew.core.errors import Refusal
 from threadcrew.core.files.forge import ForgeUnavailable
 from threadcrew.forge.api import Pulls

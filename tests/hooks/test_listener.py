@@ -11,7 +11,7 @@ from tests.core.settings import CHANNEL
 from tests.engine.conftest import harness as harness
 from tests.engine.harness import ANN, MOD, tool
 from tests.rig.hooks import SECRET, Hooks
-from threadcrew.config import automation
+from threadcrew.config.sections import services
 from threadcrew.config.sections.discord import Account
 from threadcrew.config.sections.limits import Limits
 from threadcrew.core.llm.prompt_tags import strip_tagged_blocks
@@ -36,7 +36,7 @@ async def serve(harness):
 
         async def serve(hooks=None, **fields):
             hooks = hooks or Hooks(PULLS)
-            await harness.open(hooks=automation.Hooks(**hooks.config), **fields)
+            await harness.open(hooks=services.Hooks(**hooks.config), **fields)
             await stack.enter_async_context(listening(harness.engine))
             return hooks
 

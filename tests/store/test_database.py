@@ -7,7 +7,7 @@ import pytest
 
 from threadcrew.core.errors import WriteFailed
 from threadcrew.store import database
-from threadcrew.store.database import DATABASE, StoreError, open_database
+from threadcrew.store.database import DATABASE_FILE, StoreError, open_database
 
 
 async def test_a_failed_transaction_leaves_nothing_and_has_no_effect(tmp_path):
@@ -40,14 +40,14 @@ async def test_a_full_database_stays_whole_and_gives_up_its_reserve(tmp_path):
 async def test_a_migration_backs_up_first_and_a_failed_one_changes_nothing(tmp_path, monkeypatch):
     async with open_database(tmp_path) as db:
         db.execute("INSERT INTO seen VALUES ('old', 0)")
-    released = database.migrations()
-    monkeypatch.setattr(database, "migrations", lambda: [*released, "DELETE FROM seen; nonsense"])
+    released = database.migration_scripts()
+    monkeypatch.setattr(database, "migration_scripts", lambda: [*released, "DELETE FROM seen; nonsense"])
     with pytest.raises(StoreError, match="nonsense"):
         await open_database(tmp_path).__aenter__()
-    monkeypatch.setattr(database, "migrations", lambda: [*released, "UPDATE seen SET key = 'new'"])
+    monkeypatch.setattr(database, "migration_scripts", lambda: [*released, "UPDATE seen SET key = 'new'"])
     async with open_database(tmp_path) as db:
         assert db.execute("SELECT key FROM seen").fetchall() == [("new",)]
-    with closing(sqlite3.connect(tmp_path / f"{DATABASE}.v{len(released)}.bak")) as backup:
+    with closing(sqlite3.connect(tmp_path / f"{DATABASE_FILE}.v{len(released)}.bak")) as backup:
         assert backup.execute("SELECT key FROM seen").fetchall() == [("old",)]
     monkeypatch.undo()
     with pytest.raises(StoreError, match="newer threadcrew"):
@@ -58,7 +58,7 @@ async def test_a_second_process_and_a_file_that_is_no_database_are_refused(tmp_p
     async with open_database(tmp_path):
         with pytest.raises(StoreError, match="already running"):
             await open_database(tmp_path).__aenter__()
-    (tmp_path / DATABASE).write_text("not a database, but long enough to look at " * 10)
+    (tmp_path / DATABASE_FILE).write_text("not a database, but long enough to look at " * 10)
     with pytest.raises(StoreError, match="not a database"):
         await open_database(tmp_path).__aenter__()
 
@@ -76,9 +76,9 @@ async def test_an_effect_that_fails_skips_no_other(tmp_path, caplog, failure):
     assert effects == ["sent"] and failure.__name__ in caplog.text
 
 
-@pytest.mark.parametrize("only_trace", ["lock", "reserve", f"{DATABASE}-wal", "work/a/notes"])
+@pytest.mark.parametrize("only_trace", ["lock", "reserve", f"{DATABASE_FILE}-wal", "work/a/notes"])
 async def test_an_empty_database_is_a_fresh_start_only_in_a_fresh_home(tmp_path, only_trace):
-    (tmp_path / DATABASE).touch()
+    (tmp_path / DATABASE_FILE).touch()
     async with open_database(tmp_path):
         pass
     (tmp_path / only_trace).parent.mkdir(parents=True, exist_ok=True)
@@ -86,11 +86,11 @@ async def test_an_empty_database_is_a_fresh_start_only_in_a_fresh_home(tmp_path,
         (tmp_path / name).unlink()
     if not (tmp_path / only_trace).exists():
         (tmp_path / only_trace).write_text("left")
-    (tmp_path / DATABASE).write_bytes(b"")
+    (tmp_path / DATABASE_FILE).write_bytes(b"")
     with pytest.raises(StoreError, match="is empty, but this home has been used"):
         await open_database(tmp_path).__aenter__()
     assert (tmp_path / only_trace).exists()
-    (tmp_path / DATABASE).unlink()
+    (tmp_path / DATABASE_FILE).unlink()
     async with open_database(tmp_path) as db:
         assert db.execute("SELECT count(*) FROM runs").fetchone() == (0,)
 
@@ -101,7 +101,11 @@ async def test_a_few_writes_are_synced_in_the_log_and_many_are_copied_out_of_it(
     monkeypatch.setattr(os, "fsync", lambda file: loop.call_soon_threadsafe(events.put_nowait, file.name))
     async with open_database(tmp_path) as db:
         monkeypatch.setattr(db, "checkpoint", events.put)
-        for rows, expected in ((1, f"{tmp_path / DATABASE}-wal"), (500, "PASSIVE"), (1, f"{tmp_path / DATABASE}-wal")):
+        for rows, expected in (
+            (1, f"{tmp_path / DATABASE_FILE}-wal"),
+            (500, "PASSIVE"),
+            (1, f"{tmp_path / DATABASE_FILE}-wal"),
+        ):
             with db.transaction():
                 for _ in range(rows):
                     db.execute("INSERT INTO seen VALUES (hex(randomblob(16)), 0)")

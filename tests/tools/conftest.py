@@ -4,18 +4,18 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from tests.workdirs.harness import Memo, agent_in
+from tests.workdirs.support import FakeMemo, make_agent
 from threadcrew.config.settings import Settings
-from threadcrew.tools.work import work_tools
+from threadcrew.tools.builtin import builtin_tools
 from threadcrew.workdirs.local import LocalWorkdirs
 
 
-class Bench:
+class ToolRunner:
     """Calls the real tools on a real directory, and stands in for the run that would call them."""
 
     def __init__(self, folder):
-        self.folder, self.agent = folder, agent_in(folder)
-        self.workdir = LocalWorkdirs(folder / "home/work", {}).open("s", self.agent, Memo(), sandboxed=False)
+        self.folder, self.agent = folder, make_agent(folder)
+        self.workdir = LocalWorkdirs(folder / "home/work", {}).open("s", self.agent, FakeMemo(), sandboxed=False)
         self.session = SimpleNamespace(sandboxed=False, depth=1, model=None)
         self.request = SimpleNamespace(member=SimpleNamespace(id="ann"))
         self.model, self.meter = self.agent.model, None
@@ -26,15 +26,15 @@ class Bench:
 
     def configure(self, models=None, **sections):
         settings = Settings(home=self.folder, agents={}, default_agent="coder", accounts={}, **sections)
-        self.tools = {tool.spec.name: tool for tool in work_tools(settings, models)}
+        self.tools = {tool.spec.name: tool for tool in builtin_tools(settings, models)}
 
     async def __call__(self, tool, /, **arguments):
         return await self.tools[tool].call(self, arguments)
 
 
 @pytest.fixture
-def use(tmp_path):
-    return Bench(tmp_path)
+def runner(tmp_path):
+    return ToolRunner(tmp_path)
 
 
 @pytest.fixture

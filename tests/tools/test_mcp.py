@@ -8,12 +8,12 @@ import sys
 
 import pytest
 
-from tests.workdirs.harness import Sleep, children_running, eventually, relay
+from tests.workdirs.support import UniqueSleep, children_running, eventually, relay
 from threadcrew.config.sections.tools import McpServer
 from threadcrew.core.errors import Refusal
 from threadcrew.tools import mcp
 
-real = pytest.mark.mcp
+needs_mcp_server = pytest.mark.mcp
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def everything():
 
 @pytest.fixture
 async def connect(monkeypatch):
-    monkeypatch.setattr(mcp, "PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(mcp, "WAIT_SECONDS", 60)
     async with contextlib.AsyncExitStack() as stack:
 
         def start(**servers):
@@ -39,7 +39,7 @@ async def call(source, name, caller=None, **arguments):
     return await {tool.spec.name: tool for tool in await source()}[name].call(caller, arguments)
 
 
-def servers():
+def running_servers():
     return children_running("mcp-server")
 
 
@@ -62,8 +62,8 @@ async def test_servers_that_are_missing_or_exit_offer_nothing_and_are_logged(con
 
 
 async def test_a_server_that_hangs_holds_up_no_run_and_ends_with_the_bot(connect, monkeypatch):
-    monkeypatch.setattr(mcp, "PATIENCE_SECONDS", 0.01)
-    sleep = Sleep()
+    monkeypatch.setattr(mcp, "WAIT_SECONDS", 0.01)
+    sleep = UniqueSleep()
     source = connect(hung={"command": "sh", "args": ["-c", f"read _; {sleep} & cat > /dev/null; kill $!"]})
     assert await source() == []
     await eventually(sleep.running)
@@ -89,71 +89,71 @@ server.run()
 """
 
 
-async def test_a_changed_server_finishes_its_calls_and_an_unchanged_one_stays(connect, tmp_path, use):
+async def test_a_changed_server_finishes_its_calls_and_an_unchanged_one_stays(connect, tmp_path, runner):
     pytest.importorskip("mcp")
     old, new = (McpServer(command=sys.executable, args=["-c", SERVER, word]) for word in ("OLD", "NEW"))
     source, gate = connect(), tmp_path / "gate"
-    source.follow({"own": old})
+    source.apply_settings({"own": old})
     (tool,) = await source()
-    source.follow({"own": old.model_copy()})
+    source.apply_settings({"own": old.model_copy()})
     assert await source() == [tool]
-    under_way = asyncio.create_task(tool.call(use, {"path": str(gate)}))
+    under_way = asyncio.create_task(tool.call(runner, {"path": str(gate)}))
     await eventually(gate.with_suffix(".begun").exists)
-    source.follow({"own": new})
+    source.apply_settings({"own": new})
     await source()
     gate.touch()
-    assert "OLD" in await under_way and "NEW" in await call(source, "own__wait", use, path=str(gate))
+    assert "OLD" in await under_way and "NEW" in await call(source, "own__wait", runner, path=str(gate))
     assert children_running("MCPServer")
-    source.follow({})
+    source.apply_settings({})
     assert await source() == []
     await eventually(lambda: not children_running("MCPServer"))
 
 
-@real
-async def test_a_stdio_servers_tools_work_beside_a_dead_server(connect, everything, use):
+@needs_mcp_server
+async def test_a_stdio_servers_tools_work_beside_a_dead_server(connect, everything, runner):
     source = connect(dead={"command": "false"}, ref={"command": everything})
     tool = next(tool for tool in await source() if tool.spec.name == "ref__get-sum")
     assert tool.group == "mcp" and tool.spec.parameters["required"] == ["a", "b"] and tool in await source()
     assert "42" in await call(source, "ref__get-sum", a=40, b=2)
-    use.takes_images = True
-    assert (await call(source, "ref__get-tiny-image", use)).images[0].media_type == "image/png"
+    runner.takes_images = True
+    assert (await call(source, "ref__get-tiny-image", runner)).images[0].media_type == "image/png"
     with pytest.raises(Refusal, match="number"):
         await call(source, "ref__get-sum", a="forty", b=2)
 
 
-@real
+@needs_mcp_server
 async def test_a_server_gets_its_own_variables_and_none_of_the_bots(connect, everything, monkeypatch):
     monkeypatch.setenv("DISCORD_BOT_TOKEN", "secret")
     seen = json.loads(await call(connect(ref={"command": everything, "env": {"MINE": "yes"}}), "ref__get-env"))
     assert seen["MINE"] == "yes" and "DISCORD_BOT_TOKEN" not in seen
 
 
-@real
+@needs_mcp_server
 async def test_a_server_that_dies_fails_one_call_and_is_started_again(connect, everything):
     source = connect(ref={"command": everything})
     await source()
-    (server,) = servers()
+    (server,) = running_servers()
     server.kill()
     with pytest.raises(Refusal, match="ref server failed"):
         await call(source, "ref__echo", message="lost")
     assert "back" in await call(source, "ref__echo", message="back")
     await source.close()
-    assert not servers()
+    assert not running_servers()
 
 
-@real
+@needs_mcp_server
 async def test_a_slow_call_fails_alone(connect, everything, monkeypatch):
     source = connect(ref={"command": everything})
     await source()
-    before = servers()
+    before = running_servers()
     with monkeypatch.context() as patch:
         patch.setattr(mcp, "CALL_SECONDS", 0.2)
         with pytest.raises(Refusal, match="timed out"):
             await call(source, "ref__trigger-long-running-operation", duration=3, steps=1)
-    assert "still" in await call(source, "ref__echo", message="still") and servers() == before
+    assert "still" in await call(source, "ref__echo", message="still") and running_servers() == before
 
 
-@real
+@needs_mcp_server
 async def test_an_http_server_gets_its_headers_and_is_found_again_after_an_outage(
     connect, everything, tmp_path, monkeypatch
 ):

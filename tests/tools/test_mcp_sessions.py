@@ -58,7 +58,7 @@ async def stream(request, events):
 
 @pytest.fixture
 async def stack(monkeypatch):
-    monkeypatch.setattr(mcp, "PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(mcp, "WAIT_SECONDS", 60)
     monkeypatch.setattr(mcp, "RELIST_SECONDS", 0.01)
     async with contextlib.AsyncExitStack() as stack:
         yield stack
@@ -86,20 +86,20 @@ async def until_offered(source, names):
             await asyncio.sleep(0.01)
 
 
-async def test_calls_after_a_session_has_ended_run_once_each_in_one_new_session(stack, use):
+async def test_calls_after_a_session_has_ended_run_once_each_in_one_new_session(stack, runner):
     wiki = Wiki()
     (tool,) = await connect(stack, await serve(stack, wiki))()
     wiki.sessions.clear()
-    assert await asyncio.gather(*(tool.call(use, {}) for _ in range(8))) == ["PAGE"] * 8
+    assert await asyncio.gather(*(tool.call(runner, {}) for _ in range(8))) == ["PAGE"] * 8
     assert (wiki.calls, len(wiki.sessions)) == (8, 1)
 
 
-async def test_a_call_is_given_up_when_the_new_session_ends_too(stack, use):
+async def test_a_call_is_given_up_when_the_new_session_ends_too(stack, runner):
     wiki = Wiki()
     (tool,) = await connect(stack, await serve(stack, wiki))()
     wiki.refusal = 404
     with pytest.raises(Refusal, match="did not run"):
-        await tool.call(use, {})
+        await tool.call(runner, {})
     assert len(wiki.sessions) == 2
 
 
@@ -127,22 +127,22 @@ server.run()
 """
 
 
-async def test_changed_tools_are_followed_by_subscription(stack, use):
+async def test_changed_tools_are_followed_by_subscription(stack, runner):
     source = connect(stack, McpServer(command=sys.executable, args=["-c", GROWING]))
     (grow,) = await source()
     names = ["wiki__grow"]
     for name in ("first", "second"):
-        assert "2026-07-28" in await grow.call(use, {"name": name})
+        assert "2026-07-28" in await grow.call(runner, {"name": name})
         names.append(f"wiki__{name}")
         await until_offered(source, names)
 
 
-async def test_a_token_that_expires_is_named_in_the_log(stack, use, caplog):
+async def test_a_token_that_expires_is_named_in_the_log(stack, runner, caplog):
     wiki = Wiki()
     (tool,) = await connect(stack, await serve(stack, wiki))()
     wiki.refusal = 401
     with pytest.raises(Refusal, match="wants a login"):
-        await tool.call(use, {})
+        await tool.call(runner, {})
     assert "mcp.servers.wiki.headers" in caplog.text
 
 

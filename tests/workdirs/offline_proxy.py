@@ -14,9 +14,9 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from tests.workdirs.harness import Memo, agent_in, certificate
+from tests.workdirs.support import FakeMemo, make_agent, make_certificate
 from threadcrew.config.sections.agents import Sandbox
-from threadcrew.config.sections.repos import Repo
+from threadcrew.config.sections.tools import Repo
 from threadcrew.workdirs import sandbox
 from threadcrew.workdirs.local import LocalWorkdirs
 
@@ -25,7 +25,7 @@ NAMES = {"localhost": "127.0.0.1", "pypi.test": PUBLIC, "npm.test": PUBLIC, "inn
 
 
 def needs(*programs):
-    missing = [name for name in programs if not shutil.which(name, path=sandbox.PATH)]
+    missing = [name for name in programs if not shutil.which(name, path=sandbox.SANDBOX_PATH)]
     return pytest.mark.skipif(bool(missing), reason=f"the sandbox has no {missing}")
 
 
@@ -46,7 +46,7 @@ def network(tmp_path_factory):
 @pytest.fixture
 async def site(tmp_path):
     """Serves `pages` on every address, on ports 80 and 443."""
-    cert, _, tls = certificate(tmp_path)
+    cert, _, tls = make_certificate(tmp_path)
     site = SimpleNamespace(pages={"/": b"HELLO"}, requests=[], cert=cert.read_bytes())
 
     async def answer(request):
@@ -66,8 +66,8 @@ async def site(tmp_path):
 @pytest.fixture
 def session(tmp_path):
     def start(*hosts, repos=None, **more):
-        agent = agent_in(tmp_path, sandbox=Sandbox(allow_hosts=hosts, **more))
-        return LocalWorkdirs(tmp_path / "home/work", repos or {}).open("s", agent, Memo(), sandboxed=True)
+        agent = make_agent(tmp_path, sandbox=Sandbox(allow_hosts=hosts, **more))
+        return LocalWorkdirs(tmp_path / "home/work", repos or {}).open("s", agent, FakeMemo(), sandboxed=True)
 
     return start
 
@@ -100,11 +100,11 @@ async def test_any_other_is_refused_by_name(session, site, hosts, host, cause):
 
 
 async def test_there_is_no_way_around_the_proxy(session, site):
-    work = session("pypi.test", "127.0.0.1")
+    workdir = session("pypi.test", "127.0.0.1")
     for host in ("pypi.test", "127.0.0.1"):
-        assert (await work.execute(f"curl -s --noproxy '*' http://{host}/", 30)).exit_code == 7
+        assert (await workdir.execute(f"curl -s --noproxy '*' http://{host}/", 30)).exit_code == 7
     assert not site.requests
-    await work.execute("curl -s -H 'Host: npm.test' http://pypi.test/ --next -s http://npm.test/", 30)
+    await workdir.execute("curl -s -H 'Host: npm.test' http://pypi.test/ --next -s http://npm.test/", 30)
     assert [request.host for request in site.requests] == ["pypi.test"]
 
 
@@ -135,9 +135,9 @@ async def test_pip_installs_over_tls(session, site):
         archive.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         archive.writestr("tiny-1.dist-info/RECORD", "")
     site.pages |= {"/simple/tiny/": f'<a href="/{name}">{name}</a>'.encode(), f"/{name}": wheel.getvalue()}
-    await (work := session("localhost")).write("cert.pem", site.cert)
+    await (workdir := session("localhost")).write("cert.pem", site.cert)
     install = "python3 -m pip install -q --disable-pip-version-check --cert cert.pem -i https://localhost/simple"
-    result = await work.execute(f"{install} tiny && python3 -m tiny", 60)
+    result = await workdir.execute(f"{install} tiny && python3 -m tiny", 60)
     assert "INSTALLED" in result.output, result.output
 
 
@@ -153,9 +153,9 @@ async def test_npm_ci_installs(session, site):
     project = {"dependencies": {"tiny": "1.0.0"}}
     tiny = {"version": "1.0.0", "resolved": "http://npm.test/tiny.tgz", "integrity": integrity}
     lock = {"lockfileVersion": 3, "packages": {"": project, "node_modules/tiny": tiny}}
-    work = session("npm.test")
+    workdir = session("npm.test")
     for name, content in {"package.json": project, "package-lock.json": lock}.items():
-        await work.write(name, json.dumps(content).encode())
+        await workdir.write(name, json.dumps(content).encode())
     install = "npm ci --no-audit --no-update-notifier --registry http://npm.test"
-    result = await work.execute(f"{install} && cat node_modules/tiny/index.js", 60)
+    result = await workdir.execute(f"{install} && cat node_modules/tiny/index.js", 60)
     assert "INSTALLED" in result.output, result.output

@@ -8,12 +8,12 @@ import subprocess
 
 import pytest
 
-from tests.workdirs.harness import Memo, agent_in
+from tests.workdirs.support import FakeMemo, make_agent
 from threadcrew.config.sections.agents import Sandbox
 from threadcrew.core.errors import Refusal
 from threadcrew.core.files.slots import Slots
 from threadcrew.core.files.workdir import SlotUser
-from threadcrew.workdirs import cgroups, tree
+from threadcrew.workdirs import file_tree, process
 from threadcrew.workdirs.local import LocalWorkdirs
 
 
@@ -78,8 +78,8 @@ async def test_a_tree_of_any_depth_is_measured_and_deleted(tmp_path):
     workdirs = LocalWorkdirs(tmp_path / "work", {})
     nest(tmp_path / "work/s/files", 1100)
     try:
-        assert tree.size(tmp_path / "work/s/files") >= 1100 * tree.ENTRY_BYTES
-        await workdirs.remove("s", Memo())
+        assert file_tree.measure_tree(tmp_path / "work/s/files") >= 1100 * file_tree.ENTRY_BYTES
+        await workdirs.remove("s", FakeMemo())
         assert not list(workdirs.root.iterdir())
     finally:
         subprocess.run(["rm", "-rf", tmp_path / "work"], check=True)  # noqa: ASYNC221
@@ -92,13 +92,13 @@ async def test_what_cannot_be_deleted_is_refused_after_all_else_has_gone(tmp_pat
         real(name, dir_fd=dir_fd)
 
     workdirs = LocalWorkdirs(tmp_path / "work", {})
-    work = workdirs.open("s", agent_in(tmp_path), Memo(), sandboxed=False)
+    workdir = workdirs.open("s", make_agent(tmp_path), FakeMemo(), sandboxed=False)
     for name in ("a/one", "m/stuck", "z/two"):
-        await work.write(name, b"")
+        await workdir.write(name, b"")
     with monkeypatch.context() as patch:
         patch.setattr(os, "unlink", unlink)
         with pytest.raises(Refusal, match="could not be deleted: Device or resource busy"):
-            await workdirs.remove("s", Memo())
+            await workdirs.remove("s", FakeMemo())
     assert [path.name for path in (tmp_path / "work/s").rglob("*")] == ["files", "m", "stuck"]
 
 
@@ -108,55 +108,55 @@ def test_a_file_counts_by_its_space_and_once_however_many_names_it_has(tmp_path)
     (tmp_path / "link").symlink_to("/usr")
     with (tmp_path / "sparse").open("wb") as file:
         file.truncate(2**30)
-    assert 2**20 <= tree.size(tmp_path) < 2**20 + 100_000
+    assert 2**20 <= file_tree.measure_tree(tmp_path) < 2**20 + 100_000
 
 
 async def test_a_directory_over_a_lowered_limit_loses_nothing_and_can_be_tidied(tmp_path):
     def session(megabytes):
-        agent = agent_in(tmp_path, sandbox=Sandbox(disk_mb=megabytes))
-        return LocalWorkdirs(tmp_path / "work", {}).open("s", agent, Memo(), sandboxed=False)
+        agent = make_agent(tmp_path, sandbox=Sandbox(disk_mb=megabytes))
+        return LocalWorkdirs(tmp_path / "work", {}).open("s", agent, FakeMemo(), sandboxed=False)
 
     await session(0).write("old", os.urandom(3 * 2**20))
-    work = session(1)
-    assert "diskMb" in (await work.execute("head -c 1M /dev/urandom > new", 60)).output
-    assert (await work.execute("sleep 0.6; ls -I workspace; rm old", 60)).output == "old\n"
-    await work.write("new", b"fits")
+    workdir = session(1)
+    assert "diskMb" in (await workdir.execute("head -c 1M /dev/urandom > new", 60)).output
+    assert (await workdir.execute("sleep 0.6; ls -I workspace; rm old", 60)).output == "old\n"
+    await workdir.write("new", b"fits")
 
 
 async def test_folders_past_the_limit_are_deleted_like_files(tmp_path):
-    agent = agent_in(tmp_path, sandbox=Sandbox(disk_mb=1))
-    work = LocalWorkdirs(tmp_path / "work", {}).open("s", agent, Memo(), sandboxed=False)
-    assert "diskMb" in (await work.execute("mkdir -p many/{1..500}/inner", 60)).output
-    assert tree.size(tmp_path / "work/s") <= 2**20
+    agent = make_agent(tmp_path, sandbox=Sandbox(disk_mb=1))
+    workdir = LocalWorkdirs(tmp_path / "work", {}).open("s", agent, FakeMemo(), sandboxed=False)
+    assert "diskMb" in (await workdir.execute("mkdir -p many/{1..500}/inner", 60)).output
+    assert file_tree.measure_tree(tmp_path / "work/s") <= 2**20
 
 
 async def test_a_command_that_fills_an_agents_cwd_is_stopped_and_nothing_there_is_deleted(tmp_path):
     (cwd := tmp_path / "shared").mkdir()
     (cwd / "old").write_bytes(os.urandom(2 * 2**20))
-    agent = agent_in(tmp_path, cwd=cwd, sandbox=Sandbox(disk_mb=1))
-    work = LocalWorkdirs(tmp_path / "work", {}).open("s", agent, Memo(), sandboxed=False)
-    assert (await work.execute("touch old; sleep 0.6", 60)).exit_code == 0
-    result = await work.execute("while sleep 0.05; do head -c 300K /dev/urandom >> new; done", 20)
+    agent = make_agent(tmp_path, cwd=cwd, sandbox=Sandbox(disk_mb=1))
+    workdir = LocalWorkdirs(tmp_path / "work", {}).open("s", agent, FakeMemo(), sandboxed=False)
+    assert (await workdir.execute("touch old; sleep 0.6", 60)).exit_code == 0
+    result = await workdir.execute("while sleep 0.05; do head -c 300K /dev/urandom >> new; done", 20)
     assert "diskMb" in result.output and (cwd / "old").exists() and (cwd / "new").exists()
 
 
 async def test_saved_outputs_make_room_for_newer_ones(tmp_path):
-    agent = agent_in(tmp_path, sandbox=Sandbox(disk_mb=1))
-    work = LocalWorkdirs(tmp_path / "work", {}).open("s", agent, Memo(), sandboxed=False)
-    paths = [await work.keep(bytes([number]) * 200_000) for number in range(8)]
+    agent = make_agent(tmp_path, sandbox=Sandbox(disk_mb=1))
+    workdir = LocalWorkdirs(tmp_path / "work", {}).open("s", agent, FakeMemo(), sandboxed=False)
+    paths = [await workdir.keep(bytes([number]) * 200_000) for number in range(8)]
     assert [str(path) for path in (tmp_path / "work/s/outputs").iterdir()] == paths[-1:]
 
 
 def test_only_a_group_that_was_handed_to_this_process_alone_is_touched(tmp_path):
     (tmp_path / "cgroup.controllers").write_text("cpu memory pids\n")
     (tmp_path / "cgroup.procs").write_text(f"{os.getpid()}\n")
-    assert cgroups.prepare(tmp_path) is None
+    assert process.prepare_cgroup(tmp_path) is None
     with contextlib.suppress(OSError, AttributeError):
         os.setxattr(tmp_path, "user.delegate", b"1")
-    if not cgroups._is_delegated(tmp_path):
+    if not process._is_delegated(tmp_path):
         pytest.skip("this file system has no extended attributes")
     (tmp_path / "cgroup.procs").write_text(f"1\n{os.getpid()}\n")
-    assert cgroups.prepare(tmp_path) is None and not (tmp_path / "bot").exists()
+    assert process.prepare_cgroup(tmp_path) is None and not (tmp_path / "bot").exists()
     (tmp_path / "cgroup.procs").write_text(f"{os.getpid()}\n")
-    assert cgroups.prepare(tmp_path) == tmp_path
+    assert process.prepare_cgroup(tmp_path) == tmp_path
     assert (tmp_path / "cgroup.subtree_control").read_text() == "+memory"

@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 
 from tests.runtimes.git_server import TOKEN, GitServer, git
-from tests.workdirs.harness import Memo, Sleep, agent_in, certificate, eventually
-from threadcrew.config.sections.repos import Repo
+from tests.workdirs.support import FakeMemo, UniqueSleep, eventually, make_agent, make_certificate
+from threadcrew.config.sections.tools import Repo
 from threadcrew.core.errors import Refusal
 from threadcrew.workdirs import process, sandbox
+from threadcrew.workdirs.git_remote import is_public_address
 from threadcrew.workdirs.local import LocalWorkdirs
-from threadcrew.workdirs.origin import is_public
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands orphans to the reaper")
 
@@ -27,10 +27,10 @@ def workdirs(tmp_path):
 
 
 @pytest.fixture
-def bare(workdirs, tmp_path):
+def unsandboxed(workdirs, tmp_path):
     """A directory on a machine that has no sandbox."""
     workdirs.sandbox_problem = "bubblewrap is not installed."
-    return workdirs.open("s", agent_in(tmp_path), Memo(), sandboxed=False)
+    return workdirs.open("s", make_agent(tmp_path), FakeMemo(), sandboxed=False)
 
 
 @pytest.fixture
@@ -38,17 +38,17 @@ def files(workdirs):
     return workdirs.root / "s/files"
 
 
-async def test_nothing_is_created_until_it_is_used(workdirs, bare):
-    assert await bare.patches() == {} and not workdirs.root.exists()
+async def test_nothing_is_created_until_it_is_used(workdirs, unsandboxed):
+    assert await unsandboxed.patches() == {} and not workdirs.root.exists()
 
 
-async def test_an_unsandboxed_command_gets_the_workspace_and_no_secrets(bare, tmp_path, monkeypatch):
+async def test_an_unsandboxed_command_gets_the_workspace_and_no_secrets(unsandboxed, tmp_path, monkeypatch):
     monkeypatch.setenv("ANY_NAME", "sk-secret")
     (tmp_path / "workspace/guide").write_text("GUIDE")
-    result = await bare.execute("env; cat workspace/guide", 60)
+    result = await unsandboxed.execute("env; cat workspace/guide", 60)
     assert "GUIDE" in result.output and "sk-secret" not in result.output
     with pytest.raises(Refusal, match="read-only"):
-        await bare.write("workspace/guide", b"x")
+        await unsandboxed.write("workspace/guide", b"x")
 
 
 @pytest.mark.parametrize("sandboxed", [True, False])
@@ -57,22 +57,24 @@ async def test_python_runs_an_edit_that_keeps_a_files_size_and_time(bubblewrap, 
         pytest.skip("the sandbox has no python3")
     run = "touch -d @0 calc.py; /usr/bin/python3 -c 'import calc; print(calc.add(2, 3))'"
     workdirs.repos["app"] = Repo(url=origin.url(), setup=run)
-    work = workdirs.open("s", agent_in(tmp_path), Memo(), sandboxed=sandboxed)
-    assert "succeeded" in await work.checkout("app", None)
-    result = await work.execute(f"cd app; for sign in + '*'; do sed -i \"s/a . b/a $sign b/\" calc.py; {run}; done", 60)
+    workdir = workdirs.open("s", make_agent(tmp_path), FakeMemo(), sandboxed=sandboxed)
+    assert "succeeded" in await workdir.checkout("app", None)
+    result = await workdir.execute(
+        f"cd app; for sign in + '*'; do sed -i \"s/a . b/a $sign b/\" calc.py; {run}; done", 60
+    )
     assert result.output.split() == ["5", "6"]
 
 
-async def test_a_sandboxed_session_never_falls_back_to_the_host(workdirs, bare, tmp_path, files):
+async def test_a_sandboxed_session_never_falls_back_to_the_host(workdirs, unsandboxed, tmp_path, files):
     with pytest.raises(Refusal, match="not installed"):
-        await workdirs.open("s", agent_in(tmp_path), Memo(), sandboxed=True).execute("touch ran", 60)
+        await workdirs.open("s", make_agent(tmp_path), FakeMemo(), sandboxed=True).execute("touch ran", 60)
     assert not (files / "ran").exists()
 
 
 @on_linux
-async def test_cancelling_an_unsandboxed_command_ends_even_its_daemons(bare):
-    sleep = Sleep()
-    call = asyncio.create_task(bare.execute(f"(setsid {sleep} &); {sleep}", 600))
+async def test_cancelling_an_unsandboxed_command_ends_even_its_daemons(unsandboxed):
+    sleep = UniqueSleep()
+    call = asyncio.create_task(unsandboxed.execute(f"(setsid {sleep} &); {sleep}", 600))
     await eventually(lambda: len(sleep.running()) == 2)
     call.cancel()
     await eventually(lambda: call.done() and not sleep.running())
@@ -83,7 +85,7 @@ async def test_cancelling_an_unsandboxed_command_ends_even_its_daemons(bare):
 async def test_commands_die_with_a_bot_that_is_killed(request, tmp_path, sandboxed):
     if sandboxed:
         request.getfixturevalue("bubblewrap")
-    sleep = Sleep()
+    sleep = UniqueSleep()
     script = f"""
 import asyncio, pathlib
 from threadcrew.workdirs.local import Asker, LocalWorkdir, LocalWorkdirs, Sandbox
@@ -104,8 +106,8 @@ asyncio.run(work.execute("(setsid {sleep} &); {sleep}", 600))
 async def test_a_command_cannot_keep_more_than_256_processes_even_as_root(request, workdirs, tmp_path, sandboxed):
     if sandboxed:
         request.getfixturevalue("bubblewrap")
-    sleep, work = Sleep(), workdirs.open("s", agent_in(tmp_path), Memo(), sandboxed=sandboxed)
-    result = await work.execute(f"sh -c 'for i in $(seq 300); do {sleep} & done; wait'", 60)
+    sleep, workdir = UniqueSleep(), workdirs.open("s", make_agent(tmp_path), FakeMemo(), sandboxed=sandboxed)
+    result = await workdir.execute(f"sh -c 'for i in $(seq 300); do {sleep} & done; wait'", 60)
     assert result.exit_code and ("256 processes" in result.output or "fork" in result.output)
     await eventually(lambda: not sleep.running())
 
@@ -113,13 +115,13 @@ async def test_a_command_cannot_keep_more_than_256_processes_even_as_root(reques
 async def test_a_link_swapped_in_by_a_running_command_leads_nowhere(bubblewrap, workdirs, tmp_path, files):
     (outside := tmp_path / "outside").mkdir()
     (outside / "note").write_text("secret")
-    work = workdirs.open("s", agent_in(tmp_path), Memo(), sandboxed=True)
+    workdir = workdirs.open("s", make_agent(tmp_path), FakeMemo(), sandboxed=True)
     swaps = f"mkdir a; echo -n mine > a/note; ln -s {outside} b; for i in $(seq 40); do for x in a b; do "
-    swapping = asyncio.create_task(work.execute(swaps + "mv -T $x d; mv -T d $x || rm -r d; done; done", 60))
+    swapping = asyncio.create_task(workdir.execute(swaps + "mv -T $x d; mv -T d $x || rm -r d; done; done", 60))
     while not swapping.done():
         with contextlib.suppress(Refusal):
-            assert await work.read("d/note") == b"mine"
-            await work.write("d/note", b"mine")
+            assert await workdir.read("d/note") == b"mine"
+            await workdir.write("d/note", b"mine")
         await asyncio.sleep(0)
     assert [path.read_text() for path in outside.iterdir()] == ["secret"]
 
@@ -132,32 +134,32 @@ async def test_the_home_and_env_file_stay_hidden_inside_an_agents_cwd(bubblewrap
     workspace = tmp_path / "data/workspace"
     workspace.mkdir()
     (workspace / "guide").write_text("in guide;")
-    agent = agent_in(tmp_path, cwd=tmp_path, workspace=workspace)
-    work = LocalWorkdirs(tmp_path / "data/work", {}).open("s", agent, Memo(), sandboxed=True)
-    result = await work.execute("cat .env data/* README workspace/guide 2>/dev/null", 60)
+    agent = make_agent(tmp_path, cwd=tmp_path, workspace=workspace)
+    workdir = LocalWorkdirs(tmp_path / "data/work", {}).open("s", agent, FakeMemo(), sandboxed=True)
+    result = await workdir.execute("cat .env data/* README workspace/guide 2>/dev/null", 60)
     assert result.output == "in README;in guide;"
     for path in (".env", "data/threadcrew.db"):
         with pytest.raises(Refusal, match="outside"):
-            await work.read(path)
+            await workdir.read(path)
         with pytest.raises(Refusal, match="outside"):
-            await work.write(path, b"")
+            await workdir.write(path, b"")
 
 
 async def test_a_workspace_inside_cwd_cannot_be_swapped_for_a_link(bubblewrap, workdirs, tmp_path):
     (tmp_path / "project/notes").mkdir(parents=True)
     (tmp_path / "secret").write_text("SECRET")
-    agent = agent_in(tmp_path, cwd=tmp_path / "project", workspace=tmp_path / "project/notes")
-    work = workdirs.open("s", agent, Memo(), sandboxed=True)
-    assert (await work.execute(f"mv notes old && ln -s {tmp_path} notes", 60)).exit_code == 0
-    assert "SECRET" not in (await work.execute("cat workspace/secret", 60)).output
+    agent = make_agent(tmp_path, cwd=tmp_path / "project", workspace=tmp_path / "project/notes")
+    workdir = workdirs.open("s", agent, FakeMemo(), sandboxed=True)
+    assert (await workdir.execute(f"mv notes old && ln -s {tmp_path} notes", 60)).exit_code == 0
+    assert "SECRET" not in (await workdir.execute("cat workspace/secret", 60)).output
     with pytest.raises(Refusal, match="does not exist"):
-        await work.read("workspace/secret")
+        await workdir.read("workspace/secret")
 
 
 async def test_a_home_under_a_system_folder_is_hidden(bubblewrap):
     async def listing(*private):
-        argv = sandbox.confine(["ls", "/usr/share"], private=private, cwd=Path("/"), network=False)
-        return (await process.run(argv, env={"PATH": sandbox.PATH}, timeout=60)).output
+        argv = sandbox.sandbox_command(["ls", "/usr/share"], private=private, cwd=Path("/"), network=False)
+        return (await process.run_program(argv, env={"PATH": sandbox.SANDBOX_PATH}, timeout=60)).output
 
     assert await listing() and not await listing(Path("/usr/share"), Path("/usr/share/doc"))
 
@@ -165,67 +167,67 @@ async def test_a_home_under_a_system_folder_is_hidden(bubblewrap):
 @on_linux
 def test_a_missing_or_blocked_bubblewrap_comes_with_its_remedy(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert "apt install bubblewrap" in sandbox.find_problem()
+    assert "apt install bubblewrap" in sandbox.find_sandbox_problem()
     (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'uid map: Permission denied' >&2; exit 1")
     (tmp_path / "bwrap").chmod(0o755)
-    problem = sandbox.find_problem()
+    problem = sandbox.find_sandbox_problem()
     assert "Permission denied" in problem and ("unconfined" in problem or "sysctl" in problem)
 
 
-async def test_removal_takes_read_only_folders_and_follows_no_link(workdirs, bare, tmp_path):
+async def test_removal_takes_read_only_folders_and_follows_no_link(workdirs, unsandboxed, tmp_path):
     (kept := tmp_path / "kept").mkdir()
     (kept / "file").touch()
-    await bare.execute(f"mkdir -p a/b; touch a/b/c; ln -s {kept} a/link; chmod 0 a/b; chmod 500 a", 60)
-    await workdirs.remove("s", Memo())
+    await unsandboxed.execute(f"mkdir -p a/b; touch a/b/c; ln -s {kept} a/link; chmod 0 a/b; chmod 500 a", 60)
+    await workdirs.remove("s", FakeMemo())
     assert not list(workdirs.root.iterdir()) and (kept / "file").exists()
 
 
-async def test_tags_commits_and_plain_file_servers_can_be_checked_out(workdirs, bare, origin, tmp_path):
+async def test_tags_commits_and_plain_file_servers_can_be_checked_out(workdirs, unsandboxed, origin, tmp_path):
     git(origin.folder, "update-server-info")
     workdirs.repos |= {"app": Repo(url=origin.url()), "plain": Repo(url=origin.url("plain"))}
     for number, (repo, ref) in enumerate(
         [("app", "v1"), ("app", origin.first), ("app", origin.first[:8]), ("plain", "v1")]
     ):
-        work = workdirs.open(f"s{number}", agent_in(tmp_path), Memo(), sandboxed=False)
-        assert origin.first[:7] in await work.checkout(repo, ref)
-        assert await work.read(f"{repo}/README") == b"first\n"
+        workdir = workdirs.open(f"s{number}", make_agent(tmp_path), FakeMemo(), sandboxed=False)
+        assert origin.first[:7] in await workdir.checkout(repo, ref)
+        assert await workdir.read(f"{repo}/README") == b"first\n"
 
 
-async def test_a_public_url_is_fetched_over_https_and_follows_no_redirect(bare, tmp_path, monkeypatch):
-    cert, _, tls = certificate(tmp_path)
+async def test_a_public_url_is_fetched_over_https_and_follows_no_redirect(unsandboxed, tmp_path, monkeypatch):
+    cert, _, tls = make_certificate(tmp_path)
     monkeypatch.setenv("GIT_SSL_CAINFO", str(cert))
-    monkeypatch.setattr("threadcrew.workdirs.origin.is_public", lambda address: address.is_loopback)
+    monkeypatch.setattr("threadcrew.workdirs.git_remote.is_public_address", lambda address: address.is_loopback)
     async with GitServer(tmp_path / "served").serving(tls) as server:
         with pytest.raises(Refusal, match="Redirects are not followed"):
-            await bare.checkout(f"https://localhost:{server.port}/moved/app.git", None)
+            await unsandboxed.checkout(f"https://localhost:{server.port}/moved/app.git", None)
         assert server.requests == ["moved"]
-        assert "in app/" in await bare.checkout(f"https://localhost:{server.port}/open/app.git", "PR 42")
-    assert b"SELECT" in await bare.read("app/users.sh")
+        assert "in app/" in await unsandboxed.checkout(f"https://localhost:{server.port}/open/app.git", "PR 42")
+    assert b"SELECT" in await unsandboxed.read("app/users.sh")
 
 
-async def test_the_token_opens_the_repository_and_is_stored_nowhere(workdirs, bare, origin):
+async def test_the_token_opens_the_repository_and_is_stored_nowhere(workdirs, unsandboxed, origin):
     workdirs.repos["app"] = Repo(url=origin.url("private"), token=TOKEN)
-    await bare.checkout("app", None)
+    await unsandboxed.checkout("app", None)
     stored = b"".join(path.read_bytes() for path in workdirs.root.rglob("*") if path.is_file())
     assert b"def add" in stored and TOKEN.encode() not in stored and b"Authorization" not in stored
 
 
-async def test_a_token_follows_no_redirect_and_shows_in_no_error(workdirs, bare, origin):
+async def test_a_token_follows_no_redirect_and_shows_in_no_error(workdirs, unsandboxed, origin):
     workdirs.repos["app"] = Repo(url=origin.url("moved").replace("//", "//me:hunter2@"), token=TOKEN)
     with pytest.raises(Refusal, match="Redirects are not followed") as refusal:
-        await bare.checkout("app", None)
+        await unsandboxed.checkout("app", None)
     assert set(origin.requests) == {"moved"} and "hunter2" not in str(refusal.value)
 
 
-async def test_without_a_sandbox_a_set_up_is_left_to_an_approved_command(workdirs, bare, origin, files):
+async def test_without_a_sandbox_a_set_up_is_left_to_an_approved_command(workdirs, unsandboxed, origin, files):
     workdirs.repos["app"] = Repo(url=origin.url(), setup="touch ran")
-    assert "exec in app/: touch ran" in await bare.checkout("app", None)
+    assert "exec in app/: touch ran" in await unsandboxed.checkout("app", None)
     assert not (files / "app/ran").exists()
 
 
-async def test_making_a_patch_runs_nothing_that_the_agent_configured(workdirs, bare, origin, files, tmp_path):
+async def test_making_a_patch_runs_nothing_that_the_agent_configured(workdirs, unsandboxed, origin, files, tmp_path):
     workdirs.repos["app"] = Repo(url=origin.url())
-    await bare.checkout("app", None)
+    await unsandboxed.checkout("app", None)
     touch = f"touch {tmp_path}/ran"
     (nested := files / "app/nested").mkdir()
     (nested / "file").write_text("a")
@@ -234,26 +236,28 @@ async def test_making_a_patch_runs_nothing_that_the_agent_configured(workdirs, b
     for folder in ("app", "app/nested"):
         for key in ("core.fsmonitor", "filter.x.clean", "diff.external"):
             git(files / folder, "config", key, touch)
-        await bare.write(f"{folder}/.gitattributes", b"* filter=x\n")
+        await unsandboxed.write(f"{folder}/.gitattributes", b"* filter=x\n")
     for text in (b"b", b"c"):  # git looks inside a nested repository only once it knows of it
-        await bare.write("app/nested/file", text)
-        assert b".gitattributes" in (await bare.patches())["app.patch"].data
+        await unsandboxed.write("app/nested/file", text)
+        assert b".gitattributes" in (await unsandboxed.patches())["app.patch"].data
     assert not (tmp_path / "ran").exists()
     subprocess.run(["git", "status"], cwd=nested, capture_output=True)  # noqa: ASYNC221
     assert (tmp_path / "ran").exists(), "the trap was never armed"
 
 
-async def test_a_patch_that_cannot_be_made_is_replaced_by_the_reason(workdirs, bare, origin, files):
+async def test_a_patch_that_cannot_be_made_is_replaced_by_the_reason(workdirs, unsandboxed, origin, files):
     workdirs.repos["app"] = Repo(url=origin.url())
-    await bare.checkout("app", None)
+    await unsandboxed.checkout("app", None)
     (files / "app/big").write_bytes((b"x" * 1023 + b"\n") * 11_000)
-    assert b"10 MiB" in (await bare.patches())["app.no-patch.txt"].data
+    assert b"10 MiB" in (await unsandboxed.patches())["app.no-patch.txt"].data
     (files / "app").rename(files / "moved")
     os.symlink(origin.folder.parent, files / "app")  # noqa: PTH211
-    assert b"no longer a directory" in (await bare.patches())["app.no-patch.txt"].data
+    assert b"no longer a directory" in (await unsandboxed.patches())["app.no-patch.txt"].data
 
 
 def test_only_global_addresses_are_public_however_they_are_written():
     private = "127.0.0.1 10.0.0.1 100.64.0.1 224.0.0.1 ::1 fd00::1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:a00:1:: ::a00:1"
-    assert not [address for address in private.split() if is_public(ipaddress.ip_address(address))]
-    assert all(is_public(ipaddress.ip_address(address)) for address in ("8.8.8.8", "2606:4700::1", "64:ff9b::808:808"))
+    assert not [address for address in private.split() if is_public_address(ipaddress.ip_address(address))]
+    assert all(
+        is_public_address(ipaddress.ip_address(address)) for address in ("8.8.8.8", "2606:4700::1", "64:ff9b::808:808")
+    )

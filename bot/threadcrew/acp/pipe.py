@@ -11,7 +11,7 @@ from typing import Any
 from threadcrew.config.sections.agents import AcpLaunch
 from threadcrew.core.errors import RunFailed
 from threadcrew.core.formatting import inline_code
-from threadcrew.workdirs import process
+from threadcrew.workdirs.process import REAPER_COMMAND, minimal_environment
 
 from .harnesses import launch_command
 
@@ -48,7 +48,7 @@ class Pipe:
         self._killed = asyncio.Event()
 
     async def open(self, cwd: Path) -> None:
-        env = process.environment("PATH", "HOME", "USER") | self._named
+        env = minimal_environment("PATH", "HOME", "USER") | self._named
         if not (program := shutil.which(self._argv[0], path=env.get("PATH"))):
             name = inline_code(Path(self._argv[0]).name)
             raise HarnessFailed(f"cannot start: its command {name} was not found, or is not executable", self._argv[0])
@@ -61,7 +61,7 @@ class Pipe:
                 asyncio.Protocol, os.fdopen(ours, "wb", buffering=0)
             )
             self._process = await asyncio.create_subprocess_exec(
-                *process.REAPER, *shell, *self._argv[1:], stdin=pipe, stdout=pipe, stderr=pipe, pass_fds=[theirs],
+                *REAPER_COMMAND, *shell, *self._argv[1:], stdin=pipe, stdout=pipe, stderr=pipe, pass_fds=[theirs],
                 env=env, cwd=cwd, start_new_session=True, limit=MAX_LINE_BYTES,
             )  # fmt: skip
         except (OSError, ValueError) as error:

@@ -19,13 +19,13 @@ from threadcrew.forge.branches import Forges
 from threadcrew.providers.catalog import own_models
 from threadcrew.providers.client import ModelClient
 from threadcrew.store.store import open_store
-from threadcrew.tools.work import work_tools
+from threadcrew.tools.builtin import builtin_tools
 from threadcrew.workdirs.local import LocalWorkdirs
 
 if TYPE_CHECKING:
     from threadcrew.acp.runtime import AcpRuntime
     from threadcrew.tools.mcp import McpTools
-    from threadcrew.workdirs.remote.workdirs import RemoteWorkdirs
+    from threadcrew.workdirs.remote.remote_workdirs import RemoteWorkdirs
 
 log = logging.getLogger(__name__)
 
@@ -84,14 +84,14 @@ class Parts:
         elif any(agent.acp for agent in agents):
             self._external = (await asyncio.to_thread(import_module, "threadcrew.acp.runtime")).AcpRuntime(settings)
         if self._mcp:
-            self._mcp.follow(settings.mcp.servers)
+            self._mcp.apply_settings(settings.mcp.servers)
         elif settings.mcp.servers:
             from threadcrew.tools.mcp import McpTools
 
             self._mcp = McpTools(settings.mcp.servers)
-        self.workdirs.follow(settings.repos, settings.private_paths)
+        self.workdirs.apply_settings(settings.repos, settings.private_paths)
         self._warn_of_gaps(settings)
-        return work_tools(settings, self.models)
+        return builtin_tools(settings, self.models)
 
     async def close(self) -> None:
         async with AsyncExitStack() as stack:
@@ -116,7 +116,7 @@ class Parts:
 
 def _workdirs(settings: Settings) -> "LocalWorkdirs | RemoteWorkdirs":
     if settings.workers.temporal:
-        from threadcrew.workdirs.remote.workdirs import RemoteWorkdirs
+        from threadcrew.workdirs.remote.remote_workdirs import RemoteWorkdirs
 
         return RemoteWorkdirs(settings.workers.temporal, settings.repos, private=settings.private_paths)
     return LocalWorkdirs(settings.home / "work", settings.repos, private=settings.private_paths)

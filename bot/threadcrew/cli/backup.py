@@ -26,20 +26,20 @@ def backup(file: Path) -> None:
     It is safe while the bot runs. FILE is a .tar.gz that only you can read, and must not exist yet.
     """
     from threadcrew.config.load.environment import find_home, read_environment
-    from threadcrew.store import reserves
-    from threadcrew.store.archive import NO_STATE, write_archive
-    from threadcrew.store.database import DATABASE
+    from threadcrew.store import disk_reserve
+    from threadcrew.store.backup_archive import STATELESS_NAMES, write_archive
+    from threadcrew.store.database import DATABASE_FILE
 
     with explained():
         home = find_home(read_environment())
         agents = list(_leaves(home / "agents"))
         plain = {path for path in agents if path.is_file() and not path.is_symlink()}
-        files = {path for path in _config_files(home) | plain if path.relative_to(home).parts[0] not in NO_STATE}
-        if not (files or (home / DATABASE).exists()):
+        files = {path for path in _config_files(home) | plain if path.relative_to(home).parts[0] not in STATELESS_NAMES}
+        if not (files or (home / DATABASE_FILE).exists()):
             raise Failure(f"There is nothing to back up in {home}. Is THREADCREW_HOME set as it is for the bot?")
         saved = {path.relative_to(home).parts[0] for path in files}
-        known = {*saved, *NO_STATE, "agents", "contents", "work", "workers", *reserves.SIZES}
-        others = [path for path in home.iterdir() if not (path.name in known or path.name.startswith(DATABASE))]
+        known = {*saved, *STATELESS_NAMES, "agents", "contents", "work", "workers", *disk_reserve.RESERVE_SIZES}
+        others = [path for path in home.iterdir() if not (path.name in known or path.name.startswith(DATABASE_FILE))]
         try:
             asyncio.run(write_archive(file, home, sorted(files)))
         except FileExistsError:
@@ -55,7 +55,7 @@ def backup(file: Path) -> None:
 def restore(file: Path) -> None:
     """Unpack the backup FILE into an empty home."""
     from threadcrew.config.load.environment import find_home, read_environment
-    from threadcrew.store.archive import restore_archive
+    from threadcrew.store.backup_archive import restore_archive
 
     with explained():
         home = find_home(read_environment())
@@ -64,12 +64,12 @@ def restore(file: Path) -> None:
 
 
 def _config_files(home: Path) -> set[Path]:
-    from threadcrew.config.load.document import Document
+    from threadcrew.config.load.config_document import ConfigDocument
     from threadcrew.config.load.environment import CONFIG_NAME
 
     files = {*home.glob("*.json5"), *home.glob("*.json")}
     with suppress(ConfigError):  # a config that is missing or broken must not stand in the way of a backup
-        files |= Document(home / CONFIG_NAME).files
+        files |= ConfigDocument(home / CONFIG_NAME).files
     return {path for path in files if path.is_relative_to(home) and path.is_file()}
 
 

@@ -18,7 +18,7 @@ from .checks.finding import Finding, Level, error
 from .logs import Redactor
 
 if TYPE_CHECKING:
-    from threadcrew.config.load.loader import Loaded
+    from threadcrew.config.load.loader import LoadedConfig
     from threadcrew.config.settings import Settings
 
 
@@ -82,24 +82,24 @@ class _Report:
             finding.show(self.redact)
 
 
-def _load(config: Path | None, report: _Report, *, offline: bool, need_model: bool) -> "Loaded | None":
+def _load(config: Path | None, report: _Report, *, offline: bool, need_model: bool) -> "LoadedConfig | None":
     from threadcrew.config.load.environment import read_environment
-    from threadcrew.config.load.loader import load
+    from threadcrew.config.load.loader import load_config
 
     try:
         env = read_environment()
         try:
-            return load(config, env, need_token=not offline, need_model=need_model and not offline)
+            return load_config(config, env, need_token=not offline, need_model=need_model and not offline)
         except MissingSetup as lack:  # the rest can still be checked
             report.add([error(str(lack), "Or run `threadcrew` in a terminal, which asks for them.")])
-            loaded = load(config, env, need_token=False, need_model=False)
+            loaded = load_config(config, env, need_token=False, need_model=False)
             return replace(loaded, notes=tuple(note for note in loaded.notes if note.key != "environment"))
     except ConfigError as trouble:
         report.add([error(str(trouble), "Correct that, then run `threadcrew doctor` again for the other checks.")])
         return None
 
 
-def _check(loaded: "Loaded", report: _Report, *, offline: bool) -> None:
+def _check(loaded: "LoadedConfig", report: _Report, *, offline: bool) -> None:
     from .checks.documents import check_documents
     from .checks.files import check_config
 

@@ -24,7 +24,7 @@ def eval(file: Path | None, config: Path | None, model: str | None, as_json: boo
     The exit code is 1 if a case fails, and 2 if FILE or the config is wrong.
     """
     from threadcrew.config.load.environment import read_environment
-    from threadcrew.config.load.loader import load
+    from threadcrew.config.load.loader import load_config
     from threadcrew.core.errors import Refusal
 
     from .evaluation import report, runner
@@ -33,7 +33,7 @@ def eval(file: Path | None, config: Path | None, model: str | None, as_json: boo
 
     with explained(INCURABLE):
         cases = read_cases(file) if file else []
-        loaded = load(config, read_environment(), need_token=False)
+        loaded = load_config(config, read_environment(), need_token=False)
         start_logging(loaded.secrets)
         try:
             settings = runner.with_model(loaded.settings, model) if model else loaded.settings

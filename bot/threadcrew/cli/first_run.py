@@ -9,11 +9,11 @@ import click
 from dotenv import set_key
 
 from threadcrew.config.errors import ConfigError, MissingSetup
-from threadcrew.config.load.accounts import TOKEN
+from threadcrew.config.load.bot_accounts import TOKEN_VARIABLE
 from threadcrew.config.load.environment import read_environment
-from threadcrew.config.load.findings import SHORTEST_SECRET, Findings
-from threadcrew.config.load.loader import Loaded, load
-from threadcrew.config.load.presets import FIRST_CHOICES, PRESETS
+from threadcrew.config.load.load_context import MIN_SECRET_LENGTH, LoadContext
+from threadcrew.config.load.loader import LoadedConfig, load_config
+from threadcrew.config.load.presets import PREFERRED_PROVIDERS, PRESETS
 from threadcrew.config.sections.models import Provider
 from threadcrew.config.values import ApiKey, BotToken, Url
 from threadcrew.discord.application import Application
@@ -47,20 +47,20 @@ def prefers_demo(lack: MissingSetup) -> bool:
     return _choose(["Set it up now, step by step", "Try the demo, which needs no account"]) == 1
 
 
-def set_up(config: Path | None) -> Loaded:
+def set_up(config: Path | None) -> LoadedConfig:
     """Each answer is saved at once, so a set-up that is broken off goes on where it stopped."""
     if _ENV_FILE.is_dir():
         raise Failure(".env is a folder here, so nothing can be saved in it. Run threadcrew elsewhere.", INCURABLE)
     about, asked = None, set()
     while True:
         try:
-            loaded = load(config, read_environment())
+            loaded = load_config(config, read_environment())
             break
         except MissingSetup as lack:
             if lack.missing in asked:  # the answer did not help, and would not next time
                 raise
             asked.add(lack.missing)
-            if TOKEN in lack.missing:
+            if TOKEN_VARIABLE in lack.missing:
                 about = _ask_for_token(config)
             else:
                 _ask_for_model(config, lack.missing)
@@ -76,13 +76,13 @@ def _ask_for_token(config: Path | None) -> Application:
     click.echo(_PORTAL_STEPS)
     api_url = _partly_loaded(config).settings.discord_api_url
     while True:
-        token = _ask(TOKEN, BotToken, "Paste the token (it stays hidden)", secret=True)
+        token = _ask(TOKEN_VARIABLE, BotToken, "Paste the token (it stays hidden)", secret=True)
         about = asyncio.run(identify(token, api_url, "this bot"))
         if isinstance(about, Application):
             break
         _show(about, token)
     _show(ok("Discord accepts the token."))
-    _save({TOKEN: token})
+    _save({TOKEN_VARIABLE: token})
     click.echo(f"\n{_WHY_THE_INTENT}")
     while not about.reads_messages:
         click.echo(f"It is off. {about.intent_remedy}")
@@ -96,8 +96,8 @@ def _ask_for_token(config: Path | None) -> Application:
 
 def _ask_for_model(config: Path | None, missing: Collection[str]) -> None:
     _heading("The model")
-    providers = [name for name in FIRST_CHOICES if PRESETS[name].variable in missing]
-    if len(providers) == len(FIRST_CHOICES):  # any will do
+    providers = [name for name in PREFERRED_PROVIDERS if PRESETS[name].variable in missing]
+    if len(providers) == len(PREFERRED_PROVIDERS):  # any will do
         titles = [_PROVIDERS[name][0] for name in providers]
         choice = _choose([*titles, "Another chat-completions server (Ollama, llama.cpp, vLLM)"])
         providers = providers[choice : choice + 1]
@@ -145,7 +145,7 @@ def _ask(variable: str, kind: object, question: str, *, default: str | None = No
     while True:
         answer = click.prompt(question, default=default, hide_input=secret, show_default=not secret)
         try:
-            value = Findings({variable: answer}, need_token=False, need_model=False).checked_variable(variable, kind)
+            value = LoadContext({variable: answer}, need_token=False, need_model=False).parse_variable(variable, kind)
         except ConfigError as trouble:
             _show(error(f"That does not work: {str(trouble).partition('): ')[2]}", ""))
             continue
@@ -168,8 +168,8 @@ def _save(values: dict[str, str]) -> None:
             set_key(path, name, value, quote_mode="never" if re.fullmatch(r"[\w.:/@+=-]+", value) else "always")
 
 
-def _partly_loaded(config: Path | None, **more: str) -> Loaded:
-    return load(config, read_environment() | more, need_token=False, need_model=False)
+def _partly_loaded(config: Path | None, **more: str) -> LoadedConfig:
+    return load_config(config, read_environment() | more, need_token=False, need_model=False)
 
 
 def _heading(title: str) -> None:
@@ -177,4 +177,4 @@ def _heading(title: str) -> None:
 
 
 def _show(finding: Finding, secret: str = "") -> None:
-    finding.show(Redactor([secret] if len(secret) >= SHORTEST_SECRET else []))
+    finding.show(Redactor([secret] if len(secret) >= MIN_SECRET_LENGTH else []))

@@ -73,15 +73,15 @@ def init(systemd: bool) -> None:
 
 
 def _write_crew(home: Path) -> None:
-    from threadcrew.config.load.agents import CREW
+    from threadcrew.config.load.agent_builder import BUILT_IN_CREW
     from threadcrew.config.load.environment import CONFIG_NAME
     from threadcrew.config.load.json_schema import SCHEMA_FILE
 
     if not (home / CONFIG_NAME).exists():  # an existing config's agents are not ours to give personas
-        for persona in sorted(CREW.glob("*/*.md")):
+        for persona in sorted(BUILT_IN_CREW.glob("*/*.md")):
             _write(home / "agents" / persona.parent.name / "workspace" / persona.name, persona.read_text("utf-8"))
     _write(home / SCHEMA_FILE.name, SCHEMA_FILE.read_text("utf-8"))
-    _write(home / CONFIG_NAME, (CREW / CONFIG_NAME).read_text("utf-8"))
+    _write(home / CONFIG_NAME, (BUILT_IN_CREW / CONFIG_NAME).read_text("utf-8"))
 
 
 def _write(path: Path, text: str) -> None:

@@ -57,21 +57,21 @@ def log(target: str, tools: bool, limit: int | None) -> None:
 
 
 async def _runs(home: Path) -> "list[tuple[Run, str]]":
-    from threadcrew.store.inspection import inspecting
+    from threadcrew.store.inspection import open_inspector
 
-    async with inspecting(home) as database:
+    async with open_inspector(home) as database:
         return await database.runs() if database else []
 
 
 async def _transcript(home: Path, target: str) -> "tuple[Run | None, list[Message]]":
-    from threadcrew.store.inspection import inspecting
+    from threadcrew.store.inspection import open_inspector
 
-    async with inspecting(home) as database:
+    async with open_inspector(home) as database:
         if database is None:
             raise Failure(f"There are no runs in {home}.")
         if messages := await database.transcript("session", target):
             return None, messages
-        found = await database.find(target)
+        found = await database.find_runs(target)
         if not found:
             raise Failure(f'No run in {home} matches "{target}". `threadcrew runs` lists them.')
         if len(found) > 1:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from threadcrew.config.errors import suggest
+from threadcrew.config.errors import suggest_choice
 
 from .boundary import Failure, config_option, explained, printable
 
@@ -29,17 +29,17 @@ def search(query: tuple[str, ...], agent_id: str | None, as_json: bool, config: 
     out: each has its own audience.
     """
     from threadcrew.config.load.environment import read_environment
-    from threadcrew.config.load.loader import load
-    from threadcrew.search import indexing, reading
+    from threadcrew.config.load.loader import load_config
+    from threadcrew.search import indexer, retrieval
     from threadcrew.search.index import NoIndex, index_path
-    from threadcrew.search.results import Found
+    from threadcrew.search.retrieval import SearchResults
 
     with explained():
-        settings = load(config, read_environment(), need_token=False, need_model=False).settings
+        settings = load_config(config, read_environment(), need_token=False, need_model=False).settings
         name = (agent_id or settings.default_agent).strip().lower()
         agent = next((agent for agent in settings.agents.values() if name in (agent.id, *agent.aliases)), None)
         if agent is None:
-            raise Failure(f'There is no agent "{name}". {suggest(name, settings.agents)}')
+            raise Failure(f'There is no agent "{name}". {suggest_choice(name, settings.agents)}')
         if not agent.documents:
             remedy = "List them in memory.search.extraPaths." if agent.memory_group else "Its memory.enabled is false."
             raise Failure(f"The agent {agent.id} has no documents. {remedy}")
@@ -47,8 +47,8 @@ def search(query: tuple[str, ...], agent_id: str | None, as_json: bool, config: 
             if not source.path.exists():
                 click.echo(printable(f"{source.path} does not exist. Correct memory.search.extraPaths."), err=True)
         try:
-            asyncio.run(indexing.update(settings.home, settings.documents))
-            hits = reading.search(settings.home, agent.documents, " ".join(query), None)
+            asyncio.run(indexer.update_index(settings.home, settings.documents))
+            hits = retrieval.search_documents(settings.home, agent.documents, " ".join(query), None)
         except NoIndex:
             raise Failure("The index was damaged, and is gone. Run this again to rebuild it.") from None
         except sqlite3.Error as error:
@@ -58,4 +58,4 @@ def search(query: tuple[str, ...], agent_id: str | None, as_json: bool, config: 
         | {"text": hit.text}
         for hit in hits
     ]
-    click.echo(json.dumps(rows, ensure_ascii=False) if as_json else printable(Found(hits).shown()))
+    click.echo(json.dumps(rows, ensure_ascii=False) if as_json else printable(SearchResults(hits).render()))

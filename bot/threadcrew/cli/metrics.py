@@ -67,11 +67,11 @@ async def _workers(engine: Engine) -> list[str] | None:
     """None without workers, or while Temporal does not answer."""
     if not engine.settings.workers.temporal:
         return None
-    from threadcrew.workdirs.remote.workdirs import RemoteWorkdirs
+    from threadcrew.workdirs.remote.remote_workdirs import RemoteWorkdirs
 
     assert isinstance(engine.workdirs, RemoteWorkdirs)
     try:
-        return await asyncio.wait_for(engine.workdirs.workers(), _TEMPORAL_SECONDS)
+        return await asyncio.wait_for(engine.workdirs.list_workers(), _TEMPORAL_SECONDS)
     except (Refusal, TimeoutError):
         return None
 

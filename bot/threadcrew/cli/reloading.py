@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from threadcrew.config.errors import ConfigError
-from threadcrew.config.load import restarts
-from threadcrew.config.load.environment import env_file, with_env_file
-from threadcrew.config.load.loader import Loaded, load
-from threadcrew.config.load.stamps import Stamps
+from threadcrew.config.load import live_reload
+from threadcrew.config.load.environment import env_file_path, merge_env_file
+from threadcrew.config.load.live_reload import FileStamps
+from threadcrew.config.load.loader import LoadedConfig, load_config
 from threadcrew.config.settings import Settings
 from threadcrew.core.formatting import code_block, truncate
 
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 class Reloader:
     def __init__(
         self,
-        loaded: Loaded,
+        loaded: LoadedConfig,
         process: Mapping[str, str],
         apply: Callable[[Settings], Awaitable[None]],
         tell: Callable[[str], None] = lambda text: None,
@@ -49,7 +49,7 @@ class Reloader:
                     await asyncio.wait_for(asked.wait(), LOOK_SECONDS)
                 if on_request := asked.is_set():
                     asked.clear()
-                if on_request or self._stamps.afresh() != self._stamps:
+                if on_request or self._stamps.restamp() != self._stamps:
                     await self.reload(on_request=on_request)
         finally:
             signal.signal(signal.SIGHUP, before)
@@ -69,10 +69,10 @@ class Reloader:
         else:
             self._accept(loaded, waiting)
 
-    async def _load_at_rest(self, on_request: bool) -> tuple[Loaded, list[str]]:
+    async def _load_at_rest(self, on_request: bool) -> tuple[LoadedConfig, list[str]]:
         """What was read while a file was being written counts for nothing, whether it was valid or not."""
         while True:
-            self._stamps = stamps = Stamps()
+            self._stamps = stamps = FileStamps()
             try:
                 result = await asyncio.to_thread(self._load, stamps, on_request)
             except ConfigError:
@@ -82,18 +82,20 @@ class Reloader:
                 if await _stand_still(stamps):
                     return result
 
-    def _load(self, stamps: Stamps, on_request: bool) -> tuple[Loaded, list[str]]:
-        running, path = self._running, stamps.note(env_file())
+    def _load(self, stamps: FileStamps, on_request: bool) -> tuple[LoadedConfig, list[str]]:
+        running, path = self._running, stamps.record(env_file_path())
         was, now = running.stamps.get(path), stamps[path]
         if was and was.size and not (now and now.size) and not on_request:
             raise ConfigError(f"{path}: is empty or gone, as after a failed save. If that is meant, send SIGHUP.")
-        env, variables = restarts.keep_variables(running.env, with_env_file(self._process))
+        env, variables = live_reload.keep_restart_variables(running.env, merge_env_file(self._process))
         # With its path, a config that has gone is an error, and not a reason to serve without its allowlists.
-        loaded = load(running.path, env, need_token=self._need_secrets, need_model=self._need_secrets, stamps=stamps)
-        settings, keys = restarts.keep_keys(running.settings, loaded.settings)
+        loaded = load_config(
+            running.path, env, need_token=self._need_secrets, need_model=self._need_secrets, stamps=stamps
+        )
+        settings, keys = live_reload.keep_restart_keys(running.settings, loaded.settings)
         return replace(loaded, settings=_with_same_agents(running.settings, settings)), variables + keys
 
-    def _accept(self, loaded: Loaded, waiting: list[str]) -> None:
+    def _accept(self, loaded: LoadedConfig, waiting: list[str]) -> None:
         log.info("the config is reloaded from %s", loaded.path or "the environment")
         for note in loaded.notes:
             if note.warn and note not in self._running.notes:
@@ -117,9 +119,9 @@ class Reloader:
             self._tell(text)
 
 
-async def _stand_still(stamps: Stamps) -> bool:
+async def _stand_still(stamps: FileStamps) -> bool:
     await asyncio.sleep(STILL_SECONDS)
-    return stamps.afresh() == stamps
+    return stamps.restamp() == stamps
 
 
 def _with_same_agents(running: Settings, saved: Settings) -> Settings:

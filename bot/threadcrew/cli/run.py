@@ -22,11 +22,11 @@ def run(config: Path | None) -> None:
 
     from threadcrew.config.errors import MissingSetup
     from threadcrew.config.load.environment import read_environment
-    from threadcrew.config.load.loader import load
+    from threadcrew.config.load.loader import load_config
 
     with explained(INCURABLE):
         try:
-            loaded = load(config, read_environment())
+            loaded = load_config(config, read_environment())
         except MissingSetup as lack:
             if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
                 raise

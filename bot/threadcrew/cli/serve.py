@@ -13,7 +13,7 @@ from typing import Any
 import aiohttp
 
 from threadcrew.config.errors import ConfigError
-from threadcrew.config.load.loader import Loaded
+from threadcrew.config.load.loader import LoadedConfig
 from threadcrew.core.errors import WriteFailed
 from threadcrew.core.proxy import ProxyConnector
 from threadcrew.discord.service import LoginError, Service
@@ -32,7 +32,7 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 log = logging.getLogger(__name__)
 
 
-def serve(loaded: Loaded, process: Mapping[str, str]) -> None:
+def serve(loaded: LoadedConfig, process: Mapping[str, str]) -> None:
     """Returns after a stop signal. `process` is the environment without `.env`."""
     start_logging(loaded.secrets)
     log.info("starting in %s, with %s", loaded.settings.home, loaded.path or "the built-in crew")
@@ -54,7 +54,7 @@ def serve(loaded: Loaded, process: Mapping[str, str]) -> None:
         raise SystemExit(1) from None
 
 
-async def _serve(loaded: Loaded, process: Mapping[str, str]) -> None:
+async def _serve(loaded: LoadedConfig, process: Mapping[str, str]) -> None:
     settings = loaded.settings
     _stop_on_signals()
     async with AsyncExitStack() as stack:

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from threadcrew.config.load.loader import Loaded, built_in
+from threadcrew.config.load.loader import LoadedConfig, built_in_settings
 from threadcrew.config.sections.models import ModelSpec, Provider
 from threadcrew.config.settings import Settings
 from threadcrew.core.formatting import inline_code
@@ -29,7 +29,7 @@ from .logs import start_logging
 _PLAIN_PACE = 0.1
 
 
-def chat(loaded: Loaded, lines: list[str] | None) -> None:
+def chat(loaded: LoadedConfig, lines: list[str] | None) -> None:
     """Full-screen, unless there are `lines` to say."""
     settings = for_terminal(loaded.settings, loaded.settings.home / "terminal")
     start_logging(loaded.secrets)
@@ -43,7 +43,7 @@ def demo(*, on_screen: bool) -> None:
 
 def demo_settings(home: Path) -> Settings:
     never_called = Provider.model_construct(base_url="http://scripted.invalid", models=(ModelSpec(id="scripted"),))
-    settings = built_in(home, {"demo": never_called}, MODEL)
+    settings = built_in_settings(home, {"demo": never_called}, MODEL)
     agents = {name: replace(agent, documents=(HANDBOOK,)) for name, agent in settings.agents.items()}
     return for_terminal(replace(settings, agents=agents), home)
 

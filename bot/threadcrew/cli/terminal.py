@@ -16,12 +16,12 @@ def chat(config: Path | None) -> None:
     Piped in, each line is a message or a command, and the answers are plain text.
     """
     from threadcrew.config.load.environment import read_environment
-    from threadcrew.config.load.loader import load
+    from threadcrew.config.load.loader import load_config
 
     from . import sitting
 
     with explained(INCURABLE):
-        loaded = load(config, read_environment(), need_token=False)
+        loaded = load_config(config, read_environment(), need_token=False)
         sitting.chat(loaded, None if _has_terminal() else _piped_lines())
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from threadcrew.core.formatting import to_one_line
-from threadcrew.store.accounts import GROUPINGS, NAMED, Grouping, Selection, Total
+from threadcrew.store.ledger import GROUPINGS, ID_GROUPINGS, Grouping, SpendFilter, SpendTotal
 
 from .boundary import columns, explained, printable
 
@@ -45,7 +45,7 @@ def usage(since: str | None, until: str | None, by: Grouping, as_csv: bool, as_j
         raise click.UsageError(f"--since ({since}) is after --until ({until}).")
     with explained():
         home = find_home(read_environment())
-        totals, names = asyncio.run(_read(home, by, Selection(since, until)))
+        totals, names = asyncio.run(_read(home, by, SpendFilter(since, until)))
     if as_json:
         click.echo(json.dumps([_fields(by, total, names) for total in totals], indent=2))
     elif as_csv:
@@ -56,25 +56,25 @@ def usage(since: str | None, until: str | None, by: Grouping, as_csv: bool, as_j
         click.echo(f"No spend is recorded in {home}{' for those days' if since or until else ''}.")
 
 
-async def _read(home: Path, by: Grouping, days: Selection) -> tuple[list[Total], _Names]:
-    from threadcrew.store.inspection import accounts_in
+async def _read(home: Path, by: Grouping, days: SpendFilter) -> tuple[list[SpendTotal], _Names]:
+    from threadcrew.store.inspection import open_spend_reports
 
-    async with accounts_in(home) as accounts:
+    async with open_spend_reports(home) as accounts:
         if accounts is None:
-            return [], {} if by in NAMED else None
+            return [], {} if by in ID_GROUPINGS else None
         return await accounts.totals(by, days), await accounts.names(by)
 
 
-def _fields(by: Grouping, total: Total, names: _Names) -> dict[str, object]:
+def _fields(by: Grouping, total: SpendTotal, names: _Names) -> dict[str, object]:
     named = {} if names is None else {"name": names.get(total.key)}
     return {by: total.key or None, **named, "usd": total.usd, "tokens": total.tokens, "calls": total.calls}
 
 
-def _name(total: Total, names: _Names) -> list[str]:
+def _name(total: SpendTotal, names: _Names) -> list[str]:
     return [] if names is None else [printable(to_one_line(names.get(total.key, ""), _LONGEST_NAME))]
 
 
-def _csv(by: Grouping, totals: list[Total], names: _Names) -> str:
+def _csv(by: Grouping, totals: list[SpendTotal], names: _Names) -> str:
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow([by, *([] if names is None else ["name"]), "usd", "tokens", "calls"])
     for total in totals:
@@ -90,8 +90,8 @@ def _as_text(cell: str) -> str:
     return f"'{cell}" if cell and (not cell[0].isalpha() or _READ_AS_A_VALUE.fullmatch(cell)) else cell
 
 
-def _table(by: Grouping, totals: list[Total], names: _Names) -> str:
-    whole = Total("total", sum(t.usd for t in totals), sum(t.tokens for t in totals), sum(t.calls for t in totals))
+def _table(by: Grouping, totals: list[SpendTotal], names: _Names) -> str:
+    whole = SpendTotal("total", sum(t.usd for t in totals), sum(t.tokens for t in totals), sum(t.calls for t in totals))
     rows = [(by.upper(), *([] if names is None else ["NAME"]), "COST", "TOKENS", "CALLS")]
     for total in (*totals, whole):
         amounts = f"${total.usd:,.4f}", f"{total.tokens:,}", f"{total.calls:,}"

@@ -20,7 +20,7 @@ from .boundary import INCURABLE, Failure, config_option, explained
 from .logs import start_logging
 
 if TYPE_CHECKING:
-    from threadcrew.config.sections.hosting import Temporal
+    from threadcrew.config.sections.services import Temporal
     from threadcrew.config.settings import Settings
     from threadcrew.workdirs.local import LocalWorkdirs
 
@@ -36,17 +36,17 @@ STOP_SECONDS = 4
 def worker(config: Path | None, capacity: int) -> None:
     """Run a bot's file tools, checkouts and commands on this machine."""
     from threadcrew.config.load.environment import read_environment
-    from threadcrew.config.load.loader import load
+    from threadcrew.config.load.loader import load_config
     from threadcrew.core.errors import Refusal
     from threadcrew.workdirs.local import LocalWorkdirs
-    from threadcrew.workdirs.remote.wire import MISSING_EXTRA
+    from threadcrew.workdirs.remote.protocol import MISSING_EXTRA
 
     from .reloading import Reloader
 
     process = dict(os.environ)
     signal.signal(signal.SIGHUP, lambda *_: None)  # until there are settings to replace
     with explained(INCURABLE):
-        loaded = load(config, read_environment(), need_token=False, need_model=False)
+        loaded = load_config(config, read_environment(), need_token=False, need_model=False)
         settings = loaded.settings
         start_logging(loaded.secrets)
         if not (temporal := settings.workers.temporal):
@@ -59,7 +59,7 @@ def worker(config: Path | None, capacity: int) -> None:
                 raise Failure(f"A worker runs commands only in a sandbox, but {workdirs.sandbox_problem}", INCURABLE)
 
             async def apply(saved: "Settings") -> None:
-                workdirs.follow(saved.repos, saved.private_paths)
+                workdirs.apply_settings(saved.repos, saved.private_paths)
 
             try:
                 asyncio.run(
@@ -92,8 +92,8 @@ def _identity(home: Path) -> Iterator[tuple[str, Path]]:
 async def _serve(
     temporal: "Temporal", workdirs: "LocalWorkdirs", name: str, capacity: int, reloader: "Reloader"
 ) -> None:
-    from threadcrew.workdirs.remote.temporal import Unreachable
-    from threadcrew.workdirs.remote.worker import work
+    from threadcrew.workdirs.remote.temporal import TemporalUnreachable
+    from threadcrew.workdirs.remote.worker import run_worker
 
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
 
@@ -106,8 +106,8 @@ async def _serve(
     following = asyncio.create_task(reloader.follow(), name="config")
     while not stopping.is_set():
         try:
-            await work(temporal, workdirs, name, capacity, stopping)
-        except Unreachable:
+            await run_worker(temporal, workdirs, name, capacity, stopping)
+        except TemporalUnreachable:
             await asyncio.sleep(RECONNECT_SECONDS)
         except RuntimeError as error:
             raise Failure(f"Temporal refused this worker. Check workers.temporal. {error}", INCURABLE) from None

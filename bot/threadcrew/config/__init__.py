@@ -1,1 +1,1 @@
-"""JSON5 and the environment, read into frozen settings."""
+"""The operator's configuration: a JSON5 file and the environment, read into frozen settings."""

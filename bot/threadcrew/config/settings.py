@@ -3,20 +3,18 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .automation import Hooks, StandingJob
 from .sections.agents import Acp, AcpLaunch, Sandbox, Subagents
 from .sections.discord import Account, Binding, Moderation
-from .sections.hosting import Metrics, Workers
 from .sections.limits import Limits, Tier
 from .sections.models import ModelChoice, Params, Provider
-from .sections.repos import Repo
-from .sections.tools import OUTPUT_BYTES, Mcp, ToolRules, Tools
+from .sections.services import ConfigJob, Hooks, Metrics, Workers
+from .sections.tools import OUTPUT_BYTES, Mcp, Repo, ToolRules, Tools
 from .values import Thinking
 
 
 @dataclass(frozen=True)
-class Source:
-    """A folder or a file of documents."""
+class DocumentSource:
+    """A folder or a file of documents that an agent can search: one entry of `memory.search.extraPaths`."""
 
     path: Path
     pattern: str | None = None
@@ -34,6 +32,8 @@ class AgentParams:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Agent:
+    """One agent's settings, with the defaults filled in."""
+
     id: str
     name: str
     workspace: Path
@@ -54,16 +54,18 @@ class Agent:
     acp: AcpLaunch | None = None
     shared_folder: Path | None = None  # an external agent's `cwd`, if others write there and so it starts elsewhere
     memory_group: str | None = None  # None: its memory is off
-    documents: tuple[Source, ...] = ()
+    documents: tuple[DocumentSource, ...] = ()
 
     @property
     def child_model(self) -> ModelChoice:
-        """What it runs on as a child, unless the spawn names another."""
+        """The model that the agent runs on as a child, unless the spawn names another."""
         return self.subagents.model or self.model
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """Everything that the operator has configured. A reload replaces the whole object."""
+
     home: Path
     agents: dict[str, Agent]
     default_agent: str
@@ -83,19 +85,20 @@ class Settings:
     workers: Workers = field(default_factory=Workers)
     metrics: Metrics = field(default_factory=Metrics)
     timezone: str = "UTC"
-    schedules: tuple[StandingJob, ...] = ()
+    schedules: tuple[ConfigJob, ...] = ()
     hooks: Hooks = field(default_factory=Hooks)
     discord_api_url: str | None = None
     secrets: frozenset[str] = field(default=frozenset(), repr=False)  # which no pull request may hold
     secret_files: tuple[Path, ...] = ()  # the config with its includes, and the folders of agents' own keys
 
     @property
-    def documents(self) -> list[Source]:
+    def documents(self) -> list[DocumentSource]:
+        """The document sources of all agents, each once."""
         return list(dict.fromkeys(source for agent in self.agents.values() for source in agent.documents))
 
     @property
     def private_paths(self) -> list[Path]:
-        """What no tool may see, even where it lies inside a working directory or a workspace."""
+        """The paths that no tool may see, even where they lie inside a working directory or a workspace."""
         key_file = getattr(self.workers.temporal and self.workers.temporal.tls, "key_file", None)
         workspaces = (agent.workspace for agent in self.agents.values())
         return [self.home, *self.secret_files, *workspaces, *filter(None, [key_file])]

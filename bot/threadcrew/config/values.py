@@ -1,11 +1,12 @@
-"""Kinds of value that many keys share, each with the spellings that it accepts."""
+"""The base class of every config section, and the value types that many keys share, with the spellings they accept."""
 
 import re
 from contextlib import suppress
 from typing import Annotated, Any, Literal, NotRequired
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, SecretStr
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, SecretStr
+from pydantic.alias_generators import to_camel
 from typing_extensions import TypedDict
 
 _WRAPPED_ID = re.compile(r"(?:(?:discord|user|role|channel|guild):)*(?:<(?:@[!&]?|#)(\d+)>|(.*))", re.I | re.S)
@@ -20,12 +21,12 @@ class EnvReference(TypedDict):
     provider: NotRequired[str]
 
 
-def is_unset(text: str) -> bool:
-    """Whether the text still holds a variable, which an offline check lets pass."""
+def has_unset_variable(text: str) -> bool:
+    """Whether the text still holds a `${VARIABLE}`, which an offline check lets pass."""
     return bool(re.search(r"\$\{[A-Z_][A-Z0-9_]*\}", text))
 
 
-def _discord_id(value: Any) -> Any:
+def _unwrap_discord_id(value: Any) -> Any:
     if isinstance(value, float):
         raise ValueError("an id must be written with all its digits")
     if isinstance(value, str) and (match := _WRAPPED_ID.fullmatch(value.strip())):
@@ -33,16 +34,17 @@ def _discord_id(value: Any) -> Any:
     return value
 
 
-def agent_id(value: str) -> str:
+def parse_agent_id(value: str) -> str:
+    """Return an agent's id in lower case, or raise `ValueError`."""
     value = value.strip().lower()
     if not re.fullmatch(r"\w[\w-]{0,63}", value) or len(value.encode()) > 200:
         raise ValueError("an agent's id takes up to 64 letters, digits, _ and -; put anything else in its name")
     return value
 
 
-def _url(value: str) -> str:
+def _parse_url(value: str) -> str:
     value = value.strip().rstrip("/")
-    if is_unset(value):
+    if has_unset_variable(value):
         return value
     try:
         parts = urlsplit(value)
@@ -54,19 +56,19 @@ def _url(value: str) -> str:
     return value
 
 
-def _base_url(value: str) -> str:
-    return _url(value) + "/" * value.strip().endswith("/")
+def _parse_base_url(value: str) -> str:
+    return _parse_url(value) + "/" * value.strip().endswith("/")
 
 
 def split_host(entry: str) -> tuple[str, int | None]:
-    """The host and, if it names one, the port of an entry such as `*.example.com:8443` or `[::1]:80`."""
+    """Split an entry such as `*.example.com:8443` or `[::1]:80` into its host and its port, if it names one."""
     if found := re.fullmatch(r"(?:\[(.*)\]|([^:]*))(?::(\d{1,5}))?", entry, re.A):
         return found[1] or found[2] or "", int(found[3]) if found[3] else None
     return entry, None
 
 
-def _host_pattern(value: str) -> str:
-    if is_unset(value):
+def _parse_host_pattern(value: str) -> str:
+    if has_unset_variable(value):
         return value
     value = re.sub(r"^https?://", "", value.strip().lower()).removesuffix("/").removesuffix(".")
     with suppress(UnicodeError):
@@ -76,41 +78,55 @@ def _host_pattern(value: str) -> str:
     raise ValueError("expected a host, such as pypi.org, *.example.com or 10.0.0.5:8080, with no path or range")
 
 
-def _key(secret: SecretStr) -> SecretStr:
+def _clean_api_key(secret: SecretStr) -> SecretStr:
     text = secret.get_secret_value().strip().strip(_QUOTES).strip()
     if not (text.isascii() and text.isprintable()):
         raise ValueError("it holds a line break or a character that no key has; copy it again")
     return SecretStr(text)
 
 
-def _bot_token(secret: SecretStr) -> SecretStr:
+def _clean_bot_token(secret: SecretStr) -> SecretStr:
     text = re.sub(r"^bot\s+", "", secret.get_secret_value(), flags=re.I)
     if " " in text:
         raise ValueError("it holds a space, which no bot token does; copy it again")
     return SecretStr(text)
 
 
-def _thinking(value: Any) -> Any:
+def _normalize_thinking(value: Any) -> Any:
     value = value.strip().lower() if isinstance(value, str) else value
     return "none" if value == "off" else value
 
 
-def _one_line(value: str) -> str:
+def _collapse_whitespace(value: str) -> str:
     return " ".join(value.split())
 
 
-def _as_given(value: Any) -> Any:
+def _unchanged(value: Any) -> Any:
     return value
 
 
 Thinking = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
-ThinkingLevel = Annotated[Thinking, BeforeValidator(_thinking, json_schema_input_type=Literal[Thinking, "off"])]
-DiscordId = Annotated[str, BeforeValidator(_discord_id, json_schema_input_type=str | int)]
-AgentId = Annotated[str, AfterValidator(agent_id)]
-Line = Annotated[str, AfterValidator(_one_line)]
-HostPattern = Annotated[str, AfterValidator(_host_pattern)]
-Url = Annotated[str, AfterValidator(_url)]
-BaseUrl = Annotated[str, AfterValidator(_base_url)]  # keeps its last slash
-Secret = Annotated[SecretStr, BeforeValidator(_as_given, json_schema_input_type=str | EnvReference)]
-ApiKey = Annotated[Secret, AfterValidator(_key)]
-BotToken = Annotated[ApiKey, AfterValidator(_bot_token)]
+ThinkingLevel = Annotated[
+    Thinking, BeforeValidator(_normalize_thinking, json_schema_input_type=Literal[Thinking, "off"])
+]
+DiscordId = Annotated[str, BeforeValidator(_unwrap_discord_id, json_schema_input_type=str | int)]
+AgentId = Annotated[str, AfterValidator(parse_agent_id)]
+SingleLine = Annotated[str, AfterValidator(_collapse_whitespace)]
+HostPattern = Annotated[str, AfterValidator(_parse_host_pattern)]
+Url = Annotated[str, AfterValidator(_parse_url)]
+BaseUrl = Annotated[str, AfterValidator(_parse_base_url)]  # keeps its last slash
+Secret = Annotated[SecretStr, BeforeValidator(_unchanged, json_schema_input_type=str | EnvReference)]
+ApiKey = Annotated[Secret, AfterValidator(_clean_api_key)]
+BotToken = Annotated[ApiKey, AfterValidator(_clean_bot_token)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        alias_generator=to_camel,
+        validate_by_name=True,
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+        defer_build=True,
+    )

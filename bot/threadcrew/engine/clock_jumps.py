@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from threadcrew.core.errors import WriteFailed
-from threadcrew.store.timeline import Doubt
+from threadcrew.store.heartbeat import ClockJump
 
 from .crew import Crew
 
@@ -20,14 +20,14 @@ log = logging.getLogger(__name__)
 
 def sync_at_start(crew: Crew) -> float:
     """Adopt the machine's time at start. Returns for how long the bot was down, or 0 if the clock cannot be right."""
-    timeline = crew.store.timeline
+    timeline = crew.store.heartbeat
     crew.clock.step(crew.clock.drift())
     jump = timeline.beat()
     if was_set := not 0 <= jump < _WRONG_YEAR_SECONDS:
-        timeline.shift(jump)
+        timeline.shift_timestamps(jump)
     if jump < 0:
         crew.store.schedules.shift(jump, due_after=crew.clock.now() - jump)
-    timeline.hasten_posts(_MAX_POST_WAIT_SECONDS)
+    timeline.cap_post_delays(_MAX_POST_WAIT_SECONDS)
     _record_jump(crew, jump, crew.clock.now())
     return 0 if was_set else jump
 
@@ -41,10 +41,10 @@ def sync_clock(crew: Crew) -> None:
         with suppress(WriteFailed), crew.store.transaction():
             crew.store.after_commit(partial(crew.clock.step, jump))
             crew.store.after_commit(partial(log.warning, "the machine's clock has jumped by %+.0f seconds", jump))
-            crew.store.timeline.shift(jump)
+            crew.store.heartbeat.shift_timestamps(jump)
             crew.store.schedules.shift(jump, due_after=crew.clock.now())
             crew.store.after_commit(crew.rescheduled.set)
-            crew.store.timeline.beat(ahead=jump)
+            crew.store.heartbeat.beat(ahead=jump)
             _record_jump(crew, jump, crew.clock.now() + jump)
 
 
@@ -59,19 +59,19 @@ def unconfirmed_seconds(crew: Crew) -> float:
 
     One that has kept to its new time for a day is right.
     """
-    doubt = crew.store.timeline.doubt()
+    doubt = crew.store.heartbeat.get_clock_jump()
     return doubt.seconds if crew.clock.now() - doubt.since < CONFIRM_SECONDS else 0
 
 
 def _record_jump(crew: Crew, jump: float, now: float) -> None:
     if abs(jump) <= CONFIRM_SECONDS:
         return
-    earlier = crew.store.timeline.doubt()
+    earlier = crew.store.heartbeat.get_clock_jump()
     total = jump + (earlier.seconds if now - jump - earlier.since < CONFIRM_SECONDS else 0)
     if abs(total) <= CONFIRM_SECONDS:
-        crew.store.timeline.set_doubt(Doubt())  # the clock has been put right
+        crew.store.heartbeat.set_clock_jump(ClockJump())  # the clock has been put right
         return
     if 0 < jump <= MAX_ABSENCE_SECONDS:
         total = min(total, jump)  # a bot that runs now and then: this reading bears out the last
-    crew.store.timeline.set_doubt(Doubt(total, since=now))
+    crew.store.heartbeat.set_clock_jump(ClockJump(total, since=now))
     log.warning("the clock has moved by %+.0f days; retention waits a day before it believes that", jump / 86400)

@@ -19,7 +19,7 @@ from threadcrew.core.policy.permit import Permit
 from threadcrew.core.policy.spending import CallsInFlight
 from threadcrew.core.records import Run
 from threadcrew.core.surface import Surface
-from threadcrew.search.library import Library
+from threadcrew.search.library import DocumentLibrary
 from threadcrew.store.store import Store
 
 from .outbox import Outbox
@@ -58,7 +58,7 @@ class Crew:
     scheduler: Scheduler
     timers: Timers
     rate_limiter: RateLimiter
-    library: Library
+    library: DocumentLibrary
     tools: list[Tool] = field(default_factory=list)
     tool_sources: Sequence[ToolSource] = ()
     data_owners: list[DataOwner] = field(default_factory=list)

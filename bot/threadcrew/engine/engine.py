@@ -25,7 +25,7 @@ from threadcrew.core.llm.transcript import Message
 from threadcrew.core.policy.routing import MentionFinder
 from threadcrew.core.records import Question, Run
 from threadcrew.core.surface import Surface
-from threadcrew.search.library import Library
+from threadcrew.search.library import DocumentLibrary
 from threadcrew.store.store import Store
 
 from . import clock_jumps, hooks, intake, recovery, reload
@@ -107,7 +107,7 @@ class Engine:
             write_queue=WriteQueue(store, surface.courier),
             timers=Timers(store.clock),
             rate_limiter=RateLimiter(store.clock),
-            library=Library(lambda: self._crew.settings),
+            library=DocumentLibrary(lambda: self._crew.settings),
         )
         self._own_tools, self._apply_settings = _make_engine_tools(self._crew), apply_settings
         self._crew.tools += [*self._own_tools, *tools]
@@ -149,7 +149,7 @@ class Engine:
         self._crew.write_queue.write_or_queue(
             partial(publishing.resume, self._crew)
         )  # after any stop that was waiting to be stored
-        for envelope in self._crew.store.posts.owed():
+        for envelope in self._crew.store.posts.pending():
             self._delivery.schedule(envelope)
         self._retention_task = asyncio.create_task(retention.run_cleanup(self._crew), name="retention")
         self._crew.write_queue.write_or_queue(partial(standing.follow_config, self._crew))
@@ -279,23 +279,23 @@ class Engine:
 
     def last_read_message(self, account: str, channel: str) -> str | None:
         """Return the message after which catching up starts, or None where the account has not served."""
-        return self._crew.store.reading.cursor(account, channel)
+        return self._crew.store.read_markers.get_cursor(account, channel)
 
     def served_channels(self, account: str, *, within: float) -> list[str]:
         """List the channels and threads served in the last `within` seconds, the most recent first."""
-        return self._crew.store.reading.served_since(account, self._crew.clock.now() - within)
+        return self._crew.store.read_markers.channels_served_since(account, self._crew.clock.now() - within)
 
     def direct_channels(self, account: str) -> list[str]:
         """List the DM channels that the account has served."""
-        return self._crew.store.reading.direct_channels(account)
+        return self._crew.store.read_markers.dm_channels(account)
 
     def open_questions(self) -> list[Question]:
         """List the questions and approvals that wait for an answer."""
-        return self._crew.store.questions.open()
+        return self._crew.store.questions.all_open()
 
     def is_live(self, channel: str, number: int) -> bool:
         """Whether the run with this number has yet to end."""
-        run = self._crew.store.runs.numbered(channel, number)
+        run = self._crew.store.runs.find_by_number(channel, number)
         return run is not None and run.status.live
 
     def retention_cutoff(self) -> float:
@@ -309,14 +309,14 @@ class Engine:
         """Call `listener` with each run or turn that ends, and its own part of the transcript."""
 
         def notify(run: Run) -> None:
-            entries = self._crew.store.transcript.last(run.session, sys.maxsize)
+            entries = self._crew.store.transcript.latest(run.session, sys.maxsize)
             listener(run, [entry.message for entry in entries if entry.run == run.id])
 
         self._crew.on_run_end.append(notify)
 
     def collect_stats(self) -> EngineStats:
         store = self._crew.store
-        return EngineStats(self._crew.totals, store.runs.count_live(), store.posts.count_owed())
+        return EngineStats(self._crew.totals, store.runs.count_live_by_status(), store.posts.count_pending())
 
 
 def describe_tools() -> list[Tool]:

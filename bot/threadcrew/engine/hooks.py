@@ -24,7 +24,7 @@ async def take(crew: Crew, call: HookCall) -> str:
     if (place := await _place(crew, call.channel)) is None:
         raise Forbidden("The config does not serve that channel, or the bot cannot see it.")
     options = SpawnOptions(task=call.task, agent=call.agent)
-    async with store.files.staged([call.payload] if call.payload else []) as contents:
+    async with store.files.stage([call.payload] if call.payload else []) as contents:
         with store.transaction():
             if earlier := store.receipts.get(key):
                 return earlier

@@ -13,7 +13,7 @@ from threadcrew.core.formatting import truncate
 from threadcrew.core.policy import access
 from threadcrew.core.policy.routing import Mentions
 from threadcrew.core.records import InboxItem, Request, Run, RunKind, Session
-from threadcrew.store.reserves import is_out_of_room
+from threadcrew.store.disk_reserve import is_disk_full
 
 from .crew import Crew
 from .helpdesk import tickets
@@ -86,20 +86,22 @@ def handle_unreadable(crew: Crew, incoming: IncomingMessage, why: str) -> None:
 
 def is_replay(crew: Crew, incoming: IncomingMessage) -> bool:
     """Whether this message has been handled already."""
-    return crew.store.reading.has_seen(_make_replay_key(incoming))
+    return crew.store.read_markers.has_seen(_make_replay_key(incoming))
 
 
 def was_handled(crew: Crew, incoming: IncomingMessage) -> bool:
     """Whether the message has been handled in any wording. An edit can add or remove the mention."""
-    return any(crew.store.reading.has_seen(key) for key in (incoming.id, f"{incoming.id}:{incoming.place.account}"))
+    return any(
+        crew.store.read_markers.has_seen(key) for key in (incoming.id, f"{incoming.id}:{incoming.place.account}")
+    )
 
 
 def mark_handled(crew: Crew, incoming: IncomingMessage) -> None:
     """Record that the message is handled, so that neither a replay nor catching up repeats it."""
-    crew.store.reading.mark_seen(_make_replay_key(incoming))
-    crew.store.reading.start(incoming.place, incoming.id)
+    crew.store.read_markers.mark_seen(_make_replay_key(incoming))
+    crew.store.read_markers.start_cursor(incoming.place, incoming.id)
     if not incoming.follows_unread:
-        crew.store.reading.advance(incoming.place, incoming.id)
+        crew.store.read_markers.advance_cursor(incoming.place, incoming.id)
 
 
 def advance_cursor(crew: Crew, incoming: IncomingMessage) -> None:
@@ -107,10 +109,10 @@ def advance_cursor(crew: Crew, incoming: IncomingMessage) -> None:
 
     What was ignored must not be caught up on later, when the config or a binding may have changed.
     """
-    cursor = crew.store.reading.cursor(incoming.place.account, incoming.place.channel)
+    cursor = crew.store.read_markers.get_cursor(incoming.place.account, incoming.place.channel)
     if cursor not in (None, incoming.id) and not incoming.follows_unread:
         with suppress(WriteFailed), crew.store.transaction():
-            crew.store.reading.advance(incoming.place, incoming.id)
+            crew.store.read_markers.advance_cursor(incoming.place, incoming.id)
 
 
 def post_refusal(crew: Crew, incoming: IncomingMessage, refusal: Refusal) -> None:
@@ -141,7 +143,7 @@ def post_reply(
     fallbacks: tuple[str, ...] = (),
 ) -> None:
     """Post a reply to a message. On a full disk it bypasses the outbox, which sends nothing that it cannot record."""
-    if is_out_of_room(crew.settings.home):
+    if is_disk_full(crew.settings.home):
         crew.store.after_commit(partial(crew.write_queue.post_directly, incoming.place, post, channel=channel))
     else:
         crew.outbox.post(
@@ -229,7 +231,9 @@ def _is_meant_for(bound: Session, incoming: IncomingMessage) -> bool:
 
 
 def _find_session_replied_to(crew: Crew, incoming: IncomingMessage) -> Session | None:
-    envelope = crew.store.posts.shown_as(incoming.reply_to.id) if incoming.reply_to and incoming.reply_to.ours else None
+    envelope = (
+        crew.store.posts.find_by_message(incoming.reply_to.id) if incoming.reply_to and incoming.reply_to.ours else None
+    )
     if envelope is None or envelope.purpose not in (Purpose.RESULT, Purpose.QUESTION):
         return None
     session = crew.store.sessions.get(envelope.session)
@@ -239,7 +243,7 @@ def _find_session_replied_to(crew: Crew, incoming: IncomingMessage) -> Session |
 def _continue_session(crew: Crew, incoming: IncomingMessage, session: Session, text: str) -> None:
     """Pass the message to a live run in a child's session, or start a follow-up run there."""
     place, member = incoming.place, incoming.member
-    envelope = crew.store.posts.shown_as(incoming.reply_to.id) if incoming.reply_to else None
+    envelope = crew.store.posts.find_by_message(incoming.reply_to.id) if incoming.reply_to else None
     own_words = envelope is not None and (envelope.session == session.key or envelope.purpose is Purpose.CARD)
     shown = replace(incoming, reply_to=None) if own_words else chat_history.expand_reply(crew, incoming)
     _record_reply_source(crew, shown, session.key)
@@ -313,7 +317,9 @@ def _start_turn(crew: Crew, incoming: IncomingMessage) -> None:
 def _record_reply_source(crew: Crew, incoming: IncomingMessage, session: str) -> None:
     if incoming.reply_to:
         record_message_source(crew, session, incoming.reply_to)
-    if incoming.member.bot and crew.store.posts.shown_as(incoming.id):  # another account's agent may repeat anyone
+    if incoming.member.bot and crew.store.posts.find_by_message(
+        incoming.id
+    ):  # another account's agent may repeat anyone
         record_message_source(crew, session, ChatMessage(id=incoming.id, text=incoming.text, ours=True))
 
 
@@ -325,7 +331,7 @@ def forward_edit(crew: Crew, incoming: IncomingMessage, task: str | None) -> Non
     place, member = incoming.place, incoming.member
     if not (incoming.text and permissions.get_permit(crew, place, member).grant):
         return
-    requests = crew.store.requests.made_by(incoming.id)
+    requests = crew.store.requests.of_message(incoming.id)
     # Whoever could not steer just now is not told so for mending a typo.
     with suppress(Refusal), crew.store.transaction():
         admission.require_unblocked(crew, place, member)

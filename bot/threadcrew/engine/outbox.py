@@ -88,7 +88,7 @@ class Outbox:
         """
         origin = () if run.channel == request.place.channel else (run.channel,)
         fallbacks = (*origin, *request_dm_fallback(request))
-        if purpose is not Purpose.QUESTION and (footnotes := self._store.footnotes.owed(request.id)):
+        if purpose is not Purpose.QUESTION and (footnotes := self._store.footnotes.render_pending(request.id)):
             noted = replace(post, text=f"{close_code_block(post.text)}\n{footnotes}".lstrip("\n"))
             if self._courier.paginate(noted)[-1].text.endswith(footnotes):  # and not in a file, out of sight
                 post = noted
@@ -97,7 +97,7 @@ class Outbox:
 
     def post_footnotes(self, request: Request, run: Run) -> None:
         """Post the request's footnotes that no answer has carried."""
-        if footnotes := self._store.footnotes.owed(request.id):
+        if footnotes := self._store.footnotes.render_pending(request.id):
             self._store.footnotes.clear(request.id)
             self.post(request.place, Post(footnotes), fallbacks=request_dm_fallback(request), run=run)
 
@@ -135,7 +135,7 @@ class Outbox:
 
         The stand-ins belong to no session, so no erasure takes them.
         """
-        for envelope in self._store.posts.owed_with_quotes(guild):
+        for envelope in self._store.posts.pending_with_quotes(guild):
             if text := envelope.post.instead:
                 stand_in = replace(envelope.post, text=text, files=(), instead=None)
                 self.update(envelope, post=stand_in, tried=None, session=None, run=None)

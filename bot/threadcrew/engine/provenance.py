@@ -22,7 +22,7 @@ def record_source(
     with store.transaction():
         store.sessions.add_participants(target, members)
         for source in set(sessions) - {target}:
-            store.sessions.share_participants(source, target)
+            store.sessions.copy_participants(source, target)
         if isinstance(to, InboxItem):
             store.inbox.add(to)
             if to.run is None:
@@ -38,6 +38,6 @@ def record_message_source(crew: Crew, to: str, msg: ChatMessage) -> None:
     if not msg.ours:
         record_source(crew, to, members=[msg.author])
         return
-    envelope = crew.store.posts.shown_as(msg.id)
+    envelope = crew.store.posts.find_by_message(msg.id)
     speakers = (envelope.session, *(run.session for run in crew.store.runs.on_card(envelope.id))) if envelope else ()
     record_source(crew, to, members=() if any(speakers) else msg.mentioned, sessions=filter(None, speakers))

@@ -37,7 +37,7 @@ def resume_runs(crew: Crew) -> None:
             else:
                 cards.schedule_wait_notice(crew, run)
             crew.scheduler.start_next(run.session)
-    for question in store.questions.open():
+    for question in store.questions.all_open():
         questions.schedule_expiry(crew, question)
     if live:
         log.info("resuming %d unfinished runs and turns", len(live))
@@ -47,7 +47,7 @@ def suspend_runs(crew: Crew) -> None:
     """Put the running runs back in the queue at an orderly exit, which does not count against their resumes."""
     clock_jumps.sync_clock(crew)
     with crew.store.transaction():
-        crew.store.timeline.beat()
+        crew.store.heartbeat.beat()
         for run in crew.store.runs.live():
             apply_event(crew, run, RunEvent.RESTART)
 

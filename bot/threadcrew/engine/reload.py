@@ -24,7 +24,7 @@ def apply_settings(crew: Crew, settings: Settings) -> None:
     crew.write_queue.write_or_queue(lambda: _recheck_live_runs(crew, before))
     crew.scheduler.apply_settings(settings)
     crew.in_flight.wake_waiters()
-    crew.library.follow()
+    crew.library.apply_settings()
 
 
 def notify_moderators(crew: Crew, text: str) -> None:
@@ -91,7 +91,7 @@ def _check_lowered_limits(crew: Crew, run: Run, allowed: Permit, before: Setting
     """
     store, limits = crew.store, allowed.limits
     request = store.requests[run.request]
-    earlier = build_permit(before, request.place, request.member, store.servers.of(run.guild).limits)
+    earlier = build_permit(before, request.place, request.member, store.servers.get_or_default(run.guild).limits)
     if (earlier.limits, earlier.pool) == (limits, allowed.pool):
         return
     payer = budget.get_payer(crew, run)

@@ -86,7 +86,7 @@ class WriteQueue:
 
     def save_notes(self) -> None:
         """Save the notes of the waiting stops outside the database, so that they outlast a restart."""
-        self._store.stop_notes.write([pending.note for pending in self._queue if pending.note])
+        self._store.stop_journal.write([pending.note for pending in self._queue if pending.note])
 
     async def wait_until_stored(self, pending: PendingWrite, seconds: float) -> bool:
         """Wait for the write, and return whether it was made in time."""
@@ -129,12 +129,12 @@ class WriteQueue:
                 await self._clock.sleep(error.after)
 
     def _retry_later(self, write_error: WriteFailed, seconds: float) -> None:
-        self._store.bar(write_error)
+        self._store.refuse_writes(write_error)
         self._alarm = self._clock.call_later(seconds, self._write_batch)
 
     def _write_batch(self) -> None:
         self._alarm = None
-        self._store.bar(None)
+        self._store.refuse_writes(None)
         until = self._clock.monotonic() + _BATCH_SECONDS
         try:
             for _ in range(_BATCH_WRITES):

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import aiohttp
 from yarl import URL
 
-from threadcrew.config.sections.repos import Publish
+from threadcrew.config.sections.tools import Publish
 from threadcrew.core.errors import Refusal
 from threadcrew.core.files.forge import ForgeUnavailable, PullRequest
 from threadcrew.core.formatting import format_duration, inline_code

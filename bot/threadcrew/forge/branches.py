@@ -9,13 +9,13 @@ from pathlib import Path
 
 from yarl import URL
 
-from threadcrew.config.sections.repos import BRANCH_PREFIX, Repo
+from threadcrew.config.sections.tools import BRANCH_PREFIX, Repo
 from threadcrew.core.errors import Refusal
 from threadcrew.core.files.forge import PullRequest
 from threadcrew.core.files.workdir import CheckoutBase
 from threadcrew.core.formatting import inline_code
-from threadcrew.workdirs import origin
-from threadcrew.workdirs.tree import delete
+from threadcrew.workdirs import git_remote
+from threadcrew.workdirs.file_tree import delete_trees
 
 from .api import Pulls
 from .clone import Clone
@@ -31,11 +31,11 @@ class Forges:
         """One at a time for each repository, in a folder from which the next clears what a crash has left."""
         assert repo.publish
         url = URL(repo.url).with_user(None)
-        source = await origin.locate(base.repo, {base.repo: Repo(url=str(url), token=repo.publish.token)})
+        source = await git_remote.resolve_remote(base.repo, {base.repo: Repo(url=str(url), token=repo.publish.token)})
         folder = self._scratch / hashlib.sha256(str(url).encode()).hexdigest()[:16]
         async with self._locks[folder.name]:
             try:
-                await asyncio.to_thread(delete, folder)
+                await asyncio.to_thread(delete_trees, folder)
                 folder.mkdir(mode=0o700, parents=True)
                 clone = Clone(source, folder)
                 yield RemoteBranch(clone, Pulls(url, repo.publish), base, name, *await clone.start())
@@ -43,7 +43,7 @@ class Forges:
                 raise Refusal(f"The bot could not use its disk: {error.strerror}.") from None
             finally:
                 with suppress(Refusal):
-                    await asyncio.to_thread(delete, folder)
+                    await asyncio.to_thread(delete_trees, folder)
 
 
 class RemoteBranch:

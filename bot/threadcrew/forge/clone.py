@@ -10,11 +10,11 @@ from threadcrew.core.errors import Refusal
 from threadcrew.core.files.forge import ContainsSecret, ForgeUnavailable, contains_secret
 from threadcrew.core.files.workdir import MAX_FILE_BYTES
 from threadcrew.core.formatting import inline_code
-from threadcrew.workdirs import process
-from threadcrew.workdirs.origin import DEPTH, GIT_SECONDS, Origin
+from threadcrew.workdirs.git_remote import FETCH_DEPTH, GIT_SECONDS, GitRemote
+from threadcrew.workdirs.process import ResourceLimits, run_program
 
 _IDENTITY = ("-c", "user.name=threadcrew", "-c", "user.email=threadcrew@localhost")
-_LIMITS = process.Limits(memory=2048)  # a small binary patch can unpack to any size
+_LIMITS = ResourceLimits(memory=2048)  # a small binary patch can unpack to any size
 _MOST_READ_BYTES = 10 * MAX_FILE_BYTES
 _FOR_GOOD = re.compile(r"could not read Username|Authentication failed|error: (30\d|40[1-4])|not found|remote rejected")
 _LOST_A_RACE = re.compile(r"cannot lock ref|failed to update ref|reference already exists|incorrect old value")
@@ -22,7 +22,7 @@ _LOST_A_RACE = re.compile(r"cannot lock ref|failed to update ref|reference alrea
 
 @dataclass(frozen=True, slots=True)
 class Clone:
-    origin: Origin
+    origin: GitRemote
     folder: Path
 
     async def start(self) -> tuple[str | None, dict[str, str]]:
@@ -36,7 +36,7 @@ class Clone:
     async def history(self, branch: str, *, down_to: str) -> list[str]:
         """Newest first. All of it is fetched only if its latest commits do not reach `down_to`."""
         fetch = ("fetch", "--quiet", "--no-tags", "--no-auto-gc", "--no-recurse-submodules")
-        for depth in (DEPTH, 2**31 - 1):
+        for depth in (FETCH_DEPTH, 2**31 - 1):
             await self._remote(*fetch, f"--depth={depth}", "--", self.origin.repo.url, f"+refs/heads/{branch}:refs/tip")
             commits = (await self._git("rev-list", "--topo-order", "--max-count=100000", "refs/tip")).split()
             if down_to in commits:
@@ -89,7 +89,7 @@ class Clone:
 
     async def _git(self, *arguments: str, env: Mapping[str, str] | None = None) -> str:
         argv, env = ["git", f"--git-dir={self.folder}", *arguments], {**self.origin.env, **(env or {})}
-        result = await process.run(argv, env=env, timeout=GIT_SECONDS, keep=MAX_FILE_BYTES, limits=_LIMITS)
+        result = await run_program(argv, env=env, timeout=GIT_SECONDS, keep=MAX_FILE_BYTES, limits=_LIMITS)
         if result.exit_code != 0:
-            raise Refusal(f"git failed: {inline_code(self.origin.complaint(result), 500)}")
+            raise Refusal(f"git failed: {inline_code(self.origin.describe_failure(result), 500)}")
         return result.output.strip()

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 from pydantic_core import from_json
 
-from threadcrew.config.automation import ChannelId, HookMapping, Hooks, Words
+from threadcrew.config.sections.services import ChannelId, HookMapping, Hooks, NonEmptyText
 from threadcrew.core.chat.incoming import HookCall
 
 from . import payloads
@@ -48,7 +48,7 @@ class Delivery:
 class _AgentCall(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True)
 
-    message: Annotated[Words, Field(max_length=MAX_MESSAGE_CHARACTERS)]
+    message: Annotated[NonEmptyText, Field(max_length=MAX_MESSAGE_CHARACTERS)]
     to: ChannelId
     agent_id: str | None = None
     idempotency_key: str | None = None

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from threadcrew.config.automation import HookMatch
+from threadcrew.config.sections.services import HookMatch
 from threadcrew.core.formatting import truncate, truncate_bytes
 from threadcrew.core.llm.prompt_tags import escape_tags, wrap_in_tag
 

@@ -1,4 +1,7 @@
-"""The index file. It holds only what can be read again from the documents, so a damaged or older one is thrown away."""
+"""Opens and creates the index file, and compares it with the documents.
+
+It holds only what can be read again from the documents, so a damaged or older one is thrown away.
+"""
 
 import sqlite3
 import unicodedata
@@ -7,12 +10,12 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from threadcrew.config.settings import Source
+from threadcrew.config.settings import DocumentSource
 
-from .sources import files, key_of
-from .words import TOKENIZER
+from .sources import list_files, source_key
+from .tokenizer import TOKENIZER
 
-FOLDER = "index"
+INDEX_FOLDER = "index"
 # A passage's id is its document's, then its position. So ids alone tell which passages are neighbours.
 POSITION_BITS = 20
 # Raise the 1 with any change to the schema, the passages or the words: deleting from FTS5 needs the words as they were.
@@ -31,25 +34,30 @@ COMMIT;
 
 
 class NoIndex(Exception):
-    """There is none that can be used. The next update makes one."""
+    """There is no usable index. The next update makes one."""
 
 
 @dataclass(frozen=True)
-class Changes:
+class IndexChanges:
+    """How the files differ from what was indexed."""
+
     outdated: list[int]  # documents to take out
-    fresh: list[tuple[Source, str, str]]  # files to read: the source, the name and the stamp
+    fresh: list[tuple[DocumentSource, str, str]]  # files to read: the source, the name and the stamp
 
     def __bool__(self) -> bool:
         return bool(self.outdated or self.fresh)
 
 
 def index_path(home: Path) -> Path:
-    return home / FOLDER / "documents.db"
+    return home / INDEX_FOLDER / "documents.db"
 
 
 @contextmanager
-def opened(home: Path) -> Iterator[sqlite3.Connection]:
-    """Nothing stays open between uses, so the index costs no memory at rest."""
+def open_index(home: Path) -> Iterator[sqlite3.Connection]:
+    """Open the index for one use, or raise `NoIndex`.
+
+    Nothing stays open between uses, so the index costs no memory at rest.
+    """
     path = index_path(home)
     if not path.exists():
         raise NoIndex
@@ -61,35 +69,36 @@ def opened(home: Path) -> Iterator[sqlite3.Connection]:
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             raise
-        discard(home)
+        delete_index(home)
         raise NoIndex from error
 
 
-def create(home: Path) -> None:
-    discard(home)
+def create_index(home: Path) -> None:
+    """Create an empty index in place of any that is there."""
+    delete_index(home)
     with closing(sqlite3.connect(index_path(home))) as connection:
         connection.execute("PRAGMA journal_mode=WAL")
         connection.executescript(_SCHEMA)
 
 
-def discard(home: Path) -> None:
+def delete_index(home: Path) -> None:
     for suffix in ("", "-wal", "-shm"):
         Path(f"{index_path(home)}{suffix}").unlink(missing_ok=True)
 
 
-def changes(index: sqlite3.Connection, sources: Sequence[Source], home: Path) -> Changes:
-    """How the files differ from what was indexed."""
+def find_changes(index: sqlite3.Connection, sources: Sequence[DocumentSource], home: Path) -> IndexChanges:
+    """Compare the sources' files with what was indexed."""
     rows = index.execute("SELECT source, name, stamp, id FROM documents")
     known = {(key, name, stamp): document for key, name, stamp, document in rows}
     fresh = [
         (source, name, stamp)
-        for key, source in {key_of(source): source for source in sources}.items()
-        for name, stamp in files(source, home)
+        for key, source in {source_key(source): source for source in sources}.items()
+        for name, stamp in list_files(source, home)
         if known.pop((key, name, stamp), None) is None
     ]
-    return Changes(sorted(known.values()), fresh)
+    return IndexChanges(sorted(known.values()), fresh)
 
 
-def span(document: int) -> tuple[int, int]:
-    """The first and last id that its passages can have."""
+def passage_id_range(document: int) -> tuple[int, int]:
+    """Return the first and last id that a document's passages can have."""
     return document << POSITION_BITS, ((document + 1) << POSITION_BITS) - 1

@@ -1,4 +1,4 @@
-"""The documents as a running bot has them: kept up to date in the background, and searched off the event loop."""
+"""The running bot's access to the documents."""
 
 import asyncio
 import json
@@ -10,111 +10,126 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from threadcrew.config.settings import Agent, Settings, Source
+from threadcrew.config.settings import Agent, DocumentSource, Settings
 from threadcrew.core.errors import Refusal
 
-from . import reading
-from .index import NoIndex, changes, index_path, opened
-from .results import INCOMPLETE, RESULT_BYTES, Found
+from . import retrieval
+from .index import NoIndex, find_changes, index_path, open_index
+from .retrieval import INCOMPLETE_NOTE, RESULT_BYTES, SearchResults
 
 _LEAST_PAUSE, _LONGEST_PAUSE = 2, 30  # seconds between looks at the files: the more files, the longer
-_PATIENCE = 3  # seconds that a search waits for an update under way
+_INDEX_WAIT_SECONDS = 3  # seconds that a search waits for an update under way
 
 log = logging.getLogger(__name__)
 
 
-class Library:
+class DocumentLibrary:
+    """Keeps the index up to date in the background, and searches it off the event loop."""
+
     def __init__(self, settings: Callable[[], Settings]) -> None:
         self._settings = settings
-        self._current = asyncio.Event()
-        self._sources: list[Source] = []
-        self._sooner = asyncio.Event()
-        self._following: asyncio.Task[None] | None = None
+        self._up_to_date = asyncio.Event()
+        self._sources: list[DocumentSource] = []
+        self._sources_changed = asyncio.Event()
+        self._watcher: asyncio.Task[None] | None = None
 
     def start(self) -> None:
-        self.follow()
-        self._following = asyncio.create_task(self._watch(), name="documents")
+        self.apply_settings()
+        self._watcher = asyncio.create_task(self._watch(), name="documents")
 
-    def follow(self) -> None:
-        """The settings may name other sources now."""
+    def apply_settings(self) -> None:
+        """Pick up the document sources that the settings name now."""
         before, self._sources = self._sources, self._settings().documents
         for source in self._sources:
             if source not in before and not os.path.exists(source.path):  # noqa: PTH110 - no error where unreadable
                 log.warning("%s, which memory.search.extraPaths names, cannot be found", source.path)
         if self._sources != before:
-            self._current.clear()
-            self._sooner.set()
+            self._up_to_date.clear()
+            self._sources_changed.set()
 
     async def close(self) -> None:
-        if self._following:
-            self._following.cancel()
-            await asyncio.wait([self._following])
+        if self._watcher:
+            self._watcher.cancel()
+            await asyncio.wait([self._watcher])
 
-    async def search(self, agent: Agent, query: str, count: int | None = None, room: int = RESULT_BYTES) -> Found:
+    async def search(
+        self, agent: Agent, query: str, count: int | None = None, max_bytes: int = RESULT_BYTES
+    ) -> SearchResults:
+        """Search an agent's documents. The result says if the index is not up to date."""
         if not agent.documents:
-            return Found([])
-        complete = await self._settled()
+            return SearchResults([])
+        complete = await self._wait_until_up_to_date()
         try:
             home = self._settings().home
-            return Found(await asyncio.to_thread(reading.search, home, agent.documents, query, count, room), complete)
+            return SearchResults(
+                await asyncio.to_thread(retrieval.search_documents, home, agent.documents, query, count, max_bytes),
+                complete,
+            )
         except NoIndex:
-            return Found([], complete=False)
+            return SearchResults([], complete=False)
         except sqlite3.OperationalError as error:
             log.warning("cannot search the documents: %s", error)
-            return Found([], complete=False)
+            return SearchResults([], complete=False)
 
-    async def read(self, agent: Agent, path: str, first: int, count: int, room: int) -> str:
-        await self._settled()
+    async def read(self, agent: Agent, path: str, first: int, count: int, max_bytes: int) -> str:
+        """Return lines of one of an agent's documents."""
+        await self._wait_until_up_to_date()
         try:
             home = self._settings().home
-            return await asyncio.to_thread(reading.read, home, agent.documents, path, first, count, room)
+            return await asyncio.to_thread(retrieval.read_lines, home, agent.documents, path, first, count, max_bytes)
         except NoIndex:
-            raise Refusal(INCOMPLETE) from None
+            raise Refusal(INCOMPLETE_NOTE) from None
 
     async def _watch(self) -> None:
-        """Looking at the files works on every file system, where watching them misses mounts and shares."""
+        """Refresh the index for as long as the bot runs.
+
+        Polling works on every file system, where change events miss mounts and shares.
+        """
         while True:
-            self._sooner.clear()
+            self._sources_changed.clear()
             try:
                 pause = await self.refresh()
             except (OSError, sqlite3.Error) as error:
                 log.warning("cannot index the documents: %s", error)
                 pause = _LONGEST_PAUSE
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._sooner.wait(), pause)
+                await asyncio.wait_for(self._sources_changed.wait(), pause)
 
     async def refresh(self) -> float | None:
-        """Returns the seconds until it is worth doing again: with no documents, not until the settings name some."""
+        """Update the index if it is stale, and return the seconds until the next look.
+
+        None means that there are no documents, and so nothing to do until the settings name some.
+        """
         sources, began = self._settings().documents, time.monotonic()
         if not (sources or index_path(self._settings().home).exists()):
             return None
         stale = await asyncio.to_thread(self._is_stale, sources)
         pause = min(max(_LEAST_PAUSE, 200 * (time.monotonic() - began)), _LONGEST_PAUSE)
         if stale:
-            self._current.clear()
-            await self._update(sources)
+            self._up_to_date.clear()
+            await self._run_indexer(sources)
         if sources == self._settings().documents:
-            self._current.set()
+            self._up_to_date.set()
         return pause if sources else None
 
-    async def _settled(self) -> bool:
+    async def _wait_until_up_to_date(self) -> bool:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._current.wait(), _PATIENCE)
-        return self._current.is_set()
+            await asyncio.wait_for(self._up_to_date.wait(), _INDEX_WAIT_SECONDS)
+        return self._up_to_date.is_set()
 
-    def _is_stale(self, sources: Sequence[Source]) -> bool:
+    def _is_stale(self, sources: Sequence[DocumentSource]) -> bool:
         home = self._settings().home
         try:
-            with opened(home) as index:
-                return bool(changes(index, sources, home))
+            with open_index(home) as index:
+                return bool(find_changes(index, sources, home))
         except NoIndex:
             return True
 
-    async def _update(self, sources: Sequence[Source]) -> None:
+    async def _run_indexer(self, sources: Sequence[DocumentSource]) -> None:
         job = [str(self._settings().home), [(str(source.path), source.pattern) for source in sources]]
         pipe = asyncio.subprocess.PIPE
         process = await asyncio.create_subprocess_exec(
-            sys.executable, "-P", "-m", f"{__package__}.indexing", stdin=pipe, stderr=pipe
+            sys.executable, "-P", "-m", f"{__package__}.indexer", stdin=pipe, stderr=pipe
         )
         try:
             _, errors = await process.communicate(json.dumps(job).encode())

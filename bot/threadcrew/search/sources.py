@@ -1,4 +1,4 @@
-"""Which files an entry of `extraPaths` stands for, and what a model and a reader call them."""
+"""Lists the files that an entry of `extraPaths` stands for, and gives their names and links."""
 
 import os
 from collections import Counter
@@ -7,42 +7,47 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
-from threadcrew.config.settings import Source
-from threadcrew.store.database import DATABASE
+from threadcrew.config.settings import DocumentSource
+from threadcrew.store.database import DATABASE_FILE
 
 SUFFIXES = (
     *(".md", ".markdown", ".mdx", ".rst", ".adoc", ".txt", ".text", ".csv", ".tsv", ".html", ".htm"),
     *(".pdf", ".docx", ".xlsx", ".pptx"),
 )
-_DEEPEST = 100
+_MAX_DEPTH = 100
 _PRIVATE_NOTES = ("memory.md", "memory")  # of an OpenClaw workspace, in any letter case
 
 
-def key_of(source: Source) -> str:
-    """Its name in the index. Entries that differ only in `url` share their files."""
+def source_key(source: DocumentSource) -> str:
+    """Return a source's name in the index. Entries that differ only in `url` share their files."""
     return ascii((str(source.path), source.pattern))
 
 
-def files(source: Source, home: Path) -> Iterator[tuple[str, str]]:
-    """Each file's path inside the source, with a stamp that changes when the file does.
+def list_files(source: DocumentSource, home: Path) -> Iterator[tuple[str, str]]:
+    """Yield each file's path inside the source, with a stamp that changes when the file does.
 
     A source that is one file gives the path "".
     """
     if os.path.isfile(source.path):  # noqa: PTH113 - false, not an error, where unreadable
-        yield "", _stamp(source.path.stat())
+        yield "", _file_stamp(source.path.stat())
         return
     pattern = source.pattern and source.pattern.removeprefix("./").split("/")
     names_endings = pattern and not pattern[-1].endswith("*")
     for name, entry in _walk(os.path.realpath(source.path), "", os.path.realpath(home)):
-        if (names_endings or name.lower().endswith(SUFFIXES)) and (not pattern or _matches(name.split("/"), pattern)):
+        if (names_endings or name.lower().endswith(SUFFIXES)) and (
+            not pattern or _matches_glob(name.split("/"), pattern)
+        ):
             try:
-                yield name, _stamp(entry.stat())
+                yield name, _file_stamp(entry.stat())
             except OSError:  # deleted meanwhile
                 continue
 
 
-def labelled(sources: Iterable[Source]) -> dict[str, Source]:
-    """By the name that paths start with: the folder's own, so that no answer shows where it lies on the machine."""
+def label_sources(sources: Iterable[DocumentSource]) -> dict[str, DocumentSource]:
+    """Return the sources by the label that their paths start with.
+
+    It is the folder's own name, so that no answer shows where it lies on the machine.
+    """
     seen: Counter[str] = Counter()
     labels = {}
     for source in sources:
@@ -51,8 +56,8 @@ def labelled(sources: Iterable[Source]) -> dict[str, Source]:
     return labels
 
 
-def address(source: Source, name: str) -> str:
-    """Where a file is published, or ""."""
+def published_url(source: DocumentSource, name: str) -> str:
+    """Return the URL at which a file is published, or ""."""
     url, path = source.url, PurePosixPath(name or source.path.name)
     if url and "{page}" in url:
         return url.replace("{page}", quote(str(path.with_suffix(""))))
@@ -62,14 +67,14 @@ def address(source: Source, name: str) -> str:
 
 
 def _walk(folder: str, prefix: str, home: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Neither follows links nor enters a home, where members' files lie."""
-    if folder == home or prefix.count("/") > _DEEPEST:
+    """Yield the files under a folder. It neither follows links nor enters a home, where members' files lie."""
+    if folder == home or prefix.count("/") > _MAX_DEPTH:
         return
     try:
         entries = {entry.name: entry for entry in os.scandir(folder)}
     except OSError:
         return
-    if DATABASE in entries:  # `chat` has a home of its own, inside the bot's
+    if DATABASE_FILE in entries:  # `chat` has a home of its own, inside the bot's
         return
     if "MEMORY.md" in entries or "SOUL.md" in entries:
         entries = {name: entry for name, entry in entries.items() if name.lower() not in _PRIVATE_NOTES}
@@ -82,20 +87,22 @@ def _walk(folder: str, prefix: str, home: str) -> Iterator[tuple[str, os.DirEntr
             yield prefix + name, entry
 
 
-def _matches(parts: list[str], pattern: list[str]) -> bool:
+def _matches_glob(parts: list[str], pattern: list[str]) -> bool:
     if not (parts and pattern):
         return not (parts or pattern)
     if pattern[0] == "**":
-        return len(pattern) == 1 or any(_matches(parts[skip:], pattern[1:]) for skip in range(len(parts)))
-    return any(fnmatchcase(parts[0], one) for one in _choices(pattern[0])) and _matches(parts[1:], pattern[1:])
+        return len(pattern) == 1 or any(_matches_glob(parts[skip:], pattern[1:]) for skip in range(len(parts)))
+    return any(fnmatchcase(parts[0], one) for one in _expand_braces(pattern[0])) and _matches_glob(
+        parts[1:], pattern[1:]
+    )
 
 
-def _choices(pattern: str) -> list[str]:
-    """`*.{md,txt}` is two patterns."""
+def _expand_braces(pattern: str) -> list[str]:
+    """Expand a glob such as `*.{md,txt}` into its alternatives."""
     before, _, rest = pattern.partition("{")
     inside, closed, after = rest.partition("}")
-    return [before + one + tail for one in inside.split(",") for tail in _choices(after)] if closed else [pattern]
+    return [before + one + tail for one in inside.split(",") for tail in _expand_braces(after)] if closed else [pattern]
 
 
-def _stamp(status: os.stat_result) -> str:
+def _file_stamp(status: os.stat_result) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

@@ -1,1 +1,1 @@
-"""SQLite, the one source of truth."""
+"""The SQLite database, which is the one source of truth, and a class for each of its tables."""

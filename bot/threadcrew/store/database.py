@@ -1,8 +1,8 @@
-"""The database file: its lock, its migrations, its transactions and its way to the disk.
+"""Opens, locks and migrates the database file, runs its transactions, and syncs them to the disk.
 
-Two connections share it. A transaction is a few indexed statements that wait for no disk, so it runs on the event
-loop: nothing can come between its reads and its writes, and no cancellation can leave it open. Whatever waits for
-the disk or grows with the data (checkpoints, migrations, backups, reports) goes through aiosqlite's thread.
+Two connections share it. A transaction is a few indexed statements that wait for no disk, so it runs on the event loop:
+nothing can come between its reads and its writes, and no cancellation can leave it open. Whatever waits for the disk or
+grows with the data (checkpoints, migrations, backups, reports) goes through aiosqlite's thread.
 """
 
 import asyncio
@@ -30,15 +30,15 @@ import aiosqlite
 from threadcrew.core.clock import Clock
 from threadcrew.core.errors import DatabaseLocked, DatabaseRebuilding, DiskFull, WriteFailed
 
-from . import reserves
+from . import disk_reserve
 
-DATABASE = "threadcrew.db"
-_LOCK = "lock"  # not empty once the home has had a database
+DATABASE_FILE = "threadcrew.db"
+_LOCK_FILE = "lock"  # not empty once the home has had a database
 _SYNC_SECONDS = 1
-_SYNCS_CACHED = 10  # rows stay cached through most model calls, and memory stays flat
+_SYNCS_PER_CACHE_CLEAR = 10  # rows stay cached through most model calls, and memory stays flat
 _ROWS_PER_CHECKPOINT = 500
 _NESTED = nullcontext()
-_TROUBLES = {
+_ERRORS_BY_CODE = {
     sqlite3.SQLITE_FULL: DiskFull,
     sqlite3.SQLITE_BUSY: DatabaseLocked,
     sqlite3.SQLITE_IOERR: WriteFailed,
@@ -57,6 +57,8 @@ class StoreError(Exception):
 
 
 class Database:
+    """The open database: one connection for the event loop, and `background` for slow work."""
+
     def __init__(
         self, home: Path, connection: sqlite3.Connection, background: aiosqlite.Connection, clock: Clock
     ) -> None:
@@ -64,23 +66,26 @@ class Database:
         self.execute = connection.execute
         self._connection = connection
         self._caches: list[Cache] = []
-        self._effects: list[Callable[[], object]] = []
+        self._commit_callbacks: list[Callable[[], object]] = []
         self._changed, self._checkpointing = asyncio.Event(), asyncio.Lock()
-        self._barred: WriteFailed | None = None
+        self._write_error: WriteFailed | None = None
         self._rebuilding = False
-        self._failing: type[WriteFailed] | None = None
+        self._last_failure: type[WriteFailed] | None = None
 
     def transaction(self) -> AbstractContextManager[None]:
-        """Never await inside one. A nested transaction is part of the outer one."""
+        """Return a context that commits on success and rolls back on an error.
+
+        Never await inside one. A nested transaction is part of the outer one.
+        """
         return _NESTED if self._connection.in_transaction else self._transaction()
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
         if self._rebuilding:
             raise DatabaseRebuilding
-        if self._barred:
-            raise type(self._barred)(*self._barred.args)
-        effects = self._effects = []
+        if self._write_error:
+            raise type(self._write_error)(*self._write_error.args)
+        callbacks = self._commit_callbacks = []
         stored = False
         try:
             self.execute("BEGIN IMMEDIATE")
@@ -88,27 +93,28 @@ class Database:
             self.execute("COMMIT")
             stored = True
         except sqlite3.OperationalError as error:
-            if (trouble := _TROUBLES.get(error.sqlite_errorcode & 0xFF)) is None:
+            if (trouble := _ERRORS_BY_CODE.get(error.sqlite_errorcode & 0xFF)) is None:
                 raise
-            if trouble is not self._failing:
+            if trouble is not self._last_failure:
                 log.warning("%s, so writes wait (%s)", trouble.cause, error)
             if trouble is not DatabaseLocked:
-                reserves.give_up(self.home)
-            self._failing = trouble
+                disk_reserve.release_endings_reserve(self.home)
+            self._last_failure = trouble
             raise trouble(str(error)) from error
         finally:
             if not stored:
                 self._connection.rollback()
                 self._clear_caches()
-        self._failing = None
+        self._last_failure = None
         self._changed.set()
-        for effect in effects:
+        for callback in callbacks:
             try:
-                effect()
-            except (Exception, WriteFailed):  # what is stored stands, and so the other effects are still owed
+                callback()
+            except (Exception, WriteFailed):  # the commit stands, so the other callbacks must still run
                 log.exception("something that was to follow a write broke")
 
     def new_cache(self) -> Cache:
+        """Return a row cache that is emptied whenever its rows may be stale."""
         self._caches.append(cache := Cache())
         return cache
 
@@ -116,8 +122,8 @@ class Database:
         for cache in self._caches:
             cache.clear()
 
-    def sweep(self, statement: str, values: Sequence[object] = ()) -> sqlite3.Cursor:
-        """As `execute`, for work that may change cached rows without knowing which."""
+    def execute_bulk(self, statement: str, values: Sequence[object] = ()) -> sqlite3.Cursor:
+        """Empty the row caches and execute a statement, for work that may change cached rows without knowing which."""
         self._clear_caches()
         return self.execute(statement, values)
 
@@ -125,27 +131,30 @@ class Database:
     def in_transaction(self) -> bool:
         return self._connection.in_transaction
 
-    def bar(self, trouble: WriteFailed | None) -> None:
-        """Until this is called with None, every transaction fails for the same cause."""
-        self._barred = trouble
+    def refuse_writes(self, trouble: WriteFailed | None) -> None:
+        """Make every transaction fail with this error, until this is called with None."""
+        self._write_error = trouble
 
-    async def patiently(self, write: Callable[[], T]) -> T:
-        """Repeats a transaction until it is stored, for what would be lost or paid for twice if it were given up."""
+    async def retry_until_stored(self, write: Callable[[], T]) -> T:
+        """Repeat a transaction until it is stored, for what would be lost or paid for twice if it were given up."""
         while True:
             try:
                 return write()
             except WriteFailed as trouble:
                 await self.clock.sleep(trouble.retry_seconds)
 
-    def after_commit(self, effect: Callable[[], object]) -> None:
-        """Whatever the world can see waits until the reason for it is stored."""
+    def after_commit(self, callback: Callable[[], object]) -> None:
+        """Call a function once the open transaction commits, or at once if none is open.
+
+        Whatever the world can see waits until the reason for it is stored.
+        """
         if self._connection.in_transaction:
-            self._effects.append(effect)
+            self._commit_callbacks.append(callback)
         else:
-            effect()
+            callback()
 
     async def keep_synced(self) -> None:
-        """A commit survives the death of the process. This makes it survive the machine's, a second later.
+        """Sync the write-ahead log a second after each commit, so that it survives the machine's death too.
 
         Checkpoints are rarer, because the commit after one starts the log afresh, and waits for the disk to say so.
         """
@@ -154,23 +163,26 @@ class Database:
             await self._changed.wait()
             await asyncio.sleep(_SYNC_SECONDS)
             self._changed.clear()
-            if syncs % _SYNCS_CACHED == 0:
+            if syncs % _SYNCS_PER_CACHE_CLEAR == 0:
                 self._clear_caches()
             if self._connection.total_changes - copied < _ROWS_PER_CHECKPOINT:
-                await asyncio.to_thread(self._sync_log)
+                await asyncio.to_thread(self._sync_wal)
             else:
                 copied = self._connection.total_changes
                 await self.checkpoint("PASSIVE")
 
-    def _sync_log(self) -> None:
+    def _sync_wal(self) -> None:
         try:
-            with (self.home / f"{DATABASE}-wal").open("rb") as file:
+            with (self.home / f"{DATABASE_FILE}-wal").open("rb") as file:
                 os.fsync(file)
         except OSError as error:
             log.warning("cannot sync the database: %s", error)
 
     async def vacuum(self) -> None:
-        """Writes wait meanwhile, as they do for any lock, but reads and the event loop go on."""
+        """Rebuild the database file in the background.
+
+        Writes wait meanwhile, as they do for any lock, but reads and the event loop go on.
+        """
         async with self._checkpointing:
             self._rebuilding = True
             try:
@@ -195,17 +207,19 @@ class Database:
         return bool(not busy and copied == written)
 
 
-def migrations() -> list[str]:
+def migration_scripts() -> list[str]:
+    """Return the SQL of each migration, in order."""
     scripts = (files(__package__) / "migrations").iterdir()
     return [script.read_text() for script in sorted(scripts, key=lambda script: script.name)]
 
 
 @contextmanager
 def lock_home(home: Path) -> Iterator[None]:
+    """Create the home if need be and hold its lock, so that only one bot runs on it."""
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         home.chmod(0o700)
-        lock = (home / _LOCK).open("a")
+        lock = (home / _LOCK_FILE).open("a")
     except OSError as error:
         raise StoreError(f"Cannot use {home} as the home: {error.strerror}. Set THREADCREW_HOME.") from None
     with lock:
@@ -218,11 +232,11 @@ def lock_home(home: Path) -> Iterator[None]:
 
 @asynccontextmanager
 async def open_database(home: Path, clock: Clock | None = None) -> AsyncIterator[Database]:
-    """For the one process that runs the engine on this home."""
-    path = home / DATABASE
+    """Lock the home, then open and migrate its database. This is for the one process that runs the engine there."""
+    path = home / DATABASE_FILE
     async with AsyncExitStack() as stack:
         stack.enter_context(lock_home(home))
-        reserves.make_room_to_start(home)
+        disk_reserve.make_room_to_start(home)
         require_not_emptied(path)
         try:
             # Neither connection waits for a lock: either would hold up the event loop while it did.
@@ -235,28 +249,37 @@ async def open_database(home: Path, clock: Clock | None = None) -> AsyncIterator
                 connection.execute(f"PRAGMA {pragma}")
         except sqlite3.DatabaseError as error:
             raise StoreError(f"Cannot open {path}: {error}.") from None
-        reserves.set_aside(home)
+        disk_reserve.create_reserves(home)
         with suppress(OSError):
-            (home / _LOCK).write_text("used\n")
+            (home / _LOCK_FILE).write_text("used\n")
         database = Database(home, connection, background, clock or Clock())
         syncing = asyncio.create_task(database.keep_synced(), name="checkpoints")
         stack.callback(syncing.cancel)
         yield database
 
 
-async def stored_version(connection: aiosqlite.Connection, path: Path) -> int:
+async def read_format_version(connection: aiosqlite.Connection, path: Path) -> int:
+    """Return the database's format, or raise `StoreError` if it is newer than this release."""
     ((version,),) = await connection.execute_fetchall("PRAGMA user_version")
-    if version > len(migrations()):
+    if version > len(migration_scripts()):
         raise StoreError(f"{path} was written by a newer threadcrew (format {version}). Upgrade threadcrew to open it.")
     return int(version)
 
 
 def require_not_emptied(path: Path) -> None:
-    """To start afresh in silence would lift every block and budget. Call it before SQLite deletes the log as stale."""
+    """Refuse an empty database file in a home that has been used.
+
+    To start afresh in silence would lift every block and budget. Call it before SQLite deletes the log as stale.
+    """
     if not path.exists() or path.stat().st_size:
         return
     home = path.parent
-    traces = (home / _LOCK, home / reserves.FOR_ENDINGS, home / f"{DATABASE}-wal", *home.glob("work/*"))
+    traces = (
+        home / _LOCK_FILE,
+        home / disk_reserve.ENDINGS_RESERVE,
+        home / f"{DATABASE_FILE}-wal",
+        *home.glob("work/*"),
+    )
     if any(trace.exists() and trace.stat().st_size for trace in traces):
         raise StoreError(
             f"{path} is empty, but this home has been used, so its data is lost. "
@@ -265,15 +288,16 @@ def require_not_emptied(path: Path) -> None:
 
 
 async def _migrate(connection: aiosqlite.Connection, path: Path) -> None:
-    version = await stored_version(connection, path)
+    version = await read_format_version(connection, path)
     for pragma in ("journal_mode=WAL", "secure_delete=ON"):
         await connection.execute_fetchall(f"PRAGMA {pragma}")
-    if 0 < version < len(migrations()):
+    if 0 < version < len(migration_scripts()):
         async with aiosqlite.connect(path.with_name(f"{path.name}.v{version}.bak")) as copy:
             await connection.backup(copy)
     await apply_migrations(connection, version)
 
 
 async def apply_migrations(connection: aiosqlite.Connection, version: int) -> None:
-    for number, script in enumerate(migrations()[version:], version + 1):
+    """Apply each migration after format `version`, in a transaction of its own."""
+    for number, script in enumerate(migration_scripts()[version:], version + 1):
         await connection.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT")

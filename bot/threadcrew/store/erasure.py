@@ -1,100 +1,190 @@
-"""Deleting sessions: for retention, a fresh start, or a member who asks to be forgotten.
+"""Erases stored data: for retention, a fresh start, or a member who asks to be forgotten.
 
-A session can be of any size, so one call deletes no more than `BATCH` rows of a table.
+A session can be of any size, so one call deletes no more than `BATCH_ROWS` rows of a table.
 """
 
 import json
+import logging
+import math
+import shutil
+import sqlite3
 from dataclasses import dataclass
+from typing import TypedDict, Unpack
 
+from threadcrew.core.chat.people import Place
 from threadcrew.core.records import Session
 
-from .database import Database
-from .forgettings import REACHES_PLACE
+from .database import DATABASE_FILE, Database
+from .table import Table
 
-BATCH = 50
-_BLANK = """'{"text": ""}'"""
+BATCH_ROWS = 50
+_BLANK_POST = """'{"text": ""}'"""
+
+MAX_INLINE_VACUUM_BYTES = 2 * 2**20  # rebuilt so quickly that no write need be turned away
+
+log = logging.getLogger(__name__)
+
+
+def erasure_covers(guild: str) -> str:
+    """Return SQL for whether the erasure of member ?1 covers `guild`.
+
+    Parameter ?2 is one server, or NULL for every server where the erasure is not deferred.
+    """
+    deferred = "SELECT kept.guild FROM forgettings AS kept WHERE kept.member = ?1 AND kept.deferred_until"
+    return f"(?2 = {guild} OR (?2 IS NULL AND coalesce({guild}, '') NOT IN ({deferred})))"
+
+
+COVERS_PLACE, COVERS_RUN = erasure_covers("json_extract(place, '$.guild')"), erasure_covers("runs.guild")
+
+
+@dataclass(slots=True, kw_only=True)
+class Erasure:
+    """The erasure of one member's data, and how far it has got."""
+
+    id: int = 0
+    member: str
+    guild: str | None  # None: everywhere
+    asker: str
+    place: Place
+    message: str | None = None  # set when the command was typed
+    sessions: int = 0  # erased so far
+    runs: int = 0  # killed so far
+    rows_gone: bool = False  # only files are left
+    excused: bool = False  # the asker has been told what holds it up
+    deferred_until: float = 0  # for a server that has blocked the member; 0 once it may begin
+    rest_kept_until: float = 0  # this one leaves out such a server
+
+
+class ErasureChanges(TypedDict, total=False):
+    sessions: int
+    runs: int
+    rows_gone: bool
+    excused: bool
+    deferred_until: float
+
+
+class Erasures(Table[Erasure]):
+    """The unfinished erasures, stored so that a restart goes on with them."""
+
+    def __init__(self, db: Database) -> None:
+        super().__init__(db, "forgettings", Erasure)
+
+    def update(self, erasure: Erasure, **changes: Unpack[ErasureChanges]) -> None:
+        self._update(erasure, changes)
+
+    def unfinished(self) -> list[Erasure]:
+        """Return the erasures that may go ahead now, oldest first."""
+        return self._all("WHERE NOT deferred_until ORDER BY id")
+
+    def deferred_by_server(self, member: str) -> dict[str | None, Erasure]:
+        """Return a member's erasures that wait for a block to end."""
+        return {erasure.guild: erasure for erasure in self._all("WHERE member = ? AND deferred_until", member)}
+
+    def all_deferred(self) -> list[Erasure]:
+        return self._all("WHERE deferred_until")
+
+    def of_member(self, member: str) -> list[Erasure]:
+        """Return a member's erasures that may go ahead now."""
+        return self._all("WHERE member = ? AND NOT deferred_until", member)
 
 
 @dataclass(frozen=True, slots=True)
-class Trash:
-    """A working directory whose session is gone."""
+class TrashedDirectory:
+    """A working directory whose session is gone, and that has yet to be deleted."""
 
     directory: str
     memo: dict[str, str]
     members: list[str]  # whose words it may hold
 
 
-class Erasure:
+class Eraser:
+    """Deletes sessions and what belongs to them, a batch at a time."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def part_of(self, session: Session) -> bool:
-        """True once nothing is left of it. A post that is still owed is kept, to be delivered."""
-        execute, key = self._db.sweep, session.key
+    def delete_session_batch(self, session: Session) -> bool:
+        """Delete one batch of a session's rows, and return True once nothing is left.
+
+        A pending post is kept, to be delivered.
+        """
+        execute, key = self._db.execute_bulk, session.key
         for table in ("transcript", "inbox", "files"):
-            if self._delete(table, "session = ?", key) == BATCH:
+            if self._delete_batch(table, "session = ?", key) == BATCH_ROWS:
                 return False
-        if self._delete("posts", "session = ? AND due IS NULL", key) == BATCH:
+        if self._delete_batch("posts", "session = ? AND due IS NULL", key) == BATCH_ROWS:
             return False
-        runs = execute("SELECT seq, request, card FROM runs WHERE session = ? LIMIT ?", (key, BATCH)).fetchall()
+        runs = execute("SELECT seq, request, card FROM runs WHERE session = ? LIMIT ?", (key, BATCH_ROWS)).fetchall()
         for seq, request, card in runs:
-            self._blank("id = ?", card)  # shared with other sessions, and drawn afresh if need be
+            self._blank_posts("id = ?", card)  # shared with other sessions, and drawn afresh if need be
             execute("DELETE FROM runs WHERE seq = ?", (seq,))
-            self._delete("requests", "id = ? AND NOT EXISTS (SELECT 1 FROM runs WHERE request = requests.id)", request)
-        if len(runs) == BATCH:
+            self._delete_batch(
+                "requests", "id = ? AND NOT EXISTS (SELECT 1 FROM runs WHERE request = requests.id)", request
+            )
+        if len(runs) == BATCH_ROWS:
             return False
-        self._discard_directory(session)
+        self._trash_directory(session)
         execute("DELETE FROM sessions WHERE key = ?", (key,))
         return True
 
-    def conversation(self, session: Session) -> None:
-        """What the model would remember: hidden at once, and deleted by `cleared_entries`. Runs stay on record."""
-        execute, key = self._db.sweep, (session.key,)
-        self._discard_directory(session)
+    def clear_conversation(self, session: Session) -> None:
+        """Hide a session's transcript at once, and drop its inbox and directory.
+
+        `delete_cleared_batch` deletes the entries later. Runs stay on record.
+        """
+        execute, key = self._db.execute_bulk, (session.key,)
+        self._trash_directory(session)
         execute("DELETE FROM inbox WHERE session = ?", key)
         execute("REPLACE INTO cleared SELECT ?1, coalesce(max(id), 0) FROM transcript WHERE session = ?1", key)
 
-    def cleared_entries(self) -> bool:
-        """False once there are none left."""
+    def delete_cleared_batch(self) -> bool:
+        """Delete one batch of cleared transcript entries. Returns False once none is left."""
         if (cleared := self._db.execute("SELECT session, until FROM cleared LIMIT 1").fetchone()) is None:
             return False
-        if self._delete("transcript", "session = ? AND id <= ?", *cleared) < BATCH:
+        if self._delete_batch("transcript", "session = ? AND id <= ?", *cleared) < BATCH_ROWS:
             self._db.execute("DELETE FROM cleared WHERE session = ?", cleared[:1])
         return True
 
-    def owed_posts(self, session: str) -> set[str]:
-        """What is yet to be said is dropped; returns of which runs. What tidies up after the session still happens."""
-        execute, owed = self._db.sweep, "session = ? AND due IS NOT NULL"
-        said = f"{owed} AND purpose NOT IN ('card', 'retract', 'archive')"
+    def drop_pending_posts(self, session: str) -> set[str]:
+        """Drop a session's unsent posts, and return the ids of their runs.
+
+        Posts that tidy up after the session are still sent.
+        """
+        execute, pending = self._db.execute_bulk, "session = ? AND due IS NOT NULL"
+        said = f"{pending} AND purpose NOT IN ('card', 'retract', 'archive')"
         runs = {run for (run,) in execute(f"SELECT run FROM posts WHERE {said} AND run IS NOT NULL", (session,))}
         drafts = f"{said} AND message IS NOT NULL AND purpose != 'question'"
         execute(f"UPDATE posts SET purpose = 'retract' WHERE {drafts}", (session,))
         execute(f"DELETE FROM posts WHERE {said}", (session,))
-        self._blank(owed, session)
+        self._blank_posts(pending, session)
         return runs
 
-    def posted_notices(self) -> bool:
-        """A notice may quote any number of sessions, and nothing reads it once posted. False once none is left."""
-        posted = f"SELECT id FROM posts WHERE purpose = 'notice' AND due IS NULL AND post != {_BLANK} LIMIT ?"
-        return bool(self._blank(f"id IN ({posted})", BATCH))
+    def blank_notices_batch(self) -> bool:
+        """Blank one batch of posted notices, and return False once none is left.
 
-    def loose_files(self) -> bool:
-        """The files of posts that belong to no session, once they are posted. False once none is left."""
-        owed = "SELECT json_extract(value, '$.id') FROM posts, json_each(post, '$.files') WHERE due IS NOT NULL"
-        return bool(self._delete("files", f"session IS NULL AND id NOT IN ({owed})"))
+        A notice may quote any number of sessions, and nothing reads it once posted.
+        """
+        posted = f"SELECT id FROM posts WHERE purpose = 'notice' AND due IS NULL AND post != {_BLANK_POST} LIMIT ?"
+        return bool(self._blank_posts(f"id IN ({posted})", BATCH_ROWS))
 
-    def requests_of(self, member: str, guild: str | None) -> bool:
-        """Those that started no run. False once none is left."""
-        theirs = f"json_extract(member, '$.id') = ?1 AND {REACHES_PLACE}"
+    def delete_loose_files_batch(self) -> bool:
+        """Delete one batch of the posted files that belong to no session. Returns False once none is left."""
+        pending = "SELECT json_extract(value, '$.id') FROM posts, json_each(post, '$.files') WHERE due IS NOT NULL"
+        return bool(self._delete_batch("files", f"session IS NULL AND id NOT IN ({pending})"))
+
+    def delete_requests_batch(self, member: str, guild: str | None) -> bool:
+        """Delete one batch of a member's requests that started no run. Returns False once none is left."""
+        theirs = f"json_extract(member, '$.id') = ?1 AND {COVERS_PLACE}"
         unused = "NOT EXISTS (SELECT 1 FROM runs WHERE request = requests.id)"
-        return bool(self._delete("requests", f"{theirs} AND {unused}", member, guild))
+        return bool(self._delete_batch("requests", f"{theirs} AND {unused}", member, guild))
 
-    def trash(self, after: str) -> list[Trash]:
+    def list_trash(self, after: str) -> list[TrashedDirectory]:
+        """Return the next batch of directories to delete, in order of name."""
         query = "SELECT directory, memo, members FROM trash WHERE directory > ? ORDER BY directory LIMIT ?"
-        rows = self._db.execute(query, (after, BATCH))
-        return [Trash(directory, json.loads(memo), json.loads(members)) for directory, memo, members in rows]
+        rows = self._db.execute(query, (after, BATCH_ROWS))
+        return [TrashedDirectory(directory, json.loads(memo), json.loads(members)) for directory, memo, members in rows]
 
-    def emptied(self, directory: str) -> None:
+    def remove_from_trash(self, directory: str) -> None:
         self._db.execute("DELETE FROM trash WHERE directory = ?", (directory,))
 
     def mark_forgotten(self, member: str, guild: str) -> None:
@@ -102,29 +192,92 @@ class Erasure:
         self._db.execute(upsert, (member, guild, self._db.clock.now()))
 
     def forgotten_at(self, member: str, guild: str) -> float:
-        """0 if never. A member's own wish, stored under `*`, holds in every server."""
+        """Return when a member was last forgotten in this server, or 0.
+
+        Their own request, stored under `*`, holds in every server.
+        """
         query = "SELECT coalesce(max(at), 0) FROM forgotten WHERE member = ? AND guild IN (?, '*')"
         return float(self._db.execute(query, (member, guild)).fetchone()[0])
 
-    def last_forgetting(self, guild: str) -> float:
-        """When anyone was last forgotten in this server; 0 if never."""
+    def last_erasure_at(self, guild: str) -> float:
+        """Return when anyone was last forgotten in this server, or 0."""
         query = "SELECT coalesce(max(at), 0) FROM forgotten WHERE guild IN (?, '*')"
         return float(self._db.execute(query, (guild,)).fetchone()[0])
 
-    def _discard_directory(self, session: Session) -> None:
-        self._db.sweep(
+    def _trash_directory(self, session: Session) -> None:
+        self._db.execute_bulk(
             "INSERT OR IGNORE INTO trash SELECT ?, ?, json_group_array(member) FROM participants WHERE session = ?",
             (session.directory, json.dumps(session.memo), session.key),
         )
 
-    def _blank(self, condition: str, value: object) -> int:
-        """A card that has yet to be posted no longer needs to be."""
-        return self._db.sweep(
-            f"UPDATE posts SET post = {_BLANK}, tried = NULL, opens = NULL, revision = revision + 1,"
+    def _blank_posts(self, condition: str, value: object) -> int:
+        """Empty the matching posts' text, and return their count.
+
+        A card that has yet to be posted no longer needs to be.
+        """
+        return self._db.execute_bulk(
+            f"UPDATE posts SET post = {_BLANK_POST}, tried = NULL, opens = NULL, revision = revision + 1,"
             f" due = iif(purpose = 'card' AND message IS NULL, NULL, due) WHERE {condition}",
             (value,),
         ).rowcount
 
-    def _delete(self, table: str, condition: str, *values: object) -> int:
-        batch = f"SELECT rowid FROM {table} WHERE {condition} LIMIT {BATCH}"
-        return self._db.sweep(f"DELETE FROM {table} WHERE rowid IN ({batch})", values).rowcount
+    def _delete_batch(self, table: str, condition: str, *values: object) -> int:
+        batch = f"SELECT rowid FROM {table} WHERE {condition} LIMIT {BATCH_ROWS}"
+        return self._db.execute_bulk(f"DELETE FROM {table} WHERE rowid IN ({batch})", values).rowcount
+
+
+class Scrubber:
+    """Removes the traces of deleted rows: in the write-ahead log, unused parts of pages, and a migration's backup."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self.wal_needs_truncating = False  # the log holds something that a member has asked to have deleted
+        self.next_vacuum_at = 0.0  # on the monotonic clock: no rebuilding before then
+        self.postponed_since: float | None = None
+
+    async def truncate_wal(self) -> bool:
+        """Empty the write-ahead log. Returns False while another process, such as a backup, still reads from it."""
+        self.wal_needs_truncating = False
+        emptied = await self._db.checkpoint("TRUNCATE")
+        self.wal_needs_truncating |= not emptied
+        return emptied
+
+    def request_vacuum(self) -> None:
+        """Record that the file must be rebuilt.
+
+        `secure_delete` overwrites a row, but not the copies left behind when SQLite moved it between pages.
+        """
+        self._db.execute("UPDATE heartbeat SET owes_repacking = TRUE")
+
+    @property
+    def needs_vacuum(self) -> bool:
+        return bool(self._db.execute("SELECT owes_repacking FROM heartbeat").fetchone()[0])
+
+    @property
+    def used_bytes(self) -> int:
+        """The size of the database's pages that are in use."""
+        pragmas = "pragma_page_count, pragma_freelist_count, pragma_page_size"
+        return int(self._db.execute(f"SELECT (page_count - freelist_count) * page_size FROM {pragmas}").fetchone()[0])
+
+    async def vacuum(self) -> bool:
+        """Rebuild the file from its rows. False if that cannot be done just now."""
+        if shutil.disk_usage(self._db.home).free < 3 * self.used_bytes:
+            log.warning("the disk has no room to rebuild the database")
+            return False
+        try:
+            if self.used_bytes <= MAX_INLINE_VACUUM_BYTES:
+                self._db.execute("VACUUM")
+            else:
+                await self._db.vacuum()
+            self._db.execute("UPDATE heartbeat SET owes_repacking = FALSE")
+        except sqlite3.OperationalError as error:
+            log.warning("cannot rebuild the database: %s", error)
+            return False
+        self.wal_needs_truncating = True
+        return True
+
+    def delete_migration_backups(self, made_before: float = math.inf) -> None:
+        for copy in self._db.home.glob(f"{DATABASE_FILE}.v*.bak*"):
+            if copy.stat().st_mtime < made_before:
+                copy.unlink()
+                log.info("deleted %s, the copy from before a migration, as it holds what has been erased", copy)

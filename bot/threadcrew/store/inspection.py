@@ -11,16 +11,23 @@ import aiosqlite
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.records import InboxItem, Run, ServerSettings, Step, StoredCall
 
-from .accounts import Accounts
-from .database import DATABASE, StoreError, apply_migrations, migrations, require_not_emptied, stored_version
-from .sessions import Entry
-from .table import Columns, R
+from .database import (
+    DATABASE_FILE,
+    StoreError,
+    apply_migrations,
+    migration_scripts,
+    read_format_version,
+    require_not_emptied,
+)
+from .ledger import SpendReports
+from .sessions import TranscriptEntry
+from .table import R, RowCodec
 
-_MOST_CANDIDATES = 20
+_MAX_CANDIDATES = 20
 
 
 @asynccontextmanager
-async def read_only(path: Path) -> AsyncIterator[aiosqlite.Connection]:
+async def open_read_only(path: Path) -> AsyncIterator[aiosqlite.Connection]:
     require_not_emptied(path)
     try:
         async with aiosqlite.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, isolation_level=None) as db:
@@ -29,10 +36,10 @@ async def read_only(path: Path) -> AsyncIterator[aiosqlite.Connection]:
         raise StoreError(f"Cannot read {path}: {error}.") from None
 
 
-async def checked_version(path: Path) -> int:
-    """The format of a database that is whole, and that this threadcrew can open."""
-    async with read_only(path) as db:
-        version = await stored_version(db, path)
+async def check_database(path: Path) -> int:
+    """Check that a database is whole and that this release can open it, and return its format."""
+    async with open_read_only(path) as db:
+        version = await read_format_version(db, path)
         ((verdict,),) = await db.execute_fetchall("PRAGMA quick_check(1)")
     if verdict != "ok":
         raise StoreError(f"{path} is damaged: {verdict}.")
@@ -40,15 +47,15 @@ async def checked_version(path: Path) -> int:
 
 
 @asynccontextmanager
-async def _one_moment(path: Path) -> AsyncIterator[aiosqlite.Connection | None]:
-    """A view of the database in today's format. None where the bot has never run."""
+async def _open_snapshot(path: Path) -> AsyncIterator[aiosqlite.Connection | None]:
+    """Yield a consistent view of the database in today's format, or None where the bot has never run."""
     if not path.exists():
         yield None
         return
-    async with read_only(path) as db:
+    async with open_read_only(path) as db:
         await db.execute("BEGIN")
-        version = await stored_version(db, path)
-        if not 0 < version < len(migrations()):
+        version = await read_format_version(db, path)
+        if not 0 < version < len(migration_scripts()):
             yield db if version else None
             return
         # An older bot may be running on the file, so a copy is migrated. SQLite deletes one that has no name.
@@ -59,23 +66,27 @@ async def _one_moment(path: Path) -> AsyncIterator[aiosqlite.Connection | None]:
 
 
 @asynccontextmanager
-async def inspecting(home: Path) -> AsyncIterator["Inspection | None"]:
-    async with _one_moment(home / DATABASE) as db:
-        yield Inspection(db) if db else None
+async def open_inspector(home: Path) -> AsyncIterator["Inspector | None"]:
+    """Yield an `Inspector` for the home, or None where the bot has never run."""
+    async with _open_snapshot(home / DATABASE_FILE) as db:
+        yield Inspector(db) if db else None
 
 
 @asynccontextmanager
-async def accounts_in(home: Path) -> AsyncIterator[Accounts | None]:
-    async with _one_moment(home / DATABASE) as db:
-        yield Accounts(db) if db else None
+async def open_spend_reports(home: Path) -> AsyncIterator[SpendReports | None]:
+    """Yield the spend reports of a home of any format, or None where the bot has never run."""
+    async with _open_snapshot(home / DATABASE_FILE) as db:
+        yield SpendReports(db) if db else None
 
 
-class Inspection:
+class Inspector:
+    """Reads runs, transcripts and servers for the command line."""
+
     def __init__(self, db: aiosqlite.Connection) -> None:
         self._db = db
 
     async def runs(self) -> list[tuple[Run, str]]:
-        """Oldest first, each with its session's mode. Turns are left out."""
+        """Return the numbered runs, oldest first, each with its session's mode. Turns are left out."""
         modes = {row[0]: row[1] for row in await self._db.execute_fetchall("SELECT key, mode FROM sessions")}
         runs = await self._all(Run, "runs WHERE number IS NOT NULL ORDER BY seq")
         return [(run, modes[run.session]) for run in runs]
@@ -86,31 +97,36 @@ class Inspection:
             ServerSettings(guild=guild),
         )
 
-    async def find(self, target: str) -> list[Run]:
-        """The newest of the runs that a target can mean, by its first reading that fits any."""
+    async def find_runs(self, target: str) -> list[Run]:
+        """Return the newest runs that a target can mean.
+
+        It is tried as a number, a name, a label and the start of an id, in that order.
+        """
         if target.lower() == "last":
             return await self._all(Run, "runs WHERE number IS NOT NULL ORDER BY seq DESC LIMIT 1")
-        readings = (
+        conditions = (
             "number = ltrim(:target, '#')",
             "name = :target",
             "label = :target",
             "instr(id, lower(:target)) = 1",
         )
-        for reading in readings if target else ():
-            clause = f"runs WHERE {reading} ORDER BY seq DESC LIMIT {_MOST_CANDIDATES}"
+        for condition in conditions if target else ():
+            clause = f"runs WHERE {condition} ORDER BY seq DESC LIMIT {_MAX_CANDIDATES}"
             if found := await self._all(Run, clause, target=target):
                 return found
         return []
 
     async def transcript(self, of: Literal["id", "session"], key: str) -> list[Message]:
-        """A run's part of its session, or the whole session, with the step under way and what is yet to be read."""
+        """Return a run's part of its session, or the whole session, with the step under way and the unread inbox."""
         runs = f"(SELECT id FROM runs WHERE {of} = :key)"
         own = (
             "session = :key"
             if of == "session"
             else "session = (SELECT session FROM runs WHERE id = :key) AND run = :key"
         )
-        messages = [entry.message for entry in await self._all(Entry, f"transcript WHERE {own} ORDER BY id", key=key)]
+        messages = [
+            entry.message for entry in await self._all(TranscriptEntry, f"transcript WHERE {own} ORDER BY id", key=key)
+        ]
         for step in await self._all(Step, f"steps WHERE run IN {runs}", key=key):
             calls = await self._all(StoredCall, "calls WHERE run = :run", run=step.run)
             messages += step.to_messages(calls, missing="(not finished)")
@@ -121,6 +137,6 @@ class Inspection:
         return messages + [Message("user", item.text) for item in unread]
 
     async def _all(self, record: type[R], source: str, **values: str) -> list[R]:
-        columns = Columns(record)
+        columns = RowCodec(record)
         rows = await self._db.execute_fetchall(f"SELECT {', '.join(columns.names)} FROM {source}", values)
         return [columns.decode(row) for row in rows]

@@ -1,38 +1,117 @@
-"""What was spent, and what the calls in flight may yet spend."""
+"""The spend ledger: what was spent, what the calls in flight may yet spend, and reports on it."""
 
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import aiosqlite
+
+from threadcrew.core.chat.people import AUTOMATION_ID
 from threadcrew.core.llm.models import Usage
 from threadcrew.core.policy.spending import Amounts, LimitScope, Payer
 
-from .accounts import Accounts
 from .database import Database
 from .runs import Requests, Runs
 
+Grouping = Literal["member", "agent", "model", "channel", "day"]
+GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)
+ID_GROUPINGS = ("member", "channel")  # by an id
+
+# Names are read from the stored requests, so they go when those do. An erasure counts from when it is asked for.
+_NAME_QUERIES = {
+    "member": """
+        SELECT json_extract(member, '$.id') AS who, json_extract(member, '$.name'), max(id) FROM requests
+        WHERE NOT EXISTS (
+            SELECT 1 FROM forgotten WHERE forgotten.member = json_extract(requests.member, '$.id')
+            AND guild IN ('*', json_extract(place, '$.guild')) AND at >= created_at
+        ) GROUP BY who""",
+    "channel": """
+        SELECT coalesce(json_extract(place, '$.parent'), json_extract(place, '$.channel')) AS home, CASE
+            WHEN json_extract(place, '$.guild') IS NULL THEN 'DM'
+            WHEN json_extract(place, '$.parent') IS NULL THEN json_extract(place, '$.name')
+            ELSE json_extract(place, '$.parent_name') END AS name, max(id)
+        FROM requests WHERE name IS NOT NULL GROUP BY home""",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class SpendTotal:
+    """One row of a usage report."""
+
+    key: str  # empty for the model and channel of spend that format 1 recorded
+    usd: float
+    tokens: int
+    calls: int
+
+
+@dataclass(frozen=True, slots=True)
+class SpendFilter:
+    """Which spend a report covers. Days are UTC, and both ends count. None leaves nothing out."""
+
+    since: str | None = None
+    until: str | None = None
+    guild: str | None = None
+    member: str | None = None
+
+
+class SpendReports:
+    """Sums the ledger for reports. The sums grow with the data, so they are read off the event loop."""
+
+    def __init__(self, db: aiosqlite.Connection) -> None:
+        self._db = db
+
+    async def totals(self, by: Grouping, of: SpendFilter) -> list[SpendTotal]:
+        """Sum the spend by one column. Days come in their order, and anything else with the most expensive first."""
+        wanted = {"day >= ?": of.since, "day <= ?": of.until, "guild = ?": of.guild, "member = ?": of.member}
+        given = {condition: value for condition, value in wanted.items() if value is not None}
+        query = (
+            f"SELECT {by}, round(total(usd), 9), sum(tokens), sum(calls) FROM spend"
+            f" WHERE {' AND '.join(given) or 'TRUE'} GROUP BY 1 ORDER BY {'1' if by == 'day' else '2 DESC, 3 DESC, 1'}"
+        )
+        return [SpendTotal(*row) for row in await self._db.execute_fetchall(query, list(given.values()))]
+
+    async def names(self, by: Grouping) -> dict[str, str] | None:
+        """Return the latest name that the bot saw for each id, or None for a grouping whose keys are names already."""
+        if by not in ID_GROUPINGS:
+            return None
+        names = {key: name for key, name, _ in await self._db.execute_fetchall(_NAME_QUERIES[by])}
+        return (
+            names | {AUTOMATION_ID: "automation"} if by == "member" else names
+        )  # each hook and job has a name of its own
+
 
 class Ledger:
-    """The table `spend` has a row for each day, server, member, agent, model, channel and pool."""
+    """Reserves and records the cost of model calls.
+
+    The table `spend` has a row for each day, server, member, agent, model, channel and pool.
+    """
 
     def __init__(self, db: Database, requests: Requests, runs: Runs) -> None:
         self._db, self._requests, self._runs = db, requests, runs
-        self.accounts = Accounts(db.background)
+        self.reports = SpendReports(db.background)
 
-    def hold(self, hold: int, payer: Payer, model: str, most: Usage, so_far: Usage) -> None:
+    def add_hold(self, hold: int, payer: Payer, model: str, most: Usage, so_far: Usage) -> None:
+        """Reserve the most that a call can cost."""
         who = payer.guild, payer.member, payer.agent, payer.channel, payer.request, payer.run, payer.pool
-        amounts = most.usd, most.input_tokens + most.output_tokens, *_columns(so_far)
+        amounts = most.usd, most.input_tokens + most.output_tokens, *_usage_columns(so_far)
         self._db.execute(
             "INSERT INTO holds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (hold, model, *who, *amounts)
         )
 
-    def advance(self, hold: int, so_far: Usage) -> None:
+    def update_hold(self, hold: int, so_far: Usage) -> None:
+        """Store what a call has cost so far, in case the bot dies during it."""
         query = "UPDATE holds SET input_tokens = ?, output_tokens = ?, usd = ? WHERE id = ?"
-        self._db.execute(query, (*_columns(so_far), hold))
+        self._db.execute(query, (*_usage_columns(so_far), hold))
 
-    def abandoned(self) -> list[tuple[int, Usage]]:
-        """Every hold, with what its call had cost when that was last stored."""
+    def all_holds(self) -> list[tuple[int, Usage]]:
+        """Return every hold, with what its call had cost when that was last stored."""
         rows = self._db.execute("SELECT id, input_tokens, output_tokens, usd FROM holds")
         return [(hold, Usage(*usage)) for hold, *usage in rows]
 
-    def settle(self, hold: int, day: str, usage: Usage) -> Payer | None:
-        """None, with nothing charged, if it was settled before. A usage of zero counts as no call."""
+    def settle_hold(self, hold: int, day: str, usage: Usage) -> Payer | None:
+        """Release a hold, charge its real cost, and return who paid.
+
+        Returns None, with nothing charged, if it was settled before. A usage of zero counts as no call.
+        """
         tokens, execute = usage.input_tokens + usage.output_tokens, self._db.execute
         query = "SELECT model, guild, member, agent, channel, request, run, pool FROM holds WHERE id = ?"
         if not (row := execute(query, (hold,)).fetchone()):
@@ -60,17 +139,18 @@ class Ledger:
         return payer
 
     def spent(self, scope: LimitScope, payer: Payer, day: str) -> Amounts:
-        """A request's spend is that of its whole life, and any other's that of the day."""
+        """Return what was spent in a scope: over a request's whole life, or otherwise on that day."""
         if scope == "request":
             request = self._requests.get(payer.request)
             return _amounts(request.usd, request.tokens, request.calls) if request else _amounts(0, 0, 0)
-        condition, values = _within(scope, payer)
+        condition, values = _scope_condition(scope, payer)
         table = "spend INDEXED BY spend_by_member" if scope == "member" else "spend"
         query = f"SELECT total(usd), total(tokens), total(calls) FROM {table} WHERE day = ? AND {condition}"
         return _amounts(*self._db.execute(query, (day, *values)).fetchone())
 
     def held(self, scope: LimitScope, payer: Payer) -> Amounts:
-        condition, values = _within(scope, payer)
+        """Return what the calls in flight have reserved in a scope."""
+        condition, values = _scope_condition(scope, payer)
         query = f"SELECT total(most_usd), total(most_tokens), count(*) FROM holds WHERE {condition}"
         return _amounts(*self._db.execute(query, values).fetchone())
 
@@ -79,9 +159,9 @@ def _amounts(usd: float, tokens: float, calls: float) -> Amounts:
     return {"usd": usd, "tokens": tokens, "calls": calls}
 
 
-def _within(scope: LimitScope, payer: Payer) -> tuple[str, tuple[object, ...]]:
+def _scope_condition(scope: LimitScope, payer: Payer) -> tuple[str, tuple[object, ...]]:
     return ("guild = ? AND pool = ?" if scope == "guild" else f"{scope} = ?"), payer.key(scope)
 
 
-def _columns(usage: Usage) -> tuple[int, int, float]:
+def _usage_columns(usage: Usage) -> tuple[int, int, float]:
     return usage.input_tokens, usage.output_tokens, usage.usd

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from threadcrew.core.chat.people import Place
 
 from .database import Database
-from .forgettings import reaches
+from .erasure import erasure_covers
 from .table import Table
 
 MemoryScope = Literal["member", "channel", "server"]
@@ -61,7 +61,7 @@ class Memories(Table[Memory]):
 
     def forget(self, member: str, guild: str | None, batch: int) -> int:
         theirs = f"""SELECT id FROM memory_contributors JOIN memories ON id = memory
-            WHERE member = ?1 AND {reaches("memories.guild")} LIMIT ?3"""
+            WHERE member = ?1 AND {erasure_covers("memories.guild")} LIMIT ?3"""
         return self._db.execute(f"DELETE FROM memories WHERE id IN ({theirs})", (member, guild, batch)).rowcount
 
     def expire(self, cutoff: float, batch: int) -> int:

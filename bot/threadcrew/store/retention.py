@@ -1,9 +1,9 @@
-"""Deletes what has been kept long enough. Each method yields after a small piece of work."""
+"""Deletes the rows that have been kept long enough."""
 
 from collections.abc import Iterator
 
 from .database import Database
-from .erasure import BATCH
+from .erasure import BATCH_ROWS
 
 _REPLAY_SECONDS = 2 * 86400
 _FUTURE_SECONDS = 86400  # a row stamped further ahead than this was stamped by a wrong clock
@@ -18,36 +18,47 @@ _DELETABLE = {
 
 
 class Retention:
+    """Expires old rows. Each method is a generator that yields after a small piece of work."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def rows_before(self, cutoff: float) -> Iterator[None]:
-        """The old parts of sessions that are still in use."""
+    def delete_rows_before(self, cutoff: float) -> Iterator[None]:
+        """Delete the old parts of sessions that are still in use."""
         self._db.execute("DELETE FROM cursors WHERE direct AND at < ?", (cutoff,))  # each costs a request at start
         for table in _DELETABLE:
-            yield from self._rows_before(table, cutoff)
+            yield from self._delete_from_table(table, cutoff)
 
-    def markers(self) -> Iterator[None]:
-        """Of messages that Discord will no longer replay. Keys start with a message id, which rises with time."""
+    def delete_seen_markers(self) -> Iterator[None]:
+        """Delete the markers of messages that Discord will no longer replay.
+
+        Keys start with a message id, which rises with time.
+        """
         first = "SELECT key FROM seen ORDER BY key LIMIT ?"
         delete = f"DELETE FROM seen WHERE key IN ({first}) AND abs(at - ?) > ?"
-        while self._db.execute(delete, (BATCH, self._db.clock.now(), _REPLAY_SECONDS)).rowcount:
+        while self._db.execute(delete, (BATCH_ROWS, self._db.clock.now(), _REPLAY_SECONDS)).rowcount:
             yield
 
-    def date_rows_from_the_future(self) -> Iterator[None]:
-        """Or else a session would never grow old, and all that a forgotten member goes on to write would be hidden."""
+    def reset_future_timestamps(self) -> Iterator[None]:
+        """Set timestamps that lie far in the future to now.
+
+        Otherwise a session would never grow old, and all that a forgotten member goes on to write would be hidden.
+        """
         self._db.execute("UPDATE forgotten SET at = ?1 WHERE at > ?1 + ?2", (self._db.clock.now(), _FUTURE_SECONDS))
         future = "SELECT key FROM sessions WHERE touched_at > ?1 + ?2 LIMIT ?3"
         update = f"UPDATE sessions SET touched_at = ?1, bound_at = min(bound_at, ?1) WHERE key IN ({future})"
-        while self._db.sweep(update, (self._db.clock.now(), _FUTURE_SECONDS, BATCH)).rowcount:
+        while self._db.execute_bulk(update, (self._db.clock.now(), _FUTURE_SECONDS, BATCH_ROWS)).rowcount:
             yield
 
-    def _rows_before(self, table: str, cutoff: float) -> Iterator[None]:
-        """Ids rise with time, so the walk ends at a young row. One from the future goes with the next old one."""
-        execute, horizon = self._db.sweep, self._db.clock.now() + _FUTURE_SECONDS
+    def _delete_from_table(self, table: str, cutoff: float) -> Iterator[None]:
+        """Delete one table's expired rows.
+
+        Ids rise with time, so the walk ends at a young row. One from the future goes with the next old one.
+        """
+        execute, horizon = self._db.execute_bulk, self._db.clock.now() + _FUTURE_SECONDS
         expired = f"rowid > ? AND rowid <= ? AND created_at NOT BETWEEN ? AND ? AND {_DELETABLE[table]}"
         read = deleted = 0
-        following = f"SELECT rowid, created_at FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT {BATCH}"
+        following = f"SELECT rowid, created_at FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT {BATCH_ROWS}"
         while rows := execute(following, (read,)).fetchall():
             if old := [rowid for rowid, at in rows if at < cutoff]:
                 values = (deleted, deleted := old[-1], cutoff, horizon)

@@ -1,21 +1,22 @@
-"""Requests, runs, and the questions that runs wait on."""
+"""The tables of requests and runs, and of each run's current step, tool calls, questions and footnotes."""
 
 from dataclasses import dataclass
 from typing import TypedDict, Unpack
 
 from threadcrew.core.chat.incoming import Attachment
-from threadcrew.core.records import Question, ReportedBy, Request, Run, WaitReason
+from threadcrew.core.llm.transcript import Image, Message
+from threadcrew.core.records import Question, ReportedBy, Request, Run, Step, StoredCall, WaitReason
 from threadcrew.core.status import Status
 
 from .database import Database
-from .forgettings import REACHES_RUN
+from .erasure import COVERS_RUN
 from .table import CachedTable, Table
 
 _LIVE = "ended_at IS NULL"
 
 
 @dataclass(frozen=True, slots=True)
-class Scope:
+class RunScope:
     """One channel's runs or, without a channel, a whole server's."""
 
     guild: str
@@ -42,7 +43,8 @@ class Requests(CachedTable[Request]):
     def update(self, request: Request, **changes: Unpack[RequestChanges]) -> None:
         self._update(request, changes)
 
-    def made_by(self, message: str) -> list[Request]:
+    def of_message(self, message: str) -> list[Request]:
+        """Return the requests that a message made."""
         return self._all("WHERE message = ?", message)
 
 
@@ -76,7 +78,10 @@ class RunChanges(TypedDict, total=False):
 
 
 class Runs(CachedTable[Run]):
-    """Lists come oldest first, unless they are of recent runs."""
+    """The table of runs and turns.
+
+    A live one has not ended. Lists come oldest first, unless they are of recent runs.
+    """
 
     def __init__(self, db: Database) -> None:
         super().__init__(db, "runs", Run)
@@ -85,27 +90,29 @@ class Runs(CachedTable[Run]):
         self._update(run, changes)
 
     def next_number(self, channel: str) -> int:
+        """Take the next run number of a channel."""
         upsert = "INSERT INTO run_numbers VALUES (?, 1) ON CONFLICT DO UPDATE SET last = last + 1 RETURNING last"
         return int(self._db.execute(upsert, (channel,)).fetchall()[0][0])
 
     def is_live(self, run: str) -> bool:
         return bool(self._count(f"WHERE id = ? AND {_LIVE}", run))
 
-    def live(self, scope: Scope | None = None) -> list[Run]:
+    def live(self, scope: RunScope | None = None) -> list[Run]:
         if scope is None:
             return self._all(f"INDEXED BY live_runs_by_guild WHERE {_LIVE} ORDER BY seq")
         condition, value = scope.condition
         return self._all(f"WHERE {_LIVE} AND {condition} ORDER BY seq", value)
 
     def live_in_session(self, session: str) -> list[Run]:
-        return self._few(f"INDEXED BY live_runs_by_session WHERE {_LIVE} AND session = ? ORDER BY seq", session)
+        return self._all_cached(f"INDEXED BY live_runs_by_session WHERE {_LIVE} AND session = ? ORDER BY seq", session)
 
     def live_of_member(self, member: str) -> list[Run]:
         return self._all(f"WHERE {_LIVE} AND member = ? ORDER BY seq", member)
 
     def live_with_participant(self, member: str, guild: str | None) -> list[Run]:
+        """Return the live runs whose sessions hold a member's words: in one server, or with None anywhere."""
         reached = "EXISTS (SELECT 1 FROM participants WHERE session = runs.session AND member = ?1)"
-        clause = f"INDEXED BY live_runs_by_guild WHERE {_LIVE} AND {REACHES_RUN} AND {reached}"
+        clause = f"INDEXED BY live_runs_by_guild WHERE {_LIVE} AND {COVERS_RUN} AND {reached}"
         return self._all(f"{clause} ORDER BY seq", member, guild)
 
     def live_of_request(self, request: int) -> list[Run]:
@@ -113,9 +120,10 @@ class Runs(CachedTable[Run]):
 
     def live_children_of_session(self, session: str, channel: str) -> list[Run]:
         clause = f"INDEXED BY live_runs_by_channel WHERE {_LIVE} AND channel = ? AND requester_session = ?"
-        return self._few(f"{clause} AND number IS NOT NULL ORDER BY seq", channel, session)
+        return self._all_cached(f"{clause} AND number IS NOT NULL ORDER BY seq", channel, session)
 
-    def count_of_member(self, member: str, requester_session: str | None = None) -> int:
+    def count_live_of_member(self, member: str, requester_session: str | None = None) -> int:
+        """Count a member's live runs, or only those spawned from one session. Turns are left out."""
         clause = f"WHERE {_LIVE} AND number IS NOT NULL AND member = ?"
         if requester_session is None:
             return self._count(clause, member)
@@ -124,37 +132,40 @@ class Runs(CachedTable[Run]):
     def count_queued(self, guild: str) -> int:
         return self._count(f"WHERE {_LIVE} AND guild = ? AND status = 'queued' AND number IS NOT NULL", guild)
 
-    def askers_of_queued_turns(self, channel: str) -> list[str]:
-        """A member for each turn."""
+    def members_of_queued_turns(self, channel: str) -> list[str]:
+        """Return the member of each turn that is queued in a channel."""
         query = f"SELECT member FROM runs WHERE {_LIVE} AND channel = ? AND status = 'queued' AND number IS NULL"
         return [member for (member,) in self._db.execute(query, (channel,))]
 
-    def count_live(self) -> dict[str, int]:
+    def count_live_by_status(self) -> dict[str, int]:
         query = f"SELECT status, count(*) FROM runs INDEXED BY live_runs_by_guild WHERE {_LIVE} GROUP BY status"
         return dict(self._db.execute(query).fetchall())
 
     def earlier_quick_run(self, turn: Run) -> Run | None:
+        """Return a live quick run that the same member started from the turn's session, no later than the turn."""
         clause = f"WHERE {_LIVE} AND member = ? AND requester_session = ? AND kind = 'quick' AND created_at <= ?"
         return self._one(clause, turn.member, turn.session, turn.created_at)
 
-    def has_live_namesake(self, channel: str, name: str, except_session: str = "") -> bool:
+    def is_name_taken(self, channel: str, name: str, except_session: str = "") -> bool:
+        """Whether a live run of another session has this name in the channel."""
         clause = f"INDEXED BY live_runs_by_channel WHERE {_LIVE} AND channel = ? AND name = ? AND session != ?"
         return bool(self._count(clause, channel, name, except_session))
 
     def children(self, parent: str) -> list[Run]:
-        return self._few("WHERE parent = ? ORDER BY seq", parent)
+        return self._all_cached("WHERE parent = ? ORDER BY seq", parent)
 
     def has_live_children(self, parent: str) -> bool:
         return bool(self._count(f"WHERE parent = ? AND {_LIVE}", parent))
 
-    def spawned_at(self, parent: str, spawn_key: str) -> Run | None:
+    def find_by_spawn_key(self, parent: str, spawn_key: str) -> Run | None:
         return self._one("WHERE parent = ? AND spawn_key = ?", parent, spawn_key)
 
     def on_card(self, card: int) -> list[Run]:
-        return self._few("WHERE card = ? ORDER BY seq", card)
+        """Return the runs that a card shows."""
+        return self._all_cached("WHERE card = ? ORDER BY seq", card)
 
     def last_shared_card(self, request: int, parent: str | None) -> tuple[int | None, int]:
-        """Of these siblings' cards that anchor no thread, the newest, and how many runs it shows."""
+        """Return the newest of these siblings' cards that anchors no thread, and how many runs it shows."""
         query = (
             "SELECT card FROM runs JOIN posts ON posts.id = card"
             " WHERE request = ? AND parent IS ? AND posts.run IS NULL ORDER BY seq DESC LIMIT 1"
@@ -171,7 +182,8 @@ class Runs(CachedTable[Run]):
     def of_session(self, session: str) -> list[Run]:
         return self._all("WHERE session = ? ORDER BY seq", session)
 
-    def untold(self, session: str) -> list[Run]:
+    def unreported(self, session: str) -> list[Run]:
+        """Return a session's runs whose outcome has not been reported yet."""
         return self._all("WHERE session = ? AND told IS NULL ORDER BY seq", session)
 
     def first_in_session(self, session: str) -> Run | None:
@@ -180,23 +192,25 @@ class Runs(CachedTable[Run]):
     def latest_in_session(self, session: str) -> Run | None:
         return self._one("WHERE session = ? ORDER BY seq DESC", session)
 
-    def recent(self, scope: Scope, limit: int) -> list[Run]:
+    def recent(self, scope: RunScope, limit: int) -> list[Run]:
+        """Return the latest numbered runs, newest first."""
         condition, value = scope.condition
         order = "seq" if scope.channel is None else "number"
         return self._all(f"WHERE number IS NOT NULL AND {condition} ORDER BY {order} DESC LIMIT ?", value, limit)
 
-    def numbered(self, channel: str, number: int) -> Run | None:
+    def find_by_number(self, channel: str, number: int) -> Run | None:
         return self._one("WHERE channel = ? AND number = ?", channel, number)
 
-    def live_called(self, scope: Scope, name: str) -> list[Run]:
-        """By `taskName`, or failing that by label."""
+    def live_named(self, scope: RunScope, name: str) -> list[Run]:
+        """Return the live runs with this `taskName`, or failing that with this label."""
         condition, value = scope.condition
         clause = f"WHERE {_LIVE} AND {condition} AND ? != ''"
         return self._all(f"{clause} AND name = ?", value, name, name) or self._all(
             f"{clause} AND label = ?", value, name, name
         )
 
-    def recent_called(self, scope: Scope, name: str, limit: int) -> list[Run]:
+    def recent_named(self, scope: RunScope, name: str, limit: int) -> list[Run]:
+        """Return the latest runs with this `taskName`, or failing that with this label."""
         condition, value = scope.condition
         for column in ("name", "label"):
             clause = f"INDEXED BY runs_by_{column} WHERE {column} != '' AND {column} = ? AND {condition}"
@@ -215,17 +229,68 @@ class QuestionChanges(TypedDict, total=False):
 
 
 class Questions(Table[Question]):
+    """The questions and approvals that runs wait on."""
+
     def __init__(self, db: Database) -> None:
         super().__init__(db, "questions", Question)
 
     def update(self, question: Question, **changes: Unpack[QuestionChanges]) -> None:
         self._update(question, changes)
 
-    def asked_at(self, run: str, key: str) -> Question | None:
+    def find_by_key(self, run: str, key: str) -> Question | None:
         return self._one("WHERE run = ? AND key = ?", run, key)
 
     def open_for(self, run: str) -> Question | None:
         return self._one("WHERE run = ? AND NOT closed", run)
 
-    def open(self) -> list[Question]:
+    def all_open(self) -> list[Question]:
         return self._all("WHERE NOT closed")
+
+
+class CallChanges(TypedDict, total=False):
+    in_flight: bool
+    result: str | None
+    images: tuple[Image, ...]
+
+
+class Calls(Table[StoredCall]):
+    """The tool calls that have begun in each run's current step."""
+
+    def __init__(self, db: Database) -> None:
+        super().__init__(db, "calls", StoredCall)
+
+    def update(self, call: StoredCall, **changes: Unpack[CallChanges]) -> None:
+        self._update(call, changes)
+
+    def of_step(self, step: Step) -> list[StoredCall]:
+        return self._all("WHERE run = ?", step.run) if step.reply.calls else []
+
+
+class Steps(Table[Step]):
+    """The step that each run has under way. Removing one removes its calls."""
+
+    def __init__(self, db: Database, calls: Calls) -> None:
+        super().__init__(db, "steps", Step, key="run")
+        self._calls = calls
+
+    def messages(self, step: Step, missing: str) -> list[Message]:
+        """Return a step as transcript messages, with `missing` for each result that is not there."""
+        return step.to_messages(self._calls.of_step(step), missing)
+
+
+class Footnotes:
+    """Notes in small print, kept until their request's next answer can carry them."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, run: Run, text: str) -> None:
+        self._db.execute("INSERT OR IGNORE INTO footnotes VALUES (?, ?, ?)", (run.request, run.id, text))
+
+    def render_pending(self, request: int) -> str:
+        """Return a request's footnotes as lines of Discord's small print."""
+        rows = self._db.execute("SELECT text FROM footnotes WHERE request = ? ORDER BY rowid", (request,))
+        return "\n".join(f"-# {text}" for (text,) in rows)
+
+    def clear(self, request: int) -> None:
+        self._db.execute("DELETE FROM footnotes WHERE request = ?", (request,))

@@ -7,7 +7,7 @@ from threadcrew.core.chat.people import Place
 from threadcrew.core.times.recurrence import find_next_time
 
 from .database import Database
-from .forgettings import reaches
+from .erasure import erasure_covers
 from .table import Table
 
 Pause = Literal["", "owner", "moderator", "failures"]
@@ -86,7 +86,9 @@ class Schedules(Table[Job]):
             "SELECT schedules.id FROM schedules, json_each(contributors) WHERE contributors != '[]' AND value = ?1"
         )
         theirs = f"SELECT id FROM schedules WHERE member = ?1 UNION ALL {quoting}"
-        return self._all(f"WHERE id IN ({theirs}) AND {reaches('+schedules.guild')} LIMIT ?3", member, guild, limit)
+        return self._all(
+            f"WHERE id IN ({theirs}) AND {erasure_covers('+schedules.guild')} LIMIT ?3", member, guild, limit
+        )
 
     def release(self, guild: str) -> None:
         """Those that came due while their server was paused."""

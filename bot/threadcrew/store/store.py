@@ -1,4 +1,4 @@
-"""Every table, behind one name."""
+"""The `Store`, through which the engine reaches every table."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -6,46 +6,47 @@ from pathlib import Path
 
 from threadcrew.core.clock import Clock
 
-from .calls import Calls, Steps
 from .database import Database, open_database
-from .erasure import Erasure
-from .files import Files
-from .footnotes import Footnotes
-from .forgettings import Forgettings
+from .deduplication import ReadMarkers, Receipts
+from .disk_reserve import StopJournal
+from .erasure import Eraser, Erasures, Scrubber
+from .heartbeat import Heartbeat
 from .ledger import Ledger
 from .memories import Memories
 from .patches import Patches
 from .posts import Posts
 from .publications import Publications
-from .reading import Reading
-from .receipts import Receipts
-from .reserves import StopNotes
 from .retention import Retention
-from .runs import Questions, Requests, Runs
+from .runs import Calls, Footnotes, Questions, Requests, Runs, Steps
 from .schedules import Schedules
-from .scrubbing import Scrubbing
-from .servers import Servers
+from .server_settings import Servers
 from .sessions import Inbox, Sessions, Transcript
+from .stored_files import StoredFiles
 from .tickets import Tickets
-from .timeline import Timeline
 
 
 class Store:
+    """Every table, and the database's transactions."""
+
     def __init__(self, db: Database) -> None:
         self._db, self.clock = db, db.clock
         self.transaction, self.after_commit, self.checkpoint = db.transaction, db.after_commit, db.checkpoint
-        self.bar, self.patiently, self.stop_notes = db.bar, db.patiently, StopNotes(db.home)
+        self.refuse_writes, self.retry_until_stored, self.stop_journal = (
+            db.refuse_writes,
+            db.retry_until_stored,
+            StopJournal(db.home),
+        )
         self.requests, self.runs, self.questions = Requests(db), Runs(db), Questions(db)
         self.sessions, self.transcript, self.inbox = Sessions(db), Transcript(db), Inbox(db)
-        self.calls, self.files = Calls(db), Files(db)
+        self.calls, self.files = Calls(db), StoredFiles(db)
         self.steps = Steps(db, self.calls)
         self.memories, self.tickets, self.footnotes = Memories(db), Tickets(db), Footnotes(db)
         self.schedules, self.receipts = Schedules(db), Receipts(db)
-        self.posts, self.reading = Posts(db), Reading(db)
-        self.ledger, self.servers, self.erase = Ledger(db, self.requests, self.runs), Servers(db), Erasure(db)
-        self.forgettings, self.retention, self.scrubbing = Forgettings(db), Retention(db), Scrubbing(db)
+        self.posts, self.read_markers = Posts(db), ReadMarkers(db)
+        self.ledger, self.servers, self.eraser = Ledger(db, self.requests, self.runs), Servers(db), Eraser(db)
+        self.erasures, self.retention, self.scrubber = Erasures(db), Retention(db), Scrubber(db)
         self.patches, self.publications = Patches(db), Publications(db)
-        self.timeline = Timeline(db)
+        self.heartbeat = Heartbeat(db)
 
 
 @asynccontextmanager

@@ -22,7 +22,9 @@ class _Record(Protocol):
 R = TypeVar("R", bound=_Record)
 
 
-class Columns(Generic[R]):
+class RowCodec(Generic[R]):
+    """Converts between a record's fields and a row's columns."""
+
     def __init__(self, record: type[R]) -> None:
         self.names = [field.name for field in fields(record)]
         self._record = record
@@ -32,10 +34,10 @@ class Columns(Generic[R]):
         self._read = attrgetter(*self.names)
         self._encoded = [(self.names.index(name), encode) for name, encode in self._encoders.items()]
 
-    def fields(self, record: R) -> dict[str, Any]:
+    def to_dict(self, record: R) -> dict[str, Any]:
         return dict(zip(self.names, self._read(record), strict=True))
 
-    def row(self, record: R) -> list[Any]:
+    def to_row(self, record: R) -> list[Any]:
         row = list(self._read(record))
         for position, encode in self._encoded:
             if (value := row[position]) is not None:
@@ -55,13 +57,16 @@ class Columns(Generic[R]):
 
 
 class Table(Generic[R]):
-    """The SQL that it is given is always a constant: values travel as parameters."""
+    """Reads and writes one table's records.
+
+    The SQL that it is given is always a constant: values travel as parameters.
+    """
 
     def __init__(self, db: Database, name: str, record: type[R], key: str = "id") -> None:
         self._db, self._name, self._key = db, name, key
-        self._columns = Columns(record)
+        self._columns = RowCodec(record)
         names = self._columns.names
-        self._stamps = [name for name in names if name in ("created_at", "touched_at")]
+        self._timestamp_columns = [name for name in names if name in ("created_at", "touched_at")]
         self._select = f"SELECT {', '.join(names)} FROM {name}"
         marks = ("nullif(?, 0)" if column == key else "?" for column in names)
         self._insert = f"INSERT INTO {name} ({', '.join(names)}) VALUES ({', '.join(marks)})"
@@ -75,16 +80,19 @@ class Table(Generic[R]):
         return self._one(f"WHERE {self._key} = ?", key)
 
     def add(self, record: R) -> R:
-        """A key of 0 is replaced by the next free one, and a `created_at` or `touched_at` of 0 by the time."""
-        for name in self._stamps:
+        """Insert a record and return it.
+
+        A key of 0 is replaced by the next free one, and a `created_at` or `touched_at` of 0 by the time.
+        """
+        for name in self._timestamp_columns:
             setattr(record, name, getattr(record, name) or self._db.clock.now())
-        cursor = self._db.execute(self._insert, self._columns.row(record))
+        cursor = self._db.execute(self._insert, self._columns.to_row(record))
         if getattr(record, self._key) == 0:
             setattr(record, self._key, cursor.lastrowid)
         return record
 
     def _update(self, record: R, changes: Mapping[str, object]) -> None:
-        """Writes only the named fields, so a copy that is stale in others does no harm.
+        """Write only the named fields, so that a copy that is stale in others does no harm.
 
         Each table's `update` names, with their types, the columns that may change.
         """
@@ -108,7 +116,10 @@ class Table(Generic[R]):
 
 
 class CachedTable(Table[R]):
-    """For rows that a run reads dozens of times. Other SQL that changes them goes through `Database.sweep`."""
+    """A table that caches the rows that a run reads dozens of times.
+
+    Other SQL that changes them goes through `Database.execute_bulk`.
+    """
 
     def __init__(self, db: Database, name: str, record: type[R], key: str = "id") -> None:
         super().__init__(db, name, record, key)
@@ -117,11 +128,11 @@ class CachedTable(Table[R]):
     def get(self, key: object) -> R | None:
         if (values := self._cached.get(key)) is None:
             found = None if key is None else super()._one(f"WHERE {self._key} = ?", key)
-            return found and self._remember(found)
+            return found and self._cache_row(found)
         return self._record(**values)
 
     def add(self, record: R) -> R:
-        return self._remember(super().add(record))
+        return self._cache_row(super().add(record))
 
     def remove(self, record: R) -> None:
         super().remove(record)
@@ -135,8 +146,11 @@ class CachedTable(Table[R]):
             super()._update(record, changes)
             values.update(changes)
 
-    def _few(self, clause: str, *values: object) -> list[R]:
-        """As `_all`, where the rows are likely to be cached or absent: the driver charges by column even for none."""
+    def _all_cached(self, clause: str, *values: object) -> list[R]:
+        """Select as `_all` does, but only the keys, for rows that are likely to be cached or absent.
+
+        The driver's cost grows with the columns even when there is no row.
+        """
         keys = self._db.execute(f"SELECT {self._key} FROM {self._name} {clause}", values).fetchall()
         return [self[key] for (key,) in keys]
 
@@ -144,8 +158,8 @@ class CachedTable(Table[R]):
         row = self._db.execute(f"SELECT {self._key} FROM {self._name} {clause} LIMIT 1", values).fetchone()
         return row and self[row[0]]
 
-    def _remember(self, record: R) -> R:
-        self._cached[getattr(record, self._key)] = self._columns.fields(record)
+    def _cache_row(self, record: R) -> R:
+        self._cached[getattr(record, self._key)] = self._columns.to_dict(record)
         return record
 
 
@@ -156,7 +170,7 @@ def _assign(record: object, changes: Mapping[str, object]) -> None:
 
 @cache
 def _codec(hint: Any) -> tuple[Convert | None, Convert | None]:
-    """How a field's value becomes a column's, and back. None where SQLite takes it as it is."""
+    """Return the functions that turn a field's value into a column's, and back. None where SQLite takes it as it is."""
     if get_origin(hint) in (UnionType, Union):
         (hint,) = (option for option in get_args(hint) if option is not NoneType)
     if hint in (str, int, float) or get_origin(hint) is Literal:

@@ -6,7 +6,7 @@ from typing import TypedDict, Unpack
 from threadcrew.core.chat.people import Place
 
 from .database import Database
-from .forgettings import reaches
+from .erasure import erasure_covers
 from .table import Table
 
 
@@ -47,7 +47,7 @@ class Tickets(Table[Ticket]):
         return self._one("WHERE touched_at > ? AND channel = ? AND NOT solved ORDER BY touched_at DESC", since, channel)
 
     def forget(self, member: str, guild: str | None, batch: int) -> int:
-        return self._delete(f"author = ?1 AND {reaches('tickets.guild')} LIMIT ?3", member, guild, batch)
+        return self._delete(f"author = ?1 AND {erasure_covers('tickets.guild')} LIMIT ?3", member, guild, batch)
 
     def expire(self, cutoff: float, batch: int) -> int:
         return self._delete("touched_at < ? LIMIT ?", cutoff, batch)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
-from threadcrew.config.errors import nearest, suggest
+from threadcrew.config.errors import closest_match, suggest_choice
 from threadcrew.core.chat import commands
 from threadcrew.core.chat.commands import Command, Form
 from threadcrew.core.chat.incoming import Attachment, IncomingMessage
@@ -36,7 +36,7 @@ class Person:
     def channel_for(self, name: str) -> Room:
         if (agent := find_agent(self.settings, name)) is None:
             problem = f"There is no agent {inline_code(name)}." if name else "Name an agent."
-            raise Refusal(f"{problem} {suggest(name, self.settings.agents)}")
+            raise Refusal(f"{problem} {suggest_choice(name, self.settings.agents)}")
         return self.board.open(channel_of(agent.id), agent.id)
 
     async def say(self, room: Room, text: str, reply_to: Entry | None = None) -> Room | None:
@@ -120,7 +120,9 @@ class Person:
             await self._perform(room, commands.parse_command(self.engine.commands, text), self._member)
         else:
             names = [f"/{signature.path}" for signature in offered(self.engine.commands)]
-            near = nearest(f"/subagents {name}", names, cutoff=0.95) or nearest(f"/{name}", names, cutoff=0.65)
+            near = closest_match(f"/subagents {name}", names, cutoff=0.95) or closest_match(
+                f"/{name}", names, cutoff=0.65
+            )
             hint = f"Did you mean `{near}`?" if near else "`/help` lists them."
             raise Refusal(f"There is no command {inline_code('/' + name)}. {hint}")
         return None

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from threadcrew.config.sections.models import ModelChoice
 from threadcrew.config.sections.tools import Audio
-from threadcrew.config.settings import Agent, Source
+from threadcrew.config.settings import Agent, DocumentSource
 from threadcrew.core.chat.posts import File
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.llm.models import CostQuote, Meter, ModelTraits, Prompt, Usage
@@ -20,7 +20,7 @@ REQUEST = "Our login page needs a rate limit. Split the work."
 CORRECTION = "Count per account, not per address."
 FACT = "Remember that I use Windows."
 QUESTION = "How do I unlock an account?"
-HANDBOOK = Source(Path(__file__).parent / "handbook", url="https://example.com/handbook")
+HANDBOOK = DocumentSource(Path(__file__).parent / "handbook", url="https://example.com/handbook")
 SUGGESTIONS = """`@coder anything` sends back a file
 `@researcher anything` asks you a question
 `/subagents spawn reviewer anything --thread` is slow: steer it, or kill it

@@ -1,4 +1,4 @@
-"""Tools from MCP servers, each server behind a connection of its own that may come and go."""
+"""Offers the tools of MCP servers, each over a connection of its own that may come and go."""
 
 import asyncio
 import hashlib
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-PATIENCE_SECONDS = 10  # how long runs wait for a server's first list of tools
+WAIT_SECONDS = 10  # how long runs wait for a server's first list of tools
 CONNECT_SECONDS = 60  # a server started by npx or uvx may have to be downloaded first
 RETRY_SECONDS = 30
 CALL_SECONDS = 120
@@ -40,14 +40,19 @@ MISSING_EXTRA = (
 
 
 class McpTools:
-    def __init__(self, servers: Mapping[str, McpServer]) -> None:
-        self._servers: dict[str, _Server] = {}
-        self._leaving: dict[asyncio.Task[None], _Server] = {}
-        self._patient_until: float | None = None
-        self.follow(servers)
+    """The configured MCP servers. Calling it connects to them and returns their tools."""
 
-    def follow(self, servers: Mapping[str, McpServer]) -> None:
-        """An unchanged server keeps its connection. A changed one first ends its calls; a removed one does not."""
+    def __init__(self, servers: Mapping[str, McpServer]) -> None:
+        self._servers: dict[str, _ServerConnection] = {}
+        self._closing: dict[asyncio.Task[None], _ServerConnection] = {}
+        self._wait_until: float | None = None
+        self.apply_settings(servers)
+
+    def apply_settings(self, servers: Mapping[str, McpServer]) -> None:
+        """Switch to a new set of servers.
+
+        An unchanged server keeps its connection. A changed one first finishes its calls; a removed one does not.
+        """
         self.problem = MISSING_EXTRA if servers and not importlib.util.find_spec("mcp") else None
         if self.problem:
             log.error(self.problem)
@@ -56,28 +61,28 @@ class McpTools:
             if name in before and before[name].config == config:
                 self._servers[name] = before.pop(name)
             else:
-                self._servers[name], self._patient_until = _Server(name, config), None
+                self._servers[name], self._wait_until = _ServerConnection(name, config), None
         for name, server in before.items():
-            task = asyncio.create_task(server.close(gently=name in servers), name=f"closing mcp {name}")
-            self._leaving[task] = server
-            task.add_done_callback(self._leaving.pop)
+            task = asyncio.create_task(server.close(finish_calls=name in servers), name=f"closing mcp {name}")
+            self._closing[task] = server
+            task.add_done_callback(self._closing.pop)
 
     async def __call__(self) -> Sequence[Tool]:
         servers = self._servers.values()
         for server in servers:
             server.connect()
-        self._patient_until = self._patient_until or time.monotonic() + PATIENCE_SECONDS
+        self._wait_until = self._wait_until or time.monotonic() + WAIT_SECONDS
         with suppress(TimeoutError):
-            async with asyncio.timeout(self._patient_until - time.monotonic()):
+            async with asyncio.timeout(self._wait_until - time.monotonic()):
                 for server in servers:
                     await server.settled.wait()
         return [tool for server in servers for tool in server.tools]
 
     async def close(self) -> None:
-        await asyncio.gather(*(server.close() for server in (*self._servers.values(), *self._leaving.values())))
+        await asyncio.gather(*(server.close() for server in (*self._servers.values(), *self._closing.values())))
 
 
-class _Server:
+class _ServerConnection:
     def __init__(self, name: str, config: McpServer) -> None:
         self._name, self.config = name, config
         self._client: Client | None = None
@@ -92,21 +97,25 @@ class _Server:
         self.tools: list[Tool] = []  # kept while it is away, so that the prompt's prefix stays the same
 
     def connect(self) -> None:
+        """Start to connect in the background, unless it is connected or must still wait to try again."""
         if (self._task is None or self._task.done()) and time.monotonic() >= self._retry_at:
             self.settled.clear()
             self._lost.clear()
-            self._task = asyncio.create_task(self._hold(), name=f"mcp {self._name}")
+            self._task = asyncio.create_task(self._keep_connected(), name=f"mcp {self._name}")
 
-    async def close(self, *, gently: bool = False) -> None:
-        if gently and self._calls:
+    async def close(self, *, finish_calls: bool = False) -> None:
+        if finish_calls and self._calls:
             await asyncio.wait(self._calls)
         self._retry_at = float("inf")
         if self._task:
             self._task.cancel()
             await asyncio.wait([self._task])
 
-    async def _hold(self) -> None:
-        """One task opens and closes the connection, as the SDK's cancel scopes demand."""
+    async def _keep_connected(self) -> None:
+        """Connect, list the tools, and stay connected until the connection is lost.
+
+        One task opens and closes the connection, as the SDK's cancel scopes demand.
+        """
         try:
             await asyncio.to_thread(importlib.import_module, "mcp")  # slow enough to hold up every run
             async with asyncio.timeout(CONNECT_SECONDS) as deadline, AsyncExitStack() as stack:
@@ -115,11 +124,11 @@ class _Server:
                 deadline.reschedule(None)
                 self._client = client
                 self.settled.set()
-                await self._follow_until_lost(client)
+                await self._track_tools_until_lost(client)
         except Exception as error:  # noqa: BLE001 - whatever a server does, the other tools go on
             connecting = not self.settled.is_set()
             problem = await self._http.connection_problem() if self._http and connecting else None
-            self._log_unavailable(problem or _cause(error))
+            self._log_unavailable(problem or _describe_error(error))
             if connecting:
                 self._retry_at = max(self._retry_at, time.monotonic() + RETRY_SECONDS)
         finally:
@@ -137,7 +146,7 @@ class _Server:
         config = self.config
         if config.url:
             self._http = HttpEndpoint(self._name, config)
-            transport = await self._http.transport(stack)
+            transport = await self._http.open_transport(stack)
         else:
             # The SDK adds only PATH, HOME and the like to these, so the server gets none of the bot's secrets.
             env = {name: value.get_secret_value() for name, value in config.env.items()}
@@ -154,7 +163,7 @@ class _Server:
         while listed.next_cursor:
             listed = await client.list_tools(cursor=listed.next_cursor)
             found += listed.tools
-        self.tools = [self._tool(tool) for tool in found]
+        self.tools = [self._wrap_tool(tool) for tool in found]
 
     async def _on_message(self, message: object) -> None:
         from mcp import types
@@ -162,7 +171,7 @@ class _Server:
         if isinstance(message, types.ToolListChangedNotification):
             self._changed.set()
 
-    async def _follow_until_lost(self, client: "Client") -> None:
+    async def _track_tools_until_lost(self, client: "Client") -> None:
         async with asyncio.TaskGroup() as group:
             followers = [group.create_task(self._relist(client)), group.create_task(self._subscribe(client))]
             await self._lost.wait()
@@ -181,9 +190,9 @@ class _Server:
                 async with asyncio.timeout(CONNECT_SECONDS):
                     await self._list_tools(client)
             except SessionNotFoundError:
-                self._drop(client)
+                self._drop_client(client)
             except (MCPError, TimeoutError, ValueError) as error:
-                log.warning("MCP server %s did not list its changed tools: %s", self._name, _cause(error))
+                log.warning("MCP server %s did not list its changed tools: %s", self._name, _describe_error(error))
                 self._changed.set()
                 await asyncio.sleep(RETRY_SECONDS)
             await asyncio.sleep(RELIST_SECONDS)
@@ -205,11 +214,11 @@ class _Server:
             except ListenNotSupportedError:
                 return
             except (MCPError, SubscriptionLost) as error:
-                log.debug("MCP server %s stopped announcing changes: %s", self._name, _cause(error))
+                log.debug("MCP server %s stopped announcing changes: %s", self._name, _describe_error(error))
             await asyncio.sleep(pause)
             pause = min(2 * pause, RETRY_SECONDS)
 
-    def _tool(self, tool: "types.Tool") -> Tool:
+    def _wrap_tool(self, tool: "types.Tool") -> Tool:
         schema = {"type": "object", "properties": {}} | tool.input_schema
         spec = ToolSpec(tool_name(self._name, tool.name), tool.description or "", schema)
         hints = tool.annotations
@@ -218,47 +227,47 @@ class _Server:
             spec, partial(self._call, tool.name), "mcp", repeatable, overlaps=bool(hints and hints.read_only_hint)
         )
 
-    async def _call(self, tool: str, caller: ToolContext, arguments: dict[str, Any]) -> str | ToolResult:
+    async def _call(self, tool: str, ctx: ToolContext, arguments: dict[str, Any]) -> str | ToolResult:
         from mcp.shared.exceptions import SessionNotFoundError
 
-        with _tracked(self._calls):
+        with _track_in(self._calls):
             for _ in range(2):  # a server that has ended the session did not run the call, so it is safe to repeat
                 with suppress(SessionNotFoundError):
-                    return await mcp_results.read(caller, await self._send(tool, arguments))
+                    return await mcp_results.convert_result(ctx, await self._send(tool, arguments))
         raise Refusal(f"The {self._name} server ends each new session at once. The call did not run.")
 
     async def _send(self, tool: str, arguments: dict[str, Any]) -> "types.CallToolResult":
         from mcp import MCPError, types
         from mcp.shared.exceptions import SessionNotFoundError
 
-        client = await self._connected()
+        client = await self._require_client()
         try:
-            with _tracked(self._requests):
+            with _track_in(self._requests):
                 return await client.call_tool(tool, arguments, read_timeout_seconds=CALL_SECONDS)
         except SessionNotFoundError:
-            self._drop(client)
+            self._drop_client(client)
             raise
         except Exception as error:  # noqa: BLE001 - each transport fails in its own way
             if isinstance(error, MCPError) and error.code == types.INVALID_PARAMS:
                 raise Refusal(error.message) from None
-            cause = _cause(error)
+            cause = _describe_error(error)
             if self._http and (problem := self._http.login_problem()):
                 self._log_unavailable(problem)
                 cause = "it wants a login, which only the operator can give"
-            if not await _answers(client):
-                self._drop(client)
+            if not await _is_responsive(client):
+                self._drop_client(client)
             raise Refusal(
                 f"The {self._name} server failed: {cause}. The call may or may not have taken effect."
             ) from None
 
-    def _drop(self, client: "Client") -> None:
+    def _drop_client(self, client: "Client") -> None:
         if self._client is client:
             self._client = None
             self._lost.set()
 
-    async def _connected(self) -> "Client":
+    async def _require_client(self) -> "Client":
         with suppress(TimeoutError):
-            async with asyncio.timeout(PATIENCE_SECONDS):
+            async with asyncio.timeout(WAIT_SECONDS):
                 if self._task and self._lost.is_set():
                     await asyncio.wait([self._task])
                 self.connect()
@@ -269,7 +278,7 @@ class _Server:
 
 
 @contextmanager
-def _tracked(pending: set[asyncio.Future[None]]) -> Iterator[None]:
+def _track_in(pending: set[asyncio.Future[None]]) -> Iterator[None]:
     """Keep a future in `pending` that is done when the block ends."""
     pending.add(ended := asyncio.get_running_loop().create_future())
     try:
@@ -279,10 +288,13 @@ def _tracked(pending: set[asyncio.Future[None]]) -> Iterator[None]:
         ended.set_result(None)
 
 
-async def _answers(client: "Client") -> bool:
-    """Whether only one call failed. Other runs share the connection, so it is not dropped lightly."""
+async def _is_responsive(client: "Client") -> bool:
+    """Whether the server still answers after a failed call.
+
+    Other runs share the connection, so it is not dropped lightly.
+    """
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        async with asyncio.timeout(WAIT_SECONDS):
             await client.list_tools()
     except Exception:  # noqa: BLE001
         return False
@@ -290,13 +302,16 @@ async def _answers(client: "Client") -> bool:
 
 
 def tool_name(server: str, tool: str) -> str:
-    """Providers refuse the whole request if one name has other characters, or more than 64."""
+    """Return `server__tool`, made safe and unique.
+
+    Providers refuse the whole request if one name has other characters, or more than 64.
+    """
     name = f"{server}__{tool}"
     safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     return name if safe == name and len(name) <= 64 else f"{safe[:57]}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
-def _cause(error: BaseException) -> str:
+def _describe_error(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     # A server's URL may hold its key.

@@ -16,15 +16,18 @@ _OLDER_TRANSPORT = (HTTPStatus.BAD_REQUEST, HTTPStatus.NOT_FOUND, HTTPStatus.MET
 
 
 class HttpEndpoint:
+    """One MCP server's URL and headers, and the status of its latest answer."""
+
     def __init__(self, name: str, config: McpServer) -> None:
         self._key, self._url = f"mcp.servers.{name}", config.url or ""
         self._headers = {header: value.get_secret_value() for header, value in config.headers.items()}
         self._status = 0  # of the latest POST
 
-    async def transport(self, stack: AsyncExitStack) -> Transport:
+    async def open_transport(self, stack: AsyncExitStack) -> Transport:
         return streamable_http_client(self._url, http_client=await stack.enter_async_context(self._client()))
 
     def login_problem(self) -> str | None:
+        """Explain that the server wants a login, if its latest answer says so."""
         if self._status not in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             return None
         return (
@@ -53,8 +56,10 @@ class HttpEndpoint:
 
     def _client(self) -> httpx2.AsyncClient:
         timeout = httpx2.Timeout(_CONNECT_SECONDS, read=None)
-        return httpx2.AsyncClient(headers=self._headers, timeout=timeout, event_hooks={"response": [self._note]})
+        return httpx2.AsyncClient(
+            headers=self._headers, timeout=timeout, event_hooks={"response": [self._record_status]}
+        )
 
-    async def _note(self, response: httpx2.Response) -> None:
+    async def _record_status(self, response: httpx2.Response) -> None:
         if response.request.method == "POST":
             self._status = response.status_code

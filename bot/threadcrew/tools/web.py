@@ -16,17 +16,16 @@ from threadcrew.core.formatting import truncate
 from threadcrew.core.llm.models import Models
 from threadcrew.core.records import Session
 from threadcrew.documents import reader
-from threadcrew.documents.html import to_markdown
+from threadcrew.documents.reader import html_to_markdown
 
-from . import documents
-from .paging import page, page_bytes
+from .paging import LineRange, cut_page, page_bytes, show_file
 
 if TYPE_CHECKING:
     from httpx2 import Response
 
 FETCH_BYTES = 5_000_000
 FETCH_SECONDS = 30
-RESULTS = 8
+MAX_RESULTS = 8
 BRAVE_URL = "https://api.search.brave.com"
 _HEADERS = {"User-Agent": "threadcrew", "Accept": "text/markdown, text/html;q=0.9, */*;q=0.5"}
 
@@ -45,7 +44,7 @@ class Search(ToolArguments):
     query: str = Field(min_length=1)
 
 
-async def fetch(caller: ToolContext, given: Fetch) -> str | ToolResult:
+async def fetch_page(ctx: ToolContext, args: Fetch) -> str | ToolResult:
     # These take a second to import, for which every other run would stand still.
     models = await asyncio.to_thread(importlib.import_module, "pydantic_ai.models")
     import httpx2
@@ -54,7 +53,7 @@ async def fetch(caller: ToolContext, given: Fetch) -> str | ToolResult:
     try:
         async with asyncio.timeout(FETCH_SECONDS):
             response = await models.safe_download(
-                given.url.strip().strip("<>"),
+                args.url.strip().strip("<>"),
                 max_bytes=FETCH_BYTES,
                 timeout=FETCH_SECONDS,
                 headers=_HEADERS,
@@ -69,32 +68,31 @@ async def fetch(caller: ToolContext, given: Fetch) -> str | ToolResult:
         raise Refusal(f"Could not fetch it: {reason}") from None
 
     def cut(text: str, limit: int | None = None) -> str:
-        return page(text, page_bytes(caller), given.offset, limit, column=given.column)
+        return cut_page(text, page_bytes(ctx), args.offset, limit, column=args.column)
 
-    if _is_file(response):
-        return await documents.show(
-            caller, truncate(given.url, 200), response.content, documents.Lines(cut, given.offset)
-        )
-    text = await asyncio.to_thread(_markdown, response, hops[-1].url)
+    if _needs_document_reader(response):
+        return await show_file(ctx, truncate(args.url, 200), response.content, LineRange(cut, args.offset))
+    text = await asyncio.to_thread(_page_text, response, hops[-1].url)
     return cut(text) if text.strip() else "The page has no text. It may need JavaScript."
 
 
-def _is_file(response: "Response") -> bool:
-    """Whether its bytes say more of how to read it than its headers do."""
+def _needs_document_reader(response: "Response") -> bool:
+    """Whether a response's bytes say more about how to read it than its headers do."""
     described = response.charset_encoding or "html" in response.headers.get("content-type", "").lower()
-    return not described or reader.kind_of("", response.content) != "text"
+    return not described or reader.detect_kind("", response.content) != "text"
 
 
-def _markdown(response: "Response", url: str) -> str:
+def _page_text(response: "Response", url: str) -> str:
     kind = response.headers.get("content-type", "text/plain").partition(";")[0].strip().lower()
     if "html" in kind:
-        return to_markdown(response.text, url)
+        return html_to_markdown(response.text, url)
     if "\0" in response.text:
         raise Refusal(f"It is not a text page ({kind[:100]}, {len(response.content)} bytes).")
     return response.text
 
 
-async def search_service(service: WebSearch, query: str) -> str:
+async def query_search_service(service: WebSearch, query: str) -> str:
+    """Ask Brave or SearXNG, and return the results as text."""
     import aiohttp
 
     from threadcrew.core.proxy import ProxyConnector
@@ -102,7 +100,7 @@ async def search_service(service: WebSearch, query: str) -> str:
     key = service.api_key.get_secret_value() if service.api_key else ""
     if service.provider == "brave":
         base, path, headers = service.base_url or BRAVE_URL, "/res/v1/web/search", {"X-Subscription-Token": key}
-        params = {"q": query, "count": str(RESULTS), "text_decorations": "false"}
+        params = {"q": query, "count": str(MAX_RESULTS), "text_decorations": "false"}
     else:
         base, path, headers = service.base_url or "", "/search", {"Authorization": f"Bearer {key}"} if key else {}
         params = {"q": query, "format": "json"}
@@ -117,17 +115,19 @@ async def search_service(service: WebSearch, query: str) -> str:
             ) as response,
         ):
             if response.status != 200:
-                raise Refusal(f"The search service answered {response.status}. {_advice(service, response.status)}")
+                raise Refusal(
+                    f"The search service answered {response.status}. {_advice_for_status(service, response.status)}"
+                )
             answer = await response.json(content_type=None)
         results = answer.get("web", {}).get("results", []) if service.provider == "brave" else answer["results"]
-        return "\n\n".join(map(_source, results[:RESULTS])) or "No results. Try other words."
+        return "\n\n".join(map(_format_result, results[:MAX_RESULTS])) or "No results. Try other words."
     except (aiohttp.ClientError, TimeoutError):
         raise Refusal("The search service could not be reached. Try again later, or use web_fetch.") from None
     except (ValueError, LookupError, TypeError, AttributeError):
         raise Refusal("The search service sent no list of results. The operator should check its baseUrl.") from None
 
 
-def _advice(service: WebSearch, status: int) -> str:
+def _advice_for_status(service: WebSearch, status: int) -> str:
     if status == 429 or status >= 500:
         return "Try again later."
     if status == 403 and service.provider == "searxng":
@@ -135,27 +135,29 @@ def _advice(service: WebSearch, status: int) -> str:
     return "Try a shorter query. If that fails too, the operator should check tools.web.search."
 
 
-def _source(result: dict[str, Any]) -> str:
+def _format_result(result: dict[str, Any]) -> str:
     excerpt = result.get("description") or result.get("content") or ""
     title, excerpt = (html.unescape(re.sub(r"</?strong>", "", text[:1000])) for text in (result["title"], excerpt))
     return f"{title}\n{result['url']}\n{excerpt}".strip()
 
 
 def web_tools(service: WebSearch, models: Models) -> list[Tool]:
+    """Return `web_fetch` and `web_search`. With no search service, the model provider's own search is used."""
+
     def can_search(agent: Agent, session: Session) -> bool:
         return bool(service.provider) or models.traits(agent, (session.model or agent.model).primary).searches
 
-    async def search(caller: ToolContext, given: Search) -> str:
+    async def search(ctx: ToolContext, args: Search) -> str:
         if service.provider:
-            return await search_service(service, given.query)
+            return await query_search_service(service, args.query)
         try:
-            return await models.search(caller.agent, caller.model.primary, given.query, caller.meter)
+            return await models.search(ctx.agent, ctx.model.primary, args.query, ctx.meter)
         except RunFailed as failure:
             raise Refusal(f"The search failed. {failure}") from None
 
     lean_fetch, lean_search = LeanForm({"url": ""}, roles=("child",)), LeanForm({"query": ""})
     return [
-        define_tool("web_fetch", Fetch, fetch, group="web", repeatable=True, overlaps=True, lean=lean_fetch),
+        define_tool("web_fetch", Fetch, fetch_page, group="web", repeatable=True, overlaps=True, lean=lean_fetch),
         define_tool(
             "web_search",
             Search,

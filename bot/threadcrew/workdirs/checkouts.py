@@ -18,19 +18,19 @@ from threadcrew.core.errors import Refusal
 from threadcrew.core.files.workdir import MAX_FILE_BYTES, CheckoutBase, Diff, ExecResult
 from threadcrew.core.formatting import truncate
 
-from .files import WORKSPACE, Files
-from .origin import PLAIN_GIT, Origin, Revision
+from .file_access import WORKSPACE, FileAccess
+from .file_tree import delete_trees
+from .git_remote import ISOLATED_GIT_ENV, GitRemote, Revision
 from .quota import Quota
-from .tree import delete
 
-_LITTER = ("__pycache__/", "*.egg-info/", ".pytest_cache/", ".venv/", "/venv/", ".tox/", "node_modules/")
+_EXCLUDED_PATTERNS = ("__pycache__/", "*.egg-info/", ".pytest_cache/", ".venv/", "/venv/", ".tox/", "node_modules/")
 _LISTING_CHARACTERS = 2000
 _GUIDE_BYTES = 8000
-_CONFIG = "[core]\nbare = false\n[user]\nname = threadcrew\nemail = threadcrew@localhost\n"
+_GIT_CONFIG = "[core]\nbare = false\n[user]\nname = threadcrew\nemail = threadcrew@localhost\n"
 
 # Scripts start in the working directory, with the checkout's folder as $1 and our git directory as $2.
 _ENTER = f"""
-export {" ".join(f"{name}={value}" for name, value in PLAIN_GIT.items())} HOME={os.devnull}
+export {" ".join(f"{name}={value}" for name, value in ISOLATED_GIT_ENV.items())} HOME={os.devnull}
 test ! -L "$1" && cd "./$1" && export GIT_DIR="$2" GIT_WORK_TREE="$PWD" || exit
 """
 _UNPACK = """git read-tree --reset -u HEAD && cp -R "$2" .git && git log -1 --format='%h %<(100,trunc)%s'"""
@@ -40,70 +40,76 @@ rm -f "$2/index.lock"
 git ls-files --stage | sed -n 's/^160000 /0 /p' | git update-index --index-info || exit
 git add --all --ignore-errors || test $? = 1 || exit
 """
-_MARK = _STAGE + """git write-tree > "$2/base" """
+_RECORD_BASE = _STAGE + """git write-tree > "$2/base" """
 _APPLY = """git apply --whitespace=nowarn "$2/start" && git apply --stat "$2/start" | tail -n 30 && rm "$2/start" """
 _DIFF = _STAGE + """git diff-index --cached --patch --binary -M --ignore-submodules "$(cat "$2/base")" > "$2/patch" """
 
 
 @dataclass(frozen=True, slots=True)
 class Checkouts:
-    files: Files
+    """The repositories in one session's working directory."""
+
+    files: FileAccess
     git_dirs: Path
     quota: Quota
-    script: Callable[[str, str, Path], Awaitable[ExecResult]]  # given the script, the folder and our git directory
-    set_up: Callable[[str, str], Awaitable[str]]  # given the command and the folder, says what the model should know
+    run_script: Callable[[str, str, Path], Awaitable[ExecResult]]  # given the script, the folder and our git directory
+    run_setup: Callable[[str, str], Awaitable[str]]  # given the command and the folder, says what the model should know
 
-    async def add(self, origin: Origin, ref: str | None, start: Diff | None = None) -> str:
-        revision = await origin.find(ref)
-        source = f"{origin.name} {revision.commit}{f' {start.continues}' if start else ''}"
-        for git_dir in self._finished():
+    async def add(self, remote: GitRemote, ref: str | None, start: Diff | None = None) -> str:
+        """Check out a revision in a new folder, run its set-up and apply `start`. Returns a report for the model."""
+        revision = await remote.resolve_revision(ref)
+        source = f"{remote.name} {revision.commit}{f' {start.continues}' if start else ''}"
+        for git_dir in self._complete_git_dirs():
             if (git_dir / "source").read_text() == source:
                 return f"That commit is already in {git_dir.name}/, with any changes made since."
-        folder = self._claim(origin.name)
+        folder = self._create_folder(remote.name)
         git_dir = self.git_dirs / folder
         try:
-            await asyncio.to_thread(delete, git_dir)
-            async with self.quota.enforced():
-                await origin.fetch(revision, git_dir)
+            await asyncio.to_thread(delete_trees, git_dir)
+            async with self.quota.enforce():
+                await remote.fetch(revision, git_dir)
                 with (git_dir / "config").open("a") as config:
-                    config.write(_CONFIG)
+                    config.write(_GIT_CONFIG)
                 (git_dir / "info").mkdir(exist_ok=True)
-                (git_dir / "info/exclude").write_text("\n".join(_LITTER) + "\n")
-                commit = await self._run(_UNPACK, git_dir)
-                note = await self.set_up(origin.repo.setup, folder) if origin.repo.setup else "No set-up ran."
-                await self._run(_MARK, git_dir)  # after the set-up, whose files are not the agent's changes
+                (git_dir / "info/exclude").write_text("\n".join(_EXCLUDED_PATTERNS) + "\n")
+                commit = await self._run_git_script(_UNPACK, git_dir)
+                note = await self.run_setup(remote.repo.setup, folder) if remote.repo.setup else "No set-up ran."
+                await self._run_git_script(
+                    _RECORD_BASE, git_dir
+                )  # after the set-up, whose files are not the agent's changes
                 if start:
                     await asyncio.to_thread((git_dir / "start").write_bytes, start.data)
-                    note += f"\nThe run's patch is applied, uncommitted:\n{await self._run(_APPLY, git_dir)}"
-            _note_origin(git_dir, origin, revision, start)
+                    note += f"\nThe run's patch is applied, uncommitted:\n{await self._run_git_script(_APPLY, git_dir)}"
+            _record_origin(git_dir, remote, revision, start)
             (git_dir / "source").write_text(source)
         except BaseException:
             with suppress(Refusal):  # the first failure is the one to report
-                await asyncio.to_thread(delete, git_dir, self.files.root / folder)
-            self.quota.forget()
+                await asyncio.to_thread(delete_trees, git_dir, self.files.root / folder)
+            self.quota.invalidate()
             raise
-        lines = [f"Checked out {origin.name} in {folder}/ at {commit}", note]
+        lines = [f"Checked out {remote.name} in {folder}/ at {commit}", note]
         if (branch := revision.default_branch) and revision.ref != f"refs/heads/{branch}" and not start:
             lines.append(f"To see its own changes, run there: git diff origin/{branch}...HEAD")
-        return "\n".join([*lines, *await asyncio.to_thread(self._overview, folder)])
+        return "\n".join([*lines, *await asyncio.to_thread(self._describe_contents, folder)])
 
     async def patches(self) -> dict[str, Diff]:
+        """Return each changed checkout's patch by file name, or a note on why none could be made."""
         patches = {}
-        for git_dir in self._finished():
+        for git_dir in self._complete_git_dirs():
             try:
-                await self._run(_DIFF, git_dir)
+                await self._run_git_script(_DIFF, git_dir)
                 if (git_dir / "patch").stat().st_size > MAX_FILE_BYTES:
                     raise Refusal(f"The changes are over the limit of {MAX_FILE_BYTES // 2**20} MiB.")
                 if patch := (git_dir / "patch").read_bytes():
-                    patches[f"{git_dir.name}.patch"] = _with_origin(git_dir, patch)
+                    patches[f"{git_dir.name}.patch"] = _diff_with_origin(git_dir, patch)
             except Refusal as refusal:
                 patches[f"{git_dir.name}.no-patch.txt"] = Diff(f"No patch could be made. {refusal}\n".encode())
         return patches
 
-    def _overview(self, folder: str) -> list[str]:
+    def _describe_contents(self, folder: str) -> list[str]:
         lines = []
         with suppress(Refusal):  # an AGENTS.md may be a link to anywhere
-            names = [str(name) for name in self.files.look(folder) if name != ".git/"]
+            names = [str(name) for name in self.files.read_or_list(folder) if name != ".git/"]
             lines.append(f"Top level: {truncate(', '.join(names), _LISTING_CHARACTERS) or 'nothing'}")
             for name in [name for name in names if name.lower() == "agents.md"][:1]:
                 guide = self.files.read(f"{folder}/{name}")
@@ -112,12 +118,12 @@ class Checkouts:
                     lines.append(f"[Cut. Read {folder}/{name} for the rest.]")
         return lines
 
-    def _finished(self) -> list[Path]:
+    def _complete_git_dirs(self) -> list[Path]:
         git_dirs = sorted(source.parent for source in self.git_dirs.glob("*/source"))
         return [git_dir for git_dir in git_dirs if os.path.lexists(self.files.root / git_dir.name)]
 
-    def _claim(self, name: str) -> str:
-        """A new, empty folder: what is there already may be someone's work."""
+    def _create_folder(self, name: str) -> str:
+        """Create an empty folder under a free name: what is there already may be someone's work."""
         stem = re.sub(r"[^\w.-]+", "-", name)[:60].strip(".-") or "repo"
         for folder in itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2))):
             if folder != WORKSPACE and not os.path.lexists(self.files.root / folder):
@@ -125,21 +131,21 @@ class Checkouts:
         (self.files.root / folder).mkdir()
         return folder
 
-    async def _run(self, script: str, git_dir: Path) -> str:
-        result = await self.script(_ENTER + script, git_dir.name, git_dir)
+    async def _run_git_script(self, script: str, git_dir: Path) -> str:
+        result = await self.run_script(_ENTER + script, git_dir.name, git_dir)
         if result.exit_code != 0:
             reason = "it took too long" if result.exit_code is None else result.output.strip()[-500:]
             raise Refusal(f"git failed in {git_dir.name}/: {reason or 'it is no longer a directory'}")
         return result.output.strip()
 
 
-def _note_origin(git_dir: Path, origin: Origin, revision: Revision, start: Diff | None) -> None:
+def _record_origin(git_dir: Path, remote: GitRemote, revision: Revision, start: Diff | None) -> None:
     commit = (git_dir / "HEAD").read_text().strip()
-    base = start.base if start and start.base else CheckoutBase(origin.key, commit, revision.branch)
+    base = start.base if start and start.base else CheckoutBase(remote.key, commit, revision.branch)
     (git_dir / "origin.json").write_text(json.dumps([asdict(base), start.continues if start else 0]))
 
 
-def _with_origin(git_dir: Path, patch: bytes) -> Diff:
+def _diff_with_origin(git_dir: Path, patch: bytes) -> Diff:
     try:
         base, continues = json.loads((git_dir / "origin.json").read_text())
     except FileNotFoundError:  # an earlier release checked it out

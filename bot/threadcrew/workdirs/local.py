@@ -6,31 +6,44 @@ sandbox; `outputs/`, which tools can only read; and `git/`, which is ours.
 
 import asyncio
 import os
+import pickle
 import re
+import sys
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 
 from threadcrew.config.sections.agents import Sandbox
-from threadcrew.config.sections.repos import Repo
+from threadcrew.config.sections.tools import Repo
 from threadcrew.config.settings import Agent
 from threadcrew.config.skills import find_skills
+from threadcrew.core.agent.tool_output import NOTES_BYTES
 from threadcrew.core.errors import Refusal
 from threadcrew.core.files.slots import Slots
 from threadcrew.core.files.workdir import KEPT_BYTES, MAX_EXEC_SECONDS, Diff, ExecResult, FileQuery, Memo, SlotUser
 
-from . import cgroups, equipment, origin, process, sandbox, searching, tree
+from . import git_remote
 from .checkouts import Checkouts
-from .files import Files, require_small
+from .file_access import FileAccess, require_within_size_limit
+from .file_tree import delete_trees
+from .process import ResourceLimits, find_delegated_cgroup, minimal_environment, run_program
 from .quota import Quota
 from .reaper import KILLED
+from .sandbox import SANDBOX_PATH, describe_network, describe_programs, find_sandbox_problem, is_visible_in_sandbox
 from .shell import Shell
 
 COMMANDS_AT_ONCE = 4
 SEARCHES_AT_ONCE = 4
 
+SEARCH_SECONDS = 10
+SEARCH_MEGABYTES = 512
+_SEARCH_REFUSED = 2  # the exit code of `file_search`
+
 
 class LocalWorkdirs:
+    """Opens and removes the working directories under one root, and shares the slots for commands among them."""
+
     def __init__(
         self,
         root: Path,
@@ -41,19 +54,21 @@ class LocalWorkdirs:
     ) -> None:
         """No tool sees `private` paths, wherever they lie. By default those are the root's parent and `.env`."""
         self.root = root.resolve()
-        self.follow(repos, [self.root.parent] if private is None else private)
+        self.apply_settings(repos, [self.root.parent] if private is None else private)
         self.slots = Slots(capacity)
-        self.searches = Slots(SEARCHES_AT_ONCE)  # their own, so that none waits behind a long command
+        self.search_slots = Slots(SEARCHES_AT_ONCE)  # their own, so that none waits behind a long command
         self.sizes: dict[Path, int] = {}
-        self.cgroup = cgroups.delegated()
+        self.cgroup = find_delegated_cgroup()
 
-    def follow(self, repos: Mapping[str, Repo], private: Iterable[Path]) -> None:
+    def apply_settings(self, repos: Mapping[str, Repo], private: Iterable[Path]) -> None:
+        """Take the repositories and private paths of a new config."""
         self.repos = repos
         self.private = [path.resolve() for path in (*private, self.root, Path(".env"))]
 
     @cached_property
     def sandbox_problem(self) -> str | None:
-        return sandbox.find_problem()
+        """Why commands cannot be sandboxed on this machine, or None if they can."""
+        return find_sandbox_problem()
 
     @property
     def can_sandbox(self) -> bool:
@@ -61,11 +76,11 @@ class LocalWorkdirs:
 
     @cached_property
     def sandbox_programs(self) -> str:
-        return equipment.programs(sandbox.PATH, lambda path: sandbox.shows(path, self.private))
+        return describe_programs(SANDBOX_PATH, lambda path: is_visible_in_sandbox(path, self.private))
 
     @cached_property
     def host_programs(self) -> str:
-        return equipment.programs(os.environ.get("PATH", os.defpath))
+        return describe_programs(os.environ.get("PATH", os.defpath))
 
     def open(
         self, name: str, agent: Agent, memo: Memo, *, sandboxed: bool, asker: SlotUser | None = None
@@ -76,10 +91,10 @@ class LocalWorkdirs:
     async def remove(self, name: str, memo: Memo | None = None) -> None:
         self.sizes.pop(folder := self.folder(name), None)
         if os.path.lexists(folder):
-            await asyncio.to_thread(tree.delete, folder)
+            await asyncio.to_thread(delete_trees, folder)
 
     async def close(self) -> None:
-        """Nothing stays open: each command belongs to the call that started it."""
+        """Do nothing: each command belongs to the call that started it, so nothing stays open."""
 
     def folder(self, name: str) -> Path:
         if not re.fullmatch(r"\w[\w.-]*", name):
@@ -88,9 +103,11 @@ class LocalWorkdirs:
 
 
 class LocalWorkdir:
+    """One session's working directory on this machine."""
+
     def __init__(
         self,
-        host: LocalWorkdirs,
+        workdirs: LocalWorkdirs,
         name: str,
         workspace: Path,
         cwd: Path | None,
@@ -99,51 +116,52 @@ class LocalWorkdir:
         *,
         sandboxed: bool,
     ) -> None:
-        self._host, self._workspace, self._cwd = host, workspace, cwd
+        self._workdirs, self._workspace, self._cwd = workdirs, workspace, cwd
         self._rules, self._asker, self._sandboxed = rules, asker, sandboxed
-        self._folder = host.folder(name)
-        self._quota = Quota(self._folder, cwd, rules.disk_mb, host.sizes)
+        self._folder = workdirs.folder(name)
+        self._quota = Quota(self._folder, cwd, rules.disk_mb, workdirs.sizes)
 
     def describe(self) -> str:
         if not self._sandboxed:
-            return f"{equipment.network((), open_=True)} {self._host.host_programs}"
-        return f"{equipment.network(self._rules.allow_hosts, open_=self._rules.network)} {self._host.sandbox_programs}"
+            return f"{describe_network((), open_=True)} {self._workdirs.host_programs}"
+        network = describe_network(self._rules.allow_hosts, open_=self._rules.network)
+        return f"{network} {self._workdirs.sandbox_programs}"
 
     async def read(self, path: str) -> bytes:
         return self._files().read(path)
 
     async def look(self, path: str) -> bytes | list[str]:
-        return await asyncio.to_thread(self._files().look, path)
+        return await asyncio.to_thread(self._files().read_or_list, path)
 
     async def search(self, search: FileQuery) -> str:
-        async with self._host.searches.acquire(self._asker):
-            return await searching.search(self._files(), search)
+        async with self._workdirs.search_slots.acquire(self._asker):
+            return await run_search(self._files(), search)
 
     async def keep(self, output: bytes) -> str:
-        await self._quota.admit(len(output))
-        spool = self._shell().spool()
+        await self._quota.reserve(len(output))
+        spool = self._shell().new_spool()
         await asyncio.to_thread(spool.add, output)
         return spool.finish()
 
     async def write(self, path: str, data: bytes, *, replace: bool = True) -> None:
-        require_small(path, len(data))
-        await self._quota.admit(len(data))
+        require_within_size_limit(path, len(data))
+        await self._quota.reserve(len(data))
         self._files().write(path, data, replace=replace)
 
     async def execute(self, command: str, timeout: float, keep: int = KEPT_BYTES) -> ExecResult:
-        if self._sandboxed and (problem := self._host.sandbox_problem):
+        if self._sandboxed and (problem := self._workdirs.sandbox_problem):
             raise Refusal(f"Commands must run in a sandbox here, but {problem}")
         timeout, stop = min(timeout, MAX_EXEC_SECONDS), asyncio.Event()
-        async with self._host.slots.acquire(self._asker), self._quota.watching(stop.set) as watch:
-            result = await self._shell().command(command, timeout, keep, stop, network=self._rules.network)
-        return ExecResult(KILLED, f"{result.output}\n[{watch.report}]") if watch.report else result
+        async with self._workdirs.slots.acquire(self._asker), self._quota.watch(stop.set) as report:
+            result = await self._shell().run_command(command, timeout, keep, stop, network=self._rules.network)
+        return ExecResult(KILLED, f"{result.output}\n[{report.text}]") if report.text else result
 
     async def checkout(
         self, repo: str, ref: str | None, start: Diff | None = None, repos: Mapping[str, Repo] | None = None
     ) -> str:
-        source = await origin.locate(repo, self._host.repos if repos is None else repos)
-        async with self._host.slots.acquire(self._asker):
-            return await self._checkouts().add(source, ref, start)
+        remote = await git_remote.resolve_remote(repo, self._workdirs.repos if repos is None else repos)
+        async with self._workdirs.slots.acquire(self._asker):
+            return await self._checkouts().add(remote, ref, start)
 
     async def patches(self) -> dict[str, Diff]:
         if not (self._folder / "git").exists():
@@ -151,9 +169,10 @@ class LocalWorkdir:
         try:
             return await self._checkouts().patches()
         finally:
-            self._quota.forget()
+            self._quota.invalidate()
 
     def root(self) -> Path:
+        """Return the folder that the session works in, creating it if need be."""
         root = self._cwd or self._folder / "files"
         try:
             root.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -161,26 +180,49 @@ class LocalWorkdir:
             raise Refusal(f"The working directory cannot be created: {error.strerror}.") from None
         return root.resolve()
 
-    def _files(self) -> Files:
-        return Files(
-            self.root(), self._shown_workspace(), self._host.private, self._linked_skills, self._folder / "outputs"
+    def _files(self) -> FileAccess:
+        return FileAccess(
+            self.root(), self._safe_workspace(), self._workdirs.private, self._linked_skills, self._folder / "outputs"
         )
 
     def _linked_skills(self) -> Mapping[Path, Path]:
-        return find_skills(self._shown_workspace(), self._cwd).linked
+        return find_skills(self._safe_workspace(), self._cwd).linked
 
-    def _shown_workspace(self) -> Path:
-        """One that lies inside the agent's `cwd` may have been replaced there by a link to anywhere."""
+    def _safe_workspace(self) -> Path:
+        """Return the real workspace, or an empty folder in its place.
+
+        One that lies inside the agent's `cwd` may have been replaced there by a link to anywhere.
+        """
         real = self._workspace.resolve()
         if self._cwd and self._workspace.is_relative_to(self._cwd) and not real.is_relative_to(self._cwd.resolve()):
             return self._folder / "empty"
         return real
 
     def _shell(self) -> Shell:
-        limits = process.Limits(self._rules.memory_mb, self._rules.disk_mb, self._host.cgroup)
+        limits = ResourceLimits(self._rules.memory_mb, self._rules.disk_mb, self._workdirs.cgroup)
         hosts = self._rules.allow_hosts
-        return Shell(self._folder, self._files(), limits, hosts, self._sandboxed, self._host.can_sandbox)
+        return Shell(self._folder, self._files(), limits, hosts, self._sandboxed, self._workdirs.can_sandbox)
 
     def _checkouts(self) -> Checkouts:
         shell = self._shell()
-        return Checkouts(shell.files, self._folder / "git", self._quota, shell.script, shell.set_up)
+        return Checkouts(shell.files, self._folder / "git", self._quota, shell.run_script, shell.run_setup)
+
+
+async def run_search(files: FileAccess, wanted: FileQuery) -> str:
+    """Run `file_search` as a process with bounded time and memory, and return its page of results."""
+    files = replace(files, linked=partial(dict, await asyncio.to_thread(files.linked)))  # so that it can be pickled
+    argv = [sys.executable, "-P", "-m", f"{__package__}.file_search", pickle.dumps((files, wanted)).hex()]
+    path = os.pathsep.join(str(Path(folder).absolute()) for folder in sys.path if folder)
+    env = minimal_environment() | {"PYTHONPATH": path, "PYTHONUTF8": "1", "PYTHONWARNINGS": "ignore"}
+    limits = ResourceLimits(SEARCH_MEGABYTES)
+    result = await run_program(argv, env=env, timeout=SEARCH_SECONDS, keep=wanted.size + NOTES_BYTES, limits=limits)
+    if result.exit_code == 0:
+        return result.output.rstrip("\n")
+    if result.exit_code == _SEARCH_REFUSED:
+        raise Refusal(result.output.strip())
+    advice = "Use a simpler pattern, or a narrower path."
+    if result.exit_code is not None:
+        raise Refusal(f"The search was too much for this machine. {advice}")
+    if not result.output:
+        raise Refusal(f"The search was stopped after {SEARCH_SECONDS} s, with no match so far. {advice}")
+    return f"{result.output}[Stopped after {SEARCH_SECONDS} s, so there may be more. {advice}]"

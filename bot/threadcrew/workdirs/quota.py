@@ -1,4 +1,7 @@
-"""The size limit of a session's folder. No file system lends one to an ordinary user, so we watch, and stop."""
+"""Limits the size of a session's folder.
+
+No file system gives an ordinary user a quota, so we measure it and stop the command.
+"""
 
 import asyncio
 import os
@@ -11,116 +14,123 @@ from pathlib import Path
 
 from threadcrew.core.errors import Refusal
 
-from . import tree
+from .file_tree import ENTRY_BYTES, entry_size, measure_tree, remove_entry, walk
 
 WATCH_SECONDS = 0.25
-_RESTS_PER_WALK = 4  # a large folder is measured less often
-_OUR_OWN_BYTES = 64 * 2**10  # the folders and links that we make for a command
+_PAUSE_PER_WALK_SECOND = 4  # a large folder is measured less often
+_OVERHEAD_BYTES = 64 * 2**10  # the folders and links that we make for a command
 
 
 @dataclass(slots=True)
-class Watch:
-    report: str = ""  # once the watch has ended: what the model must know, if the limit was passed
+class QuotaReport:
+    """What the model must be told once a watch has ended. It is empty unless the limit was passed."""
+
+    text: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Quota:
+    """The size limit of one session's folder."""
+
     folder: Path
     cwd: Path | None  # the operator's, of any size: what it gains during a command counts, but is never deleted
     megabytes: int  # 0: no limit
     sizes: dict[Path, int]  # as last known, so that a write need not walk the folder
 
-    async def admit(self, size: int) -> None:
-        """Count a write of ours, or refuse it."""
+    async def reserve(self, size: int) -> None:
+        """Count a write of ours against the limit, or refuse it."""
         if not self.megabytes:
             return
-        size, limit = max(size, tree.ENTRY_BYTES), self.megabytes * 2**20
-        if (used := await self._known()) + size > limit and (used := await self._measure()) + size > limit:
-            raise Refusal(f"There is no room: {self._rule}. Delete something first.")
+        size, limit = max(size, ENTRY_BYTES), self.megabytes * 2**20
+        if (used := await self._cached_size()) + size > limit and (used := await self._measure()) + size > limit:
+            raise Refusal(f"There is no room: {self._limit_text}. Delete something first.")
         self.sizes[self.folder] = used + size
 
     @asynccontextmanager
-    async def watching(self, stop: Callable[[], None]) -> AsyncIterator[Watch]:
-        """Calls `stop` once the limit is passed. Afterwards, deletes what was written beyond it."""
-        watch = Watch()
+    async def watch(self, stop: Callable[[], None]) -> AsyncIterator[QuotaReport]:
+        """Measure the folder while the block runs, and call `stop` once the limit is passed.
+
+        Afterwards, delete what was written beyond it.
+        """
+        report = QuotaReport()
         if not self.megabytes:
-            yield watch
+            yield report
             return
         # A folder that is over a lowered limit may not grow, but a command can still tidy it.
-        ceiling, began = max(self.megabytes * 2**20, await self._known() + _OUR_OWN_BYTES), time.time_ns()
-        watcher = asyncio.create_task(self._watch(ceiling, stop), name=f"measure {self.folder.name}")
+        max_bytes, began = max(self.megabytes * 2**20, await self._cached_size() + _OVERHEAD_BYTES), time.time_ns()
+        watcher = asyncio.create_task(self._poll_size(max_bytes, stop), name=f"measure {self.folder.name}")
         try:
-            yield watch
+            yield report
         finally:
             stopped = not watcher.cancel()
-            deleted = await asyncio.to_thread(self._trim, ceiling, began)
+            deleted = await asyncio.to_thread(self._trim, max_bytes, began)
             if stopped or deleted:
-                watch.report = f"Stopped, as {self._rule}."
+                report.text = f"Stopped, as {self._limit_text}."
             if deleted:
                 names = os.fsencode(", ".join(deleted[:3])).decode(errors="replace")
                 more = f" and {len(deleted) - 3} more" if len(deleted) > 3 else ""
-                watch.report += f" The largest files that it wrote were deleted: {names}{more}."
+                report.text += f" The largest files that it wrote were deleted: {names}{more}."
 
     @asynccontextmanager
-    async def enforced(self) -> AsyncIterator[None]:
-        """As `watching`, for work that is worth nothing unless it is whole: it is cancelled, and refused."""
-        refusal = Refusal(f"It does not fit: {self._rule}.")
+    async def enforce(self) -> AsyncIterator[None]:
+        """Cancel the block and raise a `Refusal` if it passes the limit, for work that is useless unless whole."""
+        refusal = Refusal(f"It does not fit: {self._limit_text}.")
         try:
-            async with asyncio.timeout(None) as work, self.watching(lambda: work.reschedule(0)) as watch:
+            async with asyncio.timeout(None) as work, self.watch(lambda: work.reschedule(0)) as report:
                 yield
         except TimeoutError:
             if work.expired():
                 raise refusal from None
             raise
-        if watch.report:
+        if report.text:
             raise refusal
 
-    def forget(self) -> None:
-        """Something has changed the folder unwatched."""
+    def invalidate(self) -> None:
+        """Drop the cached size, after something has changed the folder unwatched."""
         self.sizes.pop(self.folder, None)
 
     @property
-    def _rule(self) -> str:
+    def _limit_text(self) -> str:
         return f"the working directory, with its /tmp and home, may hold {self.megabytes} MiB (sandbox.diskMb)"
 
-    async def _known(self) -> int:
+    async def _cached_size(self) -> int:
         return await self._measure() if (size := self.sizes.get(self.folder)) is None else size
 
     async def _measure(self) -> int:
-        size = self.sizes[self.folder] = await asyncio.to_thread(tree.size, self.folder)
+        size = self.sizes[self.folder] = await asyncio.to_thread(measure_tree, self.folder)
         return size
 
-    async def _watch(self, ceiling: int, stop: Callable[[], None]) -> None:
+    async def _poll_size(self, max_bytes: int, stop: Callable[[], None]) -> None:
         size, took, first = 0, 0.0, None
-        while size <= ceiling:
-            await asyncio.sleep(max(WATCH_SECONDS, took * _RESTS_PER_WALK))
+        while size <= max_bytes:
+            await asyncio.sleep(max(WATCH_SECONDS, took * _PAUSE_PER_WALK_SECOND))
             began = time.monotonic()
-            size = await asyncio.to_thread(tree.size, self.folder)
+            size = await asyncio.to_thread(measure_tree, self.folder)
             if self.cwd:  # first measured here, so that no command waits for the walk of a large one
-                in_cwd = await asyncio.to_thread(tree.size, self.cwd.resolve())
+                in_cwd = await asyncio.to_thread(measure_tree, self.cwd.resolve())
                 first = in_cwd if first is None else first
                 size += max(in_cwd - first, 0)
             took = time.monotonic() - began
         stop()
 
-    def _trim(self, ceiling: int, began: int) -> list[str]:
-        """Deletes the largest files that changed since `began` until the rest fits, and names them."""
-        size = self.sizes[self.folder] = tree.size(self.folder)
-        if size <= ceiling:
+    def _trim(self, max_bytes: int, began: int) -> list[str]:
+        """Delete the largest files that changed since `began` until the rest fits, and return their names."""
+        size = self.sizes[self.folder] = measure_tree(self.folder)
+        if size <= max_bytes:
             return []
         fresh = {
-            found.st_ino: (0 if stat.S_ISDIR(found.st_mode) else tree.space(found), name)
-            for _, name, found in tree.walk(self.folder)
+            found.st_ino: (0 if stat.S_ISDIR(found.st_mode) else entry_size(found), name)
+            for _, name, found in walk(self.folder)
             if found.st_ctime_ns >= began
         }
-        doomed = {}
+        to_delete = {}
         # Folders go last, and in the order of the walk: each after what it holds.
         for inode in sorted(fresh, key=lambda inode: fresh[inode][0], reverse=True):
-            if size > ceiling:
-                freed, doomed[inode] = fresh[inode]
-                size -= freed or tree.ENTRY_BYTES
-        for folder, name, found in tree.walk(self.folder):
-            if found.st_ino in doomed:
-                tree.remove(folder, name, found)
-        self.forget()
-        return list(doomed.values())
+            if size > max_bytes:
+                freed, to_delete[inode] = fresh[inode]
+                size -= freed or ENTRY_BYTES
+        for folder, name, found in walk(self.folder):
+            if found.st_ino in to_delete:
+                remove_entry(folder, name, found)
+        self.invalidate()
+        return list(to_delete.values())

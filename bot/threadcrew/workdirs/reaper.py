@@ -12,7 +12,7 @@ import signal
 import sys
 import time
 
-PROCESSES = 256
+MAX_PROCESSES = 256
 WATCH_SECONDS = 0.2
 PR_SET_CHILD_SUBREAPER = 36
 KILLED = 128 + signal.SIGKILL
@@ -29,16 +29,21 @@ def main(argv: list[str]) -> int:
 
         # Orphans, even those that left the process group, now become our children instead of init's.
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    if not (parent and int(memory) and (group := make_group(parent, int(memory)))):
-        return run(argv, int(memory), int(disk))
+    if not (parent and int(memory) and (group := create_cgroup(parent, int(memory)))):
+        return supervise(argv, int(memory), int(disk))
     try:
-        code = run(["/bin/sh", "-c", 'echo $$ > "$0/cgroup.procs" && exec "$@"', group, *argv], 0, int(disk))
-        return stopped(TOO_MUCH_MEMORY.format(memory)) if fields(f"{group}/memory.events").get("oom_kill") else code
+        code = supervise(["/bin/sh", "-c", 'echo $$ > "$0/cgroup.procs" && exec "$@"', group, *argv], 0, int(disk))
+        return (
+            report_stop(TOO_MUCH_MEMORY.format(memory))
+            if read_kernel_table(f"{group}/memory.events").get("oom_kill")
+            else code
+        )
     finally:
-        remove_group(group)
+        remove_cgroup(group)
 
 
-def run(argv: list[str], memory: int, disk: int) -> int:
+def supervise(argv: list[str], memory: int, disk: int) -> int:
+    """Run the program, kill all that it leaves behind, and return its exit code."""
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -56,19 +61,19 @@ def run(argv: list[str], memory: int, disk: int) -> int:
         print(f"{argv[0]}: {error.strerror}")
         return 127
     try:
-        ending = wait(program, woken, memory, disk)
+        ending = wait_for_exit(program, woken, memory, disk)
     finally:
         kill(-program)
-        while remaining := children():
+        while remaining := list_children():
             for child in remaining:
                 kill(child)
             for child in remaining:
                 os.waitpid(child, 0)
-    return stopped(ending) if isinstance(ending, str) else ending
+    return report_stop(ending) if isinstance(ending, str) else ending
 
 
-def wait(program: int, woken: int, memory: int, disk: int) -> int | str:
-    """The exit code, or what the program must be stopped for."""
+def wait_for_exit(program: int, woken: int, memory: int, disk: int) -> int | str:
+    """Wait for the program, and return its exit code, or the limit that it must be stopped for."""
     due = time.monotonic() + WATCH_SECONDS
     while 0 not in (ready := select.select([0, woken], [], [], max(due - time.monotonic(), 0))[0]):
         if ready:
@@ -78,47 +83,52 @@ def wait(program: int, woken: int, memory: int, disk: int) -> int | str:
                 code = os.waitstatus_to_exitcode(ended[1])
                 return code if code >= 0 else 128 - code
         if time.monotonic() >= due:
-            if reason := excess(descendants(), memory, disk):
+            if reason := find_exceeded_limit(list_descendants(), memory, disk):
                 return reason
             due = time.monotonic() + WATCH_SECONDS
     return KILLED
 
 
-def stopped(reason: str) -> int:
+def report_stop(reason: str) -> int:
+    """Print why the program was stopped, and return the exit code for that."""
     print(f"\n[Stopped for {reason}.]", flush=True)
     return KILLED
 
 
-def excess(pids: list[int], memory: int, disk: int) -> str | None:
+def find_exceeded_limit(pids: list[int], memory: int, disk: int) -> str | None:
+    """Return the limit that these processes have passed, in words, or None."""
     # The kernel's own cap spares root, and outside a sandbox it would count all that the user runs.
-    if len(pids) > PROCESSES + 1:  # bubblewrap keeps one outside the sandbox
-        return f"having more than {PROCESSES} processes"
-    in_memory, on_disk = nameless_files(pids) if memory or disk else (0, 0)
+    if len(pids) > MAX_PROCESSES + 1:  # bubblewrap keeps one outside the sandbox
+        return f"having more than {MAX_PROCESSES} processes"
+    in_memory, on_disk = measure_unlinked_files(pids) if memory or disk else (0, 0)
     if disk and on_disk > disk * MIB:
         return f"holding more than {disk} MiB in deleted files (sandbox.diskMb)"
-    # The quick figure counts a page once for each process that shares it, so it can only acquit.
-    if memory and all(memory_of(pids, in_memory, exact=exact) > memory * MIB for exact in (False, True)):
+    # The quick figure counts a page once for each process that shares it, so the exact one must confirm an excess.
+    if memory and all(measure_memory(pids, in_memory, exact=exact) > memory * MIB for exact in (False, True)):
         return TOO_MUCH_MEMORY.format(memory)
     return None
 
 
-def memory_of(pids: list[int], in_files: int, *, exact: bool) -> int:
-    """Bytes that no file on disk stands behind. A file in memory that is also mapped counts once."""
+def measure_memory(pids: list[int], in_files: int, *, exact: bool) -> int:
+    """Return the bytes of memory that no file on disk stands behind.
+
+    A file in memory that is also mapped counts once.
+    """
     private = shared = 0
     for pid in pids:
-        found = fields(f"/proc/{pid}/smaps_rollup") if exact else {}
+        found = read_kernel_table(f"/proc/{pid}/smaps_rollup") if exact else {}
         if "Pss_Anon" in found:
             private, shared = private + found["Pss_Anon"] + found["SwapPss"], shared + found["Pss_Shmem"]
-        elif "RssAnon" in (found := fields(f"/proc/{pid}/status")):
+        elif "RssAnon" in (found := read_kernel_table(f"/proc/{pid}/status")):
             private, shared = private + found["RssAnon"] + found["VmSwap"], shared + found["RssShmem"]
     return private * 1024 + max(shared * 1024, in_files)
 
 
-def nameless_files(pids: list[int]) -> tuple[int, int]:
-    """The bytes in open files that no folder shows: those in memory, and those on disk."""
+def measure_unlinked_files(pids: list[int]) -> tuple[int, int]:
+    """Return the bytes in open files that no folder shows: those in memory, and those on disk."""
     in_memory: dict[int, int] = {}
     on_disk: dict[int, int] = {}
-    for path in (f"/proc/{pid}/fd/{number}" for pid in pids for number in numbers_in(f"/proc/{pid}/fd")):
+    for path in (f"/proc/{pid}/fd/{number}" for pid in pids for number in list_numeric_names(f"/proc/{pid}/fd")):
         try:
             if (found := os.stat(path)).st_blocks and not found.st_nlink:
                 (in_memory if os.readlink(path).startswith("/memfd:") else on_disk)[found.st_ino] = found.st_blocks
@@ -127,7 +137,7 @@ def nameless_files(pids: list[int]) -> tuple[int, int]:
     return sum(in_memory.values()) * 512, sum(on_disk.values()) * 512
 
 
-def make_group(parent: str, memory: int) -> str | None:
+def create_cgroup(parent: str, memory: int) -> str | None:
     group = f"{parent}/command-{os.getpid()}"
     try:
         os.mkdir(group)
@@ -136,12 +146,12 @@ def make_group(parent: str, memory: int) -> str | None:
                 with open(f"{group}/{name}", "w") as file:
                     file.write(str(value))
     except OSError:
-        remove_group(group)
+        remove_cgroup(group)
         return None
     return group
 
 
-def remove_group(group: str) -> None:
+def remove_cgroup(group: str) -> None:
     try:
         os.rmdir(group)
     except OSError:
@@ -155,23 +165,23 @@ def kill(target: int) -> None:
         return
 
 
-def children() -> list[int]:
+def list_children() -> list[int]:
     try:
         os.waitpid(-1, os.WNOHANG)
     except ChildProcessError:
         return []
-    return [pid for pid in numbers_in("/proc") if parent_of(pid) == os.getpid()]
+    return [pid for pid in list_numeric_names("/proc") if parent_of(pid) == os.getpid()]
 
 
-def descendants() -> list[int]:
-    parents = {pid: parent_of(pid) for pid in numbers_in("/proc")}
+def list_descendants() -> list[int]:
+    parents = {pid: parent_of(pid) for pid in list_numeric_names("/proc")}
     generation, found = {os.getpid()}, list[int]()
     while generation := {pid for pid, parent in parents.items() if parent in generation}:
         found += generation
     return found
 
 
-def numbers_in(folder: str) -> list[int]:
+def list_numeric_names(folder: str) -> list[int]:
     try:
         return [int(name) for name in os.listdir(folder) if name.isdigit()]
     except OSError:
@@ -186,8 +196,8 @@ def parent_of(pid: int) -> int | None:
         return None
 
 
-def fields(path: str) -> dict[str, int]:
-    """The numbers in one of the kernel's tables, by name."""
+def read_kernel_table(path: str) -> dict[str, int]:
+    """Return the numbers in one of the kernel's tables, by name."""
     try:
         with open(path, encoding="ascii", errors="replace") as file:
             rows = [line.split() for line in file]

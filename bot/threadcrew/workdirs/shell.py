@@ -1,4 +1,4 @@
-"""Running a session's programs, in the sandbox or outside it."""
+"""Runs a session's programs, in the sandbox or outside it."""
 
 import asyncio
 import math
@@ -15,80 +15,100 @@ from threadcrew.core.errors import Refusal
 from threadcrew.core.files.workdir import MAX_EXEC_SECONDS, ExecResult
 from threadcrew.core.formatting import truncate
 
-from . import linked, process, sandbox
-from .files import SANDBOX_OUTPUTS, SANDBOX_ROOT, WORKSPACE, Files
-from .outputs import Spool
-from .proxy import Proxy
-from .sandbox import Mount
+from .file_access import SANDBOX_OUTPUTS, SANDBOX_ROOT, WORKSPACE, FileAccess
+from .process import OutputSpool, ResourceLimits, minimal_environment, run_program
+from .proxy import SandboxProxy
+from .sandbox import SANDBOX_PATH, Mount, sandbox_command, with_data_limit, workspace_mounts, wrap_in_proxy_network
 
 SCRIPT_SECONDS = 120
-_SET_UP_BYTES = 2000
+_SETUP_OUTPUT_BYTES = 2000
 _HOME = Path("/home/agent")
 # Python trusts its cache of a file whose size and second are unchanged, and agents edit faster than that.
-_NO_STALE_CODE = {"PYTHONDONTWRITEBYTECODE": "1"}
-_LOGIN = re.compile(r"(?<=//)[^/\s]+(?=@)|((?:token|secret|password|key|auth)\w*[= ]|bearer )[^\s;&|]+", re.I)
+_NO_BYTECODE_CACHE = {"PYTHONDONTWRITEBYTECODE": "1"}
+_CREDENTIAL = re.compile(r"(?<=//)[^/\s]+(?=@)|((?:token|secret|password|key|auth)\w*[= ]|bearer )[^\s;&|]+", re.I)
 
-Run = Callable[..., Awaitable[ExecResult]]  # `process.run`, with its limits filled in
+RunProgram = Callable[..., Awaitable[ExecResult]]  # `process.run`, with its limits filled in
 
 
 @dataclass(frozen=True, slots=True)
 class Shell:
+    """Runs one session's commands, set-ups and git scripts."""
+
     folder: Path
-    files: Files
-    limits: process.Limits
+    files: FileAccess
+    limits: ResourceLimits
     allowed_hosts: Sequence[str]
     sandboxed: bool  # of the session. Set-ups and our own scripts are confined wherever they can be
     can_sandbox: bool
 
-    async def command(
+    async def run_command(
         self, command: str, timeout: float, keep: int, stop: asyncio.Event, *, network: bool
     ) -> ExecResult:
-        argv = sandbox.with_data_limit([_bash(), "-c", command], self.limits.memory)
-        run = partial(process.run, timeout=timeout, keep=keep, spool=self.spool(), limits=self.limits, stop=stop)
+        """Run a model's command, in the sandbox if the session has one."""
+        argv = with_data_limit([_find_bash(), "-c", command], self.limits.memory)
+        run = partial(run_program, timeout=timeout, keep=keep, spool=self.new_spool(), limits=self.limits, stop=stop)
         if self.sandboxed:
-            return await self._connected(run, argv, network=network)
+            return await self._run_sandboxed(run, argv, network=network)
         link = self.files.root / WORKSPACE
         if not os.path.lexists(link):
             link.symlink_to(self.files.workspace)
-        env = process.environment("PATH", "HOME", "USER", "TMPDIR", "TZ") | _NO_STALE_CODE
+        env = minimal_environment("PATH", "HOME", "USER", "TMPDIR", "TZ") | _NO_BYTECODE_CACHE
         return await run(argv, env=env, cwd=link.parent)
 
-    async def script(self, script: str, folder: str, git_dir: Path) -> ExecResult:
-        """Confined where it can be, so that a link swapped in while git reads leads nowhere."""
-        run, argv = partial(process.run, timeout=SCRIPT_SECONDS, limits=self.limits), ["sh", "-c", script, "sh", folder]
-        if not self.can_sandbox:
-            return await run([*argv, str(git_dir)], env=process.environment("PATH"), cwd=self.files.root)
-        ours = Mount(git_dir, Path("/git"), writable=True)
-        return await run(self._confined([*argv, "/git"], ours, network=False), env=_environment())
+    async def run_script(self, script: str, folder: str, git_dir: Path) -> ExecResult:
+        """Run one of our git scripts.
 
-    async def set_up(self, command: str, folder: str) -> str:
-        shown = _LOGIN.sub(r"\1***", command)
+        It is sandboxed where it can be, so that a link swapped in while git reads leads nowhere.
+        """
+        run, argv = (
+            partial(run_program, timeout=SCRIPT_SECONDS, limits=self.limits),
+            ["sh", "-c", script, "sh", folder],
+        )
+        if not self.can_sandbox:
+            return await run([*argv, str(git_dir)], env=minimal_environment("PATH"), cwd=self.files.root)
+        ours = Mount(git_dir, Path("/git"), writable=True)
+        return await run(self._sandbox_command([*argv, "/git"], ours, network=False), env=_sandbox_environment())
+
+    async def run_setup(self, command: str, folder: str) -> str:
+        """Run a repository's set-up command in the sandbox, and return a report for the model."""
+        shown = _CREDENTIAL.sub(r"\1***", command)
         if not self.can_sandbox:
             # It would run the repository's own code, which nobody has approved.
             return f"Its set-up did not run, as there is no sandbox here. To run it, exec in {folder}/: {shown}"
-        argv = [_bash(), "-c", f"cd {shlex.quote(folder)} || exit\n{command}"]
-        run = partial(process.run, timeout=MAX_EXEC_SECONDS, keep=_SET_UP_BYTES, spool=self.spool(), limits=self.limits)
-        result = await self._connected(run, sandbox.with_data_limit(argv, self.limits.memory), network=True)
+        argv = [_find_bash(), "-c", f"cd {shlex.quote(folder)} || exit\n{command}"]
+        run = partial(
+            run_program,
+            timeout=MAX_EXEC_SECONDS,
+            keep=_SETUP_OUTPUT_BYTES,
+            spool=self.new_spool(),
+            limits=self.limits,
+        )
+        result = await self._run_sandboxed(run, with_data_limit(argv, self.limits.memory), network=True)
         if result.exit_code == 0:
             return f"Its set-up `{truncate(shown, 500)}` succeeded (exit code 0)."
         ending = "ran out of time" if result.exit_code is None else f"failed with exit code {result.exit_code}"
         return f"Its set-up `{truncate(shown, 500)}` {ending}:\n{result.output.rstrip()}"
 
-    def spool(self) -> Spool:
+    def new_spool(self) -> OutputSpool:
         outputs = self.folder / "outputs"
-        return Spool(outputs, SANDBOX_OUTPUTS if self.sandboxed else outputs, self.limits.disk * 2**20 / 4 or math.inf)
+        return OutputSpool(
+            outputs, SANDBOX_OUTPUTS if self.sandboxed else outputs, self.limits.disk * 2**20 / 4 or math.inf
+        )
 
-    async def _connected(self, run: Run, argv: Sequence[str], *, network: bool) -> ExecResult:
-        """A list of hosts narrows an open network too."""
+    async def _run_sandboxed(self, run: RunProgram, argv: Sequence[str], *, network: bool) -> ExecResult:
+        """Run `argv` in the sandbox, behind the proxy if hosts are listed.
+
+        A list of hosts narrows an open network too.
+        """
         if not self.allowed_hosts:
-            return await run(self._confined(argv, network=network), env=_environment())
-        proxy = Proxy(self.allowed_hosts)
-        async with proxy.serving() as doorway:
-            argv = sandbox.behind_proxy(self._confined(argv, network=True), doorway)
-            result = await run(argv, env=_environment(), lend=[doorway])
+            return await run(self._sandbox_command(argv, network=network), env=_sandbox_environment())
+        proxy = SandboxProxy(self.allowed_hosts)
+        async with proxy.serve() as bridge_fd:
+            argv = wrap_in_proxy_network(self._sandbox_command(argv, network=True), bridge_fd)
+            result = await run(argv, env=_sandbox_environment(), pass_fds=[bridge_fd])
         return replace(result, output=result.output + proxy.report)
 
-    def _confined(self, argv: Sequence[str], *extra: Mount, network: bool) -> list[str]:
+    def _sandbox_command(self, argv: Sequence[str], *extra: Mount, network: bool) -> list[str]:
         root, workspace = self.files.root, self.files.workspace
         home, tmp, outputs, empty = folders = [self.folder / name for name in ("home", "tmp", "outputs", "empty")]
         try:
@@ -105,17 +125,20 @@ class Shell:
                 (root / WORKSPACE).unlink()  # bubblewrap would follow it
             # Mounted even when there is none, or a command could take the name.
             shown, frame = workspace if workspace.is_dir() else empty, self.folder / "frame"
-            mounts += linked.mounts(shown, self.files.linked(), self.files.private, frame, inside / WORKSPACE)
+            mounts += workspace_mounts(shown, self.files.linked(), self.files.private, frame, inside / WORKSPACE)
             mounts.append(Mount(outputs, SANDBOX_OUTPUTS))
-        return sandbox.confine(argv, mounts, self.files.private, cwd=inside, network=network)
+        return sandbox_command(argv, mounts, self.files.private, cwd=inside, network=network)
 
 
-def _environment() -> dict[str, str]:
-    """Debian's pip refuses to install outside a venv, to protect a system that is read-only here anyway."""
-    own = {"HOME": str(_HOME), "PATH": f"{sandbox.PATH}:{_HOME}/.local/bin", "PIP_BREAK_SYSTEM_PACKAGES": "1"}
-    return process.environment() | _NO_STALE_CODE | own
+def _sandbox_environment() -> dict[str, str]:
+    """Return a sandboxed command's environment.
+
+    Debian's pip refuses to install outside a venv, to protect a system that is read-only here anyway.
+    """
+    own = {"HOME": str(_HOME), "PATH": f"{SANDBOX_PATH}:{_HOME}/.local/bin", "PIP_BREAK_SYSTEM_PACKAGES": "1"}
+    return minimal_environment() | _NO_BYTECODE_CACHE | own
 
 
-def _bash() -> str:
-    """Models write bash."""
-    return shutil.which("bash", path=sandbox.PATH) or "/bin/sh"
+def _find_bash() -> str:
+    """Return the path of bash, which models write, or else of sh."""
+    return shutil.which("bash", path=SANDBOX_PATH) or "/bin/sh"

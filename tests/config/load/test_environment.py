@@ -27,15 +27,15 @@ def _nothing_set(monkeypatch):
         "DISCORD_BOT_TOKEN=abc.def\nDISCORD_BOT_TOKEN=",
     ],
 )
-def test_a_token_reads_the_same_however_it_was_saved(operator, line):
-    operator.write(".env", f"{line}\nOPENAI_API_KEY=k\n")
-    loaded = operator.load(env=read_environment())
+def test_a_token_reads_the_same_however_it_was_saved(config_folder, line):
+    config_folder.write(".env", f"{line}\nOPENAI_API_KEY=k\n")
+    loaded = config_folder.load(env=read_environment())
     assert loaded.settings.accounts["default"].token.get_secret_value() == "abc.def"
     assert "abc.def" in loaded.secrets
 
 
-def test_the_process_environment_wins_and_is_left_alone(operator, monkeypatch):
-    operator.write(".env", "OPENAI_API_KEY=file\nDISCORD_BOT_TOKEN=file\nTHREADCREW_MODEL=file")
+def test_the_process_environment_wins_and_is_left_alone(config_folder, monkeypatch):
+    config_folder.write(".env", "OPENAI_API_KEY=file\nDISCORD_BOT_TOKEN=file\nTHREADCREW_MODEL=file")
     monkeypatch.setenv("OPENAI_API_KEY", "process")
     monkeypatch.setenv("THREADCREW_MODEL", "")
     env = read_environment()
@@ -44,51 +44,51 @@ def test_the_process_environment_wins_and_is_left_alone(operator, monkeypatch):
 
 
 @pytest.mark.parametrize("line", ['TOKEN="hunter22', "hunter22", "TOKEN: hunter22", "$env:TOKEN=hunter22"])
-def test_a_broken_line_is_named_but_not_quoted(operator, line):
-    operator.write(".env", f"A=1\n\n{line}\n")
+def test_a_broken_line_is_named_but_not_quoted(config_folder, line):
+    config_folder.write(".env", f"A=1\n\n{line}\n")
     with pytest.raises(ConfigError, match=r"\.env:3: expected NAME=value") as caught:
         read_environment()
     assert "hunter22" not in str(caught.value)
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
-def test_a_file_in_another_encoding_is_named(operator, encoding):
-    operator.write(".env", "A=1".encode(encoding))
+def test_a_file_in_another_encoding_is_named(config_folder, encoding):
+    config_folder.write(".env", "A=1".encode(encoding))
     with pytest.raises(ConfigError, match=r"\.env:1: is not UTF-8"):
         read_environment()
 
 
-def test_the_home_is_the_named_folder_else_the_checkouts_else_the_users(operator, monkeypatch):
-    monkeypatch.setenv("XDG_DATA_HOME", str(operator.folder / "share"))
-    assert find_home({"THREADCREW_HOME": "state"}) == operator.folder / "state"
+def test_the_home_is_the_named_folder_else_the_checkouts_else_the_users(config_folder, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(config_folder.folder / "share"))
+    assert find_home({"THREADCREW_HOME": "state"}) == config_folder.folder / "state"
     assert find_home({}).name == "threadcrew"
-    assert not list(operator.folder.iterdir())
-    monkeypatch.chdir(operator.write("bot/threadcrew/__init__.py", "").parent)
-    assert find_home({}) == operator.folder / "data"
+    assert not list(config_folder.folder.iterdir())
+    monkeypatch.chdir(config_folder.write("bot/threadcrew/__init__.py", "").parent)
+    assert find_home({}) == config_folder.folder / "data"
 
 
-def test_everything_missing_is_named_at_once(operator):
+def test_everything_missing_is_named_at_once(config_folder):
     with pytest.raises(MissingSetup) as caught:
-        operator.load(env={"DISCORD_TOKEN": "abcdefgh"})
+        config_folder.load(env={"DISCORD_TOKEN": "abcdefgh"})
     assert {"DISCORD_BOT_TOKEN", "ANTHROPIC_API_KEY", "OPENAI_API_KEY"} <= set(caught.value.missing)
     assert all(name in str(caught.value) for name in caught.value.missing)
     assert "DISCORD_TOKEN is set. Did you mean DISCORD_BOT_TOKEN?" in str(caught.value)
 
 
-def test_what_a_command_does_not_need_may_be_missing(operator):
+def test_what_a_command_does_not_need_may_be_missing(config_folder):
     config = {"channels": {"discord": {"token": "${TOKEN}", "allowFrom": ["${ME}"]}}}
-    assert operator.settings(config, {"OPENAI_API_KEY": "k"}, need_token=False).accounts["default"].token is None
+    assert config_folder.settings(config, {"OPENAI_API_KEY": "k"}, need_token=False).accounts["default"].token is None
     config["models"] = {"providers": {"p": {"baseUrl": "${URL}", "apiKey": "${KEY}"}}}
     config |= {"metrics": {"port": "${PORT}"}, "agents": {"defaults": {"model": "${MODEL}"}}}
-    notes = operator.load(config, {}, need_token=False, need_model=False).notes
+    notes = config_folder.load(config, {}, need_token=False, need_model=False).notes
     assert {"${TOKEN} is not set.", "${KEY} is not set.", "${PORT} is not set."} <= {note.message for note in notes}
-    assert "models.providers.p.apiKey: ${KEY} is not set" in operator.error(config, need_token=False)
+    assert "models.providers.p.apiKey: ${KEY} is not set" in config_folder.error(config, need_token=False)
 
 
 @pytest.mark.parametrize(
     ("name", "value"),
     [("DISCORD_BOT_TOKEN", "two halves"), ("OPENAI_API_KEY", "sk-ab…"), ("OPENAI_BASE_URL", "host:1")],
 )
-def test_a_bad_variable_is_named_but_not_quoted(operator, name, value):
-    message = operator.error(env=operator.env(**{name: value}))
+def test_a_bad_variable_is_named_but_not_quoted(config_folder, name, value):
+    message = config_folder.error(env=config_folder.env(**{name: value}))
     assert message.startswith(name) and value not in message

@@ -1,9 +1,9 @@
 import pytest
 
-from threadcrew.config.load.openclaw_keys import FOREIGN
-from threadcrew.config.load.reading import keys_of
+from threadcrew.config.load.openclaw_keys import UNSUPPORTED_KEYS
+from threadcrew.config.load.validation import section_keys
 
-MOVED = """{
+OPENCLAW_CONFIG = """{
   meta: { lastTouchedVersion: "2026.9.6" },
   env: { vars: { OPENROUTER_API_KEY: "from-the-file", DISCORD_BOT_TOKEN: "outranked" } },
   gateway: { auth: { token: "${NEVER_SET}" } },
@@ -37,8 +37,8 @@ MOVED = """{
 }"""
 
 
-def test_openclaws_spellings_mean_the_same_here(operator):
-    settings = operator.settings(MOVED)
+def test_openclaws_spellings_mean_the_same_here(config_folder):
+    settings = config_folder.settings(OPENCLAW_CONFIG)
     main, account = settings.agents["main"], settings.accounts["default"]
     assert (main.name, main.thinking, main.tools.deny) == ("Claw", "xhigh", ("browser", "exec"))
     assert main.providers["openrouter"].api_key.get_secret_value() == "from-the-file"
@@ -51,17 +51,17 @@ def test_openclaws_spellings_mean_the_same_here(operator):
     assert [rule.enabled for rule in account.guilds["my-server"].channels.values()] == [True, False]
 
 
-def test_ignored_keys_and_differences_are_listed_but_few_are_warnings(operator):
-    notes = {note.key: note for note in operator.load(MOVED).notes}
+def test_ignored_keys_and_differences_are_listed_but_few_are_warnings(config_folder):
+    notes = {note.key: note for note in config_folder.load(OPENCLAW_CONFIG).notes}
     assert {"gateway", "channels.telegram", "agents.defaults.heartbeat", "workspace", "limits"} <= notes.keys()
     assert "agents.defaults.subagents.maxSpawnDepth" in notes and all(note.remedy for note in notes.values())
     assert {key for key, note in notes.items() if note.warn} == {"models.providers.google", "tools.web.search"}
 
 
-def test_a_default_that_the_file_overrides_is_no_difference(operator):
+def test_a_default_that_the_file_overrides_is_no_difference(config_folder):
     config = {"gateway": {}, "agents": {"defaults": {"subagents": {"maxSpawnDepth": 2}}}}
-    assert "agents.defaults.subagents.maxSpawnDepth" not in {note.key for note in operator.load(config).notes}
-    assert not operator.load({"limits": {"usdPerDay": 1}}).notes
+    assert "agents.defaults.subagents.maxSpawnDepth" not in {note.key for note in config_folder.load(config).notes}
+    assert not config_folder.load({"limits": {"usdPerDay": 1}}).notes
 
 
 @pytest.mark.parametrize(
@@ -80,9 +80,9 @@ def test_a_default_that_the_file_overrides_is_no_difference(operator):
         ("proxy", {"enabled": False}, {"proxyUrl": "http://p"}),
     ],
 )
-def test_a_restriction_that_cannot_be_honoured_is_an_error(operator, path, harmless, restricting):
-    assert operator.load(operator.nested(path, harmless)).notes
-    assert "restricts access" in operator.error(operator.nested(path, restricting))
+def test_a_restriction_that_cannot_be_honoured_is_an_error(config_folder, path, harmless, restricting):
+    assert config_folder.load(config_folder.nested(path, harmless)).notes
+    assert "restricts access" in config_folder.error(config_folder.nested(path, restricting))
 
 
 @pytest.mark.parametrize(
@@ -99,18 +99,23 @@ def test_a_restriction_that_cannot_be_honoured_is_an_error(operator, path, harml
         ),
     ],
 )
-def test_what_would_silently_mean_something_else_is_an_error(operator, before, after, message):
-    assert message in operator.error(MOVED.replace(before, after))
+def test_what_would_silently_mean_something_else_is_an_error(config_folder, before, after, message):
+    assert message in config_folder.error(OPENCLAW_CONFIG.replace(before, after))
 
 
-def test_a_sign_in_is_skipped_with_a_warning(operator):
+def test_a_sign_in_is_skipped_with_a_warning(config_folder):
     profiles = {"a": {"type": "oauth", "provider": "anthropic", "access": "x"}}
     profiles["b"] = {"type": "api_key", "provider": "openai", "keyRef": {"source": "env", "id": "MINE"}}
-    operator.write("home/agents/main/agent/auth-profiles.json", {"profiles": profiles})
-    loaded = operator.load(env=operator.env(MINE="mine"))
+    config_folder.write("home/agents/main/agent/auth-profiles.json", {"profiles": profiles})
+    loaded = config_folder.load(env=config_folder.env(MINE="mine"))
     assert loaded.settings.agents["main"].providers["openai"].api_key.get_secret_value() == "mine"
     assert [note.message for note in loaded.notes if note.warn] == ["Only API keys are used, not sign-ins."]
 
 
 def test_no_key_is_both_ours_and_foreign():
-    assert not [(shape, key) for shape, foreign in FOREIGN.items() for key in foreign if key in keys_of(shape)]
+    assert not [
+        (section_type, key)
+        for section_type, unsupported in UNSUPPORTED_KEYS.items()
+        for key in unsupported
+        if key in section_keys(section_type)
+    ]

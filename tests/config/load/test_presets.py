@@ -3,17 +3,17 @@
 import pytest
 
 from threadcrew.config.errors import MissingSetup
-from threadcrew.config.load.presets import FIRST_CHOICES, PRESETS
+from threadcrew.config.load.presets import PREFERRED_PROVIDERS, PRESETS
 from threadcrew.providers.catalog import Overrides, find_endpoint
 
 TOKEN = {"DISCORD_BOT_TOKEN": "t"}
-STRAY_KEYS = {preset.variable: "stray" for name, preset in PRESETS.items() if name not in FIRST_CHOICES}
+STRAY_KEYS = {preset.variable: "stray" for name, preset in PRESETS.items() if name not in PREFERRED_PROVIDERS}
 
 
 @pytest.mark.parametrize("name", [name for name, preset in PRESETS.items() if preset.needs_key])
-def test_one_key_gives_a_priced_default_model(operator, name):
+def test_one_key_gives_a_priced_default_model(config_folder, name):
     preset = PRESETS[name]
-    main = operator.settings(env=TOKEN | {preset.variable: "k"}).agents["main"]
+    main = config_folder.settings(env=TOKEN | {preset.variable: "k"}).agents["main"]
     assert main.model.primary == f"{name}/{preset.default_model}" and list(main.providers) == [name]
     assert find_endpoint(main, main.model.primary).listing.direct
 
@@ -32,35 +32,37 @@ def test_one_key_gives_a_priced_default_model(operator, name):
         ),
     ],
 )
-def test_stray_keys_change_no_model(operator, env, config):
-    alone, beside = (operator.settings(config, TOKEN | env | more).agents["main"] for more in ({}, STRAY_KEYS))
+def test_stray_keys_change_no_model(config_folder, env, config):
+    alone, beside = (config_folder.settings(config, TOKEN | env | more).agents["main"] for more in ({}, STRAY_KEYS))
     assert beside.model == alone.model
 
 
-def test_a_server_without_a_model_is_not_replaced_by_a_stray_key(operator):
+def test_a_server_without_a_model_is_not_replaced_by_a_stray_key(config_folder):
     with pytest.raises(MissingSetup, match="THREADCREW_MODEL"):
-        operator.settings(env=TOKEN | STRAY_KEYS | {"OPENAI_BASE_URL": "http://h/v1"})
+        config_folder.settings(env=TOKEN | STRAY_KEYS | {"OPENAI_BASE_URL": "http://h/v1"})
 
 
-def test_a_stray_key_leaves_a_bare_override_unambiguous(operator):
-    main = operator.settings(env=TOKEN | STRAY_KEYS | {"ANTHROPIC_API_KEY": "k"}).agents["main"]
+def test_a_stray_key_leaves_a_bare_override_unambiguous(config_folder):
+    main = config_folder.settings(env=TOKEN | STRAY_KEYS | {"ANTHROPIC_API_KEY": "k"}).agents["main"]
     assert Overrides(None).resolve(main, "claude-sonnet-4-5") == "anthropic/claude-sonnet-4-5"
 
 
-def test_a_named_preset_asks_for_its_key(operator):
+def test_a_named_preset_asks_for_its_key(config_folder):
     with pytest.raises(MissingSetup, match="XAI_API_KEY"):
-        operator.settings(env=TOKEN | {"ANTHROPIC_API_KEY": "k", "THREADCREW_MODEL": "xai/grok-4.3"})
+        config_folder.settings(env=TOKEN | {"ANTHROPIC_API_KEY": "k", "THREADCREW_MODEL": "xai/grok-4.3"})
 
 
-def test_ollama_needs_no_key_and_warns_of_its_window_until_that_is_set(operator):
+def test_ollama_needs_no_key_and_warns_of_its_window_until_that_is_set(config_folder):
     env = TOKEN | {"THREADCREW_MODEL": "ollama/qwen3:8b"}
-    loaded = operator.load("{}", env)
+    loaded = config_folder.load("{}", env)
     assert "11434" in loaded.settings.agents["main"].providers["ollama"].base_url
     assert [note.warn for note in loaded.notes if "OLLAMA_CONTEXT_LENGTH" in note.remedy] == [True]
     sized = '{models: {providers: {ollama: {models: [{id: "qwen3:8b", contextWindow: 32768}]}}}}'
-    assert not operator.load(sized, env).notes
+    assert not config_folder.load(sized, env).notes
 
 
-def test_a_tiers_ollama_model_gets_the_warning_too(operator):
-    loaded = operator.load('{tiers: [{name: "all", model: "ollama/qwen3:8b"}]}', TOKEN | {"ANTHROPIC_API_KEY": "k"})
+def test_a_tiers_ollama_model_gets_the_warning_too(config_folder):
+    loaded = config_folder.load(
+        '{tiers: [{name: "all", model: "ollama/qwen3:8b"}]}', TOKEN | {"ANTHROPIC_API_KEY": "k"}
+    )
     assert [note.key for note in loaded.notes if "OLLAMA_CONTEXT_LENGTH" in note.remedy] == ["ollama/qwen3:8b"]

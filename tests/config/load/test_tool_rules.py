@@ -23,9 +23,9 @@ PLACES = [
 
 
 @pytest.mark.parametrize("key", PLACES)
-def test_an_empty_allow_gives_only_what_also_allow_adds(operator, key):
+def test_an_empty_allow_gives_only_what_also_allow_adds(config_folder, key):
     def offered(rules):
-        settings = operator.settings(operator.nested(key, rules))
+        settings = config_folder.settings(config_folder.nested(key, rules))
         session = Session(key="k", agent="main", place=CHANNEL, depth=1)
         return list(
             build_permit(settings, CHANNEL, Member(id="7", name="Ann")).filter_tools(

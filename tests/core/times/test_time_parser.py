@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from threadcrew.config.times import cron_expression, next_time, zone_name
+from threadcrew.config.times import next_cron_time, normalize_cron, normalize_zone
 from threadcrew.core.errors import Refusal
 from threadcrew.core.times import recurrence, time_parser
 
@@ -124,7 +124,7 @@ def test_a_length_of_time_has_bounds(seconds):
 def test_a_change_of_the_clocks_neither_doubles_nor_skips(cron, after, expected):
     now = moment(after)
     for each in expected:
-        assert (now := next_time(cron, ZONE, now)) == moment(f"2027-{each}")
+        assert (now := next_cron_time(cron, ZONE, now)) == moment(f"2027-{each}")
 
 
 @pytest.mark.parametrize(
@@ -144,14 +144,14 @@ def test_an_interval_keeps_its_beat_through_downtime_and_a_change_of_the_clocks(
 
 def test_the_shortest_gap_counts_across_hours_and_midnight():
     gaps = {"*/15 * * * *": 15, "*/25 * * * *": 10, "0,5 9 * * 1": 5, "5,55 0,23 * * *": 10, "@weekly": 1440}
-    assert {cron: recurrence.shortest_gap_minutes(cron_expression(cron)) for cron in gaps} == gaps
+    assert {cron: recurrence.shortest_gap_minutes(normalize_cron(cron)) for cron in gaps} == gaps
 
 
 def test_a_zone_is_known_in_any_case_and_by_its_city():
-    assert [zone_name(name) for name in ("europe/berlin", " new york", "utc")] == [ZONE, "America/New_York", "UTC"]
+    assert [normalize_zone(name) for name in ("europe/berlin", " new york", "utc")] == [ZONE, "America/New_York", "UTC"]
     for name in ("Mars/Olympus", "Europe", "Europe/../UTC", "/etc/localtime", "UTC+25", "A\0"):
         with pytest.raises(ValueError, match="Europe/Berlin"):
-            zone_name(name)
+            normalize_zone(name)
 
 
 @pytest.mark.parametrize(
@@ -159,5 +159,5 @@ def test_a_zone_is_known_in_any_case_and_by_its_city():
     [("UTC+2", "UTC+2", "10:00"), ("gmt -03:30", "UTC-3:30", "15:30"), ("EST", "America/New_York", "16:00")],
 )
 def test_an_offset_is_east_of_greenwich_and_an_abbreviation_means_its_place(written, name, noon):
-    assert zone_name(written) == name
-    assert next_time("0 12 1 7 *", name, NOW) == moment(f"2027-07-01 {noon}Z")
+    assert normalize_zone(written) == name
+    assert next_cron_time("0 12 1 7 *", name, NOW) == moment(f"2027-07-01 {noon}Z")

@@ -9,7 +9,7 @@ from threadcrew.config.sections.limits import Limits
 from threadcrew.core.errors import ContextOverflow, ProviderRejected, RunFailed
 from threadcrew.core.llm.transcript import estimate_tokens
 from threadcrew.core.status import Status
-from threadcrew.store.inspection import inspecting
+from threadcrew.store.inspection import open_inspector
 
 UNLIMITED = Limits(requestsPerMinute=0, usdPerMemberPerDay=0)
 
@@ -159,7 +159,7 @@ async def test_both_logs_show_the_task_of_a_run_that_was_killed_before_it_began(
         await harness.command(f"/subagents spawn coder {task}")
     await harness.command("/subagents kill 2")
     assert "NEVER-READ" in await harness.command("/subagents log 2")
-    async with inspecting(harness.home) as database:
+    async with open_inspector(harness.home) as database:
         for of, key in (("id", harness.run(2).id), ("session", harness.run(2).session)):
             (unread,) = await database.transcript(of, key)
             assert "NEVER-READ" in unread.text

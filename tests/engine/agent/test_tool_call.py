@@ -11,7 +11,7 @@ from threadcrew.core.agent.tools import ImageData, ToolArguments, ToolResult, de
 from threadcrew.core.chat.posts import Button, File
 from threadcrew.core.errors import Suspended
 from threadcrew.core.status import Status
-from threadcrew.store.files import MAX_INLINE_BYTES, stored_files
+from threadcrew.store.stored_files import MAX_INLINE_BYTES, list_content_files
 
 
 class Named(ToolArguments):
@@ -125,7 +125,7 @@ async def test_calls_side_by_side_ask_for_their_approvals_one_at_a_time(harness,
     await harness.answer("coder", look("risky 1"), look("risky 2"))
     await fake_tools.end("risky 1", "risky 2")
     for verdict in ("once", "deny"):
-        (question,) = harness.store.questions.open()
+        (question,) = harness.store.questions.all_open()
         await harness.command(Button("", "approve", str(question.id), verdict), OWNER)
     allowed, denied = harness.results("coder")
     assert allowed == "did risky 1" and "it was denied" in denied and "risky 2" not in fake_tools.begun
@@ -146,9 +146,9 @@ async def test_a_result_carries_images_to_the_model_and_files_to_people(harness,
     call = await harness.answer("coder", "DONE")
     assert [image.data for image in call.prompt.messages[-1].images] == [big]
     assert [(file.name, file.data) for file in harness.posts("DONE")[0].files] == [("out.bin", big + b"!")]
-    assert len(stored_files(harness.home)) == 2
+    assert len(list_content_files(harness.home)) == 2
     await harness.command("/crew forget")
-    assert not stored_files(harness.home)
+    assert not list_content_files(harness.home)
 
 
 async def test_more_files_than_a_result_can_carry_are_an_error(harness, fake_tools):

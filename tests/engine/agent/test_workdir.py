@@ -38,7 +38,7 @@ async def test_the_prompt_tells_of_the_machine_alike_in_every_turn(harness):
 
 async def test_a_card_shows_a_wait_for_a_slot_for_as_long_as_it_lasts(harness):
     await harness.command("/subagents spawn coder job")
-    slots, mine = harness.crew.workdirs.searches, SlotUser(ANN.id)
+    slots, mine = harness.crew.workdirs.search_slots, SlotUser(ANN.id)
     async with slots.acquire(mine), slots.acquire(mine), slots.acquire(mine):
         await harness.answer("coder", tool("find", pattern="*"))
         await harness.pass_time(10)

@@ -149,4 +149,4 @@ async def test_a_moderator_can_end_that_wait(harness, command):
     await blocked_after_a_run_here_and_in_a_dm(harness)
     await harness.command("/crew forget")
     await harness.command(command, MOD)
-    assert not harness.run(1) and not harness.store.forgettings.deferred(ANN.id)
+    assert not harness.run(1) and not harness.store.erasures.deferred_by_server(ANN.id)

@@ -87,7 +87,7 @@ async def test_a_crowds_notices_share_one_turn(harness):
     await seconds(harness, 5)
     assert first_words(harness)[5] == "PONG"
     await seconds(harness, 20)
-    assert len(harness.posts()) >= 21 and not harness.store.posts.owed()
+    assert len(harness.posts()) >= 21 and not harness.store.posts.pending()
 
 
 @pytest.mark.parametrize("trouble", [TryAgain("limited", after=45), TryAgain("503"), None])
@@ -145,7 +145,7 @@ async def test_a_short_wait_costs_no_thread_and_nor_does_a_busy_channel(harness)
     for number in range(20):
         await harness.say("/subagents spawn coder job --thread", Member(id=str(100 + number), name="guest"))
     await seconds(harness, 25)
-    assert not harness.posts("without a thread") and not harness.store.posts.owed()
+    assert not harness.posts("without a thread") and not harness.store.posts.pending()
 
 
 async def test_an_answer_does_not_wait_for_the_edit_of_its_draft(harness):
@@ -185,7 +185,7 @@ async def test_words_that_a_filter_refuses_leave_a_notice_with_the_way_to_read_t
 
     failing(harness, "send", ContentBlocked("everything is blocked"))
     await answered(harness, "ANYTHING")
-    assert not harness.store.posts.owed()
+    assert not harness.store.posts.pending()
 
 
 async def test_a_block_drops_the_members_backlog_in_that_server_with_one_notice(harness):
@@ -202,7 +202,7 @@ async def test_a_block_drops_the_members_backlog_in_that_server_with_one_notice(
     await seconds(harness, 20)
     assert [len(harness.posts("PAGE", place.channel)) for place in (CHANNEL, ELSEWHERE)] == [5, 12]
     assert len(harness.posts("dropped")) == 1 and harness.posts("PONG") and not harness.posts("RESULT")
-    assert not harness.store.posts.owed()
+    assert not harness.store.posts.pending()
 
 
 async def test_a_notice_outside_any_session_keeps_no_member_once_it_is_out(harness):

@@ -8,7 +8,7 @@ from tests.core.settings import CHANNEL, THREAD
 from tests.engine.harness import ANN, BOB, spawn, tool, yield_turn
 from tests.engine.patches.coding import call, checkout, edit, finish, follow_up, write
 from tests.runtimes.git_server import git
-from threadcrew.config.sections.repos import Repo
+from threadcrew.config.sections.tools import Repo
 from threadcrew.core.chat.people import PlaceKind
 from threadcrew.core.files import diffs
 from threadcrew.core.status import Status

@@ -145,7 +145,7 @@ async def test_tools_approve_puts_any_tool_behind_the_buttons(harness):
     await harness.say("@coder job")
     await harness.answer("coder", tool("agents_list"), tool("ask_user", question="Which?"))
     for verdict in ("deny", "once"):
-        (question,) = harness.store.questions.open()
+        (question,) = harness.store.questions.all_open()
         await harness.command(Button("", "approve", str(question.id), verdict), OWNER)
     assert harness.posts('wants to do this:\n```\nask_user {\n "question": "Which?"')
     await harness.command("/subagents send 1 THIS")

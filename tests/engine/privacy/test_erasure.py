@@ -14,7 +14,7 @@ from threadcrew.core.llm.transcript import Message
 from threadcrew.core.records import Session
 from threadcrew.engine import background_work
 from threadcrew.engine.privacy import retention
-from threadcrew.store import scrubbing
+from threadcrew.store import erasure
 
 TO_ANN = f"dm:{ANN.id}"
 
@@ -167,7 +167,7 @@ async def test_no_fragment_is_left_in_a_page(harness):
 
 
 async def test_a_kill_works_while_a_big_database_is_rebuilt_and_erased_is_said_only_afterwards(harness, monkeypatch):
-    monkeypatch.setattr(scrubbing, "MAX_INLINE_BYTES", 0)
+    monkeypatch.setattr(erasure, "MAX_INLINE_VACUUM_BYTES", 0)
     await harness.open()
     with_rows_that_have_moved(harness)
     await harness.say("@coder job", BOB)
@@ -209,13 +209,13 @@ async def test_a_slow_rebuilding_is_followed_by_a_rest_twenty_times_as_long(harn
     await harness.open()
     await a_finished_run(harness)
     await a_finished_run(harness, BOB, "BOBS-WORDS")
-    repack = harness.store.scrubbing.repack
+    repack = harness.store.scrubber.vacuum
 
     async def slowly():
         harness.clock.advance(1)
         return await repack()
 
-    monkeypatch.setattr(harness.store.scrubbing, "repack", slowly)
+    monkeypatch.setattr(harness.store.scrubber, "vacuum", slowly)
     assert "Erased" in await harness.command("/crew forget")
     assert "quiet moment" in await harness.command("/crew forget", BOB)
     await later(10)
@@ -247,7 +247,7 @@ async def test_a_listing_or_a_notice_of_several_runs_that_is_still_owed_goes_wit
         await harness.command("/subagents kill all", MOD)
         harness.surface.posts.clear()
         await harness.command("/crew forget", OWNER)
-        assert len(harness.store.posts.owed_with_quotes(None)) == 2
+        assert len(harness.store.posts.pending_with_quotes(None)) == 2
         await harness.command("/crew forget")
         assert files_with(harness, "ANNS-") == []
     await harness.restart()

@@ -10,8 +10,7 @@ from tests.engine.harness import ANN, BOB, MOD, OWNER, spawn, tool, yield_turn
 from tests.engine.patches.coding import call, checkout, edit, finish, follow_up, posted, write
 from tests.forge.github import GitHub
 from tests.runtimes.git_server import TOKEN, git
-from threadcrew.config.sections.repos import Publish, Repo
-from threadcrew.config.sections.tools import Tools
+from threadcrew.config.sections.tools import Publish, Repo, Tools
 from threadcrew.core.chat.incoming import HookCall
 from threadcrew.engine.publishing import work
 

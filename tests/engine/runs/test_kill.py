@@ -43,7 +43,9 @@ async def test_it_is_stored_in_batches_that_no_crash_undoes(harness, monkeypatch
     await harness.say("/subagents kill all", MOD)
     with monkeypatch.context() as patch:
         if crashes:
-            patch.setattr(harness.crew.write_queue, "_retry_later", lambda trouble, _: harness.store.bar(trouble))
+            patch.setattr(
+                harness.crew.write_queue, "_retry_later", lambda trouble, _: harness.store.refuse_writes(trouble)
+            )
         await harness.pass_time(dispatch.MassKill.retry_seconds)
     if crashes:
         assert len(harness.store.runs.live()) == 4

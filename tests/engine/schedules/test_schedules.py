@@ -8,10 +8,10 @@ import pytest
 
 from tests.core.settings import CHANNEL, DM
 from tests.engine.harness import ANN, BOB, MOD, spawn, tool
-from threadcrew.config.automation import StandingJob
 from threadcrew.config.sections.agents import Sandbox, Subagents
 from threadcrew.config.sections.discord import Account
 from threadcrew.config.sections.limits import Limits, Tier
+from threadcrew.config.sections.services import ConfigJob
 from threadcrew.core.errors import DiskFull, RunFailed
 from threadcrew.core.status import Status
 from threadcrew.core.surface import TryAgain
@@ -22,7 +22,7 @@ from threadcrew.store.schedules import Job
 HOUR, DAY, YEAR = 3600, 86400, 365 * 86400
 HOURLY, REMINDER = '/schedule add "@hourly" DIGEST --agent coder', '/schedule add "in 2 hours" STRETCH --remind'
 STAFF = replace(CHANNEL, channel="20", name="staff")
-DIGEST = StandingJob(id="digest", cron="@hourly", channelId="10", agentId="coder", task="DIGEST")
+DIGEST = ConfigJob(id="digest", cron="@hourly", channelId="10", agentId="coder", task="DIGEST")
 
 
 @pytest.fixture(autouse=True)

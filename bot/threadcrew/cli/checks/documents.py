@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from threadcrew.config.settings import Settings
 from threadcrew.core.formatting import pluralize
-from threadcrew.search.index import NoIndex, changes, index_path, opened
-from threadcrew.search.sources import SUFFIXES, files, key_of
+from threadcrew.search.index import NoIndex, find_changes, index_path, open_index
+from threadcrew.search.sources import SUFFIXES, list_files, source_key
 
 from .finding import Finding, note, ok, warning
 
@@ -23,13 +23,13 @@ def check_documents(settings: Settings) -> Iterator[Finding]:
     for source in settings.documents:
         if not source.path.exists():
             yield warning(f"documents: {source.path} does not exist.", "Correct memory.search.extraPaths.")
-        elif not any(files(source, settings.home)):
+        elif not any(list_files(source, settings.home)):
             remedy = f"Check its pattern and its permissions. These are read: {' '.join(SUFFIXES)}."
             yield warning(f"documents: {source.path} holds nothing to index.", remedy)
-    paths = {key_of(source): source.path for source in settings.documents}
+    paths = {source_key(source): source.path for source in settings.documents}
     try:
-        with opened(settings.home) as index:
-            due = changes(index, settings.documents, settings.home)
+        with open_index(settings.home) as index:
+            due = find_changes(index, settings.documents, settings.home)
             ((count,),) = index.execute("SELECT count(*) FROM documents WHERE problem = ''")
             problems = index.execute("SELECT source, name, problem FROM documents WHERE problem != ''").fetchall()
     except NoIndex:

@@ -7,20 +7,20 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from threadcrew.config.errors import ConfigError
-from threadcrew.config.load.loader import Loaded
+from threadcrew.config.load.loader import LoadedConfig
 from threadcrew.config.personas import PERSONA_FILES, read_persona
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.config.skills import find_skills
 from threadcrew.core.formatting import pluralize
 from threadcrew.core.policy.permit import is_model_listed
 from threadcrew.engine.policy.admission import MIN_FREE_BYTES
-from threadcrew.store.database import DATABASE, StoreError, migrations
-from threadcrew.store.inspection import checked_version
+from threadcrew.store.database import DATABASE_FILE, StoreError, migration_scripts
+from threadcrew.store.inspection import check_database
 
 from .finding import Finding, error, note, ok, warning
 
 
-def check_config(loaded: Loaded) -> Iterator[Finding]:
+def check_config(loaded: LoadedConfig) -> Iterator[Finding]:
     yield ok(f"{loaded.path} is valid." if loaded.path else "There is no config file, so the built-in crew applies.")
     for each in loaded.notes:
         yield (warning if each.warn else note)(f"{each.key}: {each.message}", each.remedy)
@@ -51,7 +51,7 @@ async def check_home(settings: Settings) -> AsyncIterator[Finding]:
         yield ok(f"{room}.")
     if env_file.is_file() and env_file.stat().st_mode & 0o077:
         yield warning(f"Other users of this machine can read {env_file}.", "Run `chmod 600 .env`.")
-    yield await _database(home / DATABASE)
+    yield await _database(home / DATABASE_FILE)
 
 
 def _tiers_without_a_model(settings: Settings) -> Iterator[Finding]:
@@ -96,9 +96,9 @@ async def _database(path: Path) -> Finding:
     if not path.exists():
         return ok("There is no database yet; the first start makes one.")
     try:
-        version = await checked_version(path)
+        version = await check_database(path)
     except StoreError as trouble:
         return error(str(trouble), "To go back to a backup, move the home away and run `threadcrew restore`.")
-    if version < len(migrations()):
+    if version < len(migration_scripts()):
         return note(f"The database has the older format {version}.", "The next start copies it, then migrates it.")
     return ok(f"The database is whole, in the current format ({version}).")

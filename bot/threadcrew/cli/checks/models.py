@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from threadcrew.config.errors import suggest
+from threadcrew.config.errors import suggest_choice
 from threadcrew.config.load.presets import PRESETS
 from threadcrew.config.sections.models import Provider
 from threadcrew.config.settings import Settings
@@ -50,7 +50,7 @@ async def check_models(settings: Settings) -> AsyncIterator[Finding]:
         for endpoint in endpoints.values():
             model = endpoint.spec.id
             if answer.models and not {model, f"{model}:latest"} & set(answer.models):
-                remedy = f"Check its id. {suggest(model, answer.models)}"
+                remedy = f"Check its id. {suggest_choice(model, answer.models)}"
                 yield warning(f"{endpoint.name} is not among the models that its provider lists.", remedy)
             yield _price(endpoint)
             if endpoint.traits.lean:

@@ -4,16 +4,16 @@ from collections.abc import AsyncIterator
 from logging import LogRecord
 
 from threadcrew.config.errors import ConfigError
-from threadcrew.config.sections.hosting import Temporal
+from threadcrew.config.sections.services import Temporal
 from threadcrew.config.sections.tools import McpServer
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.formatting import pluralize
 from threadcrew.core.policy import permit
 from threadcrew.providers.catalog import find_endpoint
-from threadcrew.tools.mcp import PATIENCE_SECONDS, McpTools
-from threadcrew.workdirs.remote.workdirs import RemoteWorkdirs
-from threadcrew.workdirs.sandbox import find_problem
+from threadcrew.tools.mcp import WAIT_SECONDS, McpTools
+from threadcrew.workdirs.remote.remote_workdirs import RemoteWorkdirs
+from threadcrew.workdirs.sandbox import find_sandbox_problem
 
 from .finding import Finding, error, note, ok, overheard, warning
 
@@ -34,7 +34,7 @@ async def check_tools(settings: Settings) -> AsyncIterator[Finding]:
 def _sandbox(settings: Settings) -> Finding:
     if all(agent.sandbox.mode == "off" for agent in settings.agents.values()):
         return note("The sandbox is off, so every command waits for an approval.", 'Set sandbox.mode to "all".')
-    if not (problem := find_problem()):
+    if not (problem := find_sandbox_problem()):
         return ok("Commands can run in a bubblewrap sandbox.")
     if any(agent.sandbox.mode in ("all", "non-main") for agent in settings.agents.values()):
         return error("The config asks for a sandbox, but this machine has none.", problem)
@@ -64,7 +64,7 @@ async def _workers(temporal: Temporal) -> Finding:
         return error("Workers cannot be used.", workdirs.problem)
     with overheard() as log:
         try:
-            workers = await workdirs.workers()
+            workers = await workdirs.list_workers()
         except Refusal as refusal:
             return error(_cause(log) or str(refusal), "Start Temporal, or correct workers.temporal.")
         finally:
@@ -88,7 +88,7 @@ async def _mcp_server(name: str, server: McpServer) -> Finding:
         return ok(f"The MCP server {name} has {pluralize(len(tools), 'tool')}.")
     if log:
         return error(_cause(log), f"Check mcp.servers.{name}, and that the server starts by hand.")
-    text = f"The MCP server {name} listed no tools within {PATIENCE_SECONDS} seconds."
+    text = f"The MCP server {name} listed no tools within {WAIT_SECONDS} seconds."
     return warning(text, "If it is downloaded at its first start, start it once by hand.")
 
 

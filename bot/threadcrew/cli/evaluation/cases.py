@@ -7,13 +7,13 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
-from threadcrew.config.errors import ConfigError, suggest
-from threadcrew.config.load.syntax import Key, Table, dotted, lines_of_items, parse
-from threadcrew.config.settings import Source
-from threadcrew.config.text import read_text
+from threadcrew.config.errors import ConfigError, suggest_choice
+from threadcrew.config.load.config_document import JsonObject, KeyPath, format_key, lines_of_items, parse_json5
+from threadcrew.config.settings import DocumentSource
+from threadcrew.config.text_files import read_text
 
 BUILT_IN = Path(__file__).with_name("cases.json5")
-HANDBOOK = Source(Path(__file__).with_name("handbook"))  # what the built-in cases ask about
+HANDBOOK = DocumentSource(Path(__file__).with_name("handbook"))  # what the built-in cases ask about
 MAX_FILE_BYTES = 1_000_000
 _ROLES = ("coder", "reviewer")
 _ERRORS_SHOWN = 10
@@ -55,7 +55,7 @@ class Case(BaseModel):
 def read_cases(file: Path) -> list[Case]:
     """Raises `ConfigError` for a file that is wrong."""
     text = read_text(file, MAX_FILE_BYTES)
-    written = parse(text, file) if text.strip() else None
+    written = parse_json5(text, file) if text.strip() else None
     if not (isinstance(written, list) and written):
         raise ConfigError(f"{file}:1: expected a list of cases, such as {_EXAMPLE}.")
     try:
@@ -69,7 +69,9 @@ def read_cases(file: Path) -> list[Case]:
             return cases
         faults = [((index, "name"), "an earlier case has this name.") for index in repeats]
     starts = lines_of_items(text)
-    lines = (f"{file}:{_find_line(written, key, starts)}: {dotted(key)}: {why}" for key, why in faults[:_ERRORS_SHOWN])
+    lines = (
+        f"{file}:{_find_line(written, key, starts)}: {format_key(key)}: {why}" for key, why in faults[:_ERRORS_SHOWN]
+    )
     raise ConfigError("\n".join(lines))
 
 
@@ -85,15 +87,17 @@ def read_built_in_cases(helpers: list[str]) -> list[Case]:
 def _describe_fault(details: ErrorDetails) -> str:
     if details["type"] == "extra_forbidden":
         *outer, name = details["loc"]
-        return f"unknown key. {suggest(str(name), (Expectation if outer[-1] == 'expect' else Case).model_fields)}"
+        return (
+            f"unknown key. {suggest_choice(str(name), (Expectation if outer[-1] == 'expect' else Case).model_fields)}"
+        )
     return _CAUSES.get(details["type"], details["msg"])
 
 
-def _find_line(written: list[Any], key: Key, starts: list[int]) -> int:
+def _find_line(written: list[Any], key: KeyPath, starts: list[int]) -> int:
     """The line of the key, or of the nearest thing around it that was written."""
     node, line = written[int(key[0])], starts[int(key[0])]
     for part in map(str, key[1:]):
-        if not (isinstance(node, Table) and part in node):
+        if not (isinstance(node, JsonObject) and part in node):
             break
         node, line = node[part], node.lines[part]
     return line

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from threadcrew.config.automation import Hooks
 from threadcrew.config.sections.limits import Limits
 from threadcrew.config.sections.models import ModelChoice
-from threadcrew.config.settings import Agent, Settings, Source
+from threadcrew.config.sections.services import Hooks
+from threadcrew.config.settings import Agent, DocumentSource, Settings
 from threadcrew.core.agent.loop import UNKNOWN_OUTCOME
 from threadcrew.core.chat.people import Member
 from threadcrew.core.errors import Refusal
@@ -20,7 +20,7 @@ from threadcrew.core.policy.permit import Permit, build_permit
 from threadcrew.core.records import Run
 from threadcrew.core.status import Status
 from threadcrew.providers.catalog import Overrides
-from threadcrew.search import indexing
+from threadcrew.search import indexer
 from threadcrew.search.index import index_path
 from threadcrew.terminal.board import Entry, Kind, Room
 from threadcrew.terminal.directory import PERSON, place_of
@@ -92,7 +92,7 @@ def with_model(settings: Settings, name: str) -> Settings:
     return replace(settings, agents=agents, tiers=tiers)
 
 
-def with_documents(settings: Settings, source: Source) -> Settings:
+def with_documents(settings: Settings, source: DocumentSource) -> Settings:
     """Gives one more source to each agent whose memory is on."""
     agents = {
         key: replace(agent, documents=(*agent.documents, source)) if agent.memory_group else agent
@@ -106,7 +106,7 @@ async def run_cases(settings: Settings, cases: Sequence[Case]) -> AsyncIterator[
     budget, spent = daily_budget(find_permit(settings).limits), 0.0
     with TemporaryDirectory(prefix="crew-eval-") as folder:
         scratch, home = Path(folder), Path(folder, "home")
-        await indexing.update(scratch, settings.documents)  # once, so that no case searches half an index
+        await indexer.update_index(scratch, settings.documents)  # once, so that no case searches half an index
         for case in cases:
             home.mkdir()
             index_path(home).parent.symlink_to(index_path(scratch).parent)

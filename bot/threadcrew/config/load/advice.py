@@ -1,26 +1,28 @@
-"""Notes on a config that is valid, but may not do what its author expects."""
+"""Adds notes on a config that is valid, but may not do what its author expects."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from ..settings import Settings
-from ..values import is_unset
-from .findings import Findings
+from ..values import has_unset_variable
+from .config_document import KeyPath, format_key
+from .load_context import LoadContext
 from .schema import ConfigFile
-from .syntax import Key, dotted
 
 _COPY_ID = "Use the id: turn on Developer Mode in Discord, then right-click and Copy ID."
 
 
-def note_names(config: ConfigFile, findings: Findings) -> None:
-    """Anyone can take another's name, so members and roles are matched by id alone."""
+def warn_of_names_for_ids(config: ConfigFile, context: LoadContext) -> None:
+    """Warn of each member, role or channel that is given by name. Anyone can take another's name, so only ids match."""
     for key, entries in (*_ids_in_accounts(config), *_other_ids(config)):
         for entry in entries or ():
-            if entry is not None and not (entry.isdecimal() or entry == "*" or is_unset(entry)):
-                findings.note(dotted(key), f'"{entry}" is not an id, so it matches nothing.', _COPY_ID, warn=True)
+            if entry is not None and not (entry.isdecimal() or entry == "*" or has_unset_variable(entry)):
+                context.add_note(
+                    format_key(key), f'"{entry}" is not an id, so it matches nothing.', _COPY_ID, warn=True
+                )
 
 
-def _other_ids(config: ConfigFile) -> Iterator[tuple[Key, tuple[str | None, ...] | None]]:
+def _other_ids(config: ConfigFile) -> Iterator[tuple[KeyPath, tuple[str | None, ...] | None]]:
     yield ("moderation",), (*config.moderation.roles, config.moderation.log_channel)
     yield ("tools", "exec", "approvers"), config.tools.exec.approvers
     for name, repo in config.repos.items():
@@ -32,7 +34,7 @@ def _other_ids(config: ConfigFile) -> Iterator[tuple[Key, tuple[str | None, ...]
             yield ("bindings", index, "match"), (*match.roles, match.guild_id, match.peer.id if match.peer else None)
 
 
-def _ids_in_accounts(config: ConfigFile) -> Iterator[tuple[Key, tuple[str | None, ...] | None]]:
+def _ids_in_accounts(config: ConfigFile) -> Iterator[tuple[KeyPath, tuple[str | None, ...] | None]]:
     discord, root = config.channels.discord, ("channels", "discord")
     for key, account in (
         (root, discord),
@@ -47,8 +49,11 @@ def _ids_in_accounts(config: ConfigFile) -> Iterator[tuple[Key, tuple[str | None
                 yield (*place, "channels", name, "roles"), channel.roles
 
 
-def note_ollama(settings: Settings, findings: Findings) -> None:
-    """Ollama drops the start of a prompt that passes its window, and says nothing."""
+def warn_of_ollama_window(settings: Settings, context: LoadContext) -> None:
+    """Warn of each Ollama model that has no `contextWindow`.
+
+    Ollama drops the start of a prompt that passes its window, and says nothing.
+    """
     message = "Its context window is taken to be 4,096 tokens, which is Ollama's default on most machines."
     remedy = "Start it with OLLAMA_CONTEXT_LENGTH=32768 or more, and give the model that contextWindow."
     for agent in (agent for agent in settings.agents.values() if not agent.acp):
@@ -59,11 +64,14 @@ def note_ollama(settings: Settings, findings: Findings) -> None:
             if not (provider and provider.runs_on_ollama(name)):
                 continue
             if not any(spec.id == model and spec.context_window for spec in provider.models):
-                findings.note(name, message, remedy, warn=True)
+                context.add_note(name, message, remedy, warn=True)
 
 
-def note_exposure(settings: Settings, path: Path | None, findings: Findings) -> None:
-    """A session can read all of its workspace and cwd, and tell any member what it found."""
+def warn_of_exposed_files(settings: Settings, path: Path | None, context: LoadContext) -> None:
+    """Warn of each workspace or cwd that holds private files.
+
+    A session can read all of its workspace and cwd, and tell any member what it found.
+    """
     private = {settings.home / "agents": "the bot's home"} | ({path: "the config"} if path else {})
     if (env_file := Path(".env").absolute()).is_file():
         private[env_file] = ".env"
@@ -74,11 +82,11 @@ def note_exposure(settings: Settings, path: Path | None, findings: Findings) -> 
         for name, folder in (("workspace", agent.workspace), ("cwd", agent.cwd)):
             if folder in holders and holders[folder] != f"the workspace of {agent.id}":
                 message = f"Its {name} holds {holders[folder]}, which its sessions can read."
-                findings.note(f"agent {agent.id}", message, "Give it a folder of its own.", warn=True)
+                context.add_note(f"agent {agent.id}", message, "Give it a folder of its own.", warn=True)
 
 
-def note_differences(config: ConfigFile, settings: Settings, findings: Findings) -> None:
-    """What changes for someone who brings this file from OpenClaw."""
+def note_openclaw_differences(config: ConfigFile, settings: Settings, context: LoadContext) -> None:
+    """Note each default that differs from OpenClaw's, for someone who brings this file from there."""
     defaults, discord = config.agents.defaults, config.channels.discord
     entries = (*config.agents.list, *config.agents.entries.values())
     subagents, home = defaults.subagents.model_fields_set, settings.home
@@ -126,4 +134,4 @@ def note_differences(config: ConfigFile, settings: Settings, findings: Findings)
     }
     for key, difference in differences.items():
         if difference:
-            findings.note(key, *difference)
+            context.add_note(key, *difference)

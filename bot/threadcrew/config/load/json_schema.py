@@ -1,4 +1,7 @@
-"""The config's JSON Schema, for editors. `python -m threadcrew.config.load.json_schema` rewrites the shipped file."""
+"""Generates the config's JSON Schema, for editors.
+
+`python -m threadcrew.config.load.json_schema` rewrites the shipped file.
+"""
 
 import json
 from pathlib import Path
@@ -16,7 +19,7 @@ class _WithoutTitles(GenerateJsonSchema):
         return False
 
 
-def render() -> str:
+def render_schema() -> str:
     schema = ConfigFile.model_json_schema(schema_generator=_WithoutTitles)
     for section in (schema, *schema["$defs"].values()):
         section["patternProperties"] = {r"^\$(include|schema)$": {}}
@@ -25,4 +28,4 @@ def render() -> str:
 
 
 if __name__ == "__main__":
-    SCHEMA_FILE.write_text(render(), encoding="utf-8")
+    SCHEMA_FILE.write_text(render_schema(), encoding="utf-8")

@@ -1,14 +1,12 @@
-"""OpenClaw's keys that threadcrew lacks, as of OpenClaw 2026.9, and what leaving each one out means."""
+"""The OpenClaw keys that threadcrew lacks, as of OpenClaw 2026.9, and what ignoring each one means."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .. import automation
-from ..sections.agents import Acp, AcpLaunch, Sandbox, Subagents
-from ..sections.base import Section
+from ..sections import services
+from ..sections.agents import Acp, AcpLaunch, Memory, MemorySearch, Sandbox, Subagents
 from ..sections.discord import Binding, ChannelRule, GuildRule, Match, ThreadBindings
-from ..sections.memory import Memory, MemorySearch
 from ..sections.models import Cost, ModelChoice, ModelSpec
 from ..sections.tools import (
     AgentTools,
@@ -23,67 +21,75 @@ from ..sections.tools import (
     Web,
     WebSearch,
 )
+from ..values import Section
 from . import schema
 
 
 @dataclass(frozen=True)
-class Foreign:
+class UnsupportedKey:
+    """How to treat one OpenClaw key: ignore it with a note, or refuse a value that restricts access."""
+
     remedy: str = "You can remove it."
     restricts: Callable[[Any], object] = lambda _: False  # whether ignoring this value would widen access
     warn: bool = False
 
 
-def dig(value: Any, *path: str) -> Any:
-    """What lies at `path` in unchecked data, or None."""
+def get_nested(value: Any, *path: str) -> Any:
+    """Return the value at `path` in unvalidated data, or None."""
     for name in path:
         value = value.get(name) if isinstance(value, dict) else None
     return value
 
 
-def _ignored(names: str) -> dict[str, Foreign]:
-    return dict.fromkeys(names.split(), Foreign())
+def _ignored(names: str) -> dict[str, UnsupportedKey]:
+    return dict.fromkeys(names.split(), UnsupportedKey())
 
 
-def _limits_commands(commands: Any) -> bool:
-    members = dig(commands, "allowFrom", "discord")
-    members = dig(commands, "allowFrom", "*") if members is None else members
+def _restricts_commands(commands: Any) -> bool:
+    members = get_nested(commands, "allowFrom", "discord")
+    members = get_nested(commands, "allowFrom", "*") if members is None else members
     return isinstance(members, list) and "*" not in members
 
 
-def _limits_sending(session: Any) -> bool:
-    rules = dig(session, "sendPolicy", "rules")
-    denials = [rule for rule in rules if dig(rule, "action") == "deny"] if isinstance(rules, list) else []
-    here = any(dig(rule, "match", "channel") in (None, "discord") for rule in denials)
-    return here or dig(session, "sendPolicy", "default") == "deny"
+def _restricts_sending(session: Any) -> bool:
+    rules = get_nested(session, "sendPolicy", "rules")
+    denials = [rule for rule in rules if get_nested(rule, "action") == "deny"] if isinstance(rules, list) else []
+    here = any(get_nested(rule, "match", "channel") in (None, "discord") for rule in denials)
+    return here or get_nested(session, "sendPolicy", "default") == "deny"
 
 
-def _limits_exec(rules: Any) -> bool:
-    by_list = dig(rules, "security") == "allowlist" or dig(rules, "mode") in ("allowlist", "ask", "auto")
-    return by_list or dig(rules, "ask") == "always"
+def _restricts_exec(rules: Any) -> bool:
+    by_list = get_nested(rules, "security") == "allowlist" or get_nested(rules, "mode") in ("allowlist", "ask", "auto")
+    return by_list or get_nested(rules, "ask") == "always"
 
 
 _APPROVE = 'Set sandbox.mode to "off", so that every command waits for approval, or deny exec; then remove it.'
-_SKILLS = Foreign("Every skill in the agent's workspace is listed; move out those it should not have.", warn=True)
-_CONTEXT = Foreign(
+_SKILLS = UnsupportedKey(
+    "Every skill in the agent's workspace is listed; move out those it should not have.", warn=True
+)
+_CONTEXT = UnsupportedKey(
     "The model sees quoted and recent messages from anyone in the channel. Lower historyLimit, then remove it.",
     lambda value: value != "all",
 )
-_MENTIONS = Foreign("Where requireMention is false, the bot answers these messages too.", warn=True)
+_MENTIONS = UnsupportedKey("Where requireMention is false, the bot answers these messages too.", warn=True)
 _PLACE = {"ignoreOtherMentions": _MENTIONS}
-_PER_MODEL = Foreign("Give this model a provider of its own if it needs one.", warn=True)
-_THREADS = Foreign("Any run may be given a thread; deny the bot Create Public Threads to prevent it.")
+_PER_MODEL = UnsupportedKey("Give this model a provider of its own if it needs one.", warn=True)
+_THREADS = UnsupportedKey("Any run may be given a thread; deny the bot Create Public Threads to prevent it.")
 
 _AGENT = _ignored(
     """utilityModel decisionModel contextInjection bootstrapMaxChars bootstrapTotalMaxChars experimental
     embeddedAgent embeddedPi fastModeDefault verboseDefault toolProgressDetail reasoningDefault contextLimits humanDelay
     typingMode heartbeat memorySearch tts skillsLimits groupChat agentRuntime contextTokens"""
-) | {"skills": _SKILLS, "modelPolicy": Foreign("Use limits.models, for all agents.", lambda value: dig(value, "allow"))}
+) | {
+    "skills": _SKILLS,
+    "modelPolicy": UnsupportedKey("Use limits.models, for all agents.", lambda value: get_nested(value, "allow")),
+}
 
 _TOOLS = _ignored("codeMode swarm elevated github fs loopDetection message") | {
-    "byProvider": Foreign("Give that model an agent of its own, with narrower tools; then remove it.", bool),
-    "sandbox": Foreign(
+    "byProvider": UnsupportedKey("Give that model an agent of its own, with narrower tools; then remove it.", bool),
+    "sandbox": UnsupportedKey(
         "Move its lists to tools.allow and tools.deny, or to tools.subagents.tools.",
-        lambda value: dig(value, "tools", "allow") or dig(value, "tools", "deny"),
+        lambda value: get_nested(value, "tools", "allow") or get_nested(value, "tools", "deny"),
     ),
 }
 
@@ -96,39 +102,41 @@ _ACCOUNT = _ignored(
     blockStreamingCoalesce eventQueue"""
 ) | {
     "contextVisibility": _CONTEXT,
-    "execApprovals": Foreign("The application's owner approves commands, and those in tools.exec.approvers."),
-    "proxy": Foreign("Set HTTPS_PROXY instead.", warn=True),
+    "execApprovals": UnsupportedKey("The application's owner approves commands, and those in tools.exec.approvers."),
+    "proxy": UnsupportedKey("Set HTTPS_PROXY instead.", warn=True),
 }
 
 _TRANSCRIBER = _ignored(
     "type args capabilities profile preferredProfile prompt maxChars maxBytes timeoutSeconds providerOptions deepgram"
 ) | {
-    "command": Foreign("Transcription needs an OpenAI-compatible server; give its baseUrl.", warn=True),
-    **dict.fromkeys(("headers", "request"), Foreign("Set headers on the provider that the entry names.", warn=True)),
+    "command": UnsupportedKey("Transcription needs an OpenAI-compatible server; give its baseUrl.", warn=True),
+    **dict.fromkeys(
+        ("headers", "request"), UnsupportedKey("Set headers on the provider that the entry names.", warn=True)
+    ),
 }
 
-FOREIGN: Mapping[type[Section], Mapping[str, Foreign]] = {
+UNSUPPORTED_KEYS: Mapping[type[Section], Mapping[str, UnsupportedKey]] = {
     schema.ConfigFile: _ignored(
         """meta wizard diagnostics logging update telemetry browser ui secrets auth accessGroups nodeHost worktreeRoot
         worktreeAcceleration security broadcast attachments messages tts approvals cron transcripts discovery talk
         gateway cloudWorkers desktop skills plugins surfaces audio media web canvasHost cli"""
     )
     | {
-        "commands": Foreign(
+        "commands": UnsupportedKey(
             "Whoever may talk to the bot may use its commands: list them in the server's users or roles instead.",
-            _limits_commands,
+            _restricts_commands,
         ),
-        "session": Foreign(
+        "session": UnsupportedKey(
             "Each channel and DM has a session of its own; to keep the bot out of one, use guilds or dmPolicy.",
-            _limits_sending,
+            _restricts_sending,
         ),
-        "proxy": Foreign(
+        "proxy": UnsupportedKey(
             "Filter the bot's traffic with a firewall, then remove it.",
-            lambda value: value and dig(value, "enabled") is not False,
+            lambda value: value and get_nested(value, "enabled") is not False,
         ),
     },
     schema.Models: _ignored("catalogRefresh pricing generatedBy")
-    | {"mode": Foreign("To narrow the models on offer, use limits.models.")},
+    | {"mode": UnsupportedKey("To narrow the models on offer, use limits.models.")},
     schema.ProviderEntry: _ignored(
         """auth maxTokens contextWindow contextTokens region injectNumCtxForOpenAICompat
         agentRuntime localService authHeader request"""
@@ -150,17 +158,17 @@ FOREIGN: Mapping[type[Section], Mapping[str, Foreign]] = {
         blockStreamingCoalesce mediaMaxMb imageMaxDimensionPx imageQuality typingIntervalSeconds systemAgent
         authInheritance sessionStore cliBackends envelopeTimezone envelopeTimestamp envelopeElapsed"""
     )
-    | {"timeoutSeconds": Foreign("Use subagents.runTimeoutSeconds and limits.stepsPerRun.")},
+    | {"timeoutSeconds": UnsupportedKey("Use subagents.runTimeoutSeconds and limits.stepsPerRun.")},
     schema.Identity: _ignored("theme emoji"),
     Subagents: _ignored("delegationMode archiveAfterMinutes announceTimeoutMs requireAgentId"),
     Sandbox: _ignored("sessionToolsVisibility scope perSession workspaceRoot ssh browser prune")
     | {
-        "docker": Foreign("The sandbox is bubblewrap; sandbox.network opens its network."),
-        "backend": Foreign(
+        "docker": UnsupportedKey("The sandbox is bubblewrap; sandbox.network opens its network."),
+        "backend": UnsupportedKey(
             "The sandbox is bubblewrap. To run commands on another machine, use workers.temporal; then remove it.",
             lambda value: value not in ("docker", "podman"),
         ),
-        "workspaceAccess": Foreign(
+        "workspaceAccess": UnsupportedKey(
             "Every session can read its agent's workspace. Move private files out of it, then remove the key.",
             lambda value: value == "none",
         ),
@@ -173,13 +181,13 @@ FOREIGN: Mapping[type[Section], Mapping[str, Foreign]] = {
     AcpLaunch: _ignored("backend mode"),
     Acp: _ignored("dispatch backend fallbacks stream runtime"),
     Binding: _ignored("comment session")
-    | {"acp": Foreign("Set cwd in the agent's runtime.acp, with one agent for each folder.", warn=True)},
+    | {"acp": UnsupportedKey("Set cwd in the agent's runtime.acp, with one agent for each folder.", warn=True)},
     Match: _ignored("teamId"),
     schema.Channels: _ignored("modelByChannel")
     | {
-        "defaults": Foreign(
+        "defaults": UnsupportedKey(
             "Only its groupPolicy is read. " + _CONTEXT.remedy,
-            lambda value: dig(value, "contextVisibility") not in (None, "all"),
+            lambda value: get_nested(value, "contextVisibility") not in (None, "all"),
         )
     },
     schema.Discord: _ACCOUNT,
@@ -190,13 +198,13 @@ FOREIGN: Mapping[type[Section], Mapping[str, Foreign]] = {
     ChannelRule: _PLACE
     | _ignored("includeThreadStarter autoThread autoThreadName autoArchiveDuration")
     | {"skills": _SKILLS},
-    **dict.fromkeys((ToolRules, AgentTools), _TOOLS | {"exec": Foreign(_APPROVE, _limits_exec)}),
+    **dict.fromkeys((ToolRules, AgentTools), _TOOLS | {"exec": UnsupportedKey(_APPROVE, _restricts_exec)}),
     Tools: _TOOLS
     | _ignored("links toolSearch sessions_spawn updatePlan experimental")
     | {
-        "sessions": Foreign(
+        "sessions": UnsupportedKey(
             'An agent reaches the runs that it started. To stop that, deny "group:sessions"; then remove it.',
-            lambda value: dig(value, "visibility") == "self",
+            lambda value: get_nested(value, "visibility") == "self",
         )
     },
     Exec: _ignored(
@@ -205,48 +213,53 @@ FOREIGN: Mapping[type[Section], Mapping[str, Foreign]] = {
         notifyOnExitEmptySuccess applyPatch"""
     )
     | {
-        "security": Foreign(_APPROVE, lambda value: _limits_exec({"security": value})),
-        "mode": Foreign(_APPROVE, lambda value: _limits_exec({"mode": value})),
-        "ask": Foreign(_APPROVE, lambda value: _limits_exec({"ask": value})),
+        "security": UnsupportedKey(_APPROVE, lambda value: _restricts_exec({"security": value})),
+        "mode": UnsupportedKey(_APPROVE, lambda value: _restricts_exec({"mode": value})),
+        "ask": UnsupportedKey(_APPROVE, lambda value: _restricts_exec({"ask": value})),
     },
     Media: _ignored("concurrency image video asyncCompletion")
-    | {"models": Foreign("Put those for audio in tools.media.audio.models.", warn=True)},
+    | {"models": UnsupportedKey("Put those for audio in tools.media.audio.models.", warn=True)},
     Transcriber: _TRANSCRIBER,
     Audio: _TRANSCRIBER
     | _ignored("attachments echoTranscript echoFormat preferredModel")
-    | {"scope": Foreign("Voice messages are transcribed wherever the bot answers.", warn=True)},
+    | {"scope": UnsupportedKey("Voice messages are transcribed wherever the bot answers.", warn=True)},
     Web: _ignored("x_search")
     | {
-        "fetch": Foreign(
+        "fetch": UnsupportedKey(
             "web_fetch reaches any public address. Deny it, or use a firewall; then remove the key.",
-            lambda value: dig(value, "ssrfPolicy", "blockedHostnames") or dig(value, "ssrfPolicy", "hostnameAllowlist"),
+            lambda value: (
+                get_nested(value, "ssrfPolicy", "blockedHostnames")
+                or get_nested(value, "ssrfPolicy", "hostnameAllowlist")
+            ),
         )
     },
     WebSearch: _ignored(
         "maxResults timeoutSeconds cacheTtlMinutes openaiCodex brave perplexity grok gemini kimi firecrawl"
     ),
-    automation.Hooks: _ignored(
+    services.Hooks: _ignored(
         "defaultSessionKey allowRequestSessionKey allowedSessionKeyPrefixes presets transformsDir gmail internal"
     )
-    | {"path": Foreign("Webhooks are always under /hooks.", warn=True)},
-    automation.HookMapping: _ignored(
+    | {"path": UnsupportedKey("Webhooks are always under /hooks.", warn=True)},
+    services.HookMapping: _ignored(
         """action wakeMode sessionKey sessionMode textTemplate allowUnsafeExternalContent channel model thinking
         timeoutSeconds"""
     )
     | {
-        "transform": Foreign("Filter with match.event and match.payload; then remove it.", bool),
-        "deliver": Foreign("A result is posted unless the agent answers NO_REPLY.", lambda value: value is False),
+        "transform": UnsupportedKey("Filter with match.event and match.payload; then remove it.", bool),
+        "deliver": UnsupportedKey(
+            "A result is posted unless the agent answers NO_REPLY.", lambda value: value is False
+        ),
     },
     Mcp: _ignored("sessionIdleTtlMs apps"),
     McpServer: _ignored("type transport connectionTimeoutMs requestTimeoutMs supportsParallelToolCalls codex")
     | dict.fromkeys(
         ("auth", "oauth", "sslVerify", "clientCert", "clientKey", "cwd"),
-        Foreign("A server gets only its command, args and env, or its url and headers.", warn=True),
+        UnsupportedKey("A server gets only its command, args and env, or its url and headers.", warn=True),
     )
     | {
-        "toolFilter": Foreign(
+        "toolFilter": UnsupportedKey(
             "Name its tools as <server>__<tool> in tools.allow or tools.deny, then remove it.",
-            lambda value: dig(value, "include") or dig(value, "exclude"),
+            lambda value: get_nested(value, "include") or get_nested(value, "exclude"),
         )
     },
 }

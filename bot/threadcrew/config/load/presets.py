@@ -1,4 +1,4 @@
-"""Providers that need no entry in the config, and take any model id. The names are OpenClaw's."""
+"""The providers that need no entry in the config, and take any model id. The names are OpenClaw's."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,6 +8,8 @@ from ..sections.models import Provider
 
 @dataclass(frozen=True)
 class Preset:
+    """A known provider: its key's variable, its address and its default model."""
+
     variable: str
     base_url: str
     default_model: str = ""  # its current mid-priced one; genai-prices must know it, or no budget would bind it
@@ -15,7 +17,7 @@ class Preset:
     needs_key: bool = True
 
     @property
-    def keyless(self) -> Provider:
+    def without_key(self) -> Provider:
         return Provider(base_url=self.base_url, api=self.api)
 
 
@@ -31,5 +33,5 @@ PRESETS = {
     "ollama": Preset("OLLAMA_API_KEY", "http://127.0.0.1:11434/v1", needs_key=False),
 }
 # The others' keys may lie in the environment for another program's sake, so they never take a choice from these.
-FIRST_CHOICES = ("anthropic", "openai", "openrouter")
+PREFERRED_PROVIDERS = ("anthropic", "openai", "openrouter")
 OPENROUTER_VENDORS = ("google", "deepseek")  # `google/…` is also how OpenRouter names a model

@@ -5,17 +5,13 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from ..automation import Hooks, StandingJob, Zone
-from ..sections.agents import Acp, AcpLaunch, Sandbox, Subagents
-from ..sections.base import Section
+from ..sections.agents import Acp, AcpLaunch, Memory, Sandbox, Subagents
 from ..sections.discord import Account, Binding, Moderation
-from ..sections.hosting import Metrics, Workers
 from ..sections.limits import Limits, Tier
-from ..sections.memory import Memory
 from ..sections.models import ModelName, ModelSpec, Params
-from ..sections.repos import Repo
-from ..sections.tools import AgentTools, Mcp, Tools
-from ..values import AgentId, ApiKey, Line, Secret, ThinkingLevel, Url
+from ..sections.services import ConfigJob, Hooks, Metrics, Workers, Zone
+from ..sections.tools import AgentTools, Mcp, Repo, Tools
+from ..values import AgentId, ApiKey, Secret, Section, SingleLine, ThinkingLevel, Url
 
 
 class ProviderEntry(Section):
@@ -50,7 +46,7 @@ class ModelAlias(Section):
 
 
 class Identity(Section):
-    name: Line | None = None
+    name: SingleLine | None = None
     avatar: str | None = None
 
 
@@ -59,7 +55,7 @@ class Runtime(Section):
     acp: AcpLaunch | None = None
 
 
-class Inherited(Section):
+class InheritedKeys(Section):
     model: ModelName | None = None
     models: dict[str, ModelAlias] = Field(default_factory=dict)
     params: Params | None = None
@@ -71,16 +67,16 @@ class Inherited(Section):
     memory: Memory = Field(default_factory=Memory)
 
 
-class AgentDefaults(Inherited):
+class AgentDefaults(InheritedKeys):
     max_concurrent: PositiveInt = 16
 
 
-class AgentEntry(Inherited):
+class AgentEntry(InheritedKeys):
     id: AgentId | None = None
     default: bool = False
-    name: Line | None = None
-    aliases: tuple[Line, ...] = ()
-    description: Line = ""
+    name: SingleLine | None = None
+    aliases: tuple[SingleLine, ...] = ()
+    description: SingleLine = ""
     identity: Identity = Field(default_factory=Identity)
     agent_dir: Path | None = None
     tools: AgentTools = Field(default_factory=AgentTools)
@@ -127,5 +123,5 @@ class ConfigFile(Section):
     workers: Workers = Field(default_factory=Workers)
     metrics: Metrics = Field(default_factory=Metrics)
     timezone: Zone = "UTC"
-    schedules: tuple[StandingJob, ...] = ()
+    schedules: tuple[ConfigJob, ...] = ()
     hooks: Hooks = Field(default_factory=Hooks)

@@ -1,17 +1,11 @@
-"""How an agent delegates, and where it runs."""
+"""The sections that say how an agent delegates, where it runs and what it remembers."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    Field,
-    NonNegativeInt,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
-from ..values import HostPattern, Secret, ThinkingLevel
-from .base import Section
+from ..values import BaseUrl, HostPattern, Secret, Section, SingleLine, ThinkingLevel
 from .models import ModelName
 
 
@@ -42,7 +36,7 @@ class AcpLaunch(Section):
     repo: str | None = None
 
     @model_validator(mode="after")
-    def _names_a_program(self) -> Self:
+    def _require_program(self) -> Self:
         if not (self.agent or self.command):
             raise ValueError("give a command, or a known harness as agent")
         return self
@@ -50,3 +44,25 @@ class AcpLaunch(Section):
 
 class Acp(Section):
     max_concurrent_sessions: PositiveInt = 2
+
+
+class ExtraPath(Section):
+    path: str
+    pattern: str | None = None
+    url: BaseUrl | None = None
+
+
+def _expand_extra_path(value: Any) -> Any:
+    return {"path": value} if isinstance(value, str) else value
+
+
+class MemorySearch(Section):
+    extra_paths: tuple[
+        Annotated[ExtraPath, BeforeValidator(_expand_extra_path, json_schema_input_type=str | ExtraPath)], ...
+    ] = ()
+
+
+class Memory(Section):
+    enabled: bool = True
+    group: SingleLine | None = None
+    search: MemorySearch = Field(default_factory=MemorySearch)

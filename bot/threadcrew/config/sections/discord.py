@@ -1,15 +1,10 @@
-"""Where the bot serves, whom, and with which agent."""
+"""The sections that say where the bot serves, whom, and with which agent."""
 
 from typing import Literal
 
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-)
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from ..values import BotToken, DiscordId
-from .base import Section
+from ..values import BotToken, DiscordId, Section
 from .tools import ToolRules
 
 
@@ -76,7 +71,7 @@ class Account(Section):
 
     @property
     def serves_owners_servers(self) -> bool:
-        """Those, and no others."""
+        """Whether the account serves only the servers that the application's owner is in."""
         return self.group_policy == "allowlist" and not self.guilds
 
 

@@ -1,13 +1,8 @@
-"""`limits` and `tiers`."""
+"""The `limits` and `tiers` sections."""
 
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-)
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from ..values import DiscordId, Line
-from .base import Section
+from ..values import DiscordId, Section, SingleLine
 from .models import ModelName
 from .tools import ToolRules
 
@@ -35,7 +30,7 @@ class Limits(Section):
 class Tier(Section):
     """With neither `roles` nor `users`, it is for everyone."""
 
-    name: Line
+    name: SingleLine
     roles: tuple[DiscordId, ...] | None = None
     users: tuple[DiscordId, ...] | None = None
     agents: tuple[str, ...] | None = None

@@ -1,19 +1,12 @@
-"""Providers, their models, and the choice of one."""
+"""The sections for providers, their models, and an agent's choice of model."""
 
 from ipaddress import ip_address
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    NonNegativeFloat,
-    PositiveFloat,
-    PositiveInt,
-)
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from ..values import ApiKey, Secret, Url
-from .base import Section
+from ..values import ApiKey, Secret, Section, Url
 
 SILENCE_SECONDS = 120.0
 LOCAL_SILENCE_SECONDS = 600.0  # it may have to load, and then read the prompt on a CPU
@@ -97,8 +90,8 @@ class ModelChoice(Section):
         return self.primary, *self.fallbacks
 
 
-def _model_choice(value: Any) -> Any:
+def _expand_model_choice(value: Any) -> Any:
     return {"primary": value} if isinstance(value, str) else value
 
 
-ModelName = Annotated[ModelChoice, BeforeValidator(_model_choice, json_schema_input_type=str | ModelChoice)]
+ModelName = Annotated[ModelChoice, BeforeValidator(_expand_model_choice, json_schema_input_type=str | ModelChoice)]

@@ -1,17 +1,15 @@
-"""`tools` and `mcp`."""
+"""The `tools`, `mcp` and `repos` sections."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    model_validator,
-)
+from pydantic import Field, NonNegativeFloat, model_validator
 
-from ..values import ApiKey, DiscordId, Secret, Url
-from .base import Section
+from ..values import ApiKey, DiscordId, Secret, Section, Url, has_unset_variable
 
 OUTPUT_BYTES = 16_000
+
+BRANCH_PREFIX = "threadcrew/"  # of every branch that the bot pushes
 
 
 class ToolRules(Section):
@@ -65,7 +63,10 @@ class Audio(Transcriber):
 
     @property
     def transcribers(self) -> list[Transcriber]:
-        """In the order in which they are tried. An entry that names nothing is one of OpenClaw's commands."""
+        """The transcribers to try, in order.
+
+        An entry that names no service is one of OpenClaw's commands, and is left out.
+        """
         if self.enabled is False:
             return []
         common = {name: getattr(self, name) for name in Transcriber.model_fields}
@@ -99,7 +100,7 @@ class McpServer(Section):
     headers: dict[str, Secret] = Field(default_factory=dict)
 
     @model_validator(mode="after")
-    def _has_one_address(self) -> Self:
+    def _require_command_or_url(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError("give either a command or a url")
         return self
@@ -107,3 +108,27 @@ class McpServer(Section):
 
 class Mcp(Section):
     servers: dict[str, McpServer] = Field(default_factory=dict)
+
+
+class Publish(Section):
+    token: ApiKey
+    roles: tuple[DiscordId, ...] | None = None
+    users: tuple[DiscordId, ...] | None = None
+    forge: Literal["github", "gitea", "forgejo"] | None = None
+
+
+class Repo(Section):
+    url: str
+    token: ApiKey | None = None
+    setup: str | None = None
+    roles: tuple[DiscordId, ...] | None = None
+    users: tuple[DiscordId, ...] | None = None
+    publish: Publish | None = None
+
+    @model_validator(mode="after")
+    def _require_publishable_url(self) -> Self:
+        if self.publish and not (
+            has_unset_variable(self.url) or re.fullmatch(r"https?://[^/]+(/[^/?#]+){2,}/?", self.url, re.I)
+        ):
+            raise ValueError("publish needs a url such as https://host/owner/name.git")
+        return self

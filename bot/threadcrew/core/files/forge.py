@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
-from threadcrew.config.sections.repos import Repo
+from threadcrew.config.sections.tools import Repo
 from threadcrew.core.errors import Refusal
 
 from .workdir import CheckoutBase

@@ -7,8 +7,7 @@ from typing import TypeVar
 
 from threadcrew.config.sections.discord import Account, ChannelRule, GuildRule, PlaceRule
 from threadcrew.config.sections.limits import Tier
-from threadcrew.config.sections.repos import Repo
-from threadcrew.config.sections.tools import ToolRules
+from threadcrew.config.sections.tools import Repo, ToolRules
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place, PlaceKind
 from threadcrew.core.errors import Forbidden
 from threadcrew.core.records import Session

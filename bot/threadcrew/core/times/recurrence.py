@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from itertools import count
 
-from threadcrew.config.times import next_time, parsed, zone_of
+from threadcrew.config.times import get_zone, next_cron_time, parse_cron
 from threadcrew.core.formatting import pluralize
 
 DAY = 86400
@@ -18,11 +18,11 @@ def make_interval_rule(seconds: int) -> str:
 def find_next_time(rule: str, zone: str, due: float, after: float) -> float:
     """Return the first time past `after` of a job that is due at `due`. Whole days keep their time of day all year."""
     if not (seconds := _parse_interval_rule(rule)):
-        return next_time(rule, zone, after)
+        return next_cron_time(rule, zone, after)
     passed = int((after - int(due)) // seconds)
     if seconds % DAY:
         return int(due) + (passed + 1) * seconds
-    start = datetime.fromtimestamp(int(due), zone_of(zone))
+    start = datetime.fromtimestamp(int(due), get_zone(zone))
     moments = ((start + timedelta(seconds=steps * seconds)).timestamp() for steps in count(passed))
     return next(moment for moment in moments if moment > after)
 
@@ -31,7 +31,7 @@ def shortest_gap_minutes(rule: str) -> float:
     """Return the fewest minutes that can lie between two runs under this rule."""
     if seconds := _parse_interval_rule(rule):
         return seconds / 60
-    fields = parsed(rule)
+    fields = parse_cron(rule)
     times = sorted(hour * 60 + minute for hour in fields.hours for minute in fields.minutes)
     return min(later - earlier for earlier, later in zip(times, [*times[1:], times[0] + DAY // 60], strict=True))
 
@@ -41,7 +41,7 @@ def describe_rule(rule: str) -> str:
     if seconds := _parse_interval_rule(rule):
         unit, length = next(entry for entry in _UNITS.items() if seconds % entry[1] == 0)
         return f"every {pluralize(seconds // length, unit).removeprefix('1 ')}"
-    words = parsed(rule).explain()
+    words = parse_cron(rule).explain()
     return words[0].lower() + words[1:]
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
-from threadcrew.config.times import ABBREVIATIONS, cron_expression, next_time, zone_name, zone_of
+from threadcrew.config.times import ABBREVIATIONS, get_zone, next_cron_time, normalize_cron, normalize_zone
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import inline_code
 
@@ -69,17 +69,17 @@ def time_after(seconds: float, zone: str, now: float) -> ScheduleTime:
 def _from_datetime(moment: datetime, zone: str, now: float) -> ScheduleTime:
     """Return the schedule time for a datetime, which is in `zone` unless it has an offset."""
     return ScheduleTime(
-        _require_future(moment.replace(tzinfo=moment.tzinfo or zone_of(zone)).timestamp(), zone, now), zone
+        _require_future(moment.replace(tzinfo=moment.tzinfo or get_zone(zone)).timestamp(), zone, now), zone
     )
 
 
 def _parse_cron(written: str, zone: str, now: float) -> ScheduleTime:
     """Parse a cron expression, or raise a `Refusal` that says what is wrong with it."""
     try:
-        cron = cron_expression(written)
+        cron = normalize_cron(written)
     except ValueError as error:
         raise Refusal(f"Cannot read {inline_code(written)}: {error}.") from None
-    return ScheduleTime(next_time(cron, zone, now), zone, cron)
+    return ScheduleTime(next_cron_time(cron, zone, now), zone, cron)
 
 
 def parse_time(written: str, zone: str, now: float, advice: str = f"Write it like {EXAMPLES}.") -> ScheduleTime:
@@ -103,7 +103,7 @@ def _parse_any_form(written: str, zone: str, now: float) -> ScheduleTime:
     text = " ".join(filter(None, (_SYNONYMS.get(word, word) for word in written.lower().split())))
     if named := _ZONE.fullmatch(text):
         with suppress(ValueError):  # "mon/fri" looks like a zone
-            text, zone = named[1], zone_name(named[2].removesuffix(" time"))
+            text, zone = named[1], normalize_zone(named[2].removesuffix(" time"))
     if _CRON.fullmatch(text):
         return _parse_cron(text, zone, now)
     if stamp := _STAMP.fullmatch(text):
@@ -138,7 +138,7 @@ def _parse_relative_time(text: str, zone: str, now: float) -> ScheduleTime:
         raise Refusal("That needs a time of day, with `am` or `pm` or as on a 24-hour clock.")
     text = " ".join(_FILLER.sub(" ", text).split()).removesuffix(" from now")
     if _MONTHS_AHEAD.fullmatch(text):
-        local = datetime.fromtimestamp(now, zone_of(zone))
+        local = datetime.fromtimestamp(now, get_zone(zone))
         return _from_datetime(
             datetime.combine(_list_possible_dates(text.split(), local.date())[0], local.time()), zone, now
         )
@@ -159,7 +159,7 @@ def _parse_with_time_of_day(text: str, zone: str, now: float) -> ScheduleTime:
     clocks, words = list(map(_parse_time_of_day, _TIME.finditer(text))), _FILLER.sub(" ", _TIME.sub(" ", text)).split()
     if "midnight" in text and words not in ([], ["today"], ["every", "day"]):
         raise Refusal("Midnight is at either end of a day: write `0:00` or `23:59`.")
-    local, rule = datetime.fromtimestamp(now, zone_of(zone)), ""
+    local, rule = datetime.fromtimestamp(now, get_zone(zone)), ""
     match words:
         case ["today"] if "midnight" in text:
             words = []
@@ -189,7 +189,7 @@ def _try_iso(written: str) -> datetime | None:
 
 def _require_future(moment: float, zone: str, now: float) -> float:
     if moment <= now:
-        local = datetime.fromtimestamp(now, zone_of(zone))
+        local = datetime.fromtimestamp(now, get_zone(zone))
         raise Refusal(f"That time has passed: it is {local:%a %Y-%m-%d %H:%M} in {zone}.")
     if not moment - now < _FURTHEST_YEARS * 366 * DAY:
         raise Refusal(f"A schedule can be at most {_FURTHEST_YEARS} years ahead.")

@@ -3,13 +3,15 @@
 from typing import TypedDict
 
 
-class Parsed(TypedDict, total=False):
+class ParseResult(TypedDict, total=False):
+    """What the parser prints, as JSON."""
+
     kind: str
-    parts: list[tuple[str, str, bool]]  # as `Part`
+    parts: list[tuple[str, str, bool]]  # as `DocumentPart`
     pictures: list[tuple[str, str]]  # a media type, and base64
     note: str
     error: str
 
 
-BINARY = "It is binary: not text, an image, a PDF or an Office document."
-LOCKED = "It is protected by a password."
+BINARY_ERROR = "It is binary: not text, an image, a PDF or an Office document."
+PASSWORD_ERROR = "It is protected by a password."

@@ -1,4 +1,4 @@
-"""Arguments: seconds, bytes of memory, the job, and for `draw` the pages."""
+"""The parser process's entry point. Its arguments are seconds, bytes of memory, the job, and for `draw` the pages."""
 
 import json
 import os
@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 
-from . import Parsed
+from . import ParseResult
 
 MAX_CHARACTERS = 12_000_000  # all of any text file that the bot takes
 
@@ -20,20 +20,20 @@ def main(seconds: str, memory: str, job: str, *pages: str) -> None:
             resource.setrlimit(limit, (int(float(value)), resource.getrlimit(limit)[1]))
     data = sys.stdin.buffer.read()
     if job == "draw":
-        parsed = import_module(".pdf", __package__).draw(data, map(int, pages))
+        parsed = import_module(".pdf", __package__).render_pages(data, map(int, pages))
     else:
         parsed = import_module(f".{job}", __package__).parse(data)
-    sys.stdout.buffer.write(json.dumps(_bounded(parsed), ensure_ascii=False).encode(errors="replace"))
+    sys.stdout.buffer.write(json.dumps(_truncate_text(parsed), ensure_ascii=False).encode(errors="replace"))
 
 
-def _bounded(parsed: Parsed) -> Parsed:
-    room = MAX_CHARACTERS
+def _truncate_text(parsed: ParseResult) -> ParseResult:
+    remaining = MAX_CHARACTERS
     for index, (label, text, scanned) in enumerate(parts := parsed.get("parts", [])):
-        if len(text) > room:
-            parts[index:] = [(label, text[:room], scanned)]
+        if len(text) > remaining:
+            parts[index:] = [(label, text[:remaining], scanned)]
             parsed["note"] = f"Only its first {MAX_CHARACTERS:,} characters were read."
             break
-        room -= len(text)
+        remaining -= len(text)
     return parsed
 
 

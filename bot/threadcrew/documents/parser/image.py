@@ -1,21 +1,21 @@
-"""Images, brought to a type and size that every provider takes."""
+"""Converts an image to a type and size that every provider takes."""
 
 from base64 import b64encode
 from io import BytesIO
 
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
-from . import Parsed
+from . import ParseResult
 
 MAX_SIDE = 2000  # Anthropic's limit for a request with many images
 MAX_BYTES = 5 * 2**20 * 3 // 4  # the smallest cap among providers, which applies after base64
 _LOSSLESS_BYTES = 2**20
-_TAKEN = ("PNG", "JPEG", "GIF", "WEBP")
+_ACCEPTED_FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
 
 
-def parse(data: bytes) -> Parsed:
+def parse(data: bytes) -> ParseResult:
     try:
-        image = _opened(data)
+        image = _open_image(data)
         size, moves = image.size, getattr(image, "is_animated", False)
         image.draft(None, (MAX_SIDE, MAX_SIDE))
         image.load()
@@ -23,24 +23,35 @@ def parse(data: bytes) -> Parsed:
         return {"error": "The image has too many pixels to open."}
     except (UnidentifiedImageError, OSError, SyntaxError):
         return {"error": "The image is damaged, or is not a PNG, JPEG, GIF, WebP, AVIF, BMP or TIFF."}
-    unchecked = image.format == "PNG" and image.info  # a provider may refuse what `_opened` overlooks
-    if image.format in _TAKEN and max(size) <= MAX_SIDE and len(data) <= MAX_BYTES and not (moves or unchecked):
+    unchecked = image.format == "PNG" and image.info  # a provider may refuse what `_open_image` overlooks
+    if (
+        image.format in _ACCEPTED_FORMATS
+        and max(size) <= MAX_SIDE
+        and len(data) <= MAX_BYTES
+        and not (moves or unchecked)
+    ):
         return {"pictures": [(Image.MIME[image.format], b64encode(data).decode())]}
     notes = [f"It was scaled down from {size[0]}×{size[1]} pixels."] * (max(size) > MAX_SIDE)
     notes += ["Only its first frame is shown."] * (moves and image.format != "MPO")
-    return {"pictures": [encoded(image)], "note": " ".join(notes)}
+    return {"pictures": [encode_image(image)], "note": " ".join(notes)}
 
 
-def _opened(data: bytes) -> Image.Image:
-    """As viewers do, it overlooks a wrong checksum on a PNG's metadata. Missing pixels are still an error."""
+def _open_image(data: bytes) -> Image.Image:
+    """Open an image, overlooking a wrong checksum on a PNG's metadata as viewers do.
+
+    Missing pixels are still an error.
+    """
     ImageFile.LOAD_TRUNCATED_IMAGES = True
-    image = Image.open(BytesIO(data), formats=(*_TAKEN, "BMP", "TIFF", "AVIF"))
+    image = Image.open(BytesIO(data), formats=(*_ACCEPTED_FORMATS, "BMP", "TIFF", "AVIF"))
     ImageFile.LOAD_TRUNCATED_IMAGES = False
     return image
 
 
-def encoded(image: Image.Image) -> tuple[str, str]:
-    """As PNG where that is small, which keeps a screenshot's text sharp."""
+def encode_image(image: Image.Image) -> tuple[str, str]:
+    """Scale an image down and return its media type and base64.
+
+    It is a PNG where that is small, which keeps a screenshot's text sharp.
+    """
     image = image if image.mode in ("RGB", "L", "I;16") else image.convert("RGBA")
     image.thumbnail((MAX_SIDE, MAX_SIDE), reducing_gap=None)  # its shortcut does not take 16 bits
     image = ImageOps.exif_transpose(image)

@@ -1,4 +1,4 @@
-"""Word, Excel and PowerPoint files and their kin, as Markdown by sheet or slide."""
+"""Converts Word, Excel, PowerPoint and OpenDocument files to Markdown, by sheet or slide."""
 
 import re
 from html import unescape
@@ -7,7 +7,7 @@ from zipfile import ZipFile, is_zipfile
 
 import anydoc
 
-from . import BINARY, LOCKED, Parsed
+from . import BINARY_ERROR, PASSWORD_ERROR, ParseResult
 
 _DIVIDER = "threadcrewdivider"
 _OFFICE = "http://schemas.openxmlformats.org"
@@ -21,14 +21,16 @@ _DIVIDER_LINK = (
 _SLIDE_ENTRY = re.compile(r"""(<(?:\w+:)?sldId\s[^>]*?\w:id=["'])[^"']*([^>]*/>)""")
 
 
-def parse(data: bytes) -> Parsed:
+def parse(data: bytes) -> ParseResult:
     kind = anydoc.format_from_bytes(data)
     if kind is None:
-        return {"error": LOCKED if "EncryptedPackage".encode("utf-16-le") in data else _unknown(data)}
+        return {
+            "error": PASSWORD_ERROR if "EncryptedPackage".encode("utf-16-le") in data else _unknown_format_error(data)
+        }
     try:
-        text = anydoc.to_markdown_bytes(_divided(data) if kind == "pptx" else data, kind, ocr="reject")
+        text = anydoc.to_markdown_bytes(_insert_divider_slides(data) if kind == "pptx" else data, kind, ocr="reject")
     except anydoc.EncryptedError:
-        return {"error": LOCKED}
+        return {"error": PASSWORD_ERROR}
     except anydoc.ResourceLimitError:
         return {"error": "It unpacks to more than can be read."}
     except anydoc.ConvertError:
@@ -37,16 +39,20 @@ def parse(data: bytes) -> Parsed:
     if kind == "pptx" and _DIVIDER in text:
         parts = [(f"Slide {number}", slide) for number, slide in enumerate(text.split(_DIVIDER)[1:], 1)]
     elif kind in ("xlsx", "ods"):
-        parts = _sheets(text) or [(f"Sheet {_only_sheet(data)}".strip(), text)]
+        parts = _split_sheets(text) or [(f"Sheet {_single_sheet_name(data)}".strip(), text)]
     return {"kind": kind, "parts": [(label, text.strip(), False) for label, text in parts]}
 
 
-def _unknown(data: bytes) -> str:
-    return "The file is damaged or cut short." if data.startswith(b"PK") and not is_zipfile(BytesIO(data)) else BINARY
+def _unknown_format_error(data: bytes) -> str:
+    return (
+        "The file is damaged or cut short."
+        if data.startswith(b"PK") and not is_zipfile(BytesIO(data))
+        else BINARY_ERROR
+    )
 
 
-def _divided(deck: bytes) -> bytes:
-    """The converter runs slides together, so each is preceded by one whose text marks the place."""
+def _insert_divider_slides(deck: bytes) -> bytes:
+    """Put a marker slide before each slide of a deck, since the converter runs slides together."""
     with ZipFile(BytesIO(deck)) as source, ZipFile(output := BytesIO(), "w") as copy:
         for name in source.namelist():
             content = b"" if name.startswith("ppt/media/") else source.read(name)
@@ -59,14 +65,14 @@ def _divided(deck: bytes) -> bytes:
     return output.getvalue()
 
 
-def _sheets(text: str) -> list[tuple[str, str]]:
+def _split_sheets(text: str) -> list[tuple[str, str]]:
     _, *pieces = re.split(r"^## (.*)$", text, flags=re.MULTILINE)
     names = (re.sub(r"\\(\W|_)", r"\1", name) for name in pieces[::2])
     return [(f"Sheet {name}", table) for name, table in zip(names, pieces[1::2], strict=True)]
 
 
-def _only_sheet(data: bytes) -> str:
-    """The converter names sheets only where there are several."""
+def _single_sheet_name(data: bytes) -> str:
+    """Return the name of a workbook's only sheet, or "". The converter names sheets only where there are several."""
     if not is_zipfile(BytesIO(data)) or "xl/workbook.xml" not in (book := ZipFile(BytesIO(data))).namelist():
         return ""
     names = re.findall(r'<(?:\w+:)?sheet\s[^>]*?\bname="([^"]*)"', book.read("xl/workbook.xml").decode())

@@ -1,37 +1,39 @@
-"""A PDF's text by page, and pictures of its pages."""
+"""Extracts a PDF's text by page, and renders its pages as pictures."""
 
 from collections.abc import Iterable
 from contextlib import closing
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 
-from . import LOCKED, Parsed
+from . import PASSWORD_ERROR, ParseResult
 
 MAX_PAGES = 5000
 _STAMP_CHARACTERS = 100  # a scanner may add a line of its own, such as a date or a page number
-_DRAWN_SIDE = 1600
+_RENDERED_SIDE = 1600
 
 
-def parse(data: bytes) -> Parsed:
+def parse(data: bytes) -> ParseResult:
     try:
         document = pdfium.PdfDocument(data)
     except pdfium.PdfiumError as error:
-        return {"error": LOCKED if error.err_code == pdfium.raw.FPDF_ERR_PASSWORD else "The PDF is damaged."}
-    parts = [(f"Page {index + 1}", *_content(document, index)) for index in range(min(len(document), MAX_PAGES))]
+        return {"error": PASSWORD_ERROR if error.err_code == pdfium.raw.FPDF_ERR_PASSWORD else "The PDF is damaged."}
+    parts = [(f"Page {index + 1}", *_read_page(document, index)) for index in range(min(len(document), MAX_PAGES))]
     cut = f"Only {MAX_PAGES:,} of its {len(document):,} pages were read."
     return {"parts": parts, "note": cut if len(document) > MAX_PAGES else ""}
 
 
-def draw(data: bytes, numbers: Iterable[int]) -> Parsed:
-    from .image import encoded
+def render_pages(data: bytes, numbers: Iterable[int]) -> ParseResult:
+    from .image import encode_image
 
     document = pdfium.PdfDocument(data)
     pages = (document[number - 1] for number in numbers)
-    return {"pictures": [encoded(page.render(scale=_DRAWN_SIDE / max(page.get_size())).to_pil()) for page in pages]}
+    return {
+        "pictures": [encode_image(page.render(scale=_RENDERED_SIDE / max(page.get_size())).to_pil()) for page in pages]
+    }
 
 
-def _content(document: pdfium.PdfDocument, index: int) -> tuple[str, bool]:
-    """Its text, and whether it is a scan."""
+def _read_page(document: pdfium.PdfDocument, index: int) -> tuple[str, bool]:
+    """Return a page's text, and whether the page is a scan."""
     try:
         with closing(document[index]) as page:
             # PDFium marks a hyphen at the end of a line with a control character.

@@ -15,7 +15,7 @@ from threadcrew.core.files.workdir import MAX_FILE_BYTES, FileExists, Workdir
 from threadcrew.core.formatting import inline_code, pluralize, truncate
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.documents import reader
-from threadcrew.documents.document import SCANS_SHOWN, Document
+from threadcrew.documents.reader import MAX_SCANS_SHOWN, Document
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.patches import received
 
@@ -59,7 +59,7 @@ async def read_attachment(
         saved = f"{saved} {await received.note(crew, ctx, data)}".rstrip()
     if not attachment.url:  # another agent's file is read when it is needed
         return AttachmentContent(wrap_in_tag("file", saved, name=attachment.name))
-    if (kind := reader.kind_of(attachment.name, data)) == "image" and not takes_images:
+    if (kind := reader.detect_kind(attachment.name, data)) == "image" and not takes_images:
         return AttachmentContent(
             wrap_in_tag("file", f"{saved} The image was skipped: your model cannot take it.", name=attachment.name)
         )
@@ -75,12 +75,14 @@ async def _read_document(
     attachment: Attachment, data: bytes, saved: str, ctx: RunContext, takes_images: bool
 ) -> AttachmentContent:
     member, room = ctx.request.member.id, ctx.max_text_bytes
-    document = await reader.read(attachment.name, data, member)
+    document = await reader.read_document(attachment.name, data, member)
     about = f"{saved} {document.note}".strip()
     if document.picture:
         pictures, text = [document.picture], wrap_in_tag("file", about, name=attachment.name)
     else:
-        pictures = await reader.draw(data, list(document.scans().values())[: SCANS_SHOWN * takes_images], member)
+        pictures = await reader.render_pages(
+            data, list(document.scanned_pages().values())[: MAX_SCANS_SHOWN * takes_images], member
+        )
         about += _describe_scans(document, len(pictures))
         text = _format_file_text(attachment.name, about, document.text, with_end=document.kind == "text", room=room)
     return AttachmentContent(
@@ -89,7 +91,7 @@ async def _read_document(
 
 
 def _describe_scans(document: Document, drawn: int) -> str:
-    if not (lines := list(document.scans())):
+    if not (lines := list(document.scanned_pages())):
         return ""
     about = f" It has {pluralize(len(lines), 'scanned page')}"
     if not drawn:

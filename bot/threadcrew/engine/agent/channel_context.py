@@ -133,7 +133,7 @@ class ChannelContextLoader:
                 context.files += chat_history.expand_result(self._crew, msg).attachments
 
     def _is_own(self, msg: ChatMessage) -> bool:
-        envelope = self._crew.store.posts.shown_as(msg.id) if msg.ours else None
+        envelope = self._crew.store.posts.find_by_message(msg.id) if msg.ours else None
         return envelope is not None and envelope.session == self._ctx.session.key
 
     def _is_already_known(self, msg: ChatMessage) -> bool:
@@ -141,7 +141,7 @@ class ChannelContextLoader:
         if not msg.ours:
             return False
         store, session = self._crew.store, self._ctx.session
-        if (envelope := store.posts.shown_as(msg.id)) is None:
+        if (envelope := store.posts.find_by_message(msg.id)) is None:
             return not session.depth
         run = store.runs.get(envelope.run)
         return chat_history.is_status_post(self._crew, msg) or session.key in (

@@ -18,7 +18,7 @@ from threadcrew.core.llm.visible_text import extract_visible_text
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.text import prompt_text
 from threadcrew.engine.text.prompt_text import includes_scene
-from threadcrew.store.sessions import Entry, Transcript
+from threadcrew.store.sessions import Transcript, TranscriptEntry
 
 from . import attachments
 
@@ -146,7 +146,7 @@ class ReadOutputArguments(ToolArguments):
     id: int = Field(ge=0, lt=2**63)
 
 
-def _make_placeholder(entry: Entry) -> Message:
+def _make_placeholder(entry: TranscriptEntry) -> Message:
     size = len(entry.message.text)
     return replace(
         entry.message, text=f"[Old output, {size} characters. To see it again: {READ_OUTPUT} with id {entry.id}.]"
@@ -157,7 +157,7 @@ def make_read_output_tool(transcript: Transcript) -> Tool:
     """Build the tool that brings a hidden output back. It reads the transcript, so it needs no working directory."""
 
     async def read_output(ctx: ToolContext, args: ReadOutputArguments) -> str:
-        entry = transcript.kept(ctx.session.key, args.id)
+        entry = transcript.get_entry(ctx.session.key, args.id)
         if entry is None or entry.message.role != "tool":
             raise Refusal(f"This session has no output {args.id}.")
         return entry.message.text

@@ -184,12 +184,12 @@ class RunHost:
         await self._load_extra_context()
         store = self._store
         while self.has_unread():
-            items = store.inbox.for_reading(self.session.key, self.run.id)
+            items = store.inbox.unread_with_notes(self.session.key, self.run.id)
             if store.sessions[self.session.key].is_confined_elsewhere(self.run.asked_in):
                 # `/focus` has moved its session to a private thread, from which the notes may come.
                 items = [item for item in items if item.run]
             read = await inbox.read_items(self._crew, self, items, takes_images=self.takes_images)
-            async with store.files.staged(data for _, data in read.images) as contents:
+            async with store.files.stage(data for _, data in read.images) as contents:
                 with self.transaction_if_running():
                     images = (
                         Image(file.media_type, store.files.add(file.name, content, self.session.key))
@@ -293,7 +293,7 @@ class RunHost:
         return self._store.steps.get(self.run.id)
 
     async def retry_until_stored(self, write: Callable[[], T]) -> T:
-        return await self._store.patiently(write)
+        return await self._store.retry_until_stored(write)
 
     def begin_step(self, reply: Message) -> Step:
         with self.transaction_if_running() as run:
@@ -307,7 +307,7 @@ class RunHost:
             return self._store.steps.add(Step(run=run.id, reply=replace(reply, calls=()) if run.report_only else reply))
 
     def open_calls(self, step: Step, limit: int) -> Sequence[OpenCall]:
-        begun = {call.position: call for call in self._store.calls.of(step)}
+        begun = {call.position: call for call in self._store.calls.of_step(step)}
         return [
             CallContext(self._crew, self, self._active, asked, row)
             for position, asked in enumerate(step.reply.calls[:limit])

@@ -77,7 +77,7 @@ def add_refusal_footnotes(crew: Crew, run: Run) -> None:
 
 
 def _load_run_messages(crew: Crew, run: Run) -> list[Message]:
-    return [entry.message for entry in crew.store.transcript.last_of_run(run.session, run.id, _ENTRIES)]
+    return [entry.message for entry in crew.store.transcript.latest_of_run(run.session, run.id, _ENTRIES)]
 
 
 def _pair_calls_with_results(messages: Sequence[Message]) -> Iterator[list[tuple[ToolCall, str]]]:

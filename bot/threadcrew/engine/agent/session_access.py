@@ -16,7 +16,7 @@ from threadcrew.engine.policy import audience
 from threadcrew.engine.policy.permissions import may_control, require_control
 from threadcrew.engine.provenance import record_source
 from threadcrew.engine.runs import targets
-from threadcrew.store.runs import Scope
+from threadcrew.store.runs import RunScope
 
 _LISTED = 30
 
@@ -55,7 +55,7 @@ async def list_peer_sessions(crew: Crew, ctx: ToolContext) -> list[Session]:
     """List the channel sessions of other agents that this run may read."""
     agents = [agent for agent in crew.settings.agents if _are_peers(crew, ctx.agent.id, agent)]
     return await _filter_visible(
-        crew, ctx, [s for agent in agents for s in crew.store.sessions.of_channels(agent, _LISTED)]
+        crew, ctx, [s for agent in agents for s in crew.store.sessions.recent_channel_sessions(agent, _LISTED)]
     )
 
 
@@ -91,8 +91,8 @@ def _list_live_and_recent(crew: Crew, ctx: ToolContext) -> Iterable[Run]:
     return {run.id: run for run in (*runs.live(scope), *runs.recent(scope, _LISTED))}.values()
 
 
-def _get_scope(ctx: ToolContext) -> Scope:
-    return Scope(ctx.run.guild, ctx.run.channel)
+def _get_scope(ctx: ToolContext) -> RunScope:
+    return RunScope(ctx.run.guild, ctx.run.channel)
 
 
 def _make_own_run_filter(crew: Crew, ctx: ToolContext) -> Callable[[Run], bool]:

@@ -61,7 +61,7 @@ LEAN_YIELD = LeanForm({}, "Wait for the results of the tasks that you gave with 
 
 async def _spawn_child(crew: Crew, ctx: ToolContext, args: SpawnArguments) -> str:
     store = crew.store
-    if run := store.runs.spawned_at(ctx.run.id, ctx.call_key):
+    if run := store.runs.find_by_spawn_key(ctx.run.id, ctx.call_key):
         return _format_accepted(run)  # a crash came between the spawn and its result
     contents = {path: await ctx.workdir.read(path) for path in args.files or ()}
     options = SpawnOptions(
@@ -79,7 +79,7 @@ async def _spawn_child(crew: Crew, ctx: ToolContext, args: SpawnArguments) -> st
         require_sandbox=args.sandbox == "require",
         require_acp=args.runtime == "acp",
     )
-    async with store.files.staged(contents.values()) as staged:
+    async with store.files.stage(contents.values()) as staged:
         with ctx.transaction_if_running() as parent:
             files = tuple(
                 Attachment(

@@ -228,5 +228,5 @@ def _check_for_stall(
 
 def _snapshot_progress(crew: Crew, active: ActiveRun) -> tuple[object, ...]:
     run, step = crew.store.runs.get(active.run), crew.store.steps.get(active.run)
-    calls = [call.result is None for call in crew.store.calls.of(step)] if step else []
+    calls = [call.result is None for call in crew.store.calls.of_step(step)] if step else []
     return run and (run.steps, run.tool), len(active.streamed), calls

@@ -103,8 +103,8 @@ class CallContext:
     async def _store_result(self, result: ToolResult) -> None:
         store, text = self._store, result.text
         async with (
-            store.files.staged(image.data for image in result.images) as pictures,
-            store.files.staged(file.data for file in result.files) as contents,
+            store.files.stage(image.data for image in result.images) as pictures,
+            store.files.stage(file.data for file in result.files) as contents,
         ):
             with self.transaction_if_running() as run:
                 try:
@@ -119,9 +119,9 @@ class CallContext:
                 store.runs.update(run, resumes=0)
 
     def ask(self, question: str, choices: Sequence[str] = ()) -> str:
-        key, asked = self.call_key, self._store.questions.asked_at(self.run.id, self.call_key)
+        key, asked = self.call_key, self._store.questions.find_by_key(self.run.id, self.call_key)
         if asked and asked.approval:  # `tools.approve` names the tool that asks
-            asked = self._store.questions.asked_at(self.run.id, key := f"{key}:answer")
+            asked = self._store.questions.find_by_key(self.run.id, key := f"{key}:answer")
         if asked:
             if asked.answer is None:
                 raise Refusal("Nobody answered in time. Go on with your best judgement, and say what you assumed.")

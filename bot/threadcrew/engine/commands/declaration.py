@@ -16,7 +16,7 @@ from threadcrew.core.records import Run
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy.permissions import may_control, require_control
 from threadcrew.engine.runs import targets, threads
-from threadcrew.store.runs import Scope
+from threadcrew.store.runs import RunScope
 
 # Which run is meant when none is named, outside a child's thread. "active" is the member's only active run.
 DefaultTarget = Literal["none", "active", "last", "active or last"]
@@ -38,9 +38,11 @@ class Invocation:
         return self.command.text("scope") == "server" and bool(self.place.guild)
 
     @property
-    def scope(self) -> Scope:
+    def scope(self) -> RunScope:
         """The runs that the command is about: this channel's, or the whole server's."""
-        return Scope(self.place.guild, None if self.is_server_wide else threads.get_home_channel(self.crew, self.place))
+        return RunScope(
+            self.place.guild, None if self.is_server_wide else threads.get_home_channel(self.crew, self.place)
+        )
 
     def may_control(self, run: Run) -> bool:
         return may_control(self.member, self.place, run)
@@ -75,12 +77,12 @@ class Invocation:
             if not self.member.moderator or self.is_server_wide or target.lstrip("#").isdigit():
                 raise
             try:
-                return targets.find_run(crew, Scope(scope.guild), target, lambda run: run.status.live)
+                return targets.find_run(crew, RunScope(scope.guild), target, lambda run: run.status.live)
             except targets.NoSuchRun:
                 raise not_here from None
 
     def _default_target(self, default: DefaultTarget) -> str:
-        if self.place.parent and (session := self.crew.store.sessions.bound_to(self.place.channel)):
+        if self.place.parent and (session := self.crew.store.sessions.find_by_thread(self.place.channel)):
             return session.key
         own = [run for run in self.crew.store.runs.live(self.scope) if run.number and not run.parent]
         own = [run for run in own if run.member == self.member.id]

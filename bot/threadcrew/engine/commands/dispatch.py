@@ -150,7 +150,7 @@ def halt_and_queue(
 
 def replay_pending_stops(crew: Crew) -> None:
     """Carry out the stops that were still not stored when the bot last ended."""
-    if not (lines := crew.store.stop_notes.read()):
+    if not (lines := crew.store.stop_journal.read()):
         return
     for line in lines:
         try:
@@ -168,7 +168,7 @@ def replay_pending_stops(crew: Crew) -> None:
 
 
 def _replay_stop(ctx: Invocation) -> None:
-    reading = ctx.crew.store.reading
+    reading = ctx.crew.store.read_markers
     if not reading.has_seen(ctx.event):
         with suppress(Refusal):
             run_action(ctx, lambda _: reading.mark_seen(ctx.event))

@@ -19,9 +19,9 @@ from threadcrew.engine.posts import audit_log
 from threadcrew.engine.privacy import erasure
 from threadcrew.engine.runs import kill, publications, threads
 from threadcrew.engine.text import wording
-from threadcrew.store.forgettings import Forgetting
+from threadcrew.store.erasure import Erasure
 from threadcrew.store.publications import Publication
-from threadcrew.store.runs import Scope
+from threadcrew.store.runs import RunScope
 
 from . import options
 from .declaration import Invocation, command, is_moderator, text_reply
@@ -31,7 +31,7 @@ _LIMIT_NAMES = {to_camel(name): name for name in Limits.model_fields if name != 
 
 def _find_pause_targets(ctx: Invocation) -> list[Run]:
     ctx.require_moderator("pause the crew")
-    return ctx.crew.store.runs.live(Scope(ctx.place.guild))
+    return ctx.crew.store.runs.live(RunScope(ctx.place.guild))
 
 
 def _find_block_targets(ctx: Invocation) -> list[Run]:
@@ -62,7 +62,7 @@ def handle_pause(ctx: Invocation) -> Reply:
 @command("crew resume", "Moderators: take work again", also_for=is_moderator)
 def handle_resume(ctx: Invocation) -> Reply:
     ctx.require_moderator("resume the crew")
-    if not ctx.crew.store.servers.of(ctx.place.guild).paused:
+    if not ctx.crew.store.servers.get_or_default(ctx.place.guild).paused:
         return text_reply("The crew is not paused.")
     ctx.crew.store.servers.change(ctx.place.guild, paused=False)
     ctx.crew.store.schedules.release(ctx.place.guild)
@@ -82,7 +82,7 @@ def handle_block(ctx: Invocation) -> Reply:
     if not (member := ctx.command.text("member")):
         return _list_blocks(ctx)
     store, guild, runs = ctx.crew.store, ctx.place.guild, _find_block_targets(ctx)
-    blocks = store.servers.of(guild).blocked
+    blocks = store.servers.get_or_default(guild).blocked
     if not blocks.get(member, Block()).by:  # the first stands
         store.servers.change(guild, blocked=blocks | {member: Block(ctx.member.id, ctx.crew.clock.now())})
     _drop_pending_posts(ctx.crew, ctx.place, member, runs)  # first, so that the kill's notice stays
@@ -100,7 +100,7 @@ async def handle_blocked(ctx: Invocation) -> Reply:
 
 def _list_blocks(ctx: Invocation) -> Reply:
     ctx.require_moderator("list who is blocked")
-    if not (blocks := ctx.crew.store.servers.of(ctx.place.guild).blocked):
+    if not (blocks := ctx.crew.store.servers.get_or_default(ctx.place.guild).blocked):
         return text_reply("Nobody is blocked in this server.", secret=True)
     lines = [f"**{pluralize(len(blocks), 'member')} blocked**"]
     for member, made in reversed(blocks.items()):
@@ -118,7 +118,7 @@ def _list_blocks(ctx: Invocation) -> Reply:
 def handle_unblock(ctx: Invocation) -> Reply:
     ctx.require_moderator("unblock a member")
     servers, guild, member = ctx.crew.store.servers, ctx.place.guild, ctx.command.text("member")
-    if member not in (blocked := servers.of(guild).blocked):
+    if member not in (blocked := servers.get_or_default(guild).blocked):
         return text_reply(f"<@{member}> is not blocked.")
     servers.change(guild, blocked={other: made for other, made in blocked.items() if other != member})
     erasure.start_deferred_erasure(ctx.crew, member, guild)
@@ -137,7 +137,7 @@ def handle_limit(ctx: Invocation) -> Reply:
     ctx.require_moderator("change limits")
     crew, guild, value = ctx.crew, ctx.place.guild, ctx.command.number("value")
     if not (named := ctx.command.text("name").strip()):
-        current = lower_limits(crew.settings.limits, crew.store.servers.of(guild).limits)
+        current = lower_limits(crew.settings.limits, crew.store.servers.get_or_default(guild).limits)
         return text_reply(
             "\n".join(f"`{key}` {_format_limit(getattr(current, name))}" for key, name in _LIMIT_NAMES.items())
         )
@@ -146,7 +146,7 @@ def handle_limit(ctx: Invocation) -> Reply:
         raise Refusal(f"There is no limit {inline_code(named)}. Choose from: {', '.join(_LIMIT_NAMES)}.")
     name = _LIMIT_NAMES[key]
     ceiling = getattr(crew.settings.limits, name)
-    lowered = {other: kept for other, kept in crew.store.servers.of(guild).limits.items() if other != name}
+    lowered = {other: kept for other, kept in crew.store.servers.get_or_default(guild).limits.items() if other != name}
     if value is not None:
         if not 0 < value <= (ceiling or math.inf) or not (key.startswith("usd") or float(value).is_integer()):
             kind, most = "number" if key.startswith("usd") else "whole number", f", at most {_format_limit(ceiling)}"
@@ -190,7 +190,7 @@ def handle_forget(ctx: Invocation) -> Reply:
     if not everywhere:
         ctx.require_moderator("erase another member's data")
     guild = None if everywhere else ctx.place.guild
-    pending = Forgetting(member=member, guild=guild, asker=ctx.member.id, place=ctx.place, message=ctx.message)
+    pending = Erasure(member=member, guild=guild, asker=ctx.member.id, place=ctx.place, message=ctx.message)
     erasure.start_erasure(ctx.crew, pending)
     return Reply(Post(erasure.format_progress(pending)), erasure=pending.id, redundant=pending.rows_gone)
 
@@ -210,10 +210,12 @@ def _drop_pending_posts(crew: Crew, place: Place, member: str, victims: list[Run
     `victims` are their runs, about to be killed.
     """
     posts = crew.store.posts
-    for anchor in posts.owed_to(member, place.guild):
+    for anchor in posts.pending_for_member(member, place.guild):
         if anchor.opens:  # first, as results may wait for it
             threads.handle_thread_refused(crew, anchor, "the member is blocked")
-    dropped = [(each.account, each.channel) for each in posts.owed_to(member, place.guild) if _drop_post(crew, each)]
+    dropped = [
+        (each.account, each.channel) for each in posts.pending_for_member(member, place.guild) if _drop_post(crew, each)
+    ]
     for child in (child for run in victims for child in crew.store.runs.children(run.id)):
         if not (child.status.live or child.told):  # a turn holds its result back, and would post it as it ends
             crew.store.runs.update(child, told=ReportedBy.NOTICE)

@@ -6,7 +6,7 @@ from threadcrew.core.chat.commands import Choice, Group, Option
 from threadcrew.core.policy.routing import find_agent
 from threadcrew.core.records import Run, RunKind
 from threadcrew.engine.policy import permissions
-from threadcrew.store.runs import Scope
+from threadcrew.store.runs import RunScope
 
 from .declaration import Invocation
 
@@ -26,12 +26,12 @@ def suggest_models(ctx: Invocation) -> list[Choice]:
     return to_choices(ctx.crew.models.choices(agent, permit.model_patterns))
 
 
-def suggest_runs(ctx: Invocation, scope: Scope | None = None) -> list[Choice]:
+def suggest_runs(ctx: Invocation, scope: RunScope | None = None) -> list[Choice]:
     scope, stored = scope or ctx.scope, ctx.crew.store.runs
     return to_run_choices(ctx, scope, stored.live(scope)[::-1] + stored.recent(scope, MAX_CHOICES))
 
 
-def to_run_choices(ctx: Invocation, scope: Scope, found: Iterable[Run]) -> list[Choice]:
+def to_run_choices(ctx: Invocation, scope: RunScope, found: Iterable[Run]) -> list[Choice]:
     """Turn the runs that the member controls into choices. Other people's tasks in other channels stay hidden."""
     choices = {}
     for run in (run for run in found if run.kind is not RunKind.TURN and ctx.may_control(run)):

@@ -130,7 +130,7 @@ async def handle_results(ctx: Invocation) -> Reply:
         for run in children
     )
     stored = [file for child in children for file in store.files.of_result(child.session, child.id)]
-    return Reply(Post("\n\n".join(outcomes), files=await store.files.loaded(stored)))
+    return Reply(Post("\n\n".join(outcomes), files=await store.files.load_contents(stored)))
 
 
 async def _filter_readable(ctx: Invocation, runs: list[Run]) -> set[str]:

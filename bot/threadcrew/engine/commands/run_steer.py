@@ -101,7 +101,7 @@ def _retry_turn(ctx: Invocation, failed: Run) -> Reply:
     require_may_continue(ctx.member, failed)
     if (ctx.place.account, ctx.place.channel) != (asked.place.account, asked.place.channel):
         raise Refusal(f"That was asked in <#{failed.asked_in}>. Ask again there.")
-    twins = store.requests.made_by(asked.message or "")
+    twins = store.requests.of_message(asked.message or "")
     if any(twin.id > asked.id and twin.place.account == asked.place.account for twin in twins):
         raise Refusal("That was already tried again.")
     origin = open_request(crew, ctx.place, ctx.member, ctx.message, asked.attachments)

@@ -14,7 +14,7 @@ from threadcrew.engine.policy.permissions import require_control
 from threadcrew.engine.runs import publications, threads, transitions
 from threadcrew.engine.runs.kill import close_idle_session, include_descendants, kill_runs
 from threadcrew.engine.text import wording
-from threadcrew.store.runs import Scope
+from threadcrew.store.runs import RunScope
 
 from . import options
 from .declaration import Invocation, command, is_moderator, text_reply
@@ -51,8 +51,8 @@ def _list_message_runs(ctx: Invocation) -> list[Run]:
     """List the runs that a message asked for, or that it is a card, draft or result of."""
     assert ctx.command.message
     store, message = ctx.crew.store, ctx.command.message.id
-    runs = [run for request in store.requests.made_by(message) for run in store.runs.of_request(request.id)]
-    if envelope := store.posts.shown_as(message):
+    runs = [run for request in store.requests.of_message(message) for run in store.runs.of_request(request.id)]
+    if envelope := store.posts.find_by_message(message):
         runs += store.runs.on_card(envelope.id)
         if speaker := store.runs.get(envelope.run):
             runs += [speaker, *store.runs.children(speaker.id)]
@@ -122,7 +122,7 @@ def handle_new(ctx: Invocation) -> Reply:
         if any(run.member != ctx.member.id for run in pending):
             ctx.require_moderator("start a fresh session while others have work pending here")
         kill_runs(crew, [run for run in pending if run.kind is RunKind.TURN], by=ctx.member)
-        store.erase.conversation(session)
+        store.eraser.clear_conversation(session)
         store.sessions.update(session, summary="", scene="", memo={}, directory=new_id(), seen_until=ctx.event)
         store.after_commit(crew.cleanup_needed.set)
     return text_reply(f"🆕 **{agent.id}** starts afresh here.")
@@ -134,8 +134,8 @@ def _list_runs_here(ctx: Invocation) -> list[Run]:
     In a child's thread, that is the child and what was asked for there, not the rest of its channel.
     """
     store, channel = ctx.crew.store, ctx.place.channel
-    session = store.sessions.bound_to(channel)
-    live = store.runs.live(Scope(ctx.place.guild, threads.get_home_channel(ctx.crew, ctx.place)))
+    session = store.sessions.find_by_thread(channel)
+    live = store.runs.live(RunScope(ctx.place.guild, threads.get_home_channel(ctx.crew, ctx.place)))
     here = [run for run in live if channel in (run.channel, run.asked_in)]
     return list(
         {run.id: run for run in (*here, *(store.runs.live_in_session(session.key) if session else ()))}.values()
@@ -145,7 +145,7 @@ def _list_runs_here(ctx: Invocation) -> list[Run]:
 def _list_all_controlled(ctx: Invocation) -> list[Run]:
     member = ctx.command.text("member")
     runs = (
-        ctx.crew.store.runs.live(Scope(ctx.place.guild))
+        ctx.crew.store.runs.live(RunScope(ctx.place.guild))
         if ctx.place.guild and (ctx.is_server_wide or member)
         else _list_runs_here(ctx)
     )

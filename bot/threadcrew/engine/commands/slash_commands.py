@@ -22,7 +22,7 @@ async def handle_command(ctx: Invocation) -> Reply | None:
     """Run the command and return its reply, which may be a refusal. None for a replay."""
     if not dispatch.is_allowed(ctx):
         return text_reply(_NOT_ALLOWED)
-    if ctx.crew.store.reading.has_seen(ctx.event):
+    if ctx.crew.store.read_markers.has_seen(ctx.event):
         return None
     try:
         answer = await (_run_view(ctx) if dispatch.is_view(ctx.command) else _run_action(ctx))
@@ -82,8 +82,8 @@ async def _run_action(ctx: Invocation) -> Reply:
 
 
 def _mark_handled(ctx: Invocation) -> None:
-    ctx.crew.store.reading.mark_seen(ctx.event)
-    ctx.crew.store.reading.start(ctx.place, ctx.event)
+    ctx.crew.store.read_markers.mark_seen(ctx.event)
+    ctx.crew.store.read_markers.start_cursor(ctx.place, ctx.event)
 
 
 def _fill_in_card(ctx: Invocation, answer: Reply) -> Reply:

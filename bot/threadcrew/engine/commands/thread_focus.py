@@ -10,14 +10,14 @@ from threadcrew.core.records import Run
 from threadcrew.engine.policy.permissions import may_control_session
 from threadcrew.engine.runs import targets, threads
 from threadcrew.engine.text import wording
-from threadcrew.store.runs import Scope
+from threadcrew.store.runs import RunScope
 
 from . import options
 from .declaration import Invocation, command, text_reply
 
 
 def _suggest_channel_runs(ctx: Invocation) -> list[Choice]:
-    return options.suggest_runs(ctx, Scope(ctx.place.guild, ctx.place.parent) if ctx.place.parent else None)
+    return options.suggest_runs(ctx, RunScope(ctx.place.guild, ctx.place.parent) if ctx.place.parent else None)
 
 
 @command(
@@ -69,7 +69,7 @@ def handle_unfocus(ctx: Invocation) -> Reply:
 def _find_focus_target(ctx: Invocation, target: str) -> Run:
     """Find a run of this thread's channel, or else one that was started in the thread itself."""
     try:
-        return targets.find_run(ctx.crew, Scope(ctx.place.guild, ctx.place.parent), target)
+        return targets.find_run(ctx.crew, RunScope(ctx.place.guild, ctx.place.parent), target)
     except targets.NoSuchRun as not_in_channel:
         try:
             return targets.find_run(ctx.crew, ctx.scope, target)

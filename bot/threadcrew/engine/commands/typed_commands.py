@@ -12,7 +12,7 @@ from threadcrew.core.errors import DatabaseLocked, Refusal, Unavailable, WriteFa
 from threadcrew.engine import intake
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission, permissions
-from threadcrew.store.reserves import is_out_of_room
+from threadcrew.store.disk_reserve import is_disk_full
 
 from . import dispatch
 from .declaration import Invocation
@@ -89,7 +89,7 @@ class TypedCommands:
 
     def _post_reply(self, incoming: IncomingMessage, answer: Reply) -> None:
         intake.mark_handled(self._crew, incoming)
-        if answer.post.text and is_out_of_room(self._crew.settings.home):
+        if answer.post.text and is_disk_full(self._crew.settings.home):
             answer = replace(answer, redundant=False)  # the notice that would say the same may be long in coming
         for post, channel in _build_posts(incoming, answer):
             intake.post_reply(self._crew, incoming, post, channel=channel, session=answer.session)

@@ -15,7 +15,7 @@ from threadcrew.core.policy.spending import Payer
 from threadcrew.core.surface import TryAgain
 from threadcrew.engine.policy import budget, permissions
 from threadcrew.engine.runs import spawn
-from threadcrew.store.accounts import Grouping, Selection, Total
+from threadcrew.store.ledger import Grouping, SpendFilter, SpendTotal
 
 from .declaration import Invocation, command, is_moderator, text_reply
 
@@ -36,8 +36,8 @@ async def handle_usage(ctx: Invocation) -> Reply:
     if member not in (None, ctx.member.id):
         ctx.require_moderator("see another member's usage")
     member = member if ctx.member.moderator else ctx.member.id
-    accounts = crew.store.ledger.accounts
-    wanted = Selection(since=budget.format_day(crew, days_ago=days - 1), guild=ctx.place.guild, member=member)
+    accounts = crew.store.ledger.reports
+    wanted = SpendFilter(since=budget.format_day(crew, days_ago=days - 1), guild=ctx.place.guild, member=member)
     by_day = await accounts.totals("day", wanted)
     today = sum(total.usd for total in by_day if total.key == budget.format_day(crew))
     lines = await _describe_member_day(ctx, member, today) if member else _describe_server_day(ctx, today)
@@ -106,14 +106,14 @@ def _sum_pool_spend(ctx: Invocation, pool: str) -> float:
 
 
 def _get_daily_cap(ctx: Invocation, limits: Limits) -> float:
-    return lower_limits(limits, ctx.crew.store.servers.of(ctx.place.guild).limits).usd_per_day
+    return lower_limits(limits, ctx.crew.store.servers.get_or_default(ctx.place.guild).limits).usd_per_day
 
 
 def _format_spend(spent: float, cap: float) -> str:
     return f"{format_usd(spent)} of {format_usd(cap)}" if cap else format_usd(spent)
 
 
-def _draw_bars(by: Grouping, totals: list[Total], label: Callable[[str], str]) -> list[str]:
+def _draw_bars(by: Grouping, totals: list[SpendTotal], label: Callable[[str], str]) -> list[str]:
     """Draw a bar chart of dollars, or of tokens where no model had a price. What has no room is counted and summed."""
     priced = any(total.usd for total in totals)
     sizes = [total.usd if priced else total.tokens for total in totals]

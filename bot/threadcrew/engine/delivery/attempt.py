@@ -43,7 +43,7 @@ def claim_edit(crew: Crew, message: str, pressed: Button) -> Envelope | None:
 
     Unless `record_delivery` follows soon, the edit goes out as usual.
     """
-    envelope = crew.store.posts.shown_as(message)
+    envelope = crew.store.posts.find_by_message(message)
     if envelope is None or envelope.due is None or envelope.opens:
         return None
     post = _render_post(crew, envelope)
@@ -87,7 +87,7 @@ async def _send(crew: Crew, envelope: Envelope) -> None:
     with store.transaction():
         store.posts.update(envelope, tried=post.text, tried_at=crew.clock.now() if unsure_before is None else since)
     try:
-        loaded = replace(post, files=await store.files.loaded(post.files)) if post.files else post
+        loaded = replace(post, files=await store.files.load_contents(post.files)) if post.files else post
         sent = await crew.surface.courier.send(envelope, loaded)
     except TryAgain as error:
         if error.after is not None:
@@ -96,7 +96,7 @@ async def _send(crew: Crew, envelope: Envelope) -> None:
         raise
     crew.totals["posts"] += 1
     # The surface may have answered with an earlier attempt that arrived late.
-    await store.patiently(
+    await store.retry_until_stored(
         partial(record_delivery, crew, envelope, post, sent, stale=unsure_before not in (None, post.text))
     )
 
@@ -107,7 +107,7 @@ async def _confirm_earlier_attempt(crew: Crew, envelope: Envelope) -> bool:
     A twin that another envelope owns does not count.
     """
     for sent in await crew.surface.courier.find(envelope):
-        if crew.store.posts.shown_as(sent.message) is None:
+        if crew.store.posts.find_by_message(sent.message) is None:
             stale = envelope.purpose in DISPOSABLE_PURPOSES or envelope.tried != envelope.post.text
             record_delivery(crew, envelope, Post(""), sent, stale=stale)
             return True

@@ -147,7 +147,9 @@ class _ChannelQueue:
 
     def _load_pending(self) -> list[PendingPost]:
         self.changed.clear()
-        return self._crew.store.posts.line(self._address.account, self._address.channel, edits=self._address.edits)
+        return self._crew.store.posts.channel_queue(
+            self._address.account, self._address.channel, edits=self._address.edits
+        )
 
     async def _send_or_hand_over(self, next_post: NextPost, workers: asyncio.TaskGroup) -> bool:
         """Send the post. If that is slow, a new worker goes on with the queue, and this returns True."""

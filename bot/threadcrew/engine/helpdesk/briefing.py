@@ -6,7 +6,7 @@ from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.core.records import RunKind
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.text import prompt_text
-from threadcrew.search.results import Found, Hit, result_bytes
+from threadcrew.search.retrieval import Hit, SearchResults, result_bytes
 
 from .tickets import desk_at
 
@@ -18,15 +18,17 @@ async def for_prompt(crew: Crew, context: RunContext) -> str:
     if run.kind is not RunKind.TURN or not desk_at(crew, request.place):
         return ""
     title = request.place.name if request.place.parent else ""
-    found = await crew.library.search(context.agent, f"{title}\n{run.task}", room=result_bytes(context.max_text_bytes))
+    found = await crew.library.search(
+        context.agent, f"{title}\n{run.task}", max_bytes=result_bytes(context.max_text_bytes)
+    )
     ticket = crew.store.tickets.at(request.place, run.member)
     if ticket and ticket.opening == request.message and not run.steps:
         with context.transaction_if_running():
             crew.store.footnotes.add(run, _searched(found))
-    return f"{wrap_in_tag('documents', found.shown())}\n{prompt_text.load_template('helpdesk')}"
+    return f"{wrap_in_tag('documents', found.render())}\n{prompt_text.load_template('helpdesk')}"
 
 
-def _searched(found: Found) -> str:
+def _searched(found: SearchResults) -> str:
     """The post's author gets the sources whether or not the model cites them."""
     pages = list(dict.fromkeys(map(_link, found.hits)))[:_PAGES_NAMED]
     if pages:

@@ -29,7 +29,7 @@ def ask_a_human(ctx: Invocation) -> Reply:
         raise Refusal("This is no longer a help desk.")
     if ticket.escalated:
         raise Refusal("A human has been asked already.")
-    if ctx.member.id in crew.store.servers.of(ctx.place.guild).blocked:
+    if ctx.member.id in crew.store.servers.get_or_default(ctx.place.guild).blocked:
         raise Forbidden("A moderator has blocked you from using the crew in this server.")
     crew.store.tickets.update(ticket, escalated=True, silent=True, touched_at=crew.clock.now())
     text = f"🙋 <@&{desk.escalate_to}>, <@{ticket.author}> would like a human's help."

@@ -56,7 +56,7 @@ def _ticket_of(crew: Crew, incoming: IncomingMessage) -> Ticket | None:
         return store.tickets.at(incoming.place, author)
     if quote and not quote.ours:
         return store.tickets.at(incoming.place, quote.author)
-    if quote and (envelope := store.posts.shown_as(quote.id)) and (run := store.runs.get(envelope.run)):
+    if quote and (envelope := store.posts.find_by_message(quote.id)) and (run := store.runs.get(envelope.run)):
         return store.tickets.at(incoming.place, run.member)
     people = (*incoming.user_names, author) if incoming.mentions_others else (author,)
     ticket = next(filter(None, (_current(crew, incoming.place, each) for each in people)), None)

@@ -79,7 +79,7 @@ def erasable(crew: Crew, member: Member, place: Place, named: str, agents: str |
     memory = crew.store.memories.get(int(number)) if number.isdecimal() and len(number) < 18 else None
     if memory is None or agents not in (None, memory.agents) or not _may_erase(member, place, memory):
         raise Refusal(f"There is no memory {inline_code(named, 20)} that you may erase. `/memory list` shows the ids.")
-    if memory.scope != "member" and member.id in crew.store.servers.of(memory.guild).blocked:
+    if memory.scope != "member" and member.id in crew.store.servers.get_or_default(memory.guild).blocked:
         raise Forbidden("A moderator has blocked you there, so it stays for now. `/crew forget` erases it in a week.")
     return memory
 
@@ -93,7 +93,7 @@ def _may_erase(member: Member, place: Place, memory: Memory) -> bool:
 
 def erase(crew: Crew, memory: Memory) -> None:
     crew.store.memories.remove(memory)
-    crew.store.scrubbing.wanted = True
+    crew.store.scrubber.wal_needs_truncating = True
     crew.store.after_commit(crew.cleanup_needed.set)
 
 

@@ -10,7 +10,7 @@ from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
 from threadcrew.engine.provenance import record_source
-from threadcrew.search.ranking import ranked_texts
+from threadcrew.search.ranking import rank_texts
 from threadcrew.store.memories import Memory
 
 from .keeping import gist
@@ -25,7 +25,7 @@ async def offered(crew: Crew, context: RunContext) -> list[Memory]:
     if not (found := [memory for memory in found if memory.agents == context.agent.memory_group]):
         return []
     places = await audience.filter_admitted(crew, request, context.session, (memory.place for memory in found))
-    blocked = store.servers.of(request.place.guild).blocked
+    blocked = store.servers.get_or_default(request.place.guild).blocked
     allowed = (memory for memory in found if memory.place in places and memory.author not in blocked)
     return list({(memory.scope, gist(memory)): memory for memory in allowed}.values())
 
@@ -48,7 +48,7 @@ async def for_prompt(crew: Crew, context: RunContext) -> str:
 
 async def matching(query: str, memories: Sequence[Memory]) -> list[Memory]:
     texts = [(f"{memory.author_name} {day(memory)}", memory.text) for memory in memories]
-    return [memories[position] for position in await asyncio.to_thread(ranked_texts, query, texts)] if texts else []
+    return [memories[position] for position in await asyncio.to_thread(rank_texts, query, texts)] if texts else []
 
 
 def fitting(memories: Iterable[Memory], room: int) -> list[Memory]:

@@ -13,9 +13,8 @@ from threadcrew.core.llm.prompt_tags import escape_tags
 from threadcrew.core.records import Session
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
-from threadcrew.search.reading import LINES
-from threadcrew.search.results import MAX_RESULTS, result_bytes
-from threadcrew.search.words import borrows
+from threadcrew.search.retrieval import DEFAULT_LINES, MAX_RESULTS, result_bytes
+from threadcrew.search.tokenizer import uses_words_from
 from threadcrew.store.memories import MemoryScope
 
 from . import keeping, recall
@@ -89,13 +88,13 @@ async def search(crew: Crew, caller: ToolContext, given: Search) -> str:
         memories = memories[: max(count - len(found.hits), -(-count // share))]
         del found.hits[count - len(memories) :]
     memories = recall.fitting(memories, _room(caller))
-    while found.hits and len(found.shown().encode()) + recall.size(memories) > _room(caller):
+    while found.hits and len(found.render().encode()) + recall.size(memories) > _room(caller):
         found.hits.pop()
-    return escape_tags(found.shown(filter(None, ["\n".join(recall.shown(crew, caller, memories))])))
+    return escape_tags(found.render(filter(None, ["\n".join(recall.shown(crew, caller, memories))])))
 
 
 async def get(crew: Crew, caller: ToolContext, given: Get) -> str:
-    first, count = given.first or 0, given.lines if given.lines and given.lines > 0 else LINES
+    first, count = given.first or 0, given.lines if given.lines and given.lines > 0 else DEFAULT_LINES
     return escape_tags(await crew.library.read(caller.agent, given.path, first, count, _room(caller)))
 
 
@@ -125,7 +124,7 @@ async def draws_on_others(crew: Crew, caller: ToolContext, text: str) -> bool:
     read = [session.summary, *(entry.message.text for entry in crew.store.transcript.window(session))]
     read += [memory.text for memory in await recall.offered(crew, caller) if memory.contributors != (member.id,)]
     own_words = "" if run.parent or caller.request.unattended else run.task  # a model may have written those
-    return await asyncio.to_thread(borrows, text, read, f"{member.name} {own_words}")
+    return await asyncio.to_thread(uses_words_from, text, read, f"{member.name} {own_words}")
 
 
 def memory_tools(crew: Crew) -> list[Tool]:

@@ -55,7 +55,7 @@ async def _run_within_reach(crew: Crew, caller: RunContext, number: int) -> Run:
     store, request = crew.store, caller.request
     # A run that the asker may not see is answered like one that does not exist.
     missing = Refusal(f"There is no run #{number} here whose result may be shown to this run's readers.")
-    if not (run := store.runs.numbered(threads.get_home_channel(crew, request.place), number)):
+    if not (run := store.runs.find_by_number(threads.get_home_channel(crew, request.place), number)):
         raise missing
     places = {audience.get_session_place(store.sessions[run.session]), store.requests[run.request].place}
     elsewhere = {place for place in places if not _is_here(caller, place.channel)}

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import secrets
 
-from threadcrew.config.sections.repos import BRANCH_PREFIX
+from threadcrew.config.sections.tools import BRANCH_PREFIX
 from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.files import diffs
 from threadcrew.core.files.workdir import Diff
@@ -38,7 +38,7 @@ async def _attach(crew: Crew, caller: RunContext, name: str, diff: Diff, digest:
     store, session = crew.store, caller.session
     patch = await _described(crew, caller, name, diff)
     data = _heading(caller.run, patch) + diff.data if patch else diff.data
-    async with store.files.staged([data]) as (content,):
+    async with store.files.stage([data]) as (content,):
         with caller.transaction_if_running() as run:
             # Past the limit on attached files too, as no model is left to be told.
             store.files.detach(run.session, run.id, name)

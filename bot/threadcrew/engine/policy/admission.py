@@ -48,14 +48,14 @@ def require_may_ask(crew: Crew, place: Place, member: Member) -> None:
 
 def require_unblocked(crew: Crew, place: Place, member: Member) -> None:
     """Raise `Unavailable` if the member is blocked or being erased, or the server is paused."""
-    server = crew.store.servers.of(place.guild)
+    server = crew.store.servers.get_or_default(place.guild)
     if member.id in server.blocked:
         raise Unavailable("A moderator has blocked you from using the crew in this server.")
     if server.paused:
         raise Unavailable("The crew is paused in this server. A moderator can start it again with `/crew resume`.")
     if any(
         erasure.guild in (None, place.guild) and not erasure.rows_gone
-        for erasure in crew.store.forgettings.of_member(member.id)
+        for erasure in crew.store.erasures.of_member(member.id)
     ):
         raise Unavailable("Your data is being erased, and this would go with it. Ask again in a moment.")
 
@@ -74,7 +74,7 @@ def require_room_for_turn(crew: Crew, request: Request) -> None:
     To a member with none queued, all of another's turns count as one, so that nobody can shut a channel.
     """
     limit = permissions.get_request_permit(crew, request).limits.queued_turns
-    askers = crew.store.runs.askers_of_queued_turns(request.place.channel)
+    askers = crew.store.runs.members_of_queued_turns(request.place.channel)
     if limit and len(askers if request.member.id in askers else set(askers)) >= limit:
         raise _make_busy_error("queuedTurns", limit, "queued turns in this channel")
 
@@ -87,9 +87,9 @@ def require_room_for_run(crew: Crew, request: Request, caller: Agent, requester_
     unrelated = (
         member == AUTOMATION_ID and not crew.store.sessions[requester_session].depth
     )  # each is an event of its own
-    if not unrelated and runs.count_of_member(member, requester_session) >= limit:
+    if not unrelated and runs.count_live_of_member(member, requester_session) >= limit:
         raise _make_busy_error("maxChildrenPerAgent", limit, "unfinished runs for one member here")
-    if (limit := limits.runs_per_member) and runs.count_of_member(member) >= limit:
+    if (limit := limits.runs_per_member) and runs.count_live_of_member(member) >= limit:
         raise _make_busy_error("runsPerMember", limit, "unfinished runs for one member")
     if (limit := limits.queued_runs) and runs.count_queued(guild) >= limit:
         raise _make_busy_error("queuedRuns", limit, "queued runs in this server")

@@ -107,7 +107,7 @@ def require_steps_left(crew: Crew, limits: Limits, run: Run) -> None:
 def warn_moderators(crew: Crew, payer: Payer) -> None:
     """Tell the log channel, once a day, when most of the day's budget is spent."""
     store, day = crew.store, format_day(crew)
-    warned_on = store.servers.of(payer.guild).warned_on
+    warned_on = store.servers.get_or_default(payer.guild).warned_on
     if warned_on.get(payer.pool) == day or not (request := store.requests.get(payer.request)):
         return
     limit = permissions.get_request_permit(crew, request).limits.usd_per_day
@@ -156,7 +156,7 @@ class StoredHold:
         if self.stored_output < min(output_tokens, self.cap):
             self.stored_output = min(output_tokens + _STORED_AHEAD, self.cap)
             with suppress(WriteFailed), self.crew.store.transaction():
-                self.crew.store.ledger.advance(self.id, _compute_cost(self.quote, self.stored_output))
+                self.crew.store.ledger.update_hold(self.id, _compute_cost(self.quote, self.stored_output))
 
     def settle(self, usage: Usage) -> None:
         self.crew.in_flight.costs[self.payer.run][self.id] = lambda: usage
@@ -228,7 +228,7 @@ def settle_run_holds(crew: Crew, run: Run) -> None:
 
 def settle_abandoned_holds(crew: Crew) -> None:
     """Charge the calls that a crash cut short."""
-    for hold, usage in crew.store.ledger.abandoned():
+    for hold, usage in crew.store.ledger.all_holds():
         _charge(crew, hold, usage)
 
 
@@ -248,7 +248,7 @@ def _try_reserve(crew: Crew, payer: Payer, quote: CostQuote, guard: Guard) -> St
         # A second, longer answer is worth trying only if it would still fit after this one is paid for.
         rationed = cap < wanted and 2 * cap < min(allowed)
         hold = StoredHold(crew, secrets.randbits(62), payer, quote, cap, rationed, min(cap, _STORED_AHEAD))
-        crew.store.ledger.hold(
+        crew.store.ledger.add_hold(
             hold.id, payer, quote.model, _compute_cost(quote, cap), _compute_cost(quote, hold.stored_output)
         )
     crew.in_flight.costs.setdefault(payer.run, {})[hold.id] = quote.so_far
@@ -263,7 +263,7 @@ def _compute_cost(quote: CostQuote, output: int) -> Usage:
 
 def _charge(crew: Crew, hold: int, usage: Usage) -> None:
     """Turn a hold into recorded spend, even if its run has been erased meanwhile."""
-    payer = crew.store.ledger.settle(hold, format_day(crew), usage)
+    payer = crew.store.ledger.settle_hold(hold, format_day(crew), usage)
     crew.store.after_commit(crew.in_flight.wake_waiters)
     if payer and usage != Usage():
         tokens, microdollars = usage.input_tokens + usage.output_tokens, round(usage.usd * 1e6)

@@ -19,7 +19,7 @@ def get_permit(crew: Crew, place: Place, member: Member) -> Permit:
 
     A run asks a dozen times, so it is cached while the settings and the server's limits stay the same.
     """
-    lowered = crew.store.servers.of(place.guild).limits
+    lowered = crew.store.servers.get_or_default(place.guild).limits
     kept, was_lowered = crew.permits.get((place, member), (None, None))
     if kept is None or kept.settings is not crew.settings or was_lowered != lowered:
         if len(crew.permits) >= _KEPT_PERMITS:

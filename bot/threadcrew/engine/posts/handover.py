@@ -14,7 +14,7 @@ from .result_files import to_attachments
 
 def find_finished_post(crew: Crew, message: str) -> ChatMessage | None:
     """Return the post of which this message is a page, under the id of its first page. None until all of it shows."""
-    envelope = crew.store.posts.shown_as(message)
+    envelope = crew.store.posts.find_by_message(message)
     if envelope is None or envelope.purpose not in (Purpose.NOTICE, Purpose.RESULT, Purpose.QUESTION):
         return None
     pages = _load_pages(crew, envelope)

@@ -10,13 +10,13 @@ from threadcrew.core.errors import Refusal
 from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
-from threadcrew.store.files import Content
 from threadcrew.store.patches import Patch
+from threadcrew.store.stored_files import StagedContent
 
 MAX_RESULT_FILES = 10
 
 
-def attach_files(crew: Crew, run: Run, files: Sequence[File], contents: Sequence[Content]) -> None:
+def attach_files(crew: Crew, run: Run, files: Sequence[File], contents: Sequence[StagedContent]) -> None:
     """Send these with the run's result, each in place of an earlier one of its name."""
     store = crew.store
     if files and len({file.name for file in (*store.files.of_result(run.session, run.id), *files)}) > MAX_RESULT_FILES:

@@ -8,7 +8,7 @@ from threadcrew.core.errors import Refusal
 from threadcrew.engine import background_work, clock_jumps
 from threadcrew.engine.background_work import WorkSteps, run_in_batches
 from threadcrew.engine.crew import Crew
-from threadcrew.store.erasure import BATCH, Trash
+from threadcrew.store.erasure import BATCH_ROWS, TrashedDirectory
 
 from .erasure import erase_rows, report_delay, report_finished, start_due_erasures
 
@@ -46,23 +46,23 @@ async def _expire_old_data(crew: Crew) -> float:
 
 def _delete_expired_rows(crew: Crew) -> WorkSteps:
     store = crew.store
-    store.timeline.beat()
+    store.heartbeat.beat()
     if not clock_jumps.unconfirmed_seconds(crew):
         start_due_erasures(crew)
-        yield from store.retention.markers()
-        yield from store.retention.date_rows_from_the_future()
-    while store.erase.posted_notices():
+        yield from store.retention.delete_seen_markers()
+        yield from store.retention.reset_future_timestamps()
+    while store.eraser.blank_notices_batch():
         yield
     if not (cutoff := clock_jumps.retention_cutoff(crew)):
         return
-    while session := store.sessions.idle_since(cutoff):
-        store.erase.part_of(session)
+    while session := store.sessions.find_idle(cutoff):
+        store.eraser.delete_session_batch(session)
         yield
-    yield from store.retention.rows_before(cutoff)
+    yield from store.retention.delete_rows_before(cutoff)
     for owner in crew.data_owners:
-        while owner.expire(cutoff, BATCH):
+        while owner.expire(cutoff, BATCH_ROWS):
             yield
-    store.after_commit(lambda: store.scrubbing.delete_copies(made_before=cutoff))
+    store.after_commit(lambda: store.scrubber.delete_migration_backups(made_before=cutoff))
 
 
 async def _finish_erasures(crew: Crew) -> float | None:
@@ -71,19 +71,19 @@ async def _finish_erasures(crew: Crew) -> float | None:
     An erasure is reported done only when all of those are gone.
     """
     store = crew.store
-    erasures = store.forgettings.unfinished()
+    erasures = store.erasures.unfinished()
     for erasure in erasures:
         if not erasure.rows_gone:
             await run_in_batches(crew, erase_rows(crew, erasure))
     await run_in_batches(crew, _delete_cleared_entries(crew))
     stuck = await _empty_trash(crew)
-    await store.files.sweep()
+    await store.files.delete_orphans()
     obstacle = ""
     if erasures:
-        await asyncio.to_thread(store.scrubbing.delete_copies)
+        await asyncio.to_thread(store.scrubber.delete_migration_backups)
         obstacle = await _repack_database(crew)
-        store.scrubbing.wanted = True
-    while store.scrubbing.wanted and not await store.scrubbing.empty_log():
+        store.scrubber.wal_needs_truncating = True
+    while store.scrubber.wal_needs_truncating and not await store.scrubber.truncate_wal():
         for erasure in erasures:
             report_delay(crew, erasure, _BLOCKED_BY_READER)
         if await crew.clock.wait(crew.cleanup_needed, READER_RETRY_SECONDS):
@@ -103,35 +103,35 @@ async def _repack_database(crew: Crew) -> str:
 
     It holds up every write, so it must be rare.
     """
-    scrubbing, began = crew.store.scrubbing, crew.clock.monotonic()
-    if not scrubbing.owes_repacking:
+    scrubbing, began = crew.store.scrubber, crew.clock.monotonic()
+    if not scrubbing.needs_vacuum:
         return ""
-    if scrubbing.size > LARGE_BYTES and not crew.scheduler.is_idle:
-        scrubbing.put_off_since = scrubbing.put_off_since or began
-        if began - scrubbing.put_off_since < _MAX_IDLE_WAIT_SECONDS:
+    if scrubbing.used_bytes > LARGE_BYTES and not crew.scheduler.is_idle:
+        scrubbing.postponed_since = scrubbing.postponed_since or began
+        if began - scrubbing.postponed_since < _MAX_IDLE_WAIT_SECONDS:
             return _WAITS_FOR_IDLE
-    if began < scrubbing.resting_until:
+    if began < scrubbing.next_vacuum_at:
         return _WAITS_FOR_IDLE
-    if not await scrubbing.repack():
+    if not await scrubbing.vacuum():
         return _NOT_REPACKED
-    took, scrubbing.put_off_since = crew.clock.monotonic() - began, None
-    scrubbing.resting_until = began + took / _REPACKING_SHARE if took > _UNNOTICED_SECONDS else 0
+    took, scrubbing.postponed_since = crew.clock.monotonic() - began, None
+    scrubbing.next_vacuum_at = began + took / _REPACKING_SHARE if took > _UNNOTICED_SECONDS else 0
     return ""
 
 
 def _delete_cleared_entries(crew: Crew) -> WorkSteps:
-    while crew.store.erase.cleared_entries():
-        crew.store.scrubbing.wanted = True
+    while crew.store.eraser.delete_cleared_batch():
+        crew.store.scrubber.wal_needs_truncating = True
         yield
 
 
-async def _empty_trash(crew: Crew) -> list[Trash]:
+async def _empty_trash(crew: Crew) -> list[TrashedDirectory]:
     """Delete the working directories of erased sessions, and return those that are left.
 
     None of them holds up another.
     """
     stuck, after = [], ""
-    while batch := crew.store.erase.trash(after):
+    while batch := crew.store.eraser.list_trash(after):
         await crew.scheduler.wait_for_cancelled(_STOPPING_SECONDS)  # a killed command writes until it is dead
         emptied = []
         for trash in batch:
@@ -144,7 +144,7 @@ async def _empty_trash(crew: Crew) -> list[Trash]:
                 emptied.append(trash.directory)
         with crew.store.transaction():
             for directory in emptied:
-                crew.store.erase.emptied(directory)
+                crew.store.eraser.remove_from_trash(directory)
         after = batch[-1].directory
         await asyncio.sleep(0)
     return stuck

@@ -45,7 +45,7 @@ def publish_tool(crew: Crew) -> Tool:
 
 async def _publish(crew: Crew, caller: ToolContext, given: Publish) -> str:
     key = f"publish {caller.call_key}"  # not the call's own, which `tools.approve` may have used
-    if question := crew.store.questions.asked_at(caller.run.id, key):
+    if question := crew.store.questions.find_by_key(caller.run.id, key):
         return await _outcome(crew, question)
     if not (title := description.title(given.title)):
         raise Refusal("title is empty.")

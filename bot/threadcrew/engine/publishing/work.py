@@ -49,7 +49,7 @@ async def _work(crew: Crew, key: int) -> None:
             await _see_through(crew, publication)
         except Suspended:
             if not crew.store.publications.get(key):  # retention has taken it
-                await crew.store.patiently(partial(_report_lost, crew, publication))
+                await crew.store.retry_until_stored(partial(_report_lost, crew, publication))
         except WriteFailed as write_error:
             await crew.clock.sleep(write_error.retry_seconds)
 

@@ -24,23 +24,23 @@ def is_forgotten(crew: Crew, guild: str, msg: ChatMessage) -> bool:
     A forward may be anyone's words, and so may one of the bot's, unless its session is still there.
     """
     if msg.is_forward:
-        return 0 < msg.sent_at <= crew.store.erase.last_forgetting(guild)
+        return 0 < msg.sent_at <= crew.store.eraser.last_erasure_at(guild)
     if not msg.ours:
-        return 0 < msg.sent_at <= crew.store.erase.forgotten_at(msg.author, guild)
-    envelope = crew.store.posts.shown_as(msg.id)
+        return 0 < msg.sent_at <= crew.store.eraser.forgotten_at(msg.author, guild)
+    envelope = crew.store.posts.find_by_message(msg.id)
     traceable = envelope and envelope.purpose is not Purpose.CARD and crew.store.sessions.get(envelope.session)
-    return not traceable and 0 < msg.sent_at <= crew.store.erase.last_forgetting(guild)
+    return not traceable and 0 < msg.sent_at <= crew.store.eraser.last_erasure_at(guild)
 
 
 def filter_showable(crew: Crew, guild: str, msgs: Iterable[ChatMessage]) -> list[ChatMessage]:
     """Drop the messages that are empty, or by members who are blocked or forgotten."""
-    blocked = crew.store.servers.of(guild).blocked
+    blocked = crew.store.servers.get_or_default(guild).blocked
     return [q for q in msgs if q.text and q.author not in blocked and not is_forgotten(crew, guild, q)]
 
 
 def is_status_post(crew: Crew, msg: ChatMessage) -> bool:
     """Whether the message is a card, a draft or a notice of the bot's, and so no part of the conversation."""
-    envelope = crew.store.posts.shown_as(msg.id) if msg.ours else None
+    envelope = crew.store.posts.find_by_message(msg.id) if msg.ours else None
     if envelope is None or envelope.purpose in (Purpose.RESULT, Purpose.QUESTION):
         return False
     run = crew.store.runs.get(envelope.run)
@@ -49,7 +49,7 @@ def is_status_post(crew: Crew, msg: ChatMessage) -> bool:
 
 def expand_result(crew: Crew, msg: ChatMessage) -> ChatMessage:
     """Replace one page or the excerpt of a run's result with all of it, and its files."""
-    envelope = crew.store.posts.shown_as(msg.id) if msg.ours else None
+    envelope = crew.store.posts.find_by_message(msg.id) if msg.ours else None
     run = crew.store.runs.get(envelope.run) if envelope else None
     if not (envelope and run and run.ended_at and (envelope.purpose is Purpose.RESULT or run.kind is RunKind.TURN)):
         return msg

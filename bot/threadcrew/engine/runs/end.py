@@ -88,7 +88,7 @@ def end_run(
         if run.parent and (parent := store.runs.get(run.parent)):
             transitions.wake_if_ready(crew, parent)
     outcomes.delete_draft(crew, run)
-    if store.footnotes.owed(run.request) and not store.runs.live_of_request(run.request):
+    if store.footnotes.render_pending(run.request) and not store.runs.live_of_request(run.request):
         crew.outbox.post_footnotes(store.requests[run.request], run)
     if run.status in (Status.FAILED, Status.LIMIT_REACHED) and reported_by is None:
         line = f"{wording.format_headline(run)} for {format_mention(run.member)}\n{reason}"
@@ -262,7 +262,7 @@ def get_visible_stream(crew: Crew, run: Run) -> str:
 
 def _format_partial_work(crew: Crew, run: Run) -> str:
     """Format the tools that the run called, and its last words, down to those that were still streaming."""
-    entries = crew.store.transcript.last(run.session, _PARTIAL_WORK_ENTRIES) if run.started_at else []
+    entries = crew.store.transcript.latest(run.session, _PARTIAL_WORK_ENTRIES) if run.started_at else []
     own = [entry.message for entry in entries if entry.run == run.id and entry.message.role == "assistant"]
     texts, tools = [get_visible_stream(crew, run)], [tool.spec.name for tool in crew.tools]
     said = (

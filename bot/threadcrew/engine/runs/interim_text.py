@@ -67,7 +67,7 @@ def compose_text(crew: Crew, run: Run, last: str, *more_remarks: str) -> str:
     entries = filter(None, map(crew.store.transcript.get, run.unsaid))
     text = prepend_answers([*(extract_visible_text(entry.message.text) for entry in entries), *more_remarks], last)
     if run.kind is RunKind.TURN and run.said_until and crew.store.runs.children(run.id):
-        text = _strip_repeats(text, crew.store.posts.said_by(run.session, run.id))  # before it yielded
+        text = _strip_repeats(text, crew.store.posts.recent_notices(run.session, run.id))  # before it yielded
     crew.store.runs.update(run, unsaid=(), said_until=run.steps)
     return text
 

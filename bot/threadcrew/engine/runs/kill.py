@@ -146,16 +146,16 @@ def handle_thread_lost(crew: Crew, channel: str, how: str) -> None:
     store = crew.store
 
     def victims() -> list[Run]:
-        session = store.sessions.bound_to(channel)
+        session = store.sessions.find_by_thread(channel)
         return store.runs.live_in_session(session.key) if session else []
 
     def write() -> None:
         with store.transaction():
-            if session := store.sessions.bound_to(channel):
+            if session := store.sessions.find_by_thread(channel):
                 store.sessions.update(session, thread=None, closed=True, bound_at=0)
                 kill_runs(crew, store.runs.live_in_session(session.key), reason=f"Killed because its thread was {how}.")
 
-    if store.sessions.bound_to(channel):
+    if store.sessions.find_by_thread(channel):
         _kill_or_halt(crew, victims, write)
 
 
@@ -164,7 +164,7 @@ def handle_message_deleted(crew: Crew, message: str) -> None:
     store = crew.store
 
     def victims() -> list[Run]:
-        return [run for request in store.requests.made_by(message) for run in store.runs.live_of_request(request.id)]
+        return [run for request in store.requests.of_message(message) for run in store.runs.live_of_request(request.id)]
 
     def write() -> None:
         with store.transaction():

@@ -38,7 +38,7 @@ def check_approval(crew: Crew, run: Run, key: str, action: str, *, outside: bool
 
     Raises `Forbidden` if the answer was no, or never came.
     """
-    if asked := crew.store.questions.asked_at(run.id, key):
+    if asked := crew.store.questions.find_by_key(run.id, key):
         if asked.answer in (None, DENY):
             raise Forbidden(f"This was not run: {'it was denied' if asked.answer else 'nobody approved it in time'}.")
     elif not run.trusted:

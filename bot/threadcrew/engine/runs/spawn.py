@@ -37,7 +37,7 @@ from threadcrew.engine.posts.cards import schedule_wait_notice
 from threadcrew.engine.provenance import record_source
 from threadcrew.engine.text import wording
 from threadcrew.engine.text.prompt_text import format_time
-from threadcrew.store.files import Content
+from threadcrew.store.stored_files import StagedContent
 
 from . import threads
 
@@ -230,7 +230,7 @@ def _validate_name(crew: Crew, channel: str, wanted: str | None) -> str:
         return ""
     if len(name) > _MAX_NAME or name.lower() in ("all", "last") or name.lstrip("#").isdigit():
         raise Refusal(f"A run's name has at most {_MAX_NAME} characters, and is not a number, `all` or `last`.")
-    if crew.store.runs.has_live_namesake(channel, name):
+    if crew.store.runs.is_name_taken(channel, name):
         raise Refusal(f"An active run here is already named {inline_code(name)}. Choose another name.")
     return name
 
@@ -298,7 +298,7 @@ def spawn_unattended(
     member: Member,
     options: SpawnOptions,
     context: Sequence[str] = (),
-    files: Sequence[tuple[str, Content]] = (),
+    files: Sequence[tuple[str, StagedContent]] = (),
 ) -> Run:
     """Start a run for a schedule or a webhook, inside a transaction that a `Refusal` must undo."""
     store = crew.store

@@ -103,7 +103,7 @@ def start_follow_up(crew: Crew, origin: RunOrigin, session: Session, text: str, 
     channel = threads.get_home_channel(crew, request.place)
     run = build_run(crew, origin, session, channel, kind=RunKind.BACKGROUND, task=task)
     run.timeout = previous.timeout if previous else crew.settings.agents[session.agent].subagents.run_timeout_seconds
-    if previous and not store.runs.has_live_namesake(channel, previous.name, session.key):
+    if previous and not store.runs.is_name_taken(channel, previous.name, session.key):
         run.name = previous.name
     run.card = cards.get_or_add_card(crew, request, origin.parent, request.place)
     rebound = crew.clock.now() if session.closed and session.mode == "session" else session.bound_at

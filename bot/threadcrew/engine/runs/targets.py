@@ -7,7 +7,7 @@ from threadcrew.core.formatting import inline_code
 from threadcrew.core.records import Run, RunKind
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.text import wording
-from threadcrew.store.runs import Scope
+from threadcrew.store.runs import RunScope
 
 _CANDIDATES = 10
 _RECENT_RUNS_SEARCHED = 50  # for `last`, past runs that are not the asker's to name
@@ -19,7 +19,7 @@ class NoSuchRun(Refusal):
     """No run matches the target."""
 
 
-def find_run(crew: Crew, scope: Scope, target: str, among: Callable[[Run], bool] = lambda run: True) -> Run:
+def find_run(crew: Crew, scope: RunScope, target: str, among: Callable[[Run], bool] = lambda run: True) -> Run:
     """Return the run that a number, `last`, a name, a label, a run id or its prefix, or a session key means.
 
     Live runs come first. Raises a `Refusal` that lists the candidates if there is none, or more than one.
@@ -39,7 +39,7 @@ def find_run(crew: Crew, scope: Scope, target: str, among: Callable[[Run], bool]
     raise NoSuchRun(f"No run matches {inline_code(target)}. {format_candidates(crew, scope, among)}")
 
 
-def format_candidates(crew: Crew, scope: Scope, among: Callable[[Run], bool] = lambda run: True) -> str:
+def format_candidates(crew: Crew, scope: RunScope, among: Callable[[Run], bool] = lambda run: True) -> str:
     """List the live and recent runs to choose from, for a refusal."""
     live = [run for run in crew.store.runs.live(scope) if run.kind is not RunKind.TURN]
     runs = {run.id: run for run in (*live, *crew.store.runs.recent(scope, _CANDIDATES)) if among(run)}
@@ -61,7 +61,7 @@ def _pick_one_per_session(runs: list[Run]) -> list[Run]:
     return sorted(preferred.values(), key=lambda run: run.created_at, reverse=True)
 
 
-def _list_matches(crew: Crew, scope: Scope, target: str) -> list[Run]:
+def _list_matches(crew: Crew, scope: RunScope, target: str) -> list[Run]:
     runs = crew.store.runs
     if target.lower() == "last":
         return runs.recent(scope, _RECENT_RUNS_SEARCHED)
@@ -69,17 +69,17 @@ def _list_matches(crew: Crew, scope: Scope, target: str) -> list[Run]:
         return runs.live_in_session(target) or [run for run in [runs.latest_in_session(target)] if run]
     if (digits := target.lstrip("#＃")).isdecimal() and len(digits) < 10:
         if scope.channel:
-            numbered = [run for run in [runs.numbered(scope.channel, int(digits))] if run]
+            numbered = [run for run in [runs.find_by_number(scope.channel, int(digits))] if run]
         else:
             numbered = [run for run in runs.live(scope) if run.number == int(digits)]
         if numbered:
             return numbered
-    if called := runs.live_called(scope, target) or runs.recent_called(scope, target, _CANDIDATES):
+    if called := runs.live_named(scope, target) or runs.recent_named(scope, target, _CANDIDATES):
         return called
     return runs.with_id_prefix(scope.guild, target.lower(), _CANDIDATES) if len(target) >= _MIN_PREFIX else []
 
 
-def _format_runs(runs: list[Run], scope: Scope) -> str:
+def _format_runs(runs: list[Run], scope: RunScope) -> str:
     """Format one line for each run.
 
     Another channel's runs are shown without their tasks, which the reader may have no right to see.

@@ -7,7 +7,7 @@ from threadcrew.core.records import Request, Run, Session
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.posts import cards
 from threadcrew.engine.text import wording
-from threadcrew.store.runs import Scope
+from threadcrew.store.runs import RunScope
 
 from . import end
 
@@ -16,7 +16,7 @@ _NO_THREADS = {PlaceKind.DM: "a DM has no threads", PlaceKind.PRIVATE_THREAD: "a
 
 def find_bound_session(crew: Crew, place: Place) -> Session | None:
     """Return the session that this thread is bound to, unless the binding has expired."""
-    session = crew.store.sessions.bound_to(place.channel) if place.parent else None
+    session = crew.store.sessions.find_by_thread(place.channel) if place.parent else None
     return session if session and is_bound(crew, session) else None
 
 
@@ -36,7 +36,7 @@ def get_home_channel(crew: Crew, place: Place) -> str:
 
     For a child's public thread, that is the one it came from.
     """
-    session = crew.store.sessions.bound_to(place.channel) if place.parent else None
+    session = crew.store.sessions.find_by_thread(place.channel) if place.parent else None
     return session.place.channel if session and not session.thread_is_private else place.channel
 
 
@@ -59,10 +59,10 @@ def handle_thread_created(crew: Crew, place: Place) -> None:
     People can write in it, or delete it, before the reply to that call is here.
     """
     posts = crew.store.posts
-    card = posts.shown_as(place.channel)
+    card = posts.find_by_message(place.channel)
     if card is None and place.kind is PlaceKind.FORUM_POST:
         # A forum post's id is not known beforehand.
-        under_way = posts.openings_under_way(place.account, place.parent)
+        under_way = posts.attempted_thread_openings(place.account, place.parent)
         named = [each for each in under_way if each.opens and each.opens.name == place.name]
         card = named[0] if len(named) == 1 else None
     if card and card.opens:
@@ -80,7 +80,7 @@ def record_thread_opened(crew: Crew, card_id: int, thread: str) -> None:
 
 def list_threads_in_use(crew: Crew, account: str, guild: str) -> set[str]:
     """Return the threads in which a run is under way."""
-    keys = {run.session for run in crew.store.runs.live(Scope(guild))}
+    keys = {run.session for run in crew.store.runs.live(RunScope(guild))}
     sessions = (crew.store.sessions[key] for key in keys)
     return {session.thread for session in sessions if session.thread and session.place.account == account}
 
@@ -102,7 +102,7 @@ def handle_thread_refused(crew: Crew, card: Envelope, why: str) -> None:
 
 def bind_thread(crew: Crew, session: Session, thread: str, *, bound_at: float, private: bool = False) -> None:
     """Bind the thread to this session, in place of any other."""
-    if previous := crew.store.sessions.bound_to(thread):
+    if previous := crew.store.sessions.find_by_thread(thread):
         unbind_thread(crew, previous)
     crew.store.sessions.update(session, thread=thread, confined_to=thread if private else None, bound_at=bound_at)
 
@@ -117,7 +117,7 @@ def _bind_new_thread(crew: Crew, card: Envelope, opening: NewThread, thread: str
         return
     over = session.closed or (session.mode == "run" and not store.runs.live_in_session(session.key))
     bind_thread(crew, session, thread, bound_at=0 if over else crew.clock.now())
-    store.reading.start(Place(account=card.account, channel=thread), thread)
+    store.read_markers.start_cursor(Place(account=card.account, channel=thread), thread)
     if opening.origin.parent and (run := store.runs.get(card.run)):
         crew.outbox.post(
             opening.origin, Post(f"🧵 {wording.format_name(run)} works in <#{thread}>."), member=run.member

@@ -71,7 +71,7 @@ def fire(crew: Crew, job: Job, standing: Standing, now: float, *, late: bool) ->
     store = crew.store
     try:
         with store.transaction():
-            if store.servers.of(job.guild).paused:
+            if store.servers.get_or_default(job.guild).paused:
                 return store.schedules.update(job, wake_at=None)
             if is_running(crew, job):
                 store.after_commit(partial(log.info, "schedule %s skips a time: its last run goes on", job.handle))
@@ -122,7 +122,7 @@ def _with_rights(crew: Crew, job: Job, standing: Standing) -> tuple[Place, Membe
         raise Lapsed(f"Its channel, <#{job.place.channel}>, is deleted or closed to the bot{unserved}.")
     if member is None:
         raise Lapsed("Its owner has left the server.")
-    if member.id in crew.store.servers.of(place.guild).blocked:
+    if member.id in crew.store.servers.get_or_default(place.guild).blocked:
         raise Lapsed("A moderator has blocked its owner.")
     if not standing.sees_place:
         raise Lapsed("Its owner can no longer see this channel.")

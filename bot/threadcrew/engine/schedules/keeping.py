@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from threadcrew.config.times import zone_name
+from threadcrew.config.times import normalize_zone
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place, format_mention
 from threadcrew.core.chat.posts import DM_PREFIX, Button, Post
 from threadcrew.core.errors import Forbidden, Refusal
@@ -32,7 +32,7 @@ def zone_for(crew: Crew, member: Member, written: str | None = None) -> str:
     if not (written and written.strip()):
         return crew.store.schedules.zone_of(member.id) or crew.settings.timezone
     try:
-        return zone_name(written)
+        return normalize_zone(written)
     except ValueError as error:
         raise Refusal(f"Cannot read {inline_code(written)}: {error}.") from None
 
@@ -125,7 +125,7 @@ def find(crew: Crew, member: Member, place: Place, handle: str) -> Job:
 def remove(crew: Crew, job: Job, by: Member) -> None:
     if job.name:
         raise Refusal(f"Schedule {job.name} is in the operator's config. `/schedule pause` stops it.")
-    if by.id in crew.store.servers.of(job.guild).blocked:
+    if by.id in crew.store.servers.get_or_default(job.guild).blocked:
         raise Forbidden("A moderator has blocked you there, so it will not run, and stays for them to read.")
     crew.store.schedules.remove(job)
     audit_log.record(crew, job.place, f"⏰ {by.mention} removed schedule {job.handle} of {format_mention(job.member)}.")

@@ -1,7 +1,7 @@
 """The operator's standing jobs, which follow the config."""
 
-from threadcrew.config.automation import StandingJob
-from threadcrew.config.times import next_time
+from threadcrew.config.sections.services import ConfigJob
+from threadcrew.config.times import next_cron_time
 from threadcrew.core.chat.people import AUTOMATION_ID, Place
 from threadcrew.engine.crew import Crew
 from threadcrew.store.schedules import Job
@@ -23,7 +23,7 @@ def follow_config(crew: Crew) -> None:
         crew.store.after_commit(crew.rescheduled.set)
 
 
-def _as_job(crew: Crew, written: StandingJob) -> Job:
+def _as_job(crew: Crew, written: ConfigJob) -> Job:
     """It wakes at once, to learn the server whose moderators may see it."""
     now, zone = crew.clock.now(), written.tz or crew.settings.timezone
     return Job(
@@ -35,7 +35,7 @@ def _as_job(crew: Crew, written: StandingJob) -> Job:
         agent=written.agent_id or "",
         cron=written.cron,
         zone=zone,
-        due=next_time(written.cron, zone, now),
+        due=next_cron_time(written.cron, zone, now),
         wake_at=now,
         planned_at=now,
     )

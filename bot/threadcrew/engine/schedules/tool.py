@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import AliasChoices, Field
 
-from threadcrew.config.times import zone_of
+from threadcrew.config.times import get_zone
 from threadcrew.core.agent.tools import LeanForm, Tool, ToolArguments, ToolContext, define_tool
 from threadcrew.core.chat.people import AUTOMATION_ID
 from threadcrew.core.errors import Forbidden, Refusal
@@ -145,5 +145,5 @@ async def _list(crew: Crew, caller: ToolContext) -> str:
 
 
 def _timing(job: Job) -> str:
-    state = "paused" if job.paused else f"next {datetime.fromtimestamp(job.due, zone_of(job.zone)):%a %Y-%m-%d %H:%M}"
+    state = "paused" if job.paused else f"next {datetime.fromtimestamp(job.due, get_zone(job.zone)):%a %Y-%m-%d %H:%M}"
     return f"{state} {job.zone}" + (f", {recurrence.describe_rule(job.cron)}" if job.cron else "")

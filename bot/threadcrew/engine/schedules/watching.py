@@ -50,7 +50,7 @@ async def _round(crew: Crew, up_since: float) -> float | None:
     schedules, doubted = crew.store.schedules, clock_jumps.unconfirmed_seconds(crew)
     if doubted >= 0 and _replan(crew):
         return 0
-    since = crew.store.timeline.doubt().since
+    since = crew.store.heartbeat.get_clock_jump().since
     eras = [_Era(end=since, behind=doubted), _Era(since)] if doubted > clock_jumps.MAX_ABSENCE_SECONDS else [_Era()]
     pauses = [since + clock_jumps.CONFIRM_SECONDS - crew.clock.now()] if doubted else []
     for era in eras:

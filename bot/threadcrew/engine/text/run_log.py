@@ -21,7 +21,7 @@ def format_log(store: Store, session: str, limit: int, *, tools: bool, only: str
     shown: set[str | None] = {run.id for run in runs}
     if only in (None, store.sessions[session].owner):
         shown.add(None)  # what a fork brought, and what an ended run left unread
-    messages = [entry.message for entry in store.transcript.last(session, limit * 10) if entry.run in shown]
+    messages = [entry.message for entry in store.transcript.latest(session, limit * 10) if entry.run in shown]
     unread = store.inbox.unread(session, None) if None in shown else []
     for run in (run for run in runs if run.status.live):
         if step := store.steps.get(run.id):

@@ -21,23 +21,29 @@ _SKIPPED = {".git", ".venv", "node_modules"}
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
+    """A list of a workspace's files, with a fingerprint that changes when they do."""
+
     files: dict[Path, Path]  # each with its place in the copy
     fingerprint: str
 
     @classmethod
-    def of(cls, workspace: Path, private: Collection[Path], cwd: Path | None = None) -> "Snapshot":
-        """The plain files that fit in `MAX_FILE_BYTES`, those nearest the top first, and then linked skills."""
-        files, digest, room = {}, hashlib.sha256(), MAX_FILE_BYTES
+    def scan(cls, workspace: Path, private: Collection[Path], cwd: Path | None = None) -> "Snapshot":
+        """List the plain files that fit in `MAX_FILE_BYTES`: those nearest the top first, and then linked skills."""
+        files, digest, remaining = {}, hashlib.sha256(), MAX_FILE_BYTES
         for place, root in ({Path(): workspace.resolve()} | find_skills(workspace, cwd).linked).items():
-            for path in (root, *(Path(entry.path) for entry in islice(_entries(root, private), MAX_ENTRIES))):
+            for path in (
+                root,
+                *(Path(entry.path) for entry in islice(_walk_breadth_first(root, private), MAX_ENTRIES)),
+            ):
                 with contextlib.suppress(OSError):
-                    if stat.S_ISREG((found := path.lstat()).st_mode) and found.st_size <= room:
-                        room -= found.st_size
+                    if stat.S_ISREG((found := path.lstat()).st_mode) and found.st_size <= remaining:
+                        remaining -= found.st_size
                         files[path] = place / path.relative_to(root)
                         digest.update(repr((files[path], found.st_size, found.st_ctime_ns)).encode())
         return cls(files, digest.hexdigest()[:16])
 
     def pack(self) -> bytes:
+        """Return the files as a gzipped tar."""
         archive = io.BytesIO()
         with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1) as tar:
             for path, place in self.files.items():
@@ -46,12 +52,12 @@ class Snapshot:
         return archive.getvalue()
 
 
-def unpack(archive: bytes, folder: Path) -> None:
+def unpack_snapshot(archive: bytes, folder: Path) -> None:
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         tar.extractall(folder, filter="data")
 
 
-def _entries(root: Path, private: Collection[Path]) -> Iterator[os.DirEntry[str]]:
+def _walk_breadth_first(root: Path, private: Collection[Path]) -> Iterator[os.DirEntry[str]]:
     folders = deque([str(root)])
     while folders:
         with contextlib.suppress(OSError), os.scandir(folders.popleft()) as entries:

@@ -1,4 +1,4 @@
-"""Calls through Temporal, which does the queueing, the placing and the noticing of failures."""
+"""Sends calls to workers through Temporal, which queues them, picks a worker and notices failures."""
 
 import asyncio
 import contextlib
@@ -18,22 +18,24 @@ from temporalio.common import RetryPolicy
 from temporalio.service import GrpcCompression, RPCError, RPCStatusCode, TLSConfig
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from threadcrew.config.sections.hosting import Temporal, Tls
+from threadcrew.config.sections.services import Temporal, Tls
 from threadcrew.core.errors import Refusal
 
-from .wire import PLACE, SERVE, Call, own_queue
+from .protocol import PLACE, SERVE, WorkerCall, worker_queue
 
 log = logging.getLogger(__name__)
 
 SILENCE_SECONDS = 10  # after this long without a sign of life, a worker or a bot counts as dead
-PRESENT_SECONDS = 2  # a worker that takes longer over a posted call counts as away
-LONGEST_CALL = timedelta(hours=2)  # with its wait for a slot
-LONGEST_ABSENCE = timedelta(days=90)  # how long an order to delete a directory waits for its worker
+ENQUEUED_CALL_SECONDS = 2  # a worker that takes longer over a posted call counts as away
+MAX_CALL_TIME = timedelta(hours=2)  # with its wait for a slot
+MAX_WORKER_ABSENCE = timedelta(days=90)  # how long a call to delete a directory waits for its worker
 _POLL_AGE = timedelta(seconds=90)  # an idle worker asks for work once a minute
 
 
 @dataclass(frozen=True)
-class Order:
+class ActivityOptions:
+    """Which activity `CallWorkflow` runs, on which queue, and with which timeouts."""
+
     activity: str
     queue: str
     argument: Any
@@ -44,32 +46,40 @@ class Order:
 
 @workflow.defn(name="threadcrew-call")
 class CallWorkflow:
-    """Never change this: a changed workflow sticks on replay. Whatever may differ goes in the order."""
+    """Runs one activity.
+
+    Never change this: a changed workflow sticks on replay. Whatever may differ goes in its options.
+    """
 
     @workflow.run
-    async def run(self, order: Order) -> Any:
+    async def run(self, options: ActivityOptions) -> Any:
         return await workflow.execute_activity(
-            order.activity,
-            order.argument,
-            task_queue=order.queue,
-            schedule_to_start_timeout=timedelta(seconds=order.wait),
-            start_to_close_timeout=LONGEST_CALL,
-            heartbeat_timeout=timedelta(seconds=order.silence),
-            retry_policy=RetryPolicy(timedelta(milliseconds=10), 1, maximum_attempts=order.attempts),
+            options.activity,
+            options.argument,
+            task_queue=options.queue,
+            schedule_to_start_timeout=timedelta(seconds=options.wait),
+            start_to_close_timeout=MAX_CALL_TIME,
+            heartbeat_timeout=timedelta(seconds=options.silence),
+            retry_policy=RetryPolicy(timedelta(milliseconds=10), 1, maximum_attempts=options.attempts),
         )
 
     @workflow.query
     def wanted(self) -> bool:
-        """Only the bot that made the call runs this workflow, so any answer shows that it is alive."""
+        """Answer a worker that asks whether its call is still wanted.
+
+        Only the bot that made the call runs this workflow, so any answer shows that it is alive.
+        """
         return True
 
 
-class Unreachable(Refusal):
+class TemporalUnreachable(Refusal):
     def __init__(self) -> None:
         super().__init__("Temporal, which carries calls to the workers, cannot be reached. Try again later.")
 
 
-class WorkerSilent(Exception):
+class WorkerTimeout(Exception):
+    """No worker took the call in time, or if it had `started`, the worker stopped answering."""
+
     def __init__(self, *, started: bool) -> None:
         self.started = started
 
@@ -81,16 +91,16 @@ async def connect(config: Temporal, identity: str | None = None) -> Client:
                 config.address,
                 namespace=config.namespace,
                 api_key=config.api_key.get_secret_value() if config.api_key else None,
-                tls=_tls(config),
+                tls=_tls_config(config),
                 identity=identity,
                 grpc_compression=GrpcCompression.NONE,  # it costs large files more time than it saves
             )
     except (RuntimeError, ValueError, TimeoutError) as error:
         log.warning("Cannot connect to Temporal at %s: %s", config.address, str(error) or "no answer")
-        raise Unreachable from None
+        raise TemporalUnreachable from None
 
 
-def _tls(config: Temporal) -> TLSConfig | bool:
+def _tls_config(config: Temporal) -> TLSConfig | bool:
     def read(path: Path | None) -> bytes | None:
         try:
             return path.read_bytes() if path else None
@@ -114,20 +124,23 @@ async def _run_workflows(worker: Worker) -> None:
         log.warning("Temporal stopped serving this bot: %.200s", error)
 
 
-async def _result(handle: WorkflowHandle[CallWorkflow, Any], hosting: asyncio.Task[None]) -> Any:
-    """A workflow that nothing runs any longer would never end."""
+async def _await_result(handle: WorkflowHandle[CallWorkflow, Any], hosting: asyncio.Task[None]) -> Any:
+    """Return a workflow's result, unless the task that hosts it ends first.
+
+    A workflow that nothing runs any longer would never end.
+    """
     result = asyncio.create_task(handle.result())
     try:
         await asyncio.wait([result, hosting], return_when=asyncio.FIRST_COMPLETED)
         if not result.done():
-            raise Unreachable
+            raise TemporalUnreachable
         return result.result()
     finally:
         result.cancel()
 
 
 class Dispatcher:
-    """The bot's end.
+    """Sends the bot's calls to workers.
 
     The bot runs its calls' workflows itself, on a queue that dies with it. So a failure gets through when no worker is
     left, and no call of a crashed bot is started later.
@@ -138,32 +151,39 @@ class Dispatcher:
         self.identity = uuid.uuid4().hex
         self._connecting: asyncio.Task[Client] | None = None
         self._host: tuple[Worker, asyncio.Task[None]] | None = None
-        self._endings: set[asyncio.Task[None]] = set()
+        self._terminations: set[asyncio.Task[None]] = set()
 
-    async def place(self) -> str:
-        # Placing changes nothing, so it may be retried: past a frozen worker, or one that declines as it is busy.
-        order = Order(PLACE, self._config.task_queue, None, self._config.wait_seconds, silence=3, attempts=10)
-        return str(await self._run(order))
+    async def pick_worker(self) -> str:
+        """Return the name of a worker that takes a new session."""
+        # Picking changes nothing, so it may be retried: past a frozen worker, or one that declines as it is busy.
+        options = ActivityOptions(
+            PLACE, self._config.task_queue, None, self._config.wait_seconds, silence=3, attempts=10
+        )
+        return str(await self._run(options))
 
-    async def call(self, worker: str, call: Call) -> Any:
+    async def call(self, worker: str, call: WorkerCall) -> Any:
+        """Run a call on a worker, once, and return its reply."""
         wait = self._config.wait_seconds
-        queue = own_queue(self._config.task_queue, worker)
-        return await self._run(Order(SERVE, queue, call, wait, min(wait, SILENCE_SECONDS), attempts=1))
+        queue = worker_queue(self._config.task_queue, worker)
+        return await self._run(ActivityOptions(SERVE, queue, call, wait, min(wait, SILENCE_SECONDS), attempts=1))
 
-    async def post(self, worker: str, call: Call) -> Any:
-        """Leave a call that is safe to repeat in a worker's queue until the worker is there. None if it is not now."""
-        queue = own_queue(self._config.task_queue, worker)
-        order = Order(SERVE, queue, call, LONGEST_ABSENCE.total_seconds(), SILENCE_SECONDS, attempts=5)
+    async def enqueue(self, worker: str, call: WorkerCall) -> Any:
+        """Leave a call that is safe to repeat in a worker's queue.
+
+        Returns its reply, or None if the worker is not there now.
+        """
+        queue = worker_queue(self._config.task_queue, worker)
+        options = ActivityOptions(SERVE, queue, call, MAX_WORKER_ABSENCE.total_seconds(), SILENCE_SECONDS, attempts=5)
         client, name = await self._client(), f"{queue}.{call.operation}.{call.directory}"
         try:
-            handle = await self._start(client, order, name, queue, LONGEST_ABSENCE)
+            handle = await self._start(client, options, name, queue, MAX_WORKER_ABSENCE)
         except exceptions.WorkflowAlreadyStartedError:
             handle = client.get_workflow_handle(name)
         with contextlib.suppress(TimeoutError, RPCError, WorkflowFailureError):
-            return await asyncio.wait_for(handle.result(), PRESENT_SECONDS)
+            return await asyncio.wait_for(handle.result(), ENQUEUED_CALL_SECONDS)
         return None
 
-    async def pollers(self) -> list[str]:
+    async def list_workers(self) -> list[str]:
         request = DescribeTaskQueueRequest(
             namespace=self._config.namespace,
             task_queue=TaskQueue(name=self._config.task_queue),
@@ -178,7 +198,7 @@ class Dispatcher:
         return sorted(poller.identity for poller in answer.pollers if poller.last_access_time.ToDatetime(UTC) > since)
 
     async def close(self) -> None:
-        tasks: set[asyncio.Task[Any]] = set(self._endings)
+        tasks: set[asyncio.Task[Any]] = set(self._terminations)
         if self._host and not self._host[1].done():
             tasks |= {asyncio.create_task(self._host[0].shutdown()), self._host[1]}
         if tasks:
@@ -187,27 +207,27 @@ class Dispatcher:
             task.cancel()
 
     async def _client(self) -> Client:
-        """Calls that come together share one attempt to connect, and so one wait."""
+        """Return the connection to Temporal. Calls that come together share one attempt to connect, and so one wait."""
         if self._connecting is None or (self._connecting.done() and self._connecting.exception()):
             self._connecting = asyncio.create_task(connect(self._config), name="connect to Temporal")
         return await asyncio.shield(self._connecting)
 
-    async def _run(self, order: Order) -> Any:
+    async def _run(self, options: ActivityOptions) -> Any:
         client, name = await self._client(), str(uuid.uuid4())
         host, hosting = self._host_workflows(client)
-        starting = asyncio.create_task(self._start(client, order, name, host.task_queue, LONGEST_CALL))
+        starting = asyncio.create_task(self._start(client, options, name, host.task_queue, MAX_CALL_TIME))
         try:
-            return await _result(await asyncio.shield(starting), hosting)
+            return await _await_result(await asyncio.shield(starting), hosting)
         except WorkflowFailureError as failure:
             cause = failure.cause.__cause__
             if isinstance(cause, exceptions.TimeoutError):
-                raise WorkerSilent(started=cause.type is not exceptions.TimeoutType.SCHEDULE_TO_START) from None
-            log.warning("A call to %s failed: %s", order.queue, cause or failure.cause)
+                raise WorkerTimeout(started=cause.type is not exceptions.TimeoutType.SCHEDULE_TO_START) from None
+            log.warning("A call to %s failed: %s", options.queue, cause or failure.cause)
             raise Refusal("The worker stopped or failed during this call, which may have partly run.") from None
         except BaseException as error:
-            ending = asyncio.create_task(self._end(client, name, starting), name=f"end {name}")
-            self._endings.add(ending)
-            ending.add_done_callback(self._endings.discard)
+            ending = asyncio.create_task(self._terminate(client, name, starting), name=f"end {name}")
+            self._terminations.add(ending)
+            ending.add_done_callback(self._terminations.discard)
             if isinstance(error, RPCError):
                 raise Refusal("Temporal was lost during this call, which may have partly run. Try later.") from None
             raise
@@ -223,13 +243,13 @@ class Dispatcher:
         return self._host
 
     async def _start(
-        self, client: Client, order: Order, name: str, queue: str, lifetime: timedelta
+        self, client: Client, options: ActivityOptions, name: str, queue: str, lifetime: timedelta
     ) -> WorkflowHandle[CallWorkflow, Any]:
         try:
             async with asyncio.timeout(self._config.wait_seconds):
                 return await client.start_workflow(
                     CallWorkflow.run,
-                    order,
+                    options,
                     id=name,
                     task_queue=queue,
                     execution_timeout=lifetime,
@@ -237,10 +257,10 @@ class Dispatcher:
                 )
         except (RPCError, TimeoutError) as error:
             log.warning("Temporal did not take a call: %s", str(error) or "no answer")
-            raise Unreachable from None
+            raise TemporalUnreachable from None
 
-    async def _end(self, client: Client, name: str, starting: asyncio.Task[Any]) -> None:
-        """The worker learns of this from its next heartbeat."""
+    async def _terminate(self, client: Client, name: str, starting: asyncio.Task[Any]) -> None:
+        """Terminate a call's workflow. The worker learns of this from its next heartbeat."""
         await asyncio.gather(starting, return_exceptions=True)  # or the start could overtake its own end
         for _ in range(60):
             try:

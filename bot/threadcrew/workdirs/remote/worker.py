@@ -17,32 +17,33 @@ from temporalio.service import RPCError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from threadcrew.config.sections.agents import Sandbox
-from threadcrew.config.sections.hosting import Temporal
-from threadcrew.config.sections.repos import Repo
+from threadcrew.config.sections.services import Temporal
+from threadcrew.config.sections.tools import Repo
 from threadcrew.core.errors import Refusal
 from threadcrew.core.files.workdir import KEPT_BYTES, CheckoutBase, Diff, FileExists, FileQuery, SlotUser
 
+from ..file_tree import delete_trees
 from ..local import LocalWorkdir, LocalWorkdirs
-from ..tree import delete
 from . import snapshot
+from .protocol import PIECE_BYTES, PLACE, SERVE, WorkerCall, WorkerReply, decode_piece, encode_piece, worker_queue
 from .temporal import SILENCE_SECONDS, CallWorkflow, connect
-from .wire import PIECE_BYTES, PLACE, SERVE, Call, Reply, bytes_of, own_queue, piece_of
 
 log = logging.getLogger(__name__)
 
 HEARTBEAT = timedelta(seconds=0.25)  # a kill arrives as the answer to one
-DECLINES = 3
+MAX_DECLINES = 3
 CALLS_AT_ONCE = 1000  # commands wait for a slot inside their activity, so that the bot can tell busy from dead
 
 
-async def work(config: Temporal, workdirs: LocalWorkdirs, name: str, capacity: int, stop: asyncio.Event) -> None:
+async def run_worker(config: Temporal, workdirs: LocalWorkdirs, name: str, capacity: int, stop: asyncio.Event) -> None:
+    """Serve the bot's calls until `stop` is set."""
     client = await connect(config, identity=f"{name} (capacity {capacity})")
     activities = _Activities(client, workdirs, name)
-    # One placing at a time, so that a burst of new sessions is shared with the other workers.
+    # One new session at a time, so that a burst of them is shared with the other workers.
     shared = Worker(client, task_queue=config.task_queue, activities=[activities.place], max_concurrent_activities=1)
     own = Worker(
         client,
-        task_queue=own_queue(config.task_queue, name),
+        task_queue=worker_queue(config.task_queue, name),
         activities=[activities.serve],
         workflows=[CallWorkflow],
         workflow_runner=UnsandboxedWorkflowRunner(),
@@ -57,28 +58,34 @@ async def work(config: Temporal, workdirs: LocalWorkdirs, name: str, capacity: i
 class _Activities:
     def __init__(self, client: Client, workdirs: LocalWorkdirs, name: str) -> None:
         self._client, self._workdirs, self._name = client, workdirs, name
-        self._running: dict[asyncio.Task[Reply], Call] = {}
+        self._running: dict[asyncio.Task[WorkerReply], WorkerCall] = {}
         self._waiting: dict[str, bool] = {}  # for a slot, by transfer
 
     @activity.defn(name=PLACE)
     async def place(self, _: None = None) -> str:
-        if not self._workdirs.slots.is_open_to_all and activity.info().attempt <= DECLINES:
+        """Accept a new session by returning this worker's name. A busy worker declines the first few times."""
+        if not self._workdirs.slots.is_open_to_all and activity.info().attempt <= MAX_DECLINES:
             raise ApplicationError("Busy: another worker may have room.", category=ApplicationErrorCategory.BENIGN)
         return self._name
 
     @activity.defn(name=SERVE)
-    async def serve(self, call: Call) -> Reply:
+    async def serve(self, call: WorkerCall) -> WorkerReply:
+        """Answer one call, with heartbeats until it is done."""
         # A bot that has restarted, or deletes the directory, no longer wants what is still running in it.
         stale = [task for task, its in self._running.items() if its.directory == call.directory and its.bot != call.bot]
         task = asyncio.create_task(self._answer(call, stale), name=f"{call.operation} in {call.directory}")
         self._running[task] = call
         try:
-            async with self._while_wanted(task):
+            async with self._cancel_if_bot_dies(task):
                 while not task.done():
                     await asyncio.wait([task], timeout=HEARTBEAT.total_seconds() / 2)
                     if not task.done():
                         activity.heartbeat()
-            return Reply(refusal="The call was stopped, as the bot seemed gone.") if task.cancelled() else task.result()
+            return (
+                WorkerReply(refusal="The call was stopped, as the bot seemed gone.")
+                if task.cancelled()
+                else task.result()
+            )
         except asyncio.CancelledError as cancellation:
             if activity.cancellation_details():  # a kill or a shutdown, which Temporal would log as a crash
                 raise ApplicationError("Stopped.", category=ApplicationErrorCategory.BENIGN) from cancellation
@@ -91,8 +98,11 @@ class _Activities:
                 self._waiting.pop(call.transfer, None)
 
     @contextlib.asynccontextmanager
-    async def _while_wanted(self, task: asyncio.Task[Reply]) -> AsyncIterator[None]:
-        """Temporal notices a dead worker, but not a dead caller: and a command must not outlive its bot."""
+    async def _cancel_if_bot_dies(self, task: asyncio.Task[WorkerReply]) -> AsyncIterator[None]:
+        """Cancel the task once the bot stops answering.
+
+        Temporal notices a dead worker but not a dead caller, and a command must not outlive its bot.
+        """
         handle = self._client.get_workflow_handle(activity.info().workflow_id or "")
         silence = activity.info().heartbeat_timeout or timedelta(seconds=SILENCE_SECONDS)
 
@@ -109,34 +119,36 @@ class _Activities:
         finally:
             watcher.cancel()
 
-    async def _answer(self, call: Call, stale: list[asyncio.Task[Reply]]) -> Reply:
+    async def _answer(self, call: WorkerCall, stale: list[asyncio.Task[WorkerReply]]) -> WorkerReply:
         for task in stale:
             task.cancel()
         await asyncio.gather(*stale, return_exceptions=True)
         transit = self._workdirs.folder(call.directory) / "transit" / Path(call.transfer).name
         try:
             if call.operation == "waiting":
-                return Reply(self._waiting.get(call.transfer))
+                return WorkerReply(self._waiting.get(call.transfer))
             if call.operation == "get":
-                return Reply(piece=piece_of(_take_piece(transit, call.offset)))
-            data = bytes_of(call.piece)
+                return WorkerReply(piece=encode_piece(_take_piece(transit, call.offset)))
+            data = decode_piece(call.piece)
             if call.operation == "put":
                 _append(transit, data)
-                return Reply()
+                return WorkerReply()
             if call.offset:
                 data = transit.read_bytes() + data
                 transit.unlink()
             value, data = await self._perform(call, data)
             if len(data) > PIECE_BYTES:
                 _append(transit, data)
-            return Reply(value, programs=self._workdirs.sandbox_programs, size=len(data), piece=piece_of(data))
+            return WorkerReply(
+                value, programs=self._workdirs.sandbox_programs, size=len(data), piece=encode_piece(data)
+            )
         except Refusal as refusal:
-            return Reply(refusal=str(refusal), exists=isinstance(refusal, FileExists))
+            return WorkerReply(refusal=str(refusal), exists=isinstance(refusal, FileExists))
         except OSError as error:
-            return Reply(refusal=f"The worker {self._name} failed: {error.strerror}.")
+            return WorkerReply(refusal=f"The worker {self._name} failed: {error.strerror}.")
 
-    async def _perform(self, call: Call, data: bytes) -> tuple[Any, bytes]:
-        given, workspace = call.arguments, self._workdirs.folder(call.directory) / "workspace"
+    async def _perform(self, call: WorkerCall, data: bytes) -> tuple[Any, bytes]:
+        arguments, workspace = call.arguments, self._workdirs.folder(call.directory) / "workspace"
         cwd = Path(call.cwd) if call.cwd else None
         if cwd and not cwd.is_dir():
             raise Refusal(f"This agent's cwd is not on the worker {self._name}. The operator must mount it there.")
@@ -145,47 +157,58 @@ class _Activities:
         workdir = LocalWorkdir(self._workdirs, call.directory, workspace, cwd, rules, asker, sandboxed=True)
         match call.operation:
             case "read":
-                return None, await workdir.read(given["path"])
+                return None, await workdir.read(arguments["path"])
             case "look":
-                found = await workdir.look(given["path"])
+                found = await workdir.look(arguments["path"])
                 return (False, found) if isinstance(found, bytes) else (True, "\n".join(found).encode())
             case "search":
-                return None, (await workdir.search(FileQuery(**given))).encode()
+                return None, (await workdir.search(FileQuery(**arguments))).encode()
             case "keep":
                 return await workdir.keep(data), b""
             case "write" | "create":
-                await workdir.write(given["path"], data, replace=call.operation == "write")
+                await workdir.write(arguments["path"], data, replace=call.operation == "write")
             case "execute":
-                result = await workdir.execute(given["command"], given["timeout"], given.get("keep", KEPT_BYTES))
+                result = await workdir.execute(
+                    arguments["command"], arguments["timeout"], arguments.get("keep", KEPT_BYTES)
+                )
                 return (result.exit_code, result.output), b""
             case "checkout" | "continue":
-                start = Diff(data, CheckoutBase(**given["base"]), given["continues"]) if "base" in given else None
-                return await workdir.checkout(given["repo"], given["ref"], start, self._repos(given)), b""
+                start = (
+                    Diff(data, CheckoutBase(**arguments["base"]), arguments["continues"])
+                    if "base" in arguments
+                    else None
+                )
+                return await workdir.checkout(
+                    arguments["repo"], arguments["ref"], start, self._allowed_repos(arguments)
+                ), b""
             case "diffs" | "patches":
-                return _packed(await workdir.patches(), with_origins=call.operation == "diffs")
+                return _pack_diffs(await workdir.patches(), with_origins=call.operation == "diffs")
             case "workspace":
-                await asyncio.to_thread(delete, workspace)
-                await asyncio.to_thread(snapshot.unpack, data, workspace)
+                await asyncio.to_thread(delete_trees, workspace)
+                await asyncio.to_thread(snapshot.unpack_snapshot, data, workspace)
             case "remove":
                 await self._workdirs.remove(call.directory)
             case _:
                 raise Refusal(f"The worker {self._name} is older than the bot. The operator must update it.")
         return None, b""
 
-    def _repos(self, given: dict[str, Any]) -> dict[str, Repo]:
-        """Only what the bot's config lists: a name that this worker alone knows opens nothing."""
-        name = given["repo"]
-        if not given["named"]:
+    def _allowed_repos(self, arguments: dict[str, Any]) -> dict[str, Repo]:
+        """Return the repository that a checkout names, if the bot's config lists it.
+
+        A name that this worker alone knows opens nothing.
+        """
+        name = arguments["repo"]
+        if not arguments["named"]:
             return {}
-        if given["shared"]:
-            return {name: Repo(**given["shared"])}
+        if arguments["shared"]:
+            return {name: Repo(**arguments["shared"])}
         if name not in self._workdirs.repos:
             raise Refusal(f"{name} needs a login. The operator must add repos.{name} to {self._name}'s own config.")
         return {name: self._workdirs.repos[name]}
 
 
-def _packed(diffs: dict[str, Diff], *, with_origins: bool) -> tuple[Any, bytes]:
-    """An older bot takes only names and sizes."""
+def _pack_diffs(diffs: dict[str, Diff], *, with_origins: bool) -> tuple[Any, bytes]:
+    """Return the diffs as a list of their details and one run of bytes. An older bot takes only names and sizes."""
     rows = [(name, len(diff.data), diff.base and asdict(diff.base), diff.continues) for name, diff in diffs.items()]
     return [row if with_origins else row[:2] for row in rows], b"".join(diff.data for diff in diffs.values())
 

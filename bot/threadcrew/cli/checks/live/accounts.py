@@ -11,7 +11,7 @@ import aiohttp
 import discord
 
 from threadcrew.cli.assembly import assembled
-from threadcrew.config.sections.hosting import Workers
+from threadcrew.config.sections.services import Workers
 from threadcrew.config.sections.tools import Mcp
 from threadcrew.config.settings import Settings
 from threadcrew.core.chat.people import Place

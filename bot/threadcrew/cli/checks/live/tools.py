@@ -9,15 +9,15 @@ from threadcrew.core.policy import permit
 from threadcrew.engine.agent import context_window
 from threadcrew.engine.engine import describe_tools
 from threadcrew.providers.client import ModelClient
+from threadcrew.tools.builtin import builtin_tools
 from threadcrew.tools.mcp import McpTools
-from threadcrew.tools.work import work_tools
 
 
 async def find_tools(settings: Settings) -> list[Tool]:
     """Ours and the MCP servers'. None of them is ever called."""
     models, servers = ModelClient(), McpTools(settings.mcp.servers)
     try:
-        return [*describe_tools(), *work_tools(settings, models), *await servers()]
+        return [*describe_tools(), *builtin_tools(settings, models), *await servers()]
     finally:
         await servers.close()
         await models.close()

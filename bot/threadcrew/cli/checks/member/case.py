@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from threadcrew.config.load.citations import Citations
-from threadcrew.config.load.syntax import Key
+from threadcrew.config.load.config_document import KeyPath
+from threadcrew.config.load.key_locations import KeyLocator
 from threadcrew.config.sections.discord import Account, ChannelRule, GuildRule
 from threadcrew.config.sections.tools import ToolRules
 from threadcrew.config.settings import Agent
@@ -25,34 +25,34 @@ class Case:
     server: ServerSettings
     audience: Audience | None
     engine: Engine
-    lines: Citations
+    lines: KeyLocator
 
-    def yes(self, text: str, *keys: Key) -> Finding:
+    def yes(self, text: str, *keys: KeyPath) -> Finding:
         """The first of `keys` that is written is what says so."""
-        return Finding(Level.OK, text, self.lines.cite(*keys))
+        return Finding(Level.OK, text, self.lines.locate(*keys))
 
-    def no(self, text: str, *keys: Key) -> Finding:
-        return Finding(Level.NOTE, text, self.lines.cite(*keys))
+    def no(self, text: str, *keys: KeyPath) -> Finding:
+        return Finding(Level.NOTE, text, self.lines.locate(*keys))
 
     @property
     def account(self) -> Account:
         return self.permit.settings.accounts[self.place.account]
 
-    def of_account(self, name: str) -> Key:
-        return self.lines.of_account(self.place.account, name)
+    def of_account(self, name: str) -> KeyPath:
+        return self.lines.account_key(self.place.account, name)
 
-    def of_agent(self, agent: Agent, *key: str) -> Key:
-        return *self.lines.of_agent(list(self.permit.settings.agents).index(agent.id)), *key
+    def of_agent(self, agent: Agent, *key: str) -> KeyPath:
+        return *self.lines.agent_key(list(self.permit.settings.agents).index(agent.id)), *key
 
-    def inherited(self, agent: Agent, *key: str) -> tuple[Key, Key]:
+    def inherited(self, agent: Agent, *key: str) -> tuple[KeyPath, KeyPath]:
         return self.of_agent(agent, *key), ("agents", "defaults", *key)
 
-    def of_tier(self, *key: str) -> Key:
+    def of_tier(self, *key: str) -> KeyPath:
         """Where no tier applies, a key that is not written."""
         tiers = self.permit.settings.tiers
         return "tiers", tiers.index(self.permit.tier) if self.permit.tier.name else len(tiers), *key
 
-    def place_rules(self) -> list[tuple[GuildRule | ChannelRule, Key]]:
+    def place_rules(self) -> list[tuple[GuildRule | ChannelRule, KeyPath]]:
         """The server's entry and then the channel's, as far as the config has them, even one that is switched off."""
         guild = access.find_guild_rule(self.account, self.place) if self.place.guild else None
         if guild is None or (index := _position(self.account.guilds, guild)) is None:
@@ -63,7 +63,7 @@ class Case:
         channel = [] if index is None else [(list(guild.channels.values())[index], (*key, "channels", index))]
         return [(guild, key), *channel]
 
-    def narrowings(self, agent: Agent) -> list[tuple[ToolRules, Key]]:
+    def narrowings(self, agent: Agent) -> list[tuple[ToolRules, KeyPath]]:
         written = list(self._tool_rules(agent))
         return [next(each for each in written if each[0] is rules) for rules in self.permit.member_tool_rules(agent)]
 
@@ -71,7 +71,7 @@ class Case:
         """The place's own agent takes turns there. Any other is started as a child."""
         return Session(key="", agent=agent.id, place=self.place, depth=int(agent is not self.permit.route.agent))
 
-    def _tool_rules(self, agent: Agent) -> Iterator[tuple[ToolRules, Key]]:
+    def _tool_rules(self, agent: Agent) -> Iterator[tuple[ToolRules, KeyPath]]:
         shared, places = self.permit.settings.tools, self.place_rules()
         yield self.permit.tier.tools, self.of_tier("tools")
         yield from ((rule.tools, (*key, "tools")) for rule, key in places if rule.tools)
@@ -81,7 +81,7 @@ class Case:
             (shared.tools_by_sender, ("tools",)),
         ):
             if sender := access.find_sender_key(senders, self.permit.member):
-                yield senders[sender], self.lines.of_sender((*key, "toolsBySender"), sender)
+                yield senders[sender], self.lines.sender_key((*key, "toolsBySender"), sender)
 
 
 def _position(rules: Mapping[str, object], wanted: object) -> int | None:

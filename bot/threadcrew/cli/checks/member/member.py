@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 import aiohttp
 
 from threadcrew.cli.assembly import assembled
-from threadcrew.config.load.citations import Citations
-from threadcrew.config.load.loader import Loaded
+from threadcrew.config.load.key_locations import KeyLocator
+from threadcrew.config.load.loader import LoadedConfig
 from threadcrew.core.policy.permit import build_permit
 from threadcrew.core.proxy import ProxyConnector
 from threadcrew.core.records import ServerSettings
@@ -19,7 +19,7 @@ from threadcrew.core.surface import TryAgain
 from threadcrew.discord.directory import DiscordDirectory, load_server_of
 from threadcrew.discord.service import LoginError, Service
 from threadcrew.engine.engine import Engine
-from threadcrew.store.inspection import inspecting
+from threadcrew.store.inspection import open_inspector
 
 from ..finding import Finding, error
 from . import access, reach
@@ -30,7 +30,7 @@ Section = Callable[[str, Iterable[Finding]], None]
 _SECONDS = 30
 
 
-async def explain(loaded: Loaded, member: str, channel: str, show: Section) -> None:
+async def explain(loaded: LoadedConfig, member: str, channel: str, show: Section) -> None:
     async with AsyncExitStack() as stack:
         home = Path(stack.enter_context(TemporaryDirectory(prefix="threadcrew-doctor-")))  # the bot may be running
         session = await stack.enter_async_context(aiohttp.ClientSession(connector=ProxyConnector()))
@@ -53,7 +53,9 @@ async def explain(loaded: Loaded, member: str, channel: str, show: Section) -> N
             await _show(case, show, f", as {case.place.account}" if len(service.bots) > 1 else "")
 
 
-async def _cases(loaded: Loaded, service: Service, engine: Engine, member: str, channel: str) -> list[Case] | Finding:
+async def _cases(
+    loaded: LoadedConfig, service: Service, engine: Engine, member: str, channel: str
+) -> list[Case] | Finding:
     """One for each bot account that can view the channel."""
     directory, cases = DiscordDirectory(service.surface.bots), []
     for bot in service.bots:
@@ -62,10 +64,10 @@ async def _cases(loaded: Loaded, service: Service, engine: Engine, member: str, 
             continue
         if (asker := await directory.fetch_member(bot.account, place.guild, member)) is None:
             return error(f"There is no member {member} in that channel's server.", "Copy the id in developer mode.")
-        async with inspecting(loaded.settings.home) as stored:
+        async with open_inspector(loaded.settings.home) as stored:
             server = await stored.server(place.guild) if stored else ServerSettings(guild=place.guild)
         allowed = build_permit(engine.settings, place, asker, server.limits)
-        cases.append(Case(allowed, place, server, directory.get_audience(place), engine, Citations(loaded.document)))
+        cases.append(Case(allowed, place, server, directory.get_audience(place), engine, KeyLocator(loaded.document)))
     return cases or error(f"There is no channel {channel} that the bot can view.", "Check the id, and View Channel.")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from threadcrew.config.load.syntax import Key
+from threadcrew.config.load.config_document import KeyPath
 from threadcrew.config.sections.tools import ToolRules
 from threadcrew.config.settings import Agent
 from threadcrew.core.agent.tools import Tool
@@ -22,7 +22,7 @@ def agents(case: Case) -> Iterator[Finding]:
         yield case.yes(text, (*key, "default"), key, ("agents", "list"))
     else:
         text = f"{route.agent.id} answers here, by {route.why.replace('your', 'their')}."
-        yield case.yes(text, case.lines.of_binding(route.binding))
+        yield case.yes(text, case.lines.binding_key(route.binding))
     allowlist = case.inherited(route.agent, "subagents", "allowAgents")
     if allowed:
         yield case.yes(f"They may use {_names(allowed)}.", case.of_tier("agents"), *allowlist)
@@ -62,7 +62,7 @@ def tools(case: Case, every: Sequence[Tool]) -> Iterator[Finding]:
         yield case.yes(text, case.of_agent(agent, "tools", "profile"), ("tools", "profile"))
         for tool in every:
             if tool.spec.name not in offered and tool.usable(agent, session):
-                line = case.lines.cite(*_withholder(case, agent, tool))
+                line = case.lines.locate(*_withholder(case, agent, tool))
                 withheld.setdefault(line, {}).setdefault(tool.spec.name, []).append(agent)
     for line, lacking in withheld.items():
         whose = dict.fromkeys(agent for agents in lacking.values() for agent in agents)
@@ -72,9 +72,9 @@ def tools(case: Case, every: Sequence[Tool]) -> Iterator[Finding]:
             yield case.yes(f"{agent.id}, an external agent, brings its own.", case.of_agent(agent, "runtime"))
 
 
-def _withholder(case: Case, agent: Agent, tool: Tool) -> Sequence[Key]:
+def _withholder(case: Case, agent: Agent, tool: Tool) -> Sequence[KeyPath]:
     shared, depth = case.permit.settings.tools, case.session(agent).depth
-    layers: list[tuple[ToolRules, Key]] = case.narrowings(agent)
+    layers: list[tuple[ToolRules, KeyPath]] = case.narrowings(agent)
     if depth:
         layers.append((shared.subagents.tools, ("tools", "subagents", "tools")))
     if not is_tool_allowed(tool, agent.tools, shared):

@@ -1,0 +1,208 @@
+"""Brings the index up to date: reads changed documents and cuts them into passages.
+
+The bot runs this as a process, which leaves its own loop and memory alone.
+"""
+
+import asyncio
+import fcntl
+import html
+import json
+import os
+import re
+import sqlite3
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from threadcrew.config.settings import DocumentSource
+from threadcrew.core.errors import Refusal
+from threadcrew.core.formatting import to_one_line
+from threadcrew.documents import reader
+from threadcrew.documents.reader import html_to_markdown
+
+from .index import NoIndex, create_index, find_changes, index_path, open_index, passage_id_range
+from .sources import source_key
+from .tokenizer import prepare_for_index
+
+PASSAGE_BYTES = 800
+_MAX_LINE_CHARACTERS = 4000  # in characters; a longer one is broken, so that reading by lines can reach all of it
+_HASHES = re.compile(r"(#{1,6})[ \t]+(\S.*)")
+_PART = re.compile(r"\[((?:Page|Slide) \d+|Sheet [^\]]+)\]\n")  # as the reader of PDFs and Office files marks them
+_UNDERLINE = re.compile(r"([=~^\"*+#-])\1{2,}\s*")
+_FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,}(?!~*\s*$))")
+_FRONT_MATTER = re.compile(r"---\n(?:.*\n){0,30}?title:[ \t]*[\"']?(.*?)[\"']?\n")
+_DECORATION = re.compile(r"<[^<>]*>|\{#[^{}]*\}|(?<=\])\([^()]*\)|[\\\[\]¶]|\s#+\s*$")
+_BREAKS = (re.compile(r".*(?:[.!?]\s|[。！？])", re.S), re.compile(r".*\s", re.S))
+
+MAX_FILE_BYTES = 25_000_000
+_FILES_PER_COMMIT = 250  # a search sees each batch, and an indexer that is stopped loses one
+_TITLE = re.compile(r"<title[^<>]{0,200}>([^<]{1,400})</title>", re.I)
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A piece of a document: the unit that a search finds."""
+
+    line: int  # where it starts, from 1
+    heading: str  # with the headings above it
+    text: str
+
+
+def split_passages(text: str) -> Iterator[Passage]:
+    """Cut a document into passages at its headings and paragraphs. Joined again, they are the document."""
+    line = 1
+    for heading, section in _split_sections(text):
+        for piece in _split_section(section):
+            yield Passage(line, heading, piece)
+            line += piece.count("\n")
+
+
+def _split_sections(text: str) -> Iterator[tuple[str, str]]:
+    lines = [
+        f"{line[start : start + _MAX_LINE_CHARACTERS]}\n"
+        for line in text.removesuffix("\n").split("\n")
+        for start in range(0, len(line) or 1, _MAX_LINE_CHARACTERS)
+    ]
+    trail = {0: front[1]} if (front := _FRONT_MATTER.match(text)) else {}
+    start = body = 0
+    for number, size, level, title in _find_headings(lines):
+        if "".join(lines[body:number]).strip("\n =-~#*"):  # a heading with nothing under it stays with the next
+            yield _heading_path(trail), "".join(lines[start:number])
+            start = number
+        trail = {above: name for above, name in trail.items() if above < level} | {level: title}
+        body = number + size
+    yield _heading_path(trail), "".join(lines[start:])
+
+
+def _find_headings(lines: list[str]) -> Iterator[tuple[int, int, int, str]]:
+    """Yield each Markdown or reStructuredText heading: its line, how many lines it takes, its level and its title."""
+    fence = ""
+    underlines: list[str] = []  # their levels are the order in which they first appear
+    for number, line in enumerate(lines):
+        above = lines[number - 1] if number else ""
+        if fence:
+            fence = "" if line.strip().startswith(fence) else fence
+        elif opened := _FENCE.match(line):
+            fence = opened[1]
+        elif part := _PART.fullmatch(line):
+            yield number, 1, 0, part[1]
+        elif hashes := _HASHES.match(line):
+            yield number, 1, len(hashes[1]), hashes[2]
+        elif _UNDERLINE.fullmatch(line) and above[:1].strip() and not _HASHES.match(above):
+            before = lines[number - 2] if number > 1 else ""
+            if not before.strip() or (before == line and len(line) >= len(above)):
+                underlines += [] if line[0] in underlines else [line[0]]
+                yield number - 1, 2, underlines.index(line[0]) + 1, above
+
+
+def _heading_path(trail: dict[int, str]) -> str:
+    titles = (to_one_line(_DECORATION.sub("", title[:400]), 80) for title in trail.values())
+    return " > ".join(dict.fromkeys(filter(None, titles)))
+
+
+def _split_section(section: str) -> Iterator[str]:
+    start = 0
+    while start < len(section):
+        window = section[start : start + PASSAGE_BYTES].encode()[:PASSAGE_BYTES].decode(errors="ignore")
+        if start + len(window) < len(section):
+            window = window[: _best_cut(window)]
+        yield window
+        start += len(window)
+
+
+def _best_cut(window: str) -> int:
+    """Return where to cut: after a paragraph, else a line, a sentence or a word, but not in the first third."""
+    least = len(window) // 3
+    for mark in ("\n\n", "\n"):
+        if (found := window.rfind(mark, least)) >= 0:
+            return found + len(mark)
+    return next((match.end() for pattern in _BREAKS if (match := pattern.match(window, least))), len(window))
+
+
+async def update_index(home: Path, sources: Sequence[DocumentSource]) -> None:
+    """Index the files that are new or changed, and drop those that are gone.
+
+    It blocks its event loop, and waits for any other process that is indexing.
+    """
+    folder = index_path(home).parent
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (folder / "lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            await _apply_changes(home, sources)
+        except NoIndex:
+            create_index(home)
+            await _apply_changes(home, sources)
+
+
+async def _apply_changes(home: Path, sources: Sequence[DocumentSource]) -> None:
+    with open_index(home) as index:
+        index.execute("PRAGMA synchronous=NORMAL")
+        changed = find_changes(index, sources, home)
+        for document in changed.outdated:
+            _remove_document(index, document)
+        for count, (source, name, stamp) in enumerate(changed.fresh, 1):
+            try:
+                text, problem = await _extract_text(source.path / name), ""
+            except Refusal as refusal:
+                text, problem = "", str(refusal)
+            _add_document(index, (source_key(source), name, stamp, problem), text)
+            if count % _FILES_PER_COMMIT == 0:
+                index.commit()
+        if len(changed.fresh) > _FILES_PER_COMMIT:
+            index.execute("INSERT INTO words (words) VALUES ('optimize')")
+        index.commit()
+
+
+async def _extract_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(min(os.fstat(file.fileno()).st_size, MAX_FILE_BYTES) + 1)
+    except OSError as error:
+        raise Refusal(f"It cannot be read: {error.strerror}.") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise Refusal(f"It is over the limit of {MAX_FILE_BYTES // 10**6} MB.")
+    document = await reader.read_document(path.name, data)
+    if document.kind == "image":
+        raise Refusal("It is a picture.")
+    text = document.text.encode(errors="replace").decode()  # a PDF can hold half a character
+    return _convert_html(text) if path.suffix.lower() in (".html", ".htm") else text
+
+
+def _convert_html(source: str) -> str:
+    """Convert a page to Markdown under its title, unless it starts with a heading of its own."""
+    text, title = html_to_markdown(source), _TITLE.search(source)
+    return f"# {to_one_line(html.unescape(title[1]), 200)}\n\n{text}" if title and not text.startswith("# ") else text
+
+
+def _add_document(index: sqlite3.Connection, row: tuple[str, str, str, str], text: str) -> None:
+    added = index.execute("INSERT INTO documents (source, name, stamp, problem) VALUES (?, ?, ?, ?)", row)
+    first, last = passage_id_range(added.lastrowid or 0)
+    cut = list(zip(range(first, last), split_passages(text), strict=False)) if text.strip() else []
+    index.executemany("INSERT INTO passages VALUES (?, ?, ?, ?)", ((n, p.line, p.heading, p.text) for n, p in cut))
+    index.executemany(
+        "INSERT INTO words (rowid, heading, text) VALUES (?, ?, ?)",
+        ((n, *_searchable_columns(row[1], p)) for n, p in cut),
+    )
+
+
+def _remove_document(index: sqlite3.Connection, document: int) -> None:
+    ((name,),) = index.execute("DELETE FROM documents WHERE id = ? RETURNING name", (document,))
+    rows = index.execute(
+        "DELETE FROM passages WHERE id BETWEEN ? AND ? RETURNING *", passage_id_range(document)
+    ).fetchall()
+    index.executemany(
+        "INSERT INTO words (words, rowid, heading, text) VALUES ('delete', ?, ?, ?)",
+        ((number, *_searchable_columns(name, Passage(*passage))) for number, *passage in rows),
+    )
+
+
+def _searchable_columns(name: str, passage: Passage) -> tuple[str, str]:
+    return prepare_for_index(f"{name.rpartition('.')[0]} {passage.heading}"), prepare_for_index(passage.text)
+
+
+if __name__ == "__main__":
+    os.nice(10)
+    folder, listed = json.load(sys.stdin)
+    asyncio.run(update_index(Path(folder), [DocumentSource(Path(path), pattern) for path, pattern in listed]))

@@ -1,0 +1,49 @@
+from contextlib import suppress
+from dataclasses import replace
+from typing import get_args, get_type_hints
+
+from tests.core.settings import CHANNEL
+from threadcrew.core.records import Session
+from threadcrew.store.store import open_store
+from threadcrew.store.table import Table
+
+
+async def test_the_columns_that_may_change_have_the_types_of_their_records_fields(tmp_path):
+    async with open_store(tmp_path) as store:
+        updates = [
+            table.update for table in vars(store).values() if isinstance(table, Table) and hasattr(table, "update")
+        ]
+    assert len(updates) > 5
+    for update in updates:
+        record, changes, _ = get_type_hints(update).values()
+        assert get_type_hints(get_args(changes)[0]).items() <= get_type_hints(record).items()
+
+
+async def test_a_cached_row_is_a_copy_that_follows_changes_and_their_undoing(tmp_path):
+    async with open_store(tmp_path) as store:
+        key = store.sessions.add(Session(key="k", agent="main", place=CHANNEL)).key
+        stale, other = store.sessions[key], store.sessions[key]
+        other.summary = "never stored"
+        store.sessions.update(other, closed=True)
+        assert not stale.closed and store.sessions[key] == replace(stale, closed=True)
+        store.sessions.update(stale, closed=True)  # as it is stored already
+        with suppress(KeyError), store.transaction():
+            store.sessions.update(other, closed=False)
+            raise KeyError
+        assert stale.closed and store.sessions[key].closed
+        store.sessions.remove(stale)
+        assert store.sessions.get(key) is None
+
+
+async def test_a_servers_settings_are_read_as_they_stand_through_a_change_and_its_undoing(tmp_path):
+    async with open_store(tmp_path) as store:
+        assert not store.servers.get_or_default("5").paused
+        with suppress(KeyError), store.transaction():
+            store.servers.change("5", paused=True)
+            assert store.servers.get_or_default("5").paused
+            raise KeyError
+        with store.transaction():
+            assert not store.servers.get_or_default("5").paused
+        assert not store.servers.get_or_default("5").paused
+        store.servers.change("5", paused=True)
+        assert store.servers.get_or_default("5").paused
