@@ -18,7 +18,7 @@ import psutil
 
 from tests.rig import Crew, Gate, Prompt
 from tests.rig.scripts import Reply, Script
-from threadcrew.cli.lag import Lag
+from threadcrew.cli.metrics import LoopLag
 
 from ..figures import Figures, median_ms
 
@@ -132,7 +132,7 @@ class Siege:
         await crew.calls("victim", len(victims))
         gc.disable()  # the rig's own pauses would count against the bot
         self.cleanup.callback(gc.enable)
-        self.cleanup.callback(asyncio.ensure_future((own_lag := Lag()).watch()).cancel)
+        self.cleanup.callback(asyncio.ensure_future((own_lag := LoopLag()).measure_forever()).cancel)
         began, cpu = time.monotonic(), self._cpu()
         pressing = asyncio.gather(*(_bounded(name, press, seconds) for name, press in presses.items()))
         killing = asyncio.ensure_future(_bounded("the moderator", lambda: self._kill(victims), seconds))

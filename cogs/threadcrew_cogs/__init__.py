@@ -1,4 +1,4 @@
 """Thin discord.py extensions that hand Discord's events to the engine."""
 
-COMMANDS = f"{__name__}.controls"
-EXTENSIONS = (f"{__name__}.mentions", COMMANDS, f"{__name__}.threads")
+COMMANDS_EXTENSION = f"{__name__}.interaction_events"
+EXTENSIONS = (f"{__name__}.message_events", COMMANDS_EXTENSION, f"{__name__}.threads")

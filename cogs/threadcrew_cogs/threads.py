@@ -1,19 +1,49 @@
-"""What happens when a thread is opened or goes away."""
+"""Tells the engine when a thread is opened, locked or deleted."""
+
+import logging
 
 import discord
 from discord.ext import commands
 
-from threadcrew.discord import watching
-from threadcrew.discord.client import CrewBot
+from threadcrew.core.chat.people import Place
+from threadcrew.discord.bot import CALL_ERRORS, CrewBot, place_kind_of
+
+log = logging.getLogger(__name__)
 
 
-class Threads(commands.Cog):
+def _report_new_thread(bot: CrewBot, thread: discord.Thread) -> None:
+    """Tell the engine of a thread that the bot opened, since the event can come before the call's reply."""
+    if thread.owner_id == bot.user_id:
+        channel, parent = str(thread.id), str(thread.parent_id)
+        place = Place(account=bot.account, channel=channel, kind=place_kind_of(thread), name=thread.name, parent=parent)
+        bot.engine.handle_thread_created(place)
+
+
+async def _report_lost_threads(bot: CrewBot, guild: discord.Guild) -> None:
+    """End the runs whose threads were locked or deleted with no event: while the bot was away, or with a channel."""
+    for thread in guild.threads:
+        if thread.locked:
+            bot.engine.handle_thread_lost(str(thread.id), "locked")
+    for channel in bot.engine.threads_in_use(bot.account, str(guild.id)):
+        try:
+            # Discord lists no archived thread, and locking one often archives it.
+            found = guild.get_thread(int(channel)) or await bot.fetch_channel(int(channel))
+        except discord.NotFound:
+            bot.engine.handle_thread_lost(channel, "deleted")
+        except CALL_ERRORS as error:
+            log.warning("cannot check thread %s; the next post to it will: %r", channel, error)
+        else:
+            if isinstance(found, discord.Thread) and found.locked:
+                bot.engine.handle_thread_lost(channel, "locked")
+
+
+class ThreadEvents(commands.Cog):
     def __init__(self, bot: CrewBot) -> None:
         self._bot, self._engine = bot, bot.engine
 
     @commands.Cog.listener()
     async def on_thread_create(self, thread: discord.Thread) -> None:
-        watching.thread_created(self._bot, thread)
+        _report_new_thread(self._bot, thread)
 
     # Raw events, because archived threads are not in discord.py's cache.
     @commands.Cog.listener()
@@ -27,13 +57,13 @@ class Threads(commands.Cog):
 
     @commands.Cog.listener()
     async def on_guild_channel_delete(self, channel: discord.abc.GuildChannel) -> None:
-        await watching.check_threads(self._bot, channel.guild)
+        await _report_lost_threads(self._bot, channel.guild)
 
     @commands.Cog.listener()
     @commands.Cog.listener("on_guild_join")
     async def on_guild_available(self, guild: discord.Guild) -> None:
-        await watching.check_threads(self._bot, guild)
+        await _report_lost_threads(self._bot, guild)
 
 
 async def setup(bot: CrewBot) -> None:
-    await bot.add_cog(Threads(bot))
+    await bot.add_cog(ThreadEvents(bot))

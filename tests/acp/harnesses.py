@@ -12,13 +12,13 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
-from tests.acp.offline import relay
+from tests.acp.isolated_network import relay
 
 HERE = Path(__file__).parent
 KEY = "a-key-for-the-harness"
 
 
-def alive(pid):
+def is_alive(pid):
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
@@ -29,7 +29,7 @@ class Scripted:
     def __init__(self, folder, *quirks):
         folder.mkdir()
         self.folder = folder
-        args = ["-IS", str(HERE / "scripted.py"), str(folder), *quirks]
+        args = ["-IS", str(HERE / "scripted_harness.py"), str(folder), *quirks]
         self.launch = {"command": sys.executable, "args": args, "env": {"KEY": KEY}}
 
     def entries(self, key):
@@ -48,7 +48,7 @@ class Scripted:
     def running(self):
         """Its processes, and those that they started."""
         pids = [entry["pid"] for entry in self.entries("env")] + [entry["child"] for entry in self.entries("child")]
-        return list(filter(alive, pids))
+        return list(filter(is_alive, pids))
 
 
 @contextlib.asynccontextmanager
@@ -74,7 +74,7 @@ async def qwen(home, model_url):
     with tempfile.TemporaryDirectory() as short:  # a socket's path has about a hundred bytes
         door = f"{short}/model"
         async with await asyncio.start_unix_server(to_model, door):
-            inside = [sys.executable, str(HERE / "offline.py"), door, str(port), program, "--acp"]
+            inside = [sys.executable, str(HERE / "isolated_network.py"), door, str(port), program, "--acp"]
             yield {
                 "command": "unshare",
                 "args": ["--map-root-user", "--net", *inside],

@@ -3,7 +3,7 @@
 import psutil
 import pytest
 
-from tests.acp.harnesses import alive, qwen
+from tests.acp.harnesses import is_alive, qwen
 from tests.rig import Gate, Tool
 
 pytestmark = pytest.mark.acp
@@ -19,11 +19,11 @@ async def launch(crew):
         await crew.crash()
 
 
-def tree(crew):
+def child_pids(crew):
     return [process.pid for process in psutil.Process(crew.process.pid).children(recursive=True)]
 
 
-def names(pids):
+def process_names(pids):
     return [process.info["name"] for process in psutil.process_iter(["name"]) if process.pid in pids]
 
 
@@ -53,9 +53,9 @@ async def test_a_thread_spawn_writes_a_file_once_approved_and_is_followed_up_aft
 
     crew.say(crew.member, thread, "SECOND")
     await crew.until(lambda: "SECOND" in crew.model.of("qwen")[-1].said, START_S)
-    processes, crashed = tree(crew), True
+    processes, crashed = child_pids(crew), True
     await crew.crash()
-    await crew.until(lambda: not any(map(alive, processes)))
+    await crew.until(lambda: not any(map(is_alive, processes)))
     await crew.start()
     await crew.once("ANSWER-TWO", thread, START_S)
     crew.say(crew.member, thread, "THIRD")
@@ -74,14 +74,14 @@ async def test_a_steer_cuts_the_model_call_and_a_kill_ends_the_process_tree(crew
     (harness,) = psutil.Process(crew.process.pid).children()
     await crew.command(crew.member, crew.general, "subagents steer", target="1", message="STEERED")
     steered = (await crew.calls("qwen", 2))[1]
-    assert "FIRST" in steered.said and "STEERED" in steered.said and alive(harness.pid)
+    assert "FIRST" in steered.said and "STEERED" in steered.said and is_alive(harness.pid)
     await crew.until(lambda: first.aborted_at)
 
     await crew.sees("tail -f")
-    await crew.until(lambda: "tail" in names(tree(crew)), what="the command")
-    processes = tree(crew)
+    await crew.until(lambda: "tail" in process_names(child_pids(crew)), what="the command")
+    processes = child_pids(crew)
     await crew.command(crew.moderator, crew.general, "subagents kill", target="1")
-    await crew.until(lambda: not any(map(alive, processes)))
+    await crew.until(lambda: not any(map(is_alive, processes)))
     assert crew.query("SELECT status FROM runs") == [("killed",)]
 
 

@@ -42,7 +42,7 @@ def files_in(folder):
     return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()} - {"lock"}
 
 
-def packed(members):
+def make_archive(members):
     out = io.BytesIO()
     with tarfile.open(fileobj=out, mode="w:gz") as archive:
         for name, data in members.items():
@@ -54,7 +54,7 @@ def packed(members):
     return out.getvalue()
 
 
-def database(version):
+def make_database(version):
     with closing(sqlite3.connect(":memory:")) as db:
         db.execute(f"PRAGMA user_version = {version}")
         return db.serialize()
@@ -121,14 +121,14 @@ GOOD = {"threadcrew-backup": b"1\n", "threadcrew.json5": b"{}"}
 BAD = {
     "text": (b"hello", "not a threadcrew backup"),
     "empty": (b"", "not a threadcrew backup"),
-    "another archive": (packed({"a.txt": b"a"}), "no manifest"),
-    "cut short": (packed(GOOD)[:-6], "damaged"),
-    "wrong sum": (packed(GOOD)[:-8] + bytes(8), "damaged"),
-    "newer archive": (packed(GOOD | {"threadcrew-backup": b"2\n"}), "newer threadcrew"),
-    "newer database": (packed(GOOD | {"threadcrew.db": database(999)}), "b.tar.gz was written by a newer"),
-    "broken database": (packed(GOOD | {"threadcrew.db": b"x" * 4096}), "not a database"),
-    "path outside": (packed(GOOD | {"../../outside": b"x"}), "which no backup does"),
-    "link": (packed(GOOD | {"agents": ".."}), "which no backup does"),
+    "another archive": (make_archive({"a.txt": b"a"}), "no manifest"),
+    "cut short": (make_archive(GOOD)[:-6], "damaged"),
+    "wrong sum": (make_archive(GOOD)[:-8] + bytes(8), "damaged"),
+    "newer archive": (make_archive(GOOD | {"threadcrew-backup": b"2\n"}), "newer threadcrew"),
+    "newer database": (make_archive(GOOD | {"threadcrew.db": make_database(999)}), "b.tar.gz was written by a newer"),
+    "broken database": (make_archive(GOOD | {"threadcrew.db": b"x" * 4096}), "not a database"),
+    "path outside": (make_archive(GOOD | {"../../outside": b"x"}), "which no backup does"),
+    "link": (make_archive(GOOD | {"agents": ".."}), "which no backup does"),
 }
 
 

@@ -33,7 +33,7 @@ def dead_address():
         yield f"127.0.0.1:{holder.getsockname()[1]}"
 
 
-def found(output, level):
+def findings_of(output, level):
     """The findings of a level, each with its remedy."""
     lines = output.replace("\n" + " " * 11, " ").splitlines()
     return [line.split(maxsplit=1)[1] for line in lines if line.startswith(f"  {level} ")]
@@ -52,11 +52,11 @@ async def test_overwrites_count_and_a_private_channel_matters_only_if_listed(cre
     crew.overwrite(crew.dev, crew.bot, deny=["read_message_history"])
     crew.overwrite(crew.staff, crew.guild.id, deny=["view_channel"])
     code, output = await doctor()
-    (lack,) = found(output, "error")
+    (lack,) = findings_of(output, "error")
     assert code == 1 and "Read Message History in #dev" in lack and "second copy" in lack and "Edit Channel" in lack
 
     crew.discord["guilds"][crew.guild.id]["channels"] = {"General": {}, crew.staff: {}, "staff": {}}
-    by_id, by_name = found(output := (await doctor())[1], "error")
+    by_id, by_name = findings_of(output := (await doctor())[1], "error")
     assert "exists, but the bot lacks View Channel" in by_id and "allow the bot View Channel" in by_name
     assert "no such channel" not in output
 
@@ -70,7 +70,7 @@ async def test_a_listed_voice_channel_needs_connect(crew, doctor):
     crew.discord["guilds"][crew.guild.id]["channels"] = {"lounge": {}}
     assert (await doctor())[0] == 0
     crew.overwrite(lounge, crew.bot, deny=["connect"])
-    (lack,) = found((await doctor())[1], "error")
+    (lack,) = findings_of((await doctor())[1], "error")
     assert "lacks Connect in #lounge" in lack
 
 
@@ -81,7 +81,7 @@ async def test_places_in_the_config_that_do_not_exist_are_named(crew, doctor):
     crew.config["bindings"] = [{"agentId": "coder", "match": {"peer": {"id": peer}}} for peer in ("20", thread)]
     crew.add_guild("Elsewhere")
     code, output = await doctor()
-    errors, (warning,) = found(output, "error"), found(output, "warning")
+    errors, (warning,) = findings_of(output, "error"), findings_of(output, "warning")
     assert code == 1 and "channel 20" in warning and "Elsewhere is not served" in output
     assert all(name in text for name, text in zip(('"genral"', '"17"', '"18"', "channel 19"), errors, strict=True))
 
@@ -90,7 +90,7 @@ async def test_a_log_channel_that_takes_no_posts_is_an_error(crew, doctor):
     crew.discord["guilds"][crew.guild.id]["channels"] = {"general": {}}
     crew.config["moderation"] = {"logChannel": crew.staff}
     crew.overwrite(crew.staff, crew.guild.id, deny=["send_messages"])
-    (lack,) = found((await doctor())[1], "error")
+    (lack,) = findings_of((await doctor())[1], "error")
     assert "logChannel" in lack and "Send Messages in #staff" in lack
 
 
@@ -102,8 +102,8 @@ async def test_the_applications_settings_are_checked(crew, doctor, monkeypatch):
     monkeypatch.setattr("tests.rig.rest.ROUTES", routes)
     crew.application.message_content = False
     code, output = await doctor()
-    assert code == 1 and "Interactions Endpoint URL" in found(output, "error")[0]
-    assert "Switch on Message Content Intent" in found(output, "warning")[0]
+    assert code == 1 and "Interactions Endpoint URL" in findings_of(output, "error")[0]
+    assert "Switch on Message Content Intent" in findings_of(output, "warning")[0]
 
 
 async def test_one_failure_hides_no_other_and_shows_no_secret(crew, doctor, dead_address):
@@ -118,7 +118,7 @@ async def test_one_failure_hides_no_other_and_shows_no_secret(crew, doctor, dead
         db.execute("PRAGMA user_version = 999")
     code, output = await doctor()
     causes = ("not UTF-8", "refuses the token", "cannot be reached", "Temporal", "docs", "reviewer", "newer")
-    assert all(cause in text and "→" in text for cause, text in zip(causes, found(output, "error"), strict=True))
+    assert all(cause in text and "→" in text for cause, text in zip(causes, findings_of(output, "error"), strict=True))
     assert code == 1 and "a-stale-token" not in output and "rig-key" not in output
 
 
@@ -137,7 +137,7 @@ async def test_each_agents_own_key_is_tried_and_models_are_looked_up(crew, docto
     async with TestServer(app) as server:
         provider["baseUrl"] = str(server.make_url("/v1"))
         _, output = await doctor()
-    (refusal,), (unpriced, unlisted) = found(output, "error"), found(output, "warning")
+    (refusal,), (unpriced, unlisted) = findings_of(output, "error"), findings_of(output, "warning")
     assert "rig (for coder)" in refusal and "refuses the key" in refusal
     assert "rig/main has no price" in unpriced and 'Did you mean "reviewr"?' in unlisted
 
@@ -155,10 +155,13 @@ async def test_offline_needs_no_secrets_and_lists_the_notes(crew, doctor):
     crew.discord["allowFrom"] = ["alice"]
     code, output = await doctor("--offline")
     assert code == 0 and not crew.rest.calls
-    assert '"alice" is not an id' in found(output, "warning")[0] and "DISCORD_BOT_TOKEN" in found(output, "note")[0]
+    assert (
+        '"alice" is not an id' in findings_of(output, "warning")[0]
+        and "DISCORD_BOT_TOKEN" in findings_of(output, "note")[0]
+    )
 
     code, output = await doctor()
-    (missing,) = found(output, "error")
+    (missing,) = findings_of(output, "error")
     assert code == 1 and "DISCORD_BOT_TOKEN" in missing and "rig/main has a price" in output
 
 
@@ -169,7 +172,7 @@ async def test_a_tier_that_names_no_real_role_or_leaves_an_agent_no_model_is_a_w
         {"name": "members", "agents": ["main", "coder"], "models": ["rig/main"]},
     ]
     _, output = await doctor()
-    models, role = found(output, "warning")
+    models, role = findings_of(output, "warning")
     assert "tier members: Its models leave out those of coder," in models and "staff names the role 21" in role
 
 

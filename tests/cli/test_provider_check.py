@@ -5,7 +5,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from threadcrew.cli.checks.finding import Level
-from threadcrew.cli.checks.models import contact
+from threadcrew.cli.checks.model_providers import check_provider
 from threadcrew.config.sections.models import Provider
 
 
@@ -29,5 +29,5 @@ async def test_the_true_cause_is_named(status, words, level, told):
     app.router.add_get("/{path:.*}", answer)
     async with TestServer(app) as server:
         provider = Provider(base_url=str(server.make_url("/v1?api-version=1")), api_key="k")
-        finding = (await contact("p", provider)).finding
+        finding = (await check_provider("p", provider)).finding
     assert finding.level is level and told in finding.text and asked == ["/v1/models?api-version=1"]

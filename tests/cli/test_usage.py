@@ -25,12 +25,12 @@ async def harness(tmp_path):
     await harness.close()
 
 
-async def turn(harness, member=ANN, place=CHANNEL):
+async def run_turn(harness, member=ANN, place=CHANNEL):
     await harness.ask("hi", member, place)
     await harness.answer("main", "hello")
 
 
-async def rows(command, *options):
+async def usage_rows(command, *options):
     return json.loads((await command("usage", "--json", *options))[1])
 
 
@@ -39,7 +39,7 @@ async def assert_equals_the_ledger(command, home):
         ledger = db.execute("SELECT sum(usd), sum(tokens), sum(calls) FROM spend").fetchone()
     for by in GROUPINGS:
         sheet = list(csv.DictReader(io.StringIO((await command("usage", "--by", by, "--csv"))[1])))
-        for found in (sheet, await rows(command, "--by", by)):
+        for found in (sheet, await usage_rows(command, "--by", by)):
             sums = [sum(float(row[column]) for row in found) for column in ("usd", "tokens", "calls")]
             assert sums == pytest.approx(ledger)
         total = (await command("usage", "--by", by))[1].splitlines()[-1].split()
@@ -52,32 +52,32 @@ async def test_every_grouping_and_form_equals_the_ledger_before_and_after_an_upg
     await assert_equals_the_ledger(command, harness.home)
     await harness.open()
     await harness.command("/subagents kill all --scope server", MOD)
-    await turn(harness, MOD)
+    await run_turn(harness, MOD)
     await assert_equals_the_ledger(command, harness.home)
-    assert {None, "p/main"} <= {row["model"] for row in await rows(command, "--by", "model")}
+    assert {None, "p/main"} <= {row["model"] for row in await usage_rows(command, "--by", "model")}
 
 
 async def test_both_ends_of_the_days_count(command, harness):
     await harness.open()
     for _ in range(3):
-        await turn(harness)
+        await run_turn(harness)
         await harness.pass_time(86400)
-    first, second, third = (row["day"] for row in await rows(command, "--by", "day"))
-    assert [row["day"] for row in await rows(command, "--by", "day", "--since", second)] == [second, third]
-    assert [row["day"] for row in await rows(command, "--by", "day", "--until", second)] == [first, second]
-    assert [row["usd"] for row in await rows(command, "--since", second, "--until", second)] == [0.02]
+    first, second, third = (row["day"] for row in await usage_rows(command, "--by", "day"))
+    assert [row["day"] for row in await usage_rows(command, "--by", "day", "--since", second)] == [second, third]
+    assert [row["day"] for row in await usage_rows(command, "--by", "day", "--until", second)] == [first, second]
+    assert [row["usd"] for row in await usage_rows(command, "--since", second, "--until", second)] == [0.02]
 
 
 async def test_names_are_the_latest_and_a_forgotten_members_goes_while_their_spend_stays(command, harness):
     await harness.open()
-    await turn(harness, ANN, replace(CHANNEL, name="general"))
-    await turn(harness, replace(ANN, name="anna"), replace(CHANNEL, name="lobby"))
-    await turn(harness, BOB, DM)
-    assert [row["name"] for row in await rows(command, "--by", "channel")] == ["lobby", "DM"]
-    assert [row["name"] for row in await rows(command)] == ["anna", "bob"]
+    await run_turn(harness, ANN, replace(CHANNEL, name="general"))
+    await run_turn(harness, replace(ANN, name="anna"), replace(CHANNEL, name="lobby"))
+    await run_turn(harness, BOB, DM)
+    assert [row["name"] for row in await usage_rows(command, "--by", "channel")] == ["lobby", "DM"]
+    assert [row["name"] for row in await usage_rows(command)] == ["anna", "bob"]
     await harness.command(f"/crew block <@{ANN.id}>", MOD)  # so that her requests are kept for a week
     await harness.command("/crew forget")
-    assert [(row["name"], row["usd"]) for row in await rows(command)] == [(None, 0.04), ("bob", 0.02)]
+    assert [(row["name"], row["usd"]) for row in await usage_rows(command)] == [(None, 0.04), ("bob", 0.02)]
 
 
 async def test_hooks_and_the_configs_jobs_share_one_row(command, harness):
@@ -89,7 +89,7 @@ async def test_hooks_and_the_configs_jobs_share_one_row(command, harness):
             )
         await harness.settle()
         await harness.answer("coder", "done")
-    assert [(row["name"], row["usd"]) for row in await rows(command)] == [("automation", 0.04)]
+    assert [(row["name"], row["usd"]) for row in await usage_rows(command)] == [("automation", 0.04)]
     assert "$0.04 *automation*" in await harness.command("/crew usage", MOD)
 
 
@@ -98,7 +98,7 @@ async def test_a_name_stays_text_in_a_spreadsheet(command, harness):
     cells |= {"May 5": "'May 5", "sept2": "'sept2", "Maya": "Maya", "TRUE": "'TRUE"}
     await harness.open()
     for number, name in enumerate(cells):
-        await turn(harness, replace(ANN, id=str(number + 10), name=name))
+        await run_turn(harness, replace(ANN, id=str(number + 10), name=name))
     sheet = csv.DictReader(io.StringIO((await command("usage", "--csv"))[1]))
     assert [row["name"] for row in sheet] == list(cells.values())
 
@@ -118,5 +118,5 @@ async def test_bad_options_are_named(command, options, message):
 
 
 async def test_a_home_that_was_never_used_has_no_spend(command, tmp_path):
-    assert await rows(command) == [] and await command("usage", "--csv") == (0, "member,name,usd,tokens,calls\n")
+    assert await usage_rows(command) == [] and await command("usage", "--csv") == (0, "member,name,usd,tokens,calls\n")
     assert "No spend" in (await command("usage"))[1] and not (tmp_path / "data").exists()

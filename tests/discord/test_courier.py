@@ -7,7 +7,7 @@ import pytest
 
 from threadcrew.core.chat.people import Place
 from threadcrew.core.chat.posts import Envelope, NewThread, Persona, Post, Purpose
-from threadcrew.discord import courier, webhooks
+from threadcrew.discord import courier, persona_webhooks
 
 
 def courier_without_an_answer_to(silent_path):
@@ -16,7 +16,7 @@ def courier_without_an_answer_to(silent_path):
             await asyncio.Future()
         return {"id": "9", "type": 11, "parent_id": "1"}
 
-    bot = SimpleNamespace(account="a", api=SimpleNamespace(call=call), get_channel=lambda _: None)
+    bot = SimpleNamespace(account="a", rest=SimpleNamespace(call=call), get_channel=lambda _: None)
     return courier.DiscordCourier({"a": bot})
 
 
@@ -27,12 +27,12 @@ def envelope():
 
 
 async def test_the_bot_speaks_itself_if_no_webhook_is_found_in_time(envelope, monkeypatch):
-    monkeypatch.setattr(webhooks, "_LOOK_UP_SECONDS", 0)
+    monkeypatch.setattr(persona_webhooks, "_LOOK_UP_SECONDS", 0)
     sent = await courier_without_an_answer_to("/webhooks").send(envelope, envelope.post)
     assert sent.message == "9" and not sent.by_webhook
 
 
 async def test_a_thread_is_open_though_its_member_is_not_added_in_time(envelope, monkeypatch):
-    monkeypatch.setattr(courier, "_INVITING_SECONDS", 0)
+    monkeypatch.setattr(courier, "_ADD_MEMBER_SECONDS", 0)
     envelope.message, opening = "7", NewThread(name="job", origin=Place(account="a", channel="2"), member="3")
     assert await courier_without_an_answer_to("/thread-members/").open_thread(envelope, opening) == "7"

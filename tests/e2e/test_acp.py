@@ -9,7 +9,7 @@ from tests.acp.harnesses import KEY, Scripted
 from tests.rig import PNG, Tool, spawn, steps
 
 
-def external(crew, name="coder", *quirks, **launch):
+def add_external_agent(crew, name="coder", *quirks, **launch):
     harness = Scripted(crew.home / f"{name}-harness", *quirks)
     if name not in crew.agents:
         crew.agents[name] = {"id": name}
@@ -19,7 +19,7 @@ def external(crew, name="coder", *quirks, **launch):
     return harness
 
 
-async def decide(crew, text, label):
+async def press_approval_button(crew, text, label):
     """Press a button on the open request that shows `text`."""
     (post,) = await crew.until(lambda: [post for post in crew.shown(text) if "🔐" in post.text and post.buttons])
     await crew.click(crew.guild.owner, post, label)
@@ -27,7 +27,7 @@ async def decide(crew, text, label):
 
 
 async def test_every_way_of_delegating_reaches_the_harness_with_only_its_own_environment(crew):
-    harness = external(crew)
+    harness = add_external_agent(crew)
     peer = {"channel": "discord", "peer": {"kind": "channel", "id": crew.dev}}
     crew.config["bindings"] = [{"type": "acp", "agentId": "coder", "match": peer}]
     crew.config["memory"], crew.discord["dmPolicy"] = {"group": "all"}, "open"
@@ -61,7 +61,7 @@ def files_where_it_started(harness):
 
 
 async def test_files_reach_a_harness_under_names_that_are_not_its_settings(crew):
-    harness, name = external(crew), ".claude/settings.local.json"
+    harness, name = add_external_agent(crew), ".claude/settings.local.json"
     write = Tool("write", {"path": name, "content": "PARENT"})
     await crew.start(main=steps(write, spawn("do:echo-one", files=[name], thread=True), "STARTED"))
     crew.ask(crew.member, crew.general, "go")
@@ -75,7 +75,7 @@ async def test_files_reach_a_harness_under_names_that_are_not_its_settings(crew)
 
 async def test_a_harness_is_told_of_a_shared_folder_and_starts_outside_it(crew):
     shared = crew.cwd("main")
-    harness = external(crew, cwd=str(shared))
+    harness = add_external_agent(crew, cwd=str(shared))
     await crew.start(main=steps(spawn("do:echo-one", files=[]), "STARTED"))
     crew.ask(crew.member, crew.general, "go", files={"opencode.json": b"MEMBER"})
     await crew.sees("ECHO-one")
@@ -89,7 +89,7 @@ async def test_files_from_before_an_agent_became_external_are_moved_aside(crew):
     await crew.sees("SEEN")
     await crew.quiet()
     await crew.crash()
-    harness = external(crew, "main")
+    harness = add_external_agent(crew, "main")
     await crew.start()
     crew.ask(crew.member, crew.general, "do:echo-one")
     await crew.sees("ECHO-one")
@@ -99,7 +99,7 @@ async def test_files_from_before_an_agent_became_external_are_moved_aside(crew):
 
 
 async def test_tool_calls_show_in_the_log_and_are_bound_by_the_limits(crew):
-    harness = external(crew)
+    harness = add_external_agent(crew)
     crew.limits["stepsPerRun"] = 8
     await crew.start()
     await crew.delegate("do:tools")
@@ -117,9 +117,9 @@ async def test_tool_calls_show_in_the_log_and_are_bound_by_the_limits(crew):
 
 
 async def test_a_broken_harness_fails_its_own_run_with_the_reason(crew):
-    harness = external(crew)
-    external(crew, "missing", command="no-such-harness")
-    external(crew, "stranger", "logged-out")
+    harness = add_external_agent(crew)
+    add_external_agent(crew, "missing", command="no-such-harness")
+    add_external_agent(crew, "stranger", "logged-out")
     await crew.start()
     await crew.delegate("do:paced")
     await crew.until(lambda: harness.prompts)
@@ -145,7 +145,7 @@ async def test_a_broken_harness_fails_its_own_run_with_the_reason(crew):
 
 
 async def test_a_steer_cancels_a_send_waits_for_the_next_step_and_a_kill_ends_the_tree(crew):
-    harness = external(crew)
+    harness = add_external_agent(crew)
     await crew.start()
     await crew.delegate("do:slow")
     await crew.sees("SLOW-TOOL")
@@ -167,13 +167,13 @@ async def test_a_steer_cancels_a_send_waits_for_the_next_step_and_a_kill_ends_th
 
 async def test_each_request_needs_its_own_approval_and_waiting_runs_keep_to_the_cap(crew):
     work = crew.home / "project"
-    harness = external(crew, cwd=str(work))
+    harness = add_external_agent(crew, cwd=str(work))
     crew.config["acp"] = {"maxConcurrentSessions": 1}
     await crew.start()
     await crew.delegate("do:twice-a")
     assert "CONTENT" in (await crew.button("Approve")).text and not (work / "a").exists()
-    await decide(crew, "Write a", "Approve")
-    await decide(crew, "Write a", "Deny")
+    await press_approval_button(crew, "Write a", "Approve")
+    await press_approval_button(crew, "Write a", "Deny")
     await crew.once("TWICE-allow_once-reject_once")
     assert (work / "a").read_text() == "CONTENT" and len(harness.entries("env")) == 1
 
@@ -182,15 +182,15 @@ async def test_each_request_needs_its_own_approval_and_waiting_runs_keep_to_the_
     await crew.delegate("do:write-c")
     await crew.until(lambda: [post for post in crew.shown("Write c") if "🔐" in post.text])
     assert len(harness.running) == 1
-    await decide(crew, "Write b", "Allow for this run")
+    await press_approval_button(crew, "Write b", "Allow for this run")
     await crew.once("TWICE-allow_once-allow_once")
-    await decide(crew, "Write c", "Approve")
+    await press_approval_button(crew, "Write c", "Approve")
     await crew.once("WROTE-c-allow_once")
     assert len(crew.shown("🔐")) == 4
 
 
 async def test_after_a_crash_the_session_reloads_and_an_approval_serves_only_its_own_action(crew):
-    harness, work = external(crew), crew.cwd("coder")
+    harness, work = add_external_agent(crew), crew.cwd("coder")
     crew.config["acp"] = {"maxConcurrentSessions": 3}
     await crew.start()
     for task in ("do:slow", "do:write-a", "do:fickle"):
@@ -203,10 +203,10 @@ async def test_after_a_crash_the_session_reloads_and_an_approval_serves_only_its
     await crew.start()
     await crew.until(lambda: len(harness.prompts) == 4)
     assert "SLOW-TOOL" in harness.prompts[3] and "do:slow" not in harness.prompts[3]
-    await decide(crew, "Write a", "Approve")
+    await press_approval_button(crew, "Write a", "Approve")
     await crew.once("WROTE-a-allow_once")
-    await decide(crew, "Write file-", "Approve")
-    await decide(crew, "Write file-", "Deny")
+    await press_approval_button(crew, "Write file-", "Approve")
+    await press_approval_button(crew, "Write file-", "Deny")
     await crew.once("FICKLE-reject_once")
     assert [path.name for path in work.iterdir()] == ["a"]
     assert len(harness.got("session/new")) == 3 and not crew.shown("REPLAYED")
@@ -216,7 +216,7 @@ async def test_after_a_crash_the_session_reloads_and_an_approval_serves_only_its
 
 
 async def test_a_follow_up_continues_the_session_or_else_carries_the_transcript_over(crew):
-    harnesses = {name: external(crew, name, name) for name in ("lenient", "strict", "forgetful", "unsaved")}
+    harnesses = {name: add_external_agent(crew, name, name) for name in ("lenient", "strict", "forgetful", "unsaved")}
     crew.limits |= {"stepsPerRun": 0, "callsPerRequest": 0}
     await crew.start()
 

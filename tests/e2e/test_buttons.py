@@ -6,7 +6,7 @@ import os
 from tests.rig import COMMAND, YIELD, Gate, Tool, spawn, steps
 
 
-async def answered(crew, interaction):
+async def private_reply(crew, interaction):
     await crew.until(lambda: interaction.text)
     assert interaction.posts[0].ephemeral
     return interaction.text
@@ -17,17 +17,17 @@ async def test_a_cards_buttons_and_form_work_across_restarts(crew):
     await crew.start(coder=gate)
     await crew.delegate("THE-TASK")
     card = await crew.button("Steer")
-    assert "moderator" in await answered(crew, await crew.click(crew.other, card, "Steer"))
+    assert "moderator" in await private_reply(crew, await crew.click(crew.other, card, "Steer"))
     form = await crew.click(crew.member, card, "Steer")
     await crew.restart()
     await crew.submit(form, "STEERED")
     await crew.until(lambda: "STEERED" in crew.model.prompts[-1].said)
-    log = await answered(crew, await crew.click(crew.member, card, "Log"))
+    log = await private_reply(crew, await crew.click(crew.member, card, "Log"))
     assert "THE-TASK" in log and "asked_by" not in log
-    assert "Killed 1 run" in await answered(crew, await crew.menu(crew.moderator, card, "Kill this run"))
+    assert "Killed 1 run" in await private_reply(crew, await crew.menu(crew.moderator, card, "Kill this run"))
     notice = await crew.button("Continue")
     gate.open()
-    assert "only a moderator" in await answered(crew, await crew.click(crew.member, notice, "Continue"))
+    assert "only a moderator" in await private_reply(crew, await crew.click(crew.member, notice, "Continue"))
     await crew.click(crew.moderator, notice, "Continue")
     await crew.once("RESULT", crew.general)
 
@@ -39,7 +39,7 @@ async def test_a_question_is_answered_by_form_and_results_opens_what_the_answer_
     await crew.submit(await crew.click(crew.member, await crew.button("Answer"), "Answer"), "TABS")
     summary = await crew.once("SUMMARY")
     assert crew.model.of("coder")[-1].results == ["TABS"] and summary.notified == {crew.member}
-    assert "FINDING" in await answered(crew, await crew.click(crew.other, summary, "Results"))
+    assert "FINDING" in await private_reply(crew, await crew.click(crew.other, summary, "Results"))
 
 
 async def test_every_crew_command_takes_its_options(crew):

@@ -14,7 +14,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from tests.rig import Tool, steps
-from threadcrew.cli.checks.models import contact
+from threadcrew.cli.checks.model_providers import check_provider
 from threadcrew.config.sections.models import Provider
 from threadcrew.config.sections.tools import Repo
 from threadcrew.core.errors import Refusal
@@ -123,7 +123,7 @@ async def test_a_proxy_in_dot_env_carries_discord_and_the_model_but_opens_no_pri
 
 async def test_doctor_says_that_it_is_the_proxy_that_refuses(proxy, monkeypatch):
     monkeypatch.setenv("https_proxy", proxy.address)
-    finding = (await contact("p", Provider(base_url="https://models.test/v1"))).finding
+    finding = (await check_provider("p", Provider(base_url="https://models.test/v1"))).finding
     assert "through the proxy: 403" in finding.text
 
 

@@ -9,24 +9,24 @@ def echo(prompt):
     return "RE-" + re.findall(r"\b[A-Z]{4,}\b", prompt.fresh)[-1]
 
 
-async def threaded(crew, task, channel=None, **options):
+async def spawn_in_thread(crew, task, channel=None, **options):
     """Spawn a child with a thread, and return that thread."""
     count = len(crew.guild.threads)
     await crew.delegate(task, channel=channel, thread=True, **options)
     return (await crew.until(lambda: crew.guild.threads[count:], what=f"a thread for {task}"))[0]["id"]
 
 
-def as_invited(crew):
+def grant_invite_permissions(crew):
     """The permissions that the invite link asks for: Manage Threads is not among them."""
     crew.role_of(crew.bot)["permissions"] = str(bits(["manage_webhooks"]))
 
 
 async def test_in_its_thread_a_child_hears_its_requester_and_whoever_addresses_it(crew):
-    as_invited(crew)
+    grant_invite_permissions(crew)
     crew.agents["coder"]["identity"] = {"name": "Cody", "avatar": "https://example.org/cody.png"}
     crew.discord["allowBots"] = True
     await crew.start(coder=echo)
-    thread = await threaded(crew, "FIRST")
+    thread = await spawn_in_thread(crew, "FIRST")
     first = await crew.once("RE-FIRST", thread)
     assert first.author == "Cody" and crew.member in crew.thread_members(thread)
     assert next(call.body["avatar_url"] for call in crew.rest.calls if "thread_id" in call.query).endswith("cody.png")
@@ -48,22 +48,22 @@ async def test_a_thread_is_bound_as_soon_as_people_can_see_it(crew):
     crew.rest.faults.append(Fault(lambda call: call.path.endswith("/threads"), "hang", times=3))
     await crew.start(coder=echo, reviewer=Gate("LATE"))
     for origin in (crew.general, question):
-        thread = await threaded(crew, "FIRST", origin)
+        thread = await spawn_in_thread(crew, "FIRST", origin)
         crew.say(crew.member, thread, "EAGER")
         await crew.sees("RE-EAGER", thread)
-    thread = await threaded(crew, "job", crew.dev, agent="reviewer")
+    thread = await spawn_in_thread(crew, "job", crew.dev, agent="reviewer")
     (call,) = await crew.calls("reviewer")
     crew.delete_thread(thread)
     await crew.until(lambda: call.aborted_at)
 
 
 async def test_archiving_ends_nothing_and_leaves_no_card_running(crew):
-    as_invited(crew)
+    grant_invite_permissions(crew)
     question, gate = crew.guild.add_thread(crew.forum, "question", crew.member), Gate("NO_REPLY")
     await crew.start(
         coder=gate, main=steps(spawn("LAST", "reviewer", thread=True, cleanup="delete"), "OK"), reviewer=echo
     )
-    post = await threaded(crew, "job", question)
+    post = await spawn_in_thread(crew, "job", question)
     await crew.quiet()
     crew.update_thread(post, archived=True)
     gate.open()
@@ -80,11 +80,11 @@ async def test_archiving_ends_nothing_and_leaves_no_card_running(crew):
 
 
 async def test_locking_or_deleting_a_thread_kills_its_run_also_while_the_bot_is_down(crew):
-    as_invited(crew)
+    grant_invite_permissions(crew)
     crew.subagents["maxChildrenPerAgent"] = 10
     await crew.start(coder=Gate("LATE"))
-    locked, deleted, shut, gone, asleep = [await threaded(crew, "job") for _ in range(5)]
-    orphan = await threaded(crew, "job", crew.dev)
+    locked, deleted, shut, gone, asleep = [await spawn_in_thread(crew, "job") for _ in range(5)]
+    orphan = await spawn_in_thread(crew, "job", crew.dev)
     await crew.quiet()
     crew.update_thread(locked, locked=True)
     crew.delete_thread(deleted)
@@ -106,14 +106,14 @@ async def test_locking_or_deleting_a_thread_kills_its_run_also_while_the_bot_is_
 async def test_what_was_owed_to_a_lost_thread_goes_to_the_channel_it_came_from(crew):
     long = "LONG " + "word " * 100 + "END"
     await crew.start(coder=steps("FIRST", Gate("LATE")), reviewer=steps(long))
-    thread = await threaded(crew, "job")
+    thread = await spawn_in_thread(crew, "job")
     await crew.once("FIRST", thread)
     crew.say(crew.member, thread, "more")
     await crew.calls("coder", 2)
     crew.delete_thread(thread)
     await crew.once("thread was deleted", crew.general)
     crew.rest.faults.append(stuck := Fault(lambda call: "END" in call.text, "unavailable", times=1000))
-    thread = await threaded(crew, "job", crew.dev, agent="reviewer")
+    thread = await spawn_in_thread(crew, "job", crew.dev, agent="reviewer")
     await crew.until(lambda: stuck.hits)
     crew.delete_thread(thread)
     crew.rest.faults.clear()
@@ -121,14 +121,14 @@ async def test_what_was_owed_to_a_lost_thread_goes_to_the_channel_it_came_from(c
 
 
 async def test_a_forum_post_keeps_the_tags_that_the_bot_may_set(crew):
-    as_invited(crew)
+    grant_invite_permissions(crew)
     forum = crew.guild.add_forum("bugs", ("crash", "urgent"), require_tag=True)
     crash, urgent = crew.guild.tag(forum, "crash"), crew.guild.tag(forum, "urgent")
     crew.state.channel(forum)["available_tags"][1]["moderated"] = True
     tagged = crew.guild.add_thread(forum, "tagged", crew.member, applied_tags=[crash, urgent])
     bare = crew.guild.add_thread(forum, "from before tags were required", crew.member)
     await crew.start(coder=echo)
-    post = await threaded(crew, "TAGGED", tagged)
+    post = await spawn_in_thread(crew, "TAGGED", tagged)
     assert (await crew.once("RE-TAGGED", post)).author == "coder" and post in (await crew.sees("RE-", tagged)).text
     assert crew.state.channel(post)["applied_tags"] == [crash]
     await crew.delegate("BARE", channel=bare, thread=True)
@@ -150,16 +150,16 @@ async def test_where_there_can_be_no_thread_the_child_runs_in_place_and_says_so(
         await crew.once("RESULT", place)
         assert len(crew.shown("without a thread", place)) == 1
     assert len(crew.guild.threads) == 2 and not (crew.shown(channel=crew.general) or crew.shown("running"))
-    await crew.once("RESULT", await threaded(crew, "job", news))
+    await crew.once("RESULT", await spawn_in_thread(crew, "job", news))
 
 
 async def test_the_child_is_named_whatever_becomes_of_webhooks(crew):
     crew.agents["reviewer"]["name"] = "Discord Clyde"
     stream = Stream("STREAMED")
     await crew.start(coder=lambda prompt: stream if "SLOWLY" in prompt.fresh else echo(prompt), reviewer=echo)
-    forbidden = await crew.once("RE-NAME", await threaded(crew, "NAME", agent="reviewer"))
+    forbidden = await crew.once("RE-NAME", await spawn_in_thread(crew, "NAME", agent="reviewer"))
     assert forbidden.author == "crew" and "Discord Clyde" in forbidden.text
-    thread = await threaded(crew, "FIRST")
+    thread = await spawn_in_thread(crew, "FIRST")
     await crew.once("RE-FIRST", thread)
     crew.delete_webhooks(crew.general)
     crew.say(crew.member, thread, "DELETED")
@@ -175,5 +175,5 @@ async def test_the_child_is_named_whatever_becomes_of_webhooks(crew):
     assert (await crew.once("STREAMED TO THE END", thread)).author == "coder"
     for number in range(15):
         crew.state.webhooks[str(number)] = {"id": str(number), "channel_id": crew.staff, "application_id": None}
-    crowded = await crew.once("RE-FULL", await threaded(crew, "FULL", crew.staff))
+    crowded = await crew.once("RE-FULL", await spawn_in_thread(crew, "FULL", crew.staff))
     assert crowded.author == "crew" and "coder" in crowded.text and "no webhook" in crew.log

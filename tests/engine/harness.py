@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from tests.core.settings import CHANNEL, agent, settings
 from tests.engine.clock import StoppedClock, WatchedThreads
 from tests.engine.fake_server import FakeDirectory, FakeReader
-from threadcrew.cli.assembly import assembled
+from threadcrew.cli.assembly import open_engine
 from threadcrew.config.sections.agents import Sandbox, Subagents
 from threadcrew.config.sections.discord import Account
 from threadcrew.config.sections.models import ModelChoice
@@ -27,7 +27,7 @@ from threadcrew.core.llm.models import ModelTraits, Prompt, Usage
 from threadcrew.core.llm.transcript import Message, ToolCall
 from threadcrew.core.policy.permit import is_model_listed
 from threadcrew.core.surface import SentMessage
-from threadcrew.discord.splitting import paginate
+from threadcrew.discord.pagination import paginate
 
 ANN, BOB = Member(id="1", name="ann"), Member(id="2", name="bob")
 MOD, OWNER = Member(id="3", name="mod", moderator=True), Member(id="4", name="owner", owner=True)
@@ -181,7 +181,7 @@ class Harness:
     async def _start(self, before=lambda: None):
         asyncio.get_running_loop().set_default_executor(self._threads)
         self.engine = await self._stack.enter_async_context(
-            assembled(self.settings, self.surface, self.model, self.clock)
+            open_engine(self.settings, self.surface, self.model, self.clock)
         )
         self.crew = self.engine._crew
         self.store = self.crew.store

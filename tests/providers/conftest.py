@@ -1,8 +1,8 @@
 import pytest
 
-from tests.providers.calling import Caller
-from tests.providers.formats import STREAMS
-from tests.providers.server import Server
+from tests.providers.caller import Caller
+from tests.providers.fake_provider import FakeProvider
+from tests.providers.scripted_streams import STREAMS
 
 
 @pytest.fixture(params=STREAMS)
@@ -12,7 +12,7 @@ def api(request):
 
 @pytest.fixture
 async def server():
-    async with Server() as server:
+    async with FakeProvider() as server:
         yield server
 
 

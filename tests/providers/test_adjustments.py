@@ -4,14 +4,14 @@ import json
 
 import pytest
 
-from tests.providers.calling import HI, READ
-from tests.providers.formats import CHAT, Say
-from tests.providers.server import Status
+from tests.providers.caller import HI, READ
+from tests.providers.fake_provider import ErrorResponse
+from tests.providers.scripted_streams import CHAT, ScriptedAnswer
 from threadcrew.core.errors import ContextOverflow, ProviderRejected
 from threadcrew.core.llm.models import ToolSpec
 from threadcrew.core.llm.transcript import Message, ToolCall
 
-GOOD = Say(("Hello",))
+GOOD = ScriptedAnswer(("Hello",))
 PAGE = ToolSpec("wiki__page", "", {"oneOf": [{"properties": {"id": {"type": "integer", "maximum": 2**63}}}]})
 in_chat = pytest.mark.parametrize("api", [CHAT])
 
@@ -26,7 +26,9 @@ def exchange(key, reasoning=""):
 
 
 def too_large(requested):
-    return Status(413, f"Request too large for model `m` on tokens per minute (TPM): Limit 8000, Requested {requested}")
+    return ErrorResponse(
+        413, f"Request too large for model `m` on tokens per minute (TPM): Limit 8000, Requested {requested}"
+    )
 
 
 async def test_every_format_sends_portable_schemas(caller, server):
@@ -44,7 +46,7 @@ async def test_every_format_sends_portable_schemas(caller, server):
     ],
 )
 async def test_a_refused_tool_is_named_and_left_out_from_then_on(caller, server, words):
-    server.replies = [Status(400, words), GOOD]
+    server.replies = [ErrorResponse(400, words), GOOD]
     for _ in range(2):
         await caller.complete(tools=(READ, PAGE))
     assert [tools_in(seen) for seen in server.seen[1:]] == [["read"], ["read"]]
@@ -54,7 +56,7 @@ async def test_a_refused_tool_is_named_and_left_out_from_then_on(caller, server,
 
 @in_chat
 async def test_past_a_providers_most_tools_those_of_mcp_servers_give_way(caller, server):
-    server.replies = [Status(400, "'tools' : maximum number of items is 128"), GOOD]
+    server.replies = [ErrorResponse(400, "'tools' : maximum number of items is 128"), GOOD]
     await caller.complete(tools=(*(ToolSpec(f"wiki__{n}", "", READ.parameters) for n in range(129)), READ))
     assert len(sent := tools_in(server.seen[1])) == 128 and "read" in sent
     assert "wiki__127, wiki__128." in caller.meter.warnings[0]
@@ -81,14 +83,14 @@ async def test_a_prompt_that_fills_the_minute_by_itself_is_too_long(caller, serv
 @pytest.mark.parametrize("model", ["devstral-small-2", "an-alias"])
 async def test_mistral_gets_a_word_between_a_result_and_the_user(caller, server, model):
     caller.configure(model=model)
-    server.replies = [Status(400, "Unexpected role 'user' after role 'tool'")] * (model == "an-alias") + [GOOD]
+    server.replies = [ErrorResponse(400, "Unexpected role 'user' after role 'tool'")] * (model == "an-alias") + [GOOD]
     await caller.complete(*exchange("call_1"), Message("user", "More"))
     assert server.seen[-1].items[-2:] == [("assistant", "OK"), ("user", "More")]
 
 
 @in_chat
 async def test_a_refusal_that_mistrals_rules_do_not_cure_ends_the_call(caller, server):
-    server.replies = [Status(400, "Unexpected role 'user' after role 'tool'")]
+    server.replies = [ErrorResponse(400, "Unexpected role 'user' after role 'tool'")]
     with pytest.raises(ProviderRejected):
         await caller.complete(*exchange("call_1"), Message("user", "More"))
     assert len(server.seen) == 2
@@ -104,7 +106,9 @@ async def test_a_signature_goes_back_under_the_id_of_its_call(caller, server):
 
 
 @in_chat
-@pytest.mark.parametrize(("refusal", "warned"), [(Status(400, "computer says no"), True), (Status(401), False)])
+@pytest.mark.parametrize(
+    ("refusal", "warned"), [(ErrorResponse(400, "computer says no"), True), (ErrorResponse(401), False)]
+)
 async def test_a_fallback_after_a_refusal_in_unknown_words_is_a_warning(caller, server, refusal, warned):
     server.replies = [refusal, GOOD]
     await caller.complete(fallbacks=("p/two",))

@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from tests.providers.calling import agent_with
+from tests.providers.caller import agent_with
 from threadcrew.config.sections.models import Cost, ModelSpec, Provider
 from threadcrew.core.errors import Refusal
-from threadcrew.providers.catalog import Overrides, find_endpoint
-from threadcrew.providers.prices import Tokens
+from threadcrew.providers.catalog import ModelOverrides, find_endpoint
+from threadcrew.providers.prices import TokenCounts
 
 
 def provider(url, *models, **fields):
@@ -43,7 +43,7 @@ AGENT = agent_with(
     ],
 )
 def test_an_allowed_name_resolves(allowed, name, full):
-    assert Overrides(allowed).resolve(AGENT, name) == full
+    assert ModelOverrides(allowed).resolve(AGENT, name) == full
 
 
 @pytest.mark.parametrize(
@@ -65,36 +65,36 @@ def test_an_allowed_name_resolves(allowed, name, full):
 )
 def test_any_other_is_refused_with_the_choices(allowed, name, hint):
     with pytest.raises(Refusal) as refusal:
-        Overrides(allowed).resolve(AGENT, name)
+        ModelOverrides(allowed).resolve(AGENT, name)
     assert hint in str(refusal.value) and len(str(refusal.value)) < 500
 
 
 def test_every_choice_resolves_and_the_configured_come_first():
-    overrides = Overrides(None)
+    overrides = ModelOverrides(None)
     choices = overrides.choices(AGENT)
     assert choices[0] == "local/Own" and "anthropic/claude-sonnet-4-5" in choices
     assert [overrides.resolve(AGENT, name) for name in choices] == list(choices)
 
 
 def test_the_price_list_prices_cache_reads_and_writes():
-    usage = find_endpoint(AGENT, "anthropic/claude-haiku-4-5").usage(Tokens(10_000, 1000, 6000, 3000))
+    usage = find_endpoint(AGENT, "anthropic/claude-haiku-4-5").price_tokens(TokenCounts(10_000, 1000, 6000, 3000))
     assert usage.usd == pytest.approx((1000 * 1 + 6000 * 0.1 + 3000 * 1.25 + 1000 * 5) / 1e6)
 
 
 def test_a_configured_cost_comes_first_even_when_it_is_zero():
     endpoint = find_endpoint(AGENT, "local/gpt-4o")
-    assert endpoint.traits.priced and endpoint.usage(Tokens(1000, 1000)).usd == 0
+    assert endpoint.traits.priced and endpoint.price_tokens(TokenCounts(1000, 1000)).usd == 0
 
 
 @pytest.mark.parametrize("model", ["gpt-oss-20b", "llama-3.3-70b", "deepseek-chat", "gemma-3-27b", "gpt-999"])
 def test_an_open_model_at_an_unknown_address_is_unpriced(model):
     endpoint = find_endpoint(AGENT, f"other/{model}")
-    assert not endpoint.traits.priced and endpoint.usage(Tokens(1000, 1000)).usd == 0
+    assert not endpoint.traits.priced and endpoint.price_tokens(TokenCounts(1000, 1000)).usd == 0
 
 
 @pytest.mark.parametrize("model", ["gpt-4o", "openai/GPT-4o"])
 def test_a_closed_model_at_an_unknown_address_has_its_makers_price_and_the_log_says_so(model, caplog):
-    assert find_endpoint(AGENT, f"other/{model}").usage(Tokens(1000, 1000)).usd == pytest.approx(0.0125)
+    assert find_endpoint(AGENT, f"other/{model}").price_tokens(TokenCounts(1000, 1000)).usd == pytest.approx(0.0125)
     assert "openai's price for gpt-4o" in caplog.text
 
 

@@ -8,15 +8,15 @@ from email.utils import formatdate
 import pytest
 from pydantic import SecretStr
 
-from tests.providers.calling import HI
-from tests.providers.formats import ANTHROPIC, CHAT, RESPONSES, Say
-from tests.providers.server import HANG_UP, Raw, Status
+from tests.providers.caller import HI
+from tests.providers.fake_provider import HANG_UP, ErrorResponse, RawResponse
+from tests.providers.scripted_streams import ANTHROPIC, CHAT, RESPONSES, ScriptedAnswer
 from threadcrew.core.errors import ContextOverflow, LimitReached, RunFailed, Suspended
 from threadcrew.core.llm.models import Usage
 from threadcrew.core.llm.transcript import Image, Message
-from threadcrew.providers import attempt, connections, wire
+from threadcrew.providers import attempt, http_pool, wire_format
 
-GOOD = Say(("Hello",))
+GOOD = ScriptedAnswer(("Hello",))
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def impatient(caller):
 
 
 async def test_passing_faults_get_five_attempts_with_growing_waits(caller, server):
-    server.replies = [Status(429), Status(500), Status(503), Status(529), GOOD]
+    server.replies = [ErrorResponse(429), ErrorResponse(500), ErrorResponse(503), ErrorResponse(529), GOOD]
     assert (await caller.complete()).text == "Hello"
     assert len(server.seen) == 5 and caller.meter.ended[:4] == [Usage()] * 4
     assert len(caller.waits) == 4 and caller.waits == sorted(caller.waits) and caller.waits[0] > 0
@@ -33,7 +33,7 @@ async def test_passing_faults_get_five_attempts_with_growing_waits(caller, serve
 
 async def test_retry_after_is_obeyed_within_a_bound(caller, server):
     values = "20", formatdate(time.time() + 50, usegmt=True), "86400", "soon"
-    server.replies = [*(Status(429, headers={"Retry-After": value}) for value in values), GOOD]
+    server.replies = [*(ErrorResponse(429, headers={"Retry-After": value}) for value in values), GOOD]
     await caller.complete()
     seconds, date, huge, nonsense = caller.waits
     assert 20 < seconds < 21 and 20 < date < 52 and 60 < huge < 63 and nonsense <= 4
@@ -41,31 +41,35 @@ async def test_retry_after_is_obeyed_within_a_bound(caller, server):
 
 @pytest.mark.parametrize("finish", ["cut", "drop", "error"])
 async def test_a_broken_stream_is_retried_and_its_start_is_counted(caller, server, finish):
-    server.replies = [Say(("Half an answer",), finish=finish), GOOD]
+    server.replies = [ScriptedAnswer(("Half an answer",), finish=finish), GOOD]
     assert (await caller.complete()).text == "Hello"
     assert len(server.seen) == 2 and caller.meter.ended[0].usd > 0
 
 
 @pytest.mark.parametrize("body", [b"", b"<html>Sign in</html>", b'event: message_start\ndata: {"choices": [{"del'])
 async def test_a_body_that_is_no_answer_is_retried(caller, server, body):
-    server.replies = [Raw([body]), GOOD]
+    server.replies = [RawResponse([body]), GOOD]
     assert (await caller.complete()).text == "Hello" and len(caller.waits) == 1
 
 
 async def test_a_silent_stream_is_closed_and_retried(impatient, caller, server):
-    server.replies = [Say(("Half",), finish="hang"), GOOD]
+    server.replies = [ScriptedAnswer(("Half",), finish="hang"), GOOD]
     assert (await caller.complete()).text == "Hello"
     await server.seen[0].hung_up.wait()
 
 
 @pytest.mark.parametrize(
     ("module", "bound", "value"),
-    [(connections, "LARGEST_STREAM", 50_000), (wire, "LARGEST_ANSWER", 10), (attempt, "LONGEST_CALL_SECONDS", 0.2)],
+    [
+        (http_pool, "LARGEST_STREAM", 50_000),
+        (wire_format, "LARGEST_ANSWER", 10),
+        (attempt, "LONGEST_CALL_SECONDS", 0.2),
+    ],
 )
 async def test_an_endless_stream_is_closed(caller, server, monkeypatch, module, bound, value):
     await caller.complete()
     monkeypatch.setattr(module, bound, value)
-    server.replies = [Say(("On and on and on",), finish="hang" if module is attempt else "endless")]
+    server.replies = [ScriptedAnswer(("On and on and on",), finish="hang" if module is attempt else "endless")]
     with pytest.raises(RunFailed, match="did not stop"):
         await caller.complete()
     assert not caller.waits and caller.meter.ended[1].usd > 0
@@ -73,7 +77,7 @@ async def test_an_endless_stream_is_closed(caller, server, monkeypatch, module, 
 
 async def test_a_kept_connection_that_was_closed_is_replaced_without_an_attempt(caller, server, monkeypatch):
     for bound in ("_ROUND_TRIP_SECONDS", "_LINGER_SECONDS"):  # which a busy machine could pass
-        monkeypatch.setattr(connections, bound, 60)
+        monkeypatch.setattr(http_pool, bound, 60)
     server.replies = [HANG_UP, GOOD, HANG_UP, GOOD]
     await caller.complete()
     assert (len(caller.meter.begun), len(caller.waits)) == (2, 1)
@@ -99,21 +103,21 @@ async def test_a_header_that_cannot_be_sent_fails_at_once(caller):
 
 @pytest.mark.parametrize(("code", "attempts"), [(500, 5), (400, 1), (401, 1), (404, 1)])
 async def test_the_fallback_answers_once_the_primary_has_failed(caller, server, code, attempts):
-    server.replies = [*[Status(code)] * attempts, GOOD]
+    server.replies = [*[ErrorResponse(code)] * attempts, GOOD]
     assert (await caller.complete(fallbacks=["gone/model", "p/two"])).text == "Hello"
     assert [seen.body["model"] for seen in server.seen] == ["one"] * attempts + ["two"]
     assert caller.meter.begun[-1].model == "p/two"
 
 
 async def test_a_redirect_is_not_followed(caller, server):
-    server.replies = [Status(307, headers={"Location": f"{server.url}/messages"}), GOOD]
+    server.replies = [ErrorResponse(307, headers={"Location": f"{server.url}/messages"}), GOOD]
     with pytest.raises(RunFailed):
         await caller.complete()
     assert len(server.seen) == 1
 
 
 async def test_members_get_a_short_reason_and_the_log_gets_the_detail_without_the_key(caller, server, caplog):
-    server.replies = [Status(401, "SECRET account refuses KEY-1")]
+    server.replies = [ErrorResponse(401, "SECRET account refuses KEY-1")]
     with pytest.raises(RunFailed) as failure:
         await caller.complete(fallbacks=["p/two"])
     assert str(failure.value) == "The model p/one did not accept the bot's API key. Its fallbacks failed too."
@@ -123,10 +127,10 @@ async def test_members_get_a_short_reason_and_the_log_gets_the_detail_without_th
 @pytest.mark.parametrize(
     "refusal",
     [
-        Status(400, "prompt is too long: 210000 tokens > 200000 maximum"),
-        Status(400, "This model's maximum context length is 8192 tokens."),
-        Status(500, "the request exceeds the available context size"),
-        Status(413),
+        ErrorResponse(400, "prompt is too long: 210000 tokens > 200000 maximum"),
+        ErrorResponse(400, "This model's maximum context length is 8192 tokens."),
+        ErrorResponse(500, "the request exceeds the available context size"),
+        ErrorResponse(413),
     ],
 )
 async def test_a_prompt_that_is_too_long_goes_back_to_the_caller(caller, server, refusal):
@@ -137,13 +141,13 @@ async def test_a_prompt_that_is_too_long_goes_back_to_the_caller(caller, server,
 
 
 async def test_a_rate_limit_on_tokens_is_no_overflow(caller, server):
-    server.replies = [Status(429, "Please reduce the length of your prompts."), GOOD]
+    server.replies = [ErrorResponse(429, "Please reduce the length of your prompts."), GOOD]
     assert (await caller.complete()).text == "Hello"
 
 
 @pytest.mark.parametrize("api", [CHAT, RESPONSES])
 async def test_a_refused_thinking_level_gives_way_to_the_nearest_from_then_on(caller, server):
-    server.replies = [Status(400, "Unsupported value for reasoning.effort"), GOOD]
+    server.replies = [ErrorResponse(400, "Unsupported value for reasoning.effort"), GOOD]
     for _ in range(2):
         await caller.complete(thinking="xhigh")
     assert ['"xhigh"' in seen.dump for seen in server.seen] == [True, False, False]
@@ -151,20 +155,24 @@ async def test_a_refused_thinking_level_gives_way_to_the_nearest_from_then_on(ca
 
 
 async def test_a_refused_image_is_left_out_and_named(caller, server):
-    server.replies = [Status(400, "image exceeds 5 MB maximum"), GOOD]
+    server.replies = [ErrorResponse(400, "image exceeds 5 MB maximum"), GOOD]
     assert (await caller.complete(Message("user", "Look", (Image("image/png", 1, b"pixels"),)))).text == "Hello"
     assert "image/png" not in server.seen[1].dump and "image was left out" in server.seen[1].dump
 
 
 async def test_refused_reasoning_is_left_out(caller, server):
-    server.replies = [Say(("Yes",), signature="SIGNED"), Status(400, "Invalid `signature` in block"), GOOD]
+    server.replies = [
+        ScriptedAnswer(("Yes",), signature="SIGNED"),
+        ErrorResponse(400, "Invalid `signature` in block"),
+        GOOD,
+    ]
     assert (await caller.complete(HI, await caller.complete(), HI)).text == "Hello"
     assert ["SIGNED" in seen.dump for seen in server.seen] == [False, True, False]
 
 
 @pytest.mark.parametrize("streaming", [True, False])
 async def test_cancelling_hangs_up_and_counts_an_estimate(caller, server, api, streaming):
-    server.replies = [Say(("word " * 70,), finish="hang")]
+    server.replies = [ScriptedAnswer(("word " * 70,), finish="hang")]
     if not streaming:
         server.gate.clear()
     call = asyncio.create_task(caller.complete())
@@ -185,7 +193,7 @@ async def test_the_meter_can_forbid_a_retry(caller, server):
         return await reserve(quote)
 
     caller.meter.reserve = reserve_once
-    server.replies = [Status(500)]
+    server.replies = [ErrorResponse(500)]
     with pytest.raises(LimitReached):
         await caller.complete(fallbacks=["p/two"])
     assert len(server.seen) == 1
@@ -197,7 +205,7 @@ async def test_what_the_meter_raises_ends_the_call(caller, server, error):
         raise error
 
     caller.meter.add_text = refuse
-    server.replies = [Say(("Half",), finish="hang")]
+    server.replies = [ScriptedAnswer(("Half",), finish="hang")]
     with pytest.raises(error):
         await caller.complete(fallbacks=["p/two"])
     [seen] = server.seen

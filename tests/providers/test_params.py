@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.providers.calling import agent_with
-from tests.providers.formats import CHAT
+from tests.providers.caller import agent_with
+from tests.providers.scripted_streams import CHAT
 from threadcrew.config.sections.models import Params, Provider
 from threadcrew.core.errors import ContextOverflow
 from threadcrew.core.llm.transcript import Message

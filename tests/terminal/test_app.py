@@ -6,68 +6,68 @@ from pathlib import Path
 
 import pytest
 
-from threadcrew.cli.sitting import demo_settings, seated
+from threadcrew.cli.terminal_session import demo_settings, open_terminal_session
 from threadcrew.terminal.app import CrewApp
-from threadcrew.terminal.markdown import render
-from threadcrew.terminal.scripted import ScriptedModels
-from threadcrew.terminal.widgets import Control
+from threadcrew.terminal.demo import ScriptedModels
+from threadcrew.terminal.markdown import render_markdown
+from threadcrew.terminal.widgets import PostButton
 
 
-def sitting(home):
-    return seated(demo_settings(home), ScriptedModels(pace=0), plain=True)
+def open_demo(home):
+    return open_terminal_session(demo_settings(home), ScriptedModels(pace=0), plain=True)
 
 
 @asynccontextmanager
-async def on_screen(person, size):
-    async with CrewApp(person, "test").run_test(size=size) as pilot:
+async def on_screen(user, size):
+    async with CrewApp(user, "test").run_test(size=size) as pilot:
         yield pilot
         # As a person leaves. Otherwise `run_test` takes the widgets away while posts still arrive.
         pilot.app.exit()
         await pilot.app._task
 
 
-def shown(person):
-    return [entry for room in person.board.rooms.values() for entry in room.entries.values()]
+def board_messages(user):
+    return [entry for room in user.board.rooms.values() for entry in room.entries.values()]
 
 
-async def sees(person, words):
-    await asyncio.wait_for(person.until(lambda: any(words in entry.text for entry in shown(person))), 20)
+async def wait_for_text(user, words):
+    await asyncio.wait_for(user.wait_until(lambda: any(words in entry.text for entry in board_messages(user))), 20)
 
 
 async def press(pilot, label):
     async with asyncio.timeout(20):
-        while not (found := [each for each in pilot.app.query(Control) if str(each.label) == label]):
+        while not (found := [each for each in pilot.app.query(PostButton) if str(each.label) == label]):
             await pilot.pause()
     found[-1].press()
     await pilot.pause()
 
 
 async def test_a_completed_mention_asks_a_question_that_a_button_answers(tmp_path):
-    async with sitting(tmp_path) as person, on_screen(person, (80, 24)) as pilot:
+    async with open_demo(tmp_path) as user, on_screen(user, (80, 24)) as pilot:
         await pilot.pause()
         await pilot.press("@", "r", "e", "s", "tab", "x", "enter")
         await press(pilot, "Thorough")
-        await sees(person, "token bucket")
-        assert shown(person)[0].text == "@researcher x"
+        await wait_for_text(user, "token bucket")
+        assert board_messages(user)[0].text == "@researcher x"
 
 
 async def test_a_run_comes_back_after_a_restart_and_its_card_steers_it(tmp_path):
-    async with sitting(tmp_path) as person:
-        await person.say(person.channel, "/subagents spawn reviewer look --thread")
-        await asyncio.wait_for(person.until(lambda: len(person.board.rooms) == 2), 20)
-    async with sitting(tmp_path) as person, on_screen(person, (120, 30)) as pilot:
+    async with open_demo(tmp_path) as user:
+        await user.submit(user.channel, "/subagents spawn reviewer look --thread")
+        await asyncio.wait_for(user.wait_until(lambda: len(user.board.rooms) == 2), 20)
+    async with open_demo(tmp_path) as user, on_screen(user, (120, 30)) as pilot:
         await press(pilot, "Steer")
         await pilot.press("x", "enter")
-        await sees(person, "keep it short")
+        await wait_for_text(user, "keep it short")
         assert [pane.room.name for pane in pilot.app.panes.values()] == ["main", "#1 reviewer: look"]
 
 
 async def test_the_file_of_a_result_is_saved(tmp_path):
-    async with sitting(tmp_path) as person:
-        await person.say(person.channel, "@coder anything")
-        await sees(person, "· done")
-        await person.until(lambda: person.settled)
-        (path,) = [path for entry in shown(person) for path in entry.files]
+    async with open_demo(tmp_path) as user:
+        await user.submit(user.channel, "@coder anything")
+        await wait_for_text(user, "· done")
+        await user.wait_until(lambda: user.is_idle)
+        (path,) = [path for entry in board_messages(user) for path in entry.files]
         assert Path(path).read_text().startswith("def allow")
 
 
@@ -81,7 +81,7 @@ async def test_the_file_of_a_result_is_saved(tmp_path):
     ],
 )
 def test_markdown_is_drawn_and_nothing_else_is_interpreted(written, seen):
-    assert render(written, {}).plain == seen
+    assert render_markdown(written, {}).plain == seen
 
 
 def test_without_a_terminal_the_demo_plays_as_text_and_leaves_nothing(tmp_path):

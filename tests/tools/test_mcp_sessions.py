@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from threadcrew.cli.checks.tools import _mcp_server
+from threadcrew.cli.checks.tool_backends import _check_mcp_server
 from threadcrew.config.sections.tools import McpServer
 from threadcrew.core.errors import Refusal
 from threadcrew.tools import mcp
@@ -165,4 +165,4 @@ async def test_doctor_repeats_from_the_log_why_a_server_turns_the_bot_away(stack
         (events := asyncio.Queue()).put_nowait(f"event: {reply}\ndata: /messages")
         return await stream(request, events)
 
-    assert cause in str(await _mcp_server("wiki", await serve(stack, answer)))
+    assert cause in str(await _check_mcp_server("wiki", await serve(stack, answer)))

@@ -8,16 +8,16 @@ from threadcrew.config.settings import Agent
 from threadcrew.core.errors import RunFailed
 from threadcrew.core.formatting import to_one_line
 
-from .pipe import HarnessFailed
+from .harness_process import HarnessFailed
 
 
-async def probe(agent: Agent) -> str:
-    """What the harness supports, or `RunFailed` with why it cannot be used."""
+async def probe_harness(agent: Agent) -> str:
+    """Start the agent's harness and describe what it supports, or raise `RunFailed` with why it cannot be used."""
     assert agent.acp
     try:
-        from .client import Harness
+        from .harness_client import HarnessClient
 
-        harness = Harness(agent.acp)
+        harness = HarnessClient(agent.acp)
     except ConfigError as error:
         raise RunFailed(str(error)) from None
     # A harness may keep its login or settings in the folder where it works.
@@ -28,10 +28,12 @@ async def probe(agent: Agent) -> str:
         except HarnessFailed as failure:
             raise RunFailed(f"{failure} {to_one_line(failure.detail, 500)}".strip()) from None
         finally:
-            harness.pipe.kill()
+            harness.process.kill()
             await harness.close()
-    info = harness.about.agent_info
+    info = harness.handshake.agent_info
     name = to_one_line(f"{info.title or info.name} {info.version}", 80) if info else "The harness"
-    sessions = "reloads sessions" if harness.reloads_by else "cannot reload sessions (it gets the transcript instead)"
+    sessions = (
+        "reloads sessions" if harness.reload_method else "cannot reload sessions (it gets the transcript instead)"
+    )
     images = "takes images" if harness.takes_images else "takes no images"
-    return f"{name} speaks ACP {harness.about.protocol_version}, {sessions} and {images}."
+    return f"{name} speaks ACP {harness.handshake.protocol_version}, {sessions} and {images}."

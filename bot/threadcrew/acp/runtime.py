@@ -15,43 +15,48 @@ from threadcrew.core.records import Run, Step
 from threadcrew.core.status import Status
 from threadcrew.workdirs.local import LocalWorkdir
 
-from .client import Harness  # first, since it says so when the extra is missing
+from .harness_client import HarnessClient  # first, since it says so when the extra is missing
 
 # isort: split
-from . import briefing
-from .briefing import Briefing
-from .harnesses import launch_command
-from .pipe import HarnessFailed
-from .turn import Turn
+from . import prompt_turn
+from .harness_process import HarnessFailed, launch_command
+from .prompt_turn import PromptContent, PromptTurn
 
-_CUT_OFF = (
+_RESTART_NOTE = (
     "Your process was restarted during this tool call: {name} {arguments}\nIf it was waiting for permission, it has "
     "not run, and you can make exactly the same call again. Otherwise check its effects before you repeat it."
 )
-_CHECKED_OUT = "acp:checkout"  # in a session's memo
-_OWNS_FOLDER = "acp:folder"  # in a session's memo
-_SHARED = "You share the folder {folder} with other agents. The files to work on are there, not where you started."
-_SET_ASIDE = "The files from earlier in this conversation are in {folder}."
-_FILES_ELSEWHERE = "Attached files are kept on another machine: you have only what is quoted of them here."
+_CHECKOUT_KEY = "acp:checkout"  # in a session's memo
+_OWNS_FOLDER_KEY = "acp:folder"  # in a session's memo
+_SHARED_FOLDER_NOTE = (
+    "You share the folder {folder} with other agents. The files to work on are there, not where you started."
+)
+_OLD_FILES_NOTE = "The files from earlier in this conversation are in {folder}."
+_REMOTE_FILES_NOTE = "Attached files are kept on another machine: you have only what is quoted of them here."
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class _Live:
-    harness: Harness
-    turn: Turn | None = None
+class _RunningHarness:
+    harness: HarnessClient
+    turn: PromptTurn | None = None
 
 
 class AcpRuntime:
+    """The runtime of external agents: it answers a run by prompting that run's harness."""
+
     def __init__(self, settings: Settings) -> None:
         self._remote = bool(settings.workers.temporal)
-        self._live: dict[str, _Live] = {}  # by run, the one that worked last at the end
-        self._leaving: dict[asyncio.Task[None], Harness] = {}
-        self.follow(settings)
+        self._running: dict[str, _RunningHarness] = {}  # by run, the one that worked last at the end
+        self._closing: dict[asyncio.Task[None], HarnessClient] = {}
+        self.apply_settings(settings)
 
-    def follow(self, settings: Settings) -> None:
-        """A process that is running keeps the command that it was started with."""
+    def apply_settings(self, settings: Settings) -> None:
+        """Check the external agents' settings, and take the new cap on processes.
+
+        A process that is running keeps the command that it was started with.
+        """
         for agent in settings.agents.values():
             if agent.acp:
                 launch_command(agent.acp)
@@ -70,106 +75,109 @@ class AcpRuntime:
             return step
         run = host.run.id
         try:
-            return await self._work(host)
+            return await self._prompt_until_answered(host)
         except HarnessFailed as failure:
             log.warning("run %s: %s %s", run, failure, failure.detail)
-            self._dismiss(run)
+            self._close_harness(run)
             raise RunFailed(f"{failure} The bot's log has the details." if failure.detail else str(failure)) from None
         except BaseException:
-            if (live := self._live.get(run)) and live.turn and live.turn.waiting:
-                self._live[run] = self._live.pop(run)
+            if (running := self._running.get(run)) and running.turn and running.turn.awaits_approval:
+                self._running[run] = self._running.pop(run)
             else:
-                self._dismiss(run)
+                self._close_harness(run)
             raise
 
     def release(self, run: Run) -> None:
-        self._dismiss(run.id, gently=run.status is Status.DONE)
+        self._close_harness(run.id, gently=run.status is Status.DONE)
 
     async def close(self) -> None:
-        for run in list(self._live):
-            self._dismiss(run)
-        for harness in self._leaving.values():
-            harness.pipe.kill()
-        await asyncio.gather(*self._leaving)
+        for run in list(self._running):
+            self._close_harness(run)
+        for harness in self._closing.values():
+            harness.process.kill()
+        await asyncio.gather(*self._closing)
 
-    async def _work(self, host: Host) -> Step:
+    async def _prompt_until_answered(self, host: Host) -> Step:
         while True:
-            live = self._live.get(host.run.id)
-            if live is None or live.turn is None:
-                notes = [*_close_open_step(host), *([_FILES_ELSEWHERE] if self._remote else [])]
+            running = self._running.get(host.run.id)
+            if running is None or running.turn is None:
+                notes = [*_close_open_step(host), *([_REMOTE_FILES_NOTE] if self._remote else [])]
                 folders = _prepare_folder(host)
                 await host.read_inbox()
-                folders += await _check_out(host)
-                live = live or await self._launch(host)
-                notes += [] if host.memo.get(briefing.TOLD) else folders
-                await host.read_inbox()  # a start takes seconds, in which nothing hears a steer
-                told = Briefing(host, notes)
-                if live.harness.takes_images:
-                    await told.add_images(host)
-                live.turn = Turn(host, live.harness, told)
-            reply = await live.turn.follow(host)
-            if reply is None and not await live.turn.stop(host):
-                self._dismiss(host.run.id)
-            live.turn = None
+                folders += await _check_out_repo(host)
+                running = running or await self._launch_harness(host)
+                notes += [] if host.memo.get(prompt_turn.SENT_COUNT_KEY) else folders
+                await host.read_inbox()  # a start takes seconds, in which a steer goes unnoticed
+                content = PromptContent(host, notes)
+                if running.harness.takes_images:
+                    await content.add_images(host)
+                running.turn = PromptTurn(host, running.harness, content)
+            reply = await running.turn.wait_for_answer(host)
+            if reply is None and not await running.turn.cancel(host):
+                self._close_harness(host.run.id)
+            running.turn = None
             if reply:
                 return await host.retry_until_stored(partial(host.begin_step, reply))
 
-    async def _launch(self, host: Host) -> _Live:
+    async def _launch_harness(self, host: Host) -> _RunningHarness:
         assert host.agent.acp
-        cwd = _directory(host)
+        cwd = _working_directory(host)
         # A run that waits holds no slot, so its process may have to make way. It reloads when it is woken.
-        waiting = [run for run, live in self._live.items() if live.turn and live.turn.waiting]
-        for run in waiting[: max(0, len(self._live) + 1 - self._cap)]:
-            self._dismiss(run)
-        live = self._live[host.run.id] = _Live(Harness(host.agent.acp))
-        earlier = host.memo.get(briefing.SESSION)
-        still_saving = any(harness.session == earlier for harness in self._leaving.values())
-        if self._leaving and (still_saving or len(self._live) + len(self._leaving) > self._cap):
-            await asyncio.wait(self._leaving)
-        if not await live.harness.start(cwd, earlier, briefing.last_said(host)):
-            briefing.start_over(host, live.harness.session)
-        return live
+        waiting = [run for run, running in self._running.items() if running.turn and running.turn.awaits_approval]
+        for run in waiting[: max(0, len(self._running) + 1 - self._cap)]:
+            self._close_harness(run)
+        running = self._running[host.run.id] = _RunningHarness(HarnessClient(host.agent.acp))
+        previous_session = host.memo.get(prompt_turn.SESSION_KEY)
+        still_saving = any(harness.session == previous_session for harness in self._closing.values())
+        if self._closing and (still_saving or len(self._running) + len(self._closing) > self._cap):
+            await asyncio.wait(self._closing)
+        if not await running.harness.start(cwd, previous_session, prompt_turn.last_assistant_text(host)):
+            prompt_turn.reset_session(host, running.harness.session)
+        return running
 
-    def _dismiss(self, run: str, *, gently: bool = False) -> None:
-        if live := self._live.pop(run, None):
+    def _close_harness(self, run: str, *, gently: bool = False) -> None:
+        if running := self._running.pop(run, None):
             if not gently:
-                live.harness.pipe.kill()
-            task = asyncio.create_task(live.harness.close(), name=f"closing the harness of {run}")
-            self._leaving[task] = live.harness
-            task.add_done_callback(self._leaving.pop)
+                running.harness.process.kill()
+            task = asyncio.create_task(running.harness.close(), name=f"closing the harness of {run}")
+            self._closing[task] = running.harness
+            task.add_done_callback(self._closing.pop)
 
 
 def _prepare_folder(host: Host) -> list[str]:
-    """Move aside what a session saved before its agent became external. Returns what to tell of other folders."""
+    """Move aside what a session saved before its agent became external, and return notes on its other folders."""
     agent = host.agent
-    notes = [_SHARED.format(folder=agent.shared_folder)] if agent.shared_folder else []
+    notes = [_SHARED_FOLDER_NOTE.format(folder=agent.shared_folder)] if agent.shared_folder else []
     if agent.cwd or (agent.acp and agent.acp.cwd):
         return notes
-    folder = _directory(host)
-    earlier = folder.with_name("earlier-files")
-    if not (host.memo.get(_OWNS_FOLDER) or host.memo.get(briefing.SESSION)):
+    folder = _working_directory(host)
+    old_files = folder.with_name("earlier-files")
+    if not (host.memo.get(_OWNS_FOLDER_KEY) or host.memo.get(prompt_turn.SESSION_KEY)):
         if any(folder.iterdir()):
-            folder.rename(earlier)
+            folder.rename(old_files)
         with host.transaction_if_running():
-            host.memo.set(_OWNS_FOLDER, "yes")
-    return [*notes, _SET_ASIDE.format(folder=earlier)] if earlier.exists() else notes
+            host.memo.set(_OWNS_FOLDER_KEY, "yes")
+    return [*notes, _OLD_FILES_NOTE.format(folder=old_files)] if old_files.exists() else notes
 
 
-async def _check_out(host: Host) -> list[str]:
-    """Once for each session, as a harness has no `checkout` tool. Returns what it should know of that."""
+async def _check_out_repo(host: Host) -> list[str]:
+    """Check out the agent's repository, and return the notes that tell the harness of it.
+
+    This happens once for each session, as a harness has no `checkout` tool.
+    """
     if not (host.agent.acp and host.agent.acp.repo):
         return []
-    if not (report := host.memo.get(_CHECKED_OUT)):
+    if not (report := host.memo.get(_CHECKOUT_KEY)):
         try:
             report = await host.checkout(host.agent.acp.repo, None)
         except Refusal as why:
             raise RunFailed(str(why)) from None
         with host.transaction_if_running():
-            host.memo.set(_CHECKED_OUT, report)
+            host.memo.set(_CHECKOUT_KEY, report)
     return [f"{report}\nYour changes in that folder are sent as a patch with your reply. git push does not work."]
 
 
-def _directory(host: Host) -> Path:
+def _working_directory(host: Host) -> Path:
     if not isinstance(host.workdir, LocalWorkdir):
         assert host.agent.acp and host.agent.acp.cwd
         return host.agent.acp.cwd
@@ -180,8 +188,8 @@ def _directory(host: Host) -> Path:
 
 
 def _close_open_step(host: Host) -> list[str]:
-    """End the step that an earlier process left, and say what the harness should know of it."""
+    """End the step that an earlier process left open, and return the notes that tell the harness of it."""
     if (step := host.unfinished_step()) is None:
         return []
     host.end_step(step, UNKNOWN_OUTCOME)
-    return [_CUT_OFF.format(name=call.name, arguments=call.arguments) for call in step.reply.calls]
+    return [_RESTART_NOTE.format(name=call.name, arguments=call.arguments) for call in step.reply.calls]

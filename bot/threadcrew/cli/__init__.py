@@ -1,5 +1,5 @@
 """The commands, and the only place where objects are assembled."""
 
-from .group import main
+from .entry_point import main
 
 __all__ = ["main"]

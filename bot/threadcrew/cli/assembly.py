@@ -1,4 +1,4 @@
-"""Puts an engine together for a surface, and keeps its parts in step with the settings."""
+"""Builds an engine and its services for a surface, and keeps them in step with the settings."""
 
 import asyncio
 import logging
@@ -16,8 +16,8 @@ from threadcrew.core.llm.models import Models
 from threadcrew.core.surface import Surface
 from threadcrew.engine.engine import Engine
 from threadcrew.forge.branches import Forges
-from threadcrew.providers.catalog import own_models
-from threadcrew.providers.client import ModelClient
+from threadcrew.providers.catalog import configured_models
+from threadcrew.providers.model_client import ModelClient
 from threadcrew.store.store import open_store
 from threadcrew.tools.builtin import builtin_tools
 from threadcrew.workdirs.local import LocalWorkdirs
@@ -31,13 +31,16 @@ log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def assembled(
+async def open_engine(
     settings: Settings, surface: Surface, models: Models | None = None, clock: Clock | None = None
 ) -> AsyncIterator[Engine]:
-    """An engine that is yet to be started. Without `models`, the configured providers answer."""
+    """Build an engine, which is not started yet, and close it afterwards.
+
+    Without `models`, the configured providers answer.
+    """
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(open_store(settings.home, clock))
-        parts = Parts(settings, models)
+        parts = EngineServices(settings, models)
         stack.push_async_callback(parts.close)
         engine = Engine(
             settings,
@@ -47,42 +50,48 @@ async def assembled(
             workdirs=parts.workdirs,
             forge=Forges(settings.home / "work" / ".publishing"),
             runtime_for=parts.runtime_for,
-            tools=await parts.fit(settings, at_start=True),
+            tools=await parts.apply_settings(settings, at_start=True),
             tool_sources=[parts.mcp_tools],
-            apply_settings=parts.fit,
+            apply_settings=parts.apply_settings,
         )
         stack.push_async_callback(engine.close)
         yield engine
 
 
-class Parts:
-    """What the engine works with. External agents and MCP are loaded only once the settings name one."""
+class EngineServices:
+    """The models, runtimes, working directories and tools that the engine uses.
+
+    External agents and MCP are loaded only once the settings name one.
+    """
 
     def __init__(self, settings: Settings, models: Models | None) -> None:
         self._client: ModelClient | None = None
         if models is None:
             models = self._client = ModelClient()
-        self.models, self.workdirs = models, _workdirs(settings)
+        self.models, self.workdirs = models, _make_workdirs(settings)
         self._loop = TurnLoop(models)
-        self._external: AcpRuntime | None = None
+        self._acp: AcpRuntime | None = None
         self._mcp: McpTools | None = None
         self._warned: set[str] = set()
 
     def runtime_for(self, agent: Agent | None) -> Runtime:
-        return self._external if self._external and agent and agent.acp else self._loop
+        return self._acp if self._acp and agent and agent.acp else self._loop
 
     async def mcp_tools(self) -> Sequence[Tool]:
         return await self._mcp() if self._mcp else ()
 
-    async def fit(self, settings: Settings, *, at_start: bool = False) -> list[Tool]:
-        """Returns the tools. All that can wait or fail comes first, so the parts change together or not at all."""
+    async def apply_settings(self, settings: Settings, *, at_start: bool = False) -> list[Tool]:
+        """Bring every service up to date with `settings`, and return the tools.
+
+        All that can wait or fail comes first, so the services change together or not at all.
+        """
         agents = settings.agents.values()
         if self._client:  # an SDK takes seconds to load, and a withdrawn right must not wait for that
-            await self._client.warm([agent for agent in agents if not agent.acp], settings.tiers, sdks=at_start)
-        if self._external:
-            self._external.follow(settings)
+            await self._client.preload([agent for agent in agents if not agent.acp], settings.tiers, sdks=at_start)
+        if self._acp:
+            self._acp.apply_settings(settings)
         elif any(agent.acp for agent in agents):
-            self._external = (await asyncio.to_thread(import_module, "threadcrew.acp.runtime")).AcpRuntime(settings)
+            self._acp = (await asyncio.to_thread(import_module, "threadcrew.acp.runtime")).AcpRuntime(settings)
         if self._mcp:
             self._mcp.apply_settings(settings.mcp.servers)
         elif settings.mcp.servers:
@@ -90,19 +99,24 @@ class Parts:
 
             self._mcp = McpTools(settings.mcp.servers)
         self.workdirs.apply_settings(settings.repos, settings.private_paths)
-        self._warn_of_gaps(settings)
+        self._warn_of_missing_safeguards(settings)
         return builtin_tools(settings, self.models)
 
     async def close(self) -> None:
         async with AsyncExitStack() as stack:
-            for part in (self._client, self._external, self.workdirs, self._mcp):
+            for part in (self._client, self._acp, self.workdirs, self._mcp):
                 if part:
                     stack.push_async_callback(part.close)
 
-    def _warn_of_gaps(self, settings: Settings) -> None:
+    def _warn_of_missing_safeguards(self, settings: Settings) -> None:
         agents, gaps = settings.agents.values(), []
         if client := self._client:
-            used = [(agent, model) for agent in agents if not agent.acp for model in own_models(agent, settings.tiers)]
+            used = [
+                (agent, model)
+                for agent in agents
+                if not agent.acp
+                for model in configured_models(agent, settings.tiers)
+            ]
             unpriced = sorted({model for agent, model in used if not client.traits(agent, model).priced})
             for name in (*unpriced, *(agent.id for agent in agents if agent.acp)):
                 gaps.append(f"{name} has no price, so the limits in dollars do not bind it; the other limits do")
@@ -114,7 +128,7 @@ class Parts:
         self._warned = set(gaps)
 
 
-def _workdirs(settings: Settings) -> "LocalWorkdirs | RemoteWorkdirs":
+def _make_workdirs(settings: Settings) -> "LocalWorkdirs | RemoteWorkdirs":
     if settings.workers.temporal:
         from threadcrew.workdirs.remote.remote_workdirs import RemoteWorkdirs
 

@@ -1,4 +1,4 @@
-"""`threadcrew backup` and `threadcrew restore`."""
+"""`threadcrew backup` and `threadcrew restore`: save a home to an archive, and unpack one."""
 
 import asyncio
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import click
 
 from threadcrew.config.errors import ConfigError
 
-from .boundary import Failure, explained, printable
+from .output import CommandError, escape_controls, explain_errors
 
 _ALWAYS_LEFT_OUT = (
     ".env, with your token and keys",
@@ -30,24 +30,26 @@ def backup(file: Path) -> None:
     from threadcrew.store.backup_archive import STATELESS_NAMES, write_archive
     from threadcrew.store.database import DATABASE_FILE
 
-    with explained():
+    with explain_errors():
         home = find_home(read_environment())
-        agents = list(_leaves(home / "agents"))
+        agents = list(_walk_files(home / "agents"))
         plain = {path for path in agents if path.is_file() and not path.is_symlink()}
-        files = {path for path in _config_files(home) | plain if path.relative_to(home).parts[0] not in STATELESS_NAMES}
+        files = {
+            path for path in _find_config_files(home) | plain if path.relative_to(home).parts[0] not in STATELESS_NAMES
+        }
         if not (files or (home / DATABASE_FILE).exists()):
-            raise Failure(f"There is nothing to back up in {home}. Is THREADCREW_HOME set as it is for the bot?")
+            raise CommandError(f"There is nothing to back up in {home}. Is THREADCREW_HOME set as it is for the bot?")
         saved = {path.relative_to(home).parts[0] for path in files}
         known = {*saved, *STATELESS_NAMES, "agents", "contents", "work", "workers", *disk_reserve.RESERVE_SIZES}
         others = [path for path in home.iterdir() if not (path.name in known or path.name.startswith(DATABASE_FILE))]
         try:
             asyncio.run(write_archive(file, home, sorted(files)))
         except FileExistsError:
-            raise Failure(f"{file} already exists. Choose another name, or remove it first.") from None
+            raise CommandError(f"{file} already exists. Choose another name, or remove it first.") from None
         click.echo(f"Saved {home} to {file} ({file.stat().st_size / 1000:,.0f} kB). It holds members' messages.")
     click.echo("Left out:")
     for what in (*_ALWAYS_LEFT_OUT, *sorted(others), *(f"{path}, a link" for path in sorted(set(agents) - files))):
-        click.echo(printable(f"  - {what}"))
+        click.echo(escape_controls(f"  - {what}"))
 
 
 @click.command()
@@ -57,13 +59,13 @@ def restore(file: Path) -> None:
     from threadcrew.config.load.environment import find_home, read_environment
     from threadcrew.store.backup_archive import restore_archive
 
-    with explained():
+    with explain_errors():
         home = find_home(read_environment())
         asyncio.run(restore_archive(file, home))
     click.echo(f"Restored {file} to {home}.\nPut your .env in this folder, then run `threadcrew doctor`.")
 
 
-def _config_files(home: Path) -> set[Path]:
+def _find_config_files(home: Path) -> set[Path]:
     from threadcrew.config.load.config_document import ConfigDocument
     from threadcrew.config.load.environment import CONFIG_NAME
 
@@ -73,10 +75,13 @@ def _config_files(home: Path) -> set[Path]:
     return {path for path in files if path.is_relative_to(home) and path.is_file()}
 
 
-def _leaves(path: Path) -> Iterator[Path]:
-    """Links are not followed: an agent that can write here must not choose what else is saved."""
+def _walk_files(path: Path) -> Iterator[Path]:
+    """Yield the files and links under `path`.
+
+    Links are not followed: an agent that can write here must not choose what else is saved.
+    """
     if path.is_dir() and not path.is_symlink():
         for entry in path.iterdir():
-            yield from _leaves(entry)
+            yield from _walk_files(entry)
     elif path.is_symlink() or path.exists():
         yield path

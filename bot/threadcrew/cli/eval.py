@@ -1,4 +1,4 @@
-"""`threadcrew eval`."""
+"""`threadcrew eval`: runs test cases on the operator's agents and models."""
 
 import asyncio
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from .boundary import INCURABLE, Failure, config_option, explained, printable
+from .output import EXIT_NO_RESTART, CommandError, config_option, escape_controls, explain_errors
 
 
 @click.command()
@@ -29,16 +29,16 @@ def eval(file: Path | None, config: Path | None, model: str | None, as_json: boo
 
     from .evaluation import report, runner
     from .evaluation.cases import HANDBOOK, read_built_in_cases, read_cases
-    from .logs import redacted, start_logging
+    from .log_setup import log_redactor, start_logging
 
-    with explained(INCURABLE):
+    with explain_errors(EXIT_NO_RESTART):
         cases = read_cases(file) if file else []
         loaded = load_config(config, read_environment(), need_token=False)
         start_logging(loaded.secrets)
         try:
             settings = runner.with_model(loaded.settings, model) if model else loaded.settings
         except Refusal as why:
-            raise Failure(f"--model: {why}", INCURABLE) from None
+            raise CommandError(f"--model: {why}", EXIT_NO_RESTART) from None
         if not file:
             others = [
                 agent.id
@@ -50,10 +50,10 @@ def eval(file: Path | None, config: Path | None, model: str | None, as_json: boo
         last, results = report.read_last_run(settings.home), []
 
         async def run_and_print() -> None:
-            click.echo(printable(await report.describe_spending(settings, cases)), err=as_json)
+            click.echo(escape_controls(await report.describe_spending(settings, cases)), err=as_json)
             async for result in runner.run_cases(settings, cases):
                 results.append(result)
-                click.echo(redacted(report.describe_result(result, last)), err=as_json)
+                click.echo(log_redactor(report.describe_result(result, last)), err=as_json)
 
         _run_until_stopped(run_and_print())
         summary = report.build_report(settings, file, results, last)
@@ -64,7 +64,10 @@ def eval(file: Path | None, config: Path | None, model: str | None, as_json: boo
 
 
 def _run_until_stopped(work: Coroutine[None, None, None]) -> None:
-    """A signal ends the work in order, so that its commands are stopped and its scratch home is removed."""
+    """Run a coroutine until it ends or a signal comes.
+
+    A signal ends the work in order, so that its commands are stopped and its scratch home is removed.
+    """
 
     async def main() -> None:
         task = asyncio.create_task(work)

@@ -10,7 +10,7 @@ import click
 
 from threadcrew.config.errors import ConfigError
 
-UNIT = """\
+UNIT_TEMPLATE = """\
 [Unit]
 Description=threadcrew Discord bot
 # Discord resets the token of a bot that logs in 1,000 times in a day. With the backoff below this limit is never
@@ -51,12 +51,12 @@ def init(systemd: bool) -> None:
 
     try:
         home = find_home(env := read_environment())
-        unit = _unit(home, Path.cwd()) if systemd else None
+        unit = _render_unit(home, Path.cwd()) if systemd else None
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         home.chmod(0o700)
-        _write_crew(home)
+        _write_default_crew(home)
         if unit:
-            _write(home / "threadcrew.service", unit)
+            _write_unless_exists(home / "threadcrew.service", unit)
     except ConfigError as error:
         raise click.ClickException(str(error)) from None
     except OSError as error:
@@ -72,19 +72,21 @@ def init(systemd: bool) -> None:
         click.echo("  threadcrew")
 
 
-def _write_crew(home: Path) -> None:
+def _write_default_crew(home: Path) -> None:
     from threadcrew.config.load.agent_builder import BUILT_IN_CREW
     from threadcrew.config.load.environment import CONFIG_NAME
     from threadcrew.config.load.json_schema import SCHEMA_FILE
 
     if not (home / CONFIG_NAME).exists():  # an existing config's agents are not ours to give personas
         for persona in sorted(BUILT_IN_CREW.glob("*/*.md")):
-            _write(home / "agents" / persona.parent.name / "workspace" / persona.name, persona.read_text("utf-8"))
-    _write(home / SCHEMA_FILE.name, SCHEMA_FILE.read_text("utf-8"))
-    _write(home / CONFIG_NAME, (BUILT_IN_CREW / CONFIG_NAME).read_text("utf-8"))
+            _write_unless_exists(
+                home / "agents" / persona.parent.name / "workspace" / persona.name, persona.read_text("utf-8")
+            )
+    _write_unless_exists(home / SCHEMA_FILE.name, SCHEMA_FILE.read_text("utf-8"))
+    _write_unless_exists(home / CONFIG_NAME, (BUILT_IN_CREW / CONFIG_NAME).read_text("utf-8"))
 
 
-def _write(path: Path, text: str) -> None:
+def _write_unless_exists(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     # A new AGENTS.md would hide the operator's agents.md.
     if kept := next((other for other in path.parent.iterdir() if other.name.lower() == path.name.lower()), None):
@@ -95,7 +97,7 @@ def _write(path: Path, text: str) -> None:
     click.echo(f"Wrote {path}")
 
 
-def _unit(home: Path, folder: Path) -> str:
+def _render_unit(home: Path, folder: Path) -> str:
     program = shutil.which("threadcrew", path=sysconfig.get_path("scripts")) or shutil.which("threadcrew")
     if not program:
         raise click.ClickException("Cannot find the threadcrew program. Put it on PATH, then try again.")
@@ -103,13 +105,13 @@ def _unit(home: Path, folder: Path) -> str:
         raise click.ClickException("A systemd unit cannot name this folder. Run init from one with a plainer name.")
     # A relative entry would mean another folder to the service.
     searched = dict.fromkeys(each for each in os.get_exec_path() if Path(each).is_absolute() and each.isprintable())
-    return UNIT.format(
-        path=_quoted(f"PATH={os.pathsep.join(searched)}"),
+    return UNIT_TEMPLATE.format(
+        path=_quote_for_systemd(f"PATH={os.pathsep.join(searched)}"),
         folder=str(folder).replace("%", "%%"),
-        home=_quoted(f"THREADCREW_HOME={home}"),
-        program=_quoted(str(Path(program).absolute())),
+        home=_quote_for_systemd(f"THREADCREW_HOME={home}"),
+        program=_quote_for_systemd(str(Path(program).absolute())),
     )
 
 
-def _quoted(word: str) -> str:
+def _quote_for_systemd(word: str) -> str:
     return '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'

@@ -1,9 +1,11 @@
-"""`/healthz` and `/metrics`. Figures are read when they are asked for, so work pays nothing for them."""
+"""Serves `/healthz` and `/metrics`. Figures are read when they are asked for, so work pays nothing for them."""
 
 import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator, Iterator, Mapping
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -14,11 +16,13 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from threadcrew.core.errors import Refusal
 from threadcrew.core.status import Status
-from threadcrew.discord.service import Service
+from threadcrew.discord.service import DiscordService
 from threadcrew.engine.engine import Engine
 
-from .boundary import Failure
-from .lag import Lag
+from .output import CommandError
+
+_TICK_SECONDS = 0.05
+_TICKS_KEPT = 1200  # a minute, so that no stall falls between two scrapes
 
 _HOST = "127.0.0.1"
 _TEMPORAL_SECONDS = 3
@@ -26,31 +30,53 @@ _TEMPORAL_SECONDS = 3
 log = logging.getLogger(__name__)
 
 
+class LoopLag:
+    """Measures how late the event loop is. A kill waits for at least as long."""
+
+    def __init__(self, monotonic: Callable[[], float] = time.monotonic) -> None:
+        self._monotonic = monotonic
+        self._delays = deque([0.0], maxlen=_TICKS_KEPT)
+
+    @property
+    def worst(self) -> float:
+        """The longest delay of the last minute, in seconds."""
+        return max(self._delays)
+
+    async def measure_forever(self) -> None:
+        while True:
+            due = self._monotonic() + _TICK_SECONDS
+            await asyncio.sleep(_TICK_SECONDS)
+            self._delays.append(max(0, self._monotonic() - due))
+
+
 @asynccontextmanager
-async def serving_metrics(port: int, engine: Engine, service: Service) -> AsyncIterator[None]:
-    lag = Lag()
+async def serve_metrics(port: int, engine: Engine, service: DiscordService) -> AsyncIterator[None]:
+    """Serve both routes on loopback while the block lasts."""
+    lag = LoopLag()
 
     async def health(_: web.Request) -> web.Response:
-        down = [account for account, connected in _gateways(engine, service).items() if not connected]
+        down = [account for account, connected in _gateway_states(engine, service).items() if not connected]
         return (
             web.Response(text=f"not connected: {', '.join(down)}\n", status=503) if down else web.Response(text="ok\n")
         )
 
     async def metrics(_: web.Request) -> web.Response:
-        scrape = _Scrape(engine, _gateways(engine, service), await _workers(engine), lag)
+        scrape = _Collector(engine, _gateway_states(engine, service), await _list_workers(engine), lag)
         return web.Response(body=generate_latest(scrape), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     app = web.Application()
     app.add_routes([web.get("/healthz", health), web.get("/metrics", metrics)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
-    watching = asyncio.create_task(lag.watch(), name="lag")
+    watching = asyncio.create_task(lag.measure_forever(), name="lag")
     try:
         try:
             await web.TCPSite(runner, _HOST, port).start()
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno else error
-            raise Failure(f"metrics.port: cannot listen on {_HOST}:{port}: {cause}. Choose another port.") from None
+            raise CommandError(
+                f"metrics.port: cannot listen on {_HOST}:{port}: {cause}. Choose another port."
+            ) from None
         log.info("serving http://%s:%d/metrics and /healthz", _HOST, port)
         yield
     finally:
@@ -58,13 +84,13 @@ async def serving_metrics(port: int, engine: Engine, service: Service) -> AsyncI
         await runner.cleanup()
 
 
-def _gateways(engine: Engine, service: Service) -> dict[str, bool]:
+def _gateway_states(engine: Engine, service: DiscordService) -> dict[str, bool]:
     connected = {bot.account for bot in service.bots if bot.ws and bot.ws.open and bot.ws.session_id}
     return {account: account in connected for account in engine.settings.accounts}
 
 
-async def _workers(engine: Engine) -> list[str] | None:
-    """None without workers, or while Temporal does not answer."""
+async def _list_workers(engine: Engine) -> list[str] | None:
+    """Return the workers' names, or None without workers or while Temporal does not answer."""
     if not engine.settings.workers.temporal:
         return None
     from threadcrew.workdirs.remote.remote_workdirs import RemoteWorkdirs
@@ -77,21 +103,23 @@ async def _workers(engine: Engine) -> list[str] | None:
 
 
 @dataclass
-class _Scrape:
+class _Collector:
     engine: Engine
     gateways: dict[str, bool]
     workers: list[str] | None
-    lag: Lag
+    lag: LoopLag
 
     def collect(self) -> Iterator[Metric]:
         figures = self.engine.collect_stats()
         totals, live = figures.totals, figures.unfinished
-        yield _labelled(GaugeMetricFamily, "gateway_up", "1 while connected to Discord", "account", self.gateways)
+        yield _labelled_metric(
+            GaugeMetricFamily, "gateway_up", "1 while connected to Discord", "account", self.gateways
+        )
         unfinished = {status: live.get(status, 0) for status in Status if status.live}
-        yield _labelled(GaugeMetricFamily, "unfinished", "Unfinished runs and turns", "status", unfinished)
+        yield _labelled_metric(GaugeMetricFamily, "unfinished", "Unfinished runs and turns", "status", unfinished)
         for kind in ("runs", "turns"):
             ended = {status: totals[f"{kind}:{status}"] for status in Status if not status.live}
-            yield _labelled(CounterMetricFamily, kind, f"Ended {kind}", "status", ended)
+            yield _labelled_metric(CounterMetricFamily, kind, f"Ended {kind}", "status", ended)
         yield CounterMetricFamily("threadcrew_model_calls", "Calls of models", totals["calls"])
         yield CounterMetricFamily("threadcrew_tokens", "Tokens in and out", totals["tokens"])
         yield CounterMetricFamily("threadcrew_spend_usd", "Spend in US dollars", totals["microdollars"] / 1e6)
@@ -104,7 +132,7 @@ class _Scrape:
         yield from ProcessCollector(registry=None).collect()
 
 
-def _labelled(
+def _labelled_metric(
     kind: type[GaugeMetricFamily | CounterMetricFamily], name: str, meaning: str, label: str, values: Mapping[Any, int]
 ) -> Metric:
     family = kind(f"threadcrew_{name}", meaning, labels=[label])

@@ -1,4 +1,4 @@
-"""`threadcrew run`."""
+"""`threadcrew run`: loads the config, offers the guided set-up if something is missing, and starts the bot."""
 
 import gc
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from .boundary import INCURABLE, config_option, explained
+from .output import EXIT_NO_RESTART, config_option, explain_errors
 
 
 @click.command()
@@ -18,27 +18,27 @@ def run(config: Path | None) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is work to put down
     signal.signal(signal.SIGHUP, lambda *_: None)  # until there are settings to replace
     gc.set_threshold(10_000, 20)  # what start-up makes is kept, and what a run makes is freed without the collector
-    process = dict(os.environ)
+    process_env = dict(os.environ)
 
     from threadcrew.config.errors import MissingSetup
     from threadcrew.config.load.environment import read_environment
     from threadcrew.config.load.loader import load_config
 
-    with explained(INCURABLE):
+    with explain_errors(EXIT_NO_RESTART):
         try:
             loaded = load_config(config, read_environment())
-        except MissingSetup as lack:
+        except MissingSetup as missing:
             if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
                 raise
-            from . import first_run
+            from . import setup_wizard
 
-            if first_run.prefers_demo(lack):
-                from .terminal import demo
+            if setup_wizard.offer_demo(missing):
+                from .chat import demo
 
                 click.get_current_context().invoke(demo)
                 return
-            loaded = first_run.set_up(config)
+            loaded = setup_wizard.run_setup(config)
 
         from .serve import serve
 
-        serve(loaded, process)
+        serve(loaded, process_env)

@@ -1,4 +1,4 @@
-"""The bot's process, from logging in to a stop signal."""
+"""Runs the bot's process, from logging in to a stop signal."""
 
 import asyncio
 import gc
@@ -16,15 +16,15 @@ from threadcrew.config.errors import ConfigError
 from threadcrew.config.load.loader import LoadedConfig
 from threadcrew.core.errors import WriteFailed
 from threadcrew.core.proxy import ProxyConnector
-from threadcrew.discord.service import LoginError, Service
+from threadcrew.discord.service import DiscordService, LoginError
 from threadcrew.engine.engine import Engine
 from threadcrew.store.database import StoreError
 from threadcrew_cogs import EXTENSIONS
 
-from .assembly import assembled
-from .boundary import INCURABLE, Failure
-from .logs import start_logging
-from .reloading import Reloader
+from .assembly import open_engine
+from .config_reload import ConfigReloader
+from .log_setup import start_logging
+from .output import EXIT_NO_RESTART, CommandError
 
 STOP_SECONDS = 4
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -32,78 +32,81 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 log = logging.getLogger(__name__)
 
 
-def serve(loaded: LoadedConfig, process: Mapping[str, str]) -> None:
-    """Returns after a stop signal. `process` is the environment without `.env`."""
+def serve(loaded: LoadedConfig, process_env: Mapping[str, str]) -> None:
+    """Run the bot until a stop signal. `process_env` is the environment without `.env`."""
     start_logging(loaded.secrets)
     log.info("starting in %s, with %s", loaded.settings.home, loaded.path or "the built-in crew")
     for note in loaded.notes:
         if note.warn:
             log.warning("%s", note)
     try:
-        asyncio.run(_serve(loaded, process))
+        asyncio.run(_serve(loaded, process_env))
     except asyncio.CancelledError:
         for number in (*_STOP_SIGNALS, signal.SIGHUP):  # Python drops its handlers as it exits
             signal.signal(number, signal.SIG_IGN)
         log.info("stopped; unfinished work goes on at the next start")
-    except (Failure, ConfigError, StoreError):
+    except (CommandError, ConfigError, StoreError):
         raise
-    except WriteFailed as trouble:
-        raise Failure(f"{trouble.cause} ({trouble}). Its home is {loaded.settings.home}.") from None
+    except WriteFailed as exc:
+        raise CommandError(f"{exc.cause} ({exc}). Its home is {loaded.settings.home}.") from None
     except Exception:
         log.exception("the bot broke")  # Python's own traceback would not hide secrets
         raise SystemExit(1) from None
 
 
-async def _serve(loaded: LoadedConfig, process: Mapping[str, str]) -> None:
+async def _serve(loaded: LoadedConfig, process_env: Mapping[str, str]) -> None:
     settings = loaded.settings
     _stop_on_signals()
     async with AsyncExitStack() as stack:
         session = await stack.enter_async_context(
             aiohttp.ClientSession(connector=ProxyConnector(), cookie_jar=aiohttp.DummyCookieJar())
         )
-        service = Service(session, EXTENSIONS)
+        service = DiscordService(session, EXTENSIONS)
         stack.push_async_callback(service.close)  # last: the engine puts its work down whether Discord answers or not
-        engine = await stack.enter_async_context(assembled(settings, service.surface))
+        engine = await stack.enter_async_context(open_engine(settings, service.surface))
         if settings.metrics.port:
-            from .metrics import serving_metrics
+            from .metrics import serve_metrics
 
-            await stack.enter_async_context(serving_metrics(settings.metrics.port, engine, service))
+            await stack.enter_async_context(serve_metrics(settings.metrics.port, engine, service))
         try:
             await service.log_in(engine)
         except LoginError as error:
-            raise Failure(str(error), INCURABLE) from None
-        _introduce(service)
+            raise CommandError(str(error), EXIT_NO_RESTART) from None
+        _log_invite_links(service)
         gc.freeze()  # what start-up built lives for good, so the collector need not walk it again
         engine.start()
         if settings.hooks.port:
-            await _take_webhooks(engine, stack)
-        reloader = Reloader(loaded, process, engine.reconfigure, engine.notify_moderators)
-        stack.callback(asyncio.create_task(reloader.follow(), name="config").cancel)
+            await _start_webhook_listener(engine, stack)
+        reloader = ConfigReloader(loaded, process_env, engine.reconfigure, engine.notify_moderators)
+        stack.callback(asyncio.create_task(reloader.watch_files(), name="config").cancel)
         try:
             await service.listen()
         except LoginError as error:  # the next start reads the intents afresh, and checks the token
-            raise Failure(str(error)) from None
+            raise CommandError(str(error)) from None
 
 
-async def _take_webhooks(engine: Engine, stack: AsyncExitStack) -> None:
+async def _start_webhook_listener(engine: Engine, stack: AsyncExitStack) -> None:
     from threadcrew.hooks.listener import listening
 
     try:
         await stack.enter_async_context(listening(engine))
     except OSError as error:
         address = f"{engine.settings.hooks.host}:{engine.settings.hooks.port}"
-        raise Failure(f"hooks.port: cannot listen on {address} ({error.strerror}). Choose another.") from None
+        raise CommandError(f"hooks.port: cannot listen on {address} ({error.strerror}). Choose another.") from None
 
 
-def _introduce(service: Service) -> None:
+def _log_invite_links(service: DiscordService) -> None:
     for bot in service.bots:
-        log.info("%s is logged in. Invite it with %s", bot.user, bot.about.invite_url)
-        if not bot.about.reads_messages:
-            log.warning("%s hears only mentions of itself and slash commands. %s", bot.user, bot.about.intent_remedy)
+        log.info("%s is logged in. Invite it with %s", bot.user, bot.app_info.invite_url)
+        if not bot.app_info.has_content_intent:
+            log.warning("%s hears only mentions of itself and slash commands. %s", bot.user, bot.app_info.intent_remedy)
 
 
 def _stop_on_signals() -> None:
-    """Not the loop's own signal handlers: a busy loop would delay them, and a closing one removes them."""
+    """Make SIGTERM and SIGINT cancel the current task, and exit anyway after `STOP_SECONDS`.
+
+    The loop's own signal handlers are not used: a busy loop would delay them, and a closing one removes them.
+    """
     loop, main = asyncio.get_running_loop(), asyncio.current_task()
     assert main
     # All work is stored as it goes, so whatever still hangs by then can be left.

@@ -16,15 +16,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .boundary import INCURABLE, Failure, config_option, explained
-from .logs import start_logging
+from .log_setup import start_logging
+from .output import EXIT_NO_RESTART, CommandError, config_option, explain_errors
 
 if TYPE_CHECKING:
     from threadcrew.config.sections.services import Temporal
     from threadcrew.config.settings import Settings
     from threadcrew.workdirs.local import LocalWorkdirs
 
-    from .reloading import Reloader
+    from .config_reload import ConfigReloader
 
 RECONNECT_SECONDS = 5
 STOP_SECONDS = 4
@@ -41,37 +41,50 @@ def worker(config: Path | None, capacity: int) -> None:
     from threadcrew.workdirs.local import LocalWorkdirs
     from threadcrew.workdirs.remote.protocol import MISSING_EXTRA
 
-    from .reloading import Reloader
+    from .config_reload import ConfigReloader
 
-    process = dict(os.environ)
+    process_env = dict(os.environ)
     signal.signal(signal.SIGHUP, lambda *_: None)  # until there are settings to replace
-    with explained(INCURABLE):
+    with explain_errors(EXIT_NO_RESTART):
         loaded = load_config(config, read_environment(), need_token=False, need_model=False)
         settings = loaded.settings
         start_logging(loaded.secrets)
         if not (temporal := settings.workers.temporal):
-            raise Failure('The config needs `workers: {temporal: {address: "host:7233"}}`, as the bot\'s.', INCURABLE)
+            raise CommandError(
+                'The config needs `workers: {temporal: {address: "host:7233"}}`, as the bot\'s.', EXIT_NO_RESTART
+            )
         if not importlib.util.find_spec("temporalio"):
-            raise Failure(MISSING_EXTRA, INCURABLE)
-        with _identity(settings.home) as (name, root):
+            raise CommandError(MISSING_EXTRA, EXIT_NO_RESTART)
+        with _claim_identity(settings.home) as (name, root):
             workdirs = LocalWorkdirs(root, settings.repos, private=settings.private_paths, capacity=capacity)
             if workdirs.sandbox_problem:
-                raise Failure(f"A worker runs commands only in a sandbox, but {workdirs.sandbox_problem}", INCURABLE)
+                raise CommandError(
+                    f"A worker runs commands only in a sandbox, but {workdirs.sandbox_problem}", EXIT_NO_RESTART
+                )
 
             async def apply(saved: "Settings") -> None:
                 workdirs.apply_settings(saved.repos, saved.private_paths)
 
             try:
                 asyncio.run(
-                    _serve(temporal, workdirs, name, capacity, Reloader(loaded, process, apply, need_secrets=False))
+                    _serve(
+                        temporal,
+                        workdirs,
+                        name,
+                        capacity,
+                        ConfigReloader(loaded, process_env, apply, need_secrets=False),
+                    )
                 )
             except Refusal as refusal:
-                raise Failure(str(refusal), INCURABLE) from None
+                raise CommandError(str(refusal), EXIT_NO_RESTART) from None
 
 
 @contextmanager
-def _identity(home: Path) -> Iterator[tuple[str, Path]]:
-    """A name and a folder that no other running worker has, and that this one gets back after a restart."""
+def _claim_identity(home: Path) -> Iterator[tuple[str, Path]]:
+    """Lock and yield a name and a folder that no other running worker has.
+
+    A worker gets the same ones back after a restart.
+    """
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     for number in itertools.count(1):
         folder = home / "workers" / str(number)
@@ -90,7 +103,7 @@ def _identity(home: Path) -> Iterator[tuple[str, Path]]:
 
 
 async def _serve(
-    temporal: "Temporal", workdirs: "LocalWorkdirs", name: str, capacity: int, reloader: "Reloader"
+    temporal: "Temporal", workdirs: "LocalWorkdirs", name: str, capacity: int, reloader: "ConfigReloader"
 ) -> None:
     from threadcrew.workdirs.remote.temporal import TemporalUnreachable
     from threadcrew.workdirs.remote.worker import run_worker
@@ -103,12 +116,14 @@ async def _serve(
 
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stop)
-    following = asyncio.create_task(reloader.follow(), name="config")
+    following = asyncio.create_task(reloader.watch_files(), name="config")
     while not stopping.is_set():
         try:
             await run_worker(temporal, workdirs, name, capacity, stopping)
         except TemporalUnreachable:
             await asyncio.sleep(RECONNECT_SECONDS)
         except RuntimeError as error:
-            raise Failure(f"Temporal refused this worker. Check workers.temporal. {error}", INCURABLE) from None
+            raise CommandError(
+                f"Temporal refused this worker. Check workers.temporal. {error}", EXIT_NO_RESTART
+            ) from None
     following.cancel()

@@ -1,1 +1,1 @@
-"""The Discord surface."""
+"""The Discord surface: logging in, reading messages, answering commands and sending posts."""

@@ -10,12 +10,14 @@ from threadcrew.core.chat.people import Member, Place, PlaceKind
 from threadcrew.core.policy.audience_rule import Audience, Overwrite
 from threadcrew.core.surface import TryAgain
 
-from .client import FAILURES, CrewBot, find_member
+from .bot import CALL_ERRORS, CrewBot, find_member
 
-_CLOSED = (discord.Forbidden, discord.NotFound)
+_NO_ACCESS_ERRORS = (discord.Forbidden, discord.NotFound)
 
 
 class DiscordDirectory:
+    """Answers the engine's questions about members and places, from discord.py's cache where it can."""
+
     def __init__(self, bots: Mapping[str, CrewBot]) -> None:
         self._bots = bots
 
@@ -24,13 +26,13 @@ class DiscordDirectory:
             return None
         try:
             if not guild:
-                return bot.member_of(await bot.fetch_user(int(member)))
-            found = await find_member(await _guild(bot, int(guild)), int(member))
-        except _CLOSED:
+                return bot.to_member(await bot.fetch_user(int(member)))
+            found = await find_member(await _get_or_fetch_guild(bot, int(guild)), int(member))
+        except _NO_ACCESS_ERRORS:
             return None
-        except FAILURES as error:
+        except CALL_ERRORS as error:
             raise TryAgain(type(error).__name__) from None
-        return bot.member_of(found) if found else None
+        return bot.to_member(found) if found else None
 
     async def fetch_place(self, account: str, channel: str) -> Place | None:
         if (bot := self._bots.get(account)) is None:
@@ -38,21 +40,21 @@ class DiscordDirectory:
         try:
             # The gateway keeps the cache current, but it holds no archived thread, and channels that are hidden too.
             cached = bot.get_channel(int(channel))
-            found = cached if cached and _is_open_to_bot(cached) else await bot.fetch_channel(int(channel))
+            found = cached if cached and _can_bot_view(cached) else await bot.fetch_channel(int(channel))
             guild = getattr(found, "guild", None)
-            return await bot.place_of(found.id, guild.id if guild else None, found)
-        except (*_CLOSED, discord.InvalidData):
+            return await bot.get_place(found.id, guild.id if guild else None, found)
+        except (*_NO_ACCESS_ERRORS, discord.InvalidData):
             return None
-        except FAILURES as error:
+        except CALL_ERRORS as error:
             raise TryAgain(type(error).__name__) from None
 
     async def list_places(self, account: str, guild: str) -> Sequence[Place]:
         bot, found = self._bots[account], []
         for server in (each for each in bot.guilds if guild in ("", str(each.id))):
-            with suppress(*FAILURES):
-                for channel in filter(_is_open_to_bot, (*server.channels, *server.threads)):
+            with suppress(*CALL_ERRORS):
+                for channel in filter(_can_bot_view, (*server.channels, *server.threads)):
                     if not isinstance(channel, discord.CategoryChannel):
-                        found.append(await bot.place_of(channel.id, server.id, channel))
+                        found.append(await bot.get_place(channel.id, server.id, channel))
         return found
 
     def role_names(self, place: Place) -> Mapping[str, str]:
@@ -75,7 +77,7 @@ class DiscordDirectory:
         guild = bot.get_guild(int(place.guild)) if bot else None
         channel = guild.get_channel(int(place.parent or place.channel)) if guild else None
         # Of a channel that is hidden from the bot, Discord does not tell the true overwrites.
-        if guild is None or channel is None or not _is_open_to_bot(channel):
+        if guild is None or channel is None or not _can_bot_view(channel):
             return None
         # The bot is no part of the audience, and nobody else can hold its role.
         own = (guild.me.id, guild.self_role.id if guild.self_role else 0)
@@ -97,17 +99,17 @@ class DiscordDirectory:
 
     async def fetch_invited(self, thread: Audience, asker: str) -> Audience:
         bot, channel = self._bots[thread.place.account], thread.place.channel
-        with suppress(*FAILURES):  # Discord lists them only to an application that has the Server Members intent
+        with suppress(*CALL_ERRORS):  # Discord lists them only to an application that has the Server Members intent
             listed = {str(each["user_id"]) for each in await bot.http.get_thread_members(channel)}
             return replace(thread, invited=frozenset(listed - {str(bot.user_id)}), all_invited_known=True)
-        with suppress(*FAILURES):
+        with suppress(*CALL_ERRORS):
             await bot.http.get_thread_member(channel, asker)  # raises for someone who is not in it
             return replace(thread, invited=thread.invited | {asker})
         return thread
 
 
-async def load_server_of(bot: CrewBot, channel: str) -> None:
-    """Puts in the cache what the gateway would, for a command that never connects."""
+async def cache_server_of(bot: CrewBot, channel: str) -> None:
+    """Put a channel's server in the cache as the gateway would, for a command that never connects."""
     try:
         if server := getattr(await bot.fetch_channel(int(channel)), "guild", None):
             guild = await bot.fetch_guild(server.id, with_counts=False)
@@ -115,19 +117,22 @@ async def load_server_of(bot: CrewBot, channel: str) -> None:
             for each in await guild.fetch_channels():
                 guild._add_channel(each)
             bot._connection._add_guild(guild)
-    except (*_CLOSED, discord.InvalidData):
+    except (*_NO_ACCESS_ERRORS, discord.InvalidData):
         return
-    except FAILURES as error:
+    except CALL_ERRORS as error:
         raise TryAgain(type(error).__name__) from None
 
 
-async def _guild(bot: CrewBot, guild: int) -> discord.Guild:
-    """Until the gateway has sent it, and in a command that never connects, it is not in the cache."""
+async def _get_or_fetch_guild(bot: CrewBot, guild: int) -> discord.Guild:
+    """Return a server from the cache, or fetch it.
+
+    It is not cached until the gateway has sent it, nor in a command that never connects.
+    """
     cached = bot.get_guild(guild)
     return cached if cached and not cached.unavailable else await bot.fetch_guild(guild, with_counts=False)
 
 
-def _is_open_to_bot(channel: object) -> bool:
+def _can_bot_view(channel: object) -> bool:
     channel = channel.parent if isinstance(channel, discord.Thread) else channel
     if not isinstance(channel, discord.abc.GuildChannel) or channel.guild.me is None:
         return False

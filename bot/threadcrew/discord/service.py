@@ -1,21 +1,29 @@
-"""Logs every account in, and keeps them connected."""
+"""Logs every account in, keeps it connected, and gives the engine its Discord surface."""
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
 import aiohttp
 import discord
 import yarl
 from discord.gateway import DiscordWebSocket
 
+from threadcrew.core.chat.incoming import Attachment
+from threadcrew.core.errors import Refusal
 from threadcrew.core.surface import TryAgain
 from threadcrew.engine.engine import Engine
 
-from .api import Api, Refused
-from .application import fetch_application
-from .client import FAILURES, CrewBot
-from .surface import DiscordSurface
+from . import message_parser
+from .bot import CALL_ERRORS, CrewBot
+from .courier import DiscordCourier
+from .directory import DiscordDirectory
+from .reader import DiscordReader
+from .rest import RestClient, RestError, fetch_app_info
+
+_TYPING_SECONDS = 8  # the indicator lasts ten
+_DOWNLOAD_TIMEOUT = aiohttp.ClientTimeout(total=60)
 
 _LOGIN_RETRY_SECONDS = (1, 2, 5, 15, 30, 60)
 _SPARE_LOGINS = 100  # for reconnections, which discord.py makes by itself
@@ -23,11 +31,65 @@ _SPARE_LOGINS = 100  # for reconnections, which discord.py makes by itself
 log = logging.getLogger(__name__)
 
 
+class DiscordSurface:
+    """Discord as the engine's surface, for all accounts."""
+
+    def __init__(self, session: aiohttp.ClientSession) -> None:
+        self.bots: dict[str, CrewBot] = {}
+        self.courier = DiscordCourier(self.bots)
+        self.directory = DiscordDirectory(self.bots)
+        self.reader = DiscordReader(self.bots)
+        self._session = session
+
+    @contextmanager
+    def typing(self, account: str, channel: str, *, delay: float) -> Iterator[None]:
+        def begin() -> None:
+            ending.callback(asyncio.create_task(self._keep_typing(bot, channel), name="typing").cancel)
+
+        bot = self.bots[account]
+        with ExitStack() as ending:
+            ending.callback(asyncio.get_running_loop().call_later(delay, begin).cancel)
+            yield
+
+    async def download(self, attachment: Attachment) -> bytes:
+        try:
+            try:
+                return await self._get(attachment.url)
+            except aiohttp.ClientResponseError:
+                if (url := await self._fetch_fresh_url(attachment)) is None:
+                    raise
+                return await self._get(url)
+        except CALL_ERRORS:
+            raise Refusal("Discord did not hand it over; it may have expired or been deleted.") from None
+
+    async def _get(self, url: str) -> bytes:
+        async with self._session.get(url, timeout=_DOWNLOAD_TIMEOUT, raise_for_status=True) as response:
+            return await response.read()
+
+    async def _fetch_fresh_url(self, attachment: Attachment) -> str | None:
+        """Fetch an attachment's message again, for a valid address in place of one that has expired."""
+        if (bot := self.bots.get(attachment.account)) is None:
+            return None
+        async with asyncio.timeout(_DOWNLOAD_TIMEOUT.total):
+            message = await bot.get_partial_messageable(int(attachment.channel)).fetch_message(int(attachment.message))
+        return next((file.url for file in message_parser.list_files(message) if str(file.id) == attachment.id), None)
+
+    @staticmethod
+    async def _keep_typing(bot: CrewBot, channel: str) -> None:
+        with suppress(RestError):
+            while True:
+                with suppress(TryAgain):
+                    await bot.rest.call("POST", f"/channels/{channel}/typing", urgent=False)
+                await asyncio.sleep(_TYPING_SECONDS)
+
+
 class LoginError(Exception):
-    """The message is for the operator, and names the remedy."""
+    """An account cannot log in or stay connected. The message is for the operator, and names the remedy."""
 
 
-class Service:
+class DiscordService:
+    """Owns the bots of all accounts, and their connections."""
+
     def __init__(self, session: aiohttp.ClientSession, extensions: Sequence[str]) -> None:
         self.surface = DiscordSurface(session)
         self._session, self._extensions = session, extensions
@@ -38,20 +100,23 @@ class Service:
         return self._bots
 
     async def log_in(self, engine: Engine) -> None:
-        """Afterwards the surface can post, though nothing is heard yet. Waits out an outage at Discord."""
+        """Log every account in, waiting out an outage at Discord.
+
+        Afterwards the surface can post, though no message is received yet.
+        """
         discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
         for account in engine.settings.accounts:
             delays = iter(_LOGIN_RETRY_SECONDS)
             while account not in self.surface.bots:
                 try:
-                    await self._log_in(engine, account)
-                except (TryAgain, *FAILURES) as error:
+                    await self._log_in_account(engine, account)
+                except (TryAgain, *CALL_ERRORS) as error:
                     delay = next(delays, _LOGIN_RETRY_SECONDS[-1])
                     log.warning("cannot reach Discord (%s); trying again in %d s", error, delay)
                     await asyncio.sleep(delay)
 
     async def listen(self) -> None:
-        """Until cancelled, or until Discord closes a connection for good."""
+        """Receive the gateway's events until cancelled, or until Discord closes a connection for good."""
         tasks = [asyncio.create_task(_stay_connected(bot), name=f"gateway {bot.account}") for bot in self._bots]
         syncs = [asyncio.create_task(_register_commands(bot), name="commands") for bot in self._bots]
         try:
@@ -69,22 +134,22 @@ class Service:
     async def close(self) -> None:
         await asyncio.gather(*(bot.close() for bot in self._bots))
 
-    async def _log_in(self, engine: Engine, account: str) -> None:
+    async def _log_in_account(self, engine: Engine, account: str) -> None:
         settings = engine.settings
         secret = settings.accounts[account].token
         token = secret.get_secret_value() if secret else ""
-        api = Api(self._session, token, settings.discord_api_url)
+        rest = RestClient(self._session, token, settings.discord_api_url)
         try:
-            about = await fetch_application(api)
+            app_info = await fetch_app_info(rest)
             if settings.discord_api_url:
                 # discord.py has no option for either, and never asks Discord where its gateway is.
                 discord.http.Route.BASE = settings.discord_api_url.rstrip("/")
-                DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL((await api.call("GET", "/gateway/bot"))["url"])
-        except Refused as refusal:
+                DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL((await rest.call("GET", "/gateway/bot"))["url"])
+        except RestError as refusal:
             where = "DISCORD_BOT_TOKEN" if len(settings.accounts) == 1 else f"the account {account}"
             remedy = "Copy a new one from the developer portal: Bot, Reset Token."
             raise LoginError(f"Discord refused the token of {where} ({refusal}). {remedy}") from None
-        bot = CrewBot(account, engine, api, about, self._bots)
+        bot = CrewBot(account, engine, rest, app_info, self._bots)
         try:
             await bot.login(token)
         except BaseException:
@@ -97,7 +162,9 @@ class Service:
 
 
 async def _stay_connected(bot: CrewBot) -> None:
-    """discord.py reconnects by itself, but only once it has had a connection."""
+    """Connect to the gateway, and retry until that first succeeds. discord.py reconnects by itself, but only once it
+    has had a connection.
+    """
     await _pace_logins(bot)
     delays = iter(_LOGIN_RETRY_SECONDS)
     while True:
@@ -117,8 +184,8 @@ async def _pace_logins(bot: CrewBot) -> None:
     Discord resets the token of a bot that uses them all, as one would that Docker restarts after every crash.
     """
     try:
-        limit = (await bot.api.call("GET", "/gateway/bot"))["session_start_limit"]
-    except (TryAgain, Refused):
+        limit = (await bot.rest.call("GET", "/gateway/bot"))["session_start_limit"]
+    except (TryAgain, RestError):
         return  # connecting meets the same trouble, and reports it
     left, total = limit["remaining"], limit["total"]
     if left < total / 2:
@@ -131,7 +198,7 @@ async def _register_commands(bot: CrewBot) -> None:
     for delay in _LOGIN_RETRY_SECONDS:
         try:
             await bot.tree.sync()
-        except FAILURES as error:
+        except CALL_ERRORS as error:
             log.warning("slash commands were not updated, though typed ones work: %s", error)
             await asyncio.sleep(delay)
         else:

@@ -18,7 +18,9 @@ _NOT_FOR_TEXT = re.compile("audio|realtime|transcribe|image")
 
 
 @dataclass(frozen=True, slots=True)
-class Tokens:
+class TokenCounts:
+    """The tokens and searches of one call."""
+
     input: int = 0  # with the cached ones
     output: int = 0  # with the reasoning
     cache_read: int = 0
@@ -27,24 +29,25 @@ class Tokens:
     usd: float | None = None  # what the provider says that it charged
 
     @property
-    def absurd(self) -> bool:
+    def is_implausible(self) -> bool:
         counts = self.input, self.output, self.cache_read, self.cache_write
         plausible = all(0 <= count <= _MOST_TOKENS for count in counts) and 0 <= self.searches <= 1000
         return not (plausible and 0 <= (self.usd or 0) <= _MOST_USD)
 
 
-ABSURD = Tokens(input=-1)
+IMPLAUSIBLE_COUNTS = TokenCounts(input=-1)
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
+class PriceListing:
     """A model's entry in the price list."""
 
     seller: str
     model: "ModelInfo"
     direct: bool  # the provider's address is the seller's own
 
-    def usd(self, tokens: Tokens) -> float:
+    def usd(self, tokens: TokenCounts) -> float:
+        """Return what these tokens cost at the listed price."""
         from genai_prices import Usage
 
         usage = Usage(
@@ -57,21 +60,28 @@ class Listing:
         return float(self.model.get_prices(datetime.now(UTC)).calc_price(usage)["total_price"])
 
 
-def counted(prompt: Any, output: Any, read: Any, written: Any, *, searches: Any = 0, usd: Any = None) -> Tokens | None:
-    """A provider's figures, which may be anything. None if it gave none."""
+def parse_token_counts(
+    prompt: Any, output: Any, read: Any, written: Any, *, searches: Any = 0, usd: Any = None
+) -> TokenCounts | None:
+    """Read a provider's figures, which may be anything. Returns None if it gave none."""
     try:
-        tokens = Tokens(int(prompt or 0), int(output or 0), int(read or 0), int(written or 0), int(searches or 0), usd)
+        tokens = TokenCounts(
+            int(prompt or 0), int(output or 0), int(read or 0), int(written or 0), int(searches or 0), usd
+        )
     except (ValueError, TypeError, OverflowError):
-        return ABSURD
-    if tokens.absurd:
-        return ABSURD
+        return IMPLAUSIBLE_COUNTS
+    if tokens.is_implausible:
+        return IMPLAUSIBLE_COUNTS
     read = min(tokens.input, tokens.cache_read)
     written = min(tokens.input - read, tokens.cache_write)
     return replace(tokens, cache_read=read, cache_write=written) if tokens.input else None
 
 
 def reported_usd(usage: dict[str, Any]) -> float | None:
-    """The charge in a reply's usage. A zero is no news: gateways report it when the maker bills the operator."""
+    """Return the charge in a reply's usage.
+
+    A zero counts as none: gateways report it when the maker bills the operator.
+    """
     cost = usage.get("cost") or (usage.get("cost_in_usd_ticks") or 0) / 1e10
     if isinstance(cost, dict):
         cost = cost.get("total_cost")
@@ -81,7 +91,8 @@ def reported_usd(usage: dict[str, Any]) -> float | None:
     return float(cost or 0) or None
 
 
-def configured_usd(cost: Cost, tokens: Tokens) -> float:
+def configured_usd(cost: Cost, tokens: TokenCounts) -> float:
+    """Return what these tokens cost at a price from the config."""
     read = cost.input if cost.cache_read is None else cost.cache_read
     write = cost.input if cost.cache_write is None else cost.cache_write
     fresh = tokens.input - tokens.cache_read - tokens.cache_write
@@ -91,8 +102,9 @@ def configured_usd(cost: Cost, tokens: Tokens) -> float:
 
 
 @lru_cache(maxsize=1024)
-def find_listing(base_url: str, model: str) -> Listing | None:
-    seller, closed = _seller_at(base_url), _CLOSED_MODEL.search(model)
+def find_listing(base_url: str, model: str) -> PriceListing | None:
+    """Look a model up in the price list: by the provider's address, or else by the model's maker."""
+    seller, closed = _find_seller(base_url), _CLOSED_MODEL.search(model)
     if seller is None and closed is None:
         return None
     from genai_prices.data_snapshot import get_snapshot
@@ -102,27 +114,30 @@ def find_listing(base_url: str, model: str) -> Listing | None:
         maker, info = get_snapshot().find_provider_model(name, seller, None, None)
     except LookupError:
         return None
-    return Listing(maker.id, info, direct=seller is not None) if _sells(base_url, info.id) else None
+    return PriceListing(maker.id, info, direct=seller is not None) if _is_sold_at(base_url, info.id) else None
 
 
 @lru_cache(maxsize=64)
 def listed_models(base_url: str) -> tuple[str, ...]:
-    """The ids of the current text models that are sold at this address."""
-    seller, now = _seller_at(base_url), datetime.now(UTC)
+    """Return the ids of the current text models that are sold at this address."""
+    seller, now = _find_seller(base_url), datetime.now(UTC)
     return tuple(
         model.id
         for model in (seller.models if seller else ())
-        if _sells(base_url, model.id) and not _NOT_FOR_TEXT.search(model.id)
+        if _is_sold_at(base_url, model.id) and not _NOT_FOR_TEXT.search(model.id)
         if model.context_window and not model.deprecated and model.get_prices(now).output_mtok
     )
 
 
-def _sells(base_url: str, model: str) -> bool:
-    """The list puts the Gemini API together with Vertex, which has other makers' models too."""
+def _is_sold_at(base_url: str, model: str) -> bool:
+    """Whether a listed model is really sold at this address.
+
+    The list puts the Gemini API together with Vertex, which has other makers' models too.
+    """
     return "generativelanguage." not in base_url or model.startswith("gem")
 
 
-def _seller_at(base_url: str) -> "Provider | None":
+def _find_seller(base_url: str) -> "Provider | None":
     if not base_url.startswith("https://"):  # spares a local server the import
         return None
     from genai_prices.data_snapshot import get_snapshot

@@ -15,11 +15,10 @@ from textual.message import Message
 from textual.theme import Theme
 from textual.widgets import Footer, Static, Tab, Tabs
 
-from .board import Room
-from .markdown import ACCENT, MUTED, title
-from .pane import Pane
-from .person import Person
-from .widgets import EntryView
+from .markdown import ACCENT, MUTED, room_title
+from .message_board import Room
+from .user import TerminalUser
+from .widgets import MessageView, Pane
 
 _SIDE_BY_SIDE_CELLS = 110
 _THEME = Theme(
@@ -38,7 +37,7 @@ _THEME = Theme(
 
 
 class _StdoutDriver(LinuxDriver):
-    """Textual draws on standard error, which is the log's."""
+    """A driver that draws on standard output. Textual's own draws on standard error, which is the log's."""
 
     def start_application_mode(self) -> None:
         self._file = sys.__stdout__
@@ -46,13 +45,15 @@ class _StdoutDriver(LinuxDriver):
 
 
 class CrewApp(App[None]):
+    """The Textual app of `chat` and `demo`."""
+
     CSS_PATH = "app.tcss"
     TITLE = "threadcrew"
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = None
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("ctrl+n", "turn(1)", "next pane", priority=True),
-        Binding("ctrl+p", "turn(-1)", show=False, priority=True),
+        Binding("ctrl+n", "switch_tab(1)", "next pane", priority=True),
+        Binding("ctrl+p", "switch_tab(-1)", show=False, priority=True),
         Binding("shift+tab", "focus_previous", "buttons", priority=True),
         Binding("f1", "help", "help"),
         Binding("ctrl+q", "quit", "quit", priority=True),
@@ -63,14 +64,14 @@ class CrewApp(App[None]):
             super().__init__()
             self.room = room
 
-    def __init__(self, person: Person, label: str, opening: Callable[["CrewApp"], Awaitable[None]] | None = None):
-        """`opening` runs once the screen is up."""
+    def __init__(self, user: TerminalUser, label: str, on_start: Callable[["CrewApp"], Awaitable[None]] | None = None):
+        """`on_start` runs once the screen is up."""
         super().__init__(driver_class=_StdoutDriver)
         self.register_theme(_THEME)
         self.theme = _THEME.name
         self.panes: dict[str, Pane] = {}
-        self.current = person.channel
-        self._person, self._label, self._opening = person, label, opening
+        self.current = user.channel
+        self._user, self._label, self._start_callback = user, label, on_start
         self._beside: dict[str, str] = {}  # by channel, the thread that is shown next to it
         self._unread: set[str] = set()
         self._tabs = Tabs()
@@ -86,33 +87,33 @@ class CrewApp(App[None]):
         asyncio.get_running_loop().set_task_factory(None)
 
     async def on_mount(self) -> None:
-        board = self._person.board
+        board = self._user.board
         board.watchers.append(lambda room: self.post_message(self.RoomChanged(room)))
         for room in sorted(board.rooms.values(), key=lambda room: room is not self.current):
-            await self._catch_up(room)
+            await self._sync_room(room)
         self._unread.clear()
-        self.look_at(self.current)
-        if self._opening:
-            self.run_worker(self._opening(self))
+        self.show_room(self.current)
+        if self._start_callback:
+            self.run_worker(self._start_callback(self))
 
     def on_resize(self) -> None:
-        self.call_later(self._arrange)
+        self.call_later(self._arrange_panes)
 
-    def look_at(self, room: Room) -> None:
-        self.post_message(EntryView.RoomChosen(room.id))
+    def show_room(self, room: Room) -> None:
+        self.post_message(MessageView.RoomChosen(room.id))
 
-    def action_turn(self, step: int) -> None:
+    def action_switch_tab(self, step: int) -> None:
         (self._tabs.action_next_tab if step > 0 else self._tabs.action_previous_tab)()
 
     async def action_help(self) -> None:
-        await self._person.say(self.current, "/help")
+        await self._user.submit(self.current, "/help")
 
     @on(RoomChanged)
     async def _room_changed(self, event: RoomChanged) -> None:
-        await self._catch_up(event.room)
+        await self._sync_room(event.room)
 
-    @on(EntryView.RoomChosen)
-    def _room_chosen(self, event: EntryView.RoomChosen) -> None:
+    @on(MessageView.RoomChosen)
+    def _room_chosen(self, event: MessageView.RoomChosen) -> None:
         if pane := self.panes.get(event.room):
             self._make_current(pane.room)
             pane.composer.focus()
@@ -120,7 +121,7 @@ class CrewApp(App[None]):
     @on(Tabs.TabActivated)
     def _tab_chosen(self) -> None:
         if (room := self._tabs.active.removeprefix("tab-")) != self.current.id:
-            self.look_at(self.panes[room].room)
+            self.show_room(self.panes[room].room)
 
     @on(events.DescendantFocus)
     def _follow_focus(self) -> None:
@@ -128,16 +129,16 @@ class CrewApp(App[None]):
             if pane.has_focus_within and pane.display and pane.room is not self.current:
                 self._make_current(pane.room)
 
-    @on(Pane.Said)
-    def _obey(self, event: Pane.Said) -> None:
-        if self._person.leaving:
+    @on(Pane.Submitted)
+    def _after_submit(self, event: Pane.Submitted) -> None:
+        if self._user.has_quit:
             self.exit()
         elif event.move_to:
-            self.look_at(event.move_to)
+            self.show_room(event.move_to)
 
-    async def _catch_up(self, room: Room) -> None:
+    async def _sync_room(self, room: Room) -> None:
         if (pane := self.panes.get(room.id)) is None:
-            pane = Pane(self._person, room)
+            pane = Pane(self._user, room)
             pane.display = False
             await self.query_one("#panes").mount(pane, before=None if room.parent or not self.panes else 0)
             self.panes[room.id] = pane
@@ -146,19 +147,19 @@ class CrewApp(App[None]):
                 self._beside[room.parent] = room.id
             if parent := self.panes.get(room.parent):
                 parent.redraw(room.id)  # the card that anchors a thread links to it
-        await pane.catch_up()
+        await pane.sync_with_board()
         if room.entries:
             self._unread.add(room.id)
-        self._arrange()
+        self._arrange_panes()
 
     def _make_current(self, room: Room) -> None:
         self.current = room
         if room.parent:
             self._beside[room.parent] = room.id
-        self._arrange()
+        self._arrange_panes()
         self._tabs.active = f"tab-{room.id}"
 
-    def _arrange(self) -> None:
+    def _arrange_panes(self) -> None:
         shown = {self.current.id}
         if self.size.width >= _SIDE_BY_SIDE_CELLS:
             shown.add(self.current.parent or self._beside.get(self.current.id, ""))
@@ -167,7 +168,7 @@ class CrewApp(App[None]):
             room = pane.room
             pane.display = key in shown and (room is self.current or not room.archived)
             tab = self._tabs.query_one(f"#tab-{key}", Tab)
-            label = title(room).partition(":")[0] + (" •" if key in self._unread else "")
+            label = room_title(room).partition(":")[0] + (" •" if key in self._unread else "")
             if tab.label_text != label:
                 tab.label = Text(label)
             tab.display = room is self.current or not room.archived

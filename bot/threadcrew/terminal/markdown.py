@@ -1,4 +1,7 @@
-"""Discord's Markdown as styled text. Nothing in it is read as Rich markup or reaches the terminal as a control code."""
+"""Renders Discord's Markdown as styled text.
+
+Nothing in it is read as Rich markup or reaches the terminal as a control code.
+"""
 
 import re
 import time
@@ -13,8 +16,8 @@ from rich.text import Text
 from threadcrew.core.chat import markdown_tables
 from threadcrew.core.formatting import format_duration, truncate
 
-from .board import Room
-from .directory import PERSON
+from .message_board import Room
+from .surface import LOCAL_MEMBER
 
 MUTED = "#8b93a7"
 ACCENT = "#8ea1ff"
@@ -40,27 +43,28 @@ _PREFIX = re.compile(r"( *)(-#|#{1,6}|>|[-*]) ")
 _REFERENCE = re.compile(r"<@!?(?P<member>\d{1,20})>|<#(?P<room>\d{1,20})>|<t:(?P<time>\d{1,10})(?P<form>:[a-zA-Z])?>")
 
 
-def inert(text: str) -> str:
-    """Control codes and direction overrides become visible: a command up for approval must hide nothing."""
+def show_controls(text: str) -> str:
+    """Make control codes and direction overrides visible: a command up for approval must hide nothing."""
     # Terminals disagree on how wide the emoji selector makes a character, which would shift the rest of the row.
     text = text.replace("\r\n", "\n").replace("\ufe0f", "").expandtabs(4)
     return _UNSAFE.sub(lambda found: chr(0x2400 + ord(found[0])) if found[0] < " " else "\ufffd", text)
 
 
-def render(text: str, rooms: Mapping[str, Room]) -> Text:
-    lines = iter(markdown_tables.redraw_tables(inert(text)).split("\n"))
+def render_markdown(text: str, rooms: Mapping[str, Room]) -> Text:
+    """Render a message, with mentions of `rooms` as links."""
+    lines = iter(markdown_tables.redraw_tables(show_controls(text)).split("\n"))
     shown = []
     for line in lines:
         fence = _FENCE.fullmatch(line)
-        shown.append(_code_block(lines, fence[1], fence[2].strip()) if fence else _line(line, rooms))
+        shown.append(_render_code_block(lines, fence[1], fence[2].strip()) if fence else _render_line(line, rooms))
     return Text("\n").join(shown)
 
 
-def title(room: Room) -> str:
-    return inert(room.name if room.parent else f"#{room.name}")
+def room_title(room: Room) -> str:
+    return show_controls(room.name if room.parent else f"#{room.name}")
 
 
-def _code_block(lines: Iterator[str], fence: str, language: str) -> Text:
+def _render_code_block(lines: Iterator[str], fence: str, language: str) -> Text:
     body = []
     for line in lines:
         if line.strip().startswith(fence) and not line.strip(" `"):
@@ -74,12 +78,12 @@ def _code_block(lines: Iterator[str], fence: str, language: str) -> Text:
     return Text(code.plain, spans=spans)[: len(source)]
 
 
-def _line(line: str, rooms: Mapping[str, Room]) -> Text:
+def _render_line(line: str, rooms: Mapping[str, Room]) -> Text:
     prefix = _PREFIX.match(line)
     if prefix is None:
         icon = _ICONS.get(line[:1])
-        return Text.assemble(icon, _inline(line[1:], rooms)) if icon else _inline(line, rooms)
-    indent, mark, text = prefix[1], prefix[2], _inline(line[prefix.end() :], rooms)
+        return Text.assemble(icon, _render_inline(line[1:], rooms)) if icon else _render_inline(line, rooms)
+    indent, mark, text = prefix[1], prefix[2], _render_inline(line[prefix.end() :], rooms)
     if mark == "-#":
         return Text.assemble(indent, (text.plain, MUTED))
     if mark.startswith("#"):
@@ -88,7 +92,7 @@ def _line(line: str, rooms: Mapping[str, Room]) -> Text:
     return Text.assemble(indent, ("▎ " if mark == ">" else "• ", MUTED), text)
 
 
-def _inline(line: str, rooms: Mapping[str, Room]) -> Text:
+def _render_inline(line: str, rooms: Mapping[str, Room]) -> Text:
     if len(line) > _LONGEST_STYLED:
         return Text(line)
     words = line.lstrip(" ")
@@ -114,17 +118,17 @@ def _append_words(text: Text, words: str, rooms: Mapping[str, Room]) -> None:
         text.append(words[position : found.start()])
         position = found.end()
         if found["member"]:
-            text.append(f"@{PERSON.name if found['member'] == PERSON.id else 'someone'}", ACCENT)
+            text.append(f"@{LOCAL_MEMBER.name if found['member'] == LOCAL_MEMBER.id else 'someone'}", ACCENT)
         elif found["time"]:
-            text.append(_moment(int(found["time"]), relative=found["form"] == ":R"))
+            text.append(_format_timestamp(int(found["time"]), relative=found["form"] == ":R"))
         elif room := rooms.get(found["room"]):
-            text.append(truncate(title(room), 40), Style(color=ACCENT, underline=True, meta={"room": room.id}))
+            text.append(truncate(room_title(room), 40), Style(color=ACCENT, underline=True, meta={"room": room.id}))
         else:
             text.append("#unknown", MUTED)
     text.append(words[position:])
 
 
-def _moment(at: int, *, relative: bool) -> str:
+def _format_timestamp(at: int, *, relative: bool) -> str:
     if not relative:
         return f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M}"
     ahead = at - time.time()

@@ -1,9 +1,12 @@
 """The terminal as the engine sees it: a server with a channel for each agent, and one member."""
 
+import mimetypes
+import os
 import re
+import shlex
 import shutil
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
@@ -11,28 +14,136 @@ from pathlib import Path, PurePosixPath
 
 from threadcrew.config.sections.discord import Account, Binding, GuildRule, Match, Moderation, Peer
 from threadcrew.config.settings import Settings
-from threadcrew.core.chat.incoming import Attachment
-from threadcrew.core.chat.people import Member
+from threadcrew.core.chat.incoming import Attachment, ChatMessage
+from threadcrew.core.chat.people import Member, Place, PlaceKind
 from threadcrew.core.chat.posts import Envelope, File, NewThread, Post, Purpose
-from threadcrew.core.formatting import escape_markdown
-from threadcrew.core.surface import Courier, SentMessage
+from threadcrew.core.errors import Refusal
+from threadcrew.core.files.workdir import MAX_FILE_BYTES
+from threadcrew.core.formatting import escape_markdown, inline_code
+from threadcrew.core.policy.audience_rule import READ_HISTORY, SEND, SEND_IN_THREADS, VIEW, Audience
+from threadcrew.core.surface import ChannelInfo, Courier, MessageHits, MessageQuery, SentMessage
 
-from . import attaching
-from .board import Board, Entry, Kind, Room
-from .directory import ACCOUNT, GUILD, PERSON, TerminalDirectory
-from .reader import TerminalReader
+from .message_board import BoardMessage, MessageBoard, MessageKind, Room
 
-_KINDS = {Purpose.CARD: Kind.CARD, Purpose.DRAFT: Kind.DRAFT}
+ACCOUNT = "terminal"
+GUILD = "1"
+LOCAL_MEMBER = Member(id="2", name="you", moderator=True, owner=True)
+
+_KIND_BY_PURPOSE = {Purpose.CARD: MessageKind.CARD, Purpose.DRAFT: MessageKind.DRAFT}
 
 
-def channel_of(agent: str) -> str:
-    """The same at every start, so that the agent's session goes on."""
+def attachment_from_path(written: str) -> Attachment:
+    """Return the local file that the user named, as an attachment.
+
+    The path may be quoted or escaped, as a terminal writes that of a file which is dropped on it.
+    """
+    try:
+        unquoted = " ".join(shlex.split(written))
+    except ValueError:
+        unquoted = written
+    paths = (os.path.expanduser(spelling) for spelling in (written, unquoted))  # noqa: PTH111 - no error for a stranger's ~
+    path = next((Path(path).absolute() for path in paths if os.path.isfile(path)), None)  # noqa: PTH113 - nor for a long name
+    if path is None:
+        raise Refusal(f"There is no file {inline_code(written)}." if written else "Name a file: `/attach <path>`.")
+    if (size := path.stat().st_size) > MAX_FILE_BYTES:
+        raise Refusal(f"{inline_code(path.name)} is over the limit of {MAX_FILE_BYTES // 2**20} MiB.")
+    return Attachment(name=path.name, size=size, media_type=mimetypes.guess_type(path)[0] or "", url=str(path))
+
+
+def _read_attachment(attachment: Attachment) -> bytes:
+    try:
+        with Path(attachment.url).open("rb") as file:
+            return file.read(attachment.size)
+    except OSError as error:
+        raise Refusal(f"it cannot be read: {error.strerror}.") from None
+
+
+def place_of(room: Room) -> Place:
+    kind = PlaceKind.THREAD if room.parent else PlaceKind.CHANNEL
+    return Place(account=ACCOUNT, channel=room.id, kind=kind, name=room.name, guild=GUILD, parent=room.parent)
+
+
+class TerminalDirectory:
+    """The directory of the terminal's one member, who sees every room."""
+
+    def __init__(self, board: MessageBoard, member: Member) -> None:
+        self._rooms, self._member = board.rooms, member
+
+    async def fetch_member(self, account: str, guild: str, member: str) -> Member | None:
+        return self._member if member == self._member.id else None
+
+    async def fetch_place(self, account: str, channel: str) -> Place | None:
+        return place_of(room) if (room := self._rooms.get(channel)) else None
+
+    async def list_places(self, account: str, guild: str) -> Sequence[Place]:
+        return [place_of(room) for room in self._rooms.values()]
+
+    def role_names(self, place: Place) -> Mapping[str, str]:
+        return {}
+
+    def can_post(self, place: Place) -> bool:
+        return True
+
+    def get_audience(self, place: Place) -> Audience | None:
+        return Audience(place=place, roles={GUILD: VIEW | READ_HISTORY | SEND | SEND_IN_THREADS})
+
+    async def fetch_invited(self, thread: Audience, asker: str) -> Audience:
+        return thread
+
+
+def to_chat_message(entry: BoardMessage) -> ChatMessage:
+    ours = entry.kind is not MessageKind.PERSON
+    author = "" if ours else LOCAL_MEMBER.id
+    return ChatMessage(
+        id=entry.id, author=author, author_name=entry.author, text=entry.text, sent_at=entry.posted_at, ours=ours
+    )
+
+
+class TerminalReader:
+    """Lets agents read the messages on the board."""
+
+    def __init__(self, board: MessageBoard) -> None:
+        self._rooms = board.rooms
+
+    def link(self, place: Place, message: str) -> str:
+        return message
+
+    def id_at(self, seconds: float) -> str:
+        return str(max(int(seconds * 1e6), 1))
+
+    async def fetch_info(self, place: Place) -> ChannelInfo:
+        return ChannelInfo()
+
+    async def fetch_opening(self, thread: Place) -> ChatMessage | None:
+        """Return None: every thread here opens on a card, which says no more than the thread's name."""
+
+    async def fetch_message(self, place: Place, message: str) -> ChatMessage | None:
+        return next((each for each in self._visible_messages(place) if each.id == message), None)
+
+    async def fetch_before(self, place: Place, message: str, limit: int) -> Sequence[ChatMessage]:
+        return [each for each in reversed(self._visible_messages(place)) if not message or int(each.id) < int(message)][
+            :limit
+        ]
+
+    async def fetch_after(self, place: Place, message: str, limit: int) -> Sequence[ChatMessage]:
+        return [each for each in self._visible_messages(place) if int(each.id) > int(message)][:limit]
+
+    async def search(self, place: Place, search: MessageQuery) -> MessageHits:
+        raise Refusal("The terminal keeps no index.")
+
+    def _visible_messages(self, place: Place) -> list[ChatMessage]:
+        entries = self._rooms[place.channel].entries.values() if place.channel in self._rooms else ()
+        return [to_chat_message(entry) for entry in entries if entry.kind in (MessageKind.PERSON, MessageKind.CREW)]
+
+
+def channel_id_of(agent: str) -> str:
+    """Return the id of an agent's channel. It is the same at every start, so that the agent's session goes on."""
     return str(2**32 + zlib.crc32(agent.encode()))
 
 
-def for_terminal(settings: Settings, home: Path) -> Settings:
-    """The same crew and limits, with state of its own and none of the config's Discord places."""
-    bindings = (Binding(agent_id=name, match=Match(peer=Peer(id=channel_of(name)))) for name in settings.agents)
+def terminal_settings(settings: Settings, home: Path) -> Settings:
+    """Return settings with the same crew and limits, a home of their own, and none of the config's Discord places."""
+    bindings = (Binding(agent_id=name, match=Match(peer=Peer(id=channel_id_of(name)))) for name in settings.agents)
     return replace(
         settings,
         home=home,
@@ -46,11 +157,11 @@ def for_terminal(settings: Settings, home: Path) -> Settings:
 
 
 class TerminalSurface:
-    """Its own courier: a post is delivered once it is on the board."""
+    """The engine's surface in the terminal. It delivers posts itself, by putting them on the board."""
 
-    def __init__(self, settings: Settings, member: Member = PERSON) -> None:
+    def __init__(self, settings: Settings, member: Member = LOCAL_MEMBER) -> None:
         """`member` says the messages and gives the commands. Buttons are pressed with the owner's rights."""
-        self.board, self.member = Board(), member
+        self.board, self.member = MessageBoard(), member
         self.directory, self.reader = TerminalDirectory(self.board, member), TerminalReader(self.board)
         self._settings, self._files = settings, settings.home / "files"
 
@@ -60,17 +171,17 @@ class TerminalSurface:
 
     @contextmanager
     def typing(self, account: str, channel: str, *, delay: float) -> Iterator[None]:
-        room = self._room(channel)
+        room = self._get_or_open_room(channel)
         self.board.typing[channel] += 1
-        self.board.changed(room)
+        self.board.notify_watchers(room)
         try:
             yield
         finally:
             self.board.typing[channel] -= 1
-            self.board.changed(room)
+            self.board.notify_watchers(room)
 
     async def download(self, attachment: Attachment) -> bytes:
-        return attaching.content(attachment)
+        return _read_attachment(attachment)
 
     def paginate(self, post: Post) -> list[Post]:
         return [post]
@@ -79,7 +190,7 @@ class TerminalSurface:
         return SentMessage(envelope.channel, self._deliver(envelope, post, self.board.next_id()))
 
     async def find(self, envelope: Envelope) -> Sequence[SentMessage]:
-        """An attempt is left in doubt only by a crash, which takes the board with it."""
+        """Find nothing: an attempt is left in doubt only by a crash, which takes the board with it."""
         return ()
 
     async def edit(self, envelope: Envelope, post: Post) -> None:
@@ -87,62 +198,73 @@ class TerminalSurface:
         self._deliver(envelope, post, envelope.message)
 
     async def delete(self, envelope: Envelope) -> None:
-        self.board.remove(self._room(envelope.channel), envelope.message or "")
+        self.board.remove_message(self._get_or_open_room(envelope.channel), envelope.message or "")
 
     async def open_thread(self, envelope: Envelope, opening: NewThread) -> str:
         assert envelope.message
-        return self.board.open(envelope.message, opening.name, envelope.channel).id
+        return self.board.open_room(envelope.message, opening.name, envelope.channel).id
 
     async def archive(self, envelope: Envelope) -> None:
-        room = self._room(envelope.channel)
+        room = self._get_or_open_room(envelope.channel)
         room.archived = True
-        self.board.changed(room)
+        self.board.notify_watchers(room)
 
-    def show(self, room: Room, post: Post, kind: Kind) -> Entry:
-        """For the reply to a command, which comes in no envelope."""
-        return self.board.put(room, self._entry(post, self.board.next_id(), kind))
+    def show_reply(self, room: Room, post: Post, kind: MessageKind) -> BoardMessage:
+        """Put the reply to a command on the board. Such a reply does not go through the outbox."""
+        return self.board.put_message(room, self._to_board_message(post, self.board.next_id(), kind))
 
-    def forget(self) -> None:
+    def erase_all(self) -> None:
+        """Clear the board and delete the saved files."""
         self.board.clear()
         shutil.rmtree(self._files, ignore_errors=True)
 
     def _deliver(self, envelope: Envelope, post: Post, message: str) -> str:
-        entry = self._entry(post, message, _KINDS.get(envelope.purpose, Kind.CREW))
-        author = post.persona.name if post.persona else self._speaker(envelope)
+        entry = self._to_board_message(post, message, _KIND_BY_PURPOSE.get(envelope.purpose, MessageKind.CREW))
+        author = post.persona.name if post.persona else self._author_name(envelope)
         takes_replies = envelope.purpose is Purpose.RESULT
-        self.board.put(self._room(envelope.channel), replace(entry, author=author, takes_replies=takes_replies))
+        self.board.put_message(
+            self._get_or_open_room(envelope.channel), replace(entry, author=author, takes_replies=takes_replies)
+        )
         return message
 
-    def _speaker(self, envelope: Envelope) -> str:
-        """A channel's agent speaks under its name. A child's outcome names the child in its first line."""
+    def _author_name(self, envelope: Envelope) -> str:
+        """Return the name to show above a post.
+
+        A channel's agent speaks under its name. A child's outcome names the child in its first line.
+        """
         match (envelope.session or "").split(":"):
             case ["agent", name, "discord", *_] if name in self._settings.agents:
                 return self._settings.agents[name].name
             case _:
                 return ""
 
-    def _room(self, channel: str) -> Room:
-        """After a crash, the engine may post to a room that the board has lost."""
+    def _get_or_open_room(self, channel: str) -> Room:
+        """Return a channel's room, opening it if the board has none.
+
+        After a crash, the engine may post to a room that the board has lost.
+        """
         if room := self.board.rooms.get(channel):
             return room
-        if agent := next((name for name in self._settings.agents if channel_of(name) == channel), None):
-            return self.board.open(channel, agent)
-        return self.board.open(channel, "earlier thread", channel_of(self._settings.default_agent))
+        if agent := next((name for name in self._settings.agents if channel_id_of(name) == channel), None):
+            return self.board.open_room(channel, agent)
+        return self.board.open_room(channel, "earlier thread", channel_id_of(self._settings.default_agent))
 
-    def _entry(self, post: Post, message: str, kind: Kind) -> Entry:
+    def _to_board_message(self, post: Post, message: str, kind: MessageKind) -> BoardMessage:
         text, saved = post.text, []
         for file in post.files:
             try:
-                saved.append(str(self._save(file)))
+                saved.append(str(self._save_file(file)))
             except OSError as error:
                 text += (
                     f"\n-# {escape_markdown(file.name)} could not be saved in "
                     f"{escape_markdown(str(self._files), 200)}: {error.strerror}"
                 )
-        return Entry(id=message, kind=kind, text=text, buttons=post.buttons, files=tuple(saved), reply_to=post.reply_to)
+        return BoardMessage(
+            id=message, kind=kind, text=text, buttons=post.buttons, files=tuple(saved), reply_to=post.reply_to
+        )
 
-    def _save(self, file: File) -> Path:
-        """Under its own name, or a numbered one: a file that is already there is never replaced."""
+    def _save_file(self, file: File) -> Path:
+        """Save a posted file under its own name, or a numbered one: a file that is already there is never replaced."""
         self._files.mkdir(exist_ok=True)
         wanted = self._files / (re.sub(r"[^\w.-]", "_", PurePosixPath(file.name).name)[-60:].lstrip(".-") or "file")
         paths = (wanted if number == 1 else wanted.with_stem(f"{wanted.stem}-{number}") for number in count(1))

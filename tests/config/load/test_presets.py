@@ -4,7 +4,7 @@ import pytest
 
 from threadcrew.config.errors import MissingSetup
 from threadcrew.config.load.presets import PREFERRED_PROVIDERS, PRESETS
-from threadcrew.providers.catalog import Overrides, find_endpoint
+from threadcrew.providers.catalog import ModelOverrides, find_endpoint
 
 TOKEN = {"DISCORD_BOT_TOKEN": "t"}
 STRAY_KEYS = {preset.variable: "stray" for name, preset in PRESETS.items() if name not in PREFERRED_PROVIDERS}
@@ -44,7 +44,7 @@ def test_a_server_without_a_model_is_not_replaced_by_a_stray_key(config_folder):
 
 def test_a_stray_key_leaves_a_bare_override_unambiguous(config_folder):
     main = config_folder.settings(env=TOKEN | STRAY_KEYS | {"ANTHROPIC_API_KEY": "k"}).agents["main"]
-    assert Overrides(None).resolve(main, "claude-sonnet-4-5") == "anthropic/claude-sonnet-4-5"
+    assert ModelOverrides(None).resolve(main, "claude-sonnet-4-5") == "anthropic/claude-sonnet-4-5"
 
 
 def test_a_named_preset_asks_for_its_key(config_folder):

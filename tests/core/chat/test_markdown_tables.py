@@ -2,7 +2,7 @@ import pytest
 
 from threadcrew.core.chat.markdown_tables import redraw_tables
 from threadcrew.core.chat.posts import Post
-from threadcrew.discord.splitting import paginate
+from threadcrew.discord.pagination import paginate
 
 
 def test_a_narrow_table_is_a_grid_without_its_markup():

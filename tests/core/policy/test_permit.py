@@ -13,7 +13,7 @@ from threadcrew.core.errors import Forbidden
 from threadcrew.core.llm.models import ToolSpec
 from threadcrew.core.policy.permit import build_permit, filter_agent_tools
 from threadcrew.core.records import Session
-from threadcrew.providers.client import ModelClient
+from threadcrew.providers.model_client import ModelClient
 
 GROUPS = {"read": "fs", "exec": "runtime", "web_fetch": "web", "sessions_spawn": "sessions", "git__log": "mcp"}
 NEW = Tool(ToolSpec("teleport", "", {}), None, "travel")

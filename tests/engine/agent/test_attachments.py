@@ -12,7 +12,7 @@ from threadcrew.config.sections.limits import Limits
 from threadcrew.config.sections.tools import Audio, Tools
 from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.files.workdir import MAX_FILE_BYTES
-from threadcrew.providers.connections import Connections
+from threadcrew.providers.http_pool import HttpPool
 from threadcrew.providers.transcription import transcribe
 
 MINUTE = bytes(240_000)
@@ -108,7 +108,7 @@ async def whisper(harness):
 
     app = web.Application()
     app.router.add_post("/v1/audio/transcriptions", answer)
-    connections = Connections()
+    connections = HttpPool()
     harness.model.transcribe = partial(transcribe, connections)
     async with TestServer(app) as server:
         server.forms, server.extra, server.address = [], {}, str(server.make_url("/v1"))

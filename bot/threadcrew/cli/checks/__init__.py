@@ -1,1 +1,1 @@
-"""What `doctor` and the guided set-up look at. Each check gives findings, and changes nothing."""
+"""The checks of `doctor` and the guided set-up. Each gives findings, and only the live ones change anything."""

@@ -1,4 +1,4 @@
-"""What a check has to say, and how it is shown."""
+"""The result of a check, and how it is printed."""
 
 import logging
 from collections.abc import Iterator
@@ -9,13 +9,13 @@ from logging.handlers import BufferingHandler
 
 import click
 
-from threadcrew.cli.logs import Redactor
+from ..log_setup import Redactor
 
 _INDENT = " " * 11
 
 
 class Level(Enum):
-    """Each value is a colour."""
+    """How serious a finding is. Each value is the colour that it is printed in."""
 
     OK = "green"
     NOTE = "blue"
@@ -25,6 +25,8 @@ class Level(Enum):
 
 @dataclass(frozen=True)
 class Finding:
+    """One result of a check, with what to do about it."""
+
     level: Level
     text: str
     remedy: str = ""
@@ -52,8 +54,11 @@ def error(text: str, remedy: str) -> Finding:
 
 
 @contextmanager
-def overheard() -> Iterator[list[logging.LogRecord]]:
-    """The bot's parts keep a failure's cause from members, and tell it to the log. Here it is what is wanted."""
+def capture_log() -> Iterator[list[logging.LogRecord]]:
+    """Collect the bot's log records while the block lasts.
+
+    The bot hides a failure's cause from members and logs it, and a check needs that cause.
+    """
     handler, logger = BufferingHandler(capacity=10_000), logging.getLogger("threadcrew")
     logger.addHandler(handler)
     try:

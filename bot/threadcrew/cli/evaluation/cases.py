@@ -36,6 +36,8 @@ def _wrap_in_list(value: Any) -> Any:
 
 
 class Expectation(BaseModel):
+    """What a case's posts and tool calls must show."""
+
     model_config = ConfigDict(extra="forbid", strict=True)
 
     contains: list[Text] = []
@@ -44,7 +46,9 @@ class Expectation(BaseModel):
     thread: bool | None = None  # whether an agent posts in a thread
 
 
-class Case(BaseModel):
+class EvalCase(BaseModel):
+    """One test case: what a member says, and what must come of it."""
+
     model_config = ConfigDict(extra="forbid", strict=True)
 
     name: Text
@@ -52,14 +56,14 @@ class Case(BaseModel):
     expect: Expectation = Expectation()
 
 
-def read_cases(file: Path) -> list[Case]:
-    """Raises `ConfigError` for a file that is wrong."""
+def read_cases(file: Path) -> list[EvalCase]:
+    """Read and check a file of cases, or raise `ConfigError` with the line of each fault."""
     text = read_text(file, MAX_FILE_BYTES)
     written = parse_json5(text, file) if text.strip() else None
     if not (isinstance(written, list) and written):
         raise ConfigError(f"{file}:1: expected a list of cases, such as {_EXAMPLE}.")
     try:
-        cases = TypeAdapter(list[Case]).validate_python(written)
+        cases = TypeAdapter(list[EvalCase]).validate_python(written)
     except ValidationError as error:
         faults = [(details["loc"], _describe_fault(details)) for details in error.errors()]
     else:
@@ -75,8 +79,11 @@ def read_cases(file: Path) -> list[Case]:
     raise ConfigError("\n".join(lines))
 
 
-def read_built_in_cases(helpers: list[str]) -> list[Case]:
-    """`helpers` are the agents that may stand in for those that the cases name."""
+def read_built_in_cases(helpers: list[str]) -> list[EvalCase]:
+    """Return the built-in cases, with this crew's agents in them.
+
+    `helpers` are the agents that may stand in for those that the cases name.
+    """
     names = {role: role if role in helpers else helpers[index % len(helpers)] for index, role in enumerate(_ROLES)}
     return [
         case.model_copy(update={"say": [Template(message).substitute(names) for message in case.say]})
@@ -87,14 +94,13 @@ def read_built_in_cases(helpers: list[str]) -> list[Case]:
 def _describe_fault(details: ErrorDetails) -> str:
     if details["type"] == "extra_forbidden":
         *outer, name = details["loc"]
-        return (
-            f"unknown key. {suggest_choice(str(name), (Expectation if outer[-1] == 'expect' else Case).model_fields)}"
-        )
+        model = Expectation if outer[-1] == "expect" else EvalCase
+        return f"unknown key. {suggest_choice(str(name), model.model_fields)}"
     return _CAUSES.get(details["type"], details["msg"])
 
 
 def _find_line(written: list[Any], key: KeyPath, starts: list[int]) -> int:
-    """The line of the key, or of the nearest thing around it that was written."""
+    """Return the line of a key, or of the nearest thing around it that was written."""
     node, line = written[int(key[0])], starts[int(key[0])]
     for part in map(str, key[1:]):
         if not (isinstance(node, JsonObject) and part in node):

@@ -1,4 +1,4 @@
-"""Words an eval's results for people and for programs, and keeps the last run's in the home."""
+"""Formats an eval's results for people and for programs, and keeps the last run's in the home."""
 
 import json
 from collections.abc import Sequence
@@ -9,10 +9,10 @@ from typing import Any
 
 from threadcrew.config.settings import Settings
 from threadcrew.core.formatting import format_duration, format_tokens, format_usd, pluralize, to_one_line
-from threadcrew.providers.catalog import own_models
-from threadcrew.providers.client import ModelClient
+from threadcrew.providers.catalog import configured_models
+from threadcrew.providers.model_client import ModelClient
 
-from .cases import Case
+from .cases import EvalCase
 from .runner import CaseResult, daily_budget, find_permit
 
 LAST_RUN = "eval.json"
@@ -20,7 +20,7 @@ _UNSAVED = ("posted", "calls")  # they may be long
 _POSTS_SHOWN = 6
 
 
-async def describe_spending(settings: Settings, cases: Sequence[Case]) -> str:
+async def describe_spending(settings: Settings, cases: Sequence[EvalCase]) -> str:
     """Says what the cases may spend at most, and on which models."""
     limits, messages = find_permit(settings).limits, sum(len(case.say) for case in cases)
     agents, client = settings.agents.values(), ModelClient()
@@ -29,7 +29,7 @@ async def describe_spending(settings: Settings, cases: Sequence[Case]) -> str:
             model: client.traits(agent, model).priced
             for agent in agents
             if not agent.acp
-            for model in own_models(agent, settings.tiers)
+            for model in configured_models(agent, settings.tiers)
         }
     finally:
         await client.close()
@@ -63,7 +63,7 @@ def save_last_run(home: Path, report: dict[str, Any]) -> None:
 def build_report(
     settings: Settings, file: Path | None, results: Sequence[CaseResult], last: dict[str, bool]
 ) -> dict[str, Any]:
-    """What `--json` prints."""
+    """Build the report that `--json` prints."""
     passed = sum(result.passed for result in results)
     return {
         "at": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -92,6 +92,7 @@ def build_report(
 
 
 def find_change(result: CaseResult, last: dict[str, bool]) -> str | None:
+    """Return "new", "fixed" or "regressed" if a case has changed since the last run."""
     if result.name not in last:
         return "new" if last else None
     if last[result.name] == result.passed:

@@ -19,19 +19,18 @@ from threadcrew.core.llm.transcript import Message
 from threadcrew.core.policy.permit import Permit, build_permit
 from threadcrew.core.records import Run
 from threadcrew.core.status import Status
-from threadcrew.providers.catalog import Overrides
+from threadcrew.providers.catalog import ModelOverrides
 from threadcrew.search import indexer
 from threadcrew.search.index import index_path
-from threadcrew.terminal.board import Entry, Kind, Room
-from threadcrew.terminal.directory import PERSON, place_of
-from threadcrew.terminal.person import Person
-from threadcrew.terminal.plain import converse
-from threadcrew.terminal.surface import TerminalSurface, channel_of, for_terminal
+from threadcrew.terminal.message_board import BoardMessage, MessageKind, Room
+from threadcrew.terminal.plain_text import submit_lines
+from threadcrew.terminal.surface import LOCAL_MEMBER, TerminalSurface, channel_id_of, place_of, terminal_settings
+from threadcrew.terminal.user import TerminalUser
 
-from ..assembly import assembled
-from .cases import Case, Expectation
+from ..assembly import open_engine
+from .cases import EvalCase, Expectation
 
-MEMBER = Member(id=PERSON.id, name="Sam")  # neither moderator nor owner
+MEMBER = Member(id=LOCAL_MEMBER.id, name="Sam")  # neither moderator nor owner
 _BAD_ENDINGS = (Status.FAILED, Status.TIMED_OUT, Status.LIMIT_REACHED)
 # How the turn loop starts the result of a call that did not succeed.
 _FAILED_CALL = ('{"status": "error"', '{"status": "forbidden"', UNKNOWN_OUTCOME)
@@ -63,9 +62,9 @@ class CaseResult:
 
 
 def find_permit(settings: Settings) -> Permit:
-    """What the member who says the cases may do."""
-    room = Room(channel_of(settings.default_agent), settings.default_agent)
-    return build_permit(for_terminal(settings, settings.home), place_of(room), MEMBER)
+    """Return the permit of the member who says the cases."""
+    room = Room(channel_id_of(settings.default_agent), settings.default_agent)
+    return build_permit(terminal_settings(settings, settings.home), place_of(room), MEMBER)
 
 
 def daily_budget(limits: Limits) -> float:
@@ -77,9 +76,9 @@ def with_model(settings: Settings, name: str) -> Settings:
     """Puts every agent and child on one model, with no fallback. Raises `Refusal` for an unknown name."""
     default = settings.agents[settings.default_agent]
     try:
-        full_name = Overrides(None).resolve(default, name)
+        full_name = ModelOverrides(None).resolve(default, name)
     except Refusal:  # the operator may also name a model that nothing lists
-        full_name = Overrides(("*",)).resolve(default, name)
+        full_name = ModelOverrides(("*",)).resolve(default, name)
     provider = full_name.partition("/")[0]
 
     def switch(agent: Agent) -> Agent:
@@ -101,7 +100,7 @@ def with_documents(settings: Settings, source: DocumentSource) -> Settings:
     return replace(settings, agents=agents)
 
 
-async def run_cases(settings: Settings, cases: Sequence[Case]) -> AsyncIterator[CaseResult]:
+async def run_cases(settings: Settings, cases: Sequence[EvalCase]) -> AsyncIterator[CaseResult]:
     """Yields each case's result as soon as it has one."""
     budget, spent = daily_budget(find_permit(settings).limits), 0.0
     with TemporaryDirectory(prefix="crew-eval-") as folder:
@@ -127,7 +126,7 @@ def _isolate(settings: Settings, home: Path, budget: float) -> Settings:
     # Cases talk faster than a person, so the rate is no measure of them.
     limits = allowed.limits.model_copy(update={"usd_per_member_per_day": budget, "requests_per_minute": 0})
     return replace(
-        for_terminal(settings, home),
+        terminal_settings(settings, home),
         agents={key: without_cwd(agent) for key, agent in settings.agents.items()},
         repos={key: repo.model_copy(update={"publish": None}) for key, repo in settings.repos.items()},
         hooks=Hooks(),
@@ -136,13 +135,13 @@ def _isolate(settings: Settings, home: Path, budget: float) -> Settings:
     )
 
 
-async def _run_case(settings: Settings, case: Case) -> CaseResult:
+async def _run_case(settings: Settings, case: EvalCase) -> CaseResult:
     surface, recorder, began = TerminalSurface(settings, MEMBER), _Recorder(), time.monotonic()
     surface.board.watchers.append(recorder.record_posts)
-    async with assembled(settings, surface) as engine:
+    async with open_engine(settings, surface) as engine:
         engine.on_run_end(recorder.record_run)
         engine.start()
-        await converse(Person(engine, surface), case.say)
+        await submit_lines(TerminalUser(engine, surface), case.say)
         totals = engine.collect_stats().totals
     return CaseResult(
         name=case.name,
@@ -160,14 +159,16 @@ class _Recorder:
     """Collects what happens in one case, as it happens: a later `/new` erases the transcript."""
 
     def __init__(self) -> None:
-        self.posts: dict[str, Entry] = {}
+        self.posts: dict[str, BoardMessage] = {}
         self.posted_in_thread = False
         self.calls: list[CallRecord] = []
         self.failures: list[str] = []
 
     def record_posts(self, room: Room) -> None:
         """Cards are left out, since they repeat the task."""
-        posts = {key: entry for key, entry in room.entries.items() if entry.kind in (Kind.CREW, Kind.PRIVATE)}
+        posts = {
+            key: entry for key, entry in room.entries.items() if entry.kind in (MessageKind.CREW, MessageKind.PRIVATE)
+        }
         self.posts |= posts
         self.posted_in_thread |= bool(posts and room.parent)
 

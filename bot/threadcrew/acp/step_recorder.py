@@ -1,0 +1,215 @@
+"""Records a harness's text and tool calls as steps, so that the card, the log and the limits treat it like any run."""
+
+import hashlib
+import json
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from difflib import unified_diff
+from typing import Any
+
+from acp import schema
+
+from threadcrew.core.agent.interfaces import Host
+from threadcrew.core.agent.loop import LOOP_REPEATS, is_looping
+from threadcrew.core.agent.tools import MAX_OUTPUT_BYTES
+from threadcrew.core.errors import LimitReached
+from threadcrew.core.formatting import to_one_line, truncate_bytes
+from threadcrew.core.llm.models import CostQuote, Hold, Usage
+from threadcrew.core.llm.transcript import Message, ToolCall, estimate_text_tokens, estimate_tokens
+from threadcrew.core.records import Step
+
+from .harness_process import HarnessFailed
+
+_DIFF_LINES = 2000  # comparing takes quadratic time, so a longer file is shown whole
+_ACTION_BYTES = 2**20
+
+ToolCallReport = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
+
+MAX_TEXT_CHARACTERS = 1_000_000
+NO_RESULT = "The agent went on without reporting a result."
+_MAX_UNRECORDED_CALLS = 10  # a call that takes long must not keep those behind it from being counted
+
+
+@dataclass(slots=True, eq=False)
+class HarnessToolCall:
+    """One tool call of a harness, pieced together from its reports."""
+
+    id: str
+    preface: str  # what the agent said before it
+    name: str = ""
+    kind: str = "tool"
+    title: str = ""
+    raw_input: Any = None
+    raw_output: Any = None
+    content: list[Any] = field(default_factory=list)
+    locations: list[schema.ToolCallLocation] = field(default_factory=list)
+    result: str | None = None
+
+    def update(self, report: ToolCallReport) -> None:
+        """Apply a report to this call. A report holds only what has changed."""
+        for name in ("name", "kind", "title", "raw_input", "raw_output", "content", "locations"):
+            if (value := getattr(report, name)) is not None:
+                setattr(self, name, value)
+        if report.status in ("completed", "failed"):
+            output = self._content_text() or _format_value(self.raw_output) or report.status
+            self.result = output if report.status == "completed" else f"It failed: {output}"
+
+    @property
+    def activity(self) -> str:
+        """The line that the run's card shows for this call."""
+        return truncate_bytes(to_one_line(self.title or self.name or self.kind, 100), MAX_OUTPUT_BYTES)
+
+    def to_tool_call(self) -> ToolCall:
+        """Return this call as the transcript stores it."""
+        arguments = json.dumps({"title": self.title, "input": self.raw_input}, ensure_ascii=False)
+        names = (truncate_bytes(to_one_line(name, 80), MAX_OUTPUT_BYTES) for name in (self.id, self.name or self.kind))
+        return ToolCall(next(names), next(names), truncate_bytes(arguments, MAX_OUTPUT_BYTES))
+
+    def describe_for_approver(self) -> str:
+        """Return the text that an approver is shown: the call, with its diff or its input."""
+        diffs = [_format_diff(item) for item in self.content if isinstance(item, schema.FileEditToolCallContent)]
+        details = diffs or [_format_value(self.raw_input) or "\n".join(place.path for place in self.locations)]
+        parts = (f"{self.name or self.kind}: {self.title}", *details, self._content_text())
+        return truncate_bytes("\n".join(part for part in parts if part), _ACTION_BYTES)
+
+    def fingerprint(self) -> str:
+        """Return a hash that is the same for the same action, whatever id the harness gives it."""
+        whole = [self.name, self.kind, self.title, self.raw_input, self.content, self.locations]
+        return hashlib.sha256(json.dumps(whole, sort_keys=True, default=repr).encode()).hexdigest()
+
+    def _content_text(self) -> str:
+        blocks = (item.content for item in self.content if isinstance(item, schema.ContentToolCallContent))
+        return "\n".join(block.text for block in blocks if isinstance(block, schema.TextContentBlock))
+
+
+def _format_value(value: Any) -> str:
+    if isinstance(value, dict):
+        return "\n".join(f"{key}: {item if isinstance(item, str) else json.dumps(item)}" for key, item in value.items())
+    return value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def _format_diff(edit: schema.FileEditToolCallContent) -> str:
+    old, new = (edit.old_text or "").splitlines(), edit.new_text.splitlines()
+    if max(len(old), len(new)) > _DIFF_LINES:
+        return f"{edit.path} becomes:\n{edit.new_text}"
+    return "\n".join(unified_diff(old, new, edit.path, edit.path, lineterm="")) or edit.path
+
+
+class StepRecorder:
+    """Records one prompt, with a step for each tool call, and charges its estimated usage.
+
+    A prompt may span several waits, and so several hosts.
+    """
+
+    def __init__(self, host: Host, model: str) -> None:
+        self._host, self._model = host, model
+        self._calls: dict[str, HarnessToolCall] = {}
+        self._unrecorded: deque[HarnessToolCall] = deque()
+        self._step: Step | None = None
+        self._text_parts: list[str] = []
+        self._previous_text = ""
+        self._message_id: str | None = None
+        self._characters = 0
+        self._context_tokens = 0
+        self._output_tokens = 0
+        self._hold: Hold | None = None
+
+    @property
+    def is_between_steps(self) -> bool:
+        """Whether a tool call has ended and nothing new has begun."""
+        return bool(self._calls) and not (self._unrecorded or self._text_parts)
+
+    @contextmanager
+    def meter_usage(self, host: Host, *, charge: bool = True) -> Iterator[None]:
+        """Count the harness's usage against the run's budget while the block lasts."""
+        self._host = host
+        self._begin_charge()
+        try:
+            yield
+        finally:
+            # A model call that made a tool call is charged with that step.
+            self._settle_charge(charge=charge and bool(self._text_parts or not self._calls))
+
+    def add_text(self, chunk: schema.AgentMessageChunk) -> None:
+        """Add a piece of the harness's answer, and stream it to the draft."""
+        if not (isinstance(chunk.content, schema.TextContentBlock) and chunk.content.text):
+            return
+        text = chunk.content.text.encode(errors="replace").decode()
+        if self._text_parts and chunk.message_id and chunk.message_id != self._message_id:
+            text = f"\n\n{text}"
+        self._message_id = chunk.message_id
+        self._characters += len(text)
+        if self._characters > MAX_TEXT_CHARACTERS:
+            raise HarnessFailed(f"wrote more than {MAX_TEXT_CHARACTERS:,} characters in answer to one message")
+        self._text_parts.append(text)
+        self._output_tokens += estimate_text_tokens(text)
+        if self._hold:
+            self._hold.add_text(text)
+
+    def update_usage(self, usage: schema.UsageUpdate) -> None:
+        self._context_tokens = min(usage.used, usage.size, 2**31)
+
+    def update_call(self, report: ToolCallReport) -> HarnessToolCall:
+        """Apply a report to its tool call, which may be a new one, and return that call."""
+        call = self._calls.get(report.tool_call_id)
+        # Some models reuse ids. Only a progress report can be a late word on a call that has ended.
+        if call is None or (call.result is not None and not isinstance(report, schema.ToolCallProgress)):
+            call = self._calls[report.tool_call_id] = HarnessToolCall(report.tool_call_id, "".join(self._text_parts))
+            self._previous_text = call.preface.strip() or self._previous_text
+            self._text_parts.clear()
+            self._unrecorded.append(call)
+        call.update(report)
+        self.record_finished_calls()
+        return call
+
+    def record_finished_calls(self) -> None:
+        """Record the calls that have ended, in the order in which they began, checking the limits after each."""
+        while self._unrecorded and (
+            self._unrecorded[0].result is not None or len(self._unrecorded) > _MAX_UNRECORDED_CALLS
+        ):
+            self._record_next_call(NO_RESULT)
+            self._settle_charge()
+            if is_looping(self._host.transcript):
+                raise LimitReached(f"It was in a loop: the same tool call gave the same result {LOOP_REPEATS} times.")
+            self._begin_charge()
+        if self._unrecorded:
+            self._step = self._step or self._host.begin_step(_message_with_call(self._unrecorded[0]))
+            self._host.show_activity(self._unrecorded[-1].activity)
+
+    def finish(self, missing: str) -> Message:
+        """Record the calls that are left, with `missing` as their result, and return the prompt's answer."""
+        while self._unrecorded:
+            self._record_next_call(missing)
+        return Message("assistant", "".join(self._text_parts).strip() or self._previous_text)
+
+    def _record_next_call(self, missing: str) -> None:
+        host, call = self._host, self._unrecorded.popleft()
+        with host.transaction_if_running():
+            step, self._step = self._step or host.begin_step(_message_with_call(call)), None
+            step.reply = _message_with_call(call)  # the arguments often arrive after the call is announced
+            host.end_step(step, truncate_bytes(missing if call.result is None else call.result, MAX_OUTPUT_BYTES))
+        self._output_tokens += estimate_text_tokens(step.reply.calls[0].arguments)
+
+    def _estimate_usage(self) -> Usage:
+        """Estimate the usage so far, since the protocol does not report each model call."""
+        return Usage(self._context_tokens or estimate_tokens(self._host.transcript), self._output_tokens)
+
+    def _begin_charge(self) -> None:
+        self._hold = self._host.answer_meter.reserve_now(
+            CostQuote(self._model, self._estimate_usage(), self._estimate_usage)
+        )
+        if self._text_parts:
+            self._hold.add_text("".join(self._text_parts))
+
+    def _settle_charge(self, *, charge: bool = True) -> None:
+        if hold := self._hold:
+            self._hold = None
+            hold.settle(self._estimate_usage() if charge else Usage())
+        if charge:
+            self._output_tokens = 0
+
+
+def _message_with_call(call: HarnessToolCall) -> Message:
+    return Message("assistant", call.preface, calls=(call.to_tool_call(),))

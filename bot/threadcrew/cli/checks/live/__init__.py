@@ -1,1 +1,0 @@
-"""`doctor --live`: the main job, done for real. Its report names no server, channel or person, and no secret."""

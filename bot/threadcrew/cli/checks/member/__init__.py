@@ -1,1 +1,0 @@
-"""`doctor --member`: what one member may do in one place, and which line of the config says so."""

@@ -1,0 +1,167 @@
+"""The discord.py bot of one account, and the conversion of its channels and users into places and members."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import aiohttp
+import discord
+from discord import app_commands
+from discord.ext import commands
+
+from threadcrew.core.chat.people import Member, Place, PlaceKind
+from threadcrew.core.proxy import ProxyConnector
+from threadcrew.engine.engine import Engine
+
+from .rest import AppInfo, RestClient
+
+CALL_ERRORS = (discord.HTTPException, aiohttp.ClientError, OSError)  # of a call through discord.py
+_OWNER_CHECK_SECONDS = {True: 600, False: 30}
+_HIDDEN_CHANNEL_NAME = "___hidden___"  # what Discord calls a channel that the bot cannot view
+
+
+class CrewBot(commands.Bot):
+    """One bot account's connection to Discord, with the engine that it serves."""
+
+    def __init__(
+        self, account: str, engine: Engine, rest: RestClient, app_info: AppInfo, siblings: Sequence["CrewBot"]
+    ) -> None:
+        # Asking for an intent that is switched off would close the connection.
+        intents = discord.Intents(guilds=True, messages=True, message_content=app_info.has_content_intent)
+        super().__init__(
+            command_prefix=commands.when_mentioned,
+            help_command=None,
+            intents=intents,
+            connector=ProxyConnector(),
+            max_messages=None,
+            allowed_mentions=discord.AllowedMentions.none(),
+            # Left unsaid, a member could install the commands and use them where the bot cannot post.
+            allowed_installs=app_commands.AppInstallationType(guild=True),
+            allowed_contexts=app_commands.AppCommandContext(guild=True, dm_channel=True),
+        )
+        self.account, self.engine, self.rest, self.app_info, self.siblings = account, engine, rest, app_info, siblings
+        self._owner_checks: dict[int, tuple[bool, float]] = {}
+        self._hidden_names: dict[int, str] = {}
+        parsers = self._connection.parsers
+        parsers["INTERACTION_CREATE"] = self._parse_interaction
+        for event in ("MESSAGE_CREATE", "MESSAGE_UPDATE"):
+            parsers[event] = partial(self._parse_unless_ours, parsers[event])
+
+    def _parse_unless_ours(self, parse: Callable[[Any], None], data: Any) -> None:
+        """Parse a message event, unless the message is the bot's own.
+
+        The gateway echoes each post and edit of the bot's, which nothing needs.
+        """
+        by_webhook = data.get("webhook_id") and data.get("application_id") == self.app_info.id
+        if not (by_webhook or data.get("author", {}).get("id") == str(self.user_id)):
+            parse(data)
+
+    def _parse_interaction(self, data: Any) -> None:
+        """Parse an interaction, and remember its channel's name if that is hidden from the bot.
+
+        An interaction has its channel's true name, which discord.py drops for the one in its cache.
+        """
+        channel = data.get("channel") or {}
+        if "name" in channel and _is_hidden(self.get_channel(int(channel["id"]))):
+            self._hidden_names[int(channel["id"])] = channel["name"]
+        self._connection.parse_interaction_create(data)
+
+    async def on_message(self, message: discord.Message, /) -> None:
+        """Do nothing: there are no prefix commands, and the engine reads typed commands."""
+
+    @property
+    def user_id(self) -> int:
+        assert self.user
+        return self.user.id
+
+    def is_own_message(self, message: discord.Message) -> bool:
+        """Whether the bot wrote a message, as itself or through one of its webhooks."""
+        by_webhook = message.webhook_id is not None and message.application_id == self.application_id
+        return by_webhook or message.author.id == self.user_id
+
+    async def get_place(self, channel_id: int, guild_id: int | None, known: object = None) -> Place:
+        """Describe a channel as a `Place`, fetching it if need be.
+
+        `known` is the channel's object, where the event brought one.
+        """
+        if guild_id is None:
+            return Place(account=self.account, channel=str(channel_id), kind=PlaceKind.DM)
+        channel = (
+            known
+            if isinstance(known, discord.abc.GuildChannel | discord.Thread)
+            else await self.fetch_channel(channel_id)
+        )
+        guild, parent = self.get_guild(guild_id), channel.parent if isinstance(channel, discord.Thread) else None
+        name = self._hidden_names.get(channel_id, "") if _is_hidden(channel) else getattr(channel, "name", "")
+        parent_name = parent.name if parent and not _is_hidden(parent) else ""
+        return Place(
+            account=self.account,
+            channel=str(channel_id),
+            kind=place_kind_of(channel),
+            name=name,
+            guild=str(guild_id),
+            guild_name=guild.name if guild else "",
+            parent=str(channel.parent_id) if isinstance(channel, discord.Thread) else "",
+            parent_name=parent_name,
+            unnamed=not (parent_name if isinstance(channel, discord.Thread) else name),
+            with_owner=await self._has_owner(guild),
+        )
+
+    def to_member(self, user: discord.User | discord.Member) -> Member:
+        """Describe a Discord user as a `Member`."""
+        roles: tuple[str, ...] = ()
+        moderator = False
+        if isinstance(user, discord.Member):
+            roles, granted = tuple(str(role.id) for role in user.roles), user.guild_permissions
+            by_role = any(role in self.engine.settings.moderation.roles for role in roles)
+            moderator = granted.manage_messages or granted.moderate_members or by_role
+        owner = str(user.id) in self.app_info.owners
+        return Member(
+            id=str(user.id),
+            name=user.display_name,
+            username=user.name,
+            roles=roles,
+            moderator=moderator,
+            owner=owner,
+            bot=user.bot,
+            timed_out=isinstance(user, discord.Member) and user.is_timed_out(),
+        )
+
+    async def _has_owner(self, guild: discord.Guild | None) -> bool:
+        """Whether an owner of the application is in this server.
+
+        Discord is asked only where that decides access: for an account that lists no servers.
+        """
+        if guild and str(guild.owner_id) in self.app_info.owners:
+            return True  # known for free, and a change of config may make it count for work that is under way
+        if guild is None or self.engine.settings.accounts[self.account].guilds:
+            return False
+        present, until = self._owner_checks.get(guild.id, (False, 0))
+        if time.monotonic() > until:
+            present = False
+            for owner in self.app_info.owners:
+                present = present or await find_member(guild, int(owner)) is not None
+            self._owner_checks[guild.id] = present, time.monotonic() + _OWNER_CHECK_SECONDS[present]
+        return present
+
+
+async def find_member(guild: discord.Guild, user_id: int) -> discord.Member | None:
+    """Fetch a member of a server, or return None if they are not in it."""
+    try:
+        return await guild.fetch_member(user_id)
+    except discord.NotFound:
+        return None
+
+
+def _is_hidden(channel: object) -> bool:
+    """Whether a channel is hidden from the bot. Its name tells, as discord.py drops the flag that says so."""
+    return isinstance(channel, discord.abc.GuildChannel) and channel.name == _HIDDEN_CHANNEL_NAME
+
+
+def place_kind_of(channel: object) -> PlaceKind:
+    if not isinstance(channel, discord.Thread):
+        return PlaceKind.CHANNEL
+    if channel.is_private():
+        return PlaceKind.PRIVATE_THREAD
+    return PlaceKind.FORUM_POST if isinstance(channel.parent, discord.ForumChannel) else PlaceKind.THREAD

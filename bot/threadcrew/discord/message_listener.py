@@ -1,0 +1,302 @@
+"""Hands each channel's messages to the engine in order, starting with those that were missed."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+import discord
+
+from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage
+from threadcrew.core.chat.posts import Envelope
+
+from . import message_parser
+from .bot import CALL_ERRORS, CrewBot, find_member
+
+if TYPE_CHECKING:
+    from discord.abc import MessageableChannel
+
+CATCH_UP_WINDOW = timedelta(minutes=65)  # an hour's downtime, and the start that follows it
+_EDIT_WINDOW = timedelta(days=1)  # after two, the engine no longer knows which messages it has taken
+_CATCH_UP_SECONDS = 10  # for what a new message waits on before it goes ahead of those that were missed
+_LOOK_UP_SECONDS = 3  # discord.py sleeps through a rate limit, and the channel's other messages would wait too
+_RETRY_SECONDS = (0.5, 1, 2, 5, 15, 30, 60, 120, 300, 600)
+_CHANNELS_AT_ONCE = 5
+_ARCHIVED_THREADS, _ARCHIVED_SERVED_SECONDS = 100, 2 * 86400  # each costs a call at every start
+_MESSAGE_CHANNEL_TYPES = (discord.TextChannel, discord.Thread, discord.VoiceChannel, discord.StageChannel)
+_NO_CONTENT_NOTICE = (
+    "The bot can read only messages that mention it directly. Write that again with {bot}, "
+    "or ask its operator to switch on the Message Content intent."
+)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class _ChannelState:
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    caught_up: bool = False
+    missed_after: int = 0  # where a catch-up that failed goes on
+    last_seen: int = 0
+    unread: set[int] = field(default_factory=set)  # new messages that wait their turn, or are being tried again
+
+    def advance(self, message: int) -> str:
+        """Record a message as seen, and return the id of the one just before it, if none can lie between them."""
+        previous = str(self.last_seen) if self.caught_up and 0 < self.last_seen < message else ""
+        self.last_seen = max(self.last_seen, message)
+        return previous
+
+    def mark_if_out_of_order(self, incoming: IncomingMessage) -> IncomingMessage:
+        """Return the message, marked if it goes ahead of one that is still unread."""
+        is_next = self.caught_up and all(other >= int(incoming.id) for other in self.unread)
+        return incoming if is_next else replace(incoming, follows_unread=True)
+
+
+class MessageListener:
+    """Passes one account's messages and edits to the engine, and catches up on those that it missed."""
+
+    def __init__(self, bot: CrewBot) -> None:
+        self._bot, self._engine = bot, bot.engine
+        self._channels: dict[int, _ChannelState] = defaultdict(_ChannelState)
+        self._channel_slots = asyncio.Semaphore(_CHANNELS_AT_ONCE)
+
+    def mark_all_behind(self) -> None:
+        """Note that every channel may have missed messages.
+
+        Neither a new gateway session nor a server that comes back replays anything.
+        """
+        for state in self._channels.values():
+            state.caught_up, state.last_seen = False, 0
+
+    async def wait_for_earlier_messages(self, channel_id: int) -> None:
+        """Wait until a channel's earlier messages are handled, so that a deletion cannot overtake what it deletes."""
+        if state := self._channels.get(channel_id):
+            async with state.lock:
+                pass
+
+    async def handle_message(self, message: discord.Message) -> None:
+        """Pass a new message to the engine, after any that were missed in its channel."""
+        # Nothing is awaited before the channel's lock, which is fair, so two messages cannot swap.
+        if self._is_relevant(message):
+            (unread := self._channels[message.channel.id].unread).add(message.id)
+            try:
+                if not await self._read_channel(message.channel, message):
+                    await self._read_with_retries(message.channel, message, _RETRY_SECONDS)
+            finally:
+                unread.discard(message.id)
+
+    async def handle_edit(self, message: discord.Message) -> None:
+        """Pass a member's edit of a recent message to the engine."""
+        edited = message.edited_at and message.id > _earliest_id(_EDIT_WINDOW)  # a link's preview is no edit
+        if not edited or message.author.bot or not self._is_relevant(message):
+            return
+        await self._read_channel(message.channel, None)  # the message itself, and those before it, go first
+        state = self._channels[message.channel.id]
+        async with state.lock:
+            try:
+                if incoming := await self._parse(message, message.author):
+                    await self._engine.handle_edit(state.mark_if_out_of_order(incoming))
+            except CALL_ERRORS as error:
+                log.warning("cannot read an edit in channel %s: %r", message.channel.id, error)
+
+    def check_for_handover(self, envelope: Envelope) -> None:
+        """Raise a `handover` event if another account's finished post mentions this bot.
+
+        No event of Discord's says when a post is finished.
+        """
+        bot = self._bot
+        if envelope.account == bot.account or not self._engine.settings.accounts[bot.account].allow_bots:
+            return
+        post = self._post_mentioning_bot(envelope.message or "")
+        if post and int(post.id) > _earliest_id(_EDIT_WINDOW):
+            bot.dispatch("handover", int(envelope.channel), int(post.id))
+
+    async def handle_handover(self, channel_id: int, message_id: int) -> None:
+        """Pass another account's message to the engine.
+
+        It is fetched, so that an account gets nothing from a place that it cannot read.
+        """
+        await self._bot.wait_until_ready()
+        for delay in (0, *_RETRY_SECONDS):
+            await asyncio.sleep(delay)
+            try:
+                channel = self._bot.get_channel(channel_id) or await self._bot.fetch_channel(channel_id)
+                if isinstance(channel, _MESSAGE_CHANNEL_TYPES):
+                    message = await channel.fetch_message(message_id)
+                    message.author = await _fetch_author(message) or message.author
+                    await self.handle_message(message)
+            except (discord.Forbidden, discord.NotFound):
+                return
+            except CALL_ERRORS as error:
+                log.warning("cannot read another account's message in channel %s yet: %r", channel_id, error)
+            else:
+                return
+
+    def _post_mentioning_bot(self, message: str) -> ChatMessage | None:
+        post = self._engine.find_finished_post(message)
+        return post if post and str(self._bot.user_id) in post.mentioned else None
+
+    async def catch_up_on_server(self, guild: discord.Guild) -> None:
+        """Read what was missed in a server's served channels, and in unanswered help desk posts."""
+        await self._catch_up_where_behind([*guild.channels, *guild.threads])
+        await self._catch_up_on([post for post in guild.threads if await self._is_unanswered_help_post(post)])
+
+    async def _is_unanswered_help_post(self, post: discord.Thread) -> bool:
+        """Whether this is a recent help desk post with no reply. If so, it is marked to be read from its start."""
+        if post.message_count or post.id < _earliest_id() or self._last_read_id(post.id):
+            return False
+        if awaits := self._engine.is_help_desk(await self._bot.get_place(post.id, post.guild.id, post)):
+            state = self._channels[post.id]
+            state.caught_up, state.missed_after = False, post.id - 1
+        return awaits
+
+    async def catch_up_on_archived_threads(self) -> None:
+        """Read what was missed in recently served threads that are archived now.
+
+        Discord lists none of them, though one may have been closed just after a mention.
+        """
+        served = self._engine.served_channels(self._bot.account, within=_ARCHIVED_SERVED_SECONDS)
+        unlisted = [int(channel) for channel in served if self._bot.get_channel(int(channel)) is None]
+        found = []
+        for thread in unlisted[:_ARCHIVED_THREADS]:
+            with suppress(*CALL_ERRORS):
+                found.append(await self._bot.fetch_channel(thread))
+        await self._catch_up_where_behind(found)
+
+    async def _catch_up_where_behind(self, channels: Iterable[object]) -> None:
+        earliest, behind = _earliest_id(), []
+        for channel in channels:
+            if isinstance(channel, _MESSAGE_CHANNEL_TYPES) and (cursor := self._last_read_id(channel.id)):
+                state = self._channels[channel.id]
+                if state.missed_after or (channel.last_message_id or 0) > max(cursor, earliest):
+                    behind.append(channel)
+                else:
+                    state.caught_up = True
+        await self._catch_up_on(behind)
+
+    async def catch_up_on_dms(self) -> None:
+        await self._catch_up_on(
+            self._bot.get_partial_messageable(int(channel), type=discord.ChannelType.private)
+            for channel in self._engine.direct_channels(self._bot.account)
+        )
+
+    async def _catch_up_on(self, channels: Iterable["MessageableChannel"]) -> None:
+        await asyncio.gather(*(self._read_with_retries(channel, None, (0, *_RETRY_SECONDS)) for channel in channels))
+
+    async def _read_with_retries(
+        self, channel: "MessageableChannel", new_message: discord.Message | None, delays: Iterable[float]
+    ) -> None:
+        for delay in delays:
+            await asyncio.sleep(delay)
+            async with self._channel_slots:
+                if await self._read_channel(channel, new_message):
+                    return
+
+    async def _read_channel(self, channel: "MessageableChannel", new_message: discord.Message | None) -> bool:
+        """Catch up on a channel and pass on `new_message`; return whether all is read.
+
+        Passing a message on twice does no harm.
+        """
+        state = self._channels[channel.id]
+        async with state.lock:
+            try:
+                if not state.caught_up:
+                    async with asyncio.timeout(_CATCH_UP_SECONDS):
+                        await self._catch_up(channel, state, new_message)
+            except CALL_ERRORS as error:
+                log.warning("cannot catch up on channel %s yet: %r", channel.id, error)
+            try:
+                if new_message and (
+                    incoming := await self._parse(new_message, new_message.author, state.advance(new_message.id))
+                ):
+                    await self._pass_to_engine(new_message, state.mark_if_out_of_order(incoming))
+            except (discord.Forbidden, discord.NotFound):
+                pass  # its thread has gone, or closed to the bot
+            except CALL_ERRORS as error:
+                log.warning("cannot read a message in channel %s yet: %r", channel.id, error)
+                return False
+            return state.caught_up
+
+    async def _catch_up(
+        self, channel: "MessageableChannel", state: _ChannelState, new_message: discord.Message | None
+    ) -> None:
+        state.missed_after = state.missed_after or self._last_read_id(channel.id)
+        authors: dict[int, discord.Member | discord.User | None] = {}
+        if state.missed_after:
+            with suppress(discord.Forbidden, discord.NotFound):
+                after = discord.Object(max(state.missed_after, _earliest_id()))
+                async for message in channel.history(after=after, limit=None):
+                    if self._is_relevant(message):
+                        if new_message and message.id == new_message.id:
+                            authors[message.author.id] = new_message.author
+                        elif message.author.id not in authors:
+                            authors[message.author.id] = await _fetch_author(message)
+                        author = authors[message.author.id]
+                        if author and (incoming := await self._parse(message, author, state.advance(message.id))):
+                            await self._pass_to_engine(message, incoming)
+                    state.missed_after = message.id
+        state.caught_up, state.missed_after = True, 0
+
+    def _last_read_id(self, channel_id: int) -> int:
+        """Return the id up to which the engine has read a channel, or 0 where the bot has not served."""
+        return int(self._engine.last_read_message(self._bot.account, str(channel_id)) or 0)
+
+    def _is_relevant(self, message: discord.Message) -> bool:
+        return message.type in message_parser.USER_MESSAGE_TYPES and not self._bot.is_own_message(message)
+
+    async def _pass_to_engine(self, message: discord.Message, incoming: IncomingMessage) -> None:
+        if message_parser.is_content_hidden(self._bot, message):
+            self._engine.handle_unreadable(incoming, _NO_CONTENT_NOTICE.format(bot=f"<@{self._bot.user_id}>"))
+        await self._engine.handle_message(incoming)
+
+    async def _parse(
+        self, message: discord.Message, author: discord.Member | discord.User, previous: str = ""
+    ) -> IncomingMessage | None:
+        """Convert a message for the engine, or return None if it is another account's to answer.
+
+        Another account's own post is read whole, at its first page.
+        """
+        bot = self._bot
+        guild_id = message.guild.id if message.guild else getattr(message.channel, "guild_id", None)
+        place = await bot.get_place(message.channel.id, guild_id, message.channel)
+        await _resolve_reply(message)
+        if not any(sibling.is_own_message(message) for sibling in bot.siblings):
+            for_sibling = message_parser.is_for_other_account(bot, message)
+            return (
+                None
+                if for_sibling
+                else message_parser.to_incoming_message(bot, message, place, bot.to_member(author), previous)
+            )
+        post = self._post_mentioning_bot(str(message.id))
+        if post is None or post.id != str(message.id):
+            return None
+        message.content = post.text
+        incoming = message_parser.to_incoming_message(bot, message, place, bot.to_member(author), previous)
+        return replace(incoming, attachments=incoming.attachments or post.attachments)
+
+
+async def _resolve_reply(message: discord.Message) -> None:
+    """Fetch the message that is replied to, where Discord has not sent it along."""
+    reference = message.reference
+    if message.type is discord.MessageType.reply and reference and reference.message_id and not reference.resolved:
+        with suppress(discord.Forbidden, discord.NotFound):
+            async with asyncio.timeout(_LOOK_UP_SECONDS):
+                reference.resolved = await message.channel.fetch_message(reference.message_id)
+
+
+async def _fetch_author(message: discord.Message) -> discord.Member | discord.User | None:
+    """Fetch a message's author with their roles, or return None if they have left.
+
+    History carries no roles, and access depends on them.
+    """
+    if message.guild is None or message.webhook_id:
+        return message.author
+    return await find_member(message.guild, message.author.id)
+
+
+def _earliest_id(span: timedelta = CATCH_UP_WINDOW) -> int:
+    return discord.utils.time_snowflake(discord.utils.utcnow() - span)

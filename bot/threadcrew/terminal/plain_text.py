@@ -1,0 +1,75 @@
+"""Prints the board as plain text and takes lines of input, for a pipe or a file."""
+
+from collections.abc import Callable, Iterable
+from textwrap import indent
+
+from threadcrew.core.chat.posts import Button
+from threadcrew.core.records import DENY
+
+from .markdown import render_markdown, room_title, show_controls
+from .message_board import BoardMessage, MessageBoard, MessageKind, Room
+from .user import TerminalUser
+
+_NO_ANSWER = "Nobody is here to answer. Use your own judgement."
+
+
+class PlainPrinter:
+    """Prints each message once it is whole, and a card again when the status of one of its runs changes."""
+
+    def __init__(self, board: MessageBoard, write: Callable[[str], object]) -> None:
+        self._board, self._write = board, write
+        self._printed = {
+            key: _comparable_text(entry) for room in board.rooms.values() for key, entry in room.entries.items()
+        }
+        board.watchers.append(self._print_changes)
+
+    def _print_changes(self, room: Room) -> None:
+        for entry in room.entries.values():
+            if entry.kind is not MessageKind.DRAFT and self._printed.get(entry.id) != (gist := _comparable_text(entry)):
+                text = gist if entry.id in self._printed and entry.kind is MessageKind.CARD else entry.text
+                self._printed[entry.id] = gist
+                self._write(self._format_message(room, entry, text))
+
+    def _format_message(self, room: Room, entry: BoardMessage, text: str) -> str:
+        body = (
+            show_controls(text) if entry.kind is MessageKind.COMMAND else render_markdown(text, self._board.rooms).plain
+        )
+        if entry.kind is MessageKind.NOTE:
+            return indent(body, "» ") + "\n"
+        speaker = show_controls(entry.author) or {MessageKind.CARD: "card", MessageKind.PRIVATE: "only for you"}.get(
+            entry.kind, "crew"
+        )
+        lines = [body, *(f"file: {show_controls(path)}" for path in entry.files)]
+        where = f" in {room_title(room)}" if room.parent else ""
+        return f"[{speaker}{where}]\n" + indent("\n".join(lines), "  ") + "\n"
+
+
+def _comparable_text(entry: BoardMessage) -> str:
+    """Return the part of a message whose change is worth printing: of a card, only its status lines."""
+    if entry.kind is MessageKind.CARD:
+        return "\n".join(line for line in entry.text.split("\n") if "** · " in line)
+    return entry.text
+
+
+async def submit_lines(user: TerminalUser, lines: Iterable[str]) -> None:
+    """Submit each line as a message or a command, once all that the line before it started has ended."""
+    await _wait_until_idle(user)
+    for line in lines:
+        await user.submit(user.channel, line)
+        if user.has_quit:
+            return
+        await _wait_until_idle(user)
+
+
+async def _wait_until_idle(user: TerminalUser) -> None:
+    """Wait until no work is left. Nobody can press a button, so approvals are denied and questions are handed back."""
+    while True:
+        await user.wait_until(lambda: user.is_idle or user.engine.open_questions())
+        if user.is_idle:
+            return
+        for question in user.engine.open_questions():
+            await user.wait_until(lambda: not user.engine.collect_stats().posts_owed)
+            if question.approval:
+                await user.press_button(user.channel, Button("Deny", "approve", str(question.id), DENY))
+            else:
+                await user.press_button(user.channel, Button("Answer", "answer", str(question.id)), _NO_ANSWER)

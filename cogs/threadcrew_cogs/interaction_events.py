@@ -1,0 +1,41 @@
+"""Adds the slash commands and menus, and handles buttons and forms.
+
+A button's id holds all there is to know, so it outlives a restart.
+"""
+
+from typing import Any, cast
+
+import discord
+from discord.ext import commands
+
+from threadcrew.discord import command_tree
+from threadcrew.discord.bot import CrewBot
+from threadcrew.discord.command_tree import Forms, fill_in_command
+from threadcrew.discord.interactions import Interaction, run_command
+from threadcrew.discord.payloads import parse_button_id
+
+
+class InteractionEvents(commands.Cog):
+    def __init__(self, bot: CrewBot) -> None:
+        self._catalog, self._forms = bot.engine.commands, Forms()
+        command_tree.add_commands(bot.tree, self._catalog, self._forms)
+
+    @commands.Cog.listener()
+    async def on_interaction(self, interaction: Interaction) -> None:
+        data = cast(dict[str, Any], interaction.data or {})
+        submitted = interaction.type is discord.InteractionType.modal_submit
+        button = parse_button_id(data.get("custom_id", ""))
+        if button and (signature := self._catalog.buttons.get(button.verb)):
+            command = self._catalog.command_for_button(button.verb, button.target, button.text)
+            if signature.form is None:
+                await run_command(interaction, command)
+            elif submitted:
+                await run_command(interaction, fill_in_command(signature.form, command, data))
+            else:
+                await self._forms.open(interaction, signature.form, command, data["custom_id"])
+        elif submitted:
+            await self._forms.submit_for_menu(interaction, data)
+
+
+async def setup(bot: CrewBot) -> None:
+    await bot.add_cog(InteractionEvents(bot))
