@@ -13,19 +13,31 @@ from threadcrew.discord.bot import CrewBot
 from threadcrew.discord.command_tree import Forms, fill_in_command
 from threadcrew.discord.interactions import Interaction, run_command
 from threadcrew.discord.payloads import parse_button_id
+from threadcrew.discord.service import register_commands
 
 
 class InteractionEvents(commands.Cog):
     def __init__(self, bot: CrewBot) -> None:
-        self._catalog, self._forms = bot.engine.commands, Forms()
+        self._bot, self._catalog, self._forms = bot, bot.engine.commands, Forms()
         command_tree.add_commands(bot.tree, self._catalog, self._forms)
+
+    @commands.Cog.listener()
+    async def on_config_reload(self) -> None:
+        """Register the commands again if the reload has loaded a feature."""
+        bot = self._bot
+        if self._catalog is not bot.engine.commands:
+            self._catalog = bot.engine.commands
+            bot.tree.clear_commands(guild=None)
+            command_tree.add_commands(bot.tree, self._catalog, self._forms)
+            await register_commands(bot)
 
     @commands.Cog.listener()
     async def on_interaction(self, interaction: Interaction) -> None:
         data = cast(dict[str, Any], interaction.data or {})
         submitted = interaction.type is discord.InteractionType.modal_submit
         button = parse_button_id(data.get("custom_id", ""))
-        if button and (signature := self._catalog.buttons.get(button.verb)):
+        if button:
+            signature = self._catalog.get_button(button.verb)
             command = self._catalog.command_for_button(button.verb, button.target, button.text)
             if signature.form is None:
                 await run_command(interaction, command)

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from threadcrew.cli.config_file import load_config
 from threadcrew.config.errors import ConfigError
-from threadcrew.config.load.loader import load_config
 
 MINIMAL_ENV = {"DISCORD_BOT_TOKEN": "the-bot-token", "ANTHROPIC_API_KEY": "the-anthropic-key"}
 

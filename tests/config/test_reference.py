@@ -20,9 +20,9 @@ from threadcrew.config.values import Section
 from threadcrew.engine.agent.context_window import make_read_output_tool
 from threadcrew.engine.agent.message_tool import make_message_tool
 from threadcrew.engine.agent.session_tools import make_session_tools
-from threadcrew.engine.memory.tools import memory_tools
 from threadcrew.engine.publishing.tool import publish_tool
 from threadcrew.engine.schedules.tool import cron_tool
+from threadcrew.features import import_all_features, list_tool_names
 from threadcrew.tools.builtin import builtin_tools
 
 ROOT = Path(__file__).parents[2]
@@ -89,7 +89,7 @@ def test_the_manual_and_the_env_example_have_every_variable():
 def test_tool_rules_know_the_real_tools_and_groups(config_folder):
     tools = [
         *make_session_tools(crew=None),
-        *memory_tools(crew=None),
+        *(tool for feature in import_all_features() if feature.tools for tool in feature.tools(None)),
         make_message_tool(crew=None),
         make_read_output_tool(transcript=None),
         publish_tool(crew=None),
@@ -97,7 +97,7 @@ def test_tool_rules_know_the_real_tools_and_groups(config_folder):
         *builtin_tools(config_folder.settings(), models=None),
     ]
     groups = {f"group:{tool.group}" for tool in tools if tool.group}
-    assert set(TOOL_NAMES) == {tool.spec.name for tool in tools} | groups | {"group:mcp"}
+    assert {*TOOL_NAMES, *list_tool_names()} == {tool.spec.name for tool in tools} | groups | {"group:mcp"}
 
 
 def test_the_shipped_schema_is_current():

@@ -15,6 +15,7 @@ from threadcrew.core.clock import Clock
 from threadcrew.core.llm.models import Models
 from threadcrew.core.surface import Surface
 from threadcrew.engine.engine import Engine
+from threadcrew.features import load_features
 from threadcrew.forge.branches import Forges
 from threadcrew.providers.catalog import configured_models
 from threadcrew.providers.model_client import ModelClient
@@ -53,6 +54,7 @@ async def open_engine(
             tools=await parts.apply_settings(settings, at_start=True),
             tool_sources=[parts.mcp_tools],
             apply_settings=parts.apply_settings,
+            load_features=load_features,
         )
         stack.push_async_callback(engine.close)
         yield engine

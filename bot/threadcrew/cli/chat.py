@@ -16,8 +16,8 @@ def chat(config: Path | None) -> None:
     Piped in, each line is a message or a command, and the answers are plain text.
     """
     from threadcrew.config.load.environment import read_environment
-    from threadcrew.config.load.loader import load_config
 
+    from .config_file import load_config
     from .terminal_session import run_chat
 
     with explain_errors(EXIT_NO_RESTART):

@@ -11,10 +11,11 @@ from threadcrew.config.errors import ConfigError
 from threadcrew.config.load import live_reload
 from threadcrew.config.load.environment import env_file_path, merge_env_file
 from threadcrew.config.load.live_reload import FileStamps
-from threadcrew.config.load.loader import LoadedConfig, load_config
+from threadcrew.config.load.loader import LoadedConfig
 from threadcrew.config.settings import Settings
 from threadcrew.core.formatting import code_block, truncate
 
+from .config_file import load_config
 from .log_setup import log_redactor
 
 POLL_SECONDS = 0.5

@@ -91,7 +91,8 @@ class _Report:
 
 def _load_config(config: Path | None, report: _Report, *, offline: bool, need_model: bool) -> "LoadedConfig | None":
     from threadcrew.config.load.environment import read_environment
-    from threadcrew.config.load.loader import load_config
+
+    from .config_file import load_config
 
     try:
         env = read_environment()

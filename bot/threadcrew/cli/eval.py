@@ -24,9 +24,9 @@ def eval(file: Path | None, config: Path | None, model: str | None, as_json: boo
     The exit code is 1 if a case fails, and 2 if FILE or the config is wrong.
     """
     from threadcrew.config.load.environment import read_environment
-    from threadcrew.config.load.loader import load_config
     from threadcrew.core.errors import Refusal
 
+    from .config_file import load_config
     from .evaluation import report, runner
     from .evaluation.cases import HANDBOOK, read_built_in_cases, read_cases
     from .log_setup import log_redactor, start_logging

@@ -29,10 +29,11 @@ def search(query: tuple[str, ...], agent_id: str | None, as_json: bool, config: 
     out: each has its own audience.
     """
     from threadcrew.config.load.environment import read_environment
-    from threadcrew.config.load.loader import load_config
     from threadcrew.search import indexer, retrieval
     from threadcrew.search.index import NoIndex, index_path
     from threadcrew.search.retrieval import SearchResults
+
+    from .config_file import load_config
 
     with explain_errors():
         settings = load_config(config, read_environment(), need_token=False, need_model=False).settings

@@ -22,7 +22,8 @@ def run(config: Path | None) -> None:
 
     from threadcrew.config.errors import MissingSetup
     from threadcrew.config.load.environment import read_environment
-    from threadcrew.config.load.loader import load_config
+
+    from .config_file import load_config
 
     with explain_errors(EXIT_NO_RESTART):
         try:

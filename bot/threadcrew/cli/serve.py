@@ -8,12 +8,14 @@ import signal
 import threading
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Any
 
 import aiohttp
 
 from threadcrew.config.errors import ConfigError
 from threadcrew.config.load.loader import LoadedConfig
+from threadcrew.config.settings import Settings
 from threadcrew.core.errors import WriteFailed
 from threadcrew.core.proxy import ProxyConnector
 from threadcrew.discord.service import DiscordService, LoginError
@@ -77,7 +79,7 @@ async def _serve(loaded: LoadedConfig, process_env: Mapping[str, str]) -> None:
         engine.start()
         if settings.hooks.port:
             await _start_webhook_listener(engine, stack)
-        reloader = ConfigReloader(loaded, process_env, engine.reconfigure, engine.notify_moderators)
+        reloader = ConfigReloader(loaded, process_env, partial(_reconfigure, engine, service), engine.notify_moderators)
         stack.callback(asyncio.create_task(reloader.watch_files(), name="config").cancel)
         try:
             await service.listen()
@@ -93,6 +95,12 @@ async def _start_webhook_listener(engine: Engine, stack: AsyncExitStack) -> None
     except OSError as error:
         address = f"{engine.settings.hooks.host}:{engine.settings.hooks.port}"
         raise CommandError(f"hooks.port: cannot listen on {address} ({error.strerror}). Choose another.") from None
+
+
+async def _reconfigure(engine: Engine, service: DiscordService, settings: Settings) -> None:
+    await engine.reconfigure(settings)
+    for bot in service.bots:
+        bot.dispatch("config_reload")
 
 
 def _log_invite_links(service: DiscordService) -> None:

@@ -12,7 +12,7 @@ from threadcrew.config.errors import ConfigError, MissingSetup
 from threadcrew.config.load.bot_accounts import TOKEN_VARIABLE
 from threadcrew.config.load.environment import read_environment
 from threadcrew.config.load.load_context import MIN_SECRET_LENGTH, LoadContext
-from threadcrew.config.load.loader import LoadedConfig, load_config
+from threadcrew.config.load.loader import LoadedConfig
 from threadcrew.config.load.presets import PREFERRED_PROVIDERS, PRESETS
 from threadcrew.config.sections.models import Provider
 from threadcrew.config.values import ApiKey, BotToken, Url
@@ -21,6 +21,7 @@ from threadcrew.discord.rest import AppInfo
 from .checks.discord_setup import check_token
 from .checks.finding import Finding, Level, error, ok
 from .checks.model_providers import check_provider
+from .config_file import load_config
 from .log_setup import Redactor
 from .output import EXIT_NO_RESTART, CommandError, escape_controls
 

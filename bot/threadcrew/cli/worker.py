@@ -36,11 +36,11 @@ STOP_SECONDS = 4
 def worker(config: Path | None, capacity: int) -> None:
     """Run a bot's file tools, checkouts and commands on this machine."""
     from threadcrew.config.load.environment import read_environment
-    from threadcrew.config.load.loader import load_config
     from threadcrew.core.errors import Refusal
     from threadcrew.workdirs.local import LocalWorkdirs
     from threadcrew.workdirs.remote.protocol import MISSING_EXTRA
 
+    from .config_file import load_config
     from .config_reload import ConfigReloader
 
     process_env = dict(os.environ)

@@ -143,13 +143,13 @@ class MessageListener:
     async def catch_up_on_server(self, guild: discord.Guild) -> None:
         """Read what was missed in a server's served channels, and in unanswered help desk posts."""
         await self._catch_up_where_behind([*guild.channels, *guild.threads])
-        await self._catch_up_on([post for post in guild.threads if await self._is_unanswered_help_post(post)])
+        await self._catch_up_on([post for post in guild.threads if await self._is_unanswered_post(post)])
 
-    async def _is_unanswered_help_post(self, post: discord.Thread) -> bool:
-        """Whether this is a recent help desk post with no reply. If so, it is marked to be read from its start."""
+    async def _is_unanswered_post(self, post: discord.Thread) -> bool:
+        """Whether this is a recent post with no reply, in a place where the bot answers unasked."""
         if post.message_count or post.id < _earliest_id() or self._last_read_id(post.id):
             return False
-        if awaits := self._engine.is_help_desk(await self._bot.get_place(post.id, post.guild.id, post)):
+        if awaits := self._engine.answers_unasked(await self._bot.get_place(post.id, post.guild.id, post)):
             state = self._channels[post.id]
             state.caught_up, state.missed_after = False, post.id - 1
         return awaits

@@ -118,7 +118,7 @@ class DiscordService:
     async def listen(self) -> None:
         """Receive the gateway's events until cancelled, or until Discord closes a connection for good."""
         tasks = [asyncio.create_task(_stay_connected(bot), name=f"gateway {bot.account}") for bot in self._bots]
-        syncs = [asyncio.create_task(_register_commands(bot), name="commands") for bot in self._bots]
+        syncs = [asyncio.create_task(register_commands(bot), name="commands") for bot in self._bots]
         try:
             await asyncio.gather(*tasks)
         except discord.PrivilegedIntentsRequired:
@@ -194,7 +194,7 @@ async def _pace_logins(bot: CrewBot) -> None:
         await asyncio.sleep(delay)
 
 
-async def _register_commands(bot: CrewBot) -> None:
+async def register_commands(bot: CrewBot) -> None:
     for delay in _LOGIN_RETRY_SECONDS:
         try:
             await bot.tree.sync()

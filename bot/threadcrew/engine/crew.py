@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.agent.interfaces import Runtime
@@ -26,6 +26,9 @@ from .outbox import Outbox
 from .rate_limiter import RateLimiter
 from .scheduler import Scheduler
 from .write_queue import WriteQueue
+
+if TYPE_CHECKING:
+    from .feature import Feature
 
 
 class DataOwner(Protocol):
@@ -59,6 +62,7 @@ class Crew:
     timers: Timers
     rate_limiter: RateLimiter
     library: DocumentLibrary
+    features: "tuple[Feature, ...]" = ()  # a reload may add some, and removes none
     tools: list[Tool] = field(default_factory=list)
     tool_sources: Sequence[ToolSource] = ()
     data_owners: list[DataOwner] = field(default_factory=list)

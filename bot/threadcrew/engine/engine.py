@@ -12,7 +12,7 @@ from typing import Any
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.agent.interfaces import Runtime
 from threadcrew.core.agent.tools import Tool, ToolSource
-from threadcrew.core.chat.commands import Choice, Command, is_command
+from threadcrew.core.chat.commands import Catalog, Choice, Command, is_command
 from threadcrew.core.chat.incoming import ChatMessage, HookCall, IncomingMessage
 from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.chat.posts import Button, Envelope, Reply
@@ -36,14 +36,13 @@ from .agent.session_tools import make_session_tools
 from .commands import dispatch, slash_commands
 from .commands.declaration import Invocation
 from .commands.dispatch import replay_pending_stops
-from .commands.registry import CATALOG
+from .commands.registry import get_registry
 from .commands.typed_commands import TypedCommands
 from .crew import Crew
 from .delivery import attempt
 from .delivery.channel_queue import Delivery
-from .helpdesk.tickets import desk_at
+from .feature import Feature
 from .intake import forward_edit
-from .memory.tools import memory_tools
 from .outbox import Outbox
 from .posts import cards, handover
 from .privacy import retention
@@ -72,8 +71,6 @@ class EngineStats:
 class Engine:
     """Assembles the `Crew`, and passes each event of a surface to the rule that handles it."""
 
-    commands = CATALOG
-
     def __init__(
         self,
         settings: Settings,
@@ -87,10 +84,12 @@ class Engine:
         tools: Sequence[Tool],
         tool_sources: Sequence[ToolSource],
         apply_settings: Callable[[Settings], Awaitable[Sequence[Tool]]],
+        load_features: Callable[[Settings, Store, Sequence[Feature]], tuple[Feature, ...]],
     ) -> None:
         """Assemble the parts.
 
-        `apply_settings` brings those given here in step with new settings, and returns `tools` anew.
+        `apply_settings` brings those given here in step with new settings, and returns `tools` anew. `load_features`
+        returns the features that some settings need, along with those that are loaded already.
         """
         self._crew: Crew = Crew(
             settings=settings,
@@ -110,10 +109,10 @@ class Engine:
             library=DocumentLibrary(lambda: self._crew.settings),
         )
         self._own_tools, self._apply_settings = _make_engine_tools(self._crew), apply_settings
-        self._crew.tools += [*self._own_tools, *tools]
+        self._load_features = load_features
+        self._use_features(load_features(settings, store, ()))
+        self._crew.tools = [*self._own_tools, *tools]
         self._crew.data_owners += [
-            store.memories,
-            store.tickets,
             publishing.Keeper(self._crew),
             store.receipts,
             ScheduleKeeper(self._crew),
@@ -125,6 +124,18 @@ class Engine:
         self._post_watchers: list[Callable[[Envelope], None]] = []
         self._retention_task: asyncio.Task[None] | None = None
         self._schedule_task: asyncio.Task[None] | None = None
+
+    def _use_features(self, features: tuple[Feature, ...]) -> None:
+        """Add the tables and tools of the features that are new."""
+        crew = self._crew
+        added, crew.features = [feature for feature in features if feature not in crew.features], features
+        crew.data_owners += [crew.store[table] for feature in added for table in feature.tables]
+        self._own_tools += _make_feature_tools(crew, added)
+
+    @property
+    def commands(self) -> Catalog:
+        """The commands. It is another object after a reload that has loaded a feature."""
+        return get_registry(self._crew.features).catalog
 
     @property
     def settings(self) -> Settings:
@@ -158,7 +169,10 @@ class Engine:
 
     async def reconfigure(self, settings: Settings) -> None:
         """Switch to new settings. Call after `start`. With a `ConfigError`, nothing has changed."""
-        self._crew.tools = [*self._own_tools, *await self._apply_settings(settings)]
+        features = self._load_features(settings, self._crew.store, self._crew.features)
+        tools = await self._apply_settings(settings)
+        self._use_features(features)
+        self._crew.tools = [*self._own_tools, *tools]
         self._mentions = MentionFinder(settings.agents.values())
         reload.apply_settings(self._crew, settings)
         self._crew.write_queue.write_or_queue(partial(standing.follow_config, self._crew))
@@ -186,7 +200,7 @@ class Engine:
         clock_jumps.sync_clock(self._crew)
         if not incoming.member.bot:
             self._crew.rate_limiter.reset_bot_turns(incoming.place.channel)
-        if is_command(CATALOG, incoming.text):
+        if is_command(self.commands, incoming.text):
             await self._typed.handle(incoming)
         else:
             mentions = self._mentions.find(incoming.text, incoming.role_names)
@@ -198,7 +212,13 @@ class Engine:
         """Handle an edited message. It starts a request only if it has not made one before."""
         mentions = self._mentions.find(incoming.text, incoming.role_names)
         if intake.was_handled(self._crew, incoming):
-            task = None if is_command(CATALOG, incoming.text) else mentions.task if mentions.agents else incoming.text
+            task = (
+                None
+                if is_command(self.commands, incoming.text)
+                else mentions.task
+                if mentions.agents
+                else incoming.text
+            )
             intake.write_or_defer(self._crew, incoming, partial(forward_edit, self._crew, incoming, task))
         elif incoming.mentions_bot or mentions.agents:
             await self.handle_message(incoming)
@@ -274,8 +294,9 @@ class Engine:
         """Return the threads in which a run is under way."""
         return threads.list_threads_in_use(self._crew, account, guild)
 
-    def is_help_desk(self, place: Place) -> bool:
-        return desk_at(self._crew, place) is not None
+    def answers_unasked(self, place: Place) -> bool:
+        """Whether a feature may answer a message in this place that mentions nobody."""
+        return bool(intake.list_watchers(self._crew, place))
 
     def last_read_message(self, account: str, channel: str) -> str | None:
         """Return the message after which catching up starts, or None where the account has not served."""
@@ -319,17 +340,20 @@ class Engine:
         return EngineStats(self._crew.totals, store.runs.count_live_by_status(), store.posts.count_pending())
 
 
-def describe_tools() -> list[Tool]:
-    """Return the engine's tools with no engine behind them. Only their specs and groups can be used."""
+def describe_tools(features: Sequence[Feature]) -> list[Tool]:
+    """Return the engine's and features' tools with no engine behind them. Only their specs and groups can be used."""
     absent: Any = None
-    return [*_make_engine_tools(absent), make_read_output_tool(absent)]
+    return [*_make_engine_tools(absent), *_make_feature_tools(absent, features), make_read_output_tool(absent)]
 
 
 def _make_engine_tools(crew: Crew) -> list[Tool]:
     return [
         *make_session_tools(crew),
-        *memory_tools(crew),
         make_message_tool(crew),
         cron_tool(crew),
         publish_tool(crew),
     ]
+
+
+def _make_feature_tools(crew: Crew, features: Sequence[Feature]) -> list[Tool]:
+    return [tool for feature in features if feature.tools for tool in feature.tools(crew)]

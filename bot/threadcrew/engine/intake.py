@@ -7,6 +7,7 @@ from functools import partial
 
 from threadcrew.config.sections.discord import Account
 from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage, SpawnOptions
+from threadcrew.core.chat.people import Place
 from threadcrew.core.chat.posts import Post, Purpose
 from threadcrew.core.errors import DatabaseLocked, Forbidden, Refusal, Unavailable, WriteFailed
 from threadcrew.core.formatting import truncate
@@ -16,7 +17,7 @@ from threadcrew.core.records import InboxItem, Request, Run, RunKind, Session
 from threadcrew.store.disk_reserve import is_disk_full
 
 from .crew import Crew
-from .helpdesk import tickets
+from .feature import Feature
 from .outbox import dm_fallback
 from .policy import admission, permissions
 from .policy.permissions import may_control
@@ -41,9 +42,9 @@ def handle_message(crew: Crew, incoming: IncomingMessage, mentions: Mentions) ->
     """Act on a message that is no command, in one transaction, or post why it is refused."""
     account = crew.settings.accounts[incoming.place.account]
     grant = permissions.get_permit(crew, incoming.place, incoming.member).grant
-    if tickets.desk_at(crew, incoming.place) and not is_replay(crew, incoming):
-        unasked = tickets.attend(crew, incoming, served=grant is not None)
-        grant = grant and replace(grant, require_mention=not unasked)
+    if (watchers := list_watchers(crew, incoming.place)) and not is_replay(crew, incoming):
+        wanted = [feature.on_message(crew, incoming) for feature in watchers if feature.on_message]
+        grant = grant and replace(grant, require_mention=not any(wanted))
     if (
         grant is None
         or is_replay(crew, incoming)
@@ -62,6 +63,11 @@ def handle_message(crew: Crew, incoming: IncomingMessage, mentions: Mentions) ->
         post_refusal(
             crew, incoming, Unavailable(str(refusal)) if overheard and isinstance(refusal, Forbidden) else refusal
         )
+
+
+def list_watchers(crew: Crew, place: Place) -> list[Feature]:
+    """List the features that decide which messages are answered in this place."""
+    return [feature for feature in crew.features if feature.watches and feature.watches(crew, place)]
 
 
 def route_message(crew: Crew, incoming: IncomingMessage, mentions: Mentions) -> None:

@@ -1,8 +1,9 @@
 """The `Store`, through which the engine reaches every table."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from threadcrew.core.clock import Clock
 
@@ -12,7 +13,6 @@ from .disk_reserve import StopJournal
 from .erasure import Eraser, Erasures, Scrubber
 from .heartbeat import Heartbeat
 from .ledger import Ledger
-from .memories import Memories
 from .patches import Patches
 from .posts import Posts
 from .publications import Publications
@@ -22,7 +22,8 @@ from .schedules import Schedules
 from .server_settings import Servers
 from .sessions import Inbox, Sessions, Transcript
 from .stored_files import StoredFiles
-from .tickets import Tickets
+
+T = TypeVar("T")
 
 
 class Store:
@@ -40,13 +41,23 @@ class Store:
         self.sessions, self.transcript, self.inbox = Sessions(db), Transcript(db), Inbox(db)
         self.calls, self.files = Calls(db), StoredFiles(db)
         self.steps = Steps(db, self.calls)
-        self.memories, self.tickets, self.footnotes = Memories(db), Tickets(db), Footnotes(db)
+        self.footnotes = Footnotes(db)
         self.schedules, self.receipts = Schedules(db), Receipts(db)
         self.posts, self.read_markers = Posts(db), ReadMarkers(db)
         self.ledger, self.servers, self.eraser = Ledger(db, self.requests, self.runs), Servers(db), Eraser(db)
         self.erasures, self.retention, self.scrubber = Erasures(db), Retention(db), Scrubber(db)
         self.patches, self.publications = Patches(db), Publications(db)
         self.heartbeat = Heartbeat(db)
+        self._feature_tables: dict[object, Any] = {}
+
+    def __getitem__(self, table: Callable[[Database], T]) -> T:
+        """Return a feature's table, given its class."""
+        if table not in self._feature_tables:
+            self._feature_tables[table] = table(self._db)
+        return cast(T, self._feature_tables[table])
+
+    def has_rows(self, table: str) -> bool:
+        return bool(self._db.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchall())
 
 
 @asynccontextmanager

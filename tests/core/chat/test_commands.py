@@ -6,11 +6,12 @@ from hypothesis import strategies as st
 
 from threadcrew.core.chat import commands as reader
 from threadcrew.core.errors import Refusal
-from threadcrew.engine.engine import Engine
+from threadcrew.engine.commands.registry import get_registry
+from threadcrew.features import import_all_features
 
 is_typed_command, parse_typed = (
-    partial(reader.is_command, Engine.commands),
-    partial(reader.parse_command, Engine.commands),
+    partial(reader.is_command, get_registry(import_all_features()).catalog),
+    partial(reader.parse_command, get_registry(import_all_features()).catalog),
 )
 
 

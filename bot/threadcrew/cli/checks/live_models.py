@@ -16,6 +16,7 @@ from threadcrew.core.llm.visible_text import extract_visible_text
 from threadcrew.core.policy import permit
 from threadcrew.engine.agent import context_window
 from threadcrew.engine.engine import describe_tools
+from threadcrew.features import import_all_features
 from threadcrew.providers.catalog import configured_models, find_endpoint
 from threadcrew.providers.http_pool import auth_headers
 from threadcrew.providers.model_client import ModelClient
@@ -172,7 +173,7 @@ async def find_tools(settings: Settings) -> list[Tool]:
     """
     models, servers = ModelClient(), McpTools(settings.mcp.servers)
     try:
-        return [*describe_tools(), *builtin_tools(settings, models), *await servers()]
+        return [*describe_tools(import_all_features()), *builtin_tools(settings, models), *await servers()]
     finally:
         await servers.close()
         await models.close()

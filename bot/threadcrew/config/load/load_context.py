@@ -23,6 +23,7 @@ class LoadContext:
     env: Mapping[str, str]
     need_token: bool
     need_model: bool
+    feature_tools: tuple[str, ...] = field(default=(), kw_only=True)  # names that tool rules may use
     stamps: FileStamps = field(default_factory=FileStamps)
     notes: dict[ConfigNote, None] = field(default_factory=dict)
     secrets: set[str] = field(default_factory=set)

@@ -45,6 +45,7 @@ def load_config(
     *,
     need_token: bool = True,
     need_model: bool = True,
+    feature_tools: tuple[str, ...] = (),
     stamps: FileStamps | None = None,
 ) -> LoadedConfig:
     """Load the config at `path`, or else the home's config if there is one.
@@ -52,7 +53,9 @@ def load_config(
     A secret that is not needed may be missing. `stamps` gets every file that was looked for, even if the load fails.
     """
     home = find_home(env)
-    context = LoadContext(env, need_token, need_model, FileStamps() if stamps is None else stamps)
+    context = LoadContext(
+        env, need_token, need_model, FileStamps() if stamps is None else stamps, feature_tools=feature_tools
+    )
     context.stamps.record(env_file_path())
     try:
         if path:

@@ -14,9 +14,9 @@ from .openclaw_keys import get_nested
 Rules = TypeVar("Rules", bound=ToolRules)
 Place = TypeVar("Place", bound=PlaceRule)
 
+# The features declare theirs in their manifests.
 TOOL_NAMES = (
     *("read", "write", "edit", "grep", "find", "attach", "exec", "checkout", "web_fetch", "web_search", "ask_user"),
-    *("memory_save", "memory_search", "memory_get", "memory_forget", "group:memory"),
     *("sessions_spawn", "sessions_send", "sessions_yield", "sessions_list", "sessions_history"),
     *("subagents", "agents_list", "group:fs", "group:runtime", "group:web", "group:sessions", "group:mcp"),
     *("cron", "group:automation", "message", "group:messaging", "read_output", "publish"),
@@ -91,12 +91,11 @@ def normalize_tool_names(
     entries = (entry.strip().lower() for entry in raw)
     names = tuple(ours for entry in entries for ours in _FROM_OPENCLAW.get(entry, (entry,)))
     servers = [re.sub(r"[^a-z0-9_-]", "_", name.lower()) for name in get_nested(document.root, "mcp", "servers") or ()]
-    unknown = [name for name in names if not (has_unset_variable(name) or _may_match_a_tool(name, servers))]
+    known = (*TOOL_NAMES, *context.feature_tools)
+    unknown = [name for name in names if not (has_unset_variable(name) or _may_match_a_tool(name, known, servers))]
     for_servers = [name for name in unknown if "*" in name or "__" in name or name in servers]
     for name in unknown:
-        if name not in (*_LOOKALIKES, *for_servers) and (
-            match := context.guess_misspelling(name, TOOL_NAMES, cutoff=0.75)
-        ):
+        if name not in (*_LOOKALIKES, *for_servers) and (match := context.guess_misspelling(name, known, cutoff=0.75)):
             raise document.error(key, f'there is no tool "{name}". Did you mean "{match}"?')
     if unknown:
         hint = f' An MCP server\'s tools are written as "{servers[0]}__*".' if servers else ""
@@ -106,12 +105,12 @@ def normalize_tool_names(
     return names
 
 
-def _may_match_a_tool(pattern: str, servers: list[str]) -> bool:
+def _may_match_a_tool(pattern: str, known: tuple[str, ...], servers: list[str]) -> bool:
     """Whether a name or glob can match any tool. Of an MCP server's tools, only the prefix is known before it runs."""
     start, *glob = re.split(r"[*?\[]", pattern, maxsplit=1)
     prefixes = [f"{server}__" for server in servers]
     of_a_server = any(start.startswith(prefix) or (glob and prefix.startswith(start)) for prefix in prefixes)
-    return of_a_server or bool(fnmatch.filter(TOOL_NAMES, pattern))
+    return of_a_server or bool(fnmatch.filter(known, pattern))
 
 
 def choose_search_service(search: WebSearch, document: ConfigDocument, context: LoadContext) -> WebSearch:

@@ -12,6 +12,8 @@ from .incoming import Attachment, ChatMessage
 
 Value = str | float | bool  # a member or a channel is its id
 
+EXPIRED_BUTTON = "expired"  # the verb that answers for all unknown ones
+
 _QUOTES = {'"': '"”“', "“": '”"“', "„": '“”"', "'": "'’", "‘": "’'", "«": "»", "「": "」"}
 _QUOTED = "|".join(rf"{opening}[\s\S]*?[{closing}](?=\s|$)" for opening, closing in _QUOTES.items())
 _WORD = re.compile(rf"\s*({_QUOTED}|\S+)")
@@ -119,9 +121,13 @@ class Catalog:
         self.buttons = _index_signatures(signatures, lambda signature: signature.button)
         self.menus = _index_signatures(signatures, lambda signature: signature.menu)
 
+    def get_button(self, verb: str) -> Signature:
+        """Return a button's signature. A post can outlive the feature whose button it has."""
+        return self.buttons.get(verb) or self.buttons[EXPIRED_BUTTON]
+
     def command_for_button(self, verb: str, target: str, text: str = "") -> Command:
         """Return the command that a press of this button gives."""
-        return Command(self.buttons[verb].name, {"target": target, "text": text})
+        return Command(self.get_button(verb).name, {"target": target, "text": text})
 
 
 def _index_signatures(signatures: list[Signature], key: Callable[[Signature], str]) -> dict[str, Signature]:

@@ -24,8 +24,6 @@ from threadcrew.core.records import Run, Session, Step, StoredCall
 from threadcrew.core.status import Status
 from threadcrew.core.waits import report_wait
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.helpdesk import briefing
-from threadcrew.engine.memory import recall
 from threadcrew.engine.patches.checkout import checkout
 from threadcrew.engine.patches.closed import ClosedWorkdir
 from threadcrew.engine.policy import permissions
@@ -207,7 +205,9 @@ class RunHost:
     def system_prompt(self) -> str:
         grant = None if self.session.depth else self.permit.grant
         machine = self.workdir.describe() if "exec" in (self._tools or {}) else ""
-        extra = "\n\n".join(filter(None, [machine, grant.system_prompt if grant else ""]))
+        hooks = (feature.instructions for feature in self._crew.features)
+        instructions = [hook(self._crew, self, self._tools or {}) for hook in hooks if hook]
+        extra = "\n\n".join(filter(None, [*instructions, machine, grant.system_prompt if grant else ""]))
         return prompt_text.build_system_prompt(
             self.permit, self.agent, self.session, self._tools or {}, extra, lean=self.is_lean
         )
@@ -364,10 +364,8 @@ def require_current_permit(crew: Crew, run: Run) -> Permit:
 
 
 async def _gather_extra_context(crew: Crew, context: RunContext) -> str:
-    """Collect what a model is shown beside a request and never finds in the transcript: memories, and a help desk's
-    documents.
-    """
-    parts = [await briefing.for_prompt(crew, context), await recall.for_prompt(crew, context)]
+    """Collect what the features show a model beside a request, and never in the transcript."""
+    parts = [await feature.context(crew, context) for feature in crew.features if feature.context]
     return "".join(f"{part}\n\n" for part in parts if part)
 
 

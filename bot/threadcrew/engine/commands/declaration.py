@@ -125,7 +125,7 @@ def command(
     stops: Callable[[Invocation], list[Run]] | None = None,
     shows_without: str = "",
 ) -> Callable[[Handler], Declaration]:
-    """Declare a command, by decorating its handler in a module that `commands.registry` lists.
+    """Declare a command. `commands.registry`, or a feature's `commands`, must list its module.
 
     A plain function is an action: it runs inside one transaction, and so cannot wait. An `async` one is a view: it runs
     outside any, and opens its own for whatever it changes. Either may raise `Refusal`. An action that only shows

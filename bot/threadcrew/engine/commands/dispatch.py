@@ -26,9 +26,9 @@ from threadcrew.engine.runs import kill
 from threadcrew.engine.text import wording
 from threadcrew.engine.write_queue import PendingWrite
 
-from .declaration import Invocation
+from .declaration import Declaration, Invocation
 from .options import MAX_CHOICES, to_choices
-from .registry import DECLARATIONS
+from .registry import get_registry
 
 STOP_WAIT_SECONDS = 1  # for a lock to pass, so that the usual reply can be given
 
@@ -45,28 +45,32 @@ class MassKill(DatabaseLocked):
     retry_seconds = 0.02  # for the connections to close
 
 
+def get_declaration(ctx: Invocation) -> Declaration:
+    return get_registry(ctx.crew.features).declarations[ctx.command.name]
+
+
 def is_allowed(ctx: Invocation) -> bool:
     """Whether the allowlists, or the command's `also_for`, admit the member."""
-    also_for = DECLARATIONS[ctx.command.name].also_for
+    also_for = get_declaration(ctx).also_for
     return bool(permissions.get_permit(ctx.crew, ctx.place, ctx.member).grant or (also_for and also_for(ctx)))
 
 
-def is_view(command: Command) -> bool:
+def is_view(ctx: Invocation) -> bool:
     """Whether the command only shows something, and so needs no transaction."""
-    declared = DECLARATIONS[command.name]
-    only_shows = declared.shows_without and not command.text(declared.shows_without).strip()
+    declared = get_declaration(ctx)
+    only_shows = declared.shows_without and not ctx.command.text(declared.shows_without).strip()
     return iscoroutinefunction(declared.handler) or bool(only_shows)
 
 
 def run_precheck(ctx: Invocation) -> None:
     """Run the check that the command declares for before its form opens. Raises `Refusal`."""
-    if checked := DECLARATIONS[ctx.command.name].check:
+    if checked := get_declaration(ctx).check:
         checked(ctx)
 
 
 def find_runs_to_stop(ctx: Invocation) -> list[Run] | None:
     """Return the runs that the command would kill, or None if it is not one that stops work. Raises `Refusal`."""
-    find = DECLARATIONS[ctx.command.name].stops
+    find = get_declaration(ctx).stops
     with _catch_crashes(ctx):
         return find(ctx) if find else None
 
@@ -74,7 +78,7 @@ def find_runs_to_stop(ctx: Invocation) -> list[Run] | None:
 async def run_view(ctx: Invocation) -> Reply:
     """Call the handler outside any transaction."""
     with _catch_crashes(ctx):
-        answer = DECLARATIONS[ctx.command.name].handler(ctx)
+        answer = get_declaration(ctx).handler(ctx)
         return answer if isinstance(answer, Reply) else await answer
 
 
@@ -86,7 +90,7 @@ def run_action(ctx: Invocation, record: Callable[[Reply], None]) -> Reply:
 
     def commit() -> Reply:
         with ctx.crew.store.transaction():
-            record(answer := cast(Reply, DECLARATIONS[ctx.command.name].handler(ctx)))
+            record(answer := cast(Reply, get_declaration(ctx).handler(ctx)))
             return answer
 
     if not ctx.crew.write_queue and len(find_runs_to_stop(ctx) or ()) > kill.MASS_KILL_RUNS:
@@ -111,7 +115,7 @@ def _catch_crashes(ctx: Invocation) -> Iterator[None]:
 
 def autocomplete(ctx: Invocation, name: str, typed: str) -> list[Choice]:
     """Return the option's choices that contain what has been typed."""
-    option = next(option for option in DECLARATIONS[ctx.command.name].signature.options if option.name == name)
+    option = next(option for option in get_declaration(ctx).signature.options if option.name == name)
     choices = option.complete(ctx) if option.complete else to_choices(option.choices)
     matching = (choice for choice in choices if typed.strip().casefold() in " ".join(choice).casefold())
     return [Choice(to_one_line(shown, 100), value) for shown, value in matching if len(value) <= 100][:MAX_CHOICES]

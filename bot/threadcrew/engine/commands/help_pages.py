@@ -1,6 +1,7 @@
 """`/help` and `/agents`, which tell a member what they can do here."""
 
 from threadcrew.config.settings import Agent
+from threadcrew.core.chat.commands import EXPIRED_BUTTON
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Unavailable
 from threadcrew.core.formatting import escape_markdown, format_usd, inline_code
@@ -36,8 +37,7 @@ Reply to a result to go on from it.
 `/schedule add` a reminder or a task
 `/schedule list`, `remove`, `timezone`
 
-**Your data**
-`/memory list`, `add`, `forget`
+{features}**Your data**
 `/crew usage`, `/crew forget`
 -# Name a run by number (`#3`), name, label or `last`. Commands also work typed as plain text."""
 _MODERATOR_HELP = """
@@ -53,7 +53,10 @@ async def handle_help(ctx: Invocation) -> Reply:
     permit = permissions.get_permit(ctx.crew, ctx.place, ctx.member)
     here = permit.route.agent
     example = next((agent for agent in permit.allowed_agents() if agent is not here), here)
-    return text_reply(_HELP.format(agent=example.id) + (_MODERATOR_HELP if ctx.member.moderator else ""))
+    features = "".join(f"{feature.help}\n\n" for feature in ctx.crew.features if feature.help)
+    return text_reply(
+        _HELP.format(agent=example.id, features=features) + (_MODERATOR_HELP if ctx.member.moderator else "")
+    )
 
 
 @command("agents", "The agents, and who answers here")
@@ -69,6 +72,11 @@ async def handle_agents(ctx: Invocation) -> Reply:
         lines += f"{name}`@{agent.id}` {escape_markdown(agent.description)}".rstrip(), details
     children = _describe_open_sessions(ctx)[-_MAX_SESSIONS:]
     return text_reply("\n".join([*lines, "\n**Sessions**", *children] if children else lines))
+
+
+@command(button=EXPIRED_BUTTON)
+async def handle_expired_button(ctx: Invocation) -> Reply:
+    return text_reply("That button is no longer in use.")
 
 
 def _describe_route(ctx: Invocation, permit: Permit) -> str:

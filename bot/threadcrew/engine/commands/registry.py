@@ -1,8 +1,11 @@
-"""Collects the commands and groups of the modules listed here, in the order that they are written."""
+"""Collects the commands and groups of the engine's modules and the features', in the order that they are written."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
 
 from threadcrew.core.chat.commands import Catalog, Group
-from threadcrew.engine.helpdesk import buttons as helpdesk
-from threadcrew.engine.memory import commands as memory
+from threadcrew.engine.feature import Feature
 from threadcrew.engine.publishing import buttons as publishing
 from threadcrew.engine.schedules import commands as schedules
 
@@ -19,15 +22,24 @@ _MODULES = (
     help_pages,
     moderation,
     usage_report,
-    memory,
     schedules,
-    helpdesk,
     publishing,
 )
-_FOUND = [value for module in _MODULES for value in vars(module).values()]
 
-DECLARATIONS = {each.signature.name: each for each in _FOUND if isinstance(each, Declaration)}
-CATALOG = Catalog(
-    (each.signature for each in _FOUND if isinstance(each, Declaration)),
-    (each for each in _FOUND if isinstance(each, Group)),
-)
+
+@dataclass(frozen=True, slots=True)
+class Registry:
+    """All commands: their declarations by name, for dispatch, and their signatures, for the surfaces."""
+
+    declarations: Mapping[str, Declaration]
+    catalog: Catalog
+
+
+@cache
+def get_registry(features: tuple[Feature, ...]) -> Registry:
+    """Return the commands of the engine and of these features."""
+    modules = (*_MODULES, *(module for feature in features for module in feature.commands))
+    found = [value for module in modules for value in vars(module).values()]
+    declarations = [each for each in found if isinstance(each, Declaration)]
+    catalog = Catalog((each.signature for each in declarations), (each for each in found if isinstance(each, Group)))
+    return Registry({each.signature.name: each for each in declarations}, catalog)

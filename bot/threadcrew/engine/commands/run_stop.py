@@ -8,7 +8,6 @@ from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import escape_markdown, pluralize
 from threadcrew.core.records import Run, RunKind, channel_session_key, new_id
-from threadcrew.engine.helpdesk import tickets
 from threadcrew.engine.policy import admission, permissions
 from threadcrew.engine.policy.permissions import require_control
 from threadcrew.engine.runs import publications, threads, transitions
@@ -103,8 +102,10 @@ def handle_kill_menu(ctx: Invocation) -> Reply:
 
 @command("stop", "Stop your turn and your runs here", stops=_list_own_runs)
 def handle_stop(ctx: Invocation) -> Reply:
-    if tickets.silence(ctx.crew, ctx.place, ctx.member) and not _list_own_runs(ctx):
-        return text_reply("The agent now answers this post only when it is mentioned.")
+    hooks = (feature.on_stop_command for feature in ctx.crew.features)
+    replies = [reply for hook in hooks if hook and (reply := hook(ctx.crew, ctx.place, ctx.member))]
+    if replies and not _list_own_runs(ctx):
+        return text_reply(" ".join(replies))
     return _kill_and_reply(
         ctx, _list_own_runs(ctx), lambda run: run.member == ctx.member.id and _is_from_here(ctx, run), own=True
     )

@@ -25,7 +25,7 @@ async def handle_command(ctx: Invocation) -> Reply | None:
     if ctx.crew.store.read_markers.has_seen(ctx.event):
         return None
     try:
-        answer = await (_run_view(ctx) if dispatch.is_view(ctx.command) else _run_action(ctx))
+        answer = await (_run_view(ctx) if dispatch.is_view(ctx) else _run_action(ctx))
         if answer.erasure and (report := await erasure.wait_for_result(ctx.crew, answer.erasure)):
             return text_reply(report)
         return _fill_in_card(ctx, answer)

@@ -17,7 +17,7 @@ from threadcrew.store.disk_reserve import is_disk_full
 from . import dispatch
 from .declaration import Invocation
 from .dispatch import STOP_WAIT_SECONDS, halt_and_queue
-from .registry import CATALOG
+from .registry import get_registry
 
 _WITHDRAWN = "Data was erased before this reply could be posted, so it was withdrawn. Ask again."
 
@@ -38,7 +38,9 @@ class TypedCommands:
     async def _parse_and_run(self, incoming: IncomingMessage) -> None:
         crew, place, member = self._crew, incoming.place, incoming.member
         try:
-            command = replace(parse_command(CATALOG, incoming.text), attachments=incoming.attachments)
+            command = replace(
+                parse_command(get_registry(crew.features).catalog, incoming.text), attachments=incoming.attachments
+            )
         except Refusal as mistake:
             if permissions.get_permit(crew, place, member).grant:
                 self._post_refusal(incoming, self._count_against_rate(incoming) or mistake)
@@ -49,7 +51,7 @@ class TypedCommands:
         try:
             if (too_many := self._count_against_rate(incoming)) and not _stops_work(ctx):
                 raise too_many
-            if dispatch.is_view(command):
+            if dispatch.is_view(ctx):
                 self._post_view(incoming, await dispatch.run_view(ctx))
             else:
                 self._run_action(incoming, ctx)

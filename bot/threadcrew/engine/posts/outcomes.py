@@ -67,11 +67,9 @@ def post_turn_outcome(crew: Crew, turn: Run, children: list[Run]) -> None:
 
 
 def _post_turn_reply(crew: Crew, request: Request, post: Post, *, run: Run) -> None:
-    """Post the reply. At a help desk, add the buttons that its post still has a use for."""
-    ticket = crew.store.tickets.at(request.place, run.member)
-    if ticket and not ticket.solved:
-        human = () if ticket.escalated else (Button("Ask a human", "human", ticket.id),)
-        post = replace(post, buttons=(*post.buttons, (Button("Solved", "solved", ticket.id, style="good"), *human)))
+    """Post the reply, with what the features add to it."""
+    for feature in crew.features:
+        post = feature.decorate(crew, post, run) if feature.decorate else post
     crew.outbox.post_answer(request, with_patch_notes(crew, post, run), run=run)
 
 

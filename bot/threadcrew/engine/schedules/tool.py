@@ -14,10 +14,9 @@ from threadcrew.core.formatting import to_one_line
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.core.times import recurrence, time_parser
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.memory.tools import draws_on_others
 from threadcrew.engine.outbox import request_dm_fallback
 from threadcrew.engine.policy import audience, permissions
-from threadcrew.engine.provenance import record_source
+from threadcrew.engine.provenance import draws_on_others, record_source
 from threadcrew.engine.runs import spawn
 from threadcrew.store.schedules import Job
 

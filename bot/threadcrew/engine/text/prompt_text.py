@@ -29,9 +29,9 @@ log = logging.getLogger(__name__)
 
 
 @cache
-def load_template(name: str, *, lean: bool = False) -> str:
-    """Return the text of `prompts/<name>.md`. A lean model gets the version in `prompts/lean`, if there is one."""
-    folder = files(__package__) / "prompts"
+def load_template(name: str, *, lean: bool = False, package: str = __package__) -> str:
+    """Return a package's `prompts/<name>.md`. A lean model gets the version in `prompts/lean`, if there is one."""
+    folder = files(package) / "prompts"
     short = folder / "lean" / f"{name}.md"
     return (short if lean and short.is_file() else folder / f"{name}.md").read_text(encoding="utf-8").strip()
 
@@ -52,8 +52,6 @@ def build_system_prompt(
         )
         afterwards = load_template(f"after_spawning_in_{role}", lean=lean) if "sessions_yield" in tools else ""
         parts.append(load_template("delegating", lean=lean).format(afterwards=afterwards, agents=agents))
-    if "memory_search" in tools and agent.documents:
-        parts.append(load_template("documents", lean=lean))
     if "read" in tools and (skills := _list_skills(agent)):
         listed = "\n".join(f"- {name}: {description} (workspace/{path})" for name, description, path in skills)
         parts.append(load_template("skills").format(skills=listed))

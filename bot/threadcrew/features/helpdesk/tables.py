@@ -1,13 +1,12 @@
-"""The posts at help desks, and how far each has come."""
+"""Stores a ticket for each post at a help desk."""
 
 from dataclasses import dataclass
 from typing import TypedDict, Unpack
 
 from threadcrew.core.chat.people import Place
-
-from .database import Database
-from .erasure import erasure_covers
-from .table import Table
+from threadcrew.store.database import Database
+from threadcrew.store.erasure import erasure_covers
+from threadcrew.store.table import Table
 
 
 @dataclass(slots=True, kw_only=True)
@@ -37,8 +36,8 @@ class Tickets(Table[Ticket]):
     def update(self, ticket: Ticket, **changes: Unpack[TicketChanges]) -> None:
         self._update(ticket, changes)
 
-    def at(self, place: Place, member: str) -> Ticket | None:
-        """A thread's own, or the member's latest in a channel."""
+    def find_in(self, place: Place, member: str) -> Ticket | None:
+        """Return a thread's ticket, or the member's latest in a channel."""
         if place.parent:
             return self.get(place.channel)
         return self._one("WHERE author = ? AND channel = ? ORDER BY rowid DESC", member, place.channel)

@@ -1,13 +1,12 @@
-"""What agents remember. Unlike a session, a memory outlasts retention, so it carries its own place and contributors."""
+"""Stores what agents remember. A memory outlasts retention, so it carries its own place and contributors."""
 
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 from threadcrew.core.chat.people import Place
-
-from .database import Database
-from .erasure import erasure_covers
-from .table import Table
+from threadcrew.store.database import Database
+from threadcrew.store.erasure import erasure_covers
+from threadcrew.store.table import Table
 
 MemoryScope = Literal["member", "channel", "server"]
 
@@ -37,12 +36,14 @@ class Memories(Table[Memory]):
             self._db.execute("INSERT INTO memory_contributors VALUES (?, ?)", (member, record.id))
         return record
 
-    def of(self, scope: MemoryScope, owner: str) -> list[Memory]:
-        """The newest first."""
+    def owned_by(self, scope: MemoryScope, owner: str) -> list[Memory]:
+        """List the memories of one member, channel or server, the newest first."""
         return self._all("WHERE scope = ? AND owner = ? ORDER BY id DESC", scope, owner)
 
-    def at(self, place: Place, member: str = "") -> list[Memory]:
-        """The member's, then the channel's, which its threads have too, then the server's. The newest of each first."""
+    def list_in(self, place: Place, member: str = "") -> list[Memory]:
+        """List the member's memories, then the channel's (which its threads share), then the server's, each newest
+        first.
+        """
         owners = ("member", member, "channel", place.channel, "channel", place.parent, "server", place.guild)
         found = self._all("WHERE " + " OR ".join(["scope = ? AND owner = ?"] * 4), *owners)
         return sorted(found, key=lambda memory: (get_args(MemoryScope).index(memory.scope), -memory.id))

@@ -1,4 +1,4 @@
-"""`/memory`, which needs no model."""
+"""Handles `/memory`, which needs no model."""
 
 from typing import cast, get_args
 
@@ -11,25 +11,26 @@ from threadcrew.core.records import Request
 from threadcrew.engine.commands.declaration import Invocation, command, is_moderator, text_reply
 from threadcrew.engine.policy import admission, audience, permissions
 from threadcrew.engine.posts import audit_log
-from threadcrew.store.memories import Memory, MemoryScope
 
-from . import keeping, recall
+from . import recall, rules
+from .tables import Memories, Memory, MemoryScope
 
+HELP = "**Memory**\n`/memory list`, `add`, `forget`"
 MEMORY = Group("memory", "What the agents remember")
 _HEADINGS = {"member": "Yours", "channel": "Channels'", "server": "The server's"}
 
 
 @command("memory list", "Show your memories, this channel's and this server's", also_for=is_moderator)
-async def list_memories(ctx: Invocation) -> Reply:
+async def handle_list(ctx: Invocation) -> Reply:
     crew, member = ctx.crew, ctx.member
-    found = {memory.id: memory for memory in crew.store.memories.written_by(member.id)}
-    found |= {memory.id: memory for memory in crew.store.memories.at(ctx.place)}
+    found = {memory.id: memory for memory in crew.store[Memories].written_by(member.id)}
+    found |= {memory.id: memory for memory in crew.store[Memories].list_in(ctx.place)}
     readable = await audience.filter_readable(crew, member, (memory.place for memory in found.values()))
     groups = {memory.agents for memory in found.values()}
     lines = []
     for scope, heading in _HEADINGS.items():
         entries = [
-            _entry(memory, readable, with_group=len(groups) > 1)
+            _format_entry(memory, readable, with_group=len(groups) > 1)
             for memory in found.values()
             if memory.scope == scope and (memory.author == member.id or memory.place in readable)
         ]
@@ -45,7 +46,7 @@ async def list_memories(ctx: Invocation) -> Reply:
     Option("text", "One short fact", "text", required=True),
     Option("scope", "Whose it is; the server's takes a moderator", choices=get_args(MemoryScope), flag=True),
 )
-async def add(ctx: Invocation) -> Reply:
+async def handle_add(ctx: Invocation) -> Reply:
     crew, place, member = ctx.crew, ctx.place, ctx.member
     permit, scope = permissions.get_permit(crew, place, member), ctx.command.text("scope").lower() or "member"
     agent = permit.route.agent
@@ -57,14 +58,16 @@ async def add(ctx: Invocation) -> Reply:
         raise Refusal(f"The operator has turned memory off for **{agent.id}**.")
     if scope not in get_args(MemoryScope):
         raise Refusal(f"Choose a scope from: {', '.join(get_args(MemoryScope))}.")
-    memory = keeping.draft(crew, agent.memory_group, member, place, ctx.command.text("text"), cast(MemoryScope, scope))
+    memory = rules.draft_memory(
+        crew, agent.memory_group, member, place, ctx.command.text("text"), cast(MemoryScope, scope)
+    )
     request = Request(place=place, member=member, created_at=crew.clock.now())
-    if twin := await keeping.already_kept(crew, request, memory):
-        return text_reply(f"🧠 That is remembered already, as memory {twin.id}.")
-    narrower = await keeping.superseded(crew, request, memory)
+    if duplicate := await rules.find_offered_duplicate(crew, request, memory):
+        return text_reply(f"🧠 That is remembered already, as memory {duplicate.id}.")
+    narrower = await rules.find_superseded(crew, request, memory)
     with crew.store.transaction():
         admission.require_unblocked(crew, place, member)
-        kept = keeping.keep(crew, memory, narrower)
+        kept = rules.store_memory(crew, memory, narrower)
         if scope != "member":
             audit_log.record(
                 crew, place, f"🧠 {member.mention} saved memory {kept.id} for the {scope} in <#{place.channel}>."
@@ -79,17 +82,17 @@ async def add(ctx: Invocation) -> Reply:
     Option("id", "Its number, from /memory list", required=True),
     also_for=is_moderator,
 )
-def forget(ctx: Invocation) -> Reply:
-    memory = keeping.erasable(ctx.crew, ctx.member, ctx.place, ctx.command.text("id"))
-    keeping.erase(ctx.crew, memory)
+def handle_forget(ctx: Invocation) -> Reply:
+    memory = rules.require_erasable(ctx.crew, ctx.member, ctx.place, ctx.command.text("id"))
+    rules.erase_memory(ctx.crew, memory)
     return text_reply(f"Erased memory {memory.id}.")
 
 
-def _entry(memory: Memory, readable: set[Place], *, with_group: bool) -> str:
+def _format_entry(memory: Memory, readable: set[Place], *, with_group: bool) -> str:
     place = memory.place
     if place.guild and place not in readable:
         return f"- `{memory.id}` *Said in a place that is gone, or that you can no longer read.*"
     where = f"<#{place.channel}>" if place.guild else "a DM"
     group = f", to {escape_markdown(memory.agents)}" if with_group else ""
-    source = f"<@{memory.author}> in {where}{group}, {recall.day(memory)}"
-    return f"- `{memory.id}` {escape_markdown(memory.text, keeping.MAX_CHARACTERS)} · {source}"
+    source = f"<@{memory.author}> in {where}{group}, {recall.format_day(memory)}"
+    return f"- `{memory.id}` {escape_markdown(memory.text, rules.MAX_CHARACTERS)} · {source}"

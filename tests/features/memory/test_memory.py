@@ -7,7 +7,8 @@ from tests.engine.erasure_checks import files_with, settle_until
 from tests.engine.harness import ANN, BOB, MOD, spawn, tool
 from threadcrew.config.sections.limits import Tier
 from threadcrew.config.settings import DocumentSource
-from threadcrew.engine.memory import keeping, recall
+from threadcrew.features.memory import recall, rules
+from threadcrew.features.memory.tables import Memories
 
 DEV = replace(CHANNEL, channel="20", name="dev")
 STAFF = replace(CHANNEL, channel="21", name="staff")
@@ -97,10 +98,10 @@ async def test_memory_belongs_to_a_group_of_agents_and_can_be_off(harness):
 async def test_saving_again_makes_no_twin_and_may_widen_the_audience(harness):
     for place in (DM, DM, CHANNEL, DEV, DM):
         await using(harness, tool("memory_save", text="uses  Linux." if place is DEV else "Uses Linux"), place=place)
-    (memory,) = harness.store.memories.written_by(ANN.id)
+    (memory,) = harness.store[Memories].written_by(ANN.id)
     assert memory.place == CHANNEL
     await using(harness, tool("memory_save", text="Uses BSD", replaces=memory.id))
-    assert [each.text for each in harness.store.memories.written_by(ANN.id)] == ["Uses BSD"]
+    assert [each.text for each in harness.store[Memories].written_by(ANN.id)] == ["Uses BSD"]
 
 
 async def test_nobody_writes_or_erases_beyond_their_rights(harness):
@@ -117,7 +118,7 @@ async def test_nobody_writes_or_erases_beyond_their_rights(harness):
         True,
     ]
     await using(harness, tool("memory_forget", id=1), answer="GONE")
-    assert harness.posts("GONE\n-# 🧠 Forgot memory 1") and not harness.store.memories.count_in(CHANNEL.guild)
+    assert harness.posts("GONE\n-# 🧠 Forgot memory 1") and not harness.store[Memories].count_in(CHANNEL.guild)
 
 
 @pytest.mark.parametrize(
@@ -139,7 +140,7 @@ async def test_no_save_goes_unseen(harness, ending):
 
 
 async def test_limits_refuse_and_the_prompt_takes_the_closest_that_fit(harness, monkeypatch):
-    monkeypatch.setattr(keeping, "MAX_PER_MEMBER", 20)
+    monkeypatch.setattr(rules, "MAX_PER_MEMBER", 20)
     await harness.command("/memory add My editor is HELIX")
     for number in range(19):
         await harness.command(f"/memory add {number} {'filler ' * 60}")
@@ -149,7 +150,7 @@ async def test_limits_refuse_and_the_prompt_takes_the_closest_that_fit(harness, 
     block = text.partition("<crew:memories>")[2].partition("</crew:memories>")[0]
     assert "HELIX" in block and "more: memory_search" in block and len(block.encode()) < recall.OWN_BYTES + 50
     for limit, scope in {"MAX_SHARED": "channel", "MAX_PER_SERVER": "member"}.items():
-        monkeypatch.setattr(keeping, limit, 0)
+        monkeypatch.setattr(rules, limit, 0)
         assert "limit of 0" in await harness.command(f"/memory add x --scope {scope}", BOB)
 
 
@@ -161,7 +162,7 @@ async def test_forgetting_a_member_takes_what_holds_their_words_and_no_more(harn
     await using(harness, tool("memory_save", text="The idea: QUOTEDPLAN"), saying="remember his idea")
     await using(harness, tool("memory_save", text="Ann prefers Windows"), saying="remember that I use Windows")
     await harness.command("/crew forget", BOB)
-    assert [memory.text for memory in harness.store.memories.written_by(ANN.id)] == ["Ann prefers Windows"]
+    assert [memory.text for memory in harness.store[Memories].written_by(ANN.id)] == ["Ann prefers Windows"]
     await harness.close()
     kept = b"".join(path.read_bytes() for path in harness.home.rglob("*") if path.is_file())
     assert b"Windows" in kept and b"OWNFACT" not in kept and b"QUOTEDPLAN" not in kept
@@ -235,7 +236,7 @@ async def test_forgetting_reaches_what_a_scheduled_run_saved_of_anothers_words(h
     await later(61)
     await harness.answer("main", tool("memory_save", text="bob lives in ZANZIBAR"))
     await harness.answer("main", "saved")
-    assert harness.store.memories.written_by(ANN.id)
+    assert harness.store[Memories].written_by(ANN.id)
     await harness.command("/crew forget", BOB)
     await settle_until(harness, lambda: not harness.store.erasures.of_member(BOB.id))
-    assert not harness.store.memories.written_by(ANN.id)
+    assert not harness.store[Memories].written_by(ANN.id)

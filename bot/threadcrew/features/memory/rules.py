@@ -1,4 +1,4 @@
-"""Who may write and erase which memories, and how many."""
+"""Decides who may write and erase which memories, and how many."""
 
 import unicodedata
 from collections.abc import Iterable
@@ -10,7 +10,8 @@ from threadcrew.core.records import Request
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
 from threadcrew.engine.runs import threads
-from threadcrew.store.memories import Memory, MemoryScope
+
+from .tables import Memories, Memory, MemoryScope
 
 MAX_CHARACTERS = 500
 MAX_PER_MEMBER = 100  # that one member has written in one server, or in their DMs
@@ -19,10 +20,10 @@ MAX_PER_SERVER = 20_000  # of all kinds
 _JOINERS = "\u200c\u200d"  # unseen, but some scripts and emoji are spelt with them
 
 
-def draft(
+def draft_memory(
     crew: Crew, agents: str, member: Member, place: Place, text: str, scope: MemoryScope, others: Iterable[str] = ()
 ) -> Memory:
-    """A member's memory is always the asker's own: nothing lets anyone name another."""
+    """Build a memory that is not stored yet, or raise a `Refusal`. A member's memory is always the asker's own."""
     if member.id == AUTOMATION_ID:
         raise Forbidden("A webhook or a config job saves no memories: a member has to answer for each.")
     if scope == "server" and not place.guild:
@@ -33,7 +34,7 @@ def draft(
         agents=agents,
         scope=scope,
         owner={"member": member.id, "channel": threads.get_home_channel(crew, place), "server": place.guild}[scope],
-        text=_visible_line(text),
+        text=_clean_text(text),
         author=member.id,
         author_name=member.name,
         guild=place.guild,
@@ -42,25 +43,36 @@ def draft(
     )
 
 
-async def superseded(crew: Crew, request: Request, memory: Memory) -> list[int]:
-    """The same fact, said before where fewer could hear it."""
-    twins = _twins(crew, memory)
-    return [twin.id for twin in twins if await audience.may_send_to(crew, request, twin.place)]
+async def find_superseded(crew: Crew, request: Request, memory: Memory) -> list[int]:
+    """Return the ids of memories of the same fact that were said where fewer people could read it."""
+    duplicates = _find_duplicates(crew, memory)
+    return [duplicate.id for duplicate in duplicates if await audience.may_send_to(crew, request, duplicate.place)]
 
 
-async def already_kept(crew: Crew, request: Request, memory: Memory) -> Memory | None:
-    """The same fact, if it is offered here already. Any other must not show, not even by being there."""
-    twins = _twins(crew, memory)
-    offered = await audience.filter_admitted(crew, request, None, (twin.place for twin in twins)) if twins else ()
-    return next((twin for twin in twins if twin.place in offered or twin.place.channel == memory.place.channel), None)
+async def find_offered_duplicate(crew: Crew, request: Request, memory: Memory) -> Memory | None:
+    """Return a memory of the same fact that is offered here already. The existence of any other must not show."""
+    duplicates = _find_duplicates(crew, memory)
+    offered = (
+        await audience.filter_admitted(crew, request, None, (duplicate.place for duplicate in duplicates))
+        if duplicates
+        else ()
+    )
+    return next(
+        (
+            duplicate
+            for duplicate in duplicates
+            if duplicate.place in offered or duplicate.place.channel == memory.place.channel
+        ),
+        None,
+    )
 
 
-def keep(crew: Crew, memory: Memory, instead_of: Iterable[int]) -> Memory:
-    """In a transaction, which a refusal undoes."""
-    memories = crew.store.memories
-    for twin in _twins(crew, memory):
-        if twin.place.channel == memory.place.channel:  # saved meanwhile
-            return twin
+def store_memory(crew: Crew, memory: Memory, instead_of: Iterable[int]) -> Memory:
+    """Store a memory in place of others, within the limits. Call it in a transaction, which a refusal undoes."""
+    memories = crew.store[Memories]
+    for duplicate in _find_duplicates(crew, memory):
+        if duplicate.place.channel == memory.place.channel:  # saved meanwhile
+            return duplicate
     for old in filter(None, map(memories.get, instead_of)):
         memories.remove(old)
     remedy = "Forget or replace one first: `/memory list` shows them."
@@ -73,10 +85,10 @@ def keep(crew: Crew, memory: Memory, instead_of: Iterable[int]) -> Memory:
     return memories.add(memory)
 
 
-def erasable(crew: Crew, member: Member, place: Place, named: str, agents: str | None = None) -> Memory:
-    """The refusal is the same whether or not there is such a memory."""
+def require_erasable(crew: Crew, member: Member, place: Place, named: str, agents: str | None = None) -> Memory:
+    """Return the named memory if the member may erase it. The refusal is the same whether or not it exists."""
     number = named.strip().lower().removeprefix("memory").strip("#: ")
-    memory = crew.store.memories.get(int(number)) if number.isdecimal() and len(number) < 18 else None
+    memory = crew.store[Memories].get(int(number)) if number.isdecimal() and len(number) < 18 else None
     if memory is None or agents not in (None, memory.agents) or not _may_erase(member, place, memory):
         raise Refusal(f"There is no memory {inline_code(named, 20)} that you may erase. `/memory list` shows the ids.")
     if memory.scope != "member" and member.id in crew.store.servers.get_or_default(memory.guild).blocked:
@@ -91,23 +103,25 @@ def _may_erase(member: Member, place: Place, memory: Memory) -> bool:
     return member.id == memory.author or (moderates and memory.scope == "channel")
 
 
-def erase(crew: Crew, memory: Memory) -> None:
-    crew.store.memories.remove(memory)
+def erase_memory(crew: Crew, memory: Memory) -> None:
+    crew.store[Memories].remove(memory)
     crew.store.scrubber.wal_needs_truncating = True
     crew.store.after_commit(crew.cleanup_needed.set)
 
 
-def _twins(crew: Crew, memory: Memory) -> list[Memory]:
-    kept = crew.store.memories.of(memory.scope, memory.owner)
-    return [other for other in kept if other.agents == memory.agents and gist(other) == gist(memory)]
+def _find_duplicates(crew: Crew, memory: Memory) -> list[Memory]:
+    kept = crew.store[Memories].owned_by(memory.scope, memory.owner)
+    return [
+        other for other in kept if other.agents == memory.agents and comparison_key(other) == comparison_key(memory)
+    ]
 
 
-def gist(memory: Memory) -> str:
+def comparison_key(memory: Memory) -> str:
     return memory.text.casefold().rstrip(".!。")
 
 
-def _visible_line(text: str) -> str:
-    """With nothing that a model would read and a person would not see."""
+def _clean_text(text: str) -> str:
+    """Return the text on one line, without characters that a model would read and a person would not see."""
     if len(text := text.strip()) > MAX_CHARACTERS:
         raise Refusal(f"A memory takes up to {MAX_CHARACTERS} characters. Keep one short fact in each.")
     shown = (

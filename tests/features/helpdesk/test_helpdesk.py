@@ -8,6 +8,7 @@ from threadcrew.config.sections.discord import Account
 from threadcrew.config.sections.limits import Tier
 from threadcrew.core.chat.incoming import ChatMessage
 from threadcrew.core.chat.people import Member, Place, PlaceKind
+from threadcrew.features.helpdesk.tables import Tickets
 
 POST = Place(account="default", channel="900", kind=PlaceKind.FORUM_POST, name="Help", guild="5", parent="40")
 HELPER = Member(id="8", name="helper", roles=("77",))
@@ -68,7 +69,7 @@ async def test_each_button_works_once_and_not_for_bystanders(harness):
     assert "already" in await press(harness, "Solved", ANN)
     assert len(harness.posts("marked this as solved")) == 1 and harness.surface.archived == [POST.channel]
     await harness.command("/crew forget")
-    assert harness.store.tickets.get(POST.channel) is None
+    assert harness.store[Tickets].get(POST.channel) is None
 
 
 async def test_in_a_plain_channel_a_reply_joins_a_post_and_a_later_message_opens_one(harness):

@@ -1,0 +1,58 @@
+"""Defines `Feature`, through which a folder of `threadcrew.features` plugs into the engine."""
+
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+
+from threadcrew.core.agent.tools import RunContext, Tool
+from threadcrew.core.chat.incoming import IncomingMessage
+from threadcrew.core.chat.people import Member, Place
+from threadcrew.core.chat.posts import Post
+from threadcrew.core.records import Run
+from threadcrew.store.database import Database
+
+from .crew import Crew, DataOwner
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Feature:
+    """What a feature adds to the bot, and the hooks through which the engine calls it.
+
+    A hook that is not `async` runs inside its caller's transaction, if there is one, and so must be quick.
+    """
+
+    name: str
+    """Its folder's name."""
+
+    tables: tuple[Callable[[Database], DataOwner], ...] = ()
+    """The classes of its tables. `crew.store[Class]` returns one."""
+
+    commands: tuple[ModuleType, ...] = ()
+    """The modules that hold its `@command`s and their `Group`s."""
+
+    help: str = ""
+    """Its section of `/help`."""
+
+    tools: Callable[[Crew], Sequence[Tool]] | None = None
+    """Build its tools. Only their calls may use the crew."""
+
+    instructions: Callable[[Crew, RunContext, Collection[str]], str] | None = None
+    """Return a paragraph for the system prompt, given the names of the run's tools. It must not vary by turn."""
+
+    context: Callable[[Crew, RunContext], Awaitable[str]] | None = None
+    """Return text that the model reads beside the request, and that never enters the transcript."""
+
+    words_of_others: Callable[[Crew, RunContext], Awaitable[Sequence[str]]] | None = None
+    """Return the texts by members other than the asker that `context` may have shown."""
+
+    decorate: Callable[[Crew, Post, Run], Post] | None = None
+    """Return a run's answer with the feature's buttons or lines added."""
+
+    watches: Callable[[Crew, Place], bool] | None = None
+    """Whether `on_message`, and not `requireMention`, decides what is answered in this place."""
+
+    on_message: Callable[[Crew, IncomingMessage], bool] | None = None
+    """See a new message in a place that it `watches`, whoever wrote it. Return whether to answer without a mention."""
+
+    on_stop_command: Callable[[Crew, Place, Member], str] | None = None
+    """Act on a member's `/stop`. Return the reply to give if they had no run to stop, or ""."""

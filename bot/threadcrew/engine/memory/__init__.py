@@ -1,1 +1,0 @@
-"""What agents remember of members, channels and servers: its rules, its tools and its commands."""

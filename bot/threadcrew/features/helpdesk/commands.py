@@ -1,0 +1,70 @@
+"""Adds the buttons `Solved` and `Ask a human` to an answer, and handles their presses."""
+
+from dataclasses import replace
+
+from threadcrew.core.chat.posts import Button, Post, Reply
+from threadcrew.core.errors import Forbidden, Refusal
+from threadcrew.core.records import Run, RunKind
+from threadcrew.engine.commands.declaration import Invocation, command, is_moderator, text_reply
+from threadcrew.engine.crew import Crew
+
+from .rules import get_desk, has_desk_role
+from .tables import Ticket, Tickets
+
+
+def add_buttons(crew: Crew, post: Post, run: Run) -> Post:
+    """Add to a turn's reply the buttons that its ticket still has a use for."""
+    if run.kind is not RunKind.TURN:
+        return post
+    ticket = crew.store[Tickets].find_in(crew.store.requests[run.request].place, run.member)
+    if ticket is None or ticket.solved:
+        return post
+    human = () if ticket.escalated else (Button("Ask a human", "human", ticket.id),)
+    return replace(post, buttons=(*post.buttons, (Button("Solved", "solved", ticket.id, style="good"), *human)))
+
+
+def _is_staff(ctx: Invocation) -> bool:
+    return is_moderator(ctx) or has_desk_role(ctx.crew, ctx.place, ctx.member)
+
+
+@command(button="solved", also_for=_is_staff)
+def handle_solved(ctx: Invocation) -> Reply:
+    crew, place, ticket = ctx.crew, ctx.place, _require_open_ticket(ctx)
+    crew.store[Tickets].update(ticket, solved=True, silent=True)
+    crew.outbox.post(
+        place, Post(f"✅ {ctx.member.mention} marked this as solved.", reply_to=_get_reply_target(ctx, ticket))
+    )
+    if place.parent:
+        crew.outbox.archive_thread(place.account, place.channel)
+    return text_reply("Closed. Mention the bot if you need it again.")
+
+
+@command(button="human", also_for=_is_staff)
+def handle_ask_a_human(ctx: Invocation) -> Reply:
+    crew, ticket, desk = ctx.crew, _require_open_ticket(ctx), get_desk(ctx.crew, ctx.place)
+    if desk is None:
+        raise Refusal("This is no longer a help desk.")
+    if ticket.escalated:
+        raise Refusal("A human has been asked already.")
+    if ctx.member.id in crew.store.servers.get_or_default(ctx.place.guild).blocked:
+        raise Forbidden("A moderator has blocked you from using the crew in this server.")
+    crew.store[Tickets].update(ticket, escalated=True, silent=True, touched_at=crew.clock.now())
+    text = f"🙋 <@&{desk.escalate_to}>, <@{ticket.author}> would like a human's help."
+    crew.outbox.post(ctx.place, Post(text, reply_to=_get_reply_target(ctx, ticket), ping_role=desk.escalate_to))
+    return text_reply("A human has been asked. The agent now answers here only when it is mentioned.")
+
+
+def _require_open_ticket(ctx: Invocation) -> Ticket:
+    ticket = ctx.crew.store[Tickets].get(ctx.command.target)
+    if ticket is None or ctx.place.channel not in (ticket.id, ticket.channel):
+        raise Refusal("That post is no longer on record. Ask in a new one.")
+    if ctx.member.id != ticket.author and not _is_staff(ctx):
+        raise Forbidden(f"Only <@{ticket.author}>, who asked, the help desk's role or a moderator may do that.")
+    if ticket.solved:
+        raise Refusal("This is marked as solved already.")
+    return ticket
+
+
+def _get_reply_target(ctx: Invocation, ticket: Ticket) -> str | None:
+    """Return the message that a notice replies to. In a plain channel, it has to show which post it is about."""
+    return None if ctx.place.parent else ticket.opening

@@ -1,0 +1,172 @@
+"""Defines the tools that save, find and erase memories, and that search and read the documents."""
+
+from collections.abc import Collection
+from functools import partial
+
+from pydantic import Field
+
+from threadcrew.config.settings import Agent
+from threadcrew.core.agent.tool_output import NOTES_BYTES, get_output_limit
+from threadcrew.core.agent.tools import LeanForm, RunContext, Tool, ToolArguments, ToolContext, define_tool
+from threadcrew.core.formatting import escape_markdown
+from threadcrew.core.llm.prompt_tags import escape_tags
+from threadcrew.core.records import Session
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import audience
+from threadcrew.engine.provenance import draws_on_others
+from threadcrew.engine.text.prompt_text import load_template
+from threadcrew.search.retrieval import DEFAULT_LINES, MAX_RESULTS, result_bytes
+
+from . import recall, rules
+from .tables import MemoryScope
+
+_FOR_WHOM = {"member": "", "channel": " for this channel", "server": " for the server"}
+
+
+class SaveArguments(ToolArguments):
+    """Remember one short, lasting fact that the asker told you."""
+
+    text: str
+    scope: MemoryScope = "member"
+    replaces: str | None = Field(None, description="Id of an outdated memory")
+
+
+class SearchArguments(ToolArguments):
+    """Search memories and documents by keywords. Cite the sources that you use."""
+
+    query: str
+    max_results: int | None = None
+
+
+_LEAN_SAVE = LeanForm({"text": "The fact."}, "Remember a fact, when asked to remember it.", roles=("channel",))
+_LEAN_SEARCH = LeanForm({"query": "Keywords."}, "Search the server's documents and your memories.")
+
+
+class GetArguments(ToolArguments):
+    """Read on in a document that memory_search found."""
+
+    path: str
+    first: int | None = Field(None, alias="from")
+    lines: int | None = None
+
+
+class ForgetArguments(ToolArguments):
+    """Erase a memory."""
+
+    id: str
+
+
+async def _save_memory(crew: Crew, ctx: ToolContext, args: SaveArguments) -> str:
+    request, session, agents = ctx.request, ctx.session, ctx.agent.memory_group or ""
+    place = audience.get_source_place(request, session)
+    memory = rules.draft_memory(crew, agents, request.member, place, args.text, args.scope)
+    if await draws_on_others(crew, ctx, memory.text):
+        memory.contributors = tuple({request.member.id, *crew.store.sessions.participants(session.key)})
+    duplicate = await rules.find_offered_duplicate(crew, request, memory)
+    narrower = [] if duplicate else await rules.find_superseded(crew, request, memory)
+    with ctx.transaction_if_running() as run:
+        old = (
+            rules.require_erasable(crew, request.member, request.place, args.replaces, agents)
+            if args.replaces
+            else None
+        )
+        if duplicate and old and old.id == duplicate.id:
+            old = None
+        if old:
+            rules.erase_memory(crew, old)
+        kept = duplicate or rules.store_memory(crew, memory, narrower)
+        note = f"memory {kept.id}, in place of {old.id}" if old else f"memory {kept.id}"
+        text = escape_markdown(kept.text, rules.MAX_CHARACTERS)
+        crew.store.footnotes.add(run, f"🧠 Remembered{_FOR_WHOM[kept.scope]}: {text} ({note})")
+    return f"{'Already kept' if duplicate else 'Saved'} as memory {kept.id}."
+
+
+async def _search(crew: Crew, ctx: ToolContext, args: SearchArguments) -> str:
+    count = min(args.max_results, MAX_RESULTS) if args.max_results and args.max_results > 0 else None
+    memories = await recall.rank_by_query(args.query, await recall.list_offered(crew, ctx))
+    share = 3 if ctx.agent.documents else 1  # memories leave most of the result to documents
+    size = result_bytes(ctx.max_text_bytes)
+    memories = memories[:count] if count else recall.take_fitting(memories, size // share)
+    room = size - recall.count_bytes(memories) - 1
+    found = await crew.library.search(ctx.agent, args.query, count, room)
+    if count:
+        memories = memories[: max(count - len(found.hits), -(-count // share))]
+        del found.hits[count - len(memories) :]
+    memories = recall.take_fitting(memories, _get_max_result_bytes(ctx))
+    while found.hits and len(found.render().encode()) + recall.count_bytes(memories) > _get_max_result_bytes(ctx):
+        found.hits.pop()
+    return escape_tags(found.render(filter(None, ["\n".join(recall.show_to_model(crew, ctx, memories))])))
+
+
+async def _read_document(crew: Crew, ctx: ToolContext, args: GetArguments) -> str:
+    first, count = args.first or 0, args.lines if args.lines and args.lines > 0 else DEFAULT_LINES
+    return escape_tags(await crew.library.read(ctx.agent, args.path, first, count, _get_max_result_bytes(ctx)))
+
+
+async def _forget_memory(crew: Crew, ctx: ToolContext, args: ForgetArguments) -> str:
+    request = ctx.request
+    with ctx.transaction_if_running() as run:
+        memory = rules.require_erasable(crew, request.member, request.place, args.id, ctx.agent.memory_group)
+        rules.erase_memory(crew, memory)
+        crew.store.footnotes.add(run, f"🧠 Forgot memory {memory.id}")  # its text may not be for this place
+    return f"Erased memory {memory.id}."
+
+
+def _get_max_result_bytes(ctx: ToolContext) -> int:
+    """Return the size above which a result would lose its middle, and with it better passages than those at its end."""
+    return get_output_limit(ctx) - NOTES_BYTES
+
+
+def advise_on_documents(crew: Crew, ctx: RunContext, tools: Collection[str]) -> str:
+    """Return the system prompt's paragraph on the documents, for an agent that can search some."""
+    can_search = "memory_search" in tools and ctx.agent.documents
+    return load_template("documents", lean=ctx.is_lean, package=__package__) if can_search else ""
+
+
+def make_memory_tools(crew: Crew) -> list[Tool]:
+    def remembers(agent: Agent, session: Session) -> bool:
+        return agent.memory_group is not None
+
+    def has_documents(agent: Agent, session: Session) -> bool:
+        return bool(agent.documents)
+
+    group = "memory"
+    return [
+        define_tool(
+            "memory_save",
+            SaveArguments,
+            partial(_save_memory, crew),
+            group=group,
+            repeatable=True,
+            usable=remembers,
+            lean=_LEAN_SAVE,
+            if_refused=lambda _: "A memory was not saved",
+        ),
+        define_tool(
+            "memory_search",
+            SearchArguments,
+            partial(_search, crew),
+            group=group,
+            repeatable=True,
+            overlaps=True,
+            usable=remembers,
+            lean=_LEAN_SEARCH,
+        ),
+        define_tool(
+            "memory_get",
+            GetArguments,
+            partial(_read_document, crew),
+            group=group,
+            repeatable=True,
+            overlaps=True,
+            usable=has_documents,
+        ),
+        define_tool(
+            "memory_forget",
+            ForgetArguments,
+            partial(_forget_memory, crew),
+            group=group,
+            usable=remembers,
+            if_refused=lambda _: "A memory was not erased",
+        ),
+    ]

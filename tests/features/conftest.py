@@ -1,0 +1,3 @@
+from tests.engine.conftest import harness, later
+
+__all__ = ["harness", "later"]
