@@ -88,10 +88,10 @@ async def test_commands_die_with_a_bot_that_is_killed(request, tmp_path, sandbox
     sleep = UniqueSleep()
     script = f"""
 import asyncio, pathlib
-from threadcrew.workdirs.local import Asker, LocalWorkdir, LocalWorkdirs, Sandbox
+from threadcrew.workdirs.local import LocalWorkdir, LocalWorkdirs, Sandbox, SlotUser
 here = pathlib.Path.cwd()
 host = LocalWorkdirs(here / "home/work", {{}})
-work = LocalWorkdir(host, "s", here / "none", None, Sandbox(), Asker(""), {sandboxed=})
+work = LocalWorkdir(host, "s", here / "none", None, Sandbox(), SlotUser(""), {sandboxed=})
 asyncio.run(work.execute("(setsid {sleep} &); {sleep}", 600))
 """
     bot = await asyncio.create_subprocess_exec(sys.executable, "-c", script, cwd=tmp_path)

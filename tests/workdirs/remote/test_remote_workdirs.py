@@ -63,9 +63,8 @@ async def start_sleep_command(workdir):
 
 
 def test_temporal_is_imported_only_once_it_is_used():
-    script = (
-        "import sys, threadcrew.cli.worker, threadcrew.workdirs.remote.workdirs; sys.exit('temporalio' in sys.modules)"
-    )
+    modules = "threadcrew.cli.worker, threadcrew.workdirs.remote.remote_workdirs"
+    script = f"import sys, {modules}; sys.exit('temporalio' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
