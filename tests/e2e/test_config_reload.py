@@ -3,6 +3,7 @@
 import signal
 
 from tests.rig import Gate, steps
+from tests.rig.api import CHAT_INPUT
 
 
 async def test_saves_and_sighup_apply_while_the_gateway_and_allowed_calls_stay(crew):
@@ -32,3 +33,13 @@ async def test_saves_and_sighup_apply_while_the_gateway_and_allowed_calls_stay(c
     gate.open()
     await crew.once("KEPT", crew.general)
     assert len(await crew.calls("coder")) == 1 and crew.log.count("has connected to Gateway") == 1
+
+
+async def test_a_reload_registers_the_commands_of_a_feature_that_it_turns_on(crew):
+    crew.config["memory"] = {"enabled": False}
+    await crew.start()
+    await crew.command(crew.member, crew.general, "help")
+    assert not crew.rest.command(crew.bot, "memory", crew.guild.id, CHAT_INPUT)
+    del crew.config["memory"]
+    crew.write_config()
+    assert "Remembered" in (await crew.command(crew.member, crew.general, "memory add", text="Likes tea")).text
