@@ -48,9 +48,7 @@ def track_message(crew: Crew, incoming: IncomingMessage) -> bool:
 
 
 def silence_ticket(crew: Crew, place: Place, member: Member) -> str:
-    """Stop answering a post unasked, if its author or a moderator says so. Return the reply, or "" if nothing
-    changed.
-    """
+    """Stop answering a post unasked, if its author or a moderator says so. Return the reply, or "" for no change."""
     ticket = crew.store[Tickets].find_in(place, member.id)
     if ticket is None or ticket.silent or not (member.id == ticket.author or member.moderator):
         return ""

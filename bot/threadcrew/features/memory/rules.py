@@ -20,9 +20,7 @@ MAX_PER_SERVER = 20_000  # of all kinds
 _JOINERS = "\u200c\u200d"  # unseen, but some scripts and emoji are spelt with them
 
 
-def draft_memory(
-    crew: Crew, agents: str, member: Member, place: Place, text: str, scope: MemoryScope, others: Iterable[str] = ()
-) -> Memory:
+def draft_memory(crew: Crew, agents: str, member: Member, place: Place, text: str, scope: MemoryScope) -> Memory:
     """Build a memory that is not stored yet, or raise a `Refusal`. A member's memory is always the asker's own."""
     if member.id == AUTOMATION_ID:
         raise Forbidden("A webhook or a config job saves no memories: a member has to answer for each.")
@@ -39,7 +37,7 @@ def draft_memory(
         author_name=member.name,
         guild=place.guild,
         place=place,
-        contributors=tuple({member.id, *others}),
+        contributors=(member.id,),
     )
 
 
@@ -52,19 +50,11 @@ async def find_superseded(crew: Crew, request: Request, memory: Memory) -> list[
 async def find_offered_duplicate(crew: Crew, request: Request, memory: Memory) -> Memory | None:
     """Return a memory of the same fact that is offered here already. The existence of any other must not show."""
     duplicates = _find_duplicates(crew, memory)
-    offered = (
-        await audience.filter_admitted(crew, request, None, (duplicate.place for duplicate in duplicates))
-        if duplicates
-        else ()
-    )
-    return next(
-        (
-            duplicate
-            for duplicate in duplicates
-            if duplicate.place in offered or duplicate.place.channel == memory.place.channel
-        ),
-        None,
-    )
+    if not duplicates:
+        return None
+    offered = await audience.filter_admitted(crew, request, None, (each.place for each in duplicates))
+    here = memory.place.channel
+    return next((each for each in duplicates if each.place in offered or each.place.channel == here), None)
 
 
 def store_memory(crew: Crew, memory: Memory, instead_of: Iterable[int]) -> Memory:
@@ -104,6 +94,7 @@ def _may_erase(member: Member, place: Place, memory: Memory) -> bool:
 
 
 def erase_memory(crew: Crew, memory: Memory) -> None:
+    """Delete a memory, and have its text cleared from the database's log."""
     crew.store[Memories].remove(memory)
     crew.store.scrubber.wal_needs_truncating = True
     crew.store.after_commit(crew.cleanup_needed.set)
@@ -111,12 +102,12 @@ def erase_memory(crew: Crew, memory: Memory) -> None:
 
 def _find_duplicates(crew: Crew, memory: Memory) -> list[Memory]:
     kept = crew.store[Memories].owned_by(memory.scope, memory.owner)
-    return [
-        other for other in kept if other.agents == memory.agents and comparison_key(other) == comparison_key(memory)
-    ]
+    key = comparison_key(memory)
+    return [other for other in kept if other.agents == memory.agents and comparison_key(other) == key]
 
 
 def comparison_key(memory: Memory) -> str:
+    """Return the text in the form by which two memories count as the same fact."""
     return memory.text.casefold().rstrip(".!。")
 
 
