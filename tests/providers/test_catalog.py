@@ -113,16 +113,16 @@ def test_traits_come_from_the_config_then_the_price_list_then_the_name(model, tr
     assert (found.context_window, found.max_output, found.takes_images, found.searches) == traits
 
 
-WARM = """
+PRELOAD_SCRIPT = """
 import asyncio, sys
-from tests.providers.calling import *
+from tests.providers.caller import *
 
 async def main():
     client = ModelClient()
     for api, sdks in (("openai-completions", True), ("openai-responses", False), ("openai-responses", True)):
         provider = Provider(base_url="https://example.org", api=api, models=[ModelSpec(id="gpt-5", cost=Cost())])
         agent = agent_with("p/gpt-5", p=provider)
-        await client.warm([agent], sdks=sdks)
+        await client.preload([agent], sdks=sdks)
         client.traits(agent, "p/gpt-5")
         print([name for name in ("anthropic", "genai_prices", "openai", "pydantic_ai") if name in sys.modules])
     await client.close()
@@ -131,7 +131,7 @@ asyncio.run(main())
 """
 
 
-def test_warming_loads_only_what_the_models_need(pytestconfig):
-    output = subprocess.check_output([sys.executable, "-c", WARM], cwd=pytestconfig.rootpath, text=True)
+def test_preloading_loads_only_what_the_models_need(pytestconfig):
+    output = subprocess.check_output([sys.executable, "-c", PRELOAD_SCRIPT], cwd=pytestconfig.rootpath, text=True)
     chat, reloaded, responses = output.splitlines()
     assert chat == reloaded == "[]" and "'openai'" in responses and "anthropic" not in responses
