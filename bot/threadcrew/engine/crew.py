@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.agent.interfaces import Runtime
@@ -31,19 +31,6 @@ if TYPE_CHECKING:
     from .feature import Feature
 
 
-class DataOwner(Protocol):
-    """A feature's hook for erasing what it stores of members outside their sessions.
-
-    Each method runs inside a transaction, deletes at most `batch` rows, and is called until it returns 0.
-    """
-
-    def forget(self, member: str, guild: str | None, batch: int) -> int:
-        """Delete what holds this member's words in one server, or with None everywhere."""
-
-    def expire(self, cutoff: float, batch: int) -> int:
-        """Delete what is older than `cutoff`."""
-
-
 @dataclass(kw_only=True)
 class Crew:
     """The settings, services and in-memory state of one running bot."""
@@ -65,7 +52,6 @@ class Crew:
     features: "tuple[Feature, ...]" = ()  # a reload may add some, and removes none
     tools: list[Tool] = field(default_factory=list)
     tool_sources: Sequence[ToolSource] = ()
-    data_owners: list[DataOwner] = field(default_factory=list)
     on_run_end: list[Callable[[Run], None]] = field(default_factory=list)  # inside the transaction that ends a run
 
     # What may be lost in a restart.

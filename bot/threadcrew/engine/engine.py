@@ -52,7 +52,6 @@ from .rate_limiter import RateLimiter
 from .runs import kill, spawn, threads
 from .scheduler import Scheduler
 from .schedules import firing, standing, watching
-from .schedules.keeping import ScheduleKeeper
 from .schedules.tool import cron_tool
 from .write_queue import WriteQueue
 
@@ -112,11 +111,6 @@ class Engine:
         self._load_features = load_features
         self._use_features(load_features(settings, store, ()))
         self._crew.tools = [*self._own_tools, *tools]
-        self._crew.data_owners += [
-            publishing.Keeper(self._crew),
-            store.receipts,
-            ScheduleKeeper(self._crew),
-        ]
         self._crew.on_run_end.append(partial(firing.run_ended, self._crew))
         self._delivery: Delivery = Delivery(self._crew)
         self._mentions = MentionFinder(settings.agents.values())
@@ -129,7 +123,6 @@ class Engine:
         """Add the tables and tools of the features that are new."""
         crew = self._crew
         added, crew.features = [feature for feature in features if feature not in crew.features], features
-        crew.data_owners += [crew.store[table] for feature in added for table in feature.tables]
         self._own_tools += _make_feature_tools(crew, added)
 
     @property

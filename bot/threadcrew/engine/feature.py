@@ -9,9 +9,9 @@ from threadcrew.core.chat.incoming import IncomingMessage
 from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.chat.posts import Post
 from threadcrew.core.records import Run
-from threadcrew.store.database import Database
+from threadcrew.store.table_rules import TableRule
 
-from .crew import Crew, DataOwner
+from .crew import Crew
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -24,8 +24,8 @@ class Feature:
     name: str
     """Its folder's name."""
 
-    tables: tuple[Callable[[Database], DataOwner], ...] = ()
-    """The classes of its tables. `crew.store[Class]` returns one."""
+    tables: tuple[TableRule[Crew], ...] = ()
+    """How each of its tables is erased and expired. A test fails for a table that is left out."""
 
     commands: tuple[ModuleType, ...] = ()
     """The modules that hold its `@command`s and their `Group`s."""

@@ -6,8 +6,6 @@ from threadcrew.core.chat.people import Place, PlaceKind
 
 from .database import Database
 
-_BEYOND_RETENTION_SECONDS = 7 * 86400  # however short that is, a sender may repeat a delivery for days
-
 
 class ReadMarkers:
     """Which messages and commands the bot has acted on, and how far it has read in each channel."""
@@ -63,15 +61,6 @@ class Receipts:
 
     def add(self, key: str, outcome: str) -> None:
         self._db.execute("INSERT INTO receipts VALUES (?, ?, ?)", (_digest(key), outcome, self._db.clock.now()))
-
-    def forget(self, member: str, guild: str | None, batch: int) -> int:
-        """Delete nothing: no receipt names a member."""
-        return 0
-
-    def expire(self, cutoff: float, batch: int) -> int:
-        """Delete one batch of the receipts that are a week older than the cutoff, and return their count."""
-        delete = "DELETE FROM receipts WHERE key IN (SELECT key FROM receipts WHERE at < ? LIMIT ?)"
-        return self._db.execute(delete, (cutoff - _BEYOND_RETENTION_SECONDS, batch)).rowcount
 
 
 def _digest(key: str) -> bytes:

@@ -172,12 +172,6 @@ class Eraser:
         pending = "SELECT json_extract(value, '$.id') FROM posts, json_each(post, '$.files') WHERE due IS NOT NULL"
         return bool(self._delete_batch("files", f"session IS NULL AND id NOT IN ({pending})"))
 
-    def delete_requests_batch(self, member: str, guild: str | None) -> bool:
-        """Delete one batch of a member's requests that started no run. Returns False once none is left."""
-        theirs = f"json_extract(member, '$.id') = ?1 AND {COVERS_PLACE}"
-        unused = "NOT EXISTS (SELECT 1 FROM runs WHERE request = requests.id)"
-        return bool(self._delete_batch("requests", f"{theirs} AND {unused}", member, guild))
-
     def list_trash(self, after: str) -> list[TrashedDirectory]:
         """Return the next batch of directories to delete, in order of name."""
         query = "SELECT directory, memo, members FROM trash WHERE directory > ? ORDER BY directory LIMIT ?"

@@ -7,14 +7,6 @@ from .erasure import BATCH_ROWS
 
 _REPLAY_SECONDS = 2 * 86400
 _FUTURE_SECONDS = 86400  # a row stamped further ahead than this was stamped by a wrong clock
-_DELETABLE = {
-    "runs": "ended_at IS NOT NULL",
-    "requests": "NOT EXISTS (SELECT 1 FROM runs WHERE request = requests.id)",
-    "posts": "due IS NULL",
-    "inbox": "run IS NULL",
-    "files": "TRUE",
-    "transcript": "TRUE",
-}
 
 
 class Retention:
@@ -22,12 +14,6 @@ class Retention:
 
     def __init__(self, db: Database) -> None:
         self._db = db
-
-    def delete_rows_before(self, cutoff: float) -> Iterator[None]:
-        """Delete the old parts of sessions that are still in use."""
-        self._db.execute("DELETE FROM cursors WHERE direct AND at < ?", (cutoff,))  # each costs a request at start
-        for table in _DELETABLE:
-            yield from self._delete_from_table(table, cutoff)
 
     def delete_seen_markers(self) -> Iterator[None]:
         """Delete the markers of messages that Discord will no longer replay.
@@ -50,13 +36,13 @@ class Retention:
         while self._db.execute_bulk(update, (self._db.clock.now(), _FUTURE_SECONDS, BATCH_ROWS)).rowcount:
             yield
 
-    def _delete_from_table(self, table: str, cutoff: float) -> Iterator[None]:
-        """Delete one table's expired rows.
+    def delete_old_rows(self, table: str, where: str, cutoff: float) -> Iterator[None]:
+        """Delete one table's expired rows that meet the SQL condition `where`.
 
         Ids rise with time, so the walk ends at a young row. One from the future goes with the next old one.
         """
         execute, horizon = self._db.execute_bulk, self._db.clock.now() + _FUTURE_SECONDS
-        expired = f"rowid > ? AND rowid <= ? AND created_at NOT BETWEEN ? AND ? AND {_DELETABLE[table]}"
+        expired = f"rowid > ? AND rowid <= ? AND created_at NOT BETWEEN ? AND ? AND {where}"
         read = deleted = 0
         following = f"SELECT rowid, created_at FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT {BATCH_ROWS}"
         while rows := execute(following, (read,)).fetchall():

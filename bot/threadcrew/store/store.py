@@ -22,6 +22,7 @@ from .schedules import Schedules
 from .server_settings import Servers
 from .sessions import Inbox, Sessions, Transcript
 from .stored_files import StoredFiles
+from .table_rules import RuleRunner
 
 T = TypeVar("T")
 
@@ -47,7 +48,7 @@ class Store:
         self.ledger, self.servers, self.eraser = Ledger(db, self.requests, self.runs), Servers(db), Eraser(db)
         self.erasures, self.retention, self.scrubber = Erasures(db), Retention(db), Scrubber(db)
         self.patches, self.publications = Patches(db), Publications(db)
-        self.heartbeat = Heartbeat(db)
+        self.heartbeat, self.table_rules = Heartbeat(db), RuleRunner(db)
         self._feature_tables: dict[object, Any] = {}
 
     def __getitem__(self, table: Callable[[Database], T]) -> T:

@@ -256,29 +256,6 @@ async def test_a_listing_or_a_notice_of_several_runs_that_is_still_owed_goes_wit
     )
 
 
-async def test_a_feature_erases_its_own_data(harness, later):
-    class Notes:
-        def __init__(self):
-            self.rows = [(member.id, harness.clock.now()) for member in (ANN, BOB) for _ in range(120)]
-
-        def forget(self, member, guild, batch):
-            return self._delete([row for row in self.rows if row[0] == member][:batch])
-
-        def expire(self, cutoff, batch):
-            return self._delete([row for row in self.rows if row[1] < cutoff][:batch])
-
-        def _delete(self, rows):
-            self.rows = [row for row in self.rows if row not in rows]
-            return len(rows)
-
-    await harness.open(retention_days=1)
-    harness.crew.data_owners.append(notes := Notes())
-    await harness.command("/crew forget")
-    assert [member for member, _ in notes.rows] == [BOB.id] * 120
-    await later(2 * 86400)
-    assert notes.rows == []
-
-
 async def test_new_hides_a_long_conversation_at_once_and_deletes_it_in_batches(harness, batch_by_batch):
     await harness.open()
     await harness.ask("hello")

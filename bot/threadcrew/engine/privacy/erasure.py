@@ -8,22 +8,18 @@ import asyncio
 from contextlib import suppress
 from dataclasses import replace
 
-from threadcrew.core.chat.people import format_mention
 from threadcrew.core.chat.posts import DM_PREFIX, Post
 from threadcrew.core.formatting import pluralize
-from threadcrew.core.records import ReportedBy, Run, RunKind, Session
 from threadcrew.engine.background_work import WorkSteps, run_batch
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.posts import audit_log
-from threadcrew.engine.runs import kill
-from threadcrew.engine.text import wording
-from threadcrew.store.erasure import BATCH_ROWS, Erasure
+from threadcrew.store.erasure import Erasure
+
+from . import sessions, tables
 
 EVIDENCE_DAYS = 7
 _EVIDENCE_SECONDS = EVIDENCE_DAYS * 86400
 _TIMEOUT_SECONDS = 2
-_KILLED = "Killed because a session that it belongs to was erased."
-_LOST = "Its result was erased with its session."
 
 
 def start_erasure(crew: Crew, erasure: Erasure) -> None:
@@ -76,31 +72,16 @@ def erase_rows(crew: Crew, erasure: Erasure) -> WorkSteps:
         for kind in (True, False)
     ):
         crew.outbox.withdraw_quotes(erasure.guild)
-    _kill_reached_runs(crew, erasure)
+    sessions.kill_reached_runs(crew, erasure)
     while found:
         found = False
-        for owner in crew.data_owners:
-            while owner.forget(erasure.member, erasure.guild, BATCH_ROWS):
-                found = True
-                store.scrubber.request_vacuum()
-                yield
-        for of_channels in (True, False):  # a channel's first, as other people go on talking there
-            key = ""
-            while session := store.sessions.next_with_participant(
-                erasure.member, erasure.guild, key, of_channels=of_channels
-            ):
-                found, key = True, session.key
-                yield from _erase_session(crew, erasure, session)
-    if erasure.sessions:
-        store.scrubber.request_vacuum()
-    if store.scrubber.needs_vacuum:  # a forget that finds nothing withdraws nobody's reply
-        crew.outbox.withdraw_quotes(erasure.guild)
-    while (
-        store.eraser.delete_requests_batch(erasure.member, erasure.guild)
-        or store.eraser.blank_notices_batch()
-        or store.eraser.delete_loose_files_batch()
-    ):
-        yield
+        for _ in tables.erase_member(crew, erasure):
+            found = True
+            yield
+        if erasure.sessions:
+            store.scrubber.request_vacuum()
+        if store.scrubber.needs_vacuum:  # a forget that finds nothing withdraws nobody's reply
+            crew.outbox.withdraw_quotes(erasure.guild)
     store.erasures.update(erasure, rows_gone=True)
 
 
@@ -165,54 +146,6 @@ def _format_deferral(erasure: Erasure) -> str:
         return ""
     when = f"for {EVIDENCE_DAYS} days, until <t:{int(erasure.rest_kept_until)}:f>"
     return f"\nWhere you are blocked, your sessions are kept for the moderators {when}, and erased then."
-
-
-def _kill_reached_runs(crew: Crew, erasure: Erasure) -> None:
-    """Kill the runs in the sessions that hold the member's words, until none is left.
-
-    A kill hands partial work to a parent, whose session then holds the member's words too.
-    """
-    store, killed = crew.store, list[Run]()
-    while live := store.runs.live_with_participant(erasure.member, erasure.guild):
-        killed += (victims := kill.include_descendants(crew, live))
-        store.erasures.update(erasure, runs=erasure.runs + kill.kill_runs(crew, victims, reason=_KILLED))
-        for session in {run.session for run in live}:
-            _drop_unsent_posts(crew, session, told={run.id for run in killed})
-    parents = {run.id for run in killed if run.kind is not RunKind.TURN}
-    _post_bare_notices(crew, [run for run in killed if run.parent not in parents], _KILLED)
-
-
-def _erase_session(crew: Crew, erasure: Erasure, session: Session) -> WorkSteps:
-    store, gone = crew.store, False
-    while not gone and (current := store.sessions.get(session.key)):
-        if store.runs.live_in_session(session.key):
-            _kill_reached_runs(crew, erasure)
-        _drop_unsent_posts(crew, session.key, told=set())
-        for run in store.runs.unreported(session.key) if session.depth else ():
-            _post_bare_notices(crew, [run], _LOST)
-            store.runs.update(run, told=ReportedBy.NOTICE)
-        if gone := store.eraser.delete_session_batch(current):
-            store.erasures.update(erasure, sessions=erasure.sessions + 1)
-        yield
-
-
-def _drop_unsent_posts(crew: Crew, session: str, told: set[str]) -> None:
-    unsent = map(crew.store.runs.get, crew.store.eraser.drop_pending_posts(session) - told)
-    _post_bare_notices(crew, [run for run in unsent if run], _LOST)
-
-
-def _post_bare_notices(crew: Crew, runs: list[Run], why: str) -> None:
-    """Post how these runs ended without showing their work.
-
-    An announcement or a kill's notice shows it, and so is erased with it.
-    """
-    for run in runs:
-        place = crew.store.requests[run.request].place
-        crew.outbox.post(
-            place,
-            Post(f"{wording.format_headline(crew.store.runs[run.id])} {format_mention(run.member)}\n{why}"),
-            member=run.member,
-        )
 
 
 def _reply_to_asker(crew: Crew, erasure: Erasure, text: str) -> None:

@@ -8,8 +8,9 @@ from threadcrew.core.errors import Refusal
 from threadcrew.engine import background_work, clock_jumps
 from threadcrew.engine.background_work import WorkSteps, run_in_batches
 from threadcrew.engine.crew import Crew
-from threadcrew.store.erasure import BATCH_ROWS, TrashedDirectory
+from threadcrew.store.erasure import TrashedDirectory
 
+from . import tables
 from .erasure import erase_rows, report_delay, report_finished, start_due_erasures
 
 ROUND_SECONDS = 600
@@ -49,19 +50,9 @@ def _delete_expired_rows(crew: Crew) -> WorkSteps:
     store.heartbeat.beat()
     if not clock_jumps.unconfirmed_seconds(crew):
         start_due_erasures(crew)
-        yield from store.retention.delete_seen_markers()
         yield from store.retention.reset_future_timestamps()
-    while store.eraser.blank_notices_batch():
-        yield
-    if not (cutoff := clock_jumps.retention_cutoff(crew)):
-        return
-    while session := store.sessions.find_idle(cutoff):
-        store.eraser.delete_session_batch(session)
-        yield
-    yield from store.retention.delete_rows_before(cutoff)
-    for owner in crew.data_owners:
-        while owner.expire(cutoff, BATCH_ROWS):
-            yield
+    cutoff = clock_jumps.retention_cutoff(crew)
+    yield from tables.expire_rows(crew, cutoff)
     store.after_commit(lambda: store.scrubber.delete_migration_backups(made_before=cutoff))
 
 

@@ -1,13 +1,13 @@
 """Plugs the help desk into the engine."""
 
 from threadcrew.engine.feature import Feature
+from threadcrew.store.table_rules import OfMember, OlderThan, TableRule
 
 from . import commands, context, rules
-from .tables import Tickets
 
 FEATURE = Feature(
     name="helpdesk",
-    tables=(Tickets,),
+    tables=(TableRule("tickets", erase=OfMember("author"), expire=OlderThan("touched_at")),),
     commands=(commands,),
     context=context.search_for_prompt,
     decorate=commands.add_buttons,

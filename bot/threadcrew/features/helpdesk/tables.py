@@ -5,7 +5,6 @@ from typing import TypedDict, Unpack
 
 from threadcrew.core.chat.people import Place
 from threadcrew.store.database import Database
-from threadcrew.store.erasure import erasure_covers
 from threadcrew.store.table import Table
 
 
@@ -44,13 +43,3 @@ class Tickets(Table[Ticket]):
 
     def latest_in(self, channel: str, since: float) -> Ticket | None:
         return self._one("WHERE touched_at > ? AND channel = ? AND NOT solved ORDER BY touched_at DESC", since, channel)
-
-    def forget(self, member: str, guild: str | None, batch: int) -> int:
-        return self._delete(f"author = ?1 AND {erasure_covers('tickets.guild')} LIMIT ?3", member, guild, batch)
-
-    def expire(self, cutoff: float, batch: int) -> int:
-        return self._delete("touched_at < ? LIMIT ?", cutoff, batch)
-
-    def _delete(self, clause: str, *values: object) -> int:
-        statement = f"DELETE FROM tickets WHERE rowid IN (SELECT rowid FROM tickets WHERE {clause})"
-        return self._db.execute(statement, values).rowcount

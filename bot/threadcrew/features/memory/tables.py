@@ -1,11 +1,12 @@
 """Stores what agents remember. A memory outlasts retention, so it carries its own place and contributors."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 from threadcrew.core.chat.people import Place
 from threadcrew.store.database import Database
-from threadcrew.store.erasure import erasure_covers
+from threadcrew.store.erasure import BATCH_ROWS, Erasure, erasure_covers
 from threadcrew.store.table import Table
 
 MemoryScope = Literal["member", "channel", "server"]
@@ -60,10 +61,11 @@ class Memories(Table[Memory]):
     def count_in(self, guild: str) -> int:
         return self._count("WHERE guild = ?", guild)
 
-    def forget(self, member: str, guild: str | None, batch: int) -> int:
+    def erase(self, erasure: Erasure) -> Iterator[None]:
+        """Delete, batch by batch, the memories that may hold the member's words."""
         theirs = f"""SELECT id FROM memory_contributors JOIN memories ON id = memory
-            WHERE member = ?1 AND {erasure_covers("memories.guild")} LIMIT ?3"""
-        return self._db.execute(f"DELETE FROM memories WHERE id IN ({theirs})", (member, guild, batch)).rowcount
-
-    def expire(self, cutoff: float, batch: int) -> int:
-        return 0
+            WHERE member = ?1 AND {erasure_covers("memories.guild")} LIMIT {BATCH_ROWS}"""
+        while self._db.execute(
+            f"DELETE FROM memories WHERE id IN ({theirs})", (erasure.member, erasure.guild)
+        ).rowcount:
+            yield
