@@ -1,6 +1,6 @@
 """Counts recent requests, refusal notices and messages of other bots. A restart forgets them, which does no harm."""
 
-from collections import Counter, deque
+from collections import Counter
 
 from threadcrew.core.clock import Clock
 
@@ -10,23 +10,28 @@ _WINDOW_SECONDS = 60
 class RateLimiter:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._requests: dict[str, deque[float]] = {}
-        self._last_counted: dict[str, str | None] = {}
+        self._requests: dict[str, dict[object, float]] = {}  # by member and event, the oldest first
         self._notified_at: dict[str, float] = {}
         self._bot_turns: Counter[str] = Counter()
 
-    def count_request(self, member: str, limit: float, message: str | None = None) -> float | None:
-        """Count a request and return None if it is within the minute's limit. Otherwise return when one would be."""
-        if message and self._last_counted.get(member) == message:
+    def count_request(self, member: str, limit: float, event: str | None = None) -> float | None:
+        """Count a request and return None if it is within the minute's limit. Otherwise return when one would be.
+
+        One event counts once.
+        """
+        free_at, recent = self.find_reset(member, limit), self._requests.setdefault(member, {})
+        if event in recent:
             return None
-        recent, now = self._requests.setdefault(member, deque()), self._clock.monotonic()
-        while recent and recent[0] <= now - _WINDOW_SECONDS:
-            recent.popleft()
-        if len(recent) >= limit:
-            return self._clock.now() + recent[0] + _WINDOW_SECONDS - now
-        recent.append(now)
-        self._last_counted[member] = message
-        return None
+        if free_at is None:
+            recent[event or object()] = self._clock.monotonic()
+        return free_at
+
+    def find_reset(self, member: str, limit: float) -> float | None:
+        """Return when the member may make another request, or None if they may now."""
+        recent, since = self._requests.get(member, {}), self._clock.monotonic() - _WINDOW_SECONDS
+        while recent and recent[oldest := next(iter(recent))] <= since:
+            del recent[oldest]
+        return self._clock.now() + next(iter(recent.values())) - since if len(recent) >= limit else None
 
     def claim_notice(self, member: str) -> bool:
         """Take the member's one `Unavailable` notice of this minute, and return whether it was still free.
@@ -55,6 +60,7 @@ class RateLimiter:
     def prune(self) -> None:
         """Drop the counts that are over a minute old."""
         since = self._clock.monotonic() - _WINDOW_SECONDS
-        self._requests = {member: times for member, times in self._requests.items() if times and times[-1] > since}
-        self._last_counted = {member: self._last_counted[member] for member in self._requests}
+        self._requests = {
+            member: times for member, times in self._requests.items() if max(times.values(), default=since) > since
+        }
         self._notified_at = {member: at for member, at in self._notified_at.items() if at > since}

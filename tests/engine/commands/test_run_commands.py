@@ -8,6 +8,7 @@ import pytest
 from tests.core.settings import CHANNEL, DM, THREAD
 from tests.engine.harness import ANN, BOB, MOD, OWNER, spawn, tool, yield_turn
 from threadcrew.config.sections.discord import Account
+from threadcrew.config.sections.limits import Limits
 from threadcrew.config.sections.tools import Tools
 from threadcrew.core.chat.commands import Command
 from threadcrew.core.chat.incoming import ChatMessage
@@ -142,7 +143,7 @@ async def test_a_timeout_shows_partial_work_and_continue_goes_on_from_the_transc
 
 
 async def test_unread_messages_are_bounded_and_none_is_dropped(harness):
-    await harness.open()
+    await harness.open(limits=Limits(requestsPerMinute=0))
     await harness.command("/subagents spawn coder job")
     replies = [await harness.command(f"/subagents send 1 note-{n}.") for n in range(21)]
     assert "unread" in replies[-1] and "unread" not in replies[-2]

@@ -5,7 +5,7 @@ import pytest
 from tests.core.settings import CHANNEL, DM, THREAD
 from tests.engine.erasure_checks import files_with, settle_until
 from tests.engine.harness import ANN, BOB, MOD, spawn, tool
-from threadcrew.config.sections.limits import Tier
+from threadcrew.config.sections.limits import Limits, Tier
 from threadcrew.config.settings import DocumentSource
 from threadcrew.features.memory import recall, rules
 from threadcrew.features.memory.tables import Memories
@@ -140,6 +140,7 @@ async def test_no_save_goes_unseen(harness, ending):
 
 
 async def test_limits_refuse_and_the_prompt_takes_the_closest_that_fit(harness, monkeypatch):
+    await harness.reconfigure(limits=Limits(requestsPerMinute=0))
     monkeypatch.setattr(rules, "MAX_PER_MEMBER", 20)
     await harness.command("/memory add My editor is HELIX")
     for number in range(19):

@@ -20,6 +20,8 @@ from threadcrew.store.runs import RunScope
 
 # Which run is meant when none is named, outside a child's thread. "active" is the member's only active run.
 DefaultTarget = Literal["none", "active", "last", "active or last"]
+# What a member may still do when blocked or past the rate.
+Exemption = Literal["read", "stop", "forget"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +109,10 @@ class Declaration:
 
     signature: Signature
     handler: Handler
+    who: Literal["members", "moderators"]
     also_for: Callable[[Invocation], bool] | None
+    exempt: Exemption | None
+    while_paused: bool
     check: Callable[[Invocation], object] | None
     stops: Callable[[Invocation], list[Run]] | None
     shows_without: str
@@ -120,7 +125,10 @@ def command(
     button: str = "",
     menu: str = "",
     form: Form | None = None,
+    who: Literal["members", "moderators"] = "members",
     also_for: Callable[[Invocation], bool] | None = None,
+    exempt: Exemption | None = None,
+    while_paused: bool = False,
     check: Callable[[Invocation], object] | None = None,
     stops: Callable[[Invocation], list[Run]] | None = None,
     shows_without: str = "",
@@ -131,12 +139,21 @@ def command(
     outside any, and opens its own for whatever it changes. Either may raise `Refusal`. An action that only shows
     something when the option `shows_without` is left out then runs as a view.
 
-    A `Button(label, button, target, text)` gives the options `target` and `text`. `also_for` admits people whom the
-    allowlists do not. `check` raises before the `form` opens, so that nobody writes what would be refused. `stops`
-    finds, with no write, the runs that the command kills: they are stopped past any limit or failed write.
+    Dispatch refuses it to a member who is blocked or past the rate, unless it is `exempt`; and in a paused server,
+    unless it is exempt or for use `while_paused`. `also_for` admits staff past the allowlists, the rate and a pause.
+
+    A `Button(label, button, target, text)` gives the options `target` and `text`.
+    `check` raises before the `form` opens, so that nobody writes what would be refused.
+    `stops` finds, with no write, the runs that the command kills: they are stopped past any limit or failed write.
     """
+    if who == "moderators":
+        description, also_for = f"Moderators: {description[:1].lower()}{description[1:]}", is_moderator
+    elif stops:
+        exempt = "stop"
     signature = Signature(path=path, description=description, options=options, button=button, menu=menu, form=form)
-    return lambda handler: Declaration(signature, handler, also_for, check, stops, shows_without)
+    return lambda handler: Declaration(
+        signature, handler, who, also_for, exempt, while_paused, check, stops, shows_without
+    )
 
 
 def is_moderator(ctx: Invocation) -> bool:

@@ -17,16 +17,16 @@ from threadcrew.core.chat.commands import Choice, Command
 from threadcrew.core.chat.incoming import ChatMessage
 from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.chat.posts import Reply
-from threadcrew.core.errors import DatabaseLocked, Refusal, WriteFailed
+from threadcrew.core.errors import DatabaseLocked, Refusal, Unavailable, WriteFailed
 from threadcrew.core.formatting import to_one_line
 from threadcrew.core.records import Run
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.policy import permissions
+from threadcrew.engine.policy import admission, permissions
 from threadcrew.engine.runs import kill
 from threadcrew.engine.text import wording
 from threadcrew.engine.write_queue import PendingWrite
 
-from .declaration import Declaration, Invocation
+from .declaration import Declaration, Exemption, Invocation
 from .options import MAX_CHOICES, to_choices
 from .registry import get_registry
 
@@ -55,6 +55,40 @@ def is_allowed(ctx: Invocation) -> bool:
     return bool(permissions.get_permit(ctx.crew, ctx.place, ctx.member).grant or (also_for and also_for(ctx)))
 
 
+def admit_command(ctx: Invocation, *, count: bool = True) -> Unavailable | None:
+    """Check blocks, the rate, a pause and who the command is for, and count it. Raises `Refusal`.
+
+    Returns the refusal that a typed command is exempt from. Its reply must then not become a way to flood the channel.
+    """
+    declared, member = get_declaration(ctx), ctx.member
+    exempt = None if declared.exempt == "read" and not is_view(ctx) else declared.exempt
+    is_staff = declared.also_for is not None and declared.also_for(ctx)
+    if member.moderator and (exempt or is_staff or declared.who == "moderators"):
+        return None
+    restriction = None
+    if ctx.message or not exempt:  # only a typed command is answered in the channel
+        restriction = admission.check_block(ctx.crew, ctx.place, member)
+        if not (restriction or is_staff):
+            restriction = admission.check_rate(ctx.crew, ctx.place, member, ctx.event, count=count)
+    if restriction and not _passes_restriction(ctx, exempt):
+        raise restriction
+    if declared.who == "moderators":
+        ctx.require_moderator(f"use `/{ctx.command.name}`")
+    if not (exempt or is_staff or declared.while_paused):
+        admission.require_unblocked(ctx.crew, ctx.place, member)  # for a pause, or an erasure under way
+    return restriction
+
+
+def _passes_restriction(ctx: Invocation, exempt: Exemption | None) -> bool:
+    """Whether a typed command goes ahead although its member is blocked or past the rate."""
+    if exempt == "forget":
+        return ctx.crew.rate_limiter.count_request(f"forget {ctx.member.id}", 1, ctx.event) is None
+    if exempt == "stop":
+        with suppress(Refusal):
+            return any(run.status.live for run in find_runs_to_stop(ctx) or ())
+    return exempt == "read"
+
+
 def is_view(ctx: Invocation) -> bool:
     """Whether the command only shows something, and so needs no transaction."""
     declared = get_declaration(ctx)
@@ -63,7 +97,8 @@ def is_view(ctx: Invocation) -> bool:
 
 
 def run_precheck(ctx: Invocation) -> None:
-    """Run the check that the command declares for before its form opens. Raises `Refusal`."""
+    """Run the checks that need nothing from the command's form, before it opens. Raises `Refusal`."""
+    admit_command(ctx, count=False)
     if checked := get_declaration(ctx).check:
         checked(ctx)
 

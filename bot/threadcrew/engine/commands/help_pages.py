@@ -48,7 +48,11 @@ _MODERATOR_HELP = """
 Long-press a message → Apps → `Kill this run`"""
 
 
-@command("help", "How to use the crew")
+@command(
+    "help",
+    "How to use the crew",
+    exempt="read",
+)
 async def handle_help(ctx: Invocation) -> Reply:
     permit = permissions.get_permit(ctx.crew, ctx.place, ctx.member)
     here = permit.route.agent
@@ -59,7 +63,11 @@ async def handle_help(ctx: Invocation) -> Reply:
     )
 
 
-@command("agents", "The agents, and who answers here")
+@command(
+    "agents",
+    "The agents, and who answers here",
+    exempt="read",
+)
 async def handle_agents(ctx: Invocation) -> Reply:
     permit = permissions.get_permit(ctx.crew, ctx.place, ctx.member)
     lines = [_describe_route(ctx, permit), *_describe_allowance(ctx, permit), "\n**Agents**"]
@@ -74,7 +82,10 @@ async def handle_agents(ctx: Invocation) -> Reply:
     return text_reply("\n".join([*lines, "\n**Sessions**", *children] if children else lines))
 
 
-@command(button=EXPIRED_BUTTON)
+@command(
+    button=EXPIRED_BUTTON,
+    exempt="read",
+)
 async def handle_expired_button(ctx: Invocation) -> Reply:
     return text_reply("That button is no longer in use.")
 

@@ -30,12 +30,10 @@ _LIMIT_NAMES = {to_camel(name): name for name in Limits.model_fields if name != 
 
 
 def _find_pause_targets(ctx: Invocation) -> list[Run]:
-    ctx.require_moderator("pause the crew")
     return ctx.crew.store.runs.live(RunScope(ctx.place.guild))
 
 
 def _find_block_targets(ctx: Invocation) -> list[Run]:
-    ctx.require_moderator("block a member")
     runs = ctx.crew.store.runs.live_of_member(ctx.command.text("member"))
     return kill.include_descendants(ctx.crew, [run for run in runs if run.guild == ctx.place.guild])
 
@@ -46,9 +44,9 @@ def _is_members_publication(guild: str, member: str, publication: Publication, r
 
 @command(
     "crew pause",
-    "Moderators: stop all work in this server and refuse more",
+    "Stop all work in this server and refuse more",
     stops=_find_pause_targets,
-    also_for=is_moderator,
+    who="moderators",
 )
 def handle_pause(ctx: Invocation) -> Reply:
     runs = _find_pause_targets(ctx)
@@ -59,9 +57,8 @@ def handle_pause(ctx: Invocation) -> Reply:
     return _log_and_reply(ctx, f"⏸️ The crew is paused until `/crew resume`. Killed {wording.format_run_count(runs)}.")
 
 
-@command("crew resume", "Moderators: take work again", also_for=is_moderator)
+@command("crew resume", "Take work again", who="moderators")
 def handle_resume(ctx: Invocation) -> Reply:
-    ctx.require_moderator("resume the crew")
     if not ctx.crew.store.servers.get_or_default(ctx.place.guild).paused:
         return text_reply("The crew is not paused.")
     ctx.crew.store.servers.change(ctx.place.guild, paused=False)
@@ -72,11 +69,11 @@ def handle_resume(ctx: Invocation) -> Reply:
 
 @command(
     "crew block",
-    "Moderators: kill a member's runs and refuse their requests",
+    "Kill a member's runs and refuse their requests",
     Option("member", "Whom to block; leave out to list who is blocked", "member"),
     stops=_find_block_targets,
     shows_without="member",
-    also_for=is_moderator,
+    who="moderators",
 )
 def handle_block(ctx: Invocation) -> Reply:
     if not (member := ctx.command.text("member")):
@@ -93,13 +90,12 @@ def handle_block(ctx: Invocation) -> Reply:
     return _log_and_reply(ctx, f"🚫 <@{member}> is blocked. Killed {wording.format_run_count(runs)}.")
 
 
-@command("crew blocked", "Moderators: list who is blocked, by whom and when", also_for=is_moderator)
+@command("crew blocked", "List who is blocked, by whom and when", who="moderators")
 async def handle_blocked(ctx: Invocation) -> Reply:
     return _list_blocks(ctx)
 
 
 def _list_blocks(ctx: Invocation) -> Reply:
-    ctx.require_moderator("list who is blocked")
     if not (blocks := ctx.crew.store.servers.get_or_default(ctx.place.guild).blocked):
         return text_reply("Nobody is blocked in this server.", secret=True)
     lines = [f"**{pluralize(len(blocks), 'member')} blocked**"]
@@ -111,12 +107,11 @@ def _list_blocks(ctx: Invocation) -> Reply:
 
 @command(
     "crew unblock",
-    "Moderators: lift a block",
+    "Lift a block",
     Option("member", "Whom to unblock", "member", required=True),
-    also_for=is_moderator,
+    who="moderators",
 )
 def handle_unblock(ctx: Invocation) -> Reply:
-    ctx.require_moderator("unblock a member")
     servers, guild, member = ctx.crew.store.servers, ctx.place.guild, ctx.command.text("member")
     if member not in (blocked := servers.get_or_default(guild).blocked):
         return text_reply(f"<@{member}> is not blocked.")
@@ -127,14 +122,13 @@ def handle_unblock(ctx: Invocation) -> Reply:
 
 @command(
     "crew limit",
-    "Moderators: show the limits, or lower one for this server",
+    "Show the limits, or lower one for this server",
     Option("name", "Which limit", complete=lambda _: options.to_choices(_LIMIT_NAMES)),
     Option("value", "Its new value; leave out to restore the operator's", "number"),
     shows_without="name",
-    also_for=is_moderator,
+    who="moderators",
 )
 def handle_limit(ctx: Invocation) -> Reply:
-    ctx.require_moderator("change limits")
     crew, guild, value = ctx.crew, ctx.place.guild, ctx.command.number("value")
     if not (named := ctx.command.text("name").strip()):
         current = lower_limits(crew.settings.limits, crew.store.servers.get_or_default(guild).limits)
@@ -163,13 +157,12 @@ def handle_limit(ctx: Invocation) -> Reply:
 
 @command(
     "crew log",
-    "Moderators: send starts, kills, limits and failures to a channel",
+    "Send starts, kills, limits and failures to a channel",
     Option("channel", "Where; this channel if left out", "channel"),
     Option("off", "Stop logging to this server's channel", "switch"),
-    also_for=is_moderator,
+    who="moderators",
 )
 def handle_log_channel(ctx: Invocation) -> Reply:
-    ctx.require_moderator("choose the log channel")
     channel = None if ctx.command.switch("off") else ctx.command.text("channel") or ctx.place.channel
     ctx.crew.store.servers.change(ctx.place.guild, log_channel=channel)
     return _log_and_reply(
@@ -182,6 +175,7 @@ def handle_log_channel(ctx: Invocation) -> Reply:
     "Erase every session that you took part in, with its files",
     Option("member", "Moderators: this member's instead", "member"),
     also_for=is_moderator,
+    exempt="forget",
 )
 def handle_forget(ctx: Invocation) -> Reply:
     """Start an erasure. A member's own request holds everywhere; a moderator's reaches no further than their server."""

@@ -20,7 +20,13 @@ _LOG_ENTRIES, _MAX_LOG_ENTRIES = 20, 500
 _INLINE_LOG_CHARACTERS = 1700
 
 
-@command("subagents list", "Active and recent runs", options.SCOPE, also_for=is_moderator)
+@command(
+    "subagents list",
+    "Active and recent runs",
+    options.SCOPE,
+    also_for=is_moderator,
+    exempt="read",
+)
 async def handle_list(ctx: Invocation) -> Reply:
     store, scope = ctx.crew.store, ctx.scope
     shown = ctx.may_control if ctx.is_server_wide else lambda run: True
@@ -45,7 +51,12 @@ async def handle_list(ctx: Invocation) -> Reply:
     return text_reply(text, secret=ctx.is_server_wide)
 
 
-@command("subagents info", "A run's ids, model, usage and thread", options.TARGET)
+@command(
+    "subagents info",
+    "A run's ids, model, usage and thread",
+    options.TARGET,
+    exempt="read",
+)
 async def handle_info(ctx: Invocation) -> Reply:
     crew, run = ctx.crew, ctx.crew.write_queue.apply_pending_kill(ctx.find_target_run("active or last"))
     if run.channel != ctx.scope.channel and not ctx.may_control(run):
@@ -87,12 +98,16 @@ async def handle_info(ctx: Invocation) -> Reply:
     options.TARGET,
     Option("limit", "How many entries", "integer", minimum=1),
     Option("tools", "Show tool calls and their results", "switch"),
+    exempt="read",
 )
 async def handle_log(ctx: Invocation) -> Reply:
     return await _show_log(ctx, tools=ctx.command.switch("tools"))
 
 
-@command(button="log")
+@command(
+    button="log",
+    exempt="read",
+)
 async def handle_log_button(ctx: Invocation) -> Reply:
     return await _show_log(ctx, tools=True)
 
@@ -118,7 +133,10 @@ async def _show_log(ctx: Invocation, *, tools: bool) -> Reply:
     return Reply(post, secret=True, session=run.session)
 
 
-@command(button="results")
+@command(
+    button="results",
+    exempt="read",
+)
 async def handle_results(ctx: Invocation) -> Reply:
     """Show the children's outcomes. Anyone who can see the answer may, as it replaced their announcements."""
     store = ctx.crew.store

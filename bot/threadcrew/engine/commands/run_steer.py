@@ -73,7 +73,6 @@ def _send_message(ctx: Invocation, *, interrupt: bool) -> Reply:
     run = _find_recipient(ctx)
     run = next((live for live in crew.store.runs.live_in_session(run.session) if ctx.may_control(live)), run)
     if run.status.live:
-        admission.require_unblocked(crew, crew.store.requests[run.request].place, ctx.member)
         send_member_message(crew, run, ctx.member, text, interrupt=interrupt, attachments=ctx.command.attachments)
         when = "now" if interrupt and run.status is not Status.QUEUED else "at its next step"
         return text_reply(f"📨 {wording.format_name(run)} gets your message {when}.")

@@ -8,7 +8,7 @@ from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import escape_markdown, pluralize
 from threadcrew.core.records import Run, RunKind, channel_session_key, new_id
-from threadcrew.engine.policy import admission, permissions
+from threadcrew.engine.policy import permissions
 from threadcrew.engine.policy.permissions import require_control
 from threadcrew.engine.runs import publications, threads, transitions
 from threadcrew.engine.runs.kill import close_idle_session, include_descendants, kill_runs
@@ -116,7 +116,6 @@ def handle_new(ctx: Invocation) -> Reply:
     crew, store, place = ctx.crew, ctx.crew.store, ctx.place
     if threads.find_bound_session(crew, place):
         raise Refusal("This thread is bound to a child. Use `/unfocus` first.")
-    admission.require_unblocked(crew, place, ctx.member)
     agent = permissions.get_permit(crew, place, ctx.member).route.agent
     if session := store.sessions.get(channel_session_key(agent.id, place, ctx.member)):
         pending = [run for run in _list_runs_here(ctx) if session.key in (run.session, run.requester_session)]

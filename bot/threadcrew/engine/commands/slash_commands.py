@@ -25,6 +25,7 @@ async def handle_command(ctx: Invocation) -> Reply | None:
     if ctx.crew.store.read_markers.has_seen(ctx.event):
         return None
     try:
+        dispatch.admit_command(ctx)
         answer = await (_run_view(ctx) if dispatch.is_view(ctx) else _run_action(ctx))
         if answer.erasure and (report := await erasure.wait_for_result(ctx.crew, answer.erasure)):
             return text_reply(report)

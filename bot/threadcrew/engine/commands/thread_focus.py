@@ -54,7 +54,11 @@ def handle_focus(ctx: Invocation) -> Reply:
     return text_reply(f"🧵 This thread now talks to {wording.format_name(run)}.")
 
 
-@command("unfocus", "Unbind this thread from its child")
+@command(
+    "unfocus",
+    "Unbind this thread from its child",
+    while_paused=True,
+)
 def handle_unfocus(ctx: Invocation) -> Reply:
     if (session := threads.find_bound_session(ctx.crew, ctx.place)) is None:
         raise Refusal("This is not a thread that is bound to a child.")

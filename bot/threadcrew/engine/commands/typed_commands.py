@@ -43,20 +43,23 @@ class TypedCommands:
             )
         except Refusal as mistake:
             if permissions.get_permit(crew, place, member).grant:
-                self._post_refusal(incoming, self._count_against_rate(incoming) or mistake)
+                self._post_refusal(incoming, _count_mistake(crew, incoming) or mistake)
             return
         ctx = Invocation(crew, place, member, command, incoming.id, incoming.id)
         if not dispatch.is_allowed(ctx):
             return
+        restriction = None
         try:
-            if (too_many := self._count_against_rate(incoming)) and not _stops_work(ctx):
-                raise too_many
+            restriction = dispatch.admit_command(ctx)
             if dispatch.is_view(ctx):
-                self._post_view(incoming, await dispatch.run_view(ctx))
+                answer = await dispatch.run_view(ctx)
+                if restriction and place.guild and not answer.secret:
+                    raise restriction  # they may read only in private
+                self._post_view(incoming, answer, with_pointer=not restriction)
             else:
                 self._run_action(incoming, ctx)
         except Refusal as refusal:
-            self._post_refusal(incoming, refusal)
+            self._post_refusal(incoming, restriction or refusal)
         except WriteFailed as write_error:
             intake.post_write_error(crew, incoming, write_error)
 
@@ -79,21 +82,21 @@ class TypedCommands:
             timeout = STOP_WAIT_SECONDS if isinstance(write_error, DatabaseLocked) else 0
             intake.post_unless_stored(crew, incoming, pending, said, after=timeout, always=bool(pending.note))
 
-    def _post_view(self, incoming: IncomingMessage, answer: Reply) -> None:
+    def _post_view(self, incoming: IncomingMessage, answer: Reply, *, with_pointer: bool) -> None:
         if answer.session is None:
             answer = replace(answer, post=replace(answer.post, instead=_WITHDRAWN))
         try:
             with self._crew.store.transaction():
-                self._post_reply(incoming, answer)
+                self._post_reply(incoming, answer, with_pointer=with_pointer)
         except WriteFailed:
-            for post, channel in _build_posts(incoming, answer):
+            for post, channel in _build_posts(incoming, answer, with_pointer):
                 self._crew.write_queue.post_directly(incoming.place, post, channel=channel)
 
-    def _post_reply(self, incoming: IncomingMessage, answer: Reply) -> None:
+    def _post_reply(self, incoming: IncomingMessage, answer: Reply, *, with_pointer: bool = True) -> None:
         intake.mark_handled(self._crew, incoming)
         if answer.post.text and is_disk_full(self._crew.settings.home):
             answer = replace(answer, redundant=False)  # the notice that would say the same may be long in coming
-        for post, channel in _build_posts(incoming, answer):
+        for post, channel in _build_posts(incoming, answer, with_pointer):
             intake.post_reply(self._crew, incoming, post, channel=channel, session=answer.session)
 
     def _post_refusal(self, incoming: IncomingMessage, refusal: Refusal) -> None:
@@ -103,29 +106,18 @@ class TypedCommands:
             if not isinstance(refusal, Unavailable) or self._crew.rate_limiter.claim_notice(incoming.member.id):
                 self._crew.write_queue.post_directly(incoming.place, Post(str(refusal), reply_to=incoming.id))
 
-    def _count_against_rate(self, incoming: IncomingMessage) -> Unavailable | None:
-        """Count the command as a request, and return the refusal if it is one too many.
 
-        Each is answered in the channel, so they could otherwise be used to flood it.
-        """
-        try:
-            if not incoming.member.moderator:
-                admission.count_against_rate(self._crew, incoming.place, incoming.member, incoming.id)
-        except Unavailable as too_many:
-            return too_many
+def _count_mistake(crew: Crew, incoming: IncomingMessage) -> Unavailable | None:
+    """Count a command that cannot be parsed, and return the refusal if its member is blocked or past the rate."""
+    place, member = incoming.place, incoming.member
+    if member.moderator:
         return None
+    return admission.check_block(crew, place, member) or admission.check_rate(crew, place, member, incoming.id)
 
 
-def _stops_work(ctx: Invocation) -> bool:
-    try:
-        return any(run.status.live for run in dispatch.find_runs_to_stop(ctx) or ())
-    except Refusal:
-        return False
-
-
-def _build_posts(incoming: IncomingMessage, answer: Reply) -> list[tuple[Post, str | None]]:
+def _build_posts(incoming: IncomingMessage, answer: Reply, with_pointer: bool) -> list[tuple[Post, str | None]]:
     """Return the posts of a reply, each with its channel unless that is the command's own."""
     if answer.secret and incoming.place.guild:
         pointer = Post("-# Sent to you by DM. If your DMs are closed, use the slash command.", reply_to=incoming.id)
-        return [(answer.post, DM_PREFIX + incoming.member.id), (pointer, None)]
+        return [(answer.post, DM_PREFIX + incoming.member.id), *([(pointer, None)] if with_pointer else [])]
     return [] if answer.redundant else [(replace(answer.post, reply_to=incoming.id), None)]

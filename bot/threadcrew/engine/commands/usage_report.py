@@ -30,6 +30,7 @@ _MOST_BARS: dict[Grouping, int] = {"member": 25, "agent": 10, "day": 14}
     Option("member", "Moderators: this member's alone", "member"),
     Option("days", f"How many days, up to today; {_DEFAULT_DAYS} if left out", "integer", minimum=1),
     also_for=is_moderator,
+    exempt="read",
 )
 async def handle_usage(ctx: Invocation) -> Reply:
     crew, member, days = ctx.crew, ctx.command.text("member") or None, _parse_days(ctx)

@@ -26,8 +26,8 @@ def admit_request(
 ) -> Request:
     """Check blocks, the rate, the disk and the day's budget, and store a new request. Raises `Refusal`."""
     require_may_ask(crew, place, member)
-    if not unattended:
-        count_against_rate(crew, place, member, message)
+    if message and not unattended and (too_many := check_rate(crew, place, member, message)):
+        raise too_many  # a command has been counted by dispatch
     if shutil.disk_usage(crew.settings.home).free < MIN_FREE_BYTES:
         raise Unavailable(_DISK_FULL)
     try:
@@ -48,10 +48,9 @@ def require_may_ask(crew: Crew, place: Place, member: Member) -> None:
 
 def require_unblocked(crew: Crew, place: Place, member: Member) -> None:
     """Raise `Unavailable` if the member is blocked or being erased, or the server is paused."""
-    server = crew.store.servers.get_or_default(place.guild)
-    if member.id in server.blocked:
-        raise Unavailable("A moderator has blocked you from using the crew in this server.")
-    if server.paused:
+    if blocked := check_block(crew, place, member):
+        raise blocked
+    if crew.store.servers.get_or_default(place.guild).paused:
         raise Unavailable("The crew is paused in this server. A moderator can start it again with `/crew resume`.")
     if any(
         erasure.guild in (None, place.guild) and not erasure.rows_gone
@@ -60,12 +59,24 @@ def require_unblocked(crew: Crew, place: Place, member: Member) -> None:
         raise Unavailable("Your data is being erased, and this would go with it. Ask again in a moment.")
 
 
-def count_against_rate(crew: Crew, place: Place, member: Member, message: str | None = None) -> None:
-    """Count this request, or raise `Unavailable` if it is one too many. One message counts once."""
-    limit = permissions.get_permit(crew, place, member).limits.requests_per_minute
-    if limit and (free_at := crew.rate_limiter.count_request(member.id, limit, message)):
+def check_block(crew: Crew, place: Place, member: Member) -> Unavailable | None:
+    """Return the refusal if the member is blocked in the place's server."""
+    if member.id in crew.store.servers.get_or_default(place.guild).blocked:
+        return Unavailable("A moderator has blocked you from using the crew in this server.")
+    return None
+
+
+def check_rate(crew: Crew, place: Place, member: Member, event: str, *, count: bool = True) -> Unavailable | None:
+    """Count a message or a command once, and return the refusal if it is one too many."""
+    limit, limiter = permissions.get_permit(crew, place, member).limits.requests_per_minute, crew.rate_limiter
+    if not limit:
+        return None
+    if free_at := limiter.count_request(member.id, limit, event) if count else limiter.find_reset(member.id, limit):
         reset = f"It resets <t:{int(free_at) + 1}:R>."
-        raise Unavailable(f"You have reached the limit of {limit:.0f} requests a minute (`requestsPerMinute`). {reset}")
+        return Unavailable(
+            f"You have reached the limit of {limit:.0f} requests a minute (`requestsPerMinute`). {reset}"
+        )
+    return None
 
 
 def require_room_for_turn(crew: Crew, request: Request) -> None:

@@ -114,7 +114,8 @@ def report_finished(crew: Crew, erasure: Erasure) -> None:
     with crew.store.transaction():
         if crew.store.erasures.get(erasure.id):
             crew.store.erasures.remove(erasure)
-            audit_log.record(crew, erasure.place, f"<@{erasure.asker}>: {done}")
+            if erasure.sessions or erasure.asker != erasure.member:  # or asking again and again would fill the log
+                audit_log.record(crew, erasure.place, f"<@{erasure.asker}>: {done}")
             _reply_to_asker(crew, erasure, done + _format_deferral(erasure))
 
 

@@ -8,7 +8,7 @@ from threadcrew.core.surface import TryAgain
 from threadcrew.core.times import time_parser
 from threadcrew.engine.commands import options
 from threadcrew.engine.commands.declaration import Invocation, command, is_moderator, text_reply
-from threadcrew.engine.policy import admission, audience
+from threadcrew.engine.policy import audience
 from threadcrew.engine.posts import audit_log
 from threadcrew.store.schedules import Job
 
@@ -65,7 +65,6 @@ def add(ctx: Invocation) -> Reply:
         raise Refusal(f"{why}{_TYPED_FORM if ctx.message else ''}") from None
     wish = keeping.Wish(given.text("task"), wanted, given.text("agent"), given.switch("remind"))
     job = keeping.add(crew, ctx.place, ctx.member, wish)
-    admission.count_against_rate(crew, ctx.place, ctx.member, ctx.message)
     return Reply(keeping.confirmation(job), private=False)
 
 
@@ -74,6 +73,7 @@ def add(ctx: Invocation) -> Reply:
     "Show your schedules; to moderators, the whole server's",
     Option("member", "Moderators: only this member's", "member"),
     also_for=is_moderator,
+    exempt="read",
 )
 async def list_schedules(ctx: Invocation) -> Reply:
     if (member := ctx.command.text("member")) not in ("", ctx.member.id):
@@ -91,13 +91,26 @@ async def list_schedules(ctx: Invocation) -> Reply:
     return text_reply("\n".join(lines) or "Nothing is scheduled. Ask an agent, or use `/schedule add`.", secret=True)
 
 
-@command("schedule remove", "Delete a schedule", _ID, button="unschedule", also_for=is_moderator)
+@command(
+    "schedule remove",
+    "Delete a schedule",
+    _ID,
+    button="unschedule",
+    also_for=is_moderator,
+    while_paused=True,
+)
 def remove(ctx: Invocation) -> Reply:
     keeping.remove(ctx.crew, job := _named(ctx), ctx.member)
     return Reply(Post(f"Schedule {job.handle} is cancelled.{_still_running(ctx, job)}"), replaces=True)
 
 
-@command("schedule pause", "Stop a schedule until it is resumed", _ID, also_for=is_moderator)
+@command(
+    "schedule pause",
+    "Stop a schedule until it is resumed",
+    _ID,
+    also_for=is_moderator,
+    while_paused=True,
+)
 def pause(ctx: Invocation) -> Reply:
     job = _named(ctx)
     keeping.pause(ctx.crew, job, "owner" if job.member == ctx.member.id else "moderator")
@@ -121,7 +134,6 @@ async def run(ctx: Invocation) -> Reply:
     crew, job = ctx.crew, _named(ctx)
     if not (job.name or job.member == ctx.member.id):
         raise Forbidden(f"Schedule {job.handle} runs with its owner's rights and budget, so only they may run it.")
-    admission.count_against_rate(crew, ctx.place, ctx.member, ctx.message)
     try:
         standing = await firing.look_up(crew, job)
     except TryAgain:
@@ -133,7 +145,14 @@ async def run(ctx: Invocation) -> Reply:
     return text_reply(f"Schedule {job.handle} runs now in <#{job.place.channel}>. {keeping.timing(job)}")
 
 
-@command("schedule timezone", "Show or set your time zone", Option("zone", "Such as Europe/Berlin"))
+@command(
+    "schedule timezone",
+    "Show or set your time zone",
+    Option("zone", "Such as Europe/Berlin"),
+    shows_without="zone",
+    exempt="read",
+    while_paused=True,
+)
 def timezone(ctx: Invocation) -> Reply:
     zone = keeping.zone_for(ctx.crew, ctx.member, written := ctx.command.text("zone").strip())
     if not written:

@@ -119,14 +119,14 @@ def find(crew: Crew, member: Member, place: Place, handle: str) -> Job:
         raise Refusal(f"There is no schedule {inline_code(handle)}. It may be over. `/schedule list` shows yours.")
     if not (job.member == member.id != AUTOMATION_ID or moderates(member, place, job)):
         raise Forbidden(f"Only the owner of schedule {job.handle} or a moderator of its server may do that.")
+    if member.id in crew.store.servers.get_or_default(job.guild).blocked and not moderates(member, place, job):
+        raise Forbidden("A moderator has blocked you there, so it will not run, and stays for them to read.")
     return job
 
 
 def remove(crew: Crew, job: Job, by: Member) -> None:
     if job.name:
         raise Refusal(f"Schedule {job.name} is in the operator's config. `/schedule pause` stops it.")
-    if by.id in crew.store.servers.get_or_default(job.guild).blocked:
-        raise Forbidden("A moderator has blocked you there, so it will not run, and stays for them to read.")
     crew.store.schedules.remove(job)
     audit_log.record(crew, job.place, f"⏰ {by.mention} removed schedule {job.handle} of {format_mention(job.member)}.")
 

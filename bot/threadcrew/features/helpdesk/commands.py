@@ -27,7 +27,11 @@ def _is_staff(ctx: Invocation) -> bool:
     return is_moderator(ctx) or has_desk_role(ctx.crew, ctx.place, ctx.member)
 
 
-@command(button="solved", also_for=_is_staff)
+@command(
+    button="solved",
+    also_for=_is_staff,
+    while_paused=True,
+)
 def handle_solved(ctx: Invocation) -> Reply:
     crew, place, ticket = ctx.crew, ctx.place, _require_open_ticket(ctx)
     crew.store[Tickets].update(ticket, solved=True, silent=True)
@@ -39,15 +43,17 @@ def handle_solved(ctx: Invocation) -> Reply:
     return text_reply("Closed. Mention the bot if you need it again.")
 
 
-@command(button="human", also_for=_is_staff)
+@command(
+    button="human",
+    also_for=_is_staff,
+    while_paused=True,
+)
 def handle_ask_a_human(ctx: Invocation) -> Reply:
     crew, ticket, desk = ctx.crew, _require_open_ticket(ctx), get_desk(ctx.crew, ctx.place)
     if desk is None:
         raise Refusal("This is no longer a help desk.")
     if ticket.escalated:
         raise Refusal("A human has been asked already.")
-    if ctx.member.id in crew.store.servers.get_or_default(ctx.place.guild).blocked:
-        raise Forbidden("A moderator has blocked you from using the crew in this server.")
     crew.store[Tickets].update(ticket, escalated=True, silent=True, touched_at=crew.clock.now())
     text = f"🙋 <@&{desk.escalate_to}>, <@{ticket.author}> would like a human's help."
     crew.outbox.post(ctx.place, Post(text, reply_to=_get_reply_target(ctx, ticket), ping_role=desk.escalate_to))

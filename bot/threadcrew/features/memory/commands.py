@@ -20,7 +20,12 @@ MEMORY = Group("memory", "What the agents remember")
 _HEADINGS = {"member": "Yours", "channel": "Channels'", "server": "The server's"}
 
 
-@command("memory list", "Show your memories, this channel's and this server's", also_for=is_moderator)
+@command(
+    "memory list",
+    "Show your memories, this channel's and this server's",
+    also_for=is_moderator,
+    exempt="read",
+)
 async def handle_list(ctx: Invocation) -> Reply:
     crew, member = ctx.crew, ctx.member
     found = {memory.id: memory for memory in crew.store[Memories].written_by(member.id)}
@@ -81,6 +86,7 @@ async def handle_add(ctx: Invocation) -> Reply:
     "Erase a memory",
     Option("id", "Its number, from /memory list", required=True),
     also_for=is_moderator,
+    while_paused=True,
 )
 def handle_forget(ctx: Invocation) -> Reply:
     memory = rules.require_erasable(ctx.crew, ctx.member, ctx.place, ctx.command.text("id"))
