@@ -1,6 +1,9 @@
 import functools
+import gc
+import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -14,6 +17,17 @@ RECOVERABLE = ("webhook name", "Unknown message")  # the bot may try these and t
 # The same examples each time, however busy the machine is.
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Cache bytecode even where the environment says not to, or every bot that starts compiles the source anew."""
+    sys.dont_write_bytecode = False
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    gc.set_threshold(10_000, 20)  # as in the bot
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the modules and the tests live to the end, so the collector need not walk them
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ Nothing here waits on a socket, so `settle` can run the event loop until all has
 """
 
 import asyncio
+import functools
 import itertools
 import json
 import sqlite3
@@ -28,6 +29,8 @@ from threadcrew.core.llm.transcript import Message, ToolCall
 from threadcrew.core.policy.permit import is_model_listed
 from threadcrew.core.surface import SentMessage
 from threadcrew.discord.pagination import paginate
+from threadcrew.store.database import DATABASE_FILE, migration_scripts
+from threadcrew.store.disk_reserve import ENDINGS_RESERVE
 
 ANN, BOB = Member(id="1", name="ann"), Member(id="2", name="bob")
 MOD, OWNER = Member(id="3", name="mod", moderator=True), Member(id="4", name="owner", owner=True)
@@ -135,6 +138,24 @@ def yield_turn():
     return tool("sessions_yield")
 
 
+@functools.cache
+def _build_empty_database():
+    with closing(sqlite3.connect(":memory:")) as db:
+        for number, script in enumerate(migration_scripts(), 1):
+            db.executescript(f"{script}; PRAGMA user_version = {number}")
+        image = bytearray(db.serialize())
+    image[18:20] = 2, 2  # the header's mark of WAL mode, which would otherwise cost a sync to set
+    return image
+
+
+def _prepare_home(home):
+    """Spare a new home the migrations and the writing of its largest reserve, which cost as much as a test."""
+    if not (home / DATABASE_FILE).exists():
+        home.mkdir(parents=True, exist_ok=True)
+        (home / DATABASE_FILE).write_bytes(_build_empty_database())
+        (home / ENDINGS_RESERVE).touch()
+
+
 class Harness:
     """An engine in a temporary home, with the means to talk to it and to play its model."""
 
@@ -151,6 +172,7 @@ class Harness:
         ]
         fields = {"accounts": {"default": Account(groupPolicy="open", dmPolicy="open")}, **fields}
         self.settings = settings(*agents, home=self.home, **fields)
+        _prepare_home(self.home)
         await self._start()
 
     async def close(self):
