@@ -29,8 +29,8 @@ class StoppedClock(Clock):
         self.error = 0  # by how much the machine's clock has been set wrong
         super().__init__()
 
-    def wall(self):
-        return self.time + self.error
+    def now(self):
+        return self.monotonic() + self.error
 
     def monotonic(self):
         self.readings += 1

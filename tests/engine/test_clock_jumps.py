@@ -19,7 +19,6 @@ OTHER = replace(CHANNEL, channel="20")
 async def jump(harness, seconds):
     harness.clock.error += seconds
     await harness.say("small talk, which wakes the engine", BOB)
-    assert abs(harness.clock.drift()) < 1
 
 
 async def start_again(harness, *, clock_off_by=0, after=0):
@@ -44,7 +43,6 @@ async def test_a_jump_changes_no_duration(harness, later, seconds):
     await jump(harness, seconds)
     await harness.answer("coder", tool("agents_list"))
     assert "30s of" in await harness.command("/subagents info 1") and harness.run(2).status is Status.WAITING
-    await harness.restart()
     await later(60)
     assert (harness.run(1).status, harness.run(2).status) == (Status.RUNNING, Status.WAITING)
     await later(11)
@@ -52,6 +50,42 @@ async def test_a_jump_changes_no_duration(harness, later, seconds):
     assert harness.posts("timed out after") and not harness.posts("**#1 coder** · running")
     await later(30 * 60)
     assert harness.posts("Expired")
+
+
+@pytest.mark.parametrize("seconds", [-HOUR, HOUR])
+async def test_a_run_keeps_its_time_across_a_jump_and_a_restart(harness, later, seconds):
+    await harness.open()
+    await harness.command("/subagents spawn coder job --timeout 100")
+    await later(30)
+    await jump(harness, seconds)
+    await harness.restart()
+    assert "30s of" in await harness.command("/subagents info 1")
+
+
+async def test_a_start_with_the_clock_set_back_prolongs_no_question(harness, later):
+    await harness.open()
+    await harness.say("@reviewer ask")
+    await harness.answer("reviewer", tool("ask_user", question="Which?"))
+    await start_again(harness, clock_off_by=-5 * DAY)
+    await later(31 * 60)
+    await later(3)
+    assert harness.posts("Expired")
+
+
+async def test_a_jump_forward_does_not_end_the_retries_of_a_post(harness, later, monkeypatch):
+    async def down(*_):
+        raise TryAgain("down")
+
+    await harness.open()
+    await harness.ask("hello")
+    with monkeypatch.context() as patch:
+        patch.setattr(harness.surface, "send", down)
+        await harness.answer("main", "ANSWER")
+        await jump(harness, 3 * DAY)
+        for _ in range(12):
+            await later(31)
+    await later(31)
+    assert harness.posts("ANSWER", CHANNEL.channel)
 
 
 async def test_a_run_that_begins_across_a_jump_forward_has_all_its_time(harness):
@@ -143,17 +177,18 @@ async def test_a_start_in_a_wrong_year_loses_no_work(harness, later, error):
         assert (harness.run(1).status, harness.run(2).status) == (Status.RUNNING, Status.WAITING)
 
 
+@pytest.mark.parametrize("error", [YEAR, -YEAR])
 @pytest.mark.parametrize("is_evidence", [False, True])
-async def test_a_jump_to_a_wrong_year_erases_nothing(harness, later, is_evidence):
+async def test_a_jump_to_a_wrong_year_erases_nothing(harness, later, is_evidence, error):
     await harness.open()
     await a_finished_run(harness)
     if is_evidence:
         await harness.command("/crew block <@1>", MOD)
         await harness.command("/crew forget")
-    harness.clock.error = YEAR
+    harness.clock.error = error
     await later(HOUR)
     await later(HOUR)
-    await jump(harness, -YEAR)
+    await jump(harness, -error)
     await later(2 * DAY)
     assert harness.run(1)
 
@@ -192,6 +227,27 @@ async def test_retention_keeps_up_with_a_bot_that_runs_for_a_moment_each_week(ha
         await start_again(harness, after=7 * DAY)
         kept.append(bool(harness.run(1)))
     assert kept == [True] * 5 + [False]
+
+
+async def test_a_blocked_members_week_ends_in_a_bot_that_runs_now_and_then(harness):
+    await harness.open()
+    await a_finished_run(harness)
+    await harness.command("/crew block <@1>", MOD)
+    await harness.command("/crew forget")
+    kept = []
+    for _ in range(4):
+        await start_again(harness, after=3 * DAY)
+        kept.append(bool(harness.run(1)))
+    assert kept == [True] * 3 + [False]
+
+
+async def test_a_wrong_year_does_not_bring_a_short_retention_forward(harness, later):
+    await harness.open(retention_days=1)
+    await a_finished_run(harness)
+    await start_again(harness, clock_off_by=YEAR)
+    for _ in range(20):
+        await later(HOUR)
+    assert harness.run(1)
 
 
 async def test_retention_takes_an_unread_note_from_a_session_that_is_still_in_use(harness, later):

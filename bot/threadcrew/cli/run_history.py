@@ -85,7 +85,7 @@ def _format_runs(runs: "list[Run]") -> str:
 
 def _table_row(run: "Run") -> tuple[str, ...]:
     created = f"{datetime.fromtimestamp(run.created_at):%Y-%m-%d %H:%M}"
-    spent = format_duration(run.running_seconds(time.time())), format_usd(run.usd)
+    spent = format_duration(run.running_seconds(time.monotonic())), format_usd(run.usd)
     return run.id[:8], str(run.number or ""), created, run.agent, run.status, *spent, to_one_line(run.title, 50)
 
 
@@ -111,7 +111,7 @@ def _json_fields(run: "Run", mode: str) -> dict[str, Any]:
         "createdAt": _format_time(run.created_at),
         "startedAt": _format_time(run.started_at),
         "endedAt": _format_time(run.ended_at),
-        "runSeconds": round(run.running_seconds(time.time()), 3),
+        "runSeconds": round(run.running_seconds(time.monotonic()), 3),
         "usage": {"inputTokens": run.input_tokens, "outputTokens": run.output_tokens, "usd": round(run.usd, 6)},
     }
 

@@ -1,6 +1,6 @@
 """The engine's one source of time, and named timers.
 
-A test replaces `wall`, `monotonic` and `call_later`, and all the rest follows.
+A test replaces `now`, `monotonic` and `call_later`, and all the rest follows.
 """
 
 import asyncio
@@ -13,6 +13,7 @@ from typing import Protocol
 from .errors import WriteFailed
 
 _SAME_MOMENT_SECONDS = 0.001
+_LOOK_AGAIN_SECONDS = 30  # nothing tells a process that the machine has slept, or that its clock was set
 
 
 class Alarm(Protocol):
@@ -22,30 +23,18 @@ class Alarm(Protocol):
 
 
 class Clock:
-    """Tells the time and waits, unaffected by changes to the machine's clock."""
+    """Tells the machine's time, and waits on the monotonic clock."""
 
     def __init__(self) -> None:
-        self._offset = self.wall() - self.monotonic()
+        self._awaited_times: dict[asyncio.Event, tuple[float, float]] = {}  # from when, and until when
 
     def now(self) -> float:
-        """Return Unix seconds, counted on the monotonic clock. Only `step` makes them jump."""
-        return self.monotonic() + self._offset
-
-    def monotonic(self) -> float:
-        """Return seconds that never jump, for a duration whose start is held in memory."""
-        return time.monotonic()
-
-    def wall(self) -> float:
-        """Return the machine's time, which anyone may set."""
+        """Return the machine's time in Unix seconds. It jumps when the clock is set, or the machine has slept."""
         return time.time()
 
-    def drift(self) -> float:
-        """Return how far the machine's time is ahead of `now`."""
-        return self.wall() - self.now()
-
-    def step(self, seconds: float) -> None:
-        """Move `now` by this many seconds."""
-        self._offset += seconds
+    def monotonic(self) -> float:
+        """Return seconds that never jump, for a duration within one run of the bot."""
+        return time.monotonic()
 
     def call_later(self, seconds: float, action: Callable[[], object]) -> Alarm:
         return asyncio.get_running_loop().call_later(seconds, action)
@@ -72,6 +61,21 @@ class Clock:
             async with self.timeout(seconds):
                 await event.wait()
         return event.is_set()
+
+    async def wait_until(self, event: asyncio.Event, at: float) -> None:
+        """Wait for the event, or set it once the machine's clock shows `at`, however it got there, or is set back."""
+        self._awaited_times[event] = self.now(), at
+        try:
+            while not await self.wait(event, min(at - self.now(), _LOOK_AGAIN_SECONDS)):
+                self.wake_overdue()
+        finally:
+            del self._awaited_times[event]
+
+    def wake_overdue(self) -> None:
+        """End each `wait_until` that a jump of the clock has overtaken."""
+        for event, (since, at) in self._awaited_times.items():
+            if not since <= self.now() < at:
+                event.set()
 
 
 class Timers:

@@ -150,12 +150,12 @@ class Run:
 
     created_at: float = 0
     started_at: float | None = None
-    running_since: float | None = None
+    running_since: float | None = None  # on the monotonic clock
     ended_at: float | None = None
 
-    def running_seconds(self, now: float) -> float:
-        """Return the time spent running so far."""
-        return self.elapsed + (now - self.running_since if self.running_since else 0)
+    def running_seconds(self, tick: float) -> float:
+        """Return for how long it has run, given a reading of the monotonic clock."""
+        return self.elapsed + (max(tick - self.running_since, 0) if self.running_since else 0)
 
     @property
     def title(self) -> str:

@@ -28,7 +28,7 @@ from threadcrew.core.surface import Surface
 from threadcrew.search.library import DocumentLibrary
 from threadcrew.store.store import Store
 
-from . import clock_jumps, hooks, intake, recovery, reload
+from . import hooks, intake, recovery, reload
 from .agent import task
 from .agent.context_window import make_read_output_tool
 from .agent.message_tool import make_message_tool
@@ -190,7 +190,7 @@ class Engine:
 
     async def handle_message(self, incoming: IncomingMessage) -> None:
         """Handle a new message, which may be a typed command. Messages of one channel must be handed in in order."""
-        clock_jumps.sync_clock(self._crew)
+        self._crew.clock.wake_overdue()
         if not incoming.member.bot:
             self._crew.rate_limiter.reset_bot_turns(incoming.place.channel)
         if is_command(self.commands, incoming.text):
@@ -222,12 +222,12 @@ class Engine:
 
     async def handle_command(self, place: Place, member: Member, command: Command, event: str) -> Reply | None:
         """Run a slash command, a button or a menu, and return the reply to show. None if `event` is a replay."""
-        clock_jumps.sync_clock(self._crew)
+        self._crew.clock.wake_overdue()
         return await slash_commands.handle_command(Invocation(self._crew, place, member, command, event))
 
     async def handle_hook(self, call: HookCall) -> str:
         """Start a webhook's run, and return its id once it is stored. Raises `Refusal` or `WriteFailed`."""
-        clock_jumps.sync_clock(self._crew)
+        self._crew.clock.wake_overdue()
         return await hooks.take(self._crew, call)
 
     def precheck_command(self, place: Place, member: Member, command: Command) -> Reply | None:
@@ -317,7 +317,7 @@ class Engine:
 
         Call it after `start`, which notices a jump of the clock.
         """
-        return clock_jumps.retention_cutoff(self._crew)
+        return retention.get_cutoff(self._crew)
 
     def on_run_end(self, listener: Callable[[Run, list[Message]], None]) -> None:
         """Call `listener` with each run or turn that ends, and its own part of the transcript."""

@@ -4,8 +4,8 @@ import logging
 
 from threadcrew.core.records import Run
 from threadcrew.core.status import RunEvent, Status
+from threadcrew.store.heartbeat import WRONG_YEAR_SECONDS
 
-from . import clock_jumps
 from .crew import Crew
 from .policy import budget
 from .posts import cards
@@ -22,7 +22,8 @@ def resume_runs(crew: Crew) -> None:
     """Queue every unfinished run again, or fail it if it cannot go on. A start after a crash is like any other."""
     store = crew.store
     with store.transaction():
-        downtime = clock_jumps.sync_at_start(crew)
+        downtime = store.heartbeat.beat()
+        clock_is_wrong = abs(downtime) >= WRONG_YEAR_SECONDS
         budget.settle_abandoned_holds(crew)
         kill.finish_interrupted_kill(crew)
         live = store.runs.live()
@@ -30,7 +31,7 @@ def resume_runs(crew: Crew) -> None:
             if run.running_since:
                 store.runs.update(run, running_since=None)  # the time that the bot was down does not count
         for run in (store.runs[stale.id] for stale in live):
-            if reason := _explain_cannot_resume(crew, run, downtime):
+            if reason := _explain_cannot_resume(crew, run, 0 if clock_is_wrong else downtime):
                 end.end_run(crew, run, RunEvent.FAIL, reason=reason)
             elif run.status is Status.RUNNING:
                 apply_event(crew, run, RunEvent.RESTART, resumes=run.resumes + 1)
@@ -38,14 +39,13 @@ def resume_runs(crew: Crew) -> None:
                 cards.schedule_wait_notice(crew, run)
             crew.scheduler.start_next(run.session)
     for question in store.questions.all_open():
-        questions.schedule_expiry(crew, question)
+        questions.schedule_expiry(crew, question, afresh=clock_is_wrong)
     if live:
         log.info("resuming %d unfinished runs and turns", len(live))
 
 
 def suspend_runs(crew: Crew) -> None:
     """Put the running runs back in the queue at an orderly exit, which does not count against their resumes."""
-    clock_jumps.sync_clock(crew)
     with crew.store.transaction():
         crew.store.heartbeat.beat()
         for run in crew.store.runs.live():

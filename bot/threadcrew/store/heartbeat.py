@@ -1,55 +1,47 @@
-"""Stores when the bot was last up, and moves the timestamps of unfinished work when the clock jumps."""
+"""Records when the bot was last up, and the latest time that can be trusted enough to delete data by."""
 
-from typing import NamedTuple
+import logging
+from functools import partial
 
 from .database import Database
 
+WRONG_YEAR_SECONDS = 180 * 86400  # a longer gap between two beats is a wrong clock rather than downtime
+_DAY_SECONDS = 86400
 
-class ClockJump(NamedTuple):
-    """A jump of the machine's clock that nothing has confirmed yet."""
-
-    seconds: float = 0
-    since: float = 0
+log = logging.getLogger(__name__)
 
 
 class Heartbeat:
-    """The one row that says when the bot was last up, and whether the clock has jumped."""
+    """The one row that compares each reading of the machine's clock with the last."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
+        self._last_beat = db.clock.monotonic()
 
-    def beat(self, *, ahead: float = 0) -> float:
-        """Record that the bot is up, and return the seconds since it last was. 0 for a new database."""
-        (last,), now = self._db.execute("SELECT at FROM heartbeat").fetchone(), self._db.clock.now() + ahead
-        self._db.execute("UPDATE heartbeat SET at = ?", (now,))
-        return float(now - last) if last else 0
+    def beat(self) -> float:
+        """Record that the bot is up, and return by how much the clock has jumped: at start, that is the downtime.
 
-    def get_clock_jump(self) -> ClockJump:
-        return ClockJump(*self._db.execute("SELECT doubted, doubted_since FROM heartbeat").fetchone())
-
-    def set_clock_jump(self, jump: ClockJump) -> None:
-        self._db.execute("UPDATE heartbeat SET doubted = ?, doubted_since = ?", jump)
-
-    def shift_timestamps(self, seconds: float) -> None:
-        """Move what is under way along with the clock, so that every duration and wait stays as long as it was."""
-        live = "FROM runs INDEXED BY live_runs_by_guild WHERE ended_at IS NULL"
-        edited = (
-            "SELECT id FROM posts WHERE due IS NOT NULL UNION ALL SELECT id FROM posts WHERE purpose = 'draft'"
-            f" UNION ALL SELECT card {live}"
-        )
-        for change in (
-            "runs SET created_at = created_at + ?1, started_at = started_at + ?1, running_since = running_since + ?1"
-            f" WHERE seq IN (SELECT seq {live})",
-            f"posts SET due = due + ?1, sent_at = iif(sent_at, sent_at + ?1, 0) WHERE id IN ({edited})",
-            "questions SET expires_at = expires_at + ?1 WHERE NOT closed",
-            "sessions SET bound_at = bound_at + ?1, touched_at = touched_at + ?1 WHERE thread IS NOT NULL AND bound_at",
-        ):
-            self._db.execute_bulk(f"UPDATE {change}", (seconds,))
-
-    def cap_post_delays(self, longest_wait: float) -> None:
-        """Make posts that wait longer than `longest_wait` due now.
-
-        At a start, the clock may have been set back by less than the time since the last beat, and so unseen.
+        The trusted time follows the clock by up to a day at a time. After a longer jump it waits until the clock has
+        kept to its new time for a day, or until a later start bears that time out.
         """
-        update = "UPDATE posts SET due = ?1, sent_at = min(sent_at, ?1) WHERE due IS NOT NULL AND due > ?1 + ?2"
-        self._db.execute_bulk(update, (self._db.clock.now(), longest_wait))
+        db, now, tick = self._db, self._db.clock.now(), self._db.clock.monotonic()
+        last, trusted, jumped_at = db.execute("SELECT at, trusted, jumped_at FROM heartbeat").fetchone()
+        jump: float = now - last - (tick - self._last_beat) if last else 0
+        if abs(jump) > _DAY_SECONDS:
+            jumped_at = now
+            if 0 < jump < WRONG_YEAR_SECONDS:  # or a bot that runs now and then would never delete anything
+                trusted = max(trusted, last)
+            db.after_commit(partial(log.warning, "the clock has moved by %+.0f days", jump / _DAY_SECONDS))
+        if abs(now - trusted) <= _DAY_SECONDS or now - jumped_at >= _DAY_SECONDS:
+            trusted, jumped_at = now, 0
+        db.execute("UPDATE heartbeat SET at = ?, trusted = ?, jumped_at = ?", (now, trusted, jumped_at))
+        db.after_commit(partial(setattr, self, "_last_beat", tick))
+        return jump
+
+    def trusted_time(self) -> float:
+        """Return the latest time that has surely come."""
+        return min(float(self._db.execute("SELECT trusted FROM heartbeat").fetchone()[0]), self._db.clock.now())
+
+    def is_clock_trusted(self) -> bool:
+        """Whether the clock showed the trusted time at the last beat."""
+        return bool(self._db.execute("SELECT trusted = at FROM heartbeat").fetchone()[0])

@@ -7,6 +7,7 @@ from .erasure import BATCH_ROWS
 
 _REPLAY_SECONDS = 2 * 86400
 _FUTURE_SECONDS = 86400  # a row stamped further ahead than this was stamped by a wrong clock
+_FIRST_MARKERS = f"SELECT key FROM seen ORDER BY key LIMIT {BATCH_ROWS}"
 
 
 class Retention:
@@ -15,14 +16,13 @@ class Retention:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def delete_seen_markers(self) -> Iterator[None]:
+    def delete_seen_markers(self, trusted_time: float) -> Iterator[None]:
         """Delete the markers of messages that Discord will no longer replay.
 
         Keys start with a message id, which rises with time.
         """
-        first = "SELECT key FROM seen ORDER BY key LIMIT ?"
-        delete = f"DELETE FROM seen WHERE key IN ({first}) AND abs(at - ?) > ?"
-        while self._db.execute(delete, (BATCH_ROWS, self._db.clock.now(), _REPLAY_SECONDS)).rowcount:
+        delete = f"DELETE FROM seen WHERE key IN ({_FIRST_MARKERS}) AND at < ?"
+        while self._db.execute(delete, (trusted_time - _REPLAY_SECONDS,)).rowcount:
             yield
 
     def reset_future_timestamps(self) -> Iterator[None]:
@@ -30,7 +30,8 @@ class Retention:
 
         Otherwise a session would never grow old, and all that a forgotten member goes on to write would be hidden.
         """
-        self._db.execute("UPDATE forgotten SET at = ?1 WHERE at > ?1 + ?2", (self._db.clock.now(), _FUTURE_SECONDS))
+        for rows in ("forgotten SET at = ?1 WHERE", f"seen SET at = ?1 WHERE key IN ({_FIRST_MARKERS}) AND"):
+            self._db.execute(f"UPDATE {rows} at > ?1 + ?2", (self._db.clock.now(), _FUTURE_SECONDS))
         future = "SELECT key FROM sessions WHERE touched_at > ?1 + ?2 LIMIT ?3"
         update = f"UPDATE sessions SET touched_at = ?1, bound_at = min(bound_at, ?1) WHERE key IN ({future})"
         while self._db.execute_bulk(update, (self._db.clock.now(), _FUTURE_SECONDS, BATCH_ROWS)).rowcount:

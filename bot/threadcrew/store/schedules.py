@@ -26,7 +26,6 @@ class Job:
     remind: bool = False
     cron: str = ""  # a rule of `core.repeats`, or empty if it runs once
     zone: str
-    steady: bool = False  # `due` moves along when the machine's clock is set
     due: float
     wake_at: float | None  # `due`, or the next try. None while it or its server is paused
     planned_at: float  # the time from which `due` was worked out
@@ -95,10 +94,6 @@ class Schedules(Table[Job]):
         self._db.execute(
             "UPDATE schedules SET wake_at = due WHERE guild = ? AND wake_at IS NULL AND paused = ''", (guild,)
         )
-
-    def shift(self, seconds: float, *, due_after: float) -> None:
-        update = "UPDATE schedules SET due = due + ?1, wake_at = wake_at + ?1 WHERE steady AND due > ?2"
-        self._db.execute(update, (seconds, due_after))
 
     def zone_of(self, member: str) -> str | None:
         row = self._db.execute("SELECT zone FROM zones WHERE member = ?", (member,)).fetchone()

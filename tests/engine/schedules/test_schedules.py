@@ -15,7 +15,6 @@ from threadcrew.config.sections.services import ConfigJob
 from threadcrew.core.errors import DiskFull, RunFailed
 from threadcrew.core.status import Status
 from threadcrew.core.surface import TryAgain
-from threadcrew.engine import clock_jumps
 from threadcrew.engine.agent.tool_call import CallContext
 from threadcrew.store.schedules import Job
 
@@ -36,8 +35,7 @@ def reminders(harness):
 
 async def set_clock(harness, error):
     harness.clock.error = error
-    clock_jumps.sync_clock(harness.crew)
-    await harness.settle()
+    await harness.pass_time(31)
 
 
 async def down_for(harness, seconds):
@@ -263,24 +261,31 @@ async def test_forgetting_reaches_schedules_zones_and_quoted_words(harness):
     assert harness.posts("has ended")[0].ping == BOB.id and "UTC" in await harness.command("/schedule timezone")
 
 
+@pytest.mark.parametrize("noticed", ["at a message", "by itself"])
+async def test_a_reminder_is_not_put_off_by_the_machines_sleep(harness, later, noticed):
+    await harness.open()
+    await harness.command(REMINDER)
+    harness.clock.error = 3 * HOUR
+    await (later(31) if noticed == "by itself" else harness.say("small talk", BOB))
+    assert ["late" in post.text for post in reminders(harness)] == [True]
+
+
 @pytest.mark.parametrize("error", [70 * YEAR, -50 * YEAR, 5 * DAY])
 @pytest.mark.parametrize("at_start", [False, True])
-async def test_a_wild_clock_neither_doubles_nor_loses_a_job(harness, later, error, at_start):
+async def test_a_repeating_job_returns_to_its_times_once_a_wrong_clock_is_put_right(harness, later, error, at_start):
     await harness.open()
     await harness.command('/schedule add "every day at 9:00" DAILY --remind')
-    await harness.command(REMINDER)
     if at_start:
         await harness.close()
         harness.clock.error = error
         await harness.restart()
     else:
         await set_clock(harness, error)
-    await later(600)
-    assert error == 5 * DAY or not reminders(harness)  # five days could be true
     await set_clock(harness, 0)
+    assert len(reminders(harness)) == 1
     for _ in range(48):
         await later(HOUR)
-    assert (len(harness.posts("STRETCH")), len(harness.posts("DAILY"))) == (1, 2)
+    assert len(reminders(harness)) == (2 if error > 0 else 3)  # one that came early stands for the first morning's
 
 
 async def test_config_jobs_follow_the_config_on_a_budget_of_their_own(harness, later):

@@ -58,12 +58,11 @@ class ScheduleTime:
     first: float
     zone: str
     cron: str = ""  # a rule of `recurrence`
-    is_relative: bool = False  # a length of time, which setting the machine's clock must not change
 
 
 def time_after(seconds: float, zone: str, now: float) -> ScheduleTime:
     """Return the time that lies `seconds` ahead."""
-    return ScheduleTime(_require_future(now + seconds, zone, now), zone, is_relative=True)
+    return ScheduleTime(_require_future(now + seconds, zone, now), zone)
 
 
 def _from_datetime(moment: datetime, zone: str, now: float) -> ScheduleTime:
@@ -146,7 +145,7 @@ def _parse_relative_time(text: str, zone: str, now: float) -> ScheduleTime:
         return time_after(_parse_duration(text.removeprefix("in ")), zone, now)
     span = text.removeprefix("every ")
     seconds = _parse_interval(f"1 {span}" if span in ("hour", "minute") else span)
-    return ScheduleTime(now + seconds, zone, make_interval_rule(seconds), is_relative=True)
+    return ScheduleTime(now + seconds, zone, make_interval_rule(seconds))
 
 
 def _parse_interval(text: str) -> int:

@@ -300,9 +300,9 @@ class RunHost:
             self._active.streamed.clear()
             if not self.agent.acp and split_markup(reply.text).opened_by_template:
                 self._crew.starts_in_reasoning.add(run.model)
-            now = self._crew.clock.now()
+            tick = self._crew.clock.monotonic()
             self._store.runs.update(
-                run, steps=run.steps + 1, resumes=0, elapsed=run.running_seconds(now), running_since=now
+                run, steps=run.steps + 1, resumes=0, elapsed=run.running_seconds(tick), running_since=tick
             )
             return self._store.steps.add(Step(run=run.id, reply=replace(reply, calls=()) if run.report_only else reply))
 

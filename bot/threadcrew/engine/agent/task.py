@@ -173,7 +173,7 @@ async def _enforce_deadlines(crew: Crew, host: Host, active: ActiveRun) -> Async
         limits = allowed, stall_limit
         alarms.close()
         if allowed:
-            left = allowed - run.running_seconds(crew.clock.now())
+            left = allowed - run.running_seconds(crew.clock.monotonic())
             alarms.callback(crew.clock.call_later(left, lambda: give_up(budget.format_timeout(allowed))).cancel)
         stalled = f"It timed out, having got no further for {format_duration(stall_limit)} (`stalledTurnSeconds`)."
         alarms.enter_context(_watch_for_stall(crew, active, stall_limit, lambda: give_up(stalled)))

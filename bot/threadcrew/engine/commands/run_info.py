@@ -70,7 +70,7 @@ async def handle_info(ctx: Invocation) -> Reply:
         "Reason": run.reason,
         "Model": inline_code(run.model) if run.model else "",
         "Thinking": session.thinking,
-        "Time": format_duration(run.running_seconds(crew.clock.now()))
+        "Time": format_duration(run.running_seconds(crew.clock.monotonic()))
         + (f" of {format_duration(allowed)}" if allowed else ""),
         "Usage": (
             f"{pluralize(run.steps, 'step')}, {format_tokens(run.input_tokens)} in, "
@@ -183,6 +183,10 @@ def _format_entry(ctx: Invocation, run: Run, depth: int, readable: bool) -> str:
     steps = pluralize(run.steps, "step") if is_turn and run.steps else ""
     subject = wording.format_task(run, 40) if readable else "hidden"
     details = wording.format_subtext(
-        subject, format_duration(run.running_seconds(ctx.crew.clock.now())), steps, wording.format_cost(run), *where
+        subject,
+        format_duration(run.running_seconds(ctx.crew.clock.monotonic())),
+        steps,
+        wording.format_cost(run),
+        *where,
     )
     return f"{indent}{wording.format_headline(run, ctx.crew.scheduler.position(run))}\n{details}"

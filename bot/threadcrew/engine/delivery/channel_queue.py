@@ -14,6 +14,7 @@ from threadcrew.engine.crew import Crew
 from .retry import RetryState, try_delivery
 
 _SLOW_SECONDS = 1  # a call that takes longer goes on beside the next member's
+_MAX_DELAY_SECONDS = 5  # no post is put off for longer, unless by a clock that has since been set back
 
 
 class NextPost(NamedTuple):
@@ -94,7 +95,8 @@ class Delivery:
             self._queues[address][0].changed.set()
         elif envelope.due is not None:
             # By timer even when it is due now, so that the connections of killed runs close before their notice goes.
-            self._crew.timers.set(address, envelope.due, partial(self._start_worker, address))
+            now = self._crew.clock.now()
+            self._crew.timers.set(address, now + _get_delay(envelope.due, now), partial(self._start_worker, address))
 
     async def close(self) -> None:
         self._closed = True
@@ -140,7 +142,7 @@ class _ChannelQueue:
             self._retries = {post.id: last for post, last in known if last and last.purpose is post.purpose}
             if (next_post := self._choose_next(pending, now, tick)) is None:
                 rests = (retry.until - tick for retry in self._retries.values())
-                waits = (*(post.due - now for post in pending), *rests)
+                waits = (*(_get_delay(post.due, now) for post in pending), *rests)
                 await clock.wait(self.changed, min((wait for wait in waits if wait > 0), default=None))
             elif await self._send_or_hand_over(next_post, workers):
                 return
@@ -174,7 +176,7 @@ class _ChannelQueue:
         blocking = {post.id for post in pending if post.id in stuck and post.priority is Priority.MESSAGE}
         blocking |= {post for post, retry in resting.items() if retry.rate_limited}  # the next would meet the same
         return self._round_robin.choose_next(
-            (post for post in pending if post.due <= now), stuck=stuck, blocking=blocking
+            (post for post in pending if not _get_delay(post.due, now)), stuck=stuck, blocking=blocking
         )
 
     async def _send(self, next_post: NextPost) -> None:
@@ -191,3 +193,8 @@ class _ChannelQueue:
         finally:
             self._sending.discard(post)
             self.changed.set()
+
+
+def _get_delay(due: float, now: float) -> float:
+    """Return the seconds for which a post has yet to wait."""
+    return due - now if 0 < due - now <= _MAX_DELAY_SECONDS else 0

@@ -34,6 +34,7 @@ class RetryState:
     failures: int = 0
     lost_seconds: float = 0  # in failed attempts, and the waits after them
     rate_limited: bool = False  # no failure: the channel is busy
+    give_up_at: float | None = None  # on the monotonic clock; set at the first failure
 
 
 async def try_delivery(crew: Crew, envelope: Envelope, last: RetryState | None) -> RetryState | None:
@@ -64,7 +65,9 @@ def _plan_retry(crew: Crew, envelope: Envelope, error: Exception, last: RetrySta
         wait = min(2 ** min(last.failures, 10) / 2, _MAX_BACKOFF_SECONDS)
     elif isinstance(error, RateLimited) and wait <= _USUAL_WAIT_SECONDS:
         return replace(last, until=now + wait, rate_limited=True)
-    retry = RetryState(last.purpose, now + wait, last.failures + 1, last.lost_seconds + spent + wait)
+    give_up_at = last.give_up_at or now + GIVE_UP_SECONDS - max(crew.clock.now() - (envelope.due or 0), 0)
+    lost_seconds = last.lost_seconds + spent + wait
+    retry = RetryState(last.purpose, now + wait, last.failures + 1, lost_seconds, give_up_at=give_up_at)
     if (timeout := _get_timeout(crew, envelope)) and retry.lost_seconds > timeout:
         why = (
             f"it asks for a wait of {format_duration(wait)}"
@@ -72,7 +75,7 @@ def _plan_retry(crew: Crew, envelope: Envelope, error: Exception, last: RetrySta
             else f"none came in {format_duration(timeout)}"
         )
         _reroute(crew, envelope, Undeliverable(why))
-    elif retry.failures >= _MIN_FAILURES and crew.clock.now() - (envelope.due or 0) > GIVE_UP_SECONDS:
+    elif retry.failures >= _MIN_FAILURES and now > give_up_at:
         _reroute(crew, envelope, Undeliverable(f"a day of retries ({error})"), for_good=True)
     else:
         return retry

@@ -53,11 +53,11 @@ def start_due_erasures(crew: Crew) -> None:
 
     A day that lies further off than any wait was set by a wrong clock, so that wait starts again.
     """
-    forgettings, now = crew.store.erasures, crew.clock.now()
+    forgettings, heartbeat, now = crew.store.erasures, crew.store.heartbeat, crew.clock.now()
     for erasure in forgettings.all_deferred():
-        if erasure.deferred_until <= now:
+        if erasure.deferred_until <= heartbeat.trusted_time():
             forgettings.update(erasure, deferred_until=0)
-        elif erasure.deferred_until > now + _EVIDENCE_SECONDS:
+        elif erasure.deferred_until > now + _EVIDENCE_SECONDS and heartbeat.is_clock_trusted():
             forgettings.update(erasure, deferred_until=now + _EVIDENCE_SECONDS)
 
 

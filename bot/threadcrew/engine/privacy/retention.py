@@ -5,7 +5,7 @@ import logging
 from functools import partial
 
 from threadcrew.core.errors import Refusal
-from threadcrew.engine import background_work, clock_jumps
+from threadcrew.engine import background_work
 from threadcrew.engine.background_work import WorkSteps, run_in_batches
 from threadcrew.engine.crew import Crew
 from threadcrew.store.erasure import TrashedDirectory
@@ -37,8 +37,13 @@ async def run_cleanup(crew: Crew) -> None:
     await asyncio.gather(repeat(_expire_old_data, asyncio.Event()), repeat(_finish_erasures, crew.cleanup_needed))
 
 
+def get_cutoff(crew: Crew) -> float:
+    """Return the time before which data has expired, or 0 if it is kept for ever."""
+    days = crew.settings.retention_days
+    return crew.store.heartbeat.trusted_time() - days * 86400 if days else 0
+
+
 async def _expire_old_data(crew: Crew) -> float:
-    clock_jumps.sync_clock(crew)
     crew.rate_limiter.prune()
     await run_in_batches(crew, _delete_expired_rows(crew))
     crew.cleanup_needed.set()
@@ -48,10 +53,10 @@ async def _expire_old_data(crew: Crew) -> float:
 def _delete_expired_rows(crew: Crew) -> WorkSteps:
     store = crew.store
     store.heartbeat.beat()
-    if not clock_jumps.unconfirmed_seconds(crew):
-        start_due_erasures(crew)
+    start_due_erasures(crew)
+    if store.heartbeat.is_clock_trusted():
         yield from store.retention.reset_future_timestamps()
-    cutoff = clock_jumps.retention_cutoff(crew)
+    cutoff = get_cutoff(crew)
     yield from tables.expire_rows(crew, cutoff)
     store.after_commit(lambda: store.scrubber.delete_migration_backups(made_before=cutoff))
 

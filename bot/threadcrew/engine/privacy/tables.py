@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from threadcrew.engine import clock_jumps
 from threadcrew.engine.background_work import WorkSteps
 from threadcrew.engine.crew import Crew
 from threadcrew.store.erasure import Erasure
@@ -50,8 +49,7 @@ def _expire_in_order(table: str, where: str = "TRUE") -> Callable[[Crew, float],
 
 
 def _expire_markers(crew: Crew, cutoff: float) -> WorkSteps:
-    if not clock_jumps.unconfirmed_seconds(crew):
-        yield from crew.store.retention.delete_seen_markers()
+    yield from crew.store.retention.delete_seen_markers(crew.store.heartbeat.trusted_time())
 
 
 def _expire_posts(crew: Crew, cutoff: float) -> WorkSteps:

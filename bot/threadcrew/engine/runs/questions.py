@@ -92,8 +92,11 @@ def cancel_question(crew: Crew, run: Run) -> None:
         close_question(crew, question, None, "The run has ended.")
 
 
-def schedule_expiry(crew: Crew, question: Question) -> None:
-    crew.timers.set(("question", question.id), question.expires_at, partial(_expire_question, crew, question.id))
+def schedule_expiry(crew: Crew, question: Question, *, afresh: bool = False) -> None:
+    """Have the question expire at its stored time, but no later than one that is asked now."""
+    latest = crew.clock.now() + ANSWER_TIMEOUT_SECONDS
+    at = latest if afresh else min(question.expires_at, latest)
+    crew.timers.set(("question", question.id), at, partial(_expire_question, crew, question.id))
 
 
 def _expire_question(crew: Crew, question_id: int) -> None:

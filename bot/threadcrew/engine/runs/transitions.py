@@ -33,12 +33,12 @@ def apply_event(crew: Crew, run: Run, event: RunEvent, **changes: Unpack[RunChan
 
     `run` must have been read in this transaction.
     """
-    status, now = next_status(run.status, event), crew.clock.now()
+    status, now, tick = next_status(run.status, event), crew.clock.now(), crew.clock.monotonic()
     if status is None:
         return False
-    changes |= {"status": status, "elapsed": run.running_seconds(now), "running_since": None, "tool": ""}
+    changes |= {"status": status, "elapsed": run.running_seconds(tick), "running_since": None, "tool": ""}
     if status is Status.RUNNING:
-        changes |= {"running_since": now, "started_at": run.started_at or now, "generation": run.generation + 1}
+        changes |= {"running_since": tick, "started_at": run.started_at or now, "generation": run.generation + 1}
     elif not status.live:
         changes |= {"ended_at": now, "awaits": None}
     crew.store.runs.update(run, **changes)

@@ -74,7 +74,6 @@ def add(crew: Crew, place: Place, member: Member, wish: Wish) -> Job:
         remind=wish.remind,
         cron=when.cron,
         zone=when.zone,
-        steady=when.is_relative,
         due=when.first,
         wake_at=when.first,
         planned_at=crew.clock.now(),

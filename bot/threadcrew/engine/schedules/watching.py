@@ -1,20 +1,15 @@
-"""Sleeps until the next job is due. The jobs stay in the database, where an index finds the first.
-
-A leap of the clock that is too long for any downtime is not believed at once: the jobs that it jumped over keep to
-the old time until `timekeeping` stops doubting it.
-"""
+"""Sleeps until the next job is due. The jobs stay in the database, where an index finds the first."""
 
 import asyncio
 import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 
 from threadcrew.core.errors import Busy, WriteFailed
 from threadcrew.core.surface import TryAgain
-from threadcrew.engine import background_work, clock_jumps
+from threadcrew.engine import background_work
 from threadcrew.engine.crew import Crew
 from threadcrew.store.schedules import Job
 
@@ -28,15 +23,6 @@ _LOOK_UP_SECONDS = 10
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
-class _Era:
-    """The jobs that wake between `start` and `end` take the time to be `behind` the machine's."""
-
-    start: float = -math.inf
-    end: float = math.inf
-    behind: float = 0
-
-
 async def keep_watch(crew: Crew) -> None:
     chore = partial(_round, up_since=crew.clock.monotonic())
     await background_work.run_periodically(
@@ -44,30 +30,24 @@ async def keep_watch(crew: Crew) -> None:
     )
 
 
-async def _round(crew: Crew, up_since: float) -> float | None:
-    """Returns the seconds until there is more to do."""
-    clock_jumps.sync_clock(crew)
-    schedules, doubted = crew.store.schedules, clock_jumps.unconfirmed_seconds(crew)
-    if doubted >= 0 and _replan(crew):
+async def _round(crew: Crew, up_since: float) -> float:
+    """Fire some of the jobs that are due, or else wait for the first."""
+    if _replan(crew):
         return 0
-    since = crew.store.heartbeat.get_clock_jump().since
-    eras = [_Era(end=since, behind=doubted), _Era(since)] if doubted > clock_jumps.MAX_ABSENCE_SECONDS else [_Era()]
-    pauses = [since + clock_jumps.CONFIRM_SECONDS - crew.clock.now()] if doubted else []
-    for era in eras:
-        if due := schedules.waking(era.start, min(era.end, crew.clock.now() - era.behind), _AT_A_TIME):
-            for write_error in await asyncio.gather(*(_attend(crew, job, era, up_since) for job in due)):
-                if write_error:
-                    raise write_error
-            return 0
-        for first in schedules.waking(era.start, era.end, 1):
-            pauses.append((first.wake_at or 0) + era.behind - crew.clock.now())
-    return min(pauses, default=None)
+    now, jobs = crew.clock.now(), crew.store.schedules.waking(-math.inf, math.inf, _AT_A_TIME)
+    if due := [job for job in jobs if (job.wake_at or 0) <= now]:
+        for write_error in await asyncio.gather(*(_attend(crew, job, up_since) for job in due)):
+            if write_error:
+                raise write_error
+    else:
+        await crew.clock.wait_until(crew.rescheduled, min((job.wake_at or 0 for job in jobs), default=math.inf))
+    return 0
 
 
 def _replan(crew: Crew) -> bool:
     """Brings back the repeating jobs whose next time was worked out while the clock was far ahead."""
     schedules, now = crew.store.schedules, crew.clock.now()
-    strays = schedules.planned_after(now + clock_jumps.CONFIRM_SECONDS, _AT_A_TIME)
+    strays = schedules.planned_after(now + 86400, _AT_A_TIME)
     for job in strays:
         if (due := job.next_after(now)) == job.last_due:
             due = job.next_after(due)
@@ -76,21 +56,16 @@ def _replan(crew: Crew) -> bool:
     return bool(strays)
 
 
-async def _attend(crew: Crew, job: Job, era: _Era, up_since: float) -> WriteFailed | None:
+async def _attend(crew: Crew, job: Job, up_since: float) -> WriteFailed | None:
     """The trouble is returned, so that no job of the round is still under way when the next begins."""
-    standing, early = None, job.due > crew.clock.now() - era.behind  # one from the config first learns its server
+    standing, early = None, job.due > crew.clock.now()  # one from the config first learns its server
     with _tried_again(job):
         async with crew.clock.timeout(_LOOK_UP_SECONDS):
             standing = await (firing.locate if early else firing.look_up)(crew, job)
-    if (
-        crew.rescheduled.is_set()
-        and abs(clock_jumps.unconfirmed_seconds(crew) - era.behind) > clock_jumps.CONFIRM_SECONDS
-    ):
-        return None  # the clock has leapt meanwhile
     current = crew.store.schedules.get(job.id)
     try:
         if current and (current.wake_at, current.place) == (job.wake_at, job.place):
-            now, uptime = crew.clock.now() - era.behind, crew.clock.monotonic() - up_since
+            now, uptime = crew.clock.now(), crew.clock.monotonic() - up_since
             _settle(crew, current, standing, now, uptime, early=early)
     except WriteFailed as write_error:
         return write_error

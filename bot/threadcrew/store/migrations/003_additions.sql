@@ -1,3 +1,11 @@
 -- Format 3.
 
 ALTER TABLE runs ADD COLUMN agent_name TEXT NOT NULL DEFAULT '';
+
+-- The latest time by which data may be deleted, and when the clock last jumped away from it.
+ALTER TABLE heartbeat RENAME COLUMN doubted TO trusted;
+ALTER TABLE heartbeat RENAME COLUMN doubted_since TO jumped_at;
+UPDATE heartbeat SET trusted = at - iif(at - jumped_at < 86400, trusted, 0);
+ALTER TABLE schedules DROP COLUMN steady;
+-- It is now a reading of the monotonic clock.
+UPDATE runs SET running_since = NULL WHERE running_since IS NOT NULL;
