@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import signal
 from collections.abc import Coroutine
 from contextlib import suppress
@@ -35,6 +36,7 @@ def eval(file: Path | None, config: Path | None, model: str | None, as_json: boo
         cases = read_cases(file) if file else []
         loaded = load_config(config, read_environment(), need_token=False)
         start_logging(loaded.secrets)
+        logging.getLogger("threadcrew").setLevel(logging.WARNING)  # a line for each run would bury the results
         try:
             settings = runner.with_model(loaded.settings, model) if model else loaded.settings
         except Refusal as why:
