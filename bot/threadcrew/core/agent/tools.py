@@ -119,6 +119,7 @@ class LeanForm:
     description: str = ""  # by default the usual one
     roles: tuple[SessionRole, ...] = ("channel", "child")  # where it is offered without the operator naming it
     required: tuple[str, ...] = ()  # besides those that always are
+    hint: str = ""  # when to call it, for the system prompt of a channel's agent
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,6 +134,7 @@ class Tool:
     overlaps: bool = False  # changes nothing that another call reads, so it may run beside others like it
     lean_spec: ToolSpec | None = None  # None if a lean model is shown `spec`
     lean_roles: tuple[SessionRole, ...] = ()
+    lean_hint: str = ""
     # What people are told if a call with these arguments is refused. Empty if they count on no effect of it.
     if_refused: Callable[[dict[str, Any]], str] = lambda arguments: ""
 
@@ -199,8 +201,8 @@ def define_tool(
         parameters["$defs"] = schema["$defs"]
     description = cleandoc(arguments.__doc__ or "").replace("\n", " ").replace("  ", " ")
     spec = ToolSpec(name, description, parameters)
-    lean_spec, lean_roles = (_build_lean_spec(spec, lean), lean.roles) if lean else (None, ())
-    return Tool(spec, call, group, repeatable, usable, overlaps, lean_spec, lean_roles, if_refused)
+    lean_spec, lean_roles, lean_hint = (_build_lean_spec(spec, lean), lean.roles, lean.hint) if lean else (None, (), "")
+    return Tool(spec, call, group, repeatable, usable, overlaps, lean_spec, lean_roles, lean_hint, if_refused)
 
 
 def _build_lean_spec(spec: ToolSpec, lean: LeanForm) -> ToolSpec:

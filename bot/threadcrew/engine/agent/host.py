@@ -31,6 +31,7 @@ from threadcrew.engine.posts import cards, outcomes
 from threadcrew.engine.runs import interim_text, questions, spawn, transitions
 from threadcrew.engine.scheduler import ActiveRun
 from threadcrew.engine.text import prompt_text
+from threadcrew.engine.text.lean_messages import rewrite_as_prose
 from threadcrew.store.store import Store
 
 from . import inbox, missed_calls, tool_call
@@ -273,6 +274,8 @@ class RunHost:
         )
         specs = tuple(tool.spec for tool in self._get_offered_tools().values())
         messages = _insert_extra_context(messages, beside)
+        if self.is_lean:
+            messages = rewrite_as_prose(messages)
         return Prompt(self._system, messages, specs, self.session.thinking or self.agent.thinking)
 
     @asynccontextmanager

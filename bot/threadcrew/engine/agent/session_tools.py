@@ -20,6 +20,7 @@ from threadcrew.engine.provenance import record_source
 from threadcrew.engine.runs import kill, steer, transitions
 from threadcrew.engine.runs.spawn import RunOrigin, spawn_run
 from threadcrew.engine.text import run_log
+from threadcrew.engine.text.prompt_text import load_template
 
 from . import session_access
 
@@ -53,16 +54,18 @@ class YieldArguments(ToolArguments):
 
 
 LEAN_SPAWN = LeanForm(
-    {"task": "What the agent must do, in full.", "agentId": "The agent's id.", "thread": "true if asked for a thread."},
-    "Give a task to another agent.",
+    {"agentId": "The agent's name.", "task": "The whole task.", "thread": 'false, unless the user says "thread".'},
+    "Ask another agent to do a task.",
+    required=("agentId",),
+    hint="The user wants another agent to do something: call sessions_spawn, once for each agent.",
 )
-LEAN_YIELD = LeanForm({}, "Wait for the results of the tasks that you gave with sessions_spawn.")
+LEAN_YIELD = LeanForm({}, "Wait for the agents' results.")
 
 
 async def _spawn_child(crew: Crew, ctx: ToolContext, args: SpawnArguments) -> str:
-    store = crew.store
+    store, advice = crew.store, _advise_lean_model(crew, ctx)
     if run := store.runs.find_by_spawn_key(ctx.run.id, ctx.call_key):
-        return _format_accepted(run)  # a crash came between the spawn and its result
+        return _format_accepted(run, **advice)  # a crash came between the spawn and its result
     contents = {path: await ctx.workdir.read(path) for path in args.files or ()}
     options = SpawnOptions(
         task=args.task,
@@ -90,7 +93,15 @@ async def _spawn_child(crew: Crew, ctx: ToolContext, args: SpawnArguments) -> st
                 for path, content in zip(contents, staged, strict=True)
             )
             origin = RunOrigin(ctx.request, ctx.session, parent, ctx.call_key)
-            return _format_accepted(spawn_run(crew, origin, options, attachments=None if args.files is None else files))
+            run = spawn_run(crew, origin, options, attachments=None if args.files is None else files)
+            return _format_accepted(run, **advice)
+
+
+def _advise_lean_model(crew: Crew, ctx: ToolContext) -> dict[str, str]:
+    """Say what comes after a spawn, at the moment when a small model has to decide it."""
+    if not (ctx.is_lean and "sessions_yield" in ctx.permit.filter_tools(ctx.agent, ctx.session, crew.tools)):
+        return {}
+    return {"next": load_template(f"after_spawning_in_{'child' if ctx.session.depth else 'channel'}", lean=True)}
 
 
 async def _yield_turn(crew: Crew, ctx: ToolContext, args: YieldArguments) -> str:
@@ -101,8 +112,9 @@ async def _yield_turn(crew: Crew, ctx: ToolContext, args: YieldArguments) -> str
     return json.dumps({"status": "yielded"})
 
 
-def _format_accepted(run: Run) -> str:
-    return json.dumps({"status": "accepted", "runId": run.id, "childSessionKey": run.session, "number": run.number})
+def _format_accepted(run: Run, **more: str) -> str:
+    ids = {"runId": run.id, "childSessionKey": run.session, "number": run.number}
+    return json.dumps({"status": "accepted", **ids, **more})
 
 
 def _choose_child_path(path: str) -> str:

@@ -44,13 +44,14 @@ class Cron(ToolArguments):
 
 _LEAN = LeanForm(
     {
-        "task": "What to remind of, or to do.",
-        "at": 'When, as the asker said it, in English: "in N minutes", "tomorrow HH:MM", "every N hours".',
+        "task": "",
+        "at": 'When, in English: "in N minutes", "tomorrow HH:MM", "every N hours".',
         "remind": "true for a reminder.",
     },
     "Set a reminder, or schedule a task for later.",
     roles=("channel",),
-    required=("task", "at"),
+    required=("task", "at", "remind"),
+    hint="The user wants a reminder: call cron.",
 )
 
 

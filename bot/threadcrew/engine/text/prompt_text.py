@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from functools import cache, lru_cache
 from importlib.resources import files
@@ -10,6 +10,7 @@ from importlib.resources import files
 from threadcrew.config.personas import read_persona
 from threadcrew.config.settings import Agent
 from threadcrew.config.skills import Skill, find_skills
+from threadcrew.core.agent.tools import Tool
 from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage
 from threadcrew.core.chat.people import Member, Place, PlaceKind
 from threadcrew.core.chat.posts import File
@@ -37,7 +38,7 @@ def load_template(name: str, *, lean: bool = False, package: str = __package__) 
 
 
 def build_system_prompt(
-    permit: Permit, agent: Agent, session: Session, tools: Collection[str], extra: str, *, lean: bool
+    permit: Permit, agent: Agent, session: Session, tools: Mapping[str, Tool], extra: str, *, lean: bool
 ) -> str:
     """Build an agent's system prompt.
 
@@ -45,12 +46,14 @@ def build_system_prompt(
     """
     role = "child" if session.depth else "channel"
     parts = [read_persona(agent), load_template(role, lean=lean).format(name=agent.name)]
+    if lean and role == "channel" and (cases := [f"- {t.lean_hint}" for t in tools.values() if t.lean_hint]):
+        parts.append(load_template("calling", lean=True).format(cases="\n".join(cases)))
     if "sessions_spawn" in tools:
         others = permit.allowed_agents(agent)
         agents = "\n".join(
             f"- {_format_agent(other.id, other.name)}: {other.description}".rstrip(": ") for other in others
         )
-        afterwards = load_template(f"after_spawning_in_{role}", lean=lean) if "sessions_yield" in tools else ""
+        afterwards = load_template(f"after_spawning_in_{role}") if "sessions_yield" in tools else ""
         parts.append(load_template("delegating", lean=lean).format(afterwards=afterwards, agents=agents))
     if "read" in tools and (skills := _list_skills(agent)):
         listed = "\n".join(f"- {name}: {description} (workspace/{path})" for name, description, path in skills)

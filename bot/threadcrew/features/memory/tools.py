@@ -38,8 +38,16 @@ class SearchArguments(ToolArguments):
     max_results: int | None = None
 
 
-_LEAN_SAVE = LeanForm({"text": "The fact."}, "Remember a fact, when asked to remember it.", roles=("channel",))
-_LEAN_SEARCH = LeanForm({"query": "Keywords."}, "Search the server's documents and your memories.")
+_LEAN_SAVE = LeanForm(
+    {"text": ""},
+    "Remember a fact.",
+    roles=("channel",),
+    hint="The user asks you to remember something: call memory_save.",
+)
+_LEAN_SEARCH = LeanForm({"query": ""}, "Search this server's documents and your memories.")
+# A small model searches for general knowledge too, and takes an empty result to mean that it does not know.
+_LEAN_CITE = "If this answers the question, give the answer and the file's name."
+_LEAN_GO_ON = "If the question is general knowledge, answer it now from what you know."
 
 
 class GetArguments(ToolArguments):
@@ -95,7 +103,10 @@ async def _search(crew: Crew, ctx: ToolContext, args: SearchArguments) -> str:
     memories = recall.take_fitting(memories, _get_max_result_bytes(ctx))
     while found.hits and len(found.render().encode()) + recall.count_bytes(memories) > _get_max_result_bytes(ctx):
         found.hits.pop()
-    return escape_tags(found.render(filter(None, ["\n".join(recall.show_to_model(crew, ctx, memories))])))
+    text = escape_tags(found.render(filter(None, ["\n".join(recall.show_to_model(crew, ctx, memories))])))
+    if not ctx.is_lean:
+        return text
+    return f"{text}\n\n{_LEAN_CITE} {_LEAN_GO_ON}" if found.hits else f"{text}\n\n{_LEAN_GO_ON}"
 
 
 async def _read_document(crew: Crew, ctx: ToolContext, args: GetArguments) -> str:
