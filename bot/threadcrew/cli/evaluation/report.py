@@ -104,7 +104,7 @@ def describe_result(result: CaseResult, last: dict[str, bool]) -> str:
     """One line of figures; for a failed case, also what went wrong and what was posted."""
     change = find_change(result, last)
     mark = f" [changed since the last run: {change}]" if change else ""
-    tools = ", ".join(call.tool + (" (failed)" if call.error else "") for call in result.calls) or "no tools"
+    tools = ", ".join(call.tool + ("" if call.error is None else " (failed)") for call in result.calls) or "no tools"
     figures = [tools, pluralize(result.model_calls, "model call"), format_tokens(result.tokens), format_usd(result.usd)]
     lines = [" · ".join([*figures, format_duration(result.seconds)])]
     if not result.passed:

@@ -12,7 +12,7 @@ from threadcrew.config.sections.limits import Limits
 from threadcrew.config.sections.models import ModelChoice
 from threadcrew.config.sections.services import Hooks
 from threadcrew.config.settings import Agent, DocumentSource, Settings
-from threadcrew.core.agent.loop import UNKNOWN_OUTCOME
+from threadcrew.core.agent.loop import UNKNOWN_OUTCOME, parse_tool_error
 from threadcrew.core.chat.people import Member
 from threadcrew.core.errors import Refusal
 from threadcrew.core.llm.transcript import Message
@@ -32,8 +32,6 @@ from .cases import EvalCase, Expectation
 
 MEMBER = Member(id=LOCAL_MEMBER.id, name="Sam")  # neither moderator nor owner
 _BAD_ENDINGS = (Status.FAILED, Status.TIMED_OUT, Status.LIMIT_REACHED)
-# How the turn loop starts the result of a call that did not succeed.
-_FAILED_CALL = ('{"status": "error"', '{"status": "forbidden"', UNKNOWN_OUTCOME)
 _NOTHING_LEFT = 1e-9  # a budget of 0 would be no limit
 
 
@@ -42,7 +40,7 @@ class CallRecord:
     agent: str
     tool: str
     arguments: str
-    error: str | None  # the result that the model was given, unless the call succeeded
+    error: str | None  # None if the call succeeded
 
 
 @dataclass(slots=True)
@@ -176,7 +174,7 @@ class _Recorder:
         calls = (call for message in messages for call in message.calls)
         results = (message.text for message in messages if message.role == "tool")
         for call, result in zip(calls, results, strict=True):
-            error = result if result.startswith(_FAILED_CALL) else None
+            error = result if result == UNKNOWN_OUTCOME else parse_tool_error(result)
             self.calls.append(CallRecord(run.agent, call.name, call.arguments, error))
         if run.status in _BAD_ENDINGS:
             self.failures.append(f"{run.agent}: {run.status}. {run.reason}".strip())
