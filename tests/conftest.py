@@ -8,7 +8,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.forge.gitea import Gitea
+from tests.features.pull_requests.gitea import Gitea
 from tests.rig import Crew
 from threadcrew.store.table import CachedTable
 

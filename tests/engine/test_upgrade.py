@@ -67,6 +67,10 @@ async def test_nothing_is_lost_and_every_row_can_be_read(upgraded):
     assert "CARLS-WORDS" in upgraded.open_calls()[-1].text and "looked" in upgraded.open_calls()[-1].text
 
 
+async def test_an_older_question_gets_its_calls_position(upgraded):
+    assert [(each.key, each.position) for each in upgraded.engine.open_questions()] == [("1.0", 0), ("1.1", 1)]
+
+
 async def test_unsent_posts_go_out_with_their_files(upgraded):
     (result,) = upgraded.posts("UNSENT-RESULT", "27")
     assert {file.name: file.data for file in result.files} == {"small.txt": b"SMALL", "big.txt": b"x" * 100_000}

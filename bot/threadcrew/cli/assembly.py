@@ -16,7 +16,6 @@ from threadcrew.core.llm.models import Models
 from threadcrew.core.surface import Surface
 from threadcrew.engine.engine import Engine
 from threadcrew.features import load_features
-from threadcrew.forge.branches import Forges
 from threadcrew.providers.catalog import configured_models
 from threadcrew.providers.model_client import ModelClient
 from threadcrew.store.store import open_store
@@ -49,7 +48,6 @@ async def open_engine(
             surface,
             models=parts.models,
             workdirs=parts.workdirs,
-            forge=Forges(settings.home / "work" / ".publishing"),
             runtime_for=parts.runtime_for,
             tools=await parts.apply_settings(settings, at_start=True),
             tool_sources=[parts.mcp_tools],

@@ -216,6 +216,7 @@ class Question:
     id: int = 0
     run: str
     key: str
+    position: int | None  # of the call that asks, among its step's. An external agent's approval has none
     approval: bool
     choices: tuple[str, ...] = ()
     expires_at: float

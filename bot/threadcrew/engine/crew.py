@@ -4,14 +4,13 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.agent.interfaces import Runtime
 from threadcrew.core.agent.tools import Tool, ToolSource
 from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.clock import Clock, Timers
-from threadcrew.core.files.forge import Forge
 from threadcrew.core.files.workdir import Workdirs
 from threadcrew.core.llm.models import Models
 from threadcrew.core.pacer import Pacer
@@ -30,6 +29,8 @@ from .write_queue import WriteQueue
 if TYPE_CHECKING:
     from .feature import Feature
 
+T = TypeVar("T")
+
 
 @dataclass(kw_only=True)
 class Crew:
@@ -41,7 +42,6 @@ class Crew:
     surface: Surface
     models: Models
     workdirs: Workdirs
-    forge: Forge
     runtime_for: Callable[[Agent | None], Runtime]
     outbox: Outbox
     write_queue: WriteQueue
@@ -61,8 +61,14 @@ class Crew:
     pacer: Pacer = field(default_factory=Pacer)  # for runs that start or end
     in_flight: CallsInFlight = field(default_factory=CallsInFlight)
     waits: dict[str, dict[object, str]] = field(default_factory=dict)  # by run, what its task has long waited for
-    publishing: dict[int, asyncio.Task[None]] = field(default_factory=dict)  # by publication
     permits: dict[tuple[Place, Member], tuple[Permit, dict[str, float]]] = field(default_factory=dict)
     warnings: set[tuple[str, str]] = field(default_factory=set)  # of models, with the server that has been told
     starts_in_reasoning: set[str] = field(default_factory=set)  # models whose chat template opens their reasoning
     totals: Counter[str] = field(default_factory=Counter)
+    _feature_state: dict[type, Any] = field(default_factory=dict)
+
+    def get_state(self, kind: type[T]) -> T:
+        """Return what a feature keeps in memory: this bot's one instance of a class, made at first use."""
+        if kind not in self._feature_state:
+            self._feature_state[kind] = kind()
+        return cast(T, self._feature_state[kind])

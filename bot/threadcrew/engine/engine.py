@@ -18,7 +18,6 @@ from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.chat.posts import Button, Envelope, Reply
 from threadcrew.core.clock import Timers
 from threadcrew.core.errors import WriteFailed
-from threadcrew.core.files.forge import Forge
 from threadcrew.core.files.workdir import Workdirs
 from threadcrew.core.llm.models import Models
 from threadcrew.core.llm.transcript import Message
@@ -28,7 +27,7 @@ from threadcrew.core.surface import Surface
 from threadcrew.search.library import DocumentLibrary
 from threadcrew.store.store import Store
 
-from . import hooks, intake, recovery, reload
+from . import hooks, intake, recovery
 from .agent import task
 from .agent.context_window import make_read_output_tool
 from .agent.message_tool import make_message_tool
@@ -44,10 +43,9 @@ from .delivery.channel_queue import Delivery
 from .feature import Feature
 from .intake import forward_edit
 from .outbox import Outbox
-from .posts import cards, handover
+from .policy_change import policy_changed
+from .posts import audit_log, cards, handover
 from .privacy import retention
-from .publishing import work as publishing
-from .publishing.tool import publish_tool
 from .rate_limiter import RateLimiter
 from .runs import kill, spawn, threads
 from .scheduler import Scheduler
@@ -78,7 +76,6 @@ class Engine:
         *,
         models: Models,
         workdirs: Workdirs,
-        forge: Forge,
         runtime_for: Callable[[Agent | None], Runtime],
         tools: Sequence[Tool],
         tool_sources: Sequence[ToolSource],
@@ -97,7 +94,6 @@ class Engine:
             surface=surface,
             models=models,
             workdirs=workdirs,
-            forge=forge,
             runtime_for=runtime_for,
             tool_sources=tool_sources,
             outbox=Outbox(store, surface.courier, self._handle_post_change),
@@ -117,6 +113,7 @@ class Engine:
         self._typed = TypedCommands(self._crew)
         self._post_watchers: list[Callable[[Envelope], None]] = []
         self._retention_task: asyncio.Task[None] | None = None
+        self._feature_tasks: dict[str, asyncio.Task[None]] = {}
         self._schedule_task: asyncio.Task[None] | None = None
 
     def _use_features(self, features: tuple[Feature, ...]) -> None:
@@ -150,15 +147,19 @@ class Engine:
         """Resume unfinished work and start the background tasks. Call once the surface can post."""
         self._crew.write_queue.write_or_queue(partial(recovery.resume_runs, self._crew))
         replay_pending_stops(self._crew)
-        self._crew.write_queue.write_or_queue(
-            partial(publishing.resume, self._crew)
-        )  # after any stop that was waiting to be stored
         for envelope in self._crew.store.posts.pending():
             self._delivery.schedule(envelope)
         self._retention_task = asyncio.create_task(retention.run_cleanup(self._crew), name="retention")
         self._crew.write_queue.write_or_queue(partial(standing.follow_config, self._crew))
         self._schedule_task = asyncio.create_task(watching.keep_watch(self._crew), name="schedules")
         self._crew.library.start()
+        self._start_feature_tasks()
+
+    def _start_feature_tasks(self) -> None:
+        """Start the task of each feature that has one and has not had it started."""
+        for feature in self._crew.features:
+            if feature.task and feature.name not in self._feature_tasks:
+                self._feature_tasks[feature.name] = asyncio.create_task(feature.task(self._crew), name=feature.name)
 
     async def reconfigure(self, settings: Settings) -> None:
         """Switch to new settings. Call after `start`. With a `ConfigError`, nothing has changed."""
@@ -167,20 +168,25 @@ class Engine:
         self._use_features(features)
         self._crew.tools = [*self._own_tools, *tools]
         self._mentions = MentionFinder(settings.agents.values())
-        reload.apply_settings(self._crew, settings)
+        before, self._crew.settings = self._crew.settings, settings
+        policy_changed(self._crew, before)
+        self._start_feature_tasks()
         self._crew.write_queue.write_or_queue(partial(standing.follow_config, self._crew))
 
     def notify_moderators(self, text: str) -> None:
         """Post a notice about the bot as a whole in the log channels."""
-        self._crew.write_queue.write_or_queue(partial(reload.notify_moderators, self._crew, text))
+        self._crew.write_queue.write_or_queue(partial(audit_log.notify_moderators, self._crew, text))
 
     async def close(self) -> None:
         """Stop all tasks, and leave unfinished work for the next start."""
         if self._schedule_task:
             self._schedule_task.cancel()
+        for feature_task in self._feature_tasks.values():
+            feature_task.cancel()
         scheduler, library = self._crew.scheduler, self._crew.library
         await asyncio.gather(scheduler.close(_EXIT_TIMEOUT_SECONDS), self._delivery.close(), library.close())
-        await publishing.suspend(self._crew, _EXIT_TIMEOUT_SECONDS)
+        if self._feature_tasks:
+            await asyncio.wait(self._feature_tasks.values(), timeout=_EXIT_TIMEOUT_SECONDS)
         if self._retention_task:
             self._retention_task.cancel()
             with suppress(WriteFailed):
@@ -344,7 +350,6 @@ def _make_engine_tools(crew: Crew) -> list[Tool]:
         *make_session_tools(crew),
         make_message_tool(crew),
         cron_tool(crew),
-        publish_tool(crew),
     ]
 
 

@@ -1,6 +1,6 @@
 """Defines `Feature`, through which a folder of `threadcrew.features` plugs into the engine."""
 
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 
@@ -46,7 +46,7 @@ class Feature:
     """Return the texts by members other than the asker that `context` may have shown."""
 
     decorate: Callable[[Crew, Post, Run], Post] | None = None
-    """Return a run's answer with the feature's buttons or lines added."""
+    """Return a turn's reply or a child's result with the feature's buttons or lines added."""
 
     watches: Callable[[Crew, Place], bool] | None = None
     """Whether `on_message`, and not `requireMention`, decides what is answered in this place."""
@@ -56,3 +56,12 @@ class Feature:
 
     on_stop_command: Callable[[Crew, Place, Member], str] | None = None
     """Act on a member's `/stop`. Return the reply to give if they had no run to stop, or ""."""
+
+    stop: Callable[[Crew, Callable[[Run], bool], str], str] | None = None
+    """Stop its own work for the runs, live or ended, that the test accepts. Return a sentence for the reply, or ""."""
+
+    on_policy: Callable[[Crew, str | None], None] | None = None
+    """Follow a change of policy: a pause, a block or a limit in this server, or with None a reload."""
+
+    task: Callable[[Crew], Coroutine[None, None, None]] | None = None
+    """Work in the background from when it is loaded until the bot exits, which cancels it."""

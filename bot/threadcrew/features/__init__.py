@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 NAMES = (
     "helpdesk",
     "memory",
+    "pull_requests",
 )
 
 

@@ -15,7 +15,6 @@ from .heartbeat import Heartbeat
 from .ledger import Ledger
 from .patches import Patches
 from .posts import Posts
-from .publications import Publications
 from .retention import Retention
 from .runs import Calls, Footnotes, Questions, Requests, Runs, Steps
 from .schedules import Schedules
@@ -47,7 +46,7 @@ class Store:
         self.posts, self.read_markers = Posts(db), ReadMarkers(db)
         self.ledger, self.servers, self.eraser = Ledger(db, self.requests, self.runs), Servers(db), Eraser(db)
         self.erasures, self.retention, self.scrubber = Erasures(db), Retention(db), Scrubber(db)
-        self.patches, self.publications = Patches(db), Publications(db)
+        self.patches = Patches(db)
         self.heartbeat, self.table_rules = Heartbeat(db), RuleRunner(db)
         self._feature_tables: dict[object, Any] = {}
 

@@ -72,6 +72,10 @@ class ToolContext(RunContext, Protocol):
     """The context of one tool call. Other calls of the same step may be under way beside it."""
 
     @property
+    def position(self) -> int:
+        """This call's index among the calls of its step."""
+
+    @property
     def call_key(self) -> str:
         """This call's place in the transcript: the same after a restart, and unlike any other call's."""
 

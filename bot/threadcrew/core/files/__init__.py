@@ -1,1 +1,1 @@
-"""The interfaces to working directories and git forges, slots for processes, and helpers for patches."""
+"""The interface to working directories, slots for processes, and helpers for patches."""

@@ -143,15 +143,6 @@ def may_read_repo(repo: Repo, place: Place, member: Member) -> bool:
     return (repo.users is None and repo.roles is None) or is_listed(repo.users, repo.roles, place, member)
 
 
-def may_publish(repo: Repo | None, place: Place, member: Member) -> bool:
-    """Whether the member may approve a pull request. With no `users` or `roles`, only the bot's owner may."""
-    if not (rule := repo and repo.publish):
-        return False
-    return (
-        member.owner if rule.users is None and rule.roles is None else is_listed(rule.users, rule.roles, place, member)
-    )
-
-
 def find_checkout_refusal(
     repos: Mapping[str, Repo], session: Session, place: Place, member: Member
 ) -> Forbidden | None:

@@ -350,7 +350,7 @@ class RunHost:
 
     def require_approval(self, action: str, key: str) -> None:
         with self.transaction_if_running() as run:
-            if questions.check_approval(self._crew, run, key, action):
+            if questions.check_approval(self._crew, run, key, None, action):
                 return
         raise Suspended
 

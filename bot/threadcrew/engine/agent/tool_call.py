@@ -45,6 +45,7 @@ class CallContext:
         )
         self.checkout = host.checkout
         self.requested, self.in_flight = asked, row.in_flight
+        self.position = row.position
         self.call_key = f"{host.run.steps}.{row.position}"
 
     @property
@@ -128,13 +129,13 @@ class CallContext:
             return asked.answer
         with self.transaction_if_running() as run:
             text = interim_text.compose_question(self._crew, run, extract_visible_text(question))
-            questions.ask_question(self._crew, run, key, text, choices)
+            questions.ask_question(self._crew, run, key, self.position, text, choices)
             self._store.calls.update(self._row, in_flight=False)  # it has done nothing yet
         raise Suspended
 
     def require_approval(self, action: str, *, outside: bool = True) -> None:
         with self.transaction_if_running() as run:
-            if questions.check_approval(self._crew, run, self.call_key, action, outside=outside):
+            if questions.check_approval(self._crew, run, self.call_key, self.position, action, outside=outside):
                 return
             self._store.calls.update(self._row, in_flight=False)
         raise Suspended

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from functools import partial
+from typing import Unpack
 
 from pydantic.alias_generators import to_camel
 
@@ -15,13 +15,14 @@ from threadcrew.core.formatting import escape_markdown, inline_code, pluralize
 from threadcrew.core.policy.permit import lower_limits
 from threadcrew.core.records import Block, ReportedBy, Run
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy_change import policy_changed
 from threadcrew.engine.posts import audit_log
 from threadcrew.engine.privacy import erasure
-from threadcrew.engine.runs import kill, publications, threads
+from threadcrew.engine.runs import kill, threads
 from threadcrew.engine.text import wording
 from threadcrew.store.erasure import Erasure
-from threadcrew.store.publications import Publication
 from threadcrew.store.runs import RunScope
+from threadcrew.store.server_settings import ServerChanges
 
 from . import options
 from .declaration import Invocation, command, is_moderator, text_reply
@@ -38,10 +39,6 @@ def _find_block_targets(ctx: Invocation) -> list[Run]:
     return kill.include_descendants(ctx.crew, [run for run in runs if run.guild == ctx.place.guild])
 
 
-def _is_members_publication(guild: str, member: str, publication: Publication, run: Run) -> bool:
-    return run.guild == guild and member in (run.member, publication.approver and publication.approver.id)
-
-
 @command(
     "crew pause",
     "Stop all work in this server and refuse more",
@@ -50,10 +47,10 @@ def _is_members_publication(guild: str, member: str, publication: Publication, r
 )
 def handle_pause(ctx: Invocation) -> Reply:
     runs = _find_pause_targets(ctx)
-    ctx.crew.store.servers.change(ctx.place.guild, paused=True)
+    _change_server(ctx, paused=True)
     reason = f"Killed by {escape_markdown(ctx.member.name, 40)}, who paused the crew."
     kill.kill_runs(ctx.crew, runs, by=ctx.member, reason=reason, pausing=True)
-    publications.stop(ctx.crew, lambda _, run: run.guild == ctx.place.guild, reason)
+    kill.stop_feature_work(ctx.crew, lambda run: run.guild == ctx.place.guild, reason)
     return _log_and_reply(ctx, f"⏸️ The crew is paused until `/crew resume`. Killed {wording.format_run_count(runs)}.")
 
 
@@ -61,7 +58,7 @@ def handle_pause(ctx: Invocation) -> Reply:
 def handle_resume(ctx: Invocation) -> Reply:
     if not ctx.crew.store.servers.get_or_default(ctx.place.guild).paused:
         return text_reply("The crew is not paused.")
-    ctx.crew.store.servers.change(ctx.place.guild, paused=False)
+    _change_server(ctx, paused=False)
     ctx.crew.store.schedules.release(ctx.place.guild)
     ctx.crew.store.after_commit(ctx.crew.rescheduled.set)
     return _log_and_reply(ctx, "▶️ The crew takes work again.")
@@ -81,11 +78,11 @@ def handle_block(ctx: Invocation) -> Reply:
     store, guild, runs = ctx.crew.store, ctx.place.guild, _find_block_targets(ctx)
     blocks = store.servers.get_or_default(guild).blocked
     if not blocks.get(member, Block()).by:  # the first stands
-        store.servers.change(guild, blocked=blocks | {member: Block(ctx.member.id, ctx.crew.clock.now())})
+        _change_server(ctx, blocked=blocks | {member: Block(ctx.member.id, ctx.crew.clock.now())})
     _drop_pending_posts(ctx.crew, ctx.place, member, runs)  # first, so that the kill's notice stays
     kill.kill_runs(ctx.crew, runs, by=ctx.member)
-    publications.stop(
-        ctx.crew, partial(_is_members_publication, guild, member), f"A moderator has blocked <@{member}>."
+    kill.stop_feature_work(
+        ctx.crew, lambda run: (run.guild, run.member) == (guild, member), f"A moderator has blocked <@{member}>."
     )
     return _log_and_reply(ctx, f"🚫 <@{member}> is blocked. Killed {wording.format_run_count(runs)}.")
 
@@ -115,7 +112,7 @@ def handle_unblock(ctx: Invocation) -> Reply:
     servers, guild, member = ctx.crew.store.servers, ctx.place.guild, ctx.command.text("member")
     if member not in (blocked := servers.get_or_default(guild).blocked):
         return text_reply(f"<@{member}> is not blocked.")
-    servers.change(guild, blocked={other: made for other, made in blocked.items() if other != member})
+    _change_server(ctx, blocked={other: made for other, made in blocked.items() if other != member})
     erasure.start_deferred_erasure(ctx.crew, member, guild)
     return _log_and_reply(ctx, f"<@{member}> may use the crew again.")
 
@@ -148,10 +145,7 @@ def handle_limit(ctx: Invocation) -> Reply:
                 f"Moderators can only lower the operator's `{key}`: give a {kind} above 0{most * bool(ceiling)}."
             )
         lowered[name] = value
-    crew.store.servers.change(guild, limits=lowered)
-    crew.store.after_commit(
-        partial(crew.scheduler.apply_settings, crew.settings)
-    )  # runs under way set their deadlines anew
+    _change_server(ctx, limits=lowered)
     return _log_and_reply(ctx, f"`{key}` is now {_format_limit(value or ceiling)} in this server.")
 
 
@@ -164,7 +158,7 @@ def handle_limit(ctx: Invocation) -> Reply:
 )
 def handle_log_channel(ctx: Invocation) -> Reply:
     channel = None if ctx.command.switch("off") else ctx.command.text("channel") or ctx.place.channel
-    ctx.crew.store.servers.change(ctx.place.guild, log_channel=channel)
+    _change_server(ctx, log_channel=channel)
     return _log_and_reply(
         ctx, f"The crew's log goes to <#{channel}>." if channel else "This server's own log channel is unset."
     )
@@ -187,6 +181,14 @@ def handle_forget(ctx: Invocation) -> Reply:
     pending = Erasure(member=member, guild=guild, asker=ctx.member.id, place=ctx.place, message=ctx.message)
     erasure.start_erasure(ctx.crew, pending)
     return Reply(Post(erasure.format_progress(pending)), erasure=pending.id, redundant=pending.rows_gone)
+
+
+def _change_server(ctx: Invocation, **changes: Unpack[ServerChanges]) -> None:
+    """Change what the moderators have set for this server, and give notice of it."""
+    servers = ctx.crew.store.servers
+    before = servers.get_or_default(ctx.place.guild)
+    servers.change(ctx.place.guild, **changes)
+    policy_changed(ctx.crew, before)
 
 
 def _format_limit(value: float) -> str:

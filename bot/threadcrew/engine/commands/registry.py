@@ -6,7 +6,6 @@ from functools import cache
 
 from threadcrew.core.chat.commands import Catalog, Group
 from threadcrew.engine.feature import Feature
-from threadcrew.engine.publishing import buttons as publishing
 from threadcrew.engine.schedules import commands as schedules
 
 from . import help_pages, moderation, options, run_info, run_start, run_steer, run_stop, thread_focus, usage_report
@@ -23,7 +22,6 @@ _MODULES = (
     moderation,
     usage_report,
     schedules,
-    publishing,
 )
 
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 from threadcrew.core.chat.commands import Choice, Option
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Refusal
-from threadcrew.core.formatting import escape_markdown, pluralize
+from threadcrew.core.formatting import escape_markdown
 from threadcrew.core.records import Run, RunKind, channel_session_key, new_id
 from threadcrew.engine.policy import permissions
 from threadcrew.engine.policy.permissions import require_control
-from threadcrew.engine.runs import publications, threads, transitions
-from threadcrew.engine.runs.kill import close_idle_session, include_descendants, kill_runs
+from threadcrew.engine.runs import threads, transitions
+from threadcrew.engine.runs.kill import close_idle_session, include_descendants, kill_runs, stop_feature_work
 from threadcrew.engine.text import wording
 from threadcrew.store.runs import RunScope
 
@@ -88,7 +88,7 @@ def handle_kill(ctx: Invocation) -> Reply:
     (named,) = runs
     if named.status.live:
         return _kill_and_reply(ctx, runs, lambda run: run.session == named.session and named.kind is not RunKind.TURN)
-    stopped = _stop_publishing(
+    stopped = _stop_feature_work(
         ctx, lambda run: run.id == named.id or (run.session == named.session and bool(run.number))
     )
     return text_reply(stopped or close_idle_session(ctx.crew, named, ctx.member))
@@ -170,20 +170,19 @@ def _is_from_here(ctx: Invocation, run: Run) -> bool:
     return ctx.place.channel in (run.channel, run.asked_in, ctx.crew.store.sessions[run.session].thread)
 
 
-def _stop_publishing(ctx: Invocation, meant: Callable[[Run], bool]) -> str:
-    """Stop the pull requests of the runs that are `meant`, and return what to say of it, if there were any."""
+def _stop_feature_work(ctx: Invocation, meant: Callable[[Run], bool]) -> str:
+    """Stop the features' work for the runs that are `meant`, and return what to say of it."""
     reason = f"Killed by {escape_markdown(ctx.member.name, 40)}."
 
-    def is_meant(_: object, run: Run) -> bool:
+    def is_meant(run: Run) -> bool:
         return run.guild == ctx.place.guild and ctx.may_control(run) and meant(run)
 
-    count = publications.stop(ctx.crew, is_meant, reason)
-    return f"⏹️ Stopped {pluralize(count, 'pull request')} from being published." if count else ""
+    return stop_feature_work(ctx.crew, is_meant, reason)
 
 
-def _kill_and_reply(ctx: Invocation, runs: list[Run], publishing: Callable[[Run], bool], *, own: bool = False) -> Reply:
-    """Kill the runs and say how many. `publishing` picks the runs, ended or not, whose pull requests stop too."""
-    if (stopped := _stop_publishing(ctx, publishing)) and not runs:
+def _kill_and_reply(ctx: Invocation, runs: list[Run], meant: Callable[[Run], bool], *, own: bool = False) -> Reply:
+    """Kill the runs and say how many. `meant` picks the runs, ended or not, whose features' work stops too."""
+    if (stopped := _stop_feature_work(ctx, meant)) and not runs:
         return text_reply(stopped)
     if not runs:
         whose = "" if ctx.member.moderator and not own else " of yours"

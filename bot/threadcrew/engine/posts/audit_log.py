@@ -13,3 +13,18 @@ def record(crew: Crew, place: Place, text: str, *about: Run) -> None:
         where = f"<#{place.channel}>" if place.guild else "a DM"
         subtext = wording.format_subtext(f"in {where}", *(f"`{run.id}`" for run in about))
         crew.outbox.post(place, Post(f"{text}\n{subtext}"), channel=channel)
+
+
+def notify_moderators(crew: Crew, text: str) -> None:
+    """Post in each log channel, except those of servers that are served only because anyone may invite the bot."""
+    settings = crew.settings
+    channels: dict[str, str] = {}
+    if settings.moderation.log_channel:
+        channels[settings.moderation.log_channel] = settings.default_account
+    for server in crew.store.servers.with_log_channel():
+        listing = [name for name, account in settings.accounts.items() if server.guild in account.guilds]
+        if server.log_channel and (listing or settings.accounts[settings.default_account].group_policy == "allowlist"):
+            channels[server.log_channel] = next(iter(listing), settings.default_account)
+    with crew.store.transaction():
+        for channel, account in channels.items():
+            crew.outbox.post(Place(account=account, channel=channel), Post(text))

@@ -12,8 +12,7 @@ from threadcrew.engine.outbox import request_dm_fallback
 from threadcrew.engine.provenance import record_source
 from threadcrew.engine.text import prompt_text, wording
 
-from .patch_notes import with_patch_notes
-from .result_files import collect_result_files, to_attachments
+from .result_files import add_notes, collect_result_files, format_patch_note, list_patches, to_attachments
 
 EXCERPT_CHARACTERS = 300
 _NOTE_TOKENS = 3000
@@ -68,9 +67,7 @@ def post_turn_outcome(crew: Crew, turn: Run, children: list[Run]) -> None:
 
 def _post_turn_reply(crew: Crew, request: Request, post: Post, *, run: Run) -> None:
     """Post the reply, with what the features add to it."""
-    for feature in crew.features:
-        post = feature.decorate(crew, post, run) if feature.decorate else post
-    crew.outbox.post_answer(request, with_patch_notes(crew, post, run), run=run)
+    crew.outbox.post_answer(request, _decorate_result(crew, post, run), run=run)
 
 
 def post_in_thread(crew: Crew, run: Run, session: Session) -> None:
@@ -151,7 +148,15 @@ def _build_announcement(crew: Crew, run: Run, session: Session, request: Request
 def _build_full_result(crew: Crew, run: Run, heading: str) -> Post:
     buttons = _make_buttons(run, results=any(child.handed for child in crew.store.runs.children(run.id)))
     post = Post(f"{heading}\n{wording.format_result(run)}".lstrip("\n"), buttons, collect_result_files(crew, run))
-    return with_patch_notes(crew, post, run)
+    return _decorate_result(crew, post, run)
+
+
+def _decorate_result(crew: Crew, post: Post, run: Run) -> Post:
+    """Add a note on each patch that a result carries, and then what the features add."""
+    post = add_notes(crew, post, [format_patch_note(name, patch) for name, patch in list_patches(crew, post.files)])
+    for feature in crew.features:
+        post = feature.decorate(crew, post, run) if feature.decorate else post
+    return post
 
 
 def _make_buttons(run: Run, results: bool) -> tuple[tuple[Button, ...], ...]:

@@ -5,11 +5,13 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from threadcrew.core.chat.incoming import Attachment
-from threadcrew.core.chat.posts import File
+from threadcrew.core.chat.posts import File, Post
 from threadcrew.core.errors import Refusal
+from threadcrew.core.formatting import close_code_block, inline_code
 from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.text import wording
 from threadcrew.store.patches import Patch
 from threadcrew.store.stored_files import StagedContent
 
@@ -50,9 +52,27 @@ def collect_result_files(crew: Crew, run: Run) -> tuple[File, ...]:
 
 def collect_result_patches(crew: Crew, run: Run) -> list[tuple[str, Patch]]:
     """Return the patches among the run's result files, each with its file name."""
-    return [
-        (file.name, patch) for file in collect_result_files(crew, run) if (patch := crew.store.patches.get(file.id))
-    ]
+    return list_patches(crew, collect_result_files(crew, run))
+
+
+def list_patches(crew: Crew, files: Iterable[File]) -> list[tuple[str, Patch]]:
+    """List the patches that the bot made among these files, each with its file name."""
+    return [(file.name, patch) for file in files if (patch := crew.store.patches.get(file.id))]
+
+
+def format_patch_note(name: str, patch: Patch) -> str:
+    """Format the line that names a patch's run, its base commit and the patch that it replaces."""
+    run, replaces = f"run #{patch.number}" if patch.number else "", patch.replaces and f"replaces {patch.replaces}"
+    return wording.format_subtext(inline_code(name), run, f"base commit `{patch.base[:10]}`", replaces)
+
+
+def add_notes(crew: Crew, post: Post, lines: list[str]) -> Post:
+    """Add lines under a post's text, or above a text so long that its end goes into a file, out of sight."""
+    if not (notes := "\n".join(lines)):
+        return post
+    below = replace(post, text=f"{close_code_block(post.text)}\n{notes}".lstrip("\n"))
+    in_sight = any(page.text.endswith(lines[-1]) for page in crew.surface.courier.paginate(below))
+    return below if in_sight else replace(post, text=f"{notes}\n{post.text}")
 
 
 def to_attachments(files: Iterable[File]) -> tuple[Attachment, ...]:

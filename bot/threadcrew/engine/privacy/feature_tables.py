@@ -2,10 +2,9 @@
 
 from threadcrew.engine.background_work import WorkSteps
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.publishing.work import Keeper
 from threadcrew.engine.schedules.keeping import ScheduleKeeper
 from threadcrew.store.erasure import BATCH_ROWS, Erasure
-from threadcrew.store.table_rules import GoesWith, Kept, OfMember, TableRule
+from threadcrew.store.table_rules import Kept, OfMember, TableRule
 
 
 def _erase_schedules(crew: Crew, erasure: Erasure) -> WorkSteps:
@@ -13,19 +12,7 @@ def _erase_schedules(crew: Crew, erasure: Erasure) -> WorkSteps:
         yield
 
 
-def _erase_publications(crew: Crew, erasure: Erasure) -> WorkSteps:
-    while Keeper(crew).forget(erasure.member, erasure.guild, BATCH_ROWS):
-        yield
-
-
-def _expire_publications(crew: Crew, cutoff: float) -> WorkSteps:
-    while Keeper(crew).expire(cutoff, BATCH_ROWS):
-        yield
-
-
 FEATURE_TABLES: tuple[TableRule[Crew], ...] = (
     TableRule("schedules", erase=_erase_schedules, expire=Kept("a schedule lasts until it ends or is removed")),
     TableRule("zones", erase=OfMember("member", guild=None), expire=Kept("a time zone lasts until it is changed")),
-    TableRule("patches", erase=GoesWith("files"), expire=GoesWith("files")),
-    TableRule("publications", erase=_erase_publications, expire=_expire_publications),
 )

@@ -85,6 +85,7 @@ _KERNEL_TABLES: tuple[TableRule[Crew], ...] = (
     TableRule("posts", erase=_erase_posts, expire=_expire_posts),
     TableRule("inbox", erase=GoesWith("sessions"), expire=_expire_in_order("inbox", "run IS NULL")),
     TableRule("files", erase=_erase_files, expire=_expire_in_order("files")),
+    TableRule("patches", erase=GoesWith("files"), expire=GoesWith("files")),
     TableRule("transcript", erase=GoesWith("sessions"), expire=_expire_in_order("transcript")),
     *_declare_all(GoesWith("sessions"), "participants", "cleared"),
     *_declare_all(GoesWith("runs"), "steps", "questions", "footnotes"),

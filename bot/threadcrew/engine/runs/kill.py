@@ -18,7 +18,7 @@ from threadcrew.engine.posts import cards
 from threadcrew.engine.text import wording
 from threadcrew.engine.write_queue import PendingWrite
 
-from . import end, publications
+from . import end
 
 MASS_KILL_RUNS = 40
 
@@ -35,7 +35,7 @@ def kill_runs(crew: Crew, runs: list[Run], *, by: Member | None = None, reason: 
             store.requests.update(store.requests[request], closed=True)
         reason = reason or f"Killed by {escape_markdown(by.name, 40) if by else 'the bot'}."
         ids = {run.id for run in victims}
-        publications.stop(crew, lambda _, run: run.id in ids, reason)
+        stop_feature_work(crew, lambda run: run.id in ids, reason)
         for run in victims:
             if by and by.id != run.member and by.moderator and not pausing:
                 store.runs.update(run, moderated=True)
@@ -44,6 +44,11 @@ def kill_runs(crew: Crew, runs: list[Run], *, by: Member | None = None, reason: 
         else:
             _end_killed_runs(crew, victims, by, reason, earlier=[], last=True)
         return sum(run.kind is not RunKind.TURN for run in victims)
+
+
+def stop_feature_work(crew: Crew, covers: Callable[[Run], bool], reason: str) -> str:
+    """Have each feature stop its work for the runs that `covers` accepts, and return what they say of it."""
+    return " ".join(filter(None, [feature.stop(crew, covers, reason) for feature in crew.features if feature.stop]))
 
 
 def finish_interrupted_kill(crew: Crew) -> None:

@@ -21,19 +21,19 @@ ANSWER_TIMEOUT_SECONDS = 30 * 60
 _MAX_CHOICES = 20
 
 
-def ask_question(crew: Crew, run: Run, key: str, text: str, choices: Sequence[str]) -> None:
+def ask_question(crew: Crew, run: Run, key: str, position: int | None, text: str, choices: Sequence[str]) -> None:
     """Post a question to the requester, and make the run wait for the answer."""
     choices = tuple(dict.fromkeys(choice for choice in choices if choice.strip()))
     if len(choices) > _MAX_CHOICES or not text.strip():
         raise Refusal(f"Ask a question, with at most {_MAX_CHOICES} choices.")
-    question = _open_question(crew, run, key, approval=False, choices=choices)
+    question = _open_question(crew, run, key, position, approval=False, choices=choices)
     buttons = [Button(to_one_line(choice, 80), "choose", str(question.id), str(n)) for n, choice in enumerate(choices)]
     buttons.append(Button("Other…" if choices else "Answer", "answer", str(question.id)))
     heading = f"❓ {wording.format_name(run)} asks {format_mention(run.member)}"
     _post_question(crew, run, question, Post(f"{heading}\n{text}", wording.arrange_buttons(buttons), ping=run.member))
 
 
-def check_approval(crew: Crew, run: Run, key: str, action: str, *, outside: bool = True) -> bool:
+def check_approval(crew: Crew, run: Run, key: str, position: int | None, action: str, *, outside: bool = True) -> bool:
     """Return True if the action is approved. Otherwise ask for approval, make the run wait, and return False.
 
     Raises `Forbidden` if the answer was no, or never came.
@@ -42,13 +42,13 @@ def check_approval(crew: Crew, run: Run, key: str, action: str, *, outside: bool
         if asked.answer in (None, DENY):
             raise Forbidden(f"This was not run: {'it was denied' if asked.answer else 'nobody approved it in time'}.")
     elif not run.trusted:
-        _request_approval(crew, run, key, action, outside=outside)
+        _request_approval(crew, run, key, position, action, outside=outside)
         return False
     return True
 
 
-def _request_approval(crew: Crew, run: Run, key: str, action: str, *, outside: bool) -> None:
-    question = _open_question(crew, run, key, approval=True)
+def _request_approval(crew: Crew, run: Run, key: str, position: int | None, action: str, *, outside: bool) -> None:
+    question = _open_question(crew, run, key, position, approval=True)
     target = str(question.id)
     buttons = [
         Button("Approve", "approve", target, APPROVE, style="good"),
@@ -65,9 +65,11 @@ def _request_approval(crew: Crew, run: Run, key: str, action: str, *, outside: b
     )
 
 
-def request_custom_approval(crew: Crew, run: Run, key: str, post_for: Callable[[str], Post]) -> Question:
+def request_custom_approval(
+    crew: Crew, run: Run, key: str, position: int | None, post_for: Callable[[str], Post]
+) -> Question:
     """Ask for an approval that has buttons and approvers of its own. `post_for` is given the buttons' target."""
-    question = _open_question(crew, run, key, approval=True)
+    question = _open_question(crew, run, key, position, approval=True)
     _post_question(crew, run, question, post_for(str(question.id)))
     return question
 
@@ -105,9 +107,13 @@ def _expire_question(crew: Crew, question_id: int) -> None:
             close_question(crew, question, None, "Expired with no answer.")
 
 
-def _open_question(crew: Crew, run: Run, key: str, *, approval: bool, choices: tuple[str, ...] = ()) -> Question:
+def _open_question(
+    crew: Crew, run: Run, key: str, position: int | None, *, approval: bool, choices: tuple[str, ...] = ()
+) -> Question:
     expires_at = crew.clock.now() + ANSWER_TIMEOUT_SECONDS
-    question = Question(run=run.id, key=key, approval=approval, choices=choices, expires_at=expires_at)
+    question = Question(
+        run=run.id, key=key, position=position, approval=approval, choices=choices, expires_at=expires_at
+    )
     crew.store.questions.add(question)
     crew.store.after_commit(partial(schedule_expiry, crew, question))
     apply_event(crew, run, RunEvent.WAIT, awaits=WaitReason.ANSWER)

@@ -9,3 +9,7 @@ UPDATE heartbeat SET trusted = at - iif(at - jumped_at < 86400, trusted, 0);
 ALTER TABLE schedules DROP COLUMN steady;
 -- It is now a reading of the monotonic clock.
 UPDATE runs SET running_since = NULL WHERE running_since IS NOT NULL;
+
+-- The position of the tool call that asks. An older key ends in STEP.POSITION, or in that and ":answer".
+ALTER TABLE questions ADD COLUMN position INTEGER;
+UPDATE questions SET position = CAST(substr(key, instr(key, '.') + 1) AS INTEGER) WHERE key NOT LIKE 'acp:%';

@@ -1,62 +1,71 @@
-"""Applies new settings to the work that is queued, waiting or running."""
+"""Applies a change of policy, by a reload or by a moderator, to the work that is queued, waiting or running."""
 
+from collections.abc import Callable
+from functools import partial
 from math import inf
 
 from threadcrew.config.settings import Settings
 from threadcrew.core.agent.tools import Tool, ToolContext
-from threadcrew.core.chat.people import Place
-from threadcrew.core.chat.posts import Post
 from threadcrew.core.errors import Forbidden, LimitReached, Refusal
 from threadcrew.core.llm.models import ToolSpec
 from threadcrew.core.policy.permit import Permit, build_permit
-from threadcrew.core.records import Run
+from threadcrew.core.records import Run, ServerSettings
 from threadcrew.core.status import RunEvent, Status
+from threadcrew.store.runs import RunScope
 
 from .crew import Crew
 from .policy import budget, permissions
 from .runs import end, questions
 
 
-def apply_settings(crew: Crew, settings: Settings) -> None:
-    """Switch to the new settings, and end the runs that they no longer allow."""
-    before, crew.settings = crew.settings, settings
-    crew.in_flight.cheapest_call_usd = 0  # prices may have fallen
-    crew.write_queue.write_or_queue(lambda: _recheck_live_runs(crew, before))
-    crew.scheduler.apply_settings(settings)
+def policy_changed(crew: Crew, before: Settings | ServerSettings) -> None:
+    """Bring all work, and every feature, in line with the policy as it is now.
+
+    `before` is what has been replaced: the settings, or what one server's moderators had set. Inside a transaction,
+    this waits for the commit, so that nothing here can undo a block.
+    """
+    crew.store.after_commit(partial(_apply_policy, crew, before))
+
+
+def _apply_policy(crew: Crew, before: Settings | ServerSettings) -> None:
+    if isinstance(before, Settings):
+        guild, recheck = None, partial(_recheck_live_runs, crew, before, None)
+        crew.in_flight.cheapest_call_usd = 0  # prices may have fallen
+    else:
+        guild, recheck = before.guild, partial(_recheck_live_runs, crew, crew.settings, before)
+    crew.write_queue.write_or_queue(recheck)
+    crew.scheduler.apply_settings(crew.settings)
     crew.in_flight.wake_waiters()
     crew.library.apply_settings()
+    for feature in crew.features:
+        if feature.on_policy:
+            crew.write_queue.write_or_queue(partial(_call_hook, crew, feature.on_policy, guild))
 
 
-def notify_moderators(crew: Crew, text: str) -> None:
-    """Post in each log channel, except those of servers that are served only because anyone may invite the bot."""
-    settings = crew.settings
-    channels: dict[str, str] = {}
-    if settings.moderation.log_channel:
-        channels[settings.moderation.log_channel] = settings.default_account
-    for server in crew.store.servers.with_log_channel():
-        listing = [name for name, account in settings.accounts.items() if server.guild in account.guilds]
-        if server.log_channel and (listing or settings.accounts[settings.default_account].group_policy == "allowlist"):
-            channels[server.log_channel] = next(iter(listing), settings.default_account)
+def _call_hook(crew: Crew, hook: Callable[[Crew, str | None], None], guild: str | None) -> None:
     with crew.store.transaction():
-        for channel, account in channels.items():
-            crew.outbox.post(Place(account=account, channel=channel), Post(text))
+        hook(crew, guild)
 
 
-def _recheck_live_runs(crew: Crew, before: Settings) -> None:
+def _recheck_live_runs(crew: Crew, before: Settings, old_server: ServerSettings | None) -> None:
+    """End the runs that are no longer allowed: all of them, or with `old_server` those of that server."""
     store = crew.store
+    if old_server and old_server.limits == store.servers.get_or_default(old_server.guild).limits:
+        return  # a pause or a block kills its runs itself, and must not wait for a look at all the others
     with store.transaction():
+        live = store.runs.live(RunScope(old_server.guild)) if old_server else store.runs.live()
         # Parents are older than their children, and go first so that no child's end wakes one.
-        for stale in sorted(store.runs.live(), key=lambda run: run.created_at):
+        for stale in sorted(live, key=lambda run: run.created_at):
             if (run := store.runs[stale.id]).status.live:
-                _recheck_run(crew, run, before)
+                _recheck_run(crew, run, before, old_server or store.servers.get_or_default(run.guild))
 
 
-def _recheck_run(crew: Crew, run: Run, before: Settings) -> None:
+def _recheck_run(crew: Crew, run: Run, before: Settings, old_server: ServerSettings) -> None:
     try:
         _require_same_runtime(crew, run, before)
         _require_allowed_depth(crew, run)
         permit = permissions.require_run_permit(crew, run)
-        _check_lowered_limits(crew, run, permit, before)
+        _check_lowered_limits(crew, run, permit, before, old_server)
     except Refusal as why:
         end.end_run(crew, run, RunEvent.FAIL, reason=permissions.format_withdrawn(why))
         crew.runtime_for(before.agents.get(run.agent)).release(run)  # the new settings may name another
@@ -84,14 +93,14 @@ def _require_allowed_depth(crew: Crew, run: Run) -> None:
         raise Forbidden(f"{caller.id} may not spawn at that depth (`maxSpawnDepth`).")
 
 
-def _check_lowered_limits(crew: Crew, run: Run, allowed: Permit, before: Settings) -> None:
+def _check_lowered_limits(crew: Crew, run: Run, allowed: Permit, before: Settings, old_server: ServerSettings) -> None:
     """Raise `LimitReached` if a lowered limit is used up already.
 
     A call that the limit has room for goes on, as do the tools of a last step.
     """
     store, limits = crew.store, allowed.limits
     request = store.requests[run.request]
-    earlier = build_permit(before, request.place, request.member, store.servers.get_or_default(run.guild).limits)
+    earlier = build_permit(before, request.place, request.member, old_server.limits)
     if (earlier.limits, earlier.pool) == (limits, allowed.pool):
         return
     payer = budget.get_payer(crew, run)
@@ -111,21 +120,19 @@ def _close_withdrawn_approval(crew: Crew, run: Run, permit: Permit, before: Sett
     """Close the open approval of a tool that has been withdrawn. The run goes on without it."""
     store, agent = crew.store, permit.settings.agents[run.agent]
     question, step = store.questions.open_for(run.id), store.steps.get(run.id)
-    if agent.acp or not (question and question.approval and step):
+    if not (question and question.approval and step) or question.position is None:
         return
     of_removed_servers = tuple(f"{name}__" for name in before.mcp.servers.keys() - crew.settings.mcp.servers.keys())
-    for position, asked in enumerate(step.reply.calls):
-        if question.key.split()[-1] == f"{run.steps}.{position}":  # `publish` puts its name before the call's key
-            tool = next((tool for tool in crew.tools if tool.spec.name == asked.name), _stub_mcp_tool(asked.name))
-            offered = permit.filter_tools(agent, store.sessions[run.session], [tool])
-            if not offered or asked.name.startswith(of_removed_servers):
-                questions.close_question(crew, question, None, "The config no longer allows this tool.")
+    name = step.reply.calls[question.position].name
+    tool = next((tool for tool in crew.tools if tool.spec.name == name), _stub_mcp_tool(name))
+    if name.startswith(of_removed_servers) or not permit.filter_tools(agent, store.sessions[run.session], [tool]):
+        questions.close_question(crew, question, None, "The config no longer allows this tool.")
 
 
 def _stub_mcp_tool(name: str) -> Tool:
     """Build as much of an MCP server's tool as the rules look at. Listing the real ones could take a minute."""
 
-    async def call(caller: ToolContext, arguments: dict[str, object]) -> str:
+    async def call(ctx: ToolContext, arguments: dict[str, object]) -> str:
         raise NotImplementedError
 
     return Tool(ToolSpec(name, "", {}), call, "mcp")

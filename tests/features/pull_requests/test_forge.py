@@ -4,11 +4,11 @@ import pytest
 from aiohttp import web
 from yarl import URL
 
-from tests.forge.github import GitHub
+from tests.features.pull_requests.github import GitHub
 from tests.runtimes.git_server import TOKEN
 from threadcrew.config.sections.tools import Publish
 from threadcrew.core.errors import Refusal
-from threadcrew.forge.api import Pulls
+from threadcrew.features.pull_requests.forge import ForgeClient
 
 
 @pytest.mark.parametrize(
@@ -24,15 +24,17 @@ from threadcrew.forge.api import Pulls
     ],
 )
 def test_the_api_is_found_from_the_clone_url(url, forge, pulls):
-    assert str(Pulls(URL(url), Publish(token="t", forge=forge)).url) == pulls
+    assert str(ForgeClient(URL(url), Publish(token="t", forge=forge)).url) == pulls
 
 
 async def test_the_calls_to_github_are_those_of_its_api_description(tmp_path):
     """Its operations pulls/list, pulls/create and pulls/get. Check a change to these against that description."""
     async with GitHub(tmp_path / "served").serving() as hub:
-        pulls = Pulls(URL(hub.url("private")), Publish(token=TOKEN, forge="github"))
-        assert await pulls.find("threadcrew/a", "main", None) is None
-        assert await pulls.open_draft("threadcrew/a", "main", "T", "B") == await pulls.find("threadcrew/a", "main", 1)
+        pulls = ForgeClient(URL(hub.url("private")), Publish(token=TOKEN, forge="github"))
+        assert await pulls.find_pull_request("threadcrew/a", "main", None) is None
+        assert await pulls.open_draft("threadcrew/a", "main", "T", "B") == await pulls.find_pull_request(
+            "threadcrew/a", "main", 1
+        )
     path = "/api/v3/repos/private/app/pulls"
     assert hub.calls == [
         ("GET", path, {"head": "private:threadcrew/a", "state": "all"}, None),
@@ -54,5 +56,7 @@ async def test_a_rate_limit_asks_for_the_wait_that_github_wants(tmp_path, header
     async with GitHub(tmp_path / "served").serving() as hub:
         hub.failures.append(web.json_response({"message": "API rate limit exceeded"}, status=403, headers=headers))
         with pytest.raises(Refusal) as refusal:
-            await Pulls(URL(hub.url("private")), Publish(token=TOKEN, forge="github")).open_draft("a", "main", "T", "B")
+            await ForgeClient(URL(hub.url("private")), Publish(token=TOKEN, forge="github")).open_draft(
+                "a", "main", "T", "B"
+            )
     assert getattr(refusal.value, "wait_seconds", None) == wait

@@ -8,11 +8,13 @@ import pytest
 from tests.core.settings import CHANNEL
 from tests.engine.harness import ANN, BOB, MOD, OWNER, spawn, tool, yield_turn
 from tests.engine.patches.coding import call, checkout, edit, finish, follow_up, posted, write
-from tests.forge.github import GitHub
+from tests.features.pull_requests.github import GitHub
 from tests.runtimes.git_server import TOKEN, git
 from threadcrew.config.sections.tools import Publish, Repo, Tools
 from threadcrew.core.chat.incoming import HookCall
-from threadcrew.engine.publishing import work
+from threadcrew.features.pull_requests import publishing
+from threadcrew.features.pull_requests.publishing import PublishTasks
+from threadcrew.features.pull_requests.tables import Publications
 
 LABEL = "Open pull request"
 MAINTAINER = replace(BOB, roles=("77",))
@@ -56,7 +58,7 @@ async def click_and_hold(harness, hub, post, what, *, after=False):
 
 async def retried_to_its_end(harness, publication):
     async with asyncio.timeout(30):
-        while not harness.store.publications[publication].outcome:
+        while not harness.store[Publications][publication].outcome:
             await asyncio.sleep(0.01)
             await harness.pass_time(0)
     await harness.settle()
@@ -111,10 +113,10 @@ async def test_a_moderator_stops_what_is_not_pushed_and_lets_the_rest_finish(har
     stops = ("/subagents kill 1", "/subagents kill all", f"/crew block <@{ANN.id}>", "/crew pause")
     for count, stop in enumerate(stops, 1):
         await click_and_hold(harness, hub, result, "fetch")
-        tasks = list(harness.crew.publishing.values())
+        tasks = list(harness.crew.get_state(PublishTasks).values())
         await harness.command(stop, MOD)
         await asyncio.wait(tasks, timeout=30)
-        assert len(harness.posts("Nothing was pushed")) == count and not harness.crew.publishing
+        assert len(harness.posts("Nothing was pushed")) == count and not harness.crew.get_state(PublishTasks)
     assert "paused" in await harness.command(button(result), MAINTAINER) and not hub.ours()
     await harness.command("/crew resume", MOD)
     await click_and_hold(harness, hub, result, "open")
@@ -132,7 +134,7 @@ async def test_what_changes_between_the_click_and_the_push_is_heeded(harness, hu
     await harness.reconfigure(secrets=secrets)
 
     with monkeypatch.context() as patch:
-        patch.setattr(work, "MAX_ATTEMPTS", 1)
+        patch.setattr(publishing, "MAX_ATTEMPTS", 1)
         await click_and_hold(harness, hub, result, "fetch")
         await harness.restart()
         await posted(harness, "was interrupted")
@@ -145,12 +147,33 @@ async def test_what_changes_between_the_click_and_the_push_is_heeded(harness, hu
 
     hub.released.clear()
     await click_and_hold(harness, hub, result, "fetch")
-    ((key, task),) = harness.crew.publishing.items()
-    harness.crew.publishing[key] = asyncio.Future()  # the stored stop must be enough, with no task cancelled
+    ((key, task),) = harness.crew.get_state(PublishTasks).items()
+    harness.crew.get_state(PublishTasks)[key] = (
+        asyncio.Future()
+    )  # the stored stop must be enough, with no task cancelled
     await harness.command("/subagents kill 1", MOD)
     hub.released.set()
     await task
     assert len(harness.posts("Nothing was pushed")) == 5 and not hub.ours()
+
+
+async def test_blocking_the_approver_stops_what_is_not_pushed(harness, hub):
+    await click_and_hold(harness, hub, await fixed(harness, hub), "fetch")
+    await harness.command(f"/crew block <@{MAINTAINER.id}>", MOD)
+    (outcome,) = harness.posts("Publishing was stopped")
+    assert f"blocked <@{MAINTAINER.id}>" in outcome.text and not hub.ours()
+
+
+async def test_a_reload_that_adds_publish_loads_the_feature_and_a_restart_finishes_its_work_without_it(harness, hub):
+    await harness.open(repos={"app": Repo(url=hub.url("private"), token=TOKEN)})
+    assert "pull_requests" not in [feature.name for feature in harness.crew.features]
+    plain = harness.settings.repos
+    publish = Publish(token=TOKEN, roles=["77"], forge="github")
+    await harness.reconfigure(repos={"app": plain["app"].model_copy(update={"publish": publish})})
+    await harness.say("@coder fix add")
+    await click_and_hold(harness, hub, await finish(harness, "coder", checkout(), edit(), saying="FIXED"), "fetch")
+    await harness.restart(repos=plain)
+    assert "no longer allows it" in (await posted(harness, "Publishing failed")).text and not hub.ours()
 
 
 async def test_forgetting_a_member_stops_their_patch_and_says_so(harness, hub):
@@ -159,7 +182,7 @@ async def test_forgetting_a_member_stops_their_patch_and_says_so(harness, hub):
     forgetting = asyncio.create_task(harness.command("/crew forget"))
     await posted(harness, "is being erased")
     await forgetting
-    assert not hub.ours() and not harness.store.publications.get(1)
+    assert not hub.ours() and not harness.store[Publications].get(1)
     assert "no longer kept" in await harness.command(button(result), MAINTAINER)
 
 
@@ -177,7 +200,7 @@ async def test_a_secret_or_commits_that_nobody_was_shown_are_not_pushed(harness,
 
 
 async def test_a_forges_refusal_is_shown_without_the_token_and_its_trouble_is_outlasted(harness, hub, monkeypatch):
-    monkeypatch.setattr(work, "RETRY_SECONDS", (0,))
+    monkeypatch.setattr(publishing, "RETRY_SECONDS", (0,))
     result = await fixed(harness, hub)
     hub.failures += [(403, f"{TOKEN} may not"), (502, "Bad gateway")]
     outcome = await click(harness, result, "❌")
@@ -188,9 +211,9 @@ async def test_a_forges_refusal_is_shown_without_the_token_and_its_trouble_is_ou
 
 
 async def test_a_push_that_loses_a_race_for_the_branch_is_made_again_on_top(harness, hub, monkeypatch):
-    monkeypatch.setattr(work, "RETRY_SECONDS", (0,))
+    monkeypatch.setattr(publishing, "RETRY_SECONDS", (0,))
     await click_and_hold(harness, hub, await fixed(harness, hub), "push")
-    git(hub.folder, "branch", branch := harness.store.publications[1].branch)
+    git(hub.folder, "branch", branch := harness.store[Publications][1].branch)
     push_as_a_person(hub, branch, {"THEIRS": "kept\n"})
     hub.released.set()
     await retried_to_its_end(harness, 1)
@@ -263,7 +286,7 @@ async def test_a_denied_request_goes_with_the_session_that_made_it(harness, hub)
     await harness.answer("reviewer", checkout("run/1"), tool("publish", title="BOBS-WORDS"))
     await harness.command(button(await posted(harness, "wants to publish"), "Deny"), BOB)
     await harness.command("/crew forget", BOB)
-    assert harness.store.patches.get(1) and not harness.store.publications.get(1)
+    assert harness.store.patches.get(1) and not harness.store[Publications].get(1)
 
 
 async def test_deleting_the_request_stops_what_its_run_waits_to_publish(harness, hub):

@@ -1,4 +1,4 @@
-"""New settings reach the work that is queued, waiting or running, and cut nothing that is still allowed."""
+"""A change of policy reaches every feature and all live work, and cuts nothing that is still allowed."""
 
 import asyncio
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.core.settings import agent
-from tests.engine.harness import ANN, BOB, CHANNEL, USAGE, spawn, tool, yield_turn
+from tests.engine.harness import ANN, BOB, CHANNEL, MOD, USAGE, spawn, tool, yield_turn
 from threadcrew.config.errors import ConfigError
 from threadcrew.config.sections.agents import AcpLaunch, Subagents
 from threadcrew.config.sections.discord import Account, Moderation
@@ -18,6 +18,7 @@ from threadcrew.config.settings import DocumentSource
 from threadcrew.core.agent.tools import Tool
 from threadcrew.core.llm.models import CostQuote, ToolSpec
 from threadcrew.core.status import Status
+from threadcrew.features import import_all_features
 
 
 def changed(harness, name, **fields):
@@ -136,6 +137,16 @@ async def test_an_approval_for_a_withdrawn_tool_is_closed(harness):
     assert not harness.engine.open_questions() and "no tool 'exec'" in harness.results("coder")[0]
 
 
+async def test_an_approval_stays_open_when_another_call_of_its_step_is_withdrawn(harness):
+    await harness.open()
+    await harness.say("@coder job")
+    await harness.answer("coder", tool("agents_list"), tool("exec", command="true"))
+    await harness.reconfigure(tools=Tools(deny=["agents_list"]))
+    assert harness.engine.open_questions()
+    await harness.reconfigure(tools=Tools(deny=["exec"]))
+    assert not harness.engine.open_questions()
+
+
 async def test_an_approval_for_a_tool_of_a_removed_mcp_server_is_closed(harness):
     def servers(*names):
         return Mcp(servers={name: {"command": "unused"} for name in names})
@@ -169,14 +180,18 @@ async def test_a_lowered_time_limit_reaches_running_and_waiting_runs_and_a_raise
     assert harness.run(3).status is Status.TIMED_OUT and len(harness.posts("It timed out after")) == 3
 
 
-async def test_a_budget_lowered_below_what_is_spent_ends_that_members_work_alone(harness):
+@pytest.mark.parametrize("by", ["operator", "moderator"])
+async def test_a_budget_lowered_below_what_is_spent_ends_that_members_work_alone(harness, by):
     await harness.open(max_concurrent_runs=2)
     await harness.say("@coder one", BOB)
     await harness.answer("coder", tool("agents_list"))
     await harness.answer("coder", tool("agents_list"))
     await harness.say("@reviewer two", ANN)
     await harness.say("@coder three", BOB)
-    await harness.reconfigure(limits=Limits(usdPerMemberPerDay=0.03))
+    if by == "operator":
+        await harness.reconfigure(limits=Limits(usdPerMemberPerDay=0.03))
+    else:
+        await harness.command("/crew limit usdPerMemberPerDay 0.03", MOD)
     statuses = [harness.run(number).status for number in (1, 2, 3)]
     assert statuses == [Status.LIMIT_REACHED, Status.RUNNING, Status.LIMIT_REACHED]
     assert len(harness.posts("usdPerMemberPerDay")) == 2 and len(harness.open_calls()) == 1
@@ -224,3 +239,30 @@ async def test_strangers_servers_are_not_told_of_the_config(harness, policy, tol
     harness.engine.notify_moderators("NEWS")
     await harness.settle()
     assert sorted(channel for channel, _ in harness.surface.posts.values()) == told
+
+
+async def test_every_feature_hears_of_every_change_of_policy_once_it_is_in_force(harness):
+    await harness.open()
+    crew, heard = harness.crew, []
+
+    def policy():
+        return crew.settings, crew.store.servers.get_or_default(CHANNEL.guild)
+
+    def listen_to(feature):
+        def on_policy(crew, guild):
+            if feature.on_policy:
+                feature.on_policy(crew, guild)
+            heard.append((feature.name, guild, policy()))
+
+        return replace(feature, on_policy=on_policy)
+
+    features = tuple(map(listen_to, import_all_features()))
+    harness.engine._load_features = lambda *_: features
+    crew.features = features
+    await harness.reconfigure(limits=Limits(usdPerDay=9))
+    assert heard == [(feature.name, None, policy()) for feature in features]
+    for command in ("limit usdPerDay 1", f"block <@{ANN.id}>", f"unblock <@{ANN.id}>", "pause", "resume"):
+        before = policy()
+        heard.clear()
+        await harness.command(f"/crew {command}", MOD)
+        assert policy() != before and heard == [(feature.name, CHANNEL.guild, policy()) for feature in features]

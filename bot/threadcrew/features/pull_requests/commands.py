@@ -1,0 +1,132 @@
+"""Adds `Open pull request` under a patch, and handles its presses. Nothing else starts a publication."""
+
+from dataclasses import replace
+from functools import partial
+
+from threadcrew.core.chat.posts import Button, Post, Reply
+from threadcrew.core.errors import Forbidden, Refusal
+from threadcrew.core.formatting import inline_code, truncate
+from threadcrew.core.records import APPROVE, DENY, Run
+from threadcrew.engine.commands.declaration import Invocation, command, is_moderator, text_reply
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import admission
+from threadcrew.engine.policy.permissions import require_may_continue
+from threadcrew.engine.posts import audit_log
+from threadcrew.engine.posts.result_files import add_notes, list_patches
+from threadcrew.engine.runs import questions
+from threadcrew.engine.text import wording
+from threadcrew.store.patches import Patch
+
+from . import content, publishing
+from .tables import Publication, Publications
+
+BUTTON_LABEL = "Open pull request"
+_MAX_BUTTONS = 10
+
+
+def add_buttons(crew: Crew, post: Post, run: Run) -> Post:
+    """Add a button for each of a result's patches that can be published, and drop those that a link replaces."""
+    if not (patches := list_patches(crew, post.files)):
+        return post
+    buttons = [
+        Button(_make_label(name, named=len(patches) > 1), "publish", str(patch.file), run.id, "good")
+        for name, patch in patches
+        if is_publishable(crew, patch) and not describe_publication(crew, patch)
+    ]
+    linked = {patch.file for _, patch in patches if _was_published_by_tool(crew, patch)}
+    post = replace(
+        post,
+        buttons=(*wording.arrange_buttons(buttons[:_MAX_BUTTONS]), *post.buttons),
+        files=tuple(file for file in post.files if file.id not in linked),
+    )
+    return add_notes(crew, post, [note for name, patch in patches for note in format_notes(crew, name, patch)])
+
+
+def _make_label(file_name: str, *, named: bool) -> str:
+    return truncate(f"{BUTTON_LABEL}: {file_name}", 80) if named else BUTTON_LABEL
+
+
+def _was_published_by_tool(crew: Crew, patch: Patch) -> bool:
+    """Whether the `publish` tool has posted the patch already, and got its pull request."""
+    publications = crew.store[Publications].of_branch(patch.branch)
+    return any(each.patch == patch.file and each.question and each.url for each in publications)
+
+
+def is_publishable(crew: Crew, patch: Patch) -> bool:
+    """Whether the config allows pull requests to the patch's repository."""
+    return patch.repo in crew.settings.repos and crew.settings.repos[patch.repo].publish is not None
+
+
+def describe_publication(crew: Crew, patch: Patch) -> str:
+    """Say that the patch is published or on its way. Return "" if it still needs an approval."""
+    for each in crew.store[Publications].of_branch(patch.branch):
+        if each.patch == patch.file and (each.url or each.approver):
+            return f"That patch is published already: <{each.url}>" if each.url else "That patch is being published."
+    return ""
+
+
+def format_notes(crew: Crew, name: str, patch: Patch) -> list[str]:
+    """Return the lines that tell an approver where a patch goes, and whether it changes CI workflows."""
+    if not is_publishable(crew, patch):
+        return []
+    url = next((each.url for each in crew.store[Publications].of_branch(patch.branch) if each.url), "")
+    notes = [wording.format_subtext(f"{inline_code(name)} is for {f'<{url}>' if url else inline_code(patch.repo)}")]
+    if paths := ", ".join(map(inline_code, patch.workflows)):
+        notes.append(f"⚠️ **{inline_code(name)} changes CI workflows**, which may run with secrets once pushed: {paths}")
+    return notes
+
+
+def _is_maintainer(ctx: Invocation) -> bool:
+    return any(publishing.may_publish(repo, ctx.place, ctx.member) for repo in ctx.crew.settings.repos.values())
+
+
+@command(button="publish", also_for=_is_maintainer)
+def handle_publish(ctx: Invocation) -> Reply:
+    """Publish a result's patch, with that result as its description."""
+    store = ctx.crew.store
+    patch, run = store.patches.get(ctx.command.target), store.runs.get(ctx.command.text("text"))
+    if not (patch and run):
+        raise Refusal("That patch is no longer kept.")
+    title, body = content.make_default_title(store.runs.get(patch.run) or run), truncate(run.result, content.MAX_BODY)
+    publication = Publication(
+        patch=patch.file, branch=patch.branch, run=run.id, place=ctx.place, title=title, body=body
+    )
+    return _approve_publication(ctx, store[Publications].add(publication), patch, run)
+
+
+@command(button="let_publish", also_for=lambda ctx: _is_maintainer(ctx) or is_moderator(ctx))
+def handle_publish_request(ctx: Invocation) -> Reply:
+    """Approve or deny what the `publish` tool has asked for."""
+    crew, store = ctx.crew, ctx.crew.store
+    question = store.questions.get(ctx.command.target)
+    if not (question and not question.closed and (publication := store[Publications].find_by_question(question.id))):
+        raise Refusal("That was already answered, or has expired.")
+    patch, run = store.patches[publication.patch], store.runs[question.run]
+    if ctx.command.text("text") == DENY:
+        if not ctx.may_control(run):
+            _require_maintainer(ctx, patch)
+        questions.close_question(crew, question, DENY, f"Denied by {ctx.member.name}")
+        return text_reply("Denied.")
+    reply = _approve_publication(ctx, publication, patch, run)
+    questions.close_question(crew, question, APPROVE, f"Approved by {ctx.member.name}")
+    return reply
+
+
+def _approve_publication(ctx: Invocation, publication: Publication, patch: Patch, run: Run) -> Reply:
+    crew = ctx.crew
+    _require_maintainer(ctx, patch)
+    admission.require_unblocked(crew, crew.store.requests[run.request].place, ctx.member)  # a button may be in a DM
+    require_may_continue(ctx.member, run)
+    if state := describe_publication(crew, patch):
+        raise Refusal(state)
+    crew.store[Publications].update(publication, approver=ctx.member, place=ctx.place)
+    crew.store.after_commit(partial(publishing.ensure_task, crew, publication.id))
+    audit_log.record(
+        crew, ctx.place, f"🔀 {ctx.member.mention} approved a pull request from {wording.format_name(run)}.", run
+    )
+    return text_reply(f"Pushing to {inline_code(patch.branch)}. The link follows here.")
+
+
+def _require_maintainer(ctx: Invocation, patch: Patch) -> None:
+    if not publishing.may_publish(ctx.crew.settings.repos.get(patch.repo), ctx.place, ctx.member):
+        raise Forbidden(f"Only the people in `repos.{patch.repo}.publish` may decide on a pull request there.")

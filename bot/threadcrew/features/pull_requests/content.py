@@ -1,0 +1,48 @@
+"""Formats a pull request's title and body, and keeps the bot's secrets out of whatever is published."""
+
+import re
+import textwrap
+from collections.abc import Iterable
+
+from threadcrew.core.errors import Refusal
+from threadcrew.core.formatting import to_one_line
+from threadcrew.core.records import Run
+from threadcrew.store.patches import Patch
+
+MAX_TITLE, MAX_BODY = 200, 20_000
+_SUBJECT_WIDTH, _BODY_WIDTH = 72, 100
+_MAX_WORD = 15
+
+
+def format_title(text: str, limit: int = MAX_TITLE) -> str:
+    return to_one_line("".join(each if each.isprintable() else " " for each in text[: 8 * limit]), limit)
+
+
+def make_default_title(run: Run) -> str:
+    """Return the run's label, or the first line of its task."""
+    return format_title(run.title.strip().partition("\n")[0], _SUBJECT_WIDTH) or f"Changes by {run.agent}"
+
+
+def format_body(text: str, patch: Patch) -> str:
+    """Put a model's description in a code block, so that on the forge it mentions, closes and loads nothing."""
+    credit = f"Written by an AI agent on {patch.base}, and approved in chat. Opened by threadcrew."
+    if not text.strip():
+        return credit
+    quoted = "\n".join(map(_wrap_line, text.replace("\0", "").splitlines()))
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", quoted))])
+    return f"{fence}text\n{quoted}\n{fence}\n\n{credit}"
+
+
+def _wrap_line(line: str) -> str:
+    if len(line) <= _BODY_WIDTH:
+        return line
+    return textwrap.fill(line, _BODY_WIDTH, break_long_words=False, break_on_hyphens=False)
+
+
+def require_no_secrets(text: bytes, secrets: Iterable[str], what: str) -> None:
+    """Raise a `Refusal` that names `what` if the text contains one of the secrets.
+
+    A mere word, such as a local server's key `ollama` or an MCP server's `production`, is no secret.
+    """
+    if any(secret.encode() in text for secret in secrets if len(secret) > _MAX_WORD or not secret.isalpha()):
+        raise Refusal(f"{what} holds one of the bot's secrets. Take it out, and have the operator replace it.")

@@ -1,1 +1,0 @@
-"""Pushing a patch, and opening its pull request. Nothing else holds a token that can write."""
