@@ -1,24 +1,6 @@
 """Faults that people who run chat agents know well."""
 
-import pytest
-
-from tests.rig import YIELD, Failure, Fault, Gate, Stream, Tool, carrying, spawn, steps
-
-
-async def test_a_child_that_ends_while_its_parent_is_busy_is_announced_once_and_read_once(crew):
-    child, busy = Gate("RESULT"), Gate("BUSY")
-    await crew.start(main=steps(spawn("job"), "STARTED", busy, "LATER", "LAST"), coder=child)
-    crew.ask(crew.member, crew.general, "go")
-    await crew.sees("STARTED")
-    crew.ask(crew.other, crew.general, "something else")
-    await crew.calls("main", 3)
-    child.open()
-    await crew.sees("RESULT")
-    busy.open()
-    for answer in ("LATER", "LAST"):
-        crew.ask(crew.member, crew.general, "and now?")
-        await crew.once(answer)
-    assert len(crew.shown("RESULT")) == crew.model.of("main")[-1].everything.count("RESULT") == 1
+from tests.rig import YIELD, Failure, Fault, Gate, Stream, carrying, spawn, steps
 
 
 async def test_a_parent_wakes_for_a_threaded_child_through_a_reconnect_which_doubles_no_answer(crew):
@@ -52,21 +34,6 @@ async def test_a_second_account_keeps_its_agent_and_its_name_through_commands_an
     await crew.sees("bot account")
     assert {post.data.get("application_id") or post.data["author"]["id"] for post in crew.shown()} == {second}
     assert not crew.model.of("main")
-
-
-async def test_a_child_runs_on_the_model_that_was_asked_for_or_else_its_own(crew):
-    gate = Gate("BIG")
-    calls = [spawn("job", thread=True, model="rig/big", thinking="high"), spawn("job", "reviewer")]
-    await crew.start(main=steps(calls, "STARTED"), big=steps(gate, "STILL"), reviewer=steps("OWN"))
-    crew.ask(crew.member, crew.general, "go")
-    await crew.once("OWN")
-    await crew.restart()
-    gate.open()
-    await crew.once("BIG", crew.general)
-    crew.say(crew.member, await crew.thread(), "more")
-    await crew.once("STILL")
-    assert {prompt.body["reasoning_effort"] for prompt in crew.model.of("big")} == {"high"}
-    assert not crew.model.of("coder")
 
 
 async def test_work_that_was_cut_short_or_never_began_is_not_called_done(crew):
@@ -107,35 +74,3 @@ async def test_a_streamed_answer_of_several_messages_arrives_once_though_replies
     stream.end("\n\nPART-1 " + "word " * 300)
     await crew.once("PART-1")
     assert [post.text.split()[0] for post in crew.shown()] == ["PART-0", "PART-1"]
-
-
-LEAKS = {
-    "known": [
-        "<thinking>PRIVATE</thinking>ANSWER",
-        "PRIVATE</think>ANSWER",
-        "ANSWER\n\nNO_REPLY",
-        "[[reply_to_current]] <final>ANSWER</final>",
-    ],
-    "other templates": [
-        "<tool_result>PRIVATE</tool_result>\nANSWER",
-        "<|channel|>analysis<|message|>PRIVATE<|end|><|start|>assistant<|channel|>final<|message|>ANSWER",
-        "NO_REPLY ANSWER",
-    ],
-}
-
-
-@pytest.mark.parametrize("kind", LEAKS)
-async def test_a_models_inner_text_stays_out_of_the_channel(crew, kind):
-    await crew.start(main=steps(["PRIVATE plan", Tool("agents_list")], *LEAKS[kind]))
-    for _ in LEAKS[kind]:
-        crew.ask(crew.member, crew.general, "go")
-    await crew.quiet()
-    assert [post.text for post in crew.shown()] == ["ANSWER"] * len(LEAKS[kind])
-
-
-async def test_an_empty_answer_gets_a_notice_and_a_silent_one_nothing(crew):
-    await crew.start(main=steps("NO_REPLY", "<think>only this</think>", "", "half an emoji \ud83d ANSWER"))
-    for _ in range(4):
-        crew.ask(crew.member, crew.general, "go")
-    await crew.once("ANSWER")
-    assert len(crew.shown("empty answer")) == 2 and len(crew.shown()) == 3

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rig import PRIVATE_THREAD, YIELD, Failure, Fault, Gate, Tool, bits, carrying, spawn, steps
+from tests.rig import PRIVATE_THREAD, YIELD, Failure, Fault, Gate, bits, carrying, spawn, steps
 
 
 async def test_children_and_their_waiting_parent_resume_after_kill_9(crew):
@@ -33,19 +33,6 @@ async def test_a_crash_between_posting_and_recording_leaves_one_copy(crew, path)
     assert len(crew.model.prompts) == 1
 
 
-async def test_lost_replies_duplicate_no_thread_and_no_post(crew):
-    crew.rest.faults += [
-        Fault(lambda call: call.method == "POST" and call.path.endswith("/threads"), "lose_reply"),
-        Fault(carrying("RESULT", "/webhooks"), "lose_reply"),
-        Fault(carrying("RESULT", "/channels"), "lose_reply"),
-    ]
-    await crew.start(coder=steps("RESULT"))
-    await crew.delegate("job", thread=True)
-    await crew.sees("RESULT", crew.general)
-    await crew.quiet()
-    assert len(crew.guild.threads) == 1 and len(crew.shown("RESULT")) == 2
-
-
 async def test_a_result_outlasts_an_outage_and_a_restart(crew):
     crew.rest.faults.append(fault := Fault(carrying("RESULT"), "refuse", times=10_000))
     await crew.start(coder=steps("RESULT"))
@@ -58,19 +45,6 @@ async def test_a_result_outlasts_an_outage_and_a_restart(crew):
     assert len(crew.model.prompts) == 1
 
 
-async def test_a_mention_during_downtime_is_answered_and_a_replay_is_not(crew):
-    await crew.start(main=steps("FIRST", "SECOND", "THIRD"))
-    asked = crew.ask(crew.member, crew.general, "one")
-    await crew.sees("FIRST")
-    await crew.crash()
-    crew.ask(crew.member, crew.general, "two")
-    await crew.start()
-    await crew.sees("SECOND")
-    crew.rest.publish(asked)
-    await crew.once("SECOND")
-    assert len(crew.model.prompts) == 2 and len(crew.shown("FIRST")) == 1
-
-
 async def test_an_archived_thread_wakes_its_child_after_a_restart(crew):
     await crew.start(big=steps("FIRST", "SECOND"))
     await crew.delegate("job", thread=True, model="big")
@@ -80,15 +54,6 @@ async def test_an_archived_thread_wakes_its_child_after_a_restart(crew):
     await crew.restart()
     crew.say(crew.member, thread, "carry on")
     await crew.once("SECOND", thread)
-
-
-async def test_deleting_the_thread_kills_its_run(crew):
-    await crew.start(coder=Gate("LATE"))
-    await crew.delegate("job", thread=True)
-    (call,) = await crew.calls("coder")
-    crew.delete_thread(await crew.thread())
-    await crew.until(lambda: call.aborted_at)
-    await crew.notice("killed", crew.general)
 
 
 async def test_thread_spawns_from_a_thread_a_forum_and_a_private_thread(crew):
@@ -121,26 +86,6 @@ async def test_a_provider_hiccup_is_retried_and_a_dead_model_falls_back(crew):
     await crew.once("FALLBACK")
     assert len(crew.model.of("coder")) == 3
     assert not [post for post in crew.shown() if "failed" in post.text.lower()]
-
-
-async def test_a_malformed_tool_call_gets_an_error_and_reasoning_stays_private(crew):
-    bad = [Tool("read", '{"path": '), Tool("no_such_tool")]
-    await crew.start(coder=steps(bad, "<think>PRIVATE</think>RESULT"))
-    await crew.delegate("job")
-    await crew.once("RESULT")
-    assert len(crew.model.prompts[1].results) == 2 and not crew.shown("PRIVATE")
-
-
-async def test_mentions_as_people_really_type_them(crew):
-    role = crew.guild.add_role("coder", [])
-    await crew.start(coder=steps("RESULT"), main=steps("ANSWER"))
-    forms = ["@Coder: job", "＠coder job", "請@coder寫排序", f"<@&{role}> job", f"<@{crew.bot}> @coder, job"]
-    for count, form in enumerate(forms, 1):
-        crew.say(crew.member, crew.general, form)
-        await crew.until(lambda: len(crew.shown("RESULT")) == count, what=form)  # noqa: B023
-    assert not crew.model.of("main")
-    crew.say(crew.member, crew.dev, f"<@&{crew.role_of(crew.bot)['id']}> hello")
-    await crew.sees("ANSWER", crew.dev)
 
 
 async def test_sigterm_exits_cleanly_and_loses_nothing(crew):

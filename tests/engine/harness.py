@@ -163,13 +163,18 @@ class Harness:
         self.home, self.surface, self.model = home, FakeSurface(), FakeModel()
         self.clock, self._threads, self._stack = StoppedClock(), WatchedThreads(), AsyncExitStack()
 
-    async def open(self, *, subagents=None, **fields):
-        """Start the engine with the agents main, coder and reviewer. `fields` override the settings."""
+    async def open(self, *, subagents=None, agents=None, **fields):
+        """Start the engine with the agents main, coder and reviewer.
+
+        `fields` override the settings, and `agents[id]` the fields of one agent.
+        """
+        overrides = agents or {}
         rules = Subagents(allowAgents=["*"], **subagents or {})
         agents = [
             agent(name, subagents=rules, sandbox=Sandbox(mode="off"), model=ModelChoice(primary=f"p/{name}"))
             for name in ("main", "coder", "reviewer")
         ]
+        agents = [replace(each, **overrides.get(each.id, {})) for each in agents]
         fields = {"accounts": {"default": Account(groupPolicy="open", dmPolicy="open")}, **fields}
         self.settings = settings(*agents, home=self.home, **fields)
         _prepare_home(self.home)
