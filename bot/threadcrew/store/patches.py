@@ -1,4 +1,4 @@
-"""What is known of the patches that the bot made itself. A file that an agent attached has no row here."""
+"""Stores what is known of the patches that the bot made itself. A file that an agent attached has no row here."""
 
 from dataclasses import dataclass
 

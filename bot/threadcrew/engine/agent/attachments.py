@@ -56,7 +56,7 @@ async def read_attachment(
     except Refusal as why:
         saved = f"Not saved: {why}"
     if attachment.name.lower().endswith(received.SUFFIXES):
-        saved = f"{saved} {await received.note(crew, ctx, data)}".rstrip()
+        saved = f"{saved} {await received.record_patch(crew, ctx, data)}".rstrip()
     if not attachment.url:  # another agent's file is read when it is needed
         return AttachmentContent(wrap_in_tag("file", saved, name=attachment.name))
     if (kind := reader.detect_kind(attachment.name, data)) == "image" and not takes_images:

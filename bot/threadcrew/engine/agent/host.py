@@ -24,8 +24,7 @@ from threadcrew.core.records import Run, Session, Step, StoredCall
 from threadcrew.core.status import Status
 from threadcrew.core.waits import report_wait
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.patches.checkout import checkout
-from threadcrew.engine.patches.closed import ClosedWorkdir
+from threadcrew.engine.patches.checkout import ClosedWorkdir, checkout
 from threadcrew.engine.policy import permissions
 from threadcrew.engine.posts import cards, outcomes
 from threadcrew.engine.runs import interim_text, questions, spawn, transitions

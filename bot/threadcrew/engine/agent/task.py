@@ -26,7 +26,7 @@ from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import RunEvent, Status
 from threadcrew.core.waits import wait_reporter
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.patches.making import attach_patches
+from threadcrew.engine.patches.outgoing import attach_patches
 from threadcrew.engine.policy import budget, permissions
 from threadcrew.engine.posts import cards
 from threadcrew.engine.runs.end import end_at_limit, end_run, handle_final_reply

@@ -1,4 +1,4 @@
-"""The patches that a session was given, so that applying one is not taken for work of its own."""
+"""Remembers the patches that a session was given, so that applying one is not taken for work of its own."""
 
 import asyncio
 import json
@@ -13,33 +13,36 @@ from threadcrew.engine.crew import Crew
 SUFFIXES = (".patch", ".diff")
 CHECKS_OUT = "checks out"  # in the memo of a session that has asked for a checkout
 _MEMO = "received patches"
-_MOST_PATCHES, _MOST_FILES = 5, 200
+_MAX_PATCHES, _MAX_FILES = 5, 200
 _AUTHOR = re.compile(rb"Run: (?:#\d+ )?(\S+)\n")
 
 
-async def note(crew: Crew, caller: RunContext, patch: bytes) -> str:
-    """Returns what the model should know."""
+async def record_patch(crew: Crew, ctx: RunContext, patch: bytes) -> str:
+    """Record a patch that the session was given, and return a warning for the model, or ""."""
     changes = list(await asyncio.to_thread(diffs.hash_changes, patch))
-    if len(changes) > _MOST_FILES:
+    if len(changes) > _MAX_FILES:
         return ""
     author = _AUTHOR.match(patch)
-    its_own = bool(author and author[1] == caller.agent.id.encode())
-    with caller.transaction_if_running():
-        kept = [*_received(caller.session), (its_own, changes)][-_MOST_PATCHES:]
-        crew.store.sessions.update(caller.session, memo={**caller.session.memo, _MEMO: json.dumps(kept)})
-    return "" if its_own else warning(caller.session)
+    its_own = bool(author and author[1] == ctx.agent.id.encode())
+    with ctx.transaction_if_running():
+        kept = [*_list_received(ctx.session), (its_own, changes)][-_MAX_PATCHES:]
+        crew.store.sessions.update(ctx.session, memo={**ctx.session.memo, _MEMO: json.dumps(kept)})
+    return "" if its_own else format_warning(ctx.session)
 
 
-def warning(session: Session) -> str:
-    """For an agent that has both a checkout and another's patch."""
-    if CHECKS_OUT not in session.memo or all(its_own for its_own, _ in _received(session)):
+def format_warning(session: Session) -> str:
+    """Return the warning for an agent that has both a checkout and another's patch, or ""."""
+    if CHECKS_OUT not in session.memo or all(its_own for its_own, _ in _list_received(session)):
         return ""
     return "If you only add new files to the patch you were given, they count as scratch: attach any that matter."
 
 
-async def is_all_of(session: Session, diff: Diff) -> bool:
-    """Whether the diff is one of them, with at most new files. An agent that goes on with its own work means those."""
-    received = [(its_own, changes) for its_own, changes in _received(session) if diff.continues or not its_own]
+async def is_received_work(session: Session, diff: Diff) -> bool:
+    """Whether the diff is only a patch that the session was given, with at most some new files.
+
+    New files do count when an agent goes on from its own patch.
+    """
+    received = [(its_own, changes) for its_own, changes in _list_received(session) if diff.continues or not its_own]
     if not received:
         return False
     made = await asyncio.to_thread(diffs.hash_changes, diff.data)
@@ -52,5 +55,5 @@ async def is_all_of(session: Session, diff: Diff) -> bool:
     return any(explains(its_own, set(changes)) for its_own, changes in (*received, together))
 
 
-def _received(session: Session) -> list[tuple[bool, list[str]]]:
+def _list_received(session: Session) -> list[tuple[bool, list[str]]]:
     return [(its_own, changes) for its_own, changes in json.loads(session.memo.get(_MEMO, "[]"))]

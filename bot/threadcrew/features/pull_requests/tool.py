@@ -12,7 +12,7 @@ from threadcrew.core.errors import Forbidden, Refusal, Suspended
 from threadcrew.core.formatting import code_block, inline_code
 from threadcrew.core.records import APPROVE, DENY, Question, Run
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.patches.making import attach_patches
+from threadcrew.engine.patches.outgoing import attach_patches
 from threadcrew.engine.posts import audit_log
 from threadcrew.engine.posts.result_files import add_notes, collect_result_patches, format_patch_note
 from threadcrew.engine.runs import questions
