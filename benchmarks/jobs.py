@@ -8,7 +8,7 @@ import psutil
 
 from tests.rig import World
 from threadcrew.core.chat.people import Place
-from threadcrew.store.schedules import Job
+from threadcrew.features.schedules.tables import Job, Schedules
 from threadcrew.store.store import open_store
 
 from .bench import bench_for
@@ -28,7 +28,7 @@ async def seed(world: World, count: int) -> None:
                     member=owner, guild=place.guild, place=place, task="Sum up the day.", cron="0 9 * * *", zone="UTC",
                     due=due, wake_at=due, planned_at=now,
                 )  # fmt: skip
-                store.schedules.add(job)
+                store[Schedules].add(job)
 
 
 async def measure(count: int) -> Figures:

@@ -20,7 +20,6 @@ from threadcrew.config.values import Section
 from threadcrew.engine.agent.context_window import make_read_output_tool
 from threadcrew.engine.agent.message_tool import make_message_tool
 from threadcrew.engine.agent.session_tools import make_session_tools
-from threadcrew.engine.schedules.tool import cron_tool
 from threadcrew.features import import_all_features, list_tool_names
 from threadcrew.tools.builtin import builtin_tools
 
@@ -91,7 +90,6 @@ def test_tool_rules_know_the_real_tools_and_groups(config_folder):
         *(tool for feature in import_all_features() if feature.tools for tool in feature.tools(None)),
         make_message_tool(crew=None),
         make_read_output_tool(transcript=None),
-        cron_tool(crew=None),
         *builtin_tools(config_folder.settings(), models=None),
     ]
     groups = {f"group:{tool.group}" for tool in tools if tool.group}

@@ -16,7 +16,7 @@ import aiohttp
 from threadcrew.config.errors import ConfigError
 from threadcrew.config.load.loader import LoadedConfig
 from threadcrew.config.settings import Settings
-from threadcrew.core.errors import WriteFailed
+from threadcrew.core.errors import Unavailable, WriteFailed
 from threadcrew.core.proxy import ProxyConnector
 from threadcrew.discord.service import DiscordService, LoginError
 from threadcrew.engine.engine import Engine
@@ -77,24 +77,16 @@ async def _serve(loaded: LoadedConfig, process_env: Mapping[str, str]) -> None:
         _log_invite_links(service)
         gc.freeze()  # what start-up built lives for good, so the collector need not walk it again
         engine.start()
-        if settings.hooks.port:
-            await _start_webhook_listener(engine, stack)
+        try:
+            await engine.open_listeners(stack)
+        except Unavailable as error:
+            raise CommandError(str(error)) from None
         reloader = ConfigReloader(loaded, process_env, partial(_reconfigure, engine, service), engine.notify_moderators)
         stack.callback(asyncio.create_task(reloader.watch_files(), name="config").cancel)
         try:
             await service.listen()
         except LoginError as error:  # the next start reads the intents afresh, and checks the token
             raise CommandError(str(error)) from None
-
-
-async def _start_webhook_listener(engine: Engine, stack: AsyncExitStack) -> None:
-    from threadcrew.hooks.listener import listening
-
-    try:
-        await stack.enter_async_context(listening(engine))
-    except OSError as error:
-        address = f"{engine.settings.hooks.host}:{engine.settings.hooks.port}"
-        raise CommandError(f"hooks.port: cannot listen on {address} ({error.strerror}). Choose another.") from None
 
 
 async def _reconfigure(engine: Engine, service: DiscordService, settings: Settings) -> None:

@@ -56,7 +56,6 @@ class Crew:
 
     # What may be lost in a restart.
     cleanup_needed: asyncio.Event = field(default_factory=asyncio.Event)  # wakes `privacy.retention`
-    rescheduled: asyncio.Event = field(default_factory=asyncio.Event)  # wakes the watch over the schedules
     awaited_erasures: dict[int, asyncio.Future[str]] = field(default_factory=dict)  # by the commands that asked
     pacer: Pacer = field(default_factory=Pacer)  # for runs that start or end
     in_flight: CallsInFlight = field(default_factory=CallsInFlight)

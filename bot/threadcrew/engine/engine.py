@@ -4,7 +4,7 @@ import asyncio
 import sys
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.agent.interfaces import Runtime
 from threadcrew.core.agent.tools import Tool, ToolSource
 from threadcrew.core.chat.commands import Catalog, Choice, Command, is_command
-from threadcrew.core.chat.incoming import ChatMessage, HookCall, IncomingMessage
+from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage
 from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.chat.posts import Button, Envelope, Reply
 from threadcrew.core.clock import Timers
@@ -27,7 +27,7 @@ from threadcrew.core.surface import Surface
 from threadcrew.search.library import DocumentLibrary
 from threadcrew.store.store import Store
 
-from . import hooks, intake, recovery
+from . import intake, recovery
 from .agent import task
 from .agent.context_window import make_read_output_tool
 from .agent.message_tool import make_message_tool
@@ -49,8 +49,6 @@ from .privacy import retention
 from .rate_limiter import RateLimiter
 from .runs import kill, spawn, threads
 from .scheduler import Scheduler
-from .schedules import firing, standing, watching
-from .schedules.tool import cron_tool
 from .write_queue import WriteQueue
 
 _EXIT_TIMEOUT_SECONDS = 2
@@ -107,20 +105,19 @@ class Engine:
         self._load_features = load_features
         self._use_features(load_features(settings, store, ()))
         self._crew.tools = [*self._own_tools, *tools]
-        self._crew.on_run_end.append(partial(firing.run_ended, self._crew))
         self._delivery: Delivery = Delivery(self._crew)
         self._mentions = MentionFinder(settings.agents.values())
         self._typed = TypedCommands(self._crew)
         self._post_watchers: list[Callable[[Envelope], None]] = []
         self._retention_task: asyncio.Task[None] | None = None
         self._feature_tasks: dict[str, asyncio.Task[None]] = {}
-        self._schedule_task: asyncio.Task[None] | None = None
 
     def _use_features(self, features: tuple[Feature, ...]) -> None:
-        """Add the tables and tools of the features that are new."""
+        """Add the tools and listeners of the features that are new."""
         crew = self._crew
         added, crew.features = [feature for feature in features if feature not in crew.features], features
         self._own_tools += _make_feature_tools(crew, added)
+        crew.on_run_end += [partial(feature.on_run_end, crew) for feature in added if feature.on_run_end]
 
     @property
     def commands(self) -> Catalog:
@@ -150,8 +147,6 @@ class Engine:
         for envelope in self._crew.store.posts.pending():
             self._delivery.schedule(envelope)
         self._retention_task = asyncio.create_task(retention.run_cleanup(self._crew), name="retention")
-        self._crew.write_queue.write_or_queue(partial(standing.follow_config, self._crew))
-        self._schedule_task = asyncio.create_task(watching.keep_watch(self._crew), name="schedules")
         self._crew.library.start()
         self._start_feature_tasks()
 
@@ -160,6 +155,12 @@ class Engine:
         for feature in self._crew.features:
             if feature.task and feature.name not in self._feature_tasks:
                 self._feature_tasks[feature.name] = asyncio.create_task(feature.task(self._crew), name=feature.name)
+
+    async def open_listeners(self, stack: AsyncExitStack) -> None:
+        """Open the features' ports until `stack` closes. Call after `start`. Raises `Unavailable`."""
+        for feature in self._crew.features:
+            if feature.listen:
+                await stack.enter_async_context(feature.listen(self._crew))
 
     async def reconfigure(self, settings: Settings) -> None:
         """Switch to new settings. Call after `start`. With a `ConfigError`, nothing has changed."""
@@ -171,7 +172,6 @@ class Engine:
         before, self._crew.settings = self._crew.settings, settings
         policy_changed(self._crew, before)
         self._start_feature_tasks()
-        self._crew.write_queue.write_or_queue(partial(standing.follow_config, self._crew))
 
     def notify_moderators(self, text: str) -> None:
         """Post a notice about the bot as a whole in the log channels."""
@@ -179,8 +179,6 @@ class Engine:
 
     async def close(self) -> None:
         """Stop all tasks, and leave unfinished work for the next start."""
-        if self._schedule_task:
-            self._schedule_task.cancel()
         for feature_task in self._feature_tasks.values():
             feature_task.cancel()
         scheduler, library = self._crew.scheduler, self._crew.library
@@ -230,11 +228,6 @@ class Engine:
         """Run a slash command, a button or a menu, and return the reply to show. None if `event` is a replay."""
         self._crew.clock.wake_overdue()
         return await slash_commands.handle_command(Invocation(self._crew, place, member, command, event))
-
-    async def handle_hook(self, call: HookCall) -> str:
-        """Start a webhook's run, and return its id once it is stored. Raises `Refusal` or `WriteFailed`."""
-        self._crew.clock.wake_overdue()
-        return await hooks.take(self._crew, call)
 
     def precheck_command(self, place: Place, member: Member, command: Command) -> Reply | None:
         """Return the refusal that a command with a form would get whatever is written in it, or None."""
@@ -349,7 +342,6 @@ def _make_engine_tools(crew: Crew) -> list[Tool]:
     return [
         *make_session_tools(crew),
         make_message_tool(crew),
-        cron_tool(crew),
     ]
 
 

@@ -1,6 +1,7 @@
 """Defines `Feature`, through which a folder of `threadcrew.features` plugs into the engine."""
 
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from types import ModuleType
 
@@ -54,6 +55,9 @@ class Feature:
     on_message: Callable[[Crew, IncomingMessage], bool] | None = None
     """See a new message in a place that it `watches`, whoever wrote it. Return whether to answer without a mention."""
 
+    on_run_end: Callable[[Crew, Run], None] | None = None
+    """See each run or turn that ends, with its final status."""
+
     on_stop_command: Callable[[Crew, Place, Member], str] | None = None
     """Act on a member's `/stop`. Return the reply to give if they had no run to stop, or ""."""
 
@@ -65,3 +69,6 @@ class Feature:
 
     task: Callable[[Crew], Coroutine[None, None, None]] | None = None
     """Work in the background from when it is loaded until the bot exits, which cancels it."""
+
+    listen: Callable[[Crew], AbstractAsyncContextManager[None]] | None = None
+    """Hold a port open while `threadcrew run` serves, from its start. Raise `Unavailable` to fail that start."""

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 NAMES = (
     "helpdesk",
     "memory",
+    "schedules",
+    "webhooks",
     "pull_requests",
 )
 

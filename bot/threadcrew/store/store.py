@@ -17,7 +17,6 @@ from .patches import Patches
 from .posts import Posts
 from .retention import Retention
 from .runs import Calls, Footnotes, Questions, Requests, Runs, Steps
-from .schedules import Schedules
 from .server_settings import Servers
 from .sessions import Inbox, Sessions, Transcript
 from .stored_files import StoredFiles
@@ -42,7 +41,7 @@ class Store:
         self.calls, self.files = Calls(db), StoredFiles(db)
         self.steps = Steps(db, self.calls)
         self.footnotes = Footnotes(db)
-        self.schedules, self.receipts = Schedules(db), Receipts(db)
+        self.receipts = Receipts(db)
         self.posts, self.read_markers = Posts(db), ReadMarkers(db)
         self.ledger, self.servers, self.eraser = Ledger(db, self.requests, self.runs), Servers(db), Eraser(db)
         self.erasures, self.retention, self.scrubber = Erasures(db), Retention(db), Scrubber(db)

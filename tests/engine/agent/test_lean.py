@@ -11,6 +11,7 @@ from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.core.llm.transcript import Message
 from threadcrew.engine.text.lean_messages import rewrite_as_prose
+from threadcrew.features.schedules.tables import Schedules
 from threadcrew.providers.endpoint import Endpoint
 
 
@@ -133,7 +134,7 @@ async def test_an_attached_file_shrinks_with_the_window(harness):
 async def test_cron_takes_the_times_of_the_slash_command(harness, at, rule):
     await greet(harness)
     await harness.answer("main", tool("cron", task="tea", at=at, remind=True))
-    assert [(job.task, job.cron) for job in harness.store.schedules.of_member("1")] == [("tea", rule)]
+    assert [(job.task, job.cron) for job in harness.store[Schedules].of_member("1")] == [("tea", rule)]
 
 
 async def test_a_refused_time_shows_no_date_to_copy(harness):
@@ -149,5 +150,5 @@ async def test_twin_calls_in_one_reply_make_one_schedule(harness):
     await harness.answer(
         "main", tool("cron", **tea), tool("cron", action="add", **tea), tool("cron", task="go", at="9:00")
     )
-    assert sorted(job.task for job in harness.store.schedules.of_member("1")) == ["go", "tea"]
+    assert sorted(job.task for job in harness.store[Schedules].of_member("1")) == ["go", "tea"]
     assert len(harness.posts("⏰ Schedule")) == 2

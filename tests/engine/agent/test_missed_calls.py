@@ -7,6 +7,7 @@ import pytest
 from tests.engine.harness import spawn, tool, yield_turn
 from threadcrew.config.sections.tools import Tools
 from threadcrew.engine.agent.missed_calls import NOTHING_RUN
+from threadcrew.features.schedules.tables import Schedules
 
 CALL = {"name": "cron", "arguments": {"task": "tea", "at": "in 5 minutes", "remind": True}}
 JSON, CLAIM = json.dumps(CALL), "Your reminder is set."
@@ -34,7 +35,7 @@ async def replies(harness, *steps, **settings):
 
 @pytest.mark.parametrize("reply", WRITTEN)
 async def test_a_written_call_is_not_run_or_posted_and_the_model_is_asked_again(harness, reply):
-    assert await replies(harness, reply) == [] and not harness.store.schedules.of_member("1")
+    assert await replies(harness, reply) == [] and not harness.store[Schedules].of_member("1")
     assert "was not run" in (await harness.answer("main", "I could not.")).prompt.messages[-1].text
     assert [post.text for post in harness.posts()] == ["I could not."]
 

@@ -8,8 +8,9 @@ from tests.core.settings import CHANNEL, DM
 from tests.engine.harness import ANN, BOB, MOD
 from threadcrew.config.sections.discord import Moderation
 from threadcrew.config.sections.limits import Limits, Tier
-from threadcrew.core.chat.incoming import HookCall
 from threadcrew.core.errors import RunFailed
+from threadcrew.features.webhooks.calls import HookCall
+from threadcrew.features.webhooks.rules import start_run
 
 
 async def turn(harness, member=ANN, **where):
@@ -84,7 +85,7 @@ async def test_each_line_about_a_run_in_the_log_channel_carries_its_id(harness):
 
 async def spend_in_both_pools(harness):
     await harness.open(moderation=Moderation(logChannel="99"), limits=Limits(usdPerDay=0.05, usdPerDayAutomated=0.025))
-    await harness.engine.handle_hook(HookCall(hook="ci", key="", channel=CHANNEL.channel, agent="coder", task="triage"))
+    await start_run(harness.crew, HookCall(hook="ci", key="", channel=CHANNEL.channel, agent="coder", task="triage"))
     await harness.settle()
     await harness.answer("coder", "triaged")
     await turn(harness)

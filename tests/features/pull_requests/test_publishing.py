@@ -11,10 +11,11 @@ from tests.engine.patches.coding import call, checkout, edit, finish, follow_up,
 from tests.features.pull_requests.github import GitHub
 from tests.runtimes.git_server import TOKEN, git
 from threadcrew.config.sections.tools import Publish, Repo, Tools
-from threadcrew.core.chat.incoming import HookCall
 from threadcrew.features.pull_requests import publishing
 from threadcrew.features.pull_requests.publishing import PublishTasks
 from threadcrew.features.pull_requests.tables import Publications
+from threadcrew.features.webhooks.calls import HookCall
+from threadcrew.features.webhooks.rules import start_run
 
 LABEL = "Open pull request"
 MAINTAINER = replace(BOB, roles=("77",))
@@ -301,9 +302,7 @@ async def test_deleting_the_request_stops_what_its_run_waits_to_publish(harness,
 
 async def test_a_webhooks_pull_request_names_no_member_and_tells_its_approver(harness, hub):
     await start(harness, hub)
-    await harness.engine.handle_hook(
-        HookCall(hook="ci", key="", channel=CHANNEL.channel, agent="coder", task="fix add")
-    )
+    await start_run(harness.crew, HookCall(hook="ci", key="", channel=CHANNEL.channel, agent="coder", task="fix add"))
     await harness.settle()
     await call(harness, "coder", checkout(), edit())
     await harness.answer("coder", tool("publish", title="Fix add"))

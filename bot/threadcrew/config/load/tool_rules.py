@@ -19,7 +19,7 @@ TOOL_NAMES = (
     *("read", "write", "edit", "grep", "find", "attach", "exec", "checkout", "web_fetch", "web_search", "ask_user"),
     *("sessions_spawn", "sessions_send", "sessions_yield", "sessions_list", "sessions_history"),
     *("subagents", "agents_list", "group:fs", "group:runtime", "group:web", "group:sessions", "group:mcp"),
-    *("cron", "group:automation", "message", "group:messaging", "read_output"),
+    *("message", "group:messaging", "read_output"),
 )
 _SENDER = re.compile(
     r"\*|(?:id:|channel:discord:)?(?:user:|discord:)?(?:<@!?)?(?P<id>\d+)>?|username:\s*@?(?P<username>\S+)"

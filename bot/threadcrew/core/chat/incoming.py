@@ -80,16 +80,3 @@ class SpawnOptions:
     cleanup: Literal["keep", "delete"] = "keep"
     require_sandbox: bool = False
     require_acp: bool = False
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class HookCall:
-    """A webhook's call, as the listener hands it to the engine."""
-
-    hook: str  # the last part of its path
-    key: str  # a repeat of it starts nothing; empty if the sender gave none
-    channel: str
-    agent: str | None
-    task: str
-    context: tuple[str, ...] = ()  # for the model alone, with what strangers wrote already marked
-    payload: bytes = b""

@@ -33,10 +33,6 @@ Reply to a result to go on from it.
 `/stop` all of yours here
 `/new` a fresh session
 
-**Later**
-`/schedule add` a reminder or a task
-`/schedule list`, `remove`, `timezone`
-
 {features}**Your data**
 `/crew usage`, `/crew forget`
 -# Name a run by number (`#3`), name, label or `last`. Commands also work typed as plain text."""

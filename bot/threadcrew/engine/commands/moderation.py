@@ -59,8 +59,6 @@ def handle_resume(ctx: Invocation) -> Reply:
     if not ctx.crew.store.servers.get_or_default(ctx.place.guild).paused:
         return text_reply("The crew is not paused.")
     _change_server(ctx, paused=False)
-    ctx.crew.store.schedules.release(ctx.place.guild)
-    ctx.crew.store.after_commit(ctx.crew.rescheduled.set)
     return _log_and_reply(ctx, "▶️ The crew takes work again.")
 
 

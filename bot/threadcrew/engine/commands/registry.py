@@ -6,7 +6,6 @@ from functools import cache
 
 from threadcrew.core.chat.commands import Catalog, Group
 from threadcrew.engine.feature import Feature
-from threadcrew.engine.schedules import commands as schedules
 
 from . import help_pages, moderation, options, run_info, run_start, run_steer, run_stop, thread_focus, usage_report
 from .declaration import Declaration
@@ -21,7 +20,6 @@ _MODULES = (
     help_pages,
     moderation,
     usage_report,
-    schedules,
 )
 
 

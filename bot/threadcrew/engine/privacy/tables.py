@@ -8,7 +8,6 @@ from threadcrew.store.erasure import Erasure
 from threadcrew.store.table_rules import GoesWith, Kept, OfMember, OlderThan, TableRule
 
 from . import sessions
-from .feature_tables import FEATURE_TABLES
 
 _IDS_ONLY = Kept("it holds ids and times, and nobody's words")
 _UNUSED = "NOT EXISTS (SELECT 1 FROM runs WHERE request = requests.id)"
@@ -17,7 +16,7 @@ _RECEIPT_SECONDS = 7 * 86400  # however short retention is, a sender may repeat 
 
 def list_rules(crew: Crew) -> list[TableRule[Crew]]:
     """List every table's rule in the order of use. The features' come first, since they may need a kernel's row."""
-    return [*(rule for feature in crew.features for rule in feature.tables), *FEATURE_TABLES, *_KERNEL_TABLES]
+    return [*(rule for feature in crew.features for rule in feature.tables), *_KERNEL_TABLES]
 
 
 def erase_member(crew: Crew, erasure: Erasure) -> WorkSteps:

@@ -1,27 +1,31 @@
 """Starts the run that a webhook asks for, once."""
 
-from threadcrew.core.chat.incoming import HookCall, SpawnOptions
+from threadcrew.core.chat.incoming import SpawnOptions
 from threadcrew.core.chat.people import Place
 from threadcrew.core.errors import Busy, Forbidden, Unavailable
 from threadcrew.core.surface import TryAgain
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.runs import spawn
 
-from .crew import Crew
-from .runs import spawn
+from .calls import HookCall
 
 PAYLOAD_FILE = "payload.json"
-_PATIENCE_SECONDS = 4  # Gitea waits five for an answer, and GitHub ten. Neither tries again by itself
+_LOOK_UP_SECONDS = 4  # Gitea waits five for an answer, and GitHub ten. Neither tries again by itself
 _LOOK_AGAIN_SECONDS = 0.1
 
 
-async def take(crew: Crew, call: HookCall) -> str:
-    """The id of the stored run, which for a repeat is the first call's. Raises `Refusal` or `WriteFailed`."""
+async def start_run(crew: Crew, call: HookCall) -> str:
+    """Store the call's run and return its id, which for a repeat is the first call's.
+
+    Raises `Refusal` or `WriteFailed`.
+    """
     store, key = crew.store, f"hook {call.hook} {call.key}"
     if earlier := store.receipts.get(key):
         return earlier
     limit = crew.settings.limits.requests_per_minute
     if limit and crew.rate_limiter.count_request(f"hook {call.hook}", limit):
         raise Busy(f"The limit of {limit} calls a minute (`requestsPerMinute`) is reached.")
-    if (place := await _place(crew, call.channel)) is None:
+    if (place := await _find_served_place(crew, call.channel)) is None:
         raise Forbidden("The config does not serve that channel, or the bot cannot see it.")
     options = SpawnOptions(task=call.task, agent=call.agent)
     async with store.files.stage([call.payload] if call.payload else []) as contents:
@@ -37,9 +41,10 @@ async def take(crew: Crew, call: HookCall) -> str:
     return run.id
 
 
-async def _place(crew: Crew, channel: str) -> Place | None:
+async def _find_served_place(crew: Crew, channel: str) -> Place | None:
+    """Find the channel, waiting a moment for Discord if need be."""
     try:
-        async with crew.clock.timeout(_PATIENCE_SECONDS):
+        async with crew.clock.timeout(_LOOK_UP_SECONDS):
             while True:
                 try:
                     return await spawn.find_served_place(crew, channel)

@@ -11,7 +11,7 @@ import pytest
 from tests.rig import Tool, steps
 from tests.rig.hooks import SECRET, Hooks
 
-MANUAL = (Path(__file__).parents[2] / "docs/automation.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/automation.md").read_text()
 
 
 def follow_recipes(crew):

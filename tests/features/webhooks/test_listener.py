@@ -8,15 +8,14 @@ from urllib.parse import urlencode
 import pytest
 
 from tests.core.settings import CHANNEL
-from tests.engine.conftest import harness as harness
 from tests.engine.harness import ANN, MOD, tool
 from tests.rig.hooks import SECRET, Hooks
 from threadcrew.config.sections import services
 from threadcrew.config.sections.discord import Account
 from threadcrew.config.sections.limits import Limits
+from threadcrew.core.errors import Unavailable
 from threadcrew.core.llm.prompt_tags import strip_tagged_blocks
 from threadcrew.core.status import Status
-from threadcrew.hooks.listener import listening
 
 HERE = "channel:10"
 PULLS = {
@@ -37,7 +36,7 @@ async def serve(harness):
         async def serve(hooks=None, **fields):
             hooks = hooks or Hooks(PULLS)
             await harness.open(hooks=services.Hooks(**hooks.config), **fields)
-            await stack.enter_async_context(listening(harness.engine))
+            await harness.engine.open_listeners(stack)
             return hooks
 
         yield serve
@@ -132,3 +131,15 @@ async def test_a_hook_reads_its_own_channel_and_no_narrower_one(harness, serve):
     await harness.until_called("main")
     await harness.answer("main", *(tool("message", action="read", channelId=each) for each in ("10", "20")))
     assert [result == "No messages." for result in harness.results("main")] == [True, False]
+
+
+async def test_a_config_without_hooks_does_not_load_them(harness):
+    await harness.open()
+    assert "webhooks" not in [feature.name for feature in harness.crew.features]
+
+
+async def test_a_port_that_is_taken_is_named(harness, serve):
+    hooks = await serve()
+    async with AsyncExitStack() as stack:
+        with pytest.raises(Unavailable, match=f"hooks.port: cannot listen on 127.0.0.1:{hooks.config['port']}"):
+            await harness.engine.open_listeners(stack)

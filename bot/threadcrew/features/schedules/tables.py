@@ -1,20 +1,23 @@
-"""Jobs that start by themselves, and the members' time zones. Like memories, both outlast retention."""
+"""Stores jobs, and the members' time zones. Both outlast retention."""
 
+import asyncio
 from dataclasses import dataclass
 from typing import Literal, TypedDict, Unpack
 
 from threadcrew.core.chat.people import Place
-from threadcrew.core.times.recurrence import find_next_time
+from threadcrew.store.database import Database
+from threadcrew.store.erasure import erasure_covers
+from threadcrew.store.table import Table
 
-from .database import Database
-from .erasure import erasure_covers
-from .table import Table
+from .recurrence import find_next_time
 
-Pause = Literal["", "owner", "moderator", "failures"]
+PauseReason = Literal["", "owner", "moderator", "failures"]
 
 
 @dataclass(slots=True, kw_only=True)
 class Job:
+    """A reminder or a task that is due once or again and again. Members know it as a schedule."""
+
     id: int = 0
     name: str = ""  # its id in the config, if it is from there
     member: str
@@ -24,18 +27,19 @@ class Job:
     task: str
     agent: str = ""  # empty for the place's own
     remind: bool = False
-    cron: str = ""  # a rule of `core.repeats`, or empty if it runs once
+    cron: str = ""  # a rule of `recurrence`, or empty if it runs once
     zone: str
     due: float
     wake_at: float | None  # `due`, or the next try. None while it or its server is paused
     planned_at: float  # the time from which `due` was worked out
     last_due: float = 0
-    paused: Pause = ""
+    paused: PauseReason = ""
     failures: int = 0  # in a row
     run: str | None = None  # its latest
 
     @property
     def handle(self) -> str:
+        """What members call it by."""
         return self.name or str(self.id)
 
     def next_after(self, moment: float) -> float:
@@ -53,20 +57,29 @@ class JobChanges(TypedDict, total=False):
     wake_at: float | None
     planned_at: float
     last_due: float
-    paused: Pause
+    paused: PauseReason
     failures: int
     run: str | None
 
 
 class Schedules(Table[Job]):
+    """The tables `schedules` and `zones`."""
+
     def __init__(self, db: Database) -> None:
         super().__init__(db, "schedules", Job)
+        self.changed = asyncio.Event()  # set when a job may have to wake sooner
+
+    def add(self, record: Job) -> Job:
+        self._db.after_commit(self.changed.set)
+        return super().add(record)
 
     def update(self, job: Job, **changes: Unpack[JobChanges]) -> None:
         self._update(job, changes)
+        if changes.get("wake_at"):
+            self._db.after_commit(self.changed.set)
 
-    def waking(self, start: float, end: float, limit: int) -> list[Job]:
-        return self._all("WHERE wake_at BETWEEN ? AND ? ORDER BY wake_at LIMIT ?", start, end, limit)
+    def next_to_wake(self, limit: int) -> list[Job]:
+        return self._all("WHERE wake_at IS NOT NULL ORDER BY wake_at LIMIT ?", limit)
 
     def planned_after(self, moment: float, limit: int) -> list[Job]:
         return self._all("WHERE cron != '' AND planned_at > ? LIMIT ?", moment, limit)
@@ -77,10 +90,10 @@ class Schedules(Table[Job]):
     def in_guild(self, guild: str, limit: int) -> list[Job]:
         return self._all("WHERE guild = ? ORDER BY id DESC LIMIT ?", guild, limit)
 
-    def started(self, run: str) -> Job | None:
+    def find_by_run(self, run: str) -> Job | None:
         return self._one("WHERE run = ?", run)
 
-    def holding_words_of(self, member: str, guild: str | None, limit: int) -> list[Job]:
+    def with_words_of(self, member: str, guild: str | None, limit: int) -> list[Job]:
         quoting = (
             "SELECT schedules.id FROM schedules, json_each(contributors) WHERE contributors != '[]' AND value = ?1"
         )
@@ -89,18 +102,16 @@ class Schedules(Table[Job]):
             f"WHERE id IN ({theirs}) AND {erasure_covers('+schedules.guild')} LIMIT ?3", member, guild, limit
         )
 
-    def release(self, guild: str) -> None:
-        """Those that came due while their server was paused."""
-        self._db.execute(
-            "UPDATE schedules SET wake_at = due WHERE guild = ? AND wake_at IS NULL AND paused = ''", (guild,)
-        )
+    def wake_resumed(self, guild: str | None) -> None:
+        """Wake the jobs that came due during a pause that is over, in one server or in all."""
+        held = "wake_at IS NULL AND paused = '' AND guild NOT IN (SELECT guild FROM servers WHERE paused)"
+        scope = "?1 IS NULL" if guild is None else "guild = ?1"
+        if self._db.execute(f"UPDATE schedules SET wake_at = due WHERE {scope} AND {held}", (guild,)).rowcount:
+            self._db.after_commit(self.changed.set)
 
-    def zone_of(self, member: str) -> str | None:
+    def get_zone(self, member: str) -> str | None:
         row = self._db.execute("SELECT zone FROM zones WHERE member = ?", (member,)).fetchone()
         return str(row[0]) if row else None
 
     def set_zone(self, member: str, zone: str) -> None:
         self._db.execute("REPLACE INTO zones VALUES (?, ?)", (member, zone))
-
-    def forget_zone(self, member: str) -> None:
-        self._db.execute("DELETE FROM zones WHERE member = ?", (member,))

@@ -14,31 +14,33 @@ _VALUE_CHARACTERS = 2000
 _EXCERPT_BYTES = 2000
 
 
-def matches(match: HookMatch, event: str, payload: Any) -> bool:
-    """GitHub's `ping` only tests the address, so it has to be asked for by name."""
+def is_match(match: HookMatch, event: str, payload: Any) -> bool:
+    """Whether a filter wants this event. GitHub's `ping` only tests the address, so it has to be asked for by name."""
     wanted = event.lower() in map(str.lower, match.event) if match.event else event != "ping"
-    return wanted and all(_text(_field(payload, path)) in map(_text, values) for path, values in match.payload.items())
+    return wanted and all(
+        _to_text(_get_field(payload, path)) in map(_to_text, values) for path, values in match.payload.items()
+    )
 
 
-def filled(template: str, payload: Any) -> str:
+def fill_template(template: str, payload: Any) -> str:
     def value(placeholder: re.Match[str]) -> str:
-        text = truncate(_text(_field(payload, placeholder[1])), _VALUE_CHARACTERS)
+        text = truncate(_to_text(_get_field(payload, placeholder[1])), _VALUE_CHARACTERS)
         return text if not text or is_word(text) else f"<crew:data>{escape_tags(text)}</crew:data>"
 
     return _PLACEHOLDER.sub(value, template)
 
 
-def excerpt(payload: Any) -> str:
-    return wrap_in_tag("payload", truncate_bytes(_text(payload), _EXCERPT_BYTES))
+def format_excerpt(payload: Any) -> str:
+    return wrap_in_tag("payload", truncate_bytes(_to_text(payload), _EXCERPT_BYTES))
 
 
 def is_word(text: str) -> bool:
-    """A number, an id or a name, with no room for an instruction."""
+    """Whether the text is a number, an id or a name, with no room for an instruction."""
     return _WORD.fullmatch(text) is not None
 
 
-def _field(payload: Any, path: str) -> Any:
-    """At a path such as `commits[0].id`, which may start with `payload.`. None if there is nothing."""
+def _get_field(payload: Any, path: str) -> Any:
+    """Return the value at a path such as `commits[0].id`, which may start with `payload.`, or None."""
     steps = re.findall(r"[^.\[\]]+", path)
     if steps[:1] == ["payload"] and not (isinstance(payload, dict) and "payload" in payload):
         del steps[0]
@@ -50,7 +52,7 @@ def _field(payload: Any, path: str) -> Any:
     return payload
 
 
-def _text(value: Any) -> str:
+def _to_text(value: Any) -> str:
     if value is None or isinstance(value, str):
         return value or ""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

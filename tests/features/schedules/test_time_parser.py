@@ -5,7 +5,7 @@ import pytest
 
 from threadcrew.config.times import next_cron_time, normalize_cron, normalize_zone
 from threadcrew.core.errors import Refusal
-from threadcrew.core.times import recurrence, time_parser
+from threadcrew.features.schedules import recurrence, time_parser
 
 ZONE = "Europe/Berlin"
 

@@ -16,7 +16,7 @@ from threadcrew.core.errors import DiskFull, RunFailed
 from threadcrew.core.status import Status
 from threadcrew.core.surface import TryAgain
 from threadcrew.engine.agent.tool_call import CallContext
-from threadcrew.store.schedules import Job
+from threadcrew.features.schedules.tables import Job, Schedules
 
 HOUR, DAY, YEAR = 3600, 86400, 365 * 86400
 HOURLY, REMINDER = '/schedule add "@hourly" DIGEST --agent coder', '/schedule add "in 2 hours" STRETCH --remind'
@@ -79,7 +79,7 @@ async def test_a_call_that_a_crash_repeats_makes_no_second_schedule(harness):
     with patch.object(CallContext, "end", lambda *_: asyncio.Future()):  # its result is never stored
         await harness.answer("main", tool("cron", action="add", task="go", inSeconds=5))
     await harness.crash()
-    assert "Added as id 1" in harness.results("main")[0] and len(harness.store.schedules.of_member(ANN.id)) == 1
+    assert "Added as id 1" in harness.results("main")[0] and len(harness.store[Schedules].of_member(ANN.id)) == 1
 
 
 async def test_after_downtime_it_runs_once_late_and_is_not_doubled_while_it_runs(harness, later, caplog):
@@ -125,7 +125,7 @@ async def test_a_moderators_scheduled_run_removes_only_their_own_schedules(harne
     await later(HOUR)
     await harness.answer("coder", *(tool("cron", action="remove", id=number) for number in (1, 2)))
     assert "only its owner's" in harness.results("coder")[0]
-    assert [job.member for job in harness.store.schedules.in_guild(CHANNEL.guild, 9)] == [ANN.id]
+    assert [job.member for job in harness.store[Schedules].in_guild(CHANNEL.guild, 9)] == [ANN.id]
 
 
 async def test_limits_at_creation(harness):
@@ -162,7 +162,7 @@ async def test_lost_rights_end_the_job_with_a_notice(harness, later, cause):
             del directory.known[CHANNEL.channel]
     await later(HOUR)
     (notice,) = harness.posts("has ended", "dm:1" if cause == "deleted" else CHANNEL.channel)
-    assert cause in notice.text and not harness.model.calls and not harness.store.schedules.of_member(ANN.id)
+    assert cause in notice.text and not harness.model.calls and not harness.store[Schedules].of_member(ANN.id)
 
 
 @pytest.mark.parametrize("remind", ["", " --remind"])
@@ -192,6 +192,17 @@ async def test_an_outage_or_a_paused_server_only_delays(harness, later, monkeypa
     assert not reminders(harness)
     await harness.command("/crew resume", MOD)
     assert ["late" in post.text for post in reminders(harness)] == [True]
+
+
+async def test_a_paused_servers_job_outlasts_a_restart_and_fires_at_the_resume(harness, later):
+    await harness.open()
+    await harness.command(REMINDER)
+    await harness.command("/crew pause", MOD)
+    await later(3 * HOUR)
+    await harness.restart()
+    assert not reminders(harness)
+    await harness.command("/crew resume", MOD)
+    assert len(reminders(harness)) == 1
 
 
 async def test_jobs_that_find_no_room_wait_for_it(harness, later):
@@ -257,7 +268,7 @@ async def test_forgetting_reaches_schedules_zones_and_quoted_words(harness):
     await harness.answer("main", *adds)
     await harness.answer("main", "ok")
     await harness.say("/crew forget")
-    assert [job.task for job in harness.store.schedules.in_guild("5", 9)] == ["stretch"]
+    assert [job.task for job in harness.store[Schedules].in_guild("5", 9)] == ["stretch"]
     assert harness.posts("has ended")[0].ping == BOB.id and "UTC" in await harness.command("/schedule timezone")
 
 
@@ -372,7 +383,7 @@ async def test_a_killed_request_schedules_nothing(harness):
     await harness.answer("main", spawn("JOB"))
     await harness.command("/subagents kill 1", MOD)
     await harness.answer("main", tool("cron", action="add", task="JOB", agentId="coder", inSeconds=1))
-    assert "start nothing more" in harness.results("main")[0] and not harness.store.schedules.of_member(ANN.id)
+    assert "start nothing more" in harness.results("main")[0] and not harness.store[Schedules].of_member(ANN.id)
 
 
 @pytest.mark.parametrize(

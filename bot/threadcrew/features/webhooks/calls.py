@@ -1,4 +1,7 @@
-"""Turns an HTTP request into a call for the engine. Nothing in a body is believed before its sender is."""
+"""Checks who sent an HTTP request, filters it, and turns it into a call.
+
+Nothing in a body is believed before its sender is.
+"""
 
 import codecs
 import hmac
@@ -14,7 +17,6 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import from_json
 
 from threadcrew.config.sections.services import ChannelId, HookMapping, Hooks, NonEmptyText
-from threadcrew.core.chat.incoming import HookCall
 
 from . import payloads
 
@@ -22,6 +24,8 @@ MAX_MESSAGE_CHARACTERS = 32_000
 
 
 class Rejection(Exception):
+    """A request is answered with this HTTP status, and starts nothing."""
+
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
@@ -29,6 +33,8 @@ class Rejection(Exception):
 
 @dataclass(frozen=True)
 class Delivery:
+    """One HTTP request to a hook."""
+
     hook: str
     headers: Mapping[str, str]  # in any letter case
     body: bytes
@@ -38,7 +44,7 @@ class Delivery:
 
     @cached_property
     def payload(self) -> bytes:
-        """GitHub's default is a form, with the JSON as its one field."""
+        """The JSON that was sent. GitHub's default is a form, with the JSON as its one field."""
         if self.body.startswith(b"payload="):
             first = self.body.partition(b"&")[0].decode(errors="replace")
             return parse_qs(first, keep_blank_values=True)["payload"][0].encode()
@@ -54,10 +60,23 @@ class _AgentCall(BaseModel):
     idempotency_key: str | None = None
 
 
-def read(hooks: Hooks, delivery: Delivery) -> HookCall | None:
-    """None if no filter wants it. Raises `Rejection`."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class HookCall:
+    """The run that a trusted delivery asks for."""
+
+    hook: str  # the last part of its path
+    key: str  # a repeat of it starts nothing; empty if the sender gave none
+    channel: str
+    agent: str | None
+    task: str
+    context: tuple[str, ...] = ()  # for the model alone, with what strangers wrote already marked
+    payload: bytes = b""
+
+
+def read_call(hooks: Hooks, delivery: Delivery) -> HookCall | None:
+    """Return the call that a delivery makes, or None if no filter wants it. Raises `Rejection`."""
     if delivery.hook == "agent":
-        return _direct(hooks, delivery)
+        return _read_agent_call(hooks, delivery)
     if not (mappings := [mapping for mapping in hooks.mappings if mapping.match.path == delivery.hook]):
         raise Rejection(404, "There is no such hook.")
     if not (trusted := [mapping for mapping in mappings if _is_trusted(hooks, mapping, delivery)]):
@@ -67,7 +86,7 @@ def read(hooks: Hooks, delivery: Delivery) -> HookCall | None:
     except ValueError as error:
         raise Rejection(400, f"The body is not JSON: {error}.") from None
     event = delivery.header("X-GitHub-Event", "X-Gitea-Event")
-    if (mapping := next((each for each in trusted if payloads.matches(each.match, event, payload)), None)) is None:
+    if (mapping := next((each for each in trusted if payloads.is_match(each.match, event, payload)), None)) is None:
         return None
     return HookCall(
         hook=delivery.hook,
@@ -75,12 +94,12 @@ def read(hooks: Hooks, delivery: Delivery) -> HookCall | None:
         channel=mapping.to,
         agent=mapping.agent_id,
         task=f"Webhook {delivery.hook}" + (f": {event}" if payloads.is_word(event) else ""),
-        context=(payloads.filled(mapping.message_template, payload), payloads.excerpt(payload)),
+        context=(payloads.fill_template(mapping.message_template, payload), payloads.format_excerpt(payload)),
         payload=delivery.payload,
     )
 
 
-def _direct(hooks: Hooks, delivery: Delivery) -> HookCall:
+def _read_agent_call(hooks: Hooks, delivery: Delivery) -> HookCall:
     if not _has_token(hooks, delivery):
         raise Rejection(401, "Send hooks.token as `Authorization: Bearer <token>`.")
     try:
@@ -101,7 +120,7 @@ def _is_trusted(hooks: Hooks, mapping: HookMapping, delivery: Delivery) -> bool:
     secret, given = mapping.secret.get_secret_value().encode(), delivery.header("X-Hub-Signature-256").lower()
 
     def signs(content: bytes) -> bool:
-        return _same(given, f"sha256={hmac.digest(secret, content, 'sha256').hex()}")
+        return _is_same_secret(given, f"sha256={hmac.digest(secret, content, 'sha256').hex()}")
 
     # Of a form, GitHub signs the body and Gitea the JSON in it.
     return bool(given) and (signs(delivery.body) or signs(delivery.payload))
@@ -110,8 +129,8 @@ def _is_trusted(hooks: Hooks, mapping: HookMapping, delivery: Delivery) -> bool:
 def _has_token(hooks: Hooks, delivery: Delivery) -> bool:
     scheme, _, bearer = delivery.header("Authorization").partition(" ")
     given = bearer.strip() if scheme.lower() == "bearer" else delivery.header("X-OpenClaw-Token")
-    return bool(given and hooks.token and _same(given, hooks.token.get_secret_value()))
+    return bool(given and hooks.token and _is_same_secret(given, hooks.token.get_secret_value()))
 
 
-def _same(given: str, expected: str) -> bool:
+def _is_same_secret(given: str, expected: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), expected.encode())

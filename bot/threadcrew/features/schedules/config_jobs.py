@@ -1,30 +1,29 @@
-"""The operator's standing jobs, which follow the config."""
+"""Keeps the stored jobs in step with the config's `schedules`."""
 
 from threadcrew.config.sections.services import ConfigJob
 from threadcrew.config.times import next_cron_time
 from threadcrew.core.chat.people import AUTOMATION_ID, Place
 from threadcrew.engine.crew import Crew
-from threadcrew.store.schedules import Job
+
+from .tables import Job, Schedules
 
 
-def follow_config(crew: Crew) -> None:
-    """Call at start and whenever `crew.settings` is replaced. A job keeps its next time unless its times changed."""
-    schedules = crew.store.schedules
-    with crew.store.transaction():
-        stored = {job.name: job for job in schedules.of_member(AUTOMATION_ID)}
-        for written in crew.settings.schedules:
-            wanted = _as_job(crew, written)
-            if job := stored.pop(written.id, None):
-                _revise(crew, job, wanted)
-            else:
-                schedules.add(wanted)
-        for job in stored.values():
-            schedules.remove(job)
-        crew.store.after_commit(crew.rescheduled.set)
+def sync_config_jobs(crew: Crew) -> None:
+    """Add, change and remove jobs to match the config. A job keeps its next time unless its times changed."""
+    schedules = crew.store[Schedules]
+    stored = {job.name: job for job in schedules.of_member(AUTOMATION_ID)}
+    for written in crew.settings.schedules:
+        wanted = _build_job(crew, written)
+        if job := stored.pop(written.id, None):
+            _update_job(crew, job, wanted)
+        else:
+            schedules.add(wanted)
+    for job in stored.values():
+        schedules.remove(job)
 
 
-def _as_job(crew: Crew, written: ConfigJob) -> Job:
-    """It wakes at once, to learn the server whose moderators may see it."""
+def _build_job(crew: Crew, written: ConfigJob) -> Job:
+    """Build a job that wakes at once, to learn the server whose moderators may see it."""
     now, zone = crew.clock.now(), written.tz or crew.settings.timezone
     return Job(
         name=written.id,
@@ -41,8 +40,8 @@ def _as_job(crew: Crew, written: ConfigJob) -> Job:
     )
 
 
-def _revise(crew: Crew, job: Job, wanted: Job) -> None:
-    schedules = crew.store.schedules
+def _update_job(crew: Crew, job: Job, wanted: Job) -> None:
+    schedules = crew.store[Schedules]
     retimed = (job.cron, job.zone) != (wanted.cron, wanted.zone)
     moved = job.place.channel != wanted.place.channel or not job.guild
     if not (retimed or moved or (job.task, job.agent) != (wanted.task, wanted.agent)):

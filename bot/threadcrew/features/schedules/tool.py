@@ -1,4 +1,4 @@
-"""The `cron` tool."""
+"""Defines the `cron` tool, with which an agent adds, lists and removes the asker's schedules."""
 
 from datetime import datetime
 from functools import partial
@@ -12,15 +12,14 @@ from threadcrew.core.chat.people import AUTOMATION_ID
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import to_one_line
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
-from threadcrew.core.times import recurrence, time_parser
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.outbox import request_dm_fallback
 from threadcrew.engine.policy import audience, permissions
 from threadcrew.engine.provenance import draws_on_others, record_source
 from threadcrew.engine.runs import spawn
-from threadcrew.store.schedules import Job
 
-from . import keeping
+from . import recurrence, rules, time_parser
+from .tables import Job, Schedules
 
 # It has no example, since a small model would copy that in place of the asker's time.
 _ADVICE = "Give the asker's own time, in English: a delay, a day with a time of day, or how often. If unsure, ask."
@@ -55,12 +54,12 @@ _LEAN = LeanForm(
 )
 
 
-def cron_tool(crew: Crew) -> Tool:
+def make_cron_tool(crew: Crew) -> Tool:
     return define_tool(
-        keeping.TOOL,
+        rules.TOOL,
         Cron,
-        partial(_cron, crew),
-        group=keeping.GROUP,
+        partial(_call_cron, crew),
+        group=rules.GROUP,
         repeatable=True,
         lean=_LEAN,
         if_refused=_if_refused,
@@ -72,78 +71,78 @@ def _if_refused(arguments: dict[str, Any]) -> str:
     return lines.get(str(arguments.get("action")), "A schedule was not made")
 
 
-async def _cron(crew: Crew, caller: ToolContext, given: Cron) -> str:
-    if given.action == "list":
-        return await _list(crew, caller)
-    action = given.action or "add"
-    key = f"cron {caller.run.id} {caller.run.steps} {action} {given.model_dump_json(exclude={'action'})}"
+async def _call_cron(crew: Crew, ctx: ToolContext, args: Cron) -> str:
+    if args.action == "list":
+        return await _list_jobs(crew, ctx)
+    action = args.action or "add"
+    key = f"cron {ctx.run.id} {ctx.run.steps} {action} {args.model_dump_json(exclude={'action'})}"
     if done := crew.store.receipts.get(key):
         return done  # a twin in the same reply, or a crash between the change and its result
-    wish = await _wish(crew, caller, given) if action == "add" else None
-    with caller.transaction_if_running():
-        outcome = _add(crew, caller, wish) if wish else _remove(crew, caller, given.id or "")
+    draft = await _read_draft(crew, ctx, args) if action == "add" else None
+    with ctx.transaction_if_running():
+        outcome = _add_job(crew, ctx, draft) if draft else _remove_job(crew, ctx, args.id or "")
         crew.store.receipts.add(key, outcome)
     return outcome
 
 
-async def _wish(crew: Crew, caller: ToolContext, given: Cron) -> keeping.Wish:
-    member, task = caller.request.member, given.task or ""
-    if caller.request.unattended:
+async def _read_draft(crew: Crew, ctx: ToolContext, args: Cron) -> rules.ScheduleDraft:
+    member, task = ctx.request.member, args.task or ""
+    if ctx.request.unattended:
         raise Forbidden("A run that a schedule or a webhook started cannot make schedules.")
-    if sum(map(bool, (given.at, given.in_seconds, given.cron))) != 1:
+    if sum(map(bool, (args.at, args.in_seconds, args.cron))) != 1:
         raise Refusal("Give exactly one of `at`, `inSeconds` (above 0) and `cron`.")
-    zone, now = keeping.zone_for(crew, member, given.tz), crew.clock.now()
-    written = given.at or given.cron
+    zone, now = rules.resolve_zone(crew, member, args.tz), crew.clock.now()
+    written = args.at or args.cron
     wanted = (
         time_parser.parse_time(written, zone, now, _ADVICE)
         if written
-        else time_parser.time_after(given.in_seconds or 0, zone, now)
+        else time_parser.time_after(args.in_seconds or 0, zone, now)
     )
     others: set[str] = set()
-    if await draws_on_others(crew, caller, task[: keeping.MAX_CHARACTERS]):
-        others = set(crew.store.sessions.participants(caller.session.key)) - {member.id}
-    agent = given.agent_id or (caller.agent.id if caller.session.depth else "")
-    return keeping.Wish(task, wanted, agent, bool(given.remind), tuple(others))
+    if await draws_on_others(crew, ctx, task[: rules.MAX_CHARACTERS]):
+        others = set(crew.store.sessions.participants(ctx.session.key)) - {member.id}
+    agent = args.agent_id or (ctx.agent.id if ctx.session.depth else "")
+    return rules.ScheduleDraft(task, wanted, agent, bool(args.remind), tuple(others))
 
 
-def _add(crew: Crew, caller: ToolContext, wish: keeping.Wish) -> str:
-    request, session = caller.request, caller.session
+def _add_job(crew: Crew, ctx: ToolContext, draft: rules.ScheduleDraft) -> str:
+    request, session = ctx.request, ctx.session
     spawn.require_not_killed(crew, request)
-    if not wish.remind:  # a schedule is a spawn for later, and reaches no further
+    if not draft.remind:  # a schedule is a spawn for later, and reaches no further
         asking = crew.settings.agents[session.agent]
-        agent = permissions.get_request_permit(crew, request).require_agent(wish.agent or asking.id, asking)
+        agent = permissions.get_request_permit(crew, request).require_agent(draft.agent or asking.id, asking)
         spawn.require_no_sandbox_escape(crew, session, agent, depth=1)
     place = audience.get_source_place(request, session)
-    job = keeping.add(crew, place, request.member, wish)
-    post, fallbacks = keeping.confirmation(job), request_dm_fallback(request)
+    job = rules.add_job(crew, place, request.member, draft)
+    post, fallbacks = rules.render_confirmation(job), request_dm_fallback(request)
     crew.outbox.post(place, post, fallbacks=fallbacks, session=session.key, member=job.member)
-    return f"Added as id {job.id}, {_timing(job)}. The asker has been shown that."
+    return f"Added as id {job.id}, {_format_timing(job)}. The asker has been shown that."
 
 
-def _remove(crew: Crew, caller: ToolContext, handle: str) -> str:
-    request = caller.request
-    job = keeping.find(crew, request.member, request.place, handle)
+def _remove_job(crew: Crew, ctx: ToolContext, handle: str) -> str:
+    request = ctx.request
+    job = rules.find_job(crew, request.member, request.place, handle)
     if request.unattended and job.member != request.member.id:
         raise Forbidden("A run that a schedule started can remove only its owner's schedules.")
-    keeping.remove(crew, job, request.member)
-    crew.store.footnotes.add(caller.run, f"⏰ Removed schedule {job.handle}")
+    rules.remove_job(crew, job, request.member)
+    crew.store.footnotes.add(ctx.run, f"⏰ Removed schedule {job.handle}")
     return f"Removed schedule {job.handle}."
 
 
-async def _list(crew: Crew, caller: ToolContext) -> str:
-    request, schedules = caller.request, crew.store.schedules
+async def _list_jobs(crew: Crew, ctx: ToolContext) -> str:
+    request, schedules = ctx.request, crew.store[Schedules]
     jobs = schedules.of_member(request.member.id) if request.member.id != AUTOMATION_ID else []
     elsewhere = [job.place for job in jobs if job.place.channel != request.place.channel]
-    closed = set(elsewhere) - await audience.filter_admitted(crew, request, caller.session, elsewhere)
+    closed = set(elsewhere) - await audience.filter_admitted(crew, request, ctx.session, elsewhere)
     lines = []
-    with caller.transaction_if_running():
+    with ctx.transaction_if_running():
         for job in (job for job in jobs if schedules.get(job.id)):  # not erased during the wait
             words = "(its task cannot be shown here)" if job.place in closed else to_one_line(job.task, 300)
-            lines.append(f"id {job.id}, {_timing(job)}{', a reminder' * job.remind}: {words}")
-            record_source(crew, caller.session.key, members=() if job.place in closed else job.contributors)
+            lines.append(f"id {job.id}, {_format_timing(job)}{', a reminder' * job.remind}: {words}")
+            record_source(crew, ctx.session.key, members=() if job.place in closed else job.contributors)
     return wrap_in_tag("schedules", "\n".join(lines)) if lines else "The asker has no schedules."
 
 
-def _timing(job: Job) -> str:
+def _format_timing(job: Job) -> str:
     state = "paused" if job.paused else f"next {datetime.fromtimestamp(job.due, get_zone(job.zone)):%a %Y-%m-%d %H:%M}"
     return f"{state} {job.zone}" + (f", {recurrence.describe_rule(job.cron)}" if job.cron else "")

@@ -1,1 +1,0 @@
-"""Parses the times that people type, and computes when a schedule repeats."""

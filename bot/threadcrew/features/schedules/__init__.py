@@ -1,0 +1,5 @@
+"""Reminders, and tasks that start by themselves: `/schedule`, the `cron` tool and the config's `schedules`."""
+
+from threadcrew.features import Manifest
+
+MANIFEST = Manifest(tools=("cron", "group:automation"))

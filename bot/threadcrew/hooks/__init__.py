@@ -1,1 +1,0 @@
-"""Webhooks: a listener that checks who calls, and hands each call to the engine."""
