@@ -29,6 +29,12 @@ class FakeDirectory:
     async def list_places(self, account, guild):
         return [place for place in self.known.values() if place.guild and guild in ("", place.guild)]
 
+    def link(self, place, message):
+        return f"https://discord.com/channels/{place.guild}/{place.channel}/{message}"
+
+    def id_at(self, seconds):
+        raise NotImplementedError("the harness's ids do not tell the time")
+
     def role_names(self, place):
         return self.roles
 
@@ -58,12 +64,6 @@ class FakeReader:
     def add(self, channel, quote):
         if self.keeps:
             self.said[channel].append(quote)
-
-    def link(self, place, message):
-        return f"https://discord.com/channels/{place.guild}/{place.channel}/{message}"
-
-    def id_at(self, seconds):
-        raise NotImplementedError("the harness's ids do not tell the time")
 
     async def fetch_info(self, place):
         return self.described[place.channel]

@@ -46,7 +46,7 @@ def log(target: str, tools: bool, limit: int | None) -> None:
     gives that whole session.
     """
     from threadcrew.config.load.environment import find_home, read_environment
-    from threadcrew.engine.text.run_log import format_entries
+    from threadcrew.engine.runs.run_log import format_entries
 
     with explain_errors():
         run, messages = asyncio.run(_read_transcript(find_home(read_environment()), escape_controls(target.strip())))

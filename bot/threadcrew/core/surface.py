@@ -28,6 +28,12 @@ class Directory(Protocol):
     async def list_places(self, account: str, guild: str) -> Sequence[Place]:
         """List a server's channels and active threads that the bot can see; with no `guild`, every server's."""
 
+    def link(self, place: Place, message: str) -> str:
+        """Return the URL of a message."""
+
+    def id_at(self, seconds: float) -> str:
+        """Return an id that sorts as a message of that time would."""
+
     def role_names(self, place: Place) -> Mapping[str, str]:
         """Return the names of the roles in the place's server, by id."""
 
@@ -73,16 +79,10 @@ class MessageHits:
 
 
 class HistoryReader(Protocol):
-    """Reads past messages. It checks nobody's rights: that is the engine's job.
+    """Reads past messages. It checks nobody's rights, so only the engine's audience rule holds it.
 
     A failed fetch raises `Refusal` with the cause. The surface's own notices come as messages with no text.
     """
-
-    def link(self, place: Place, message: str) -> str:
-        """Return the URL of a message."""
-
-    def id_at(self, seconds: float) -> str:
-        """Return an id that sorts as a message of that time would."""
 
     async def fetch_info(self, place: Place) -> ChannelInfo: ...
 

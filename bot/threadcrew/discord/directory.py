@@ -57,6 +57,12 @@ class DiscordDirectory:
                         found.append(await bot.get_place(channel.id, server.id, channel))
         return found
 
+    def link(self, place: Place, message: str) -> str:
+        return f"https://discord.com/channels/{place.guild or '@me'}/{place.channel}/{message}"
+
+    def id_at(self, seconds: float) -> str:
+        return str(min(max(int(seconds * 1000) - discord.utils.DISCORD_EPOCH, 1) << 22, 2**63 - 1))
+
     def role_names(self, place: Place) -> Mapping[str, str]:
         guild = self._bots[place.account].get_guild(int(place.guild or 0))
         return {str(role.id): role.name for role in guild.roles} if guild else {}

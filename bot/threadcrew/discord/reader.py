@@ -32,12 +32,6 @@ class DiscordReader:
     def __init__(self, bots: Mapping[str, CrewBot]) -> None:
         self._bots, self._turnstile = bots, Pacer()
 
-    def link(self, place: Place, message: str) -> str:
-        return f"https://discord.com/channels/{place.guild or '@me'}/{place.channel}/{message}"
-
-    def id_at(self, seconds: float) -> str:
-        return str(min(max(int(seconds * 1000) - discord.utils.DISCORD_EPOCH, 1) << 22, 2**63 - 1))
-
     async def fetch_info(self, place: Place) -> ChannelInfo:
         bot = self._bots[place.account]
         channel, tags = bot.get_channel(int(place.parent or place.channel)), []

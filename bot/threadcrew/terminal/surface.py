@@ -78,6 +78,12 @@ class TerminalDirectory:
     async def list_places(self, account: str, guild: str) -> Sequence[Place]:
         return [place_of(room) for room in self._rooms.values()]
 
+    def link(self, place: Place, message: str) -> str:
+        return message
+
+    def id_at(self, seconds: float) -> str:
+        return str(max(int(seconds * 1e6), 1))
+
     def role_names(self, place: Place) -> Mapping[str, str]:
         return {}
 
@@ -104,12 +110,6 @@ class TerminalReader:
 
     def __init__(self, board: MessageBoard) -> None:
         self._rooms = board.rooms
-
-    def link(self, place: Place, message: str) -> str:
-        return message
-
-    def id_at(self, seconds: float) -> str:
-        return str(max(int(seconds * 1e6), 1))
 
     async def fetch_info(self, place: Place) -> ChannelInfo:
         return ChannelInfo()

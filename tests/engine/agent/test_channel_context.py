@@ -97,7 +97,7 @@ async def test_nothing_is_fetched_when_nothing_was_said_in_between(harness):
 async def test_a_history_limit_of_zero_shows_nothing_and_offers_no_tool(harness):
     await harness.open(accounts={"default": Account(groupPolicy="open", historyLimit=0)})
     said = await harness.say("THE-TALK", BOB, THREAD)
-    await harness.say(f"@coder see {harness.surface.reader.link(THREAD, said)}", ANN, THREAD)
+    await harness.say(f"@coder see {harness.surface.directory.link(THREAD, said)}", ANN, THREAD)
     call = harness.open_calls("coder")[0]
     assert not any(part in call.text for part in ("THE-TALK", "side", "dev-talk")) and "message" not in call.tools
 
@@ -109,7 +109,7 @@ async def test_links_and_names_reach_only_as_far_as_the_audience(harness, here):
     harness.surface.directory.restrict(STAFF.channel, MOD.id)
     secret = await harness.say("THE-SECRET", MOD, STAFF, attachments=(LOG,))
     await harness.command("/new", MOD, STAFF)
-    link = harness.surface.reader.link(STAFF, secret)
+    link = harness.surface.directory.link(STAFF, secret)
     await harness.command(f"/subagents spawn coder tell <@&70> and <@2> in <#10> and <#20> about {link}", MOD, here)
     seen = fresh(harness, "coder")
     assert all(name in seen for name in ("<@&70> is @night-shift", "<#10> is #dev-talk", "<@2> is bob"))
@@ -160,7 +160,7 @@ async def test_a_forgotten_members_older_words_and_files_stay_out_by_every_way(h
     await harness.command("/crew forget", BOB)
     await harness.pass_time(5)
     await harness.say("NEW-WORDS", BOB, THREAD)
-    await harness.say(f"@coder see {harness.surface.reader.link(THREAD, said[0].id)}", ANN, THREAD, reply_to=said[0])
+    await harness.say(f"@coder see {harness.surface.directory.link(THREAD, said[0].id)}", ANN, THREAD, reply_to=said[0])
     await harness.answer("coder", tool("message", action="read"), tool("message", action="search", query="words"))
     seen = harness.open_calls("coder")[0].text
     assert seen.count("NEW-WORDS") == 3 and "BOBS-WORDS" not in seen and "THE-TRACE" not in seen

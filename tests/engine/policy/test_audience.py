@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.core.settings import CHANNEL, DM, THREAD
-from tests.engine.harness import ANN, BOB, MOD, spawn, tool
+from tests.engine.harness import ANN, BOB, MOD, spawn, tool, yield_turn
 from threadcrew.config.sections.discord import Binding
 from threadcrew.config.sections.tools import Tools
 from threadcrew.core.chat.people import PlaceKind
@@ -114,3 +114,19 @@ async def test_what_a_stopped_private_run_left_unread_does_not_reach_a_public_on
     assert "HURRY" in heard and "SECRET" not in heard
     await harness.command("/subagents retry 1", ANN, PRIVATE)
     assert "SECRET" in harness.open_calls("coder")[0].text
+
+
+async def test_words_from_a_private_thread_are_not_sent_to_a_live_child_that_answers_in_public(harness):
+    await harness.open(subagents={"maxSpawnDepth": 2})
+    await harness.command("/subagents spawn coder job")
+    await harness.answer("coder", spawn(agent="reviewer", mode="session"), yield_turn())
+    await harness.answer("reviewer", "REVIEW")
+    await harness.answer("coder", "RESULT")
+    await harness.command("/subagents send 2 look again")
+    harness.surface.directory.invited[PRIVATE.channel] = [ANN.id]
+    await harness.command("/focus 1", ANN, PRIVATE)
+    await harness.say("SECRET", ANN, PRIVATE)
+    await harness.answer("coder", tool("sessions_send", target=harness.run(2).session, message="SECRET"))
+    await harness.answer("reviewer", "AGAIN")
+    assert "Nothing was sent" in harness.results("coder")[0]
+    assert not [call for call in harness.model.calls if call.agent == "reviewer" and "SECRET" in call.text]

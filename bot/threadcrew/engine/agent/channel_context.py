@@ -15,6 +15,7 @@ from threadcrew.core.records import InboxItem
 from threadcrew.core.surface import PAGE_SIZE, TryAgain
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
+from threadcrew.engine.policy.audience import Admitted
 from threadcrew.engine.provenance import record_message_source
 from threadcrew.engine.runs import chat_history
 from threadcrew.engine.text import prompt_text
@@ -45,7 +46,7 @@ class ChannelContextLoader:
     """Loads the context for one reading of an inbox. `changes` to the session are to be stored with what was read."""
 
     def __init__(self, crew: Crew, ctx: RunContext) -> None:
-        self._crew, self._ctx, self._reader = crew, ctx, crew.surface.reader
+        self._crew, self._ctx = crew, ctx
         account = crew.settings.accounts.get(ctx.request.place.account)
         self._limit = account.history_limit if account else 0
         self.changes: SessionChanges = {}
@@ -77,28 +78,28 @@ class ChannelContextLoader:
         if not self._limit:
             return
         try:
-            heading = prompt_text.format_place(place, await self._reader.fetch_info(place))
+            heading = prompt_text.format_place(place, await audience.describe_place(self._crew, place))
             is_new = prompt_text.get_scene_heading(scene) != heading
             if not is_new and since and item.previous == since:
                 return
-            may_read = bool(await audience.filter_admitted(self._crew, self._ctx.request, session, [place]))
-            if not may_read and place.channel != self._ctx.request.place.channel:
+            admitted = next(iter(await audience.admit_places(self._crew, self._ctx, [place])), None)
+            if not admitted and place.channel != self._ctx.request.place.channel:
                 return
             if is_new and session.depth and scene:
                 since = ""  # it has moved, between its channel and its thread
-            opening = await self._add_place(place, heading, item, context, may_read) if is_new else ""
-            if may_read:
-                await self._add_recent_messages(place, since, item.message, opening, context)
+            opening = await self._add_place(place, heading, item, context, admitted) if is_new else ""
+            if admitted:
+                await self._add_recent_messages(admitted, since, item.message, opening, context)
         except Refusal as why:
             log.warning("no history for channel %s: %s", place.channel, why)
             context.parts.append(wrap_in_tag("recent_messages", f"They could not be fetched. {why}"))
 
     async def _add_place(
-        self, place: Place, heading: str, item: InboxItem, context: ChannelContext, may_read: bool
+        self, place: Place, heading: str, item: InboxItem, context: ChannelContext, admitted: Admitted | None
     ) -> str:
         """Add the description of the place, and return the id of the thread's opening message."""
         context.parts.append(wrap_in_tag("place", heading))
-        opening = await self._reader.fetch_opening(place) if place.parent and may_read else None
+        opening = await admitted.fetch_opening() if place.parent and admitted else None
         self.changes["scene"] = heading
         if opening is None or self._is_own(opening) or not self._admit(place, [opening]):
             return ""
@@ -109,15 +110,13 @@ class ChannelContextLoader:
         return opening.id
 
     async def _add_recent_messages(
-        self, place: Place, since: str, message: str, opening: str, context: ChannelContext
+        self, admitted: Admitted, since: str, message: str, opening: str, context: ChannelContext
     ) -> None:
-        wanted: list[ChatMessage] = []
+        place, wanted = admitted.place, list[ChatMessage]()
         allowance, more = _FETCHED_PER_SHOWN * self._limit, True
         while more and allowance and len(wanted) <= self._limit:
             size = min(allowance, PAGE_SIZE)
-            page = [
-                msg for msg in await self._reader.fetch_before(place, message, size) if int(msg.id) > int(since or 0)
-            ]
+            page = [msg for msg in await admitted.fetch_before(message, size) if int(msg.id) > int(since or 0)]
             allowance, more, message = allowance - size, len(page) == size, page[-1].id if page else ""
             news = (msg for msg in page if msg.id != opening and not self._is_already_known(msg))
             wanted += chat_history.filter_showable(self._crew, place.guild, news)
@@ -151,16 +150,13 @@ class ChannelContextLoader:
 
     async def _add_linked_message(self, channel: str, message: str, context: ChannelContext) -> None:
         try:
-            place = await fetch_admitted_place(self._crew, self._ctx, channel)
-            msg = await fetch_admitted_message(self._crew, self._ctx, place, message)
+            admitted = await fetch_admitted_place(self._crew, self._ctx, channel)
+            msg = await fetch_admitted_message(self._crew, self._ctx, admitted, message)
         except Refusal as why:
             context.parts.append(wrap_in_tag("linked", str(why), id=message))
         else:
-            context.parts.append(
-                wrap_in_tag(
-                    "linked", await self._format_messages([msg]), id=message, place=prompt_text.format_place_name(place)
-                )
-            )
+            where = prompt_text.format_place_name(admitted.place)
+            context.parts.append(wrap_in_tag("linked", await self._format_messages([msg]), id=message, place=where))
             context.files += msg.attachments
 
     async def _fetch_member_names(self, item: InboxItem) -> dict[str, str]:
@@ -204,7 +200,7 @@ def admit_messages(crew: Crew, ctx: RunContext, guild: str, msgs: Sequence[ChatM
     return shown
 
 
-async def fetch_admitted_place(crew: Crew, ctx: RunContext, channel: str) -> Place:
+async def fetch_admitted_place(crew: Crew, ctx: RunContext, channel: str) -> Admitted:
     """Return a place whose words may enter the run.
 
     Raises the same `Refusal` for one that is closed as for one that is not there.
@@ -214,16 +210,16 @@ async def fetch_admitted_place(crew: Crew, ctx: RunContext, channel: str) -> Pla
         place = here if channel == here.channel else await crew.surface.directory.fetch_place(here.account, channel)
     except TryAgain:
         raise Refusal("Discord did not answer.") from None
-    if place is None or not await audience.filter_admitted(crew, ctx.request, ctx.session, [place], refresh=True):
+    if place is None or not (admitted := await audience.admit_places(crew, ctx, [place], refresh=True)):
         raise Refusal(CANNOT_READ)
-    return place
+    return admitted[0]
 
 
-async def fetch_admitted_message(crew: Crew, ctx: RunContext, place: Place, message: str) -> ChatMessage:
-    """Return one message of a place that `fetch_admitted_place` gave, or raise a `Refusal`."""
-    msg = await crew.surface.reader.fetch_message(place, message)
+async def fetch_admitted_message(crew: Crew, ctx: RunContext, admitted: Admitted, message: str) -> ChatMessage:
+    """Return one message of the place, or raise a `Refusal`."""
+    place, msg = admitted.place, await admitted.fetch_message(message)
     if msg is None and message == place.channel and place.parent:
-        msg = await crew.surface.reader.fetch_opening(place)  # it has the thread's id, but lies in the channel
+        msg = await admitted.fetch_opening()  # it has the thread's id, but lies in the channel
     if msg is None or not admit_messages(crew, ctx, place.guild, [msg]):
         raise Refusal(f"There is no such message to read in {prompt_text.format_place_name(place)}.")
     return chat_history.expand_result(crew, msg)

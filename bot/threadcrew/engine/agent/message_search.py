@@ -11,9 +11,10 @@ from threadcrew.core.chat.people import Place, PlaceKind
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import inline_code
 from threadcrew.core.policy import access
-from threadcrew.core.surface import PAGE_SIZE, HistoryReader, MessageQuery
+from threadcrew.core.surface import PAGE_SIZE, Directory, MessageQuery
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
+from threadcrew.engine.policy.audience import Admitted
 from threadcrew.engine.runs import chat_history
 
 from .channel_context import CANNOT_READ, MESSAGE_LINK, fetch_admitted_place
@@ -42,12 +43,12 @@ class FoundMessages:
 
 
 async def read_pages(
-    crew: Crew, place: Place, wanted: MessageFilter, limit: int, *, after: str, before: str, forwards: bool
+    crew: Crew, admitted: Admitted, wanted: MessageFilter, limit: int, *, after: str, before: str, forwards: bool
 ) -> FoundMessages:
     """Read a place's history page by page, until `limit` wanted messages are found."""
-    reader, found = crew.surface.reader, FoundMessages(stopped_at=after if forwards else before)
+    place, found = admitted.place, FoundMessages(stopped_at=after if forwards else before)
     for _ in range(MAX_PAGES):
-        page = await (reader.fetch_after if forwards else reader.fetch_before)(place, found.stopped_at, PAGE_SIZE)
+        page = await (admitted.fetch_after if forwards else admitted.fetch_before)(found.stopped_at, PAGE_SIZE)
         inside = [q for q in page if int(after or 0) < int(q.id) and (not before or int(q.id) < int(before))]
         found.messages += [(place, msg) for msg in inside if _is_wanted(crew, place, msg, wanted)]
         found.stopped_at = inside[-1].id if len(inside) == PAGE_SIZE else ""
@@ -59,7 +60,7 @@ async def read_pages(
 async def search_server(
     crew: Crew,
     ctx: RunContext,
-    within: Place | None,
+    within: Admitted | None,
     query: MessageQuery,
     wanted: MessageFilter,
     limit: int,
@@ -70,20 +71,17 @@ async def search_server(
 
     Says nothing of hits in places that are closed to this run, not even that there were any.
     """
-    here, reader = within or server_of or ctx.request.place, crew.surface.reader
+    here = within.place if within else server_of or ctx.request.place
 
     def inside(place: Place) -> bool:
-        return within is None or within.channel in (place.channel, place.parent)
+        return within is None or here.channel in (place.channel, place.parent)
 
     async def sift(query: MessageQuery) -> tuple[FoundMessages, bool]:
         """Also whether it gave up, with too few found and pages left. Then it stops at the last hit in the open."""
-        found, verdicts = FoundMessages(), dict[Place, bool]()
+        found = FoundMessages()
         for _ in range(_MAX_SEARCH_PAGES):
-            hits = await reader.search(here, query)
-            new = {place for place, _ in hits.found if place not in verdicts}
-            admitted = await audience.filter_admitted(crew, ctx.request, ctx.session, filter(inside, new), refresh=True)
-            verdicts |= {place: place in admitted for place in new}
-            in_the_open = [hit for hit in hits.found if verdicts[hit[0]]]
+            hits = await audience.search_admitted(crew, ctx, here, query)
+            in_the_open = [hit for hit in hits.found if inside(hit[0])]
             found.messages += [hit for hit in in_the_open if _is_wanted(crew, *hit, wanted)]
             found.note = "Discord is still indexing older messages." if hits.partial else ""
             if len(found.messages) > limit or hits.next is None:
@@ -93,7 +91,7 @@ async def search_server(
         return found, True
 
     wide = FoundMessages()
-    if within is None or (await reader.fetch_info(within)).forum:
+    if within is None or (await within.fetch_info()).forum:
         # No list of channels would cover the archived threads, so the whole server is searched first.
         wide, gave_up = await sift(query)
         if not gave_up:
@@ -165,7 +163,7 @@ def parse_id(written: str | None) -> str:
     return found[1] if found else ""
 
 
-async def resolve_place(crew: Crew, ctx: RunContext, written: str) -> Place:
+async def resolve_place(crew: Crew, ctx: RunContext, written: str) -> Admitted:
     """Return the place that an id or a name means, if its words may enter the run.
 
     A name need not have its emoji or dashes.
@@ -184,25 +182,26 @@ async def resolve_place(crew: Crew, ctx: RunContext, written: str) -> Place:
     namesakes = sorted(
         (each for each in places if _normalize_name(each.name) == _normalize_name(name)), key=remoteness
     )[:_MAX_NAMESAKES]
-    if not (admitted := await audience.filter_admitted(crew, ctx.request, ctx.session, namesakes, refresh=True)):
+    if not (admitted := await audience.admit_places(crew, ctx, namesakes, refresh=True)):
         if parse_id(written):
             return await fetch_admitted_place(crew, ctx, parse_id(written))
         raise Refusal(CANNOT_READ)
-    closest = [each for each in admitted if remoteness(each) == min(map(remoteness, admitted))]
-    if len(closest) > 1:
-        choices = ", ".join(sorted(f"{each.channel} (in {each.parent_name or each.guild_name})" for each in closest))
+    nearest = min(remoteness(each.place) for each in admitted)
+    if len(closest := [each for each in admitted if remoteness(each.place) == nearest]) > 1:
+        found = (each.place for each in closest)
+        choices = ", ".join(sorted(f"{each.channel} (in {each.parent_name or each.guild_name})" for each in found))
         raise Refusal(f"Several places have that name. Give an id: {choices}.")
     return closest[0]
 
 
-def parse_boundary(reader: HistoryReader, name: str, written: str | None) -> str:
+def parse_boundary(directory: Directory, name: str, written: str | None) -> str:
     """Turn a `before` or `after` argument into a message's id, or one that sorts as a message of that time would."""
     if not (text := (written or "").strip()):
         return ""
     if (link := MESSAGE_LINK.search(text)) and link[2]:
         return link[2]
     if unix := _UNIX_TIME.fullmatch(text):
-        return reader.id_at(int(unix[1]))
+        return directory.id_at(int(unix[1]))
     if text == parse_id(text):
         return text
     try:
@@ -211,7 +210,7 @@ def parse_boundary(reader: HistoryReader, name: str, written: str | None) -> str
         raise Refusal(
             f"`{name}` is a message's id or a time such as 2026-01-31T09:00Z, not {inline_code(text)}."
         ) from None
-    return reader.id_at(time.replace(tzinfo=time.tzinfo or UTC).timestamp())
+    return directory.id_at(time.replace(tzinfo=time.tzinfo or UTC).timestamp())
 
 
 def _normalize_name(name: str) -> str:

@@ -17,6 +17,7 @@ from threadcrew.core.records import Session
 from threadcrew.core.surface import MessageQuery
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
+from threadcrew.engine.policy.audience import Admitted
 from threadcrew.engine.runs import chat_history
 from threadcrew.engine.text import prompt_text
 
@@ -67,30 +68,32 @@ def make_message_tool(crew: Crew) -> Tool:
 async def _run_message_tool(crew: Crew, ctx: ToolContext, args: MessageArguments) -> str | ToolResult:
     link = MESSAGE_LINK.search(args.message_id or "") or MESSAGE_LINK.search(args.channel_id or "")
     channel = link[1] if link else (args.channel_id or "").strip()
-    after = parse_boundary(crew.surface.reader, "after", args.after)
-    before = parse_boundary(crew.surface.reader, "before", args.before)
+    after = parse_boundary(crew.surface.directory, "after", args.after)
+    before = parse_boundary(crew.surface.directory, "before", args.before)
     limit = min(max(args.limit or _DEFAULT_LIMITS[args.action], 1), _MAX_LIMIT)
     if args.action == "search":
         within = await resolve_place(crew, ctx, channel) if channel else None
         found = await _search_messages(crew, ctx, within, args, limit, after=after, before=before)
         found.note = found.note or (_ONLY_HITS if found.messages else "")
         return await _format_page(crew, ctx, found, "before")
-    place = await resolve_place(crew, ctx, channel)
+    admitted = await resolve_place(crew, ctx, channel)
     if message := _parse_message_id(args, link, ranged=bool(after or before)):
-        return await _read_one_message(crew, ctx, place, message)
-    about = await crew.surface.reader.fetch_info(place)
+        return await _read_one_message(crew, ctx, admitted, message)
+    place, about = admitted.place, await admitted.fetch_info()
     if about.forum:
         return await _list_forum_posts(crew, ctx, place)
     wanted, forwards = partial(_is_by, args.author_id), bool(after)
-    found = await message_search.read_pages(crew, place, wanted, limit, after=after, before=before, forwards=forwards)
+    found = await message_search.read_pages(
+        crew, admitted, wanted, limit, after=after, before=before, forwards=forwards
+    )
     found.note = _WITHHELD if about.withheld else ""
     return await _format_page(crew, ctx, found, "after" if forwards else "before", prompt_text.format_place_name(place))
 
 
-async def _read_one_message(crew: Crew, ctx: ToolContext, place: Place, message: str) -> ToolResult:
-    msg = await fetch_admitted_message(crew, ctx, place, message)
+async def _read_one_message(crew: Crew, ctx: ToolContext, admitted: Admitted, message: str) -> ToolResult:
+    place, msg = admitted.place, await fetch_admitted_message(crew, ctx, admitted, message)
     names = await chat_history.resolve_mentions(crew, ctx.request.place, msg.text)
-    line = f"{prompt_text.format_chat_message(msg, names)} <{crew.surface.reader.link(place, msg.id)}>"
+    line = f"{prompt_text.format_chat_message(msg, names)} <{crew.surface.directory.link(place, msg.id)}>"
     text = wrap_in_tag("messages", line, place=prompt_text.format_place_name(place))
     files = await inbox.read_files(crew, ctx, msg.attachments, takes_images=ctx.takes_images)
     pictures = tuple(ImageData(file.media_type, data) for each in files for file, data in each.images)
@@ -98,7 +101,14 @@ async def _read_one_message(crew: Crew, ctx: ToolContext, place: Place, message:
 
 
 async def _search_messages(
-    crew: Crew, ctx: ToolContext, within: Place | None, args: MessageArguments, limit: int, *, after: str, before: str
+    crew: Crew,
+    ctx: ToolContext,
+    within: Admitted | None,
+    args: MessageArguments,
+    limit: int,
+    *,
+    after: str,
+    before: str,
 ) -> FoundMessages:
     words, author = (args.query or "").strip(), parse_id(args.author_id)
     if not (words or author) or len(words) > _QUERY_CHARACTERS:
@@ -119,11 +129,11 @@ async def _search_messages(
         own = await look_through(await resolve_place(crew, ctx, "here"), forwards=False)  # a DM has no index
         return message_search.merge_results([*elsewhere, own], limit)
     except Refusal as why:
-        place = within or await resolve_place(crew, ctx, "here")
-        if (await crew.surface.reader.fetch_info(place)).forum:
+        admitted = within or await resolve_place(crew, ctx, "here")
+        if (await admitted.fetch_info()).forum:
             raise
-        found = await look_through(place, forwards=False)
-        found.note = f"{why} So only {prompt_text.format_place_name(place)} was looked through."
+        found = await look_through(admitted, forwards=False)
+        found.note = f"{why} So only {prompt_text.format_place_name(admitted.place)} was looked through."
         return found
 
 
@@ -143,7 +153,7 @@ async def _format_page(crew: Crew, ctx: ToolContext, found: FoundMessages, onwar
         where = "" if title else f" in {prompt_text.format_place_name(place)}"
         line = (
             f"{prompt_text.format_chat_message(msg, names, _MESSAGE_CHARACTERS)} "
-            f"<{crew.surface.reader.link(place, msg.id)}>{where}"
+            f"<{crew.surface.directory.link(place, msg.id)}>{where}"
         )
         if (room := room - len(line.encode(errors="replace")) - 1) < 0 and lines:
             stopped_at = next(reversed(lines))

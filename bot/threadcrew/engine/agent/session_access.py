@@ -13,6 +13,7 @@ from threadcrew.core.errors import Forbidden
 from threadcrew.core.records import Run, RunKind, Session
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
+from threadcrew.engine.policy.audience import AdmittedSession
 from threadcrew.engine.policy.permissions import may_control, require_control
 from threadcrew.engine.provenance import record_source
 from threadcrew.engine.runs import targets
@@ -54,12 +55,11 @@ def record_title_sources(crew: Crew, ctx: ToolContext) -> None:
 async def list_peer_sessions(crew: Crew, ctx: ToolContext) -> list[Session]:
     """List the channel sessions of other agents that this run may read."""
     agents = [agent for agent in crew.settings.agents if _are_peers(crew, ctx.agent.id, agent)]
-    return await _filter_visible(
-        crew, ctx, [s for agent in agents for s in crew.store.sessions.recent_channel_sessions(agent, _LISTED)]
-    )
+    sessions = [session for agent in agents for session in crew.store.sessions.recent_channel_sessions(agent, _LISTED)]
+    return [admitted.session for admitted in await audience.admit_sessions(crew, ctx, sessions)]
 
 
-async def find_peer_session(crew: Crew, ctx: ToolContext, key: str) -> Session | None:
+async def find_peer_session(crew: Crew, ctx: ToolContext, key: str) -> AdmittedSession | None:
     """Return the channel session with this key, or raise `Forbidden` if it is closed.
 
     None for any other kind of target.
@@ -67,21 +67,22 @@ async def find_peer_session(crew: Crew, ctx: ToolContext, key: str) -> Session |
     if not key.startswith("agent:") or ":discord:" not in key:
         return None
     session = crew.store.sessions.get(key)
-    if session and await _is_open_peer(crew, ctx, session):
-        return session
+    if session and (peer := await _admit_peer(crew, ctx, session)):
+        return peer
     raise Forbidden(
         "That session is closed to you: `tools.agentToAgent` must open it, and all who read here must see its channel."
     )
 
 
-async def find_readable_child(crew: Crew, ctx: ToolContext, target: str) -> Session:
+async def find_readable_child(crew: Crew, ctx: ToolContext, target: str) -> AdmittedSession:
     """Return the session of a descendant or, by its key, of a peer that works for the same member."""
     sessions, request = crew.store.sessions, ctx.request
     run = crew.store.runs.latest_in_session(target)
-    if run and may_control(request.member, request.place, run) and await _is_open_peer(crew, ctx, sessions[target]):
-        return sessions[target]
-    child = sessions[find_descendant(crew, ctx, target).session]
-    if child.is_confined_elsewhere(request.place.channel) and not await _filter_visible(crew, ctx, [child]):
+    is_own = run and may_control(request.member, request.place, run)
+    if is_own and (peer := await _admit_peer(crew, ctx, sessions[target])):
+        return peer
+    child = await audience.admit_descendant(crew, ctx, sessions[find_descendant(crew, ctx, target).session])
+    if child is None:
         raise Forbidden("That session has heard a private thread, so it can be read only there.")
     return child
 
@@ -121,12 +122,6 @@ def _are_peers(crew: Crew, agent: str, other: str) -> bool:
     return rules.enabled and agent != other and named
 
 
-async def _is_open_peer(crew: Crew, ctx: ToolContext, session: Session) -> bool:
-    return _are_peers(crew, ctx.agent.id, session.agent) and bool(await _filter_visible(crew, ctx, [session]))
-
-
-async def _filter_visible(crew: Crew, ctx: ToolContext, sessions: list[Session]) -> list[Session]:
-    places = await audience.filter_admitted(
-        crew, ctx.request, ctx.session, map(audience.get_session_place, sessions), refresh=True
-    )
-    return [session for session in sessions if audience.get_session_place(session) in places]
+async def _admit_peer(crew: Crew, ctx: ToolContext, session: Session) -> AdmittedSession | None:
+    peers = [session] if _are_peers(crew, ctx.agent.id, session.agent) else []
+    return next(iter(await audience.admit_sessions(crew, ctx, peers)), None)

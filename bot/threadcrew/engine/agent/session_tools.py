@@ -17,9 +17,8 @@ from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
 from threadcrew.engine.posts.result_files import collect_result_patches
 from threadcrew.engine.provenance import record_source
-from threadcrew.engine.runs import kill, steer, transitions
+from threadcrew.engine.runs import kill, run_log, steer, transitions
 from threadcrew.engine.runs.spawn import RunOrigin, spawn_run
-from threadcrew.engine.text import run_log
 from threadcrew.engine.text.prompt_text import load_template
 
 from . import session_access
@@ -175,8 +174,9 @@ def make_session_tools(crew: Crew) -> list[Tool]:
 
 async def _send_to_session(crew: Crew, ctx: ToolContext, args: SendArguments) -> str:
     session_access.record_title_sources(crew, ctx)
-    if not (peer := await session_access.find_peer_session(crew, ctx, args.target)):
+    if not (admitted := await session_access.find_peer_session(crew, ctx, args.target)):
         return await _send_to_child(crew, ctx, args.target, args.message, interrupt=False)
+    peer = admitted.session
     ctx.permit.require_steerable(peer.agent)
     if not await audience.may_send_to(crew, ctx.request, peer.place):
         raise Forbidden(_TOO_PUBLIC)
@@ -218,12 +218,12 @@ async def _list_sessions(crew: Crew, ctx: ToolContext, args: SessionsListArgumen
 async def _read_history(crew: Crew, ctx: ToolContext, args: HistoryArguments) -> str:
     session_access.record_title_sources(crew, ctx)
     peer = await session_access.find_peer_session(crew, ctx, args.target)
-    key = (peer or await session_access.find_readable_child(crew, ctx, args.target)).key
+    admitted = peer or await session_access.find_readable_child(crew, ctx, args.target)
     with ctx.transaction_if_running():
-        record_source(crew, ctx.session.key, sessions=[key])
+        record_source(crew, ctx.session.key, sessions=[admitted.session.key])
     member, limit = ctx.request.member, min(args.limit or 20, 200)
     only = None if peer or member.moderator else member.id
-    text = run_log.format_log(crew.store, key, limit, tools=bool(args.include_tools), only=only)
+    text = run_log.format_log(crew.store, admitted, limit, tools=bool(args.include_tools), only=only)
     return run_log.page_from_end(text, get_output_limit(ctx) - NOTES_BYTES, args.offset or 0) or "(empty)"
 
 

@@ -10,7 +10,8 @@ from threadcrew.core.formatting import code_block, format_duration, format_token
 from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import Status
 from threadcrew.engine.policy import audience, budget
-from threadcrew.engine.text import run_log, wording
+from threadcrew.engine.runs import run_log
+from threadcrew.engine.text import wording
 
 from . import options
 from .declaration import Invocation, command, is_moderator, text_reply
@@ -116,15 +117,13 @@ async def _show_log(ctx: Invocation, *, tools: bool) -> Reply:
     run = ctx.find_controlled_run("read its log", "active or last")
     if not await _filter_readable(ctx, [run]):
         raise Forbidden(f"You cannot view the channel of {wording.format_name(run)}, so its log stays hidden.")
-    session = ctx.crew.store.sessions[run.session]
-    moved = session.is_confined_elsewhere(run.asked_in) and session.is_confined_elsewhere(ctx.place.channel)
-    if moved and not await audience.filter_readable(ctx.crew, ctx.member, [audience.get_session_place(session)]):
+    if not (admitted := await audience.admit_log(ctx.crew, ctx.member, ctx.place, run)):
         raise Forbidden(
             f"{wording.format_name(run)} has moved to a private thread that you are not in, so its log stays hidden."
         )
     limit = max(1, min(int(ctx.command.number("limit") or _LOG_ENTRIES), _MAX_LOG_ENTRIES))
     only = None if ctx.member.moderator and run.guild == ctx.place.guild else ctx.member.id
-    text = run_log.format_log(ctx.crew.store, run.session, limit, tools=tools, only=only)
+    text = run_log.format_log(ctx.crew.store, admitted, limit, tools=tools, only=only)
     heading = wording.format_headline(run) + (f"\n{run.reason}" if run.reason else "")
     if len(text) + len(heading) <= _INLINE_LOG_CHARACTERS:
         post = Post(f"{heading}\n{code_block(text)}" if text else f"{heading}\nIts transcript is empty so far.")

@@ -82,7 +82,7 @@ def handle_ask(ctx: Invocation) -> Reply:
         id=ctx.event, place=ctx.place, member=ctx.member, text=text, mentions_bot=True, reply_to=about
     )
     intake.route_message(crew, incoming, MentionFinder(crew.settings.agents.values()).find(text, {}))
-    link = crew.surface.reader.link(ctx.place, about.id)
+    link = crew.surface.directory.link(ctx.place, about.id)
     return text_reply(
         f"💬 {ctx.member.mention} asks about {link}\n>>> {truncate_markdown(text, _SHOWN_CHARACTERS)}", private=False
     )

@@ -1,19 +1,99 @@
-"""Applies the audience rule to a run, fetching from the surface as much as the rule needs."""
+"""Applies the audience rule to a run, fetching from the surface as much as the rule needs.
+
+Reading a place takes an `Admitted`, and reading another session an `AdmittedSession`. Only this module makes them, and
+only it holds the surface's reader: a test sees to both.
+"""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
+from threadcrew.core.agent.tools import RunContext
+from threadcrew.core.chat.incoming import ChatMessage
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place, PlaceKind
 from threadcrew.core.policy.audience_rule import Audience, find_deciding_members, may_show
-from threadcrew.core.records import Request, Session
-from threadcrew.core.surface import TryAgain
+from threadcrew.core.records import Request, Run, Session
+from threadcrew.core.surface import ChannelInfo, HistoryReader, MessageHits, MessageQuery, TryAgain
 from threadcrew.engine.crew import Crew
 
 _ROLES_TRUSTED_SECONDS = 60  # of those that came with the request
 _MAX_MEMBERS_ASKED = 20
 _PLACES_PER_BATCH = 10  # most verdicts wait for nothing, and a search can ask for hundreds
+
+
+@dataclass(frozen=True, slots=True)
+class Admitted:
+    """A place whose words may enter a run. Its methods are those of `HistoryReader`."""
+
+    place: Place
+    _reader: HistoryReader = field(compare=False)
+
+    async def fetch_info(self) -> ChannelInfo:
+        return await self._reader.fetch_info(self.place)
+
+    async def fetch_opening(self) -> ChatMessage | None:
+        return await self._reader.fetch_opening(self.place)
+
+    async def fetch_message(self, message: str) -> ChatMessage | None:
+        return await self._reader.fetch_message(self.place, message)
+
+    async def fetch_before(self, message: str, limit: int) -> Sequence[ChatMessage]:
+        return await self._reader.fetch_before(self.place, message, limit)
+
+    async def fetch_after(self, message: str, limit: int) -> Sequence[ChatMessage]:
+        return await self._reader.fetch_after(self.place, message, limit)
+
+
+@dataclass(frozen=True, slots=True)
+class AdmittedSession:
+    """A session whose transcript may be shown to a run, or to a member in private."""
+
+    session: Session
+
+
+async def admit_places(
+    crew: Crew, ctx: RunContext, places: Iterable[Place], *, refresh: bool = False
+) -> list[Admitted]:
+    """Return the places that the run may read."""
+    admitted = await filter_admitted(crew, ctx.request, ctx.session, places, refresh=refresh)
+    return [Admitted(place, crew.surface.reader) for place in admitted]
+
+
+async def admit_sessions(crew: Crew, ctx: RunContext, sessions: Sequence[Session]) -> list[AdmittedSession]:
+    """Return the sessions that the run may read, in their order."""
+    places = await filter_admitted(crew, ctx.request, ctx.session, map(get_session_place, sessions), refresh=True)
+    return [AdmittedSession(session) for session in sessions if get_session_place(session) in places]
+
+
+async def admit_descendant(crew: Crew, ctx: RunContext, child: Session) -> AdmittedSession | None:
+    """Admit a session that the run's own has started. It shares its audience, unless it has read a private thread."""
+    if not child.is_confined_elsewhere(ctx.request.place.channel):
+        return AdmittedSession(child)
+    return next(iter(await admit_sessions(crew, ctx, [child])), None)
+
+
+async def admit_log(crew: Crew, member: Member, here: Place, run: Run) -> AdmittedSession | None:
+    """Admit the session of a run that the member may see, unless it has moved to a thread that they cannot read."""
+    session = crew.store.sessions[run.session]
+    moved = session.is_confined_elsewhere(run.asked_in) and session.is_confined_elsewhere(here.channel)
+    return (
+        None
+        if moved and not await filter_readable(crew, member, [get_session_place(session)])
+        else AdmittedSession(session)
+    )
+
+
+async def search_admitted(crew: Crew, ctx: RunContext, server_of: Place, query: MessageQuery) -> MessageHits:
+    """Search a server, and keep only the hits in places that the run may read."""
+    hits = await crew.surface.reader.search(server_of, query)
+    admitted = await filter_admitted(crew, ctx.request, ctx.session, (place for place, _ in hits.found), refresh=True)
+    return replace(hits, found=[hit for hit in hits.found if hit[0] in admitted])
+
+
+async def describe_place(crew: Crew, place: Place) -> ChannelInfo:
+    """Return the topic and tags of a place in which the asker has just written. They hold none of its messages."""
+    return await crew.surface.reader.fetch_info(place)
 
 
 async def filter_admitted(

@@ -6,20 +6,22 @@ from collections.abc import Iterable
 from threadcrew.core.formatting import truncate
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.llm.visible_text import extract_visible_text
+from threadcrew.engine.policy.audience import AdmittedSession
 from threadcrew.store.store import Store
 
 _WRAPPER = re.compile(r"<crew:asked_by[^<>\n]*>\n.*\n</crew:asked_by>|\n?</crew:\w+>|<crew:(\w+)([^<>\n]*)>")
 _TOOL_CHARACTERS = 2000
 
 
-def format_log(store: Store, session: str, limit: int, *, tools: bool, only: str | None) -> str:
+def format_log(store: Store, admitted: AdmittedSession, limit: int, *, tools: bool, only: str | None) -> str:
     """Format the last `limit` entries, with the step under way and what is yet to be read.
 
     Several members may have runs in one session. `only` keeps it to one member's.
     """
+    session = admitted.session.key
     runs = [run for run in store.runs.of_session(session) if only in (None, run.member)]
     shown: set[str | None] = {run.id for run in runs}
-    if only in (None, store.sessions[session].owner):
+    if only in (None, admitted.session.owner):
         shown.add(None)  # what a fork brought, and what an ended run left unread
     messages = [entry.message for entry in store.transcript.latest(session, limit * 10) if entry.run in shown]
     unread = store.inbox.unread(session, None) if None in shown else []
