@@ -214,3 +214,26 @@ async def test_nothing_gets_in_ahead_of_a_stop_that_waits_to_be_stored(harness):
         await harness.command("/crew pause", MOD)
     await harness.say("@coder job")
     assert not harness.model.calls
+
+
+@pytest.mark.parametrize(
+    ("trouble", "if_failed", "is_stored"),
+    [
+        (locked, "wait", True),
+        (unwritable, "wait", True),
+        (locked, "refuse", True),
+        (unwritable, "refuse", False),
+        (locked, "drop", False),
+        (unwritable, "drop", False),
+    ],
+)
+async def test_the_caller_chooses_what_becomes_of_a_failed_write(harness, later, trouble, if_failed, is_stored):
+    def write():
+        with harness.store.transaction():
+            harness.store.read_markers.mark_seen("event")
+
+    await harness.open()
+    with trouble(harness):
+        pending = harness.crew.write_queue.submit(write, if_failed)
+    await later(5)
+    assert harness.store.read_markers.has_seen("event") == (pending.state == "stored") == is_stored

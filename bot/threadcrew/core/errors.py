@@ -57,15 +57,25 @@ class WriteFailed(BaseException):
 
     cause = "The bot cannot write to its disk"
     retry_seconds = 5.0
+    is_brief = False  # whether it passes without an operator, and so is worth a member's wait
 
 
 class DiskFull(WriteFailed):
     cause = "The bot's disk is full"
 
 
+class WritesPending(WriteFailed):
+    """Earlier writes are still in the queue, and go first."""
+
+    cause = "The bot is catching up on its writes"
+    retry_seconds = 0.1
+    is_brief = True
+
+
 class DatabaseLocked(WriteFailed):
     cause = "Another program has locked the bot's database"
     retry_seconds = 0.1
+    is_brief = True
 
 
 class DatabaseRebuilding(DatabaseLocked):

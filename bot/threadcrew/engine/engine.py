@@ -142,7 +142,7 @@ class Engine:
 
     def start(self) -> None:
         """Resume unfinished work and start the background tasks. Call once the surface can post."""
-        self._crew.write_queue.write_or_queue(partial(recovery.resume_runs, self._crew))
+        self._crew.write_queue.submit(partial(recovery.resume_runs, self._crew), "wait")
         replay_pending_stops(self._crew)
         for envelope in self._crew.store.posts.pending():
             self._delivery.schedule(envelope)
@@ -175,7 +175,7 @@ class Engine:
 
     def notify_moderators(self, text: str) -> None:
         """Post a notice about the bot as a whole in the log channels."""
-        self._crew.write_queue.write_or_queue(partial(audit_log.notify_moderators, self._crew, text))
+        self._crew.write_queue.submit(partial(audit_log.notify_moderators, self._crew, text), "wait")
 
     async def close(self) -> None:
         """Stop all tasks, and leave unfinished work for the next start."""
@@ -187,8 +187,7 @@ class Engine:
             await asyncio.wait(self._feature_tasks.values(), timeout=_EXIT_TIMEOUT_SECONDS)
         if self._retention_task:
             self._retention_task.cancel()
-            with suppress(WriteFailed):
-                recovery.suspend_runs(self._crew)
+            self._crew.write_queue.submit(partial(recovery.suspend_runs, self._crew), "drop")
         self._crew.timers.close()
         self._crew.write_queue.close()
 
@@ -202,7 +201,7 @@ class Engine:
         else:
             mentions = self._mentions.find(incoming.text, incoming.role_names)
             process = partial(intake.handle_message, self._crew, incoming, mentions)
-            intake.write_or_defer(self._crew, incoming, process)
+            intake.submit_write(self._crew, incoming, process)
         intake.advance_cursor(self._crew, incoming)
 
     async def handle_edit(self, incoming: IncomingMessage) -> None:
@@ -216,13 +215,13 @@ class Engine:
                 if mentions.agents
                 else incoming.text
             )
-            intake.write_or_defer(self._crew, incoming, partial(forward_edit, self._crew, incoming, task))
+            intake.submit_write(self._crew, incoming, partial(forward_edit, self._crew, incoming, task))
         elif incoming.mentions_bot or mentions.agents:
             await self.handle_message(incoming)
 
     def handle_unreadable(self, incoming: IncomingMessage, why: str) -> None:
         """Handle a message whose text the surface withheld. Whoever plainly meant it for an agent is told `why`."""
-        intake.write_or_defer(self._crew, incoming, partial(intake.handle_unreadable, self._crew, incoming, why))
+        intake.submit_write(self._crew, incoming, partial(intake.handle_unreadable, self._crew, incoming, why))
 
     async def handle_command(self, place: Place, member: Member, command: Command, event: str) -> Reply | None:
         """Run a slash command, a button or a menu, and return the reply to show. None if `event` is a replay."""
@@ -249,7 +248,7 @@ class Engine:
 
     def record_card_message(self, card: int, message: str) -> None:
         """Record which message shows a card that the surface has sent as a command's reply."""
-        self._crew.write_queue.write_or_queue(partial(cards.record_card_message, self._crew, card, message))
+        self._crew.write_queue.submit(partial(cards.record_card_message, self._crew, card, message), "wait")
 
     def claim_edit(self, message: str, pressed: Button) -> Envelope | None:
         """Return the pending edit that can answer a press of this message's button.
@@ -262,8 +261,8 @@ class Engine:
 
     def record_edit(self, edit: Envelope) -> None:
         """Record that the surface has made an edit from `claim_edit`."""
-        with suppress(WriteFailed):  # then it is made once more
-            attempt.record_delivery(self._crew, edit, edit.post)
+        write = partial(attempt.record_delivery, self._crew, edit, edit.post)
+        self._crew.write_queue.submit(write, "drop")  # then it is made once more
 
     def autocomplete(self, place: Place, member: Member, command: Command, option: str, text: str) -> list[Choice]:
         """Suggest values for an option, given the `text` that has been typed so far."""
@@ -280,7 +279,7 @@ class Engine:
 
     def handle_thread_created(self, place: Place) -> None:
         """Bind a thread that the bot has just opened to its session."""
-        self._crew.write_queue.write_or_queue(partial(threads.handle_thread_created, self._crew, place))
+        self._crew.write_queue.submit(partial(threads.handle_thread_created, self._crew, place), "wait")
 
     def threads_in_use(self, account: str, guild: str) -> set[str]:
         """Return the threads in which a run is under way."""

@@ -9,7 +9,7 @@ from threadcrew.config.sections.discord import Account
 from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage, SpawnOptions
 from threadcrew.core.chat.people import Place
 from threadcrew.core.chat.posts import Post, Purpose
-from threadcrew.core.errors import DatabaseLocked, Forbidden, Refusal, Unavailable, WriteFailed
+from threadcrew.core.errors import Forbidden, Refusal, Unavailable, WriteFailed
 from threadcrew.core.formatting import truncate
 from threadcrew.core.policy import access
 from threadcrew.core.policy.routing import Mentions
@@ -92,7 +92,7 @@ def handle_unreadable(crew: Crew, incoming: IncomingMessage, why: str) -> None:
 
 def is_replay(crew: Crew, incoming: IncomingMessage) -> bool:
     """Whether this message has been handled already."""
-    return crew.store.read_markers.has_seen(_make_replay_key(incoming))
+    return crew.store.read_markers.has_seen(make_replay_key(incoming))
 
 
 def was_handled(crew: Crew, incoming: IncomingMessage) -> bool:
@@ -104,7 +104,7 @@ def was_handled(crew: Crew, incoming: IncomingMessage) -> bool:
 
 def mark_handled(crew: Crew, incoming: IncomingMessage) -> None:
     """Record that the message is handled, so that neither a replay nor catching up repeats it."""
-    crew.store.read_markers.mark_seen(_make_replay_key(incoming))
+    crew.store.read_markers.mark_seen(make_replay_key(incoming))
     crew.store.read_markers.start_cursor(incoming.place, incoming.id)
     if not incoming.follows_unread:
         crew.store.read_markers.advance_cursor(incoming.place, incoming.id)
@@ -115,10 +115,14 @@ def advance_cursor(crew: Crew, incoming: IncomingMessage) -> None:
 
     What was ignored must not be caught up on later, when the config or a binding may have changed.
     """
+
+    def write() -> None:
+        with crew.store.transaction():
+            crew.store.read_markers.advance_cursor(incoming.place, incoming.id)
+
     cursor = crew.store.read_markers.get_cursor(incoming.place.account, incoming.place.channel)
     if cursor not in (None, incoming.id) and not incoming.follows_unread:
-        with suppress(WriteFailed), crew.store.transaction():
-            crew.store.read_markers.advance_cursor(incoming.place, incoming.id)
+        crew.write_queue.submit(write, "drop")
 
 
 def post_refusal(crew: Crew, incoming: IncomingMessage, refusal: Refusal) -> None:
@@ -157,23 +161,18 @@ def post_reply(
         )
 
 
-def write_or_defer(crew: Crew, incoming: IncomingMessage, write: Action) -> None:
-    """Make the write for a message, or hand it to `defer_write` if it fails."""
-    try:
-        write()
-    except WriteFailed as write_error:
-        defer_write(crew, incoming, write, write_error)
+def submit_write(crew: Crew, incoming: IncomingMessage, write: Action) -> None:
+    """Make a message's write, and tell its author if that has to wait or is refused."""
+    report_write(crew, incoming, crew.write_queue.submit(write, "refuse"))
 
 
-def defer_write(crew: Crew, incoming: IncomingMessage, write: Action, write_error: WriteFailed) -> None:
-    """Queue a message's write behind a lock, which passes. Refuse it on a broken disk, which takes an operator."""
-    if isinstance(write_error, DatabaseLocked) and not crew.write_queue.is_full:
-        pending = crew.write_queue.add(PendingWrite(write), write_error)
-        post_unless_stored(
-            crew, incoming, pending, f"⏳ {write_error.cause}. This waits for it.", after=_SILENT_WAIT_SECONDS
-        )
-    else:
-        post_write_error(crew, incoming, write_error)
+def report_write(crew: Crew, incoming: IncomingMessage, pending: PendingWrite) -> None:
+    """Tell a message's author that its write was refused, or, after a moment, that it still waits."""
+    if pending.state == "given up":
+        post_write_error(crew, incoming, pending.error)
+    elif pending.state == "waiting":
+        text = f"⏳ {pending.error.cause}. This waits for it."
+        post_unless_stored(crew, incoming, pending, text, after=_SILENT_WAIT_SECONDS)
 
 
 def post_write_error(crew: Crew, incoming: IncomingMessage, write_error: WriteFailed) -> None:
@@ -189,13 +188,13 @@ def post_unless_stored(
     """Post `text` if the write is still waiting `after` this many seconds."""
 
     def tell() -> None:
-        if not pending.stored.is_set() and (always or crew.rate_limiter.claim_notice(incoming.member.id)):
+        if pending.state == "waiting" and (always or crew.rate_limiter.claim_notice(incoming.member.id)):
             crew.write_queue.post_directly(incoming.place, Post(text, reply_to=incoming.id))
 
     crew.timers.set(pending, crew.clock.now() + after, tell)
 
 
-def _make_replay_key(incoming: IncomingMessage) -> str:
+def make_replay_key(incoming: IncomingMessage) -> str:
     """Return the key under which the message counts as handled.
 
     Each account answers its own mention. A message that names none goes to whichever account is first.

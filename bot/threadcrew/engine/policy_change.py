@@ -33,13 +33,13 @@ def _apply_policy(crew: Crew, before: Settings | ServerSettings) -> None:
         crew.in_flight.cheapest_call_usd = 0  # prices may have fallen
     else:
         guild, recheck = before.guild, partial(_recheck_live_runs, crew, crew.settings, before)
-    crew.write_queue.write_or_queue(recheck)
+    crew.write_queue.submit(recheck, "wait")
     crew.scheduler.apply_settings(crew.settings)
     crew.in_flight.wake_waiters()
     crew.library.apply_settings()
     for feature in crew.features:
         if feature.on_policy:
-            crew.write_queue.write_or_queue(partial(_call_hook, crew, feature.on_policy, guild))
+            crew.write_queue.submit(partial(_call_hook, crew, feature.on_policy, guild), "wait")
 
 
 def _call_hook(crew: Crew, hook: Callable[[Crew, str | None], None], guild: str | None) -> None:

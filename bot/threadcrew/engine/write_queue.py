@@ -1,4 +1,4 @@
-"""Queues the writes that failed until the database takes them, and posts notices meanwhile without the outbox.
+"""Makes a write, or queues it until the database takes it, and posts notices meanwhile without the outbox.
 
 Nothing else is written until the queue is empty. So a run that was stopped cannot start again, and a command that is
 carried out late finds all as it was.
@@ -6,14 +6,15 @@ carried out late finds all as it was.
 
 import asyncio
 import logging
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from threadcrew.core.chat.people import Place
 from threadcrew.core.chat.posts import Envelope, Post, Purpose
 from threadcrew.core.clock import Alarm
-from threadcrew.core.errors import DatabaseLocked, WriteFailed
+from threadcrew.core.errors import WriteFailed, WritesPending
 from threadcrew.core.records import Run
 from threadcrew.core.status import Status
 from threadcrew.core.surface import Courier, TryAgain, Undeliverable
@@ -23,20 +24,24 @@ MAX_PENDING_WRITES = 1000
 _POST_TIMEOUT_SECONDS = 60
 _BATCH_WRITES, _BATCH_SECONDS = 20, 0.01
 
+# What becomes of a write that fails:
+# "wait"    it waits until it is stored, whatever the cause;
+# "refuse"  it waits out a cause that passes by itself, such as a lock, and is otherwise given up: tell whoever asked;
+# "drop"    it is given up, as nothing is lost without it.
+IfFailed = Literal["wait", "refuse", "drop"]
+
 log = logging.getLogger(__name__)
-
-
-class _CatchingUp(DatabaseLocked):
-    cause = "The bot is catching up on its writes"
 
 
 @dataclass(slots=True, eq=False)
 class PendingWrite:
-    """A write that waits in the queue."""
+    """A write that was handed to the queue, and what has become of it."""
 
-    write: Callable[[], object]
+    write: Callable[[], object]  # opens its own transaction, and may be called more than once
     halted: Sequence[str] = ()  # the runs whose work was stopped ahead of it
     note: bytes = b""  # how to do it after a restart
+    state: Literal["waiting", "stored", "given up"] = "waiting"
+    error: WriteFailed = field(default_factory=WritesPending)  # why it was not stored at once
     stored: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -46,55 +51,69 @@ class WriteQueue:
     def __init__(self, store: Store, courier: Courier) -> None:
         self._store, self._courier, self._clock = store, courier, store.clock
         self._queue: deque[PendingWrite] = deque()
+        self._halted: Counter[str] = Counter()
         self._alarm: Alarm | None = None
         self._posting: set[asyncio.Task[None]] = set()
-        self._next_writes: list[PendingWrite] = []
-        self.halted: set[str] = set()
-        self.is_storing_stop = False
 
     def __bool__(self) -> bool:
         return bool(self._queue)
 
-    @property
-    def is_full(self) -> bool:
-        return len(self._queue) >= MAX_PENDING_WRITES
+    def submit(
+        self,
+        write: Callable[[], object],
+        if_failed: IfFailed,
+        *,
+        halted: Sequence[str] = (),
+        note: bytes = b"",
+        delay: float = 0,
+    ) -> PendingWrite:
+        """Make the write, at once unless there is a `delay`. If it fails, do as `if_failed` says.
 
-    def write_or_queue(self, write: Callable[[], object]) -> None:
-        """Make the write now, or queue it if it fails. It is dropped if the queue is full."""
-        try:
-            write()
-        except WriteFailed as write_error:
-            if not self.is_full:
-                self.add(PendingWrite(write), write_error)
-
-    def add(self, pending: PendingWrite, write_error: WriteFailed) -> PendingWrite:
-        """Queue a write that has failed, and bar all others until the queue is empty."""
-        self._queue.append(pending)
-        self.halted.update(pending.halted)
-        if pending.note:
-            self.save_notes()
-        if self._alarm is None:
-            self._retry_later(write_error, write_error.retry_seconds)
+        A full queue takes only stops, which have `halted` runs or a `note`.
+        """
+        pending = PendingWrite(write, halted, note)
+        if not delay or self._queue:
+            if (error := _attempt(write, again=if_failed != "drop")) is None:
+                pending.state = "stored"
+                return pending
+            pending.error, delay = error, error.retry_seconds
+        waits = if_failed == "wait" or (if_failed == "refuse" and pending.error.is_brief)
+        if waits and (halted or note or len(self._queue) < MAX_PENDING_WRITES):
+            self._queue.append(pending)
+            self._track(pending, delay)
+        else:
+            pending.state = "given up"
         return pending
 
-    def add_next(self, rest: list[PendingWrite]) -> None:
-        """Queue these directly behind the write that is being made."""
-        self._next_writes += rest
+    def put_first(self, writes: Sequence[PendingWrite]) -> None:
+        """Queue the rest of a write that has just been stored, ahead of all others."""
+        self._queue.extendleft(reversed(writes))
+        for pending in writes:
+            self._track(pending, 0)
 
-    def remove(self, pending: PendingWrite) -> None:
-        self._queue.remove(pending)
+    async def wait_for(self, pending: PendingWrite, seconds: float) -> bool:
+        """Wait for a write whose obstacle passes by itself, and return whether it is stored."""
+        if pending.state == "waiting" and pending.error.is_brief:
+            await self._clock.wait(pending.stored, seconds)
+        return pending.state == "stored"
+
+    def give_up(self, pending: PendingWrite) -> None:
+        """Take a write out of the queue, if it still waits there."""
+        if pending.state == "waiting":
+            self._queue.remove(pending)
+            pending.state = "given up"
 
     def save_notes(self) -> None:
         """Save the notes of the waiting stops outside the database, so that they outlast a restart."""
         self._store.stop_journal.write([pending.note for pending in self._queue if pending.note])
 
-    async def wait_until_stored(self, pending: PendingWrite, seconds: float) -> bool:
-        """Wait for the write, and return whether it was made in time."""
-        return await self._clock.wait(pending.stored, seconds)
+    def is_halted(self, run: Run) -> bool:
+        """Whether the run's work has been stopped, and its end waits in the queue."""
+        return self._halted[run.id] > 0
 
     def apply_pending_kill(self, run: Run) -> Run:
         """Return the run as killed if its kill waits in the queue."""
-        return replace(run, status=Status.KILLED) if run.id in self.halted else run
+        return replace(run, status=Status.KILLED) if self.is_halted(run) else run
 
     def post_directly(self, place: Place, post: Post, *, channel: str | None = None) -> None:
         """Send a post without the outbox. It is not stored, so it waits out a rate limit but no other failure."""
@@ -128,39 +147,53 @@ class WriteQueue:
                     raise
                 await self._clock.sleep(error.after)
 
-    def _retry_later(self, write_error: WriteFailed, seconds: float) -> None:
-        self._store.refuse_writes(write_error)
+    def _track(self, pending: PendingWrite, delay: float) -> None:
+        self._halted.update(pending.halted)
+        if pending.note:
+            self.save_notes()
+        if self._alarm is None:
+            self._retry_later(pending.error, delay)
+
+    def _retry_later(self, error: WriteFailed, seconds: float) -> None:
+        self._store.refuse_writes(error)
         self._alarm = self._clock.call_later(seconds, self._write_batch)
 
     def _write_batch(self) -> None:
-        self._alarm = None
         self._store.refuse_writes(None)
         until = self._clock.monotonic() + _BATCH_SECONDS
         try:
             for _ in range(_BATCH_WRITES):
                 if self._queue and self._clock.monotonic() <= until:
                     self._write_first()
-        except WriteFailed as write_error:
-            self._retry_later(write_error, write_error.retry_seconds)
+        except WriteFailed as error:
+            self._retry_later(error, error.retry_seconds)
+            return
+        if self._queue:
+            self._retry_later(WritesPending(), 0)
         else:
-            if self._queue:
-                self._retry_later(_CatchingUp(), 0)
+            self._alarm = None
+            self._halted.clear()
 
     def _write_first(self) -> None:
-        pending = self._queue[0]
         with self._store.transaction():
             pass  # so that a write which counts its attempts is not begun in vain
-        self.is_storing_stop = bool(pending.halted)
+        pending = self._queue[0]
         try:
             pending.write()
         except Exception:
             log.exception("a write that had to wait broke")
-        finally:
-            self.is_storing_stop = False
-        self._queue.popleft()
-        self._queue.extendleft(reversed(self._next_writes))
-        self._next_writes.clear()
-        self.halted.difference_update(pending.halted)
+        self._queue.remove(pending)
+        self._halted.subtract(pending.halted)
         if pending.note:
             self.save_notes()
+        pending.state = "stored"
         pending.stored.set()
+
+
+def _attempt(write: Callable[[], object], *, again: bool) -> WriteFailed | None:
+    """Make the write, or return why it failed. A failure of the disk frees its reserve, so `again` may succeed."""
+    try:
+        write()
+    except WriteFailed as error:
+        return _attempt(write, again=False) if again and not error.is_brief else error
+    return None

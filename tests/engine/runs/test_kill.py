@@ -7,7 +7,6 @@ from tests.core.settings import CHANNEL
 from tests.engine.harness import BOB, MOD, spawn, yield_turn
 from threadcrew.core.status import Status
 from threadcrew.engine import write_queue
-from threadcrew.engine.commands import dispatch
 from threadcrew.engine.runs import kill
 
 
@@ -24,7 +23,7 @@ async def test_a_mass_kill_stops_the_work_before_it_is_stored_and_loses_nothing(
     assert not harness.open_calls("coder") and harness.run(1).status is Status.RUNNING
     await harness.answer("reviewer", "BYSTANDERS-RESULT")
     for _ in range(3):
-        await harness.pass_time(dispatch.MassKill.retry_seconds)
+        await harness.pass_time(0.1)
     assert how == "say" or await asking == "⏹️ Killed 3 runs."
     await harness.pass_time(3)
     assert {harness.run(number).status for number in (1, 2, 3)} == {Status.KILLED} and len(harness.model.calls) == 2
@@ -43,10 +42,8 @@ async def test_it_is_stored_in_batches_that_no_crash_undoes(harness, monkeypatch
     await harness.say("/subagents kill all", MOD)
     with monkeypatch.context() as patch:
         if crashes:
-            patch.setattr(
-                harness.crew.write_queue, "_retry_later", lambda trouble, _: harness.store.refuse_writes(trouble)
-            )
-        await harness.pass_time(dispatch.MassKill.retry_seconds)
+            patch.setattr(harness.crew.write_queue, "_retry_later", lambda error, _: harness.store.refuse_writes(error))
+        await harness.pass_time(0.02)
     if crashes:
         assert len(harness.store.runs.live()) == 4
         await harness.crash()

@@ -7,7 +7,6 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from inspect import iscoroutinefunction
 from typing import cast
 
@@ -17,7 +16,7 @@ from threadcrew.core.chat.commands import Choice, Command
 from threadcrew.core.chat.incoming import ChatMessage
 from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.chat.posts import Reply
-from threadcrew.core.errors import DatabaseLocked, Refusal, Unavailable, WriteFailed
+from threadcrew.core.errors import Refusal, Unavailable
 from threadcrew.core.formatting import to_one_line
 from threadcrew.core.records import Run
 from threadcrew.engine.crew import Crew
@@ -33,16 +32,6 @@ from .registry import get_registry
 STOP_WAIT_SECONDS = 1  # for a lock to pass, so that the usual reply can be given
 
 log = logging.getLogger(__name__)
-
-
-class MassKill(DatabaseLocked):
-    """A kill of so many runs that storing it takes long.
-
-    It is treated like one that meets a lock: the work stops first.
-    """
-
-    cause = "The bot cannot write just now"
-    retry_seconds = 0.02  # for the connections to close
 
 
 def get_declaration(ctx: Invocation) -> Declaration:
@@ -117,24 +106,36 @@ async def run_view(ctx: Invocation) -> Reply:
         return answer if isinstance(answer, Reply) else await answer
 
 
-def run_action(ctx: Invocation, record: Callable[[Reply], None]) -> Reply:
-    """Call the handler in one transaction, in which `record` then marks the command as handled.
+def submit_action(
+    ctx: Invocation, key: str, record: Callable[[Reply], None], refuse: Callable[[Refusal], None]
+) -> PendingWrite:
+    """Call the handler in one transaction, now or once the database takes it, unless `key` has been seen by then.
 
-    Raises `Refusal` or `WriteFailed`.
+    `record` gets the reply in that transaction, and marks `key` as seen; or `refuse` gets the refusal. A command that
+    stops work halts it first, and raises `Refusal` if it may not.
     """
+    crew = ctx.crew
 
-    def commit() -> Reply:
-        with ctx.crew.store.transaction():
-            record(answer := cast(Reply, get_declaration(ctx).handler(ctx)))
-            return answer
-
-    if not ctx.crew.write_queue and len(find_runs_to_stop(ctx) or ()) > kill.MASS_KILL_RUNS:
-        raise MassKill
-    with _catch_crashes(ctx):
+    def write() -> None:
         try:
-            return commit()
-        except WriteFailed:
-            return commit()  # the failure may have freed the reserve
+            if not crew.store.read_markers.has_seen(key):
+                with _catch_crashes(ctx), crew.store.transaction():
+                    record(cast(Reply, get_declaration(ctx).handler(ctx)))
+        except Refusal as refusal:
+            refuse(refusal)
+
+    if (runs := find_runs_to_stop(ctx)) is None:
+        return crew.write_queue.submit(write, "refuse")
+    return kill.halt_runs(crew, runs, write, by=ctx.member, note=_serialize_stop(ctx))
+
+
+def describe_pending_stop(ctx: Invocation, pending: PendingWrite) -> str:
+    """Return what to say of a stop command that waits to be stored, or "" for any other write."""
+    if not (pending.state == "waiting" and get_declaration(ctx).stops):
+        return ""
+    runs = [run for run in map(ctx.crew.store.runs.get, pending.halted) if run]
+    done = f"⏹️ Killed {wording.format_run_count(runs)}." if runs else "No work was left to stop."
+    return f"{done} {pending.error.cause}, so this is stored as soon as it can be. Until then nothing starts."
 
 
 @contextmanager
@@ -166,27 +167,6 @@ class _PendingStop:
     event: str
 
 
-def halt_and_queue(
-    ctx: Invocation, write: Callable[[], object], write_error: WriteFailed
-) -> tuple[PendingWrite, str] | None:
-    """Halt the runs of a stop command whose write failed, and queue the write.
-
-    Returns the pending write and what to say of it, or None if this is no command that stops work.
-    """
-    if (victims := find_runs_to_stop(ctx)) is None:
-        return None
-    crew, runs = ctx.crew, kill.list_unhalted(ctx.crew, victims)
-    matters = bool(runs or ctx.member.moderator)
-    # Behind a lock, it is kept for a message of theirs that may be waiting too.
-    if not (matters or (isinstance(write_error, DatabaseLocked) and not crew.write_queue.is_full)):
-        raise Refusal("There is no active run of yours to stop: any there were have already ended.")
-    pending = kill.halt_runs(
-        crew, runs, write, write_error, by=ctx.member, note=_serialize_stop(ctx) if matters else b""
-    )
-    done = f"⏹️ Killed {wording.format_run_count(runs)}." if runs else "No work was left to stop."
-    return pending, f"{done} {write_error.cause}, so this is stored as soon as it can be. Until then nothing starts."
-
-
 def replay_pending_stops(crew: Crew) -> None:
     """Carry out the stops that were still not stored when the bot last ended."""
     if not (lines := crew.store.stop_journal.read()):
@@ -197,20 +177,15 @@ def replay_pending_stops(crew: Crew) -> None:
         except ValidationError:
             log.warning("a stop that was noted before the restart cannot be read")
             continue
-        ctx = Invocation(crew, note.place, note.member, note.command, note.event)
-        try:
-            _replay_stop(ctx)
-        except WriteFailed as write_error:
-            with suppress(Refusal):
-                halt_and_queue(ctx, partial(_replay_stop, ctx), write_error)
+        _replay_stop(Invocation(crew, note.place, note.member, note.command, note.event))
     crew.write_queue.save_notes()
 
 
 def _replay_stop(ctx: Invocation) -> None:
-    reading = ctx.crew.store.read_markers
-    if not reading.has_seen(ctx.event):
+    markers = ctx.crew.store.read_markers
+    if not markers.has_seen(ctx.event):
         with suppress(Refusal):
-            run_action(ctx, lambda _: reading.mark_seen(ctx.event))
+            submit_action(ctx, ctx.event, lambda _: markers.mark_seen(ctx.event), lambda _: None)
 
 
 def _serialize_stop(ctx: Invocation) -> bytes:

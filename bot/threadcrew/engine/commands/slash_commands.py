@@ -1,17 +1,15 @@
 """Handles slash commands, buttons and menus, whose replies the surface shows by itself."""
 
-from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from threadcrew.core.chat.posts import Reply
-from threadcrew.core.errors import DatabaseLocked, Refusal, WriteFailed
+from threadcrew.core.errors import Refusal, WriteFailed
 from threadcrew.engine.posts import cards
 from threadcrew.engine.privacy import erasure
-from threadcrew.engine.write_queue import PendingWrite
 
 from . import dispatch
 from .declaration import Invocation, text_reply
-from .dispatch import STOP_WAIT_SECONDS, halt_and_queue
 
 _REPLY_TIMEOUT_SECONDS = 5
 _LOCK_TIMEOUT_SECONDS = 10
@@ -27,6 +25,8 @@ async def handle_command(ctx: Invocation) -> Reply | None:
     try:
         dispatch.admit_command(ctx)
         answer = await (_run_view(ctx) if dispatch.is_view(ctx) else _run_action(ctx))
+        if answer is None:
+            return None
         if answer.erasure and (report := await erasure.wait_for_result(ctx.crew, answer.erasure)):
             return text_reply(report)
         return _fill_in_card(ctx, answer)
@@ -49,42 +49,32 @@ def precheck_command(ctx: Invocation) -> Reply | None:
 
 async def _run_view(ctx: Invocation) -> Reply:
     answer = await dispatch.run_view(ctx)
-    with suppress(WriteFailed), ctx.crew.store.transaction():
-        _mark_handled(ctx)
+    ctx.crew.write_queue.submit(partial(_mark_handled, ctx), "drop")
     return answer
 
 
-async def _run_action(ctx: Invocation) -> Reply:
-    """Run an action, waiting briefly if the database is locked."""
-    write_queue, answers = ctx.crew.write_queue, []
+async def _run_action(ctx: Invocation) -> Reply | None:
+    """Run an action, waiting briefly if it cannot be stored yet. Raises `WriteFailed` if it is given up."""
+    queue, answers = ctx.crew.write_queue, list[Reply]()
 
-    def write() -> None:
-        try:
-            answers.append(dispatch.run_action(ctx, lambda _: _mark_handled(ctx)))
-        except Refusal as refusal:
-            answers.append(text_reply(str(refusal)))
+    def record(answer: Reply) -> None:
+        _mark_handled(ctx)
+        ctx.crew.store.after_commit(partial(answers.append, answer))
 
-    try:
-        write()
-    except WriteFailed as write_error:
-        locked = isinstance(write_error, DatabaseLocked)
-        if stopped := halt_and_queue(ctx, write, write_error):
-            pending, said = stopped
-            if not (locked and await write_queue.wait_until_stored(pending, STOP_WAIT_SECONDS)):
-                return text_reply(said)
-        elif not locked or write_queue.is_full:
-            raise
-        elif not await write_queue.wait_until_stored(
-            pending := write_queue.add(PendingWrite(write), write_error), _LOCK_TIMEOUT_SECONDS
-        ):
-            write_queue.remove(pending)
-            raise
-    return answers[0]
+    pending = dispatch.submit_action(ctx, ctx.event, record, lambda refusal: answers.append(text_reply(str(refusal))))
+    seconds = dispatch.STOP_WAIT_SECONDS if dispatch.get_declaration(ctx).stops else _LOCK_TIMEOUT_SECONDS
+    if await queue.wait_for(pending, seconds):
+        return answers[0] if answers else None
+    if said := dispatch.describe_pending_stop(ctx, pending):
+        return text_reply(said)
+    queue.give_up(pending)
+    raise pending.error
 
 
 def _mark_handled(ctx: Invocation) -> None:
-    ctx.crew.store.read_markers.mark_seen(ctx.event)
-    ctx.crew.store.read_markers.start_cursor(ctx.place, ctx.event)
+    with ctx.crew.store.transaction():
+        ctx.crew.store.read_markers.mark_seen(ctx.event)
+        ctx.crew.store.read_markers.start_cursor(ctx.place, ctx.event)
 
 
 def _fill_in_card(ctx: Invocation, answer: Reply) -> Reply:

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 from threadcrew.core.chat.commands import parse_command
 from threadcrew.core.chat.incoming import IncomingMessage
 from threadcrew.core.chat.posts import DM_PREFIX, Post, Reply
-from threadcrew.core.errors import DatabaseLocked, Refusal, Unavailable, WriteFailed
+from threadcrew.core.errors import Refusal, Unavailable, WriteFailed
 from threadcrew.engine import intake
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission, permissions
@@ -16,7 +16,6 @@ from threadcrew.store.disk_reserve import is_disk_full
 
 from . import dispatch
 from .declaration import Invocation
-from .dispatch import STOP_WAIT_SECONDS, halt_and_queue
 from .registry import get_registry
 
 _WITHDRAWN = "Data was erased before this reply could be posted, so it was withdrawn. Ask again."
@@ -64,47 +63,37 @@ class TypedCommands:
             intake.post_write_error(crew, incoming, write_error)
 
     def _run_action(self, incoming: IncomingMessage, ctx: Invocation) -> None:
-        crew = self._crew
-
-        def write() -> None:
-            try:
-                if not intake.is_replay(crew, incoming):
-                    dispatch.run_action(ctx, partial(self._post_reply, incoming))
-            except Refusal as refusal:
-                intake.post_refusal(crew, incoming, refusal)
-
-        try:
-            write()
-        except WriteFailed as write_error:
-            if (stopped := halt_and_queue(ctx, write, write_error)) is None:
-                return intake.defer_write(crew, incoming, write, write_error)
-            pending, said = stopped
-            timeout = STOP_WAIT_SECONDS if isinstance(write_error, DatabaseLocked) else 0
-            intake.post_unless_stored(crew, incoming, pending, said, after=timeout, always=bool(pending.note))
+        crew, record = self._crew, partial(self._post_reply, incoming)
+        refuse = partial(intake.post_refusal, crew, incoming)
+        pending = dispatch.submit_action(ctx, intake.make_replay_key(incoming), record, refuse)
+        if said := dispatch.describe_pending_stop(ctx, pending):
+            after = dispatch.STOP_WAIT_SECONDS if pending.error.is_brief else 0
+            intake.post_unless_stored(crew, incoming, pending, said, after=after, always=bool(pending.note))
+        else:
+            intake.report_write(crew, incoming, pending)
 
     def _post_view(self, incoming: IncomingMessage, answer: Reply, *, with_pointer: bool) -> None:
         if answer.session is None:
             answer = replace(answer, post=replace(answer.post, instead=_WITHDRAWN))
-        try:
-            with self._crew.store.transaction():
-                self._post_reply(incoming, answer, with_pointer=with_pointer)
-        except WriteFailed:
+        write = partial(self._post_reply, incoming, answer, with_pointer=with_pointer)
+        if self._crew.write_queue.submit(write, "drop").state != "stored":
             for post, channel in _build_posts(incoming, answer, with_pointer):
                 self._crew.write_queue.post_directly(incoming.place, post, channel=channel)
 
     def _post_reply(self, incoming: IncomingMessage, answer: Reply, *, with_pointer: bool = True) -> None:
-        intake.mark_handled(self._crew, incoming)
         if answer.post.text and is_disk_full(self._crew.settings.home):
             answer = replace(answer, redundant=False)  # the notice that would say the same may be long in coming
-        for post, channel in _build_posts(incoming, answer, with_pointer):
-            intake.post_reply(self._crew, incoming, post, channel=channel, session=answer.session)
+        with self._crew.store.transaction():
+            intake.mark_handled(self._crew, incoming)
+            for post, channel in _build_posts(incoming, answer, with_pointer):
+                intake.post_reply(self._crew, incoming, post, channel=channel, session=answer.session)
 
     def _post_refusal(self, incoming: IncomingMessage, refusal: Refusal) -> None:
-        try:
-            intake.post_refusal(self._crew, incoming, refusal)
-        except WriteFailed:
-            if not isinstance(refusal, Unavailable) or self._crew.rate_limiter.claim_notice(incoming.member.id):
-                self._crew.write_queue.post_directly(incoming.place, Post(str(refusal), reply_to=incoming.id))
+        crew = self._crew
+        if crew.write_queue.submit(partial(intake.post_refusal, crew, incoming, refusal), "drop").state == "stored":
+            return
+        if not isinstance(refusal, Unavailable) or crew.rate_limiter.claim_notice(incoming.member.id):
+            crew.write_queue.post_directly(incoming.place, Post(str(refusal), reply_to=incoming.id))
 
 
 def _count_mistake(crew: Crew, incoming: IncomingMessage) -> Unavailable | None:

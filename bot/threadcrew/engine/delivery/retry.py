@@ -3,6 +3,7 @@
 import logging
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 
 from threadcrew.core.chat.posts import DM_PREFIX, Envelope, Post, Priority, Purpose, add_log_button
 from threadcrew.core.errors import WriteFailed
@@ -118,7 +119,7 @@ def _reroute(crew: Crew, envelope: Envelope, refusal: Undeliverable, *, for_good
         else:
             crew.outbox.update(current, due=None, tried=None)
         if refusal.gone:
-            kill.handle_thread_lost(crew, envelope.channel, "deleted or locked")
+            crew.store.after_commit(partial(kill.handle_thread_lost, crew, envelope.channel, "deleted or locked"))
 
 
 def _replaces_draft(envelope: Envelope) -> bool:

@@ -8,7 +8,7 @@ from functools import partial
 
 from threadcrew.core.chat.people import Member, format_mention
 from threadcrew.core.chat.posts import Post
-from threadcrew.core.errors import Forbidden, WriteFailed
+from threadcrew.core.errors import Forbidden
 from threadcrew.core.formatting import escape_markdown
 from threadcrew.core.records import ReportedBy, Run, RunKind, Session
 from threadcrew.core.status import RunEvent
@@ -39,7 +39,7 @@ def kill_runs(crew: Crew, runs: list[Run], *, by: Member | None = None, reason: 
         for run in victims:
             if by and by.id != run.member and by.moderator and not pausing:
                 store.runs.update(run, moderated=True)
-        if len(victims) > MASS_KILL_RUNS and crew.write_queue.is_storing_stop:
+        if len(victims) > MASS_KILL_RUNS and crew.write_queue.is_halted(victims[0]):
             _end_in_batches(crew, victims, by, reason)
         else:
             _end_killed_runs(crew, victims, by, reason, earlier=[], last=True)
@@ -75,7 +75,7 @@ def _end_in_batches(crew: Crew, victims: list[Run], by: Member | None, reason: s
         _end_killed_runs(crew, family, by, reason, earlier=earlier, last=head is last)
 
     batches = [PendingWrite(partial(write, head)) for head in (*heads, last)]
-    crew.store.after_commit(partial(crew.write_queue.add_next, batches))
+    crew.store.after_commit(partial(crew.write_queue.put_first, batches))
 
 
 def _end_killed_runs(
@@ -96,31 +96,23 @@ def _end_killed_runs(
 
 
 def halt_runs(
-    crew: Crew,
-    runs: list[Run],
-    write: Callable[[], object],
-    write_error: WriteFailed,
-    *,
-    by: Member | None = None,
-    note: bytes = b"",
+    crew: Crew, runs: list[Run], write: Callable[[], object], *, by: Member | None = None, note: bytes = b""
 ) -> PendingWrite:
-    """Cancel the tasks of these runs at once. `write`, which kills them, is queued and repeated until it is stored."""
-    ids = {run.id for run in runs}
+    """Cancel the tasks of these runs at once. `write`, which kills them, is repeated until it is stored."""
+    runs = [run for run in include_descendants(crew, runs) if not crew.write_queue.is_halted(run)]
+    ids = [run.id for run in runs]
 
     def store() -> None:
         write()
-        if left := [run for run in crew.store.runs.live() if run.id in ids and not run.told]:
+        if left := [run for run in map(crew.store.runs.get, ids) if run and run.status.live and not run.told]:
             kill_runs(crew, left, by=by)  # by then it meant other runs, or was refused, but these have lost their tasks
 
     for run in runs:
         crew.scheduler.halt(run)
         crew.runtime_for(crew.settings.agents.get(run.agent)).release(run)
-    return crew.write_queue.add(PendingWrite(store, [run.id for run in runs], note), write_error)
-
-
-def list_unhalted(crew: Crew, runs: list[Run]) -> list[Run]:
-    """List those of the runs and their descendants whose kill is not already in the write queue."""
-    return [run for run in include_descendants(crew, runs) if run.id not in crew.write_queue.halted]
+    if by and not (runs or by.moderator):
+        return crew.write_queue.submit(store, "refuse")
+    return crew.write_queue.submit(store, "wait", halted=ids, note=note, delay=0.02 * (len(runs) > MASS_KILL_RUNS))
 
 
 def close_idle_session(crew: Crew, run: Run, by: Member) -> str:
@@ -161,7 +153,7 @@ def handle_thread_lost(crew: Crew, channel: str, how: str) -> None:
                 kill_runs(crew, store.runs.live_in_session(session.key), reason=f"Killed because its thread was {how}.")
 
     if store.sessions.find_by_thread(channel):
-        _kill_or_halt(crew, victims, write)
+        halt_runs(crew, victims(), write)
 
 
 def handle_message_deleted(crew: Crew, message: str) -> None:
@@ -176,16 +168,7 @@ def handle_message_deleted(crew: Crew, message: str) -> None:
             kill_runs(crew, victims(), reason="Killed because the message that asked for it was deleted.")
 
     if victims() or crew.write_queue:  # where the message itself may be waiting
-        _kill_or_halt(crew, victims, write)
-
-
-def _kill_or_halt(crew: Crew, victims: Callable[[], list[Run]], write: Callable[[], None]) -> None:
-    """Make the write that kills the runs. If it fails, halt them and queue it."""
-    try:
-        write()
-    except WriteFailed as write_error:
-        if (runs := list_unhalted(crew, victims())) or not crew.write_queue.is_full:
-            halt_runs(crew, runs, write, write_error)
+        halt_runs(crew, victims(), write)
 
 
 def include_descendants(crew: Crew, runs: list[Run]) -> list[Run]:

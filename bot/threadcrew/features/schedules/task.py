@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 async def run_schedules(crew: Crew) -> None:
     """Fire each job when it is due, for as long as the bot runs."""
-    crew.write_queue.write_or_queue(partial(apply_policy, crew, None))
+    crew.write_queue.submit(partial(apply_policy, crew, None), "wait")
     work = partial(_fire_or_wait, up_since=crew.clock.monotonic())
     await background_work.run_periodically(
         crew, work, crew.store[Schedules].changed, failure="the schedules broke", retry_seconds=_LATEST_RETRY_SECONDS
