@@ -1,4 +1,4 @@
-"""What arrives from outside, as a surface hands it to the engine: messages, files and webhook calls."""
+"""What arrives from outside, as a surface hands it to the engine: messages and their files."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
