@@ -36,6 +36,12 @@ def test_a_manifest_names_its_features_tools_and_groups(name):
     assert set(features.read_manifest(name).tools) == names
 
 
+@pytest.mark.parametrize("name", features.NAMES)
+def test_a_manifest_names_its_features_tables(name):
+    """One that is left out would keep its rows for good once the feature is turned off."""
+    assert set(features.read_manifest(name).tables) == {rule.name for rule in features.import_feature(name).tables}
+
+
 def test_reading_the_manifests_imports_no_feature_and_no_engine():
     script = "import sys, threadcrew.features as f; f.list_tool_names(); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()

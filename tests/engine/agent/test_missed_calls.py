@@ -99,8 +99,6 @@ async def test_beside_real_calls_only_one_that_was_not_made_counts(harness, made
         ([tool("cron", **BAD), tool("cron", action="list")], "A schedule was not made."),
         ([tool("cron", **GOOD), tool("cron", **BAD)], "A schedule was not made."),
         ([tool("cron", action="remove", id="9")], "A schedule was not removed."),
-        ([tool("memory_forget", id="9")], "A memory was not erased."),
-        ([tool("memory_save", text="")], "A memory was not saved."),
         ([spawn(agent="nobody")], "A run was not started. There is no agent nobody."),
         ([[spawn(agent="nobody"), spawn()]], "A run was not started."),
         ([[spawn(agent="nobody"), spawn(agent="none")], spawn()], "A run was not started."),

@@ -241,3 +241,15 @@ async def test_forgetting_reaches_what_a_scheduled_run_saved_of_anothers_words(h
     await harness.command("/crew forget", BOB)
     await settle_until(harness, lambda: not harness.store.erasures.of_member(BOB.id))
     assert not harness.store[Memories].written_by(ANN.id)
+
+
+@pytest.mark.parametrize(
+    ("call", "line"),
+    [
+        (tool("memory_forget", id="9"), "A memory was not erased."),
+        (tool("memory_save", text=""), "A memory was not saved."),
+    ],
+)
+async def test_a_refused_call_shows_under_the_answer(harness, call, line):
+    await using(harness, call, answer="Done.")
+    assert harness.posts(f"Done.\n-# ⚠️ {line}")

@@ -2,4 +2,4 @@
 
 from threadcrew.features import Manifest
 
-MANIFEST = Manifest(tools=("cron", "group:automation"))
+MANIFEST = Manifest(tables=("schedules", "zones"), tools=("cron", "group:automation"))
