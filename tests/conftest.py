@@ -4,7 +4,9 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import certifi
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -20,7 +22,7 @@ settings.load_profile("seeded")
 
 
 def pytest_configure():
-    """Cache bytecode even where the environment says not to, or every bot that starts compiles the source anew."""
+    """Cache bytecode even where the environment says not to, or each run compiles the source and the tests anew."""
     sys.dont_write_bytecode = False
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     gc.set_threshold(10_000, 20)  # as in the bot
@@ -28,6 +30,17 @@ def pytest_configure():
 
 def pytest_collection_finish():
     gc.freeze()  # the modules and the tests live to the end, so the collector need not walk them
+
+
+@pytest.fixture(scope="session", autouse=True)
+def short_list_of_authorities(tmp_path_factory):
+    """No test leaves loopback, and loading every certificate authority is a sixth of a bot's start."""
+    end, file = b"-----END CERTIFICATE-----\n", tmp_path_factory.mktemp("tls") / "authorities.pem"
+    first = Path(certifi.where()).read_bytes().partition(end)[0] + end  # OpenSSL refuses an empty list
+    file.write_bytes(first)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SSL_CERT_FILE", str(file))
+        yield
 
 
 @pytest.fixture

@@ -2,17 +2,24 @@
 
 import re
 
+import pytest
 
-async def explain(crew, member, channel):
+
+@pytest.fixture(autouse=True)
+def discord_is_the_stand_in(crew, command, monkeypatch):
+    monkeypatch.setenv("DISCORD_API_URL", crew.api_url)
+
+
+async def explain(crew, command, member, channel):
     crew.write_config()
-    code, report = await crew.cli("doctor", "--config", "threadcrew.json5", "--member", member, "--channel", channel)
+    code, report = await command("doctor", "--config", "threadcrew.json5", "--member", member, "--channel", channel)
     lines = (crew.home / "threadcrew.json5").read_text().splitlines()
     for number, name in re.findall(r"threadcrew\.json5:(\d+): \S*?([^.\s\]]+)$", report, re.M):
         assert f'"{name}":' in lines[int(number) - 1]
     return code, re.sub(r"\n +→ (\S+:\d+: )?", " → ", report)
 
 
-async def test_it_explains_what_a_member_may_do_and_which_line_says_so(crew):
+async def test_it_explains_what_a_member_may_do_and_which_line_says_so(crew, command):
     role = crew.guild.add_role("helpers", [])
     member = crew.guild.add_user("helen", roles=[role])
     thread = crew.guild.add_thread(crew.dev, "side", member)
@@ -32,8 +39,7 @@ async def test_it_explains_what_a_member_may_do_and_which_line_says_so(crew):
     }
     await crew.start()
     await crew.command(crew.moderator, crew.general, "crew limit", name="usdPerRequest", value=1)
-    code, report = await explain(crew, member, thread)
-    print(report)
+    code, report = await explain(crew, command, member, thread)
     channel = f"channels.discord.guilds.{crew.guild.id}.channels.dev"
     assert code == 0
     for line in (
@@ -54,9 +60,9 @@ async def test_it_explains_what_a_member_may_do_and_which_line_says_so(crew):
         assert line in report
 
 
-async def test_it_says_why_a_member_is_not_served_or_not_found(crew):
+async def test_it_says_why_a_member_is_not_served_or_not_found(crew, command):
     crew.discord["guilds"][crew.guild.id]["channels"] = {"*": {}, crew.dev: {"enabled": False}}
-    code, report = await explain(crew, crew.member, crew.dev)
+    code, report = await explain(crew, command, crew.member, crew.dev)
     assert code == 0 and "may not use the bot" in report and f"{crew.dev}.enabled" in report and "Tools" not in report
-    code, report = await explain(crew, "12345", crew.general)
+    code, report = await explain(crew, command, "12345", crew.general)
     assert code == 1 and "no member 12345" in report

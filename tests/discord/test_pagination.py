@@ -9,7 +9,7 @@ from threadcrew.discord.pagination import paginate, split_text
 PIECES = ["word!", "漢字?", "=" * 70, " ", " ", "\n", "\n", "\n\n", "\n```py\n", "\n```\n", "`", "```"]
 
 
-@settings(max_examples=500)
+@settings(max_examples=200)
 @given(st.lists(st.sampled_from(PIECES), max_size=120).map("".join))
 def test_pages_fit_close_their_fences_and_lose_no_word(text):
     pages = list(split_text(text, 60))

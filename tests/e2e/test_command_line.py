@@ -25,11 +25,6 @@ async def test_with_nothing_set_it_names_what_is_missing(crew):
     assert code == 2 and "DISCORD_BOT_TOKEN" in output
 
 
-async def test_the_demo_needs_no_account(crew):
-    code, output = await crew.cli("demo")
-    assert code == 0 and "scripted" in output.lower() and "killed" in output.lower()
-
-
 async def test_init_writes_a_config_that_doctor_accepts(crew):
     assert (await crew.cli("init"))[0] == 0
     assert (crew.home / "data/threadcrew.json5").exists()

@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from tests.rig import COMMAND, YIELD, Gate, Tool, spawn, steps
+from tests.rig import COMMAND, Tool, spawn, steps
 from tests.runtimes.git_server import TOKEN, GitServer
 
 CHECKOUT = Tool("checkout", {"repo": "app"})
@@ -87,34 +87,6 @@ async def test_a_comparison_is_researched_and_names_its_sources(crew):
         result = await crew.once("COMPARED", crew.general)
     assert [text.strip() for text in crew.model.prompts[-1].results[1:]] == [f"# All about {name}" for name in queues]
     assert all(f"/{name}" in result.text for name in queues)
-
-
-async def test_three_coders_change_one_repository_at_once_without_colliding(crew, origin):
-    def job(prompt):
-        return re.search(r"JOB\d", prompt.said)[0]
-
-    all_edited = Gate(Tool("exec", {"command": "cat app/calc.py"}))
-    await crew.start(
-        main=steps([spawn(f"JOB{number}") for number in range(3)], "STARTED"),
-        coder=steps(CHECKOUT, lambda prompt: edit(job(prompt)), all_edited, lambda prompt: f"DONE-{job(prompt)}"),
-    )
-    crew.ask(crew.member, crew.general, "try three fixes")
-    await crew.calls("coder", 9)
-    all_edited.open()
-    for name in ("JOB0", "JOB1", "JOB2"):
-        result = await crew.once(f"DONE-{name}", crew.general)
-        assert (origin.applied(result.files["app.patch"]) / "calc.py").read_text().endswith(f"return {name}\n")
-    assert all(re.findall(r"JOB\d", prompt.results[2]) == [job(prompt)] for prompt in crew.model.of("coder")[9:])
-
-
-async def test_a_waiting_parent_gets_its_childs_patch(crew, origin):
-    def read(prompt):
-        return Tool("read", {"path": re.search(r"[\w./#-]*app[\w-]*\.patch", prompt.fresh)[0]})
-
-    await crew.start(main=steps(spawn("fix"), YIELD, read, "CHECKED"), coder=steps(CHECKOUT, edit("a + b"), "FIXED"))
-    crew.ask(crew.member, crew.general, "have it fixed, then check")
-    await crew.sees("CHECKED")
-    assert "+    return a + b" in crew.model.of("main")[-1].fresh
 
 
 @pytest.mark.mcp

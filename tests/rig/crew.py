@@ -86,7 +86,8 @@ class Crew(World):
 
     async def cli(self, *arguments, stdout_only=False):
         """Run a command to its end, with no secrets set: its exit code and its output, which holds no traceback."""
-        env = {"PATH": os.environ["PATH"], "HOME": str(self.home), "DISCORD_API_URL": self.api_url}
+        env = {name: os.environ[name] for name in ("PATH", "SSL_CERT_FILE") if name in os.environ}
+        env |= {"HOME": str(self.home), "DISCORD_API_URL": self.api_url}
         process = await asyncio.create_subprocess_exec(
             *COMMAND, *arguments, cwd=self.home, env=env | {"THREADCREW_HOME": str(self.home / "data")},
             stdin=asyncio.subprocess.DEVNULL, stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.PIPE,
