@@ -44,7 +44,11 @@ _LEAN_SAVE = LeanForm(
     roles=("channel",),
     hint="The user asks you to remember something: call memory_save.",
 )
-_LEAN_SEARCH = LeanForm({"query": ""}, "Search this server's documents and your memories.")
+_LEAN_SEARCH = LeanForm(
+    {"query": ""},
+    "Search this server's documents and your memories.",
+    hint="The user asks about this server, its rules or its products: call memory_search.",
+)
 # A small model searches for general knowledge too, and takes an empty result to mean that it does not know.
 _LEAN_CITE = "If this answers the question, give the answer and the file's name."
 _LEAN_GO_ON = "If the question is general knowledge, answer it now from what you know."
