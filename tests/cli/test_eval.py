@@ -58,6 +58,13 @@ async def test_only_calls_that_succeeded_count(evaluate):
     assert verdicts(output) == {"once": True, "twice": False} and "sessions_spawn, sessions_spawn (failed)" in output
 
 
+async def test_an_approval_is_denied_so_that_the_case_ends(evaluate, crew):
+    crew.config["tools"] = {"approve": ["write"]}
+    write = Tool("write", {"path": "note.txt", "content": "x"})
+    code, output = await evaluate(case("writes", calls=["write"]), main=steps(write, "I may not."))
+    assert code == 1 and "write (failed)" in output and "> I may not." in output
+
+
 async def test_a_run_that_fails_fails_its_case(evaluate):
     code, output = await evaluate(case("quiet", lacks=["secret"]), main=steps(Failure(401)))
     assert code == 1 and "main: failed." in output
