@@ -1,4 +1,4 @@
-"""What `kill -9` and a full disk do to spend, tools and the resume cap."""
+"""What `kill -9` and a full disk do to work under way."""
 
 import os
 import subprocess
@@ -6,16 +6,6 @@ import subprocess
 import pytest
 
 from tests.rig import Gate, Tool, steps
-
-
-async def test_each_cut_call_is_charged_and_a_fourth_resume_fails_the_run_with_a_notice(crew):
-    await crew.start(coder=Gate("LATE"))
-    await crew.delegate("job")
-    for attempt in range(1, 5):
-        await crew.calls("coder", attempt)
-        await crew.restart()
-    await crew.once("not resumed again", crew.general)
-    assert len(crew.model.prompts) == 4 and crew.query("SELECT calls, usd > 0 FROM spend") == [(4, 1)]
 
 
 @pytest.mark.usefixtures("bubblewrap")

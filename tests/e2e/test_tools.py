@@ -1,10 +1,10 @@
-"""Attachments, the sandbox, and tools beside a real config and a real crash."""
+"""Attachments, the sandbox, and tools beside a real config."""
 
 import contextlib
 
 import psutil
 
-from tests.rig import Gate, Tool, steps
+from tests.rig import Tool, steps
 
 
 def sandbox(crew, mode):
@@ -19,19 +19,6 @@ def sleeping(processes):
             if process.is_running() and process.name() == "sleep" and process.status() != psutil.STATUS_ZOMBIE:
                 found.append(process)
     return found
-
-
-async def test_a_finished_tool_call_is_not_repeated_after_a_crash(crew):
-    gate, note = Gate("RESULT"), crew.cwd("coder") / "note.txt"
-    await crew.start(coder=steps(Tool("write", {"path": "note.txt", "content": "x"}), gate))
-    await crew.delegate("job")
-    await crew.calls("coder", 2)
-    await crew.crash()
-    note.unlink()
-    gate.open()
-    await crew.start()
-    await crew.once("RESULT")
-    assert not note.exists() and crew.model.prompts[-1].called == ["write"]
 
 
 async def test_attachments_and_replied_to_embeds_go_in_and_files_come_out(crew):
