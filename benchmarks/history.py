@@ -56,7 +56,8 @@ def _add_finished_run(store: Store, parent: Session, member: Member) -> None:
         kind=RunKind.BACKGROUND, request=request.id, session=key, requester_session=parent.key,
         controller_session=parent.key, agent="main", member=member.id, guild=place.guild, channel=place.channel,
         asked_in=place.channel, number=store.runs.next_number(place.channel), task="Check the build.",
-        status=Status.DONE, result=SENTENCE, handed=True, told=ReportedBy.PARENT, started_at=now, ended_at=now,
+        status=Status.DONE, result=SENTENCE, read_by_parent=True, reported_by=ReportedBy.PARENT,
+        started_at=now, ended_at=now,
     )  # fmt: skip
     store.runs.add(run)
     store.transcript.append(key, run.id, [Message("user", run.task), Message("assistant", run.result)])

@@ -94,7 +94,7 @@ async def test_a_run_that_begins_across_a_jump_forward_has_all_its_time(harness)
     await harness.command("/subagents spawn coder job --timeout 100")
     await jump(harness, 2 * HOUR)
     await harness.answer("coder", "RESULT")
-    assert harness.run(1).status is Status.DONE and harness.run(1).elapsed < 1
+    assert harness.run(1).status is Status.DONE and harness.run(1).usage.seconds < 1
 
 
 @pytest.mark.parametrize("running", [True, False])

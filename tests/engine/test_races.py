@@ -46,7 +46,7 @@ class FlakySurface(FakeSurface):
         return sent
 
     async def find(self, envelope):
-        same = (envelope.channel, envelope.tried)
+        same = (envelope.channel, envelope.attempted_text)
         found = [
             SentMessage(where, message) for message, (where, post) in self.posts.items() if (where, post.text) == same
         ]
@@ -238,7 +238,7 @@ class Races:
             assert not announced and (read == 1 if answered else run.result in parent.result)
         elif run.status is Status.DONE and not run.result and self.silent.get(run.id) is self.last_call(run):
             assert not announced
-        elif parent and run.handed and parent.status is Status.DONE and parent.result:
+        elif parent and run.read_by_parent and parent.status is Status.DONE and parent.result:
             assert (read, len(announced), len(self.harness.posts(parent.result))) == (1, 0, 1)
         else:
             assert len(announced) == 1
@@ -252,7 +252,7 @@ async def test_after_any_history_every_run_has_ended_and_is_told_once(harness, m
     await races.unfold(30)
     await races.see_all_through()
     runs, store = {run.id: run for run in races.runs()}, harness.store
-    assert not [run for run in runs.values() if run.status.live or not run.told]
+    assert not [run for run in runs.values() if run.status.live or not run.reported_by]
     assert harness.crew.scheduler.is_idle and not store.ledger.all_holds()
     assert not store.posts.count_pending() and not store.questions.all_open()
     for run in runs.values():

@@ -111,7 +111,7 @@ async def test_a_stopped_run_ends_in_its_killers_name_though_the_target_has_come
         await harness.say("@coder second")
         await do_slowly(harness, "/subagents kill last", MOD, 1)
     await later(1)
-    assert harness.run(1).reason == "Killed by mod." and harness.run(1).moderated
+    assert harness.run(1).reason == "Killed by mod." and harness.run(1).killed_by_moderator
 
 
 async def test_deleting_a_request_stops_its_work_with_no_write(harness, later):

@@ -1,11 +1,14 @@
+import json
 from contextlib import suppress
 from dataclasses import replace
 from typing import get_args, get_type_hints
 
 from tests.core.settings import CHANNEL
-from threadcrew.core.records import Session
+from threadcrew.core.chat.people import Member
+from threadcrew.core.chat.posts import Envelope, Post, Purpose
+from threadcrew.core.records import Request, Run, RunKind, RunProgress, RunUsage, Session
 from threadcrew.store.store import open_store
-from threadcrew.store.table import Table
+from threadcrew.store.table import RowCodec, Table
 
 
 async def test_the_columns_that_may_change_have_the_types_of_their_records_fields(tmp_path):
@@ -16,7 +19,33 @@ async def test_the_columns_that_may_change_have_the_types_of_their_records_field
     assert len(updates) > 5
     for update in updates:
         record, changes, _ = get_type_hints(update).values()
-        assert get_type_hints(get_args(changes)[0]).items() <= get_type_hints(record).items()
+        parts = get_type_hints(RunProgress) | get_type_hints(RunUsage) if record is Run else {}
+        assert get_type_hints(get_args(changes)[0]).items() <= (get_type_hints(record) | parts).items()
+
+
+async def test_a_change_through_a_stale_copy_leaves_the_other_members_of_a_part_alone(tmp_path):
+    async with open_store(tmp_path) as store:
+        request = store.requests.add(Request(place=CHANNEL, member=Member(id="1", name="ann")))
+        store.sessions.add(Session(key="k", agent="main", place=CHANNEL))
+        sessions = dict.fromkeys(("session", "requester_session", "controller_session"), "k")
+        ids = dict.fromkeys(("agent", "member", "guild", "channel", "asked_in"), "1")
+        run = store.runs.add(Run(kind=RunKind.TURN, request=request.id, **sessions, **ids))
+        stale = store.runs[run.id]
+        store.runs.update(run, steps=3, interim_entries=(7,), usd=0.5)
+        store.runs.update(stale, crashes=1, seconds=2, read_by_parent=True)
+        assert stale.progress == RunProgress(crashes=1)
+        cached, (stored,) = store.runs[run.id], store.runs.of_request(request.id)
+    assert cached == stored and stored.read_by_parent
+    assert stored.progress == RunProgress(steps=3, interim_entries=(7,), crashes=1)
+    assert stored.usage == RunUsage(usd=0.5, seconds=2)
+
+
+def test_a_renamed_field_of_a_post_is_stored_under_its_released_name():
+    codec = RowCodec(Envelope)
+    envelope = Envelope(purpose=Purpose.NOTICE, account="a", channel="1", post=Post("said", text_if_erased="gone"))
+    row = codec.to_row(envelope)
+    assert json.loads(row[codec.columns.index("post")]) == {"text": "said", "instead": "gone"}
+    assert codec.decode(row) == envelope
 
 
 async def test_a_cached_row_is_a_copy_that_follows_changes_and_their_undoing(tmp_path):

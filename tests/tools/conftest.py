@@ -20,7 +20,7 @@ class ToolRunner:
         self.request = SimpleNamespace(member=SimpleNamespace(id="ann"))
         self.model, self.meter = self.agent.model, None
         self.approved = []
-        self.require_approval = self.approved.append
+        self.call = SimpleNamespace(require_approval=self.approved.append)
         self.takes_images, self.is_lean, self.max_text_bytes = False, False, 200_000
         self.configure()
 

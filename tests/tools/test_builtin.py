@@ -102,7 +102,7 @@ async def test_an_unsandboxed_command_runs_only_once_approved(runner):
     def deny(command):
         raise Refusal("Denied.")
 
-    runner.require_approval = deny
+    runner.call.require_approval = deny
     with pytest.raises(Refusal, match="Denied"):
         await runner("exec", command="touch ran")
     with pytest.raises(Refusal, match="does not exist"):
@@ -114,7 +114,7 @@ async def test_a_command_that_runs_out_of_time_says_so(runner):
 
 
 async def test_only_a_child_may_ask_and_its_choices_are_tidied(runner):
-    runner.ask = lambda question, choices: "|".join(choices)
+    runner.call.ask = lambda question, choices: "|".join(choices)
     assert await runner("ask_user", question="Which?", choices=["a", " a", "", 2]) == "a|2"
     with pytest.raises(Refusal, match="at most"):
         await runner("ask_user", question="Which?", choices=list(range(11)))

@@ -12,7 +12,7 @@ from functools import partial
 
 from acp import schema
 
-from threadcrew.core.agent.interfaces import Host
+from threadcrew.core.agent.interfaces import ExternalHost
 from threadcrew.core.agent.loop import UNKNOWN_OUTCOME, format_tool_error
 from threadcrew.core.errors import Refusal, Suspended
 from threadcrew.core.formatting import format_duration, to_one_line
@@ -41,15 +41,15 @@ _EARLY_STOP_REASONS = {
 }
 
 
-def reset_session(host: Host, session: str) -> None:
+def reset_session(host: ExternalHost, session: str) -> None:
     """Record the harness's session as new or incomplete, so that the next prompt sends everything."""
-    with host.transaction_if_running():
+    with host.ctx.transaction_if_running():
         host.memo.set(SESSION_KEY, session)
         host.memo.set(SENT_COUNT_KEY, None)
         host.memo.set(PERSONA_KEY, None)
 
 
-def last_assistant_text(host: Host) -> str:
+def last_assistant_text(host: ExternalHost) -> str:
     return next((each.text for each in reversed(host.transcript) if each.role == "assistant" and each.text.strip()), "")
 
 
@@ -59,7 +59,7 @@ class PromptContent:
     They count as sent only once the harness is seen to act on them.
     """
 
-    def __init__(self, host: Host, notes: Sequence[str]) -> None:
+    def __init__(self, host: ExternalHost, notes: Sequence[str]) -> None:
         sent_count = _drop_old_messages(host)
         messages, persona = host.transcript, host.system_prompt()
         self._memo = {SENT_COUNT_KEY: str(len(messages)), PERSONA_KEY: hashlib.sha256(persona.encode()).hexdigest()}
@@ -72,21 +72,21 @@ class PromptContent:
         self.blocks = [{"type": "text", "text": "\n\n".join(parts)}]
         self._images = [image for message in unsent for image in message.images][-_MAX_IMAGES:]
 
-    async def add_images(self, host: Host) -> None:
+    async def add_images(self, host: ExternalHost) -> None:
         for image in self._images:
             if data := await host.load_image(image):
                 self.blocks.append({"type": "image", "mimeType": image.media_type, "data": b64encode(data).decode()})
 
-    def mark_sent(self, host: Host) -> None:
+    def mark_sent(self, host: ExternalHost) -> None:
         """Store that the harness has this prompt, so that the next one starts after it."""
         if self._memo:
-            with host.transaction_if_running():
+            with host.ctx.transaction_if_running():
                 for name, value in self._memo.items():
                     host.memo.set(name, value)
             self._memo = {}
 
 
-def _drop_old_messages(host: Host) -> int:
+def _drop_old_messages(host: ExternalHost) -> int:
     """Drop the oldest messages of a long transcript, and return how many of the rest the harness has been sent.
 
     The harness compacts its own history, so ours need only be bounded.
@@ -94,16 +94,16 @@ def _drop_old_messages(host: Host) -> int:
     sent_count = int(host.memo.get(SENT_COUNT_KEY) or 0)
     if (excess := min(len(host.transcript) - _KEPT_MESSAGES, sent_count - 1)) <= 0:
         return sent_count
-    with host.transaction_if_running():
+    with host.ctx.transaction_if_running():
         host.drop_oldest(excess)
         host.memo.set(SENT_COUNT_KEY, str(sent_count - excess))
     return sent_count - excess
 
 
-def _format_history(host: Host, messages: Sequence[Message]) -> list[str]:
+def _format_history(host: ExternalHost, messages: Sequence[Message]) -> list[str]:
     if not messages:
         return []
-    written = f"{host.session.summary}\n\n{compaction.format_for_summary(messages, _HISTORY_TOKENS)}".strip()
+    written = f"{host.ctx.session.summary}\n\n{compaction.format_for_summary(messages, _HISTORY_TOKENS)}".strip()
     lead = "Your own record of this conversation could not be reloaded in full. This is how it went so far:"
     return [lead, wrap_in_tag("earlier", written)]
 
@@ -111,7 +111,7 @@ def _format_history(host: Host, messages: Sequence[Message]) -> list[str]:
 class PromptTurn:
     """One prompt, from its sending to its answer. It outlives the run's task when the run waits for an approval."""
 
-    def __init__(self, host: Host, harness: HarnessClient, content: PromptContent) -> None:
+    def __init__(self, host: ExternalHost, harness: HarnessClient, content: PromptContent) -> None:
         self._harness, self._content = harness, content
         info = harness.handshake.agent_info
         self._recorder = StepRecorder(host, to_one_line(info.name, 60) if info else "external")
@@ -119,7 +119,7 @@ class PromptTurn:
         self._sent = False
         self.awaits_approval = False
 
-    async def wait_for_answer(self, host: Host) -> Message | None:
+    async def wait_for_answer(self, host: ExternalHost) -> Message | None:
         """Send the prompt if that is still to do, and return its answer.
 
         Returns None if there are new messages for the harness; the caller must then `cancel` the prompt.
@@ -133,7 +133,7 @@ class PromptTurn:
                 return await self._process_events(host)
         return None
 
-    async def cancel(self, host: Host) -> bool:
+    async def cancel(self, host: ExternalHost) -> bool:
         """Cancel the prompt, and return whether the harness is fit to take another."""
         await self._harness.cancel_prompt()
         event = None
@@ -148,7 +148,7 @@ class PromptTurn:
         # A cancelled model call often surfaces as an error, from a harness that is otherwise well.
         return isinstance(event, schema.PromptResponse | RequestDeclined)
 
-    async def _process_events(self, host: Host) -> Message | None:
+    async def _process_events(self, host: ExternalHost) -> Message | None:
         while True:
             self._answer_permission(host)
             if self._recorder.is_between_steps and self._harness.events.empty() and host.has_unread():
@@ -171,7 +171,7 @@ class PromptTurn:
                 return self._recorder.finish(NO_RESULT)
             self._record_event(host, event)
 
-    def _record_event(self, host: Host, event: SessionUpdate | PermissionRequest) -> None:
+    def _record_event(self, host: ExternalHost, event: SessionUpdate | PermissionRequest) -> None:
         if isinstance(event, schema.UsageUpdate):
             self._recorder.update_usage(event)
             return
@@ -183,7 +183,7 @@ class PromptTurn:
         else:
             self._recorder.update_call(event)
 
-    def _answer_permission(self, host: Host) -> None:
+    def _answer_permission(self, host: ExternalHost) -> None:
         """Answer the pending permission request, or suspend the run until an approver has. An approval names its action
         and its place in the count, so it serves that action once, even after a crash.
 
@@ -206,6 +206,6 @@ class PromptTurn:
         self._recorder.record_finished_calls()
 
 
-def _check_store_is_writable(host: Host) -> None:
-    with host.transaction_if_running():
+def _check_store_is_writable(host: ExternalHost) -> None:
+    with host.ctx.transaction_if_running():
         pass

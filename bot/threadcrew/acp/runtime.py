@@ -8,7 +8,7 @@ from pathlib import Path
 
 from threadcrew.config.errors import ConfigError
 from threadcrew.config.settings import Settings
-from threadcrew.core.agent.interfaces import Host
+from threadcrew.core.agent.interfaces import ExternalHost
 from threadcrew.core.agent.loop import UNKNOWN_OUTCOME
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.records import Run, Step
@@ -70,10 +70,10 @@ class AcpRuntime:
                 raise ConfigError(f"The external agent {agent.id} cannot have runtime.acp.repo: {why}.")
         self._cap = settings.acp.max_concurrent_sessions
 
-    async def answer(self, host: Host) -> Step:
+    async def answer(self, host: ExternalHost) -> Step:
         if (step := host.unfinished_step()) and not step.reply.calls:
             return step
-        run = host.run.id
+        run = host.ctx.run.id
         try:
             return await self._prompt_until_answered(host)
         except HarnessFailed as failure:
@@ -97,9 +97,9 @@ class AcpRuntime:
             harness.process.kill()
         await asyncio.gather(*self._closing)
 
-    async def _prompt_until_answered(self, host: Host) -> Step:
+    async def _prompt_until_answered(self, host: ExternalHost) -> Step:
         while True:
-            running = self._running.get(host.run.id)
+            running = self._running.get(host.ctx.run.id)
             if running is None or running.turn is None:
                 notes = [*_close_open_step(host), *([_REMOTE_FILES_NOTE] if self._remote else [])]
                 folders = _prepare_folder(host)
@@ -114,19 +114,19 @@ class AcpRuntime:
                 running.turn = PromptTurn(host, running.harness, content)
             reply = await running.turn.wait_for_answer(host)
             if reply is None and not await running.turn.cancel(host):
-                self._close_harness(host.run.id)
+                self._close_harness(host.ctx.run.id)
             running.turn = None
             if reply:
                 return await host.retry_until_stored(partial(host.begin_step, reply))
 
-    async def _launch_harness(self, host: Host) -> _RunningHarness:
-        assert host.agent.acp
+    async def _launch_harness(self, host: ExternalHost) -> _RunningHarness:
+        assert host.ctx.agent.acp
         cwd = _working_directory(host)
         # A run that waits holds no slot, so its process may have to make way. It reloads when it is woken.
         waiting = [run for run, running in self._running.items() if running.turn and running.turn.awaits_approval]
         for run in waiting[: max(0, len(self._running) + 1 - self._cap)]:
             self._close_harness(run)
-        running = self._running[host.run.id] = _RunningHarness(HarnessClient(host.agent.acp))
+        running = self._running[host.ctx.run.id] = _RunningHarness(HarnessClient(host.ctx.agent.acp))
         previous_session = host.memo.get(prompt_turn.SESSION_KEY)
         still_saving = any(harness.session == previous_session for harness in self._closing.values())
         if self._closing and (still_saving or len(self._running) + len(self._closing) > self._cap):
@@ -144,9 +144,9 @@ class AcpRuntime:
             task.add_done_callback(self._closing.pop)
 
 
-def _prepare_folder(host: Host) -> list[str]:
+def _prepare_folder(host: ExternalHost) -> list[str]:
     """Move aside what a session saved before its agent became external, and return notes on its other folders."""
-    agent = host.agent
+    agent = host.ctx.agent
     notes = [_SHARED_FOLDER_NOTE.format(folder=agent.shared_folder)] if agent.shared_folder else []
     if agent.cwd or (agent.acp and agent.acp.cwd):
         return notes
@@ -155,39 +155,39 @@ def _prepare_folder(host: Host) -> list[str]:
     if not (host.memo.get(_OWNS_FOLDER_KEY) or host.memo.get(prompt_turn.SESSION_KEY)):
         if any(folder.iterdir()):
             folder.rename(old_files)
-        with host.transaction_if_running():
+        with host.ctx.transaction_if_running():
             host.memo.set(_OWNS_FOLDER_KEY, "yes")
     return [*notes, _OLD_FILES_NOTE.format(folder=old_files)] if old_files.exists() else notes
 
 
-async def _check_out_repo(host: Host) -> list[str]:
+async def _check_out_repo(host: ExternalHost) -> list[str]:
     """Check out the agent's repository, and return the notes that tell the harness of it.
 
     This happens once for each session, as a harness has no `checkout` tool.
     """
-    if not (host.agent.acp and host.agent.acp.repo):
+    if not (host.ctx.agent.acp and host.ctx.agent.acp.repo):
         return []
     if not (report := host.memo.get(_CHECKOUT_KEY)):
         try:
-            report = await host.checkout(host.agent.acp.repo, None)
+            report = await host.ctx.checkout(host.ctx.agent.acp.repo, None)
         except Refusal as why:
             raise RunFailed(str(why)) from None
-        with host.transaction_if_running():
+        with host.ctx.transaction_if_running():
             host.memo.set(_CHECKOUT_KEY, report)
     return [f"{report}\nYour changes in that folder are sent as a patch with your reply. git push does not work."]
 
 
-def _working_directory(host: Host) -> Path:
-    if not isinstance(host.workdir, LocalWorkdir):
-        assert host.agent.acp and host.agent.acp.cwd
-        return host.agent.acp.cwd
+def _working_directory(host: ExternalHost) -> Path:
+    if not isinstance(host.ctx.workdir, LocalWorkdir):
+        assert host.ctx.agent.acp and host.ctx.agent.acp.cwd
+        return host.ctx.agent.acp.cwd
     try:
-        return host.workdir.root()
+        return host.ctx.workdir.root()
     except Refusal as why:
         raise RunFailed(str(why)) from None
 
 
-def _close_open_step(host: Host) -> list[str]:
+def _close_open_step(host: ExternalHost) -> list[str]:
     """End the step that an earlier process left open, and return the notes that tell the harness of it."""
     if (step := host.unfinished_step()) is None:
         return []

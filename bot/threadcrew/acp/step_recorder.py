@@ -11,7 +11,7 @@ from typing import Any
 
 from acp import schema
 
-from threadcrew.core.agent.interfaces import Host
+from threadcrew.core.agent.interfaces import ExternalHost
 from threadcrew.core.agent.loop import LOOP_REPEATS, is_looping
 from threadcrew.core.agent.tools import MAX_OUTPUT_BYTES
 from threadcrew.core.errors import LimitReached
@@ -103,7 +103,7 @@ class StepRecorder:
     A prompt may span several waits, and so several hosts.
     """
 
-    def __init__(self, host: Host, model: str) -> None:
+    def __init__(self, host: ExternalHost, model: str) -> None:
         self._host, self._model = host, model
         self._calls: dict[str, HarnessToolCall] = {}
         self._unrecorded: deque[HarnessToolCall] = deque()
@@ -122,7 +122,7 @@ class StepRecorder:
         return bool(self._calls) and not (self._unrecorded or self._text_parts)
 
     @contextmanager
-    def meter_usage(self, host: Host, *, charge: bool = True) -> Iterator[None]:
+    def meter_usage(self, host: ExternalHost, *, charge: bool = True) -> Iterator[None]:
         """Count the harness's usage against the run's budget while the block lasts."""
         self._host = host
         self._begin_charge()
@@ -186,7 +186,7 @@ class StepRecorder:
 
     def _record_next_call(self, missing: str) -> None:
         host, call = self._host, self._unrecorded.popleft()
-        with host.transaction_if_running():
+        with host.ctx.transaction_if_running():
             step, self._step = self._step or host.begin_step(_message_with_call(call)), None
             step.reply = _message_with_call(call)  # the arguments often arrive after the call is announced
             host.end_step(step, truncate_bytes(missing if call.result is None else call.result, MAX_OUTPUT_BYTES))

@@ -85,7 +85,7 @@ def _format_runs(runs: "list[Run]") -> str:
 
 def _table_row(run: "Run") -> tuple[str, ...]:
     created = f"{datetime.fromtimestamp(run.created_at):%Y-%m-%d %H:%M}"
-    spent = format_duration(run.running_seconds(time.monotonic())), format_usd(run.usd)
+    spent = format_duration(run.running_seconds(time.monotonic())), format_usd(run.usage.usd)
     return run.id[:8], str(run.number or ""), created, run.agent, run.status, *spent, to_one_line(run.title, 50)
 
 
@@ -103,16 +103,20 @@ def _json_fields(run: "Run", mode: str) -> dict[str, Any]:
         "requesterSessionKey": run.requester_session,
         "controllerSessionKey": run.controller_session,
         "mode": mode,
-        "generation": run.generation,
+        "generation": run.progress.generation,
         "guildId": run.guild or None,
         "channelId": run.channel,
         "memberId": run.member,
-        "model": run.model or None,
+        "model": run.usage.model or None,
         "createdAt": _format_time(run.created_at),
         "startedAt": _format_time(run.started_at),
         "endedAt": _format_time(run.ended_at),
         "runSeconds": round(run.running_seconds(time.monotonic()), 3),
-        "usage": {"inputTokens": run.input_tokens, "outputTokens": run.output_tokens, "usd": round(run.usd, 6)},
+        "usage": {
+            "inputTokens": run.usage.input_tokens,
+            "outputTokens": run.usage.output_tokens,
+            "usd": round(run.usage.usd, 6),
+        },
     }
 
 

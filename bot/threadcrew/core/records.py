@@ -4,13 +4,14 @@ import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
-from typing import Literal
+from typing import Annotated, Literal, NamedTuple
 
 from threadcrew.config.sections.models import ModelChoice
 from threadcrew.config.values import Thinking
 
 from .chat.incoming import Attachment
 from .chat.people import Member, Place, PlaceKind
+from .columns import Column, Inline
 from .llm.transcript import Image, Message
 from .status import Status
 
@@ -58,8 +59,8 @@ class Session:
     confined_to: str | None = None  # a private thread that it has read, and so the only place to go on in
     awaits_thread: bool = False
     bound_at: float = 0
-    seen_until: str = ""  # the last channel message that the model was shown
-    scene: str = ""  # what it was last told of its place, which outlasts a compaction
+    last_seen_message: Annotated[str, Column("seen_until")] = ""  # the last in its channel that the model was shown
+    place_description: Annotated[str, Column("scene")] = ""  # as the model last read it; it outlasts a compaction
     window_start: int = 0  # transcript entries before this one are replaced by the summary
     summary: str = ""
     touched_at: float = 0
@@ -98,9 +99,37 @@ class ReportedBy(StrEnum):
     SILENCE = auto()  # its model chose to say nothing
 
 
+class RunProgress(NamedTuple):
+    """How far a run has got, so that it can go on after a wait or a restart."""
+
+    generation: int = 0  # rises with each start, so that an earlier task can no longer write
+    steps: int = 0
+    uncounted_steps: Annotated[int, Column("free_steps")] = 0  # those before a yield: a woken turn is a new turn
+    crashes: Annotated[int, Column("resumes")] = 0  # since its last stored step
+    current_tool: Annotated[str, Column("tool")] = ""
+    wait_reason: Annotated[WaitReason | None, Column("awaits")] = None
+    yielded: bool = False  # it waits for its children once the step under way is over
+    report_only: bool = False  # after a kill, a parent gets one more step and no tools
+    all_approved: Annotated[bool, Column("trusted")] = False  # an approver chose "Allow for this run"
+    # The transcript entries whose text, written beside tool calls, is not posted yet.
+    interim_entries: Annotated[tuple[int, ...], Column("unsaid")] = ()
+    last_posted_step: Annotated[int, Column("said_until")] = 0
+
+
+class RunUsage(NamedTuple):
+    """What a run has used so far."""
+
+    model: str = ""  # the last one that it called
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float = 0
+    seconds: Annotated[float, Column("elapsed")] = 0  # spent running before `running_since`
+    running_since: float | None = None  # on the monotonic clock
+
+
 @dataclass(slots=True, kw_only=True)
 class Run:
-    """One piece of work by one agent in one session, from its start to its one outcome."""
+    """One piece of work by one agent in one session: who asked for what and where, and its one outcome."""
 
     id: str = field(default_factory=new_id)
     kind: RunKind
@@ -121,41 +150,25 @@ class Run:
     label: str = ""
     task: str = ""
     card: int | None = None
+    timeout: float = 0
+
+    progress: Annotated[RunProgress, Inline] = field(default_factory=RunProgress)
+    usage: Annotated[RunUsage, Inline] = field(default_factory=RunUsage)
 
     status: Status = Status.QUEUED
-    awaits: WaitReason | None = None
-    yielded: bool = False  # it waits for its children once the step under way is over
-    generation: int = 0
-    resumes: int = 0  # crashes since its last stored step
-    steps: int = 0
-    free_steps: int = 0  # those before a yield: a woken turn is a new turn
-    unsaid: tuple[int, ...] = ()  # transcript entries whose words, written beside tool calls, nobody has seen
-    said_until: int = 0  # the last step whose words were posted
-    timeout: float = 0
-    elapsed: float = 0
-    tool: str = ""
-    report_only: bool = False  # after a kill, a parent gets one more step and no tools
-    moderated: bool = False  # a moderator killed it, so only a moderator may go on from it
-    trusted: bool = False  # an approver chose "Allow for this run"
-
-    model: str = ""
-    input_tokens: int = 0
-    output_tokens: int = 0
-    usd: float = 0
-
     result: str = ""
     reason: str = ""
-    handed: bool = False  # its parent's model has been given the outcome
-    told: ReportedBy | None = None  # None while its outcome is owed
+    reported_by: Annotated[ReportedBy | None, Column("told")] = None  # None while its outcome is owed
+    read_by_parent: Annotated[bool, Column("handed")] = False  # its parent's model has been given the outcome
+    killed_by_moderator: Annotated[bool, Column("moderated")] = False  # so only a moderator may go on from it
 
     created_at: float = 0
     started_at: float | None = None
-    running_since: float | None = None  # on the monotonic clock
     ended_at: float | None = None
 
     def running_seconds(self, tick: float) -> float:
         """Return for how long it has run, given a reading of the monotonic clock."""
-        return self.elapsed + (max(tick - self.running_since, 0) if self.running_since else 0)
+        return self.usage.seconds + (max(tick - self.usage.running_since, 0) if self.usage.running_since else 0)
 
     @property
     def title(self) -> str:

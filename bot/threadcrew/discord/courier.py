@@ -47,7 +47,7 @@ class DiscordCourier:
             if opening := _forum_opening(envelope):
                 return await _open_forum_post(bot, envelope, opening, post)
             channel = await _resolve_channel(bot, envelope)
-            use_webhook = post.persona and time.time() - envelope.tried_at < _WEBHOOK_RETRY_SECONDS
+            use_webhook = post.persona and time.time() - envelope.attempted_at < _WEBHOOK_RETRY_SECONDS
             if use_webhook and (message := await self._webhooks_of(bot).send(channel, post)):
                 return SentMessage(channel, message, by_webhook=True)
             return await _create_message(bot, envelope, channel, payloads.with_persona_name(post))
@@ -141,7 +141,9 @@ class DiscordCourier:
 
 
 def _forum_opening(envelope: Envelope) -> NewThread | None:
-    return envelope.opens if envelope.opens and envelope.opens.origin.kind is PlaceKind.FORUM_POST else None
+    return (
+        envelope.new_thread if envelope.new_thread and envelope.new_thread.origin.kind is PlaceKind.FORUM_POST else None
+    )
 
 
 async def _resolve_channel(bot: CrewBot, envelope: Envelope) -> str:
@@ -180,7 +182,7 @@ async def _create_message(bot: CrewBot, envelope: Envelope, channel: str, post: 
 
 def _is_urgent(envelope: Envelope) -> bool:
     """Whether a post goes first when the rate limit is near. A card does only while a thread waits for it."""
-    return envelope.purpose not in (Purpose.CARD, Purpose.DRAFT) or envelope.opens is not None
+    return envelope.purpose not in (Purpose.CARD, Purpose.DRAFT) or envelope.new_thread is not None
 
 
 def _is_silent(envelope: Envelope) -> bool:
@@ -203,7 +205,7 @@ async def _find_sent_messages(bot: CrewBot, envelope: Envelope, channel: str) ->
     """Search a channel's history for the copies of a post whose delivery is in doubt."""
     # Discord's own notices, such as a thread's start, bear the bot's name too, and are as empty as a lone file.
     types = (*_POSTED_TYPES, _COMMAND_REPLY) if envelope.purpose is Purpose.CARD else _POSTED_TYPES
-    tried = Post(envelope.tried or "", persona=envelope.post.persona)
+    tried = Post(envelope.attempted_text or "", persona=envelope.post.persona)
     forms = (tried, payloads.with_persona_name(tried))
     texts = [post.text for post in (*forms, *map(payloads.without_links, forms))]
     whole, noted = ({_comparable_text(text + note) for text in texts} for note in ("", payloads.FILES_REFUSED_NOTE))
@@ -245,7 +247,7 @@ async def _find_sent_forum_posts(bot: CrewBot, envelope: Envelope, opening: NewT
 
 
 def _earliest_possible_id(envelope: Envelope) -> int:
-    return discord.utils.time_snowflake(datetime.fromtimestamp(envelope.tried_at - _CLOCK_SKEW_SECONDS, UTC))
+    return discord.utils.time_snowflake(datetime.fromtimestamp(envelope.attempted_at - _CLOCK_SKEW_SECONDS, UTC))
 
 
 def _comparable_text(text: str) -> str:

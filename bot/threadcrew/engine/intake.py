@@ -262,7 +262,7 @@ def _continue_session(crew: Crew, incoming: IncomingMessage, session: Session, t
         origin = steer.open_request(crew, place, member, incoming.id, shown.attachments)
         words = prompt_text.format_member_message(member, text, quotes, at=crew.clock.now())
         run = steer.start_follow_up(crew, origin, session, words, task=text)
-    if place.channel == session.thread or session.seen_until:  # elsewhere, a child that began isolated stays so
+    if place.channel == session.thread or session.last_seen_message:  # elsewhere, a child that began isolated stays so
         steer.add_channel_context(crew, run, place, incoming.id, incoming.previous)
 
 

@@ -62,8 +62,10 @@ class Outbox:
         pages, envelopes = self._courier.paginate(post), []
         if len(pages) > 1:
             pages = [replace(page, page=number, pages=len(pages)) for number, page in enumerate(pages)]
-        if post.instead:
-            pages = [replace(page, instead="" if number else post.instead) for number, page in enumerate(pages)]
+        if post.text_if_erased:
+            pages = [
+                replace(page, text_if_erased="" if number else post.text_if_erased) for number, page in enumerate(pages)
+            ]
         if draft and draft.channel == channel and purpose is not Purpose.QUESTION and _can_reuse_draft(draft, pages):
             self._store.posts.update(draft, purpose=purpose, fallbacks=fallbacks)
             self.edit(draft, pages[0], urgent=True)
@@ -136,9 +138,9 @@ class Outbox:
         The stand-ins belong to no session, so no erasure takes them.
         """
         for envelope in self._store.posts.pending_with_quotes(guild):
-            if text := envelope.post.instead:
-                stand_in = replace(envelope.post, text=text, files=(), instead=None)
-                self.update(envelope, post=stand_in, tried=None, session=None, run=None)
+            if text := envelope.post.text_if_erased:
+                stand_in = replace(envelope.post, text=text, files=(), text_if_erased=None)
+                self.update(envelope, post=stand_in, attempted_text=None, session=None, run=None)
             else:
                 self._store.posts.remove(envelope)
 

@@ -73,7 +73,7 @@ def _recheck_run(crew: Crew, run: Run, before: Settings, old_server: ServerSetti
         end.end_at_limit(crew, run, reached)
     else:
         seconds = budget.get_time_limit(crew, run)
-        if seconds and run.status is not Status.RUNNING and run.elapsed >= seconds:  # a running one has an alarm
+        if seconds and run.status is not Status.RUNNING and run.usage.seconds >= seconds:  # a running one has an alarm
             end.end_run(crew, run, RunEvent.TIME_OUT, reason=budget.format_timeout(seconds))
         elif run.status is Status.WAITING:
             _close_withdrawn_approval(crew, run, permit, before)

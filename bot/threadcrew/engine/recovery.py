@@ -28,13 +28,13 @@ def resume_runs(crew: Crew) -> None:
         kill.finish_interrupted_kill(crew)
         live = store.runs.live()
         for run in live:
-            if run.running_since:
+            if run.usage.running_since:
                 store.runs.update(run, running_since=None)  # the time that the bot was down does not count
         for run in (store.runs[stale.id] for stale in live):
             if reason := _explain_cannot_resume(crew, run, 0 if clock_is_wrong else downtime):
                 end.end_run(crew, run, RunEvent.FAIL, reason=reason)
             elif run.status is Status.RUNNING:
-                apply_event(crew, run, RunEvent.RESTART, resumes=run.resumes + 1)
+                apply_event(crew, run, RunEvent.RESTART, crashes=run.progress.crashes + 1)
             else:
                 cards.schedule_wait_notice(crew, run)
             crew.scheduler.start_next(run.session)
@@ -55,7 +55,7 @@ def suspend_runs(crew: Crew) -> None:
 def _explain_cannot_resume(crew: Crew, run: Run, downtime: float) -> str:
     if downtime > MAX_DOWNTIME_SECONDS:
         return "The bot was down for more than a day, so this was not resumed."
-    if run.status is Status.RUNNING and run.resumes >= MAX_RESUMES:
+    if run.status is Status.RUNNING and run.progress.crashes >= MAX_RESUMES:
         return f"The bot crashed {MAX_RESUMES + 1} times during one step of this, so it was not resumed again."
     if (
         run.agent not in crew.settings.agents

@@ -9,9 +9,10 @@ import math
 import shutil
 import sqlite3
 from dataclasses import dataclass
-from typing import TypedDict, Unpack
+from typing import Annotated, TypedDict, Unpack
 
 from threadcrew.core.chat.people import Place
+from threadcrew.core.columns import Column
 from threadcrew.core.records import Session
 
 from .database import DATABASE_FILE, Database
@@ -50,7 +51,7 @@ class Erasure:
     sessions: int = 0  # erased so far
     runs: int = 0  # killed so far
     rows_gone: bool = False  # only files are left
-    excused: bool = False  # the asker has been told what holds it up
+    delay_reported: Annotated[bool, Column("excused")] = False  # the asker has been told what holds it up
     deferred_until: float = 0  # for a server that has blocked the member; 0 once it may begin
     rest_kept_until: float = 0  # this one leaves out such a server
 
@@ -59,7 +60,7 @@ class ErasureChanges(TypedDict, total=False):
     sessions: int
     runs: int
     rows_gone: bool
-    excused: bool
+    delay_reported: bool
     deferred_until: float
 
 

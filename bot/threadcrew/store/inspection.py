@@ -137,6 +137,6 @@ class Inspector:
         return messages + [Message("user", item.text) for item in unread]
 
     async def _all(self, record: type[R], source: str, **values: str) -> list[R]:
-        columns = RowCodec(record)
-        rows = await self._db.execute_fetchall(f"SELECT {', '.join(columns.names)} FROM {source}", values)
-        return [columns.decode(row) for row in rows]
+        codec = RowCodec(record)
+        rows = await self._db.execute_fetchall(f"SELECT {', '.join(codec.columns)} FROM {source}", values)
+        return [codec.decode(row) for row in rows]

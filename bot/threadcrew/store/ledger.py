@@ -132,9 +132,9 @@ class Ledger:
         if run := self._runs.get(payer.run):
             self._runs.update(
                 run,
-                input_tokens=run.input_tokens + usage.input_tokens,
-                output_tokens=run.output_tokens + usage.output_tokens,
-                usd=run.usd + usage.usd,
+                input_tokens=run.usage.input_tokens + usage.input_tokens,
+                output_tokens=run.usage.output_tokens + usage.output_tokens,
+                usd=run.usage.usd + usage.usd,
             )
         return payer
 

@@ -49,29 +49,31 @@ class Requests(CachedTable[Request]):
 
 
 class RunChanges(TypedDict, total=False):
+    """The fields that may change: of the run itself, of its `progress` and of its `usage`."""
+
     task: str
     status: Status
-    awaits: WaitReason | None
+    wait_reason: WaitReason | None
     yielded: bool
     generation: int
-    resumes: int
+    crashes: int
     steps: int
-    free_steps: int
-    unsaid: tuple[int, ...]
-    said_until: int
-    elapsed: float
-    tool: str
+    uncounted_steps: int
+    interim_entries: tuple[int, ...]
+    last_posted_step: int
+    seconds: float
+    current_tool: str
     report_only: bool
-    moderated: bool
-    trusted: bool
+    killed_by_moderator: bool
+    all_approved: bool
     model: str
     input_tokens: int
     output_tokens: int
     usd: float
     result: str
     reason: str
-    handed: bool
-    told: ReportedBy | None
+    read_by_parent: bool
+    reported_by: ReportedBy | None
     started_at: float | None
     running_since: float | None
     ended_at: float | None

@@ -34,8 +34,8 @@ class SessionChanges(TypedDict, total=False):
     confined_to: str | None
     awaits_thread: bool
     bound_at: float
-    seen_until: str
-    scene: str
+    last_seen_message: str
+    place_description: str
     window_start: int
     summary: str
     touched_at: float

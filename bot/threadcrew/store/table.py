@@ -6,9 +6,23 @@ from enum import Enum
 from functools import cache
 from operator import attrgetter
 from types import NoneType, UnionType
-from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Generic,
+    Literal,
+    Protocol,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from pydantic import ConfigDict, TypeAdapter
+
+from threadcrew.core.columns import Column, Inline
 
 from .database import Database
 
@@ -23,22 +37,31 @@ R = TypeVar("R", bound=_Record)
 
 
 class RowCodec(Generic[R]):
-    """Converts between a record's fields and a row's columns."""
+    """Converts between a record's fields and a row's columns. The members of an `Inline` part count as fields."""
 
     def __init__(self, record: type[R]) -> None:
-        self.names = [field.name for field in fields(record)]
-        self._record = record
-        codecs = {name: _codec(hint) for name, hint in get_type_hints(record).items()}
+        self._record, self._fields = record, [field.name for field in fields(record)]
+        hints = get_type_hints(record, include_extras=True)
+        self._parts = {name: get_args(hint)[0] for name, hint in hints.items() if Inline in get_args(hint)}
+        self._part_of = {member: name for name, part in self._parts.items() for member in part._fields}
+        for name, part in self._parts.items():
+            del hints[name]
+            hints |= get_type_hints(part, include_extras=True)
+        self._names = list(hints)
+        self.column_of = {name: _get_column_name(name, hint) for name, hint in hints.items()}
+        self.columns = list(self.column_of.values())
+        codecs = {name: _codec(hint) for name, hint in hints.items()}
         self._encoders = {name: encode for name, (encode, _) in codecs.items() if encode}
         self._decoders = [(name, decode) for name, (_, decode) in codecs.items() if decode]
-        self._read = attrgetter(*self.names)
-        self._encoded = [(self.names.index(name), encode) for name, encode in self._encoders.items()]
+        self._encoded = [(self._names.index(name), encode) for name, encode in self._encoders.items()]
+        self._read_fields = attrgetter(*self._fields)
+        self._read_row = attrgetter(*(f"{self._part_of[n]}.{n}" if n in self._part_of else n for n in self._names))
 
     def to_dict(self, record: R) -> dict[str, Any]:
-        return dict(zip(self.names, self._read(record), strict=True))
+        return dict(zip(self._fields, self._read_fields(record), strict=True))
 
     def to_row(self, record: R) -> list[Any]:
-        row = list(self._read(record))
+        row = list(self._read_row(record))
         for position, encode in self._encoded:
             if (value := row[position]) is not None:
                 row[position] = encode(value)
@@ -49,11 +72,32 @@ class RowCodec(Generic[R]):
         return [encoders[k](v) if k in encoders and v is not None else v for k, v in values.items()]
 
     def decode(self, row: Sequence[Any]) -> R:
-        values = dict(zip(self.names, row, strict=True))
+        values = dict(zip(self._names, row, strict=True))
         for name, decode in self._decoders:
             if (value := values[name]) is not None:
                 values[name] = decode(value)
+        for name, part in self._parts.items():
+            values[name] = part._make(map(values.pop, part._fields))
         return self._record(**values)
+
+    def assign(self, record: R, changes: Mapping[str, object]) -> None:
+        """Make the changes in a record."""
+        for name, value in self.fold_into_parts(changes, record.__getattribute__).items():
+            setattr(record, name, value)
+
+    def fold_into_parts(self, changes: Mapping[str, object], get_part: Callable[[str], Any]) -> Mapping[str, object]:
+        """Return the changes with those to a part's members replaced by a changed copy of that part."""
+        if self._part_of.keys().isdisjoint(changes):
+            return changes
+        folded: dict[str, Any] = {}
+        for name, value in changes.items():
+            if part := self._part_of.get(name):
+                folded.setdefault(part, {})[name] = value
+            else:
+                folded[name] = value
+        for part in self._parts.keys() & folded.keys():
+            folded[part] = get_part(part)._replace(**folded[part])
+        return folded
 
 
 class Table(Generic[R]):
@@ -64,8 +108,8 @@ class Table(Generic[R]):
 
     def __init__(self, db: Database, name: str, record: type[R], key: str = "id") -> None:
         self._db, self._name, self._key = db, name, key
-        self._columns = RowCodec(record)
-        names = self._columns.names
+        self._codec = RowCodec(record)
+        names = self._codec.columns
         self._timestamp_columns = [name for name in names if name in ("created_at", "touched_at")]
         self._select = f"SELECT {', '.join(names)} FROM {name}"
         marks = ("nullif(?, 0)" if column == key else "?" for column in names)
@@ -86,7 +130,7 @@ class Table(Generic[R]):
         """
         for name in self._timestamp_columns:
             setattr(record, name, getattr(record, name) or self._db.clock.now())
-        cursor = self._db.execute(self._insert, self._columns.to_row(record))
+        cursor = self._db.execute(self._insert, self._codec.to_row(record))
         if getattr(record, self._key) == 0:
             setattr(record, self._key, cursor.lastrowid)
         return record
@@ -96,20 +140,20 @@ class Table(Generic[R]):
 
         Each table's `update` names, with their types, the columns that may change.
         """
-        _assign(record, changes)
-        assignments = " = ?, ".join(changes)
-        values = [*self._columns.encode(changes), getattr(record, self._key)]
+        self._codec.assign(record, changes)
+        assignments = " = ?, ".join(map(self._codec.column_of.__getitem__, changes))
+        values = [*self._codec.encode(changes), getattr(record, self._key)]
         self._db.execute(f"UPDATE {self._name} SET {assignments} = ? WHERE {self._key} = ?", values)
 
     def remove(self, record: R) -> None:
         self._db.execute(f"DELETE FROM {self._name} WHERE {self._key} = ?", (getattr(record, self._key),))
 
     def _all(self, clause: str, *values: object) -> list[R]:
-        return [self._columns.decode(row) for row in self._db.execute(f"{self._select} {clause}", values)]
+        return [self._codec.decode(row) for row in self._db.execute(f"{self._select} {clause}", values)]
 
     def _one(self, clause: str, *values: object) -> R | None:
         rows = self._db.execute(f"{self._select} {clause} LIMIT 1", values).fetchall()
-        return self._columns.decode(rows[0]) if rows else None
+        return self._codec.decode(rows[0]) if rows else None
 
     def _count(self, clause: str, *values: object) -> int:
         return int(self._db.execute(f"SELECT count(*) FROM {self._name} {clause}", values).fetchone()[0])
@@ -139,12 +183,14 @@ class CachedTable(Table[R]):
         self._cached.pop(getattr(record, self._key), None)
 
     def _update(self, record: R, changes: Mapping[str, object]) -> None:
-        values = self._cached.get(getattr(record, self._key), {})
-        if changes.items() <= values.items():
-            _assign(record, changes)
+        values = self._cached.get(getattr(record, self._key))
+        if values is None:
+            super()._update(record, changes)
+        elif (folded := self._codec.fold_into_parts(changes, values.__getitem__)).items() <= values.items():
+            self._codec.assign(record, changes)
         else:
             super()._update(record, changes)
-            values.update(changes)
+            values.update(folded)
 
     def _all_cached(self, clause: str, *values: object) -> list[R]:
         """Select as `_all` does, but only the keys, for rows that are likely to be cached or absent.
@@ -159,18 +205,19 @@ class CachedTable(Table[R]):
         return row and self[row[0]]
 
     def _cache_row(self, record: R) -> R:
-        self._cached[getattr(record, self._key)] = self._columns.to_dict(record)
+        self._cached[getattr(record, self._key)] = self._codec.to_dict(record)
         return record
 
 
-def _assign(record: object, changes: Mapping[str, object]) -> None:
-    for name, value in changes.items():
-        setattr(record, name, value)
+def _get_column_name(field: str, hint: Any) -> str:
+    return next((mark.name for mark in get_args(hint) if isinstance(mark, Column)), field)
 
 
 @cache
 def _codec(hint: Any) -> tuple[Convert | None, Convert | None]:
     """Return the functions that turn a field's value into a column's, and back. None where SQLite takes it as it is."""
+    if get_origin(hint) is Annotated:
+        hint = get_args(hint)[0]
     if get_origin(hint) in (UnionType, Union):
         (hint,) = (option for option in get_args(hint) if option is not NoneType)
     if hint in (str, int, float) or get_origin(hint) is Literal:
@@ -183,4 +230,6 @@ def _codec(hint: Any) -> tuple[Convert | None, Convert | None]:
     # pydantic would keep thousands of ids and short texts in its string cache. Only a union takes a config.
     adapter: TypeAdapter[Any] = TypeAdapter(hint | None, config=ConfigDict(cache_strings="keys"))
     to_json = adapter.serializer.to_json
-    return (lambda value: to_json(value, exclude_defaults=True).decode()), adapter.validator.validate_json
+    return (
+        lambda value: to_json(value, exclude_defaults=True, by_alias=True).decode()
+    ), adapter.validator.validate_json

@@ -47,7 +47,7 @@ async def run_command(ctx: ToolContext, args: Exec) -> str:
     if not args.command.strip():
         raise Refusal("command is empty.")
     if not ctx.session.sandboxed:
-        ctx.require_approval(args.command)
+        ctx.call.require_approval(args.command)
     timeout = args.timeout if args.timeout and 0 < args.timeout < MAX_EXEC_SECONDS else MAX_EXEC_SECONDS
     result = await ctx.workdir.execute(args.command, timeout, page_bytes(ctx))
     ending = f"Timed out after {timeout:g} s" if result.exit_code is None else f"Exit code {result.exit_code}"
@@ -60,7 +60,7 @@ async def ask_user(ctx: ToolContext, args: AskUser) -> str:
         raise Refusal("question is empty.")
     if len(choices) > MAX_CHOICES:
         raise Refusal(f"Offer at most {MAX_CHOICES} choices.")
-    return ctx.ask(args.question, choices)
+    return ctx.call.ask(args.question, choices)
 
 
 def builtin_tools(settings: Settings, models: Models) -> list[Tool]:

@@ -135,7 +135,7 @@ async def test_it_is_transcribed_on_the_requests_budget(harness, whisper, extra,
     (call,), (_, form) = harness.open_calls("main"), whisper.forms
     assert "Restart the proxy." in call.text and not harness.posts()
     assert (form["file"], form["language"], form["Authorization"]) == (("audio.ogg", MINUTE), "en", "Bearer KEY")
-    assert harness.store.runs[call.run].usd == pytest.approx(usd)
+    assert harness.store.runs[call.run].usage.usd == pytest.approx(usd)
 
 
 async def test_nothing_is_sent_past_the_budget(harness, whisper):

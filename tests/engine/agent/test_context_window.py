@@ -98,7 +98,7 @@ async def test_orderly_restarts_never_use_up_a_runs_resumes_but_a_days_downtime_
     await harness.say("@coder job")
     for _ in range(5):
         await harness.restart()
-    assert harness.run(1).status is Status.RUNNING and harness.run(1).generation == 6
+    assert harness.run(1).status is Status.RUNNING and harness.run(1).progress.generation == 6
     await harness.close()
     await later(86401)
     await harness.restart()

@@ -28,10 +28,10 @@ class FakeTools:
 
     async def _call(self, ctx, args):
         if args.name.startswith("risky"):
-            ctx.require_approval(args.name)
+            ctx.call.require_approval(args.name)
         self.begun.append(args.name)
         result = await asyncio.shield(self.ends[args.name])
-        self.keys.append(ctx.call_key)
+        self.keys.append(ctx.call.key)
         return result
 
     def install(self):
@@ -171,7 +171,7 @@ async def test_what_outlives_a_wait_cannot_write_to_the_run_that_has_woken(harne
 
     async def asks(ctx, args):
         callers.append(ctx)
-        return ctx.ask("Which?")
+        return ctx.call.ask("Which?")
 
     harness.crew.tools.append(define_tool("asks", Named, asks))
     await harness.say("@reviewer job")

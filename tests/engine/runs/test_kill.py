@@ -28,7 +28,7 @@ async def test_a_mass_kill_stops_the_work_before_it_is_stored_and_loses_nothing(
     await harness.pass_time(3)
     assert {harness.run(number).status for number in (1, 2, 3)} == {Status.KILLED} and len(harness.model.calls) == 2
     assert harness.posts("HALF AN ANSWER") and harness.posts("BYSTANDERS-RESULT") and not harness.posts("cannot write")
-    assert len(harness.posts("3 runs** · killed")) == 1 and harness.run(3).moderated
+    assert len(harness.posts("3 runs** · killed")) == 1 and harness.run(3).killed_by_moderator
 
 
 @pytest.mark.parametrize("crashes", [False, True])

@@ -15,7 +15,7 @@ from threadcrew.config.sections.services import ConfigJob
 from threadcrew.core.errors import DiskFull, RunFailed
 from threadcrew.core.status import Status
 from threadcrew.core.surface import TryAgain
-from threadcrew.engine.agent.tool_call import CallContext
+from threadcrew.engine.agent.tool_call import ActiveCall
 from threadcrew.features.schedules.tables import Job, Schedules
 
 HOUR, DAY, YEAR = 3600, 86400, 365 * 86400
@@ -76,7 +76,7 @@ async def test_the_tool_adds_lists_and_removes_and_the_runtime_confirms(harness,
 async def test_a_call_that_a_crash_repeats_makes_no_second_schedule(harness):
     await harness.open()
     await harness.ask("remind me")
-    with patch.object(CallContext, "end", lambda *_: asyncio.Future()):  # its result is never stored
+    with patch.object(ActiveCall, "end", lambda *_: asyncio.Future()):  # its result is never stored
         await harness.answer("main", tool("cron", action="add", task="go", inSeconds=5))
     await harness.crash()
     assert "Added as id 1" in harness.results("main")[0] and len(harness.store[Schedules].of_member(ANN.id)) == 1

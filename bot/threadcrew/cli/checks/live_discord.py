@@ -219,7 +219,7 @@ class PostingCheck:
     async def _send(self, channel: str, post: Post) -> SentMessage:
         now = time.time()
         envelope = Envelope(purpose=Purpose.NOTICE, account=self._place.account, channel=channel, post=post)
-        envelope.tried, envelope.tried_at, envelope.created_at = post.text, now, now
+        envelope.attempted_text, envelope.attempted_at, envelope.created_at = post.text, now, now
         self._envelopes.append(envelope)
         sent = await retry_if_rate_limited(partial(self._courier.send, envelope, post))
         envelope.message, envelope.by_webhook = sent.message, sent.by_webhook
@@ -228,7 +228,7 @@ class PostingCheck:
     async def _edit(self, envelope: Envelope) -> None:
         text = f"{_TEXT} It can edit it, too."
         await retry_if_rate_limited(partial(self._courier.edit, envelope, replace(envelope.post, text=text)))
-        envelope.tried = text
+        envelope.attempted_text = text
 
     async def _clean_up(self) -> str:
         """Delete the messages, the webhook and the thread that the check made.

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from threadcrew.core.files.workdir import Memo
 from threadcrew.core.llm.models import Prompt, RunMeter
 from threadcrew.core.llm.transcript import Image, Message, ToolCall
 from threadcrew.core.records import Run, Step
 
-from .tools import RunContext, Tool, ToolContext, ToolResult
+from .tools import RunContext, Tool, ToolResult
 
 T = TypeVar("T")
 
 
-class OpenCall(ToolContext, Protocol):
+class OpenCall(Protocol):
     """A tool call that has no result yet, as the loop drives it."""
 
     @property
@@ -25,27 +25,25 @@ class OpenCall(ToolContext, Protocol):
     def in_flight(self) -> bool:
         """Whether it was under way when the run last stopped, and is not safe to repeat."""
 
-    def begin(self, *, repeatable: bool) -> None:
-        """Record that the call starts.
+    async def invoke(self, tool: Tool, arguments: dict[str, Any]) -> str | ToolResult:
+        """Record that the call starts, and call the tool.
 
-        Raises a `Refusal` if it is new and a steer has come since the model asked for it.
+        Raises a `Refusal` if the call is new and a steer has come since the model asked for it, and `Forbidden` if the
+        config withdraws the tool meanwhile.
         """
-
-    def cancel_if_withdrawn(self, tool: Tool) -> AbstractAsyncContextManager[None]:
-        """Cancel the block and raise `Forbidden` if the config withdraws the tool meanwhile."""
 
     async def end(self, result: ToolResult) -> None:
         """Store the call's result."""
 
 
-class Host(RunContext, Protocol):
-    """What a runtime may ask of the engine while it works on one run.
+class Host(Protocol):
+    """What any runtime may ask of the engine while it works on one run.
 
     A method that writes raises `Suspended` once the run waits, has ended or has a newer owner.
     """
 
     @property
-    def memo(self) -> Memo: ...
+    def ctx(self) -> RunContext: ...
 
     @property
     def answer_meter(self) -> RunMeter:
@@ -58,35 +56,8 @@ class Host(RunContext, Protocol):
     async def read_inbox(self) -> None:
         """Add all that has arrived to the transcript, as one user message."""
 
-    def has_unread(self) -> bool:
-        """Whether the run's inbox holds anything."""
-
-    def system_prompt(self) -> str:
-        """Build the system prompt, for a runtime that brings its own tools."""
-
-    async def load_image(self, image: Image) -> bytes | None:
-        """Return the image's bytes, or None once it has been erased."""
-
-    def drop_oldest(self, count: int) -> None:
-        """Shorten `transcript` with no summary, for a runtime that remembers by itself. The log keeps everything."""
-
-    async def tools(self) -> Mapping[str, Tool]:
-        """Return the tools that the model is offered now, by name."""
-
-    async def build_prompt(self, *, shrink: bool = False) -> Prompt:
-        """Build the next prompt.
-
-        The transcript is compacted first if it nears the model's limit, or with `shrink` in any case.
-        """
-
     def interruptible(self) -> AbstractAsyncContextManager[None]:
         """Let a steer or a change of model cancel the block. Execution goes on after it."""
-
-    def show_activity(self, activity: str) -> None:
-        """Show this on the run's card as its current tool."""
-
-    def require_approval(self, action: str, key: str) -> None:
-        """Act as `ToolContext.require_approval`, for a runtime that brings its own tools, and so its own `key`."""
 
     def unfinished_step(self) -> Step | None:
         """Return the step that was under way when the run last stopped."""
@@ -97,17 +68,60 @@ class Host(RunContext, Protocol):
     def begin_step(self, reply: Message) -> Step:
         """Store the model's reply as the run's current step."""
 
+    def end_step(self, step: Step, missing: str) -> None:
+        """Add the step to the transcript, with `missing` for results that it lacks. If it yielded, the run waits."""
+
+
+class LoopHost(Host, Protocol):
+    """The host of the turn loop, which leaves prompts and tools to the engine."""
+
+    async def tools(self) -> Mapping[str, Tool]:
+        """Return the tools that the model is offered now, by name."""
+
+    async def build_prompt(self, *, shrink: bool = False) -> Prompt:
+        """Build the next prompt.
+
+        The transcript is compacted first if it nears the model's limit, or with `shrink` in any case.
+        """
+
     def open_calls(self, step: Step, limit: int) -> Sequence[OpenCall]:
         """Return those of the step's first `limit` calls that have no result."""
 
-    def end_step(self, step: Step, missing: str) -> None:
-        """Add the step to the transcript, with `missing` for results that it lacks. If it yielded, the run waits."""
+
+class ExternalHost(Host, Protocol):
+    """The host of an external agent, which brings its own tools and remembers the conversation by itself."""
+
+    @property
+    def memo(self) -> Memo:
+        """Values that are stored with the session."""
+
+    def has_unread(self) -> bool:
+        """Whether the run's inbox holds anything."""
+
+    def system_prompt(self) -> str:
+        """Build the system prompt."""
+
+    async def load_image(self, image: Image) -> bytes | None:
+        """Return the image's bytes, or None once it has been erased."""
+
+    def drop_oldest(self, count: int) -> None:
+        """Shorten `transcript` with no summary. The log keeps everything."""
+
+    def show_activity(self, activity: str) -> None:
+        """Show this on the run's card as its current tool."""
+
+    def require_approval(self, action: str, key: str) -> None:
+        """Act as `CurrentCall.require_approval`. `key` tells this action from the run's others."""
+
+
+class AnyHost(LoopHost, ExternalHost, Protocol):
+    """A host that suits either runtime."""
 
 
 class Runtime(Protocol):
     """What does a run's work: the turn loop, or an external agent."""
 
-    async def answer(self, host: Host) -> Step:
+    async def answer(self, host: AnyHost) -> Step:
         """Work until there is a final message, and return it as a step that is begun but not ended.
 
         Called again, with a new host, after a wait or a restart, and with the same one when more has arrived.

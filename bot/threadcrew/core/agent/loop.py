@@ -18,7 +18,7 @@ from threadcrew.core.llm.models import Models
 from threadcrew.core.llm.transcript import Message, ToolCall, estimate_tokens
 from threadcrew.core.records import Run, Step
 
-from .interfaces import Host, OpenCall
+from .interfaces import LoopHost, OpenCall
 from .tool_output import FILE_READING_TOOLS, fit_output, get_output_limit
 from .tools import Tool, ToolResult
 
@@ -38,7 +38,7 @@ class TurnLoop:
     def __init__(self, models: Models) -> None:
         self._models = models
 
-    async def answer(self, host: Host) -> Step:
+    async def answer(self, host: LoopHost) -> Step:
         """Call the model and run its tools until it replies without a tool call."""
         step = host.unfinished_step()
         while True:
@@ -54,36 +54,36 @@ class TurnLoop:
     def release(self, run: Run) -> None:
         """Do nothing: the loop keeps no state between calls."""
 
-    async def _call_model(self, host: Host) -> Message:
+    async def _call_model(self, host: LoopHost) -> Message:
         """Get the model's next reply. A prompt that is refused as too long is shrunk and sent once more."""
-        shrink = False
+        ctx, shrink = host.ctx, False
         while True:
             await host.read_inbox()
             try:
                 async with host.interruptible():
                     prompt = await host.build_prompt(shrink=shrink)
-                    return await self._models.complete(host.agent, host.model, prompt, host.answer_meter)
+                    return await self._models.complete(ctx.agent, ctx.model, prompt, host.answer_meter)
             except (ContextOverflow, ProviderRejected) as refusal:
                 if shrink or (isinstance(refusal, ProviderRejected) and not _may_be_too_long(host)):
                     raise
                 if isinstance(refusal, ProviderRejected):
-                    refused = f"The model {host.model.primary} refused a request for an unknown reason"
-                    host.meter.warn(f"{refused}, so the conversation is summarised in case it was too long.")
+                    refused = f"The model {ctx.model.primary} refused a request for an unknown reason"
+                    ctx.meter.warn(f"{refused}, so the conversation is summarised in case it was too long.")
                 shrink = True
 
 
-def _may_be_too_long(host: Host) -> bool:
+def _may_be_too_long(host: LoopHost) -> bool:
     """Whether a refusal in unknown words may be due to the prompt's length.
 
     It may if a shorter request of this session worked, or if a long first message failed and would fail every later
     one.
     """
     earlier = host.transcript[:-1]
-    worked = host.session.summary or any(message.role == "assistant" for message in earlier)
+    worked = host.ctx.session.summary or any(message.role == "assistant" for message in earlier)
     return bool(worked) or estimate_tokens(earlier) > _LONG_TOKENS
 
 
-async def _run_tool_calls(host: Host, calls: Sequence[OpenCall]) -> None:
+async def _run_tool_calls(host: LoopHost, calls: Sequence[OpenCall]) -> None:
     """Run the calls in order, except that neighbours which are safe to overlap run side by side."""
     tools = await host.tools()
 
@@ -92,9 +92,10 @@ async def _run_tool_calls(host: Host, calls: Sequence[OpenCall]) -> None:
 
     async def work_through(queue: Iterator[OpenCall]) -> None:
         for call in queue:
-            result = await _run_tool_call(call, await host.tools())  # one may have been withdrawn meanwhile
-            workdir = None if FILE_READING_TOOLS.isdisjoint(tools) else call.workdir
-            text = await fit_output(result.text, get_output_limit(call), workdir)
+            # The tools are asked for again, as one may have been withdrawn meanwhile.
+            result = await _run_tool_call(host.ctx.run, call, await host.tools())
+            workdir = None if FILE_READING_TOOLS.isdisjoint(tools) else host.ctx.workdir
+            text = await fit_output(result.text, get_output_limit(host.ctx), workdir)
             await call.end(replace(result, text=text))
             await asyncio.sleep(0)  # a tool need not wait for anything, and a kill must get through
 
@@ -103,12 +104,12 @@ async def _run_tool_calls(host: Host, calls: Sequence[OpenCall]) -> None:
         try:
             async with asyncio.TaskGroup() as group:
                 for _ in range(min(len(batch), CALLS_AT_ONCE) if side_by_side else 1):
-                    group.create_task(work_through(queue), name=f"run {batch[0].run.id}")
+                    group.create_task(work_through(queue), name=f"run {host.ctx.run.id}")
         except BaseExceptionGroup as stops:
             raise stops.exceptions[0] from None  # the first has cut the others short
 
 
-async def _run_tool_call(call: OpenCall, tools: Mapping[str, Tool]) -> ToolResult:
+async def _run_tool_call(run: Run, call: OpenCall, tools: Mapping[str, Tool]) -> ToolResult:
     """Run one call. A failure becomes a result that the model can read."""
     name = call.requested.name
     try:
@@ -118,17 +119,14 @@ async def _run_tool_call(call: OpenCall, tools: Mapping[str, Tool]) -> ToolResul
             raise Forbidden(
                 f"There is no tool {truncate(name, 80)!r} for you. Yours are: {', '.join(tools) or 'none'}."
             )
-        tool, arguments = tools[name], parse_arguments(call.requested)
-        call.begin(repeatable=tool.repeatable)
-        async with call.cancel_if_withdrawn(tool):
-            result = await tool.call(call, arguments)
+        result = await call.invoke(tools[name], parse_arguments(call.requested))
         return result if isinstance(result, ToolResult) else ToolResult(result)
     except (Refusal, RunFailed) as error:
         return ToolResult(format_tool_error(error))
     except LimitReached:
         raise
     except Exception:
-        log.exception("run %s: tool %s broke", call.run.id, name)
+        log.exception("run %s: tool %s broke", run.id, name)
         return ToolResult(format_tool_error(Refusal("The tool failed unexpectedly.")))
 
 

@@ -56,7 +56,8 @@ class RunContext(Protocol):
         """The most that one output or file may take of the model's window."""
 
     @property
-    def meter(self) -> Meter: ...
+    def meter(self) -> Meter:
+        """A meter for one model call whose text is not the answer, such as a summary or a search."""
 
     @property
     def workdir(self) -> Workdir: ...
@@ -68,15 +69,15 @@ class RunContext(Protocol):
         """Open a transaction and yield the run as it is now. Raises `Suspended` if this task no longer owns the run."""
 
 
-class ToolContext(RunContext, Protocol):
-    """The context of one tool call. Other calls of the same step may be under way beside it."""
+class CurrentCall(Protocol):
+    """The call that a tool is serving. Other calls of the same step may be under way beside it."""
 
     @property
     def position(self) -> int:
         """This call's index among the calls of its step."""
 
     @property
-    def call_key(self) -> str:
+    def key(self) -> str:
         """This call's place in the transcript: the same after a restart, and unlike any other call's."""
 
     def ask(self, question: str, choices: Sequence[str] = ()) -> str:
@@ -90,6 +91,13 @@ class ToolContext(RunContext, Protocol):
 
         `outside` warns the approver that it runs outside the sandbox.
         """
+
+
+class ToolContext(RunContext, Protocol):
+    """The run's context, as a tool is given it."""
+
+    @property
+    def call(self) -> CurrentCall: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,7 +159,7 @@ class Tool:
 
         async def call(ctx: ToolContext, arguments: dict[str, Any]) -> str | ToolResult:
             outside = self.spec.name == "exec" and not ctx.session.sandboxed  # the command asks no second time
-            ctx.require_approval(
+            ctx.call.require_approval(
                 f"{self.spec.name} {json.dumps(arguments, ensure_ascii=False, indent=1)}", outside=outside
             )
             return await self.call(ctx, arguments)

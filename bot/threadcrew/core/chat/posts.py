@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass, replace
 from enum import IntEnum, StrEnum, auto
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field
+
+from threadcrew.core.columns import Column
 
 from .people import Place
 
@@ -57,7 +61,8 @@ class Post:
     reply_to: str | None = None
     persona: Persona | None = None
     ping_role: str | None = None
-    instead: str | None = None  # it may quote anyone: if someone is forgotten before it goes out, this goes, or nothing
+    # Set if the post may quote anyone. If someone is forgotten before it goes out, this goes, or with "" nothing.
+    text_if_erased: Annotated[str | None, Field(alias="instead")] = None
     page: int = 0  # of a post that takes several messages, counted from 0
     pages: int = 1
 
@@ -117,15 +122,15 @@ class Envelope:
     channel: str
     fallbacks: tuple[str, ...] = ()
     post: Post
-    opens: NewThread | None = None
+    new_thread: Annotated[NewThread | None, Column("opens")] = None
     session: str | None = None
     run: str | None = None
     member: str = ""  # to whom it is owed, if to one
     guild: str = ""
     due: float | None = None  # None: nothing is owed
     revision: int = 0  # rises with each change, so that one made during a send is not missed
-    tried: str | None = None  # the text of an attempt whose fate is unknown
-    tried_at: float = 0
+    attempted_text: Annotated[str | None, Column("tried")] = None  # of an attempt whose fate is unknown
+    attempted_at: Annotated[float, Column("tried_at")] = 0
     message: str | None = None
     by_webhook: bool = False
     sent_at: float = 0
@@ -140,7 +145,7 @@ class PendingPost(NamedTuple):
     purpose: Purpose
     priority: Priority
     due: float
-    aside: bool  # no outcome waits for it: a card, a draft, a notice that belongs to no run, or tidying up
+    is_background: bool  # no outcome waits for it: a card, a draft, a notice that belongs to no run, or tidying up
 
 
 @dataclass(frozen=True, slots=True)

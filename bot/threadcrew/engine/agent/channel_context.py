@@ -71,21 +71,24 @@ class ChannelContextLoader:
 
     async def _add_place_and_history(self, item: InboxItem, context: ChannelContext) -> None:
         session, place = self._ctx.session, item.place or self._ctx.request.place
-        since, scene = self.changes.get("seen_until", session.seen_until), self.changes.get("scene", session.scene)
+        since, description = (
+            self.changes.get("last_seen_message", session.last_seen_message),
+            self.changes.get("place_description", session.place_description),
+        )
         if int(item.message) <= int(since or 0):
             return  # a later message was answered first, and brought the history with it
-        self.changes["seen_until"] = item.message
+        self.changes["last_seen_message"] = item.message
         if not self._limit:
             return
         try:
             heading = prompt_text.format_place(place, await audience.describe_place(self._crew, place))
-            is_new = prompt_text.get_scene_heading(scene) != heading
+            is_new = prompt_text.get_place_heading(description) != heading
             if not is_new and since and item.previous == since:
                 return
             admitted = next(iter(await audience.admit_places(self._crew, self._ctx, [place])), None)
             if not admitted and place.channel != self._ctx.request.place.channel:
                 return
-            if is_new and session.depth and scene:
+            if is_new and session.depth and description:
                 since = ""  # it has moved, between its channel and its thread
             opening = await self._add_place(place, heading, item, context, admitted) if is_new else ""
             if admitted:
@@ -100,12 +103,14 @@ class ChannelContextLoader:
         """Add the description of the place, and return the id of the thread's opening message."""
         context.parts.append(wrap_in_tag("place", heading))
         opening = await admitted.fetch_opening() if place.parent and admitted else None
-        self.changes["scene"] = heading
+        self.changes["place_description"] = heading
         if opening is None or self._is_own(opening) or not self._admit(place, [opening]):
             return ""
-        self.changes["scene"] += f"\n\nIt opens with:\n{await self._format_messages([opening], _OPENING_CHARACTERS)}"
+        self.changes["place_description"] += (
+            f"\n\nIt opens with:\n{await self._format_messages([opening], _OPENING_CHARACTERS)}"
+        )
         if opening.id != item.message:
-            context.parts[-1] = wrap_in_tag("place", self.changes["scene"])
+            context.parts[-1] = wrap_in_tag("place", self.changes["place_description"])
             context.files += chat_history.expand_result(self._crew, opening).attachments
         return opening.id
 

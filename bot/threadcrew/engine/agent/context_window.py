@@ -17,7 +17,7 @@ from threadcrew.core.llm.transcript import Message, estimate_tokens
 from threadcrew.core.llm.visible_text import extract_visible_text
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.text import prompt_text
-from threadcrew.engine.text.prompt_text import includes_scene
+from threadcrew.engine.text.prompt_text import includes_place
 from threadcrew.store.sessions import Transcript, TranscriptEntry
 
 from . import attachments
@@ -93,8 +93,8 @@ class ContextWindow:
             lead.append(f"Your task is still this:\n{escape_tags(run.task)}")
         if not lead and (not messages or messages[0].role != "user"):
             lead.append(wrap_in_tag("earlier", "The start of this conversation is left out."))
-        if (scene := self._ctx.session.scene) and not includes_scene(messages, scene):
-            lead.insert(0, wrap_in_tag("place", scene))
+        if (description := self._ctx.session.place_description) and not includes_place(messages, description):
+            lead.insert(0, wrap_in_tag("place", description))
         return [Message("user", "\n\n".join(lead)), *messages] if lead else messages
 
     def _strip_old_excerpts(self) -> list[Message]:

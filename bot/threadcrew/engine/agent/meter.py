@@ -36,8 +36,8 @@ class BudgetMeter:
         self, crew: Crew, run: Run, transaction: RunTransaction, check: Callable[[], None] = lambda: None
     ) -> None:
         """Meter the calls of `run`. `check` comes before each attempt, and may forbid it."""
-        self._crew, self._transaction, self._check, self._awaits = crew, transaction, check, run.awaits
-        self._run = run
+        self._crew, self._transaction, self._check = crew, transaction, check
+        self._run, self._wait_reason = run, run.progress.wait_reason
 
     @cached_property
     def _payer(self) -> Payer:
@@ -72,7 +72,7 @@ class BudgetMeter:
             limits = permissions.get_run_permit(self._crew, run).limits
             budget.require_steps_left(self._crew, limits, run)
             yield limits
-            if run.model != quote.model:
+            if run.usage.model != quote.model:
                 self._crew.store.runs.update(run, model=quote.model)
 
     @contextmanager
@@ -84,12 +84,12 @@ class BudgetMeter:
         finally:
             self._store_wait_reason(None)
 
-    def _store_wait_reason(self, awaits: WaitReason | None) -> None:
+    def _store_wait_reason(self, reason: WaitReason | None) -> None:
         """Store that the run waits for budget, so that a reader of the database can tell this wait from a stall."""
-        if awaits != self._awaits:
-            self._awaits = awaits
+        if reason != self._wait_reason:
+            self._wait_reason = reason
             with suppress(WriteFailed, Suspended), self._transaction() as run:
-                self._crew.store.runs.update(run, awaits=awaits)
+                self._crew.store.runs.update(run, wait_reason=reason)
 
 
 class AnswerMeter(BudgetMeter):

@@ -52,7 +52,7 @@ def add_not_run_warning(reply: Message, offered: Collection[str]) -> Message:
 
 def add_refusal_footnotes(crew: Crew, run: Run) -> None:
     """Add a footnote for each kind of call that was refused, unless calls of a later step made up for it."""
-    if run.steps < 2:
+    if run.progress.steps < 2:
         return  # it called no tool
     owed: dict[str, list[str]] = {}  # by line, the reasons
     for step in _pair_calls_with_results(_load_run_messages(crew, run)):

@@ -63,7 +63,7 @@ LEAN_YIELD = LeanForm({}, "Wait for the agents' results.")
 
 async def _spawn_child(crew: Crew, ctx: ToolContext, args: SpawnArguments) -> str:
     store, advice = crew.store, _advise_lean_model(crew, ctx)
-    if run := store.runs.find_by_spawn_key(ctx.run.id, ctx.call_key):
+    if run := store.runs.find_by_spawn_key(ctx.run.id, ctx.call.key):
         return _format_accepted(run, **advice)  # a crash came between the spawn and its result
     contents = {path: await ctx.workdir.read(path) for path in args.files or ()}
     options = SpawnOptions(
@@ -91,7 +91,7 @@ async def _spawn_child(crew: Crew, ctx: ToolContext, args: SpawnArguments) -> st
                 )
                 for path, content in zip(contents, staged, strict=True)
             )
-            origin = RunOrigin(ctx.request, ctx.session, parent, ctx.call_key)
+            origin = RunOrigin(ctx.request, ctx.session, parent, ctx.call.key)
             run = spawn_run(crew, origin, options, attachments=None if args.files is None else files)
             return _format_accepted(run, **advice)
 

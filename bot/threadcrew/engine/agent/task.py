@@ -19,7 +19,7 @@ from functools import partial
 
 from threadcrew.config.errors import ConfigError
 from threadcrew.config.sections.limits import Limits
-from threadcrew.core.agent.interfaces import Host
+from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.errors import LimitReached, Refusal, RunFailed, Suspended, WriteFailed
 from threadcrew.core.formatting import format_duration
 from threadcrew.core.records import Run, RunKind
@@ -34,7 +34,8 @@ from threadcrew.engine.runs.transitions import apply_event
 from threadcrew.engine.scheduler import ActiveRun
 
 from . import missed_calls
-from .host import RunHost, require_current_permit
+from .host import RunHost
+from .run_context import ActiveContext
 
 _TYPING_AFTER_SECONDS = 0.3
 _LAST_PATCH_SECONDS = 20
@@ -66,7 +67,7 @@ async def _start_run(crew: Crew, active: ActiveRun) -> None:
         if run is None or not (apply_event(crew, run, RunEvent.START) or run.status is Status.RUNNING):
             return
     try:
-        with closing(RunHost(crew, run, active, require_current_permit(crew, run))) as host:
+        with closing(RunHost(crew, ActiveContext(crew, run, active), active)) as host:
             await _work_until_end(crew, host, active)
         return
     except RunFailed as withdrawn:
@@ -83,8 +84,8 @@ async def _work_until_end(crew: Crew, host: RunHost, active: ActiveRun) -> None:
     """Get the run's answer within its deadlines, or end it with the reason why there is none."""
     finish: Callable[[Run], object]
     try:
-        async with _enforce_deadlines(crew, host, active):
-            with _show_typing(crew, host):
+        async with _enforce_deadlines(crew, host.ctx, active):
+            with _show_typing(crew, host.ctx):
                 await _get_answer(crew, host)
         return
     except _DeadlinePassed as late:
@@ -94,27 +95,27 @@ async def _work_until_end(crew: Crew, host: RunHost, active: ActiveRun) -> None:
     except RunFailed as failure:
         finish = partial(end_run, crew, event=RunEvent.FAIL, reason=str(failure))
     except ConfigError as error:
-        log.error("run %s: %s", host.run.id, error)
+        log.error("run %s: %s", host.ctx.run.id, error)
         reason = "One of the agent's files cannot be read. The bot's log names it."
         finish = partial(end_run, crew, event=RunEvent.FAIL, reason=reason)
     with suppress(TimeoutError):
         async with crew.clock.timeout(_LAST_PATCH_SECONDS):
-            await _attach_patches(crew, host)
-    await host.retry_until_stored(partial(_end_if_running, host, finish))
+            await _attach_patches(crew, host.ctx)
+    await host.retry_until_stored(partial(_end_if_running, host.ctx, finish))
 
 
-def _end_if_running(host: RunHost, finish: Callable[[Run], object]) -> None:
-    with host.transaction_if_running() as run:
+def _end_if_running(ctx: RunContext, finish: Callable[[Run], object]) -> None:
+    with ctx.transaction_if_running() as run:
         finish(run)
 
 
 async def _get_answer(crew: Crew, host: RunHost) -> None:
-    runtime = crew.runtime_for(host.agent)
+    runtime = crew.runtime_for(host.ctx.agent)
     while True:
         step = await runtime.answer(host)
-        await _attach_patches(crew, host)
-        await _pace_child(crew, host.run)
-        with host.transaction_if_running() as run:
+        await _attach_patches(crew, host.ctx)
+        await _pace_child(crew, host.ctx.run)
+        with host.ctx.transaction_if_running() as run:
             host.move_to_transcript(step)
             reply = step.reply
             if host.has_written_call(reply):
@@ -131,19 +132,19 @@ async def _pace_child(crew: Crew, run: Run | None) -> None:
         await crew.pacer.wait_turn()
 
 
-async def _attach_patches(crew: Crew, host: RunHost) -> None:
+async def _attach_patches(crew: Crew, ctx: RunContext) -> None:
     try:
-        await attach_patches(crew, host)
+        await attach_patches(crew, ctx)
     except Refusal as why:
-        log.warning("run %s: no patch: %s", host.run.id, why)
+        log.warning("run %s: no patch: %s", ctx.run.id, why)
 
 
-def _show_typing(crew: Crew, host: RunHost) -> AbstractContextManager[None]:
-    run = host.run
-    if run.kind is RunKind.BACKGROUND and run.asked_in != host.session.thread:
+def _show_typing(crew: Crew, ctx: RunContext) -> AbstractContextManager[None]:
+    run = ctx.run
+    if run.kind is RunKind.BACKGROUND and run.asked_in != ctx.session.thread:
         return nullcontext()
     delay = 0 if run.kind is RunKind.QUICK else _TYPING_AFTER_SECONDS
-    return crew.surface.typing(host.request.place.account, run.asked_in, delay=delay)
+    return crew.surface.typing(ctx.request.place.account, run.asked_in, delay=delay)
 
 
 class _DeadlinePassed(Exception):
@@ -151,7 +152,7 @@ class _DeadlinePassed(Exception):
 
 
 @asynccontextmanager
-async def _enforce_deadlines(crew: Crew, host: Host, active: ActiveRun) -> AsyncIterator[None]:
+async def _enforce_deadlines(crew: Crew, ctx: RunContext, active: ActiveRun) -> AsyncIterator[None]:
     """Cancel the block when the run's time is up or it has stalled, by the limits as they are at each moment."""
     reason, limits = "", None
 
@@ -163,10 +164,10 @@ async def _enforce_deadlines(crew: Crew, host: Host, active: ActiveRun) -> Async
 
     def set_alarms() -> None:
         nonlocal limits
-        run = host.run
+        run = ctx.run
         allowed = budget.get_time_limit(crew, run)
         stall_limit = (
-            _get_stall_limit(permissions.get_run_permit(crew, run).limits, host) if run.kind is RunKind.TURN else 0
+            _get_stall_limit(permissions.get_run_permit(crew, run).limits, ctx) if run.kind is RunKind.TURN else 0
         )
         if limits == (allowed, stall_limit):
             return
@@ -189,14 +190,14 @@ async def _enforce_deadlines(crew: Crew, host: Host, active: ActiveRun) -> Async
         raise _DeadlinePassed(reason) from None
 
 
-def _get_stall_limit(limits: Limits, host: Host) -> float:
+def _get_stall_limit(limits: Limits, ctx: RunContext) -> float:
     """Return the seconds that a turn may go without progress.
 
     The operator's own figure holds. The default outlasts the wait for the slowest model's first word.
     """
-    if "stalled_turn_seconds" in limits.model_fields_set or host.agent.acp:
+    if "stalled_turn_seconds" in limits.model_fields_set or ctx.agent.acp:
         return limits.stalled_turn_seconds
-    providers = filter(None, (host.agent.providers.get(name.partition("/")[0]) for name in host.model.names))
+    providers = filter(None, (ctx.agent.providers.get(name.partition("/")[0]) for name in ctx.model.names))
     return max([limits.stalled_turn_seconds, *(each.silence_seconds + _AFTER_FIRST_WORD_SECONDS for each in providers)])
 
 
@@ -229,4 +230,4 @@ def _check_for_stall(
 def _snapshot_progress(crew: Crew, active: ActiveRun) -> tuple[object, ...]:
     run, step = crew.store.runs.get(active.run), crew.store.steps.get(active.run)
     calls = [call.result is None for call in crew.store.calls.of_step(step)] if step else []
-    return run and (run.steps, run.tool), len(active.streamed), calls
+    return run and (run.progress.steps, run.progress.current_tool), len(active.streamed), calls

@@ -205,14 +205,14 @@ def _drop_pending_posts(crew: Crew, place: Place, member: str, victims: list[Run
     """
     posts = crew.store.posts
     for anchor in posts.pending_for_member(member, place.guild):
-        if anchor.opens:  # first, as results may wait for it
+        if anchor.new_thread:  # first, as results may wait for it
             threads.handle_thread_refused(crew, anchor, "the member is blocked")
     dropped = [
         (each.account, each.channel) for each in posts.pending_for_member(member, place.guild) if _drop_post(crew, each)
     ]
     for child in (child for run in victims for child in crew.store.runs.children(run.id)):
-        if not (child.status.live or child.told):  # a turn holds its result back, and would post it as it ends
-            crew.store.runs.update(child, told=ReportedBy.NOTICE)
+        if not (child.status.live or child.reported_by):  # a turn holds its result back, and would post it as it ends
+            crew.store.runs.update(child, reported_by=ReportedBy.NOTICE)
             dropped.append((crew.store.requests[child.request].place.account, child.asked_in))
     if dropped:
         where = Counter((account, channel) for account, channel in dropped if not channel.startswith(DM_PREFIX))
@@ -229,11 +229,11 @@ def _drop_post(crew: Crew, envelope: Envelope) -> bool:
     What only tidies up, such as a card's last edit, still happens.
     """
     unsent = envelope.message is None
-    if envelope.purpose is Purpose.CARD and unsent and envelope.tried is None:
+    if envelope.purpose is Purpose.CARD and unsent and envelope.attempted_text is None:
         crew.outbox.update(envelope, due=None)
     if not (envelope.purpose in (Purpose.RESULT, Purpose.NOTICE) or (envelope.purpose is Purpose.QUESTION and unsent)):
         return False
-    if unsent and envelope.tried in (None, envelope.post.text):
+    if unsent and envelope.attempted_text in (None, envelope.post.text):
         crew.store.posts.remove(envelope)
     else:
         crew.outbox.retract(envelope)  # its draft is showing, or may be

@@ -69,13 +69,13 @@ async def handle_info(ctx: Invocation) -> Reply:
         else "hidden: you cannot view its channel",
         "Asked by": f"{format_mention(run.member)} in <#{run.asked_in}>, <t:{int(run.created_at)}:R>",
         "Reason": run.reason,
-        "Model": inline_code(run.model) if run.model else "",
+        "Model": inline_code(run.usage.model) if run.usage.model else "",
         "Thinking": session.thinking,
         "Time": format_duration(run.running_seconds(crew.clock.monotonic()))
         + (f" of {format_duration(allowed)}" if allowed else ""),
         "Usage": (
-            f"{pluralize(run.steps, 'step')}, {format_tokens(run.input_tokens)} in, "
-            f"{format_tokens(run.output_tokens)} out"
+            f"{pluralize(run.progress.steps, 'step')}, {format_tokens(run.usage.input_tokens)} in, "
+            f"{format_tokens(run.usage.output_tokens)} out"
         ),
         "Cost": wording.format_cost(run),
         "Thread": f"<#{session.thread}>" if session.thread else "",
@@ -179,7 +179,7 @@ def _format_entry(ctx: Invocation, run: Run, depth: int, readable: bool) -> str:
         if ctx.is_server_wide or is_turn
         else ()
     )
-    steps = pluralize(run.steps, "step") if is_turn and run.steps else ""
+    steps = pluralize(run.progress.steps, "step") if is_turn and run.progress.steps else ""
     subject = wording.format_task(run, 40) if readable else "hidden"
     details = wording.format_subtext(
         subject,

@@ -109,7 +109,9 @@ def _retry_turn(ctx: Invocation, failed: Run) -> Reply:
     session = origin.session
     turn = store.runs.add(spawn.build_run(crew, origin, session, failed.channel, kind=RunKind.TURN, task=failed.task))
     text = f"{prompt_text.format_member_message(asked.member, failed.task, at=failed.created_at)}\n\n{_AGAIN}"
-    item = InboxItem(session=session.key, run=turn.id, text=text, attachments=() if failed.steps else asked.attachments)
+    item = InboxItem(
+        session=session.key, run=turn.id, text=text, attachments=() if failed.progress.steps else asked.attachments
+    )
     record_source(crew, item, members=[asked.member.id, ctx.member.id])
     crew.scheduler.start_next(session.key)
     return text_reply(f"▶️ {wording.format_name(turn)} tries again.", redundant=True)

@@ -74,7 +74,7 @@ class TypedCommands:
 
     def _post_view(self, incoming: IncomingMessage, answer: Reply, *, with_pointer: bool) -> None:
         if answer.session is None:
-            answer = replace(answer, post=replace(answer.post, instead=_WITHDRAWN))
+            answer = replace(answer, post=replace(answer.post, text_if_erased=_WITHDRAWN))
         write = partial(self._post_reply, incoming, answer, with_pointer=with_pointer)
         if self._crew.write_queue.submit(write, "drop").state != "stored":
             for post, channel in _build_posts(incoming, answer, with_pointer):

@@ -18,10 +18,15 @@ _CLAIM_SECONDS = 3
 async def deliver_envelope(crew: Crew, envelope: Envelope) -> None:
     """Do what the envelope needs next: send, edit, delete, open its thread or archive it."""
     courier = crew.surface.courier
-    if envelope.message or envelope.tried is not None or envelope.purpose is Purpose.ARCHIVE:  # a send writes first
+    # A send writes first.
+    if envelope.message or envelope.attempted_text is not None or envelope.purpose is Purpose.ARCHIVE:
         with crew.store.transaction():
             pass  # under a lock nothing could be recorded, and the same call would be made again and again
-    if envelope.message is None and envelope.tried is not None and await _confirm_earlier_attempt(crew, envelope):
+    if (
+        envelope.message is None
+        and envelope.attempted_text is not None
+        and await _confirm_earlier_attempt(crew, envelope)
+    ):
         return None
     if envelope.purpose is Purpose.ARCHIVE:
         await courier.archive(envelope)
@@ -30,8 +35,8 @@ async def deliver_envelope(crew: Crew, envelope: Envelope) -> None:
             await courier.delete(envelope)
     elif envelope.message is None:
         return await _send(crew, envelope)
-    elif envelope.opens:
-        return threads.record_thread_opened(crew, envelope.id, await courier.open_thread(envelope, envelope.opens))
+    elif envelope.new_thread:
+        return threads.record_thread_opened(crew, envelope.id, await courier.open_thread(envelope, envelope.new_thread))
     elif (post := _render_post(crew, envelope)) != envelope.post or envelope.purpose is not Purpose.CARD:
         await courier.edit(envelope, post)
         return record_delivery(crew, envelope, post)
@@ -44,7 +49,7 @@ def claim_edit(crew: Crew, message: str, pressed: Button) -> Envelope | None:
     Unless `record_delivery` follows soon, the edit goes out as usual.
     """
     envelope = crew.store.posts.find_by_message(message)
-    if envelope is None or envelope.due is None or envelope.opens:
+    if envelope is None or envelope.due is None or envelope.new_thread:
         return None
     post = _render_post(crew, envelope)
     if (pressed.verb, pressed.target) in ((button.verb, button.target) for row in post.buttons for button in row):
@@ -72,32 +77,34 @@ def record_delivery(
             changes["post"] = Post("") if stale else shown
         if sent:
             changes |= {"channel": sent.channel, "message": sent.message, "by_webhook": sent.by_webhook}
-            changes |= {"tried": None, "priority": current.priority if current.opens else Priority.EDIT}
+            changes |= {"attempted_text": None, "priority": current.priority if current.new_thread else Priority.EDIT}
         if sent and sent.without_files:
             _send_files_privately(crew, current)
-        if stale or current.opens or current.revision != envelope.revision:
+        if stale or current.new_thread or current.revision != envelope.revision:
             unhurried = current.purpose is Purpose.DRAFT or cards.is_in_progress(crew, current)
-            changes["due"] = now + EDIT_GAP_SECONDS if unhurried and not current.opens else now
+            changes["due"] = now + EDIT_GAP_SECONDS if unhurried and not current.new_thread else now
         crew.outbox.update(current, **changes)
 
 
 async def _send(crew: Crew, envelope: Envelope) -> None:
     store, post = crew.store, _render_post(crew, envelope)
-    unsure_before, since = envelope.tried, envelope.tried_at
+    earlier_text, since = envelope.attempted_text, envelope.attempted_at
     with store.transaction():
-        store.posts.update(envelope, tried=post.text, tried_at=crew.clock.now() if unsure_before is None else since)
+        store.posts.update(
+            envelope, attempted_text=post.text, attempted_at=crew.clock.now() if earlier_text is None else since
+        )
     try:
         loaded = replace(post, files=await store.files.load_contents(post.files)) if post.files else post
         sent = await crew.surface.courier.send(envelope, loaded)
     except TryAgain as error:
         if error.after is not None:
             with store.transaction():
-                store.posts.update(envelope, tried=unsure_before)
+                store.posts.update(envelope, attempted_text=earlier_text)
         raise
     crew.totals["posts"] += 1
     # The surface may have answered with an earlier attempt that arrived late.
     await store.retry_until_stored(
-        partial(record_delivery, crew, envelope, post, sent, stale=unsure_before not in (None, post.text))
+        partial(record_delivery, crew, envelope, post, sent, stale=earlier_text not in (None, post.text))
     )
 
 
@@ -108,7 +115,7 @@ async def _confirm_earlier_attempt(crew: Crew, envelope: Envelope) -> bool:
     """
     for sent in await crew.surface.courier.find(envelope):
         if crew.store.posts.find_by_message(sent.message) is None:
-            stale = envelope.purpose in DISPOSABLE_PURPOSES or envelope.tried != envelope.post.text
+            stale = envelope.purpose in DISPOSABLE_PURPOSES or envelope.attempted_text != envelope.post.text
             record_delivery(crew, envelope, Post(""), sent, stale=stale)
             return True
     return False
@@ -123,4 +130,6 @@ def _send_files_privately(crew: Crew, envelope: Envelope) -> None:
         if channel.startswith(DM_PREFIX):
             post = Post(f"-# The bot may not attach these in <#{envelope.channel}>.", files=envelope.post.files)
             due = crew.clock.now()
-            crew.outbox.add(replace(envelope, id=0, channel=channel, fallbacks=(), post=post, tried=None, due=due))
+            crew.outbox.add(
+                replace(envelope, id=0, channel=channel, fallbacks=(), post=post, attempted_text=None, due=due)
+            )

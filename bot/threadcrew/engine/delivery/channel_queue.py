@@ -56,7 +56,7 @@ class RoundRobin:
                 held.add(post.member)
             elif not (post.id in stuck or post.member in held or too_early):
                 firsts.setdefault(post.member, post)
-            if not post.aside:
+            if not post.is_background:
                 awaiting_answers.add(post.member)
             behind_a_message = behind_a_message or post.priority is Priority.MESSAGE
         candidates = (NextPost(post, shared=member not in awaiting_answers) for member, post in firsts.items())

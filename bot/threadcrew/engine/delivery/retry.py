@@ -85,7 +85,7 @@ def _plan_retry(crew: Crew, envelope: Envelope, error: Exception, last: RetrySta
 
 def _get_timeout(crew: Crew, envelope: Envelope) -> float | None:
     """Return how long a result may wait for something that it can do without: its thread, or the edit of its draft."""
-    if envelope.opens:
+    if envelope.new_thread:
         session = crew.store.sessions.get(envelope.session)
         return _THREAD_TIMEOUT_SECONDS if session and session.awaits_thread else None
     return _USUAL_WAIT_SECONDS if _replaces_draft(envelope) else None
@@ -97,11 +97,16 @@ def _reroute(crew: Crew, envelope: Envelope, refusal: Undeliverable, *, for_good
     with crew.store.transaction():
         if (current := crew.store.posts.get(envelope.id)) is None:
             return
-        anew: EnvelopeChanges = {"message": None, "tried": None, "priority": Priority.MESSAGE, "due": crew.clock.now()}
+        anew: EnvelopeChanges = {
+            "message": None,
+            "attempted_text": None,
+            "priority": Priority.MESSAGE,
+            "due": crew.clock.now(),
+        }
         movable = (
             current.due is not None and current.purpose not in DISPOSABLE_PURPOSES and not (current.message or for_good)
         )
-        if current.opens:
+        if current.new_thread:
             threads.handle_thread_refused(crew, current, str(refusal))
         elif current.purpose is not envelope.purpose:
             pass  # a draft was refused, and has become the answer meanwhile, which gets an attempt of its own
@@ -117,7 +122,7 @@ def _reroute(crew: Crew, envelope: Envelope, refusal: Undeliverable, *, for_good
             anew |= {"channel": channel, "fallbacks": tuple(rest), "post": _adapt_for_fallback(current, channel)}
             crew.outbox.update(current, **anew)
         else:
-            crew.outbox.update(current, due=None, tried=None)
+            crew.outbox.update(current, due=None, attempted_text=None)
         if refusal.gone:
             crew.store.after_commit(partial(kill.handle_thread_lost, crew, envelope.channel, "deleted or locked"))
 

@@ -100,7 +100,7 @@ def require_daily_budget(crew: Crew, permit: Permit, guild: str) -> None:
 
 
 def require_steps_left(crew: Crew, limits: Limits, run: Run) -> None:
-    if _is_reached(limit := limits.steps_per_run, run.steps - run.free_steps):
+    if _is_reached(limit := limits.steps_per_run, run.progress.steps - run.progress.uncounted_steps):
         raise LimitReached(_format_used_up(crew, f"{limit:.0f} steps (`stepsPerRun`)", daily=False))
 
 
@@ -222,8 +222,7 @@ def settle_run_holds(crew: Crew, run: Run) -> None:
     if costs := crew.in_flight.costs.get(run.id):
         for hold, so_far in costs.items():
             _charge(crew, hold, so_far())
-        charged = crew.store.runs[run.id]
-        run.usd, run.input_tokens, run.output_tokens = charged.usd, charged.input_tokens, charged.output_tokens
+        run.usage = crew.store.runs[run.id].usage
 
 
 def settle_abandoned_holds(crew: Crew) -> None:

@@ -99,5 +99,5 @@ def may_control_session(member: Member, session: Session) -> bool:
 
 def require_may_continue(member: Member, run: Run) -> None:
     """Raise `Forbidden` if a moderator killed the run and this member is not one."""
-    if run.moderated and not member.moderator:
+    if run.killed_by_moderator and not member.moderator:
         raise Forbidden(f"A moderator killed {wording.format_name(run)}, so only a moderator may go on from it.")

@@ -45,7 +45,7 @@ def add_thread_card(crew: Crew, run: Run, opening: NewThread) -> int:
         account=origin.account,
         channel=origin.parent or origin.channel,
         post=Post(""),
-        opens=opening,
+        new_thread=opening,
         session=run.session,
         run=run.id,
         member=opening.member,
@@ -59,9 +59,9 @@ def refresh_card(crew: Crew, run: Run) -> None:
     """Schedule an edit of the run's card, because something that it shows has changed."""
     if run.card is None or (card := crew.store.posts.get(run.card)) is None:
         return
-    if card.tried is not None:
+    if card.attempted_text is not None:
         crew.outbox.update(card)  # on its way: to hurry a claimed card would post a second one
-    elif card.message or card.opens:
+    elif card.message or card.new_thread:
         soon = crew.clock.now() + _AFTER_RESULT_SECONDS
         crew.outbox.update(
             card, due=crew.outbox.next_edit_time(card) if run.status.live else min(card.due or soon, soon)
@@ -75,7 +75,7 @@ def refresh_card(crew: Crew, run: Run) -> None:
 def show_card_now(crew: Crew, run: Run) -> None:
     """Post or edit the run's card without the usual delay."""
     if run.card and (card := crew.store.posts.get(run.card)):
-        crew.outbox.update(card, due=crew.clock.now() if card.tried is None else card.due)
+        crew.outbox.update(card, due=crew.clock.now() if card.attempted_text is None else card.due)
 
 
 def claim_card(crew: Crew, card_id: int, timeout: float) -> Post:
@@ -86,7 +86,7 @@ def claim_card(crew: Crew, card_id: int, timeout: float) -> Post:
     """
     card = crew.store.posts[card_id]
     post, now = render_card(crew, card), crew.clock.now()
-    crew.outbox.update(card, post=post, tried=post.text, tried_at=now, due=now + timeout)
+    crew.outbox.update(card, post=post, attempted_text=post.text, attempted_at=now, due=now + timeout)
     return post
 
 
@@ -94,9 +94,9 @@ def record_card_message(crew: Crew, card_id: int, message: str) -> None:
     """Record the message in which the surface has shown a claimed card."""
     with crew.store.transaction():
         if (card := crew.store.posts.get(card_id)) and card.message is None:
-            priority = card.priority if card.opens else Priority.EDIT
+            priority = card.priority if card.new_thread else Priority.EDIT
             now = crew.clock.now()
-            crew.outbox.update(card, message=message, tried=None, priority=priority, sent_at=now, due=now)
+            crew.outbox.update(card, message=message, attempted_text=None, priority=priority, sent_at=now, due=now)
             for run in crew.store.runs.on_card(card_id):
                 crew.store.requests.update(crew.store.requests[run.request], message=message)
 
@@ -129,7 +129,7 @@ def _refresh_by_run_id(crew: Crew, run_id: str) -> None:
 def describe_wait(crew: Crew, run: Run) -> str:
     """Return what holds the run up, or ""."""
     if run.status is Status.WAITING:
-        return "its children" if run.awaits is WaitReason.CHILDREN else "an answer"
+        return "its children" if run.progress.wait_reason is WaitReason.CHILDREN else "an answer"
     if run.status is not Status.QUEUED:
         return next(iter(crew.waits.get(run.id, {}).values()), "")
     if (position := crew.scheduler.position(run)) is not None:
@@ -142,14 +142,14 @@ def describe_wait(crew: Crew, run: Run) -> str:
 
 def _format_entry(crew: Crew, run: Run) -> str:
     if not run.status.live:
-        timing, doing = format_duration(run.elapsed), ""
+        timing, doing = format_duration(run.usage.seconds), ""
     else:
         timing = f"asked <t:{int(run.created_at)}:R>"  # the client keeps this current, which saves an edit a second
-        doing = f"🔧 {inline_code(run.tool, 40)}" if run.tool else ""
+        doing = f"🔧 {inline_code(run.progress.current_tool, 40)}" if run.progress.current_tool else ""
         if what := describe_wait(crew, run):
             doing = f"for {what}" if run.status is not Status.RUNNING else f"waits for {what}"
     details = wording.format_subtext(
-        doing, inline_code(run.model, 60) if run.model else "", timing, wording.format_cost(run)
+        doing, inline_code(run.usage.model, 60) if run.usage.model else "", timing, wording.format_cost(run)
     )
     return f"{wording.format_headline(run, crew.scheduler.position(run))}\n{wording.format_task(run)}\n{details}"
 

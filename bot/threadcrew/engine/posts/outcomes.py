@@ -46,7 +46,7 @@ def post_turn_outcome(crew: Crew, turn: Run, children: list[Run]) -> None:
     If it has read its children's outcomes, it stands in for their announcements.
     """
     request, files = crew.store.requests[turn.request], collect_result_files(crew, turn)
-    read = [child for child in children if child.handed]
+    read = [child for child in children if child.read_by_parent]
     if turn.status is not Status.DONE:
         post = Post(
             f"{wording.format_headline(turn)}\n{wording.format_result(turn)}",
@@ -60,7 +60,7 @@ def post_turn_outcome(crew: Crew, turn: Run, children: list[Run]) -> None:
         _post_turn_reply(
             crew, request, Post(turn.result, _make_buttons(turn, bool(read)), files, ping, request.message), run=turn
         )
-    elif not (turn.told is ReportedBy.SILENCE or children):  # each child shows its own outcome
+    elif not (turn.reported_by is ReportedBy.SILENCE or children):  # each child shows its own outcome
         notice = f"{wording.format_name(turn)} sent an empty answer. Ask again, or in other words."
         _post_turn_reply(crew, request, Post(notice, reply_to=request.message), run=turn)
 
@@ -127,7 +127,7 @@ def announce_stop(crew: Crew, runs: list[Run], total: int, by: str = "") -> None
     post = Post("\n".join(lines), wording.arrange_buttons(buttons[:_LISTED_IN_A_NOTICE]), ping=ping)
     if not alone:
         named = (f"- {wording.format_name(run)}" for run in runs[:_LISTED_IN_A_NOTICE])
-        post = replace(post, instead="\n".join([*lines[:2], *named]))
+        post = replace(post, text_if_erased="\n".join([*lines[:2], *named]))
     purpose = Purpose.RESULT if alone and buttons else Purpose.NOTICE
     crew.outbox.post_answer(request, post, run=first, purpose=purpose, member=SEVERAL_MEMBERS if members[1:] else "")
     for run in runs:
@@ -146,7 +146,7 @@ def _build_announcement(crew: Crew, run: Run, session: Session, request: Request
 
 
 def _build_full_result(crew: Crew, run: Run, heading: str) -> Post:
-    buttons = _make_buttons(run, results=any(child.handed for child in crew.store.runs.children(run.id)))
+    buttons = _make_buttons(run, results=any(child.read_by_parent for child in crew.store.runs.children(run.id)))
     post = Post(f"{heading}\n{wording.format_result(run)}".lstrip("\n"), buttons, collect_result_files(crew, run))
     return _decorate_result(crew, post, run)
 
@@ -174,7 +174,7 @@ def _format_stopped_run(run: Run) -> str:
 def notify_requester_session(crew: Crew, run: Run) -> None:
     """Leave the outcome for the channel's agent to read at its next turn, unless it has read it already."""
     requester = crew.store.sessions.get(run.requester_session)
-    if requester and requester.depth == 0 and not run.handed and run.asked_in == requester.place.channel:
+    if requester and requester.depth == 0 and not run.read_by_parent and run.asked_in == requester.place.channel:
         _leave_note(crew, run, requester)
 
 

@@ -84,7 +84,7 @@ def _list_covered_children(crew: Crew, run: Run) -> list[Run]:
     if run.kind is not RunKind.TURN:
         return [child for child in crew.store.runs.children(run.id) if not child.status.live]
     answered = run.status is Status.DONE and run.result  # or else its children announce themselves
-    return [child for child in crew.store.runs.children(run.id) if child.handed] if answered else []
+    return [child for child in crew.store.runs.children(run.id) if child.read_by_parent] if answered else []
 
 
 def _is_copy_of_patch(crew: Crew, copy: File, original: File) -> bool:

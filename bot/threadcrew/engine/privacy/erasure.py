@@ -121,10 +121,10 @@ def report_finished(crew: Crew, erasure: Erasure) -> None:
 
 def report_delay(crew: Crew, erasure: Erasure, obstacle: str) -> None:
     """Tell the asker, once, what holds the erasure up."""
-    if not erasure.excused:
+    if not erasure.delay_reported:
         with crew.store.transaction():
             if crew.store.erasures.get(erasure.id):
-                crew.store.erasures.update(erasure, excused=True)
+                crew.store.erasures.update(erasure, delay_reported=True)
                 _reply_to_asker(crew, erasure, format_progress(erasure, obstacle))
 
 

@@ -54,7 +54,7 @@ def _erase_session(crew: Crew, erasure: Erasure, session: Session) -> WorkSteps:
         _drop_unsent_posts(crew, session.key, told=set())
         for run in store.runs.unreported(session.key) if session.depth else ():
             _post_bare_notices(crew, [run], _LOST)
-            store.runs.update(run, told=ReportedBy.NOTICE)
+            store.runs.update(run, reported_by=ReportedBy.NOTICE)
         if gone := store.eraser.delete_session_batch(current):
             store.erasures.update(erasure, sessions=erasure.sessions + 1)
         yield

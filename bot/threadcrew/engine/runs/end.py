@@ -79,7 +79,7 @@ def end_run(
         record_source(crew, run.session, sessions=[child.session for child in children])
     if done and (result or store.files.of_result(run.session, run.id)):
         reported_by = None  # silence is for having nothing to say
-    store.runs.update(run, result=result, told=reported_by)
+    store.runs.update(run, result=result, reported_by=reported_by)
     _release_resources(crew, run)
     if run.kind is RunKind.TURN:
         _report_turn(crew, run, children)
@@ -186,7 +186,7 @@ def _choose_reporter(crew: Crew, run: Run) -> ReportedBy | None:
     if parent and parent.kind is RunKind.TURN:
         if parent.status.live:
             return None  # it may yet read the outcome, and answer with it
-        if run.handed and parent.status is Status.DONE and parent.result:
+        if run.read_by_parent and parent.status is Status.DONE and parent.result:
             return ReportedBy.PARENT
     if crew.store.sessions[run.session].awaits_thread:
         return None  # the whole result goes there, and the announce links to it
@@ -199,38 +199,38 @@ def _is_unattended(crew: Crew, run: Run) -> bool:
 
 
 def _report_turn(crew: Crew, turn: Run, children: list[Run]) -> None:
-    if turn.told is not ReportedBy.NOTICE:
+    if turn.reported_by is not ReportedBy.NOTICE:
         outcomes.post_turn_outcome(crew, turn, children)
-    crew.store.runs.update(turn, told=turn.told or ReportedBy.POST)
+    crew.store.runs.update(turn, reported_by=turn.reported_by or ReportedBy.POST)
     for child in (child for child in children if not child.status.live):
-        if child.told is None:
+        if child.reported_by is None:
             _report_if_decided(crew, child)
-        elif child.told is ReportedBy.NOTICE:
+        elif child.reported_by is ReportedBy.NOTICE:
             outcomes.notify_requester_session(crew, child)  # that was left out while this turn could still yield
-        elif child.told is ReportedBy.SILENCE and not turn.result:
+        elif child.reported_by is ReportedBy.SILENCE and not turn.result:
             cards.show_card_now(crew, child)
 
 
 def _report_child(crew: Crew, run: Run) -> None:
     session = crew.store.sessions[run.session]
-    if run.told is None:
+    if run.reported_by is None:
         outcomes.post_in_thread(crew, run, session)
         _report_if_decided(crew, run)
         return
     _close_if_temporary(crew, session)
-    if run.told is ReportedBy.SILENCE and _is_unattended(crew, run):
+    if run.reported_by is ReportedBy.SILENCE and _is_unattended(crew, run):
         if card := crew.store.posts.get(run.card):
             crew.outbox.retract(card)
-    elif run.told is ReportedBy.SILENCE and _choose_reporter(crew, run) is ReportedBy.POST:
+    elif run.reported_by is ReportedBy.SILENCE and _choose_reporter(crew, run) is ReportedBy.POST:
         cards.show_card_now(crew, run)  # its closed card may be all that shows of the request
 
 
 def report_after_thread(crew: Crew, session: Session) -> None:
     """Report the ended runs of a session that now has its thread, or will get none. A child never waits for that."""
     for run in (run for run in crew.store.runs.of_session(session.key) if not run.status.live):
-        if run.result or run.told is None:
+        if run.result or run.reported_by is None:
             outcomes.post_in_thread(crew, run, session)
-        if run.told is None:
+        if run.reported_by is None:
             _report_if_decided(crew, run)
         else:
             _close_if_temporary(crew, session)
@@ -241,7 +241,7 @@ def _report_if_decided(crew: Crew, run: Run) -> None:
         return
     if reported_by is ReportedBy.POST:
         outcomes.announce_outcome(crew, run)
-    crew.store.runs.update(run, told=reported_by)
+    crew.store.runs.update(run, reported_by=reported_by)
     _close_if_temporary(crew, crew.store.sessions[run.session])
 
 
@@ -256,7 +256,7 @@ def _close_if_temporary(crew: Crew, session: Session) -> None:
 def get_visible_stream(crew: Crew, run: Run) -> str:
     """Return what people may see of the reply that is arriving."""
     return extract_visible_draft(
-        crew.scheduler.streamed_text(run), starts_in_reasoning=run.model in crew.starts_in_reasoning
+        crew.scheduler.streamed_text(run), starts_in_reasoning=run.usage.model in crew.starts_in_reasoning
     )
 
 

@@ -55,8 +55,8 @@ _WORD = re.compile(r"[\u3040-\u9fff]|\w{4,}|\d+")
 
 def remember_interim_text(crew: Crew, run: Run, entry: int, reply: Message) -> None:
     """Keep the reply's text for later, if it says something. `entry` is the reply's place in the transcript."""
-    if run.said_until < run.steps and _has_substance(extract_visible_text(reply.text)):
-        crew.store.runs.update(run, unsaid=(*run.unsaid, entry)[-MAX_REMARKS:])
+    if run.progress.last_posted_step < run.progress.steps and _has_substance(extract_visible_text(reply.text)):
+        crew.store.runs.update(run, interim_entries=(*run.progress.interim_entries, entry)[-MAX_REMARKS:])
 
 
 def compose_text(crew: Crew, run: Run, last: str, *more_remarks: str) -> str:
@@ -64,11 +64,11 @@ def compose_text(crew: Crew, run: Run, last: str, *more_remarks: str) -> str:
 
     Call it in the transaction that posts it.
     """
-    entries = filter(None, map(crew.store.transcript.get, run.unsaid))
+    entries = filter(None, map(crew.store.transcript.get, run.progress.interim_entries))
     text = prepend_answers([*(extract_visible_text(entry.message.text) for entry in entries), *more_remarks], last)
-    if run.kind is RunKind.TURN and run.said_until and crew.store.runs.children(run.id):
+    if run.kind is RunKind.TURN and run.progress.last_posted_step and crew.store.runs.children(run.id):
         text = _strip_repeats(text, crew.store.posts.recent_notices(run.session, run.id))  # before it yielded
-    crew.store.runs.update(run, unsaid=(), said_until=run.steps)
+    crew.store.runs.update(run, interim_entries=(), last_posted_step=run.progress.steps)
     return text
 
 
@@ -84,7 +84,10 @@ def compose_question(crew: Crew, run: Run, question: str) -> str:
         return ""
     step = crew.store.steps.get(run.id)
     return compose_text(
-        crew, run, question, extract_visible_text(step.reply.text) if step and run.said_until < run.steps else ""
+        crew,
+        run,
+        question,
+        extract_visible_text(step.reply.text) if step and run.progress.last_posted_step < run.progress.steps else "",
     )
 
 

@@ -38,7 +38,7 @@ def kill_runs(crew: Crew, runs: list[Run], *, by: Member | None = None, reason: 
         stop_feature_work(crew, lambda run: run.id in ids, reason)
         for run in victims:
             if by and by.id != run.member and by.moderator and not pausing:
-                store.runs.update(run, moderated=True)
+                store.runs.update(run, killed_by_moderator=True)
         if len(victims) > MASS_KILL_RUNS and crew.write_queue.is_halted(victims[0]):
             _end_in_batches(crew, victims, by, reason)
         else:
@@ -53,7 +53,7 @@ def stop_feature_work(crew: Crew, covers: Callable[[Run], bool], reason: str) ->
 
 def finish_interrupted_kill(crew: Crew) -> None:
     """Finish, at start, a mass kill that the bot did not outlive."""
-    if marked := [run for run in crew.store.runs.live() if run.told]:
+    if marked := [run for run in crew.store.runs.live() if run.reported_by]:
         kill_runs(crew, marked, reason=marked[0].reason)
 
 
@@ -64,7 +64,7 @@ def _end_in_batches(crew: Crew, victims: list[Run], by: Member | None, reason: s
     """
     for run in victims:
         crew.store.runs.update(
-            run, told=ReportedBy.NOTICE, reason=reason
+            run, reported_by=ReportedBy.NOTICE, reason=reason
         )  # which marks it for `finish_interrupted_kill`
     parents = {run.id for run in victims if run.kind is not RunKind.TURN}
     *heads, last = sorted((run for run in victims if run.parent not in parents), key=lambda run: run.created_at)
@@ -104,7 +104,7 @@ def halt_runs(
 
     def store() -> None:
         write()
-        if left := [run for run in map(crew.store.runs.get, ids) if run and run.status.live and not run.told]:
+        if left := [run for run in map(crew.store.runs.get, ids) if run and run.status.live and not run.reported_by]:
             kill_runs(crew, left, by=by)  # by then it meant other runs, or was refused, but these have lost their tasks
 
     for run in runs:
@@ -187,7 +187,12 @@ def _cancel_thread(crew: Crew, session: Session) -> None:
     """Cancel a thread that has not been opened yet, so that a mass kill leaves no trail of empty threads."""
     first, *later = crew.store.runs.of_session(session.key)
     card = crew.store.posts.get(first.card)
-    if card and card.message is None and card.tried is None and all(run.told for run in (first, *later)):
-        crew.outbox.update(card, opens=None)
+    if (
+        card
+        and card.message is None
+        and card.attempted_text is None
+        and all(run.reported_by for run in (first, *later))
+    ):
+        crew.outbox.update(card, new_thread=None)
         crew.store.sessions.update(session, awaits_thread=False)
         cards.refresh_card(crew, first)

@@ -41,7 +41,7 @@ def check_approval(crew: Crew, run: Run, key: str, position: int | None, action:
     if asked := crew.store.questions.find_by_key(run.id, key):
         if asked.answer in (None, DENY):
             raise Forbidden(f"This was not run: {'it was denied' if asked.answer else 'nobody approved it in time'}.")
-    elif not run.trusted:
+    elif not run.progress.all_approved:
         _request_approval(crew, run, key, position, action, outside=outside)
         return False
     return True
@@ -84,7 +84,11 @@ def close_question(crew: Crew, question: Question, answer: str | None, note: str
         crew.outbox.edit(envelope, post, urgent=True)
     run = store.runs[question.run]
     apply_event(
-        crew, run, RunEvent.WAKE, awaits=None, trusted=run.trusted or (question.approval and answer == ALLOW_RUN)
+        crew,
+        run,
+        RunEvent.WAKE,
+        wait_reason=None,
+        all_approved=run.progress.all_approved or (question.approval and answer == ALLOW_RUN),
     )
 
 
@@ -116,7 +120,7 @@ def _open_question(
     )
     crew.store.questions.add(question)
     crew.store.after_commit(partial(schedule_expiry, crew, question))
-    apply_event(crew, run, RunEvent.WAIT, awaits=WaitReason.ANSWER)
+    apply_event(crew, run, RunEvent.WAIT, wait_reason=WaitReason.ANSWER)
     return question
 
 

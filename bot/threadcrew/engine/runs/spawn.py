@@ -25,6 +25,7 @@ from threadcrew.core.records import (
     Request,
     Run,
     RunKind,
+    RunUsage,
     Session,
     channel_session_key,
     new_child_session_key,
@@ -144,7 +145,7 @@ def build_run(crew: Crew, origin: RunOrigin, session: Session, channel: str, *, 
         parent=origin.parent.id if origin.parent else None,
         spawn_key=origin.key,
         task=task,
-        model=permit.choose_model(agent, session).primary if session.model else "",
+        usage=RunUsage(model=permit.choose_model(agent, session).primary if session.model else ""),
     )
     schedule_wait_notice(crew, run)
     return run
@@ -259,7 +260,12 @@ def _fork_session(crew: Crew, source: Session, target: Session, agent: Agent, mo
     # Signed reasoning is valid only in the conversation that produced it.
     copies = [replace(message, reasoning="") for message in compaction.shorten_messages(kept, room)]
     crew.store.transcript.append(target.key, None, copies)
-    crew.store.sessions.update(target, summary=source.summary, scene=source.scene, seen_until=source.seen_until)
+    crew.store.sessions.update(
+        target,
+        summary=source.summary,
+        place_description=source.place_description,
+        last_seen_message=source.last_seen_message,
+    )
     record_source(crew, target.key, sessions=[source.key])
 
 

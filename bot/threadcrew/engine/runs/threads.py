@@ -63,18 +63,18 @@ def handle_thread_created(crew: Crew, place: Place) -> None:
     if card is None and place.kind is PlaceKind.FORUM_POST:
         # A forum post's id is not known beforehand.
         under_way = posts.attempted_thread_openings(place.account, place.parent)
-        named = [each for each in under_way if each.opens and each.opens.name == place.name]
+        named = [each for each in under_way if each.new_thread and each.new_thread.name == place.name]
         card = named[0] if len(named) == 1 else None
-    if card and card.opens:
+    if card and card.new_thread:
         with crew.store.transaction():
-            _bind_new_thread(crew, card, card.opens, place.channel)
+            _bind_new_thread(crew, card, card.new_thread, place.channel)
 
 
 def record_thread_opened(crew: Crew, card_id: int, thread: str) -> None:
     """Record that a card's thread is open, and bind it."""
     with crew.store.transaction():
-        if (card := crew.store.posts.get(card_id)) and (opening := card.opens):
-            crew.outbox.update(card, opens=None, priority=Priority.EDIT, due=crew.clock.now())
+        if (card := crew.store.posts.get(card_id)) and (opening := card.new_thread):
+            crew.outbox.update(card, new_thread=None, priority=Priority.EDIT, due=crew.clock.now())
             _bind_new_thread(crew, card, opening, thread)
 
 
@@ -87,13 +87,13 @@ def list_threads_in_use(crew: Crew, account: str, guild: str) -> set[str]:
 
 def handle_thread_refused(crew: Crew, card: Envelope, why: str) -> None:
     """Let the child run where it was asked for, because Discord will not open its thread."""
-    assert card.opens
-    origin = card.opens.origin
+    assert card.new_thread
+    origin = card.new_thread.origin
     if card.message:
-        crew.outbox.update(card, opens=None, priority=Priority.EDIT)
+        crew.outbox.update(card, new_thread=None, priority=Priority.EDIT)
     else:
-        tried = card.tried if card.channel == origin.channel else None
-        crew.outbox.update(card, opens=None, channel=origin.channel, tried=tried)
+        tried = card.attempted_text if card.channel == origin.channel else None
+        crew.outbox.update(card, new_thread=None, channel=origin.channel, attempted_text=tried)
     session, run = crew.store.sessions.get(card.session), crew.store.runs.get(card.run)
     if session and session.awaits_thread and run:
         _post_no_thread_notice(crew, run, origin, f"Discord refused a thread ({escape_markdown(why)})")

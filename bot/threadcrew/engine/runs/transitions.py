@@ -36,11 +36,15 @@ def apply_event(crew: Crew, run: Run, event: RunEvent, **changes: Unpack[RunChan
     status, now, tick = next_status(run.status, event), crew.clock.now(), crew.clock.monotonic()
     if status is None:
         return False
-    changes |= {"status": status, "elapsed": run.running_seconds(tick), "running_since": None, "tool": ""}
+    changes |= {"status": status, "seconds": run.running_seconds(tick), "running_since": None, "current_tool": ""}
     if status is Status.RUNNING:
-        changes |= {"running_since": tick, "started_at": run.started_at or now, "generation": run.generation + 1}
+        changes |= {
+            "running_since": tick,
+            "started_at": run.started_at or now,
+            "generation": run.progress.generation + 1,
+        }
     elif not status.live:
-        changes |= {"ended_at": now, "awaits": None}
+        changes |= {"ended_at": now, "wait_reason": None}
     crew.store.runs.update(run, **changes)
     cards.refresh_card(crew, run)
     reset_wait_notice(crew, run)
@@ -58,12 +62,12 @@ def apply_event(crew: Crew, run: Run, event: RunEvent, **changes: Unpack[RunChan
 
 def has_unread_children(crew: Crew, parent: Run) -> bool:
     """Whether the parent has a child, ended or not, whose outcome it has not been given."""
-    return any(not child.handed for child in crew.store.runs.children(parent.id))
+    return any(not child.read_by_parent for child in crew.store.runs.children(parent.id))
 
 
 def wait_for_children(crew: Crew, parent: Run) -> None:
     """Make the parent wait until its children have ended, or it is steered."""
-    apply_event(crew, parent, RunEvent.WAIT, awaits=WaitReason.CHILDREN, yielded=False)
+    apply_event(crew, parent, RunEvent.WAIT, wait_reason=WaitReason.CHILDREN, yielded=False)
     if crew.store.inbox.has_steer(parent.session, parent.id):
         wake_parent(crew, parent)  # it came while the step that yielded was under way
     wake_if_ready(crew, parent)
@@ -76,20 +80,26 @@ def wake_if_ready(crew: Crew, parent: Run) -> None:
 
 
 def is_waiting_for_children(parent: Run) -> bool:
-    return parent.status is Status.WAITING and parent.awaits is WaitReason.CHILDREN
+    return parent.status is Status.WAITING and parent.progress.wait_reason is WaitReason.CHILDREN
 
 
 def wake_parent(crew: Crew, parent: Run) -> None:
     """Give the parent its children's outcomes, and queue it again."""
     deliver_child_outcomes(crew, parent)
-    apply_event(crew, parent, RunEvent.WAKE, awaits=None, free_steps=parent.steps if parent.kind is RunKind.TURN else 0)
+    apply_event(
+        crew,
+        parent,
+        RunEvent.WAKE,
+        wait_reason=None,
+        uncounted_steps=parent.progress.steps if parent.kind is RunKind.TURN else 0,
+    )
 
 
 def deliver_child_outcomes(crew: Crew, parent: Run) -> bool:
     """Put the outcomes that the parent has not read in its inbox, and say whether there were any."""
     store = crew.store
     children = store.runs.children(parent.id)
-    unread = [child for child in children if not (child.status.live or child.handed)]
+    unread = [child for child in children if not (child.status.live or child.read_by_parent)]
     if not unread:
         return False
     last_word = store.requests[parent.request].closed and not any(child.status.live for child in children)
@@ -99,7 +109,7 @@ def deliver_child_outcomes(crew: Crew, parent: Run) -> bool:
     attachments = to_attachments(file for its in files for file in its)
     item = InboxItem(session=parent.session, run=parent.id, text=text, attachments=attachments)
     record_source(crew, item, sessions=[child.session for child in unread])
-    store.runs.update(parent, report_only=parent.report_only or last_word)
+    store.runs.update(parent, report_only=parent.progress.report_only or last_word)
     for child in unread:
-        store.runs.update(child, handed=True)
+        store.runs.update(child, read_by_parent=True)
     return True

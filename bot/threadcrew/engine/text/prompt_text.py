@@ -138,17 +138,17 @@ def format_place(place: Place, about: ChannelInfo) -> str:
     return "\n".join(f"{key}: {value}" for key, value in facts.items() if value)
 
 
-def get_scene_heading(scene: str) -> str:
-    """Return the part of `Session.scene` that describes the place.
+def get_place_heading(description: str) -> str:
+    """Return the part of `Session.place_description` that describes the place.
 
     A thread's opening message follows it after an empty line.
     """
-    return scene.partition("\n\n")[0]
+    return description.partition("\n\n")[0]
 
 
-def includes_scene(messages: Iterable[Message], scene: str) -> bool:
+def includes_place(messages: Iterable[Message], description: str) -> bool:
     """Whether one of these messages describes the place already."""
-    start = f"<crew:place>\n{escape_tags(get_scene_heading(scene))}\n"
+    start = f"<crew:place>\n{escape_tags(get_place_heading(description))}\n"
     return any(message.role == "user" and start in message.text for message in messages)
 
 

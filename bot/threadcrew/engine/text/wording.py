@@ -49,7 +49,7 @@ def format_task(run: Run, limit: int = 80) -> str:
 
 def format_cost(run: Run) -> str:
     """Return what the run has cost, or "" where nothing was spent or the model has no price."""
-    return format_usd(run.usd) if run.usd else ""
+    return format_usd(run.usage.usd) if run.usage.usd else ""
 
 
 def format_subtext(*parts: str) -> str:
@@ -62,8 +62,10 @@ def format_statistics(run: Run) -> str:
     about = (
         escape_markdown(run.name or run.title, 60) if run.kind is RunKind.BACKGROUND else ""
     )  # the others are replies
-    used, usd = run.input_tokens + run.output_tokens, run.usd
-    return format_subtext(format_duration(run.elapsed), format_tokens(used), format_usd(usd) if usd else "", about)
+    used, usd = run.usage.input_tokens + run.usage.output_tokens, run.usage.usd
+    return format_subtext(
+        format_duration(run.usage.seconds), format_tokens(used), format_usd(usd) if usd else "", about
+    )
 
 
 def format_result(run: Run) -> str:

@@ -22,7 +22,7 @@ async def search_for_prompt(crew: Crew, ctx: RunContext) -> str:
     title = request.place.name if request.place.parent else ""
     found = await crew.library.search(ctx.agent, f"{title}\n{run.task}", max_bytes=result_bytes(ctx.max_text_bytes))
     ticket = crew.store[Tickets].find_in(request.place, run.member)
-    if ticket and ticket.opening == request.message and not run.steps:
+    if ticket and ticket.opening == request.message and not run.progress.steps:
         with ctx.transaction_if_running():
             crew.store.footnotes.add(run, _format_sources(found))
     return f"{wrap_in_tag('documents', found.render())}\n{prompt_text.load_template('helpdesk', package=__package__)}"

@@ -44,7 +44,7 @@ def make_publish_tool(crew: Crew) -> Tool:
 
 async def _request_pull_request(crew: Crew, ctx: ToolContext, args: PublishArguments) -> str:
     """Post the request and suspend the run. Called again after the answer, return the outcome."""
-    key = f"publish {ctx.call_key}"  # not the call's own, which `tools.approve` may have used
+    key = f"publish {ctx.call.key}"  # not the call's own, which `tools.approve` may have used
     if question := crew.store.questions.find_by_key(ctx.run.id, key):
         return await _wait_for_outcome(crew, question)
     if not (title := content.format_title(args.title)):
@@ -59,7 +59,7 @@ async def _request_pull_request(crew: Crew, ctx: ToolContext, args: PublishArgum
             patch=patch.file, branch=patch.branch, run=run.id, place=place, title=title, body=args.body
         )
         build_post = partial(_build_request_post, crew, run, publication, name, patch)
-        publication.question = questions.request_custom_approval(crew, run, key, ctx.position, build_post).id
+        publication.question = questions.request_custom_approval(crew, run, key, ctx.call.position, build_post).id
         crew.store[Publications].add(publication)
         audit_log.record(crew, place, f"🔐 {wording.format_name(run)} waits for the approval of a pull request.", run)
     raise Suspended

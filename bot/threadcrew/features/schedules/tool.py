@@ -75,7 +75,7 @@ async def _call_cron(crew: Crew, ctx: ToolContext, args: Cron) -> str:
     if args.action == "list":
         return await _list_jobs(crew, ctx)
     action = args.action or "add"
-    key = f"cron {ctx.run.id} {ctx.run.steps} {action} {args.model_dump_json(exclude={'action'})}"
+    key = f"cron {ctx.run.id} {ctx.run.progress.steps} {action} {args.model_dump_json(exclude={'action'})}"
     if done := crew.store.receipts.get(key):
         return done  # a twin in the same reply, or a crash between the change and its result
     draft = await _read_draft(crew, ctx, args) if action == "add" else None
