@@ -68,11 +68,10 @@ def test_no_line_of_the_background_can_pass_for_the_request():
     assert shown.text == f'Background, replied to author="a&gt;b":\n{quoted}\n\n{file}'
 
 
-@pytest.mark.parametrize(("denied", "advised"), [([], True), (["sessions_yield"], False)])
-async def test_a_spawns_result_says_what_comes_next(harness, denied, advised):
-    await greet(harness, tools=Tools(deny=denied))
+async def test_a_spawns_result_has_a_sentence_to_repeat(harness):
+    await greet(harness)
     await harness.answer("main", spawn())
-    assert ("sessions_yield" in json.loads(harness.results("main")[0]).get("next", "")) is advised
+    assert json.loads(harness.results("main")[0])["message"].startswith("The agent has started")
 
 
 async def test_a_child_gets_the_tools_for_work(harness):

@@ -19,7 +19,6 @@ from threadcrew.engine.posts.result_files import collect_result_patches
 from threadcrew.engine.provenance import record_source
 from threadcrew.engine.runs import kill, run_log, steer, transitions
 from threadcrew.engine.runs.spawn import RunOrigin, spawn_run
-from threadcrew.engine.text.prompt_text import load_template
 
 from . import session_access
 
@@ -58,13 +57,19 @@ LEAN_SPAWN = LeanForm(
     required=("agentId",),
     hint="The user wants another agent to do something: call sessions_spawn, once for each agent.",
 )
-LEAN_YIELD = LeanForm({}, "Wait for the agents' results.")
+LEAN_YIELD = LeanForm(
+    {},
+    "Wait for the agents' results.",
+    hint="The user wants you to wait for agents or to combine their results: call sessions_spawn, then sessions_yield.",
+)
+# A small model repeats a result as its answer, so this one is fit to be posted.
+_LEAN_NOTE = {"message": "The agent has started, and its result will follow."}
 
 
 async def _spawn_child(crew: Crew, ctx: ToolContext, args: SpawnArguments) -> str:
-    store, advice = crew.store, _advise_lean_model(crew, ctx)
+    store, note = crew.store, _LEAN_NOTE if ctx.is_lean else {}
     if run := store.runs.find_by_spawn_key(ctx.run.id, ctx.call.key):
-        return _format_accepted(run, **advice)  # a crash came between the spawn and its result
+        return _format_accepted(run, **note)  # a crash came between the spawn and its result
     contents = {path: await ctx.workdir.read(path) for path in args.files or ()}
     options = SpawnOptions(
         task=args.task,
@@ -93,14 +98,7 @@ async def _spawn_child(crew: Crew, ctx: ToolContext, args: SpawnArguments) -> st
             )
             origin = RunOrigin(ctx.request, ctx.session, parent, ctx.call.key)
             run = spawn_run(crew, origin, options, attachments=None if args.files is None else files)
-            return _format_accepted(run, **advice)
-
-
-def _advise_lean_model(crew: Crew, ctx: ToolContext) -> dict[str, str]:
-    """Say what comes after a spawn, at the moment when a small model has to decide it."""
-    if not (ctx.is_lean and "sessions_yield" in ctx.permit.filter_tools(ctx.agent, ctx.session, crew.tools)):
-        return {}
-    return {"next": load_template(f"after_spawning_in_{'child' if ctx.session.depth else 'channel'}", lean=True)}
+            return _format_accepted(run, **note)
 
 
 async def _yield_turn(crew: Crew, ctx: ToolContext, args: YieldArguments) -> str:

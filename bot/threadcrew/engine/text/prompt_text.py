@@ -53,7 +53,7 @@ def build_system_prompt(
         agents = "\n".join(
             f"- {_format_agent(other.id, other.name)}: {other.description}".rstrip(": ") for other in others
         )
-        afterwards = load_template(f"after_spawning_in_{role}") if "sessions_yield" in tools else ""
+        afterwards = load_template(f"after_spawning_in_{role}", lean=lean) if "sessions_yield" in tools else ""
         parts.append(load_template("delegating", lean=lean).format(afterwards=afterwards, agents=agents))
     if "read" in tools and (skills := _list_skills(agent)):
         listed = "\n".join(f"- {name}: {description} (workspace/{path})" for name, description, path in skills)
