@@ -47,7 +47,7 @@ from .policy_change import policy_changed
 from .posts import audit_log, cards, handover
 from .privacy import retention
 from .rate_limiter import RateLimiter
-from .runs import kill, spawn, threads
+from .runs import spawn, stop, threads
 from .scheduler import Scheduler
 from .write_queue import WriteQueue
 
@@ -271,11 +271,11 @@ class Engine:
 
     def handle_message_deleted(self, message: str) -> None:
         """Kill the runs that a deleted message asked for."""
-        kill.handle_message_deleted(self._crew, message)
+        stop.handle_message_deleted(self._crew, message)
 
     def handle_thread_lost(self, channel: str, how: str) -> None:
         """End the session that is bound to a thread which can take no more posts."""
-        kill.handle_thread_lost(self._crew, channel, how)
+        stop.handle_thread_lost(self._crew, channel, how)
 
     def handle_thread_created(self, place: Place) -> None:
         """Bind a thread that the bot has just opened to its session."""

@@ -9,7 +9,7 @@ from threadcrew.store.heartbeat import WRONG_YEAR_SECONDS
 from .crew import Crew
 from .policy import budget
 from .posts import cards
-from .runs import end, kill, questions
+from .runs import end, questions, stop
 from .runs.transitions import apply_event
 
 MAX_RESUMES = 3
@@ -25,7 +25,7 @@ def resume_runs(crew: Crew) -> None:
         downtime = store.heartbeat.beat()
         clock_is_wrong = abs(downtime) >= WRONG_YEAR_SECONDS
         budget.settle_abandoned_holds(crew)
-        kill.finish_interrupted_kill(crew)
+        stop.finish_interrupted_stop(crew)
         live = store.runs.live()
         for run in live:
             if run.usage.running_since:

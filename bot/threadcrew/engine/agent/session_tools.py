@@ -17,8 +17,10 @@ from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
 from threadcrew.engine.posts.result_files import collect_result_patches
 from threadcrew.engine.provenance import record_source
-from threadcrew.engine.runs import kill, run_log, steer, transitions
+from threadcrew.engine.runs import run_log, session_end, steer, transitions
+from threadcrew.engine.runs.selector import Selector
 from threadcrew.engine.runs.spawn import RunOrigin, spawn_run
+from threadcrew.engine.runs.stop import Stop, stop_in_transaction
 
 from . import session_access
 
@@ -200,9 +202,12 @@ async def _manage_subagents(crew: Crew, ctx: ToolContext, args: SubagentsArgumen
             else [session_access.find_descendant(crew, ctx, args.target)]
         )
         if not every and not runs[0].status.live:
-            return _to_json({"status": "ok", "killed": 0, "note": kill.close_idle_session(crew, runs[0], member)})
+            return _to_json(
+                {"status": "ok", "killed": 0, "note": session_end.close_idle_session(crew, runs[0], member)}
+            )
         reason = f"Killed by {ctx.agent.id}, acting for {member.mention}."
-        return _to_json({"status": "ok", "killed": kill.kill_runs(crew, runs, by=member, reason=reason)})
+        live = Selector.of(run for run in runs if run.status.live)
+        return _to_json({"status": "ok", "killed": stop_in_transaction(crew, Stop(live, member, reason)).count})
 
 
 async def _list_sessions(crew: Crew, ctx: ToolContext, args: SessionsListArguments) -> str:

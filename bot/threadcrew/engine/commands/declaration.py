@@ -4,7 +4,7 @@ One declaration gives a slash command, its typed form, its button or menu, and t
 """
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from threadcrew.core.chat.commands import Command, Form, Option, Signature
@@ -16,6 +16,7 @@ from threadcrew.core.records import Run
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy.permissions import may_control, require_control
 from threadcrew.engine.runs import targets, threads
+from threadcrew.engine.runs.stop import Stop, Stopped
 from threadcrew.store.runs import RunScope
 
 # Which run is meant when none is named, outside a child's thread. "active" is the member's only active run.
@@ -34,6 +35,7 @@ class Invocation:
     command: Command
     event: str  # the id of the interaction or the message
     message: str | None = None  # set when it was typed
+    stopped: Stopped = field(default_factory=Stopped)  # by what the command declares that it `stops`
 
     @property
     def is_server_wide(self) -> bool:
@@ -114,7 +116,7 @@ class Declaration:
     exempt: Exemption | None
     while_paused: bool
     check: Callable[[Invocation], object] | None
-    stops: Callable[[Invocation], list[Run]] | None
+    stops: Callable[[Invocation], Stop] | None
     shows_without: str
 
 
@@ -130,7 +132,7 @@ def command(
     exempt: Exemption | None = None,
     while_paused: bool = False,
     check: Callable[[Invocation], object] | None = None,
-    stops: Callable[[Invocation], list[Run]] | None = None,
+    stops: Callable[[Invocation], Stop] | None = None,
     shows_without: str = "",
 ) -> Callable[[Handler], Declaration]:
     """Declare a command. `commands.registry`, or a feature's `commands`, must list its module.
@@ -144,7 +146,7 @@ def command(
 
     A `Button(label, button, target, text)` gives the options `target` and `text`.
     `check` raises before the `form` opens, so that nobody writes what would be refused.
-    `stops` finds, with no write, the runs that the command kills: they are stopped past any limit or failed write.
+    `stops` says, with no write, what to stop. That is halted before the handler runs, past any limit or failed write.
     """
     if who == "moderators":
         description, also_for = f"Moderators: {description[:1].lower()}{description[1:]}", is_moderator

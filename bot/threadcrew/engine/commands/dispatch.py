@@ -7,6 +7,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from inspect import iscoroutinefunction
 from typing import cast
 
@@ -18,10 +19,9 @@ from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Refusal, Unavailable
 from threadcrew.core.formatting import to_one_line
-from threadcrew.core.records import Run
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission, permissions
-from threadcrew.engine.runs import kill
+from threadcrew.engine.runs.stop import Stop, Stopped, stop
 from threadcrew.engine.text import wording
 from threadcrew.engine.write_queue import PendingWrite
 
@@ -74,7 +74,7 @@ def _passes_restriction(ctx: Invocation, exempt: Exemption | None) -> bool:
         return ctx.crew.rate_limiter.count_request(f"forget {ctx.member.id}", 1, ctx.event) is None
     if exempt == "stop":
         with suppress(Refusal):
-            return any(run.status.live for run in find_runs_to_stop(ctx) or ())
+            return bool((order := _build_stop(ctx)) and order.selector.find_runs(ctx.crew))
     return exempt == "read"
 
 
@@ -92,11 +92,11 @@ def run_precheck(ctx: Invocation) -> None:
         checked(ctx)
 
 
-def find_runs_to_stop(ctx: Invocation) -> list[Run] | None:
-    """Return the runs that the command would kill, or None if it is not one that stops work. Raises `Refusal`."""
-    find = get_declaration(ctx).stops
+def _build_stop(ctx: Invocation) -> Stop | None:
+    """Return what the command stops, or None if it is not one that stops work. Raises `Refusal`."""
+    build = get_declaration(ctx).stops
     with _catch_crashes(ctx):
-        return find(ctx) if find else None
+        return build(ctx) if build else None
 
 
 async def run_view(ctx: Invocation) -> Reply:
@@ -116,17 +116,21 @@ def submit_action(
     """
     crew = ctx.crew
 
-    def write() -> None:
+    def handle(stopped: Stopped) -> None:
+        with crew.store.transaction():
+            record(cast(Reply, get_declaration(ctx).handler(replace(ctx, stopped=stopped))))
+
+    def guard(write: Callable[[], object]) -> None:
         try:
             if not crew.store.read_markers.has_seen(key):
-                with _catch_crashes(ctx), crew.store.transaction():
-                    record(cast(Reply, get_declaration(ctx).handler(ctx)))
+                with _catch_crashes(ctx):
+                    write()
         except Refusal as refusal:
             refuse(refusal)
 
-    if (runs := find_runs_to_stop(ctx)) is None:
-        return crew.write_queue.submit(write, "refuse")
-    return kill.halt_runs(crew, runs, write, by=ctx.member, note=_serialize_stop(ctx))
+    if order := _build_stop(ctx):
+        return stop(crew, order, then=handle, guard=guard, note=_serialize_stop(ctx))
+    return crew.write_queue.submit(partial(guard, partial(handle, Stopped())), "refuse")
 
 
 def describe_pending_stop(ctx: Invocation, pending: PendingWrite) -> str:

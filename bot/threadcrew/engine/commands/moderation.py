@@ -18,10 +18,11 @@ from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy_change import policy_changed
 from threadcrew.engine.posts import audit_log
 from threadcrew.engine.privacy import erasure
-from threadcrew.engine.runs import kill, threads
+from threadcrew.engine.runs import threads
+from threadcrew.engine.runs.selector import Selector
+from threadcrew.engine.runs.stop import Stop
 from threadcrew.engine.text import wording
 from threadcrew.store.erasure import Erasure
-from threadcrew.store.runs import RunScope
 from threadcrew.store.server_settings import ServerChanges
 
 from . import options
@@ -30,27 +31,24 @@ from .declaration import Invocation, command, is_moderator, text_reply
 _LIMIT_NAMES = {to_camel(name): name for name in Limits.model_fields if name != "models"}
 
 
-def _find_pause_targets(ctx: Invocation) -> list[Run]:
-    return ctx.crew.store.runs.live(RunScope(ctx.place.guild))
+def _build_pause(ctx: Invocation) -> Stop:
+    why = f"Killed by {escape_markdown(ctx.member.name, 40)}, who paused the crew."
+    return Stop(Selector(guild=ctx.place.guild), ctx.member, why, pausing=True)
 
 
-def _find_block_targets(ctx: Invocation) -> list[Run]:
-    runs = ctx.crew.store.runs.live_of_member(ctx.command.text("member"))
-    return kill.include_descendants(ctx.crew, [run for run in runs if run.guild == ctx.place.guild])
+def _build_block(ctx: Invocation) -> Stop:
+    return Stop(Selector(guild=ctx.place.guild, member=ctx.command.text("member")), ctx.member)
 
 
 @command(
     "crew pause",
     "Stop all work in this server and refuse more",
-    stops=_find_pause_targets,
+    stops=_build_pause,
     who="moderators",
 )
 def handle_pause(ctx: Invocation) -> Reply:
-    runs = _find_pause_targets(ctx)
+    runs = ctx.stopped.runs
     _change_server(ctx, paused=True)
-    reason = f"Killed by {escape_markdown(ctx.member.name, 40)}, who paused the crew."
-    kill.kill_runs(ctx.crew, runs, by=ctx.member, reason=reason, pausing=True)
-    kill.stop_feature_work(ctx.crew, lambda run: run.guild == ctx.place.guild, reason)
     return _log_and_reply(ctx, f"⏸️ The crew is paused until `/crew resume`. Killed {wording.format_run_count(runs)}.")
 
 
@@ -66,22 +64,18 @@ def handle_resume(ctx: Invocation) -> Reply:
     "crew block",
     "Kill a member's runs and refuse their requests",
     Option("member", "Whom to block; leave out to list who is blocked", "member"),
-    stops=_find_block_targets,
+    stops=_build_block,
     shows_without="member",
     who="moderators",
 )
 def handle_block(ctx: Invocation) -> Reply:
     if not (member := ctx.command.text("member")):
         return _list_blocks(ctx)
-    store, guild, runs = ctx.crew.store, ctx.place.guild, _find_block_targets(ctx)
+    store, guild, runs = ctx.crew.store, ctx.place.guild, ctx.stopped.runs
     blocks = store.servers.get_or_default(guild).blocked
     if not blocks.get(member, Block()).by:  # the first stands
         _change_server(ctx, blocked=blocks | {member: Block(ctx.member.id, ctx.crew.clock.now())})
-    _drop_pending_posts(ctx.crew, ctx.place, member, runs)  # first, so that the kill's notice stays
-    kill.kill_runs(ctx.crew, runs, by=ctx.member)
-    kill.stop_feature_work(
-        ctx.crew, lambda run: (run.guild, run.member) == (guild, member), f"A moderator has blocked <@{member}>."
-    )
+    _drop_pending_posts(ctx.crew, ctx.place, member, runs)  # the kill's own notice comes after this, and stays
     return _log_and_reply(ctx, f"🚫 <@{member}> is blocked. Killed {wording.format_run_count(runs)}.")
 
 

@@ -5,7 +5,8 @@ from threadcrew.core.chat.posts import Post
 from threadcrew.core.records import ReportedBy, Run, RunKind, Session
 from threadcrew.engine.background_work import WorkSteps
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.runs import kill
+from threadcrew.engine.runs.selector import Selector
+from threadcrew.engine.runs.stop import Stop, stop_in_transaction
 from threadcrew.engine.text import wording
 from threadcrew.store.erasure import Erasure
 
@@ -38,8 +39,9 @@ def kill_reached_runs(crew: Crew, erasure: Erasure) -> None:
     """
     store, killed = crew.store, list[Run]()
     while live := store.runs.live_with_participant(erasure.member, erasure.guild):
-        killed += (victims := kill.include_descendants(crew, live))
-        store.erasures.update(erasure, runs=erasure.runs + kill.kill_runs(crew, victims, reason=_KILLED))
+        stopped = stop_in_transaction(crew, Stop(Selector.of(live), why=_KILLED))
+        killed += stopped.runs
+        store.erasures.update(erasure, runs=erasure.runs + stopped.count)
         for session in {run.session for run in live}:
             _drop_unsent_posts(crew, session, told={run.id for run in killed})
     parents = {run.id for run in killed if run.kind is not RunKind.TURN}
