@@ -47,7 +47,7 @@ async def wait_for_end(harness, number=1):
 
 
 async def wait_for_tool(harness, name):
-    await eventually(lambda: name in harness.run(1).tool)
+    await eventually(lambda: name in harness.run(1).progress.current_tool)
 
 
 async def wait_for_approval(harness, text):
@@ -108,7 +108,7 @@ async def test_tool_calls_count_as_steps(harness, open_external):
     scripted = await open_external(limits=Limits(stepsPerRun=8))
     await harness.command("/subagents spawn coder do:count")
     await wait_for_post(harness, "stepsPerRun")
-    assert (harness.run(1).steps, harness.run(1).status) == (8, "limit reached")
+    assert (harness.run(1).progress.steps, harness.run(1).status) == (8, "limit reached")
     await eventually(lambda: not scripted.running)
 
 
