@@ -161,14 +161,16 @@ async def test_an_answer_does_not_wait_for_the_edit_of_its_draft(harness):
 
 async def test_after_a_days_downtime_a_post_is_retried_and_given_up_only_if_it_keeps_failing(harness):
     await harness.open()
-    failing(harness, "send", TryAgain("limited", after=1), "PASSING", times=3)
+    failing(harness, "send", TryAgain("503", after=1), "PASSING", times=20)
     failing(harness, "send", TryAgain("limited", after=1), "DOOMED")
     for text in ("PASSING", "DOOMED", "NEXT"):
         await answered(harness, text)
     await harness.close()
     harness.clock.advance(25 * 3600)
     await harness.restart()
-    await seconds(harness, 12)
+    await seconds(harness, 25)
+    assert first_words(harness) == ["PASSING"]
+    await harness.pass_time(24 * 3600)
     assert first_words(harness) == ["PASSING", "NEXT"]
 
 

@@ -15,8 +15,7 @@ from threadcrew.store.posts import EnvelopeChanges
 
 from .attempt import DISPOSABLE_PURPOSES, deliver_envelope
 
-GIVE_UP_SECONDS = 24 * 3600
-_MIN_FAILURES = 8  # before that, as the bot may have been down for the whole day
+GIVE_UP_SECONDS = 24 * 3600  # of failed attempts: time for which the bot was down does not count
 _MAX_BACKOFF_SECONDS = 30
 _THREAD_TIMEOUT_SECONDS = 10
 _USUAL_WAIT_SECONDS = 6  # a channel's allowance is renewed every five
@@ -66,7 +65,7 @@ def _plan_retry(crew: Crew, envelope: Envelope, error: Exception, last: RetrySta
         wait = min(2 ** min(last.failures, 10) / 2, _MAX_BACKOFF_SECONDS)
     elif isinstance(error, RateLimited) and wait <= _USUAL_WAIT_SECONDS:
         return replace(last, until=now + wait, rate_limited=True)
-    give_up_at = last.give_up_at or now + GIVE_UP_SECONDS - max(crew.clock.now() - (envelope.due or 0), 0)
+    give_up_at = last.give_up_at or now + GIVE_UP_SECONDS
     lost_seconds = last.lost_seconds + spent + wait
     retry = RetryState(last.purpose, now + wait, last.failures + 1, lost_seconds, give_up_at=give_up_at)
     if (timeout := _get_timeout(crew, envelope)) and retry.lost_seconds > timeout:
@@ -76,7 +75,7 @@ def _plan_retry(crew: Crew, envelope: Envelope, error: Exception, last: RetrySta
             else f"none came in {format_duration(timeout)}"
         )
         _reroute(crew, envelope, Undeliverable(why))
-    elif retry.failures >= _MIN_FAILURES and now > give_up_at:
+    elif now > give_up_at:
         _reroute(crew, envelope, Undeliverable(f"a day of retries ({error})"), for_good=True)
     else:
         return retry
