@@ -81,13 +81,22 @@ def test_the_price_list_prices_cache_reads_and_writes():
     assert usage.usd == pytest.approx((1000 * 1 + 6000 * 0.1 + 3000 * 1.25 + 1000 * 5) / 1e6)
 
 
+def test_a_model_with_no_known_price_at_a_public_address_counts_high_until_it_has_a_cost():
+    agent = agent_with("far/new", far=provider("https://models.example.com/v1", FREE))
+    endpoint, tokens = find_endpoint(agent, "far/new"), TokenCounts(1000, 1000)
+    assert endpoint.traits.priced and endpoint.price_tokens(tokens).usd == pytest.approx(0.09)
+    most, per_token = endpoint.estimate_max_cost(TokenCounts(1000))
+    assert (most.usd, per_token) == pytest.approx((0.015, 75e-6))
+    assert find_endpoint(agent, "far/gpt-4o").price_tokens(tokens).usd == 0
+
+
 def test_a_configured_cost_comes_first_even_when_it_is_zero():
     endpoint = find_endpoint(AGENT, "local/gpt-4o")
     assert endpoint.traits.priced and endpoint.price_tokens(TokenCounts(1000, 1000)).usd == 0
 
 
 @pytest.mark.parametrize("model", ["gpt-oss-20b", "llama-3.3-70b", "deepseek-chat", "gemma-3-27b", "gpt-999"])
-def test_an_open_model_at_an_unknown_address_is_unpriced(model):
+def test_an_open_model_at_a_local_address_is_unpriced(model):
     endpoint = find_endpoint(AGENT, f"other/{model}")
     assert not endpoint.traits.priced and endpoint.price_tokens(TokenCounts(1000, 1000)).usd == 0
 

@@ -30,6 +30,7 @@ _UNCAPPED_TOKENS = 32_000
 _GROQ_TOOLS = 128
 _OLLAMA_WINDOW = 4096  # on most machines, whatever the model could take
 _ROUTER_DEFAULT_COST = Cost(input=5, output=25)  # for a router's first reply, before it has named a price
+UNKNOWN_COST = Cost(input=15, output=75)  # high, so that a limit in dollars errs on the safe side
 _MAX_LEARNED_INPUT_PRICE = 30  # a reply's flat fee must not pass for a price at which no call would fit
 
 
@@ -79,6 +80,22 @@ class Endpoint:
         return listing
 
     @cached_property
+    def assumed_cost(self) -> Cost | None:
+        """What a model with no known price counts at, if somebody else runs it, until a reply names a charge."""
+        if self.spec.cost is not None or self.listing:
+            return None
+        if self.is_openrouter:
+            return None if self.spec.id.endswith(":free") else _ROUTER_DEFAULT_COST
+        if self.provider.is_local:
+            return None
+        log.warning("%s. If it costs something else, give it a `cost` in the config.", self.describe_unknown_cost())
+        return UNKNOWN_COST
+
+    def describe_unknown_cost(self) -> str:
+        price = f"${UNKNOWN_COST.input:.0f} and ${UNKNOWN_COST.output:.0f} a million tokens in and out"
+        return f"{self.name} has no known price, so it is counted at {price}"
+
+    @cached_property
     def traits(self) -> ModelTraits:
         """What the model can do and how much it can take: from the config, the price list or its name."""
         spec, api = self.spec, self.provider.api
@@ -91,7 +108,7 @@ class Endpoint:
             # Servers refuse a prompt and an output limit that together exceed the window.
             max_output=min(cap, window // 2) if cap else min(usual_output, window // 4),
             takes_images=bool(_VISION_MODELS.search(spec.id)) if spec.input is None else "image" in spec.input,
-            priced=spec.cost is not None or self.listing is not None or self.is_openrouter,
+            priced=bool(spec.cost or self.listing or self.assumed_cost or self.is_openrouter),
             searches=api != "openai-completions" and bool(_SEARCH_MODELS.search(spec.id)),
             lean=window <= LEAN_WINDOW if spec.lean is None else spec.lean,
         )
@@ -100,7 +117,7 @@ class Endpoint:
         """Return these tokens with their cost.
 
         That is by the config, else by the reply's own figure, else by the price list, else as the last reply was
-        charged.
+        charged, else at the assumed cost.
         """
         if self.spec.cost is not None:
             usd = configured_usd(self.spec.cost, tokens)
@@ -111,7 +128,8 @@ class Endpoint:
         elif self.listing:
             usd = self.listing.usd(tokens)
         else:
-            usd = configured_usd(self._learned_cost, tokens) if self._learned_cost else 0
+            cost = self._learned_cost or self.assumed_cost
+            usd = configured_usd(cost, tokens) if cost else 0
         return Usage(tokens.input, tokens.output, usd)
 
     def estimate_max_cost(self, prompt: TokenCounts) -> tuple[Usage, float]:
@@ -119,8 +137,7 @@ class Endpoint:
         fresh = self.price_tokens(prompt).usd
         usd = max(fresh, self.price_tokens(replace(prompt, cache_write=prompt.input)).usd)
         per_token = (self.price_tokens(replace(prompt, output=1000)).usd - fresh) / 1000  # a long prompt may raise it
-        routed = self.is_openrouter and not (self.spec.cost or self.listing or self.spec.id.endswith(":free"))
-        if cost := self._learned_cost or (routed and _ROUTER_DEFAULT_COST):
+        if cost := self._learned_cost:
             usd, per_token = max(usd, configured_usd(cost, prompt)), max(per_token, cost.output / 1e6)
         uncapped = _UNCAPPED_TOKENS if self.name.startswith("xai/") or "grok-" in self.spec.id.lower() else 0
         return Usage(prompt.input, uncapped, usd + uncapped * per_token), per_token

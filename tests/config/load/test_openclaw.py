@@ -69,6 +69,9 @@ def test_a_default_that_the_file_overrides_is_no_difference(config_folder):
     [
         ("tools.byProvider", {}, {"openai": {"deny": ["exec"]}}),
         ("channels.discord.contextVisibility", "all", "allowlist"),
+        ("channels.discord.actions", {"messages": True, "moderation": False}, {"messages": False}),
+        ("channels.discord.actions.search", True, False),
+        ("channels.discord.actions.threads", True, False),
         ("tools.exec.security", "full", "allowlist"),
         ("agents.entries.a.tools.exec.ask", "off", "always"),
         ("tools.sandbox.tools", {"alsoAllow": ["exec"]}, {"deny": ["exec"]}),

@@ -126,7 +126,9 @@ def test_an_agent_is_within_reach_only_down_a_line_of_allowlists():
         ({}, ["other"], "p/strong p/m", True, "p/m"),
         ({"model": "p/cheap"}, None, "", False, "p/cheap"),
         ({"model": "p/cheap"}, None, "p/m p/spare", False, "p/cheap"),
-        ({"model": "p/cheap"}, None, "p/strong p/m", True, "p/strong"),
+        ({"model": "p/cheap"}, None, "p/strong p/m", True, "p/cheap"),
+        ({"model": "p/cheap"}, ["m"], "p/m", True, "p/cheap"),
+        ({"model": "p/cheap", "models": ["strong"]}, None, "p/strong p/m", True, "p/strong"),
         ({"model": "p/cheap", "models": []}, None, "p/strong", True, "p/cheap"),
         ({"models": ["str*"]}, ["m"], "p/strong p/m", True, "p/strong"),
     ],
@@ -149,9 +151,9 @@ async def test_a_session_keeps_its_model_only_while_the_config_has_it(listed, pr
     await client.close()
 
 
-def test_a_tiers_own_model_can_be_asked_for_by_name_whatever_the_shared_list():
+def test_a_tiers_own_model_alone_can_be_asked_for_by_name_whatever_the_shared_list():
     allowed = permit_for(tiers=(Tier(name="t", model="p/cheap"),), limits=Limits(models=["p/m"]))
-    assert allowed.model_patterns == ("p/m", "p/cheap")
+    assert allowed.model_patterns == ("p/cheap",)
 
 
 def test_an_agent_whose_model_the_tier_lacks_is_refused_with_the_choices():

@@ -16,7 +16,7 @@ from threadcrew.config.settings import Settings
 from threadcrew.core.formatting import to_one_line
 from threadcrew.core.proxy import ProxyConnector
 from threadcrew.providers.catalog import configured_models, find_endpoint
-from threadcrew.providers.endpoint import Endpoint
+from threadcrew.providers.endpoint import UNKNOWN_COST, Endpoint
 from threadcrew.providers.faults import FaultKind, classify_http_error
 from threadcrew.providers.http_pool import auth_headers, provider_url
 
@@ -120,6 +120,8 @@ def _check_price(endpoint: Endpoint) -> Finding:
     remedy = "Give it a cost in models.providers; 0 if it is free."
     if not endpoint.traits.priced:
         return warning(f"{endpoint.name} has no price, so the limits in dollars do not bind it.", remedy)
+    if endpoint.assumed_cost is UNKNOWN_COST:
+        return warning(f"{endpoint.describe_unknown_cost()}.", remedy)
     if (listing := endpoint.listing) and not listing.direct:
         return note(f"{endpoint.name} is counted at {listing.seller}'s price for {listing.model.id}.", remedy)
     return ok(f"{endpoint.name} has a price.")

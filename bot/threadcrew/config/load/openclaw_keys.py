@@ -96,11 +96,17 @@ _TOOLS = _ignored("codeMode swarm elevated github fs loopDetection message") | {
 _ACCOUNT = _ignored(
     """name capabilities markdown configWrites defaultTo mentionPatterns dmHistoryLimit dms textChunkLimit streaming
     heartbeatVisibility heartbeat healthMonitor responsePrefix mediaMaxMb replyToMode joinIntro commands applicationId
-    activities botLoopProtection dangerouslyAllowNameMatching mentionAliases suppressEmbeds maxLinesPerMessage actions
+    activities botLoopProtection dangerouslyAllowNameMatching mentionAliases suppressEmbeds maxLinesPerMessage
     thread dm agentComponents slashCommand intents voice pluralkit ackReaction ackReactionScope activity status
     autoPresence activityType activityUrl inboundWorker retry ui chunkMode streamMode blockStreaming draftChunk
     blockStreamingCoalesce eventQueue"""
 ) | {
+    "actions": UnsupportedKey(
+        'For messages and search, put "message" in tools.deny. For threads, deny the bot Create Public Threads too. '
+        "Then remove it.",
+        # An agent has none of the other actions.
+        lambda value: any(get_nested(value, name) is False for name in ("messages", "search", "threads")),
+    ),
     "contextVisibility": _CONTEXT,
     "execApprovals": UnsupportedKey("The application's owner approves commands, and those in tools.exec.approvers."),
     "proxy": UnsupportedKey("Set HTTPS_PROXY instead.", warn=True),

@@ -65,10 +65,11 @@ class Provider(Section):
     @property
     def silence_seconds(self) -> float:
         """How long a call may go without a byte, before its first word or after it."""
-        return self.timeout_seconds or (LOCAL_SILENCE_SECONDS if self._is_local else SILENCE_SECONDS)
+        return self.timeout_seconds or (LOCAL_SILENCE_SECONDS if self.is_local else SILENCE_SECONDS)
 
     @property
-    def _is_local(self) -> bool:
+    def is_local(self) -> bool:
+        """Whether its address is this machine's, or on a private network."""
         host = urlsplit(self.base_url).hostname or ""
         try:
             return not ip_address(host).is_global

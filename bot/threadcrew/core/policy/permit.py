@@ -121,10 +121,10 @@ class Permit:
     @property
     def model_patterns(self) -> tuple[str, ...] | None:
         """The patterns of the models that may be asked for by name. None allows all."""
-        listed = self.limits.models if self.tier.models is None else self.tier.models
-        if listed is None or self.tier.model is None:
-            return listed
-        return tuple(dict.fromkeys((*listed, *self.tier.model.names)))
+        if self.tier.model:
+            more = self.tier.limits.models if self.tier.models is None else self.tier.models
+            return tuple(dict.fromkeys((*(more or ()), *self.tier.model.names)))
+        return self.limits.models if self.tier.models is None else self.tier.models
 
     def choose_model(self, agent: Agent, session: Session) -> ModelChoice:
         """Return the session's model without those that are withdrawn or closed to this member, or else the default.
@@ -134,7 +134,7 @@ class Permit:
         usual = self.default_model(agent, session.depth)
         if agent.acp or (self.tier.models is None and (session.model or usual).names == usual.names):
             return usual
-        own = {*usual.names, *agent.model.names} if self.tier.models is None else set()
+        own = {*usual.names, *agent.model.names} if self.tier.models is None and not self.tier.model else set()
 
         def allowed(name: str) -> bool:
             return name in own or is_model_listed(self.model_patterns, name)
