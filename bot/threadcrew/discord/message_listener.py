@@ -141,7 +141,7 @@ class MessageListener:
         return post if post and str(self._bot.user_id) in post.mentioned else None
 
     async def catch_up_on_server(self, guild: discord.Guild) -> None:
-        """Read what was missed in a server's served channels, and in unanswered help desk posts."""
+        """Read what was missed in a server's served channels, and in unanswered posts that need no mention."""
         await self._catch_up_where_behind([*guild.channels, *guild.threads])
         await self._catch_up_on([post for post in guild.threads if await self._is_unanswered_post(post)])
 

@@ -31,32 +31,32 @@ class Lane:
         """Whether anything is queued."""
         return bool(self._queues)
 
-    def join(self, member: str, ticket: str) -> None:
-        self._queues.setdefault(member, {})[ticket] = None
+    def join(self, member: str, entry: str) -> None:
+        self._queues.setdefault(member, {})[entry] = None
 
-    def leave(self, member: str, ticket: str) -> None:
+    def leave(self, member: str, entry: str) -> None:
         queue = self._queues[member]
-        del queue[ticket]
+        del queue[entry]
         if not queue:
             del self._queues[member]
 
     def take_next(self) -> str | None:
-        """Give a slot to the next ticket and return it, if one is free. `release` gives the slot back."""
+        """Give a slot to the next entry and return it, if one is free. `release` gives the slot back."""
         if self._taken >= self.capacity or not self._queues:
             return None
         self._rotate()
         member, queue = next(iter(self._queues.items()))
-        ticket = next(iter(queue))
-        self.leave(member, ticket)
+        entry = next(iter(queue))
+        self.leave(member, entry)
         self._taken, self._last_served = self._taken + 1, member
-        return ticket
+        return entry
 
     def release(self) -> None:
         self._taken -= 1
 
-    def position(self, member: str, ticket: str) -> int:
-        """Return the ticket's place in the queue, counted from 1, if nobody else joins."""
-        rounds = list(self._queues[member]).index(ticket)
+    def position(self, member: str, entry: str) -> int:
+        """Return the entry's place in the queue, counted from 1, if nobody else joins."""
+        rounds = list(self._queues[member]).index(entry)
         members = sorted(self._queues, key=lambda other: other == self._last_served)
         place = members.index(member)
         return 1 + sum(min(len(self._queues[other]), rounds + (index < place)) for index, other in enumerate(members))
