@@ -4,11 +4,32 @@ from io import BytesIO
 import pytest
 from PIL import Image
 
-from tests.documents.samples import SCAN, docx, pdf, picture, pptx, xlsx, zipped
+from tests.documents.samples import (
+    SCAN,
+    annotated_pdf,
+    docx,
+    pdf,
+    picture,
+    pptx,
+    reviewed_docx,
+    reviewed_pptx,
+    sheet_data,
+    xlsx,
+    zipped,
+)
 from tests.workdirs.support import children_running
 from threadcrew.core.errors import Refusal
 from threadcrew.documents import reader
 from threadcrew.documents.reader import SCANNED_PAGE_NOTE
+
+
+@pytest.fixture(autouse=True)
+def empty_cache():
+    reader.cache.clear()
+
+
+async def read(data):
+    return await reader.read_document("a", data)
 
 
 @pytest.mark.parametrize(
@@ -32,6 +53,97 @@ async def test_a_workbook_is_read_by_sheet(sheets):
     assert all(cell in part.text for part, cell in zip(parts, sheets.values(), strict=True))
 
 
+async def test_hidden_rows_columns_and_sheets_are_shown():
+    rows = [["order", "state"], ["bolts", "open"], ["washers", "paid"]]
+    orders = '<cols><col min="2" max="2" hidden="1"/></cols>' + sheet_data(rows, hidden=[3])
+    document = await read(xlsx(Orders=orders, Rates="secret", hidden=["Rates"]))
+    assert document.text.splitlines() == [
+        *("[Sheet Orders]", "(3 rows × 2 columns)", "order,state", "bolts,open", "washers,paid"),
+        *("[Sheet Rates]", "(Hidden sheet, 1 rows × 1 columns)", "secret"),
+    ]
+    assert "hidden or filtered" in document.note
+
+
+async def test_a_cell_shows_its_value_on_one_line():
+    cells = [('s="1"', 46450), ('s="2"', 1.5), ('t="e"', "#N/A"), 0.1 + 0.2, 1234567890123, "a,\nb"]
+    text = (await read(xlsx(Data=sheet_data([cells])))).text
+    assert text.endswith('\n2027-03-04,36:00:00,#N/A,0.3,1234567890123,"a,<br>b"')
+
+
+async def test_a_documents_comments_headers_and_footers_are_shown():
+    document = await read(reviewed_docx("Pay in a week.", "A fortnight.", "Draft", "Acme"))
+    assert document.text.split("\n\n") == [
+        *("Pay in a week.", "Header: Draft", "Footer: Acme"),
+        'Comment by Ed on "Pay in a week.": A fortnight.',
+    ]
+
+
+async def test_a_slides_comments_and_footer_are_shown_with_it():
+    document = await read(reviewed_pptx("second", "Cut this.", "Acme"))
+    assert document.text == "[Slide 1]\nfirst\n[Slide 2]\nsecond\n\nFooter: Acme\n\nComment: Cut this."
+
+
+async def test_an_empty_deck_is_not_called_damaged():
+    assert (await read(pptx())).note == "It has no slides."
+
+
+async def test_a_pdfs_fields_text_boxes_and_notes_are_shown():
+    form = annotated_pdf(
+        "/Subtype/Widget/FT/Tx/T(amount)/V(4817 EUR)",
+        "/Subtype/Widget/FT/Btn/T(urgent)/V/Yes/AS/Yes/AP<</N<</Yes 4 0 R>>>>/F 2",
+        "/Subtype/FreeText/Contents(See page 2)",
+        "/Subtype/Text/T(Ed)/Contents(Too high)",
+    )
+    lines = (await read(form)).text.splitlines()
+    assert lines[1] == "Amount:" and lines[2].startswith("4817 EUR")
+    assert lines[-4:] == [
+        "Field amount: 4817 EUR",
+        "Field urgent: checked (Yes)",
+        "Text box: See page 2",
+        "Note by Ed: Too high",
+    ]
+
+
+POLISH = "imię;miasto\nŁukasz;Łódź\nMałgorzata;Świętochłowice\nGrzegorz;Częstochowa\n"
+LOG = "12:00:00 INFO 服务已启动\n" * 50
+
+
+@pytest.mark.parametrize(
+    ("data", "text"),
+    [
+        (POLISH.encode("cp1250"), POLISH),
+        (f"{LOG}败".encode()[:-1], f"{LOG}\ufffd"),
+        (f"{LOG}peer=\0\n".encode(), f"{LOG}peer=\ufffd\n"),
+        (b"tick\n" * 50_000 + LOG.encode()[:-2], "tick\n" * 50_000 + f"{LOG[:-2]}\ufffd"),
+    ],
+    ids=["cp1250", "cut", "nul", "late"],
+)
+async def test_text_keeps_its_letters(data, text):
+    assert (await read(data)).text == text
+
+
+@pytest.fixture
+def parses(monkeypatch):
+    """The jobs that parsers were started for."""
+    jobs, run = [], reader._run_process
+    monkeypatch.setattr(reader, "_run_process", lambda data, job: jobs.append(job) or run(data, job))
+    return jobs
+
+
+async def test_a_document_is_parsed_once_even_by_reads_that_overlap(parses):
+    await asyncio.gather(read(pdf("one")), read(pdf("one")))
+    assert (await read(pdf("one"))).text == "[Page 1]\none" and len(parses) == 1
+    assert (await read(pdf("two"))).text == "[Page 1]\ntwo"
+
+
+@pytest.mark.parametrize("limit", ["CACHE_SECONDS", "CACHE_CHARACTERS", "CACHE_DOCUMENTS"])
+async def test_parsed_text_is_not_kept_past_the_caches_limits(parses, monkeypatch, limit):
+    monkeypatch.setattr(reader, limit, 0)
+    await read(pdf("one"))
+    await read(pdf("one"))
+    assert len(parses) == 2
+
+
 async def test_a_pdf_is_read_by_page_and_a_scan_can_be_drawn():
     data = pdf("one\ntwo", SCAN, "")
     document = await reader.read_document("a", data)
@@ -43,7 +155,7 @@ async def test_a_pdf_is_read_by_page_and_a_scan_can_be_drawn():
 
 async def test_text_that_is_not_utf8_is_decoded_and_says_so():
     document = await reader.read_document("a.log", "Zugriff verweigert: Größe\r\n".encode("utf-16"))
-    assert document.text == "Zugriff verweigert: Größe\n" and "not UTF-8" in document.note
+    assert document.text == "Zugriff verweigert: Größe\n" and "a guess" in document.note
     for table in ("item;cost\ncrème brûlée;4€\ncafé;2\n", "name,city\nJosé,São Paulo\nFrançois,Besançon\n"):
         assert (await reader.read_document("a.csv", table.encode("cp1252"))).text == table
 
@@ -70,12 +182,14 @@ async def test_a_large_photo_is_scaled_down_and_stands_upright():
     ("data", "cause"),
     [
         (bytes(range(256)) * 9, "binary"),
-        (zipped({"a.txt": "a"}), "binary"),
+        (zipped({"a.txt": "a"}), "ZIP archive"),
+        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(99), "HEIC photo"),
+        (xlsx(Costs="<sheetData><row><c><v>1</x></c>"), "workbook is damaged"),
         (docx("a")[:200], "damaged"),
         (b"%PDF-1.7\nnothing", "PDF is damaged"),
         (picture("PNG", (90, 90))[:60], "image is damaged"),
     ],
-    ids=["binary", "zip", "docx", "pdf", "png"],
+    ids=["binary", "zip", "heic", "xlsx", "docx", "pdf", "png"],
 )
 async def test_a_file_that_cannot_be_read_says_why(data, cause):
     with pytest.raises(Refusal, match=cause):
@@ -110,6 +224,17 @@ async def test_a_reading_that_is_given_up_leaves_no_process():
     reading.cancel()
     await asyncio.wait([reading], timeout=10)
     assert reading.cancelled() and not parsers()
+
+
+async def test_a_parser_that_is_killed_is_logged_and_the_next_read_tries_again(caplog):
+    reading = asyncio.create_task(read(data := pdf("a") + bytes(2**20)))
+    while not parsers():  # noqa: ASYNC110 - a process that starts sets no event
+        await asyncio.sleep(0)
+    parsers()[0].kill()
+    with pytest.raises(reader.ParserFailed, match="killed"):
+        await reading
+    assert "the parser failed" in caplog.text
+    assert (await read(data)).text == "[Page 1]\na"
 
 
 async def test_a_png_with_a_wrong_checksum_on_its_metadata_is_mended():

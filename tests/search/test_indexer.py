@@ -3,6 +3,7 @@ import shutil
 from tests.core.settings import agent, settings
 from tests.documents import samples
 from threadcrew.config.settings import DocumentSource
+from threadcrew.documents import reader
 from threadcrew.search import library
 from threadcrew.search.index import index_path, open_index
 
@@ -22,6 +23,16 @@ async def test_every_format_is_read_and_a_bad_file_stops_nothing(corpus):
     found = {word: corpus.paths(word) for word in ("alpha", "bravo", "charlie", "delta", "cafe")}
     assert found == {"alpha": [], "bravo": ["a.HTML"], "charlie": ["b.pdf"], "delta": ["c.docx"], "cafe": ["d.txt"]}
     assert corpus.search("charlie")[0].heading == "Page 2" and corpus.search("golf")[0].heading == "Foxtrot & co"
+
+
+async def test_a_document_whose_parser_failed_is_logged_and_tried_again_at_the_next_start(corpus, monkeypatch, caplog):
+    with monkeypatch.context() as patched:
+        patched.setattr(reader, "MAX_SECONDS", 0)
+        await corpus.put({"manual.pdf": samples.pdf("zebra")})
+    assert "manual.pdf is left out for now" in caplog.text and not corpus.paths("zebra")
+    main = agent("main", documents=tuple(corpus.sources))
+    await library.DocumentLibrary(lambda: settings(main, home=corpus.home)).refresh()
+    assert corpus.paths("zebra") == ["manual.pdf"]
 
 
 async def test_only_what_is_listed_is_indexed(corpus, tmp_path):

@@ -125,3 +125,11 @@ async def test_grep_searches_a_document_as_read_shows_it_and_says_what_it_could_
 async def test_pythons_doubts_about_a_pattern_stay_out_of_the_results(runner):
     await runner("write", path="list", content="a[0]")
     assert await runner("grep", pattern="a[[]0") == "list:1:a[0]"
+
+
+async def test_grep_searches_a_table_in_a_code_page_and_a_log_with_a_zero_byte(files):
+    table = "imię;miasto\nŁukasz;Łódź\nMałgorzata;Świętochłowice\nGrzegorz;Częstochowa\n"
+    (files.root / "people.csv").write_bytes(table.encode("cp1250"))
+    (files.root / "server.log").write_bytes(b"tick\n" * 50 + b"peer=\0\nERROR\n")
+    found = await local.run_search(files, FileQuery(".", "", "Łódź|ERROR", False, 1, 100, 10_000))
+    assert found.splitlines() == ["people.csv:2:Łukasz;Łódź", "server.log:52:ERROR"]

@@ -7,10 +7,12 @@ import asyncio
 import fcntl
 import html
 import json
+import logging
 import os
 import re
 import sqlite3
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,6 +40,8 @@ _BREAKS = (re.compile(r".*(?:[.!?]\s|[。！？])", re.S), re.compile(r".*\s", r
 MAX_FILE_BYTES = 25_000_000
 _FILES_PER_COMMIT = 250  # a search sees each batch, and an indexer that is stopped loses one
 _TITLE = re.compile(r"<title[^<>]{0,200}>([^<]{1,400})</title>", re.I)
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -143,11 +147,15 @@ async def _apply_changes(home: Path, sources: Sequence[DocumentSource]) -> None:
         for document in changed.outdated:
             _remove_document(index, document)
         for count, (source, name, stamp) in enumerate(changed.fresh, 1):
+            text, problem, failed_at = "", "", None
             try:
-                text, problem = await _extract_text(source.path / name), ""
+                text = await _extract_text(source.path / name)
+            except reader.ParserFailed as failure:
+                problem, failed_at = str(failure), time.time()
+                log.warning("%s is left out for now, and will be tried again. %s", source.path / name, failure)
             except Refusal as refusal:
-                text, problem = "", str(refusal)
-            _add_document(index, (source_key(source), name, stamp, problem), text)
+                problem = str(refusal)
+            _add_document(index, (source_key(source), name, stamp, problem, failed_at), text)
             if count % _FILES_PER_COMMIT == 0:
                 index.commit()
         if len(changed.fresh) > _FILES_PER_COMMIT:
@@ -176,8 +184,8 @@ def _convert_html(source: str) -> str:
     return f"# {to_one_line(html.unescape(title[1]), 200)}\n\n{text}" if title and not text.startswith("# ") else text
 
 
-def _add_document(index: sqlite3.Connection, row: tuple[str, str, str, str], text: str) -> None:
-    added = index.execute("INSERT INTO documents (source, name, stamp, problem) VALUES (?, ?, ?, ?)", row)
+def _add_document(index: sqlite3.Connection, row: tuple[str, str, str, str, float | None], text: str) -> None:
+    added = index.execute("INSERT INTO documents (source, name, stamp, problem, failed_at) VALUES (?, ?, ?, ?, ?)", row)
     first, last = passage_id_range(added.lastrowid or 0)
     cut = list(zip(range(first, last), split_passages(text), strict=False)) if text.strip() else []
     index.executemany("INSERT INTO passages VALUES (?, ?, ?, ?)", ((n, p.line, p.heading, p.text) for n, p in cut))
@@ -204,5 +212,6 @@ def _searchable_columns(name: str, passage: Passage) -> tuple[str, str]:
 
 if __name__ == "__main__":
     os.nice(10)
+    reader.log.disabled = True  # ours names the file
     folder, listed = json.load(sys.stdin)
     asyncio.run(update_index(Path(folder), [DocumentSource(Path(path), pattern) for path, pattern in listed]))

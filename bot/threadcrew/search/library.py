@@ -14,11 +14,12 @@ from threadcrew.config.settings import Agent, DocumentSource, Settings
 from threadcrew.core.errors import Refusal
 
 from . import retrieval
-from .index import NoIndex, find_changes, index_path, open_index
+from .index import NoIndex, find_changes, index_path, open_index, retry_failures
 from .retrieval import INCOMPLETE_NOTE, RESULT_BYTES, SearchResults
 
 _LEAST_PAUSE, _LONGEST_PAUSE = 2, 30  # seconds between looks at the files: the more files, the longer
 _INDEX_WAIT_SECONDS = 3  # seconds that a search waits for an update under way
+_RETRY_SECONDS = 3600  # until a document whose parser failed is tried again, unless the bot starts sooner
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ class DocumentLibrary:
 
     def __init__(self, settings: Callable[[], Settings]) -> None:
         self._settings = settings
+        self._started_at = time.time()
         self._up_to_date = asyncio.Event()
         self._sources: list[DocumentSource] = []
         self._sources_changed = asyncio.Event()
@@ -121,6 +123,7 @@ class DocumentLibrary:
         home = self._settings().home
         try:
             with open_index(home) as index:
+                retry_failures(index, max(self._started_at, time.time() - _RETRY_SECONDS))
                 return bool(find_changes(index, sources, home))
         except NoIndex:
             return True
@@ -140,3 +143,5 @@ class DocumentLibrary:
         if process.returncode:
             cause = errors.decode(errors="replace").strip().rpartition("\n")[2]
             raise OSError(cause or f"the indexer ended with code {process.returncode}")
+        for line in errors.decode(errors="replace").splitlines():
+            log.warning("%s", line)

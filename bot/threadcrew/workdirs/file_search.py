@@ -1,5 +1,6 @@
 """The program behind `grep` and `find`. It is a process of its own, because no thread can be stopped mid-pattern."""
 
+import codecs
 import os
 import pickle
 import posixpath
@@ -20,7 +21,8 @@ from threadcrew.core.formatting import pluralize
 from .file_access import MAX_PATH, SANDBOX_ROOT, WORKSPACE, FileAccess
 
 MAX_DOCUMENTS = 5  # in one search, since each takes a process
-_DOCUMENT_SUFFIXES = (".pdf", ".docx", ".xlsx", ".pptx")
+_DOCUMENT_SUFFIXES = (".pdf", ".doc", ".docx", ".odt", ".xls", ".xlsx", ".xlsm", ".ods", ".ppt", ".pptx", ".odp")
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".log")  # of files that people still save in other encodings than UTF-8
 _DOCUMENT_SIGNATURES = (b"%PDF-", b"\xff\xfe", b"\xfe\xff")
 _NEIGHBOUR_CHARACTERS = 150
 _LINE_CHARACTERS = 300
@@ -33,7 +35,13 @@ FoundFile = tuple[str, int, str]  # a file's path, an open folder, and the file'
 
 
 def _is_document(name: str, start: bytes) -> bool:
+    if name.lower().endswith(_TEXT_SUFFIXES) and not _is_plain_utf8(start):
+        return True
     return name.lower().endswith(_DOCUMENT_SUFFIXES) or start.startswith(_DOCUMENT_SIGNATURES)
+
+
+def _is_plain_utf8(start: bytes) -> bool:
+    return b"\0" not in start and "\ufffd" not in codecs.getincrementaldecoder("utf-8")("replace").decode(start)
 
 
 def _excerpt(match: re.Match[str]) -> str:
@@ -45,7 +53,7 @@ def _excerpt(match: re.Match[str]) -> str:
 
 
 def _grep_documents(files: FileAccess, pattern: re.Pattern[str], paths: Sequence[str]) -> Iterator[str]:
-    """Search PDFs, Office files and UTF-16 as the text that `read` shows, with the same line numbers.
+    """Search PDFs, Office files and text in other encodings as the text that `read` shows, with the same line numbers.
 
     It says what it could not search, so that a lack of matches is not misread.
     """

@@ -31,7 +31,8 @@ def _truncate_text(parsed: ParseResult) -> ParseResult:
     for index, (label, text, scanned) in enumerate(parts := parsed.get("parts", [])):
         if len(text) > remaining:
             parts[index:] = [(label, text[:remaining], scanned)]
-            parsed["note"] = f"Only its first {MAX_CHARACTERS:,} characters were read."
+            cut = f"Only its first {MAX_CHARACTERS:,} characters were read{label and f', ending in {label}'}."
+            parsed["note"] = f"{parsed.get('note', '')} {cut}".strip()
             break
         remaining -= len(text)
     return parsed

@@ -22,7 +22,9 @@ def parse(data: bytes) -> ParseResult:
     except Image.DecompressionBombError:
         return {"error": "The image has too many pixels to open."}
     except (UnidentifiedImageError, OSError, SyntaxError):
-        return {"error": "The image is damaged, or is not a PNG, JPEG, GIF, WebP, AVIF, BMP or TIFF."}
+        if data[4:8] == b"ftyp" and b"avif" not in data[8:64]:
+            return {"error": "It is a HEIC photo, a format that cannot be opened here. Send it as a JPEG or PNG."}
+        return {"error": "The image is damaged, or is a rare variant of its format. Send it as a JPEG or PNG."}
     unchecked = image.format == "PNG" and image.info  # a provider may refuse what `_open_image` overlooks
     if (
         image.format in _ACCEPTED_FORMATS

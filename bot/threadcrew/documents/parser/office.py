@@ -1,13 +1,14 @@
-"""Converts Word, Excel, PowerPoint and OpenDocument files to Markdown, by sheet or slide."""
+"""Converts Word, PowerPoint and OpenDocument files to Markdown, and passes workbooks on."""
 
 import re
-from html import unescape
+import zlib
 from io import BytesIO
-from zipfile import ZipFile, is_zipfile
+from zipfile import BadZipFile, ZipFile, is_zipfile
 
 import anydoc
 
-from . import BINARY_ERROR, PASSWORD_ERROR, ParseResult
+from . import PASSWORD_ERROR, ParseResult, workbook
+from .margins import read_margins
 
 _DIVIDER = "threadcrewdivider"
 _OFFICE = "http://schemas.openxmlformats.org"
@@ -24,31 +25,50 @@ _SLIDE_ENTRY = re.compile(r"""(<(?:\w+:)?sldId\s[^>]*?\w:id=["'])[^"']*([^>]*/>)
 def parse(data: bytes) -> ParseResult:
     kind = anydoc.format_from_bytes(data)
     if kind is None:
-        return {
-            "error": PASSWORD_ERROR if "EncryptedPackage".encode("utf-16-le") in data else _unknown_format_error(data)
-        }
+        return {"error": _explain_unknown_format(data)}
     try:
-        text = anydoc.to_markdown_bytes(_insert_divider_slides(data) if kind == "pptx" else data, kind, ocr="reject")
+        return workbook.parse(data) if kind in ("xlsx", "ods") else _convert(data, kind)
     except anydoc.EncryptedError:
         return {"error": PASSWORD_ERROR}
     except anydoc.ResourceLimitError:
         return {"error": "It unpacks to more than can be read."}
-    except anydoc.ConvertError:
+    except anydoc.UnsupportedError:
+        return {"error": f"It is a kind of {kind.upper()} file that cannot be read here. Save it again, or as a PDF."}
+    except (anydoc.ConvertError, BadZipFile, zlib.error):
         return {"error": f"The {kind.upper()} file is damaged."}
-    parts = [("", text)]
-    if kind == "pptx" and _DIVIDER in text:
-        parts = [(f"Slide {number}", slide) for number, slide in enumerate(text.split(_DIVIDER)[1:], 1)]
-    elif kind in ("xlsx", "ods"):
-        parts = _split_sheets(text) or [(f"Sheet {_single_sheet_name(data)}".strip(), text)]
-    return {"kind": kind, "parts": [(label, text.strip(), False) for label, text in parts]}
 
 
-def _unknown_format_error(data: bytes) -> str:
-    return (
-        "The file is damaged or cut short."
-        if data.startswith(b"PK") and not is_zipfile(BytesIO(data))
-        else BINARY_ERROR
-    )
+def _convert(data: bytes, kind: "anydoc.Format") -> ParseResult:
+    margins = read_margins(data, kind) if kind == "docx" or kind == "pptx" else None
+    if kind == "pptx" and margins == []:
+        return {"kind": kind, "note": "It has no slides."}
+    text = anydoc.to_markdown_bytes(_insert_divider_slides(data) if kind == "pptx" else data, kind, ocr="reject")
+    has_slides = kind == "pptx" and _DIVIDER in text
+    texts = text.split(_DIVIDER)[1:] if has_slides else [text]
+    extras = margins or []
+    if len(extras) != len(texts):  # a document's sections are one text
+        extras = [*([] for _ in texts[1:]), [line for section in extras for line in section]]
+    parts = [
+        (f"Slide {number}" * has_slides, "\n\n".join([body.strip(), *dict.fromkeys(lines)]).strip(), False)
+        for number, (body, lines) in enumerate(zip(texts, extras, strict=True), 1)
+    ]
+    notes = ["Any comments, headers and footers are left out."] * (margins is None)
+    notes += ["Pictures are left out."] * _may_have_pictures(data)
+    return {"kind": kind, "parts": parts, "note": " ".join(notes)}
+
+
+def _may_have_pictures(data: bytes) -> bool:
+    if not is_zipfile(BytesIO(data)):
+        return True
+    return any("media/" in name or name.startswith("Pictures/") for name in ZipFile(BytesIO(data)).namelist())
+
+
+def _explain_unknown_format(data: bytes) -> str:
+    if "EncryptedPackage".encode("utf-16-le") in data:
+        return PASSWORD_ERROR
+    if not data.startswith(b"PK"):
+        return "It is damaged, or is an OLE file other than a document, such as an Outlook message."
+    return "It is a ZIP archive, not a document." if is_zipfile(BytesIO(data)) else "The file is damaged or cut short."
 
 
 def _insert_divider_slides(deck: bytes) -> bytes:
@@ -63,17 +83,3 @@ def _insert_divider_slides(deck: bytes) -> bytes:
             copy.writestr(name, content)
         copy.writestr(f"ppt/{_DIVIDER}.xml", _DIVIDER_SLIDE)
     return output.getvalue()
-
-
-def _split_sheets(text: str) -> list[tuple[str, str]]:
-    _, *pieces = re.split(r"^## (.*)$", text, flags=re.MULTILINE)
-    names = (re.sub(r"\\(\W|_)", r"\1", name) for name in pieces[::2])
-    return [(f"Sheet {name}", table) for name, table in zip(names, pieces[1::2], strict=True)]
-
-
-def _single_sheet_name(data: bytes) -> str:
-    """Return the name of a workbook's only sheet, or "". The converter names sheets only where there are several."""
-    if not is_zipfile(BytesIO(data)) or "xl/workbook.xml" not in (book := ZipFile(BytesIO(data))).namelist():
-        return ""
-    names = re.findall(r'<(?:\w+:)?sheet\s[^>]*?\bname="([^"]*)"', book.read("xl/workbook.xml").decode())
-    return unescape(names[0]) if len(names) == 1 else ""
