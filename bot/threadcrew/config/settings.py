@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pydantic import NonNegativeFloat
+
 from .sections.agents import Acp, AcpLaunch, Sandbox, Subagents
 from .sections.discord import Account, Binding, Moderation
 from .sections.limits import Limits, Tier
 from .sections.models import ModelChoice, Params, Provider
-from .sections.services import ConfigJob, Hooks, Metrics, Workers
+from .sections.services import ConfigJob, Hooks, Metrics, Workers, Zone
 from .sections.tools import OUTPUT_BYTES, Mcp, Repo, ToolRules, Tools
 from .values import Thinking
 
@@ -63,7 +65,27 @@ class Agent:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class TopLevelKeys:
+    """The config's top-level keys that keep their name and shape in `Settings`. A new one is declared here alone."""
+
+    bindings: tuple[Binding, ...] = ()
+    moderation: Moderation = field(default_factory=Moderation)
+    limits: Limits = field(default_factory=Limits)
+    tiers: tuple[Tier, ...] = ()
+    retention_days: NonNegativeFloat = 30
+    tools: Tools = field(default_factory=Tools)
+    repos: dict[str, Repo] = field(default_factory=dict)
+    mcp: Mcp = field(default_factory=Mcp)
+    acp: Acp = field(default_factory=Acp)
+    workers: Workers = field(default_factory=Workers)
+    metrics: Metrics = field(default_factory=Metrics)
+    timezone: Zone = "UTC"
+    schedules: tuple[ConfigJob, ...] = ()
+    hooks: Hooks = field(default_factory=Hooks)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(TopLevelKeys):
     """Everything that the operator has configured. A reload replaces the whole object."""
 
     home: Path
@@ -71,22 +93,8 @@ class Settings:
     default_agent: str
     accounts: dict[str, Account]
     default_account: str = "default"
-    bindings: tuple[Binding, ...] = ()
     max_concurrent_turns: int = 16
     max_concurrent_runs: int = 8
-    retention_days: float = 30
-    limits: Limits = field(default_factory=Limits)
-    tiers: tuple[Tier, ...] = ()
-    moderation: Moderation = field(default_factory=Moderation)
-    tools: Tools = field(default_factory=Tools)
-    repos: dict[str, Repo] = field(default_factory=dict)
-    mcp: Mcp = field(default_factory=Mcp)
-    acp: Acp = field(default_factory=Acp)
-    workers: Workers = field(default_factory=Workers)
-    metrics: Metrics = field(default_factory=Metrics)
-    timezone: str = "UTC"
-    schedules: tuple[ConfigJob, ...] = ()
-    hooks: Hooks = field(default_factory=Hooks)
     discord_api_url: str | None = None
     secrets: frozenset[str] = field(default=frozenset(), repr=False)  # which no pull request may hold
     secret_files: tuple[Path, ...] = ()  # the config with its includes, and the folders of agents' own keys

@@ -1,7 +1,7 @@
 """Turns a config file and the environment into `Settings`."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
 from ..errors import ConfigError, ConfigNote, MissingSetup, closest_match
@@ -10,7 +10,7 @@ from ..sections.limits import Limits, Tier
 from ..sections.models import ModelChoice, Provider
 from ..sections.services import ConfigJob, HookMapping, Hooks
 from ..sections.tools import Tools
-from ..settings import Agent, Settings
+from ..settings import Agent, Settings, TopLevelKeys
 from ..values import Url, has_unset_variable
 from .advice import note_openclaw_differences, warn_of_exposed_files, warn_of_names_for_ids, warn_of_ollama_window
 from .agent_builder import AgentBuilder
@@ -94,29 +94,25 @@ def _build_settings(document: ConfigDocument, home: Path, context: LoadContext) 
     builder = AgentBuilder(config, home, providers, document, context)
     agents = builder.build_all()
     settings = Settings(
+        **{key.name: getattr(config, key.name) for key in fields(TopLevelKeys)},
         home=home,
         agents=agents,
         default_agent=builder.default,
         accounts=accounts,
         default_account=choose_default_account(config.channels.discord, accounts, document),
-        bindings=tuple(build_bindings(config, builder, agents, accounts)),
         max_concurrent_turns=config.agents.defaults.max_concurrent,
         max_concurrent_runs=config.agents.defaults.subagents.max_concurrent,
-        retention_days=config.retention_days,
-        limits=_expand_limit_aliases(config.limits, builder),
-        tiers=tuple(_build_tiers(builder, agents)),
-        moderation=config.moderation,
-        tools=_build_tools(config.tools, builder),
-        repos=config.repos,
-        mcp=config.mcp,
-        acp=config.acp,
-        workers=config.workers,
-        metrics=config.metrics,
-        timezone=config.timezone,
-        schedules=tuple(_build_schedules(builder)),
-        hooks=_build_hooks(builder),
         discord_api_url=context.parse_variable("DISCORD_API_URL", Url),
         secret_files=(*document.files, *builder.agent_dirs),
+    )
+    settings = replace(  # these hold names of agents, models or tools, which are checked and written in full
+        settings,
+        bindings=tuple(build_bindings(config, builder, agents, accounts)),
+        limits=_expand_limit_aliases(config.limits, builder),
+        tiers=tuple(_build_tiers(builder, agents)),
+        tools=_build_tools(config.tools, builder),
+        schedules=tuple(_build_schedules(builder)),
+        hooks=_build_hooks(builder),
     )
     for name in PROXY_VARIABLES:
         context.record_url_password(context.env.get(name, ""))

@@ -1,16 +1,16 @@
 """The shape of the config file, where it differs from the settings that are made of it."""
 
+from dataclasses import fields
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, create_model
 
-from ..sections.agents import Acp, AcpLaunch, Memory, Sandbox, Subagents
-from ..sections.discord import Account, Binding, Moderation
-from ..sections.limits import Limits, Tier
+from ..sections.agents import AcpLaunch, Memory, Sandbox, Subagents
+from ..sections.discord import Account
 from ..sections.models import ModelName, ModelSpec, Params
-from ..sections.services import ConfigJob, Hooks, Metrics, Workers, Zone
-from ..sections.tools import AgentTools, Mcp, Repo, Tools
+from ..sections.tools import AgentTools
+from ..settings import TopLevelKeys
 from ..values import AgentId, ApiKey, Secret, Section, SingleLine, ThinkingLevel, Url
 
 
@@ -106,22 +106,18 @@ class Channels(Section):
     discord: Discord = Field(default_factory=Discord)
 
 
-class ConfigFile(Section):
+if TYPE_CHECKING:
+
+    class _TopLevelSection(Section, TopLevelKeys): ...
+
+else:  # pydantic takes a dataclass's field for one of its own
+    _TopLevelSection = create_model(
+        "_TopLevelSection", __base__=Section, **{key.name: (key.type, key) for key in fields(TopLevelKeys)}
+    )
+
+
+class ConfigFile(_TopLevelSection):
     models: Models = Field(default_factory=Models)
     agents: Agents = Field(default_factory=Agents)
-    bindings: tuple[Binding, ...] = ()
     channels: Channels = Field(default_factory=Channels)
-    moderation: Moderation = Field(default_factory=Moderation)
-    limits: Limits = Field(default_factory=Limits)
-    tiers: tuple[Tier, ...] = ()
-    retention_days: NonNegativeFloat = 30
-    tools: Tools = Field(default_factory=Tools)
     memory: Memory = Field(default_factory=Memory)
-    repos: dict[str, Repo] = Field(default_factory=dict)
-    mcp: Mcp = Field(default_factory=Mcp)
-    acp: Acp = Field(default_factory=Acp)
-    workers: Workers = Field(default_factory=Workers)
-    metrics: Metrics = Field(default_factory=Metrics)
-    timezone: Zone = "UTC"
-    schedules: tuple[ConfigJob, ...] = ()
-    hooks: Hooks = Field(default_factory=Hooks)

@@ -177,9 +177,9 @@ class RemoteWorkdir:
             git_remote.parse_public_url(repo, self._workdirs.repos)
         self._memo.set(_HAS_CHECKOUTS, "yes")
         given: dict[str, Any] = {"repo": name or repo, "ref": ref, "named": bool(name), "shared": shared}
-        if start and start.base:  # under a name of its own, which an older worker refuses rather than ignores
+        if start and start.base:
             given |= {"base": asdict(start.base), "continues": start.continues}
-        report, _ = await self._call("continue" if start else "checkout", start.data if start else b"", **given)
+        report, _ = await self._call("checkout", start.data if start else b"", **given)
         return f"{self._take_unreported_programs()}\n{report}".lstrip()
 
     async def patches(self) -> dict[str, Diff]:
@@ -241,7 +241,7 @@ class RemoteWorkdir:
         async def ask() -> None:
             nonlocal shown
             with contextlib.suppress(Refusal, WorkerTimeout, Suspended):  # the call itself will meet the same
-                while call.operation in ("execute", "checkout", "continue"):
+                while call.operation in ("execute", "checkout"):
                     await asyncio.sleep(POLL_SECONDS)
                     waiting = (await dispatcher.call(worker, replace(call, operation="waiting")))["value"]
                     if bool(waiting) != shown:

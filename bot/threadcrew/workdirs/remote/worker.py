@@ -20,7 +20,7 @@ from threadcrew.config.sections.agents import Sandbox
 from threadcrew.config.sections.services import Temporal
 from threadcrew.config.sections.tools import Repo
 from threadcrew.core.errors import Refusal
-from threadcrew.core.files.workdir import KEPT_BYTES, CheckoutBase, Diff, FileExists, FileQuery, SlotUser
+from threadcrew.core.files.workdir import CheckoutBase, Diff, FileExists, FileQuery, SlotUser
 
 from ..file_tree import delete_trees
 from ..local import LocalWorkdir, LocalWorkdirs
@@ -168,11 +168,9 @@ class _Activities:
             case "write" | "create":
                 await workdir.write(arguments["path"], data, replace=call.operation == "write")
             case "execute":
-                result = await workdir.execute(
-                    arguments["command"], arguments["timeout"], arguments.get("keep", KEPT_BYTES)
-                )
+                result = await workdir.execute(arguments["command"], arguments["timeout"], arguments["keep"])
                 return (result.exit_code, result.output), b""
-            case "checkout" | "continue":
+            case "checkout":
                 start = (
                     Diff(data, CheckoutBase(**arguments["base"]), arguments["continues"])
                     if "base" in arguments
@@ -181,15 +179,17 @@ class _Activities:
                 return await workdir.checkout(
                     arguments["repo"], arguments["ref"], start, self._allowed_repos(arguments)
                 ), b""
-            case "diffs" | "patches":
-                return _pack_diffs(await workdir.patches(), with_origins=call.operation == "diffs")
+            case "diffs":
+                return _pack_diffs(await workdir.patches())
             case "workspace":
                 await asyncio.to_thread(delete_trees, workspace)
                 await asyncio.to_thread(snapshot.unpack_snapshot, data, workspace)
             case "remove":
                 await self._workdirs.remove(call.directory)
             case _:
-                raise Refusal(f"The worker {self._name} is older than the bot. The operator must update it.")
+                raise Refusal(
+                    f"The worker {self._name} has another version than the bot. The operator must update both."
+                )
         return None, b""
 
     def _allowed_repos(self, arguments: dict[str, Any]) -> dict[str, Repo]:
@@ -207,10 +207,10 @@ class _Activities:
         return {name: self._workdirs.repos[name]}
 
 
-def _pack_diffs(diffs: dict[str, Diff], *, with_origins: bool) -> tuple[Any, bytes]:
-    """Return the diffs as a list of their details and one run of bytes. An older bot takes only names and sizes."""
+def _pack_diffs(diffs: dict[str, Diff]) -> tuple[Any, bytes]:
+    """Return the diffs as a list of their details and one run of bytes."""
     rows = [(name, len(diff.data), diff.base and asdict(diff.base), diff.continues) for name, diff in diffs.items()]
-    return [row if with_origins else row[:2] for row in rows], b"".join(diff.data for diff in diffs.values())
+    return rows, b"".join(diff.data for diff in diffs.values())
 
 
 def _append(path: Path, data: bytes) -> None:
