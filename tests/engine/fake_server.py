@@ -29,6 +29,9 @@ class FakeDirectory:
     async def list_places(self, account, guild):
         return [place for place in self.known.values() if place.guild and guild in ("", place.guild)]
 
+    def list_servers(self, account):
+        return [place for place in self.known.values() if place.guild]
+
     def link(self, place, message):
         return f"https://discord.com/channels/{place.guild}/{place.channel}/{message}"
 

@@ -1,30 +1,81 @@
+"""Slots: nobody holds them all, and whoever waits is served in turn."""
+
+from dataclasses import replace
+
 from hypothesis import given
 from hypothesis import strategies as st
 
-from threadcrew.engine.scheduler import Lane
+from tests.core.settings import CHANNEL
+from tests.engine.harness import ANN, BOB, MOD
+from threadcrew.config.sections.limits import Limits
+from threadcrew.core.chat.people import Member
+from threadcrew.core.policy.lane import Holder, Lane
 
 
 def drain(lane):
+    """Serve the tickets one by one. Each starts with its holder's name."""
     while lane:
-        lane.release()
-        yield lane.take_next()
+        yield (ticket := lane.take_next())
+        lane.release(Holder(ticket[0]))
+
+
+def channel(number, **fields):
+    return replace(CHANNEL, channel=str(100 + number), **fields)
+
+
+def members_at_work(harness):
+    return [harness.store.runs[call.run].member for call in harness.open_calls()]
 
 
 def test_a_newcomer_goes_before_the_member_who_was_just_served():
     lane = Lane(1)
     for ticket in ("a1", "a2", "a3"):
-        lane.join("a", ticket)
+        lane.join(Holder("a"), ticket)
     assert (lane.take_next(), lane.take_next()) == ("a1", None)
-    lane.join("b", "b1")
-    lane.join("b", "b2")
+    lane.join(Holder("b"), "b1")
+    lane.join(Holder("b"), "b2")
+    lane.release(Holder("a"))
     assert list(drain(lane)) == ["b1", "a2", "b2", "a3"]
 
 
 @given(st.lists(st.sampled_from("abc"), min_size=1))
 def test_the_position_shown_is_the_order_served(members):
-    lane, tickets = Lane(1), {str(number): member for number, member in enumerate(members)}
-    for ticket, member in tickets.items():
-        lane.join(member, ticket)
-    del tickets[lane.take_next()]
-    positions = {ticket: lane.position(member, ticket) for ticket, member in tickets.items()}
+    lane, tickets = Lane(1), [f"{member}{number}" for number, member in enumerate(members)]
+    for ticket in tickets:
+        lane.join(Holder(ticket[0]), ticket)
+    tickets.remove(first := lane.take_next())
+    positions = {ticket: lane.position(Holder(ticket[0]), ticket) for ticket in tickets}
+    lane.release(Holder(first[0]))
     assert positions == {ticket: place for place, ticket in enumerate(drain(lane), 1)}
+
+
+async def test_the_last_slot_is_kept_for_a_member_who_holds_none_and_the_rest_wait(harness):
+    await harness.open(max_concurrent_turns=4)
+    for number in range(5):
+        await harness.ask("hard", ANN, channel(number))
+    await harness.ask("hello", BOB)
+    assert members_at_work(harness) == [ANN.id] * 3 + [BOB.id]
+    while calls := harness.open_calls():
+        await harness.answer(calls[0], "ANSWER")
+    assert len(harness.posts("ANSWER")) == 6
+
+
+async def test_a_slot_is_kept_for_another_server_and_one_more_for_another_member(harness):
+    harness.surface.directory.known["99"] = elsewhere = channel(99, guild="6")
+    await harness.open(max_concurrent_turns=4)
+    for number, member in enumerate([ANN, ANN, ANN, MOD, Member(id="9", name="raider")]):
+        await harness.ask("hard", member, channel(number))
+    await harness.ask("hello", BOB, elsewhere)
+    assert members_at_work(harness) == [ANN.id, ANN.id, MOD.id, BOB.id]
+
+
+async def test_work_that_waits_for_budget_holds_no_slot_and_takes_one_again(harness):
+    await harness.open(max_concurrent_turns=2, limits=Limits(usdPerMemberPerDay=0.03))
+    await harness.ask("first", ANN, channel(1))
+    await harness.ask("waits for the first's hold", ANN, channel(2))
+    await harness.ask("hello", BOB)
+    assert members_at_work(harness) == [ANN.id, BOB.id]
+    await harness.reconfigure(limits=Limits())
+    assert len(harness.open_calls()) == 2 and len(harness.store.ledger.all_holds()) == 2
+    await harness.answer(harness.open_calls()[1], "done")
+    assert members_at_work(harness) == [ANN.id, ANN.id]

@@ -1,6 +1,6 @@
 """The interfaces that a surface implements. A surface is where people meet the bot: Discord, or a terminal."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
@@ -36,6 +36,9 @@ class Directory(Protocol):
 
     def role_names(self, place: Place) -> Mapping[str, str]:
         """Return the names of the roles in the place's server, by id."""
+
+    def list_servers(self, account: str) -> Iterable[Place]:
+        """Return a place with no channel for each server that the account is in, as far as it knows already."""
 
     def can_post(self, place: Place) -> bool:
         """Whether the bot can post there, as far as the surface knows already."""

@@ -128,6 +128,10 @@ class CrewBot(commands.Bot):
             timed_out=isinstance(user, discord.Member) and user.is_timed_out(),
         )
 
+    def may_have_owner(self, guild: discord.Guild) -> bool:
+        """Whether an owner of the application was in this server when Discord was last asked, if it ever was."""
+        return self._owner_checks.get(guild.id, (True, 0))[0]
+
     async def _has_owner(self, guild: discord.Guild | None) -> bool:
         """Whether an owner of the application is in this server.
 

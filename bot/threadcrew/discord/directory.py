@@ -1,6 +1,6 @@
 """Looks up people and places by id, and who can see each place."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -56,6 +56,12 @@ class DiscordDirectory:
                     if not isinstance(channel, discord.CategoryChannel):
                         found.append(await bot.get_place(channel.id, server.id, channel))
         return found
+
+    def list_servers(self, account: str) -> Iterable[Place]:
+        bot = self._bots.get(account)
+        for guild in bot.guilds if bot else ():
+            with_owner = bool(bot and bot.may_have_owner(guild))
+            yield Place(account=account, channel="", guild=str(guild.id), guild_name=guild.name, with_owner=with_owner)
 
     def link(self, place: Place, message: str) -> str:
         return f"https://discord.com/channels/{place.guild or '@me'}/{place.channel}/{message}"

@@ -43,6 +43,7 @@ from .delivery.channel_queue import Delivery
 from .feature import Feature
 from .intake import forward_edit
 from .outbox import Outbox
+from .policy import admission
 from .policy_change import policy_changed
 from .posts import audit_log, cards, handover
 from .privacy import retention
@@ -95,7 +96,12 @@ class Engine:
             runtime_for=runtime_for,
             tool_sources=tool_sources,
             outbox=Outbox(store, surface.courier, self._handle_post_change),
-            scheduler=Scheduler(settings, store, lambda active: task.run_task(self._crew, active)),
+            scheduler=Scheduler(
+                settings,
+                store,
+                lambda active: task.run_task(self._crew, active),
+                lambda: admission.list_served_servers(self._crew),
+            ),
             write_queue=WriteQueue(store, surface.courier),
             timers=Timers(store.clock),
             rate_limiter=RateLimiter(store.clock),

@@ -1,14 +1,15 @@
-"""Gives queued runs a slot and a task: one at a time in each session, and fairly among members."""
+"""Gives queued runs a slot and a task: one at a time in each session, and in the order that their lane decides."""
 
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
 from threadcrew.config.settings import Settings
+from threadcrew.core.policy.lane import Holder, Lane
 from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import Status
 from threadcrew.store.store import Store
@@ -18,62 +19,14 @@ _TURNS_IN_ORDER = 2  # a member with more of them queued lets the others go firs
 log = logging.getLogger(__name__)
 
 
-class Lane:
-    """A number of slots, and a queue for them in which members take turns."""
-
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity  # if it is lowered, those who have a slot keep it
-        self._taken = 0
-        self._queues: dict[str, dict[str, None]] = {}  # dicts keep order and remove in constant time
-        self._last_served = ""
-
-    def __bool__(self) -> bool:
-        """Whether anything is queued."""
-        return bool(self._queues)
-
-    def join(self, member: str, entry: str) -> None:
-        self._queues.setdefault(member, {})[entry] = None
-
-    def leave(self, member: str, entry: str) -> None:
-        queue = self._queues[member]
-        del queue[entry]
-        if not queue:
-            del self._queues[member]
-
-    def take_next(self) -> str | None:
-        """Give a slot to the next entry and return it, if one is free. `release` gives the slot back."""
-        if self._taken >= self.capacity or not self._queues:
-            return None
-        self._rotate()
-        member, queue = next(iter(self._queues.items()))
-        entry = next(iter(queue))
-        self.leave(member, entry)
-        self._taken, self._last_served = self._taken + 1, member
-        return entry
-
-    def release(self) -> None:
-        self._taken -= 1
-
-    def position(self, member: str, entry: str) -> int:
-        """Return the entry's place in the queue, counted from 1, if nobody else joins."""
-        rounds = list(self._queues[member]).index(entry)
-        members = sorted(self._queues, key=lambda other: other == self._last_served)
-        place = members.index(member)
-        return 1 + sum(min(len(self._queues[other]), rounds + (index < place)) for index, other in enumerate(members))
-
-    def _rotate(self) -> None:
-        # Done only now, so that whoever has arrived since goes ahead of the member served last.
-        if self._last_served in self._queues:
-            self._queues[self._last_served] = self._queues.pop(self._last_served)
-
-
 @dataclass(slots=True)
 class ActiveRun:
     """The in-memory state of the run that holds a session: first its place in a lane, then its task."""
 
     run: str
-    member: str
+    holder: Holder
     lane: Lane
+    has_slot: asyncio.Event = field(default_factory=asyncio.Event)
     task: asyncio.Task[None] | None = None
     model_call: asyncio.Timeout | None = None
     streamed: list[str] = field(default_factory=list)
@@ -93,12 +46,16 @@ class Scheduler:
     """Starts and cancels the tasks of runs. Changes take effect once the transaction that asks for them commits."""
 
     def __init__(
-        self, settings: Settings, store: Store, work: Callable[[ActiveRun], Coroutine[None, None, None]]
+        self,
+        settings: Settings,
+        store: Store,
+        work: Callable[[ActiveRun], Coroutine[None, None, None]],
+        list_servers: Callable[[], Iterable[str]],
     ) -> None:
         self._settings, self._store, self._work = settings, store, work
-        self._turns = Lane(settings.max_concurrent_turns)
-        self._children = Lane(settings.max_concurrent_runs)
-        self._external = Lane(settings.acp.max_concurrent_sessions)
+        self._turns = Lane(settings.max_concurrent_turns, list_servers)
+        self._children = Lane(settings.max_concurrent_runs, list_servers)
+        self._external = Lane(settings.acp.max_concurrent_sessions, list_servers)
         self._active: dict[str, ActiveRun] = {}
         self._halted: dict[str, ActiveRun] = {}
         self._closed = False
@@ -136,6 +93,21 @@ class Scheduler:
         """Cancel the run's model call, so that it reads its inbox and calls again."""
         self._store.after_commit(partial(self._interrupt, run))
 
+    def give_up_slot(self, run: Run) -> None:
+        """Let others have the run's slot while its task waits. An external agent keeps it, for its process."""
+        if (active := self.find_active(run)) and active.has_slot.is_set() and active.lane is not self._external:
+            self._leave_lane(run.session, active)
+            self._fill_slots(active.lane)
+
+    def request_slot(self, run: Run) -> asyncio.Event | None:
+        """Queue a run that gave up its slot for another. Return what to wait for, or None if it has one."""
+        if (active := self.find_active(run)) is None:
+            return None
+        if not active.has_slot.is_set():
+            active.lane.join(active.holder, run.session, first=True)
+            self._fill_slots(active.lane)
+        return None if active.has_slot.is_set() else active.has_slot
+
     def find_active(self, run: Run) -> ActiveRun | None:
         active = self._active.get(run.session)
         return active if active and active.run == run.id else None
@@ -144,7 +116,7 @@ class Scheduler:
         """Return the run's place in its lane: 0 with a slot, and None behind another run of its own session."""
         if (active := self.find_active(run)) is None:
             return None
-        return 0 if active.task else active.lane.position(active.member, run.session)
+        return 0 if active.task else active.lane.position(active.holder, run.session)
 
     @property
     def is_idle(self) -> bool:
@@ -166,8 +138,9 @@ class Scheduler:
         if self._closed or session in self._active or (run := self._choose_next_run(session)) is None:
             return
         lane = self._external if self._is_external(run) else self._turns if run.kind is RunKind.TURN else self._children
-        self._active[session] = ActiveRun(run.id, run.member, lane)
-        lane.join(run.member, session)
+        holder = Holder(self._store.requests[run.request].member.party, run.guild)
+        self._active[session] = ActiveRun(run.id, holder, lane)
+        lane.join(holder, session)
         self._fill_slots(lane)
 
     def _choose_next_run(self, session: str) -> Run | None:
@@ -188,23 +161,32 @@ class Scheduler:
     def _fill_slots(self, lane: Lane) -> None:
         while not self._closed and (session := lane.take_next()):
             active = self._active[session]
-            active.task = asyncio.create_task(self._work(active), name=f"run {active.run}")
-            active.task.add_done_callback(partial(self._release_slot, session))
+            active.has_slot.set()
+            if active.task is None:
+                active.task = asyncio.create_task(self._work(active), name=f"run {active.run}")
+                active.task.add_done_callback(partial(self._handle_task_end, session))
 
-    def _release_slot(self, session: str, task: asyncio.Task[None]) -> None:
-        lane = self._active.pop(session).lane
-        lane.release()
+    def _leave_lane(self, session: str, active: ActiveRun) -> None:
+        """Give back the run's slot, or its place in the queue for one."""
+        if active.has_slot.is_set():
+            active.has_slot.clear()
+            active.lane.release(active.holder)
+        else:
+            active.lane.leave(active.holder, session)
+
+    def _handle_task_end(self, session: str, task: asyncio.Task[None]) -> None:
+        self._leave_lane(session, active := self._active.pop(session))
         if not task.cancelled() and (error := task.exception()):
             log.error("%s broke outside its own error handling", task.get_name(), exc_info=error)
         else:
             self._start_next(session)
-        self._fill_slots(lane)
+        self._fill_slots(active.lane)
 
     def _stop(self, run: Run) -> None:
         self._halted.pop(run.id, None)
         active = self.find_active(run)
         if active and active.task is None:
-            self._active.pop(run.session).lane.leave(active.member, run.session)
+            self._leave_lane(run.session, self._active.pop(run.session))
         elif active and active.task and active.task is not asyncio.current_task():
             active.task.cancel()
         self._start_next(run.session)

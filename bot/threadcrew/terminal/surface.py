@@ -87,6 +87,9 @@ class TerminalDirectory:
     def role_names(self, place: Place) -> Mapping[str, str]:
         return {}
 
+    def list_servers(self, account: str) -> Sequence[Place]:
+        return ()
+
     def can_post(self, place: Place) -> bool:
         return True
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 
 AUTOMATION_ID = "0"  # stands for a member in the runs of webhooks and of the config's jobs
+HOOK_PREFIX, JOB_PREFIX = "hook:", "job:"  # of such a member's username
 
 
 class PlaceKind(StrEnum):
@@ -43,6 +44,11 @@ class Member:
     owner: bool = False  # of the bot's application
     bot: bool = False
     timed_out: bool = False  # by Discord's own Timeout
+
+    @property
+    def party(self) -> str:
+        """Whom their share of anything counts for: their id, or else `hook:NAME` or `job:NAME` for automation."""
+        return (self.id == AUTOMATION_ID and self.username) or self.id
 
     @property
     def mention(self) -> str:

@@ -44,9 +44,14 @@ class BudgetMeter:
         return budget.get_payer(self._crew, self._run)
 
     async def reserve(self, quote: CostQuote) -> Hold:
-        hold = await reserve_hold(
-            self._crew, self._payer, quote, partial(self._check_limits, quote), self._show_budget_wait
-        )
+        guard = partial(self._check_limits, quote)
+        while True:
+            hold = await reserve_hold(self._crew, self._payer, quote, guard, self._wait_without_slot)
+            if (slot := self._crew.scheduler.request_slot(self._run)) is None:
+                break
+            hold.settle(Usage())  # whoever waits for a slot holds no budget either
+            with report_wait("a free slot"):
+                await slot.wait()
         self._store_wait_reason(None)  # one that a crash left behind
         return self._wrap_hold(hold)
 
@@ -76,7 +81,8 @@ class BudgetMeter:
                 self._crew.store.runs.update(run, model=quote.model)
 
     @contextmanager
-    def _show_budget_wait(self) -> Iterator[None]:
+    def _wait_without_slot(self) -> Iterator[None]:
+        self._crew.scheduler.give_up_slot(self._run)
         self._store_wait_reason(WaitReason.BUDGET)
         try:
             with report_wait("other calls to finish, because a spending limit is near"):

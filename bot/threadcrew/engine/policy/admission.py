@@ -1,11 +1,13 @@
 """Decides whether the bot takes a new request, or a new run, from a member just now."""
 
 import shutil
+from collections.abc import Iterator
 
 from threadcrew.config.settings import Agent
 from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place
 from threadcrew.core.errors import Busy, LimitReached, OverBudget, Refusal, Unavailable
+from threadcrew.core.policy import access
 from threadcrew.core.records import Request
 from threadcrew.engine.crew import Crew
 
@@ -77,6 +79,13 @@ def check_rate(crew: Crew, place: Place, member: Member, event: str, *, count: b
             f"You have reached the limit of {limit:.0f} requests a minute (`requestsPerMinute`). {reset}"
         )
     return None
+
+
+def list_served_servers(crew: Crew) -> Iterator[str]:
+    """Yield the id of each server that an account is in and serves."""
+    for name, account in crew.settings.accounts.items():
+        servers = crew.surface.directory.list_servers(name)
+        yield from (place.guild for place in servers if access.find_guild_rule(account, place))
 
 
 def require_room_for_turn(crew: Crew, request: Request) -> None:

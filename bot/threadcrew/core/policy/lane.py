@@ -1,0 +1,92 @@
+"""A number of slots, and a queue for them that no member, webhook or server can keep to itself."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from . import shares
+
+
+class Holder(NamedTuple):
+    """Whom a slot counts for."""
+
+    party: str  # see `Member.party`
+    guild: str = ""
+
+
+class Lane:
+    """Gives each free slot to the server, and then the party, that holds fewest. Equals take turns."""
+
+    def __init__(self, capacity: int, list_servers: Callable[[], Iterable[str]] = tuple) -> None:
+        self.capacity = capacity  # if it is lowered, those who have a slot keep it
+        self._list_servers = list_servers
+        self._by_party: Counter[str] = Counter()
+        self._by_server: Counter[str] = Counter()
+        self._queues: dict[Holder, dict[str, None]] = {}  # dicts keep order and remove in constant time
+        self._last_served: Holder | None = None
+
+    def __bool__(self) -> bool:
+        """Whether anything is queued."""
+        return bool(self._queues)
+
+    def join(self, holder: Holder, ticket: str, *, first: bool = False) -> None:
+        """Queue a ticket behind the holder's others, or ahead of them."""
+        if first:
+            self._queues[holder] = {ticket: None} | self._queues.get(holder, {})
+        else:
+            self._queues.setdefault(holder, {})[ticket] = None
+
+    def leave(self, holder: Holder, ticket: str) -> None:
+        """Take a ticket out of the queue, if it is there."""
+        queue = self._queues.get(holder, {})
+        queue.pop(ticket, None)
+        if not queue:
+            self._queues.pop(holder, None)
+
+    def take_next(self) -> str | None:
+        """Give a slot to the next ticket that may have one, and return it. `release` gives the slot back."""
+        used = self._by_server.total()
+        if used >= self.capacity or not self._queues:
+            return None
+        self._rotate()
+        keeps_for_server = self._has_idle_server()
+        allowed = (holder for holder in self._queues if self._may_take(holder, used, keeps_for_server))
+        holder = min(allowed, key=lambda it: (self._by_server[it.guild], self._by_party[it.party]), default=None)
+        if holder is None:
+            return None
+        ticket = next(iter(self._queues[holder]))
+        self.leave(holder, ticket)
+        self._by_party[holder.party] += 1
+        self._by_server[holder.guild] += 1
+        self._last_served = holder
+        return ticket
+
+    def release(self, holder: Holder) -> None:
+        self._by_party -= Counter([holder.party])
+        self._by_server -= Counter([holder.guild])
+
+    def position(self, holder: Holder, ticket: str) -> int:
+        """Return the ticket's place in the queue, counted from 1, if all take turns and nobody else joins."""
+        rounds = list(self._queues[holder]).index(ticket)
+        holders = sorted(self._queues, key=lambda other: other == self._last_served)
+        place = holders.index(holder)
+        return 1 + sum(min(len(self._queues[other]), rounds + (index < place)) for index, other in enumerate(holders))
+
+    def _may_take(self, holder: Holder, used: int, keeps_for_server: bool) -> bool:
+        # The slot that is kept for another server is of no use to this one's members, so theirs is the one before it.
+        kept = bool(self._by_party[holder.party]) + bool(keeps_for_server and self._by_server[holder.guild])
+        return shares.may_take_slot(capacity=self.capacity, used=used, held=kept, kept=kept)
+
+    def _has_idle_server(self) -> bool:
+        """Whether one of several servers holds no slot."""
+        seen: set[str] = set()
+        for guild in self._list_servers():
+            seen.add(guild)
+            if len(seen) > 1 and not seen <= self._by_server.keys():
+                return True
+        return False
+
+    def _rotate(self) -> None:
+        # Done only now, so that whoever has arrived since goes ahead of the one served last.
+        if self._last_served in self._queues:
+            self._queues[self._last_served] = self._queues.pop(self._last_served)
