@@ -11,12 +11,14 @@ RUN uv sync --frozen --all-extras --no-editable
 
 FROM python:3.13-slim
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends bubblewrap ca-certificates git tini \
+    && apt-get install --yes --no-install-recommends bubblewrap ca-certificates fontconfig fonts-wqy-microhei git tini \
     && rm -rf /var/lib/apt/lists/* \
+    && pip install --no-cache-dir --only-binary :all: pandas matplotlib openpyxl \
     && useradd --uid 1000 --create-home threadcrew \
     && install --directory --owner threadcrew --group threadcrew --mode 700 /data
 COPY --from=build /opt/threadcrew /opt/threadcrew
-ENV PATH=/opt/threadcrew/bin:$PATH THREADCREW_HOME=/data
+# Last, so that an agent's python3 is the one that has pandas.
+ENV PATH=$PATH:/opt/threadcrew/bin THREADCREW_HOME=/data
 USER threadcrew
 WORKDIR /home/threadcrew
 VOLUME /data

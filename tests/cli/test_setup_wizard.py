@@ -6,6 +6,7 @@ import pty
 import pytest
 
 from tests.rig import COMMAND, steps
+from threadcrew.workdirs.sandbox import find_sandbox_problem
 
 
 class Terminal:
@@ -33,6 +34,7 @@ async def terminal(crew):
 
     async def start():
         env = {"PATH": os.environ["PATH"], "THREADCREW_HOME": str(crew.home / "data"), "DISCORD_API_URL": crew.api_url}
+        env |= {"PIP_NO_INDEX": "1", "PIP_CONFIG_FILE": os.devnull, "UV_OFFLINE": "1"}  # so nothing is downloaded
         crew.process = await asyncio.create_subprocess_exec(
             *COMMAND, cwd=crew.home, env=env, stdin=its, stdout=its, stderr=its, start_new_session=True
         )
@@ -65,6 +67,10 @@ async def test_the_set_up_checks_each_answer_keeps_the_env_file_and_runs_the_bot
     await screen.answer("Its address", crew.model_url)
     await screen.answer("Its key", "")
     await screen.answer("The model's id [big]", "")
+    if not find_sandbox_problem():
+        await screen.answer("install pandas, matplotlib and openpyxl", "y")
+        await screen.shows("threadcrew.json5")
+        assert '\n        packages: ["pandas"' in (crew.home / "data/threadcrew.json5").read_text()
     await screen.shows("oauth2/authorize")
     await crew.until(lambda: crew.gateway.online(crew.bot))
     crew.say(crew.member, crew.general, "@coder job")

@@ -32,15 +32,21 @@ log = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def open_engine(
-    settings: Settings, surface: Surface, models: Models | None = None, clock: Clock | None = None
+    settings: Settings,
+    surface: Surface,
+    models: Models | None = None,
+    clock: Clock | None = None,
+    *,
+    install_packages: bool = False,
 ) -> AsyncIterator[Engine]:
     """Build an engine, which is not started yet, and close it afterwards.
 
-    Without `models`, the configured providers answer.
+    Without `models`, the configured providers answer. Without `install_packages`, `sandbox.packages` are installed
+    only once a command needs them.
     """
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(open_store(settings.home, clock))
-        parts = EngineServices(settings, models)
+        parts = EngineServices(settings, models, install_packages=install_packages)
         stack.push_async_callback(parts.close)
         engine = Engine(
             settings,
@@ -64,7 +70,8 @@ class EngineServices:
     External agents and MCP are loaded only once the settings name one.
     """
 
-    def __init__(self, settings: Settings, models: Models | None) -> None:
+    def __init__(self, settings: Settings, models: Models | None, *, install_packages: bool = False) -> None:
+        self._install_packages = install_packages
         self._client: ModelClient | None = None
         if models is None:
             models = self._client = ModelClient()
@@ -99,6 +106,8 @@ class EngineServices:
 
             self._mcp = McpTools(settings.mcp.servers)
         self.workdirs.apply_settings(settings.repos, settings.private_paths)
+        if self._install_packages and isinstance(self.workdirs, LocalWorkdirs):
+            self.workdirs.install_packages(agents)
         self._warn_of_missing_safeguards(settings)
         return builtin_tools(settings, self.models)
 

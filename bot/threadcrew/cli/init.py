@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -45,16 +46,19 @@ WantedBy=default.target
 
 @click.command()
 @click.option("--systemd", is_flag=True, help="Also write a systemd unit that keeps the bot running.")
-def init(systemd: bool) -> None:
+@click.option(
+    "--packages/--no-packages", default=None, help="Give the sandbox pandas, matplotlib and openpyxl. Unset: ask."
+)
+def init(systemd: bool, packages: bool | None) -> None:
     """Write a config and persona files to edit. Never overwrites a file."""
-    from threadcrew.config.load.environment import find_home, read_environment
+    from threadcrew.config.load.environment import CONFIG_NAME, find_home, read_environment
 
     try:
         home = find_home(env := read_environment())
         unit = _render_unit(home, Path.cwd()) if systemd else None
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        home.chmod(0o700)
-        _write_default_crew(home)
+        if packages is None:
+            packages = sys.stdin.isatty() and not (home / CONFIG_NAME).exists() and offer_packages()
+        write_default_crew(home, packages=packages)
         if unit:
             _write_unless_exists(home / "threadcrew.service", unit)
     except ConfigError as error:
@@ -72,18 +76,28 @@ def init(systemd: bool) -> None:
         click.echo("  threadcrew")
 
 
-def _write_default_crew(home: Path) -> None:
+def offer_packages() -> bool:
+    """Ask whether the sandbox shall have the packages for spreadsheets and charts."""
+    click.echo("Agents can sum spreadsheets and draw charts if their sandbox has the Python packages for it.")
+    return click.confirm("Have the bot install pandas, matplotlib and openpyxl (about 250 MB)?", default=True)
+
+
+def write_default_crew(home: Path, *, packages: bool) -> None:
+    """Write the built-in crew's config and personas into the home, with `sandbox.packages` set or commented out."""
     from threadcrew.config.load.agent_builder import BUILT_IN_CREW
     from threadcrew.config.load.environment import CONFIG_NAME
     from threadcrew.config.load.json_schema import SCHEMA_FILE
 
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    home.chmod(0o700)
     if not (home / CONFIG_NAME).exists():  # an existing config's agents are not ours to give personas
         for persona in sorted(BUILT_IN_CREW.glob("*/*.md")):
             _write_unless_exists(
                 home / "agents" / persona.parent.name / "workspace" / persona.name, persona.read_text("utf-8")
             )
     _write_unless_exists(home / SCHEMA_FILE.name, SCHEMA_FILE.read_text("utf-8"))
-    _write_unless_exists(home / CONFIG_NAME, (BUILT_IN_CREW / CONFIG_NAME).read_text("utf-8"))
+    config = (BUILT_IN_CREW / CONFIG_NAME).read_text("utf-8")
+    _write_unless_exists(home / CONFIG_NAME, config.replace("// packages:", "packages:") if packages else config)
 
 
 def _write_unless_exists(path: Path, text: str) -> None:

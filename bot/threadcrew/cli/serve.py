@@ -65,7 +65,7 @@ async def _serve(loaded: LoadedConfig, process_env: Mapping[str, str]) -> None:
         )
         service = DiscordService(session, EXTENSIONS)
         stack.push_async_callback(service.close)  # last: the engine puts its work down whether Discord answers or not
-        engine = await stack.enter_async_context(open_engine(settings, service.surface))
+        engine = await stack.enter_async_context(open_engine(settings, service.surface, install_packages=True))
         if settings.metrics.port:
             from .metrics import serve_metrics
 

@@ -17,11 +17,13 @@ from threadcrew.config.load.presets import PREFERRED_PROVIDERS, PRESETS
 from threadcrew.config.sections.models import Provider
 from threadcrew.config.values import ApiKey, BotToken, Url
 from threadcrew.discord.rest import AppInfo
+from threadcrew.workdirs.sandbox import find_sandbox_problem
 
 from .checks.discord_setup import check_token
 from .checks.finding import Finding, Level, error, ok
 from .checks.model_providers import check_provider
 from .config_file import load_config
+from .init import offer_packages, write_default_crew
 from .log_setup import Redactor
 from .output import EXIT_NO_RESTART, CommandError, escape_controls
 
@@ -71,11 +73,24 @@ def run_setup(config: Path | None) -> LoadedConfig:
                 app_info = _ask_for_token(config)
             else:
                 _ask_for_model(config, missing.missing)
+    if not loaded.path and not find_sandbox_problem():  # an operator's own config is not ours to edit
+        loaded = _ask_for_packages(loaded)
     if app_info:
         _print_heading("Invite the bot to your server")
         click.echo(f"  {app_info.invite_url}\nThen write `/help` there, or `@coder write a haiku`.")
     click.echo(f"\nSaved in {_ENV_FILE.absolute()}. Starting the bot; Ctrl+C stops it.\n")
     return loaded
+
+
+def _ask_for_packages(loaded: LoadedConfig) -> LoadedConfig:
+    _print_heading("Spreadsheets and charts")
+    if not offer_packages():
+        return loaded
+    try:
+        write_default_crew(loaded.settings.home, packages=True)
+    except OSError as failure:
+        raise CommandError(f"Cannot write {failure.filename}: {failure.strerror}.", EXIT_NO_RESTART) from None
+    return load_config(None, read_environment())
 
 
 def _ask_for_token(config: Path | None) -> AppInfo:

@@ -56,7 +56,7 @@ async def open_terminal_session(
 ) -> AsyncIterator[TerminalUser]:
     """Start an engine on the terminal's surface, restore the scrollback, and yield the user."""
     surface = TerminalSurface(settings)
-    async with open_engine(settings, surface, models) as engine:
+    async with open_engine(settings, surface, models, install_packages=True) as engine:
         with nullcontext() if plain else _redirect_stderr(settings.home / "log"):
             engine.start()  # nothing is posted before the next await, by when the board is restored
             with message_board.persist_scrollback(surface.board, settings, engine.retention_cutoff()):

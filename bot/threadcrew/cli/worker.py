@@ -56,7 +56,13 @@ def worker(config: Path | None, capacity: int) -> None:
         if not importlib.util.find_spec("temporalio"):
             raise CommandError(MISSING_EXTRA, EXIT_NO_RESTART)
         with _claim_identity(settings.home) as (name, root):
-            workdirs = LocalWorkdirs(root, settings.repos, private=settings.private_paths, capacity=capacity)
+            workdirs = LocalWorkdirs(
+                root,
+                settings.repos,
+                private=settings.private_paths,
+                capacity=capacity,
+                packages=settings.home / "packages",
+            )
             if workdirs.sandbox_problem:
                 raise CommandError(
                     f"A worker runs commands only in a sandbox, but {workdirs.sandbox_problem}", EXIT_NO_RESTART
@@ -64,10 +70,12 @@ def worker(config: Path | None, capacity: int) -> None:
 
             async def apply(saved: "Settings") -> None:
                 workdirs.apply_settings(saved.repos, saved.private_paths)
+                workdirs.install_packages(saved.agents.values())
 
             try:
                 asyncio.run(
                     _serve(
+                        settings,
                         temporal,
                         workdirs,
                         name,
@@ -103,7 +111,12 @@ def _claim_identity(home: Path) -> Iterator[tuple[str, Path]]:
 
 
 async def _serve(
-    temporal: "Temporal", workdirs: "LocalWorkdirs", name: str, capacity: int, reloader: "ConfigReloader"
+    settings: "Settings",
+    temporal: "Temporal",
+    workdirs: "LocalWorkdirs",
+    name: str,
+    capacity: int,
+    reloader: "ConfigReloader",
 ) -> None:
     from threadcrew.workdirs.remote.temporal import TemporalUnreachable
     from threadcrew.workdirs.remote.worker import run_worker
@@ -116,6 +129,7 @@ async def _serve(
 
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stop)
+    workdirs.install_packages(settings.agents.values())
     following = asyncio.create_task(reloader.watch_files(), name="config")
     while not stopping.is_set():
         try:
@@ -127,3 +141,4 @@ async def _serve(
                 f"Temporal refused this worker. Check workers.temporal. {error}", EXIT_NO_RESTART
             ) from None
     following.cancel()
+    await workdirs.close()

@@ -8,13 +8,14 @@ import asyncio
 import os
 import pickle
 import re
+import shutil
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from threadcrew.config.sections.agents import Sandbox
+from threadcrew.config.sections.agents import DATA_PACKAGES, Sandbox
 from threadcrew.config.sections.tools import Repo
 from threadcrew.config.settings import Agent
 from threadcrew.config.skills import find_skills
@@ -27,6 +28,7 @@ from . import git_remote
 from .checkouts import Checkouts
 from .file_access import FileAccess, require_within_size_limit
 from .file_tree import delete_trees
+from .packages import Packages, describe_packages, find_installed
 from .process import ResourceLimits, find_delegated_cgroup, minimal_environment, run_program
 from .quota import Quota
 from .reaper import KILLED
@@ -51,10 +53,12 @@ class LocalWorkdirs:
         *,
         private: Iterable[Path] | None = None,
         capacity: int = COMMANDS_AT_ONCE,
+        packages: Path | None = None,
     ) -> None:
         """No tool sees `private` paths, wherever they lie. By default those are the root's parent and `.env`."""
         self.root = root.resolve()
         self.apply_settings(repos, [self.root.parent] if private is None else private)
+        self.packages = Packages(packages or self.root.parent / "packages")
         self.slots = Slots(capacity)
         self.search_slots = Slots(SEARCHES_AT_ONCE)  # their own, so that none waits behind a long command
         self.sizes: dict[Path, int] = {}
@@ -75,12 +79,24 @@ class LocalWorkdirs:
         return self.sandbox_problem is None
 
     @cached_property
-    def sandbox_programs(self) -> str:
+    def _sandbox_programs(self) -> str:
         return describe_programs(SANDBOX_PATH, lambda path: is_visible_in_sandbox(path, self.private))
+
+    def describe_sandbox(self, packages: tuple[str, ...]) -> str:
+        """Tell an agent which programs and Python packages its sandbox has."""
+        return f"{self._sandbox_programs} {self.packages.describe(packages)}".rstrip()
+
+    def install_packages(self, agents: Iterable[Agent]) -> None:
+        """Start to install, in the background, the packages that these agents' sandboxes have."""
+        lists = [agent.sandbox.packages for agent in agents if agent.sandbox.packages and not agent.acp]
+        if lists and self.can_sandbox:
+            self.packages.start_installing(lists)
 
     @cached_property
     def host_programs(self) -> str:
-        return describe_programs(os.environ.get("PATH", os.defpath))
+        python = shutil.which("python3")
+        packages = describe_packages(find_installed(Path(python) if python else None, DATA_PACKAGES))
+        return f"{describe_programs(os.environ.get('PATH', os.defpath))} {packages}".rstrip()
 
     def open(
         self, name: str, agent: Agent, memo: Memo, *, sandboxed: bool, asker: SlotUser | None = None
@@ -94,7 +110,7 @@ class LocalWorkdirs:
             await asyncio.to_thread(delete_trees, folder)
 
     async def close(self) -> None:
-        """Do nothing: each command belongs to the call that started it, so nothing stays open."""
+        await self.packages.close()
 
     def folder(self, name: str) -> Path:
         if not re.fullmatch(r"\w[\w.-]*", name):
@@ -125,7 +141,7 @@ class LocalWorkdir:
         if not self._sandboxed:
             return f"{describe_network((), open_=True)} {self._workdirs.host_programs}"
         network = describe_network(self._rules.allow_hosts, open_=self._rules.network)
-        return f"{network} {self._workdirs.sandbox_programs}"
+        return f"{network} {self._workdirs.describe_sandbox(self._rules.packages)}"
 
     async def read(self, path: str) -> bytes:
         return self._files().read(path)
@@ -151,10 +167,11 @@ class LocalWorkdir:
     async def execute(self, command: str, timeout: float, keep: int = KEPT_BYTES) -> ExecResult:
         if self._sandboxed and (problem := self._workdirs.sandbox_problem):
             raise Refusal(f"Commands must run in a sandbox here, but {problem}")
+        news = await self._workdirs.packages.wait_for(self._rules.packages) if self._sandboxed else ""
         timeout, stop = min(timeout, MAX_EXEC_SECONDS), asyncio.Event()
         async with self._workdirs.slots.acquire(self._asker), self._quota.watch(stop.set) as report:
             result = await self._shell().run_command(command, timeout, keep, stop, network=self._rules.network)
-        return ExecResult(KILLED, f"{result.output}\n[{report.text}]") if report.text else result
+        return ExecResult(KILLED, f"{result.output}\n[{report.text}]") if report.text else replace(result, news=news)
 
     async def checkout(
         self, repo: str, ref: str | None, start: Diff | None = None, repos: Mapping[str, Repo] | None = None
@@ -201,7 +218,8 @@ class LocalWorkdir:
     def _shell(self) -> Shell:
         limits = ResourceLimits(self._rules.memory_mb, self._rules.disk_mb, self._workdirs.cgroup)
         hosts = self._rules.allow_hosts
-        return Shell(self._folder, self._files(), limits, hosts, self._sandboxed, self._workdirs.can_sandbox)
+        packages = partial(self._workdirs.packages.get_additions, self._rules.packages)
+        return Shell(self._folder, self._files(), limits, hosts, self._sandboxed, self._workdirs.can_sandbox, packages)
 
     def _checkouts(self) -> Checkouts:
         shell = self._shell()

@@ -16,6 +16,7 @@ from threadcrew.core.files.workdir import MAX_EXEC_SECONDS, ExecResult
 from threadcrew.core.formatting import truncate
 
 from .file_access import SANDBOX_OUTPUTS, SANDBOX_ROOT, WORKSPACE, FileAccess
+from .packages import SandboxAdditions
 from .process import OutputSpool, ResourceLimits, minimal_environment, run_program
 from .proxy import SandboxProxy
 from .sandbox import SANDBOX_PATH, Mount, sandbox_command, with_data_limit, workspace_mounts, wrap_in_proxy_network
@@ -40,6 +41,7 @@ class Shell:
     allowed_hosts: Sequence[str]
     sandboxed: bool  # of the session. Set-ups and our own scripts are confined wherever they can be
     can_sandbox: bool
+    packages: Callable[[], SandboxAdditions]
 
     async def run_command(
         self, command: str, timeout: float, keep: int, stop: asyncio.Event, *, network: bool
@@ -100,12 +102,14 @@ class Shell:
 
         A list of hosts narrows an open network too.
         """
+        packages = self.packages()
+        env = _sandbox_environment() | dict(packages.environment)
         if not self.allowed_hosts:
-            return await run(self._sandbox_command(argv, network=network), env=_sandbox_environment())
+            return await run(self._sandbox_command(argv, *packages.mounts, network=network), env=env)
         proxy = SandboxProxy(self.allowed_hosts)
         async with proxy.serve() as bridge_fd:
-            argv = wrap_in_proxy_network(self._sandbox_command(argv, network=True), bridge_fd)
-            result = await run(argv, env=_sandbox_environment(), pass_fds=[bridge_fd])
+            argv = wrap_in_proxy_network(self._sandbox_command(argv, *packages.mounts, network=True), bridge_fd)
+            result = await run(argv, env=env, pass_fds=[bridge_fd])
         return replace(result, output=result.output + proxy.report)
 
     def _sandbox_command(self, argv: Sequence[str], *extra: Mount, network: bool) -> list[str]:

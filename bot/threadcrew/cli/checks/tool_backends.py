@@ -1,6 +1,6 @@
 """Checks what agents' tools run on: the sandbox or the workers, MCP servers and external agents."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from logging import LogRecord
 
 from threadcrew.config.errors import ConfigError
@@ -12,6 +12,7 @@ from threadcrew.core.formatting import pluralize
 from threadcrew.core.policy import permit
 from threadcrew.providers.catalog import find_endpoint
 from threadcrew.tools.mcp import WAIT_SECONDS, McpTools
+from threadcrew.workdirs.packages import Packages
 from threadcrew.workdirs.remote.remote_workdirs import RemoteWorkdirs
 from threadcrew.workdirs.sandbox import find_sandbox_problem
 
@@ -23,8 +24,10 @@ _TEMPORAL_SECONDS = 10
 async def check_tools(settings: Settings) -> AsyncIterator[Finding]:
     """Check the sandbox or the workers, web search, each MCP server and each external agent."""
     yield await _check_workers(settings.workers.temporal) if settings.workers.temporal else _check_sandbox(settings)
-    if finding := _check_web_search(settings):
+    for finding in check_packages(settings):
         yield finding
+    if no_search := _check_web_search(settings):
+        yield no_search
     for name, server in settings.mcp.servers.items():
         yield await _check_mcp_server(name, server)
     for agent in settings.agents.values():
@@ -40,6 +43,27 @@ def _check_sandbox(settings: Settings) -> Finding:
     if any(agent.sandbox.mode in ("all", "non-main") for agent in settings.agents.values()):
         return error("The config asks for a sandbox, but this machine has none.", problem)
     return warning("There is no sandbox, so every command waits for an approval.", problem)
+
+
+def check_packages(settings: Settings) -> Iterator[Finding]:
+    """Report how the install of each list in `sandbox.packages` went on this machine, and a missing font."""
+    packages, draws = Packages(settings.home / "packages"), False
+    for wanted in dict.fromkeys(agent.sandbox.packages for agent in settings.agents.values() if not agent.acp):
+        about = f"sandbox.packages ({', '.join(wanted)})"
+        if failure := packages.find_failure(wanted):
+            remedy = "Check the names and the network. Each needs a wheel for the sandbox's python3."
+            yield error(f"{about} could not be installed: {failure}", remedy)
+        elif settings.workers.temporal and not packages.is_ready(wanted):
+            yield note(f"{about} are installed by each worker.", "Run `threadcrew doctor` there to see how it went.")
+            continue
+        elif not packages.is_ready(wanted):
+            yield note(f"{about} are not installed yet.", "Start the bot: it installs them if it has a sandbox.")
+        elif wanted:
+            yield ok(f"{about} are installed.")
+        draws = draws or "matplotlib" in packages.list_names(wanted)
+    if draws and not packages.font:
+        remedy = "Install one under /usr, such as with `apt install fontconfig fonts-wqy-microhei`, and restart."
+        yield warning("No font has Chinese characters, so a chart shows them as boxes.", remedy)
 
 
 def _check_web_search(settings: Settings) -> Finding | None:

@@ -1,12 +1,23 @@
 """The sections that say how an agent delegates, where it runs and what it remembers."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from ..values import BaseUrl, HostPattern, Secret, Section, SingleLine, ThinkingLevel
 from .models import ModelName
+
+DATA_PACKAGES = ("pandas", "matplotlib", "openpyxl")
+_REQUIREMENT = re.compile(r"[A-Za-z0-9][\w.-]*(\[[\w,.-]+\])?( *[<>=!~][<>=!~\w.*+, ]+)?|/[^\n]+\.whl", re.ASCII)
+
+
+def _check_requirement(text: str) -> str:
+    """Refuse options, URLs and source archives, which could make the installer run a package's code."""
+    if not _REQUIREMENT.fullmatch(text) or text.lower().endswith((".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz")):
+        raise ValueError('give a package, such as "pandas" or "pandas>=2", or the absolute path of a wheel')
+    return text
 
 
 class Subagents(Section):
@@ -23,6 +34,7 @@ class Sandbox(Section):
     mode: Literal["off", "non-main", "all"] | None = None
     network: bool = False
     allow_hosts: tuple[HostPattern, ...] = ()
+    packages: tuple[Annotated[str, AfterValidator(_check_requirement)], ...] = ()
     memory_mb: Annotated[int, Field(ge=0, le=2**30)] = 2048
     disk_mb: Annotated[int, Field(ge=0, le=2**30)] = 4096
 

@@ -24,6 +24,7 @@ from threadcrew.core.policy.access import find_repo_name
 
 from .. import git_remote
 from ..file_access import WORKSPACE, require_within_size_limit
+from ..packages import describe_packages, get_package_name
 from ..sandbox import describe_network
 from .protocol import MISSING_EXTRA, PIECE_BYTES, WorkerCall, WorkerReply, decode_piece, encode_piece
 from .snapshot import Snapshot
@@ -135,9 +136,10 @@ class RemoteWorkdir:
         self._asker, self._programs = asker, ""
 
     def describe(self) -> str:
-        """Describe the network alone. The session has no worker yet, and a mere answer must not wait for one."""
+        """Describe what the config says. The session has no worker yet, and a mere answer must not wait for one."""
         network = describe_network(self._call_template.rules["allow_hosts"], open_=self._call_template.network)
-        return f"{network} The result of your first exec or checkout lists what is installed."
+        packages = describe_packages([get_package_name(each) for each in self._call_template.rules["packages"]])
+        return f"{network} The result of your first exec or checkout lists what is installed. {packages}".rstrip()
 
     async def read(self, path: str) -> bytes:
         if WORKSPACE in path:

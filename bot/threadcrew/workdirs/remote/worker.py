@@ -139,9 +139,8 @@ class _Activities:
             value, data = await self._perform(call, data)
             if len(data) > PIECE_BYTES:
                 _append(transit, data)
-            return WorkerReply(
-                value, programs=self._workdirs.sandbox_programs, size=len(data), piece=encode_piece(data)
-            )
+            programs = self._workdirs.describe_sandbox(tuple(call.rules.get("packages", ())))
+            return WorkerReply(value, programs=programs, size=len(data), piece=encode_piece(data))
         except Refusal as refusal:
             return WorkerReply(refusal=str(refusal), exists=isinstance(refusal, FileExists))
         except OSError as error:
@@ -169,7 +168,7 @@ class _Activities:
                 await workdir.write(arguments["path"], data, replace=call.operation == "write")
             case "execute":
                 result = await workdir.execute(arguments["command"], arguments["timeout"], arguments["keep"])
-                return (result.exit_code, result.output), b""
+                return (result.exit_code, (result.news and f"[{result.news}]\n") + result.output), b""
             case "checkout":
                 start = (
                     Diff(data, CheckoutBase(**arguments["base"]), arguments["continues"])
