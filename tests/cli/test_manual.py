@@ -1,8 +1,6 @@
 """The manual describes the real commands and options."""
 
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import click
@@ -35,10 +33,3 @@ def test_every_command_line_in_the_manual_would_be_understood(page):
     lines += re.findall(r"^(?:\$ )?(?:uv run )?threadcrew ([a-z]+)([^#|\n]*)", blocks, re.M)
     for name, rest in lines:
         assert set(re.findall(r"--[\w-]+", rest)) <= OPTIONS[name] | {"--help"}, name + rest
-
-
-def test_the_bot_starts_without_the_libraries_of_features_that_are_not_configured():
-    heavy = "pydantic_ai openai anthropic genai_prices textual temporalio rich prometheus_client html_to_markdown mcp"
-    script = "import sys, threadcrew.cli.run, threadcrew.cli.serve; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert "discord" in loaded and not {*heavy.split(), "aiohttp.web"} & set(loaded)

@@ -27,6 +27,28 @@ async def get(port, path):
         return response.status, await response.text()
 
 
+# Each of these costs idle memory. Import a library, or a rarely used module, inside the function that needs it.
+NOT_IMPORTED_AT_START = (
+    "aiohttp.web anthropic chardet frozenlist._frozenlist genai_prices html html_to_markdown mcp openai PIL "
+    "prometheus_client pydantic_ai pypdfium2 rich tarfile temporalio textual threadcrew.acp threadcrew.cli.checks "
+    "threadcrew.documents.parser threadcrew.features.helpdesk.feature threadcrew.features.pull_requests.feature "
+    "threadcrew.features.webhooks.feature threadcrew.providers.transcription threadcrew.search.indexer "
+    "threadcrew.terminal threadcrew.tools.mcp threadcrew.workdirs.checkouts threadcrew.workdirs.git_remote "
+    "threadcrew.workdirs.proxy threadcrew.workdirs.remote"
+)
+
+
+async def test_a_plain_config_starts_and_answers_without_importing_what_it_does_not_use(crew):
+    command, env = crew.write_config()
+    crew.scripts["main"] = steps("PONG")
+    await crew.launch(command, env | {"PYTHONVERBOSE": "1"})
+    crew.ask(crew.member, crew.general, "ping")
+    await crew.sees("PONG")
+    imported = set(re.findall(r"import '([\w.]+)' #", crew.log))
+    assert "threadcrew.engine.engine" in imported
+    assert not imported & set(NOT_IMPORTED_AT_START.split())
+
+
 async def test_metrics_follow_the_work_and_the_log_names_runs_and_no_secret(crew):
     port, gate = free_port(), Gate("RESULT")
     crew.config["metrics"] = {"port": port}

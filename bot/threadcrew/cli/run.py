@@ -18,6 +18,7 @@ def run(config: Path | None) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is work to put down
     signal.signal(signal.SIGHUP, lambda *_: None)  # until there are settings to replace
     gc.set_threshold(10_000, 20)  # what start-up makes is kept, and what a run makes is freed without the collector
+    os.environ.setdefault("FROZENLIST_NO_EXTENSIONS", "1")  # aiohttp hardly uses it, and it loads 1 MiB of C++ runtime
     process_env = dict(os.environ)
 
     from threadcrew.config.errors import MissingSetup

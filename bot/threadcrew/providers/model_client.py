@@ -26,7 +26,6 @@ from .faults import FaultKind, ProviderFault
 from .http_pool import HttpPool, redact_keys
 from .prices import TokenCounts
 from .request_history import prompt_checksum
-from .transcription import transcribe
 from .wire_format import ModelAnswer, ModelRequest, WireFormat
 
 log = logging.getLogger(__name__)
@@ -89,6 +88,8 @@ class ModelClient:
         return (await self._call_with_fallbacks(agent, (model,), prompt, meter, search=True)).text
 
     async def transcribe(self, agent: Agent, audio: Audio, recording: File, meter: Meter) -> str:
+        from .transcription import transcribe
+
         return await transcribe(self._connections, agent, audio, recording, meter)
 
     async def _get_format(self, endpoint: Endpoint) -> WireFormat:

@@ -1,7 +1,6 @@
 """The tools that fetch a page and search the web."""
 
 import asyncio
-import html
 import importlib
 import re
 from typing import TYPE_CHECKING, Any
@@ -136,6 +135,8 @@ def _advice_for_status(service: WebSearch, status: int) -> str:
 
 
 def _format_result(result: dict[str, Any]) -> str:
+    import html
+
     excerpt = result.get("description") or result.get("content") or ""
     title, excerpt = (html.unescape(re.sub(r"</?strong>", "", text[:1000])) for text in (result["title"], excerpt))
     return f"{title}\n{result['url']}\n{excerpt}".strip()

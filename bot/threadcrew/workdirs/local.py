@@ -14,6 +14,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from threadcrew.config.sections.agents import DATA_PACKAGES, Sandbox
 from threadcrew.config.sections.tools import Repo
@@ -24,8 +25,6 @@ from threadcrew.core.errors import Refusal
 from threadcrew.core.files.slots import Slots
 from threadcrew.core.files.workdir import KEPT_BYTES, MAX_EXEC_SECONDS, Diff, ExecResult, FileQuery, Memo, SlotUser
 
-from . import git_remote
-from .checkouts import Checkouts
 from .file_access import FileAccess, require_within_size_limit
 from .file_tree import delete_trees
 from .packages import Packages, describe_packages, find_installed
@@ -34,6 +33,9 @@ from .quota import Quota
 from .reaper import KILLED
 from .sandbox import SANDBOX_PATH, describe_network, describe_programs, find_sandbox_problem, is_visible_in_sandbox
 from .shell import Shell
+
+if TYPE_CHECKING:
+    from .checkouts import Checkouts
 
 COMMANDS_AT_ONCE = 4
 SEARCHES_AT_ONCE = 4
@@ -176,6 +178,8 @@ class LocalWorkdir:
     async def checkout(
         self, repo: str, ref: str | None, start: Diff | None = None, repos: Mapping[str, Repo] | None = None
     ) -> str:
+        from . import git_remote
+
         remote = await git_remote.resolve_remote(repo, self._workdirs.repos if repos is None else repos)
         async with self._workdirs.slots.acquire(self._asker):
             return await self._checkouts().add(remote, ref, start)
@@ -221,7 +225,9 @@ class LocalWorkdir:
         packages = partial(self._workdirs.packages.get_additions, self._rules.packages)
         return Shell(self._folder, self._files(), limits, hosts, self._sandboxed, self._workdirs.can_sandbox, packages)
 
-    def _checkouts(self) -> Checkouts:
+    def _checkouts(self) -> "Checkouts":
+        from .checkouts import Checkouts
+
         shell = self._shell()
         return Checkouts(shell.files, self._folder / "git", self._quota, shell.run_script, shell.run_setup)
 

@@ -18,7 +18,6 @@ from threadcrew.core.formatting import truncate
 from .file_access import SANDBOX_OUTPUTS, SANDBOX_ROOT, WORKSPACE, FileAccess
 from .packages import SandboxAdditions
 from .process import OutputSpool, ResourceLimits, minimal_environment, run_program
-from .proxy import SandboxProxy
 from .sandbox import SANDBOX_PATH, Mount, sandbox_command, with_data_limit, workspace_mounts, wrap_in_proxy_network
 
 SCRIPT_SECONDS = 120
@@ -106,6 +105,8 @@ class Shell:
         env = _sandbox_environment() | dict(packages.environment)
         if not self.allowed_hosts:
             return await run(self._sandbox_command(argv, *packages.mounts, network=network), env=env)
+        from .proxy import SandboxProxy
+
         proxy = SandboxProxy(self.allowed_hosts)
         async with proxy.serve() as bridge_fd:
             argv = wrap_in_proxy_network(self._sandbox_command(argv, *packages.mounts, network=True), bridge_fd)

@@ -1,6 +1,5 @@
 """Redraws Markdown tables, which Discord shows as raw pipes: a narrow one as a grid, and any other as a list."""
 
-import html
 import re
 from itertools import zip_longest
 
@@ -113,6 +112,8 @@ def _draw_list(rows: list[list[str]]) -> list[str]:
 
 
 def _strip_styles(cell: str) -> str:
+    import html
+
     if "`" not in cell:
         cell = _ESCAPE.sub(lambda escape: escape[1] or html.unescape(escape[0]), cell)
     return _STYLED.sub(lambda styled: styled[1] or _strip_styles(styled[3]), cell)

@@ -1,12 +1,13 @@
 """The `<crew:...>` tags that mark text in a prompt as background, and not as instructions."""
 
 import re
-from html import escape
 
 from threadcrew.core.formatting import to_one_line
 
 _OUR_TAG = re.compile(r"<(?=/?crew:)", re.IGNORECASE)
 _WRAPPED = re.compile(r"<crew:(\w+).*?</crew:\1>", re.DOTALL)
+# As `html.escape`, whose import costs 0.4 MiB.
+_ATTRIBUTE_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#x27;"})
 
 
 def escape_tags(text: str) -> str:
@@ -16,7 +17,8 @@ def escape_tags(text: str) -> str:
 
 def wrap_in_tag(tag: str, text: str, **attributes: object) -> str:
     """Put the text in a `<crew:tag>` element. Empty attributes are left out."""
-    listed = "".join(f' {key}="{escape(to_one_line(str(value), 120))}"' for key, value in attributes.items() if value)
+    values = {key: to_one_line(str(value), 120) for key, value in attributes.items() if value}
+    listed = "".join(f' {key}="{value.translate(_ATTRIBUTE_ESCAPES)}"' for key, value in values.items())
     return f"<crew:{tag}{listed}>\n{escape_tags(text)}\n</crew:{tag}>"
 
 
