@@ -185,7 +185,8 @@ class Races:
         store = self.harness.store
         assert store._db.execute("SELECT total(usd) FROM spend").fetchone()[0] <= LIMITS.usd_per_day + 1e-9
         assert all(request.calls <= LIMITS.calls_per_request for request in store.requests._all(""))
-        assert sum(run.status is Status.RUNNING and run.kind is not RunKind.TURN for run in self.runs()) <= 1
+        callers = [self.known[call.run] for call in self.harness.open_calls() if call.run in self.known]
+        assert sum(run.status.live and run.kind is not RunKind.TURN for run in callers) <= 1
 
     def check_no_child_outlives_an_orchestrator(self):
         orphans = [run for run in self.runs() if run.status.live and run.parent]
