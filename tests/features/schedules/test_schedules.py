@@ -57,6 +57,13 @@ async def test_a_reminder_pings_only_its_owner_once_with_no_model(harness, later
     assert not harness.model.calls and "Nothing is scheduled" in await harness.command("/schedule list")
 
 
+async def test_a_confirmation_shows_the_whole_task(harness):
+    await harness.open()
+    await harness.ask("a digest, please")
+    await harness.answer("main", tool("cron", task=f"{'Sum up the day. ' * 240}THEN-MAIL-IT", inSeconds=HOUR))
+    assert harness.posts("THEN-MAIL-IT") and "".join(post.text for post in harness.posts()).count("Sum") == 240
+
+
 async def test_the_tool_adds_lists_and_removes_and_the_runtime_confirms(harness, later):
     await harness.open()
     await harness.command("/schedule timezone berlin")

@@ -91,13 +91,15 @@ def add_job(crew: Crew, place: Place, member: Member, draft: ScheduleDraft) -> J
 
 
 def render_confirmation(job: Job) -> Post:
-    text = f"⏰ Schedule {job.handle} for {format_mention(job.member)}: {format_subject(job)}\n{format_timing(job)}"
+    """Show the whole task: a model may have written it, and it will run with its owner's rights."""
+    subject = format_subject(job, MAX_CHARACTERS)
+    text = f"⏰ Schedule {job.handle} for {format_mention(job.member)}: {subject}\n{format_timing(job)}"
     return Post(text, ((Button("Cancel", "unschedule", str(job.id), style="danger"),),))
 
 
-def format_subject(job: Job) -> str:
+def format_subject(job: Job, limit: int = 200) -> str:
     doer = "reminder" if job.remind else job.agent
-    return escape_markdown(job.task, 200) + (f" ({doer})" if doer else "")
+    return escape_markdown(job.task, limit) + (f" ({doer})" if doer else "")
 
 
 def format_timing(job: Job) -> str:
