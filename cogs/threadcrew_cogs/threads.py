@@ -1,4 +1,4 @@
-"""Tells the engine when a thread is opened, locked or deleted."""
+"""Tells the engine when a thread is opened or locked, a thread or channel is deleted, or a member is banned."""
 
 import logging
 
@@ -20,14 +20,14 @@ def _report_new_thread(bot: CrewBot, thread: discord.Thread) -> None:
 
 
 async def _report_lost_threads(bot: CrewBot, guild: discord.Guild) -> None:
-    """End the runs whose threads were locked or deleted with no event: while the bot was away, or with a channel."""
+    """End the runs whose threads or channels were locked or deleted while the bot was away."""
     for thread in guild.threads:
         if thread.locked:
             bot.engine.handle_thread_lost(str(thread.id), "locked")
-    for channel in bot.engine.threads_in_use(bot.account, str(guild.id)):
+    for channel in bot.engine.channels_in_use(bot.account, str(guild.id)):
         try:
             # Discord lists no archived thread, and locking one often archives it.
-            found = guild.get_thread(int(channel)) or await bot.fetch_channel(int(channel))
+            found = guild.get_channel_or_thread(int(channel)) or await bot.fetch_channel(int(channel))
         except discord.NotFound:
             bot.engine.handle_thread_lost(channel, "deleted")
         except CALL_ERRORS as error:
@@ -57,7 +57,11 @@ class ThreadEvents(commands.Cog):
 
     @commands.Cog.listener()
     async def on_guild_channel_delete(self, channel: discord.abc.GuildChannel) -> None:
-        await _report_lost_threads(self._bot, channel.guild)
+        self._engine.handle_channel_deleted(str(channel.guild.id), str(channel.id))
+
+    @commands.Cog.listener()
+    async def on_member_ban(self, guild: discord.Guild, user: discord.User | discord.Member) -> None:
+        self._engine.handle_member_banned(self._bot.account, str(guild.id), str(user.id))
 
     @commands.Cog.listener()
     @commands.Cog.listener("on_guild_join")

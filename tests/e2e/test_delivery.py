@@ -126,8 +126,8 @@ async def test_a_result_falls_back_to_a_dm_and_never_to_a_more_public_place(crew
     await crew.delegate("NOWHERE", moderator, crew.staff)
     await crew.calls("coder", 3)
     crew.overwrite(crew.dev, crew.bot, deny=["send_messages"])
-    crew.delete_thread(private)
-    crew.delete_channel(crew.staff)
+    crew.overwrite(crew.general, crew.bot, deny=["send_messages_in_threads"])
+    crew.overwrite(crew.staff, crew.bot, deny=["send_messages"])
     crew.close_dms(moderator)
     gate.open()
     assert f"<#{crew.dev}>" in (await crew.once("RE-MUTED", crew.guild.dm_with(member))).text

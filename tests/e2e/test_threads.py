@@ -177,3 +177,16 @@ async def test_the_child_is_named_whatever_becomes_of_webhooks(crew):
         crew.state.webhooks[str(number)] = {"id": str(number), "channel_id": crew.staff, "application_id": None}
     crowded = await crew.once("RE-FULL", await spawn_in_thread(crew, "FULL", crew.staff))
     assert crowded.author == "crew" and "coder" in crowded.text and "no webhook" in crew.log
+
+
+async def test_a_ban_and_a_forums_pause_stop_that_work(crew):
+    forum = crew.guild.add_forum("help")
+    post = crew.guild.add_thread(forum, "question", crew.member)
+    await crew.start(main=Gate("LATE"))
+    crew.ask(crew.other, crew.general, "spam")
+    crew.ask(crew.member, post, "question")
+    await crew.calls("main", 2)
+    crew.ban(crew.other)
+    await crew.sees("was banned", crew.general)
+    await crew.command(crew.moderator, crew.staff, "crew pause", channel=forum)
+    await crew.sees("who paused the crew here", post)

@@ -106,6 +106,11 @@ class World(Controls):
     def close_dms(self, user: str) -> None:
         self.state.closed_dms.add(user)
 
+    def ban(self, user: str) -> None:
+        """Discord tells this only to a bot that may ban members or view the audit log, which is not checked here."""
+        self.gateway.dispatch("GUILD_BAN_ADD", {"guild_id": self.guild.id, "user": self.state.users[user]})
+        self.leave(user)
+
     def leave(self, user: str, guild: Guild | None = None) -> None:
         guild = guild or self.guild
         del guild.members[user]

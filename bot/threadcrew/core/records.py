@@ -252,6 +252,8 @@ class ServerSettings:
 
     guild: str
     paused: bool = False
+    paused_channels: tuple[str, ...] = ()  # each with its threads
+    paused_hooks: tuple[str, ...] = ()  # as `Member.party` names them
     log_channel: str | None = None
     limits: dict[str, float] = field(default_factory=dict)
     blocked: dict[str, Block] = field(default_factory=dict)  # by member, oldest first

@@ -28,7 +28,9 @@ class CrewBot(commands.Bot):
         self, account: str, engine: Engine, rest: RestClient, app_info: AppInfo, siblings: Sequence["CrewBot"]
     ) -> None:
         # Asking for an intent that is switched off would close the connection.
-        intents = discord.Intents(guilds=True, messages=True, message_content=app_info.has_content_intent)
+        intents = discord.Intents(
+            guilds=True, messages=True, moderation=True, message_content=app_info.has_content_intent
+        )
         super().__init__(
             command_prefix=commands.when_mentioned,
             help_command=None,

@@ -28,6 +28,7 @@ _OPTION_TYPES: dict[str, Any] = {
     "channel": discord.TextChannel,
     "file": discord.Attachment,
 }
+_ANY_CHANNEL = discord.TextChannel | discord.ForumChannel | discord.VoiceChannel | discord.Thread
 
 
 class Forms:
@@ -108,7 +109,7 @@ def _build_slash_command(name: str, signature: Signature) -> app_commands.Comman
 
 
 def _build_parameter(option: Option) -> Parameter:
-    kind = _OPTION_TYPES[option.kind]
+    kind = _ANY_CHANNEL if option.any_channel else _OPTION_TYPES[option.kind]
     if option.choices:
         kind = Literal[option.choices]
     elif option.minimum is not None:

@@ -48,7 +48,7 @@ from .policy_change import policy_changed
 from .posts import audit_log, cards, handover
 from .privacy import retention
 from .rate_limiter import RateLimiter
-from .runs import spawn, stop, threads
+from .runs import removal, spawn, stop, threads
 from .scheduler import Scheduler
 from .write_queue import WriteQueue
 
@@ -280,16 +280,24 @@ class Engine:
         stop.handle_message_deleted(self._crew, message)
 
     def handle_thread_lost(self, channel: str, how: str) -> None:
-        """End the session that is bound to a thread which can take no more posts."""
-        stop.handle_thread_lost(self._crew, channel, how)
+        """Stop the work in a thread that was "deleted" or "locked"."""
+        removal.handle_thread_lost(self._crew, channel, how)
+
+    def handle_channel_deleted(self, guild: str, channel: str) -> None:
+        """Stop the work in a deleted channel, and in its threads."""
+        removal.handle_channel_deleted(self._crew, guild, channel)
+
+    def handle_member_banned(self, account: str, guild: str, member: str) -> None:
+        """Stop a banned member's work in that server."""
+        removal.handle_member_banned(self._crew, account, guild, member)
 
     def handle_thread_created(self, place: Place) -> None:
         """Bind a thread that the bot has just opened to its session."""
         self._crew.write_queue.submit(partial(threads.handle_thread_created, self._crew, place), "wait")
 
-    def threads_in_use(self, account: str, guild: str) -> set[str]:
-        """Return the threads in which a run is under way."""
-        return threads.list_threads_in_use(self._crew, account, guild)
+    def channels_in_use(self, account: str, guild: str) -> set[str]:
+        """Return the channels and threads in which a run is under way."""
+        return threads.list_channels_in_use(self._crew, account, guild)
 
     def answers_unasked(self, place: Place) -> bool:
         """Whether a feature may answer a message in this place that mentions nobody."""

@@ -64,6 +64,9 @@ class Feature:
     stop: Callable[[Crew, Callable[[Run], bool], str], str] | None = None
     """Stop its own work for the runs, live or ended, that the test accepts. Return a sentence for the reply, or ""."""
 
+    hook_names: Callable[[Crew], Collection[str]] | None = None
+    """List the names that `/crew pause` takes as its `hook`. Their requests come from the party `hook:NAME`."""
+
     on_policy: Callable[[Crew, str | None], None] | None = None
     """Follow a change of policy: a pause, a block or a limit in this server, or with None a reload."""
 

@@ -301,3 +301,8 @@ async def apply_migrations(connection: aiosqlite.Connection, version: int) -> No
     """Apply each migration after format `version`, in a transaction of its own."""
     for number, script in enumerate(migration_scripts()[version:], version + 1):
         await connection.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT")
+
+
+def is_write_failure(error: Exception) -> bool:
+    """Whether an error inside a transaction means that nothing can be stored now, and so must reach its end."""
+    return isinstance(error, sqlite3.OperationalError) and error.sqlite_errorcode & 0xFF in _ERRORS_BY_CODE

@@ -10,6 +10,8 @@ from .table import Table
 
 class ServerChanges(TypedDict, total=False):
     paused: bool
+    paused_channels: tuple[str, ...]
+    paused_hooks: tuple[str, ...]
     log_channel: str | None
     limits: dict[str, float]
     blocked: dict[str, Block]

@@ -130,6 +130,8 @@ def explain_access(case: MemberCase) -> Iterator[Finding]:
         yield note("But a moderator has blocked them.", "/crew block")
     if case.server.paused:
         yield note("But the crew is paused in this server.", "/crew pause")
+    elif {place.channel, place.parent} & set(case.server.paused_channels):
+        yield note("But the crew is paused in this channel.", "/crew pause")
 
 
 def _explain_dm_access(case: MemberCase, verdict: str) -> Finding:

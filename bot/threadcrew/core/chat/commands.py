@@ -47,6 +47,7 @@ class Option:
     minimum: int | None = None  # for Discord's picker; a typed integer can be anything from 0
     flag: bool = False  # typed, it is only taken as `--name`
     typed_only: bool = False
+    any_channel: bool = False  # for Discord's picker: also forums, threads and voice channels
 
 
 class FormField(NamedTuple):

@@ -1,39 +1,68 @@
 """The `/crew` commands that pause the crew, block members, lower limits, choose the log channel and erase data."""
 
 import math
-from collections import Counter
 from typing import Unpack
 
 from pydantic.alias_generators import to_camel
 
 from threadcrew.config.sections.limits import Limits
-from threadcrew.core.chat.commands import Option
-from threadcrew.core.chat.people import Place
-from threadcrew.core.chat.posts import DM_PREFIX, Envelope, Post, Purpose, Reply
+from threadcrew.core.chat.commands import Choice, Option
+from threadcrew.core.chat.people import HOOK_PREFIX
+from threadcrew.core.chat.posts import Post, Reply
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import escape_markdown, inline_code, pluralize
 from threadcrew.core.policy.permit import lower_limits
-from threadcrew.core.records import Block, ReportedBy, Run
-from threadcrew.engine.crew import Crew
+from threadcrew.core.records import Block
 from threadcrew.engine.policy_change import policy_changed
 from threadcrew.engine.posts import audit_log
 from threadcrew.engine.privacy import erasure
-from threadcrew.engine.runs import threads
+from threadcrew.engine.runs import removal
 from threadcrew.engine.runs.selector import Selector
 from threadcrew.engine.runs.stop import Stop
 from threadcrew.engine.text import wording
 from threadcrew.store.erasure import Erasure
+from threadcrew.store.runs import RunScope
 from threadcrew.store.server_settings import ServerChanges
 
 from . import options
 from .declaration import Invocation, command, is_moderator, text_reply
 
+_RECENT_RUNS = 100
 _LIMIT_NAMES = {to_camel(name): name for name in Limits.model_fields if name != "models"}
 
 
+def _suggest_hooks(ctx: Invocation) -> list[Choice]:
+    """Suggest the webhooks that are paused here or have asked here lately. Those of other servers stay hidden."""
+    store, guild = ctx.crew.store, ctx.place.guild
+    lately = (store.requests[run.request].member.party for run in store.runs.recent(RunScope(guild), _RECENT_RUNS))
+    parties = dict.fromkeys([*store.servers.get_or_default(guild).paused_hooks, *lately])
+    return options.to_choices(party.removeprefix(HOOK_PREFIX) for party in parties if party.startswith(HOOK_PREFIX))
+
+
+_PAUSE_OPTIONS = (
+    Option("channel", "Only this channel, with its threads", "channel", any_channel=True),
+    Option("hook", "Only the webhook of this name", complete=_suggest_hooks),
+)
+
+
+def _read_pause_target(ctx: Invocation) -> tuple[str, str]:
+    """Return the channel and the webhook's name, of which at most one is given."""
+    channel, hook = ctx.command.text("channel"), ctx.command.text("hook").strip()
+    if channel and hook:
+        raise Refusal("Give a `channel` or a `hook`, not both.")
+    return channel, hook
+
+
 def _build_pause(ctx: Invocation) -> Stop:
-    why = f"Killed by {escape_markdown(ctx.member.name, 40)}, who paused the crew."
-    return Stop(Selector(guild=ctx.place.guild), ctx.member, why, pausing=True)
+    crew, (channel, hook) = ctx.crew, _read_pause_target(ctx)
+    if hook and not any(hook in feature.hook_names(crew) for feature in crew.features if feature.hook_names):
+        raise Refusal(f"There is no webhook {inline_code(hook, 40)}. A name is the last part of its address.")
+    party = HOOK_PREFIX + hook if hook else None
+    selector = Selector(guild=ctx.place.guild, channel=channel or None, with_threads=True, party=party)
+    what = "this webhook" if hook else "the crew here" if channel else "the crew"
+    return Stop(
+        selector, ctx.member, f"Killed by {escape_markdown(ctx.member.name, 40)}, who paused {what}.", pausing=True
+    )
 
 
 def _build_block(ctx: Invocation) -> Stop:
@@ -42,22 +71,51 @@ def _build_block(ctx: Invocation) -> Stop:
 
 @command(
     "crew pause",
-    "Stop all work in this server and refuse more",
+    "Stop all work in this server, or a channel's or a webhook's, and refuse more",
+    *_PAUSE_OPTIONS,
     stops=_build_pause,
     who="moderators",
 )
 def handle_pause(ctx: Invocation) -> Reply:
-    runs = ctx.stopped.runs
-    _change_server(ctx, paused=True)
-    return _log_and_reply(ctx, f"⏸️ The crew is paused until `/crew resume`. Killed {wording.format_run_count(runs)}.")
+    subject, where, _ = _set_pause(ctx, paused=True)
+    return _log_and_reply(ctx, f"⏸️ {subject} is paused{where} until `/crew resume`. {_describe_killed(ctx)}")
 
 
-@command("crew resume", "Take work again", who="moderators")
+@command("crew resume", "Take work again", *_PAUSE_OPTIONS, who="moderators")
 def handle_resume(ctx: Invocation) -> Reply:
-    if not ctx.crew.store.servers.get_or_default(ctx.place.guild).paused:
-        return text_reply("The crew is not paused.")
-    _change_server(ctx, paused=False)
-    return _log_and_reply(ctx, "▶️ The crew takes work again.")
+    subject, where, changed = _set_pause(ctx, paused=False)
+    server = ctx.crew.store.servers.get_or_default(ctx.place.guild)
+    left = ["the whole server"] * server.paused + [f"<#{channel}>" for channel in server.paused_channels]
+    left += [f"the webhook {inline_code(party.removeprefix(HOOK_PREFIX))}" for party in server.paused_hooks]
+    still = f" Still paused: {', '.join(left)}." if left else ""
+    if not changed:
+        return text_reply(f"{subject} is not paused{where}.{still}")
+    return _log_and_reply(ctx, f"▶️ {subject} takes work again{where}.{still}")
+
+
+def _set_pause(ctx: Invocation, *, paused: bool) -> tuple[str, str, bool]:
+    """Set or lift the pause that the command names. Return what it is of, where it holds, and whether it changed."""
+    channel, hook = _read_pause_target(ctx)
+    server = ctx.crew.store.servers.get_or_default(ctx.place.guild)
+
+    def toggle(names: tuple[str, ...], name: str) -> tuple[str, ...]:
+        return tuple(other for other in names if other != name) + (name,) * paused
+
+    if hook:
+        was = (party := HOOK_PREFIX + hook) in server.paused_hooks
+        _change_server(ctx, paused_hooks=toggle(server.paused_hooks, party))
+        return f"The webhook {inline_code(hook, 40)}", "", was != paused
+    if channel:
+        was = channel in server.paused_channels
+        _change_server(ctx, paused_channels=toggle(server.paused_channels, channel))
+        return "The crew", f" in <#{channel}>", was != paused
+    was = server.paused
+    _change_server(ctx, paused=paused)
+    return "The crew", "", was != paused
+
+
+def _describe_killed(ctx: Invocation) -> str:
+    return f"Killed {wording.format_run_count(ctx.stopped.runs)}. {ctx.stopped.remark}".rstrip()
 
 
 @command(
@@ -75,8 +133,8 @@ def handle_block(ctx: Invocation) -> Reply:
     blocks = store.servers.get_or_default(guild).blocked
     if not blocks.get(member, Block()).by:  # the first stands
         _change_server(ctx, blocked=blocks | {member: Block(ctx.member.id, ctx.crew.clock.now())})
-    _drop_pending_posts(ctx.crew, ctx.place, member, runs)  # the kill's own notice comes after this, and stays
-    return _log_and_reply(ctx, f"🚫 <@{member}> is blocked. Killed {wording.format_run_count(runs)}.")
+    removal.drop_member_posts(ctx.crew, ctx.place, member, runs, "blocked")  # the kill's own notice follows, and stays
+    return _log_and_reply(ctx, f"🚫 <@{member}> is blocked. {_describe_killed(ctx)}")
 
 
 @command("crew blocked", "List who is blocked, by whom and when", who="moderators")
@@ -190,45 +248,3 @@ def _format_limit(value: float) -> str:
 def _log_and_reply(ctx: Invocation, text: str) -> Reply:
     audit_log.record(ctx.crew, ctx.place, f"{ctx.member.mention}: {text}")
     return text_reply(text)
-
-
-def _drop_pending_posts(crew: Crew, place: Place, member: str, victims: list[Run]) -> None:
-    """Drop a blocked member's unsent posts in this server, and say so once.
-
-    `victims` are their runs, about to be killed.
-    """
-    posts = crew.store.posts
-    for anchor in posts.pending_for_member(member, place.guild):
-        if anchor.new_thread:  # first, as results may wait for it
-            threads.handle_thread_refused(crew, anchor, "the member is blocked")
-    dropped = [
-        (each.account, each.channel) for each in posts.pending_for_member(member, place.guild) if _drop_post(crew, each)
-    ]
-    for child in (child for run in victims for child in crew.store.runs.children(run.id)):
-        if not (child.status.live or child.reported_by):  # a turn holds its result back, and would post it as it ends
-            crew.store.runs.update(child, reported_by=ReportedBy.NOTICE)
-            dropped.append((crew.store.requests[child.request].place.account, child.asked_in))
-    if dropped:
-        where = Counter((account, channel) for account, channel in dropped if not channel.startswith(DM_PREFIX))
-        account, channel = max(where, key=where.__getitem__, default=(place.account, place.channel))
-        notice = (
-            f"🚫 A moderator has blocked <@{member}>, so the bot dropped {pluralize(len(dropped), 'post')} for them."
-        )
-        crew.outbox.post(Place(account=account, channel=channel, guild=place.guild), Post(notice))
-
-
-def _drop_post(crew: Crew, envelope: Envelope) -> bool:
-    """Drop one envelope, and return whether it counts as a lost post.
-
-    What only tidies up, such as a card's last edit, still happens.
-    """
-    unsent = envelope.message is None
-    if envelope.purpose is Purpose.CARD and unsent and envelope.attempted_text is None:
-        crew.outbox.update(envelope, due=None)
-    if not (envelope.purpose in (Purpose.RESULT, Purpose.NOTICE) or (envelope.purpose is Purpose.QUESTION and unsent)):
-        return False
-    if unsent and envelope.attempted_text in (None, envelope.post.text):
-        crew.store.posts.remove(envelope)
-    else:
-        crew.outbox.retract(envelope)  # its draft is showing, or may be
-    return True

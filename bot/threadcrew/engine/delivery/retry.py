@@ -10,7 +10,7 @@ from threadcrew.core.errors import WriteFailed
 from threadcrew.core.formatting import escape_markdown, format_duration
 from threadcrew.core.surface import ContentBlocked, RateLimited, TryAgain, Undeliverable
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.runs import stop, threads
+from threadcrew.engine.runs import removal, threads
 from threadcrew.store.posts import EnvelopeChanges
 
 from .attempt import DISPOSABLE_PURPOSES, deliver_envelope
@@ -123,7 +123,7 @@ def _reroute(crew: Crew, envelope: Envelope, refusal: Undeliverable, *, for_good
         else:
             crew.outbox.update(current, due=None, attempted_text=None)
         if refusal.gone:
-            crew.store.after_commit(partial(stop.handle_thread_lost, crew, envelope.channel, "deleted or locked"))
+            crew.store.after_commit(partial(removal.handle_thread_lost, crew, envelope.channel, "deleted or locked"))
 
 
 def _replaces_draft(envelope: Envelope) -> bool:

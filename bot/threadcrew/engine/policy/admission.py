@@ -49,16 +49,30 @@ def require_may_ask(crew: Crew, place: Place, member: Member) -> None:
 
 
 def require_unblocked(crew: Crew, place: Place, member: Member) -> None:
-    """Raise `Unavailable` if the member is blocked or being erased, or the server is paused."""
+    """Raise `Unavailable` if the member is blocked or being erased, or a pause covers the request."""
     if blocked := check_block(crew, place, member):
         raise blocked
-    if crew.store.servers.get_or_default(place.guild).paused:
-        raise Unavailable("The crew is paused in this server. A moderator can start it again with `/crew resume`.")
+    if paused := check_pause(crew, place, member):
+        raise paused
     if any(
         erasure.guild in (None, place.guild) and not erasure.rows_gone
         for erasure in crew.store.erasures.of_member(member.id)
     ):
         raise Unavailable("Your data is being erased, and this would go with it. Ask again in a moment.")
+
+
+def check_pause(crew: Crew, place: Place, member: Member | None = None) -> Unavailable | None:
+    """Return the refusal if a moderator has paused the server, the channel, or the webhook that asks."""
+    server = crew.store.servers.get_or_default(place.guild)
+    if server.paused:
+        return Unavailable("The crew is paused in this server. A moderator can start it again with `/crew resume`.")
+    if member and member.party in server.paused_hooks:
+        return Unavailable("A moderator has paused this webhook.")
+    child = crew.store.sessions.find_by_thread(place.channel) if server.paused_channels else None
+    for channel in (place.channel, place.parent, child.place.channel if child else ""):
+        if channel in server.paused_channels:
+            return Unavailable(f"The crew is paused in <#{channel}>. A moderator can lift that with `/crew resume`.")
+    return None
 
 
 def check_block(crew: Crew, place: Place, member: Member) -> Unavailable | None:

@@ -20,6 +20,8 @@ class Selector:
 
     guild: str | None = None
     channel: str | None = None  # a child's thread holds that child and what was asked for there
+    with_threads: bool = False  # also what was asked for in the threads of `channel`
+    party: str | None = None  # as `Member.party` names a webhook
     member: str | None = None
     session: str | None = None
     message: str | None = None  # that asked for them
@@ -41,8 +43,14 @@ class Selector:
             and self.session in (None, run.session)
             and (self.runs is None or run.id in self.runs)
             and (self.message is None or self.message == store.requests[run.request].message)
-            and (self.channel in (None, run.channel, run.asked_in) or self.channel == _find_thread(crew, run))
+            and (self.party is None or self.party == store.requests[run.request].member.party)
+            and self._matches_channel(crew, run)
         )
+
+    def _matches_channel(self, crew: Crew, run: Run) -> bool:
+        if self.channel in (None, run.channel, run.asked_in) or self.channel == _find_thread(crew, run):
+            return True
+        return self.with_threads and self.channel == crew.store.requests[run.request].place.parent
 
     def find_runs(self, crew: Crew, also: Sequence[Run] = ()) -> list[Run]:
         """Find the live runs that are selected. They, and those in `also`, come with their descendants."""
@@ -68,10 +76,10 @@ class Selector:
             return runs.live_in_session(self.session)
         if self.member is not None:
             return runs.live_of_member(self.member)
-        if self.channel is not None and self.guild is not None:
+        if self.channel is not None and not self.with_threads:
             bound = crew.store.sessions.find_by_thread(self.channel)
             homes = dict.fromkeys([self.channel, *([bound.place.channel] if bound else [])])
-            here = [run for home in homes for run in runs.live(RunScope(self.guild, home))]
+            here = [run for home in homes for run in runs.live(RunScope(self.guild or "", home))]
             return [*here, *(runs.live_in_session(bound.key) if bound else ())]
         return runs.live(None if self.guild is None else RunScope(self.guild))
 

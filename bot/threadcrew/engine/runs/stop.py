@@ -14,7 +14,9 @@ from threadcrew.core.formatting import escape_markdown
 from threadcrew.core.records import ReportedBy, Run, RunKind
 from threadcrew.core.status import RunEvent
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.feature import Feature
 from threadcrew.engine.write_queue import IfFailed, PendingWrite
+from threadcrew.store.database import is_write_failure
 
 from . import end, session_end
 from .selector import Selector, include_descendants
@@ -106,18 +108,6 @@ def finish_interrupted_stop(crew: Crew) -> None:
         stop_in_transaction(crew, Stop(Selector.of(marked), why=marked[0].reason))
 
 
-def handle_thread_lost(crew: Crew, channel: str, how: str) -> None:
-    """Stop the child that lives in a thread or channel which can take no more posts."""
-    sessions = crew.store.sessions
-
-    def unbind(_: Stopped) -> None:
-        if bound := sessions.find_by_thread(channel):
-            sessions.update(bound, thread=None, closed=True, bound_at=0)
-
-    if session := sessions.find_by_thread(channel):
-        stop(crew, Stop(Selector(session=session.key), why=f"Killed because its thread was {how}."), then=unbind)
-
-
 def handle_message_deleted(crew: Crew, message: str) -> None:
     """Stop the runs that a deleted message asked for."""
     selector = Selector(message=message)
@@ -142,10 +132,21 @@ def _store_stop(
         def covers(run: Run) -> bool:
             return run.id in ids or order.selector.matches(crew, run)
 
-        remarks = [feature.stop(crew, covers, order.reason) for feature in crew.features if feature.stop]
+        remarks = [_stop_feature(crew, feature, covers, order.reason) for feature in crew.features]
         then(stopped := Stopped(runs, " ".join(filter(None, remarks))))
         _end_runs(crew, order, runs, in_batches=in_batches)
     return stopped
+
+
+def _stop_feature(crew: Crew, feature: Feature, covers: Callable[[Run], bool], reason: str) -> str:
+    """Call a feature's `stop` hook. One that breaks undoes neither the stop nor its command."""
+    try:
+        return feature.stop(crew, covers, reason) if feature.stop else ""
+    except Exception as error:
+        if is_write_failure(error):
+            raise
+        log.exception("the feature %s broke in a stop", feature.name)
+        return f"⚠️ Some work of {feature.name.replace('_', ' ')} may go on. The bot's log has the details."
 
 
 def _reload_live(crew: Crew, runs: list[Run]) -> list[Run]:

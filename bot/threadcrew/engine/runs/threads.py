@@ -78,11 +78,11 @@ def record_thread_opened(crew: Crew, card_id: int, thread: str) -> None:
             _bind_new_thread(crew, card, opening, thread)
 
 
-def list_threads_in_use(crew: Crew, account: str, guild: str) -> set[str]:
-    """Return the threads in which a run is under way."""
-    keys = {run.session for run in crew.store.runs.live(RunScope(guild))}
-    sessions = (crew.store.sessions[key] for key in keys)
-    return {session.thread for session in sessions if session.thread and session.place.account == account}
+def list_channels_in_use(crew: Crew, account: str, guild: str) -> set[str]:
+    """Return the channels and threads in which a run is under way."""
+    pairs = ((run, crew.store.sessions[run.session]) for run in crew.store.runs.live(RunScope(guild)))
+    own = ((run.asked_in, session.thread) for run, session in pairs if session.place.account == account)
+    return {channel for channels in own for channel in channels if channel}
 
 
 def handle_thread_refused(crew: Crew, card: Envelope, why: str) -> None:

@@ -73,7 +73,7 @@ def fire_job(crew: Crew, job: Job, owner: OwnerState, now: float, *, late: bool)
     store = crew.store
     try:
         with store.transaction():
-            if store.servers.get_or_default(job.guild).paused:
+            if admission.check_pause(crew, job.place):
                 return store[Schedules].update(job, wake_at=None)
             if is_running(crew, job):
                 store.after_commit(partial(log.info, "schedule %s skips a time: its last run goes on", job.handle))

@@ -13,3 +13,6 @@ UPDATE runs SET running_since = NULL WHERE running_since IS NOT NULL;
 -- The position of the tool call that asks. An older key ends in STEP.POSITION, or in that and ":answer".
 ALTER TABLE questions ADD COLUMN position INTEGER;
 UPDATE questions SET position = CAST(substr(key, instr(key, '.') + 1) AS INTEGER) WHERE key NOT LIKE 'acp:%';
+
+ALTER TABLE servers ADD COLUMN paused_channels TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE servers ADD COLUMN paused_hooks TEXT NOT NULL DEFAULT '[]';

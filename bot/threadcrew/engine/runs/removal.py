@@ -1,0 +1,89 @@
+"""Stops work, and drops what it was about to post, when its thread, its channel or its member is removed."""
+
+from collections import Counter
+from functools import partial
+
+from threadcrew.core.chat.people import Place
+from threadcrew.core.chat.posts import DM_PREFIX, Envelope, Post, Purpose
+from threadcrew.core.formatting import pluralize
+from threadcrew.core.records import ReportedBy, Run
+from threadcrew.engine.crew import Crew
+
+from . import threads
+from .selector import Selector
+from .stop import Stop, Stopped, stop
+
+
+def handle_thread_lost(crew: Crew, channel: str, how: str) -> None:
+    """Stop the work in a thread that can take no more posts: what was asked for there, and its child."""
+
+    def unbind(_: Stopped) -> None:
+        if bound := crew.store.sessions.find_by_thread(channel):
+            crew.store.sessions.update(bound, thread=None, closed=True, bound_at=0)
+
+    stop(crew, Stop(Selector(channel=channel), why=f"Killed because its thread was {how}."), then=unbind)
+    if how == "deleted":
+        crew.write_queue.submit(partial(_drop_dm_fallbacks, crew, channel), "wait")  # of the stop's notice too
+
+
+def _drop_dm_fallbacks(crew: Crew, channel: str) -> None:
+    """Keep what was owed to a deleted thread, which is mostly spam, from following anyone into their DMs."""
+    with crew.store.transaction():
+        for account in crew.settings.accounts:
+            for envelope in crew.store.posts.pending_in(account, channel):
+                kept = tuple(each for each in envelope.fallbacks if not each.startswith(DM_PREFIX))
+                crew.store.posts.update(envelope, fallbacks=kept)
+
+
+def handle_channel_deleted(crew: Crew, guild: str, channel: str) -> None:
+    """Stop the work in a deleted channel and its threads, for which Discord sends no events of their own."""
+    selector = Selector(guild=guild, channel=channel, with_threads=True)
+    stop(crew, Stop(selector, why="Killed because its channel was deleted."))
+
+
+def handle_member_banned(crew: Crew, account: str, guild: str, member: str) -> None:
+    """Stop a banned member's work in that server."""
+    nowhere = Place(account=account, channel="", guild=guild)
+    order = Stop(Selector(guild=guild, member=member), why="Killed because its member was banned.")
+    stop(crew, order, then=lambda stopped: drop_member_posts(crew, nowhere, member, stopped.runs, "banned"))
+
+
+def drop_member_posts(crew: Crew, place: Place, member: str, victims: list[Run], how: str) -> None:
+    """Drop a blocked or banned member's unsent posts in this server, and say so once.
+
+    `victims` are their runs, about to be killed.
+    """
+    posts = crew.store.posts
+    for anchor in posts.pending_for_member(member, place.guild):
+        if anchor.new_thread:  # first, as results may wait for it
+            threads.handle_thread_refused(crew, anchor, f"the member is {how}")
+    dropped = [
+        (each.account, each.channel) for each in posts.pending_for_member(member, place.guild) if _drop_post(crew, each)
+    ]
+    for child in (child for run in victims for child in crew.store.runs.children(run.id)):
+        if not (child.status.live or child.reported_by):  # a turn holds its result back, and would post it as it ends
+            crew.store.runs.update(child, reported_by=ReportedBy.NOTICE)
+            dropped.append((crew.store.requests[child.request].place.account, child.asked_in))
+    if dropped:
+        where = Counter((account, channel) for account, channel in dropped if not channel.startswith(DM_PREFIX))
+        account, channel = max(where, key=where.__getitem__, default=(place.account, place.channel))
+        notice = f"🚫 A moderator has {how} <@{member}>, so the bot dropped {pluralize(len(dropped), 'post')} for them."
+        if channel:
+            crew.outbox.post(Place(account=account, channel=channel, guild=place.guild), Post(notice))
+
+
+def _drop_post(crew: Crew, envelope: Envelope) -> bool:
+    """Drop one envelope, and return whether it counts as a lost post.
+
+    What only tidies up, such as a card's last edit, still happens.
+    """
+    unsent = envelope.message is None
+    if envelope.purpose is Purpose.CARD and unsent and envelope.attempted_text is None:
+        crew.outbox.update(envelope, due=None)
+    if not (envelope.purpose in (Purpose.RESULT, Purpose.NOTICE) or (envelope.purpose is Purpose.QUESTION and unsent)):
+        return False
+    if unsent and envelope.attempted_text in (None, envelope.post.text):
+        crew.store.posts.remove(envelope)
+    else:
+        crew.outbox.retract(envelope)  # its draft is showing, or may be
+    return True
