@@ -56,7 +56,7 @@ async def test_a_reported_bug_is_fixed_tested_reviewed_and_published_with_one_cl
 
 async def test_one_pull_request_outlasts_crashes_and_takes_a_follow_up_beside_a_persons_commit(crew, gitea, maintainer):
     news, leak = (Tool("write", {"path": "app/NEWS", "content": text}) for text in ("Fixed.\n", gitea.token))
-    await crew.start(coder=steps(CHECKOUT, FIX, "FIRST", news, "SECOND", leak, "THIRD"))
+    await crew.start(coder=steps(CHECKOUT, FIX, "FIRST change", news, "SECOND change", leak, "THIRD"))
     crew.say(crew.member, crew.general, "@coder fix add")
     first = await crew.once("FIRST")
     crew.rest.faults.append(unanswered := Fault(carrying("Opened a draft"), "hang"))
@@ -79,7 +79,7 @@ async def test_one_pull_request_outlasts_crashes_and_takes_a_follow_up_beside_a_
     await only_pull(gitea)
     commits = await gitea.api("GET", f"commits?sha={pull['head']['ref']}&not=main")
     subjects = [commit["commit"]["message"].strip() for commit in commits]
-    assert subjects == ["add a line of news", "Add THEIRS", "fix add"]
+    assert subjects == ["SECOND change", "Add THEIRS", "FIRST change"]
 
 
 async def test_a_workers_patch_is_reviewed_there_and_published_from_here(crew, gitea, maintainer, tmp_path):

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,13 +12,13 @@ from tests.engine.patches.coding import call, checkout, edit, finish, follow_up,
 from tests.features.pull_requests.github import GitHub
 from tests.runtimes.git_server import TOKEN, git
 from threadcrew.config.sections.tools import Publish, Repo, Tools
-from threadcrew.features.pull_requests import publishing
+from threadcrew.features.pull_requests import content, publishing
 from threadcrew.features.pull_requests.publishing import PublishTasks
 from threadcrew.features.pull_requests.tables import Publications
 from threadcrew.features.webhooks.calls import HookCall
 from threadcrew.features.webhooks.rules import start_run
 
-LABEL = "Open pull request"
+LABEL, TITLE = "Open pull request", "FIXED the sum"
 MAINTAINER = replace(BOB, roles=("77",))
 SECRET, KEY = "sk-live-0123456789", "-----BEGIN KEY-----\nMC4CAQAwBQYDK2Vw\n-----END KEY-----"
 
@@ -37,7 +38,9 @@ async def start(harness, hub, **settings):
 async def fixed(harness, hub, *changes, ref=None):
     await start(harness, hub)
     await harness.say("@coder fix add")
-    return await finish(harness, "coder", checkout(ref), edit(), *changes, saying="FIXED ``` @octocat closes #1")
+    return await finish(
+        harness, "coder", checkout(ref), edit(), *changes, saying="FIXED the sum ``` @octocat closes #1"
+    )
 
 
 def button(post, label=LABEL):
@@ -78,16 +81,16 @@ async def test_a_click_opens_a_draft_and_follow_ups_add_to_it_around_a_persons_c
     main = hub.commit({"LATER": "main has moved\n"})
     assert "/pull/1>" in await click(harness, first)
     (pull,), ((branch, commits),) = hub.pulls, hub.ours().items()
-    assert (pull["draft"], pull["title"], pull["base"]["ref"], commits) == (True, "fix add", "main", ["fix add"])
-    assert pull["body"].startswith("````text\nFIXED ``` @octocat closes #1\n````\n")
+    assert (pull["draft"], pull["title"], pull["base"]["ref"], commits) == (True, TITLE, "main", [TITLE])
+    assert pull["body"].startswith("````text\nFIXED the sum ``` @octocat closes #1\n````\n")
     assert first.files[0].data.endswith(git(hub.folder, "diff", f"main...{branch}").encode() + b"\n")
     assert "published already" in await harness.command(button(first), MAINTAINER)
 
     push_as_a_person(hub, branch, {"THEIRS": "kept\n"})
     await follow_up(harness, "FIXED", "add news")
-    second = await finish(harness, "coder", write(".github/workflows/ci.yml"), saying="SECOND")
+    second = await finish(harness, "coder", write(".github/workflows/ci.yml"), saying="SECOND change")
     assert "changes CI workflows" in second.text and "Added a commit" in await click(harness, second)
-    assert hub.ours() == {branch: ["fix add", "Add THEIRS", "add news"]} and len(hub.pulls) == 1
+    assert hub.ours() == {branch: [TITLE, "Add THEIRS", "SECOND change"]} and len(hub.pulls) == 1
 
     push_as_a_person(hub, branch, {"calc.py": "theirs\n"})
     await follow_up(harness, "SECOND")
@@ -98,6 +101,27 @@ async def test_a_click_opens_a_draft_and_follow_ups_add_to_it_around_a_persons_c
     assert hub.ours()[branch][-1] == "Add calc.py" and git(hub.folder, "rev-parse", "main") == main
 
 
+async def test_the_title_stands_beside_the_button_and_holds_none_of_the_members_words(harness, hub):
+    result = await fixed(harness, hub)
+    await click(harness, result)
+    assert f"Title for `app.patch`: `{hub.pulls[0]['title']}`" in result.text
+    assert "fix add" not in f"{hub.calls} {hub.ours()}"
+
+
+@pytest.mark.parametrize(
+    ("result", "title"),
+    [
+        ("Done! I made `add` in calc.py add. The tests pass.", "I made add in calc.py add"),
+        ("## Summary\n\n- **Round** totals, e.g. prices\n- More", "Round totals, e.g. prices"),
+        ("<@12> <@&3> Thank @octocat in [the docs](https://x.test)", "Thank octocat in the docs"),
+        ("Fixes #12 by adding", "Fixes issue 12 by adding"),
+        ("```py\nreturn first + second\n```\nDone.", "Changes by coder"),
+    ],
+)
+def test_a_title_is_the_results_first_sentence_in_plain_words(result, title):
+    assert content.make_default_title(SimpleNamespace(result=result, agent="coder")) == title
+
+
 async def test_restarts_that_hide_the_answers_end_in_one_commit_one_pull_request_and_one_link(harness, hub):
     await click_and_hold(harness, hub, await fixed(harness, hub), "push", after=True)
     hub.hold("open", after=True)
@@ -106,7 +130,7 @@ async def test_restarts_that_hide_the_answers_end_in_one_commit_one_pull_request
     await hub.reached.wait()
     await harness.restart()
     await posted(harness, "Opened a draft")
-    assert list(hub.ours().values()) == [["fix add"]] and len(hub.pulls) == len(harness.posts("🔀")) == 1
+    assert list(hub.ours().values()) == [[TITLE]] and len(hub.pulls) == len(harness.posts("🔀")) == 1
 
 
 async def test_a_moderator_stops_what_is_not_pushed_and_lets_the_rest_finish(harness, hub):
@@ -129,7 +153,7 @@ async def test_a_moderator_stops_what_is_not_pushed_and_lets_the_rest_finish(har
 async def test_what_changes_between_the_click_and_the_push_is_heeded(harness, hub, monkeypatch):
     result = await fixed(harness, hub)
     secrets, repos = harness.settings.secrets, harness.settings.repos
-    for secret in ("fix add", "closes #1"):  # in the title, and in the description
+    for secret in (TITLE, "closes #1"):  # in the title, and in the description
         await harness.reconfigure(secrets=secrets | {secret})
         assert "title or description holds" in await click(harness, result, "❌")
     await harness.reconfigure(secrets=secrets)
@@ -208,7 +232,7 @@ async def test_a_forges_refusal_is_shown_without_the_token_and_its_trouble_is_ou
     assert "*** may not" in outcome and "The commit is on" in outcome
     await harness.command(button(result), MAINTAINER)
     await retried_to_its_end(harness, 2)
-    assert list(hub.ours().values()) == [["fix add"]] and len(hub.pulls) == 1
+    assert list(hub.ours().values()) == [[TITLE]] and len(hub.pulls) == 1
 
 
 async def test_a_push_that_loses_a_race_for_the_branch_is_made_again_on_top(harness, hub, monkeypatch):
@@ -218,7 +242,7 @@ async def test_a_push_that_loses_a_race_for_the_branch_is_made_again_on_top(harn
     push_as_a_person(hub, branch, {"THEIRS": "kept\n"})
     hub.released.set()
     await retried_to_its_end(harness, 1)
-    assert hub.ours() == {branch: ["Add THEIRS", "fix add"]} and harness.posts("Opened a draft")
+    assert hub.ours() == {branch: ["Add THEIRS", TITLE]} and harness.posts("Opened a draft")
 
 
 async def test_no_other_approval_stands_in_for_that_of_the_publish_tool(harness, hub):
@@ -277,8 +301,8 @@ async def test_a_new_run_on_the_bots_own_pull_request_adds_to_it(harness, hub):
     (branch,) = hub.ours()
     git(hub.folder, "update-ref", "refs/pull/1/head", branch)
     await harness.say("@coder add news")
-    await click(harness, await finish(harness, "coder", checkout("pr/1"), write("NEWS"), saying="ADDED"))
-    assert hub.ours() == {branch: ["fix add", "add news"]} and len(hub.pulls) == 1
+    await click(harness, await finish(harness, "coder", checkout("pr/1"), write("NEWS"), saying="ADDED the news"))
+    assert hub.ours() == {branch: [TITLE, "ADDED the news"]} and len(hub.pulls) == 1
 
 
 async def test_a_denied_request_goes_with_the_session_that_made_it(harness, hub):

@@ -28,18 +28,30 @@ def add_buttons(crew: Crew, post: Post, run: Run) -> Post:
     """Add a button for each of a result's patches that can be published, and drop those that a link replaces."""
     if not (patches := list_patches(crew, post.files)):
         return post
-    buttons = [
-        Button(_make_label(name, named=len(patches) > 1), "publish", str(patch.file), run.id, "good")
+    offered = [
+        (name, patch)
         for name, patch in patches
         if is_publishable(crew, patch) and not describe_publication(crew, patch)
+    ][:_MAX_BUTTONS]
+    buttons = [
+        Button(_make_label(name, named=len(patches) > 1), "publish", str(patch.file), run.id, "good")
+        for name, patch in offered
     ]
     linked = {patch.file for _, patch in patches if _was_published_by_tool(crew, patch)}
     post = replace(
         post,
-        buttons=(*wording.arrange_buttons(buttons[:_MAX_BUTTONS]), *post.buttons),
+        buttons=(*wording.arrange_buttons(buttons), *post.buttons),
         files=tuple(file for file in post.files if file.id not in linked),
     )
-    return add_notes(crew, post, [note for name, patch in patches for note in format_notes(crew, name, patch)])
+    notes = [note for name, patch in patches for note in format_notes(crew, name, patch)]
+    notes += (f"Title for {inline_code(name)}: {inline_code(_make_title(crew, patch, run))}" for name, patch in offered)
+    return add_notes(crew, post, notes)
+
+
+def _make_title(crew: Crew, patch: Patch, posted: Run) -> str:
+    """Take the title from the result of the run that made the patch, or else from the one that it was posted with."""
+    maker = crew.store.runs.get(patch.run)
+    return content.make_default_title(maker if maker and maker.result else posted)
 
 
 def _make_label(file_name: str, *, named: bool) -> str:
@@ -87,7 +99,7 @@ def handle_publish(ctx: Invocation) -> Reply:
     patch, run = store.patches.get(ctx.command.target), store.runs.get(ctx.command.text("text"))
     if not (patch and run):
         raise Refusal("That patch is no longer kept.")
-    title, body = content.make_default_title(store.runs.get(patch.run) or run), truncate(run.result, content.MAX_BODY)
+    title, body = _make_title(ctx.crew, patch, run), truncate(run.result, content.MAX_BODY)
     publication = Publication(
         patch=patch.file, branch=patch.branch, run=run.id, place=ctx.place, title=title, body=body
     )

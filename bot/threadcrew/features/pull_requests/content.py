@@ -12,6 +12,12 @@ from threadcrew.store.patches import Patch
 MAX_TITLE, MAX_BODY = 200, 20_000
 _SUBJECT_WIDTH, _BODY_WIDTH = 72, 100
 _MAX_WORD = 15
+_MIN_TITLE, _SUMMARY_CHARACTERS = 10, 2000
+_CODE_BLOCK = re.compile(r"```.*?(?:```|\Z)", re.S)
+_LINK = re.compile(r"\[([^\[\]\n]*)]\([^()\s]*\)")
+_MARKUP = re.compile(r"<(?:@[!&]?|#)\d+>|\*\*|`|@|^[ \t]*(?:#+|-#|[-*>]|\d+\.) ", re.M)
+_CLOSING_REFERENCE = re.compile(r"\b(close[sd]?|fix(?:e[sd])?|resolve[sd]?):? *#(?=\d)", re.I)
+_SENTENCE_END = re.compile(r"(?<=[.!?]) +(?=[^a-z])|[\n。]")
 
 
 def format_title(text: str, limit: int = MAX_TITLE) -> str:
@@ -19,8 +25,14 @@ def format_title(text: str, limit: int = MAX_TITLE) -> str:
 
 
 def make_default_title(run: Run) -> str:
-    """Return the run's label, or the first line of its task."""
-    return format_title(run.title.strip().partition("\n")[0], _SUBJECT_WIDTH) or f"Changes by {run.agent}"
+    """Return the first sentence of the run's result that says more than "Done", as plain words.
+
+    A title is also a commit's subject, in which a forge would act on a mention or on "closes #1".
+    """
+    prose = _CODE_BLOCK.sub("\n", run.result[:_SUMMARY_CHARACTERS])
+    prose = _CLOSING_REFERENCE.sub(r"\1 issue ", _MARKUP.sub("", _LINK.sub(r"\1", prose)))
+    sentences = (format_title(each, _SUBJECT_WIDTH).strip(" .:,") for each in _SENTENCE_END.split(prose))
+    return next((each for each in sentences if len(each) >= _MIN_TITLE), f"Changes by {run.agent}")
 
 
 def format_body(text: str, patch: Patch) -> str:
