@@ -180,6 +180,16 @@ async def test_the_log_channel_gets_starts_kills_failures_and_one_warning_but_no
     assert harness.posts(channel="98")
 
 
+async def test_the_log_channel_tells_only_of_its_own_server(harness):
+    await harness.open(moderation=LOG)
+    harness.surface.directory.known["99"] = replace(CHANNEL, channel="99")
+    for place in (DM, replace(CHANNEL, channel="60", guild="6"), CHANNEL):
+        await harness.say("@coder job", place=place)
+        await harness.answer("coder", RunFailed("The provider is down."))
+    lines = [post.text for post in harness.posts(channel="99")]
+    assert lines and all(f"in <#{CHANNEL.channel}>" in line for line in lines)
+
+
 async def test_the_log_channel_says_whose_run_failed_or_was_stopped(harness):
     await harness.open(moderation=LOG)
     await harness.say("@coder one", BOB)

@@ -65,6 +65,7 @@ class Post:
     text_if_erased: Annotated[str | None, Field(alias="instead")] = None
     page: int = 0  # of a post that takes several messages, counted from 0
     pages: int = 1
+    only_in_guild: str = ""  # it is dropped if its channel turns out to be in another server
 
 
 def add_log_button(post: Post, run: str | None) -> Post:

@@ -34,7 +34,8 @@ async def deliver_envelope(crew: Crew, envelope: Envelope) -> None:
         if envelope.message:
             await courier.delete(envelope)
     elif envelope.message is None:
-        return await _send(crew, envelope)
+        if not await _is_in_wrong_server(crew, envelope):
+            return await _send(crew, envelope)
     elif envelope.new_thread:
         return threads.record_thread_opened(crew, envelope.id, await courier.open_thread(envelope, envelope.new_thread))
     elif (post := _render_post(crew, envelope)) != envelope.post or envelope.purpose is not Purpose.CARD:
@@ -84,6 +85,14 @@ def record_delivery(
             unhurried = current.purpose is Purpose.DRAFT or cards.is_in_progress(crew, current)
             changes["due"] = now + EDIT_GAP_SECONDS if unhurried and not current.new_thread else now
         crew.outbox.update(current, **changes)
+
+
+async def _is_in_wrong_server(crew: Crew, envelope: Envelope) -> bool:
+    """Whether the post is for one server alone, and its channel is elsewhere. An id does not tell where it is."""
+    if not (guild := envelope.post.only_in_guild):
+        return False
+    place = await crew.surface.directory.fetch_place(envelope.account, envelope.channel)
+    return place is not None and place.guild != guild
 
 
 async def _send(crew: Crew, envelope: Envelope) -> None:

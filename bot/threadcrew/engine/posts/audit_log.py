@@ -8,11 +8,14 @@ from threadcrew.engine.text import wording
 
 
 def record(crew: Crew, place: Place, text: str, *about: Run) -> None:
-    """Post a line in the server's log channel, if it has one, with the ids of the runs that it is about."""
-    if channel := crew.store.servers.get_or_default(place.guild).log_channel or crew.settings.moderation.log_channel:
-        where = f"<#{place.channel}>" if place.guild else "a DM"
-        subtext = wording.format_subtext(f"in {where}", *(f"`{run.id}`" for run in about))
-        crew.outbox.post(place, Post(f"{text}\n{subtext}"), channel=channel)
+    """Post a line in the server's log channel, if it has one, with the ids of the runs that it is about.
+
+    A log channel is told nothing of DMs or of other servers.
+    """
+    channel = crew.store.servers.get_or_default(place.guild).log_channel or crew.settings.moderation.log_channel
+    if channel and place.guild:
+        subtext = wording.format_subtext(f"in <#{place.channel}>", *(f"`{run.id}`" for run in about))
+        crew.outbox.post(place, Post(f"{text}\n{subtext}", only_in_guild=place.guild), channel=channel)
 
 
 def notify_moderators(crew: Crew, text: str) -> None:
