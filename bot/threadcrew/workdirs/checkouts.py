@@ -26,6 +26,12 @@ from .quota import Quota
 _EXCLUDED_PATTERNS = ("__pycache__/", "*.egg-info/", ".pytest_cache/", ".venv/", "/venv/", ".tox/", "node_modules/")
 _LISTING_CHARACTERS = 2000
 _GUIDE_BYTES = 8000
+_HISTORY_SECONDS, _HISTORY_MEGABYTES = 60, 500
+_HISTORY_SHARE = 4  # of the free space: the history is stored twice, and the work needs room too
+_SHALLOW = (
+    "The whole history could not be fetched within the limits, so this is a shallow clone. "
+    "git log and git blame credit all older work to its oldest commit."
+)
 _GIT_CONFIG = "[core]\nbare = false\n[user]\nname = threadcrew\nemail = threadcrew@localhost\n"
 
 # Scripts start in the working directory, with the checkout's folder as $1 and our git directory as $2.
@@ -68,6 +74,7 @@ class Checkouts:
             await asyncio.to_thread(delete_trees, git_dir)
             async with self.quota.enforce():
                 await remote.fetch(revision, git_dir)
+                is_whole = not (git_dir / "shallow").exists() or await self._fetch_history(remote, revision, git_dir)
                 with (git_dir / "config").open("a") as config:
                     config.write(_GIT_CONFIG)
                 (git_dir / "info").mkdir(exist_ok=True)
@@ -88,9 +95,33 @@ class Checkouts:
             self.quota.invalidate()
             raise
         lines = [f"Checked out {remote.name} in {folder}/ at {commit}", note]
+        if not is_whole:
+            lines.append(_SHALLOW)
+        if start:
+            lines.append(f"Any file that you add or change joins that patch, so keep scratch files outside {folder}/.")
         if (branch := revision.default_branch) and revision.ref != f"refs/heads/{branch}" and not start:
             lines.append(f"To see its own changes, run there: git diff origin/{branch}...HEAD")
         return "\n".join([*lines, *await asyncio.to_thread(self._describe_contents, folder)])
+
+    async def _fetch_history(self, remote: GitRemote, revision: Revision, git_dir: Path) -> bool:
+        """Replace a shallow repository with a whole one, if that fits the limits. Returns whether it did."""
+        megabytes = int(min(await self.quota.measure_free_megabytes() / _HISTORY_SHARE, _HISTORY_MEGABYTES))
+        if megabytes < 1:
+            return False
+        whole = git_dir.with_name(f".{git_dir.name}")  # apart, so that a fetch that is cut off spoils nothing
+        try:
+            await asyncio.to_thread(delete_trees, whole)
+            whole.mkdir()
+            async with asyncio.timeout(_HISTORY_SECONDS), Quota(whole, None, megabytes, {}).enforce():
+                await remote.fetch(revision, whole, whole=True)
+        except (Refusal, TimeoutError):
+            return False
+        else:
+            await asyncio.to_thread(delete_trees, git_dir)
+            whole.rename(git_dir)
+            return not (git_dir / "shallow").exists()  # the server's own copy may be shallow
+        finally:
+            await asyncio.to_thread(delete_trees, whole)
 
     async def patches(self) -> dict[str, Diff]:
         """Return each changed checkout's patch by file name, or a note on why none could be made."""

@@ -86,8 +86,11 @@ class GitRemote:
         choices = ", ".join(branches[:20]) or "none"
         raise Refusal(f"{self.name} has no branch, tag or pull request (pr/N) {wanted[:100]!r}. Branches: {choices}.")
 
-    async def fetch(self, revision: Revision, git_dir: Path) -> None:
-        """Fetch the revision into a new bare repository as HEAD, with the default branch beside it to compare with."""
+    async def fetch(self, revision: Revision, git_dir: Path, *, whole: bool = False) -> None:
+        """Fetch the revision into a new bare repository as HEAD, with the default branch beside it to compare with.
+
+        Without `whole`, the history stops after `FETCH_DEPTH` commits.
+        """
         await self._git("init", "--quiet", "--bare", "--template=", str(git_dir))
         inside = f"--git-dir={git_dir}"
         fetch = (inside, "fetch", "--quiet", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules")
@@ -96,13 +99,13 @@ class GitRemote:
         if branch := revision.default_branch:
             refspecs.append(f"refs/heads/{branch}:refs/remotes/origin/{branch}")
         try:
-            await self._git(*fetch, f"--depth={FETCH_DEPTH}", "--", self.repo.url, *refspecs)
+            await self._git(*fetch, *([] if whole else [f"--depth={FETCH_DEPTH}"]), "--", self.repo.url, *refspecs)
         except Refusal as refusal:
             # A plain file server cannot cut history short, and no server looks up an abbreviated commit.
             if revision.ref and "shallow" not in str(refusal):
                 raise
-            whole = refspecs if revision.ref else ["refs/heads/*:refs/remotes/origin/*"]
-            await self._git(*fetch, "--", self.repo.url, *whole)
+            branches = refspecs if revision.ref else ["refs/heads/*:refs/remotes/origin/*"]
+            await self._git(*fetch, "--", self.repo.url, *branches)
         try:
             await self._git(inside, "update-ref", "--no-deref", "HEAD", f"{target}^{{commit}}")
         except Refusal:

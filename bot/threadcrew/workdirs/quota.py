@@ -4,6 +4,7 @@ No file system gives an ordinary user a quota, so we measure it and stop the com
 """
 
 import asyncio
+import math
 import os
 import stat
 import time
@@ -84,6 +85,9 @@ class Quota:
             raise
         if report.text:
             raise refusal
+
+    async def measure_free_megabytes(self) -> float:
+        return self.megabytes - await self._measure() / 2**20 if self.megabytes else math.inf
 
     def invalidate(self) -> None:
         """Drop the cached size, after something has changed the folder unwatched."""
