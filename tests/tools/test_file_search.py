@@ -133,3 +133,10 @@ async def test_grep_searches_a_table_in_a_code_page_and_a_log_with_a_zero_byte(f
     (files.root / "server.log").write_bytes(b"tick\n" * 50 + b"peer=\0\nERROR\n")
     found = await local.run_search(files, FileQuery(".", "", "Łódź|ERROR", False, 1, 100, 10_000))
     assert found.splitlines() == ["people.csv:2:Łukasz;Łódź", "server.log:52:ERROR"]
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("n.py", "utf-8"), ("n.txt", "utf-16")])
+async def test_context_shows_each_line_near_a_match_once(files, name, encoding):
+    (files.root / name).write_text("a\nb\nHIT\nc\nHIT\nd\ne\nf\nHIT", encoding=encoding)
+    found = await local.run_search(files, FileQuery(name, "", "HIT", False, 1, 100, 10_000, context=1))
+    assert found.replace(name, "").split() == ["-2-b", ":3:HIT", "-4-c", ":5:HIT", "-6-d", "-8-f", ":9:HIT"]

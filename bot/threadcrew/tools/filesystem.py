@@ -21,6 +21,7 @@ from .paging import LineRange, cut_page, page_bytes, show_file
 
 DEFAULT_RESULTS = 100
 MAX_PATTERN = 2000
+MAX_CONTEXT = 50  # lines
 
 # Both texts are a model's to choose, so every step is bounded.
 _LINES_SEARCHED = 200_000
@@ -136,6 +137,7 @@ class Grep(ToolArguments):
     path: str | None = None
     glob: str | None = None
     ignore_case: bool | None = None
+    context: int | None = Field(None, description="Lines around")
     offset: int | None = None
     limit: int | None = None
 
@@ -150,7 +152,8 @@ class Find(ToolArguments):
 
 
 async def grep_files(ctx: ToolContext, args: Grep) -> str:
-    return await _search(ctx, args, args.glob or "", args.pattern, ignore_case=bool(args.ignore_case))
+    context = min(max(args.context or 0, 0), MAX_CONTEXT)
+    return await _search(ctx, args, args.glob or "", args.pattern, ignore_case=bool(args.ignore_case), context=context)
 
 
 async def find_files(ctx: ToolContext, args: Find) -> str:
@@ -158,12 +161,12 @@ async def find_files(ctx: ToolContext, args: Find) -> str:
 
 
 async def _search(
-    ctx: ToolContext, args: Grep | Find, glob: str, pattern: str | None, *, ignore_case: bool = False
+    ctx: ToolContext, args: Grep | Find, glob: str, pattern: str | None, *, ignore_case: bool = False, context: int = 0
 ) -> str:
     if max(len(glob), len(pattern or ""), len(args.path or "")) > MAX_PATTERN:
         raise Refusal(f"A pattern, glob or path may have at most {MAX_PATTERN} characters.")
     offset, limit = max(args.offset or 1, 1), args.limit if args.limit and args.limit > 0 else DEFAULT_RESULTS
-    search = FileQuery(args.path or ".", glob.strip(), pattern, ignore_case, offset, limit, page_bytes(ctx))
+    search = FileQuery(args.path or ".", glob.strip(), pattern, ignore_case, offset, limit, page_bytes(ctx), context)
     return await ctx.workdir.search(search)
 
 

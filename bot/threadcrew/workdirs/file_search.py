@@ -7,6 +7,7 @@ import posixpath
 import re
 import stat
 import sys
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -16,7 +17,7 @@ from pathspec import GitIgnoreSpec
 
 from threadcrew.core.errors import Refusal
 from threadcrew.core.files.workdir import FileQuery
-from threadcrew.core.formatting import pluralize
+from threadcrew.core.formatting import pluralize, truncate
 
 from .file_access import MAX_PATH, SANDBOX_ROOT, WORKSPACE, FileAccess
 
@@ -52,21 +53,42 @@ def _excerpt(match: re.Match[str]) -> str:
     return f"{'…' * bool(start)}{line[start:end]}{'…' * (end < len(line))}"
 
 
-def _grep_documents(files: FileAccess, pattern: re.Pattern[str], paths: Sequence[str]) -> Iterator[str]:
+def _select_lines(
+    pattern: re.Pattern[str], lines: Iterable[str], context: int
+) -> Iterator[tuple[int, str, re.Match[str] | None]]:
+    """Yield each line that matches or is within `context` lines of a match, once, with its index and its match."""
+    before, last_shown = deque[tuple[int, str, None]](maxlen=context), -1
+    for index, line in enumerate(lines):
+        if match := pattern.search(line):
+            yield from before
+            before.clear()
+            last_shown = index + context
+        if index <= last_shown:
+            yield index, line, match
+        elif context:
+            before.append((index, line, None))
+
+
+def _format_context(path: str, number: int, line: str) -> str:
+    """Format a line beside a match as grep does, with dashes for colons."""
+    return f"{path}-{number}-{truncate(line, _LINE_CHARACTERS)}"
+
+
+def _grep_documents(files: FileAccess, pattern: re.Pattern[str], paths: Sequence[str], context: int) -> Iterator[str]:
     """Search PDFs, Office files and text in other encodings as the text that `read` shows, with the same line numbers.
 
     It says what it could not search, so that a lack of matches is not misread.
     """
     for path in paths[:MAX_DOCUMENTS]:
         try:
-            yield from _grep_document(pattern, path, files.read(path))
+            yield from _grep_document(pattern, path, files.read(path), context)
         except Refusal as why:
             yield f"[{path} was not searched. {why}]"
     if rest := paths[MAX_DOCUMENTS:]:
         yield f"[Not searched: {pluralize(len(rest), 'more document')}, from {rest[0]} on. Narrow path or glob.]"
 
 
-def _grep_document(pattern: re.Pattern[str], path: str, data: bytes) -> Iterator[str]:
+def _grep_document(pattern: re.Pattern[str], path: str, data: bytes, context: int) -> Iterator[str]:
     # Most searches meet no document, and would start slower for these.
     import asyncio
 
@@ -75,10 +97,12 @@ def _grep_document(pattern: re.Pattern[str], path: str, data: bytes) -> Iterator
     document, first = asyncio.run(reader.read_document(path, data)), 1
     for part in document.parts:
         lines, label = part.labelled_text.split("\n"), part.label and f"[{part.label}] "
-        for index, line in enumerate(lines):
-            if match := pattern.search(line):
+        for index, line, match in _select_lines(pattern, lines, context):
+            if not match:
+                yield _format_context(path, first + index, line)
+            else:
                 shown = _excerpt(match)
-                if document.kind == "pdf":  # its lines end in mid-sentence
+                if document.kind == "pdf" and not context:  # its lines end in mid-sentence
                     before = lines[index - 1][-_NEIGHBOUR_CHARACTERS:] if index > 1 else ""
                     after = "".join(lines[index + 1 : index + 2])[:_NEIGHBOUR_CHARACTERS]
                     shown = f"{before} {shown} {after}".strip()
@@ -173,9 +197,9 @@ def find_matches(files: FileAccess, search: FileQuery) -> Iterator[str]:
     for path, folder, name in tree.files_under(search.path):
         # Models write a glob from where they search as often as from the working directory.
         if glob.match_file(path.removeprefix(start)) or ("/" in search.glob and glob.match_file(path)):
-            yield from _grep_file(pattern, (path, folder, name), documents) if pattern else [path]
+            yield from _grep_file(pattern, (path, folder, name), documents, search.context) if pattern else [path]
     if pattern:
-        yield from _grep_documents(files, pattern, documents)
+        yield from _grep_documents(files, pattern, documents, search.context)
 
 
 def print_page(found: Iterable[str], search: FileQuery) -> None:
@@ -196,7 +220,7 @@ def print_page(found: Iterable[str], search: FileQuery) -> None:
         raise Refusal(f"offset {search.offset} is past the end: the last result is {number}.")
 
 
-def _grep_file(pattern: re.Pattern[str], found: FoundFile, documents: list[str]) -> Iterator[str]:
+def _grep_file(pattern: re.Pattern[str], found: FoundFile, documents: list[str], context: int) -> Iterator[str]:
     """Yield a text file's matching lines.
 
     A document is slow to open, so it is only added to `documents`, to be searched last.
@@ -212,9 +236,8 @@ def _grep_file(pattern: re.Pattern[str], found: FoundFile, documents: list[str])
             if _is_document(name, start):
                 documents.append(path)
             elif b"\0" not in start:
-                for number, line in enumerate(file, 1):
-                    if match := pattern.search(line.rstrip("\r\n")):
-                        yield f"{path}:{number}:{_excerpt(match)}"
+                for index, line, match in _select_lines(pattern, (each.rstrip("\r\n") for each in file), context):
+                    yield f"{path}:{index + 1}:{_excerpt(match)}" if match else _format_context(path, index + 1, line)
 
 
 def _expand_braces(glob: str) -> list[str]:

@@ -49,6 +49,7 @@ class FileQuery:
     offset: int  # of the first result, from 1
     limit: int
     size: int  # most bytes
+    context: int = 0  # lines to show before and after each matching one
 
 
 @dataclass(frozen=True, slots=True)
