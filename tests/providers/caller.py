@@ -55,9 +55,9 @@ class Caller:
         fields = {"base_url": self.server.url, "api_key": key, "api": self.api, "models": models} | (provider or {})
         self.agent = agent_with(f"p/{model}", p=Provider(**fields))
 
-    async def complete(self, *messages, model=None, fallbacks=(), tools=(READ,), thinking=None):
+    async def complete(self, *messages, model=None, fallbacks=(), tools=(READ,), thinking=None, text_only=False):
         choice = ModelChoice(primary=model or self.agent.model.primary, fallbacks=fallbacks)
-        prompt = Prompt("Be brief.", messages or [HI], tools, thinking)
+        prompt = Prompt("Be brief.", messages or [HI], tools, thinking, text_only)
         return await self.client.complete(self.agent, choice, prompt, self.meter)
 
     async def _sleep(self, seconds):

@@ -27,7 +27,7 @@ async def test_text_is_streamed_and_metered(caller, server):
     assert caller.meter.texts == ["<think>x</think>Hel", "lo 世界"]
     [(model, estimate)] = [(quote.model, quote.prompt) for quote in caller.meter.begun]
     assert model == "p/one" and estimate.input_tokens > 10 and estimate.usd > 0
-    assert caller.meter.ended == [Usage(1000, 100, pytest.approx((400 * 2 + 600 * 0.2 + 100 * 10) / 1e6))]
+    assert caller.meter.ended == [Usage(1000, 100, pytest.approx((400 * 2 + 600 * 0.2 + 100 * 10) / 1e6), 600)]
     [seen] = server.seen
     assert seen.items == [("user", "Hi")] and seen.body["stream"] and seen.body["model"] == "one"
     assert "Be brief." in seen.dump and "Reads a file." in seen.dump
@@ -45,6 +45,16 @@ async def test_tool_calls_go_out_and_their_results_come_back(caller, server):
         ("result", "call_1", "contents"),
         ("result", "call_2", "other"),
     ]
+
+
+async def test_a_call_for_text_only_keeps_its_tools_and_forbids_their_use(caller, server, api):
+    server.replies = [ScriptedAnswer(("Done",))] * 3
+    await caller.complete()
+    await caller.complete(text_only=True)
+    await caller.complete(text_only=True, tools=())
+    usual, last, without_tools = (seen.body for seen in server.seen)
+    assert last["tool_choice"] == ({"type": "none"} if api == ANTHROPIC else "none") != usual.get("tool_choice")
+    assert last["tools"] == usual["tools"] and "tool_choice" not in without_tools
 
 
 async def test_reused_and_missing_call_ids_become_unique(caller, server):

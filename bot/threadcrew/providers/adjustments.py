@@ -44,6 +44,8 @@ class RequestAdjuster:
         request = ModelRequest(
             self._endpoint, fix_surrogates(prompt.system), messages, self._cap, prompt.tools, thinking, search
         )
+        if prompt.text_only and prompt.tools:  # OpenAI refuses a `tool_choice` without tools
+            request = replace(request, text_only=True)
         if self._tokens_per_minute:
             request = replace(request, cap=min(self._cap, _cap_within(self._tokens_per_minute - request.tokens)))
         return without_stale_reasoning(request)
@@ -101,6 +103,8 @@ def simplify_request(request: ModelRequest, fault: ProviderFault) -> ModelReques
         return replace(request, thinking=None)
     if fault.kind is FaultKind.THINKING_LEVEL and request.thinking:
         return replace(request, thinking=_NEAREST_LEVEL.get(request.thinking))
+    if fault.kind is FaultKind.REJECTED and request.text_only and "tool_choice" in str(fault):
+        return replace(request, text_only=False)
     if figures := parse_minute_limit(fault):
         limit, requested = figures
         room = limit - (requested - fault.cap)

@@ -72,7 +72,10 @@ def encode_request(request: ModelRequest, dialect: Dialect) -> bytes:
         body["reasoning_effort"] = request.thinking
     params = request.endpoint.params
     body |= {name: value for name, value in params if value is not None and name not in ("max_tokens", "extra_body")}
-    encoded = to_json(body | (params.extra_body or {}))
+    body |= params.extra_body or {}
+    if request.text_only:
+        body["tool_choice"] = "none"
+    encoded = to_json(body)
     return b'%b,"tools":%b}' % (encoded[:-1], _encode_tools(request.tools)) if request.tools else encoded
 
 

@@ -130,7 +130,7 @@ class Endpoint:
         else:
             cost = self._learned_cost or self.assumed_cost
             usd = configured_usd(cost, tokens) if cost else 0
-        return Usage(tokens.input, tokens.output, usd)
+        return Usage(tokens.input, tokens.output, usd, tokens.cache_read)
 
     def estimate_max_cost(self, prompt: TokenCounts) -> tuple[Usage, float]:
         """Return the most that a call may cost whatever its cap, and the dollars for each token of its answer."""

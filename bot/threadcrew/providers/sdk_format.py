@@ -213,6 +213,8 @@ class SdkFormat:
         settings["max_tokens"] = request.cap
         if request.thinking:
             settings["thinking"] = False if request.thinking == "none" else request.thinking
+        if request.text_only:
+            settings["tool_choice"] = "none"
         stream = None
         reported: list[float] = []
         _reported_charges.set(reported)

@@ -38,6 +38,7 @@ class ModelRequest:
     tools: tuple[ToolSpec, ...] = ()
     thinking: Thinking | None = None
     search: bool = False
+    text_only: bool = False  # sends `tool_choice: none`
     unrationed: bool = False
     paused: Any = None  # the answer so far, in its wire format's own shape, which the provider is to go on with
     paused_tokens: int = 0

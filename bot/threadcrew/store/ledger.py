@@ -15,6 +15,7 @@ from .runs import Requests, Runs
 Grouping = Literal["member", "agent", "model", "channel", "day"]
 GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)
 ID_GROUPINGS = ("member", "channel")  # by an id
+_CACHE_DISCOUNT = 10  # so many tokens from a cache count as one towards `tokensPerRequest`
 
 # Names are read from the stored requests, so they go when those do. An erasure counts from when it is asked for.
 _NAME_QUERIES = {
@@ -128,7 +129,8 @@ class Ledger:
         )
         if request := self._requests.get(payer.request):
             usd = request.usd + usage.usd
-            self._requests.update(request, usd=usd, tokens=request.tokens + tokens, calls=request.calls + 1)
+            counted = tokens - usage.cached_tokens + usage.cached_tokens // _CACHE_DISCOUNT
+            self._requests.update(request, usd=usd, tokens=request.tokens + counted, calls=request.calls + 1)
         if run := self._runs.get(payer.run):
             self._runs.update(
                 run,

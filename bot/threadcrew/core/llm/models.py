@@ -41,6 +41,7 @@ class Prompt:
     messages: Sequence[Message]
     tools: tuple[ToolSpec, ...] = ()
     thinking: Thinking | None = None
+    text_only: bool = False  # the tools are listed, for the provider's cache, but none may be called
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +51,7 @@ class Usage:
     input_tokens: int = 0
     output_tokens: int = 0
     usd: float = 0
+    cached_tokens: int = 0  # those of the input that were read from a cache
 
 
 @dataclass(frozen=True, slots=True)
