@@ -355,9 +355,16 @@ async def test_a_second_checkout_never_replaces_work(workdir, app):
     assert b"+mine" in patches["app.patch"].data and b"+changed" in patches["app-2.patch"].data
 
 
+async def test_a_set_up_reaches_no_private_address_that_is_not_listed(bubblewrap, workdirs, workdir, origin):
+    workdirs.repos["app"] = Repo(url=origin.url(), setup=f"git ls-remote {origin.url()}")
+    report = await workdir.checkout("app", None)
+    assert "failed with exit code" in report and "sandbox.allowHosts does not list" in report
+
+
 async def test_a_set_up_has_the_network_but_not_the_host_and_stays_out_of_the_patch(
-    bubblewrap, workdirs, workdir, origin
+    bubblewrap, workdirs, session, origin
 ):
+    workdir = session(sandbox=Sandbox(allowHosts=[origin.url().split("/")[2]]))
     setup = f"git ls-remote {origin.url()} > refs.txt && ls {origin.folder}"
     workdirs.repos["app"] = Repo(url=origin.url(), setup=setup)
     assert "No such file" in await workdir.checkout("app", None)

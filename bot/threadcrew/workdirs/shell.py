@@ -22,6 +22,7 @@ from .sandbox import SANDBOX_PATH, Mount, sandbox_command, with_data_limit, work
 
 SCRIPT_SECONDS = 120
 _SETUP_OUTPUT_BYTES = 2000
+_PUBLIC_HOSTS = ("*",)  # the proxy refuses a private address that is not listed literally
 _HOME = Path("/home/agent")
 # Python trusts its cache of a file whose size and second are unchanged, and agents edit faster than that.
 _NO_BYTECODE_CACHE = {"PYTHONDONTWRITEBYTECODE": "1"}
@@ -49,7 +50,7 @@ class Shell:
         argv = with_data_limit([_find_bash(), "-c", command], self.limits.memory)
         run = partial(run_program, timeout=timeout, keep=keep, spool=self.new_spool(), limits=self.limits, stop=stop)
         if self.sandboxed:
-            return await self._run_sandboxed(run, argv, network=network)
+            return await self._run_sandboxed(run, argv, self.allowed_hosts, network=network)
         link = self.files.root / WORKSPACE
         if not os.path.lexists(link):
             link.symlink_to(self.files.workspace)
@@ -84,7 +85,8 @@ class Shell:
             spool=self.new_spool(),
             limits=self.limits,
         )
-        result = await self._run_sandboxed(run, with_data_limit(argv, self.limits.memory), network=True)
+        hosts = self.allowed_hosts or _PUBLIC_HOSTS  # the code may be a stranger's pull request
+        result = await self._run_sandboxed(run, with_data_limit(argv, self.limits.memory), hosts, network=True)
         if result.exit_code == 0:
             return f"Its set-up `{truncate(shown, 500)}` succeeded (exit code 0)."
         ending = "ran out of time" if result.exit_code is None else f"failed with exit code {result.exit_code}"
@@ -96,18 +98,20 @@ class Shell:
             outputs, SANDBOX_OUTPUTS if self.sandboxed else outputs, self.limits.disk * 2**20 / 4 or math.inf
         )
 
-    async def _run_sandboxed(self, run: RunProgram, argv: Sequence[str], *, network: bool) -> ExecResult:
+    async def _run_sandboxed(
+        self, run: RunProgram, argv: Sequence[str], hosts: Sequence[str], *, network: bool
+    ) -> ExecResult:
         """Run `argv` in the sandbox, behind the proxy if hosts are listed.
 
         A list of hosts narrows an open network too.
         """
         packages = self.packages()
         env = _sandbox_environment() | dict(packages.environment)
-        if not self.allowed_hosts:
+        if not hosts:
             return await run(self._sandbox_command(argv, *packages.mounts, network=network), env=env)
         from .proxy import SandboxProxy
 
-        proxy = SandboxProxy(self.allowed_hosts)
+        proxy = SandboxProxy(hosts)
         async with proxy.serve() as bridge_fd:
             argv = wrap_in_proxy_network(self._sandbox_command(argv, *packages.mounts, network=True), bridge_fd)
             result = await run(argv, env=env, pass_fds=[bridge_fd])
