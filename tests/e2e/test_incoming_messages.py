@@ -306,3 +306,17 @@ async def test_a_bot_with_few_logins_left_waits_before_it_uses_one(crew):
     crew.application.logins_left, crew.application.logins_reset_seconds = 101, 0.5
     await crew.start()
     assert "only 101 of today's 1000 logins" in crew.log
+
+
+async def test_with_no_guilds_a_server_is_served_only_if_the_owner_manages_it(crew):
+    del crew.discord["guilds"]
+    lobbies = {}
+    for name, permissions in (("VISITED", []), ("MANAGED", ["manage_guild"])):
+        server = crew.add_guild(name)
+        server.join(crew.guild.owner, (server.add_role("role", permissions),))
+        lobbies[name] = server.add_user("stranger"), server.add_channel("lobby")
+    await crew.start(main=lambda prompt: "ANSWER")
+    for name, (stranger, lobby) in lobbies.items():
+        crew.ask(stranger, lobby, name)
+    await crew.once("ANSWER", lobbies["MANAGED"][1])
+    assert len(crew.model.prompts) == 1

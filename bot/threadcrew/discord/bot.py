@@ -135,7 +135,7 @@ class CrewBot(commands.Bot):
         return self._owner_checks.get(guild.id, (True, 0))[0]
 
     async def _has_owner(self, guild: discord.Guild | None) -> bool:
-        """Whether an owner of the application is in this server.
+        """Whether an owner of the application owns or manages this server.
 
         Discord is asked only where that decides access: for an account that lists no servers.
         """
@@ -145,11 +145,17 @@ class CrewBot(commands.Bot):
             return False
         present, until = self._owner_checks.get(guild.id, (False, 0))
         if time.monotonic() > until:
-            present = False
-            for owner in self.app_info.owners:
-                present = present or await find_member(guild, int(owner)) is not None
+            present = await is_managed_by(guild, self.app_info.owners)
             self._owner_checks[guild.id] = present, time.monotonic() + _OWNER_CHECK_SECONDS[present]
         return present
+
+
+async def is_managed_by(guild: discord.Guild, users: frozenset[str]) -> bool:
+    """Whether one of the users owns the server, or has Manage Server in it."""
+    for user in users:
+        if (member := await find_member(guild, int(user))) and member.guild_permissions.manage_guild:
+            return True
+    return False
 
 
 async def find_member(guild: discord.Guild, user_id: int) -> discord.Member | None:

@@ -19,7 +19,7 @@ from threadcrew.core.formatting import pluralize
 from threadcrew.core.policy.access import find_channel_rule, find_guild_rule
 from threadcrew.core.proxy import ProxyConnector
 from threadcrew.core.surface import TryAgain
-from threadcrew.discord.bot import find_member
+from threadcrew.discord.bot import is_managed_by
 from threadcrew.discord.interactions import format_permissions
 from threadcrew.discord.rest import INVITE_PERMISSIONS, AppInfo, RestClient, RestError, fetch_app_info
 
@@ -124,7 +124,7 @@ class ServerCheck:
                 findings += await self._check_server(guild, channels, rule)
             elif self._account.group_policy != "disabled":
                 by_owner = self._account.serves_owners_servers
-                why = "the application's owner is not in it" if by_owner else "the config does not list it"
+                why = "the application's owner lacks Manage Server there" if by_owner else "the config does not list it"
                 remedy = f'To serve it, add "{guild.id}" to channels.discord.guilds.'
                 findings.append(note(f"{guild.name} is not served: {why}.", remedy))
         if self._account.group_policy == "disabled":
@@ -142,10 +142,7 @@ class ServerCheck:
         return {int(peer) for peer in unknown if await _find_channel(self._client, peer)}
 
     async def _has_owner(self, guild: discord.Guild) -> bool:
-        for owner in self._app_info.owners if self._account.serves_owners_servers else ():
-            if await find_member(guild, int(owner)):
-                return True
-        return False
+        return self._account.serves_owners_servers and await is_managed_by(guild, self._app_info.owners)
 
     async def _check_server(
         self, guild: discord.Guild, channels: Sequence[GuildChannel], rule: GuildRule

@@ -128,7 +128,7 @@ def note_openclaw_differences(config: ConfigFile, settings: Settings, context: L
         "channels.discord.dmPolicy": "dm_policy" not in discord.model_fields_set
         and ("There is no pairing: the application's owner and allowFrom may write.", "Put members' ids in allowFrom."),
         "channels.discord.guilds": any(account.serves_owners_servers for account in settings.accounts.values())
-        and ("With none listed, the bot serves the servers that its owner is in.", "List servers to narrow that."),
+        and ("With none listed, the bot serves the servers that its owner manages.", "List servers to change that."),
         "channels.discord.threadBindings.idleHours": "idle_hours" not in discord.thread_bindings.model_fields_set
         and ("An idle thread stays bound; OpenClaw lets go after 24 hours.", "Set it to 24 for the same."),
     }

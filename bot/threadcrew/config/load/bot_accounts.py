@@ -68,7 +68,7 @@ def _drop_tokenless_default(entries: dict[str, tuple[KeyPath, AccountEntry]], co
 
 
 def _warn_of_empty_allowlist(key: KeyPath, context: LoadContext) -> None:
-    message = '"allowlist" with no guilds serves the servers that its owner is in, where OpenClaw serves none.'
+    message = '"allowlist" with no guilds serves the servers that its owner manages, where OpenClaw serves none.'
     remedy = 'List the servers in guilds, or set it to "disabled" to serve none.'
     context.add_note(format_key((*key, "groupPolicy")), message, remedy, warn=True)
 

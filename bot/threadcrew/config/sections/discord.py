@@ -71,7 +71,7 @@ class Account(Section):
 
     @property
     def serves_owners_servers(self) -> bool:
-        """Whether the account serves only the servers that the application's owner is in."""
+        """Whether the account serves only the servers that the application's owner owns or manages."""
         return self.group_policy == "allowlist" and not self.guilds
 
 

@@ -29,7 +29,7 @@ class Place:
     parent_name: str = ""
     unnamed: bool = False  # Discord withholds the name of the channel, or of a thread's parent
     mute: str = ""  # why the bot cannot post here, where the surface knows beforehand
-    with_owner: bool = False  # the application's owner is in this server
+    with_owner: bool = False  # the application's owner owns this server, or has Manage Server in it
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
