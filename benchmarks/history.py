@@ -8,6 +8,7 @@ from tests.rig import World
 from tests.rig.api import snowflake
 from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.chat.posts import Envelope, Post, Purpose
+from threadcrew.core.llm.parts import Part
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.records import (
     ReportedBy,
@@ -15,9 +16,11 @@ from threadcrew.core.records import (
     Run,
     RunKind,
     Session,
+    TranscriptEntry,
     channel_session_key,
     new_child_session_key,
 )
+from threadcrew.core.sources import make_source
 from threadcrew.core.status import Status
 from threadcrew.store.store import Store, open_store
 
@@ -39,10 +42,19 @@ async def seed(world: World, runs: int, messages: int, channel: str = "") -> Non
             parent = store.sessions.add(
                 Session(key=channel_session_key("main", place, member), agent="main", place=place)
             )
-            talk = (Message("assistant" if n % 2 else "user", f"{n}: {SENTENCE}") for n in range(messages))
-            store.transcript.append(parent.key, None, talk)
+            store.transcript.append(_make_entry(parent, member, number) for number in range(messages))
             for _ in range(runs):
                 _add_finished_run(store, parent, member)
+
+
+def _make_entry(session: Session, member: Member, number: int) -> TranscriptEntry:
+    """Make a question in the channel or, for an odd number, its answer."""
+    source = make_source("answer" if number % 2 else "request", f"turn{number}", member.id, session.place)
+    return TranscriptEntry(
+        session=session.key, run=None, message=Message("assistant" if number % 2 else "user"),
+        parts=(Part(f"{number}: {SENTENCE}", (source,), reach="channel"),),
+        origin=make_source("turn", f"turn{number // 2}", member.id, session.place),
+    )  # fmt: skip
 
 
 def _add_finished_run(store: Store, parent: Session, member: Member) -> None:
@@ -51,16 +63,16 @@ def _add_finished_run(store: Store, parent: Session, member: Member) -> None:
     request = store.requests.add(Request(place=place, member=member, message=asked))
     key = new_child_session_key("main", external=False)
     store.sessions.add(Session(key=key, agent="main", place=place, depth=1, owner=member.id, mode="run"))
-    store.sessions.add_participants(key, [member.id])
     run = Run(
         kind=RunKind.BACKGROUND, request=request.id, session=key, requester_session=parent.key,
         controller_session=parent.key, agent="main", member=member.id, guild=place.guild, channel=place.channel,
         asked_in=place.channel, number=store.runs.next_number(place.channel), task="Check the build.",
         status=Status.DONE, result=SENTENCE, read_by_parent=True, reported_by=ReportedBy.PARENT,
-        started_at=now, ended_at=now,
+        started_at=now, ended_at=now, sources=(make_source("request", asked, member.id, place),),
     )  # fmt: skip
     store.runs.add(run)
-    store.transcript.append(key, run.id, [Message("user", run.task), Message("assistant", run.result)])
+    store.transcript.add(TranscriptEntry.of_run(run, Message("user"), (Part(run.task, run.sources),)))
+    store.transcript.add(TranscriptEntry.of_run(run, Message("assistant", run.result)))
     announce = Envelope(
         purpose=Purpose.RESULT, account=place.account, channel=place.channel, post=Post(run.result),
         session=key, run=run.id, message=snowflake(), sent_at=now,

@@ -13,7 +13,14 @@ class FakeDirectory:
     def __init__(self, *members):
         self.members = {member.id: member for member in members}
         self.known = {place.channel: place for place in (CHANNEL, THREAD, DM)}
+        self._noted = set(self.known)
         self.roles, self.invited, self.only, self.lookups = {}, {}, {}, 0
+
+    def note_place(self, place):
+        """Know a place in which someone speaks, unless a test has removed it."""
+        if place.channel not in self._noted:
+            self._noted.add(place.channel)
+            self.known.setdefault(place.channel, place)
 
     def restrict(self, channel, *members):
         """Hide a channel from all but these members."""
@@ -37,6 +44,9 @@ class FakeDirectory:
 
     def id_at(self, seconds):
         raise NotImplementedError("the harness's ids do not tell the time")
+
+    async def wait_for_server(self, account, guild):
+        pass
 
     def role_names(self, place):
         return self.roles

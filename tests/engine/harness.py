@@ -237,6 +237,7 @@ class Harness:
         await self.settle()
 
     async def say(self, text, member=ANN, place=CHANNEL, **fields):
+        self.surface.directory.note_place(place)
         """Send a message as a member, and return its id."""
         incoming = IncomingMessage(id=str(next(_ids)), place=place, member=member, text=text, **fields)
         said = {"author": member.id, "author_name": member.name, "attachments": incoming.attachments}
@@ -251,6 +252,7 @@ class Harness:
 
     async def command(self, command, member=ANN, place=CHANNEL):
         """Press a button, or use a slash command given as it would be typed, and return the reply's text."""
+        self.surface.directory.note_place(place)
         if isinstance(command, str):
             command = parse_command(self.engine.commands, command)
         elif isinstance(command, Button):

@@ -127,21 +127,6 @@ async def test_outcomes_that_a_kill_cut_across_still_reach_the_channels_agent(ha
     assert harness.open_calls("main")[0].text.count("FINDING") == 1
 
 
-async def test_forgetting_one_member_tells_others_what_it_ended_for_them(harness):
-    await harness.open()
-    await harness.ask("go")
-    await harness.answer("main", spawn())
-    await harness.command("/subagents send 1 aside", MOD)
-    await harness.answer("coder", "draft")
-    await harness.answer("coder", "FINDING")
-    await harness.command("/crew forget", MOD)
-    assert harness.posts("result was erased") and not harness.posts("FINDING")
-    await harness.answer("main", spawn(), yield_turn())
-    await harness.ask("hello", BOB)
-    await harness.command("/crew forget", BOB)
-    assert harness.posts("**#2 coder** · killed") and not harness.open_calls()
-
-
 async def test_a_yield_holds_through_a_question_in_the_same_step(harness):
     await harness.open(subagents={"maxSpawnDepth": 2})
     await harness.command("/subagents spawn coder job")

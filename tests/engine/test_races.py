@@ -15,6 +15,7 @@ from tests.engine.clock import WatchedThreads
 from tests.engine.harness import ANN, BOB, MOD, FakeSurface, Harness, spawn, tool, yield_turn
 from threadcrew.config.sections.limits import Limits
 from threadcrew.core.errors import RunFailed
+from threadcrew.core.llm.parts import join_parts
 from threadcrew.core.records import RunKind
 from threadcrew.core.status import Status
 from threadcrew.core.surface import SentMessage, TryAgain
@@ -231,7 +232,7 @@ class Races:
         ]
         announced = [text for text in texts if handle in text.split("\n")[0] or f"\n- {handle}" in text]
         entries = self.harness.store.transcript.latest(parent.session, 999) if parent else []
-        read = sum(f'run="#{run.number}"' in entry.message.text for entry in entries if entry.run == parent.id)
+        read = sum(f'run="#{run.number}"' in join_parts(entry.parts) for entry in entries if entry.run == parent.id)
         if run.status in (Status.KILLED, Status.LIMIT_REACHED):
             assert len(announced) == ("Its parent" not in run.reason)
         elif parent and parent.kind is not RunKind.TURN:

@@ -110,7 +110,8 @@ async def test_the_buttons_of_an_open_question_still_work(upgraded, channel, lab
 async def test_forgetting_reaches_words_whose_way_was_not_recorded_and_the_copy(upgraded):
     assert f"./{COPY}" in files_with(upgraded, "CARLS-")
     await upgraded.command("/crew forget", Member(id="6", name="carl"))
-    assert files_with(upgraded, "CARLS-") == [] and count_rows(upgraded, "runs WHERE channel = '24'") == 3
+    assert not count_rows(upgraded, "transcript WHERE message LIKE '%CARLS-%'")
+    assert f"./{COPY}" not in files_with(upgraded, "CARLS-") and count_rows(upgraded, "runs WHERE channel = '24'") == 3
 
 
 async def test_retention_takes_the_copy(upgraded):

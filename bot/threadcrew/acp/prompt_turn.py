@@ -25,6 +25,7 @@ from .harness_process import HarnessFailed
 from .step_recorder import NO_RESULT, HarnessToolCall, StepRecorder
 
 SESSION_KEY, SENT_COUNT_KEY, PERSONA_KEY = "acp:session", "acp:told", "acp:persona"
+DIGEST_KEY = "acp:digest"  # of what was sent
 CONTINUE_PROMPT = "You were interrupted. Continue the task from where it stopped, and give the complete result."
 _HISTORY_TOKENS = 20_000
 _KEPT_MESSAGES = 200
@@ -41,12 +42,21 @@ _EARLY_STOP_REASONS = {
 }
 
 
-def reset_session(host: ExternalHost, session: str) -> None:
+def reset_session(host: ExternalHost, session: str | None) -> None:
     """Record the harness's session as new or incomplete, so that the next prompt sends everything."""
     with host.ctx.transaction_if_running():
         host.memo.set(SESSION_KEY, session)
         host.memo.set(SENT_COUNT_KEY, None)
         host.memo.set(PERSONA_KEY, None)
+
+
+def abandon_outdated_session(host: ExternalHost) -> bool:
+    """Give up the harness's session if it holds words that are now erased or hidden, and return whether it did."""
+    sent_count, digest = host.memo.get(SENT_COUNT_KEY), host.memo.get(DIGEST_KEY)
+    if not (sent_count and digest) or digest == host.digest_transcript(int(sent_count)):
+        return False
+    reset_session(host, None)
+    return True
 
 
 def last_assistant_text(host: ExternalHost) -> str:
@@ -63,6 +73,7 @@ class PromptContent:
         sent_count = _drop_old_messages(host)
         messages, persona = host.transcript, host.system_prompt()
         self._memo = {SENT_COUNT_KEY: str(len(messages)), PERSONA_KEY: hashlib.sha256(persona.encode()).hexdigest()}
+        self._memo[DIGEST_KEY] = host.digest_transcript(len(messages))
         parts = [persona] if host.memo.get(PERSONA_KEY) != self._memo[PERSONA_KEY] else []
         if not sent_count:
             sent_count = max((index + 1 for index, message in enumerate(messages) if message.role != "user"), default=0)
@@ -97,13 +108,14 @@ def _drop_old_messages(host: ExternalHost) -> int:
     with host.ctx.transaction_if_running():
         host.drop_oldest(excess)
         host.memo.set(SENT_COUNT_KEY, str(sent_count - excess))
+        host.memo.set(DIGEST_KEY, host.digest_transcript(sent_count - excess))
     return sent_count - excess
 
 
 def _format_history(host: ExternalHost, messages: Sequence[Message]) -> list[str]:
     if not messages:
         return []
-    written = f"{host.ctx.session.summary}\n\n{compaction.format_for_summary(messages, _HISTORY_TOKENS)}".strip()
+    written = compaction.format_for_summary(messages, _HISTORY_TOKENS)
     lead = "Your own record of this conversation could not be reloaded in full. This is how it went so far:"
     return [lead, wrap_in_tag("earlier", written)]
 

@@ -104,6 +104,9 @@ class AcpRuntime:
                 notes = [*_close_open_step(host), *([_REMOTE_FILES_NOTE] if self._remote else [])]
                 folders = _prepare_folder(host)
                 await host.read_inbox()
+                if prompt_turn.abandon_outdated_session(host):
+                    self._close_harness(host.ctx.run.id)
+                    running = None
                 folders += await _check_out_repo(host)
                 running = running or await self._launch_harness(host)
                 notes += [] if host.memo.get(prompt_turn.SENT_COUNT_KEY) else folders
@@ -152,8 +155,8 @@ def _prepare_folder(host: ExternalHost) -> list[str]:
         return notes
     folder = _working_directory(host)
     old_files = folder.with_name("earlier-files")
-    if not (host.memo.get(_OWNS_FOLDER_KEY) or host.memo.get(prompt_turn.SESSION_KEY)):
-        if any(folder.iterdir()):
+    if not host.memo.get(_OWNS_FOLDER_KEY):
+        if not host.memo.get(prompt_turn.SESSION_KEY) and any(folder.iterdir()):
             folder.rename(old_files)
         with host.ctx.transaction_if_running():
             host.memo.set(_OWNS_FOLDER_KEY, "yes")

@@ -12,7 +12,9 @@ from threadcrew.config.values import Thinking
 from .chat.incoming import Attachment
 from .chat.people import Member, Place, PlaceKind
 from .columns import Column, Inline
+from .llm.parts import Parts, join_parts, list_sources
 from .llm.transcript import Image, Message
+from .sources import Source, Sources, format_source_id
 from .status import Status
 
 
@@ -60,9 +62,11 @@ class Session:
     awaits_thread: bool = False
     bound_at: float = 0
     last_seen_message: Annotated[str, Column("seen_until")] = ""  # the last in its channel that the model was shown
-    place_description: Annotated[str, Column("scene")] = ""  # as the model last read it; it outlasts a compaction
+    place_description: Annotated[str, Column("scene")] = ""  # a digest of what the model last read of it
+    place_entry: int = 0  # the entry that holds that, which outlasts a compaction
     window_start: int = 0  # transcript entries before this one are replaced by the summary
     summary: str = ""
+    summary_reads: Sources = ()  # who may be shown it
     touched_at: float = 0
 
     @property
@@ -72,6 +76,30 @@ class Session:
     def is_confined_elsewhere(self, channel: str) -> bool:
         """Whether it has read a private thread other than this channel, and so may not go on here."""
         return self.confined_to not in (None, channel)
+
+
+@dataclass(slots=True, kw_only=True)
+class AskerDirectory:
+    """One member's working directory in a channel's session. Any other session has a single one, in its own row."""
+
+    id: int = 0
+    session: str
+    member: str
+    directory: str = field(default_factory=new_id)
+    memo: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(slots=True, kw_only=True)
+class SavedFile:
+    """An attachment or a long output that the bot has saved in a working directory."""
+
+    id: int = 0
+    session: str
+    directory: str
+    path: str
+    sources: Sources
+    shared: Attachment | None = None  # set if the channel shows it, so that another asker can get a copy
+    erased: bool = False  # it has yet to be deleted from the directory
 
 
 class RunKind(StrEnum):
@@ -149,6 +177,7 @@ class Run:
     name: str = ""
     label: str = ""
     task: str = ""
+    sources: Sources = ()  # of the task, name and label. None are left once those are erased
     card: int | None = None
     timeout: float = 0
 
@@ -174,6 +203,47 @@ class Run:
     def title(self) -> str:
         return self.label or self.task
 
+    @property
+    def step_source(self) -> Source:
+        """The source of what its model writes and its tools return."""
+        return Source("turn" if self.kind is RunKind.TURN else "run", self.id, self.member, self.guild, self.asked_in)
+
+    @property
+    def task_source(self) -> Source:
+        """The source of a task or message that its model writes for another agent."""
+        return Source("run", self.id, self.member, self.guild, self.asked_in)
+
+    @property
+    def answer_source(self) -> Source:
+        """The source of what it posts."""
+        return Source("answer", format_source_id("answer", self.id), self.member, self.guild, self.asked_in)
+
+
+@dataclass(slots=True, kw_only=True)
+class TranscriptEntry:
+    """One stored message of a session. `core.policy.views` turns it into what a reader is shown.
+
+    The text and calls of `message` are the run's own. Words with other sources are in `parts`: all of a user's
+    message, a tool's result that quotes, and of the model's reply what was posted.
+    """
+
+    id: int = 0
+    session: str
+    run: str | None  # None for what a fork brought
+    message: Message
+    parts: Parts = ()
+    origin: Source  # the run that it belongs to
+    reads: Sources = ()  # of a reply: the other places, private memories and repositories that its prompt held
+    created_at: float = 0
+
+    @classmethod
+    def of_run(cls, run: Run, message: Message, parts: Parts = (), reads: Sources = ()) -> "TranscriptEntry":
+        return cls(session=run.session, run=run.id, message=message, parts=parts, origin=run.step_source, reads=reads)
+
+    @property
+    def sources(self) -> list[Source]:
+        return [self.origin, *self.reads, *list_sources(self.parts)]
+
 
 @dataclass(slots=True, kw_only=True)
 class StoredCall:
@@ -184,6 +254,7 @@ class StoredCall:
     position: int  # among the step's calls
     in_flight: bool = False  # it may have had effects, and is not safe to repeat
     result: str | None = None
+    parts: Parts = ()  # in place of its text, for a result that quotes
     images: tuple[Image, ...] = ()
 
 
@@ -193,14 +264,18 @@ class Step:
 
     run: str
     reply: Message
+    reads: Sources = ()
 
-    def to_messages(self, calls: Iterable[StoredCall], missing: str) -> list[Message]:
+    def to_entries(self, run: Run, calls: Iterable[StoredCall], missing: str) -> list[TranscriptEntry]:
         """Return the reply and its calls' results. `missing` stands in for each result that has not come."""
-        results = [Message("tool", missing, call_id=asked.id) for asked in self.reply.calls]
+        results = [
+            TranscriptEntry.of_run(run, Message("tool", missing, call_id=asked.id)) for asked in self.reply.calls
+        ]
         for call in calls:
             if call.result is not None:
-                results[call.position] = replace(results[call.position], text=call.result, images=call.images)
-        return [self.reply, *results]
+                entry = results[call.position]
+                entry.message, entry.parts = replace(entry.message, text=call.result, images=call.images), call.parts
+        return [TranscriptEntry.of_run(run, self.reply, reads=self.reads), *results]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -210,13 +285,24 @@ class InboxItem:
     id: int = 0
     session: str
     run: str | None
-    text: str
+    parts: Parts
     attachments: tuple[Attachment, ...] = ()
     message: str = ""  # the message whose surroundings are to be shown with it
     previous: str = ""  # the one before it, if the surface knows
     place: Place | None = None  # of that message, unless it is the request's
     steers: bool = False  # the tool calls that have not begun are skipped for it
     created_at: float = 0
+
+    @property
+    def text(self) -> str:
+        return join_parts(self.parts)
+
+    def to_entry(self, session: Session) -> TranscriptEntry:
+        """Return it as a log shows it before it is read."""
+        origin = Source("run", "", session.owner, session.place.guild, session.place.channel)
+        return TranscriptEntry(
+            session=self.session, run=self.run, message=Message("user"), parts=self.parts, origin=origin
+        )
 
 
 APPROVE, ALLOW_RUN, DENY = "once", "run", "deny"  # the answers to an approval
@@ -235,6 +321,7 @@ class Question:
     expires_at: float
     post: int = 0
     answer: str | None = None
+    sources: Sources = ()  # of the answer
     closed: bool = False
 
 

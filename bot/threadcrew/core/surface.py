@@ -34,6 +34,9 @@ class Directory(Protocol):
     def id_at(self, seconds: float) -> str:
         """Return an id that sorts as a message of that time would."""
 
+    async def wait_for_server(self, account: str, guild: str) -> None:
+        """Wait, for some seconds at most, while the surface is connecting and does not know this server yet."""
+
     def role_names(self, place: Place) -> Mapping[str, str]:
         """Return the names of the roles in the place's server, by id."""
 

@@ -1,5 +1,6 @@
 """Looks up people and places by id, and who can see each place."""
 
+import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,6 +14,7 @@ from threadcrew.core.surface import TryAgain
 from .bot import CALL_ERRORS, CrewBot, find_member
 
 _NO_ACCESS_ERRORS = (discord.Forbidden, discord.NotFound)
+_CONNECT_POLLS, _CONNECT_POLL_SECONDS = 400, 0.05
 
 
 class DiscordDirectory:
@@ -68,6 +70,13 @@ class DiscordDirectory:
 
     def id_at(self, seconds: float) -> str:
         return str(min(max(int(seconds * 1000) - discord.utils.DISCORD_EPOCH, 1) << 22, 2**63 - 1))
+
+    async def wait_for_server(self, account: str, guild: str) -> None:
+        for _ in range(_CONNECT_POLLS):
+            bot = self._bots.get(account)
+            if bot is None or bot.is_ready() or ((known := bot.get_guild(int(guild))) and not known.unavailable):
+                return
+            await asyncio.sleep(_CONNECT_POLL_SECONDS)
 
     def role_names(self, place: Place) -> Mapping[str, str]:
         guild = self._bots[place.account].get_guild(int(place.guild or 0))

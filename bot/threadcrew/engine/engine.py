@@ -22,6 +22,7 @@ from threadcrew.core.files.workdir import Workdirs
 from threadcrew.core.llm.models import Models
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.policy.routing import MentionFinder
+from threadcrew.core.policy.views import OPERATOR, render_messages
 from threadcrew.core.records import Question, Run
 from threadcrew.core.surface import Surface
 from threadcrew.search.library import DocumentLibrary
@@ -336,7 +337,7 @@ class Engine:
 
         def notify(run: Run) -> None:
             entries = self._crew.store.transcript.latest(run.session, sys.maxsize)
-            listener(run, [entry.message for entry in entries if entry.run == run.id])
+            listener(run, render_messages((entry for entry in entries if entry.run == run.id), OPERATOR))
 
         self._crew.on_run_end.append(notify)
 

@@ -41,10 +41,10 @@ class Feature:
     """Return a paragraph for the system prompt, given the names of the run's tools. It must not vary by turn."""
 
     context: Callable[[Crew, RunContext], Awaitable[str]] | None = None
-    """Return text that the model reads beside the request, and that never enters the transcript."""
+    """Return text that the model reads beside the request, and that never enters the transcript.
 
-    words_of_others: Callable[[Crew, RunContext], Awaitable[Sequence[str]]] | None = None
-    """Return the texts by members other than the asker that `context` may have shown."""
+    It calls `ctx.cite` with the sources of any member's words in it.
+    """
 
     decorate: Callable[[Crew, Post, Run], Post] | None = None
     """Return a turn's reply or a child's result with the feature's buttons or lines added."""

@@ -6,14 +6,16 @@ from dataclasses import replace
 from functools import partial
 
 from threadcrew.config.sections.discord import Account
-from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage, SpawnOptions
+from threadcrew.core.chat.incoming import IncomingMessage, SpawnOptions
 from threadcrew.core.chat.people import Place
 from threadcrew.core.chat.posts import Post, Purpose
 from threadcrew.core.errors import Forbidden, Refusal, Unavailable, WriteFailed
 from threadcrew.core.formatting import truncate
+from threadcrew.core.llm.parts import Part
 from threadcrew.core.policy import access
 from threadcrew.core.policy.routing import Mentions
 from threadcrew.core.records import InboxItem, Request, Run, RunKind, Session
+from threadcrew.core.sources import BOT
 from threadcrew.store.disk_reserve import is_disk_full
 
 from .crew import Crew
@@ -22,7 +24,7 @@ from .outbox import dm_fallback
 from .policy import admission, permissions
 from .policy.permissions import may_control
 from .posts import cards, outcomes
-from .provenance import record_message_source, record_source
+from .provenance import trace_incoming
 from .runs import chat_history, spawn, steer, threads
 from .text import prompt_text
 from .write_queue import PendingWrite
@@ -250,18 +252,16 @@ def _continue_session(crew: Crew, incoming: IncomingMessage, session: Session, t
     place, member = incoming.place, incoming.member
     envelope = crew.store.posts.find_by_message(incoming.reply_to.id) if incoming.reply_to else None
     own_words = envelope is not None and (envelope.session == session.key or envelope.purpose is Purpose.CARD)
-    shown = replace(incoming, reply_to=None) if own_words else chat_history.expand_reply(crew, incoming)
-    _record_reply_source(crew, shown, session.key)
-    quotes = prompt_text.format_references(shown)
+    sources, quotes, files = chat_history.expand_reply(
+        crew, replace(incoming, reply_to=None) if own_words else incoming
+    )
     if run := _find_receiving_run(crew, incoming, session):
         admission.require_unblocked(crew, place, member)
-        steer.send_member_message(
-            crew, run, member, text, interrupt=False, attachments=shown.attachments, context=quotes
-        )
+        steer.send_member_message(crew, run, member, text, sources, interrupt=False, attachments=files, context=quotes)
     else:
-        origin = steer.open_request(crew, place, member, incoming.id, shown.attachments)
-        words = prompt_text.format_member_message(member, text, quotes, at=crew.clock.now())
-        run = steer.start_follow_up(crew, origin, session, words, task=text)
+        origin = replace(steer.open_request(crew, place, member, incoming.id, files), sources=sources)
+        words = prompt_text.format_member_message(member, text, sources, at=crew.clock.now())
+        run = steer.start_follow_up(crew, origin, session, (*quotes, words), task=text)
     if place.channel == session.thread or session.last_seen_message:  # elsewhere, a child that began isolated stays so
         steer.add_channel_context(crew, run, place, incoming.id, incoming.previous)
 
@@ -278,19 +278,16 @@ def _find_receiving_run(crew: Crew, incoming: IncomingMessage, session: Session)
 
 
 def _spawn_mentioned_agents(crew: Crew, incoming: IncomingMessage, mentions: Mentions) -> None:
-    incoming = chat_history.expand_reply(crew, incoming)
-    origin = steer.open_request(crew, incoming.place, incoming.member, incoming.id, incoming.attachments)
+    sources, quotes, files = chat_history.expand_reply(crew, incoming)
+    origin = replace(steer.open_request(crew, incoming.place, incoming.member, incoming.id, files), sources=sources)
     if len(mentions.agents) > MAX_AGENTS_IN_A_MESSAGE:
         raise Refusal(f"A message can call on {MAX_AGENTS_IN_A_MESSAGE} agents at most.")
-    task = mentions.task or (NO_TASK if incoming.attachments or incoming.forwards or incoming.reply_to else "")
+    task = mentions.task or (NO_TASK if files or incoming.forwards or incoming.reply_to else "")
     refusals: dict[str, Refusal] = {}
     for agent in mentions.agents:
         try:
             options = SpawnOptions(agent=agent.id, task=task)
-            run = spawn.spawn_run(
-                crew, origin, options, kind=RunKind.QUICK, context=prompt_text.format_references(incoming)
-            )
-            _record_reply_source(crew, incoming, run.session)
+            run = spawn.spawn_run(crew, origin, options, kind=RunKind.QUICK, context=quotes)
             steer.add_channel_context(crew, run, incoming.place, incoming.id)
             if subject := _find_session_replied_to(crew, incoming):
                 outcomes.record_subject_session(crew, run, subject)
@@ -302,30 +299,18 @@ def _spawn_mentioned_agents(crew: Crew, incoming: IncomingMessage, mentions: Men
 
 def _start_turn(crew: Crew, incoming: IncomingMessage) -> None:
     """Queue a turn of the channel's agent, with the message in its inbox."""
-    incoming = chat_history.expand_reply(crew, incoming)
-    origin = steer.open_request(crew, incoming.place, incoming.member, incoming.id, incoming.attachments)
+    sources, quotes, files = chat_history.expand_reply(crew, incoming)
+    origin = replace(steer.open_request(crew, incoming.place, incoming.member, incoming.id, files), sources=sources)
     admission.require_room_for_turn(crew, origin.request)
     session, channel = origin.session, threads.get_home_channel(crew, incoming.place)
     turn = crew.store.runs.add(
         spawn.build_run(crew, origin, session, channel, kind=RunKind.TURN, task=truncate(incoming.text, 2000))
     )
-    _record_reply_source(crew, incoming, session.key)
-    text = prompt_text.format_member_message(
-        incoming.member, incoming.text, prompt_text.format_references(incoming), at=crew.clock.now()
-    )
-    item = InboxItem(session=session.key, run=turn.id, text=text, attachments=incoming.attachments)
+    words = prompt_text.format_member_message(incoming.member, incoming.text, sources, at=crew.clock.now())
+    item = InboxItem(session=session.key, run=turn.id, parts=(*quotes, words), attachments=files)
     item.message, item.previous = incoming.id, incoming.previous
-    record_source(crew, item, members=[incoming.member.id])
+    crew.store.inbox.add(item)
     crew.scheduler.start_next(session.key)
-
-
-def _record_reply_source(crew: Crew, incoming: IncomingMessage, session: str) -> None:
-    if incoming.reply_to:
-        record_message_source(crew, session, incoming.reply_to)
-    if incoming.member.bot and crew.store.posts.find_by_message(
-        incoming.id
-    ):  # another account's agent may repeat anyone
-        record_message_source(crew, session, ChatMessage(id=incoming.id, text=incoming.text, ours=True))
 
 
 def forward_edit(crew: Crew, incoming: IncomingMessage, task: str | None) -> None:
@@ -375,7 +360,9 @@ def _revise_request(crew: Crew, request: Request, incoming: IncomingMessage, tas
 
 
 def _send_edit(crew: Crew, run: Run, incoming: IncomingMessage, text: str, preface: str) -> None:
-    words = prompt_text.format_member_message(incoming.member, text, [preface], at=crew.clock.now())
-    item = InboxItem(session=run.session, run=run.id, text=words)
+    words = prompt_text.format_member_message(
+        incoming.member, text, trace_incoming(crew, incoming), at=crew.clock.now()
+    )
+    item = InboxItem(session=run.session, run=run.id, parts=(Part(preface, BOT), words))
     item.message = incoming.id if run.kind is RunKind.TURN else ""  # so that it is dropped if the turn is stopped
     steer.send_to_inbox(crew, run, item, interrupt=True)

@@ -6,7 +6,6 @@ identifiers and dates.
 
 import re
 import unicodedata
-from collections.abc import Iterable
 from itertools import pairwise
 
 TOKENIZER = "porter unicode61 remove_diacritics 0 categories 'L* N* Co M*'"
@@ -63,17 +62,6 @@ def query_terms(query: str, most: int | None = MAX_TERMS) -> tuple[list[str], li
     )
     pairs = [pair for pair in dict.fromkeys(pairwise(words)) if _STOP.isdisjoint(pair)]
     return [f'"{term}"' for term in dict.fromkeys(distinctive)][:most], pairs
-
-
-def uses_words_from(text: str, sources: Iterable[str], own: str) -> bool:
-    """Whether the text has a distinctive word that is in one of the sources and not in `own`."""
-    given = {term.strip('"').removesuffix("s") for term in query_terms(own, most=None)[0]}
-    wanted = {
-        word for term in query_terms(text, most=None)[0] if (word := term.strip('"').removesuffix("s")) not in given
-    }
-    # In overlapping pieces, since other threads stand still while a pattern runs.
-    pieces = (source[start : start + 1100] for source in sources for start in range(0, len(source), 1000))
-    return any(word.removesuffix("s") in wanted for piece in pieces for word in _WORD.findall(prepare_for_index(piece)))
 
 
 def _normalize(text: str) -> tuple[str, list[str]]:

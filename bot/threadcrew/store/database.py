@@ -64,6 +64,7 @@ class Database:
     ) -> None:
         self.home, self.background, self.clock = home, background, clock
         self.execute = connection.execute
+        self.sourced_tables: dict[str, Any] = {}  # by name, each `SourcedTable`
         self._connection = connection
         self._caches: list[Cache] = []
         self._commit_callbacks: list[Callable[[], object]] = []

@@ -13,7 +13,8 @@ from typing import Annotated, TypedDict, Unpack
 
 from threadcrew.core.chat.people import Place
 from threadcrew.core.columns import Column
-from threadcrew.core.records import Session
+from threadcrew.core.records import AskerDirectory, Run, Session
+from threadcrew.core.sources import format_source_id
 
 from .database import DATABASE_FILE, Database
 from .table import Table
@@ -36,6 +37,22 @@ def erasure_covers(guild: str) -> str:
 
 
 COVERS_PLACE, COVERS_RUN = erasure_covers("json_extract(place, '$.guild')"), erasure_covers("runs.guild")
+
+
+def drop_summary(db: Database, session: str) -> None:
+    """Erase a session's summary, with its copies in forks and the summaries that those have gone into."""
+    db.execute_bulk(
+        "UPDATE sessions SET summary = '', summary_reads = '[]' WHERE key = ? AND summary != ''", (session,)
+    )
+    copies = (
+        "SELECT transcript.id, key, transcript.id < window_start FROM sources"
+        " JOIN transcript ON transcript.id = row JOIN sessions ON key = session"
+        " WHERE sources.id = ? AND holder = 'transcript'"
+    )
+    for entry, fork, is_summarised in db.execute(copies, (format_source_id("summary", session),)).fetchall():
+        db.execute("DELETE FROM transcript WHERE id = ?", (entry,))
+        if is_summarised:
+            drop_summary(db, fork)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -115,18 +132,38 @@ class Eraser:
                 return False
         if self._delete_batch("posts", "session = ? AND due IS NULL", key) == BATCH_ROWS:
             return False
-        runs = execute("SELECT seq, request, card FROM runs WHERE session = ? LIMIT ?", (key, BATCH_ROWS)).fetchall()
-        for seq, request, card in runs:
-            self._blank_posts("id = ?", card)  # shared with other sessions, and drawn afresh if need be
-            execute("DELETE FROM runs WHERE seq = ?", (seq,))
-            self._delete_batch(
-                "requests", "id = ? AND NOT EXISTS (SELECT 1 FROM runs WHERE request = requests.id)", request
-            )
+        runs = execute("SELECT id, request, card FROM runs WHERE session = ? LIMIT ?", (key, BATCH_ROWS)).fetchall()
+        for run in runs:
+            self._delete_run_row(*run)
         if len(runs) == BATCH_ROWS:
             return False
-        self._trash_directory(session)
+        self._trash_directories(session)
+        drop_summary(self._db, key)
         execute("DELETE FROM sessions WHERE key = ?", (key,))
         return True
+
+    def delete_run(self, run: Run) -> None:
+        """Delete one run of a session that stays, with its files and its posted messages."""
+        for table, condition in (("files", "run = ?"), ("posts", "run = ? AND due IS NULL")):
+            self._db.execute_bulk(f"DELETE FROM {table} WHERE session = ? AND {condition}", (run.session, run.id))
+        self._delete_run_row(run.id, run.request, run.card)
+
+    def delete_directory(self, asker: AskerDirectory) -> None:
+        """Have a member's directory in a channel deleted. One from before format 3 stays while others share it."""
+        self._db.execute("DELETE FROM directories WHERE id = ?", (asker.id,))
+        shared = "SELECT 1 FROM directories WHERE session = ? AND directory = ?"
+        if not self._db.execute(shared, (asker.session, asker.directory)).fetchone():
+            self.trash_directory(asker.session, asker.directory, asker.memo, asker.member)
+
+    def trash_directory(self, session: str, directory: str, memo: dict[str, str], member: str) -> None:
+        """Have a directory deleted. The erasure of `member` is not over before that."""
+        self._db.execute("DELETE FROM saved_files WHERE session = ? AND directory = ?", (session, directory))
+        self._db.execute(
+            "INSERT OR IGNORE INTO trash VALUES (?, ?, ?)", (directory, json.dumps(memo), json.dumps([member]))
+        )
+
+    def drop_summary(self, session: str) -> None:
+        drop_summary(self._db, session)
 
     def clear_conversation(self, session: Session) -> None:
         """Hide a session's transcript at once, and drop its inbox and directory.
@@ -134,7 +171,8 @@ class Eraser:
         `delete_cleared_batch` deletes the entries later. Runs stay on record.
         """
         execute, key = self._db.execute_bulk, (session.key,)
-        self._trash_directory(session)
+        self._trash_directories(session)
+        drop_summary(self._db, session.key)
         execute("DELETE FROM inbox WHERE session = ?", key)
         execute("REPLACE INTO cleared SELECT ?1, coalesce(max(id), 0) FROM transcript WHERE session = ?1", key)
 
@@ -146,18 +184,18 @@ class Eraser:
             self._db.execute("DELETE FROM cleared WHERE session = ?", cleared[:1])
         return True
 
-    def drop_pending_posts(self, session: str) -> set[str]:
-        """Drop a session's unsent posts, and return the ids of their runs.
+    def drop_pending_posts(self, session: str, member: str) -> set[str]:
+        """Drop the unsent posts of a member's runs in a session, and return the ids of their runs.
 
         Posts that tidy up after the session are still sent.
         """
-        execute, pending = self._db.execute_bulk, "session = ? AND due IS NOT NULL"
+        execute, pending = self._db.execute_bulk, "session = ?1 AND member = ?2 AND due IS NOT NULL"
         said = f"{pending} AND purpose NOT IN ('card', 'retract', 'archive')"
-        runs = {run for (run,) in execute(f"SELECT run FROM posts WHERE {said} AND run IS NOT NULL", (session,))}
+        runs = {run for (run,) in execute(f"SELECT run FROM posts WHERE {said} AND run IS NOT NULL", (session, member))}
         drafts = f"{said} AND message IS NOT NULL AND purpose != 'question'"
-        execute(f"UPDATE posts SET purpose = 'retract' WHERE {drafts}", (session,))
-        execute(f"DELETE FROM posts WHERE {said}", (session,))
-        self._blank_posts(pending, session)
+        execute(f"UPDATE posts SET purpose = 'retract' WHERE {drafts}", (session, member))
+        execute(f"DELETE FROM posts WHERE {said}", (session, member))
+        self._blank_posts(pending, session, member)
         return runs
 
     def blank_notices_batch(self) -> bool:
@@ -199,13 +237,20 @@ class Eraser:
         query = "SELECT coalesce(max(at), 0) FROM forgotten WHERE guild IN (?, '*')"
         return float(self._db.execute(query, (guild,)).fetchone()[0])
 
-    def _trash_directory(self, session: Session) -> None:
-        self._db.execute_bulk(
-            "INSERT OR IGNORE INTO trash SELECT ?, ?, json_group_array(member) FROM participants WHERE session = ?",
-            (session.directory, json.dumps(session.memo), session.key),
+    def _trash_directories(self, session: Session) -> None:
+        askers = "DELETE FROM directories WHERE session = ? RETURNING directory, memo, member"
+        for directory, memo, member in self._db.execute(askers, (session.key,)).fetchall():
+            self.trash_directory(session.key, directory, json.loads(memo), member)
+        self.trash_directory(session.key, session.directory, session.memo, session.owner)
+
+    def _delete_run_row(self, run: str, request: int, card: int | None) -> None:
+        self._blank_posts("id = ?", card)  # shared with other runs, and drawn afresh if need be
+        self._db.execute_bulk("DELETE FROM runs WHERE id = ?", (run,))
+        self._delete_batch(
+            "requests", "id = ? AND NOT EXISTS (SELECT 1 FROM runs WHERE request = requests.id)", request
         )
 
-    def _blank_posts(self, condition: str, value: object) -> int:
+    def _blank_posts(self, condition: str, *values: object) -> int:
         """Empty the matching posts' text, and return their count.
 
         A card that has yet to be posted no longer needs to be.
@@ -213,7 +258,7 @@ class Eraser:
         return self._db.execute_bulk(
             f"UPDATE posts SET post = {_BLANK_POST}, tried = NULL, opens = NULL, revision = revision + 1,"
             f" due = iif(purpose = 'card' AND message IS NULL, NULL, due) WHERE {condition}",
-            (value,),
+            values,
         ).rowcount
 
     def _delete_batch(self, table: str, condition: str, *values: object) -> int:

@@ -9,7 +9,8 @@ from typing import Literal
 import aiosqlite
 
 from threadcrew.core.llm.transcript import Message
-from threadcrew.core.records import InboxItem, Run, ServerSettings, Step, StoredCall
+from threadcrew.core.policy.views import OPERATOR, render_messages
+from threadcrew.core.records import InboxItem, Run, ServerSettings, Step, StoredCall, TranscriptEntry
 
 from .database import (
     DATABASE_FILE,
@@ -20,7 +21,6 @@ from .database import (
     require_not_emptied,
 )
 from .ledger import SpendReports
-from .sessions import TranscriptEntry
 from .table import R, RowCodec
 
 _MAX_CANDIDATES = 20
@@ -124,17 +124,16 @@ class Inspector:
             if of == "session"
             else "session = (SELECT session FROM runs WHERE id = :key) AND run = :key"
         )
-        messages = [
-            entry.message for entry in await self._all(TranscriptEntry, f"transcript WHERE {own} ORDER BY id", key=key)
-        ]
+        entries = await self._all(TranscriptEntry, f"transcript WHERE {own} ORDER BY id", key=key)
         for step in await self._all(Step, f"steps WHERE run IN {runs}", key=key):
+            (run,) = await self._all(Run, "runs WHERE id = :run", run=step.run)
             calls = await self._all(StoredCall, "calls WHERE run = :run", run=step.run)
-            messages += step.to_messages(calls, missing="(not finished)")
+            entries += step.to_entries(run, calls, missing="(not finished)")
         # What a child's run leaves unread no longer names it, and is shown with the last run of its session.
         is_last = "seq = (SELECT max(seq) FROM runs AS later WHERE later.session = runs.session)"
         left = f"run IS NULL AND session IN (SELECT session FROM runs WHERE {of} = :key AND number AND {is_last})"
         unread = await self._all(InboxItem, f"inbox WHERE ({own} AND run IS NOT NULL) OR ({left}) ORDER BY id", key=key)
-        return messages + [Message("user", item.text) for item in unread]
+        return render_messages(entries, OPERATOR) + [Message("user", item.text) for item in unread]
 
     async def _all(self, record: type[R], source: str, **values: str) -> list[R]:
         codec = RowCodec(record)

@@ -1,9 +1,9 @@
 """Deletes the rows that have been kept long enough."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from .database import Database
-from .erasure import BATCH_ROWS
+from .erasure import BATCH_ROWS, drop_summary
 
 _REPLAY_SECONDS = 2 * 86400
 _FUTURE_SECONDS = 86400  # a row stamped further ahead than this was stamped by a wrong clock
@@ -50,11 +50,16 @@ class Retention:
             if old := [rowid for rowid, at in rows if at < cutoff]:
                 values = (deleted, deleted := old[-1], cutoff, horizon)
                 if table == "transcript":
-                    summarised = f"SELECT session FROM transcript WHERE {expired}"
-                    kept = f"summary || scene != '' AND key IN ({summarised})"
-                    execute(f"UPDATE sessions SET summary = '', scene = '' WHERE {kept}", values)
+                    self._drop_summaries(expired, values)
                 execute(f"DELETE FROM {table} WHERE {expired}", values)
             yield
             if any(cutoff <= at <= horizon for _, at in rows):
                 return
             read = rows[-1][0]
+
+    def _drop_summaries(self, expired: str, values: Sequence[object]) -> None:
+        """Drop the summaries of the sessions that are about to lose entries, and have their places described anew."""
+        kept = f"summary || scene != '' AND key IN (SELECT session FROM transcript WHERE {expired})"
+        update = f"UPDATE sessions SET scene = '' WHERE {kept} RETURNING key"
+        for (session,) in self._db.execute_bulk(update, values).fetchall():
+            drop_summary(self._db, session)

@@ -1,15 +1,19 @@
 """The tables of requests and runs, and of each run's current step, tool calls, questions and footnotes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypedDict, Unpack
 
 from threadcrew.core.chat.incoming import Attachment
-from threadcrew.core.llm.transcript import Image, Message
-from threadcrew.core.records import Question, ReportedBy, Request, Run, Step, StoredCall, WaitReason
+from threadcrew.core.llm.parts import DELETED, Part, Parts, list_sources
+from threadcrew.core.llm.transcript import Image
+from threadcrew.core.records import Question, ReportedBy, Request, Run, Step, StoredCall, TranscriptEntry, WaitReason
+from threadcrew.core.sources import Selection, Source, Sources
 from threadcrew.core.status import Status
 
 from .database import Database
 from .erasure import COVERS_RUN
+from .sources import SourcedTable
 from .table import CachedTable, Table
 
 _LIVE = "ended_at IS NULL"
@@ -36,12 +40,20 @@ class RequestChanges(TypedDict, total=False):
     closed: bool
 
 
-class Requests(CachedTable[Request]):
+class Requests(SourcedTable[Request], CachedTable[Request]):
+    sourced_fields = frozenset({"attachments"})
+
     def __init__(self, db: Database) -> None:
         super().__init__(db, "requests", Request)
 
     def update(self, request: Request, **changes: Unpack[RequestChanges]) -> None:
         self._update(request, changes)
+
+    def list_sources(self, record: Request) -> Iterable[Source]:
+        return (source for file in record.attachments for source in file.sources)
+
+    def erase(self, record: Request, selection: Selection) -> None:
+        self.update(record, attachments=self._erase_attachments(record.attachments, selection))
 
     def of_message(self, message: str) -> list[Request]:
         """Return the requests that a message made."""
@@ -79,17 +91,31 @@ class RunChanges(TypedDict, total=False):
     ended_at: float | None
 
 
-class Runs(CachedTable[Run]):
+class Runs(SourcedTable[Run], CachedTable[Run]):
     """The table of runs and turns.
 
     A live one has not ended. Lists come oldest first, unless they are of recent runs.
     """
+
+    sourced_fields = frozenset({"sources"})
 
     def __init__(self, db: Database) -> None:
         super().__init__(db, "runs", Run)
 
     def update(self, run: Run, **changes: Unpack[RunChanges]) -> None:
         self._update(run, changes)
+
+    def list_sources(self, record: Run) -> Iterable[Source]:
+        return record.sources
+
+    def list_parts(self, record: Run) -> Parts:
+        return (Part(record.task, record.sources),)
+
+    def erase(self, record: Run, selection: Selection) -> None:
+        if selection.new_text is None:
+            self._update(record, {"task": "", "name": "", "label": "", "sources": ()})
+        else:
+            self.update(record, task=selection.new_text)
 
     def next_number(self, channel: str) -> int:
         """Take the next run number of a channel."""
@@ -111,11 +137,22 @@ class Runs(CachedTable[Run]):
     def live_of_member(self, member: str) -> list[Run]:
         return self._all(f"WHERE {_LIVE} AND member = ? ORDER BY seq", member)
 
-    def live_with_participant(self, member: str, guild: str | None) -> list[Run]:
-        """Return the live runs whose sessions hold a member's words: in one server, or with None anywhere."""
-        reached = "EXISTS (SELECT 1 FROM participants WHERE session = runs.session AND member = ?1)"
-        clause = f"INDEXED BY live_runs_by_guild WHERE {_LIVE} AND {COVERS_RUN} AND {reached}"
-        return self._all(f"{clause} ORDER BY seq", member, guild)
+    def live_for_erasure(self, member: str, guild: str | None) -> list[Run]:
+        """Return a member's live runs: in one server, or with None wherever their erasure is not deferred."""
+        return self._all(f"WHERE {_LIVE} AND member = ?1 AND {COVERS_RUN} ORDER BY seq", member, guild)
+
+    def next_of_member(self, member: str, guild: str | None) -> Run | None:
+        """Return any one of a member's runs, in the same servers as `live_for_erasure`."""
+        theirs = "SELECT runs.id FROM requests CROSS JOIN runs ON request = requests.id"
+        return self._one(
+            f"WHERE id = ({theirs} WHERE json_extract(requests.member, '$.id') = ?1 AND {COVERS_RUN} LIMIT 1)",
+            member,
+            guild,
+        )
+
+    def has_others(self, session: str, member: str) -> bool:
+        """Whether another member has a run in this session."""
+        return self._one("WHERE session = ? AND member != ?", session, member) is not None
 
     def live_of_request(self, request: int) -> list[Run]:
         return self._all(f"WHERE {_LIVE} AND request = ? ORDER BY seq", request)
@@ -227,17 +264,29 @@ class Runs(CachedTable[Run]):
 class QuestionChanges(TypedDict, total=False):
     post: int
     answer: str | None
+    sources: Sources
     closed: bool
 
 
-class Questions(Table[Question]):
+class Questions(SourcedTable[Question]):
     """The questions and approvals that runs wait on."""
+
+    sourced_fields = frozenset({"sources"})
 
     def __init__(self, db: Database) -> None:
         super().__init__(db, "questions", Question)
 
     def update(self, question: Question, **changes: Unpack[QuestionChanges]) -> None:
         self._update(question, changes)
+
+    def list_sources(self, record: Question) -> Iterable[Source]:
+        return record.sources
+
+    def erase(self, record: Question, selection: Selection) -> None:
+        if selection.new_text is None:
+            self.update(record, answer=DELETED, sources=())
+        else:
+            self.update(record, answer=selection.new_text)
 
     def find_by_key(self, run: str, key: str) -> Question | None:
         return self._one("WHERE run = ? AND key = ?", run, key)
@@ -252,17 +301,26 @@ class Questions(Table[Question]):
 class CallChanges(TypedDict, total=False):
     in_flight: bool
     result: str | None
+    parts: Parts
     images: tuple[Image, ...]
 
 
-class Calls(Table[StoredCall]):
+class Calls(SourcedTable[StoredCall]):
     """The tool calls that have begun in each run's current step."""
+
+    sourced_fields = frozenset({"parts"})
 
     def __init__(self, db: Database) -> None:
         super().__init__(db, "calls", StoredCall)
 
     def update(self, call: StoredCall, **changes: Unpack[CallChanges]) -> None:
         self._update(call, changes)
+
+    def list_sources(self, record: StoredCall) -> Iterable[Source]:
+        return list_sources(record.parts)
+
+    def erase(self, record: StoredCall, selection: Selection) -> None:
+        self.update(record, parts=self._erase_parts(record.parts, selection))
 
     def of_step(self, step: Step) -> list[StoredCall]:
         return self._all("WHERE run = ?", step.run) if step.reply.calls else []
@@ -275,9 +333,9 @@ class Steps(Table[Step]):
         super().__init__(db, "steps", Step, key="run")
         self._calls = calls
 
-    def messages(self, step: Step, missing: str) -> list[Message]:
-        """Return a step as transcript messages, with `missing` for each result that is not there."""
-        return step.to_messages(self._calls.of_step(step), missing)
+    def to_entries(self, run: Run, step: Step, missing: str) -> list[TranscriptEntry]:
+        """Return a step as transcript entries, with `missing` for each result that is not there."""
+        return step.to_entries(run, self._calls.of_step(step), missing)
 
 
 class Footnotes:

@@ -18,9 +18,11 @@ from .posts import Posts
 from .retention import Retention
 from .runs import Calls, Footnotes, Questions, Requests, Runs, Steps
 from .server_settings import Servers
-from .sessions import Inbox, Sessions, Transcript
+from .sessions import Directories, SavedFiles, Sessions
+from .sources import SourceIndex
 from .stored_files import StoredFiles
 from .table_rules import RuleRunner
+from .transcripts import Inbox, Transcript
 
 T = TypeVar("T")
 
@@ -40,6 +42,7 @@ class Store:
         self.sessions, self.transcript, self.inbox = Sessions(db), Transcript(db), Inbox(db)
         self.calls, self.files = Calls(db), StoredFiles(db)
         self.steps = Steps(db, self.calls)
+        self.sources, self.directories, self.saved_files = SourceIndex(db), Directories(db), SavedFiles(db)
         self.footnotes = Footnotes(db)
         self.receipts = Receipts(db)
         self.posts, self.read_markers = Posts(db), ReadMarkers(db)

@@ -84,6 +84,9 @@ class TerminalDirectory:
     def id_at(self, seconds: float) -> str:
         return str(max(int(seconds * 1e6), 1))
 
+    async def wait_for_server(self, account: str, guild: str) -> None:
+        """Return at once: the terminal has nothing to connect to."""
+
     def role_names(self, place: Place) -> Mapping[str, str]:
         return {}
 

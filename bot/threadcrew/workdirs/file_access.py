@@ -79,6 +79,11 @@ class FileAccess:
                 with suppress(FileNotFoundError):
                     os.unlink(draft, dir_fd=folder)
 
+    def delete(self, path: str) -> None:
+        """Delete a file. One that is not there, or that a command has put out of reach, is left at that."""
+        with suppress(Refusal), self.resolve(path, writing=False) as (folder, name):
+            os.unlink(name, dir_fd=folder)
+
     @contextmanager
     def resolve(self, path: str, *, writing: bool) -> Iterator[tuple[int, str]]:
         """Yield an open folder and a name in it, which is `.` if the path leads to that folder.

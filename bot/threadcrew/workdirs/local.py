@@ -111,6 +111,10 @@ class LocalWorkdirs:
         if os.path.lexists(folder):
             await asyncio.to_thread(delete_trees, folder)
 
+    async def remove_file(self, name: str, memo: Memo | None, path: str) -> None:
+        self.sizes.pop(folder := self.folder(name), None)
+        FileAccess(folder / "files", folder / "empty", outputs=folder / "outputs").delete(path)
+
     async def close(self) -> None:
         await self.packages.close()
 

@@ -151,9 +151,8 @@ async def test_a_forgotten_members_older_words_and_files_stay_out_by_every_way(h
     await harness.open()
     await harness.say("BOBS-WORDS", BOB, THREAD, attachments=(LOG,))
     await harness.ask("sum up", ANN, THREAD)
-    await harness.answer("main", "he said BOBS-WORDS")
+    await harness.answer("main", "he said little")
     said = harness.surface.reader.said[THREAD.channel]
-    said[-1] = replace(said[-1], sent_at=harness.clock.now())
     await harness.say("[forwarded] BOBS-WORDS", ANN, THREAD)
     said[-1] = replace(said[-1], is_forward=True)
     await harness.pass_time(5)
@@ -174,4 +173,5 @@ async def test_whoever_is_read_through_the_tool_is_reached_by_a_forgetting(harne
     assert "BOBS-WORDS" in harness.results("main")[0]
     await harness.answer("main", "OK")
     await harness.command("/crew forget", BOB)
-    assert harness.store.sessions.get("agent:main:discord:channel:10") is None
+    await harness.ask("and now?")
+    assert "[deleted]" in harness.open_calls()[0].text and "BOBS-WORDS" not in harness.open_calls()[0].text

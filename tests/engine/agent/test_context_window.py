@@ -117,7 +117,7 @@ def stored_bytes(harness):
     return b"".join(path.read_bytes() for path in harness.home.rglob("*") if path.is_file())
 
 
-async def test_forget_erases_every_session_a_member_took_part_in_and_its_forks(harness):
+async def test_forget_erases_a_members_words_from_forks_too_and_lets_those_go_on(harness):
     await harness.open()
     await harness.ask("ANNS-WORDS")
     await harness.answer_slowly("main", tool("write", path="a.txt", content="ANNS-FILE"), then="main")
@@ -128,7 +128,7 @@ async def test_forget_erases_every_session_a_member_took_part_in_and_its_forks(h
     harness.open_calls("coder")[-1].meter.add_text("ANNS-DRAFT")
     assert "moderator" in await harness.command(f"/crew forget <@{ANN.id}>", BOB)
     await harness.command(f"/crew forget <@{ANN.id}>", MOD)
-    assert [call.agent for call in harness.open_calls()] == ["reviewer"] and "$0.06" in await harness.command(
+    assert [call.agent for call in harness.open_calls()] == ["coder", "reviewer"] and "$0.04" in await harness.command(
         "/crew usage"
     )
     await harness.close()

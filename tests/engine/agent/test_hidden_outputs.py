@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.engine.harness import ANN, BOB, tool
+from tests.engine.harness import ANN, tool
 from tests.engine.policy.test_permissions import reply_to
 from threadcrew.config.sections.limits import Limits
 from threadcrew.config.sections.tools import ToolRules
@@ -84,9 +84,9 @@ async def test_only_the_sessions_own_outputs_come_back_and_a_fork_has_its_own(ha
     await harness.answer("main", *(tool("read_output", id=each) for each in (int(parents) - 1, 10**6, 10**30)))
     assert all('"error"' in result for result in harness.results("main"))
     await harness.answer("main", "ok")
-    await harness.command("/subagents spawn coder job --context fork", BOB)
+    await harness.command("/subagents spawn coder job --context fork")
     assert "OUTPUT-a" in (await harness.answer("coder", "RESULT")).text
-    await reply_to(harness, "RESULT", BOB)
+    await reply_to(harness, "RESULT", ANN)
     (own,) = ids(harness.open_calls("coder")[0])
     await harness.answer("coder", tool("read_output", id=parents), tool("read_output", id=own))
     refused, args = harness.results("coder")

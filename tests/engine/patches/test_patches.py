@@ -53,7 +53,6 @@ async def test_a_runs_result_is_checked_out_at_its_own_base_and_scratch_files_ma
     )
     assert "calc.py | " in report and "a + b" in source and "no run #9" in none
     assert not (await finish(harness, "reviewer", write("scratch.py"), saying="GOOD")).files
-    assert ANN.id in harness.store.sessions.participants(harness.run(2).session)
     await harness.say("@coder add a test to run 1")
     more = await finish(harness, "coder", checkout("run/1"), write("test_calc.py"), saying="TESTED")
     assert b"a + b" in more.files[0].data and "replaces the patch of run #1" in more.text
@@ -107,11 +106,11 @@ async def test_a_checkout_is_closed_once_its_repository_has_left_the_config(harn
     assert len(harness.posts("no longer in `repos`")) == 2 and not harness.open_calls("coder")
 
 
-async def test_a_channels_session_goes_on_without_its_files_for_who_may_not_read_them(harness, fixed):
+async def test_the_next_asker_in_a_channel_reaches_no_checkout_of_the_last(harness, fixed):
     await harness.ask("look")
     await finish(harness, "main", checkout(), saying="SEEN")
     await harness.ask("show me calc.py", BOB)
-    assert "repos.app.roles" in (await call(harness, "main", tool("read", path="app/calc.py")))[0]
+    assert "does not exist" in (await call(harness, "main", tool("read", path="app/calc.py")))[0]
 
 
 async def test_a_result_from_a_private_thread_stays_there(harness, origin):

@@ -12,9 +12,9 @@ def list_modules_with(is_match):
     return [str(path.relative_to(ROOT)) for path in paths if any(map(is_match, ast.walk(ast.parse(path.read_text()))))]
 
 
-def test_only_the_audience_rule_admits_a_place_or_a_session():
+def test_only_the_audience_rule_admits_a_place_a_session_or_a_viewer():
     def makes_one(node):
-        return isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("Admitted", "AdmittedSession"))
+        return isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("Admitted", "AdmittedSession", "Viewer"))
 
     assert list_modules_with(makes_one) == ["engine/policy/audience.py"]
 

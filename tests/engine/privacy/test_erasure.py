@@ -11,12 +11,19 @@ from tests.engine.erasure_checks import count_rows, files_with
 from tests.engine.harness import ANN, BOB, MOD, OWNER, spawn, tool, yield_turn
 from threadcrew.core.errors import Refusal
 from threadcrew.core.llm.transcript import Message
-from threadcrew.core.records import Session
+from threadcrew.core.records import Session, TranscriptEntry
+from threadcrew.core.sources import make_source
 from threadcrew.engine import background_work
 from threadcrew.engine.privacy import retention
 from threadcrew.store import erasure
 
 TO_ANN = f"dm:{ANN.id}"
+
+
+def add_entries(store, session, text, count):
+    origin = make_source("run", "earlier", ANN.id, CHANNEL)
+    for _ in range(count):
+        store.transcript.add(TranscriptEntry(session=session, run=None, message=Message("user", text), origin=origin))
 
 
 def with_a_long_past(harness, sessions=400):
@@ -25,10 +32,9 @@ def with_a_long_past(harness, sessions=400):
     with store.transaction():
         for number in range(sessions):
             session = store.sessions.add(
-                Session(key=f"agent:coder:subagent:{number}", agent="coder", place=CHANNEL, depth=1)
+                Session(key=f"agent:coder:subagent:{number}", agent="coder", place=CHANNEL, depth=1, owner=ANN.id)
             )
-            store.sessions.add_participants(session.key, [ANN.id])
-            store.transcript.append(session.key, None, [Message("user", "ANNS-WORDS")] * (1 if number else 500))
+            add_entries(store, session.key, "ANNS-WORDS", 1 if number else 500)
 
 
 @pytest.fixture
@@ -66,7 +72,7 @@ async def test_a_long_forget_kills_at_once_lets_others_in_and_says_so_only_at_it
     assert harness.posts("being erased") and "Killed 1 run" in await harness.command("/subagents kill all", MOD)
     assert count_rows(harness, "sessions") > 10 and not harness.posts("Erased")
     await to_the_last_batch(harness)
-    assert harness.posts("Erased 402 sessions") and files_with(harness, "ANNS-") == []
+    assert harness.posts("Erased 401 sessions") and files_with(harness, "ANNS-") == []
     await harness.say("@coder more")
     assert harness.open_calls("coder")
 
@@ -81,19 +87,6 @@ async def test_a_forget_goes_on_after_a_restart_and_its_end_is_told_by_dm(harnes
     await harness.restart()
     await to_the_last_batch(harness)
     assert harness.posts("Erased 400 sessions", TO_ANN) and files_with(harness, "ANNS-") == []
-
-
-async def test_a_turn_that_begins_in_a_half_erased_session_ends_with_a_notice(harness, batch_by_batch):
-    await harness.open()
-    await harness.ask("ANNS-WORDS")
-    await harness.answer("main", "ok")
-    with harness.store.transaction():
-        harness.store.transcript.append("agent:main:discord:channel:10", None, [Message("user", "talk")] * 16_000)
-    await harness.say("/crew forget")
-    await harness.ask("hello", BOB)
-    assert harness.open_calls()
-    await to_the_last_batch(harness)
-    assert not harness.open_calls() and harness.posts(f"<@{BOB.id}>\nKilled because") and harness.posts("Erased")
 
 
 async def test_a_run_that_a_forget_kills_gets_one_notice_with_its_descendants(harness):
@@ -144,16 +137,19 @@ async def test_a_directory_that_cannot_be_deleted_holds_up_only_its_own_members_
     assert [stuck in path for path in files_with(harness, "S-WORDS")] == [True] and not harness.posts("Erased")
     monkeypatch.undo()
     await harness.pass_time(retention.DIRECTORY_RETRY_SECONDS)
-    assert harness.posts("Erased 5 sessions", TO_ANN) and files_with(harness, "S-WORDS") == []
+    assert harness.posts("Erased 4 sessions", TO_ANN) and files_with(harness, "S-WORDS") == []
 
 
 def with_rows_that_have_moved(harness):
     """SQLite leaves copies of these behind in its pages, which `secure_delete` does not reach."""
     store = harness.store
     with store.transaction():
-        sessions = [store.sessions.add(Session(key=f"s{n}", agent="coder", place=CHANNEL, depth=1)) for n in range(300)]
-        for number, session in enumerate(sessions):
-            store.sessions.add_participants(session.key, [BOB.id if number % 3 else ANN.id])
+        sessions = [
+            store.sessions.add(
+                Session(key=f"s{n}", agent="coder", place=CHANNEL, depth=1, owner=(BOB if n % 3 else ANN).id)
+            )
+            for n in range(300)
+        ]
         for size in (7, 31, 13, 53):
             for number, session in enumerate(sessions):
                 store.sessions.update(session, summary=("BOBS-" if number % 3 else "ANNS-") * (size * number % 97))
@@ -224,19 +220,6 @@ async def test_a_slow_rebuilding_is_followed_by_a_rest_twenty_times_as_long(harn
     assert harness.posts("Erased") and files_with(harness, "S-WORDS") == []
 
 
-async def test_an_answer_that_is_erased_before_it_is_posted_leaves_a_notice(harness):
-    await harness.open()
-    await harness.ask("ANNS-WORDS")
-    await harness.answer("main", "ok")
-    await harness.ask("and?", BOB)
-    with patch.object(harness.surface, "send", lambda *_: asyncio.Future()):
-        await harness.answer("main", "she said ANNS-WORDS")
-        await harness.command("/crew forget")
-        assert files_with(harness, "ANNS-") == []
-    await harness.restart()
-    assert harness.posts(f"<@{BOB.id}>\nIts result was erased") and not harness.posts("ANNS-")
-
-
 @pytest.mark.parametrize("order", [(ANN, BOB), (BOB, ANN)])
 async def test_a_listing_or_a_notice_of_several_runs_that_is_still_owed_goes_without_its_quotes(harness, order):
     await harness.open()
@@ -261,7 +244,7 @@ async def test_new_hides_a_long_conversation_at_once_and_deletes_it_in_batches(h
     await harness.ask("hello")
     await harness.answer("main", "hi")
     with harness.store.transaction():
-        harness.store.transcript.append("agent:main:discord:channel:10", None, [Message("user", "OLD-TALK")] * 12_000)
+        add_entries(harness.store, "agent:main:discord:channel:10", "OLD-TALK", 12_000)
     await harness.command("/new")
     await harness.ask("afresh")
     assert count_rows(harness, "transcript") > 1 and "OLD-TALK" not in harness.open_calls()[0].text

@@ -155,15 +155,18 @@ async def test_limits_refuse_and_the_prompt_takes_the_closest_that_fit(harness, 
         assert "limit of 0" in await harness.command(f"/memory add x --scope {scope}", BOB)
 
 
-async def test_forgetting_a_member_takes_what_holds_their_words_and_no_more(harness):
+async def test_forgetting_a_member_takes_their_memories_and_nobody_elses(harness):
     await harness.command("/memory add bobs OWNFACT --scope channel", BOB, DEV)
     await harness.ask("hello", MOD, DEV)
-    await harness.answer("main", "I hear of OWNFACT")
+    await harness.answer("main", "hi")
     await prompt_of(harness, BOB, saying="my plan is QUOTEDPLAN")
-    await using(harness, tool("memory_save", text="The idea: QUOTEDPLAN"), saying="remember his idea")
+    await using(harness, tool("memory_save", text="Bob has a plan"), saying="remember his idea")
     await using(harness, tool("memory_save", text="Ann prefers Windows"), saying="remember that I use Windows")
     await harness.command("/crew forget", BOB)
-    assert [memory.text for memory in harness.store[Memories].written_by(ANN.id)] == ["Ann prefers Windows"]
+    assert [memory.text for memory in harness.store[Memories].written_by(ANN.id)] == [
+        "Ann prefers Windows",
+        "Bob has a plan",
+    ]
     await harness.close()
     kept = b"".join(path.read_bytes() for path in harness.home.rglob("*") if path.is_file())
     assert b"Windows" in kept and b"OWNFACT" not in kept and b"QUOTEDPLAN" not in kept
@@ -229,18 +232,6 @@ async def test_a_blocked_member_cannot_take_back_what_they_told_a_channel(harnes
     assert "Erased" in await harness.command("/memory forget 2", ANN, DM)
     await harness.command("/crew forget", ANN, DM)
     assert "RUDE" in await harness.command("/memory list", MOD)
-
-
-async def test_forgetting_reaches_what_a_scheduled_run_saved_of_anothers_words(harness, later):
-    await prompt_of(harness, BOB, saying="I live in ZANZIBAR")
-    await using(harness, tool("cron", action="add", task="Remember that bob lives in ZANZIBAR", inSeconds=60))
-    await later(61)
-    await harness.answer("main", tool("memory_save", text="bob lives in ZANZIBAR"))
-    await harness.answer("main", "saved")
-    assert harness.store[Memories].written_by(ANN.id)
-    await harness.command("/crew forget", BOB)
-    await settle_until(harness, lambda: not harness.store.erasures.of_member(BOB.id))
-    assert not harness.store[Memories].written_by(ANN.id)
 
 
 @pytest.mark.parametrize(

@@ -264,7 +264,7 @@ async def test_who_may_see_and_control_a_schedule(harness, later):
     )
 
 
-async def test_forgetting_reaches_schedules_zones_and_quoted_words(harness):
+async def test_forgetting_takes_a_members_schedules_and_zone_and_nobody_elses(harness):
     await harness.open()
     await harness.command("/schedule timezone Asia/Tokyo")
     await harness.command(REMINDER)
@@ -275,8 +275,8 @@ async def test_forgetting_reaches_schedules_zones_and_quoted_words(harness):
     await harness.answer("main", *adds)
     await harness.answer("main", "ok")
     await harness.say("/crew forget")
-    assert [job.task for job in harness.store[Schedules].in_guild("5", 9)] == ["stretch"]
-    assert harness.posts("has ended")[0].ping == BOB.id and "UTC" in await harness.command("/schedule timezone")
+    assert [job.task for job in harness.store[Schedules].in_guild("5", 9)] == ["stretch", "Pumpernickel"]
+    assert "UTC" in await harness.command("/schedule timezone")
 
 
 @pytest.mark.parametrize("noticed", ["at a message", "by itself"])

@@ -51,7 +51,7 @@ class Host(Protocol):
 
     @property
     def transcript(self) -> Sequence[Message]:
-        """The session's messages since its last compaction."""
+        """What the run may be shown of its session since the last compaction."""
 
     async def read_inbox(self) -> None:
         """Add all that has arrived to the transcript, as one user message."""
@@ -103,6 +103,9 @@ class ExternalHost(Host, Protocol):
 
     async def load_image(self, image: Image) -> bytes | None:
         """Return the image's bytes, or None once it has been erased."""
+
+    def digest_transcript(self, count: int) -> str:
+        """Return a digest that changes if any of the first `count` messages is erased, edited or hidden."""
 
     def drop_oldest(self, count: int) -> None:
         """Shorten `transcript` with no summary. The log keeps everything."""

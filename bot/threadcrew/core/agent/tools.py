@@ -1,7 +1,7 @@
 """Defines tools, and the context through which a tool reaches the run that calls it."""
 
 import json
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache
@@ -15,10 +15,13 @@ from threadcrew.config.sections.models import ModelChoice
 from threadcrew.config.settings import Agent
 from threadcrew.core.chat.posts import File
 from threadcrew.core.errors import Refusal
-from threadcrew.core.files.workdir import Workdir
+from threadcrew.core.files.workdir import Memo, Workdir
 from threadcrew.core.llm.models import Meter, ToolSpec
+from threadcrew.core.llm.parts import Part, Parts, join_parts
 from threadcrew.core.policy.permit import Permit
+from threadcrew.core.policy.views import Viewer
 from threadcrew.core.records import Request, Run, Session
+from threadcrew.core.sources import Source, Sources
 
 MAX_OUTPUT_BYTES = 50_000
 
@@ -61,6 +64,27 @@ class RunContext(Protocol):
 
     @property
     def workdir(self) -> Workdir: ...
+
+    @property
+    def directory(self) -> str:
+        """The working directory's name. In a server's channel, each asker has their own."""
+
+    @property
+    def memo(self) -> Memo:
+        """Values that are stored with the working directory."""
+
+    @property
+    def reads(self) -> Sources:
+        """One source for each other place, private memory and repository whose words the last prompt held."""
+
+    def cite(self, *sources: Source) -> None:
+        """Record where the words of this call's result, or of a feature's `context`, come from.
+
+        They are then erased with any of those sources, and shown again only where all of them may be.
+        """
+
+    async def fetch_viewer(self, sources: Iterable[Source]) -> Viewer:
+        """Ask the audience rule which of these sources the run may be shown now."""
 
     async def checkout(self, repo: str, ref: str | None) -> str:
         """Check out a repository, within the requester's rights. The ref `run/3` is that run's result."""
@@ -106,6 +130,8 @@ class ImageData:
 
     media_type: str
     data: bytes
+    sources: Sources = ()  # with none, those of its result
+    is_shared: bool = False  # the channel shows it
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,6 +144,11 @@ class ToolResult:
     text: str
     images: tuple[ImageData, ...] = ()
     files: tuple[File, ...] = ()
+    parts: Parts = ()  # `text` piece by piece, where the pieces have sources of their own
+
+    @classmethod
+    def of_parts(cls, parts: Sequence[Part], images: tuple[ImageData, ...] = ()) -> Self:
+        return cls(join_parts(parts), images, parts=tuple(parts))
 
 
 SessionRole = Literal["channel", "child"]

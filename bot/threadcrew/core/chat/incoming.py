@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from threadcrew.core.sources import Sources
+
 from .people import Member, Place
 
 
@@ -21,6 +23,7 @@ class Attachment:
     account: str = ""
     channel: str = ""
     message: str = ""
+    sources: Sources = field(default=(), compare=False)  # the engine sets them. With none, it is its request's
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,6 +58,7 @@ class IncomingMessage:
     attachments: tuple[Attachment, ...] = ()
     opens_thread: bool = False  # the first message of a thread, by whoever started it
     previous: str = ""  # the last message here before this one that is not ours, if known
+    is_command: bool = False  # the words came in a form, so `id` is no message's
     follows_unread: bool = False  # an earlier message here is still unread, and a restart must go back for it
 
     @property

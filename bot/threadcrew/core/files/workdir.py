@@ -123,3 +123,6 @@ class Workdirs(Protocol):
 
     async def remove(self, name: str, memo: Memo) -> None:
         """Delete the directory, if there is one, or raise a `Refusal`. An agent's own `cwd` is never deleted."""
+
+    async def remove_file(self, name: str, memo: Memo, path: str) -> None:
+        """Delete one saved attachment or output, if it is there, or raise a `Refusal`."""

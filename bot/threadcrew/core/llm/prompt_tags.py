@@ -15,11 +15,19 @@ def escape_tags(text: str) -> str:
     return _OUR_TAG.sub("&lt;", text)
 
 
+def escape_attribute(value: object) -> str:
+    return to_one_line(str(value), 120).translate(_ATTRIBUTE_ESCAPES)
+
+
+def format_opening_tag(tag: str, **attributes: object) -> str:
+    """Return the start of a `<crew:tag>` element. Empty attributes are left out."""
+    listed = "".join(f' {key}="{escape_attribute(value)}"' for key, value in attributes.items() if value)
+    return f"<crew:{tag}{listed}>"
+
+
 def wrap_in_tag(tag: str, text: str, **attributes: object) -> str:
-    """Put the text in a `<crew:tag>` element. Empty attributes are left out."""
-    values = {key: to_one_line(str(value), 120) for key, value in attributes.items() if value}
-    listed = "".join(f' {key}="{value.translate(_ATTRIBUTE_ESCAPES)}"' for key, value in values.items())
-    return f"<crew:{tag}{listed}>\n{escape_tags(text)}\n</crew:{tag}>"
+    """Put the text in a `<crew:tag>` element."""
+    return f"{format_opening_tag(tag, **attributes)}\n{escape_tags(text)}\n</crew:{tag}>"
 
 
 def strip_tagged_blocks(text: str) -> str:

@@ -10,7 +10,6 @@ from threadcrew.config.sections.limits import Tier
 from threadcrew.config.sections.tools import Repo, ToolRules
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place, PlaceKind
 from threadcrew.core.errors import Forbidden
-from threadcrew.core.records import Session
 
 Rule = TypeVar("Rule", GuildRule, ChannelRule)
 
@@ -143,13 +142,16 @@ def may_read_repo(repo: Repo, place: Place, member: Member) -> bool:
     return (repo.users is None and repo.roles is None) or is_listed(repo.users, repo.roles, place, member)
 
 
+def list_checkouts(memo: Iterable[str]) -> list[str]:
+    """List the configured repositories that have been checked out in the working directory with this memo."""
+    return [mark.removeprefix(CHECKOUT_MEMO_PREFIX) for mark in memo if mark.startswith(CHECKOUT_MEMO_PREFIX)]
+
+
 def find_checkout_refusal(
-    repos: Mapping[str, Repo], session: Session, place: Place, member: Member
+    repos: Mapping[str, Repo], memo: Iterable[str], place: Place, member: Member
 ) -> Forbidden | None:
-    """Return the refusal to raise if the session has checked out a repository that this member may not read."""
-    for name in (
-        mark.removeprefix(CHECKOUT_MEMO_PREFIX) for mark in session.memo if mark.startswith(CHECKOUT_MEMO_PREFIX)
-    ):
+    """Return the refusal to raise if the directory holds a repository that this member may not read."""
+    for name in list_checkouts(memo):
         if not (name in repos and may_read_repo(repos[name], place, member)):
             held = describe_closed_repo(name, member) if name in repos else f"{name}, which is no longer in `repos`"
             return Forbidden(f"This session holds a checkout of {held}. Start a new run instead.")

@@ -1,23 +1,26 @@
 """Saves the files that come with a message, and turns them into the text and images that the model is shown."""
 
 import hashlib
-import re
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from threadcrew.config.settings import Agent
-from threadcrew.core.agent.tools import RunContext
+from threadcrew.core.agent.tools import ImageData, RunContext
 from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.chat.posts import File, Post
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.files.workdir import MAX_FILE_BYTES, FileExists, Workdir
 from threadcrew.core.formatting import inline_code, pluralize, truncate
+from threadcrew.core.llm.parts import Part, Reach
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.documents import reader
 from threadcrew.documents.reader import MAX_SCANS_SHOWN, Document
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.patches import received
+
+from . import workdir_files
 
 MAX_IMAGE_BYTES = 32 * 2**20  # a phone's photo may be too large to save, and can still be shown
 
@@ -28,8 +31,6 @@ _NOT_SET_UP = "The operator has not set up transcription (`tools.media.audio`)."
 PERMANENT_TEXT_BYTES = 8000  # a text up to this stays in the conversation
 WHOLE_BYTES = 100_000
 START_BYTES, END_BYTES = 10_000, 20_000  # of a longer log, whose errors are mostly at its end
-EXCERPT_TAG = "<crew:excerpt>"
-_EXCERPT = re.compile(rf"\n{EXCERPT_TAG}\n.*?\n</crew:excerpt>", re.DOTALL)
 
 
 @dataclass(slots=True)
@@ -38,12 +39,19 @@ class AttachmentContent:
 
     text: str
     images: list[tuple[Attachment, bytes]] = field(default_factory=list)
+    excerpt: str = ""  # of a long text. Only its own turn is shown it
+
+    def to_parts(self, file: Attachment, reach: Reach) -> list[Part]:
+        excerpt = [Part(self.excerpt, file.sources, reach="turn")] if self.excerpt else []
+        return [Part(self.text, file.sources, reach=reach), *excerpt]
+
+    def to_images(self, reach: Reach) -> list[ImageData]:
+        return [ImageData(file.media_type, data, file.sources, reach == "channel") for file, data in self.images]
 
 
-async def read_attachment(
-    crew: Crew, ctx: RunContext, attachment: Attachment, *, takes_images: bool
-) -> AttachmentContent:
+async def read_attachment(crew: Crew, ctx: RunContext, attachment: Attachment, reach: Reach) -> AttachmentContent:
     """Download and save a file, and return what the model is shown of it. Raises a `Refusal` if it cannot be had."""
+    takes_images, position = ctx.takes_images, crew.store.sources.position
     limit = MAX_IMAGE_BYTES if takes_images and attachment.media_type.startswith("image/") else MAX_FILE_BYTES
     if attachment.size > limit:
         raise Refusal(f"it is over {limit // 2**20} MiB.")
@@ -51,7 +59,11 @@ async def read_attachment(
     if data is None:
         raise Refusal("it has been erased.")
     try:
-        path = await save_attachment(ctx.workdir, _choose_path(ctx.agent, attachment), data)
+        path = await save_attachment(
+            ctx.workdir, _choose_path(ctx.agent, attachment), data, workdir_files.list_others_paths(crew, ctx)
+        )
+        shared = attachment if reach == "channel" and not ctx.session.depth else None
+        workdir_files.record_file(crew, ctx, path, attachment.sources, position, shared)
         saved = f"Saved as {path} in your working directory."
     except Refusal as why:
         saved = f"Not saved: {why}"
@@ -78,16 +90,15 @@ async def _read_document(
     document = await reader.read_document(attachment.name, data, member)
     about = f"{saved} {document.note}".strip()
     if document.picture:
-        pictures, text = [document.picture], wrap_in_tag("file", about, name=attachment.name)
+        pictures, content = [document.picture], AttachmentContent(wrap_in_tag("file", about, name=attachment.name))
     else:
         pictures = await reader.render_pages(
             data, list(document.scanned_pages().values())[: MAX_SCANS_SHOWN * takes_images], member
         )
         about += _describe_scans(document, len(pictures))
-        text = _format_file_text(attachment.name, about, document.text, with_end=document.kind == "text", room=room)
-    return AttachmentContent(
-        text, [(replace(attachment, media_type=picture.media_type), picture.data) for picture in pictures]
-    )
+        content = _format_file_text(attachment.name, about, document.text, with_end=document.kind == "text", room=room)
+    content.images = [(replace(attachment, media_type=picture.media_type), picture.data) for picture in pictures]
+    return content
 
 
 def _describe_scans(document: Document, drawn: int) -> str:
@@ -110,11 +121,15 @@ def _choose_path(agent: Agent, attachment: Attachment) -> PurePosixPath:
     return PurePosixPath("attachments", f"copy-of-{path}") if agent.acp else path
 
 
-async def save_attachment(workdir: Workdir, path: PurePosixPath, data: bytes) -> str:
-    """Save the file under this name, or a numbered one, and return that. An existing file is never replaced."""
+async def save_attachment(workdir: Workdir, path: PurePosixPath, data: bytes, taken: Container[str] = ()) -> str:
+    """Save the file under this name, or a numbered one, and return that.
+
+    An existing file is never replaced, and no name in `taken` is used.
+    """
     # Discord calls every pasted picture image.png, so counting alone would run out.
     for mark in ("", *(f"-{number}" for number in range(2, 10)), f"-{hashlib.sha256(data).hexdigest()[:8]}"):
-        name = str(path.with_stem(path.stem + mark))
+        if (name := str(path.with_stem(path.stem + mark))) in taken:
+            continue
         with suppress(FileExists):
             await workdir.write(name, data, replace=False)
             return name
@@ -148,7 +163,7 @@ async def _transcribe_audio(crew: Crew, ctx: RunContext, recording: File, saved:
     )
 
 
-def _format_file_text(name: str, about: str, text: str, *, with_end: bool, room: int) -> str:
+def _format_file_text(name: str, about: str, text: str, *, with_end: bool, room: int) -> AttachmentContent:
     """Format a file's text for a message.
 
     A long one goes in an excerpt, which only its own turn sees. `room` is the most bytes that the model can be shown.
@@ -156,7 +171,8 @@ def _format_file_text(name: str, about: str, text: str, *, with_end: bool, room:
     whole = min(WHOLE_BYTES, room)
     size = len(text[: whole + 1].encode())
     if size <= min(PERMANENT_TEXT_BYTES, whole):
-        return wrap_in_tag("file", f"{about} Its content:\n{text}" if text else f"{about} It has no text.", name=name)
+        about += f" Its content:\n{text}" if text else " It has no text."
+        return AttachmentContent(wrap_in_tag("file", about, name=name))
     lines = text.count("\n") + (not text.endswith("\n"))
     if size > whole:
         start = _take_start(text, min(START_BYTES, whole // 3) if with_end else whole)
@@ -165,16 +181,8 @@ def _format_file_text(name: str, about: str, text: str, *, with_end: bool, room:
         last = max(first, lines - end.count("\n") - bool(end))
         start = start.removesuffix("\n")
         text = f"{start}\n[Lines {first}-{last} are left out. Grep the file, or read from offset {first}.]\n{end}"
-    return (
-        wrap_in_tag("file", f"{about} The whole is there: {lines:,} lines.", name=name)
-        + "\n"
-        + wrap_in_tag("excerpt", text)
-    )
-
-
-def strip_excerpts(message: str) -> str:
-    """Return a message as later turns read it: without excerpts, but still saying where each long file is."""
-    return _EXCERPT.sub("", message)
+    about += f" The whole is there: {lines:,} lines."
+    return AttachmentContent(wrap_in_tag("file", about, name=name), excerpt=wrap_in_tag("excerpt", text))
 
 
 def _take_start(text: str, size: int) -> str:

@@ -1,22 +1,26 @@
 """Fetches what the asking member can see, for the agent: the place, what was just said there, and linked messages."""
 
+import hashlib
 import logging
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.chat.incoming import Attachment, ChatMessage
 from threadcrew.core.chat.people import Place
+from threadcrew.core.chat.posts import Purpose
 from threadcrew.core.errors import Refusal
-from threadcrew.core.llm.prompt_tags import strip_tagged_blocks, wrap_in_tag
+from threadcrew.core.llm.parts import Part, make_tagged_part, wrap_parts
+from threadcrew.core.llm.prompt_tags import escape_tags, strip_tagged_blocks
 from threadcrew.core.records import InboxItem
+from threadcrew.core.sources import BOT, Sources, make_source
 from threadcrew.core.surface import PAGE_SIZE, TryAgain
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
 from threadcrew.engine.policy.audience import Admitted
-from threadcrew.engine.provenance import record_message_source
+from threadcrew.engine.provenance import trace_files, trace_message
 from threadcrew.engine.runs import chat_history
 from threadcrew.engine.text import prompt_text
 from threadcrew.store.sessions import SessionChanges
@@ -38,8 +42,10 @@ log = logging.getLogger(__name__)
 class ChannelContext:
     """The text blocks and files that come before one inbox item."""
 
-    parts: list[str] = field(default_factory=list)
-    files: list[Attachment] = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)
+    files: list[Attachment] = field(default_factory=list)  # that the channel shows
+    linked_files: list[Attachment] = field(default_factory=list)
+    is_opening: bool = False  # the item is its thread's first message
 
 
 class ChannelContextLoader:
@@ -63,10 +69,12 @@ class ChannelContextLoader:
         if names := await chat_history.resolve_mentions(
             self._crew, self._ctx.request.place, item.text
         ) | await self._fetch_member_names(item):
-            context.parts.append(wrap_in_tag("mentioned", prompt_text.format_mention_names(names)))
+            context.parts.append(make_tagged_part("mentioned", prompt_text.format_mention_names(names), BOT))
         # Of results' files with one name, an agent means the request's own, or else the newest.
-        newest = {file.url or file.name: file for file in (*context.files, *item.attachments)}
-        context.files = [file for file in newest.values() if file not in item.attachments][-_MAX_FILES:]
+        newest = {file.url or file.name: file for file in (*context.files, *context.linked_files, *item.attachments)}
+        kept = [file for file in newest.values() if file not in item.attachments][-_MAX_FILES:]
+        context.linked_files = [file for file in kept if file not in context.files]
+        context.files = [file for file in kept if file in context.files]
         return context
 
     async def _add_place_and_history(self, item: InboxItem, context: ChannelContext) -> None:
@@ -82,37 +90,42 @@ class ChannelContextLoader:
             return
         try:
             heading = prompt_text.format_place(place, await audience.describe_place(self._crew, place))
-            is_new = prompt_text.get_place_heading(description) != heading
+            digest = hashlib.sha256(heading.encode(errors="replace")).hexdigest()[:16]
+            is_new = description != digest
             if not is_new and since and item.previous == since:
                 return
             admitted = next(iter(await audience.admit_places(self._crew, self._ctx, [place])), None)
-            if not admitted and place.channel != self._ctx.request.place.channel:
+            if not admitted:
+                # The next asker who may read the place is still owed its history and its opening.
+                self.changes["last_seen_message"] = since
+                if is_new and place.channel == self._ctx.request.place.channel:
+                    context.parts += wrap_parts("place", [_make_heading_part(place, heading)])
                 return
             if is_new and session.depth and description:
                 since = ""  # it has moved, between its channel and its thread
-            opening = await self._add_place(place, heading, item, context, admitted) if is_new else ""
-            if admitted:
-                await self._add_recent_messages(admitted, since, item.message, opening, context)
+            opening = await self._add_place(admitted, heading, item, context) if is_new else ""
+            if is_new:
+                self.changes["place_description"] = digest
+            await self._add_recent_messages(admitted, since, item.message, opening, context)
         except Refusal as why:
             log.warning("no history for channel %s: %s", place.channel, why)
-            context.parts.append(wrap_in_tag("recent_messages", f"They could not be fetched. {why}"))
+            context.parts.append(make_tagged_part("recent_messages", f"They could not be fetched. {why}", BOT))
 
-    async def _add_place(
-        self, place: Place, heading: str, item: InboxItem, context: ChannelContext, admitted: Admitted | None
-    ) -> str:
+    async def _add_place(self, admitted: Admitted, heading: str, item: InboxItem, context: ChannelContext) -> str:
         """Add the description of the place, and return the id of the thread's opening message."""
-        context.parts.append(wrap_in_tag("place", heading))
-        opening = await admitted.fetch_opening() if place.parent and admitted else None
-        self.changes["place_description"] = heading
-        if opening is None or self._is_own(opening) or not self._admit(place, [opening]):
-            return ""
-        self.changes["place_description"] += (
-            f"\n\nIt opens with:\n{await self._format_messages([opening], _OPENING_CHARACTERS)}"
-        )
-        if opening.id != item.message:
-            context.parts[-1] = wrap_in_tag("place", self.changes["place_description"])
-            context.files += chat_history.expand_result(self._crew, opening).attachments
-        return opening.id
+        place, lines = admitted.place, [_make_heading_part(admitted.place, heading)]
+        opening = await admitted.fetch_opening() if place.parent else None
+        if opening and (self._is_own(opening) or not chat_history.filter_showable(self._crew, place.guild, [opening])):
+            opening = None
+        if opening and opening.id != item.message:
+            lines += [
+                Part("\nIt opens with:", BOT),
+                *await self._format_messages(place, [opening], _OPENING_CHARACTERS),
+            ]
+            context.files += self._trace_files(place, opening)
+        context.is_opening = opening is not None and opening.id == item.message
+        context.parts += wrap_parts("place", lines, "place")
+        return opening.id if opening else ""
 
     async def _add_recent_messages(
         self, admitted: Admitted, since: str, message: str, opening: str, context: ChannelContext
@@ -125,16 +138,16 @@ class ChannelContextLoader:
             allowance, more, message = allowance - size, len(page) == size, page[-1].id if page else ""
             news = (msg for msg in page if msg.id != opening and not self._is_already_known(msg))
             wanted += chat_history.filter_showable(self._crew, place.guild, news)
-        if not (shown := self._admit(place, wanted[: self._limit][::-1])):
+        if not (shown := wanted[: self._limit][::-1]):
             return
-        cut = f"[cut: there are earlier messages, before {shown[0].id}]\n" if more or len(wanted) > self._limit else ""
-        context.parts.append(
-            wrap_in_tag("recent_messages", cut + await self._format_messages(shown, _MESSAGE_CHARACTERS))
-        )
+        lines = await self._format_messages(place, shown, _MESSAGE_CHARACTERS)
+        if more or len(wanted) > self._limit:
+            lines.insert(0, Part(f"[cut: there are earlier messages, before {shown[0].id}]", BOT))
+        context.parts += wrap_parts("recent_messages", lines, "channel")
         lately = self._crew.clock.now() - _JUST_BEFORE_SECONDS
         for msg in shown[-_JUST_BEFORE_MESSAGES:]:
             if msg is shown[-1] or msg.sent_at > lately:
-                context.files += chat_history.expand_result(self._crew, msg).attachments
+                context.files += self._trace_files(place, msg)
 
     def _is_own(self, msg: ChatMessage) -> bool:
         envelope = self._crew.store.posts.find_by_message(msg.id) if msg.ours else None
@@ -148,6 +161,8 @@ class ChannelContextLoader:
         if (envelope := store.posts.find_by_message(msg.id)) is None:
             return not session.depth
         run = store.runs.get(envelope.run)
+        if envelope.purpose is Purpose.QUESTION and run and run.member != self._ctx.run.member and not session.depth:
+            return False  # it lies among the steps of another member's turn
         return chat_history.is_status_post(self._crew, msg) or session.key in (
             envelope.session,
             run and run.requester_session,
@@ -158,11 +173,12 @@ class ChannelContextLoader:
             admitted = await fetch_admitted_place(self._crew, self._ctx, channel)
             msg = await fetch_admitted_message(self._crew, self._ctx, admitted, message)
         except Refusal as why:
-            context.parts.append(wrap_in_tag("linked", str(why), id=message))
+            context.parts.append(make_tagged_part("linked", str(why), BOT, id=message))
         else:
-            where = prompt_text.format_place_name(admitted.place)
-            context.parts.append(wrap_in_tag("linked", await self._format_messages([msg]), id=message, place=where))
-            context.files += msg.attachments
+            place, lines = admitted.place, await self._format_messages(admitted.place, [msg])
+            opening, *rest = wrap_parts("linked", lines, id=message, place=prompt_text.format_place_name(place))
+            context.parts += [replace(opening, sources=trace_place_name(place)), *rest]
+            context.linked_files += self._trace_files(place, msg)
 
     async def _fetch_member_names(self, item: InboxItem) -> dict[str, str]:
         """Look up the members whom the item mentions.
@@ -184,25 +200,23 @@ class ChannelContextLoader:
                     names[member.mention] = member.name
         return names
 
-    def _admit(self, place: Place, msgs: Sequence[ChatMessage]) -> list[ChatMessage]:
-        return admit_messages(self._crew, self._ctx, place.guild, msgs)
+    def _trace_files(self, place: Place, msg: ChatMessage) -> tuple[Attachment, ...]:
+        files = chat_history.expand_result(self._crew, msg).attachments
+        return trace_files(files, trace_message(self._crew, place, msg)) if files else ()
 
-    async def _format_messages(self, msgs: Sequence[ChatMessage], limit: int | None = None) -> str:
-        names = await chat_history.resolve_mentions(
-            self._crew, self._ctx.request.place, "\n".join(msg.text for msg in msgs)
-        )
-        return "\n".join(prompt_text.format_chat_message(msg, names, limit) for msg in msgs)
+    async def _format_messages(self, place: Place, msgs: Sequence[ChatMessage], limit: int | None = None) -> list[Part]:
+        crew = self._crew
+        names = await chat_history.resolve_mentions(crew, self._ctx.request.place, "\n".join(msg.text for msg in msgs))
+        return [prompt_text.format_chat_message(msg, trace_message(crew, place, msg), names, limit) for msg in msgs]
 
 
-def admit_messages(crew: Crew, ctx: RunContext, guild: str, msgs: Sequence[ChatMessage]) -> list[ChatMessage]:
-    """Return the messages that may be shown, and record their authors in the same step, so that no erasure can come in
-    between.
-    """
-    if shown := chat_history.filter_showable(crew, guild, msgs):
-        with ctx.transaction_if_running():
-            for msg in {msg.id if msg.ours else msg.author: msg for msg in shown}.values():
-                record_message_source(crew, ctx.session.key, msg)
-    return shown
+def trace_place_name(place: Place) -> Sources:
+    """Return the source of a place's name. A thread's is somebody's words."""
+    return (make_source("place", place.channel, "", place),) if place.parent else BOT
+
+
+def _make_heading_part(place: Place, heading: str) -> Part:
+    return Part(escape_tags(heading), trace_place_name(place))
 
 
 async def fetch_admitted_place(crew: Crew, ctx: RunContext, channel: str) -> Admitted:
@@ -225,6 +239,6 @@ async def fetch_admitted_message(crew: Crew, ctx: RunContext, admitted: Admitted
     place, msg = admitted.place, await admitted.fetch_message(message)
     if msg is None and message == place.channel and place.parent:
         msg = await admitted.fetch_opening()  # it has the thread's id, but lies in the channel
-    if msg is None or not admit_messages(crew, ctx, place.guild, [msg]):
+    if msg is None or not chat_history.filter_showable(crew, place.guild, [msg]):
         raise Refusal(f"There is no such message to read in {prompt_text.format_place_name(place)}.")
     return chat_history.expand_result(crew, msg)

@@ -1,9 +1,11 @@
 """The part of a transcript that a model is shown, compacted when it outgrows the model."""
 
+import hashlib
 import logging
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
+from typing import Unpack
 
 from pydantic import Field
 
@@ -15,12 +17,13 @@ from threadcrew.core.llm.models import Prompt
 from threadcrew.core.llm.prompt_tags import escape_tags, wrap_in_tag
 from threadcrew.core.llm.transcript import Message, estimate_tokens
 from threadcrew.core.llm.visible_text import extract_visible_text
+from threadcrew.core.policy import views
+from threadcrew.core.records import TranscriptEntry
+from threadcrew.core.sources import Source, reduce_to_reads
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.text import prompt_text
-from threadcrew.engine.text.prompt_text import includes_place
-from threadcrew.store.sessions import Transcript, TranscriptEntry
-
-from . import attachments
+from threadcrew.store.sessions import SessionChanges
+from threadcrew.store.transcripts import Transcript
 
 _IMAGES_SHOWN = 10
 _SUMMARY_TOKENS = 1500
@@ -32,16 +35,51 @@ log = logging.getLogger(__name__)
 
 
 class ContextWindow:
-    """A session's messages since its last compaction, held in memory while a run works."""
+    """What one run may be shown of its session since the last compaction, held in memory while it works."""
 
     def __init__(self, crew: Crew, ctx: RunContext) -> None:
         self._crew, self._ctx = crew, ctx
-        self._entries = crew.store.transcript.window(ctx.session)
+        self._revision: int | None = None  # of the index of sources, when the entries were loaded
+        self._session = ctx.session
+        self._entries: list[TranscriptEntry] = []
+        self._compacted_place: list[TranscriptEntry] = []
+        self._viewer: views.Viewer | None = None
+        self._shown: list[views.Shown] = []
         self._hidden_outputs: list[int] | None = None
 
     @property
+    def is_current(self) -> bool:
+        """Whether nothing has been erased since it was loaded."""
+        return self._revision == self._crew.store.sources.revision
+
+    def load(self) -> list[Source]:
+        """Load the entries, unless they are current, and return the sources that a viewer has to be asked about."""
+        if not self.is_current:
+            store = self._crew.store
+            self._revision, self._session = (
+                store.sources.revision,
+                store.sessions.get(self._session.key) or self._session,
+            )
+            self._entries = store.transcript.window(self._session, self._ctx.run.member)
+            self._compacted_place = list(filter(None, [store.transcript.find_compacted_place(self._session)]))
+        entries = (*self._compacted_place, *self._entries)
+        return [*self._session.summary_reads, *(source for entry in entries for source in entry.sources)]
+
+    def show_to(self, viewer: views.Viewer) -> None:
+        self._viewer, self._shown, self._hidden_outputs = viewer, views.render(self._entries, viewer), None
+
+    def list_shown_sources(self) -> list[Source]:
+        summary_reads = self._session.summary_reads if self._summary else ()
+        return [*summary_reads, *(source for each in self._shown for source in each.sources)]
+
+    @property
+    def _summary(self) -> str:
+        is_shown = self._viewer and self._viewer.may_see_all(self._session.summary_reads)
+        return self._session.summary if is_shown else ""
+
+    @property
     def messages(self) -> list[Message]:
-        return [entry.message for entry in self._entries]
+        return [each.message for each in self._shown]
 
     @property
     def hidden_outputs(self) -> list[int]:
@@ -50,25 +88,35 @@ class ContextWindow:
         What a fork was given belongs to no run.
         """
         if self._hidden_outputs is None:
-            pairs = enumerate(pairwise(self._entries), 1)
-            follow_ups = {position for position, (last, entry) in pairs if last.run not in (None, entry.run)}
+            pairs = enumerate(pairwise(each.entry.run for each in self._shown), 1)
+            follow_ups = {position for position, (last, run) in pairs if last not in (None, run)}
             self._hidden_outputs = select_outputs_to_hide(self.messages, follow_ups)
         return self._hidden_outputs
 
-    def append(self, messages: Iterable[Message]) -> int:
-        """Store the messages, and return the id of the first one's entry."""
-        entries = self._crew.store.transcript.append(self._ctx.session.key, self._ctx.run.id, messages)
-        self._entries += entries
+    def append(self, entries: Iterable[TranscriptEntry]) -> int:
+        """Store the run's own new entries, and return the id of the first. The next prompt asks the audience rule."""
+        stored = self._crew.store.transcript.append(entries)
+        self._entries += stored
+        self._shown += views.render(stored, views.OPERATOR)
         self._hidden_outputs = None
-        return entries[0].id
+        return stored[0].id
 
-    def drop_oldest(self, count: int, summary: str | None = None) -> None:
-        """Take the oldest messages out of the window. They stay in the log. A `summary` takes their place."""
-        session = self._ctx.session
-        summary = session.summary if summary is None else summary
+    def digest(self, count: int) -> str:
+        """Return a digest of the first `count` messages, and of where anything has been left out."""
+        marks = [each.entry.id for each in self._shown if each.message is views.LEFT_OUT_MESSAGE]
+        texts = [message.text for message in self.messages[:count]]
+        return hashlib.sha256(ascii((marks, texts)).encode()).hexdigest()
+
+    def drop_oldest(self, count: int, **summary: Unpack[SessionChanges]) -> None:
+        """Take the oldest messages out of the window. They stay in the log. A summary may take their place."""
+        store, start = self._crew.store, self._shown[count].entry.id
         with self._ctx.transaction_if_running():
-            self._crew.store.sessions.update(session, window_start=self._entries[count].id, summary=summary)
-        del self._entries[:count]
+            summary["window_start"] = start
+            store.sessions.update(self._ctx.session, **summary)
+        self._session = store.sessions[self._session.key]
+        self._entries = [entry for entry in self._entries if entry.id >= start]
+        self._compacted_place = list(filter(None, [store.transcript.find_compacted_place(self._session)]))
+        del self._shown[:count]
         self._hidden_outputs = None
 
     async def fit_messages(self, room: int, *, shrink: bool, takes_images: bool, whole_outputs: bool) -> list[Message]:
@@ -77,7 +125,7 @@ class ContextWindow:
         size = estimate_tokens(messages)
         if shrink:
             room = min(room, size) // 2
-        turns = 0 if self._ctx.session.depth else sum(message.role == "user" for message in messages)
+        turns = 0 if self._session.depth else sum(message.role == "user" for message in messages)
         held = estimate_tokens(self.messages) if self.hidden_outputs else size
         if size > room or turns > compaction.MAX_TURNS or held > _MAX_LOADED_WINDOWS * room:
             await self._compact(room)
@@ -85,32 +133,17 @@ class ContextWindow:
         return await self._load_images(messages, _IMAGES_SHOWN if takes_images and not shrink else 0)
 
     def _build_messages(self, whole_outputs: bool) -> list[Message]:
-        messages, run = self._strip_old_excerpts(), self._ctx.run
+        assert self._viewer
+        messages, run = self.messages, self._ctx.run
         for position in () if whole_outputs else self.hidden_outputs:
-            messages[position] = _make_placeholder(self._entries[position])
-        lead = [wrap_in_tag("earlier", summary)] if (summary := self._ctx.session.summary) else []
-        if summary and not any(entry.run == run.id and entry.message.role == "user" for entry in self._entries):
-            lead.append(f"Your task is still this:\n{escape_tags(run.task)}")
+            messages[position] = _make_placeholder(self._shown[position])
+        lead = [wrap_in_tag("earlier", summary)] if (summary := self._summary) else []
+        if not any(entry.run == run.id and entry.message.role == "user" for entry in self._entries):
+            lead.append(f"Your task is still this:\n{escape_tags(self._crew.store.runs[run.id].task)}")
         if not lead and (not messages or messages[0].role != "user"):
             lead.append(wrap_in_tag("earlier", "The start of this conversation is left out."))
-        if (description := self._ctx.session.place_description) and not includes_place(messages, description):
-            lead.insert(0, wrap_in_tag("place", description))
+        lead[:0] = (message.text for message in views.render_messages(self._compacted_place, self._viewer))
         return [Message("user", "\n\n".join(lead)), *messages] if lead else messages
-
-    def _strip_old_excerpts(self) -> list[Message]:
-        """Return the messages without the long files of earlier turns, so that later turns in the channel do not pay
-        for them.
-        """
-        if self._ctx.session.depth:
-            return self.messages
-        return [
-            replace(entry.message, text=attachments.strip_excerpts(entry.message.text))
-            if entry.message.role == "user"
-            and entry.run != self._ctx.run.id
-            and attachments.EXCERPT_TAG in entry.message.text
-            else entry.message
-            for entry in self._entries
-        ]
 
     async def _compact(self, room: int) -> None:
         """Replace the older messages with a summary by the model, or with a cut copy if that call fails."""
@@ -118,7 +151,11 @@ class ContextWindow:
         start = compaction.find_tail_start(messages, room // 3, compaction.KEPT_MESSAGES)
         if not 0 < start < len(messages):
             return
-        earlier = f"{ctx.session.summary}\n\n{compaction.format_for_summary(messages[:start], room // 2)}".strip()
+        covered, position = self._select_for_summary(start), self._crew.store.sources.position
+        sources = [source for each in covered for source in each.sources]
+        sources += self._session.summary_reads if self._summary else ()
+        written = compaction.format_for_summary([each.message for each in covered], room // 2)
+        earlier = f"{self._summary}\n\n{written}".strip()
         prompt = Prompt(prompt_text.load_template("summarise"), [Message("user", earlier)])
         try:
             summary = extract_visible_text(
@@ -127,7 +164,27 @@ class ContextWindow:
         except RunFailed as error:
             log.warning("run %s: no summary (%s); cutting the transcript instead", ctx.run.id, error)
             summary = ""
-        self.drop_oldest(start, summary=compaction.shorten_text(summary or earlier, min(_SUMMARY_TOKENS, room // 4)))
+        summary = compaction.shorten_text(summary or earlier, min(_SUMMARY_TOKENS, room // 4))
+        lost_earlier = self._summary and not self._crew.store.sessions[self._session.key].summary
+        if lost_earlier or any(each.matches_any(sources) for each in self._crew.store.sources.since(position)):
+            summary = ""  # something that it covers was erased meanwhile
+        self.drop_oldest(start, summary=summary, summary_reads=reduce_to_reads(sources, ctx.run.member))
+
+    def _select_for_summary(self, count: int) -> list[views.Shown]:
+        """Return what a summary of the oldest messages is made from.
+
+        In a server's channel that is what the channel shows, so that all can share it. Only a turn that has outgrown
+        the window by itself adds its own steps, and the summary is then its asker's alone.
+        """
+        assert self._viewer
+        if self._session.depth or not self._session.place.guild:
+            return self._shown[:count]
+        end, run = self._shown[count].entry.id, self._ctx.run.id
+        older = [entry for entry in self._entries if entry.id < end]
+        has_steps = any(entry.run == run and entry.message.calls for entry in older)
+        shared = (entry if has_steps and entry.run == run else views.keep_shared(entry) for entry in older)
+        shown = views.render(filter(None, shared), self._viewer)
+        return shown if has_steps else [each._replace(sources=_drop_turns(each.sources)) for each in shown]
 
     async def _load_images(self, messages: list[Message], allowance: int) -> list[Message]:
         """Load the newest images. Older ones remain as the names in their messages."""
@@ -146,10 +203,14 @@ class ReadOutputArguments(ToolArguments):
     id: int = Field(ge=0, lt=2**63)
 
 
-def _make_placeholder(entry: TranscriptEntry) -> Message:
-    size = len(entry.message.text)
+def _drop_turns(sources: Iterable[Source]) -> list[Source]:
+    return [source for source in sources if source.kind != "turn"]
+
+
+def _make_placeholder(shown: views.Shown) -> Message:
+    size = len(shown.message.text)
     return replace(
-        entry.message, text=f"[Old output, {size} characters. To see it again: {READ_OUTPUT} with id {entry.id}.]"
+        shown.message, text=f"[Old output, {size} characters. To see it again: {READ_OUTPUT} with id {shown.entry.id}.]"
     )
 
 
@@ -158,8 +219,12 @@ def make_read_output_tool(transcript: Transcript) -> Tool:
 
     async def read_output(ctx: ToolContext, args: ReadOutputArguments) -> str:
         entry = transcript.get_entry(ctx.session.key, args.id)
-        if entry is None or entry.message.role != "tool":
-            raise Refusal(f"This session has no output {args.id}.")
-        return entry.message.text
+        call = transcript.find_call(entry) if entry and entry.message.role == "tool" else None
+        if entry and call:
+            shown = views.render([call, entry], await ctx.fetch_viewer([*call.sources, *entry.sources]))[-1:]
+            if shown and shown[0].entry is entry:
+                ctx.cite(*(source for source in shown[0].sources if source != entry.origin))
+                return shown[0].message.text
+        raise Refusal(f"This session has no output {args.id}.")
 
     return define_tool(READ_OUTPUT, ReadOutputArguments, read_output, repeatable=True, overlaps=True)

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequen
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from threadcrew.core.agent.interfaces import OpenCall
 from threadcrew.core.agent.tools import RunContext, Tool
@@ -15,7 +15,8 @@ from threadcrew.core.llm.markup import split_markup
 from threadcrew.core.llm.models import Prompt
 from threadcrew.core.llm.transcript import Image, Message, estimate_text_tokens
 from threadcrew.core.llm.visible_text import extract_visible_text
-from threadcrew.core.records import Step, StoredCall
+from threadcrew.core.records import RunKind, Step, StoredCall, TranscriptEntry
+from threadcrew.core.sources import Source, reduce_to_reads
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.posts import outcomes
 from threadcrew.engine.runs import interim_text, questions, transitions
@@ -23,12 +24,20 @@ from threadcrew.engine.scheduler import ActiveRun
 from threadcrew.engine.text import prompt_text
 from threadcrew.engine.text.lean_messages import rewrite_as_prose
 
-from . import inbox, missed_calls, tool_call
+from . import inbox, missed_calls, tool_call, workdir_files
 from .context_window import ContextWindow, make_read_output_tool
 from .meter import AnswerMeter
-from .run_context import ActiveContext
+from .run_context import ActiveContext, cited_sources
 
 T = TypeVar("T")
+
+
+class _ExtraContext(NamedTuple):
+    """What the features show a model beside a request, and never in the transcript."""
+
+    text: str
+    sources: list[Source]
+    position: int  # of the index of sources, before it was gathered
 
 
 class RunHost:
@@ -44,7 +53,7 @@ class RunHost:
         ctx = self.ctx
         self._tools: Mapping[str, Tool] | None = None
         self._system = ""
-        self._extra_context: str | None = None
+        self._extra_context: _ExtraContext | None = None
         self.answer_meter = AnswerMeter(
             self._crew, ctx.run, ctx.transaction_if_running, ctx.require_current_settings, self._active
         )
@@ -59,33 +68,57 @@ class RunHost:
 
     @property
     def transcript(self) -> Sequence[Message]:
-        return _insert_extra_context(self._window.messages, self._extra_context or "")
+        return _insert_extra_context(self._window.messages, self._extra_context.text if self._extra_context else "")
 
-    async def _load_extra_context(self) -> str:
-        if self._extra_context is None:
-            self._extra_context = await _gather_extra_context(self._crew, self.ctx)
-        return self._extra_context
+    async def refresh_view(self) -> None:
+        """Work out what the run may be shown, as things stand now, and put the files of the rest out of its reach."""
+        crew, ctx, window = self._crew, self.ctx, self._window
+        while True:
+            is_fresh = self._extra_context is None
+            extra = self._extra_context = self._extra_context or await _gather_extra_context(crew, ctx)
+            files = workdir_files.list_files(crew, ctx)
+            viewer = await ctx.fetch_viewer([*window.load(), *extra.sources, *(s for f in files for s in f.sources)])
+            ctx.holds_hidden_files = await workdir_files.withhold_hidden(crew, ctx, files, viewer)
+            if not self._is_erased(extra) and (is_fresh or viewer.may_see_all(extra.sources)):
+                break
+            self._extra_context = None
+        window.load()  # again, if something was erased meanwhile
+        window.show_to(viewer)
+        held = reduce_to_reads([*window.list_shown_sources(), *extra.sources, *ctx.trace_checkouts()], ctx.run.member)
+        # The run's own place and, for a turn, its asker are told by the source of each step.
+        implied = ("message", "turn") if ctx.run.kind is RunKind.TURN else ("message",)
+        ctx.reads = tuple(
+            s for s in held if viewer.may_see(s) and not (s.channel == ctx.run.asked_in and s.kind in implied)
+        )
+
+    def _is_erased(self, extra: _ExtraContext) -> bool:
+        return any(selection.matches_any(extra.sources) for selection in self._store.sources.since(extra.position))
+
+    def digest_transcript(self, count: int) -> str:
+        return self._window.digest(count)
 
     async def read_inbox(self) -> None:
-        await self._load_extra_context()
         ctx, store = self.ctx, self._store
         while self.has_unread():
             items = store.inbox.unread_with_notes(ctx.session.key, ctx.run.id)
             if store.sessions[ctx.session.key].is_confined_elsewhere(ctx.run.asked_in):
                 # `/focus` has moved its session to a private thread, from which the notes may come.
                 items = [item for item in items if item.run]
-            read = await inbox.read_items(self._crew, ctx, items, takes_images=ctx.takes_images)
-            async with store.files.stage(data for _, data in read.images) as contents:
-                with ctx.transaction_if_running():
-                    images = (
-                        Image(file.media_type, store.files.add(file.name, content, ctx.session.key))
-                        for (file, _), content in zip(read.images, contents, strict=True)
-                    )
-                    self._window.append([Message("user", "\n\n".join(read.parts), tuple(images))])
-                    if read.changes:
-                        store.sessions.update(ctx.session, **read.changes)
+            position = store.sources.position
+            content, changes = await inbox.read_items(self._crew, ctx, items)
+            async with store.files.stage(image.data for image in content.images) as staged:
+                with ctx.transaction_if_running() as run:
+                    images = inbox.store_images(self._crew, ctx, content.images, staged, position)
+                    parts = (*store.sources.drop_erased(content.parts, position), *images)
+                    entry = self._window.append([TranscriptEntry.of_run(run, Message("user"), parts)])
+                    if "place_description" in changes:
+                        changes["place_entry"] = entry
+                    if changes:
+                        store.sessions.update(ctx.session, **changes)
                     for item in items:
                         store.inbox.remove(item)
+        if ctx.agent.acp:  # its prompts are not built here
+            await self.refresh_view()
 
     def has_unread(self) -> bool:
         return bool(self._store.inbox.count_unread(self.ctx.session.key, self.ctx.run.id))
@@ -153,15 +186,19 @@ class RunHost:
     async def build_prompt(self, *, shrink: bool = False) -> Prompt:
         tools = await self.tools()
         self._system = self._system or self.system_prompt()
-        traits = self.ctx.traits
-        beside = await self._load_extra_context()  # again, if `tools` has met new settings
-        room = compaction.count_available_tokens(
-            traits, estimate_text_tokens(self._system + beside) + sum(t.spec.tokens for t in tools.values())
-        )
-        whole = not self._hides_outputs()
-        messages = await self._window.fit_messages(
-            room, shrink=shrink, takes_images=traits.takes_images, whole_outputs=whole
-        )
+        traits, messages, beside = self.ctx.traits, None, ""
+        # Summarising and loading images take time, in which more may be erased.
+        while messages is None or not self._window.is_current:
+            await self.refresh_view()
+            beside = self._extra_context.text if self._extra_context else ""
+            room = compaction.count_available_tokens(
+                traits, estimate_text_tokens(self._system + beside) + sum(t.spec.tokens for t in tools.values())
+            )
+            whole = not self._hides_outputs()
+            fitted = await self._window.fit_messages(
+                room, shrink=shrink, takes_images=traits.takes_images, whole_outputs=whole
+            )
+            messages, shrink = fitted, False
         specs = tuple(tool.spec for tool in self._get_offered_tools().values())
         messages = _insert_extra_context(messages, beside)
         if self.ctx.is_lean:
@@ -197,9 +234,8 @@ class RunHost:
             self._store.runs.update(
                 run, steps=run.progress.steps + 1, crashes=0, seconds=run.running_seconds(tick), running_since=tick
             )
-            return self._store.steps.add(
-                Step(run=run.id, reply=replace(reply, calls=()) if run.progress.report_only else reply)
-            )
+            reply = replace(reply, calls=()) if run.progress.report_only else reply
+            return self._store.steps.add(Step(run=run.id, reply=reply, reads=self.ctx.reads))
 
     def open_calls(self, step: Step, limit: int) -> Sequence[OpenCall]:
         begun = {call.position: call for call in self._store.calls.of_step(step)}
@@ -231,7 +267,7 @@ class RunHost:
 
         Call it in the transaction that decides what the run does next.
         """
-        entry = self._window.append(self._store.steps.messages(step, missing))
+        entry = self._window.append(self._store.steps.to_entries(self.ctx.run, step, missing))
         self._store.steps.remove(step)
         return entry
 
@@ -245,10 +281,11 @@ class RunHost:
         raise Suspended
 
 
-async def _gather_extra_context(crew: Crew, ctx: RunContext) -> str:
-    """Collect what the features show a model beside a request, and never in the transcript."""
+async def _gather_extra_context(crew: Crew, ctx: RunContext) -> _ExtraContext:
+    position = crew.store.sources.position
+    cited_sources.set(sources := list[Source]())
     parts = [await feature.context(crew, ctx) for feature in crew.features if feature.context]
-    return "".join(f"{part}\n\n" for part in parts if part)
+    return _ExtraContext("".join(f"{part}\n\n" for part in parts if part), sources, position)
 
 
 def _insert_extra_context(messages: list[Message], extra_context: str) -> list[Message]:

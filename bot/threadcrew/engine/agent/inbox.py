@@ -1,17 +1,21 @@
 """Turns the items in an inbox into the one message that the model reads, with files saved and history fetched."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
-from threadcrew.core.agent.tools import RunContext
+from threadcrew.core.agent.tools import ImageData, RunContext
 from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.errors import Refusal
+from threadcrew.core.llm.parts import Part, Reach
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
+from threadcrew.core.llm.transcript import Image
 from threadcrew.core.records import InboxItem
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy.permissions import may_control
+from threadcrew.engine.provenance import trace_files
 from threadcrew.engine.text import prompt_text
 from threadcrew.store.sessions import SessionChanges
+from threadcrew.store.stored_files import StagedContent
 
 from . import attachments
 from .channel_context import ChannelContextLoader
@@ -20,60 +24,76 @@ MAX_ATTACHMENTS = 10
 
 
 @dataclass(slots=True)
-class InboxContent:
-    """The text and images of the next user message, and the changes to store on the session with it."""
+class MessageContent:
+    """The text and images of a message that is not stored yet."""
 
-    changes: SessionChanges
-    parts: list[str] = field(default_factory=list)
-    images: list[tuple[Attachment, bytes]] = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)
+    images: list[ImageData] = field(default_factory=list)
 
-    def add(self, files: list[attachments.AttachmentContent]) -> None:
-        self.parts += (file.text for file in files)
-        self.images += (image for file in files for image in file.images)
+    async def add_files(self, crew: Crew, ctx: RunContext, files: Sequence[Attachment], reach: Reach) -> None:
+        """Read each attachment. One that cannot be read becomes a note that says why."""
+        for index, file in enumerate(trace_files(files, ctx.run.sources)):
+            try:
+                if file.url and index >= MAX_ATTACHMENTS:
+                    raise Refusal(f"a message can bring {MAX_ATTACHMENTS} files.")
+                content = await attachments.read_attachment(crew, ctx, file, reach)
+            except Refusal as why:
+                content = attachments.AttachmentContent(wrap_in_tag("file", f"Skipped: {why}", name=file.name))
+            self.parts += content.to_parts(file, reach)
+            self.images += content.to_images(reach)
 
 
-async def read_items(crew: Crew, ctx: RunContext, items: list[InboxItem], *, takes_images: bool) -> InboxContent:
-    """Build the next user message from these inbox items."""
-    loader = ChannelContextLoader(crew, ctx)
-    content = InboxContent(loader.changes)
+async def read_items(crew: Crew, ctx: RunContext, items: list[InboxItem]) -> tuple[MessageContent, SessionChanges]:
+    """Build the next user message from these inbox items, and the changes to store on the session with it."""
+    loader, content = ChannelContextLoader(crew, ctx), MessageContent()
     for item in items:
         context = await loader.load(item)
         content.parts += context.parts
-        content.add(await read_files(crew, ctx, context.files, takes_images=takes_images))
-        _share_with_children(crew, ctx, context.files)
+        await content.add_files(crew, ctx, context.files, "channel")
+        await content.add_files(crew, ctx, context.linked_files, "asker")
+        _share_with_children(crew, ctx, [*context.files, *context.linked_files])
         if item is items[-1]:
             _add_active_children(crew, ctx, content)
-        content.parts.append(item.text)
-        content.add(await read_files(crew, ctx, item.attachments, takes_images=takes_images))
-    return content
+        content.parts += (
+            replace(part, reach="place") if context.is_opening and part.is_shared else part for part in item.parts
+        )
+        reach: Reach = "channel" if any(part.is_shared for part in item.parts) else "asker"
+        await content.add_files(crew, ctx, await _filter_visible(ctx, item), reach)
+    return content, loader.changes
 
 
-async def read_files(
-    crew: Crew, ctx: RunContext, files: Sequence[Attachment], *, takes_images: bool
-) -> list[attachments.AttachmentContent]:
-    """Read each attachment. One that cannot be read becomes a note that says why."""
-    shown = []
-    for index, file in enumerate(files):
-        try:
-            if file.url and index >= MAX_ATTACHMENTS:
-                raise Refusal(f"a message can bring {MAX_ATTACHMENTS} files.")
-            shown.append(await attachments.read_attachment(crew, ctx, file, takes_images=takes_images))
-        except Refusal as why:
-            shown.append(attachments.AttachmentContent(wrap_in_tag("file", f"Skipped: {why}", name=file.name)))
-    return shown
+def store_images(
+    crew: Crew, ctx: RunContext, images: Iterable[ImageData], contents: Iterable[StagedContent], position: int
+) -> list[Part]:
+    """Store the images, less those erased since the index was at `position`, and return a part for each."""
+    erasures, parts = crew.store.sources.since(position), []
+    for image, content in zip(images, contents, strict=True):
+        if not any(selection.matches_any(image.sources) for selection in erasures):
+            stored = Image(image.media_type, crew.store.files.add("image", content, ctx.session.key))
+            parts.append(Part("", image.sources, reach="channel" if image.is_shared else "asker", images=(stored,)))
+    return parts
+
+
+async def _filter_visible(ctx: RunContext, item: InboxItem) -> list[Attachment]:
+    """Return the item's files, less any that the run may not be shown: a note can wait for another asker."""
+    if not item.attachments:
+        return []
+    viewer = await ctx.fetch_viewer(source for file in item.attachments for source in file.sources)
+    may_see = viewer.may_see_in_own_run if item.run else viewer.may_see_all
+    return [file for file in item.attachments if may_see(file.sources)]
 
 
 def _share_with_children(crew: Crew, ctx: RunContext, files: list[Attachment]) -> None:
     """Add files from the channel to the request's own, which a child gets by default."""
     if files and ctx.run.parent is None:
         with ctx.transaction_if_running():
-            merged = tuple(dict.fromkeys((*ctx.request.attachments, *files)))
+            merged = tuple(dict.fromkeys((*crew.store.requests[ctx.request.id].attachments, *files)))
             crew.store.requests.update(ctx.request, attachments=merged)
 
 
-def _add_active_children(crew: Crew, ctx: RunContext, content: InboxContent) -> None:
+def _add_active_children(crew: Crew, ctx: RunContext, content: MessageContent) -> None:
     """List the session's live children for the model, as far as the requester controls them."""
     member, place = ctx.request.member, ctx.request.place
     children = crew.store.runs.live_children_of_session(ctx.session.key, ctx.run.channel)
     if own := [run for run in children if may_control(member, place, run)]:
-        content.parts.append(prompt_text.format_active_children(own[-20:]))
+        content.parts += prompt_text.format_active_children(own[-20:])

@@ -1,6 +1,7 @@
 """The `message` tool: reads and searches the places whose words may enter the run."""
 
 import re
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -8,21 +9,24 @@ from pydantic import AliasChoices, Field, model_validator
 
 from threadcrew.config.settings import Agent
 from threadcrew.core.agent.tool_output import get_output_limit
-from threadcrew.core.agent.tools import ImageData, Tool, ToolArguments, ToolContext, ToolResult, define_tool
+from threadcrew.core.agent.tools import Tool, ToolArguments, ToolContext, ToolResult, define_tool
 from threadcrew.core.chat.incoming import ChatMessage
 from threadcrew.core.chat.people import Place
 from threadcrew.core.errors import Refusal
+from threadcrew.core.llm.parts import Part, join_parts, wrap_parts
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.core.records import Session
+from threadcrew.core.sources import BOT, make_source
 from threadcrew.core.surface import MessageQuery
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
 from threadcrew.engine.policy.audience import Admitted
+from threadcrew.engine.provenance import trace_files, trace_message
 from threadcrew.engine.runs import chat_history
 from threadcrew.engine.text import prompt_text
 
 from . import inbox, message_search
-from .channel_context import MESSAGE_LINK, admit_messages, fetch_admitted_message
+from .channel_context import MESSAGE_LINK, fetch_admitted_message, trace_place_name
 from .message_search import FoundMessages, parse_boundary, parse_id, resolve_place
 
 _DEFAULT_LIMITS = {"read": 50, "search": 20}
@@ -87,17 +91,24 @@ async def _run_message_tool(crew: Crew, ctx: ToolContext, args: MessageArguments
         crew, admitted, wanted, limit, after=after, before=before, forwards=forwards
     )
     found.note = _WITHHELD if about.withheld else ""
-    return await _format_page(crew, ctx, found, "after" if forwards else "before", prompt_text.format_place_name(place))
+    return await _format_page(crew, ctx, found, "after" if forwards else "before", place)
 
 
 async def _read_one_message(crew: Crew, ctx: ToolContext, admitted: Admitted, message: str) -> ToolResult:
     place, msg = admitted.place, await fetch_admitted_message(crew, ctx, admitted, message)
     names = await chat_history.resolve_mentions(crew, ctx.request.place, msg.text)
-    line = f"{prompt_text.format_chat_message(msg, names)} <{crew.surface.directory.link(place, msg.id)}>"
-    text = wrap_in_tag("messages", line, place=prompt_text.format_place_name(place))
-    files = await inbox.read_files(crew, ctx, msg.attachments, takes_images=ctx.takes_images)
-    pictures = tuple(ImageData(file.media_type, data) for each in files for file, data in each.images)
-    return ToolResult("\n\n".join([text, *(each.text for each in files)]), pictures)
+    sources = trace_message(crew, place, msg)
+    line = prompt_text.format_chat_message(
+        msg, sources, names, after=f" <{crew.surface.directory.link(place, msg.id)}>"
+    )
+    content = inbox.MessageContent(_wrap_messages([line], place))
+    await content.add_files(crew, ctx, trace_files(msg.attachments, sources), "asker")
+    return ToolResult.of_parts(content.parts, tuple(content.images))
+
+
+def _wrap_messages(lines: list[Part], place: Place | None) -> list[Part]:
+    opening, *rest = wrap_parts("messages", lines, place=prompt_text.format_place_name(place) if place else "")
+    return [replace(opening, sources=trace_place_name(place) if place else BOT), *rest]
 
 
 async def _search_messages(
@@ -137,34 +148,33 @@ async def _search_messages(
         return found
 
 
-async def _format_page(crew: Crew, ctx: ToolContext, found: FoundMessages, onwards: str, title: str = "") -> str:
+async def _format_page(
+    crew: Crew, ctx: ToolContext, found: FoundMessages, onwards: str, within: Place | None = None
+) -> ToolResult:
     """Format as many messages as fit, and how to get more.
 
-    Without the `title` of the one place that they are from, each message says where it is.
+    Unless they are all from `within` one place, each message says where it is.
     """
     names = await chat_history.resolve_mentions(
         crew, ctx.request.place, "\n".join(msg.text for _, msg in found.messages)
     )
-    lines: dict[str, str] = {}
-    msgs: dict[str, list[ChatMessage]] = {}
+    lines: dict[str, Part] = {}
+    title = prompt_text.format_place_name(within) if within else ""
     room = get_output_limit(ctx) - _FRAME_BYTES - len(f"{title}{found.note}".encode())
     stopped_at = found.stopped_at
     for place, msg in found.messages:
-        where = "" if title else f" in {prompt_text.format_place_name(place)}"
-        line = (
-            f"{prompt_text.format_chat_message(msg, names, _MESSAGE_CHARACTERS)} "
-            f"<{crew.surface.directory.link(place, msg.id)}>{where}"
-        )
-        if (room := room - len(line.encode(errors="replace")) - 1) < 0 and lines:
+        where = "" if within else f" in {prompt_text.format_place_name(place)}"
+        after = f" <{crew.surface.directory.link(place, msg.id)}>{where}"
+        line = prompt_text.format_chat_message(msg, trace_message(crew, place, msg), names, _MESSAGE_CHARACTERS, after)
+        if (room := room - len(join_parts([line]).encode(errors="replace")) - 1) < 0 and lines:
             stopped_at = next(reversed(lines))
             break
         lines[msg.id] = line
-        msgs.setdefault(place.guild, []).append(msg)
-    shown = [msg.id for guild, each in msgs.items() for msg in admit_messages(crew, ctx, guild, each)]
-    listed = "\n".join(lines[each] for each in sorted(shown, key=int))
-    body = wrap_in_tag("messages", listed, place=title) if shown else "No messages."
+    listed = [lines[each] for each in sorted(lines, key=int)]
+    body = _wrap_messages(listed, within) if listed else [Part("No messages.", BOT)]
     more = f'[cut: there are more. Call again with {onwards}: "{stopped_at}".]' if stopped_at else ""
-    return "\n".join(part for part in (body, more, found.note) if part)
+    notes = [Part(note, BOT) for note in (more, found.note) if note]
+    return ToolResult.of_parts([replace(part, end="\n") for part in (*body, *notes)])
 
 
 async def _list_forum_posts(crew: Crew, ctx: ToolContext, forum: Place) -> str:
@@ -174,6 +184,7 @@ async def _list_forum_posts(crew: Crew, ctx: ToolContext, forum: Place) -> str:
     newest = sorted(posts, key=lambda post: int(post.channel), reverse=True)[:_MAX_POSTS]
     admitted = await audience.filter_admitted(crew, ctx.request, ctx.session, newest)
     listed = wrap_in_tag("posts", "\n".join(f"{post.channel}: {post.name}" for post in newest if post in admitted))
+    ctx.cite(*(make_source("message", f"place:{post.channel}", "", forum) for post in newest if post in admitted))
     cut = "\n[cut: there are older posts.]" if len(posts) > _MAX_POSTS else ""
     return f"This is a forum. Read one of its open posts by channelId, or search it.\n{listed}{cut}"
 

@@ -6,13 +6,15 @@ from dataclasses import replace
 from threadcrew.core.agent.loop import UNKNOWN_OUTCOME, parse_arguments, parse_tool_error
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import close_code_block, escape_markdown
+from threadcrew.core.llm.parts import Part
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.core.llm.transcript import Message, ToolCall
 from threadcrew.core.llm.visible_text import extract_visible_text, find_written_calls
+from threadcrew.core.policy.views import OPERATOR, render_messages
 from threadcrew.core.records import InboxItem, Run
+from threadcrew.core.sources import BOT
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.posts import outcomes
-from threadcrew.engine.provenance import record_source
 
 from .tool_call import SKIPPED
 
@@ -40,7 +42,7 @@ def request_real_call(crew: Crew, run: Run) -> bool:
     told = [message.text for message in _load_run_messages(crew, run) if message.role == "user"]
     if told and told[-1].endswith(_ASK_AGAIN):
         return False
-    record_source(crew, InboxItem(session=run.session, run=run.id, text=_ASK_AGAIN))
+    crew.store.inbox.add(InboxItem(session=run.session, run=run.id, parts=(Part(_ASK_AGAIN, BOT),)))
     outcomes.delete_draft(crew, run)
     return True
 
@@ -77,7 +79,7 @@ def add_refusal_footnotes(crew: Crew, run: Run) -> None:
 
 
 def _load_run_messages(crew: Crew, run: Run) -> list[Message]:
-    return [entry.message for entry in crew.store.transcript.latest_of_run(run.session, run.id, _ENTRIES)]
+    return render_messages(crew.store.transcript.latest_of_run(run.session, run.id, _ENTRIES), OPERATOR)
 
 
 def _pair_calls_with_results(messages: Sequence[Message]) -> Iterator[list[tuple[ToolCall, str]]]:

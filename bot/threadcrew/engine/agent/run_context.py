@@ -1,24 +1,27 @@
 """Implements `RunContext`: the one object through which a run's runtime, tools and features know the run."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import cached_property, partial
 
 from threadcrew.core.agent.tools import CurrentCall
-from threadcrew.core.errors import Refusal, RunFailed, SettingsChanged, Suspended
+from threadcrew.core.errors import Forbidden, Refusal, RunFailed, SettingsChanged, Suspended
 from threadcrew.core.files.workdir import SlotUser, Workdir
 from threadcrew.core.llm.models import ModelTraits
 from threadcrew.core.policy import access
 from threadcrew.core.policy.permit import Permit
-from threadcrew.core.records import Run, Session
+from threadcrew.core.policy.views import Viewer
+from threadcrew.core.records import AskerDirectory, Run, Session
+from threadcrew.core.sources import Source, Sources, format_source_id
 from threadcrew.core.status import Status
 from threadcrew.core.waits import report_wait
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.patches.checkout import ClosedWorkdir, checkout
 from threadcrew.engine.policy import permissions
+from threadcrew.engine.policy.audience import RunAudience
 from threadcrew.engine.runs import spawn
 from threadcrew.engine.scheduler import ActiveRun
 from threadcrew.store.store import Store
@@ -27,23 +30,28 @@ from .meter import BudgetMeter
 
 # Calls that overlap run in tasks of their own, so each tool finds its own call here.
 current_call: ContextVar[CurrentCall] = ContextVar("current_call")
+# The sources of the tool result, or of the features' context, that this task is putting together.
+cited_sources: ContextVar[list[Source]] = ContextVar("cited_sources")
 
 _MIN_TEXT_BYTES = 3000
 
 
-class SessionMemo:
-    """Implements `Memo` on a session's row."""
+class DirectoryMemo:
+    """Implements `Memo` on the row that names a working directory."""
 
-    def __init__(self, store: Store, session: Session) -> None:
-        self._store, self._session = store, session
+    def __init__(self, store: Store, row: AskerDirectory | Session) -> None:
+        self._store, self._row = store, row
 
     def get(self, name: str) -> str | None:
-        return self._session.memo.get(name)
+        return self._row.memo.get(name)
 
     def set(self, name: str, value: str | None) -> None:
-        memo = {key: kept for key, kept in {**self._session.memo, name: value}.items() if kept is not None}
+        memo = {key: kept for key, kept in {**self._row.memo, name: value}.items() if kept is not None}
         with self._store.transaction():
-            self._store.sessions.update(self._session, memo=memo)
+            if isinstance(self._row, Session):
+                self._store.sessions.update(self._row, memo=memo)
+            else:
+                self._store.directories.update(self._row, memo=memo)
 
 
 class ActiveContext:
@@ -54,7 +62,11 @@ class ActiveContext:
         self._crew, self._store, self._active = crew, crew.store, active
         self.run = run
         self.request, self.session = self._store.requests[run.request], self._store.sessions[run.session]
-        self.memo = SessionMemo(self._store, self.session)
+        self._directory = self._store.directories.find(self.session, run.member)
+        self.directory, self.memo = self._directory.directory, DirectoryMemo(self._store, self._directory)
+        self.reads: Sources = ()
+        self.holds_hidden_files = False  # which closes the working directory
+        self._audience = RunAudience(crew, self.request, self.session)
         self.renew_permit()
 
     def renew_permit(self) -> None:
@@ -66,7 +78,7 @@ class ActiveContext:
         # A child that began in the sandbox stays in it, whatever the config says by now.
         was_sandboxed = session.sandboxed and session.depth > 0
         session.sandboxed = was_sandboxed or spawn.is_sandboxed(self._crew, self.agent, session.depth)
-        vars(self).pop("workdir", None)  # the sandbox may be another
+        vars(self).pop("_open_workdir", None)  # the sandbox may be another
 
     @property
     def call(self) -> CurrentCall:
@@ -97,17 +109,37 @@ class ActiveContext:
         if self._active.model_call and not self.agent.acp and self.permit.settings is not self._crew.settings:
             raise SettingsChanged
 
-    @cached_property
+    def cite(self, *sources: Source) -> None:
+        cited_sources.get().extend(sources)
+
+    async def fetch_viewer(self, sources: Iterable[Source]) -> Viewer:
+        return await self._audience.fetch_viewer(self.run, sources)
+
+    def trace_checkouts(self) -> Sources:
+        """Return the sources of the configured repositories in the working directory, while it is open."""
+        names = () if self._find_workdir_refusal() else access.list_checkouts(self._directory.memo)
+        return tuple(Source("repo", format_source_id("repo", name)) for name in names)
+
+    @property
     def workdir(self) -> Workdir:
+        why = self._find_workdir_refusal()
+        return ClosedWorkdir(self._open_workdir.describe(), str(why)) if why else self._open_workdir
+
+    def _find_workdir_refusal(self) -> Forbidden | None:
+        if self.holds_hidden_files:
+            return Forbidden("This session holds files that may not be shown here. Start a new run instead.")
+        request = self.request
+        return access.find_checkout_refusal(
+            self._crew.settings.repos, self._directory.memo, request.place, request.member
+        )
+
+    @cached_property
+    def _open_workdir(self) -> Workdir:
         agent = self.agent
         if agent.acp and agent.acp.cwd and not self._crew.settings.workers.temporal:
             agent = replace(agent, cwd=agent.acp.cwd)  # so that attachments land where the harness works
-        session, asker = self.session, SlotUser(self.request.member.id, partial(_show_slot_wait, []))
-        workdir = self._crew.workdirs.open(
-            session.directory, agent, self.memo, sandboxed=session.sandboxed, asker=asker
-        )
-        why = access.find_checkout_refusal(self._crew.settings.repos, session, self.request.place, self.request.member)
-        return ClosedWorkdir(workdir.describe(), str(why)) if why else workdir
+        asker = SlotUser(self.request.member.id, partial(_show_slot_wait, []))
+        return self._crew.workdirs.open(self.directory, agent, self.memo, sandboxed=self.session.sandboxed, asker=asker)
 
     async def checkout(self, repo: str, ref: str | None) -> str:
         return await checkout(self._crew, self, repo, ref)

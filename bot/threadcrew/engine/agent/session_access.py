@@ -15,7 +15,6 @@ from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
 from threadcrew.engine.policy.audience import AdmittedSession
 from threadcrew.engine.policy.permissions import may_control, require_control
-from threadcrew.engine.provenance import record_source
 from threadcrew.engine.runs import targets
 from threadcrew.store.runs import RunScope
 
@@ -28,12 +27,15 @@ def list_descendants(crew: Crew, ctx: ToolContext) -> list[Run]:
 
 
 def format_candidates(crew: Crew, ctx: ToolContext) -> str:
-    return targets.format_candidates(crew, _get_scope(ctx), _make_own_run_filter(crew, ctx))
+    return targets.format_candidates(
+        crew, _get_scope(ctx), _make_own_run_filter(crew, ctx), may_quote=partial(cite_task, crew, ctx)
+    )
 
 
 def find_descendant(crew: Crew, ctx: ToolContext, target: str) -> Run:
     """Return the descendant that `target` means, or raise a `Refusal`."""
-    run = targets.find_run(crew, _get_scope(ctx), target, partial(_descends_from, crew, ctx.session.key))
+    among = partial(_descends_from, crew, ctx.session.key)
+    run = targets.find_run(crew, _get_scope(ctx), target, among, may_quote=partial(cite_task, crew, ctx))
     require_control(ctx.request.member, ctx.request.place, run, "reach it")
     return run
 
@@ -44,12 +46,11 @@ def find_recipient(crew: Crew, ctx: ToolContext, target: str) -> Run:
     return next(filter(_make_own_run_filter(crew, ctx), crew.store.runs.live_in_session(run.session)), run)
 
 
-def record_title_sources(crew: Crew, ctx: ToolContext) -> None:
-    """Record who wrote the tasks of the listable runs. A list quotes them, and so does the refusal of a target."""
-    runs = [run for run in _list_live_and_recent(crew, ctx) if _descends_from(crew, ctx.session.key, run)]
-    with ctx.transaction_if_running():
-        authors = {run.requester_session for run in runs if run.parent}
-        record_source(crew, ctx.session.key, members={run.member for run in runs}, sessions=authors)
+def cite_task(crew: Crew, ctx: ToolContext, run: Run) -> bool:
+    """Whether a result may quote the run's task. If so, the task is cited."""
+    if may_quote := audience.may_quote_task(crew, ctx.request.member, ctx.request.place, run):
+        ctx.cite(*run.sources)
+    return may_quote
 
 
 async def list_peer_sessions(crew: Crew, ctx: ToolContext) -> list[Session]:

@@ -1,6 +1,7 @@
 """The tools with which a model spawns, waits for, steers, lists and reads other sessions."""
 
 import json
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -11,18 +12,19 @@ from threadcrew.core.agent.tools import LeanForm, Tool, ToolArguments, ToolConte
 from threadcrew.core.chat.incoming import Attachment, SpawnOptions
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import to_one_line
-from threadcrew.core.llm.prompt_tags import escape_tags, wrap_in_tag
+from threadcrew.core.llm.parts import Part, make_tagged_part
+from threadcrew.core.llm.prompt_tags import escape_tags
 from threadcrew.core.records import InboxItem, Run
+from threadcrew.core.sources import Sources
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
 from threadcrew.engine.posts.result_files import collect_result_patches
-from threadcrew.engine.provenance import record_source
 from threadcrew.engine.runs import run_log, session_end, steer, transitions
 from threadcrew.engine.runs.selector import Selector
 from threadcrew.engine.runs.spawn import RunOrigin, spawn_run
 from threadcrew.engine.runs.stop import Stop, stop_in_transaction
 
-from . import session_access
+from . import session_access, workdir_files
 
 _TARGET = AliasChoices("target", "sessionKey", "label", "taskName")
 _TOO_PUBLIC = "Nothing was sent: that session answers to people who cannot read this channel."
@@ -95,10 +97,12 @@ async def _spawn_child(crew: Crew, ctx: ToolContext, args: SpawnArguments) -> st
                     name=_choose_child_path(path),
                     size=content.size,
                     file=store.files.add(path, content, ctx.session.key),
+                    sources=(parent.task_source, *workdir_files.trace_named_files(crew, ctx, path)),
                 )
                 for path, content in zip(contents, staged, strict=True)
             )
-            origin = RunOrigin(ctx.request, ctx.session, parent, ctx.call.key)
+            request = store.requests[ctx.request.id]  # an erasure may have taken some of its files
+            origin = RunOrigin(request, ctx.session, parent, ctx.call.key)
             run = spawn_run(crew, origin, options, attachments=None if args.files is None else files)
             return _format_accepted(run, **note)
 
@@ -173,7 +177,6 @@ def make_session_tools(crew: Crew) -> list[Tool]:
 
 
 async def _send_to_session(crew: Crew, ctx: ToolContext, args: SendArguments) -> str:
-    session_access.record_title_sources(crew, ctx)
     if not (admitted := await session_access.find_peer_session(crew, ctx, args.target)):
         return await _send_to_child(crew, ctx, args.target, args.message, interrupt=False)
     peer = admitted.session
@@ -181,15 +184,15 @@ async def _send_to_session(crew: Crew, ctx: ToolContext, args: SendArguments) ->
     if not await audience.may_send_to(crew, ctx.request, peer.place):
         raise Forbidden(_TOO_PUBLIC)
     with ctx.transaction_if_running():
-        text = wrap_in_tag("message", args.message, agent=ctx.agent.id, member=ctx.request.member.name)
-        record_source(crew, InboxItem(session=peer.key, run=None, text=text), sessions=[ctx.session.key])
+        sender = {"agent": ctx.agent.id, "member": ctx.request.member.name}
+        note = make_tagged_part("message", args.message, _trace_written(ctx), reach="channel", verbatim=False, **sender)
+        crew.store.inbox.add(InboxItem(session=peer.key, run=None, parts=(note,)))
     return _to_json({"status": "accepted", "note": "It reads this at its next turn."})
 
 
 async def _manage_subagents(crew: Crew, ctx: ToolContext, args: SubagentsArguments) -> str:
-    session_access.record_title_sources(crew, ctx)
     if args.action in (None, "list"):
-        return _to_json([_describe_run(run) for run in session_access.list_descendants(crew, ctx)])
+        return _to_json([_describe_run(crew, ctx, run) for run in session_access.list_descendants(crew, ctx)])
     if not args.target:
         raise Refusal(f"`{args.action}` needs a target. {session_access.format_candidates(crew, ctx)}")
     if args.action == "steer":
@@ -211,22 +214,20 @@ async def _manage_subagents(crew: Crew, ctx: ToolContext, args: SubagentsArgumen
 
 
 async def _list_sessions(crew: Crew, ctx: ToolContext, args: SessionsListArguments) -> str:
-    session_access.record_title_sources(crew, ctx)
     own = {run.session: run for run in reversed(session_access.list_descendants(crew, ctx))}
     channels = await session_access.list_peer_sessions(crew, ctx)
     peers = [{"sessionKey": each.key, "agentId": each.agent, "channel": each.place.name} for each in channels]
-    return _to_json([*map(_describe_run, own.values()), *peers])
+    return _to_json([*(_describe_run(crew, ctx, run) for run in own.values()), *peers])
 
 
 async def _read_history(crew: Crew, ctx: ToolContext, args: HistoryArguments) -> str:
-    session_access.record_title_sources(crew, ctx)
     peer = await session_access.find_peer_session(crew, ctx, args.target)
     admitted = peer or await session_access.find_readable_child(crew, ctx, args.target)
-    with ctx.transaction_if_running():
-        record_source(crew, ctx.session.key, sessions=[admitted.session.key])
     member, limit = ctx.request.member, min(args.limit or 20, 200)
     only = None if peer or member.moderator else member.id
-    text = run_log.format_log(crew.store, admitted, limit, tools=bool(args.include_tools), only=only)
+    tools = bool(args.include_tools)
+    text, sources = await run_log.format_log(crew.store, admitted, ctx.fetch_viewer, limit, tools=tools, only=only)
+    ctx.cite(*sources)
     return run_log.page_from_end(text, get_output_limit(ctx) - NOTES_BYTES, args.offset or 0) or "(empty)"
 
 
@@ -244,7 +245,7 @@ async def _send_to_child(crew: Crew, ctx: ToolContext, target: str, message: str
     """Send a message in the agent's own name, so that it cannot answer a question that a child has put to a person."""
     if not message.strip():
         raise Refusal("The message is empty.")
-    text = f"From {ctx.agent.id}, who gave you the task: {escape_tags(message)}"
+    parts = (Part(escape_tags(message), _trace_written(ctx), before=f"From {ctx.agent.id}, who gave you the task: "),)
     run = session_access.find_recipient(crew, ctx, target)
     ctx.permit.require_steerable(run.agent)
     if run.status.live and not await audience.may_send_to(crew, ctx.request, crew.store.requests[run.request].place):
@@ -252,18 +253,17 @@ async def _send_to_child(crew: Crew, ctx: ToolContext, target: str, message: str
     with ctx.transaction_if_running() as parent:
         run = crew.store.runs.get(run.id) or session_access.find_recipient(crew, ctx, target)
         if run.status.live:
-            steer.send_to_inbox(
-                crew,
-                run,
-                InboxItem(session=run.session, run=run.id, text=text),
-                interrupt=interrupt,
-                sources=[ctx.session.key],
-            )
+            steer.send_to_inbox(crew, run, InboxItem(session=run.session, run=run.id, parts=parts), interrupt=interrupt)
             return _format_accepted(run)
         session = crew.store.sessions[run.session]
         steer.require_open_session(session, run, _advise_new_child(crew, run))
         origin = RunOrigin(ctx.request, ctx.session, parent)
-        return _format_accepted(steer.start_follow_up(crew, origin, session, text, task=message))
+        return _format_accepted(steer.start_follow_up(crew, origin, session, parts, task=message))
+
+
+def _trace_written(ctx: ToolContext) -> Sources:
+    """Return the sources of a message that the model writes for another agent. It may repeat all that it has read."""
+    return ctx.run.task_source, *ctx.reads
 
 
 def _advise_new_child(crew: Crew, ended: Run) -> str:
@@ -271,7 +271,9 @@ def _advise_new_child(crew: Crew, ended: Run) -> str:
     return f"Spawn a new child{its_patch}."
 
 
-def _describe_run(run: Run) -> dict[str, Any]:
+def _describe_run(crew: Crew, ctx: ToolContext, run: Run) -> dict[str, Any]:
+    if not session_access.cite_task(crew, ctx, run):
+        run = replace(run, name="", label="", task="")
     described = {
         "number": run.number,
         "taskName": run.name,

@@ -111,6 +111,8 @@ def _end_if_running(ctx: RunContext, finish: Callable[[Run], object]) -> None:
 
 async def _get_answer(crew: Crew, host: RunHost) -> None:
     runtime = crew.runtime_for(host.ctx.agent)
+    if host.ctx.run.progress.steps:
+        await host.refresh_view()  # it may go on in the middle of a step, before any prompt is built
     while True:
         step = await runtime.answer(host)
         await _attach_patches(crew, host.ctx)

@@ -3,17 +3,21 @@ changes.
 """
 
 import asyncio
+import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from threadcrew.core.agent.loop import format_tool_error
-from threadcrew.core.agent.tools import RunContext, Tool, ToolContext, ToolResult
+from threadcrew.core.agent.tools import RunContext, Tool, ToolResult
 from threadcrew.core.errors import Forbidden, Refusal, Suspended, WriteFailed
 from threadcrew.core.formatting import truncate
-from threadcrew.core.llm.transcript import Image, ToolCall
+from threadcrew.core.llm.parts import Part, Parts, join_parts, list_sources
+from threadcrew.core.llm.transcript import ToolCall
 from threadcrew.core.llm.visible_text import extract_visible_text
 from threadcrew.core.records import StoredCall
+from threadcrew.core.sources import Source
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import permissions
 from threadcrew.engine.posts import cards
@@ -21,7 +25,9 @@ from threadcrew.engine.posts.result_files import attach_files
 from threadcrew.engine.runs import interim_text, questions
 from threadcrew.engine.scheduler import ActiveRun
 
-from .run_context import current_call
+from . import workdir_files
+from .inbox import store_images
+from .run_context import ActiveContext, cited_sources, current_call
 
 SKIPPED = "Not run: new instructions arrived first. They follow."
 
@@ -31,18 +37,26 @@ WITHDRAWN = "The operator withdrew this tool, so the call was stopped. It may ha
 class ActiveCall:
     """One tool call: the loop's `OpenCall`, and its tool's `CurrentCall`."""
 
-    def __init__(self, crew: Crew, ctx: ToolContext, active: ActiveRun, asked: ToolCall, row: StoredCall) -> None:
+    def __init__(self, crew: Crew, ctx: ActiveContext, active: ActiveRun, asked: ToolCall, row: StoredCall) -> None:
         """Wrap one call of a step. `row` is stored once the call begins."""
         self._crew, self._store, self._ctx, self._row = crew, crew.store, ctx, row
         self._active = active
         self.requested, self.in_flight = asked, row.in_flight
         self.position = row.position
         self.key = f"{ctx.run.progress.steps}.{row.position}"
+        self._cited: list[Source] = []
+        self._index_position = crew.store.sources.position
 
     async def invoke(self, tool: Tool, arguments: dict[str, Any]) -> str | ToolResult:
         self._begin(repeatable=tool.repeatable)
         current_call.set(self)
+        cited_sources.set(self._cited)
         async with _cancel_if_withdrawn(self._crew, self._ctx, self._active, tool):
+            if (name := self.requested.name) in workdir_files.FILE_TOOLS or name == "sessions_spawn":
+                named = json.dumps(arguments, ensure_ascii=False).replace("\\n", " ")
+                await workdir_files.copy_shared_files(self._crew, self._ctx, name, named)
+                if name != "sessions_spawn":
+                    self._cited += workdir_files.trace_named_files(self._crew, self._ctx, named)
             return await tool.call(self._ctx, arguments)
 
     def _begin(self, *, repeatable: bool) -> None:
@@ -70,12 +84,32 @@ class ActiveCall:
                     attach_files(self._crew, run, result.files, contents)
                 except Refusal as why:
                     text = format_tool_error(why)
-                images = tuple(
-                    Image(image.media_type, store.files.add(self.requested.name, content, run.session))
-                    for image, content in zip(result.images, pictures, strict=True)
-                )
-                store.calls.update(self._ensure_stored(), in_flight=False, result=text, images=images)
+                parts = self._trace_result(result, text)
+                sources = tuple(dict.fromkeys(list_sources(parts)))
+                images = [image if image.sources else replace(image, sources=sources) for image in result.images]
+                parts = store.sources.drop_erased(parts, self._index_position)
+                shown = store_images(self._crew, self._ctx, images, pictures, self._index_position)
+                reads = sources + self._ctx.reads
+                workdir_files.record_outputs(self._crew, self._ctx, text, reads, self._index_position)
+                row = self._ensure_stored()
+                if parts:
+                    store.calls.update(row, in_flight=False, result="", parts=(*parts, *shown))
+                else:
+                    own = tuple(image for part in shown for image in part.images)
+                    store.calls.update(row, in_flight=False, result=text, images=own)
                 store.runs.update(run, crashes=0)
+
+    def _trace_result(self, result: ToolResult, text: str) -> Parts:
+        """Return the result as parts, or none if it is the run's own. One that was cut is a single part."""
+        cited, name = [*self._cited], self.requested.name
+        if name in workdir_files.FILE_TOOLS:
+            cited += self._ctx.trace_checkouts()
+        if name == "grep":  # each line that it found starts with its file's path
+            cited += workdir_files.trace_named_files(self._crew, self._ctx, text)
+        if result.parts and not cited and join_parts(result.parts) == text:
+            return result.parts if any(part.sources for part in result.parts) else ()
+        sources = tuple(dict.fromkeys([*cited, *list_sources(result.parts)]))
+        return (Part(text, sources),) if sources else ()
 
     def ask(self, question: str, choices: Sequence[str] = ()) -> str:
         key, asked = self.key, self._store.questions.find_by_key(self._ctx.run.id, self.key)
@@ -84,6 +118,7 @@ class ActiveCall:
         if asked:
             if asked.answer is None:
                 raise Refusal("Nobody answered in time. Go on with your best judgement, and say what you assumed.")
+            self._cited += asked.sources
             return asked.answer
         with self._ctx.transaction_if_running() as run:
             text = interim_text.compose_question(self._crew, run, extract_visible_text(question))

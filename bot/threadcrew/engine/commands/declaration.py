@@ -13,8 +13,11 @@ from threadcrew.core.chat.posts import Post, Reply
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.policy import access
 from threadcrew.core.records import Run
+from threadcrew.core.sources import Sources
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import audience
 from threadcrew.engine.policy.permissions import may_control, require_control
+from threadcrew.engine.provenance import trace_command
 from threadcrew.engine.runs import targets, threads
 from threadcrew.engine.runs.stop import Stop, Stopped
 from threadcrew.store.runs import RunScope
@@ -48,6 +51,15 @@ class Invocation:
             self.place.guild, None if self.is_server_wide else threads.get_home_channel(self.crew, self.place)
         )
 
+    @property
+    def sources(self) -> Sources:
+        """The source of the words in the command."""
+        return trace_command(self.place, self.member, self.message, self.event)
+
+    def may_quote(self, run: Run) -> bool:
+        """Whether a refusal or a suggestion may show the run's task to this member."""
+        return audience.may_quote_task(self.crew, self.member, self.place, run)
+
     def may_control(self, run: Run) -> bool:
         return may_control(self.member, self.place, run)
 
@@ -74,14 +86,16 @@ class Invocation:
         ):
             return turn
         if self.is_server_wide and not self.member.moderator:
-            return targets.find_run(crew, scope, target, self.may_control)
+            return targets.find_run(crew, scope, target, self.may_control, may_quote=self.may_quote)
         try:
-            return targets.find_run(crew, scope, target)
+            return targets.find_run(crew, scope, target, may_quote=self.may_quote)
         except targets.NoSuchRun as not_here:
             if not self.member.moderator or self.is_server_wide or target.lstrip("#").isdigit():
                 raise
             try:
-                return targets.find_run(crew, RunScope(scope.guild), target, lambda run: run.status.live)
+                return targets.find_run(
+                    crew, RunScope(scope.guild), target, lambda run: run.status.live, may_quote=self.may_quote
+                )
             except targets.NoSuchRun:
                 raise not_here from None
 
@@ -93,8 +107,10 @@ class Invocation:
         if len(own) == 1 and default in ("active", "active or last"):
             return own[0].id
         if default == "last" or (not own and default == "active or last"):
-            return targets.find_run(self.crew, self.scope, "last", self.may_control).id
-        raise Refusal(f"Name a run as the target. {targets.format_candidates(self.crew, self.scope)}")
+            return targets.find_run(self.crew, self.scope, "last", self.may_control, may_quote=self.may_quote).id
+        raise Refusal(
+            f"Name a run as the target. {targets.format_candidates(self.crew, self.scope, may_quote=self.may_quote)}"
+        )
 
 
 def text_reply(text: str, *, private: bool = True, secret: bool = False, redundant: bool = False) -> Reply:

@@ -32,11 +32,10 @@ def suggest_runs(ctx: Invocation, scope: RunScope | None = None) -> list[Choice]
 
 
 def to_run_choices(ctx: Invocation, scope: RunScope, found: Iterable[Run]) -> list[Choice]:
-    """Turn the runs that the member controls into choices. Other people's tasks in other channels stay hidden."""
+    """Turn the runs that the member controls into choices. A task that they may not read stays hidden."""
     choices = {}
     for run in (run for run in found if run.kind is not RunKind.TURN and ctx.may_control(run)):
-        own = run.channel == scope.channel or run.member == ctx.member.id
-        about = f"{run.name} {run.title}".strip() if own else run.id[:8]
+        about = f"{run.name} {run.title}".strip() if ctx.may_quote(run) else run.id[:8]
         name = run.agent_name or run.agent
         choices[f"#{run.number}" if scope.channel else run.id] = f"#{run.number} {name} · {run.status} · {about}"
     return [Choice(shown, value) for value, shown in choices.items()]

@@ -1,6 +1,7 @@
 """The commands that show runs: `/subagents list`, `info` and `log`, and the Results button."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from threadcrew.core.chat.commands import Option
 from threadcrew.core.chat.people import format_mention
@@ -66,7 +67,7 @@ async def handle_info(ctx: Invocation) -> Reply:
     facts = {
         "Task": wording.format_task(run, 300)
         if await _filter_readable(ctx, [run])
-        else "hidden: you cannot view its channel",
+        else "hidden: you cannot read its channel",
         "Asked by": f"{format_mention(run.member)} in <#{run.asked_in}>, <t:{int(run.created_at)}:R>",
         "Reason": run.reason,
         "Model": inline_code(run.usage.model) if run.usage.model else "",
@@ -123,7 +124,8 @@ async def _show_log(ctx: Invocation, *, tools: bool) -> Reply:
         )
     limit = max(1, min(int(ctx.command.number("limit") or _LOG_ENTRIES), _MAX_LOG_ENTRIES))
     only = None if ctx.member.moderator and run.guild == ctx.place.guild else ctx.member.id
-    text = run_log.format_log(ctx.crew.store, admitted, limit, tools=tools, only=only)
+    fetch_viewer = partial(audience.fetch_member_viewer, ctx.crew, ctx.member, ctx.place)
+    text, _ = await run_log.format_log(ctx.crew.store, admitted, fetch_viewer, limit, tools=tools, only=only)
     heading = wording.format_headline(run) + (f"\n{run.reason}" if run.reason else "")
     if len(text) + len(heading) <= _INLINE_LOG_CHARACTERS:
         post = Post(f"{heading}\n{code_block(text)}" if text else f"{heading}\nIts transcript is empty so far.")
@@ -151,12 +153,10 @@ async def handle_results(ctx: Invocation) -> Reply:
 
 
 async def _filter_readable(ctx: Invocation, runs: list[Run]) -> set[str]:
-    """Return the ids of the runs that this member may read: their own, and those of channels that they can view."""
-    here = (ctx.place.channel, ctx.scope.channel)
-    foreign = [run for run in runs if run.member != ctx.member.id and run.channel not in here]
-    places = {run.id: ctx.crew.store.requests[run.request].place for run in foreign}
-    visible = await audience.filter_readable(ctx.crew, ctx.member, places.values())
-    return {run.id for run in runs if run.id not in places or places[run.id] in visible}
+    """Return the ids of the runs that this member may read: their own, and those of places that they can read."""
+    sources = [run.answer_source for run in runs]
+    viewer = await audience.fetch_member_viewer(ctx.crew, ctx.member, ctx.place, sources)
+    return {run.id for run in runs if viewer.may_see(run.answer_source)}
 
 
 def _walk_tree(runs: list[Run]) -> Iterator[tuple[Run, int]]:

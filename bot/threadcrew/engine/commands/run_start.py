@@ -79,7 +79,7 @@ def handle_ask(ctx: Invocation) -> Reply:
     crew, about, text = ctx.crew, ctx.command.message, ctx.command.text("text").strip() or intake.NO_TASK
     assert about
     incoming = IncomingMessage(
-        id=ctx.event, place=ctx.place, member=ctx.member, text=text, mentions_bot=True, reply_to=about
+        id=ctx.event, place=ctx.place, member=ctx.member, text=text, mentions_bot=True, reply_to=about, is_command=True
     )
     intake.route_message(crew, incoming, MentionFinder(crew.settings.agents.values()).find(text, {}))
     link = crew.surface.directory.link(ctx.place, about.id)

@@ -2,16 +2,19 @@
 approvals.
 """
 
+from dataclasses import replace
+
 from threadcrew.core.chat.commands import Form, FormField, Option
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import to_one_line
+from threadcrew.core.llm.parts import Part
 from threadcrew.core.records import ALLOW_RUN, APPROVE, DENY, InboxItem, Question, Run, RunKind
+from threadcrew.core.sources import BOT, Sources
 from threadcrew.core.status import Status
 from threadcrew.engine.policy import admission
 from threadcrew.engine.policy.permissions import require_control, require_may_continue
 from threadcrew.engine.posts import audit_log, cards
-from threadcrew.engine.provenance import record_source
 from threadcrew.engine.runs import questions, spawn, steer
 from threadcrew.engine.runs.steer import (
     CONTINUE_PROMPT,
@@ -65,7 +68,7 @@ def handle_retry(ctx: Invocation) -> Reply:
         return _retry_turn(ctx, run)
     if (latest := ctx.crew.store.runs.latest_in_session(run.session)) and latest.id != run.id:
         raise Refusal(f"{wording.format_name(run)} was already continued, as #{latest.number} ({latest.status}).")
-    return _continue_run(ctx, run, CONTINUE_PROMPT, task=run.title)
+    return _continue_run(ctx, run, Part(CONTINUE_PROMPT, BOT), task=run.title, sources=run.sources)
 
 
 def _send_message(ctx: Invocation, *, interrupt: bool) -> Reply:
@@ -73,22 +76,23 @@ def _send_message(ctx: Invocation, *, interrupt: bool) -> Reply:
     run = _find_recipient(ctx)
     run = next((live for live in crew.store.runs.live_in_session(run.session) if ctx.may_control(live)), run)
     if run.status.live:
-        send_member_message(crew, run, ctx.member, text, interrupt=interrupt, attachments=ctx.command.attachments)
+        send_member_message(
+            crew, run, ctx.member, text, ctx.sources, interrupt=interrupt, attachments=ctx.command.attachments
+        )
         when = "now" if interrupt and run.status is not Status.QUEUED else "at its next step"
         return text_reply(f"📨 {wording.format_name(run)} gets your message {when}.")
     advice = "Reply to its result to go on from there, or spawn a new run."
     require_open_session(crew.store.sessions[run.session], run, advice)
     if not text.strip():
         raise Refusal("The message is empty.")
-    return _continue_run(
-        ctx, run, prompt_text.format_member_message(ctx.member, text, at=ctx.crew.clock.now()), task=text
-    )
+    words = prompt_text.format_member_message(ctx.member, text, ctx.sources, at=crew.clock.now())
+    return _continue_run(ctx, run, words, task=text, sources=ctx.sources)
 
 
-def _continue_run(ctx: Invocation, previous: Run, text: str, *, task: str) -> Reply:
+def _continue_run(ctx: Invocation, previous: Run, words: Part, *, task: str, sources: Sources) -> Reply:
     crew = ctx.crew
-    origin = open_request(crew, ctx.place, ctx.member, ctx.message, ctx.command.attachments)
-    run = start_follow_up(crew, origin, crew.store.sessions[previous.session], text, task=task)
+    origin = replace(open_request(crew, ctx.place, ctx.member, ctx.message, ctx.command.attachments), sources=sources)
+    run = start_follow_up(crew, origin, crew.store.sessions[previous.session], (words,), task=task)
     cards.show_card_now(crew, run)
     return text_reply(f"▶️ {wording.format_name(run)} goes on from #{previous.number}.", redundant=True)
 
@@ -103,16 +107,14 @@ def _retry_turn(ctx: Invocation, failed: Run) -> Reply:
     twins = store.requests.of_message(asked.message or "")
     if any(twin.id > asked.id and twin.place.account == asked.place.account for twin in twins):
         raise Refusal("That was already tried again.")
-    origin = open_request(crew, ctx.place, ctx.member, ctx.message, asked.attachments)
+    origin = replace(open_request(crew, ctx.place, ctx.member, ctx.message, asked.attachments), sources=failed.sources)
     store.requests.update(origin.request, message=asked.message)
     admission.require_room_for_turn(crew, origin.request)
     session = origin.session
     turn = store.runs.add(spawn.build_run(crew, origin, session, failed.channel, kind=RunKind.TURN, task=failed.task))
-    text = f"{prompt_text.format_member_message(asked.member, failed.task, at=failed.created_at)}\n\n{_AGAIN}"
-    item = InboxItem(
-        session=session.key, run=turn.id, text=text, attachments=() if failed.progress.steps else asked.attachments
-    )
-    record_source(crew, item, members=[asked.member.id, ctx.member.id])
+    words = prompt_text.format_member_message(asked.member, failed.task, turn.sources, at=failed.created_at)
+    files = () if failed.progress.steps else asked.attachments
+    store.inbox.add(InboxItem(session=session.key, run=turn.id, parts=(words, Part(_AGAIN, BOT)), attachments=files))
     crew.scheduler.start_next(session.key)
     return text_reply(f"▶️ {wording.format_name(turn)} tries again.", redundant=True)
 
@@ -135,7 +137,7 @@ def handle_choice(ctx: Invocation) -> Reply:
 
 
 def _send_answer(ctx: Invocation, run: Run, text: str) -> Reply:
-    steer.send_member_message(ctx.crew, run, ctx.member, text, interrupt=False)
+    steer.send_member_message(ctx.crew, run, ctx.member, text, ctx.sources, interrupt=False)
     return text_reply(f"You answered: {to_one_line(text, 200)}")
 
 

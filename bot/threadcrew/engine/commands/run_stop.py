@@ -129,9 +129,7 @@ def handle_new(ctx: Invocation) -> Reply:
             ctx.require_moderator("start a fresh session while others have work pending here")
         stop_in_transaction(crew, Stop(Selector.of(run for run in pending if run.kind is RunKind.TURN), ctx.member))
         store.eraser.clear_conversation(session)
-        store.sessions.update(
-            session, summary="", place_description="", memo={}, directory=new_id(), last_seen_message=ctx.event
-        )
+        store.sessions.update(session, place_description="", memo={}, directory=new_id(), last_seen_message=ctx.event)
         store.after_commit(crew.cleanup_needed.set)
     return text_reply(f"🆕 **{agent.id}** starts afresh here.")
 

@@ -73,9 +73,9 @@ def handle_unfocus(ctx: Invocation) -> Reply:
 def _find_focus_target(ctx: Invocation, target: str) -> Run:
     """Find a run of this thread's channel, or else one that was started in the thread itself."""
     try:
-        return targets.find_run(ctx.crew, RunScope(ctx.place.guild, ctx.place.parent), target)
+        return targets.find_run(ctx.crew, RunScope(ctx.place.guild, ctx.place.parent), target, may_quote=ctx.may_quote)
     except targets.NoSuchRun as not_in_channel:
         try:
-            return targets.find_run(ctx.crew, ctx.scope, target)
+            return targets.find_run(ctx.crew, ctx.scope, target, may_quote=ctx.may_quote)
         except targets.NoSuchRun:
             raise not_in_channel from None

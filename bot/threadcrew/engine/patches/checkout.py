@@ -13,7 +13,6 @@ from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
 from threadcrew.engine.policy.permissions import require_may_continue
 from threadcrew.engine.posts.result_files import collect_result_patches
-from threadcrew.engine.provenance import record_source
 from threadcrew.engine.runs import threads
 from threadcrew.store.patches import Patch
 
@@ -25,29 +24,27 @@ _RUNS_SEARCHED = 20
 
 async def checkout(crew: Crew, ctx: RunContext, repo: str, ref: str | None) -> str:
     """Check out a repository, and return the report for the model. The ref `run/3` is that run's result."""
-    request, marks = ctx.request, {received.CHECKS_OUT: "yes"}
+    request, marks = ctx.request, [received.CHECKS_OUT]
     if name := access.find_repo_name(repo, crew.settings.repos):
         if not access.may_read_repo(crew.settings.repos[name], request.place, request.member):
             raise Forbidden(f"You cannot check out {access.describe_closed_repo(name, request.member)}.")
-        marks[access.CHECKOUT_MEMO_PREFIX + name] = "yes"
+        marks.append(access.CHECKOUT_MEMO_PREFIX + name)
     with ctx.transaction_if_running():  # first, since even a checkout that is cut short may leave files
-        crew.store.sessions.update(ctx.session, memo={**ctx.session.memo, **marks})
+        for mark in marks:
+            ctx.memo.set(mark, "yes")
     if number := _RUN_REF.fullmatch(ref or ""):
         report = await _check_out_result(crew, ctx, name or repo, int(number[1]))
     else:
         report = await ctx.workdir.checkout(repo, ref)
-    return "\n".join(filter(None, [report, received.format_warning(ctx.session)]))
+    return "\n".join(filter(None, [report, received.format_warning(ctx.memo)]))
 
 
 async def _check_out_result(crew: Crew, ctx: RunContext, repo: str, number: int) -> str:
     source = await _find_visible_run(crew, ctx, number)
     patch = _find_patch(crew, source, repo)
     data = await crew.store.files.read(patch.file)
-    with ctx.transaction_if_running():
-        if data is None or not crew.store.patches.get(patch.file):
-            raise Refusal(f"The patch of run #{source.number} has been erased.")
-        maker = crew.store.runs.get(patch.run) or source  # it may be a child's
-        record_source(crew, ctx.session.key, sessions=[source.session, maker.session])
+    if data is None or not crew.store.patches.get(patch.file):
+        raise Refusal(f"The patch of run #{source.number} has been erased.")
     start = Diff(data, CheckoutBase(patch.repo, patch.base, patch.onto), continues=patch.file)
     report = await ctx.workdir.checkout(repo, patch.base, start)
     await received.record_patch(crew, ctx, data)
@@ -94,10 +91,7 @@ def _find_patch(crew: Crew, run: Run, repo: str) -> Patch:
 
 @dataclass(frozen=True, slots=True)
 class ClosedWorkdir:
-    """Stands in for the working directory when a member may not read its checkouts.
-
-    A channel's session is everyone's, so that member goes on there without its files.
-    """
+    """Stands in for the working directory when it holds a checkout or a file that the asker may not read."""
 
     description: str  # the open one's, to keep the cached prefix
     why: str

@@ -7,14 +7,14 @@ import secrets
 from threadcrew.config.sections.tools import BRANCH_PREFIX
 from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.files import diffs
-from threadcrew.core.files.workdir import Diff
-from threadcrew.core.records import Run, Session
+from threadcrew.core.files.workdir import Diff, Memo
+from threadcrew.core.records import Run
 from threadcrew.engine.crew import Crew
 from threadcrew.store.patches import Patch
 
 from . import received
 
-_SENT, _LAST = "sent:", "patch:"  # in a session's memo, before a patch's name: the last one's digest, and its file
+_SENT, _LAST = "sent:", "patch:"  # in a directory's memo, before a patch's name: the last one's digest, and its file
 _MAX_WORKFLOWS = 5
 
 
@@ -25,10 +25,10 @@ async def attach_patches(crew: Crew, ctx: RunContext) -> dict[str, Patch]:
     """
     current = {}
     for name, diff in (await ctx.workdir.patches()).items():
-        digest, memo = hashlib.sha256(diff.data).hexdigest(), ctx.session.memo
+        digest, memo = hashlib.sha256(diff.data).hexdigest(), ctx.memo
         if memo.get(_SENT + name) == digest:
-            patch = _find_last_patch(crew, ctx.session, name)
-        elif _SENT + name not in memo and await received.is_received_work(ctx.session, diff):
+            patch = _find_last_patch(crew, ctx.memo, name)
+        elif not memo.get(_SENT + name) and await received.is_received_work(memo, diff):
             patch = crew.store.patches.get(diff.continues)
         else:
             patch = await _store_patch(crew, ctx, name, diff, digest)
@@ -38,7 +38,7 @@ async def attach_patches(crew: Crew, ctx: RunContext) -> dict[str, Patch]:
 
 
 async def _store_patch(crew: Crew, ctx: RunContext, name: str, diff: Diff, digest: str) -> Patch | None:
-    store, session = crew.store, ctx.session
+    store = crew.store
     patch = await _describe_diff(crew, ctx, name, diff)
     data = _format_heading(ctx.run, patch) + diff.data if patch else diff.data
     async with store.files.stage([data]) as (content,):
@@ -46,7 +46,8 @@ async def _store_patch(crew: Crew, ctx: RunContext, name: str, diff: Diff, diges
             # Past the limit on attached files too, as no model is left to be told.
             store.files.detach(run.session, run.id, name)
             file = store.files.add(name, content, run.session, result_of=run.id)
-            store.sessions.update(session, memo={**session.memo, _SENT + name: digest, _LAST + name: str(file)})
+            ctx.memo.set(_SENT + name, digest)
+            ctx.memo.set(_LAST + name, str(file))
             if patch:
                 patch.file = file
                 store.patches.add(patch)
@@ -63,7 +64,7 @@ async def _describe_diff(crew: Crew, ctx: RunContext, name: str, diff: Diff) -> 
         file=0, run=run.id, number=run.number, repo=base.repo, base=base.commit, onto=base.branch, branch=branch
     )
     patch.workflows = tuple(path[:100] for path in workflows[:_MAX_WORKFLOWS])
-    for earlier in (_find_last_patch(crew, ctx.session, name), crew.store.patches.get(diff.continues)):
+    for earlier in (_find_last_patch(crew, ctx.memo, name), crew.store.patches.get(diff.continues)):
         if earlier and (earlier.repo, earlier.base) == (patch.repo, patch.base):
             whose = f"the patch of run #{earlier.number}" if earlier.number else "an earlier patch"
             patch.branch, patch.replaces = earlier.branch, "its earlier patch" if earlier.run == run.id else whose
@@ -71,8 +72,8 @@ async def _describe_diff(crew: Crew, ctx: RunContext, name: str, diff: Diff) -> 
     return patch
 
 
-def _find_last_patch(crew: Crew, session: Session, name: str) -> Patch | None:
-    return crew.store.patches.get(session.memo.get(_LAST + name))
+def _find_last_patch(crew: Crew, memo: Memo, name: str) -> Patch | None:
+    return crew.store.patches.get(memo.get(_LAST + name))
 
 
 def _make_branch_name(run: Run) -> str:

@@ -6,8 +6,7 @@ import re
 
 from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.files import diffs
-from threadcrew.core.files.workdir import Diff
-from threadcrew.core.records import Session
+from threadcrew.core.files.workdir import Diff, Memo
 from threadcrew.engine.crew import Crew
 
 SUFFIXES = (".patch", ".diff")
@@ -25,24 +24,24 @@ async def record_patch(crew: Crew, ctx: RunContext, patch: bytes) -> str:
     author = _AUTHOR.match(patch)
     its_own = bool(author and author[1] == ctx.agent.id.encode())
     with ctx.transaction_if_running():
-        kept = [*_list_received(ctx.session), (its_own, changes)][-_MAX_PATCHES:]
-        crew.store.sessions.update(ctx.session, memo={**ctx.session.memo, _MEMO: json.dumps(kept)})
-    return "" if its_own else format_warning(ctx.session)
+        kept = [*_list_received(ctx.memo), (its_own, changes)][-_MAX_PATCHES:]
+        ctx.memo.set(_MEMO, json.dumps(kept))
+    return "" if its_own else format_warning(ctx.memo)
 
 
-def format_warning(session: Session) -> str:
+def format_warning(memo: Memo) -> str:
     """Return the warning for an agent that has both a checkout and another's patch, or ""."""
-    if CHECKS_OUT not in session.memo or all(its_own for its_own, _ in _list_received(session)):
+    if not memo.get(CHECKS_OUT) or all(its_own for its_own, _ in _list_received(memo)):
         return ""
     return "If you only add new files to the patch you were given, they count as scratch: attach any that matter."
 
 
-async def is_received_work(session: Session, diff: Diff) -> bool:
+async def is_received_work(memo: Memo, diff: Diff) -> bool:
     """Whether the diff is only a patch that the session was given, with at most some new files.
 
     New files do count when an agent goes on from its own patch.
     """
-    received = [(its_own, changes) for its_own, changes in _list_received(session) if diff.continues or not its_own]
+    received = [(its_own, changes) for its_own, changes in _list_received(memo) if diff.continues or not its_own]
     if not received:
         return False
     made = await asyncio.to_thread(diffs.hash_changes, diff.data)
@@ -55,5 +54,5 @@ async def is_received_work(session: Session, diff: Diff) -> bool:
     return any(explains(its_own, set(changes)) for its_own, changes in (*received, together))
 
 
-def _list_received(session: Session) -> list[tuple[bool, list[str]]]:
-    return [(its_own, changes) for its_own, changes in json.loads(session.memo.get(_MEMO, "[]"))]
+def _list_received(memo: Memo) -> list[tuple[bool, list[str]]]:
+    return [(its_own, changes) for its_own, changes in json.loads(memo.get(_MEMO) or "[]")]

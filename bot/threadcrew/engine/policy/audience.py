@@ -1,7 +1,7 @@
 """Applies the audience rule to a run, fetching from the surface as much as the rule needs.
 
-Reading a place takes an `Admitted`, and reading another session an `AdmittedSession`. Only this module makes them, and
-only it holds the surface's reader: a test sees to both.
+Reading a place takes an `Admitted`, reading another session an `AdmittedSession`, and showing stored words a `Viewer`.
+Only this module makes them, and only it holds the surface's reader: a test sees to both.
 """
 
 import asyncio
@@ -12,13 +12,17 @@ from dataclasses import dataclass, field, replace
 from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.chat.incoming import ChatMessage
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place, PlaceKind
+from threadcrew.core.policy import access
 from threadcrew.core.policy.audience_rule import Audience, find_deciding_members, may_show
+from threadcrew.core.policy.views import Viewer
 from threadcrew.core.records import Request, Run, Session
+from threadcrew.core.sources import Source, format_source_id
 from threadcrew.core.surface import ChannelInfo, HistoryReader, MessageHits, MessageQuery, TryAgain
 from threadcrew.engine.crew import Crew
 
 _ROLES_TRUSTED_SECONDS = 60  # of those that came with the request
 _MAX_MEMBERS_ASKED = 20
+_KNOWN_THREADS = 1000
 _PLACES_PER_BATCH = 10  # most verdicts wait for nothing, and a search can ask for hundreds
 
 
@@ -105,15 +109,119 @@ async def filter_admitted(
     """
     young = not refresh and crew.clock.now() - request.created_at < _ROLES_TRUSTED_SECONDS
     check = _AudienceCheck(crew, request.member, request.place if young else None)
-    # Its result shows where it was asked for, and its session goes on in a place of its own.
-    targets = {each.channel: each for each in (get_session_place(session) if session else request.place, request.place)}
+    return await _filter_allowed(crew, check, _list_targets(request, session), sources)
+
+
+def _list_targets(request: Request, session: Session | None) -> list[Place]:
+    """List the places that a run speaks to: where it was asked for, and where its session goes on."""
+    places = (get_session_place(session) if session else request.place, request.place)
+    return list({place.channel: place for place in places}.values())
+
+
+async def _filter_allowed(
+    crew: Crew, check: "_AudienceCheck", targets: Sequence[Place], sources: Iterable[Place]
+) -> set[Place]:
     allowed = set()
     for count, source in enumerate(set(sources), 1):
-        if await check.allows(source, targets.values()):
+        if await check.allows(source, targets):
             allowed.add(source)
+            crew.get_state(_KnownThreads).remember(source)
         if count % _PLACES_PER_BATCH == 0:
             await asyncio.sleep(0)
     return allowed
+
+
+class RunAudience:
+    """Makes the `Viewer` of each of a run's prompts, as things stand at that moment."""
+
+    def __init__(self, crew: Crew, request: Request, session: Session) -> None:
+        self._crew, self._request, self._session = crew, request, session
+        self._asker: Member | None = request.member
+        self._roles_read_at = request.created_at
+        self._places: dict[str, Place | None] = {request.place.channel: request.place}
+
+    async def fetch_viewer(self, run: Run, sources: Iterable[Source]) -> Viewer:
+        crew, request, session = self._crew, self._request, self._session
+        public_thread = None if session.thread_is_private else session.thread
+        homes = {request.place.channel, session.place.channel, public_thread or ""} - {""}
+        repos = _list_readable_repos(crew, request.place, self._asker or request.member)
+        viewer = Viewer(member=request.member.id, own_places=homes, repos=repos, run=run.id)
+        if not (doubtful := _list_doubtful(viewer, sources)):
+            return viewer
+        places = await _fetch_places(crew, request.place.account, doubtful, self._places)
+        if (asker := await self._fetch_asker()) is None:
+            return viewer
+        is_young = crew.clock.now() - request.created_at < _ROLES_TRUSTED_SECONDS
+        check = _AudienceCheck(crew, asker, request.place if is_young else None, roles_in=request.place.guild)
+        allowed = await _filter_allowed(crew, check, _list_targets(request, session), places)
+        return replace(viewer, admitted={place.channel for place in allowed})
+
+    async def _fetch_asker(self) -> Member | None:
+        """Return the asker with roles of the last minute, or the latest known while the surface does not answer."""
+        place, member, now = self._request.place, self._request.member, self._crew.clock.now()
+        if place.guild and member.id != AUTOMATION_ID and now - self._roles_read_at >= _ROLES_TRUSTED_SECONDS:
+            with suppress(TryAgain):
+                self._asker = await self._crew.surface.directory.fetch_member(place.account, place.guild, member.id)
+                self._roles_read_at = now
+        return self._asker
+
+
+async def fetch_member_viewer(crew: Crew, member: Member, here: Place, sources: Iterable[Source]) -> Viewer:
+    """Return the `Viewer` of a reply that only this member sees, to a command that they have just given `here`."""
+    moderates = here.guild if member.moderator and here.guild else None
+    viewer = Viewer(member=member.id, repos=_list_readable_repos(crew, here, member), moderates=moderates)
+    places = await _fetch_places(crew, here.account, _list_doubtful(viewer, sources), {here.channel: here})
+    check = _AudienceCheck(crew, member, here)
+    readable = [place for place in places if (await check.can_asker_read(place) if place.guild else place == here)]
+    return replace(viewer, admitted={place.channel for place in readable})
+
+
+def may_quote_task(crew: Crew, member: Member, here: Place, run: Run) -> bool:
+    """Whether a run's task may be shown to a member who is here. It fetches nothing, so it errs towards no."""
+    if run.member == member.id:
+        return True
+    found = crew.surface.directory.get_audience(here) if run.channel in (here.channel, here.parent) else None
+    return found is not None and replace(found, invited=frozenset({member.id})).allows_reading(member.id, member.roles)
+
+
+def _list_readable_repos(crew: Crew, place: Place, member: Member) -> set[str]:
+    repos = crew.settings.repos.items()
+    return {format_source_id("repo", name) for name, repo in repos if access.may_read_repo(repo, place, member)}
+
+
+def _list_doubtful(viewer: Viewer, sources: Iterable[Source]) -> dict[str, str]:
+    """Return the channels on which it turns whether these sources may be shown, each with its server."""
+    return {
+        source.channel: source.guild
+        for source in sources
+        if source.channel and not (viewer.is_others_turn(source) or viewer.may_see(source))
+    }
+
+
+async def _fetch_places(
+    crew: Crew, account: str, channels: dict[str, str], known: dict[str, Place | None]
+) -> list[Place]:
+    """Return those of the channels that are still there. Each one that is looked up is added to `known`."""
+    directory, threads = crew.surface.directory, crew.get_state(_KnownThreads)
+    for guild in set(channels.values()) - {""}:
+        await directory.wait_for_server(account, guild)  # work is resumed before the gateway has connected
+    for channel in channels.keys() - known.keys():
+        with suppress(TryAgain):
+            known[channel] = threads.places.get((account, channel)) or await directory.fetch_place(account, channel)
+    return [place for channel in channels if (place := known.get(channel))]
+
+
+class _KnownThreads:
+    """The threads that runs have read lately. Looking up an archived one costs a call, and a search finds many."""
+
+    def __init__(self) -> None:
+        self.places: dict[tuple[str, str], Place] = {}
+
+    def remember(self, place: Place) -> None:
+        if place.parent:
+            self.places[place.account, place.channel] = place
+            if len(self.places) > _KNOWN_THREADS:
+                del self.places[next(iter(self.places))]
 
 
 async def may_send_to(crew: Crew, request: Request, target: Place) -> bool:
@@ -154,10 +262,11 @@ class _AudienceCheck:
     What cannot be fetched counts against.
     """
 
-    def __init__(self, crew: Crew, asker: Member, just_spoke_in: Place | None) -> None:
+    def __init__(self, crew: Crew, asker: Member, just_spoke_in: Place | None, *, roles_in: str = "") -> None:
+        """The asker's roles are taken as current in the server of `just_spoke_in`, and in the server `roles_in`."""
         self._crew, self._directory = crew, crew.surface.directory
         self._asker, self._just_spoke_in = asker, just_spoke_in
-        self._members: dict[tuple[str, str], Member | None] = {("", asker.id): asker}
+        self._members: dict[tuple[str, str], Member | None] = {("", asker.id): asker, (roles_in, asker.id): asker}
         self._threads: dict[str, Audience] = {}
         if just_spoke_in:
             self._members[just_spoke_in.guild, asker.id] = asker

@@ -9,7 +9,7 @@ from threadcrew.core.records import InboxItem, ReportedBy, Request, Run, RunKind
 from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.outbox import request_dm_fallback
-from threadcrew.engine.provenance import record_source
+from threadcrew.engine.provenance import trace_files
 from threadcrew.engine.text import prompt_text, wording
 
 from .result_files import add_notes, collect_result_files, format_patch_note, list_patches, to_attachments
@@ -28,6 +28,8 @@ def get_persona(crew: Crew, session: Session) -> Persona:
 def post_interim_text(crew: Crew, run: Run, text: str) -> None:
     """Post words from a run that is not over. A child without a thread has nowhere to say them."""
     session, request = crew.store.sessions[run.session], crew.store.requests[run.request]
+    if text and (run.kind is RunKind.TURN or session.thread):
+        crew.store.transcript.record_answer(run, text)
     if text and run.kind is RunKind.TURN:
         crew.outbox.post_answer(request, Post(text, reply_to=request.message), run=run)
     elif text and session.thread:
@@ -57,6 +59,7 @@ def post_turn_outcome(crew: Crew, turn: Run, children: list[Run]) -> None:
         _post_turn_reply(crew, request, post, run=turn)
     elif turn.result or files:
         ping = request.member.id if read else None
+        crew.store.transcript.record_answer(turn, turn.result)
         _post_turn_reply(
             crew, request, Post(turn.result, _make_buttons(turn, bool(read)), files, ping, request.message), run=turn
         )
@@ -74,6 +77,7 @@ def post_in_thread(crew: Crew, run: Run, session: Session) -> None:
     """Post a child's whole outcome in its thread, if it has one."""
     if not session.thread:
         return
+    _record_result(crew, run)
     request = crew.store.requests[run.request]
     post = _build_full_result(crew, run, "" if run.status is Status.DONE else wording.format_headline(run))
     post = replace(post, persona=get_persona(crew, session))
@@ -92,12 +96,18 @@ def announce_outcome(crew: Crew, run: Run) -> None:
     """Post a child's outcome where it was asked for."""
     session = crew.store.sessions[run.session]
     if run.asked_in != session.thread:
+        _record_result(crew, run)
         request = crew.store.requests[run.request]
         crew.outbox.post_answer(
             request, _build_announcement(crew, run, session, request), purpose=Purpose.RESULT, run=run
         )
         notify_requester_session(crew, run)
         _notify_subject_session(crew, run, session)
+
+
+def _record_result(crew: Crew, run: Run) -> None:
+    if run.status is Status.DONE:
+        crew.store.transcript.record_answer(run, run.result)
 
 
 def announce_stop(crew: Crew, runs: list[Run], total: int, by: str = "") -> None:
@@ -195,7 +205,7 @@ def _notify_subject_session(crew: Crew, run: Run, session: Session) -> None:
 
 
 def _leave_note(crew: Crew, run: Run, reader: Session) -> None:
-    files = collect_result_files(crew, run)
-    text = prompt_text.format_outcome(run, files, _NOTE_TOKENS)
-    note = InboxItem(session=reader.key, run=None, text=text, attachments=to_attachments(files))
-    record_source(crew, note, sessions=[run.session])
+    files, sources = collect_result_files(crew, run), (run.answer_source,)
+    parts = prompt_text.format_outcome(run, files, _NOTE_TOKENS, sources, "channel")
+    attachments = trace_files(to_attachments(files), sources)
+    crew.store.inbox.add(InboxItem(session=reader.key, run=None, parts=parts, attachments=attachments))

@@ -1,4 +1,4 @@
-"""Erases a member: every session that their words have reached, and the work under way there.
+"""Erases all that is a member's: their words anywhere, and their runs, files and features' rows.
 
 The request is stored and their work is killed at once. The rows go in batches, `retention` deletes the files, and only
 then is anyone told that it is done.
@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from threadcrew.core.chat.posts import DM_PREFIX, Post
 from threadcrew.core.formatting import pluralize
+from threadcrew.core.sources import Selection
 from threadcrew.engine.background_work import WorkSteps, run_batch
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.posts import audit_log
@@ -67,12 +68,9 @@ def erase_rows(crew: Crew, erasure: Erasure) -> WorkSteps:
     Words can travel on between two batches, so this repeats until a round finds none.
     """
     store, found = crew.store, True
-    if any(
-        store.sessions.next_with_participant(erasure.member, erasure.guild, "", of_channels=kind)
-        for kind in (True, False)
-    ):
+    if store.sources.has(Selection.of_member(erasure.member)):
         crew.outbox.withdraw_quotes(erasure.guild)
-    sessions.kill_reached_runs(crew, erasure)
+    sessions.kill_own_runs(crew, erasure)
     while found:
         found = False
         for _ in tables.erase_member(crew, erasure):

@@ -8,6 +8,7 @@ from threadcrew.core.errors import Refusal
 from threadcrew.engine import background_work
 from threadcrew.engine.background_work import WorkSteps, run_in_batches
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.runs import saved_files
 from threadcrew.store.erasure import TrashedDirectory
 
 from . import tables
@@ -73,6 +74,7 @@ async def _finish_erasures(crew: Crew) -> float | None:
             await run_in_batches(crew, erase_rows(crew, erasure))
     await run_in_batches(crew, _delete_cleared_entries(crew))
     stuck = await _empty_trash(crew)
+    files_left = not await saved_files.delete_erased(crew)
     await store.files.delete_orphans()
     obstacle = ""
     if erasures:
@@ -85,13 +87,13 @@ async def _finish_erasures(crew: Crew) -> float | None:
         if await crew.clock.wait(crew.cleanup_needed, READER_RETRY_SECONDS):
             return 0
     for erasure in erasures:
-        if any(erasure.member in trash.members for trash in stuck):
+        if files_left or any(erasure.member in trash.members for trash in stuck):
             report_delay(crew, erasure, _STUCK_DIRECTORY)
         elif obstacle:
             report_delay(crew, erasure, obstacle)
         else:
             report_finished(crew, erasure)
-    return REPACK_RETRY_SECONDS if obstacle else DIRECTORY_RETRY_SECONDS if stuck else None
+    return REPACK_RETRY_SECONDS if obstacle else DIRECTORY_RETRY_SECONDS if stuck or files_left else None
 
 
 async def _repack_database(crew: Crew) -> str:
@@ -132,7 +134,7 @@ async def _empty_trash(crew: Crew) -> list[TrashedDirectory]:
         emptied = []
         for trash in batch:
             try:
-                await crew.workdirs.remove(trash.directory, _DeletedSessionMemo(trash.memo))
+                await crew.workdirs.remove(trash.directory, saved_files.ReadOnlyMemo(trash.memo))
             except Refusal as why:
                 log.warning("working directory %s will be deleted later: %s", trash.directory, why)
                 stuck.append(trash)
@@ -144,13 +146,3 @@ async def _empty_trash(crew: Crew) -> list[TrashedDirectory]:
         after = batch[-1].directory
         await asyncio.sleep(0)
     return stuck
-
-
-class _DeletedSessionMemo:
-    """The memo of a session that no longer exists."""
-
-    def __init__(self, values: dict[str, str]) -> None:
-        self.get = values.get
-
-    def set(self, name: str, value: str | None) -> None:
-        """Do nothing: there is nowhere left to keep it."""

@@ -74,8 +74,11 @@ def _declare_all(rule: GoesWith | Kept, *tables: str) -> list[TableRule[Crew]]:
 
 
 _KERNEL_TABLES: tuple[TableRule[Crew], ...] = (
-    TableRule("sessions", erase=sessions.erase_reached, expire=sessions.expire_idle),
-    TableRule("runs", erase=GoesWith("sessions"), expire=_expire_in_order("runs", "ended_at IS NOT NULL")),
+    TableRule("sessions", erase=sessions.erase_own_sessions, expire=sessions.expire_idle),
+    TableRule("runs", erase=sessions.erase_own_runs, expire=_expire_in_order("runs", "ended_at IS NOT NULL")),
+    TableRule("sources", erase=sessions.erase_words, expire=Kept("a trigger deletes a row with the one that it names")),
+    TableRule("participants", erase=sessions.erase_old_text, expire=GoesWith("sessions")),
+    TableRule("directories", erase=sessions.erase_directories, expire=GoesWith("sessions")),
     TableRule(
         "requests",
         erase=OfMember("json_extract(member, '$.id')", "json_extract(requests.place, '$.guild')", where=_UNUSED),
@@ -86,7 +89,7 @@ _KERNEL_TABLES: tuple[TableRule[Crew], ...] = (
     TableRule("files", erase=_erase_files, expire=_expire_in_order("files")),
     TableRule("patches", erase=GoesWith("files"), expire=GoesWith("files")),
     TableRule("transcript", erase=GoesWith("sessions"), expire=_expire_in_order("transcript")),
-    *_declare_all(GoesWith("sessions"), "participants", "cleared"),
+    *_declare_all(GoesWith("sessions"), "saved_files", "cleared"),
     *_declare_all(GoesWith("runs"), "steps", "questions", "footnotes"),
     *_declare_all(GoesWith("steps"), "calls"),
     TableRule("seen", erase=_IDS_ONLY, expire=_expire_markers),

@@ -2,16 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
-from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage
+from threadcrew.core.chat.incoming import Attachment, ChatMessage, IncomingMessage
 from threadcrew.core.chat.people import Place
 from threadcrew.core.chat.posts import Purpose
 from threadcrew.core.llm.compaction import shorten_text
+from threadcrew.core.llm.parts import Part
 from threadcrew.core.policy.audience_rule import is_at_least_as_public
 from threadcrew.core.records import RunKind
+from threadcrew.core.sources import Sources
 from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.posts.result_files import collect_result_files, to_attachments
+from threadcrew.engine.provenance import trace_files, trace_incoming, trace_message
 from threadcrew.engine.text import prompt_text, wording
 
 _RESULT_TOKENS = 10_000
@@ -67,12 +71,25 @@ def expand_result(crew: Crew, msg: ChatMessage) -> ChatMessage:
     )
 
 
-def expand_reply(crew: Crew, incoming: IncomingMessage) -> IncomingMessage:
-    """Return the message with the whole of the one that it replies to, and that one's files after its own."""
-    if incoming.reply_to is None or is_forgotten(crew, incoming.place.guild, incoming.reply_to):
-        return replace(incoming, reply_to=None)
-    msg = expand_result(crew, incoming.reply_to)
-    return replace(incoming, reply_to=msg, attachments=(*incoming.attachments, *msg.attachments))
+class TracedMessage(NamedTuple):
+    """What comes with a message that addresses the bot."""
+
+    sources: Sources  # of its own words
+    references: list[Part]  # what it replies to, forwards and mentions
+    attachments: tuple[Attachment, ...]  # its own, then those of the message that it replies to
+
+
+def expand_reply(crew: Crew, incoming: IncomingMessage) -> TracedMessage:
+    """Return the message's sources and files, with the whole of the one that it replies to."""
+    sources, msg, replied = trace_incoming(crew, incoming), incoming.reply_to, Sources()
+    files = trace_files(incoming.attachments, sources)
+    msg = None if msg is None or is_forgotten(crew, incoming.place.guild, msg) else expand_result(crew, msg)
+    if msg:
+        replied = trace_message(crew, incoming.place, msg, "quote")
+        files += trace_files(msg.attachments, replied)
+    return TracedMessage(
+        sources, prompt_text.format_references(replace(incoming, reply_to=msg), sources, replied), files
+    )
 
 
 async def resolve_mentions(crew: Crew, here: Place, text: str) -> dict[str, str]:

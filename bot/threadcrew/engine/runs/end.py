@@ -15,12 +15,12 @@ from threadcrew.core.llm.visible_text import (
     find_written_calls,
     is_silent_reply,
 )
+from threadcrew.core.policy.views import OPERATOR, render_messages
 from threadcrew.core.records import ReportedBy, Run, RunKind, Session
 from threadcrew.core.status import RunEvent, Status
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import budget
 from threadcrew.engine.posts import audit_log, cards, outcomes
-from threadcrew.engine.provenance import record_source
 from threadcrew.engine.text import wording
 
 from . import interim_text, questions, transitions
@@ -76,7 +76,6 @@ def end_run(
     result = answer if done else _format_partial_work(crew, run)
     if run.kind is not RunKind.TURN and not answer:
         result = "\n\n".join(filter(None, (result, *_format_child_results(run, children))))
-        record_source(crew, run.session, sessions=[child.session for child in children])
     if done and (result or store.files.of_result(run.session, run.id)):
         reported_by = None  # silence is for having nothing to say
     store.runs.update(run, result=result, reported_by=reported_by)
@@ -154,7 +153,7 @@ def _make_session_continuable(crew: Crew, run: Run) -> None:
     """Give every open call a result, and keep what is unread for the session's next run."""
     store = crew.store
     if step := store.steps.get(run.id):
-        store.transcript.append(run.session, run.id, store.steps.messages(step, missing=UNKNOWN_OUTCOME))
+        store.transcript.append(store.steps.to_entries(run, step, missing=UNKNOWN_OUTCOME))
         store.steps.remove(step)
     for item in store.inbox.unread(run.session, run.id):
         if item.message and run.kind is RunKind.TURN:
@@ -263,7 +262,8 @@ def get_visible_stream(crew: Crew, run: Run) -> str:
 def _format_partial_work(crew: Crew, run: Run) -> str:
     """Format the tools that the run called, and its last words, down to those that were still streaming."""
     entries = crew.store.transcript.latest(run.session, _PARTIAL_WORK_ENTRIES) if run.started_at else []
-    own = [entry.message for entry in entries if entry.run == run.id and entry.message.role == "assistant"]
+    replies = (entry for entry in entries if entry.run == run.id and entry.message.role == "assistant")
+    own = render_messages(replies, OPERATOR)
     texts, tools = [get_visible_stream(crew, run)], [tool.spec.name for tool in crew.tools]
     said = (
         extract_visible_text(each.text, tools)

@@ -64,7 +64,9 @@ def compose_text(crew: Crew, run: Run, last: str, *more_remarks: str) -> str:
 
     Call it in the transaction that posts it.
     """
-    entries = filter(None, map(crew.store.transcript.get, run.progress.interim_entries))
+    entries = list(filter(None, map(crew.store.transcript.get, run.progress.interim_entries)))
+    for entry in entries:
+        crew.store.transcript.link_to_answer(run, entry)
     text = prepend_answers([*(extract_visible_text(entry.message.text) for entry in entries), *more_remarks], last)
     if run.kind is RunKind.TURN and run.progress.last_posted_step and crew.store.runs.children(run.id):
         text = _strip_repeats(text, crew.store.posts.recent_notices(run.session, run.id))  # before it yielded

@@ -1,11 +1,14 @@
 """Formats a transcript as a log for a person or a model to read."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 
 from threadcrew.core.formatting import truncate
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.llm.visible_text import extract_visible_text
+from threadcrew.core.policy import views
+from threadcrew.core.records import Session, TranscriptEntry
+from threadcrew.core.sources import Source
 from threadcrew.engine.policy.audience import AdmittedSession
 from threadcrew.store.store import Store
 
@@ -13,24 +16,46 @@ _WRAPPER = re.compile(r"<crew:asked_by[^<>\n]*>\n.*\n</crew:asked_by>|\n?</crew:
 _TOOL_CHARACTERS = 2000
 
 
-def format_log(store: Store, admitted: AdmittedSession, limit: int, *, tools: bool, only: str | None) -> str:
-    """Format the last `limit` entries, with the step under way and what is yet to be read.
+async def format_log(
+    store: Store,
+    admitted: AdmittedSession,
+    fetch_viewer: Callable[[Iterable[Source]], Awaitable[views.Viewer]],
+    limit: int,
+    *,
+    tools: bool,
+    only: str | None,
+) -> tuple[str, list[Source]]:
+    """Format what the reader may see of the last `limit` entries, and return that with its sources.
 
     Several members may have runs in one session. `only` keeps it to one member's.
     """
-    session = admitted.session.key
-    runs = [run for run in store.runs.of_session(session) if only in (None, run.member)]
-    shown: set[str | None] = {run.id for run in runs}
-    if only in (None, admitted.session.owner):
-        shown.add(None)  # what a fork brought, and what an ended run left unread
-    messages = [entry.message for entry in store.transcript.latest(session, limit * 10) if entry.run in shown]
-    unread = store.inbox.unread(session, None) if None in shown else []
+    revision, entries = store.sources.revision, _load_entries(store, admitted.session, limit, only)
+    viewer = await fetch_viewer(source for entry in entries for source in entry.sources)
+    if store.sources.revision != revision:
+        entries = _load_entries(store, admitted.session, limit, only)
+    lines, sources = list[str](), list[Source]()
+    for shown in reversed(views.render(entries, viewer)):
+        if len(lines) < limit and (written := format_entries([shown.message], tools=tools)):
+            lines[:0] = written
+            sources += shown.sources
+    return "\n\n".join(lines[-limit:]), sources
+
+
+def _load_entries(store: Store, session: Session, limit: int, only: str | None) -> list[TranscriptEntry]:
+    """Load the end of the transcript, with the step under way and what is yet to be read."""
+    runs = [run for run in store.runs.of_session(session.key) if only in (None, run.member)]
+    wanted: set[str | None] = {run.id for run in runs}
+    if only in (None, session.owner):
+        wanted.add(None)  # what a fork brought, and what an ended run left unread
+    entries = [entry for entry in store.transcript.latest(session.key, limit * 10) if entry.run in wanted]
+    unread = [item.to_entry(session) for item in store.inbox.unread(session.key, None)] if None in wanted else []
     for run in (run for run in runs if run.status.live):
         if step := store.steps.get(run.id):
-            messages += store.steps.messages(step, missing="(not finished)")
-        unread += store.inbox.unread(session, run.id)
-    messages += [Message("user", item.text) for item in unread]
-    return "\n\n".join(format_entries(messages, tools=tools)[-limit:])
+            entries += store.steps.to_entries(run, step, missing="(not finished)")
+        unread += (
+            TranscriptEntry.of_run(run, Message("user"), item.parts) for item in store.inbox.unread(session.key, run.id)
+        )
+    return entries + unread
 
 
 def page_from_end(text: str, size: int, offset: int) -> str:

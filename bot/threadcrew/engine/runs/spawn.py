@@ -5,7 +5,7 @@ The model's tool, `/subagents spawn`, `@agent`, schedules and webhooks all come 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import get_args
 
 from threadcrew.config.sections.models import ModelChoice
@@ -15,8 +15,8 @@ from threadcrew.core.chat.incoming import Attachment, SpawnOptions
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place, PlaceKind
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import inline_code, to_one_line
-from threadcrew.core.llm import compaction
-from threadcrew.core.llm.prompt_tags import escape_tags, wrap_in_tag
+from threadcrew.core.llm.parts import Part, Parts, make_tagged_part
+from threadcrew.core.llm.prompt_tags import escape_tags
 from threadcrew.core.policy import access
 from threadcrew.core.policy.permit import Permit
 from threadcrew.core.policy.routing import list_allowlisted_agents
@@ -30,17 +30,19 @@ from threadcrew.core.records import (
     channel_session_key,
     new_child_session_key,
 )
+from threadcrew.core.sources import BOT, Sources
 from threadcrew.core.surface import TryAgain
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission, permissions
 from threadcrew.engine.posts import audit_log, cards
 from threadcrew.engine.posts.cards import schedule_wait_notice
-from threadcrew.engine.provenance import record_source
+from threadcrew.engine.provenance import trace_command, trace_files
 from threadcrew.engine.text import wording
 from threadcrew.engine.text.prompt_text import format_time
 from threadcrew.store.stored_files import StagedContent
 
 from . import threads
+from .fork import fork_session
 
 THINKING_LEVELS: tuple[Thinking, ...] = get_args(Thinking)
 _MAX_NAME = 64
@@ -57,6 +59,13 @@ class RunOrigin:
     session: Session
     parent: Run | None = None
     key: str | None = None
+    sources: Sources = ()  # of the task, if they are not those of the request or the parent
+
+    def trace_task(self) -> Sources:
+        request = self.request
+        if self.parent and not self.sources:
+            return (self.parent.task_source,)
+        return self.sources or trace_command(request.place, request.member, request.message, request.id)
 
 
 def spawn_run(
@@ -65,7 +74,7 @@ def spawn_run(
     options: SpawnOptions,
     *,
     kind: RunKind = RunKind.BACKGROUND,
-    context: Sequence[str] = (),
+    context: Sequence[Part] = (),
     attachments: tuple[Attachment, ...] | None = None,
 ) -> Run:
     """Create a child session, and queue its first run. Raises every `Refusal` before it writes anything."""
@@ -86,19 +95,16 @@ def spawn_run(
 
     store.sessions.add(session)
     if options.context == "fork":
-        _fork_session(crew, origin.session, session, agent, model.primary)
+        fork_session(crew, origin.session, session, origin.parent, crew.models.traits(agent, model.primary))
     run = build_run(crew, origin, session, channel, kind=kind, task=options.task.strip())
     run.name, run.label, run.timeout = name, to_one_line(options.label or "", 100), timeout
-    text = "\n\n".join(
-        [
-            escape_tags(run.task),
-            *context,
-            wrap_in_tag("asked_by", request.member.name, at=f"{format_time(crew.clock.now())} UTC"),
-        ]
-    )
+    task = Part(escape_tags(run.task), run.sources, reach="channel", verbatim=True)
+    asked_by = make_tagged_part("asked_by", request.member.name, BOT, at=f"{format_time(crew.clock.now())} UTC")
     anchor = threads.request_thread(crew, run, session, request) if options.thread else None
     run.card = anchor or cards.get_or_add_card(crew, request, origin.parent, request.place)
-    return enqueue_run(crew, run, request, text, request.attachments if attachments is None else attachments)
+    return enqueue_run(
+        crew, run, request, (task, *context, asked_by), request.attachments if attachments is None else attachments
+    )
 
 
 def require_may_start(crew: Crew, origin: RunOrigin, caller: Agent) -> None:
@@ -145,18 +151,17 @@ def build_run(crew: Crew, origin: RunOrigin, session: Session, channel: str, *, 
         parent=origin.parent.id if origin.parent else None,
         spawn_key=origin.key,
         task=task,
+        sources=origin.trace_task(),
         usage=RunUsage(model=permit.choose_model(agent, session).primary if session.model else ""),
     )
     schedule_wait_notice(crew, run)
     return run
 
 
-def enqueue_run(crew: Crew, run: Run, request: Request, text: str, attachments: tuple[Attachment, ...]) -> Run:
-    """Store the run with `text` in its inbox, and queue it for a slot."""
+def enqueue_run(crew: Crew, run: Run, request: Request, parts: Parts, attachments: tuple[Attachment, ...]) -> Run:
+    """Store the run with `parts` in its inbox, and queue it for a slot."""
     crew.store.runs.add(run)
-    item = InboxItem(session=run.session, run=run.id, text=text, attachments=attachments)
-    # A task that a model wrote may quote anyone whose words that model has read.
-    record_source(crew, item, members=[run.member], sessions=[run.requester_session] if run.parent else [])
+    crew.store.inbox.add(InboxItem(session=run.session, run=run.id, parts=parts, attachments=attachments))
     cards.refresh_card(crew, run)
     crew.scheduler.start_next(run.session)
     audit_log.record(
@@ -243,30 +248,12 @@ def is_sandboxed(crew: Crew, agent: Agent, depth: int) -> bool:
 
 
 def join_channel_session(crew: Crew, agent: Agent, place: Place, member: Member) -> Session:
-    """Return the agent's session in this place, creating it if need be, and add the member to it."""
+    """Return the agent's session in this place, creating it if need be."""
     store, key = crew.store, channel_session_key(agent.id, place, member)
     owner = member.id if place.kind is PlaceKind.DM else ""
     session = store.sessions.get(key) or store.sessions.add(Session(key=key, agent=agent.id, place=place, owner=owner))
     store.sessions.update(session, sandboxed=is_sandboxed(crew, agent, 0), place=place, touched_at=crew.clock.now())
-    record_source(crew, key, members=[member.id])
     return session
-
-
-def _fork_session(crew: Crew, source: Session, target: Session, agent: Agent, model: str) -> None:
-    """Copy as much of the source's transcript as leaves the child half its context to work in."""
-    messages = [entry.message for entry in crew.store.transcript.window(source)]
-    room = compaction.count_available_tokens(crew.models.traits(agent, model), overhead=0) // 2
-    kept = messages[compaction.find_tail_start(messages, room, len(messages)) :]
-    # Signed reasoning is valid only in the conversation that produced it.
-    copies = [replace(message, reasoning="") for message in compaction.shorten_messages(kept, room)]
-    crew.store.transcript.append(target.key, None, copies)
-    crew.store.sessions.update(
-        target,
-        summary=source.summary,
-        place_description=source.place_description,
-        last_seen_message=source.last_seen_message,
-    )
-    record_source(crew, target.key, sessions=[source.key])
 
 
 def make_automation_member(name: str) -> Member:
@@ -315,5 +302,7 @@ def spawn_unattended(
     stored = (
         Attachment(name=name, size=data.size, file=store.files.add(name, data, session.key)) for name, data in files
     )
-    store.requests.update(request, attachments=tuple(stored))
-    return spawn_run(crew, RunOrigin(request, session), options, context=[*context, _MAY_BE_SILENT])
+    origin = RunOrigin(request, session)
+    store.requests.update(request, attachments=trace_files(stored, origin.trace_task()))
+    parts = [Part(text, origin.trace_task()) for text in context]
+    return spawn_run(crew, origin, options, context=[*parts, Part(_MAY_BE_SILENT, BOT)])

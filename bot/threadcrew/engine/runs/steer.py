@@ -6,12 +6,14 @@ from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.errors import Refusal, Unavailable
 from threadcrew.core.formatting import to_one_line
+from threadcrew.core.llm.parts import Part, Parts
 from threadcrew.core.records import InboxItem, Request, Run, RunKind, Session
+from threadcrew.core.sources import Sources
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission, permissions
 from threadcrew.engine.policy.permissions import require_may_continue
 from threadcrew.engine.posts import cards
-from threadcrew.engine.provenance import record_source
+from threadcrew.engine.provenance import trace_command, trace_files
 from threadcrew.engine.text import prompt_text, wording
 
 from . import questions, spawn, threads, transitions
@@ -26,38 +28,35 @@ def send_member_message(
     run: Run,
     member: Member,
     text: str,
+    sources: Sources,
     *,
     interrupt: bool,
     attachments: tuple[Attachment, ...] = (),
-    context: Sequence[str] = (),
+    context: Sequence[Part] = (),
 ) -> None:
     """Send a person's words to a live run, for its next step. If it has asked a question, they are the answer."""
     if not (text.strip() or attachments or context):
         raise Refusal("The message is empty.")
     permissions.get_permit(crew, crew.store.requests[run.request].place, member).require_steerable(run.agent)
-    record_source(crew, run.session, members=[member.id])
     if (question := crew.store.questions.open_for(run.id)) and not question.approval:
+        crew.store.questions.update(question, sources=sources)
         questions.close_question(crew, question, text, f"{member.name}: {to_one_line(text, 60)}")
         if not (attachments or context):
             return
-    words = prompt_text.format_member_message(member, text, context, at=crew.clock.now())
-    send_to_inbox(
-        crew, run, InboxItem(session=run.session, run=run.id, text=words, attachments=attachments), interrupt=interrupt
-    )
+    parts = (*context, prompt_text.format_member_message(member, text, sources, at=crew.clock.now()))
+    item = InboxItem(session=run.session, run=run.id, parts=parts, attachments=trace_files(attachments, sources))
+    send_to_inbox(crew, run, item, interrupt=interrupt)
 
 
-def send_to_inbox(crew: Crew, run: Run, item: InboxItem, *, interrupt: bool, sources: Sequence[str] = ()) -> None:
-    """Put the item in a live run's inbox.
-
-    `sources` are the sessions that the words come out of, where a model wrote them.
-    """
+def send_to_inbox(crew: Crew, run: Run, item: InboxItem, *, interrupt: bool) -> None:
+    """Put the item in a live run's inbox."""
     unread_task = 1 if run.started_at is None else 0
     if crew.store.inbox.count_unread(run.session, run.id) - unread_task >= MAX_UNREAD:
         raise Unavailable(
             f"{wording.format_name(run)} has {MAX_UNREAD} unread messages already. Wait for it, or kill it."
         )
     item.steers = interrupt
-    record_source(crew, item, sessions=sources)
+    crew.store.inbox.add(item)
     if interrupt and transitions.is_waiting_for_children(run):
         transitions.wake_parent(crew, run)
     elif interrupt:
@@ -84,13 +83,16 @@ def open_request(
 ) -> RunOrigin:
     """Admit a new request, and return it with the session of the channel's agent."""
     request = admission.admit_request(crew, place, member, message, attachments)
+    if not all(file.sources for file in attachments):
+        sources = trace_command(place, member, message, request.id)
+        crew.store.requests.update(request, attachments=trace_files(attachments, sources))
     return RunOrigin(
         request,
         spawn.join_channel_session(crew, permissions.get_request_permit(crew, request).route.agent, place, member),
     )
 
 
-def start_follow_up(crew: Crew, origin: RunOrigin, session: Session, text: str, *, task: str) -> Run:
+def start_follow_up(crew: Crew, origin: RunOrigin, session: Session, parts: Parts, *, task: str) -> Run:
     """Queue a new run in a child's session, after any that is under way there."""
     store, request = crew.store, origin.request
     caller = crew.settings.agents[origin.session.agent]
@@ -108,7 +110,7 @@ def start_follow_up(crew: Crew, origin: RunOrigin, session: Session, text: str, 
     run.card = cards.get_or_add_card(crew, request, origin.parent, request.place)
     rebound = crew.clock.now() if session.closed and session.mode == "session" else session.bound_at
     store.sessions.update(session, closed=False, bound_at=rebound, touched_at=crew.clock.now())
-    return enqueue_run(crew, run, request, text, () if origin.parent else request.attachments)
+    return enqueue_run(crew, run, request, parts, () if origin.parent else request.attachments)
 
 
 def _require_same_place(request: Request, session: Session) -> None:

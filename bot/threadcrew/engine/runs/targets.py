@@ -14,15 +14,18 @@ _RECENT_RUNS_SEARCHED = 50  # for `last`, past runs that are not the asker's to 
 _MIN_PREFIX = 4
 _SHORT_ID_LENGTH = 8
 
+RunTest = Callable[[Run], bool]
+
 
 class NoSuchRun(Refusal):
     """No run matches the target."""
 
 
-def find_run(crew: Crew, scope: RunScope, target: str, among: Callable[[Run], bool] = lambda run: True) -> Run:
+def find_run(crew: Crew, scope: RunScope, target: str, among: RunTest = lambda run: True, *, may_quote: RunTest) -> Run:
     """Return the run that a number, `last`, a name, a label, a run id or its prefix, or a session key means.
 
-    Live runs come first. Raises a `Refusal` that lists the candidates if there is none, or more than one.
+    Live runs come first. Raises a `Refusal` that lists the candidates if there is none, or more than one. It quotes
+    only the tasks that `may_quote` allows.
     """
     target = target.strip()
     matches = [run for run in _list_matches(crew, scope, target) if run.kind is not RunKind.TURN and among(run)]
@@ -35,15 +38,19 @@ def find_run(crew: Crew, scope: RunScope, target: str, among: Callable[[Run], bo
     if len(found) == 1 or (found and reused_name):
         return found[0]
     if found:
-        raise Refusal(f"{inline_code(target)} could mean several runs. Name one:\n{_format_runs(found, scope)}")
-    raise NoSuchRun(f"No run matches {inline_code(target)}. {format_candidates(crew, scope, among)}")
+        raise Refusal(
+            f"{inline_code(target)} could mean several runs. Name one:\n{_format_runs(found, scope, may_quote)}"
+        )
+    raise NoSuchRun(
+        f"No run matches {inline_code(target)}. {format_candidates(crew, scope, among, may_quote=may_quote)}"
+    )
 
 
-def format_candidates(crew: Crew, scope: RunScope, among: Callable[[Run], bool] = lambda run: True) -> str:
+def format_candidates(crew: Crew, scope: RunScope, among: RunTest = lambda run: True, *, may_quote: RunTest) -> str:
     """List the live and recent runs to choose from, for a refusal."""
     live = [run for run in crew.store.runs.live(scope) if run.kind is not RunKind.TURN]
     runs = {run.id: run for run in (*live, *crew.store.runs.recent(scope, _CANDIDATES)) if among(run)}
-    return f"Choose from:\n{_format_runs(list(runs.values()), scope)}" if runs else "There are no runs here."
+    return f"Choose from:\n{_format_runs(list(runs.values()), scope, may_quote)}" if runs else "There are no runs here."
 
 
 def find_turn(crew: Crew, guild: str, target: str) -> Run | None:
@@ -79,14 +86,14 @@ def _list_matches(crew: Crew, scope: RunScope, target: str) -> list[Run]:
     return runs.with_id_prefix(scope.guild, target.lower(), _CANDIDATES) if len(target) >= _MIN_PREFIX else []
 
 
-def _format_runs(runs: list[Run], scope: RunScope) -> str:
+def _format_runs(runs: list[Run], scope: RunScope, may_quote: RunTest) -> str:
     """Format one line for each run.
 
     Another channel's runs are shown without their tasks, which the reader may have no right to see.
     """
     lines = [
         f"{wording.format_headline(run)} {wording.format_task(run, 40)}"
-        if run.channel == scope.channel
+        if run.channel == scope.channel and may_quote(run)
         else f"{wording.format_headline(run)} `{run.id[:8]}` in <#{run.channel}>"
         for run in runs[:_CANDIDATES]
     ]

@@ -7,13 +7,16 @@ import logging
 from functools import partial
 from typing import Unpack
 
+from threadcrew.core.chat.incoming import Attachment
+from threadcrew.core.llm.parts import Part
 from threadcrew.core.records import InboxItem, Run, RunKind, WaitReason
+from threadcrew.core.sources import BOT
 from threadcrew.core.status import RunEvent, Status, next_status
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.posts import cards
 from threadcrew.engine.posts.cards import reset_wait_notice
 from threadcrew.engine.posts.result_files import collect_result_files, to_attachments
-from threadcrew.engine.provenance import record_source
+from threadcrew.engine.provenance import trace_files
 from threadcrew.engine.text import prompt_text
 from threadcrew.store.runs import RunChanges
 
@@ -103,12 +106,18 @@ def deliver_child_outcomes(crew: Crew, parent: Run) -> bool:
     if not unread:
         return False
     last_word = store.requests[parent.request].closed and not any(child.status.live for child in children)
-    files = [collect_result_files(crew, child) for child in unread]
-    parts = [prompt_text.format_outcome(child, its, _OUTCOME_TOKENS) for child, its in zip(unread, files, strict=True)]
-    text = "\n\n".join([*parts, _NO_MORE_TOOLS if last_word else _WHAT_NEXT])
-    attachments = to_attachments(file for its in files for file in its)
-    item = InboxItem(session=parent.session, run=parent.id, text=text, attachments=attachments)
-    record_source(crew, item, sessions=[child.session for child in unread])
+    parts, attachments = list[Part](), list[Attachment]()
+    for child in unread:
+        # Nothing of it is posted yet, so it is shown only where all that the child had read may be.
+        files, last = collect_result_files(crew, child), store.transcript.last_reply(child)
+        parts += prompt_text.format_outcome(
+            child, files, _OUTCOME_TOKENS, (child.answer_source, *(last.reads if last else ()))
+        )
+        attachments += trace_files(to_attachments(files), (child.answer_source,))
+    parts.append(Part(_NO_MORE_TOOLS if last_word else _WHAT_NEXT, BOT))
+    store.inbox.add(
+        InboxItem(session=parent.session, run=parent.id, parts=tuple(parts), attachments=tuple(attachments))
+    )
     store.runs.update(parent, report_only=parent.progress.report_only or last_word)
     for child in unread:
         store.runs.update(child, read_by_parent=True)

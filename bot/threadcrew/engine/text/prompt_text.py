@@ -16,10 +16,11 @@ from threadcrew.core.chat.people import Member, Place, PlaceKind
 from threadcrew.core.chat.posts import File
 from threadcrew.core.formatting import to_one_line
 from threadcrew.core.llm.compaction import shorten_text
-from threadcrew.core.llm.prompt_tags import escape_tags, wrap_in_tag
-from threadcrew.core.llm.transcript import Message
+from threadcrew.core.llm.parts import Part, Parts, Reach, indent_lines, make_tagged_part, wrap_parts
+from threadcrew.core.llm.prompt_tags import escape_attribute, escape_tags, format_opening_tag
 from threadcrew.core.policy.permit import Permit
 from threadcrew.core.records import Run, Session
+from threadcrew.core.sources import BOT, Sources
 from threadcrew.core.surface import ChannelInfo
 
 MENTION = re.compile(r"<(#|@&|@)!?([0-9]{1,20})>")
@@ -73,39 +74,53 @@ def _warn_once(agent: str, problems: tuple[str, ...]) -> None:
         log.warning("agent %s: a skill is skipped: %s", agent, problem)
 
 
-def format_member_message(member: Member, text: str, context: Iterable[str] = (), *, at: float) -> str:
-    """Format what a member wrote, with their name and the time, after the `context` blocks."""
-    line = f"[{format_time(at)} UTC] {to_one_line(member.name, 80)}: {text}"
-    return "\n\n".join([*context, escape_tags(line)])
+def format_member_message(member: Member, text: str, sources: Sources, *, at: float) -> Part:
+    """Format what a member wrote, with their name and the time."""
+    sender = escape_tags(f"[{format_time(at)} UTC] {to_one_line(member.name, 80)}: ")
+    return Part(escape_tags(text), sources, before=sender, reach="channel", verbatim=True)
 
 
-def format_references(incoming: IncomingMessage) -> list[str]:
-    """Format the messages that this one replies to or forwards, and the people whom it mentions."""
-    blocks = [wrap_in_tag("forwarded", forward.text) for forward in incoming.forwards]
+def format_references(incoming: IncomingMessage, sources: Sources, replied: Sources) -> list[Part]:
+    """Format the messages that this one replies to or forwards, and the people whom it mentions.
+
+    `sources` are its own, and `replied` those of the message that it replies to.
+    """
+    blocks = [make_tagged_part("forwarded", forward.text, sources, reach="channel") for forward in incoming.forwards]
     if msg := incoming.reply_to:
         at = format_time(msg.sent_at) if msg.sent_at else ""
-        blocks.append(wrap_in_tag("replied_to", msg.text, author=msg.author_name, at=at))
-    if incoming.user_names:
         blocks.append(
-            wrap_in_tag("mentioned", "\n".join(f"<@{user}> is {name}" for user, name in incoming.user_names.items()))
+            make_tagged_part(
+                "replied_to", msg.text, replied, reach="channel", verbatim=not msg.ours, author=msg.author_name, at=at
+            )
         )
+    if incoming.user_names:
+        names = "\n".join(f"<@{user}> is {name}" for user, name in incoming.user_names.items())
+        blocks.append(make_tagged_part("mentioned", names, sources, reach="channel"))
     return blocks
 
 
-def format_outcome(run: Run, files: Iterable[File], tokens: int) -> str:
+def format_outcome(run: Run, files: Iterable[File], tokens: int, sources: Sources, reach: Reach = "asker") -> Parts:
     """Format a child's result for the model that reads it, in about `tokens` tokens at most."""
     text = "\n".join(part for part in (run.reason, shorten_text(run.result, tokens)) if part) or "(no output)"
     if names := ", ".join(file.name for file in files):
         text += f"\nFiles: {names}"
     agent = _format_agent(run.agent, run.agent_name)
-    return wrap_in_tag("outcome", text, run=f"#{run.number}", agent=agent, status=run.status, task=_describe_task(run))
-
-
-def format_active_children(runs: Iterable[Run]) -> str:
-    lines = (
-        f"#{run.number} {_format_agent(run.agent, run.agent_name)}, {run.status}: {_describe_task(run)}" for run in runs
+    opening = format_opening_tag("outcome", run=f"#{run.number}", agent=agent, status=run.status).removesuffix(">")
+    return (
+        Part(f'{opening} task="', BOT, end="", reach=reach),
+        Part(escape_attribute(_describe_task(run)), run.sources, end="", reach=reach),
+        Part('">', BOT, end="\n", reach=reach),
+        Part(escape_tags(text), sources, end="\n", reach=reach),
+        Part("</crew:outcome>", BOT, reach=reach),
     )
-    return wrap_in_tag("active_children", "\n".join(lines))
+
+
+def format_active_children(runs: Iterable[Run]) -> list[Part]:
+    def describe(run: Run) -> Part:
+        line = f"#{run.number} {_format_agent(run.agent, run.agent_name)}, {run.status}: {_describe_task(run)}"
+        return Part(escape_tags(line), run.sources)
+
+    return wrap_parts("active_children", map(describe, runs))
 
 
 def _format_agent(agent: str, name: str) -> str:
@@ -138,34 +153,20 @@ def format_place(place: Place, about: ChannelInfo) -> str:
     return "\n".join(f"{key}: {value}" for key, value in facts.items() if value)
 
 
-def get_place_heading(description: str) -> str:
-    """Return the part of `Session.place_description` that describes the place.
-
-    A thread's opening message follows it after an empty line.
-    """
-    return description.partition("\n\n")[0]
-
-
-def includes_place(messages: Iterable[Message], description: str) -> bool:
-    """Whether one of these messages describes the place already."""
-    start = f"<crew:place>\n{escape_tags(get_place_heading(description))}\n"
-    return any(message.role == "user" and start in message.text for message in messages)
-
-
 def format_place_name(place: Place) -> str:
     return f'the thread "{place.name}"' if place.parent else f"#{place.name}" if place.name else "this DM"
 
 
-def format_chat_message(msg: ChatMessage, names: Mapping[str, str], limit: int | None = None) -> str:
-    """Format one message of a channel's history.
-
-    Further lines are indented, so that none can pass for another person's message.
-    """
+def format_chat_message(
+    msg: ChatMessage, sources: Sources, names: Mapping[str, str], limit: int | None = None, after: str = ""
+) -> Part:
+    """Format one message of a channel's history, with its time and author."""
     text = msg.text
     if limit and len(text) > limit:
         text = f"{text[:limit]}… [cut: the whole is messageId {msg.id}]"
-    text = "\n  ".join(MENTION.sub(lambda match: names.get(match[0], match[0]), text).splitlines())
-    return f"[{format_time(msg.sent_at)}] {to_one_line(msg.author_name, 80)}: {text}"
+    text = indent_lines(MENTION.sub(lambda match: names.get(match[0], match[0]), text))
+    sender = f"[{format_time(msg.sent_at)}] {to_one_line(msg.author_name, 80)}: "
+    return Part(escape_tags(text), sources, escape_tags(sender), escape_tags(after), verbatim=not msg.ours)
 
 
 def format_mention_names(names: Mapping[str, str]) -> str:

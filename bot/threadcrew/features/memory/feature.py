@@ -21,5 +21,4 @@ FEATURE = Feature(
     tools=tools.make_memory_tools,
     instructions=tools.advise_on_documents,
     context=recall.recall_for_prompt,
-    words_of_others=recall.list_words_of_others,
 )

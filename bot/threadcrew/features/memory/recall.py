@@ -9,7 +9,6 @@ from threadcrew.core.formatting import to_one_line
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
-from threadcrew.engine.provenance import record_source
 from threadcrew.search.ranking import rank_texts
 
 from .rules import comparison_key
@@ -49,11 +48,6 @@ async def recall_for_prompt(crew: Crew, ctx: RunContext) -> str:
     return wrap_in_tag("memories", "\n".join([*show_to_model(crew, ctx, chosen), *more]))
 
 
-async def list_words_of_others(crew: Crew, ctx: RunContext) -> list[str]:
-    """List the texts of the offered memories that are not the asker's alone."""
-    return [memory.text for memory in await list_offered(crew, ctx) if memory.contributors != (ctx.request.member.id,)]
-
-
 async def rank_by_query(query: str, memories: Sequence[Memory]) -> list[Memory]:
     texts = [(f"{memory.author_name} {format_day(memory)}", memory.text) for memory in memories]
     return [memories[position] for position in await asyncio.to_thread(rank_texts, query, texts)] if texts else []
@@ -70,10 +64,9 @@ def take_fitting(memories: Iterable[Memory], room: int) -> list[Memory]:
 
 
 def show_to_model(crew: Crew, ctx: RunContext, memories: Iterable[Memory]) -> list[str]:
-    """Format memories for a model, and record that its session now holds their contributors' words."""
-    with ctx.transaction_if_running():
-        kept = [memory for memory in memories if crew.store[Memories].get(memory.id)]  # not erased during a wait
-        record_source(crew, ctx.session.key, members={member for memory in kept for member in memory.contributors})
+    """Format memories for a model, and cite them."""
+    kept = [memory for memory in memories if crew.store[Memories].get(memory.id)]  # not erased during a wait
+    ctx.cite(*(memory.source for memory in kept))
     return [_format_line(memory) for memory in kept]
 
 

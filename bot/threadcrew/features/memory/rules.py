@@ -7,6 +7,7 @@ from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import inline_code
 from threadcrew.core.records import Request
+from threadcrew.core.sources import Selection
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
 from threadcrew.engine.runs import threads
@@ -96,6 +97,8 @@ def _may_erase(member: Member, place: Place, memory: Memory) -> bool:
 def erase_memory(crew: Crew, memory: Memory) -> None:
     """Delete a memory, and have its text cleared from the database's log."""
     crew.store[Memories].remove(memory)
+    for _ in crew.store.sources.erase(Selection.of_id(memory.source.id)):
+        pass
     crew.store.scrubber.wal_needs_truncating = True
     crew.store.after_commit(crew.cleanup_needed.set)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from threadcrew.core.chat.people import Place
+from threadcrew.core.sources import Source, make_source
 from threadcrew.store.database import Database
 from threadcrew.store.erasure import BATCH_ROWS, Erasure, erasure_covers
 from threadcrew.store.table import Table
@@ -25,6 +26,10 @@ class Memory:
     place: Place  # where it was said, which decides who may be shown it
     contributors: tuple[str, ...]  # all whose words it may hold, the author included
     created_at: float = 0
+
+    @property
+    def source(self) -> Source:
+        return make_source("memory", self.id, self.owner if self.scope == "member" else "", self.place)
 
 
 class Memories(Table[Memory]):

@@ -13,7 +13,6 @@ from threadcrew.core.llm.prompt_tags import escape_tags
 from threadcrew.core.records import Session
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
-from threadcrew.engine.provenance import draws_on_others
 from threadcrew.engine.text.prompt_text import load_template
 from threadcrew.search.retrieval import DEFAULT_LINES, MAX_RESULTS, result_bytes
 
@@ -72,8 +71,6 @@ async def _save_memory(crew: Crew, ctx: ToolContext, args: SaveArguments) -> str
     request, session, agents = ctx.request, ctx.session, ctx.agent.memory_group or ""
     place = audience.get_source_place(request, session)
     memory = rules.draft_memory(crew, agents, request.member, place, args.text, args.scope)
-    if await draws_on_others(crew, ctx, memory.text):
-        memory.contributors = tuple({request.member.id, *crew.store.sessions.participants(session.key)})
     duplicate = await rules.find_offered_duplicate(crew, request, memory)
     narrower = [] if duplicate else await rules.find_superseded(crew, request, memory)
     with ctx.transaction_if_running() as run:
@@ -90,6 +87,7 @@ async def _save_memory(crew: Crew, ctx: ToolContext, args: SaveArguments) -> str
         note = f"memory {kept.id}, in place of {old.id}" if old else f"memory {kept.id}"
         text = escape_markdown(kept.text, rules.MAX_CHARACTERS)
         crew.store.footnotes.add(run, f"🧠 Remembered{_FOR_WHOM[kept.scope]}: {text} ({note})")
+    ctx.cite(kept.source)  # so that this call goes with the memory
     return f"{'Already kept' if duplicate else 'Saved'} as memory {kept.id}."
 
 

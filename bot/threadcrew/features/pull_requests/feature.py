@@ -11,10 +11,10 @@ from .tables import Publications
 
 
 def _erase_publications(crew: Crew, erasure: Erasure) -> WorkSteps:
-    """Stop the pending publications that hold the member's words or approval. Their rows go with their patch."""
+    """Stop the pending publications that the member asked for or approved. Their rows go with their patch."""
     for publication in crew.store[Publications].pending():
         runs = [run for run in publishing.list_runs(crew, publication) if erasure.guild in (None, run.guild)]
-        people = {each for run in runs for each in crew.store.sessions.participants(run.session)}
+        people = {run.member for run in runs}
         if runs and publication.approver and erasure.member in {*people, publication.approver.id}:
             publishing.stop_publication(crew, publication, "Data that it needs is being erased.")
     yield from _delete_unapproved(crew)

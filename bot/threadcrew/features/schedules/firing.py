@@ -14,7 +14,6 @@ from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission
 from threadcrew.engine.posts import audit_log
-from threadcrew.engine.provenance import record_source
 from threadcrew.engine.runs import spawn
 from threadcrew.engine.text.prompt_text import format_time
 
@@ -105,7 +104,6 @@ def start_job(crew: Crew, job: Job, owner: OwnerState, *, late: bool = False) ->
     label = f"⏰ Schedule {job.handle}{', late' * late}: {job.task}"
     since = [f"It was last due at {format_time(job.last_due)} UTC."] if job.last_due else []
     run = spawn.spawn_unattended(crew, place, member, SpawnOptions(task=job.task, agent=job.agent, label=label), since)
-    record_source(crew, run.session, members=job.contributors)
     crew.store[Schedules].update(job, run=run.id)
 
 

@@ -12,10 +12,10 @@ from threadcrew.core.chat.people import AUTOMATION_ID
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import to_one_line
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
+from threadcrew.core.sources import make_source
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.outbox import request_dm_fallback
 from threadcrew.engine.policy import audience, permissions
-from threadcrew.engine.provenance import draws_on_others, record_source
 from threadcrew.engine.runs import spawn
 
 from . import recurrence, rules, time_parser
@@ -98,11 +98,8 @@ async def _read_draft(crew: Crew, ctx: ToolContext, args: Cron) -> rules.Schedul
         if written
         else time_parser.time_after(args.in_seconds or 0, zone, now)
     )
-    others: set[str] = set()
-    if await draws_on_others(crew, ctx, task[: rules.MAX_CHARACTERS]):
-        others = set(crew.store.sessions.participants(ctx.session.key)) - {member.id}
     agent = args.agent_id or (ctx.agent.id if ctx.session.depth else "")
-    return rules.ScheduleDraft(task, wanted, agent, bool(args.remind), tuple(others))
+    return rules.ScheduleDraft(task, wanted, agent, bool(args.remind))
 
 
 def _add_job(crew: Crew, ctx: ToolContext, draft: rules.ScheduleDraft) -> str:
@@ -139,7 +136,8 @@ async def _list_jobs(crew: Crew, ctx: ToolContext) -> str:
         for job in (job for job in jobs if schedules.get(job.id)):  # not erased during the wait
             words = "(its task cannot be shown here)" if job.place in closed else to_one_line(job.task, 300)
             lines.append(f"id {job.id}, {_format_timing(job)}{', a reminder' * job.remind}: {words}")
-            record_source(crew, ctx.session.key, members=() if job.place in closed else job.contributors)
+            if job.place not in closed:
+                ctx.cite(make_source("message", f"schedule:{job.id}", job.member, job.place))
     return wrap_in_tag("schedules", "\n".join(lines)) if lines else "The asker has no schedules."
 
 

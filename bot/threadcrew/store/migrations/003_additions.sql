@@ -16,3 +16,87 @@ UPDATE questions SET position = CAST(substr(key, instr(key, '.') + 1) AS INTEGER
 
 ALTER TABLE servers ADD COLUMN paused_channels TEXT NOT NULL DEFAULT '[]';
 ALTER TABLE servers ADD COLUMN paused_hooks TEXT NOT NULL DEFAULT '[]';
+
+-- Words keep their source. A source is a JSON array: kind, id, member, server, channel and attachment.
+ALTER TABLE transcript ADD COLUMN parts TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE transcript ADD COLUMN origin TEXT NOT NULL DEFAULT '';
+ALTER TABLE transcript ADD COLUMN reads TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE inbox ADD COLUMN parts TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE steps ADD COLUMN reads TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE calls ADD COLUMN parts TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE questions ADD COLUMN sources TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE runs ADD COLUMN sources TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE sessions ADD COLUMN summary_reads TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE sessions ADD COLUMN place_entry INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX sessions_by_owner ON sessions (owner) WHERE owner != '';
+
+-- Which rows hold the words of which source. `holder` is a table, and `row` a key in it.
+CREATE TABLE sources (
+    holder TEXT NOT NULL, row NOT NULL, id TEXT NOT NULL, kind TEXT NOT NULL, member TEXT NOT NULL, channel TEXT NOT NULL,
+    PRIMARY KEY (holder, row, id)
+) WITHOUT ROWID;
+CREATE INDEX sources_by_id ON sources (id);
+CREATE INDEX sources_by_member ON sources (member);
+CREATE INDEX sources_by_channel ON sources (channel);
+
+-- Each asker's working directory in a channel's session, and the files that the bot saved in any directory.
+CREATE TABLE directories (
+    id INTEGER PRIMARY KEY, session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE, member TEXT NOT NULL,
+    directory TEXT NOT NULL, memo TEXT NOT NULL,
+    UNIQUE (session, member)
+);
+CREATE INDEX directories_by_member ON directories (member);
+CREATE TABLE saved_files (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    directory TEXT NOT NULL, path TEXT NOT NULL, sources TEXT NOT NULL, shared TEXT, erased INTEGER NOT NULL
+);
+CREATE INDEX saved_files_by_session ON saved_files (session, directory);
+CREATE INDEX owed_file_deletions ON saved_files (id) WHERE erased;
+
+CREATE TRIGGER transcript_unindexed AFTER DELETE ON transcript
+BEGIN DELETE FROM sources WHERE holder = 'transcript' AND row = old.id; END;
+CREATE TRIGGER inbox_unindexed AFTER DELETE ON inbox
+BEGIN DELETE FROM sources WHERE holder = 'inbox' AND row = old.id; END;
+CREATE TRIGGER calls_unindexed AFTER DELETE ON calls
+BEGIN DELETE FROM sources WHERE holder = 'calls' AND row = old.id; END;
+CREATE TRIGGER questions_unindexed AFTER DELETE ON questions
+BEGIN DELETE FROM sources WHERE holder = 'questions' AND row = old.id; END;
+CREATE TRIGGER runs_unindexed AFTER DELETE ON runs
+BEGIN DELETE FROM sources WHERE holder = 'runs' AND row = old.id; END;
+CREATE TRIGGER requests_unindexed AFTER DELETE ON requests
+BEGIN DELETE FROM sources WHERE holder = 'requests' AND row = old.id; END;
+CREATE TRIGGER saved_files_unindexed AFTER DELETE ON saved_files
+BEGIN DELETE FROM sources WHERE holder = 'saved_files' AND row = old.id; END;
+
+-- Older text has one source for its whole session, which goes with any of the session's participants.
+CREATE TEMP TABLE old_sources (session TEXT PRIMARY KEY, source TEXT);
+INSERT INTO old_sources SELECT key, json_array(
+    'old', 'old:' || key, '', coalesce(json_extract(place, '$.guild'), ''), coalesce(confined_to, json_extract(place, '$.channel')), ''
+) FROM sessions;
+UPDATE transcript SET origin = (SELECT source FROM old_sources WHERE session = transcript.session);
+-- A turn's calls and results are its asker's alone.
+UPDATE transcript SET reads = (SELECT json_array(json_array('turn', '', member, guild, asked_in, '')) FROM runs WHERE id = run)
+WHERE json_array_length(message, '$.calls') AND EXISTS (SELECT 1 FROM runs WHERE id = run AND kind = 'turn');
+UPDATE sessions SET summary_reads = (SELECT json_array(json(source)) FROM old_sources WHERE session = key) WHERE summary != '';
+UPDATE sessions SET scene = '';
+UPDATE runs SET sources = (
+    SELECT json_array(json_array(
+        iif(parent IS NULL, 'request', 'run'), coalesce(parent, message, 'request:' || requests.id), runs.member, guild, asked_in, ''
+    )) FROM requests WHERE requests.id = request
+) WHERE request IN (SELECT id FROM requests);
+UPDATE inbox SET parts = json_array(json_object('text', text, 'reach', 'channel', 'sources', json(coalesce(
+    (SELECT sources FROM runs WHERE runs.id = run),
+    (SELECT json_array(json(source)) FROM old_sources WHERE session = inbox.session)
+))));
+ALTER TABLE inbox DROP COLUMN text;
+DROP TABLE old_sources;
+INSERT INTO sources
+    SELECT holder, row, json_extract(source, '$[1]'), json_extract(source, '$[0]'), json_extract(source, '$[2]'), json_extract(source, '$[4]')
+    FROM (
+        SELECT 'transcript' AS holder, id AS row, origin AS source FROM transcript
+        UNION ALL SELECT 'runs', id, json_extract(sources, '$[0]') FROM runs
+        UNION ALL SELECT 'inbox', id, json_extract(parts, '$[0].sources[0]') FROM inbox
+    ) WHERE source IS NOT NULL;
+-- All who have had a turn in a channel keep the directory that they shared.
+INSERT INTO directories (session, member, directory, memo)
+    SELECT DISTINCT key, member, directory, memo FROM sessions JOIN runs ON session = key WHERE kind = 'turn' AND guild != '';

@@ -80,14 +80,20 @@ class RemoteWorkdirs:
         return RemoteWorkdir(self, template, agent.workspace, memo, asker, self._locks.setdefault(name, asyncio.Lock()))
 
     async def remove(self, name: str, memo: Memo) -> None:
+        await self._remove_everywhere(memo, WorkerCall(name, "remove"))
+
+    async def remove_file(self, name: str, memo: Memo, path: str) -> None:
+        await self._remove_everywhere(memo, WorkerCall(name, "remove_file", {"path": path}))
+
+    async def _remove_everywhere(self, memo: Memo, call: WorkerCall) -> None:
         workers = (memo.get(_ALL_WORKERS) or "").split()
-        if away := [worker for worker in workers if not await self._try_remove_on(worker, name)]:
+        if away := [worker for worker in workers if not await self._try_remove_on(worker, call)]:
             raise Refusal(f"Its worker, {' and '.join(away)}, is away.")
 
-    async def _try_remove_on(self, worker: str, name: str) -> bool:
+    async def _try_remove_on(self, worker: str, call: WorkerCall) -> bool:
         if time.monotonic() < self._away_until.get(worker, 0):
             return False
-        if reply := await (await self.get_dispatcher()).enqueue(worker, WorkerCall(name, "remove")):
+        if reply := await (await self.get_dispatcher()).enqueue(worker, call):
             WorkerReply(**reply).raise_refusal()
         else:
             self._away_until[worker] = time.monotonic() + AWAY_SECONDS

@@ -183,13 +183,16 @@ class _Activities:
             case "workspace":
                 await asyncio.to_thread(delete_trees, workspace)
                 await asyncio.to_thread(snapshot.unpack_snapshot, data, workspace)
-            case "remove":
-                await self._workdirs.remove(call.directory)
+            case "remove" | "remove_file":
+                await self._remove(call.directory, arguments.get("path"))
             case _:
                 raise Refusal(
                     f"The worker {self._name} has another version than the bot. The operator must update both."
                 )
         return None, b""
+
+    async def _remove(self, directory: str, path: str | None) -> None:
+        await (self._workdirs.remove_file(directory, None, path) if path else self._workdirs.remove(directory))
 
     def _allowed_repos(self, arguments: dict[str, Any]) -> dict[str, Repo]:
         """Return the repository that a checkout names, if the bot's config lists it.
