@@ -1,10 +1,32 @@
 """The moderators' log channel. It names runs and people, never what they said, as its readers may not see that."""
 
-from threadcrew.core.chat.people import Place
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from threadcrew.core.chat.people import Place, format_mention
 from threadcrew.core.chat.posts import Post
+from threadcrew.core.formatting import pluralize
 from threadcrew.core.records import Run
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.text import wording
+
+MAX_NAMED = 20  # runs or members in one line. With their ids, they fill one message
+FIRST_SUM_SECONDS, LONGEST_SUM_SECONDS = 60, 3600
+
+
+@dataclass(slots=True)
+class _Tally:
+    """The repeats of one event since its last line."""
+
+    place: Place | None
+    count: int = 0
+    members: dict[str, None] = field(default_factory=dict)
+    runs: list[Run] = field(default_factory=list)
+
+
+class _Tallies(dict[tuple[str | None, str], _Tally]):
+    """The events that have had a line lately, by server and wording. A restart loses their counts."""
 
 
 def record(crew: Crew, place: Place, text: str, *about: Run) -> None:
@@ -14,8 +36,49 @@ def record(crew: Crew, place: Place, text: str, *about: Run) -> None:
     """
     channel = crew.store.servers.get_or_default(place.guild).log_channel or crew.settings.moderation.log_channel
     if channel and place.guild:
-        subtext = wording.format_subtext(f"in <#{place.channel}>", *(f"`{run.id}`" for run in about))
+        subtext = wording.format_subtext(f"in <#{place.channel}>", *(f"`{run.id}`" for run in about[:MAX_NAMED]))
         crew.outbox.post(place, Post(f"{text}\n{subtext}", only_in_guild=place.guild), channel=channel)
+
+
+def tally(crew: Crew, place: Place | None, what: str, *about: Run, member: str = "", line: str = "") -> None:
+    """Log something that a raid or an outage can repeat: at once the first time, as `line` if given, and then in sums.
+
+    Events with the same `what` are summed up, less often the longer they go on. With no place, every log channel is
+    told. It writes nothing itself, so it also serves for a refusal that undoes its transaction.
+    """
+    key, tallies = (place.guild if place else None, what), crew.get_state(_Tallies)
+    if repeats := tallies.get(key):
+        repeats.place, repeats.count = place, repeats.count + 1
+        repeats.runs += about[: MAX_NAMED - len(repeats.runs)]
+        repeats.members |= dict.fromkeys(filter(None, [member, *(run.member for run in about)]))
+        return
+    tallies[key] = _Tally(place)
+    first = partial(_post_line, crew, place, line or what, about, key, FIRST_SUM_SECONDS)
+    crew.timers.set(("log", key), crew.clock.now(), first)
+
+
+def _post_line(
+    crew: Crew, place: Place | None, text: str, about: Sequence[Run], key: tuple[str | None, str], wait: float
+) -> None:
+    """Post a line, and set the time of the next sum."""
+    with crew.store.transaction():
+        if place:
+            record(crew, place, text, *about)
+        else:
+            notify_moderators(crew, text)
+    crew.timers.set(("log", key), crew.clock.now() + wait, partial(_post_sum, crew, key, wait))
+
+
+def _post_sum(crew: Crew, key: tuple[str | None, str], waited: float) -> None:
+    tallies = crew.get_state(_Tallies)
+    if not (repeats := tallies[key]).count:
+        del tallies[key]
+        return
+    members, more = list(repeats.members)[:MAX_NAMED], len(repeats.members) - MAX_NAMED
+    whose = f", for {' '.join(map(format_mention, members))}" * bool(members) + f" and {more} others" * (more > 0)
+    text = f"{key[1]}\n{pluralize(repeats.count, 'more time')} since its last line{whose}."
+    _post_line(crew, repeats.place, text, repeats.runs, key, min(2 * waited, LONGEST_SUM_SECONDS))
+    tallies[key] = _Tally(repeats.place)
 
 
 def notify_moderators(crew: Crew, text: str) -> None:
