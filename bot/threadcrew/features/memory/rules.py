@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import inline_code
+from threadcrew.core.policy import shares
 from threadcrew.core.records import Request
 from threadcrew.core.sources import Selection
 from threadcrew.engine.crew import Crew
@@ -69,9 +70,15 @@ def store_memory(crew: Crew, memory: Memory, instead_of: Iterable[int]) -> Memor
     remedy = "Forget or replace one first: `/memory list` shows them."
     if memories.count_written_by(memory.author, memory.guild) >= MAX_PER_MEMBER:
         raise Refusal(f"A member can save {MAX_PER_MEMBER} memories here, and that limit is reached. {remedy}")
-    if memory.scope != "member" and memories.count_of(memory.scope, memory.owner) >= MAX_SHARED:
-        raise Refusal(f"This {memory.scope} has reached its limit of {MAX_SHARED} memories. {remedy}")
-    if memory.guild and memories.count_in(memory.guild) >= MAX_PER_SERVER:
+    blocked = crew.store.servers.get_or_default(memory.guild).blocked
+    if memory.scope != "member":
+        authors = [author for author in memories.list_authors(memory.scope, memory.owner) if author not in blocked]
+        if len(authors) >= MAX_SHARED:
+            raise Refusal(f"This {memory.scope} has reached its limit of {MAX_SHARED} memories. {remedy}")
+        has_share = shares.may_take(1, capacity=MAX_SHARED, used=len(authors), held=authors.count(memory.author))
+        if memory.scope == "channel" and memory.guild and not has_share:
+            raise Refusal(f"This channel's last memories are kept for members who have saved few here. {remedy}")
+    if memory.guild and memories.count_in(memory.guild, except_authors=blocked) >= MAX_PER_SERVER:
         raise Refusal(f"This server's members have reached their limit of {MAX_PER_SERVER:,} memories. {remedy}")
     return memories.add(memory)
 

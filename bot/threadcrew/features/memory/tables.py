@@ -1,6 +1,6 @@
 """Stores what agents remember. A memory outlasts retention, so it carries its own place and contributors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -60,11 +60,15 @@ class Memories(Table[Memory]):
     def count_written_by(self, member: str, guild: str) -> int:
         return self._count("WHERE author = ? AND guild = ?", member, guild)
 
-    def count_of(self, scope: MemoryScope, owner: str) -> int:
-        return self._count("WHERE scope = ? AND owner = ?", scope, owner)
+    def list_authors(self, scope: MemoryScope, owner: str) -> list[str]:
+        """Return the author of each memory of one channel or server."""
+        query = "SELECT author FROM memories WHERE scope = ? AND owner = ?"
+        return [author for (author,) in self._db.execute(query, (scope, owner))]
 
-    def count_in(self, guild: str) -> int:
-        return self._count("WHERE guild = ?", guild)
+    def count_in(self, guild: str, except_authors: Iterable[str] = ()) -> int:
+        return self._count("WHERE guild = ?", guild) - sum(
+            self.count_written_by(each, guild) for each in except_authors
+        )
 
     def erase(self, erasure: Erasure) -> Iterator[None]:
         """Delete, batch by batch, the memories that may hold the member's words."""
