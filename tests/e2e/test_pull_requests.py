@@ -31,7 +31,7 @@ async def only_pull(gitea):
 
 
 async def test_a_reported_bug_is_fixed_tested_reviewed_and_published_with_one_click(crew, gitea, maintainer):
-    scratch = Tool("exec", {"command": "cd app && python3 test_calc.py > review.txt; cat review.txt"})
+    scratch = Tool("exec", {"command": "cd app && python3 test_calc.py > ../review.txt; cat ../review.txt"})
     await crew.start(
         main=steps(spawn("Fix add"), YIELD, spawn("Review run/1", "reviewer"), YIELD, "REVIEWED-AND-FIXED"),
         coder=steps(CHECKOUT, RUN_TESTS, FIX, RUN_TESTS, "FIXED"),

@@ -45,20 +45,24 @@ async def test_a_patch_is_sent_however_many_files_were_attached(harness, origin)
     assert [file.name for file in collect_result_files(harness.crew, harness.run(1))] == [*"0123456789", "app.patch"]
 
 
-async def test_a_runs_result_is_checked_out_at_its_own_base_and_scratch_files_make_no_patch(harness, origin, fixed):
+async def test_a_runs_result_is_checked_out_at_its_own_base_and_only_additions_make_a_new_patch(harness, origin, fixed):
     origin.commit({"calc.py": "moved on\n"})
     await harness.say("@reviewer check run 1", replace(BOB, roles=("70",)))
     report, source, none = await call(
         harness, "reviewer", checkout("run/1"), tool("read", path="app/calc.py"), checkout("run/9")
     )
     assert "calc.py | " in report and "a + b" in source and "no run #9" in none
-    assert not (await finish(harness, "reviewer", write("scratch.py"), saying="GOOD")).files
-    await harness.say("@coder add a test to run 1")
-    more = await finish(harness, "coder", checkout("run/1"), write("test_calc.py"), saying="TESTED")
-    assert b"a + b" in more.files[0].data and "replaces the patch of run #1" in more.text
+    assert not (await finish(harness, "reviewer", tool("write", path="scratch.py", content="x"), saying="GOOD")).files
+    await harness.say("@reviewer add a test to run 1")
+    more = await finish(harness, "reviewer", checkout("run/1"), write("test_calc.py"), saying="TESTED")
+    assert (
+        b"a + b" in (patch := more.files[0].data)
+        and b"test_calc.py" in patch
+        and "replaces the patch of run #1" in more.text
+    )
 
 
-@pytest.mark.parametrize(("more", "sent"), [(write("repro.py"), []), (write("README"), ["app.patch"])])
+@pytest.mark.parametrize(("more", "sent"), [((), []), ((write("test_calc.py"),), ["app.patch"])])
 async def test_a_patch_that_a_reviewer_applies_by_hand_is_not_its_own(harness, origin, more, sent):
     await harness.open(repos={"app": Repo(url=origin.url())})
     await harness.ask("fix and review")
@@ -66,28 +70,9 @@ async def test_a_patch_that_a_reviewer_applies_by_hand_is_not_its_own(harness, o
     await call(harness, "coder", checkout(), edit())
     await harness.answer_slowly("coder", "FIXED", then="main")
     await harness.answer_slowly("main", spawn("check", "reviewer", files=["app.patch"]), yield_turn(), then="reviewer")
-    await call(harness, "reviewer", checkout(), edit(), more)
+    await call(harness, "reviewer", checkout(), edit(), *more)
     await harness.answer_slowly("reviewer", "GOOD", then="main")
     assert [file.name for file in harness.store.files.of_result(harness.run(2).session, harness.run(2).id)] == sent
-
-
-async def test_only_an_agent_with_a_checkout_is_told_that_its_new_files_are_scratch(harness, origin):
-    def warnings(agent):
-        return harness.open_calls(agent)[0].text.count("count as scratch")
-
-    await harness.open(repos={"app": Repo(url=origin.url())})
-    await harness.ask("fix and review")
-    await harness.answer("main", spawn(), yield_turn())
-    await call(harness, "coder", checkout(), edit())
-    await harness.answer_slowly("coder", "FIXED", then="main")
-    assert warnings("main") == 0
-    await call(harness, "main", checkout())
-    assert warnings("main") == 1
-    await harness.answer_slowly("main", spawn("check", "reviewer", files=["app.patch"]), yield_turn(), then="reviewer")
-    await call(harness, "reviewer", checkout("run/1"), write("notes"), tool("attach", path="app.patch"))
-    assert warnings("reviewer") == 1
-    await harness.answer_slowly("reviewer", "GOOD", then="main")
-    assert warnings("main") == 2, "a patch that comes after the checkout"
 
 
 async def test_a_limited_repository_is_closed_by_name_url_run_and_session(harness, origin, fixed):

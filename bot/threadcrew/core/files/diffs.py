@@ -13,14 +13,14 @@ _PIPELINE = re.compile(
 )
 
 
-def hash_changes(diff: bytes) -> dict[str, bool]:
-    """Map a digest of the change to each file, whatever lines surround it, to whether that file is new."""
-    found = {}
+def hash_changes(diff: bytes) -> set[str]:
+    """Return a digest of the change to each file, whatever lines surround it."""
+    found = set()
     for part in _FILE_START.split(diff)[1:] or [diff]:
         head, _, body = part.partition(b"\n+++ ")
         lines = _CHANGE.findall(body.partition(_SIGNATURE)[0])
         path = body.split(maxsplit=1)[:1] or [head]  # a binary file, a rename or a mode has only its head
-        found[hashlib.sha256(b"\n".join(path + lines)).hexdigest()[:12]] = b"\nnew file mode " in head
+        found.add(hashlib.sha256(b"\n".join(path + lines)).hexdigest()[:12])
     return found
 
 

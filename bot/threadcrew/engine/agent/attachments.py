@@ -68,7 +68,7 @@ async def read_attachment(crew: Crew, ctx: RunContext, attachment: Attachment, r
     except Refusal as why:
         saved = f"Not saved: {why}"
     if attachment.name.lower().endswith(received.SUFFIXES):
-        saved = f"{saved} {await received.record_patch(crew, ctx, data)}".rstrip()
+        await received.record_patch(crew, ctx, data)
     if not attachment.url:  # another agent's file is read when it is needed
         return AttachmentContent(wrap_in_tag("file", saved, name=attachment.name))
     if (kind := reader.detect_kind(attachment.name, data)) == "image" and not takes_images:

@@ -24,19 +24,15 @@ _RUNS_SEARCHED = 20
 
 async def checkout(crew: Crew, ctx: RunContext, repo: str, ref: str | None) -> str:
     """Check out a repository, and return the report for the model. The ref `run/3` is that run's result."""
-    request, marks = ctx.request, [received.CHECKS_OUT]
+    request = ctx.request
     if name := access.find_repo_name(repo, crew.settings.repos):
         if not access.may_read_repo(crew.settings.repos[name], request.place, request.member):
             raise Forbidden(f"You cannot check out {access.describe_closed_repo(name, request.member)}.")
-        marks.append(access.CHECKOUT_MEMO_PREFIX + name)
-    with ctx.transaction_if_running():  # first, since even a checkout that is cut short may leave files
-        for mark in marks:
-            ctx.memo.set(mark, "yes")
+        with ctx.transaction_if_running():  # first, since even a checkout that is cut short may leave files
+            ctx.memo.set(access.CHECKOUT_MEMO_PREFIX + name, "yes")
     if number := _RUN_REF.fullmatch(ref or ""):
-        report = await _check_out_result(crew, ctx, name or repo, int(number[1]))
-    else:
-        report = await ctx.workdir.checkout(repo, ref)
-    return "\n".join(filter(None, [report, received.format_warning(ctx.memo)]))
+        return await _check_out_result(crew, ctx, name or repo, int(number[1]))
+    return await ctx.workdir.checkout(repo, ref)
 
 
 async def _check_out_result(crew: Crew, ctx: RunContext, repo: str, number: int) -> str:
