@@ -54,7 +54,7 @@ def _against(siege: Siege, name: str) -> Press:
         await crew.command(moderator, channel, "crew limit", name=name, value=limit)
         for member in members:
             crew.say(member, channel, f"@{agent} go" if askers > 1 else f"@{agent} SPLIT")
-        await crew.sees(f"`{name}`", channel)
+        await crew.sees("is used up", channel)
         await siege.ended(agent, 6)
         made = len(crew.model.of(agent))
         await crew.until(lambda: _recorded(siege, agent, "calls") >= made, what=f"{made} calls on record")

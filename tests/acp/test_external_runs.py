@@ -107,7 +107,7 @@ async def test_tool_calls_show_in_the_log_in_order_and_not_in_the_channel(harnes
 async def test_tool_calls_count_as_steps(harness, open_external):
     scripted = await open_external(limits=Limits(stepsPerRun=8))
     await harness.command("/subagents spawn coder do:count")
-    await wait_for_post(harness, "stepsPerRun")
+    await wait_for_post(harness, "steps for one run")
     assert (harness.run(1).progress.steps, harness.run(1).status) == (8, "limit reached")
     await eventually(lambda: not scripted.running)
 

@@ -194,7 +194,7 @@ async def test_a_budget_lowered_below_what_is_spent_ends_that_members_work_alone
         await harness.command("/crew limit usdPerMemberPerDay 0.03", MOD)
     statuses = [harness.run(number).status for number in (1, 2, 3)]
     assert statuses == [Status.LIMIT_REACHED, Status.RUNNING, Status.LIMIT_REACHED]
-    assert len(harness.posts("usdPerMemberPerDay")) == 2 and len(harness.open_calls()) == 1
+    assert len(harness.posts("for one member is used up")) == 2 and len(harness.open_calls()) == 1
 
 
 async def test_lanes_grow_at_once_and_shrink_without_cutting_a_run(harness):

@@ -11,7 +11,7 @@ from pydantic import SecretStr
 from tests.providers.caller import HI
 from tests.providers.fake_provider import HANG_UP, ErrorResponse, RawResponse
 from tests.providers.scripted_streams import ANTHROPIC, CHAT, RESPONSES, ScriptedAnswer
-from threadcrew.core.errors import ContextOverflow, LimitReached, RunFailed, Suspended
+from threadcrew.core.errors import ContextOverflow, LimitReached, Outage, RunFailed, Suspended
 from threadcrew.core.llm.models import Usage
 from threadcrew.core.llm.transcript import Image, Message
 from threadcrew.providers import attempt, http_pool, wire_format
@@ -29,6 +29,14 @@ async def test_passing_faults_get_five_attempts_with_growing_waits(caller, serve
     assert (await caller.complete()).text == "Hello"
     assert len(server.seen) == 5 and caller.meter.ended[:4] == [Usage()] * 4
     assert len(caller.waits) == 4 and caller.waits == sorted(caller.waits) and caller.waits[0] > 0
+
+
+@pytest.mark.parametrize(("status", "is_outage"), [(503, True), (429, True), (401, True), (400, False), (404, False)])
+async def test_an_outage_is_told_from_a_requests_own_failure(caller, server, status, is_outage):
+    server.replies = [ErrorResponse(status)] * 5
+    with pytest.raises(RunFailed) as failed:
+        await caller.complete()
+    assert isinstance(failed.value, Outage) == is_outage
 
 
 async def test_retry_after_is_obeyed_within_a_bound(caller, server):

@@ -22,15 +22,22 @@ class OverBudget(Unavailable):
 
 
 class LimitReached(Exception):
-    """A budget is used up. A `shared` one ends the whole request; any other ends one run."""
+    """A budget is used up. A `shared` one ends the whole request; any other ends one run.
 
-    def __init__(self, message: str, *, shared: bool = False) -> None:
+    A `daily` one is spent by other requests too.
+    """
+
+    def __init__(self, message: str, *, shared: bool = False, daily: bool = False) -> None:
         super().__init__(message)
-        self.shared = shared
+        self.shared, self.daily = shared, daily
 
 
 class RunFailed(Exception):
     """The run cannot go on. Details that are not for members belong in the log."""
+
+
+class Outage(RunFailed):
+    """The provider serves nobody just now: it is down or busy, or refuses the bot's key or credit."""
 
 
 class ProviderRejected(RunFailed):

@@ -36,6 +36,8 @@ class Request:
     calls: int = 0
     closed: bool = False  # one of its runs was killed, so it may spawn no more
     unattended: bool = False  # a schedule or a webhook made it
+    unasked: bool = False  # its message did not address the bot
+    hindered: bool = False  # one of its runs ended for a cause outside it, such as an outage or the day's budget
     created_at: float = 0
 
 

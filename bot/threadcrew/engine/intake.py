@@ -300,7 +300,9 @@ def _spawn_mentioned_agents(crew: Crew, incoming: IncomingMessage, mentions: Men
 def _start_turn(crew: Crew, incoming: IncomingMessage) -> None:
     """Queue a turn of the channel's agent, with the message in its inbox."""
     sources, quotes, files = chat_history.expand_reply(crew, incoming)
-    origin = replace(steer.open_request(crew, incoming.place, incoming.member, incoming.id, files), sources=sources)
+    unasked = bool(incoming.place.guild) and not incoming.addresses_bot
+    origin = steer.open_request(crew, incoming.place, incoming.member, incoming.id, files, unasked=unasked)
+    origin = replace(origin, sources=sources)
     admission.require_room_for_turn(crew, origin.request)
     session, channel = origin.session, threads.get_home_channel(crew, incoming.place)
     turn = crew.store.runs.add(

@@ -111,7 +111,7 @@ def _check_lowered_limits(crew: Crew, run: Run, allowed: Permit, before: Setting
     }
     for spend_limit in budget.list_spend_limits(crew, limits, payer):
         if spend_limit.limit < was.get(spend_limit.name, inf) and spend_limit.is_spent:
-            raise LimitReached(spend_limit.used_up_message, shared=True)
+            raise spend_limit.to_error()
     if run.status is not Status.WAITING and not store.steps.get(run.id):
         budget.require_steps_left(crew, limits, run)
 

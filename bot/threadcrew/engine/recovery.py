@@ -32,7 +32,7 @@ def resume_runs(crew: Crew) -> None:
                 store.runs.update(run, running_since=None)  # the time that the bot was down does not count
         for run in (store.runs[stale.id] for stale in live):
             if reason := _explain_cannot_resume(crew, run, 0 if clock_is_wrong else downtime):
-                end.end_run(crew, run, RunEvent.FAIL, reason=reason)
+                end.end_hindered(crew, run, RunEvent.FAIL, reason)
             elif run.status is Status.RUNNING:
                 apply_event(crew, run, RunEvent.RESTART, crashes=run.progress.crashes + 1)
             else:

@@ -66,6 +66,12 @@ class ProviderFault(Exception):
             FaultKind.SILENT,
         )
 
+    @property
+    def is_outage(self) -> bool:
+        """Whether any other request would have failed as well."""
+        of_account = self.kind in (FaultKind.MISCONFIGURED, FaultKind.KEY, FaultKind.CREDIT)
+        return of_account or (self.is_retryable and self.kind is not FaultKind.BAD_CALL)
+
     def retry_delay(self, attempt: int) -> float:
         """Return the seconds until the next attempt.
 

@@ -12,7 +12,7 @@ from threadcrew.config.sections.models import ModelChoice
 from threadcrew.config.sections.tools import Audio
 from threadcrew.config.settings import Agent
 from threadcrew.core.chat.posts import File
-from threadcrew.core.errors import ContextOverflow, ProviderRejected, RunFailed
+from threadcrew.core.errors import ContextOverflow, Outage, ProviderRejected, RunFailed
 from threadcrew.core.llm.models import Meter, ModelTraits, Prompt
 from threadcrew.core.llm.transcript import Message, estimate_tokens
 from threadcrew.core.waits import report_wait
@@ -108,6 +108,7 @@ class ModelClient:
         """Call each model in turn, and return the first answer."""
         reasons: list[str] = []
         kinds: dict[str, FaultKind] = {}
+        outage = False
         for name in dict.fromkeys(models):
             if name.partition("/")[0] not in agent.providers:  # a stored session may outlive its provider
                 reasons.append(f"The model {name} has no provider in the config.")
@@ -116,7 +117,7 @@ class ModelClient:
                 message = await self._call_with_retries(find_endpoint(agent, name), prompt, meter, search=search)
             except ProviderFault as fault:
                 reasons.append(f"The model {name} {fault.kind.value}.")
-                kinds[name] = fault.kind
+                kinds[name], outage = fault.kind, outage or fault.is_outage
                 if fault.kind is FaultKind.TOO_LONG:
                     raise ContextOverflow(reasons[-1]) from None
             else:
@@ -127,7 +128,7 @@ class ModelClient:
         rejected = first is FaultKind.REJECTED or (
             first is FaultKind.DOWN and _is_long(prompt) and await self._is_up(find_endpoint(agent, models[0]), meter)
         )
-        failure = ProviderRejected if rejected else RunFailed
+        failure = ProviderRejected if rejected else Outage if outage else RunFailed
         raise failure(reasons[0] + (" Its fallbacks failed too." if len(reasons) > 1 else ""))
 
     async def _is_up(self, endpoint: Endpoint, meter: Meter) -> bool:

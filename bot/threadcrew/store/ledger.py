@@ -162,6 +162,8 @@ def _amounts(usd: float, tokens: float, calls: float) -> Amounts:
 
 
 def _scope_condition(scope: LimitScope, payer: Payer) -> tuple[str, tuple[object, ...]]:
+    if scope == "guild" and payer.member == AUTOMATION_ID:  # webhooks and config jobs draw on one limit
+        return "guild = ? AND member = ?", (payer.guild, payer.member)
     return ("guild = ? AND pool = ?" if scope == "guild" else f"{scope} = ?"), payer.key(scope)
 
 

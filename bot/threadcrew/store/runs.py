@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypedDict, Unpack
 
 from threadcrew.core.chat.incoming import Attachment
+from threadcrew.core.chat.people import Member
 from threadcrew.core.llm.parts import DELETED, Part, Parts, list_sources
 from threadcrew.core.llm.transcript import Image
 from threadcrew.core.records import Question, ReportedBy, Request, Run, Step, StoredCall, TranscriptEntry, WaitReason
@@ -38,6 +39,7 @@ class RequestChanges(TypedDict, total=False):
     tokens: int
     calls: int
     closed: bool
+    hindered: bool
 
 
 class Requests(SourcedTable[Request], CachedTable[Request]):
@@ -167,6 +169,14 @@ class Runs(SourcedTable[Run], CachedTable[Run]):
         if requester_session is None:
             return self._count(clause, member)
         return self._count(f"{clause} AND requester_session = ?", member, requester_session)
+
+    def count_live_of_party(self, member: Member) -> int:
+        """Count the live runs of a member, or of one webhook or config job."""
+        if member.party == member.id:
+            return self.count_live_of_member(member.id)
+        party = "SELECT json_extract(requests.member, '$.username') FROM requests WHERE requests.id = runs.request"
+        clause = f"WHERE {_LIVE} AND number IS NOT NULL AND member = ? AND ({party}) = ?"
+        return self._count(clause, member.id, member.party)
 
     def count_queued(self, guild: str) -> int:
         return self._count(f"WHERE {_LIVE} AND guild = ? AND status = 'queued' AND number IS NOT NULL", guild)

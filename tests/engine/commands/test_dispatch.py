@@ -21,7 +21,7 @@ READS = {
 STOPS = {"subagents kill", "Kill this run", "stop"}
 ALWAYS_OPEN = READS | STOPS | {"crew forget"}
 
-restrictions = pytest.mark.parametrize("cause", ["blocked you", "requestsPerMinute"])
+restrictions = pytest.mark.parametrize("cause", ["blocked you", "requests a minute"])
 
 
 async def restrict(harness, cause, member=ANN):

@@ -102,7 +102,7 @@ async def test_each_typed_command_counts_once_but_stopping_always_works(harness)
     await harness.say("/subagents spawn coder job")
     for _ in range(6):
         await harness.say("/new")
-    assert len(harness.posts("afresh")) == 2 and len(harness.posts("requestsPerMinute")) == 1
+    assert len(harness.posts("afresh")) == 2 and len(harness.posts("requests a minute")) == 1
     for _ in range(3):
         await harness.say("/stop")
     assert harness.run(1).status is Status.KILLED and not harness.posts("no active run")

@@ -94,7 +94,7 @@ async def test_the_cap_is_what_is_left_until_that_is_under_256_tokens(harness):
         assert call.meter.hold.cap in (cap - 1, cap)
         write(call, written)
         await harness.answer(call, tool(f"step{cap}"))
-    assert harness.run(1).status is Status.LIMIT_REACHED and harness.posts("usdPerRequest")
+    assert harness.run(1).status is Status.LIMIT_REACHED and harness.posts("for one request is used up")
 
 
 @pytest.mark.parametrize("text", ["@coder job", "hello"])
@@ -110,16 +110,16 @@ async def test_a_call_that_fits_once_another_has_settled_waits_and_says_so(harne
     await harness.pass_time(10)
     assert not harness.posts("spending limit is near")
     await harness.answer(harness.open_calls()[0], "SECOND")
-    assert harness.posts("SECOND") and not harness.posts("usdPerDay")
+    assert harness.posts("SECOND") and not harness.posts("used up")
 
 
 async def test_a_day_with_too_little_left_for_any_call_refuses_new_work_up_front(harness):
     BillingModel(harness, prompt=1000)
-    await harness.open(limits=Limits(usdPerDay=0.018))
+    await harness.open(limits=Limits(usdPerDay=0.02))
     await harness.say("@coder job")
     write(harness.open_calls()[0], 900)
     await harness.answer("coder", "done")
-    assert "usdPerDay" in await harness.command("/subagents spawn coder more") and harness.run(2) is None
+    assert "day's limit" in await harness.command("/subagents spawn coder more") and harness.run(2) is None
 
 
 async def test_a_kills_notice_shows_what_the_ledger_does(harness):

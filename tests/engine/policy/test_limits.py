@@ -20,7 +20,7 @@ LOG = Moderation(logChannel="99")
     [
         ("usdPerRequest", 0.06),
         ("usdPerMemberPerDay", 0.06),
-        ("usdPerDay", 0.06),
+        ("usdPerDay", 0.07),
         ("tokensPerRequest", 3300),
         ("callsPerRequest", 3),
         ("stepsPerRun", 3),
@@ -31,7 +31,8 @@ async def test_each_budget_ends_the_work_at_its_limit_with_one_notice(harness, n
     await harness.say("@coder job")
     for step in range(3):
         await harness.answer("coder", tool(f"step{step}"))
-    (notice,) = harness.posts(name)
+    (notice,) = harness.posts("is used up")
+    assert name not in notice.text
     assert "resets" in notice.text and harness.run(1).status is Status.LIMIT_REACHED and len(harness.model.calls) == 3
 
 
@@ -40,7 +41,7 @@ async def test_a_requests_budget_ends_its_whole_tree_with_one_notice(harness):
     await harness.ask("go")
     await harness.answer("main", spawn(), spawn(), spawn(), yield_turn())
     await harness.answer("coder", tool("more"))
-    assert len(harness.posts("callsPerRequest")) == 1 and not harness.open_calls() and not harness.store.runs.live()
+    assert len(harness.posts("2 model calls")) == 1 and not harness.open_calls() and not harness.store.runs.live()
 
 
 async def test_spend_outlasts_a_restart_counts_cut_calls_and_resets_the_next_day(harness, later):
@@ -48,8 +49,8 @@ async def test_spend_outlasts_a_restart_counts_cut_calls_and_resets_the_next_day
     await harness.say("@coder job", ANN, DM)
     await harness.command("/stop", ANN, DM)
     await harness.restart()
-    assert "usdPerDay" in await harness.command("/subagents spawn coder job", BOB, replace(DM, channel="13"))
-    await harness.command("/subagents spawn coder in-a-server")
+    assert "for DMs" in await harness.command("/subagents spawn coder job", BOB, replace(DM, channel="13"))
+    await harness.command("/subagents spawn coder in-a-server", MOD)
     await harness.answer("coder", "fine")
     await later(86400)
     await harness.command("/subagents spawn coder job", ANN, DM)
@@ -85,10 +86,10 @@ async def test_a_flood_is_refused_with_one_notice_a_minute(harness, later, name,
     await harness.open(limits=Limits(**{name: 2}), max_concurrent_runs=1)
     for _ in range(6):
         await harness.ask(text)
-    assert len(harness.store.runs.live()) == accepted and len(harness.posts(name)) == 1
+    assert len(harness.store.runs.live()) == accepted and len(harness.posts("limit of 2")) == 1
     await later(61)
     await harness.ask(text)
-    assert len(harness.store.runs.live()) + len(harness.posts(name)) == accepted + 2
+    assert len(harness.store.runs.live()) + len(harness.posts("limit of 2")) == accepted + 2
 
 
 async def test_a_member_who_fills_a_channels_queue_neither_shuts_out_nor_delays_another(harness):
@@ -97,7 +98,7 @@ async def test_a_member_who_fills_a_channels_queue_neither_shuts_out_nor_delays_
         await harness.ask("again")
     for member in (BOB, MOD, OWNER):
         await harness.ask(f"from {member.name}", member)
-    assert len(harness.store.runs.live()) == 6 and len(harness.posts("queuedTurns")) == 1
+    assert len(harness.store.runs.live()) == 6 and len(harness.posts("queued turns")) == 1
     await harness.answer("main", "first")
     assert "from bob" in harness.open_calls()[0].prompt.messages[-1].text
     assert harness.store.runs[harness.open_calls()[0].run].member == BOB.id
@@ -129,7 +130,7 @@ async def test_a_moderator_can_lower_a_limit_but_not_raise_it(harness):
     await harness.command("/crew limit runspermember 1", MOD)
     await harness.restart()
     await harness.command("/subagents spawn coder one")
-    assert "runsPerMember" in await harness.command("/subagents spawn coder two")
+    assert "unfinished runs" in await harness.command("/subagents spawn coder two")
     await harness.command("/crew limit runsPerMember", MOD)
     await harness.command("/subagents spawn coder two")
     assert len(harness.open_calls()) == 2
@@ -165,7 +166,7 @@ async def test_usage_shows_a_member_their_own_and_a_moderator_everyones(harness)
 
 
 async def test_the_log_channel_gets_starts_kills_failures_and_one_warning_but_no_tasks(harness):
-    await harness.open(moderation=LOG, limits=Limits(usdPerDay=0.08))
+    await harness.open(moderation=LOG, limits=Limits(usdPerDay=0.09))
     for _ in range(4):
         await harness.say("@coder SECRET-TASK")
     await harness.command("/subagents kill 1", MOD)

@@ -137,7 +137,7 @@ async def test_a_tiers_own_budget_is_neither_used_up_by_others_nor_taken_from_th
         for call in harness.open_calls():
             await harness.answer(call, f"FOR-{member.name}")
     assert [len(harness.posts(f"FOR-{name}")) for name in ("ann", "bob", "mod")] == [2, 1, 0]
-    assert "Your tier is **staff**. $0.01 is left for you today." in await harness.command("/agents", ANN)
+    assert "Your tier is **staff**. $0.0050 is left for you today." in await harness.command("/agents", ANN)
 
 
 async def test_tools_approve_puts_any_tool_behind_the_buttons(harness):

@@ -70,7 +70,7 @@ async def test_a_turn_times_out_only_once_it_has_stopped_getting_further(harness
     await later(5)
     assert not harness.posts("timed out")
     await later(60)
-    (notice,) = harness.posts("stalledTurnSeconds")
+    (notice,) = harness.posts("got no further")
     assert notice.buttons and "next" in harness.open_calls("main")[0].prompt.messages[-1].text
 
 
@@ -82,4 +82,4 @@ async def test_the_default_stall_limit_outlasts_a_local_models_ten_minutes(harne
     await later(610)
     assert not harness.posts("timed out")
     await later(100)
-    assert harness.posts("stalledTurnSeconds")
+    assert harness.posts("got no further")

@@ -12,7 +12,7 @@ from threadcrew.config.sections.agents import Sandbox, Subagents
 from threadcrew.config.sections.discord import Account
 from threadcrew.config.sections.limits import Limits, Tier
 from threadcrew.config.sections.services import ConfigJob
-from threadcrew.core.errors import DiskFull, RunFailed
+from threadcrew.core.errors import DiskFull, Outage, RunFailed
 from threadcrew.core.status import Status
 from threadcrew.core.surface import TryAgain
 from threadcrew.engine.agent.tool_call import ActiveCall
@@ -146,7 +146,7 @@ async def test_limits_at_creation(harness):
     assert "may not use coder" in await harness.command(HOURLY, BOB) and "no schedules" in await harness.command(
         REMINDER, MOD
     )
-    assert "Next" in await harness.command(HOURLY) and "schedulesPerMember" in await harness.command(REMINDER)
+    assert "Next" in await harness.command(HOURLY) and "schedules for one member" in await harness.command(REMINDER)
 
 
 @pytest.mark.parametrize("cause", ["left", "blocked", "not available", "may not use", "no longer see", "deleted"])
@@ -237,6 +237,30 @@ async def test_three_failures_in_a_row_pause_it(harness, later):
     assert len(harness.open_calls()) == 1
 
 
+async def test_an_outage_does_not_pause_it(harness, later):
+    await harness.open()
+    await harness.command(HOURLY)
+    for _ in range(4):
+        await later(HOUR)
+        await harness.answer("coder", Outage("no"))
+    assert not harness.posts("is paused")
+
+
+@pytest.mark.parametrize(("limit", "notices"), [(0.04, 4), (0.0223, 1)], ids=["at its call", "up front"])
+async def test_what_others_have_spent_does_not_pause_it(harness, later, limit, notices):
+    await harness.open(limits=Limits(usdPerDay=limit))
+    await later(24 * HOUR - harness.clock.now() % (24 * HOUR))
+    await harness.command(HOURLY)
+    await harness.ask("spend it", MOD)
+    await harness.answer("main", "spent")
+    harness.crew.in_flight.cheapest_call_usd = 0.001
+    for _ in range(4):
+        await later(HOUR)
+    assert len(harness.posts("It resets")) == notices and not harness.open_calls()
+    await later(21 * HOUR)
+    assert harness.open_calls("coder")
+
+
 async def test_who_may_see_and_control_a_schedule(harness, later):
     await harness.open()
     harness.surface.directory.known[STAFF.channel] = STAFF
@@ -322,7 +346,9 @@ async def test_config_jobs_follow_the_config_on_a_budget_of_their_own(harness, l
     await later(HOUR)
     assert "REVISED" in (await harness.answer("coder", "RESULT")).text
     await later(HOUR)
-    assert harness.posts("usdPerDayAutomated") and not any(post.ping or "<@0>" in post.text for post in harness.posts())
+    assert harness.posts("for webhooks and config jobs is used up") and not any(
+        post.ping or "<@0>" in post.text for post in harness.posts()
+    )
     await harness.ask("still there?")
     assert harness.open_calls("main")
     await harness.restart(schedules=())

@@ -1,7 +1,8 @@
 import asyncio
 import json
+import sqlite3
 from collections import Counter
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 from dataclasses import replace
 from urllib.parse import urlencode
 
@@ -16,6 +17,7 @@ from threadcrew.config.sections.limits import Limits
 from threadcrew.core.errors import Unavailable
 from threadcrew.core.llm.prompt_tags import strip_tagged_blocks
 from threadcrew.core.status import Status
+from threadcrew.features.webhooks.tables import HookCounts, Outcome
 
 HERE = "channel:10"
 PULLS = {
@@ -112,7 +114,7 @@ async def test_a_flood_gets_429_and_strangers_use_up_nothing(harness, serve):
 
 
 async def test_hooks_and_members_do_not_spend_each_others_budget(harness, serve):
-    hooks = await serve(limits=Limits(usdPerDay=0.02))
+    hooks = await serve(limits=Limits(usdPerDay=0.023, usdPerDayAutomated=0.02))
     await hooks.agent(message="x", to=HERE)
     await harness.until_called("main")
     await harness.answer("main", "FIRST")
@@ -120,6 +122,62 @@ async def test_hooks_and_members_do_not_spend_each_others_budget(harness, serve)
     assert status == 429 and "day's limit" in answer["error"]
     await harness.ask("and me?")
     assert harness.open_calls("main")
+
+
+async def read_counts(harness):
+    await harness.pass_time(2)
+    return harness.store[HookCounts].sum_since(0)
+
+
+async def test_a_burst_is_queued_up_to_its_limit_and_leaves_room_for_another_hook(harness, serve, caplog):
+    hooks = await serve()
+    answers = await asyncio.gather(*(hooks.agent(message="x", to=HERE) for _ in range(103)))
+    assert Counter(status for status, _ in answers) == {200: 100, 429: 3}
+    assert caplog.text.count("refused (its queue is full)") == 3
+    assert (await hooks.deliver("forge", "pull_request", OPENED))[0] == 200
+    await harness.until_called("reviewer")  # on the slot that was kept
+    assert await read_counts(harness) == {
+        ("agent", Outcome.TAKEN): 100,
+        ("agent", Outcome.QUEUE_FULL): 3,
+        ("forge", Outcome.TAKEN): 1,
+    }
+
+
+async def test_a_rate_that_a_moderator_has_lowered_refuses_the_excess(harness, serve):
+    hooks = await serve()
+    await harness.command("/crew limit requestsPerMinute 2", MOD)
+    assert [(await hooks.agent(message="x", to=HERE))[0] for _ in range(3)] == [200, 200, 429]
+    await harness.pass_time(61)
+    assert (await hooks.agent(message="x", to=HERE))[0] == 200
+
+
+@pytest.mark.parametrize(("seconds", "status", "outcome"), [(2, 200, Outcome.TAKEN), (9, 503, Outcome.DATABASE_BUSY)])
+async def test_a_short_lock_is_waited_for(harness, serve, monkeypatch, seconds, status, outcome):
+    hooks, waits, sleep = await serve(), asyncio.Event(), harness.clock.sleep
+    monkeypatch.setattr(harness.clock, "sleep", lambda seconds: waits.set() or sleep(seconds))
+    with closing(sqlite3.connect(harness.home / "threadcrew.db", isolation_level=None)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        call = asyncio.create_task(hooks.agent(message="x", to=HERE))
+        await waits.wait()
+        await harness.pass_time(seconds)
+    await harness.pass_time(1)
+    assert (await call)[0] == status and await read_counts(harness) == {("agent", outcome): 1}
+
+
+async def test_refusals_are_logged_and_counted_by_their_cause_for_a_month(harness, serve, caplog):
+    hooks = await serve()
+    await hooks.deliver("NAME-BY-A-STRANGER", "push", {})
+    await hooks.deliver("forge", "pull_request", OPENED, secret="wrong")
+    await hooks.agent(message="x", to="channel:99")
+    await harness.command("/crew pause", MOD)
+    await hooks.agent(message="x", to=HERE)
+    causes = {"": [Outcome.UNKNOWN_HOOK], "forge": [Outcome.UNTRUSTED], "agent": [Outcome.NOT_ALLOWED, Outcome.PAUSED]}
+    counts = await read_counts(harness)
+    assert counts == {(hook, cause): 1 for hook, each in causes.items() for cause in each}
+    assert all(f"({cause})" in caplog.text for _, cause in counts) and "STRANGER" not in caplog.text
+    for _ in range(62):
+        await harness.pass_time(12 * 3600)
+    assert not await read_counts(harness)
 
 
 async def test_a_hook_reads_its_own_channel_and_no_narrower_one(harness, serve):

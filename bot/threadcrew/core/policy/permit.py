@@ -19,10 +19,10 @@ from threadcrew.core.records import Session
 
 from . import access
 from .routing import Route, find_agent, find_route, list_spawnable_agents
+from .spending import AUTOMATION_POOL
 
 _NO_TIER = Tier.model_construct(name="", tools=ToolRules.model_construct(), limits=Limits.model_construct())
-_AUTOMATION_POOL = "webhooks and config jobs"
-_MAX_AUTOMATED_RUNS = 50  # a burst of events fits, and leaves most of a server's queue to its members
+_MAX_AUTOMATED_RUNS = 100  # unfinished, for one webhook: a burst of events fits
 
 # The narrow profiles name their groups, so that a new one is in neither. `ask_user` has no group.
 _PROFILES = {"messaging": ("", "messaging", "web", "mcp"), "minimal": ("",)}
@@ -69,7 +69,7 @@ class Permit:
     def pool(self) -> str:
         """The name of the `usdPerDay` budget that the request draws on: a tier's own, or empty for the shared one."""
         if self.member.id == AUTOMATION_ID:
-            return _AUTOMATION_POOL
+            return AUTOMATION_POOL
         return self.tier.name if "usd_per_day" in self.tier.limits.model_fields_set else ""
 
     def allowed_agents(self, caller: Agent | None = None) -> list[Agent]:

@@ -5,11 +5,18 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from threadcrew.core.errors import LimitReached
 from threadcrew.core.llm.models import MIN_OUTPUT_TOKENS, CostQuote, Usage
 
 Unit = Literal["usd", "tokens", "calls"]
 Amounts = dict[Unit, float]
 LimitScope = Literal["guild", "member", "request"]  # the field of a payer that a limit counts by
+
+# What decides how much of a server's day is open to a payer. "first" has all: a moderator, a config job, or a DM.
+Standing = Literal["first", "member", "unasked", "webhook"]
+
+AUTOMATION_POOL = "webhooks and config jobs"
+JOBS_POOL = "config jobs"  # the part of that pool's spend which is recorded apart, to tell what the jobs need
 
 # A call takes a third of what is free, so that others can start too; but it may always take this many tokens.
 _SHARE_DIVISOR = 3
@@ -29,6 +36,7 @@ class Payer:
     request: int | None = None
     run: str | None = None
     pool: str = ""  # the `usdPerDay` that it draws on, in its server: see `Permit.pool`
+    standing: Standing = "first"  # not stored
 
     def key(self, scope: LimitScope) -> tuple[object, ...]:
         """Return a key that is the same for all payers who share a limit of this scope."""
@@ -50,6 +58,9 @@ class SpendLimit:
     @property
     def is_spent(self) -> bool:
         return self.limit - self.spent <= 1e-9
+
+    def to_error(self) -> LimitReached:
+        return LimitReached(self.used_up_message, shared=True, daily=self.scope != "request")
 
     def max_output_tokens(self, quote: CostQuote) -> int | None:
         """Return the output tokens that would fit if no other call were in flight, or None if the limit is reached."""

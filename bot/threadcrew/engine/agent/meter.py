@@ -50,6 +50,7 @@ class BudgetMeter:
             if (slot := self._crew.scheduler.request_slot(self._run)) is None:
                 break
             hold.settle(Usage())  # whoever waits for a slot holds no budget either
+            self._store_wait_reason(WaitReason.BUDGET)
             with report_wait("a free slot"):
                 await slot.wait()
         self._store_wait_reason(None)  # one that a crash left behind

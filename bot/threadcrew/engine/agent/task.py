@@ -20,7 +20,7 @@ from functools import partial
 from threadcrew.config.errors import ConfigError
 from threadcrew.config.sections.limits import Limits
 from threadcrew.core.agent.tools import RunContext
-from threadcrew.core.errors import LimitReached, Refusal, RunFailed, Suspended, WriteFailed
+from threadcrew.core.errors import LimitReached, Outage, Refusal, RunFailed, Suspended, WriteFailed
 from threadcrew.core.formatting import format_duration
 from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import RunEvent, Status
@@ -29,7 +29,7 @@ from threadcrew.engine.crew import Crew
 from threadcrew.engine.patches.outgoing import attach_patches
 from threadcrew.engine.policy import budget, permissions
 from threadcrew.engine.posts import cards
-from threadcrew.engine.runs.end import end_at_limit, end_run, handle_final_reply
+from threadcrew.engine.runs.end import end_at_limit, end_hindered, end_run, handle_final_reply
 from threadcrew.engine.runs.transitions import apply_event
 from threadcrew.engine.scheduler import ActiveRun
 
@@ -89,9 +89,11 @@ async def _work_until_end(crew: Crew, host: RunHost, active: ActiveRun) -> None:
                 await _get_answer(crew, host)
         return
     except _DeadlinePassed as late:
-        finish = partial(end_run, crew, event=RunEvent.TIME_OUT, reason=str(late))
+        finish = partial(end_hindered if late.was_waiting else end_run, crew, event=RunEvent.TIME_OUT, reason=str(late))
     except LimitReached as reached:
         finish = partial(end_at_limit, crew, reached=reached)
+    except Outage as outage:
+        finish = partial(end_hindered, crew, event=RunEvent.FAIL, reason=str(outage))
     except RunFailed as failure:
         finish = partial(end_run, crew, event=RunEvent.FAIL, reason=str(failure))
     except ConfigError as error:
@@ -152,16 +154,20 @@ def _show_typing(crew: Crew, ctx: RunContext) -> AbstractContextManager[None]:
 class _DeadlinePassed(Exception):
     """The run is out of time. The message says which limit it has met."""
 
+    def __init__(self, message: str, *, was_waiting: bool) -> None:
+        super().__init__(message)
+        self.was_waiting = was_waiting  # for budget, a slot or a provider that is down
+
 
 @asynccontextmanager
 async def _enforce_deadlines(crew: Crew, ctx: RunContext, active: ActiveRun) -> AsyncIterator[None]:
     """Cancel the block when the run's time is up or it has stalled, by the limits as they are at each moment."""
-    reason, limits = "", None
+    reason, was_waiting, limits = "", False, None
 
     def give_up(why: str) -> None:
-        nonlocal reason
+        nonlocal reason, was_waiting
         if not reason:
-            reason = why
+            reason, was_waiting = why, active.run in crew.waits
             deadline.reschedule(0)
 
     def set_alarms() -> None:
@@ -178,7 +184,7 @@ async def _enforce_deadlines(crew: Crew, ctx: RunContext, active: ActiveRun) -> 
         if allowed:
             left = allowed - run.running_seconds(crew.clock.monotonic())
             alarms.callback(crew.clock.call_later(left, lambda: give_up(budget.format_timeout(allowed))).cancel)
-        stalled = f"It timed out, having got no further for {format_duration(stall_limit)} (`stalledTurnSeconds`)."
+        stalled = f"It timed out, having got no further for {format_duration(stall_limit)}."
         alarms.enter_context(_watch_for_stall(crew, active, stall_limit, lambda: give_up(stalled)))
 
     try:
@@ -189,7 +195,7 @@ async def _enforce_deadlines(crew: Crew, ctx: RunContext, active: ActiveRun) -> 
     except TimeoutError:
         if not deadline.expired():
             raise
-        raise _DeadlinePassed(reason) from None
+        raise _DeadlinePassed(reason, was_waiting=was_waiting) from None
 
 
 def _get_stall_limit(limits: Limits, ctx: RunContext) -> float:

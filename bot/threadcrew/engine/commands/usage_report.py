@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from threadcrew.config.sections.limits import Limits
 from threadcrew.core.chat.commands import Option
-from threadcrew.core.chat.people import Member, format_mention
+from threadcrew.core.chat.people import AUTOMATION_ID, Member, format_mention
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import escape_markdown, format_tokens, format_usd, pluralize
 from threadcrew.core.policy.permit import lower_limits
-from threadcrew.core.policy.spending import Payer
+from threadcrew.core.policy.spending import AUTOMATION_POOL, Payer
 from threadcrew.core.surface import TryAgain
 from threadcrew.engine.policy import budget, permissions
 from threadcrew.engine.runs import spawn
@@ -102,7 +102,7 @@ def _describe_pool(ctx: Invocation, name: str, limits: Limits) -> str:
 
 
 def _sum_pool_spend(ctx: Invocation, pool: str) -> float:
-    payer = Payer(ctx.place.guild, member="", agent="", channel="", pool=pool)
+    payer = Payer(ctx.place.guild, AUTOMATION_ID if pool == AUTOMATION_POOL else "", agent="", channel="", pool=pool)
     return ctx.crew.store.ledger.spent("guild", payer, budget.format_day(ctx.crew))["usd"]
 
 

@@ -2,12 +2,13 @@
 
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 
 from threadcrew.config.settings import Agent
 from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place
-from threadcrew.core.errors import Busy, LimitReached, OverBudget, Refusal, Unavailable
-from threadcrew.core.policy import access
+from threadcrew.core.errors import Busy, Forbidden, LimitReached, OverBudget, Refusal, Unavailable
+from threadcrew.core.policy import access, shares
 from threadcrew.core.records import Request
 from threadcrew.engine.crew import Crew
 
@@ -25,19 +26,48 @@ def admit_request(
     attachments: tuple[Attachment, ...] = (),
     *,
     unattended: bool = False,
+    unasked: bool = False,
 ) -> Request:
-    """Check blocks, the rate, the disk and the day's budget, and store a new request. Raises `Refusal`."""
+    """Check blocks, the rate, the disk and the day's budget, and store a new request. Raises `Refusal`.
+
+    Work that one of the bot's accounts hands to another is requested by whoever asked the first.
+    """
+    request = Request(
+        place=place, member=member, message=message, attachments=attachments, unattended=unattended, unasked=unasked
+    )
+    if member.bot and message and (earlier := _find_handed_over(crew, message)):
+        require_unblocked(crew, place, member)
+        request = _continue_request(earlier, request)
+        member = request.member
     require_may_ask(crew, place, member)
     if message and not unattended and (too_many := check_rate(crew, place, member, message)):
         raise too_many  # a command has been counted by dispatch
     if shutil.disk_usage(crew.settings.home).free < MIN_FREE_BYTES:
         raise Unavailable(_DISK_FULL)
     try:
-        budget.require_daily_budget(crew, permissions.get_permit(crew, place, member), place.guild)
+        budget.require_daily_budget(
+            crew, permissions.get_permit(crew, place, member), place.guild, unasked=request.unasked
+        )
     except LimitReached as reached:
         raise OverBudget(str(reached)) from None
-    return crew.store.requests.add(
-        Request(place=place, member=member, message=message, attachments=attachments, unattended=unattended)
+    return crew.store.requests.add(request)
+
+
+def _find_handed_over(crew: Crew, message: str) -> Request | None:
+    """Return the request for which the bot posted this message, if it did."""
+    envelope = crew.store.posts.find_by_message(message)
+    run = crew.store.runs.get(envelope.run) if envelope else None
+    return crew.store.requests.get(run.request) if run else None
+
+
+def _continue_request(earlier: Request, request: Request) -> Request:
+    """Return the request with the earlier one's member, and with what that has spent of a request's limits."""
+    if earlier.closed:
+        raise Forbidden("Part of this request was killed, so it may start nothing more.")
+    if earlier.place.guild != request.place.guild:  # roles hold in one server only
+        raise Forbidden("Work cannot be handed over from another server.")
+    return replace(
+        earlier, id=0, place=request.place, message=request.message, attachments=request.attachments, created_at=0
     )
 
 
@@ -89,9 +119,7 @@ def check_rate(crew: Crew, place: Place, member: Member, event: str, *, count: b
         return None
     if free_at := limiter.count_request(member.id, limit, event) if count else limiter.find_reset(member.id, limit):
         reset = f"It resets <t:{int(free_at) + 1}:R>."
-        return Unavailable(
-            f"You have reached the limit of {limit:.0f} requests a minute (`requestsPerMinute`). {reset}"
-        )
+        return Unavailable(f"You have reached the limit of {limit:.0f} requests a minute. {reset}")
     return None
 
 
@@ -110,7 +138,7 @@ def require_room_for_turn(crew: Crew, request: Request) -> None:
     limit = permissions.get_request_permit(crew, request).limits.queued_turns
     askers = crew.store.runs.members_of_queued_turns(request.place.channel)
     if limit and len(askers if request.member.id in askers else set(askers)) >= limit:
-        raise _make_busy_error("queuedTurns", limit, "queued turns in this channel")
+        raise _make_busy_error(limit, "queued turns in this channel")
 
 
 def require_room_for_run(crew: Crew, request: Request, caller: Agent, requester_session: str) -> None:
@@ -122,12 +150,15 @@ def require_room_for_run(crew: Crew, request: Request, caller: Agent, requester_
         member == AUTOMATION_ID and not crew.store.sessions[requester_session].depth
     )  # each is an event of its own
     if not unrelated and runs.count_live_of_member(member, requester_session) >= limit:
-        raise _make_busy_error("maxChildrenPerAgent", limit, "unfinished runs for one member here")
-    if (limit := limits.runs_per_member) and runs.count_live_of_member(member) >= limit:
-        raise _make_busy_error("runsPerMember", limit, "unfinished runs for one member")
-    if (limit := limits.queued_runs) and runs.count_queued(guild) >= limit:
-        raise _make_busy_error("queuedRuns", limit, "queued runs in this server")
+        raise _make_busy_error(limit, "unfinished runs for one member here")
+    held = runs.count_live_of_party(request.member)
+    if (limit := limits.runs_per_member) and held >= limit:
+        whose = "webhook or job" if member == AUTOMATION_ID else "member"
+        raise _make_busy_error(limit, f"unfinished runs for one {whose}")
+    limit, queued = limits.queued_runs, runs.count_queued(guild)
+    if limit and (queued >= limit or (member == AUTOMATION_ID and held and queued >= shares.get_open_part(limit))):
+        raise _make_busy_error(limit, "queued runs in this server")
 
 
-def _make_busy_error(name: str, limit: int, what: str) -> Busy:
-    return Busy(f"The limit of {limit:.0f} {what} (`{name}`) is reached. It resets as they end.")
+def _make_busy_error(limit: int, what: str) -> Busy:
+    return Busy(f"The limit of {limit:.0f} {what} is reached. It resets as they end.")

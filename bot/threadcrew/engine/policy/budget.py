@@ -9,16 +9,26 @@ import secrets
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from threadcrew.config.sections.limits import Limits
-from threadcrew.core.chat.people import AUTOMATION_ID
+from threadcrew.core.chat.people import AUTOMATION_ID, JOB_PREFIX
 from threadcrew.core.errors import LimitReached, WriteFailed
 from threadcrew.core.formatting import format_duration, format_usd, inline_code
 from threadcrew.core.llm.models import CostQuote, Usage
+from threadcrew.core.policy import shares
 from threadcrew.core.policy.permit import Permit
-from threadcrew.core.policy.spending import LimitScope, Payer, SpendLimit, Unit, WaitQueue
+from threadcrew.core.policy.spending import (
+    AUTOMATION_POOL,
+    JOBS_POOL,
+    LimitScope,
+    Payer,
+    SpendLimit,
+    Standing,
+    Unit,
+    WaitQueue,
+)
 from threadcrew.core.records import Run
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.posts import audit_log
@@ -26,6 +36,8 @@ from threadcrew.engine.posts import audit_log
 from . import permissions
 
 _WARN_AT = 0.8
+_UNASKED_PART = 0.8  # of a server's day
+_JOBS_LEAST_PART, _JOBS_DAYS = 0.5, 7
 _DAY_SECONDS = 86400
 
 
@@ -52,8 +64,19 @@ def format_day(crew: Crew, *, days_ago: int = 0) -> str:
 
 def get_payer(crew: Crew, run: Run) -> Payer:
     request = crew.store.requests[run.request]
-    channel, pool = request.place.parent or request.place.channel, permissions.get_request_permit(crew, request).pool
-    return Payer(run.guild, run.member, run.agent, channel, run.request, run.id, pool)
+    payer = _build_payer(permissions.get_request_permit(crew, request), run.guild, unasked=request.unasked)
+    channel = request.place.parent or request.place.channel
+    return replace(payer, agent=run.agent, channel=channel, request=run.request, run=run.id)
+
+
+def _build_payer(permit: Permit, guild: str, *, unasked: bool) -> Payer:
+    member, pool = permit.member, permit.pool
+    standing: Standing = "unasked" if unasked else "member" if guild and not member.moderator else "first"
+    if member.party.startswith(JOB_PREFIX):
+        pool, standing = JOBS_POOL, "first"
+    elif member.id == AUTOMATION_ID:
+        standing = "webhook"
+    return Payer(guild, member.id, agent="", channel="", pool=pool, standing=standing)
 
 
 def list_spend_limits(crew: Crew, limits: Limits, payer: Payer) -> list[SpendLimit]:
@@ -79,58 +102,80 @@ def list_spend_limits(crew: Crew, limits: Limits, payer: Payer) -> list[SpendLim
             if scope not in usage_by_scope:
                 usage_by_scope[scope] = ledger.spent(scope, payer, day), ledger.held(scope, payer)
             spent, held = usage_by_scope[scope]
-            used_up = _format_used_up(
-                crew, f"{_format_amount(limit, unit)} for {whose} (`{name}`)", daily=scope != "request"
-            )
-            found.append(SpendLimit(name, unit, scope, limit, spent[unit], held[unit], used_up))
+            kept, but = _find_kept_part(crew, payer, limit, spent[unit]) if scope == "guild" else (0, "")
+            used_up = _format_used_up(crew, f"{_format_amount(limit, unit)} for {whose}", but, daily=scope != "request")
+            found.append(SpendLimit(name, unit, scope, limit - kept, spent[unit], held[unit], used_up))
     return found
 
 
-def list_daily_limits(crew: Crew, permit: Permit, guild: str) -> list[SpendLimit]:
-    return list_spend_limits(
-        crew, permit.limits, Payer(guild, permit.member.id, agent="", channel="", pool=permit.pool)
-    )
+def _find_kept_part(crew: Crew, payer: Payer, limit: float, spent: float) -> tuple[float, str]:
+    """Return the dollars of a server's day that this payer must leave, and words that say for whom."""
+    if payer.standing == "first" or _is_reached(limit, spent):
+        return 0, ""
+    if payer.standing == "webhook":
+        need = _estimate_jobs_need(crew, payer.guild, limit)
+        return need, "the config's jobs" if need else ""
+    if payer.standing == "unasked" and spent < shares.get_open_part(limit):
+        return limit * (1 - _UNASKED_PART), "messages that mention the bot"
+    return limit - shares.get_open_part(limit), "moderators"
 
 
-def require_daily_budget(crew: Crew, permit: Permit, guild: str) -> None:
+def _estimate_jobs_need(crew: Crew, guild: str, limit: float) -> float:
+    """Return what the config's jobs may yet need today: half of the limit in all, or their dearest recent day."""
+    if not crew.settings.schedules:
+        return 0
+    jobs, days = Payer(guild, "", "", "", pool=JOBS_POOL), range(_JOBS_DAYS + 1)
+    today, *earlier = (crew.store.ledger.spent("guild", jobs, format_day(crew, days_ago=ago))["usd"] for ago in days)
+    return max(0, min(max(limit * _JOBS_LEAST_PART, *earlier), shares.get_open_part(limit)) - today)
+
+
+def list_daily_limits(crew: Crew, permit: Permit, guild: str, *, unasked: bool = False) -> list[SpendLimit]:
+    return list_spend_limits(crew, permit.limits, _build_payer(permit, guild, unasked=unasked))
+
+
+def require_daily_budget(crew: Crew, permit: Permit, guild: str, *, unasked: bool = False) -> None:
     """Raise `LimitReached` if the day's budget has no room for even the cheapest call."""
-    for daily in list_daily_limits(crew, permit, guild):
+    for daily in list_daily_limits(crew, permit, guild, unasked=unasked):
         if _is_reached(daily.limit, daily.spent + crew.in_flight.cheapest_call_usd):
-            raise LimitReached(daily.used_up_message, shared=True)
+            raise daily.to_error()
 
 
 def require_steps_left(crew: Crew, limits: Limits, run: Run) -> None:
     if _is_reached(limit := limits.steps_per_run, run.progress.steps - run.progress.uncounted_steps):
-        raise LimitReached(_format_used_up(crew, f"{limit:.0f} steps (`stepsPerRun`)", daily=False))
+        raise LimitReached(_format_used_up(crew, f"{limit:.0f} steps for one run", daily=False))
 
 
 def warn_moderators(crew: Crew, payer: Payer) -> None:
     """Tell the log channel, once a day, when most of the day's budget is spent."""
     store, day = crew.store, format_day(crew)
     warned_on = store.servers.get_or_default(payer.guild).warned_on
-    if warned_on.get(payer.pool) == day or not (request := store.requests.get(payer.request)):
+    pool = AUTOMATION_POOL if payer.member == AUTOMATION_ID else payer.pool
+    if warned_on.get(pool) == day or not (request := store.requests.get(payer.request)):
         return
     limit = permissions.get_request_permit(crew, request).limits.usd_per_day
     if limit and _is_reached(limit * _WARN_AT, spent := store.ledger.spent("guild", payer, day)["usd"]):
-        store.servers.change(payer.guild, warned_on=warned_on | {payer.pool: day})
-        whose = f" for {inline_code(payer.pool)}" if payer.pool else ""
+        store.servers.change(payer.guild, warned_on=warned_on | {pool: day})
+        whose = f" for {inline_code(pool)}" if pool else ""
         warning = f"⚠️ {_WARN_AT:.0%} of the day's budget is spent{whose}: {format_usd(spent)} of {format_usd(limit)}."
         audit_log.record(crew, request.place, warning)
 
 
 def _describe_sharers(payer: Payer) -> str:
-    return inline_code(payer.pool) if payer.pool else "this server" if payer.guild else "DMs"
+    if payer.member == AUTOMATION_ID:
+        return AUTOMATION_POOL
+    return f"the tier {inline_code(payer.pool)}" if payer.pool else "this server" if payer.guild else "DMs"
 
 
 def _format_amount(limit: float, unit: Unit) -> str:
     return format_usd(limit) if unit == "usd" else f"{limit:,.0f} {'tokens' if unit == 'tokens' else 'model calls'}"
 
 
-def _format_used_up(crew: Crew, limit: str, *, daily: bool) -> str:
+def _format_used_up(crew: Crew, limit: str, kept_for: str = "", *, daily: bool) -> str:
     if not daily:
         return f"The limit of {limit} is used up. It resets with a new request."
     midnight = int(crew.clock.now() // _DAY_SECONDS + 1) * _DAY_SECONDS
-    return f"The day's limit of {limit} is used up. It resets <t:{midnight}:R>."
+    but = f", but for a part that is kept for {kept_for}" if kept_for else ""
+    return f"The day's limit of {limit} is used up{but}. It resets <t:{midnight}:R>."
 
 
 def _is_reached(limit: float, used: float) -> bool:
@@ -213,7 +258,7 @@ async def _wait_for_room(
 def reserve_hold_now(crew: Crew, payer: Payer, quote: CostQuote, guard: Guard) -> StoredHold:
     """Reserve for a call that cannot wait, or raise `LimitReached`."""
     if isinstance(outcome := _try_reserve(crew, payer, quote, guard), SpendLimit):
-        raise LimitReached(outcome.used_up_message, shared=True)
+        raise outcome.to_error()
     return outcome
 
 
@@ -237,7 +282,7 @@ def _try_reserve(crew: Crew, payer: Payer, quote: CostQuote, guard: Guard) -> St
         spend_limits, allowed = list_spend_limits(crew, limits, payer), []
         for spend_limit in spend_limits:
             if (tokens := spend_limit.max_output_tokens(quote)) is None:
-                raise LimitReached(spend_limit.used_up_message, shared=True)
+                raise spend_limit.to_error()
             allowed.append(tokens)
         cap = wanted = min([quote.max_output, *allowed])
         for spend_limit in spend_limits:

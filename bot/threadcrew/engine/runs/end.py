@@ -134,10 +134,22 @@ def announce_together(crew: Crew, ended: list[tuple[Run, int]], reason: str, by:
 
 def end_at_limit(crew: Crew, run: Run, reached: LimitReached) -> None:
     """End the run because a limit is used up, or its whole request if the limit is shared."""
+    if reached.daily:
+        _mark_hindered(crew, run)
     if reached.shared:
         _end_together(crew, crew.store.runs.live_of_request(run.request), RunEvent.HIT_LIMIT, str(reached))
     else:
         end_run(crew, run, RunEvent.HIT_LIMIT, reason=str(reached))
+
+
+def end_hindered(crew: Crew, run: Run, event: RunEvent, reason: str) -> None:
+    """End the run for a cause that is not its own, such as an outage."""
+    _mark_hindered(crew, run)
+    end_run(crew, run, event, reason=reason)
+
+
+def _mark_hindered(crew: Crew, run: Run) -> None:
+    crew.store.requests.update(crew.store.requests[run.request], hindered=True)
 
 
 def _end_descendants(crew: Crew, run: Run, event: RunEvent) -> int:

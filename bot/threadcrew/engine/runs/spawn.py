@@ -256,9 +256,9 @@ def join_channel_session(crew: Crew, agent: Agent, place: Place, member: Member)
     return session
 
 
-def make_automation_member(name: str) -> Member:
+def make_automation_member(name: str, party: str = "") -> Member:
     """Return the stand-in member for the runs of a webhook or of a job in the config."""
-    return Member(id=AUTOMATION_ID, name=name, bot=True)
+    return Member(id=AUTOMATION_ID, name=name, username=party, bot=True)
 
 
 async def fetch_current_place(crew: Crew, account: str, channel: str) -> Place | None:

@@ -79,16 +79,24 @@ def require_open_session(session: Session, run: Run, advice: str) -> None:
 
 
 def open_request(
-    crew: Crew, place: Place, member: Member, message: str | None, attachments: tuple[Attachment, ...] = ()
+    crew: Crew,
+    place: Place,
+    member: Member,
+    message: str | None,
+    attachments: tuple[Attachment, ...] = (),
+    *,
+    unasked: bool = False,
 ) -> RunOrigin:
     """Admit a new request, and return it with the session of the channel's agent."""
-    request = admission.admit_request(crew, place, member, message, attachments)
+    request = admission.admit_request(crew, place, member, message, attachments, unasked=unasked)
     if not all(file.sources for file in attachments):
         sources = trace_command(place, member, message, request.id)
         crew.store.requests.update(request, attachments=trace_files(attachments, sources))
     return RunOrigin(
         request,
-        spawn.join_channel_session(crew, permissions.get_request_permit(crew, request).route.agent, place, member),
+        spawn.join_channel_session(
+            crew, permissions.get_request_permit(crew, request).route.agent, place, request.member
+        ),
     )
 
 

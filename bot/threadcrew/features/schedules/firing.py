@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from threadcrew.core.chat.incoming import SpawnOptions
-from threadcrew.core.chat.people import Member, Place, format_mention
+from threadcrew.core.chat.people import JOB_PREFIX, Member, Place, format_mention
 from threadcrew.core.chat.posts import DM_PREFIX
-from threadcrew.core.errors import Busy, Forbidden, Refusal
+from threadcrew.core.errors import Busy, Forbidden, Refusal, Unavailable
 from threadcrew.core.formatting import close_code_block, escape_markdown
 from threadcrew.core.records import Run
 from threadcrew.core.status import Status
@@ -52,9 +52,8 @@ async def fetch_owner_state(crew: Crew, job: Job) -> OwnerState:
     """Fetch the job's place, its owner and their rights there. Raises `TryAgain`."""
     directory, account = crew.surface.directory, job.place.account
     if job.name:
-        return OwnerState(
-            await spawn.find_served_place(crew, job.place.channel), spawn.make_automation_member("the operator")
-        )
+        operator = spawn.make_automation_member("the operator", JOB_PREFIX + job.name)
+        return OwnerState(await spawn.find_served_place(crew, job.place.channel), operator)
     if (place := await spawn.fetch_current_place(crew, account, job.place.channel)) is None:
         return OwnerState(None)
     member, audience = await directory.fetch_member(account, place.guild, job.member), directory.get_audience(place)
@@ -85,7 +84,7 @@ def fire_job(crew: Crew, job: Job, owner: OwnerState, now: float, *, late: bool)
         with store.transaction():
             if isinstance(why, RightsLost) and not job.name:
                 return _end_job(crew, job, owner, str(why))
-            _report_missed_time(crew, store[Schedules][job.id], owner, now, str(why))
+            _report_missed_time(crew, store[Schedules][job.id], owner, now, why)
 
 
 def is_running(crew: Crew, job: Job) -> bool:
@@ -104,13 +103,13 @@ def start_job(crew: Crew, job: Job, owner: OwnerState, *, late: bool = False) ->
     label = f"⏰ Schedule {job.handle}{', late' * late}: {job.task}"
     since = [f"It was last due at {format_time(job.last_due)} UTC."] if job.last_due else []
     run = spawn.spawn_unattended(crew, place, member, SpawnOptions(task=job.task, agent=job.agent, label=label), since)
-    crew.store[Schedules].update(job, run=run.id)
+    crew.store[Schedules].update(job, run=run.id, skipping=False)
 
 
 def record_outcome(crew: Crew, run: Run) -> None:
-    """Count the failure of a job's run, or reset the count at its success. A kill does neither."""
+    """Count a run's own failure against its job, or reset the count at its success. A kill does neither."""
     if run.number and not run.parent and (job := crew.store[Schedules].find_by_run(run.id)):
-        if run.status in _FAILED:
+        if run.status in _FAILED and not crew.store.requests[run.request].hindered:
             _count_failure(crew, job, reachable=True)
         elif run.status is Status.DONE:
             crew.store[Schedules].update(job, failures=0)
@@ -154,8 +153,14 @@ def _end_job(crew: Crew, job: Job, owner: OwnerState, why: str) -> None:
         rules.notify_owner(crew, job, f"{notice}\n-# {escape_markdown(job.task, 200)}", channel=DM_PREFIX + job.member)
 
 
-def _report_missed_time(crew: Crew, job: Job, owner: OwnerState, now: float, why: str) -> None:
+def _report_missed_time(crew: Crew, job: Job, owner: OwnerState, now: float, why: Refusal) -> None:
+    """Report a time that was missed. A cause outside the job, such as a budget, is no failure, and is told once."""
     crew.store.after_commit(partial(log.warning, "schedule %s did not run: %s", job.handle, why))
+    is_outside = isinstance(why, Unavailable)
+    if is_outside and job.skipping:
+        _plan_next_time(crew, job, now)
+        return
+    crew.store[Schedules].update(job, skipping=is_outside and not job.remind)
     notice = f"⏰ Schedule {job.handle} of {format_mention(job.member)} did not run. {why}"
     audit_log.record(crew, job.place, notice)
     if owner.place:
@@ -164,7 +169,7 @@ def _report_missed_time(crew: Crew, job: Job, owner: OwnerState, now: float, why
             crew, job, f"{notice}\n-# {escape_markdown(job.task, 200)}", ping=not job.cron, channel=channel
         )
     _plan_next_time(crew, job, now)
-    if job.cron:
+    if job.cron and not is_outside:
         _count_failure(crew, job, reachable=bool(owner.place))
 
 

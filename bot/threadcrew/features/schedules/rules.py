@@ -68,9 +68,7 @@ def add_job(crew: Crew, place: Place, member: Member, draft: ScheduleDraft) -> J
     limit = permissions.get_permit(crew, place, member).limits.schedules_per_member
     if limit and len(store[Schedules].of_member(member.id)) >= limit:
         remedy = "Remove one first: `/schedule list` shows them."
-        raise Forbidden(
-            f"The limit of {limit:.0f} schedules for one member (`schedulesPerMember`) is reached. {remedy}"
-        )
+        raise Forbidden(f"The limit of {limit:.0f} schedules for one member is reached. {remedy}")
     job = Job(
         member=member.id,
         guild=place.guild,

@@ -34,7 +34,8 @@ class Job:
     planned_at: float  # the time from which `due` was worked out
     last_due: float = 0
     paused: PauseReason = ""
-    failures: int = 0  # in a row
+    failures: int = 0  # its own, in a row
+    skipping: bool = False  # its last time was missed for a cause outside it, and its owner has been told
     run: str | None = None  # its latest
 
     @property
@@ -59,6 +60,7 @@ class JobChanges(TypedDict, total=False):
     last_due: float
     paused: PauseReason
     failures: int
+    skipping: bool
     run: str | None
 
 

@@ -2,4 +2,4 @@
 
 from threadcrew.features import Manifest
 
-MANIFEST = Manifest(is_used=lambda settings: bool(settings.hooks.port))
+MANIFEST = Manifest(is_used=lambda settings: bool(settings.hooks.port), tables=("hook_counts",))

@@ -17,18 +17,20 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import from_json
 
 from threadcrew.config.sections.services import ChannelId, HookMapping, Hooks, NonEmptyText
+from threadcrew.core.chat.people import Place
 
 from . import payloads
+from .tables import Outcome
 
 MAX_MESSAGE_CHARACTERS = 32_000
 
 
 class Rejection(Exception):
-    """A request is answered with this HTTP status, and starts nothing."""
+    """A request is refused, and starts nothing. `place` is its channel, once that is known."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, outcome: Outcome, message: str, place: Place | None = None) -> None:
         super().__init__(message)
-        self.status = status
+        self.outcome, self.place = outcome, place
 
 
 @dataclass(frozen=True)
@@ -78,13 +80,13 @@ def read_call(hooks: Hooks, delivery: Delivery) -> HookCall | None:
     if delivery.hook == "agent":
         return _read_agent_call(hooks, delivery)
     if not (mappings := [mapping for mapping in hooks.mappings if mapping.match.path == delivery.hook]):
-        raise Rejection(404, "There is no such hook.")
+        raise Rejection(Outcome.UNKNOWN_HOOK, "There is no such hook.")
     if not (trusted := [mapping for mapping in mappings if _is_trusted(hooks, mapping, delivery)]):
-        raise Rejection(401, "The signature or the token is wrong.")
+        raise Rejection(Outcome.UNTRUSTED, "The signature or the token is wrong.")
     try:
         payload = from_json(delivery.payload, cache_strings=False)
     except ValueError as error:
-        raise Rejection(400, f"The body is not JSON: {error}.") from None
+        raise Rejection(Outcome.BAD_CALL, f"The body is not JSON: {error}.") from None
     event = delivery.header("X-GitHub-Event", "X-Gitea-Event")
     if (mapping := next((each for each in trusted if payloads.is_match(each.match, event, payload)), None)) is None:
         return None
@@ -101,15 +103,15 @@ def read_call(hooks: Hooks, delivery: Delivery) -> HookCall | None:
 
 def _read_agent_call(hooks: Hooks, delivery: Delivery) -> HookCall:
     if not _has_token(hooks, delivery):
-        raise Rejection(401, "Send hooks.token as `Authorization: Bearer <token>`.")
+        raise Rejection(Outcome.UNTRUSTED, "Send hooks.token as `Authorization: Bearer <token>`.")
     try:
         given = _AgentCall.model_validate_json(delivery.payload)
     except ValidationError as error:
         problems = "; ".join(f"{each['loc'][0] if each['loc'] else 'body'}: {each['msg']}" for each in error.errors())
-        raise Rejection(400, f'{problems}. Send {{"message": "…", "to": "channel:<id>"}}.') from None
+        raise Rejection(Outcome.BAD_CALL, f'{problems}. Send {{"message": "…", "to": "channel:<id>"}}.') from None
     agent, allowed = (given.agent_id or "").strip().lower(), hooks.allowed_agent_ids
     if agent and allowed is not None and not any(fnmatchcase(agent, pattern) for pattern in allowed):
-        raise Rejection(403, "That agent is not in hooks.allowedAgentIds.")
+        raise Rejection(Outcome.NOT_ALLOWED, "That agent is not in hooks.allowedAgentIds.")
     key = given.idempotency_key or delivery.header("Idempotency-Key")
     return HookCall(hook=delivery.hook, key=key, channel=given.to, agent=agent or None, task=given.message)
 

@@ -6,19 +6,30 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
 from aiohttp import web
 
-from threadcrew.core.errors import Busy, Forbidden, OverBudget, Refusal, Unavailable, WriteFailed
+from threadcrew.core.errors import Unavailable
 from threadcrew.engine.crew import Crew
 
-from . import calls, rules
+from . import calls, outcomes, rules
 from .calls import Delivery, Rejection
+from .tables import Outcome
 
-_MAX_OPEN_CALLS = 64
+_MAX_OPEN_CALLS, _MAX_BODIES_IN_MEMORY = 256, 64
 _BODY_SECONDS = 10
 _MAX_WRONG_CALLS_PER_MINUTE = 60
-_STATUSES = ((Busy, 429), (OverBudget, 429), (Unavailable, 503), (Forbidden, 403), (Refusal, 400))
+_STATUSES = {
+    Outcome.BAD_CALL: 400,
+    Outcome.UNTRUSTED: 401,
+    Outcome.NOT_ALLOWED: 403,
+    Outcome.UNKNOWN_HOOK: 404,
+    Outcome.TOO_SLOW: 408,
+    Outcome.TOO_LARGE: 413,
+    **dict.fromkeys((Outcome.TOO_MANY_OPEN, Outcome.OVER_RATE, Outcome.QUEUE_FULL, Outcome.OVER_BUDGET), 429),
+    **dict.fromkeys((Outcome.PAUSED, Outcome.DISCORD_DOWN, Outcome.DISK_FULL, Outcome.DATABASE_BUSY), 503),
+}
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +51,7 @@ async def listen(crew: Crew) -> AsyncIterator[None]:
         yield
     finally:
         await runner.cleanup()
+        crew.write_queue.submit(partial(outcomes.store_counts, crew), "drop")
 
 
 class _Listener:
@@ -47,6 +59,7 @@ class _Listener:
 
     def __init__(self, crew: Crew) -> None:
         self._crew, self._open = crew, 0
+        self._readers = asyncio.Semaphore(_MAX_BODIES_IN_MEMORY)
         self._wrong_calls: deque[float] = deque(maxlen=_MAX_WRONG_CALLS_PER_MINUTE)
 
     async def answer(self, request: web.Request) -> web.Response:
@@ -55,25 +68,30 @@ class _Listener:
             run = await self._start_run(request)
             return web.json_response({"ok": True, "runId": run} if run else {"ok": True, "ignored": True})
         except Rejection as rejection:
-            if rejection.status in (401, 404) and self._is_flood():
-                return _error_response(429, "Too many calls with a wrong name, token or signature.")
-            return _error_response(rejection.status, str(rejection))
-        except Refusal as why:
-            if not isinstance(why, Busy):
-                log.warning("the webhook %s started nothing: %s", request.match_info["name"], why)
-            return _error_response(next(status for kind, status in _STATUSES if isinstance(why, kind)), str(why))
-        except WriteFailed as write_error:
-            return _error_response(503, f"{write_error.cause}.")
+            return self._refuse(request.match_info["name"], rejection)
         finally:
             self._open -= 1
 
     async def _start_run(self, request: web.Request) -> str | None:
         if self._open > _MAX_OPEN_CALLS:
-            raise Rejection(429, "Too many calls at once.")
-        body = await _read_body(request, self._crew.settings.hooks.max_body_bytes)
-        delivery = Delivery(request.match_info["name"], request.headers, body)
-        call = await asyncio.to_thread(calls.read_call, self._crew.settings.hooks, delivery)
-        return await rules.start_run(self._crew, call) if call else None
+            raise Rejection(Outcome.TOO_MANY_OPEN, f"Over {_MAX_OPEN_CALLS} calls are open.")
+        async with self._readers:
+            body = await _read_body(request, self._crew.settings.hooks.max_body_bytes)
+            delivery = Delivery(request.match_info["name"], request.headers, body)
+            if call := await asyncio.to_thread(calls.read_call, self._crew.settings.hooks, delivery):
+                return await rules.start_run(self._crew, call)
+        outcomes.count_call(self._crew, delivery.hook, Outcome.IGNORED)
+        return None
+
+    def _refuse(self, name: str, rejection: Rejection) -> web.Response:
+        crew, outcome = self._crew, rejection.outcome
+        # A stranger chooses the name, and how often to call, so neither may grow the table or the log.
+        hook = name if name in rules.list_hook_names(crew) else ""
+        if outcome in (Outcome.UNTRUSTED, Outcome.UNKNOWN_HOOK) and self._is_flood():
+            outcomes.count_call(crew, hook, outcome)
+            return _error_response(429, "Too many calls with a wrong name, token or signature.")
+        outcomes.record_refusal(crew, hook, outcome, str(rejection), rejection.place)
+        return _error_response(_STATUSES[outcome], str(rejection))
 
     def _is_flood(self) -> bool:
         """Count a wrong call, apart from any hook's allowance, and return whether there have been too many."""
@@ -82,7 +100,10 @@ class _Listener:
 
 
 async def _read_body(request: web.Request, limit: int) -> bytes:
-    too_large, body = Rejection(413, f"The body is over {limit:,} bytes (hooks.maxBodyBytes)."), bytearray()
+    too_large, body = (
+        Rejection(Outcome.TOO_LARGE, f"The body is over {limit:,} bytes (hooks.maxBodyBytes)."),
+        bytearray(),
+    )
     if (request.content_length or 0) > limit:
         raise too_large
     try:
@@ -92,7 +113,7 @@ async def _read_body(request: web.Request, limit: int) -> bytes:
                 if len(body) > limit:
                     raise too_large
     except (TimeoutError, ConnectionError):
-        raise Rejection(408, "The body did not arrive in time.") from None
+        raise Rejection(Outcome.TOO_SLOW, "The body did not arrive in time.") from None
     return bytes(body)
 
 

@@ -100,3 +100,17 @@ INSERT INTO sources
 -- All who have had a turn in a channel keep the directory that they shared.
 INSERT INTO directories (session, member, directory, memo)
     SELECT DISTINCT key, member, directory, memo FROM sessions JOIN runs ON session = key WHERE kind = 'turn' AND guild != '';
+
+ALTER TABLE requests ADD COLUMN unasked INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE requests ADD COLUMN hindered INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE schedules ADD COLUMN skipping INTEGER NOT NULL DEFAULT 0;
+
+-- How many calls of a webhook had each outcome in an hour. The server is empty where a call did not get that far.
+CREATE TABLE hook_counts (
+    hour REAL NOT NULL,
+    hook TEXT NOT NULL,
+    guild TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    calls INTEGER NOT NULL,
+    PRIMARY KEY (hour, hook, guild, outcome)
+) WITHOUT ROWID;

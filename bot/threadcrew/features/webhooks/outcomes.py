@@ -1,0 +1,44 @@
+"""Leaves a trace of every call: a count in the database, and for a refusal a line in the logs."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+from threadcrew.core.chat.people import Place
+from threadcrew.engine.crew import Crew
+
+from .tables import CountKey, HookCounts, Outcome
+
+_HOUR = 3600
+_KEPT_SECONDS = 30 * 24 * _HOUR
+_WRITE_AFTER_SECONDS = 1  # so that a flood costs one write, and a call that met a lock is counted too
+
+log = logging.getLogger(__name__)
+
+
+class _Unstored(Counter[CountKey]):
+    """The counts that have yet to be written."""
+
+
+def count_call(crew: Crew, hook: str, outcome: Outcome, place: Place | None = None) -> None:
+    now = crew.clock.now()
+    crew.get_state(_Unstored)[CountKey(now - now % _HOUR, hook, place.guild if place else "", outcome)] += 1
+    crew.timers.set(_Unstored, now + _WRITE_AFTER_SECONDS, partial(store_counts, crew))
+
+
+def record_refusal(crew: Crew, hook: str, outcome: Outcome, why: str, place: Place | None) -> None:
+    count_call(crew, hook, outcome, place)
+    log.warning("the webhook %s was refused (%s): %s", hook or "of a wrong name", outcome, why)
+
+
+def store_counts(crew: Crew) -> None:
+    if unstored := crew.get_state(_Unstored):
+        with crew.store.transaction():
+            crew.store[HookCounts].add(unstored)
+        unstored.clear()
+
+
+def expire_counts(crew: Crew, cutoff: float) -> Iterator[None]:
+    """Delete the counts that are past retention, or 30 days old."""
+    return crew.store[HookCounts].expire(max(cutoff, crew.store.heartbeat.trusted_time() - _KEPT_SECONDS))

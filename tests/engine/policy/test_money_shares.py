@@ -1,0 +1,94 @@
+"""A server's day is never all one party's, and work that is handed over stays within its asker's limits."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import pytest
+
+from tests.core.settings import CHANNEL, DM
+from tests.engine.harness import ANN, BOB, MOD
+from threadcrew.config.sections.discord import Account
+from threadcrew.config.sections.limits import Limits, Tier
+from threadcrew.config.sections.services import ConfigJob
+from threadcrew.core.chat.incoming import IncomingMessage, SpawnOptions
+from threadcrew.core.chat.people import Member
+from threadcrew.core.errors import OverBudget
+from threadcrew.engine.runs import spawn
+
+TEN_CALLS = Limits(usdPerDay=0.2, usdPerDayAutomated=0.2)
+FIRST_BOT = Member(id="50", name="lead", bot=True)
+JOB = ConfigJob(id="watch", cron="0 0 1 1 *", channelId="10", task="check")
+
+
+async def count_answers(harness, ask):
+    """Ask until no model is called, and return how often one was."""
+    for count in range(20):
+        await ask()
+        if not (calls := harness.open_calls()):
+            return count
+        await harness.answer(calls[0], "ok")
+    raise AssertionError("no limit was reached")
+
+
+async def count_automated(harness, party):
+    async def start():
+        with suppress(OverBudget), harness.store.transaction():
+            member = spawn.make_automation_member("it", party)
+            spawn.spawn_unattended(harness.crew, CHANNEL, member, SpawnOptions(task="job"))
+        await harness.settle()
+
+    return await count_answers(harness, start)
+
+
+async def test_unasked_answers_stop_at_four_fifths_and_the_last_tenth_is_for_moderators(harness):
+    accounts = {"default": Account(guilds={"5": {"requireMention": False}})}
+    await harness.open(limits=TEN_CALLS, accounts=accounts)
+    assert await count_answers(harness, lambda: harness.say("chat", ANN)) == 8
+    assert harness.posts("kept for messages that mention the bot. It resets <t:")
+    assert await count_answers(harness, lambda: harness.ask("question", BOB)) == 1
+    assert harness.posts("kept for moderators")
+    assert await count_answers(harness, lambda: harness.ask("question", MOD)) == 1
+    assert not harness.posts("usdPer")
+
+
+async def test_dms_keep_nothing_back(harness):
+    await harness.open(limits=TEN_CALLS)
+    assert await count_answers(harness, lambda: harness.say("chat", ANN, DM)) == 10
+
+
+@pytest.mark.parametrize(("jobs", "for_hooks"), [((), 10), ((JOB,), 5)])
+async def test_webhooks_leave_half_to_the_configs_jobs(harness, jobs, for_hooks):
+    await harness.open(limits=TEN_CALLS, schedules=jobs)
+    assert await count_automated(harness, "hook:ci") == for_hooks
+    assert await count_automated(harness, "job:watch") == 10 - for_hooks
+
+
+async def test_webhooks_leave_what_the_jobs_spent_on_a_recent_day_but_keep_a_tenth(harness):
+    await harness.open(limits=TEN_CALLS, schedules=(JOB,))
+    assert await count_automated(harness, "job:watch") == 10
+    await harness.pass_time(24 * 3600)
+    assert await count_automated(harness, "hook:ci") == 1
+
+
+async def hand_over(harness, **fields):
+    accounts = {name: Account(groupPolicy="open", allowBots=True) for name in ("default", "second")}
+    await harness.open(accounts=accounts, **fields)
+    await harness.ask("go", ANN)
+    await harness.answer("main", "OVER TO YOU")
+    place, message = replace(CHANNEL, account="second"), harness.message_with("OVER TO YOU")
+    await harness.engine.handle_message(
+        IncomingMessage(id=message, place=place, member=FIRST_BOT, text="OVER TO YOU", mentions_bot=True)
+    )
+    await harness.settle()
+
+
+async def test_handed_over_work_runs_under_the_askers_tier_and_name(harness):
+    await hand_over(harness, tiers=(Tier(name="ann", users=[ANN.id], model="p/cheap"),))
+    (call,) = harness.open_calls()
+    assert (call.model, harness.store.runs[call.run].member) == ("p/cheap", ANN.id)
+
+
+@pytest.mark.parametrize("limit", ["usdPerMemberPerDay", "usdPerRequest"])
+async def test_handed_over_work_draws_on_the_askers_budgets(harness, limit):
+    await hand_over(harness, limits=Limits(**{limit: 0.02}))
+    assert not harness.open_calls() and harness.posts("is used up")
