@@ -112,11 +112,12 @@ LOG = "12:00:00 INFO 服务已启动\n" * 50
     ("data", "text"),
     [
         (POLISH.encode("cp1250"), POLISH),
+        (POLISH.replace("\n", "\r").encode(), POLISH),
         (f"{LOG}败".encode()[:-1], f"{LOG}\ufffd"),
         (f"{LOG}peer=\0\n".encode(), f"{LOG}peer=\ufffd\n"),
         (b"tick\n" * 50_000 + LOG.encode()[:-2], "tick\n" * 50_000 + f"{LOG[:-2]}\ufffd"),
     ],
-    ids=["cp1250", "cut", "nul", "late"],
+    ids=["cp1250", "cr", "cut", "nul", "late"],
 )
 async def test_text_keeps_its_letters(data, text):
     assert (await read(data)).text == text

@@ -140,7 +140,7 @@ async def read_document(name: str, data: bytes, member: str = "") -> Document:
     kind = detect_kind(name, data)
     if kind == "text" and b"\0" not in data:
         with suppress(UnicodeDecodeError):
-            return Document(kind, (DocumentPart("", data.decode("utf-8-sig").replace("\r\n", "\n")),))
+            return Document(kind, (DocumentPart("", _end_lines_with_lf(data.decode("utf-8-sig"))),))
     digest = (await asyncio.to_thread(hashlib.sha256, data)).digest() + kind.encode()
     if document := cache.get(digest):
         return document
@@ -149,7 +149,9 @@ async def read_document(name: str, data: bytes, member: str = "") -> Document:
             return document
         parsed = await _run_parser(data, kind)
         pictures = _decode_pictures(parsed)
-        parts = tuple(DocumentPart(*part) for part in parsed.get("parts", ()))
+        parts = tuple(
+            DocumentPart(label, _end_lines_with_lf(text), scanned) for label, text, scanned in parsed.get("parts", ())
+        )
         document = Document(parsed.get("kind", kind), parts, pictures[0] if pictures else None, parsed.get("note", ""))
         if parts:
             cache.add(digest, document)
@@ -162,6 +164,11 @@ async def render_pages(pdf: bytes, pages: Sequence[int], member: str = "") -> li
         return []
     async with _slots.acquire(SlotUser(member)):
         return _decode_pictures(await _run_parser(pdf, "draw", *map(str, pages)))
+
+
+def _end_lines_with_lf(text: str) -> str:
+    """Convert line ends. A lone CR is one only in a file with no LF, such as a Mac's CSV: logs redraw with it."""
+    return text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
 
 
 def _decode_pictures(parsed: dict[str, Any]) -> list[ImageData]:

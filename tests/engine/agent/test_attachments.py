@@ -7,11 +7,13 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from tests.documents.samples import SCAN, pdf, picture
+from tests.documents.samples import SCAN, pdf, picture, sheet_data, xlsx
+from tests.engine.harness import BOB, spawn
 from threadcrew.config.sections.limits import Limits
 from threadcrew.config.sections.tools import Audio, Tools
 from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.files.workdir import MAX_FILE_BYTES
+from threadcrew.documents import reader
 from threadcrew.providers.http_pool import HttpPool
 from threadcrew.providers.transcription import transcribe
 
@@ -40,7 +42,7 @@ def enable_images(harness):
 
 async def test_a_long_log_shows_its_ends_in_its_own_turn_only(harness, send):
     call = await send("build.log", "".join(f"line {n} of the log\n" for n in range(1, 20_001)).encode())
-    assert "\nline 1 of" in call.text and "line 20000 of" in call.text and len(call.text) < 32_000
+    assert "\nline 1 of" in call.text and "line 20000 of" in call.text and len(call.text) < 33_000
     gap = re.search(r"line (\d+) of the log\n\[Lines (\d+)-(\d+) are left out.*\nline (\d+) of", call.text)
     before, first, last, after = map(int, gap.groups())
     assert (first, last) == (before + 1, after - 1)
@@ -51,6 +53,80 @@ async def test_a_long_log_shows_its_ends_in_its_own_turn_only(harness, send):
     await harness.answer("main", "Yes.")
     await harness.ask("and?")
     assert "SHORT" in harness.open_calls("main")[0].text
+
+
+def attach(harness, **files):
+    """Return attachments that the surface can download. In a name, `_` stands for the dot."""
+    stored = getattr(harness, "downloads", {}) | files
+    harness.downloads, harness.surface.download = stored, lambda file: asyncio.sleep(0, stored[file.url])
+    return tuple(Attachment(name=name.replace("_", "."), size=len(data), url=name) for name, data in files.items())
+
+
+async def ask_with(harness, **files):
+    await harness.say("look", mentions_bot=True, attachments=attach(harness, **files))
+    await harness.until_called("main")
+    return harness.open_calls("main")[0].text
+
+
+def shown_bytes(text):
+    return sum(len(block[0].encode()) for block in re.finditer(r"<crew:(file|excerpt).*?</crew:\1>", text, re.S))
+
+
+async def test_a_requests_files_share_32_kb_and_a_small_one_stays_whole(harness):
+    await harness.open()
+    logs = {f"{n}_log": (f"START{n}\n" + "日志 line\n" * 5000 + f"END{n}\n").encode() for n in range(4)}
+    text = await ask_with(harness, **logs, note_txt=b"word " * 1000)
+    assert 30_000 < shown_bytes(text) <= 32_000 and "word " * 1000 in text
+    assert all(f"START{n}" in text and f"END{n}" in text for n in range(4))
+
+
+async def test_a_small_models_files_share_less(harness):
+    await harness.open()
+    traits = harness.model.traits
+    harness.model.traits = lambda *model: replace(traits(*model), context_window=12_000)
+    assert 10_000 < shown_bytes(await ask_with(harness, a_log=b"line\n" * 4000, b_log=b"line\n" * 4000)) <= 12_000
+
+
+async def test_a_large_table_shows_its_header_20_rows_and_its_size(harness):
+    await harness.open()
+    rows = [["id", "city"], *([n, "Manhattan"] for n in range(1, 5001))]
+    table = "".join(f"{n},{city}\n" for n, city in rows).encode()
+    text = await ask_with(harness, rides_csv=table, rides_xlsx=xlsx(Rides=sheet_data(rows), Notes="LAST"))
+    assert text.count("id,city\n1,Manhattan") == 2 and text.count("Manhattan") == 40
+    assert "5,001 lines" in text and "20,Manhattan\n[Lines 22-5001 are left out" in text
+    assert "5,001 rows × 2 columns" in text and "20,Manhattan\n[Lines 24-5003 are left out" in text and "LAST" in text
+
+
+async def test_an_agent_without_read_is_shown_more(harness):
+    harness.surface.reader.keeps = True
+    await harness.open(tools=Tools(deny=["read"]))
+    await harness.say("mine", BOB, attachments=attach(harness, bobs_txt=b"NEARBY"))
+    await harness.say("chatter", BOB)
+    text = await ask_with(harness, rides_csv=b"1,Manhattan\n" * 5000)
+    assert text.count("Manhattan") == 5000 and "NEARBY" in text
+
+
+async def test_a_file_that_only_stood_nearby_is_named_and_not_shown_even_to_a_child(harness):
+    harness.surface.reader.keeps = True
+    await harness.open()
+    await harness.say("theirs", BOB, attachments=attach(harness, far_txt=b"NEARBY"))
+    await harness.say("mine", attachments=attach(harness, own_txt=b"OWN-FILE"))
+    await harness.say("theirs", BOB, attachments=attach(harness, last_txt=b"JUST-BEFORE"))
+    texts = [await ask_with(harness)]
+    await harness.answer("main", spawn())
+    await harness.until_called("coder")
+    for text in (*texts, harness.open_calls("coder")[0].text):
+        assert "Saved as far.txt" in text and "NEARBY" not in text and "OWN-FILE" in text and "JUST-BEFORE" in text
+
+
+async def test_a_forget_drops_the_parsed_text_of_a_file(harness):
+    await harness.open()
+    await ask_with(harness, a_pdf=pdf("SECRET"))
+    await harness.answer("main", "Yes.")
+    assert reader.cache._entries
+    await harness.command("/crew forget")
+    await harness.settle()
+    assert not reader.cache._entries
 
 
 async def test_a_file_too_large_to_compare_is_not_replaced(harness, send):

@@ -121,7 +121,6 @@ async def test_a_file_just_before_the_question_is_there_for_children_too_but_an_
     await harness.say("old", BOB, attachments=(replace(LOG, name="old.log", url="STALE"),))
     await harness.pass_time(7200)
     await harness.say("look", BOB, attachments=(LOG,))
-    await harness.say("oh no", MOD)
     await harness.ask("why?")
     seen = (await harness.answer("main", spawn(), yield_turn())).text
     assert "THE-TRACE" in seen and "STALE" not in seen and "THE-TRACE" in fresh(harness, "coder")

@@ -24,6 +24,7 @@ class Attachment:
     channel: str = ""
     message: str = ""
     sources: Sources = field(default=(), compare=False)  # the engine sets them. With none, it is its request's
+    is_nearby: bool = field(default=False, compare=False)  # it is another member's, and the request did not point to it
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

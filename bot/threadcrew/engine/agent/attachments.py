@@ -1,7 +1,7 @@
 """Saves the files that come with a message, and turns them into the text and images that the model is shown."""
 
 import hashlib
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
@@ -15,7 +15,8 @@ from threadcrew.core.files.workdir import MAX_FILE_BYTES, FileExists, Workdir
 from threadcrew.core.formatting import inline_code, pluralize, truncate
 from threadcrew.core.llm.parts import Part, Reach
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
-from threadcrew.documents import reader
+from threadcrew.core.policy.shares import divide
+from threadcrew.documents import excerpt, reader
 from threadcrew.documents.reader import MAX_SCANS_SHOWN, Document
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.patches import received
@@ -29,8 +30,9 @@ _AUDIO_SUFFIXES = (".ogg", ".oga", ".opus", ".mp3", ".m4a", ".wav", ".flac")
 _NOT_SET_UP = "The operator has not set up transcription (`tools.media.audio`)."
 
 PERMANENT_TEXT_BYTES = 8000  # a text up to this stays in the conversation
-WHOLE_BYTES = 100_000
-START_BYTES, END_BYTES = 10_000, 20_000  # of a longer log, whose errors are mostly at its end
+REQUEST_BYTES = 32_000  # of all of a request's files, for an agent that can read the rest
+WHOLE_BYTES = 100_000  # of each file, for an agent that cannot
+_FRAME_BYTES = 500  # for a file's name, path and notes
 
 
 @dataclass(slots=True)
@@ -49,8 +51,30 @@ class AttachmentContent:
         return [ImageData(file.media_type, data, file.sources, reach == "channel") for file, data in self.images]
 
 
-async def read_attachment(crew: Crew, ctx: RunContext, attachment: Attachment, reach: Reach) -> AttachmentContent:
-    """Download and save a file, and return what the model is shown of it. Raises a `Refusal` if it cannot be had."""
+def has_read_tool(crew: Crew, ctx: RunContext) -> bool:
+    return "read" in ctx.permit.filter_tools(ctx.agent, ctx.session, crew.tools)
+
+
+def choose_room(crew: Crew, ctx: RunContext, used: int, later: Sequence[Attachment]) -> int:
+    """Return the bytes that a file may take, after those that took `used` and before the `later` ones."""
+    if not has_read_tool(crew, ctx):
+        return min(WHOLE_BYTES, ctx.max_text_bytes)
+
+    def estimate(file: Attachment) -> int:
+        has_text = file.url and not (file.is_nearby or file.media_type.startswith("image/"))
+        return _FRAME_BYTES + (file.size if has_text else 0)
+
+    left = max(min(REQUEST_BYTES, ctx.max_text_bytes) - used, 0)
+    return divide(left, dict(enumerate((left, *map(estimate, later)))))[0]
+
+
+async def read_attachment(
+    crew: Crew, ctx: RunContext, attachment: Attachment, reach: Reach, room: int
+) -> AttachmentContent:
+    """Download and save a file, and return what the model is shown of it, in `room` bytes.
+
+    Raises a `Refusal` if it cannot be had.
+    """
     takes_images, position = ctx.takes_images, crew.store.sources.position
     limit = MAX_IMAGE_BYTES if takes_images and attachment.media_type.startswith("image/") else MAX_FILE_BYTES
     if attachment.size > limit:
@@ -65,12 +89,17 @@ async def read_attachment(crew: Crew, ctx: RunContext, attachment: Attachment, r
         shared = attachment if reach == "channel" and not ctx.session.depth else None
         workdir_files.record_file(crew, ctx, path, attachment.sources, position, shared)
         saved = f"Saved as {path} in your working directory."
+        # `read` takes no audio, so that is transcribed wherever it stood.
+        is_named_only = attachment.is_nearby and has_read_tool(crew, ctx) and not _is_audio(attachment)
     except Refusal as why:
-        saved = f"Not saved: {why}"
+        saved, is_named_only = f"Not saved: {why}", False
     if attachment.name.lower().endswith(received.SUFFIXES):
         await received.record_patch(crew, ctx, data)
     if not attachment.url:  # another agent's file is read when it is needed
         return AttachmentContent(wrap_in_tag("file", saved, name=attachment.name))
+    if is_named_only:
+        about = f"{saved} It was posted earlier; read it only if the request needs it."
+        return AttachmentContent(wrap_in_tag("file", about, name=attachment.name))
     if (kind := reader.detect_kind(attachment.name, data)) == "image" and not takes_images:
         return AttachmentContent(
             wrap_in_tag("file", f"{saved} The image was skipped: your model cannot take it.", name=attachment.name)
@@ -78,15 +107,15 @@ async def read_attachment(crew: Crew, ctx: RunContext, attachment: Attachment, r
     if kind == "text" and _is_audio(attachment):
         return AttachmentContent(await _transcribe_audio(crew, ctx, File(attachment.name, data), saved))
     try:
-        return await _read_document(attachment, data, saved, ctx, takes_images)
+        return await _read_document(crew, ctx, attachment, data, saved, room)
     except Refusal as why:
         return AttachmentContent(wrap_in_tag("file", f"{saved} Its content was skipped. {why}", name=attachment.name))
 
 
 async def _read_document(
-    attachment: Attachment, data: bytes, saved: str, ctx: RunContext, takes_images: bool
+    crew: Crew, ctx: RunContext, attachment: Attachment, data: bytes, saved: str, room: int
 ) -> AttachmentContent:
-    member, room = ctx.request.member.id, ctx.max_text_bytes
+    member, takes_images = ctx.request.member.id, ctx.takes_images
     document = await reader.read_document(attachment.name, data, member)
     about = f"{saved} {document.note}".strip()
     if document.picture:
@@ -96,7 +125,7 @@ async def _read_document(
             data, list(document.scanned_pages().values())[: MAX_SCANS_SHOWN * takes_images], member
         )
         about += _describe_scans(document, len(pictures))
-        content = _format_file_text(attachment.name, about, document.text, with_end=document.kind == "text", room=room)
+        content = _format_file_text(attachment.name, about, document, room, can_read=has_read_tool(crew, ctx))
     content.images = [(replace(attachment, media_type=picture.media_type), picture.data) for picture in pictures]
     return content
 
@@ -163,35 +192,16 @@ async def _transcribe_audio(crew: Crew, ctx: RunContext, recording: File, saved:
     )
 
 
-def _format_file_text(name: str, about: str, text: str, *, with_end: bool, room: int) -> AttachmentContent:
-    """Format a file's text for a message.
-
-    A long one goes in an excerpt, which only its own turn sees. `room` is the most bytes that the model can be shown.
-    """
-    whole = min(WHOLE_BYTES, room)
-    size = len(text[: whole + 1].encode())
-    if size <= min(PERMANENT_TEXT_BYTES, whole):
+def _format_file_text(name: str, about: str, document: Document, room: int, *, can_read: bool) -> AttachmentContent:
+    """Format a file's text for a message, in `room` bytes. A long one goes in an excerpt, which only its turn sees."""
+    text = document.text
+    lines = f" The whole is there: {excerpt.count_lines(text):,} lines."
+    room = max(room - len((wrap_in_tag("file", about + lines, name=name) + wrap_in_tag("excerpt", "")).encode()), 0)
+    size = len(text[: room + 1].encode())
+    if size <= min(PERMANENT_TEXT_BYTES, room):
         about += f" Its content:\n{text}" if text else " It has no text."
         return AttachmentContent(wrap_in_tag("file", about, name=name))
-    lines = text.count("\n") + (not text.endswith("\n"))
-    if size > whole:
-        start = _take_start(text, min(START_BYTES, whole // 3) if with_end else whole)
-        end = _take_end(text.removesuffix("\n"), min(END_BYTES, whole * 2 // 3)) if with_end else ""
-        first = start.count("\n") + 1
-        last = max(first, lines - end.count("\n") - bool(end))
-        start = start.removesuffix("\n")
-        text = f"{start}\n[Lines {first}-{last} are left out. Grep the file, or read from offset {first}.]\n{end}"
-    about += f" The whole is there: {lines:,} lines."
-    return AttachmentContent(wrap_in_tag("file", about, name=name), excerpt=wrap_in_tag("excerpt", text))
-
-
-def _take_start(text: str, size: int) -> str:
-    start = text[:size].encode()[:size].decode(errors="ignore")
-    cut = start.rfind("\n") + 1
-    return start[:cut] if cut > len(start) // 2 else start
-
-
-def _take_end(text: str, size: int) -> str:
-    end = text[-size:].encode()[-size:].decode(errors="ignore")
-    cut = end.find("\n") + 1
-    return end[cut:] if cut < len(end) // 2 else end
+    if size > room:
+        by_rows = can_read and excerpt.is_table(name, document)
+        text = excerpt.cut_to_first_rows(document, room) if by_rows else excerpt.cut_to_ends(text, room)
+    return AttachmentContent(wrap_in_tag("file", about + lines, name=name), excerpt=wrap_in_tag("excerpt", text))

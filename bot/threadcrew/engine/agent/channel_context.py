@@ -147,7 +147,13 @@ class ChannelContextLoader:
         lately = self._crew.clock.now() - _JUST_BEFORE_SECONDS
         for msg in shown[-_JUST_BEFORE_MESSAGES:]:
             if msg is shown[-1] or msg.sent_at > lately:
-                context.files += self._trace_files(place, msg)
+                context.files += (
+                    replace(file, is_nearby=msg is not shown[-1] and not self._is_askers(file))
+                    for file in self._trace_files(place, msg)
+                )
+
+    def _is_askers(self, file: Attachment) -> bool:
+        return any(source.member == self._ctx.request.member.id for source in file.sources)
 
     def _is_own(self, msg: ChatMessage) -> bool:
         envelope = self._crew.store.posts.find_by_message(msg.id) if msg.ours else None

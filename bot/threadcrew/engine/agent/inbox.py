@@ -29,16 +29,21 @@ class MessageContent:
 
     parts: list[Part] = field(default_factory=list)
     images: list[ImageData] = field(default_factory=list)
+    file_bytes: int = 0  # of the text that its files have taken
 
-    async def add_files(self, crew: Crew, ctx: RunContext, files: Sequence[Attachment], reach: Reach) -> None:
-        """Read each attachment. One that cannot be read becomes a note that says why."""
+    async def add_files(
+        self, crew: Crew, ctx: RunContext, files: Sequence[Attachment], reach: Reach, later: Sequence[Attachment] = ()
+    ) -> None:
+        """Read each attachment, leaving room for the `later` ones. One that cannot be read becomes a note on why."""
         for index, file in enumerate(trace_files(files, ctx.run.sources)):
             try:
                 if file.url and index >= MAX_ATTACHMENTS:
                     raise Refusal(f"a message can bring {MAX_ATTACHMENTS} files.")
-                content = await attachments.read_attachment(crew, ctx, file, reach)
+                room = attachments.choose_room(crew, ctx, self.file_bytes, [*files[index + 1 :], *later])
+                content = await attachments.read_attachment(crew, ctx, file, reach, room)
             except Refusal as why:
                 content = attachments.AttachmentContent(wrap_in_tag("file", f"Skipped: {why}", name=file.name))
+            self.file_bytes += len(f"{content.text}{content.excerpt}".encode(errors="replace"))
             self.parts += content.to_parts(file, reach)
             self.images += content.to_images(reach)
 
@@ -46,11 +51,12 @@ class MessageContent:
 async def read_items(crew: Crew, ctx: RunContext, items: list[InboxItem]) -> tuple[MessageContent, SessionChanges]:
     """Build the next user message from these inbox items, and the changes to store on the session with it."""
     loader, content = ChannelContextLoader(crew, ctx), MessageContent()
-    for item in items:
+    for index, item in enumerate(items):
+        later = [file for other in items[index + 1 :] for file in other.attachments]
         context = await loader.load(item)
         content.parts += context.parts
-        await content.add_files(crew, ctx, context.files, "channel")
-        await content.add_files(crew, ctx, context.linked_files, "asker")
+        await content.add_files(crew, ctx, context.files, "channel", [*context.linked_files, *item.attachments, *later])
+        await content.add_files(crew, ctx, context.linked_files, "asker", [*item.attachments, *later])
         _share_with_children(crew, ctx, [*context.files, *context.linked_files])
         if item is items[-1]:
             _add_active_children(crew, ctx, content)
@@ -58,7 +64,7 @@ async def read_items(crew: Crew, ctx: RunContext, items: list[InboxItem]) -> tup
             replace(part, reach="place") if context.is_opening and part.is_shared else part for part in item.parts
         )
         reach: Reach = "channel" if any(part.is_shared for part in item.parts) else "asker"
-        await content.add_files(crew, ctx, await _filter_visible(ctx, item), reach)
+        await content.add_files(crew, ctx, await _filter_visible(ctx, item), reach, later)
     return content, loader.changes
 
 

@@ -5,6 +5,7 @@ import logging
 from functools import partial
 
 from threadcrew.core.errors import Refusal
+from threadcrew.documents import reader
 from threadcrew.engine import background_work
 from threadcrew.engine.background_work import WorkSteps, run_in_batches
 from threadcrew.engine.crew import Crew
@@ -134,6 +135,7 @@ async def _empty_trash(crew: Crew) -> list[TrashedDirectory]:
         emptied = []
         for trash in batch:
             try:
+                reader.cache.clear()  # it may hold the text of a file in there
                 await crew.workdirs.remove(trash.directory, saved_files.ReadOnlyMemo(trash.memo))
             except Refusal as why:
                 log.warning("working directory %s will be deleted later: %s", trash.directory, why)

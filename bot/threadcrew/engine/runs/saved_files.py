@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from threadcrew.core.errors import Refusal
 from threadcrew.core.records import SavedFile
+from threadcrew.documents import reader
 from threadcrew.engine.crew import Crew
 from threadcrew.store.erasure import BATCH_ROWS
 
@@ -33,6 +34,7 @@ async def delete_files(crew: Crew, files: Iterable[SavedFile]) -> bool:
     """Delete these files with their rows, and return whether all have gone. One whose worker is away stays."""
     store, done = crew.store, True
     for file in files:
+        reader.cache.clear()  # it may hold this file's text
         owner = store.directories.find_by_name(file.session, file.directory) or store.sessions.get(file.session)
         try:
             await crew.workdirs.remove_file(file.directory, ReadOnlyMemo(owner.memo if owner else {}), file.path)
