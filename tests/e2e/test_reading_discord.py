@@ -137,3 +137,37 @@ async def test_an_edit_the_menu_and_a_file_option_work_without_the_message_conte
 
     await crew.slash(member, general, "subagents spawn", agent="reviewer", task="check", file={"a.py": b"THE-CODE"})
     assert "THE-CODE" in (await crew.calls("reviewer"))[0].said
+
+
+async def test_with_the_members_intent_the_real_members_decide_as_they_come_and_go(crew):
+    crew.application.server_members = True
+    guild, muted, staff = crew.guild, crew.guild.add_role("muted", []), crew.guild.add_role("staff", [])
+    guild.add_user("a muted bot", (muted, staff), bot=True)
+    guild.join(crew.member, (staff,))
+    crew.overwrite(crew.dev, muted, deny=["view_channel"])
+    crew.overwrite(crew.staff, guild.id, deny=["view_channel"])
+    for allowed in (staff, crew.bot):
+        crew.overwrite(crew.staff, allowed, allow=["view_channel"])
+    crew.say(crew.other, crew.dev, "we chose POSTGRES")
+    message = await start_reading(crew)
+
+    async def is_read():
+        return "POSTGRES" in await message(crew.member, crew.staff, channelId=crew.dev)
+
+    assert await is_read()
+    guild.join(crew.other, (muted, staff))
+    crew.gateway.dispatch("GUILD_MEMBER_UPDATE", {"guild_id": guild.id, **guild.members[crew.other]})
+    assert not await is_read()
+    crew.leave(crew.other)
+    assert await is_read()
+
+
+async def test_a_verdict_leaves_out_other_bots_and_follows_a_change_of_permissions(crew):
+    music = crew.guild.add_role("music", [], managed=True, tags={"bot_id": "1"})
+    crew.overwrite(crew.dev, music, deny=["view_channel"])
+    crew.overwrite(crew.dev, crew.guild.add_user("logger", bot=True), deny=["view_channel"])
+    crew.say(crew.other, crew.dev, "we chose POSTGRES")
+    message = await start_reading(crew)
+    assert "POSTGRES" in await message(crew.member, crew.general, channelId=crew.dev)
+    crew.overwrite(crew.dev, crew.other, deny=["view_channel"])
+    assert "POSTGRES" not in await message(crew.member, crew.general, channelId=crew.dev)

@@ -18,12 +18,13 @@ class Application:
 
     owner: str
     message_content: bool = True
+    server_members: bool = False
     logins_left: int = 999
     logins_reset_seconds: float = 86400
 
     @property
     def flags(self) -> int:
-        return 1 << 19 if self.message_content else 0
+        return self.message_content << 19 | self.server_members << 15
 
 
 class State:

@@ -8,7 +8,7 @@ from typing import Protocol
 from .chat.incoming import Attachment, ChatMessage
 from .chat.people import Member, Place
 from .chat.posts import Envelope, NewThread, Post
-from .policy.audience_rule import Audience
+from .policy.audience_rule import Audience, Roster
 
 PAGE_SIZE = 100
 
@@ -48,6 +48,9 @@ class Directory(Protocol):
 
     def get_audience(self, place: Place) -> Audience | None:
         """Return who can see the place, from what the surface knows already, or None if it cannot tell."""
+
+    async def fetch_roster(self, place: Place) -> Roster | None:
+        """Return all the people in the place's server, or None if the surface does not list them."""
 
     async def fetch_invited(self, thread: Audience, asker: str) -> Audience:
         """Return a private thread's audience with as much as can be learnt of who is in it."""

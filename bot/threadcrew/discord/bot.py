@@ -1,7 +1,8 @@
 """The discord.py bot of one account, and the conversion of its channels and users into places and members."""
 
+import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,14 +12,17 @@ from discord import app_commands
 from discord.ext import commands
 
 from threadcrew.core.chat.people import Member, Place, PlaceKind
+from threadcrew.core.policy.audience_rule import Audience
 from threadcrew.core.proxy import ProxyConnector
 from threadcrew.engine.engine import Engine
 
 from .rest import AppInfo, RestClient
+from .rosters import Rosters
 
 CALL_ERRORS = (discord.HTTPException, aiohttp.ClientError, OSError)  # of a call through discord.py
 _OWNER_CHECK_SECONDS = {True: 600, False: 30}
 _HIDDEN_CHANNEL_NAME = "___hidden___"  # what Discord calls a channel that the bot cannot view
+_PERMISSION_EVENTS = re.compile(r"READY|(GUILD|GUILD_ROLE|CHANNEL)_(CREATE|UPDATE|DELETE)")
 
 
 class CrewBot(commands.Bot):
@@ -31,12 +35,15 @@ class CrewBot(commands.Bot):
         intents = discord.Intents(
             guilds=True, messages=True, moderation=True, message_content=app_info.has_content_intent
         )
+        intents.members = app_info.has_members_intent
         super().__init__(
             command_prefix=commands.when_mentioned,
             help_command=None,
             intents=intents,
             connector=ProxyConnector(),
             max_messages=None,
+            member_cache_flags=discord.MemberCacheFlags.none(),
+            chunk_guilds_at_startup=False,
             allowed_mentions=discord.AllowedMentions.none(),
             # Left unsaid, a member could install the commands and use them where the bot cannot post.
             allowed_installs=app_commands.AppInstallationType(guild=True),
@@ -49,6 +56,31 @@ class CrewBot(commands.Bot):
         parsers["INTERACTION_CREATE"] = self._parse_interaction
         for event in ("MESSAGE_CREATE", "MESSAGE_UPDATE"):
             parsers[event] = partial(self._parse_unless_ours, parsers[event])
+        self.rosters = Rosters(self)
+        self.audiences: dict[Place, Audience] = {}  # emptied whenever permissions may have changed
+        self.server_roles: dict[int, tuple[dict[str, int], frozenset[str]]] = {}  # likewise
+        self._watch_events(self.rosters.listeners)
+        self._watch_events(dict.fromkeys(filter(_PERMISSION_EVENTS.fullmatch, parsers), self._forget_permissions))
+        self._watch_events({"GUILD_MEMBER_UPDATE": self._forget_own_permissions})
+        parsers["GUILD_MEMBERS_CHUNK"] = self.rosters.listeners["GUILD_MEMBERS_CHUNK"]  # discord.py need not see these
+
+    def _watch_events(self, listeners: Mapping[str, Callable[[Any], None]]) -> None:
+        """Call each listener as its event is parsed. A cog's would run later, after tasks that must not miss it."""
+
+        def call_both(listener: Callable[[Any], None], parse: Callable[[Any], None], data: Any) -> None:
+            listener(data)
+            parse(data)
+
+        for event, listener in listeners.items():
+            self._connection.parsers[event] = partial(call_both, listener, self._connection.parsers[event])
+
+    def _forget_permissions(self, data: Any) -> None:
+        self.audiences.clear()
+        self.server_roles.clear()
+
+    def _forget_own_permissions(self, data: Any) -> None:
+        if data["user"]["id"] == str(self.user_id):
+            self._forget_permissions(data)
 
     def _parse_unless_ours(self, parse: Callable[[Any], None], data: Any) -> None:
         """Parse a message event, unless the message is the bot's own.

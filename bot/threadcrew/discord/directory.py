@@ -8,12 +8,13 @@ from dataclasses import replace
 import discord
 
 from threadcrew.core.chat.people import Member, Place, PlaceKind
-from threadcrew.core.policy.audience_rule import Audience, Overwrite
+from threadcrew.core.policy.audience_rule import Audience, Overwrite, Roster
 from threadcrew.core.surface import TryAgain
 
 from .bot import CALL_ERRORS, CrewBot, find_member
 
 _NO_ACCESS_ERRORS = (discord.Forbidden, discord.NotFound)
+_KEPT_AUDIENCES = 2000
 _CONNECT_POLLS, _CONNECT_POLL_SECONDS = 400, 0.05
 
 
@@ -94,29 +95,16 @@ class DiscordDirectory:
     def get_audience(self, place: Place) -> Audience | None:
         if place.kind is PlaceKind.DM:
             return Audience(place=place)
-        bot = self._bots.get(place.account)
-        guild = bot.get_guild(int(place.guild)) if bot else None
-        channel = guild.get_channel(int(place.parent or place.channel)) if guild else None
-        # Of a channel that is hidden from the bot, Discord does not tell the true overwrites.
-        if guild is None or channel is None or not _can_bot_view(channel):
+        if (bot := self._bots.get(place.account)) is None:
             return None
-        # The bot is no part of the audience, and nobody else can hold its role.
-        own = (guild.me.id, guild.self_role.id if guild.self_role else 0)
-        roles: dict[str, Overwrite] = {}
-        members: dict[str, Overwrite] = {}
-        for each in channel._overwrites:  # the public form builds a table of every permission for each
-            if each.id not in own:
-                (roles if each.is_role() else members)[str(each.id)] = Overwrite(each.allow, each.deny)
-        return Audience(
-            # The config may serve a channel by its name, which may have changed since the place was stored.
-            place=replace(place, parent_name=channel.name) if place.parent else replace(place, name=channel.name),
-            owner=str(guild.owner_id),
-            roles={str(role.id): role.permissions.value for role in guild.roles if role.id not in own},
-            role_overwrites=roles,
-            member_overwrites=members,
-            age_restricted=getattr(channel, "nsfw", False),
-            voice=isinstance(channel, discord.VoiceChannel | discord.StageChannel),
-        )
+        if place not in bot.audiences and (audience := _build_audience(bot, place)):
+            if len(bot.audiences) >= _KEPT_AUDIENCES:
+                bot.audiences.clear()
+            bot.audiences[place] = audience
+        return bot.audiences.get(place)
+
+    async def fetch_roster(self, place: Place) -> Roster | None:
+        return await self._bots[place.account].rosters.fetch(place.guild)
 
     async def fetch_invited(self, thread: Audience, asker: str) -> Audience:
         bot, channel = self._bots[thread.place.account], thread.place.channel
@@ -127,6 +115,35 @@ class DiscordDirectory:
             await bot.http.get_thread_member(channel, asker)  # raises for someone who is not in it
             return replace(thread, invited=thread.invited | {asker})
         return thread
+
+
+def _build_audience(bot: CrewBot, place: Place) -> Audience | None:
+    guild = bot.get_guild(int(place.guild))
+    channel = guild.get_channel(int(place.parent or place.channel)) if guild else None
+    # Of a channel that is hidden from the bot, Discord does not tell the true overwrites.
+    if guild is None or channel is None or not _can_bot_view(channel):
+        return None
+    if guild.id not in bot.server_roles:
+        granted = {str(role.id): role.permissions.value for role in guild.roles}
+        bot.server_roles[guild.id] = granted, frozenset(str(role.id) for role in guild.roles if role.is_bot_managed())
+    roles: dict[str, Overwrite] = {}
+    members: dict[str, Overwrite] = {}
+    for each in channel._overwrites:  # the public form builds a table of every permission for each
+        if each.id != guild.me.id:
+            (roles if each.is_role() else members)[str(each.id)] = Overwrite(each.allow, each.deny)
+    granted, bot_roles = bot.server_roles[guild.id]
+    return Audience(
+        # The config may serve a channel by its name, which may have changed since the place was stored.
+        place=replace(place, parent_name=channel.name) if place.parent else replace(place, name=channel.name),
+        owner=str(guild.owner_id),
+        roles=granted,
+        bot_roles=bot_roles,
+        has_roster=bot.app_info.has_members_intent,
+        role_overwrites=roles,
+        member_overwrites=members,
+        age_restricted=getattr(channel, "nsfw", False),
+        voice=isinstance(channel, discord.VoiceChannel | discord.StageChannel),
+    )
 
 
 async def cache_server_of(bot: CrewBot, channel: str) -> None:

@@ -50,6 +50,7 @@ INVITE_PERMISSIONS = discord.Permissions(
     create_public_threads=True,
     send_messages_in_threads=True,
 )
+_SERVER_MEMBERS = discord.ApplicationFlags(gateway_guild_members=True, gateway_guild_members_limited=True)
 _MESSAGE_CONTENT = discord.ApplicationFlags(gateway_message_content=True, gateway_message_content_limited=True)
 
 
@@ -192,6 +193,7 @@ class AppInfo:
     id: str
     owners: frozenset[str]
     has_content_intent: bool  # the Message Content intent is switched on
+    has_members_intent: bool = False
 
     @property
     def invite_url(self) -> str:
@@ -203,12 +205,17 @@ class AppInfo:
 
 
 async def fetch_app_info(rest: RestClient) -> AppInfo:
-    """Fetch the application's id and owners, and whether it has the Message Content intent."""
+    """Fetch the application's id and owners, and which privileged intents it has."""
     found: dict[str, Any] = await rest.call("GET", "/oauth2/applications/@me")
     if team := found.get("team"):
         admins = (m["user"]["id"] for m in team["members"] if m.get("role") == "admin" and m["membership_state"] == 2)
         owners = {team["owner_user_id"], *admins}
     else:
         owners = {found["owner"]["id"]}
-    reads_messages = bool(found.get("flags", 0) & _MESSAGE_CONTENT.value)
-    return AppInfo(id=found["id"], owners=frozenset(owners), has_content_intent=reads_messages)
+    flags = found.get("flags", 0)
+    return AppInfo(
+        id=found["id"],
+        owners=frozenset(owners),
+        has_content_intent=bool(flags & _MESSAGE_CONTENT.value),
+        has_members_intent=bool(flags & _SERVER_MEMBERS.value),
+    )

@@ -122,7 +122,9 @@ class DiscordService:
         try:
             await asyncio.gather(*tasks)
         except discord.PrivilegedIntentsRequired:
-            raise LoginError("The Message Content intent was switched off. Start the bot again.") from None
+            raise LoginError(
+                "The Message Content or Server Members intent was switched off. Start the bot again."
+            ) from None
         except discord.ConnectionClosed as closed:
             raise LoginError(
                 f"Discord closed the connection with code {closed.code}. Run `threadcrew doctor`."

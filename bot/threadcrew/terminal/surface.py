@@ -99,6 +99,9 @@ class TerminalDirectory:
     def get_audience(self, place: Place) -> Audience | None:
         return Audience(place=place, roles={GUILD: VIEW | READ_HISTORY | SEND | SEND_IN_THREADS})
 
+    async def fetch_roster(self, place: Place) -> None:
+        return None
+
     async def fetch_invited(self, thread: Audience, asker: str) -> Audience:
         return thread
 

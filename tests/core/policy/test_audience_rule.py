@@ -18,8 +18,11 @@ from threadcrew.core.policy.audience_rule import (
     SEND_IN_THREADS,
     VIEW,
     Audience,
+    Membership,
     Overwrite,
+    Roster,
     find_deciding_members,
+    find_most_open,
     may_show,
 )
 
@@ -68,6 +71,17 @@ def some_overwrites(chance, ids):
     return {each: Overwrite(allow, some_bits(chance, 0.3) & ~allow) for each, allow in allowed.items()}
 
 
+def some_layout(chance):
+    """Two places. Half are of one private category, as on real servers, where only a member's overwrite differs."""
+    roles = {role: some_bits(chance, 0.4) | (ADMINISTRATOR if chance.random() < 0.05 else 0) for role in ROLES}
+    roles[EVERYONE] = some_bits(chance, 0.7)
+    source, target = some_place(chance, "1", roles), some_place(chance, "2", roles)
+    if chance.random() < 0.5:
+        synced = {EVERYONE: Overwrite(deny=VIEW), chance.choice(ROLES): Overwrite(allow=READ)}
+        return replace(source, role_overwrites=synced), replace(target, role_overwrites=synced)
+    return source, target
+
+
 def some_place(chance, channel, roles):
     private = chance.random() < 0.25
     kind = PlaceKind.PRIVATE_THREAD if private else PlaceKind.CHANNEL
@@ -86,14 +100,13 @@ def some_place(chance, channel, roles):
 def test_the_rule_agrees_with_a_check_of_every_member():
     chance, crossings = random.Random(15), 0
     for _ in range(3000):
-        roles = {role: some_bits(chance, 0.4) | (ADMINISTRATOR if chance.random() < 0.05 else 0) for role in ROLES}
-        roles[EVERYONE] = some_bits(chance, 0.7)
-        source, target = some_place(chance, "1", roles), some_place(chance, "2", roles)
+        source, target = some_layout(chance)
         known = {member: chance.choice([None, *ROLE_SETS]) for member in NAMED if chance.random() < 0.3}
         members = [
             (member, held) for member in (*NAMED, "stranger") for held in ROLE_SETS if known.get(member, held) == held
         ]
         safe = all(reads(source, *member) for member in members if sees(target, *member))
+        known = {member: None if held is None else Membership(held) for member, held in known.items()}
         assert may_show(OPEN, source, target, OWNER, known) == safe, (source, target, known)
         crossings += safe
 
@@ -102,6 +115,20 @@ def test_the_rule_agrees_with_a_check_of_every_member():
         asker = Member(id="ann", name="ann", roles=chance.choice(ROLE_SETS))
         assert may_show(OPEN, source, Audience(place=DM), asker, {}) == reads(source, asker.id, asker.roles)
     assert 600 < crossings < 2400
+
+
+def test_with_a_roster_the_rule_agrees_with_a_check_of_its_members_and_a_newcomer():
+    chance, crossings = random.Random(16), 0
+    for _ in range(500):
+        (source, target), roster, people = some_layout(chance), Roster(), {"newcomer": ()}
+        for member in chance.choices([*NAMED, "cy", "di", "owner"], k=6):
+            people[member] = held = chance.choice([None, *ROLE_SETS])
+            roster.update(member, None if held is None else Membership(held))
+            present = [person for person in people.items() if person[1] is not None]
+            safe = all(reads(source, *person) for person in present if sees(target, *person))
+            assert may_show(OPEN, source, target, OWNER, roster) == safe, (source, target, people)
+            crossings += safe
+    assert 600 < crossings < 2700
 
 
 def channel(id, guild=EVERYONE, everyone=READ, only=None, **fields):
@@ -147,8 +174,35 @@ def test_a_place_that_the_config_does_not_serve_stays_closed():
 def test_a_guests_roles_are_worth_asking_for_only_when_they_decide():
     lounge = channel("4", only="mod", member_overwrites={"guest": Overwrite(allow=VIEW)})
     assert find_deciding_members(STAFF, lounge, {}) == {"guest"}
-    assert find_deciding_members(STAFF, GENERAL, {}) == find_deciding_members(STAFF, lounge, {"guest": ()}) == set()
-    assert may_show(OPEN, STAFF, lounge, MOD, {"guest": ("mod",)})
+    assert (
+        find_deciding_members(STAFF, GENERAL, {})
+        == find_deciding_members(STAFF, lounge, {"guest": Membership(())})
+        == set()
+    )
+    assert may_show(OPEN, STAFF, lounge, MOD, {"guest": Membership(("mod",))})
+
+
+def test_a_bots_role_is_no_part_of_the_audience():
+    lounge = replace(STAFF, place=replace(STAFF.place, channel="4"))
+    lounge = replace(lounge, role_overwrites={**STAFF.role_overwrites, "verified": Overwrite(allow=VIEW)})
+    assert not may_show(OPEN, STAFF, lounge, MOD, {})
+    assert may_show(OPEN, replace(STAFF, bot_roles=frozenset({"verified"})), lounge, MOD, {})
+
+
+@pytest.mark.parametrize(("granted", "readable"), [(MANAGE_THREADS, False), (ADMINISTRATOR, True)])
+def test_a_timeout_takes_away_manage_threads_from_all_but_administrators(granted, readable):
+    place = replace(GENERAL.place, channel="8", kind=PlaceKind.PRIVATE_THREAD, parent="1")
+    thread = Audience(place=place, roles={EVERYONE: READ, "mod": granted})
+    assert may_show(OPEN, thread, Audience(place=DM), MOD, {})
+    assert may_show(OPEN, thread, Audience(place=DM), replace(MOD, timed_out=True), {}) == readable
+
+
+def test_the_most_open_channel_is_the_one_that_most_can_see():
+    gated = replace(GENERAL, role_overwrites={**STAFF.role_overwrites, "verified": Overwrite(allow=VIEW)})
+    twin = channel("9")
+    assert find_most_open([STAFF, ADULT, GENERAL, twin], "2") is GENERAL
+    assert find_most_open([GENERAL, twin], "9") is twin
+    assert find_most_open([STAFF, gated], "2") is gated
 
 
 @pytest.mark.parametrize(("granted", "in_channel", "in_thread"), [(SEND, True, False), (SEND_IN_THREADS, False, True)])

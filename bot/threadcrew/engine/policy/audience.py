@@ -13,7 +13,7 @@ from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.chat.incoming import ChatMessage
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place, PlaceKind
 from threadcrew.core.policy import access
-from threadcrew.core.policy.audience_rule import Audience, find_deciding_members, may_show
+from threadcrew.core.policy.audience_rule import Audience, Membership, find_deciding_members, may_show
 from threadcrew.core.policy.views import Viewer
 from threadcrew.core.records import Request, Run, Session
 from threadcrew.core.sources import Source, format_source_id
@@ -181,7 +181,7 @@ def may_quote_task(crew: Crew, member: Member, here: Place, run: Run) -> bool:
     if run.member == member.id:
         return True
     found = crew.surface.directory.get_audience(here) if run.channel in (here.channel, here.parent) else None
-    return found is not None and replace(found, invited=frozenset({member.id})).allows_reading(member.id, member.roles)
+    return found is not None and replace(found, invited=frozenset({member.id})).is_readable_by(member)
 
 
 def _list_readable_repos(crew: Crew, place: Place, member: Member) -> set[str]:
@@ -256,6 +256,10 @@ def get_source_place(request: Request, session: Session) -> Place:
     return get_session_place(session) if session.confined_to else request.place
 
 
+def _to_membership(member: Member | None) -> Membership | None:
+    return Membership(member.roles, member.timed_out) if member and not member.bot else None
+
+
 class _AudienceCheck:
     """Decides for one asker, and fetches each fact at most once and only if the verdict turns on it.
 
@@ -279,7 +283,7 @@ class _AudienceCheck:
     async def can_asker_read(self, place: Place) -> bool:
         with suppress(TryAgain):
             if (audience := self._get_audience(place)) and (asker := await self._fetch_member(place, self._asker.id)):
-                return (await self._fetch_invited(audience)).allows_reading(asker.id, asker.roles)
+                return (await self._fetch_invited(audience)).is_readable_by(asker)
         return False
 
     async def _allows(self, there: Place, here: Place) -> bool:
@@ -289,13 +293,15 @@ class _AudienceCheck:
         source, target = self._get_audience(there), self._get_audience(here)
         if not (source and target and (asker := await self._fetch_member(there, self._asker.id))):
             return False
-        known: dict[str, tuple[str, ...] | None] = {asker.id: asker.roles}
+        known = {asker.id: _to_membership(asker)}
         if may_show(account, source, target, asker, known):
             return True
         source, target = await self._fetch_invited(source), await self._fetch_invited(target)
+        if target.has_roster and (roster := await self._directory.fetch_roster(here)):
+            return may_show(account, source, target, asker, roster)
         if here.guild and len(doubtful := find_deciding_members(source, target, known)) <= _MAX_MEMBERS_ASKED:
             for member in doubtful:
-                known[member] = found.roles if (found := await self._fetch_member(there, member)) else None
+                known[member] = _to_membership(await self._fetch_member(there, member))
         return may_show(account, source, target, asker, known)
 
     def _get_audience(self, place: Place) -> Audience | None:
