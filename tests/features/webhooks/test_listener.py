@@ -12,7 +12,7 @@ from tests.core.settings import CHANNEL
 from tests.engine.harness import ANN, MOD, tool
 from tests.rig.hooks import SECRET, Hooks
 from threadcrew.config.sections import services
-from threadcrew.config.sections.discord import Account
+from threadcrew.config.sections.discord import Account, Moderation
 from threadcrew.config.sections.limits import Limits
 from threadcrew.core.errors import Unavailable
 from threadcrew.core.llm.prompt_tags import strip_tagged_blocks
@@ -178,6 +178,16 @@ async def test_refusals_are_logged_and_counted_by_their_cause_for_a_month(harnes
     for _ in range(62):
         await harness.pass_time(12 * 3600)
     assert not await read_counts(harness)
+
+
+async def test_the_log_channel_is_told_of_dropped_calls_summed_up(harness, serve):
+    hooks = await serve(moderation=Moderation(logChannel="99"), limits=Limits(requestsPerMinute=1))
+    for _ in range(10):
+        await hooks.agent(message="x", to=HERE)
+        await hooks.deliver("nowhere", "push", {})
+    await harness.pass_time(1)
+    (line,) = harness.posts("Dropped", "99")
+    assert "`agent`: over the rate" in line.text
 
 
 async def test_a_hook_reads_its_own_channel_and_no_narrower_one(harness, serve):

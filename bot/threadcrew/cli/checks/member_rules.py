@@ -227,7 +227,7 @@ def explain_agents(case: MemberCase) -> Iterator[Finding]:
 
 def explain_models(case: MemberCase) -> Iterator[Finding]:
     permit = case.permit
-    lists = case.tier_key("models"), ("limits", "models")
+    lists = case.tier_key("models"), case.tier_key("model"), ("limits", "models")
     for agent in _non_external_agents(case):
         session = case.make_session(agent)
         try:

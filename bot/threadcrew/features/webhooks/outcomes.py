@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from threadcrew.core.chat.people import Place
+from threadcrew.core.formatting import inline_code
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.posts import audit_log
 
 from .tables import CountKey, HookCounts, Outcome
 
@@ -30,6 +32,9 @@ def count_call(crew: Crew, hook: str, outcome: Outcome, place: Place | None = No
 def record_refusal(crew: Crew, hook: str, outcome: Outcome, why: str, place: Place | None) -> None:
     count_call(crew, hook, outcome, place)
     log.warning("the webhook %s was refused (%s): %s", hook or "of a wrong name", outcome, why)
+    if hook:  # with no place every server is told, so the hook is not named
+        which = f"the webhook {inline_code(hook)}" if place else "a webhook"
+        audit_log.tally(crew, place, f"⚠️ Dropped a call of {which}: {outcome}.")
 
 
 def store_counts(crew: Crew) -> None:
