@@ -78,3 +78,14 @@ async def test_a_forum_lists_its_newest_served_posts_and_marks_the_cut(harness):
     await harness.ask("look")
     listed = await read(harness, channelId=30)
     assert re.findall(r"post-(\d+)", listed) == [str(key) for key in range(149, 100, -1)] and "[cut" in listed
+
+
+async def test_a_search_says_how_many_channels_it_left_out(harness):
+    async def search(place, query):
+        return MessageHits([])
+
+    harness.surface.reader.search = search
+    harness.surface.directory.restrict(NEWS.channel, MOD.id)
+    await open_with_news(harness)
+    await harness.answer("main", tool("message", action="search", query="zebra"))
+    assert harness.results("main") == ["No messages.\nNot searched: 1 channel whose messages may not be shown here."]

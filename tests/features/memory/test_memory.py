@@ -244,3 +244,12 @@ async def test_a_blocked_member_cannot_take_back_what_they_told_a_channel(harnes
 async def test_a_refused_call_shows_under_the_answer(harness, call, line):
     await using(harness, call, answer="Done.")
     assert harness.posts(f"Done.\n-# ⚠️ {line}")
+
+
+async def test_whoever_saves_a_server_memory_is_told_which_channels_it_will_not_reach(harness):
+    harness.surface.directory.known |= {DEV.channel: DEV, STAFF.channel: STAFF}
+    unreached = f"will not reach <#{CHANNEL.channel}>, <#{DEV.channel}>."
+    assert unreached in await harness.command("/memory add We ship on Fridays --scope server", MOD, STAFF)
+    await using(harness, tool("memory_save", text="We use tabs", scope="server"), member=MOD, place=STAFF)
+    assert harness.posts(unreached, STAFF.channel)
+    assert "will not reach" not in await harness.command("/memory add We like tea --scope server", MOD)

@@ -40,6 +40,7 @@ class FoundMessages:
     messages: list[tuple[Place, ChatMessage]] = field(default_factory=list)  # in the order in which they were met
     stopped_at: str = ""  # the last message that was looked at, if there may be more
     note: str = ""
+    left_out: int = 0  # channels that are closed to the run, whether or not they have a hit
 
 
 async def read_pages(
@@ -55,6 +56,18 @@ async def read_pages(
         if len(found.messages) > limit or not found.stopped_at:
             break
     return _apply_limit(found, limit)
+
+
+async def search_whole_server(
+    crew: Crew, ctx: RunContext, query: MessageQuery, wanted: MessageFilter, limit: int, channels: Sequence[Place]
+) -> FoundMessages:
+    """Search the server that has these channels, and count those of them that the run may not read."""
+    readable = await audience.filter_admitted(crew, ctx.request, ctx.session, channels)
+    server_of = ctx.request.place if ctx.request.place.guild else next(iter(readable), None)
+    if server_of is None:
+        return FoundMessages()  # the asker may not even be in it
+    found = await search_server(crew, ctx, None, query, wanted, limit, server_of=server_of)
+    return replace(found, left_out=len(channels) - len(readable))
 
 
 async def search_server(
@@ -121,8 +134,7 @@ async def search_servers(
         if account and place.guild and not place.parent and access.find_guild_rule(account, place):
             servers.setdefault(place.guild, []).append(place)
     for channels in list(servers.values())[:_MAX_SERVERS]:
-        if readable := await audience.filter_admitted(crew, request, ctx.session, channels):
-            found.append(await search_server(crew, ctx, None, query, wanted, limit, server_of=readable.pop()))
+        found.append(await search_whole_server(crew, ctx, query, wanted, limit, channels))
     if len(servers) > _MAX_SERVERS:
         found.append(FoundMessages(note="Not every server was searched. Give a channelId for another."))
     return found
@@ -136,7 +148,7 @@ def merge_results(parts: Sequence[FoundMessages], limit: int) -> FoundMessages:
     by_id = {int(msg.id): (place, msg) for part in parts for place, msg in part.messages}
     messages = [by_id[key] for key in sorted(by_id, reverse=True) if key >= reached]
     note = " ".join(dict.fromkeys(part.note for part in parts if part.note))
-    return _apply_limit(FoundMessages(messages, str(reached or ""), note), limit)
+    return _apply_limit(FoundMessages(messages, str(reached or ""), note, sum(part.left_out for part in parts)), limit)
 
 
 async def _list_server_places(crew: Crew, here: Place) -> list[Place]:

@@ -13,6 +13,7 @@ from threadcrew.core.agent.tools import Tool, ToolArguments, ToolContext, ToolRe
 from threadcrew.core.chat.incoming import ChatMessage
 from threadcrew.core.chat.people import Place
 from threadcrew.core.errors import Refusal
+from threadcrew.core.formatting import pluralize
 from threadcrew.core.llm.parts import Part, join_parts, wrap_parts
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.core.records import Session
@@ -36,6 +37,7 @@ _FRAME_BYTES = 180  # the tags around a page, and the line that says how to go o
 _CHANNEL = AliasChoices("channelId", "target", "to", "channel")
 _SERVICE = ("channel", "discord")
 _WITHHELD = "Discord gives this bot only the messages that mention it: its Message Content intent is off."
+_LEFT_OUT = "Not searched: {} whose messages may not be shown here."
 _ONLY_HITS = "Replies may lack your words: read with `after` for what followed a hit."
 
 
@@ -79,6 +81,8 @@ async def _run_message_tool(crew: Crew, ctx: ToolContext, args: MessageArguments
         within = await resolve_place(crew, ctx, channel) if channel else None
         found = await _search_messages(crew, ctx, within, args, limit, after=after, before=before)
         found.note = found.note or (_ONLY_HITS if found.messages else "")
+        if found.left_out:
+            found.note = f"{_LEFT_OUT.format(pluralize(found.left_out, 'channel'))} {found.note}".rstrip()
         return await _format_page(crew, ctx, found, "before")
     admitted = await resolve_place(crew, ctx, channel)
     if message := _parse_message_id(args, link, ranged=bool(after or before)):
@@ -134,8 +138,11 @@ async def _search_messages(
 
     look_through = partial(message_search.read_pages, crew, wanted=matches, limit=limit, after=after, before=before)
     try:
-        if within or ctx.request.place.guild:
+        if within:
             return await message_search.search_server(crew, ctx, within, query, wanted, limit)
+        if ctx.request.place.guild:
+            channels = await audience.list_channels(crew, ctx.request.place)
+            return await message_search.search_whole_server(crew, ctx, query, wanted, limit, channels)
         elsewhere = await message_search.search_servers(crew, ctx, query, wanted, limit)
         own = await look_through(await resolve_place(crew, ctx, "here"), forwards=False)  # a DM has no index
         return message_search.merge_results([*elsewhere, own], limit)

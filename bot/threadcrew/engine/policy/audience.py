@@ -5,7 +5,7 @@ Only this module makes them, and only it holds the surface's reader: a test sees
 """
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -222,6 +222,24 @@ class _KnownThreads:
             self.places[place.account, place.channel] = place
             if len(self.places) > _KNOWN_THREADS:
                 del self.places[next(iter(self.places))]
+
+
+async def list_unreached_channels(crew: Crew, member: Member, here: Place, sources: Collection[Place]) -> list[Place]:
+    """List the served channels, of those that the member can read here, in which words from `sources` may not be shown."""
+    account, check = crew.settings.accounts.get(here.account), _AudienceCheck(crew, member, here)
+    unreached = []
+    for channel in await list_channels(crew, here):
+        is_used = account and access.find_grant(account, channel, member) and await check.can_asker_read(channel)
+        if is_used and not all([await check.allows(source, [channel]) for source in sources]):
+            unreached.append(channel)
+        await asyncio.sleep(0)
+    return unreached
+
+
+async def list_channels(crew: Crew, here: Place) -> list[Place]:
+    """List the channels of this place's server that the bot can see, without their threads."""
+    places = await crew.surface.directory.list_places(here.account, here.guild) if here.guild else []
+    return [place for place in places if not place.parent]
 
 
 async def may_send_to(crew: Crew, request: Request, target: Place) -> bool:

@@ -70,6 +70,7 @@ async def handle_add(ctx: Invocation) -> Reply:
     if duplicate := await rules.find_offered_duplicate(crew, request, memory):
         return text_reply(f"🧠 That is remembered already, as memory {duplicate.id}.")
     narrower = await rules.find_superseded(crew, request, memory)
+    unreached = await rules.describe_unreached(crew, request, memory)
     with crew.store.transaction():
         admission.require_unblocked(crew, place, member)
         kept = rules.store_memory(crew, memory, narrower)
@@ -78,7 +79,7 @@ async def handle_add(ctx: Invocation) -> Reply:
                 crew, place, f"🧠 {member.mention} saved memory {kept.id} for the {scope} in <#{place.channel}>."
             )
     where = "wherever everyone may read this place" if place.guild else "only in this DM"
-    return text_reply(f"🧠 Remembered as memory {kept.id}. It is offered {where}.")
+    return text_reply(f"🧠 Remembered as memory {kept.id}. It is offered {where}. {unreached}".rstrip())
 
 
 @command(

@@ -19,6 +19,7 @@ MAX_CHARACTERS = 500
 MAX_PER_MEMBER = 100  # that one member has written in one server, or in their DMs
 MAX_SHARED = 100  # of one channel, and of the server itself
 MAX_PER_SERVER = 20_000  # of all kinds
+_MAX_CHANNELS_NAMED = 20
 _JOINERS = "\u200c\u200d"  # unseen, but some scripts and emoji are spelt with them
 
 
@@ -57,6 +58,16 @@ async def find_offered_duplicate(crew: Crew, request: Request, memory: Memory) -
     offered = await audience.filter_admitted(crew, request, None, (each.place for each in duplicates))
     here = memory.place.channel
     return next((each for each in duplicates if each.place in offered or each.place.channel == here), None)
+
+
+async def describe_unreached(crew: Crew, request: Request, memory: Memory) -> str:
+    """Name the channels in which a server's memory will not be offered, or return "" if there are none."""
+    if memory.scope != "server":
+        return ""
+    channels = await audience.list_unreached_channels(crew, request.member, request.place, [memory.place])
+    named = ", ".join(f"<#{place.channel}>" for place in channels[:_MAX_CHANNELS_NAMED])
+    more = f" and {len(channels) - _MAX_CHANNELS_NAMED} more" if len(channels) > _MAX_CHANNELS_NAMED else ""
+    return named and f"It will not reach {named}{more}. To reach them, save it in a channel that everyone can read."
 
 
 def store_memory(crew: Crew, memory: Memory, instead_of: Iterable[int]) -> Memory:

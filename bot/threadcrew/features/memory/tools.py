@@ -73,6 +73,7 @@ async def _save_memory(crew: Crew, ctx: ToolContext, args: SaveArguments) -> str
     memory = rules.draft_memory(crew, agents, request.member, place, args.text, args.scope)
     duplicate = await rules.find_offered_duplicate(crew, request, memory)
     narrower = [] if duplicate else await rules.find_superseded(crew, request, memory)
+    unreached = await rules.describe_unreached(crew, request, duplicate or memory)
     with ctx.transaction_if_running() as run:
         old = (
             rules.require_erasable(crew, request.member, request.place, args.replaces, agents)
@@ -86,7 +87,7 @@ async def _save_memory(crew: Crew, ctx: ToolContext, args: SaveArguments) -> str
         kept = duplicate or rules.store_memory(crew, memory, narrower)
         note = f"memory {kept.id}, in place of {old.id}" if old else f"memory {kept.id}"
         text = escape_markdown(kept.text, rules.MAX_CHARACTERS)
-        crew.store.footnotes.add(run, f"🧠 Remembered{_FOR_WHOM[kept.scope]}: {text} ({note})")
+        crew.store.footnotes.add(run, f"🧠 Remembered{_FOR_WHOM[kept.scope]}: {text} ({note}) {unreached}".rstrip())
     ctx.cite(kept.source)  # so that this call goes with the memory
     return f"{'Already kept' if duplicate else 'Saved'} as memory {kept.id}."
 
