@@ -19,7 +19,7 @@ RUN_TESTS = Tool("exec", {"command": "cd app && sh test.sh"})
 @pytest.fixture
 async def origin(bubblewrap, crew, tmp_path):
     async with GitServer(tmp_path / "served").serving() as server:
-        crew.config["repos"] = {"app": {"url": server.url("private"), "token": TOKEN}}
+        crew.config["repos"] = {"app": {"url": server.url("private"), "token": TOKEN, "users": ["*"]}}
         yield server
 
 

@@ -4,7 +4,9 @@ import pytest
 
 from tests.core.settings import ANN, CHANNEL, DM, THREAD
 from threadcrew.config.sections.discord import Account
-from threadcrew.core.policy.access import Grant, find_grant
+from threadcrew.config.sections.tools import Repo
+from threadcrew.core.chat.people import AUTOMATION_ID
+from threadcrew.core.policy.access import Grant, find_grant, may_read_repo
 
 
 def in_guild(**rule):
@@ -52,3 +54,22 @@ def test_a_channels_settings_override_its_servers_and_reach_its_threads():
     account = Account(**in_guild(channels={"10": {"requireMention": False, "systemPrompt": "Be brief."}, "*": {}}))
     assert find_grant(account, THREAD, ANN) == Grant(require_mention=False, system_prompt="Be brief.")
     assert find_grant(account, replace(CHANNEL, channel="20", name="other"), ANN) == Grant(require_mention=True)
+
+
+@pytest.mark.parametrize(
+    ("keys", "member", "allowed"),
+    [
+        ({}, {}, False),
+        ({"token": None}, {}, True),
+        ({"users": ["*"]}, {}, True),
+        ({}, {"owner": True}, True),
+        ({}, {"moderator": True}, True),
+        ({}, {"id": AUTOMATION_ID}, True),
+        ({"publish": {"token": "t", "roles": ["71"]}}, {}, True),
+        ({"publish": {"token": "t"}}, {}, False),
+        ({"users": ["2"]}, {"moderator": True}, False),
+    ],
+)
+def test_a_repository_with_a_token_is_for_the_staff_unless_it_lists_others(keys, member, allowed):
+    repo = Repo(**{"url": "https://forge.test/a/b", "token": "t"} | keys)
+    assert may_read_repo(repo, CHANNEL, replace(ANN, **member)) == allowed

@@ -31,7 +31,9 @@ async def hub(tmp_path):
 
 
 async def start(harness, hub, **settings):
-    repo = Repo(url=hub.url("private"), token=TOKEN, publish=Publish(token=TOKEN, roles=["77"], forge="github"))
+    repo = Repo(
+        url=hub.url("private"), token=TOKEN, users=["*"], publish=Publish(token=TOKEN, roles=["77"], forge="github")
+    )
     await harness.open(repos={"app": repo}, secrets=frozenset({SECRET, KEY, TOKEN, "production"}), **settings)
 
 
@@ -190,7 +192,7 @@ async def test_blocking_the_approver_stops_what_is_not_pushed(harness, hub):
 
 
 async def test_a_reload_that_adds_publish_loads_the_feature_and_a_restart_finishes_its_work_without_it(harness, hub):
-    await harness.open(repos={"app": Repo(url=hub.url("private"), token=TOKEN)})
+    await harness.open(repos={"app": Repo(url=hub.url("private"), token=TOKEN, users=["*"])})
     assert "pull_requests" not in [feature.name for feature in harness.crew.features]
     plain = harness.settings.repos
     publish = Publish(token=TOKEN, roles=["77"], forge="github")

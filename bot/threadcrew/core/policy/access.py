@@ -139,7 +139,11 @@ def normalize_repo_url(url: str) -> str:
 
 
 def may_read_repo(repo: Repo, place: Place, member: Member) -> bool:
-    return (repo.users is None and repo.roles is None) or is_listed(repo.users, repo.roles, place, member)
+    """Whether the member may check it out. One that has a token and lists nobody is private, and for the staff."""
+    if repo.users is not None or repo.roles is not None:
+        return is_listed(repo.users, repo.roles, place, member)
+    publishes = repo.publish is not None and is_listed(repo.publish.users, repo.publish.roles, place, member)
+    return not repo.token or member.owner or member.moderator or publishes or member.id == AUTOMATION_ID
 
 
 def list_checkouts(memo: Iterable[str]) -> list[str]:
