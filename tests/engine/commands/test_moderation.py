@@ -9,6 +9,7 @@ from tests.core.settings import CHANNEL, DM
 from tests.engine.erasure_checks import count_rows
 from tests.engine.harness import ANN, BOB, MOD, spawn, tool, yield_turn
 from threadcrew.config.sections.limits import Limits
+from threadcrew.core.chat.commands import parse_command
 from threadcrew.core.chat.incoming import ChatMessage
 from threadcrew.core.errors import RunFailed
 from threadcrew.core.status import Status
@@ -95,6 +96,12 @@ async def test_a_failed_turn_is_retried_once_by_its_button(harness):
     assert "already" in await harness.command(button)
     assert "QUESTION" in (await harness.answer("main", "ANSWER")).prompt.messages[-1].text
     assert harness.posts("ANSWER")[0].reply_to == asked and not harness.open_calls()
+
+
+async def test_new_says_in_public_who_cleared_the_session(harness):
+    await harness.open()
+    reply = await harness.engine.handle_command(CHANNEL, BOB, parse_command(harness.engine.commands, "/new"), "1")
+    assert not reply.private and f"{BOB.mention} cleared the session" in reply.post.text
 
 
 async def test_each_typed_command_counts_once_but_stopping_always_works(harness):

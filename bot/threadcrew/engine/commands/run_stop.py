@@ -131,7 +131,7 @@ def handle_new(ctx: Invocation) -> Reply:
         store.eraser.clear_conversation(session)
         store.sessions.update(session, place_description="", memo={}, directory=new_id(), last_seen_message=ctx.event)
         store.after_commit(crew.cleanup_needed.set)
-    return text_reply(f"🆕 **{agent.id}** starts afresh here.")
+    return text_reply(f"🆕 {ctx.member.mention} cleared the session: **{agent.id}** starts afresh here.", private=False)
 
 
 def _describe_stopped(ctx: Invocation, *, own: bool = False) -> Reply:
