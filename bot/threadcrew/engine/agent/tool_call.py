@@ -25,7 +25,7 @@ from threadcrew.engine.posts.result_files import attach_files
 from threadcrew.engine.runs import interim_text, questions
 from threadcrew.engine.scheduler import ActiveRun
 
-from . import workdir_files
+from . import addresses, workdir_files
 from .inbox import store_images
 from .run_context import ActiveContext, cited_sources, current_call
 
@@ -57,6 +57,8 @@ class ActiveCall:
                 await workdir_files.copy_shared_files(self._crew, self._ctx, name, named)
                 if name != "sessions_spawn":
                     self._cited += workdir_files.trace_named_files(self._crew, self._ctx, named)
+            if not await addresses.check_address(self._crew, self._ctx, tool.spec.name, arguments):
+                raise Suspended
             return await tool.call(self._ctx, arguments)
 
     def _begin(self, *, repeatable: bool) -> None:

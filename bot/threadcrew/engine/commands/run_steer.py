@@ -5,6 +5,7 @@ approvals.
 from dataclasses import replace
 
 from threadcrew.core.chat.commands import Form, FormField, Option
+from threadcrew.core.chat.people import format_mention
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import to_one_line
@@ -155,6 +156,17 @@ def handle_approval(ctx: Invocation) -> Reply:
     audit_log.record(
         ctx.crew, ctx.place, f"🔐 {wording.format_name(run)}: {verdict.lower()} by {ctx.member.mention}.", run
     )
+    return text_reply(f"{verdict}.")
+
+
+@command(button="let_fetch")
+def handle_address_request(ctx: Invocation) -> Reply:
+    """Allow or deny an address that a model composed."""
+    question, run = _find_open_question(ctx, approval=True)
+    if ctx.member.id != run.member:
+        raise Forbidden(f"Only {format_mention(run.member)}, who asked, may allow or deny this.")
+    verdict = _VERDICTS[ctx.command.text("text")]
+    questions.close_question(ctx.crew, question, ctx.command.text("text"), f"{verdict} by {ctx.member.name}")
     return text_reply(f"{verdict}.")
 
 

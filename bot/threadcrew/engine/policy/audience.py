@@ -13,7 +13,7 @@ from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.chat.incoming import ChatMessage
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place, PlaceKind
 from threadcrew.core.policy import access
-from threadcrew.core.policy.audience_rule import Audience, Membership, find_deciding_members, may_show
+from threadcrew.core.policy.audience_rule import Audience, Membership, find_deciding_members, find_most_open, may_show
 from threadcrew.core.policy.views import Viewer
 from threadcrew.core.records import Request, Run, Session
 from threadcrew.core.sources import Source, format_source_id
@@ -224,8 +224,37 @@ class _KnownThreads:
                 del self.places[next(iter(self.places))]
 
 
+async def holds_private_words(crew: Crew, request: Request, session: Session, reads: Iterable[Source]) -> bool:
+    """Whether a run has read words that may not be shown to all in their server's most open channel.
+
+    The words of a DM do not count, and those of a repository that is not open to every member do.
+    """
+    reads, anyone = list(reads), Member(id="", name="")
+    if {source.id for source in reads if source.kind == "repo"} - _list_readable_repos(crew, request.place, anyone):
+        return True
+    own = {place.channel: place for place in _list_targets(request, session) if place.guild}
+    channels = {source.channel: source.guild for source in reads if source.guild}
+    channels |= {channel: place.guild for channel, place in own.items()}
+    places = await _fetch_places(crew, request.place.account, channels, dict(own))
+    if len(places) < len(channels):
+        return True
+    check = _AudienceCheck(crew, Member(id=AUTOMATION_ID, name=""), None)  # the places decide, whoever asks
+    servers = {place.guild: place for place in places}
+    candidates = {guild: await list_channels(crew, place) for guild, place in servers.items()}
+    for place in places:
+        home = place.parent or place.channel
+        most_open = find_most_open(
+            filter(None, map(crew.surface.directory.get_audience, candidates[place.guild])), home
+        )
+        if most_open and most_open.place.channel == home and place.kind is not PlaceKind.PRIVATE_THREAD:
+            continue
+        if not (most_open and await check.allows(place, [most_open.place])):
+            return True
+    return False
+
+
 async def list_unreached_channels(crew: Crew, member: Member, here: Place, sources: Collection[Place]) -> list[Place]:
-    """List the served channels, of those that the member can read here, in which words from `sources` may not be shown."""
+    """List the served channels that the member can read, and in which words from `sources` may not be shown."""
     account, check = crew.settings.accounts.get(here.account), _AudienceCheck(crew, member, here)
     unreached = []
     for channel in await list_channels(crew, here):
