@@ -236,7 +236,7 @@ class Races:
         if run.status in (Status.KILLED, Status.LIMIT_REACHED):
             assert len(announced) == ("Its parent" not in run.reason)
         elif parent and parent.kind is not RunKind.TURN:
-            answered = parent.result.startswith("answer-") and parent.status is Status.DONE
+            answered = parent.result.startswith("answer-") and (parent.status is Status.DONE or read)  # a write-up
             assert not announced and (read == 1 if answered else run.result in parent.result)
         elif run.status is Status.DONE and not run.result and self.silent.get(run.id) is self.last_call(run):
             assert not announced

@@ -24,12 +24,12 @@ class OverBudget(Unavailable):
 class LimitReached(Exception):
     """A budget is used up. A `shared` one ends the whole request; any other ends one run.
 
-    A `daily` one is spent by other requests too.
+    A `daily` one is spent by other requests too. With `kept_back`, some of it may be left for a write-up.
     """
 
-    def __init__(self, message: str, *, shared: bool = False, daily: bool = False) -> None:
+    def __init__(self, message: str, *, shared: bool = False, daily: bool = False, kept_back: bool = False) -> None:
         super().__init__(message)
-        self.shared, self.daily = shared, daily
+        self.shared, self.daily, self.kept_back = shared, daily, kept_back
 
 
 class RunFailed(Exception):

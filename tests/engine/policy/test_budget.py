@@ -13,6 +13,7 @@ from threadcrew.config.sections.limits import Limits
 from threadcrew.core.errors import RunFailed, WriteFailed
 from threadcrew.core.formatting import format_usd
 from threadcrew.core.llm.models import CostQuote, Usage
+from threadcrew.core.policy.kept_back import KeptBack
 from threadcrew.core.status import Status
 
 INPUT, OUTPUT = 3e-6, 15e-6  # dollars a token, as for a Sonnet
@@ -82,14 +83,14 @@ async def test_five_children_run_at_once_under_the_default_limits(harness, max_o
     await harness.ask("go")
     await harness.answer("main", *(spawn() for _ in range(5)), yield_turn())
     caps = [call.meter.hold.cap for call in harness.open_calls("coder")]
-    assert len(caps) == 5 and min(caps) > 6000
+    assert len(caps) == 5 and min(caps) > 4000
 
 
 async def test_the_cap_is_what_is_left_until_that_is_under_256_tokens(harness):
     BillingModel(harness, prompt=1000)
     await harness.open(limits=Limits(usdPerRequest=0.018))
     await harness.say("@coder job")
-    for cap, written in ((1000, 500), (300, 0)):
+    for cap, written in ((700, 500), (300, 0)):  # a quarter is kept back, for the second
         (call,) = harness.open_calls()
         assert call.meter.hold.cap in (cap - 1, cap)
         write(call, written)
@@ -156,6 +157,7 @@ async def test_no_order_of_events_passes_a_limit_or_leaks_a_hold(harness, seed):
         usdPerDay=chance.choice([0.5, 1.2]),
         tokensPerRequest=chance.choice([30_000, 10**6]),
         callsPerRequest=chance.choice([3, 8]),
+        stepsPerRun=chance.choice([4, 50]),
         requestsPerMinute=0,
     )
     await harness.open(limits=limits)
@@ -179,7 +181,9 @@ async def test_no_order_of_events_passes_a_limit_or_leaks_a_hold(harness, seed):
                 await harness.pass_time(6)
             elif roll > 0.55:
                 children = [spawn(f"job {step} {n}") for n in range(4)]
-                await harness.answer(call, *chance.choice([["done"], [tool(f"t{step}")], [*children, yield_turn()]]))
+                await harness.answer(
+                    call, *chance.choice([["done"], ["more", tool(f"t{step}")], [*children, yield_turn()]])
+                )
     while calls := harness.open_calls():
         await harness.answer(calls[0], "done")
 
@@ -197,3 +201,8 @@ async def test_no_order_of_events_passes_a_limit_or_leaks_a_hold(harness, seed):
         assert usd(usages) <= limits.usd_per_request and len(usages) <= limits.calls_per_request
         assert sum(usage.input_tokens + usage.output_tokens for usage in usages) <= limits.tokens_per_request
     assert not (query(harness, "SELECT * FROM holds") or harness.store.runs.live() or harness.crew.in_flight.queues)
+    assert not harness.crew.get_state(KeptBack).costs
+    assert all(
+        run.progress.steps - run.progress.uncounted_steps <= limits.steps_per_run
+        for run in (harness.store.runs[call.run] for call in provider.calls)
+    )

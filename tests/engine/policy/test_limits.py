@@ -167,11 +167,12 @@ async def test_usage_shows_a_member_their_own_and_a_moderator_everyones(harness)
 
 async def test_the_log_channel_gets_starts_kills_failures_and_one_warning_but_no_tasks(harness):
     await harness.open(moderation=LOG, limits=Limits(usdPerDay=0.09))
-    for _ in range(4):
+    for _ in range(3):
         await harness.say("@coder SECRET-TASK")
     await harness.command("/subagents kill 1", MOD)
     await harness.answer("coder", RunFailed("The provider is down."))
     await harness.answer("coder", "SECRET-RESULT")
+    await harness.say("@coder SECRET-TASK")
     await harness.answer("coder", "SECRET-RESULT")
     counts = [
         len(harness.posts(text, "99")) for text in ("was started", "Killed by mod", "provider is down", "80%", "SECRET")

@@ -18,8 +18,8 @@ Standing = Literal["first", "member", "unasked", "webhook"]
 AUTOMATION_POOL = "webhooks and config jobs"
 JOBS_POOL = "config jobs"  # the part of that pool's spend which is recorded apart, to tell what the jobs need
 
-# A call takes a third of what is free, so that others can start too; but it may always take this many tokens.
-_SHARE_DIVISOR = 3
+# A call takes a third or a fifth of what is free, so that others can start too; but always this many tokens.
+_DIVISOR_ALONE, _DIVISOR_IN_COMPANY = 3, 5
 _RATION_ALONE, _RATION_IN_COMPANY = 16_384, 1024
 _MIN_PROMPT = 500  # tokens
 _UNLIMITED = 2**40
@@ -60,7 +60,7 @@ class SpendLimit:
         return self.limit - self.spent <= 1e-9
 
     def to_error(self) -> LimitReached:
-        return LimitReached(self.used_up_message, shared=True, daily=self.scope != "request")
+        return LimitReached(self.used_up_message, shared=True, daily=self.scope != "request", kept_back=True)
 
     def max_output_tokens(self, quote: CostQuote) -> int | None:
         """Return the output tokens that would fit if no other call were in flight, or None if the limit is reached."""
@@ -71,7 +71,8 @@ class SpendLimit:
         """Return this call's share of the `wanted` output tokens, or None if it must wait for other calls."""
         free = self._count_fitting_tokens(quote, max(0, self.limit - self.spent - self.held))
         least = wanted if quote.unrationed else min(wanted, _RATION_IN_COMPANY if self.held else _RATION_ALONE)
-        return min(wanted, max(least, free // _SHARE_DIVISOR)) if free >= least else None
+        share = free // (_DIVISOR_IN_COMPANY if self.held else _DIVISOR_ALONE)
+        return min(wanted, max(least, share)) if free >= least else None
 
     def _count_fitting_tokens(self, quote: CostQuote, left: float) -> int:
         """Return the output tokens that fit in what is `left`, or -1 if not even the prompt does."""

@@ -20,6 +20,7 @@ from threadcrew.core.llm.visible_text import extract_visible_text
 from threadcrew.core.policy import views
 from threadcrew.core.records import TranscriptEntry
 from threadcrew.core.sources import Source, reduce_to_reads
+from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.text import prompt_text
 from threadcrew.store.sessions import SessionChanges
@@ -46,6 +47,7 @@ class ContextWindow:
         self._viewer: views.Viewer | None = None
         self._shown: list[views.Shown] = []
         self._hidden_outputs: list[int] | None = None
+        self._done_runs: dict[str | None, bool] = {}
 
     @property
     def is_current(self) -> bool:
@@ -85,13 +87,21 @@ class ContextWindow:
     def hidden_outputs(self) -> list[int]:
         """The positions of the old outputs that a placeholder may stand for.
 
-        What a fork was given belongs to no run.
+        What a fork was given belongs to no run. A run that was cut short has yet to use its last outputs.
         """
         if self._hidden_outputs is None:
             pairs = enumerate(pairwise(each.entry.run for each in self._shown), 1)
-            follow_ups = {position for position, (last, run) in pairs if last not in (None, run)}
+            follow_ups = {
+                position for position, (last, run) in pairs if last not in (None, run) and self._is_done(last)
+            }
             self._hidden_outputs = select_outputs_to_hide(self.messages, follow_ups)
         return self._hidden_outputs
+
+    def _is_done(self, run_id: str | None) -> bool:
+        if run_id not in self._done_runs:
+            run = self._crew.store.runs.get(run_id)
+            self._done_runs[run_id] = run is None or run.status is Status.DONE
+        return self._done_runs[run_id]
 
     def append(self, entries: Iterable[TranscriptEntry]) -> int:
         """Store the run's own new entries, and return the id of the first. The next prompt asks the audience rule."""
@@ -119,7 +129,9 @@ class ContextWindow:
         del self._shown[:count]
         self._hidden_outputs = None
 
-    async def fit_messages(self, room: int, *, shrink: bool, takes_images: bool, whole_outputs: bool) -> list[Message]:
+    async def fit_messages(
+        self, room: int, *, shrink: bool, takes_images: bool, whole_outputs: bool, may_compact: bool
+    ) -> list[Message]:
         """Return the messages for a prompt of at most `room` tokens, compacting first if need be."""
         messages = self._build_messages(whole_outputs)
         size = estimate_tokens(messages)
@@ -128,7 +140,8 @@ class ContextWindow:
         turns = 0 if self._session.depth else sum(message.role == "user" for message in messages)
         held = estimate_tokens(self.messages) if self.hidden_outputs else size
         if size > room or turns > compaction.MAX_TURNS or held > _MAX_LOADED_WINDOWS * room:
-            await self._compact(room)
+            if may_compact:
+                await self._compact(room)
             messages = compaction.shorten_messages(self._build_messages(whole_outputs), room)
         return await self._load_images(messages, _IMAGES_SHOWN if takes_images and not shrink else 0)
 

@@ -15,9 +15,11 @@ from threadcrew.core.llm.markup import split_markup
 from threadcrew.core.llm.models import Prompt
 from threadcrew.core.llm.transcript import Image, Message, estimate_text_tokens
 from threadcrew.core.llm.visible_text import extract_visible_text
+from threadcrew.core.policy.kept_back import CallPurpose
 from threadcrew.core.records import RunKind, Step, StoredCall, TranscriptEntry
 from threadcrew.core.sources import Source, reduce_to_reads
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import budget
 from threadcrew.engine.posts import outcomes
 from threadcrew.engine.runs import interim_text, questions, transitions
 from threadcrew.engine.scheduler import ActiveRun
@@ -30,6 +32,8 @@ from .meter import AnswerMeter
 from .run_context import ActiveContext, cited_sources
 
 T = TypeVar("T")
+
+_NEAR_LIMIT = "(This run has little left of its {}. Do what matters most first. At the limit you get to write up.)"
 
 
 class _ExtraContext(NamedTuple):
@@ -50,12 +54,21 @@ class RunHost:
 
     def _reset_for_settings(self) -> None:
         """Start afresh with all that depends on the settings."""
-        ctx = self.ctx
         self._tools: Mapping[str, Tool] | None = None
         self._system = ""
         self._extra_context: _ExtraContext | None = None
-        self.answer_meter = AnswerMeter(
-            self._crew, ctx.run, ctx.transaction_if_running, ctx.require_current_settings, self._active
+
+    @property
+    def answer_meter(self) -> AnswerMeter:
+        ctx = self.ctx
+        return self.make_answer_meter(
+            "other" if ctx.agent.acp else "write-up" if ctx.run.progress.report_only else "step"
+        )
+
+    def make_answer_meter(self, purpose: CallPurpose) -> AnswerMeter:
+        ctx = self.ctx
+        return AnswerMeter(
+            self._crew, ctx.run, ctx.transaction_if_running, ctx.require_current_settings, self._active, purpose
         )
 
     def close(self) -> None:
@@ -183,7 +196,8 @@ class RunHost:
             self.ctx.agent, self.ctx.session, self._read_output_tool
         )
 
-    async def build_prompt(self, *, shrink: bool = False) -> Prompt:
+    async def build_prompt(self, *, shrink: bool = False, is_last: bool = False) -> Prompt:
+        """Build the next prompt. The last one is cut to fit, since no call is left for a summary."""
         tools = await self.tools()
         self._system = self._system or self.system_prompt()
         traits, messages, beside = self.ctx.traits, None, ""
@@ -196,13 +210,15 @@ class RunHost:
             )
             whole = not self._hides_outputs()
             fitted = await self._window.fit_messages(
-                room, shrink=shrink, takes_images=traits.takes_images, whole_outputs=whole
+                room, shrink=shrink, takes_images=traits.takes_images, whole_outputs=whole, may_compact=not is_last
             )
             messages, shrink = fitted, False
         specs = tuple(tool.spec for tool in self._get_offered_tools().values())
         messages = _insert_extra_context(messages, beside)
         if self.ctx.is_lean:
             messages = rewrite_as_prose(messages)
+        if specs and not is_last and (scarce := budget.describe_near_limit(self._crew, self.ctx.run)):
+            messages = [*messages, Message("user", _NEAR_LIMIT.format(scarce))]
         return Prompt(self._system, messages, specs, self.ctx.session.thinking or self.ctx.agent.thinking)
 
     @asynccontextmanager

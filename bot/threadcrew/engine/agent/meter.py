@@ -10,6 +10,7 @@ from threadcrew.core.chat.posts import Post
 from threadcrew.core.errors import Suspended, WriteFailed
 from threadcrew.core.formatting import close_code_block, truncate
 from threadcrew.core.llm.models import CostQuote, Hold, Usage
+from threadcrew.core.policy.kept_back import CallPurpose
 from threadcrew.core.policy.spending import Payer
 from threadcrew.core.records import Run, RunKind, WaitReason
 from threadcrew.core.waits import report_wait
@@ -32,6 +33,8 @@ log = logging.getLogger(__name__)
 class BudgetMeter:
     """The meter for a call whose text is not an answer, such as a summary or a search."""
 
+    _purpose: CallPurpose = "other"
+
     def __init__(
         self, crew: Crew, run: Run, transaction: RunTransaction, check: Callable[[], None] = lambda: None
     ) -> None:
@@ -46,7 +49,7 @@ class BudgetMeter:
     async def reserve(self, quote: CostQuote) -> Hold:
         guard = partial(self._check_limits, quote)
         while True:
-            hold = await reserve_hold(self._crew, self._payer, quote, guard, self._wait_without_slot)
+            hold = await reserve_hold(self._crew, self._payer, quote, guard, self._wait_without_slot, self._purpose)
             if (slot := self._crew.scheduler.request_slot(self._run)) is None:
                 break
             hold.settle(Usage())  # whoever waits for a slot holds no budget either
@@ -76,7 +79,7 @@ class BudgetMeter:
         self._check()
         with self._transaction() as run:
             limits = permissions.get_run_permit(self._crew, run).limits
-            budget.require_steps_left(self._crew, limits, run)
+            budget.require_steps_left(self._crew, limits, run, self._purpose)
             yield limits
             if run.usage.model != quote.model:
                 self._crew.store.runs.update(run, model=quote.model)
@@ -103,10 +106,16 @@ class AnswerMeter(BudgetMeter):
     """The meter for a call whose text is the answer, and so is shown as a draft."""
 
     def __init__(
-        self, crew: Crew, run: Run, transaction: RunTransaction, check: Callable[[], None], active: ActiveRun
+        self,
+        crew: Crew,
+        run: Run,
+        transaction: RunTransaction,
+        check: Callable[[], None],
+        active: ActiveRun,
+        purpose: CallPurpose,
     ) -> None:
         super().__init__(crew, run, transaction, check)
-        self._active = active
+        self._active, self._purpose = active, purpose
 
     def _wrap_hold(self, hold: Hold) -> Hold:
         self._active.streamed.clear()

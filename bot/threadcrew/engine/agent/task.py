@@ -15,6 +15,7 @@ from contextlib import (
     nullcontext,
     suppress,
 )
+from dataclasses import replace
 from functools import partial
 
 from threadcrew.config.errors import ConfigError
@@ -22,6 +23,8 @@ from threadcrew.config.sections.limits import Limits
 from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.errors import LimitReached, Outage, Refusal, RunFailed, Suspended, WriteFailed
 from threadcrew.core.formatting import format_duration
+from threadcrew.core.llm.transcript import Message
+from threadcrew.core.llm.visible_text import extract_visible_text
 from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import RunEvent, Status
 from threadcrew.core.waits import wait_reporter
@@ -29,11 +32,12 @@ from threadcrew.engine.crew import Crew
 from threadcrew.engine.patches.outgoing import attach_patches
 from threadcrew.engine.policy import budget, permissions
 from threadcrew.engine.posts import cards
+from threadcrew.engine.runs import interim_text
 from threadcrew.engine.runs.end import end_at_limit, end_hindered, end_run, handle_final_reply
 from threadcrew.engine.runs.transitions import apply_event
 from threadcrew.engine.scheduler import ActiveRun
 
-from . import missed_calls
+from . import missed_calls, write_up
 from .host import RunHost
 from .run_context import ActiveContext
 
@@ -82,12 +86,21 @@ async def _start_run(crew: Crew, active: ActiveRun) -> None:
 
 async def _work_until_end(crew: Crew, host: RunHost, active: ActiveRun) -> None:
     """Get the run's answer within its deadlines, or end it with the reason why there is none."""
-    finish: Callable[[Run], object]
+    finish: Callable[..., object]
+    last_reply = None
     try:
         async with _enforce_deadlines(crew, host.ctx, active):
             with _show_typing(crew, host.ctx):
-                await _get_answer(crew, host)
+                try:
+                    async with write_up.keep_time_back(crew, host.ctx, active):
+                        await _get_answer(crew, host)
+                except (LimitReached, write_up.TimeNearlyUp) as stop:
+                    if isinstance(stop, write_up.TimeNearlyUp) or stop.kept_back:
+                        last_reply = await write_up.request_write_up(crew, host)
+                    raise
         return
+    except write_up.TimeNearlyUp as late:
+        finish = partial(end_run, crew, event=RunEvent.TIME_OUT, reason=str(late))
     except _DeadlinePassed as late:
         finish = partial(end_hindered if late.was_waiting else end_run, crew, event=RunEvent.TIME_OUT, reason=str(late))
     except LimitReached as reached:
@@ -103,12 +116,18 @@ async def _work_until_end(crew: Crew, host: RunHost, active: ActiveRun) -> None:
     with suppress(TimeoutError):
         async with crew.clock.timeout(_LAST_PATCH_SECONDS):
             await _attach_patches(crew, host.ctx)
-    await host.retry_until_stored(partial(_end_if_running, host.ctx, finish))
+    await host.retry_until_stored(partial(_end_if_running, crew, host, finish, last_reply))
 
 
-def _end_if_running(ctx: RunContext, finish: Callable[[Run], object]) -> None:
-    with ctx.transaction_if_running() as run:
-        finish(run)
+def _end_if_running(crew: Crew, host: RunHost, finish: Callable[..., object], last_reply: Message | None) -> None:
+    """End a run that did not finish, with its write-up if it has one."""
+    with host.ctx.transaction_if_running() as run:
+        answer = ""
+        if last_reply:
+            host.begin_step(replace(last_reply, calls=()))  # some servers ignore `tool_choice`
+            run = host.ctx.run
+            answer = interim_text.compose_text(crew, run, extract_visible_text(last_reply.text, host.tool_names))
+        finish(run, answer=answer)
 
 
 async def _get_answer(crew: Crew, host: RunHost) -> None:

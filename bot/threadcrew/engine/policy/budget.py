@@ -18,6 +18,7 @@ from threadcrew.core.errors import LimitReached, WriteFailed
 from threadcrew.core.formatting import format_duration, format_usd, inline_code
 from threadcrew.core.llm.models import CostQuote, Usage
 from threadcrew.core.policy import shares
+from threadcrew.core.policy.kept_back import CallPurpose, KeptBack, WriteUpCost, count_kept_seconds, count_kept_steps
 from threadcrew.core.policy.permit import Permit
 from threadcrew.core.policy.spending import (
     AUTOMATION_POOL,
@@ -46,6 +47,7 @@ Guard = Callable[[], AbstractContextManager[Limits]]  # a transaction, which rai
 _STORED_AHEAD = 256  # output tokens that a crash would charge beyond those that have arrived
 _RECHECK_SECONDS = 15  # a limit may be raised, or the day may end
 _WRITE_AGAIN_SECONDS = 1
+_FEW_STEPS = 5
 
 
 def get_time_limit(crew: Crew, run: Run) -> float | None:
@@ -140,9 +142,40 @@ def require_daily_budget(crew: Crew, permit: Permit, guild: str, *, unasked: boo
             raise daily.to_error()
 
 
-def require_steps_left(crew: Crew, limits: Limits, run: Run) -> None:
-    if _is_reached(limit := limits.steps_per_run, run.progress.steps - run.progress.uncounted_steps):
-        raise LimitReached(_format_used_up(crew, f"{limit:.0f} steps for one run", daily=False))
+def require_steps_left(crew: Crew, limits: Limits, run: Run, purpose: CallPurpose = "other") -> None:
+    limit = limits.steps_per_run
+    kept = count_kept_steps(limit) if purpose == "step" else 0
+    if _is_reached(limit, run.progress.steps - run.progress.uncounted_steps + kept):
+        raise LimitReached(_format_used_up(crew, f"{limit:.0f} steps for one run", daily=False), kept_back=True)
+
+
+def describe_near_limit(crew: Crew, run: Run) -> str:
+    """Return what the run has little left of, in words for its model, or ""."""
+    if not (cost := crew.get_state(KeptBack).costs.get(run.id)):
+        return ""
+    limits, request = permissions.get_run_permit(crew, run).limits, crew.store.requests[run.request]
+    if limit := limits.steps_per_run:
+        left = limit - count_kept_steps(limit) - run.progress.steps + run.progress.uncounted_steps
+        if left <= min(_FEW_STEPS, limit // 3):
+            return f"steps: {left}, with this one"
+    if seconds := get_time_limit(crew, run):
+        spare = seconds - count_kept_seconds(seconds) - run.running_seconds(crew.clock.monotonic())
+        if spare <= seconds / 5:
+            return f"time: {format_duration(max(spare, 0))}"
+    kept_back, used = crew.get_state(KeptBack), {"usd": request.usd, "tokens": request.tokens, "calls": request.calls}
+    for whole in list_spend_limits(crew, limits, cost.payer):
+        room = whole.limit - kept_back.narrow(whole, cost.payer, cost, "step").spent
+        per_round = used[whole.unit] / (request.calls or 1) * (1 + len(kept_back.list_others(whole, cost.payer)))
+        # A call starts only if its greatest cost fits, however little it takes in the end.
+        if room <= min(cost.estimate(whole.unit) + _FEW_STEPS * per_round, whole.limit / 2):
+            return "budget"
+    return ""
+
+
+def could_write_up(crew: Crew, run: Run) -> bool:
+    """Whether the run has work to write up, and the limits have room for that call."""
+    cost, limits = crew.get_state(KeptBack).costs.get(run.id), permissions.get_run_permit(crew, run).limits
+    return bool(cost and cost.could_fit(list_spend_limits(crew, limits, cost.payer)))
 
 
 def warn_moderators(crew: Crew, payer: Payer) -> None:
@@ -221,14 +254,19 @@ class StoredHold:
 
 
 async def reserve_hold(
-    crew: Crew, payer: Payer, quote: CostQuote, guard: Guard, waiting: Callable[[], AbstractContextManager[None]]
+    crew: Crew,
+    payer: Payer,
+    quote: CostQuote,
+    guard: Guard,
+    waiting: Callable[[], AbstractContextManager[None]],
+    purpose: CallPurpose,
 ) -> StoredHold:
     """Reserve a call's greatest cost, waiting for other calls if they are in the way.
 
     Raises `LimitReached` only if the call would not fit with no other in flight.
     """
     crew.in_flight.record_price(quote)
-    attempt = partial(_try_reserve, crew, payer, quote, guard)
+    attempt = partial(_try_reserve, crew, payer, quote, guard, purpose)
     if isinstance(outcome := attempt(), SpendLimit):
         with waiting():
             while isinstance(outcome, SpendLimit):
@@ -257,13 +295,14 @@ async def _wait_for_room(
 
 def reserve_hold_now(crew: Crew, payer: Payer, quote: CostQuote, guard: Guard) -> StoredHold:
     """Reserve for a call that cannot wait, or raise `LimitReached`."""
-    if isinstance(outcome := _try_reserve(crew, payer, quote, guard), SpendLimit):
+    if isinstance(outcome := _try_reserve(crew, payer, quote, guard, "other"), SpendLimit):
         raise outcome.to_error()
     return outcome
 
 
 def settle_run_holds(crew: Crew, run: Run) -> None:
     """Charge the run's calls as they stand, in the transaction that ends it, so that its notice can count them."""
+    crew.store.after_commit(partial(crew.get_state(KeptBack).costs.pop, run.id, None))
     if costs := crew.in_flight.costs.get(run.id):
         for hold, so_far in costs.items():
             _charge(crew, hold, so_far())
@@ -276,10 +315,14 @@ def settle_abandoned_holds(crew: Crew) -> None:
         _charge(crew, hold, usage)
 
 
-def _try_reserve(crew: Crew, payer: Payer, quote: CostQuote, guard: Guard) -> StoredHold | SpendLimit:
+def _try_reserve(
+    crew: Crew, payer: Payer, quote: CostQuote, guard: Guard, purpose: CallPurpose
+) -> StoredHold | SpendLimit:
     """Return the new hold, or the limit to wait for."""
+    costs = crew.get_state(KeptBack).costs
+    own = WriteUpCost(payer, quote.prompt, quote.max_output, quote.usd_per_output_token, purpose == "write-up")
     with guard() as limits:
-        spend_limits, allowed = list_spend_limits(crew, limits, payer), []
+        spend_limits, allowed = _keep_back(crew, list_spend_limits(crew, limits, payer), own, quote, purpose), []
         for spend_limit in spend_limits:
             if (tokens := spend_limit.max_output_tokens(quote)) is None:
                 raise spend_limit.to_error()
@@ -296,7 +339,30 @@ def _try_reserve(crew: Crew, payer: Payer, quote: CostQuote, guard: Guard) -> St
             hold.id, payer, quote.model, _compute_cost(quote, cap), _compute_cost(quote, hold.stored_output)
         )
     crew.in_flight.costs.setdefault(payer.run, {})[hold.id] = quote.so_far
+    if purpose != "other":
+        costs[payer.run] = own
     return hold
+
+
+def _keep_back(
+    crew: Crew, whole: list[SpendLimit], own: WriteUpCost, quote: CostQuote, purpose: CallPurpose
+) -> list[SpendLimit]:
+    """Return the limits less what this call must leave for write-ups."""
+    kept_back, payer = crew.get_state(KeptBack), own.payer
+
+    def narrow(cost: WriteUpCost | None) -> list[SpendLimit]:
+        return [kept_back.narrow(limit, payer, cost, purpose) for limit in whole]
+
+    if purpose == "other":
+        return narrow(kept_back.costs.get(payer.run))
+    if payer.run not in kept_back.costs and payer.request:
+        for run in crew.store.runs.live_of_request(payer.request):  # a restart has forgotten those with work done
+            if run.progress.steps:
+                kept_back.costs.setdefault(run.id, replace(own, payer=replace(payer, run=run.id), is_held=False))
+    limits = narrow(own)
+    if payer.run in kept_back.costs or all(limit.max_output_tokens(quote) is not None for limit in limits):
+        return limits
+    return narrow(None)  # where only one call fits, it is an ordinary one
 
 
 def _compute_cost(quote: CostQuote, output: int) -> Usage:

@@ -1,5 +1,7 @@
 """Posts how runs ended, with no model in between."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from threadcrew.core.chat.people import format_mention
@@ -52,7 +54,7 @@ def post_turn_outcome(crew: Crew, turn: Run, children: list[Run]) -> None:
     if turn.status is not Status.DONE:
         post = Post(
             f"{wording.format_headline(turn)}\n{wording.format_result(turn)}",
-            _make_buttons(turn, False),
+            _make_buttons(turn),
             files,
             reply_to=request.message,
         )
@@ -61,7 +63,7 @@ def post_turn_outcome(crew: Crew, turn: Run, children: list[Run]) -> None:
         ping = request.member.id if read else None
         crew.store.transcript.record_answer(turn, turn.result)
         _post_turn_reply(
-            crew, request, Post(turn.result, _make_buttons(turn, bool(read)), files, ping, request.message), run=turn
+            crew, request, Post(turn.result, _make_buttons(turn, read), files, ping, request.message), run=turn
         )
     elif not (turn.reported_by is ReportedBy.SILENCE or children):  # each child shows its own outcome
         notice = f"{wording.format_name(turn)} sent an empty answer. Ask again, or in other words."
@@ -152,11 +154,11 @@ def _build_announcement(crew: Crew, run: Run, session: Session, request: Request
     if not session.thread:
         return replace(_build_full_result(crew, run, heading), ping=run.member, reply_to=reply_to)
     text = f"{heading}\n{truncate_markdown(wording.format_result(run), EXCERPT_CHARACTERS)}\n🧵 <#{session.thread}>"
-    return Post(text, _make_buttons(run, results=False), ping=run.member, reply_to=reply_to)
+    return Post(text, _make_buttons(run), ping=run.member, reply_to=reply_to)
 
 
 def _build_full_result(crew: Crew, run: Run, heading: str) -> Post:
-    buttons = _make_buttons(run, results=any(child.read_by_parent for child in crew.store.runs.children(run.id)))
+    buttons = _make_buttons(run, [child for child in crew.store.runs.children(run.id) if child.read_by_parent])
     post = Post(f"{heading}\n{wording.format_result(run)}".lstrip("\n"), buttons, collect_result_files(crew, run))
     return _decorate_result(crew, post, run)
 
@@ -169,16 +171,30 @@ def _decorate_result(crew: Crew, post: Post, run: Run) -> Post:
     return post
 
 
-def _make_buttons(run: Run, results: bool) -> tuple[tuple[Button, ...], ...]:
-    buttons = [Button("Results", "results", run.id)] if results else []
+def _make_buttons(run: Run, read: Sequence[Run] = ()) -> tuple[tuple[Button, ...], ...]:
+    """Make the buttons of a result that stands in for those of the children in `read`."""
+    buttons = [Button("Results", "results", run.id)] if read else []
     return wording.arrange_buttons(
-        buttons if run.status is Status.DONE else [wording.make_continue_button(run), *buttons]
+        [*buttons, *_make_continue_buttons(read)]
+        if run.status is Status.DONE
+        else [wording.make_continue_button(run), *buttons]
     )
+
+
+def _make_continue_buttons(children: Sequence[Run]) -> list[Button]:
+    """Make a button for each child that a limit cut short, since its parent's answer stands in for its own post."""
+    cut_short = (child for child in children if child.status in (Status.LIMIT_REACHED, Status.TIMED_OUT))
+    return [wording.make_continue_button(child, numbered=True) for child in cut_short]
 
 
 def _format_stopped_run(run: Run) -> str:
     line = f"- {wording.format_name(run)} {wording.format_task(run, 40)}"
-    return f"{line}\n  -# so far: {flatten_markdown(run.result, 200)}" if run.result else line
+    return f"{line}\n  -# so far: {flatten_markdown(_strip_subtext(run.result), 200)}" if run.result else line
+
+
+def _strip_subtext(text: str) -> str:
+    """Remove the marks of small print, which work only at the start of a line."""
+    return re.sub(r"(?m)^-# ", "", text)
 
 
 def notify_requester_session(crew: Crew, run: Run) -> None:

@@ -71,11 +71,14 @@ def end_run(
     budget.settle_run_holds(crew, run)
     count = (run.kind is not RunKind.TURN) + _end_descendants(crew, run, event)
     children, done = store.runs.children(run.id), run.status is Status.DONE
+    left_out = [child for child in children if not (answer and (done or child.read_by_parent))]
+    if run.kind is not RunKind.TURN and event in (RunEvent.HIT_LIMIT, RunEvent.TIME_OUT):
+        transitions.deliver_child_outcomes(crew, run)  # for `Continue`
     if not done:
         _make_session_continuable(crew, run)
-    result = answer if done else _format_partial_work(crew, run)
-    if run.kind is not RunKind.TURN and not answer:
-        result = "\n\n".join(filter(None, (result, *_format_child_results(run, children))))
+    result = answer if done or answer else _format_partial_work(crew, run)
+    if run.kind is not RunKind.TURN:
+        result = "\n\n".join(filter(None, (result, *_format_child_results(run, left_out))))
     if done and (result or store.files.of_result(run.session, run.id)):
         reported_by = None  # silence is for having nothing to say
     store.runs.update(run, result=result, reported_by=reported_by)
@@ -132,20 +135,25 @@ def announce_together(crew: Crew, ended: list[tuple[Run, int]], reason: str, by:
         audit_log.record(crew, store.requests[group[0].request].place, text, *named)
 
 
-def end_at_limit(crew: Crew, run: Run, reached: LimitReached) -> None:
-    """End the run because a limit is used up, or its whole request if the limit is shared."""
+def end_at_limit(crew: Crew, run: Run, reached: LimitReached, answer: str = "") -> None:
+    """End the run because a limit is used up. `answer` is its write-up.
+
+    A shared limit also ends the request's other runs, except those that have yet to write up.
+    """
     if reached.daily:
         _mark_hindered(crew, run)
+    if answer or not reached.shared:
+        end_run(crew, run, RunEvent.HIT_LIMIT, answer=answer, reason=str(reached))
     if reached.shared:
-        _end_together(crew, crew.store.runs.live_of_request(run.request), RunEvent.HIT_LIMIT, str(reached))
-    else:
-        end_run(crew, run, RunEvent.HIT_LIMIT, reason=str(reached))
+        live = crew.store.runs.live_of_request(run.request)
+        stuck = [each for each in live if each.id == run.id or not budget.could_write_up(crew, each)]
+        _end_together(crew, stuck, RunEvent.HIT_LIMIT, str(reached))
 
 
-def end_hindered(crew: Crew, run: Run, event: RunEvent, reason: str) -> None:
+def end_hindered(crew: Crew, run: Run, event: RunEvent, reason: str, answer: str = "") -> None:
     """End the run for a cause that is not its own, such as an outage."""
     _mark_hindered(crew, run)
-    end_run(crew, run, event, reason=reason)
+    end_run(crew, run, event, answer=answer, reason=reason)
 
 
 def _mark_hindered(crew: Crew, run: Run) -> None:

@@ -77,7 +77,8 @@ def format_result(run: Run) -> str:
 
 def make_continue_button(run: Run, *, numbered: bool = False) -> Button:
     if run.kind is RunKind.TURN:
-        return Button("Retry", "retry", run.id)
+        has_work = run.result and run.status in (Status.LIMIT_REACHED, Status.TIMED_OUT)
+        return Button("Continue" if has_work else "Retry", "retry", run.id)
     return Button(f"Continue #{run.number}" if numbered else "Continue", "retry", run.id)
 
 

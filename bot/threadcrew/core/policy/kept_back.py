@@ -1,0 +1,82 @@
+"""Works out how much of a limit is kept back, so that each run can write up its work when the rest is spent."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from threadcrew.core.llm.models import CostQuote, Usage
+
+from .spending import Payer, SpendLimit, Unit
+
+# What a model call is for: a run's next step, its write-up, or anything else, such as a summary or a search.
+CallPurpose = Literal["step", "write-up", "other"]
+
+MAX_SHARE = 0.25  # of a limit
+SHORTEST_PROMPT = 1500  # tokens: a write-up's transcript is not cut to less
+_PROMPT_GROWTH = 4000  # tokens that the last step, or the children's results, may add
+_WRITE_UP_TOKENS = 2000
+_WRITE_UP_SECONDS = 60
+
+
+def count_kept_steps(limit: int) -> int:
+    return min(1, int(limit * MAX_SHARE))
+
+
+def count_kept_seconds(limit: float) -> float:
+    return min(_WRITE_UP_SECONDS, limit * MAX_SHARE)
+
+
+@dataclass(frozen=True, slots=True)
+class WriteUpCost:
+    """What a run's write-up would cost, judged by its latest step."""
+
+    payer: Payer
+    prompt: Usage
+    max_output: int
+    usd_per_output_token: float
+    is_held: bool = False  # the call has begun, so its hold stands for it
+
+    def estimate(self, unit: Unit) -> float:
+        prompt = self._resize_prompt(self.prompt.input_tokens + _PROMPT_GROWTH)
+        output = min(self.max_output, _WRITE_UP_TOKENS)
+        if unit == "usd":
+            return prompt.usd + output * self.usd_per_output_token
+        return prompt.input_tokens + prompt.output_tokens + output if unit == "tokens" else 1
+
+    def could_fit(self, limits: Iterable[SpendLimit]) -> bool:
+        """Whether the limits have room for it at its shortest."""
+        prompt = self._resize_prompt(min(self.prompt.input_tokens, SHORTEST_PROMPT))
+        quote = CostQuote("", prompt, Usage, self.max_output, self.usd_per_output_token)
+        return all(limit.max_output_tokens(quote) is not None for limit in limits)
+
+    def _resize_prompt(self, tokens: int) -> Usage:
+        return replace(self.prompt, input_tokens=tokens, usd=self.prompt.usd * tokens / (self.prompt.input_tokens or 1))
+
+
+@dataclass(slots=True)
+class KeptBack:
+    """The write-ups that live runs are owed, by run."""
+
+    costs: dict[str | None, WriteUpCost] = field(default_factory=dict)
+
+    def list_others(self, limit: SpendLimit, payer: Payer) -> list[WriteUpCost]:
+        """List the write-ups of the other runs that draw on this limit."""
+        key = payer.key(limit.scope)
+        return [
+            cost
+            for run, cost in self.costs.items()
+            if run != payer.run and not cost.is_held and cost.payer.key(limit.scope) == key
+        ]
+
+    def narrow(self, limit: SpendLimit, payer: Payer, own: WriteUpCost | None, purpose: CallPurpose) -> SpendLimit:
+        """Return the limit as one call meets it, with all that the call must leave counted as spent.
+
+        Write-ups that would take more than `MAX_SHARE` shrink in proportion. A write-up leaves only the others' part.
+        """
+        others = sum(cost.estimate(limit.unit) for cost in self.list_others(limit, payer))
+        wanted, most = others + (own.estimate(limit.unit) if own else 0), limit.limit * MAX_SHARE
+        kept = min(wanted, math.floor(most) if limit.unit == "calls" else most)
+        if purpose == "write-up" and wanted:
+            kept = min(kept, max(0, limit.limit - limit.spent)) * others / wanted
+        return replace(limit, spent=limit.spent + kept)

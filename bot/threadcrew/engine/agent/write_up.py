@@ -1,0 +1,105 @@
+"""Has a run that reaches a limit write up its work, in the one call that is kept back for that."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import replace
+
+from threadcrew.core.agent.loop import UNKNOWN_OUTCOME
+from threadcrew.core.errors import ContextOverflow, LimitReached, RunFailed
+from threadcrew.core.llm import compaction
+from threadcrew.core.llm.models import Prompt
+from threadcrew.core.llm.transcript import Message, estimate_tokens
+from threadcrew.core.llm.visible_text import extract_visible_text
+from threadcrew.core.policy.kept_back import SHORTEST_PROMPT, count_kept_seconds
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import budget
+from threadcrew.engine.scheduler import ActiveRun
+
+from .host import RunHost
+from .run_context import ActiveContext
+
+_REQUEST = Message(
+    "user",
+    "This run has reached a limit, and this is its last message. Call no tool. Write up what you found or changed, "
+    "with the specifics, then what is unchecked or left to do. The work can be continued from there.",
+)
+_CHECKS = 20  # within the time that is kept back
+
+log = logging.getLogger(__name__)
+
+
+class TimeNearlyUp(Exception):
+    """Only the time for a write-up is left. The message names the limit."""
+
+
+def is_owed(ctx: ActiveContext) -> bool:
+    """Whether the run has work to write up. An external agent's calls are its own, and a kill allows none."""
+    return bool(ctx.run.progress.steps) and not (ctx.agent.acp or ctx.run.progress.report_only)
+
+
+@asynccontextmanager
+async def keep_time_back(crew: Crew, ctx: ActiveContext, active: ActiveRun) -> AsyncIterator[None]:
+    """Cancel the block and raise `TimeNearlyUp` when only the write-up's time is left, unless an answer is arriving."""
+    allowed = 0.0
+
+    def check() -> None:
+        nonlocal allowed
+        alarm.close()
+        allowed = budget.get_time_limit(crew, ctx.run) or 0
+        if not allowed or deadline.expired():
+            return
+        kept, step = count_kept_seconds(allowed), crew.store.steps.get(ctx.run.id)
+        left = allowed - kept - ctx.run.running_seconds(crew.clock.monotonic())
+        is_answering = not step.reply.calls if step else bool(active.streamed)
+        if -kept < left <= 0 and is_owed(ctx) and not is_answering:
+            deadline.reschedule(0)
+        else:
+            alarm.callback(crew.clock.call_later(left if left > 0 else kept / _CHECKS, check).cancel)
+
+    try:
+        async with asyncio.timeout(None) as deadline:
+            with ExitStack() as alarm, active.on_new_settings(check):
+                check()
+                yield
+    except TimeoutError:
+        if not deadline.expired():
+            raise
+        raise TimeNearlyUp(budget.format_timeout(allowed)) from None
+
+
+async def request_write_up(crew: Crew, host: RunHost) -> Message | None:
+    """Ask the model what it found and what is left. Returns None if no such call fits, or it gives no text."""
+    if not is_owed(host.ctx):
+        return None
+    if step := host.unfinished_step():
+        with host.ctx.transaction_if_running():
+            host.move_to_transcript(step, UNKNOWN_OUTCOME)
+    try:
+        reply = await _call_model(crew, host)
+    except (LimitReached, RunFailed) as why:
+        log.info("run %s: no write-up: %s", host.ctx.run.id, why)
+        return None
+    return reply if extract_visible_text(reply.text, host.tool_names) else None
+
+
+async def _call_model(crew: Crew, host: RunHost) -> Message:
+    """Make the last call, on less and less of the transcript until it fits. A call that does not fit is never sent."""
+    ctx, tokens = host.ctx, None
+    while True:
+        await host.read_inbox()
+        async with host.interruptible():
+            whole = await host.build_prompt(is_last=True)
+            prompt = _shorten(whole, tokens) if tokens else whole
+            prompt = replace(prompt, messages=[*prompt.messages, _REQUEST], text_only=True)
+            try:
+                return await crew.models.complete(ctx.agent, ctx.model, prompt, host.make_answer_meter("write-up"))
+            except (LimitReached, ContextOverflow):
+                if (size := tokens or estimate_tokens(whole.messages)) <= SHORTEST_PROMPT:
+                    raise
+                tokens = max(size // 2, SHORTEST_PROMPT)
+
+
+def _shorten(prompt: Prompt, tokens: int) -> Prompt:
+    return replace(prompt, messages=[Message("user", compaction.format_for_summary(prompt.messages, tokens))])
