@@ -15,6 +15,7 @@ class FakeDirectory:
         self.known = {place.channel: place for place in (CHANNEL, THREAD, DM)}
         self._noted = set(self.known)
         self.roles, self.invited, self.only, self.lookups = {}, {}, {}, 0
+        self.without_history = set()
 
     def note_place(self, place):
         """Know a place in which someone speaks, unless a test has removed it."""
@@ -60,7 +61,8 @@ class FakeDirectory:
             place=place,
             roles={place.guild: VIEW | READ_HISTORY | SEND | SEND_IN_THREADS},
             role_overwrites={} if only is None else {place.guild: Overwrite(deny=VIEW)},
-            member_overwrites={member: Overwrite(allow=VIEW) for member in only or ()},
+            member_overwrites={member: Overwrite(allow=VIEW) for member in only or ()}
+            | {member: Overwrite(deny=READ_HISTORY) for member in self.without_history},
         )
 
     async def fetch_invited(self, thread, asker):

@@ -237,8 +237,8 @@ class Harness:
         await self.settle()
 
     async def say(self, text, member=ANN, place=CHANNEL, **fields):
-        self.surface.directory.note_place(place)
         """Send a message as a member, and return its id."""
+        self.surface.directory.note_place(place)
         incoming = IncomingMessage(id=str(next(_ids)), place=place, member=member, text=text, **fields)
         said = {"author": member.id, "author_name": member.name, "attachments": incoming.attachments}
         self.surface.reader.add(place.channel, ChatMessage(id=incoming.id, text=text, sent_at=self.clock.now(), **said))

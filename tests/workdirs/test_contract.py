@@ -155,6 +155,17 @@ async def test_a_directory_is_its_sessions_alone_until_it_is_removed(workdirs, s
         await session(name, memo).read("note")
 
 
+async def test_one_file_is_removed_and_the_rest_stay(workdirs, session):
+    workdir = session(name := str(uuid.uuid4()), memo := FakeMemo())
+    for path in ("a/gone", "a/kept"):
+        await workdir.write(path, b"words")
+    for path in ("a/gone", "never/there"):
+        await workdirs.remove_file(name, memo, path)
+    with pytest.raises(Refusal, match="does not exist"):
+        await session(name, memo).read("a/gone")
+    assert await session(name, memo).read("a/kept") == b"words"
+
+
 async def test_an_agents_cwd_is_shared_and_never_removed(workdirs, session, tmp_path):
     (cwd := tmp_path / "shared").mkdir()
     await session("first", memo := FakeMemo(), cwd=cwd).write("note", b"ours")
