@@ -14,6 +14,7 @@ import uuid
 import psutil
 import pytest
 
+from tests.documents.samples import zipped
 from tests.rig.ports import free_port
 from threadcrew.config.sections.models import ModelChoice
 from threadcrew.config.sections.services import Temporal
@@ -156,3 +157,15 @@ class WorkerFleet:
 
     def signal(self, name, number):
         self.processes[name].send_signal(number)
+
+
+def build_wheel(folder, name):
+    info = f"{name}-1.0.dist-info"
+    files = {
+        f"{name}/__init__.py": "ANSWER = 42",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n",
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        f"{info}/RECORD": "",
+    }
+    (path := folder / f"{name}-1.0-py3-none-any.whl").write_bytes(zipped(files))
+    return path

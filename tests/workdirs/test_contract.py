@@ -10,7 +10,7 @@ import pytest
 import pytest_asyncio
 
 from tests.runtimes.git_server import BROKEN, git
-from tests.workdirs.support import FakeMemo, UniqueSleep, WorkerFleet, eventually, make_agent
+from tests.workdirs.support import FakeMemo, UniqueSleep, WorkerFleet, build_wheel, eventually, make_agent
 from threadcrew.config.sections.agents import Sandbox
 from threadcrew.config.sections.tools import Repo
 from threadcrew.core.errors import Refusal
@@ -395,3 +395,9 @@ async def test_a_checkout_that_fails_says_why_and_leaves_nothing(workdirs, workd
             await workdir.checkout(repo, ref)
     with pytest.raises(Refusal, match=r"holds: workspace/$"):
         await workdir.read(".")
+
+
+async def test_commands_have_the_listed_packages(session, tmp_path, bubblewrap):
+    workdir = session(sandbox=Sandbox(packages=[str(build_wheel(tmp_path, "tiny"))]))
+    assert "python3 has tiny" in workdir.describe()
+    assert (await workdir.execute("python3 -c 'import tiny; print(tiny.ANSWER)'", 30)).output == "42\n"

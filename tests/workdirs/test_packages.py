@@ -5,23 +5,11 @@ from types import SimpleNamespace
 import pytest
 from pydantic import ValidationError
 
-from tests.documents.samples import zipped
-from tests.workdirs.support import FakeMemo, make_agent
+from tests.workdirs.support import FakeMemo, build_wheel, make_agent
 from threadcrew.cli.checks.tool_backends import check_packages
 from threadcrew.config.sections.agents import Sandbox
 from threadcrew.workdirs import packages
 from threadcrew.workdirs.local import LocalWorkdirs
-
-
-def build_wheel(folder, name):
-    info = f"{name}-1.0.dist-info"
-    files = {
-        f"{name}/__init__.py": "ANSWER = 42",
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n",
-        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        f"{info}/RECORD": "",
-    }
-    (folder / f"{name}-1.0-py3-none-any.whl").write_bytes(zipped(files))
 
 
 @pytest.fixture
