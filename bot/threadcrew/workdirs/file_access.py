@@ -17,12 +17,15 @@ from threadcrew.core.errors import Refusal
 from threadcrew.core.files.workdir import MAX_FILE_BYTES, FileExists
 
 WORKSPACE = "workspace"
+NOTES = ("MEMORY.md", "memory")  # where OpenClaw keeps its owner's private notes in a workspace
 SANDBOX_ROOT = Path("/work")
 SANDBOX_OUTPUTS = Path("/outputs")
 MAX_PATH = 1024
 MAX_LINKS = 40
 MAX_LISTED = 200
 MAX_ENTRIES = 100_000
+NO_NOTES = "MEMORY.md and memory/ are not used here, and nothing was written. To remember a fact, call memory_save."
+NOTES_CLOSED = "MEMORY.md and memory/ are the owner's private notes. Here, use memory_search and memory_save."
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +111,11 @@ class FileAccess:
                     enter(skill[0])
                     rest = skill[1]
                 for step, last in self._steps(rest, folders):
+                    if writing and step in NOTES and self._is_workspace(folders[-1]):
+                        raise Refusal(NO_NOTES)
                     if step == WORKSPACE and len(folders) == 1:
+                        if writing and set(NOTES) & set(PurePosixPath(path).parts):
+                            raise Refusal(NO_NOTES)
                         if writing:
                             raise Refusal(f"{WORKSPACE}/ is read-only. Write somewhere else in the working directory.")
                         enter(self.workspace)
@@ -126,6 +133,10 @@ class FileAccess:
                 raise Refusal(f"{path} leads through a file as if it were a directory.") from None
             except (OSError, ValueError) as error:
                 raise Refusal(f"Cannot use {path!r}: {getattr(error, 'strerror', error)}.") from None
+
+    def _is_workspace(self, folder: int) -> bool:
+        """Whether an open folder is the workspace itself, which an agent's `cwd` may be or hold."""
+        return self.workspace.exists() and os.path.samestat(os.fstat(folder), self.workspace.stat())
 
     def _starting_folder(self, path: str, *, writing: bool) -> tuple[Path, str]:
         """Return the folder that `path` starts from, and the way from there."""
@@ -163,6 +174,8 @@ class FileAccess:
                 if not folders:
                     raise outside
                 continue
+            if name in NOTES and self.workspace / name in self.private and self._is_workspace(folders[-1]):
+                raise Refusal(NOTES_CLOSED)
             found = None
             if name != WORKSPACE or len(folders) > 1:
                 with suppress(FileNotFoundError):
@@ -200,6 +213,12 @@ class FileAccess:
         if os.path.samestat(os.fstat(folder), self.root.stat()):
             names = names - {WORKSPACE} | {f"{WORKSPACE}/"}
         return sorted(os.fsencode(name).decode(errors="replace").replace("\n", "\\n") for name in names)
+
+
+def list_notes(workspace: Path) -> set[Path]:
+    """Return the paths of a workspace's private notes, and where they lead if they are links."""
+    paths = [workspace.resolve() / name for name in NOTES]
+    return {*paths, *(Path(os.path.realpath(path)) for path in paths)}
 
 
 def require_within_size_limit(path: str, size: int) -> None:

@@ -25,7 +25,7 @@ from threadcrew.core.errors import Refusal
 from threadcrew.core.files.slots import Slots
 from threadcrew.core.files.workdir import KEPT_BYTES, MAX_EXEC_SECONDS, Diff, ExecResult, FileQuery, Memo, SlotUser
 
-from .file_access import FileAccess, require_within_size_limit
+from .file_access import NO_NOTES, FileAccess, list_notes, require_within_size_limit
 from .file_tree import delete_trees
 from .packages import Packages, describe_packages, find_installed
 from .process import ResourceLimits, find_delegated_cgroup, minimal_environment, run_program
@@ -42,6 +42,7 @@ SEARCHES_AT_ONCE = 4
 
 SEARCH_SECONDS = 10
 SEARCH_MEGABYTES = 512
+_NOTE_PATH = re.compile(r"(\./|/work/)?(MEMORY|memory/[^/]+)\.md")
 _SEARCH_REFUSED = 2  # the exit code of `file_search`
 
 
@@ -101,10 +102,19 @@ class LocalWorkdirs:
         return f"{describe_programs(os.environ.get('PATH', os.defpath))} {packages}".rstrip()
 
     def open(
-        self, name: str, agent: Agent, memo: Memo, *, sandboxed: bool, asker: SlotUser | None = None
+        self,
+        name: str,
+        agent: Agent,
+        memo: Memo,
+        *,
+        sandboxed: bool,
+        asker: SlotUser | None = None,
+        with_notes: bool = False,
     ) -> "LocalWorkdir":
         asker = asker or SlotUser(name)
-        return LocalWorkdir(self, name, agent.workspace, agent.cwd, agent.sandbox, asker, sandboxed=sandboxed)
+        return LocalWorkdir(
+            self, name, agent.workspace, agent.cwd, agent.sandbox, asker, sandboxed=sandboxed, with_notes=with_notes
+        )
 
     async def remove(self, name: str, memo: Memo | None = None) -> None:
         self.sizes.pop(folder := self.folder(name), None)
@@ -137,7 +147,9 @@ class LocalWorkdir:
         asker: SlotUser,
         *,
         sandboxed: bool,
+        with_notes: bool,
     ) -> None:
+        self._with_notes = with_notes
         self._workdirs, self._workspace, self._cwd = workdirs, workspace, cwd
         self._rules, self._asker, self._sandboxed = rules, asker, sandboxed
         self._folder = workdirs.folder(name)
@@ -166,6 +178,8 @@ class LocalWorkdir:
         return spool.finish()
 
     async def write(self, path: str, data: bytes, *, replace: bool = True) -> None:
+        if replace and not self._cwd and _NOTE_PATH.fullmatch(path):
+            raise Refusal(NO_NOTES)  # a persona written for OpenClaw would believe that it had remembered something
         require_within_size_limit(path, len(data))
         await self._quota.reserve(len(data))
         self._files().write(path, data, replace=replace)
@@ -206,9 +220,9 @@ class LocalWorkdir:
         return root.resolve()
 
     def _files(self) -> FileAccess:
-        return FileAccess(
-            self.root(), self._safe_workspace(), self._workdirs.private, self._linked_skills, self._folder / "outputs"
-        )
+        workspace = self._safe_workspace()
+        private = [*self._workdirs.private, *(() if self._with_notes else list_notes(workspace))]
+        return FileAccess(self.root(), workspace, private, self._linked_skills, self._folder / "outputs")
 
     def _linked_skills(self) -> Mapping[Path, Path]:
         return find_skills(self._safe_workspace(), self._cwd).linked

@@ -118,8 +118,20 @@ class Workdirs(Protocol):
     @property
     def can_sandbox(self) -> bool: ...
 
-    def open(self, name: str, agent: "Agent", memo: Memo, *, sandboxed: bool, asker: SlotUser | None = None) -> Workdir:
-        """Return a handle on the directory. Nothing is created until it is used."""
+    def open(
+        self,
+        name: str,
+        agent: "Agent",
+        memo: Memo,
+        *,
+        sandboxed: bool,
+        asker: SlotUser | None = None,
+        with_notes: bool = False,
+    ) -> Workdir:
+        """Return a handle on the directory. Nothing is created until it is used.
+
+        Only `with_notes` do its tools reach the workspace's `MEMORY.md` and `memory/`.
+        """
 
     async def remove(self, name: str, memo: Memo) -> None:
         """Delete the directory, if there is one, or raise a `Refusal`. An agent's own `cwd` is never deleted."""

@@ -139,7 +139,10 @@ class ActiveContext:
         if agent.acp and agent.acp.cwd and not self._crew.settings.workers.temporal:
             agent = replace(agent, cwd=agent.acp.cwd)  # so that attachments land where the harness works
         asker = SlotUser(self.request.member.id, partial(_show_slot_wait, []))
-        return self._crew.workdirs.open(self.directory, agent, self.memo, sandboxed=self.session.sandboxed, asker=asker)
+        in_owners_dm = self.request.member.owner and not (self.request.place.guild or self.session.place.guild)
+        return self._crew.workdirs.open(
+            self.directory, agent, self.memo, sandboxed=self.session.sandboxed, asker=asker, with_notes=in_owners_dm
+        )
 
     async def checkout(self, repo: str, ref: str | None) -> str:
         return await checkout(self._crew, self, repo, ref)

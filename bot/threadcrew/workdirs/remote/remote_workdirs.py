@@ -23,7 +23,7 @@ from threadcrew.core.files.workdir import KEPT_BYTES, CheckoutBase, Diff, ExecRe
 from threadcrew.core.policy.access import find_repo_name
 
 from .. import git_remote
-from ..file_access import WORKSPACE, require_within_size_limit
+from ..file_access import WORKSPACE, list_notes, require_within_size_limit
 from ..packages import describe_packages, get_package_name
 from ..sandbox import describe_network
 from .protocol import MISSING_EXTRA, PIECE_BYTES, WorkerCall, WorkerReply, decode_piece, encode_piece
@@ -70,14 +70,22 @@ class RemoteWorkdirs:
         self.private = {path.resolve() for path in (*private, Path(".env"))}
 
     def open(
-        self, name: str, agent: Agent, memo: Memo, *, sandboxed: bool, asker: SlotUser | None = None
+        self,
+        name: str,
+        agent: Agent,
+        memo: Memo,
+        *,
+        sandboxed: bool,
+        asker: SlotUser | None = None,
+        with_notes: bool = False,
     ) -> "RemoteWorkdir":
         # A worker sandboxes every command. Those that would have run outside a sandbox keep their network.
         network, rules = agent.sandbox.network or not sandboxed, agent.sandbox.model_dump(exclude={"mode", "network"})
         asker = asker or SlotUser(name)
         member = hmac.digest(self._salt, asker.member.encode(), "sha256")[:8].hex()
         template = WorkerCall(name, "", cwd=str(agent.cwd or "") or None, network=network, rules=rules, member=member)
-        return RemoteWorkdir(self, template, agent.workspace, memo, asker, self._locks.setdefault(name, asyncio.Lock()))
+        lock = self._locks.setdefault(name, asyncio.Lock())
+        return RemoteWorkdir(self, template, agent.workspace, memo, asker, lock, with_notes=with_notes)
 
     async def remove(self, name: str, memo: Memo) -> None:
         await self._remove_everywhere(memo, WorkerCall(name, "remove"))
@@ -131,7 +139,10 @@ class RemoteWorkdir:
         memo: Memo,
         asker: SlotUser,
         assignment_lock: asyncio.Lock,
+        *,
+        with_notes: bool,
     ) -> None:
+        self._with_notes = with_notes
         self._workdirs, self._call_template, self._workspace, self._memo, self._assignment_lock = (
             workdirs,
             template,
@@ -210,7 +221,8 @@ class RemoteWorkdir:
 
     async def _send_workspace(self) -> None:
         cwd = Path(self._call_template.cwd) if self._call_template.cwd else None
-        snapshot = await asyncio.to_thread(Snapshot.scan, self._workspace, self._workdirs.private, cwd)
+        private = self._workdirs.private | (set() if self._with_notes else list_notes(self._workspace))
+        snapshot = await asyncio.to_thread(Snapshot.scan, self._workspace, private, cwd)
         if snapshot.fingerprint != self._memo.get(_SENT_WORKSPACE):
             await self._call("workspace", await asyncio.to_thread(snapshot.pack))
             self._memo.set(_SENT_WORKSPACE, snapshot.fingerprint)

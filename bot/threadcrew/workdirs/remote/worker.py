@@ -153,7 +153,10 @@ class _Activities:
             raise Refusal(f"This agent's cwd is not on the worker {self._name}. The operator must mount it there.")
         rules = Sandbox(network=call.network, **call.rules)
         asker = SlotUser(call.member or call.directory, partial(self._waiting.__setitem__, call.transfer))
-        workdir = LocalWorkdir(self._workdirs, call.directory, workspace, cwd, rules, asker, sandboxed=True)
+        # The bot sends the notes only where they may be read.
+        workdir = LocalWorkdir(
+            self._workdirs, call.directory, workspace, cwd, rules, asker, sandboxed=True, with_notes=True
+        )
         match call.operation:
             case "read":
                 return None, await workdir.read(arguments["path"])
