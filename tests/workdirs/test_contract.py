@@ -401,3 +401,42 @@ async def test_commands_have_the_listed_packages(session, tmp_path, bubblewrap):
     workdir = session(sandbox=Sandbox(packages=[str(build_wheel(tmp_path, "tiny"))]))
     assert "python3 has tiny" in workdir.describe()
     assert (await workdir.execute("python3 -c 'import tiny; print(tiny.ANSWER)'", 30)).output == "42\n"
+
+
+@pytest.fixture
+def notes(tmp_path):
+    (tmp_path / "workspace/memory").mkdir(parents=True)
+    for name, text in (("MEMORY.md", "PRIVATE"), ("memory/day.md", "PRIVATE"), ("GUIDE.md", "PUBLIC")):
+        (tmp_path / "workspace" / name).write_text(text)
+
+
+@pytest.mark.parametrize("in_cwd", [False, True])
+async def test_no_tool_reads_a_workspaces_notes(bubblewrap, notes, session, tmp_path, workers, in_cwd):
+    if workers and in_cwd:
+        pytest.skip("a worker's cwd is not the bot's workspace")
+    workdir = session(cwd=tmp_path / "workspace" if in_cwd else None)
+    for path in ("MEMORY.md", "workspace/MEMORY.md", "workspace/memory/day.md", "workspace/memory/../MEMORY.md"):
+        with pytest.raises(Refusal):
+            await workdir.read(path)
+    found = await workdir.search(FileQuery(".", "", "P", False, 1, 50, 5000))
+    printed = (await workdir.execute("cat MEMORY.md memory/* workspace/*.md workspace/memory/*", 60)).output
+    assert all("PUBLIC" in each and "PRIVATE" not in each for each in (found, printed))
+
+
+@pytest.mark.parametrize("path", ["workspace/MEMORY.md", "workspace/memory/new.md", "MEMORY.md", "memory/new.md"])
+async def test_a_write_to_the_notes_names_memory_save(workdir, path):
+    with pytest.raises(Refusal, match="memory_save"):
+        await workdir.write(path, b"a fact")
+
+
+async def test_attachments_stay_with_their_session_where_the_cwd_is_shared(bubblewrap, workdirs, session, tmp_path):
+    (cwd := tmp_path / "shared").mkdir()
+    own, other = session("own", memo := FakeMemo(), cwd=cwd), session(cwd=cwd)
+    await own.write(path := f"{own.get_attachments_folder()}/pay.txt", b"SALARY", replace=False)
+    grep = FileQuery(".", "", "SAL", False, 1, 50, 5000)
+    assert await own.read(path) == b"SALARY" and await run_ok(own, f"cat {path}") == "SALARY"
+    assert f"{path}:1:SALARY" in await own.search(grep)
+    assert "SALARY" not in await other.search(grep) + (await other.execute(f"cat {path} *.txt", 60)).output
+    await workdirs.remove_file("own", memo, path)
+    with pytest.raises(Refusal, match="does not exist"):
+        await own.read(path)

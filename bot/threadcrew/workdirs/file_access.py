@@ -20,6 +20,7 @@ WORKSPACE = "workspace"
 NOTES = ("MEMORY.md", "memory")  # where OpenClaw keeps its owner's private notes in a workspace
 SANDBOX_ROOT = Path("/work")
 SANDBOX_OUTPUTS = Path("/outputs")
+SANDBOX_ATTACHMENTS = Path("/attachments")
 MAX_PATH = 1024
 MAX_LINKS = 40
 MAX_LISTED = 200
@@ -37,6 +38,7 @@ class FileAccess:
     private: Sequence[Path] = ()
     linked: Callable[[], Mapping[Path, Path]] = dict  # where linked skills really are, by their paths in the workspace
     outputs: Path | None = None
+    attachments: Path | None = None  # a folder of the session's own, where `root` is shared with others
 
     def read(self, path: str) -> bytes:
         with self.resolve(path, writing=False) as (folder, name):
@@ -111,13 +113,9 @@ class FileAccess:
                     enter(skill[0])
                     rest = skill[1]
                 for step, last in self._steps(rest, folders):
-                    if writing and step in NOTES and self._is_workspace(folders[-1]):
-                        raise Refusal(NO_NOTES)
+                    if writing:
+                        self._require_writable(path, step, folders)
                     if step == WORKSPACE and len(folders) == 1:
-                        if writing and set(NOTES) & set(PurePosixPath(path).parts):
-                            raise Refusal(NO_NOTES)
-                        if writing:
-                            raise Refusal(f"{WORKSPACE}/ is read-only. Write somewhere else in the working directory.")
                         enter(self.workspace)
                     elif last and not _is_folder(step, folders[-1]):
                         name = step
@@ -134,6 +132,15 @@ class FileAccess:
             except (OSError, ValueError) as error:
                 raise Refusal(f"Cannot use {path!r}: {getattr(error, 'strerror', error)}.") from None
 
+    def _require_writable(self, path: str, step: str, folders: list[int]) -> None:
+        """Refuse a write whose next step leads into the workspace, or to its notes."""
+        if step == WORKSPACE and len(folders) == 1:
+            is_note = not set(NOTES).isdisjoint(PurePosixPath(path).parts)
+            elsewhere = f"{WORKSPACE}/ is read-only. Write somewhere else in the working directory."
+            raise Refusal(NO_NOTES if is_note else elsewhere)
+        if step in NOTES and self._is_workspace(folders[-1]):
+            raise Refusal(NO_NOTES)
+
     def _is_workspace(self, folder: int) -> bool:
         """Whether an open folder is the workspace itself, which an agent's `cwd` may be or hold."""
         return self.workspace.exists() and os.path.samestat(os.fstat(folder), self.workspace.stat())
@@ -146,6 +153,11 @@ class FileAccess:
                 if writing:
                     raise Refusal(f"{top}/ is read-only. Write somewhere in the working directory.")
                 return self.outputs, str(given.relative_to(top))
+        for top in (SANDBOX_ATTACHMENTS, self.attachments):
+            if self.attachments and top and given.is_relative_to(top) and ".." not in given.parts:
+                if writing:
+                    self.attachments.mkdir(mode=0o700, parents=True, exist_ok=True)
+                return self.attachments, str(given.relative_to(top))
         return self.root, path
 
     def _linked_skill(self, path: str) -> tuple[Path, str] | None:

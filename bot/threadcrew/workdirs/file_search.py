@@ -19,7 +19,7 @@ from threadcrew.core.errors import Refusal
 from threadcrew.core.files.workdir import FileQuery
 from threadcrew.core.formatting import pluralize, truncate
 
-from .file_access import MAX_PATH, SANDBOX_ROOT, WORKSPACE, FileAccess
+from .file_access import MAX_PATH, SANDBOX_ATTACHMENTS, SANDBOX_ROOT, WORKSPACE, FileAccess
 
 MAX_DOCUMENTS = 5  # in one search, since each takes a process
 _DOCUMENT_SUFFIXES = (".pdf", ".doc", ".docx", ".odt", ".xls", ".xlsx", ".xlsm", ".ods", ".ppt", ".pptx", ".odp")
@@ -140,6 +140,8 @@ class FileWalker:
         if at_root:
             with suppress(Refusal):  # an agent need not have one
                 yield from self.files_under(WORKSPACE)
+            with suppress(Refusal):  # nor need a session have these
+                yield from self.files_under(str(SANDBOX_ATTACHMENTS))
 
     def relative_path(self, path: str) -> str:
         given = PurePosixPath(posixpath.normpath(path))

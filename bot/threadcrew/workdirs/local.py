@@ -1,7 +1,8 @@
 """Working directories on this machine.
 
 Under the root, each session has `files/`, which is all that its tools see of the host; `home/` and `tmp/` for its
-sandbox; `outputs/`, which tools can only read; and `git/`, which is ours.
+sandbox; `outputs/`, which tools can only read; `attachments/`, if its agent has a shared `cwd`; and `git/`, which
+is ours.
 """
 
 import asyncio
@@ -25,7 +26,7 @@ from threadcrew.core.errors import Refusal
 from threadcrew.core.files.slots import Slots
 from threadcrew.core.files.workdir import KEPT_BYTES, MAX_EXEC_SECONDS, Diff, ExecResult, FileQuery, Memo, SlotUser
 
-from .file_access import NO_NOTES, FileAccess, list_notes, require_within_size_limit
+from .file_access import NO_NOTES, SANDBOX_ATTACHMENTS, FileAccess, list_notes, require_within_size_limit
 from .file_tree import delete_trees
 from .packages import Packages, describe_packages, find_installed
 from .process import ResourceLimits, find_delegated_cgroup, minimal_environment, run_program
@@ -113,7 +114,15 @@ class LocalWorkdirs:
     ) -> "LocalWorkdir":
         asker = asker or SlotUser(name)
         return LocalWorkdir(
-            self, name, agent.workspace, agent.cwd, agent.sandbox, asker, sandboxed=sandboxed, with_notes=with_notes
+            self,
+            name,
+            agent.workspace,
+            agent.cwd,
+            agent.sandbox,
+            asker,
+            sandboxed=sandboxed,
+            with_notes=with_notes,
+            is_external=bool(agent.acp),
         )
 
     async def remove(self, name: str, memo: Memo | None = None) -> None:
@@ -123,7 +132,9 @@ class LocalWorkdirs:
 
     async def remove_file(self, name: str, memo: Memo | None, path: str) -> None:
         self.sizes.pop(folder := self.folder(name), None)
-        FileAccess(folder / "files", folder / "empty", outputs=folder / "outputs").delete(path)
+        FileAccess(
+            folder / "files", folder / "empty", outputs=folder / "outputs", attachments=folder / "attachments"
+        ).delete(path)
 
     async def close(self) -> None:
         await self.packages.close()
@@ -148,8 +159,10 @@ class LocalWorkdir:
         *,
         sandboxed: bool,
         with_notes: bool,
+        is_external: bool = False,
     ) -> None:
-        self._with_notes = with_notes
+        """An external agent has tools of its own, which take only real paths."""
+        self._with_notes, self._is_external = with_notes, is_external
         self._workdirs, self._workspace, self._cwd = workdirs, workspace, cwd
         self._rules, self._asker, self._sandboxed = rules, asker, sandboxed
         self._folder = workdirs.folder(name)
@@ -157,9 +170,15 @@ class LocalWorkdir:
 
     def describe(self) -> str:
         if not self._sandboxed:
-            return f"{describe_network((), open_=True)} {self._workdirs.host_programs}"
+            attachments = f" In exec, write $ATTACHMENTS for {SANDBOX_ATTACHMENTS}." if self._cwd else ""
+            return f"{describe_network((), open_=True)} {self._workdirs.host_programs}{attachments}"
         network = describe_network(self._rules.allow_hosts, open_=self._rules.network)
         return f"{network} {self._workdirs.describe_sandbox(self._rules.packages)}"
+
+    def get_attachments_folder(self) -> str:
+        if not self._cwd:
+            return ""
+        return str(self._folder / "attachments" if self._is_external else SANDBOX_ATTACHMENTS)
 
     async def read(self, path: str) -> bytes:
         return self._files().read(path)
@@ -222,7 +241,8 @@ class LocalWorkdir:
     def _files(self) -> FileAccess:
         workspace = self._safe_workspace()
         private = [*self._workdirs.private, *(() if self._with_notes else list_notes(workspace))]
-        return FileAccess(self.root(), workspace, private, self._linked_skills, self._folder / "outputs")
+        attachments = self._folder / "attachments" if self._cwd else None
+        return FileAccess(self.root(), workspace, private, self._linked_skills, self._folder / "outputs", attachments)
 
     def _linked_skills(self) -> Mapping[Path, Path]:
         return find_skills(self._safe_workspace(), self._cwd).linked

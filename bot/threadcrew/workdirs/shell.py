@@ -15,7 +15,7 @@ from threadcrew.core.errors import Refusal
 from threadcrew.core.files.workdir import MAX_EXEC_SECONDS, ExecResult
 from threadcrew.core.formatting import truncate
 
-from .file_access import SANDBOX_OUTPUTS, SANDBOX_ROOT, WORKSPACE, FileAccess
+from .file_access import SANDBOX_ATTACHMENTS, SANDBOX_OUTPUTS, SANDBOX_ROOT, WORKSPACE, FileAccess
 from .packages import SandboxAdditions
 from .process import OutputSpool, ResourceLimits, minimal_environment, run_program
 from .sandbox import SANDBOX_PATH, Mount, sandbox_command, with_data_limit, workspace_mounts, wrap_in_proxy_network
@@ -55,6 +55,8 @@ class Shell:
         if not os.path.lexists(link):
             link.symlink_to(self.files.workspace)
         env = minimal_environment("PATH", "HOME", "USER", "TMPDIR", "TZ") | _NO_BYTECODE_CACHE
+        if self.files.attachments:
+            env["ATTACHMENTS"] = str(self.files.attachments)
         return await run(argv, env=env, cwd=link.parent)
 
     async def run_script(self, script: str, folder: str, git_dir: Path) -> ExecResult:
@@ -136,6 +138,8 @@ class Shell:
             shown, frame = workspace if workspace.is_dir() else empty, self.folder / "frame"
             mounts += workspace_mounts(shown, self.files.linked(), self.files.private, frame, inside / WORKSPACE)
             mounts.append(Mount(outputs, SANDBOX_OUTPUTS))
+            if self.files.attachments and self.files.attachments.exists():
+                mounts.append(Mount(self.files.attachments, SANDBOX_ATTACHMENTS, True))
         return sandbox_command(argv, mounts, self.files.private, cwd=inside, network=network)
 
 

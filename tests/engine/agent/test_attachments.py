@@ -244,3 +244,12 @@ async def test_openai_gets_its_current_model_a_list_of_languages_and_a_file_name
     (form,) = whisper.forms
     assert (form["model"], form["languages[]"], form["file"][0]) == ("gpt-transcribe", "de", "audio.ogg")
     assert "language" not in form
+
+
+async def test_an_attachment_is_not_saved_in_a_shared_cwd(harness, tmp_path_factory):
+    cwd = tmp_path_factory.mktemp("shared")
+    await harness.close()
+    await harness.open(agents={"main": {"cwd": cwd}})
+    await harness.say("see", mentions_bot=True, attachments=(Attachment(name="pay.txt", url="SALARY", size=6),))
+    await harness.until_called("main")
+    assert "Saved as /attachments/pay.txt" in harness.open_calls("main")[0].text and not list(cwd.iterdir())

@@ -84,6 +84,9 @@ class Workdir(Protocol):
     def describe(self) -> str:
         """Describe what commands can reach and run. The text never changes, as it goes into the system prompt."""
 
+    def get_attachments_folder(self) -> str:
+        """Return the path under which to write attachments, so that no other session reaches them."""
+
     async def read(self, path: str) -> bytes:
         """Read a file of at most `MAX_FILE_BYTES`."""
 

@@ -84,7 +84,10 @@ async def read_attachment(
         raise Refusal("it has been erased.")
     try:
         path = await save_attachment(
-            ctx.workdir, _choose_path(ctx.agent, attachment), data, workdir_files.list_others_paths(crew, ctx)
+            ctx.workdir,
+            ctx.workdir.get_attachments_folder() / _choose_path(ctx.agent, attachment),
+            data,
+            workdir_files.list_others_paths(crew, ctx),
         )
         shared = attachment if reach == "channel" and not ctx.session.depth else None
         workdir_files.record_file(crew, ctx, path, attachment.sources, position, shared)

@@ -95,6 +95,9 @@ class ClosedWorkdir:
     def describe(self) -> str:
         return self.description
 
+    def get_attachments_folder(self) -> str:
+        return ""
+
     async def patches(self) -> dict[str, Diff]:
         return {}
 

@@ -23,7 +23,7 @@ from threadcrew.core.files.workdir import KEPT_BYTES, CheckoutBase, Diff, ExecRe
 from threadcrew.core.policy.access import find_repo_name
 
 from .. import git_remote
-from ..file_access import WORKSPACE, list_notes, require_within_size_limit
+from ..file_access import SANDBOX_ATTACHMENTS, WORKSPACE, list_notes, require_within_size_limit
 from ..packages import describe_packages, get_package_name
 from ..sandbox import describe_network
 from .protocol import MISSING_EXTRA, PIECE_BYTES, WorkerCall, WorkerReply, decode_piece, encode_piece
@@ -157,6 +157,9 @@ class RemoteWorkdir:
         network = describe_network(self._call_template.rules["allow_hosts"], open_=self._call_template.network)
         packages = describe_packages([get_package_name(each) for each in self._call_template.rules["packages"]])
         return f"{network} The result of your first exec or checkout lists what is installed. {packages}".rstrip()
+
+    def get_attachments_folder(self) -> str:
+        return str(SANDBOX_ATTACHMENTS) if self._call_template.cwd else ""
 
     async def read(self, path: str) -> bytes:
         if WORKSPACE in path:
