@@ -80,7 +80,7 @@ async def test_each_line_about_a_run_in_the_log_channel_carries_its_id(harness):
     await harness.command("/subagents kill all", MOD)
     runs = [harness.run(number) for number in (1, 2, 3)]
     carried = [[run.number for run in runs if run.id in post.text] for post in harness.posts(channel="99")]
-    assert carried == [[1], [2], [3], [1], [2, 3]]
+    assert carried == [[1], [2, 3]]
 
 
 async def spend_in_both_pools(harness):

@@ -165,7 +165,7 @@ async def test_usage_shows_a_member_their_own_and_a_moderator_everyones(harness)
     assert "moderator" in await harness.command(f"/crew usage <@{BOB.id}>")
 
 
-async def test_the_log_channel_gets_starts_kills_failures_and_one_warning_but_no_tasks(harness):
+async def test_the_log_channel_gets_kills_failures_and_one_warning_but_no_starts_or_tasks(harness):
     await harness.open(moderation=LOG, limits=Limits(usdPerDay=0.09))
     for _ in range(3):
         await harness.say("@coder SECRET-TASK")
@@ -177,7 +177,7 @@ async def test_the_log_channel_gets_starts_kills_failures_and_one_warning_but_no
     counts = [
         len(harness.posts(text, "99")) for text in ("was started", "Killed by mod", "provider is down", "80%", "SECRET")
     ]
-    assert counts == [4, 1, 1, 1, 0]
+    assert counts == [0, 1, 1, 1, 0]
     await harness.command("/crew log <#98>", MOD)
     assert harness.posts(channel="98")
 

@@ -61,12 +61,16 @@ def _build_pause(ctx: Invocation) -> Stop:
     selector = Selector(guild=ctx.place.guild, channel=channel or None, with_threads=True, party=party)
     what = "this webhook" if hook else "the crew here" if channel else "the crew"
     return Stop(
-        selector, ctx.member, f"Killed by {escape_markdown(ctx.member.name, 40)}, who paused {what}.", pausing=True
+        selector,
+        ctx.member,
+        f"Killed by {escape_markdown(ctx.member.name, 40)}, who paused {what}.",
+        pausing=True,
+        logged=True,
     )
 
 
 def _build_block(ctx: Invocation) -> Stop:
-    return Stop(Selector(guild=ctx.place.guild, member=ctx.command.text("member")), ctx.member)
+    return Stop(Selector(guild=ctx.place.guild, member=ctx.command.text("member")), ctx.member, logged=True)
 
 
 @command(
@@ -201,7 +205,7 @@ def handle_limit(ctx: Invocation) -> Reply:
 
 @command(
     "crew log",
-    "Send starts, kills, limits and failures to a channel",
+    "Send kills, limits, refusals and failures to a channel",
     Option("channel", "Where; this channel if left out", "channel"),
     Option("off", "Stop logging to this server's channel", "switch"),
     who="moderators",
@@ -246,5 +250,5 @@ def _format_limit(value: float) -> str:
 
 
 def _log_and_reply(ctx: Invocation, text: str) -> Reply:
-    audit_log.record(ctx.crew, ctx.place, f"{ctx.member.mention}: {text}")
+    audit_log.record(ctx.crew, ctx.place, f"{ctx.member.mention}: {text}", *ctx.stopped.runs)
     return text_reply(text)

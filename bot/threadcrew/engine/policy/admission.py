@@ -11,6 +11,7 @@ from threadcrew.core.errors import Busy, Forbidden, LimitReached, OverBudget, Re
 from threadcrew.core.policy import access, shares
 from threadcrew.core.records import Request
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.posts import audit_log
 
 from . import budget, permissions
 
@@ -49,6 +50,9 @@ def admit_request(
             crew, permissions.get_permit(crew, place, member), place.guild, unasked=request.unasked
         )
     except LimitReached as reached:
+        if not unattended:  # a schedule or a webhook logs its own
+            line = f"💸 Refused a request of {member.mention}: {reached}"
+            audit_log.tally(crew, place, f"💸 Refused a request: {reached}", member=member.id, line=line)
         raise OverBudget(str(reached)) from None
     return crew.store.requests.add(request)
 

@@ -26,8 +26,6 @@ from threadcrew.engine.text import wording
 from . import interim_text, questions, transitions
 from .transitions import apply_event
 
-_MAX_LOGGED = 20  # with their ids, these fill one message of the log channel
-
 _PARTIAL_WORK_CHARACTERS = 3000
 _PARTIAL_WORK_ENTRIES = 100
 
@@ -93,15 +91,15 @@ def end_run(
     if store.footnotes.render_pending(run.request) and not store.runs.live_of_request(run.request):
         crew.outbox.post_footnotes(store.requests[run.request], run)
     if run.status in (Status.FAILED, Status.LIMIT_REACHED) and reported_by is None:
-        line = f"{wording.format_headline(run)} for {format_mention(run.member)}\n{reason}"
-        audit_log.record(crew, store.requests[run.request].place, line, run)
+        _tally_ending(crew, [run], f"{wording.format_headline(run)} for {format_mention(run.member)}\n{reason}", reason)
     for listener in crew.on_run_end:
         listener(run)
     return count
 
 
 def _end_together(crew: Crew, runs: list[Run], event: RunEvent, reason: str) -> None:
-    announce_together(crew, end_unannounced(crew, runs, event, reason), reason)
+    announce_together(crew, ended := end_unannounced(crew, runs, event, reason))
+    log_together(crew, [run for run, _ in ended], reason)
 
 
 def end_unannounced(crew: Crew, runs: list[Run], event: RunEvent, reason: str) -> list[tuple[Run, int]]:
@@ -118,9 +116,8 @@ def end_unannounced(crew: Crew, runs: list[Run], event: RunEvent, reason: str) -
     ]
 
 
-def announce_together(crew: Crew, ended: list[tuple[Run, int]], reason: str, by: str = "") -> None:
-    """Post one notice in each channel for runs that ended together, and log them."""
-    store = crew.store
+def announce_together(crew: Crew, ended: list[tuple[Run, int]], by: str = "") -> None:
+    """Post one notice in each channel for runs that ended together."""
     stopped: dict[str, list[Run]] = {}
     counts: Counter[str] = Counter()
     for run, count in ended:
@@ -128,11 +125,25 @@ def announce_together(crew: Crew, ended: list[tuple[Run, int]], reason: str, by:
         stopped.setdefault(run.asked_in, []).append(run)
     for channel, group in stopped.items():
         outcomes.announce_stop(crew, group, counts[channel], by)
-        named, rest = group[:_MAX_LOGGED], len(group[_MAX_LOGGED:])
+
+
+def log_together(crew: Crew, runs: list[Run], reason: str, *, by_moderator: bool = False) -> None:
+    """Log runs that ended together, in one line for each server. Only a moderator's act is never summed up."""
+    for guild in dict.fromkeys(run.guild for run in runs):
+        group = [run for run in runs if run.guild == guild]
+        named, rest = group[: audit_log.MAX_NAMED], len(group[audit_log.MAX_NAMED :])
         names = ", ".join(map(wording.format_name, named)) + f" and {rest} more" * bool(rest)
         whose = " ".join(map(format_mention, dict.fromkeys(run.member for run in named)))
-        text = f"{wording.ICONS[group[0].status]} {names} for {whose}\n{reason}"
-        audit_log.record(crew, store.requests[group[0].request].place, text, *named)
+        line = f"{wording.ICONS[group[0].status]} {names} for {whose}\n{reason}"
+        if by_moderator:
+            audit_log.record(crew, crew.store.requests[group[0].request].place, line, *named)
+        else:
+            _tally_ending(crew, named, line, reason)
+
+
+def _tally_ending(crew: Crew, runs: list[Run], line: str, reason: str) -> None:
+    place, what = crew.store.requests[runs[0].request].place, f"{wording.ICONS[runs[0].status]} {reason}"
+    crew.store.after_commit(partial(audit_log.tally, crew, place, what, *runs, line=line))
 
 
 def end_at_limit(crew: Crew, run: Run, reached: LimitReached, answer: str = "") -> None:

@@ -34,10 +34,9 @@ from threadcrew.core.sources import BOT, Sources
 from threadcrew.core.surface import TryAgain
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission, permissions
-from threadcrew.engine.posts import audit_log, cards
+from threadcrew.engine.posts import cards
 from threadcrew.engine.posts.cards import schedule_wait_notice
 from threadcrew.engine.provenance import trace_command, trace_files
-from threadcrew.engine.text import wording
 from threadcrew.engine.text.prompt_text import format_time
 from threadcrew.store.stored_files import StagedContent
 
@@ -164,9 +163,6 @@ def enqueue_run(crew: Crew, run: Run, request: Request, parts: Parts, attachment
     crew.store.inbox.add(InboxItem(session=run.session, run=run.id, parts=parts, attachments=attachments))
     cards.refresh_card(crew, run)
     crew.scheduler.start_next(run.session)
-    audit_log.record(
-        crew, request.place, f"▶️ {wording.format_name(run)} was started for {request.member.mention}.", run
-    )
     return run
 
 

@@ -35,6 +35,7 @@ class Stop:
     by: Member | None = None
     why: str = ""  # the whole reason, if it is more than who asked
     pausing: bool = False  # a pause judges no run, so members may go on from theirs once it is over
+    logged: bool = False  # its command writes the one line in the log channel
 
     @property
     def reason(self) -> str:
@@ -166,7 +167,7 @@ def _end_runs(crew: Crew, order: Stop, runs: list[Run], *, in_batches: bool) -> 
             ended = end.end_unannounced(crew, list(batch), RunEvent.KILL, order.reason)
             crew.store.after_commit(partial(earlier.extend, ended))
             if batch is batches[-1]:
-                end.announce_together(crew, earlier + ended, order.reason, order.by.id if order.by else "")
+                _report_stop(crew, order, earlier + ended)
             for run in batch:
                 session_end.close_killed_session(crew, run, order.by)
 
@@ -176,6 +177,14 @@ def _end_runs(crew: Crew, order: Stop, runs: list[Run], *, in_batches: bool) -> 
     end_batch(first)
     writes = [PendingWrite(partial(end_batch, batch), [run.id for run in batch]) for batch in rest]
     crew.store.after_commit(partial(crew.write_queue.put_first, writes))
+
+
+def _report_stop(crew: Crew, order: Stop, ended: list[tuple[Run, int]]) -> None:
+    end.announce_together(crew, ended, order.by.id if order.by else "")
+    if not order.logged:
+        end.log_together(
+            crew, [run for run, _ in ended], order.reason, by_moderator=bool(order.by and order.by.moderator)
+        )
 
 
 def _split_into_batches(crew: Crew, runs: list[Run]) -> list[list[Run]]:
