@@ -90,6 +90,13 @@ class Directories(Table[AskerDirectory]):
                 found = self.add(AskerDirectory(session=session.key, member=member))
         return found
 
+    def get_memo(self, session: Session, member: str) -> dict[str, str]:
+        """Return the memo of the directory that `find` would give, without adding one."""
+        if session.depth or not session.place.guild:
+            return session.memo
+        found = self._one("WHERE session = ? AND member = ?", session.key, member)
+        return found.memo if found else {}
+
     def find_by_name(self, session: str, directory: str) -> AskerDirectory | None:
         return self._one("WHERE session = ? AND directory = ?", session, directory)
 

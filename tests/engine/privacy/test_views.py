@@ -82,6 +82,15 @@ async def test_what_a_turn_wrote_down_is_in_its_askers_directory_alone(chat):
         await chat.answer("main", "done")
 
 
+async def test_info_names_the_worker_of_the_askers_own_directory(chat):
+    await chat.ask("go")
+    run = chat.store.runs[chat.open_calls("main")[0].run]
+    with chat.store.transaction():
+        directory = chat.store.directories.find(chat.store.sessions[run.session], ANN.id)
+        chat.store.directories.update(directory, memo={"worker": "WORKER"})
+    assert "WORKER" in await chat.command(f"/subagents info {run.id}")
+
+
 async def test_an_old_output_is_brought_back_only_for_its_asker(chat):
     await take_turn(chat, ANN, CHANNEL, tool("write", path="a", content="STEP-WORDS " * 900), tool("read", path="a"))
     (output,) = chat.store._db.execute("SELECT max(id) - 1 FROM transcript").fetchone()

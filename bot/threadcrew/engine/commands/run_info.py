@@ -64,6 +64,7 @@ async def handle_info(ctx: Invocation) -> Reply:
     if run.channel != ctx.scope.channel and not ctx.may_control(run):
         raise Forbidden(f"That run belongs to <#{run.channel}>. Ask about it there.")
     session, allowed = crew.store.sessions[run.session], budget.get_time_limit(crew, run)
+    worker = crew.store.directories.get_memo(session, run.member).get("worker")
     facts = {
         "Task": wording.format_task(run, 300)
         if await _filter_readable(ctx, [run])
@@ -81,7 +82,7 @@ async def handle_info(ctx: Invocation) -> Reply:
         "Cost": wording.format_cost(run),
         "Thread": f"<#{session.thread}>" if session.thread else "",
         "Mode": f"{session.mode}{', closed' if session.closed else ''}, {'' if session.sandboxed else 'not '}sandboxed",
-        "Worker": inline_code(worker) if (worker := session.memo.get("worker")) else "",
+        "Worker": inline_code(worker) if worker else "",
         "Run": f"`{run.id}`",
         "Session": f"`{run.session}`",
         "Requester": f"`{run.requester_session}`",
