@@ -5,6 +5,7 @@ import gc
 import pytest
 
 from tests.engine.harness import spawn, tool, yield_turn
+from threadcrew.config.sections.agents import Subagents
 from threadcrew.core.errors import RunFailed
 from threadcrew.engine.agent.context_window import ContextWindow
 
@@ -40,3 +41,10 @@ async def test_a_transcript_leaves_memory_without_the_collector(harness, later, 
             for _ in range(2):
                 await later(harness.settings.limits.stalled_turn_seconds)
     assert not harness.open_calls() and not windows_in_memory()
+
+
+@pytest.mark.parametrize(("depth", "told"), [(1, "None can delegate."), (2, "Only coder can delegate.")])
+async def test_a_lead_is_told_which_of_its_agents_can_delegate(harness, depth, told):
+    await harness.open(agents={"coder": {"subagents": Subagents(allowAgents=["reviewer"], maxSpawnDepth=depth)}})
+    await harness.ask("go")
+    assert told in harness.open_calls()[0].prompt.system

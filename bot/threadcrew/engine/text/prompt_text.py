@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache, lru_cache
 from importlib.resources import files
@@ -50,16 +51,23 @@ def build_system_prompt(
     if lean and role == "channel" and (cases := [f"- {t.lean_hint}" for t in tools.values() if t.lean_hint]):
         parts.append(load_template("calling", lean=True).format(cases="\n".join(cases)))
     if "sessions_spawn" in tools:
-        others = permit.allowed_agents(agent)
-        agents = "\n".join(
-            f"- {_format_agent(other.id, other.name)}: {other.description}".rstrip(": ") for other in others
-        )
+        agents = _list_agents(permit, agent, session, tools["sessions_spawn"])
         afterwards = load_template(f"after_spawning_in_{role}", lean=lean) if "sessions_yield" in tools else ""
         parts.append(load_template("delegating", lean=lean).format(afterwards=afterwards, agents=agents))
     if "read" in tools and (skills := _list_skills(agent)):
         listed = "\n".join(f"- {name}: {description} (workspace/{path})" for name, description, path in skills)
         parts.append(load_template("skills").format(skills=listed))
     return "\n\n".join(part for part in (*parts, extra) if part)
+
+
+def _list_agents(permit: Permit, lead: Agent, session: Session, spawn_tool: Tool) -> str:
+    """List the agents that `lead` may spawn, and say which of them can spawn in turn."""
+    others, child = permit.allowed_agents(lead), replace(session, depth=session.depth + 1)
+    lines = [f"- {_format_agent(other.id, other.name)}: {other.description}".rstrip(": ") for other in others]
+    leads = [
+        each.id for each in others if permit.filter_tools(each, child, [spawn_tool]) and permit.allowed_agents(each)
+    ]
+    return "\n".join([*lines, f"Only {', '.join(leads)} can delegate." if leads else "None can delegate."])
 
 
 def _list_skills(agent: Agent) -> list[Skill]:
