@@ -52,7 +52,13 @@ class StoredFiles:
             self._staged.difference_update(paths)
 
     def add(
-        self, name: str, content: StagedContent | bytes, session: str | None, *, result_of: str | None = None
+        self,
+        name: str,
+        content: StagedContent | bytes,
+        session: str | None,
+        *,
+        result_of: str | None = None,
+        origin: str = "",
     ) -> int:
         """Store a file and return its id.
 
@@ -61,9 +67,9 @@ class StoredFiles:
         if isinstance(data := content, bytes) and (content := _content_for(data)).path:
             self._write(content.path, data, sync=False)
         assert isinstance(content, StagedContent)
-        insert = "INSERT INTO files (session, run, name, created_at, size, data, path) VALUES (?, ?, ?, ?, ?, ?, ?)"
-        values = (session, result_of, name, self._db.clock.now(), content.size, content.inline, content.path)
-        return self._db.execute(insert, values).lastrowid or 0
+        columns = "session, run, name, created_at, size, data, path, origin"
+        values = (session, result_of, name, self._db.clock.now(), content.size, content.inline, content.path, origin)
+        return self._db.execute(f"INSERT INTO files ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values).lastrowid or 0
 
     def detach(self, session: str, run: str, name: str) -> None:
         """Remove the files of this name from a run's result. A patch's file is kept, as it may have been published."""
@@ -76,6 +82,11 @@ class StoredFiles:
         """Return the files of a run's result, without their contents."""
         query = "SELECT id, name, size FROM files WHERE session = ? AND run = ? ORDER BY id"
         return tuple(File(name, id=file, size=size) for file, name, size in self._db.execute(query, (session, run)))
+
+    def list_attached(self, session: str, run: str) -> list[File]:
+        """List the files of a run's result that came from its working directory, each with its path there."""
+        query = "SELECT id, name, origin FROM files WHERE session = ? AND run = ? AND origin != '' ORDER BY id"
+        return [File(name, id=file, origin=origin) for file, name, origin in self._db.execute(query, (session, run))]
 
     async def read(self, file: int) -> bytes | None:
         """Return a file's contents, or None once it has been erased."""

@@ -106,7 +106,9 @@ async def edit_file(ctx: ToolContext, args: Edit) -> str:
 
 async def attach_file(ctx: ToolContext, args: Attach) -> ToolResult:
     name, data = PurePosixPath(args.path).name, await ctx.workdir.read(args.path)
-    return ToolResult(f"{name} ({len(data)} bytes) will be sent with your reply.", files=(File(name, data),))
+    return ToolResult(
+        f"{name} ({len(data)} bytes) will be sent with your reply.", files=(File(name, data, origin=args.path),)
+    )
 
 
 async def _read_text_file(ctx: ToolContext, path: str) -> bytes:

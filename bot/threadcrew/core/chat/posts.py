@@ -37,6 +37,7 @@ class File:
     data: bytes = b""  # a stored post holds only the id
     id: int = 0
     size: int = 0
+    origin: str = ""  # where in the working directory `attach` found it
 
 
 @dataclass(frozen=True, slots=True)

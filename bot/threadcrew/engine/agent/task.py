@@ -32,6 +32,7 @@ from threadcrew.engine.crew import Crew
 from threadcrew.engine.patches.outgoing import attach_patches
 from threadcrew.engine.policy import budget, permissions
 from threadcrew.engine.posts import cards
+from threadcrew.engine.posts.result_files import refresh_attached_files
 from threadcrew.engine.runs import interim_text
 from threadcrew.engine.runs.end import end_at_limit, end_hindered, end_run, handle_final_reply
 from threadcrew.engine.runs.transitions import apply_event
@@ -115,7 +116,7 @@ async def _work_until_end(crew: Crew, host: RunHost, active: ActiveRun) -> None:
         finish = partial(end_run, crew, event=RunEvent.FAIL, reason=reason)
     with suppress(TimeoutError):
         async with crew.clock.timeout(_LAST_PATCH_SECONDS):
-            await _attach_patches(crew, host.ctx)
+            await _gather_files(crew, host.ctx)
     await host.retry_until_stored(partial(_end_if_running, crew, host, finish, last_reply))
 
 
@@ -136,7 +137,7 @@ async def _get_answer(crew: Crew, host: RunHost) -> None:
         await host.refresh_view()  # it may go on in the middle of a step, before any prompt is built
     while True:
         step = await runtime.answer(host)
-        await _attach_patches(crew, host.ctx)
+        await _gather_files(crew, host.ctx)
         await _pace_child(crew, host.ctx.run)
         with host.ctx.transaction_if_running() as run:
             host.move_to_transcript(step)
@@ -155,7 +156,9 @@ async def _pace_child(crew: Crew, run: Run | None) -> None:
         await crew.pacer.wait_turn()
 
 
-async def _attach_patches(crew: Crew, ctx: RunContext) -> None:
+async def _gather_files(crew: Crew, ctx: RunContext) -> None:
+    """Bring the result's files and patches up to date with the working directory."""
+    await refresh_attached_files(crew, ctx)
     try:
         await attach_patches(crew, ctx)
     except Refusal as why:

@@ -1,9 +1,11 @@
 """The files that come with a run's result: its own, and those of the children whose results it stands in for."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.chat.posts import File, Post
 from threadcrew.core.errors import Refusal
@@ -21,11 +23,23 @@ MAX_RESULT_FILES = 10
 def attach_files(crew: Crew, run: Run, files: Sequence[File], contents: Sequence[StagedContent]) -> None:
     """Send these with the run's result, each in place of an earlier one of its name."""
     store = crew.store
-    if files and len({file.name for file in (*store.files.of_result(run.session, run.id), *files)}) > MAX_RESULT_FILES:
+    names = {file.name for file in store.files.of_result(run.session, run.id)} if files else set()
+    if (new := {file.name for file in files} - names) and len(names | new) > MAX_RESULT_FILES:
         raise Refusal(f"A result can carry {MAX_RESULT_FILES} files. Put the rest in an archive.")
     for file, content in zip(files, contents, strict=True):
         store.files.detach(run.session, run.id, file.name)
-        store.files.add(file.name, content, run.session, result_of=run.id)
+        store.files.add(file.name, content, run.session, result_of=run.id, origin=file.origin)
+
+
+async def refresh_attached_files(crew: Crew, ctx: RunContext) -> None:
+    """Attach again each file that has changed since `attach`. One that is gone stays as it was attached."""
+    files = crew.store.files
+    for file in files.list_attached(ctx.run.session, ctx.run.id):
+        with suppress(Refusal):
+            if (data := await ctx.workdir.read(file.origin)) != await files.read(file.id):
+                async with files.stage([data]) as contents:
+                    with ctx.transaction_if_running() as run:
+                        attach_files(crew, run, [file], contents)
 
 
 def collect_result_files(crew: Crew, run: Run) -> tuple[File, ...]:

@@ -114,3 +114,5 @@ CREATE TABLE hook_counts (
     calls INTEGER NOT NULL,
     PRIMARY KEY (hour, hook, guild, outcome)
 ) WITHOUT ROWID;
+
+ALTER TABLE files ADD COLUMN origin TEXT;
