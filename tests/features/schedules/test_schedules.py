@@ -443,3 +443,13 @@ async def test_a_blocked_member_cannot_remove_the_evidence(harness):
     assert "blocked" in await harness.command("/schedule remove 1")
     assert "STRETCH" in await harness.command("/schedule list", MOD)
     assert "cancelled" in await harness.command("/schedule remove 1", MOD)
+
+
+async def test_a_repeating_run_sees_its_last_result_even_after_a_silent_one(harness, later):
+    await harness.open()
+    await harness.command(HOURLY)
+    seen = []
+    for answer in ("PRICE-1", "NO_REPLY", "PRICE-2", "NO_REPLY"):
+        await later(HOUR)
+        seen.append(re.findall(r"PRICE-\d", (await harness.answer("coder", answer)).text))
+    assert seen == [[], ["PRICE-1"], ["PRICE-1"], ["PRICE-2"]]

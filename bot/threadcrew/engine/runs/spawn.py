@@ -286,7 +286,7 @@ def spawn_unattended(
     place: Place,
     member: Member,
     options: SpawnOptions,
-    context: Sequence[str] = (),
+    context: Sequence[str | Part] = (),
     files: Sequence[tuple[str, StagedContent]] = (),
 ) -> Run:
     """Start a run for a schedule or a webhook, inside a transaction that a `Refusal` must undo."""
@@ -300,5 +300,5 @@ def spawn_unattended(
     )
     origin = RunOrigin(request, session)
     store.requests.update(request, attachments=trace_files(stored, origin.trace_task()))
-    parts = [Part(text, origin.trace_task()) for text in context]
+    parts = [Part(each, origin.trace_task()) if isinstance(each, str) else each for each in context]
     return spawn_run(crew, origin, options, context=[*parts, Part(_MAY_BE_SILENT, BOT)])

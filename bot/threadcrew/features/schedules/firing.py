@@ -9,7 +9,10 @@ from threadcrew.core.chat.people import JOB_PREFIX, Member, Place, format_mentio
 from threadcrew.core.chat.posts import DM_PREFIX
 from threadcrew.core.errors import Busy, Forbidden, Refusal, Unavailable
 from threadcrew.core.formatting import close_code_block, escape_markdown
+from threadcrew.core.llm.compaction import shorten_text
+from threadcrew.core.llm.parts import Part, make_tagged_part
 from threadcrew.core.records import Run
+from threadcrew.core.sources import BOT
 from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission
@@ -21,6 +24,7 @@ from . import rules
 from .tables import Job, Schedules
 
 MAX_FAILURES = 3
+_LAST_RESULT_TOKENS = 1500
 _FAILED = (Status.FAILED, Status.TIMED_OUT, Status.LIMIT_REACHED)
 
 log = logging.getLogger(__name__)
@@ -101,7 +105,10 @@ def start_job(crew: Crew, job: Job, owner: OwnerState, *, late: bool = False) ->
         rules.notify_owner(crew, job, f"⏰ {member.mention} {close_code_block(job.task)}\n-# {note}")
         return
     label = f"⏰ Schedule {job.handle}{', late' * late}: {job.task}"
-    since = [f"It was last due at {format_time(job.last_due)} UTC."] if job.last_due else []
+    since = [Part(f"It was last due at {format_time(job.last_due)} UTC.", BOT)] if job.last_due else []
+    if (last := crew.store.runs.get(job.result_run)) and last.result and last.asked_in == place.channel:
+        text, at = shorten_text(last.result, _LAST_RESULT_TOKENS), format_time(last.created_at)
+        since.append(make_tagged_part("last_result", text, (last.answer_source,), at=at))
     run = spawn.spawn_unattended(crew, place, member, SpawnOptions(task=job.task, agent=job.agent, label=label), since)
     crew.store[Schedules].update(job, run=run.id, skipping=False)
 
@@ -112,7 +119,7 @@ def record_outcome(crew: Crew, run: Run) -> None:
         if run.status in _FAILED and not crew.store.requests[run.request].hindered:
             _count_failure(crew, job, reachable=True)
         elif run.status is Status.DONE:
-            crew.store[Schedules].update(job, failures=0)
+            crew.store[Schedules].update(job, failures=0, result_run=run.id if run.result else job.result_run)
 
 
 def _require_current_rights(crew: Crew, job: Job, owner: OwnerState) -> tuple[Place, Member]:

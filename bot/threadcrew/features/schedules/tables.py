@@ -37,6 +37,7 @@ class Job:
     failures: int = 0  # its own, in a row
     skipping: bool = False  # its last time was missed for a cause outside it, and its owner has been told
     run: str | None = None  # its latest
+    result_run: str | None = None  # its latest that finished with something to say
 
     @property
     def handle(self) -> str:
@@ -58,6 +59,7 @@ class JobChanges(TypedDict, total=False):
     wake_at: float | None
     planned_at: float
     last_due: float
+    result_run: str | None
     paused: PauseReason
     failures: int
     skipping: bool

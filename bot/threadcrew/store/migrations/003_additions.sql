@@ -116,3 +116,4 @@ CREATE TABLE hook_counts (
 ) WITHOUT ROWID;
 
 ALTER TABLE files ADD COLUMN origin TEXT;
+ALTER TABLE schedules ADD COLUMN result_run TEXT;
