@@ -75,7 +75,7 @@ def _add_finished_run(store: Store, parent: Session, member: Member) -> None:
     store.transcript.add(TranscriptEntry.of_run(run, Message("assistant", run.result)))
     announce = Envelope(
         purpose=Purpose.RESULT, account=place.account, channel=place.channel, post=Post(run.result),
-        session=key, run=run.id, message=snowflake(), sent_at=now,
+        sources=(run.answer_source,), session=key, run=run.id, message=snowflake(), sent_at=now,
     )  # fmt: skip
     store.posts.add(announce)
 

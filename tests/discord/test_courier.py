@@ -23,7 +23,7 @@ def courier_without_an_answer_to(silent_path):
 @pytest.fixture
 def envelope():
     post = Post("RESULT", persona=Persona("coder"))
-    return Envelope(purpose=Purpose.RESULT, account="a", channel="2", post=post, attempted_at=float("inf"))
+    return Envelope(purpose=Purpose.RESULT, account="a", channel="2", post=post, sources=(), attempted_at=float("inf"))
 
 
 async def test_the_bot_speaks_itself_if_no_webhook_is_found_in_time(envelope, monkeypatch):

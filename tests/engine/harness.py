@@ -27,7 +27,7 @@ from threadcrew.core.llm import models
 from threadcrew.core.llm.models import ModelTraits, Prompt, Usage
 from threadcrew.core.llm.transcript import Message, ToolCall
 from threadcrew.core.policy.permit import is_model_listed
-from threadcrew.core.surface import SentMessage
+from threadcrew.core.surface import SentMessage, Undeliverable
 from threadcrew.discord.pagination import paginate
 from threadcrew.store.database import DATABASE_FILE, migration_scripts
 from threadcrew.store.disk_reserve import ENDINGS_RESERVE
@@ -46,6 +46,7 @@ class FakeSurface:
 
     def __init__(self):
         self.courier, self.posts, self.archived = self, {}, []
+        self.thread_names, self.deleted = {}, set()
         self.directory, self.reader = FakeDirectory(ANN, BOB, MOD, OWNER), FakeReader()
 
     async def send(self, envelope, post):
@@ -57,13 +58,22 @@ class FakeSurface:
         return []
 
     async def edit(self, envelope, post):
+        if envelope.message in self.deleted:
+            raise Undeliverable("Unknown Message")
         self.posts[envelope.message] = (envelope.channel, post)
 
     async def delete(self, envelope):
         del self.posts[envelope.message]
 
     async def open_thread(self, envelope, opening):
+        self.thread_names[envelope.message] = opening.name
         return envelope.message
+
+    async def rename(self, envelope):
+        self.thread_names[envelope.channel] = envelope.post.text
+
+    async def check_messages(self, account, channel, messages):
+        return {message: message not in self.deleted for message in messages}
 
     async def archive(self, envelope):
         self.archived.append(envelope.channel)
@@ -249,6 +259,25 @@ class Harness:
     async def ask(self, text, member=ANN, place=CHANNEL):
         """Send a message that mentions the bot, and return its id."""
         return await self.say(text, member, place, mentions_bot=True)
+
+    async def edit(self, message, text, member=ANN, place=CHANNEL, **fields):
+        """Edit a message. It keeps only the `attachments` that are given."""
+        incoming = IncomingMessage(id=message, place=place, member=member, text=text, **fields)
+        said = self.surface.reader.said[place.channel]
+        said[:] = [replace(m, text=text, attachments=incoming.attachments) if m.id == message else m for m in said]
+        await self.engine.handle_edit(incoming)
+        await self.settle()
+
+    async def delete(self, *messages, heard=True):
+        """Delete messages, the bot's too. Unless that is `heard`, the engine gets no event, as in a downtime."""
+        self.surface.deleted.update(messages)
+        for said in self.surface.reader.said.values():
+            said[:] = [message for message in said if message.id not in messages]
+        for message in messages:
+            self.surface.posts.pop(message, None)
+            if heard:
+                self.engine.handle_message_deleted(message)
+        await self.settle()
 
     async def command(self, command, member=ANN, place=CHANNEL):
         """Press a button, or use a slash command given as it would be typed, and return the reply's text."""

@@ -66,12 +66,27 @@ class World(Controls):
             message_snapshots=[{"message": {key: original.data[key] for key in SNAPSHOT}}],
         )  # fmt: skip
 
-    def edit(self, post: Post, text: str) -> None:
+    def edit(self, post: Post, text: str, *, remove: Iterable[str] = ()) -> None:
+        """Edit a member's message, and take off the attachments that `remove` names."""
+        post.data["attachments"] = [file for file in post.data["attachments"] if file["filename"] not in remove]
         post.data |= {"content": text, "edited_timestamp": timestamp(), **self.state.mentions(text)}
         self.gateway.dispatch("MESSAGE_UPDATE", self.state.as_event(post))
 
     def delete(self, post: Post) -> None:
         self.rest.delete(post)
+
+    def delete_in_bulk(self, *posts: Post) -> None:
+        """Delete messages of one channel with one event, as a moderator's purge does."""
+        for post in posts:
+            post.deleted = True
+        channel = self.state.channel(posts[0].channel)
+        where = {"channel_id": channel["id"], "guild_id": channel["guild_id"]}
+        self.gateway.dispatch("MESSAGE_DELETE_BULK", {"ids": [post.id for post in posts], **where})
+
+    def add_preview(self, post: Post, title: str) -> None:
+        """Unfurl a link, which Discord reports as an update that leaves the time of the last edit as it is."""
+        post.data["embeds"] = [{"type": "link", "title": title}]
+        self.gateway.dispatch("MESSAGE_UPDATE", self.state.as_event(post))
 
     def overwrite(self, channel: str, target: str, *, allow: Iterable[str] = (), deny: Iterable[str] = ()) -> None:
         """Set a channel's overwrite for a user or a role; the server's id stands for @everyone."""

@@ -1,14 +1,12 @@
-import json
 from contextlib import suppress
 from dataclasses import replace
 from typing import get_args, get_type_hints
 
 from tests.core.settings import CHANNEL
 from threadcrew.core.chat.people import Member
-from threadcrew.core.chat.posts import Envelope, Post, Purpose
 from threadcrew.core.records import Request, Run, RunKind, RunProgress, RunUsage, Session
 from threadcrew.store.store import open_store
-from threadcrew.store.table import RowCodec, Table
+from threadcrew.store.table import Table
 
 
 async def test_the_columns_that_may_change_have_the_types_of_their_records_fields(tmp_path):
@@ -38,14 +36,6 @@ async def test_a_change_through_a_stale_copy_leaves_the_other_members_of_a_part_
     assert cached == stored and stored.read_by_parent
     assert stored.progress == RunProgress(steps=3, interim_entries=(7,), crashes=1)
     assert stored.usage == RunUsage(usd=0.5, seconds=2)
-
-
-def test_a_renamed_field_of_a_post_is_stored_under_its_released_name():
-    codec = RowCodec(Envelope)
-    envelope = Envelope(purpose=Purpose.NOTICE, account="a", channel="1", post=Post("said", text_if_erased="gone"))
-    row = codec.to_row(envelope)
-    assert json.loads(row[codec.columns.index("post")]) == {"text": "said", "instead": "gone"}
-    assert codec.decode(row) == envelope
 
 
 async def test_a_cached_row_is_a_copy_that_follows_changes_and_their_undoing(tmp_path):

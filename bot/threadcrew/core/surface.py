@@ -169,6 +169,15 @@ class Courier(Protocol):
     async def archive(self, envelope: Envelope) -> None:
         """Archive the envelope's thread."""
 
+    async def rename(self, envelope: Envelope) -> None:
+        """Give the envelope's thread the text of its post as a name."""
+
+    async def check_messages(self, account: str, channel: str, messages: Sequence[str]) -> Mapping[str, bool]:
+        """Return whether each of these messages is still there. They come newest first.
+
+        It may answer for only the first few, and answers for one at least.
+        """
+
 
 class Surface(Protocol):
     """Everything that the engine needs from Discord or a terminal."""

@@ -4,10 +4,11 @@ import asyncio
 import hashlib
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import discord
@@ -15,14 +16,14 @@ import discord
 from threadcrew.core.chat.people import PlaceKind
 from threadcrew.core.chat.posts import DM_PREFIX, Envelope, NewThread, Post, Purpose, add_log_button
 from threadcrew.core.formatting import truncate
-from threadcrew.core.surface import ContentBlocked, SentMessage, TryAgain, Undeliverable
+from threadcrew.core.surface import PAGE_SIZE, ContentBlocked, SentMessage, TryAgain, Undeliverable
 
 from . import pagination, payloads
 from .bot import CrewBot
 from .persona_webhooks import PersonaWebhooks
 from .rest import RestError
 
-_UNKNOWN_CHANNEL, _INVALID_BODY = 10003, 50035
+_UNKNOWN_CHANNEL, _UNKNOWN_MESSAGE, _INVALID_BODY = 10003, 10008, 50035
 _ARCHIVED, _NO_HISTORY, _THREAD_EXISTS, _LOCKED = 50083, 160002, 160004, 160005
 _WEBHOOK_RETRY_SECONDS, _ADD_MEMBER_SECONDS = 6, 3
 
@@ -43,7 +44,7 @@ class DiscordCourier:
         self._webhooks: dict[str, PersonaWebhooks] = {}
 
     async def send(self, envelope: Envelope, post: Post) -> SentMessage:
-        with self._use_account(envelope) as bot:
+        with self._use_account(envelope.account) as bot:
             if opening := _forum_opening(envelope):
                 return await _open_forum_post(bot, envelope, opening, post)
             channel = await _resolve_channel(bot, envelope)
@@ -53,7 +54,7 @@ class DiscordCourier:
             return await _create_message(bot, envelope, channel, payloads.with_persona_name(post))
 
     async def find(self, envelope: Envelope) -> Sequence[SentMessage]:
-        with self._use_account(envelope) as bot:
+        with self._use_account(envelope.account) as bot:
             if opening := _forum_opening(envelope):
                 return await _find_sent_forum_posts(bot, envelope, opening)
             try:
@@ -80,7 +81,7 @@ class DiscordCourier:
         A thread has the id of the message that starts it, so a second attempt finds the first one's work.
         """
         assert envelope.message
-        with self._use_account(envelope) as bot:
+        with self._use_account(envelope.account) as bot:
             try:
                 if not _forum_opening(envelope):
                     path = f"/channels/{envelope.channel}/messages/{envelope.message}/threads"
@@ -94,8 +95,30 @@ class DiscordCourier:
         return envelope.message
 
     async def archive(self, envelope: Envelope) -> None:
-        with self._use_account(envelope) as bot:
+        with self._use_account(envelope.account) as bot:
             await bot.rest.call("PATCH", f"/channels/{envelope.channel}", {"archived": True})
+
+    async def rename(self, envelope: Envelope) -> None:
+        path, body = f"/channels/{envelope.channel}", {"name": envelope.post.text}
+        with self._use_account(envelope.account) as bot:
+            await _call_in_thread(bot, envelope.channel, partial(bot.rest.call, "PATCH", path, body, urgent=False))
+
+    async def check_messages(self, account: str, channel: str, messages: Sequence[str]) -> Mapping[str, bool]:
+        """Check the messages that lie on the page of history which ends with the first of them."""
+        path, query = f"/channels/{channel}/messages", {"before": str(int(messages[0]) + 1), "limit": str(PAGE_SIZE)}
+        with self._use_account(account) as bot:
+            found = {int(message["id"]) for message in await bot.rest.call("GET", path, query=query)}
+            if not found:  # which is also the answer to a bot that may not read the history
+                try:
+                    await bot.rest.call("GET", f"{path}/{messages[0]}")
+                except RestError as refusal:
+                    if refusal.code != _UNKNOWN_MESSAGE:
+                        raise
+                else:
+                    return {messages[0]: True}
+        oldest = min(found) if len(found) == PAGE_SIZE else 0
+        # The message that a thread was opened on has the thread's id, and lies outside it.
+        return {each: int(each) in found or each == channel for each in messages if int(each) >= oldest}
 
     async def _edit_or_delete(self, envelope: Envelope, method: str, body: dict[str, Any] | None) -> None:
         assert envelope.message
@@ -108,23 +131,14 @@ class DiscordCourier:
             else:
                 await bot.rest.call(method, f"/channels/{channel}/messages/{message}", body, urgent=urgent)
 
-        with self._use_account(envelope) as bot:
-            try:
-                await attempt()
-            except RestError as refusal:
-                if refusal.code != _ARCHIVED:
-                    raise
-                # A card that is left saying "running" would be false for good.
-                await bot.rest.call("PATCH", f"/channels/{channel}", {"archived": False})
-                await attempt()
-                with suppress(RestError, TryAgain):
-                    await bot.rest.call("PATCH", f"/channels/{channel}", {"archived": True})
+        with self._use_account(envelope.account) as bot:
+            await _call_in_thread(bot, channel, attempt)
 
     @contextmanager
-    def _use_account(self, envelope: Envelope) -> Iterator[CrewBot]:
-        """Yield the bot of a post's account, and turn Discord's refusals into the outbox's errors."""
-        if (bot := self._bots.get(envelope.account)) is None:
-            raise Undeliverable(f"the account {envelope.account} is no longer in the config")
+    def _use_account(self, account: str) -> Iterator[CrewBot]:
+        """Yield the bot of an account, and turn Discord's refusals into the outbox's errors."""
+        if (bot := self._bots.get(account)) is None:
+            raise Undeliverable(f"the account {account} is no longer in the config")
         try:
             yield bot
         except RestError as refusal:
@@ -138,6 +152,19 @@ class DiscordCourier:
         if bot.account not in self._webhooks:
             self._webhooks[bot.account] = PersonaWebhooks(bot)
         return self._webhooks[bot.account]
+
+
+async def _call_in_thread(bot: CrewBot, channel: str, call: Callable[[], Awaitable[object]]) -> None:
+    """Make a call, opening the thread for it if that is archived. What it would correct stays false otherwise."""
+    try:
+        await call()
+    except RestError as refusal:
+        if refusal.code != _ARCHIVED:
+            raise
+        await bot.rest.call("PATCH", f"/channels/{channel}", {"archived": False})
+        await call()
+        with suppress(RestError, TryAgain):
+            await bot.rest.call("PATCH", f"/channels/{channel}", {"archived": True})
 
 
 def _forum_opening(envelope: Envelope) -> NewThread | None:

@@ -26,6 +26,7 @@ _CATCH_UP_SECONDS = 10  # for what a new message waits on before it goes ahead o
 _LOOK_UP_SECONDS = 3  # discord.py sleeps through a rate limit, and the channel's other messages would wait too
 _RETRY_SECONDS = (0.5, 1, 2, 5, 15, 30, 60, 120, 300, 600)
 _CHANNELS_AT_ONCE = 5
+_REMEMBERED_EDITS = 1000
 _ARCHIVED_THREADS, _ARCHIVED_SERVED_SECONDS = 100, 2 * 86400  # each costs a call at every start
 _MESSAGE_CHANNEL_TYPES = (discord.TextChannel, discord.Thread, discord.VoiceChannel, discord.StageChannel)
 _NO_CONTENT_NOTICE = (
@@ -62,6 +63,7 @@ class MessageListener:
     def __init__(self, bot: CrewBot) -> None:
         self._bot, self._engine = bot, bot.engine
         self._channels: dict[int, _ChannelState] = defaultdict(_ChannelState)
+        self._last_edits: dict[int, int] = {}  # by message, a hash of its latest version
         self._channel_slots = asyncio.Semaphore(_CHANNELS_AT_ONCE)
 
     def mark_all_behind(self) -> None:
@@ -69,6 +71,7 @@ class MessageListener:
 
         Neither a new gateway session nor a server that comes back replays anything.
         """
+        self._engine.handle_gap()
         for state in self._channels.values():
             state.caught_up, state.last_seen = False, 0
 
@@ -90,18 +93,32 @@ class MessageListener:
                 unread.discard(message.id)
 
     async def handle_edit(self, message: discord.Message) -> None:
-        """Pass a member's edit of a recent message to the engine."""
-        edited = message.edited_at and message.id > _earliest_id(_EDIT_WINDOW)  # a link's preview is no edit
-        if not edited or message.author.bot or not self._is_relevant(message):
+        """Pass an edit to the engine. Only a member's edit of a recent message can ask for work."""
+        if not (self._is_relevant(message) and self._claim_edit(message)):
             return
-        await self._read_channel(message.channel, None)  # the message itself, and those before it, go first
+        may_ask = not message.author.bot and message.id > _earliest_id(_EDIT_WINDOW)
+        if may_ask:
+            await self._read_channel(message.channel, None)  # the message itself, and those before it, go first
+        elif not self._engine.holds_message(str(message.id)):
+            return
         state = self._channels[message.channel.id]
         async with state.lock:
             try:
                 if incoming := await self._parse(message, message.author):
-                    await self._engine.handle_edit(state.mark_if_out_of_order(incoming))
+                    await self._engine.handle_edit(state.mark_if_out_of_order(incoming), may_ask=may_ask)
             except CALL_ERRORS as error:
                 log.warning("cannot read an edit in channel %s: %r", message.channel.id, error)
+
+    def _claim_edit(self, message: discord.Message) -> bool:
+        """Return whether an update is a new edit. A pin or a link's preview comes with the time of the last one."""
+        edited, known = message.edited_at, self._last_edits
+        if edited is None or discord.utils.utcnow() - edited > CATCH_UP_WINDOW:
+            return False
+        version = hash((edited, message.content, *(file.id for file in message.attachments)))
+        is_new, known[message.id] = known.pop(message.id, None) != version, version
+        if len(known) > _REMEMBERED_EDITS:
+            del known[next(iter(known))]
+        return is_new
 
     def check_for_handover(self, envelope: Envelope) -> None:
         """Raise a `handover` event if another account's finished post mentions this bot.

@@ -59,6 +59,7 @@ def to_chat_message(bot: CrewBot, message: discord.Message) -> ChatMessage:
     text = _join_lines(
         [_visible_text(message), *(f"[forwarded] {_visible_text(each)}" for each in message.message_snapshots)]
     )
+    replied = get_replied_message(message)
     named = _USER_MENTION.sub(lambda mention: names.get(mention[1], mention[0]), text)
     return ChatMessage(
         id=str(message.id),
@@ -68,7 +69,8 @@ def to_chat_message(bot: CrewBot, message: discord.Message) -> ChatMessage:
         sent_at=message.created_at.timestamp(),
         ours=bot.is_own_message(message),
         mentioned=tuple(map(str, message.raw_mentions)),
-        is_forward=bool(message.message_snapshots),
+        addresses_bot=mentions_bot(bot, message) or (replied is not None and bot.is_own_message(replied)),
+        replies_to=str(replied.author.id) if replied else "",
         attachments=to_attachments(bot, message),
     )
 

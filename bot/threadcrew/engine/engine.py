@@ -47,9 +47,9 @@ from .outbox import Outbox
 from .policy import admission
 from .policy_change import policy_changed
 from .posts import audit_log, cards, handover
-from .privacy import retention
+from .privacy import deletion, retention
 from .rate_limiter import RateLimiter
-from .runs import removal, spawn, stop, threads
+from .runs import removal, spawn, threads
 from .scheduler import Scheduler
 from .write_queue import WriteQueue
 
@@ -211,20 +211,23 @@ class Engine:
             intake.submit_write(self._crew, incoming, process)
         intake.advance_cursor(self._crew, incoming)
 
-    async def handle_edit(self, incoming: IncomingMessage) -> None:
-        """Handle an edited message. It starts a request only if it has not made one before."""
-        mentions = self._mentions.find(incoming.text, incoming.role_names)
-        if intake.was_handled(self._crew, incoming):
-            task = (
-                None
-                if is_command(self.commands, incoming.text)
-                else mentions.task
-                if mentions.agents
-                else incoming.text
-            )
-            intake.submit_write(self._crew, incoming, partial(forward_edit, self._crew, incoming, task))
-        elif incoming.mentions_bot or mentions.agents:
+    async def handle_edit(self, incoming: IncomingMessage, *, may_ask: bool = True) -> None:
+        """Handle an edited message: its new text replaces what is stored.
+
+        If it `may_ask`, it steers its request, or starts one if it has not made one before.
+        """
+        crew, mentions = self._crew, self._mentions.find(incoming.text, incoming.role_names)
+        task = None if is_command(self.commands, incoming.text) else mentions.task if mentions.agents else incoming.text
+        was_handled = intake.was_handled(crew, incoming)
+        if may_ask and was_handled:
+            intake.submit_write(crew, incoming, partial(forward_edit, crew, incoming, task))
+        deletion.handle_edit(crew, incoming, task or incoming.text)
+        if may_ask and not was_handled and (incoming.mentions_bot or mentions.agents):
             await self.handle_message(incoming)
+
+    def holds_message(self, message: str) -> bool:
+        """Whether an edit of this message would change anything that is stored."""
+        return deletion.holds_message(self._crew, message)
 
     def handle_unreadable(self, incoming: IncomingMessage, why: str) -> None:
         """Handle a message whose text the surface withheld. Whoever plainly meant it for an agent is told `why`."""
@@ -277,16 +280,23 @@ class Engine:
         return dispatch.autocomplete(ctx, option, text) if dispatch.is_allowed(ctx) else []
 
     def handle_message_deleted(self, message: str) -> None:
-        """Kill the runs that a deleted message asked for."""
-        stop.handle_message_deleted(self._crew, message)
+        """Kill the runs that a deleted message asked for, and erase its words."""
+        deletion.handle_message_deleted(self._crew, message)
+
+    def handle_gap(self) -> None:
+        """Note that the surface may have missed deletions, so that each place is checked when it is next read."""
+        deletion.note_gap(self._crew)
 
     def handle_thread_lost(self, channel: str, how: str) -> None:
-        """Stop the work in a thread that was "deleted" or "locked"."""
+        """Stop the work in a thread that was "deleted" or "locked". A deleted one's words are erased."""
         removal.handle_thread_lost(self._crew, channel, how)
+        if how == "deleted":
+            deletion.erase_channel(self._crew, channel)
 
     def handle_channel_deleted(self, guild: str, channel: str) -> None:
-        """Stop the work in a deleted channel, and in its threads."""
+        """Stop the work in a deleted channel, and in its threads, and erase their words."""
         removal.handle_channel_deleted(self._crew, guild, channel)
+        deletion.erase_channel(self._crew, channel)
 
     def handle_member_banned(self, account: str, guild: str, member: str) -> None:
         """Stop a banned member's work in that server."""

@@ -1,6 +1,6 @@
 """Decides what a message is: talk to ignore, an answer, a follow-up, an `@agent` task, or a turn."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -8,14 +8,14 @@ from functools import partial
 from threadcrew.config.sections.discord import Account
 from threadcrew.core.chat.incoming import IncomingMessage, SpawnOptions
 from threadcrew.core.chat.people import Place
-from threadcrew.core.chat.posts import Post, Purpose
+from threadcrew.core.chat.posts import Post, Purpose, Quote
 from threadcrew.core.errors import Forbidden, Refusal, Unavailable, WriteFailed
 from threadcrew.core.formatting import truncate
 from threadcrew.core.llm.parts import Part
 from threadcrew.core.policy import access
 from threadcrew.core.policy.routing import Mentions
 from threadcrew.core.records import InboxItem, Request, Run, RunKind, Session
-from threadcrew.core.sources import BOT
+from threadcrew.core.sources import BOT, Source
 from threadcrew.store.disk_reserve import is_disk_full
 
 from .crew import Crew
@@ -23,7 +23,7 @@ from .feature import Feature
 from .outbox import dm_fallback
 from .policy import admission, permissions
 from .policy.permissions import may_control
-from .posts import cards, outcomes
+from .posts import outcomes
 from .provenance import trace_incoming
 from .runs import chat_history, spawn, steer, threads
 from .text import prompt_text
@@ -47,6 +47,8 @@ def handle_message(crew: Crew, incoming: IncomingMessage, mentions: Mentions) ->
     if (watchers := list_watchers(crew, incoming.place)) and not is_replay(crew, incoming):
         wanted = [feature.on_message(crew, incoming) for feature in watchers if feature.on_message]
         grant = grant and replace(grant, require_mention=not any(wanted))
+    if grant and not grant.require_mention and incoming.place.guild and incoming.member.id in crew.store.opt_outs:
+        grant = replace(grant, require_mention=True)
     if (
         grant is None
         or is_replay(crew, incoming)
@@ -127,7 +129,7 @@ def advance_cursor(crew: Crew, incoming: IncomingMessage) -> None:
         crew.write_queue.submit(write, "drop")
 
 
-def post_refusal(crew: Crew, incoming: IncomingMessage, refusal: Refusal) -> None:
+def post_refusal(crew: Crew, incoming: IncomingMessage, refusal: Refusal, quoted: Sequence[Source] = ()) -> None:
     """Mark the message as handled, and reply with the refusal. An `Unavailable` is posted once a minute at most."""
     with crew.store.transaction():
         mark_handled(crew, incoming)
@@ -141,25 +143,24 @@ def post_refusal(crew: Crew, incoming: IncomingMessage, refusal: Refusal) -> Non
             crew,
             incoming,
             Post(str(refusal), reply_to=incoming.id),
+            quoted=quoted,
             fallbacks=dm_fallback(incoming.place, incoming.member),
         )
 
 
 def post_reply(
-    crew: Crew,
-    incoming: IncomingMessage,
-    post: Post,
-    *,
-    channel: str | None = None,
-    session: str | None = None,
-    fallbacks: tuple[str, ...] = (),
+    crew: Crew, incoming: IncomingMessage, post: Post, *, quoted: Sequence[Source], fallbacks: tuple[str, ...] = ()
 ) -> None:
-    """Post a reply to a message. On a full disk it bypasses the outbox, which sends nothing that it cannot record."""
+    """Post a reply to a message, which may repeat its words and those that are `quoted`.
+
+    On a full disk it bypasses the outbox, which sends nothing that it cannot record.
+    """
     if is_disk_full(crew.settings.home):
-        crew.store.after_commit(partial(crew.write_queue.post_directly, incoming.place, post, channel=channel))
+        crew.store.after_commit(partial(crew.write_queue.post_directly, incoming.place, post))
     else:
+        sources, quotes = trace_incoming(crew, incoming), [Quote(tuple(dict.fromkeys(quoted)))]
         crew.outbox.post(
-            incoming.place, post, channel=channel, session=session, fallbacks=fallbacks, member=incoming.member.id
+            incoming.place, post, sources=sources, quotes=quotes, fallbacks=fallbacks, member=incoming.member.id
         )
 
 
@@ -354,9 +355,6 @@ def _revise_request(crew: Crew, request: Request, incoming: IncomingMessage, tas
     firsts = [runs.get(run.parent) or run for run in leaders]
     if task and all(first.task == task for first in firsts):
         return  # Discord also reports a pin or a link's preview as an edit
-    for first in firsts:
-        runs.update(first, task=task or first.task)
-        cards.refresh_card(crew, first)
     for leader in leaders:
         _send_edit(crew, runs[leader.id], incoming, task or incoming.text, _EDITED)
 

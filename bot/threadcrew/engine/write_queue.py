@@ -16,6 +16,7 @@ from threadcrew.core.chat.posts import Envelope, Post, Purpose
 from threadcrew.core.clock import Alarm
 from threadcrew.core.errors import WriteFailed, WritesPending
 from threadcrew.core.records import Run
+from threadcrew.core.sources import BOT
 from threadcrew.core.status import Status
 from threadcrew.core.surface import Courier, TryAgain, Undeliverable
 from threadcrew.store.store import Store
@@ -130,7 +131,11 @@ class WriteQueue:
         try:
             for page in self._courier.paginate(post):
                 envelope = Envelope(
-                    purpose=Purpose.NOTICE, account=place.account, channel=channel or place.channel, post=page
+                    purpose=Purpose.NOTICE,
+                    account=place.account,
+                    channel=channel or place.channel,
+                    post=page,
+                    sources=BOT,
                 )
                 await self._send_past_rate_limit(replace(envelope, created_at=self._clock.now()))
         except (TryAgain, Undeliverable) as error:

@@ -106,6 +106,22 @@ class Erasures(Table[Erasure]):
         return self._all("WHERE member = ? AND NOT deferred_until", member)
 
 
+class OptOuts:
+    """The members whose messages reach a model only if they address the bot."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def __contains__(self, member: str) -> bool:
+        return self._db.execute("SELECT 1 FROM opt_outs WHERE member = ?", (member,)).fetchone() is not None
+
+    def add(self, member: str) -> None:
+        self._db.execute("INSERT OR IGNORE INTO opt_outs VALUES (?, ?)", (member, self._db.clock.now()))
+
+    def remove(self, member: str) -> None:
+        self._db.execute("DELETE FROM opt_outs WHERE member = ?", (member,))
+
+
 @dataclass(frozen=True, slots=True)
 class TrashedDirectory:
     """A working directory whose session is gone, and that has yet to be deleted."""
@@ -143,9 +159,10 @@ class Eraser:
         return True
 
     def delete_run(self, run: Run) -> None:
-        """Delete one run of a session that stays, with its files and its posted messages."""
-        for table, condition in (("files", "run = ?"), ("posts", "run = ? AND due IS NULL")):
-            self._db.execute_bulk(f"DELETE FROM {table} WHERE session = ? AND {condition}", (run.session, run.id))
+        """Delete one run with its files. Its posts stay, without words, as a record of whose they were."""
+        execute, values = self._db.execute_bulk, (run.session, run.id)
+        execute("DELETE FROM files WHERE session = ? AND run = ?", values)
+        execute("UPDATE posts SET session = NULL, run = NULL WHERE session = ? AND run = ?", values)
         self._delete_run_row(run.id, run.request, run.card)
 
     def delete_directory(self, asker: AskerDirectory) -> None:
@@ -184,27 +201,18 @@ class Eraser:
             self._db.execute("DELETE FROM cleared WHERE session = ?", cleared[:1])
         return True
 
-    def drop_pending_posts(self, session: str, member: str) -> set[str]:
-        """Drop the unsent posts of a member's runs in a session, and return the ids of their runs.
-
-        Posts that tidy up after the session are still sent.
-        """
-        execute, pending = self._db.execute_bulk, "session = ?1 AND member = ?2 AND due IS NOT NULL"
-        said = f"{pending} AND purpose NOT IN ('card', 'retract', 'archive')"
-        runs = {run for (run,) in execute(f"SELECT run FROM posts WHERE {said} AND run IS NOT NULL", (session, member))}
-        drafts = f"{said} AND message IS NOT NULL AND purpose != 'question'"
-        execute(f"UPDATE posts SET purpose = 'retract' WHERE {drafts}", (session, member))
-        execute(f"DELETE FROM posts WHERE {said}", (session, member))
-        self._blank_posts(pending, session, member)
-        return runs
-
     def blank_notices_batch(self) -> bool:
-        """Blank one batch of posted notices, and return False once none is left.
+        """Blank one batch of the posted notices that will never be edited, and return False once none is left."""
+        spent = f"purpose = 'notice' AND due IS NULL AND post != {_BLANK_POST} AND quotes = '[]'"
+        return bool(self._blank_posts(f"id IN (SELECT id FROM posts WHERE {spent} LIMIT ?)", BATCH_ROWS))
 
-        A notice may quote any number of sessions, and nothing reads it once posted.
-        """
-        posted = f"SELECT id FROM posts WHERE purpose = 'notice' AND due IS NULL AND post != {_BLANK_POST} LIMIT ?"
-        return bool(self._blank_posts(f"id IN ({posted})", BATCH_ROWS))
+    def rename_thread(self, thread: str, name: str) -> None:
+        """Replace a thread's name wherever its place is stored."""
+        there = "json_extract(place, '$.channel') = ? AND json_extract(place, '$.parent') IS NOT NULL"
+        for table in ("requests", "sessions"):
+            self._db.execute_bulk(
+                f"UPDATE {table} SET place = json_set(place, '$.name', ?) WHERE {there}", (name, thread)
+            )
 
     def delete_loose_files_batch(self) -> bool:
         """Delete one batch of the posted files that belong to no session. Returns False once none is left."""
@@ -231,11 +239,6 @@ class Eraser:
         """
         query = "SELECT coalesce(max(at), 0) FROM forgotten WHERE member = ? AND guild IN (?, '*')"
         return float(self._db.execute(query, (member, guild)).fetchone()[0])
-
-    def last_erasure_at(self, guild: str) -> float:
-        """Return when anyone was last forgotten in this server, or 0."""
-        query = "SELECT coalesce(max(at), 0) FROM forgotten WHERE guild IN (?, '*')"
-        return float(self._db.execute(query, (guild,)).fetchone()[0])
 
     def _trash_directories(self, session: Session) -> None:
         askers = "DELETE FROM directories WHERE session = ? RETURNING directory, memo, member"

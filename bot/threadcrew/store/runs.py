@@ -1,15 +1,17 @@
 """The tables of requests and runs, and of each run's current step, tool calls, questions and footnotes."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypedDict, Unpack
 
 from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.chat.people import Member
+from threadcrew.core.chat.posts import Quote
 from threadcrew.core.llm.parts import DELETED, Part, Parts, list_sources
 from threadcrew.core.llm.transcript import Image
 from threadcrew.core.records import Question, ReportedBy, Request, Run, Step, StoredCall, TranscriptEntry, WaitReason
-from threadcrew.core.sources import Selection, Source, Sources
+from threadcrew.core.sources import BOT, Selection, Source, Sources
 from threadcrew.core.status import Status
 
 from .database import Database
@@ -56,6 +58,10 @@ class Requests(SourcedTable[Request], CachedTable[Request]):
 
     def erase(self, record: Request, selection: Selection) -> None:
         self.update(record, attachments=self._erase_attachments(record.attachments, selection))
+
+    def ids_of_member(self, member: str) -> list[int]:
+        query = "SELECT id FROM requests WHERE json_extract(member, '$.id') = ? ORDER BY id"
+        return [request for (request,) in self._db.execute(query, (member,))]
 
     def of_message(self, message: str) -> list[Request]:
         """Return the requests that a message made."""
@@ -354,13 +360,30 @@ class Footnotes:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def add(self, run: Run, text: str) -> None:
-        self._db.execute("INSERT OR IGNORE INTO footnotes VALUES (?, ?, ?)", (run.request, run.id, text))
+    def add(self, run: Run, text: str, sources: Sources = BOT) -> None:
+        """Add a note. One that repeats somebody's words needs their `sources`."""
+        values = run.request, run.id, text, json.dumps(sources)
+        self._db.execute("INSERT OR IGNORE INTO footnotes VALUES (?, ?, ?, ?)", values)
 
     def render_pending(self, request: int) -> str:
         """Return a request's footnotes as lines of Discord's small print."""
         rows = self._db.execute("SELECT text FROM footnotes WHERE request = ? ORDER BY rowid", (request,))
         return "\n".join(f"-# {text}" for (text,) in rows)
 
+    def list_quotes(self, request: int) -> list[Quote]:
+        """List those of the lines that repeat somebody's words."""
+        rows = self._db.execute("SELECT text, sources FROM footnotes WHERE request = ? AND sources != '[]'", (request,))
+        return [Quote(_decode_sources(sources), f"-# {text}", f"-# {DELETED}") for text, sources in rows]
+
+    def erase(self, selection: Selection) -> None:
+        """Delete the notes that repeat the selected words. Only live requests have any, so they need no index."""
+        for row, sources in self._db.execute("SELECT rowid, sources FROM footnotes WHERE sources != '[]'").fetchall():
+            if selection.matches_any(_decode_sources(sources)):
+                self._db.execute("DELETE FROM footnotes WHERE rowid = ?", (row,))
+
     def clear(self, request: int) -> None:
         self._db.execute("DELETE FROM footnotes WHERE request = ?", (request,))
+
+
+def _decode_sources(stored: str) -> Sources:
+    return tuple(map(Source._make, json.loads(stored)))

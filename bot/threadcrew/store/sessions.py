@@ -43,6 +43,15 @@ class Sessions(CachedTable[Session]):
     def find_by_thread(self, thread: str) -> Session | None:
         return self._one("WHERE thread = ?", thread)
 
+    def list_threads(self, channel: str) -> set[str]:
+        """List the channel's threads in which any session is, or to which one is bound."""
+        query = (
+            "SELECT json_extract(place, '$.channel') FROM sessions WHERE json_extract(place, '$.parent') = ?1 UNION"
+            " SELECT thread FROM sessions WHERE thread IS NOT NULL"
+            " AND coalesce(json_extract(place, '$.parent'), json_extract(place, '$.channel')) = ?1"
+        )
+        return {thread for (thread,) in self._db.execute(query, (channel,))}
+
     def recent_channel_sessions(self, agent: str, limit: int) -> list[Session]:
         start = f"agent:{agent}:discord:"
         return self._all("WHERE key > ? AND key < ? ORDER BY touched_at DESC LIMIT ?", start, f"{start}~", limit)
@@ -59,6 +68,9 @@ class Sessions(CachedTable[Session]):
         """Return the member's next DM or child session, by key: in one server, or with None anywhere."""
         clause = f"INDEXED BY sessions_by_owner WHERE owner != '' AND owner = ?1 AND key > ?3 AND {COVERS_PLACE}"
         return self._one(f"{clause} ORDER BY key", member, guild, after)
+
+    def owned_by(self, member: str) -> list[Session]:
+        return self._all("INDEXED BY sessions_by_owner WHERE owner != '' AND owner = ?", member)
 
     def next_with_old_words(self, member: str, guild: str | None) -> Session | None:
         """Return any one session whose text from before format 3 may hold the member's words."""
@@ -99,6 +111,9 @@ class Directories(Table[AskerDirectory]):
 
     def find_by_name(self, session: str, directory: str) -> AskerDirectory | None:
         return self._one("WHERE session = ? AND directory = ?", session, directory)
+
+    def of_member(self, member: str) -> list[AskerDirectory]:
+        return self._all("WHERE member = ?", member)
 
     def next_of_member(self, member: str, guild: str | None) -> AskerDirectory | None:
         """Return any one of the member's: in one server, or with None anywhere."""

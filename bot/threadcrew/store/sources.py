@@ -111,6 +111,20 @@ class SourceIndex:
         query = f"SELECT 1 FROM sources WHERE {selection.by} = ? LIMIT 1"
         return self._db.execute(query, (selection.value,)).fetchone() is not None
 
+    def list_files(self, message: str) -> set[str]:
+        """List the attachments of a message of which anything is stored."""
+        rows = self._db.execute("SELECT holder, row FROM sources WHERE id = ?", (message,)).fetchall()
+        tables = self._db.sourced_tables
+        sources = (source for holder, row in rows for source in tables[holder].list_sources(tables[holder][row]))
+        return {source.file for source in sources if source.id == message and source.file}
+
+    def rows_of_member(self, holder: str, member: str) -> list[Any]:
+        """List the keys of one table's rows that hold words of a member's, in order."""
+        query = (
+            "SELECT DISTINCT row FROM sources INDEXED BY sources_by_member WHERE member = ? AND holder = ? ORDER BY row"
+        )
+        return [row for (row,) in self._db.execute(query, (member, holder))]
+
     def messages_in(self, channel: str, limit: int) -> list[str]:
         """List the ids of the channel's messages whose words are stored, the newest first."""
         query = (

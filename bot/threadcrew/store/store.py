@@ -9,8 +9,9 @@ from threadcrew.core.clock import Clock
 
 from .database import Database, open_database
 from .deduplication import ReadMarkers, Receipts
+from .deletions import Deletions, Evidence
 from .disk_reserve import StopJournal
-from .erasure import Eraser, Erasures, Scrubber
+from .erasure import Eraser, Erasures, OptOuts, Scrubber
 from .heartbeat import Heartbeat
 from .ledger import Ledger
 from .patches import Patches
@@ -44,6 +45,7 @@ class Store:
         self.steps = Steps(db, self.calls)
         self.sources, self.directories, self.saved_files = SourceIndex(db), Directories(db), SavedFiles(db)
         self.footnotes = Footnotes(db)
+        self.deletions, self.evidence, self.opt_outs = Deletions(db), Evidence(db), OptOuts(db)
         self.receipts = Receipts(db)
         self.posts, self.read_markers = Posts(db), ReadMarkers(db)
         self.ledger, self.servers, self.eraser = Ledger(db, self.requests, self.runs), Servers(db), Eraser(db)

@@ -1,11 +1,13 @@
-"""Declares how a table's rows are erased when a member is forgotten, and how they expire.
+"""Declares how a table's rows are erased when a member is forgotten, and how they expire and are exported.
 
 Erasure and retention do nothing but follow these rules, and a test fails for any table that has none.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Generic, TypeVar
+
+from threadcrew.core.chat.people import Member, Place
 
 from .database import Database
 from .erasure import BATCH_ROWS, Erasure, erasure_covers
@@ -43,7 +45,7 @@ class GoesWith:
 
 @dataclass(frozen=True, slots=True)
 class Kept:
-    """Nothing is deleted, for this reason."""
+    """Nothing is deleted, or exported, for this reason."""
 
     why: str
 
@@ -54,12 +56,16 @@ class TableRule(Generic[C]):
 
     A function is given the running bot, and the request or the cutoff (0 while retention is off). It runs inside a
     transaction, and yields after each batch that it has deleted.
+
+    `/crew export` lists the rows that an `OfMember` erases. A table that a function erases must say what is exported:
+    a function that is given the member and where they asked, or `Kept`.
     """
 
     name: str
     _: KW_ONLY
     erase: OfMember | GoesWith | Kept | Callable[[C, Erasure], Iterator[None]]
     expire: OlderThan | GoesWith | Kept | Callable[[C, float], Iterator[None]]
+    export: OfMember | Kept | Callable[[C, Member, Place], Awaitable[Sequence[object]]] | None = None
 
 
 class RuleRunner:
@@ -76,6 +82,11 @@ class RuleRunner:
 
     def expire(self, table: str, rule: OlderThan, cutoff: float) -> Iterator[None]:
         return self._delete(table, f"{rule.column} < ? AND {rule.where}", cutoff - rule.grace)
+
+    def export(self, table: str, rule: OfMember, member: str) -> list[dict[str, object]]:
+        """Return a member's rows in all servers."""
+        rows = self._db.execute(f"SELECT * FROM {table} WHERE {rule.member} = ?", (member,))
+        return [dict(zip((column[0] for column in rows.description), row, strict=True)) for row in rows]
 
     def _delete(self, table: str, condition: str, *values: object) -> Iterator[None]:
         columns = self._db.execute("SELECT name FROM pragma_table_info(?) WHERE pk", (table,))

@@ -218,6 +218,15 @@ class TerminalSurface:
         room.archived = True
         self.board.notify_watchers(room)
 
+    async def rename(self, envelope: Envelope) -> None:
+        if room := self.board.rooms.get(envelope.channel):
+            room.name = envelope.post.text
+            self.board.notify_watchers(room)
+
+    async def check_messages(self, account: str, channel: str, messages: Sequence[str]) -> Mapping[str, bool]:
+        """Count all as there: nobody can delete one, though the board starts empty."""
+        return dict.fromkeys(messages, True)
+
     def show_reply(self, room: Room, post: Post, kind: MessageKind) -> BoardMessage:
         """Put the reply to a command on the board. Such a reply does not go through the outbox."""
         return self.board.put_message(room, self._to_board_message(post, self.board.next_id(), kind))

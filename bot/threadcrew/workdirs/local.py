@@ -136,6 +136,9 @@ class LocalWorkdirs:
             folder / "files", folder / "empty", outputs=folder / "outputs", attachments=folder / "attachments"
         ).delete(path)
 
+    async def list_names(self, name: str) -> list[str]:
+        return sorted(await asyncio.to_thread(lambda: [path.name for path in self.folder(name).glob("files/*")]))
+
     async def close(self) -> None:
         await self.packages.close()
 

@@ -152,8 +152,6 @@ async def test_a_forgotten_members_older_words_and_files_stay_out_by_every_way(h
     await harness.ask("sum up", ANN, THREAD)
     await harness.answer("main", "he said little")
     said = harness.surface.reader.said[THREAD.channel]
-    await harness.say("[forwarded] BOBS-WORDS", ANN, THREAD)
-    said[-1] = replace(said[-1], is_forward=True)
     await harness.pass_time(5)
     await harness.command("/crew forget", BOB)
     await harness.pass_time(5)

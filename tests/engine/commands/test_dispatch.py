@@ -15,11 +15,11 @@ from threadcrew.features import import_all_features
 
 RATE = 3
 READS = {
-    *("help", "agents", "crew usage", "memory list", "schedule list"),
+    *("help", "agents", "crew usage", "crew export", "memory list", "schedule list"),
     *("subagents list", "subagents info", "subagents log", "log button", "results button", "expired button"),
 }
 STOPS = {"subagents kill", "Kill this run", "stop"}
-ALWAYS_OPEN = READS | STOPS | {"crew forget"}
+ALWAYS_OPEN = READS | STOPS | {"crew forget", "crew optout"}
 
 restrictions = pytest.mark.parametrize("cause", ["blocked you", "requests a minute"])
 

@@ -8,7 +8,7 @@ import pytest
 from tests.core.settings import CHANNEL
 from tests.engine.harness import ANN, BOB, MOD
 from threadcrew.core.chat.people import Member
-from threadcrew.core.surface import ContentBlocked, RateLimited, TryAgain, Undeliverable
+from threadcrew.core.surface import ContentBlocked, RateLimited, TryAgain
 
 LONG = "\n\n".join(f"PAGE-{number} " + "word " * 350 for number in range(4))
 ELSEWHERE = replace(CHANNEL, channel="900", guild="901")
@@ -205,11 +205,3 @@ async def test_a_block_drops_the_members_backlog_in_that_server_with_one_notice(
     assert [len(harness.posts("PAGE", place.channel)) for place in (CHANNEL, ELSEWHERE)] == [5, 12]
     assert len(harness.posts("dropped")) == 1 and harness.posts("PONG") and not harness.posts("RESULT")
     assert not harness.store.posts.pending()
-
-
-async def test_a_notice_outside_any_session_keeps_no_member_once_it_is_out(harness):
-    await harness.open()
-    failing(harness, "send", Undeliverable("no"), times=1)
-    for _ in range(2):
-        await harness.say("/help")
-    assert harness.posts() and not harness.store.posts._all("WHERE member != ''")

@@ -60,3 +60,8 @@ async def test_a_declared_table_expires(harness):
     assert count_rows(harness, "notes") == 240
     await harness.pass_time(2 * 86400)
     assert count_rows(harness, "notes") == 0
+
+
+async def test_a_table_that_a_function_erases_says_what_is_exported(harness):
+    await harness.open()
+    assert [rule.name for rule in list_all_rules(harness) if callable(rule.erase) and rule.export is None] == []

@@ -25,6 +25,7 @@ from threadcrew.core.formatting import pluralize
 from threadcrew.core.llm.models import Models
 from threadcrew.core.policy.access import find_channel_rule, find_guild_rule
 from threadcrew.core.proxy import ProxyConnector
+from threadcrew.core.sources import BOT
 from threadcrew.core.surface import Courier, SentMessage
 from threadcrew.discord.bot import CALL_ERRORS, CrewBot
 from threadcrew.discord.rest import RestClient, RestError, fetch_app_info
@@ -218,7 +219,9 @@ class PostingCheck:
 
     async def _send(self, channel: str, post: Post) -> SentMessage:
         now = time.time()
-        envelope = Envelope(purpose=Purpose.NOTICE, account=self._place.account, channel=channel, post=post)
+        envelope = Envelope(
+            purpose=Purpose.NOTICE, account=self._place.account, channel=channel, post=post, sources=BOT
+        )
         envelope.attempted_text, envelope.attempted_at, envelope.created_at = post.text, now, now
         self._envelopes.append(envelope)
         sent = await retry_if_rate_limited(partial(self._courier.send, envelope, post))

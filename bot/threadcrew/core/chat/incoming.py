@@ -38,7 +38,8 @@ class ChatMessage:
     sent_at: float = 0
     ours: bool = False
     mentioned: tuple[str, ...] = ()  # members, by id
-    is_forward: bool = False  # it forwards a message, whose author the surface does not name
+    addresses_bot: bool = False  # it mentions the bot or replies to it
+    replies_to: str = ""  # the author of the message that it replies to
     attachments: tuple[Attachment, ...] = ()
 
 

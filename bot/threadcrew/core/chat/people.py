@@ -1,6 +1,6 @@
 """Members, and the places in which they talk to the bot."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 
 AUTOMATION_ID = "0"  # stands for a member in the runs of webhooks and of the config's jobs
@@ -30,6 +30,10 @@ class Place:
     unnamed: bool = False  # Discord withholds the name of the channel, or of a thread's parent
     mute: str = ""  # why the bot cannot post here, where the surface knows beforehand
     with_owner: bool = False  # the application's owner owns this server, or has Manage Server in it
+
+    def without_title(self) -> "Place":
+        """Return the place as it is kept for long. A thread's name is somebody's words, which may be erased."""
+        return replace(self, name="") if self.parent else self
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 from enum import IntEnum, StrEnum, auto
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import Field
-
 from threadcrew.core.columns import Column
+from threadcrew.core.sources import Sources
 
 from .people import Place
 
@@ -62,11 +61,17 @@ class Post:
     reply_to: str | None = None
     persona: Persona | None = None
     ping_role: str | None = None
-    # Set if the post may quote anyone. If someone is forgotten before it goes out, this goes, or with "" nothing.
-    text_if_erased: Annotated[str | None, Field(alias="instead")] = None
     page: int = 0  # of a post that takes several messages, counted from 0
     pages: int = 1
     only_in_guild: str = ""  # it is dropped if its channel turns out to be in another server
+
+
+class Quote(NamedTuple):
+    """Words of somebody's that a post repeats. When they are erased, the post is edited, even once it is sent."""
+
+    sources: Sources
+    text: str = ""  # the lines that hold them; with none, the whole post does
+    instead: str = ""  # what then takes the place of those lines
 
 
 def add_log_button(post: Post, run: str | None) -> Post:
@@ -90,6 +95,7 @@ class Purpose(StrEnum):
     DRAFT = auto()  # an answer that is still streaming
     RETRACT = auto()  # a draft to delete
     ARCHIVE = auto()  # no message: archives the thread, after all that was posted before
+    RENAME = auto()  # no message: gives the thread the post's text as its name
 
 
 class Priority(IntEnum):
@@ -111,6 +117,7 @@ class NewThread:
     name: str
     origin: Place
     member: str
+    renamed: bool = False  # since an attempt to open it, which may have gone through with the earlier name
 
 
 @dataclass(slots=True, kw_only=True)
@@ -124,6 +131,9 @@ class Envelope:
     channel: str
     fallbacks: tuple[str, ...] = ()
     post: Post
+    sources: Sources  # of its words. When one is erased, the post is not sent, or its stored text goes
+    quotes: tuple[Quote, ...] = ()
+    redacted: bool = False  # it has been shown whole, so no more is owed than an edit
     new_thread: Annotated[NewThread | None, Column("opens")] = None
     session: str | None = None
     run: str | None = None
@@ -156,9 +166,8 @@ class Reply:
 
     post: Post
     private: bool = True
-    secret: bool = False  # where a reply cannot be private, this one goes by DM
+    secret: bool = False  # where a reply cannot be private, this one goes by DM. It is never stored
     card: int | None = None  # the post is this card; tell the engine which message shows it
     erasure: int | None = None  # it is under way, and how it ends takes the post's place if that is soon
     replaces: bool = False  # the message whose button was pressed, which it makes untrue
     redundant: bool = False  # the channel gets a notice that says the same
-    session: str | None = None  # whose content it shows, so that forgetting reaches it

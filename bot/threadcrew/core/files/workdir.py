@@ -141,3 +141,6 @@ class Workdirs(Protocol):
 
     async def remove_file(self, name: str, memo: Memo, path: str) -> None:
         """Delete one saved attachment or output, if it is there, or raise a `Refusal`."""
+
+    async def list_names(self, name: str) -> list[str]:
+        """List the names at the top of the directory, if it is on this machine."""

@@ -9,13 +9,14 @@ from pathlib import PurePosixPath
 from threadcrew.config.settings import Agent
 from threadcrew.core.agent.tools import ImageData, RunContext
 from threadcrew.core.chat.incoming import Attachment
-from threadcrew.core.chat.posts import File, Post
+from threadcrew.core.chat.posts import File, Post, Quote
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.files.workdir import MAX_FILE_BYTES, FileExists, Workdir
 from threadcrew.core.formatting import inline_code, pluralize, truncate
 from threadcrew.core.llm.parts import Part, Reach
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.core.policy.shares import divide
+from threadcrew.core.sources import Sources
 from threadcrew.documents import excerpt, reader
 from threadcrew.documents.reader import MAX_SCANS_SHOWN, Document
 from threadcrew.engine.crew import Crew
@@ -108,7 +109,9 @@ async def read_attachment(
             wrap_in_tag("file", f"{saved} The image was skipped: your model cannot take it.", name=attachment.name)
         )
     if kind == "text" and _is_audio(attachment):
-        return AttachmentContent(await _transcribe_audio(crew, ctx, File(attachment.name, data), saved))
+        return AttachmentContent(
+            await _transcribe_audio(crew, ctx, File(attachment.name, data), attachment.sources, saved)
+        )
     try:
         return await _read_document(crew, ctx, attachment, data, saved, room)
     except Refusal as why:
@@ -175,7 +178,7 @@ def _is_audio(attachment: Attachment) -> bool:
     return attachment.media_type.startswith("audio/") or attachment.name.lower().endswith(_AUDIO_SUFFIXES)
 
 
-async def _transcribe_audio(crew: Crew, ctx: RunContext, recording: File, saved: str) -> str:
+async def _transcribe_audio(crew: Crew, ctx: RunContext, recording: File, sources: Sources, saved: str) -> str:
     """Return a voice message's words for the model, or tell the member why it was not transcribed."""
     audio, why = crew.settings.tools.media.audio, _NOT_SET_UP
     if audio.transcribers:
@@ -189,7 +192,13 @@ async def _transcribe_audio(crew: Crew, ctx: RunContext, recording: File, saved:
     with ctx.transaction_if_running() as run:
         if not run.parent:  # else the run that passed the file on has said so
             notice = Post(f"🎙️ {inline_code(recording.name)} was not transcribed. {why}", reply_to=ctx.request.message)
-            crew.outbox.post(ctx.request.place, notice, session=run.session)
+            crew.outbox.post(
+                ctx.request.place,
+                notice,
+                sources=(run.task_source,),
+                quotes=[Quote(sources)],
+                session=run.session,
+            )
     return wrap_in_tag(
         "file", f"{saved} It is audio, which was skipped. The member has been told.", name=recording.name
     )

@@ -20,6 +20,7 @@ from threadcrew.core.surface import PAGE_SIZE, TryAgain
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
 from threadcrew.engine.policy.audience import Admitted
+from threadcrew.engine.privacy import deletion
 from threadcrew.engine.provenance import trace_files, trace_message
 from threadcrew.engine.runs import chat_history
 from threadcrew.engine.text import prompt_text
@@ -237,6 +238,7 @@ async def fetch_admitted_place(crew: Crew, ctx: RunContext, channel: str) -> Adm
         raise Refusal("Discord did not answer.") from None
     if place is None or not (admitted := await audience.admit_places(crew, ctx, [place], refresh=True)):
         raise Refusal(CANNOT_READ)
+    await deletion.erase_missed_deletions(crew, place)
     return admitted[0]
 
 

@@ -33,6 +33,7 @@ from threadcrew.engine.patches.outgoing import attach_patches
 from threadcrew.engine.policy import budget, permissions
 from threadcrew.engine.posts import cards
 from threadcrew.engine.posts.result_files import refresh_attached_files
+from threadcrew.engine.privacy import deletion
 from threadcrew.engine.runs import interim_text
 from threadcrew.engine.runs.end import end_at_limit, end_hindered, end_run, handle_final_reply
 from threadcrew.engine.runs.transitions import apply_event
@@ -133,6 +134,7 @@ def _end_if_running(crew: Crew, host: RunHost, finish: Callable[..., object], la
 
 async def _get_answer(crew: Crew, host: RunHost) -> None:
     runtime = crew.runtime_for(host.ctx.agent)
+    await deletion.erase_missed_deletions(crew, host.ctx.request.place)
     if host.ctx.run.progress.steps:
         await host.refresh_view()  # it may go on in the middle of a step, before any prompt is built
     while True:

@@ -13,7 +13,7 @@ from threadcrew.core.chat.posts import Post, Reply
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.policy import access
 from threadcrew.core.records import Run
-from threadcrew.core.sources import Sources
+from threadcrew.core.sources import Source, Sources
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
 from threadcrew.engine.policy.permissions import may_control, require_control
@@ -39,6 +39,7 @@ class Invocation:
     event: str  # the id of the interaction or the message
     message: str | None = None  # set when it was typed
     stopped: Stopped = field(default_factory=Stopped)  # by what the command declares that it `stops`
+    quoted: list[Source] = field(default_factory=list)  # the sources of the words that the reply repeats
 
     @property
     def is_server_wide(self) -> bool:
@@ -58,6 +59,7 @@ class Invocation:
 
     def may_quote(self, run: Run) -> bool:
         """Whether a refusal or a suggestion may show the run's task to this member."""
+        self.quoted.extend(run.sources)
         return audience.may_quote_task(self.crew, self.member, self.place, run)
 
     def may_control(self, run: Run) -> bool:

@@ -34,7 +34,7 @@ Reply to a result to go on from it.
 `/new` a fresh session
 
 {features}**Your data**
-`/crew usage`, `/crew forget`
+`/crew usage`, `export`, `optout`, `forget`
 -# Name a run by number (`#3`), name, label or `last`. Commands also work typed as plain text."""
 _MODERATOR_HELP = """
 
@@ -114,6 +114,7 @@ def _describe_open_sessions(ctx: Invocation) -> list[str]:
         session = store.sessions[run.session]
         if run.status.live or not session.closed:
             thread = f" <#{session.thread}>" if session.thread else ""
+            ctx.quoted.extend(run.sources)
             children.append(f"{wording.format_headline(run)}{thread}\n-# {wording.format_task(run, 40)}")
     return children
 

@@ -1,4 +1,4 @@
-"""The `/crew` commands that pause the crew, block members, lower limits, choose the log channel and erase data."""
+"""The `/crew` commands that pause the crew, block members, lower limits and choose the log channel."""
 
 import math
 from typing import Unpack
@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 from threadcrew.config.sections.limits import Limits
 from threadcrew.core.chat.commands import Choice, Option
 from threadcrew.core.chat.people import HOOK_PREFIX
-from threadcrew.core.chat.posts import Post, Reply
+from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import escape_markdown, inline_code, pluralize
 from threadcrew.core.policy.permit import lower_limits
@@ -20,12 +20,11 @@ from threadcrew.engine.runs import removal
 from threadcrew.engine.runs.selector import Selector
 from threadcrew.engine.runs.stop import Stop
 from threadcrew.engine.text import wording
-from threadcrew.store.erasure import Erasure
 from threadcrew.store.runs import RunScope
 from threadcrew.store.server_settings import ServerChanges
 
 from . import options
-from .declaration import Invocation, command, is_moderator, text_reply
+from .declaration import Invocation, command, text_reply
 
 _RECENT_RUNS = 100
 _LIMIT_NAMES = {to_camel(name): name for name in Limits.model_fields if name != "models"}
@@ -216,25 +215,6 @@ def handle_log_channel(ctx: Invocation) -> Reply:
     return _log_and_reply(
         ctx, f"The crew's log goes to <#{channel}>." if channel else "This server's own log channel is unset."
     )
-
-
-@command(
-    "crew forget",
-    "Erase every session that you took part in, with its files",
-    Option("member", "Moderators: this member's instead", "member"),
-    also_for=is_moderator,
-    exempt="forget",
-)
-def handle_forget(ctx: Invocation) -> Reply:
-    """Start an erasure. A member's own request holds everywhere; a moderator's reaches no further than their server."""
-    member = ctx.command.text("member") or ctx.member.id
-    everywhere = member == ctx.member.id
-    if not everywhere:
-        ctx.require_moderator("erase another member's data")
-    guild = None if everywhere else ctx.place.guild
-    pending = Erasure(member=member, guild=guild, asker=ctx.member.id, place=ctx.place, message=ctx.message)
-    erasure.start_erasure(ctx.crew, pending)
-    return Reply(Post(erasure.format_progress(pending)), erasure=pending.id, redundant=pending.rows_gone)
 
 
 def _change_server(ctx: Invocation, **changes: Unpack[ServerChanges]) -> None:

@@ -7,7 +7,18 @@ from functools import cache
 from threadcrew.core.chat.commands import Catalog, Group
 from threadcrew.engine.feature import Feature
 
-from . import help_pages, moderation, options, run_info, run_start, run_steer, run_stop, thread_focus, usage_report
+from . import (
+    help_pages,
+    moderation,
+    options,
+    own_data,
+    run_info,
+    run_start,
+    run_steer,
+    run_stop,
+    thread_focus,
+    usage_report,
+)
 from .declaration import Declaration
 
 _MODULES = (
@@ -19,6 +30,7 @@ _MODULES = (
     thread_focus,
     help_pages,
     moderation,
+    own_data,
     usage_report,
 )
 

@@ -11,6 +11,7 @@ from threadcrew.core.formatting import code_block, format_duration, format_token
 from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import Status
 from threadcrew.engine.policy import audience, budget
+from threadcrew.engine.privacy import deletion, evidence
 from threadcrew.engine.runs import run_log
 from threadcrew.engine.text import wording
 
@@ -30,6 +31,7 @@ _INLINE_LOG_CHARACTERS = 1700
     exempt="read",
 )
 async def handle_list(ctx: Invocation) -> Reply:
+    await deletion.erase_missed_deletions(ctx.crew, ctx.place)
     store, scope = ctx.crew.store, ctx.scope
     shown = ctx.may_control if ctx.is_server_wide else lambda run: True
     unfinished = [ctx.crew.write_queue.apply_pending_kill(run) for run in store.runs.live(scope) if shown(run)]
@@ -92,7 +94,7 @@ async def handle_info(ctx: Invocation) -> Reply:
         wording.format_headline(run, crew.scheduler.position(run)),
         *(f"**{k}** {v}" for k, v in facts.items() if v),
     ]
-    return Reply(Post("\n".join(lines)), secret=True, session=run.session)
+    return Reply(Post("\n".join(lines)), secret=True)
 
 
 @command(
@@ -123,16 +125,19 @@ async def _show_log(ctx: Invocation, *, tools: bool) -> Reply:
         raise Forbidden(
             f"{wording.format_name(run)} has moved to a private thread that you are not in, so its log stays hidden."
         )
+    await deletion.erase_missed_deletions(ctx.crew, admitted.session.place)
     limit = max(1, min(int(ctx.command.number("limit") or _LOG_ENTRIES), _MAX_LOG_ENTRIES))
     only = None if ctx.member.moderator and run.guild == ctx.place.guild else ctx.member.id
     fetch_viewer = partial(audience.fetch_member_viewer, ctx.crew, ctx.member, ctx.place)
     text, _ = await run_log.format_log(ctx.crew.store, admitted, fetch_viewer, limit, tools=tools, only=only)
+    if only is None and (deleted := await evidence.format_deleted(ctx.crew, run, fetch_viewer, limit)):
+        text = f"{text}\n\n{deleted}".lstrip()
     heading = wording.format_headline(run) + (f"\n{run.reason}" if run.reason else "")
     if len(text) + len(heading) <= _INLINE_LOG_CHARACTERS:
         post = Post(f"{heading}\n{code_block(text)}" if text else f"{heading}\nIts transcript is empty so far.")
     else:
         post = Post(heading, files=(File(f"run-{run.number or run.id[:8]}.log.txt", text.encode()),))
-    return Reply(post, secret=True, session=run.session)
+    return Reply(post, secret=True)
 
 
 @command(
@@ -155,6 +160,7 @@ async def handle_results(ctx: Invocation) -> Reply:
 
 async def _filter_readable(ctx: Invocation, runs: list[Run]) -> set[str]:
     """Return the ids of the runs that this member may read: their own, and those of places that they can read."""
+    ctx.quoted.extend(source for run in runs for source in run.sources)
     sources = [run.answer_source for run in runs]
     viewer = await audience.fetch_member_viewer(ctx.crew, ctx.member, ctx.place, sources)
     return {run.id for run in runs if viewer.may_see(run.answer_source)}

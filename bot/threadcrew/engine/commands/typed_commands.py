@@ -1,6 +1,7 @@
 """Handles commands that arrive as plain messages, and so are answered through the outbox."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from weakref import WeakValueDictionary
@@ -9,6 +10,7 @@ from threadcrew.core.chat.commands import parse_command
 from threadcrew.core.chat.incoming import IncomingMessage
 from threadcrew.core.chat.posts import DM_PREFIX, Post, Reply
 from threadcrew.core.errors import Refusal, Unavailable, WriteFailed
+from threadcrew.core.sources import BOT, Source
 from threadcrew.engine import intake
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission, permissions
@@ -17,8 +19,6 @@ from threadcrew.store.disk_reserve import is_disk_full
 from . import dispatch
 from .declaration import Invocation
 from .registry import get_registry
-
-_WITHDRAWN = "Data was erased before this reply could be posted, so it was withdrawn. Ask again."
 
 
 class TypedCommands:
@@ -54,17 +54,17 @@ class TypedCommands:
                 answer = await dispatch.run_view(ctx)
                 if restriction and place.guild and not answer.secret:
                     raise restriction  # they may read only in private
-                self._post_view(incoming, answer, with_pointer=not restriction)
+                self._post_view(incoming, ctx, answer, with_pointer=not restriction)
             else:
                 self._run_action(incoming, ctx)
         except Refusal as refusal:
-            self._post_refusal(incoming, restriction or refusal)
+            self._post_refusal(incoming, restriction or refusal, ctx.quoted)
         except WriteFailed as write_error:
             intake.post_write_error(crew, incoming, write_error)
 
     def _run_action(self, incoming: IncomingMessage, ctx: Invocation) -> None:
-        crew, record = self._crew, partial(self._post_reply, incoming)
-        refuse = partial(intake.post_refusal, crew, incoming)
+        crew, record = self._crew, partial(self._post_reply, incoming, ctx)
+        refuse = partial(intake.post_refusal, crew, incoming, quoted=ctx.quoted)
         pending = dispatch.submit_action(ctx, intake.make_replay_key(incoming), record, refuse)
         if said := dispatch.describe_pending_stop(ctx, pending):
             after = dispatch.STOP_WAIT_SECONDS if pending.error.is_brief else 0
@@ -72,25 +72,34 @@ class TypedCommands:
         else:
             intake.report_write(crew, incoming, pending)
 
-    def _post_view(self, incoming: IncomingMessage, answer: Reply, *, with_pointer: bool) -> None:
-        if answer.session is None:
-            answer = replace(answer, post=replace(answer.post, text_if_erased=_WITHDRAWN))
-        write = partial(self._post_reply, incoming, answer, with_pointer=with_pointer)
+    def _post_view(self, incoming: IncomingMessage, ctx: Invocation, answer: Reply, *, with_pointer: bool) -> None:
+        write = partial(self._post_reply, incoming, ctx, answer, with_pointer=with_pointer)
         if self._crew.write_queue.submit(write, "drop").state != "stored":
             for post, channel in _build_posts(incoming, answer, with_pointer):
                 self._crew.write_queue.post_directly(incoming.place, post, channel=channel)
 
-    def _post_reply(self, incoming: IncomingMessage, answer: Reply, *, with_pointer: bool = True) -> None:
+    def _post_reply(
+        self, incoming: IncomingMessage, ctx: Invocation, answer: Reply, *, with_pointer: bool = True
+    ) -> None:
         if answer.post.text and is_disk_full(self._crew.settings.home):
             answer = replace(answer, redundant=False)  # the notice that would say the same may be long in coming
         with self._crew.store.transaction():
             intake.mark_handled(self._crew, incoming)
             for post, channel in _build_posts(incoming, answer, with_pointer):
-                intake.post_reply(self._crew, incoming, post, channel=channel, session=answer.session)
+                if answer.secret and (channel or not incoming.place.guild):  # it may hold anybody's words
+                    send = partial(self._crew.write_queue.post_directly, incoming.place, post, channel=channel)
+                    self._crew.store.after_commit(send)
+                elif answer.erasure:  # which must not take its own reply
+                    self._crew.outbox.post(incoming.place, post, sources=BOT, member=incoming.member.id)
+                else:
+                    intake.post_reply(self._crew, incoming, post, quoted=() if answer.secret else ctx.quoted)
 
-    def _post_refusal(self, incoming: IncomingMessage, refusal: Refusal) -> None:
+    def _post_refusal(self, incoming: IncomingMessage, refusal: Refusal, quoted: Sequence[Source] = ()) -> None:
         crew = self._crew
-        if crew.write_queue.submit(partial(intake.post_refusal, crew, incoming, refusal), "drop").state == "stored":
+        if (
+            crew.write_queue.submit(partial(intake.post_refusal, crew, incoming, refusal, quoted), "drop").state
+            == "stored"
+        ):
             return
         if not isinstance(refusal, Unavailable) or crew.rate_limiter.claim_notice(incoming.member.id):
             crew.write_queue.post_directly(incoming.place, Post(str(refusal), reply_to=incoming.id))

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from threadcrew.core.chat.posts import DM_PREFIX, Button, Envelope, Post, Priority, Purpose
+from threadcrew.core.llm.parts import DELETED
 from threadcrew.core.surface import SentMessage, TryAgain
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.outbox import EDIT_GAP_SECONDS
@@ -11,15 +12,15 @@ from threadcrew.engine.posts import cards
 from threadcrew.engine.runs import threads
 from threadcrew.store.posts import EnvelopeChanges
 
-DISPOSABLE_PURPOSES = (Purpose.CARD, Purpose.DRAFT, Purpose.RETRACT, Purpose.ARCHIVE)
+DISPOSABLE_PURPOSES = (Purpose.CARD, Purpose.DRAFT, Purpose.RETRACT, Purpose.ARCHIVE, Purpose.RENAME)
 _CLAIM_SECONDS = 3
 
 
 async def deliver_envelope(crew: Crew, envelope: Envelope) -> None:
-    """Do what the envelope needs next: send, edit, delete, open its thread or archive it."""
+    """Do what the envelope needs next: send, edit, delete, or open, rename or archive a thread."""
     courier = crew.surface.courier
     # A send writes first.
-    if envelope.message or envelope.attempted_text is not None or envelope.purpose is Purpose.ARCHIVE:
+    if envelope.message or envelope.attempted_text is not None or envelope.purpose in (Purpose.ARCHIVE, Purpose.RENAME):
         with crew.store.transaction():
             pass  # under a lock nothing could be recorded, and the same call would be made again and again
     if (
@@ -30,6 +31,8 @@ async def deliver_envelope(crew: Crew, envelope: Envelope) -> None:
         return None
     if envelope.purpose is Purpose.ARCHIVE:
         await courier.archive(envelope)
+    elif envelope.purpose is Purpose.RENAME:
+        await courier.rename(envelope)
     elif envelope.purpose is Purpose.RETRACT:
         if envelope.message:
             await courier.delete(envelope)
@@ -75,7 +78,8 @@ def record_delivery(
         if shown:
             changes["sent_at"] = now
         if shown and current.purpose is Purpose.CARD:
-            changes["post"] = Post("") if stale else shown
+            outdated = current.revision != envelope.revision and shown != _render_post(crew, current)
+            changes["post"] = Post("") if stale or outdated else shown  # it may hold words that are erased by now
         if sent:
             changes |= {"channel": sent.channel, "message": sent.message, "by_webhook": sent.by_webhook}
             changes |= {"attempted_text": None, "priority": current.priority if current.new_thread else Priority.EDIT}
@@ -108,7 +112,8 @@ async def _send(crew: Crew, envelope: Envelope) -> None:
     except TryAgain as error:
         if error.after is not None:
             with store.transaction():
-                store.posts.update(envelope, attempted_text=earlier_text)
+                is_erased = (current := store.posts.get(envelope.id)) and current.attempted_text == DELETED
+                store.posts.update(envelope, attempted_text=earlier_text and (DELETED if is_erased else earlier_text))
         raise
     crew.totals["posts"] += 1
     # The surface may have answered with an earlier attempt that arrived late.
@@ -140,5 +145,7 @@ def _send_files_privately(crew: Crew, envelope: Envelope) -> None:
             post = Post(f"-# The bot may not attach these in <#{envelope.channel}>.", files=envelope.post.files)
             due = crew.clock.now()
             crew.outbox.add(
-                replace(envelope, id=0, channel=channel, fallbacks=(), post=post, attempted_text=None, due=due)
+                replace(
+                    envelope, id=0, channel=channel, fallbacks=(), post=post, quotes=(), attempted_text=None, due=due
+                )
             )

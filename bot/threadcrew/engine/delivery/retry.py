@@ -127,7 +127,9 @@ def _reroute(crew: Crew, envelope: Envelope, refusal: Undeliverable, *, for_good
 
 
 def _replaces_draft(envelope: Envelope) -> bool:
-    return envelope.message is not None and envelope.purpose in (Purpose.RESULT, Purpose.NOTICE)
+    return (
+        envelope.message is not None and envelope.purpose in (Purpose.RESULT, Purpose.NOTICE) and not envelope.redacted
+    )
 
 
 def _build_blocked_notice(envelope: Envelope, refusal: ContentBlocked) -> Post | None:

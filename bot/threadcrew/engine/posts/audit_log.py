@@ -8,6 +8,7 @@ from threadcrew.core.chat.people import Place, format_mention
 from threadcrew.core.chat.posts import Post
 from threadcrew.core.formatting import pluralize
 from threadcrew.core.records import Run
+from threadcrew.core.sources import BOT
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.text import wording
 
@@ -37,7 +38,7 @@ def record(crew: Crew, place: Place, text: str, *about: Run) -> None:
     channel = crew.store.servers.get_or_default(place.guild).log_channel or crew.settings.moderation.log_channel
     if channel and place.guild:
         subtext = wording.format_subtext(f"in <#{place.channel}>", *(f"`{run.id}`" for run in about[:MAX_NAMED]))
-        crew.outbox.post(place, Post(f"{text}\n{subtext}", only_in_guild=place.guild), channel=channel)
+        crew.outbox.post(place, Post(f"{text}\n{subtext}", only_in_guild=place.guild), sources=BOT, channel=channel)
 
 
 def tally(crew: Crew, place: Place | None, what: str, *about: Run, member: str = "", line: str = "") -> None:
@@ -93,4 +94,4 @@ def notify_moderators(crew: Crew, text: str) -> None:
             channels[server.log_channel] = next(iter(listing), settings.default_account)
     with crew.store.transaction():
         for channel, account in channels.items():
-            crew.outbox.post(Place(account=account, channel=channel), Post(text))
+            crew.outbox.post(Place(account=account, channel=channel), Post(text), sources=BOT)

@@ -10,7 +10,9 @@ from functools import partial
 from threadcrew.core.chat.people import Place
 from threadcrew.core.chat.posts import Button, Envelope, NewThread, Post, Priority, Purpose
 from threadcrew.core.formatting import format_duration, inline_code
+from threadcrew.core.llm.parts import DELETED
 from threadcrew.core.records import Request, Run, RunKind, WaitReason
+from threadcrew.core.sources import BOT
 from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.text import wording
@@ -30,7 +32,7 @@ def get_or_add_card(crew: Crew, request: Request, parent: Run | None, place: Pla
     card_id, taken = crew.store.runs.last_shared_card(request.id, parent.id if parent else None)
     if card_id and taken < _RUNS_PER_CARD and crew.store.posts[card_id].channel == place.channel:
         return card_id
-    card = Envelope(purpose=Purpose.CARD, account=place.account, channel=place.channel, post=Post(""))
+    card = Envelope(purpose=Purpose.CARD, account=place.account, channel=place.channel, post=Post(""), sources=BOT)
     card.member, card.guild = request.member.id, place.guild
     card.priority, card.due = Priority.CARD, crew.clock.now() + FIRST_POST_DELAY_SECONDS
     return crew.outbox.add(card).id
@@ -45,6 +47,7 @@ def add_thread_card(crew: Crew, run: Run, opening: NewThread) -> int:
         account=origin.account,
         channel=origin.parent or origin.channel,
         post=Post(""),
+        sources=BOT,  # it is drawn from its runs, which have theirs
         new_thread=opening,
         session=run.session,
         run=run.id,
@@ -70,6 +73,11 @@ def refresh_card(crew: Crew, run: Run) -> None:
         crew.outbox.update(card, due=None)
     elif card.due is None:
         crew.outbox.update(card, due=crew.clock.now() + FIRST_POST_DELAY_SECONDS)
+
+
+def clear_card(crew: Crew, card: Envelope) -> None:
+    """Erase the stored copy of what a card shows, because words of one of its runs have been erased."""
+    crew.outbox.update(card, post=Post(""), attempted_text=None if card.attempted_text is None else DELETED)
 
 
 def show_card_now(crew: Crew, run: Run) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from threadcrew.core.chat.people import format_mention
-from threadcrew.core.chat.posts import SEVERAL_MEMBERS, Button, Persona, Post, Purpose
+from threadcrew.core.chat.posts import SEVERAL_MEMBERS, Button, Persona, Post, Purpose, Quote
 from threadcrew.core.formatting import flatten_markdown, pluralize, truncate_markdown
 from threadcrew.core.records import InboxItem, ReportedBy, Request, Run, RunKind, Session
+from threadcrew.core.sources import BOT
 from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.outbox import request_dm_fallback
@@ -35,7 +36,8 @@ def post_interim_text(crew: Crew, run: Run, text: str) -> None:
     if text and run.kind is RunKind.TURN:
         crew.outbox.post_answer(request, Post(text, reply_to=request.message), run=run)
     elif text and session.thread:
-        crew.outbox.post(request.place, Post(text, persona=get_persona(crew, session)), channel=session.thread, run=run)
+        post = Post(text, persona=get_persona(crew, session))
+        crew.outbox.post(request.place, post, sources=(run.answer_source,), channel=session.thread, run=run)
     delete_draft(crew, run)
 
 
@@ -91,7 +93,15 @@ def post_in_thread(crew: Crew, run: Run, session: Session) -> None:
     )
     origin = () if session.thread_is_private else (session.place.channel,)
     fallbacks = (*origin, *request_dm_fallback(request)) if only_copy else ()
-    crew.outbox.post(request.place, post, channel=session.thread, fallbacks=fallbacks, purpose=Purpose.RESULT, run=run)
+    crew.outbox.post(
+        request.place,
+        post,
+        sources=(run.answer_source,),
+        channel=session.thread,
+        fallbacks=fallbacks,
+        purpose=Purpose.RESULT,
+        run=run,
+    )
 
 
 def announce_outcome(crew: Crew, run: Run) -> None:
@@ -100,9 +110,11 @@ def announce_outcome(crew: Crew, run: Run) -> None:
     if run.asked_in != session.thread:
         _record_result(crew, run)
         request = crew.store.requests[run.request]
-        crew.outbox.post_answer(
-            request, _build_announcement(crew, run, session, request), purpose=Purpose.RESULT, run=run
-        )
+        post, sources, quotes = _build_announcement(crew, run, session, request), None, _quote_task(run)
+        if session.thread:  # where the answer itself is
+            sources = (run.task_source,)
+            quotes.append(Quote((run.answer_source,), f"\n{_format_excerpt(run)}\n🧵", "\n🧵"))
+        crew.outbox.post_answer(request, post, sources=sources, quotes=quotes, purpose=Purpose.RESULT, run=run)
         notify_requester_session(crew, run)
         _notify_subject_session(crew, run, session)
 
@@ -137,11 +149,17 @@ def announce_stop(crew: Crew, runs: list[Run], total: int, by: str = "") -> None
     buttons = [wording.make_continue_button(run, numbered=not alone) for run in runs if run.kind is not RunKind.TURN]
     ping = first.member if len(members) == 1 and first.member != by else None
     post = Post("\n".join(lines), wording.arrange_buttons(buttons[:_LISTED_IN_A_NOTICE]), ping=ping)
-    if not alone:
-        named = (f"- {wording.format_name(run)}" for run in runs[:_LISTED_IN_A_NOTICE])
-        post = replace(post, text_if_erased="\n".join([*lines[:2], *named]))
+    quotes = _quote_task(first) if alone else [_quote_stopped_run(run) for run in runs[:_LISTED_IN_A_NOTICE]]
     purpose = Purpose.RESULT if alone and buttons else Purpose.NOTICE
-    crew.outbox.post_answer(request, post, run=first, purpose=purpose, member=SEVERAL_MEMBERS if members[1:] else "")
+    crew.outbox.post_answer(
+        request,
+        post,
+        run=first,
+        sources=None if alone else BOT,
+        quotes=quotes,
+        purpose=purpose,
+        member=SEVERAL_MEMBERS if members[1:] else "",
+    )
     for run in runs:
         parent = crew.store.runs.get(run.parent)
         if run.kind is not RunKind.TURN and not (parent and parent.status.live):
@@ -153,8 +171,18 @@ def _build_announcement(crew: Crew, run: Run, session: Session, request: Request
     reply_to = request.message if run.kind is RunKind.QUICK else None
     if not session.thread:
         return replace(_build_full_result(crew, run, heading), ping=run.member, reply_to=reply_to)
-    text = f"{heading}\n{truncate_markdown(wording.format_result(run), EXCERPT_CHARACTERS)}\n🧵 <#{session.thread}>"
+    text = f"{heading}\n{_format_excerpt(run)}\n🧵 <#{session.thread}>"
     return Post(text, _make_buttons(run), ping=run.member, reply_to=reply_to)
+
+
+def _format_excerpt(run: Run) -> str:
+    return truncate_markdown(wording.format_result(run), EXCERPT_CHARACTERS)
+
+
+def _quote_task(run: Run) -> list[Quote]:
+    """Return the quote of the run's task in its line of statistics, if that has one."""
+    line, bare = wording.format_statistics(run), wording.format_statistics(replace(run, name="", label="", task=""))
+    return [] if line == bare else [Quote(run.sources, line, bare)]
 
 
 def _build_full_result(crew: Crew, run: Run, heading: str) -> Post:
@@ -185,6 +213,10 @@ def _make_continue_buttons(children: Sequence[Run]) -> list[Button]:
     """Make a button for each child that a limit cut short, since its parent's answer stands in for its own post."""
     cut_short = (child for child in children if child.status in (Status.LIMIT_REACHED, Status.TIMED_OUT))
     return [wording.make_continue_button(child, numbered=True) for child in cut_short]
+
+
+def _quote_stopped_run(run: Run) -> Quote:
+    return Quote((*run.sources, run.answer_source), _format_stopped_run(run), f"- {wording.format_name(run)}")
 
 
 def _format_stopped_run(run: Run) -> str:

@@ -10,17 +10,17 @@ from dataclasses import replace
 
 from threadcrew.core.chat.posts import DM_PREFIX, Post
 from threadcrew.core.formatting import pluralize
-from threadcrew.core.sources import Selection
+from threadcrew.core.sources import BOT
 from threadcrew.engine.background_work import WorkSteps, run_batch
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.posts import audit_log
 from threadcrew.store.erasure import Erasure
 
 from . import sessions, tables
+from .evidence import EVIDENCE_DAYS, EVIDENCE_SECONDS
 
-EVIDENCE_DAYS = 7
-_EVIDENCE_SECONDS = EVIDENCE_DAYS * 86400
 _TIMEOUT_SECONDS = 2
+_WHAT_STAYS = "What an agent wrote for another member is that member's and stays, as a quote on Discord would."
 
 
 def start_erasure(crew: Crew, erasure: Erasure) -> None:
@@ -58,8 +58,8 @@ def start_due_erasures(crew: Crew) -> None:
     for erasure in forgettings.all_deferred():
         if erasure.deferred_until <= heartbeat.trusted_time():
             forgettings.update(erasure, deferred_until=0)
-        elif erasure.deferred_until > now + _EVIDENCE_SECONDS and heartbeat.is_clock_trusted():
-            forgettings.update(erasure, deferred_until=now + _EVIDENCE_SECONDS)
+        elif erasure.deferred_until > now + EVIDENCE_SECONDS and heartbeat.is_clock_trusted():
+            forgettings.update(erasure, deferred_until=now + EVIDENCE_SECONDS)
 
 
 def erase_rows(crew: Crew, erasure: Erasure) -> WorkSteps:
@@ -68,8 +68,6 @@ def erase_rows(crew: Crew, erasure: Erasure) -> WorkSteps:
     Words can travel on between two batches, so this repeats until a round finds none.
     """
     store, found = crew.store, True
-    if store.sources.has(Selection.of_member(erasure.member)):
-        crew.outbox.withdraw_quotes(erasure.guild)
     sessions.kill_own_runs(crew, erasure)
     while found:
         found = False
@@ -78,8 +76,6 @@ def erase_rows(crew: Crew, erasure: Erasure) -> WorkSteps:
             yield
         if erasure.sessions:
             store.scrubber.request_vacuum()
-        if store.scrubber.needs_vacuum:  # a forget that finds nothing withdraws nobody's reply
-            crew.outbox.withdraw_quotes(erasure.guild)
     store.erasures.update(erasure, rows_gone=True)
 
 
@@ -107,14 +103,14 @@ async def wait_for_result(crew: Crew, erasure: int) -> str | None:
 
 def report_finished(crew: Crew, erasure: Erasure) -> None:
     """Remove the finished request, and tell the asker and the log channel."""
-    erased = f"Erased {pluralize(erasure.sessions, 'session')} of <@{erasure.member}>, with their files."
+    erased = f"Erased the words, runs, files, memories and schedules of <@{erasure.member}>."
     done = f"🧹 {erased} Killed {pluralize(erasure.runs, 'run')}. Spend and blocks remain."
     with crew.store.transaction():
         if crew.store.erasures.get(erasure.id):
             crew.store.erasures.remove(erasure)
             if erasure.sessions or erasure.asker != erasure.member:  # or asking again and again would fill the log
                 audit_log.record(crew, erasure.place, f"<@{erasure.asker}>: {done}")
-            _reply_to_asker(crew, erasure, done + _format_deferral(erasure))
+            _reply_to_asker(crew, erasure, f"{done}\n{_WHAT_STAYS}{_format_deferral(erasure)}")
 
 
 def report_delay(crew: Crew, erasure: Erasure, obstacle: str) -> None:
@@ -131,7 +127,7 @@ def _defer_where_blocked(crew: Crew, erasure: Erasure) -> float:
 
     Returns when the last of it goes, or 0.
     """
-    store, until = crew.store, crew.clock.now() + _EVIDENCE_SECONDS
+    store, until = crew.store, crew.clock.now() + EVIDENCE_SECONDS
     deferred = store.erasures.deferred_by_server(erasure.member)  # asking again does not move the day
     for guild in store.servers.blocking(erasure.member):
         if guild and guild not in deferred:
@@ -144,7 +140,7 @@ def _format_deferral(erasure: Erasure) -> str:
     if not erasure.rest_kept_until:
         return ""
     when = f"for {EVIDENCE_DAYS} days, until <t:{int(erasure.rest_kept_until)}:f>"
-    return f"\nWhere you are blocked, your sessions are kept for the moderators {when}, and erased then."
+    return f"\nWhere you are blocked, your data is kept for the moderators {when}, and erased then."
 
 
 def _reply_to_asker(crew: Crew, erasure: Erasure, text: str) -> None:
@@ -152,6 +148,8 @@ def _reply_to_asker(crew: Crew, erasure: Erasure, text: str) -> None:
     if (told := crew.awaited_erasures.get(erasure.id)) and not told.done():
         crew.store.after_commit(lambda: told.set_result(text))
     elif erasure.message or not erasure.place.guild:
-        crew.outbox.post(erasure.place, Post(text, reply_to=erasure.message), member=erasure.asker)
+        crew.outbox.post(erasure.place, Post(text, reply_to=erasure.message), sources=BOT, member=erasure.asker)
     else:
-        crew.outbox.post(erasure.place, Post(text), channel=DM_PREFIX + erasure.asker, member=erasure.asker)
+        crew.outbox.post(
+            erasure.place, Post(text), sources=BOT, channel=DM_PREFIX + erasure.asker, member=erasure.asker
+        )

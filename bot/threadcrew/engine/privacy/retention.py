@@ -12,7 +12,7 @@ from threadcrew.engine.crew import Crew
 from threadcrew.engine.runs import saved_files
 from threadcrew.store.erasure import TrashedDirectory
 
-from . import tables
+from . import tables, words
 from .erasure import erase_rows, report_delay, report_finished, start_due_erasures
 
 ROUND_SECONDS = 600
@@ -73,6 +73,7 @@ async def _finish_erasures(crew: Crew) -> float | None:
     for erasure in erasures:
         if not erasure.rows_gone:
             await run_in_batches(crew, erase_rows(crew, erasure))
+    await run_in_batches(crew, words.finish_deletions(crew))
     await run_in_batches(crew, _delete_cleared_entries(crew))
     stuck = await _empty_trash(crew)
     files_left = not await saved_files.delete_erased(crew)

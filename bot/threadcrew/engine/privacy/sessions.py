@@ -1,15 +1,17 @@
 """Erases a member's words, runs, sessions and directories, and expires idle sessions."""
 
 from threadcrew.core.chat.people import format_mention
-from threadcrew.core.chat.posts import Post
-from threadcrew.core.records import ReportedBy, Run, RunKind, Session, new_id
-from threadcrew.core.sources import Selection, format_source_id
+from threadcrew.core.chat.posts import Envelope, Post, Purpose
+from threadcrew.core.records import Run, Session, new_id
+from threadcrew.core.sources import BOT, Selection, format_source_id
 from threadcrew.engine.background_work import WorkSteps
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.runs.selector import Selector
 from threadcrew.engine.runs.stop import Stop, stop_in_transaction
 from threadcrew.engine.text import wording
 from threadcrew.store.erasure import Erasure
+
+from . import words
 
 _KILLED = "Killed because its member's data was erased."
 _LOST = "Its result was erased with its member's data."
@@ -47,11 +49,12 @@ def erase_own_sessions(crew: Crew, erasure: Erasure) -> WorkSteps:
 
 
 def erase_own_runs(crew: Crew, erasure: Erasure) -> WorkSteps:
-    """Delete the member's runs in the sessions that stay."""
+    """Delete the member's runs."""
     while run := crew.store.runs.next_of_member(erasure.member, erasure.guild):
         if run.status.live:
             kill_own_runs(crew, erasure)
-        _drop_unsent_posts(crew, run.session, erasure.member, told=set())
+        elif run.reported_by is None:
+            _post_bare_notice(crew, run)
         crew.store.eraser.delete_run(run)
         yield
 
@@ -76,47 +79,40 @@ def kill_own_runs(crew: Crew, erasure: Erasure) -> None:
         return
     stopped = stop_in_transaction(crew, Stop(Selector.of(live), why=_KILLED))
     store.erasures.update(erasure, runs=erasure.runs + stopped.count)
-    killed = stopped.runs
-    for session in {run.session for run in killed}:
-        _drop_unsent_posts(crew, session, erasure.member, told={run.id for run in killed})
-    parents = {run.id for run in killed if run.kind is not RunKind.TURN}
-    _post_bare_notices(crew, [run for run in killed if run.parent not in parents], _KILLED)
+    for run in stopped.runs:  # at once, or their notices would be sent with the work so far
+        for _ in _erase_selection(crew, Selection.of_id(run.answer_source.id)):
+            pass
 
 
 def _erase_selection(crew: Crew, selection: Selection) -> WorkSteps:
-    return (None for erased in crew.store.sources.erase(selection) if erased)
+    """Erase the selected words, and yield for each row. A run whose outcome is dropped unsent gets a bare notice."""
+    told = set[str]()
+    for erased in filter(None, words.erase_words(crew, selection)):
+        if erased.holder == "posts" and (run := _find_lost_outcome(crew, erased.record)) and run.id not in told:
+            told.add(run.id)
+            _post_bare_notice(crew, run)
+        yield
+
+
+def _find_lost_outcome(crew: Crew, before: Envelope) -> Run | None:
+    """Return the ended run whose unsent answer this envelope held, if an erasure has just dropped that."""
+    run = crew.store.runs.get(before.run)
+    was_owed = before.due is not None and not before.redacted and before.purpose in (Purpose.RESULT, Purpose.NOTICE)
+    is_dropped = before.sources and not crew.store.posts[before.id].sources
+    return run if run and not run.status.live and was_owed and is_dropped else None
 
 
 def _erase_session(crew: Crew, erasure: Erasure, session: Session) -> WorkSteps:
+    """Delete a session in which no run is left. It stays if somebody starts one meanwhile."""
     store, gone = crew.store, False
-    while not (gone or store.runs.has_others(session.key, erasure.member)) and (
-        current := store.sessions.get(session.key)
-    ):
-        if store.runs.live_in_session(session.key):
-            kill_own_runs(crew, erasure)
-        _drop_unsent_posts(crew, session.key, erasure.member, told=set())
-        for run in store.runs.unreported(session.key) if session.depth else ():
-            _post_bare_notices(crew, [run], _LOST)
-            store.runs.update(run, reported_by=ReportedBy.NOTICE)
+    while not (gone or store.runs.first_in_session(session.key)) and (current := store.sessions.get(session.key)):
         if gone := store.eraser.delete_session_batch(current):
             store.erasures.update(erasure, sessions=erasure.sessions + 1)
         yield
 
 
-def _drop_unsent_posts(crew: Crew, session: str, member: str, told: set[str]) -> None:
-    unsent = map(crew.store.runs.get, crew.store.eraser.drop_pending_posts(session, member) - told)
-    _post_bare_notices(crew, [run for run in unsent if run], _LOST)
-
-
-def _post_bare_notices(crew: Crew, runs: list[Run], why: str) -> None:
-    """Post how these runs ended without showing their work.
-
-    An announcement or a kill's notice shows it, and so is erased with it.
-    """
-    for run in runs:
-        place = crew.store.requests[run.request].place
-        crew.outbox.post(
-            place,
-            Post(f"{wording.format_headline(crew.store.runs[run.id])} {format_mention(run.member)}\n{why}"),
-            member=run.member,
-        )
+def _post_bare_notice(crew: Crew, run: Run) -> None:
+    """Post how a run ended, without its task or its work."""
+    why = _KILLED if run.reason == _KILLED else _LOST
+    post = Post(f"{wording.format_headline(run)} {format_mention(run.member)}\n{why}")
+    crew.outbox.post(crew.store.requests[run.request].place, post, sources=BOT, member=run.member)

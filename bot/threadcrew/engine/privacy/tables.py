@@ -1,15 +1,19 @@
 """The rules of the kernel's tables, and the code that follows every table's rule, the features' too."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from threadcrew.core.chat.people import Member, Place
 from threadcrew.engine.background_work import WorkSteps
 from threadcrew.engine.crew import Crew
 from threadcrew.store.erasure import Erasure
 from threadcrew.store.table_rules import GoesWith, Kept, OfMember, OlderThan, TableRule
 
-from . import sessions
+from . import evidence, export, sessions
 
 _IDS_ONLY = Kept("it holds ids and times, and nobody's words")
+_IN_OTHER_TABLES = Kept("its words are exported with the rows that hold them")
+_NO_AMNESTY = Kept("being forgotten must not lift a budget or a block")
+_OWN_CHOICE = Kept("only its member ends it")
 _UNUSED = "NOT EXISTS (SELECT 1 FROM runs WHERE request = requests.id)"
 _RECEIPT_SECONDS = 7 * 86400  # however short retention is, a sender may repeat a delivery for days
 
@@ -28,7 +32,7 @@ def erase_member(crew: Crew, erasure: Erasure) -> WorkSteps:
             crew.store.table_rules.erase(rule.name, how, erasure) if isinstance(how, OfMember) else how(crew, erasure)
         )
         for _ in steps:
-            if how not in (_erase_posts, _erase_files):  # these tidy up after anyone
+            if how is not _erase_files:  # that tidies up after anyone
                 crew.store.scrubber.request_vacuum()
             yield
 
@@ -40,6 +44,17 @@ def expire_rows(crew: Crew, cutoff: float) -> WorkSteps:
             yield from crew.store.table_rules.expire(rule.name, how, cutoff) if cutoff else ()
         elif not isinstance(how, GoesWith | Kept):
             yield from how(crew, cutoff)
+
+
+async def export_member(crew: Crew, member: Member, here: Place) -> dict[str, Sequence[object]]:
+    """Return what each table holds of the member's, by table."""
+    found: dict[str, Sequence[object]] = {}
+    for rule in list_rules(crew):
+        if isinstance(how := rule.export or rule.erase, OfMember):
+            found[rule.name] = crew.store.table_rules.export(rule.name, how, member.id)
+        elif callable(rule.export):
+            found[rule.name] = await rule.export(crew, member, here)
+    return found
 
 
 def _expire_in_order(table: str, where: str = "TRUE") -> Callable[[Crew, float], WorkSteps]:
@@ -57,12 +72,6 @@ def _expire_posts(crew: Crew, cutoff: float) -> WorkSteps:
     yield from _expire_in_order("posts", "due IS NULL")(crew, cutoff)
 
 
-def _erase_posts(crew: Crew, erasure: Erasure) -> WorkSteps:
-    """Blank the posted notices, which may quote anyone. Other posts go with their session."""
-    while crew.store.eraser.blank_notices_batch():
-        yield
-
-
 def _erase_files(crew: Crew, erasure: Erasure) -> WorkSteps:
     """Delete the files of posted notices. Other files go with their session."""
     while crew.store.eraser.delete_loose_files_batch():
@@ -74,28 +83,53 @@ def _declare_all(rule: GoesWith | Kept, *tables: str) -> list[TableRule[Crew]]:
 
 
 _KERNEL_TABLES: tuple[TableRule[Crew], ...] = (
-    TableRule("sessions", erase=sessions.erase_own_sessions, expire=sessions.expire_idle),
-    TableRule("runs", erase=sessions.erase_own_runs, expire=_expire_in_order("runs", "ended_at IS NOT NULL")),
-    TableRule("sources", erase=sessions.erase_words, expire=Kept("a trigger deletes a row with the one that it names")),
-    TableRule("participants", erase=sessions.erase_old_text, expire=GoesWith("sessions")),
-    TableRule("directories", erase=sessions.erase_directories, expire=GoesWith("sessions")),
+    TableRule(
+        "sources",
+        erase=sessions.erase_words,
+        expire=Kept("a trigger deletes a row with the one that it names"),
+        export=_IN_OTHER_TABLES,
+    ),
+    TableRule(
+        "runs",
+        erase=sessions.erase_own_runs,
+        expire=_expire_in_order("runs", "ended_at IS NOT NULL"),
+        export=export.list_runs,
+    ),
+    TableRule("sessions", erase=sessions.erase_own_sessions, expire=sessions.expire_idle, export=_IN_OTHER_TABLES),
+    TableRule("evidence", erase=OfMember("member"), expire=evidence.expire, export=Kept("it is for moderators alone")),
+    TableRule("participants", erase=sessions.erase_old_text, expire=GoesWith("sessions"), export=_IDS_ONLY),
+    TableRule(
+        "directories", erase=sessions.erase_directories, expire=GoesWith("sessions"), export=export.list_directories
+    ),
     TableRule(
         "requests",
         erase=OfMember("json_extract(member, '$.id')", "json_extract(requests.place, '$.guild')", where=_UNUSED),
         expire=_expire_in_order("requests", _UNUSED),
+        export=export.list_requests,
     ),
-    TableRule("posts", erase=_erase_posts, expire=_expire_posts),
-    TableRule("inbox", erase=GoesWith("sessions"), expire=_expire_in_order("inbox", "run IS NULL")),
-    TableRule("files", erase=_erase_files, expire=_expire_in_order("files")),
+    TableRule("posts", erase=Kept("their words go by their sources"), expire=_expire_posts),
+    TableRule(
+        "inbox", erase=GoesWith("sessions"), expire=_expire_in_order("inbox", "run IS NULL"), export=export.list_unread
+    ),
+    TableRule(
+        "files", erase=_erase_files, expire=_expire_in_order("files"), export=Kept("they are listed with their runs")
+    ),
     TableRule("patches", erase=GoesWith("files"), expire=GoesWith("files")),
-    TableRule("transcript", erase=GoesWith("sessions"), expire=_expire_in_order("transcript")),
-    *_declare_all(GoesWith("sessions"), "saved_files", "cleared"),
+    TableRule(
+        "transcript", erase=GoesWith("sessions"), expire=_expire_in_order("transcript"), export=export.list_messages
+    ),
+    TableRule("saved_files", erase=GoesWith("sessions"), expire=GoesWith("sessions"), export=export.list_saved_files),
+    *_declare_all(GoesWith("sessions"), "cleared"),
     *_declare_all(GoesWith("runs"), "steps", "questions", "footnotes"),
     *_declare_all(GoesWith("steps"), "calls"),
     TableRule("seen", erase=_IDS_ONLY, expire=_expire_markers),
     TableRule("cursors", erase=_IDS_ONLY, expire=OlderThan("at", where="direct")),  # each costs a request at start
     TableRule("receipts", erase=Kept("it holds hashes and ids"), expire=OlderThan("at", grace=_RECEIPT_SECONDS)),
     *_declare_all(_IDS_ONLY, "run_numbers", "heartbeat", "forgotten"),
-    *_declare_all(Kept("being forgotten must not lift a budget or a block"), "spend", "holds", "servers"),
-    *_declare_all(Kept("a row is a deletion that is still owed, and goes when that is done"), "forgettings", "trash"),
+    TableRule("opt_outs", erase=_OWN_CHOICE, expire=_OWN_CHOICE, export=OfMember("member")),
+    TableRule("spend", erase=_NO_AMNESTY, expire=_NO_AMNESTY, export=OfMember("member")),
+    *_declare_all(_NO_AMNESTY, "holds", "servers"),
+    *_declare_all(
+        Kept("a row is a deletion that is still owed, and goes when that is done"), "forgettings", "deletions", "trash"
+    ),
 )

@@ -23,23 +23,25 @@ _MAX_CHANNELS_NAMED = 25
 
 
 def is_forgotten(crew: Crew, guild: str, msg: ChatMessage) -> bool:
-    """Whether the message dates from before its author was forgotten.
+    """Whether the message dates from before its author was forgotten. One of the bot's is its addressee's."""
+    owner = msg.author
+    if msg.ours:
+        envelope = crew.store.posts.find_by_message(msg.id)
+        owner = envelope.member if envelope else msg.replies_to or next(iter(msg.mentioned), "")
+    return 0 < msg.sent_at <= crew.store.eraser.forgotten_at(owner, guild)
 
-    A forward may be anyone's words, and so may one of the bot's, unless its session is still there.
-    """
-    if msg.is_forward:
-        return 0 < msg.sent_at <= crew.store.eraser.last_erasure_at(guild)
-    if not msg.ours:
-        return 0 < msg.sent_at <= crew.store.eraser.forgotten_at(msg.author, guild)
-    envelope = crew.store.posts.find_by_message(msg.id)
-    traceable = envelope and envelope.purpose is not Purpose.CARD and crew.store.sessions.get(envelope.session)
-    return not traceable and 0 < msg.sent_at <= crew.store.eraser.last_erasure_at(guild)
+
+def is_withheld(crew: Crew, guild: str, msg: ChatMessage) -> bool:
+    """Whether the message is kept from every model, because its author was forgotten or has opted out."""
+    if guild and not (msg.ours or msg.addresses_bot) and msg.author in crew.store.opt_outs:
+        return not crew.store.requests.of_message(msg.id) or is_forgotten(crew, guild, msg)
+    return is_forgotten(crew, guild, msg)
 
 
 def filter_showable(crew: Crew, guild: str, msgs: Iterable[ChatMessage]) -> list[ChatMessage]:
-    """Drop the messages that are empty, or by members who are blocked or forgotten."""
+    """Drop the messages that are empty, or by members who are blocked, forgotten or opted out."""
     blocked = crew.store.servers.get_or_default(guild).blocked
-    return [q for q in msgs if q.text and q.author not in blocked and not is_forgotten(crew, guild, q)]
+    return [q for q in msgs if q.text and q.author not in blocked and not is_withheld(crew, guild, q)]
 
 
 def is_status_post(crew: Crew, msg: ChatMessage) -> bool:
@@ -83,7 +85,7 @@ def expand_reply(crew: Crew, incoming: IncomingMessage) -> TracedMessage:
     """Return the message's sources and files, with the whole of the one that it replies to."""
     sources, msg, replied = trace_incoming(crew, incoming), incoming.reply_to, Sources()
     files = trace_files(incoming.attachments, sources)
-    msg = None if msg is None or is_forgotten(crew, incoming.place.guild, msg) else expand_result(crew, msg)
+    msg = None if msg is None or is_withheld(crew, incoming.place.guild, msg) else expand_result(crew, msg)
     if msg:
         replied = trace_message(crew, incoming.place, msg, "quote")
         files += trace_files(msg.attachments, replied)

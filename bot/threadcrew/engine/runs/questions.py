@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from threadcrew.core.chat.people import format_mention
-from threadcrew.core.chat.posts import Button, Post, Purpose
+from threadcrew.core.chat.posts import Button, Post, Purpose, Quote
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import code_block, escape_markdown, to_one_line
 from threadcrew.core.records import ALLOW_RUN, APPROVE, DENY, Question, Run, WaitReason
@@ -80,8 +80,10 @@ def close_question(crew: Crew, question: Question, answer: str | None, note: str
     store.questions.update(question, answer=answer, closed=True)
     store.after_commit(partial(crew.timers.cancel, ("question", question.id)))
     if envelope := store.posts.get(question.post):
-        post = replace(envelope.post, text=f"{envelope.post.text}\n-# {escape_markdown(note, 90)}", buttons=())
-        crew.outbox.edit(envelope, post, urgent=True)
+        line = f"\n-# {escape_markdown(note, 90)}"
+        if question.sources:
+            store.posts.update(envelope, quotes=(*envelope.quotes, Quote(question.sources, line, "\n-# Answered.")))
+        crew.outbox.edit(envelope, replace(envelope.post, text=envelope.post.text + line, buttons=()), urgent=True)
     run = store.runs[question.run]
     apply_event(
         crew,
@@ -128,6 +130,12 @@ def _post_question(crew: Crew, run: Run, question: Question, post: Post) -> None
     request, thread = crew.store.requests[run.request], crew.store.sessions[run.session].thread
     fallbacks = (*([run.asked_in] if thread not in (None, run.asked_in) else []), *request_dm_fallback(request))
     pages = crew.outbox.post(
-        request.place, post, channel=thread, fallbacks=fallbacks, purpose=Purpose.QUESTION, run=run
+        request.place,
+        post,
+        sources=(run.task_source,),
+        channel=thread,
+        fallbacks=fallbacks,
+        purpose=Purpose.QUESTION,
+        run=run,
     )
     crew.store.questions.update(question, post=next(page.id for page in pages if page.post.buttons))

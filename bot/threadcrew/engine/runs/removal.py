@@ -7,6 +7,7 @@ from threadcrew.core.chat.people import Place
 from threadcrew.core.chat.posts import DM_PREFIX, Envelope, Post, Purpose
 from threadcrew.core.formatting import pluralize
 from threadcrew.core.records import ReportedBy, Run
+from threadcrew.core.sources import BOT
 from threadcrew.engine.crew import Crew
 
 from . import threads
@@ -69,7 +70,7 @@ def drop_member_posts(crew: Crew, place: Place, member: str, victims: list[Run],
         account, channel = max(where, key=where.__getitem__, default=(place.account, place.channel))
         notice = f"🚫 A moderator has {how} <@{member}>, so the bot dropped {pluralize(len(dropped), 'post')} for them."
         if channel:
-            crew.outbox.post(Place(account=account, channel=channel, guild=place.guild), Post(notice))
+            crew.outbox.post(Place(account=account, channel=channel, guild=place.guild), Post(notice), sources=BOT)
 
 
 def _drop_post(crew: Crew, envelope: Envelope) -> bool:
@@ -77,6 +78,8 @@ def _drop_post(crew: Crew, envelope: Envelope) -> bool:
 
     What only tidies up, such as a card's last edit, still happens.
     """
+    if envelope.redacted:
+        return False
     unsent = envelope.message is None
     if envelope.purpose is Purpose.CARD and unsent and envelope.attempted_text is None:
         crew.outbox.update(envelope, due=None)

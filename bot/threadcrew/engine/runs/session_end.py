@@ -4,6 +4,7 @@ from threadcrew.core.chat.people import Member, format_mention
 from threadcrew.core.chat.posts import Post
 from threadcrew.core.errors import Forbidden
 from threadcrew.core.records import Run, RunKind, Session
+from threadcrew.core.sources import BOT
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy.permissions import may_control_session
 from threadcrew.engine.posts import cards
@@ -36,7 +37,9 @@ def _close_session(crew: Crew, session: Session, *, tell_thread: bool = True) ->
     store = crew.store
     if session.thread and tell_thread and not session.closed:
         notice = f"-# ⏹️ This session with {session.agent} has been ended."
-        crew.outbox.post(session.place, Post(notice), channel=session.thread, session=session.key, member=session.owner)
+        crew.outbox.post(
+            session.place, Post(notice), sources=BOT, channel=session.thread, session=session.key, member=session.owner
+        )
     if session.awaits_thread:
         _cancel_thread(crew, session)
     store.sessions.update(session, closed=True, bound_at=0)

@@ -1,9 +1,12 @@
 """Opens threads for child sessions, and binds and unbinds them."""
 
+from dataclasses import replace
+
 from threadcrew.core.chat.people import Place, PlaceKind
 from threadcrew.core.chat.posts import Envelope, NewThread, Post, Priority
 from threadcrew.core.formatting import escape_markdown, to_one_line
 from threadcrew.core.records import Request, Run, Session
+from threadcrew.core.sources import BOT
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.posts import cards
 from threadcrew.engine.text import wording
@@ -49,8 +52,22 @@ def request_thread(crew: Crew, run: Run, session: Session, request: Request) -> 
         _post_no_thread_notice(crew, run, request.place, why_not)
         return None
     crew.store.sessions.update(session, awaits_thread=True)
-    name = to_one_line(f"#{run.number} {run.agent_name or run.agent}: {run.label or run.name or run.task}", 90)
-    return cards.add_thread_card(crew, run, NewThread(name=name, origin=request.place, member=request.member.id))
+    opening = NewThread(name=format_thread_name(run), origin=request.place, member=request.member.id)
+    return cards.add_thread_card(crew, run, opening)
+
+
+def format_thread_name(run: Run) -> str:
+    name, subject = f"#{run.number} {run.agent_name or run.agent}", run.label or run.name or run.task
+    return to_one_line(f"{name}: {subject}" if subject else name, 90)
+
+
+def rename_thread(crew: Crew, card: Envelope, run: Run) -> None:
+    """Name the thread that opens from this card after the run's task as it is now."""
+    name = format_thread_name(run)
+    if card.new_thread:
+        crew.outbox.update(card, new_thread=replace(card.new_thread, name=name, renamed=True))
+    elif card.message:  # a thread has the id of the message that it opens from
+        crew.outbox.rename_thread(card.account, card.message, name, run.sources)
 
 
 def handle_thread_created(crew: Crew, place: Place) -> None:
@@ -76,6 +93,8 @@ def record_thread_opened(crew: Crew, card_id: int, thread: str) -> None:
         if (card := crew.store.posts.get(card_id)) and (opening := card.new_thread):
             crew.outbox.update(card, new_thread=None, priority=Priority.EDIT, due=crew.clock.now())
             _bind_new_thread(crew, card, opening, thread)
+            if opening.renamed and (run := crew.store.runs.get(card.run)):
+                rename_thread(crew, card, run)
 
 
 def list_channels_in_use(crew: Crew, account: str, guild: str) -> set[str]:
@@ -120,14 +139,16 @@ def _bind_new_thread(crew: Crew, card: Envelope, opening: NewThread, thread: str
     store.read_markers.start_cursor(Place(account=card.account, channel=thread), thread)
     if opening.origin.parent and (run := store.runs.get(card.run)):
         crew.outbox.post(
-            opening.origin, Post(f"🧵 {wording.format_name(run)} works in <#{thread}>."), member=run.member
+            opening.origin, Post(f"🧵 {wording.format_name(run)} works in <#{thread}>."), sources=BOT, member=run.member
         )
     _stop_awaiting_thread(crew, session)
 
 
 def _post_no_thread_notice(crew: Crew, run: Run, place: Place, why: str) -> None:
     name = escape_markdown(run.agent_name, 40) or run.agent
-    crew.outbox.post(place, Post(f"-# #{run.number} {name} runs here, without a thread: {why}."), member=run.member)
+    crew.outbox.post(
+        place, Post(f"-# #{run.number} {name} runs here, without a thread: {why}."), sources=BOT, member=run.member
+    )
 
 
 def _stop_awaiting_thread(crew: Crew, session: Session) -> None:

@@ -9,6 +9,7 @@ from threadcrew.core.formatting import (
     inline_code,
     pluralize,
 )
+from threadcrew.core.llm.parts import DELETED
 from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import Status
 
@@ -42,6 +43,8 @@ def format_headline(run: Run, position: int | None = None) -> str:
 
 def format_task(run: Run, limit: int = 80) -> str:
     """Return the run's given name, and its label or task."""
+    if not (run.title or run.sources):
+        return DELETED
     return " ".join(
         part for part in (inline_code(run.name) if run.name else "", escape_markdown(run.title, limit)) if part
     )

@@ -5,6 +5,7 @@ from dataclasses import replace
 from threadcrew.core.chat.posts import Button, Post, Reply
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.records import Run, RunKind
+from threadcrew.core.sources import BOT
 from threadcrew.engine.commands.declaration import Invocation, command, is_moderator, text_reply
 from threadcrew.engine.crew import Crew
 
@@ -36,7 +37,9 @@ def handle_solved(ctx: Invocation) -> Reply:
     crew, place, ticket = ctx.crew, ctx.place, _require_open_ticket(ctx)
     crew.store[Tickets].update(ticket, solved=True, silent=True)
     crew.outbox.post(
-        place, Post(f"✅ {ctx.member.mention} marked this as solved.", reply_to=_get_reply_target(ctx, ticket))
+        place,
+        Post(f"✅ {ctx.member.mention} marked this as solved.", reply_to=_get_reply_target(ctx, ticket)),
+        sources=BOT,
     )
     if place.parent:
         crew.outbox.archive_thread(place.account, place.channel)
@@ -56,7 +59,9 @@ def handle_ask_a_human(ctx: Invocation) -> Reply:
         raise Refusal("A human has been asked already.")
     crew.store[Tickets].update(ticket, escalated=True, silent=True, touched_at=crew.clock.now())
     text = f"🙋 <@&{desk.escalate_to}>, <@{ticket.author}> would like a human's help."
-    crew.outbox.post(ctx.place, Post(text, reply_to=_get_reply_target(ctx, ticket), ping_role=desk.escalate_to))
+    crew.outbox.post(
+        ctx.place, Post(text, reply_to=_get_reply_target(ctx, ticket), ping_role=desk.escalate_to), sources=BOT
+    )
     return text_reply("A human has been asked. The agent now answers here only when it is mentioned.")
 
 

@@ -30,14 +30,14 @@ async def handle_list(ctx: Invocation) -> Reply:
     crew, member = ctx.crew, ctx.member
     found = {memory.id: memory for memory in crew.store[Memories].written_by(member.id)}
     found |= {memory.id: memory for memory in crew.store[Memories].list_in(ctx.place)}
-    readable = await audience.filter_readable(crew, member, (memory.place for memory in found.values()))
+    readable = await audience.filter_readable(crew, member, (at for memory in found.values() for at in memory.places))
     groups = {memory.agents for memory in found.values()}
     lines = []
     for scope, heading in _HEADINGS.items():
         entries = [
             _format_entry(memory, readable, with_group=len(groups) > 1)
             for memory in found.values()
-            if memory.scope == scope and (memory.author == member.id or memory.place in readable)
+            if memory.scope == scope and (memory.author == member.id or memory.places <= readable)
         ]
         lines += [f"**{heading}**", *entries] if entries else []
     return text_reply(
@@ -97,7 +97,7 @@ def handle_forget(ctx: Invocation) -> Reply:
 
 def _format_entry(memory: Memory, readable: set[Place], *, with_group: bool) -> str:
     place = memory.place
-    if place.guild and place not in readable:
+    if not memory.is_readable_in(readable):
         return f"- `{memory.id}` *Said in a place that is gone, or that you can no longer read.*"
     where = f"<#{place.channel}>" if place.guild else "a DM"
     group = f", to {escape_markdown(memory.agents)}" if with_group else ""

@@ -1,20 +1,19 @@
 """Plugs memory into the engine."""
 
 from threadcrew.engine.feature import Feature
-from threadcrew.store.table_rules import GoesWith, Kept, TableRule
+from threadcrew.store.table_rules import Kept, TableRule
 
-from . import commands, recall, tools
-from .tables import Memories
+from . import commands, recall, rules, tools
 
 FEATURE = Feature(
     name="memory",
     tables=(
         TableRule(
             "memories",
-            erase=lambda crew, erasure: crew.store[Memories].erase(erasure),
+            erase=rules.erase_members_memories,
             expire=Kept("a memory lasts until it is erased"),
+            export=rules.export_memories,
         ),
-        TableRule("memory_contributors", erase=GoesWith("memories"), expire=GoesWith("memories")),
     ),
     commands=(commands,),
     help=commands.HELP,

@@ -23,9 +23,11 @@ async def list_offered(crew: Crew, ctx: RunContext) -> list[Memory]:
     found = store[Memories].list_in(request.place, request.member.id)
     if not (found := [memory for memory in found if memory.agents == ctx.agent.memory_group]):
         return []
-    places = await audience.filter_admitted(crew, request, ctx.session, (memory.place for memory in found))
+    places = await audience.filter_admitted(
+        crew, request, ctx.session, (at for memory in found for at in memory.places)
+    )
     blocked = store.servers.get_or_default(request.place.guild).blocked
-    allowed = (memory for memory in found if memory.place in places and memory.author not in blocked)
+    allowed = (memory for memory in found if memory.places <= places and memory.author not in blocked)
     return list({(memory.scope, comparison_key(memory)): memory for memory in allowed}.values())
 
 
@@ -66,7 +68,7 @@ def take_fitting(memories: Iterable[Memory], room: int) -> list[Memory]:
 def show_to_model(crew: Crew, ctx: RunContext, memories: Iterable[Memory]) -> list[str]:
     """Format memories for a model, and cite them."""
     kept = [memory for memory in memories if crew.store[Memories].get(memory.id)]  # not erased during a wait
-    ctx.cite(*(memory.source for memory in kept))
+    ctx.cite(*(source for memory in kept for source in memory.sources))
     return [_format_line(memory) for memory in kept]
 
 

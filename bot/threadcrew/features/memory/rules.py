@@ -3,15 +3,20 @@
 import unicodedata
 from collections.abc import Iterable
 
+from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import inline_code
 from threadcrew.core.policy import shares
 from threadcrew.core.records import Request
 from threadcrew.core.sources import Selection
+from threadcrew.core.surface import TryAgain
+from threadcrew.engine.background_work import WorkSteps
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
+from threadcrew.engine.privacy import words
 from threadcrew.engine.runs import threads
+from threadcrew.store.erasure import Erasure
 
 from .tables import Memories, Memory, MemoryScope
 
@@ -39,14 +44,33 @@ def draft_memory(crew: Crew, agents: str, member: Member, place: Place, text: st
         author=member.id,
         author_name=member.name,
         guild=place.guild,
-        place=place,
-        contributors=(member.id,),
+        place=place.without_title(),
     )
+
+
+async def list_closed_places(crew: Crew, ctx: RunContext, here: Place) -> tuple[Place, ...]:
+    """List the other places that the run has read and that are not open to everyone."""
+    directory, closed = crew.surface.directory, []
+    for channel in dict.fromkeys(read.channel for read in ctx.reads if read.guild and read.channel != here.channel):
+        try:
+            place = await directory.fetch_place(here.account, channel)
+        except TryAgain:
+            raise Refusal("Discord did not answer. Try again.") from None
+        if place is None:
+            raise Refusal("A channel that was read for this is gone or closed.")
+        if not ((readers := directory.get_audience(place)) and readers.allows_reading("", ())):
+            closed.append(place.without_title())
+    return tuple(closed)
 
 
 async def find_superseded(crew: Crew, request: Request, memory: Memory) -> list[int]:
     """Return the ids of memories of the same fact that were said where fewer people could read it."""
     duplicates = _find_duplicates(crew, memory)
+    duplicates = [
+        duplicate
+        for duplicate in duplicates
+        if {place.channel for place in memory.drawn_from} <= _list_channels(duplicate)
+    ]
     return [duplicate.id for duplicate in duplicates if await audience.may_send_to(crew, request, duplicate.place)]
 
 
@@ -55,9 +79,11 @@ async def find_offered_duplicate(crew: Crew, request: Request, memory: Memory) -
     duplicates = _find_duplicates(crew, memory)
     if not duplicates:
         return None
-    offered = await audience.filter_admitted(crew, request, None, (each.place for each in duplicates))
-    here = memory.place.channel
-    return next((each for each in duplicates if each.place in offered or each.place.channel == here), None)
+    offered = await audience.filter_admitted(
+        crew, request, None, (place for each in duplicates for place in each.places)
+    )
+    offered |= {each.place for each in duplicates if each.place.channel == memory.place.channel}
+    return next((each for each in duplicates if each.places <= offered), None)
 
 
 async def describe_unreached(crew: Crew, request: Request, memory: Memory) -> str:
@@ -74,10 +100,10 @@ def store_memory(crew: Crew, memory: Memory, instead_of: Iterable[int]) -> Memor
     """Store a memory in place of others, within the limits. Call it in a transaction, which a refusal undoes."""
     memories = crew.store[Memories]
     for duplicate in _find_duplicates(crew, memory):
-        if duplicate.place.channel == memory.place.channel:  # saved meanwhile
+        if _list_channels(duplicate) <= _list_channels(memory):  # saved meanwhile
             return duplicate
     for old in filter(None, map(memories.get, instead_of)):
-        memories.remove(old)
+        erase_memory(crew, old)
     remedy = "Forget or replace one first: `/memory list` shows them."
     if memories.count_written_by(memory.author, memory.guild) >= MAX_PER_MEMBER:
         raise Refusal(f"A member can save {MAX_PER_MEMBER} memories here, and that limit is reached. {remedy}")
@@ -113,12 +139,36 @@ def _may_erase(member: Member, place: Place, memory: Memory) -> bool:
 
 
 def erase_memory(crew: Crew, memory: Memory) -> None:
-    """Delete a memory, and have its text cleared from the database's log."""
+    """Delete a memory, with its copies in transcripts and in the bot's posts."""
     crew.store[Memories].remove(memory)
-    for _ in crew.store.sources.erase(Selection.of_id(memory.source.id)):
-        pass
-    crew.store.scrubber.wal_needs_truncating = True
-    crew.store.after_commit(crew.cleanup_needed.set)
+    words.delete_words(crew, Selection.of_id(memory.source.id))
+
+
+def erase_members_memories(crew: Crew, erasure: Erasure) -> WorkSteps:
+    """Delete the memories that a member wrote, whomever they were for."""
+    while memory := crew.store[Memories].next_erased_by(erasure):
+        erase_memory(crew, memory)
+        yield
+
+
+async def export_memories(crew: Crew, member: Member, here: Place) -> list[object]:
+    """List the memories that a member wrote. As in `/memory list`, one from a place now closed to them has no text."""
+    memories = crew.store[Memories].written_by(member.id)
+    readable = await audience.filter_readable(crew, member, (place for each in memories for place in each.places))
+    return [
+        {
+            "id": memory.id,
+            "scope": memory.scope,
+            "text": memory.text if memory.is_readable_in(readable) else None,
+            "channel": memory.place.channel,
+            "created_at": memory.created_at,
+        }
+        for memory in memories
+    ]
+
+
+def _list_channels(memory: Memory) -> set[str]:
+    return {place.channel for place in memory.places}
 
 
 def _find_duplicates(crew: Crew, memory: Memory) -> list[Memory]:

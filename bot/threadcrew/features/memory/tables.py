@@ -1,13 +1,13 @@
-"""Stores what agents remember. A memory outlasts retention, so it carries its own place and contributors."""
+"""Stores what agents remember. A memory outlasts retention, so it carries its own places."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 from threadcrew.core.chat.people import Place
-from threadcrew.core.sources import Source, make_source
+from threadcrew.core.sources import Source, Sources, make_source
 from threadcrew.store.database import Database
-from threadcrew.store.erasure import BATCH_ROWS, Erasure, erasure_covers
+from threadcrew.store.erasure import Erasure, erasure_covers
 from threadcrew.store.table import Table
 
 MemoryScope = Literal["member", "channel", "server"]
@@ -24,23 +24,31 @@ class Memory:
     author_name: str
     guild: str
     place: Place  # where it was said, which decides who may be shown it
-    contributors: tuple[str, ...]  # all whose words it may hold, the author included
+    drawn_from: tuple[Place, ...] = ()  # the other places that its turn had read, unless everyone could read them
     created_at: float = 0
 
     @property
     def source(self) -> Source:
         return make_source("memory", self.id, self.owner if self.scope == "member" else "", self.place)
 
+    @property
+    def places(self) -> set[Place]:
+        """The places that must all be admitted where it is shown."""
+        return {self.place, *self.drawn_from}
+
+    @property
+    def sources(self) -> Sources:
+        """Its source, and one for each further place. Those have no id, as they only decide who is shown it."""
+        return self.source, *(Source("message", "", "", place.guild, place.channel) for place in self.drawn_from)
+
+    def is_readable_in(self, readable: Container[Place]) -> bool:
+        """Whether someone who can read these places may be shown it. Only its author is ever listed one from a DM."""
+        return all(place in readable for place in self.places if place.guild)
+
 
 class Memories(Table[Memory]):
     def __init__(self, db: Database) -> None:
         super().__init__(db, "memories", Memory)
-
-    def add(self, record: Memory) -> Memory:
-        super().add(record)
-        for member in record.contributors:
-            self._db.execute("INSERT INTO memory_contributors VALUES (?, ?)", (member, record.id))
-        return record
 
     def owned_by(self, scope: MemoryScope, owner: str) -> list[Memory]:
         """List the memories of one member, channel or server, the newest first."""
@@ -70,11 +78,6 @@ class Memories(Table[Memory]):
             self.count_written_by(each, guild) for each in except_authors
         )
 
-    def erase(self, erasure: Erasure) -> Iterator[None]:
-        """Delete, batch by batch, the memories that may hold the member's words."""
-        theirs = f"""SELECT id FROM memory_contributors JOIN memories ON id = memory
-            WHERE member = ?1 AND {erasure_covers("memories.guild")} LIMIT {BATCH_ROWS}"""
-        while self._db.execute(
-            f"DELETE FROM memories WHERE id IN ({theirs})", (erasure.member, erasure.guild)
-        ).rowcount:
-            yield
+    def next_erased_by(self, erasure: Erasure) -> Memory | None:
+        """Return any one of the memories that the member wrote, in the servers that their erasure covers."""
+        return self._one(f"WHERE author = ?1 AND {erasure_covers('memories.guild')}", erasure.member, erasure.guild)

@@ -71,6 +71,7 @@ async def _save_memory(crew: Crew, ctx: ToolContext, args: SaveArguments) -> str
     request, session, agents = ctx.request, ctx.session, ctx.agent.memory_group or ""
     place = audience.get_source_place(request, session)
     memory = rules.draft_memory(crew, agents, request.member, place, args.text, args.scope)
+    memory.drawn_from = await rules.list_closed_places(crew, ctx, place)
     duplicate = await rules.find_offered_duplicate(crew, request, memory)
     narrower = [] if duplicate else await rules.find_superseded(crew, request, memory)
     unreached = await rules.describe_unreached(crew, request, duplicate or memory)
@@ -87,7 +88,8 @@ async def _save_memory(crew: Crew, ctx: ToolContext, args: SaveArguments) -> str
         kept = duplicate or rules.store_memory(crew, memory, narrower)
         note = f"memory {kept.id}, in place of {old.id}" if old else f"memory {kept.id}"
         text = escape_markdown(kept.text, rules.MAX_CHARACTERS)
-        crew.store.footnotes.add(run, f"🧠 Remembered{_FOR_WHOM[kept.scope]}: {text} ({note}) {unreached}".rstrip())
+        footnote = f"🧠 Remembered{_FOR_WHOM[kept.scope]}: {text} ({note}) {unreached}".rstrip()
+        crew.store.footnotes.add(run, footnote, (kept.source,))
     ctx.cite(kept.source)  # so that this call goes with the memory
     return f"{'Already kept' if duplicate else 'Saved'} as memory {kept.id}."
 

@@ -4,7 +4,7 @@ from threadcrew.engine.background_work import WorkSteps
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.feature import Feature
 from threadcrew.store.erasure import BATCH_ROWS, Erasure
-from threadcrew.store.table_rules import TableRule
+from threadcrew.store.table_rules import Kept, TableRule
 
 from . import commands, publishing, tool
 from .tables import Publications
@@ -27,7 +27,14 @@ def _delete_unapproved(crew: Crew, cutoff: float = 0) -> WorkSteps:
 
 FEATURE = Feature(
     name="pull_requests",
-    tables=(TableRule("publications", erase=_erase_publications, expire=_delete_unapproved),),
+    tables=(
+        TableRule(
+            "publications",
+            erase=_erase_publications,
+            expire=_delete_unapproved,
+            export=Kept("a pull request is on its forge"),
+        ),
+    ),
     commands=(commands,),
     tools=lambda crew: [tool.make_publish_tool(crew)],
     decorate=commands.add_buttons,

@@ -15,6 +15,7 @@ from threadcrew.core.errors import Refusal, Suspended, WriteFailed
 from threadcrew.core.formatting import inline_code, pluralize
 from threadcrew.core.policy.access import is_listed
 from threadcrew.core.records import Run
+from threadcrew.core.sources import BOT
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.outbox import dm_fallback
 from threadcrew.engine.posts import audit_log
@@ -238,7 +239,9 @@ def _end_publication(crew: Crew, publication: Publication, outcome: str, *, summ
     place, approver, run = publication.place, publication.approver, crew.store.runs.get(publication.run)
     people = " ".join(dict.fromkeys([approver.mention, *([format_mention(run.member)] if run else [])]))
     ping = run.member if run and run.member != AUTOMATION_ID and publication.url else approver.id
-    crew.outbox.post(place, Post(f"{outcome}\n-# {people}", ping=ping), fallbacks=dm_fallback(place, approver))
+    crew.outbox.post(
+        place, Post(f"{outcome}\n-# {people}", ping=ping), sources=BOT, fallbacks=dm_fallback(place, approver)
+    )
     entry = f"🔀 The pull request that {approver.mention} approved {summary}."
     audit_log.record(crew, place, entry, *filter(None, [run]))
     crew.store[Publications].update(publication, outcome=outcome, approver=None, title="", body="")

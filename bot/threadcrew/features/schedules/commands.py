@@ -68,6 +68,7 @@ def handle_add(ctx: Invocation) -> Reply:
         raise Refusal(f"{why}{_TYPED_FORM_HINT if ctx.message else ''}") from None
     draft = rules.ScheduleDraft(args.text("task"), wanted, args.text("agent"), args.switch("remind"))
     job = rules.add_job(crew, ctx.place, ctx.member, draft)
+    ctx.quoted.append(job.source)
     return Reply(rules.render_confirmation(job), private=False)
 
 

@@ -3,12 +3,12 @@
 from threadcrew.engine.feature import Feature
 from threadcrew.store.table_rules import Kept, OfMember, TableRule
 
-from . import commands, firing, rules, task, tool
+from . import commands, firing, task, tool
 
 FEATURE = Feature(
     name="schedules",
     tables=(
-        TableRule("schedules", erase=rules.erase_jobs, expire=Kept("a schedule lasts until it ends or is removed")),
+        TableRule("schedules", erase=OfMember("member"), expire=Kept("a schedule lasts until it ends or is removed")),
         TableRule("zones", erase=OfMember("member", guild=None), expire=Kept("a time zone lasts until it is changed")),
     ),
     commands=(commands,),

@@ -102,7 +102,7 @@ def start_job(crew: Crew, job: Job, owner: OwnerState, *, late: bool = False) ->
     if job.remind:
         admission.require_unblocked(crew, place, member)
         note = f"Reminder {job.handle}" + (f" · late: it was due <t:{int(job.due)}:f>" if late else "")
-        rules.notify_owner(crew, job, f"⏰ {member.mention} {close_code_block(job.task)}\n-# {note}")
+        rules.notify_owner(crew, job, f"⏰ {member.mention} {close_code_block(job.task)}\n-# {note}", quotes_task=True)
         return
     label = f"⏰ Schedule {job.handle}{', late' * late}: {job.task}"
     since = [Part(f"It was last due at {format_time(job.last_due)} UTC.", BOT)] if job.last_due else []
@@ -157,7 +157,13 @@ def _end_job(crew: Crew, job: Job, owner: OwnerState, why: str) -> None:
     if owner.place and job.guild:
         rules.notify_owner(crew, job, notice, ping=bool(owner.member))
     else:
-        rules.notify_owner(crew, job, f"{notice}\n-# {escape_markdown(job.task, 200)}", channel=DM_PREFIX + job.member)
+        rules.notify_owner(
+            crew,
+            job,
+            f"{notice}\n-# {escape_markdown(job.task, 200)}",
+            channel=DM_PREFIX + job.member,
+            quotes_task=True,
+        )
 
 
 def _report_missed_time(crew: Crew, job: Job, owner: OwnerState, now: float, why: Refusal) -> None:
@@ -173,7 +179,12 @@ def _report_missed_time(crew: Crew, job: Job, owner: OwnerState, now: float, why
     if owner.place:
         channel = None if owner.may_write else DM_PREFIX + job.member
         rules.notify_owner(
-            crew, job, f"{notice}\n-# {escape_markdown(job.task, 200)}", ping=not job.cron, channel=channel
+            crew,
+            job,
+            f"{notice}\n-# {escape_markdown(job.task, 200)}",
+            ping=not job.cron,
+            channel=channel,
+            quotes_task=True,
         )
     _plan_next_time(crew, job, now)
     if job.cron and not is_outside:

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 from threadcrew.config.times import normalize_zone
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place, format_mention
-from threadcrew.core.chat.posts import DM_PREFIX, Button, Post
+from threadcrew.core.chat.posts import DM_PREFIX, Button, Post, Quote
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import escape_markdown, inline_code, truncate
-from threadcrew.engine.background_work import WorkSteps
+from threadcrew.core.sources import BOT
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission, permissions
 from threadcrew.engine.posts import audit_log
-from threadcrew.store.erasure import BATCH_ROWS, Erasure
 
 from . import recurrence
 from .tables import Job, PauseReason, Schedules
@@ -30,7 +29,6 @@ class ScheduleDraft:
     when: ScheduleTime
     agent: str = ""
     remind: bool = False
-    contributors: tuple[str, ...] = ()
 
 
 def resolve_zone(crew: Crew, member: Member, written: str | None = None) -> str:
@@ -72,8 +70,7 @@ def add_job(crew: Crew, place: Place, member: Member, draft: ScheduleDraft) -> J
     job = Job(
         member=member.id,
         guild=place.guild,
-        place=place,
-        contributors=draft.contributors,
+        place=place.without_title(),
         task=task,
         agent=agent,
         remind=draft.remind,
@@ -147,20 +144,13 @@ def resume_job(crew: Crew, job: Job) -> None:
     crew.store[Schedules].update(job, paused="", failures=0, due=due, wake_at=due, planned_at=now)
 
 
-def notify_owner(crew: Crew, job: Job, text: str, *, ping: bool = True, channel: str | None = None) -> None:
+def notify_owner(
+    crew: Crew, job: Job, text: str, *, ping: bool = True, channel: str | None = None, quotes_task: bool = False
+) -> None:
     """Post in the job's place, or failing that in its owner's DM."""
     owner = job.member if ping and job.member != AUTOMATION_ID else ""
     fallbacks = (DM_PREFIX + owner,) if owner and job.guild and not channel else ()
-    crew.outbox.post(job.place, Post(text, ping=owner or None), channel=channel, fallbacks=fallbacks, member=owner)
-
-
-def erase_jobs(crew: Crew, erasure: Erasure) -> WorkSteps:
-    """Delete a member's jobs, and those whose task holds their words. The owners of the latter are told."""
-    schedules = crew.store[Schedules]
-    while jobs := schedules.with_words_of(erasure.member, erasure.guild, BATCH_ROWS):
-        for job in jobs:
-            schedules.remove(job)
-            if job.member != erasure.member:
-                why = "it drew on the words of a member whose data was erased"
-                notify_owner(crew, job, f"⏰ {format_mention(job.member)}, schedule {job.handle} has ended: {why}.")
-        yield
+    post, sources = Post(text, ping=owner or None), (job.source,) if quotes_task else BOT
+    crew.outbox.post(
+        job.place, post, sources=sources, quotes=[Quote(sources)], channel=channel, fallbacks=fallbacks, member=owner
+    )

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal, TypedDict, Unpack
 
 from threadcrew.core.chat.people import Place
+from threadcrew.core.sources import Source, make_source
 from threadcrew.store.database import Database
-from threadcrew.store.erasure import erasure_covers
 from threadcrew.store.table import Table
 
 from .recurrence import find_next_time
@@ -23,7 +23,6 @@ class Job:
     member: str
     guild: str
     place: Place
-    contributors: tuple[str, ...] = ()  # the others whose words its task may hold
     task: str
     agent: str = ""  # empty for the place's own
     remind: bool = False
@@ -43,6 +42,11 @@ class Job:
     def handle(self) -> str:
         """What members call it by."""
         return self.name or str(self.id)
+
+    @property
+    def source(self) -> Source:
+        """The source of its task, which outlives the message that asked for it."""
+        return make_source("request", f"schedule:{self.id}", self.member, self.place)
 
     def next_after(self, moment: float) -> float:
         return find_next_time(self.cron, self.zone, self.due, moment)
@@ -96,15 +100,6 @@ class Schedules(Table[Job]):
 
     def find_by_run(self, run: str) -> Job | None:
         return self._one("WHERE run = ?", run)
-
-    def with_words_of(self, member: str, guild: str | None, limit: int) -> list[Job]:
-        quoting = (
-            "SELECT schedules.id FROM schedules, json_each(contributors) WHERE contributors != '[]' AND value = ?1"
-        )
-        theirs = f"SELECT id FROM schedules WHERE member = ?1 UNION ALL {quoting}"
-        return self._all(
-            f"WHERE id IN ({theirs}) AND {erasure_covers('+schedules.guild')} LIMIT ?3", member, guild, limit
-        )
 
     def wake_resumed(self, guild: str | None) -> None:
         """Wake the jobs that came due during a pause that is over, in one server or in all."""

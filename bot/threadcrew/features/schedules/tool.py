@@ -9,10 +9,10 @@ from pydantic import AliasChoices, Field
 from threadcrew.config.times import get_zone
 from threadcrew.core.agent.tools import LeanForm, Tool, ToolArguments, ToolContext, define_tool
 from threadcrew.core.chat.people import AUTOMATION_ID
+from threadcrew.core.chat.posts import Quote
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import to_one_line
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
-from threadcrew.core.sources import make_source
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.outbox import request_dm_fallback
 from threadcrew.engine.policy import audience, permissions
@@ -112,7 +112,16 @@ def _add_job(crew: Crew, ctx: ToolContext, draft: rules.ScheduleDraft) -> str:
     place = audience.get_source_place(request, session)
     job = rules.add_job(crew, place, request.member, draft)
     post, fallbacks = rules.render_confirmation(job), request_dm_fallback(request)
-    crew.outbox.post(place, post, fallbacks=fallbacks, session=session.key, member=job.member)
+    sources = (job.source,)
+    crew.outbox.post(
+        place,
+        post,
+        sources=sources,
+        quotes=[Quote(sources)],
+        fallbacks=fallbacks,
+        session=session.key,
+        member=job.member,
+    )
     return f"Added as id {job.id}, {_format_timing(job)}. The asker has been shown that."
 
 
@@ -137,7 +146,7 @@ async def _list_jobs(crew: Crew, ctx: ToolContext) -> str:
             words = "(its task cannot be shown here)" if job.place in closed else to_one_line(job.task, 300)
             lines.append(f"id {job.id}, {_format_timing(job)}{', a reminder' * job.remind}: {words}")
             if job.place not in closed:
-                ctx.cite(make_source("message", f"schedule:{job.id}", job.member, job.place))
+                ctx.cite(job.source)
     return wrap_in_tag("schedules", "\n".join(lines)) if lines else "The asker has no schedules."
 
 

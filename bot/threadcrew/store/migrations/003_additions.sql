@@ -117,3 +117,47 @@ CREATE TABLE hook_counts (
 
 ALTER TABLE files ADD COLUMN origin TEXT;
 ALTER TABLE schedules ADD COLUMN result_run TEXT;
+
+-- A post names the sources of its words, and of each quote in it. An older one that is still owed is its member's.
+ALTER TABLE posts ADD COLUMN sources TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE posts ADD COLUMN quotes TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE posts ADD COLUMN redacted INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE footnotes ADD COLUMN sources TEXT NOT NULL DEFAULT '[]';
+UPDATE posts SET (member, guild) = (SELECT member, guild FROM runs WHERE id = posts.run)
+WHERE member = '' AND EXISTS (SELECT 1 FROM runs WHERE id = posts.run);
+UPDATE posts SET sources = json_array(json_array('answer', 'answer:' || coalesce(run, id), member, guild, channel, ''))
+WHERE member != '' AND purpose IN ('notice', 'result', 'question', 'draft') AND (run IS NOT NULL OR due IS NOT NULL);
+INSERT INTO sources SELECT 'posts', id, json_extract(sources, '$[0][1]'), 'answer', member, channel FROM posts
+WHERE sources != '[]';
+CREATE TRIGGER posts_unindexed AFTER DELETE ON posts
+BEGIN DELETE FROM sources WHERE holder = 'posts' AND row = old.id; END;
+DROP INDEX posted_notices;
+CREATE INDEX posted_notices ON posts (id) WHERE purpose = 'notice' AND due IS NULL AND post != '{"text": ""}' AND quotes = '[]';
+
+-- Deletions and edits that were too large for one transaction, and are yet to be finished.
+CREATE TABLE deletions (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    selects TEXT NOT NULL, value TEXT NOT NULL, kinds TEXT NOT NULL, file TEXT, new_text TEXT
+);
+-- A thread's name may quote a task, and is stored with each request and session in it.
+CREATE INDEX requests_by_thread ON requests (json_extract(place, '$.channel')) WHERE json_extract(place, '$.parent') IS NOT NULL;
+CREATE INDEX sessions_in_thread ON sessions (json_extract(place, '$.channel')) WHERE json_extract(place, '$.parent') IS NOT NULL;
+
+-- Deleted words that moderators may read for a week.
+CREATE TABLE evidence (
+    id INTEGER PRIMARY KEY, session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    member TEXT NOT NULL, guild TEXT NOT NULL, sources TEXT NOT NULL, text TEXT NOT NULL, created_at REAL NOT NULL
+);
+CREATE INDEX evidence_by_session ON evidence (session);
+CREATE INDEX evidence_by_member ON evidence (member);
+CREATE INDEX evidence_by_age ON evidence (created_at);
+
+-- A memory or a schedule is its author's alone. A memory names the closed places that its turn had read.
+DROP INDEX schedules_that_quote;
+ALTER TABLE schedules DROP COLUMN contributors;
+DROP TABLE memory_contributors;
+ALTER TABLE memories DROP COLUMN contributors;
+ALTER TABLE memories ADD COLUMN drawn_from TEXT NOT NULL DEFAULT '[]';
+
+-- The members whose messages reach a model only if they address the bot.
+CREATE TABLE opt_outs (member TEXT PRIMARY KEY, at REAL NOT NULL) WITHOUT ROWID;

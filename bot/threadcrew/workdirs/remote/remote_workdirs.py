@@ -93,6 +93,9 @@ class RemoteWorkdirs:
     async def remove_file(self, name: str, memo: Memo, path: str) -> None:
         await self._remove_everywhere(memo, WorkerCall(name, "remove_file", {"path": path}))
 
+    async def list_names(self, name: str) -> list[str]:
+        return []
+
     async def _remove_everywhere(self, memo: Memo, call: WorkerCall) -> None:
         workers = (memo.get(_ALL_WORKERS) or "").split()
         if away := [worker for worker in workers if not await self._try_remove_on(worker, call)]:

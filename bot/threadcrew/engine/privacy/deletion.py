@@ -1,0 +1,147 @@
+"""Follows what is deleted or edited on the surface, also while the bot is away."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+
+from threadcrew.core.chat.incoming import IncomingMessage
+from threadcrew.core.chat.people import Place
+from threadcrew.core.chat.posts import Envelope, Purpose
+from threadcrew.core.sources import Selection
+from threadcrew.core.surface import TryAgain, Undeliverable
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.runs import stop
+from threadcrew.engine.runs.selector import Selector
+
+from .words import delete_words
+
+_MAX_CHECKED_MESSAGES = 5000  # of one channel, after a gap
+_CHECKS_PER_READ, _CHECK_SECONDS = 5, 5
+
+log = logging.getLogger(__name__)
+
+
+def handle_message_deleted(crew: Crew, message: str) -> None:
+    """Kill the runs that a deleted message asked for, and erase its words. For most messages it writes nothing."""
+    store, selection = crew.store, Selection.of_id(message)
+    stop.handle_message_deleted(crew, message)
+    store.sources.note(selection)
+    if holds_message(crew, message) or _is_finished_post(store.posts.find_by_message(message)):
+        _submit(crew, partial(_erase_message, crew, message))
+
+
+def handle_edit(crew: Crew, incoming: IncomingMessage, text: str) -> None:
+    """Replace the stored text of an edited message, and erase the attachments that it no longer has."""
+    if crew.store.posts.find_by_message(incoming.id):
+        return  # another of the bot's accounts has edited its own post
+    selection = Selection.of_id(incoming.id, new_text=text)
+    crew.store.sources.note(selection)
+
+    def write() -> None:
+        kept = {file.id or file.name for file in incoming.attachments}
+        for file in crew.store.sources.list_files(incoming.id) - kept:
+            delete_words(crew, Selection.of_id(incoming.id, file=file))
+        delete_words(crew, selection)
+
+    if holds_message(crew, incoming.id):
+        _submit(crew, write)
+
+
+def erase_channel(crew: Crew, channel: str) -> None:
+    """Erase the words of a deleted channel or thread. A channel's threads go with it."""
+
+    def write(place: str) -> None:
+        crew.store.eraser.rename_thread(place, "")
+        delete_words(crew, Selection.of_channel(place))
+
+    for place in {channel, *crew.store.sessions.list_threads(channel)}:
+        crew.store.sources.note(selection := Selection.of_channel(place))
+        if crew.store.sources.has(selection) or crew.write_queue:
+            _submit(crew, partial(write, place))
+
+
+def holds_message(crew: Crew, message: str) -> bool:
+    """Whether words of this message are stored, or may be waiting to be."""
+    return bool(crew.write_queue) or crew.store.sources.has(Selection.of_id(message))
+
+
+class UncheckedMessages:
+    """For each channel that has been read since the last gap, the stored messages that are yet to be looked for."""
+
+    def __init__(self) -> None:
+        self.by_channel: dict[str, list[str]] = {}
+
+
+def note_gap(crew: Crew) -> None:
+    """Note that deletions may have gone unheard."""
+    crew.get_state(UncheckedMessages).by_channel.clear()
+
+
+async def erase_missed_deletions(crew: Crew, place: Place) -> None:
+    """Erase the place's messages that were deleted during the last gap.
+
+    One call does a bounded amount, newest first, and the next goes on from there.
+    """
+    store, unchecked, channel = crew.store, crew.get_state(UncheckedMessages).by_channel, place.channel
+    if channel not in unchecked:
+        stored = (table.messages_in(channel, _MAX_CHECKED_MESSAGES) for table in (store.sources, store.posts))
+        unchecked[channel] = sorted({message for messages in stored for message in messages}, key=int, reverse=True)
+    if not (messages := unchecked[channel]):
+        return
+    try:
+        async with crew.clock.timeout(_CHECK_SECONDS):
+            for _ in range(_CHECKS_PER_READ):
+                if messages:
+                    await _check_newest(crew, place, messages)
+    except Undeliverable as refusal:
+        log.info("cannot look for deleted messages in channel %s: %s", channel, refusal)
+        messages.clear()
+    except (TryAgain, TimeoutError) as error:
+        log.warning("cannot look for deleted messages in channel %s yet: %r", channel, error)
+
+
+async def _check_newest(crew: Crew, place: Place, messages: list[str]) -> None:
+    is_there = await crew.surface.courier.check_messages(place.account, place.channel, tuple(messages))
+    messages[:] = [message for message in messages if message not in is_there]
+    for message in (message for message, there in is_there.items() if not there):
+        handle_message_deleted(crew, message)
+
+
+def _submit(crew: Crew, erase: Callable[[], None]) -> None:
+    def write() -> None:
+        with crew.store.transaction():
+            erase()
+
+    if crew.write_queue.submit(write, "wait").state == "given up":
+        note_gap(crew)
+
+
+def _erase_message(crew: Crew, message: str) -> None:
+    delete_words(crew, Selection.of_id(message))
+    if (envelope := crew.store.posts.find_by_message(message)) and _is_finished_post(envelope):
+        _erase_post(crew, envelope)
+
+
+def _is_finished_post(envelope: Envelope | None) -> bool:
+    """Whether the envelope shows for good. A draft that goes is replaced, and the bot deletes its own."""
+    if envelope is None or envelope.purpose in (Purpose.DRAFT, Purpose.RETRACT):
+        return False
+    return envelope.due is None or envelope.redacted or envelope.purpose in (Purpose.CARD, Purpose.QUESTION)
+
+
+def _erase_post(crew: Crew, envelope: Envelope) -> None:
+    """Erase what a deleted post of the bot's said: a run's answer, or a task for which it was the only message."""
+    store = crew.store
+    if envelope.purpose is Purpose.CARD:
+        for request in store.requests.of_message(envelope.message or ""):
+            for source in {each for run in store.runs.of_request(request.id) if not run.parent for each in run.sources}:
+                delete_words(crew, Selection.of_id(source.id))
+        return
+    run = store.runs.get(envelope.run)
+    is_answer = run is not None and any(source.id == run.answer_source.id for source in envelope.sources)
+    if run and is_answer and not run.status.live:
+        stop.stop_in_transaction(crew, stop.Stop(Selector.of([run]), why="Its result was deleted."))  # a publication
+        store.runs.update(run, result="")
+    store.posts.blank(envelope)
+    if run and is_answer:
+        delete_words(crew, Selection.of_id(run.answer_source.id))

@@ -1,0 +1,86 @@
+"""Erases words by their source, and has the bot's cards, posts and thread names stop showing them.
+
+A deleted message, an edit, a forgotten memory and a forgotten member all come here.
+"""
+
+from collections.abc import Iterator
+
+from threadcrew.core.chat.posts import Purpose
+from threadcrew.core.records import Run
+from threadcrew.core.sources import Selection, format_source_id
+from threadcrew.engine.background_work import WorkSteps, run_batch
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.posts import cards
+from threadcrew.engine.runs import threads
+from threadcrew.store.sources import Erased
+
+from . import evidence
+
+
+def delete_words(crew: Crew, selection: Selection) -> None:
+    """Erase the selected words. What does not fit in this transaction is stored, and follows in the background."""
+    store = crew.store
+    with store.transaction():
+        must_wait = selection.new_text is not None and store.deletions.has_edit_of(selection.value)
+        if must_wait or not run_batch(crew, _delete(crew, selection)):
+            store.deletions.add_selection(selection)
+        store.after_commit(lambda: _request_cleanup(crew))
+
+
+def finish_deletions(crew: Crew) -> WorkSteps:
+    """Go on with the deletions that did not fit in one transaction."""
+    while deletion := crew.store.deletions.find_oldest():
+        yield from _delete(crew, deletion.selection)
+        crew.store.deletions.remove(deletion)
+        crew.store.scrubber.wal_needs_truncating = True
+
+
+def erase_words(crew: Crew, selection: Selection) -> Iterator[Erased | None]:
+    """Erase the selected words step by step, and yield each row that has changed. It keeps no evidence."""
+    store = crew.store
+    store.footnotes.erase(selection)
+    for erased in store.sources.erase(selection):
+        if erased and erased.holder == "posts":
+            crew.outbox.update(store.posts[erased.record.id])
+        elif erased and erased.holder == "runs":
+            _stop_showing_task(crew, erased.record, selection)
+        yield erased
+
+
+def erase_thread_name(crew: Crew, thread: str, new_name: str) -> None:
+    """Replace the stored copies of a thread's name."""
+    crew.store.eraser.rename_thread(thread, new_name)
+    if crew.store.sources.has(selection := Selection.of_id(format_source_id("place", thread))):
+        delete_words(crew, selection)
+
+
+def _delete(crew: Crew, selection: Selection) -> WorkSteps:
+    for erased in erase_words(crew, selection):
+        if erased:
+            evidence.keep_if_moderated(crew, erased)
+        yield
+
+
+def _stop_showing_task(crew: Crew, before: Run, selection: Selection) -> None:
+    """Redraw the card of a run whose task has been erased or edited, and rename its thread."""
+    run, deleted_channel = crew.store.runs[before.id], selection.value if selection.by == "channel" else None
+    if deleted_channel and run.reported_by:
+        crew.store.runs.update(run, result="")
+    if (card := crew.store.posts.get(run.card)) is None:
+        return
+    cards.clear_card(crew, card)
+    is_shown = card.purpose is Purpose.CARD and card.channel != deleted_channel
+    if is_shown:
+        cards.refresh_card(crew, run)
+    if card.run != run.id or (name := threads.format_thread_name(run)) == threads.format_thread_name(before):
+        return
+    if is_shown or card.new_thread:
+        threads.rename_thread(crew, crew.store.posts[card.id], run)
+    if card.message:
+        erase_thread_name(crew, card.message, name)
+
+
+def _request_cleanup(crew: Crew) -> None:
+    """Have the erased files deleted, and the database's log emptied. The rows themselves are overwritten already."""
+    crew.store.scrubber.wal_needs_truncating = True
+    crew.cleanup_needed.set()

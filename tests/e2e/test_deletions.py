@@ -1,0 +1,47 @@
+"""Deletions and edits as Discord reports them, or fails to."""
+
+from tests.rig import Gate
+
+
+async def ask(crew, text="and now?"):
+    """Have a turn, and return all of its prompt."""
+    count = len(crew.model.prompts)
+    crew.ask(crew.other, crew.general, text)
+    await crew.until(lambda: len(crew.model.prompts) > count)
+    await crew.quiet()
+    return crew.model.prompts[-1].everything
+
+
+async def test_a_purge_an_edit_and_a_downtime_erase_and_a_preview_does_not(crew):
+    await crew.start(main=lambda _: "ok")
+    purged = [crew.say(crew.member, crew.general, f"SLIP-PURGED {n}") for n in range(2)]
+    missed, linked = (crew.say(crew.member, crew.general, text) for text in ("MISSED", "KEPT-LINK"))
+    edited = crew.say(crew.member, crew.general, "SLIP-TEXT", files={"a.txt": b"KEPT-FILE", "b.txt": b"SLIP-FILE"})
+    assert "SLIP-FILE" in await ask(crew)
+    crew.delete_in_bulk(*purged)
+    crew.edit(edited, "KEPT-TEXT", remove=["b.txt"])
+    crew.add_preview(linked, "PREVIEW")
+    await crew.quiet()
+    prompt = await ask(crew)
+    assert "SLIP-" not in prompt and "PREVIEW" not in prompt and "MISSED" in prompt
+    await crew.crash()
+    crew.delete(missed)
+    await crew.start()
+    prompt = await ask(crew)
+    assert "MISSED" not in prompt and "KEPT-TEXT" in prompt and "KEPT-LINK" in prompt
+
+
+async def test_an_archived_thread_that_is_named_after_a_deleted_request_is_renamed(crew):
+    gate = Gate("THE-RESULT")
+    await crew.start(coder=gate)
+    slip = crew.say(crew.member, crew.general, "/subagents spawn coder SLIP-TASK --thread")
+    await crew.until(lambda: crew.guild.threads)
+    gate.open()
+    await crew.until(lambda: len(crew.shown("THE-RESULT")) == 2)
+    await crew.quiet()
+    (thread,) = crew.guild.threads
+    crew.update_thread(thread["id"], archived=True)
+    crew.delete(slip)
+    await crew.until(lambda: thread["name"] == "#1 coder" and not crew.shown("SLIP-TASK"))
+    await crew.quiet()
+    assert thread["thread_metadata"]["archived"] and len(crew.shown("THE-RESULT")) == 2

@@ -1,0 +1,219 @@
+import asyncio
+from dataclasses import replace
+from unittest.mock import patch
+
+import pytest
+
+from tests.core.settings import CHANNEL, THREAD
+from tests.engine.erasure_checks import count_rows, files_with
+from tests.engine.harness import ANN, BOB, MOD, tool
+from threadcrew.core.chat.incoming import Attachment
+from threadcrew.engine import background_work
+from threadcrew.engine.privacy import retention
+
+DAY = 86400
+
+
+def attachment(name, content):
+    return Attachment(name=name, size=len(content), url=content, id=name)
+
+
+def list_shown(harness):
+    return str([*harness.surface.posts.values(), *harness.surface.thread_names.values()])
+
+
+async def turn(harness, text="and now?", member=BOB, answer="ok"):
+    await harness.ask(text, member)
+    await harness.until_called("main")
+    return (await harness.answer("main", answer)).text
+
+
+@pytest.fixture
+async def chat(harness):
+    """A running engine whose channel has a history."""
+    harness.surface.reader.keeps = True
+    await harness.open(agents={"main": {"memory_group": "crew"}})
+    return harness
+
+
+def unsent(harness):
+    return patch.object(harness.surface, "send", lambda *_: asyncio.Future())
+
+
+async def test_a_deleted_message_goes_with_its_file_and_its_neighbours_stay(chat):
+    await chat.say("NEIGHBOUR")
+    slip = await chat.say("SLIP-WORDS", attachments=(attachment("env.txt", "SLIP-FILE"),))
+    assert "SLIP-FILE" in await turn(chat)
+    with patch.object(chat.store.scrubber, "vacuum") as vacuum:
+        await chat.delete(slip)
+    prompt = await turn(chat)
+    assert "NEIGHBOUR" in prompt and "SLIP-" not in prompt and files_with(chat, "SLIP-") == [] and not vacuum.called
+
+
+async def test_deleting_a_message_that_was_never_read_writes_nothing(chat):
+    message = await chat.say("chatter")
+    before = chat.store._db._connection.total_changes
+    await chat.delete(message)
+    assert chat.store._db._connection.total_changes == before
+
+
+@pytest.mark.parametrize("thread", ["", " --thread"])
+@pytest.mark.parametrize("ended", [False, True])
+async def test_cards_notices_and_thread_names_stop_quoting_a_deleted_request(chat, thread, ended):
+    slip = await chat.say(f"/subagents spawn coder SLIP-WORDS{thread}")
+    await chat.pass_time(3)
+    await chat.say("/subagents list", BOB)
+    if ended:
+        await chat.answer("coder", "THE-RESULT")
+    assert "SLIP-WORDS" in list_shown(chat)
+    await chat.delete(slip)
+    await chat.pass_time(3)
+    assert "SLIP-" not in list_shown(chat) and files_with(chat, "SLIP-") == []
+    assert bool(chat.posts("THE-RESULT")) == ended and bool(chat.surface.thread_names) == bool(thread)
+
+
+async def test_a_result_too_long_for_a_message_carries_no_quote_in_its_file(chat):
+    slip = await chat.say("/subagents spawn coder SLIP-WORDS")
+    await chat.answer("coder", "long " * 4000)
+    await chat.delete(slip)
+    await chat.pass_time(3)
+    assert "SLIP-" not in list_shown(chat) and files_with(chat, "SLIP-") == [] and chat.posts("long long")
+
+
+async def test_a_purge_of_a_request_and_its_result_posts_nothing_anew(chat):
+    slip = await chat.say("/subagents spawn coder SLIP-TASK")
+    await chat.answer("coder", "SLIP-RESULT")
+    await chat.delete(slip, chat.message_with("SLIP-RESULT"))
+    await chat.pass_time(10)
+    assert not chat.posts(f"<@{ANN.id}>") and files_with(chat, "SLIP-") == []
+
+
+async def test_a_deleted_answer_leaves_the_prompt_and_its_question_stays(chat):
+    await turn(chat, "THE-QUESTION", answer="SLIP-ANSWER")
+    await chat.delete(chat.message_with("SLIP-ANSWER"))
+    prompt = await turn(chat)
+    assert "THE-QUESTION" in prompt and "SLIP-" not in prompt and files_with(chat, "SLIP-") == []
+
+
+async def test_deleting_the_card_of_a_slash_command_erases_its_task(chat):
+    await chat.command("/subagents spawn coder SLIP-TASK")
+    await chat.delete(chat.message_with("SLIP-TASK"))
+    await chat.pass_time(3)
+    assert "SLIP-" not in list_shown(chat) and files_with(chat, "SLIP-") == []
+
+
+async def test_a_draft_that_the_bot_deletes_erases_nothing(chat):
+    await chat.ask("first", BOB)
+    await chat.ask("second")
+    await chat.pass_time(4)
+    notice = chat.message_with("waits for")
+    await chat.answer("main", "ok")
+    await chat.answer("main", "THE-ANSWER")
+    if notice not in chat.surface.posts:
+        await chat.delete(notice)
+    assert "THE-ANSWER" in await turn(chat)
+
+
+async def test_an_edit_replaces_the_text_and_drops_only_the_attachment_that_it_removed(chat):
+    kept = attachment("a.txt", "KEPT-FILE")
+    message = await chat.say("SLIP-WORDS", attachments=(kept, attachment("b.txt", "SLIP-FILE")))
+    await turn(chat)
+    await chat.edit(message, "NEW-WORDS", attachments=(kept,))
+    prompt = await turn(chat)
+    assert "NEW-WORDS" in prompt and "SLIP-" not in prompt and files_with(chat, "SLIP-") == []
+    assert any(path.endswith("a.txt") for path in files_with(chat, "KEPT-FILE"))
+
+
+async def test_an_edit_steers_its_run_and_changes_its_card(chat):
+    message = await chat.say("@coder SLIP-WORDS")
+    await chat.pass_time(3)
+    await chat.edit(message, "@coder NEW-WORDS")
+    await chat.pass_time(3)
+    prompt = chat.open_calls("coder")[0].text
+    assert "now reads as below" in prompt and "NEW-WORDS" in prompt and chat.posts("NEW-WORDS")
+    assert "SLIP-" not in prompt + list_shown(chat) and files_with(chat, "SLIP-") == []
+
+
+async def test_a_memory_and_a_schedule_outlive_the_message_that_asked_for_them(chat):
+    message = await chat.ask("remember and remind")
+    calls = tool("memory_save", text="THE-FACT"), tool("cron", task="THE-CHORE", inSeconds=600, remind=True)
+    await chat.answer("main", *calls)
+    await chat.answer("main", "ok")
+    await chat.delete(message)
+    assert "THE-FACT" in await chat.command("/memory list") and "THE-CHORE" in await chat.command("/schedule list")
+
+
+@pytest.mark.parametrize("answered", [False, True])
+async def test_a_forgotten_memory_leaves_its_footnote_and_the_answer_stays(chat, answered):
+    await chat.ask("remember that")
+    await chat.answer("main", tool("memory_save", text="SLIP-FACT"))
+    if answered:
+        await chat.answer("main", "THE-ANSWER")
+        await chat.pass_time(retention.ROUND_SECONDS)
+        assert chat.posts("SLIP-FACT")
+    await chat.command("/memory forget 1")
+    if not answered:
+        await chat.answer("main", "THE-ANSWER")
+    assert chat.posts("THE-ANSWER") and not chat.posts("SLIP-") and files_with(chat, "SLIP-") == []
+
+
+async def test_a_deleted_channel_takes_its_threads_words_and_names(chat):
+    await chat.ask("OTHER-WORDS", place=replace(CHANNEL, channel="77"))
+    await chat.answer("main", "ok")
+    for place in (CHANNEL, replace(THREAD, name="SLIP-TITLE")):
+        await chat.ask("SLIP-WORDS", place=place)
+        await chat.answer("main", "SLIP-ANSWER")
+    chat.engine.handle_channel_deleted(CHANNEL.guild, CHANNEL.channel)
+    await chat.settle()
+    assert files_with(chat, "SLIP-") == [] and files_with(chat, "OTHER-WORDS")
+
+
+async def test_a_deletion_during_downtime_is_noticed_when_the_place_is_next_read(chat):
+    slip = await chat.say("SLIP-WORDS")
+    await turn(chat, "THE-QUESTION", answer="SLIP-ANSWER")
+    await chat.delete(slip, chat.message_with("SLIP-ANSWER"), heard=False)
+    await chat.restart()
+    prompt = await turn(chat)
+    assert "THE-QUESTION" in prompt and "SLIP-" not in prompt and files_with(chat, "SLIP-") == []
+
+
+async def test_a_deletion_too_large_for_one_transaction_goes_on_after_a_crash(chat):
+    slip = await chat.ask("SLIP-WORDS")
+    await chat.answer("main", "ok")
+    with patch.object(background_work, "_BATCH_STEPS", 1), patch.object(background_work, "_PAUSE_SECONDS", 60):
+        chat.engine.handle_message_deleted(slip)
+        assert count_rows(chat, "deletions") == 1
+    await chat.crash()
+    assert files_with(chat, "SLIP-") == [] and not count_rows(chat, "deletions")
+
+
+@pytest.mark.parametrize("act", [f"/crew block <@{ANN.id}>", "/subagents kill 1"])
+async def test_moderators_alone_can_read_deleted_words_for_a_week(chat, act):
+    slip = await chat.say("@coder SLIP-WORDS")
+    await chat.command(act, MOD)
+    await chat.delete(slip)
+    await chat.pass_time(3)
+    assert "SLIP-WORDS" in await chat.command("/subagents log 1", MOD)
+    elsewhere = [await chat.command(each) for each in ("/subagents log 1", "/subagents list", "/crew export")]
+    assert "SLIP-" not in str([elsewhere, list_shown(chat), await turn(chat)])
+    for _ in range(8):
+        await chat.pass_time(DAY)
+    assert "SLIP-" not in await chat.command("/subagents log 1", MOD) and files_with(chat, "SLIP-") == []
+
+
+async def test_a_run_that_its_own_member_killed_leaves_no_evidence(chat):
+    slip = await chat.say("@coder SLIP-WORDS")
+    await chat.command("/subagents kill 1")
+    await chat.delete(slip)
+    assert files_with(chat, "SLIP-") == []
+
+
+async def test_an_owed_notice_of_several_runs_goes_without_the_deleted_task(chat):
+    slip = await chat.say("@coder SLIP-WORDS", MOD)
+    await chat.say("@coder OTHER-WORDS", MOD)
+    with unsent(chat):
+        await chat.command("/subagents kill all", MOD)
+        await chat.delete(slip)
+        assert files_with(chat, "SLIP-") == []
+    await chat.restart()
+    assert "OTHER-WORDS" in chat.posts("2 runs")[0].text and not chat.posts("SLIP-")
