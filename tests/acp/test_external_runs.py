@@ -253,6 +253,18 @@ async def test_a_follow_up_continues_the_harnesss_session(harness, open_external
     assert not harness.posts("REPLAYED")
 
 
+async def test_a_harnesss_session_is_left_behind_once_words_that_it_holds_are_deleted(harness, open_external):
+    scripted = await open_external(limits=Limits(stepsPerRun=0, callsPerRequest=0))
+    await start_in_thread(harness, "do:chatter-first")
+    slip = await harness.say("do:echo-one SLIP", ANN, THREAD)
+    await wait_for_post(harness, "ECHO-one")
+    await harness.delete(slip)
+    await harness.say("do:echo-two", ANN, THREAD)
+    await wait_for_post(harness, "ECHO-two")
+    assert len(scripted.got("session/new")) == 2
+    assert "CHATTED-first" in scripted.prompts[-1] and "SLIP" not in scripted.prompts[-1]
+
+
 @pytest.mark.parametrize("quirk", ["lenient", "strict", "forgetful", "unsaved"])
 async def test_a_follow_up_carries_the_transcript_over_if_the_session_is_lost(harness, open_external, quirk):
     scripted = await open_external(quirk, limits=Limits(stepsPerRun=0, callsPerRequest=0))

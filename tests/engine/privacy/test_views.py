@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.core.settings import CHANNEL, DM, THREAD
-from tests.engine.erasure_checks import count_rows
+from tests.engine.erasure_checks import count_rows, files_with
 from tests.engine.harness import ANN, BOB, MOD, spawn, tool
 from threadcrew.config.sections.limits import Limits
 from threadcrew.core.chat.incoming import Attachment, ChatMessage
@@ -226,6 +226,33 @@ async def test_a_channels_summary_is_made_of_what_the_channel_shows_and_serves_e
     await chat.answer(call, "THE-SUMMARY")
     await chat.answer("main", "done")
     assert "THE-SUMMARY" in await take_turn(chat, BOB, CHANNEL)
+
+
+@pytest.mark.parametrize("is_written", [True, False], ids=["stored", "under way"])
+async def test_a_summary_goes_with_words_that_it_covers_and_so_do_its_copies(chat, monkeypatch, is_written):
+    call = await summarise(chat, monkeypatch)
+    if is_written:
+        await chat.answer(call, "THE-SUMMARY")
+        await chat.command("/subagents spawn coder job --context fork", BOB)
+        assert "THE-SUMMARY" in (await chat.answer("coder", "done")).text
+    await chat.delete(chat.store.sources.messages_in(CHANNEL.channel, 100)[-1])
+    if not is_written:
+        await chat.answer(call, "THE-SUMMARY")
+    await chat.answer("main", "done")
+    assert "THE-SUMMARY" not in await take_turn(chat, BOB, CHANNEL)
+    assert not count_rows(chat, "transcript WHERE parts LIKE '%THE-SUMMARY%'")
+
+
+async def test_words_that_are_deleted_while_a_tool_fetches_them_are_not_stored(chat):
+    download = chat.surface.download
+
+    async def delete_meanwhile(attachment):
+        chat.engine.handle_message_deleted("9")
+        return await download(attachment)
+
+    chat.surface.download = delete_meanwhile
+    assert "STAFF-WORDS" not in await take_turn(chat, ANN, TICKET, read_staff())
+    assert files_with(chat, "STAFF-WORDS") == files_with(chat, "FILE-TEXT") == []
 
 
 async def test_a_delegation_stores_no_more_where_many_have_spoken(chat):
