@@ -90,7 +90,7 @@ async def describe_unreached(crew: Crew, request: Request, memory: Memory) -> st
     """Name the channels in which a server's memory will not be offered, or return "" if there are none."""
     if memory.scope != "server":
         return ""
-    channels = await audience.list_unreached_channels(crew, request.member, request.place, [memory.place])
+    channels = await audience.list_unreached_channels(crew, request.member, request.place, memory.places)
     named = ", ".join(f"<#{place.channel}>" for place in channels[:_MAX_CHANNELS_NAMED])
     more = f" and {len(channels) - _MAX_CHANNELS_NAMED} more" if len(channels) > _MAX_CHANNELS_NAMED else ""
     return named and f"It will not reach {named}{more}. To reach them, save it in a channel that everyone can read."
