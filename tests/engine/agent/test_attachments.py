@@ -253,3 +253,12 @@ async def test_an_attachment_is_not_saved_in_a_shared_cwd(harness, tmp_path_fact
     await harness.say("see", mentions_bot=True, attachments=(Attachment(name="pay.txt", url="SALARY", size=6),))
     await harness.until_called("main")
     assert "Saved as /attachments/pay.txt" in harness.open_calls("main")[0].text and not list(cwd.iterdir())
+
+
+async def test_an_agent_with_a_shared_cwd_can_pass_an_attachment_to_a_child(harness, tmp_path_factory):
+    await harness.close()
+    await harness.open(agents={"main": {"cwd": tmp_path_factory.mktemp("shared")}})
+    await harness.say("see", mentions_bot=True, attachments=(Attachment(name="pay.txt", url="SALARY", size=6),))
+    await harness.until_called("main")
+    await harness.answer_slowly("main", spawn(files=["/attachments/pay.txt"]), then="coder")
+    assert "Saved as pay.txt" in harness.open_calls("coder")[0].text

@@ -150,6 +150,8 @@ def _describe_scans(document: Document, drawn: int) -> str:
 def _choose_path(agent: Agent, attachment: Attachment) -> PurePosixPath:
     """Choose where to save it. A harness finds settings by name, in subfolders too, so it gets a prefixed copy."""
     path = PurePosixPath(attachment.name)
+    if path.is_absolute():  # as another agent's tools name it, which means nothing here
+        path = path.relative_to("/work" if path.is_relative_to("/work") else path.parent)
     if attachment.url or agent.acp:
         path = PurePosixPath(path.name.strip(". ") or "attachment")
         path = PurePosixPath(truncate(path.stem, 70) + path.suffix[:10])
