@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tests.rig import Gate, Prompt, Tool, steps
-from threadcrew.engine.policy.admission import MIN_FREE_BYTES
+from threadcrew.core.files.disk import MIN_FREE_BYTES
 
 from .siege import Press, Siege
 

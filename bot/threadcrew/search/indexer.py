@@ -19,6 +19,7 @@ from pathlib import Path
 
 from threadcrew.config.settings import DocumentSource
 from threadcrew.core.errors import Refusal
+from threadcrew.core.files.disk import NEAR_BYTES, NO_ROOM, measure_room
 from threadcrew.core.formatting import to_one_line
 from threadcrew.documents import reader
 from threadcrew.documents.reader import html_to_markdown
@@ -39,6 +40,7 @@ _BREAKS = (re.compile(r".*(?:[.!?]\s|[。！？])", re.S), re.compile(r".*\s", r
 
 MAX_FILE_BYTES = 25_000_000
 _FILES_PER_COMMIT = 250  # a search sees each batch, and an indexer that is stopped loses one
+_DISK_PER_BYTE = 5  # of text: its passages and words, once in the log and once in the index
 _TITLE = re.compile(r"<title[^<>]{0,200}>([^<]{1,400})</title>", re.I)
 
 log = logging.getLogger(__name__)
@@ -146,6 +148,7 @@ async def _apply_changes(home: Path, sources: Sequence[DocumentSource]) -> None:
         changed = find_changes(index, sources, home)
         for document in changed.outdated:
             _remove_document(index, document)
+        uncommitted = 0
         for count, (source, name, stamp) in enumerate(changed.fresh, 1):
             text, problem, failed_at = "", "", None
             try:
@@ -155,12 +158,26 @@ async def _apply_changes(home: Path, sources: Sequence[DocumentSource]) -> None:
                 log.warning("%s is left out for now, and will be tried again. %s", source.path / name, failure)
             except Refusal as refusal:
                 problem = str(refusal)
+            if not _has_room(home, uncommitted + (size := len(text.encode()))):
+                index.commit()
+                index.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                uncommitted = 0
+                if text and not _has_room(home, size):
+                    text, size, problem, failed_at = "", 0, f"It was left out, as {NO_ROOM}.", time.time()
+                    log.warning("%s is left out for now, as %s.", source.path / name, NO_ROOM)
+            uncommitted += size
             _add_document(index, (source_key(source), name, stamp, problem, failed_at), text)
             if count % _FILES_PER_COMMIT == 0:
                 index.commit()
-        if len(changed.fresh) > _FILES_PER_COMMIT:
+                uncommitted = 0
+        if len(changed.fresh) > _FILES_PER_COMMIT and _has_room(home, uncommitted + index_path(home).stat().st_size):
             index.execute("INSERT INTO words (words) VALUES ('optimize')")
         index.commit()
+
+
+def _has_room(home: Path, text_bytes: int) -> bool:
+    """Whether so much text can be indexed, and still leave the members room for their files."""
+    return measure_room(home) - text_bytes * _DISK_PER_BYTE >= NEAR_BYTES // 2
 
 
 async def _extract_text(path: Path) -> str:

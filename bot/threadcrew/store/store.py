@@ -13,6 +13,7 @@ from .deletions import Deletions, Evidence
 from .disk_reserve import StopJournal
 from .erasure import Eraser, Erasures, OptOuts, Scrubber
 from .heartbeat import Heartbeat
+from .holdings import Holdings
 from .ledger import Ledger
 from .patches import Patches
 from .posts import Posts
@@ -51,6 +52,7 @@ class Store:
         self.ledger, self.servers, self.eraser = Ledger(db, self.requests, self.runs), Servers(db), Eraser(db)
         self.erasures, self.retention, self.scrubber = Erasures(db), Retention(db), Scrubber(db)
         self.patches = Patches(db)
+        self.holdings = Holdings(db)
         self.heartbeat, self.table_rules = Heartbeat(db), RuleRunner(db)
         self._feature_tables: dict[object, Any] = {}
 

@@ -37,6 +37,7 @@ class StoredFiles:
     def __init__(self, db: Database) -> None:
         self._db, self._folder = db, db.home / CONTENTS_FOLDER
         self._staged: set[str | None] = set()
+        self.unwritten_bytes = 0  # that `stage` has been given, and the disk does not show yet
 
     @asynccontextmanager
     async def stage(self, contents: Iterable[bytes]) -> AsyncIterator[list[StagedContent]]:
@@ -44,9 +45,13 @@ class StoredFiles:
         pairs = [(_content_for(data), data) for data in contents]
         paths = {content.path: data for content, data in pairs if content.path}
         self._staged.update(paths)
+        self.unwritten_bytes += (size := sum(map(len, paths.values())))
         try:
-            for path, data in paths.items():
-                await asyncio.to_thread(self._write, path, data, sync=True)
+            try:
+                for path, data in paths.items():
+                    await asyncio.to_thread(self._write, path, data, sync=True)
+            finally:
+                self.unwritten_bytes -= size
             yield [content for content, _ in pairs]
         finally:
             self._staged.difference_update(paths)
@@ -70,6 +75,9 @@ class StoredFiles:
         columns = "session, run, name, created_at, size, data, path, origin"
         values = (session, result_of, name, self._db.clock.now(), content.size, content.inline, content.path, origin)
         return self._db.execute(f"INSERT INTO files ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values).lastrowid or 0
+
+    def remove(self, file: int) -> None:
+        self._db.execute("DELETE FROM files WHERE id = ?", (file,))
 
     def detach(self, session: str, run: str, name: str) -> None:
         """Remove the files of this name from a run's result. A patch's file is kept, as it may have been published."""

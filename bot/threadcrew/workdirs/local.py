@@ -27,7 +27,7 @@ from threadcrew.core.files.slots import Slots
 from threadcrew.core.files.workdir import KEPT_BYTES, MAX_EXEC_SECONDS, Diff, ExecResult, FileQuery, Memo, SlotUser
 
 from .file_access import NO_NOTES, SANDBOX_ATTACHMENTS, FileAccess, list_notes, require_within_size_limit
-from .file_tree import delete_trees
+from .file_tree import delete_trees, measure_tree
 from .packages import Packages, describe_packages, find_installed
 from .process import ResourceLimits, find_delegated_cgroup, minimal_environment, run_program
 from .quota import Quota
@@ -125,6 +125,13 @@ class LocalWorkdirs:
             is_external=bool(agent.acp),
         )
 
+    async def measure(self) -> dict[str, int]:
+        folders = await asyncio.to_thread(lambda: [each for each in self.root.glob("*") if each.is_dir()])
+        for folder in folders:
+            if folder not in self.sizes:
+                self.sizes.setdefault(folder, await asyncio.to_thread(measure_tree, folder))
+        return {folder.name: self.sizes.get(folder, 0) for folder in folders}
+
     async def remove(self, name: str, memo: Memo | None = None) -> None:
         self.sizes.pop(folder := self.folder(name), None)
         if os.path.lexists(folder):
@@ -169,7 +176,7 @@ class LocalWorkdir:
         self._workdirs, self._workspace, self._cwd = workdirs, workspace, cwd
         self._rules, self._asker, self._sandboxed = rules, asker, sandboxed
         self._folder = workdirs.folder(name)
-        self._quota = Quota(self._folder, cwd, rules.disk_mb, workdirs.sizes)
+        self._quota = Quota(self._folder, cwd, rules.disk_mb, workdirs.sizes, asker.make_room)
 
     def describe(self) -> str:
         if not self._sandboxed:

@@ -11,9 +11,9 @@ from threadcrew.config.load.loader import LoadedConfig
 from threadcrew.config.personas import PERSONA_FILES, read_persona
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.config.skills import find_skills
+from threadcrew.core.files.disk import MIN_FREE_BYTES
 from threadcrew.core.formatting import pluralize
 from threadcrew.core.policy.permit import is_model_listed
-from threadcrew.engine.policy.admission import MIN_FREE_BYTES
 from threadcrew.search.index import NoIndex, find_changes, index_path, open_index
 from threadcrew.search.sources import SUFFIXES, list_files, source_key
 from threadcrew.store.database import DATABASE_FILE, StoreError, migration_scripts

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Protocol
 
 from threadcrew.core.errors import Refusal
 
+from .disk import MakeRoom
+
 if TYPE_CHECKING:  # every search starts a process that imports this module
     from threadcrew.config.settings import Agent
 
@@ -27,6 +29,16 @@ class Memo(Protocol):
     def get(self, name: str) -> str | None: ...
 
     def set(self, name: str, value: str | None) -> None: ...
+
+
+class ReadOnlyMemo:
+    """The memo of a directory in which no run is working."""
+
+    def __init__(self, values: dict[str, str]) -> None:
+        self.get = values.get
+
+    def set(self, name: str, value: str | None) -> None:
+        """Do nothing: deleting learns nothing that would need keeping."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +88,7 @@ class SlotUser:
 
     member: str
     show_waiting: Callable[[bool], None] = lambda waiting: None  # told when a wait for a slot begins, and ends
+    make_room: MakeRoom | None = None  # near the disk's floor. Without it, nothing is deleted
 
 
 class Workdir(Protocol):
@@ -135,6 +148,9 @@ class Workdirs(Protocol):
 
         Only `with_notes` do its tools reach the workspace's `MEMORY.md` and `memory/`.
         """
+
+    async def measure(self) -> dict[str, int]:
+        """Return the size of each directory on this machine's disk, by name."""
 
     async def remove(self, name: str, memo: Memo) -> None:
         """Delete the directory, if there is one, or raise a `Refusal`. An agent's own `cwd` is never deleted."""

@@ -11,6 +11,7 @@ from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.core.llm.transcript import Image
 from threadcrew.core.records import InboxItem
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import disk_space
 from threadcrew.engine.policy.permissions import may_control
 from threadcrew.engine.provenance import trace_files
 from threadcrew.engine.text import prompt_text
@@ -41,6 +42,9 @@ class MessageContent:
                     raise Refusal(f"a message can bring {MAX_ATTACHMENTS} files.")
                 room = attachments.choose_room(crew, ctx, self.file_bytes, [*files[index + 1 :], *later])
                 content = await attachments.read_attachment(crew, ctx, file, reach, room)
+                if content.images:
+                    pending = [*(image.data for image in self.images), *(data for _, data in content.images)]
+                    await disk_space.require_room(crew, ctx.run.member, pending)
             except Refusal as why:
                 content = attachments.AttachmentContent(wrap_in_tag("file", f"Skipped: {why}", name=file.name))
             self.file_bytes += len(f"{content.text}{content.excerpt}".encode(errors="replace"))

@@ -20,7 +20,7 @@ from threadcrew.core.status import Status
 from threadcrew.core.waits import report_wait
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.patches.checkout import ClosedWorkdir, checkout
-from threadcrew.engine.policy import permissions
+from threadcrew.engine.policy import disk_space, permissions
 from threadcrew.engine.policy.audience import RunAudience
 from threadcrew.engine.runs import spawn
 from threadcrew.engine.scheduler import ActiveRun
@@ -138,7 +138,8 @@ class ActiveContext:
         agent = self.agent
         if agent.acp and agent.acp.cwd and not self._crew.settings.workers.temporal:
             agent = replace(agent, cwd=agent.acp.cwd)  # so that attachments land where the harness works
-        asker = SlotUser(self.request.member.id, partial(_show_slot_wait, []))
+        member = self.request.member.id
+        asker = SlotUser(member, partial(_show_slot_wait, []), partial(disk_space.make_room, self._crew, member))
         in_owners_dm = self.request.member.owner and not (self.request.place.guild or self.session.place.guild)
         return self._crew.workdirs.open(
             self.directory, agent, self.memo, sandboxed=self.session.sandboxed, asker=asker, with_notes=in_owners_dm

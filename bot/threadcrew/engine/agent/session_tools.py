@@ -17,7 +17,7 @@ from threadcrew.core.llm.prompt_tags import escape_tags
 from threadcrew.core.records import InboxItem, Run
 from threadcrew.core.sources import Sources
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.policy import audience
+from threadcrew.engine.policy import audience, disk_space
 from threadcrew.engine.posts.result_files import collect_result_patches
 from threadcrew.engine.runs import run_log, session_end, steer, transitions
 from threadcrew.engine.runs.selector import Selector
@@ -90,7 +90,7 @@ async def _spawn_child(crew: Crew, ctx: ToolContext, args: SpawnArguments) -> st
         require_sandbox=args.sandbox == "require",
         require_acp=args.runtime == "acp",
     )
-    async with store.files.stage(contents.values()) as staged:
+    async with disk_space.stage_files(crew, ctx.run.member, list(contents.values())) as staged:
         with ctx.transaction_if_running() as parent:
             files = tuple(
                 Attachment(

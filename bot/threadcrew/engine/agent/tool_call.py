@@ -19,7 +19,7 @@ from threadcrew.core.llm.visible_text import extract_visible_text
 from threadcrew.core.records import StoredCall
 from threadcrew.core.sources import Source
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.policy import permissions
+from threadcrew.engine.policy import disk_space, permissions
 from threadcrew.engine.posts import cards
 from threadcrew.engine.posts.result_files import attach_files
 from threadcrew.engine.runs import interim_text, questions
@@ -76,6 +76,11 @@ class ActiveCall:
                 await self._crew.clock.sleep(write_error.retry_seconds)
 
     async def _store_result(self, result: ToolResult) -> None:
+        try:
+            data = [*(image.data for image in result.images), *(file.data for file in result.files)]
+            await disk_space.require_room(self._crew, self._ctx.run.member, data)
+        except Refusal as why:
+            result = ToolResult(format_tool_error(why))
         store, text = self._store, result.text
         async with (
             store.files.stage(image.data for image in result.images) as pictures,

@@ -6,10 +6,13 @@ import secrets
 
 from threadcrew.config.sections.tools import BRANCH_PREFIX
 from threadcrew.core.agent.tools import RunContext
+from threadcrew.core.errors import Refusal
 from threadcrew.core.files import diffs
+from threadcrew.core.files.disk import NO_ROOM
 from threadcrew.core.files.workdir import Diff, Memo
 from threadcrew.core.records import Run
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import disk_space
 from threadcrew.store.patches import Patch
 
 from . import received
@@ -41,6 +44,10 @@ async def _store_patch(crew: Crew, ctx: RunContext, name: str, diff: Diff, diges
     store = crew.store
     patch = await _describe_diff(crew, ctx, name, diff)
     data = _format_heading(ctx.run, patch) + diff.data if patch else diff.data
+    if await disk_space.make_room(crew, ctx.run.member, len(data)):
+        with ctx.transaction_if_running() as run:
+            store.footnotes.add(run, f"⚠️ Its patch could not be attached, as {NO_ROOM}.")
+        raise Refusal(f"There is no room for the patch: {NO_ROOM}.")
     async with store.files.stage([data]) as (content,):
         with ctx.transaction_if_running() as run:
             # Past the limit on attached files too, as no model is left to be told.

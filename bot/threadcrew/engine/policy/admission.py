@@ -8,6 +8,7 @@ from threadcrew.config.settings import Agent
 from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place
 from threadcrew.core.errors import Busy, Forbidden, LimitReached, OverBudget, Refusal, Unavailable
+from threadcrew.core.files.disk import MIN_FREE_BYTES, NEAR_BYTES
 from threadcrew.core.policy import access, shares
 from threadcrew.core.records import Request
 from threadcrew.engine.crew import Crew
@@ -15,7 +16,6 @@ from threadcrew.engine.posts import audit_log
 
 from . import budget, permissions
 
-MIN_FREE_BYTES = 200 * 2**20
 _DISK_FULL = "The bot's disk is nearly full, so it takes no new work. Its operator needs to free some space."
 
 
@@ -43,7 +43,9 @@ def admit_request(
     require_may_ask(crew, place, member)
     if message and not unattended and (too_many := check_rate(crew, place, member, message)):
         raise too_many  # a command has been counted by dispatch
-    if shutil.disk_usage(crew.settings.home).free < MIN_FREE_BYTES:
+    if (free := shutil.disk_usage(crew.settings.home).free) < MIN_FREE_BYTES + NEAR_BYTES:
+        crew.cleanup_needed.set()  # which deletes idle files, if it is time to
+    if free < MIN_FREE_BYTES:
         raise Unavailable(_DISK_FULL)
     try:
         budget.require_daily_budget(

@@ -5,10 +5,12 @@ import logging
 from functools import partial
 
 from threadcrew.core.errors import Refusal
+from threadcrew.core.files.workdir import ReadOnlyMemo
 from threadcrew.documents import reader
 from threadcrew.engine import background_work
 from threadcrew.engine.background_work import WorkSteps, run_in_batches
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import disk_space
 from threadcrew.engine.runs import saved_files
 from threadcrew.store.erasure import TrashedDirectory
 
@@ -78,6 +80,7 @@ async def _finish_erasures(crew: Crew) -> float | None:
     stuck = await _empty_trash(crew)
     files_left = not await saved_files.delete_erased(crew)
     await store.files.delete_orphans()
+    await disk_space.make_room(crew, None, 0)
     obstacle = ""
     if erasures:
         await asyncio.to_thread(store.scrubber.delete_migration_backups)
@@ -137,7 +140,7 @@ async def _empty_trash(crew: Crew) -> list[TrashedDirectory]:
         for trash in batch:
             try:
                 reader.cache.clear()  # it may hold the text of a file in there
-                await crew.workdirs.remove(trash.directory, saved_files.ReadOnlyMemo(trash.memo))
+                await crew.workdirs.remove(trash.directory, ReadOnlyMemo(trash.memo))
             except Refusal as why:
                 log.warning("working directory %s will be deleted later: %s", trash.directory, why)
                 stuck.append(trash)

@@ -4,22 +4,13 @@ import logging
 from collections.abc import Iterable
 
 from threadcrew.core.errors import Refusal
+from threadcrew.core.files.workdir import ReadOnlyMemo
 from threadcrew.core.records import SavedFile
 from threadcrew.documents import reader
 from threadcrew.engine.crew import Crew
 from threadcrew.store.erasure import BATCH_ROWS
 
 log = logging.getLogger(__name__)
-
-
-class ReadOnlyMemo:
-    """The memo of a directory in which no run is working."""
-
-    def __init__(self, values: dict[str, str]) -> None:
-        self.get = values.get
-
-    def set(self, name: str, value: str | None) -> None:
-        """Do nothing: deleting learns nothing that would need keeping."""
 
 
 async def delete_erased(crew: Crew) -> bool:

@@ -4,11 +4,11 @@ import math
 from functools import partial
 
 from threadcrew.core.chat.incoming import SpawnOptions
-from threadcrew.core.chat.people import HOOK_PREFIX, Member, Place
+from threadcrew.core.chat.people import AUTOMATION_ID, HOOK_PREFIX, Member, Place
 from threadcrew.core.errors import Busy, Forbidden, OverBudget, Refusal, Unavailable, WriteFailed
 from threadcrew.core.surface import TryAgain
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.policy import admission, permissions
+from threadcrew.engine.policy import admission, disk_space, permissions
 from threadcrew.engine.runs import spawn
 
 from . import outcomes
@@ -55,7 +55,7 @@ async def start_run(crew: Crew, call: HookCall) -> str:
 async def _store_run(crew: Crew, call: HookCall, place: Place) -> str:
     store = crew.store
     member = spawn.make_automation_member(f"the webhook {call.hook}", HOOK_PREFIX + call.hook)
-    async with store.files.stage([call.payload] if call.payload else []) as contents:
+    async with disk_space.stage_files(crew, AUTOMATION_ID, [call.payload] if call.payload else []) as contents:
         with store.transaction():
             if earlier := _find_earlier_run(crew, call):
                 return earlier

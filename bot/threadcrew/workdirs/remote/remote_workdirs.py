@@ -87,6 +87,9 @@ class RemoteWorkdirs:
         lock = self._locks.setdefault(name, asyncio.Lock())
         return RemoteWorkdir(self, template, agent.workspace, memo, asker, lock, with_notes=with_notes)
 
+    async def measure(self) -> dict[str, int]:
+        return {}  # all are on the workers' disks
+
     async def remove(self, name: str, memo: Memo) -> None:
         await self._remove_everywhere(memo, WorkerCall(name, "remove"))
 
