@@ -35,7 +35,7 @@ class InteractionEvents(commands.Cog):
     async def on_interaction(self, interaction: Interaction) -> None:
         data = cast(dict[str, Any], interaction.data or {})
         submitted = interaction.type is discord.InteractionType.modal_submit
-        button = parse_button_id(data.get("custom_id", ""))
+        button = parse_button_id(next(iter(data.get("values", ())), data.get("custom_id", "")))  # a menu's pick
         if button:
             signature = self._catalog.get_button(button.verb)
             command = self._catalog.command_for_button(button.verb, button.target, button.text)

@@ -104,6 +104,10 @@ ACTS = {
     "patch": lambda word: say(f"PATCHED-{write(f'app/{word}')}"),
     "twice": lambda word: say(f"TWICE-{write(word)}-{write(word)}"),
     "fickle": lambda _: say(f"FICKLE-{write(f'file-{os.getpid()}')}"),
+    "plan": lambda _: (
+        update("plan", entries=[{"content": "MEND \ud83d", "priority": "high", "status": "in_progress"}]),
+        slow(),
+    ),
     "slow": lambda _: slow(),
     "paced": lambda _: paced(),
     "deaf": lambda _: (begin("DEAF-TOOL"), signal.pause()),

@@ -155,6 +155,15 @@ async def test_a_harness_that_exits_leaves_its_partial_work_and_other_runs_alone
     assert harness.run(1).status is Status.RUNNING
 
 
+async def test_a_harnesss_plan_and_present_call_show_on_the_board(harness, open_external):
+    await open_external()
+    await harness.command("/subagents spawn coder do:plan")
+    await wait_for_tool(harness, "SLOW-TOOL")
+    await harness.pass_time(2)
+    (board,) = harness.posts("▸ MEND")
+    assert "running SLOW-TOOL" in board.text
+
+
 async def test_a_timeout_ends_a_harness_that_does_not_listen(harness, open_external):
     scripted = await open_external()
     await harness.command("/subagents spawn coder do:deaf --timeout 1")

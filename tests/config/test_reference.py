@@ -19,6 +19,7 @@ from threadcrew.config.sections.limits import Limits
 from threadcrew.config.values import Section
 from threadcrew.engine.agent.context_window import make_read_output_tool
 from threadcrew.engine.agent.message_tool import make_message_tool
+from threadcrew.engine.agent.plan_tool import make_plan_tool
 from threadcrew.engine.agent.session_tools import make_session_tools
 from threadcrew.features import import_all_features, list_tool_names
 from threadcrew.tools.builtin import builtin_tools
@@ -89,6 +90,7 @@ def test_tool_rules_know_the_real_tools_and_groups(config_folder):
         *make_session_tools(crew=None),
         *(tool for feature in import_all_features() if feature.tools for tool in feature.tools(None)),
         make_message_tool(crew=None),
+        make_plan_tool(crew=None),
         make_read_output_tool(transcript=None),
         *builtin_tools(config_folder.settings(), models=None),
     ]

@@ -73,3 +73,17 @@ async def test_chat_reaches_the_configured_model_and_leaves_the_running_bots_wor
     output, _ = await asyncio.wait_for(chat.communicate(b"@reviewer look\n/subagents kill all\n"), 60)
     assert chat.returncode == 0 and b"IN-THE-TERMINAL" in output and not crew.shown("IN-THE-TERMINAL")
     assert "SOUL-reviewer" in crew.model.of("reviewer")[0].system and crew.model.of("coder") == [call] and call.open
+
+
+async def test_a_boards_menu_leads_to_one_runs_buttons_and_kill_all_folds_it(crew):
+    plan = Tool("update_plan", {"plan": [{"step": f"@everyone <@{crew.other}>", "status": "in_progress"}]})
+    await crew.start(main=steps([spawn(f"job {n}") for n in range(4)], "STARTED"), coder=steps(plan, Gate("LATE")))
+    crew.ask(crew.member, crew.general, "go")
+    board = await crew.button("Kill all")
+    await crew.until(lambda: "@everyone" in board.text)
+    picked = await crew.select(crew.member, board, "#2")
+    assert "job 1" in await private_reply(crew, picked)
+    assert "Killed 1 run" in await private_reply(crew, await crew.click(crew.member, picked.posts[0], "Kill"))
+    await crew.click(crew.member, board, "Kill all")
+    await crew.until(lambda: "4 killed" in board.text)
+    assert not (board.buttons or board.pinged)

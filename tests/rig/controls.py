@@ -9,7 +9,7 @@ from .routes.interactions import AUTOCOMPLETE, BUTTON, COMMAND, MODAL_SUBMIT
 from .stage import Stage
 
 SUBCOMMAND, STRING, USER, CHANNEL, ATTACHMENT = 1, 3, 6, 7, 11  # types of option
-TEXT_INPUT, LABEL = 4, 18  # types of component
+STRING_SELECT, TEXT_INPUT, LABEL = 3, 4, 18  # types of component
 
 
 class Controls(Stage):
@@ -47,6 +47,15 @@ class Controls(Stage):
         button = next((b for b in post.buttons if label in (b.get("label") or "")), None)
         assert button, f"no enabled button {label!r}"
         data = {"custom_id": button["custom_id"], "component_type": 2}
+        return await self.acknowledged(self._interact(user, post.channel, BUTTON, data, message=post.data))
+
+    async def select(self, user: str, post: Post, label: str) -> Interaction:
+        """Pick an option from a message's select menu."""
+        menus = [each for each in walk(post.data["components"]) if each["type"] == STRING_SELECT]
+        found = [(menu, option) for menu in menus for option in menu["options"] if label in option["label"]]
+        assert found, f"no option {label!r}"
+        menu, option = found[0]
+        data = {"custom_id": menu["custom_id"], "component_type": STRING_SELECT, "values": [option["value"]]}
         return await self.acknowledged(self._interact(user, post.channel, BUTTON, data, message=post.data))
 
     async def submit(self, opened: Interaction, *values: str) -> Interaction:

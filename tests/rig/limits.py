@@ -29,6 +29,13 @@ def check_message(body: Json, files: dict[str, bytes]) -> None:
     ids = [c["custom_id"] for c in components if c.get("custom_id")]
     check(len(ids) == len(set(ids)), "custom_id used twice")
     check(all(len(c.get("components", [])) <= 5 for c in components if c["type"] == 1), "over 5 buttons in a row")
+    for row in (c["components"] for c in components if c["type"] == 1):
+        for menu in (c for c in row if c["type"] == 3):
+            options = menu["options"]
+            check(len(row) == 1, "a select menu shares its row")
+            check(1 <= len(options) == len({o["value"] for o in options}) <= 25, "not 1 to 25 distinct options")
+            texts = [o.get(key) or "" for o in options for key in ("label", "value", "description")]
+            check(all(len(text) <= 100 for text in texts), "an option's text over 100")
     if (body.get("flags") or 0) & COMPONENTS_V2:
         check(not content and not embeds, "content or embeds beside Components V2")
     else:

@@ -70,7 +70,13 @@ class PermissionRequest:
             )
 
 
-SessionUpdate = schema.AgentMessageChunk | schema.ToolCallStart | schema.ToolCallProgress | schema.UsageUpdate
+SessionUpdate = (
+    schema.AgentMessageChunk
+    | schema.ToolCallStart
+    | schema.ToolCallProgress
+    | schema.UsageUpdate
+    | schema.AgentPlanUpdate
+)
 HarnessEvent = (
     SessionUpdate | PermissionRequest | schema.PromptResponse | HarnessFailed
 )  # one of the last two ends each prompt
@@ -79,6 +85,7 @@ _UPDATES: dict[str, type[SessionUpdate]] = {
     "tool_call": schema.ToolCallStart,
     "tool_call_update": schema.ToolCallProgress,
     "usage_update": schema.UsageUpdate,
+    "plan": schema.AgentPlanUpdate,
 }
 
 

@@ -19,6 +19,7 @@ from threadcrew.core.formatting import format_duration, to_one_line
 from threadcrew.core.llm import compaction
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.core.llm.transcript import Message
+from threadcrew.core.records import PlanStep
 
 from .harness_client import HarnessClient, PermissionRequest, RequestDeclined, SessionUpdate
 from .harness_process import HarnessFailed
@@ -190,6 +191,8 @@ class PromptTurn:
         self._content.mark_sent(host)
         if isinstance(event, schema.AgentMessageChunk):
             self._recorder.add_text(event)
+        elif isinstance(event, schema.AgentPlanUpdate):
+            host.show_plan([PlanStep(entry.content, entry.status) for entry in event.entries])
         elif isinstance(event, PermissionRequest):
             self._pending_permission = event, self._recorder.update_call(event.request.tool_call)
         else:

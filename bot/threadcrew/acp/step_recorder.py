@@ -1,4 +1,4 @@
-"""Records a harness's text and tool calls as steps, so that the card, the log and the limits treat it like any run."""
+"""Records a harness's text and tool calls as steps, so that the board, log and limits treat it like any run."""
 
 import hashlib
 import json
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from difflib import unified_diff
+from pathlib import PurePath
 from typing import Any
 
 from acp import schema
@@ -24,6 +25,8 @@ from .harness_process import HarnessFailed
 
 _DIFF_LINES = 2000  # comparing takes quadratic time, so a longer file is shown whole
 _ACTION_BYTES = 2**20
+
+_TOOL_BY_KIND = {"execute": "exec", "read": "read", "edit": "edit", "search": "grep", "fetch": "web_fetch"}
 
 ToolCallReport = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
 
@@ -56,10 +59,13 @@ class HarnessToolCall:
             output = self._content_text() or _format_value(self.raw_output) or report.status
             self.result = output if report.status == "completed" else f"It failed: {output}"
 
-    @property
-    def activity(self) -> str:
-        """The line that the run's card shows for this call."""
-        return truncate_bytes(to_one_line(self.title or self.name or self.kind, 100), MAX_OUTPUT_BYTES)
+    def to_activity(self) -> tuple[str, dict[str, object]]:
+        """Return the bot's own tool that is most like this call, with its arguments, for the board to describe."""
+        given = self.raw_input if isinstance(self.raw_input, dict) else {}
+        known = {"command": self.title, "pattern": self.title, **given}
+        path = self.locations[0].path if self.locations else given.get("file_path") or given.get("path")
+        known["path"] = PurePath(path).name if isinstance(path, str) else None  # the rest is the operator's
+        return _TOOL_BY_KIND.get(self.kind, self.name or "a tool"), known
 
     def to_tool_call(self) -> ToolCall:
         """Return this call as the transcript stores it."""
@@ -176,7 +182,7 @@ class StepRecorder:
             self._begin_charge()
         if self._unrecorded:
             self._step = self._step or self._host.begin_step(_message_with_call(self._unrecorded[0]))
-            self._host.show_activity(self._unrecorded[-1].activity)
+            self._host.show_activity(*self._unrecorded[-1].to_activity())
 
     def finish(self, missing: str) -> Message:
         """Record the calls that are left, with `missing` as their result, and return the prompt's answer."""

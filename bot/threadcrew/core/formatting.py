@@ -1,6 +1,7 @@
 """Formats text and numbers for Markdown: escaping, truncation, durations and amounts."""
 
 import re
+from collections.abc import Collection
 
 CODE_PATTERN = r"```[\s\S]*?```|``[^\n]+?``|`[^`\n]+`"
 _CLOSE = "\n```"
@@ -15,6 +16,13 @@ def truncate(text: str, limit: int) -> str:
 def to_one_line(text: str, limit: int) -> str:
     """Collapse all whitespace, and truncate."""
     return truncate(" ".join(text.lstrip()[: limit * 8].split()), limit)
+
+
+def hide_secrets(text: str, secrets: Collection[str]) -> str:
+    """Replace each secret with a mark. Do it before any cut, which could leave a part of one."""
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, "[secret]")
+    return text
 
 
 def escape_markdown(text: str, limit: int = 80) -> str:

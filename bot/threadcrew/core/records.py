@@ -129,6 +129,17 @@ class ReportedBy(StrEnum):
     SILENCE = auto()  # its model chose to say nothing
 
 
+PlanStatus = Literal["pending", "in_progress", "completed"]
+
+
+@dataclass(frozen=True, slots=True)
+class PlanStep:
+    """One step of the plan that a run shows on the board."""
+
+    step: str
+    status: PlanStatus = "pending"
+
+
 class RunProgress(NamedTuple):
     """How far a run has got, so that it can go on after a wait or a restart."""
 
@@ -136,7 +147,8 @@ class RunProgress(NamedTuple):
     steps: int = 0
     uncounted_steps: Annotated[int, Column("free_steps")] = 0  # those before a yield: a woken turn is a new turn
     crashes: Annotated[int, Column("resumes")] = 0  # since its last stored step
-    current_tool: Annotated[str, Column("tool")] = ""
+    current_tool: Annotated[str, Column("tool")] = ""  # its latest call, as the board describes it
+    plan: tuple[PlanStep, ...] = ()  # none is kept once it has ended
     wait_reason: Annotated[WaitReason | None, Column("awaits")] = None
     yielded: bool = False  # it waits for its children once the step under way is over
     report_only: bool = False  # after a kill, a parent gets one more step and no tools
@@ -180,7 +192,7 @@ class Run:
     label: str = ""
     task: str = ""
     sources: Sources = ()  # of the task, name and label. None are left once those are erased
-    card: int | None = None
+    card: int | None = None  # the post that is its request's board
     timeout: float = 0
 
     progress: Annotated[RunProgress, Inline] = field(default_factory=RunProgress)

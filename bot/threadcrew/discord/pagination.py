@@ -36,7 +36,7 @@ def paginate(post: Post) -> list[Post]:
     posts = [Post(page, persona=post.persona, only_in_guild=post.only_in_guild) for page in pages or [""]]
     first_batch, *more = _batch_files(files)
     posts[0] = replace(posts[0], ping=post.ping, ping_role=post.ping_role, reply_to=post.reply_to)
-    posts[-1] = replace(posts[-1], buttons=post.buttons, files=first_batch)
+    posts[-1] = replace(posts[-1], buttons=post.buttons, menu=post.menu, files=first_batch)
     return [*posts, *(Post("", files=batch, persona=post.persona) for batch in more)]
 
 

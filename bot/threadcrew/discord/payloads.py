@@ -1,6 +1,7 @@
 """Turns posts and buttons into Discord's JSON, and cuts from a post what Discord has refused."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from .rest import TOO_LARGE, RestError
 MAX_CONTENT = 2000
 _BUTTON_ID_PREFIX = "crew"
 _ROW, _BUTTON = discord.ComponentType.action_row.value, discord.ComponentType.button.value
+_MENU = discord.ComponentType.string_select.value
 _STYLES = {
     "plain": discord.ButtonStyle.secondary.value,
     "good": discord.ButtonStyle.success.value,
@@ -45,6 +47,8 @@ def message_body(post: Post, *, editing: bool = False, silent: bool = False) -> 
         "components": [{"type": _ROW, "components": list(map(_button_component, row))} for row in post.buttons if row],
         "flags": _SUPPRESS_EMBEDS,  # a preview would have Discord fetch any URL that a model writes
     }
+    if post.menu:
+        body["components"].append({"type": _ROW, "components": [_menu_component(post.menu)]})
     if post.ping_role and not editing:
         body["allowed_mentions"]["roles"] = [post.ping_role]
     elif silent and not pinged:
@@ -62,18 +66,23 @@ def with_persona_name(post: Post) -> Post:
 
 
 def _button_component(button: Button) -> dict[str, Any]:
-    """Build a button's JSON.
-
-    Its id holds its whole meaning, so it works after a restart and discord.py need keep nothing.
-    """
-    custom_id = f"{_BUTTON_ID_PREFIX}:{button.verb}:{button.target}:{button.text}"
     return {
         "type": _BUTTON,
         "style": _STYLES[button.style],
         "disabled": False,
         "label": button.label,
-        "custom_id": custom_id,
+        "custom_id": _format_button_id(button),
     }
+
+
+def _menu_component(menu: Sequence[Button]) -> dict[str, Any]:
+    options = [{"label": each.label, "description": each.hint, "value": _format_button_id(each)} for each in menu]
+    return {"type": _MENU, "custom_id": "menu", "placeholder": "Pick one for its details", "options": options}
+
+
+def _format_button_id(button: Button) -> str:
+    """Return an id that holds a button's whole meaning, so it works after a restart and nothing need be kept."""
+    return f"{_BUTTON_ID_PREFIX}:{button.verb}:{button.target}:{button.text}"
 
 
 def parse_button_id(custom_id: str) -> Button | None:

@@ -32,6 +32,7 @@ from . import intake, recovery
 from .agent import task
 from .agent.context_window import make_read_output_tool
 from .agent.message_tool import make_message_tool
+from .agent.plan_tool import make_plan_tool
 from .agent.session_tools import make_session_tools
 from .commands import dispatch, slash_commands
 from .commands.declaration import Invocation
@@ -366,6 +367,7 @@ def _make_engine_tools(crew: Crew) -> list[Tool]:
     return [
         *make_session_tools(crew),
         make_message_tool(crew),
+        make_plan_tool(crew),
     ]
 
 

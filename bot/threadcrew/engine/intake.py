@@ -23,10 +23,10 @@ from .feature import Feature
 from .outbox import dm_fallback
 from .policy import admission, permissions
 from .policy.permissions import may_control
-from .posts import outcomes
+from .posts import cards, outcomes
 from .provenance import trace_incoming
 from .runs import chat_history, spawn, steer, threads
-from .text import prompt_text
+from .text import prompt_text, wording
 from .write_queue import PendingWrite
 
 MAX_BOT_TURNS = 5
@@ -258,11 +258,18 @@ def _continue_session(crew: Crew, incoming: IncomingMessage, session: Session, t
     )
     if run := _find_receiving_run(crew, incoming, session):
         admission.require_unblocked(crew, place, member)
+        question = crew.store.questions.open_for(run.id)
+        is_busy = question is None or question.approval  # an answer shows under its question
         steer.send_member_message(crew, run, member, text, sources, interrupt=False, attachments=files, context=quotes)
+        if is_busy:
+            notice = Post(f"-# 📨 {wording.format_name(run)} gets your message at its next step.", reply_to=incoming.id)
+            crew.outbox.post(place, notice, sources=BOT, session=session.key, member=member.id)
     else:
         origin = replace(steer.open_request(crew, place, member, incoming.id, files), sources=sources)
         words = prompt_text.format_member_message(member, text, sources, at=crew.clock.now())
         run = steer.start_follow_up(crew, origin, session, (*quotes, words), task=text)
+        if len(crew.store.runs.live_in_session(session.key)) > 1:
+            cards.show_card_now(crew, run)  # which says that it is queued
     if place.channel == session.thread or session.last_seen_message:  # elsewhere, a child that began isolated stays so
         steer.add_channel_context(crew, run, place, incoming.id, incoming.previous)
 

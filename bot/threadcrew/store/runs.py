@@ -10,7 +10,17 @@ from threadcrew.core.chat.people import Member
 from threadcrew.core.chat.posts import Quote
 from threadcrew.core.llm.parts import DELETED, Part, Parts, list_sources
 from threadcrew.core.llm.transcript import Image
-from threadcrew.core.records import Question, ReportedBy, Request, Run, Step, StoredCall, TranscriptEntry, WaitReason
+from threadcrew.core.records import (
+    PlanStep,
+    Question,
+    ReportedBy,
+    Request,
+    Run,
+    Step,
+    StoredCall,
+    TranscriptEntry,
+    WaitReason,
+)
 from threadcrew.core.sources import BOT, Selection, Source, Sources
 from threadcrew.core.status import Status
 
@@ -83,6 +93,7 @@ class RunChanges(TypedDict, total=False):
     last_posted_step: int
     seconds: float
     current_tool: str
+    plan: tuple[PlanStep, ...]
     report_only: bool
     killed_by_moderator: bool
     all_approved: bool
@@ -120,6 +131,7 @@ class Runs(SourcedTable[Run], CachedTable[Run]):
         return (Part(record.task, record.sources),)
 
     def erase(self, record: Run, selection: Selection) -> None:
+        self.update(record, current_tool="", plan=())  # they may restate the task
         if selection.new_text is None:
             self._update(record, {"task": "", "name": "", "label": "", "sources": ()})
         else:
@@ -219,14 +231,10 @@ class Runs(SourcedTable[Run], CachedTable[Run]):
         """Return the runs that a card shows."""
         return self._all_cached("WHERE card = ? ORDER BY seq", card)
 
-    def last_shared_card(self, request: int, parent: str | None) -> tuple[int | None, int]:
-        """Return the newest of these siblings' cards that anchors no thread, and how many runs it shows."""
-        query = (
-            "SELECT card FROM runs JOIN posts ON posts.id = card"
-            " WHERE request = ? AND parent IS ? AND posts.run IS NULL ORDER BY seq DESC LIMIT 1"
-        )
-        row = self._db.execute(query, (request, parent)).fetchone()
-        return (row[0], self._count("WHERE card = ?", row[0])) if row else (None, 0)
+    def card_of_request(self, request: int) -> int | None:
+        """Return the id of a request's board, if it has had a run."""
+        run = self._one("WHERE request = ? AND card IS NOT NULL ORDER BY seq DESC", request)
+        return run.card if run else None
 
     def has_live_on_card(self, card: int) -> bool:
         return bool(self._count(f"WHERE card = ? AND {_LIVE}", card))

@@ -176,6 +176,10 @@ def _reviewer_reply(messages: Sequence[Message]) -> ScriptedReply:
         return ScriptedReply(
             "I will keep it short, then. One scripted finding: the error tells whether an account exists."
         )
+    if messages[-1].role == "user":
+        steps = {"List the files": "completed", "Read each one": "in_progress", "Rank the findings": "pending"}
+        plan = [{"step": step, "status": status} for step, status in steps.items()]
+        return ScriptedReply(calls=[("update_plan", {"plan": plan}), ("grep", {"pattern": "password"})])
     return ScriptedReply(
         "Starting with the first of 4,000 files.\n\nMy script ends here, with nothing found.", stalls=True
     )
@@ -203,13 +207,13 @@ async def play_tour(
     def threads() -> list[Room]:
         return [room for room in board.rooms.values() if room.parent and room.entries]
 
-    def has_cards() -> bool:
-        return sum(entry.kind is MessageKind.CARD for entry in channel.entries.values()) > 1
+    def has_board() -> bool:
+        return any(entry.kind is MessageKind.CARD and entry.buttons for entry in channel.entries.values())
 
     board.add_note(channel, "The model in this demo is **scripted**. The engine and the tools are real.")
     await asyncio.sleep(_READING_SECONDS * pace / 2)
     await user.submit(channel, REQUEST)
-    await user.wait_until(lambda: (threads() and has_cards()) or user.is_idle)
+    await user.wait_until(lambda: (threads() and has_board()) or user.is_idle)
 
     await narrate("The coder is on the wrong track. A steer cuts in at once.")
     await user.submit(channel, f"/subagents steer 3 {CORRECTION}")

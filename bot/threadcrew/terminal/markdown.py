@@ -85,7 +85,8 @@ def _render_line(line: str, rooms: Mapping[str, Room]) -> Text:
         return Text.assemble(icon, _render_inline(line[1:], rooms)) if icon else _render_inline(line, rooms)
     indent, mark, text = prefix[1], prefix[2], _render_inline(line[prefix.end() :], rooms)
     if mark == "-#":
-        return Text.assemble(indent, (text.plain, MUTED))
+        links = [span for span in text.spans if isinstance(span.style, Style) and span.style.meta]
+        return Text.assemble(indent, Text(text.plain, MUTED, spans=links))
     if mark.startswith("#"):
         text.stylize("bold")
         return text

@@ -1,5 +1,6 @@
 """Prints the board as plain text and takes lines of input, for a pipe or a file."""
 
+import re
 from collections.abc import Callable, Iterable
 from textwrap import indent
 
@@ -11,24 +12,24 @@ from .message_board import BoardMessage, MessageBoard, MessageKind, Room
 from .user import TerminalUser
 
 _NO_ANSWER = "Nobody is here to answer. Use your own judgement."
+_RUN_START = re.compile(r"\n(?=(?:-# |[^-\n]{0,12})\*\*)")  # a line that begins with a name in bold
+_FIGURES = re.compile(r"(?: · )?(?:\$[\d.,]+(?: in all)?|<t:\d+:R>)")
 
 
 class PlainPrinter:
-    """Prints each message once it is whole, and a card again when the status of one of its runs changes."""
+    """Prints each message once it is whole, and then what edits add: on a board, the runs that have moved on."""
 
     def __init__(self, board: MessageBoard, write: Callable[[str], object]) -> None:
         self._board, self._write = board, write
-        self._printed = {
-            key: _comparable_text(entry) for room in board.rooms.values() for key, entry in room.entries.items()
-        }
+        self._printed = {key: entry.text for room in board.rooms.values() for key, entry in room.entries.items()}
         board.watchers.append(self._print_changes)
 
     def _print_changes(self, room: Room) -> None:
         for entry in room.entries.values():
-            if entry.kind is not MessageKind.DRAFT and self._printed.get(entry.id) != (gist := _comparable_text(entry)):
-                text = gist if entry.id in self._printed and entry.kind is MessageKind.CARD else entry.text
-                self._printed[entry.id] = gist
-                self._write(self._format_message(room, entry, text))
+            if entry.kind is not MessageKind.DRAFT and (before := self._printed.get(entry.id)) != entry.text:
+                self._printed[entry.id] = entry.text
+                if (text := _find_new_text(entry, before or "")) or before is None:
+                    self._write(self._format_message(room, entry, text))
 
     def _format_message(self, room: Room, entry: BoardMessage, text: str) -> str:
         body = (
@@ -36,7 +37,7 @@ class PlainPrinter:
         )
         if entry.kind is MessageKind.NOTE:
             return indent(body, "» ") + "\n"
-        speaker = show_controls(entry.author) or {MessageKind.CARD: "card", MessageKind.PRIVATE: "only for you"}.get(
+        speaker = show_controls(entry.author) or {MessageKind.CARD: "board", MessageKind.PRIVATE: "only for you"}.get(
             entry.kind, "crew"
         )
         lines = [body, *(f"file: {show_controls(path)}" for path in entry.files)]
@@ -44,11 +45,12 @@ class PlainPrinter:
         return f"[{speaker}{where}]\n" + indent("\n".join(lines), "  ") + "\n"
 
 
-def _comparable_text(entry: BoardMessage) -> str:
-    """Return the part of a message whose change is worth printing: of a card, only its status lines."""
-    if entry.kind is MessageKind.CARD:
-        return "\n".join(line for line in entry.text.split("\n") if "** · " in line)
-    return entry.text
+def _find_new_text(entry: BoardMessage, before: str) -> str:
+    """Return what an edit has added. A change of time or cost alone is not worth printing."""
+    if entry.kind is not MessageKind.CARD:
+        return entry.text.removeprefix(f"{before}\n\n") if before else entry.text
+    printed = {_FIGURES.sub("", part) for part in _RUN_START.split(before)}
+    return "\n".join(part for part in _RUN_START.split(entry.text) if _FIGURES.sub("", part) not in printed)
 
 
 async def submit_lines(user: TerminalUser, lines: Iterable[str]) -> None:

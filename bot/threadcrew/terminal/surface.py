@@ -278,7 +278,12 @@ class TerminalSurface:
                     f"{escape_markdown(str(self._files), 200)}: {error.strerror}"
                 )
         return BoardMessage(
-            id=message, kind=kind, text=text, buttons=post.buttons, files=tuple(saved), reply_to=post.reply_to
+            id=message,
+            kind=kind,
+            text=text,
+            buttons=(*post.buttons, post.menu) if post.menu else post.buttons,
+            files=tuple(saved),
+            reply_to=post.reply_to,
         )
 
     def _save_file(self, file: File) -> Path:

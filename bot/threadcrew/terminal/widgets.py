@@ -75,12 +75,12 @@ class MessageView(VerticalGroup):
             else render_markdown(entry.text, self._board.rooms)
         )
         parts = [self._render_heading(), body, *map(_render_file_link, entry.files)]
-        if entry.kind is MessageKind.CARD and entry.id in self._board.rooms:
+        if entry.kind is MessageKind.CARD and entry.id in self._board.rooms and f"<#{entry.id}>" not in entry.text:
             parts.append(render_markdown(f"↳ <#{entry.id}>", self._board.rooms))
         self._body.update(Text("\n").join(part for part in parts if part))
         self.set_classes(entry.kind.value)
         self.set_class(entry.kind is MessageKind.CREW and not entry.author, "outcome")
-        self.set_class(any(button.verb == "kill" for row in entry.buttons for button in row), "live")
+        self.set_class(any(button.style == "danger" for row in entry.buttons for button in row), "live")
 
     def on_click(self, event: events.Click) -> None:
         if room := event.style.meta.get("room"):

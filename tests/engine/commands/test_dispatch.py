@@ -17,8 +17,9 @@ RATE = 3
 READS = {
     *("help", "agents", "crew usage", "crew export", "memory list", "schedule list"),
     *("subagents list", "subagents info", "subagents log", "log button", "results button", "expired button"),
+    "run button",
 }
-STOPS = {"subagents kill", "Kill this run", "stop"}
+STOPS = {"subagents kill", "Kill this run", "killall button", "stop"}
 ALWAYS_OPEN = READS | STOPS | {"crew forget", "crew optout"}
 
 restrictions = pytest.mark.parametrize("cause", ["blocked you", "requests a minute"])

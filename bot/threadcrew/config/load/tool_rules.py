@@ -19,7 +19,7 @@ TOOL_NAMES = (
     *("read", "write", "edit", "grep", "find", "attach", "exec", "checkout", "web_fetch", "web_search", "ask_user"),
     *("sessions_spawn", "sessions_send", "sessions_yield", "sessions_list", "sessions_history"),
     *("subagents", "agents_list", "group:fs", "group:runtime", "group:web", "group:sessions", "group:mcp"),
-    *("message", "group:messaging", "read_output"),
+    *("message", "group:messaging", "read_output", "update_plan"),
 )
 _SENDER = re.compile(
     r"\*|(?:id:|channel:discord:)?(?:user:|discord:)?(?:<@!?)?(?P<id>\d+)>?|username:\s*@?(?P<username>\S+)"
@@ -28,7 +28,7 @@ _FROM_OPENCLAW = {
     "bash": ("exec",),
     "bundle-mcp": ("group:mcp",),
     "group:plugins": ("group:mcp",),
-    "group:agents": ("agents_list", "ask_user"),
+    "group:agents": ("agents_list", "ask_user", "update_plan"),
     "group:openclaw": ("group:web", "group:memory", "group:sessions", "group:messaging", "ask_user", "cron"),
 }
 # OpenClaw's own tools whose names could pass for misspellings of ours.

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 from threadcrew.core.files.workdir import Memo
 from threadcrew.core.llm.models import Prompt, RunMeter
 from threadcrew.core.llm.transcript import Image, Message, ToolCall
-from threadcrew.core.records import Run, Step
+from threadcrew.core.records import PlanStep, Run, Step
 
 from .tools import RunContext, Tool, ToolResult
 
@@ -110,8 +110,11 @@ class ExternalHost(Host, Protocol):
     def drop_oldest(self, count: int) -> None:
         """Shorten `transcript` with no summary. The log keeps everything."""
 
-    def show_activity(self, activity: str) -> None:
-        """Show this on the run's card as its current tool."""
+    def show_activity(self, tool: str, arguments: Mapping[str, object]) -> None:
+        """Describe this call on the board, as the run's present step."""
+
+    def show_plan(self, plan: Sequence[PlanStep]) -> None:
+        """Replace the plan that the board shows for the run."""
 
     def require_approval(self, action: str, key: str) -> None:
         """Act as `CurrentCall.require_approval`. `key` tells this action from the run's others."""

@@ -26,6 +26,7 @@ class Button:
     target: str
     text: str = ""
     style: Literal["plain", "good", "danger"] = "plain"
+    hint: str = ""  # a second line, where it is an option of a menu
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +64,7 @@ class Post:
     ping_role: str | None = None
     page: int = 0  # of a post that takes several messages, counted from 0
     pages: int = 1
+    menu: tuple[Button, ...] = ()  # a list to pick from, under the buttons. Picking one presses it
     only_in_guild: str = ""  # it is dropped if its channel turns out to be in another server
 
 
@@ -91,7 +93,8 @@ class Purpose(StrEnum):
     NOTICE = auto()
     RESULT = auto()  # a reply to it continues its run's session
     QUESTION = auto()  # a reply to it answers
-    CARD = auto()  # drawn from its runs at the moment that it is sent
+    CARD = auto()  # a board or a thread's anchor, drawn from its runs at the moment that it is sent
+    REMARK = auto()  # what a child says in its thread between calls; it grows by edits
     DRAFT = auto()  # an answer that is still streaming
     RETRACT = auto()  # a draft to delete
     ARCHIVE = auto()  # no message: archives the thread, after all that was posted before

@@ -16,17 +16,17 @@ from threadcrew.core.llm.models import Prompt
 from threadcrew.core.llm.transcript import Image, Message, estimate_text_tokens
 from threadcrew.core.llm.visible_text import extract_visible_text
 from threadcrew.core.policy.kept_back import CallPurpose
-from threadcrew.core.records import RunKind, Step, StoredCall, TranscriptEntry
+from threadcrew.core.records import PlanStep, RunKind, Step, StoredCall, TranscriptEntry
 from threadcrew.core.sources import Source, reduce_to_reads
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import budget
-from threadcrew.engine.posts import outcomes
+from threadcrew.engine.posts import outcomes, remarks
 from threadcrew.engine.runs import interim_text, questions, transitions
 from threadcrew.engine.scheduler import ActiveRun
 from threadcrew.engine.text import prompt_text
 from threadcrew.engine.text.lean_messages import rewrite_as_prose
 
-from . import inbox, missed_calls, tool_call, workdir_files
+from . import inbox, missed_calls, plan_tool, tool_call, workdir_files
 from .context_window import ContextWindow, make_read_output_tool
 from .meter import AnswerMeter
 from .run_context import ActiveContext, cited_sources
@@ -251,6 +251,8 @@ class RunHost:
                 run, steps=run.progress.steps + 1, crashes=0, seconds=run.running_seconds(tick), running_since=tick
             )
             reply = replace(reply, calls=()) if run.progress.report_only else reply
+            if reply.calls and reply.text and not self.has_written_call(reply):
+                remarks.post_remark(self._crew, run, reply, self.tool_names)
             return self._store.steps.add(Step(run=run.id, reply=reply, reads=self.ctx.reads))
 
     def open_calls(self, step: Step, limit: int) -> Sequence[OpenCall]:
@@ -268,7 +270,8 @@ class RunHost:
             withheld = written and missed_calls.request_real_call(self._crew, run)
             if written and not withheld:
                 self._store.footnotes.add(run, missed_calls.ONE_NOT_RUN)
-            words = "" if withheld else extract_visible_text(step.reply.text, self.tool_names)
+            is_shown = run.kind is not RunKind.TURN and not written  # as a remark, if there is a thread
+            words = "" if withheld or is_shown else extract_visible_text(step.reply.text, self.tool_names)
             said = interim_text.compose_progress_text(self._crew, run, words) if yielded else ""
             if not withheld:
                 interim_text.remember_interim_text(self._crew, run, entry, step.reply)
@@ -287,8 +290,11 @@ class RunHost:
         self._store.steps.remove(step)
         return entry
 
-    def show_activity(self, activity: str) -> None:
-        tool_call.show_activity(self._crew, self.ctx, activity)
+    def show_activity(self, tool: str, arguments: Mapping[str, object]) -> None:
+        tool_call.show_activity(self._crew, self.ctx, tool, arguments)
+
+    def show_plan(self, plan: Sequence[PlanStep]) -> None:
+        plan_tool.show_plan(self._crew, self.ctx, plan)
 
     def require_approval(self, action: str, key: str) -> None:
         with self.ctx.transaction_if_running() as run:

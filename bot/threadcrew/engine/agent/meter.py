@@ -17,7 +17,7 @@ from threadcrew.core.waits import report_wait
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import budget, permissions
 from threadcrew.engine.policy.budget import reserve_hold, reserve_hold_now
-from threadcrew.engine.posts import audit_log, outcomes
+from threadcrew.engine.posts import audit_log, outcomes, remarks
 from threadcrew.engine.runs.end import get_visible_stream
 from threadcrew.engine.scheduler import ActiveRun
 
@@ -25,6 +25,7 @@ RunTransaction = Callable[[], AbstractContextManager[Run]]
 
 _DRAFT_AFTER_SECONDS = 1
 _DRAFT_CHARACTERS = 1800
+_REMARK_CHARACTERS = 400  # a longer text is likely to be the answer
 _WARNING_CHARACTERS = 1500
 
 log = logging.getLogger(__name__)
@@ -157,6 +158,8 @@ def _show_draft(crew: Crew, run: Run, text: str) -> None:
     session, request = store.sessions[run.session], store.requests[run.request]
     if run.kind is RunKind.BACKGROUND and not session.thread:
         return
+    if len(text) < _REMARK_CHARACTERS and remarks.find_open_remarks(crew, run):
+        return  # it would be posted only to be deleted, as the remark joins the last
     post = (
         Post(text, persona=outcomes.get_persona(crew, session))
         if session.thread

@@ -4,18 +4,19 @@ changes.
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 from threadcrew.core.agent.loop import format_tool_error
 from threadcrew.core.agent.tools import RunContext, Tool, ToolResult
+from threadcrew.core.chat.people import Member, Place, PlaceKind
 from threadcrew.core.errors import Forbidden, Refusal, Suspended, WriteFailed
-from threadcrew.core.formatting import truncate
 from threadcrew.core.llm.parts import Part, Parts, join_parts, list_sources
 from threadcrew.core.llm.transcript import ToolCall
 from threadcrew.core.llm.visible_text import extract_visible_text
+from threadcrew.core.policy import access
 from threadcrew.core.records import StoredCall
 from threadcrew.core.sources import Source
 from threadcrew.engine.crew import Crew
@@ -24,6 +25,7 @@ from threadcrew.engine.posts import cards
 from threadcrew.engine.posts.result_files import attach_files
 from threadcrew.engine.runs import interim_text, questions
 from threadcrew.engine.scheduler import ActiveRun
+from threadcrew.engine.text.activity import describe_call
 
 from . import addresses, workdir_files
 from .inbox import store_images
@@ -48,7 +50,7 @@ class ActiveCall:
         self._index_position = crew.store.sources.position
 
     async def invoke(self, tool: Tool, arguments: dict[str, Any]) -> str | ToolResult:
-        self._begin(repeatable=tool.repeatable)
+        self._begin(arguments, repeatable=tool.repeatable)
         current_call.set(self)
         cited_sources.set(self._cited)
         async with _cancel_if_withdrawn(self._crew, self._ctx, self._active, tool):
@@ -61,12 +63,13 @@ class ActiveCall:
                 raise Suspended
             return await tool.call(self._ctx, arguments)
 
-    def _begin(self, *, repeatable: bool) -> None:
+    def _begin(self, arguments: Mapping[str, object], *, repeatable: bool) -> None:
         with self._ctx.transaction_if_running() as run:
             if not self._row.id and self._store.inbox.has_steer(run.session, run.id):
                 raise Refusal(SKIPPED)
             self._store.calls.update(self._ensure_stored(), in_flight=not repeatable)
-            show_activity(self._crew, self._ctx, self.requested.name)
+            if self.requested.name != "update_plan":  # the plan shows by itself
+                show_activity(self._crew, self._ctx, self.requested.name, arguments)
 
     async def end(self, result: ToolResult) -> None:
         while True:
@@ -144,11 +147,24 @@ class ActiveCall:
         return self._row if self._row.id else self._store.calls.add(self._row)
 
 
-def show_activity(crew: Crew, ctx: RunContext, activity: str) -> None:
-    """Show `activity` on the run's card as its current tool."""
+def show_activity(crew: Crew, ctx: RunContext, tool: str, arguments: Mapping[str, object]) -> None:
+    """Describe the call on the board. Its arguments stay out if the model had read what is not for everyone there."""
     with ctx.transaction_if_running() as run:
-        crew.store.runs.update(run, current_tool=truncate(activity, 100))
-        cards.refresh_card(crew, run)  # with the same tool too, since the cost has moved
+        step = crew.store.steps.get(run.id) if run.card else None
+        is_public = step and not any(_is_restricted(crew, ctx.request.place, source) for source in step.reads)
+        described = describe_call(tool, arguments if is_public else {}, crew.settings.secrets)
+        crew.store.runs.update(run, current_tool=described)
+        cards.refresh_card(crew, run)  # with the same step too, since the cost has moved
+
+
+def _is_restricted(crew: Crew, place: Place, source: Source) -> bool:
+    """Whether a run may read this only for its asker's sake. Another channel has passed the audience rule."""
+    if place.kind is PlaceKind.DM:
+        return False
+    if source.kind == "repo":
+        repo = crew.settings.repos.get(source.id.partition(":")[2])
+        return repo is None or not access.may_read_repo(repo, place, Member(id="", name=""))
+    return source.kind == "memory" and bool(source.member)
 
 
 def cancel_withdrawn_model_call(crew: Crew, ctx: RunContext) -> None:

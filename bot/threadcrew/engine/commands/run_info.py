@@ -1,6 +1,5 @@
 """The commands that show runs: `/subagents list`, `info` and `log`, and the Results button."""
 
-from collections.abc import Iterator
 from functools import partial
 
 from threadcrew.core.chat.commands import Option
@@ -11,6 +10,7 @@ from threadcrew.core.formatting import code_block, format_duration, format_token
 from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import Status
 from threadcrew.engine.policy import audience, budget
+from threadcrew.engine.posts import board
 from threadcrew.engine.privacy import deletion, evidence
 from threadcrew.engine.runs import run_log
 from threadcrew.engine.text import wording
@@ -49,7 +49,7 @@ async def handle_list(ctx: Invocation) -> Reply:
         if runs:
             lines += [
                 f"**{heading}**",
-                *(_format_entry(ctx, run, depth, run.id in readable) for run, depth in _walk_tree(runs)),
+                *(_format_entry(ctx, run, depth, run.id in readable) for run, depth in board.walk_tree(runs)),
             ]
     text = "\n".join(lines) or f"There are no runs {'in this server' if ctx.is_server_wide else 'here'}."
     return text_reply(text, secret=ctx.is_server_wide)
@@ -140,6 +140,15 @@ async def _show_log(ctx: Invocation, *, tools: bool) -> Reply:
     return Reply(post, secret=True)
 
 
+@command(button="run", also_for=is_moderator, exempt="read")
+async def handle_board_menu(ctx: Invocation) -> Reply:
+    """Show a run's full entry and its buttons, to someone who has picked it from a board's menu."""
+    run = ctx.crew.write_queue.apply_pending_kill(ctx.find_target_run("none"))
+    if run.asked_in != ctx.place.channel:
+        raise Forbidden(f"That run belongs to <#{run.asked_in}>. Ask about it there.")
+    return Reply(board.render_run(ctx.crew, run))
+
+
 @command(
     button="results",
     exempt="read",
@@ -166,20 +175,8 @@ async def _filter_readable(ctx: Invocation, runs: list[Run]) -> set[str]:
     return {run.id for run in runs if viewer.may_see(run.answer_source)}
 
 
-def _walk_tree(runs: list[Run]) -> Iterator[tuple[Run, int]]:
-    listed = {run.id for run in runs}
-
-    def branch(run: Run, depth: int) -> Iterator[tuple[Run, int]]:
-        yield run, depth
-        for child in sorted((child for child in runs if child.parent == run.id), key=lambda child: child.created_at):
-            yield from branch(child, depth + 1)
-
-    for root in (run for run in runs if run.parent not in listed):
-        yield from branch(root, 0)
-
-
 def _format_entry(ctx: Invocation, run: Run, depth: int, readable: bool) -> str:
-    indent = "\u2003" * (depth - 1) + "└ " if depth else ""
+    indent = board.format_branch(depth)
     is_turn = run.kind is RunKind.TURN
     where = (
         (f"{format_mention(run.member)} in <#{run.asked_in}>", f"`{run.id[:8]}`")

@@ -11,7 +11,6 @@ from threadcrew.engine.policy import admission
 from threadcrew.engine.posts import cards
 from threadcrew.engine.runs import steer
 from threadcrew.engine.runs.spawn import THINKING_LEVELS, spawn_run
-from threadcrew.engine.text import wording
 
 from . import options
 from .declaration import Invocation, command, text_reply
@@ -59,14 +58,9 @@ def handle_spawn(ctx: Invocation) -> Reply:
 
 
 def _reply_started(ctx: Invocation, run: Run) -> Reply:
-    """Reply with the run's card, if that is shown in this very channel."""
-    card = ctx.crew.store.posts[run.card]
+    """Reply with the run's board."""
     cards.show_card_now(ctx.crew, run)
-    if card.channel != ctx.place.channel:
-        return text_reply(
-            f"▶️ {wording.format_name(run)} has started. Its thread is opening.", private=False, redundant=True
-        )
-    return Reply(Post(""), private=False, card=card.id, redundant=True)
+    return Reply(Post(""), private=False, card=run.card, redundant=True)
 
 
 @command(

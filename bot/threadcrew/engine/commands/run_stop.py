@@ -55,7 +55,14 @@ def _build_own_stop(ctx: Invocation) -> Stop:
 
 
 def _build_menu_kill(ctx: Invocation) -> Stop:
-    runs = _list_message_runs(ctx)
+    return _build_kill_of(ctx, _list_message_runs(ctx))
+
+
+def _build_board_kill(ctx: Invocation) -> Stop:
+    return _build_kill_of(ctx, ctx.crew.store.runs.on_card(ctx.find_target_run("none").card or 0))
+
+
+def _build_kill_of(ctx: Invocation, runs: list[Run]) -> Stop:
     for run in (run for run in runs if run.status.live):
         require_control(ctx.member, ctx.place, run, "kill it")
     return Stop(Selector.of(filter(ctx.may_control, runs)), ctx.member)
@@ -72,7 +79,7 @@ def _list_message_runs(ctx: Invocation) -> list[Run]:
             runs += [speaker, *store.runs.children(speaker.id)]
             runs += store.runs.live_in_session(speaker.session) if speaker.number else []
     if not runs:
-        raise Refusal("No run belongs to that message. Pick a request, a card or something that an agent said.")
+        raise Refusal("No run belongs to that message. Pick a request, its board or something that an agent said.")
     return runs
 
 
@@ -104,6 +111,11 @@ def handle_kill(ctx: Invocation) -> Reply:
 
 @command(menu="Kill this run", stops=_build_menu_kill, also_for=is_moderator)
 def handle_kill_menu(ctx: Invocation) -> Reply:
+    return _describe_stopped(ctx)
+
+
+@command(button="killall", stops=_build_board_kill, also_for=is_moderator)
+def handle_kill_all(ctx: Invocation) -> Reply:
     return _describe_stopped(ctx)
 
 

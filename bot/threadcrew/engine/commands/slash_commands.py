@@ -84,4 +84,4 @@ def _fill_in_card(ctx: Invocation, answer: Reply) -> Reply:
         with ctx.crew.store.transaction():
             return replace(answer, post=cards.claim_card(ctx.crew, answer.card, _REPLY_TIMEOUT_SECONDS))
     except WriteFailed:
-        return text_reply("▶️ It has started. Its card follows.")
+        return text_reply("▶️ It has started. Its board follows.")

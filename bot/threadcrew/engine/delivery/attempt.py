@@ -12,7 +12,7 @@ from threadcrew.engine.posts import cards
 from threadcrew.engine.runs import threads
 from threadcrew.store.posts import EnvelopeChanges
 
-DISPOSABLE_PURPOSES = (Purpose.CARD, Purpose.DRAFT, Purpose.RETRACT, Purpose.ARCHIVE, Purpose.RENAME)
+DISPOSABLE_PURPOSES = (Purpose.CARD, Purpose.DRAFT, Purpose.REMARK, Purpose.RETRACT, Purpose.ARCHIVE, Purpose.RENAME)
 _CLAIM_SECONDS = 3
 
 
@@ -86,7 +86,7 @@ def record_delivery(
         if sent and sent.without_files:
             _send_files_privately(crew, current)
         if stale or current.new_thread or current.revision != envelope.revision:
-            unhurried = current.purpose is Purpose.DRAFT or cards.is_in_progress(crew, current)
+            unhurried = current.purpose in (Purpose.DRAFT, Purpose.REMARK) or cards.is_in_progress(crew, current)
             changes["due"] = now + EDIT_GAP_SECONDS if unhurried and not current.new_thread else now
         crew.outbox.update(current, **changes)
 

@@ -1,25 +1,24 @@
-"""Shows how runs are doing. A card is one message that is edited as its runs change.
+"""Decides when cards are posted and edited. A card is a request's board, or the anchor from which a thread opens.
 
-A turn has no card, so it shows a long wait in a reply that is deleted again.
+A turn is on no board, so it shows a long wait in a reply that is deleted again.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from threadcrew.core.chat.people import Place
-from threadcrew.core.chat.posts import Button, Envelope, NewThread, Post, Priority, Purpose
-from threadcrew.core.formatting import format_duration, inline_code
+from threadcrew.core.chat.posts import Envelope, NewThread, Post, Priority, Purpose
 from threadcrew.core.llm.parts import DELETED
-from threadcrew.core.records import Request, Run, RunKind, WaitReason
+from threadcrew.core.records import Request, Run, RunKind
 from threadcrew.core.sources import BOT
 from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.text import wording
 
-FIRST_POST_DELAY_SECONDS = 2  # a run that is over by then needs no card
-_AFTER_RESULT_SECONDS = 0.2  # an ending skips the usual gap between edits, but lets its result go first
-_RUNS_PER_CARD = 5  # a message has five rows of buttons
+from . import board
+
+FIRST_POST_DELAY_SECONDS = 2  # a run that is over by then needs no board
+_AFTER_RESULT_SECONDS = 0.2  # the last ending skips the usual gap between edits, but lets its result go first
 _POSITION_REFRESH_SECONDS = 15
 
 
@@ -27,19 +26,22 @@ WAIT_NOTICE_DELAY_SECONDS = 3
 _WAIT_PREFIX = "-# ⏳ "
 
 
-def get_or_add_card(crew: Crew, request: Request, parent: Run | None, place: Place) -> int:
-    """Return the card for a run without a thread: that of its siblings while it has room, else a new one."""
-    card_id, taken = crew.store.runs.last_shared_card(request.id, parent.id if parent else None)
-    if card_id and taken < _RUNS_PER_CARD and crew.store.posts[card_id].channel == place.channel:
-        return card_id
+def get_or_add_board(crew: Crew, request: Request) -> int:
+    """Return the id of the request's board, which is where the request was made."""
+    place, card = request.place, crew.store.posts.get(crew.store.runs.card_of_request(request.id))
+    if card and card.purpose is Purpose.CARD and card.channel == place.channel:
+        return card.id
     card = Envelope(purpose=Purpose.CARD, account=place.account, channel=place.channel, post=Post(""), sources=BOT)
     card.member, card.guild = request.member.id, place.guild
     card.priority, card.due = Priority.CARD, crew.clock.now() + FIRST_POST_DELAY_SECONDS
     return crew.outbox.add(card).id
 
 
-def add_thread_card(crew: Crew, run: Run, opening: NewThread) -> int:
-    """Add a card of the run's own, from which its thread opens. From a thread, that is in the parent channel."""
+def add_anchor(crew: Crew, run: Run, opening: NewThread) -> None:
+    """Add the card from which the run's thread opens. From a thread, that is in the parent channel.
+
+    Where the run is what the request asked for, one message serves as both anchor and board.
+    """
     origin = opening.origin
     card = Envelope(
         purpose=Purpose.CARD,
@@ -55,24 +57,39 @@ def add_thread_card(crew: Crew, run: Run, opening: NewThread) -> int:
         guild=origin.guild,
         due=crew.clock.now(),
     )
-    return crew.outbox.add(card).id
+    crew.outbox.add(card)
+    if not (run.parent or origin.parent):
+        run.card = card.id
+
+
+def cancel_anchor(crew: Crew, card: Envelope) -> None:
+    """Stop a card from opening its thread. One that is no board has no other use, and goes."""
+    crew.outbox.update(card, new_thread=None, priority=Priority.EDIT if card.message else card.priority)
+    if not crew.store.runs.on_card(card.id):
+        crew.outbox.update(card, post=Post(""))  # erasing the task would no longer find it
+        crew.outbox.retract(card)
 
 
 def refresh_card(crew: Crew, run: Run) -> None:
-    """Schedule an edit of the run's card, because something that it shows has changed."""
+    """Schedule an edit of the run's board, because something that it shows has changed."""
     if run.card is None or (card := crew.store.posts.get(run.card)) is None:
         return
     if card.attempted_text is not None:
         crew.outbox.update(card)  # on its way: to hurry a claimed card would post a second one
     elif card.message or card.new_thread:
-        soon = crew.clock.now() + _AFTER_RESULT_SECONDS
-        crew.outbox.update(
-            card, due=crew.outbox.next_edit_time(card) if run.status.live else min(card.due or soon, soon)
-        )
+        soon, goes_on = crew.clock.now() + _AFTER_RESULT_SECONDS, run.status.live or is_in_progress(crew, card)
+        crew.outbox.update(card, due=crew.outbox.next_edit_time(card) if goes_on else min(card.due or soon, soon))
     elif not (run.status.live or is_in_progress(crew, card)):
         crew.outbox.update(card, due=None)
     elif card.due is None:
         crew.outbox.update(card, due=crew.clock.now() + FIRST_POST_DELAY_SECONDS)
+
+
+def refresh_anchor(crew: Crew, run: Run) -> None:
+    """Schedule an edit of the card that the run's thread opens from, unless that is its board."""
+    if run.card and (anchor := crew.store.posts.anchor_of(run.session, run.id)) and anchor.id != run.card:
+        is_due = anchor.message and anchor.due is None
+        crew.outbox.update(anchor, due=crew.clock.now() + _AFTER_RESULT_SECONDS if is_due else anchor.due)
 
 
 def clear_card(crew: Crew, card: Envelope) -> None:
@@ -81,7 +98,7 @@ def clear_card(crew: Crew, card: Envelope) -> None:
 
 
 def show_card_now(crew: Crew, run: Run) -> None:
-    """Post or edit the run's card without the usual delay."""
+    """Post or edit the run's board without the usual delay."""
     if run.card and (card := crew.store.posts.get(run.card)):
         crew.outbox.update(card, due=crew.clock.now() if card.attempted_text is None else card.due)
 
@@ -116,7 +133,9 @@ def is_in_progress(crew: Crew, card: Envelope) -> bool:
 
 def render_card(crew: Crew, card: Envelope) -> Post:
     """Build the card's text and buttons from its runs as they are now."""
-    runs = crew.store.runs.on_card(card.id)
+    if not (runs := crew.store.runs.on_card(card.id)):
+        run = crew.store.runs.get(card.run)
+        return board.render_anchor(run) if run else Post("*These runs were erased.*")
     live = [run for run in runs if run.status.live]
     if any(run.status is Status.QUEUED and crew.scheduler.position(run) for run in live):
         crew.timers.set(
@@ -124,50 +143,13 @@ def render_card(crew: Crew, card: Envelope) -> Post:
             crew.clock.now() + _POSITION_REFRESH_SECONDS,
             partial(_refresh_by_run_id, crew, live[0].id),
         )
-    buttons = tuple(_make_buttons(run, numbered=len(runs) > 1) for run in runs)
-    return Post("\n".join(_format_entry(crew, run) for run in runs) or "*These runs were erased.*", buttons)
+    return board.render_board(crew, runs)
 
 
 def _refresh_by_run_id(crew: Crew, run_id: str) -> None:
     with crew.store.transaction():
         if run := crew.store.runs.get(run_id):
             refresh_card(crew, run)
-
-
-def describe_wait(crew: Crew, run: Run) -> str:
-    """Return what holds the run up, or ""."""
-    if run.status is Status.WAITING:
-        return "its children" if run.progress.wait_reason is WaitReason.CHILDREN else "an answer"
-    if run.status is not Status.QUEUED:
-        return next(iter(crew.waits.get(run.id, {}).values()), "")
-    if (position := crew.scheduler.position(run)) is not None:
-        return "a free slot" if position else ""
-    if run.kind is not RunKind.TURN:
-        return "the run before it in its session"
-    quick = crew.store.runs.earlier_quick_run(run)
-    return f"{wording.format_name(quick)}, which you asked first" if quick else "the answers before it"
-
-
-def _format_entry(crew: Crew, run: Run) -> str:
-    if not run.status.live:
-        timing, doing = format_duration(run.usage.seconds), ""
-    else:
-        timing = f"asked <t:{int(run.created_at)}:R>"  # the client keeps this current, which saves an edit a second
-        doing = f"🔧 {inline_code(run.progress.current_tool, 40)}" if run.progress.current_tool else ""
-        if what := describe_wait(crew, run):
-            doing = f"for {what}" if run.status is not Status.RUNNING else f"waits for {what}"
-    details = wording.format_subtext(
-        doing, inline_code(run.usage.model, 60) if run.usage.model else "", timing, wording.format_cost(run)
-    )
-    return f"{wording.format_headline(run, crew.scheduler.position(run))}\n{wording.format_task(run)}\n{details}"
-
-
-def _make_buttons(run: Run, *, numbered: bool) -> tuple[Button, ...]:
-    suffix = f" #{run.number}" if numbered else ""
-    log = Button(f"Log{suffix}", "log", run.id)
-    if not run.status.live:
-        return (log,)
-    return Button(f"Kill{suffix}", "kill", run.id, style="danger"), Button(f"Steer{suffix}", "steer", run.id), log
 
 
 @contextmanager
@@ -213,7 +195,7 @@ def _update_wait(crew: Crew, run_id: str) -> None:
         if run.kind is not RunKind.TURN:
             refresh_card(crew, run)
         else:
-            _set_wait_notice(crew, run, "" if _is_behind_own_turn(crew, run) else describe_wait(crew, run))
+            _set_wait_notice(crew, run, "" if _is_behind_own_turn(crew, run) else board.describe_wait(crew, run))
             schedule_wait_notice(crew, run)
 
 

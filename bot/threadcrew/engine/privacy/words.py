@@ -62,22 +62,25 @@ def _delete(crew: Crew, selection: Selection) -> WorkSteps:
 
 
 def _stop_showing_task(crew: Crew, before: Run, selection: Selection) -> None:
-    """Redraw the card of a run whose task has been erased or edited, and rename its thread."""
+    """Redraw the cards of a run whose task has been erased or edited, and rename its thread."""
     run, deleted_channel = crew.store.runs[before.id], selection.value if selection.by == "channel" else None
     if deleted_channel and run.reported_by:
         crew.store.runs.update(run, result="")
-    if (card := crew.store.posts.get(run.card)) is None:
+    if board := crew.store.posts.get(run.card):
+        cards.clear_card(crew, board)
+        if board.purpose is Purpose.CARD and board.channel != deleted_channel:
+            cards.refresh_card(crew, run)
+    if (anchor := crew.store.posts.anchor_of(run.session, run.id)) is None:
         return
-    cards.clear_card(crew, card)
-    is_shown = card.purpose is Purpose.CARD and card.channel != deleted_channel
-    if is_shown:
-        cards.refresh_card(crew, run)
-    if card.run != run.id or (name := threads.format_thread_name(run)) == threads.format_thread_name(before):
+    cards.clear_card(crew, anchor)
+    if is_shown := anchor.channel != deleted_channel:
+        cards.refresh_anchor(crew, run)
+    if (name := threads.format_thread_name(run)) == threads.format_thread_name(before):
         return
-    if is_shown or card.new_thread:
-        threads.rename_thread(crew, crew.store.posts[card.id], run)
-    if card.message:
-        erase_thread_name(crew, card.message, name)
+    if is_shown or anchor.new_thread:
+        threads.rename_thread(crew, crew.store.posts[anchor.id], run)
+    if anchor.message:
+        erase_thread_name(crew, anchor.message, name)
 
 
 def _request_cleanup(crew: Crew) -> None:

@@ -20,7 +20,7 @@ from threadcrew.core.records import ReportedBy, Run, RunKind, Session
 from threadcrew.core.status import RunEvent, Status
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import budget
-from threadcrew.engine.posts import audit_log, cards, outcomes
+from threadcrew.engine.posts import audit_log, cards, outcomes, remarks
 from threadcrew.engine.text import wording
 
 from . import interim_text, questions, transitions
@@ -244,6 +244,7 @@ def _report_turn(crew: Crew, turn: Run, children: list[Run]) -> None:
 def _report_child(crew: Crew, run: Run) -> None:
     session = crew.store.sessions[run.session]
     if run.reported_by is None:
+        remarks.remove_repeated(crew, run)
         outcomes.post_in_thread(crew, run, session)
         _report_if_decided(crew, run)
         return
@@ -259,6 +260,7 @@ def report_after_thread(crew: Crew, session: Session) -> None:
     """Report the ended runs of a session that now has its thread, or will get none. A child never waits for that."""
     for run in (run for run in crew.store.runs.of_session(session.key) if not run.status.live):
         if run.result or run.reported_by is None:
+            remarks.remove_repeated(crew, run)
             outcomes.post_in_thread(crew, run, session)
         if run.reported_by is None:
             _report_if_decided(crew, run)

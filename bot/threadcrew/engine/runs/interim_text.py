@@ -76,14 +76,20 @@ def compose_text(crew: Crew, run: Run, last: str, *more_remarks: str) -> str:
 
 def compose_progress_text(crew: Crew, run: Run, last: str) -> str:
     """Return what to post before the run is over. A child without a thread posts nothing before its result."""
-    has_voice = run.kind is RunKind.TURN or crew.store.sessions[run.session].thread
-    return compose_text(crew, run, last) if has_voice else ""
+    if run.kind is RunKind.TURN:
+        return compose_text(crew, run, last)
+    if not crew.store.sessions[run.session].thread:
+        return ""
+    crew.store.runs.update(run, interim_entries=(), last_posted_step=run.progress.steps)  # its thread has shown them
+    return last
 
 
 def compose_question(crew: Crew, run: Run, question: str) -> str:
     """Return the question after the kept texts, which it may refer to."""
     if not question:
         return ""
+    if run.kind is not RunKind.TURN and crew.store.sessions[run.session].thread:
+        return compose_progress_text(crew, run, question)
     step = crew.store.steps.get(run.id)
     return compose_text(
         crew,

@@ -83,7 +83,8 @@ def _drop_post(crew: Crew, envelope: Envelope) -> bool:
     unsent = envelope.message is None
     if envelope.purpose is Purpose.CARD and unsent and envelope.attempted_text is None:
         crew.outbox.update(envelope, due=None)
-    if not (envelope.purpose in (Purpose.RESULT, Purpose.NOTICE) or (envelope.purpose is Purpose.QUESTION and unsent)):
+    stays_once_shown = envelope.purpose in (Purpose.QUESTION, Purpose.REMARK)
+    if not (envelope.purpose in (Purpose.RESULT, Purpose.NOTICE) or (stays_once_shown and unsent)):
         return False
     if unsent and envelope.attempted_text in (None, envelope.post.text):
         crew.store.posts.remove(envelope)

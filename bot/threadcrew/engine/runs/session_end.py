@@ -48,13 +48,13 @@ def _close_session(crew: Crew, session: Session, *, tell_thread: bool = True) ->
 def _cancel_thread(crew: Crew, session: Session) -> None:
     """Cancel a thread that has not been opened yet, so that a mass kill leaves no trail of empty threads."""
     first, *later = crew.store.runs.of_session(session.key)
-    card = crew.store.posts.get(first.card)
+    card = crew.store.posts.anchor_of(session.key, first.id)
     if (
         card
         and card.message is None
         and card.attempted_text is None
         and all(run.reported_by for run in (first, *later))
     ):
-        crew.outbox.update(card, new_thread=None)
+        cards.cancel_anchor(crew, card)
         crew.store.sessions.update(session, awaits_thread=False)
         cards.refresh_card(crew, first)

@@ -99,8 +99,9 @@ def spawn_run(
     run.name, run.label, run.timeout = name, to_one_line(options.label or "", 100), timeout
     task = Part(escape_tags(run.task), run.sources, reach="channel", verbatim=True)
     asked_by = make_tagged_part("asked_by", request.member.name, BOT, at=f"{format_time(crew.clock.now())} UTC")
-    anchor = threads.request_thread(crew, run, session, request) if options.thread else None
-    run.card = anchor or cards.get_or_add_card(crew, request, origin.parent, request.place)
+    if options.thread:
+        threads.request_thread(crew, run, session, request)
+    run.card = run.card or cards.get_or_add_board(crew, request)
     return enqueue_run(
         crew, run, request, (task, *context, asked_by), request.attachments if attachments is None else attachments
     )

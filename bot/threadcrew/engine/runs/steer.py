@@ -115,7 +115,7 @@ def start_follow_up(crew: Crew, origin: RunOrigin, session: Session, parts: Part
     run.timeout = previous.timeout if previous else crew.settings.agents[session.agent].subagents.run_timeout_seconds
     if previous and not store.runs.is_name_taken(channel, previous.name, session.key):
         run.name = previous.name
-    run.card = cards.get_or_add_card(crew, request, origin.parent, request.place)
+    run.card = cards.get_or_add_board(crew, request)
     rebound = crew.clock.now() if session.closed and session.mode == "session" else session.bound_at
     store.sessions.update(session, closed=False, bound_at=rebound, touched_at=crew.clock.now())
     return enqueue_run(crew, run, request, parts, () if origin.parent else request.attachments)

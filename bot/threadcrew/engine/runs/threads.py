@@ -7,9 +7,9 @@ from threadcrew.core.chat.posts import Envelope, NewThread, Post, Priority
 from threadcrew.core.formatting import escape_markdown, to_one_line
 from threadcrew.core.records import Request, Run, Session
 from threadcrew.core.sources import BOT
+from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.posts import cards
-from threadcrew.engine.text import wording
+from threadcrew.engine.posts import cards, remarks
 from threadcrew.store.runs import RunScope
 
 from . import end
@@ -43,17 +43,14 @@ def get_home_channel(crew: Crew, place: Place) -> str:
     return session.place.channel if session and not session.thread_is_private else place.channel
 
 
-def request_thread(crew: Crew, run: Run, session: Session, request: Request) -> int | None:
-    """Queue the card from which the run's thread opens, and return its id.
-
-    Where there can be no thread, post why and return None.
-    """
+def request_thread(crew: Crew, run: Run, session: Session, request: Request) -> None:
+    """Queue the card from which the run's thread opens. Where there can be no thread, post why."""
     if why_not := _NO_THREADS.get(request.place.kind):
         _post_no_thread_notice(crew, run, request.place, why_not)
-        return None
+        return
     crew.store.sessions.update(session, awaits_thread=True)
     opening = NewThread(name=format_thread_name(run), origin=request.place, member=request.member.id)
-    return cards.add_thread_card(crew, run, opening)
+    cards.add_anchor(crew, run, opening)
 
 
 def format_thread_name(run: Run) -> str:
@@ -84,7 +81,7 @@ def handle_thread_created(crew: Crew, place: Place) -> None:
         card = named[0] if len(named) == 1 else None
     if card and card.new_thread:
         with crew.store.transaction():
-            _bind_new_thread(crew, card, card.new_thread, place.channel)
+            _bind_new_thread(crew, card, place.channel)
 
 
 def record_thread_opened(crew: Crew, card_id: int, thread: str) -> None:
@@ -92,7 +89,7 @@ def record_thread_opened(crew: Crew, card_id: int, thread: str) -> None:
     with crew.store.transaction():
         if (card := crew.store.posts.get(card_id)) and (opening := card.new_thread):
             crew.outbox.update(card, new_thread=None, priority=Priority.EDIT, due=crew.clock.now())
-            _bind_new_thread(crew, card, opening, thread)
+            _bind_new_thread(crew, card, thread)
             if opening.renamed and (run := crew.store.runs.get(card.run)):
                 rename_thread(crew, card, run)
 
@@ -108,11 +105,9 @@ def handle_thread_refused(crew: Crew, card: Envelope, why: str) -> None:
     """Let the child run where it was asked for, because Discord will not open its thread."""
     assert card.new_thread
     origin = card.new_thread.origin
-    if card.message:
-        crew.outbox.update(card, new_thread=None, priority=Priority.EDIT)
-    else:
-        tried = card.attempted_text if card.channel == origin.channel else None
-        crew.outbox.update(card, new_thread=None, channel=origin.channel, attempted_text=tried)
+    if card.message is None and card.channel != origin.channel:
+        crew.outbox.update(card, channel=origin.channel, attempted_text=None)
+    cards.cancel_anchor(crew, card)
     session, run = crew.store.sessions.get(card.session), crew.store.runs.get(card.run)
     if session and session.awaits_thread and run:
         _post_no_thread_notice(crew, run, origin, f"Discord refused a thread ({escape_markdown(why)})")
@@ -130,17 +125,17 @@ def unbind_thread(crew: Crew, session: Session) -> None:
     crew.store.sessions.update(session, thread=None, bound_at=0)
 
 
-def _bind_new_thread(crew: Crew, card: Envelope, opening: NewThread, thread: str) -> None:
+def _bind_new_thread(crew: Crew, card: Envelope, thread: str) -> None:
     store = crew.store
     if not ((session := store.sessions.get(card.session)) and session.awaits_thread):
         return
     over = session.closed or (session.mode == "run" and not store.runs.live_in_session(session.key))
     bind_thread(crew, session, thread, bound_at=0 if over else crew.clock.now())
     store.read_markers.start_cursor(Place(account=card.account, channel=thread), thread)
-    if opening.origin.parent and (run := store.runs.get(card.run)):
-        crew.outbox.post(
-            opening.origin, Post(f"🧵 {wording.format_name(run)} works in <#{thread}>."), sources=BOT, member=run.member
-        )
+    if run := store.runs.get(card.run):
+        cards.refresh_card(crew, run)  # for its link
+        if run.status.live or run.status is Status.DONE:  # any other outcome has them as its work so far
+            remarks.post_early_remarks(crew, run)
     _stop_awaiting_thread(crew, session)
 
 

@@ -47,7 +47,7 @@ def apply_event(crew: Crew, run: Run, event: RunEvent, **changes: Unpack[RunChan
             "generation": run.progress.generation + 1,
         }
     elif not status.live:
-        changes |= {"ended_at": now, "wait_reason": None}
+        changes |= {"ended_at": now, "wait_reason": None, "plan": ()}
     crew.store.runs.update(run, **changes)
     cards.refresh_card(crew, run)
     reset_wait_notice(crew, run)
@@ -56,6 +56,7 @@ def apply_event(crew: Crew, run: Run, event: RunEvent, **changes: Unpack[RunChan
     elif status is not Status.RUNNING:
         crew.scheduler.stop(run)
     if not status.live:
+        cards.refresh_anchor(crew, run)
         # A scheduled run's label quotes its task, and forgetting does not reach the log.
         labelled = run.label and not crew.store.requests[run.request].unattended
         who = f"{run.agent}, {run.label}" if labelled else run.agent

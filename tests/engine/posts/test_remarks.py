@@ -1,0 +1,82 @@
+"""A child's thread shows what it says while it works, and that it has heard a member."""
+
+import asyncio
+from dataclasses import replace
+
+from tests.core.settings import CHANNEL
+from tests.engine.harness import BOB, spawn, tool, yield_turn
+from threadcrew.core.chat.people import PlaceKind
+
+
+async def open_thread(harness, **settings):
+    await harness.open(**settings)
+    await harness.command("/subagents spawn coder job --thread")
+    thread = harness.store.sessions[harness.run(1).session].thread
+    return replace(CHANNEL, channel=thread, parent=CHANNEL.channel, kind=PlaceKind.THREAD)
+
+
+async def remark(harness, text):
+    await harness.answer("coder", text, tool("read", path=str(len(harness.model.calls))))
+    await harness.pass_time(2)
+
+
+def list_texts(harness, thread):
+    return [post.text for post in harness.posts(channel=thread.channel)]
+
+
+async def test_remarks_share_a_message_and_the_result_has_its_own(harness):
+    thread = await open_thread(harness)
+    for text in ("Let me look.", "", "<think>HIDDEN</think>Now the tests."):
+        await remark(harness, text)
+    await harness.answer("coder", "RESULT")
+    assert list_texts(harness, thread) == ["Let me look.\n\nNow the tests.", "RESULT"]
+
+
+async def test_a_full_message_of_remarks_is_followed_by_another(harness):
+    thread = await open_thread(harness)
+    for letter in "abc":
+        await remark(harness, letter * 800)
+    assert list_texts(harness, thread) == [f"{'a' * 800}\n\n{'b' * 800}", "c" * 800]
+
+
+async def test_a_remark_made_before_the_thread_opens_shows_in_it(harness):
+    opened = asyncio.Event()
+
+    async def open_late(envelope, opening):
+        await opened.wait()
+        return envelope.message
+
+    harness.surface.open_thread = open_late
+    await open_thread(harness)
+    await remark(harness, "EARLY")
+    opened.set()
+    await harness.settle()
+    assert harness.posts("EARLY", harness.store.sessions[harness.run(1).session].thread)
+
+
+async def test_a_remark_is_not_repeated_by_a_yield_or_a_question(harness):
+    await open_thread(harness, subagents={"maxSpawnDepth": 2})
+    await harness.answer(
+        "coder", "The parser has two FAULTS, which are both in the lexer.", spawn(agent="reviewer"), yield_turn()
+    )
+    await harness.answer("reviewer", "fine")
+    await harness.answer(
+        "coder", "There are two OPTIONS, and either of them would do.", tool("ask_user", question="Which?")
+    )
+    await harness.pass_time(2)
+    assert len(harness.posts("FAULTS")) == len(harness.posts("OPTIONS")) == len(harness.posts("Which?")) == 1
+
+
+async def test_a_message_to_a_busy_child_is_acknowledged_and_later_remarks_come_below(harness):
+    thread = await open_thread(harness)
+    await remark(harness, "BEFORE")
+    said = await harness.say("cap it", place=thread)
+    assert harness.posts("gets your message")[0].reply_to == said
+    await remark(harness, "AFTER")
+    assert list_texts(harness, thread)[::2] == ["BEFORE", "AFTER"]
+
+
+async def test_another_members_message_to_a_busy_child_shows_as_queued_at_once(harness):
+    thread = await open_thread(harness)
+    await harness.ask("me too", BOB, thread)
+    assert harness.posts("queued", thread.channel)
