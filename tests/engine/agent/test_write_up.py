@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.engine.harness import MOD, spawn, tool, yield_turn
+from tests.engine.harness import BOB, MOD, spawn, tool, yield_turn
 from tests.engine.policy.test_budget import BillingModel, write
 from threadcrew.config.sections.limits import Limits
 from threadcrew.core.errors import RunFailed
@@ -178,3 +178,14 @@ async def test_a_notice_for_several_runs_has_no_stray_markup(harness):
     await harness.answer("main", spawn(), yield_turn())
     await harness.answer("coder", tool("step"))
     assert harness.posts("-# so far: Tools called")
+
+
+async def test_a_write_up_is_part_of_the_conversation_until_its_post_is_deleted(harness):
+    await harness.open(limits=Limits(stepsPerRun=4))
+    await harness.ask("job")
+    await harness.answer(await work_until_last_call(harness, "main"), "FINDINGS")
+    await harness.ask("what did you find?", BOB)
+    assert "FINDINGS" in (await harness.answer("main", "a lot")).text
+    await harness.delete(harness.message_with("FINDINGS"))
+    await harness.ask("again")
+    assert "FINDINGS" not in harness.open_calls()[0].text

@@ -54,6 +54,7 @@ def post_turn_outcome(crew: Crew, turn: Run, children: list[Run]) -> None:
     request, files = crew.store.requests[turn.request], collect_result_files(crew, turn)
     read = [child for child in children if child.read_by_parent]
     if turn.status is not Status.DONE:
+        _record_result(crew, turn)
         post = Post(
             f"{wording.format_headline(turn)}\n{wording.format_result(turn)}",
             _make_buttons(turn),
@@ -120,7 +121,10 @@ def announce_outcome(crew: Crew, run: Run) -> None:
 
 
 def _record_result(crew: Crew, run: Run) -> None:
-    if run.status is Status.DONE:
+    """Record an answer or a write-up as posted, so that others may be shown it, and it goes when its post does."""
+    is_cut_short = run.status in (Status.LIMIT_REACHED, Status.TIMED_OUT)
+    last = crew.store.transcript.last_reply(run) if is_cut_short else None
+    if run.status is Status.DONE or (last and not last.message.calls):
         crew.store.transcript.record_answer(run, run.result)
 
 
