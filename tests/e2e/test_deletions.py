@@ -45,3 +45,12 @@ async def test_an_archived_thread_that_is_named_after_a_deleted_request_is_renam
     await crew.until(lambda: thread["name"] == "#1 coder" and not crew.shown("SLIP-TASK"))
     await crew.quiet()
     assert thread["thread_metadata"]["archived"] and len(crew.shown("THE-RESULT")) == 2
+
+
+async def test_a_history_that_is_closed_to_the_bot_is_not_taken_for_deleted(crew):
+    await crew.start(main=lambda _: "ok")
+    await ask(crew, "THE-QUESTION")
+    await crew.crash()
+    crew.overwrite(crew.general, crew.bot, deny=["read_message_history"])
+    await crew.start()
+    assert "THE-QUESTION" in await ask(crew)

@@ -1,4 +1,6 @@
 import asyncio
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -88,6 +90,14 @@ async def test_a_purge_of_a_request_and_its_result_posts_nothing_anew(chat):
     assert not chat.posts(f"<@{ANN.id}>") and files_with(chat, "SLIP-") == []
 
 
+async def test_a_result_that_cannot_be_edited_is_not_posted_again(chat):
+    slip = await chat.say("/subagents spawn coder SLIP-TASK")
+    await chat.answer("coder", "THE-RESULT")
+    await chat.delete(chat.message_with("THE-RESULT"), heard=False)
+    await chat.delete(slip)
+    assert not chat.posts("THE-RESULT")
+
+
 async def test_a_deleted_answer_leaves_the_prompt_and_its_question_stays(chat):
     await turn(chat, "THE-QUESTION", answer="SLIP-ANSWER")
     await chat.delete(chat.message_with("SLIP-ANSWER"))
@@ -109,8 +119,8 @@ async def test_a_draft_that_the_bot_deletes_erases_nothing(chat):
     notice = chat.message_with("waits for")
     await chat.answer("main", "ok")
     await chat.answer("main", "THE-ANSWER")
-    if notice not in chat.surface.posts:
-        await chat.delete(notice)
+    assert notice not in chat.surface.posts
+    await chat.delete(notice)
     assert "THE-ANSWER" in await turn(chat)
 
 
@@ -175,6 +185,17 @@ async def test_a_deletion_during_downtime_is_noticed_when_the_place_is_next_read
     await chat.restart()
     prompt = await turn(chat)
     assert "THE-QUESTION" in prompt and "SLIP-" not in prompt and files_with(chat, "SLIP-") == []
+
+
+async def test_a_deletion_waits_for_a_locked_database(chat):
+    slip = await chat.ask("SLIP-WORDS")
+    await chat.answer("main", "ok")
+    with closing(sqlite3.connect(chat.home / "threadcrew.db", isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        await chat.delete(slip)
+        assert chat.crew.write_queue
+    await chat.pass_time(5)
+    assert files_with(chat, "SLIP-") == []
 
 
 async def test_a_deletion_too_large_for_one_transaction_goes_on_after_a_crash(chat):

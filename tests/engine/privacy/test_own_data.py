@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import pytest
 
-from tests.core.settings import CHANNEL, DM
+from tests.core.settings import CHANNEL, DM, THREAD
 from tests.engine.erasure_checks import files_with
 from tests.engine.harness import ANN, BOB, tool
 from threadcrew.config.sections.discord import Account, GuildRule
@@ -55,6 +55,16 @@ async def test_a_forget_takes_all_that_is_the_members_and_nothing_of_anothers(ch
     assert "Erased" in reply and "another member" in reply and files_with(chat, "ANNS-") == []
     assert chat.open_calls("reviewer") and all(files_with(chat, f"BOBS-{kind}") for kind in (*KINDS, "CONTENT"))
     assert "ANNS-TASK" not in str([chat.surface.posts, chat.surface.thread_names])
+
+
+async def test_a_guests_run_goes_on_when_the_owner_of_its_session_is_forgotten(chat):
+    await chat.command("/subagents spawn coder ANNS-TASK --thread")
+    thread = replace(THREAD, channel=chat.store.sessions[chat.run(1).session].thread)
+    await chat.ask("BOBS-TASK", BOB, thread)
+    await chat.command("/crew forget")
+    await chat.pass_time(3)
+    prompt = (await chat.answer("coder", "BOBS-RESULT")).text
+    assert "BOBS-TASK" in prompt and chat.posts("BOBS-RESULT") and files_with(chat, "ANNS-") == []
 
 
 async def test_after_a_forget_only_the_members_messages_and_answers_are_not_read_again(chat):
