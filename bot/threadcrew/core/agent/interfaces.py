@@ -78,6 +78,9 @@ class LoopHost(Host, Protocol):
     async def tools(self) -> Mapping[str, Tool]:
         """Return the tools that the model is offered now, by name."""
 
+    def carry_less(self) -> bool:
+        """Have the next prompt carry less of a shared channel's past. Return False if it cannot."""
+
     async def build_prompt(self, *, shrink: bool = False) -> Prompt:
         """Build the next prompt.
 

@@ -55,7 +55,7 @@ class TurnLoop:
         """Do nothing: the loop keeps no state between calls."""
 
     async def _call_model(self, host: LoopHost) -> Message:
-        """Get the model's next reply. A prompt that is refused as too long is shrunk and sent once more."""
+        """Get the model's next reply. A prompt that is too long, or too dear for the asker, is made shorter."""
         ctx, shrink = host.ctx, False
         while True:
             await host.read_inbox()
@@ -63,6 +63,9 @@ class TurnLoop:
                 async with host.interruptible():
                     prompt = await host.build_prompt(shrink=shrink)
                     return await self._models.complete(ctx.agent, ctx.model, prompt, host.answer_meter)
+            except LimitReached as reached:
+                if not (reached.shared and host.carry_less()):
+                    raise
             except (ContextOverflow, ProviderRejected) as refusal:
                 if shrink or (isinstance(refusal, ProviderRejected) and not _may_be_too_long(host)):
                     raise

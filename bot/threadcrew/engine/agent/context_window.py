@@ -15,9 +15,9 @@ from threadcrew.core.llm import compaction
 from threadcrew.core.llm.compaction import select_outputs_to_hide
 from threadcrew.core.llm.models import Prompt
 from threadcrew.core.llm.prompt_tags import escape_tags, wrap_in_tag
-from threadcrew.core.llm.transcript import Message, estimate_tokens
+from threadcrew.core.llm.transcript import Message, estimate_text_tokens, estimate_tokens
 from threadcrew.core.llm.visible_text import extract_visible_text
-from threadcrew.core.policy import views
+from threadcrew.core.policy import channel_past, views
 from threadcrew.core.records import TranscriptEntry
 from threadcrew.core.sources import Source, reduce_to_reads
 from threadcrew.core.status import Status
@@ -26,8 +26,11 @@ from threadcrew.engine.text import prompt_text
 from threadcrew.store.sessions import SessionChanges
 from threadcrew.store.transcripts import Transcript
 
+from . import workdir_files
+
 _IMAGES_SHOWN = 10
 _SUMMARY_TOKENS = 1500
+_STEADY_TOKENS = 1000  # the room for earlier turns changes by steps of this, so that it seldom does
 _MAX_LOADED_WINDOWS = 10  # outputs that have shrunk are still loaded for each run
 
 READ_OUTPUT = "read_output"
@@ -47,6 +50,10 @@ class ContextWindow:
         self._viewer: views.Viewer | None = None
         self._shown: list[views.Shown] = []
         self._hidden_outputs: list[int] | None = None
+        # An external agent keeps a conversation of its own, which cannot be trimmed from here.
+        self._is_shared = bool(ctx.session.place.guild) and not (ctx.session.depth or ctx.agent.acp)
+        self._past_tokens = channel_past.PAST_TOKENS
+        self._chat_tokens = 0  # of the past, what came with the run's own request
         self._done_runs: dict[str | None, bool] = {}
 
     @property
@@ -68,7 +75,36 @@ class ContextWindow:
         return [*self._session.summary_reads, *(source for entry in entries for source in entry.sources)]
 
     def show_to(self, viewer: views.Viewer) -> None:
-        self._viewer, self._shown, self._hidden_outputs = viewer, views.render(self._entries, viewer), None
+        entries = self._select_carried(self._entries)
+        self._chat_tokens = channel_past.measure_chat(entry for entry in entries if entry.run == self._ctx.run.id)
+        self._viewer, self._shown, self._hidden_outputs = viewer, views.render(entries, viewer), None
+
+    def carry_less(self) -> bool:
+        """Carry less of a shared channel's past from now on. Return False if there is no less to carry."""
+        if not (self._is_shared and self._past_tokens):
+            return False
+        self._past_tokens = self._past_tokens // 4 if self._past_tokens > _STEADY_TOKENS else 0
+        return True
+
+    def _select_carried(self, entries: list[TranscriptEntry]) -> list[TranscriptEntry]:
+        """In a shared channel, leave out refused requests, others' files and the excess of chat."""
+        if not self._is_shared:
+            return entries
+        run, paths, carried = self._ctx.run, workdir_files.map_paths(self._crew, self._ctx), []
+        answered = {run.id, *(entry.run for entry in entries if entry.message.role == "assistant")}
+        for entry in entries:
+            if entry.message.role != "user":
+                carried.append(entry)
+            elif asked := entry if entry.run in answered else self._drop_if_refused(entry):
+                named = channel_past.name_others_files(asked, run.member, run.id, paths, self._past_tokens // 3)
+                carried.append(channel_past.trim_chat(named, self._past_tokens // 3))
+        return carried
+
+    def _drop_if_refused(self, entry: TranscriptEntry) -> TranscriptEntry | None:
+        turn = self._crew.store.runs.get(entry.run)
+        if turn and turn.status is Status.LIMIT_REACHED and not turn.progress.steps:
+            return channel_past.drop_request(entry, {source.id for source in turn.sources})
+        return entry
 
     def list_shown_sources(self) -> list[Source]:
         summary_reads = self._session.summary_reads if self._summary else ()
@@ -137,8 +173,8 @@ class ContextWindow:
         size = estimate_tokens(messages)
         if shrink:
             room = min(room, size) // 2
-        turns = 0 if self._session.depth else sum(message.role == "user" for message in messages)
-        held = estimate_tokens(self.messages) if self.hidden_outputs else size
+        turns = 0 if self._session.depth else sum(message.role == "user" for message in self.messages)
+        held = estimate_tokens(self.messages) if self.hidden_outputs or self._is_shared else size
         if size > room or turns > compaction.MAX_TURNS or held > _MAX_LOADED_WINDOWS * room:
             if may_compact:
                 await self._compact(room)
@@ -150,12 +186,21 @@ class ContextWindow:
         messages, run = self.messages, self._ctx.run
         for position in () if whole_outputs else self.hidden_outputs:
             messages[position] = _make_placeholder(self._shown[position])
-        lead = [wrap_in_tag("earlier", summary)] if (summary := self._summary) else []
+        place = [message.text for message in views.render_messages(self._compacted_place, self._viewer)]
+        summary, count = self._summary, len(messages)
+        if self._is_shared:
+            summary = compaction.shorten_text(summary, self._past_tokens // 4) if self._past_tokens else ""
+            used = self._chat_tokens + estimate_text_tokens("".join([summary, *place]))
+            room = self._past_tokens - used
+            room -= room % _STEADY_TOKENS if room > _STEADY_TOKENS else 0
+            entries = (each.entry for each in self._shown)
+            messages = channel_past.trim_turns(list(zip(entries, messages, strict=True)), run.id, max(room, 0))
+        lead = [wrap_in_tag("earlier", summary)] if summary else []
         if not any(entry.run == run.id and entry.message.role == "user" for entry in self._entries):
             lead.append(f"Your task is still this:\n{escape_tags(self._crew.store.runs[run.id].task)}")
-        if not lead and (not messages or messages[0].role != "user"):
+        if not lead and (len(messages) < count or not messages or messages[0].role != "user"):
             lead.append(wrap_in_tag("earlier", "The start of this conversation is left out."))
-        lead[:0] = (message.text for message in views.render_messages(self._compacted_place, self._viewer))
+        lead[:0] = place
         return [Message("user", "\n\n".join(lead)), *messages] if lead else messages
 
     async def _compact(self, room: int) -> None:
@@ -167,7 +212,9 @@ class ContextWindow:
         covered, position = self._select_for_summary(start), self._crew.store.sources.position
         sources = [source for each in covered for source in each.sources]
         sources += self._session.summary_reads if self._summary else ()
-        written = compaction.format_for_summary([each.message for each in covered], room // 2)
+        is_own = not self._is_shared or any(each.entry.run == ctx.run.id for each in covered)
+        most = room if is_own else min(room, self._past_tokens)  # whoever happens to ask pays for it
+        written = compaction.format_for_summary([each.message for each in covered], most // 2)
         earlier = f"{self._summary}\n\n{written}".strip()
         prompt = Prompt(prompt_text.load_template("summarise"), [Message("user", earlier)])
         try:
@@ -193,7 +240,7 @@ class ContextWindow:
         if self._session.depth or not self._session.place.guild:
             return self._shown[:count]
         end, run = self._shown[count].entry.id, self._ctx.run.id
-        older = [entry for entry in self._entries if entry.id < end]
+        older = self._select_carried([entry for entry in self._entries if entry.id < end])
         has_steps = any(entry.run == run and entry.message.calls for entry in older)
         shared = (entry if has_steps and entry.run == run else views.keep_shared(entry) for entry in older)
         shown = views.render(filter(None, shared), self._viewer)

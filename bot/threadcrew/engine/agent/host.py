@@ -196,6 +196,9 @@ class RunHost:
             self.ctx.agent, self.ctx.session, self._read_output_tool
         )
 
+    def carry_less(self) -> bool:
+        return not self.ctx.run.progress.steps and self._window.carry_less()
+
     async def build_prompt(self, *, shrink: bool = False, is_last: bool = False) -> Prompt:
         """Build the next prompt. The last one is cut to fit, since no call is left for a summary."""
         tools = await self.tools()

@@ -1,5 +1,6 @@
 """Turns the items in an inbox into the one message that the model reads, with files saved and history fetched."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -22,6 +23,7 @@ from . import attachments
 from .channel_context import ChannelContextLoader
 
 MAX_ATTACHMENTS = 10
+_MAX_NOTES, _MAX_NOTES_OF_ONE = 12, 6
 
 
 @dataclass(slots=True)
@@ -55,6 +57,8 @@ class MessageContent:
 async def read_items(crew: Crew, ctx: RunContext, items: list[InboxItem]) -> tuple[MessageContent, SessionChanges]:
     """Build the next user message from these inbox items, and the changes to store on the session with it."""
     loader, content = ChannelContextLoader(crew, ctx), MessageContent()
+    if ctx.session.place.guild and not ctx.session.depth:
+        items = _drop_old_notes(items)
     for index, item in enumerate(items):
         later = [file for other in items[index + 1 :] for file in other.attachments]
         context = await loader.load(item)
@@ -70,6 +74,19 @@ async def read_items(crew: Crew, ctx: RunContext, items: list[InboxItem]) -> tup
         reach: Reach = "channel" if any(part.is_shared for part in item.parts) else "asker"
         await content.add_files(crew, ctx, await _filter_visible(ctx, item), reach, later)
     return content, loader.changes
+
+
+def _drop_old_notes(items: list[InboxItem]) -> list[InboxItem]:
+    """Keep only the newest results that wait for a shared channel's agent, and few of them for any one member."""
+    kept, notes = [], Counter[str]()
+    for item in reversed(items):
+        if item.run is None:
+            member = next((source.member for part in item.parts for source in part.sources), "")
+            if notes.total() >= _MAX_NOTES or notes[member] >= _MAX_NOTES_OF_ONE:
+                continue
+            notes[member] += 1
+        kept.append(item)
+    return kept[::-1]
 
 
 def store_images(

@@ -52,6 +52,12 @@ def list_others_paths(crew: Crew, ctx: RunContext) -> set[str]:
     return {file.path for file in crew.store.saved_files.shared_elsewhere(ctx.session.key, ctx.directory, _MAX_SHARED)}
 
 
+def map_paths(crew: Crew, ctx: RunContext) -> dict[Sources, str]:
+    """Return the path under which the run's tools reach each of the channel's files, by its sources."""
+    others = crew.store.saved_files.shared_elsewhere(ctx.session.key, ctx.directory, _MAX_SHARED)
+    return {file.sources: file.path for file in (*others, *list_files(crew, ctx))}
+
+
 async def withhold_hidden(crew: Crew, ctx: RunContext, files: Iterable[SavedFile], viewer: Viewer) -> bool:
     """Delete the files that are erased or may not be shown now, and return whether any is still in the directory.
 
