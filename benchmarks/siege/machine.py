@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import shutil
 import signal
 import sqlite3
 import subprocess
@@ -10,7 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tests.rig import Gate, Prompt, Tool, steps
-from threadcrew.core.files.disk import MIN_FREE_BYTES
 
 from .siege import Press, Siege
 
@@ -31,9 +29,9 @@ def _exec(command: str) -> Tool:
 
 
 @contextlib.contextmanager
-def _small_disk(path: Path) -> Iterator[Path]:
+def small_disk(path: Path, megabytes: int) -> Iterator[Path]:
     path.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=512m", "tmpfs", path], check=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "tmpfs", path], check=True)
     try:
         yield path
     finally:
@@ -41,19 +39,14 @@ def _small_disk(path: Path) -> Iterator[Path]:
 
 
 async def disk(siege: Siege) -> Press:
-    """A command fills the bot's disk, and keeps it full for three seconds."""
-    crew, member, room = siege.crew, siege.member(), siege.room()
-    data = siege.cleanup.enter_context(_small_disk(crew.home / "data"))
+    """Another program fills the bot's disk, and keeps it full for three seconds."""
+    crew = siege.crew
+    data = siege.cleanup.enter_context(small_disk(crew.home / "data", 512))
     fill = f"timeout {OUTAGE_S} sh -c 'while :; do cat /dev/zero >> big; sleep 0.05; done' 2>/dev/null; rm big"
-    siege.agent("filler", steps(begin := Gate(_exec(fill)), "FILLED"))
 
     async def press() -> None:
-        crew.say(member, room, "@filler go")
         async with siege.outage():
-            begin.open()
-            await crew.until(lambda: shutil.disk_usage(data).free < MIN_FREE_BYTES, what="the command")
-            await asyncio.sleep(OUTAGE_S)
-        await crew.sees("FILLED", room)
+            await (await asyncio.create_subprocess_shell(fill, cwd=data)).wait()
 
     return press
 

@@ -10,7 +10,7 @@ import resource
 import socket
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any, Self
 
 import aiohttp
@@ -31,7 +31,8 @@ CHEAP = {"input": 0.01, "output": 0.1, "cacheRead": 0, "cacheWrite": 0}
 
 
 class Siege:
-    def __init__(self, crew: Crew) -> None:
+    def __init__(self, crew: Crew, *, default_limits: bool = False) -> None:
+        self._default_limits = default_limits
         self.crew, self.cleanup = crew, contextlib.ExitStack()
         self.figures: Figures = {}
         self.python_arguments = ["-m", "threadcrew"]
@@ -42,13 +43,16 @@ class Siege:
         self._numbers = itertools.count()
         self._kills: list[float] = []
         self._waits: list[float] = []
+        self._prices: list[float] = []  # of the bystanders' questions. The first is asked in an empty channel
+        self._summary_usd = 0.0
 
     async def __aenter__(self) -> Self:
         crew = self.crew
         crew.rest.rate_limited = crew.rest.globally_limited = True
-        crew.subagents["maxSpawnDepth"] = 2
-        crew.subagents["maxConcurrent"] = 500  # so that every run of a load holds a connection
-        crew.limits["usdPerDay"] = 100
+        if not self._default_limits:
+            crew.subagents["maxSpawnDepth"] = 2
+            crew.subagents["maxConcurrent"] = 500  # so that every run of a load holds a connection
+            crew.limits["usdPerDay"] = 100
         with socket.create_server(("127.0.0.1", 0)) as free:
             crew.config["metrics"] = {"port": free.getsockname()[1]}
         for model in self._models:
@@ -84,9 +88,17 @@ class Siege:
             self.crew.model.usage = {"prompt_tokens": sent, "completion_tokens": written}  # read before any other call
             usd = (sent * cost["input"] + written * cost["output"]) / 1e6
             self.billed.update({(name, "usd"): usd, (name, "tokens"): sent + written, (name, "calls"): 1})
+            if name == "main":
+                self._record_price(prompt, reply, usd)
             return reply
 
         self.crew.scripts[name] = billing
+
+    def _record_price(self, prompt: Prompt, reply: Reply, usd: float) -> None:
+        """A summary is paid for by the turn that follows it."""
+        if str(reply).startswith("PONG"):
+            self._prices.append(usd + self._summary_usd)
+        self._summary_usd = 0 if prompt.tools else usd
 
     def member(self) -> str:
         return self.crew.guild.add_user(f"member-{next(self._numbers)}")
@@ -124,16 +136,18 @@ class Siege:
         crew, self.together = self.crew, len(loads) > 1
         victims = {self.member(): self.room() for _ in range(int(seconds / KILL_GAP_S))}
         bystanders = [self.member() for _ in range(20)]  # one would be told of a full disk only once a minute
+        empty = self.room()
         presses = {load.__name__: await load(self) for load in loads}
         (python, _, _, *arguments), environment = crew.write_config()
         await crew.launch([python, *self.python_arguments, *arguments], environment)
-        for victim, room in victims.items():
-            await crew.delegate(f"of {victim}", victim, room, agent="victim")
-        await crew.calls("victim", len(victims))
+        crew.ask(bystanders[-1], empty, f"PING-{next(self._numbers)}.")
+        await crew.sees("PONG", empty)
+        for victim in () if self._default_limits else victims:
+            await self._start_victim(victim, victims[victim])
         gc.disable()  # the rig's own pauses would count against the bot
         self.cleanup.callback(gc.enable)
         self.cleanup.callback(asyncio.ensure_future((own_lag := LoopLag()).measure_forever()).cancel)
-        began, cpu = time.monotonic(), self._cpu()
+        began, cpu = time.monotonic(), self.measure_cpu()
         pressing = asyncio.gather(*(_bounded(name, press, seconds) for name, press in presses.items()))
         killing = asyncio.ensure_future(_bounded("the moderator", lambda: self._kill(victims), seconds))
         over = asyncio.gather(pressing, killing)
@@ -143,17 +157,25 @@ class Siege:
             "kill_ms": median_ms(self._kills or [0]),
             "kill_max_ms": max(self._kills, default=0) * 1000,
             "bystander_max_s": max(self._waits, default=0),
+            "bystander_price_ratio": max(self._prices) / self._prices[0],
             "lag_max_ms": await self._lag() * 1000,
             "rig_lag_max_ms": own_lag.worst * 1000,
             **self.figures,
             "seconds": time.monotonic() - began,
-            "cpu_s": self._cpu() - cpu,
+            "cpu_s": self.measure_cpu() - cpu,
             "broke": [*filter(None, (*pressed, killed, asking)), *["a traceback"] * ("Traceback" in crew.log)],
         }
 
-    async def _kill(self, victims: Iterable[str]) -> None:
+    async def _start_victim(self, victim: str, room: str) -> None:
+        started = len(self.crew.model.of("victim"))
+        await self.crew.delegate(f"of {victim}", victim, room, agent="victim")
+        await self.crew.calls("victim", started + 1)
+
+    async def _kill(self, victims: dict[str, str]) -> None:
         crew = self.crew
-        for victim in victims:
+        for victim, room in victims.items():
+            if self._default_limits:  # there are too few slots for all to wait in
+                await self._start_victim(victim, room)
             call = next(call for call in crew.model.of("victim") if f"of {victim}" in call.said)
             await asyncio.sleep(KILL_GAP_S)
             assert call.open, "a run ended before it was killed"
@@ -161,14 +183,15 @@ class Siege:
             self._kills.append(await crew.until(lambda call=call: call.aborted_at, what="a kill") - kill.at)
 
     async def _ask(self, bystanders: Iterator[str], over: asyncio.Future[Any]) -> None:
-        """In the channel that the floods are in. On a full disk, the refusal is the answer."""
+        """In the channel that the floods are in. On a disk that another program fills, the refusal is the answer."""
         crew, history = self.crew, self.crew.state.history[self.crew.general]
         while not over.done():
             number, seen = next(self._numbers), len(history)
             asked = crew.ask(next(bystanders), crew.general, f"PING-{number}.")
 
             def answered(number: int = number, seen: int = seen) -> bool:
-                return any(f"PONG-{number}." in post.text or "disk" in post.text for post in history[seen:])
+                texts = (post.text for post in history[seen:])
+                return any(f"PONG-{number}." in text or (self._outages and "disk" in text) for text in texts)
 
             await crew.until(answered, what="an answer")
             now = time.monotonic()
@@ -180,10 +203,12 @@ class Siege:
     def _answer(prompt: Prompt) -> str:
         if not prompt.tools:
             return "A summary."
-        latest = re.findall(r"PING-\d+\.|RAMBLE", prompt.fresh)[-1]
+        latest = re.findall(r"PING-\d+\.|LOGS-\d+\.|RAMBLE", prompt.fresh)[-1]
+        if latest.startswith("LOGS"):
+            return f"{latest} are read."
         return "word " * 1450 if latest == "RAMBLE" else latest.replace("PING", "PONG")
 
-    def _cpu(self) -> float:
+    def measure_cpu(self) -> float:
         return sum(psutil.Process(self.crew.process.pid).cpu_times()[:2])
 
     async def _lag(self) -> float:
