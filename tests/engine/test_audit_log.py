@@ -54,3 +54,10 @@ async def test_refusals_for_budget_are_told_at_once_and_then_summed_up(harness):
     assert len(harness.posts("Refused", "99")) == 1
     await harness.pass_time(61)
     assert harness.posts(f"2 more times since its last line, for <@{BOB.id}>", "99")
+
+
+@pytest.mark.parametrize(("channels", "is_bulk"), [(2, False), (12, True)])
+async def test_the_notices_of_a_stop_in_many_channels_give_way_to_answers(harness, channels, is_bulk):
+    await ask_in_channels(harness, channels)
+    await harness.command("/crew pause", MOD)
+    assert [post.is_bulk for post in harness.posts("Killed by mod")] == [is_bulk] * channels

@@ -33,7 +33,10 @@ def paginate(post: Post) -> list[Post]:
     if len(pages) > MAX_PAGES or too_long:
         pages = [f"{next(split_text(text, _EXCERPT_CHARACTERS), '')}\n-# The whole text is in the file."]
         files = (File("message.md", post.text.encode()), *files)
-    posts = [Post(page, persona=post.persona, only_in_guild=post.only_in_guild) for page in pages or [""]]
+    posts = [
+        Post(page, persona=post.persona, only_in_guild=post.only_in_guild, is_bulk=post.is_bulk)
+        for page in pages or [""]
+    ]
     first_batch, *more = _batch_files(files)
     posts[0] = replace(posts[0], ping=post.ping, ping_role=post.ping_role, reply_to=post.reply_to)
     posts[-1] = replace(posts[-1], buttons=post.buttons, menu=post.menu, files=first_batch)

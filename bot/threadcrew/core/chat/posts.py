@@ -66,6 +66,7 @@ class Post:
     pages: int = 1
     menu: tuple[Button, ...] = ()  # a list to pick from, under the buttons. Picking one presses it
     only_in_guild: str = ""  # it is dropped if its channel turns out to be in another server
+    is_bulk: bool = False  # one of very many notices, which give way to answers near a rate limit
 
 
 class Quote(NamedTuple):

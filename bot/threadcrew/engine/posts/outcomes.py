@@ -128,7 +128,7 @@ def _record_result(crew: Crew, run: Run) -> None:
         crew.store.transcript.record_answer(run, run.result)
 
 
-def announce_stop(crew: Crew, runs: list[Run], total: int, by: str = "") -> None:
+def announce_stop(crew: Crew, runs: list[Run], total: int, by: str = "", *, is_bulk: bool = False) -> None:
     """Post one notice for runs of one channel that were stopped together. `total` counts their descendants too."""
     first, alone = runs[0], len(runs) == 1
     request = crew.store.requests[first.request]
@@ -152,7 +152,7 @@ def announce_stop(crew: Crew, runs: list[Run], total: int, by: str = "") -> None
         lines[0] += f" · {total} runs with its descendants"
     buttons = [wording.make_continue_button(run, numbered=not alone) for run in runs if run.kind is not RunKind.TURN]
     ping = first.member if len(members) == 1 and first.member != by else None
-    post = Post("\n".join(lines), wording.arrange_buttons(buttons[:_LISTED_IN_A_NOTICE]), ping=ping)
+    post = Post("\n".join(lines), wording.arrange_buttons(buttons[:_LISTED_IN_A_NOTICE]), ping=ping, is_bulk=is_bulk)
     quotes = _quote_task(first) if alone else [_quote_stopped_run(run) for run in runs[:_LISTED_IN_A_NOTICE]]
     purpose = Purpose.RESULT if alone and buttons else Purpose.NOTICE
     crew.outbox.post_answer(

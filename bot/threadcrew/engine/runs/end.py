@@ -26,6 +26,7 @@ from threadcrew.engine.text import wording
 from . import interim_text, questions, transitions
 from .transitions import apply_event
 
+_FEW_CHANNELS = 10
 _PARTIAL_WORK_CHARACTERS = 3000
 _PARTIAL_WORK_ENTRIES = 100
 
@@ -124,7 +125,7 @@ def announce_together(crew: Crew, ended: list[tuple[Run, int]], by: str = "") ->
         counts[run.asked_in] += count
         stopped.setdefault(run.asked_in, []).append(run)
     for channel, group in stopped.items():
-        outcomes.announce_stop(crew, group, counts[channel], by)
+        outcomes.announce_stop(crew, group, counts[channel], by, is_bulk=len(stopped) > _FEW_CHANNELS)
 
 
 def log_together(crew: Crew, runs: list[Run], reason: str, *, by_moderator: bool = False) -> None:
