@@ -8,7 +8,16 @@ from dataclasses import dataclass, field
 from aiohttp import WSMsgType, web
 
 from .activity import Activity
-from .api import CONTENT_INTENT, MEMBERS_INTENT, MODERATION_INTENT, PRESENCES_INTENT, Json, snowflake
+from .api import (
+    CONTENT_INTENT,
+    DM_REACTIONS_INTENT,
+    MEMBERS_INTENT,
+    MODERATION_INTENT,
+    PRESENCES_INTENT,
+    REACTIONS_INTENT,
+    Json,
+    snowflake,
+)
 from .state import State
 
 HEARTBEAT, IDENTIFY, RESUME, REQUEST_MEMBERS, INVALID_SESSION, HELLO, HEARTBEAT_ACK = 1, 2, 6, 8, 9, 10, 11
@@ -92,6 +101,9 @@ class Gateway:
         if event.startswith("GUILD_MEMBER_") and not connection.intents & MEMBERS_INTENT:
             return False
         if event.startswith("GUILD_BAN_") and not connection.intents & MODERATION_INTENT:
+            return False
+        reactions_intent = REACTIONS_INTENT if "guild_id" in data else DM_REACTIONS_INTENT
+        if event.startswith("MESSAGE_REACTION_") and not connection.intents & reactions_intent:
             return False
         if event.startswith("MESSAGE_"):
             return self.state.may(connection.bot, self.state.channel(data["channel_id"]), "view_channel")

@@ -72,6 +72,19 @@ class World(Controls):
         post.data |= {"content": text, "edited_timestamp": timestamp(), **self.state.mentions(text)}
         self.gateway.dispatch("MESSAGE_UPDATE", self.state.as_event(post))
 
+    def react(self, user: str, post: Post, emoji: str, *, remove: bool = False) -> None:
+        """Add a reaction, or with `remove` take it off."""
+        guild = self.state.channel(post.channel).get("guild_id")
+        data: Json = {"user_id": user, "channel_id": post.channel, "message_id": post.id, "burst": False, "type": 0}
+        data |= {"emoji": {"id": None, "name": emoji}} | ({"guild_id": guild} if guild else {})
+        if not remove:
+            data["message_author_id"] = post.data["author"]["id"]
+            data |= {"member": self.state.guilds[guild].members[user]} if guild else {}
+        self.gateway.dispatch("MESSAGE_REACTION_REMOVE" if remove else "MESSAGE_REACTION_ADD", data)
+
+    def unreact(self, user: str, post: Post, emoji: str) -> None:
+        self.react(user, post, emoji, remove=True)
+
     def delete(self, post: Post) -> None:
         self.rest.delete(post)
 

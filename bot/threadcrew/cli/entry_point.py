@@ -16,6 +16,7 @@ _COMMAND_MODULES = {
     "runs": "run_history",
     "log": "run_history",
     "usage": "usage",
+    "report": "report",
     "memory": "memory_search",
     "backup": "backup",
     "restore": "backup",

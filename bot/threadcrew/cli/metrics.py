@@ -18,6 +18,9 @@ from threadcrew.core.errors import Refusal
 from threadcrew.core.status import Status
 from threadcrew.discord.service import DiscordService
 from threadcrew.engine.engine import Engine
+from threadcrew.store.database import StoreError
+from threadcrew.store.inspection import read_quality_report
+from threadcrew.store.quality import Counts, QualityFilter
 
 from .output import CommandError
 
@@ -61,7 +64,8 @@ async def serve_metrics(port: int, engine: Engine, service: DiscordService) -> A
         )
 
     async def metrics(_: web.Request) -> web.Response:
-        scrape = _Collector(engine, _gateway_states(engine, service), await _list_workers(engine), lag)
+        workers, quality = await _list_workers(engine), await _count_quality(engine)
+        scrape = _Collector(engine, _gateway_states(engine, service), workers, quality, lag)
         return web.Response(body=generate_latest(scrape), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     app = web.Application()
@@ -102,11 +106,20 @@ async def _list_workers(engine: Engine) -> list[str] | None:
         return None
 
 
+async def _count_quality(engine: Engine) -> Counts | None:
+    """Return the totals of `threadcrew report`, or None while the database cannot be read."""
+    try:
+        return await read_quality_report(engine.settings.home, QualityFilter())
+    except StoreError:
+        return None
+
+
 @dataclass
 class _Collector:
     engine: Engine
     gateways: dict[str, bool]
     workers: list[str] | None
+    quality: Counts | None
     lag: LoopLag
 
     def collect(self) -> Iterator[Metric]:
@@ -125,6 +138,13 @@ class _Collector:
         yield CounterMetricFamily("threadcrew_spend_usd", "Spend in US dollars", totals["microdollars"] / 1e6)
         yield CounterMetricFamily("threadcrew_posts", "Posts and edits that Discord took", totals["posts"])
         yield GaugeMetricFamily("threadcrew_posts_owed", "Posts and edits yet to be sent", figures.posts_owed)
+        if quality := self.quality:  # gauges, since votes are withdrawn and rows expire
+            yield GaugeMetricFamily("threadcrew_answers", "Answers and results", quality.answers)
+            votes = {"up": quality.up, "down": quality.down}
+            yield _labelled_metric(GaugeMetricFamily, "votes", "Votes on them", "vote", votes)
+            yield GaugeMetricFamily("threadcrew_solved", "Help desk posts that were solved", quality.solved)
+            yield GaugeMetricFamily("threadcrew_escalated", "Help desk posts that asked a human", quality.escalated)
+            yield GaugeMetricFamily("threadcrew_gaps", "Posts and answers left to teach", len(quality.gaps))
         if self.engine.settings.workers.temporal:
             yield GaugeMetricFamily("threadcrew_temporal_up", "1 if Temporal answers", self.workers is not None)
             yield GaugeMetricFamily("threadcrew_workers", "Workers that ask for work", len(self.workers or ()))

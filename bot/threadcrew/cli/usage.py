@@ -22,7 +22,7 @@ _LOOKS_LIKE_BOOLEAN_OR_DATE = re.compile(
 )
 
 
-def _parse_day(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
+def parse_day(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
     try:
         return None if text is None else date.fromisoformat(text.strip()).isoformat()
     except ValueError:
@@ -30,8 +30,8 @@ def _parse_day(context: click.Context, option: click.Parameter, text: str | None
 
 
 @click.command()
-@click.option("--since", metavar="DATE", callback=_parse_day, help="The first day, as YYYY-MM-DD in UTC.")
-@click.option("--until", metavar="DATE", callback=_parse_day, help="The last day, which counts too.")
+@click.option("--since", metavar="DATE", callback=parse_day, help="The first day, as YYYY-MM-DD in UTC.")
+@click.option("--until", metavar="DATE", callback=parse_day, help="The last day, which counts too.")
 @click.option("--by", type=click.Choice(GROUPINGS, case_sensitive=False), default="member", show_default=True)
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, for a spreadsheet.")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON array, for programs.")

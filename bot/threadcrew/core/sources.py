@@ -15,6 +15,7 @@ SourceKind = Literal[
     "run",  # a child's steps, or a task or message that a model wrote
     "turn",  # the steps of a channel's agent, which are their asker's alone
     "memory",
+    "taught",  # a question and its answer, as somebody taught them
     "repo",
     "summary",  # a fork's copy of a session's summary
     "old",  # text from before sources were kept

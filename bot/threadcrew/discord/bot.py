@@ -33,7 +33,7 @@ class CrewBot(commands.Bot):
     ) -> None:
         # Asking for an intent that is switched off would close the connection.
         intents = discord.Intents(
-            guilds=True, messages=True, moderation=True, message_content=app_info.has_content_intent
+            guilds=True, messages=True, reactions=True, moderation=True, message_content=app_info.has_content_intent
         )
         intents.members = app_info.has_members_intent
         super().__init__(

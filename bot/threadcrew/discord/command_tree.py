@@ -1,5 +1,6 @@
 """Makes Discord's slash commands, message menus and forms from the engine's catalog."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from inspect import Parameter
 from inspect import Signature as Parameters
@@ -16,6 +17,7 @@ from .interactions import Interaction, get_place_and_member, refuse_if_not_allow
 
 _MENU_FORM_PREFIX = "crew-form:"
 _MOST_WAITING = 200
+_FIELD_UNITS = 4000  # the most that a text input takes
 _FORM_EXPIRED = "That form is too old, so nothing was done. Pick the message again."
 
 _OPTION_TYPES: dict[str, Any] = {
@@ -50,7 +52,8 @@ class Forms:
             self._waiting[custom_id] = form, command
             if len(self._waiting) > _MOST_WAITING:
                 del self._waiting[next(iter(self._waiting))]
-        await interaction.response.send_modal(_build_modal(form, custom_id))
+        values = await interaction.client.engine.prefill_form(*await get_place_and_member(interaction), command)
+        await interaction.response.send_modal(_build_modal(form, custom_id, values))
 
     async def submit_for_menu(self, interaction: Interaction, data: dict[str, Any]) -> None:
         """Run the command of a form that a message menu opened."""
@@ -70,11 +73,13 @@ def fill_in_command(form: Form, command: Command, data: dict[str, Any]) -> Comma
     return replace(command, options={**command.options, **entered})
 
 
-def _build_modal(form: Form, custom_id: str) -> discord.ui.Modal:
+def _build_modal(form: Form, custom_id: str, values: Mapping[str, str]) -> discord.ui.Modal:
     modal = discord.ui.Modal(title=form.title, custom_id=custom_id)
     for field in form.fields:
         style = discord.TextStyle.long if field.long else discord.TextStyle.short
         box = discord.ui.TextInput[discord.ui.Modal](custom_id=field.option, style=style, required=field.required)
+        units = values.get(field.option, "").encode("utf-16-le", "replace")[: 2 * _FIELD_UNITS]
+        box.default = units.decode("utf-16-le", "ignore") or None
         modal.add_item(discord.ui.Label(text=field.label, component=box))
     modal.stop()  # so that discord.py does not keep it
     return modal

@@ -60,6 +60,7 @@ def to_chat_message(bot: CrewBot, message: discord.Message) -> ChatMessage:
         [_visible_text(message), *(f"[forwarded] {_visible_text(each)}" for each in message.message_snapshots)]
     )
     replied = get_replied_message(message)
+    is_reply = message.type is discord.MessageType.reply
     named = _USER_MENTION.sub(lambda mention: names.get(mention[1], mention[0]), text)
     return ChatMessage(
         id=str(message.id),
@@ -71,6 +72,7 @@ def to_chat_message(bot: CrewBot, message: discord.Message) -> ChatMessage:
         mentioned=tuple(map(str, message.raw_mentions)),
         addresses_bot=mentions_bot(bot, message) or (replied is not None and bot.is_own_message(replied)),
         replies_to=str(replied.author.id) if replied else "",
+        replied_message=str(message.reference.message_id or "") if is_reply and message.reference else "",
         attachments=to_attachments(bot, message),
     )
 

@@ -13,7 +13,7 @@ from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.agent.interfaces import Runtime
 from threadcrew.core.agent.tools import Tool, ToolSource
 from threadcrew.core.chat.commands import Catalog, Choice, Command, is_command
-from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage
+from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage, Reaction
 from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.chat.posts import Button, Envelope, Reply
 from threadcrew.core.clock import Timers
@@ -28,7 +28,7 @@ from threadcrew.core.surface import Surface
 from threadcrew.search.library import DocumentLibrary
 from threadcrew.store.store import Store
 
-from . import intake, recovery
+from . import intake, reactions, recovery
 from .agent import task
 from .agent.context_window import make_read_output_tool
 from .agent.message_tool import make_message_tool
@@ -243,6 +243,16 @@ class Engine:
         """Return the refusal that a command with a form would get whatever is written in it, or None."""
         return slash_commands.precheck_command(Invocation(self._crew, place, member, command, event=""))
 
+    async def prefill_form(self, place: Place, member: Member, command: Command) -> Mapping[str, str]:
+        """Return what the fields of a command's form hold when it opens. Call it after `precheck_command`."""
+        ctx = Invocation(self._crew, place, member, command, event="")
+        prefill = dispatch.get_declaration(ctx).prefill
+        return await prefill(ctx) if prefill else {}
+
+    def handle_reaction(self, reaction: Reaction) -> None:
+        """Handle a reaction that a person has added to any message, or that has been removed."""
+        reactions.handle_reaction(self._crew, reaction)
+
     def watch_posts(self, watcher: Callable[[Envelope], None]) -> None:
         """Call `watcher` whenever a message has been posted or edited, and nothing more is pending for it."""
         self._post_watchers.append(watcher)
@@ -254,6 +264,7 @@ class Engine:
     def _handle_post_change(self, envelope: Envelope) -> None:
         self._delivery.schedule(envelope)
         if envelope.message and envelope.due is None:
+            reactions.handle_early_reactions(self._crew, envelope.message)
             for watcher in self._post_watchers:
                 watcher(envelope)
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from types import ModuleType
 
 from threadcrew.core.agent.tools import RunContext, Tool
-from threadcrew.core.chat.incoming import IncomingMessage
+from threadcrew.core.chat.incoming import IncomingMessage, Reaction
 from threadcrew.core.chat.people import Member, Place
-from threadcrew.core.chat.posts import Post
+from threadcrew.core.chat.posts import Envelope, Post
 from threadcrew.core.records import Run
+from threadcrew.search.retrieval import Hit
 from threadcrew.store.table_rules import TableRule
 
 from .crew import Crew
@@ -46,6 +47,9 @@ class Feature:
     It calls `ctx.cite` with the sources of any member's words in it.
     """
 
+    search: Callable[[Crew, RunContext, str, int], Awaitable[Sequence[Hit]]] | None = None
+    """Return passages of its own for a search of the documents, within so many bytes. It cites their sources."""
+
     decorate: Callable[[Crew, Post, Run], Post] | None = None
     """Return a turn's reply or a child's result with the feature's buttons or lines added."""
 
@@ -54,6 +58,9 @@ class Feature:
 
     on_message: Callable[[Crew, IncomingMessage], bool] | None = None
     """See a new message in a place that it `watches`, whoever wrote it. Return whether to answer without a mention."""
+
+    on_reaction: Callable[[Crew, Reaction, Envelope], None] | None = None
+    """See a person's reaction to one of the bot's posts, or its removal. Several accounts may each report it."""
 
     on_run_end: Callable[[Crew, Run], None] | None = None
     """See each run or turn that ends, with its final status."""

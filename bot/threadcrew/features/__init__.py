@@ -22,6 +22,8 @@ NAMES = (
     "schedules",
     "webhooks",
     "pull_requests",
+    "teaching",
+    "votes",
 )
 
 

@@ -21,6 +21,7 @@ from .database import (
     require_not_emptied,
 )
 from .ledger import SpendReports
+from .quality import QualityFilter, QualityReport, QualityReports
 from .table import R, RowCodec
 
 _MAX_CANDIDATES = 20
@@ -77,6 +78,12 @@ async def open_spend_reports(home: Path) -> AsyncIterator[SpendReports | None]:
     """Yield the spend reports of a home of any format, or None where the bot has never run."""
     async with _open_snapshot(home / DATABASE_FILE) as db:
         yield SpendReports(db) if db else None
+
+
+async def read_quality_report(home: Path, of: QualityFilter) -> QualityReport:
+    """Return the report of a home of any format. It is empty where the bot has never run."""
+    async with _open_snapshot(home / DATABASE_FILE) as db:
+        return await QualityReports(db).build(of) if db else QualityReport()
 
 
 class Inspector:

@@ -74,7 +74,7 @@ async def test_commands_for_moderators_are_refused_to_members(harness, monkeypat
     await harness.open(limits=Limits(requestsPerMinute=0))
     replies = await try_every_command(harness, monkeypatch, ANN)
     refused = {name.removeprefix("crew ") for name, reply in replies.items() if "Only a moderator" in reply}
-    assert refused == {"pause", "resume", "block", "blocked", "unblock", "limit", "log"}
+    assert refused == {"pause", "resume", "block", "blocked", "unblock", "limit", "log", "report"}
 
 
 async def test_a_pause_leaves_open_only_the_commands_that_start_nothing(harness, monkeypatch):
@@ -82,7 +82,7 @@ async def test_a_pause_leaves_open_only_the_commands_that_start_nothing(harness,
     await harness.command("/crew pause", MOD)
     replies = await try_every_command(harness, monkeypatch, ANN)
     assert {name for name, reply in replies.items() if reply == "REACHED"} - ALWAYS_OPEN == {
-        *("unfocus", "memory forget", "solved button", "human button"),
+        *("unfocus", "memory forget", "crew taught", "solved button", "human button"),
         *("schedule remove", "schedule pause", "schedule timezone"),
     }
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from threadcrew.core.sources import Sources
 
@@ -40,6 +40,7 @@ class ChatMessage:
     mentioned: tuple[str, ...] = ()  # members, by id
     addresses_bot: bool = False  # it mentions the bot or replies to it
     replies_to: str = ""  # the author of the message that it replies to
+    replied_message: str = ""
     attachments: tuple[Attachment, ...] = ()
 
 
@@ -67,6 +68,15 @@ class IncomingMessage:
     def addresses_bot(self) -> bool:
         """Whether it mentions the bot or replies to it."""
         return self.mentions_bot or bool(self.reply_to and self.reply_to.ours)
+
+
+class Reaction(NamedTuple):
+    """A reaction that was added or removed. Removed with no `member` it is everyone's, and with no `emoji` any."""
+
+    message: str
+    member: str = ""
+    emoji: str = ""
+    added: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

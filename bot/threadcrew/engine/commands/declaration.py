@@ -3,7 +3,7 @@
 One declaration gives a slash command, its typed form, its button or menu, and the terminal's help for it.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -121,6 +121,7 @@ def text_reply(text: str, *, private: bool = True, secret: bool = False, redunda
 
 
 Handler = Callable[[Invocation], Reply | Awaitable[Reply]]
+Prefill = Callable[[Invocation], Awaitable[Mapping[str, str]]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +137,7 @@ class Declaration:
     check: Callable[[Invocation], object] | None
     stops: Callable[[Invocation], Stop] | None
     shows_without: str
+    prefill: Prefill | None
 
 
 def command(
@@ -145,6 +147,7 @@ def command(
     button: str = "",
     menu: str = "",
     form: Form | None = None,
+    prefill: Prefill | None = None,
     who: Literal["members", "moderators"] = "members",
     also_for: Callable[[Invocation], bool] | None = None,
     exempt: Exemption | None = None,
@@ -164,6 +167,7 @@ def command(
 
     A `Button(label, button, target, text)` gives the options `target` and `text`.
     `check` raises before the `form` opens, so that nobody writes what would be refused.
+    `prefill` then gives its fields' first values, by option, and has two seconds for it.
     `stops` says, with no write, what to stop. That is halted before the handler runs, past any limit or failed write.
     """
     if who == "moderators":
@@ -172,7 +176,7 @@ def command(
         exempt = "stop"
     signature = Signature(path=path, description=description, options=options, button=button, menu=menu, form=form)
     return lambda handler: Declaration(
-        signature, handler, who, also_for, exempt, while_paused, check, stops, shows_without
+        signature, handler, who, also_for, exempt, while_paused, check, stops, shows_without, prefill
     )
 
 

@@ -20,6 +20,7 @@ from threadcrew.store.ledger import Grouping, SpendFilter, SpendTotal
 from .declaration import Invocation, command, is_moderator, text_reply
 
 _DEFAULT_DAYS, _MAX_DAYS = 7, 3650
+DAYS = Option("days", f"How many days, up to today; {_DEFAULT_DAYS} if left out", "integer", minimum=1)
 _BAR_CELLS = 8
 _MOST_BARS: dict[Grouping, int] = {"member": 25, "agent": 10, "day": 14}
 
@@ -28,12 +29,12 @@ _MOST_BARS: dict[Grouping, int] = {"member": 25, "agent": 10, "day": 14}
     "crew usage",
     "Spend by member, agent and day",
     Option("member", "Moderators: this member's alone", "member"),
-    Option("days", f"How many days, up to today; {_DEFAULT_DAYS} if left out", "integer", minimum=1),
+    DAYS,
     also_for=is_moderator,
     exempt="read",
 )
 async def handle_usage(ctx: Invocation) -> Reply:
-    crew, member, days = ctx.crew, ctx.command.text("member") or None, _parse_days(ctx)
+    crew, member, days = ctx.crew, ctx.command.text("member") or None, parse_days(ctx)
     if member not in (None, ctx.member.id):
         ctx.require_moderator("see another member's usage")
     member = member if ctx.member.moderator else ctx.member.id
@@ -52,7 +53,7 @@ async def handle_usage(ctx: Invocation) -> Reply:
     return text_reply("\n".join(lines), secret=True)
 
 
-def _parse_days(ctx: Invocation) -> int:
+def parse_days(ctx: Invocation) -> int:
     if (days := ctx.command.number("days")) is None:
         return _DEFAULT_DAYS
     if days < 1 or not days.is_integer():

@@ -64,6 +64,12 @@ async def admit_places(
     return [Admitted(place, crew.surface.reader) for place in admitted]
 
 
+async def admit_for_member(crew: Crew, member: Member, here: Place) -> Admitted | None:
+    """Admit the place in which a member has just given a command, for something that only they see."""
+    can_read = await _AudienceCheck(crew, member, here).can_asker_read(here)
+    return Admitted(here, crew.surface.reader) if can_read else None
+
+
 async def admit_sessions(crew: Crew, ctx: RunContext, sessions: Sequence[Session]) -> list[AdmittedSession]:
     """Return the sessions that the run may read, in their order."""
     places = await filter_admitted(crew, ctx.request, ctx.session, map(get_session_place, sessions), refresh=True)

@@ -4,6 +4,7 @@ from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.formatting import escape_markdown, inline_code
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.core.records import RunKind
+from threadcrew.engine.agent.documents import search_documents
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.text import prompt_text
 from threadcrew.search.retrieval import Hit, SearchResults, result_bytes
@@ -20,7 +21,7 @@ async def search_for_prompt(crew: Crew, ctx: RunContext) -> str:
     if run.kind is not RunKind.TURN or not get_desk(crew, request.place):
         return ""
     title = request.place.name if request.place.parent else ""
-    found = await crew.library.search(ctx.agent, f"{title}\n{run.task}", max_bytes=result_bytes(ctx.max_text_bytes))
+    found = await search_documents(crew, ctx, f"{title}\n{run.task}", max_bytes=result_bytes(ctx.max_text_bytes))
     ticket = crew.store[Tickets].find_in(request.place, run.member)
     if ticket and ticket.opening == request.message and not run.progress.steps:
         with ctx.transaction_if_running():

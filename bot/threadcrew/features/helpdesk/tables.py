@@ -18,6 +18,8 @@ class Ticket:
     silent: bool = False  # the agent speaks only when it is mentioned
     escalated: bool = False
     solved: bool = False
+    created_at: float = 0
+    escalated_at: float = 0
     touched_at: float = 0
 
 
@@ -33,7 +35,8 @@ class Tickets(Table[Ticket]):
         super().__init__(db, "tickets", Ticket)
 
     def update(self, ticket: Ticket, **changes: Unpack[TicketChanges]) -> None:
-        self._update(ticket, changes)
+        stamp = {"escalated_at": self._db.clock.now()} if changes.get("escalated") and not ticket.escalated else {}
+        self._update(ticket, {**changes, **stamp})
 
     def find_in(self, place: Place, member: str) -> Ticket | None:
         """Return a thread's ticket, or the member's latest in a channel."""

@@ -11,6 +11,7 @@ from threadcrew.core.agent.tools import LeanForm, RunContext, Tool, ToolArgument
 from threadcrew.core.formatting import escape_markdown
 from threadcrew.core.llm.prompt_tags import escape_tags
 from threadcrew.core.records import Session
+from threadcrew.engine.agent.documents import search_documents
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
 from threadcrew.engine.text.prompt_text import load_template
@@ -101,7 +102,7 @@ async def _search(crew: Crew, ctx: ToolContext, args: SearchArguments) -> str:
     size = result_bytes(ctx.max_text_bytes)
     memories = memories[:count] if count else recall.take_fitting(memories, size // share)
     room = size - recall.count_bytes(memories) - 1
-    found = await crew.library.search(ctx.agent, args.query, count, room)
+    found = await search_documents(crew, ctx, args.query, count, room)
     if count:
         memories = memories[: max(count - len(found.hits), -(-count // share))]
         del found.hits[count - len(memories) :]

@@ -162,3 +162,39 @@ ALTER TABLE memories ADD COLUMN drawn_from TEXT NOT NULL DEFAULT '[]';
 
 -- The members whose messages reach a model only if they address the bot.
 CREATE TABLE opt_outs (member TEXT PRIMARY KEY, at REAL NOT NULL) WITHOUT ROWID;
+
+-- How the crew did. A period is the time in which an agent had one model and one persona.
+CREATE TABLE periods (
+    id INTEGER PRIMARY KEY, agent TEXT NOT NULL, model TEXT NOT NULL, child_model TEXT NOT NULL, persona TEXT NOT NULL,
+    created_at REAL NOT NULL
+);
+CREATE INDEX periods_by_agent ON periods (agent);
+CREATE TABLE answers (
+    id INTEGER PRIMARY KEY, run TEXT NOT NULL UNIQUE, period INTEGER NOT NULL, member TEXT NOT NULL, guild TEXT NOT NULL,
+    post TEXT NOT NULL, answered INTEGER NOT NULL, created_at REAL NOT NULL
+);
+CREATE INDEX answers_by_member ON answers (member);
+CREATE INDEX answers_by_post ON answers (post);
+CREATE INDEX answers_by_age ON answers (created_at);
+CREATE TABLE votes (
+    id INTEGER PRIMARY KEY, answer INTEGER NOT NULL REFERENCES answers ON DELETE CASCADE, member TEXT NOT NULL,
+    guild TEXT NOT NULL, channel TEXT NOT NULL, message TEXT NOT NULL, emoji TEXT NOT NULL, is_up INTEGER NOT NULL,
+    created_at REAL NOT NULL
+);
+CREATE INDEX votes_by_answer ON votes (answer, member);
+CREATE INDEX votes_by_member ON votes (member);
+CREATE INDEX votes_by_message ON votes (message);
+ALTER TABLE tickets ADD COLUMN created_at REAL NOT NULL DEFAULT 0;
+ALTER TABLE tickets ADD COLUMN escalated_at REAL NOT NULL DEFAULT 0;
+UPDATE tickets SET created_at = touched_at;
+
+-- Questions and answers that people have taught. An id is never used twice, since it names a source.
+CREATE TABLE taught (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, question TEXT NOT NULL, answer TEXT NOT NULL, teacher TEXT NOT NULL,
+    guild TEXT NOT NULL, place TEXT NOT NULL, post TEXT NOT NULL, message TEXT NOT NULL UNIQUE, link TEXT NOT NULL,
+    sources TEXT NOT NULL, verbatim TEXT NOT NULL, created_at REAL NOT NULL
+);
+CREATE INDEX taught_by_guild ON taught (guild);
+CREATE INDEX taught_by_post ON taught (post);
+CREATE TRIGGER taught_unindexed AFTER DELETE ON taught
+BEGIN DELETE FROM sources WHERE holder = 'taught' AND row = old.id; END;

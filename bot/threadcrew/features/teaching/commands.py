@@ -1,0 +1,137 @@
+"""Handles the menu `Teach the crew` and `/crew taught`. There is no tool for either, so a model cannot teach."""
+
+from dataclasses import replace
+
+from threadcrew.core.chat.commands import Form, FormField, Option
+from threadcrew.core.chat.incoming import ChatMessage
+from threadcrew.core.chat.people import Place, PlaceKind
+from threadcrew.core.chat.posts import Reply
+from threadcrew.core.errors import Forbidden, Refusal
+from threadcrew.core.formatting import escape_markdown, inline_code
+from threadcrew.core.policy import access
+from threadcrew.core.sources import Selection
+from threadcrew.engine.commands.declaration import Invocation, command, is_moderator, text_reply
+from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import audience
+from threadcrew.engine.posts import audit_log
+from threadcrew.engine.privacy.words import delete_words
+from threadcrew.engine.provenance import trace_message
+
+from .form import Draft, Drafts, fill_in_form
+from .search import MAX_PAIRS
+from .tables import TaughtPair, TaughtPairs
+
+_FORM = Form("Teach the crew", (FormField("question", "Question"), FormField("answer", "Answer")))
+
+
+def _may_teach_in(ctx: Invocation, place: Place) -> bool:
+    account = ctx.crew.settings.accounts[ctx.place.account]
+    guild = access.find_guild_rule(account, place) if place.guild else None
+    rule = access.find_channel_rule(guild, place) if guild else None
+    has_desk_role = bool(rule and rule.helpdesk and rule.helpdesk.escalate_to in ctx.member.roles)
+    return bool(place.guild) and not ctx.member.bot and (is_moderator(ctx) or has_desk_role)
+
+
+def _may_teach(ctx: Invocation) -> bool:
+    return _may_teach_in(ctx, ctx.place)
+
+
+def _require_teacher(ctx: Invocation) -> None:
+    if not _may_teach(ctx):
+        raise Forbidden("Only a moderator, or a help desk's role at that desk, may teach or see what was taught.")
+
+
+def _require_teachable(ctx: Invocation) -> ChatMessage:
+    _require_teacher(ctx)
+    picked = ctx.command.message
+    assert picked
+    if picked.author in ctx.crew.store.opt_outs:
+        raise Refusal(f"<@{picked.author}> has opted out, so no agent is shown their messages. Teach one of your own.")
+    return picked
+
+
+@command(menu="Teach the crew", form=_FORM, prefill=fill_in_form, check=_require_teachable, also_for=_may_teach)
+def handle_teach(ctx: Invocation) -> Reply:
+    crew, pairs, picked = ctx.crew, ctx.crew.store[TaughtPairs], _require_teachable(ctx)
+    draft = crew.get_state(Drafts).get(ctx.member.id, picked.id) or Draft(None, crew.store.sources.position)
+    pair = _build_pair(ctx, picked, draft.asked)
+    if not (pair.question and pair.answer):
+        raise Refusal("Both the question and the answer are needed, so nothing was taught.")
+    if any(selection.matches_any(pair.sources) for selection in crew.store.sources.since(draft.position)):
+        raise Refusal("The question or the answer was edited or deleted meanwhile, so nothing was taught. Try again.")
+    if earlier := pairs.find_by_message(picked.id):
+        _erase_pair(crew, earlier)
+    if pairs.count_in(pair.guild) >= MAX_PAIRS:
+        raise Refusal(f"This server has {MAX_PAIRS:,} taught answers, which is the most. `/crew taught` removes one.")
+    pairs.add(pair)
+    audit_log.record(crew, ctx.place, f"🎓 {ctx.member.mention} taught answer {pair.id}: {pair.link}")
+    replaced = f", in place of {earlier.id}" if earlier else ""
+    return text_reply(f"🎓 Taught as answer {pair.id}{replaced}. It is found wherever everyone may read this place.")
+
+
+@command(
+    "crew taught",
+    "List what the crew was taught, or remove one answer",
+    Option("remove", "The number of the answer to remove"),
+    also_for=_may_teach,
+    while_paused=True,
+)
+async def handle_taught(ctx: Invocation) -> Reply:
+    _require_teacher(ctx)
+    if number := ctx.command.text("remove").strip():
+        return _remove(ctx, number)
+    pairs = ctx.crew.store[TaughtPairs]
+    places = {pair.place for pair in pairs.list_in(ctx.place.guild)}
+    readable = await audience.filter_readable(ctx.crew, ctx.member, places)
+    lines = [_format_entry(pair, is_readable=pair.place in readable) for pair in pairs.list_in(ctx.place.guild)]
+    empty = "Nothing has been taught yet. Long-press a good answer → Apps → `Teach the crew`."
+    return text_reply("\n".join(lines) or empty, secret=True)
+
+
+def _remove(ctx: Invocation, number: str) -> Reply:
+    crew = ctx.crew
+    with crew.store.transaction():
+        pair = crew.store[TaughtPairs].get(number.lstrip("#"))
+        if pair is None or pair.guild != ctx.place.guild:
+            raise Refusal(f"There is no taught answer {inline_code(number)}. `/crew taught` lists them.")
+        if not _may_teach_in(ctx, pair.place):
+            raise Forbidden("That was taught away from your help desk, so only a moderator may remove it.")
+        _erase_pair(crew, pair)
+        audit_log.record(crew, ctx.place, f"🎓 {ctx.member.mention} removed taught answer {pair.id}.")
+    return text_reply(f"Removed taught answer {pair.id}.")
+
+
+def _build_pair(ctx: Invocation, picked: ChatMessage, asked: ChatMessage | None) -> TaughtPair:
+    crew, place = ctx.crew, ctx.place
+    question, answer = (ctx.command.text(name).strip() for name in ("question", "answer"))
+    sources, verbatim = trace_message(crew, place, picked), {picked.id: 0} if answer == picked.text.strip() else {}
+    if asked:
+        lies_in_parent = asked.id == place.channel and place.kind is PlaceKind.THREAD
+        sources += trace_message(crew, replace(place, channel=place.parent) if lies_in_parent else place, asked)
+        if (text := asked.text.strip()) and question.endswith(text):
+            verbatim[asked.id] = len(question) - len(text)
+    return TaughtPair(
+        question=question,
+        answer=answer,
+        teacher=ctx.member.id,
+        guild=place.guild,
+        place=replace(place.without_title(), mute=""),
+        post=place.channel if place.parent else (asked or picked).id,
+        message=picked.id,
+        link=crew.surface.directory.link(place, picked.id),
+        sources=sources,
+        verbatim=verbatim,
+    )
+
+
+def _erase_pair(crew: Crew, pair: TaughtPair) -> None:
+    """Delete the pair, and the copies of it that searches have left in logs."""
+    crew.store[TaughtPairs].remove(pair)
+    delete_words(crew, Selection.of_id(pair.source.id))
+
+
+def _format_entry(pair: TaughtPair, *, is_readable: bool) -> str:
+    if not is_readable:
+        return f"- `{pair.id}` *Taught in a place that you cannot read.*"
+    words = f"**{escape_markdown(pair.question, 100)}** {escape_markdown(pair.answer, 100)}"
+    return f"- `{pair.id}` {words} · {pair.link} · <@{pair.teacher}>"

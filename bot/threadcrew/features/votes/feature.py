@@ -1,0 +1,23 @@
+"""Plugs votes into the engine."""
+
+from threadcrew.engine.feature import Feature
+from threadcrew.store.table_rules import GoesWith, Kept, OfMember, OlderThan, TableRule
+
+from . import commands, rules
+
+_SETTINGS_ONLY = Kept("it holds the names of models, and digests")
+_NO_TICKET = "post NOT IN (SELECT id FROM tickets)"  # a post that outlived its answer would become a gap
+
+FEATURE = Feature(
+    name="votes",
+    tables=(
+        TableRule("votes", erase=OfMember("member"), expire=GoesWith("answers")),
+        TableRule("answers", erase=OfMember("member"), expire=OlderThan("created_at", where=_NO_TICKET)),
+        TableRule("periods", erase=_SETTINGS_ONLY, expire=_SETTINGS_ONLY),
+    ),
+    commands=(commands,),
+    help="**Feedback**\nReact to an answer with 👍 or 👎. Moderators see the counts in `/crew report`.",
+    decorate=rules.note_result,
+    on_run_end=rules.note_turn_end,
+    on_reaction=rules.count_reaction,
+)

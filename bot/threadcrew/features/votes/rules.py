@@ -1,0 +1,85 @@
+"""Records answers as they are given, and turns reactions to them into votes."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import replace
+
+from threadcrew.config.errors import ConfigError
+from threadcrew.config.personas import read_persona
+from threadcrew.core.chat.incoming import Reaction
+from threadcrew.core.chat.posts import Envelope, Post, Purpose
+from threadcrew.core.records import Run, RunKind
+from threadcrew.core.status import Status
+from threadcrew.engine.crew import Crew
+
+from .tables import Answer, Answers, Period, Periods, Vote, Votes
+
+_IS_UP = {"👍": True, "👎": False}  # a skin tone may follow
+
+
+def note_result(crew: Crew, post: Post, run: Run) -> Post:
+    """Record the run whose answer or result this is, and leave the post as it is."""
+    _record_answer(crew, run, answered=run.status is Status.DONE)
+    return post
+
+
+def note_turn_end(crew: Crew, run: Run) -> None:
+    """Record a turn that may have posted nothing, so that its post counts in the right period."""
+    if run.kind is RunKind.TURN and run.status is not Status.KILLED:
+        _record_answer(crew, run, answered=False)
+
+
+def count_reaction(crew: Crew, reaction: Reaction, envelope: Envelope) -> None:
+    """Store or withdraw the vote that a reaction is. A blocked member has none."""
+    store, is_up = crew.store, _IS_UP.get(reaction.emoji[:1])
+    store[Votes].withdraw(reaction)  # also before adding, since each of the bot's accounts hears of it
+    if not reaction.added or is_up is None or (run := _find_answering_run(crew, envelope)) is None:
+        return
+    if reaction.member in store.servers.get_or_default(run.guild).blocked:
+        return
+    store[Votes].add(
+        Vote(
+            answer=_record_answer(crew, run, answered=run.status is Status.DONE).id,
+            member=reaction.member,
+            guild=run.guild,
+            channel=envelope.channel,
+            message=reaction.message,
+            emoji=reaction.emoji,
+            is_up=is_up,
+        )
+    )
+
+
+def _find_answering_run(crew: Crew, envelope: Envelope) -> Run | None:
+    """Return the run whose answer or result the post shows. Cards, questions and the bot's own notices show none."""
+    run = crew.store.runs.get(envelope.run)
+    if run is None or envelope.purpose in (Purpose.CARD, Purpose.QUESTION):
+        return None
+    return run if any(source.id == run.answer_source.id for source in envelope.sources) else None
+
+
+def _record_answer(crew: Crew, run: Run, *, answered: bool) -> Answer:
+    answers = crew.store[Answers]
+    if answer := answers.find_by_run(run.id):
+        if answered and not answer.answered:
+            answers.mark_answered(answer)
+        return answer
+    request, period = crew.store.requests[run.request], _get_period(crew, run.agent)
+    post = request.place.channel if request.place.parent else request.message or run.id
+    return answers.add(
+        Answer(run=run.id, period=period.id, member=run.member, guild=run.guild, post=post, answered=answered)
+    )
+
+
+def _get_period(crew: Crew, agent_id: str) -> Period:
+    """Return the agent's current period, which begins now if its models or its persona have changed.
+
+    The models are the config's. With those that were called, each fallback would begin one.
+    """
+    latest = crew.store[Periods].latest_of(agent_id)
+    current = latest or Period(agent=agent_id, model="", child_model="", persona="")
+    if agent := crew.settings.agents.get(agent_id):
+        current = replace(current, model=agent.model.primary, child_model=agent.child_model.primary)
+        with suppress(ConfigError):  # the run has reported that
+            current.persona = hashlib.sha256(read_persona(agent).encode()).hexdigest()[:8]
+    return current if current == latest else crew.store[Periods].add(replace(current, id=0, created_at=0))

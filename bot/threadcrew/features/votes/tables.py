@@ -1,0 +1,79 @@
+"""Stores answers, the votes on them, and the periods that they fall in. They hold ids, and nobody's words."""
+
+from dataclasses import dataclass
+
+from threadcrew.core.chat.incoming import Reaction
+from threadcrew.store.database import Database
+from threadcrew.store.table import Table
+
+
+@dataclass(slots=True, kw_only=True)
+class Period:
+    """The time from `created_at` on, in which an agent had these models and this persona."""
+
+    id: int = 0
+    agent: str
+    model: str
+    child_model: str
+    persona: str  # a digest of its files
+    created_at: float = 0
+
+
+@dataclass(slots=True, kw_only=True)
+class Answer:
+    """A turn, or a child whose result was posted."""
+
+    id: int = 0
+    run: str
+    period: int
+    member: str  # who asked
+    guild: str
+    post: str  # the thread that it was asked in, or else the message that asked
+    answered: bool  # False if it failed or said nothing
+    created_at: float = 0
+
+
+@dataclass(slots=True, kw_only=True)
+class Vote:
+    """One reaction. A member may have several on an answer, of which the latest counts."""
+
+    id: int = 0
+    answer: int
+    member: str
+    guild: str
+    channel: str
+    message: str
+    emoji: str
+    is_up: bool
+    created_at: float = 0
+
+
+class Periods(Table[Period]):
+    def __init__(self, db: Database) -> None:
+        super().__init__(db, "periods", Period)
+
+    def latest_of(self, agent: str) -> Period | None:
+        return self._one("WHERE agent = ? ORDER BY id DESC", agent)
+
+
+class Answers(Table[Answer]):
+    def __init__(self, db: Database) -> None:
+        super().__init__(db, "answers", Answer)
+
+    def find_by_run(self, run: str) -> Answer | None:
+        return self._one("WHERE run = ?", run)
+
+    def mark_answered(self, answer: Answer) -> None:
+        self._update(answer, {"answered": True})
+
+
+class Votes(Table[Vote]):
+    def __init__(self, db: Database) -> None:
+        super().__init__(db, "votes", Vote)
+
+    def withdraw(self, reaction: Reaction) -> None:
+        """Delete the votes that this reaction stands for."""
+        self._db.execute(
+            "DELETE FROM votes WHERE message = ? AND ? IN ('', member) AND ? IN ('', emoji)",
+            (reaction.message, reaction.member, reaction.emoji),
+        )

@@ -1,0 +1,151 @@
+from dataclasses import replace
+
+import pytest
+
+from tests.core.settings import CHANNEL
+from tests.engine.harness import ANN, BOB, MOD, spawn, yield_turn
+from threadcrew.config.sections.discord import Account
+from threadcrew.config.sections.models import ModelChoice
+from threadcrew.core.chat.incoming import Reaction
+from threadcrew.core.chat.people import Place, PlaceKind
+from threadcrew.core.chat.posts import Button
+from threadcrew.core.errors import RunFailed
+from threadcrew.store.quality import QualityFilter, QualityReports
+
+POST = Place(account="default", channel="900", kind=PlaceKind.FORUM_POST, name="Help", guild="5", parent="40")
+
+
+@pytest.fixture
+async def harness(harness):
+    channels = {"40": {"helpdesk": {"escalateTo": "77"}}, CHANNEL.channel: {}}
+    await harness.open(accounts={"default": Account(guilds={"5": {"channels": channels}})})
+    return harness
+
+
+async def get_answer(harness, text="ANSWER"):
+    await harness.ask("why?")
+    await harness.answer("main", text)
+    return harness.message_with(text)
+
+
+def react(harness, member, message, emoji, added=True):
+    harness.engine.handle_reaction(Reaction(message, member.id, emoji, added))
+
+
+async def report(harness, **wanted):
+    return await harness.store[QualityReports].build(QualityFilter(**wanted))
+
+
+async def count_votes(harness):
+    found = await report(harness)
+    return found.up, found.down
+
+
+async def test_a_member_has_one_vote_which_is_their_latest_reaction(harness):
+    answer = await get_answer(harness)
+    for emoji in ("👍", "👍", "👍🏽", "🎉"):
+        react(harness, ANN, answer, emoji)
+    react(harness, BOB, answer, "👍")
+    assert await count_votes(harness) == (2, 0)
+    react(harness, ANN, answer, "👎")
+    assert await count_votes(harness) == (1, 1)
+    react(harness, ANN, answer, "👎", added=False)
+    assert await count_votes(harness) == (2, 0)
+    assert len(harness.model.calls) == 1
+
+
+async def test_clearing_reactions_withdraws_their_votes(harness):
+    answer = await get_answer(harness)
+    react(harness, ANN, answer, "👍")
+    react(harness, BOB, answer, "👎")
+    harness.engine.handle_reaction(Reaction(answer, emoji="👎"))
+    assert await count_votes(harness) == (1, 0)
+    harness.engine.handle_reaction(Reaction(answer))
+    assert await count_votes(harness) == (0, 0)
+
+
+async def test_of_all_the_messages_of_a_delegation_only_answers_take_votes(harness):
+    question = await harness.ask("do it")
+    await harness.answer("main", spawn("job"), yield_turn())
+    for message in (question, *harness.surface.posts):
+        react(harness, BOB, message, "👎")
+    await harness.answer("coder", "RESULT")
+    await harness.answer("main", "ANSWER")
+    react(harness, BOB, harness.message_with("ANSWER"), "👍")
+    assert (await count_votes(harness), (await report(harness)).answers) == ((1, 0), 1)
+
+
+async def test_a_childs_result_takes_votes_in_its_agents_period(harness):
+    await harness.command("/subagents spawn coder job")
+    await harness.answer("coder", "RESULT")
+    react(harness, BOB, harness.message_with("RESULT"), "👍")
+    assert [(each.agent, each.answers, each.up) for each in (await report(harness)).periods] == [("coder", 1, 1)]
+
+
+async def test_a_reaction_that_overtakes_the_posts_receipt_counts(harness):
+    send = harness.surface.send
+
+    async def send_and_react(envelope, post):
+        sent = await send(envelope, post)
+        react(harness, BOB, sent.message, "👍")
+        return sent
+
+    harness.surface.send = send_and_react
+    await get_answer(harness)
+    assert await count_votes(harness) == (1, 0)
+
+
+async def test_a_blocked_member_has_no_vote(harness):
+    answer = await get_answer(harness)
+    await harness.command(f"/crew block <@{BOB.id}>", MOD)
+    react(harness, BOB, answer, "👎")
+    assert await count_votes(harness) == (0, 0)
+
+
+async def test_a_forgotten_members_votes_go(harness):
+    react(harness, BOB, await get_answer(harness), "👎")
+    await harness.command("/crew forget", BOB)
+    assert await count_votes(harness) == (0, 0)
+
+
+async def test_a_change_of_model_or_persona_begins_a_period(harness, tmp_path):
+    react(harness, ANN, await get_answer(harness, "ONE"), "👍")
+    await get_answer(harness, "TWO")
+    main = replace(harness.settings.agents["main"], model=ModelChoice(primary="p/new"), workspace=tmp_path / "main")
+    await harness.reconfigure(agents=harness.settings.agents | {"main": main})
+    react(harness, ANN, await get_answer(harness, "THREE"), "👎")
+    main.workspace.mkdir()
+    (main.workspace / "SOUL.md").write_text("Be curt.")
+    await get_answer(harness, "FOUR")
+    periods = [(each.model, each.answers, each.up, len(each.gaps)) for each in (await report(harness)).periods]
+    assert periods == [("p/main", 2, 1, 0), ("p/new", 1, 0, 1), ("p/new", 1, 0, 0)]
+
+
+@pytest.mark.parametrize("reply", ["NO_REPLY", RunFailed("down")], ids=["silent", "failed"])
+async def test_a_post_is_a_gap_once_it_is_left_with_no_answer(harness, reply):
+    opening = await harness.say("It fails", ANN, POST, opens_thread=True)
+    assert not (await report(harness)).gaps
+    await harness.answer("main", reply)
+    found = await report(harness)
+    assert [(gap.reason, gap.link) for gap in found.gaps] == [
+        ("no answer", f"https://discord.com/channels/5/900/{opening}")
+    ]
+    assert (found.answers, found.periods[0].gaps) == (0, found.gaps)
+
+
+async def test_a_post_that_was_voted_down_and_escalated_is_one_gap(harness):
+    await harness.say("It fails", ANN, POST, opens_thread=True)
+    await harness.answer("main", "ANSWER")
+    react(harness, ANN, harness.message_with("ANSWER"), "👎")
+    for verb in ("human", "solved"):
+        await harness.command(Button("", verb, POST.channel), ANN, POST)
+    assert "1 answer · 👍 0 · 👎 1 · 1 solved · 1 escalated · 1 gap" in await harness.command("/crew report", MOD)
+
+
+async def test_a_report_covers_its_days_and_its_server_and_is_for_moderators(harness):
+    await get_answer(harness)
+    await harness.pass_time(3 * 86400)
+    assert "1 answer " in await harness.command("/crew report", MOD)
+    assert "0 answers" in await harness.command("/crew report --days 2", MOD)
+    assert (await report(harness, guild="6")).answers == (await report(harness, until="2001-01-01")).answers == 0
+    assert "Only a moderator" in await harness.command("/crew report", ANN)
