@@ -97,6 +97,8 @@ def render_messages(entries: Iterable[TranscriptEntry], viewer: Viewer) -> list[
 
 def keep_shared(entry: TranscriptEntry) -> TranscriptEntry | None:
     """Return the entry with only what the channel shows, or None if that is nothing."""
+    if entry.origin.kind == "old" and entry.message.role != "tool" and not entry.message.calls:
+        return entry  # it has no parts to tell by
     parts = tuple(part for part in entry.parts if part.is_shared)
     if entry.message.role == "tool" or not parts:
         return None

@@ -196,7 +196,7 @@ class ContextWindow:
             entries = (each.entry for each in self._shown)
             messages = channel_past.trim_turns(list(zip(entries, messages, strict=True)), run.id, max(room, 0))
         lead = [wrap_in_tag("earlier", summary)] if summary else []
-        if not any(entry.run == run.id and entry.message.role == "user" for entry in self._entries):
+        if next((entry.message.role for entry in self._entries if entry.run == run.id), "") != "user":
             lead.append(f"Your task is still this:\n{escape_tags(self._crew.store.runs[run.id].task)}")
         if not lead and (len(messages) < count or not messages or messages[0].role != "user"):
             lead.append(wrap_in_tag("earlier", "The start of this conversation is left out."))

@@ -95,9 +95,10 @@ _KERNEL_TABLES: tuple[TableRule[Crew], ...] = (
         expire=_expire_in_order("runs", "ended_at IS NOT NULL"),
         export=export.list_runs,
     ),
+    # Before the sessions, since others may hold copies of their old text.
+    TableRule("participants", erase=sessions.erase_old_text, expire=GoesWith("sessions"), export=_IDS_ONLY),
     TableRule("sessions", erase=sessions.erase_own_sessions, expire=sessions.expire_idle, export=_IN_OTHER_TABLES),
     TableRule("evidence", erase=OfMember("member"), expire=evidence.expire, export=Kept("it is for moderators alone")),
-    TableRule("participants", erase=sessions.erase_old_text, expire=GoesWith("sessions"), export=_IDS_ONLY),
     TableRule(
         "directories", erase=sessions.erase_directories, expire=GoesWith("sessions"), export=export.list_directories
     ),

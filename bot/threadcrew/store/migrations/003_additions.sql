@@ -85,10 +85,26 @@ UPDATE runs SET sources = (
         iif(parent IS NULL, 'request', 'run'), coalesce(parent, message, 'request:' || requests.id), runs.member, guild, asked_in, ''
     )) FROM requests WHERE requests.id = request
 ) WHERE request IN (SELECT id FROM requests);
-UPDATE inbox SET parts = json_array(json_object('text', text, 'reach', 'channel', 'sources', json(coalesce(
-    (SELECT sources FROM runs WHERE runs.id = run),
-    (SELECT json_array(json(source)) FROM old_sources WHERE session = inbox.session)
-))));
+UPDATE inbox SET parts = json_array(json_object('text', text, 'reach', 'channel', 'sources', json_array(json(source))))
+FROM old_sources WHERE old_sources.session = inbox.session;
+-- A run cannot do without its unread task and its children's outcomes. They are its member's, but for a quoted message.
+UPDATE inbox SET parts = json_array(
+    json_object('text', substr(text, 1, opens - 1), 'end', '', 'reach', 'channel', 'sources', json(own)),
+    json_set(json_extract(parts, '$[0]'), '$.text', substr(text, opens, closes - opens), '$.end', ''),
+    json_object('text', substr(text, closes), 'reach', 'channel', 'sources', json(own))
+) FROM (
+    SELECT inbox.id AS item, sources AS own, max(instr(text, '<crew:replied_to'), 1) AS opens,
+        iif(instr(text, '</crew:replied_to>'), instr(text, '</crew:replied_to>') + length('</crew:replied_to>'), 1) AS closes
+    FROM inbox JOIN runs ON runs.id = inbox.run
+    WHERE text GLOB '<crew:outcome *' OR (
+        inbox.id = (SELECT min(id) FROM inbox AS first WHERE first.session = inbox.session AND first.run = inbox.run)
+        AND NOT EXISTS (SELECT 1 FROM transcript WHERE transcript.session = inbox.session AND transcript.run = inbox.run)
+    )
+) WHERE item = inbox.id;
+UPDATE calls SET result = '', parts = json_array(json_object('text', calls.result, 'sources', json_array(json(source))))
+FROM runs JOIN old_sources USING (session) WHERE runs.id = calls.run AND calls.result != '';
+UPDATE questions SET sources = json_array(json(source))
+FROM runs JOIN old_sources USING (session) WHERE runs.id = questions.run AND answer IS NOT NULL AND NOT approval;
 ALTER TABLE inbox DROP COLUMN text;
 DROP TABLE old_sources;
 INSERT INTO sources
@@ -96,7 +112,9 @@ INSERT INTO sources
     FROM (
         SELECT 'transcript' AS holder, id AS row, origin AS source FROM transcript
         UNION ALL SELECT 'runs', id, json_extract(sources, '$[0]') FROM runs
-        UNION ALL SELECT 'inbox', id, json_extract(parts, '$[0].sources[0]') FROM inbox
+        UNION ALL SELECT 'calls', id, json_extract(parts, '$[0].sources[0]') FROM calls
+        UNION ALL SELECT 'questions', id, json_extract(sources, '$[0]') FROM questions
+        UNION ALL SELECT DISTINCT 'inbox', inbox.id, json_extract(value, '$.sources[0]') FROM inbox, json_each(parts)
     ) WHERE source IS NOT NULL;
 -- All who have had a turn in a channel keep the directory that they shared.
 INSERT INTO directories (session, member, directory, memo)
