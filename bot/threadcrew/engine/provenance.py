@@ -14,7 +14,7 @@ from .crew import Crew
 def trace_message(crew: Crew, place: Place, msg: ChatMessage, kind: SourceKind = "message") -> Sources:
     """Return the sources of a message in this place.
 
-    One of the bot's belongs to the member whom it answers or mentions, and holds what it quotes of their runs.
+    One of the bot's belongs to the member whom it answers or mentions, and holds all that it quotes.
     """
     if not msg.ours:
         return (make_source(kind, msg.id, msg.author, place),)
@@ -23,10 +23,12 @@ def trace_message(crew: Crew, place: Place, msg: ChatMessage, kind: SourceKind =
     titled = crew.store.runs.on_card(envelope.id) if envelope else []
     titled += [run] if run and run.kind is RunKind.BACKGROUND else []
     quoted = [*([run.answer_source] if run else []), *(source for each in titled for source in each.sources)]
+    quoted += crew.store.posts.list_sources(envelope) if envelope else ()
     owner = run.member if run else next(iter(msg.mentioned), "")
     own = make_source(kind, msg.id, owner, place)
     # Whoever may read the post may read what it quotes.
-    return own, *(source._replace(kind="answer", guild=place.guild, channel=place.channel) for source in quoted)
+    here = (source._replace(kind="answer", guild=place.guild, channel=place.channel) for source in quoted)
+    return own, *dict.fromkeys(here)
 
 
 def trace_incoming(crew: Crew, incoming: IncomingMessage) -> Sources:

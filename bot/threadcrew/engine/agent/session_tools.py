@@ -102,7 +102,7 @@ async def _spawn_child(crew: Crew, ctx: ToolContext, args: SpawnArguments) -> st
                 for path, content in zip(contents, staged, strict=True)
             )
             request = store.requests[ctx.request.id]  # an erasure may have taken some of its files
-            origin = RunOrigin(request, ctx.session, parent, ctx.call.key)
+            origin = RunOrigin(request, ctx.session, parent, ctx.call.key, reads=ctx.reads)
             run = spawn_run(crew, origin, options, attachments=None if args.files is None else files)
             return _format_accepted(run, **note)
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from threadcrew.config.settings import Agent
-from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place
 from threadcrew.core.errors import Busy, Forbidden, LimitReached, OverBudget, Refusal, Unavailable
 from threadcrew.core.files.disk import MIN_FREE_BYTES, NEAR_BYTES
@@ -24,7 +23,6 @@ def admit_request(
     place: Place,
     member: Member,
     message: str | None = None,
-    attachments: tuple[Attachment, ...] = (),
     *,
     unattended: bool = False,
     unasked: bool = False,
@@ -33,9 +31,7 @@ def admit_request(
 
     Work that one of the bot's accounts hands to another is requested by whoever asked the first.
     """
-    request = Request(
-        place=place, member=member, message=message, attachments=attachments, unattended=unattended, unasked=unasked
-    )
+    request = Request(place=place, member=member, message=message, unattended=unattended, unasked=unasked)
     if member.bot and message and (earlier := _find_handed_over(crew, message)):
         require_unblocked(crew, place, member)
         request = _continue_request(earlier, request)

@@ -32,7 +32,13 @@ def is_forgotten(crew: Crew, guild: str, msg: ChatMessage) -> bool:
 
 
 def is_withheld(crew: Crew, guild: str, msg: ChatMessage) -> bool:
-    """Whether the message is kept from every model, because its author was forgotten or has opted out."""
+    """Whether the message is kept from every model.
+
+    Its author was forgotten or has opted out, or it is the bot's and may show erased words until an edit goes through.
+    """
+    envelope = crew.store.posts.find_by_message(msg.id) if msg.ours else None
+    if envelope and envelope.due is not None and (envelope.redacted or not envelope.post.text):
+        return True
     if guild and not (msg.ours or msg.addresses_bot) and msg.author in crew.store.opt_outs:
         return not crew.store.requests.of_message(msg.id) or is_forgotten(crew, guild, msg)
     return is_forgotten(crew, guild, msg)

@@ -59,6 +59,7 @@ class RunOrigin:
     parent: Run | None = None
     key: str | None = None
     sources: Sources = ()  # of the task, if they are not those of the request or the parent
+    reads: Sources = ()  # what the model that wrote the task had read, and so may repeat in it
 
     def trace_task(self) -> Sources:
         request = self.request
@@ -97,7 +98,7 @@ def spawn_run(
         fork_session(crew, origin.session, session, origin.parent, crew.models.traits(agent, model.primary))
     run = build_run(crew, origin, session, channel, kind=kind, task=options.task.strip())
     run.name, run.label, run.timeout = name, to_one_line(options.label or "", 100), timeout
-    task = Part(escape_tags(run.task), run.sources, reach="channel", verbatim=True)
+    task = Part(escape_tags(run.task), (*run.sources, *origin.reads), reach="channel", verbatim=True)
     asked_by = make_tagged_part("asked_by", request.member.name, BOT, at=f"{format_time(crew.clock.now())} UTC")
     if options.thread:
         threads.request_thread(crew, run, session, request)

@@ -88,8 +88,8 @@ def open_request(
     unasked: bool = False,
 ) -> RunOrigin:
     """Admit a new request, and return it with the session of the channel's agent."""
-    request = admission.admit_request(crew, place, member, message, attachments, unasked=unasked)
-    if not all(file.sources for file in attachments):
+    request = admission.admit_request(crew, place, member, message, unasked=unasked)
+    if attachments:
         sources = trace_command(place, member, message, request.id)
         crew.store.requests.update(request, attachments=trace_files(attachments, sources))
     return RunOrigin(

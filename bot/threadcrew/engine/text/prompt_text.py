@@ -114,9 +114,11 @@ def format_outcome(run: Run, files: Iterable[File], tokens: int, sources: Source
         text += f"\nFiles: {names}"
     agent = _format_agent(run.agent, run.agent_name)
     opening = format_opening_tag("outcome", run=f"#{run.number}", agent=agent, status=run.status).removesuffix(">")
+    # As a `request`, the task would count as said to whichever member's turn reads this.
+    quoted = tuple(source._replace(kind="answer") for source in run.sources)
     return (
         Part(f'{opening} task="', BOT, end="", reach=reach),
-        Part(escape_attribute(_describe_task(run)), run.sources, end="", reach=reach),
+        Part(escape_attribute(_describe_task(run)), quoted, end="", reach=reach),
         Part('">', BOT, end="\n", reach=reach),
         Part(escape_tags(text), sources, end="\n", reach=reach),
         Part("</crew:outcome>", BOT, reach=reach),

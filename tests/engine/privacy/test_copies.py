@@ -1,0 +1,87 @@
+"""Words keep their source when they travel: into a command's request, a task, an outcome, or a quoted post."""
+
+import asyncio
+from dataclasses import replace
+from unittest.mock import patch
+
+import pytest
+
+from tests.core.settings import CHANNEL, THREAD
+from tests.engine.erasure_checks import files_with
+from tests.engine.harness import ANN, BOB, MOD, spawn, tool
+from threadcrew.core.chat.incoming import Attachment
+from threadcrew.core.chat.people import PlaceKind
+
+STAFF = replace(CHANNEL, channel="20", name="staff")
+TICKET = replace(THREAD, channel="21", kind=PlaceKind.PRIVATE_THREAD, name="ticket")
+
+
+@pytest.fixture
+async def chat(harness):
+    harness.surface.reader.keeps = True
+    await harness.open(agents={"main": {"memory_group": "crew"}})
+    return harness
+
+
+async def read_channel(chat):
+    """Have a turn of Bob's read the channel, and return what it got."""
+    await chat.ask("look", BOB)
+    await chat.answer("main", tool("message", action="read"))
+    (result,) = chat.results("main")
+    await chat.answer("main", "ok")
+    return result
+
+
+async def test_a_deleted_command_takes_its_attachment(chat):
+    file = Attachment(name="env.txt", size=9, url="SLIP-FILE", id="1")
+    slip = await chat.say("/subagents spawn coder job", attachments=(file,))
+    await chat.until_called("coder")
+    await chat.delete(slip)
+    assert files_with(chat, "SLIP-") == []
+
+
+async def test_a_forgotten_memory_leaves_the_copies_of_its_footnote(chat):
+    await chat.ask("remember that")
+    await chat.answer("main", tool("memory_save", text="SLIP-FACT"))
+    await chat.answer("main", "noted")
+    assert "SLIP-FACT" in await read_channel(chat)
+    await chat.command("/memory forget 1")
+    assert files_with(chat, "SLIP-") == []
+
+
+async def test_a_deleted_task_leaves_the_copies_of_a_listing(chat):
+    await chat.command("/subagents spawn coder SLIP-TASK")
+    await chat.say("/subagents list", MOD)
+    await chat.say("what is this?", BOB, mentions_bot=True, reply_to=chat.surface.reader.said[CHANNEL.channel][-1])
+    assert "SLIP-TASK" in (await chat.answer("main", "ok")).text
+    await chat.delete(chat.message_with("SLIP-TASK"))
+    assert files_with(chat, "SLIP-") == []
+
+
+async def test_a_post_is_not_read_back_while_discord_still_shows_what_was_erased(chat):
+    slip = await chat.say("/subagents spawn coder SLIP-TASK")
+    await chat.answer("coder", "done")
+    with patch.object(chat.surface, "edit", lambda *_: asyncio.Future()):
+        await chat.delete(slip)
+        assert chat.posts("SLIP-TASK") and "SLIP-" not in await read_channel(chat)
+
+
+async def test_an_outcome_quotes_no_task_to_a_member_without_read_message_history(chat):
+    await chat.say("@coder ANNS-TASK")
+    await chat.answer("coder", "done")
+    chat.surface.directory.without_history.add(BOB.id)
+    await chat.ask("and?", BOB)
+    assert "crew:outcome" in (prompt := chat.open_calls("main")[0].text) and "ANNS-TASK" not in prompt
+
+
+async def test_a_task_that_a_model_wrote_is_hidden_with_what_it_had_read(chat):
+    directory = chat.surface.directory
+    directory.restrict(STAFF.channel, ANN.id, MOD.id)
+    directory.invited[TICKET.channel] = [ANN.id, MOD.id]
+    await chat.say("STAFF-WORDS", MOD, STAFF)
+    await chat.ask("look into it", ANN, TICKET)
+    await chat.answer("main", tool("message", action="read", channelId=STAFF.channel))
+    await chat.answer("main", spawn("check STAFF-WORDS"))
+    directory.invited[TICKET.channel].append(BOB.id)
+    assert "STAFF-WORDS" in (await chat.answer("coder", tool("agents_list"))).text
+    assert "STAFF-WORDS" not in chat.open_calls("coder")[0].text
