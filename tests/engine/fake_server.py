@@ -61,8 +61,13 @@ class FakeDirectory:
             place=place,
             roles={place.guild: VIEW | READ_HISTORY | SEND | SEND_IN_THREADS},
             role_overwrites={} if only is None else {place.guild: Overwrite(deny=VIEW)},
-            member_overwrites={member: Overwrite(allow=VIEW) for member in only or ()}
-            | {member: Overwrite(deny=READ_HISTORY) for member in self.without_history},
+            member_overwrites={
+                member: Overwrite(
+                    allow=VIEW if member in (only or ()) else 0,
+                    deny=READ_HISTORY if member in self.without_history else 0,
+                )
+                for member in {*(only or ()), *self.without_history}
+            },
         )
 
     async def fetch_invited(self, thread, asker):
