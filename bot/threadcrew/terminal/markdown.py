@@ -86,7 +86,7 @@ def _render_line(line: str, rooms: Mapping[str, Room]) -> Text:
     indent, mark, text = prefix[1], prefix[2], _render_inline(line[prefix.end() :], rooms)
     if mark == "-#":
         links = [span for span in text.spans if isinstance(span.style, Style) and span.style.meta]
-        return Text.assemble(indent, Text(text.plain, MUTED, spans=links))
+        return Text.assemble(indent, Text(text.plain.replace("🔧", "⚙"), MUTED, spans=links))
     if mark.startswith("#"):
         text.stylize("bold")
         return text

@@ -76,6 +76,16 @@ async def test_a_message_to_a_busy_child_is_acknowledged_and_later_remarks_come_
     assert list_texts(harness, thread)[::2] == ["BEFORE", "AFTER"]
 
 
+async def test_a_reply_comes_below_the_message_though_a_draft_stood_above_it(harness):
+    thread = await open_thread(harness)
+    harness.open_calls("coder")[0].meter.add_text("DRAFT")
+    await harness.pass_time(2)
+    assert harness.posts("DRAFT")
+    await harness.say("cap it", place=thread)
+    await remark(harness, "REPLY")
+    assert list_texts(harness, thread)[1:] == ["REPLY"]
+
+
 async def test_another_members_message_to_a_busy_child_shows_as_queued_at_once(harness):
     thread = await open_thread(harness)
     await harness.ask("me too", BOB, thread)

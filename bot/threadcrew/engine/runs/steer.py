@@ -12,7 +12,7 @@ from threadcrew.core.sources import Sources
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission, permissions
 from threadcrew.engine.policy.permissions import require_may_continue
-from threadcrew.engine.posts import cards
+from threadcrew.engine.posts import cards, outcomes
 from threadcrew.engine.provenance import trace_command, trace_files
 from threadcrew.engine.text import prompt_text, wording
 
@@ -46,6 +46,8 @@ def send_member_message(
     parts = (*context, prompt_text.format_member_message(member, text, sources, at=crew.clock.now()))
     item = InboxItem(session=run.session, run=run.id, parts=parts, attachments=trace_files(attachments, sources))
     send_to_inbox(crew, run, item, interrupt=interrupt)
+    if crew.store.sessions[run.session].thread:
+        outcomes.delete_draft(crew, run)  # or its reply would take the draft's place, above these words
 
 
 def send_to_inbox(crew: Crew, run: Run, item: InboxItem, *, interrupt: bool) -> None:
