@@ -148,7 +148,7 @@ class RunProgress(NamedTuple):
     uncounted_steps: Annotated[int, Column("free_steps")] = 0  # those before a yield: a woken turn is a new turn
     crashes: Annotated[int, Column("resumes")] = 0  # since its last stored step
     current_tool: Annotated[str, Column("tool")] = ""  # its latest call, as the board describes it
-    plan: tuple[PlanStep, ...] = ()  # none is kept once it has ended
+    plan: tuple[PlanStep, ...] = ()
     wait_reason: Annotated[WaitReason | None, Column("awaits")] = None
     yielded: bool = False  # it waits for its children once the step under way is over
     report_only: bool = False  # after a kill, a parent gets one more step and no tools

@@ -121,11 +121,12 @@ class Ledger:
         model, payer = row[0], Payer(*row[1:])
         if usage == Usage():
             return payer
+        who = payer.guild, payer.member, payer.agent, model, payer.channel
         execute(
-            "INSERT INTO spend (day, guild, member, agent, model, channel, usd, tokens, calls, pool)"
-            " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 1, ?9)"
-            " ON CONFLICT DO UPDATE SET usd = usd + ?7, tokens = tokens + ?8, calls = calls + 1",
-            (day, payer.guild, payer.member, payer.agent, model, payer.channel, usage.usd, tokens, payer.pool),
+            "INSERT INTO spend (day, guild, member, agent, model, channel, usd, tokens, calls, pool, cached_tokens)"
+            " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 1, ?9, ?10) ON CONFLICT DO UPDATE"
+            " SET usd = usd + ?7, tokens = tokens + ?8, calls = calls + 1, cached_tokens = cached_tokens + ?10",
+            (day, *who, usage.usd, tokens, payer.pool, usage.cached_tokens),
         )
         if request := self._requests.get(payer.request):
             usd = request.usd + usage.usd

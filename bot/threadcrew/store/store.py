@@ -24,6 +24,7 @@ from .sessions import Directories, SavedFiles, Sessions
 from .sources import SourceIndex
 from .stored_files import StoredFiles
 from .table_rules import RuleRunner
+from .timings import Timings
 from .transcripts import Inbox, Transcript
 
 T = TypeVar("T")
@@ -45,7 +46,7 @@ class Store:
         self.calls, self.files = Calls(db), StoredFiles(db)
         self.steps = Steps(db, self.calls)
         self.sources, self.directories, self.saved_files = SourceIndex(db), Directories(db), SavedFiles(db)
-        self.footnotes = Footnotes(db)
+        self.footnotes, self.timings = Footnotes(db), Timings(db)
         self.deletions, self.evidence, self.opt_outs = Deletions(db), Evidence(db), OptOuts(db)
         self.receipts = Receipts(db)
         self.posts, self.read_markers = Posts(db), ReadMarkers(db)

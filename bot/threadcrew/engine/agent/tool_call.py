@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from threadcrew.core.agent.loop import format_tool_error
+from threadcrew.core.agent.loop import format_tool_error, parse_tool_error
 from threadcrew.core.agent.tools import RunContext, Tool, ToolResult
 from threadcrew.core.chat.people import Member, Place, PlaceKind
 from threadcrew.core.errors import Forbidden, Refusal, Suspended, WriteFailed
@@ -26,6 +26,7 @@ from threadcrew.engine.posts.result_files import attach_files
 from threadcrew.engine.runs import interim_text, questions
 from threadcrew.engine.scheduler import ActiveRun
 from threadcrew.engine.text.activity import describe_call
+from threadcrew.store.timings import Timing
 
 from . import addresses, workdir_files
 from .inbox import store_images
@@ -47,10 +48,12 @@ class ActiveCall:
         self.position = row.position
         self.key = f"{ctx.run.progress.steps}.{row.position}"
         self._cited: list[Source] = []
+        self._began: float | None = None  # on the monotonic clock
         self._index_position = crew.store.sources.position
 
     async def invoke(self, tool: Tool, arguments: dict[str, Any]) -> str | ToolResult:
         self._begin(arguments, repeatable=tool.repeatable)
+        self._began = self._crew.clock.monotonic()
         current_call.set(self)
         cited_sources.set(self._cited)
         async with _cancel_if_withdrawn(self._crew, self._ctx, self._active, tool):
@@ -108,6 +111,15 @@ class ActiveCall:
                     own = tuple(image for part in shown for image in part.images)
                     store.calls.update(row, in_flight=False, result=text, images=own)
                 store.runs.update(run, crashes=0)
+                self._store_timing(text)
+
+    def _store_timing(self, result: str) -> None:
+        if self._began is not None:
+            clock, failed = self._crew.clock, parse_tool_error(result) is not None
+            seconds = clock.monotonic() - self._began
+            self._store.timings.add(
+                self._row.run, Timing("tool", self.requested.name, clock.now() - seconds, seconds, failed)
+            )
 
     def _trace_result(self, result: ToolResult, text: str) -> Parts:
         """Return the result as parts, or none if it is the run's own. One that was cut is a single part."""

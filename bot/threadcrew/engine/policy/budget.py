@@ -9,7 +9,7 @@ import secrets
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from threadcrew.config.sections.limits import Limits
@@ -33,6 +33,7 @@ from threadcrew.core.policy.spending import (
 from threadcrew.core.records import Run
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.posts import audit_log
+from threadcrew.store.timings import Timing
 
 from . import permissions
 
@@ -46,6 +47,7 @@ Guard = Callable[[], AbstractContextManager[Limits]]  # a transaction, which rai
 
 _STORED_AHEAD = 256  # output tokens that a crash would charge beyond those that have arrived
 _RECHECK_SECONDS = 15  # a limit may be raised, or the day may end
+_UNUSED_HOLD_SECONDS = 0.01  # a hold that is given back this soon, with nothing spent, was for no call
 _WRITE_AGAIN_SECONDS = 1
 _FEW_STEPS = 5
 
@@ -226,6 +228,10 @@ class StoredHold:
     cap: int
     rationed: bool
     stored_output: int = 0
+    _began: float = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._began = self.crew.clock.monotonic()
 
     def add_text(self, delta: str) -> None:
         """Do nothing: nobody watches this call's text."""
@@ -238,15 +244,20 @@ class StoredHold:
 
     def settle(self, usage: Usage) -> None:
         self.crew.in_flight.costs[self.payer.run][self.id] = lambda: usage
+        seconds = self.crew.clock.monotonic() - self._began
+        amounts = usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.usd
+        timing = Timing("model", self.quote.model, self.crew.clock.now() - seconds, seconds, usage == Usage(), *amounts)
         try:
-            self._store_usage(usage)
+            self._store_usage(usage, timing)
         except WriteFailed:  # until the write is made, the whole hold counts
             at = self.crew.clock.now() + _WRITE_AGAIN_SECONDS
-            self.crew.timers.set(("settle", self.id), at, partial(self._store_usage, usage))
+            self.crew.timers.set(("settle", self.id), at, partial(self._store_usage, usage, timing))
 
-    def _store_usage(self, usage: Usage) -> None:
+    def _store_usage(self, usage: Usage, timing: Timing) -> None:
         with self.crew.store.transaction():
             _charge(self.crew, self.id, usage)
+            if not timing.failed or timing.seconds > _UNUSED_HOLD_SECONDS:
+                self.crew.store.timings.add(self.payer.run, timing)
         costs = self.crew.in_flight.costs
         del costs[self.payer.run][self.id]
         if not costs[self.payer.run]:

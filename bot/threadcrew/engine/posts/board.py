@@ -181,7 +181,7 @@ def _format_thread(crew: Crew, run: Run) -> str:
 
 
 def _get_plan(crew: Crew, run: Run) -> Sequence[PlanStep]:
-    return () if _is_out_of_sight(crew, run) else run.progress.plan
+    return run.progress.plan if run.status.live and not _is_out_of_sight(crew, run) else ()
 
 
 def _is_out_of_sight(crew: Crew, run: Run) -> bool:

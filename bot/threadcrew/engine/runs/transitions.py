@@ -47,7 +47,7 @@ def apply_event(crew: Crew, run: Run, event: RunEvent, **changes: Unpack[RunChan
             "generation": run.progress.generation + 1,
         }
     elif not status.live:
-        changes |= {"ended_at": now, "wait_reason": None, "plan": ()}
+        changes |= {"ended_at": now, "wait_reason": None}
     crew.store.runs.update(run, **changes)
     cards.refresh_card(crew, run)
     reset_wait_notice(crew, run)

@@ -216,3 +216,34 @@ CREATE INDEX taught_by_guild ON taught (guild);
 CREATE INDEX taught_by_post ON taught (post);
 CREATE TRIGGER taught_unindexed AFTER DELETE ON taught
 BEGIN DELETE FROM sources WHERE holder = 'taught' AND row = old.id; END;
+
+ALTER TABLE spend ADD COLUMN cached_tokens INTEGER NOT NULL DEFAULT 0;
+
+-- When each model call and tool call of a run began, how long it took and what it cost. It holds nobody's words.
+CREATE TABLE timings (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE, position INTEGER NOT NULL,
+    kind TEXT NOT NULL, name TEXT NOT NULL, started_at REAL NOT NULL, seconds REAL NOT NULL, failed INTEGER NOT NULL,
+    input_tokens INTEGER NOT NULL, cached_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, usd REAL NOT NULL,
+    PRIMARY KEY (run, position)
+) WITHOUT ROWID;
+
+-- Counts the stored runs that have ended and have no parent, so that a chart need not read them.
+CREATE TABLE daily_outcomes (
+    day TEXT NOT NULL, status TEXT NOT NULL, seconds INTEGER NOT NULL, runs INTEGER NOT NULL,
+    PRIMARY KEY (day, status, seconds)
+) WITHOUT ROWID;
+CREATE VIEW outcome_changes (created_at, status, seconds, runs) AS SELECT 0, '', 0, 0 WHERE FALSE;
+CREATE TRIGGER outcome_counted INSTEAD OF INSERT ON outcome_changes
+BEGIN
+    INSERT INTO daily_outcomes VALUES (
+        coalesce(date(new.created_at, 'unixepoch'), ''), new.status,
+        iif(new.seconds < 60, round(max(new.seconds, 0)), round(new.seconds / 60) * 60), new.runs
+    ) ON CONFLICT DO UPDATE SET runs = runs + excluded.runs;
+END;
+CREATE TRIGGER run_ended AFTER UPDATE OF ended_at ON runs
+WHEN new.parent IS NULL AND old.ended_at IS NULL AND new.ended_at IS NOT NULL
+BEGIN INSERT INTO outcome_changes VALUES (new.created_at, new.status, new.ended_at - new.created_at, 1); END;
+CREATE TRIGGER run_uncounted AFTER DELETE ON runs WHEN old.parent IS NULL AND old.ended_at IS NOT NULL
+BEGIN INSERT INTO outcome_changes VALUES (old.created_at, old.status, old.ended_at - old.created_at, -1); END;
+INSERT INTO outcome_changes
+    SELECT created_at, status, ended_at - created_at, 1 FROM runs WHERE parent IS NULL AND ended_at IS NOT NULL;
