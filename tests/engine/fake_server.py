@@ -49,6 +49,11 @@ class FakeDirectory:
     async def wait_for_server(self, account, guild):
         pass
 
+    server_locale = "en-US"
+
+    def get_locale(self, place):
+        return self.server_locale if place.guild else ""
+
     def role_names(self, place):
         return self.roles
 

@@ -80,6 +80,7 @@ class TopLevelKeys:
     workers: Workers = field(default_factory=Workers)
     metrics: Metrics = field(default_factory=Metrics)
     timezone: Zone = "UTC"
+    locale: str | None = None
     schedules: tuple[ConfigJob, ...] = ()
     hooks: Hooks = field(default_factory=Hooks)
 

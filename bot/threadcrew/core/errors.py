@@ -1,7 +1,16 @@
 """The exceptions that callers must handle. Each message is fit to show to a member or a model."""
 
+from .i18n import ENGLISH, localize
 
-class Refusal(Exception):
+
+class Explained(Exception):
+    """An error with a marked message. `str` gives its English, for models and the log; `localize` is for members."""
+
+    def __str__(self) -> str:
+        return localize(self.args[0], ENGLISH) if self.args else ""
+
+
+class Refusal(Explained):
     """Nothing was done, because of what was asked: the message gives the cause and the valid choices."""
 
 
@@ -21,7 +30,7 @@ class OverBudget(Unavailable):
     """A limit on the day's spend is used up."""
 
 
-class LimitReached(Exception):
+class LimitReached(Explained):
     """A budget is used up. A `shared` one ends the whole request; any other ends one run.
 
     A `daily` one is spent by other requests too. With `kept_back`, some of it may be left for a write-up.
@@ -32,7 +41,7 @@ class LimitReached(Exception):
         self.shared, self.daily, self.kept_back = shared, daily, kept_back
 
 
-class RunFailed(Exception):
+class RunFailed(Explained):
     """The run cannot go on. Details that are not for members belong in the log."""
 
 

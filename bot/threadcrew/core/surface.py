@@ -37,6 +37,9 @@ class Directory(Protocol):
     async def wait_for_server(self, account: str, guild: str) -> None:
         """Wait, for some seconds at most, while the surface is connecting and does not know this server yet."""
 
+    def get_locale(self, place: Place) -> str:
+        """Return the language that the place's server has set on the surface, or ""."""
+
     def role_names(self, place: Place) -> Mapping[str, str]:
         """Return the names of the roles in the place's server, by id."""
 

@@ -79,6 +79,11 @@ class DiscordDirectory:
                 return
             await asyncio.sleep(_CONNECT_POLL_SECONDS)
 
+    def get_locale(self, place: Place) -> str:
+        bot = self._bots.get(place.account)
+        guild = bot.get_guild(int(place.guild or 0)) if bot else None
+        return str(guild.preferred_locale) if guild else ""
+
     def role_names(self, place: Place) -> Mapping[str, str]:
         guild = self._bots[place.account].get_guild(int(place.guild or 0))
         return {str(role.id): role.name for role in guild.roles} if guild else {}

@@ -87,6 +87,9 @@ class TerminalDirectory:
     async def wait_for_server(self, account: str, guild: str) -> None:
         """Return at once: the terminal has nothing to connect to."""
 
+    def get_locale(self, place: Place) -> str:
+        return ""
+
     def role_names(self, place: Place) -> Mapping[str, str]:
         return {}
 

@@ -46,6 +46,7 @@ class ChannelRule(PlaceRule):
 
 
 class GuildRule(PlaceRule):
+    locale: str | None = None
     require_mention: bool = True
     users: tuple[DiscordId, ...] | None = None
     roles: tuple[DiscordId, ...] | None = None

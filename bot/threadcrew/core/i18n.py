@@ -1,0 +1,135 @@
+"""Translates the bot's own words with gettext catalogues, into the locale that a context variable holds.
+
+Mark a whole sentence, and name its values: `_("Killed {run}.", run=name)`. The result is a string that remembers how
+it was made, so `localize` can write it again for another reader. Joining it to other text with `+` or an f-string
+fixes its language; `join` does not.
+
+A language is one file, `locales/<Discord's code>.po`. It is read as it is, at first use, so nothing is compiled.
+"""
+
+import gettext
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache, lru_cache, partial
+from pathlib import Path
+
+ENGLISH = "en"
+LOCALES_FOLDER = Path(__file__).parents[1] / "locales"
+
+_PO_FIELD = re.compile(r'^(msgid|msgstr)(?:\[\d+\])? ((?:".*"\s*)+)', re.MULTILINE)
+
+_locale = ContextVar("locale", default=ENGLISH)
+
+
+class Text(str):
+    """A message in one locale, which can be written again in another."""
+
+    render: Callable[[str], str]
+
+
+@dataclass(frozen=True, slots=True)
+class _Catalogue:
+    forms: dict[str, list[str]]  # by English message
+    choose_form: Callable[[int], int]
+
+
+def _(message: str, /, **values: object) -> str:
+    """Return the message in the current locale."""
+    return _make_text(partial(_render, message, message, 1, values), _locale.get())
+
+
+def N_(message: str, /, **values: object) -> str:  # noqa: N802 (gettext's name)
+    """Return the message in English, to `localize` later. It is for constants, and for what a model reads too."""
+    return _make_text(partial(_render, message, message, 1, values), ENGLISH)
+
+
+def ngettext(singular: str, plural: str, count: int, /, **values: object) -> str:
+    """Return the form of the message that suits `count`, which is also the value of `{count}`."""
+    return _make_text(partial(_render, singular, plural, count, {"count": count, **values}), _locale.get())
+
+
+def join(separator: str, parts: Iterable[str]) -> str:
+    """Join the parts that are not empty, so that each can still be localized."""
+    return _make_text(partial(_render_joined, separator, [part for part in parts if part]), _locale.get())
+
+
+def localize(words: object, locale: str | None = None) -> str:
+    """Write a marked message, or an error that holds one, in a locale: by default the current one.
+
+    Any other text stays as it is.
+    """
+    if isinstance(words, BaseException) and len(words.args) == 1 and isinstance(words.args[0], Text):
+        words = words.args[0]
+    if isinstance(words, Text):
+        return _make_text(words.render, match_locale(locale) if locale else _locale.get())
+    return str(words)
+
+
+def get_locale() -> str:
+    return _locale.get()
+
+
+@contextmanager
+def use_locale(locale: str) -> Iterator[None]:
+    """Make this the current locale, also for the tasks and timers that start in the block."""
+    token = _locale.set(match_locale(locale))
+    try:
+        yield
+    finally:
+        _locale.reset(token)
+
+
+def unload_catalogues() -> None:
+    """Free the catalogues' memory. Each is read again when it is next needed."""
+    _load_catalogue.cache_clear()
+
+
+@cache
+def list_locales() -> tuple[str, ...]:
+    """List the locales that have a catalogue."""
+    return tuple(sorted(path.stem for path in LOCALES_FOLDER.glob("*.po")))
+
+
+@lru_cache(maxsize=64)
+def match_locale(wanted: str) -> str:
+    """Return the locale that serves a code such as `zh-TW` or `zh_TW.UTF-8`. Without a catalogue, that is English."""
+    code = wanted.partition(".")[0].replace("_", "-").lower()
+    return next((locale for locale in list_locales() if locale.lower() == code), ENGLISH)
+
+
+def _make_text(render: Callable[[str], str], locale: str) -> Text:
+    text = Text(render(locale))
+    text.render = render
+    return text
+
+
+def _render(singular: str, plural: str, count: int, values: dict[str, object], locale: str) -> str:
+    template = singular if count == 1 else plural
+    if locale != ENGLISH and (forms := (catalogue := _load_catalogue(locale)).forms.get(singular)):
+        template = forms[catalogue.choose_form(count) if len(forms) > 1 else 0] or template
+    if not values:
+        return template
+    marked = {name: localize(each, locale) for name, each in values.items() if isinstance(each, Text | BaseException)}
+    return template.format_map(values | marked)
+
+
+def _render_joined(separator: str, parts: list[str], locale: str) -> str:
+    return localize(separator, locale).join(localize(part, locale) for part in parts)
+
+
+@cache
+def _load_catalogue(locale: str) -> _Catalogue:
+    forms: dict[str, list[str]] = {}
+    message = ""
+    for field, lines in _PO_FIELD.findall((LOCALES_FOLDER / f"{locale}.po").read_text("utf-8")):
+        text = "".join(json.loads(line) for line in lines.strip().split("\n") if line.strip())
+        if field == "msgid":
+            message = text
+        else:
+            forms.setdefault(message, []).append(text)
+    header = forms.pop("")[0]
+    return _Catalogue(forms, gettext.c2py(re.findall(r"plural=([^;\n]+)", header)[0]))
