@@ -3,6 +3,10 @@
 import re
 from collections.abc import Collection
 
+# The scripts that put no space between words, or before a word's ending: Thai to Khmer, Chinese, Japanese, Korean.
+UNSPACED_LETTERS = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3"
+_HALF_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("\u3000"): ord(" "), ord("。"): ord(".")}
+
 CODE_PATTERN = r"```[\s\S]*?```|``[^\n]+?``|`[^`\n]+`"
 _CLOSE = "\n```"
 _MARKUP = re.compile(r"[\\*~|`\[]|(?<![^\W_])_|_(?![^\W_])|<(?=[@#/:at])")
@@ -81,3 +85,8 @@ def format_tokens(count: int) -> str:
 def pluralize(count: int, noun: str) -> str:
     """Return a count with its noun, such as "1 run" or "2 runs"."""
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def to_half_width(text: str) -> str:
+    """Turn full-width signs, digits and letters into ASCII. Each character keeps its position."""
+    return text.translate(_HALF_WIDTH)

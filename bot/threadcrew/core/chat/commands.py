@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from threadcrew.core.errors import Refusal
-from threadcrew.core.formatting import CODE_PATTERN, inline_code
+from threadcrew.core.formatting import CODE_PATTERN, UNSPACED_LETTERS, inline_code, to_half_width
 
 from .incoming import Attachment, ChatMessage
 
@@ -15,11 +15,13 @@ Value = str | float | bool  # a member or a channel is its id
 EXPIRED_BUTTON = "expired"  # the verb that answers for all unknown ones
 
 _QUOTES = {'"': '"”“', "“": '”"“', "„": '“”"', "'": "'’", "‘": "’'", "«": "»", "「": "」"}
-_QUOTED = "|".join(rf"{opening}[\s\S]*?[{closing}](?=\s|$)" for opening, closing in _QUOTES.items())
+_QUOTES |= {"『": "』", "＂": "＂", "＇": "＇", "”": "”“"}
+_QUOTED = "|".join(rf"{opening}[\s\S]*?[{closing}](?=[\s{UNSPACED_LETTERS}]|$)" for opening, closing in _QUOTES.items())
 _WORD = re.compile(rf"\s*({_QUOTED}|\S+)")
-_FLAG = re.compile(rf"{CODE_PATTERN}|(?<!\S)(?:{_QUOTED})|(?<!\S)(?:--|—|–)(?P<flag>[A-Za-z][\w-]*)=?")
-_SWITCH = re.compile(r"\s*(true|false|yes|no)(?=\s*$|\s+(?:--|—|–))", re.IGNORECASE)
-_COMMAND_NAME = re.compile(r"\s*[/／]([A-Za-z]+)(?:\s+|$)")
+_DASHES = "(?:--|[—–]{1,2})"  # phones join two hyphens into a dash, and an IME types its dash twice
+_FLAG = re.compile(rf"{CODE_PATTERN}|(?<!\S)(?:{_QUOTED})|(?<!\S){_DASHES}(?P<flag>[A-Za-z][\w-]*)=?")
+_SWITCH = re.compile(rf"\s*(true|false|yes|no)(?=\s*$|\s+{_DASHES})", re.IGNORECASE)
+_COMMAND_NAME = re.compile(r"\s*/([A-Za-z]+)(?:\s+|$)")
 _MENTIONS = {"member": re.compile(r"<@!?(\d+)>"), "channel": re.compile(r"<#(\d+)>")}
 
 
@@ -126,6 +128,12 @@ class Catalog:
         """Return a button's signature. A post can outlive the feature whose button it has."""
         return self.buttons.get(verb) or self.buttons[EXPIRED_BUTTON]
 
+    def normalize(self, command: Command) -> Command:
+        """Return a slash command with its words in the form that a typed command's have."""
+        options = self.paths[command.name].options if command.name in self.paths else ()
+        words = (option.name for option in options if option.kind == "word" and option.name in command.options)
+        return replace(command, options={**command.options, **{n: _normalize_word(command.text(n)) for n in words}})
+
     def command_for_button(self, verb: str, target: str, text: str = "") -> Command:
         """Return the command that a press of this button gives."""
         return Command(self.get_button(verb).name, {"target": target, "text": text})
@@ -141,7 +149,7 @@ def _index_signatures(signatures: list[Signature], key: Callable[[Signature], st
 
 def split_command(text: str) -> tuple[str, str] | None:
     """Split what looks like a command into its name and the rest. A path such as /etc/hosts gives None."""
-    match = _COMMAND_NAME.match(text)
+    match = _COMMAND_NAME.match(to_half_width(text))
     return (match[1].lower(), text[match.end() :]) if match else None
 
 
@@ -157,9 +165,9 @@ def parse_command(catalog: Catalog, text: str) -> Command:
     if path in catalog.groups:
         verbs = [known.split()[1] for known in catalog.paths if known.startswith(f"{path} ")]
         verb, rest = _split_first_word(rest)
-        if verb.lower() not in verbs:
+        if (verb := _normalize_word(verb).lower()) not in verbs:
             raise Refusal(f"`/{path}` takes one of: {', '.join(verbs)}.")
-        path = f"{path} {verb.lower()}"
+        path = f"{path} {verb}"
     signature = catalog.paths[path]
     given = _parse_options(signature, rest) if signature.options else {}
     for option in signature.options:
@@ -226,7 +234,7 @@ def _extract_labelled_options(signature: Signature, text: str) -> tuple[str, dic
     After free text, such a label is part of the text.
     """
     options = {option.name: option for option in signature.options if option.kind != "file"}
-    head, *parts = re.split(rf"(?<!\S)({'|'.join(options)}):", text)
+    head, *parts = re.split(rf"(?<!\S)({'|'.join(options)})[:：]", text)
     if head.strip() and any(option.kind == "text" for option in options.values()):
         return text, {}
     given = {}
@@ -241,7 +249,8 @@ def _extract_labelled_options(signature: Signature, text: str) -> tuple[str, dic
 def _extract_flags(text: str, known: dict[str, Option]) -> tuple[str, dict[str, Value]]:
     """Return the text without its flags, and their values. What is quoted or in backticks holds no flags."""
     given, kept, start, position = {}, [], 0, 0
-    while match := _FLAG.search(text, position):
+    plain = to_half_width(text)
+    while match := _FLAG.search(plain, position):
         position = match.end()
         if not match["flag"]:
             continue
@@ -250,8 +259,8 @@ def _extract_flags(text: str, known: dict[str, Option]) -> tuple[str, dict[str, 
             valid = f"The flags are {', '.join(f'`--{flag}`' for flag in known)}." if known else "This takes none."
             raise Refusal(f"Unknown flag {inline_code('--' + name)}. {valid} Put quotes around text that holds dashes.")
         switch = known[name].kind == "switch"
-        value = (_SWITCH if switch else _WORD).match(text, position)
-        if not switch and (not value or value[1].startswith(("--", "—", "–"))):
+        value = _SWITCH.match(plain, position) if switch else _WORD.match(text, position)
+        if not switch and (not value or re.match(_DASHES, plain[value.start(1) :])):
             raise Refusal(f"`--{name}` needs a value.")
         given[name] = _parse_value(known[name], _unquote(value[1]) if value else "true")
         kept.append(text[start : match.start()].rstrip(" "))
@@ -259,7 +268,14 @@ def _extract_flags(text: str, known: dict[str, Option]) -> tuple[str, dict[str, 
     return "".join([*kept, text[start:]]).strip(), given
 
 
+def _normalize_word(word: str) -> str:
+    """Return a number, an id or a keyword in ASCII. A name in another script keeps its own punctuation."""
+    return plain if (plain := to_half_width(word)).isascii() else word
+
+
 def _parse_value(option: Option, text: str) -> Value:
+    if option.kind != "text":
+        text = _normalize_word(text)
     if option.kind == "switch":
         return text.lower() in ("true", "yes")
     if option.kind in ("integer", "number"):

@@ -10,6 +10,7 @@ from threadcrew.engine.privacy import erasure
 
 from . import dispatch
 from .declaration import Invocation, text_reply
+from .registry import get_registry
 
 _REPLY_TIMEOUT_SECONDS = 5
 _LOCK_TIMEOUT_SECONDS = 10
@@ -18,6 +19,7 @@ _NOT_ALLOWED = "The crew is not available to you here. The bot's operator decide
 
 async def handle_command(ctx: Invocation) -> Reply | None:
     """Run the command and return its reply, which may be a refusal. None for a replay."""
+    ctx = replace(ctx, command=get_registry(ctx.crew.features).catalog.normalize(ctx.command))
     if not dispatch.is_allowed(ctx):
         return text_reply(_NOT_ALLOWED)
     if ctx.crew.store.read_markers.has_seen(ctx.event):
