@@ -1,13 +1,14 @@
 """Takes reasoning and tool traffic out of a model's text, where a server has not understood its chat template.
 
-A tag that is shown as code, or that a sentence is about, is part of the answer.
+A tag that is shown as code, or that a sentence is about, is part of the answer. That is told from the spaces,
+punctuation and letter case around the tag, and never from the words.
 """
 
 import re
 from dataclasses import dataclass
 from itertools import islice
 
-from threadcrew.core.formatting import CODE_PATTERN
+from threadcrew.core.formatting import CODE_PATTERN, UNSPACED_LETTERS
 
 # What follows this many brackets and code spans is left as it is, which bounds the time that a message can take.
 MAX_MARKS = 5000
@@ -68,28 +69,18 @@ _MARK = re.compile(
 )
 
 _SURROUNDING_CHARACTERS = 12  # characters on each side
-_VERBS_ABOUT_TAGS = (
-    r"(?:emit|print|output|write|add|use|send|see|strip|remove|produce|generate|append|insert|expect|prefill|contain)s?"
+_SMALL_LETTER = "[a-zß-ÿα-ωа-я]"
+_MID_SENTENCE = re.compile(
+    r"(?:[^.!?。！？>}\s] +|[-=]> |(?:^|\s|[(\[=]r?(?=[\"']))[\"'“‘(*_]+|>[/,…]|>\.\.\.|[「（])\Z"
 )
-_MID_SENTENCE = re.compile(r"(?:[^.!?>\s] +|[-=]> |(?:^|\s|[(\[=]r?(?=[\"']))[\"'“‘(*_]+|>[/,…]|>\.\.\.|[「（])\Z")
-_SPOKEN_OF_NEXT = re.compile(
-    r" (?:tags?|blocks?|tokens?|markers?|is|are|and|or|means|marks|opens|closes|starts|ends|wraps|=|->|→)[ .,]"
-    r"| ?(?:标签|タグ|태그)"
-)
-_VERB_NEXT = re.compile(r" (?:(?!this|yes)[a-z]+s|can|will|must|should|only|just)\b|: [a-z]")
-_SPOKEN_OF_BEFORE = re.compile(
-    rf"(?:\b(?:an?|the|with|and|or|by|of|in|at|to|is|until|after|before|tag|token|like|as|using|then|{_VERBS_ABOUT_TAGS}"
-    r"|stray|lone|closing|trailing|missing|literal|unmatched)|[:,=>→]) \Z",
-    re.IGNORECASE,
-)
-_QUOTED_BEFORE = re.compile(rf"\b(?:in|inside|like|as|with|e\.g\.,?|{_VERBS_ABOUT_TAGS}):? \Z", re.IGNORECASE)
-_QUOTED_BLOCK = re.compile(r"(?:[^<\n]{0,60}|\s{1,4})</\w{1,20}>(?= [a-z]|[.,;:!?)]|\Z)")
+_QUOTED_BLOCK = re.compile(rf"(?:[^<\n]{{0,60}}|\s{{1,4}})</\w{{1,20}}>(?= {_SMALL_LETTER}|[.,;:!?)。，；：！？）])")
 _PATTERN_BLOCK = re.compile(r"\(?(?:\.|\[\S{1,6}\])[*+]\??\)?<\\?/\w{1,20}>")  # the rest of a regular expression
 _TYPE_ARGUMENT = re.compile(r"(?<=\w)<(?:[A-Z][a-z]\w*>|\w+>(?=[ ,;()>&]))", re.ASCII)
 _ITEM_BEFORE = re.compile(r"(?:(?:^|\n) *(?:#{1,4}|\d\.|[-*])|\|) \Z")  # of a heading, a list or a table
-_SENTENCE_GOES_ON = re.compile(r" +[a-zß-ÿα-ωа-я(—–-]|[.,;:!?)\"'”’*_/…」）-]|</|\Z")
-_PARTICLE = re.compile(r"[\uac00-\ud7a3] [\uac00-\ud7a3]")  # Korean joins one to the name before it
-_UNSPACED_SCRIPT = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff，、][\u3040-\u30ff\u4e00-\u9fff，。、]")
+_SENTENCE_GOES_ON = re.compile(rf" +(?:{_SMALL_LETTER}|[(—–-])|[.,;:!?)\"'”’*_/…」）。，、；：！？-]|</|\Z")
+_SUBJECT_NEXT = re.compile(rf":? {_SMALL_LETTER}")
+_UNSPACED_BEFORE = re.compile(rf"[{UNSPACED_LETTERS}，、] ?\Z")
+_UNSPACED_NEXT = re.compile(rf" ?[{UNSPACED_LETTERS}，。、]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,7 +126,7 @@ def split_markup(text: str, *, whole: bool = True) -> SplitReply:
         if is_quoted_tag(mark) or (end := _find_block_end(mark, whole, absent)) is None:
             spoken_of = spoken_of or bool(mark["reasoning"])
             continue
-        if mark["reasoning_end"] and (mark[0] == "</reason>" or (spoken_of and is_mid_sentence(mark))):
+        if mark["reasoning_end"] and (mark[0] == "</reason>" or (spoken_of and _is_inside_prose(mark))):
             continue
         kept.append(text[start : mark.start()])
         if mark["reasoning_end"] and reasoned_until is None:
@@ -171,16 +162,19 @@ def _find_block_end(mark: re.Match[str], whole: bool, absent: set[str]) -> int |
     if mark["wrapper"] or mark["token"] or mark["reasoning_end"]:
         return mark.end()
     text, doubtful = mark.string, whole and may_be_quoted_tag(mark)
-    reach = mark.end() + _MID_SENTENCE_REACH if doubtful else len(text)
+    is_near = doubtful and is_mid_sentence(mark)
+    reach = mark.end() + _MID_SENTENCE_REACH if is_near else len(text)
     for ending in _list_closers(mark):
         if ending in absent:
             continue
         named = None
         for closing in islice(re.compile(ending, re.IGNORECASE).finditer(text, mark.end(), reach), _MAX_QUOTED_CLOSERS):
+            if doubtful and _is_subject(closing):
+                continue
             if not is_quoted_tag(closing):
                 return closing.end()
             named = named or closing  # reasoning may itself speak of its tag
-        if not doubtful:
+        if not is_near:
             if named and whole:
                 return named.end()
             absent.add(ending)
@@ -199,26 +193,40 @@ def _list_closers(mark: re.Match[str]) -> list[str]:
 def is_quoted_tag(tag: re.Match[str]) -> bool:
     """Whether a sentence is about this tag, as "it starts with <think>" is."""
     before, after = _get_surrounding_text(tag)
-    if (
-        _TYPE_ARGUMENT.match(tag.string, tag.start())
-        or _UNSPACED_SCRIPT.fullmatch(before.rstrip(" ")[-1:] + after.lstrip(" ")[:1])
-        or _PARTICLE.fullmatch(before[-2:] + after[:1])
-        or (not before[-1:].strip() and _SPOKEN_OF_NEXT.match(after))
-        or (_ITEM_BEFORE.search(before) and not after[:1].strip())
-    ):
+    if _TYPE_ARGUMENT.match(tag.string, tag.start()) or (_ITEM_BEFORE.search(before) and not after[:1].strip()):
+        return True
+    ends_reasoning = re.fullmatch(_REASONING_END, tag[0], re.IGNORECASE)
+    if _UNSPACED_BEFORE.search(before) and _UNSPACED_NEXT.match(after) and not ends_reasoning:
         return True
     if not _MID_SENTENCE.search(before) or after[:1].isalnum():
         return False
-    closes = "/" in tag[0]
-    return bool(_SENTENCE_GOES_ON.match(after) or (closes and (before[-1] != " " or _SPOKEN_OF_BEFORE.search(before))))
+    if _SENTENCE_GOES_ON.match(after):
+        return True
+    if "/" in tag[0]:
+        return before[-1] != " " or after[0].isspace()
+    return before[-1] == after[0] == " " and not _starts_data(after)
 
 
 def may_be_quoted_tag(tag: re.Match[str]) -> bool:
-    """Whether the words around this tag suggest, without proving, that a sentence is about it."""
+    """Whether what surrounds this tag suggests, without proving, that a sentence is about it."""
+    after = _get_surrounding_text(tag)[1]
+    return _is_subject(tag) or (is_mid_sentence(tag) and not (after[:1].isalnum() or _starts_data(after)))
+
+
+def _starts_data(text: str) -> bool:
+    return text.lstrip().startswith(("{", "[", "<"))
+
+
+def _is_subject(tag: re.Match[str]) -> bool:
+    """Whether the tag stands apart and a sentence goes on from it, as in "<think> opens a block"."""
     before, after = _get_surrounding_text(tag)
-    if not before[-1:].strip() and _VERB_NEXT.match(after):
-        return True
-    return is_mid_sentence(tag) and not (after[:1].isalnum() or after.lstrip().startswith(("{", "[", "<")))
+    return not before[-1:].strip() and bool(_SUBJECT_NEXT.match(after))
+
+
+def _is_inside_prose(tag: re.Match[str]) -> bool:
+    before, after = _get_surrounding_text(tag)
+    is_unspaced = _UNSPACED_BEFORE.search(before) and _UNSPACED_NEXT.match(after)
+    return bool(is_unspaced) or is_mid_sentence(tag) or _is_subject(tag)
 
 
 def is_mid_sentence(tag: re.Match[str]) -> bool:
@@ -232,8 +240,7 @@ def follows_a_word(tag: re.Match[str]) -> bool:
 def match_quoted_block(opening: re.Match[str]) -> re.Match[str] | None:
     """Match the rest of a short block that a sentence shows whole, as "it comes as <think>this</think>" does."""
     text, end = opening.string, opening.end()
-    introduced = _QUOTED_BEFORE.search(_get_surrounding_text(opening)[0])
-    return _PATTERN_BLOCK.match(text, end) or (_QUOTED_BLOCK.match(text, end) if introduced else None)
+    return _PATTERN_BLOCK.match(text, end) or (_QUOTED_BLOCK.match(text, end) if is_mid_sentence(opening) else None)
 
 
 def _get_surrounding_text(tag: re.Match[str]) -> tuple[str, str]:

@@ -9,28 +9,22 @@ from collections.abc import Collection
 from contextlib import suppress
 from itertools import islice
 
-from threadcrew.core.formatting import CODE_PATTERN
+from threadcrew.core.formatting import CODE_PATTERN, to_half_width
 
 from .markup import UNCLOSED_TAG_PATTERN, split_markup, strip_markup
 
 _CONTROL_WORDS = ("NO_REPLY", "ANNOUNCE_SKIP", "REPLY_SKIP", "HEARTBEAT_OK")
-_ANY_WORD = re.compile("|".join(_CONTROL_WORDS).replace("_", r"\\?_"))  # some models escape every underscore
+_ANY_WORD = re.compile("|".join(_CONTROL_WORDS).replace("_", r"\\?[_＿]"))  # some models escape every underscore
 _WORD = f"(?:{_ANY_WORD.pattern}){{1,3}}"
 _CONTROL = rf"[*`]{{0,3}}{_WORD}[*`.!]{{0,4}}"
 _DECORATED_CONTROL = (
-    rf"""(?:{_CONTROL}|(?:["'\[(_]|<\w{{1,6}}>|\{{"\w+": ?"){_WORD}(?:["'\])_]|</\w{{1,6}}>|"\}})\.?)"""
+    rf"""(?:{_CONTROL}|(?:["'\[(_“「【]|<\w{{1,6}}>|\{{"\w+": ?"){_WORD}(?:["'\])_”」】]|</\w{{1,6}}>|"\}})\.?)"""
 )
 _CONTROL_LINE = re.compile(rf"^ ?{_DECORATED_CONTROL}[ \r]{{0,4}}(?:\n|\Z)|({CODE_PATTERN})", re.MULTILINE)
-_CONTROL_AT_START = re.compile(
-    rf"{_CONTROL}(?: [—–-] |: | (?![a-z]+s (?!(?:is|are|ok|fine)\b)|will |can |should |and |or )|\n|\Z)"
-)
-_CONTROL_AT_END = re.compile(rf"(?:(?<=[.!?] )|(?<=[.!?。！？])){_CONTROL}\Z|(?:,| [—–-])? \**{_WORD}\**\Z")
-_NAMED_AT_END = re.compile(
-    r"\b(?:is|be|an?|the|with|and|or|as|of|for|to|word|token|just|only|exactly|called|repl(?:y|ies)"
-    rf"|(?:say|send|answer|write|emit|output|return|print|use|type|mean)s?):? {_CONTROL}\Z"
-    rf"|\n[-*] {_CONTROL}\Z",
-    re.IGNORECASE,
-)
+# A control word is part of a sentence if no punctuation, symbol or capital sets it off from the word beside it.
+_CONTROL_AT_START = re.compile(rf"{_CONTROL}(?: ?[—–]+ ?| - |[:,] ?|(?<=[.!]) ?| (?=[A-Z]|[^\w(])|\n|\Z)")
+_CONTROL_AT_END = re.compile(rf"(?:(?<=[.!?] )|(?<=[.!?])){_CONTROL}\Z|(?:, ?| ?[—–]+ ?| - | )\**{_WORD}\**\Z")
+_NAMED_AT_END = re.compile(rf"(?:\w:?|\n[-*]) {_CONTROL}\Z")
 _UNFINISHED_TAG = re.compile(
     rf"(?:{UNCLOSED_TAG_PATTERN}"
     r"|<[/|｜]?[\w:=|｜▁]{0,40}(?: n[^<>\n]{0,60})?|\[/?[A-Z_]{0,12}|◁/?\w{0,5})\Z"
@@ -45,7 +39,7 @@ _WRAPPER_KEYS = {"tool_calls", "tool_call", "function_call", "function"}
 _LABELS = {"id", "type", "index"}
 _KEYS = _NAMES | _ARGUMENTS | _WRAPPER_KEYS | _LABELS
 _CALL_START = re.compile(
-    rf"{CODE_PATTERN}|(?:^|(?<=[.:;!?] ))(?:functools)?"
+    rf"{CODE_PATTERN}|(?:^|(?<=[.:;!?] )|(?<=[。：；！？])(?!\s))(?:functools)?"
     rf'(?P<json>\[?\s{{0,9}}\{{\s{{0,9}}"(?:{"|".join(sorted(_KEYS))})":)',
     re.MULTILINE,
 )
@@ -53,7 +47,7 @@ _OPENS_A_CALL = re.compile(
     r'\[?\s*\{\s*(?:"type": ?"function",\s*)?"name": ?"[\w.-]{1,64}",\s*"(?:arguments|parameters)": ?[{"]'
 )
 _LINE_END = re.compile(r";? *(?:\n|\Z)|; ")
-_INTRODUCED = re.compile(r"\b(?:example|like|format|json|payload|shape)\b[^.\n]*\s*\Z", re.IGNORECASE)
+_INTRODUCED = re.compile(r"[:：][ *]*\n\s*\Z")
 _OBJECT_START = rf"""\[?\s{{0,9}}\{{\s{{0,9}}['"](?:{"|".join(sorted(_KEYS))})['"]:"""
 _OBJECT = re.compile(
     rf"""{CODE_PATTERN}|^(?P<dict>{_OBJECT_START}[\s\S]*?(?:[}}\]] *$(?!\n[ \t}}\]'"])|\Z))""", re.MULTILINE
@@ -97,14 +91,22 @@ def _strip_control_words(text: str, *, whole: bool = True) -> str:
     text, _ = split_json_calls(text, whole=whole)
     if not _has_control_word(text):
         return text
-    control = _CONTROL_AT_START.match(text)
-    text = _CONTROL_LINE.sub(r"\1", text[control.end() if control else 0 :]).strip()
-    return (text if _NAMED_AT_END.search(text[-_TAIL_CHARACTERS:]) else _strip_ending(_CONTROL_AT_END, text)).strip()
+    if control := _CONTROL_AT_START.match(to_half_width(text[:_TAIL_CHARACTERS]) + text[_TAIL_CHARACTERS:]):
+        text = text[control.end() :]
+    kept, start = [], 0
+    for line in _CONTROL_LINE.finditer(to_half_width(text)):
+        if not line[1]:
+            kept.append(text[start : line.start()])
+            start = line.end()
+    text = "".join([*kept, text[start:]]).strip()
+    tail = to_half_width(text[-_TAIL_CHARACTERS:])
+    ending = None if _NAMED_AT_END.search(tail) else _CONTROL_AT_END.search(tail)
+    return text.removesuffix(text[-len(ending[0]) :]).strip() if ending else text
 
 
 def _has_control_word(text: str) -> bool:
     """Whether the text holds a control word. `in` goes first, as it is ten times as quick over a huge reply."""
-    return any(part in text for part in ("_REPLY", "_SKIP", "_OK")) and bool(_ANY_WORD.search(text))
+    return any(part in text for part in ("REPLY", "SKIP", "HEARTBEAT")) and bool(_ANY_WORD.search(text))
 
 
 def _strip_ending(ending: re.Pattern[str], text: str) -> str:
@@ -115,14 +117,14 @@ def _strip_ending(ending: re.Pattern[str], text: str) -> str:
 def split_json_calls(text: str, *, whole: bool = True) -> tuple[str, list[str]]:
     """Return the text without the tool calls that a model wrote as bare JSON, as Llama and Qwen do, and those calls.
 
-    One inside a sentence is there to be read, and so is one that is introduced as an example.
+    One inside a sentence is there to be read, and so is one under a line that ends in a colon.
     """
     if "{" not in text:
         return text, []
     kept, calls, start = [], [], 0
     for mark in islice(_CALL_START.finditer(text), _MAX_CALL_STARTS):
         at = mark.start()
-        if not mark["json"] or at < start or _INTRODUCED.search(text[max(start, at - 80) : at]):
+        if not mark["json"] or at < start or _INTRODUCED.search(text[max(start, at - 8) : at]):
             continue
         if end := _find_call_end(text, mark.start("json"), whole):
             kept.append(text[start:at])
@@ -134,15 +136,15 @@ def split_json_calls(text: str, *, whole: bool = True) -> tuple[str, list[str]]:
 def split_offered_calls(text: str, offered: Collection[str]) -> tuple[str, list[str]]:
     """Split off calls written as a Python dict or in a code block, if they name an offered tool.
 
-    Answers use these forms too. A code block is an example if a colon leads up to it, or if the answer goes on after
-    it.
+    Answers use these forms too. One under a line that ends in a colon is an example, and so is a code block that the
+    answer goes on after.
     """
     calls: list[str] = []
     marks = list(islice(_OBJECT.finditer(text, 0, _MAX_CALL), _MAX_CALL_STARTS)) if "{" in text else []
     for mark in reversed(marks):
         before, after = text[: mark.start()], text[mark.end() :]
-        is_last_block = mark[0].startswith("```") and not after.strip() and not before.rstrip().endswith((":", "："))
-        if (mark["dict"] or is_last_block) and not _INTRODUCED.search(before[-80:]):
+        is_last_block = mark[0].startswith("```") and not after.strip()
+        if (mark["dict"] or is_last_block) and not _INTRODUCED.search(before[-8:]):
             value = _parse_json_or_python(_FENCE.sub("", mark[0]).strip())
             if _is_call(value) and any(f"'{name}'" in repr(value) for name in offered):
                 text = before + after.removeprefix("\n")

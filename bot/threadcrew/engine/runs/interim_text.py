@@ -1,12 +1,13 @@
 """Keeps what a model wrote beside its tool calls until the run next posts, since it may be the answer.
 
-Mere commentary on its own work is dropped.
+Commentary on its own work is dropped. It is told from an answer by its size, and never by its wording.
 """
 
 import re
 from collections.abc import Sequence
 from itertools import takewhile
 
+from threadcrew.core.formatting import UNSPACED_LETTERS
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.llm.visible_text import extract_visible_text
 from threadcrew.core.records import Run, RunKind
@@ -15,47 +16,20 @@ from threadcrew.engine.crew import Crew
 MAX_REMARKS = 20
 
 _JUDGED_CHARACTERS = 4000  # characters of a remark
-_STATEMENT_BYTES = 40  # anything shorter is an answer only if no other follows
-_REPORT_BYTES = 300  # a last message of this size sums up the work by itself
+# Sizes are in UTF-8 bytes, in which a sentence is about as long in Chinese as in English.
+_REPEAT_BYTES = 40  # a shorter paragraph may well be said twice
+_SENTENCE_BYTES = 60
+_PARAGRAPH_BYTES = 160
+_ANSWER_RATIO = 3.5  # how many times longer than the last message a sentence must be, to be the real answer
 _RESTATED_SHARE = 0.6
-_SENTENCE = re.compile(r"(?<=[.!?…;])\s+|(?<=[。！？])|\n+| [—–] |: ")
-_LEAD_IN = (
-    r"(?:(?:ok(?:ay)?|sure(?: thing)?|of course|absolutely|certainly|alright|right|good|great|perfect|got it|hm+"
-    r"|now|first|next|then|so|and|but)\b[\s,.!:]*)*"
-    r"(?:to [a-z ]{1,40}, )?"
-)
-_OPINION = (
-    r" (?:just |also )?(?:recommend|suggest|advise|say|mention|point out|stress|warn|go(?:ing)? with|pick|choose"
-    r"|not |never|need your?\b|be \w+ by|seeing|getting|missing)"
-)
-_HAS_A_VERB = r".* (?:is|are|was|were|will|won['’]t|can|takes|needs|requires|[a-z]+s (?:the|an?|your))\b"
-_NARRATION = re.compile(
-    rf"{_LEAD_IN}(?:$|(?:let(?: me|['’]s| us)|i(?:['’]ll| will| need to| should| want to))\b(?!{_OPINION})"
-    rf"|i(?:['’]m| am)(?!{_OPINION}) \w+ing\b|i(?:['’]d be (?:happy|glad) to| can) help\b"
-    r"|(?:one|just a|give me a) (?:moment|sec)|on it\b|hold on\b"
-    r"|(?:check|look|search|read|fetch|runn|work|start|writ|sav|try|ask|delegat|spawn|wait|think|open|pull)ing\b"
-    rf"(?: (?:if|whether|what|that)\b|(?!{_HAS_A_VERB})).{{0,50}}$"
-    r"|ich (?:schaue|prüfe|sehe|suche)|lass mich|voy a |déjame|je vais |laisse[z-]|vou |deixa eu|fammi "
-    r"|(?:сейчас|давай(?:те)?) (?:я )?(?:посмотр|провер|поищ)|(?:好的，)?(?:让我|我来|我先)"
-    r"|.{0,30}(?:確認します|調べます|お待ちください|확인해 ?보겠))",
-    re.IGNORECASE,
-)
-_ACKNOWLEDGEMENT = re.compile(
-    r"(?<![\w-])(?:note[ds]?|done|saved|stored|recorded|written|wrote|updated|logged|added|remember|ok(?:ay)?|above"
-    r"|created|filed|jotted|got it|hope (?:that|this)|there you go|anything else|let me know|all set"
-    r"|notiert|gespeichert|erledigt|anotado|guardado|listo|noté|enregistré"
-    r"|готово|записал|сохранил)\b|已(?:记|保存)|(?:記録|保存|メモ)しました|^\W*$",
-    re.IGNORECASE,
-)
-_NOTES_IT = re.compile(
-    r"\b(?:sav|not|record|stor|remember|jot)(?:e|t?ing)? (?:this|that|it)\b|(?:this|that|it) down\b", re.IGNORECASE
-)
-_WORD = re.compile(r"[\u3040-\u9fff]|\w{4,}|\d+")
+_NUMBER = re.compile(r"\d")
+_WORD = re.compile(rf"[^\W{UNSPACED_LETTERS}]{{4,}}|\d+")
+_LETTER_PAIR = re.compile(rf"(?=([{UNSPACED_LETTERS}]{{2}}))")
 
 
 def remember_interim_text(crew: Crew, run: Run, entry: int, reply: Message) -> None:
     """Keep the reply's text for later, if it says something. `entry` is the reply's place in the transcript."""
-    if run.progress.last_posted_step < run.progress.steps and _has_substance(extract_visible_text(reply.text)):
+    if run.progress.last_posted_step < run.progress.steps and _is_answer(extract_visible_text(reply.text), ""):
         crew.store.runs.update(run, interim_entries=(*run.progress.interim_entries, entry)[-MAX_REMARKS:])
 
 
@@ -99,16 +73,12 @@ def compose_question(crew: Crew, run: Run, question: str) -> str:
     )
 
 
-def _has_substance(remark: str) -> bool:
-    return bool(_strip_narration(remark))
-
-
 def prepend_answers(remarks: Sequence[str], last: str) -> str:
     """Return the last message, after those remarks that say something which it does not."""
     kept: list[str] = []
     for remark in reversed(remarks):
         if _is_answer(remark, last) and not any(
-            _restates(later, _strip_narration(remark)) for later in (last, *kept[:5])
+            _restates(later, remark[:_JUDGED_CHARACTERS]) for later in (last, *kept[:5])
         ):
             kept.insert(0, remark)
     if not last or (len(last) <= _JUDGED_CHARACTERS and any(last in remark for remark in kept)):
@@ -119,36 +89,33 @@ def prepend_answers(remarks: Sequence[str], last: str) -> str:
 def _strip_repeats(text: str, said: Sequence[str]) -> str:
     """Remove those first paragraphs which have been posted word for word."""
     posted = {paragraph.strip() for post in said for paragraph in post.split("\n\n")}
+    posted = {paragraph for paragraph in posted if len(paragraph.encode()) >= _REPEAT_BYTES}
     paragraphs = text.split("\n\n", len(posted))
-    is_repeat = (len(each) >= _STATEMENT_BYTES and "```" not in each and each.strip() in posted for each in paragraphs)
+    is_repeat = (each.strip() in posted and "```" not in each for each in paragraphs)
     return "\n\n".join(paragraphs[len(list(takewhile(bool, is_repeat))) :]).lstrip()
 
 
 def _is_answer(remark: str, last: str) -> bool:
-    size, last_size = len(_strip_narration(remark).encode()), len(last[:_JUDGED_CHARACTERS].encode())
-    next_step = "".join(filter(_NARRATION.match, _split_sentences(remark)[-1:]))
-    if "```" in remark or _NOTES_IT.search(next_step):  # the call only files away what was said
-        return size > 0
-    if last_size >= _REPORT_BYTES:
-        is_commentary = next_step or remark.endswith(":")
-        return size >= (_REPORT_BYTES if is_commentary else 2 * _STATEMENT_BYTES)
-    only_acknowledges = not last or (last_size < 3 * _STATEMENT_BYTES and _ACKNOWLEDGEMENT.search(last))
-    return size >= (1 if only_acknowledges else _STATEMENT_BYTES)
+    """Whether a remark has too much in it to be commentary, given the message that ends the work."""
+    size, last_size = (len(text[:_JUDGED_CHARACTERS].encode()) for text in (remark, last))
+    leads_on = remark.endswith((":", "：", "…", "..."))
+    if "```" in remark or size >= _PARAGRAPH_BYTES * (2 if leads_on else 1):
+        return True
+    if leads_on or last_size >= _SENTENCE_BYTES or _NUMBER.search(last):
+        return False
+    says_more = size >= _ANSWER_RATIO * last_size or last in remark
+    return (size >= _SENTENCE_BYTES and says_more) or bool(_NUMBER.search(remark))
 
 
-def _split_sentences(remark: str) -> list[str]:
-    return [sentence for sentence in map(str.strip, _SENTENCE.split(remark[:_JUDGED_CHARACTERS])) if sentence]
-
-
-def _strip_narration(remark: str) -> str:
-    """Remove "let me look" and its like, which is short."""
-    return " ".join(each for each in _split_sentences(remark) if len(each) > 120 or not _NARRATION.match(each))
+def _find_words(text: str) -> set[str]:
+    """Return the longer words and the numbers. Where a script has no spaces, each pair of letters is a word."""
+    return {*_WORD.findall(text), *_LETTER_PAIR.findall(text)}
 
 
 def _restates(later: str, statement: str) -> bool:
     """Whether `later` has most of the statement's words, and every number and every name in capitals."""
-    words = set(_WORD.findall(statement))
-    there = {word.lower() for word in _WORD.findall(later[: 2 * _JUDGED_CHARACTERS])}
+    words = _find_words(statement)
+    there = {word.lower() for word in _find_words(later[: 2 * _JUDGED_CHARACTERS])}
     missing = [word for word in words if word.lower() not in there]
     if not words or any(word.isupper() or any(map(str.isdigit, word)) for word in missing):
         return statement in later[: 2 * _JUDGED_CHARACTERS]
