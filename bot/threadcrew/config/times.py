@@ -28,7 +28,13 @@ _ZONE_ABBREVIATIONS = {
     "Europe/London": "bst uk",
     "Europe/Brussels": "cet cest",
     "Asia/Kolkata": "india",
-    "Asia/Tokyo": "jst",
+    "Asia/Tokyo": "jst 东京 東京 日本",
+    "Asia/Seoul": "kst korea 首尔 首爾",
+    "Asia/Shanghai": "beijing china 北京 上海 中国 中國",
+    "Asia/Taipei": "taipei taiwan 台北 臺北 台湾 台灣 臺灣",
+    "Asia/Hong_Kong": "hkt 香港",
+    "Asia/Singapore": "sgt 新加坡",
+    "Australia/Sydney": "aest aedt",
 }
 ABBREVIATIONS = {short: name for name, shorts in _ZONE_ABBREVIATIONS.items() for short in shorts.split()}
 
@@ -57,7 +63,7 @@ def normalize_zone(raw: str) -> str:
 
     Raises `ValueError`.
     """
-    name = "_".join(raw.split())
+    name = "_".join(raw.split()).removesuffix("时间").removesuffix("時間")
     if offset := _OFFSET.fullmatch(name):
         return f"UTC{offset[1]}{int(offset[2])}:{offset[3] or '00'}".removesuffix(":00")
     name = ABBREVIATIONS.get(name.casefold(), name)

@@ -374,7 +374,7 @@ async def test_waiting_jobs_cost_no_look_up_and_no_scan(harness, later):
     connection, statements = harness.store._db._connection, []
     connection.set_trace_callback(statements.append)
     await harness.command('/schedule add "@daily" DIGEST')
-    await harness.say("/schedule add in 2 hours x")
+    await harness.say("/schedule add soon x")
     assert harness.posts("in quotes")
     before = len(statements)
     for _ in range(20):
@@ -453,3 +453,11 @@ async def test_a_repeating_run_sees_its_last_result_even_after_a_silent_one(harn
         await later(HOUR)
         seen.append(re.findall(r"PRICE-\d", (await harness.answer("coder", answer)).text))
     assert seen == [[], ["PRICE-1"], ["PRICE-1"], ["PRICE-2"]]
+
+
+async def test_a_typed_time_runs_on_unless_it_is_quoted(harness):
+    await harness.open()
+    await harness.say("/schedule add 9:00 pm take pills ——remind")
+    await harness.say('/schedule add "21:00" Friday report --remind')
+    jobs = harness.store[Schedules].of_member(ANN.id)
+    assert {(job.task, job.due % DAY) for job in jobs} == {("take pills", 21 * HOUR), ("Friday report", 21 * HOUR)}

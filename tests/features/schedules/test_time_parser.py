@@ -77,6 +77,40 @@ NOW = moment("2027-01-13 14:00")  # a Wednesday
         ("17:00 utc+2", "01-13 16:00", ""),
         ("5pm Tokyo time", "01-14 09:00", ""),
         ("every day at 9am Europe/London", "01-14 10:00", "0 9 * * *"),
+        ("mon-fri 9am", "01-14 09:00", "0 9 * * 1,2,3,4,5"),
+        ("weekends 10am", "01-16 10:00", "0 10 * * 0,6"),
+        ("fri, mar 12 5pm", "03-12 17:00", ""),
+        ("2027/03/12 17:00", "03-12 17:00", ""),
+        ("23.04.2027 14:55", "04-23 14:55", ""),
+        ("8pm on the 5th", "02-05 20:00", ""),
+        ("next week on tuesday 9 am", "01-19 09:00", ""),
+        ("30 min later", "01-13 14:30", ""),
+        ("a quarter to seven tomorrow evening", "01-14 18:45", ""),
+        ("03:30", "01-14 03:30", ""),
+        ("1:30", "01-14 01:30", ""),
+        ("１７：３０", "01-13 17:30", ""),
+        ("tomorrow 9am Beijing", "01-14 02:00", ""),
+        ("tomorrow 9am KST", "01-14 01:00", ""),
+        ("july 1 9am AEST", "07-01 01:00", ""),
+        ("明天早上9點", "01-14 09:00", ""),
+        ("两小时后", "01-13 16:00", ""),
+        ("半小時後", "01-13 14:30", ""),
+        ("一个半小时以后", "01-13 15:30", ""),
+        ("三天後晚上八點一刻", "01-16 20:15", ""),
+        ("下週一下午3點半", "01-18 15:30", ""),
+        ("这周五十一点", "01-15 11:00", ""),
+        ("今晚12點", "01-14 00:00", ""),
+        ("後天中午", "01-15 12:00", ""),
+        ("明天中午1点", "01-14 13:00", ""),
+        ("3月12日 17：30", "03-12 17:30", ""),
+        ("2027年3月12號 下午 5 點", "03-12 17:00", ""),
+        ("北京时间明天9点", "01-14 02:00", ""),
+        ("明天早上9點 台北", "01-14 02:00", ""),
+        ("每个工作日上午九点", "01-14 09:00", "0 9 * * 1-5"),
+        ("每月1號10點", "02-01 10:00", "0 10 1 * *"),
+        ("每周一、三、五晚上7点", "01-13 19:00", "0 19 * * 1,3,5"),
+        ("週一到週五 8:30", "01-14 08:30", "30 8 * * 1,2,3,4,5"),
+        ("每隔30分鐘", "01-13 14:30", "@every 1800"),
         ("hourly", "01-13 15:00", "0 * * * *"),
         ("@daily", "01-14 00:00", "0 0 * * *"),
         ("0  9 * * mon", "01-18 09:00", "0 9 * * mon"),
@@ -91,7 +125,9 @@ def test_what_people_type_is_read_in_their_zone(text, first, cron):
     "text",
     [
         *("", "soon", "at 9", "tomorrow", "next friday 9:00", "3/4 9:00", "friday midnight", "tonight at 1", "in 2"),
-        *("every week at 9am", "at nine", "in 99999999999 days at 9am", "<t:1>", "monday to friday 9am"),
+        *("every week at 9am", "at nine", "in 99999999999 days at 9am", "<t:1>"),
+        *("this weekend 10am", "this mon-fri 9am", "at 3:30", "11:00", "thu, mar 12 5pm", "5 10 pm", "3.4.2027 9am"),
+        *("明天", "明天3點", "8點", "晚上1點", "上午12点", "這週一9點", "每隔一天9点", "十十点", "週末10點"),
         *("at 17h", "friday night at 1am", "this morning at 9", "every 2 days in the evening", "5pm on christmas"),
         *("every 2nd friday at 9am", "every day at 9:15 and 17:30", "every 0 days at 9am", f"every {'9' * 350} days"),
         "every day at 9:00 in the morning and 5:00 in the evening",
@@ -161,3 +197,23 @@ def test_a_zone_is_known_in_any_case_and_by_its_city():
 def test_an_offset_is_east_of_greenwich_and_an_abbreviation_means_its_place(written, name, noon):
     assert normalize_zone(written) == name
     assert next_cron_time("0 12 1 7 *", name, NOW) == moment(f"2027-07-01 {noon}Z")
+
+
+@pytest.mark.parametrize(
+    ("text", "first", "task"),
+    [
+        ("9:00 pm take pills", "01-13 21:00", "take pills"),
+        ("5pm tomorrow the bins", "01-14 17:00", "the bins"),
+        ("0 9 * * 1-5 stand-up", "01-14 09:00", "stand-up"),
+        ("明天 晚上9點，喝水（１杯）！", "01-14 21:00", "喝水（１杯）！"),
+    ],
+)
+def test_the_longest_time_is_split_from_the_task(text, first, task):
+    found, rest = time_parser.split_leading_time(text, ZONE, NOW)
+    assert (found.first, rest) == (moment(f"2027-{first}"), task)
+
+
+@pytest.mark.parametrize("text", ["9am next friday call", "9am today call", "5pm IST call", "10am this weekend wash", "x"])
+def test_a_time_is_not_cut_short_to_make_it_readable(text):
+    with pytest.raises(Refusal):
+        time_parser.split_leading_time(text, ZONE, NOW)

@@ -49,6 +49,7 @@ class Option:
     minimum: int | None = None  # for Discord's picker; a typed integer can be anything from 0
     flag: bool = False  # typed, it is only taken as `--name`
     typed_only: bool = False
+    runs_on: bool = False  # typed without quotes, it stays at the start of the text, for the handler to split off
     any_channel: bool = False  # for Discord's picker: also forums, threads and voice channels
 
 
@@ -171,7 +172,7 @@ def parse_command(catalog: Catalog, text: str) -> Command:
     signature = catalog.paths[path]
     given = _parse_options(signature, rest) if signature.options else {}
     for option in signature.options:
-        if option.required and option.name not in given and option.kind != "file":
+        if option.required and option.name not in given and option.kind != "file" and not option.runs_on:
             lack = "empty" if option.kind == "text" else "missing"
             raise Refusal(f"The {option.name} is {lack}. The form is `/{path} {format_usage(signature)}`.")
     return Command(path, given)
@@ -220,7 +221,9 @@ def _parse_options(signature: Signature, rest: str) -> dict[str, Value]:
         else:
             in_order.append(option)
     for option in in_order:
-        word, rest = (_unquote(rest), "") if option is in_order[-1] else _split_first_word(rest)
+        if option.runs_on and not re.match(rf"\s*(?:{_QUOTED})", rest):
+            continue
+        word, rest = (unquote(rest), "") if option is in_order[-1] else _split_first_word(rest)
         given |= {option.name: _parse_value(option, word)} if word else {}
     if rest.strip():
         mentions = "".join(f" Name a {option.kind} by a mention." for option in positions if option.kind in _MENTIONS)
@@ -241,7 +244,7 @@ def _extract_labelled_options(signature: Signature, text: str) -> tuple[str, dic
     for name, written in zip(parts[::2], parts[1::2], strict=True):
         if name in given:
             raise Refusal(f"`{name}:` is given twice.")
-        if value := _unquote(written):
+        if value := unquote(written):
             given[name] = _parse_value(options[name], value)
     return head, given
 
@@ -262,7 +265,7 @@ def _extract_flags(text: str, known: dict[str, Option]) -> tuple[str, dict[str, 
         value = _SWITCH.match(plain, position) if switch else _WORD.match(text, position)
         if not switch and (not value or re.match(_DASHES, plain[value.start(1) :])):
             raise Refusal(f"`--{name}` needs a value.")
-        given[name] = _parse_value(known[name], _unquote(value[1]) if value else "true")
+        given[name] = _parse_value(known[name], unquote(value[1]) if value else "true")
         kept.append(text[start : match.start()].rstrip(" "))
         start = position = value.end() if value else position
     return "".join([*kept, text[start:]]).strip(), given
@@ -295,10 +298,11 @@ def _parse_value(option: Option, text: str) -> Value:
 
 def _split_first_word(text: str) -> tuple[str, str]:
     match = _WORD.match(text)
-    return (_unquote(match[1]), text[match.end() :].strip()) if match else ("", "")
+    return (unquote(match[1]), text[match.end() :].strip()) if match else ("", "")
 
 
-def _unquote(text: str) -> str:
+def unquote(text: str) -> str:
+    """Remove the quotes from a text that is quoted as a whole."""
     text = text.strip()
     whole = (word := _WORD.match(text)) and word.end() == len(text)
     quoted = len(text) > 1 and text[-1] in _QUOTES.get(text[0], "")

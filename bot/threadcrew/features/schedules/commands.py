@@ -1,6 +1,6 @@
 """Declares `/schedule`, which needs no model."""
 
-from threadcrew.core.chat.commands import Choice, Group, Option
+from threadcrew.core.chat.commands import Choice, Group, Option, unquote
 from threadcrew.core.chat.people import format_mention
 from threadcrew.core.chat.posts import Post, Reply
 from threadcrew.core.errors import Forbidden, Refusal
@@ -18,7 +18,7 @@ HELP = """**Later**
 `/schedule add` a reminder or a task
 `/schedule list`, `remove`, `timezone`"""
 _MAX_LISTED = 200
-_TYPED_FORM_HINT = ' Typed, the time comes first and in quotes: `/schedule add "in 2 hours" stretch --remind`.'
+_TYPED_FORM_HINT = 'Put the time first, and in quotes if need be: `/schedule add "in 2 hours" stretch --remind`.'
 
 
 def _list_controlled_jobs(ctx: Invocation, member: str = "") -> list[Job]:
@@ -55,7 +55,7 @@ def _find_named_job(ctx: Invocation) -> Job:
     "schedule add",
     "Have a task done, or be reminded, later or again and again",
     Option("task", "What to do, or to remind you of", "text", required=True),
-    Option("when", 'Such as "in 2 hours", "tomorrow 9:00", "every weekday at 9am", or cron', required=True),
+    Option("when", 'Such as "in 2 hours", "tomorrow 9:00", "every weekday at 9am", or cron', required=True, runs_on=True),
     Option("agent", "Who does it", flag=True, complete=options.suggest_agents),
     Option("remind", "Only post the text and ping you", "switch"),
 )
@@ -63,10 +63,14 @@ def handle_add(ctx: Invocation) -> Reply:
     crew, args = ctx.crew, ctx.command
     zone = rules.resolve_zone(crew, ctx.member)
     try:
-        wanted = time_parser.parse_time(args.text("when"), zone, crew.clock.now())
+        if args.text("when"):
+            wanted, task = time_parser.parse_time(args.text("when"), zone, crew.clock.now()), args.text("task")
+        else:
+            wanted, rest = time_parser.split_leading_time(args.text("task"), zone, crew.clock.now())
+            task = unquote(rest)
     except Refusal as why:
-        raise Refusal(f"{why}{_TYPED_FORM_HINT if ctx.message else ''}") from None
-    draft = rules.ScheduleDraft(args.text("task"), wanted, args.text("agent"), args.switch("remind"))
+        raise Refusal(f"{why} {_TYPED_FORM_HINT}" if ctx.message else str(why)) from None
+    draft = rules.ScheduleDraft(task, wanted, args.text("agent"), args.switch("remind"))
     job = rules.add_job(crew, ctx.place, ctx.member, draft)
     ctx.quoted.append(job.source)
     return Reply(rules.render_confirmation(job), private=False)

@@ -8,44 +8,30 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from itertools import islice
 
 from threadcrew.config.times import ABBREVIATIONS, get_zone, next_cron_time, normalize_cron, normalize_zone
 from threadcrew.core.errors import Refusal
-from threadcrew.core.formatting import inline_code
+from threadcrew.core.formatting import inline_code, to_half_width
 
+from . import time_words
 from .recurrence import DAY, make_interval_rule
+from .time_words import DAYS, MONTHS
 
 EXAMPLES = "`in 2 hours`, `tomorrow 9:00`, `friday 5pm`, `2031-03-04 17:30`, `every weekday at 9am` or `0 9 * * 1-5`"
 _MAX_TEXT = 400
+_MAX_WORDS = 16
 _FURTHEST_YEARS = 10
 _PARTS_OF_DAY = {"morning": "am", "afternoon": "pm", "evening": "pm", "night": "pm"}
 
-_NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
-_SYNONYMS = {word: str(number) for number, word in enumerate(_NUMBERS, 1)}
-
-_DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_MONTHS = tuple(name.lower() for name in calendar.month_name[1:])
 _UNITS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "hrs": 3600, "days": DAY}
-
-_SYNONYMS |= {"fifteen": "15", "twenty": "20", "thirty": "30", "first": "1st", "third": "3rd", "other": "2"}
-_SYNONYMS |= {"daily": "every day", "everyday": "every day", "nightly": "every night", "hourly": "@hourly"}
-_SYNONYMS |= {"weekly": "every", "monthly": "every month", "yearly": "every year", "each": "every"}
-_SYNONYMS |= {"tonight": "today night", "tmr": "tomorrow", "tmrw": "tomorrow", "midday": "noon", "o'clock": ""}
-# Other ways to say a time, each with the way that is read below.
-_PARAPHRASES = (
-    (r"\bday after tomorrow\b", "in 2 days"),
-    (r"^after\b", "in"),
-    (r"\b(?:1|an?) (hour|day) and a half\b", r"1.5 \1"),
-    (r"\bthis (?=morning|afternoon|evening)", "today "),
-    (r"\b12 (noon|midnight)\b", r"\1"),
-    (r"\bat (1[3-9]|2[0-3])(?=$| (?!jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))", r"\1:00"),
-    (r"(?<=[a-z]) ?[-–] ?(?=[a-z])", " to "),
-)
+_UNITS |= {"weeks": 7 * DAY, "wks": 7 * DAY}
 
 _TIME = re.compile(r"(?<![\w:-])(?:(\d\d?)(?:[:.](\d\d))? ?([ap])\.?m\.?|(\d\d?):(\d\d)|noon|midnight)(?![\w:])")
 _PART_OF_DAY = re.compile(rf"(?:in the |at )?\b({'|'.join(_PARTS_OF_DAY)})\b")
 _HOUR = re.compile(r"\d\d?:\d\d\b|(?:(?<=\bat )|(?<=night ))\d\d?\b|\b\d\d?(?= in the| at night| today)")
 _ZONE = re.compile(rf"(.+?) (?:in )?((?:utc|gmt)(?: ?[+-][\d:]+)?|{'|'.join(ABBREVIATIONS)}|[a-z]+/\S+|\w+ time)")
+_CHINESE_ZONE = re.compile(rf"\(?({'|'.join(name for name in ABBREVIATIONS if not name.isascii())})(?:[时時][间間])?\)?")
 _FILLER = re.compile(r"\b(?:at|on|the|of|and|this)\b|[,&@]|(?<=[a-z])/|(?<=\d)(?:st|nd|rd|th)\b")
 _CRON = re.compile(r"@[a-z]+|[\d*][\d*,/-]* [\d*][\d*,/-]* [\d*l]\S*(?: \S+)*")
 _STAMP = re.compile(r"<t:(\d{1,12})(?::\w)?>")
@@ -87,7 +73,7 @@ def parse_time(written: str, zone: str, now: float, advice: str = f"Write it lik
     It is in `zone` unless the text ends in another.
     """
     try:
-        return _parse_any_form(written.strip(" \n`\"'“”.!"), zone, now)
+        return _parse_any_form(to_half_width(written).strip(" \n`\"'“”.!"), zone, now)
     except ValueError:
         why = f"{inline_code(written)} is not clear enough as a time."
     except Refusal as refusal:
@@ -95,11 +81,37 @@ def parse_time(written: str, zone: str, now: float, advice: str = f"Write it lik
     raise Refusal(f"{why} {advice}")
 
 
+def split_leading_time(text: str, zone: str, now: float) -> tuple[ScheduleTime, str]:
+    """Return the longest time with which the text starts, and the rest of the text.
+
+    Raises a `Refusal` if there is none, or if the rest may be more of the time.
+    """
+    found = list(islice(re.finditer(r"[^\s，]+[\s，]*", text), _MAX_WORDS))
+    words = [to_half_width(word[0]).lower().strip().strip(",") for word in found]
+    reason = ""
+    for count in range(len(found), 0, -1):
+        if words[count - 1] in time_words.JOINING_WORDS:
+            continue
+        try:
+            when = _parse_any_form(" ".join(words[:count]).rstrip(".:"), zone, now)
+        except ValueError:
+            continue
+        except Refusal as why:
+            reason = reason or str(why)
+            continue
+        if time_words.starts_like_a_time(words[count:]):
+            raise Refusal(reason or "It is not clear where the time ends and the task begins.")
+        return when, text[found[count - 1].end() :]
+    raise Refusal(reason or f"That does not start with a clear time. Write it like {EXAMPLES}.")
+
+
 def _parse_any_form(written: str, zone: str, now: float) -> ScheduleTime:
     """Try each form in turn: cron, a Discord timestamp, ISO, and then words."""
     if len(written) > _MAX_TEXT:
         raise ValueError("too long")
-    text = " ".join(filter(None, (_SYNONYMS.get(word, word) for word in written.lower().split())))
+    text = time_words.replace_synonyms(written.lower())
+    if named := _CHINESE_ZONE.search(text):
+        text, zone = text.replace(named[0], " ", 1).strip(), normalize_zone(named[1])
     if named := _ZONE.fullmatch(text):
         with suppress(ValueError):  # "mon/fri" looks like a zone
             text, zone = named[1], normalize_zone(named[2].removesuffix(" time"))
@@ -109,9 +121,7 @@ def _parse_any_form(written: str, zone: str, now: float) -> ScheduleTime:
         return ScheduleTime(_require_future(int(stamp[1]), zone, now), zone)
     if moment := _try_iso(text):
         return _from_datetime(moment, zone, now)
-    for pattern, replacement in _PARAPHRASES:
-        text = re.sub(pattern, replacement, text)
-    text = _resolve_part_of_day(text)
+    text = _resolve_part_of_day(time_words.rewrite_phrases(text))
     return _parse_with_time_of_day(text, zone, now) if _TIME.search(text) else _parse_relative_time(text, zone, now)
 
 
@@ -166,7 +176,11 @@ def _parse_with_time_of_day(text: str, zone: str, now: float) -> ScheduleTime:
             rule, words = make_interval_rule(_parse_interval(number + unit)), day
         case ["every", "2", day] if "2nd" not in text and day.endswith("day"):
             rule, words = make_interval_rule(14 * DAY), [day]
-        case _ if _is_recurring(words):
+        case [day] if day.isdecimal() and not re.search(rf"the {day}\b|{day}(?:st|nd|rd|th)", text):
+            raise ValueError("a day of the month, or an hour")
+        case [] if len(clocks) == 1:
+            _require_clear_half_of_day(text, clocks[0], local)
+        case _ if _is_recurring(words) and not re.search(r"\bthis\b", text):
             (minute,), hours = {clock.minute for clock in clocks}, ",".join(str(clock.hour) for clock in clocks)
             fields = _to_cron_days([word for word in words if word != "every"])
             return _parse_cron(f"{minute} {hours} {fields}", zone, now)
@@ -177,6 +191,14 @@ def _parse_with_time_of_day(text: str, zone: str, now: float) -> ScheduleTime:
     return ScheduleTime(
         _require_future(next((moment for moment in moments if moment > now), moments[-1]), zone, now), zone, rule
     )
+
+
+def _require_clear_half_of_day(text: str, clock: time, local: datetime) -> None:
+    """Refuse a bare "3:30" if 15:30 comes before the next 03:30."""
+    if re.fullmatch(r"(?:at |@ ?)?(?:[1-9]|1[01]):\d\d", text):
+        later = clock.replace(hour=clock.hour + 12)
+        if clock <= local.time() < later:
+            raise Refusal(f"That could be morning or evening. Write `{clock:%-I:%M}am` or `{later:%H:%M}`.")
 
 
 def _try_iso(written: str) -> datetime | None:
@@ -206,7 +228,6 @@ def _parse_time_of_day(found: re.Match[str]) -> time:
     return time(int(hour) % 12 + 12 * (half == "p"), int(minute or 0))
 
 
-_UNITS |= {"weeks": 7 * DAY, "wks": 7 * DAY}
 _SETS_OF_DAYS = {"day": "*", "weekday": "1-5", "workday": "1-5", "weekend": "0,6"}
 
 _SPAN = re.compile(r"(\d+(?:\.\d+)?|an?\b|half(?: an?)?\b) ?([a-z]+) ?")
@@ -224,8 +245,9 @@ def _parse_duration(text: str) -> float:
 
 
 def _is_recurring(words: list[str]) -> bool:
-    """Whether the words name days that repeat, as "every friday", "fridays" and "weekdays" do."""
-    return "every" in words or any(word.endswith("days") or word.rstrip("s") in _SETS_OF_DAYS for word in words[:1])
+    """Whether the words name days that repeat, as "every friday", "fridays" and "mon to fri" do."""
+    is_range = words[1:2] in (["to"], ["through"])
+    return "every" in words or is_range or any(word.endswith(("days", "weekends")) for word in words[:1])
 
 
 def _to_cron_days(words: list[str]) -> str:
@@ -263,7 +285,7 @@ def _to_cron_days_of_month(words: list[str]) -> str:
 
 def _parse_weekday(word: str) -> int:
     """Return the day's number as cron counts, from Sunday."""
-    return (_find_by_prefix(word.removesuffix("s"), _DAYS) + 1) % 7
+    return (_find_by_prefix(word.removesuffix("s"), DAYS) + 1) % 7
 
 
 def _list_possible_dates(words: list[str], today: date) -> list[date]:
@@ -281,11 +303,32 @@ def _list_possible_dates(words: list[str], today: date) -> list[date]:
             return [date(year, month + 1, min(today.day, calendar.monthrange(year, month + 1)[1]))]
         case ["in", *span] if (days := _parse_duration(" ".join(span)) / DAY).is_integer() and days < 10_000:
             return [today + timedelta(days)]
-        case ["next", word] if 2 <= (days := _find_by_prefix(word, _DAYS) + 7 - today.weekday()) <= 7:
+        case ["next", word] if 2 <= (days := _find_by_prefix(word, DAYS) + 7 - today.weekday()) <= 7:
             return [today + timedelta(days)]  # the coming one is next week's too
+        case ["week+0" | "week+1" as week, word]:  # Chinese weeks start on Monday
+            return [today + timedelta(_find_by_prefix(word, DAYS) + 7 * int(week[-1]) - today.weekday())]
+        case ["next", "week", word] | [word, "next", "week"] if 6 not in (today.weekday(), _find_by_prefix(word, DAYS)):
+            return _list_possible_dates(["week+1", word], today)  # English ones may start on Sunday
         case [word] if word.isalpha():
-            first = today + timedelta((_find_by_prefix(word, _DAYS) - today.weekday()) % 7)
+            first = today + timedelta((_find_by_prefix(word, DAYS) - today.weekday()) % 7)
             return [first, first + timedelta(7)]
+    return _list_calendar_dates(words, today)
+
+
+def _list_calendar_dates(words: list[str], today: date) -> list[date]:
+    """List the dates that a day of the month may mean. A weekday beside it must fit the next of them."""
+    match words:
+        case [name, *rest] if rest and _is_weekday(name):
+            days = _list_calendar_dates(rest, today)
+            day = next((day for day in days if day >= today), days[-1])
+            if day.weekday() != _find_by_prefix(name, DAYS):
+                raise Refusal(f"That weekday does not fit the date {day}.")
+            return [day]
+        case [*rest, name] if rest and _is_weekday(name):
+            return _list_calendar_dates([name, *rest], today)
+        case [word] if word.isdecimal() and len(word) <= 2:
+            months = (today, today.replace(day=28) + timedelta(4))
+            return [month.replace(day=int(word)) for month in months[int(word) < today.day :]]
         case [word]:
             return [date.fromisoformat(word)]
         case [one, other]:
@@ -295,10 +338,14 @@ def _list_possible_dates(words: list[str], today: date) -> list[date]:
     raise ValueError("no day")
 
 
+def _is_weekday(word: str) -> bool:
+    return len(word) >= 3 and any(name.startswith(word) for name in DAYS)
+
+
 def _parse_date(one: str, other: str, year: int) -> date:
     month, day = (one, other) if one.isalpha() else (other, one)
     return date(
-        year, _find_by_prefix(month, _MONTHS) + 1, min(int(day), 99)
+        year, _find_by_prefix(month, MONTHS) + 1, min(int(day), 99)
     )  # no month has 99, and a huge number overflows
 
 
