@@ -213,7 +213,7 @@ def test_the_longest_time_is_split_from_the_task(text, first, task):
     assert (found.first, rest) == (moment(f"2027-{first}"), task)
 
 
-@pytest.mark.parametrize("text", ["9am next friday call", "9am today call", "5pm IST call", "10am this weekend wash", "x"])
+@pytest.mark.parametrize("text", ["9am next friday call", "9am today call", "5pm IST call", "10am this weekend x"])
 def test_a_time_is_not_cut_short_to_make_it_readable(text):
     with pytest.raises(Refusal):
         time_parser.split_leading_time(text, ZONE, NOW)

@@ -55,7 +55,9 @@ def _find_named_job(ctx: Invocation) -> Job:
     "schedule add",
     "Have a task done, or be reminded, later or again and again",
     Option("task", "What to do, or to remind you of", "text", required=True),
-    Option("when", 'Such as "in 2 hours", "tomorrow 9:00", "every weekday at 9am", or cron', required=True, runs_on=True),
+    Option(
+        "when", 'Such as "in 2 hours", "tomorrow 9:00", "every weekday at 9am", or cron', required=True, runs_on=True
+    ),
     Option("agent", "Who does it", flag=True, complete=options.suggest_agents),
     Option("remind", "Only post the text and ping you", "switch"),
 )

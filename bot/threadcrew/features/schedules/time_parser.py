@@ -31,7 +31,9 @@ _TIME = re.compile(r"(?<![\w:-])(?:(\d\d?)(?:[:.](\d\d))? ?([ap])\.?m\.?|(\d\d?)
 _PART_OF_DAY = re.compile(rf"(?:in the |at )?\b({'|'.join(_PARTS_OF_DAY)})\b")
 _HOUR = re.compile(r"\d\d?:\d\d\b|(?:(?<=\bat )|(?<=night ))\d\d?\b|\b\d\d?(?= in the| at night| today)")
 _ZONE = re.compile(rf"(.+?) (?:in )?((?:utc|gmt)(?: ?[+-][\d:]+)?|{'|'.join(ABBREVIATIONS)}|[a-z]+/\S+|\w+ time)")
-_CHINESE_ZONE = re.compile(rf"\(?({'|'.join(name for name in ABBREVIATIONS if not name.isascii())})(?:[时時][间間])?\)?")
+_CHINESE_ZONE = re.compile(
+    rf"\(?({'|'.join(name for name in ABBREVIATIONS if not name.isascii())})(?:[时時][间間])?\)?"
+)
 _FILLER = re.compile(r"\b(?:at|on|the|of|and|this)\b|[,&@]|(?<=[a-z])/|(?<=\d)(?:st|nd|rd|th)\b")
 _CRON = re.compile(r"@[a-z]+|[\d*][\d*,/-]* [\d*][\d*,/-]* [\d*l]\S*(?: \S+)*")
 _STAMP = re.compile(r"<t:(\d{1,12})(?::\w)?>")

@@ -17,11 +17,11 @@ MONTHS = (
 _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
 _ENGLISH_WORDS = {
     **{word: str(number) for number, word in enumerate(_NUMBERS, 1)},
-    **{"fifteen": "15", "twenty": "20", "thirty": "30", "first": "1st", "third": "3rd", "other": "2"},
-    **{"daily": "every day", "everyday": "every day", "nightly": "every night", "hourly": "@hourly"},
-    **{"weekly": "every", "monthly": "every month", "yearly": "every year", "each": "every"},
-    **{"tonight": "today night", "tmr": "tomorrow", "tmrw": "tomorrow", "midday": "noon"},
-    **{"o'clock": "", "oclock": "", "around": "at", "-": ",", "early": "", "late": ""},
+    "fifteen": "15", "twenty": "20", "thirty": "30", "first": "1st", "third": "3rd", "other": "2",
+    "daily": "every day", "everyday": "every day", "nightly": "every night", "hourly": "@hourly",
+    "weekly": "every", "monthly": "every month", "yearly": "every year", "each": "every",
+    "tonight": "today night", "tmr": "tomorrow", "tmrw": "tomorrow", "midday": "noon",
+    "o'clock": "", "oclock": "", "around": "at", "-": ",", "early": "", "late": "",
 }
 
 
@@ -45,8 +45,9 @@ _ENGLISH: Rewrites = (
     (r"\b(?:1|an?) (hour|day) and a half\b", r"1.5 \1"),
     (r"\bthis (?=morning|afternoon|evening|night)", "today "),
     (r"\b12 (noon|midnight)\b", r"\1"),
-    (r"\b(?:a )?(quarter|half|\d\d?(?= min| past))(?: minutes)? (past|to) (\d\d?)\b", _rewrite_minutes_past),
+    (r"\b(?:a )?(quarter|half|\d\d?(?= min| past))(?: min\w*)? (past|to) (\d\d?)(?![\d:.])", _rewrite_minutes_past),
     (r"(?<=\d)([ap])$|(?<=\d )([ap]) m\b", r"\1\2m"),
+    (r"(?<![\w:./-])(\d\d?)([0-5]\d)(?=[ap]m\b)", r"\1:\2"),
     (r"\b(\d{4})[/.-](\d\d?)[/.-](\d\d?)\b", lambda found: f"{found[1]}-{int(found[2]):02}-{int(found[3]):02}"),
     (r"(?<![\d/.-])(1[3-9]|[23]\d)[/.](\d\d?)[/.](\d{4})\b", _rewrite_day_first),  # no month is past 12
     (r"(?<=[a-z]{3})\.|(?<=\d)\.(?= [a-z]{3})", " "),
@@ -64,10 +65,10 @@ _UNITS |= {"星期": "weeks", "礼拜": "weeks", "月": "months", "年": "years"
 # The hours that each part of the day has.
 _PARTS_OF_DAY = {
     "凌晨": range(7),
-    **dict.fromkeys(("早上", "早晨", "清晨", "上午"), range(1, 12)),
+    **dict.fromkeys(("早上", "早晨", "清晨", "上午", "早"), range(1, 12)),
     "中午": range(11, 15),
-    "下午": range(12, 20),
-    **dict.fromkeys(("傍晚", "晚上", "夜里", "夜裡"), range(17, 25)),
+    "下午": range(12, 24),
+    **dict.fromkeys(("傍晚", "晚上", "夜里", "夜裡", "晚"), range(17, 25)),
 }
 _PART_OF_DAY = "|".join(_PARTS_OF_DAY)
 
