@@ -225,6 +225,9 @@ class Eraser:
         rows = self._db.execute(query, (after, BATCH_ROWS))
         return [TrashedDirectory(directory, json.loads(memo), json.loads(members)) for directory, memo, members in rows]
 
+    def update_trash(self, directory: str, memo: dict[str, str]) -> None:
+        self._db.execute("UPDATE trash SET memo = ? WHERE directory = ?", (json.dumps(memo), directory))
+
     def remove_from_trash(self, directory: str) -> None:
         self._db.execute("DELETE FROM trash WHERE directory = ?", (directory,))
 

@@ -85,3 +85,38 @@ async def test_a_task_that_a_model_wrote_is_hidden_with_what_it_had_read(chat):
     directory.invited[TICKET.channel].append(BOB.id)
     assert "STAFF-WORDS" in (await chat.answer("coder", tool("agents_list"))).text
     assert "STAFF-WORDS" not in chat.open_calls("coder")[0].text
+
+
+@pytest.mark.parametrize("is_locked", [False, True])
+async def test_a_killed_run_posts_its_words_so_far_only_if_what_it_read_may_still_be_shown(chat, is_locked):
+    await chat.say("STAFF-WORDS", MOD, STAFF)
+    await chat.say("@coder look")
+    await chat.answer("coder", tool("message", action="read", channelId=STAFF.channel))
+    await chat.answer("coder", "So far: STAFF-WORDS", tool("agents_list"))
+    if is_locked:
+        chat.surface.directory.restrict(STAFF.channel, MOD.id)
+    await chat.command("/subagents kill 1")
+    assert chat.posts("Tools called") and bool(chat.posts("STAFF-WORDS")) != is_locked
+
+
+async def test_a_guest_keeps_their_files_when_the_owner_of_the_session_is_forgotten(chat):
+    async def work(name, result):
+        await chat.until_called("coder")
+        await chat.answer_slowly("coder", tool("write", path=f"{name}.txt", content=f"{name}-WRITTEN"), then="coder")
+        await chat.answer("coder", result)
+
+    async def follow_up(result, *files):
+        post = next(each for each in chat.surface.reader.said[CHANNEL.channel] if result in each.text)
+        await chat.say("go on", BOB, reply_to=post, attachments=files)
+
+    file = Attachment(name="a.txt", size=9, url="ANNS-SENT", id="1")
+    await chat.say("/subagents spawn coder job", attachments=(file,))
+    await work("ANNS", "FIRST")
+    await follow_up("FIRST", replace(file, name="b.txt", url="BOBS-SENT"))
+    await work("BOBS", "SECOND")
+    assert "Erased" in await chat.command("/crew forget") and files_with(chat, "ANNS-") == []
+    await follow_up("SECOND")
+    await chat.until_called("coder")
+    await chat.answer_slowly("coder", tool("read", path="BOBS.txt"), tool("read", path="b.txt"), then="coder")
+    written, sent = chat.results("coder")
+    assert "BOBS-WRITTEN" in written and "BOBS-SENT" in sent

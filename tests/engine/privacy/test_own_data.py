@@ -1,4 +1,5 @@
 import asyncio
+import gzip
 import json
 from dataclasses import replace
 from unittest.mock import patch
@@ -10,6 +11,8 @@ from tests.engine.erasure_checks import files_with
 from tests.engine.harness import ANN, BOB, tool
 from threadcrew.config.sections.discord import Account, GuildRule
 from threadcrew.core.chat.incoming import Attachment
+from threadcrew.core.surface import TryAgain
+from threadcrew.engine.commands import own_data
 
 
 @pytest.fixture
@@ -152,3 +155,19 @@ async def test_a_memory_is_offered_only_where_every_closed_place_that_its_turn_r
     directory.restrict(staff.channel, ANN.id)
     seen = await turn(chat, "and?", BOB), await chat.command("/memory list", BOB)
     assert ["THE-FACT" in text for text in seen] == [not closed] * 2
+
+
+async def test_a_large_export_is_compressed(chat, monkeypatch):
+    monkeypatch.setattr(own_data, "_MAX_PLAIN_BYTES", 100)
+    await turn(chat, "ANNS-REQUEST", ANN)
+    await chat.say("/crew export")
+    ((file,),) = (post.files for post in chat.posts() if post.files)
+    assert file.name.endswith(".json.gz") and "ANNS-REQUEST" in str(json.loads(gzip.decompress(file.data)))
+
+
+async def test_a_private_reply_that_an_outage_loses_is_reported_afterwards(chat):
+    with patch.object(chat.surface, "send", side_effect=TryAgain("Discord is down")):
+        await chat.say("/crew export")
+    await chat.restart()
+    await chat.pass_time(60)
+    assert len(chat.posts("could not be sent by DM", CHANNEL.channel)) == 1

@@ -20,6 +20,8 @@ from . import dispatch
 from .declaration import Invocation
 from .registry import get_registry
 
+_LOST = "The reply could not be sent by DM. Ask again, or use the slash command, which answers you alone."
+
 
 class TypedCommands:
     """Parses, runs and answers typed commands, each once however many accounts receive it."""
@@ -88,11 +90,20 @@ class TypedCommands:
             for post, channel in _build_posts(incoming, answer, with_pointer):
                 if answer.secret and (channel or not incoming.place.guild):  # it may hold anybody's words
                     send = partial(self._crew.write_queue.post_directly, incoming.place, post, channel=channel)
-                    self._crew.store.after_commit(send)
+                    self._crew.store.after_commit(partial(send, if_lost=partial(self._report_lost, incoming)))
                 elif answer.erasure:  # which must not take its own reply
                     self._crew.outbox.post(incoming.place, post, sources=BOT, member=incoming.member.id)
                 else:
                     intake.post_reply(self._crew, incoming, post, quoted=() if answer.secret else ctx.quoted)
+
+    def _report_lost(self, incoming: IncomingMessage) -> None:
+        """Say that a private reply did not arrive. Unlike the reply, this is stored, and outlasts an outage."""
+
+        def write() -> None:
+            with self._crew.store.transaction():
+                intake.post_reply(self._crew, incoming, Post(_LOST, reply_to=incoming.id), quoted=())
+
+        self._crew.write_queue.submit(write, "drop")
 
     def _post_refusal(self, incoming: IncomingMessage, refusal: Refusal, quoted: Sequence[Source] = ()) -> None:
         crew = self._crew

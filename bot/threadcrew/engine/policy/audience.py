@@ -13,7 +13,14 @@ from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.chat.incoming import ChatMessage
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place, PlaceKind
 from threadcrew.core.policy import access
-from threadcrew.core.policy.audience_rule import Audience, Membership, find_deciding_members, find_most_open, may_show
+from threadcrew.core.policy.audience_rule import (
+    Audience,
+    Membership,
+    find_deciding_members,
+    find_most_open,
+    is_at_least_as_public,
+    may_show,
+)
 from threadcrew.core.policy.views import Viewer
 from threadcrew.core.records import Request, Run, Session
 from threadcrew.core.sources import Source, format_source_id
@@ -188,6 +195,20 @@ def may_quote_task(crew: Crew, member: Member, here: Place, run: Run) -> bool:
         return True
     found = crew.surface.directory.get_audience(here) if run.channel in (here.channel, here.parent) else None
     return found is not None and replace(found, invited=frozenset({member.id})).is_readable_by(member)
+
+
+def may_post_steps(crew: Crew, run: Run, reads: Iterable[Source]) -> bool:
+    """Whether the run may now post what it wrote after reading these. It fetches nothing, so it errs towards no."""
+    directory, threads = crew.surface.directory, crew.get_state(_KnownThreads).places
+    here, session = crew.store.requests[run.request].place, crew.store.sessions[run.session]
+    homes = {"", here.channel, session.place.channel, "" if session.thread_is_private else session.thread or ""}
+
+    def is_admitted(channel: str) -> bool:
+        as_channel = Place(account=here.account, channel=channel, guild=here.guild)
+        source = directory.get_audience(threads.get((here.account, channel), as_channel))
+        return bool(source and (target := directory.get_audience(here)) and is_at_least_as_public(source, target, {}))
+
+    return not here.guild or all(map(is_admitted, {source.channel for source in reads} - homes))
 
 
 def _list_readable_repos(crew: Crew, place: Place, member: Member) -> set[str]:

@@ -14,7 +14,7 @@ from threadcrew.engine.policy import disk_space
 from threadcrew.engine.runs import saved_files
 from threadcrew.store.erasure import TrashedDirectory
 
-from . import tables, words
+from . import guest_files, tables, words
 from .erasure import erase_rows, report_delay, report_finished, start_due_erasures
 
 ROUND_SECONDS = 600
@@ -138,6 +138,7 @@ async def _empty_trash(crew: Crew) -> list[TrashedDirectory]:
         await crew.scheduler.wait_for_cancelled(_STOPPING_SECONDS)  # a killed command writes until it is dead
         emptied = []
         for trash in batch:
+            await guest_files.copy_out(crew, trash)
             try:
                 reader.cache.clear()  # it may hold the text of a file in there
                 await crew.workdirs.remove(trash.directory, ReadOnlyMemo(trash.memo))

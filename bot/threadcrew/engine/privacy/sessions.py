@@ -2,7 +2,7 @@
 
 from threadcrew.core.chat.people import format_mention
 from threadcrew.core.chat.posts import Envelope, Post, Purpose
-from threadcrew.core.records import Run, Session, new_id
+from threadcrew.core.records import Run, Session
 from threadcrew.core.sources import BOT, Selection, format_source_id
 from threadcrew.engine.background_work import WorkSteps
 from threadcrew.engine.crew import Crew
@@ -11,7 +11,7 @@ from threadcrew.engine.runs.stop import Stop, stop_in_transaction
 from threadcrew.engine.text import wording
 from threadcrew.store.erasure import Erasure
 
-from . import words
+from . import guest_files, words
 
 _KILLED = "Killed because its member's data was erased."
 _LOST = "Its result was erased with its member's data."
@@ -37,15 +37,14 @@ def erase_old_text(crew: Crew, erasure: Erasure) -> WorkSteps:
 
 
 def erase_own_sessions(crew: Crew, erasure: Erasure) -> WorkSteps:
-    """Delete the member's DMs and children. One in which a guest has a run stays for them, without its directory."""
+    """Delete the member's DMs and children. One in which a guest has a run stays for them, with their files."""
     store, key = crew.store, ""
     while session := store.sessions.next_owned(erasure.member, erasure.guild, key):
         key = session.key
         if not store.runs.has_others(key, erasure.member):
             yield from _erase_session(crew, erasure, session)
         elif not store.runs.live_in_session(key):
-            store.eraser.trash_directory(key, session.directory, session.memo, erasure.member)
-            store.sessions.update(session, directory=new_id(), memo={})
+            guest_files.replace_directory(crew, session)
 
 
 def erase_own_runs(crew: Crew, erasure: Erasure) -> WorkSteps:

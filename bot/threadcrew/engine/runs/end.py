@@ -19,7 +19,7 @@ from threadcrew.core.policy.views import OPERATOR, render_messages
 from threadcrew.core.records import ReportedBy, Run, RunKind, Session
 from threadcrew.core.status import RunEvent, Status
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.policy import budget
+from threadcrew.engine.policy import audience, budget
 from threadcrew.engine.posts import audit_log, cards, outcomes, remarks
 from threadcrew.engine.text import wording
 
@@ -296,13 +296,15 @@ def get_visible_stream(crew: Crew, run: Run) -> str:
 def _format_partial_work(crew: Crew, run: Run) -> str:
     """Format the tools that the run called, and its last words, down to those that were still streaming."""
     entries = crew.store.transcript.latest(run.session, _PARTIAL_WORK_ENTRIES) if run.started_at else []
-    replies = (entry for entry in entries if entry.run == run.id and entry.message.role == "assistant")
-    own = render_messages(replies, OPERATOR)
-    texts, tools = [get_visible_stream(crew, run)], [tool.spec.name for tool in crew.tools]
+    replies = [entry for entry in entries if entry.run == run.id and entry.message.role == "assistant"]
+    own, tools = render_messages(replies, OPERATOR), [tool.spec.name for tool in crew.tools]
+    held = {source for entry in entries if entry.run == run.id for source in entry.sources}
+    may_post = audience.may_post_steps(crew, run, held)
+    texts = [get_visible_stream(crew, run) if may_post else "-# Its words so far are in its log."]
     said = (
         extract_visible_text(each.text, tools)
         for each in reversed(own)
-        if each.calls or not find_written_calls(each.text, tools)
+        if may_post and (each.calls or not find_written_calls(each.text, tools))
     )
     for text in filter(None, said):
         if any(texts) and len(text) + sum(map(len, texts)) > _PARTIAL_WORK_CHARACTERS:
