@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from threadcrew.config.settings import DocumentSource
 from threadcrew.core.errors import Refusal
 from threadcrew.search import ranking, retrieval
-from threadcrew.search.indexer import PASSAGE_BYTES, split_passages
+from threadcrew.search.passages import MAX_PASSAGE_BYTES, split_passages
 from threadcrew.search.retrieval import SearchResults
 
 PAGES = {
@@ -115,7 +115,7 @@ def test_the_passages_are_the_whole_document(parts):
     text = "".join(parts[:8]) + "end\n"
     cut = list(split_passages(text))
     assert "".join(each.text for each in cut) == text
-    assert all(len(each.text.encode()) <= PASSAGE_BYTES for each in cut)
+    assert all(len(each.text.encode()) <= MAX_PASSAGE_BYTES for each in cut)
 
 
 async def test_reading_on_gives_those_lines_and_no_other_file(corpus, tmp_path):

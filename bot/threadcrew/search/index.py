@@ -18,13 +18,13 @@ from .tokenizer import TOKENIZER
 INDEX_FOLDER = "index"
 # A passage's id is its document's, then its position. So ids alone tell which passages are neighbours.
 POSITION_BITS = 20
-# Raise the 2 with any change to the schema, the passages or the words: deleting from FTS5 needs the words as they were.
-_FORMAT = 2 * 1000 + int(unicodedata.unidata_version.partition(".")[0])
+# Raise the 3 with any change to the schema, the passages or the words: deleting from FTS5 needs the words as they were.
+_FORMAT = 3 * 1000 + int(unicodedata.unidata_version.partition(".")[0])
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE documents (
     id INTEGER PRIMARY KEY, source TEXT NOT NULL, name TEXT NOT NULL, stamp TEXT NOT NULL, problem TEXT NOT NULL,
-    failed_at REAL, UNIQUE (source, name)
+    failed_at REAL, title TEXT NOT NULL, slug TEXT NOT NULL, page_id TEXT NOT NULL, UNIQUE (source, name)
 );
 CREATE TABLE passages (id INTEGER PRIMARY KEY, line INTEGER NOT NULL, heading TEXT NOT NULL, text TEXT NOT NULL);
 CREATE VIRTUAL TABLE words USING fts5(heading, text, content='', tokenize="{TOKENIZER}");

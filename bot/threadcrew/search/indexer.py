@@ -13,8 +13,7 @@ import re
 import sqlite3
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
 from threadcrew.config.settings import DocumentSource
@@ -25,18 +24,9 @@ from threadcrew.documents import reader
 from threadcrew.documents.reader import html_to_markdown
 
 from .index import NoIndex, create_index, find_changes, index_path, open_index, passage_id_range
+from .passages import Passage, find_title, read_front_matter, split_passages
 from .sources import source_key
 from .tokenizer import prepare_for_index
-
-PASSAGE_BYTES = 800
-_MAX_LINE_CHARACTERS = 4000  # in characters; a longer one is broken, so that reading by lines can reach all of it
-_HASHES = re.compile(r"(#{1,6})[ \t]+(\S.*)")
-_PART = re.compile(r"\[((?:Page|Slide) \d+|Sheet [^\]]+)\]\n")  # as the reader of PDFs and Office files marks them
-_UNDERLINE = re.compile(r"([=~^\"*+#-])\1{2,}\s*")
-_FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,}(?!~*\s*$))")
-_FRONT_MATTER = re.compile(r"---\n(?:.*\n){0,30}?title:[ \t]*[\"']?(.*?)[\"']?\n")
-_DECORATION = re.compile(r"<[^<>]*>|\{#[^{}]*\}|(?<=\])\([^()]*\)|[\\\[\]¶]|\s#+\s*$")
-_BREAKS = (re.compile(r".*(?:[.!?]\s|[。！？])", re.S), re.compile(r".*\s", re.S))
 
 MAX_FILE_BYTES = 25_000_000
 _FILES_PER_COMMIT = 250  # a search sees each batch, and an indexer that is stopped loses one
@@ -44,86 +34,6 @@ _DISK_PER_BYTE = 5  # of text: its passages and words, once in the log and once 
 _TITLE = re.compile(r"<title[^<>]{0,200}>([^<]{1,400})</title>", re.I)
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Passage:
-    """A piece of a document: the unit that a search finds."""
-
-    line: int  # where it starts, from 1
-    heading: str  # with the headings above it
-    text: str
-
-
-def split_passages(text: str) -> Iterator[Passage]:
-    """Cut a document into passages at its headings and paragraphs. Joined again, they are the document."""
-    line = 1
-    for heading, section in _split_sections(text):
-        for piece in _split_section(section):
-            yield Passage(line, heading, piece)
-            line += piece.count("\n")
-
-
-def _split_sections(text: str) -> Iterator[tuple[str, str]]:
-    lines = [
-        f"{line[start : start + _MAX_LINE_CHARACTERS]}\n"
-        for line in text.removesuffix("\n").split("\n")
-        for start in range(0, len(line) or 1, _MAX_LINE_CHARACTERS)
-    ]
-    trail = {0: front[1]} if (front := _FRONT_MATTER.match(text)) else {}
-    start = body = 0
-    for number, size, level, title in _find_headings(lines):
-        if "".join(lines[body:number]).strip("\n =-~#*"):  # a heading with nothing under it stays with the next
-            yield _heading_path(trail), "".join(lines[start:number])
-            start = number
-        trail = {above: name for above, name in trail.items() if above < level} | {level: title}
-        body = number + size
-    yield _heading_path(trail), "".join(lines[start:])
-
-
-def _find_headings(lines: list[str]) -> Iterator[tuple[int, int, int, str]]:
-    """Yield each Markdown or reStructuredText heading: its line, how many lines it takes, its level and its title."""
-    fence = ""
-    underlines: list[str] = []  # their levels are the order in which they first appear
-    for number, line in enumerate(lines):
-        above = lines[number - 1] if number else ""
-        if fence:
-            fence = "" if line.strip().startswith(fence) else fence
-        elif opened := _FENCE.match(line):
-            fence = opened[1]
-        elif part := _PART.fullmatch(line):
-            yield number, 1, 0, part[1]
-        elif hashes := _HASHES.match(line):
-            yield number, 1, len(hashes[1]), hashes[2]
-        elif _UNDERLINE.fullmatch(line) and above[:1].strip() and not _HASHES.match(above):
-            before = lines[number - 2] if number > 1 else ""
-            if not before.strip() or (before == line and len(line) >= len(above)):
-                underlines += [] if line[0] in underlines else [line[0]]
-                yield number - 1, 2, underlines.index(line[0]) + 1, above
-
-
-def _heading_path(trail: dict[int, str]) -> str:
-    titles = (to_one_line(_DECORATION.sub("", title[:400]), 80) for title in trail.values())
-    return " > ".join(dict.fromkeys(filter(None, titles)))
-
-
-def _split_section(section: str) -> Iterator[str]:
-    start = 0
-    while start < len(section):
-        window = section[start : start + PASSAGE_BYTES].encode()[:PASSAGE_BYTES].decode(errors="ignore")
-        if start + len(window) < len(section):
-            window = window[: _best_cut(window)]
-        yield window
-        start += len(window)
-
-
-def _best_cut(window: str) -> int:
-    """Return where to cut: after a paragraph, else a line, a sentence or a word, but not in the first third."""
-    least = len(window) // 3
-    for mark in ("\n\n", "\n"):
-        if (found := window.rfind(mark, least)) >= 0:
-            return found + len(mark)
-    return next((match.end() for pattern in _BREAKS if (match := pattern.match(window, least))), len(window))
 
 
 async def update_index(home: Path, sources: Sequence[DocumentSource]) -> None:
@@ -202,9 +112,13 @@ def _convert_html(source: str) -> str:
 
 
 def _add_document(index: sqlite3.Connection, row: tuple[str, str, str, str, float | None], text: str) -> None:
-    added = index.execute("INSERT INTO documents (source, name, stamp, problem, failed_at) VALUES (?, ?, ?, ?, ?)", row)
-    first, last = passage_id_range(added.lastrowid or 0)
-    cut = list(zip(range(first, last), split_passages(text), strict=False)) if text.strip() else []
+    passages, front = list(split_passages(text)) if text.strip() else [], read_front_matter(text)
+    added = index.execute(
+        "INSERT INTO documents (source, name, stamp, problem, failed_at, title, slug, page_id) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        (*row, find_title(text), front.get("slug", ""), front.get("id", "")),
+    )
+    cut = list(zip(range(*passage_id_range(added.lastrowid or 0)), passages, strict=False))
     index.executemany("INSERT INTO passages VALUES (?, ?, ?, ?)", ((n, p.line, p.heading, p.text) for n, p in cut))
     index.executemany(
         "INSERT INTO words (rowid, heading, text) VALUES (?, ?, ?)",

@@ -4,22 +4,25 @@ import asyncio
 import json
 import logging
 import os
+import re
 import sqlite3
 import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from threadcrew.config.settings import Agent, DocumentSource, Settings
 from threadcrew.core.errors import Refusal
 
 from . import retrieval
 from .index import NoIndex, find_changes, index_path, open_index, retry_failures
-from .retrieval import INCOMPLETE_NOTE, RESULT_BYTES, SearchResults
+from .retrieval import INCOMPLETE_NOTE, RESULT_BYTES, Hit, SearchResults
 
 _LEAST_PAUSE, _LONGEST_PAUSE = 2, 30  # seconds between looks at the files: the more files, the longer
 _INDEX_WAIT_SECONDS = 3  # seconds that a search waits for an update under way
 _RETRY_SECONDS = 3600  # until a document whose parser failed is tried again, unless the bot starts sooner
+_PAGES_KEPT = 200  # for each agent, of those that it was last shown
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +37,7 @@ class DocumentLibrary:
         self._sources: list[DocumentSource] = []
         self._sources_changed = asyncio.Event()
         self._watcher: asyncio.Task[None] | None = None
+        self._shown: dict[str, dict[str, Hit]] = {}  # by agent and path
 
     def start(self) -> None:
         self.apply_settings()
@@ -63,10 +67,9 @@ class DocumentLibrary:
         complete = await self._wait_until_up_to_date()
         try:
             home = self._settings().home
-            return SearchResults(
-                await asyncio.to_thread(retrieval.search_documents, home, agent.documents, query, count, max_bytes),
-                complete,
-            )
+            hits = await asyncio.to_thread(retrieval.search_documents, home, agent.documents, query, count, max_bytes)
+            self._record_shown(agent, hits)
+            return SearchResults(hits, complete)
         except NoIndex:
             return SearchResults([], complete=False)
         except sqlite3.OperationalError as error:
@@ -74,13 +77,40 @@ class DocumentLibrary:
             return SearchResults([], complete=False)
 
     async def read(self, agent: Agent, path: str, first: int, count: int, max_bytes: int) -> str:
-        """Return lines of one of an agent's documents."""
+        """Return lines of one of an agent's documents, or the list of those in a folder."""
         await self._wait_until_up_to_date()
         try:
             home = self._settings().home
-            return await asyncio.to_thread(retrieval.read_lines, home, agent.documents, path, first, count, max_bytes)
+            found = await asyncio.to_thread(retrieval.read_lines, home, agent.documents, path, first, count, max_bytes)
         except NoIndex:
             raise Refusal(INCOMPLETE_NOTE) from None
+        self._record_shown(agent, [found] if isinstance(found, Hit) else [])
+        return str(found)
+
+    async def list_contents(self, agent: Agent, max_bytes: int) -> str | None:
+        """Return the table of contents of an agent's documents, or None if it is longer than this."""
+        try:
+            return await asyncio.to_thread(retrieval.list_contents, self._settings().home, agent.documents, max_bytes)
+        except (NoIndex, sqlite3.OperationalError):
+            return ""
+
+    def find_cited(self, agent: str, answer: str) -> list[Hit]:
+        """Return the pages, of those that the agent was lately shown, whose link or path is in an answer."""
+        cited = []
+        for page in self._shown.get(agent, {}).values():
+            names = (name for name in (page.url.rstrip("/"), page.path) if name and name in answer)
+            whole = "|".join(map(re.escape, names))
+            if whole and (match := re.search(rf"(?<![\w/-])(?:{whole})/?(?![\w/%-]|\.\w)", answer, re.ASCII)):
+                cited.append((match.start(), page))
+        return [page for _, page in sorted(cited, key=lambda pair: pair[0])]
+
+    def _record_shown(self, agent: Agent, hits: list[Hit]) -> None:
+        pages = self._shown.setdefault(agent.id, {})
+        for hit in hits:
+            pages.pop(hit.path, None)
+            pages[hit.path] = replace(hit, text="")
+        for path in list(pages)[:-_PAGES_KEPT]:
+            del pages[path]
 
     async def _watch(self) -> None:
         """Refresh the index for as long as the bot runs.

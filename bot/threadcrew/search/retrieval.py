@@ -2,19 +2,21 @@
 
 import re
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 from threadcrew.config.sections.tools import OUTPUT_BYTES
 from threadcrew.config.settings import DocumentSource
 from threadcrew.core.errors import Refusal
-from threadcrew.core.formatting import inline_code
+from threadcrew.core.formatting import inline_code, pluralize
 
 from .index import POSITION_BITS, open_index, passage_id_range
+from .links import SiteLinks
 from .ranking import rank_passages
-from .sources import label_sources, published_url, source_key
+from .sources import label_sources, source_key
 
 RESULT_BYTES = 8000
 MAX_RESULTS = 30
@@ -36,6 +38,7 @@ class Hit:
     heading: str
     url: str
     text: str
+    title: str = ""  # its page's
 
     def __str__(self) -> str:
         source = " | ".join(filter(None, (f"{self.path}:{self.first}-{self.last}", self.heading, self.url)))
@@ -107,8 +110,8 @@ def read_lines(
     first: int = 0,
     count: int = DEFAULT_LINES,
     max_bytes: int = OUTPUT_BYTES,
-) -> str:
-    """Return lines of a document as it was indexed, so that no path can lead to any other file.
+) -> Hit | str:
+    """Return lines of a document as it was indexed, so that no path can lead to any other file; or a folder's list.
 
     With no `first`, they start where the path says, as in `guide.md:40-52`.
     """
@@ -116,7 +119,11 @@ def read_lines(
     first = max(first or (int(cited[1]) if cited else 1), 1)
     with open_index(home) as index:
         index.execute("BEGIN")
-        document, shown, url = _find_document(index, sources, path)
+        if (found := _find_document(index, sources, path)) is None:
+            if pages := _list_folder(index, sources, path.strip().removeprefix("./").strip("/."), count):
+                return _format_list(pages, first, count, max_bytes)
+            raise Refusal(f"There is no document {inline_code(path)}. Give a path that memory_search gave.")
+        document, shown, url, title = found
         lines: list[str] = []
         size = number = 0
         for number, line in _numbered_lines(index, document, first):
@@ -128,24 +135,69 @@ def read_lines(
             lines.append(line)
     if not lines:
         raise Refusal(f"{inline_code(shown)} ends before line {first}.")
-    return str(Hit(shown, first, number, "", url, "\n".join(lines)))
+    return Hit(shown, first, number, "", url, "\n".join(lines), title)
+
+
+def list_contents(home: Path, sources: Sequence[DocumentSource], max_bytes: int) -> str | None:
+    """Return each document's path and title, a line for each, or None if they do not fit."""
+    with open_index(home) as index:
+        lines = []
+        for path, title in _list_pages(index, sources):
+            lines.append(line := _format_page(path, title))
+            if (max_bytes := max_bytes - len(line.encode()) - 1) < 0:
+                return None
+    return "\n".join(lines)
+
+
+def _list_pages(index: sqlite3.Connection, sources: Sequence[DocumentSource]) -> Iterator[tuple[str, str]]:
+    statement = "SELECT name, title FROM documents WHERE source = ? AND problem = '' ORDER BY name"
+    for label, source in label_sources(sources).items():
+        for name, title in index.execute(statement, (source_key(source),)):
+            yield _display_path(label, name), title
+
+
+def _list_folder(index: sqlite3.Connection, sources: Sequence[DocumentSource], folder: str, most: int) -> list[str]:
+    """List the documents under a folder. Where there are more than `most`, each folder in it takes one line."""
+    prefix = f"{folder}/" if folder else ""
+    pages = [(path, title) for path, title in _list_pages(index, sources) if path.startswith(prefix)]
+    if len(pages) <= most:
+        return [_format_page(*page) for page in pages]
+    inner = Counter(path[len(prefix) :].partition("/")[0] for path, _ in pages if "/" in path[len(prefix) :])
+    own = [_format_page(path, title) for path, title in pages if "/" not in path[len(prefix) :]]
+    return [*(f"{prefix}{name}/ | {pluralize(count, 'document')}" for name, count in inner.items()), *own]
+
+
+def _format_list(entries: list[str], first: int, count: int, max_bytes: int) -> str:
+    lines: list[str] = []
+    for number, line in enumerate(entries[first - 1 :], first):
+        max_bytes -= len(line.encode()) + 1
+        if len(lines) == count or (lines and max_bytes < 0):
+            lines.append(f"[More: continue with from={number}]")
+            break
+        lines.append(line)
+    return "\n".join(lines) or f"The list ends before line {first}."
+
+
+def _format_page(path: str, title: str) -> str:
+    return f"{path} | {title}" if title else path
 
 
 def _ranked_hits(index: sqlite3.Connection, sources: Sequence[DocumentSource], query: str) -> Iterator[Hit]:
-    named = {source_key(source): (label, source) for label, source in label_sources(sources).items()}
-    statement = f"""SELECT source, name, line, heading, text FROM passages
+    named = {source_key(source): (label, SiteLinks(source)) for label, source in label_sources(sources).items()}
+    statement = f"""SELECT source, name, line, heading, text, title, slug, page_id FROM passages
         JOIN documents ON documents.id = passages.id >> {POSITION_BITS} WHERE passages.id = ?"""
     for passage in rank_passages(index, query, list(named)):
-        ((key, name, line, heading, text),) = index.execute(statement, (passage,))
-        label, source = named[key]
+        ((key, name, line, heading, text, title, *front),) = index.execute(statement, (passage,))
+        label, links = named[key]
         first, text = line + len(text) - len(text.lstrip("\n")), text.lstrip("\n").rstrip()
-        yield Hit(
-            _display_path(label, name), first, first + text.count("\n"), heading, published_url(source, name), text
-        )
+        path, url = _display_path(label, name), links.get_url(name, *front)
+        yield Hit(path, first, first + text.count("\n"), heading, url, text, title or PurePosixPath(path).stem)
 
 
-def _find_document(index: sqlite3.Connection, sources: Sequence[DocumentSource], path: str) -> tuple[int, str, str]:
-    """Return a document's id, path and URL.
+def _find_document(
+    index: sqlite3.Connection, sources: Sequence[DocumentSource], path: str
+) -> tuple[int, str, str, str] | None:
+    """Return a document's id, path, URL and title.
 
     It takes the path that a search gave, with or without its lines and first folder, or the document's link or whole
     path.
@@ -162,12 +214,24 @@ def _find_document(index: sqlite3.Connection, sources: Sequence[DocumentSource],
     ]
     tries += [(label, source, each) for each in spellings if each for label, source in labels]
     for label, source, name in tries:
-        statement = "SELECT id, problem FROM documents WHERE source = ? AND name = CAST(? AS TEXT)"
-        for document, problem in index.execute(statement, (source_key(source), name.encode(errors="replace"))):
+        statement = (
+            "SELECT id, problem, title, slug, page_id FROM documents WHERE source = ? AND name = CAST(? AS TEXT)"
+        )
+        for document, problem, title, *front in index.execute(
+            statement, (source_key(source), name.encode(errors="replace"))
+        ):
             if problem:
                 raise Refusal(problem)
-            return document, _display_path(label, name), published_url(source, name)
-    raise Refusal(f"There is no document {inline_code(path)}. Give a path that memory_search gave.")
+            shown = _display_path(label, name)
+            return document, shown, SiteLinks(source).get_url(name, *front), title or PurePosixPath(shown).stem
+    for label, source in labels:
+        if source.url and path.startswith(source.url.partition("{page}")[0]):
+            links, wanted = SiteLinks(source), path.partition("#")[0].rstrip("/")
+            statement = "SELECT id, name, title, slug, page_id FROM documents WHERE source = ? AND problem = ''"
+            for document, name, title, *front in index.execute(statement, (source_key(source),)):
+                if (url := links.get_url(name, *front)).rstrip("/") == wanted:
+                    return document, _display_path(label, name), url, title or PurePosixPath(name or label).stem
+    return None
 
 
 def _numbered_lines(index: sqlite3.Connection, document: int, first: int) -> Iterator[tuple[int, str]]:

@@ -1,11 +1,10 @@
-"""Lists the files that an entry of `extraPaths` stands for, and gives their names and links."""
+"""Lists the files that an entry of `extraPaths` stands for, and gives their names."""
 
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
-from urllib.parse import quote
+from pathlib import Path
 
 from threadcrew.config.settings import DocumentSource
 from threadcrew.store.database import DATABASE_FILE
@@ -54,16 +53,6 @@ def label_sources(sources: Iterable[DocumentSource]) -> dict[str, DocumentSource
         seen[name := source.path.name] += 1
         labels[name if seen[name] == 1 else f"{name}~{seen[name]}"] = source
     return labels
-
-
-def published_url(source: DocumentSource, name: str) -> str:
-    """Return the URL at which a file is published, or ""."""
-    url, path = source.url, PurePosixPath(name or source.path.name)
-    if url and "{page}" in url:
-        return url.replace("{page}", quote(str(path.with_suffix(""))))
-    if url and (name or url.endswith("/")):
-        return f"{url.rstrip('/')}/{quote(str(path))}"
-    return url or ""
 
 
 def _walk(folder: str, prefix: str, home: str) -> Iterator[tuple[str, os.DirEntry[str]]]:

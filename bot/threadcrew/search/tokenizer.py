@@ -1,11 +1,12 @@
 """Normalizes texts and queries so that FTS5's tokenizer finds in them what people look for.
 
 The tokenizer splits at punctuation and stems English. What it cannot do is done here: accents, scripts without spaces,
-identifiers and dates.
+the two scripts of Chinese, identifiers and dates.
 """
 
 import re
 import unicodedata
+from functools import cache
 from itertools import pairwise
 
 TOKENIZER = "porter unicode61 remove_diacritics 0 categories 'L* N* Co M*'"
@@ -80,7 +81,22 @@ def _normalize(text: str) -> tuple[str, list[str]]:
     if text.isascii():
         return _IDENTIFIER.sub(split, text).lower(), whole
     bare = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+    if re.search(f"[{_HAN}]", bare):
+        bare = bare.translate(_load_simplified_forms())
     return _IDENTIFIER.sub(split, bare).casefold().translate(_PLAIN_LETTERS), whole
+
+
+@cache
+def _load_simplified_forms() -> dict[int, str]:
+    """Load OpenCC's Simplified form of each Traditional character.
+
+    Its converter goes by phrases, and so could spell a word one way in a query and another in a text.
+    """
+    from importlib.resources import files
+
+    lines = (files("opencc") / "dictionary" / "TSCharacters.txt").read_text(encoding="utf-8").splitlines()
+    forms = {old: new for old, new, *_ in map(str.split, lines)}
+    return {ord(old): forms.get(new, new) for old, new in forms.items()}
 
 
 def _bigrams(run: str) -> list[str]:
