@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 import discord
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from discord.abc import MessageableChannel
 
 CATCH_UP_WINDOW = timedelta(minutes=65)  # an hour's downtime, and the start that follows it
+_POST_WINDOW = timedelta(days=7)  # the most of a downtime from which a help desk's posts are read
 _EDIT_WINDOW = timedelta(days=1)  # after two, the engine no longer knows which messages it has taken
 _CATCH_UP_SECONDS = 10  # for what a new message waits on before it goes ahead of those that were missed
 _LOOK_UP_SECONDS = 3  # discord.py sleeps through a rate limit, and the channel's other messages would wait too
@@ -42,6 +43,7 @@ class _ChannelState:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     caught_up: bool = False
     missed_after: int = 0  # where a catch-up that failed goes on
+    is_new_post: bool = False  # it is read from its first message, however old that is
     last_seen: int = 0
     unread: set[int] = field(default_factory=set)  # new messages that wait their turn, or are being tried again
 
@@ -64,6 +66,7 @@ class MessageListener:
         self._bot, self._engine = bot, bot.engine
         self._channels: dict[int, _ChannelState] = defaultdict(_ChannelState)
         self._last_edits: dict[int, int] = {}  # by message, a hash of its latest version
+        self._servers_read: set[int] = set()  # since the start
         self._channel_slots = asyncio.Semaphore(_CHANNELS_AT_ONCE)
 
     def mark_all_behind(self) -> None:
@@ -160,15 +163,20 @@ class MessageListener:
     async def catch_up_on_server(self, guild: discord.Guild) -> None:
         """Read what was missed in a server's served channels, and in unanswered posts that need no mention."""
         await self._catch_up_where_behind([*guild.channels, *guild.threads])
-        await self._catch_up_on([post for post in guild.threads if await self._is_unanswered_post(post)])
+        earliest = _earliest_id()
+        if guild.id not in self._servers_read:
+            down = discord.utils.time_snowflake(datetime.fromtimestamp(self._engine.get_downtime_start(), UTC))
+            earliest = max(min(earliest, down), _earliest_id(_POST_WINDOW))
+        self._servers_read.add(guild.id)
+        await self._catch_up_on([post for post in guild.threads if await self._is_unanswered_post(post, earliest)])
 
-    async def _is_unanswered_post(self, post: discord.Thread) -> bool:
-        """Whether this is a recent post with no reply, in a place where the bot answers unasked."""
-        if post.message_count or post.id < _earliest_id() or self._last_read_id(post.id):
+    async def _is_unanswered_post(self, post: discord.Thread, earliest: int) -> bool:
+        """Whether this is a recent post that the bot has not read, in a place where the bot answers unasked."""
+        if post.id < earliest or self._last_read_id(post.id):
             return False
         if awaits := self._engine.answers_unasked(await self._bot.get_place(post.id, post.guild.id, post)):
             state = self._channels[post.id]
-            state.caught_up, state.missed_after = False, post.id - 1
+            state.caught_up, state.missed_after, state.is_new_post = False, post.id - 1, True
         return awaits
 
     async def catch_up_on_archived_threads(self) -> None:
@@ -245,7 +253,7 @@ class MessageListener:
         authors: dict[int, discord.Member | discord.User | None] = {}
         if state.missed_after:
             with suppress(discord.Forbidden, discord.NotFound):
-                after = discord.Object(max(state.missed_after, _earliest_id()))
+                after = discord.Object(max(state.missed_after, 0 if state.is_new_post else _earliest_id()))
                 async for message in channel.history(after=after, limit=None):
                     if self._is_relevant(message):
                         if new_message and message.id == new_message.id:
@@ -254,9 +262,12 @@ class MessageListener:
                             authors[message.author.id] = await _fetch_author(message)
                         author = authors[message.author.id]
                         if author and (incoming := await self._parse(message, author, state.advance(message.id))):
+                            is_first = state.is_new_post and state.missed_after < channel.id
+                            if is_first and author.id == getattr(channel, "owner_id", None):
+                                incoming = replace(incoming, opens_thread=True)
                             await self._pass_to_engine(message, incoming)
                     state.missed_after = message.id
-        state.caught_up, state.missed_after = True, 0
+        state.caught_up, state.missed_after, state.is_new_post = True, 0, False
 
     def _last_read_id(self, channel_id: int) -> int:
         """Return the id up to which the engine has read a channel, or 0 where the bot has not served."""

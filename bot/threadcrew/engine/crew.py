@@ -55,6 +55,7 @@ class Crew:
     on_run_end: list[Callable[[Run], None]] = field(default_factory=list)  # inside the transaction that ends a run
 
     # What may be lost in a restart.
+    down_since: float = 0  # when the bot was last up before this start
     cleanup_needed: asyncio.Event = field(default_factory=asyncio.Event)  # wakes `privacy.retention`
     awaited_erasures: dict[int, asyncio.Future[str]] = field(default_factory=dict)  # by the commands that asked
     pacer: Pacer = field(default_factory=Pacer)  # for runs that start or end

@@ -326,6 +326,10 @@ class Engine:
         """Whether a feature may answer a message in this place that mentions nobody."""
         return bool(intake.list_watchers(self._crew, place))
 
+    def get_downtime_start(self) -> float:
+        """Return when the bot was last up before this start."""
+        return self._crew.down_since
+
     def last_read_message(self, account: str, channel: str) -> str | None:
         """Return the message after which catching up starts, or None where the account has not served."""
         return self._crew.store.read_markers.get_cursor(account, channel)

@@ -62,6 +62,9 @@ class Feature:
     on_reaction: Callable[[Crew, Reaction, Envelope], None] | None = None
     """See a person's reaction to one of the bot's posts, or its removal. Several accounts may each report it."""
 
+    on_unanswered: Callable[[Crew, IncomingMessage], None] | None = None
+    """See a message in a place that it `watches` that was refused or passed over."""
+
     on_run_end: Callable[[Crew, Run], None] | None = None
     """See each run or turn that ends, with its final status."""
 

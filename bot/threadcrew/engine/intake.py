@@ -49,11 +49,10 @@ def handle_message(crew: Crew, incoming: IncomingMessage, mentions: Mentions) ->
         grant = grant and replace(grant, require_mention=not any(wanted))
     if grant and not grant.require_mention and incoming.place.guild and incoming.member.id in crew.store.opt_outs:
         grant = replace(grant, require_mention=True)
-    if (
-        grant is None
-        or is_replay(crew, incoming)
-        or (action := _choose_action(crew, incoming, mentions, grant)) is None
-    ):
+    if grant is None or is_replay(crew, incoming):
+        return
+    if (action := _choose_action(crew, incoming, mentions, grant)) is None:
+        _report_unanswered(crew, incoming, watchers)
         return
     if incoming.member.bot and not _admit_bot_message(crew, account, incoming):
         return
@@ -67,6 +66,13 @@ def handle_message(crew: Crew, incoming: IncomingMessage, mentions: Mentions) ->
         post_refusal(
             crew, incoming, Unavailable(str(refusal)) if overheard and isinstance(refusal, Forbidden) else refusal
         )
+        _report_unanswered(crew, incoming, watchers)
+
+
+def _report_unanswered(crew: Crew, incoming: IncomingMessage, watchers: list[Feature]) -> None:
+    for feature in watchers:
+        if feature.on_unanswered:
+            feature.on_unanswered(crew, incoming)
 
 
 def list_watchers(crew: Crew, place: Place) -> list[Feature]:

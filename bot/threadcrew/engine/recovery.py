@@ -24,6 +24,7 @@ def resume_runs(crew: Crew) -> None:
     with store.transaction():
         downtime = store.heartbeat.beat()
         clock_is_wrong = abs(downtime) >= WRONG_YEAR_SECONDS
+        crew.down_since = crew.clock.now() - (0 if clock_is_wrong else downtime)
         budget.settle_abandoned_holds(crew)
         stop.finish_interrupted_stop(crew)
         live = store.runs.live()

@@ -40,7 +40,7 @@ async def press(harness, label, member):
 @pytest.mark.parametrize("newcomer", [BOB, HELPER], ids=["served", "not served"])
 async def test_it_answers_the_author_until_another_person_joins(harness, newcomer):
     assert "say so and do not guess" in (await open_post(harness)).text
-    assert harness.posts("FIRST\n-# 📚 The documents have nothing on this.")
+    assert not harness.posts("📚")
     assert not await is_answered(harness, Member(id="9", name="hook", bot=True))
     assert await is_answered(harness, ANN)
     assert not await is_answered(harness, newcomer)
@@ -48,6 +48,32 @@ async def test_it_answers_the_author_until_another_person_joins(harness, newcome
     assert not await is_answered(harness, ANN)
     assert await is_answered(harness, ANN, mentions_bot=True)
     assert not await is_answered(harness, ANN, replace(POST, channel="800")), "a post from before the help desk"
+
+
+def count_offers(harness):
+    return sum(each.label == "Ask a human" for post in harness.posts("") for row in post.buttons for each in row)
+
+
+@pytest.mark.parametrize("reply", ["FIRST", "NO_REPLY", ""])
+async def test_a_post_is_offered_a_human_once_whatever_the_model_says(harness, reply):
+    await harness.say("It fails", ANN, POST, opens_thread=True)
+    while harness.open_calls():
+        await harness.answer("main", reply)
+    assert count_offers(harness) == 1
+
+
+async def test_each_post_is_offered_a_human_while_the_crew_is_paused(harness):
+    await harness.command("/crew pause", MOD)
+    for channel in ("900", "901"):
+        await harness.say("It fails", ANN, replace(POST, channel=channel), opens_thread=True)
+    await harness.say("Anyone?", ANN, POST)
+    assert count_offers(harness) == 2
+
+
+async def test_a_post_whose_turn_is_stopped_is_offered_a_human(harness):
+    await harness.say("It fails", ANN, POST, opens_thread=True)
+    await harness.command("/stop", ANN, POST)
+    assert count_offers(harness) == 1
 
 
 async def test_stop_silences_it(harness):

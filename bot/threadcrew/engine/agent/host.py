@@ -130,6 +130,8 @@ class RunHost:
                         store.sessions.update(ctx.session, **changes)
                     for item in items:
                         store.inbox.remove(item)
+            if any(item.attachments for item in items):
+                self._extra_context = None  # it was gathered before the files were read
         if ctx.agent.acp:  # its prompts are not built here
             await self.refresh_view()
 

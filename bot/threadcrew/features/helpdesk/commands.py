@@ -1,27 +1,12 @@
-"""Adds the buttons `Solved` and `Ask a human` to an answer, and handles their presses."""
+"""Handles the buttons `Solved` and `Ask a human`."""
 
-from dataclasses import replace
-
-from threadcrew.core.chat.posts import Button, Post, Reply
+from threadcrew.core.chat.posts import Post, Reply
 from threadcrew.core.errors import Forbidden, Refusal
-from threadcrew.core.records import Run, RunKind
 from threadcrew.core.sources import BOT
 from threadcrew.engine.commands.declaration import Invocation, command, is_moderator, text_reply
-from threadcrew.engine.crew import Crew
 
 from .rules import get_desk, has_desk_role
 from .tables import Ticket, Tickets
-
-
-def add_buttons(crew: Crew, post: Post, run: Run) -> Post:
-    """Add to a turn's reply the buttons that its ticket still has a use for."""
-    if run.kind is not RunKind.TURN:
-        return post
-    ticket = crew.store[Tickets].find_in(crew.store.requests[run.request].place, run.member)
-    if ticket is None or ticket.solved:
-        return post
-    human = () if ticket.escalated else (Button("Ask a human", "human", ticket.id),)
-    return replace(post, buttons=(*post.buttons, (Button("Solved", "solved", ticket.id, style="good"), *human)))
 
 
 def _is_staff(ctx: Invocation) -> bool:

@@ -3,15 +3,17 @@
 from threadcrew.engine.feature import Feature
 from threadcrew.store.table_rules import OfMember, OlderThan, TableRule
 
-from . import commands, context, rules
+from . import commands, context, replies, rules
 
 FEATURE = Feature(
     name="helpdesk",
     tables=(TableRule("tickets", erase=OfMember("author"), expire=OlderThan("touched_at")),),
     commands=(commands,),
     context=context.search_for_prompt,
-    decorate=commands.add_buttons,
+    decorate=replies.decorate_answer,
     watches=rules.is_help_desk,
     on_message=rules.track_message,
+    on_unanswered=replies.offer_after_refusal,
+    on_run_end=replies.offer_after_run,
     on_stop_command=rules.silence_ticket,
 )

@@ -55,7 +55,7 @@ _LEAN_GO_ON = "If the question is general knowledge, answer it now from what you
 
 
 class GetArguments(ToolArguments):
-    """Read on in a document that memory_search found."""
+    """Read a document, or list a folder of them."""
 
     path: str
     first: int | None = Field(None, alias="from")
