@@ -34,7 +34,7 @@ NOT_IMPORTED_AT_START = (
     "threadcrew.documents.parser threadcrew.features.helpdesk.feature threadcrew.features.pull_requests.feature "
     "threadcrew.features.webhooks.feature threadcrew.providers.transcription threadcrew.search.indexer "
     "threadcrew.terminal threadcrew.tools.mcp threadcrew.workdirs.checkouts threadcrew.workdirs.git_remote "
-    "office_oxide python_calamine threadcrew.workdirs.proxy threadcrew.workdirs.remote"
+    "office_oxide opencc python_calamine threadcrew.workdirs.proxy threadcrew.workdirs.remote"
 )
 
 
