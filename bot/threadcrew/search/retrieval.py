@@ -120,7 +120,7 @@ def read_lines(
     with open_index(home) as index:
         index.execute("BEGIN")
         if (found := _find_document(index, sources, path)) is None:
-            if pages := _list_folder(index, sources, path.strip().removeprefix("./").strip("/"), count):
+            if path and (pages := _list_folder(index, sources, path.strip().removeprefix("./").strip("/"), count)):
                 return _format_list(pages, first, count, max_bytes)
             raise Refusal(f"There is no document {inline_code(path)}. Give a path that memory_search gave.")
         document, shown, url, title = found
