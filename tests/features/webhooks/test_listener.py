@@ -211,3 +211,25 @@ async def test_a_port_that_is_taken_is_named(harness, serve):
     async with AsyncExitStack() as stack:
         with pytest.raises(Unavailable, match=f"hooks.port: cannot listen on 127.0.0.1:{hooks.config['port']}"):
             await harness.engine.open_listeners(stack)
+
+
+async def test_a_flood_of_wrong_calls_is_logged_as_a_sum(harness, serve, caplog):
+    hooks = await serve()
+    for _ in range(70):
+        await hooks.agent("wrong")
+    await harness.pass_time(60)
+    assert caplog.text.count("was refused") == 60 and "signature) 11 more times" in caplog.text
+
+
+async def test_a_call_that_is_refused_for_budget_gets_one_line_in_the_log_channel(harness, serve):
+    hooks = await serve(moderation=Moderation(logChannel="99"), limits=Limits(usdPerDayAutomated=0.02))
+    await hooks.agent(message="x", to=HERE)
+    await harness.until_called("main")
+    await harness.answer("main", "FIRST")
+    await harness.pass_time(1)
+    before = len(harness.posts(channel="99"))
+    assert (await hooks.agent(message="x", to=HERE))[0] == 429
+    for _ in range(3):
+        await harness.pass_time(60)
+    (line,) = harness.posts(channel="99")[before:]
+    assert "budget is used up" in line.text

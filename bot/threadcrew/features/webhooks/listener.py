@@ -51,6 +51,7 @@ async def listen(crew: Crew) -> AsyncIterator[None]:
         yield
     finally:
         await runner.cleanup()
+        outcomes.log_flood(crew)
         crew.write_queue.submit(partial(outcomes.store_counts, crew), "drop")
 
 
@@ -88,7 +89,7 @@ class _Listener:
         # A stranger chooses the name, and how often to call, so neither may grow the table or the log.
         hook = name if name in rules.list_hook_names(crew) else ""
         if outcome in (Outcome.UNTRUSTED, Outcome.UNKNOWN_HOOK) and self._is_flood():
-            outcomes.count_call(crew, hook, outcome)
+            outcomes.record_flood(crew, hook, outcome)
             return _error_response(429, "Too many calls with a wrong name, token or signature.")
         outcomes.record_refusal(crew, hook, outcome, str(rejection), rejection.place)
         return _error_response(_STATUSES[outcome], str(rejection))

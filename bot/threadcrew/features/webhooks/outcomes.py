@@ -15,12 +15,17 @@ from .tables import CountKey, HookCounts, Outcome
 _HOUR = 3600
 _KEPT_SECONDS = 30 * 24 * _HOUR
 _WRITE_AFTER_SECONDS = 1  # so that a flood costs one write, and a call that met a lock is counted too
+_LOG_AFTER_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
 
 class _Unstored(Counter[CountKey]):
     """The counts that have yet to be written."""
+
+
+class _Unlogged(Counter[tuple[str, Outcome]]):
+    """The refusals of a flood that have yet to be logged, by hook and cause."""
 
 
 def count_call(crew: Crew, hook: str, outcome: Outcome, place: Place | None = None) -> None:
@@ -32,6 +37,25 @@ def count_call(crew: Crew, hook: str, outcome: Outcome, place: Place | None = No
 def record_refusal(crew: Crew, hook: str, outcome: Outcome, why: str, place: Place | None) -> None:
     count_call(crew, hook, outcome, place)
     log.warning("the webhook %s was refused (%s): %s", hook or "of a wrong name", outcome, why)
+    _tell_moderators(crew, hook, outcome, place)
+
+
+def record_flood(crew: Crew, hook: str, outcome: Outcome) -> None:
+    """Record one of too many wrong calls. They share a line a minute, since a stranger decides how many there are."""
+    count_call(crew, hook, outcome)
+    crew.get_state(_Unlogged)[hook, outcome] += 1
+    crew.timers.set(_Unlogged, crew.clock.now() + _LOG_AFTER_SECONDS, partial(log_flood, crew))
+    _tell_moderators(crew, hook, outcome, None)
+
+
+def log_flood(crew: Crew) -> None:
+    unlogged = crew.get_state(_Unlogged)
+    for (hook, outcome), calls in unlogged.items():
+        log.warning("the webhook %s was refused (%s) %d more times", hook or "of a wrong name", outcome, calls)
+    unlogged.clear()
+
+
+def _tell_moderators(crew: Crew, hook: str, outcome: Outcome, place: Place | None) -> None:
     if hook:  # with no place every server is told, so the hook is not named
         which = f"the webhook {inline_code(hook)}" if place else "a webhook"
         audit_log.tally(crew, place, f"⚠️ Dropped a call of {which}: {outcome}.")
