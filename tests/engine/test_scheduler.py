@@ -2,14 +2,18 @@
 
 from dataclasses import replace
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.core.settings import CHANNEL
-from tests.engine.harness import ANN, BOB, MOD
+from tests.engine.harness import ANN, BOB, MOD, USAGE
 from threadcrew.config.sections.limits import Limits
 from threadcrew.core.chat.people import Member
+from threadcrew.core.llm.models import Usage
 from threadcrew.core.policy.lane import Holder, Lane
+from threadcrew.core.policy.spending import Payer
+from threadcrew.core.status import Status
 
 
 def drain(lane):
@@ -79,3 +83,51 @@ async def test_work_that_waits_for_budget_holds_no_slot_and_takes_one_again(harn
     assert len(harness.open_calls()) == 2 and len(harness.store.ledger.all_holds()) == 2
     await harness.answer(harness.open_calls()[1], "done")
     assert members_at_work(harness) == [ANN.id, ANN.id]
+
+
+@pytest.mark.parametrize("limit", ["maxRunSeconds", "stalledTurnSeconds"])
+@pytest.mark.parametrize("crashes", [False, True])
+async def test_a_runs_clock_stands_still_while_it_waits_for_budget(harness, limit, crashes):
+    await harness.open(limits=Limits(usdPerMemberPerDay=0.03, **{limit: 100}))
+    with harness.store.transaction():
+        harness.store.ledger.add_hold(1, Payer("5", ANN.id, "", ""), "p/main", USAGE, Usage())
+    await harness.ask("waits for that hold")
+    (run,) = harness.store.runs.live()
+    for _ in range(30):
+        await harness.pass_time(10)
+    assert not harness.model.calls and harness.store.runs[run.id].status is Status.RUNNING
+    if crashes:
+        await harness.crash()
+    else:
+        with harness.store.transaction():
+            harness.store.ledger.settle_hold(1, "", Usage())
+    for _ in range(8):
+        await harness.pass_time(10)
+    assert harness.open_calls()
+    for _ in range(8):
+        await harness.pass_time(10)
+    assert harness.store.runs[run.id].status is Status.TIMED_OUT
+
+
+@pytest.mark.parametrize("has_process", [False, True])
+async def test_a_run_that_waits_for_budget_keeps_its_slot_only_for_a_live_process(harness, monkeypatch, has_process):
+    await harness.open(max_concurrent_turns=2, limits=Limits(usdPerMemberPerDay=0.03))
+    monkeypatch.setattr(harness.crew.scheduler, "_get_lane", lambda run: harness.crew.scheduler._external)
+    harness.crew.scheduler._external.capacity = 2
+    monkeypatch.setattr(type(harness.crew.runtime_for(None)), "has_process", lambda self, run: has_process)
+    await harness.ask("first", ANN, channel(1))
+    await harness.ask("waits for the first's hold", ANN, channel(2))
+    await harness.ask("hello", BOB)
+    assert (BOB.id in members_at_work(harness)) is not has_process
+
+
+async def test_a_turn_that_is_kept_from_the_last_slot_does_not_hold_up_its_channel(harness):
+    await harness.open(max_concurrent_turns=4)
+    for number in range(3):
+        await harness.ask("hard", ANN, channel(number))
+    await harness.ask("one more", ANN)
+    await harness.ask("hello", BOB)
+    assert members_at_work(harness) == [ANN.id] * 3 + [BOB.id]
+    while calls := harness.open_calls():
+        await harness.answer(calls[0], "ANSWER")
+    assert len(harness.posts("ANSWER")) == 5 and harness.crew.scheduler.is_idle

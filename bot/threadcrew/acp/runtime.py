@@ -87,6 +87,9 @@ class AcpRuntime:
                 self._close_harness(run)
             raise
 
+    def has_process(self, run: Run) -> bool:
+        return run.id in self._running
+
     def release(self, run: Run) -> None:
         self._close_harness(run.id, gently=run.status is Status.DONE)
 

@@ -94,8 +94,8 @@ class Scheduler:
         self._store.after_commit(partial(self._interrupt, run))
 
     def give_up_slot(self, run: Run) -> None:
-        """Let others have the run's slot while its task waits. An external agent keeps it, for its process."""
-        if (active := self.find_active(run)) and active.has_slot.is_set() and active.lane is not self._external:
+        """Let others have the run's slot while its task waits."""
+        if (active := self.find_active(run)) and active.has_slot.is_set():
             self._leave_lane(run.session, active)
             self._fill_slots(active.lane)
 
@@ -135,10 +135,16 @@ class Scheduler:
             await asyncio.wait(tasks, timeout=timeout)
 
     def _start_next(self, session: str) -> None:
-        if self._closed or session in self._active or (run := self._choose_next_run(session)) is None:
+        active = self._active.get(session)
+        if active and (active.task or not self._may_be_passed(self._store.runs.get(active.run))):
             return
-        lane = self._external if self._is_external(run) else self._turns if run.kind is RunKind.TURN else self._children
-        holder = Holder(self._store.requests[run.request].member.party, run.guild)
+        if self._closed or (run := self._choose_next_run(session)) is None:
+            return
+        lane, holder = self._get_lane(run), self._get_holder(run)
+        if active:
+            if self._may_be_passed(run):
+                return
+            self._leave_lane(session, active)
         self._active[session] = ActiveRun(run.id, holder, lane)
         lane.join(holder, session)
         self._fill_slots(lane)
@@ -146,13 +152,30 @@ class Scheduler:
     def _choose_next_run(self, session: str) -> Run | None:
         live = self._store.runs.live_in_session(session)
         asked = Counter(run.member for run in live if run.kind is RunKind.TURN and run.status is Status.QUEUED)
-        for run in sorted(live, key=lambda run: not run.started_at and asked[run.member] > _TURNS_IN_ORDER):
+
+        def rank(run: Run) -> tuple[bool, bool]:
+            has_many = not run.started_at and asked[run.member] > _TURNS_IN_ORDER
+            return len(asked) > 1 and self._may_be_passed(run), has_many
+
+        for run in sorted(live, key=rank):
             if run.kind is not RunKind.TURN or (self._is_external(run) and run.status is Status.WAITING):
                 return run if run.status is Status.QUEUED else None
             # Other members' turns pass one that waits, whether for its children or for its asker's `@agent`.
             if run.status is Status.QUEUED and not self._store.runs.earlier_quick_run(run):
                 return run
         return None
+
+    def _may_be_passed(self, run: Run | None) -> bool:
+        """Whether this is a new turn that gets no slot, of a member who holds some. It must not hold up its channel."""
+        if run is None or run.kind is not RunKind.TURN or run.started_at:
+            return False
+        return self._get_lane(run).is_kept_from(self._get_holder(run))
+
+    def _get_lane(self, run: Run) -> Lane:
+        return self._external if self._is_external(run) else self._turns if run.kind is RunKind.TURN else self._children
+
+    def _get_holder(self, run: Run) -> Holder:
+        return Holder(self._store.requests[run.request].member.party, run.guild)
 
     def _is_external(self, run: Run) -> bool:
         agent = self._settings.agents.get(run.agent)

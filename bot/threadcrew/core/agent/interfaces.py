@@ -136,5 +136,8 @@ class Runtime(Protocol):
         Called again, with a new host, after a wait or a restart, and with the same one when more has arrived.
         """
 
+    def has_process(self, run: Run) -> bool:
+        """Whether a process is alive for the run, which its slot stands for."""
+
     def release(self, run: Run) -> None:
         """Let go of whatever was kept for a run that has ended."""

@@ -51,6 +51,9 @@ class TurnLoop:
                 raise LimitReached(f"It was in a loop: the same tool call gave the same result {LOOP_REPEATS} times.")
             step = None
 
+    def has_process(self, run: Run) -> bool:
+        return False
+
     def release(self, run: Run) -> None:
         """Do nothing: the loop keeps no state between calls."""
 

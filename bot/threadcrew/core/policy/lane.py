@@ -65,6 +65,11 @@ class Lane:
         self._by_party -= Counter([holder.party])
         self._by_server -= Counter([holder.guild])
 
+    def is_kept_from(self, holder: Holder) -> bool:
+        """Whether the party holds slots already, and may not have another now."""
+        used = self._by_server.total()
+        return bool(self._by_party[holder.party]) and not self._may_take(holder, used, self._has_idle_server())
+
     def position(self, holder: Holder, ticket: str) -> int:
         """Return the ticket's place in the queue, counted from 1, if all take turns and nobody else joins."""
         rounds = list(self._queues[holder]).index(ticket)

@@ -87,7 +87,8 @@ class BudgetMeter:
 
     @contextmanager
     def _wait_without_slot(self) -> Iterator[None]:
-        self._crew.scheduler.give_up_slot(self._run)
+        if not self._crew.runtime_for(self._crew.settings.agents.get(self._run.agent)).has_process(self._run):
+            self._crew.scheduler.give_up_slot(self._run)
         self._store_wait_reason(WaitReason.BUDGET)
         try:
             with report_wait("other calls to finish, because a spending limit is near"):
@@ -96,11 +97,13 @@ class BudgetMeter:
             self._store_wait_reason(None)
 
     def _store_wait_reason(self, reason: WaitReason | None) -> None:
-        """Store that the run waits for budget, so that a reader of the database can tell this wait from a stall."""
-        if reason != self._wait_reason:
-            self._wait_reason = reason
+        """Store whether the run waits for budget. Its clock stands still meanwhile, so that waiting cannot fail it."""
+        if reason or self._wait_reason:
+            self._wait_reason, tick = reason, self._crew.clock.monotonic()
             with suppress(WriteFailed, Suspended), self._transaction() as run:
-                self._crew.store.runs.update(run, wait_reason=reason)
+                self._crew.store.runs.update(
+                    run, wait_reason=reason, seconds=run.running_seconds(tick), running_since=None if reason else tick
+                )
 
 
 class AnswerMeter(BudgetMeter):

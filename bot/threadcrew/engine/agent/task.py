@@ -180,7 +180,7 @@ class _DeadlinePassed(Exception):
 
     def __init__(self, message: str, *, was_waiting: bool) -> None:
         super().__init__(message)
-        self.was_waiting = was_waiting  # for budget, a slot or a provider that is down
+        self.was_waiting = was_waiting  # for a command slot, or a provider that is down
 
 
 @asynccontextmanager
@@ -206,8 +206,7 @@ async def _enforce_deadlines(crew: Crew, ctx: RunContext, active: ActiveRun) -> 
         limits = allowed, stall_limit
         alarms.close()
         if allowed:
-            left = allowed - run.running_seconds(crew.clock.monotonic())
-            alarms.callback(crew.clock.call_later(left, lambda: give_up(budget.format_timeout(allowed))).cancel)
+            alarms.enter_context(_watch_time(crew, ctx, allowed, lambda: give_up(budget.format_timeout(allowed))))
         stalled = f"It timed out, having got no further for {format_duration(stall_limit)}."
         alarms.enter_context(_watch_for_stall(crew, active, stall_limit, lambda: give_up(stalled)))
 
@@ -220,6 +219,22 @@ async def _enforce_deadlines(crew: Crew, ctx: RunContext, active: ActiveRun) -> 
         if not deadline.expired():
             raise
         raise _DeadlinePassed(reason, was_waiting=was_waiting) from None
+
+
+@contextmanager
+def _watch_time(crew: Crew, ctx: RunContext, allowed: float, on_time_up: Callable[[], object]) -> Iterator[None]:
+    """Call `on_time_up` when the run has run for `allowed` seconds. Its clock may stand still on the way."""
+
+    def check() -> None:
+        alarm.close()
+        if (left := allowed - ctx.run.running_seconds(crew.clock.monotonic())) > 0:
+            alarm.callback(crew.clock.call_later(write_up.choose_delay(ctx.run, left), check).cancel)
+        else:
+            on_time_up()
+
+    with ExitStack() as alarm:
+        check()
+        yield
 
 
 def _get_stall_limit(limits: Limits, ctx: RunContext) -> float:
@@ -250,7 +265,8 @@ def _watch_for_stall(crew: Crew, active: ActiveRun, limit: float, on_stall: Call
 def _check_for_stall(
     crew: Crew, active: ActiveRun, limit: float, on_stall: Callable[[], object], last: object = None, since: float = 0
 ) -> None:
-    if (progress := _snapshot_progress(crew, active)) != last:
+    run, progress = crew.store.runs.get(active.run), _snapshot_progress(crew, active)
+    if progress != last or (run and not run.usage.running_since):
         since = crew.clock.monotonic()
     if crew.clock.monotonic() - since >= limit:
         on_stall()

@@ -13,6 +13,7 @@ from threadcrew.core.llm.models import Prompt
 from threadcrew.core.llm.transcript import Message, estimate_tokens
 from threadcrew.core.llm.visible_text import extract_visible_text
 from threadcrew.core.policy.kept_back import SHORTEST_PROMPT, count_kept_seconds
+from threadcrew.core.records import Run
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import budget
 from threadcrew.engine.scheduler import ActiveRun
@@ -39,6 +40,11 @@ def is_owed(ctx: ActiveContext) -> bool:
     return bool(ctx.run.progress.steps) and not (ctx.agent.acp or ctx.run.progress.report_only)
 
 
+def choose_delay(run: Run, left: float) -> float:
+    """Return when to look at the run's clock again. One that stands still just short of a limit must cause no spin."""
+    return left if run.usage.running_since else max(left, 1)
+
+
 @asynccontextmanager
 async def keep_time_back(crew: Crew, ctx: ActiveContext, active: ActiveRun) -> AsyncIterator[None]:
     """Cancel the block and raise `TimeNearlyUp` when only the write-up's time is left, unless an answer is arriving."""
@@ -56,7 +62,8 @@ async def keep_time_back(crew: Crew, ctx: ActiveContext, active: ActiveRun) -> A
         if -kept < left <= 0 and is_owed(ctx) and not is_answering:
             deadline.reschedule(0)
         else:
-            alarm.callback(crew.clock.call_later(left if left > 0 else kept / _CHECKS, check).cancel)
+            delay = choose_delay(ctx.run, left if left > 0 else kept / _CHECKS)
+            alarm.callback(crew.clock.call_later(delay, check).cancel)
 
     try:
         async with asyncio.timeout(None) as deadline:
