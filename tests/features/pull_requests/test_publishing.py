@@ -307,7 +307,7 @@ async def test_a_new_run_on_the_bots_own_pull_request_adds_to_it(harness, hub):
     assert hub.ours() == {branch: [TITLE, "ADDED the news"]} and len(hub.pulls) == 1
 
 
-async def test_a_denied_request_goes_with_the_session_that_made_it(harness, hub):
+async def test_forgetting_whoever_asked_to_publish_takes_their_request_and_leaves_the_patch(harness, hub):
     await fixed(harness, hub)
     await harness.say("@reviewer publish run 1", BOB)
     await harness.answer("reviewer", checkout("run/1"), tool("publish", title="BOBS-WORDS"))
