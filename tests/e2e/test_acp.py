@@ -60,7 +60,7 @@ async def test_a_harness_is_told_of_a_shared_folder_and_starts_outside_it(crew):
     await crew.start(main=steps(spawn("do:echo-one", files=[]), "STARTED"))
     crew.ask(crew.member, crew.general, "go", files={"opencode.json": b"MEMBER"})
     await crew.sees("ECHO-one")
-    assert (shared / "opencode.json").exists() and not files_where_it_started(harness)
+    assert not (shared / "opencode.json").exists() and not files_where_it_started(harness)
     assert str(shared) in harness.prompts[0]
 
 

@@ -50,8 +50,8 @@ async def test_every_crew_command_takes_its_options(crew):
 
     await moderate("crew log", channel=crew.dev)
     await crew.delegate("job")
-    await crew.sees("was started", crew.dev)
     assert "Killed 1 run" in await moderate("subagents kill", member=crew.member)
+    await crew.sees("Killed by", crew.dev)
     assert "0.5" in await moderate("crew limit", name="usdPerMemberPerDay", value=0.5)
     assert "of $0.50" in await moderate("crew usage", member=crew.member)
     await moderate("crew block", member=crew.member)

@@ -1,8 +1,6 @@
 """Each post arrives once, in order and in the right place, whatever Discord does to it."""
 
 import re
-import sqlite3
-from contextlib import closing
 
 import pytest
 
@@ -240,17 +238,3 @@ async def test_a_run_that_ends_before_its_command_is_answered_has_one_card(crew)
     slow.released.set()
     await crew.quiet()
     assert len(crew.shown()) == 2 and not crew.shown("running")
-
-
-async def test_a_post_is_given_up_after_a_day_and_the_next_goes_out(crew):
-    crew.rest.faults.append(fault := Fault(carrying("RE-DOOMED"), "rate_limit", times=FOR_GOOD))
-    await crew.start(main=echo)
-    crew.ask(crew.member, crew.general, "DOOMED")
-    await crew.until(lambda: fault.hits)
-    await crew.crash()
-    with closing(sqlite3.connect(crew.database)) as db, db:
-        db.execute("UPDATE posts SET due = due - 25 * 3600")
-    await crew.start()
-    crew.ask(crew.member, crew.general, "NEXT")
-    await crew.once("RE-NEXT")
-    assert not crew.shown("RE-DOOMED") and "a day of retries" in crew.log

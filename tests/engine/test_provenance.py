@@ -109,9 +109,8 @@ class History:
         fields = {"mentions_bot": not opening}
         if self.harness.surface.posts and self.random.random() < 0.2:
             message, (_, post) = self.random.choice(list(self.harness.surface.posts.items()))
-            if (
-                envelope := self.harness.store.posts.find_by_message(message)
-            ).purpose != "notice" or MARKER not in post.text:
+            envelope = self.harness.store.posts.find_by_message(message)  # a reply by DM is not stored
+            if envelope and (envelope.purpose != "notice" or MARKER not in post.text):
                 fields["reply_to"], place = (
                     ChatMessage(id=message, text=post.text, ours=True),
                     replace(place, channel=envelope.channel),

@@ -92,7 +92,7 @@ async def test_a_binary_file_can_be_attached_but_not_read_or_edited(runner):
     for tool, arguments in {"read": {}, "edit": {"oldText": "P", "newText": ""}}.items():
         with pytest.raises(Refusal, match="binary"):
             await runner(tool, path="out/a.png", **arguments)
-    assert (await runner("attach", path="out/a.png")).files == (File("a.png", b"PNG\0"),)
+    assert (await runner("attach", path="out/a.png")).files == (File("a.png", b"PNG\0", origin="out/a.png"),)
 
 
 async def test_an_unsandboxed_command_runs_only_once_approved(runner):

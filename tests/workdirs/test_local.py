@@ -91,7 +91,7 @@ import asyncio, pathlib
 from threadcrew.workdirs.local import LocalWorkdir, LocalWorkdirs, Sandbox, SlotUser
 here = pathlib.Path.cwd()
 host = LocalWorkdirs(here / "home/work", {{}})
-work = LocalWorkdir(host, "s", here / "none", None, Sandbox(), SlotUser(""), {sandboxed=})
+work = LocalWorkdir(host, "s", here / "none", None, Sandbox(), SlotUser(""), {sandboxed=}, with_notes=False)
 asyncio.run(work.execute("(setsid {sleep} &); {sleep}", 600))
 """
     bot = await asyncio.create_subprocess_exec(sys.executable, "-c", script, cwd=tmp_path)

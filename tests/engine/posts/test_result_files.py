@@ -54,7 +54,7 @@ async def test_an_announced_results_files_reach_the_channels_agent_and_are_poste
 
 
 async def test_a_child_sees_its_children_by_label_and_passes_their_files_up(harness, caplog):
-    caplog.set_level(logging.INFO)
+    caplog.set_level(logging.INFO, "threadcrew")
     await harness.open(subagents={"maxSpawnDepth": 2})
     await harness.command("/subagents spawn main lead")
     await harness.answer("main", spawn(taskName="fix", label="Mend the parser"), yield_turn())
