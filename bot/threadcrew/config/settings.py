@@ -79,7 +79,7 @@ class TopLevelKeys:
     acp: Acp = field(default_factory=Acp)
     workers: Workers = field(default_factory=Workers)
     metrics: Metrics = field(default_factory=Metrics)
-    timezone: Zone = "UTC"
+    timezone: Zone | None = None
     locale: str | None = None
     schedules: tuple[ConfigJob, ...] = ()
     hooks: Hooks = field(default_factory=Hooks)

@@ -67,6 +67,11 @@ class Crew:
     totals: Counter[str] = field(default_factory=Counter)
     _feature_state: dict[type, Any] = field(default_factory=dict)
 
+    def get_zone(self, member: str) -> str:
+        """Return the name of a member's time zone: their own, or else the config's, or else UTC."""
+        own = (feature.time_zone(self, member) for feature in self.features if feature.time_zone)
+        return next(filter(None, own), self.settings.timezone or "UTC")
+
     def get_state(self, kind: type[T]) -> T:
         """Return what a feature keeps in memory: this bot's one instance of a class, made at first use."""
         if kind not in self._feature_state:

@@ -272,7 +272,9 @@ def _continue_session(crew: Crew, incoming: IncomingMessage, session: Session, t
             crew.outbox.post(place, notice, sources=BOT, session=session.key, member=member.id)
     else:
         origin = replace(steer.open_request(crew, place, member, incoming.id, files), sources=sources)
-        words = prompt_text.format_member_message(member, text, sources, at=crew.clock.now())
+        words = prompt_text.format_member_message(
+            member, text, sources, at=crew.clock.now(), zone=crew.get_zone(member.id)
+        )
         run = steer.start_follow_up(crew, origin, session, (*quotes, words), task=text)
         if len(crew.store.runs.live_in_session(session.key)) > 1:
             cards.show_card_now(crew, run)  # which says that it is queued
@@ -322,7 +324,9 @@ def _start_turn(crew: Crew, incoming: IncomingMessage) -> None:
     turn = crew.store.runs.add(
         spawn.build_run(crew, origin, session, channel, kind=RunKind.TURN, task=truncate(incoming.text, 2000))
     )
-    words = prompt_text.format_member_message(incoming.member, incoming.text, sources, at=crew.clock.now())
+    words = prompt_text.format_member_message(
+        incoming.member, incoming.text, sources, at=crew.clock.now(), zone=crew.get_zone(incoming.member.id)
+    )
     item = InboxItem(session=session.key, run=turn.id, parts=(*quotes, words), attachments=files)
     item.message, item.previous = incoming.id, incoming.previous
     crew.store.inbox.add(item)
@@ -374,7 +378,11 @@ def _revise_request(crew: Crew, request: Request, incoming: IncomingMessage, tas
 
 def _send_edit(crew: Crew, run: Run, incoming: IncomingMessage, text: str, preface: str) -> None:
     words = prompt_text.format_member_message(
-        incoming.member, text, trace_incoming(crew, incoming), at=crew.clock.now()
+        incoming.member,
+        text,
+        trace_incoming(crew, incoming),
+        at=crew.clock.now(),
+        zone=crew.get_zone(incoming.member.id),
     )
     item = InboxItem(session=run.session, run=run.id, parts=(Part(preface, BOT), words))
     item.message = incoming.id if run.kind is RunKind.TURN else ""  # so that it is dropped if the turn is stopped

@@ -461,3 +461,19 @@ async def test_a_typed_time_runs_on_unless_it_is_quoted(harness):
     await harness.say('/schedule add "21:00" Friday report --remind')
     jobs = harness.store[Schedules].of_member(ANN.id)
     assert {(job.task, job.due % DAY) for job in jobs} == {("take pills", 21 * HOUR), ("Friday report", 21 * HOUR)}
+
+
+async def test_a_confirmation_says_how_to_set_a_zone_until_one_is_known(harness):
+    await harness.open()
+    assert "/schedule timezone" in await harness.command(REMINDER)
+    await harness.command("/schedule timezone UTC")
+    assert "/schedule timezone" not in await harness.command(REMINDER)
+
+
+async def test_the_model_is_told_each_askers_local_time(harness):
+    await harness.open(timezone="America/Los_Angeles")
+    await harness.command("/schedule timezone 台北")
+    await harness.ask("what day is it?")
+    assert "Thu 2026-06-11 08:01 Asia/Taipei" in (await harness.answer("main", "Thursday.")).text
+    await harness.ask("and here?", BOB)
+    assert "Wed 2026-06-10 17:01 America/Los_Angeles" in (await harness.answer("main", "Wednesday.")).text

@@ -105,6 +105,7 @@ def _build_settings(document: ConfigDocument, home: Path, context: LoadContext) 
         discord_api_url=context.parse_variable("DISCORD_API_URL", Url),
         secret_files=(*document.files, *builder.agent_dirs),
     )
+    settings = replace(settings, timezone=config.timezone or config.agents.defaults.user_timezone)
     settings = replace(  # these hold names of agents, models or tools, which are checked and written in full
         settings,
         bindings=tuple(build_bindings(config, builder, agents, accounts)),

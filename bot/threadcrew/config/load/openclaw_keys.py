@@ -159,7 +159,7 @@ UNSUPPORTED_KEYS: Mapping[type[Section], Mapping[str, UnsupportedKey]] = {
     schema.AgentDefaults: _AGENT
     | _ignored(
         """modelSelectionScope imageModel imageGenerationModel mediaModels voiceModel pdfModel pdfMaxMb pdfMaxPages
-        silentReply repoRoot skipBootstrap skipOptionalBootstrapFiles userTimezone timeFormat startupContext
+        silentReply repoRoot skipBootstrap skipOptionalBootstrapFiles timeFormat startupContext
         contextPruning compaction elevatedDefault blockStreamingDefault blockStreamingBreak blockStreamingChunk
         blockStreamingCoalesce mediaMaxMb imageMaxDimensionPx imageQuality typingIntervalSeconds systemAgent
         authInheritance sessionStore cliBackends envelopeTimezone envelopeTimestamp envelopeElapsed"""

@@ -9,6 +9,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, create_model
 from ..sections.agents import AcpLaunch, Memory, Sandbox, Subagents
 from ..sections.discord import Account
 from ..sections.models import ModelName, ModelSpec, Params
+from ..sections.services import Zone
 from ..sections.tools import AgentTools
 from ..settings import TopLevelKeys
 from ..values import AgentId, ApiKey, Secret, Section, SingleLine, ThinkingLevel, Url
@@ -69,6 +70,7 @@ class InheritedKeys(Section):
 
 class AgentDefaults(InheritedKeys):
     max_concurrent: PositiveInt = 16
+    user_timezone: Zone | None = None
 
 
 class AgentEntry(InheritedKeys):

@@ -86,7 +86,9 @@ def _send_message(ctx: Invocation, *, interrupt: bool) -> Reply:
     require_open_session(crew.store.sessions[run.session], run, advice)
     if not text.strip():
         raise Refusal("The message is empty.")
-    words = prompt_text.format_member_message(ctx.member, text, ctx.sources, at=crew.clock.now())
+    words = prompt_text.format_member_message(
+        ctx.member, text, ctx.sources, at=crew.clock.now(), zone=crew.get_zone(ctx.member.id)
+    )
     return _continue_run(ctx, run, words, task=text, sources=ctx.sources)
 
 
@@ -113,7 +115,9 @@ def _retry_turn(ctx: Invocation, failed: Run) -> Reply:
     admission.require_room_for_turn(crew, origin.request)
     session = origin.session
     turn = store.runs.add(spawn.build_run(crew, origin, session, failed.channel, kind=RunKind.TURN, task=failed.task))
-    words = prompt_text.format_member_message(asked.member, failed.task, turn.sources, at=failed.created_at)
+    words = prompt_text.format_member_message(
+        asked.member, failed.task, turn.sources, at=failed.created_at, zone=crew.get_zone(asked.member.id)
+    )
     files = () if failed.progress.steps else asked.attachments
     store.inbox.add(InboxItem(session=session.key, run=turn.id, parts=(words, Part(_AGAIN, BOT)), attachments=files))
     crew.scheduler.start_next(session.key)

@@ -44,7 +44,7 @@ async def format_deleted(
         return ""
     viewer = await fetch_viewer(source for words in kept for source in words.sources)
     lines = [
-        f"[deleted {format_time(words.created_at)} UTC; member {words.member} wrote] {words.text}"
+        f"[deleted {format_time(words.created_at)}; member {words.member} wrote] {words.text}"
         for words in kept
         if viewer.may_see_all(words.sources) and crew.store.evidence.get(words.id)
     ]

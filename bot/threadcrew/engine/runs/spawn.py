@@ -99,7 +99,9 @@ def spawn_run(
     run = build_run(crew, origin, session, channel, kind=kind, task=options.task.strip())
     run.name, run.label, run.timeout = name, to_one_line(options.label or "", 100), timeout
     task = Part(escape_tags(run.task), (*run.sources, *origin.reads), reach="channel", verbatim=True)
-    asked_by = make_tagged_part("asked_by", request.member.name, BOT, at=f"{format_time(crew.clock.now())} UTC")
+    asked_by = make_tagged_part(
+        "asked_by", request.member.name, BOT, at=format_time(crew.clock.now(), crew.get_zone(request.member.id))
+    )
     if options.thread:
         threads.request_thread(crew, run, session, request)
     run.card = run.card or cards.get_or_add_board(crew, request)

@@ -43,7 +43,10 @@ def send_member_message(
         questions.close_question(crew, question, text, f"{member.name}: {to_one_line(text, 60)}")
         if not (attachments or context):
             return
-    parts = (*context, prompt_text.format_member_message(member, text, sources, at=crew.clock.now()))
+    parts = (
+        *context,
+        prompt_text.format_member_message(member, text, sources, at=crew.clock.now(), zone=crew.get_zone(member.id)),
+    )
     item = InboxItem(session=run.session, run=run.id, parts=parts, attachments=trace_files(attachments, sources))
     send_to_inbox(crew, run, item, interrupt=interrupt)
     if crew.store.sessions[run.session].thread:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from threadcrew.core.llm.transcript import Message
 
 _BLOCK = r"<crew:(?P<tag>\w+)(?P<attributes>[^>\n]*)>\n(?P<body>(?s:.*?))\n</crew:(?P=tag)>"
-_SENDER = r"^\[(?P<time>\w{3} [\d-]{10} [\d:]{5} UTC)\] (?P<name>.{1,80}?): "
+_SENDER = r"^\[(?P<time>\w{3} [\d-]{10} [\d:]{5} [\w/+:-]{1,40})\] (?P<name>.{1,80}?): "
 _BLOCK_OR_SENDER = re.compile(f"{_BLOCK}|{_SENDER}", re.MULTILINE)
 
 

@@ -4,13 +4,14 @@ import logging
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cache, lru_cache
 from importlib.resources import files
 
 from threadcrew.config.personas import read_persona
 from threadcrew.config.settings import Agent
 from threadcrew.config.skills import Skill, find_skills
+from threadcrew.config.times import get_zone
 from threadcrew.core.agent.tools import Tool
 from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage
 from threadcrew.core.chat.people import Member, Place, PlaceKind
@@ -82,9 +83,9 @@ def _warn_once(agent: str, problems: tuple[str, ...]) -> None:
         log.warning("agent %s: a skill is skipped: %s", agent, problem)
 
 
-def format_member_message(member: Member, text: str, sources: Sources, *, at: float) -> Part:
-    """Format what a member wrote, with their name and the time."""
-    sender = escape_tags(f"[{format_time(at)} UTC] {to_one_line(member.name, 80)}: ")
+def format_member_message(member: Member, text: str, sources: Sources, *, at: float, zone: str) -> Part:
+    """Format what a member wrote, with their name and their local time. It is stored, so no later prompt differs."""
+    sender = escape_tags(f"[{format_time(at, zone)}] {to_one_line(member.name, 80)}: ")
     return Part(escape_tags(text), sources, before=sender, reach="channel", verbatim=True)
 
 
@@ -144,9 +145,9 @@ def _describe_task(run: Run) -> str:
     )
 
 
-def format_time(seconds: float) -> str:
-    """Format a time in UTC with its weekday, which a model cannot work out by itself."""
-    return f"{datetime.fromtimestamp(seconds, UTC):%a %Y-%m-%d %H:%M}"
+def format_time(seconds: float, zone: str = "UTC") -> str:
+    """Format a time with its zone and its weekday, which a model cannot work out by itself."""
+    return f"{datetime.fromtimestamp(seconds, get_zone(zone)):%a %Y-%m-%d %H:%M} {zone}"
 
 
 def format_place(place: Place, about: ChannelInfo) -> str:

@@ -75,7 +75,7 @@ def handle_add(ctx: Invocation) -> Reply:
     draft = rules.ScheduleDraft(task, wanted, args.text("agent"), args.switch("remind"))
     job = rules.add_job(crew, ctx.place, ctx.member, draft)
     ctx.quoted.append(job.source)
-    return Reply(rules.render_confirmation(job), private=False)
+    return Reply(rules.render_confirmation(crew, job), private=False)
 
 
 @command(

@@ -24,7 +24,7 @@ def sync_config_jobs(crew: Crew) -> None:
 
 def _build_job(crew: Crew, written: ConfigJob) -> Job:
     """Build a job that wakes at once, to learn the server whose moderators may see it."""
-    now, zone = crew.clock.now(), written.tz or crew.settings.timezone
+    now, zone = crew.clock.now(), written.tz or crew.settings.timezone or "UTC"
     return Job(
         name=written.id,
         member=AUTOMATION_ID,

@@ -4,6 +4,7 @@ from threadcrew.engine.feature import Feature
 from threadcrew.store.table_rules import Kept, OfMember, TableRule
 
 from . import commands, firing, task, tool
+from .tables import Schedules
 
 FEATURE = Feature(
     name="schedules",
@@ -14,6 +15,7 @@ FEATURE = Feature(
     commands=(commands,),
     help=commands.HELP,
     tools=lambda crew: [tool.make_cron_tool(crew)],
+    time_zone=lambda crew, member: crew.store[Schedules].get_zone(member),
     on_run_end=firing.record_outcome,
     on_policy=task.apply_policy,
     task=task.run_schedules,

@@ -105,7 +105,7 @@ def start_job(crew: Crew, job: Job, owner: OwnerState, *, late: bool = False) ->
         rules.notify_owner(crew, job, f"⏰ {member.mention} {close_code_block(job.task)}\n-# {note}", quotes_task=True)
         return
     label = f"⏰ Schedule {job.handle}{', late' * late}: {job.task}"
-    since = [Part(f"It was last due at {format_time(job.last_due)} UTC.", BOT)] if job.last_due else []
+    since = [Part(f"It was last due at {format_time(job.last_due)}.", BOT)] if job.last_due else []
     if (last := crew.store.runs.get(job.result_run)) and last.result and last.asked_in == place.channel:
         text, at = shorten_text(last.result, _LAST_RESULT_TOKENS), format_time(last.created_at)
         since.append(make_tagged_part("last_result", text, (last.answer_source,), at=at))

@@ -34,7 +34,7 @@ class ScheduleDraft:
 def resolve_zone(crew: Crew, member: Member, written: str | None = None) -> str:
     """Return the zone that is written, or else the member's own, or else the config's."""
     if not (written and written.strip()):
-        return crew.store[Schedules].get_zone(member.id) or crew.settings.timezone
+        return crew.get_zone(member.id)
     try:
         return normalize_zone(written)
     except ValueError as error:
@@ -85,10 +85,12 @@ def add_job(crew: Crew, place: Place, member: Member, draft: ScheduleDraft) -> J
     return job
 
 
-def render_confirmation(job: Job) -> Post:
+def render_confirmation(crew: Crew, job: Job) -> Post:
     """Show the whole task: a model may have written it, and it will run with its owner's rights."""
     subject = format_subject(job, MAX_CHARACTERS)
     text = f"⏰ Schedule {job.handle} for {format_mention(job.member)}: {subject}\n{format_timing(job)}"
+    if job.zone == "UTC" and not (crew.settings.timezone or crew.store[Schedules].get_zone(job.member)):
+        text += "\n-# Your time zone is not known. Set it with `/schedule timezone`."
     return Post(text, ((Button("Cancel", "unschedule", str(job.id), style="danger"),),))
 
 

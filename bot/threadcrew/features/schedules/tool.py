@@ -111,7 +111,7 @@ def _add_job(crew: Crew, ctx: ToolContext, draft: rules.ScheduleDraft) -> str:
         spawn.require_no_sandbox_escape(crew, session, agent, depth=1)
     place = audience.get_source_place(request, session)
     job = rules.add_job(crew, place, request.member, draft)
-    post, fallbacks = rules.render_confirmation(job), request_dm_fallback(request)
+    post, fallbacks = rules.render_confirmation(crew, job), request_dm_fallback(request)
     sources = (job.source,)
     crew.outbox.post(
         place,
