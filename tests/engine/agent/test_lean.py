@@ -147,7 +147,7 @@ async def test_twin_calls_in_one_reply_make_one_schedule(harness):
     await greet(harness)
     tea = {"task": "tea", "at": "in 5 minutes"}
     await harness.answer(
-        "main", tool("cron", **tea), tool("cron", action="add", **tea), tool("cron", task="go", at="9:00")
+        "main", tool("cron", **tea), tool("cron", action="add", **tea), tool("cron", task="go", at="9am")
     )
     assert sorted(job.task for job in harness.store[Schedules].of_member("1")) == ["go", "tea"]
     assert len(harness.posts("⏰ Schedule")) == 2
