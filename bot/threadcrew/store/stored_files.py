@@ -12,11 +12,14 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.chat.posts import File
 from threadcrew.core.errors import DiskFull, WriteFailed
 from threadcrew.core.records import new_id
+from threadcrew.core.sources import Selection, Sources
 
 from .database import Database
+from .sources import SourcedTable
 
 CONTENTS_FOLDER = "contents"
 MAX_INLINE_BYTES = 64 * 1024
@@ -31,11 +34,36 @@ class StagedContent:
     path: str | None = None
 
 
+@dataclass(slots=True, kw_only=True)
+class _FileSources:
+    id: int
+    sources: Sources
+
+
+class _SourcesOfFiles(SourcedTable[_FileSources]):
+    """The sources of the files that have their own. Any other goes with its message, run or post."""
+
+    sourced_fields = frozenset({"sources"})
+
+    def __init__(self, db: Database) -> None:
+        super().__init__(db, "files", _FileSources)
+
+    def set(self, file: int, sources: Sources) -> None:
+        self._update(self[file], {"sources": sources})
+
+    def list_sources(self, record: _FileSources) -> Sources:
+        return record.sources
+
+    def erase(self, record: _FileSources, selection: Selection) -> None:
+        self.remove(record)
+
+
 class StoredFiles:
     """The table of files, and the folder that holds the big ones' contents."""
 
     def __init__(self, db: Database) -> None:
         self._db, self._folder = db, db.home / CONTENTS_FOLDER
+        self._sources = _SourcesOfFiles(db)
         self._staged: set[str | None] = set()
         self.unwritten_bytes = 0  # that `stage` has been given, and the disk does not show yet
 
@@ -75,6 +103,11 @@ class StoredFiles:
         columns = "session, run, name, created_at, size, data, path, origin"
         values = (session, result_of, name, self._db.clock.now(), content.size, content.inline, content.path, origin)
         return self._db.execute(f"INSERT INTO files ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values).lastrowid or 0
+
+    def add_attachment(self, name: str, content: StagedContent, session: str, sources: Sources) -> Attachment:
+        """Store a file that a run is to be handed, and that goes with any of its sources."""
+        self._sources.set(file := self.add(name, content, session), sources)
+        return Attachment(name=name, size=content.size, file=file, sources=sources)
 
     def remove(self, file: int) -> None:
         self._db.execute("DELETE FROM files WHERE id = ?", (file,))

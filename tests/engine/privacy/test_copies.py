@@ -120,3 +120,16 @@ async def test_a_guest_keeps_their_files_when_the_owner_of_the_session_is_forgot
     await chat.answer_slowly("coder", tool("read", path="BOBS.txt"), tool("read", path="b.txt"), then="coder")
     written, sent = chat.results("coder")
     assert "BOBS-WRITTEN" in written and "BOBS-SENT" in sent
+    await chat.command("/crew forget", BOB)
+    assert files_with(chat, "BOBS-") == []
+
+
+@pytest.mark.parametrize("act", ["delete", "forget"])
+async def test_a_file_that_was_handed_to_a_child_goes_with_its_source(chat, act):
+    file = Attachment(name="env.txt", size=9, url="SLIP-FILE", id="1")
+    slip = await chat.say("pass it on", mentions_bot=True, attachments=(file,))
+    await chat.until_called("main")
+    await chat.answer_slowly("main", spawn(files=["env.txt"]), then="coder")
+    assert "Saved as env.txt" in chat.open_calls("coder")[0].text
+    await (chat.delete(slip) if act == "delete" else chat.command("/crew forget"))
+    assert files_with(chat, "SLIP-") == []

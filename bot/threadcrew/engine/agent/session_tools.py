@@ -9,7 +9,7 @@ from pydantic import AliasChoices, ConfigDict, Field
 
 from threadcrew.core.agent.tool_output import NOTES_BYTES, get_output_limit
 from threadcrew.core.agent.tools import LeanForm, Tool, ToolArguments, ToolContext, define_tool
-from threadcrew.core.chat.incoming import Attachment, SpawnOptions
+from threadcrew.core.chat.incoming import SpawnOptions
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import to_one_line
 from threadcrew.core.llm.parts import Part, make_tagged_part
@@ -93,11 +93,11 @@ async def _spawn_child(crew: Crew, ctx: ToolContext, args: SpawnArguments) -> st
     async with disk_space.stage_files(crew, ctx.run.member, list(contents.values())) as staged:
         with ctx.transaction_if_running() as parent:
             files = tuple(
-                Attachment(
-                    name=_choose_child_path(path),
-                    size=content.size,
-                    file=store.files.add(path, content, ctx.session.key),
-                    sources=(parent.task_source, *workdir_files.trace_named_files(crew, ctx, path)),
+                store.files.add_attachment(
+                    _choose_child_path(path),
+                    content,
+                    ctx.session.key,
+                    (parent.task_source, *workdir_files.trace_named_files(crew, ctx, path)),
                 )
                 for path, content in zip(contents, staged, strict=True)
             )

@@ -6,7 +6,6 @@ They wait in the session's inbox, so its next run saves them in the new director
 import json
 from contextlib import suppress
 
-from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.errors import Refusal
 from threadcrew.core.files.workdir import ReadOnlyMemo
 from threadcrew.core.llm.parts import Part
@@ -44,7 +43,7 @@ async def copy_out(crew: Crew, trash: TrashedDirectory) -> None:
     async with store.files.stage(contents.values()) as staged:
         with store.transaction():
             files = tuple(
-                Attachment(name=path, size=new.size, file=store.files.add(path, new, session.key), sources=wanted[path])
+                store.files.add_attachment(path, new, session.key, wanted[path])
                 for path, new in zip(contents, staged, strict=True)
                 if all(store.sources.has(Selection.of_id(source.id)) for source in wanted[path] if source.id)
             )

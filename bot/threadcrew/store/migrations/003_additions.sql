@@ -247,3 +247,8 @@ CREATE TRIGGER run_uncounted AFTER DELETE ON runs WHEN old.parent IS NULL AND ol
 BEGIN INSERT INTO outcome_changes VALUES (old.created_at, old.status, old.ended_at - old.created_at, -1); END;
 INSERT INTO outcome_changes
     SELECT created_at, status, ended_at - created_at, 1 FROM runs WHERE parent IS NULL AND ended_at IS NOT NULL;
+
+-- A file that is copied out of a working directory for another run goes with its sources.
+ALTER TABLE files ADD COLUMN sources TEXT NOT NULL DEFAULT '[]';
+CREATE TRIGGER files_unindexed AFTER DELETE ON files WHEN old.sources != '[]'
+BEGIN DELETE FROM sources WHERE holder = 'files' AND row = old.id; END;
