@@ -42,6 +42,12 @@ async def prompt_of(harness, member=ANN, place=CHANNEL, saying="hello"):
     return (await harness.answer("main", "Hi")).text
 
 
+@pytest.mark.parametrize(("answer", "last"), [("Paris.", "Saved."), ("巴黎。", "記下了。")])
+async def test_a_short_answer_beside_a_save_is_posted(harness, answer, last):
+    await using(harness, answer, tool("memory_save", text="Studies geography"), answer=last)
+    assert harness.posts(last)[0].text.startswith(f"{answer}\n\n{last}")
+
+
 async def test_a_fact_follows_its_member_and_stays_out_of_the_transcript(harness):
     await using(harness, tool("memory_save", text="Uses *Windows*"), saying="Remember that I use Windows")
     assert harness.posts("OK")[0].text == "OK\n-# 🧠 Remembered: Uses \\*Windows\\* (memory 1)"

@@ -1,10 +1,10 @@
 """Keeps what a model wrote beside its tool calls until the run next posts, since it may be the answer.
 
-Commentary on its own work is dropped. It is told from an answer by its size, and never by its wording.
+Commentary on its own work is dropped. It is told from an answer by its size and its calls, never by its wording.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import takewhile
 
 from threadcrew.core.formatting import UNSPACED_LETTERS
@@ -29,7 +29,8 @@ _LETTER_PAIR = re.compile(rf"(?=([{UNSPACED_LETTERS}]{{2}}))")
 
 def remember_interim_text(crew: Crew, run: Run, entry: int, reply: Message) -> None:
     """Keep the reply's text for later, if it says something. `entry` is the reply's place in the transcript."""
-    if run.progress.last_posted_step < run.progress.steps and _is_answer(extract_visible_text(reply.text), ""):
+    text = extract_visible_text(reply.text)
+    if run.progress.last_posted_step < run.progress.steps and _is_answer(text, "", _only_records(crew, reply)):
         crew.store.runs.update(run, interim_entries=(*run.progress.interim_entries, entry)[-MAX_REMARKS:])
 
 
@@ -41,7 +42,9 @@ def compose_text(crew: Crew, run: Run, last: str, *more_remarks: str) -> str:
     entries = list(filter(None, map(crew.store.transcript.get, run.progress.interim_entries)))
     for entry in entries:
         crew.store.transcript.link_to_answer(run, entry)
-    text = prepend_answers([*(extract_visible_text(entry.message.text) for entry in entries), *more_remarks], last)
+    remarks = [extract_visible_text(entry.message.text) for entry in entries]
+    final = {remark for remark, entry in zip(remarks, entries, strict=True) if _only_records(crew, entry.message)}
+    text = prepend_answers([*remarks, *more_remarks], last, final)
     if run.kind is RunKind.TURN and run.progress.last_posted_step and crew.store.runs.children(run.id):
         text = _strip_repeats(text, crew.store.posts.recent_notices(run.session, run.id))  # before it yielded
     crew.store.runs.update(run, interim_entries=(), last_posted_step=run.progress.steps)
@@ -73,11 +76,14 @@ def compose_question(crew: Crew, run: Run, question: str) -> str:
     )
 
 
-def prepend_answers(remarks: Sequence[str], last: str) -> str:
-    """Return the last message, after those remarks that say something which it does not."""
+def prepend_answers(remarks: Sequence[str], last: str, final: Collection[str] = ()) -> str:
+    """Return the last message, after those remarks that say something which it does not.
+
+    `final` are the remarks after which the model had nothing left to find out.
+    """
     kept: list[str] = []
     for remark in reversed(remarks):
-        if _is_answer(remark, last) and not any(
+        if _is_answer(remark, last, remark in final) and not any(
             _restates(later, remark[:_JUDGED_CHARACTERS]) for later in (last, *kept[:5])
         ):
             kept.insert(0, remark)
@@ -95,11 +101,18 @@ def _strip_repeats(text: str, said: Sequence[str]) -> str:
     return "\n\n".join(paragraphs[len(list(takewhile(bool, is_repeat))) :]).lstrip()
 
 
-def _is_answer(remark: str, last: str) -> bool:
+def _only_records(crew: Crew, reply: Message) -> bool:
+    recording = {tool.spec.name for tool in crew.tools if tool.only_records}
+    return bool(reply.calls) and all(call.name in recording for call in reply.calls)
+
+
+def _is_answer(remark: str, last: str, is_final: bool) -> bool:
     """Whether a remark has too much in it to be commentary, given the message that ends the work."""
     size, last_size = (len(text[:_JUDGED_CHARACTERS].encode()) for text in (remark, last))
     leads_on = remark.endswith((":", "：", "…", "..."))
     if "```" in remark or size >= _PARAGRAPH_BYTES * (2 if leads_on else 1):
+        return True
+    if is_final and remark and not leads_on and last_size < _SENTENCE_BYTES:
         return True
     if leads_on or last_size >= _SENTENCE_BYTES or _NUMBER.search(last):
         return False

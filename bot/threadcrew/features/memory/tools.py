@@ -158,6 +158,7 @@ def make_memory_tools(crew: Crew) -> list[Tool]:
             usable=remembers,
             lean=_LEAN_SAVE,
             if_refused=lambda _: "A memory was not saved",
+            only_records=True,
         ),
         define_tool(
             "memory_search",
