@@ -1,5 +1,6 @@
 """One message shows a request's runs: their tree, plans and steps, and what can be done to them."""
 
+import asyncio
 from dataclasses import replace
 
 import pytest
@@ -194,3 +195,24 @@ async def test_a_run_that_has_moved_to_a_private_thread_shows_neither_plan_nor_s
 )
 def test_a_step_names_its_subject_and_no_secret(name, arguments, shown):
     assert describe_call(name, arguments, {"open-sesame"}) == shown
+
+
+async def test_a_board_whose_edit_hangs_does_not_delay_the_result(harness):
+    await harness.open()
+    await harness.say("@coder job")
+    await read_board(harness)
+    hanging = []
+    harness.surface.edit = lambda envelope, post: hanging.append(post) or asyncio.Event().wait()
+    await harness.answer("coder", plan(look="in_progress"))
+    await read_board(harness)
+    await harness.answer("coder", "RESULT")
+    assert hanging and harness.posts("RESULT")
+
+
+async def test_a_plan_is_written_for_the_channel_and_shows_as_an_answer_would(harness):
+    await harness.open(agents={name: {"memory_group": "crew"} for name in ("main", "coder")})
+    await harness.command("/memory add my codeword is PRIVATE")
+    await harness.say("@coder find my codeword")
+    await harness.answer_slowly("coder", tool("memory_search", query="codeword"), then="coder")
+    await harness.answer("coder", plan(REPORT="in_progress"))
+    assert "REPORT" in (await read_board(harness)).text
