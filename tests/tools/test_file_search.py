@@ -39,7 +39,7 @@ def files(tmp_path):
 
 
 def search_files(files, pattern, path=".", glob="", ignore_case=False):
-    return list(file_search.find_matches(files, FileQuery(path, glob, pattern, ignore_case, 1, 100, 10_000)))
+    return list(file_search.find_matches(files, FileQuery(path, glob, pattern, ignore_case, 1, 100, 10_000), None))
 
 
 def test_grep_skips_what_is_ignored_binary_private_or_behind_a_link(files):
@@ -140,3 +140,12 @@ async def test_context_shows_each_line_near_a_match_once(files, name, encoding):
     (files.root / name).write_text("a\nb\nHIT\nc\nHIT\nd\ne\nf\nHIT", encoding=encoding)
     found = await local.run_search(files, FileQuery(name, "", "HIT", False, 1, 100, 10_000, context=1))
     assert found.replace(name, "").split() == ["-2-b", ":3:HIT", "-4-c", ":5:HIT", "-6-d", "-8-f", ":9:HIT"]
+
+
+async def test_a_document_is_parsed_once_for_grep_and_read(files, monkeypatch):
+    (files.root / "a.docx").write_bytes(data := samples.docx("Parsed only once"))
+    query = FileQuery("a.docx", "", "once", False, 1, 100, 10_000)
+    first = await local.run_search(files, query)
+    monkeypatch.delattr(reader, "_run_parser")
+    assert first == await local.run_search(files, query) == "a.docx:1:Parsed only once"
+    assert (await reader.read_document("a.docx", data)).text == "Parsed only once"

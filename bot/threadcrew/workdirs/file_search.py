@@ -1,6 +1,7 @@
 """The program behind `grep` and `find`. It is a process of its own, because no thread can be stopped mid-pattern."""
 
 import codecs
+import json
 import os
 import pickle
 import posixpath
@@ -8,10 +9,12 @@ import re
 import stat
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
 
 from pathspec import GitIgnoreSpec
 
@@ -20,6 +23,11 @@ from threadcrew.core.files.workdir import FileQuery
 from threadcrew.core.formatting import pluralize, truncate
 
 from .file_access import MAX_PATH, SANDBOX_ATTACHMENTS, SANDBOX_ROOT, WORKSPACE, FileAccess
+
+if TYPE_CHECKING:
+    from threadcrew.documents.reader import Document
+
+LoadDocument = Callable[[str], "Document"]
 
 MAX_DOCUMENTS = 5  # in one search, since each takes a process
 _DOCUMENT_SUFFIXES = (".pdf", ".doc", ".docx", ".odt", ".xls", ".xlsx", ".xlsm", ".ods", ".ppt", ".pptx", ".odp")
@@ -74,27 +82,32 @@ def _format_context(path: str, number: int, line: str) -> str:
     return f"{path}-{number}-{truncate(line, _LINE_CHARACTERS)}"
 
 
-def _grep_documents(files: FileAccess, pattern: re.Pattern[str], paths: Sequence[str], context: int) -> Iterator[str]:
+def _grep_documents(load: LoadDocument, pattern: re.Pattern[str], paths: Sequence[str], context: int) -> Iterator[str]:
     """Search PDFs, Office files and text in other encodings as the text that `read` shows, with the same line numbers.
 
     It says what it could not search, so that a lack of matches is not misread.
     """
     for path in paths[:MAX_DOCUMENTS]:
         try:
-            yield from _grep_document(pattern, path, files.read(path), context)
+            yield from _grep_document(pattern, path, load(path), context)
         except Refusal as why:
             yield f"[{path} was not searched. {why}]"
     if rest := paths[MAX_DOCUMENTS:]:
         yield f"[Not searched: {pluralize(len(rest), 'more document')}, from {rest[0]} on. Narrow path or glob.]"
 
 
-def _grep_document(pattern: re.Pattern[str], path: str, data: bytes, context: int) -> Iterator[str]:
-    # Most searches meet no document, and would start slower for these.
-    import asyncio
+def _request_document(channel: int, path: str) -> "Document":
+    """Get a document from the process that started this one, which has the parsers and what they have read lately."""
+    os.write(channel, f"{json.dumps(path)}\n".encode())
+    with open(channel, "rb", closefd=False) as answers:
+        answer: Document | str = pickle.load(answers)
+    if isinstance(answer, str):
+        raise Refusal(answer)
+    return answer
 
-    from threadcrew.documents import reader
 
-    document, first = asyncio.run(reader.read_document(path, data)), 1
+def _grep_document(pattern: re.Pattern[str], path: str, document: "Document", context: int) -> Iterator[str]:
+    first = 1
     for part in document.parts:
         lines, label = part.labelled_text.split("\n"), part.label and f"[{part.label}] "
         for index, line, match in _select_lines(pattern, lines, context):
@@ -184,7 +197,7 @@ class FileWalker:
         return [(prefix, GitIgnoreSpec.from_lines(lines))] if lines else []
 
 
-def find_matches(files: FileAccess, search: FileQuery) -> Iterator[str]:
+def find_matches(files: FileAccess, search: FileQuery, load: LoadDocument) -> Iterator[str]:
     """Yield the matching lines, or with no pattern the matching paths."""
     try:
         pattern = None if search.pattern is None else re.compile(search.pattern, re.I if search.ignore_case else 0)
@@ -201,7 +214,7 @@ def find_matches(files: FileAccess, search: FileQuery) -> Iterator[str]:
         if glob.match_file(path.removeprefix(start)) or ("/" in search.glob and glob.match_file(path)):
             yield from _grep_file(pattern, (path, folder, name), documents, search.context) if pattern else [path]
     if pattern:
-        yield from _grep_documents(files, pattern, documents, search.context)
+        yield from _grep_documents(load, pattern, documents, search.context)
 
 
 def print_page(found: Iterable[str], search: FileQuery) -> None:
@@ -267,7 +280,7 @@ def _folder_prefix(folder: str) -> str:
 if __name__ == "__main__":
     given_files, given_search = pickle.loads(bytes.fromhex(sys.argv[1]))  # from the process that started this one
     try:
-        print_page(find_matches(given_files, given_search), given_search)
+        print_page(find_matches(given_files, given_search, partial(_request_document, int(sys.argv[2]))), given_search)
     except Refusal as refusal:
         print(refusal)
         sys.exit(2)

@@ -6,12 +6,15 @@ is ours.
 """
 
 import asyncio
+import json
 import os
 import pickle
 import re
 import shutil
+import socket
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -191,14 +194,14 @@ class LocalWorkdir:
         return str(self._folder / "attachments" if self._is_external else SANDBOX_ATTACHMENTS)
 
     async def read(self, path: str) -> bytes:
-        return self._files().read(path)
+        return await asyncio.to_thread(self._files().read, path)
 
     async def look(self, path: str) -> bytes | list[str]:
         return await asyncio.to_thread(self._files().read_or_list, path)
 
     async def search(self, search: FileQuery) -> str:
         async with self._workdirs.search_slots.acquire(self._asker):
-            return await run_search(self._files(), search)
+            return await run_search(self._files(), search, self._asker.member)
 
     async def keep(self, output: bytes) -> str:
         await self._quota.reserve(len(output))
@@ -280,14 +283,43 @@ class LocalWorkdir:
         return Checkouts(shell.files, self._folder / "git", self._quota, shell.run_script, shell.run_setup)
 
 
-async def run_search(files: FileAccess, wanted: FileQuery) -> str:
+@asynccontextmanager
+async def _serve_documents(files: FileAccess, member: str) -> AsyncIterator[int]:
+    """Yield a socket on which a search can ask for documents, so that it shares the cache and parsers of `read`."""
+    from threadcrew.documents import reader
+
+    async def serve() -> None:
+        with suppress(ConnectionError):
+            while line := await requests.readline():
+                path, answer = json.loads(line), object()
+                try:
+                    answer = await reader.read_document(path, await asyncio.to_thread(files.read, path), member)
+                except Refusal as why:
+                    answer = str(why)
+                answers.write(await asyncio.to_thread(pickle.dumps, answer))
+
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        requests, answers = await asyncio.open_connection(sock=ours)
+        serving = asyncio.create_task(serve())
+        try:
+            yield theirs.fileno()
+        finally:
+            answers.transport.abort()
+            serving.cancel()
+            await asyncio.wait([serving])
+
+
+async def run_search(files: FileAccess, wanted: FileQuery, member: str = "") -> str:
     """Run `file_search` as a process with bounded time and memory, and return its page of results."""
     files = replace(files, linked=partial(dict, await asyncio.to_thread(files.linked)))  # so that it can be pickled
     argv = [sys.executable, "-P", "-m", f"{__package__}.file_search", pickle.dumps((files, wanted)).hex()]
     path = os.pathsep.join(str(Path(folder).absolute()) for folder in sys.path if folder)
     env = minimal_environment() | {"PYTHONPATH": path, "PYTHONUTF8": "1", "PYTHONWARNINGS": "ignore"}
     limits = ResourceLimits(SEARCH_MEGABYTES)
-    result = await run_program(argv, env=env, timeout=SEARCH_SECONDS, keep=wanted.size + NOTES_BYTES, limits=limits)
+    async with _serve_documents(files, member) as channel:
+        argv, keep = [*argv, str(channel)], wanted.size + NOTES_BYTES
+        result = await run_program(argv, env=env, timeout=SEARCH_SECONDS, keep=keep, limits=limits, pass_fds=[channel])
     if result.exit_code == 0:
         return result.output.rstrip("\n")
     if result.exit_code == _SEARCH_REFUSED:
