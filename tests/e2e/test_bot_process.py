@@ -29,6 +29,7 @@ async def get(port, path):
 
 # Each of these costs idle memory. Import a library, or a rarely used module, inside the function that needs it.
 NOT_IMPORTED_AT_START = (
+    "jinja2 threadcrew.cli.web_console threadcrew.store.activity "
     "aiohttp.web anthropic chardet frozenlist._frozenlist genai_prices html html_to_markdown mcp openai PIL "
     "prometheus_client pydantic_ai pypdfium2 rich tarfile temporalio textual threadcrew.acp threadcrew.cli.checks "
     "threadcrew.documents.parser threadcrew.features.helpdesk.feature threadcrew.features.pull_requests.feature "

@@ -13,6 +13,7 @@ _COMMAND_MODULES = {
     "chat": "chat",
     "demo": "chat",
     "eval": "eval",
+    "console": "console",
     "runs": "run_history",
     "log": "run_history",
     "usage": "usage",

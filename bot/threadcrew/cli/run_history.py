@@ -21,18 +21,23 @@ _HEADINGS = ("ID", "#", "CREATED", "AGENT", "STATUS", "TIME", "COST", "TASK")
 
 
 @click.command()
+@click.option("--all", "with_turns", is_flag=True, help="Include the turns of the channels' agents.")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON array, for programs.")
-def runs(as_json: bool) -> None:
+def runs(with_turns: bool, as_json: bool) -> None:
     """List the runs, oldest first."""
     from threadcrew.config.load.environment import find_home, read_environment
 
     with explain_errors():
         home = find_home(read_environment())
-        found = asyncio.run(_read_runs(home))
+        found = asyncio.run(_read_runs(home, with_turns))
     if as_json:
         click.echo(json.dumps([_json_fields(run, mode) for run, mode in found], indent=2))
+    elif found:
+        click.echo(_format_runs([run for run, _ in found]))
     else:
-        click.echo(_format_runs([run for run, _ in found]) if found else f"There are no runs in {home}.")
+        click.echo(f"There are no runs in {home}.")
+        if not with_turns and asyncio.run(_read_runs(home, with_turns=True)):
+            click.echo("The channels' agents have had turns, which --all lists.")
 
 
 @click.command()
@@ -56,11 +61,11 @@ def log(target: str, tools: bool, limit: int | None) -> None:
     click.echo(escape_controls("\n\n".join(written)))
 
 
-async def _read_runs(home: Path) -> "list[tuple[Run, str]]":
+async def _read_runs(home: Path, with_turns: bool) -> "list[tuple[Run, str]]":
     from threadcrew.store.inspection import open_inspector
 
     async with open_inspector(home) as database:
-        return await database.runs() if database else []
+        return await database.runs(with_turns=with_turns) if database else []
 
 
 async def _read_transcript(home: Path, target: str) -> "tuple[Run | None, list[Message]]":
@@ -73,7 +78,7 @@ async def _read_transcript(home: Path, target: str) -> "tuple[Run | None, list[M
             return None, messages
         found = await database.find_runs(target)
         if not found:
-            raise CommandError(f'No run in {home} matches "{target}". `threadcrew runs` lists them.')
+            raise CommandError(f'No run in {home} matches "{target}". `threadcrew runs --all` lists them.')
         if len(found) > 1:
             raise CommandError(f'"{target}" matches several runs. Choose one by its id:\n{_format_runs(found[::-1])}')
         return found[0], await database.transcript("id", found[0].id)

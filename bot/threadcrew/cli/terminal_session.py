@@ -33,13 +33,13 @@ def run_chat(loaded: LoadedConfig, lines: list[str] | None) -> None:
     """Run `threadcrew chat`: full-screen, or as plain text if there are `lines` to send."""
     settings = terminal_settings(loaded.settings, loaded.settings.home / "terminal")
     start_logging(loaded.secrets)
-    _run_until_signal(_chat_session(settings, lines))
+    run_until_signal(_chat_session(settings, lines))
 
 
 def run_demo(*, on_screen: bool) -> None:
     """Run `threadcrew demo` in a temporary home."""
     with TemporaryDirectory(prefix="crew-") as home:
-        _run_until_signal(_demo_session(demo_settings(Path(home)), on_screen))
+        run_until_signal(_demo_session(demo_settings(Path(home)), on_screen))
 
 
 def demo_settings(home: Path) -> Settings:
@@ -103,11 +103,12 @@ async def _run_app(user: TerminalUser, label: str, *, with_tour: bool = False) -
         raise click.ClickException("The screen broke. For chat, terminal/log in the home has the details.")
 
 
-def _run_until_signal(session: Awaitable[None]) -> None:
+def run_until_signal(session: Awaitable[None]) -> None:
     async def main() -> None:
         task = asyncio.current_task()
         assert task
-        _call_on_stop_signals(task.cancel)
+        with suppress(RuntimeError):  # only the main thread gets signals
+            _call_on_stop_signals(task.cancel)
         await session
 
     with suppress(asyncio.CancelledError):

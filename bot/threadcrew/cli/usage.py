@@ -49,7 +49,7 @@ def usage(since: str | None, until: str | None, by: Grouping, as_csv: bool, as_j
     if as_json:
         click.echo(json.dumps([_json_fields(by, total, names) for total in totals], indent=2))
     elif as_csv:
-        click.echo(_format_csv(by, totals, names).encode(), nl=False)
+        click.echo(format_csv(by, totals, names).encode(), nl=False)
     elif totals:
         click.echo(_format_totals(by, totals, names))
     else:
@@ -62,7 +62,8 @@ async def _read_totals(home: Path, by: Grouping, days: SpendFilter) -> tuple[lis
     async with open_spend_reports(home) as accounts:
         if accounts is None:
             return [], {} if by in ID_GROUPINGS else None
-        return await accounts.totals(by, days), await accounts.names(by)
+        totals = await accounts.totals(by, days)
+        return totals, await accounts.names(by, keys=[total.key for total in totals])
 
 
 def _json_fields(by: Grouping, total: SpendTotal, names: _Names) -> dict[str, object]:
@@ -74,7 +75,7 @@ def _name_cells(total: SpendTotal, names: _Names) -> list[str]:
     return [] if names is None else [escape_controls(to_one_line(names.get(total.key, ""), _LONGEST_NAME))]
 
 
-def _format_csv(by: Grouping, totals: list[SpendTotal], names: _Names) -> str:
+def format_csv(by: Grouping, totals: list[SpendTotal], names: _Names) -> str:
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow([by, *([] if names is None else ["name"]), "usd", "tokens", "calls"])
     for total in totals:
@@ -98,5 +99,7 @@ def _format_totals(by: Grouping, totals: list[SpendTotal], names: _Names) -> str
     rows = [(by.upper(), *([] if names is None else ["NAME"]), "COST", "TOKENS", "CALLS")]
     for total in (*totals, whole):
         amounts = f"${total.usd:,.4f}", f"{total.tokens:,}", f"{total.calls:,}"
-        rows.append((total.key or "(not recorded)", *_name_cells(total, names), *amounts))
+        rows.append(
+            (total.key or ("(none)" if by == "server" else "(not recorded)"), *_name_cells(total, names), *amounts)
+        )
     return format_table(rows, numbers=3)

@@ -12,6 +12,7 @@ from threadcrew.core.llm.transcript import Message
 from threadcrew.core.policy.views import OPERATOR, render_messages
 from threadcrew.core.records import InboxItem, Run, ServerSettings, Step, StoredCall, TranscriptEntry
 
+from .activity import ActivityReports
 from .database import (
     DATABASE_FILE,
     StoreError,
@@ -22,7 +23,7 @@ from .database import (
 )
 from .ledger import SpendReports
 from .quality import QualityFilter, QualityReport, QualityReports
-from .table import R, RowCodec
+from .table import R, fetch_records
 
 _MAX_CANDIDATES = 20
 
@@ -67,10 +68,15 @@ async def _open_snapshot(path: Path) -> AsyncIterator[aiosqlite.Connection | Non
 
 
 @asynccontextmanager
-async def open_inspector(home: Path) -> AsyncIterator["Inspector | None"]:
-    """Yield an `Inspector` for the home, or None where the bot has never run."""
+async def open_inspector(home: Path, *, or_empty: bool = False) -> AsyncIterator["Inspector | None"]:
+    """Yield an `Inspector` for the home. Where the bot has never run, yield None, or one that finds nothing."""
     async with _open_snapshot(home / DATABASE_FILE) as db:
-        yield Inspector(db) if db else None
+        if db or not or_empty:
+            yield Inspector(db) if db else None
+            return
+    async with aiosqlite.connect(":memory:", isolation_level=None) as empty:
+        await apply_migrations(empty, 0)
+        yield Inspector(empty)
 
 
 @asynccontextmanager
@@ -87,20 +93,21 @@ async def read_quality_report(home: Path, of: QualityFilter) -> QualityReport:
 
 
 class Inspector:
-    """Reads runs, transcripts and servers for the command line."""
+    """Reads runs, transcripts and servers for the command line and the console."""
 
     def __init__(self, db: aiosqlite.Connection) -> None:
         self._db = db
+        self.activity, self.spend, self.quality = ActivityReports(db), SpendReports(db), QualityReports(db)
 
-    async def runs(self) -> list[tuple[Run, str]]:
-        """Return the numbered runs, oldest first, each with its session's mode. Turns are left out."""
+    async def runs(self, *, with_turns: bool = False) -> list[tuple[Run, str]]:
+        """Return the runs, oldest first, each with its session's mode."""
         modes = {row[0]: row[1] for row in await self._db.execute_fetchall("SELECT key, mode FROM sessions")}
-        runs = await self._all(Run, "runs WHERE number IS NOT NULL ORDER BY seq")
+        runs = await self.read_all(Run, f"runs WHERE {'TRUE' if with_turns else 'number IS NOT NULL'} ORDER BY seq")
         return [(run, modes[run.session]) for run in runs]
 
     async def server(self, guild: str) -> ServerSettings:
         return next(
-            iter(await self._all(ServerSettings, "servers WHERE guild = :guild", guild=guild)),
+            iter(await self.read_all(ServerSettings, "servers WHERE guild = :guild", guild=guild)),
             ServerSettings(guild=guild),
         )
 
@@ -108,9 +115,12 @@ class Inspector:
         """Return the newest runs that a target can mean.
 
         It is tried as a number, a name, a label and the start of an id, in that order.
+        `last` is a turn only where there is no other run.
         """
         if target.lower() == "last":
-            return await self._all(Run, "runs WHERE number IS NOT NULL ORDER BY seq DESC LIMIT 1")
+            return await self.read_all(Run, "runs WHERE number IS NOT NULL ORDER BY seq DESC LIMIT 1") or (
+                await self.read_all(Run, "runs ORDER BY seq DESC LIMIT 1")
+            )
         conditions = (
             "number = ltrim(:target, '#')",
             "name = :target",
@@ -119,7 +129,7 @@ class Inspector:
         )
         for condition in conditions if target else ():
             clause = f"runs WHERE {condition} ORDER BY seq DESC LIMIT {_MAX_CANDIDATES}"
-            if found := await self._all(Run, clause, target=target):
+            if found := await self.read_all(Run, clause, target=target):
                 return found
         return []
 
@@ -131,18 +141,20 @@ class Inspector:
             if of == "session"
             else "session = (SELECT session FROM runs WHERE id = :key) AND run = :key"
         )
-        entries = await self._all(TranscriptEntry, f"transcript WHERE {own} ORDER BY id", key=key)
-        for step in await self._all(Step, f"steps WHERE run IN {runs}", key=key):
-            (run,) = await self._all(Run, "runs WHERE id = :run", run=step.run)
-            calls = await self._all(StoredCall, "calls WHERE run = :run", run=step.run)
+        uncleared = "id > coalesce((SELECT until FROM cleared WHERE cleared.session = transcript.session), 0)"
+        entries = await self.read_all(TranscriptEntry, f"transcript WHERE {own} AND {uncleared} ORDER BY id", key=key)
+        for step in await self.read_all(Step, f"steps WHERE run IN {runs}", key=key):
+            (run,) = await self.read_all(Run, "runs WHERE id = :run", run=step.run)
+            calls = await self.read_all(StoredCall, "calls WHERE run = :run", run=step.run)
             entries += step.to_entries(run, calls, missing="(not finished)")
         # What a child's run leaves unread no longer names it, and is shown with the last run of its session.
         is_last = "seq = (SELECT max(seq) FROM runs AS later WHERE later.session = runs.session)"
         left = f"run IS NULL AND session IN (SELECT session FROM runs WHERE {of} = :key AND number AND {is_last})"
-        unread = await self._all(InboxItem, f"inbox WHERE ({own} AND run IS NOT NULL) OR ({left}) ORDER BY id", key=key)
+        unread = await self.read_all(
+            InboxItem, f"inbox WHERE ({own} AND run IS NOT NULL) OR ({left}) ORDER BY id", key=key
+        )
         return render_messages(entries, OPERATOR) + [Message("user", item.text) for item in unread]
 
-    async def _all(self, record: type[R], source: str, **values: str) -> list[R]:
-        codec = RowCodec(record)
-        rows = await self._db.execute_fetchall(f"SELECT {', '.join(codec.columns)} FROM {source}", values)
-        return [codec.decode(row) for row in rows]
+    async def read_all(self, record: type[R], source: str, **values: str) -> list[R]:
+        """Read any table's records. `source` is the query's text after FROM."""
+        return await fetch_records(self._db, record, source, **values)

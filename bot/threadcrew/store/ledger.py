@@ -1,5 +1,7 @@
 """The spend ledger: what was spent, what the calls in flight may yet spend, and reports on it."""
 
+import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -12,25 +14,32 @@ from threadcrew.core.policy.spending import Amounts, LimitScope, Payer
 from .database import Database
 from .runs import Requests, Runs
 
-Grouping = Literal["member", "agent", "model", "channel", "day"]
+Grouping = Literal["member", "agent", "model", "channel", "server", "day"]
 GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)
-ID_GROUPINGS = ("member", "channel")  # by an id
+ID_GROUPINGS = ("member", "channel", "server")  # by an id
 _CACHE_DISCOUNT = 10  # so many tokens from a cache count as one towards `tokensPerRequest`
 
 # Names are read from the stored requests, so they go when those do. An erasure counts from when it is asked for.
 _NAME_QUERIES = {
     "member": """
-        SELECT json_extract(member, '$.id') AS who, json_extract(member, '$.name'), max(id) FROM requests
-        WHERE NOT EXISTS (
-            SELECT 1 FROM forgotten WHERE forgotten.member = json_extract(requests.member, '$.id')
-            AND guild IN ('*', json_extract(place, '$.guild')) AND at >= created_at
-        ) GROUP BY who""",
+        SELECT value, (
+            SELECT json_extract(member, '$.name') FROM requests
+            WHERE json_extract(member, '$.id') = +value AND NOT EXISTS (
+                SELECT 1 FROM forgotten WHERE forgotten.member = value
+                AND guild IN ('*', json_extract(place, '$.guild')) AND at >= created_at
+            ) ORDER BY id DESC LIMIT 1
+        ) FROM json_each(:keys)""",
+    "server": """
+        SELECT coalesce(json_extract(place, '$.guild'), '') AS home, CASE
+            WHEN json_extract(place, '$.guild') IS NULL THEN 'DMs'
+            ELSE json_extract(place, '$.guild_name') END AS name, max(id)
+        FROM requests WHERE id > :after AND name IS NOT NULL GROUP BY home""",
     "channel": """
         SELECT coalesce(json_extract(place, '$.parent'), json_extract(place, '$.channel')) AS home, CASE
             WHEN json_extract(place, '$.guild') IS NULL THEN 'DM'
             WHEN json_extract(place, '$.parent') IS NULL THEN json_extract(place, '$.name')
             ELSE json_extract(place, '$.parent_name') END AS name, max(id)
-        FROM requests WHERE name IS NOT NULL GROUP BY home""",
+        FROM requests WHERE id > :after AND name IS NOT NULL GROUP BY home""",
 }
 
 
@@ -38,10 +47,11 @@ _NAME_QUERIES = {
 class SpendTotal:
     """One row of a usage report."""
 
-    key: str  # empty for the model and channel of spend that format 1 recorded
+    key: str  # empty for the model and channel of spend that format 1 recorded, and for the server of DMs
     usd: float
     tokens: int
     calls: int
+    cached_tokens: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +62,7 @@ class SpendFilter:
     until: str | None = None
     guild: str | None = None
     member: str | None = None
+    pool: str | None = None
 
 
 class SpendReports:
@@ -63,21 +74,31 @@ class SpendReports:
     async def totals(self, by: Grouping, of: SpendFilter) -> list[SpendTotal]:
         """Sum the spend by one column. Days come in their order, and anything else with the most expensive first."""
         wanted = {"day >= ?": of.since, "day <= ?": of.until, "guild = ?": of.guild, "member = ?": of.member}
+        wanted["pool = ?"] = of.pool
         given = {condition: value for condition, value in wanted.items() if value is not None}
         query = (
-            f"SELECT {by}, round(total(usd), 9), sum(tokens), sum(calls) FROM spend"
+            f"SELECT {'guild' if by == 'server' else by}, round(total(usd), 9), sum(tokens), sum(calls),"
+            " sum(cached_tokens) FROM spend"
             f" WHERE {' AND '.join(given) or 'TRUE'} GROUP BY 1 ORDER BY {'1' if by == 'day' else '2 DESC, 3 DESC, 1'}"
         )
         return [SpendTotal(*row) for row in await self._db.execute_fetchall(query, list(given.values()))]
 
-    async def names(self, by: Grouping) -> dict[str, str] | None:
-        """Return the latest name that the bot saw for each id, or None for a grouping whose keys are names already."""
+    async def names(self, by: Grouping, *, keys: Iterable[str] = (), after: int = 0) -> dict[str, str] | None:
+        """Return the latest name that the bot saw for each id, or None for a grouping whose keys are names already.
+
+        Members are looked up by their `keys`. Servers and channels are read from all the requests `after` this one.
+        """
         if by not in ID_GROUPINGS:
             return None
-        names = {key: name for key, name, _ in await self._db.execute_fetchall(_NAME_QUERIES[by])}
-        return (
-            names | {AUTOMATION_ID: "automation"} if by == "member" else names
-        )  # each hook and job has a name of its own
+        values = {"keys": json.dumps(list(set(keys))), "after": after}
+        names = {key: name for key, name, *_ in await self._db.execute_fetchall(_NAME_QUERIES[by], values) if name}
+        if by == "member":
+            names[AUTOMATION_ID] = "automation"  # each hook and job has a name of its own
+        return names
+
+    async def find_latest_request(self) -> int:
+        ((latest,),) = await self._db.execute_fetchall("SELECT coalesce(max(id), 0) FROM requests")
+        return int(latest)
 
 
 class Ledger:

@@ -44,6 +44,13 @@ _POSTS = f"""
     FROM tickets LEFT JOIN answers ON answers.id = (SELECT min(id) FROM answers WHERE post = tickets.id)
     WHERE {_IS_COVERED.format("tickets")}"""
 
+_DAYS = f"""
+    SELECT date(at, 'unixepoch'), sum(up), sum(down), sum(solved), sum(escalated) FROM (
+        SELECT answers.created_at AS at, is_up AS up, NOT is_up AS down, 0 AS solved, 0 AS escalated
+        FROM votes CROSS JOIN answers ON answers.id = answer WHERE answers.created_at >= :start AND {IS_LATEST_VOTE}
+        UNION ALL SELECT created_at, 0, 0, solved, escalated FROM tickets WHERE created_at >= :start
+    ) GROUP BY 1"""
+
 
 class QualityFilter(NamedTuple):
     """Which answers and posts a report covers, by when they were written. Days are UTC, and both ends count."""
@@ -115,6 +122,14 @@ class QualityReports:
         totals = {name: sum(getattr(each, name) for each in by_period.values()) for name in COUNTS}
         gaps = _sort_newest_first(gap for each in by_period.values() for gap in each.gaps)
         return QualityReport(**totals, gaps=gaps, periods=periods)
+
+    async def count_by_day(self, since: str) -> dict[str, Counts]:
+        """Count the votes and the solved and escalated posts, by the day on which `build` counts them."""
+        rows = await self._db.execute_fetchall(_DAYS, {"start": _to_seconds(since)})
+        return {
+            day: Counts(up=up, down=down, solved=solved, escalated=escalated)
+            for day, up, down, solved, escalated in rows
+        }
 
 
 def _count_by_period(answers: Iterable[Row], votes: Iterable[Row], posts: Iterable[Row]) -> dict[int | None, Counts]:

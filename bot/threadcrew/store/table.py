@@ -20,6 +20,7 @@ from typing import (
     get_type_hints,
 )
 
+import aiosqlite
 from pydantic import ConfigDict, TypeAdapter
 
 from threadcrew.core.columns import Column, Inline
@@ -207,6 +208,18 @@ class CachedTable(Table[R]):
     def _cache_row(self, record: R) -> R:
         self._cached[getattr(record, self._key)] = self._codec.to_dict(record)
         return record
+
+
+async def fetch_records(db: aiosqlite.Connection, record: type[R], source: str, **values: object) -> list[R]:
+    """Read records off the event loop. `source` is the query's text after FROM."""
+    codec = _get_row_codec(record)
+    return [
+        codec.decode(row)
+        for row in await db.execute_fetchall(f"SELECT {', '.join(codec.columns)} FROM {source}", values)
+    ]
+
+
+_get_row_codec: Callable[[Any], RowCodec[Any]] = cache(RowCodec)
 
 
 def _get_column_name(field: str, hint: Any) -> str:

@@ -1,0 +1,155 @@
+"""The overview: what runs now, how the last days went, and what needs attention."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from threadcrew.core.formatting import format_duration, format_usd, pluralize
+from threadcrew.core.policy.permit import lower_limits
+from threadcrew.core.records import ServerSettings, WaitReason
+from threadcrew.features.schedules.tables import Job
+from threadcrew.features.webhooks.tables import Outcome
+from threadcrew.store.activity import ListedRun, OutcomeCount
+from threadcrew.store.ledger import SpendFilter
+
+from .automation import NOT_REFUSED
+from .charts import Chart, Series
+from .rendering import make_link
+from .visit import Page, Visit
+
+_DAY = 86400
+_LIVE_SHOWN, _FAILURES_SHOWN = 30, 5
+_LATE_SECONDS = 300
+_SILENT_SECONDS = 1500  # the bot records every ten minutes that it is up
+_NEAR_LIMIT = 0.8
+_OUTCOMES = (
+    ("Done", "accent", ("done",)),
+    ("Stopped", "muted", ("killed",)),
+    ("At a limit", "warn", ("limit reached", "timed out")),
+    ("Failed", "bad", ("failed",)),
+)
+
+
+class Notice(NamedTuple):
+    tone: str
+    text: str
+    link: str
+
+
+class DayBudget(NamedTuple):
+    """One server's spend today, beside its limit. A limit of 0 is none."""
+
+    server: str
+    name: str
+    usd: float
+    limit: float
+
+    @property
+    def share(self) -> float:
+        return min(self.usd / self.limit, 1) if self.limit else 0
+
+
+async def show_overview(visit: Visit) -> Page:
+    activity, ledger, days = visit.database.activity, visit.database.spend, visit.list_days()
+    counts, live = await activity.count_outcomes(days[0]), await activity.list_live(_LIVE_SHOWN + 1)
+    spent = {total.key: total.usd for total in await ledger.totals("day", SpendFilter(days[0]))}
+    servers = {server.guild: server for server in await visit.database.read_all(ServerSettings, "servers")}
+    budgets, heartbeat = await _list_budgets(visit, servers, days[-1]), await activity.read_heartbeat()
+    answered = [count for count in counts if count.status == "done"]
+    by_day = defaultdict[str, list[OutcomeCount]](list)
+    for count in answered:
+        by_day[count.day].append(count)
+    medians = {day: _find_percentile(each, 0.5) for day, each in by_day.items()}
+
+    def link_day(day: str) -> str:
+        return make_link("/requests", since=day, until=day)
+
+    outcomes = [Series(label, tone, _sum_by_day(counts, statuses)) for label, tone, statuses in _OUTCOMES]
+    waits = [Series("Median", "accent", medians)]
+    values = {
+        "days": days,
+        "heartbeat": heartbeat,
+        "is_silent": visit.now - heartbeat > _SILENT_SECONDS,
+        "live": live[:_LIVE_SHOWN],
+        "has_more_live": len(live) > _LIVE_SHOWN,
+        "requests": sum(count.runs for count in counts),
+        "done": sum(count.runs for count in answered),
+        "median": _find_percentile(answered, 0.5),
+        "slow": _find_percentile(answered, 0.9),
+        "usd": sum(spent.values()),
+        "budgets": budgets,
+        "failures": await activity.list_failures(visit.now - _DAY, _FAILURES_SHOWN),
+        "notices": _list_server_notices(visit, servers.values(), budgets) + await _list_work_notices(visit, live),
+        "outcome_chart": Chart(days, outcomes, link_day),
+        "time_chart": Chart(days, waits, link_day, format_duration),
+        "spend_chart": Chart(
+            days,
+            [Series("Spent", "accent", spent)],
+            lambda day: make_link("/spend", since=day, until=day),
+            format_usd,
+            limit=sum(each.limit for each in budgets) if all(each.limit for each in budgets) else 0,
+        ),
+    }
+    return Page("overview", "Overview", values)
+
+
+def _sum_by_day(counts: Iterable[OutcomeCount], statuses: Sequence[str]) -> dict[str, float]:
+    sums = Counter[str]()
+    for count in counts:
+        if count.status in statuses:
+            sums[count.day] += count.runs
+    return dict(sums)
+
+
+def _find_percentile(counts: Sequence[OutcomeCount], share: float) -> float:
+    """Return the seconds within which this share of the runs ended. The counts come quickest first."""
+    left = share * sum(count.runs for count in counts)
+    for count in counts:
+        if (left := left - count.runs) <= 0:
+            return count.seconds
+    return 0
+
+
+async def _list_budgets(visit: Visit, servers: dict[str, ServerSettings], today: str) -> list[DayBudget]:
+    """List each server's spend from the budget that members share. A moderator may have lowered its limit."""
+    totals = await visit.database.spend.totals("server", SpendFilter(today, today, pool=""))
+    spent, budgets = {total.key: total.usd for total in totals}, []
+    for guild in {**visit.names.servers, **spent}:
+        limit = lower_limits(visit.settings.limits, servers[guild].limits if guild in servers else {}).usd_per_day
+        budgets.append(
+            DayBudget(guild or "dm", visit.names.servers.get(guild) or guild or "DMs", spent.get(guild, 0), limit)
+        )
+    return sorted(budgets, key=lambda budget: -budget.usd)
+
+
+def _list_server_notices(visit: Visit, servers: Iterable[ServerSettings], budgets: list[DayBudget]) -> list[Notice]:
+    notices = [
+        Notice("warn", f"{each.name} has used {each.share:.0%} of today's budget.", make_link("/spend", by="server"))
+        for each in budgets
+        if each.share >= _NEAR_LIMIT
+    ]
+    for server in servers:
+        if server.paused or server.paused_channels or server.paused_hooks:
+            what = "the bot" if server.paused else "a channel or a webhook"
+            name = visit.names.servers.get(server.guild) or server.guild
+            notices.append(
+                Notice("warn", f"A moderator has paused {what} in {name}.", make_link("/requests", server=server.guild))
+            )
+    return notices
+
+
+async def _list_work_notices(visit: Visit, live: list[ListedRun]) -> list[Notice]:
+    activity = visit.database.activity
+    notices = [
+        Notice("warn", f"{each.run.agent} is waiting for an answer or an approval.", f"/requests/{each.request.id}")
+        for each in live
+        if each.run.progress.wait_reason is WaitReason.ANSWER
+    ]
+    if late := await activity.count_late_posts(visit.now - _LATE_SECONDS):
+        notices.append(Notice("bad", f"Discord has yet to take {pluralize(late, 'post')}.", "/requests"))
+    if jobs := await visit.database.read_all(Job, "schedules WHERE paused = 'failures'"):
+        notices.append(Notice("bad", f"{pluralize(len(jobs), 'schedule')} paused after failing.", "/automation"))
+    calls = await activity.count_hook_calls(visit.now - _DAY)
+    if refused := sum(count for _, outcome, count, _ in calls if outcome not in (Outcome.TAKEN, *NOT_REFUSED)):
+        notices.append(Notice("warn", f"{pluralize(refused, 'webhook call')} refused in the last day.", "/automation"))
+    return notices

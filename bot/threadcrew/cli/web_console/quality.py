@@ -1,0 +1,69 @@
+"""The quality page: the counts of `threadcrew report` over time, the gaps, what was taught, and the last eval."""
+
+import json
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+
+from threadcrew.features.teaching.tables import TaughtPair
+from threadcrew.store.quality import PeriodCounts, QualityFilter
+
+from .charts import Chart, Series
+from .rendering import make_link
+from .visit import Page, Visit
+
+_ROWS_SHOWN = 30
+
+
+async def show_quality(visit: Visit) -> Page:
+    database, days = visit.database, visit.list_days()
+    report = await database.quality.build(QualityFilter(days[0]))
+    by_day = await database.quality.count_by_day(days[0])
+    changes, marks = _describe_changes(report.periods), dict[str, str]()
+    for period in report.periods:
+        if change := changes.get(period.id):
+            day = datetime.fromtimestamp(period.since, UTC).date().isoformat()
+            marks[day] = f"{marks.get(day, '')} {period.agent}: {change}.".strip()
+
+    def make_chart(*series: tuple[str, str, str]) -> Chart:
+        drawn = [
+            Series(label, tone, {day: getattr(counts, name) for day, counts in by_day.items()})
+            for name, label, tone in series
+        ]
+        return Chart(days, drawn, lambda day: make_link("/requests", since=day, until=day), marks=marks)
+
+    gaps = report.gaps[:_ROWS_SHOWN]
+    values = {
+        "days": days,
+        "report": report,
+        "changes": changes,
+        "vote_chart": make_chart(("up", "Up", "accent"), ("down", "Down", "bad")),
+        "post_chart": make_chart(("solved", "Solved", "accent"), ("escalated", "Escalated", "warn")),
+        "gaps": gaps,
+        "gap_runs": await database.activity.list_by_id(gap.run for gap in gaps),
+        "taught": await database.read_all(TaughtPair, f"taught ORDER BY id DESC LIMIT {_ROWS_SHOWN}"),
+        "last_eval": _read_last_eval(visit.settings.home),
+    }
+    return Page("quality", "Quality", values)
+
+
+def _describe_changes(periods: Iterable[PeriodCounts]) -> dict[int, str]:
+    """Say, by period, what has changed since its agent's period before."""
+    changes, latest = {}, dict[str, PeriodCounts]()
+    for period in periods:
+        if earlier := latest.get(period.agent):
+            model = (period.model, period.child_model) != (earlier.model, earlier.child_model)
+            changed = ["model"] * model + ["persona"] * (period.persona != earlier.persona)
+            changes[period.id] = f"new {' and '.join(changed) or 'settings'}"
+        latest[period.agent] = period
+    return changes
+
+
+def _read_last_eval(home: Path) -> dict[str, object] | None:
+    try:
+        saved = json.loads((home / "eval.json").read_bytes())
+        cases = [(str(case["name"]), bool(case["passed"]), " ".join(case["problems"])) for case in saved["cases"]]
+        at = datetime.fromisoformat(saved["at"]).timestamp()
+        return {"at": at, "model": saved["model"], "usd": float(saved["usd"]), "cases": cases}
+    except (OSError, ValueError, LookupError, TypeError):
+        return None

@@ -1,0 +1,159 @@
+"""The list of requests, and the page of one."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict, fields
+from typing import NamedTuple
+
+from aiohttp import web
+
+from threadcrew.core.chat.people import AUTOMATION_ID
+from threadcrew.core.llm.transcript import Message
+from threadcrew.core.llm.visible_text import extract_visible_text
+from threadcrew.core.records import Request, Run
+from threadcrew.core.status import Status
+from threadcrew.engine.runs.run_log import format_entries
+from threadcrew.store.activity import ListedRun, RequestFilter, StoredFileInfo
+from threadcrew.store.ledger import SpendFilter
+from threadcrew.store.stored_files import CONTENTS_FOLDER
+from threadcrew.store.timings import Timing
+
+from .visit import Download, Page, Visit
+
+PAGE_ROWS = 50
+_MAX_RUNS, _MAX_ENTRIES, _MAX_PATCH_BYTES = 100, 400, 200_000
+_GONE = "Nothing is stored at this address. It may have been erased, or have passed its retention."
+_CHOICES = {"outcome": (*Status, "unfinished"), "vote": ("up", "down"), "post": ("solved", "escalated")}
+
+
+class Entry(NamedTuple):
+    """One item of a transcript: a message, or a tool call with its result."""
+
+    role: str
+    text: str
+    tool: str = ""
+    result: str = ""
+    images: tuple[int, ...] = ()
+
+
+class RunDetails(NamedTuple):
+    run: Run
+    depth: int
+    timings: list[Timing]
+    entries: list[Entry]
+    files: list[StoredFileInfo]
+    patches: dict[int, str]  # by file
+
+
+async def show_list(visit: Visit) -> Page:
+    given = {field.name: visit.request.query.get(field.name, "").strip() for field in fields(RequestFilter)}
+    given |= {name: visit.get_choice(name, choices) for name, choices in _CHOICES.items()}
+    wanted = RequestFilter(**given | {name: visit.get_day(name) for name in ("since", "until")})
+    rows = await visit.database.activity.list_requests(wanted, PAGE_ROWS + 1)
+    # The menu offers whoever has asked lately. Any other member is reached from a row, or from Spend.
+    today = await visit.database.spend.totals("member", SpendFilter(visit.list_days(1)[0]))
+    ids = [wanted.member, *(total.key for total in today), *(row.run.member for row in rows)]
+    members = await visit.database.spend.names("member", keys=ids) or {}
+    values = {
+        "rows": rows[:PAGE_ROWS],
+        "older": rows[PAGE_ROWS - 1].position if len(rows) > PAGE_ROWS else None,
+        "wanted": {name: value for name, value in asdict(wanted).items() if value and name != "before"},
+        "is_first_page": not wanted.before,
+        "members": members,
+        "agents": {agent: agent for agent in visit.settings.agents},
+        "outcomes": {str(status): status.capitalize() for status in Status} | {"unfinished": "Ended unfinished"},
+    }
+    return Page("requests", "Requests", values)
+
+
+async def show_request(visit: Visit) -> Page:
+    rows = await visit.database.activity.list_of_request(int(visit.request.match_info["id"]), _MAX_RUNS + 1)
+    if not rows:
+        raise web.HTTPNotFound(text=_GONE)
+    runs = [await _read_details(visit, row, depth) for row, depth in _walk_tree(rows[:_MAX_RUNS])]
+    request, began = rows[0].request, min(row.run.created_at for row in rows)
+    values = {
+        "first": rows[0],
+        "request": request,
+        "runs": runs,
+        "is_cut": len(rows) > _MAX_RUNS,
+        "began": began,
+        "seconds": max(max(row.run.ended_at or visit.now for row in rows) - began, 0.001),
+        "timings": [timing for each in runs for timing in each.timings],
+        "discord": _link_to_discord(request),
+    }
+    return Page("request", f"Request {request.id}", values)
+
+
+async def download_file(visit: Visit) -> Download:
+    if (download := await _read_file(visit, int(visit.request.match_info["id"]))) is None:
+        raise web.HTTPNotFound(text=_GONE)
+    return download
+
+
+async def _read_file(visit: Visit, file: int) -> Download | None:
+    if (found := await visit.database.activity.find_file(file)) is None:
+        return None
+    name, data, path = found
+    try:
+        return Download(
+            name, await asyncio.to_thread((visit.settings.home / CONTENTS_FOLDER / path).read_bytes) if path else data
+        )
+    except FileNotFoundError:
+        return None
+
+
+def _walk_tree(rows: list[ListedRun]) -> Iterator[tuple[ListedRun, int]]:
+    """Yield each run with its depth, before its children."""
+    known, children = {row.run.id for row in rows}, defaultdict[str | None, list[ListedRun]](list)
+    for row in rows:
+        children[row.run.parent if row.run.parent in known else None].append(row)
+
+    def walk(parent: str | None, depth: int) -> Iterator[tuple[ListedRun, int]]:
+        for row in children[parent]:
+            yield row, depth
+            yield from walk(row.run.id, depth + 1)
+
+    return walk(None, 0)
+
+
+async def _read_details(visit: Visit, row: ListedRun, depth: int) -> RunDetails:
+    database, run, patches = visit.database, row.run, {}
+    files = await database.activity.list_files(run)
+    for file in files:
+        is_patch = file.name.endswith((".patch", ".diff")) and file.size <= _MAX_PATCH_BYTES
+        if is_patch and (patch := await _read_file(visit, file.id)):
+            patches[file.id] = patch.data.decode(errors="replace")
+    entries = _list_entries(await database.transcript("id", run.id))
+    if (extra := len(entries) - _MAX_ENTRIES) > 0:
+        entries[1 : extra + 1] = [
+            Entry("note", f"{extra:,} entries are left out. threadcrew log {run.id[:8]} has all.")
+        ]
+    timings = await database.activity.list_timings(row.position)
+    return RunDetails(run, depth, timings, entries, files, patches)
+
+
+def _list_entries(messages: list[Message]) -> list[Entry]:
+    """Put each tool call together with its result."""
+    entries, open_calls = list[Entry](), dict[str, int]()
+    for message in messages:
+        images = tuple(image.file for image in message.images)
+        if message.role == "user":
+            role, _, text = format_entries([message], tools=False)[0].partition(": ")  # "user" or "context"
+            entries.append(Entry(role, text, images=images))
+        elif message.role == "tool":
+            if (at := open_calls.pop(message.call_id, None)) is not None:
+                entries[at] = entries[at]._replace(result=message.text, images=images)
+        elif text := extract_visible_text(message.text):
+            entries.append(Entry("agent", text))
+        for call in message.calls:
+            open_calls[call.id] = len(entries)
+            entries.append(Entry("tool", call.arguments, call.name))
+    return entries
+
+
+def _link_to_discord(request: Request) -> str:
+    place = request.place
+    message = request.message if request.member.id != AUTOMATION_ID and (request.message or "").isdigit() else None
+    return "/".join(filter(None, ("https://discord.com/channels", place.guild or "@me", place.channel, message)))

@@ -1,0 +1,58 @@
+"""The spend page and its CSV, from the same sums as `threadcrew usage`."""
+
+from typing import cast
+
+from aiohttp import web
+
+from threadcrew.store.ledger import GROUPINGS, Grouping, SpendFilter
+
+from ..usage import format_csv
+from .rendering import make_link
+from .visit import Download, Page, Visit
+
+_ROWS_SHOWN = 200
+
+
+async def show_spend(visit: Visit) -> Page:
+    (by, period), ledger = _read_choices(visit), visit.database.spend
+    if not visit.request.query:
+        period = SpendFilter(visit.list_days(30)[0])
+    totals = await ledger.totals(by, period)
+    shown, today = totals[:_ROWS_SHOWN], visit.list_days(1)[0]
+    known = {"server": visit.names.servers, "channel": visit.names.channels}
+    labels = known[by] if by in known else await ledger.names(by, keys=[total.key for total in shown]) or {}
+
+    def link_rows(key: str) -> str:
+        if by == "day":
+            return make_link("/requests", since=key, until=key)
+        return make_link(
+            "/requests", **{by: key or ("dm" if by == "server" else "")}, since=period.since, until=period.until
+        )
+
+    starts = {"Today": today, "7 days": visit.list_days(7)[0], "30 days": visit.list_days(30)[0], "All time": None}
+    values = {
+        "by": by,
+        "groupings": GROUPINGS,
+        "period": period,
+        "starts": starts,
+        "rows": [(total, labels.get(total.key), link_rows(total.key)) for total in shown],
+        "left_out": len(totals) - len(shown),
+        "whole": {
+            name: sum(getattr(total, name) for total in totals) for name in ("usd", "tokens", "calls", "cached_tokens")
+        },
+    }
+    return Page("spend", "Spend", values)
+
+
+async def download_csv(visit: Visit) -> Download:
+    (by, period), ledger = _read_choices(visit), visit.database.spend
+    totals = await ledger.totals(by, period)
+    text = format_csv(by, totals, await ledger.names(by, keys=[total.key for total in totals]))
+    return Download(f"spend-by-{by}.csv", text.encode(), "text/csv")
+
+
+def _read_choices(visit: Visit) -> tuple[Grouping, SpendFilter]:
+    since, until = visit.get_day("since"), visit.get_day("until")
+    if since and until and since > until:
+        raise web.HTTPBadRequest(text=f"The first day ({since}) is after the last ({until}).")
+    return cast(Grouping, visit.get_choice("by", GROUPINGS, "member")), SpendFilter(since or None, until or None)

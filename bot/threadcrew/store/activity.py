@@ -1,0 +1,182 @@
+"""Lists and counts what the crew has done, for a reader outside the bot's process."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
+
+import aiosqlite
+
+from threadcrew.core.chat.people import AUTOMATION_ID
+from threadcrew.core.records import Request, Run
+
+from .quality import IS_LATEST_VOTE
+from .table import fetch_records
+from .timings import Timing
+
+# An erasure takes its rows in batches, and counts from when it is asked for.
+_NOT_BEING_ERASED = """NOT EXISTS (
+    SELECT 1 FROM forgettings WHERE forgettings.member = runs.member AND NOT deferred_until AND NOT rows_gone
+    AND coalesce(forgettings.guild, runs.guild) = runs.guild
+)"""
+_VOTED = f"""SELECT run FROM votes CROSS JOIN answers ON answers.id = answer
+    WHERE is_up = (:vote = 'up') AND {IS_LATEST_VOTE}"""
+_WITH_TICKET = """SELECT run FROM tickets CROSS JOIN answers ON post = tickets.id
+    WHERE iif(:post = 'solved', solved, escalated)"""
+_PARENT_CHANNEL = "SELECT json_extract(place, '$.parent') FROM requests WHERE requests.id = request"
+_OF_MEMBER = "SELECT id FROM requests WHERE json_extract(requests.member, '$.id') = {}"
+_ANY_RUN = "EXISTS (SELECT 1 FROM runs AS each WHERE each.request = runs.request AND {})"
+_CONDITIONS = {
+    "q": _ANY_RUN.format("(each.task LIKE :like ESCAPE '\\' OR each.result LIKE :like ESCAPE '\\' OR each.id = :q)"),
+    "server": "guild = iif(:server = 'dm', '', :server)",
+    "channel": f"(:channel IN (channel, asked_in) OR :channel = ({_PARENT_CHANNEL}))",
+    "member": f"request IN ({_OF_MEMBER.format(':member')})",
+    "party": f"request IN ({_OF_MEMBER.format(repr(AUTOMATION_ID))} AND json_extract(member, '$.username') = :party)",
+    "agent": _ANY_RUN.format("each.agent = :agent"),
+    "model": _ANY_RUN.format("each.model = :model"),
+    "outcome": "iif(:outcome = 'unfinished', ended_at IS NOT NULL AND status != 'done', status = :outcome)",
+    "vote": f"request IN (SELECT request FROM runs WHERE id IN ({_VOTED}))",
+    "post": f"id IN ({_WITH_TICKET})",
+    "since": "created_at >= strftime('%s', :since) + 0",
+    "until": "created_at < strftime('%s', :until) + 86400",
+    "before": "seq < :before + 0",
+}
+_RECENT_RUNS = 2000
+_MAX_CALLS = 2000
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RequestFilter:
+    """Which requests a list has. An empty field leaves nothing out. Days are UTC, and both ends count."""
+
+    q: str = ""  # words in a task or a result, or a run's id
+    server: str = ""  # or "dm"
+    channel: str = ""
+    member: str = ""
+    party: str = ""  # a webhook or a config's job, as `Member.party` names it
+    agent: str = ""
+    model: str = ""
+    outcome: str = ""  # a status, or "unfinished" for any end but "done"
+    vote: str = ""  # "up" or "down"
+    post: str = ""  # "solved" or "escalated"
+    since: str = ""
+    until: str = ""
+    before: str = ""  # the `position` of the last row of the page before
+
+
+class ListedRun(NamedTuple):
+    """A run with its request, and the votes on all of that request's answers."""
+
+    position: int
+    run: Run
+    request: Request
+    children: int
+    up: int
+    down: int
+
+
+class OutcomeCount(NamedTuple):
+    """How many requests of a day ended with one status after about so many seconds."""
+
+    day: str
+    status: str
+    seconds: int
+    runs: int
+
+
+class StoredFileInfo(NamedTuple):
+    id: int
+    name: str
+    size: int
+
+
+class ActivityReports:
+    """Reads requests with their runs, calls and files, and what automation has done."""
+
+    def __init__(self, db: aiosqlite.Connection) -> None:
+        self._db = db
+
+    async def list_requests(self, of: RequestFilter, limit: int) -> list[ListedRun]:
+        """List the runs that requests began with, the newest first."""
+        given = {name: value for name, value in asdict(of).items() if value}
+        like = "%" + of.q.replace("\\", "\\\\").replace("%", "\\%").replace("_", "\\_") + "%"
+        conditions = ["+parent IS NULL", *(_CONDITIONS[name] for name in given)]
+        return await self._list(" AND ".join(conditions), limit, like=like, **given)
+
+    async def list_live(self, limit: int) -> list[ListedRun]:
+        live = "SELECT seq FROM runs INDEXED BY live_runs_by_guild WHERE ended_at IS NULL"
+        return await self._list(f"seq IN ({live})", limit)
+
+    async def list_failures(self, since: float, limit: int) -> list[ListedRun]:
+        """List those of the latest runs that have failed, timed out or reached a limit."""
+        recent = f"seq > (SELECT max(seq) FROM runs) - {_RECENT_RUNS} AND ended_at >= :since"
+        return await self._list(f"{recent} AND status NOT IN ('done', 'killed')", limit, since=since)
+
+    async def list_of_request(self, request: int, limit: int) -> list[ListedRun]:
+        """List a request's runs, the oldest first."""
+        return await self._list("request = :request", limit, order="ASC", request=request)
+
+    async def list_by_id(self, runs: Iterable[str | None]) -> dict[str, ListedRun]:
+        found = await self._list("id IN (SELECT value FROM json_each(:ids))", -1, ids=json.dumps(list(runs)))
+        return {each.run.id: each for each in found}
+
+    async def count_outcomes(self, since: str) -> list[OutcomeCount]:
+        query = "SELECT day, status, seconds, runs FROM daily_outcomes WHERE day >= ? AND runs > 0 ORDER BY seconds"
+        return [OutcomeCount(*row) for row in await self._db.execute_fetchall(query, (since,))]
+
+    async def list_timings(self, position: int) -> list[Timing]:
+        query = f"SELECT {', '.join(Timing._fields)} FROM timings WHERE run = ? ORDER BY started_at LIMIT {_MAX_CALLS}"
+        return [Timing(*row) for row in await self._db.execute_fetchall(query, (position,))]
+
+    async def list_files(self, run: Run) -> list[StoredFileInfo]:
+        """List the files of a run's result, and its patches."""
+        query = (
+            "SELECT id, name, size FROM files WHERE session = ?1"
+            " AND (run = ?2 OR (SELECT run FROM patches WHERE file = id) = ?2) ORDER BY id"
+        )
+        return [StoredFileInfo(*row) for row in await self._db.execute_fetchall(query, (run.session, run.id))]
+
+    async def find_file(self, file: int) -> tuple[str, bytes, str | None] | None:
+        """Return a file's name, and its contents or else where in the home's contents they are."""
+        rows = await self._db.execute_fetchall("SELECT name, data, path FROM files WHERE id = ?", (file,))
+        return next(((name, data, path) for name, data, path in rows), None)
+
+    async def count_hook_calls(self, since: float) -> list[tuple[str, str, int, float]]:
+        """Return each webhook's outcomes, with the number of calls and the hour of the last."""
+        query = "SELECT hook, outcome, sum(calls), max(hour) FROM hook_counts WHERE hour >= ? GROUP BY 1, 2"
+        return [(row[0], row[1], row[2], row[3]) for row in await self._db.execute_fetchall(query, (since,))]
+
+    async def count_late_posts(self, before: float) -> int:
+        """Count the posts from before this time that have yet to be shown."""
+        query = "SELECT count(*) FROM posts WHERE due IS NOT NULL AND +message IS NULL AND created_at < ?"
+        ((count,),) = await self._db.execute_fetchall(query, (before,))
+        return int(count)
+
+    async def read_heartbeat(self) -> float:
+        """Return when the bot was last known to be up, or 0."""
+        latest = "SELECT coalesce(ended_at, created_at) FROM runs ORDER BY seq DESC LIMIT 1"
+        ((at,),) = await self._db.execute_fetchall(f"SELECT max(at, coalesce(({latest}), 0)) FROM heartbeat")
+        return float(at)
+
+    async def _list(self, condition: str, limit: int, order: str = "DESC", **values: object) -> list[ListedRun]:
+        votes = (
+            "SELECT count(*) FROM runs AS each CROSS JOIN answers ON answers.run = each.id CROSS JOIN votes"
+            f" ON answer = answers.id WHERE each.request = found.request AND {IS_LATEST_VOTE}"
+        )
+        rows = await self._db.execute_fetchall(
+            "SELECT seq, id, request, (SELECT count(*) FROM runs WHERE request = found.request AND parent IS NOT NULL),"
+            f" ({votes} AND is_up), ({votes} AND NOT is_up) FROM (SELECT seq, id, request FROM runs"
+            f" WHERE {condition} AND {_NOT_BEING_ERASED} ORDER BY seq {order} LIMIT {limit}) AS found",
+            values,
+        )
+        listed = "IN (SELECT value FROM json_each(:keys))"
+        runs = await fetch_records(self._db, Run, f"runs WHERE seq {listed}", keys=json.dumps([row[0] for row in rows]))
+        asked = await fetch_records(
+            self._db, Request, f"requests WHERE id {listed}", keys=json.dumps([row[2] for row in rows])
+        )
+        run_by_id, request_by_id = {run.id: run for run in runs}, {request.id: request for request in asked}
+        return [
+            ListedRun(position, run_by_id[run], request_by_id[request], *counts)
+            for position, run, request, *counts in rows
+            if request in request_by_id
+        ]

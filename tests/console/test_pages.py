@@ -1,0 +1,140 @@
+"""The console's pages and its guards, over HTTP. test_browser.py has what only a browser can show."""
+
+import html
+import re
+import socket
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from tests.engine.harness import ANN, BOB, spawn, tool
+from threadcrew.cli.web_console import requests
+from threadcrew.cli.web_console.demo import open_demo
+from threadcrew.cli.web_console.server import Console
+
+PAGES = ("/", "/requests", "/spend", "/quality", "/automation")
+
+
+async def read(client, path, status=200):
+    response = await client.get(path)
+    assert response.status == status, path
+    return await response.text()
+
+
+async def converse(harness, text, answer="hello", member=ANN):
+    message = await harness.ask(text, member)
+    await harness.answer("main", answer)
+    return message
+
+
+async def list_tasks(client, query):
+    return re.findall(r'class="lead"[^>]*>([^<]*)', await read(client, f"/requests?{query}"))
+
+
+async def test_the_link_works_once_and_nothing_is_served_without_its_cookie(harness, link, open_client):
+    await converse(harness, "hi")
+    first, second = await open_client(link), await open_client(link)
+    assert (await first.head(link)).status == (await first.get(link + "é")).status == 403
+    opened = await first.get(link, allow_redirects=False)
+    (cookie,) = opened.cookies.values()
+    assert cookie["httponly"] and cookie.value not in link
+    assert (await second.get(link)).status == 403
+    for path in (*PAGES, "/requests/1", "/spend.csv", "/version", "/static/console.css"):
+        assert cookie.value not in await read(first, path)
+        await read(second, path, 403)
+
+
+@pytest.mark.parametrize(
+    ("host", "status"), [("localhost:9000", 200), ("example.com", 403), ("127.0.0.1.example.com:80", 403)]
+)
+async def test_only_loopback_names_are_served(client, host, status):
+    assert (await client.get("/", headers={"Host": host})).status == status
+
+
+async def test_nothing_but_get_is_taken(client):
+    assert {(await client.post(path)).status for path in PAGES} == {405}
+
+
+async def test_an_empty_home_says_what_will_appear_and_stays_empty(harness, tmp_path, open_client):
+    (home := tmp_path / "new").mkdir()
+    async with Console(replace(harness.crew.settings, home=home), socket.create_server(("127.0.0.1", 0))) as link:
+        await (client := await open_client(link)).get(link)
+        for path in PAGES:
+            assert "will appear here" in await read(client, path)
+    assert not list(home.iterdir())
+
+
+async def test_requests_are_searched_filtered_and_paged(harness, client, monkeypatch):
+    await converse(harness, "first 100%", "an apple")
+    await converse(harness, "second", member=BOB)
+    await harness.say("@coder third")
+    assert await list_tasks(client, "") == ["third", "second", "first 100%"]
+    assert await list_tasks(client, "q=APPLE") == await list_tasks(client, "q=%25") == ["first 100%"]
+    assert await list_tasks(client, f"member={BOB.id}") == ["second"]
+    assert await list_tasks(client, "agent=coder") == await list_tasks(client, "outcome=running") == ["third"]
+    assert await list_tasks(client, "server=dm") == await list_tasks(client, "channel=1") == []
+    monkeypatch.setattr(requests, "PAGE_ROWS", 2)
+    (older,) = re.findall(r'rel="next" href="/requests\?([^"]+)', await read(client, "/requests"))
+    assert await list_tasks(client, older) == ["first 100%"]
+
+
+@pytest.mark.parametrize(
+    "path", ["/spend?since=May", "/spend?by=usd", "/?days=0", "/requests?vote=x", "/requests?until=2027-02-30"]
+)
+async def test_a_bad_address_gets_its_cause(client, path):
+    assert re.search("is not a date|must be one of", await read(client, path, 400))
+
+
+async def test_a_request_shows_its_runs_calls_plan_and_patch_and_its_files_only_download(harness, client):
+    await harness.ask("delegate")
+    await harness.answer("main", spawn("mend it"))
+    await harness.answer("main", "started")
+    files = {"fix.patch": "@@ -1 +1 @@\n--- old\n+<new>\n", "page.html": "<h1>PAGE</h1>"}
+    await harness.answer("coder", *(tool("write", path=name, content=text) for name, text in files.items()))
+    plan = tool("update_plan", plan=[{"step": "Look first", "status": "completed"}])
+    await harness.answer("coder", plan, *(tool("attach", path=name) for name in files))
+    await harness.answer("coder", "It is **mended**")
+    page = await read(client, "/requests/1")
+    assert "<strong>mended</strong>" in page and "</span>Look first" in page and "<code>write</code>" in page
+    assert '<span class="removed">--- old</span><span class="added">+&lt;new&gt;</span>' in page
+    assert "https://discord.com/channels/" in page
+    response = await client.get(re.findall(r'href="(/files/\d+)" download>↓ page', page)[0])
+    assert response.content_type == "application/octet-stream" and await response.text() == files["page.html"]
+    assert response.headers["Content-Disposition"].startswith("attachment")
+
+
+async def test_a_secret_of_the_config_is_hidden(harness, client):
+    await converse(harness, "my key is sk-a&b_c_d", "so it is sk-a&b_c_d")
+    for path in ("/requests", "/requests/1"):
+        page = html.unescape(await read(client, path))
+        assert "[secret]" in page and "sk-a" not in page
+
+
+async def test_what_is_erased_is_gone_and_no_read_is_left_open(harness, client):
+    message = await converse(harness, "DELETED-WORDS")
+    await converse(harness, "FORGOTTEN-WORDS", member=BOB)
+    assert "DELETED-WORDS" in await read(client, "/requests/1") and BOB.name in await read(client, "/spend?by=member")
+    await harness.delete(message)
+    await harness.command("/crew forget", BOB)
+    await harness.settle()
+    await read(client, "/requests/2", 404)
+    for path in (*PAGES, "/requests/1", "/spend?by=member"):
+        assert not re.search(rf"-WORDS|\b{BOB.name}\b", await read(client, path))
+    with closing(sqlite3.connect(harness.crew.settings.home / "threadcrew.db")) as db:
+        assert db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0] == 0
+
+
+async def test_the_demo_fills_every_page_and_its_figures_lead_to_their_rows(open_client):
+    async with open_demo() as settings, Console(settings, socket.create_server(("127.0.0.1", 0)), is_demo=True) as link:
+        await (client := await open_client(link)).get(link)
+        pages = {path: await read(client, path) for path in PAGES}
+        assert all("This week is made up" in page for page in pages.values())
+        assert re.findall(r'class="empty"><strong>([^<]+)', "".join(pages.values())) == ["No eval has run"]
+        assert "main: new model" in pages["/quality"]
+        figures = re.findall(r'href="/requests\?([^"]+)"><span>[^<]+</span><b>(\d+)<', pages["/quality"])
+        figures += re.findall(r'href="/requests\?([^"]+)">.*<small>(\d+) did not finish', pages["/"])
+        assert len(figures) == 5
+        for query, count in figures:
+            assert len(await list_tasks(client, html.unescape(query))) == int(count) > 0
