@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection
 
+from threadcrew.core.i18n import _
+
 # The scripts that put no space between words, or before a word's ending: Thai to Khmer, Chinese, Japanese, Korean.
 UNSPACED_LETTERS = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3"
 _HALF_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("\u3000"): ord(" "), ord("。"): ord(".")}
@@ -70,8 +72,8 @@ def truncate_bytes(text: str, limit: int) -> str:
 def format_duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     if minutes >= 60:
-        return f"{minutes // 60}h {minutes % 60}m"
-    return f"{minutes}m {rest}s" if minutes else f"{rest}s"
+        return _("{hours}h {minutes}m", hours=minutes // 60, minutes=minutes % 60)
+    return _("{minutes}m {seconds}s", minutes=minutes, seconds=rest) if minutes else _("{seconds}s", seconds=rest)
 
 
 def format_usd(usd: float) -> str:
@@ -79,7 +81,7 @@ def format_usd(usd: float) -> str:
 
 
 def format_tokens(count: int) -> str:
-    return f"{count / 1000:,.1f}k tokens" if count >= 1000 else f"{count} tokens"
+    return _("{count}k tokens", count=f"{count / 1000:,.1f}") if count >= 1000 else _("{count} tokens", count=count)
 
 
 def pluralize(count: int, noun: str) -> str:

@@ -200,7 +200,8 @@ class Run:
 
     status: Status = Status.QUEUED
     result: str = ""
-    reason: str = ""
+    reason: str = ""  # in English, for models and the operator
+    local_reason: str = ""  # in its server's language, if that is another
     reported_by: Annotated[ReportedBy | None, Column("told")] = None  # None while its outcome is owed
     read_by_parent: Annotated[bool, Column("handed")] = False  # its parent's model has been given the outcome
     killed_by_moderator: Annotated[bool, Column("moderated")] = False  # so only a moderator may go on from it

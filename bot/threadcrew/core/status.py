@@ -2,6 +2,8 @@
 
 from enum import StrEnum, auto
 
+from .i18n import N_, localize
+
 
 class Status(StrEnum):
     """Where a run is in its life. The first three are live, and the others final."""
@@ -16,9 +18,26 @@ class Status(StrEnum):
     LIMIT_REACHED = "limit reached"
 
     @property
+    def label(self) -> str:
+        """The status as people are shown it."""
+        return localize(_LABELS[self])
+
+    @property
     def live(self) -> bool:
         """Whether the run has yet to end."""
         return self in _TRANSITIONS
+
+
+_LABELS = {
+    Status.QUEUED: N_("queued"),
+    Status.RUNNING: N_("running"),
+    Status.WAITING: N_("waiting"),
+    Status.DONE: N_("done"),
+    Status.FAILED: N_("failed"),
+    Status.TIMED_OUT: N_("timed out"),
+    Status.KILLED: N_("killed"),
+    Status.LIMIT_REACHED: N_("limit reached"),
+}
 
 
 class RunEvent(StrEnum):

@@ -10,6 +10,7 @@ import discord
 from discord import app_commands
 
 from threadcrew.core.chat.commands import Catalog, Command, Form, Option, Signature, Value
+from threadcrew.core.i18n import N_, localize
 
 from . import message_parser
 from .bot import CrewBot
@@ -18,7 +19,7 @@ from .interactions import Interaction, get_place_and_member, refuse_if_not_allow
 _MENU_FORM_PREFIX = "crew-form:"
 _MOST_WAITING = 200
 _FIELD_UNITS = 4000  # the most that a text input takes
-_FORM_EXPIRED = "That form is too old, so nothing was done. Pick the message again."
+_FORM_EXPIRED = N_("That form is too old, so nothing was done. Pick the message again.")
 
 _OPTION_TYPES: dict[str, Any] = {
     "word": str,
@@ -53,14 +54,14 @@ class Forms:
             if len(self._waiting) > _MOST_WAITING:
                 del self._waiting[next(iter(self._waiting))]
         values = await interaction.client.engine.prefill_form(*await get_place_and_member(interaction), command)
-        await interaction.response.send_modal(_build_modal(form, custom_id, values))
+        await interaction.response.send_modal(_build_modal(form, custom_id, values, str(interaction.locale)))
 
     async def submit_for_menu(self, interaction: Interaction, data: dict[str, Any]) -> None:
         """Run the command of a form that a message menu opened."""
         if waiting := self._waiting.pop(data["custom_id"], None):
             await run_command(interaction, fill_in_command(*waiting, data))
         elif data["custom_id"].startswith(_MENU_FORM_PREFIX):
-            await interaction.response.send_message(_FORM_EXPIRED, ephemeral=True)
+            await interaction.response.send_message(localize(_FORM_EXPIRED, str(interaction.locale)), ephemeral=True)
 
 
 def fill_in_command(form: Form, command: Command, data: dict[str, Any]) -> Command:
@@ -73,21 +74,23 @@ def fill_in_command(form: Form, command: Command, data: dict[str, Any]) -> Comma
     return replace(command, options={**command.options, **entered})
 
 
-def _build_modal(form: Form, custom_id: str, values: Mapping[str, str]) -> discord.ui.Modal:
-    modal = discord.ui.Modal(title=form.title, custom_id=custom_id)
+def _build_modal(form: Form, custom_id: str, values: Mapping[str, str], locale: str) -> discord.ui.Modal:
+    modal = discord.ui.Modal(title=localize(form.title, locale), custom_id=custom_id)
     for field in form.fields:
         style = discord.TextStyle.long if field.long else discord.TextStyle.short
         box = discord.ui.TextInput[discord.ui.Modal](custom_id=field.option, style=style, required=field.required)
         units = values.get(field.option, "").encode("utf-16-le", "replace")[: 2 * _FIELD_UNITS]
         box.default = units.decode("utf-16-le", "ignore") or None
-        modal.add_item(discord.ui.Label(text=field.label, component=box))
+        modal.add_item(discord.ui.Label(text=localize(field.label, locale), component=box))
     modal.stop()  # so that discord.py does not keep it
     return modal
 
 
 def add_commands(tree: app_commands.CommandTree[CrewBot], catalog: Catalog, forms: Forms) -> None:
     """Add every slash command and message menu of the catalog to a command tree."""
-    groups = {name: app_commands.Group(name=name, description=about) for name, about in catalog.groups.values()}
+    groups = {
+        name: app_commands.Group(name=name, description=_describe(about)) for name, about in catalog.groups.values()
+    }
     for path, signature in catalog.paths.items():
         group, _, name = path.rpartition(" ")
         (groups[group] if group else tree).add_command(_build_slash_command(name, signature))
@@ -95,6 +98,11 @@ def add_commands(tree: app_commands.CommandTree[CrewBot], catalog: Catalog, form
         tree.add_command(filled)
     for signature in catalog.menus.values():
         tree.add_command(_build_menu(signature, forms))
+
+
+def _describe(description: str) -> app_commands.locale_str:
+    """Wrap a description for the translator that `register_commands` sets."""
+    return app_commands.locale_str(description, marked=description)
 
 
 def _build_slash_command(name: str, signature: Signature) -> app_commands.Command[Any, ..., None]:
@@ -105,8 +113,10 @@ def _build_slash_command(name: str, signature: Signature) -> app_commands.Comman
     options = [option for option in signature.options if not option.typed_only]
     parameters = [Parameter("interaction", Parameter.POSITIONAL_OR_KEYWORD), *map(_build_parameter, options)]
     vars(callback)["__signature__"] = Parameters(parameters)
-    app_commands.describe(**{option.name: option.description for option in options})(callback)
-    command = app_commands.Command[Any, ..., None](name=name, description=signature.description, callback=callback)
+    app_commands.describe(**{option.name: _describe(option.description) for option in options})(callback)
+    command = app_commands.Command[Any, ..., None](
+        name=name, description=_describe(signature.description), callback=callback
+    )
     for option in options:
         if option.complete:
             command.autocomplete(option.name)(_build_autocomplete(signature, option))
@@ -125,7 +135,7 @@ def _build_parameter(option: Option) -> Parameter:
 
 def _build_autocomplete(signature: Signature, option: Option) -> Any:
     async def complete(interaction: Interaction, typed: str) -> list[app_commands.Choice[str]]:
-        command = _to_command(signature, dict(iter(interaction.namespace)))
+        command = replace(_to_command(signature, dict(iter(interaction.namespace))), locale=str(interaction.locale))
         found = interaction.client.engine.autocomplete(
             *await get_place_and_member(interaction), command, option.name, typed
         )

@@ -16,6 +16,7 @@ import discord
 from threadcrew.core.chat.people import PlaceKind
 from threadcrew.core.chat.posts import DM_PREFIX, Envelope, NewThread, Post, Purpose, add_log_button
 from threadcrew.core.formatting import truncate
+from threadcrew.core.i18n import localize
 from threadcrew.core.surface import PAGE_SIZE, ContentBlocked, SentMessage, TryAgain, Undeliverable
 
 from . import pagination, payloads
@@ -239,7 +240,9 @@ async def _find_sent_messages(bot: CrewBot, envelope: Envelope, channel: str) ->
     tried = Post(envelope.attempted_text or "", persona=envelope.post.persona)
     forms = (tried, payloads.with_persona_name(tried))
     texts = [post.text for post in (*forms, *map(payloads.without_links, forms))]
-    whole, noted = ({_comparable_text(text + note) for text in texts} for note in ("", payloads.FILES_REFUSED_NOTE))
+    whole, noted = (
+        {_comparable_text(text + note) for text in texts} for note in ("", localize(payloads.FILES_REFUSED_NOTE))
+    )
     after, found = _earliest_possible_id(envelope), []
     for _ in range(_MOST_PAGES):
         page = await bot.rest.call("GET", f"/channels/{channel}/messages", query={"after": str(after), "limit": "100"})

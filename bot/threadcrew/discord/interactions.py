@@ -13,6 +13,7 @@ import discord
 from threadcrew.core.chat.commands import Command
 from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.chat.posts import Envelope, File, Post, Reply
+from threadcrew.core.i18n import N_, _, join, use_locale
 from threadcrew.core.surface import TryAgain
 
 from . import pagination, payloads
@@ -25,6 +26,12 @@ _RESPOND_WITH_MESSAGE, _RESPOND_LATER, _RESPOND_WITH_EDIT = 4, 5, 7  # kinds of 
 _EPHEMERAL = 1 << 6
 _FIRST_SECONDS, _LATER_SECONDS = 2, 120  # for retries; Discord allows three seconds, and then fifteen minutes
 _ALREADY_ANSWERED = 40060
+_PERMISSION_NAMES = {
+    "view_channel": N_("View Channel"),
+    "send_messages": N_("Send Messages"),
+    "send_messages_in_threads": N_("Send Messages in Threads"),
+    "connect": N_("Connect"),
+}
 
 Interaction = discord.Interaction[CrewBot]
 
@@ -46,15 +53,22 @@ async def explain_cannot_post(interaction: discord.Interaction[CrewBot]) -> str:
     needed += ["connect"] if isinstance(channel, discord.VoiceChannel | discord.StageChannel) else []
     lacking = [name for name in needed if not (granted.administrator or getattr(granted, name))]
     if thread and thread.locked and not granted.manage_threads:
-        remedy = "This thread is locked: a moderator can unlock it."
+        remedy = _("This thread is locked: a moderator can unlock it.")
     elif thread and thread.is_private() and not (granted.view_channel and await _is_thread_member(bot, thread)):
-        remedy = f"Mention <@{bot.user_id}> here to add it to this private thread. It needs View Channel as well."
+        remedy = _(
+            "Mention <@{user_id}> here to add it to this private thread. It needs View Channel as well.",
+            user_id=bot.user_id,
+        )
     elif lacking:
         where = f"<#{thread.parent_id if thread else interaction.channel_id}>"
-        remedy = f"A moderator can allow it {format_permissions(lacking)} in {where}, under Edit Channel, Permissions."
+        remedy = _(
+            "A moderator can allow it {permissions} in {where}, under Edit Channel, Permissions.",
+            permissions=join(_(", "), (_PERMISSION_NAMES[name] for name in lacking)),
+            where=where,
+        )
     else:
         return ""
-    return f"The bot cannot post here, so nothing was started. {remedy} Or ask in another channel."
+    return _("The bot cannot post here, so nothing was started. {remedy} Or ask in another channel.", remedy=remedy)
 
 
 def format_permissions(permissions: Iterable[str]) -> str:
@@ -126,7 +140,9 @@ class Responder:
         if not (self.deferred or self._has_sent):
             await self.defer()
         files = (File("message.md", page.text.encode()), *page.files)
-        await self._send_once(replace(page, text=f"-# {refusal}. The text is in the file.", files=files), private=True)
+        await self._send_once(
+            replace(page, text=_("-# {refusal}. The text is in the file.", refusal=refusal), files=files), private=True
+        )
 
     async def _send_once(self, page: Post, private: bool) -> str | None:
         body, message = payloads.message_body(page, silent=True), None
@@ -176,28 +192,31 @@ def _text_files_as_messages(page: Post, code: int) -> list[Post]:
 
 async def run_command(interaction: Interaction, command: Command) -> None:
     """Run a command and answer its interaction, deferring the answer if the command is slow."""
-    responder, engine = _make_responder(interaction), interaction.client.engine
-    working = asyncio.create_task(_dispatch_command(interaction, command, responder), name=f"/{command.name}")
-    try:
-        if not (await asyncio.wait([working], timeout=_DEFER_AFTER_SECONDS))[0]:
-            with suppress(
-                RestError, TryAgain
-            ):  # the command goes on all the same, and must not be left without an owner
-                await responder.defer()
-        match await working:
-            case Envelope() as edit:
-                await responder.edit_message(edit.post if edit.by_webhook else payloads.with_persona_name(edit.post))
-                engine.record_edit(edit)
-            case Reply(card=int()) as reply if responder.deferred:
-                # The placeholder is private, so it cannot be the card, which the outbox then posts.
-                await responder.send(Post(reply.post.text), private=True)
-            case Reply(replaces=True) as reply if interaction.message and not responder.deferred:
-                await responder.edit_message(reply.post)
-            case Reply() as reply:
-                if (message := await responder.send(reply.post, private=reply.private)) and reply.card:
-                    engine.record_card_message(reply.card, message)
-    except (RestError, TryAgain) as error:
-        log.warning("cannot answer /%s: %s", command.name, error)
+    with use_locale(str(interaction.locale)):
+        responder, engine = _make_responder(interaction), interaction.client.engine
+        working = asyncio.create_task(_dispatch_command(interaction, command, responder), name=f"/{command.name}")
+        try:
+            if not (await asyncio.wait([working], timeout=_DEFER_AFTER_SECONDS))[0]:
+                with suppress(
+                    RestError, TryAgain
+                ):  # the command goes on all the same, and must not be left without an owner
+                    await responder.defer()
+            match await working:
+                case Envelope() as edit:
+                    await responder.edit_message(
+                        edit.post if edit.by_webhook else payloads.with_persona_name(edit.post)
+                    )
+                    engine.record_edit(edit)
+                case Reply(card=int()) as reply if responder.deferred:
+                    # The placeholder is private, so it cannot be the card, which the outbox then posts.
+                    await responder.send(Post(reply.post.text), private=True)
+                case Reply(replaces=True) as reply if interaction.message and not responder.deferred:
+                    await responder.edit_message(reply.post)
+                case Reply() as reply:
+                    if (message := await responder.send(reply.post, private=reply.private)) and reply.card:
+                        engine.record_card_message(reply.card, message)
+        except (RestError, TryAgain) as error:
+            log.warning("cannot answer /%s: %s", command.name, error)
 
 
 async def refuse_if_not_allowed(interaction: Interaction, command: Command) -> bool:
@@ -206,6 +225,7 @@ async def refuse_if_not_allowed(interaction: Interaction, command: Command) -> b
     This is asked before a form opens, so that nobody writes a message in vain.
     """
     place, member = await get_place_and_member(interaction)
+    command = replace(command, locale=str(interaction.locale))
     if refusal := interaction.client.engine.precheck_command(
         replace(place, mute=await explain_cannot_post(interaction)), member, command
     ):
@@ -236,9 +256,11 @@ async def _dispatch_command(
         place, member = await get_place_and_member(interaction)
     except CALL_ERRORS as error:
         log.warning("cannot look up channel %s: %r", interaction.channel_id, error)
-        return Reply(Post("Discord did not answer the bot, so nothing was done. Try again."))
+        return Reply(Post(_("Discord did not answer the bot, so nothing was done. Try again.")))
     place = replace(place, mute=await explain_cannot_post(interaction))
-    reply = await engine.handle_command(place, member, command, str(interaction.id))
+    reply = await engine.handle_command(
+        place, member, replace(command, locale=str(interaction.locale)), str(interaction.id)
+    )
     if (
         reply
         and interaction.type is discord.InteractionType.component

@@ -13,6 +13,7 @@ import discord
 
 from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage
 from threadcrew.core.chat.posts import Envelope
+from threadcrew.core.i18n import N_
 
 from . import message_parser
 from .bot import CALL_ERRORS, CrewBot, find_member
@@ -30,10 +31,6 @@ _CHANNELS_AT_ONCE = 5
 _REMEMBERED_EDITS = 1000
 _ARCHIVED_THREADS, _ARCHIVED_SERVED_SECONDS = 100, 2 * 86400  # each costs a call at every start
 _MESSAGE_CHANNEL_TYPES = (discord.TextChannel, discord.Thread, discord.VoiceChannel, discord.StageChannel)
-_NO_CONTENT_NOTICE = (
-    "The bot can read only messages that mention it directly. Write that again with {bot}, "
-    "or ask its operator to switch on the Message Content intent."
-)
 
 log = logging.getLogger(__name__)
 
@@ -278,7 +275,7 @@ class MessageListener:
 
     async def _pass_to_engine(self, message: discord.Message, incoming: IncomingMessage) -> None:
         if message_parser.is_content_hidden(self._bot, message):
-            self._engine.handle_unreadable(incoming, _NO_CONTENT_NOTICE.format(bot=f"<@{self._bot.user_id}>"))
+            self._engine.handle_unreadable(incoming, _describe_no_content(f"<@{self._bot.user_id}>"))
         await self._engine.handle_message(incoming)
 
     async def _parse(
@@ -328,3 +325,11 @@ async def _fetch_author(message: discord.Message) -> discord.Member | discord.Us
 
 def _earliest_id(span: timedelta = CATCH_UP_WINDOW) -> int:
     return discord.utils.time_snowflake(discord.utils.utcnow() - span)
+
+
+def _describe_no_content(bot: str) -> str:
+    return N_(
+        "The bot can read only messages that mention it directly. Write that again with {bot}, or "
+        "ask its operator to switch on the Message Content intent.",
+        bot=bot,
+    )

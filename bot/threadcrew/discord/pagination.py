@@ -7,6 +7,7 @@ from itertools import islice
 
 from threadcrew.core.chat import markdown_tables
 from threadcrew.core.chat.posts import File, Post
+from threadcrew.core.i18n import _
 
 # Discord takes 2,000. The rest is room for a speaker's name or a note that is added later.
 PAGE_CHARACTERS = 1900
@@ -31,7 +32,7 @@ def paginate(post: Post) -> list[Post]:
     if pages == [post.text] and not files:
         return [post]
     if len(pages) > MAX_PAGES or too_long:
-        pages = [f"{next(split_text(text, _EXCERPT_CHARACTERS), '')}\n-# The whole text is in the file."]
+        pages = [f"{next(split_text(text, _EXCERPT_CHARACTERS), '')}\n" + _("-# The whole text is in the file.")]
         files = (File("message.md", post.text.encode()), *files)
     posts = [
         Post(page, persona=post.persona, only_in_guild=post.only_in_guild, is_bulk=post.is_bulk)

@@ -9,6 +9,7 @@ import discord
 
 from threadcrew.core.chat.posts import Button, Post
 from threadcrew.core.formatting import escape_markdown, truncate
+from threadcrew.core.i18n import N_, _, localize
 
 from .rest import TOO_LARGE, RestError
 
@@ -24,8 +25,8 @@ _STYLES = {
 _SUPPRESS_EMBEDS = discord.MessageFlags.suppress_embeds.flag
 _SILENT = discord.MessageFlags.suppress_notifications.flag
 
-FILES_REFUSED_NOTE = "\n-# Discord refused files that go with this."
-LINK_REFUSED_NOTE = "\n-# Discord refused a link in this as harmful."
+FILES_REFUSED_NOTE = N_("\n-# Discord refused files that go with this.")
+LINK_REFUSED_NOTE = N_("\n-# Discord refused a link in this as harmful.")
 HARMFUL_LINK = 240000
 _TEXT_REFUSED_CODES = (HARMFUL_LINK, 200000)  # the second is AutoMod
 # No DMs, no text channel, another type of channel, an archived thread, a locked one, an answered interaction.
@@ -77,7 +78,7 @@ def _button_component(button: Button) -> dict[str, Any]:
 
 def _menu_component(menu: Sequence[Button]) -> dict[str, Any]:
     options = [{"label": each.label, "description": each.hint, "value": _format_button_id(each)} for each in menu]
-    return {"type": _MENU, "custom_id": "menu", "placeholder": "Pick one for its details", "options": options}
+    return {"type": _MENU, "custom_id": "menu", "placeholder": _("Pick one for its details"), "options": options}
 
 
 def _format_button_id(button: Button) -> str:
@@ -116,11 +117,13 @@ def without_links(post: Post) -> Post:
 
     The placeholder is shorter than a link, so the page still fits.
     """
-    words = post.text.removesuffix(FILES_REFUSED_NOTE)
-    return replace(post, text=_LINK.sub("[link]", words) + LINK_REFUSED_NOTE + post.text[len(words) :])
+    words = post.text.removesuffix(localize(FILES_REFUSED_NOTE))
+    return replace(post, text=_LINK.sub("[link]", words) + localize(LINK_REFUSED_NOTE) + post.text[len(words) :])
 
 
 def with_fewer_files(post: Post, code: int) -> Post:
     """Drop a post's largest file, or all its files where none may be uploaded."""
     kept = () if code in NO_UPLOAD_CODES else tuple(sorted(post.files, key=lambda file: len(file.data))[:-1])
-    return replace(post, text=post.text.removesuffix(FILES_REFUSED_NOTE) + FILES_REFUSED_NOTE, files=kept)
+    return replace(
+        post, text=post.text.removesuffix(localize(FILES_REFUSED_NOTE)) + localize(FILES_REFUSED_NOTE), files=kept
+    )

@@ -12,6 +12,7 @@ from discord.gateway import DiscordWebSocket
 
 from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.errors import Refusal
+from threadcrew.core.i18n import list_locales, localize, unload_catalogues
 from threadcrew.core.surface import TryAgain
 from threadcrew.engine.engine import Engine
 
@@ -196,7 +197,18 @@ async def _pace_logins(bot: CrewBot) -> None:
         await asyncio.sleep(delay)
 
 
+class _DescriptionTranslator(discord.app_commands.Translator):
+    """Gives Discord the commands' descriptions in each language. Their names stay as they are."""
+
+    async def translate(
+        self, string: discord.app_commands.locale_str, locale: discord.Locale, context: object
+    ) -> str | None:
+        marked = string.extras.get("marked")
+        return localize(marked, locale.value) if marked and locale.value in list_locales() else None
+
+
 async def register_commands(bot: CrewBot) -> None:
+    await bot.tree.set_translator(_DescriptionTranslator())
     for delay in _LOGIN_RETRY_SECONDS:
         try:
             await bot.tree.sync()
@@ -204,4 +216,5 @@ async def register_commands(bot: CrewBot) -> None:
             log.warning("slash commands were not updated, though typed ones work: %s", error)
             await asyncio.sleep(delay)
         else:
+            unload_catalogues()  # an English server needs none again
             return

@@ -19,12 +19,14 @@ from threadcrew.core.chat.posts import Button, Envelope, Reply
 from threadcrew.core.clock import Timers
 from threadcrew.core.errors import WriteFailed
 from threadcrew.core.files.workdir import Workdirs
+from threadcrew.core.i18n import use_locale
 from threadcrew.core.llm.models import Models
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.policy.routing import MentionFinder
 from threadcrew.core.policy.views import OPERATOR, render_messages
 from threadcrew.core.records import Question, Run
 from threadcrew.core.surface import Surface
+from threadcrew.engine.language import find_locale, use_language_of
 from threadcrew.search.library import DocumentLibrary
 from threadcrew.store.store import Store
 
@@ -97,7 +99,9 @@ class Engine:
             workdirs=workdirs,
             runtime_for=runtime_for,
             tool_sources=tool_sources,
-            outbox=Outbox(store, surface.courier, self._handle_post_change),
+            outbox=Outbox(
+                store, surface.courier, self._handle_post_change, lambda place: find_locale(self._crew, place)
+            ),
             scheduler=Scheduler(
                 settings,
                 store,
@@ -201,16 +205,17 @@ class Engine:
 
     async def handle_message(self, incoming: IncomingMessage) -> None:
         """Handle a new message, which may be a typed command. Messages of one channel must be handed in in order."""
-        self._crew.clock.wake_overdue()
-        if not incoming.member.bot:
-            self._crew.rate_limiter.reset_bot_turns(incoming.place.channel)
-        if is_command(self.commands, incoming.text):
-            await self._typed.handle(incoming)
-        else:
-            mentions = self._mentions.find(incoming.text, incoming.role_names)
-            process = partial(intake.handle_message, self._crew, incoming, mentions)
-            intake.submit_write(self._crew, incoming, process)
-        intake.advance_cursor(self._crew, incoming)
+        with use_language_of(self._crew, incoming.place):
+            self._crew.clock.wake_overdue()
+            if not incoming.member.bot:
+                self._crew.rate_limiter.reset_bot_turns(incoming.place.channel)
+            if is_command(self.commands, incoming.text):
+                await self._typed.handle(incoming)
+            else:
+                mentions = self._mentions.find(incoming.text, incoming.role_names)
+                process = partial(intake.handle_message, self._crew, incoming, mentions)
+                intake.submit_write(self._crew, incoming, process)
+            intake.advance_cursor(self._crew, incoming)
 
     async def handle_edit(self, incoming: IncomingMessage, *, may_ask: bool = True) -> None:
         """Handle an edited message: its new text replaces what is stored.
@@ -288,8 +293,9 @@ class Engine:
 
     def autocomplete(self, place: Place, member: Member, command: Command, option: str, text: str) -> list[Choice]:
         """Suggest values for an option, given the `text` that has been typed so far."""
-        ctx = Invocation(self._crew, place, member, command, event="")
-        return dispatch.autocomplete(ctx, option, text) if dispatch.is_allowed(ctx) else []
+        with use_locale(command.locale or find_locale(self._crew, place)):
+            ctx = Invocation(self._crew, place, member, command, event="")
+            return dispatch.autocomplete(ctx, option, text) if dispatch.is_allowed(ctx) else []
 
     def handle_message_deleted(self, message: str) -> None:
         """Kill the runs that a deleted message asked for, and erase its words."""

@@ -11,6 +11,7 @@ from threadcrew.core.chat.people import Place
 from threadcrew.core.chat.posts import Post, Purpose, Quote
 from threadcrew.core.errors import Forbidden, Refusal, Unavailable, WriteFailed
 from threadcrew.core.formatting import truncate
+from threadcrew.core.i18n import _, localize
 from threadcrew.core.llm.parts import Part
 from threadcrew.core.policy import access
 from threadcrew.core.policy.routing import Mentions
@@ -64,7 +65,7 @@ def handle_message(crew: Crew, incoming: IncomingMessage, mentions: Mentions) ->
         # Where no mention is needed, someone who may not use the channel's agent can still be talking to people.
         overheard = incoming.place.guild and not (grant.require_mention or incoming.addresses_bot or mentions.agents)
         post_refusal(
-            crew, incoming, Unavailable(str(refusal)) if overheard and isinstance(refusal, Forbidden) else refusal
+            crew, incoming, Unavailable(localize(refusal)) if overheard and isinstance(refusal, Forbidden) else refusal
         )
         _report_unanswered(crew, incoming, watchers)
 
@@ -148,7 +149,7 @@ def post_refusal(crew: Crew, incoming: IncomingMessage, refusal: Refusal, quoted
         post_reply(
             crew,
             incoming,
-            Post(str(refusal), reply_to=incoming.id),
+            Post(localize(refusal), reply_to=incoming.id),
             quoted=quoted,
             fallbacks=dm_fallback(incoming.place, incoming.member),
         )
@@ -180,14 +181,14 @@ def report_write(crew: Crew, incoming: IncomingMessage, pending: PendingWrite) -
     if pending.state == "given up":
         post_write_error(crew, incoming, pending.error)
     elif pending.state == "waiting":
-        text = f"⏳ {pending.error.cause}. This waits for it."
+        text = _("⏳ {cause}. This waits for it.", cause=pending.error.cause)
         post_unless_stored(crew, incoming, pending, text, after=_SILENT_WAIT_SECONDS)
 
 
 def post_write_error(crew: Crew, incoming: IncomingMessage, write_error: WriteFailed) -> None:
     """Tell the member, once a minute at most, that the bot cannot store their message."""
     if crew.rate_limiter.claim_notice(incoming.member.id):
-        notice = f"{write_error.cause}, so it takes no new work. Tell its operator."
+        notice = _("{cause}, so it takes no new work. Tell its operator.", cause=write_error.cause)
         crew.write_queue.post_directly(incoming.place, Post(notice, reply_to=incoming.id))
 
 
@@ -268,7 +269,9 @@ def _continue_session(crew: Crew, incoming: IncomingMessage, session: Session, t
         is_busy = question is None or question.approval  # an answer shows under its question
         steer.send_member_message(crew, run, member, text, sources, interrupt=False, attachments=files, context=quotes)
         if is_busy:
-            notice = Post(f"-# 📨 {wording.format_name(run)} gets your message at its next step.", reply_to=incoming.id)
+            notice = Post(
+                _("-# 📨 {run} gets your message at its next step.", run=wording.format_name(run)), reply_to=incoming.id
+            )
             crew.outbox.post(place, notice, sources=BOT, session=session.key, member=member.id)
     else:
         origin = replace(steer.open_request(crew, place, member, incoming.id, files), sources=sources)
@@ -297,7 +300,12 @@ def _spawn_mentioned_agents(crew: Crew, incoming: IncomingMessage, mentions: Men
     sources, quotes, files = chat_history.expand_reply(crew, incoming)
     origin = replace(steer.open_request(crew, incoming.place, incoming.member, incoming.id, files), sources=sources)
     if len(mentions.agents) > MAX_AGENTS_IN_A_MESSAGE:
-        raise Refusal(f"A message can call on {MAX_AGENTS_IN_A_MESSAGE} agents at most.")
+        raise Refusal(
+            _(
+                "A message can call on {max_agents_in_a_message} agents at most.",
+                max_agents_in_a_message=MAX_AGENTS_IN_A_MESSAGE,
+            )
+        )
     task = mentions.task or (NO_TASK if files or incoming.forwards or incoming.reply_to else "")
     refusals: dict[str, Refusal] = {}
     for agent in mentions.agents:

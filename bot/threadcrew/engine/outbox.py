@@ -6,8 +6,9 @@ from functools import partial
 from typing import Unpack
 
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place, PlaceKind
-from threadcrew.core.chat.posts import DM_PREFIX, Envelope, File, Post, Priority, Purpose, Quote
+from threadcrew.core.chat.posts import DM_PREFIX, Envelope, File, Post, Priority, Purpose, Quote, localize_post
 from threadcrew.core.formatting import close_code_block
+from threadcrew.core.i18n import use_locale
 from threadcrew.core.records import Request, Run
 from threadcrew.core.sources import BOT, Sources
 from threadcrew.core.surface import Courier
@@ -21,7 +22,10 @@ _HEAD_START_SECONDS = 600
 class Outbox:
     """Adds and changes envelopes inside the caller's transaction, and wakes delivery once that commits."""
 
-    def __init__(self, store: Store, courier: Courier, on_due: Callable[[Envelope], None]) -> None:
+    def __init__(
+        self, store: Store, courier: Courier, on_due: Callable[[Envelope], None], find_locale: Callable[[Place], str]
+    ) -> None:
+        self._find_locale = find_locale
         self._store, self._courier, self._on_due = store, courier, on_due
 
     def add(self, envelope: Envelope) -> Envelope:
@@ -61,7 +65,9 @@ class Outbox:
         channel, session = channel or place.channel, run.session if run else session
         draft = self._store.posts.draft_of(run.id) if run else None
         post = replace(post, ping=None) if post.ping == AUTOMATION_ID else post
-        pages, envelopes = self._courier.paginate(post), []
+        with use_locale(self._find_locale(place)):
+            post = localize_post(post)
+            pages, envelopes = self._courier.paginate(post), []
         if len(pages) > 1:
             pages = [replace(page, page=number, pages=len(pages)) for number, page in enumerate(pages)]
         quotes = [quote for quote in quotes if quote.sources]

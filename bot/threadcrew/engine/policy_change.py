@@ -7,6 +7,7 @@ from math import inf
 from threadcrew.config.settings import Settings
 from threadcrew.core.agent.tools import Tool, ToolContext
 from threadcrew.core.errors import Forbidden, LimitReached, Refusal
+from threadcrew.core.i18n import _
 from threadcrew.core.llm.models import ToolSpec
 from threadcrew.core.policy.permit import Permit, build_permit
 from threadcrew.core.records import Run, ServerSettings
@@ -82,7 +83,9 @@ def _recheck_run(crew: Crew, run: Run, before: Settings, old_server: ServerSetti
 def _require_same_runtime(crew: Crew, run: Run, before: Settings) -> None:
     was, now = before.agents.get(run.agent), crew.settings.agents.get(run.agent)
     if was and now and run.started_at and bool(was.acp) != bool(now.acp):
-        raise Forbidden(f"The agent {run.agent} has another `runtime` than the one that began this work.")
+        raise Forbidden(
+            _("The agent {agent} has another `runtime` than the one that began this work.", agent=run.agent)
+        )
 
 
 def _require_allowed_depth(crew: Crew, run: Run) -> None:
@@ -90,7 +93,7 @@ def _require_allowed_depth(crew: Crew, run: Run) -> None:
     if not (parent and (session := crew.store.sessions.get(parent.session))):
         return
     if (caller := crew.settings.agents.get(parent.agent)) and session.depth >= caller.subagents.max_spawn_depth:
-        raise Forbidden(f"{caller.id} may not spawn at that depth (`maxSpawnDepth`).")
+        raise Forbidden(_("{caller} may not spawn at that depth (`maxSpawnDepth`).", caller=caller.id))
 
 
 def _check_lowered_limits(crew: Crew, run: Run, allowed: Permit, before: Settings, old_server: ServerSettings) -> None:
@@ -126,7 +129,7 @@ def _close_withdrawn_approval(crew: Crew, run: Run, permit: Permit, before: Sett
     name = step.reply.calls[question.position].name
     tool = next((tool for tool in crew.tools if tool.spec.name == name), _stub_mcp_tool(name))
     if name.startswith(of_removed_servers) or not permit.filter_tools(agent, store.sessions[run.session], [tool]):
-        questions.close_question(crew, question, None, "The config no longer allows this tool.")
+        questions.close_question(crew, question, None, _("The config no longer allows this tool."))
 
 
 def _stub_mcp_tool(name: str) -> Tool:

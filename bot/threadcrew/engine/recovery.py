@@ -2,6 +2,7 @@
 
 import logging
 
+from threadcrew.core.i18n import _
 from threadcrew.core.records import Run
 from threadcrew.core.status import RunEvent, Status
 from threadcrew.store.heartbeat import WRONG_YEAR_SECONDS
@@ -55,12 +56,15 @@ def suspend_runs(crew: Crew) -> None:
 
 def _explain_cannot_resume(crew: Crew, run: Run, downtime: float) -> str:
     if downtime > MAX_DOWNTIME_SECONDS:
-        return "The bot was down for more than a day, so this was not resumed."
+        return _("The bot was down for more than a day, so this was not resumed.")
     if run.status is Status.RUNNING and run.progress.crashes >= MAX_RESUMES:
-        return f"The bot crashed {MAX_RESUMES + 1} times during one step of this, so it was not resumed again."
+        return _(
+            "The bot crashed {max_resumes} times during one step of this, so it was not resumed again.",
+            max_resumes=MAX_RESUMES + 1,
+        )
     if (
         run.agent not in crew.settings.agents
         or crew.store.requests[run.request].place.account not in crew.settings.accounts
     ):
-        return "Its agent or bot account is no longer in the config."
+        return _("Its agent or bot account is no longer in the config.")
     return ""

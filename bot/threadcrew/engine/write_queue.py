@@ -8,7 +8,9 @@ import asyncio
 import logging
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from contextvars import copy_context
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal
 
 from threadcrew.core.chat.people import Place
@@ -80,6 +82,7 @@ class WriteQueue:
             pending.error, delay = error, error.retry_seconds
         waits = if_failed == "wait" or (if_failed == "refuse" and pending.error.is_brief)
         if waits and (halted or note or len(self._queue) < MAX_PENDING_WRITES):
+            pending.write = partial(copy_context().run, write)  # so that it keeps its locale
             self._queue.append(pending)
             self._track(pending, delay)
         else:

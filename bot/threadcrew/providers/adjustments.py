@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from threadcrew.config.values import Thinking
+from threadcrew.core.i18n import _
 from threadcrew.core.llm.models import Meter, Prompt, ToolSpec
 
 from .endpoint import Endpoint
@@ -54,7 +55,13 @@ class RequestAdjuster:
         """Remember a rule that a refusal states, and return whether the request is worth building again."""
         if tool := find_refused_tool(fault, request.tools):
             self._refused_tools.add(tool)
-            meter.warn(f"The model {self._endpoint.name} refuses the tool {tool.name}, so it is left out.")
+            meter.warn(
+                _(
+                    "The model {name} refuses the tool {other_name}, so it is left out.",
+                    name=self._endpoint.name,
+                    other_name=tool.name,
+                )
+            )
         elif (most := parse_tool_limit(fault)) and most < len(request.tools):
             self._most_tools = most
         elif wants_mistral_rules(fault) and not has_mistral_rules(request.messages):
@@ -70,7 +77,7 @@ class RequestAdjuster:
             self._levels[self._thinking_level(prompt)] = request.thinking
         if FaultKind.REJECTED in kinds and FaultKind.TOO_LONG not in kinds:  # not for this prompt's sake alone
             self._cap = request.cap
-        for limit, _ in filter(None, map(parse_minute_limit, faults)):
+        for limit, __ in filter(None, map(parse_minute_limit, faults)):
             self._tokens_per_minute = limit
 
     def _thinking_level(self, prompt: Prompt) -> Thinking | None:
@@ -85,7 +92,12 @@ class RequestAdjuster:
             self._surplus_named.update(surplus)
             names = ", ".join(surplus)
             meter.warn(
-                f"The model {self._endpoint.name} takes {self._most_tools} tools, so these are left out: {names}."
+                _(
+                    "The model {name} takes {most_tools} tools, so these are left out: {names}.",
+                    name=self._endpoint.name,
+                    most_tools=self._most_tools,
+                    names=names,
+                )
             )
         return tuple(tools[: self._most_tools])
 

@@ -11,6 +11,7 @@ from threadcrew.config.sections.limits import Tier
 from threadcrew.config.sections.models import ModelSpec, Params
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import Refusal, RunFailed
+from threadcrew.core.i18n import _
 from threadcrew.core.policy.permit import is_model_listed
 
 from .endpoint import Endpoint
@@ -23,10 +24,10 @@ _CHOICES_SHOWN = 8
 @lru_cache(maxsize=1024)
 def find_endpoint(agent: Agent, name: str) -> Endpoint:
     """Look up `provider/model` among an agent's providers, or raise `RunFailed`."""
-    provider_id, _, model = name.partition("/")
+    provider_id, __, model = name.partition("/")
     provider = agent.providers.get(provider_id)
     if provider is None or not model:
-        raise RunFailed(f"The model {name} has no provider in the config.")
+        raise RunFailed(_("The model {name} has no provider in the config.", name=name))
     spec = next((spec for spec in provider.models if spec.id == model), None) or ModelSpec(id=model)
     layers = agent.params.shared, provider.params, spec.params, agent.params.by_model.get(name), agent.params.own
     return Endpoint(name, provider, spec, reduce(or_, filter(None, layers), Params()))
@@ -66,13 +67,25 @@ class ModelOverrides:
             return found[0]
         shown = name[:80].replace("`", "'")
         if found:
-            raise Refusal(f"More than one provider has `{shown}`. Choose from: {_format_choices(found)}.")
+            raise Refusal(
+                _(
+                    "More than one provider has `{shown}`. Choose from: {choices}.",
+                    shown=shown,
+                    choices=_format_choices(found),
+                )
+            )
         choices = self.choices(agent)
         if not choices:
-            raise Refusal("The operator allows no other model.")
+            raise Refusal(_("The operator allows no other model."))
         if len(choices) > _CHOICES_SHOWN:
             choices = list(dict.fromkeys([*get_close_matches(shown, choices, cutoff=0.4), *choices]))
-        raise Refusal(f"The model `{shown}` is unknown or not allowed. Choose from: {_format_choices(choices)}.")
+        raise Refusal(
+            _(
+                "The model `{shown}` is unknown or not allowed. Choose from: {choices}.",
+                shown=shown,
+                choices=_format_choices(choices),
+            )
+        )
 
     def _find_matches(self, agent: Agent, name: str) -> Sequence[str]:
         """Return the allowed models that `name` could mean.
@@ -86,7 +99,7 @@ class ModelOverrides:
             return found
         if not _MODEL_NAME.fullmatch(name):
             return ()
-        prefix, _, model = name.partition("/")
+        prefix, __, model = name.partition("/")
         for provider_id in agent.providers:
             if provider_id.lower() == prefix.lower() and model:
                 if _is_in_price_list(agent, provider_id, model):
@@ -124,4 +137,8 @@ def _without_provider(name: str) -> str:
 
 def _format_choices(names: Sequence[str]) -> str:
     shown = ", ".join(f"`{name}`" for name in names[:_CHOICES_SHOWN])
-    return f"{shown} and {len(names) - _CHOICES_SHOWN} more" if len(names) > _CHOICES_SHOWN else shown
+    return (
+        _("{shown} and {count} more", shown=shown, count=len(names) - _CHOICES_SHOWN)
+        if len(names) > _CHOICES_SHOWN
+        else shown
+    )

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from email.utils import mktime_tz, parsedate_tz
 from enum import Enum
 
+from threadcrew.core.i18n import N_
 from threadcrew.core.llm.models import ToolSpec
 
 _LONGEST_WAIT = 60.0
@@ -24,25 +25,25 @@ _SECONDS_IN = {"ms": 0.001, "mil": 0.001, "m": 60, "min": 60, "h": 3600, "hou": 
 class FaultKind(Enum):
     """Why a model call failed. Each value ends a sentence for members that starts with the model's name."""
 
-    BUSY = "is rate-limited"
-    DOWN = "has a fault at its provider"
-    UNREACHABLE = "could not be reached"
-    CUT = "broke off its answer"
-    GARBLED = "sent a reply that makes no sense"
-    BAD_CALL = "kept writing tool calls that its provider refuses"
-    SILENT = "stopped answering"
-    MISCONFIGURED = "has an address or a key that cannot be used"
-    KEY = "did not accept the bot's API key"
-    CREDIT = "has run out of credit"
-    MISSING = "is unknown to its provider"
-    TOO_LONG = "cannot take a conversation this long"
-    NO_TOOLS = "does not support tools"
-    THINKING_LEVEL = "does not take that thinking level"
-    STALE_REASONING = "did not accept its earlier reasoning"
-    REJECTED = "did not accept the request"
-    DECLINED = "declined to answer"
-    NO_ROOM = "reached its output limit before it answered"
-    ENDLESS = "did not stop answering"
+    BUSY = N_("is rate-limited")
+    DOWN = N_("has a fault at its provider")
+    UNREACHABLE = N_("could not be reached")
+    CUT = N_("broke off its answer")
+    GARBLED = N_("sent a reply that makes no sense")
+    BAD_CALL = N_("kept writing tool calls that its provider refuses")
+    SILENT = N_("stopped answering")
+    MISCONFIGURED = N_("has an address or a key that cannot be used")
+    KEY = N_("did not accept the bot's API key")
+    CREDIT = N_("has run out of credit")
+    MISSING = N_("is unknown to its provider")
+    TOO_LONG = N_("cannot take a conversation this long")
+    NO_TOOLS = N_("does not support tools")
+    THINKING_LEVEL = N_("does not take that thinking level")
+    STALE_REASONING = N_("did not accept its earlier reasoning")
+    REJECTED = N_("did not accept the request")
+    DECLINED = N_("declined to answer")
+    NO_ROOM = N_("reached its output limit before it answered")
+    ENDLESS = N_("did not stop answering")
 
 
 class ProviderFault(Exception):

@@ -13,6 +13,7 @@ from threadcrew.config.sections.tools import Audio
 from threadcrew.config.settings import Agent
 from threadcrew.core.chat.posts import File
 from threadcrew.core.errors import ContextOverflow, Outage, ProviderRejected, RunFailed
+from threadcrew.core.i18n import _, join
 from threadcrew.core.llm.models import Meter, ModelTraits, Prompt
 from threadcrew.core.llm.transcript import Message, estimate_tokens
 from threadcrew.core.waits import report_wait
@@ -83,7 +84,7 @@ class ModelClient:
 
     async def search(self, agent: Agent, model: str, query: str, meter: Meter) -> str:
         if not self.traits(agent, model).searches:
-            raise RunFailed(f"The model {model} has no web search of its own.")
+            raise RunFailed(_("The model {model} has no web search of its own.", model=model))
         prompt = Prompt(_SEARCH_PROMPT, [Message("user", query)])
         return (await self._call_with_fallbacks(agent, (model,), prompt, meter, search=True)).text
 
@@ -111,25 +112,31 @@ class ModelClient:
         outage = False
         for name in dict.fromkeys(models):
             if name.partition("/")[0] not in agent.providers:  # a stored session may outlive its provider
-                reasons.append(f"The model {name} has no provider in the config.")
+                reasons.append(_("The model {name} has no provider in the config.", name=name))
                 continue
             try:
                 message = await self._call_with_retries(find_endpoint(agent, name), prompt, meter, search=search)
             except ProviderFault as fault:
-                reasons.append(f"The model {name} {fault.kind.value}.")
+                reasons.append(_("The model {name} {fault}.", name=name, fault=fault.kind.value))
                 kinds[name], outage = fault.kind, outage or fault.is_outage
                 if fault.kind is FaultKind.TOO_LONG:
                     raise ContextOverflow(reasons[-1]) from None
             else:
                 for refuser in (each for each, kind in kinds.items() if kind is FaultKind.REJECTED):
-                    meter.warn(f"The model {refuser} refused a request for an unknown reason, so {name} answered.")
+                    meter.warn(
+                        _(
+                            "The model {refuser} refused a request for an unknown reason, so {name} answered.",
+                            refuser=refuser,
+                            name=name,
+                        )
+                    )
                 return message
         first = kinds.get(models[0])
         rejected = first is FaultKind.REJECTED or (
             first is FaultKind.DOWN and _is_long(prompt) and await self._is_up(find_endpoint(agent, models[0]), meter)
         )
         failure = ProviderRejected if rejected else Outage if outage else RunFailed
-        raise failure(reasons[0] + (" Its fallbacks failed too." if len(reasons) > 1 else ""))
+        raise failure(join(" ", [reasons[0], _("Its fallbacks failed too.") if len(reasons) > 1 else ""]))
 
     async def _is_up(self, endpoint: Endpoint, meter: Meter) -> bool:
         """Whether a model answers a tiny prompt.
@@ -169,7 +176,7 @@ class ModelClient:
                 failures += 1
                 if not fault.is_retryable or failures == MAX_ATTEMPTS:
                     raise
-                with report_wait("its model, which is busy or out of reach"):
+                with report_wait(_("its model, which is busy or out of reach")):
                     await self._sleep(fault.retry_delay(failures - 1))
             else:
                 adjustments.remember_success(prompt, request, adjusted_for)
@@ -186,7 +193,7 @@ async def _stream_whole_answer(wire_format: WireFormat, request: ModelRequest, m
     It goes on where the provider has paused, and starts again where only a budget's ration cut the answer.
     """
     earlier: list[str] = []
-    for _ in range(_MOST_PARTS):
+    for __ in range(_MOST_PARTS):
         attempt = Attempt(request)
         answer = await attempt.run(wire_format, meter)
         # With nothing to show for a cap that a budget lowered, the next attempt finds out which limit that was.

@@ -103,6 +103,7 @@ class RunChanges(TypedDict, total=False):
     usd: float
     result: str
     reason: str
+    local_reason: str
     read_by_parent: bool
     reported_by: ReportedBy | None
     started_at: float | None

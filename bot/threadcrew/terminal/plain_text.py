@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from textwrap import indent
 
 from threadcrew.core.chat.posts import Button
+from threadcrew.core.i18n import _
 from threadcrew.core.records import DENY
 
 from .markdown import render_markdown, room_title, show_controls
@@ -37,11 +38,12 @@ class PlainPrinter:
         )
         if entry.kind is MessageKind.NOTE:
             return indent(body, "» ") + "\n"
-        speaker = show_controls(entry.author) or {MessageKind.CARD: "board", MessageKind.PRIVATE: "only for you"}.get(
-            entry.kind, "crew"
-        )
-        lines = [body, *(f"file: {show_controls(path)}" for path in entry.files)]
-        where = f" in {room_title(room)}" if room.parent else ""
+        speaker = show_controls(entry.author) or {
+            MessageKind.CARD: _("board"),
+            MessageKind.PRIVATE: _("only for you"),
+        }.get(entry.kind, "crew")
+        lines = [body, *(_("file: {path}", path=show_controls(path)) for path in entry.files)]
+        where = " " + _("in {room}", room=room_title(room)) if room.parent else ""
         return f"[{speaker}{where}]\n" + indent("\n".join(lines), "  ") + "\n"
 
 

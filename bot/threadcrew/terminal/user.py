@@ -12,6 +12,7 @@ from threadcrew.core.chat.people import Member
 from threadcrew.core.chat.posts import Button, Post
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import inline_code
+from threadcrew.core.i18n import N_, _, localize
 from threadcrew.core.policy.routing import find_agent
 from threadcrew.engine.engine import Engine
 
@@ -19,11 +20,13 @@ from .message_board import BoardMessage, MessageKind, Room
 from .surface import LOCAL_MEMBER, TerminalSurface, attachment_from_path, channel_id_of, place_of, to_chat_message
 
 _TERMINAL_COMMANDS = (
-    Signature(path="talk", description="Open that agent's channel", options=(Option("agent", "", required=True),)),
+    Signature(path="talk", description=N_("Open that agent's channel"), options=(Option("agent", "", required=True),)),
     Signature(
-        path="attach", description="Send a file with your next message", options=(Option("path", "", required=True),)
+        path="attach",
+        description=N_("Send a file with your next message"),
+        options=(Option("path", "", required=True),),
     ),
-    Signature(path="quit", description="Leave"),
+    Signature(path="quit", description=N_("Leave")),
 )
 
 _POLL_SECONDS = 0.25
@@ -50,19 +53,20 @@ def command_usage(signature: Signature) -> str:
 
 def command_summary(signature: Signature) -> str:
     """Return a command's description without "Moderators:", since the user here always is one."""
-    text = signature.description.removeprefix("Moderators: ")
+    text = localize(signature.description).removeprefix(_("Moderators: {description}", description=""))
+    text = text[:1].upper() + text[1:]
     return text[:1].lower() + text[1:]
 
 
 def help_text(catalog: Catalog) -> str:
     return "\n".join(
         [
-            "Write to talk to this pane's agent. `@agent task` hands a task to another.",
+            _("Write to talk to this pane's agent. `@agent task` hands a task to another."),
             *(
                 f"`{command_usage(signature)}` {command_summary(signature)}"
                 for signature in available_commands(catalog)
             ),
-            "-# Name a run by number (`#3`), name, label or `last`.",
+            _("-# Name a run by number (`#3`), name, label or `last`."),
         ]
     )
 

@@ -17,6 +17,7 @@ from textual.widgets import Static, TextArea
 
 from threadcrew.core.chat.posts import Button
 from threadcrew.core.formatting import to_one_line
+from threadcrew.core.i18n import _
 
 from .completion import Completion, find_completions
 from .markdown import ACCENT, MUTED, render_markdown, room_title, show_controls
@@ -33,7 +34,7 @@ class PostButton(widgets.Button):
     """A button of a post. Without one, it is the terminal's own Reply."""
 
     def __init__(self, entry: str, button: Button | None) -> None:
-        label = Text(show_controls(button.label) if button else "Reply")
+        label = Text(show_controls(button.label) if button else _("Reply"))
         super().__init__(label, compact=True, classes=button.style if button else "quiet")
         self.entry, self.button = entry, button
 
@@ -90,7 +91,7 @@ class MessageView(VerticalGroup):
     def _render_heading(self) -> Text:
         entry = self.entry
         if entry.kind is MessageKind.PRIVATE:
-            return Text.assemble(("only you see this", f"italic {MUTED}"))
+            return Text.assemble((_("only you see this"), f"italic {MUTED}"))
         if not entry.author:
             return Text()
         own = entry.kind in (MessageKind.PERSON, MessageKind.COMMAND)
@@ -126,7 +127,7 @@ def _wrap_buttons(controls: list[PostButton]) -> list[list[PostButton]]:
 
 
 def _render_file_link(path: str) -> Text:
-    return Text.assemble(("file ", MUTED), (show_controls(path), Style(color=ACCENT, link=Path(path).as_uri())))
+    return Text.assemble((_("file") + " ", MUTED), (show_controls(path), Style(color=ACCENT, link=Path(path).as_uri())))
 
 
 class CompletionList(Static):
@@ -286,19 +287,20 @@ class Pane(Vertical):
 
     def _set_reply_target(self, reply_target: Button | BoardMessage | None) -> None:
         self._reply_target = reply_target
-        self.composer.placeholder = "" if reply_target else "Write here, or type / or @"
+        self.composer.placeholder = "" if reply_target else _("Write here, or type / or @")
         self._show_status()
 
     def _show_status(self) -> None:
         board, reply_target = self._user.board, self._reply_target
         if isinstance(reply_target, Button):
-            status = (
-                f"{reply_target.label if reply_target.verb == 'steer' else 'Answer'}: write your message · esc cancels"
+            status = _(
+                "{reply_target}: write your message · esc cancels",
+                reply_target=reply_target.label if reply_target.verb == "steer" else _("Answer"),
             )
         elif reply_target:
-            status = f"↩ {_summarize(reply_target, board)} · esc cancels"
+            status = _("↩ {message} · esc cancels", message=_summarize(reply_target, board))
         else:
-            status = "••• typing" if board.typing[self.room.id] else ""
+            status = _("••• typing") if board.typing[self.room.id] else ""
         self._status.update(Text(status))
         self._status.set_class(reply_target is not None, "addressed")
 

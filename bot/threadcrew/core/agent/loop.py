@@ -14,6 +14,7 @@ from pydantic_core import from_json
 
 from threadcrew.core.errors import ContextOverflow, Forbidden, LimitReached, ProviderRejected, Refusal, RunFailed
 from threadcrew.core.formatting import truncate
+from threadcrew.core.i18n import _
 from threadcrew.core.llm.models import Models
 from threadcrew.core.llm.transcript import Message, ToolCall, estimate_tokens
 from threadcrew.core.records import Run, Step
@@ -48,7 +49,12 @@ class TurnLoop:
             await _run_tool_calls(host, host.open_calls(step, MAX_CALLS))
             host.end_step(step, missing=format_tool_error(Refusal(_TOO_MANY)))
             if is_looping(host.transcript):
-                raise LimitReached(f"It was in a loop: the same tool call gave the same result {LOOP_REPEATS} times.")
+                raise LimitReached(
+                    _(
+                        "It was in a loop: the same tool call gave the same result {loop_repeats} times.",
+                        loop_repeats=LOOP_REPEATS,
+                    )
+                )
             step = None
 
     def has_process(self, run: Run) -> bool:
@@ -73,8 +79,10 @@ class TurnLoop:
                 if shrink or (isinstance(refusal, ProviderRejected) and not _may_be_too_long(host)):
                     raise
                 if isinstance(refusal, ProviderRejected):
-                    refused = f"The model {ctx.model.primary} refused a request for an unknown reason"
-                    ctx.meter.warn(f"{refused}, so the conversation is summarised in case it was too long.")
+                    refused = _("The model {model} refused a request for an unknown reason", model=ctx.model.primary)
+                    ctx.meter.warn(
+                        _("{refused}, so the conversation is summarised in case it was too long.", refused=refused)
+                    )
                 shrink = True
 
 
@@ -109,7 +117,7 @@ async def _run_tool_calls(host: LoopHost, calls: Sequence[OpenCall]) -> None:
         queue = iter(batch := list(neighbours))
         try:
             async with asyncio.TaskGroup() as group:
-                for _ in range(min(len(batch), CALLS_AT_ONCE) if side_by_side else 1):
+                for __ in range(min(len(batch), CALLS_AT_ONCE) if side_by_side else 1):
                     group.create_task(work_through(queue), name=f"run {host.ctx.run.id}")
         except BaseExceptionGroup as stops:
             raise stops.exceptions[0] from None  # the first has cut the others short

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import CODE_PATTERN, UNSPACED_LETTERS, inline_code, to_half_width
+from threadcrew.core.i18n import N_, _, join
 
 from .incoming import Attachment, ChatMessage
 
@@ -23,6 +24,7 @@ _FLAG = re.compile(rf"{CODE_PATTERN}|(?<!\S)(?:{_QUOTED})|(?<!\S){_DASHES}(?P<fl
 _SWITCH = re.compile(rf"\s*(true|false|yes|no)(?=\s*$|\s+{_DASHES})", re.IGNORECASE)
 _COMMAND_NAME = re.compile(r"\s*/([A-Za-z]+)(?:\s+|$)")
 _MENTIONS = {"member": re.compile(r"<@!?(\d+)>"), "channel": re.compile(r"<#(\d+)>")}
+_MENTION_ADVICE = {"member": N_("Name a member by a mention."), "channel": N_("Name a channel by a mention.")}
 
 
 class Choice(NamedTuple):
@@ -100,6 +102,7 @@ class Command:
     options: Mapping[str, Value] = field(default_factory=dict)  # those that were given
     attachments: tuple[Attachment, ...] = ()
     message: ChatMessage | None = None  # whose menu it was picked from
+    locale: str = ""  # of the member's client, where the surface tells it
 
     def text(self, option: str) -> str:
         return str(self.options.get(option, ""))
@@ -167,14 +170,20 @@ def parse_command(catalog: Catalog, text: str) -> Command:
         verbs = [known.split()[1] for known in catalog.paths if known.startswith(f"{path} ")]
         verb, rest = _split_first_word(rest)
         if (verb := _normalize_word(verb).lower()) not in verbs:
-            raise Refusal(f"`/{path}` takes one of: {', '.join(verbs)}.")
+            raise Refusal(_("`/{path}` takes one of: {names}.", path=path, names=", ".join(verbs)))
         path = f"{path} {verb}"
     signature = catalog.paths[path]
     given = _parse_options(signature, rest) if signature.options else {}
     for option in signature.options:
         if option.required and option.name not in given and option.kind != "file" and not option.runs_on:
-            lack = "empty" if option.kind == "text" else "missing"
-            raise Refusal(f"The {option.name} is {lack}. The form is `/{path} {format_usage(signature)}`.")
+            lack = (
+                _("The {name} is empty.", name=option.name)
+                if option.kind == "text"
+                else _("The {name} is missing.", name=option.name)
+            )
+            raise Refusal(
+                join(" ", [lack, _("The form is `/{path} {usage}`.", path=path, usage=format_usage(signature))])
+            )
     return Command(path, given)
 
 
@@ -226,8 +235,13 @@ def _parse_options(signature: Signature, rest: str) -> dict[str, Value]:
         word, rest = (unquote(rest), "") if option is in_order[-1] else _split_first_word(rest)
         given |= {option.name: _parse_value(option, word)} if word else {}
     if rest.strip():
-        mentions = "".join(f" Name a {option.kind} by a mention." for option in positions if option.kind in _MENTIONS)
-        raise Refusal(f"The form is `/{signature.path} {format_usage(signature)}`.{mentions}")
+        mentions = (_MENTION_ADVICE[option.kind] for option in positions if option.kind in _MENTIONS)
+        raise Refusal(
+            join(
+                " ",
+                [_("The form is `/{path} {usage}`.", path=signature.path, usage=format_usage(signature)), *mentions],
+            )
+        )
     return given
 
 
@@ -243,7 +257,7 @@ def _extract_labelled_options(signature: Signature, text: str) -> tuple[str, dic
     given = {}
     for name, written in zip(parts[::2], parts[1::2], strict=True):
         if name in given:
-            raise Refusal(f"`{name}:` is given twice.")
+            raise Refusal(_("`{name}:` is given twice.", name=name))
         if value := unquote(written):
             given[name] = _parse_value(options[name], value)
     return head, given
@@ -259,12 +273,22 @@ def _extract_flags(text: str, known: dict[str, Option]) -> tuple[str, dict[str, 
             continue
         name = match["flag"].lower()
         if name not in known:
-            valid = f"The flags are {', '.join(f'`--{flag}`' for flag in known)}." if known else "This takes none."
-            raise Refusal(f"Unknown flag {inline_code('--' + name)}. {valid} Put quotes around text that holds dashes.")
+            valid = (
+                _("The flags are {names}.", names=", ".join(f"`--{flag}`" for flag in known))
+                if known
+                else _("This takes none.")
+            )
+            raise Refusal(
+                _(
+                    "Unknown flag {value}. {valid} Put quotes around text that holds dashes.",
+                    value=inline_code("--" + name),
+                    valid=valid,
+                )
+            )
         switch = known[name].kind == "switch"
         value = _SWITCH.match(plain, position) if switch else _WORD.match(text, position)
         if not switch and (not value or re.match(_DASHES, plain[value.start(1) :])):
-            raise Refusal(f"`--{name}` needs a value.")
+            raise Refusal(_("`--{name}` needs a value.", name=name))
         given[name] = _parse_value(known[name], unquote(value[1]) if value else "true")
         kept.append(text[start : match.start()].rstrip(" "))
         start = position = value.end() if value else position
@@ -283,15 +307,24 @@ def _parse_value(option: Option, text: str) -> Value:
         return text.lower() in ("true", "yes")
     if option.kind in ("integer", "number"):
         if not re.fullmatch(r"\d{1,12}(\.\d+)?", text):
-            raise Refusal(f"The {option.name} must be a number, not {inline_code(text)}.")
+            raise Refusal(_("The {name} must be a number, not {text}.", name=option.name, text=inline_code(text)))
         return float(text)
     if option.kind in _MENTIONS:
         if not (mention := _MENTIONS[option.kind].search(text)):
-            raise Refusal(f"`{option.name}` takes a mention of a {option.kind}.")
+            raise Refusal(
+                _("`{name}` takes a mention of a member.", name=option.name)
+                if option.kind == "member"
+                else _("`{name}` takes a mention of a channel.", name=option.name)
+            )
         return mention[1]
     if option.choices and text.lower() not in option.choices:
         raise Refusal(
-            f"Unknown {option.name} {inline_code(text)}. Choose {' or '.join(map(inline_code, option.choices))}."
+            _(
+                "Unknown {name} {text}. Choose {names}.",
+                name=option.name,
+                text=inline_code(text),
+                names=join(_(" or "), map(inline_code, option.choices)),
+            )
         )
     return text.lower() if option.choices else text
 

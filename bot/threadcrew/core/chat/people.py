@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 
+from threadcrew.core.i18n import _
+
 AUTOMATION_ID = "0"  # stands for a member in the runs of webhooks and of the config's jobs
 HOOK_PREFIX, JOB_PREFIX = "hook:", "job:"  # of such a member's username
 
@@ -61,4 +63,4 @@ class Member:
 
 def format_mention(member: str) -> str:
     """Return the Markdown that mentions a member, given their id."""
-    return "*automation*" if member == AUTOMATION_ID else f"<@{member}>"
+    return _("*automation*") if member == AUTOMATION_ID else f"<@{member}>"

@@ -5,6 +5,7 @@ from enum import IntEnum, StrEnum, auto
 from typing import Annotated, Literal, NamedTuple
 
 from threadcrew.core.columns import Column
+from threadcrew.core.i18n import localize
 from threadcrew.core.sources import Sources
 
 from .people import Place
@@ -175,3 +176,9 @@ class Reply:
     erasure: int | None = None  # it is under way, and how it ends takes the post's place if that is soon
     replaces: bool = False  # the message whose button was pressed, which it makes untrue
     redundant: bool = False  # the channel gets a notice that says the same
+
+
+def localize_post(post: Post) -> Post:
+    """Return the post with its marked text and labels in the current locale."""
+    buttons = tuple(tuple(replace(button, label=localize(button.label)) for button in row) for row in post.buttons)
+    return replace(post, text=localize(post.text), buttons=buttons)

@@ -10,6 +10,7 @@ from threadcrew.config.sections.limits import Tier
 from threadcrew.config.sections.tools import Repo, ToolRules
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place, PlaceKind
 from threadcrew.core.errors import Forbidden
+from threadcrew.core.i18n import _
 
 Rule = TypeVar("Rule", GuildRule, ChannelRule)
 
@@ -157,11 +158,15 @@ def find_checkout_refusal(
     """Return the refusal to raise if the directory holds a repository that this member may not read."""
     for name in list_checkouts(memo):
         if not (name in repos and may_read_repo(repos[name], place, member)):
-            held = describe_closed_repo(name, member) if name in repos else f"{name}, which is no longer in `repos`"
-            return Forbidden(f"This session holds a checkout of {held}. Start a new run instead.")
+            held = (
+                describe_closed_repo(name, member)
+                if name in repos
+                else _("{name}, which is no longer in `repos`", name=name)
+            )
+            return Forbidden(_("This session holds a checkout of {held}. Start a new run instead.", held=held))
     return None
 
 
 def describe_closed_repo(name: str, member: Member) -> str:
     """Name a repository that the member may not read, and the config keys that decide it."""
-    return f"{name}, which {member.mention} may not read (`repos.{name}.roles` and `users`)"
+    return _("{name}, which {member} may not read (`repos.{name}.roles` and `users`)", name=name, member=member.mention)

@@ -14,6 +14,7 @@ from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import inline_code
+from threadcrew.core.i18n import _, join
 from threadcrew.core.llm.models import Models, ToolSpec
 from threadcrew.core.records import Session
 
@@ -84,12 +85,20 @@ class Permit:
         """Return the allowed agent with this name, or raise a `Refusal` that lists the allowed ones."""
         caller = caller or self.route.agent
         allowed, agent = self.allowed_agents(caller), find_agent(self.settings, name)
-        choices = f"Choose from: {', '.join(other.id for other in allowed)}." if allowed else "No agent here is open."
+        choices = (
+            _("Choose from: {names}.", names=", ".join(other.id for other in allowed))
+            if allowed
+            else _("No agent here is open.")
+        )
         if agent is None:
-            raise Refusal(f"There is no agent {inline_code(name)}. {choices}")
+            raise Refusal(_("There is no agent {name}. {choices}", name=inline_code(name), choices=choices))
         if agent not in allowed:
-            not_listed = f"The agent here, {caller.id}, may not call on {agent.id} (`subagents.allowAgents`)."
-            raise Forbidden(f"{self.explain_denial(agent) or not_listed} {choices}")
+            not_listed = _(
+                "The agent here, {caller}, may not call on {agent} (`subagents.allowAgents`).",
+                caller=caller.id,
+                agent=agent.id,
+            )
+            raise Forbidden(join(" ", [self.explain_denial(agent) or not_listed, choices]))
         return agent
 
     def require_reachable(self, name: str, depth: int) -> None:
@@ -113,9 +122,9 @@ class Permit:
         """Return why this member may not use the agent, whoever spawns it, or "" if they may."""
         named = self.tier.agents
         if named is not None and not any(fnmatchcase(agent.id, pattern) for pattern in named):
-            return f"The tier {inline_code(self.tier.name)} may not use {agent.id}."
+            return _("The tier {name} may not use {agent}.", name=inline_code(self.tier.name), agent=agent.id)
         if agent.acp and agent.id not in (named or ()) and any(map(restricts_tools, self.member_tool_rules(agent))):
-            return f"Tools are limited here, and those of {agent.id}, an external agent, cannot be."
+            return _("Tools are limited here, and those of {agent}, an external agent, cannot be.", agent=agent.id)
         return ""
 
     @property
@@ -145,10 +154,17 @@ class Permit:
         kept = tuple(name for name in kept if name in usual.names or self._is_configured(agent, name))
         if names := list(filter(allowed, kept)) or list(filter(allowed, usual.names)):
             return ModelChoice(primary=names[0], fallbacks=tuple(names[1:]))
-        choices = f"It may use: {', '.join(map(inline_code, self.model_patterns or ())) or 'no model'}."
+        choices = _(
+            "It may use: {names}.", names=", ".join(map(inline_code, self.model_patterns or ())) or _("no model")
+        )
         raise Forbidden(
-            f"The tier {inline_code(self.tier.name)} may not use "
-            f"{inline_code(usual.primary)}, {agent.id}'s model. {choices}"
+            _(
+                "The tier {name} may not use {usual}, {agent}'s model. {choices}",
+                name=inline_code(self.tier.name),
+                usual=inline_code(usual.primary),
+                agent=agent.id,
+                choices=choices,
+            )
         )
 
     def _is_configured(self, agent: Agent, name: str) -> bool:

@@ -8,15 +8,16 @@ from threadcrew.config.sections.discord import Match
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.chat.people import Member, Place, PlaceKind
 from threadcrew.core.formatting import CODE_PATTERN
+from threadcrew.core.i18n import N_, _
 
 _MATCH_REASONS = (
-    "a binding for this channel",
-    "a binding for this thread's channel",
-    "a binding for every channel",
-    "a binding for your role",
-    "a binding for this server",
-    "a binding for this bot account",
-    "a binding for every bot account",
+    N_("a binding for this channel"),
+    N_("a binding for this thread's channel"),
+    N_("a binding for every channel"),
+    N_("a binding for your role"),
+    N_("a binding for this server"),
+    N_("a binding for this bot account"),
+    N_("a binding for every bot account"),
 )
 
 # Scripts that are written without spaces do not glue a mention to the word beside it.
@@ -45,7 +46,7 @@ def find_route(settings: Settings, place: Place, member: Member) -> Route:
         if (rank := _rank_match(binding.match, settings.default_account, place, member)) is not None
     ]
     if not matches:
-        return Route(settings.agents[settings.default_agent], "it is the default agent")
+        return Route(settings.agents[settings.default_agent], _("it is the default agent"))
     rank, position, agent = min(matches)
     return Route(settings.agents[agent], _MATCH_REASONS[rank], position)
 

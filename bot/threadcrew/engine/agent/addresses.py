@@ -12,6 +12,7 @@ from threadcrew.core.chat.people import AUTOMATION_ID, format_mention
 from threadcrew.core.chat.posts import Button, Post
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import code_block, inline_code
+from threadcrew.core.i18n import _
 from threadcrew.core.llm.parts import join_parts
 from threadcrew.core.llm.transcript import ToolCall
 from threadcrew.core.policy import access
@@ -93,12 +94,13 @@ def _list_outside_texts(entries: Iterable[TranscriptEntry], wanted: str) -> Iter
 
 def _build_post(run: Run, address: str, host: str, target: str) -> Post:
     buttons = [
-        Button("Allow", "let_fetch", target, APPROVE, style="good"),
-        Button("Deny", "let_fetch", target, DENY, style="danger"),
+        Button(_("Allow"), "let_fetch", target, APPROVE, style="good"),
+        Button(_("Deny"), "let_fetch", target, DENY, style="danger"),
     ]
-    heading = (
-        f"🔐 {format_mention(run.member)}, {wording.format_name(run)} has read words that not everyone may see, "
-        "and wants to open an address that it composed:"
+    heading = _(
+        "🔐 {member}, {run} has read words that not everyone may see, and wants to open an address that it composed:",
+        member=format_mention(run.member),
+        run=wording.format_name(run),
     )
-    note = wording.format_subtext(f"Allow opens all of {inline_code(host)} to this request.")
+    note = wording.format_subtext(_("Allow opens all of {host} to this request.", host=inline_code(host)))
     return Post(f"{heading}\n{code_block(address)}\n{note}", wording.arrange_buttons(buttons), ping=run.member)

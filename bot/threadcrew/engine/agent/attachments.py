@@ -13,6 +13,7 @@ from threadcrew.core.chat.posts import File, Post, Quote
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.files.workdir import MAX_FILE_BYTES, FileExists, Workdir
 from threadcrew.core.formatting import inline_code, pluralize, truncate
+from threadcrew.core.i18n import N_, _
 from threadcrew.core.llm.parts import Part, Reach
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.core.policy.shares import divide
@@ -28,7 +29,7 @@ MAX_IMAGE_BYTES = 32 * 2**20  # a phone's photo may be too large to save, and ca
 
 
 _AUDIO_SUFFIXES = (".ogg", ".oga", ".opus", ".mp3", ".m4a", ".wav", ".flac")
-_NOT_SET_UP = "The operator has not set up transcription (`tools.media.audio`)."
+_NOT_SET_UP = N_("The operator has not set up transcription (`tools.media.audio`).")
 
 PERMANENT_TEXT_BYTES = 8000  # a text up to this stays in the conversation
 REQUEST_BYTES = 32_000  # of all of a request's files, for an agent that can read the rest
@@ -193,7 +194,10 @@ async def _transcribe_audio(crew: Crew, ctx: RunContext, recording: File, source
             return wrap_in_tag("file", f"{about}\n{words[:WHOLE_BYTES] or '(no words)'}", name=recording.name)
     with ctx.transaction_if_running() as run:
         if not run.parent:  # else the run that passed the file on has said so
-            notice = Post(f"🎙️ {inline_code(recording.name)} was not transcribed. {why}", reply_to=ctx.request.message)
+            notice = Post(
+                _("🎙️ {name} was not transcribed. {why}", name=inline_code(recording.name), why=why),
+                reply_to=ctx.request.message,
+            )
             crew.outbox.post(
                 ctx.request.place,
                 notice,

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 from threadcrew.core.agent.interfaces import OpenCall
 from threadcrew.core.agent.tools import RunContext, Tool
 from threadcrew.core.errors import SettingsChanged, Suspended
+from threadcrew.core.i18n import localize
 from threadcrew.core.llm import compaction
 from threadcrew.core.llm.markup import split_markup
 from threadcrew.core.llm.models import Prompt
@@ -274,7 +275,7 @@ class RunHost:
             written = self.has_written_call(step.reply)
             withheld = written and missed_calls.request_real_call(self._crew, run)
             if written and not withheld:
-                self._store.footnotes.add(run, missed_calls.ONE_NOT_RUN)
+                self._store.footnotes.add(run, localize(missed_calls.ONE_NOT_RUN))
             is_shown = run.kind is not RunKind.TURN and not written  # as a remark, if there is a thread
             words = "" if withheld or is_shown else extract_visible_text(step.reply.text, self.tool_names)
             said = interim_text.compose_progress_text(self._crew, run, words) if yielded else ""

@@ -9,6 +9,7 @@ from threadcrew.config.sections.limits import Limits
 from threadcrew.core.chat.posts import Post
 from threadcrew.core.errors import Suspended, WriteFailed
 from threadcrew.core.formatting import close_code_block, truncate
+from threadcrew.core.i18n import ENGLISH, _, localize
 from threadcrew.core.llm.models import CostQuote, Hold, Usage
 from threadcrew.core.policy.kept_back import CallPurpose
 from threadcrew.core.policy.spending import Payer
@@ -55,7 +56,7 @@ class BudgetMeter:
                 break
             hold.settle(Usage())  # whoever waits for a slot holds no budget either
             self._store_wait_reason(WaitReason.BUDGET)
-            with report_wait("a free slot"):
+            with report_wait(_("a free slot")):
                 await slot.wait()
         self._store_wait_reason(None)  # one that a crash left behind
         return self._wrap_hold(hold)
@@ -64,12 +65,14 @@ class BudgetMeter:
         return self._wrap_hold(reserve_hold_now(self._crew, self._payer, quote, partial(self._check_limits, quote)))
 
     def warn(self, text: str) -> None:
-        log.warning("run %s: %s", self._run.id, text)
+        log.warning("run %s: %s", self._run.id, localize(text, ENGLISH))
         with suppress(WriteFailed, Suspended), self._transaction() as run:
             place = self._crew.store.requests[run.request].place
             if (place.guild, text) not in self._crew.warnings:
                 self._crew.warnings.add((place.guild, text))
-                notice = f"⚠️ {truncate(text, _WARNING_CHARACTERS)} The bot's log has the details."
+                notice = _(
+                    "⚠️ {text} The bot's log has the details.", text=truncate(localize(text), _WARNING_CHARACTERS)
+                )
                 audit_log.record(self._crew, place, notice, run)
 
     def _wrap_hold(self, hold: Hold) -> Hold:
@@ -91,7 +94,7 @@ class BudgetMeter:
             self._crew.scheduler.give_up_slot(self._run)
         self._store_wait_reason(WaitReason.BUDGET)
         try:
-            with report_wait("other calls to finish, because a spending limit is near"):
+            with report_wait(_("other calls to finish, because a spending limit is near")):
                 yield
         finally:
             self._store_wait_reason(None)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from threadcrew.core.agent.loop import UNKNOWN_OUTCOME, parse_arguments, parse_tool_error
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import close_code_block, escape_markdown
+from threadcrew.core.i18n import N_, localize
 from threadcrew.core.llm.parts import Part
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.core.llm.transcript import Message, ToolCall
@@ -18,8 +19,8 @@ from threadcrew.engine.posts import outcomes
 
 from .tool_call import SKIPPED
 
-NOTHING_RUN = "-# ⚠️ Nothing was run: the model wrote its tool call as text."
-ONE_NOT_RUN = "⚠️ A tool call was not run: the model wrote it as text."  # beside others that were
+NOTHING_RUN = N_("-# ⚠️ Nothing was run: the model wrote its tool call as text.")
+ONE_NOT_RUN = N_("⚠️ A tool call was not run: the model wrote it as text.")  # beside others that were
 _ASK_AGAIN = wrap_in_tag(
     "not_run",
     "Your last message had a tool call written as text. That call was not run, and nobody saw the message.",
@@ -49,7 +50,9 @@ def request_real_call(crew: Crew, run: Run) -> bool:
 
 def add_not_run_warning(reply: Message, offered: Collection[str]) -> Message:
     """Return the reply without its written calls, and with a line that says so."""
-    return replace(reply, text=f"{close_code_block(extract_visible_text(reply.text, offered))}\n{NOTHING_RUN}".lstrip())
+    return replace(
+        reply, text=f"{close_code_block(extract_visible_text(reply.text, offered))}\n{localize(NOTHING_RUN)}".lstrip()
+    )
 
 
 def add_refusal_footnotes(crew: Crew, run: Run) -> None:
@@ -75,7 +78,7 @@ def add_refusal_footnotes(crew: Crew, run: Run) -> None:
     for line, left in owed.items():
         if left:
             why = escape_markdown(left[-1].partition(". ")[0].replace("`", ""), 200).rstrip(".") if may_quote else ""
-            crew.store.footnotes.add(run, f"⚠️ {line}. {why}." if why else f"⚠️ {line}.")
+            crew.store.footnotes.add(run, f"⚠️ {localize(line)}. {why}." if why else f"⚠️ {localize(line)}.")
 
 
 def _load_run_messages(crew: Crew, run: Run) -> list[Message]:

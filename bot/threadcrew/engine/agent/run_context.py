@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from threadcrew.core.agent.tools import CurrentCall
 from threadcrew.core.errors import Forbidden, Refusal, RunFailed, SettingsChanged, Suspended
 from threadcrew.core.files.workdir import SlotUser, Workdir
+from threadcrew.core.i18n import _
 from threadcrew.core.llm.models import ModelTraits
 from threadcrew.core.policy import access
 from threadcrew.core.policy.permit import Permit
@@ -127,7 +128,7 @@ class ActiveContext:
 
     def _find_workdir_refusal(self) -> Forbidden | None:
         if self.holds_hidden_files:
-            return Forbidden("This session holds files that may not be shown here. Start a new run instead.")
+            return Forbidden(_("This session holds files that may not be shown here. Start a new run instead."))
         request = self.request
         return access.find_checkout_refusal(
             self._crew.settings.repos, self._directory.memo, request.place, request.member
@@ -179,6 +180,6 @@ def _require_current_permit(crew: Crew, run: Run) -> Permit:
 def _show_slot_wait(waits: list[ExitStack], waiting: bool) -> None:
     if waiting:
         waits.append(wait := ExitStack())
-        wait.enter_context(report_wait("a free command slot"))
+        wait.enter_context(report_wait(_("a free command slot")))
     else:
         waits.pop(0).close()

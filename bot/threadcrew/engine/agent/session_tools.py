@@ -12,6 +12,7 @@ from threadcrew.core.agent.tools import LeanForm, Tool, ToolArguments, ToolConte
 from threadcrew.core.chat.incoming import SpawnOptions
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import to_one_line
+from threadcrew.core.i18n import _
 from threadcrew.core.llm.parts import Part, make_tagged_part
 from threadcrew.core.llm.prompt_tags import escape_tags
 from threadcrew.core.records import InboxItem, Run
@@ -165,7 +166,7 @@ def make_session_tools(crew: Crew) -> list[Tool]:
             SpawnArguments,
             partial(_spawn_child, crew),
             lean=LEAN_SPAWN,
-            if_refused=lambda _: "A run was not started",
+            if_refused=lambda __: _("A run was not started"),
         ),
         tool("sessions_yield", YieldArguments, partial(_yield_turn, crew), lean=LEAN_YIELD),
         tool("sessions_send", SendArguments, partial(_send_to_session, crew), repeatable=False),

@@ -23,12 +23,14 @@ from threadcrew.config.sections.limits import Limits
 from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.errors import LimitReached, Outage, Refusal, RunFailed, Suspended, WriteFailed
 from threadcrew.core.formatting import format_duration
+from threadcrew.core.i18n import _, localize
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.llm.visible_text import extract_visible_text
 from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import RunEvent, Status
 from threadcrew.core.waits import wait_reporter
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.language import use_language_of
 from threadcrew.engine.patches.outgoing import attach_patches
 from threadcrew.engine.policy import budget, permissions
 from threadcrew.engine.posts import cards
@@ -73,14 +75,14 @@ async def _start_run(crew: Crew, active: ActiveRun) -> None:
         if run is None or not (apply_event(crew, run, RunEvent.START) or run.status is Status.RUNNING):
             return
     try:
-        with closing(RunHost(crew, ActiveContext(crew, run, active), active)) as host:
+        with use_language_of(crew, run), closing(RunHost(crew, ActiveContext(crew, run, active), active)) as host:
             await _work_until_end(crew, host, active)
         return
     except RunFailed as withdrawn:
-        reason = str(withdrawn)
+        reason = localize(withdrawn)
     except Exception:
         log.exception("run %s broke", run.id)
-        reason = "Something broke inside the bot. Its log has the details."
+        reason = _("Something broke inside the bot. Its log has the details.")
     with crew.store.transaction():
         if run := crew.store.runs.get(run.id):
             end_run(crew, run, RunEvent.FAIL, reason=reason)
@@ -102,18 +104,20 @@ async def _work_until_end(crew: Crew, host: RunHost, active: ActiveRun) -> None:
                     raise
         return
     except write_up.TimeNearlyUp as late:
-        finish = partial(end_run, crew, event=RunEvent.TIME_OUT, reason=str(late))
+        finish = partial(end_run, crew, event=RunEvent.TIME_OUT, reason=localize(late))
     except _DeadlinePassed as late:
-        finish = partial(end_hindered if late.was_waiting else end_run, crew, event=RunEvent.TIME_OUT, reason=str(late))
+        finish = partial(
+            end_hindered if late.was_waiting else end_run, crew, event=RunEvent.TIME_OUT, reason=localize(late)
+        )
     except LimitReached as reached:
         finish = partial(end_at_limit, crew, reached=reached)
     except Outage as outage:
-        finish = partial(end_hindered, crew, event=RunEvent.FAIL, reason=str(outage))
+        finish = partial(end_hindered, crew, event=RunEvent.FAIL, reason=localize(outage))
     except RunFailed as failure:
-        finish = partial(end_run, crew, event=RunEvent.FAIL, reason=str(failure))
+        finish = partial(end_run, crew, event=RunEvent.FAIL, reason=localize(failure))
     except ConfigError as error:
         log.error("run %s: %s", host.ctx.run.id, error)
-        reason = "One of the agent's files cannot be read. The bot's log names it."
+        reason = _("One of the agent's files cannot be read. The bot's log names it.")
         finish = partial(end_run, crew, event=RunEvent.FAIL, reason=reason)
     with suppress(TimeoutError):
         async with crew.clock.timeout(_LAST_PATCH_SECONDS):
@@ -207,7 +211,7 @@ async def _enforce_deadlines(crew: Crew, ctx: RunContext, active: ActiveRun) -> 
         alarms.close()
         if allowed:
             alarms.enter_context(_watch_time(crew, ctx, allowed, lambda: give_up(budget.format_timeout(allowed))))
-        stalled = f"It timed out, having got no further for {format_duration(stall_limit)}."
+        stalled = _("It timed out, having got no further for {duration}.", duration=format_duration(stall_limit))
         alarms.enter_context(_watch_for_stall(crew, active, stall_limit, lambda: give_up(stalled)))
 
     try:

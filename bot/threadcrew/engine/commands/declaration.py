@@ -11,6 +11,7 @@ from threadcrew.core.chat.commands import Command, Form, Option, Signature
 from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.chat.posts import Post, Reply
 from threadcrew.core.errors import Forbidden, Refusal
+from threadcrew.core.i18n import N_, _
 from threadcrew.core.policy import access
 from threadcrew.core.records import Run
 from threadcrew.core.sources import Source, Sources
@@ -68,8 +69,12 @@ class Invocation:
     def require_moderator(self, action: str) -> None:
         """Raise `Forbidden` unless the member is a moderator. `action` completes the message."""
         if not self.member.moderator:
-            who = "Manage Messages, Moderate Members or a moderator role"
-            raise Forbidden(f"Only a moderator ({who}) may {action}.")
+            raise Forbidden(
+                _(
+                    "Only a moderator (Manage Messages, Moderate Members or a moderator role) may {action}.",
+                    action=action,
+                )
+            )
 
     def find_controlled_run(self, action: str, default: DefaultTarget) -> Run:
         """Return the target run, or raise `Forbidden` if the member may not control it."""
@@ -111,7 +116,10 @@ class Invocation:
         if default == "last" or (not own and default == "active or last"):
             return targets.find_run(self.crew, self.scope, "last", self.may_control, may_quote=self.may_quote).id
         raise Refusal(
-            f"Name a run as the target. {targets.format_candidates(self.crew, self.scope, may_quote=self.may_quote)}"
+            _(
+                "Name a run as the target. {candidates}",
+                candidates=targets.format_candidates(self.crew, self.scope, may_quote=self.may_quote),
+            )
         )
 
 
@@ -171,7 +179,7 @@ def command(
     `stops` says, with no write, what to stop. That is halted before the handler runs, past any limit or failed write.
     """
     if who == "moderators":
-        description, also_for = f"Moderators: {description[:1].lower()}{description[1:]}", is_moderator
+        description, also_for = N_("Moderators: {description}", description=description), is_moderator
     elif stops:
         exempt = "stop"
     signature = Signature(path=path, description=description, options=options, button=button, menu=menu, form=form)

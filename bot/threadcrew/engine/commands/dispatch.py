@@ -19,6 +19,7 @@ from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Refusal, Unavailable
 from threadcrew.core.formatting import to_one_line
+from threadcrew.core.i18n import _
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission, permissions
 from threadcrew.engine.runs.stop import Stop, Stopped, stop
@@ -62,7 +63,7 @@ def admit_command(ctx: Invocation, *, count: bool = True) -> Unavailable | None:
     if restriction and not _passes_restriction(ctx, exempt):
         raise restriction
     if declared.who == "moderators":
-        ctx.require_moderator(f"use `/{ctx.command.name}`")
+        ctx.require_moderator(_("use `/{name}`", name=ctx.command.name))
     if not (exempt or is_staff or declared.while_paused):
         admission.require_unblocked(ctx.crew, ctx.place, member)  # for a pause, or an erasure under way
     return restriction
@@ -138,8 +139,12 @@ def describe_pending_stop(ctx: Invocation, pending: PendingWrite) -> str:
     if not (pending.state == "waiting" and get_declaration(ctx).stops):
         return ""
     runs = [run for run in map(ctx.crew.store.runs.get, pending.halted) if run]
-    done = f"⏹️ Killed {wording.format_run_count(runs)}." if runs else "No work was left to stop."
-    return f"{done} {pending.error.cause}, so this is stored as soon as it can be. Until then nothing starts."
+    done = _("⏹️ Killed {runs}.", runs=wording.format_run_count(runs)) if runs else _("No work was left to stop.")
+    return _(
+        "{done} {cause}, so this is stored as soon as it can be. Until then nothing starts.",
+        done=done,
+        cause=pending.error.cause,
+    )
 
 
 @contextmanager
@@ -150,7 +155,7 @@ def _catch_crashes(ctx: Invocation) -> Iterator[None]:
         raise
     except Exception:
         log.exception("the command %s broke", ctx.command.name)
-        raise Refusal("Something broke inside the bot, and nothing was done. Its log has the details.") from None
+        raise Refusal(_("Something broke inside the bot, and nothing was done. Its log has the details.")) from None
 
 
 def autocomplete(ctx: Invocation, name: str, typed: str) -> list[Choice]:
@@ -189,7 +194,7 @@ def _replay_stop(ctx: Invocation) -> None:
     markers = ctx.crew.store.read_markers
     if not markers.has_seen(ctx.event):
         with suppress(Refusal):
-            submit_action(ctx, ctx.event, lambda _: markers.mark_seen(ctx.event), lambda _: None)
+            submit_action(ctx, ctx.event, lambda __: markers.mark_seen(ctx.event), lambda __: None)
 
 
 def _serialize_stop(ctx: Invocation) -> bytes:

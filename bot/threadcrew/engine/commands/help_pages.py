@@ -5,6 +5,7 @@ from threadcrew.core.chat.commands import EXPIRED_BUTTON
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Unavailable
 from threadcrew.core.formatting import escape_markdown, format_usd, inline_code
+from threadcrew.core.i18n import N_, _, localize
 from threadcrew.core.policy.permit import Permit, is_model_listed
 from threadcrew.core.records import RunKind
 from threadcrew.engine.policy import admission, budget, permissions
@@ -14,7 +15,7 @@ from threadcrew.engine.text import wording
 from .declaration import Invocation, command, text_reply
 
 _MAX_SESSIONS = 20
-_HELP = """**Ask**
+_HELP = N_("""**Ask**
 Mention the bot to talk to this channel's agent.
 `@{agent} task` gets that agent's answer as a reply.
 `/subagents spawn` runs a task in the background, in a thread if you like.
@@ -35,47 +36,48 @@ Reply to a result to go on from it.
 
 {features}**Your data**
 `/crew usage`, `export`, `optout`, `forget`
--# Name a run by number (`#3`), name, label or `last`. Commands also work typed as plain text."""
-_MODERATOR_HELP = """
+-# Name a run by number (`#3`), name, label or `last`. Commands also work typed as plain text.""")
+_MODERATOR_HELP = N_("""
 
 **Moderate**
 `/subagents list` or `kill` with `scope: server` or `member`
 `/crew pause`, `resume`, `block`, `blocked`, `unblock`, `limit`, `log`
-Long-press a message → Apps → `Kill this run`"""
+Long-press a message → Apps → `Kill this run`""")
 
 
 @command(
     "help",
-    "How to use the crew",
+    N_("How to use the crew"),
     exempt="read",
 )
 async def handle_help(ctx: Invocation) -> Reply:
     permit = permissions.get_permit(ctx.crew, ctx.place, ctx.member)
     here = permit.route.agent
     example = next((agent for agent in permit.allowed_agents() if agent is not here), here)
-    features = "".join(f"{feature.help}\n\n" for feature in ctx.crew.features if feature.help)
+    features = "".join(f"{localize(feature.help)}\n\n" for feature in ctx.crew.features if feature.help)
     return text_reply(
-        _HELP.format(agent=example.id, features=features) + (_MODERATOR_HELP if ctx.member.moderator else "")
+        localize(_HELP).format(agent=example.id, features=features)
+        + (localize(_MODERATOR_HELP) if ctx.member.moderator else "")
     )
 
 
 @command(
     "agents",
-    "The agents, and who answers here",
+    N_("The agents, and who answers here"),
     exempt="read",
 )
 async def handle_agents(ctx: Invocation) -> Reply:
     permit = permissions.get_permit(ctx.crew, ctx.place, ctx.member)
-    lines = [_describe_route(ctx, permit), *_describe_allowance(ctx, permit), "\n**Agents**"]
+    lines = [_describe_route(ctx, permit), *_describe_allowance(ctx, permit), "\n" + _("**Agents**")]
     allowed = permit.allowed_agents()
     for agent in permit.settings.agents.values():
         details = wording.format_subtext(
-            _describe_model(permit, agent), "" if agent in allowed else "not available here"
+            _describe_model(permit, agent), "" if agent in allowed else _("not available here")
         )
         name = "" if agent.name == agent.id else f"**{escape_markdown(agent.name, 40)}** "
         lines += f"{name}`@{agent.id}` {escape_markdown(agent.description)}".rstrip(), details
     children = _describe_open_sessions(ctx)[-_MAX_SESSIONS:]
-    return text_reply("\n".join([*lines, "\n**Sessions**", *children] if children else lines))
+    return text_reply("\n".join([*lines, "\n" + _("**Sessions**"), *children] if children else lines))
 
 
 @command(
@@ -83,26 +85,35 @@ async def handle_agents(ctx: Invocation) -> Reply:
     exempt="read",
 )
 async def handle_expired_button(ctx: Invocation) -> Reply:
-    return text_reply("That button is no longer in use.")
+    return text_reply(_("That button is no longer in use."))
 
 
 def _describe_route(ctx: Invocation, permit: Permit) -> str:
     routed = permit.route
     if bound := threads.find_bound_session(ctx.crew, ctx.place):
-        return f"You are talking to **{bound.agent}**: this thread is bound to its session."
+        return _("You are talking to **{agent}**: this thread is bound to its session.", agent=bound.agent)
     if objection := permit.explain_denial(routed.agent):
-        return f"The agent here is **{routed.agent.id}**: {routed.why}. {objection}"
-    return f"You are talking to **{routed.agent.id}**: {routed.why}."
+        return _(
+            "The agent here is **{agent}**: {why}. {objection}",
+            agent=routed.agent.id,
+            why=routed.why,
+            objection=objection,
+        )
+    return _("You are talking to **{agent}**: {why}.", agent=routed.agent.id, why=routed.why)
 
 
 def _describe_model(permit: Permit, agent: Agent) -> str:
     if agent.acp:
-        return "external"
+        return _("external")
     usual = permit.default_model(agent, depth=1)
     within = [
         name for name in usual.names if permit.tier.models is None or is_model_listed(permit.model_patterns, name)
     ]
-    return inline_code(within[0]) if within else f"{inline_code(usual.primary)}, which your tier may not use"
+    return (
+        inline_code(within[0])
+        if within
+        else _("{usual}, which your tier may not use", usual=inline_code(usual.primary))
+    )
 
 
 def _describe_open_sessions(ctx: Invocation) -> list[str]:
@@ -121,16 +132,18 @@ def _describe_open_sessions(ctx: Invocation) -> list[str]:
 
 def _describe_allowance(ctx: Invocation, permit: Permit) -> list[str]:
     """Describe the member's tier, and what the day's limits leave them or why they may ask nothing."""
-    parts = [f"Your tier is **{escape_markdown(permit.tier.name)}**."] if permit.tier.name else []
+    parts = [_("Your tier is **{name}**.", name=escape_markdown(permit.tier.name))] if permit.tier.name else []
     if permit.tier.models and permit.model_patterns:
-        parts.append(f"It may use: {', '.join(map(inline_code, permit.model_patterns))}.")
+        parts.append(_("It may use: {names}.", names=", ".join(map(inline_code, permit.model_patterns))))
     try:
         admission.require_unblocked(ctx.crew, ctx.place, ctx.member)
     except Unavailable as why:
-        return [" ".join([*parts, str(why)])]
+        return [" ".join([*parts, localize(why)])]
     if spend_limits := budget.list_daily_limits(ctx.crew, permit, ctx.place.guild):
         parts.append(
-            f"{format_usd(max(0, min(spend_limit.limit - spend_limit.spent for spend_limit in spend_limits)))} "
-            "is left for you today."
+            _(
+                "{usd} is left for you today.",
+                usd=format_usd(max(0, min(spend_limit.limit - spend_limit.spent for spend_limit in spend_limits))),
+            )
         )
     return [" ".join(parts)] if parts else []

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from threadcrew.core.chat.commands import Choice, Group, Option
+from threadcrew.core.i18n import N_
 from threadcrew.core.policy.routing import find_agent
 from threadcrew.core.records import Run, RunKind
 from threadcrew.engine.policy import permissions
@@ -11,8 +12,8 @@ from threadcrew.store.runs import RunScope
 from .declaration import Invocation
 
 MAX_CHOICES = 25  # Discord's limit
-SUBAGENTS = Group("subagents", "Start, watch and stop background runs")
-CREW = Group("crew", "Usage, data and moderation")
+SUBAGENTS = Group("subagents", N_("Start, watch and stop background runs"))
+CREW = Group("crew", N_("Usage, data and moderation"))
 
 
 def suggest_agents(ctx: Invocation) -> list[Choice]:
@@ -37,7 +38,7 @@ def to_run_choices(ctx: Invocation, scope: RunScope, found: Iterable[Run]) -> li
     for run in (run for run in found if run.kind is not RunKind.TURN and ctx.may_control(run)):
         about = f"{run.name} {run.title}".strip() if ctx.may_quote(run) else run.id[:8]
         name = run.agent_name or run.agent
-        choices[f"#{run.number}" if scope.channel else run.id] = f"#{run.number} {name} · {run.status} · {about}"
+        choices[f"#{run.number}" if scope.channel else run.id] = f"#{run.number} {name} · {run.status.label} · {about}"
     return [Choice(shown, value) for value, shown in choices.items()]
 
 
@@ -45,5 +46,5 @@ def to_choices(values: Iterable[str]) -> list[Choice]:
     return [Choice(value, value) for value in values]
 
 
-TARGET = Option("target", "A run's number, name or label, or last", complete=suggest_runs)
-SCOPE = Option("scope", "This channel, or the whole server", choices=("here", "server"))
+TARGET = Option("target", N_("A run's number, name or label, or last"), complete=suggest_runs)
+SCOPE = Option("scope", N_("This channel, or the whole server"), choices=("here", "server"))

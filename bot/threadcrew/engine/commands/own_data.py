@@ -8,6 +8,7 @@ from pydantic_core import to_json
 from threadcrew.core.chat.commands import Option
 from threadcrew.core.chat.posts import File, Post, Reply
 from threadcrew.core.errors import Unavailable
+from threadcrew.core.i18n import N_, _
 from threadcrew.core.sources import Selection
 from threadcrew.engine.privacy import erasure, tables, words
 from threadcrew.store.erasure import Erasure
@@ -19,8 +20,8 @@ _MAX_PLAIN_BYTES = 8 * 2**20  # Discord takes 10 MiB everywhere
 
 @command(
     "crew forget",
-    "Erase your words, runs, files, memories and schedules",
-    Option("member", "Moderators: this member's instead", "member"),
+    N_("Erase your words, runs, files, memories and schedules"),
+    Option("member", N_("Moderators: this member's instead"), "member"),
     also_for=is_moderator,
     exempt="forget",
 )
@@ -29,18 +30,18 @@ def handle_forget(ctx: Invocation) -> Reply:
     member = ctx.command.text("member") or ctx.member.id
     everywhere = member == ctx.member.id
     if not everywhere:
-        ctx.require_moderator("erase another member's data")
+        ctx.require_moderator(_("erase another member's data"))
     guild = None if everywhere else ctx.place.guild
     pending = Erasure(member=member, guild=guild, asker=ctx.member.id, place=ctx.place, message=ctx.message)
     erasure.start_erasure(ctx.crew, pending)
     return Reply(Post(erasure.format_progress(pending)), erasure=pending.id, redundant=pending.rows_gone)
 
 
-@command("crew export", "Get a file of all that is stored as yours", also_for=is_moderator, exempt="read")
+@command("crew export", N_("Get a file of all that is stored as yours"), also_for=is_moderator, exempt="read")
 async def handle_export(ctx: Invocation) -> Reply:
     crew, member = ctx.crew, ctx.member
     if crew.rate_limiter.count_request(f"export {member.id}", 2, ctx.event) is not None:
-        raise Unavailable("You can export your data twice a minute. Try again shortly.")
+        raise Unavailable(_("You can export your data twice a minute. Try again shortly."))
     found = {
         "member": member.id,
         "exported_at": crew.clock.now(),
@@ -48,14 +49,14 @@ async def handle_export(ctx: Invocation) -> Reply:
     }
     file = await asyncio.to_thread(_pack_export, found)
     return Reply(
-        Post("This is all that the bot has stored as yours. Times are Unix seconds.", files=(file,)), secret=True
+        Post(_("This is all that the bot has stored as yours. Times are Unix seconds."), files=(file,)), secret=True
     )
 
 
 @command(
     "crew optout",
-    "Keep your messages from the agents, unless you address the bot",
-    Option("off", "Let the agents read your messages again", "switch"),
+    N_("Keep your messages from the agents, unless you address the bot"),
+    Option("off", N_("Let the agents read your messages again"), "switch"),
     also_for=is_moderator,
     exempt="forget",
 )
@@ -63,12 +64,14 @@ def handle_optout(ctx: Invocation) -> Reply:
     store, member = ctx.crew.store, ctx.member.id
     if ctx.command.switch("off"):
         store.opt_outs.remove(member)
-        return text_reply("The agents may read your messages again.")
+        return text_reply(_("The agents may read your messages again."))
     store.opt_outs.add(member)
     words.delete_words(ctx.crew, Selection.of_member(member, kinds=("message", "quote")))
     return text_reply(
-        "Your messages now stay out of every prompt and search, in all servers, unless they address the bot. "
-        "`/crew optout off: true` ends that."
+        _(
+            "Your messages now stay out of every prompt and search, in all servers, unless they address "
+            "the bot. `/crew optout off: true` ends that."
+        )
     )
 
 

@@ -6,7 +6,8 @@ from threadcrew.core.chat.commands import Option
 from threadcrew.core.chat.people import format_mention
 from threadcrew.core.chat.posts import File, Post, Reply
 from threadcrew.core.errors import Forbidden, Refusal
-from threadcrew.core.formatting import code_block, format_duration, format_tokens, inline_code, pluralize
+from threadcrew.core.formatting import code_block, format_duration, format_tokens, inline_code
+from threadcrew.core.i18n import N_, _, join, ngettext
 from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import Status
 from threadcrew.engine.policy import audience, budget
@@ -25,7 +26,7 @@ _INLINE_LOG_CHARACTERS = 1700
 
 @command(
     "subagents list",
-    "Active and recent runs",
+    N_("Active and recent runs"),
     options.SCOPE,
     also_for=is_moderator,
     exempt="read",
@@ -42,53 +43,69 @@ async def handle_list(ctx: Invocation) -> Reply:
     readable = await _filter_readable(ctx, [*active, *answering, *recent])
     lines = []
     for heading, runs in (
-        (f"Active ({len(live)})", active),
-        (f"Answering ({len(turns)})", answering),
-        ("Recent", recent),
+        (_("Active ({count})", count=len(live)), active),
+        (_("Answering ({count})", count=len(turns)), answering),
+        (_("Recent"), recent),
     ):
         if runs:
             lines += [
                 f"**{heading}**",
                 *(_format_entry(ctx, run, depth, run.id in readable) for run, depth in board.walk_tree(runs)),
             ]
-    text = "\n".join(lines) or f"There are no runs {'in this server' if ctx.is_server_wide else 'here'}."
+    text = "\n".join(lines) or (
+        _("There are no runs in this server.") if ctx.is_server_wide else _("There are no runs here.")
+    )
     return text_reply(text, secret=ctx.is_server_wide)
 
 
 @command(
     "subagents info",
-    "A run's ids, model, usage and thread",
+    N_("A run's ids, model, usage and thread"),
     options.TARGET,
     exempt="read",
 )
 async def handle_info(ctx: Invocation) -> Reply:
     crew, run = ctx.crew, ctx.crew.write_queue.apply_pending_kill(ctx.find_target_run("active or last"))
     if run.channel != ctx.scope.channel and not ctx.may_control(run):
-        raise Forbidden(f"That run belongs to <#{run.channel}>. Ask about it there.")
+        raise Forbidden(_("That run belongs to <#{channel}>. Ask about it there.", channel=run.channel))
     session, allowed = crew.store.sessions[run.session], budget.get_time_limit(crew, run)
     worker = crew.store.directories.get_memo(session, run.member).get("worker")
+    elapsed = format_duration(run.running_seconds(crew.clock.monotonic()))
+    mode = [
+        session.mode,
+        _("closed") if session.closed else "",
+        _("sandboxed") if session.sandboxed else _("not sandboxed"),
+    ]
     facts = {
-        "Task": wording.format_task(run, 300)
+        _("Task"): wording.format_task(run, 300)
         if await _filter_readable(ctx, [run])
-        else "hidden: you cannot read its channel",
-        "Asked by": f"{format_mention(run.member)} in <#{run.asked_in}>, <t:{int(run.created_at)}:R>",
-        "Reason": run.reason,
-        "Model": inline_code(run.usage.model) if run.usage.model else "",
-        "Thinking": session.thinking,
-        "Time": format_duration(run.running_seconds(crew.clock.monotonic()))
-        + (f" of {format_duration(allowed)}" if allowed else ""),
-        "Usage": (
-            f"{pluralize(run.progress.steps, 'step')}, {format_tokens(run.usage.input_tokens)} in, "
-            f"{format_tokens(run.usage.output_tokens)} out"
+        else _("hidden: you cannot read its channel"),
+        _("Asked by"): _(
+            "{member} in <#{asked_in}>, <t:{created_at}:R>",
+            member=format_mention(run.member),
+            asked_in=run.asked_in,
+            created_at=int(run.created_at),
         ),
-        "Cost": wording.format_cost(run),
-        "Thread": f"<#{session.thread}>" if session.thread else "",
-        "Mode": f"{session.mode}{', closed' if session.closed else ''}, {'' if session.sandboxed else 'not '}sandboxed",
-        "Worker": inline_code(worker) if worker else "",
-        "Run": f"`{run.id}`",
-        "Session": f"`{run.session}`",
-        "Requester": f"`{run.requester_session}`",
-        "Controller": f"`{run.controller_session}`" if run.controller_session != run.requester_session else "",
+        _("Reason"): wording.format_reason(run),
+        _("Model"): inline_code(run.usage.model) if run.usage.model else "",
+        _("Thinking"): session.thinking,
+        _("Time"): _("{used} of {limit}", used=elapsed, limit=format_duration(allowed)) if allowed else elapsed,
+        _("Usage"): (
+            _(
+                "{steps}, {tokens} in, {other_tokens} out",
+                steps=ngettext("{count} step", "{count} steps", run.progress.steps),
+                tokens=format_tokens(run.usage.input_tokens),
+                other_tokens=format_tokens(run.usage.output_tokens),
+            )
+        ),
+        _("Cost"): wording.format_cost(run),
+        _("Thread"): f"<#{session.thread}>" if session.thread else "",
+        _("Mode"): join(", ", mode),
+        _("Worker"): inline_code(worker) if worker else "",
+        _("Run"): f"`{run.id}`",
+        _("Session"): f"`{run.session}`",
+        _("Requester"): f"`{run.requester_session}`",
+        _("Controller"): f"`{run.controller_session}`" if run.controller_session != run.requester_session else "",
     }
     lines = [
         wording.format_headline(run, crew.scheduler.position(run)),
@@ -99,10 +116,10 @@ async def handle_info(ctx: Invocation) -> Reply:
 
 @command(
     "subagents log",
-    "The end of a run's transcript",
+    N_("The end of a run's transcript"),
     options.TARGET,
-    Option("limit", "How many entries", "integer", minimum=1),
-    Option("tools", "Show tool calls and their results", "switch"),
+    Option("limit", N_("How many entries"), "integer", minimum=1),
+    Option("tools", N_("Show tool calls and their results"), "switch"),
     exempt="read",
 )
 async def handle_log(ctx: Invocation) -> Reply:
@@ -118,23 +135,28 @@ async def handle_log_button(ctx: Invocation) -> Reply:
 
 
 async def _show_log(ctx: Invocation, *, tools: bool) -> Reply:
-    run = ctx.find_controlled_run("read its log", "active or last")
+    run = ctx.find_controlled_run(_("read its log"), "active or last")
     if not await _filter_readable(ctx, [run]):
-        raise Forbidden(f"You cannot view the channel of {wording.format_name(run)}, so its log stays hidden.")
+        raise Forbidden(
+            _("You cannot view the channel of {run}, so its log stays hidden.", run=wording.format_name(run))
+        )
     if not (admitted := await audience.admit_log(ctx.crew, ctx.member, ctx.place, run)):
         raise Forbidden(
-            f"{wording.format_name(run)} has moved to a private thread that you are not in, so its log stays hidden."
+            _(
+                "{run} has moved to a private thread that you are not in, so its log stays hidden.",
+                run=wording.format_name(run),
+            )
         )
     await deletion.erase_missed_deletions(ctx.crew, admitted.session.place)
     limit = max(1, min(int(ctx.command.number("limit") or _LOG_ENTRIES), _MAX_LOG_ENTRIES))
     only = None if ctx.member.moderator and run.guild == ctx.place.guild else ctx.member.id
     fetch_viewer = partial(audience.fetch_member_viewer, ctx.crew, ctx.member, ctx.place)
-    text, _ = await run_log.format_log(ctx.crew.store, admitted, fetch_viewer, limit, tools=tools, only=only)
+    text, __ = await run_log.format_log(ctx.crew.store, admitted, fetch_viewer, limit, tools=tools, only=only)
     if only is None and (deleted := await evidence.format_deleted(ctx.crew, run, fetch_viewer, limit)):
         text = f"{text}\n\n{deleted}".lstrip()
-    heading = wording.format_headline(run) + (f"\n{run.reason}" if run.reason else "")
+    heading = wording.format_headline(run) + (f"\n{wording.format_reason(run)}" if run.reason else "")
     if len(text) + len(heading) <= _INLINE_LOG_CHARACTERS:
-        post = Post(f"{heading}\n{code_block(text)}" if text else f"{heading}\nIts transcript is empty so far.")
+        post = Post(f"{heading}\n{code_block(text)}" if text else f"{heading}\n" + _("Its transcript is empty so far."))
     else:
         post = Post(heading, files=(File(f"run-{run.number or run.id[:8]}.log.txt", text.encode()),))
     return Reply(post, secret=True)
@@ -145,7 +167,7 @@ async def handle_board_menu(ctx: Invocation) -> Reply:
     """Show a run's full entry and its buttons, to someone who has picked it from a board's menu."""
     run = ctx.crew.write_queue.apply_pending_kill(ctx.find_target_run("none"))
     if run.asked_in != ctx.place.channel:
-        raise Forbidden(f"That run belongs to <#{run.asked_in}>. Ask about it there.")
+        raise Forbidden(_("That run belongs to <#{asked_in}>. Ask about it there.", asked_in=run.asked_in))
     return Reply(board.render_run(ctx.crew, run))
 
 
@@ -158,7 +180,7 @@ async def handle_results(ctx: Invocation) -> Reply:
     store = ctx.crew.store
     children = [child for child in store.runs.children(ctx.command.target) if not child.status.live]
     if not children:
-        raise Refusal("Those results have been erased.")
+        raise Refusal(_("Those results have been erased."))
     outcomes = (
         f"{wording.format_headline(run)}\n{wording.format_statistics(run)}\n{wording.format_result(run)}"
         for run in children
@@ -179,12 +201,12 @@ def _format_entry(ctx: Invocation, run: Run, depth: int, readable: bool) -> str:
     indent = board.format_branch(depth)
     is_turn = run.kind is RunKind.TURN
     where = (
-        (f"{format_mention(run.member)} in <#{run.asked_in}>", f"`{run.id[:8]}`")
+        (_("{member} in <#{asked_in}>", member=format_mention(run.member), asked_in=run.asked_in), f"`{run.id[:8]}`")
         if ctx.is_server_wide or is_turn
         else ()
     )
-    steps = pluralize(run.progress.steps, "step") if is_turn and run.progress.steps else ""
-    subject = wording.format_task(run, 40) if readable else "hidden"
+    steps = ngettext("{count} step", "{count} steps", run.progress.steps) if is_turn and run.progress.steps else ""
+    subject = wording.format_task(run, 40) if readable else _("hidden")
     details = wording.format_subtext(
         subject,
         format_duration(run.running_seconds(ctx.crew.clock.monotonic())),

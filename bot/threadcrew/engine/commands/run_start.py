@@ -4,6 +4,7 @@ from threadcrew.core.chat.commands import Form, FormField, Option
 from threadcrew.core.chat.incoming import IncomingMessage, SpawnOptions
 from threadcrew.core.chat.posts import Post, Reply
 from threadcrew.core.formatting import truncate_markdown
+from threadcrew.core.i18n import N_, _
 from threadcrew.core.policy.routing import MentionFinder
 from threadcrew.core.records import Run
 from threadcrew.engine import intake
@@ -20,22 +21,22 @@ _SHOWN_CHARACTERS = 1000
 
 @command(
     "subagents spawn",
-    "Start an agent on a task in the background",
-    Option("agent", "Who does it", required=True, complete=options.suggest_agents),
-    Option("task", "What to do", "text", required=True),
-    Option("model", "Another model than the agent's own", flag=True, complete=options.suggest_models),
+    N_("Start an agent on a task in the background"),
+    Option("agent", N_("Who does it"), required=True, complete=options.suggest_agents),
+    Option("task", N_("What to do"), "text", required=True),
+    Option("model", N_("Another model than the agent's own"), flag=True, complete=options.suggest_models),
     Option(
         "thinking",
-        "How hard the model thinks",
+        N_("How hard the model thinks"),
         flag=True,
-        complete=lambda _: options.to_choices(THINKING_LEVELS),
+        complete=lambda __: options.to_choices(THINKING_LEVELS),
     ),
-    Option("thread", "Give it a thread, where you can follow up", "switch"),
-    Option("name", "A handle to use as a target", flag=True),
-    Option("label", "A title", flag=True, typed_only=True),
-    Option("context", "fork gives it this channel's conversation", choices=("isolated", "fork")),
-    Option("timeout", "Seconds that it may run; 0 for no limit", "integer", minimum=0),
-    Option("file", "A file for it to work on", "file"),
+    Option("thread", N_("Give it a thread, where you can follow up"), "switch"),
+    Option("name", N_("A handle to use as a target"), flag=True),
+    Option("label", N_("A title"), flag=True, typed_only=True),
+    Option("context", N_("fork gives it this channel's conversation"), choices=("isolated", "fork")),
+    Option("timeout", N_("Seconds that it may run; 0 for no limit"), "integer", minimum=0),
+    Option("file", N_("A file for it to work on"), "file"),
 )
 def handle_spawn(ctx: Invocation) -> Reply:
     given = ctx.command
@@ -65,12 +66,12 @@ def _reply_started(ctx: Invocation, run: Run) -> Reply:
 
 @command(
     menu="Ask an agent",
-    form=Form("Ask an agent", (FormField("text", "Your question, or @agent and a task", required=False),)),
+    form=Form(N_("Ask an agent"), (FormField("text", N_("Your question, or @agent and a task"), required=False),)),
     check=lambda ctx: admission.require_may_ask(ctx.crew, ctx.place, ctx.member),
 )
 def handle_ask(ctx: Invocation) -> Reply:
     """Do what a reply to that message would. The channel is shown the question, as it will be shown the answer."""
-    crew, about, text = ctx.crew, ctx.command.message, ctx.command.text("text").strip() or intake.NO_TASK
+    crew, about, text = ctx.crew, ctx.command.message, ctx.command.text("text").strip() or _("Look into this.")
     assert about
     incoming = IncomingMessage(
         id=ctx.event, place=ctx.place, member=ctx.member, text=text, mentions_bot=True, reply_to=about, is_command=True
@@ -78,5 +79,11 @@ def handle_ask(ctx: Invocation) -> Reply:
     intake.route_message(crew, incoming, MentionFinder(crew.settings.agents.values()).find(text, {}))
     link = crew.surface.directory.link(ctx.place, about.id)
     return text_reply(
-        f"💬 {ctx.member.mention} asks about {link}\n>>> {truncate_markdown(text, _SHOWN_CHARACTERS)}", private=False
+        _(
+            "💬 {member} asks about {link}\n>>> {text}",
+            member=ctx.member.mention,
+            link=link,
+            text=truncate_markdown(text, _SHOWN_CHARACTERS),
+        ),
+        private=False,
     )

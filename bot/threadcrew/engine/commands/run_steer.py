@@ -9,6 +9,7 @@ from threadcrew.core.chat.people import format_mention
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import to_one_line
+from threadcrew.core.i18n import N_, _
 from threadcrew.core.llm.parts import Part
 from threadcrew.core.records import ALLOW_RUN, APPROVE, DENY, InboxItem, Question, Run, RunKind
 from threadcrew.core.sources import BOT, Sources
@@ -29,46 +30,59 @@ from threadcrew.engine.text import prompt_text, wording
 from . import options
 from .declaration import Invocation, command, text_reply
 
-_MESSAGE = Option("message", "What to tell it", "text", required=True)
+_MESSAGE = Option("message", N_("What to tell it"), "text", required=True)
 _AGAIN = "Your answer to this was cut short. Go on from where you were, and answer it in full."
 
-_VERDICTS = {APPROVE: "Approved", ALLOW_RUN: "Allowed for this run", DENY: "Denied"}
+_VERDICTS = {APPROVE: N_("Approved"), ALLOW_RUN: N_("Allowed for this run"), DENY: N_("Denied")}
 
 
 def _find_recipient(ctx: Invocation) -> Run:
-    run = ctx.find_controlled_run("send to it or steer it", "active")
+    run = ctx.find_controlled_run(_("send to it or steer it"), "active")
     if run.kind is RunKind.TURN:
-        raise Refusal(f"That is a turn of {wording.format_name(run)}. To tell it more, mention the bot.")
+        raise Refusal(_("That is a turn of {run}. To tell it more, mention the bot.", run=wording.format_name(run)))
     return run
 
 
-@command("subagents send", "Give a run a message for its next step", _MESSAGE, options.TARGET)
+@command("subagents send", N_("Give a run a message for its next step"), _MESSAGE, options.TARGET)
 def handle_send(ctx: Invocation) -> Reply:
     return _send_message(ctx, interrupt=False)
 
 
 @command(
     "subagents steer",
-    "Interrupt a run with new instructions",
+    N_("Interrupt a run with new instructions"),
     _MESSAGE,
     options.TARGET,
     button="steer",
-    form=Form("Steer this run", (FormField("message", "New instructions"),)),
+    form=Form(N_("Steer this run"), (FormField("message", N_("New instructions")),)),
     check=_find_recipient,
 )
 def handle_steer(ctx: Invocation) -> Reply:
     return _send_message(ctx, interrupt=True)
 
 
-@command("subagents retry", "Continue a run that did not finish", options.TARGET, button="retry")
+@command("subagents retry", N_("Continue a run that did not finish"), options.TARGET, button="retry")
 def handle_retry(ctx: Invocation) -> Reply:
-    run = ctx.find_controlled_run("continue it", "last")
+    run = ctx.find_controlled_run(_("continue it"), "last")
     if run.status.live or run.status is Status.DONE:
-        raise Refusal(f"{wording.format_name(run)} is {run.status}. Only a run that did not finish can be continued.")
+        raise Refusal(
+            _(
+                "{run} is {status}. Only a run that did not finish can be continued.",
+                run=wording.format_name(run),
+                status=run.status.label,
+            )
+        )
     if run.kind is RunKind.TURN:
         return _retry_turn(ctx, run)
     if (latest := ctx.crew.store.runs.latest_in_session(run.session)) and latest.id != run.id:
-        raise Refusal(f"{wording.format_name(run)} was already continued, as #{latest.number} ({latest.status}).")
+        raise Refusal(
+            _(
+                "{run} was already continued, as #{number} ({status}).",
+                run=wording.format_name(run),
+                number=latest.number,
+                status=latest.status.label,
+            )
+        )
     return _continue_run(ctx, run, Part(CONTINUE_PROMPT, BOT), task=run.title, sources=run.sources)
 
 
@@ -80,12 +94,13 @@ def _send_message(ctx: Invocation, *, interrupt: bool) -> Reply:
         send_member_message(
             crew, run, ctx.member, text, ctx.sources, interrupt=interrupt, attachments=ctx.command.attachments
         )
-        when = "now" if interrupt and run.status is not Status.QUEUED else "at its next step"
-        return text_reply(f"📨 {wording.format_name(run)} gets your message {when}.")
-    advice = "Reply to its result to go on from there, or spawn a new run."
+        if interrupt and run.status is not Status.QUEUED:
+            return text_reply(_("📨 {run} gets your message now.", run=wording.format_name(run)))
+        return text_reply(_("📨 {run} gets your message at its next step.", run=wording.format_name(run)))
+    advice = _("Reply to its result to go on from there, or spawn a new run.")
     require_open_session(crew.store.sessions[run.session], run, advice)
     if not text.strip():
-        raise Refusal("The message is empty.")
+        raise Refusal(_("The message is empty."))
     words = prompt_text.format_member_message(
         ctx.member, text, ctx.sources, at=crew.clock.now(), zone=crew.get_zone(ctx.member.id)
     )
@@ -97,7 +112,9 @@ def _continue_run(ctx: Invocation, previous: Run, words: Part, *, task: str, sou
     origin = replace(open_request(crew, ctx.place, ctx.member, ctx.message, ctx.command.attachments), sources=sources)
     run = start_follow_up(crew, origin, crew.store.sessions[previous.session], (words,), task=task)
     cards.show_card_now(crew, run)
-    return text_reply(f"▶️ {wording.format_name(run)} goes on from #{previous.number}.", redundant=True)
+    return text_reply(
+        _("▶️ {run} goes on from #{number}.", run=wording.format_name(run), number=previous.number), redundant=True
+    )
 
 
 def _retry_turn(ctx: Invocation, failed: Run) -> Reply:
@@ -106,10 +123,10 @@ def _retry_turn(ctx: Invocation, failed: Run) -> Reply:
     asked = store.requests[failed.request]
     require_may_continue(ctx.member, failed)
     if (ctx.place.account, ctx.place.channel) != (asked.place.account, asked.place.channel):
-        raise Refusal(f"That was asked in <#{failed.asked_in}>. Ask again there.")
+        raise Refusal(_("That was asked in <#{asked_in}>. Ask again there.", asked_in=failed.asked_in))
     twins = store.requests.of_message(asked.message or "")
     if any(twin.id > asked.id and twin.place.account == asked.place.account for twin in twins):
-        raise Refusal("That was already tried again.")
+        raise Refusal(_("That was already tried again."))
     origin = replace(open_request(crew, ctx.place, ctx.member, ctx.message, asked.attachments), sources=failed.sources)
     store.requests.update(origin.request, message=asked.message)
     admission.require_room_for_turn(crew, origin.request)
@@ -121,16 +138,20 @@ def _retry_turn(ctx: Invocation, failed: Run) -> Reply:
     files = () if failed.progress.steps else asked.attachments
     store.inbox.add(InboxItem(session=session.key, run=turn.id, parts=(words, Part(_AGAIN, BOT)), attachments=files))
     crew.scheduler.start_next(session.key)
-    return text_reply(f"▶️ {wording.format_name(turn)} tries again.", redundant=True)
+    return text_reply(_("▶️ {run} tries again.", run=wording.format_name(turn)), redundant=True)
 
 
 def _find_asking_run(ctx: Invocation) -> Run:
-    _, run = _find_open_question(ctx, approval=False)
-    require_control(ctx.member, ctx.place, run, "answer its question")
+    __, run = _find_open_question(ctx, approval=False)
+    require_control(ctx.member, ctx.place, run, _("answer its question"))
     return run
 
 
-@command(button="answer", form=Form("Answer the question", (FormField("text", "Your answer"),)), check=_find_asking_run)
+@command(
+    button="answer",
+    form=Form(N_("Answer the question"), (FormField("text", N_("Your answer")),)),
+    check=_find_asking_run,
+)
 def handle_answer(ctx: Invocation) -> Reply:
     return _send_answer(ctx, _find_asking_run(ctx), ctx.command.text("text"))
 
@@ -143,7 +164,7 @@ def handle_choice(ctx: Invocation) -> Reply:
 
 def _send_answer(ctx: Invocation, run: Run, text: str) -> Reply:
     steer.send_member_message(ctx.crew, run, ctx.member, text, ctx.sources, interrupt=False)
-    return text_reply(f"You answered: {to_one_line(text, 200)}")
+    return text_reply(_("You answered: {text}", text=to_one_line(text, 200)))
 
 
 def _is_approver(ctx: Invocation) -> bool:
@@ -153,14 +174,26 @@ def _is_approver(ctx: Invocation) -> bool:
 @command(button="approve", also_for=_is_approver)
 def handle_approval(ctx: Invocation) -> Reply:
     if not _is_approver(ctx):
-        raise Forbidden("Only the bot's owner, or someone in `tools.exec.approvers`, may approve or deny this.")
+        raise Forbidden(_("Only the bot's owner, or someone in `tools.exec.approvers`, may approve or deny this."))
     question, run = _find_open_question(ctx, approval=True)
     verdict = _VERDICTS[ctx.command.text("text")]
-    questions.close_question(ctx.crew, question, ctx.command.text("text"), f"{verdict} by {ctx.member.name}")
-    audit_log.record(
-        ctx.crew, ctx.place, f"🔐 {wording.format_name(run)}: {verdict.lower()} by {ctx.member.mention}.", run
+    questions.close_question(
+        ctx.crew,
+        question,
+        ctx.command.text("text"),
+        _("{verdict} by {member}", verdict=verdict, member=ctx.member.name),
     )
-    return text_reply(f"{verdict}.")
+    audit_log.record(ctx.crew, ctx.place, _describe_verdict(ctx, run), run)
+    return text_reply(_("{verdict}.", verdict=verdict))
+
+
+def _describe_verdict(ctx: Invocation, run: Run) -> str:
+    name, member = wording.format_name(run), ctx.member.mention
+    return {
+        APPROVE: _("🔐 {name}: approved by {member}.", name=name, member=member),
+        ALLOW_RUN: _("🔐 {name}: allowed for this run by {member}.", name=name, member=member),
+        DENY: _("🔐 {name}: denied by {member}.", name=name, member=member),
+    }[ctx.command.text("text")]
 
 
 @command(button="let_fetch")
@@ -168,14 +201,19 @@ def handle_address_request(ctx: Invocation) -> Reply:
     """Allow or deny an address that a model composed."""
     question, run = _find_open_question(ctx, approval=True)
     if ctx.member.id != run.member:
-        raise Forbidden(f"Only {format_mention(run.member)}, who asked, may allow or deny this.")
+        raise Forbidden(_("Only {member}, who asked, may allow or deny this.", member=format_mention(run.member)))
     verdict = _VERDICTS[ctx.command.text("text")]
-    questions.close_question(ctx.crew, question, ctx.command.text("text"), f"{verdict} by {ctx.member.name}")
-    return text_reply(f"{verdict}.")
+    questions.close_question(
+        ctx.crew,
+        question,
+        ctx.command.text("text"),
+        _("{verdict} by {member}", verdict=verdict, member=ctx.member.name),
+    )
+    return text_reply(_("{verdict}.", verdict=verdict))
 
 
 def _find_open_question(ctx: Invocation, *, approval: bool) -> tuple[Question, Run]:
     question = ctx.crew.store.questions.get(ctx.command.target)
     if question is None or question.closed or question.approval != approval:
-        raise Refusal("That was already answered, or has expired.")
+        raise Refusal(_("That was already answered, or has expired."))
     return question, ctx.crew.store.runs[question.run]

@@ -5,6 +5,7 @@ from dataclasses import replace
 from threadcrew.core.chat.commands import Choice, Option
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Refusal
+from threadcrew.core.i18n import N_, _
 from threadcrew.core.records import Run, RunKind, channel_session_key, new_id
 from threadcrew.engine.policy import permissions
 from threadcrew.engine.policy.permissions import require_control
@@ -21,12 +22,14 @@ from .declaration import Invocation, command, is_moderator, text_reply
 def _build_kill(ctx: Invocation) -> Stop:
     member = ctx.command.text("member")
     if member and member != ctx.member.id:
-        ctx.require_moderator("kill another member's runs")
+        ctx.require_moderator(_("kill another member's runs"))
     if _means_all(ctx):
         return Stop(_select_all(ctx, member), ctx.member)
-    named = ctx.find_controlled_run("kill it", "none")
+    named = ctx.find_controlled_run(_("kill it"), "none")
     if member not in ("", named.member):
-        raise Refusal(f"{wording.format_name(named)} is not a run of <@{member}>. Nothing was killed.")
+        raise Refusal(
+            _("{run} is not a run of <@{member}>. Nothing was killed.", run=wording.format_name(named), member=member)
+        )
     # A feature may still be at work for a run of the same child that has ended.
     others = ctx.crew.store.runs.of_session(named.session) if named.number else []
     ended = [run for run in others if not run.status.live and ctx.may_control(run)]
@@ -64,7 +67,7 @@ def _build_board_kill(ctx: Invocation) -> Stop:
 
 def _build_kill_of(ctx: Invocation, runs: list[Run]) -> Stop:
     for run in (run for run in runs if run.status.live):
-        require_control(ctx.member, ctx.place, run, "kill it")
+        require_control(ctx.member, ctx.place, run, _("kill it"))
     return Stop(Selector.of(filter(ctx.may_control, runs)), ctx.member)
 
 
@@ -79,22 +82,30 @@ def _list_message_runs(ctx: Invocation) -> list[Run]:
             runs += [speaker, *store.runs.children(speaker.id)]
             runs += store.runs.live_in_session(speaker.session) if speaker.number else []
     if not runs:
-        raise Refusal("No run belongs to that message. Pick a request, its board or something that an agent said.")
+        raise Refusal(_("No run belongs to that message. Pick a request, its board or something that an agent said."))
     return runs
 
 
 def _suggest_kill_targets(ctx: Invocation) -> list[Choice]:
     live = ctx.crew.store.runs.live(ctx.scope)[::-1]
     turns = (run for run in live if run.kind is RunKind.TURN and ctx.may_control(run))
-    answers = (Choice(f"{turn.agent}'s answer · {turn.status} · {turn.id[:8]}", turn.id) for turn in turns)
+    answers = (
+        Choice(
+            _("{agent}'s answer · {status} · {turn}", agent=turn.agent, status=turn.status.label, turn=turn.id[:8]),
+            turn.id,
+        )
+        for turn in turns
+    )
     return [Choice("all", "all"), *options.to_run_choices(ctx, ctx.scope, live), *answers]
 
 
 @command(
     "subagents kill",
-    "End runs and all their descendants",
-    Option("target", f"{options.TARGET.description}; or all", complete=_suggest_kill_targets),
-    Option("member", "Moderators: this member's runs", "member"),
+    N_("End runs and all their descendants"),
+    Option(
+        "target", N_("{description}; or all", description=options.TARGET.description), complete=_suggest_kill_targets
+    ),
+    Option("member", N_("Moderators: this member's runs"), "member"),
     replace(options.SCOPE, flag=True),
     button="kill",
     stops=_build_kill,
@@ -103,7 +114,7 @@ def _suggest_kill_targets(ctx: Invocation) -> list[Choice]:
 def handle_kill(ctx: Invocation) -> Reply:
     if ctx.stopped.runs or ctx.stopped.remark or _means_all(ctx):
         return _describe_stopped(ctx)
-    named = ctx.find_controlled_run("kill it", "none")
+    named = ctx.find_controlled_run(_("kill it"), "none")
     if named.status.live:  # only since this command began to wait for the database
         return _describe_stopped(replace(ctx, stopped=stop_in_transaction(ctx.crew, _build_kill(ctx))))
     return text_reply(close_idle_session(ctx.crew, named, ctx.member))
@@ -119,7 +130,7 @@ def handle_kill_all(ctx: Invocation) -> Reply:
     return _describe_stopped(ctx)
 
 
-@command("stop", "Stop your turn and your runs here", stops=_build_own_stop)
+@command("stop", N_("Stop your turn and your runs here"), stops=_build_own_stop)
 def handle_stop(ctx: Invocation) -> Reply:
     hooks = (feature.on_stop_command for feature in ctx.crew.features)
     replies = [reply for hook in hooks if hook and (reply := hook(ctx.crew, ctx.place, ctx.member))]
@@ -128,29 +139,37 @@ def handle_stop(ctx: Invocation) -> Reply:
     return _describe_stopped(ctx, own=True)
 
 
-@command("new", "Start a fresh session here")
+@command("new", N_("Start a fresh session here"))
 def handle_new(ctx: Invocation) -> Reply:
     crew, store, place = ctx.crew, ctx.crew.store, ctx.place
     if threads.find_bound_session(crew, place):
-        raise Refusal("This thread is bound to a child. Use `/unfocus` first.")
+        raise Refusal(_("This thread is bound to a child. Use `/unfocus` first."))
     agent = permissions.get_permit(crew, place, ctx.member).route.agent
     if session := store.sessions.get(channel_session_key(agent.id, place, ctx.member)):
         here = Selector(guild=place.guild, channel=place.channel).find_runs(crew)
         pending = [run for run in here if session.key in (run.session, run.requester_session)]
         if any(run.member != ctx.member.id for run in pending):
-            ctx.require_moderator("start a fresh session while others have work pending here")
+            ctx.require_moderator(_("start a fresh session while others have work pending here"))
         stop_in_transaction(crew, Stop(Selector.of(run for run in pending if run.kind is RunKind.TURN), ctx.member))
         store.eraser.clear_conversation(session)
         store.sessions.update(session, place_description="", memo={}, directory=new_id(), last_seen_message=ctx.event)
         store.after_commit(crew.cleanup_needed.set)
-    return text_reply(f"🆕 {ctx.member.mention} cleared the session: **{agent.id}** starts afresh here.", private=False)
+    return text_reply(
+        _(
+            "🆕 {member} cleared the session: **{agent}** starts afresh here.",
+            member=ctx.member.mention,
+            agent=agent.id,
+        ),
+        private=False,
+    )
 
 
 def _describe_stopped(ctx: Invocation, *, own: bool = False) -> Reply:
     if runs := ctx.stopped.runs:
         is_announced_here = all(run.asked_in == ctx.place.channel for run in runs)
-        return text_reply(f"⏹️ Killed {wording.format_run_count(runs)}.", redundant=is_announced_here)
-    whose = "" if ctx.member.moderator and not own else " of yours"
+        return text_reply(_("⏹️ Killed {runs}.", runs=wording.format_run_count(runs)), redundant=is_announced_here)
+    if ctx.member.moderator and not own:
+        return text_reply(ctx.stopped.remark or _("There is no active run to stop: any there were have already ended."))
     return text_reply(
-        ctx.stopped.remark or f"There is no active run{whose} to stop: any there were have already ended."
+        ctx.stopped.remark or _("There is no active run of yours to stop: any there were have already ended.")
     )

@@ -3,8 +3,10 @@
 from dataclasses import replace
 from functools import partial
 
-from threadcrew.core.chat.posts import Reply
+from threadcrew.core.chat.posts import Reply, localize_post
 from threadcrew.core.errors import Refusal, WriteFailed
+from threadcrew.core.i18n import N_, _, localize, use_locale
+from threadcrew.engine.language import find_locale
 from threadcrew.engine.posts import cards
 from threadcrew.engine.privacy import erasure
 
@@ -14,11 +16,22 @@ from .registry import get_registry
 
 _REPLY_TIMEOUT_SECONDS = 5
 _LOCK_TIMEOUT_SECONDS = 10
-_NOT_ALLOWED = "The crew is not available to you here. The bot's operator decides where it is, and for whom."
+_NOT_ALLOWED = N_("The crew is not available to you here. The bot's operator decides where it is, and for whom.")
 
 
 async def handle_command(ctx: Invocation) -> Reply | None:
-    """Run the command and return its reply, which may be a refusal. None for a replay."""
+    """Run the command and return its reply, which may be a refusal. None for a replay.
+
+    A private reply is in the language of the member's client, and a public one in the server's.
+    """
+    public = find_locale(ctx.crew, ctx.place)
+    with use_locale(private := ctx.command.locale or public):
+        reply = await _run_command(ctx)
+    with use_locale(private if reply and reply.private else public):
+        return reply and replace(reply, post=localize_post(reply.post))
+
+
+async def _run_command(ctx: Invocation) -> Reply | None:
     ctx = replace(ctx, command=get_registry(ctx.crew.features).catalog.normalize(ctx.command))
     if not dispatch.is_allowed(ctx):
         return text_reply(_NOT_ALLOWED)
@@ -33,20 +46,23 @@ async def handle_command(ctx: Invocation) -> Reply | None:
             return text_reply(report)
         return _fill_in_card(ctx, answer)
     except Refusal as refusal:
-        return text_reply(str(refusal))
+        return text_reply(localize(refusal))
     except WriteFailed as write_error:
-        return text_reply(f"{write_error.cause}, so that could not be stored. Try again, or tell its operator.")
+        return text_reply(
+            _("{cause}, so that could not be stored. Try again, or tell its operator.", cause=write_error.cause)
+        )
 
 
 def precheck_command(ctx: Invocation) -> Reply | None:
     """Return the refusal that the command would get whatever its form holds, or None."""
-    if not dispatch.is_allowed(ctx):
-        return text_reply(_NOT_ALLOWED)
-    try:
-        dispatch.run_precheck(ctx)
-    except Refusal as refusal:
-        return text_reply(str(refusal))
-    return None
+    with use_locale(ctx.command.locale or find_locale(ctx.crew, ctx.place)):
+        if not dispatch.is_allowed(ctx):
+            return text_reply(localize(_NOT_ALLOWED))
+        try:
+            dispatch.run_precheck(ctx)
+        except Refusal as refusal:
+            return text_reply(localize(refusal))
+        return None
 
 
 async def _run_view(ctx: Invocation) -> Reply:
@@ -63,7 +79,9 @@ async def _run_action(ctx: Invocation) -> Reply | None:
         _mark_handled(ctx)
         ctx.crew.store.after_commit(partial(answers.append, answer))
 
-    pending = dispatch.submit_action(ctx, ctx.event, record, lambda refusal: answers.append(text_reply(str(refusal))))
+    pending = dispatch.submit_action(
+        ctx, ctx.event, record, lambda refusal: answers.append(text_reply(localize(refusal)))
+    )
     seconds = dispatch.STOP_WAIT_SECONDS if dispatch.get_declaration(ctx).stops else _LOCK_TIMEOUT_SECONDS
     if await queue.wait_for(pending, seconds):
         return answers[0] if answers else None
@@ -86,4 +104,4 @@ def _fill_in_card(ctx: Invocation, answer: Reply) -> Reply:
         with ctx.crew.store.transaction():
             return replace(answer, post=cards.claim_card(ctx.crew, answer.card, _REPLY_TIMEOUT_SECONDS))
     except WriteFailed:
-        return text_reply("▶️ It has started. Its board follows.")
+        return text_reply(_("▶️ It has started. Its board follows."))

@@ -6,6 +6,7 @@ from threadcrew.core.chat.commands import Choice
 from threadcrew.core.chat.people import PlaceKind, format_mention
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Forbidden, Refusal
+from threadcrew.core.i18n import N_, _
 from threadcrew.core.records import Run
 from threadcrew.engine.policy.permissions import may_control_session
 from threadcrew.engine.runs import targets, threads
@@ -22,52 +23,66 @@ def _suggest_channel_runs(ctx: Invocation) -> list[Choice]:
 
 @command(
     "focus",
-    "Bind this thread to a child of its channel",
+    N_("Bind this thread to a child of its channel"),
     replace(options.TARGET, required=True, complete=_suggest_channel_runs),
 )
 def handle_focus(ctx: Invocation) -> Reply:
     crew, place = ctx.crew, ctx.place
     if not place.parent:
-        raise Refusal("Use `/focus` inside a thread: it binds that thread to a child.")
+        raise Refusal(_("Use `/focus` inside a thread: it binds that thread to a child."))
     run = _find_focus_target(ctx, ctx.command.target)
     session = crew.store.sessions[run.session]
     if session.is_confined_elsewhere(place.channel):
-        raise Forbidden(f"{wording.format_name(run)} has heard a private thread, and cannot leave it.")
+        raise Forbidden(_("{run} has heard a private thread, and cannot leave it.", run=wording.format_name(run)))
     if place.parent not in (session.place.channel, session.place.parent):
         raise Forbidden(
-            f"{wording.format_name(run)} belongs to <#{session.place.channel}>. Focus it in a thread there."
+            _(
+                "{run} belongs to <#{channel}>. Focus it in a thread there.",
+                run=wording.format_name(run),
+                channel=session.place.channel,
+            )
         )
     if not may_control_session(ctx.member, session):
-        raise Forbidden(f"Only {format_mention(session.owner)}, whose session it is, or a moderator may move it.")
+        raise Forbidden(
+            _("Only {member}, whose session it is, or a moderator may move it.", member=format_mention(session.owner))
+        )
     if session.closed or session.awaits_thread:
         raise Refusal(
-            f"The session of {wording.format_name(run)} is {'closed' if session.closed else 'opening a thread'}."
+            _("The session of {run} is closed.", run=wording.format_name(run))
+            if session.closed
+            else _("The session of {run} is opening a thread.", run=wording.format_name(run))
         )
     if (current := threads.find_bound_session(crew, place)) and not may_control_session(ctx.member, current):
         raise Forbidden(
-            f"This thread is bound for {format_mention(current.owner)}. They or a moderator may `/unfocus` it."
+            _(
+                "This thread is bound for {member}. They or a moderator may `/unfocus` it.",
+                member=format_mention(current.owner),
+            )
         )
     threads.bind_thread(
         crew, session, place.channel, bound_at=crew.clock.now(), private=place.kind is PlaceKind.PRIVATE_THREAD
     )
     crew.store.sessions.update(session, mode="session")
-    return text_reply(f"🧵 This thread now talks to {wording.format_name(run)}.")
+    return text_reply(_("🧵 This thread now talks to {run}.", run=wording.format_name(run)))
 
 
 @command(
     "unfocus",
-    "Unbind this thread from its child",
+    N_("Unbind this thread from its child"),
     while_paused=True,
 )
 def handle_unfocus(ctx: Invocation) -> Reply:
     if (session := threads.find_bound_session(ctx.crew, ctx.place)) is None:
-        raise Refusal("This is not a thread that is bound to a child.")
+        raise Refusal(_("This is not a thread that is bound to a child."))
     if not may_control_session(ctx.member, session):
         raise Forbidden(
-            f"Only {format_mention(session.owner)}, whose session it is, or a moderator may unbind this thread."
+            _(
+                "Only {member}, whose session it is, or a moderator may unbind this thread.",
+                member=format_mention(session.owner),
+            )
         )
     threads.unbind_thread(ctx.crew, session)
-    return text_reply(f"This thread no longer talks to **{session.agent}**.")
+    return text_reply(_("This thread no longer talks to **{agent}**.", agent=session.agent))
 
 
 def _find_focus_target(ctx: Invocation, target: str) -> Run:

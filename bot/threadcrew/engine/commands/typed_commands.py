@@ -10,6 +10,7 @@ from threadcrew.core.chat.commands import parse_command
 from threadcrew.core.chat.incoming import IncomingMessage
 from threadcrew.core.chat.posts import DM_PREFIX, Post, Reply
 from threadcrew.core.errors import Refusal, Unavailable, WriteFailed
+from threadcrew.core.i18n import N_, _, localize
 from threadcrew.core.sources import BOT, Source
 from threadcrew.engine import intake
 from threadcrew.engine.crew import Crew
@@ -20,7 +21,7 @@ from . import dispatch
 from .declaration import Invocation
 from .registry import get_registry
 
-_LOST = "The reply could not be sent by DM. Ask again, or use the slash command, which answers you alone."
+_LOST = N_("The reply could not be sent by DM. Ask again, or use the slash command, which answers you alone.")
 
 
 class TypedCommands:
@@ -113,7 +114,7 @@ class TypedCommands:
         ):
             return
         if not isinstance(refusal, Unavailable) or crew.rate_limiter.claim_notice(incoming.member.id):
-            crew.write_queue.post_directly(incoming.place, Post(str(refusal), reply_to=incoming.id))
+            crew.write_queue.post_directly(incoming.place, Post(localize(refusal), reply_to=incoming.id))
 
 
 def _count_mistake(crew: Crew, incoming: IncomingMessage) -> Unavailable | None:
@@ -127,6 +128,6 @@ def _count_mistake(crew: Crew, incoming: IncomingMessage) -> Unavailable | None:
 def _build_posts(incoming: IncomingMessage, answer: Reply, with_pointer: bool) -> list[tuple[Post, str | None]]:
     """Return the posts of a reply, each with its channel unless that is the command's own."""
     if answer.secret and incoming.place.guild:
-        pointer = Post("-# Sent to you by DM. If your DMs are closed, use the slash command.", reply_to=incoming.id)
+        pointer = Post(_("-# Sent to you by DM. If your DMs are closed, use the slash command."), reply_to=incoming.id)
         return [(answer.post, DM_PREFIX + incoming.member.id), *([(pointer, None)] if with_pointer else [])]
     return [] if answer.redundant else [(replace(answer.post, reply_to=incoming.id), None)]

@@ -9,7 +9,8 @@ from threadcrew.core.chat.commands import Option
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, format_mention
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Refusal
-from threadcrew.core.formatting import escape_markdown, format_tokens, format_usd, pluralize
+from threadcrew.core.formatting import escape_markdown, format_tokens, format_usd
+from threadcrew.core.i18n import N_, _, ngettext
 from threadcrew.core.policy.permit import lower_limits
 from threadcrew.core.policy.spending import AUTOMATION_POOL, Payer
 from threadcrew.core.surface import TryAgain
@@ -20,15 +21,20 @@ from threadcrew.store.ledger import Grouping, SpendFilter, SpendTotal
 from .declaration import Invocation, command, is_moderator, text_reply
 
 _DEFAULT_DAYS, _MAX_DAYS = 7, 3650
-DAYS = Option("days", f"How many days, up to today; {_DEFAULT_DAYS} if left out", "integer", minimum=1)
+DAYS = Option(
+    "days",
+    N_("How many days, up to today; {default_days} if left out", default_days=_DEFAULT_DAYS),
+    "integer",
+    minimum=1,
+)
 _BAR_CELLS = 8
 _MOST_BARS: dict[Grouping, int] = {"member": 25, "agent": 10, "day": 14}
 
 
 @command(
     "crew usage",
-    "Spend by member, agent and day",
-    Option("member", "Moderators: this member's alone", "member"),
+    N_("Spend by member, agent and day"),
+    Option("member", N_("Moderators: this member's alone"), "member"),
     DAYS,
     also_for=is_moderator,
     exempt="read",
@@ -36,7 +42,7 @@ _MOST_BARS: dict[Grouping, int] = {"member": 25, "agent": 10, "day": 14}
 async def handle_usage(ctx: Invocation) -> Reply:
     crew, member, days = ctx.crew, ctx.command.text("member") or None, parse_days(ctx)
     if member not in (None, ctx.member.id):
-        ctx.require_moderator("see another member's usage")
+        ctx.require_moderator(_("see another member's usage"))
     member = member if ctx.member.moderator else ctx.member.id
     accounts = crew.store.ledger.reports
     wanted = SpendFilter(since=budget.format_day(crew, days_ago=days - 1), guild=ctx.place.guild, member=member)
@@ -48,8 +54,12 @@ async def handle_usage(ctx: Invocation) -> Reply:
             lines += _draw_bars("member", await accounts.totals("member", wanted), format_mention)
         lines += _draw_bars("agent", await accounts.totals("agent", wanted), str)
         lines += _draw_bars("day", by_day[::-1], str)
-    period = f"the last {days:,} days" if days > 1 else "today"
-    lines.append(f"-# {format_usd(sum(total.usd for total in by_day))} in all for {period}, in UTC")
+    usd = format_usd(sum(total.usd for total in by_day))
+    lines.append(
+        _("-# {usd} in all for the last {days:,} days, in UTC", usd=usd, days=days)
+        if days > 1
+        else _("-# {usd} in all for today, in UTC", usd=usd)
+    )
     return text_reply("\n".join(lines), secret=True)
 
 
@@ -57,7 +67,7 @@ def parse_days(ctx: Invocation) -> int:
     if (days := ctx.command.number("days")) is None:
         return _DEFAULT_DAYS
     if days < 1 or not days.is_integer():
-        raise Refusal("The days must be a whole number, from 1.")
+        raise Refusal(_("The days must be a whole number, from 1."))
     return min(int(days), _MAX_DAYS)
 
 
@@ -70,14 +80,16 @@ def _describe_server_day(ctx: Invocation, spent: float) -> list[str]:
     own = {tier.name: tier.limits for tier in settings.tiers if "usd_per_day" in tier.limits.model_fields_set}
     lines = [_describe_pool(ctx, name, limits) for name, limits in own.items()]
     if by_automation := _sum_pool_spend(ctx, automated.pool):
-        lines.append(f"{automated.pool.capitalize()}: {_format_spend(by_automation, automated.limits.usd_per_day)}")
+        lines.append(
+            _("Webhooks and config jobs: {spend}", spend=_format_spend(by_automation, automated.limits.usd_per_day))
+        )
     if not lines:
-        return [f"**Today** {_format_spend(spent, _get_daily_cap(ctx, settings.limits))}"]
-    return [f"**Today** {format_usd(spent)}", *lines, _describe_pool(ctx, "", settings.limits)]
+        return [_("**Today** {usd}", usd=_format_spend(spent, _get_daily_cap(ctx, settings.limits)))]
+    return [_("**Today** {usd}", usd=format_usd(spent)), *lines, _describe_pool(ctx, "", settings.limits)]
 
 
 async def _describe_member_day(ctx: Invocation, member_id: str, spent: float) -> list[str]:
-    crew, heading = ctx.crew, f"**Today for <@{member_id}>**"
+    crew, heading = ctx.crew, _("**Today for <@{member_id}>**", member_id=member_id)
     if (member := await _fetch_member(ctx, member_id)) is None:
         return [f"{heading} {format_usd(spent)}"]  # their tier, and so their cap, is not known
     permit = permissions.get_permit(crew, ctx.place, member)
@@ -85,7 +97,7 @@ async def _describe_member_day(ctx: Invocation, member_id: str, spent: float) ->
     if member is ctx.member:  # what they spend elsewhere is not a moderator's business
         everywhere = crew.store.ledger.spent("member", Payer("", member.id, "", ""), budget.format_day(crew))["usd"]
         if (elsewhere := round(everywhere - spent, 6)) > 0:
-            lines.append(f"{format_usd(elsewhere)} from other places counts too.")
+            lines.append(_("{usd} from other places counts too.", usd=format_usd(elsewhere)))
     return [*lines, _describe_pool(ctx, permit.pool, permit.limits)] if permit.pool else lines
 
 
@@ -98,7 +110,7 @@ async def _fetch_member(ctx: Invocation, member: str) -> Member | None:
 
 
 def _describe_pool(ctx: Invocation, name: str, limits: Limits) -> str:
-    whose = f"The tier **{escape_markdown(name)}**" if name else "All others"
+    whose = _("The tier **{name}**", name=escape_markdown(name)) if name else _("All others")
     return f"{whose}: {_format_spend(_sum_pool_spend(ctx, name), _get_daily_cap(ctx, limits))}"
 
 
@@ -112,7 +124,7 @@ def _get_daily_cap(ctx: Invocation, limits: Limits) -> float:
 
 
 def _format_spend(spent: float, cap: float) -> str:
-    return f"{format_usd(spent)} of {format_usd(cap)}" if cap else format_usd(spent)
+    return _("{used} of {limit}", used=format_usd(spent), limit=format_usd(cap)) if cap else format_usd(spent)
 
 
 def _draw_bars(by: Grouping, totals: list[SpendTotal], label: Callable[[str], str]) -> list[str]:
@@ -124,10 +136,16 @@ def _draw_bars(by: Grouping, totals: list[SpendTotal], label: Callable[[str], st
     def amount(size: float) -> str:
         return format_usd(size) if priced else format_tokens(int(size))
 
-    lines = [f"\n**By {by}**"]
+    rest = sizes[most:]
+    heading, others = {
+        "member": (_("**By member**"), ngettext("{count} more member", "{count} more members", len(rest))),
+        "agent": (_("**By agent**"), ngettext("{count} more agent", "{count} more agents", len(rest))),
+        "day": (_("**By day**"), ngettext("{count} more day", "{count} more days", len(rest))),
+    }[by]
+    lines = [f"\n{heading}"]
     for total, size in zip(totals[:most], sizes, strict=False):
         cells = math.ceil(round(_BAR_CELLS * size / largest, 6))
         lines.append(f"`{'█' * cells:░<{_BAR_CELLS}}` {amount(size)} {label(total.key)}")
-    if rest := sizes[most:]:
-        lines.append(f"… and {pluralize(len(rest), f'more {by}')}, with {amount(sum(rest))}")
+    if rest:
+        lines.append(_("… and {others}, with {amount}", others=others, amount=amount(sum(rest))))
     return lines

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from threadcrew.core.chat.posts import DM_PREFIX, Button, Envelope, Post, Priority, Purpose
+from threadcrew.core.i18n import _
 from threadcrew.core.llm.parts import DELETED
 from threadcrew.core.surface import SentMessage, TryAgain
 from threadcrew.engine.crew import Crew
@@ -142,7 +143,10 @@ def _render_post(crew: Crew, envelope: Envelope) -> Post:
 def _send_files_privately(crew: Crew, envelope: Envelope) -> None:
     for channel in envelope.fallbacks:
         if channel.startswith(DM_PREFIX):
-            post = Post(f"-# The bot may not attach these in <#{envelope.channel}>.", files=envelope.post.files)
+            post = Post(
+                _("-# The bot may not attach these in <#{channel}>.", channel=envelope.channel),
+                files=envelope.post.files,
+            )
             due = crew.clock.now()
             crew.outbox.add(
                 replace(

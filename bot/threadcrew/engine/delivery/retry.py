@@ -8,8 +8,10 @@ from functools import partial
 from threadcrew.core.chat.posts import DM_PREFIX, Envelope, Post, Priority, Purpose, add_log_button
 from threadcrew.core.errors import WriteFailed
 from threadcrew.core.formatting import escape_markdown, format_duration
+from threadcrew.core.i18n import _, localize
 from threadcrew.core.surface import ContentBlocked, RateLimited, TryAgain, Undeliverable
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.language import use_language_of
 from threadcrew.engine.runs import removal, threads
 from threadcrew.store.posts import EnvelopeChanges
 
@@ -39,24 +41,25 @@ class RetryState:
 
 async def try_delivery(crew: Crew, envelope: Envelope, last: RetryState | None) -> RetryState | None:
     """Make one attempt. Returns when to try again, or None once the envelope is dealt with."""
-    last, began = last or RetryState(envelope.purpose), crew.clock.monotonic()
-    timeout = _get_timeout(crew, envelope)
-    try:
+    with use_language_of(crew, envelope):
+        last, began = last or RetryState(envelope.purpose), crew.clock.monotonic()
+        timeout = _get_timeout(crew, envelope)
         try:
-            async with crew.clock.timeout(timeout) if timeout else nullcontext():
-                await deliver_envelope(crew, envelope)
-        except Undeliverable as refusal:
-            _reroute(crew, envelope, refusal)
-        except WriteFailed:
-            raise
-        except Exception as error:
-            if not (isinstance(error, TryAgain) and error.after is not None):
-                expected = isinstance(error, TryAgain | TimeoutError)
-                log.warning("post %d to %s: %r", envelope.id, envelope.channel, error, exc_info=not expected)
-            return _plan_retry(crew, envelope, error, last, crew.clock.monotonic() - began)
-    except WriteFailed as write_error:
-        return replace(last, until=crew.clock.monotonic() + write_error.retry_seconds, rate_limited=False)
-    return None
+            try:
+                async with crew.clock.timeout(timeout) if timeout else nullcontext():
+                    await deliver_envelope(crew, envelope)
+            except Undeliverable as refusal:
+                _reroute(crew, envelope, refusal)
+            except WriteFailed:
+                raise
+            except Exception as error:
+                if not (isinstance(error, TryAgain) and error.after is not None):
+                    expected = isinstance(error, TryAgain | TimeoutError)
+                    log.warning("post %d to %s: %r", envelope.id, envelope.channel, error, exc_info=not expected)
+                return _plan_retry(crew, envelope, error, last, crew.clock.monotonic() - began)
+        except WriteFailed as write_error:
+            return replace(last, until=crew.clock.monotonic() + write_error.retry_seconds, rate_limited=False)
+        return None
 
 
 def _plan_retry(crew: Crew, envelope: Envelope, error: Exception, last: RetryState, spent: float) -> RetryState | None:
@@ -70,13 +73,13 @@ def _plan_retry(crew: Crew, envelope: Envelope, error: Exception, last: RetrySta
     retry = RetryState(last.purpose, now + wait, last.failures + 1, lost_seconds, give_up_at=give_up_at)
     if (timeout := _get_timeout(crew, envelope)) and retry.lost_seconds > timeout:
         why = (
-            f"it asks for a wait of {format_duration(wait)}"
+            _("it asks for a wait of {duration}", duration=format_duration(wait))
             if wait > timeout
-            else f"none came in {format_duration(timeout)}"
+            else _("none came in {duration}", duration=format_duration(timeout))
         )
         _reroute(crew, envelope, Undeliverable(why))
     elif now > give_up_at:
-        _reroute(crew, envelope, Undeliverable(f"a day of retries ({error})"), for_good=True)
+        _reroute(crew, envelope, Undeliverable(_("a day of retries ({error})", error=error)), for_good=True)
     else:
         return retry
     return None
@@ -106,7 +109,7 @@ def _reroute(crew: Crew, envelope: Envelope, refusal: Undeliverable, *, for_good
             current.due is not None and current.purpose not in DISPOSABLE_PURPOSES and not (current.message or for_good)
         )
         if current.new_thread:
-            threads.handle_thread_refused(crew, current, str(refusal))
+            threads.handle_thread_refused(crew, current, localize(refusal))
         elif current.purpose is not envelope.purpose:
             pass  # a draft was refused, and has become the answer meanwhile, which gets an attempt of its own
         elif _replaces_draft(current):
@@ -123,7 +126,7 @@ def _reroute(crew: Crew, envelope: Envelope, refusal: Undeliverable, *, for_good
         else:
             crew.outbox.update(current, due=None, attempted_text=None)
         if refusal.gone:
-            crew.store.after_commit(partial(removal.handle_thread_lost, crew, envelope.channel, "deleted or locked"))
+            crew.store.after_commit(partial(removal.handle_thread_lost, crew, envelope.channel, "unknown"))
 
 
 def _replaces_draft(envelope: Envelope) -> bool:
@@ -135,13 +138,16 @@ def _replaces_draft(envelope: Envelope) -> bool:
 def _build_blocked_notice(envelope: Envelope, refusal: ContentBlocked) -> Post | None:
     """Build a notice with the way to read what was refused. None if it was this notice that was refused."""
     post = envelope.post
-    what = "a question" if envelope.purpose is Purpose.QUESTION else "a message"
-    remedy = "A slash command gets its reply in private."
-    if envelope.run:
-        remedy = f"To read it in private, press Log or use `/subagents log target:{envelope.run}`."
-    text = f"⚠️ Discord refused {what} ({escape_markdown(str(refusal), 100)}). {remedy}" + (
-        f" <@{post.ping}>" if post.ping else ""
+    why = escape_markdown(str(refusal), 100)
+    refused = (
+        _("⚠️ Discord refused a question ({why}).", why=why)
+        if envelope.purpose is Purpose.QUESTION
+        else _("⚠️ Discord refused a message ({why}).", why=why)
     )
+    remedy = _("A slash command gets its reply in private.")
+    if envelope.run:
+        remedy = _("To read it in private, press Log or use `/subagents log target:{run}`.", run=envelope.run)
+    text = f"{refused} {remedy}" + (f" <@{post.ping}>" if post.ping else "")
     return None if text == post.text else add_log_button(replace(post, text=text), envelope.run)
 
 
@@ -149,5 +155,5 @@ def _adapt_for_fallback(envelope: Envelope, channel: str) -> Post:
     """Adapt the post to another channel. A DM out of nowhere says where it belongs."""
     text = envelope.post.text
     if channel.startswith(DM_PREFIX) and len(text) < _MAX_LENGTH_FOR_NOTE:
-        text = f"-# The bot could not post this in <#{envelope.channel}>.\n{text}"
+        text = _("-# The bot could not post this in <#{channel}>.", channel=envelope.channel) + f"\n{text}"
     return replace(envelope.post, text=text, reply_to=None)

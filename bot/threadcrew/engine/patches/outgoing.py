@@ -10,6 +10,7 @@ from threadcrew.core.errors import Refusal
 from threadcrew.core.files import diffs
 from threadcrew.core.files.disk import NO_ROOM
 from threadcrew.core.files.workdir import Diff, Memo
+from threadcrew.core.i18n import _
 from threadcrew.core.records import Run
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import disk_space
@@ -46,7 +47,7 @@ async def _store_patch(crew: Crew, ctx: RunContext, name: str, diff: Diff, diges
     data = _format_heading(ctx.run, patch) + diff.data if patch else diff.data
     if await disk_space.make_room(crew, ctx.run.member, len(data)):
         with ctx.transaction_if_running() as run:
-            store.footnotes.add(run, f"⚠️ Its patch could not be attached, as {NO_ROOM}.")
+            store.footnotes.add(run, _("⚠️ Its patch could not be attached, as {no_room}.", no_room=NO_ROOM))
         raise Refusal(f"There is no room for the patch: {NO_ROOM}.")
     async with store.files.stage([data]) as (content,):
         with ctx.transaction_if_running() as run:

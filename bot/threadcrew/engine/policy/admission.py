@@ -8,6 +8,7 @@ from threadcrew.config.settings import Agent
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place
 from threadcrew.core.errors import Busy, Forbidden, LimitReached, OverBudget, Refusal, Unavailable
 from threadcrew.core.files.disk import MIN_FREE_BYTES, NEAR_BYTES
+from threadcrew.core.i18n import N_, _, join, localize
 from threadcrew.core.policy import access, shares
 from threadcrew.core.records import Request
 from threadcrew.engine.crew import Crew
@@ -15,7 +16,7 @@ from threadcrew.engine.posts import audit_log
 
 from . import budget, permissions
 
-_DISK_FULL = "The bot's disk is nearly full, so it takes no new work. Its operator needs to free some space."
+_DISK_FULL = N_("The bot's disk is nearly full, so it takes no new work. Its operator needs to free some space.")
 
 
 def admit_request(
@@ -49,9 +50,11 @@ def admit_request(
         )
     except LimitReached as reached:
         if not unattended:  # a schedule or a webhook logs its own
-            line = f"💸 Refused a request of {member.mention}: {reached}"
-            audit_log.tally(crew, place, f"💸 Refused a request: {reached}", member=member.id, line=line)
-        raise OverBudget(str(reached)) from None
+            line = _("💸 Refused a request of {member}: {reached}", member=member.mention, reached=reached)
+            audit_log.tally(
+                crew, place, _("💸 Refused a request: {reached}", reached=reached), member=member.id, line=line
+            )
+        raise OverBudget(localize(reached)) from None
     return crew.store.requests.add(request)
 
 
@@ -65,9 +68,9 @@ def _find_handed_over(crew: Crew, message: str) -> Request | None:
 def _continue_request(earlier: Request, request: Request) -> Request:
     """Return the request with the earlier one's member, and with what that has spent of a request's limits."""
     if earlier.closed:
-        raise Forbidden("Part of this request was killed, so it may start nothing more.")
+        raise Forbidden(_("Part of this request was killed, so it may start nothing more."))
     if earlier.place.guild != request.place.guild:  # roles hold in one server only
-        raise Forbidden("Work cannot be handed over from another server.")
+        raise Forbidden(_("Work cannot be handed over from another server."))
     return replace(
         earlier, id=0, place=request.place, message=request.message, attachments=request.attachments, created_at=0
     )
@@ -90,27 +93,29 @@ def require_unblocked(crew: Crew, place: Place, member: Member) -> None:
         erasure.guild in (None, place.guild) and not erasure.rows_gone
         for erasure in crew.store.erasures.of_member(member.id)
     ):
-        raise Unavailable("Your data is being erased, and this would go with it. Ask again in a moment.")
+        raise Unavailable(_("Your data is being erased, and this would go with it. Ask again in a moment."))
 
 
 def check_pause(crew: Crew, place: Place, member: Member | None = None) -> Unavailable | None:
     """Return the refusal if a moderator has paused the server, the channel, or the webhook that asks."""
     server = crew.store.servers.get_or_default(place.guild)
     if server.paused:
-        return Unavailable("The crew is paused in this server. A moderator can start it again with `/crew resume`.")
+        return Unavailable(_("The crew is paused in this server. A moderator can start it again with `/crew resume`."))
     if member and member.party in server.paused_hooks:
-        return Unavailable("A moderator has paused this webhook.")
+        return Unavailable(_("A moderator has paused this webhook."))
     child = crew.store.sessions.find_by_thread(place.channel) if server.paused_channels else None
     for channel in (place.channel, place.parent, child.place.channel if child else ""):
         if channel in server.paused_channels:
-            return Unavailable(f"The crew is paused in <#{channel}>. A moderator can lift that with `/crew resume`.")
+            return Unavailable(
+                _("The crew is paused in <#{channel}>. A moderator can lift that with `/crew resume`.", channel=channel)
+            )
     return None
 
 
 def check_block(crew: Crew, place: Place, member: Member) -> Unavailable | None:
     """Return the refusal if the member is blocked in the place's server."""
     if member.id in crew.store.servers.get_or_default(place.guild).blocked:
-        return Unavailable("A moderator has blocked you from using the crew in this server.")
+        return Unavailable(_("A moderator has blocked you from using the crew in this server."))
     return None
 
 
@@ -120,8 +125,10 @@ def check_rate(crew: Crew, place: Place, member: Member, event: str, *, count: b
     if not limit:
         return None
     if free_at := limiter.count_request(member.id, limit, event) if count else limiter.find_reset(member.id, limit):
-        reset = f"It resets <t:{int(free_at) + 1}:R>."
-        return Unavailable(f"You have reached the limit of {limit:.0f} requests a minute. {reset}")
+        reset = _("It resets <t:{free_at}:R>.", free_at=int(free_at) + 1)
+        return Unavailable(
+            _("You have reached the limit of {limit:.0f} requests a minute. {reset}", limit=limit, reset=reset)
+        )
     return None
 
 
@@ -140,7 +147,7 @@ def require_room_for_turn(crew: Crew, request: Request) -> None:
     limit = permissions.get_request_permit(crew, request).limits.queued_turns
     askers = crew.store.runs.members_of_queued_turns(request.place.channel)
     if limit and len(askers if request.member.id in askers else set(askers)) >= limit:
-        raise _make_busy_error(limit, "queued turns in this channel")
+        raise _make_busy_error(_("The limit of {limit:.0f} queued turns in this channel is reached.", limit=limit))
 
 
 def require_room_for_run(crew: Crew, request: Request, caller: Agent, requester_session: str) -> None:
@@ -152,15 +159,20 @@ def require_room_for_run(crew: Crew, request: Request, caller: Agent, requester_
         member == AUTOMATION_ID and not crew.store.sessions[requester_session].depth
     )  # each is an event of its own
     if not unrelated and runs.count_live_of_member(member, requester_session) >= limit:
-        raise _make_busy_error(limit, "unfinished runs for one member here")
+        raise _make_busy_error(
+            _("The limit of {limit:.0f} unfinished runs for one member here is reached.", limit=limit)
+        )
     held = runs.count_live_of_party(request.member)
     if (limit := limits.runs_per_member) and held >= limit:
-        whose = "webhook or job" if member == AUTOMATION_ID else "member"
-        raise _make_busy_error(limit, f"unfinished runs for one {whose}")
+        if member == AUTOMATION_ID:
+            raise _make_busy_error(
+                _("The limit of {limit:.0f} unfinished runs for one webhook or job is reached.", limit=limit)
+            )
+        raise _make_busy_error(_("The limit of {limit:.0f} unfinished runs for one member is reached.", limit=limit))
     limit, queued = limits.queued_runs, runs.count_queued(guild)
     if limit and (queued >= limit or (member == AUTOMATION_ID and held and queued >= shares.get_open_part(limit))):
-        raise _make_busy_error(limit, "queued runs in this server")
+        raise _make_busy_error(_("The limit of {limit:.0f} queued runs in this server is reached.", limit=limit))
 
 
-def _make_busy_error(limit: int, what: str) -> Busy:
-    return Busy(f"The limit of {limit:.0f} {what} is reached. It resets as they end.")
+def _make_busy_error(reached: str) -> Busy:
+    return Busy(join(" ", [reached, _("It resets as they end.")]))

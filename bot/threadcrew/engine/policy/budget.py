@@ -16,6 +16,7 @@ from threadcrew.config.sections.limits import Limits
 from threadcrew.core.chat.people import AUTOMATION_ID, JOB_PREFIX
 from threadcrew.core.errors import LimitReached, WriteFailed
 from threadcrew.core.formatting import format_duration, format_usd, inline_code
+from threadcrew.core.i18n import ENGLISH, _, localize
 from threadcrew.core.llm.models import CostQuote, Usage
 from threadcrew.core.policy import shares
 from threadcrew.core.policy.kept_back import CallPurpose, KeptBack, WriteUpCost, count_kept_seconds, count_kept_steps
@@ -58,7 +59,7 @@ def get_time_limit(crew: Crew, run: Run) -> float | None:
 
 
 def format_timeout(allowed: float) -> str:
-    return f"It timed out after {format_duration(allowed)}."
+    return _("It timed out after {duration}.", duration=format_duration(allowed))
 
 
 def format_day(crew: Crew, *, days_ago: int = 0) -> str:
@@ -95,10 +96,10 @@ def list_spend_limits(crew: Crew, limits: Limits, payer: Payer) -> list[SpendLim
             limits.usd_per_day,
             _describe_sharers(payer),
         ),
-        ("usdPerMemberPerDay", "usd", "member", limits.usd_per_member_per_day, "one member"),
-        ("usdPerRequest", "usd", "request", limits.usd_per_request, "one request"),
-        ("tokensPerRequest", "tokens", "request", limits.tokens_per_request, "one request"),
-        ("callsPerRequest", "calls", "request", limits.calls_per_request, "one request"),
+        ("usdPerMemberPerDay", "usd", "member", limits.usd_per_member_per_day, _("one member")),
+        ("usdPerRequest", "usd", "request", limits.usd_per_request, _("one request")),
+        ("tokensPerRequest", "tokens", "request", limits.tokens_per_request, _("one request")),
+        ("callsPerRequest", "calls", "request", limits.calls_per_request, _("one request")),
     ]
     found, usage_by_scope = [], {}
     for name, unit, scope, limit, whose in rows:
@@ -107,7 +108,12 @@ def list_spend_limits(crew: Crew, limits: Limits, payer: Payer) -> list[SpendLim
                 usage_by_scope[scope] = ledger.spent(scope, payer, day), ledger.held(scope, payer)
             spent, held = usage_by_scope[scope]
             kept, but = _find_kept_part(crew, payer, limit, spent[unit]) if scope == "guild" else (0, "")
-            used_up = _format_used_up(crew, f"{_format_amount(limit, unit)} for {whose}", but, daily=scope != "request")
+            used_up = _format_used_up(
+                crew,
+                _("{amount} for {whose}", amount=_format_amount(limit, unit), whose=whose),
+                but,
+                daily=scope != "request",
+            )
             found.append(SpendLimit(name, unit, scope, limit - kept, spent[unit], held[unit], used_up))
     return found
 
@@ -118,10 +124,10 @@ def _find_kept_part(crew: Crew, payer: Payer, limit: float, spent: float) -> tup
         return 0, ""
     if payer.standing == "webhook":
         need = _estimate_jobs_need(crew, payer.guild, limit)
-        return need, "the config's jobs" if need else ""
+        return need, _("the config's jobs") if need else ""
     if payer.standing == "unasked" and spent < shares.get_open_part(limit):
-        return limit * (1 - _UNASKED_PART), "messages that mention the bot"
-    return limit - shares.get_open_part(limit), "moderators"
+        return limit * (1 - _UNASKED_PART), _("messages that mention the bot")
+    return limit - shares.get_open_part(limit), _("moderators")
 
 
 def _estimate_jobs_need(crew: Crew, guild: str, limit: float) -> float:
@@ -148,7 +154,9 @@ def require_steps_left(crew: Crew, limits: Limits, run: Run, purpose: CallPurpos
     limit = limits.steps_per_run
     kept = count_kept_steps(limit) if purpose == "step" else 0
     if _is_reached(limit, run.progress.steps - run.progress.uncounted_steps + kept):
-        raise LimitReached(_format_used_up(crew, f"{limit:.0f} steps for one run", daily=False), kept_back=True)
+        raise LimitReached(
+            _format_used_up(crew, _("{limit:.0f} steps for one run", limit=limit), daily=False), kept_back=True
+        )
 
 
 def describe_near_limit(crew: Crew, run: Run) -> str:
@@ -163,7 +171,7 @@ def describe_near_limit(crew: Crew, run: Run) -> str:
     if seconds := get_time_limit(crew, run):
         spare = seconds - count_kept_seconds(seconds) - run.running_seconds(crew.clock.monotonic())
         if spare <= seconds / 5:
-            return f"time: {format_duration(max(spare, 0))}"
+            return f"time: {localize(format_duration(max(spare, 0)), ENGLISH)}"
     kept_back, used = crew.get_state(KeptBack), {"usd": request.usd, "tokens": request.tokens, "calls": request.calls}
     for whole in list_spend_limits(crew, limits, cost.payer):
         room = whole.limit - kept_back.narrow(whole, cost.payer, cost, "step").spent
@@ -190,27 +198,57 @@ def warn_moderators(crew: Crew, payer: Payer) -> None:
     limit = permissions.get_request_permit(crew, request).limits.usd_per_day
     if limit and _is_reached(limit * _WARN_AT, spent := store.ledger.spent("guild", payer, day)["usd"]):
         store.servers.change(payer.guild, warned_on=warned_on | {pool: day})
-        whose = f" for {inline_code(pool)}" if pool else ""
-        warning = f"⚠️ {_WARN_AT:.0%} of the day's budget is spent{whose}: {format_usd(spent)} of {format_usd(limit)}."
+        used, whole = format_usd(spent), format_usd(limit)
+        warning = (
+            _(
+                "⚠️ {warn_at:.0%} of the day's budget is spent for {pool}: {used} of {whole}.",
+                warn_at=_WARN_AT,
+                pool=inline_code(pool),
+                used=used,
+                whole=whole,
+            )
+            if pool
+            else _(
+                "⚠️ {warn_at:.0%} of the day's budget is spent: {used} of {whole}.",
+                warn_at=_WARN_AT,
+                used=used,
+                whole=whole,
+            )
+        )
         audit_log.record(crew, request.place, warning)
 
 
 def _describe_sharers(payer: Payer) -> str:
     if payer.member == AUTOMATION_ID:
-        return AUTOMATION_POOL
-    return f"the tier {inline_code(payer.pool)}" if payer.pool else "this server" if payer.guild else "DMs"
+        return _("webhooks and config jobs")
+    return (
+        _("the tier {pool}", pool=inline_code(payer.pool))
+        if payer.pool
+        else _("this server")
+        if payer.guild
+        else _("DMs")
+    )
 
 
 def _format_amount(limit: float, unit: Unit) -> str:
-    return format_usd(limit) if unit == "usd" else f"{limit:,.0f} {'tokens' if unit == 'tokens' else 'model calls'}"
+    if unit == "usd":
+        return format_usd(limit)
+    return _("{limit:,.0f} tokens", limit=limit) if unit == "tokens" else _("{limit:,.0f} model calls", limit=limit)
 
 
 def _format_used_up(crew: Crew, limit: str, kept_for: str = "", *, daily: bool) -> str:
     if not daily:
-        return f"The limit of {limit} is used up. It resets with a new request."
+        return _("The limit of {limit} is used up. It resets with a new request.", limit=limit)
     midnight = int(crew.clock.now() // _DAY_SECONDS + 1) * _DAY_SECONDS
-    but = f", but for a part that is kept for {kept_for}" if kept_for else ""
-    return f"The day's limit of {limit} is used up{but}. It resets <t:{midnight}:R>."
+    if kept_for:
+        return _(
+            "The day's limit of {limit} is used up, but for a part that is kept for {kept_for}. It "
+            "resets <t:{midnight}:R>.",
+            limit=limit,
+            kept_for=kept_for,
+            midnight=midnight,
+        )
+    return _("The day's limit of {limit} is used up. It resets <t:{midnight}:R>.", limit=limit, midnight=midnight)
 
 
 def _is_reached(limit: float, used: float) -> bool:

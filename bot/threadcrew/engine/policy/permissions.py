@@ -5,6 +5,7 @@ The config may have changed since a request was made, so its permit is never sto
 
 from threadcrew.core.chat.people import Member, Place, format_mention
 from threadcrew.core.errors import Forbidden, Refusal
+from threadcrew.core.i18n import _
 from threadcrew.core.policy import access
 from threadcrew.core.policy.permit import Permit, build_permit
 from threadcrew.core.records import Request, Run, Session
@@ -44,7 +45,7 @@ def require_permit(crew: Crew, request: Request, session: Session, parent: Run |
     """
     permit, agents = get_request_permit(crew, request), crew.settings.agents
     if permit.grant is None:
-        raise Forbidden("The crew is no longer available to this member here.")
+        raise Forbidden(_("The crew is no longer available to this member here."))
     if parent and parent.agent in agents and parent.session == _find_controller_session(crew, session, parent):
         permit.require_agent(session.agent, agents[parent.agent])
     elif session.depth and request.member.id == session.owner:
@@ -56,7 +57,7 @@ def require_permit(crew: Crew, request: Request, session: Session, parent: Run |
     if refusal and (session.depth or agents[session.agent].acp):  # a channel's own agent goes on without its files
         raise refusal
     if session.agent not in agents:  # its id may live on as another's alias
-        raise Forbidden(f"The agent {session.agent} has been removed.")
+        raise Forbidden(_("The agent {agent} has been removed.", agent=session.agent))
     permit.choose_model(agents[session.agent], session)
     return permit
 
@@ -69,7 +70,7 @@ def require_run_permit(crew: Crew, run: Run) -> Permit:
 
 
 def format_withdrawn(why: Refusal) -> str:
-    return f"The bot's config no longer allows this. {why}"
+    return _("The bot's config no longer allows this. {why}", why=why)
 
 
 def _find_controller_session(crew: Crew, session: Session, default: Run) -> str:
@@ -90,7 +91,12 @@ def require_control(member: Member, place: Place, run: Run, action: str) -> None
     """Raise `Forbidden` unless the member may control the run. `action` completes the message."""
     if not may_control(member, place, run):
         raise Forbidden(
-            f"Only {format_mention(run.member)}, who asked for {wording.format_name(run)}, or a moderator may {action}."
+            _(
+                "Only {member}, who asked for {run}, or a moderator may {action}.",
+                member=format_mention(run.member),
+                run=wording.format_name(run),
+                action=action,
+            )
         )
 
 
@@ -101,4 +107,6 @@ def may_control_session(member: Member, session: Session) -> bool:
 def require_may_continue(member: Member, run: Run) -> None:
     """Raise `Forbidden` if a moderator killed the run and this member is not one."""
     if run.killed_by_moderator and not member.moderator:
-        raise Forbidden(f"A moderator killed {wording.format_name(run)}, so only a moderator may go on from it.")
+        raise Forbidden(
+            _("A moderator killed {run}, so only a moderator may go on from it.", run=wording.format_name(run))
+        )

@@ -6,10 +6,11 @@ from functools import partial
 
 from threadcrew.core.chat.people import Place, format_mention
 from threadcrew.core.chat.posts import Post
-from threadcrew.core.formatting import pluralize
+from threadcrew.core.i18n import ENGLISH, _, join, localize, ngettext
 from threadcrew.core.records import Run
 from threadcrew.core.sources import BOT
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.language import in_public_language
 from threadcrew.engine.text import wording
 
 MAX_NAMED = 20  # runs or members in one line. With their ids, they fill one message
@@ -30,6 +31,7 @@ class _Tallies(dict[tuple[str | None, str], _Tally]):
     """The events that have had a line lately, by server and wording. A restart loses their counts."""
 
 
+@in_public_language
 def record(crew: Crew, place: Place, text: str, *about: Run) -> None:
     """Post a line in the server's log channel, if it has one, with the ids of the runs that it is about.
 
@@ -37,8 +39,12 @@ def record(crew: Crew, place: Place, text: str, *about: Run) -> None:
     """
     channel = crew.store.servers.get_or_default(place.guild).log_channel or crew.settings.moderation.log_channel
     if channel and place.guild:
-        subtext = wording.format_subtext(f"in <#{place.channel}>", *(f"`{run.id}`" for run in about[:MAX_NAMED]))
-        crew.outbox.post(place, Post(f"{text}\n{subtext}", only_in_guild=place.guild), sources=BOT, channel=channel)
+        subtext = wording.format_subtext(
+            _("in <#{channel}>", channel=place.channel), *(f"`{run.id}`" for run in about[:MAX_NAMED])
+        )
+        crew.outbox.post(
+            place, Post(f"{localize(text)}\n{subtext}", only_in_guild=place.guild), sources=BOT, channel=channel
+        )
 
 
 def tally(crew: Crew, place: Place | None, what: str, *about: Run, member: str = "", line: str = "") -> None:
@@ -47,7 +53,7 @@ def tally(crew: Crew, place: Place | None, what: str, *about: Run, member: str =
     Events with the same `what` are summed up, less often the longer they go on. With no place, every log channel is
     told. It writes nothing itself, so it also serves for a refusal that undoes its transaction.
     """
-    key, tallies = (place.guild if place else None, what), crew.get_state(_Tallies)
+    key, tallies = (place.guild if place else None, localize(what, ENGLISH)), crew.get_state(_Tallies)
     if repeats := tallies.get(key):
         repeats.place, repeats.count = place, repeats.count + 1
         repeats.runs += about[: MAX_NAMED - len(repeats.runs)]
@@ -76,8 +82,21 @@ def _post_sum(crew: Crew, key: tuple[str | None, str], waited: float) -> None:
         del tallies[key]
         return
     members, more = list(repeats.members)[:MAX_NAMED], len(repeats.members) - MAX_NAMED
-    whose = f", for {' '.join(map(format_mention, members))}" * bool(members) + f" and {more} others" * (more > 0)
-    text = f"{key[1]}\n{pluralize(repeats.count, 'more time')} since its last line{whose}."
+    whose = join(" ", map(format_mention, members))
+    if more > 0:
+        whose = _("{whose} and {more} others", whose=whose, more=more)
+    if members:
+        summed = ngettext(
+            "{count} more time since its last line, for {members}.",
+            "{count} more times since its last line, for {members}.",
+            repeats.count,
+            members=whose,
+        )
+    else:
+        summed = ngettext(
+            "{count} more time since its last line.", "{count} more times since its last line.", repeats.count
+        )
+    text = join("\n", [key[1], summed])
     _post_line(crew, repeats.place, text, repeats.runs, key, min(2 * waited, LONGEST_SUM_SECONDS))
     tallies[key] = _Tally(repeats.place)
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from threadcrew.core.chat.posts import Button, Post
 from threadcrew.core.formatting import escape_markdown, format_duration, format_usd, to_one_line
+from threadcrew.core.i18n import _
 from threadcrew.core.records import PlanStep, Run, RunKind, WaitReason
 from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
@@ -33,10 +34,10 @@ def render_board(crew: Crew, runs: Sequence[Run]) -> Post:
     else:
         text = _format_folded(crew, runs)
     if len(runs) > FEW_RUNS:
-        kill_all = (Button("Kill all", "killall", runs[0].id, style="danger"),)
-        options = tuple(_make_menu_option(run) for run, _ in _choose_listed(runs, _MAX_LISTED))
+        kill_all = (Button(_("Kill all"), "killall", runs[0].id, style="danger"),)
+        options = tuple(_make_menu_option(run) for run, __ in _choose_listed(runs, _MAX_LISTED))
         return Post(text, (kill_all,) if is_live else (), menu=options)
-    rows = [_make_buttons(run, numbered=len(runs) > 1) for run, _ in walk_tree(runs)]
+    rows = [_make_buttons(run, numbered=len(runs) > 1) for run, __ in walk_tree(runs)]
     return Post(text, tuple(rows) if is_live else (tuple(log for (log,) in rows),))
 
 
@@ -48,7 +49,7 @@ def render_run(crew: Crew, run: Run) -> Post:
 def render_anchor(run: Run) -> Post:
     """Build the line from which a run's thread opens. It changes once, to say how the run ended."""
     line = f"{wording.format_name(run)} {wording.format_task(run)}"
-    return Post(line if run.status.live else f"{wording.ICONS[run.status]} {line} · {run.status}")
+    return Post(line if run.status.live else f"{wording.ICONS[run.status]} {line} · {run.status.label}")
 
 
 def walk_tree(runs: Sequence[Run]) -> Iterator[tuple[Run, int]]:
@@ -71,15 +72,15 @@ def format_branch(depth: int) -> str:
 def describe_wait(crew: Crew, run: Run) -> str:
     """Return what holds the run up, or ""."""
     if run.status is Status.WAITING:
-        return "its children" if run.progress.wait_reason is WaitReason.CHILDREN else "an answer"
+        return _("its children") if run.progress.wait_reason is WaitReason.CHILDREN else _("an answer")
     if run.status is not Status.QUEUED:
         return next(iter(crew.waits.get(run.id, {}).values()), "")
     if (position := crew.scheduler.position(run)) is not None:
-        return "a free slot" if position else ""
+        return _("a free slot") if position else ""
     if run.kind is not RunKind.TURN:
-        return "the run before it in its session"
+        return _("the run before it in its session")
     quick = crew.store.runs.earlier_quick_run(run)
-    return f"{wording.format_name(quick)}, which you asked first" if quick else "the answers before it"
+    return _("{run}, which you asked first", run=wording.format_name(quick)) if quick else _("the answers before it")
 
 
 def _list_layouts(crew: Crew, runs: Sequence[Run]) -> Iterator[str]:
@@ -89,7 +90,7 @@ def _list_layouts(crew: Crew, runs: Sequence[Run]) -> Iterator[str]:
         yield "\n".join([*(_format_full(crew, run, depth, width) for run, depth in walk_tree(runs)), *total])
     for width, limit in _BRIEF_LAYOUTS:
         lines = [_format_brief(crew, run, depth, width) for run, depth in _choose_listed(runs, limit)]
-        rest = [f"-# and {len(runs) - limit} more"] if len(runs) > limit else []
+        rest = [_("-# and {count} more", count=len(runs) - limit)] if len(runs) > limit else []
         yield "\n".join([*lines, *rest, *total])
 
 
@@ -110,7 +111,7 @@ def _format_full(crew: Crew, run: Run, depth: int, width: int) -> str:
     ]
     details = (
         _format_progress(plan) if len(plan) > _PLAN_LINES else "",
-        f"asked {_format_time(run)}" if run.status.live else _format_time(run),
+        _("asked {time}", time=_format_time(run)) if run.status.live else _format_time(run),
         wording.format_cost(run),
         _format_thread(crew, run),
     )
@@ -127,7 +128,9 @@ def _format_brief(crew: Crew, run: Run, depth: int, width: int) -> str:
     if run.status is Status.QUEUED:
         return _join(line, wording.format_cost(run))
     if not run.status.live:
-        return _join(line, "" if run.status is Status.DONE else run.status, _format_time(run), wording.format_cost(run))
+        return _join(
+            line, "" if run.status is Status.DONE else run.status.label, _format_time(run), wording.format_cost(run)
+        )
     if (plan := _get_plan(crew, run)) and not describe_wait(crew, run):
         doing = f"{_format_progress(plan)} {escape_markdown(plan[_find_present_step(plan)].step, width)}"
     else:
@@ -143,21 +146,25 @@ def _format_folded(crew: Crew, runs: Sequence[Run]) -> str:
     status = next((run.status for run in runs if run.status is not Status.DONE), Status.DONE)
     seconds = max(run.ended_at or 0 for run in runs) - first.created_at
     details_line = wording.format_subtext(format_duration(max(seconds, 0)), _format_total_cost(runs))
-    return f"{wording.ICONS[status]} **{len(runs)} runs** · {_format_counts(runs)}\n{details_line}"
+    return (
+        f"{wording.ICONS[status]} **{wording.format_run_count(list(runs))}** · {_format_counts(runs)}\n{details_line}"
+    )
 
 
 def _format_total(runs: Sequence[Run]) -> str:
-    return wording.format_subtext(f"**{len(runs)} runs**", _format_counts(runs), _format_total_cost(runs))
+    return wording.format_subtext(
+        f"**{wording.format_run_count(list(runs))}**", _format_counts(runs), _format_total_cost(runs)
+    )
 
 
 def _format_counts(runs: Sequence[Run]) -> str:
     counts = Counter(run.status for run in runs)
-    return ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
+    return ", ".join(f"{counts[status]} {status.label}" for status in Status if counts[status])
 
 
 def _format_total_cost(runs: Sequence[Run]) -> str:
     usd = sum(run.usage.usd for run in runs)
-    return f"{format_usd(usd)} in all" if usd else ""
+    return _("{usd} in all", usd=format_usd(usd)) if usd else ""
 
 
 def _format_time(run: Run) -> str:
@@ -169,10 +176,10 @@ def _format_activity(crew: Crew, run: Run, width: int) -> str:
     if not run.status.live:
         return ""
     if what := describe_wait(crew, run):
-        return f"waits for {what}"
+        return _("waits for {what}", what=what)
     if run.progress.current_tool and not _is_out_of_sight(crew, run):
         return f"🔧 {escape_markdown(run.progress.current_tool, width)}"
-    return "thinking" if run.status is Status.RUNNING else ""
+    return _("thinking") if run.status is Status.RUNNING else ""
 
 
 def _format_thread(crew: Crew, run: Run) -> str:
@@ -204,12 +211,12 @@ def _join(*parts: str) -> str:
 
 def _make_buttons(run: Run, *, numbered: bool) -> tuple[Button, ...]:
     suffix = f" #{run.number}" if numbered else ""
-    log = Button(f"Log{suffix}", "log", run.id)
+    log = Button(_("Log") + suffix, "log", run.id)
     if not run.status.live:
         return (log,)
-    return Button(f"Kill{suffix}", "kill", run.id, style="danger"), Button(f"Steer{suffix}", "steer", run.id), log
+    return Button(_("Kill") + suffix, "kill", run.id, style="danger"), Button(_("Steer") + suffix, "steer", run.id), log
 
 
 def _make_menu_option(run: Run) -> Button:
     label = to_one_line(f"#{run.number} {run.agent_name or run.agent}", 50)
-    return Button(label, "run", run.id, hint=to_one_line(_join(run.status, run.title), 100))
+    return Button(label, "run", run.id, hint=to_one_line(_join(run.status.label, run.title), 100))

@@ -8,11 +8,13 @@ from contextlib import contextmanager
 from functools import partial
 
 from threadcrew.core.chat.posts import Envelope, NewThread, Post, Priority, Purpose
+from threadcrew.core.i18n import _
 from threadcrew.core.llm.parts import DELETED
 from threadcrew.core.records import Request, Run, RunKind
 from threadcrew.core.sources import BOT
 from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.language import in_public_language
 from threadcrew.engine.text import wording
 
 from . import board
@@ -131,11 +133,12 @@ def is_in_progress(crew: Crew, card: Envelope) -> bool:
     return card.purpose is Purpose.CARD and crew.store.runs.has_live_on_card(card.id)
 
 
+@in_public_language
 def render_card(crew: Crew, card: Envelope) -> Post:
     """Build the card's text and buttons from its runs as they are now."""
     if not (runs := crew.store.runs.on_card(card.id)):
         run = crew.store.runs.get(card.run)
-        return board.render_anchor(run) if run else Post("*These runs were erased.*")
+        return board.render_anchor(run) if run else Post(_("*These runs were erased.*"))
     live = [run for run in runs if run.status.live]
     if any(run.status is Status.QUEUED and crew.scheduler.position(run) for run in live):
         crew.timers.set(
@@ -210,6 +213,7 @@ def _is_behind_own_turn(crew: Crew, turn: Run) -> bool:
     return next(run.id for run in queued if run.member == turn.member) != turn.id
 
 
+@in_public_language
 def _set_wait_notice(crew: Crew, turn: Run, what: str) -> None:
     """Show or remove the notice as the turn's draft, so that whatever it says next takes its place.
 
@@ -223,5 +227,7 @@ def _set_wait_notice(crew: Crew, turn: Run, what: str) -> None:
             crew.outbox.retract(draft)
         return
     request = crew.store.requests[turn.request]
-    post = Post(f"{_WAIT_PREFIX}{wording.format_name(turn)} waits for {what}.", reply_to=request.message)
+    post = Post(
+        _WAIT_PREFIX + _("{run} waits for {what}.", run=wording.format_name(turn), what=what), reply_to=request.message
+    )
     crew.outbox.show_draft(turn, request.place, post)

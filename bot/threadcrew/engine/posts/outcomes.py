@@ -6,11 +6,13 @@ from dataclasses import replace
 
 from threadcrew.core.chat.people import format_mention
 from threadcrew.core.chat.posts import SEVERAL_MEMBERS, Button, Persona, Post, Purpose, Quote
-from threadcrew.core.formatting import flatten_markdown, pluralize, truncate_markdown
+from threadcrew.core.formatting import flatten_markdown, truncate_markdown
+from threadcrew.core.i18n import _, ngettext
 from threadcrew.core.records import InboxItem, ReportedBy, Request, Run, RunKind, Session
 from threadcrew.core.sources import BOT
 from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.language import in_public_language
 from threadcrew.engine.outbox import request_dm_fallback
 from threadcrew.engine.provenance import trace_files
 from threadcrew.engine.text import prompt_text, wording
@@ -46,6 +48,7 @@ def delete_draft(crew: Crew, run: Run) -> None:
         crew.outbox.retract(draft)
 
 
+@in_public_language
 def post_turn_outcome(crew: Crew, turn: Run, children: list[Run]) -> None:
     """Post a turn's answer, or why it has none.
 
@@ -69,7 +72,7 @@ def post_turn_outcome(crew: Crew, turn: Run, children: list[Run]) -> None:
             crew, request, Post(turn.result, _make_buttons(turn, read), files, ping, request.message), run=turn
         )
     elif not (turn.reported_by is ReportedBy.SILENCE or children):  # each child shows its own outcome
-        notice = f"{wording.format_name(turn)} sent an empty answer. Ask again, or in other words."
+        notice = _("{run} sent an empty answer. Ask again, or in other words.", run=wording.format_name(turn))
         _post_turn_reply(crew, request, Post(notice, reply_to=request.message), run=turn)
 
 
@@ -78,6 +81,7 @@ def _post_turn_reply(crew: Crew, request: Request, post: Post, *, run: Run) -> N
     crew.outbox.post_answer(request, _decorate_result(crew, post, run), run=run)
 
 
+@in_public_language
 def post_in_thread(crew: Crew, run: Run, session: Session) -> None:
     """Post a child's whole outcome in its thread, if it has one."""
     if not session.thread:
@@ -105,6 +109,7 @@ def post_in_thread(crew: Crew, run: Run, session: Session) -> None:
     )
 
 
+@in_public_language
 def announce_outcome(crew: Crew, run: Run) -> None:
     """Post a child's outcome where it was asked for."""
     session = crew.store.sessions[run.session]
@@ -142,14 +147,15 @@ def announce_stop(crew: Crew, runs: list[Run], total: int, by: str = "", *, is_b
             wording.format_result(first),
         ]
     else:
-        heading = (
-            f"{wording.ICONS[first.status]} **{pluralize(total, 'run') if total else 'Answers'}** · {first.status}"
-        )
-        lines = [" ".join([heading, *map(format_mention, members[:20])]), first.reason]
+        subject = ngettext("{count} run", "{count} runs", total) if total else _("Answers")
+        heading = f"{wording.ICONS[first.status]} **{subject}** · {first.status.label}"
+        lines = [" ".join([heading, *map(format_mention, members[:20])]), wording.format_reason(first)]
         lines += [_format_stopped_run(run) for run in runs[:_LISTED_IN_A_NOTICE]]
-        lines += [f"- and {len(runs) - _LISTED_IN_A_NOTICE} more"] if len(runs) > _LISTED_IN_A_NOTICE else []
+        lines += (
+            [_("- and {count} more", count=len(runs) - _LISTED_IN_A_NOTICE)] if len(runs) > _LISTED_IN_A_NOTICE else []
+        )
     if alone and total > 1:
-        lines[0] += f" · {total} runs with its descendants"
+        lines[0] += " · " + _("{total} runs with its descendants", total=total)
     buttons = [wording.make_continue_button(run, numbered=not alone) for run in runs if run.kind is not RunKind.TURN]
     ping = first.member if len(members) == 1 and first.member != by else None
     post = Post("\n".join(lines), wording.arrange_buttons(buttons[:_LISTED_IN_A_NOTICE]), ping=ping, is_bulk=is_bulk)
@@ -205,7 +211,7 @@ def _decorate_result(crew: Crew, post: Post, run: Run) -> Post:
 
 def _make_buttons(run: Run, read: Sequence[Run] = ()) -> tuple[tuple[Button, ...], ...]:
     """Make the buttons of a result that stands in for those of the children in `read`."""
-    buttons = [Button("Results", "results", run.id)] if read else []
+    buttons = [Button(_("Results"), "results", run.id)] if read else []
     return wording.arrange_buttons(
         [*buttons, *_make_continue_buttons(read)]
         if run.status is Status.DONE
@@ -225,7 +231,11 @@ def _quote_stopped_run(run: Run) -> Quote:
 
 def _format_stopped_run(run: Run) -> str:
     line = f"- {wording.format_name(run)} {wording.format_task(run, 40)}"
-    return f"{line}\n  -# so far: {flatten_markdown(_strip_subtext(run.result), 200)}" if run.result else line
+    return (
+        f"{line}\n  -# " + _("so far: {work}", work=flatten_markdown(_strip_subtext(run.result), 200))
+        if run.result
+        else line
+    )
 
 
 def _strip_subtext(text: str) -> str:

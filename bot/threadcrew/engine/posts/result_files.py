@@ -10,6 +10,7 @@ from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.chat.posts import File, Post
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import close_code_block, inline_code
+from threadcrew.core.i18n import _
 from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
@@ -25,7 +26,12 @@ def attach_files(crew: Crew, run: Run, files: Sequence[File], contents: Sequence
     store = crew.store
     names = {file.name for file in store.files.of_result(run.session, run.id)} if files else set()
     if (new := {file.name for file in files} - names) and len(names | new) > MAX_RESULT_FILES:
-        raise Refusal(f"A result can carry {MAX_RESULT_FILES} files. Put the rest in an archive.")
+        raise Refusal(
+            _(
+                "A result can carry {max_result_files} files. Put the rest in an archive.",
+                max_result_files=MAX_RESULT_FILES,
+            )
+        )
     for file, content in zip(files, contents, strict=True):
         store.files.detach(run.session, run.id, file.name)
         store.files.add(file.name, content, run.session, result_of=run.id, origin=file.origin)
@@ -76,8 +82,11 @@ def list_patches(crew: Crew, files: Iterable[File]) -> list[tuple[str, Patch]]:
 
 def format_patch_note(name: str, patch: Patch) -> str:
     """Format the line that names a patch's run, its base commit and the patch that it replaces."""
-    run, replaces = f"run #{patch.number}" if patch.number else "", patch.replaces and f"replaces {patch.replaces}"
-    return wording.format_subtext(inline_code(name), run, f"base commit `{patch.base[:10]}`", replaces)
+    run, replaces = (
+        _("run #{number}", number=patch.number) if patch.number else "",
+        patch.replaces and _("replaces {replaces}", replaces=patch.replaces),
+    )
+    return wording.format_subtext(inline_code(name), run, _("base commit `{base}`", base=patch.base[:10]), replaces)
 
 
 def add_notes(crew: Crew, post: Post, lines: list[str]) -> Post:

@@ -7,6 +7,7 @@ from functools import partial
 from threadcrew.core.chat.incoming import IncomingMessage
 from threadcrew.core.chat.people import Place
 from threadcrew.core.chat.posts import Envelope, Purpose
+from threadcrew.core.i18n import _
 from threadcrew.core.sources import Selection
 from threadcrew.core.surface import TryAgain, Undeliverable
 from threadcrew.engine.crew import Crew
@@ -90,7 +91,7 @@ async def erase_missed_deletions(crew: Crew, place: Place) -> None:
         return
     try:
         async with crew.clock.timeout(_CHECK_SECONDS):
-            for _ in range(_CHECKS_PER_READ):
+            for __ in range(_CHECKS_PER_READ):
                 if messages:
                     await _check_newest(crew, place, messages)
     except Undeliverable as refusal:
@@ -140,7 +141,7 @@ def _erase_post(crew: Crew, envelope: Envelope) -> None:
     run = store.runs.get(envelope.run)
     is_answer = run is not None and any(source.id == run.answer_source.id for source in envelope.sources)
     if run and is_answer and not run.status.live:
-        stop.stop_in_transaction(crew, stop.Stop(Selector.of([run]), why="Its result was deleted."))  # a publication
+        stop.stop_in_transaction(crew, stop.Stop(Selector.of([run]), why=_("Its result was deleted.")))  # a publication
         store.runs.update(run, result="")
     store.posts.blank(envelope)
     if run and is_answer:

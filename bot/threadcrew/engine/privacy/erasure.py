@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from threadcrew.core.chat.posts import DM_PREFIX, Post
-from threadcrew.core.formatting import pluralize
+from threadcrew.core.i18n import N_, _, join, ngettext
 from threadcrew.core.sources import BOT
 from threadcrew.engine.background_work import WorkSteps, run_batch
 from threadcrew.engine.crew import Crew
@@ -20,7 +20,7 @@ from . import sessions, tables
 from .evidence import EVIDENCE_DAYS, EVIDENCE_SECONDS
 
 _TIMEOUT_SECONDS = 2
-_WHAT_STAYS = "What an agent wrote for another member is that member's and stays, as a quote on Discord would."
+_WHAT_STAYS = N_("What an agent wrote for another member is that member's and stays, as a quote on Discord would.")
 
 
 def start_erasure(crew: Crew, erasure: Erasure) -> None:
@@ -71,7 +71,7 @@ def erase_rows(crew: Crew, erasure: Erasure) -> WorkSteps:
     sessions.kill_own_runs(crew, erasure)
     while found:
         found = False
-        for _ in tables.erase_member(crew, erasure):
+        for __ in tables.erase_member(crew, erasure):
             found = True
             yield
         if erasure.sessions:
@@ -81,12 +81,13 @@ def erase_rows(crew: Crew, erasure: Erasure) -> WorkSteps:
 
 def format_progress(erasure: Erasure, obstacle: str = "") -> str:
     """Return the message that the erasure is not finished yet, and why."""
-    how = "here" if erasure.message else "by DM"
-    why = f": {obstacle}" if obstacle else ""
-    return (
-        f"⏳ The data of <@{erasure.member}> is not all gone yet{why}. "
-        f"You will hear {how} when it is.{_format_deferral(erasure)}"
+    state = (
+        _("⏳ The data of <@{member}> is not all gone yet: {obstacle}.", member=erasure.member, obstacle=obstacle)
+        if obstacle
+        else _("⏳ The data of <@{member}> is not all gone yet.", member=erasure.member)
     )
+    promise = _("You will hear here when it is.") if erasure.message else _("You will hear by DM when it is.")
+    return join("\n", [join(" ", [state, promise]), _format_deferral(erasure)])
 
 
 async def wait_for_result(crew: Crew, erasure: int) -> str | None:
@@ -103,14 +104,18 @@ async def wait_for_result(crew: Crew, erasure: int) -> str | None:
 
 def report_finished(crew: Crew, erasure: Erasure) -> None:
     """Remove the finished request, and tell the asker and the log channel."""
-    erased = f"Erased the words, runs, files, memories and schedules of <@{erasure.member}>."
-    done = f"🧹 {erased} Killed {pluralize(erasure.runs, 'run')}. Spend and blocks remain."
+    erased = _("Erased the words, runs, files, memories and schedules of <@{member}>.", member=erasure.member)
+    done = _(
+        "🧹 {erased} Killed {runs}. Spend and blocks remain.",
+        erased=erased,
+        runs=ngettext("{count} run", "{count} runs", erasure.runs),
+    )
     with crew.store.transaction():
         if crew.store.erasures.get(erasure.id):
             crew.store.erasures.remove(erasure)
             if erasure.sessions or erasure.asker != erasure.member:  # or asking again and again would fill the log
-                audit_log.record(crew, erasure.place, f"<@{erasure.asker}>: {done}")
-            _reply_to_asker(crew, erasure, f"{done}\n{_WHAT_STAYS}{_format_deferral(erasure)}")
+                audit_log.record(crew, erasure.place, join(": ", [f"<@{erasure.asker}>", done]))
+            _reply_to_asker(crew, erasure, join("\n", [done, _WHAT_STAYS, _format_deferral(erasure)]))
 
 
 def report_delay(crew: Crew, erasure: Erasure, obstacle: str) -> None:
@@ -139,8 +144,12 @@ def _defer_where_blocked(crew: Crew, erasure: Erasure) -> float:
 def _format_deferral(erasure: Erasure) -> str:
     if not erasure.rest_kept_until:
         return ""
-    when = f"for {EVIDENCE_DAYS} days, until <t:{int(erasure.rest_kept_until)}:f>"
-    return f"\nWhere you are blocked, your data is kept for the moderators {when}, and erased then."
+    return _(
+        "Where you are blocked, your data is kept for the moderators for {evidence_days} days, until "
+        "<t:{rest_kept_until}:f>, and erased then.",
+        evidence_days=EVIDENCE_DAYS,
+        rest_kept_until=int(erasure.rest_kept_until),
+    )
 
 
 def _reply_to_asker(crew: Crew, erasure: Erasure, text: str) -> None:

@@ -6,6 +6,7 @@ from functools import partial
 
 from threadcrew.core.errors import Refusal
 from threadcrew.core.files.workdir import ReadOnlyMemo
+from threadcrew.core.i18n import N_
 from threadcrew.documents import reader
 from threadcrew.engine import background_work
 from threadcrew.engine.background_work import WorkSteps, run_in_batches
@@ -25,10 +26,10 @@ LARGE_BYTES = 64 * 2**20  # a database that takes over a second to rebuild
 _MAX_IDLE_WAIT_SECONDS = 3600
 _REPACKING_SHARE, _UNNOTICED_SECONDS = 0.05, 0.5
 _STOPPING_SECONDS = 2
-_STUCK_DIRECTORY = "a working directory cannot be deleted, and the bot's log says why"
-_WAITS_FOR_IDLE = "its last traces go when the database is rebuilt, which waits for a quiet moment"
-_NOT_REPACKED = "the database cannot be rebuilt, and the bot's log says why"
-_BLOCKED_BY_READER = "another program is reading the bot's database"
+_STUCK_DIRECTORY = N_("a working directory cannot be deleted, and the bot's log says why")
+_WAITS_FOR_IDLE = N_("its last traces go when the database is rebuilt, which waits for a quiet moment")
+_NOT_REPACKED = N_("the database cannot be rebuilt, and the bot's log says why")
+_BLOCKED_BY_READER = N_("another program is reading the bot's database")
 
 log = logging.getLogger(__name__)
 

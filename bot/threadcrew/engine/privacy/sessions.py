@@ -2,10 +2,12 @@
 
 from threadcrew.core.chat.people import format_mention
 from threadcrew.core.chat.posts import Envelope, Post, Purpose
+from threadcrew.core.i18n import N_, localize
 from threadcrew.core.records import Run, Session
 from threadcrew.core.sources import BOT, Selection, format_source_id
 from threadcrew.engine.background_work import WorkSteps
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.language import in_public_language
 from threadcrew.engine.runs.selector import Selector
 from threadcrew.engine.runs.stop import Stop, stop_in_transaction
 from threadcrew.engine.text import wording
@@ -13,8 +15,8 @@ from threadcrew.store.erasure import Erasure
 
 from . import guest_files, words
 
-_KILLED = "Killed because its member's data was erased."
-_LOST = "Its result was erased with its member's data."
+_KILLED = N_("Killed because its member's data was erased.")
+_LOST = N_("Its result was erased with its member's data.")
 
 
 def erase_words(crew: Crew, erasure: Erasure) -> WorkSteps:
@@ -110,8 +112,9 @@ def _erase_session(crew: Crew, erasure: Erasure, session: Session) -> WorkSteps:
         yield
 
 
+@in_public_language
 def _post_bare_notice(crew: Crew, run: Run) -> None:
     """Post how a run ended, without its task or its work."""
     why = _KILLED if run.reason == _KILLED else _LOST
-    post = Post(f"{wording.format_headline(run)} {format_mention(run.member)}\n{why}")
+    post = Post(f"{wording.format_headline(run)} {format_mention(run.member)}\n{localize(why)}")
     crew.outbox.post(crew.store.requests[run.request].place, post, sources=BOT, member=run.member)

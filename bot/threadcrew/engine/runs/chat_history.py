@@ -7,6 +7,7 @@ from typing import NamedTuple
 from threadcrew.core.chat.incoming import Attachment, ChatMessage, IncomingMessage
 from threadcrew.core.chat.people import Place
 from threadcrew.core.chat.posts import Purpose
+from threadcrew.core.i18n import ENGLISH, localize
 from threadcrew.core.llm.compaction import shorten_text
 from threadcrew.core.llm.parts import Part
 from threadcrew.core.policy.audience_rule import is_at_least_as_public
@@ -75,7 +76,9 @@ def expand_result(crew: Crew, msg: ChatMessage) -> ChatMessage:
     if run.kind is RunKind.TURN or run.result in msg.text:
         return replace(msg, attachments=files)
     return replace(
-        msg, text=f"{wording.format_headline(run)}\n{shorten_text(run.result, _RESULT_TOKENS)}", attachments=files
+        msg,
+        text=f"{localize(wording.format_headline(run), ENGLISH)}\n{shorten_text(run.result, _RESULT_TOKENS)}",
+        attachments=files,
     )
 
 

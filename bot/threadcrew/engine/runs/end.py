@@ -8,6 +8,7 @@ from threadcrew.core.agent.loop import UNKNOWN_OUTCOME
 from threadcrew.core.chat.people import format_mention
 from threadcrew.core.errors import LimitReached
 from threadcrew.core.formatting import truncate
+from threadcrew.core.i18n import ENGLISH, _, join, localize
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.llm.visible_text import (
     extract_visible_draft,
@@ -19,9 +20,11 @@ from threadcrew.core.policy.views import OPERATOR, render_messages
 from threadcrew.core.records import ReportedBy, Run, RunKind, Session
 from threadcrew.core.status import RunEvent, Status
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.language import in_public_language, use_language_of
 from threadcrew.engine.policy import audience, budget
 from threadcrew.engine.posts import audit_log, cards, outcomes, remarks
 from threadcrew.engine.text import wording
+from threadcrew.store.runs import RunChanges
 
 from . import interim_text, questions, transitions
 from .transitions import apply_event
@@ -57,6 +60,7 @@ def handle_final_reply(crew: Crew, run: Run, reply: Message, before_end: Callabl
     return True
 
 
+@in_public_language
 def end_run(
     crew: Crew, run: Run, event: RunEvent, *, answer: str = "", reason: str = "", reported_by: ReportedBy | None = None
 ) -> int:
@@ -65,7 +69,7 @@ def end_run(
     With `reported_by`, it gets no post of its own.
     """
     store = crew.store
-    if not apply_event(crew, run, event, reason=reason):
+    if not apply_event(crew, run, event, **format_reasons(crew, run, reason)):
         return 0
     budget.settle_run_holds(crew, run)
     count = (run.kind is not RunKind.TURN) + _end_descendants(crew, run, event)
@@ -92,15 +96,28 @@ def end_run(
     if store.footnotes.render_pending(run.request) and not store.runs.live_of_request(run.request):
         crew.outbox.post_footnotes(store.requests[run.request], run)
     if run.status in (Status.FAILED, Status.LIMIT_REACHED) and reported_by is None:
-        _tally_ending(crew, [run], f"{wording.format_headline(run)} for {format_mention(run.member)}\n{reason}", reason)
+        _tally_ending(
+            crew, [run], _format_log_line(wording.format_headline(run), format_mention(run.member), reason), reason
+        )
     for listener in crew.on_run_end:
         listener(run)
     return count
 
 
+@in_public_language
+def format_reasons(crew: Crew, run: Run, reason: str) -> RunChanges:
+    """Return why a run ended as it is stored: in English for models, and in its server's language for people."""
+    english, local = localize(reason, ENGLISH), localize(reason)
+    return {"reason": english, "local_reason": "" if local == english else local}
+
+
+def _format_log_line(runs: str, members: str, reason: str) -> str:
+    return join("\n", [_("{runs} for {members}", runs=runs, members=members), reason])
+
+
 def _end_together(crew: Crew, runs: list[Run], event: RunEvent, reason: str) -> None:
     announce_together(crew, ended := end_unannounced(crew, runs, event, reason))
-    log_together(crew, [run for run, _ in ended], reason)
+    log_together(crew, [run for run, __ in ended], reason)
 
 
 def end_unannounced(crew: Crew, runs: list[Run], event: RunEvent, reason: str) -> list[tuple[Run, int]]:
@@ -125,7 +142,8 @@ def announce_together(crew: Crew, ended: list[tuple[Run, int]], by: str = "") ->
         counts[run.asked_in] += count
         stopped.setdefault(run.asked_in, []).append(run)
     for channel, group in stopped.items():
-        outcomes.announce_stop(crew, group, counts[channel], by, is_bulk=len(stopped) > _FEW_CHANNELS)
+        with use_language_of(crew, group[0]):
+            outcomes.announce_stop(crew, group, counts[channel], by, is_bulk=len(stopped) > _FEW_CHANNELS)
 
 
 def log_together(crew: Crew, runs: list[Run], reason: str, *, by_moderator: bool = False) -> None:
@@ -133,9 +151,9 @@ def log_together(crew: Crew, runs: list[Run], reason: str, *, by_moderator: bool
     for guild in dict.fromkeys(run.guild for run in runs):
         group = [run for run in runs if run.guild == guild]
         named, rest = group[: audit_log.MAX_NAMED], len(group[audit_log.MAX_NAMED :])
-        names = ", ".join(map(wording.format_name, named)) + f" and {rest} more" * bool(rest)
-        whose = " ".join(map(format_mention, dict.fromkeys(run.member for run in named)))
-        line = f"{wording.ICONS[group[0].status]} {names} for {whose}\n{reason}"
+        names = f"{wording.ICONS[group[0].status]} {', '.join(map(wording.format_name, named))}"
+        whose = join(" ", map(format_mention, dict.fromkeys(run.member for run in named)))
+        line = _format_log_line(_("{names} and {rest} more", names=names, rest=rest) if rest else names, whose, reason)
         if by_moderator:
             audit_log.record(crew, crew.store.requests[group[0].request].place, line, *named)
         else:
@@ -143,7 +161,7 @@ def log_together(crew: Crew, runs: list[Run], reason: str, *, by_moderator: bool
 
 
 def _tally_ending(crew: Crew, runs: list[Run], line: str, reason: str) -> None:
-    place, what = crew.store.requests[runs[0].request].place, f"{wording.ICONS[runs[0].status]} {reason}"
+    place, what = crew.store.requests[runs[0].request].place, join(" ", [wording.ICONS[runs[0].status], reason])
     crew.store.after_commit(partial(audit_log.tally, crew, place, what, *runs, line=line))
 
 
@@ -155,11 +173,11 @@ def end_at_limit(crew: Crew, run: Run, reached: LimitReached, answer: str = "") 
     if reached.daily:
         _mark_hindered(crew, run)
     if answer or not reached.shared:
-        end_run(crew, run, RunEvent.HIT_LIMIT, answer=answer, reason=str(reached))
+        end_run(crew, run, RunEvent.HIT_LIMIT, answer=answer, reason=localize(reached))
     if reached.shared:
         live = crew.store.runs.live_of_request(run.request)
         stuck = [each for each in live if each.id == run.id or not budget.could_write_up(crew, each)]
-        _end_together(crew, stuck, RunEvent.HIT_LIMIT, str(reached))
+        _end_together(crew, stuck, RunEvent.HIT_LIMIT, localize(reached))
 
 
 def end_hindered(crew: Crew, run: Run, event: RunEvent, reason: str, answer: str = "") -> None:
@@ -176,7 +194,7 @@ def _end_descendants(crew: Crew, run: Run, event: RunEvent) -> int:
     if run.kind is RunKind.TURN:
         return 0  # its children announce themselves
     fate = event if event is RunEvent.HIT_LIMIT else RunEvent.KILL
-    reason = f"Its parent, #{run.number}, ended: {run.status}."
+    reason = _("Its parent, #{number}, ended: {status}.", number=run.number, status=run.status.label)
     live = [child for child in crew.store.runs.children(run.id) if child.status.live]
     return sum(end_run(crew, child, fate, reason=reason, reported_by=ReportedBy.NOTICE) for child in live)
 
@@ -300,7 +318,7 @@ def _format_partial_work(crew: Crew, run: Run) -> str:
     own, tools = render_messages(replies, OPERATOR), [tool.spec.name for tool in crew.tools]
     held = {source for entry in entries if entry.run == run.id for source in entry.sources}
     may_post = audience.may_post_steps(crew, run, held)
-    texts = [get_visible_stream(crew, run) if may_post else "-# Its words so far are in its log."]
+    texts = [get_visible_stream(crew, run) if may_post else _("-# Its words so far are in its log.")]
     said = (
         extract_visible_text(each.text, tools)
         for each in reversed(own)
@@ -311,7 +329,11 @@ def _format_partial_work(crew: Crew, run: Run) -> str:
             break
         texts.insert(0, text)
     calls = Counter(truncate(call.name, 40) for message in own for call in message.calls)
-    used = "-# Tools called: " + ", ".join(f"{name} ×{count}" for name, count in calls.most_common(8)) if calls else ""
+    used = (
+        _("-# Tools called: {tools}", tools=", ".join(f"{name} ×{count}" for name, count in calls.most_common(8)))
+        if calls
+        else ""
+    )
     return "\n".join(text for text in (used, *texts) if text)
 
 

@@ -8,9 +8,11 @@ from threadcrew.core.chat.people import format_mention
 from threadcrew.core.chat.posts import Button, Post, Purpose, Quote
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import code_block, escape_markdown, to_one_line
+from threadcrew.core.i18n import _, localize
 from threadcrew.core.records import ALLOW_RUN, APPROVE, DENY, Question, Run, WaitReason
 from threadcrew.core.status import RunEvent
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.language import use_language_of
 from threadcrew.engine.outbox import request_dm_fallback
 from threadcrew.engine.posts import audit_log
 from threadcrew.engine.text import wording
@@ -28,8 +30,8 @@ def ask_question(crew: Crew, run: Run, key: str, position: int | None, text: str
         raise Refusal(f"Ask a question, with at most {_MAX_CHOICES} choices.")
     question = _open_question(crew, run, key, position, approval=False, choices=choices)
     buttons = [Button(to_one_line(choice, 80), "choose", str(question.id), str(n)) for n, choice in enumerate(choices)]
-    buttons.append(Button("Other…" if choices else "Answer", "answer", str(question.id)))
-    heading = f"❓ {wording.format_name(run)} asks {format_mention(run.member)}"
+    buttons.append(Button(_("Other…") if choices else _("Answer"), "answer", str(question.id)))
+    heading = _("❓ {run} asks {member}", run=wording.format_name(run), member=format_mention(run.member))
     _post_question(crew, run, question, Post(f"{heading}\n{text}", wording.arrange_buttons(buttons), ping=run.member))
 
 
@@ -40,7 +42,11 @@ def check_approval(crew: Crew, run: Run, key: str, position: int | None, action:
     """
     if asked := crew.store.questions.find_by_key(run.id, key):
         if asked.answer in (None, DENY):
-            raise Forbidden(f"This was not run: {'it was denied' if asked.answer else 'nobody approved it in time'}.")
+            raise Forbidden(
+                _("This was not run: it was denied.")
+                if asked.answer
+                else _("This was not run: nobody approved it in time.")
+            )
     elif not run.progress.all_approved:
         _request_approval(crew, run, key, position, action, outside=outside)
         return False
@@ -51,17 +57,22 @@ def _request_approval(crew: Crew, run: Run, key: str, position: int | None, acti
     question = _open_question(crew, run, key, position, approval=True)
     target = str(question.id)
     buttons = [
-        Button("Approve", "approve", target, APPROVE, style="good"),
-        Button("Allow for this run", "approve", target, ALLOW_RUN),
-        Button("Deny", "approve", target, DENY, style="danger"),
+        Button(_("Approve"), "approve", target, APPROVE, style="good"),
+        Button(_("Allow for this run"), "approve", target, ALLOW_RUN),
+        Button(_("Deny"), "approve", target, DENY, style="danger"),
     ]
+    name, member = wording.format_name(run), format_mention(run.member)
     heading = (
-        f"🔐 {wording.format_name(run)}, for {format_mention(run.member)}, "
-        f"wants to do this{' outside the sandbox' * outside}:"
+        _("🔐 {name}, for {member}, wants to do this outside the sandbox:", name=name, member=member)
+        if outside
+        else _("🔐 {name}, for {member}, wants to do this:", name=name, member=member)
     )
     _post_question(crew, run, question, Post(f"{heading}\n{code_block(action)}", wording.arrange_buttons(buttons)))
     audit_log.record(
-        crew, crew.store.requests[run.request].place, f"🔐 {wording.format_name(run)} waits for an approval.", run
+        crew,
+        crew.store.requests[run.request].place,
+        _("🔐 {run} waits for an approval.", run=wording.format_name(run)),
+        run,
     )
 
 
@@ -80,9 +91,10 @@ def close_question(crew: Crew, question: Question, answer: str | None, note: str
     store.questions.update(question, answer=answer, closed=True)
     store.after_commit(partial(crew.timers.cancel, ("question", question.id)))
     if envelope := store.posts.get(question.post):
-        line = f"\n-# {escape_markdown(note, 90)}"
+        with use_language_of(crew, envelope):
+            line, erased = f"\n-# {escape_markdown(localize(note), 90)}", "\n-# " + _("Answered.")
         if question.sources:
-            store.posts.update(envelope, quotes=(*envelope.quotes, Quote(question.sources, line, "\n-# Answered.")))
+            store.posts.update(envelope, quotes=(*envelope.quotes, Quote(question.sources, line, erased)))
         crew.outbox.edit(envelope, replace(envelope.post, text=envelope.post.text + line, buttons=()), urgent=True)
     run = store.runs[question.run]
     apply_event(
@@ -97,7 +109,7 @@ def close_question(crew: Crew, question: Question, answer: str | None, note: str
 def cancel_question(crew: Crew, run: Run) -> None:
     """Close the open question of a run that has ended."""
     if question := crew.store.questions.open_for(run.id):
-        close_question(crew, question, None, "The run has ended.")
+        close_question(crew, question, None, _("The run has ended."))
 
 
 def schedule_expiry(crew: Crew, question: Question, *, afresh: bool = False) -> None:
@@ -110,7 +122,7 @@ def schedule_expiry(crew: Crew, question: Question, *, afresh: bool = False) -> 
 def _expire_question(crew: Crew, question_id: int) -> None:
     with crew.store.transaction():
         if (question := crew.store.questions.get(question_id)) and not question.closed:
-            close_question(crew, question, None, "Expired with no answer.")
+            close_question(crew, question, None, _("Expired with no answer."))
 
 
 def _open_question(

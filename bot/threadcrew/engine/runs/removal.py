@@ -5,7 +5,7 @@ from functools import partial
 
 from threadcrew.core.chat.people import Place
 from threadcrew.core.chat.posts import DM_PREFIX, Envelope, Post, Purpose
-from threadcrew.core.formatting import pluralize
+from threadcrew.core.i18n import N_, _, ngettext
 from threadcrew.core.records import ReportedBy, Run
 from threadcrew.core.sources import BOT
 from threadcrew.engine.crew import Crew
@@ -14,15 +14,21 @@ from . import threads
 from .selector import Selector
 from .stop import Stop, Stopped, stop
 
+_THREAD_LOST = {
+    "deleted": N_("Killed because its thread was deleted."),
+    "locked": N_("Killed because its thread was locked."),
+    "unknown": N_("Killed because its thread was deleted or locked."),
+}
+
 
 def handle_thread_lost(crew: Crew, channel: str, how: str) -> None:
     """Stop the work in a thread that can take no more posts: what was asked for there, and its child."""
 
-    def unbind(_: Stopped) -> None:
+    def unbind(__: Stopped) -> None:
         if bound := crew.store.sessions.find_by_thread(channel):
             crew.store.sessions.update(bound, thread=None, closed=True, bound_at=0)
 
-    stop(crew, Stop(Selector(channel=channel), why=f"Killed because its thread was {how}."), then=unbind)
+    stop(crew, Stop(Selector(channel=channel), why=_THREAD_LOST[how]), then=unbind)
     if how == "deleted":
         crew.write_queue.submit(partial(_drop_dm_fallbacks, crew, channel), "wait")  # of the stop's notice too
 
@@ -39,13 +45,13 @@ def _drop_dm_fallbacks(crew: Crew, channel: str) -> None:
 def handle_channel_deleted(crew: Crew, guild: str, channel: str) -> None:
     """Stop the work in a deleted channel and its threads, for which Discord sends no events of their own."""
     selector = Selector(guild=guild, channel=channel, with_threads=True)
-    stop(crew, Stop(selector, why="Killed because its channel was deleted."))
+    stop(crew, Stop(selector, why=_("Killed because its channel was deleted.")))
 
 
 def handle_member_banned(crew: Crew, account: str, guild: str, member: str) -> None:
     """Stop a banned member's work in that server."""
     nowhere = Place(account=account, channel="", guild=guild)
-    order = Stop(Selector(guild=guild, member=member), why="Killed because its member was banned.")
+    order = Stop(Selector(guild=guild, member=member), why=_("Killed because its member was banned."))
     stop(crew, order, then=lambda stopped: drop_member_posts(crew, nowhere, member, stopped.runs, "banned"))
 
 
@@ -57,7 +63,9 @@ def drop_member_posts(crew: Crew, place: Place, member: str, victims: list[Run],
     posts = crew.store.posts
     for anchor in posts.pending_for_member(member, place.guild):
         if anchor.new_thread:  # first, as results may wait for it
-            threads.handle_thread_refused(crew, anchor, f"the member is {how}")
+            threads.handle_thread_refused(
+                crew, anchor, _("the member is banned") if how == "banned" else _("the member is blocked")
+            )
     dropped = [
         (each.account, each.channel) for each in posts.pending_for_member(member, place.guild) if _drop_post(crew, each)
     ]
@@ -68,7 +76,20 @@ def drop_member_posts(crew: Crew, place: Place, member: str, victims: list[Run],
     if dropped:
         where = Counter((account, channel) for account, channel in dropped if not channel.startswith(DM_PREFIX))
         account, channel = max(where, key=where.__getitem__, default=(place.account, place.channel))
-        notice = f"🚫 A moderator has {how} <@{member}>, so the bot dropped {pluralize(len(dropped), 'post')} for them."
+        if how == "banned":
+            notice = ngettext(
+                "🚫 A moderator has banned <@{member}>, so the bot dropped {count} post for them.",
+                "🚫 A moderator has banned <@{member}>, so the bot dropped {count} posts for them.",
+                len(dropped),
+                member=member,
+            )
+        else:
+            notice = ngettext(
+                "🚫 A moderator has blocked <@{member}>, so the bot dropped {count} post for them.",
+                "🚫 A moderator has blocked <@{member}>, so the bot dropped {count} posts for them.",
+                len(dropped),
+                member=member,
+            )
         if channel:
             crew.outbox.post(Place(account=account, channel=channel, guild=place.guild), Post(notice), sources=BOT)
 

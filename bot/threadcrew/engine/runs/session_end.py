@@ -3,6 +3,7 @@
 from threadcrew.core.chat.people import Member, format_mention
 from threadcrew.core.chat.posts import Post
 from threadcrew.core.errors import Forbidden
+from threadcrew.core.i18n import _
 from threadcrew.core.records import Run, RunKind, Session
 from threadcrew.core.sources import BOT
 from threadcrew.engine.crew import Crew
@@ -22,21 +23,30 @@ def close_killed_session(crew: Crew, run: Run, by: Member | None) -> None:
 
 def close_idle_session(crew: Crew, run: Run, by: Member) -> str:
     """Close the session of a run that has ended, which is what a kill does to it. Returns what to say of that."""
-    session, ended = crew.store.sessions[run.session], f"{wording.format_name(run)} has already ended ({run.status})."
+    session, ended = (
+        crew.store.sessions[run.session],
+        _("{run} has already ended ({status}).", run=wording.format_name(run), status=run.status.label),
+    )
     if later := crew.store.runs.live_in_session(session.key):
-        return f"{ended} Its session goes on as #{later[0].number}."
+        return _("{ended} Its session goes on as #{number}.", ended=ended, number=later[0].number)
     if session.closed or session.mode == "run":
-        return f"{ended} Nothing changed."
+        return _("{ended} Nothing changed.", ended=ended)
     if not may_control_session(by, session):
-        raise Forbidden(f"{ended} Only {format_mention(session.owner)} or a moderator may close its session.")
+        raise Forbidden(
+            _(
+                "{ended} Only {member} or a moderator may close its session.",
+                ended=ended,
+                member=format_mention(session.owner),
+            )
+        )
     _close_session(crew, session)
-    return f"{ended} Its idle session is now closed."
+    return _("{ended} Its idle session is now closed.", ended=ended)
 
 
 def _close_session(crew: Crew, session: Session, *, tell_thread: bool = True) -> None:
     store = crew.store
     if session.thread and tell_thread and not session.closed:
-        notice = f"-# ⏹️ This session with {session.agent} has been ended."
+        notice = _("-# ⏹️ This session with {agent} has been ended.", agent=session.agent)
         crew.outbox.post(
             session.place, Post(notice), sources=BOT, channel=session.thread, session=session.key, member=session.owner
         )

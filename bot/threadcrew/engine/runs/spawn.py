@@ -15,6 +15,7 @@ from threadcrew.core.chat.incoming import Attachment, SpawnOptions
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place, PlaceKind
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import inline_code, to_one_line
+from threadcrew.core.i18n import _, join
 from threadcrew.core.llm.parts import Part, Parts, make_tagged_part
 from threadcrew.core.llm.prompt_tags import escape_tags
 from threadcrew.core.policy import access
@@ -118,7 +119,7 @@ def require_may_start(crew: Crew, origin: RunOrigin, caller: Agent) -> None:
 
 def require_not_killed(crew: Crew, request: Request) -> None:
     if crew.store.requests[request.id].closed:
-        raise Forbidden("Part of this request was killed, so it may start nothing more. Report what there is.")
+        raise Forbidden(_("Part of this request was killed, so it may start nothing more. Report what there is."))
 
 
 def require_no_sandbox_escape(crew: Crew, asking: Session, agent: Agent, depth: int) -> None:
@@ -126,8 +127,20 @@ def require_no_sandbox_escape(crew: Crew, asking: Session, agent: Agent, depth: 
     caller = crew.settings.agents[asking.agent]
     named = agent.acp and agent in list_allowlisted_agents(crew.settings, caller)
     if asking.sandboxed and not (named or is_sandboxed(crew, agent, depth)):
-        remedy = " The operator can allow it by naming it in `subagents.allowAgents`." if agent.acp else ""
-        raise Forbidden(f"{caller.id} is sandboxed, so it may not start {agent.id}, which is not.{remedy}")
+        remedy = _("The operator can allow it by naming it in `subagents.allowAgents`.") if agent.acp else ""
+        raise Forbidden(
+            join(
+                " ",
+                [
+                    _(
+                        "{caller} is sandboxed, so it may not start {agent}, which is not.",
+                        caller=caller.id,
+                        agent=agent.id,
+                    ),
+                    remedy,
+                ],
+            )
+        )
 
 
 def build_run(crew: Crew, origin: RunOrigin, session: Session, channel: str, *, kind: RunKind, task: str) -> Run:
@@ -172,11 +185,13 @@ def enqueue_run(crew: Crew, run: Run, request: Request, parts: Parts, attachment
 
 def _validate_options(options: SpawnOptions, timeout: float) -> None:
     if not options.task.strip():
-        raise Refusal("The task is empty. Say what the agent should do.")
+        raise Refusal(_("The task is empty. Say what the agent should do."))
     if options.context not in ("isolated", "fork"):
-        raise Refusal(f"There is no context {inline_code(options.context)}. Choose `isolated` or `fork`.")
+        raise Refusal(
+            _("There is no context {context}. Choose `isolated` or `fork`.", context=inline_code(options.context))
+        )
     if not (math.isfinite(timeout) and timeout >= 0):
-        raise Refusal("The timeout is a number of seconds, or 0 for none.")
+        raise Refusal(_("The timeout is a number of seconds, or 0 for none."))
 
 
 def _build_child_session(crew: Crew, origin: RunOrigin, permit: Permit, agent: Agent, options: SpawnOptions) -> Session:
@@ -184,8 +199,14 @@ def _build_child_session(crew: Crew, origin: RunOrigin, permit: Permit, agent: A
     sandboxed = is_sandboxed(crew, agent, depth)
     _validate_runtime(crew, agent, options)
     if options.require_sandbox and not sandboxed:
-        why = "is an external agent" if agent.acp else "has no sandbox here (`sandbox.mode`, or bubblewrap is missing)"
-        raise Forbidden(f"A sandbox was required, but {agent.id} {why}.")
+        if agent.acp:
+            raise Forbidden(_("A sandbox was required, but {agent} is an external agent.", agent=agent.id))
+        raise Forbidden(
+            _(
+                "A sandbox was required, but {agent} has no sandbox here (`sandbox.mode`, or bubblewrap is missing).",
+                agent=agent.id,
+            )
+        )
     require_no_sandbox_escape(crew, origin.session, agent, depth)
     return Session(
         key=new_child_session_key(agent.id, external=bool(agent.acp)),
@@ -205,14 +226,30 @@ def _build_child_session(crew: Crew, origin: RunOrigin, permit: Permit, agent: A
 
 def _validate_runtime(crew: Crew, agent: Agent, options: SpawnOptions) -> None:
     if options.require_acp and not agent.acp:
-        external = ", ".join(other.id for other in crew.settings.agents.values() if other.acp) or "none are configured"
-        raise Refusal(f"{agent.id} is not an external agent. Those with `runtime: acp`: {external}.")
+        external = ", ".join(other.id for other in crew.settings.agents.values() if other.acp) or _(
+            "none are configured"
+        )
+        raise Refusal(
+            _(
+                "{agent} is not an external agent. Those with `runtime: acp`: {external}.",
+                agent=agent.id,
+                external=external,
+            )
+        )
     if agent.acp and options.context == "fork":
         raise Refusal(
-            f"{agent.id} is an external agent with a transcript of its own, so it cannot take `context: fork`."
+            _(
+                "{agent} is an external agent with a transcript of its own, so it cannot take `context: fork`.",
+                agent=agent.id,
+            )
         )
     if agent.acp and (options.model or options.thinking):
-        raise Refusal(f"{agent.id} is an external agent that picks its own model, so leave out `model` and `thinking`.")
+        raise Refusal(
+            _(
+                "{agent} is an external agent that picks its own model, so leave out `model` and `thinking`.",
+                agent=agent.id,
+            )
+        )
 
 
 def _choose_model(crew: Crew, permit: Permit, agent: Agent, override: str | None) -> ModelChoice:
@@ -228,16 +265,27 @@ def _choose_thinking(agent: Agent, override: str | None) -> Thinking | None:
     for level in THINKING_LEVELS:
         if level == wanted:
             return level
-    raise Refusal(f"There is no thinking level {inline_code(override)}. Choose from: {', '.join(THINKING_LEVELS)}.")
+    raise Refusal(
+        _(
+            "There is no thinking level {override}. Choose from: {names}.",
+            override=inline_code(override),
+            names=", ".join(THINKING_LEVELS),
+        )
+    )
 
 
 def _validate_name(crew: Crew, channel: str, wanted: str | None) -> str:
     if not (name := " ".join((wanted or "").split())):
         return ""
     if len(name) > _MAX_NAME or name.lower() in ("all", "last") or name.lstrip("#").isdigit():
-        raise Refusal(f"A run's name has at most {_MAX_NAME} characters, and is not a number, `all` or `last`.")
+        raise Refusal(
+            _(
+                "A run's name has at most {max_name} characters, and is not a number, `all` or `last`.",
+                max_name=_MAX_NAME,
+            )
+        )
     if crew.store.runs.is_name_taken(channel, name):
-        raise Refusal(f"An active run here is already named {inline_code(name)}. Choose another name.")
+        raise Refusal(_("An active run here is already named {name}. Choose another name.", name=inline_code(name)))
     return name
 
 
@@ -296,7 +344,12 @@ def spawn_unattended(
     """Start a run for a schedule or a webhook, inside a transaction that a `Refusal` must undo."""
     store = crew.store
     if member.id == AUTOMATION_ID and not crew.surface.directory.can_post(place):  # a member's result can go by DM
-        raise Forbidden(f"The bot cannot post in <#{place.channel}>: it is a forum, or the bot may not send there.")
+        raise Forbidden(
+            _(
+                "The bot cannot post in <#{channel}>: it is a forum, or the bot may not send there.",
+                channel=place.channel,
+            )
+        )
     request = admission.admit_request(crew, place, member, unattended=True)
     session = join_channel_session(crew, permissions.get_request_permit(crew, request).route.agent, place, member)
     stored = (

@@ -6,6 +6,7 @@ from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.errors import Refusal, Unavailable
 from threadcrew.core.formatting import to_one_line
+from threadcrew.core.i18n import _
 from threadcrew.core.llm.parts import Part, Parts
 from threadcrew.core.records import InboxItem, Request, Run, RunKind, Session
 from threadcrew.core.sources import Sources
@@ -36,7 +37,7 @@ def send_member_message(
 ) -> None:
     """Send a person's words to a live run, for its next step. If it has asked a question, they are the answer."""
     if not (text.strip() or attachments or context):
-        raise Refusal("The message is empty.")
+        raise Refusal(_("The message is empty."))
     permissions.get_permit(crew, crew.store.requests[run.request].place, member).require_steerable(run.agent)
     if (question := crew.store.questions.open_for(run.id)) and not question.approval:
         crew.store.questions.update(question, sources=sources)
@@ -58,7 +59,11 @@ def send_to_inbox(crew: Crew, run: Run, item: InboxItem, *, interrupt: bool) -> 
     unread_task = 1 if run.started_at is None else 0
     if crew.store.inbox.count_unread(run.session, run.id) - unread_task >= MAX_UNREAD:
         raise Unavailable(
-            f"{wording.format_name(run)} has {MAX_UNREAD} unread messages already. Wait for it, or kill it."
+            _(
+                "{run} has {max_unread} unread messages already. Wait for it, or kill it.",
+                run=wording.format_name(run),
+                max_unread=MAX_UNREAD,
+            )
         )
     item.steers = interrupt
     crew.store.inbox.add(item)
@@ -80,7 +85,14 @@ def require_open_session(session: Session, run: Run, advice: str) -> None:
     `advice` says how to go on, which differs for people and models.
     """
     if session.closed or session.mode == "run":
-        raise Refusal(f"{wording.format_name(run)} has ended ({run.status}) and takes no more messages. {advice}")
+        raise Refusal(
+            _(
+                "{run} has ended ({status}) and takes no more messages. {advice}",
+                run=wording.format_name(run),
+                status=run.status.label,
+                advice=advice,
+            )
+        )
 
 
 def open_request(
@@ -133,4 +145,4 @@ def _require_same_place(request: Request, session: Session) -> None:
     """
     homes = [session.confined_to] if session.confined_to else [session.place.channel, session.thread]
     if request.place.channel not in homes:
-        raise Refusal(f"That session belongs to <#{homes[0]}>. Continue it there.")
+        raise Refusal(_("That session belongs to <#{homes}>. Continue it there.", homes=homes[0]))

@@ -11,6 +11,7 @@ from functools import partial
 
 from threadcrew.core.chat.people import Member
 from threadcrew.core.formatting import escape_markdown
+from threadcrew.core.i18n import _, join
 from threadcrew.core.records import ReportedBy, Run, RunKind
 from threadcrew.core.status import RunEvent
 from threadcrew.engine.crew import Crew
@@ -39,7 +40,9 @@ class Stop:
 
     @property
     def reason(self) -> str:
-        return self.why or f"Killed by {escape_markdown(self.by.name, 40) if self.by else 'the bot'}."
+        return self.why or (
+            _("Killed by {name}.", name=escape_markdown(self.by.name, 40)) if self.by else _("Killed by the bot.")
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +69,7 @@ def stop(
     crew: Crew,
     order: Stop,
     *,
-    then: Callable[[Stopped], object] = lambda _: None,
+    then: Callable[[Stopped], object] = lambda __: None,
     guard: Callable[[Callable[[], object]], None] = _log_crashes,
     note: bytes = b"",
 ) -> PendingWrite:
@@ -100,7 +103,7 @@ def stop(
 
 def stop_in_transaction(crew: Crew, order: Stop) -> Stopped:
     """Stop work as part of the caller's transaction. The runs halt as it commits, and go on if it is undone."""
-    return _store_stop(crew, order, [], lambda _: None, in_batches=False)
+    return _store_stop(crew, order, [], lambda __: None, in_batches=False)
 
 
 def finish_interrupted_stop(crew: Crew) -> None:
@@ -113,7 +116,7 @@ def handle_message_deleted(crew: Crew, message: str) -> None:
     """Stop the runs that a deleted message asked for."""
     selector = Selector(message=message)
     if selector.find_runs(crew) or crew.write_queue:  # where the message itself may be waiting
-        stop(crew, Stop(selector, why="Killed because the message that asked for it was deleted."))
+        stop(crew, Stop(selector, why=_("Killed because the message that asked for it was deleted.")))
 
 
 def _store_stop(
@@ -134,7 +137,7 @@ def _store_stop(
             return run.id in ids or order.selector.matches(crew, run)
 
         remarks = [_stop_feature(crew, feature, covers, order.reason) for feature in crew.features]
-        then(stopped := Stopped(runs, " ".join(filter(None, remarks))))
+        then(stopped := Stopped(runs, join(" ", remarks)))
         _end_runs(crew, order, runs, in_batches=in_batches)
     return stopped
 
@@ -147,7 +150,9 @@ def _stop_feature(crew: Crew, feature: Feature, covers: Callable[[Run], bool], r
         if is_write_failure(error):
             raise
         log.exception("the feature %s broke in a stop", feature.name)
-        return f"⚠️ Some work of {feature.name.replace('_', ' ')} may go on. The bot's log has the details."
+        return _(
+            "⚠️ Some work of {feature} may go on. The bot's log has the details.", feature=feature.name.replace("_", " ")
+        )
 
 
 def _reload_live(crew: Crew, runs: list[Run]) -> list[Run]:
@@ -173,7 +178,8 @@ def _end_runs(crew: Crew, order: Stop, runs: list[Run], *, in_batches: bool) -> 
 
     first, *rest = batches
     for run in (run for batch in rest for run in batch):
-        crew.store.runs.update(run, reported_by=ReportedBy.NOTICE, reason=order.reason)  # for `finish_interrupted_stop`
+        crew.store.runs.update(run, reported_by=ReportedBy.NOTICE)  # for `finish_interrupted_stop`
+        crew.store.runs.update(run, **end.format_reasons(crew, run, order.reason))
     end_batch(first)
     writes = [PendingWrite(partial(end_batch, batch), [run.id for run in batch]) for batch in rest]
     crew.store.after_commit(partial(crew.write_queue.put_first, writes))
@@ -183,7 +189,7 @@ def _report_stop(crew: Crew, order: Stop, ended: list[tuple[Run, int]]) -> None:
     end.announce_together(crew, ended, order.by.id if order.by else "")
     if not order.logged:
         end.log_together(
-            crew, [run for run, _ in ended], order.reason, by_moderator=bool(order.by and order.by.moderator)
+            crew, [run for run, __ in ended], order.reason, by_moderator=bool(order.by and order.by.moderator)
         )
 
 

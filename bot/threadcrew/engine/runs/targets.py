@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import inline_code
+from threadcrew.core.i18n import _, join
 from threadcrew.core.records import Run, RunKind
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.text import wording
@@ -39,10 +40,18 @@ def find_run(crew: Crew, scope: RunScope, target: str, among: RunTest = lambda r
         return found[0]
     if found:
         raise Refusal(
-            f"{inline_code(target)} could mean several runs. Name one:\n{_format_runs(found, scope, may_quote)}"
+            _(
+                "{target} could mean several runs. Name one:\n{runs}",
+                target=inline_code(target),
+                runs=_format_runs(found, scope, may_quote),
+            )
         )
     raise NoSuchRun(
-        f"No run matches {inline_code(target)}. {format_candidates(crew, scope, among, may_quote=may_quote)}"
+        _(
+            "No run matches {target}. {candidates}",
+            target=inline_code(target),
+            candidates=format_candidates(crew, scope, among, may_quote=may_quote),
+        )
     )
 
 
@@ -50,7 +59,11 @@ def format_candidates(crew: Crew, scope: RunScope, among: RunTest = lambda run: 
     """List the live and recent runs to choose from, for a refusal."""
     live = [run for run in crew.store.runs.live(scope) if run.kind is not RunKind.TURN]
     runs = {run.id: run for run in (*live, *crew.store.runs.recent(scope, _CANDIDATES)) if among(run)}
-    return f"Choose from:\n{_format_runs(list(runs.values()), scope, may_quote)}" if runs else "There are no runs here."
+    return (
+        join("\n", [_("Choose from:"), _format_runs(list(runs.values()), scope, may_quote)])
+        if runs
+        else _("There are no runs here.")
+    )
 
 
 def find_turn(crew: Crew, guild: str, target: str) -> Run | None:
@@ -92,9 +105,9 @@ def _format_runs(runs: list[Run], scope: RunScope, may_quote: RunTest) -> str:
     Another channel's runs are shown without their tasks, which the reader may have no right to see.
     """
     lines = [
-        f"{wording.format_headline(run)} {wording.format_task(run, 40)}"
+        join(" ", [wording.format_headline(run), wording.format_task(run, 40)])
         if run.channel == scope.channel and may_quote(run)
-        else f"{wording.format_headline(run)} `{run.id[:8]}` in <#{run.channel}>"
+        else join(" ", [wording.format_headline(run), f"`{run.id[:8]}`", _("in <#{channel}>", channel=run.channel)])
         for run in runs[:_CANDIDATES]
     ]
-    return "\n".join(lines)
+    return join("\n", lines)

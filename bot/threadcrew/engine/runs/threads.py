@@ -5,6 +5,7 @@ from dataclasses import replace
 from threadcrew.core.chat.people import Place, PlaceKind
 from threadcrew.core.chat.posts import Envelope, NewThread, Post, Priority
 from threadcrew.core.formatting import escape_markdown, to_one_line
+from threadcrew.core.i18n import N_, _
 from threadcrew.core.records import Request, Run, Session
 from threadcrew.core.sources import BOT
 from threadcrew.core.status import Status
@@ -14,7 +15,7 @@ from threadcrew.store.runs import RunScope
 
 from . import end
 
-_NO_THREADS = {PlaceKind.DM: "a DM has no threads", PlaceKind.PRIVATE_THREAD: "a new thread would be public"}
+_NO_THREADS = {PlaceKind.DM: N_("a DM has no threads"), PlaceKind.PRIVATE_THREAD: N_("a new thread would be public")}
 
 
 def find_bound_session(crew: Crew, place: Place) -> Session | None:
@@ -110,7 +111,7 @@ def handle_thread_refused(crew: Crew, card: Envelope, why: str) -> None:
     cards.cancel_anchor(crew, card)
     session, run = crew.store.sessions.get(card.session), crew.store.runs.get(card.run)
     if session and session.awaits_thread and run:
-        _post_no_thread_notice(crew, run, origin, f"Discord refused a thread ({escape_markdown(why)})")
+        _post_no_thread_notice(crew, run, origin, _("Discord refused a thread ({why})", why=escape_markdown(why)))
         _stop_awaiting_thread(crew, session)
 
 
@@ -142,7 +143,10 @@ def _bind_new_thread(crew: Crew, card: Envelope, thread: str) -> None:
 def _post_no_thread_notice(crew: Crew, run: Run, place: Place, why: str) -> None:
     name = escape_markdown(run.agent_name, 40) or run.agent
     crew.outbox.post(
-        place, Post(f"-# #{run.number} {name} runs here, without a thread: {why}."), sources=BOT, member=run.member
+        place,
+        Post(_("-# #{number} {name} runs here, without a thread: {why}.", number=run.number, name=name, why=why)),
+        sources=BOT,
+        member=run.member,
     )
 
 

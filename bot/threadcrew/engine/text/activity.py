@@ -9,6 +9,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from threadcrew.core.formatting import hide_secrets, to_one_line
+from threadcrew.core.i18n import N_, _, localize
 
 _MAX_CHARACTERS = 100
 _READ_CHARACTERS = 2000  # of an argument
@@ -64,32 +65,33 @@ def _get_repo_name(repo: str) -> str:
     return repo.partition("?")[0].rstrip("/").rpartition("/")[2].rpartition("@")[2].removesuffix(".git")
 
 
-# By tool: a verb, the argument that is its object, how that is shortened, and what stands for it where it is hidden.
+# By tool: a phrase, the argument that is its subject, how that is shortened, and the phrase for a hidden subject.
 _DESCRIPTIONS: dict[str, tuple[str, str, Callable[[str], str], str]] = {
-    "read": ("reading", "path", str, "a file"),
-    "write": ("writing", "path", str, "a file"),
-    "edit": ("editing", "path", str, "a file"),
-    "attach": ("attaching", "path", str, "a file"),
-    "grep": ("searching files for", "pattern", str, "some text"),
-    "find": ("looking for", "pattern", str, "files"),
-    "exec": ("running", "command", _outline_command, "a command"),
-    "checkout": ("checking out", "repo", _get_repo_name, "a repository"),
-    "web_fetch": ("reading", "url", _get_host, "a web page"),
-    "web_search": ("searching the web for", "query", str, "something"),
-    "sessions_spawn": ("delegating to", "agentId", str, "an agent"),
-    "message": ("reading", "", str, "Discord messages"),
-    "memory_search": ("searching", "", str, "memory and documents"),
-    "memory_get": ("reading", "", str, "a memory or document"),
-    "read_output": ("rereading", "", str, "an earlier result"),
+    "read": (N_("reading {subject}"), "path", str, N_("reading a file")),
+    "write": (N_("writing {subject}"), "path", str, N_("writing a file")),
+    "edit": (N_("editing {subject}"), "path", str, N_("editing a file")),
+    "attach": (N_("attaching {subject}"), "path", str, N_("attaching a file")),
+    "grep": (N_("searching files for {subject}"), "pattern", str, N_("searching files for some text")),
+    "find": (N_("looking for {subject}"), "pattern", str, N_("looking for files")),
+    "exec": (N_("running {subject}"), "command", _outline_command, N_("running a command")),
+    "checkout": (N_("checking out {subject}"), "repo", _get_repo_name, N_("checking out a repository")),
+    "web_fetch": (N_("reading {subject}"), "url", _get_host, N_("reading a web page")),
+    "web_search": (N_("searching the web for {subject}"), "query", str, N_("searching the web for something")),
+    "sessions_spawn": (N_("delegating to {subject}"), "agentId", str, N_("delegating to an agent")),
+    "message": ("", "", str, N_("reading Discord messages")),
+    "memory_search": ("", "", str, N_("searching memory and documents")),
+    "memory_get": ("", "", str, N_("reading a memory or document")),
+    "read_output": ("", "", str, N_("rereading an earlier result")),
 }
 
 
 def describe_call(tool: str, arguments: Mapping[str, object], secrets: Collection[str]) -> str:
     """Return what a call does, as plain text. With no `arguments`, that is only the kind of work."""
-    verb, key, shorten, unnamed = _DESCRIPTIONS.get(tool, ("using", "", str, tool))
+    named, key, shorten, unnamed = _DESCRIPTIONS.get(tool, ("", "", str, _("using {tool}", tool=tool)))
     value = arguments.get(key) if key else None
     subject = shorten(hide_secrets(value, secrets)[:_READ_CHARACTERS]) if isinstance(value, str) else ""
-    return to_board_text(f"{verb} {_LIKE_A_KEY.sub('…', subject).strip() or unnamed}", secrets)
+    subject = _LIKE_A_KEY.sub("…", subject).strip()
+    return to_board_text(localize(named).format(subject=subject) if subject else localize(unnamed), secrets)
 
 
 def to_board_text(text: str, secrets: Collection[str]) -> str:

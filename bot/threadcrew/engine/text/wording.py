@@ -7,9 +7,8 @@ from threadcrew.core.formatting import (
     format_tokens,
     format_usd,
     inline_code,
-    pluralize,
 )
-from threadcrew.core.llm.parts import DELETED
+from threadcrew.core.i18n import ENGLISH, _, get_locale, join, ngettext
 from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import Status
 
@@ -37,14 +36,16 @@ def format_headline(run: Run, position: int | None = None) -> str:
     `position` is a queued run's place in the queue; at 0 it has a slot and is starting.
     """
     status = Status.RUNNING if run.status is Status.QUEUED and position == 0 else run.status
-    place = f", position {position}" if status is Status.QUEUED and position else ""
-    return f"{ICONS[status]} {format_name(run)} · {status}{place}"
+    label = (
+        _("queued, position {position}", position=position) if status is Status.QUEUED and position else status.label
+    )
+    return join(" · ", [f"{ICONS[status]} {format_name(run)}", label])
 
 
 def format_task(run: Run, limit: int = 80) -> str:
     """Return the run's given name, and its label or task."""
     if not (run.title or run.sources):
-        return DELETED
+        return _("[deleted]")
     return " ".join(
         part for part in (inline_code(run.name) if run.name else "", escape_markdown(run.title, limit)) if part
     )
@@ -74,15 +75,20 @@ def format_statistics(run: Run) -> str:
 def format_result(run: Run) -> str:
     """Return the run's answer, or why it ended and its work so far."""
     if run.status is Status.DONE:
-        return run.result or "*It finished without an answer.*"
-    return f"{run.reason}\n**Work so far**\n{run.result}" if run.result else run.reason
+        return run.result or _("*It finished without an answer.*")
+    return "\n".join([format_reason(run), _("**Work so far**"), run.result]) if run.result else format_reason(run)
+
+
+def format_reason(run: Run) -> str:
+    """Return why the run ended. That is stored in English and in its server's language."""
+    return run.reason if get_locale() == ENGLISH else run.local_reason or run.reason
 
 
 def make_continue_button(run: Run, *, numbered: bool = False) -> Button:
     if run.kind is RunKind.TURN:
         has_work = run.result and run.status in (Status.LIMIT_REACHED, Status.TIMED_OUT)
-        return Button("Continue" if has_work else "Retry", "retry", run.id)
-    return Button(f"Continue #{run.number}" if numbered else "Continue", "retry", run.id)
+        return Button(_("Continue") if has_work else _("Retry"), "retry", run.id)
+    return Button(_("Continue #{number}", number=run.number) if numbered else _("Continue"), "retry", run.id)
 
 
 def arrange_buttons(buttons: list[Button]) -> tuple[tuple[Button, ...], ...]:
@@ -93,7 +99,12 @@ def arrange_buttons(buttons: list[Button]) -> tuple[tuple[Button, ...], ...]:
 def format_run_count(runs: list[Run]) -> str:
     """Count runs and turns in words, such as "2 runs and 1 turn"."""
     turns = sum(run.kind is RunKind.TURN for run in runs)
-    parts = [pluralize(len(runs) - turns, "run")] * (len(runs) > turns or not runs) + [pluralize(turns, "turn")] * bool(
-        turns
+    children = ngettext("{count} run", "{count} runs", len(runs) - turns)
+    answers = ngettext("{count} turn", "{count} turns", turns)
+    return (
+        children
+        if not turns
+        else answers
+        if turns == len(runs)
+        else _("{children} and {answers}", children=children, answers=answers)
     )
-    return " and ".join(parts)

@@ -2,6 +2,7 @@
 
 from threadcrew.core.chat.posts import Post, Reply
 from threadcrew.core.errors import Forbidden, Refusal
+from threadcrew.core.i18n import _
 from threadcrew.core.sources import BOT
 from threadcrew.engine.commands.declaration import Invocation, command, is_moderator, text_reply
 
@@ -23,12 +24,14 @@ def handle_solved(ctx: Invocation) -> Reply:
     crew.store[Tickets].update(ticket, solved=True, silent=True)
     crew.outbox.post(
         place,
-        Post(f"✅ {ctx.member.mention} marked this as solved.", reply_to=_get_reply_target(ctx, ticket)),
+        Post(
+            _("✅ {member} marked this as solved.", member=ctx.member.mention), reply_to=_get_reply_target(ctx, ticket)
+        ),
         sources=BOT,
     )
     if place.parent:
         crew.outbox.archive_thread(place.account, place.channel)
-    return text_reply("Closed. Mention the bot if you need it again.")
+    return text_reply(_("Closed. Mention the bot if you need it again."))
 
 
 @command(
@@ -39,25 +42,31 @@ def handle_solved(ctx: Invocation) -> Reply:
 def handle_ask_a_human(ctx: Invocation) -> Reply:
     crew, ticket, desk = ctx.crew, _require_open_ticket(ctx), get_desk(ctx.crew, ctx.place)
     if desk is None:
-        raise Refusal("This is no longer a help desk.")
+        raise Refusal(_("This is no longer a help desk."))
     if ticket.escalated:
-        raise Refusal("A human has been asked already.")
+        raise Refusal(_("A human has been asked already."))
     crew.store[Tickets].update(ticket, escalated=True, silent=True, touched_at=crew.clock.now())
-    text = f"🙋 <@&{desk.escalate_to}>, <@{ticket.author}> would like a human's help."
+    text = _(
+        "🙋 <@&{escalate_to}>, <@{author}> would like a human's help.",
+        escalate_to=desk.escalate_to,
+        author=ticket.author,
+    )
     crew.outbox.post(
         ctx.place, Post(text, reply_to=_get_reply_target(ctx, ticket), ping_role=desk.escalate_to), sources=BOT
     )
-    return text_reply("A human has been asked. The agent now answers here only when it is mentioned.")
+    return text_reply(_("A human has been asked. The agent now answers here only when it is mentioned."))
 
 
 def _require_open_ticket(ctx: Invocation) -> Ticket:
     ticket = ctx.crew.store[Tickets].get(ctx.command.target)
     if ticket is None or ctx.place.channel not in (ticket.id, ticket.channel):
-        raise Refusal("That post is no longer on record. Ask in a new one.")
+        raise Refusal(_("That post is no longer on record. Ask in a new one."))
     if ctx.member.id != ticket.author and not _is_staff(ctx):
-        raise Forbidden(f"Only <@{ticket.author}>, who asked, the help desk's role or a moderator may do that.")
+        raise Forbidden(
+            _("Only <@{author}>, who asked, the help desk's role or a moderator may do that.", author=ticket.author)
+        )
     if ticket.solved:
-        raise Refusal("This is marked as solved already.")
+        raise Refusal(_("This is marked as solved already."))
     return ticket
 
 

@@ -6,6 +6,7 @@ from threadcrew.core.chat.incoming import IncomingMessage
 from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.chat.posts import Button, Post
 from threadcrew.core.formatting import escape_markdown
+from threadcrew.core.i18n import _
 from threadcrew.core.records import Run, RunKind
 from threadcrew.core.sources import BOT
 from threadcrew.engine import intake
@@ -61,14 +62,14 @@ def _offer_human(crew: Crew, place: Place, member: Member, message: str | None) 
         return False
     if admission.check_block(crew, place, member):
         return False
-    post = Post("You can ask a person for help with this.", (_make_buttons(ticket),), reply_to=message)
+    post = Post(_("You can ask a person for help with this."), (_make_buttons(ticket),), reply_to=message)
     crew.outbox.post(place, post, sources=BOT, member=member.id)
     return True
 
 
 def _make_buttons(ticket: Ticket) -> tuple[Button, ...]:
-    human = () if ticket.escalated else (Button("Ask a human", "human", ticket.id),)
-    return (Button("Solved", "solved", ticket.id, style="good"), *human)
+    human = () if ticket.escalated else (Button(_("Ask a human"), "human", ticket.id),)
+    return (Button(_("Solved"), "solved", ticket.id, style="good"), *human)
 
 
 def _format_page(page: Hit) -> str:

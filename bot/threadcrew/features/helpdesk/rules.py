@@ -3,6 +3,7 @@
 from threadcrew.config.sections.discord import Helpdesk
 from threadcrew.core.chat.incoming import IncomingMessage
 from threadcrew.core.chat.people import Member, Place
+from threadcrew.core.i18n import _
 from threadcrew.core.policy import access
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import permissions
@@ -53,7 +54,7 @@ def silence_ticket(crew: Crew, place: Place, member: Member) -> str:
     if ticket is None or ticket.silent or not (member.id == ticket.author or member.moderator):
         return ""
     crew.store[Tickets].update(ticket, silent=True)
-    return "The agent now answers this post only when it is mentioned."
+    return _("The agent now answers this post only when it is mentioned.")
 
 
 def _find_ticket(crew: Crew, incoming: IncomingMessage) -> Ticket | None:

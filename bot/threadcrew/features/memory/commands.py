@@ -7,6 +7,7 @@ from threadcrew.core.chat.people import Place
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import escape_markdown
+from threadcrew.core.i18n import N_, _, localize
 from threadcrew.core.records import Request
 from threadcrew.engine.commands.declaration import Invocation, command, is_moderator, text_reply
 from threadcrew.engine.policy import admission, audience, permissions
@@ -15,14 +16,14 @@ from threadcrew.engine.posts import audit_log
 from . import recall, rules
 from .tables import Memories, Memory, MemoryScope
 
-HELP = "**Memory**\n`/memory list`, `add`, `forget`"
-MEMORY = Group("memory", "What the agents remember")
-_HEADINGS = {"member": "Yours", "channel": "Channels'", "server": "The server's"}
+HELP = N_("**Memory**\n`/memory list`, `add`, `forget`")
+MEMORY = Group("memory", N_("What the agents remember"))
+_HEADINGS = {"member": N_("Yours"), "channel": N_("Channels'"), "server": N_("The server's")}
 
 
 @command(
     "memory list",
-    "Show your memories, this channel's and this server's",
+    N_("Show your memories, this channel's and this server's"),
     also_for=is_moderator,
     exempt="read",
 )
@@ -39,17 +40,17 @@ async def handle_list(ctx: Invocation) -> Reply:
             for memory in found.values()
             if memory.scope == scope and (memory.author == member.id or memory.places <= readable)
         ]
-        lines += [f"**{heading}**", *entries] if entries else []
+        lines += [f"**{localize(heading)}**", *entries] if entries else []
     return text_reply(
-        "\n".join(lines) or "Nothing is remembered yet. Tell an agent, or use `/memory add`.", secret=True
+        "\n".join(lines) or _("Nothing is remembered yet. Tell an agent, or use `/memory add`."), secret=True
     )
 
 
 @command(
     "memory add",
-    "Have the agent here remember a fact",
-    Option("text", "One short fact", "text", required=True),
-    Option("scope", "Whose it is; the server's takes a moderator", choices=get_args(MemoryScope), flag=True),
+    N_("Have the agent here remember a fact"),
+    Option("text", N_("One short fact"), "text", required=True),
+    Option("scope", N_("Whose it is; the server's takes a moderator"), choices=get_args(MemoryScope), flag=True),
 )
 async def handle_add(ctx: Invocation) -> Reply:
     crew, place, member = ctx.crew, ctx.place, ctx.member
@@ -58,17 +59,17 @@ async def handle_add(ctx: Invocation) -> Reply:
     if objection := permit.explain_denial(agent):
         raise Forbidden(objection)
     if permit.denies_command("memory_save", "memory"):
-        raise Forbidden(f"The operator lets {member.mention} save no memories here.")
+        raise Forbidden(_("The operator lets {member} save no memories here.", member=member.mention))
     if agent.memory_group is None:
-        raise Refusal(f"The operator has turned memory off for **{agent.id}**.")
+        raise Refusal(_("The operator has turned memory off for **{agent}**.", agent=agent.id))
     if scope not in get_args(MemoryScope):
-        raise Refusal(f"Choose a scope from: {', '.join(get_args(MemoryScope))}.")
+        raise Refusal(_("Choose a scope from: {names}.", names=", ".join(get_args(MemoryScope))))
     memory = rules.draft_memory(
         crew, agent.memory_group, member, place, ctx.command.text("text"), cast(MemoryScope, scope)
     )
     request = Request(place=place, member=member, created_at=crew.clock.now())
     if duplicate := await rules.find_offered_duplicate(crew, request, memory):
-        return text_reply(f"🧠 That is remembered already, as memory {duplicate.id}.")
+        return text_reply(_("🧠 That is remembered already, as memory {duplicate}.", duplicate=duplicate.id))
     narrower = await rules.find_superseded(crew, request, memory)
     unreached = await rules.describe_unreached(crew, request, memory)
     with crew.store.transaction():
@@ -76,30 +77,57 @@ async def handle_add(ctx: Invocation) -> Reply:
         kept = rules.store_memory(crew, memory, narrower)
         if scope != "member":
             audit_log.record(
-                crew, place, f"🧠 {member.mention} saved memory {kept.id} for the {scope} in <#{place.channel}>."
+                crew,
+                place,
+                _(
+                    "🧠 {member} saved memory {kept} for the server in <#{channel}>.",
+                    member=member.mention,
+                    kept=kept.id,
+                    channel=place.channel,
+                )
+                if scope == "server"
+                else _(
+                    "🧠 {member} saved memory {kept} for the channel in <#{channel}>.",
+                    member=member.mention,
+                    kept=kept.id,
+                    channel=place.channel,
+                ),
             )
-    where = "wherever everyone may read this place" if place.guild else "only in this DM"
-    return text_reply(f"🧠 Remembered as memory {kept.id}. It is offered {where}. {unreached}".rstrip())
+    where = _("wherever everyone may read this place") if place.guild else _("only in this DM")
+    return text_reply(
+        _(
+            "🧠 Remembered as memory {kept}. It is offered {where}. {unreached}",
+            kept=kept.id,
+            where=where,
+            unreached=unreached,
+        ).rstrip()
+    )
 
 
 @command(
     "memory forget",
-    "Erase a memory",
-    Option("id", "Its number, from /memory list", required=True),
+    N_("Erase a memory"),
+    Option("id", N_("Its number, from /memory list"), required=True),
     also_for=is_moderator,
     while_paused=True,
 )
 def handle_forget(ctx: Invocation) -> Reply:
     memory = rules.require_erasable(ctx.crew, ctx.member, ctx.place, ctx.command.text("id"))
     rules.erase_memory(ctx.crew, memory)
-    return text_reply(f"Erased memory {memory.id}.")
+    return text_reply(_("Erased memory {memory}.", memory=memory.id))
 
 
 def _format_entry(memory: Memory, readable: set[Place], *, with_group: bool) -> str:
     place = memory.place
     if not memory.is_readable_in(readable):
-        return f"- `{memory.id}` *Said in a place that is gone, or that you can no longer read.*"
-    where = f"<#{place.channel}>" if place.guild else "a DM"
-    group = f", to {escape_markdown(memory.agents)}" if with_group else ""
-    source = f"<@{memory.author}> in {where}{group}, {recall.format_day(memory)}"
+        return _("- `{memory}` *Said in a place that is gone, or that you can no longer read.*", memory=memory.id)
+    where = f"<#{place.channel}>" if place.guild else _("a DM")
+    group = _(", to {agents}", agents=escape_markdown(memory.agents)) if with_group else ""
+    source = _(
+        "<@{author}> in {where}{group}, {day}",
+        author=memory.author,
+        where=where,
+        group=group,
+        day=recall.format_day(memory),
+    )
     return f"- `{memory.id}` {escape_markdown(memory.text, rules.MAX_CHARACTERS)} · {source}"

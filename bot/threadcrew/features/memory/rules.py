@@ -7,6 +7,7 @@ from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import inline_code
+from threadcrew.core.i18n import _
 from threadcrew.core.policy import shares
 from threadcrew.core.records import Request
 from threadcrew.core.sources import Selection
@@ -31,11 +32,11 @@ _JOINERS = "\u200c\u200d"  # unseen, but some scripts and emoji are spelt with t
 def draft_memory(crew: Crew, agents: str, member: Member, place: Place, text: str, scope: MemoryScope) -> Memory:
     """Build a memory that is not stored yet, or raise a `Refusal`. A member's memory is always the asker's own."""
     if member.id == AUTOMATION_ID:
-        raise Forbidden("A webhook or a config job saves no memories: a member has to answer for each.")
+        raise Forbidden(_("A webhook or a config job saves no memories: a member has to answer for each."))
     if scope == "server" and not place.guild:
-        raise Refusal("A DM belongs to no server. Choose the scope member.")
+        raise Refusal(_("A DM belongs to no server. Choose the scope member."))
     if scope == "server" and not member.moderator:
-        raise Forbidden("Only a moderator may save a memory for the whole server. Choose member or channel.")
+        raise Forbidden(_("Only a moderator may save a memory for the whole server. Choose member or channel."))
     return Memory(
         agents=agents,
         scope=scope,
@@ -55,9 +56,9 @@ async def list_closed_places(crew: Crew, ctx: RunContext, here: Place) -> tuple[
         try:
             place = await directory.fetch_place(here.account, channel)
         except TryAgain:
-            raise Refusal("Discord did not answer. Try again.") from None
+            raise Refusal(_("Discord did not answer. Try again.")) from None
         if place is None:
-            raise Refusal("A channel that was read for this is gone or closed.")
+            raise Refusal(_("A channel that was read for this is gone or closed."))
         if not ((readers := directory.get_audience(place)) and readers.allows_reading("", ())):
             closed.append(place.without_title())
     return tuple(closed)
@@ -92,8 +93,14 @@ async def describe_unreached(crew: Crew, request: Request, memory: Memory) -> st
         return ""
     channels = await audience.list_unreached_channels(crew, request.member, request.place, memory.places)
     named = ", ".join(f"<#{place.channel}>" for place in channels[:_MAX_CHANNELS_NAMED])
-    more = f" and {len(channels) - _MAX_CHANNELS_NAMED} more" if len(channels) > _MAX_CHANNELS_NAMED else ""
-    return named and f"It will not reach {named}{more}. To reach them, save it in a channel that everyone can read."
+    more = (
+        _(" and {count} more", count=len(channels) - _MAX_CHANNELS_NAMED) if len(channels) > _MAX_CHANNELS_NAMED else ""
+    )
+    return named and _(
+        "It will not reach {named}{more}. To reach them, save it in a channel that everyone can read.",
+        named=named,
+        more=more,
+    )
 
 
 def store_memory(crew: Crew, memory: Memory, instead_of: Iterable[int]) -> Memory:
@@ -104,19 +111,45 @@ def store_memory(crew: Crew, memory: Memory, instead_of: Iterable[int]) -> Memor
             return duplicate
     for old in filter(None, map(memories.get, instead_of)):
         erase_memory(crew, old)
-    remedy = "Forget or replace one first: `/memory list` shows them."
+    remedy = _("Forget or replace one first: `/memory list` shows them.")
     if memories.count_written_by(memory.author, memory.guild) >= MAX_PER_MEMBER:
-        raise Refusal(f"A member can save {MAX_PER_MEMBER} memories here, and that limit is reached. {remedy}")
+        raise Refusal(
+            _(
+                "A member can save {max_per_member} memories here, and that limit is reached. {remedy}",
+                max_per_member=MAX_PER_MEMBER,
+                remedy=remedy,
+            )
+        )
     blocked = crew.store.servers.get_or_default(memory.guild).blocked
     if memory.scope != "member":
         authors = [author for author in memories.list_authors(memory.scope, memory.owner) if author not in blocked]
         if len(authors) >= MAX_SHARED:
-            raise Refusal(f"This {memory.scope} has reached its limit of {MAX_SHARED} memories. {remedy}")
+            raise Refusal(
+                _(
+                    "This server has reached its limit of {max_shared} memories. {remedy}",
+                    max_shared=MAX_SHARED,
+                    remedy=remedy,
+                )
+                if memory.scope == "server"
+                else _(
+                    "This channel has reached its limit of {max_shared} memories. {remedy}",
+                    max_shared=MAX_SHARED,
+                    remedy=remedy,
+                )
+            )
         has_share = shares.may_take(1, capacity=MAX_SHARED, used=len(authors), held=authors.count(memory.author))
         if memory.scope == "channel" and memory.guild and not has_share:
-            raise Refusal(f"This channel's last memories are kept for members who have saved few here. {remedy}")
+            raise Refusal(
+                _("This channel's last memories are kept for members who have saved few here. {remedy}", remedy=remedy)
+            )
     if memory.guild and memories.count_in(memory.guild, except_authors=blocked) >= MAX_PER_SERVER:
-        raise Refusal(f"This server's members have reached their limit of {MAX_PER_SERVER:,} memories. {remedy}")
+        raise Refusal(
+            _(
+                "This server's members have reached their limit of {max_per_server:,} memories. {remedy}",
+                max_per_server=MAX_PER_SERVER,
+                remedy=remedy,
+            )
+        )
     return memories.add(memory)
 
 
@@ -125,9 +158,16 @@ def require_erasable(crew: Crew, member: Member, place: Place, named: str, agent
     number = named.strip().lower().removeprefix("memory").strip("#: ")
     memory = crew.store[Memories].get(int(number)) if number.isdecimal() and len(number) < 18 else None
     if memory is None or agents not in (None, memory.agents) or not _may_erase(member, place, memory):
-        raise Refusal(f"There is no memory {inline_code(named, 20)} that you may erase. `/memory list` shows the ids.")
+        raise Refusal(
+            _(
+                "There is no memory {named} that you may erase. `/memory list` shows the ids.",
+                named=inline_code(named, 20),
+            )
+        )
     if memory.scope != "member" and member.id in crew.store.servers.get_or_default(memory.guild).blocked:
-        raise Forbidden("A moderator has blocked you there, so it stays for now. `/crew forget` erases it in a week.")
+        raise Forbidden(
+            _("A moderator has blocked you there, so it stays for now. `/crew forget` erases it in a week.")
+        )
     return memory
 
 
@@ -185,12 +225,17 @@ def comparison_key(memory: Memory) -> str:
 def _clean_text(text: str) -> str:
     """Return the text on one line, without characters that a model would read and a person would not see."""
     if len(text := text.strip()) > MAX_CHARACTERS:
-        raise Refusal(f"A memory takes up to {MAX_CHARACTERS} characters. Keep one short fact in each.")
+        raise Refusal(
+            _(
+                "A memory takes up to {max_characters} characters. Keep one short fact in each.",
+                max_characters=MAX_CHARACTERS,
+            )
+        )
     shown = (
         item
         for item in unicodedata.normalize("NFC", " ".join(text.split()))
         if item in _JOINERS or (unicodedata.category(item) not in ("Cc", "Cf", "Cs") and item < "\U000e0000")
     )
     if not (line := "".join(shown).strip()):
-        raise Refusal("There is nothing to remember: the text is empty.")
+        raise Refusal(_("There is nothing to remember: the text is empty."))
     return line

@@ -9,6 +9,7 @@ from threadcrew.config.settings import Agent
 from threadcrew.core.agent.tool_output import NOTES_BYTES, get_output_limit
 from threadcrew.core.agent.tools import LeanForm, RunContext, Tool, ToolArguments, ToolContext, define_tool
 from threadcrew.core.formatting import escape_markdown
+from threadcrew.core.i18n import N_, _
 from threadcrew.core.llm.prompt_tags import escape_tags
 from threadcrew.core.records import Session
 from threadcrew.engine.agent.documents import search_documents
@@ -20,7 +21,7 @@ from threadcrew.search.retrieval import DEFAULT_LINES, MAX_RESULTS, result_bytes
 from . import recall, rules
 from .tables import MemoryScope
 
-_FOR_WHOM = {"member": "", "channel": " for this channel", "server": " for the server"}
+_FOR_WHOM = {"member": "", "channel": N_(" for this channel"), "server": N_(" for the server")}
 
 
 class SaveArguments(ToolArguments):
@@ -87,9 +88,17 @@ async def _save_memory(crew: Crew, ctx: ToolContext, args: SaveArguments) -> str
         if old:
             rules.erase_memory(crew, old)
         kept = duplicate or rules.store_memory(crew, memory, narrower)
-        note = f"memory {kept.id}, in place of {old.id}" if old else f"memory {kept.id}"
+        note = (
+            _("memory {kept}, in place of {old}", kept=kept.id, old=old.id) if old else _("memory {kept}", kept=kept.id)
+        )
         text = escape_markdown(kept.text, rules.MAX_CHARACTERS)
-        footnote = f"🧠 Remembered{_FOR_WHOM[kept.scope]}: {text} ({note}) {unreached}".rstrip()
+        footnote = _(
+            "🧠 Remembered{for_whom}: {text} ({note}) {unreached}",
+            for_whom=_FOR_WHOM[kept.scope],
+            text=text,
+            note=note,
+            unreached=unreached,
+        ).rstrip()
         crew.store.footnotes.add(run, footnote, (kept.source,))
     ctx.cite(kept.source)  # so that this call goes with the memory
     return f"{'Already kept' if duplicate else 'Saved'} as memory {kept.id}."
@@ -125,7 +134,9 @@ async def _forget_memory(crew: Crew, ctx: ToolContext, args: ForgetArguments) ->
     with ctx.transaction_if_running() as run:
         memory = rules.require_erasable(crew, request.member, request.place, args.id, ctx.agent.memory_group)
         rules.erase_memory(crew, memory)
-        crew.store.footnotes.add(run, f"🧠 Forgot memory {memory.id}")  # its text may not be for this place
+        crew.store.footnotes.add(
+            run, _("🧠 Forgot memory {memory}", memory=memory.id)
+        )  # its text may not be for this place
     return f"Erased memory {memory.id}."
 
 
@@ -157,7 +168,7 @@ def make_memory_tools(crew: Crew) -> list[Tool]:
             repeatable=True,
             usable=remembers,
             lean=_LEAN_SAVE,
-            if_refused=lambda _: "A memory was not saved",
+            if_refused=lambda __: _("A memory was not saved"),
             only_records=True,
         ),
         define_tool(
@@ -185,6 +196,6 @@ def make_memory_tools(crew: Crew) -> list[Tool]:
             partial(_forget_memory, crew),
             group=group,
             usable=remembers,
-            if_refused=lambda _: "A memory was not erased",
+            if_refused=lambda __: _("A memory was not erased"),
         ),
     ]

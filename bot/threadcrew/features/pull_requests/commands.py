@@ -6,6 +6,7 @@ from functools import partial
 from threadcrew.core.chat.posts import Button, Post, Reply
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import inline_code, truncate
+from threadcrew.core.i18n import N_, _, localize
 from threadcrew.core.records import APPROVE, DENY, Run
 from threadcrew.engine.commands.declaration import Invocation, command, is_moderator, text_reply
 from threadcrew.engine.crew import Crew
@@ -20,7 +21,7 @@ from threadcrew.store.patches import Patch
 from . import content, publishing
 from .tables import Publication, Publications
 
-BUTTON_LABEL = "Open pull request"
+BUTTON_LABEL = N_("Open pull request")
 _MAX_BUTTONS = 10
 
 
@@ -37,14 +38,17 @@ def add_buttons(crew: Crew, post: Post, run: Run) -> Post:
         Button(_make_label(name, named=len(patches) > 1), "publish", str(patch.file), run.id, "good")
         for name, patch in offered
     ]
-    linked = {patch.file for _, patch in patches if _was_published_by_tool(crew, patch)}
+    linked = {patch.file for __, patch in patches if _was_published_by_tool(crew, patch)}
     post = replace(
         post,
         buttons=(*wording.arrange_buttons(buttons), *post.buttons),
         files=tuple(file for file in post.files if file.id not in linked),
     )
     notes = [note for name, patch in patches for note in format_notes(crew, name, patch)]
-    notes += (f"Title for {inline_code(name)}: {inline_code(_make_title(crew, patch, run))}" for name, patch in offered)
+    notes += (
+        _("Title for {name}: {title}", name=inline_code(name), title=inline_code(_make_title(crew, patch, run)))
+        for name, patch in offered
+    )
     return add_notes(crew, post, notes)
 
 
@@ -55,7 +59,7 @@ def _make_title(crew: Crew, patch: Patch, posted: Run) -> str:
 
 
 def _make_label(file_name: str, *, named: bool) -> str:
-    return truncate(f"{BUTTON_LABEL}: {file_name}", 80) if named else BUTTON_LABEL
+    return truncate(f"{localize(BUTTON_LABEL)}: {file_name}", 80) if named else localize(BUTTON_LABEL)
 
 
 def _was_published_by_tool(crew: Crew, patch: Patch) -> bool:
@@ -73,7 +77,11 @@ def describe_publication(crew: Crew, patch: Patch) -> str:
     """Say that the patch is published or on its way. Return "" if it still needs an approval."""
     for each in crew.store[Publications].of_branch(patch.branch):
         if each.patch == patch.file and (each.url or each.approver):
-            return f"That patch is published already: <{each.url}>" if each.url else "That patch is being published."
+            return (
+                _("That patch is published already: <{url}>", url=each.url)
+                if each.url
+                else _("That patch is being published.")
+            )
     return ""
 
 
@@ -82,9 +90,19 @@ def format_notes(crew: Crew, name: str, patch: Patch) -> list[str]:
     if not is_publishable(crew, patch):
         return []
     url = next((each.url for each in crew.store[Publications].of_branch(patch.branch) if each.url), "")
-    notes = [wording.format_subtext(f"{inline_code(name)} is for {f'<{url}>' if url else inline_code(patch.repo)}")]
+    notes = [
+        wording.format_subtext(
+            _("{name} is for {value}", name=inline_code(name), value=f"<{url}>" if url else inline_code(patch.repo))
+        )
+    ]
     if paths := ", ".join(map(inline_code, patch.workflows)):
-        notes.append(f"⚠️ **{inline_code(name)} changes CI workflows**, which may run with secrets once pushed: {paths}")
+        notes.append(
+            _(
+                "⚠️ **{name} changes CI workflows**, which may run with secrets once pushed: {paths}",
+                name=inline_code(name),
+                paths=paths,
+            )
+        )
     return notes
 
 
@@ -98,7 +116,7 @@ def handle_publish(ctx: Invocation) -> Reply:
     store = ctx.crew.store
     patch, run = store.patches.get(ctx.command.target), store.runs.get(ctx.command.text("text"))
     if not (patch and run):
-        raise Refusal("That patch is no longer kept.")
+        raise Refusal(_("That patch is no longer kept."))
     title, body = _make_title(ctx.crew, patch, run), truncate(run.result, content.MAX_BODY)
     publication = Publication(
         patch=patch.file, branch=patch.branch, run=run.id, place=ctx.place, title=title, body=body
@@ -112,15 +130,15 @@ def handle_publish_request(ctx: Invocation) -> Reply:
     crew, store = ctx.crew, ctx.crew.store
     question = store.questions.get(ctx.command.target)
     if not (question and not question.closed and (publication := store[Publications].find_by_question(question.id))):
-        raise Refusal("That was already answered, or has expired.")
+        raise Refusal(_("That was already answered, or has expired."))
     patch, run = store.patches[publication.patch], store.runs[question.run]
     if ctx.command.text("text") == DENY:
         if not ctx.may_control(run):
             _require_maintainer(ctx, patch)
-        questions.close_question(crew, question, DENY, f"Denied by {ctx.member.name}")
-        return text_reply("Denied.")
+        questions.close_question(crew, question, DENY, _("Denied by {name}", name=ctx.member.name))
+        return text_reply(_("Denied."))
     reply = _approve_publication(ctx, publication, patch, run)
-    questions.close_question(crew, question, APPROVE, f"Approved by {ctx.member.name}")
+    questions.close_question(crew, question, APPROVE, _("Approved by {name}", name=ctx.member.name))
     return reply
 
 
@@ -134,11 +152,16 @@ def _approve_publication(ctx: Invocation, publication: Publication, patch: Patch
     crew.store[Publications].update(publication, approver=ctx.member, place=ctx.place)
     crew.store.after_commit(partial(publishing.ensure_task, crew, publication.id))
     audit_log.record(
-        crew, ctx.place, f"🔀 {ctx.member.mention} approved a pull request from {wording.format_name(run)}.", run
+        crew,
+        ctx.place,
+        _("🔀 {member} approved a pull request from {run}.", member=ctx.member.mention, run=wording.format_name(run)),
+        run,
     )
-    return text_reply(f"Pushing to {inline_code(patch.branch)}. The link follows here.")
+    return text_reply(_("Pushing to {branch}. The link follows here.", branch=inline_code(patch.branch)))
 
 
 def _require_maintainer(ctx: Invocation, patch: Patch) -> None:
     if not publishing.may_publish(ctx.crew.settings.repos.get(patch.repo), ctx.place, ctx.member):
-        raise Forbidden(f"Only the people in `repos.{patch.repo}.publish` may decide on a pull request there.")
+        raise Forbidden(
+            _("Only the people in `repos.{repo}.publish` may decide on a pull request there.", repo=patch.repo)
+        )

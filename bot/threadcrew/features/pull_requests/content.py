@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import to_one_line
+from threadcrew.core.i18n import _
 from threadcrew.core.records import Run
 from threadcrew.store.patches import Patch
 
@@ -57,4 +58,6 @@ def require_no_secrets(text: bytes, secrets: Iterable[str], what: str) -> None:
     A mere word, such as a local server's key `ollama` or an MCP server's `production`, is no secret.
     """
     if any(secret.encode() in text for secret in secrets if len(secret) > _MAX_WORD or not secret.isalpha()):
-        raise Refusal(f"{what} holds one of the bot's secrets. Take it out, and have the operator replace it.")
+        raise Refusal(
+            _("{what} holds one of the bot's secrets. Take it out, and have the operator replace it.", what=what)
+        )

@@ -1,5 +1,6 @@
 """Plugs pull requests into the engine."""
 
+from threadcrew.core.i18n import _
 from threadcrew.engine.background_work import WorkSteps
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.feature import Feature
@@ -16,7 +17,7 @@ def _erase_publications(crew: Crew, erasure: Erasure) -> WorkSteps:
         runs = [run for run in publishing.list_runs(crew, publication) if erasure.guild in (None, run.guild)]
         people = {run.member for run in runs}
         if runs and publication.approver and erasure.member in {*people, publication.approver.id}:
-            publishing.stop_publication(crew, publication, "Data that it needs is being erased.")
+            publishing.stop_publication(crew, publication, _("Data that it needs is being erased."))
     yield from _delete_unapproved(crew)
 
 

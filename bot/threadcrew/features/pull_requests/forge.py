@@ -14,6 +14,7 @@ from yarl import URL
 from threadcrew.config.sections.tools import Publish
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import format_duration, inline_code
+from threadcrew.core.i18n import _
 from threadcrew.core.proxy import ProxyConnector
 
 _TIMEOUT_SECONDS = 30
@@ -79,16 +80,23 @@ class ForgeClient:
             ):
                 status, text = response.status, await response.text(errors="replace")
         except (aiohttp.ClientError, TimeoutError) as error:  # its text may quote the request's headers
-            raise ForgeUnavailable(f"{url.host} did not answer ({type(error).__name__}).") from None
+            raise ForgeUnavailable(
+                _("{host} did not answer ({name}).", host=url.host, name=type(error).__name__)
+            ) from None
         if status == 404 and method == "GET":
             return None
         answer = _parse_json(text.replace(self._token, "***"))
         if status in (200, 201):
             return answer
-        message = f"{url.host} answered {status}: {inline_code(_extract_error(answer), 300)}"
+        message = _(
+            "{host} answered {status}: {error}",
+            host=url.host,
+            status=status,
+            error=inline_code(_extract_error(answer), 300),
+        )
         if status == 429 or (status == 403 and ("rate limit" in message.lower() or "Retry-After" in response.headers)):
             if (wait := _read_rate_limit_wait(response.headers)) > _MAX_WAIT_SECONDS:
-                raise Refusal(f"{message} Try again in {format_duration(wait)}.")
+                raise Refusal(_("{message} Try again in {duration}.", message=message, duration=format_duration(wait)))
             raise ForgeUnavailable(message, wait)
         # One that exists already was opened by a call whose answer was lost, and the next try finds it.
         if status >= 500 or status == 409 or "already exists" in message:
@@ -131,4 +139,4 @@ def _parse_pull_request(answer: Any) -> PullRequest:
     match answer:
         case {"number": int(number), "html_url": str(url), "state": state} if re.fullmatch(r"https?://[^\s<>]+", url):
             return PullRequest(number, url, open=state == "open")
-    raise Refusal("The answer was no pull request. The operator should check `url` and `publish.forge`.")
+    raise Refusal(_("The answer was no pull request. The operator should check `url` and `publish.forge`."))

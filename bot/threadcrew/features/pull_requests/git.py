@@ -13,6 +13,7 @@ from threadcrew.config.sections.tools import BRANCH_PREFIX, Repo
 from threadcrew.core.errors import Refusal
 from threadcrew.core.files.workdir import MAX_FILE_BYTES
 from threadcrew.core.formatting import inline_code
+from threadcrew.core.i18n import _, localize
 from threadcrew.store.patches import Patch
 from threadcrew.workdirs.file_tree import delete_trees
 from threadcrew.workdirs.git_remote import FETCH_DEPTH, GIT_SECONDS, GitRemote, resolve_remote
@@ -50,7 +51,7 @@ class Clones:
                 await clone.init()
                 yield Branch(clone, patch, *await clone.list_branches())
             except OSError as error:
-                raise Refusal(f"The bot could not use its disk: {error.strerror}.") from None
+                raise Refusal(_("The bot could not use its disk: {strerror}.", strerror=error.strerror)) from None
             finally:
                 with suppress(Refusal):
                     await asyncio.to_thread(delete_trees, folder)
@@ -61,7 +62,7 @@ class Branch:
 
     def __init__(self, clone: "_BareClone", patch: Patch, default: str | None, heads: dict[str, str]) -> None:
         if not patch.branch.startswith(BRANCH_PREFIX) or patch.branch == default:
-            raise Refusal(f"The bot does not push to {inline_code(patch.branch)}.")
+            raise Refusal(_("The bot does not push to {branch}.", branch=inline_code(patch.branch)))
         self.name = patch.branch
         self.target = (patch.onto if patch.onto != self.name else "") or default or "main"
         self._clone, self._heads = clone, heads
@@ -74,7 +75,10 @@ class Branch:
         history = await self._clone.fetch_history(source, down_to=self._base) if source in self._heads else []
         if self._base not in history:  # then commits that nobody approved would go with the patch
             raise Refusal(
-                f"Its base commit is not on the branch {inline_code(source)}. Make the change on that branch."
+                _(
+                    "Its base commit is not on the branch {source}. Make the change on that branch.",
+                    source=inline_code(source),
+                )
             )
         self._parent = history[0] if exists else self._base
         return history if exists else ()
@@ -87,18 +91,20 @@ class Branch:
             after = await clone.apply_patch(self._base, patch)
         except Refusal as why:
             raise Refusal(
-                f"The patch does not apply to its base commit, as when `setup` alters a file. {why}"
+                _("The patch does not apply to its base commit, as when `setup` alters a file. {why}", why=why)
             ) from None
         if not (step := await clone.diff_trees(before, after, "--binary", "-M")):
             return parent
         try:
             tree = after if before == parent else await clone.apply_patch(parent, step)
         except Refusal as why:
-            advice = f"Have the change made on a checkout of {inline_code(self.name)}."
-            raise Refusal(f"It conflicts with commits that someone else has pushed. {advice} {why}") from None
+            advice = _("Have the change made on a checkout of {name}.", name=inline_code(self.name))
+            raise Refusal(
+                _("It conflicts with commits that someone else has pushed. {advice} {why}", advice=advice, why=why)
+            ) from None
         # Binary files are read as text too, since a patch shows them compressed.
         diff = await clone.diff_trees(parent, tree, "--text", "--unified=0", "--no-renames")
-        await asyncio.to_thread(lambda: require_no_secrets(_extract_additions(diff), secrets, "The change"))
+        await asyncio.to_thread(lambda: require_no_secrets(_extract_additions(diff), secrets, _("The change")))
         return await clone.commit_tree(tree, parent, message, at)
 
     async def push(self, commit: str) -> None:
@@ -151,7 +157,12 @@ class _BareClone:
         output = self.folder / "diff"
         await self._run("diff-tree", "--patch", *options, f"--output={output}", old, new)
         if output.stat().st_size > _MAX_DIFF_BYTES:
-            raise Refusal(f"The changed files are over the limit of {_MAX_DIFF_BYTES // 2**20} MiB.")
+            raise Refusal(
+                _(
+                    "The changed files are over the limit of {max_diff_bytes} MiB.",
+                    max_diff_bytes=_MAX_DIFF_BYTES // 2**20,
+                )
+            )
         return await asyncio.to_thread(output.read_bytes)
 
     async def commit_tree(self, tree: str, parent: str, message: str, at: float) -> str:
@@ -167,14 +178,14 @@ class _BareClone:
             return await self._run(*arguments)
         except Refusal as why:
             if "could not read Username" in str(why):
-                raise Refusal("The repository does not exist, or `publish.token` is not valid for it.") from None
-            if _FATAL.search(str(why)) and not _LOST_RACE.search(str(why)):
+                raise Refusal(_("The repository does not exist, or `publish.token` is not valid for it.")) from None
+            if _FATAL.search(localize(why)) and not _LOST_RACE.search(localize(why)):
                 raise
-            raise ForgeUnavailable(str(why)) from None
+            raise ForgeUnavailable(localize(why)) from None
 
     async def _run(self, *arguments: str, env: Mapping[str, str] | None = None) -> str:
         argv, env = ["git", f"--git-dir={self.folder}", *arguments], {**self.remote.env, **(env or {})}
         result = await run_program(argv, env=env, timeout=GIT_SECONDS, keep=MAX_FILE_BYTES, limits=_LIMITS)
         if result.exit_code != 0:
-            raise Refusal(f"git failed: {inline_code(self.remote.describe_failure(result), 500)}")
+            raise Refusal(_("git failed: {failure}", failure=inline_code(self.remote.describe_failure(result), 500)))
         return result.output.strip()

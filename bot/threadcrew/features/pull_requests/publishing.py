@@ -12,7 +12,8 @@ from threadcrew.config.sections.tools import Repo
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place, format_mention
 from threadcrew.core.chat.posts import Post
 from threadcrew.core.errors import Refusal, Suspended, WriteFailed
-from threadcrew.core.formatting import inline_code, pluralize
+from threadcrew.core.formatting import inline_code
+from threadcrew.core.i18n import ENGLISH, _, join, localize, ngettext
 from threadcrew.core.policy.access import is_listed
 from threadcrew.core.records import Run
 from threadcrew.core.sources import BOT
@@ -50,7 +51,7 @@ def ensure_task(crew: Crew, publication_id: int) -> asyncio.Task[None]:
     tasks = crew.get_state(PublishTasks)
     if publication_id not in tasks:
         task = asyncio.create_task(_run_task(crew, publication_id), name=f"publication {publication_id}")
-        task.add_done_callback(lambda _: tasks.pop(publication_id))
+        task.add_done_callback(lambda __: tasks.pop(publication_id))
         tasks[publication_id] = task
     return tasks[publication_id]
 
@@ -73,7 +74,14 @@ def stop_unpushed(crew: Crew, covers: Callable[[Run], bool], reason: str) -> str
     stopped = [each for each in _list_unpushed(crew) if any(map(covers, list_runs(crew, each)))]
     for publication in stopped:
         stop_publication(crew, publication, reason)
-    return f"⏹️ Stopped {pluralize(len(stopped), 'pull request')} from being published." if stopped else ""
+    return (
+        _(
+            "⏹️ Stopped {requests} from being published.",
+            requests=ngettext("{count} pull request", "{count} pull requests", len(stopped)),
+        )
+        if stopped
+        else ""
+    )
 
 
 def recheck_approvals(crew: Crew, guild: str | None) -> None:
@@ -82,7 +90,7 @@ def recheck_approvals(crew: Crew, guild: str | None) -> None:
         try:
             _require_valid_approval(crew, publication)
         except Refusal as why:
-            stop_publication(crew, publication, str(why))
+            stop_publication(crew, publication, localize(why))
 
 
 def stop_publication(crew: Crew, publication: Publication, reason: str) -> None:
@@ -117,21 +125,21 @@ async def _run_task(crew: Crew, publication_id: int) -> None:
 
 def _report_erased(crew: Crew, publication: Publication) -> None:
     with crew.store.transaction():
-        _end_unpublished(crew, publication, "Its patch has been erased.")
+        _end_unpublished(crew, publication, _("Its patch has been erased."))
 
 
 async def _publish_or_fail(crew: Crew, publication: Publication) -> None:
     _save_progress(crew, publication, attempts=publication.attempts + 1)
     try:
         if publication.attempts > MAX_ATTEMPTS:
-            raise Refusal(f"The bot was interrupted {MAX_ATTEMPTS} times during it.")
+            raise Refusal(_("The bot was interrupted {max_attempts} times during it.", max_attempts=MAX_ATTEMPTS))
         await _publish_with_retries(crew, publication)
         return
     except Refusal as why:
-        reason = str(why)
+        reason = localize(why)
     except Exception:
         log.exception("publication %s broke", publication.id)
-        reason = "Something broke inside the bot. Its log has the details."
+        reason = _("Something broke inside the bot. Its log has the details.")
     with crew.store.transaction():
         _require_pending(crew, publication)
         _end_unpublished(crew, publication, reason)
@@ -152,7 +160,7 @@ async def _publish(crew: Crew, publication: Publication) -> None:
     _require_pending(crew, publication)
     _require_valid_approval(crew, publication)
     words = f"{publication.title}\n{publication.body}".encode()
-    content.require_no_secrets(words, crew.settings.secrets, "Its title or description")
+    content.require_no_secrets(words, crew.settings.secrets, _("Its title or description"))
     patch = crew.store.patches[publication.patch]
     repo = crew.settings.repos[patch.repo]
     assert repo.publish
@@ -162,7 +170,7 @@ async def _publish(crew: Crew, publication: Publication) -> None:
         numbers = (each.number for each in crew.store[Publications].of_branch(patch.branch) if each.number)
         pull = await forge.find_pull_request(branch.name, branch.target, next(numbers, None))
         if pull and not pull.open and not publication.pushed:
-            raise Refusal(f"Its pull request, <{pull.url}>, is closed. Start a new run for a new one.")
+            raise Refusal(_("Its pull request, <{url}>, is closed. Start a new run for a new one.", url=pull.url))
         if pull:
             _save_progress(crew, publication, number=pull.number)
         if not publication.pushed:
@@ -171,7 +179,7 @@ async def _publish(crew: Crew, publication: Publication) -> None:
         pull = pull or await forge.open_draft(branch.name, branch.target, publication.title, body)
         with crew.store.transaction():
             _save_progress(crew, publication, number=pull.number, url=pull.url)
-            _end_publication(crew, publication, _format_success(crew, publication, patch), summary="is published")
+            _end_publication(crew, publication, _format_success(crew, publication, patch), summary=_("is published"))
 
 
 async def _push_patch(crew: Crew, publication: Publication, patch: Patch, branch: Branch) -> None:
@@ -181,10 +189,10 @@ async def _push_patch(crew: Crew, publication: Publication, patch: Patch, branch
     pushed = [store.patches[each.patch] for each in tried if each.pushed or each.head in history]
     last = max((each.file for each in pushed if each.base == patch.base), default=0)
     if last > patch.file:
-        raise Refusal("A later patch has taken its place in the pull request.")
+        raise Refusal(_("A later patch has taken its place in the pull request."))
     data, earlier = await store.files.read(patch.file), await store.files.read(last) if last else b""
     if data is None or earlier is None:
-        raise Refusal("Its patch has been erased.")
+        raise Refusal(_("Its patch has been erased."))
     head = await branch.commit(data, earlier, publication.title, publication.created_at, crew.settings.secrets)
     _require_pending(crew, publication)
     _require_valid_approval(crew, publication)  # a full write queue drops the call of `recheck_approvals`
@@ -198,10 +206,10 @@ def _require_valid_approval(crew: Crew, publication: Publication) -> None:
     assert publication.approver
     approver, name = publication.approver, crew.store.patches[publication.patch].repo
     if not may_publish(crew.settings.repos.get(name), publication.place, approver):
-        raise Refusal(f"`repos.{name}.publish` no longer allows it.")
+        raise Refusal(_("`repos.{name}.publish` no longer allows it.", name=name))
     servers = (crew.store.servers.get_or_default(run.guild) for run in list_runs(crew, publication))
     if not publication.pushed and any(approver.id in server.blocked for server in servers):
-        raise Refusal(f"A moderator has blocked {approver.mention}.")
+        raise Refusal(_("A moderator has blocked {approver}.", approver=approver.mention))
 
 
 def _require_pending(crew: Crew, publication: Publication) -> None:
@@ -219,18 +227,27 @@ def _save_progress(crew: Crew, publication: Publication, **changes: Unpack[Publi
 
 def _format_success(crew: Crew, publication: Publication, patch: Patch) -> str:
     others = (each for each in crew.store[Publications].of_branch(patch.branch) if each.id != publication.id)
-    action = "Added a commit to the" if any(each.url for each in others) else "Opened a draft"
-    source = f" from run #{patch.number}" if patch.number else ""
-    return f"🔀 {action} pull request in {inline_code(patch.repo)}{source}: <{publication.url}>"
+    repo = (
+        _("{repo} from run #{number}", repo=inline_code(patch.repo), number=patch.number)
+        if patch.number
+        else inline_code(patch.repo)
+    )
+    if any(each.url for each in others):
+        return _("🔀 Added a commit to the pull request in {repo}: <{url}>", repo=repo, url=publication.url)
+    return _("🔀 Opened a draft pull request in {repo}: <{url}>", repo=repo, url=publication.url)
 
 
 def _end_unpublished(crew: Crew, publication: Publication, reason: str, *, stopped: bool = False) -> None:
     """End a publication that failed or was stopped, and say what it has left on the forge."""
     branch = inline_code(publication.branch)
-    left = f"The commit {'is' if publication.pushed else 'may be'} on {branch}." if publication.head else ""
-    heading = "⏹️ Publishing was stopped." if stopped else "❌ Publishing failed."
-    outcome = f"{heading} {reason}\n{left or 'Nothing was pushed.'}"
-    _end_publication(crew, publication, outcome, summary="was stopped" if stopped else "failed")
+    left = (
+        _("The commit is on {branch}.", branch=branch)
+        if publication.pushed
+        else _("The commit may be on {branch}.", branch=branch)
+    )
+    heading = _("⏹️ Publishing was stopped.") if stopped else _("❌ Publishing failed.")
+    outcome = join("\n", [join(" ", [heading, reason]), left if publication.head else _("Nothing was pushed.")])
+    _end_publication(crew, publication, outcome, summary=_("was stopped") if stopped else _("failed"))
 
 
 def _end_publication(crew: Crew, publication: Publication, outcome: str, *, summary: str) -> None:
@@ -240,8 +257,8 @@ def _end_publication(crew: Crew, publication: Publication, outcome: str, *, summ
     people = " ".join(dict.fromkeys([approver.mention, *([format_mention(run.member)] if run else [])]))
     ping = run.member if run and run.member != AUTOMATION_ID and publication.url else approver.id
     crew.outbox.post(
-        place, Post(f"{outcome}\n-# {people}", ping=ping), sources=BOT, fallbacks=dm_fallback(place, approver)
+        place, Post(join("\n-# ", [outcome, people]), ping=ping), sources=BOT, fallbacks=dm_fallback(place, approver)
     )
-    entry = f"🔀 The pull request that {approver.mention} approved {summary}."
+    entry = _("🔀 The pull request that {approver} approved {summary}.", approver=approver.mention, summary=summary)
     audit_log.record(crew, place, entry, *filter(None, [run]))
-    crew.store[Publications].update(publication, outcome=outcome, approver=None, title="", body="")
+    crew.store[Publications].update(publication, outcome=localize(outcome, ENGLISH), approver=None, title="", body="")

@@ -10,6 +10,7 @@ from threadcrew.core.chat.people import format_mention
 from threadcrew.core.chat.posts import Button, File, Post
 from threadcrew.core.errors import Forbidden, Refusal, Suspended
 from threadcrew.core.formatting import code_block, inline_code
+from threadcrew.core.i18n import _
 from threadcrew.core.records import APPROVE, DENY, Question, Run
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.patches.outgoing import attach_patches
@@ -61,7 +62,9 @@ async def _request_pull_request(crew: Crew, ctx: ToolContext, args: PublishArgum
         build_post = partial(_build_request_post, crew, run, publication, name, patch)
         publication.question = questions.request_custom_approval(crew, run, key, ctx.call.position, build_post).id
         crew.store[Publications].add(publication)
-        audit_log.record(crew, place, f"🔐 {wording.format_name(run)} waits for the approval of a pull request.", run)
+        audit_log.record(
+            crew, place, _("🔐 {run} waits for the approval of a pull request.", run=wording.format_name(run)), run
+        )
     raise Suspended
 
 
@@ -80,7 +83,7 @@ async def _choose_patch(crew: Crew, ctx: ToolContext) -> tuple[str, Patch]:
     latest = {patch.branch: (name, patch) for name, patch in found if commands.is_publishable(crew, patch)}
     if not latest:
         raise Forbidden("The operator allows no pull requests to that repository. Your patch goes with your result.")
-    states = {branch: commands.describe_publication(crew, patch) for branch, (_, patch) in latest.items()}
+    states = {branch: commands.describe_publication(crew, patch) for branch, (__, patch) in latest.items()}
     if unpublished := [latest[branch] for branch, state in states.items() if not state]:
         return max(unpublished, key=lambda each: each[1].file)
     raise Refusal(" ".join(states.values()))
@@ -89,11 +92,13 @@ async def _choose_patch(crew: Crew, ctx: ToolContext) -> tuple[str, Patch]:
 def _build_request_post(crew: Crew, run: Run, publication: Publication, name: str, patch: Patch, target: str) -> Post:
     buttons = [
         Button(commands.BUTTON_LABEL, "let_publish", target, APPROVE, style="good"),
-        Button("Deny", "let_publish", target, DENY, style="danger"),
+        Button(_("Deny"), "let_publish", target, DENY, style="danger"),
     ]
-    heading = (
-        f"🔐 {wording.format_name(run)}, for {format_mention(run.member)}, "
-        f"wants to publish this to {inline_code(patch.repo)}:"
+    heading = _(
+        "🔐 {run}, for {member}, wants to publish this to {repo}:",
+        run=wording.format_name(run),
+        member=format_mention(run.member),
+        repo=inline_code(patch.repo),
     )
     text = code_block(f"{publication.title}\n\n{publication.body}".strip())
     post = Post(f"{heading}\n{text}", wording.arrange_buttons(buttons), (File(name, id=patch.file),))

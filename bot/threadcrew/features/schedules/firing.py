@@ -9,12 +9,14 @@ from threadcrew.core.chat.people import JOB_PREFIX, Member, Place, format_mentio
 from threadcrew.core.chat.posts import DM_PREFIX
 from threadcrew.core.errors import Busy, Forbidden, Refusal, Unavailable
 from threadcrew.core.formatting import close_code_block, escape_markdown
+from threadcrew.core.i18n import _, join, localize
 from threadcrew.core.llm.compaction import shorten_text
 from threadcrew.core.llm.parts import Part, make_tagged_part
 from threadcrew.core.records import Run
 from threadcrew.core.sources import BOT
 from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.language import use_language_of
 from threadcrew.engine.policy import admission
 from threadcrew.engine.posts import audit_log
 from threadcrew.engine.runs import spawn
@@ -72,23 +74,24 @@ async def fetch_owner_state(crew: Crew, job: Job) -> OwnerState:
 
 def fire_job(crew: Crew, job: Job, owner: OwnerState, now: float, *, late: bool) -> None:
     """Start a job that is due and plan its next time, or report why it cannot start. Raises `Busy` if it must wait."""
-    store = crew.store
-    try:
-        with store.transaction():
-            if admission.check_pause(crew, job.place):
-                return store[Schedules].update(job, wake_at=None)
-            if is_running(crew, job):
-                store.after_commit(partial(log.info, "schedule %s skips a time: its last run goes on", job.handle))
-            else:
-                start_job(crew, job, owner, late=late)
-            _plan_next_time(crew, job, now)
-    except Busy:
-        raise
-    except Refusal as why:
-        with store.transaction():
-            if isinstance(why, RightsLost) and not job.name:
-                return _end_job(crew, job, owner, str(why))
-            _report_missed_time(crew, store[Schedules][job.id], owner, now, why)
+    with use_language_of(crew, job.place):
+        store = crew.store
+        try:
+            with store.transaction():
+                if admission.check_pause(crew, job.place):
+                    return store[Schedules].update(job, wake_at=None)
+                if is_running(crew, job):
+                    store.after_commit(partial(log.info, "schedule %s skips a time: its last run goes on", job.handle))
+                else:
+                    start_job(crew, job, owner, late=late)
+                _plan_next_time(crew, job, now)
+        except Busy:
+            raise
+        except Refusal as why:
+            with store.transaction():
+                if isinstance(why, RightsLost) and not job.name:
+                    return _end_job(crew, job, owner, localize(why))
+                _report_missed_time(crew, store[Schedules][job.id], owner, now, why)
 
 
 def is_running(crew: Crew, job: Job) -> bool:
@@ -98,19 +101,34 @@ def is_running(crew: Crew, job: Job) -> bool:
 
 def start_job(crew: Crew, job: Job, owner: OwnerState, *, late: bool = False) -> None:
     """Post the reminder or spawn the run, inside a transaction that a `Refusal` must undo."""
-    place, member = _require_current_rights(crew, job, owner)
-    if job.remind:
-        admission.require_unblocked(crew, place, member)
-        note = f"Reminder {job.handle}" + (f" · late: it was due <t:{int(job.due)}:f>" if late else "")
-        rules.notify_owner(crew, job, f"⏰ {member.mention} {close_code_block(job.task)}\n-# {note}", quotes_task=True)
-        return
-    label = f"⏰ Schedule {job.handle}{', late' * late}: {job.task}"
-    since = [Part(f"It was last due at {format_time(job.last_due)}.", BOT)] if job.last_due else []
-    if (last := crew.store.runs.get(job.result_run)) and last.result and last.asked_in == place.channel:
-        text, at = shorten_text(last.result, _LAST_RESULT_TOKENS), format_time(last.created_at)
-        since.append(make_tagged_part("last_result", text, (last.answer_source,), at=at))
-    run = spawn.spawn_unattended(crew, place, member, SpawnOptions(task=job.task, agent=job.agent, label=label), since)
-    crew.store[Schedules].update(job, run=run.id, skipping=False)
+    with use_language_of(crew, job.place):
+        place, member = _require_current_rights(crew, job, owner)
+        if job.remind:
+            admission.require_unblocked(crew, place, member)
+            note = join(
+                " · ",
+                [
+                    _("Reminder {handle}", handle=job.handle),
+                    _("late: it was due <t:{due}:f>", due=int(job.due)) if late else "",
+                ],
+            )
+            rules.notify_owner(
+                crew, job, f"⏰ {member.mention} {close_code_block(job.task)}\n-# {note}", quotes_task=True
+            )
+            return
+        label = (
+            _("⏰ Schedule {handle}, late: {task}", handle=job.handle, task=job.task)
+            if late
+            else _("⏰ Schedule {handle}: {task}", handle=job.handle, task=job.task)
+        )
+        since = [Part(f"It was last due at {format_time(job.last_due)}.", BOT)] if job.last_due else []
+        if (last := crew.store.runs.get(job.result_run)) and last.result and last.asked_in == place.channel:
+            text, at = shorten_text(last.result, _LAST_RESULT_TOKENS), format_time(last.created_at)
+            since.append(make_tagged_part("last_result", text, (last.answer_source,), at=at))
+        run = spawn.spawn_unattended(
+            crew, place, member, SpawnOptions(task=job.task, agent=job.agent, label=label), since
+        )
+        crew.store[Schedules].update(job, run=run.id, skipping=False)
 
 
 def record_outcome(crew: Crew, run: Run) -> None:
@@ -125,20 +143,26 @@ def record_outcome(crew: Crew, run: Run) -> None:
 def _require_current_rights(crew: Crew, job: Job, owner: OwnerState) -> tuple[Place, Member]:
     place, member = owner.place, owner.member
     if place is None:
-        unserved = ", or the config does not serve it" if job.name else ""
-        raise RightsLost(f"Its channel, <#{job.place.channel}>, is deleted or closed to the bot{unserved}.")
+        if job.name:
+            raise RightsLost(
+                _(
+                    "Its channel, <#{channel}>, is deleted or closed to the bot, or the config does not serve it.",
+                    channel=job.place.channel,
+                )
+            )
+        raise RightsLost(_("Its channel, <#{channel}>, is deleted or closed to the bot.", channel=job.place.channel))
     if member is None:
-        raise RightsLost("Its owner has left the server.")
+        raise RightsLost(_("Its owner has left the server."))
     if member.id in crew.store.servers.get_or_default(place.guild).blocked:
-        raise RightsLost("A moderator has blocked its owner.")
+        raise RightsLost(_("A moderator has blocked its owner."))
     if not owner.sees_place:
-        raise RightsLost("Its owner can no longer see this channel.")
+        raise RightsLost(_("Its owner can no longer see this channel."))
     try:
         rules.require_rights(crew, place, member, job.agent, remind=job.remind)
     except Refusal as why:
-        raise RightsLost(str(why)) from None
+        raise RightsLost(localize(why)) from None
     if not owner.may_write:  # or a schedule would go on speaking for a member whom the moderators have muted
-        raise Forbidden(f"Its owner may not write in <#{place.channel}> just now.")
+        raise Forbidden(_("Its owner may not write in <#{channel}> just now.", channel=place.channel))
     return place, member
 
 
@@ -152,7 +176,12 @@ def _plan_next_time(crew: Crew, job: Job, now: float) -> None:
 
 def _end_job(crew: Crew, job: Job, owner: OwnerState, why: str) -> None:
     crew.store[Schedules].remove(job)
-    notice = f"⏰ Schedule {job.handle} of {format_mention(job.member)} has ended. {why}"
+    notice = _(
+        "⏰ Schedule {handle} of {member} has ended. {why}",
+        handle=job.handle,
+        member=format_mention(job.member),
+        why=why,
+    )
     audit_log.record(crew, job.place, notice)
     if owner.place and job.guild:
         rules.notify_owner(crew, job, notice, ping=bool(owner.member))
@@ -174,7 +203,12 @@ def _report_missed_time(crew: Crew, job: Job, owner: OwnerState, now: float, why
         _plan_next_time(crew, job, now)
         return
     crew.store[Schedules].update(job, skipping=is_outside and not job.remind)
-    notice = f"⏰ Schedule {job.handle} of {format_mention(job.member)} did not run. {why}"
+    notice = _(
+        "⏰ Schedule {handle} of {member} did not run. {why}",
+        handle=job.handle,
+        member=format_mention(job.member),
+        why=why,
+    )
     audit_log.record(crew, job.place, notice)
     if owner.place:
         channel = None if owner.may_write else DM_PREFIX + job.member
@@ -192,13 +226,20 @@ def _report_missed_time(crew: Crew, job: Job, owner: OwnerState, now: float, why
 
 
 def _count_failure(crew: Crew, job: Job, *, reachable: bool) -> None:
-    crew.store[Schedules].update(job, failures=job.failures + 1)
-    if job.failures >= MAX_FAILURES and job.cron and not job.paused:
-        rules.pause_job(crew, job, "failures")
-        notice = (
-            f"⏰ Schedule {job.handle} of {format_mention(job.member)} is paused: "
-            f"it failed {MAX_FAILURES} times in a row."
-        )
-        audit_log.record(crew, job.place, notice)
-        if reachable:
-            rules.notify_owner(crew, job, f"{notice} `/schedule resume {job.handle}` starts it again.")
+    with use_language_of(crew, job.place):
+        crew.store[Schedules].update(job, failures=job.failures + 1)
+        if job.failures >= MAX_FAILURES and job.cron and not job.paused:
+            rules.pause_job(crew, job, "failures")
+            notice = _(
+                "⏰ Schedule {handle} of {member} is paused: it failed {max_failures} times in a row.",
+                handle=job.handle,
+                member=format_mention(job.member),
+                max_failures=MAX_FAILURES,
+            )
+            audit_log.record(crew, job.place, notice)
+            if reachable:
+                rules.notify_owner(
+                    crew,
+                    job,
+                    _("{notice} `/schedule resume {handle}` starts it again.", notice=notice, handle=job.handle),
+                )

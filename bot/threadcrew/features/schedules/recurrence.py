@@ -1,10 +1,11 @@
 """Rules for how a job repeats: a cron expression, or `@every SECONDS`, which counts from the job's own times."""
 
+import re
 from datetime import datetime, timedelta
 from itertools import count
 
 from threadcrew.config.times import get_zone, next_cron_time, parse_cron
-from threadcrew.core.formatting import pluralize
+from threadcrew.core.i18n import ENGLISH, _, get_locale, join, ngettext
 
 DAY = 86400
 _EVERY = "@every "
@@ -40,9 +41,35 @@ def describe_rule(rule: str) -> str:
     """Describe the rule in words, such as "every 45 minutes"."""
     if seconds := _parse_interval_rule(rule):
         unit, length = next(entry for entry in _UNITS.items() if seconds % entry[1] == 0)
-        return f"every {pluralize(seconds // length, unit).removeprefix('1 ')}"
+        number = seconds // length
+        return {
+            "week": ngettext("every week", "every {count} weeks", number),
+            "day": ngettext("every day", "every {count} days", number),
+            "hour": ngettext("every hour", "every {count} hours", number),
+            "minute": ngettext("every minute", "every {count} minutes", number),
+            "second": ngettext("every second", "every {count} seconds", number),
+        }[unit]
+    if get_locale() != ENGLISH:  # cronsim explains only in English
+        return _describe_cron(rule)
     words = parse_cron(rule).explain()
     return words[0].lower() + words[1:]
+
+
+def _describe_cron(rule: str) -> str:
+    """Describe a rule for one time on every day or on some weekdays. Any other is shown as it is."""
+    fields = parse_cron(rule)
+    if (
+        len(fields.hours) * len(fields.minutes) > 1
+        or rule.split()[2:4] != ["*", "*"]
+        or re.search("[#L]", rule.upper())
+    ):
+        return f"`{rule}`"
+    time = f"{min(fields.hours):02}:{min(fields.minutes):02}"
+    names = _("Sunday"), _("Monday"), _("Tuesday"), _("Wednesday"), _("Thursday"), _("Friday"), _("Saturday")
+    days = [name for number, name in enumerate(names) if number in fields.weekdays or number + 7 in fields.weekdays]
+    if len(days) == len(names):
+        return _("at {time} every day", time=time)
+    return _("at {time} on {days}", time=time, days=join(_(", "), days))
 
 
 def _parse_interval_rule(rule: str) -> int:

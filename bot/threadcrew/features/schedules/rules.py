@@ -7,6 +7,7 @@ from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place, format_men
 from threadcrew.core.chat.posts import DM_PREFIX, Button, Post, Quote
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import escape_markdown, inline_code, truncate
+from threadcrew.core.i18n import _, join
 from threadcrew.core.sources import BOT
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission, permissions
@@ -38,16 +39,16 @@ def resolve_zone(crew: Crew, member: Member, written: str | None = None) -> str:
     try:
         return normalize_zone(written)
     except ValueError as error:
-        raise Refusal(f"Cannot read {inline_code(written)}: {error}.") from None
+        raise Refusal(_("Cannot read {written}: {error}.", written=inline_code(written), error=error)) from None
 
 
 def require_rights(crew: Crew, place: Place, member: Member, agent: str, *, remind: bool) -> str:
     """Refuse unless the member may have such a job here. Returns the id of the agent, if one is named."""
     permit = permissions.get_permit(crew, place, member)
     if permit.grant is None:
-        raise Forbidden(f"The crew is not available to {member.mention} here.")
+        raise Forbidden(_("The crew is not available to {member} here.", member=member.mention))
     if member.id != AUTOMATION_ID and permit.denies_command(TOOL, GROUP):
-        raise Forbidden(f"The operator allows {member.mention} no schedules here.")
+        raise Forbidden(_("The operator allows {member} no schedules here.", member=member.mention))
     if remind:
         return ""
     chosen = permit.require_agent(agent or permit.route.agent.id)
@@ -59,14 +60,21 @@ def add_job(crew: Crew, place: Place, member: Member, draft: ScheduleDraft) -> J
     store, task, when = crew.store, draft.task.strip(), draft.when
     admission.require_may_ask(crew, place, member)
     if not 0 < len(task) <= MAX_CHARACTERS:
-        raise Refusal(f"The task takes 1 to {MAX_CHARACTERS:,} characters.")
+        raise Refusal(_("The task takes 1 to {max_characters:,} characters.", max_characters=MAX_CHARACTERS))
     agent = require_rights(crew, place, member, draft.agent, remind=draft.remind)
     if when.cron and recurrence.shortest_gap_minutes(when.cron) < SHORTEST_GAP_MINUTES:
-        raise Refusal(f"A repeating schedule runs at most every {SHORTEST_GAP_MINUTES} minutes.")
+        raise Refusal(
+            _(
+                "A repeating schedule runs at most every {shortest_gap_minutes} minutes.",
+                shortest_gap_minutes=SHORTEST_GAP_MINUTES,
+            )
+        )
     limit = permissions.get_permit(crew, place, member).limits.schedules_per_member
     if limit and len(store[Schedules].of_member(member.id)) >= limit:
-        remedy = "Remove one first: `/schedule list` shows them."
-        raise Forbidden(f"The limit of {limit:.0f} schedules for one member is reached. {remedy}")
+        remedy = _("Remove one first: `/schedule list` shows them.")
+        raise Forbidden(
+            _("The limit of {limit:.0f} schedules for one member is reached. {remedy}", limit=limit, remedy=remedy)
+        )
     job = Job(
         member=member.id,
         guild=place.guild,
@@ -81,31 +89,37 @@ def add_job(crew: Crew, place: Place, member: Member, draft: ScheduleDraft) -> J
         planned_at=crew.clock.now(),
     )
     store[Schedules].add(job)
-    audit_log.record(crew, place, f"⏰ {member.mention} made schedule {job.handle}.")
+    audit_log.record(crew, place, _("⏰ {member} made schedule {handle}.", member=member.mention, handle=job.handle))
     return job
 
 
 def render_confirmation(crew: Crew, job: Job) -> Post:
     """Show the whole task: a model may have written it, and it will run with its owner's rights."""
     subject = format_subject(job, MAX_CHARACTERS)
-    text = f"⏰ Schedule {job.handle} for {format_mention(job.member)}: {subject}\n{format_timing(job)}"
+    text = _(
+        "⏰ Schedule {handle} for {member}: {subject}\n{timing}",
+        handle=job.handle,
+        member=format_mention(job.member),
+        subject=subject,
+        timing=format_timing(job),
+    )
     if job.zone == "UTC" and not (crew.settings.timezone or crew.store[Schedules].get_zone(job.member)):
-        text += "\n-# Your time zone is not known. Set it with `/schedule timezone`."
-    return Post(text, ((Button("Cancel", "unschedule", str(job.id), style="danger"),),))
+        text += _("\n-# Your time zone is not known. Set it with `/schedule timezone`.")
+    return Post(text, ((Button(_("Cancel"), "unschedule", str(job.id), style="danger"),),))
 
 
 def format_subject(job: Job, limit: int = 200) -> str:
-    doer = "reminder" if job.remind else job.agent
+    doer = _("reminder") if job.remind else job.agent
     return escape_markdown(job.task, limit) + (f" ({doer})" if doer else "")
 
 
 def format_timing(job: Job) -> str:
-    rhythm = f"repeats {truncate(recurrence.describe_rule(job.cron), 200)}" if job.cron else "once"
+    rhythm = _("repeats {rule}", rule=truncate(recurrence.describe_rule(job.cron), 200)) if job.cron else _("once")
     if job.paused:
-        state = "Paused after failing" if job.paused == "failures" else "Paused"
+        state = _("Paused after failing") if job.paused == "failures" else _("Paused")
     else:
-        state = f"Next: <t:{int(job.due)}:F>, <t:{int(job.due)}:R>"
-    return f"{state} · {rhythm} · time zone {job.zone}"
+        state = _("Next: <t:{due}:F>, <t:{due}:R>", due=int(job.due))
+    return join(" · ", [state, rhythm, _("time zone {zone}", zone=job.zone)])
 
 
 def is_job_moderator(member: Member, place: Place, job: Job) -> bool:
@@ -120,19 +134,35 @@ def find_job(crew: Crew, member: Member, place: Place, handle: str) -> Job:
     else:
         job = next((job for job in schedules.of_member(AUTOMATION_ID) if job.name.lower() == wanted), None)
     if job is None:
-        raise Refusal(f"There is no schedule {inline_code(handle)}. It may be over. `/schedule list` shows yours.")
+        raise Refusal(
+            _(
+                "There is no schedule {handle}. It may be over. `/schedule list` shows yours.",
+                handle=inline_code(handle),
+            )
+        )
     if not (job.member == member.id != AUTOMATION_ID or is_job_moderator(member, place, job)):
-        raise Forbidden(f"Only the owner of schedule {job.handle} or a moderator of its server may do that.")
+        raise Forbidden(
+            _("Only the owner of schedule {handle} or a moderator of its server may do that.", handle=job.handle)
+        )
     if member.id in crew.store.servers.get_or_default(job.guild).blocked and not is_job_moderator(member, place, job):
-        raise Forbidden("A moderator has blocked you there, so it will not run, and stays for them to read.")
+        raise Forbidden(_("A moderator has blocked you there, so it will not run, and stays for them to read."))
     return job
 
 
 def remove_job(crew: Crew, job: Job, by: Member) -> None:
     if job.name:
-        raise Refusal(f"Schedule {job.name} is in the operator's config. `/schedule pause` stops it.")
+        raise Refusal(_("Schedule {name} is in the operator's config. `/schedule pause` stops it.", name=job.name))
     crew.store[Schedules].remove(job)
-    audit_log.record(crew, job.place, f"⏰ {by.mention} removed schedule {job.handle} of {format_mention(job.member)}.")
+    audit_log.record(
+        crew,
+        job.place,
+        _(
+            "⏰ {by} removed schedule {handle} of {member}.",
+            by=by.mention,
+            handle=job.handle,
+            member=format_mention(job.member),
+        ),
+    )
 
 
 def pause_job(crew: Crew, job: Job, why: PauseReason) -> None:

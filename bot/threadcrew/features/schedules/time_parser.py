@@ -13,12 +13,16 @@ from itertools import islice
 from threadcrew.config.times import ABBREVIATIONS, get_zone, next_cron_time, normalize_cron, normalize_zone
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import inline_code, to_half_width
+from threadcrew.core.i18n import N_, _, join, localize
 
 from . import time_words
 from .recurrence import DAY, make_interval_rule
 from .time_words import DAYS, MONTHS
 
-EXAMPLES = "`in 2 hours`, `tomorrow 9:00`, `friday 5pm`, `2031-03-04 17:30`, `every weekday at 9am` or `0 9 * * 1-5`"
+EXAMPLES = N_(
+    "`in 2 hours`, `tomorrow 9:00`, `friday 5pm`, `2031-03-04 17:30`, `every weekday at 9am` or `0 9 * * 1-5`"
+)
+_ADVICE = N_("Write it like {examples}.", examples=EXAMPLES)
 _MAX_TEXT = 400
 _MAX_WORDS = 16
 _FURTHEST_YEARS = 10
@@ -65,11 +69,11 @@ def _parse_cron(written: str, zone: str, now: float) -> ScheduleTime:
     try:
         cron = normalize_cron(written)
     except ValueError as error:
-        raise Refusal(f"Cannot read {inline_code(written)}: {error}.") from None
+        raise Refusal(_("Cannot read {written}: {error}.", written=inline_code(written), error=error)) from None
     return ScheduleTime(next_cron_time(cron, zone, now), zone, cron)
 
 
-def parse_time(written: str, zone: str, now: float, advice: str = f"Write it like {EXAMPLES}.") -> ScheduleTime:
+def parse_time(written: str, zone: str, now: float, advice: str = _ADVICE) -> ScheduleTime:
     """Parse a time in any supported form, or raise a `Refusal` that ends with `advice`.
 
     It is in `zone` unless the text ends in another.
@@ -77,10 +81,10 @@ def parse_time(written: str, zone: str, now: float, advice: str = f"Write it lik
     try:
         return _parse_any_form(to_half_width(written).strip(" \n`\"'“”.!"), zone, now)
     except ValueError:
-        why = f"{inline_code(written)} is not clear enough as a time."
+        why = _("{written} is not clear enough as a time.", written=inline_code(written))
     except Refusal as refusal:
-        why = str(refusal)
-    raise Refusal(f"{why} {advice}")
+        why = localize(refusal)
+    raise Refusal(join(" ", [why, advice]))
 
 
 def split_leading_time(text: str, zone: str, now: float) -> tuple[ScheduleTime, str]:
@@ -99,12 +103,12 @@ def split_leading_time(text: str, zone: str, now: float) -> tuple[ScheduleTime, 
         except ValueError:
             continue
         except Refusal as why:
-            reason = reason or str(why)
+            reason = reason or localize(why)
             continue
         if time_words.starts_like_a_time(words[count:]):
-            raise Refusal(reason or "It is not clear where the time ends and the task begins.")
+            raise Refusal(reason or _("It is not clear where the time ends and the task begins."))
         return when, text[found[count - 1].end() :]
-    raise Refusal(reason or f"That does not start with a clear time. Write it like {EXAMPLES}.")
+    raise Refusal(reason or _("That does not start with a clear time. Write it like {examples}.", examples=EXAMPLES))
 
 
 def _parse_any_form(written: str, zone: str, now: float) -> ScheduleTime:
@@ -146,7 +150,7 @@ def _resolve_part_of_day(text: str) -> str:
 
 def _parse_relative_time(text: str, zone: str, now: float) -> ScheduleTime:
     if re.search(r"\bat \d|[a-z]day|tomorrow|every day", text):
-        raise Refusal("That needs a time of day, with `am` or `pm` or as on a 24-hour clock.")
+        raise Refusal(_("That needs a time of day, with `am` or `pm` or as on a 24-hour clock."))
     text = " ".join(_FILLER.sub(" ", text).split()).removesuffix(" from now")
     if _MONTHS_AHEAD.fullmatch(text):
         local = datetime.fromtimestamp(now, get_zone(zone))
@@ -169,7 +173,7 @@ def _parse_interval(text: str) -> int:
 def _parse_with_time_of_day(text: str, zone: str, now: float) -> ScheduleTime:
     clocks, words = list(map(_parse_time_of_day, _TIME.finditer(text))), _FILLER.sub(" ", _TIME.sub(" ", text)).split()
     if "midnight" in text and words not in ([], ["today"], ["every", "day"]):
-        raise Refusal("Midnight is at either end of a day: write `0:00` or `23:59`.")
+        raise Refusal(_("Midnight is at either end of a day: write `0:00` or `23:59`."))
     local, rule = datetime.fromtimestamp(now, get_zone(zone)), ""
     match words:
         case ["today"] if "midnight" in text:
@@ -200,7 +204,13 @@ def _require_clear_half_of_day(text: str, clock: time, local: datetime) -> None:
     if re.fullmatch(r"(?:at |@ ?)?(?:[1-9]|1[01]):\d\d", text):
         later = clock.replace(hour=clock.hour + 12)
         if clock <= local.time() < later:
-            raise Refusal(f"That could be morning or evening. Write `{clock:%-I:%M}am` or `{later:%H:%M}`.")
+            raise Refusal(
+                _(
+                    "That could be morning or evening. Write `{clock:%-I:%M}am` or `{later:%H:%M}`.",
+                    clock=clock,
+                    later=later,
+                )
+            )
 
 
 def _try_iso(written: str) -> datetime | None:
@@ -213,9 +223,9 @@ def _try_iso(written: str) -> datetime | None:
 def _require_future(moment: float, zone: str, now: float) -> float:
     if moment <= now:
         local = datetime.fromtimestamp(now, get_zone(zone))
-        raise Refusal(f"That time has passed: it is {local:%a %Y-%m-%d %H:%M} in {zone}.")
+        raise Refusal(_("That time has passed: it is {local:%a %Y-%m-%d %H:%M} in {zone}.", local=local, zone=zone))
     if not moment - now < _FURTHEST_YEARS * 366 * DAY:
-        raise Refusal(f"A schedule can be at most {_FURTHEST_YEARS} years ahead.")
+        raise Refusal(_("A schedule can be at most {furthest_years} years ahead.", furthest_years=_FURTHEST_YEARS))
     return moment
 
 
@@ -324,7 +334,7 @@ def _list_calendar_dates(words: list[str], today: date) -> list[date]:
             days = _list_calendar_dates(rest, today)
             day = next((day for day in days if day >= today), days[-1])
             if day.weekday() != _find_by_prefix(name, DAYS):
-                raise Refusal(f"That weekday does not fit the date {day}.")
+                raise Refusal(_("That weekday does not fit the date {day}.", day=day))
             return [day]
         case [*rest, name] if rest and _is_weekday(name):
             return _list_calendar_dates([name, *rest], today)

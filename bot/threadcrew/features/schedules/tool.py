@@ -12,6 +12,7 @@ from threadcrew.core.chat.people import AUTOMATION_ID
 from threadcrew.core.chat.posts import Quote
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import to_one_line
+from threadcrew.core.i18n import _
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.outbox import request_dm_fallback
@@ -67,8 +68,8 @@ def make_cron_tool(crew: Crew) -> Tool:
 
 
 def _if_refused(arguments: dict[str, Any]) -> str:
-    lines = {"list": "", "remove": "A schedule was not removed"}
-    return lines.get(str(arguments.get("action")), "A schedule was not made")
+    lines = {"list": "", "remove": _("A schedule was not removed")}
+    return lines.get(str(arguments.get("action")), _("A schedule was not made"))
 
 
 async def _call_cron(crew: Crew, ctx: ToolContext, args: Cron) -> str:
@@ -131,7 +132,7 @@ def _remove_job(crew: Crew, ctx: ToolContext, handle: str) -> str:
     if request.unattended and job.member != request.member.id:
         raise Forbidden("A run that a schedule started can remove only its owner's schedules.")
     rules.remove_job(crew, job, request.member)
-    crew.store.footnotes.add(ctx.run, f"⏰ Removed schedule {job.handle}")
+    crew.store.footnotes.add(ctx.run, _("⏰ Removed schedule {handle}", handle=job.handle))
     return f"Removed schedule {job.handle}."
 
 

@@ -8,6 +8,7 @@ from threadcrew.core.chat.people import Place, PlaceKind
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import escape_markdown, inline_code
+from threadcrew.core.i18n import N_, _, join
 from threadcrew.core.policy import access
 from threadcrew.core.sources import Selection
 from threadcrew.engine.commands.declaration import Invocation, command, is_moderator, text_reply
@@ -21,7 +22,7 @@ from .form import Draft, Drafts, fill_in_form
 from .search import MAX_PAIRS
 from .tables import TaughtPair, TaughtPairs
 
-_FORM = Form("Teach the crew", (FormField("question", "Question"), FormField("answer", "Answer")))
+_FORM = Form(N_("Teach the crew"), (FormField("question", N_("Question")), FormField("answer", N_("Answer"))))
 
 
 def _may_teach_in(ctx: Invocation, place: Place) -> bool:
@@ -38,7 +39,7 @@ def _may_teach(ctx: Invocation) -> bool:
 
 def _require_teacher(ctx: Invocation) -> None:
     if not _may_teach(ctx):
-        raise Forbidden("Only a moderator, or a help desk's role at that desk, may teach or see what was taught.")
+        raise Forbidden(_("Only a moderator, or a help desk's role at that desk, may teach or see what was taught."))
 
 
 def _require_teachable(ctx: Invocation) -> ChatMessage:
@@ -46,7 +47,12 @@ def _require_teachable(ctx: Invocation) -> ChatMessage:
     picked = ctx.command.message
     assert picked
     if picked.author in ctx.crew.store.opt_outs:
-        raise Refusal(f"<@{picked.author}> has opted out, so no agent is shown their messages. Teach one of your own.")
+        raise Refusal(
+            _(
+                "<@{author}> has opted out, so no agent is shown their messages. Teach one of your own.",
+                author=picked.author,
+            )
+        )
     return picked
 
 
@@ -56,23 +62,38 @@ def handle_teach(ctx: Invocation) -> Reply:
     draft = crew.get_state(Drafts).get(ctx.member.id, picked.id) or Draft(None, crew.store.sources.position)
     pair = _build_pair(ctx, picked, draft.asked)
     if not (pair.question and pair.answer):
-        raise Refusal("Both the question and the answer are needed, so nothing was taught.")
+        raise Refusal(_("Both the question and the answer are needed, so nothing was taught."))
     if any(selection.matches_any(pair.sources) for selection in crew.store.sources.since(draft.position)):
-        raise Refusal("The question or the answer was edited or deleted meanwhile, so nothing was taught. Try again.")
+        raise Refusal(
+            _("The question or the answer was edited or deleted meanwhile, so nothing was taught. Try again.")
+        )
     if earlier := pairs.find_by_message(picked.id):
         _erase_pair(crew, earlier)
     if pairs.count_in(pair.guild) >= MAX_PAIRS:
-        raise Refusal(f"This server has {MAX_PAIRS:,} taught answers, which is the most. `/crew taught` removes one.")
+        raise Refusal(
+            _(
+                "This server has {max_pairs:,} taught answers, which is the most. `/crew taught` removes one.",
+                max_pairs=MAX_PAIRS,
+            )
+        )
     pairs.add(pair)
-    audit_log.record(crew, ctx.place, f"🎓 {ctx.member.mention} taught answer {pair.id}: {pair.link}")
-    replaced = f", in place of {earlier.id}" if earlier else ""
-    return text_reply(f"🎓 Taught as answer {pair.id}{replaced}. It is found wherever everyone may read this place.")
+    audit_log.record(
+        crew,
+        ctx.place,
+        _("🎓 {member} taught answer {pair}: {link}", member=ctx.member.mention, pair=pair.id, link=pair.link),
+    )
+    taught = (
+        _("🎓 Taught as answer {pair}, in place of {earlier}.", pair=pair.id, earlier=earlier.id)
+        if earlier
+        else _("🎓 Taught as answer {pair}.", pair=pair.id)
+    )
+    return text_reply(join(" ", [taught, _("It is found wherever everyone may read this place.")]))
 
 
 @command(
     "crew taught",
-    "List what the crew was taught, or remove one answer",
-    Option("remove", "The number of the answer to remove"),
+    N_("List what the crew was taught, or remove one answer"),
+    Option("remove", N_("The number of the answer to remove")),
     also_for=_may_teach,
     while_paused=True,
 )
@@ -84,7 +105,7 @@ async def handle_taught(ctx: Invocation) -> Reply:
     places = {pair.place for pair in pairs.list_in(ctx.place.guild)}
     readable = await audience.filter_readable(ctx.crew, ctx.member, places)
     lines = [_format_entry(pair, is_readable=pair.place in readable) for pair in pairs.list_in(ctx.place.guild)]
-    empty = "Nothing has been taught yet. Long-press a good answer → Apps → `Teach the crew`."
+    empty = _("Nothing has been taught yet. Long-press a good answer → Apps → `Teach the crew`.")
     return text_reply("\n".join(lines) or empty, secret=True)
 
 
@@ -93,12 +114,16 @@ def _remove(ctx: Invocation, number: str) -> Reply:
     with crew.store.transaction():
         pair = crew.store[TaughtPairs].get(number.lstrip("#"))
         if pair is None or pair.guild != ctx.place.guild:
-            raise Refusal(f"There is no taught answer {inline_code(number)}. `/crew taught` lists them.")
+            raise Refusal(
+                _("There is no taught answer {number}. `/crew taught` lists them.", number=inline_code(number))
+            )
         if not _may_teach_in(ctx, pair.place):
-            raise Forbidden("That was taught away from your help desk, so only a moderator may remove it.")
+            raise Forbidden(_("That was taught away from your help desk, so only a moderator may remove it."))
         _erase_pair(crew, pair)
-        audit_log.record(crew, ctx.place, f"🎓 {ctx.member.mention} removed taught answer {pair.id}.")
-    return text_reply(f"Removed taught answer {pair.id}.")
+        audit_log.record(
+            crew, ctx.place, _("🎓 {member} removed taught answer {pair}.", member=ctx.member.mention, pair=pair.id)
+        )
+    return text_reply(_("Removed taught answer {pair}.", pair=pair.id))
 
 
 def _build_pair(ctx: Invocation, picked: ChatMessage, asked: ChatMessage | None) -> TaughtPair:
@@ -132,6 +157,6 @@ def _erase_pair(crew: Crew, pair: TaughtPair) -> None:
 
 def _format_entry(pair: TaughtPair, *, is_readable: bool) -> str:
     if not is_readable:
-        return f"- `{pair.id}` *Taught in a place that you cannot read.*"
+        return _("- `{pair}` *Taught in a place that you cannot read.*", pair=pair.id)
     words = f"**{escape_markdown(pair.question, 100)}** {escape_markdown(pair.answer, 100)}"
     return f"- `{pair.id}` {words} · {pair.link} · <@{pair.teacher}>"

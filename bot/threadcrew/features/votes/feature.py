@@ -1,5 +1,6 @@
 """Plugs votes into the engine."""
 
+from threadcrew.core.i18n import N_
 from threadcrew.engine.feature import Feature
 from threadcrew.store.table_rules import GoesWith, Kept, OfMember, OlderThan, TableRule
 
@@ -16,7 +17,7 @@ FEATURE = Feature(
         TableRule("periods", erase=_SETTINGS_ONLY, expire=_SETTINGS_ONLY),
     ),
     commands=(commands,),
-    help="**Feedback**\nReact to an answer with 👍 or 👎. Moderators see the counts in `/crew report`.",
+    help=N_("**Feedback**\nReact to an answer with 👍 or 👎. Moderators see the counts in `/crew report`."),
     decorate=rules.note_result,
     on_run_end=rules.note_turn_end,
     on_reaction=rules.count_reaction,

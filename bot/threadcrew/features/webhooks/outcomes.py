@@ -7,6 +7,7 @@ from functools import partial
 
 from threadcrew.core.chat.people import Place
 from threadcrew.core.formatting import inline_code
+from threadcrew.core.i18n import _
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.posts import audit_log
 
@@ -57,8 +58,8 @@ def log_flood(crew: Crew) -> None:
 
 def _tell_moderators(crew: Crew, hook: str, outcome: Outcome, place: Place | None) -> None:
     if hook:  # with no place every server is told, so the hook is not named
-        which = f"the webhook {inline_code(hook)}" if place else "a webhook"
-        audit_log.tally(crew, place, f"⚠️ Dropped a call of {which}: {outcome}.")
+        which = _("the webhook {hook}", hook=inline_code(hook)) if place else _("a webhook")
+        audit_log.tally(crew, place, _("⚠️ Dropped a call of {which}: {outcome}.", which=which, outcome=outcome.label))
 
 
 def store_counts(crew: Crew) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
+from threadcrew.core.i18n import N_
 from threadcrew.store.database import Database
 from threadcrew.store.table_rules import OlderThan, RuleRunner
 
@@ -28,6 +29,29 @@ class Outcome(StrEnum):
     DISCORD_DOWN = "Discord is out of reach"
     DISK_FULL = "the disk is full or failing"
     DATABASE_BUSY = "the database is locked or busy"
+
+    @property
+    def label(self) -> str:
+        """The outcome as moderators are shown it."""
+        return _LABELS.get(self, self.value)
+
+
+_LABELS = {
+    Outcome.UNKNOWN_HOOK: N_("no such hook"),
+    Outcome.UNTRUSTED: N_("a wrong token or signature"),
+    Outcome.BAD_CALL: N_("a wrong body or agent"),
+    Outcome.TOO_LARGE: N_("too large"),
+    Outcome.TOO_SLOW: N_("sent too slowly"),
+    Outcome.TOO_MANY_OPEN: N_("too many calls at once"),
+    Outcome.NOT_ALLOWED: N_("its channel or agent is not allowed"),
+    Outcome.OVER_RATE: N_("over the rate"),
+    Outcome.QUEUE_FULL: N_("its queue is full"),
+    Outcome.OVER_BUDGET: N_("the day's budget is used up"),
+    Outcome.PAUSED: N_("paused by a moderator"),
+    Outcome.DISCORD_DOWN: N_("Discord is out of reach"),
+    Outcome.DISK_FULL: N_("the disk is full or failing"),
+    Outcome.DATABASE_BUSY: N_("the database is locked or busy"),
+}
 
 
 class CountKey(NamedTuple):

@@ -252,3 +252,6 @@ INSERT INTO outcome_changes
 ALTER TABLE files ADD COLUMN sources TEXT NOT NULL DEFAULT '[]';
 CREATE TRIGGER files_unindexed AFTER DELETE ON files WHEN old.sources != '[]'
 BEGIN DELETE FROM sources WHERE holder = 'files' AND row = old.id; END;
+
+-- Why a run ended, in its server's language.
+ALTER TABLE runs ADD COLUMN local_reason TEXT NOT NULL DEFAULT '';
