@@ -51,6 +51,11 @@ def test_openclaws_spellings_mean_the_same_here(config_folder):
     assert [rule.enabled for rule in account.guilds["my-server"].channels.values()] == [True, False]
 
 
+@pytest.mark.parametrize(("own", "zone"), [({}, "Asia/Taipei"), ({"timezone": "Europe/Paris"}, "Europe/Paris")])
+def test_user_timezone_sets_the_zone_unless_timezone_does(config_folder, own, zone):
+    assert config_folder.settings({"agents": {"defaults": {"userTimezone": "Asia/Taipei"}}, **own}).timezone == zone
+
+
 def test_ignored_keys_and_differences_are_listed_but_few_are_warnings(config_folder):
     notes = {note.key: note for note in config_folder.load(OPENCLAW_CONFIG).notes}
     assert {"gateway", "channels.telegram", "agents.defaults.heartbeat", "workspace", "limits"} <= notes.keys()
