@@ -1,6 +1,7 @@
 """Votes and teaching on Discord's wire, and the reports that follow."""
 
 import json
+import re
 
 from tests.rig.controls import TEXT_INPUT
 from tests.rig.posts import walk
@@ -35,3 +36,10 @@ async def test_a_post_is_voted_down_taught_and_answered_the_next_time(crew):
     await crew.sees("FOUND", second)
     assert f"/{first}/{right.id}" in crew.model.prompts[-1].everything
     assert (await read_report(crew))["gaps"] == []
+
+    crew.scripts["main"] = lambda prompt: "It is ZEBRA."
+    code, output = await crew.cli("eval", "--taught", "--config", str(crew.home / "threadcrew.json5"))
+    assert code == 1 and f"/{right.id} was found, and not cited" in output
+    crew.scripts["main"] = lambda prompt: re.findall(r"https://discord\.com/channels/[\d/]+", prompt.everything)[0]
+    code, output = await crew.cli("eval", "--taught", "--config", str(crew.home / "threadcrew.json5"))
+    assert code == 0 and "pass  taught answer 1" in output

@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 import signal
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,8 +17,9 @@ from .output import EXIT_NO_RESTART, CommandError, config_option, escape_control
 @click.argument("file", required=False, type=click.Path(path_type=Path))
 @config_option
 @click.option("--model", metavar="M", help="Run every agent on this model, with no fallbacks.")
+@click.option("--taught", is_flag=True, help="Ask each taught question, and check that its answer is cited.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, for programs.")
-def eval(file: Path | None, config: Path | None, model: str | None, as_json: bool) -> None:  # noqa: A001
+def eval(file: Path | None, config: Path | None, model: str | None, taught: bool, as_json: bool) -> None:  # noqa: A001
     """Test whether your agents and models can do the job, with no Discord. It calls the models, so it spends money.
 
     FILE is a JSON5 list of { name, say, expect: { contains, lacks, calls } }. Without it, the built-in cases run.
@@ -30,10 +31,13 @@ def eval(file: Path | None, config: Path | None, model: str | None, as_json: boo
     from .config_file import load_config
     from .evaluation import report, runner
     from .evaluation.cases import HANDBOOK, read_built_in_cases, read_cases
+    from .evaluation.taught import read_taught_cases
     from .log_setup import log_redactor, start_logging
 
+    if file and taught:
+        raise click.UsageError("Choose one of FILE and --taught.")
     with explain_errors(EXIT_NO_RESTART):
-        cases = read_cases(file) if file else []
+        cases: Sequence[runner.Case] = read_cases(file) if file else []
         loaded = load_config(config, read_environment(), need_token=False)
         start_logging(loaded.secrets)
         logging.getLogger("threadcrew").setLevel(logging.WARNING)  # a line for each run would bury the results
@@ -41,7 +45,10 @@ def eval(file: Path | None, config: Path | None, model: str | None, as_json: boo
             settings = runner.with_model(loaded.settings, model) if model else loaded.settings
         except Refusal as why:
             raise CommandError(f"--model: {why}", EXIT_NO_RESTART) from None
-        if not file:
+        if taught:
+            if not (cases := asyncio.run(read_taught_cases(settings))):
+                click.echo(f"Nothing has been taught in {settings.home}.", err=as_json)
+        elif not file:
             others = [
                 agent.id
                 for agent in runner.find_permit(settings).allowed_agents()
@@ -57,10 +64,12 @@ def eval(file: Path | None, config: Path | None, model: str | None, as_json: boo
                 results.append(result)
                 click.echo(log_redactor(report.describe_result(result, last)), err=as_json)
 
-        _run_until_stopped(run_and_print())
+        if cases:
+            _run_until_stopped(run_and_print())
         summary = report.build_report(settings, file, results, last)
         click.echo(json.dumps(summary) if as_json else report.describe_totals(summary))
-        report.save_last_run(settings.home, summary)
+        if cases:
+            report.save_last_run(settings.home, summary)
     if summary["failed"]:
         raise SystemExit(1)
 

@@ -9,6 +9,7 @@ from threadcrew.core.agent.tools import RunContext, Tool
 from threadcrew.core.chat.incoming import IncomingMessage, Reaction
 from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.chat.posts import Envelope, Post
+from threadcrew.core.llm.parts import Part
 from threadcrew.core.records import Run
 from threadcrew.search.retrieval import Hit
 from threadcrew.store.table_rules import TableRule
@@ -41,10 +42,10 @@ class Feature:
     instructions: Callable[[Crew, RunContext, Collection[str]], str] | None = None
     """Return a paragraph for the system prompt, given the names of the run's tools. It must not vary by turn."""
 
-    context: Callable[[Crew, RunContext], Awaitable[str]] | None = None
-    """Return text that the model reads beside the request, and that never enters the transcript.
+    context: Callable[[Crew, RunContext], Awaitable[str | Sequence[Part]]] | None = None
+    """Return text that the model reads beside the request, and that only logs show again.
 
-    It calls `ctx.cite` with the sources of any member's words in it.
+    It calls `ctx.cite` with the sources of any member's words in it, or returns parts that each have their own.
     """
 
     search: Callable[[Crew, RunContext, str, int], Awaitable[Sequence[Hit]]] | None = None

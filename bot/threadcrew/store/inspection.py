@@ -13,6 +13,7 @@ from threadcrew.core.policy.views import OPERATOR, render_messages
 from threadcrew.core.records import InboxItem, Run, ServerSettings, Step, StoredCall, TranscriptEntry
 
 from .activity import ActivityReports
+from .contexts import ShownContext, insert_contexts
 from .database import (
     DATABASE_FILE,
     StoreError,
@@ -147,6 +148,7 @@ class Inspector:
             (run,) = await self.read_all(Run, "runs WHERE id = :run", run=step.run)
             calls = await self.read_all(StoredCall, "calls WHERE run = :run", run=step.run)
             entries += step.to_entries(run, calls, missing="(not finished)")
+        entries = insert_contexts(entries, await self.read_all(ShownContext, f"contexts WHERE run IN {runs}", key=key))
         # What a child's run leaves unread no longer names it, and is shown with the last run of its session.
         is_last = "seq = (SELECT max(seq) FROM runs AS later WHERE later.session = runs.session)"
         left = f"run IS NULL AND session IN (SELECT session FROM runs WHERE {of} = :key AND number AND {is_last})"

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 from threadcrew.core.clock import Clock
 
+from .contexts import Contexts
 from .database import Database, open_database
 from .deduplication import ReadMarkers, Receipts
 from .deletions import Deletions, Evidence
@@ -48,7 +49,7 @@ class Store:
         self.sources, self.directories, self.saved_files = SourceIndex(db), Directories(db), SavedFiles(db)
         self.footnotes, self.timings = Footnotes(db), Timings(db)
         self.deletions, self.evidence, self.opt_outs = Deletions(db), Evidence(db), OptOuts(db)
-        self.receipts = Receipts(db)
+        self.receipts, self.contexts = Receipts(db), Contexts(db)
         self.posts, self.read_markers = Posts(db), ReadMarkers(db)
         self.ledger, self.servers, self.eraser = Ledger(db, self.requests, self.runs), Servers(db), Eraser(db)
         self.erasures, self.retention, self.scrubber = Erasures(db), Retention(db), Scrubber(db)

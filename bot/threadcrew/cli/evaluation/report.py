@@ -12,15 +12,14 @@ from threadcrew.core.formatting import format_duration, format_tokens, format_us
 from threadcrew.providers.catalog import configured_models
 from threadcrew.providers.model_client import ModelClient
 
-from .cases import EvalCase
-from .runner import CaseResult, daily_budget, find_permit
+from .runner import Case, CaseResult, daily_budget, find_permit
 
 LAST_RUN = "eval.json"
 _UNSAVED = ("posted", "calls")  # they may be long
 _POSTS_SHOWN = 6
 
 
-async def describe_spending(settings: Settings, cases: Sequence[EvalCase]) -> str:
+async def describe_spending(settings: Settings, cases: Sequence[Case]) -> str:
     """Says what the cases may spend at most, and on which models."""
     limits, messages = find_permit(settings).limits, sum(len(case.say) for case in cases)
     agents, client = settings.agents.values(), ModelClient()

@@ -29,7 +29,9 @@ from threadcrew.terminal.user import TerminalUser
 
 from ..assembly import open_engine
 from .cases import EvalCase, Expectation
+from .taught import TaughtCase
 
+Case = EvalCase | TaughtCase
 MEMBER = Member(id=LOCAL_MEMBER.id, name="Sam")  # neither moderator nor owner
 _BAD_ENDINGS = (Status.FAILED, Status.TIMED_OUT, Status.LIMIT_REACHED)
 _NOTHING_LEFT = 1e-9  # a budget of 0 would be no limit
@@ -98,7 +100,7 @@ def with_documents(settings: Settings, source: DocumentSource) -> Settings:
     return replace(settings, agents=agents)
 
 
-async def run_cases(settings: Settings, cases: Sequence[EvalCase]) -> AsyncIterator[CaseResult]:
+async def run_cases(settings: Settings, cases: Sequence[Case]) -> AsyncIterator[CaseResult]:
     """Yields each case's result as soon as it has one."""
     budget, spent = daily_budget(find_permit(settings).limits), 0.0
     with TemporaryDirectory(prefix="crew-eval-") as folder:
@@ -133,7 +135,9 @@ def _isolate(settings: Settings, home: Path, budget: float) -> Settings:
     )
 
 
-async def _run_case(settings: Settings, case: EvalCase) -> CaseResult:
+async def _run_case(settings: Settings, case: Case) -> CaseResult:
+    if isinstance(case, TaughtCase):
+        settings = await case.prepare(settings)
     surface, recorder, began = TerminalSurface(settings, MEMBER), _Recorder(), time.monotonic()
     surface.board.watchers.append(recorder.record_posts)
     async with open_engine(settings, surface) as engine:
@@ -141,9 +145,14 @@ async def _run_case(settings: Settings, case: EvalCase) -> CaseResult:
         engine.start()
         await submit_lines(TerminalUser(engine, surface), case.say)
         totals = engine.collect_stats().totals
+    unmet = (
+        await case.find_unmet(settings, recorder.runs)
+        if isinstance(case, TaughtCase)
+        else _find_unmet(case.expect, recorder)
+    )
     return CaseResult(
         name=case.name,
-        problems=recorder.failures + _find_unmet(case.expect, recorder),
+        problems=recorder.failures + unmet,
         posted=[entry.text for entry in recorder.posts.values()],
         calls=recorder.calls,
         model_calls=totals["calls"],
@@ -161,6 +170,7 @@ class _Recorder:
         self.posted_in_thread = False
         self.calls: list[CallRecord] = []
         self.failures: list[str] = []
+        self.runs: list[Run] = []
 
     def record_posts(self, room: Room) -> None:
         """Cards are left out, since they repeat the task."""
@@ -171,6 +181,7 @@ class _Recorder:
         self.posted_in_thread |= bool(posts and room.parent)
 
     def record_run(self, run: Run, messages: list[Message]) -> None:
+        self.runs.append(run)
         calls = (call for message in messages for call in message.calls)
         results = (message.text for message in messages if message.role == "tool")
         for call, result in zip(calls, results, strict=True):

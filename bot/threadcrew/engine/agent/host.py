@@ -14,6 +14,7 @@ from threadcrew.core.i18n import localize
 from threadcrew.core.llm import compaction
 from threadcrew.core.llm.markup import split_markup
 from threadcrew.core.llm.models import Prompt
+from threadcrew.core.llm.parts import Part, Parts, join_parts, list_sources
 from threadcrew.core.llm.transcript import Image, Message, estimate_text_tokens
 from threadcrew.core.llm.visible_text import extract_visible_text
 from threadcrew.core.policy.kept_back import CallPurpose
@@ -40,9 +41,16 @@ _NEAR_LIMIT = "(This run has little left of its {}. Do what matters most first. 
 class _ExtraContext(NamedTuple):
     """What the features show a model beside a request, and never in the transcript."""
 
-    text: str
-    sources: list[Source]
+    parts: Parts
     position: int  # of the index of sources, before it was gathered
+
+    @property
+    def text(self) -> str:
+        return f"{join_parts(self.parts)}\n\n" if self.parts else ""
+
+    @property
+    def sources(self) -> list[Source]:
+        return list_sources(self.parts)
 
 
 class RunHost:
@@ -259,6 +267,8 @@ class RunHost:
             reply = replace(reply, calls=()) if run.progress.report_only else reply
             if reply.calls and reply.text and not self.has_written_call(reply):
                 remarks.post_remark(self._crew, run, reply, self.tool_names)
+            if (extra := self._extra_context) and extra.parts:
+                self._store.contexts.save(run.id, self._store.sources.drop_erased(extra.parts, extra.position))
             return self._store.steps.add(Step(run=run.id, reply=reply, reads=self.ctx.reads))
 
     def open_calls(self, step: Step, limit: int) -> Sequence[OpenCall]:
@@ -310,10 +320,12 @@ class RunHost:
 
 
 async def _gather_extra_context(crew: Crew, ctx: RunContext) -> _ExtraContext:
-    position = crew.store.sources.position
-    cited_sources.set(sources := list[Source]())
-    parts = [await feature.context(crew, ctx) for feature in crew.features if feature.context]
-    return _ExtraContext("".join(f"{part}\n\n" for part in parts if part), sources, position)
+    position, parts = crew.store.sources.position, list[Part]()
+    for gather in filter(None, (feature.context for feature in crew.features)):
+        cited_sources.set(cited := list[Source]())
+        if found := await gather(crew, ctx):
+            parts += [Part(found, tuple(cited))] if isinstance(found, str) else found
+    return _ExtraContext(tuple(parts), position)
 
 
 def _insert_extra_context(messages: list[Message], extra_context: str) -> list[Message]:

@@ -8,12 +8,12 @@ from threadcrew.core.chat.posts import File, Post, Reply
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import code_block, format_duration, format_tokens, inline_code
 from threadcrew.core.i18n import N_, _, join, ngettext
-from threadcrew.core.records import Run, RunKind
+from threadcrew.core.records import Run, RunKind, channel_session_key
 from threadcrew.core.status import Status
 from threadcrew.engine.policy import audience, budget
 from threadcrew.engine.posts import board
 from threadcrew.engine.privacy import deletion, evidence
-from threadcrew.engine.runs import run_log
+from threadcrew.engine.runs import run_log, targets
 from threadcrew.engine.text import wording
 
 from . import options
@@ -134,8 +134,22 @@ async def handle_log_button(ctx: Invocation) -> Reply:
     return await _show_log(ctx, tools=True)
 
 
+def _find_log_target(ctx: Invocation) -> Run:
+    """Return the run whose log is meant. With none named and none to pick, that is the last answer here."""
+    try:
+        return ctx.find_controlled_run(_("read its log"), "active or last")
+    except targets.NoSuchRun:
+        only = None if ctx.member.moderator else ctx.member.id
+        agents = () if ctx.command.target else ctx.crew.settings.agents
+        sessions = (channel_session_key(agent, ctx.place, ctx.member) for agent in agents)
+        turns = [run for key in sessions for run in ctx.crew.store.runs.of_session(key) if only in (None, run.member)]
+        if not turns:
+            raise
+        return max(turns, key=lambda turn: turn.created_at)
+
+
 async def _show_log(ctx: Invocation, *, tools: bool) -> Reply:
-    run = ctx.find_controlled_run(_("read its log"), "active or last")
+    run = _find_log_target(ctx)
     if not await _filter_readable(ctx, [run]):
         raise Forbidden(
             _("You cannot view the channel of {run}, so its log stays hidden.", run=wording.format_name(run))
@@ -151,7 +165,9 @@ async def _show_log(ctx: Invocation, *, tools: bool) -> Reply:
     limit = max(1, min(int(ctx.command.number("limit") or _LOG_ENTRIES), _MAX_LOG_ENTRIES))
     only = None if ctx.member.moderator and run.guild == ctx.place.guild else ctx.member.id
     fetch_viewer = partial(audience.fetch_member_viewer, ctx.crew, ctx.member, ctx.place)
-    text, __ = await run_log.format_log(ctx.crew.store, admitted, fetch_viewer, limit, tools=tools, only=only)
+    text, __ = await run_log.format_log(
+        ctx.crew.store, admitted, fetch_viewer, limit, tools=tools, only=only, with_context=True
+    )
     if only is None and (deleted := await evidence.format_deleted(ctx.crew, run, fetch_viewer, limit)):
         text = f"{text}\n\n{deleted}".lstrip()
     heading = wording.format_headline(run) + (f"\n{wording.format_reason(run)}" if run.reason else "")

@@ -121,7 +121,7 @@ _KERNEL_TABLES: tuple[TableRule[Crew], ...] = (
     ),
     TableRule("saved_files", erase=GoesWith("sessions"), expire=GoesWith("sessions"), export=export.list_saved_files),
     *_declare_all(GoesWith("sessions"), "cleared"),
-    *_declare_all(GoesWith("runs"), "steps", "questions", "footnotes", "timings"),
+    *_declare_all(GoesWith("runs"), "steps", "questions", "footnotes", "timings", "contexts"),
     *_declare_all(Kept("it holds counts, and a trigger takes off each run that is deleted"), "daily_outcomes"),
     *_declare_all(GoesWith("steps"), "calls"),
     TableRule("seen", erase=_IDS_ONLY, expire=_expire_markers),

@@ -10,6 +10,7 @@ from threadcrew.core.policy import views
 from threadcrew.core.records import Session, TranscriptEntry
 from threadcrew.core.sources import Source
 from threadcrew.engine.policy.audience import AdmittedSession
+from threadcrew.store.contexts import CONTEXT_TAG, insert_contexts
 from threadcrew.store.store import Store
 
 _WRAPPER = re.compile(r"<crew:asked_by[^<>\n]*>\n.*\n</crew:asked_by>|\n?</crew:\w+>|<crew:(\w+)([^<>\n]*)>")
@@ -24,15 +25,23 @@ async def format_log(
     *,
     tools: bool,
     only: str | None,
+    with_context: bool = False,
 ) -> tuple[str, list[Source]]:
     """Format what the reader may see of the last `limit` entries, and return that with its sources.
 
-    Several members may have runs in one session. `only` keeps it to one member's.
+    Several members may have runs in one session. `only` keeps it to one member's. `with_context` adds the passages and
+    memories that each run had.
     """
-    revision, entries = store.sources.revision, _load_entries(store, admitted.session, limit, only)
+
+    def load() -> list[TranscriptEntry]:
+        entries = _load_entries(store, admitted.session, limit, only)
+        runs = {entry.run for entry in entries if with_context}
+        return insert_contexts(entries, filter(None, map(store.contexts.get, runs)))
+
+    revision, entries = store.sources.revision, load()
     viewer = await fetch_viewer(source for entry in entries for source in entry.sources)
     if store.sources.revision != revision:
-        entries = _load_entries(store, admitted.session, limit, only)
+        entries = load()
     lines, sources = list[str](), list[Source]()
     for shown in reversed(views.render(entries, viewer)):
         if len(lines) < limit and (written := format_entries([shown.message], tools=tools)):
@@ -66,13 +75,19 @@ def page_from_end(text: str, size: int, offset: int) -> str:
     return f"[cut: for what came before, call again with offset {len(text) - earlier}.]\n{page}" if earlier else page
 
 
+def is_context(message: Message) -> bool:
+    """Whether a message of a log holds the passages and memories that its run had. Nobody's words can forge the tag."""
+    return message.role == "user" and message.text.startswith(f"<crew:{CONTEXT_TAG}>")
+
+
 def format_entries(messages: Iterable[Message], *, tools: bool) -> list[str]:
-    """Format each message as `user:` or `agent:`, and with `tools` also each call and result."""
+    """Format each message as `user:`, `context:` or `agent:`, and with `tools` also each call and result."""
     written = []
     for message in messages:
         if message.role == "user":
             text = _WRAPPER.sub(lambda match: f"[{match[1]}{match[2]}]" if match[1] else "", message.text)
-            written.append(f"user: {text.strip()}")
+            label = "context" if is_context(message) else "user"
+            written.append(f"{label}: {text.removeprefix(f'[{CONTEXT_TAG}]' if is_context(message) else '').strip()}")
         elif message.role == "assistant" and (text := extract_visible_text(message.text)):
             written.append(f"agent: {text}")
         if tools and message.role == "tool":

@@ -6,7 +6,9 @@ from datetime import UTC, datetime
 
 from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.formatting import to_one_line
-from threadcrew.core.llm.prompt_tags import wrap_in_tag
+from threadcrew.core.llm.parts import Part, wrap_parts
+from threadcrew.core.llm.prompt_tags import escape_tags
+from threadcrew.core.sources import BOT
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
 from threadcrew.search.ranking import rank_texts
@@ -31,13 +33,13 @@ async def list_offered(crew: Crew, ctx: RunContext) -> list[Memory]:
     return list({(memory.scope, comparison_key(memory)): memory for memory in allowed}.values())
 
 
-async def recall_for_prompt(crew: Crew, ctx: RunContext) -> str:
+async def recall_for_prompt(crew: Crew, ctx: RunContext) -> list[Part]:
     """Return the memories that go beside a request.
 
     In the transcript, they would reach the next member's turn and outlive their erasure.
     """
     if not (memories := await list_offered(crew, ctx)):
-        return ""
+        return []
     own = [memory for memory in memories if memory.scope == "member"]
     shared = [memory for memory in memories if memory.scope != "member"]
     room = min(ALL_BYTES, ctx.max_text_bytes // 4)
@@ -46,8 +48,9 @@ async def recall_for_prompt(crew: Crew, ctx: RunContext) -> str:
         own, shared = [await _sort_by_relevance(ctx.run.task, each) for each in (own, shared)]
     chosen = take_fitting(own, own_room)
     chosen += take_fitting(shared, room - count_bytes(chosen))
-    more = [f"{left} more: memory_search finds them."] if (left := len(memories) - len(chosen)) else []
-    return wrap_in_tag("memories", "\n".join([*show_to_model(crew, ctx, chosen), *more]))
+    more = [Part(f"{left} more: memory_search finds them.", BOT)] if (left := len(memories) - len(chosen)) else []
+    lines = (Part(escape_tags(_format_line(memory)), memory.sources) for memory in _drop_erased(crew, chosen))
+    return wrap_parts("memories", [*lines, *more])
 
 
 async def rank_by_query(query: str, memories: Sequence[Memory]) -> list[Memory]:
@@ -67,9 +70,14 @@ def take_fitting(memories: Iterable[Memory], room: int) -> list[Memory]:
 
 def show_to_model(crew: Crew, ctx: RunContext, memories: Iterable[Memory]) -> list[str]:
     """Format memories for a model, and cite them."""
-    kept = [memory for memory in memories if crew.store[Memories].get(memory.id)]  # not erased during a wait
+    kept = _drop_erased(crew, memories)
     ctx.cite(*(source for memory in kept for source in memory.sources))
     return [_format_line(memory) for memory in kept]
+
+
+def _drop_erased(crew: Crew, memories: Iterable[Memory]) -> list[Memory]:
+    """Leave out the memories that were erased during a wait."""
+    return [memory for memory in memories if crew.store[Memories].get(memory.id)]
 
 
 def format_day(memory: Memory) -> str:

@@ -255,3 +255,8 @@ BEGIN DELETE FROM sources WHERE holder = 'files' AND row = old.id; END;
 
 -- Why a run ended, in its server's language.
 ALTER TABLE runs ADD COLUMN local_reason TEXT NOT NULL DEFAULT '';
+
+-- The passages and memories that a run had beside its request, for its log.
+CREATE TABLE contexts (run TEXT PRIMARY KEY REFERENCES runs (id) ON DELETE CASCADE, parts TEXT NOT NULL);
+CREATE TRIGGER contexts_unindexed AFTER DELETE ON contexts
+BEGIN DELETE FROM sources WHERE holder = 'contexts' AND row = old.run; END;
