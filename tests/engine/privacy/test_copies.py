@@ -133,3 +133,11 @@ async def test_a_file_that_was_handed_to_a_child_goes_with_its_source(chat, act)
     assert "Saved as env.txt" in chat.open_calls("coder")[0].text
     await (chat.delete(slip) if act == "delete" else chat.command("/crew forget"))
     assert files_with(chat, "SLIP-") == []
+
+
+async def test_a_log_shows_no_call_that_saved_a_memory_which_its_reader_may_not_see(harness):
+    await harness.open(agents={"coder": {"memory_group": "crew"}})
+    await harness.say("@coder remember that")
+    await harness.answer("coder", tool("memory_save", text="ANNS-FACT"))
+    assert "ANNS-FACT" in await harness.command("/subagents log 1 50 tools")
+    assert "memory_save" in (log := await harness.command("/subagents log 1 50 tools", MOD)) and "ANNS-FACT" not in log

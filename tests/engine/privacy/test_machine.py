@@ -96,8 +96,11 @@ class Machine:
         """Whether the words may be in the member's prompt here, or with None in a reply that only they see."""
         if words.is_private and member != words.author:
             return here is None and member == MOD.id and words.kind == "step" and member in self.readers(words.place)
-        homes = (here.channel, here.parent) if here else (words.place.channel,)
-        if words.place.channel in homes or (here and words.place.parent == here.channel and words.place != TICKET):
+        there = words.place
+        # A child's thread goes on from a channel or from another of its threads.
+        if here in (None, there) or (
+            there != TICKET and (there.parent or there.channel) == (here.parent or here.channel)
+        ):
             # A run may outlast its member's place in the audience, which is then all that it speaks to.
             still_runs = {member} - self.viewers(here) if here else ()
             return member in {words.author, *words.told, *self.readers(words.place), *still_runs}
@@ -151,7 +154,9 @@ class Machine:
         if hidden := {marker for marker in conversation - seen if not self.words[marker].is_erased}:
             self.fail(hidden, f"hidden from {run.member} in {here.channel}: {call.text}")
         said = re.sub(
-            r"(?s)<crew:(earlier|outcome)\b.*?</crew:\1>", "", str([m.text for m in messages if m.role != "tool"])
+            r"(?s)<crew:(earlier|outcome|active_children)\b.*?</crew:\1>",
+            "",
+            str([m.text for m in messages if m.role != "tool"]),
         )
         conversation |= {
             m for m in MARKER.findall(said) if self.words[m].kind in POSTED and self.words[m].place == here
@@ -186,8 +191,8 @@ class Machine:
                 if not m.ours or m.id in posts
             ]
         for thread in harness.surface.thread_names.keys() - self.directory.known.keys():
-            parent = harness.store.posts.find_by_message(thread).channel
-            self.directory.note_place(replace(THREAD, channel=thread, parent=parent))
+            opened_in = self.directory.known[harness.store.posts.find_by_message(thread).channel]
+            self.directory.note_place(replace(THREAD, channel=thread, parent=opened_in.parent or opened_in.channel))
 
     # The steps.
 

@@ -79,6 +79,8 @@ def render(entries: Iterable[TranscriptEntry], viewer: Viewer) -> list[Shown]:
         if role == "tool":
             if entry.message.call_id in open_calls:
                 open_calls.remove(entry.message.call_id)
+                if any(source.kind == "memory" and not viewer.may_see(source) for source in entry.sources):
+                    _blank_call(shown, entry.message.call_id)
                 shown.append(_show(entry, viewer, whole=True))
             continue
         in_own_run = entry.run is not None and entry.run == viewer.run
@@ -103,6 +105,14 @@ def keep_shared(entry: TranscriptEntry) -> TranscriptEntry | None:
     if entry.message.role == "tool" or not parts:
         return None
     return replace(entry, message=Message(entry.message.role), parts=parts, reads=())
+
+
+def _blank_call(shown: list[Shown], call_id: str) -> None:
+    """Empty the arguments of one call of the last step. Those that saved a memory hold its words."""
+    index = next(index for index in reversed(range(len(shown))) if shown[index].message.calls)
+    step = shown[index].message
+    calls = tuple(replace(call, arguments="{}") if call.id == call_id else call for call in step.calls)
+    shown[index] = shown[index]._replace(message=replace(step, calls=calls, reasoning=""))
 
 
 def _add_shared(shown: list[Shown], entry: TranscriptEntry, viewer: Viewer) -> None:
