@@ -9,10 +9,13 @@ from tests.core.settings import CHANNEL, DM
 from tests.engine.harness import ANN, BOB, MOD
 from threadcrew.config.sections.discord import Account
 from threadcrew.config.sections.limits import Limits, Tier
-from threadcrew.config.sections.services import ConfigJob
+from threadcrew.config.sections.services import ConfigJob, Hooks
 from threadcrew.core.chat.incoming import IncomingMessage, SpawnOptions
 from threadcrew.core.chat.people import Member
 from threadcrew.core.errors import OverBudget
+from threadcrew.core.llm.models import Usage
+from threadcrew.core.policy.kept_back import KeptBack, WriteUpCost
+from threadcrew.core.policy.spending import Payer
 from threadcrew.engine.runs import spawn
 
 TEN_CALLS = Limits(usdPerDay=0.2, usdPerDayAutomated=0.2)
@@ -92,3 +95,20 @@ async def test_handed_over_work_runs_under_the_askers_tier_and_name(harness):
 async def test_handed_over_work_draws_on_the_askers_budgets(harness, limit):
     await hand_over(harness, limits=Limits(**{limit: 0.02}))
     assert not harness.open_calls() and harness.posts("is used up")
+
+
+async def test_one_of_several_webhooks_leaves_a_tenth_to_the_others_across_a_restart(harness):
+    mappings = [{"match": {"path": path}, "to": "channel:10", "messageTemplate": "x"} for path in ("ci", "alerts")]
+    await harness.open(limits=TEN_CALLS, hooks=Hooks(token="t" * 32, mappings=mappings))
+    assert await count_automated(harness, "hook:ci") == 9
+    await harness.restart()
+    assert await count_automated(harness, "hook:ci") == 0
+    assert await count_automated(harness, "hook:alerts") == 1
+
+
+async def test_write_ups_keep_back_a_quarter_at_most_and_nothing_of_the_moderators_tenth(harness):
+    await harness.open(limits=Limits(usdPerDay=0.4))
+    payer = Payer(CHANNEL.guild, BOB.id, "", "", run="dear", standing="member")
+    harness.crew.get_state(KeptBack).costs["dear"] = WriteUpCost(payer, Usage(1000, 0, 9), 0, 0)
+    assert await count_answers(harness, lambda: harness.ask("question", ANN)) == 13  # of 18, less a quarter
+    assert await count_answers(harness, lambda: harness.ask("question", MOD)) == 7

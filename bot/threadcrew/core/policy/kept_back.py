@@ -61,12 +61,16 @@ class KeptBack:
     costs: dict[str | None, WriteUpCost] = field(default_factory=dict)
 
     def list_others(self, limit: SpendLimit, payer: Payer) -> list[WriteUpCost]:
-        """List the write-ups of the other runs that draw on this limit."""
-        key = payer.key(limit.scope)
+        """List the write-ups of the other runs that draw on this limit.
+
+        Moderators and config jobs leave nothing of the day to the rest, whose write-ups cannot use their part of it.
+        """
+        key, comes_first = payer.key(limit.scope), limit.scope == "guild" and payer.standing == "first"
         return [
             cost
             for run, cost in self.costs.items()
             if run != payer.run and not cost.is_held and cost.payer.key(limit.scope) == key
+            if cost.payer.standing == "first" or not comes_first
         ]
 
     def narrow(self, limit: SpendLimit, payer: Payer, own: WriteUpCost | None, purpose: CallPurpose) -> SpendLimit:

@@ -27,6 +27,12 @@ def may_take(amount: float, *, capacity: float, used: float, held: float) -> boo
     return used + amount <= capacity - (kept if held + amount > kept / 2 else 0)
 
 
+def count_kept_from(held: float, *, capacity: float, used: float) -> float:
+    """Return how much a party must leave. The last tenth is for those who hold less than a tenth, or nothing yet."""
+    kept = capacity * KEPT_FRACTION
+    return min(kept, max(0, capacity - used - (kept - held))) if held else 0
+
+
 def may_take_slot(*, capacity: int, used: int, held: int, kept: int = 1) -> bool:
     """Whether a party that has `held` of the `used` slots may take another.
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from threadcrew.core.chat.people import AUTOMATION_ID
 from threadcrew.core.errors import LimitReached
 from threadcrew.core.llm.models import MIN_OUTPUT_TOKENS, CostQuote, Usage
 
@@ -40,7 +41,8 @@ class Payer:
 
     def key(self, scope: LimitScope) -> tuple[object, ...]:
         """Return a key that is the same for all payers who share a limit of this scope."""
-        return (self.guild, self.pool) if scope == "guild" else (getattr(self, scope),)
+        pool = AUTOMATION_POOL if self.member == AUTOMATION_ID else self.pool
+        return (self.guild, pool) if scope == "guild" else (getattr(self, scope),)
 
 
 @dataclass(frozen=True, slots=True)

@@ -80,7 +80,7 @@ def _build_payer(permit: Permit, guild: str, *, unasked: bool) -> Payer:
     if member.party.startswith(JOB_PREFIX):
         pool, standing = JOBS_POOL, "first"
     elif member.id == AUTOMATION_ID:
-        standing = "webhook"
+        pool, standing = member.party, "webhook"  # recorded apart, to tell what each has had
     return Payer(guild, member.id, agent="", channel="", pool=pool, standing=standing)
 
 
@@ -124,10 +124,21 @@ def _find_kept_part(crew: Crew, payer: Payer, limit: float, spent: float) -> tup
         return 0, ""
     if payer.standing == "webhook":
         need = _estimate_jobs_need(crew, payer.guild, limit)
+        if for_others := _count_kept_from_hook(crew, payer, limit - need, spent):
+            return need + for_others, _("other webhooks and the config's jobs") if need else _("other webhooks")
         return need, _("the config's jobs") if need else ""
     if payer.standing == "unasked" and spent < shares.get_open_part(limit):
         return limit * (1 - _UNASKED_PART), _("messages that mention the bot")
     return limit - shares.get_open_part(limit), _("moderators")
+
+
+def _count_kept_from_hook(crew: Crew, payer: Payer, capacity: float, spent: float) -> float:
+    """Return the dollars that this webhook must leave to the others, if the config has several."""
+    hooks = crew.settings.hooks
+    if len({mapping.match.path for mapping in hooks.mappings}) + bool(hooks.token) < 2:
+        return 0
+    own = crew.store.ledger.spent("guild", replace(payer, member=""), format_day(crew))["usd"]
+    return shares.count_kept_from(own, capacity=capacity, used=spent)
 
 
 def _estimate_jobs_need(crew: Crew, guild: str, limit: float) -> float:
