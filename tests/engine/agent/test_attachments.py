@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from tests.documents.samples import SCAN, pdf, picture, sheet_data, xlsx
-from tests.engine.harness import BOB, spawn
+from tests.engine.harness import BOB, spawn, tool
 from threadcrew.config.sections.limits import Limits
 from threadcrew.config.sections.tools import Audio, Tools
 from threadcrew.core.chat.incoming import Attachment
@@ -262,3 +262,13 @@ async def test_an_agent_with_a_shared_cwd_can_pass_an_attachment_to_a_child(harn
     await harness.until_called("main")
     await harness.answer_slowly("main", spawn(files=["/attachments/pay.txt"]), then="coder")
     assert "Saved as pay.txt" in harness.open_calls("coder")[0].text
+
+
+async def test_a_long_transcript_keeps_within_the_requests_room_and_is_saved_whole(harness, whisper):
+    whisper.extra = {"text": "\n".join(["START", *["a line of talk"] * 3000, "MIDDLE", *["more talk"] * 3000, "END"])}
+    await speak(harness, baseUrl=whisper.address)
+    await harness.until_called("main")
+    text = harness.open_calls("main")[0].text
+    assert len(text.encode()) < 34_000 and "START" in text and "END" in text and "MIDDLE" not in text
+    await harness.answer_slowly("main", tool("read", path="transcript.txt", offset=3002, limit=1), then="main")
+    assert "MIDDLE" in harness.results("main")[0]

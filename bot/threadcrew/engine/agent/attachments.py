@@ -1,5 +1,6 @@
 """Saves the files that come with a message, and turns them into the text and images that the model is shown."""
 
+import asyncio
 import hashlib
 from collections.abc import Container, Sequence
 from contextlib import suppress
@@ -19,7 +20,7 @@ from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.core.policy.shares import divide
 from threadcrew.core.sources import Sources
 from threadcrew.documents import excerpt, reader
-from threadcrew.documents.reader import MAX_SCANS_SHOWN, Document
+from threadcrew.documents.reader import MAX_SCANS_SHOWN, Document, DocumentPart
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.patches import received
 
@@ -110,9 +111,7 @@ async def read_attachment(
             wrap_in_tag("file", f"{saved} The image was skipped: your model cannot take it.", name=attachment.name)
         )
     if kind == "text" and _is_audio(attachment):
-        return AttachmentContent(
-            await _transcribe_audio(crew, ctx, File(attachment.name, data), attachment.sources, saved)
-        )
+        return await _transcribe_audio(crew, ctx, File(attachment.name, data), attachment.sources, saved, room)
     try:
         return await _read_document(crew, ctx, attachment, data, saved, room)
     except Refusal as why:
@@ -165,7 +164,9 @@ async def save_attachment(workdir: Workdir, path: PurePosixPath, data: bytes, ta
     An existing file is never replaced, and no name in `taken` is used.
     """
     # Discord calls every pasted picture image.png, so counting alone would run out.
-    for mark in ("", *(f"-{number}" for number in range(2, 10)), f"-{hashlib.sha256(data).hexdigest()[:8]}"):
+    for mark in ("", *(f"-{number}" for number in range(2, 10)), None):
+        if mark is None:
+            mark = f"-{(await asyncio.to_thread(hashlib.sha256, data)).hexdigest()[:8]}"
         if (name := str(path.with_stem(path.stem + mark))) in taken:
             continue
         with suppress(FileExists):
@@ -181,17 +182,31 @@ def _is_audio(attachment: Attachment) -> bool:
     return attachment.media_type.startswith("audio/") or attachment.name.lower().endswith(_AUDIO_SUFFIXES)
 
 
-async def _transcribe_audio(crew: Crew, ctx: RunContext, recording: File, sources: Sources, saved: str) -> str:
+async def _transcribe_audio(
+    crew: Crew, ctx: RunContext, recording: File, sources: Sources, saved: str, room: int
+) -> AttachmentContent:
     """Return a voice message's words for the model, or tell the member why it was not transcribed."""
     audio, why = crew.settings.tools.media.audio, _NOT_SET_UP
     if audio.transcribers:
+        position = crew.store.sources.position
         try:
             words = await crew.models.transcribe(ctx.agent, audio, recording, ctx.meter)
         except RunFailed as failure:
             why = str(failure)
         else:
             about = f"{saved} What its sender says in it, transcribed:"
-            return wrap_in_tag("file", f"{about}\n{words[:WHOLE_BYTES] or '(no words)'}", name=recording.name)
+            whole = wrap_in_tag("file", f"{about}\n{words or '(no words)'}", name=recording.name)
+            if len(whole.encode(errors="replace")) <= min(room, PERMANENT_TEXT_BYTES):
+                return AttachmentContent(whole)
+            target = ctx.workdir.get_attachments_folder() / _choose_path(ctx.agent, Attachment(name="transcript.txt"))
+            taken = workdir_files.list_others_paths(crew, ctx)
+            path = await save_attachment(ctx.workdir, target, words.encode(errors="replace"), taken)
+            workdir_files.record_file(crew, ctx, path, sources, position)
+            about, document = (
+                f"{saved} Its transcript is saved as {path}.",
+                Document("text", (DocumentPart("", words),)),
+            )
+            return _format_file_text(recording.name, about, document, room, can_read=has_read_tool(crew, ctx))
     with ctx.transaction_if_running() as run:
         if not run.parent:  # else the run that passed the file on has said so
             notice = Post(
@@ -205,8 +220,8 @@ async def _transcribe_audio(crew: Crew, ctx: RunContext, recording: File, source
                 quotes=[Quote(sources)],
                 session=run.session,
             )
-    return wrap_in_tag(
-        "file", f"{saved} It is audio, which was skipped. The member has been told.", name=recording.name
+    return AttachmentContent(
+        wrap_in_tag("file", f"{saved} It is audio, which was skipped. The member has been told.", name=recording.name)
     )
 
 
