@@ -11,6 +11,7 @@ from threadcrew.config.sections.limits import Limits
 from threadcrew.config.sections.tools import Repo
 from threadcrew.core.chat.people import PlaceKind
 from threadcrew.core.policy.access import CHECKOUT_MEMO_PREFIX
+from threadcrew.core.records import InboxItem
 from threadcrew.core.sources import Selection
 from threadcrew.engine.privacy.words import delete_words
 from threadcrew.engine.text.activity import describe_call
@@ -178,6 +179,7 @@ async def test_a_run_that_has_moved_to_a_private_thread_shows_neither_plan_nor_s
 @pytest.mark.parametrize(
     ("name", "arguments", "shown"),
     [
+        ("exec", {"command": "python3 -m pytest -q"}, "running python3 -m pytest"),
         ("exec", {"command": "cd app && git log -S 'pw' -- src/a.py | head -5"}, "running git log src/a.py, head"),
         ("exec", {"command": "git -C app blame x.c"}, "running git blame x.c"),
         ("exec", {"command": 'KEY=pw curl -u me:pw -H "X: pw; pw" https://x.org/pw.js'}, "running curl"),
@@ -216,3 +218,18 @@ async def test_a_plan_is_written_for_the_channel_and_shows_as_an_answer_would(ha
     await harness.answer_slowly("coder", tool("memory_search", query="codeword"), then="coder")
     await harness.answer("coder", plan(REPORT="in_progress"))
     assert "REPORT" in (await read_board(harness)).text
+
+
+async def test_an_answer_that_a_message_overtakes_says_that_its_files_are_yet_to_come(harness):
+    await harness.open()
+    await harness.ask("go")
+    await harness.answer("main", spawn(thread=True))
+    await harness.answer_slowly(
+        "coder", tool("write", path="a.py", content="x"), tool("attach", path="a.py"), then="coder"
+    )
+    run = harness.run(1)
+    with harness.store.transaction():
+        harness.store.inbox.add(InboxItem(session=run.session, run=run.id, parts=()))
+    await harness.answer("coder", "a.py is attached")
+    (post,) = harness.posts("a.py is attached")
+    assert "overtaken" in post.text and not post.files

@@ -285,6 +285,6 @@ def make_read_output_tool(transcript: Transcript) -> Tool:
             if shown and shown[0].entry is entry:
                 ctx.cite(*(source for source in shown[0].sources if source != entry.origin))
                 return shown[0].message.text
-        raise Refusal(f"This session has no output {args.id}.")
+        raise Refusal(f"This session has no output {args.id}. An id stands in the note that replaced its output.")
 
     return define_tool(READ_OUTPUT, ReadOutputArguments, read_output, repeatable=True, overlaps=True)

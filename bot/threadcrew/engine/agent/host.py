@@ -35,7 +35,7 @@ from .run_context import ActiveContext, cited_sources
 
 T = TypeVar("T")
 
-_NEAR_LIMIT = "(This run has little left of its {}. Do what matters most first. At the limit you get to write up.)"
+_NEAR_LIMIT = "(This run has little left: {}. Save and attach any files now, then answer. No tool works at the limit.)"
 
 
 class _ExtraContext(NamedTuple):

@@ -178,18 +178,18 @@ def describe_near_limit(crew: Crew, run: Run) -> str:
     if limit := limits.steps_per_run:
         left = limit - count_kept_steps(limit) - run.progress.steps + run.progress.uncounted_steps
         if left <= min(_FEW_STEPS, limit // 3):
-            return f"steps: {left}, with this one"
+            return f"{left:.0f} more step(s), counting this one"
     if seconds := get_time_limit(crew, run):
         spare = seconds - count_kept_seconds(seconds) - run.running_seconds(crew.clock.monotonic())
         if spare <= seconds / 5:
-            return f"time: {localize(format_duration(max(spare, 0)), ENGLISH)}"
+            return localize(format_duration(max(spare, 0)), ENGLISH)
     kept_back, used = crew.get_state(KeptBack), {"usd": request.usd, "tokens": request.tokens, "calls": request.calls}
     for whole in list_spend_limits(crew, limits, cost.payer):
         room = whole.limit - kept_back.narrow(whole, cost.payer, cost, "step").spent
         per_round = used[whole.unit] / (request.calls or 1) * (1 + len(kept_back.list_others(whole, cost.payer)))
         # A call starts only if its greatest cost fits, however little it takes in the end.
         if room <= min(cost.estimate(whole.unit) + _FEW_STEPS * per_round, whole.limit / 2):
-            return "budget"
+            return "the budget for a few steps"
     return ""
 
 
@@ -249,7 +249,7 @@ def _format_amount(limit: float, unit: Unit) -> str:
 
 def _format_used_up(crew: Crew, limit: str, kept_for: str = "", *, daily: bool) -> str:
     if not daily:
-        return _("The limit of {limit} is used up. It resets with a new request.", limit=limit)
+        return _("The limit of {limit} is used up. It resets with **Continue** or a new request.", limit=limit)
     midnight = int(crew.clock.now() // _DAY_SECONDS + 1) * _DAY_SECONDS
     if kept_for:
         return _(

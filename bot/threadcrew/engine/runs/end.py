@@ -43,7 +43,11 @@ def handle_final_reply(crew: Crew, run: Run, reply: Message, before_end: Callabl
     store = crew.store
     answer, is_child = extract_visible_text(reply.text), run.kind is not RunKind.TURN
     if store.inbox.count_unread(run.session, run.id):
-        outcomes.post_interim_text(crew, run, interim_text.compose_progress_text(crew, run, answer))
+        if (text := interim_text.compose_progress_text(crew, run, answer)) and store.files.of_result(
+            run.session, run.id
+        ):
+            text += "\n-# " + _("A newer message has overtaken this answer. Its files will come with the final one.")
+        outcomes.post_interim_text(crew, run, text)
         return False
     if is_child and store.runs.has_live_children(run.id):
         outcomes.post_interim_text(crew, run, interim_text.compose_progress_text(crew, run, answer))

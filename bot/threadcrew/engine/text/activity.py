@@ -50,6 +50,8 @@ def _outline_command(command: str) -> str:
         program, rest = words[0].rpartition("/")[2], words[3:] if words[1:2] == ["-C"] else words[1:]
         first = next((word for word in rest if not word.startswith("-")), "")
         subcommand = [first] if program in _HAS_SUBCOMMANDS and _SUBCOMMAND.fullmatch(first) else []
+        if subcommand and rest[0] == "-m":
+            subcommand.insert(0, "-m")
         outlines.append(" ".join([program, *subcommand, *filter(_FILE.fullmatch, rest)]))
     return ", ".join(dict.fromkeys(outlines))
 
