@@ -15,6 +15,8 @@ STRING_SELECT, TEXT_INPUT, LABEL = 3, 4, 18  # types of component
 class Controls(Stage):
     """Each action returns its interaction once the bot has acknowledged it."""
 
+    client_locale = "en-US"  # of whoever uses a command
+
     async def slash(self, user: str, channel: str, path: str, /, *, focused: str = "", **values: Any) -> Interaction:
         """Use a slash command as the bot registered it; with `focused`, ask for autocompletion."""
         return await self.acknowledged(await self.enter(user, channel, path, focused=focused, **values))
@@ -107,7 +109,8 @@ class Controls(Stage):
             who = {"member": self._member(user, place), "guild_id": place["guild_id"], "context": 0}
         payload = {
             "id": snowflake(), "application_id": self.bot, "type": type, "data": data, "version": 1,
-            "token": f"interaction{snowflake()}", "channel_id": channel, "channel": place, "locale": "en-US",
+            "token": f"interaction{snowflake()}", "channel_id": channel, "channel": place,
+            "locale": self.client_locale,
             "app_permissions": str(self.state.permissions(self.bot, place)), "entitlements": [],
             "authorizing_integration_owners": {"0": place.get("guild_id", "0")}, "attachment_size_limit": 10 << 20,
             **who, **extra,

@@ -16,6 +16,7 @@ from threadcrew.config.load.loader import LoadedConfig, built_in_settings
 from threadcrew.config.sections.models import ModelSpec, Provider
 from threadcrew.config.settings import Settings
 from threadcrew.core.formatting import inline_code
+from threadcrew.core.i18n import ENGLISH, _, use_locale
 from threadcrew.core.llm.models import Models
 from threadcrew.terminal import message_board
 from threadcrew.terminal.demo import HANDBOOK, MODEL, SUGGESTIONS, ScriptedModels, play_tour
@@ -37,9 +38,10 @@ def run_chat(loaded: LoadedConfig, lines: list[str] | None) -> None:
 
 
 def run_demo(*, on_screen: bool) -> None:
-    """Run `threadcrew demo` in a temporary home."""
-    with TemporaryDirectory(prefix="crew-") as home:
-        run_until_signal(_demo_session(demo_settings(Path(home)), on_screen))
+    """Run `threadcrew demo` in a temporary home, in the system's language."""
+    locale = next(filter(None, map(os.environ.get, ("LC_ALL", "LC_MESSAGES", "LANG"))), ENGLISH)
+    with TemporaryDirectory(prefix="crew-") as home, use_locale(locale):
+        run_until_signal(_demo_session(replace(demo_settings(Path(home)), locale=locale), on_screen))
 
 
 def demo_settings(home: Path) -> Settings:
@@ -83,10 +85,10 @@ async def _demo_session(settings: Settings, on_screen: bool) -> None:
         settings, ScriptedModels(1 if on_screen else _PLAIN_PACE), plain=not on_screen
     ) as user:
         if on_screen:
-            await _run_app(user, "demo · scripted model", with_tour=True)
+            await _run_app(user, _("demo · scripted model"), with_tour=True)
             return
         await play_tour(user, pace=_PLAIN_PACE)
-        user.board.add_note(user.channel, "Run `threadcrew demo` in a terminal to take part.")
+        user.board.add_note(user.channel, _("Run `threadcrew demo` in a terminal to take part."))
 
 
 async def _run_app(user: TerminalUser, label: str, *, with_tour: bool = False) -> None:
@@ -94,7 +96,7 @@ async def _run_app(user: TerminalUser, label: str, *, with_tour: bool = False) -
 
     async def play_intro(app: CrewApp) -> None:
         await play_tour(user, show_room=app.show_room)
-        user.board.add_note(user.channel, f"**Your turn.**\n{SUGGESTIONS}")
+        user.board.add_note(user.channel, _("**Your turn.**\n{suggestions}", suggestions=SUGGESTIONS))
 
     app = CrewApp(user, label, play_intro if with_tour else None)
     _call_on_stop_signals(app.exit)

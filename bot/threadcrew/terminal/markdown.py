@@ -15,6 +15,7 @@ from rich.text import Text
 
 from threadcrew.core.chat import markdown_tables
 from threadcrew.core.formatting import format_duration, truncate
+from threadcrew.core.i18n import _
 
 from .message_board import Room
 from .surface import LOCAL_MEMBER
@@ -133,5 +134,5 @@ def _format_timestamp(at: int, *, relative: bool) -> str:
     if not relative:
         return f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M}"
     ahead = at - time.time()
-    span = format_duration(abs(ahead)) if abs(ahead) < 2 * 86400 else f"{abs(ahead) // 86400:.0f} days"
-    return f"in {span}" if ahead > 0 else f"{span} ago"
+    span = format_duration(abs(ahead)) if abs(ahead) < 2 * 86400 else _("{count:.0f} days", count=abs(ahead) // 86400)
+    return _("in {span}", span=span) if ahead > 0 else _("{span} ago", span=span)
