@@ -47,7 +47,7 @@ async def wait_for_end(harness, number=1):
 
 
 async def wait_for_tool(harness, name):
-    await eventually(lambda: name in harness.run(1).progress.current_tool)
+    await eventually(lambda: name in harness.run(1).progress.activity)
 
 
 async def wait_for_approval(harness, text):

@@ -147,7 +147,8 @@ class RunProgress(NamedTuple):
     steps: int = 0
     uncounted_steps: Annotated[int, Column("free_steps")] = 0  # those before a yield: a woken turn is a new turn
     crashes: Annotated[int, Column("resumes")] = 0  # since its last stored step
-    current_tool: Annotated[str, Column("tool")] = ""  # its latest call, as the board describes it
+    current_tool: Annotated[str, Column("tool")] = ""  # that of its latest call
+    activity: str = ""  # that call, as the board describes it
     plan: tuple[PlanStep, ...] = ()
     wait_reason: Annotated[WaitReason | None, Column("awaits")] = None
     yielded: bool = False  # it waits for its children once the step under way is over

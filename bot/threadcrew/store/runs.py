@@ -93,6 +93,7 @@ class RunChanges(TypedDict, total=False):
     last_posted_step: int
     seconds: float
     current_tool: str
+    activity: str
     plan: tuple[PlanStep, ...]
     report_only: bool
     killed_by_moderator: bool
@@ -132,7 +133,7 @@ class Runs(SourcedTable[Run], CachedTable[Run]):
         return (Part(record.task, record.sources),)
 
     def erase(self, record: Run, selection: Selection) -> None:
-        self.update(record, current_tool="", plan=())  # they may restate the task
+        self.update(record, current_tool="", activity="", plan=())  # they may restate the task
         if selection.new_text is None:
             self._update(record, {"task": "", "name": "", "label": "", "sources": ()})
         else:

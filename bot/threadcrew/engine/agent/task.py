@@ -282,4 +282,4 @@ def _check_for_stall(
 def _snapshot_progress(crew: Crew, active: ActiveRun) -> tuple[object, ...]:
     run, step = crew.store.runs.get(active.run), crew.store.steps.get(active.run)
     calls = [call.result is None for call in crew.store.calls.of_step(step)] if step else []
-    return run and (run.progress.steps, run.progress.current_tool), len(active.streamed), calls
+    return run and (run.progress.steps, run.progress.activity), len(active.streamed), calls

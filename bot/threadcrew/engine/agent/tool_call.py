@@ -165,7 +165,7 @@ def show_activity(crew: Crew, ctx: RunContext, tool: str, arguments: Mapping[str
         step = crew.store.steps.get(run.id) if run.card else None
         is_public = step and not any(_is_restricted(crew, ctx.request.place, source) for source in step.reads)
         described = describe_call(tool, arguments if is_public else {}, crew.settings.secrets)
-        crew.store.runs.update(run, current_tool=described)
+        crew.store.runs.update(run, current_tool=tool[:100], activity=described)
         cards.refresh_card(crew, run)  # with the same step too, since the cost has moved
 
 

@@ -177,8 +177,8 @@ def _format_activity(crew: Crew, run: Run, width: int) -> str:
         return ""
     if what := describe_wait(crew, run):
         return _("waits for {what}", what=what)
-    if run.progress.current_tool and not _is_out_of_sight(crew, run):
-        return f"🔧 {escape_markdown(run.progress.current_tool, width)}"
+    if run.progress.activity and not _is_out_of_sight(crew, run):
+        return f"🔧 {escape_markdown(run.progress.activity, width)}"
     return _("thinking") if run.status is Status.RUNNING else ""
 
 

@@ -39,7 +39,13 @@ def apply_event(crew: Crew, run: Run, event: RunEvent, **changes: Unpack[RunChan
     status, now, tick = next_status(run.status, event), crew.clock.now(), crew.clock.monotonic()
     if status is None:
         return False
-    changes |= {"status": status, "seconds": run.running_seconds(tick), "running_since": None, "current_tool": ""}
+    changes |= {
+        "status": status,
+        "seconds": run.running_seconds(tick),
+        "running_since": None,
+        "current_tool": "",
+        "activity": "",
+    }
     if status is Status.RUNNING:
         changes |= {
             "running_since": tick,

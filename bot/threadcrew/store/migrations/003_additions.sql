@@ -2,6 +2,7 @@
 
 ALTER TABLE runs ADD COLUMN agent_name TEXT NOT NULL DEFAULT '';
 ALTER TABLE runs ADD COLUMN plan TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE runs ADD COLUMN activity TEXT NOT NULL DEFAULT '';
 
 -- The latest time by which data may be deleted, and when the clock last jumped away from it.
 ALTER TABLE heartbeat RENAME COLUMN doubted TO trusted;
