@@ -96,6 +96,7 @@ async def test_a_request_shows_its_runs_calls_plan_and_patch_and_its_files_only_
     plan = tool("update_plan", plan=[{"step": "Look first", "status": "completed"}])
     await harness.answer("coder", plan, *(tool("attach", path=name) for name in files))
     await harness.answer("coder", "It is **mended**")
+    assert await list_tasks(client, "q=mended") == await list_tasks(client, "agent=coder") == ["delegate"]
     page = await read(client, "/requests/1")
     assert "<strong>mended</strong>" in page and "</span>Look first" in page and "<code>write</code>" in page
     assert '<span class="removed">--- old</span><span class="added">+&lt;new&gt;</span>' in page

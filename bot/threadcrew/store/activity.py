@@ -25,15 +25,19 @@ _WITH_TICKET = """SELECT run FROM tickets CROSS JOIN answers ON post = tickets.i
     WHERE iif(:post = 'solved', solved, escalated)"""
 _PARENT_CHANNEL = "SELECT json_extract(place, '$.parent') FROM requests WHERE requests.id = request"
 _OF_MEMBER = "SELECT id FROM requests WHERE json_extract(requests.member, '$.id') = {}"
-_ANY_RUN = "EXISTS (SELECT 1 FROM runs AS each WHERE each.request = runs.request AND {})"
+# Most requests have one run, which is quicker to test by itself.
+_ANY_RUN = """({0} OR (
+    EXISTS (SELECT 1 FROM runs AS child WHERE child.parent = runs.id)
+    AND EXISTS (SELECT 1 FROM runs AS each WHERE each.request = runs.request AND {0})
+))"""
 _CONDITIONS = {
-    "q": _ANY_RUN.format("(each.task LIKE :like ESCAPE '\\' OR each.result LIKE :like ESCAPE '\\' OR each.id = :q)"),
+    "q": _ANY_RUN.format("(task LIKE :like ESCAPE '\\' OR result LIKE :like ESCAPE '\\' OR id = :q)"),
     "server": "guild = iif(:server = 'dm', '', :server)",
     "channel": f"(:channel IN (channel, asked_in) OR :channel = ({_PARENT_CHANNEL}))",
     "member": f"request IN ({_OF_MEMBER.format(':member')})",
     "party": f"request IN ({_OF_MEMBER.format(repr(AUTOMATION_ID))} AND json_extract(member, '$.username') = :party)",
-    "agent": _ANY_RUN.format("each.agent = :agent"),
-    "model": _ANY_RUN.format("each.model = :model"),
+    "agent": _ANY_RUN.format("agent = :agent"),
+    "model": _ANY_RUN.format("model = :model"),
     "outcome": "iif(:outcome = 'unfinished', ended_at IS NOT NULL AND status != 'done', status = :outcome)",
     "vote": f"request IN (SELECT request FROM runs WHERE id IN ({_VOTED}))",
     "post": f"id IN ({_WITH_TICKET})",

@@ -31,8 +31,9 @@ _VOTES = f"""
     SELECT period, run, answers.guild, votes.channel, votes.message, votes.created_at, is_up,
         coalesce((SELECT id FROM tickets WHERE id = post), run),
         {_WAS_TAUGHT.format("answers.post", "votes.created_at")}
-    FROM votes CROSS JOIN answers ON answers.id = answer WHERE {_IS_COVERED.format("answers")} AND {IS_LATEST_VOTE}
+    FROM answers CROSS JOIN votes ON answer = answers.id WHERE {_IS_COVERED.format("answers")} AND {IS_LATEST_VOTE}
     ORDER BY votes.id"""
+# `touched_at` has the index, and is never before `created_at`.
 # A post with a live run is still being answered, and one from format 2 has only its runs to show for an answer.
 _POSTS = f"""
     SELECT period, run, tickets.guild, tickets.channel, opening, tickets.id, tickets.created_at, solved, escalated,
@@ -42,13 +43,14 @@ _POSTS = f"""
             WHERE message = opening AND (ended_at IS NULL OR (status = 'done' AND result != ''))
         )
     FROM tickets LEFT JOIN answers ON answers.id = (SELECT min(id) FROM answers WHERE post = tickets.id)
-    WHERE {_IS_COVERED.format("tickets")}"""
+    WHERE touched_at >= :start AND {_IS_COVERED.format("tickets")}"""
 
 _DAYS = f"""
     SELECT date(at, 'unixepoch'), sum(up), sum(down), sum(solved), sum(escalated) FROM (
         SELECT answers.created_at AS at, is_up AS up, NOT is_up AS down, 0 AS solved, 0 AS escalated
-        FROM votes CROSS JOIN answers ON answers.id = answer WHERE answers.created_at >= :start AND {IS_LATEST_VOTE}
-        UNION ALL SELECT created_at, 0, 0, solved, escalated FROM tickets WHERE created_at >= :start
+        FROM answers CROSS JOIN votes ON answer = answers.id WHERE answers.created_at >= :start AND {IS_LATEST_VOTE}
+        UNION ALL SELECT created_at, 0, 0, solved, escalated FROM tickets
+        WHERE touched_at >= :start AND created_at >= :start
     ) GROUP BY 1"""
 
 

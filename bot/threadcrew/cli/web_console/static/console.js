@@ -34,13 +34,14 @@ async function refresh() {
 }
 
 async function follow() {
+  const began = Date.now();
   if (!document.hidden) {
     const isConnected = await refresh().then(() => true, () => false);
     const label = document.getElementById("connection");
     label.textContent = isConnected ? "Live" : "Not connected";
     label.classList.toggle("lost", !isConnected);
   }
-  setTimeout(follow, POLL_MS);
+  setTimeout(follow, Math.max(POLL_MS, 20 * (Date.now() - began))); // a slow page is asked for less often
 }
 if (version) setTimeout(follow, POLL_MS);
 
