@@ -21,7 +21,7 @@ OPTIONS = {name: options_of(main.get_command(CONTEXT, name)) for name in main.li
 
 
 def test_the_table_of_commands_has_every_command_and_option_and_no_other():
-    rows = re.findall(r"^\| `threadcrew (\w+)([^`]*)`", (ROOT / "docs/operations.md").read_text(), re.M)
+    rows = re.findall(r"^\| `threadcrew (\w+)([^`]*)`", (ROOT / "docs/commands.md").read_text(), re.M)
     assert {name: set(re.findall(r"--[\w-]+", rest)) for name, rest in rows} == OPTIONS
 
 

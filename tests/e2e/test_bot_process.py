@@ -19,7 +19,7 @@ from tests.rig import Failure, Fault, Gate, Tool, carrying, steps
 from tests.rig.ports import free_port
 from tests.workdirs.support import WorkerFleet, temporal_server
 
-MANUAL = (Path(__file__).parents[2] / "docs/operations.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/commands.md").read_text()
 
 
 async def get(port, path):
