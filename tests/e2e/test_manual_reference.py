@@ -32,7 +32,7 @@ async def test_the_manual_lists_exactly_the_real_commands_options_and_tools(crew
             ("", command)
         ]
         real |= {f"/{command['name']}{name}": [option["name"] for option in leaf["options"]] for name, leaf in leaves}
-    documented = {names[0]: options for names, options in rows("commands.md") if names[0] in real}
+    documented = {names[0]: options for names, options in rows("commands.md") if names and names[0] in real}
     assert documented == real
 
     named = {name for names, _ in rows("agents.md") for name in names}
