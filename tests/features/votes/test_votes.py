@@ -1,9 +1,15 @@
+import asyncio
+import json
 from dataclasses import replace
 
 import pytest
+from click.testing import CliRunner
+from prometheus_client import generate_latest
 
 from tests.core.settings import CHANNEL
 from tests.engine.harness import ANN, BOB, MOD, spawn, yield_turn
+from threadcrew.cli import metrics
+from threadcrew.cli.report import report as report_command
 from threadcrew.config.sections.discord import Account
 from threadcrew.config.sections.models import ModelChoice
 from threadcrew.core.chat.incoming import Reaction
@@ -149,3 +155,50 @@ async def test_a_report_covers_its_days_and_its_server_and_is_for_moderators(har
     assert "0 answers" in await harness.command("/crew report --days 2", MOD)
     assert (await report(harness, guild="6")).answers == (await report(harness, until="2001-01-01")).answers == 0
     assert "Only a moderator" in await harness.command("/crew report", ANN)
+
+
+@pytest.mark.parametrize(("days", "heading"), [(1, "**今天**"), (7, "**最近 7 天**")])
+async def test_the_reports_heading_is_translated(harness, days, heading):
+    await harness.reconfigure(locale="zh-TW")
+    assert (await harness.command(f"/crew report --days {days}", MOD)).startswith(heading)
+
+
+async def make_history(harness):
+    """Make counts that differ from their neighbours', and return the links of the gaps, the newest first."""
+    answers = [await get_answer(harness, f"ANSWER {number}") for number in range(5)]
+    for answer in answers[:4]:
+        react(harness, ANN, answer, "👍")
+    for member, answer in ((ANN, answers[4]), (BOB, answers[4]), (BOB, answers[3])):
+        await harness.pass_time(1)
+        react(harness, member, answer, "👎")
+    await harness.pass_time(1)
+    await harness.say("It fails", BOB, POST, opens_thread=True)
+    await harness.answer("main", "TRY THIS")
+    await harness.command(Button("", "solved", POST.channel), BOB, POST)
+    return [f"https://discord.com/channels/5/{CHANNEL.channel}/{answer}" for answer in answers[3:]]
+
+
+async def test_the_command_line_prints_the_counts_and_each_gaps_link(harness):
+    async def run(*arguments):
+        environment = {"THREADCREW_HOME": str(harness.home)}
+        return (await asyncio.to_thread(CliRunner().invoke, report_command, arguments, env=environment)).output
+
+    links = await make_history(harness)
+    header, period, total, _, _, *gaps = (line.split() for line in (await run()).splitlines())
+    assert header[-6:] == ["ANSWERS", "UP", "DOWN", "SOLVED", "ESCALATED", "GAPS"]
+    assert total == ["total", "6", "4", "3", "1", "0", "2"]
+    assert (period[:2], period[-6:]) == (["main", "p/main"], total[1:])
+    assert [(gap[:2], gap[-1]) for gap in gaps] == [(["voted", "down"], link) for link in links]
+    found = json.loads(await run("--json"))
+    assert [found[name] for name in ("answers", "up", "down", "solved", "escalated")] == [6, 4, 3, 1, 0]
+    assert [gap["link"] for gap in found["gaps"]] == links
+
+
+async def test_the_metrics_have_the_reports_counts(harness):
+    await make_history(harness)
+    scrape = metrics._Collector(
+        harness.engine, {}, None, await metrics._count_quality(harness.engine), metrics.LoopLag()
+    )
+    lines = {line.removeprefix("threadcrew_") for line in generate_latest(scrape).decode().splitlines()}
+    votes = {'votes{vote="up"} 4.0', 'votes{vote="down"} 3.0'}
+    assert lines >= {"answers 6.0", *votes, "solved 1.0", "escalated 0.0", "gaps 2.0"}
