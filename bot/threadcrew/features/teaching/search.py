@@ -1,6 +1,7 @@
 """Finds the taught pairs that match a query, among those that a run may be shown."""
 
 import asyncio
+from dataclasses import replace
 
 from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.formatting import to_one_line, truncate_bytes
@@ -31,7 +32,8 @@ async def search_taught(crew: Crew, ctx: RunContext, query: str, max_bytes: int)
     admitted = await audience.filter_admitted(crew, ctx.request, ctx.session, (pair.place for pair in found))
     found = [pair for pair in found if pair.place in admitted][:_MAX_HITS]
     # Nothing else may ever read an old post again, and find what was deleted there while the bot was away.
-    await asyncio.gather(*(deletion.erase_missed_deletions(crew, place) for place in {pair.place for pair in found}))
+    places = {each.channel: replace(pair.place, channel=each.channel) for pair in found for each in pair.sources}
+    await asyncio.gather(*(deletion.erase_missed_deletions(crew, place) for place in places.values()))
     for pair in filter(None, (pairs.get(each.id) for each in found)):  # as they are after those waits
         room = max_bytes - len(str(_to_hit(pair, "")).encode()) - _CUT_NOTE_BYTES
         if room >= min(_LEAST_ANSWER_BYTES, len(pair.answer.encode())):
