@@ -1,3 +1,5 @@
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -172,3 +174,58 @@ async def test_teaching_closes_a_gap_until_the_next_complaint(harness, place):
     else:
         harness.engine.handle_reaction(Reaction(harness.message_with("NO IDEA"), BOB.id, "👎", added=True))
     assert await count_gaps() == 1
+
+
+@pytest.mark.parametrize("is_cited", [True, False])
+async def test_the_footer_names_a_pair_only_if_the_answer_cites_it(harness, is_cited):
+    question, answer = await discuss(harness)
+    await teach(harness, answer)
+    link = f"https://discord.com/channels/5/900/{answer if is_cited else question}"
+    await harness.say("What port does it use?", BOB, NEXT_POST, opens_thread=True)
+    await harness.until_called("main")
+    await harness.answer("main", f"AGAIN: {link}.")
+    _, post = harness.surface.posts[harness.message_with("AGAIN")]
+    assert post.text == f"AGAIN: {link}." + f"\n-# 🎓 [Taught answer 1]({link})" * is_cited
+
+
+async def test_a_pair_goes_with_a_question_above_its_thread_that_was_deleted_during_a_downtime(harness):
+    question = await harness.say("Which port is used?", ANN, CHANNEL)
+    thread = replace(CHANNEL, channel=question, kind=PlaceKind.THREAD, parent=CHANNEL.channel)
+    opening = await harness.surface.reader.fetch_message(CHANNEL, question)
+
+    async def fetch_opening(place):
+        return opening
+
+    async def check_messages(account, channel, messages):
+        return {message: message != question for message in messages}
+
+    harness.surface.reader.fetch_opening = fetch_opening
+    await teach(harness, await harness.say("It listens on ZEBRA.", HELPER, thread), place=thread)
+    assert list_pairs(harness) == [("Which port is used?", "It listens on ZEBRA.")]
+    harness.surface.check_messages = check_messages
+    await harness.restart()
+    assert "ZEBRA" not in await ask_again(harness)
+
+
+@pytest.mark.parametrize("how", ["delete", "edit", "remove", "replace", "optout", "forget", "forget teacher"])
+async def test_no_table_keeps_a_pairs_erased_words_after_another_member_was_shown_them(harness, how):
+    def list_tables_with_words():
+        with closing(sqlite3.connect(harness.home / "threadcrew.db")) as db:
+            return {line.split('"')[1] for line in db.iterdump() if "ZEBRA" in line}
+
+    _, answer = await discuss(harness)
+    await teach(harness, answer)
+    await ask_again(harness)
+    assert list_tables_with_words() == {"taught", "contexts"}
+    if how == "delete":
+        harness.engine.handle_message_deleted(answer)
+    elif how == "edit":
+        await edit(harness, answer, HELPER, "OKAPI")
+    elif how == "replace":
+        await teach(harness, answer, answer="OKAPI")
+    elif how == "remove":
+        await harness.command("/crew taught 1", MOD)
+    else:
+        await harness.command(f"/crew {how.split()[0]}", MOD if "teacher" in how else HELPER)
+    await harness.settle()
+    assert not list_tables_with_words()

@@ -5,7 +5,7 @@ from threadcrew.engine.crew import Crew
 from threadcrew.engine.feature import Feature
 from threadcrew.store.table_rules import Kept, TableRule
 
-from . import commands, search
+from . import commands, footer, search
 from .tables import TaughtPairs
 
 
@@ -31,4 +31,5 @@ FEATURE = Feature(
     ),
     commands=(commands,),
     search=search.search_taught,
+    decorate=footer.name_cited_pairs,
 )
