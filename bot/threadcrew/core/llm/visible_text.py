@@ -82,7 +82,7 @@ def extract_visible_draft(text: str, *, starts_in_reasoning: bool = False) -> st
     parts = split_markup(text, whole=False)
     if starts_in_reasoning and not parts.reasoning_ended:
         return ""
-    text = _strip_last_object(_strip_ending(_UNFINISHED_TAG, _strip_control_words(parts.text, whole=False)))
+    text = _strip_ending(_UNFINISHED_TAG, _strip_control_words(_strip_last_object(parts.text), whole=False))
     start, _, last_line = text.rpartition("\n")
     return start.rstrip() if any(word.startswith(last_line.lstrip()) for word in _CONTROL_WORDS) else text
 
