@@ -1,5 +1,6 @@
 import functools
 import gc
+import logging
 import os
 import shutil
 import subprocess
@@ -53,6 +54,13 @@ async def crew(tmp_path):
         assert not [error for error in invalid if not error.endswith(RECOVERABLE)]
         assert not world.model.malformed, "a request broke a rule of a real provider"
         assert not [post for post in world.shown() if "everyone" in post.pinged]
+
+
+@pytest.fixture(autouse=True)
+def log_level_is_restored():
+    """Commands that run in this process set it, which would hide the lines that a later test looks for."""
+    yield
+    logging.getLogger("threadcrew").setLevel(logging.NOTSET)
 
 
 @pytest.fixture(autouse=True)
