@@ -38,20 +38,20 @@ class WriteUpCost:
     is_held: bool = False  # the call has begun, so its hold stands for it
 
     def estimate(self, unit: Unit) -> float:
-        prompt = self._resize_prompt(self.prompt.input_tokens + _PROMPT_GROWTH)
-        output = min(self.max_output, _WRITE_UP_TOKENS)
+        tokens, output = self.prompt.input_tokens + _PROMPT_GROWTH, min(self.max_output, _WRITE_UP_TOKENS)
         if unit == "usd":
-            return prompt.usd + output * self.usd_per_output_token
-        return prompt.input_tokens + prompt.output_tokens + output if unit == "tokens" else 1
+            return self._price_prompt(tokens) + output * self.usd_per_output_token
+        return tokens + self.prompt.output_tokens + output if unit == "tokens" else 1
 
     def could_fit(self, limits: Iterable[SpendLimit]) -> bool:
         """Whether the limits have room for it at its shortest."""
-        prompt = self._resize_prompt(min(self.prompt.input_tokens, SHORTEST_PROMPT))
+        tokens = min(self.prompt.input_tokens, SHORTEST_PROMPT)
+        prompt = replace(self.prompt, input_tokens=tokens, usd=self._price_prompt(tokens))
         quote = CostQuote("", prompt, Usage, self.max_output, self.usd_per_output_token)
         return all(limit.max_output_tokens(quote) is not None for limit in limits)
 
-    def _resize_prompt(self, tokens: int) -> Usage:
-        return replace(self.prompt, input_tokens=tokens, usd=self.prompt.usd * tokens / (self.prompt.input_tokens or 1))
+    def _price_prompt(self, tokens: int) -> float:
+        return self.prompt.usd * tokens / (self.prompt.input_tokens or 1)
 
 
 @dataclass(slots=True)

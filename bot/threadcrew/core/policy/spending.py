@@ -55,14 +55,14 @@ class SpendLimit:
     limit: float
     spent: float
     held: float  # by calls in flight
-    used_up_message: str  # what a member is told
+    describe_used_up: Callable[[], str]  # what a member is told, which few calls need
 
     @property
     def is_spent(self) -> bool:
         return self.limit - self.spent <= 1e-9
 
     def to_error(self) -> LimitReached:
-        return LimitReached(self.used_up_message, shared=True, daily=self.scope != "request", kept_back=True)
+        return LimitReached(self.describe_used_up(), shared=True, daily=self.scope != "request", kept_back=True)
 
     def max_output_tokens(self, quote: CostQuote) -> int | None:
         """Return the output tokens that would fit if no other call were in flight, or None if the limit is reached."""

@@ -88,32 +88,21 @@ def list_spend_limits(crew: Crew, limits: Limits, payer: Payer) -> list[SpendLim
     """List every limit that a call of this payer draws on. A new kind of budget is one more row here."""
     day, ledger = format_day(crew), crew.store.ledger
     automated = payer.member == AUTOMATION_ID and limits.usd_per_day == limits.usd_per_day_automated
-    rows: list[tuple[str, Unit, LimitScope, float, str]] = [
-        (
-            "usdPerDayAutomated" if automated else "usdPerDay",
-            "usd",
-            "guild",
-            limits.usd_per_day,
-            _describe_sharers(payer),
-        ),
-        ("usdPerMemberPerDay", "usd", "member", limits.usd_per_member_per_day, _("one member")),
-        ("usdPerRequest", "usd", "request", limits.usd_per_request, _("one request")),
-        ("tokensPerRequest", "tokens", "request", limits.tokens_per_request, _("one request")),
-        ("callsPerRequest", "calls", "request", limits.calls_per_request, _("one request")),
+    rows: list[tuple[str, Unit, LimitScope, float]] = [
+        ("usdPerDayAutomated" if automated else "usdPerDay", "usd", "guild", limits.usd_per_day),
+        ("usdPerMemberPerDay", "usd", "member", limits.usd_per_member_per_day),
+        ("usdPerRequest", "usd", "request", limits.usd_per_request),
+        ("tokensPerRequest", "tokens", "request", limits.tokens_per_request),
+        ("callsPerRequest", "calls", "request", limits.calls_per_request),
     ]
     found, usage_by_scope = [], {}
-    for name, unit, scope, limit, whose in rows:
+    for name, unit, scope, limit in rows:
         if limit and getattr(payer, scope) is not None:
             if scope not in usage_by_scope:
                 usage_by_scope[scope] = ledger.spent(scope, payer, day), ledger.held(scope, payer)
             spent, held = usage_by_scope[scope]
-            kept, but = _find_kept_part(crew, payer, limit, spent[unit]) if scope == "guild" else (0, "")
-            used_up = _format_used_up(
-                crew,
-                _("{amount} for {whose}", amount=_format_amount(limit, unit), whose=whose),
-                but,
-                daily=scope != "request",
-            )
+            kept, kept_for = _find_kept_part(crew, payer, limit, spent[unit]) if scope == "guild" else (0, "")
+            used_up = partial(_describe_used_up, crew, payer, scope, limit, unit, kept_for)
             found.append(SpendLimit(name, unit, scope, limit - kept, spent[unit], held[unit], used_up))
     return found
 
@@ -229,7 +218,14 @@ def warn_moderators(crew: Crew, payer: Payer) -> None:
         audit_log.record(crew, request.place, warning)
 
 
-def _describe_sharers(payer: Payer) -> str:
+def _describe_used_up(crew: Crew, payer: Payer, scope: LimitScope, limit: float, unit: Unit, kept_for: str) -> str:
+    amount = _("{amount} for {whose}", amount=_format_amount(limit, unit), whose=_describe_sharers(payer, scope))
+    return _format_used_up(crew, amount, kept_for, daily=scope != "request")
+
+
+def _describe_sharers(payer: Payer, scope: LimitScope) -> str:
+    if scope != "guild":
+        return _("one member") if scope == "member" else _("one request")
     if payer.member == AUTOMATION_ID:
         return _("webhooks and config jobs")
     return (
