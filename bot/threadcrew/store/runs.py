@@ -177,7 +177,7 @@ class Runs(SourcedTable[Run], CachedTable[Run]):
         return self._one("WHERE session = ? AND member != ?", session, member) is not None
 
     def live_of_request(self, request: int) -> list[Run]:
-        return self._all(f"WHERE {_LIVE} AND request = ? ORDER BY seq", request)
+        return self._all_cached(f"WHERE {_LIVE} AND request = ? ORDER BY seq", request)
 
     def live_children_of_session(self, session: str, channel: str) -> list[Run]:
         clause = f"INDEXED BY live_runs_by_channel WHERE {_LIVE} AND channel = ? AND requester_session = ?"
