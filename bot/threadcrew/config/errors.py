@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from difflib import get_close_matches
 from itertools import islice
 
 CHOICES_SHOWN = 12
@@ -35,6 +34,8 @@ class ConfigNote:
 
 def closest_match(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str | None:
     """Return the choice that is spelt most like `word`, if any is close enough. Letter case is ignored."""
+    from difflib import get_close_matches
+
     folded = {choice.casefold(): choice for choice in choices}
     matches = get_close_matches(word.casefold(), folded, n=1, cutoff=cutoff)
     return folded[matches[0]] if matches else None

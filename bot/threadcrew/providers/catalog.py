@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
 from functools import lru_cache, reduce
 from operator import or_
 from weakref import WeakKeyDictionary
@@ -78,6 +77,8 @@ class ModelOverrides:
         if not choices:
             raise Refusal(_("The operator allows no other model."))
         if len(choices) > _CHOICES_SHOWN:
+            from difflib import get_close_matches
+
             choices = list(dict.fromkeys([*get_close_matches(shown, choices, cutoff=0.4), *choices]))
         raise Refusal(
             _(

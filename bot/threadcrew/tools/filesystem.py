@@ -4,7 +4,6 @@ import asyncio
 import heapq
 from collections import Counter
 from collections.abc import Iterator
-from difflib import SequenceMatcher
 from functools import partial
 from itertools import islice
 from pathlib import PurePosixPath
@@ -182,6 +181,8 @@ def search_tools() -> list[Tool]:
 
 def _find_similar_lines(text: str, wanted: str) -> str:
     """Return the lines that are most like `wanted`, numbered as `read` shows them, or "" if none is similar."""
+    from difflib import SequenceMatcher
+
     lines = text.replace("\r\n", "\n").split("\n", _LINES_SEARCHED)[:_LINES_SEARCHED]
     sought = [line.strip()[:_LINE_CHARACTERS] for line in wanted.strip().split("\n", _LINES_SHOWN)[:_LINES_SHOWN]]
     bare, target = [line.strip()[:_LINE_CHARACTERS] for line in lines], "\n".join(sought)[:_CHARACTERS_COMPARED]

@@ -1,7 +1,6 @@
 """The commands with which members control their own data: `/crew forget`, `export` and `optout`."""
 
 import asyncio
-import gzip
 
 from pydantic_core import to_json
 
@@ -79,4 +78,6 @@ def _pack_export(found: object) -> File:
     data = to_json(found, indent=2, bytes_mode="base64")
     if len(data) <= _MAX_PLAIN_BYTES:
         return File("threadcrew-export.json", data)
+    import gzip
+
     return File("threadcrew-export.json.gz", gzip.compress(data))
