@@ -20,8 +20,6 @@ from pathlib import Path
 ENGLISH = "en"
 LOCALES_FOLDER = Path(__file__).parents[1] / "locales"
 
-_PO_FIELD = re.compile(r'^(msgid|msgstr)(?:\[\d+\])? ((?:".*"\s*)+)', re.MULTILINE)
-
 _locale = ContextVar("locale", default=ENGLISH)
 
 
@@ -121,15 +119,28 @@ def _render_joined(separator: str, parts: list[str], locale: str) -> str:
     return localize(separator, locale).join(localize(part, locale) for part in parts)
 
 
+def _read_fields(path: Path) -> Iterator[tuple[str, str]]:
+    """Yield each field of a PO file with its text. It goes line by line, because a peak in memory stays resident."""
+    field = text = ""
+    with path.open(encoding="utf-8") as file:
+        for line in map(str.strip, file):
+            if line.startswith("msg"):
+                yield field, text
+                field, quoted = line.split(maxsplit=1)
+                text = json.loads(quoted)
+            elif line.startswith('"'):
+                text += json.loads(line)
+    yield field, text
+
+
 @cache
 def _load_catalogue(locale: str) -> _Catalogue:
     forms: dict[str, list[str]] = {}
     message = ""
-    for field, lines in _PO_FIELD.findall((LOCALES_FOLDER / f"{locale}.po").read_text("utf-8")):
-        text = "".join(json.loads(line) for line in lines.strip().split("\n") if line.strip())
+    for field, text in _read_fields(LOCALES_FOLDER / f"{locale}.po"):
         if field == "msgid":
             message = text
-        else:
+        elif field.startswith("msgstr"):
             forms.setdefault(message, []).append(text)
     header = forms.pop("")[0]
     return _Catalogue(forms, gettext.c2py(re.findall(r"plural=([^;\n]+)", header)[0]))
