@@ -12,7 +12,7 @@ from threadcrew.engine.language import use_language_of
 from threadcrew.engine.policy import audience
 from threadcrew.engine.posts import audit_log
 
-from . import firing, rules, time_parser
+from . import firing, rules
 from .tables import Job, Schedules
 
 SCHEDULE = Group("schedule", N_("Reminders, and tasks that start by themselves"))
@@ -67,6 +67,8 @@ def _find_named_job(ctx: Invocation) -> Job:
     Option("remind", N_("Only post the text and ping you"), "switch"),
 )
 def handle_add(ctx: Invocation) -> Reply:
+    from . import time_parser  # its patterns are compiled only once somebody schedules
+
     crew, args = ctx.crew, ctx.command
     zone = rules.resolve_zone(crew, ctx.member)
     try:

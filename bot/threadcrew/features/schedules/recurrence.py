@@ -1,6 +1,7 @@
 """Rules for how a job repeats: a cron expression, or `@every SECONDS`, which counts from the job's own times."""
 
 import re
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import count
 
@@ -10,6 +11,15 @@ from threadcrew.core.i18n import ENGLISH, _, get_locale, join, ngettext
 DAY = 86400
 _EVERY = "@every "
 _UNITS = {"week": 7 * DAY, "day": DAY, "hour": 3600, "minute": 60, "second": 1}
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduleTime:
+    """When a schedule is first due, and how it repeats."""
+
+    first: float
+    zone: str
+    cron: str = ""  # a rule, if it repeats
 
 
 def make_interval_rule(seconds: int) -> str:

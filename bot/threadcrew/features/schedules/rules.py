@@ -15,7 +15,6 @@ from threadcrew.engine.posts import audit_log
 
 from . import recurrence
 from .tables import Job, PauseReason, Schedules
-from .time_parser import ScheduleTime
 
 MAX_CHARACTERS = 4000
 SHORTEST_GAP_MINUTES = 15
@@ -27,7 +26,7 @@ class ScheduleDraft:
     """A schedule that has been asked for, before any rule is checked."""
 
     task: str
-    when: ScheduleTime
+    when: recurrence.ScheduleTime
     agent: str = ""
     remind: bool = False
 

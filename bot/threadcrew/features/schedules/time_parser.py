@@ -6,7 +6,6 @@ The private functions raise `ValueError` for what they cannot be sure of.
 import calendar
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from itertools import islice
 
@@ -16,7 +15,7 @@ from threadcrew.core.formatting import inline_code, to_half_width
 from threadcrew.core.i18n import N_, _, join, localize
 
 from . import time_words
-from .recurrence import DAY, make_interval_rule
+from .recurrence import DAY, ScheduleTime, make_interval_rule
 from .time_words import DAYS, MONTHS
 
 EXAMPLES = N_(
@@ -41,15 +40,6 @@ _CHINESE_ZONE = re.compile(
 _FILLER = re.compile(r"\b(?:at|on|the|of|and|this)\b|[,&@]|(?<=[a-z])/|(?<=\d)(?:st|nd|rd|th)\b")
 _CRON = re.compile(r"@[a-z]+|[\d*][\d*,/-]* [\d*][\d*,/-]* [\d*l]\S*(?: \S+)*")
 _STAMP = re.compile(r"<t:(\d{1,12})(?::\w)?>")
-
-
-@dataclass(frozen=True, slots=True)
-class ScheduleTime:
-    """When a schedule is first due, and how it repeats."""
-
-    first: float
-    zone: str
-    cron: str = ""  # a rule of `recurrence`
 
 
 def time_after(seconds: float, zone: str, now: float) -> ScheduleTime:

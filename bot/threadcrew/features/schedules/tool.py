@@ -19,7 +19,7 @@ from threadcrew.engine.outbox import request_dm_fallback
 from threadcrew.engine.policy import audience, permissions
 from threadcrew.engine.runs import spawn
 
-from . import recurrence, rules, time_parser
+from . import recurrence, rules
 from .tables import Job, Schedules
 
 # It has no example, since a small model would copy that in place of the asker's time.
@@ -87,6 +87,8 @@ async def _call_cron(crew: Crew, ctx: ToolContext, args: Cron) -> str:
 
 
 async def _read_draft(crew: Crew, ctx: ToolContext, args: Cron) -> rules.ScheduleDraft:
+    from . import time_parser  # its patterns are compiled only once somebody schedules
+
     member, task = ctx.request.member, args.task or ""
     if ctx.request.unattended:
         raise Forbidden("A run that a schedule or a webhook started cannot make schedules.")
