@@ -104,6 +104,7 @@ async def open_seeded(stack, demo, runs, weeks):
         "automation": "/automation",
         "search": "/requests?q=unlock",
         "search with no hit": "/requests?q=zebra",
+        "filter with no hit": "/requests?outcome=killed&vote=down",
     }
 
 

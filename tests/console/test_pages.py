@@ -4,6 +4,7 @@ import html
 import re
 import socket
 import sqlite3
+import time
 from contextlib import closing
 from dataclasses import replace
 
@@ -13,8 +14,11 @@ from tests.engine.harness import ANN, BOB, spawn, tool
 from threadcrew.cli.web_console import requests
 from threadcrew.cli.web_console.demo import open_demo
 from threadcrew.cli.web_console.server import Console
+from threadcrew.features.webhooks.tables import Outcome
+from threadcrew.store import activity
 
 PAGES = ("/", "/requests", "/spend", "/quality", "/automation")
+REFUSAL = next(each for each in Outcome if each not in (Outcome.TAKEN, Outcome.REPEAT, Outcome.IGNORED))
 
 
 async def read(client, path, status=200):
@@ -80,6 +84,38 @@ async def test_requests_are_searched_filtered_and_paged(harness, client, monkeyp
     assert await list_tasks(client, older) == ["first 100%"]
 
 
+async def test_a_search_that_stops_early_says_so_and_its_link_misses_nothing(harness, client, monkeypatch):
+    await converse(harness, "pear 0", member=BOB)
+    for text in ("pear 1", "pear 2", "pear 3", "fig", "fig"):
+        await converse(harness, text)
+    monkeypatch.setattr(activity, "SEARCHED_RUNS", 2)
+    first = await read(client, "/requests?q=pear")
+    assert "Search further back" in first and "No request matches" not in first
+    pages, queries = [], ["q=pear"]
+    while queries:
+        query = html.unescape(queries[0])
+        pages.append(await list_tasks(client, query))
+        queries = re.findall(r'rel="next" href="/requests\?([^"]+)', await read(client, f"/requests?{query}"))
+    assert pages == [[], ["pear 3", "pear 2"], ["pear 1", "pear 0"]]
+    assert await list_tasks(client, f"member={BOB.id}") == ["pear 0"]
+    with closing(sqlite3.connect(harness.crew.settings.home / "threadcrew.db")) as db, db:
+        db.execute("UPDATE runs SET created_at = 86400 WHERE seq = (SELECT min(seq) FROM runs)")
+    assert await list_tasks(client, "until=1970-01-02") == ["pear 0"]
+
+
+async def test_a_count_of_refused_webhook_calls_leads_to_its_hours(harness, client):
+    now = time.time()
+    with closing(sqlite3.connect(harness.crew.settings.home / "threadcrew.db")) as db, db:
+        rows = [(now, "ci", REFUSAL, 2), (now - 200_000, "ci", REFUSAL, 3), (now, "", REFUSAL, 7)]
+        db.executemany("INSERT INTO hook_counts VALUES (?, ?, '', ?, ?)", [*rows, (now, "ci", Outcome.TAKEN, 20)])
+    pages = await read(client, "/automation") + await read(client, "/")
+    behind = {}
+    for path, count in re.findall(r'href="(/automation\?calls=refused[^"#]+)#calls"[^>]*>\D*(\d+)', pages):
+        hours = (await read(client, html.unescape(path))).partition('id="calls"')[2]
+        behind[int(count)] = sorted(map(int, re.findall(r'class="number">(\d+)<', hours)))
+    assert behind == {5: [2, 3], 7: [7], 9: [2, 7]}
+
+
 @pytest.mark.parametrize(
     "path", ["/spend?since=May", "/spend?by=usd", "/?days=0", "/requests?vote=x", "/requests?until=2027-02-30"]
 )
@@ -139,3 +175,7 @@ async def test_the_demo_fills_every_page_and_its_figures_lead_to_their_rows(open
         assert len(figures) == 5
         for query, count in figures:
             assert len(await list_tasks(client, html.unescape(query))) == int(count) > 0
+        by_period = re.findall(r'href="/requests\?(period=[^"]+)">(\d+)<', pages["/quality"])
+        assert len(by_period) >= 10
+        for query, count in by_period:
+            assert len(await list_tasks(client, html.unescape(query))) == min(int(count), requests.PAGE_ROWS), query

@@ -19,10 +19,16 @@ _NOT_BEING_ERASED = """NOT EXISTS (
     SELECT 1 FROM forgettings WHERE forgettings.member = runs.member AND NOT deferred_until AND NOT rows_gone
     AND coalesce(forgettings.guild, runs.guild) = runs.guild
 )"""
-_VOTED = f"""SELECT run FROM votes CROSS JOIN answers ON answers.id = answer
-    WHERE is_up = (:vote = 'up') AND {IS_LATEST_VOTE}"""
-_WITH_TICKET = """SELECT run FROM tickets CROSS JOIN answers ON post = tickets.id
-    WHERE iif(:post = 'solved', solved, escalated)"""
+_HAS_ANSWER = """EXISTS (
+    SELECT 1 FROM runs AS each CROSS JOIN answers ON answers.run = each.id
+    WHERE each.request = runs.request AND (:period = '' OR period = :period) AND {}
+)"""
+_VOTED = f"EXISTS (SELECT 1 FROM votes WHERE answer = answers.id AND is_up = (:vote = 'up') AND {IS_LATEST_VOTE})"
+# A post is listed by its first answer, with which the quality report counts it.
+_OPENS_POST = """EXISTS (
+    SELECT 1 FROM tickets WHERE tickets.id = answers.post AND iif(:post = 'solved', solved, escalated)
+    AND answers.id = (SELECT min(id) FROM answers WHERE post = tickets.id)
+)"""
 _PARENT_CHANNEL = "SELECT json_extract(place, '$.parent') FROM requests WHERE requests.id = request"
 _OF_MEMBER = "SELECT id FROM requests WHERE json_extract(requests.member, '$.id') = {}"
 # Most requests have one run, which is quicker to test by itself.
@@ -39,12 +45,13 @@ _CONDITIONS = {
     "agent": _ANY_RUN.format("agent = :agent"),
     "model": _ANY_RUN.format("model = :model"),
     "outcome": "iif(:outcome = 'unfinished', ended_at IS NOT NULL AND status != 'done', status = :outcome)",
-    "vote": f"request IN (SELECT request FROM runs WHERE id IN ({_VOTED}))",
-    "post": f"id IN ({_WITH_TICKET})",
+    "vote": _HAS_ANSWER.format(_VOTED),
+    "post": _HAS_ANSWER.format(_OPENS_POST),
+    "period": _HAS_ANSWER.format("(answered OR :vote != '' OR :post != '')"),
     "since": "created_at >= strftime('%s', :since) + 0",
     "until": "created_at < strftime('%s', :until) + 86400",
-    "before": "seq < :before + 0",
 }
+SEARCHED_RUNS = 10_000  # the most that one page of requests examines
 _RECENT_RUNS = 2000
 _MAX_CALLS = 2000
 
@@ -63,9 +70,10 @@ class RequestFilter:
     outcome: str = ""  # a status, or "unfinished" for any end but "done"
     vote: str = ""  # "up" or "down"
     post: str = ""  # "solved" or "escalated"
+    period: str = ""  # the id of one of the quality report's periods
     since: str = ""
     until: str = ""
-    before: str = ""  # the `position` of the last row of the page before
+    before: str = ""  # the `older` of the page before
 
 
 class ListedRun(NamedTuple):
@@ -77,6 +85,21 @@ class ListedRun(NamedTuple):
     children: int
     up: int
     down: int
+
+
+class RequestPage(NamedTuple):
+    rows: list[ListedRun]
+    older: int | None = None  # where the next page begins, if there is one
+    searched_to: float | None = None  # if the search stopped before the page was full, the time that it had reached
+
+
+class HookCalls(NamedTuple):
+    """How many calls of a webhook had one outcome in one hour."""
+
+    hour: float
+    hook: str
+    outcome: str
+    calls: int
 
 
 class OutcomeCount(NamedTuple):
@@ -100,12 +123,31 @@ class ActivityReports:
     def __init__(self, db: aiosqlite.Connection) -> None:
         self._db = db
 
-    async def list_requests(self, of: RequestFilter, limit: int) -> list[ListedRun]:
-        """List the runs that requests began with, the newest first."""
-        given = {name: value for name, value in asdict(of).items() if value}
+    async def list_requests(self, of: RequestFilter, limit: int) -> RequestPage:
+        """List the runs that requests began with, the newest first, from among the next `SEARCHED_RUNS` runs."""
         like = "%" + of.q.replace("\\", "\\\\").replace("%", "\\%").replace("_", "\\_") + "%"
-        conditions = ["+parent IS NULL", *(_CONDITIONS[name] for name in given)]
-        return await self._list(" AND ".join(conditions), limit, like=like, **given)
+        values, fetch = asdict(of) | {"like": like}, self._db.execute_fetchall
+
+        def match(*names: str) -> str:
+            return " AND ".join(_CONDITIONS[name] for name in names if values[name]) or "TRUE"
+
+        # Indexes find the days and the member, so only their runs count against the bound.
+        ends = (f"(SELECT {end}(seq) FROM runs)" for end in ("min", "max"))
+        if of.since or of.until:
+            ends = (f"(SELECT {end}(+seq) FROM runs WHERE {match('since', 'until')})" for end in ("min", "max"))
+        ((values["first"], values["last"]),) = await fetch(f"SELECT {', '.join(ends)}", values)
+        span = "seq BETWEEN :first AND " + ("min(:last, :before - 1)" if of.before else ":last")
+        edge = f"SELECT seq, created_at FROM runs WHERE {span} AND {match('member', 'party')} ORDER BY seq DESC"
+        last_searched = list(await fetch(f"{edge} LIMIT 2 OFFSET {SEARCHED_RUNS - 1}", values))
+        older, searched_to = last_searched[0] if len(last_searched) > 1 else (None, None)
+        values["first"] = older or values["first"]
+        # The plus keeps SQLite to the order of `seq`, in which it can stop at a full page.
+        days = match("since", "until").replace("created_at", "+created_at")
+        others = match(*(name for name in _CONDITIONS if name not in ("since", "until")))
+        rows = await self._list(f"{span} AND +parent IS NULL AND {days} AND {others}", limit + 1, **values)
+        if len(rows) > limit:
+            return RequestPage(rows[:limit], rows[limit - 1].position)
+        return RequestPage(rows, older, searched_to)
 
     async def list_live(self, limit: int) -> list[ListedRun]:
         live = "SELECT seq FROM runs INDEXED BY live_runs_by_guild WHERE ended_at IS NULL"
@@ -149,6 +191,17 @@ class ActivityReports:
         """Return each webhook's outcomes, with the number of calls and the hour of the last."""
         query = "SELECT hook, outcome, sum(calls), max(hour) FROM hook_counts WHERE hour >= ? GROUP BY 1, 2"
         return [(row[0], row[1], row[2], row[3]) for row in await self._db.execute_fetchall(query, (since,))]
+
+    async def list_hook_calls(
+        self, since: float, hook: str | None, outcomes: Iterable[str], limit: int
+    ) -> list[HookCalls]:
+        """List the hours in which one webhook, or any, had these outcomes, the newest first."""
+        query = (
+            "SELECT hour, hook, outcome, sum(calls) FROM hook_counts WHERE hour >= ? AND hook = coalesce(?, hook)"
+            " AND outcome IN (SELECT value FROM json_each(?)) GROUP BY 1, 2, 3 ORDER BY hour DESC LIMIT ?"
+        )
+        rows = await self._db.execute_fetchall(query, (since, hook, json.dumps(list(outcomes)), limit))
+        return [HookCalls(*row) for row in rows]
 
     async def count_late_posts(self, before: float) -> int:
         """Count the posts from before this time that have yet to be shown."""

@@ -9,7 +9,11 @@ from threadcrew.features.webhooks.tables import Outcome
 from .visit import Page, Visit
 
 NOT_REFUSED = (Outcome.REPEAT, Outcome.IGNORED)  # the sender was told that all is well, and no run began
-_JOBS_SHOWN = 200
+_OUTCOMES = {
+    "refused": [outcome for outcome in Outcome if outcome not in (Outcome.TAKEN, *NOT_REFUSED)],
+    "skipped": list(NOT_REFUSED),
+}
+_JOBS_SHOWN, _HOURS_SHOWN = 200, 1000
 _HOOK_DAYS = 30
 
 
@@ -42,4 +46,16 @@ async def show_automation(visit: Visit) -> Page:
         "hooks": hooks,
         "hook_days": _HOOK_DAYS,
     }
-    return Page("automation", "Automation", values)
+    return Page("automation", "Automation", values | await _read_calls(visit))
+
+
+async def _read_calls(visit: Visit) -> dict[str, object]:
+    """Read the hourly counts behind the number that the address names. A call that began no run leaves no more."""
+    if not (kind := visit.get_choice("calls", _OUTCOMES)):
+        return {"kind": ""}
+    days = int(visit.get_choice("days", ("1", str(_HOOK_DAYS)), str(_HOOK_DAYS)))
+    path = visit.request.query.get("hook")
+    hook = path and path.removeprefix("/hooks/")
+    since = visit.now - days * 86400
+    hours = await visit.database.activity.list_hook_calls(since, hook, _OUTCOMES[kind], _HOURS_SHOWN + 1)
+    return {"kind": kind, "hours": hours[:_HOURS_SHOWN], "has_older_hours": len(hours) > _HOURS_SHOWN}

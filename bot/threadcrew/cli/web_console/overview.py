@@ -151,5 +151,6 @@ async def _list_work_notices(visit: Visit, live: list[ListedRun]) -> list[Notice
         notices.append(Notice("bad", f"{pluralize(len(jobs), 'schedule')} paused after failing.", "/automation"))
     calls = await activity.count_hook_calls(visit.now - _DAY)
     if refused := sum(count for _, outcome, count, _ in calls if outcome not in (Outcome.TAKEN, *NOT_REFUSED)):
-        notices.append(Notice("warn", f"{pluralize(refused, 'webhook call')} refused in the last day.", "/automation"))
+        rows = "/automation?calls=refused&days=1#calls"
+        notices.append(Notice("warn", f"{pluralize(refused, 'webhook call')} refused in the last day.", rows))
     return notices

@@ -50,14 +50,15 @@ async def show_list(visit: Visit) -> Page:
     given = {field.name: visit.request.query.get(field.name, "").strip() for field in fields(RequestFilter)}
     given |= {name: visit.get_choice(name, choices) for name, choices in _CHOICES.items()}
     wanted = RequestFilter(**given | {name: visit.get_day(name) for name in ("since", "until")})
-    rows = await visit.database.activity.list_requests(wanted, PAGE_ROWS + 1)
+    rows, older, searched_to = await visit.database.activity.list_requests(wanted, PAGE_ROWS)
     # The menu offers whoever has asked lately. Any other member is reached from a row, or from Spend.
     today = await visit.database.spend.totals("member", SpendFilter(visit.list_days(1)[0]))
     ids = [wanted.member, *(total.key for total in today), *(row.run.member for row in rows)]
     members = await visit.database.spend.names("member", keys=ids) or {}
     values = {
-        "rows": rows[:PAGE_ROWS],
-        "older": rows[PAGE_ROWS - 1].position if len(rows) > PAGE_ROWS else None,
+        "rows": rows,
+        "older": older,
+        "searched_to": searched_to,
         "wanted": {name: value for name, value in asdict(wanted).items() if value and name != "before"},
         "is_first_page": not wanted.before,
         "members": members,

@@ -194,7 +194,8 @@ CREATE TABLE answers (
 );
 CREATE INDEX answers_by_member ON answers (member);
 CREATE INDEX answers_by_post ON answers (post);
-CREATE INDEX answers_by_age ON answers (created_at);
+CREATE INDEX runs_by_age ON runs (created_at);
+CREATE INDEX answers_by_age ON answers (created_at, guild, period, answered);
 CREATE TABLE votes (
     id INTEGER PRIMARY KEY, answer INTEGER NOT NULL REFERENCES answers ON DELETE CASCADE, member TEXT NOT NULL,
     guild TEXT NOT NULL, channel TEXT NOT NULL, message TEXT NOT NULL, emoji TEXT NOT NULL, is_up INTEGER NOT NULL,
