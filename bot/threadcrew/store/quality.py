@@ -29,19 +29,20 @@ _PERIODS = "SELECT id, agent, model, child_model, persona, created_at FROM perio
 _ANSWERS = f"SELECT period, sum(answered) FROM answers WHERE {_IS_COVERED.format('answers')} GROUP BY period"
 _VOTES = f"""
     SELECT period, run, answers.guild, votes.channel, votes.message, votes.created_at, is_up,
-        coalesce((SELECT id FROM tickets WHERE id = post), run),
-        {_WAS_TAUGHT.format("answers.post", "votes.created_at")}
+        iif(is_up, NULL, coalesce((SELECT id FROM tickets WHERE id = post), run)),
+        iif(is_up, FALSE, {_WAS_TAUGHT.format("answers.post", "votes.created_at")})
     FROM answers CROSS JOIN votes ON answer = answers.id WHERE {_IS_COVERED.format("answers")} AND {IS_LATEST_VOTE}
     ORDER BY votes.id"""
 # `touched_at` has the index, and is never before `created_at`.
 # A post with a live run is still being answered, and one from format 2 has only its runs to show for an answer.
+# Inside `iif`, SQLite stops at the first test that holds. In a bare column it runs them all.
 _POSTS = f"""
     SELECT period, run, tickets.guild, tickets.channel, opening, tickets.id, tickets.created_at, solved, escalated,
         escalated_at, {_WAS_TAUGHT.format("tickets.id", "max(tickets.created_at, escalated_at)")},
-        EXISTS (SELECT 1 FROM answers WHERE post = tickets.id AND answered) OR EXISTS (
+        iif(answers.answered OR EXISTS (SELECT 1 FROM answers WHERE post = tickets.id AND answered) OR EXISTS (
             SELECT 1 FROM requests CROSS JOIN runs ON request = requests.id
             WHERE message = opening AND (ended_at IS NULL OR (status = 'done' AND result != ''))
-        )
+        ), TRUE, FALSE)
     FROM tickets LEFT JOIN answers ON answers.id = (SELECT min(id) FROM answers WHERE post = tickets.id)
     WHERE touched_at >= :start AND {_IS_COVERED.format("tickets")}"""
 

@@ -9,7 +9,7 @@ from threadcrew.features.webhooks.tables import Outcome
 from .visit import Page, Visit
 
 NOT_REFUSED = (Outcome.REPEAT, Outcome.IGNORED)  # the sender was told that all is well, and no run began
-_OUTCOMES = {
+_OUTCOMES: dict[str, list[Outcome]] = {
     "refused": [outcome for outcome in Outcome if outcome not in (Outcome.TAKEN, *NOT_REFUSED)],
     "skipped": list(NOT_REFUSED),
 }
