@@ -33,8 +33,8 @@ class Feature:
     commands: tuple[ModuleType, ...] = ()
     """The modules that hold its `@command`s and their `Group`s."""
 
-    help: str = ""
-    """Its section of `/help`."""
+    help: str | Callable[[Crew, Place, Member], str] = ""
+    """Its section of `/help`, or a function that returns what this member can use of it here, which may be nothing."""
 
     tools: Callable[[Crew], Sequence[Tool]] | None = None
     """Build its tools. Only their calls may use the crew."""

@@ -15,34 +15,6 @@ from threadcrew.engine.text import wording
 from .declaration import Invocation, command, text_reply
 
 _MAX_SESSIONS = 20
-_HELP = N_("""**Ask**
-Mention the bot to talk to this channel's agent.
-`@{agent} task` gets that agent's answer as a reply.
-`/subagents spawn` runs a task in the background, in a thread if you like.
-Reply to a result to go on from it.
-
-**Watch**
-`/agents` who is here
-`/subagents list`, `info`, `log`
-
-**Steer**
-`/subagents send`, `steer`, `retry`
-`/focus`, `/unfocus` bind a thread to a run
-
-**Stop**
-`/subagents kill` one run, or `all`
-`/stop` all of yours here
-`/new` a fresh session
-
-{features}**Your data**
-`/crew usage`, `export`, `optout`, `forget`
--# Name a run by number (`#3`), name, label or `last`. Commands also work typed as plain text.""")
-_MODERATOR_HELP = N_("""
-
-**Moderate**
-`/subagents list` or `kill` with `scope: server` or `member`
-`/crew pause`, `resume`, `block`, `blocked`, `unblock`, `limit`, `log`
-Long-press a message → Apps → `Kill this run`""")
 
 
 @command(
@@ -51,14 +23,25 @@ Long-press a message → Apps → `Kill this run`""")
     exempt="read",
 )
 async def handle_help(ctx: Invocation) -> Reply:
-    permit = permissions.get_permit(ctx.crew, ctx.place, ctx.member)
-    here = permit.route.agent
-    example = next((agent for agent in permit.allowed_agents() if agent is not here), here)
-    features = "".join(f"{localize(feature.help)}\n\n" for feature in ctx.crew.features if feature.help)
-    return text_reply(
-        localize(_HELP).format(agent=example.id, features=features)
-        + (localize(_MODERATOR_HELP) if ctx.member.moderator else "")
-    )
+    """Show what this member can use here. One who may ask nothing is told why, and what is still open to them."""
+    try:
+        admission.require_unblocked(ctx.crew, ctx.place, ctx.member)
+    except Unavailable as why:
+        sections = [localize(why), _describe_stopping()]
+    else:
+        sections = [_describe_asking(ctx), _describe_steering(ctx), _describe_stopping(), *_describe_features(ctx)]
+    sections.append(_("**Your data**\n`/crew usage`, `export`, `optout`, `forget`"))
+    if ctx.member.moderator:
+        sections.append(
+            _(
+                "**Moderate**\n"
+                "`/subagents list` or `kill` with `scope: server` or `member`\n"
+                "`/crew pause`, `resume`, `block`, `blocked`, `unblock`, `limit`, `log`, `report`\n"
+                "Long-press a message → Apps → `Kill this run`"
+            )
+        )
+    footer = _("-# Name a run by number (`#3`), name, label or `last`. Commands also work typed as plain text.")
+    return text_reply("\n\n".join(filter(None, sections)) + f"\n{footer}")
 
 
 @command(
@@ -86,6 +69,44 @@ async def handle_agents(ctx: Invocation) -> Reply:
 )
 async def handle_expired_button(ctx: Invocation) -> Reply:
     return text_reply(_("That button is no longer in use."))
+
+
+def _describe_asking(ctx: Invocation) -> str:
+    permit = permissions.get_permit(ctx.crew, ctx.place, ctx.member)
+    here, lines = permit.route.agent, [_("**Ask**")]
+    if not permit.explain_denial(here):
+        lines.append(_("Mention the bot to talk to this channel's agent. `/new` starts the conversation afresh."))
+    if allowed := permit.allowed_agents():
+        example = next((agent for agent in allowed if agent is not here), here)
+        lines.append(
+            _(
+                "`@{agent} task` gets that agent's answer as a reply.\n"
+                "`/subagents spawn` starts a run: a task in the background. Reply to its result to go on from it.",
+                agent=example.id,
+            )
+        )
+    return "\n".join([*lines, _("`/agents` shows who is here.")])
+
+
+def _describe_steering(ctx: Invocation) -> str:
+    if not permissions.get_permit(ctx.crew, ctx.place, ctx.member).allowed_agents():
+        return ""
+    focus = "\n" + _("`/focus`, `/unfocus` bind a thread to a run") if ctx.place.guild else ""
+    return _("**Steer**\n`/subagents send`, `steer`, `retry`") + focus
+
+
+def _describe_stopping() -> str:
+    return _(
+        "**Watch and stop**\n"
+        "`/subagents list`, `info`, `log`\n"
+        "`/subagents kill` one run, or `all`\n"
+        "`/stop` all of yours here"
+    )
+
+
+def _describe_features(ctx: Invocation) -> list[str]:
+    sections = (feature.help for feature in ctx.crew.features if feature.help)
+    return [localize(each) if isinstance(each, str) else each(ctx.crew, ctx.place, ctx.member) for each in sections]
 
 
 def _describe_route(ctx: Invocation, permit: Permit) -> str:

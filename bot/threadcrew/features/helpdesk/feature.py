@@ -9,6 +9,7 @@ FEATURE = Feature(
     name="helpdesk",
     tables=(TableRule("tickets", erase=OfMember("author"), expire=OlderThan("touched_at")),),
     commands=(commands,),
+    help=rules.describe_help,
     context=context.search_for_prompt,
     decorate=replies.decorate_answer,
     watches=rules.is_help_desk,

@@ -1,5 +1,7 @@
 """Decides which messages at a help desk the agent answers without being mentioned."""
 
+from dataclasses import replace
+
 from threadcrew.config.sections.discord import Helpdesk
 from threadcrew.core.chat.incoming import IncomingMessage
 from threadcrew.core.chat.people import Member, Place
@@ -27,6 +29,23 @@ def is_help_desk(crew: Crew, place: Place) -> bool:
 def has_desk_role(crew: Crew, place: Place, member: Member) -> bool:
     desk = get_desk(crew, place)
     return desk is not None and desk.escalate_to in member.roles
+
+
+def describe_help(crew: Crew, place: Place, member: Member) -> str:
+    """Describe the help desks here that serve this member. A name could be private, so only ids are shown."""
+    guild = access.find_guild_rule(crew.settings.accounts[place.account], place) if place.guild else None
+    channels = (replace(place, channel=key, parent="") for key in (guild.channels if guild else ()))
+    desks = [
+        each.channel
+        for each in channels
+        if is_help_desk(crew, each) and permissions.get_permit(crew, each, member).grant
+    ]
+    if not desks:
+        return ""
+    return _(
+        "**Help desk**{channels}\nA question there needs no mention. Then press `Solved` or `Ask a human`.",
+        channels="".join(f" <#{channel}>" for channel in desks if channel.isdigit()),
+    )
 
 
 def track_message(crew: Crew, incoming: IncomingMessage) -> bool:

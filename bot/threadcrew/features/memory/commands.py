@@ -3,20 +3,20 @@
 from typing import cast, get_args
 
 from threadcrew.core.chat.commands import Group, Option
-from threadcrew.core.chat.people import Place
+from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import escape_markdown
 from threadcrew.core.i18n import N_, _, localize
 from threadcrew.core.records import Request
 from threadcrew.engine.commands.declaration import Invocation, command, is_moderator, text_reply
+from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission, audience, permissions
 from threadcrew.engine.posts import audit_log
 
 from . import recall, rules
 from .tables import Memories, Memory, MemoryScope
 
-HELP = N_("**Memory**\n`/memory list`, `add`, `forget`")
 MEMORY = Group("memory", N_("What the agents remember"))
 _HEADINGS = {"member": N_("Yours"), "channel": N_("Channels'"), "server": N_("The server's")}
 
@@ -131,3 +131,11 @@ def _format_entry(memory: Memory, readable: set[Place], *, with_group: bool) -> 
         day=recall.format_day(memory),
     )
     return f"- `{memory.id}` {escape_markdown(memory.text, rules.MAX_CHARACTERS)} · {source}"
+
+
+def describe_help(crew: Crew, place: Place, member: Member) -> str:
+    permit = permissions.get_permit(crew, place, member)
+    agent = permit.route.agent
+    if agent.memory_group is None or permit.explain_denial(agent) or permit.denies_command("memory_save", "memory"):
+        return _("**Memory**\n`/memory list`, `forget`")
+    return _("**Memory**\n`/memory list`, `add`, `forget`")

@@ -16,7 +16,7 @@ FEATURE = Feature(
         ),
     ),
     commands=(commands,),
-    help=commands.HELP,
+    help=commands.describe_help,
     tools=tools.make_memory_tools,
     instructions=tools.advise_on_documents,
     context=recall.recall_for_prompt,

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.chat.posts import Button, Post, Reply
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import inline_code, truncate
@@ -165,3 +166,9 @@ def _require_maintainer(ctx: Invocation, patch: Patch) -> None:
         raise Forbidden(
             _("Only the people in `repos.{repo}.publish` may decide on a pull request there.", repo=patch.repo)
         )
+
+
+def describe_help(crew: Crew, place: Place, member: Member) -> str:
+    if not any(publishing.may_publish(repo, place, member) for repo in crew.settings.repos.values()):
+        return ""
+    return _("**Pull requests**\nThe button under a run's patch opens it as a draft pull request.")

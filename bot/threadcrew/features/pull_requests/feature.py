@@ -37,6 +37,7 @@ FEATURE = Feature(
         ),
     ),
     commands=(commands,),
+    help=commands.describe_help,
     tools=lambda crew: [tool.make_publish_tool(crew)],
     decorate=commands.add_buttons,
     stop=publishing.stop_unpushed,

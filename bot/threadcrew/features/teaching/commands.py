@@ -2,16 +2,17 @@
 
 from dataclasses import replace
 
+from threadcrew.config.sections.discord import Account
 from threadcrew.core.chat.commands import Form, FormField, Option
 from threadcrew.core.chat.incoming import ChatMessage
-from threadcrew.core.chat.people import Place, PlaceKind
+from threadcrew.core.chat.people import Member, Place, PlaceKind
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import escape_markdown, inline_code
 from threadcrew.core.i18n import N_, _, join
 from threadcrew.core.policy import access
 from threadcrew.core.sources import Selection
-from threadcrew.engine.commands.declaration import Invocation, command, is_moderator, text_reply
+from threadcrew.engine.commands.declaration import Invocation, command, text_reply
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
 from threadcrew.engine.posts import audit_log
@@ -26,11 +27,14 @@ _FORM = Form(N_("Teach the crew"), (FormField("question", N_("Question")), FormF
 
 
 def _may_teach_in(ctx: Invocation, place: Place) -> bool:
-    account = ctx.crew.settings.accounts[ctx.place.account]
+    return _is_teacher(ctx.crew.settings.accounts[ctx.place.account], place, ctx.member)
+
+
+def _is_teacher(account: Account, place: Place, member: Member) -> bool:
     guild = access.find_guild_rule(account, place) if place.guild else None
     rule = access.find_channel_rule(guild, place) if guild else None
-    has_desk_role = bool(rule and rule.helpdesk and rule.helpdesk.escalate_to in ctx.member.roles)
-    return bool(place.guild) and not ctx.member.bot and (is_moderator(ctx) or has_desk_role)
+    has_desk_role = bool(rule and rule.helpdesk and rule.helpdesk.escalate_to in member.roles)
+    return guild is not None and not member.bot and (member.moderator or has_desk_role)
 
 
 def _may_teach(ctx: Invocation) -> bool:
@@ -160,3 +164,9 @@ def _format_entry(pair: TaughtPair, *, is_readable: bool) -> str:
         return _("- `{pair}` *Taught in a place that you cannot read.*", pair=pair.id)
     words = f"**{escape_markdown(pair.question, 100)}** {escape_markdown(pair.answer, 100)}"
     return f"- `{pair.id}` {words} · {pair.link} · <@{pair.teacher}>"
+
+
+def describe_help(crew: Crew, place: Place, member: Member) -> str:
+    if not _is_teacher(crew.settings.accounts[place.account], place, member):
+        return ""
+    return _("**Teach**\nLong-press a good answer → Apps → `Teach the crew`\n`/crew taught` lists what was taught")

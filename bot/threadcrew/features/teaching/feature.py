@@ -30,6 +30,7 @@ FEATURE = Feature(
         ),
     ),
     commands=(commands,),
+    help=commands.describe_help,
     search=search.search_taught,
     decorate=footer.name_cited_pairs,
 )

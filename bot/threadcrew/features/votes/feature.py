@@ -17,7 +17,7 @@ FEATURE = Feature(
         TableRule("periods", erase=_SETTINGS_ONLY, expire=_SETTINGS_ONLY),
     ),
     commands=(commands,),
-    help=N_("**Feedback**\nReact to an answer with 👍 or 👎. Moderators see the counts in `/crew report`."),
+    help=N_("**Feedback**\nReact to an answer with 👍 or 👎."),
     decorate=rules.note_result,
     on_run_end=rules.note_turn_end,
     on_reaction=rules.count_reaction,
