@@ -13,12 +13,14 @@ from threadcrew.discord.bot import CrewBot
 from threadcrew.discord.command_tree import Forms, fill_in_command
 from threadcrew.discord.interactions import Interaction, run_command
 from threadcrew.discord.payloads import parse_button_id
+from threadcrew.discord.server_commands import ServerCommands
 from threadcrew.discord.service import register_commands
 
 
 class InteractionEvents(commands.Cog):
     def __init__(self, bot: CrewBot) -> None:
         self._bot, self._catalog, self._forms = bot, bot.engine.commands, Forms()
+        self._server_commands = ServerCommands(bot)
         command_tree.add_commands(bot.tree, self._catalog, self._forms)
 
     @commands.Cog.listener()
@@ -30,6 +32,21 @@ class InteractionEvents(commands.Cog):
             bot.tree.clear_commands(guild=None)
             command_tree.add_commands(bot.tree, self._catalog, self._forms)
             await register_commands(bot)
+        for guild in bot.guilds:
+            await self.on_accounts_change(guild.id)
+
+    @commands.Cog.listener("on_guild_available")
+    @commands.Cog.listener("on_guild_join")
+    @commands.Cog.listener("on_guild_remove")
+    async def announce_presence(self, guild: discord.Guild) -> None:
+        for bot in self._bot.siblings:
+            bot.dispatch("accounts_change", guild.id)
+
+    @commands.Cog.listener()
+    async def on_accounts_change(self, guild_id: int) -> None:
+        """See who registers `/crew` in a server that an account has entered or left."""
+        if len(self._bot.siblings) > 1:
+            await self._server_commands.update(guild_id)
 
     @commands.Cog.listener()
     async def on_interaction(self, interaction: Interaction) -> None:

@@ -11,7 +11,9 @@ import discord
 from discord import app_commands
 from discord.ext import commands
 
+from threadcrew.config.sections.discord import GuildRule
 from threadcrew.core.chat.people import Member, Place, PlaceKind
+from threadcrew.core.policy import access
 from threadcrew.core.policy.audience_rule import Audience
 from threadcrew.core.proxy import ProxyConnector
 from threadcrew.engine.engine import Engine
@@ -161,6 +163,18 @@ class CrewBot(commands.Bot):
             bot=user.bot,
             timed_out=isinstance(user, discord.Member) and user.is_timed_out(),
         )
+
+    async def find_guild_rule(self, guild: discord.Guild) -> GuildRule | None:
+        """Return this account's rule for a server, or None if it does not serve it."""
+        place = Place(
+            account=self.account,
+            channel="",
+            kind=PlaceKind.CHANNEL,
+            guild=str(guild.id),
+            guild_name=guild.name or "",
+            with_owner=await self._has_owner(guild),
+        )
+        return access.find_guild_rule(self.engine.settings.accounts[self.account], place)
 
     def may_have_owner(self, guild: discord.Guild) -> bool:
         """Whether an owner of the application was in this server when Discord was last asked, if it ever was."""

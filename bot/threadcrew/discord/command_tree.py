@@ -12,7 +12,7 @@ from discord import app_commands
 from threadcrew.core.chat.commands import Catalog, Command, Form, Option, Signature, Value
 from threadcrew.core.i18n import N_, localize
 
-from . import message_parser
+from . import message_parser, server_commands
 from .bot import CrewBot
 from .interactions import Interaction, get_place_and_member, refuse_if_not_allowed, run_command
 
@@ -98,6 +98,8 @@ def add_commands(tree: app_commands.CommandTree[CrewBot], catalog: Catalog, form
         tree.add_command(filled)
     for signature in catalog.menus.values():
         tree.add_command(_build_menu(signature, forms))
+    if tree.client is not tree.client.siblings[0]:
+        server_commands.limit_to_dms(tree)
 
 
 def _describe(description: str) -> app_commands.locale_str:

@@ -29,6 +29,7 @@ from threadcrew.core.sources import BOT
 from threadcrew.core.surface import Courier, SentMessage
 from threadcrew.discord.bot import CALL_ERRORS, CrewBot
 from threadcrew.discord.rest import RestClient, RestError, fetch_app_info
+from threadcrew.discord.server_commands import limit_to_dms
 from threadcrew.discord.service import DiscordService
 from threadcrew.engine.engine import Engine
 from threadcrew_cogs import COMMANDS_EXTENSION
@@ -67,7 +68,8 @@ async def check_account_live(settings: Settings, account: str, channel: str, mod
             return True
         (bot,) = service.bots
         await steps.run("Gateway", partial(_connect_gateway, bot, stack), _NO_GATEWAY, seconds=15)
-        await steps.run("Commands", partial(_register_commands, bot), _NO_COMMANDS)
+        is_first = account == next(iter(settings.accounts))
+        await steps.run("Commands", partial(_register_commands, bot, is_first=is_first), _NO_COMMANDS)
         if len(settings.accounts) > 1 and await _is_hidden(bot, channel):
             steps.report(note("This account cannot view the channel.", "To try it, give one that it serves."))
             return False
@@ -102,8 +104,10 @@ async def _connect_gateway(bot: CrewBot, stack: AsyncExitStack) -> str:
     return "connected"
 
 
-async def _register_commands(bot: CrewBot) -> str:
+async def _register_commands(bot: CrewBot, *, is_first: bool) -> str:
     await bot.load_extension(COMMANDS_EXTENSION)
+    if not is_first:
+        limit_to_dms(bot.tree)
     declared = [command.to_dict(bot.tree) for command in bot.tree.get_commands()]
     await bot.unload_extension(COMMANDS_EXTENSION)
     bot.tree.clear_commands(guild=None)  # or a member's command would reach this engine

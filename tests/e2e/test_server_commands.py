@@ -1,0 +1,39 @@
+"""With several accounts, a server shows `/crew` once."""
+
+from tests.rig.permissions import BOT
+
+SERVERS, DMS = 0, 1
+
+
+def list_offering(crew, guild, *bots):
+    """List the accounts whose `/crew` a server shows."""
+    found = {bot: crew.rest.command(bot, "crew", guild.id) for bot in bots if bot in guild.members}
+    return [bot for bot, command in found.items() if command and SERVERS in command.get("contexts", [SERVERS])]
+
+
+async def test_crew_is_registered_by_the_first_account_that_serves_everyone_there(crew):
+    first, (second, token) = crew.bot, crew.add_bot("second")
+    alone, narrow = crew.add_guild("alone"), crew.add_guild("narrow")
+    del alone.members[first]
+    for guild in (alone, narrow):
+        guild.invite_bot(second, BOT)
+    channel = alone.add_channel("general")
+    guilds = crew.discord.pop("guilds") | {alone.id: {}, narrow.id: {}}
+    crew.discord["accounts"] = {
+        "default": {"token": crew.discord.pop("token"), "guilds": guilds | {narrow.id: {"users": [crew.member]}}},
+        "second": {"token": token, "guilds": guilds},
+    }
+    await crew.start()
+
+    def offering():
+        return [list_offering(crew, guild, first, second) for guild in (crew.guild, alone, narrow)]
+
+    await crew.until(lambda: crew.rest.command(second, "subagents"))
+    await crew.until(lambda: offering() == [[first], [second], [first, second]])
+    assert crew.rest.command(second, "crew")["contexts"] == [DMS]
+
+    crew.bot = second
+    assert "/crew resume" in (await crew.command(alone.owner, channel, "crew pause")).text
+
+    crew.gateway.dispatch("GUILD_DELETE", {"id": crew.guild.id}, only=first)
+    await crew.until(lambda: crew.rest.commands[second, crew.guild.id])
