@@ -182,3 +182,14 @@ async def test_it_says_when_no_agent_can_search_the_web(crew, doctor):
     assert "search the web" not in (await doctor())[1]
     crew.config["tools"]["deny"] = ["group:web"]
     assert "No agent can search the web: the config" in (await doctor())[1]
+
+
+async def test_openclaw_keys_that_change_behaviour_lead_and_the_rest_share_a_line(crew, doctor):
+    crew.config |= {"meta": {"lastTouchedVersion": "1"}, "gateway": {"port": 1}, "browser": {"enabled": False}}
+    crew.config["agents"]["defaults"]["heartbeat"] = {"every": "1h"}
+    crew.discord["proxy"] = "http://127.0.0.1:1"
+    _, output = await doctor("--offline")
+    (folded,) = (line for line in findings_of(output, "note") if "meta" in line)
+    assert "gateway" in folded and "browser" in folded and "heartbeat" not in folded
+    assert output.index("discord.proxy") < output.index("No agent wakes by itself") < output.index(folded)
+    assert "You can remove it" not in output

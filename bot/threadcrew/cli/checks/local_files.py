@@ -8,6 +8,7 @@ from pathlib import Path
 
 from threadcrew.config.errors import ConfigError
 from threadcrew.config.load.loader import LoadedConfig
+from threadcrew.config.load.openclaw_keys import NOT_MISSED
 from threadcrew.config.personas import PERSONA_FILES, read_persona
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.config.skills import find_skills
@@ -28,8 +29,11 @@ _UPDATE_REMEDY = "The bot sees to that as it runs, and so does `threadcrew memor
 def check_config(loaded: LoadedConfig) -> Iterator[Finding]:
     """Report the config's notes, and check its tiers and each agent's files."""
     yield ok(f"{loaded.path} is valid." if loaded.path else "There is no config file, so the built-in crew applies.")
-    for each in loaded.notes:
-        yield (warning if each.warn else note)(f"{each.key}: {each.message}", each.remedy)
+    for each in sorted(loaded.notes, key=lambda each: not each.warn):
+        if each.remedy != NOT_MISSED:
+            yield (warning if each.warn else note)(f"{each.key}: {each.message}", each.remedy)
+    if minor := [each.key for each in loaded.notes if each.remedy == NOT_MISSED]:
+        yield note(f"Other OpenClaw keys that are ignored, and can be removed: {', '.join(minor)}.", "")
     yield from _check_tier_models(loaded.settings)
     for agent in loaded.settings.agents.values():
         if agent.acp:

@@ -24,14 +24,17 @@ from ..sections.tools import (
 from ..values import Section
 from . import schema
 
+NOT_MISSED = "It can be removed."  # `doctor` names all keys with this remedy in one line
+
 
 @dataclass(frozen=True)
 class UnsupportedKey:
     """How to treat one OpenClaw key: ignore it with a note, or refuse a value that restricts access."""
 
-    remedy: str = "You can remove it."
+    remedy: str
     restricts: Callable[[Any], object] = lambda _: False  # whether ignoring this value would widen access
     warn: bool = False
+    is_minor: Callable[[Any], bool] = lambda _: False  # whether this value is unlikely to be missed
 
 
 def get_nested(value: Any, *path: str) -> Any:
@@ -41,8 +44,36 @@ def get_nested(value: Any, *path: str) -> Any:
     return value
 
 
+def _is_off(value: Any) -> bool:
+    return not value or get_nested(value, "enabled") is False or get_nested(value, "every") == "0m"
+
+
+# Ignored keys whose effect people would miss, in whichever section they stand.
+_MISSED = {
+    "heartbeat": "No agent wakes by itself. For regular work, use schedules.",
+    "cron": "OpenClaw's jobs do not run. Add them under schedules, or with /schedule add.",
+    "plugins": "No plugin is loaded. Add tools through mcp.servers.",
+    "skills": "Only skills in an agent's own folders are listed, without these settings.",
+    "browser": "Agents have no browser. They read pages with web_fetch.",
+    "broadcast": "One agent answers each message.",
+    "messages": "Its prefixes, reactions, queueing and mention patterns do not apply.",
+    "responsePrefix": "Answers have no prefix.",
+    "ackReaction": "This reaction is not used.",
+    "autoThread": "A message gets no thread of its own. /subagents spawn can open one.",
+    "imageModel": "Pictures go to the agent's own model.",
+    "modelByChannel": "Bind the channel to an agent that has that model.",
+    **dict.fromkeys(("tts", "talk", "voice"), "The bot does not speak, and joins no voice channel."),
+    **dict.fromkeys(("groupChat", "mentionPatterns"), "No pattern of words counts as a mention."),
+    **dict.fromkeys(("elevated", "elevatedDefault"), "sandbox.mode alone decides where commands run."),
+    **dict.fromkeys(("imageGenerationModel", "mediaModels"), "No model generates pictures or other media."),
+}
+_MINOR = UnsupportedKey(NOT_MISSED)
+
+
 def _ignored(names: str) -> dict[str, UnsupportedKey]:
-    return dict.fromkeys(names.split(), UnsupportedKey())
+    return {
+        name: UnsupportedKey(_MISSED[name], is_minor=_is_off) if name in _MISSED else _MINOR for name in names.split()
+    }
 
 
 def _restricts_commands(commands: Any) -> bool:
@@ -95,12 +126,13 @@ _TOOLS = _ignored("codeMode swarm elevated github fs loopDetection message") | {
 
 _ACCOUNT = _ignored(
     """name capabilities markdown configWrites defaultTo mentionPatterns dmHistoryLimit dms textChunkLimit streaming
-    heartbeatVisibility heartbeat healthMonitor responsePrefix mediaMaxMb replyToMode joinIntro commands applicationId
+    heartbeatVisibility healthMonitor responsePrefix mediaMaxMb replyToMode joinIntro commands applicationId
     activities botLoopProtection dangerouslyAllowNameMatching mentionAliases suppressEmbeds maxLinesPerMessage
     thread dm agentComponents slashCommand intents voice pluralkit ackReaction ackReactionScope activity status
     autoPresence activityType activityUrl inboundWorker retry ui chunkMode streamMode blockStreaming draftChunk
     blockStreamingCoalesce eventQueue"""
 ) | {
+    "heartbeat": _MINOR,  # here it only says how one is shown
     "actions": UnsupportedKey(
         'For messages and search, put "message" in tools.deny. For threads, deny the bot Create Public Threads too. '
         "Then remove it.",

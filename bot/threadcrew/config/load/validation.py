@@ -16,7 +16,7 @@ from .config_document import ConfigDocument, JsonObject, KeyPath, format_key
 from .environment import OWN_VARIABLES, absolute_path
 from .load_context import LoadContext
 from .openclaw import OpenClawTranslator
-from .openclaw_keys import UNSUPPORTED_KEYS
+from .openclaw_keys import NOT_MISSED, UNSUPPORTED_KEYS
 
 S = TypeVar("S", bound=Section)
 
@@ -129,9 +129,9 @@ class _Preprocessor:
             self.add_error(key, f"restricts access in a way that threadcrew cannot honour. {unsupported[name].remedy}")
         else:
             self.context.from_openclaw = True
-            self.context.add_note(
-                format_key(key), "This OpenClaw key is ignored.", unsupported[name].remedy, warn=unsupported[name].warn
-            )
+            rule = unsupported[name]
+            remedy = NOT_MISSED if rule.is_minor(value) else rule.remedy
+            self.context.add_note(format_key(key), "This OpenClaw key is ignored.", remedy, warn=rule.warn)
 
     def prepare_name(self, name: str, key: KeyPath) -> str:
         return self.substitute_variables(name, (*key, name)) or name
