@@ -77,7 +77,7 @@ async def test_a_steer_cuts_the_model_call_and_a_kill_ends_the_process_tree(crew
     assert "FIRST" in steered.said and "STEERED" in steered.said and is_alive(harness.pid)
     await crew.until(lambda: first.aborted_at)
 
-    await crew.sees("tail -f")
+    await crew.sees("running tail")
     await crew.until(lambda: "tail" in process_names(child_pids(crew)), what="the command")
     processes = child_pids(crew)
     await crew.command(crew.moderator, crew.general, "subagents kill", target="1")

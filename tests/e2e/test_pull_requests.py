@@ -20,7 +20,7 @@ RUN_TESTS = Tool("exec", {"command": "cd app && python3 test_calc.py; env; cat .
 def maintainer(bubblewrap, crew, gitea):
     role = crew.guild.add_role("maintainers", [])
     publish = {"token": gitea.token, "roles": [role]}
-    crew.config["repos"] = {"app": {"url": gitea.url, "token": gitea.token, "publish": publish}}
+    crew.config["repos"] = {"app": {"url": gitea.url, "token": gitea.token, "users": ["*"], "publish": publish}}
     return crew.guild.add_user("maintainer", (role,))
 
 

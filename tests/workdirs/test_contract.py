@@ -410,10 +410,12 @@ def notes(tmp_path):
         (tmp_path / "workspace" / name).write_text(text)
 
 
-@pytest.mark.parametrize("in_cwd", [False, True])
+@pytest.mark.parametrize(
+    ("workers", "in_cwd"),  # a worker's cwd is never the bot's workspace
+    [("local", False), ("local", True), pytest.param("remote", False, marks=pytest.mark.temporal)],
+    indirect=["workers"],
+)
 async def test_no_tool_reads_a_workspaces_notes(bubblewrap, notes, session, tmp_path, workers, in_cwd):
-    if workers and in_cwd:
-        pytest.skip("a worker's cwd is not the bot's workspace")
     workdir = session(cwd=tmp_path / "workspace" if in_cwd else None)
     for path in ("MEMORY.md", "workspace/MEMORY.md", "workspace/memory/day.md", "workspace/memory/../MEMORY.md"):
         with pytest.raises(Refusal):
