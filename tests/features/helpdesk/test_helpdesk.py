@@ -76,6 +76,12 @@ async def test_a_post_whose_turn_is_stopped_is_offered_a_human(harness):
     assert count_offers(harness) == 1
 
 
+async def test_an_offer_of_a_human_gives_way_to_answers_near_a_rate_limit(harness):
+    await harness.command("/crew pause", MOD)
+    await harness.say("It fails", ANN, POST, opens_thread=True)
+    assert [post.is_bulk for post in harness.posts("ask a person")] == [True]
+
+
 async def test_stop_silences_it(harness):
     await open_post(harness)
     await harness.command("/stop", BOB, POST)

@@ -63,7 +63,7 @@ def _offer_human(crew: Crew, place: Place, member: Member, message: str | None) 
     if admission.check_block(crew, place, member):
         return False
     post = Post(_("You can ask a person for help with this."), (_make_buttons(ticket),), reply_to=message)
-    crew.outbox.post(place, post, sources=BOT, member=member.id)
+    crew.outbox.post(place, replace(post, is_bulk=True), sources=BOT, member=member.id)  # a raid brings hundreds
     return True
 
 
