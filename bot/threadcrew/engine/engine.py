@@ -207,6 +207,7 @@ class Engine:
         """Handle a new message, which may be a typed command. Messages of one channel must be handed in in order."""
         with use_language_of(self._crew, incoming.place):
             self._crew.clock.wake_overdue()
+            deletion.list_unchecked(self._crew, incoming.place.channel)  # before this message is among them
             if not incoming.member.bot:
                 self._crew.rate_limiter.reset_bot_turns(incoming.place.channel)
             if is_command(self.commands, incoming.text):

@@ -187,6 +187,22 @@ async def test_a_deletion_during_downtime_is_noticed_when_the_place_is_next_read
     assert "THE-QUESTION" in prompt and "SLIP-" not in prompt and files_with(chat, "SLIP-") == []
 
 
+async def test_only_messages_from_before_a_gap_are_looked_for(chat, monkeypatch):
+    looked_for = []
+
+    async def check_messages(account, channel, messages):
+        looked_for.extend(messages)
+        return dict.fromkeys(messages, True)
+
+    monkeypatch.setattr(chat.surface, "check_messages", check_messages)
+    before = await chat.ask("first")
+    await chat.answer("main", "ok")
+    assert looked_for == []
+    await chat.restart()
+    after = await chat.ask("second")
+    assert before in looked_for and after not in looked_for
+
+
 async def test_a_deletion_waits_for_a_locked_database(chat):
     slip = await chat.ask("SLIP-WORDS")
     await chat.answer("main", "ok")

@@ -78,16 +78,24 @@ def note_gap(crew: Crew) -> None:
     crew.get_state(UncheckedMessages).by_channel.clear()
 
 
+def list_unchecked(crew: Crew, channel: str) -> list[str]:
+    """List the channel's stored messages that may have been deleted during the last gap, newest first.
+
+    The list is made once after each gap. Ask before a new message is stored, and that one need not be looked for.
+    """
+    store, unchecked = crew.store, crew.get_state(UncheckedMessages).by_channel
+    if channel not in unchecked:
+        stored = (table.messages_in(channel, _MAX_CHECKED_MESSAGES) for table in (store.sources, store.posts))
+        unchecked[channel] = sorted({message for messages in stored for message in messages}, key=int, reverse=True)
+    return unchecked[channel]
+
+
 async def erase_missed_deletions(crew: Crew, place: Place) -> None:
     """Erase the place's messages that were deleted during the last gap.
 
     One call does a bounded amount, newest first, and the next goes on from there.
     """
-    store, unchecked, channel = crew.store, crew.get_state(UncheckedMessages).by_channel, place.channel
-    if channel not in unchecked:
-        stored = (table.messages_in(channel, _MAX_CHECKED_MESSAGES) for table in (store.sources, store.posts))
-        unchecked[channel] = sorted({message for messages in stored for message in messages}, key=int, reverse=True)
-    if not (messages := unchecked[channel]):
+    if not (messages := list_unchecked(crew, channel := place.channel)):
         return
     try:
         async with crew.clock.timeout(_CHECK_SECONDS):
