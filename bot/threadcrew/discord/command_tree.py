@@ -31,7 +31,22 @@ _OPTION_TYPES: dict[str, Any] = {
     "channel": discord.TextChannel,
     "file": discord.Attachment,
 }
-_ANY_CHANNEL = discord.TextChannel | discord.ForumChannel | discord.VoiceChannel | discord.Thread
+
+
+class _AnyChannel(app_commands.Transformer[discord.Client]):
+    """A channel, forum or thread. `discord.ForumChannel` would add the media type, which the API's spec lacks."""
+
+    @property
+    def type(self) -> discord.AppCommandOptionType:
+        return discord.AppCommandOptionType.channel
+
+    @property
+    def channel_types(self) -> list[discord.ChannelType]:
+        kind = discord.ChannelType
+        return [kind.text, kind.news, kind.forum, kind.voice, kind.news_thread, kind.public_thread, kind.private_thread]
+
+    async def transform(self, interaction: discord.Interaction, value: object, /) -> object:
+        return value
 
 
 class Forms:
@@ -126,7 +141,7 @@ def _build_slash_command(name: str, signature: Signature) -> app_commands.Comman
 
 
 def _build_parameter(option: Option) -> Parameter:
-    kind = _ANY_CHANNEL if option.any_channel else _OPTION_TYPES[option.kind]
+    kind = _AnyChannel if option.any_channel else _OPTION_TYPES[option.kind]
     if option.choices:
         kind = Literal[option.choices]
     elif option.minimum is not None:
