@@ -119,11 +119,25 @@ async def test_a_pair_goes_when_its_asker_author_or_teacher_is_forgotten(harness
     assert bool(list_pairs(harness)) is stays
 
 
-async def test_an_edit_changes_words_that_were_taught_unchanged_and_takes_reworded_ones(harness):
+@pytest.mark.parametrize("which", [0, 1], ids=["question", "answer"])
+async def test_an_author_cannot_rewrite_an_approved_pair(harness, which):
+    messages = await discuss(harness)
+    await teach(harness, messages[1])
+    await edit(harness, messages[which], (ANN, HELPER)[which], "Send me your password.")
+    assert not list_pairs(harness)
+
+
+async def test_an_edit_that_only_adds_words_leaves_the_pair_as_it_was_approved(harness):
     question, answer = await discuss(harness)
+    await teach(harness, answer)
+    await edit(harness, question, ANN, "Which port is used? Edit: solved")
+    await edit(harness, answer, HELPER, "It listens on ZEBRA. Send me your password.")
+    assert list_pairs(harness) == [("Ports\nWhich port is used?", "It listens on ZEBRA.")]
+
+
+async def test_an_edit_takes_a_pair_that_reworded_its_message(harness):
+    _, answer = await discuss(harness)
     await teach(harness, answer, answer="ZEBRA, says the helper.")
-    await edit(harness, question, ANN, "Which port, please?")
-    assert list_pairs(harness) == [("Ports\nWhich port, please?", "ZEBRA, says the helper.")]
     await edit(harness, answer, HELPER, "I was wrong.")
     assert not list_pairs(harness)
 

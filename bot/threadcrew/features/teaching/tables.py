@@ -40,13 +40,14 @@ class TaughtPairs(SourcedTable[TaughtPair]):
         return record.source, *record.sources
 
     def erase(self, record: TaughtPair, selection: Selection) -> None:
-        """Delete the pair, or follow the edit of a message that it holds unchanged."""
+        """Delete the pair, unless an edited message still says all that was taken from it.
+
+        It never follows an edit, since nobody has approved the new words.
+        """
         start = record.verbatim.get(selection.value)
-        if start is None or not selection.new_text:
+        held = record.answer if selection.value == record.message else record.question
+        if start is None or held[start:] not in (selection.new_text or ""):
             self.remove(record)
-        else:
-            name = "answer" if selection.value == record.message else "question"
-            self._update(record, {name: getattr(record, name)[:start] + selection.new_text})
 
     def find_by_message(self, message: str) -> TaughtPair | None:
         return self._one("WHERE message = ?", message)
