@@ -121,13 +121,12 @@ async def _read_text_file(ctx: ToolContext, path: str) -> bytes:
 
 def file_tools() -> list[Tool]:
     lean_read, for_children = LeanForm({"path": "", "offset": ""}, "Read a file."), partial(LeanForm, roles=("child",))
+    define_change = partial(define_tool, group="fs", only_confirms=True)
     return [
         define_tool("read", Read, read_file, group="fs", repeatable=True, overlaps=True, lean=lean_read),
-        define_tool(
-            "write", Write, write_file, group="fs", repeatable=True, lean=for_children({"path": "", "content": ""})
-        ),
-        define_tool("edit", Edit, edit_file, group="fs", lean=for_children({"path": "", "oldText": "", "newText": ""})),
-        define_tool("attach", Attach, attach_file, group="fs", repeatable=True, lean=for_children({"path": ""})),
+        define_change("write", Write, write_file, repeatable=True, lean=for_children({"path": "", "content": ""})),
+        define_change("edit", Edit, edit_file, lean=for_children({"path": "", "oldText": "", "newText": ""})),
+        define_change("attach", Attach, attach_file, repeatable=True, lean=for_children({"path": ""})),
     ]
 
 

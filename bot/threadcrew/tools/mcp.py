@@ -222,10 +222,10 @@ class _ServerConnection:
         schema = {"type": "object", "properties": {}} | tool.input_schema
         spec = ToolSpec(tool_name(self._name, tool.name), tool.description or "", schema)
         hints = tool.annotations
-        repeatable = bool(hints and (hints.read_only_hint or hints.idempotent_hint))
-        return Tool(
-            spec, partial(self._call, tool.name), "mcp", repeatable, overlaps=bool(hints and hints.read_only_hint)
-        )
+        reads = bool(hints and hints.read_only_hint)
+        repeatable = reads or bool(hints and hints.idempotent_hint)
+        call = partial(self._call, tool.name)
+        return Tool(spec, call, "mcp", repeatable, overlaps=reads, only_confirms=bool(hints) and not reads)
 
     async def _call(self, tool: str, ctx: ToolContext, arguments: dict[str, Any]) -> str | ToolResult:
         from mcp.shared.exceptions import SessionNotFoundError

@@ -3,12 +3,13 @@
 import pytest
 
 from tests.engine.harness import spawn, tool, yield_turn
-from threadcrew.engine.runs.interim_text import prepend_answers
+from threadcrew.engine.runs.interim_text import Remark, prepend_answers
 
 ANSWER = "Renew the certificate first, then reload the proxy; the order matters."
 
 STATEMENT = "Renew the certificate first, then reload the proxy; the order matters because of OCSP."
 REPORT = "The job is finished. " + "All of its parts were built and tested without trouble. " * 6
+WRITE = tool("write", path="notes.md", content="tls")
 
 
 def times_shown(harness, channel=None):
@@ -94,7 +95,7 @@ async def test_it_comes_with_a_question_that_refers_to_it(harness):
     ],
 )
 def test_an_answer_beside_a_call_comes_before_the_last_message(remark, last):
-    assert prepend_answers([remark], last) == f"{remark}\n\n{last}"
+    assert prepend_answers([Remark(remark, before_lookup=True)], last) == f"{remark}\n\n{last}"
 
 
 @pytest.mark.parametrize(
@@ -122,9 +123,57 @@ def test_an_answer_beside_a_call_comes_before_the_last_message(remark, last):
     ],
 )
 def test_commentary_and_what_is_said_again_are_left_out(remark, last):
-    assert prepend_answers([remark], last) == last
+    assert prepend_answers([Remark(remark, before_lookup=True)], last) == last
 
 
 def test_an_answer_is_given_once_however_often_it_was_written():
-    assert prepend_answers([STATEMENT, "Now let me save it.", STATEMENT], "") == STATEMENT
-    assert prepend_answers([STATEMENT], STATEMENT[:27]) == STATEMENT
+    remarks = [Remark(text, before_lookup=True) for text in (STATEMENT, "Now let me check it.", STATEMENT)]
+    assert prepend_answers(remarks, "") == STATEMENT
+    assert prepend_answers([Remark(STATEMENT)], STATEMENT[:27]) == STATEMENT
+
+
+@pytest.mark.parametrize(
+    ("remark", "last"),
+    [
+        ("Paris.", "Saved."),
+        ("巴黎。", "已寫入第2行。"),
+        ("No.", "That is in your file of notes now, so ask whenever you would like to hear it again."),
+        ("It is Paris. I will note that:", "Done."),
+        (STATEMENT, REPORT),
+    ],
+)
+def test_what_no_lookup_follows_is_an_answer(remark, last):
+    assert prepend_answers([Remark(remark)], last) == f"{remark}\n\n{last}"
+
+
+def test_a_report_takes_the_place_of_a_short_line():
+    assert prepend_answers([Remark("Now the README.")], REPORT) == REPORT
+
+
+async def test_only_what_follows_the_last_lookup_counts_however_short(harness):
+    await harness.open()
+    await harness.ask("which city?")
+    await harness.answer("main", "A note first.", WRITE)
+    await harness.answer("main", "Let me look.", tool("agents_list"))
+    await harness.answer("main", "Paris.", WRITE)
+    await harness.answer("main", "Saved.")
+    assert harness.posts("Saved.")[0].text == "Paris.\n\nSaved."
+
+
+async def test_a_model_that_falls_silent_to_a_member_has_its_latest_words_posted(harness):
+    await harness.open()
+    await harness.ask("which city?")
+    await harness.answer("main", "Let me look.", tool("agents_list"))
+    await harness.answer("main", "Paris.", tool("sessions_list"))
+    await harness.answer("main", "NO_REPLY")
+    assert harness.posts("Paris.")[0].text == "Paris."
+
+
+async def test_many_lines_of_narration_do_not_push_it_out(harness, monkeypatch):
+    monkeypatch.setattr("threadcrew.engine.runs.interim_text.MAX_REMARKS", 2)
+    await harness.open()
+    await harness.ask("how?")
+    for text, name in ((ANSWER, "agents_list"), ("Looking.", "sessions_list"), ("Once more.", "agents_list")):
+        await harness.answer("main", text, tool(name))
+    await harness.answer("main", "Done.")
+    assert times_shown(harness) == 1

@@ -180,7 +180,7 @@ class Tool:
     lean_hint: str = ""
     # What people are told if a call with these arguments is refused. Empty if they count on no effect of it.
     if_refused: Callable[[dict[str, Any]], str] = lambda arguments: ""
-    only_records: bool = False  # its result tells the model nothing new, so text beside the call is the answer
+    only_confirms: bool = False  # its result tells the model nothing new, so text beside the call may be the answer
 
     def to_lean(self) -> Self:
         """Return a copy with the short spec that a lean model is shown."""
@@ -225,7 +225,7 @@ def define_tool(
     usable: Callable[[Agent, Session], bool] = lambda agent, session: True,
     lean: LeanForm | None = None,
     if_refused: Callable[[dict[str, Any]], str] = lambda arguments: "",
-    only_records: bool = False,
+    only_confirms: bool = False,
 ) -> Tool:
     """Build a tool from a model of its arguments and a function. Invalid arguments become a `Refusal`."""
 
@@ -248,7 +248,7 @@ def define_tool(
     spec = ToolSpec(name, description, parameters)
     lean_spec, lean_roles, lean_hint = (_build_lean_spec(spec, lean), lean.roles, lean.hint) if lean else (None, (), "")
     return Tool(
-        spec, call, group, repeatable, usable, overlaps, lean_spec, lean_roles, lean_hint, if_refused, only_records
+        spec, call, group, repeatable, usable, overlaps, lean_spec, lean_roles, lean_hint, if_refused, only_confirms
     )
 
 

@@ -38,6 +38,7 @@ def make_plan_tool(crew: Crew) -> Tool:
         partial(_update_plan, crew),
         repeatable=True,
         overlaps=True,
+        only_confirms=True,
         usable=lambda agent, session: session.depth > 0,
     )
 

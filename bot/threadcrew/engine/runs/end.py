@@ -60,7 +60,10 @@ def handle_final_reply(crew: Crew, run: Run, reply: Message, before_end: Callabl
         ReportedBy.SILENCE if is_silent_reply(reply.text) or (not answer and _is_unattended(crew, run)) else None
     )
     before_end()
-    end_run(crew, run, RunEvent.FINISH, answer=interim_text.compose_text(crew, run, answer), reported_by=reported_by)
+    # A model that falls silent to a member takes what it wrote earlier for its answer.
+    must_answer = bool(reported_by) and not (is_child or _is_unattended(crew, run) or store.runs.children(run.id))
+    answer = interim_text.compose_text(crew, run, answer, must_answer=must_answer)
+    end_run(crew, run, RunEvent.FINISH, answer=answer, reported_by=reported_by)
     return True
 
 

@@ -1,16 +1,19 @@
 """Keeps what a model wrote beside its tool calls until the run next posts, since it may be the answer.
 
-Commentary on its own work is dropped. It is told from an answer by its size and its calls, never by its wording.
+A remark is left out only where something later takes its place: a text that repeats it, or, if it is short, a look-up
+or a full report. Wording plays no part. In doubt it is posted, as a needless line costs less than a lost answer.
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from heapq import nlargest
 from itertools import takewhile
+from typing import NamedTuple
 
 from threadcrew.core.formatting import UNSPACED_LETTERS
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.llm.visible_text import extract_visible_text
-from threadcrew.core.records import Run, RunKind
+from threadcrew.core.records import Run, RunKind, TranscriptEntry
 from threadcrew.engine.crew import Crew
 
 MAX_REMARKS = 20
@@ -20,31 +23,43 @@ _JUDGED_CHARACTERS = 4000  # characters of a remark
 _REPEAT_BYTES = 40  # a shorter paragraph may well be said twice
 _SENTENCE_BYTES = 60
 _PARAGRAPH_BYTES = 160
-_ANSWER_RATIO = 3.5  # how many times longer than the last message a sentence must be, to be the real answer
+_MUCH_LONGER = 3.5
 _RESTATED_SHARE = 0.6
 _NUMBER = re.compile(r"\d")
 _WORD = re.compile(rf"[^\W{UNSPACED_LETTERS}]{{4,}}|\d+")
 _LETTER_PAIR = re.compile(rf"(?=([{UNSPACED_LETTERS}]{{2}}))")
 
 
+class Remark(NamedTuple):
+    """What a model wrote beside its tool calls."""
+
+    text: str
+    before_lookup: bool = False  # the model then called a tool that may have told it something new
+
+
 def remember_interim_text(crew: Crew, run: Run, entry: int, reply: Message) -> None:
-    """Keep the reply's text for later, if it says something. `entry` is the reply's place in the transcript."""
-    text = extract_visible_text(reply.text)
-    if run.progress.last_posted_step < run.progress.steps and _is_answer(text, "", _only_records(crew, reply)):
-        crew.store.runs.update(run, interim_entries=(*run.progress.interim_entries, entry)[-MAX_REMARKS:])
+    """Keep the reply's text for later. `entry` is the reply's place in the transcript."""
+    if run.progress.last_posted_step >= run.progress.steps or not extract_visible_text(reply.text):
+        return
+    kept = run.progress.interim_entries
+    if len(kept) >= MAX_REMARKS:
+        longest = nlargest(MAX_REMARKS - 1, _load_entries(crew, run), key=lambda each: len(each.message.text))
+        kept = tuple(sorted(each.id for each in longest))
+    crew.store.runs.update(run, interim_entries=(*kept, entry))
 
 
-def compose_text(crew: Crew, run: Run, last: str, *more_remarks: str) -> str:
+def compose_text(crew: Crew, run: Run, last: str, latest_remark: str = "", *, must_answer: bool = False) -> str:
     """Return what to post now: the answers among the kept texts, then `last`.
 
-    Call it in the transaction that posts it.
+    With `must_answer`, the latest kept text is posted if there is nothing else. Call it in the transaction that posts.
     """
-    entries = list(filter(None, map(crew.store.transcript.get, run.progress.interim_entries)))
-    for entry in entries:
+    confirming = {tool.spec.name for tool in crew.tools if tool.only_confirms}
+    remarks, looked_up = [Remark(latest_remark)] if latest_remark else [], False
+    for entry in reversed(_load_entries(crew, run)):
         crew.store.transcript.link_to_answer(run, entry)
-    remarks = [extract_visible_text(entry.message.text) for entry in entries]
-    final = {remark for remark, entry in zip(remarks, entries, strict=True) if _only_records(crew, entry.message)}
-    text = prepend_answers([*remarks, *more_remarks], last, final)
+        looked_up = looked_up or any(call.name not in confirming for call in entry.message.calls)
+        remarks.insert(0, Remark(extract_visible_text(entry.message.text), looked_up))
+    text = prepend_answers(remarks, last) or (remarks[-1].text if remarks and must_answer else "")
     if run.kind is RunKind.TURN and run.progress.last_posted_step and crew.store.runs.children(run.id):
         text = _strip_repeats(text, crew.store.posts.recent_notices(run.session, run.id))  # before it yielded
     crew.store.runs.update(run, interim_entries=(), last_posted_step=run.progress.steps)
@@ -76,17 +91,13 @@ def compose_question(crew: Crew, run: Run, question: str) -> str:
     )
 
 
-def prepend_answers(remarks: Sequence[str], last: str, final: Collection[str] = ()) -> str:
-    """Return the last message, after those remarks that say something which it does not.
-
-    `final` are the remarks after which the model had nothing left to find out.
-    """
+def prepend_answers(remarks: Sequence[Remark], last: str) -> str:
+    """Return the last message, after those remarks that say something which it does not."""
     kept: list[str] = []
     for remark in reversed(remarks):
-        if _is_answer(remark, last, remark in final) and not any(
-            _restates(later, remark[:_JUDGED_CHARACTERS]) for later in (last, *kept[:5])
-        ):
-            kept.insert(0, remark)
+        start = remark.text[:_JUDGED_CHARACTERS]
+        if not (_is_narration(remark, last) or any(_restates(later, start) for later in (last, *kept[:5]))):
+            kept.insert(0, remark.text)
     if not last or (len(last) <= _JUDGED_CHARACTERS and any(last in remark for remark in kept)):
         return "\n\n".join(kept)
     return "\n\n".join([*kept, last])
@@ -101,23 +112,23 @@ def _strip_repeats(text: str, said: Sequence[str]) -> str:
     return "\n\n".join(paragraphs[len(list(takewhile(bool, is_repeat))) :]).lstrip()
 
 
-def _only_records(crew: Crew, reply: Message) -> bool:
-    recording = {tool.spec.name for tool in crew.tools if tool.only_records}
-    return bool(reply.calls) and all(call.name in recording for call in reply.calls)
+def _load_entries(crew: Crew, run: Run) -> list[TranscriptEntry]:
+    return list(filter(None, map(crew.store.transcript.get, run.progress.interim_entries)))
 
 
-def _is_answer(remark: str, last: str, is_final: bool) -> bool:
-    """Whether a remark has too much in it to be commentary, given the message that ends the work."""
-    size, last_size = (len(text[:_JUDGED_CHARACTERS].encode()) for text in (remark, last))
-    leads_on = remark.endswith((":", "：", "…", "..."))
-    if "```" in remark or size >= _PARAGRAPH_BYTES * (2 if leads_on else 1):
-        return True
-    if is_final and remark and not leads_on and last_size < _SENTENCE_BYTES:
-        return True
-    if leads_on or last_size >= _SENTENCE_BYTES or _NUMBER.search(last):
+def _is_narration(remark: Remark, last: str) -> bool:
+    """Whether a remark is short, and a look-up or a full report has taken its place."""
+    size, last_size = (len(text[:_JUDGED_CHARACTERS].encode()) for text in (remark.text, last))
+    if "```" in remark.text:
         return False
-    says_more = size >= _ANSWER_RATIO * last_size or last in remark
-    return (size >= _SENTENCE_BYTES and says_more) or bool(_NUMBER.search(remark))
+    if not remark.before_lookup:
+        return size < _SENTENCE_BYTES and last_size >= _PARAGRAPH_BYTES
+    if remark.text.endswith((":", "：", "…", "...")):  # it leads on to the call
+        return size < 2 * _PARAGRAPH_BYTES
+    if last_size >= _SENTENCE_BYTES or _NUMBER.search(last):
+        return size < _PARAGRAPH_BYTES
+    # So short a last message may only close the matter, and cannot stand for a figure or for a much longer text.
+    return not _NUMBER.search(remark.text) and size < max(_SENTENCE_BYTES, _MUCH_LONGER * last_size)
 
 
 def _find_words(text: str) -> set[str]:

@@ -169,7 +169,7 @@ def make_memory_tools(crew: Crew) -> list[Tool]:
             usable=remembers,
             lean=_LEAN_SAVE,
             if_refused=lambda __: _("A memory was not saved"),
-            only_records=True,
+            only_confirms=True,
         ),
         define_tool(
             "memory_search",
@@ -194,6 +194,7 @@ def make_memory_tools(crew: Crew) -> list[Tool]:
             "memory_forget",
             ForgetArguments,
             partial(_forget_memory, crew),
+            only_confirms=True,
             group=group,
             usable=remembers,
             if_refused=lambda __: _("A memory was not erased"),

@@ -64,6 +64,7 @@ def make_cron_tool(crew: Crew) -> Tool:
         repeatable=True,
         lean=_LEAN,
         if_refused=_if_refused,
+        only_confirms=True,
     )
 
 
