@@ -54,3 +54,15 @@ async def test_a_history_that_is_closed_to_the_bot_is_not_taken_for_deleted(crew
     crew.overwrite(crew.general, crew.bot, deny=["read_message_history"])
     await crew.start()
     assert "THE-QUESTION" in await ask(crew)
+
+
+async def test_an_edit_while_the_bot_is_down_replaces_the_stored_words(crew):
+    await crew.start(main=lambda prompt: "OK")
+    asked = crew.ask(crew.member, crew.general, "my key is SLIP")
+    await crew.once("OK")
+    await crew.crash()
+    crew.edit(asked, f"<@{crew.bot}> my key is elsewhere")
+    await crew.start()
+    crew.ask(crew.member, crew.general, "and now?")
+    prompt = (await crew.calls("main", 2))[-1].everything
+    assert ": my key is elsewhere" in prompt and "SLIP" not in prompt

@@ -19,7 +19,7 @@ from threadcrew.config.sections.agents import Sandbox, Subagents
 from threadcrew.config.sections.discord import Account
 from threadcrew.config.sections.models import ModelChoice
 from threadcrew.core.chat.commands import parse_command
-from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage
+from threadcrew.core.chat.incoming import ChatMessage, Edit, FoundMessage, IncomingMessage
 from threadcrew.core.chat.people import Member
 from threadcrew.core.chat.posts import Button
 from threadcrew.core.errors import Refusal
@@ -47,6 +47,7 @@ class FakeSurface:
     def __init__(self):
         self.courier, self.posts, self.archived = self, {}, []
         self.thread_names, self.deleted = {}, set()
+        self.edits, self.reactions = {}, {}  # by message: its last edit; who has reacted with each emoji
         self.directory, self.reader = FakeDirectory(ANN, BOB, MOD, OWNER), FakeReader()
 
     async def send(self, envelope, post):
@@ -73,7 +74,13 @@ class FakeSurface:
         self.thread_names[envelope.channel] = envelope.post.text
 
     async def check_messages(self, account, channel, messages):
-        return {message: message not in self.deleted for message in messages}
+        if channel in self.deleted - set(messages):
+            raise Undeliverable("Unknown Channel", gone=True)
+        counts = {key: {emoji: len(who) for emoji, who in each.items()} for key, each in self.reactions.items()}
+        return {m: None if m in self.deleted else FoundMessage(self.edits.get(m), counts.get(m)) for m in messages}
+
+    async def list_reactors(self, account, channel, message, emoji):
+        return self.reactions[message].get(emoji, ())
 
     async def archive(self, envelope):
         self.archived.append(envelope.channel)
@@ -260,12 +267,14 @@ class Harness:
         """Send a message that mentions the bot, and return its id."""
         return await self.say(text, member, place, mentions_bot=True)
 
-    async def edit(self, message, text, member=ANN, place=CHANNEL, **fields):
+    async def edit(self, message, text, member=ANN, place=CHANNEL, heard=True, **fields):
         """Edit a message. It keeps only the `attachments` that are given."""
         incoming = IncomingMessage(id=message, place=place, member=member, text=text, **fields)
         said = self.surface.reader.said[place.channel]
         said[:] = [replace(m, text=text, attachments=incoming.attachments) if m.id == message else m for m in said]
-        await self.engine.handle_edit(incoming)
+        self.surface.edits[message] = Edit(text, incoming.attachments, self.clock.now())
+        if heard:
+            await self.engine.handle_edit(incoming)
         await self.settle()
 
     async def delete(self, *messages, heard=True):

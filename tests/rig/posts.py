@@ -30,6 +30,7 @@ class Post:
     notified: set[str] = field(default_factory=set)  # when it was posted; an edit notifies nobody
     files: dict[str, bytes] = field(default_factory=dict)
     deleted: bool = False
+    reactors: dict[str, set[str]] = field(default_factory=dict)  # by emoji
 
     def drop_suppressed_mentions(self, allowed: set[str]) -> None:
         """They stay in the content, but Discord does not list them."""

@@ -74,6 +74,13 @@ class World(Controls):
 
     def react(self, user: str, post: Post, emoji: str, *, remove: bool = False) -> None:
         """Add a reaction, or with `remove` take it off."""
+        reactors = post.reactors.setdefault(emoji, set())
+        reactors.discard(user) if remove else reactors.add(user)
+        post.data["reactions"] = [
+            {"emoji": {"id": None, "name": name}, "count": len(who), "me": False}
+            for name, who in post.reactors.items()
+            if who
+        ]
         guild = self.state.channel(post.channel).get("guild_id")
         data: Json = {"user_id": user, "channel_id": post.channel, "message_id": post.id, "burst": False, "type": 0}
         data |= {"emoji": {"id": None, "name": emoji}} | ({"guild_id": guild} if guild else {})

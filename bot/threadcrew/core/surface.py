@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
-from .chat.incoming import Attachment, ChatMessage
+from .chat.incoming import Attachment, ChatMessage, FoundMessage
 from .chat.people import Member, Place
 from .chat.posts import Envelope, NewThread, Post
 from .policy.audience_rule import Audience, Roster
@@ -175,11 +175,16 @@ class Courier(Protocol):
     async def rename(self, envelope: Envelope) -> None:
         """Give the envelope's thread the text of its post as a name."""
 
-    async def check_messages(self, account: str, channel: str, messages: Sequence[str]) -> Mapping[str, bool]:
-        """Return whether each of these messages is still there. They come newest first.
+    async def check_messages(
+        self, account: str, channel: str, messages: Sequence[str]
+    ) -> Mapping[str, FoundMessage | None]:
+        """Return each of these messages as it is now, or None if it is gone. They come newest first.
 
         It may answer for only the first few, and answers for one at least.
         """
+
+    async def list_reactors(self, account: str, channel: str, message: str, emoji: str) -> Sequence[str]:
+        """List the people who have reacted to a message with this emoji."""
 
 
 class Surface(Protocol):

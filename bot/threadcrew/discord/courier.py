@@ -10,16 +10,18 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
+from urllib.parse import quote
 
 import discord
 
+from threadcrew.core.chat.incoming import FoundMessage
 from threadcrew.core.chat.people import PlaceKind
 from threadcrew.core.chat.posts import DM_PREFIX, Envelope, NewThread, Post, Purpose, add_log_button
 from threadcrew.core.formatting import truncate
 from threadcrew.core.i18n import localize
 from threadcrew.core.surface import PAGE_SIZE, ContentBlocked, SentMessage, TryAgain, Undeliverable
 
-from . import pagination, payloads
+from . import message_parser, pagination, payloads
 from .bot import CrewBot
 from .persona_webhooks import PersonaWebhooks
 from .rest import RestError
@@ -104,22 +106,37 @@ class DiscordCourier:
         with self._use_account(envelope.account) as bot:
             await _call_in_thread(bot, envelope.channel, partial(bot.rest.call, "PATCH", path, body, urgent=False))
 
-    async def check_messages(self, account: str, channel: str, messages: Sequence[str]) -> Mapping[str, bool]:
+    async def check_messages(
+        self, account: str, channel: str, messages: Sequence[str]
+    ) -> Mapping[str, FoundMessage | None]:
         """Check the messages that lie on the page of history which ends with the first of them."""
         path, query = f"/channels/{channel}/messages", {"before": str(int(messages[0]) + 1), "limit": str(PAGE_SIZE)}
         with self._use_account(account) as bot:
-            found = {int(message["id"]) for message in await bot.rest.call("GET", path, query=query)}
-            if not found:  # which is also the answer to a bot that may not read the history
+            page = {message["id"]: message for message in await bot.rest.call("GET", path, query=query)}
+            if not page:  # which is also the answer to a bot that may not read the history
                 try:
-                    await bot.rest.call("GET", f"{path}/{messages[0]}")
+                    data = await bot.rest.call("GET", f"{path}/{messages[0]}")
                 except RestError as refusal:
                     if refusal.code != _UNKNOWN_MESSAGE:
                         raise
                 else:
-                    return {messages[0]: True}
-        oldest = min(found) if len(found) == PAGE_SIZE else 0
-        # The message that a thread was opened on has the thread's id, and lies outside it.
-        return {each: int(each) in found or each == channel for each in messages if int(each) >= oldest}
+                    return {messages[0]: message_parser.to_found_message(bot, data)}
+        oldest = min(map(int, page)) if len(page) == PAGE_SIZE else 0
+        found: dict[str, FoundMessage | None] = {channel: FoundMessage()}  # a thread's id is that of a message above it
+        found |= {each: message_parser.to_found_message(bot, page[each]) for each in page.keys() & messages}
+        return {each: found.get(each) for each in messages if int(each) >= oldest}
+
+    async def list_reactors(self, account: str, channel: str, message: str, emoji: str) -> Sequence[str]:
+        path, users = f"/channels/{channel}/messages/{message}/reactions/{quote(emoji)}", list[Any]()
+        with self._use_account(account) as bot:
+            for kind in discord.ReactionType:  # super reactions are listed apart
+                query = {"type": str(kind.value), "limit": str(PAGE_SIZE)}
+                for _ in range(_MOST_PAGES):
+                    users += (page := await bot.rest.call("GET", path, query=query))
+                    if len(page) < PAGE_SIZE:
+                        break
+                    query["after"] = page[-1]["id"]
+        return [user["id"] for user in users if not user.get("bot")]
 
     async def _edit_or_delete(self, envelope: Envelope, method: str, body: dict[str, Any] | None) -> None:
         assert envelope.message

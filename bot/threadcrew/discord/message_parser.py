@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import discord
 
-from threadcrew.core.chat.incoming import Attachment, ChatMessage, IncomingMessage
+from threadcrew.core.chat.incoming import Attachment, ChatMessage, Edit, FoundMessage, IncomingMessage
 from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.policy.routing import find_mentioned_users
 
@@ -30,7 +31,6 @@ def to_incoming_message(
     written = set(message.raw_mentions) - {bot.user_id, message.author.id}  # a reply's own ping is not written
     others = [user for user in message.mentions if user.id in written]
     to_another = replied is not None and not bot.is_own_message(replied) and replied.author.id != message.author.id
-    own_mention = "|".join([f"<@!?{bot.user_id}>", *(f"<@&{role.id}>" for role in roles if _is_managed_for(role, bot))])
     # Kept apart from the text, in which a name would call an agent. A person's embeds are only link previews.
     enclosed = [
         *map(_visible_text, message.message_snapshots),
@@ -40,7 +40,7 @@ def to_incoming_message(
         id=str(message.id),
         place=place,
         member=member,
-        text=_join_lines([re.sub(own_mention, "", message.content).strip(), *_sticker_and_poll_texts(message)]),
+        text=_strip_own_mention(bot, message),
         mentions_bot=mentions_bot(bot, message),
         mentions_others=to_another or bool(others),
         role_names={str(role.id): role.name for role in roles},
@@ -50,7 +50,26 @@ def to_incoming_message(
         attachments=to_attachments(bot, message),
         opens_thread=_opens_thread(message),
         previous=previous,
+        edited_at=message.edited_at.timestamp() if message.edited_at else 0,
     )
+
+
+def to_found_message(bot: CrewBot, data: Any) -> FoundMessage:
+    """Take from a message's JSON its reactions, and its edit unless the bot made that."""
+    reactions = {each["emoji"]["name"]: each["count"] for each in data.get("reactions", ()) if not each["emoji"]["id"]}
+    if data.get("edited_timestamp"):
+        channel = bot.get_partial_messageable(int(data["channel_id"]))
+        message = discord.Message(state=bot._connection, channel=channel, data=data)
+        if message.edited_at and not bot.is_own_message(message):
+            edit = Edit(_strip_own_mention(bot, message), to_attachments(bot, message), message.edited_at.timestamp())
+            return FoundMessage(edit, reactions)
+    return FoundMessage(None, reactions)
+
+
+def _strip_own_mention(bot: CrewBot, message: discord.Message) -> str:
+    roles = (role for role in _mentioned_roles(message) if _is_managed_for(role, bot))
+    own_mention = "|".join([f"<@!?{bot.user_id}>", *(f"<@&{role.id}>" for role in roles)])
+    return _join_lines([re.sub(own_mention, "", message.content).strip(), *_sticker_and_poll_texts(message)])
 
 
 def to_chat_message(bot: CrewBot, message: discord.Message) -> ChatMessage:

@@ -13,7 +13,7 @@ from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.agent.interfaces import Runtime
 from threadcrew.core.agent.tools import Tool, ToolSource
 from threadcrew.core.chat.commands import Catalog, Choice, Command, is_command
-from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage, Reaction
+from threadcrew.core.chat.incoming import ChatMessage, Edit, IncomingMessage, Reaction
 from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.chat.posts import Button, Envelope, Reply
 from threadcrew.core.clock import Timers
@@ -228,7 +228,8 @@ class Engine:
         was_handled = intake.was_handled(crew, incoming)
         if may_ask and was_handled:
             intake.submit_write(crew, incoming, partial(forward_edit, crew, incoming, task))
-        deletion.handle_edit(crew, incoming, task or incoming.text)
+        edit = Edit(task or incoming.text, incoming.attachments, incoming.edited_at or crew.clock.now())
+        deletion.handle_edit(crew, incoming.id, edit)
         if may_ask and not was_handled and (incoming.mentions_bot or mentions.agents):
             await self.handle_message(incoming)
 
@@ -303,8 +304,11 @@ class Engine:
         deletion.handle_message_deleted(self._crew, message)
 
     def handle_gap(self) -> None:
-        """Note that the surface may have missed deletions, so that each place is checked when it is next read."""
+        """Note that the surface may have missed events, so that each place is checked when it is next read."""
         deletion.note_gap(self._crew)
+        for feature in self._crew.features:
+            if feature.on_gap:
+                feature.on_gap(self._crew)
 
     def handle_thread_lost(self, channel: str, how: str) -> None:
         """Stop the work in a thread that was "deleted" or "locked". A deleted one's words are erased."""

@@ -66,6 +66,9 @@ class Feature:
     on_reaction: Callable[[Crew, Reaction, Envelope], None] | None = None
     """See a person's reaction to one of the bot's posts, or its removal. Several accounts may each report it."""
 
+    on_gap: Callable[[Crew], None] | None = None
+    """Learn that the surface has connected anew, and may have missed events."""
+
     on_unanswered: Callable[[Crew, IncomingMessage], None] | None = None
     """See a message in a place that it `watches` that was refused or passed over."""
 

@@ -118,6 +118,17 @@ class SourceIndex:
         sources = (source for holder, row in rows for source in tables[holder].list_sources(tables[holder][row]))
         return {source.file for source in sources if source.id == message and source.file}
 
+    def record_edit(self, message: str, at: float) -> None:
+        self._db.execute("INSERT OR REPLACE INTO edits VALUES (?, ?)", (message, at))
+
+    def is_stale(self, message: str, edited_at: float) -> bool:
+        """Whether any words of a message were stored before this edit, and have not followed it."""
+        if self._db.execute("SELECT 1 FROM edits WHERE message = ? AND at >= ?", (message, edited_at)).fetchone():
+            return False
+        rows = self._db.execute("SELECT holder, row FROM sources WHERE id = ?", (message,)).fetchall()
+        times = (getattr(self._db.sourced_tables[holder][row], "created_at", None) for holder, row in rows)
+        return bool(rows) and min(filter(None, times), default=0) < edited_at
+
     def rows_of_member(self, holder: str, member: str) -> list[Any]:
         """List the keys of one table's rows that hold words of a member's, in order."""
         query = (
@@ -125,13 +136,13 @@ class SourceIndex:
         )
         return [row for (row,) in self._db.execute(query, (member, holder))]
 
-    def messages_in(self, channel: str, limit: int) -> list[str]:
-        """List the ids of the channel's messages whose words are stored, the newest first."""
+    def messages_in(self, channel: str, before: int, limit: int) -> list[str]:
+        """List the ids of the channel's earlier messages whose words are stored, the newest first."""
         query = (
             "SELECT DISTINCT id FROM sources WHERE channel = ? AND kind IN ('request', 'quote', 'message')"
-            " AND id NOT GLOB '*[^0-9]*' ORDER BY length(id) DESC, id DESC LIMIT ?"
+            " AND id NOT GLOB '*[^0-9]*' AND CAST(id AS INTEGER) < ? ORDER BY length(id) DESC, id DESC LIMIT ?"
         )
-        return [message for (message,) in self._db.execute(query, (channel, limit))]
+        return [message for (message,) in self._db.execute(query, (channel, before, limit))]
 
     def erase(self, selection: Selection) -> Iterator[Erased | None]:
         """Erase the selected words from every table. Each step is small, and needs a transaction.

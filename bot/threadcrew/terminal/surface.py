@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 
 from threadcrew.config.sections.discord import Account, Binding, GuildRule, Match, Moderation, Peer
 from threadcrew.config.settings import Settings
-from threadcrew.core.chat.incoming import Attachment, ChatMessage
+from threadcrew.core.chat.incoming import Attachment, ChatMessage, FoundMessage
 from threadcrew.core.chat.people import Member, Place, PlaceKind
 from threadcrew.core.chat.posts import Envelope, File, NewThread, Post, Purpose
 from threadcrew.core.errors import Refusal
@@ -226,9 +226,12 @@ class TerminalSurface:
             room.name = envelope.post.text
             self.board.notify_watchers(room)
 
-    async def check_messages(self, account: str, channel: str, messages: Sequence[str]) -> Mapping[str, bool]:
+    async def check_messages(self, account: str, channel: str, messages: Sequence[str]) -> Mapping[str, FoundMessage]:
         """Count all as there: nobody can delete one, though the board starts empty."""
-        return dict.fromkeys(messages, True)
+        return dict.fromkeys(messages, FoundMessage())
+
+    async def list_reactors(self, account: str, channel: str, message: str, emoji: str) -> Sequence[str]:
+        return ()
 
     def show_reply(self, room: Room, post: Post, kind: MessageKind) -> BoardMessage:
         """Put the reply to a command on the board. Such a reply does not go through the outbox."""

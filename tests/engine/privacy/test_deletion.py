@@ -9,9 +9,9 @@ import pytest
 from tests.core.settings import CHANNEL, THREAD
 from tests.engine.erasure_checks import count_rows, files_with
 from tests.engine.harness import ANN, BOB, MOD, tool
-from threadcrew.core.chat.incoming import Attachment
+from threadcrew.core.chat.incoming import Attachment, FoundMessage
 from threadcrew.engine import background_work
-from threadcrew.engine.privacy import retention
+from threadcrew.engine.privacy import deletion, retention
 
 DAY = 86400
 
@@ -187,12 +187,53 @@ async def test_a_deletion_during_downtime_is_noticed_when_the_place_is_next_read
     assert "THE-QUESTION" in prompt and "SLIP-" not in prompt and files_with(chat, "SLIP-") == []
 
 
+@pytest.mark.parametrize("restarts", [1, 2])
+async def test_an_edit_during_downtime_is_noticed_when_the_place_is_next_read(chat, restarts):
+    slip = await chat.say("SLIP-WORDS", attachments=(attachment("env.txt", "SLIP-FILE"),))
+    await turn(chat)
+    await chat.edit(slip, "BETTER-WORDS", heard=False)
+    for _ in range(restarts):
+        await chat.pass_time(3600)
+        await chat.restart()
+    prompt = await turn(chat)
+    assert "BETTER-WORDS" in prompt and "SLIP-" not in prompt and files_with(chat, "SLIP-") == []
+
+
+@pytest.mark.parametrize("when", ["before it was read", "afterwards"])
+async def test_an_edit_that_was_not_missed_erases_nothing_after_a_gap(chat, when):
+    message = await chat.say("first")
+    if when == "afterwards":
+        await turn(chat)
+    await chat.edit(message, "second")
+    await turn(chat)
+    await chat.restart()
+    await turn(chat)
+    assert chat.store.sources.revision == 0
+
+
+async def test_a_request_that_was_deleted_during_downtime_is_not_resumed(chat):
+    messages = [await chat.ask("turn"), await chat.say("@coder child")]
+    await chat.delete(*messages, heard=False)
+    await chat.crash()
+    assert not chat.open_calls() and not chat.store.runs.live()
+
+
+async def test_the_check_goes_on_past_the_messages_that_it_lists_at_once(chat):
+    slip = await chat.say("SLIP-WORDS")
+    for _ in range(2):
+        await turn(chat)
+    await chat.delete(slip, heard=False)
+    await chat.restart()
+    with patch.object(deletion, "_LISTED_AT_ONCE", 2):
+        assert "SLIP-" not in await turn(chat)
+
+
 async def test_only_messages_from_before_a_gap_are_looked_for(chat, monkeypatch):
     looked_for = []
 
     async def check_messages(account, channel, messages):
         looked_for.extend(messages)
-        return dict.fromkeys(messages, True)
+        return dict.fromkeys(messages, FoundMessage())
 
     monkeypatch.setattr(chat.surface, "check_messages", check_messages)
     before = await chat.ask("first")

@@ -100,14 +100,14 @@ async def test_a_pair_goes_with_either_message(harness, which):
     assert "ZEBRA" not in await ask_again(harness)
 
 
-async def test_a_pair_goes_with_a_message_that_was_deleted_during_a_downtime(harness):
+@pytest.mark.parametrize("what", ["message deleted", "message edited", "post deleted"])
+async def test_a_pair_goes_with_words_that_went_during_a_downtime(harness, what):
     _, answer = await discuss(harness)
     await teach(harness, answer)
-
-    async def check_messages(account, channel, messages):
-        return {message: message != answer for message in messages}
-
-    harness.surface.check_messages = check_messages
+    if what == "message edited":
+        await harness.edit(answer, "I was wrong.", HELPER, POST, heard=False)
+    else:
+        await harness.delete(POST.channel if what == "post deleted" else answer, heard=False)
     await harness.restart()
     assert "ZEBRA" not in await ask_again(harness)
 
@@ -210,13 +210,10 @@ async def test_a_pair_goes_with_a_question_above_its_thread_that_was_deleted_dur
     async def fetch_opening(place):
         return opening
 
-    async def check_messages(account, channel, messages):
-        return {message: message != question for message in messages}
-
     harness.surface.reader.fetch_opening = fetch_opening
     await teach(harness, await harness.say("It listens on ZEBRA.", HELPER, thread), place=thread)
     assert list_pairs(harness) == [("Which port is used?", "It listens on ZEBRA.")]
-    harness.surface.check_messages = check_messages
+    harness.surface.deleted.add(question)
     await harness.restart()
     assert "ZEBRA" not in await ask_again(harness)
 

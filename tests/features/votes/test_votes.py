@@ -47,6 +47,28 @@ async def count_votes(harness):
     return found.up, found.down
 
 
+@pytest.mark.parametrize("gap", ["restart", "reconnect"])
+async def test_reactions_that_changed_during_a_gap_are_counted(harness, gap):
+    answer = await get_answer(harness)
+    react(harness, ANN, answer, "👎")
+    await harness.pass_time(60)
+    harness.surface.reactions[answer] = {"👍": [ANN.id, BOB.id], "🎉": [MOD.id]}
+    await harness.restart() if gap == "restart" else harness.engine.handle_gap()
+    await harness.settle()
+    await harness.pass_time(60)
+    assert await count_votes(harness) == (2, 0)
+
+
+async def test_a_recount_does_not_bring_back_a_forgotten_members_vote(harness):
+    answer = await get_answer(harness)
+    harness.surface.reactions[answer] = {"👍": [BOB.id, MOD.id]}
+    react(harness, BOB, answer, "👍")
+    await harness.command("/crew forget", BOB)
+    await harness.restart()
+    await harness.pass_time(60)
+    assert await count_votes(harness) == (1, 0)
+
+
 async def test_a_member_has_one_vote_which_is_their_latest_reaction(harness):
     answer = await get_answer(harness)
     for emoji in ("👍", "👍", "👍🏽", "🎉"):

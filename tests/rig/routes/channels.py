@@ -1,5 +1,7 @@
 """Channels, and the messages that a bot sends as itself."""
 
+from urllib.parse import unquote
+
 from ..api import DM, ApiError
 from ..limits import check
 from .table import route
@@ -30,6 +32,14 @@ def channel(rest, call, id):
 @route("POST PUT DELETE", "/channels/{}/(?:typing|pins/.+|messages/.+/reactions.*)")
 def accepted(rest, call, channel):
     rest.state.require(call.bot, channel)
+
+
+@route("GET", "/channels/{}/messages/{}/reactions/{}")
+def reactors(rest, call, channel, message, emoji):
+    rest.state.require(call.bot, channel, "read_message_history")
+    users = sorted(rest.state.post(message, channel).reactors.get(unquote(emoji), ()), key=int)
+    users = [user for user in users if int(user) > int(call.query.get("after", 0)) and call.query.get("type") != "1"]
+    return [rest.state.users[user] for user in users[: int(call.query.get("limit", 25))]]
 
 
 @route("GET", "/channels/{}/messages")

@@ -63,11 +63,27 @@ class IncomingMessage:
     previous: str = ""  # the last message here before this one that is not ours, if known
     is_command: bool = False  # the words came in a form, so `id` is no message's
     follows_unread: bool = False  # an earlier message here is still unread, and a restart must go back for it
+    edited_at: float = 0  # by the surface's clock
 
     @property
     def addresses_bot(self) -> bool:
         """Whether it mentions the bot or replies to it."""
         return self.mentions_bot or bool(self.reply_to and self.reply_to.ours)
+
+
+class Edit(NamedTuple):
+    """What a message holds after its latest edit."""
+
+    text: str
+    attachments: tuple[Attachment, ...]
+    at: float
+
+
+class FoundMessage(NamedTuple):
+    """A message that is still there, with what may have happened to it unheard."""
+
+    edit: Edit | None = None
+    reactions: Mapping[str, int] | None = None  # how many of each emoji, if the surface tells
 
 
 class Reaction(NamedTuple):

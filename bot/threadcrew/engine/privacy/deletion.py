@@ -1,10 +1,11 @@
 """Follows what is deleted or edited on the surface, also while the bot is away."""
 
 import logging
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-from threadcrew.core.chat.incoming import IncomingMessage
+from threadcrew.core.chat.incoming import Edit, FoundMessage
 from threadcrew.core.chat.people import Place
 from threadcrew.core.chat.posts import Envelope, Purpose
 from threadcrew.core.i18n import _
@@ -16,7 +17,7 @@ from threadcrew.engine.runs.selector import Selector
 
 from .words import delete_words
 
-_MAX_CHECKED_MESSAGES = 5000  # of one channel, after a gap
+_LISTED_AT_ONCE = 5000  # of one channel's messages
 _CHECKS_PER_READ, _CHECK_SECONDS = 5, 5
 
 log = logging.getLogger(__name__)
@@ -31,20 +32,21 @@ def handle_message_deleted(crew: Crew, message: str) -> None:
         _submit(crew, partial(_erase_message, crew, message))
 
 
-def handle_edit(crew: Crew, incoming: IncomingMessage, text: str) -> None:
+def handle_edit(crew: Crew, message: str, edit: Edit) -> None:
     """Replace the stored text of an edited message, and erase the attachments that it no longer has."""
-    if crew.store.posts.find_by_message(incoming.id):
+    if crew.store.posts.find_by_message(message):
         return  # another of the bot's accounts has edited its own post
-    selection = Selection.of_id(incoming.id, new_text=text)
+    selection = Selection.of_id(message, new_text=edit.text)
     crew.store.sources.note(selection)
 
     def write() -> None:
-        kept = {file.id or file.name for file in incoming.attachments}
-        for file in crew.store.sources.list_files(incoming.id) - kept:
-            delete_words(crew, Selection.of_id(incoming.id, file=file))
+        kept = {file.id or file.name for file in edit.attachments}
+        for file in crew.store.sources.list_files(message) - kept:
+            delete_words(crew, Selection.of_id(message, file=file))
         delete_words(crew, selection)
+        crew.store.sources.record_edit(message, edit.at)
 
-    if holds_message(crew, incoming.id):
+    if holds_message(crew, message):
         _submit(crew, write)
 
 
@@ -74,24 +76,23 @@ class UncheckedMessages:
 
 
 def note_gap(crew: Crew) -> None:
-    """Note that deletions may have gone unheard."""
+    """Note that deletions and edits may have gone unheard."""
     crew.get_state(UncheckedMessages).by_channel.clear()
 
 
 def list_unchecked(crew: Crew, channel: str) -> list[str]:
-    """List the channel's stored messages that may have been deleted during the last gap, newest first.
+    """List the channel's stored messages that may have been deleted or edited during the last gap, newest first.
 
     The list is made once after each gap. Ask before a new message is stored, and that one need not be looked for.
     """
-    store, unchecked = crew.store, crew.get_state(UncheckedMessages).by_channel
+    unchecked = crew.get_state(UncheckedMessages).by_channel
     if channel not in unchecked:
-        stored = (table.messages_in(channel, _MAX_CHECKED_MESSAGES) for table in (store.sources, store.posts))
-        unchecked[channel] = sorted({message for messages in stored for message in messages}, key=int, reverse=True)
+        unchecked[channel] = _list_stored(crew, channel, before=sys.maxsize)
     return unchecked[channel]
 
 
 async def erase_missed_deletions(crew: Crew, place: Place) -> None:
-    """Erase the place's messages that were deleted during the last gap.
+    """Erase the place's words that were deleted or edited out during the last gap.
 
     One call does a bounded amount, newest first, and the next goes on from there.
     """
@@ -109,11 +110,35 @@ async def erase_missed_deletions(crew: Crew, place: Place) -> None:
         log.warning("cannot look for deleted messages in channel %s yet: %r", channel, error)
 
 
+async def check_messages(
+    crew: Crew, account: str, channel: str, messages: Sequence[str]
+) -> Mapping[str, FoundMessage | None]:
+    """Look for the first few of these messages, as the courier does, and follow what has become of them."""
+    position = crew.store.sources.position
+    try:
+        checked = await crew.surface.courier.check_messages(account, channel, messages)
+    except Undeliverable as refusal:
+        if refusal.gone:
+            erase_channel(crew, channel)
+        raise
+    heard = {selection.value for selection in crew.store.sources.since(position)}  # and so newer than the page
+    for message, found in checked.items():
+        if found is None:
+            handle_message_deleted(crew, message)
+        elif found.edit and message not in heard and crew.store.sources.is_stale(message, found.edit.at):
+            handle_edit(crew, message, found.edit)
+    return checked
+
+
+def _list_stored(crew: Crew, channel: str, *, before: int) -> list[str]:
+    stored = (table.messages_in(channel, before, _LISTED_AT_ONCE) for table in (crew.store.sources, crew.store.posts))
+    return sorted({message for messages in stored for message in messages}, key=int, reverse=True)[:_LISTED_AT_ONCE]
+
+
 async def _check_newest(crew: Crew, place: Place, messages: list[str]) -> None:
-    is_there = await crew.surface.courier.check_messages(place.account, place.channel, tuple(messages))
-    messages[:] = [message for message in messages if message not in is_there]
-    for message in (message for message, there in is_there.items() if not there):
-        handle_message_deleted(crew, message)
+    oldest = int(messages[-1])
+    checked = await check_messages(crew, place.account, place.channel, tuple(messages))
+    messages[:] = [each for each in messages if each not in checked] or _list_stored(crew, place.channel, before=oldest)
 
 
 def _submit(crew: Crew, erase: Callable[[], None]) -> None:

@@ -4,7 +4,7 @@ from threadcrew.core.i18n import N_
 from threadcrew.engine.feature import Feature
 from threadcrew.store.table_rules import GoesWith, Kept, OfMember, OlderThan, TableRule
 
-from . import commands, rules
+from . import commands, recount, rules
 
 _SETTINGS_ONLY = Kept("it holds the names of models, and digests")
 _NO_TICKET = "post NOT IN (SELECT id FROM tickets)"  # a post that outlived its answer would become a gap
@@ -21,4 +21,6 @@ FEATURE = Feature(
     decorate=rules.note_result,
     on_run_end=rules.note_turn_end,
     on_reaction=rules.count_reaction,
+    on_gap=recount.note_gap,
+    task=recount.recount_after_gaps,
 )

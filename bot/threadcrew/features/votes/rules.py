@@ -14,7 +14,7 @@ from threadcrew.engine.crew import Crew
 
 from .tables import Answer, Answers, Period, Periods, Vote, Votes
 
-_IS_UP = {"👍": True, "👎": False}  # a skin tone may follow
+IS_UP = {"👍": True, "👎": False}  # a skin tone may follow
 
 
 def note_result(crew: Crew, post: Post, run: Run) -> Post:
@@ -31,7 +31,7 @@ def note_turn_end(crew: Crew, run: Run) -> None:
 
 def count_reaction(crew: Crew, reaction: Reaction, envelope: Envelope) -> None:
     """Store or withdraw the vote that a reaction is. A blocked member has none."""
-    store, is_up = crew.store, _IS_UP.get(reaction.emoji[:1])
+    store, is_up = crew.store, IS_UP.get(reaction.emoji[:1])
     store[Votes].withdraw(reaction)  # also before adding, since each of the bot's accounts hears of it
     if not reaction.added or is_up is None or (run := _find_answering_run(crew, envelope)) is None:
         return

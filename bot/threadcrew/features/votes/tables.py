@@ -66,10 +66,21 @@ class Answers(Table[Answer]):
     def mark_answered(self, answer: Answer) -> None:
         self._update(answer, {"answered": True})
 
+    async def list_posts(self, before: float, limit: int) -> list[tuple[str, str, str]]:
+        """Return the account, channel and message of the newest posts of runs that have answered, newest first."""
+        query = (
+            "SELECT account, channel, message FROM posts CROSS JOIN answers USING (run) WHERE message IS NOT NULL"
+            " AND purpose IN ('notice', 'result') AND sent_at < ? ORDER BY posts.id DESC LIMIT ?"
+        )
+        return [(row[0], row[1], row[2]) for row in await self._db.background.execute_fetchall(query, (before, limit))]
+
 
 class Votes(Table[Vote]):
     def __init__(self, db: Database) -> None:
         super().__init__(db, "votes", Vote)
+
+    def list_on(self, message: str) -> list[Vote]:
+        return self._all("WHERE message = ?", message)
 
     def withdraw(self, reaction: Reaction) -> None:
         """Delete the votes that this reaction stands for."""

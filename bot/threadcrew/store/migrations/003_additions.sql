@@ -159,6 +159,9 @@ CREATE TABLE deletions (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     selects TEXT NOT NULL, value TEXT NOT NULL, kinds TEXT NOT NULL, file TEXT, new_text TEXT
 );
+-- When each stored message was last edited, as far as the bot has followed it.
+CREATE TABLE edits (message TEXT PRIMARY KEY, at REAL NOT NULL) WITHOUT ROWID;
+CREATE INDEX edits_by_age ON edits (at);
 -- A thread's name may quote a task, and is stored with each request and session in it.
 CREATE INDEX requests_by_thread ON requests (json_extract(place, '$.channel')) WHERE json_extract(place, '$.parent') IS NOT NULL;
 CREATE INDEX sessions_in_thread ON sessions (json_extract(place, '$.channel')) WHERE json_extract(place, '$.parent') IS NOT NULL;
