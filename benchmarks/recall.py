@@ -1,4 +1,8 @@
-"""How often a search finds what public labelled sets say that it should. docs/memory.md says where to get them."""
+"""How often a search finds what public labelled sets say that it should.
+
+docs/memory.md names their repositories; for locomo, unpack its data/locomo10.zip. Recall is the share of a question's
+labelled evidence that a search gives, averaged over the questions. The ranking's weights were fitted to no set.
+"""
 
 import argparse
 import asyncio

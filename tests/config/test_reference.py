@@ -26,6 +26,11 @@ from threadcrew.tools.builtin import builtin_tools
 
 ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs/configuration.md").read_text()
+RECIPES = {
+    f"{page.stem}-{number}": recipe
+    for page in sorted(ROOT.glob("docs/*.md"))
+    for number, recipe in enumerate(re.findall(r"```json5\n(.*?)```", page.read_text(), re.S), 1)
+}
 EXAMPLES = (ROOT / "data/threadcrew.example.json5", BUILT_IN_CREW / "threadcrew.json5")
 
 
@@ -110,6 +115,13 @@ def test_an_example_fits_the_schema_and_loads_without_a_note(config_folder, exam
     text = re.sub(r"[A-Z]+_ID", "'1'", text).replace("\"'1'\"", "'1'")
     jsonschema.validate(json5.loads(text), json.loads(SCHEMA_FILE.read_text()))
     assert config_folder.load(text, config_folder.env(GIT_TOKEN="g", BRAVE_API_KEY="b")).notes == ()
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_recipe_in_the_manual_loads_without_a_note(config_folder, name):
+    text = re.sub(r'"?[A-Z_]+_ID"?', '"1"', RECIPES[name])
+    env = config_folder.env(**dict.fromkeys(re.findall(r"\$\{(\w+)", text), "a-long-enough-secret"))
+    assert config_folder.load(f"{{{text}}}", env).notes == ()
 
 
 def test_the_schema_takes_the_short_spellings_and_refuses_a_misspelt_key():
