@@ -21,11 +21,11 @@ _MAX_CHARACTERS = 400
 _OFFSET = re.compile(r"(?:utc|gmt)?_?([+-])_?(0?\d|1[0-4])(?::?(00|30|45))?", re.I | re.A)
 # People write EST in summer too, and mean the place. CST and IST each stand for several, so they are left out.
 _ZONE_ABBREVIATIONS = {
-    "America/New_York": "et est edt eastern",
+    "America/New_York": "et est edt eastern 纽约 紐約 美东 美東",
     "America/Chicago": "ct cdt central",
     "America/Denver": "mt mst mdt mountain",
-    "America/Los_Angeles": "pt pst pdt pacific",
-    "Europe/London": "bst uk",
+    "America/Los_Angeles": "pt pst pdt pacific 洛杉矶 洛杉磯 美西",
+    "Europe/London": "bst uk 伦敦 倫敦",
     "Europe/Brussels": "cet cest",
     "Asia/Kolkata": "india",
     "Asia/Tokyo": "jst 东京 東京 日本",

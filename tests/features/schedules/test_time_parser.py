@@ -86,6 +86,18 @@ NOW = moment("2027-01-13 14:00")  # a Wednesday
         ("next week on tuesday 9 am", "01-19 09:00", ""),
         ("30 min later", "01-13 14:30", ""),
         ("a quarter to seven tomorrow evening", "01-14 18:45", ""),
+        ("seven thirty pm", "01-13 19:30", ""),
+        ("tomorrow at six oh five a. m.", "01-14 06:05", ""),
+        ("march twenty-second at eight forty five", "03-22 08:45", ""),
+        ("in forty five minutes", "01-13 14:45", ""),
+        ("tomorrow 09:00:30", "01-14 09:00:30", ""),
+        ("tomorrow evening 7", "01-14 19:00", ""),
+        ("tonight at 1am", "01-14 01:00", ""),
+        ("at 17.30", "01-13 17:30", ""),
+        ("9am New York time", "01-13 15:00", ""),
+        ("下個月5號9點", "02-05 09:00", ""),
+        ("下下周一9点", "01-25 09:00", ""),
+        ("一個鐘頭後", "01-13 15:00", ""),
         ("03:30", "01-14 03:30", ""),
         ("1:30", "01-14 01:30", ""),
         ("１７：３０", "01-13 17:30", ""),
@@ -128,6 +140,8 @@ def test_what_people_type_is_read_in_their_zone(text, first, cron):
         *("every week at 9am", "at nine", "in 99999999999 days at 9am", "<t:1>"),
         *("this weekend 10am", "this mon-fri 9am", "at 3:30", "11:00", "thu, mar 12 5pm", "5 10 pm", "3.4.2027 9am"),
         *("明天", "明天3點", "8點", "晚上1點", "上午12点", "這週一9點", "每隔一天9点", "十十点", "週末10點"),
+        *("tomorrow at three thirty", "tomorrow half past three", "tomorrow evening at 12", "every day 9:00:30"),
+        "每天晚上8點和10點",
         *("at 17h", "friday night at 1am", "this morning at 9", "every 2 days in the evening", "5pm on christmas"),
         *("every 2nd friday at 9am", "every day at 9:15 and 17:30", "every 0 days at 9am", f"every {'9' * 350} days"),
         "every day at 9:00 in the morning and 5:00 in the evening",
@@ -206,6 +220,17 @@ def test_an_offset_is_east_of_greenwich_and_an_abbreviation_means_its_place(writ
         ("5pm tomorrow the bins", "01-14 17:00", "the bins"),
         ("0 9 * * 1-5 stand-up", "01-14 09:00", "stand-up"),
         ("明天 晚上9點，喝水（１杯）！", "01-14 21:00", "喝水（１杯）！"),
+        ("09:00 a meeting", "01-14 09:00", "a meeting"),
+        ("remind me tomorrow at 9am to call", "01-14 09:00", "remind me to call"),
+        ("明天早上9點吃藥", "01-14 09:00", "吃藥"),
+        ("提醒我两小时后关火", "01-13 16:00", "提醒我关火"),
+        ("今晚9點提醒我明天帶傘", "01-13 21:00", "提醒我明天帶傘"),
+        ("下週一下午3點半開會", "01-18 15:30", "開會"),
+        ("17：30交報告", "01-13 17:30", "交報告"),
+        ("明天9點整理房間", "01-14 09:00", "整理房間"),
+        ("明天9點和小明一起吃飯", "01-14 09:00", "和小明一起吃飯"),
+        ("晚上7點晚餐", "01-13 19:00", "晚餐"),
+        ("明天9點東京時間call Ann", "01-14 01:00", "call Ann"),
     ],
 )
 def test_the_longest_time_is_split_from_the_task(text, first, task):
@@ -213,7 +238,15 @@ def test_the_longest_time_is_split_from_the_task(text, first, task):
     assert (found.first, rest) == (moment(f"2027-{first}"), task)
 
 
-@pytest.mark.parametrize("text", ["9am next friday call", "9am today call", "5pm IST call", "10am this weekend x"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("9am next friday call", "9am today call", "5pm IST call", "10am this weekend x", "5pm Munich time call"),
+        *("every day 9am except sunday x", "明天9點差5分出門", "明天9點20樓開會", "每天9點10分鐘冥想"),
+        *("明天9點台北開會", "明天9點 悉尼時間 開會", "下午4點2號會議室", "3天假期申請", "三天後早上開會"),
+        *("早上9點晚上9點吃藥", "每天9點除了週末吃藥"),
+    ],
+)
 def test_a_time_is_not_cut_short_to_make_it_readable(text):
     with pytest.raises(Refusal):
         time_parser.split_leading_time(text, ZONE, NOW)

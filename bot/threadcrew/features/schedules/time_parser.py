@@ -7,7 +7,6 @@ import calendar
 import re
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
-from itertools import islice
 
 from threadcrew.config.times import ABBREVIATIONS, get_zone, next_cron_time, normalize_cron, normalize_zone
 from threadcrew.core.errors import Refusal
@@ -23,17 +22,22 @@ EXAMPLES = N_(
 )
 _ADVICE = N_("Write it like {examples}.", examples=EXAMPLES)
 _MAX_TEXT = 400
-_MAX_WORDS = 16
+_MAX_LEADING_TEXT = 100
 _FURTHEST_YEARS = 10
 _PARTS_OF_DAY = {"morning": "am", "afternoon": "pm", "evening": "pm", "night": "pm"}
 
 _UNITS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "hrs": 3600, "days": DAY}
 _UNITS |= {"weeks": 7 * DAY, "wks": 7 * DAY}
 
-_TIME = re.compile(r"(?<![\w:-])(?:(\d\d?)(?:[:.](\d\d))? ?([ap])\.?m\.?|(\d\d?):(\d\d)|noon|midnight)(?![\w:])")
+_CLOCK = r"(\d\d?)(?=:|(?:\.\d\d)?[ap]m)(?:[:.](\d\d)(?::(\d\d))?)?([ap]m)?"
+_TIME = re.compile(rf"(?<![\w:-])(?:{_CLOCK}|noon|midnight)(?![\w:])")
 _PART_OF_DAY = re.compile(rf"(?:in the |at )?\b({'|'.join(_PARTS_OF_DAY)})\b")
-_HOUR = re.compile(r"\d\d?:\d\d\b|(?:(?<=\bat )|(?<=night ))\d\d?\b|\b\d\d?(?= in the| at night| today)")
-_ZONE = re.compile(rf"(.+?) (?:in )?((?:utc|gmt)(?: ?[+-][\d:]+)?|{'|'.join(ABBREVIATIONS)}|[a-z]+/\S+|\w+ time)")
+_HOUR = re.compile(
+    r"\d\d?(?::\d\d)+\b|(?:(?<=\bat )|(?<=night )|(?<=ning )|(?<=afternoon ))\d\d?\b"
+    r"|\b\d\d?(?= in the| at night| today)|^\d\d?(?= tomorrow)"
+)
+_ZONE = rf"(?:utc|gmt)(?: ?[+-][\d:]+)?|{'|'.join(ABBREVIATIONS)}|[a-z]+/[^\s)]+|\w+ time"
+_ZONE_ENDINGS = [re.compile(rf"(.+?) (?:in )?\(?({zone})\)?") for zone in (r"\w+ \w+ time", _ZONE)]
 _CHINESE_ZONE = re.compile(
     rf"\(?({'|'.join(name for name in ABBREVIATIONS if not name.isascii())})(?:[时時][间間])?\)?"
 )
@@ -78,26 +82,26 @@ def parse_time(written: str, zone: str, now: float, advice: str = _ADVICE) -> Sc
 
 
 def split_leading_time(text: str, zone: str, now: float) -> tuple[ScheduleTime, str]:
-    """Return the longest time with which the text starts, and the rest of the text.
+    """Return the longest time with which the text starts, and the rest. Chinese needs no space between them.
 
     Raises a `Refusal` if there is none, or if the rest may be more of the time.
     """
-    found = list(islice(re.finditer(r"[^\s，]+[\s，]*", text), _MAX_WORDS))
-    words = [to_half_width(word[0]).lower().strip().strip(",") for word in found]
-    reason = ""
-    for count in range(len(found), 0, -1):
-        if words[count - 1] in time_words.JOINING_WORDS:
+    request, text = time_words.split_request(text)
+    plain, reason = to_half_width(text[:_MAX_TEXT]), ""
+    for end in range(min(len(plain), _MAX_LEADING_TEXT), 0, -1):
+        start, rest = plain[:end].lower(), plain[end:].lower()
+        if not time_words.may_end_time(start, rest):
             continue
         try:
-            when = _parse_any_form(" ".join(words[:count]).rstrip(".:"), zone, now)
+            when = _parse_any_form(start.rstrip(".:"), zone, now)
         except ValueError:
             continue
         except Refusal as why:
             reason = reason or localize(why)
             continue
-        if time_words.starts_like_a_time(words[count:]):
+        if time_words.may_continue_time(start, rest):
             raise Refusal(reason or _("It is not clear where the time ends and the task begins."))
-        return when, text[found[count - 1].end() :]
+        return when, request + text[end:].lstrip().lstrip(",，").lstrip()
     raise Refusal(reason or _("That does not start with a clear time. Write it like {examples}.", examples=EXAMPLES))
 
 
@@ -108,9 +112,10 @@ def _parse_any_form(written: str, zone: str, now: float) -> ScheduleTime:
     text = time_words.replace_synonyms(written.lower())
     if named := _CHINESE_ZONE.search(text):
         text, zone = text.replace(named[0], " ", 1).strip(), normalize_zone(named[1])
-    if named := _ZONE.fullmatch(text):
+    for named in filter(None, (ending.fullmatch(text) for ending in _ZONE_ENDINGS)):
         with suppress(ValueError):  # "mon/fri" looks like a zone
             text, zone = named[1], normalize_zone(named[2].removesuffix(" time"))
+            break
     if _CRON.fullmatch(text):
         return _parse_cron(text, zone, now)
     if stamp := _STAMP.fullmatch(text):
@@ -125,16 +130,17 @@ def _resolve_part_of_day(text: str) -> str:
     """Turn "tomorrow evening at 7" into "tomorrow at 7pm"."""
     if not (part := _PART_OF_DAY.search(text)):
         return text
-    if not re.search(r"\d ?[ap]\.?m|midnight|\b(?:1[3-9]|2\d):", text):
+    if not re.search(r"\d[ap]m|midnight|\b(?:1[3-9]|2\d):", text):
         text = _HOUR.sub(rf"\g<0>{_PARTS_OF_DAY[part[1]]}", text)
     if not (found := _TIME.search(text)):
         return text
-    if (
-        part[1] == "night"
-        and _parse_time_of_day(found).hour < 18
-        and not re.search(r"every night.*a\.?m|midnight", text)
-    ):
+    hour = _parse_time_of_day(found).hour
+    if "today night" in text and hour < 6:
+        return text.replace("today night", "")  # the next time that the clock shows it
+    if part[1] == "night" and hour < 18 and not re.search(r"every night.*am|midnight", text):
         raise ValueError("the small hours of either day")
+    if part[1] == "evening" and hour < 16:
+        raise ValueError("no hour of the evening")
     return _PART_OF_DAY.sub("day" if f"every {part[1]}" in text else "", text, count=1)
 
 
@@ -177,6 +183,8 @@ def _parse_with_time_of_day(text: str, zone: str, now: float) -> ScheduleTime:
         case [] if len(clocks) == 1:
             _require_clear_half_of_day(text, clocks[0], local)
         case _ if _is_recurring(words) and not re.search(r"\bthis\b", text):
+            if any(clock.second for clock in clocks):
+                raise ValueError("cron has no seconds")
             (minute,), hours = {clock.minute for clock in clocks}, ",".join(str(clock.hour) for clock in clocks)
             fields = _to_cron_days([word for word in words if word != "every"])
             return _parse_cron(f"{minute} {hours} {fields}", zone, now)
@@ -191,7 +199,7 @@ def _parse_with_time_of_day(text: str, zone: str, now: float) -> ScheduleTime:
 
 def _require_clear_half_of_day(text: str, clock: time, local: datetime) -> None:
     """Refuse a bare "3:30" if 15:30 comes before the next 03:30."""
-    if re.fullmatch(r"(?:at |@ ?)?(?:[1-9]|1[01]):\d\d", text):
+    if re.fullmatch(r"(?:at |@ ?)?(?:[1-9]|1[01])(?::\d\d)+", text):
         later = clock.replace(hour=clock.hour + 12)
         if clock <= local.time() < later:
             raise Refusal(
@@ -220,14 +228,14 @@ def _require_future(moment: float, zone: str, now: float) -> float:
 
 
 def _parse_time_of_day(found: re.Match[str]) -> time:
-    hour, minute, half, plain_hour, plain_minute = found.groups()
-    if plain_hour:
-        return time(int(plain_hour), int(plain_minute))
-    if not half:
+    if not found[1]:
         return time(12 if found[0] == "noon" else 0)
-    if not 1 <= int(hour) <= 12:
-        raise ValueError(found[0])
-    return time(int(hour) % 12 + 12 * (half == "p"), int(minute or 0))
+    hour, minute, second = (int(number or 0) for number in found.groups()[:3])
+    if half := found[4]:
+        if not 1 <= hour <= 12:
+            raise ValueError(found[0])
+        hour = hour % 12 + 12 * (half == "pm")
+    return time(hour, minute, second)
 
 
 _SETS_OF_DAYS = {"day": "*", "weekday": "1-5", "workday": "1-5", "weekend": "0,6"}
@@ -307,7 +315,7 @@ def _list_possible_dates(words: list[str], today: date) -> list[date]:
             return [today + timedelta(days)]
         case ["next", word] if 2 <= (days := _find_by_prefix(word, DAYS) + 7 - today.weekday()) <= 7:
             return [today + timedelta(days)]  # the coming one is next week's too
-        case ["week+0" | "week+1" as week, word]:  # Chinese weeks start on Monday
+        case ["week+0" | "week+1" | "week+2" as week, word]:  # Chinese weeks start on Monday
             return [today + timedelta(_find_by_prefix(word, DAYS) + 7 * int(week[-1]) - today.weekday())]
         case ["next", "week", word] | [word, "next", "week"] if 6 not in (today.weekday(), _find_by_prefix(word, DAYS)):
             return _list_possible_dates(["week+1", word], today)  # English ones may start on Sunday
@@ -331,6 +339,8 @@ def _list_calendar_dates(words: list[str], today: date) -> list[date]:
         case [word] if word.isdecimal() and len(word) <= 2:
             months = (today, today.replace(day=28) + timedelta(4))
             return [month.replace(day=int(word)) for month in months[int(word) < today.day :]]
+        case ["next", "month", day] | [day, "next", "month"] if len(day) <= 2:
+            return [(today.replace(day=28) + timedelta(4)).replace(day=int(day))]
         case [word]:
             return [date.fromisoformat(word)]
         case [one, other]:
