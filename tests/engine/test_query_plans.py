@@ -31,3 +31,24 @@ async def test_no_statement_of_everyday_work_scans_history(harness):
     connection.set_trace_callback(None)
     plans = {(step, sql) for sql in statements for *_, step in connection.execute(f"EXPLAIN QUERY PLAN {sql}")}
     assert len(plans) > 50 and not [plan for plan in plans if plan[0].startswith("SCAN") and not BOUNDED.match(plan[0])]
+
+
+async def test_deleting_a_row_finds_its_sources_without_reading_the_tables_others(harness):
+    await harness.open()
+    execute = harness.store._db.execute
+    triggers = execute("SELECT tbl_name, sql FROM sqlite_schema WHERE type = 'trigger' AND name LIKE '%_unindexed'")
+    for table, sql in (found := triggers.fetchall()):
+        condition = re.search(r"DELETE FROM sources (WHERE [^;]+);", sql)[1]
+        plan = execute(f"EXPLAIN QUERY PLAN SELECT (SELECT 1 FROM sources {condition}) FROM {table} AS old")
+        assert any("(holder=? AND row=?)" in step for *_, step in plan), table
+    assert len(found) > 10
+
+
+async def test_an_erasure_finds_a_members_next_session_without_sorting_them_all(harness):
+    await harness.open()
+    connection, statements = harness.store._db._connection, []
+    connection.set_trace_callback(statements.append)
+    harness.store.sessions.next_owned(MOD.id, None, "")
+    connection.set_trace_callback(None)
+    steps = [step for *_, step in connection.execute(f"EXPLAIN QUERY PLAN {statements[0]}")]
+    assert "sessions_by_owner" in steps[0] and not any("TEMP B-TREE" in step for step in steps)

@@ -30,7 +30,7 @@ ALTER TABLE questions ADD COLUMN sources TEXT NOT NULL DEFAULT '[]';
 ALTER TABLE runs ADD COLUMN sources TEXT NOT NULL DEFAULT '[]';
 ALTER TABLE sessions ADD COLUMN summary_reads TEXT NOT NULL DEFAULT '[]';
 ALTER TABLE sessions ADD COLUMN place_entry INTEGER NOT NULL DEFAULT 0;
-CREATE INDEX sessions_by_owner ON sessions (owner) WHERE owner != '';
+CREATE INDEX sessions_by_owner ON sessions (owner, key) WHERE owner != '';
 
 -- Which rows hold the words of which source. `holder` is a table, and `row` a key in it.
 CREATE TABLE sources (
@@ -55,20 +55,21 @@ CREATE TABLE saved_files (
 CREATE INDEX saved_files_by_session ON saved_files (session, directory);
 CREATE INDEX owed_file_deletions ON saved_files (id) WHERE erased;
 
+-- The + takes the column's type off the value. Otherwise SQLite cannot look `row` up, and reads all of the holder's.
 CREATE TRIGGER transcript_unindexed AFTER DELETE ON transcript
-BEGIN DELETE FROM sources WHERE holder = 'transcript' AND row = old.id; END;
+BEGIN DELETE FROM sources WHERE holder = 'transcript' AND row = +old.id; END;
 CREATE TRIGGER inbox_unindexed AFTER DELETE ON inbox
-BEGIN DELETE FROM sources WHERE holder = 'inbox' AND row = old.id; END;
+BEGIN DELETE FROM sources WHERE holder = 'inbox' AND row = +old.id; END;
 CREATE TRIGGER calls_unindexed AFTER DELETE ON calls
-BEGIN DELETE FROM sources WHERE holder = 'calls' AND row = old.id; END;
+BEGIN DELETE FROM sources WHERE holder = 'calls' AND row = +old.id; END;
 CREATE TRIGGER questions_unindexed AFTER DELETE ON questions
-BEGIN DELETE FROM sources WHERE holder = 'questions' AND row = old.id; END;
+BEGIN DELETE FROM sources WHERE holder = 'questions' AND row = +old.id; END;
 CREATE TRIGGER runs_unindexed AFTER DELETE ON runs
-BEGIN DELETE FROM sources WHERE holder = 'runs' AND row = old.id; END;
+BEGIN DELETE FROM sources WHERE holder = 'runs' AND row = +old.id; END;
 CREATE TRIGGER requests_unindexed AFTER DELETE ON requests
-BEGIN DELETE FROM sources WHERE holder = 'requests' AND row = old.id; END;
+BEGIN DELETE FROM sources WHERE holder = 'requests' AND row = +old.id; END;
 CREATE TRIGGER saved_files_unindexed AFTER DELETE ON saved_files
-BEGIN DELETE FROM sources WHERE holder = 'saved_files' AND row = old.id; END;
+BEGIN DELETE FROM sources WHERE holder = 'saved_files' AND row = +old.id; END;
 
 -- Older text has one source for its whole session, which goes with any of the session's participants.
 CREATE TEMP TABLE old_sources (session TEXT PRIMARY KEY, source TEXT);
@@ -150,7 +151,7 @@ WHERE member != '' AND purpose IN ('notice', 'result', 'question', 'draft') AND 
 INSERT INTO sources SELECT 'posts', id, json_extract(sources, '$[0][1]'), 'answer', member, channel FROM posts
 WHERE sources != '[]';
 CREATE TRIGGER posts_unindexed AFTER DELETE ON posts
-BEGIN DELETE FROM sources WHERE holder = 'posts' AND row = old.id; END;
+BEGIN DELETE FROM sources WHERE holder = 'posts' AND row = +old.id; END;
 DROP INDEX posted_notices;
 CREATE INDEX posted_notices ON posts (id) WHERE purpose = 'notice' AND due IS NULL AND post != '{"text": ""}' AND quotes = '[]';
 
@@ -220,7 +221,7 @@ CREATE TABLE taught (
 CREATE INDEX taught_by_guild ON taught (guild);
 CREATE INDEX taught_by_post ON taught (post);
 CREATE TRIGGER taught_unindexed AFTER DELETE ON taught
-BEGIN DELETE FROM sources WHERE holder = 'taught' AND row = old.id; END;
+BEGIN DELETE FROM sources WHERE holder = 'taught' AND row = +old.id; END;
 
 ALTER TABLE spend ADD COLUMN cached_tokens INTEGER NOT NULL DEFAULT 0;
 
@@ -256,7 +257,7 @@ INSERT INTO outcome_changes
 -- A file that is copied out of a working directory for another run goes with its sources.
 ALTER TABLE files ADD COLUMN sources TEXT NOT NULL DEFAULT '[]';
 CREATE TRIGGER files_unindexed AFTER DELETE ON files WHEN old.sources != '[]'
-BEGIN DELETE FROM sources WHERE holder = 'files' AND row = old.id; END;
+BEGIN DELETE FROM sources WHERE holder = 'files' AND row = +old.id; END;
 
 -- Why a run ended, in its server's language.
 ALTER TABLE runs ADD COLUMN local_reason TEXT NOT NULL DEFAULT '';
@@ -264,4 +265,4 @@ ALTER TABLE runs ADD COLUMN local_reason TEXT NOT NULL DEFAULT '';
 -- The passages and memories that a run had beside its request, for its log.
 CREATE TABLE contexts (run TEXT PRIMARY KEY REFERENCES runs (id) ON DELETE CASCADE, parts TEXT NOT NULL);
 CREATE TRIGGER contexts_unindexed AFTER DELETE ON contexts
-BEGIN DELETE FROM sources WHERE holder = 'contexts' AND row = old.run; END;
+BEGIN DELETE FROM sources WHERE holder = 'contexts' AND row = +old.run; END;
