@@ -104,7 +104,6 @@ def temporal_server():
     address = f"127.0.0.1:{(port := free_port())}"
     command = ["temporal", "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(port)]
     # The development server has one shard, where a real one has hundreds, and reads a shard's tasks 20 times a second.
-    # By default it reads its tasks 20 times a second, so calls in quick succession take about 200 ms each.
     command += ["--dynamic-config-value", "history.transferProcessorMaxPollRPS=1000"]
     with subprocess.Popen([*command, "--log-level", "never"], stdout=subprocess.DEVNULL) as server:
         try:
