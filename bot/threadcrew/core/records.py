@@ -22,7 +22,7 @@ def new_id() -> str:
     return str(uuid.uuid4())
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class Request:
     """One message or command from a person, with all that it causes. Budgets and rights attach to it."""
 
@@ -41,7 +41,7 @@ class Request:
     created_at: float = 0
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class Session:
     """One transcript: a channel's (depth 0) or a child's."""
 
@@ -170,7 +170,7 @@ class RunUsage(NamedTuple):
     running_since: float | None = None  # on the monotonic clock
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class Run:
     """One piece of work by one agent in one session: who asked for what and where, and its one outcome."""
 

@@ -47,7 +47,7 @@ _ERRORS_BY_CODE = {
 }
 
 T = TypeVar("T")
-Cache = dict[object, dict[str, Any]]  # a table's rows, by key
+Cache = dict[object, Any]  # a table's rows, by key
 
 log = logging.getLogger(__name__)
 

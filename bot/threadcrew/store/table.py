@@ -1,7 +1,7 @@
 """Maps a record to the table that has a column for each of its fields."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import dataclass
 from enum import Enum
 from functools import cache
 from operator import attrgetter
@@ -41,7 +41,7 @@ class RowCodec(Generic[R]):
     """Converts between a record's fields and a row's columns. The members of an `Inline` part count as fields."""
 
     def __init__(self, record: type[R]) -> None:
-        self._record, self._fields = record, [field.name for field in fields(record)]
+        self._record = record
         hints = get_type_hints(record, include_extras=True)
         self._parts = {name: get_args(hint)[0] for name, hint in hints.items() if Inline in get_args(hint)}
         self._part_of = {member: name for name, part in self._parts.items() for member in part._fields}
@@ -55,22 +55,10 @@ class RowCodec(Generic[R]):
         self._encoders = {name: encode for name, (encode, _) in codecs.items() if encode}
         self._decoders = [(name, decode) for name, (_, decode) in codecs.items() if decode]
         self._encoded = [(self._names.index(name), encode) for name, encode in self._encoders.items()]
-        self._read_fields = attrgetter(*self._fields)
         self._read_row = attrgetter(*(f"{self._part_of[n]}.{n}" if n in self._part_of else n for n in self._names))
 
-    def to_dict(self, record: R) -> dict[str, Any]:
-        return dict(zip(self._fields, self._read_fields(record), strict=True))
-
     def to_row(self, record: R) -> list[Any]:
-        row = list(self._read_row(record))
-        for position, encode in self._encoded:
-            if (value := row[position]) is not None:
-                row[position] = encode(value)
-        return row
-
-    def encode(self, values: Mapping[str, Any]) -> list[Any]:
-        encoders = self._encoders
-        return [encoders[k](v) if k in encoders and v is not None else v for k, v in values.items()]
+        return _encode(list(self._read_row(record)), self._encoded)
 
     def decode(self, row: Sequence[Any]) -> R:
         values = dict(zip(self._names, row, strict=True))
@@ -81,24 +69,36 @@ class RowCodec(Generic[R]):
             values[name] = part._make(map(values.pop, part._fields))
         return self._record(**values)
 
-    def assign(self, record: R, changes: Mapping[str, object]) -> None:
-        """Make the changes in a record."""
-        for name, value in self.fold_into_parts(changes, record.__getattribute__).items():
-            setattr(record, name, value)
-
-    def fold_into_parts(self, changes: Mapping[str, object], get_part: Callable[[str], Any]) -> Mapping[str, object]:
-        """Return the changes with those to a part's members replaced by a changed copy of that part."""
-        if self._part_of.keys().isdisjoint(changes):
-            return changes
-        folded: dict[str, Any] = {}
-        for name, value in changes.items():
+    def plan_update(self, names: tuple[str, ...]) -> "_Update":
+        members: dict[str, list[tuple[int, str]]] = {}
+        for name in names:
             if part := self._part_of.get(name):
-                folded.setdefault(part, {})[name] = value
-            else:
-                folded[name] = value
-        for part in self._parts.keys() & folded.keys():
-            folded[part] = get_part(part)._replace(**folded[part])
-        return folded
+                members.setdefault(part, []).append((self._parts[part]._fields.index(name), name))
+        return _Update(
+            assignments=", ".join(f"{self.column_of[name]} = ?" for name in names),
+            encoders=[(names.index(name), encode) for name, encode in self._encoders.items() if name in names],
+            fields=[name for name in names if name not in self._part_of],
+            members=members,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class _Update:
+    """How one set of fields is changed. It is worked out once, since a run's row changes a dozen times."""
+
+    assignments: str
+    encoders: list[tuple[int, Convert]]  # each with its value's position
+    fields: list[str]  # of the record itself
+    members: dict[str, list[tuple[int, str]]]  # by part, each with its position there
+
+    def apply(self, record: object, changes: Mapping[str, object]) -> None:
+        for name in self.fields:
+            setattr(record, name, changes[name])
+        for part, members in self.members.items():
+            values = list(old := getattr(record, part))
+            for position, name in members:
+                values[position] = changes[name]
+            setattr(record, part, old._make(values))
 
 
 class Table(Generic[R]):
@@ -110,6 +110,7 @@ class Table(Generic[R]):
     def __init__(self, db: Database, name: str, record: type[R], key: str = "id") -> None:
         self._db, self._name, self._key = db, name, key
         self._codec = RowCodec(record)
+        self._plan_update = cache(self._codec.plan_update)
         names = self._codec.columns
         self._timestamp_columns = [name for name in names if name in ("created_at", "touched_at")]
         self._select = f"SELECT {', '.join(names)} FROM {name}"
@@ -141,10 +142,13 @@ class Table(Generic[R]):
 
         Each table's `update` names, with their types, the columns that may change.
         """
-        self._codec.assign(record, changes)
-        assignments = " = ?, ".join(map(self._codec.column_of.__getitem__, changes))
-        values = [*self._codec.encode(changes), getattr(record, self._key)]
-        self._db.execute(f"UPDATE {self._name} SET {assignments} = ? WHERE {self._key} = ?", values)
+        update = self._plan_update(tuple(changes))
+        update.apply(record, changes)
+        self._write(getattr(record, self._key), update, changes)
+
+    def _write(self, key: object, update: _Update, changes: Mapping[str, object]) -> None:
+        values = _encode([*changes.values(), key], update.encoders)
+        self._db.execute(f"UPDATE {self._name} SET {update.assignments} WHERE {self._key} = ?", values)
 
     def remove(self, record: R) -> None:
         self._db.execute(f"DELETE FROM {self._name} WHERE {self._key} = ?", (getattr(record, self._key),))
@@ -163,18 +167,18 @@ class Table(Generic[R]):
 class CachedTable(Table[R]):
     """A table that caches the rows that a run reads dozens of times.
 
-    Other SQL that changes them goes through `Database.execute_bulk`.
+    Other SQL that changes them goes through `Database.execute_bulk`. The records have no slots, so they copy quickly.
     """
 
     def __init__(self, db: Database, name: str, record: type[R], key: str = "id") -> None:
         super().__init__(db, name, record, key)
-        self._record, self._cached = record, db.new_cache()
+        self._cached: dict[object, R] = db.new_cache()
 
     def get(self, key: object) -> R | None:
-        if (values := self._cached.get(key)) is None:
+        if (cached := self._cached.get(key)) is None:
             found = None if key is None else super()._one(f"WHERE {self._key} = ?", key)
             return found and self._cache_row(found)
-        return self._record(**values)
+        return _copy(cached)
 
     def add(self, record: R) -> R:
         return self._cache_row(super().add(record))
@@ -183,15 +187,14 @@ class CachedTable(Table[R]):
         super().remove(record)
         self._cached.pop(getattr(record, self._key), None)
 
-    def _update(self, record: R, changes: Mapping[str, object]) -> None:
-        values = self._cached.get(getattr(record, self._key))
-        if values is None:
-            super()._update(record, changes)
-        elif (folded := self._codec.fold_into_parts(changes, values.__getitem__)).items() <= values.items():
-            self._codec.assign(record, changes)
-        else:
-            super()._update(record, changes)
-            values.update(folded)
+    def _write(self, key: object, update: _Update, changes: Mapping[str, object]) -> None:
+        if (cached := self._cached.get(key)) is None:
+            super()._write(key, update, changes)
+            return
+        update.apply(changed := _copy(cached), changes)
+        if vars(changed) != vars(cached):
+            super()._write(key, update, changes)
+            self._cached[key] = changed
 
     def _all_cached(self, clause: str, *values: object) -> list[R]:
         """Select as `_all` does, but only the keys, for rows that are likely to be cached or absent.
@@ -206,7 +209,7 @@ class CachedTable(Table[R]):
         return row and self[row[0]]
 
     def _cache_row(self, record: R) -> R:
-        self._cached[getattr(record, self._key)] = self._codec.to_dict(record)
+        self._cached[getattr(record, self._key)] = _copy(record)
         return record
 
 
@@ -220,6 +223,20 @@ async def fetch_records(db: aiosqlite.Connection, record: type[R], source: str, 
 
 
 _get_row_codec: Callable[[Any], RowCodec[Any]] = cache(RowCodec)
+
+
+def _copy(record: R) -> R:
+    """Copy a record, in a fifth of the time that `copy.copy` takes."""
+    copy = object.__new__(type(record))
+    copy.__dict__ = record.__dict__.copy()
+    return copy
+
+
+def _encode(values: list[Any], encoders: list[tuple[int, Convert]]) -> list[Any]:
+    for position, encode in encoders:
+        if (value := values[position]) is not None:
+            values[position] = encode(value)
+    return values
 
 
 def _get_column_name(field: str, hint: Any) -> str:
@@ -242,7 +259,11 @@ def _codec(hint: Any) -> tuple[Convert | None, Convert | None]:
         return {member: value for value, member in members.items()}.__getitem__, members.__getitem__
     # pydantic would keep thousands of ids and short texts in its string cache. Only a union takes a config.
     adapter: TypeAdapter[Any] = TypeAdapter(hint | None, config=ConfigDict(cache_strings="keys"))
-    to_json = adapter.serializer.to_json
-    return (
-        lambda value: to_json(value, exclude_defaults=True, by_alias=True).decode()
-    ), adapter.validator.validate_json
+    to_json, from_json = adapter.serializer.to_json, adapter.validator.validate_json
+
+    def encode(value: object) -> str:
+        return to_json(value, exclude_defaults=True, by_alias=True).decode()
+
+    if get_origin(hint) is tuple:  # most are empty, and need no call
+        return (lambda value: encode(value) if value else "[]"), (lambda text: () if text == "[]" else from_json(text))
+    return encode, from_json

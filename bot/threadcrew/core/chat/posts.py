@@ -125,7 +125,7 @@ class NewThread:
     renamed: bool = False  # since an attempt to open it, which may have gone through with the earlier name
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class Envelope:
     """A stored post, with its address and the state of its delivery."""
 
