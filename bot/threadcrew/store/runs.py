@@ -359,6 +359,9 @@ class Steps(Table[Step]):
         super().__init__(db, "steps", Step, key="run")
         self._calls = calls
 
+    def of_run(self, run: Run) -> Step | None:
+        return self.get(run.id) if run.progress.steps else None
+
     def to_entries(self, run: Run, step: Step, missing: str) -> list[TranscriptEntry]:
         """Return a step as transcript entries, with `missing` for each result that is not there."""
         return step.to_entries(run, self._calls.of_step(step), missing)

@@ -1,17 +1,10 @@
-"""The asyncio task that works on a run.
+"""The asyncio task that works on a run, and turns whatever goes wrong into its status."""
 
-It enforces the run's deadlines, and turns whatever goes wrong into its status.
-"""
-
-import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable
 from contextlib import (
     AbstractContextManager,
-    ExitStack,
-    asynccontextmanager,
     closing,
-    contextmanager,
     nullcontext,
     suppress,
 )
@@ -19,10 +12,8 @@ from dataclasses import replace
 from functools import partial
 
 from threadcrew.config.errors import ConfigError
-from threadcrew.config.sections.limits import Limits
 from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.errors import LimitReached, Outage, Refusal, RunFailed, Suspended, WriteFailed
-from threadcrew.core.formatting import format_duration
 from threadcrew.core.i18n import _, localize
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.llm.visible_text import extract_visible_text
@@ -32,7 +23,6 @@ from threadcrew.core.waits import wait_reporter
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.language import use_language_of
 from threadcrew.engine.patches.outgoing import attach_patches
-from threadcrew.engine.policy import budget, permissions
 from threadcrew.engine.posts import cards
 from threadcrew.engine.posts.result_files import refresh_attached_files
 from threadcrew.engine.privacy import deletion
@@ -42,16 +32,12 @@ from threadcrew.engine.runs.transitions import apply_event
 from threadcrew.engine.scheduler import ActiveRun
 
 from . import missed_calls, write_up
+from .deadlines import DeadlinePassed, Deadlines, TimeNearlyUp
 from .host import RunHost
 from .run_context import ActiveContext
 
 _TYPING_AFTER_SECONDS = 0.3
 _LAST_PATCH_SECONDS = 20
-
-
-_AFTER_FIRST_WORD_SECONDS = 60
-
-_STALL_CHECKS = 20  # within the limit, so it is passed by a twentieth at most
 
 log = logging.getLogger(__name__)
 
@@ -91,21 +77,21 @@ async def _start_run(crew: Crew, active: ActiveRun) -> None:
 async def _work_until_end(crew: Crew, host: RunHost, active: ActiveRun) -> None:
     """Get the run's answer within its deadlines, or end it with the reason why there is none."""
     finish: Callable[..., object]
-    last_reply = None
+    last_reply, deadlines = None, Deadlines(crew, host.ctx, active)
     try:
-        async with _enforce_deadlines(crew, host.ctx, active):
+        async with deadlines.enforce():
             with _show_typing(crew, host.ctx):
                 try:
-                    async with write_up.keep_time_back(crew, host.ctx, active):
+                    async with deadlines.keep_time_back():
                         await _get_answer(crew, host)
-                except (LimitReached, write_up.TimeNearlyUp) as stop:
-                    if isinstance(stop, write_up.TimeNearlyUp) or stop.kept_back:
+                except (LimitReached, TimeNearlyUp) as stop:
+                    if isinstance(stop, TimeNearlyUp) or stop.kept_back:
                         last_reply = await write_up.request_write_up(crew, host)
                     raise
         return
-    except write_up.TimeNearlyUp as late:
+    except TimeNearlyUp as late:
         finish = partial(end_run, crew, event=RunEvent.TIME_OUT, reason=localize(late))
-    except _DeadlinePassed as late:
+    except DeadlinePassed as late:
         finish = partial(
             end_hindered if late.was_waiting else end_run, crew, event=RunEvent.TIME_OUT, reason=localize(late)
         )
@@ -177,109 +163,3 @@ def _show_typing(crew: Crew, ctx: RunContext) -> AbstractContextManager[None]:
         return nullcontext()
     delay = 0 if run.kind is RunKind.QUICK else _TYPING_AFTER_SECONDS
     return crew.surface.typing(ctx.request.place.account, run.asked_in, delay=delay)
-
-
-class _DeadlinePassed(Exception):
-    """The run is out of time. The message says which limit it has met."""
-
-    def __init__(self, message: str, *, was_waiting: bool) -> None:
-        super().__init__(message)
-        self.was_waiting = was_waiting  # for a command slot, or a provider that is down
-
-
-@asynccontextmanager
-async def _enforce_deadlines(crew: Crew, ctx: RunContext, active: ActiveRun) -> AsyncIterator[None]:
-    """Cancel the block when the run's time is up or it has stalled, by the limits as they are at each moment."""
-    reason, was_waiting, limits = "", False, None
-
-    def give_up(why: str) -> None:
-        nonlocal reason, was_waiting
-        if not reason:
-            reason, was_waiting = why, active.run in crew.waits
-            deadline.reschedule(0)
-
-    def set_alarms() -> None:
-        nonlocal limits
-        run = ctx.run
-        allowed = budget.get_time_limit(crew, run)
-        stall_limit = (
-            _get_stall_limit(permissions.get_run_permit(crew, run).limits, ctx) if run.kind is RunKind.TURN else 0
-        )
-        if limits == (allowed, stall_limit):
-            return
-        limits = allowed, stall_limit
-        alarms.close()
-        if allowed:
-            alarms.enter_context(_watch_time(crew, ctx, allowed, lambda: give_up(budget.format_timeout(allowed))))
-        stalled = _("It timed out, having got no further for {duration}.", duration=format_duration(stall_limit))
-        alarms.enter_context(_watch_for_stall(crew, active, stall_limit, lambda: give_up(stalled)))
-
-    try:
-        async with asyncio.timeout(None) as deadline:
-            with ExitStack() as alarms, active.on_new_settings(set_alarms):
-                set_alarms()
-                yield
-    except TimeoutError:
-        if not deadline.expired():
-            raise
-        raise _DeadlinePassed(reason, was_waiting=was_waiting) from None
-
-
-@contextmanager
-def _watch_time(crew: Crew, ctx: RunContext, allowed: float, on_time_up: Callable[[], object]) -> Iterator[None]:
-    """Call `on_time_up` when the run has run for `allowed` seconds. Its clock may stand still on the way."""
-
-    def check() -> None:
-        alarm.close()
-        if (left := allowed - ctx.run.running_seconds(crew.clock.monotonic())) > 0:
-            alarm.callback(crew.clock.call_later(write_up.choose_delay(ctx.run, left), check).cancel)
-        else:
-            on_time_up()
-
-    with ExitStack() as alarm:
-        check()
-        yield
-
-
-def _get_stall_limit(limits: Limits, ctx: RunContext) -> float:
-    """Return the seconds that a turn may go without progress.
-
-    The operator's own figure holds. The default outlasts the wait for the slowest model's first word.
-    """
-    if "stalled_turn_seconds" in limits.model_fields_set or ctx.agent.acp:
-        return limits.stalled_turn_seconds
-    providers = filter(None, (ctx.agent.providers.get(name.partition("/")[0]) for name in ctx.model.names))
-    return max([limits.stalled_turn_seconds, *(each.silence_seconds + _AFTER_FIRST_WORD_SECONDS for each in providers)])
-
-
-@contextmanager
-def _watch_for_stall(crew: Crew, active: ActiveRun, limit: float, on_stall: Callable[[], object]) -> Iterator[None]:
-    """Call `on_stall` if the run gets no further for `limit` seconds. 0 watches nothing.
-
-    A channel's turns go one at a time, so one that stalls holds up everybody there.
-    """
-    if limit:
-        _check_for_stall(crew, active, limit, on_stall)
-    try:
-        yield
-    finally:
-        crew.timers.cancel(("stall", active.run))
-
-
-def _check_for_stall(
-    crew: Crew, active: ActiveRun, limit: float, on_stall: Callable[[], object], last: object = None, since: float = 0
-) -> None:
-    run, progress = crew.store.runs.get(active.run), _snapshot_progress(crew, active)
-    if progress != last or (run and not run.usage.running_since):
-        since = crew.clock.monotonic()
-    if crew.clock.monotonic() - since >= limit:
-        on_stall()
-    else:
-        again = partial(_check_for_stall, crew, active, limit, on_stall, progress, since)
-        crew.timers.set(("stall", active.run), crew.clock.now() + limit / _STALL_CHECKS, again)
-
-
-def _snapshot_progress(crew: Crew, active: ActiveRun) -> tuple[object, ...]:
-    run, step = crew.store.runs.get(active.run), crew.store.steps.get(active.run)
-    calls = [call.result is None for call in crew.store.calls.of_step(step)] if step else []
-    return run and (run.progress.steps, run.progress.activity), len(active.streamed), calls

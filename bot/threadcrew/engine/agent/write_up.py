@@ -1,9 +1,6 @@
 """Has a run that reaches a limit write up its work, in the one call that is kept back for that."""
 
-import asyncio
 import logging
-from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
 from dataclasses import replace
 
 from threadcrew.core.agent.loop import UNKNOWN_OUTCOME
@@ -12,11 +9,8 @@ from threadcrew.core.llm import compaction
 from threadcrew.core.llm.models import Prompt
 from threadcrew.core.llm.transcript import Message, estimate_tokens
 from threadcrew.core.llm.visible_text import extract_visible_text
-from threadcrew.core.policy.kept_back import SHORTEST_PROMPT, count_kept_seconds
-from threadcrew.core.records import Run
+from threadcrew.core.policy.kept_back import SHORTEST_PROMPT
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.policy import budget
-from threadcrew.engine.scheduler import ActiveRun
 
 from .host import RunHost
 from .run_context import ActiveContext
@@ -26,54 +20,13 @@ _REQUEST = Message(
     "This run has reached a limit, and this is its last message. Call no tool. Write up what you found or changed, "
     "with the specifics, then what is unchecked or left to do. The work can be continued from there.",
 )
-_CHECKS = 20  # within the time that is kept back
 
 log = logging.getLogger(__name__)
-
-
-class TimeNearlyUp(Exception):
-    """Only the time for a write-up is left. The message names the limit."""
 
 
 def is_owed(ctx: ActiveContext) -> bool:
     """Whether the run has work to write up. An external agent's calls are its own, and a kill allows none."""
     return bool(ctx.run.progress.steps) and not (ctx.agent.acp or ctx.run.progress.report_only)
-
-
-def choose_delay(run: Run, left: float) -> float:
-    """Return when to look at the run's clock again. One that stands still just short of a limit must cause no spin."""
-    return left if run.usage.running_since else max(left, 1)
-
-
-@asynccontextmanager
-async def keep_time_back(crew: Crew, ctx: ActiveContext, active: ActiveRun) -> AsyncIterator[None]:
-    """Cancel the block and raise `TimeNearlyUp` when only the write-up's time is left, unless an answer is arriving."""
-    allowed = 0.0
-
-    def check() -> None:
-        nonlocal allowed
-        alarm.close()
-        allowed = budget.get_time_limit(crew, ctx.run) or 0
-        if not allowed or deadline.expired():
-            return
-        kept, step = count_kept_seconds(allowed), crew.store.steps.get(ctx.run.id)
-        left = allowed - kept - ctx.run.running_seconds(crew.clock.monotonic())
-        is_answering = not step.reply.calls if step else bool(active.streamed)
-        if -kept < left <= 0 and is_owed(ctx) and not is_answering:
-            deadline.reschedule(0)
-        else:
-            delay = choose_delay(ctx.run, left if left > 0 else kept / _CHECKS)
-            alarm.callback(crew.clock.call_later(delay, check).cancel)
-
-    try:
-        async with asyncio.timeout(None) as deadline:
-            with ExitStack() as alarm, active.on_new_settings(check):
-                check()
-                yield
-    except TimeoutError:
-        if not deadline.expired():
-            raise
-        raise TimeNearlyUp(budget.format_timeout(allowed)) from None
 
 
 async def request_write_up(crew: Crew, host: RunHost) -> Message | None:
