@@ -150,20 +150,24 @@ class Scheduler:
         self._fill_slots(lane)
 
     def _choose_next_run(self, session: str) -> Run | None:
-        live = self._store.runs.live_in_session(session)
-        asked = Counter(run.member for run in live if run.kind is RunKind.TURN and run.status is Status.QUEUED)
-
-        def rank(run: Run) -> tuple[bool, bool]:
-            has_many = not run.started_at and asked[run.member] > _TURNS_IN_ORDER
-            return len(asked) > 1 and self._may_be_passed(run), has_many
-
-        for run in sorted(live, key=rank):
+        for run in self._sort_fairly(self._store.runs.live_in_session(session)):
             if run.kind is not RunKind.TURN or (self._is_external(run) and run.status is Status.WAITING):
                 return run if run.status is Status.QUEUED else None
             # Other members' turns pass one that waits, whether for its children or for its asker's `@agent`.
             if run.status is Status.QUEUED and not self._store.runs.earlier_quick_run(run):
                 return run
         return None
+
+    def _sort_fairly(self, live: list[Run]) -> list[Run]:
+        if len(live) < 2:
+            return live
+        asked = Counter(run.member for run in live if run.kind is RunKind.TURN and run.status is Status.QUEUED)
+
+        def rank(run: Run) -> tuple[bool, bool]:
+            has_many = not run.started_at and asked[run.member] > _TURNS_IN_ORDER
+            return len(asked) > 1 and self._may_be_passed(run), has_many
+
+        return sorted(live, key=rank)
 
     def _may_be_passed(self, run: Run | None) -> bool:
         """Whether this is a new turn that gets no slot, of a member who holds some. It must not hold up its channel."""

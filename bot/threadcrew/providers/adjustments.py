@@ -39,7 +39,9 @@ class RequestAdjuster:
 
     def build_request(self, prompt: Prompt, meter: Meter, *, search: bool) -> ModelRequest:
         """Build the request for a prompt, within all that this endpoint is known to accept."""
-        prompt, level = replace(prompt, tools=self._accepted_tools(prompt, meter)), self._thinking_level(prompt)
+        if (tools := self._accepted_tools(prompt, meter)) != prompt.tools:
+            prompt = replace(prompt, tools=tools)
+        level = self._thinking_level(prompt)
         messages = normalize_history(prompt, self._endpoint, mistral_rules=self._mistral_rules)
         thinking = self._levels.get(level, level)
         request = ModelRequest(

@@ -106,5 +106,5 @@ class Attempt:
             return self._endpoint.price_tokens(counted)
         tokens = counted or TokenCounts(self._input_tokens)
         return self._endpoint.price_tokens(
-            replace(tokens, output=max(tokens.output, min(answer.estimated_tokens, self._cap)))
+            tokens._replace(output=max(tokens.output, min(answer.estimated_tokens, self._cap)))
         )

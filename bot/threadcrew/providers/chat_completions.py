@@ -36,6 +36,7 @@ _NO_CACHE_MARKS = re.compile(r"cache_control(?!\W+type\W+ephemeral)")
 _UNKNOWN_FIELD = re.compile(
     r"unsupported|unrecognized|unknown|not (supported|permitted)|extra_forbidden", re.IGNORECASE
 )
+_decode_json = json.JSONDecoder(strict=False).decode  # `json.loads` would build one for each event
 _OTHER_CAP_FIELD = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 
 
@@ -161,7 +162,7 @@ class ChatReplyParser:
         if self.done or not event:
             return ""
         try:
-            return self._add_chunk(json.loads(event.decode(errors="replace"), strict=False))
+            return self._add_chunk(_decode_json(event.decode(errors="replace")))
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError) as error:
             raise ProviderFault(FaultKind.CUT, f"{error!r} in {event[:500]!r}") from error
 

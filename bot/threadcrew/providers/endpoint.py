@@ -2,7 +2,7 @@
 
 import logging
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from threadcrew.config.sections.models import Cost, ModelSpec, Params, Provider
@@ -135,8 +135,8 @@ class Endpoint:
     def estimate_max_cost(self, prompt: TokenCounts) -> tuple[Usage, float]:
         """Return the most that a call may cost whatever its cap, and the dollars for each token of its answer."""
         fresh = self.price_tokens(prompt).usd
-        usd = max(fresh, self.price_tokens(replace(prompt, cache_write=prompt.input)).usd)
-        per_token = (self.price_tokens(replace(prompt, output=1000)).usd - fresh) / 1000  # a long prompt may raise it
+        usd = max(fresh, self.price_tokens(prompt._replace(cache_write=prompt.input)).usd)
+        per_token = (self.price_tokens(prompt._replace(output=1000)).usd - fresh) / 1000  # a long prompt may raise it
         if cost := self._learned_cost:
             usd, per_token = max(usd, configured_usd(cost, prompt)), max(per_token, cost.output / 1e6)
         uncapped = _UNCAPPED_TOKENS if self.name.startswith("xai/") or "grok-" in self.spec.id.lower() else 0

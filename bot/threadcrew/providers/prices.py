@@ -1,10 +1,10 @@
 """What a call costs: by the config, or by the price list that ships with genai-prices."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from threadcrew.config.sections.models import Cost
 
@@ -17,8 +17,7 @@ _MOST_TOKENS, _MOST_USD = 10_000_000, 1000  # no one call takes more
 _NOT_FOR_TEXT = re.compile("audio|realtime|transcribe|image")
 
 
-@dataclass(frozen=True, slots=True)
-class TokenCounts:
+class TokenCounts(NamedTuple):
     """The tokens and searches of one call."""
 
     input: int = 0  # with the cached ones
@@ -31,7 +30,7 @@ class TokenCounts:
     @property
     def is_implausible(self) -> bool:
         counts = self.input, self.output, self.cache_read, self.cache_write
-        plausible = all(0 <= count <= _MOST_TOKENS for count in counts) and 0 <= self.searches <= 1000
+        plausible = min(counts) >= 0 and max(counts) <= _MOST_TOKENS and 0 <= self.searches <= 1000
         return not (plausible and 0 <= (self.usd or 0) <= _MOST_USD)
 
 
@@ -74,7 +73,7 @@ def parse_token_counts(
         return IMPLAUSIBLE_COUNTS
     read = min(tokens.input, tokens.cache_read)
     written = min(tokens.input - read, tokens.cache_write)
-    return replace(tokens, cache_read=read, cache_write=written) if tokens.input else None
+    return tokens._replace(cache_read=read, cache_write=written) if tokens.input else None
 
 
 def reported_usd(usage: dict[str, Any]) -> float | None:

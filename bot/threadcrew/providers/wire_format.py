@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from pydantic_core import from_json
 
 from threadcrew.config.values import Thinking
-from threadcrew.core.llm.models import ToolSpec
+from threadcrew.core.llm.models import ToolSpec, count_tool_tokens
 from threadcrew.core.llm.transcript import Message, ToolCall, estimate_text_tokens, estimate_tokens
 from threadcrew.core.llm.visible_text import extract_visible_text
 
@@ -47,7 +47,7 @@ class ModelRequest:
     def tokens(self) -> int:
         """The prompt's tokens, by estimate."""
         words = estimate_text_tokens(self.system) + estimate_tokens(self.messages)
-        return words + self.paused_tokens + sum(tool.tokens for tool in self.tools)
+        return words + self.paused_tokens + count_tool_tokens(self.tools)
 
     def reasoning_of(self, message: Message) -> Any:
         """Return the reasoning that this same model left with a message. Any other model would refuse it."""

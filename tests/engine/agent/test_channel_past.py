@@ -28,7 +28,7 @@ def price_by_size(harness):
     complete = harness.model.complete
 
     async def priced(agent, model, prompt, meter):
-        usage = replace(USAGE, input_tokens=estimate_tokens(prompt.messages))
+        usage = USAGE._replace(input_tokens=estimate_tokens(prompt.messages))
         (await meter.reserve(CostQuote(model.primary, usage, lambda: usage))).settle(type(USAGE)())
         return await complete(agent, model, prompt, meter)
 

@@ -3,7 +3,7 @@ go.
 """
 
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from threadcrew.core.formatting import truncate
@@ -69,9 +69,8 @@ def format_for_summary(messages: Sequence[Message], tokens: int) -> str:
     return shorten_text("\n\n".join(lines), tokens)
 
 
-def select_outputs_to_hide(messages: Sequence[Message], follow_ups: Collection[int]) -> list[int]:
-    """Return the positions of the old tool outputs to leave out. `follow_ups` are the positions at which a later run
-    begins.
+def select_outputs_to_hide(messages: Sequence[Message], begins_follow_up: Callable[[int], bool]) -> list[int]:
+    """Return the positions of the old tool outputs to leave out.
 
     Changing a message makes the provider's cache forget all after it, so outputs go in batches: one goes once carrying
     its outputs in the cache has cost as much as filling the cache again without them. The choice follows from the
@@ -84,7 +83,7 @@ def select_outputs_to_hide(messages: Sequence[Message], follow_ups: Collection[i
     recent: deque[list[int]] = deque([[]])
     shown = old_tokens = carried = steps = 0
     for position, message in enumerate([*messages, Message("assistant")]):  # the last is the reply being asked for
-        at_follow_up, at_step = position in follow_ups, message.role == "assistant"
+        at_follow_up, at_step = begins_follow_up(position), message.role == "assistant"
         if at_follow_up or at_step:
             while len(recent) > (0 if at_follow_up else RECENT_STEPS):
                 aged = recent.popleft()

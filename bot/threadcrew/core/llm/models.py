@@ -1,9 +1,9 @@
 """The interface to model providers, and to the meter that keeps their calls within the budget."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from threadcrew.config.sections.models import ModelChoice
 from threadcrew.config.sections.tools import Audio
@@ -33,6 +33,10 @@ class ToolSpec:
         return estimate_text_tokens(f"{self.name} {self.description} {self.parameters}")
 
 
+def count_tool_tokens(tools: Iterable[ToolSpec]) -> int:
+    return sum([tool.tokens for tool in tools])
+
+
 @dataclass(frozen=True, slots=True)
 class Prompt:
     """Everything that one model call is sent."""
@@ -44,8 +48,7 @@ class Prompt:
     text_only: bool = False  # the tools are listed, for the provider's cache, but none may be called
 
 
-@dataclass(frozen=True, slots=True)
-class Usage:
+class Usage(NamedTuple):
     """The tokens and dollars that a call used."""
 
     input_tokens: int = 0
@@ -66,8 +69,7 @@ class ModelTraits:
     lean: bool = False  # it is shown few tools, with few parameters, and a shorter prompt
 
 
-@dataclass(frozen=True, slots=True)
-class CostQuote:
+class CostQuote(NamedTuple):
     """The most that one attempt at a call may cost."""
 
     model: str

@@ -55,6 +55,9 @@ def name_others_files(
     fits in `room`. `paths` are where the files are saved.
     """
 
+    if {source.member for part in entry.parts for source in part.sources} <= {asker}:
+        return entry
+
     def is_others(part: Part) -> bool:
         pointed_out = entry.run == run and any(source.kind in ("request", "quote") for source in part.sources)
         return part.is_shared and not pointed_out and any(source.member != asker for source in part.sources)

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from threadcrew.core.llm.models import CostQuote, Usage
 
-from .spending import Payer, SpendLimit, Unit
+from .spending import LimitScope, Payer, SpendLimit, Unit
 
 # What a model call is for: a run's next step, its write-up, or anything else, such as a summary or a search.
 CallPurpose = Literal["step", "write-up", "other"]
@@ -27,8 +27,7 @@ def count_kept_seconds(limit: float) -> float:
     return min(_WRITE_UP_SECONDS, limit * MAX_SHARE)
 
 
-@dataclass(frozen=True, slots=True)
-class WriteUpCost:
+class WriteUpCost(NamedTuple):
     """What a run's write-up would cost, judged by its latest step."""
 
     payer: Payer
@@ -46,7 +45,7 @@ class WriteUpCost:
     def could_fit(self, limits: Iterable[SpendLimit]) -> bool:
         """Whether the limits have room for it at its shortest."""
         tokens = min(self.prompt.input_tokens, SHORTEST_PROMPT)
-        prompt = replace(self.prompt, input_tokens=tokens, usd=self._price_prompt(tokens))
+        prompt = self.prompt._replace(input_tokens=tokens, usd=self._price_prompt(tokens))
         quote = CostQuote("", prompt, Usage, self.max_output, self.usd_per_output_token)
         return all(limit.max_output_tokens(quote) is not None for limit in limits)
 
@@ -60,27 +59,34 @@ class KeptBack:
 
     costs: dict[str | None, WriteUpCost] = field(default_factory=dict)
 
-    def list_others(self, limit: SpendLimit, payer: Payer) -> list[WriteUpCost]:
-        """List the write-ups of the other runs that draw on this limit.
+    def list_others(self, scope: LimitScope, payer: Payer) -> list[WriteUpCost]:
+        """List the write-ups of the other runs that draw on the same limits of this scope.
 
         Moderators and config jobs leave nothing of the day to the rest, whose write-ups cannot use their part of it.
         """
-        key, comes_first = payer.key(limit.scope), limit.scope == "guild" and payer.standing == "first"
+        key, comes_first = payer.key(scope), scope == "guild" and payer.standing == "first"
         return [
             cost
             for run, cost in self.costs.items()
-            if run != payer.run and not cost.is_held and cost.payer.key(limit.scope) == key
+            if run != payer.run and not cost.is_held and cost.payer.key(scope) == key
             if cost.payer.standing == "first" or not comes_first
         ]
 
-    def narrow(self, limit: SpendLimit, payer: Payer, own: WriteUpCost | None, purpose: CallPurpose) -> SpendLimit:
-        """Return the limit as one call meets it, with all that the call must leave counted as spent.
+    def narrow(
+        self, limits: list[SpendLimit], payer: Payer, own: WriteUpCost | None, purpose: CallPurpose
+    ) -> list[SpendLimit]:
+        """Return the limits as one call meets them, with all that the call must leave counted as spent."""
+        others = {scope: self.list_others(scope, payer) for scope in {limit.scope for limit in limits}}
+        return [_narrow_limit(limit, others[limit.scope], own, purpose) for limit in limits]
 
-        Write-ups that would take more than `MAX_SHARE` shrink in proportion. A write-up leaves only the others' part.
-        """
-        others = sum(cost.estimate(limit.unit) for cost in self.list_others(limit, payer))
-        wanted, most = others + (own.estimate(limit.unit) if own else 0), limit.limit * MAX_SHARE
-        kept = min(wanted, math.floor(most) if limit.unit == "calls" else most)
-        if purpose == "write-up" and wanted:
-            kept = min(kept, max(0, limit.limit - limit.spent)) * others / wanted
-        return replace(limit, spent=limit.spent + kept)
+
+def _narrow_limit(
+    limit: SpendLimit, others: list[WriteUpCost], own: WriteUpCost | None, purpose: CallPurpose
+) -> SpendLimit:
+    """Keep back the write-ups, in proportion if they pass `MAX_SHARE`. A write-up leaves only the others' part."""
+    theirs = sum([cost.estimate(limit.unit) for cost in others])
+    wanted, most = theirs + (own.estimate(limit.unit) if own else 0), limit.limit * MAX_SHARE
+    kept = min(wanted, math.floor(most) if limit.unit == "calls" else most)
+    if purpose == "write-up" and wanted:
+        kept = min(kept, max(0, limit.limit - limit.spent)) * theirs / wanted
+    return limit._replace(spent=limit.spent + kept)

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Protocol, Self, TypeVar
 
@@ -65,6 +65,7 @@ class Permit:
     tier: Tier  # without a name, where none applies
     limits: Limits
     catalog: Models | None = None  # knows which models the config still has
+    _allowed_agents: dict[str, list[Agent]] = field(default_factory=dict, init=False, compare=False)  # by caller
 
     @property
     def pool(self) -> str:
@@ -75,16 +76,18 @@ class Permit:
 
     def allowed_agents(self, caller: Agent | None = None) -> list[Agent]:
         """List the agents that `caller` may start for this request. `caller` defaults to the place's own agent."""
-        return [
-            agent
-            for agent in list_spawnable_agents(self.settings, caller or self.route.agent)
-            if not self.explain_denial(agent)
-        ]
+        caller = caller or self.route.agent
+        if caller.id not in self._allowed_agents:
+            spawnable = list_spawnable_agents(self.settings, caller)
+            self._allowed_agents[caller.id] = [agent for agent in spawnable if not self.explain_denial(agent)]
+        return self._allowed_agents[caller.id]
 
     def require_agent(self, name: str, caller: Agent | None = None) -> Agent:
         """Return the allowed agent with this name, or raise a `Refusal` that lists the allowed ones."""
         caller = caller or self.route.agent
         allowed, agent = self.allowed_agents(caller), find_agent(self.settings, name)
+        if agent and agent in allowed:
+            return agent
         choices = (
             _("Choose from: {names}.", names=", ".join(other.id for other in allowed))
             if allowed
@@ -92,14 +95,12 @@ class Permit:
         )
         if agent is None:
             raise Refusal(_("There is no agent {name}. {choices}", name=inline_code(name), choices=choices))
-        if agent not in allowed:
-            not_listed = _(
-                "The agent here, {caller}, may not call on {agent} (`subagents.allowAgents`).",
-                caller=caller.id,
-                agent=agent.id,
-            )
-            raise Forbidden(join(" ", [self.explain_denial(agent) or not_listed, choices]))
-        return agent
+        not_listed = _(
+            "The agent here, {caller}, may not call on {agent} (`subagents.allowAgents`).",
+            caller=caller.id,
+            agent=agent.id,
+        )
+        raise Forbidden(join(" ", [self.explain_denial(agent) or not_listed, choices]))
 
     def require_reachable(self, name: str, depth: int) -> None:
         """Raise a `Refusal` unless a chain of at most `depth` allowed spawns leads to the named agent."""
@@ -193,10 +194,8 @@ class Permit:
 
         A tool that is left out cannot be called. Each tier thus has its own cached prompt prefix.
         """
-        member_rules, guarded = (
-            list(filter(restricts_tools, self.member_tool_rules(agent))),
-            self.settings.tools.approve,
-        )
+        member_rules = list(filter(restricts_tools, self.member_tool_rules(agent)))
+        guarded = self.settings.tools.approve
         offered = filter_agent_tools(self.settings, agent, session, tools)
         if not (member_rules or guarded):
             return offered
@@ -235,7 +234,7 @@ class Permit:
     def member_tool_rules(self, agent: Agent) -> list[ToolRules]:
         """List the tool rules of this member's place, sender entry and tier. Each can only take tools away."""
         by_sender = (agent.tools_by_sender, self.settings.tools.tools_by_sender)
-        sender = next(filter(None, (access.find_sender_rules(rules, self.member) for rules in by_sender)), None)
+        sender = next(filter(None, (access.find_sender_rules(each, self.member) for each in by_sender if each)), None)
         return [rules for rules in (self.grant.tools if self.grant else None, sender, self.tier.tools) if rules]
 
 

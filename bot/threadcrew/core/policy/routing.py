@@ -73,8 +73,10 @@ def _rank_match(match: Match, default_account: str, place: Place, member: Member
 def find_agent(settings: Settings, name: str) -> Agent | None:
     """Look an agent up by id, name or alias, in any case and with or without `@`."""
     wanted = name.strip().lstrip("@＠").casefold()
-    by_other_name = (a for a in settings.agents.values() if wanted in map(str.casefold, (a.name, *a.aliases)))
-    return settings.agents.get(wanted) or next(by_other_name, None)
+    agents = settings.agents
+    return agents.get(wanted) or next(
+        (agent for agent in agents.values() if wanted in map(str.casefold, (agent.name, *agent.aliases))), None
+    )
 
 
 def list_spawnable_agents(settings: Settings, caller: Agent) -> list[Agent]:

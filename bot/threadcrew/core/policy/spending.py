@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from threadcrew.core.chat.people import AUTOMATION_ID
 from threadcrew.core.errors import LimitReached
@@ -26,8 +26,7 @@ _MIN_PROMPT = 500  # tokens
 _UNLIMITED = 2**40
 
 
-@dataclass(frozen=True, slots=True)
-class Payer:
+class Payer(NamedTuple):
     """Whom a model call is charged to."""
 
     guild: str
@@ -41,12 +40,12 @@ class Payer:
 
     def key(self, scope: LimitScope) -> tuple[object, ...]:
         """Return a key that is the same for all payers who share a limit of this scope."""
-        pool = AUTOMATION_POOL if self.member == AUTOMATION_ID else self.pool
-        return (self.guild, pool) if scope == "guild" else (getattr(self, scope),)
+        if scope == "guild":
+            return self.guild, AUTOMATION_POOL if self.member == AUTOMATION_ID else self.pool
+        return (self.member if scope == "member" else self.request,)
 
 
-@dataclass(frozen=True, slots=True)
-class SpendLimit:
+class SpendLimit(NamedTuple):
     """One limit, with what one payer has spent and reserved of it."""
 
     name: str

@@ -4,7 +4,6 @@ import hashlib
 import logging
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import pairwise
 from typing import Unpack
 
 from pydantic import Field
@@ -46,6 +45,7 @@ class ContextWindow:
         self._revision: int | None = None  # of the index of sources, when the entries were loaded
         self._session = ctx.session
         self._entries: list[TranscriptEntry] = []
+        self._sources: set[Source] = set()  # of the entries and the summary
         self._compacted_place: list[TranscriptEntry] = []
         self._viewer: views.Viewer | None = None
         self._shown: list[views.Shown] = []
@@ -61,7 +61,7 @@ class ContextWindow:
         """Whether nothing has been erased since it was loaded."""
         return self._revision == self._crew.store.sources.revision
 
-    def load(self) -> list[Source]:
+    def load(self) -> set[Source]:
         """Load the entries, unless they are current, and return the sources that a viewer has to be asked about."""
         if not self.is_current:
             store = self._crew.store
@@ -71,8 +71,12 @@ class ContextWindow:
             )
             self._entries = store.transcript.window(self._session, self._ctx.run.member)
             self._compacted_place = list(filter(None, [store.transcript.find_compacted_place(self._session)]))
+            self._collect_sources()
+        return self._sources
+
+    def _collect_sources(self) -> None:
         entries = (*self._compacted_place, *self._entries)
-        return [*self._session.summary_reads, *(source for entry in entries for source in entry.sources)]
+        self._sources = set(self._session.summary_reads).union(*[entry.sources for entry in entries])
 
     def show_to(self, viewer: views.Viewer) -> None:
         entries = self._select_carried(self._entries)
@@ -90,7 +94,8 @@ class ContextWindow:
         """In a shared channel, leave out refused requests, others' files and the excess of chat."""
         if not self._is_shared:
             return entries
-        run, paths, carried = self._ctx.run, workdir_files.map_paths(self._crew, self._ctx), []
+        run, carried = self._ctx.run, []
+        paths = workdir_files.map_paths(self._crew, self._ctx) if any(each.file for each in self._sources) else {}
         answered = {run.id, *(entry.run for entry in entries if entry.message.role == "assistant")}
         for entry in entries:
             if entry.message.role != "user":
@@ -108,7 +113,7 @@ class ContextWindow:
 
     def list_shown_sources(self) -> list[Source]:
         summary_reads = self._session.summary_reads if self._summary else ()
-        return [*summary_reads, *(source for each in self._shown for source in each.sources)]
+        return [*summary_reads, *[source for each in self._shown for source in each.sources]]
 
     @property
     def _summary(self) -> str:
@@ -126,12 +131,14 @@ class ContextWindow:
         What a fork was given belongs to no run. A run that was cut short has yet to use its last outputs.
         """
         if self._hidden_outputs is None:
-            pairs = enumerate(pairwise(each.entry.run for each in self._shown), 1)
-            follow_ups = {
-                position for position, (last, run) in pairs if last not in (None, run) and self._is_done(last)
-            }
-            self._hidden_outputs = select_outputs_to_hide(self.messages, follow_ups)
+            self._hidden_outputs = select_outputs_to_hide(self.messages, self._begins_follow_up)
         return self._hidden_outputs
+
+    def _begins_follow_up(self, position: int) -> bool:
+        if not 0 < position < len(self._shown):
+            return False
+        last = self._shown[position - 1].entry.run
+        return last not in (None, self._shown[position].entry.run) and self._is_done(last)
 
     def _is_done(self, run_id: str | None) -> bool:
         if run_id not in self._done_runs:
@@ -143,6 +150,7 @@ class ContextWindow:
         """Store the run's own new entries, and return the id of the first. The next prompt asks the audience rule."""
         stored = self._crew.store.transcript.append(entries)
         self._entries += stored
+        self._sources.update(*[entry.sources for entry in stored])
         self._shown += views.render(stored, views.OPERATOR)
         self._hidden_outputs = None
         return stored[0].id
@@ -162,6 +170,7 @@ class ContextWindow:
         self._session = store.sessions[self._session.key]
         self._entries = [entry for entry in self._entries if entry.id >= start]
         self._compacted_place = list(filter(None, [store.transcript.find_compacted_place(self._session)]))
+        self._collect_sources()
         del self._shown[:count]
         self._hidden_outputs = None
 
@@ -173,7 +182,7 @@ class ContextWindow:
         size = estimate_tokens(messages)
         if shrink:
             room = min(room, size) // 2
-        turns = 0 if self._session.depth else sum(message.role == "user" for message in self.messages)
+        turns = 0 if self._session.depth else [each.message.role for each in self._shown].count("user")
         held = estimate_tokens(self.messages) if self.hidden_outputs or self._is_shared else size
         if size > room or turns > compaction.MAX_TURNS or held > _MAX_LOADED_WINDOWS * room:
             if may_compact:

@@ -13,7 +13,7 @@ from threadcrew.core.errors import SettingsChanged, Suspended
 from threadcrew.core.i18n import localize
 from threadcrew.core.llm import compaction
 from threadcrew.core.llm.markup import split_markup
-from threadcrew.core.llm.models import Prompt
+from threadcrew.core.llm.models import Prompt, count_tool_tokens
 from threadcrew.core.llm.parts import Part, Parts, join_parts, list_sources
 from threadcrew.core.llm.transcript import Image, Message, estimate_text_tokens
 from threadcrew.core.llm.visible_text import extract_visible_text
@@ -215,19 +215,18 @@ class RunHost:
         tools = await self.tools()
         self._system = self._system or self.system_prompt()
         traits, messages, beside = self.ctx.traits, None, ""
+        tool_tokens = count_tool_tokens([tool.spec for tool in tools.values()])
         # Summarising and loading images take time, in which more may be erased.
         while messages is None or not self._window.is_current:
             await self.refresh_view()
             beside = self._extra_context.text if self._extra_context else ""
-            room = compaction.count_available_tokens(
-                traits, estimate_text_tokens(self._system + beside) + sum(t.spec.tokens for t in tools.values())
-            )
+            room = compaction.count_available_tokens(traits, estimate_text_tokens(self._system + beside) + tool_tokens)
             whole = not self._hides_outputs()
             fitted = await self._window.fit_messages(
                 room, shrink=shrink, takes_images=traits.takes_images, whole_outputs=whole, may_compact=not is_last
             )
             messages, shrink = fitted, False
-        specs = tuple(tool.spec for tool in self._get_offered_tools().values())
+        specs = tuple([tool.spec for tool in self._get_offered_tools().values()])
         messages = _insert_extra_context(messages, beside)
         if self.ctx.is_lean:
             messages = rewrite_as_prose(messages)
@@ -250,7 +249,7 @@ class RunHost:
             self._active.model_call = None
 
     def unfinished_step(self) -> Step | None:
-        return self._store.steps.get(self.ctx.run.id)
+        return self._store.steps.of_run(self.ctx.run)
 
     async def retry_until_stored(self, write: Callable[[], T]) -> T:
         return await self._store.retry_until_stored(write)

@@ -9,8 +9,8 @@ import secrets
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
 
 from threadcrew.config.sections.limits import Limits
 from threadcrew.core.chat.people import AUTOMATION_ID, JOB_PREFIX
@@ -64,14 +64,19 @@ def format_timeout(allowed: float) -> str:
 
 def format_day(crew: Crew, *, days_ago: int = 0) -> str:
     """Return the date in UTC under which spend is recorded."""
-    return time.strftime("%Y-%m-%d", time.gmtime(crew.clock.now() - days_ago * _DAY_SECONDS))
+    return _format_day_number(crew.clock.now() // _DAY_SECONDS - days_ago)
+
+
+@lru_cache(maxsize=_JOBS_DAYS + 2)
+def _format_day_number(day: float) -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime(day * _DAY_SECONDS))
 
 
 def get_payer(crew: Crew, run: Run) -> Payer:
     request = crew.store.requests[run.request]
     payer = _build_payer(permissions.get_request_permit(crew, request), run.guild, unasked=request.unasked)
     channel = request.place.parent or request.place.channel
-    return replace(payer, agent=run.agent, channel=channel, request=run.request, run=run.id)
+    return payer._replace(agent=run.agent, channel=channel, request=run.request, run=run.id)
 
 
 def _build_payer(permit: Permit, guild: str, *, unasked: bool) -> Payer:
@@ -126,7 +131,7 @@ def _count_kept_from_hook(crew: Crew, payer: Payer, capacity: float, spent: floa
     hooks = crew.settings.hooks
     if len({mapping.match.path for mapping in hooks.mappings}) + bool(hooks.token) < 2:
         return 0
-    own = crew.store.ledger.spent("guild", replace(payer, member=""), format_day(crew))["usd"]
+    own = crew.store.ledger.spent("guild", payer._replace(member=""), format_day(crew))["usd"]
     return shares.count_kept_from(own, capacity=capacity, used=spent)
 
 
@@ -173,11 +178,10 @@ def describe_near_limit(crew: Crew, run: Run) -> str:
         if spare <= seconds / 5:
             return localize(format_duration(max(spare, 0)), ENGLISH)
     kept_back, used = crew.get_state(KeptBack), {"usd": request.usd, "tokens": request.tokens, "calls": request.calls}
-    for whole in list_spend_limits(crew, limits, cost.payer):
-        room = whole.limit - kept_back.narrow(whole, cost.payer, cost, "step").spent
-        per_round = used[whole.unit] / (request.calls or 1) * (1 + len(kept_back.list_others(whole, cost.payer)))
+    for each in kept_back.narrow(list_spend_limits(crew, limits, cost.payer), cost.payer, cost, "step"):
+        per_round = used[each.unit] / (request.calls or 1) * (1 + len(kept_back.list_others(each.scope, cost.payer)))
         # A call starts only if its greatest cost fits, however little it takes in the end.
-        if room <= min(cost.estimate(whole.unit) + _FEW_STEPS * per_round, whole.limit / 2):
+        if each.limit - each.spent <= min(cost.estimate(each.unit) + _FEW_STEPS * per_round, each.limit / 2):
             return "the budget for a few steps"
     return ""
 
@@ -405,16 +409,13 @@ def _keep_back(
 ) -> list[SpendLimit]:
     """Return the limits less what this call must leave for write-ups."""
     kept_back, payer = crew.get_state(KeptBack), own.payer
-
-    def narrow(cost: WriteUpCost | None) -> list[SpendLimit]:
-        return [kept_back.narrow(limit, payer, cost, purpose) for limit in whole]
-
+    narrow = partial(kept_back.narrow, whole, payer, purpose=purpose)
     if purpose == "other":
         return narrow(kept_back.costs.get(payer.run))
     if payer.run not in kept_back.costs and payer.request:
         for run in crew.store.runs.live_of_request(payer.request):  # a restart has forgotten those with work done
             if run.progress.steps:
-                kept_back.costs.setdefault(run.id, replace(own, payer=replace(payer, run=run.id), is_held=False))
+                kept_back.costs.setdefault(run.id, own._replace(payer=payer._replace(run=run.id), is_held=False))
     limits = narrow(own)
     if payer.run in kept_back.costs or all(limit.max_output_tokens(quote) is not None for limit in limits):
         return limits

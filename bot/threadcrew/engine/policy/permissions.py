@@ -52,12 +52,12 @@ def require_permit(crew: Crew, request: Request, session: Session, parent: Run |
         get_permit(crew, session.place, request.member).require_reachable(session.agent, session.depth)
     else:
         permit.require_agent(session.agent)
-    memo = crew.store.directories.get_memo(session, request.member.id)
-    refusal = access.find_checkout_refusal(crew.settings.repos, memo, request.place, request.member)
-    if refusal and (session.depth or agents[session.agent].acp):  # a channel's own agent goes on without its files
-        raise refusal
     if session.agent not in agents:  # its id may live on as another's alias
         raise Forbidden(_("The agent {agent} has been removed.", agent=session.agent))
+    if session.depth or agents[session.agent].acp:  # a channel's own agent goes on without its files
+        memo = crew.store.directories.get_memo(session, request.member.id)
+        if refusal := access.find_checkout_refusal(crew.settings.repos, memo, request.place, request.member):
+            raise refusal
     permit.choose_model(agents[session.agent], session)
     return permit
 

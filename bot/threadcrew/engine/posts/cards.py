@@ -187,7 +187,7 @@ def reset_wait_notice(crew: Crew, run: Run) -> None:
     """Remove a turn's wait notice, because its status has changed."""
     if run.kind is RunKind.TURN:
         crew.timers.cancel(("queued", run.id))
-        _set_wait_notice(crew, run, "")
+        _remove_wait_notice(crew, run)
         schedule_wait_notice(crew, run)
 
 
@@ -197,9 +197,12 @@ def _update_wait(crew: Crew, run_id: str) -> None:
             return
         if run.kind is not RunKind.TURN:
             refresh_card(crew, run)
+            return
+        if what := "" if _is_behind_own_turn(crew, run) else board.describe_wait(crew, run):
+            _show_wait_notice(crew, run, what)
         else:
-            _set_wait_notice(crew, run, "" if _is_behind_own_turn(crew, run) else board.describe_wait(crew, run))
-            schedule_wait_notice(crew, run)
+            _remove_wait_notice(crew, run)
+        schedule_wait_notice(crew, run)
 
 
 def _is_behind_own_turn(crew: Crew, turn: Run) -> bool:
@@ -213,18 +216,19 @@ def _is_behind_own_turn(crew: Crew, turn: Run) -> bool:
     return next(run.id for run in queued if run.member == turn.member) != turn.id
 
 
+def _remove_wait_notice(crew: Crew, turn: Run) -> None:
+    if (draft := crew.store.posts.draft_of(turn.id)) and draft.post.text.startswith(_WAIT_PREFIX):
+        crew.outbox.retract(draft)
+
+
 @in_public_language
-def _set_wait_notice(crew: Crew, turn: Run, what: str) -> None:
-    """Show or remove the notice as the turn's draft, so that whatever it says next takes its place.
+def _show_wait_notice(crew: Crew, turn: Run, what: str) -> None:
+    """Show the notice as the turn's draft, so that whatever it says next takes its place.
 
     A draft with words of its own stays.
     """
     draft = crew.store.posts.draft_of(turn.id)
     if draft and not draft.post.text.startswith(_WAIT_PREFIX):
-        return
-    if not what:
-        if draft:
-            crew.outbox.retract(draft)
         return
     request = crew.store.requests[turn.request]
     post = Post(
