@@ -442,3 +442,12 @@ async def test_attachments_stay_with_their_session_where_the_cwd_is_shared(bubbl
     await workdirs.remove_file("own", memo, path)
     with pytest.raises(Refusal, match="does not exist"):
         await own.read(path)
+
+
+async def test_a_files_version_changes_when_it_is_written_and_not_when_it_is_moved(workdir):
+    await workdir.execute("mkdir d .git; touch -d yesterday moved written .git/index; ln -s /etc link", 10)
+    before = await workdir.list_versions()
+    await workdir.execute("mv moved d/; echo more >> written", 10)
+    after = await workdir.list_versions()
+    assert after.keys() == {"d/moved", "written"}
+    assert after["d/moved"] == before["moved"] and after["written"] != before["written"]

@@ -14,6 +14,7 @@ SourceKind = Literal[
     "answer",  # what a run posted
     "run",  # a child's steps, or a task or message that a model wrote
     "turn",  # the steps of a channel's agent, which are their asker's alone
+    "file",  # a file that a guest's run made. It says whose that is, and hides it from nobody
     "memory",
     "taught",  # a question and its answer, as somebody taught them
     "repo",

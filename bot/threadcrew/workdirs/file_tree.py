@@ -9,6 +9,7 @@ from pathlib import Path
 from threadcrew.core.errors import Refusal
 
 ENTRY_BYTES = 4096  # the least that a name counts for, or empty files would be free
+_MAX_LISTED = 20_000
 _FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 Entry = tuple[int, str, os.stat_result]  # an open folder, a name in it, and what has that name
@@ -58,6 +59,21 @@ def measure_tree(top: Path) -> int:
         if found.st_nlink > 1 and stat.S_ISREG(found.st_mode):
             linked.add(found.st_ino)
     return total
+
+
+def list_versions(top: Path) -> dict[str, str]:
+    """Return the inode and time of change of each file outside `.git`, by its path from `top`."""
+    versions, folders, seen = dict[str, str](), [""], 0
+    while folders:
+        with suppress(OSError), os.scandir(top / (folder := folders.pop())) as entries:
+            for entry in entries:
+                if (seen := seen + 1) > _MAX_LISTED:
+                    raise Refusal(f"The working directory holds over {_MAX_LISTED:,} files.")
+                if entry.is_file(follow_symlinks=False) and entry.name.isprintable():
+                    versions[folder + entry.name] = f"{entry.inode()} {entry.stat(follow_symlinks=False).st_mtime_ns}"
+                elif entry.is_dir(follow_symlinks=False) and entry.name.isprintable() and entry.name != ".git":
+                    folders.append(f"{folder}{entry.name}/")
+    return versions
 
 
 def entry_size(found: os.stat_result) -> int:

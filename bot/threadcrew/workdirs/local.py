@@ -30,7 +30,7 @@ from threadcrew.core.files.slots import Slots
 from threadcrew.core.files.workdir import KEPT_BYTES, MAX_EXEC_SECONDS, Diff, ExecResult, FileQuery, Memo, SlotUser
 
 from .file_access import NO_NOTES, SANDBOX_ATTACHMENTS, FileAccess, list_notes, require_within_size_limit
-from .file_tree import delete_trees, measure_tree
+from .file_tree import delete_trees, list_versions, measure_tree
 from .packages import Packages, describe_packages, find_installed
 from .process import ResourceLimits, find_delegated_cgroup, minimal_environment, run_program
 from .quota import Quota
@@ -202,6 +202,9 @@ class LocalWorkdir:
     async def search(self, search: FileQuery) -> str:
         async with self._workdirs.search_slots.acquire(self._asker):
             return await run_search(self._files(), search, self._asker.member)
+
+    async def list_versions(self) -> dict[str, str]:
+        return await asyncio.to_thread(list_versions, self._folder / "files")
 
     async def keep(self, output: bytes) -> str:
         await self._quota.reserve(len(output))

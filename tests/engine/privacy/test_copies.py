@@ -8,7 +8,7 @@ import pytest
 
 from tests.core.settings import CHANNEL, THREAD
 from tests.engine.erasure_checks import files_with
-from tests.engine.harness import ANN, BOB, MOD, spawn, tool
+from tests.engine.harness import ANN, BOB, MOD, OWNER, spawn, tool
 from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.chat.people import PlaceKind
 
@@ -122,6 +122,41 @@ async def test_a_guest_keeps_their_files_when_the_owner_of_the_session_is_forgot
     assert "BOBS-WRITTEN" in written and "BOBS-SENT" in sent
     await chat.command("/crew forget", BOB)
     assert files_with(chat, "BOBS-") == []
+
+
+async def reply_to_result(chat, member):
+    result = next(each for each in reversed(chat.surface.reader.said[CHANNEL.channel]) if "RESULT" in each.text)
+    await chat.say("go on", member, reply_to=result)
+    await chat.until_called("coder")
+
+
+async def run_commands(chat, *steps):
+    """Have the first member start a child, and have each member's run in its session carry out a command."""
+    for number, (member, command) in enumerate(steps):
+        await (reply_to_result(chat, member) if number else chat.command("/subagents spawn coder job", member))
+        await chat.answer("coder", tool("exec", command=command))
+        await chat.command(chat.posts(command)[-1].buttons[0][0], OWNER)
+        await chat.until_called("coder")
+        await chat.answer("coder", "RESULT")
+
+
+def list_working_files(chat):
+    return sorted(path.name for path in chat.home.glob("work/*/files/**/*.txt"))
+
+
+async def test_a_guest_keeps_what_their_commands_made_when_the_owner_is_forgotten(chat):
+    await run_commands(chat, (ANN, "touch ann.txt old.txt"), (MOD, "mkdir d; touch d/mod.txt; mv old.txt moved.txt"))
+    await chat.command("/crew forget")
+    await reply_to_result(chat, MOD)
+    assert list_working_files(chat) == ["mod.txt"]
+
+
+async def test_a_forgotten_guests_files_go_unless_another_member_has_changed_them(chat):
+    await run_commands(
+        chat, (ANN, "touch ann.txt"), (MOD, "echo 1 | tee ann.txt mod.txt both.txt"), (ANN, "echo 2 >> both.txt")
+    )
+    assert "Erased" in await chat.command("/crew forget", MOD)
+    assert list_working_files(chat) == ["ann.txt", "both.txt"]
 
 
 @pytest.mark.parametrize("act", ["delete", "forget"])

@@ -156,6 +156,38 @@ async def test_the_files_of_hidden_words_are_out_of_the_tools_reach(chat, name, 
     assert not list(chat.home.rglob("notes.txt"))
 
 
+async def read_own_note(chat):
+    await chat.ask("again", ANN, TICKET)
+    result = await use(chat, tool("read", path="a.txt"))
+    await chat.answer("main", "done")
+    return result
+
+
+async def test_what_a_model_wrote_down_is_out_of_reach_while_the_words_that_it_had_read_are(chat):
+    await take_turn(chat, ANN, TICKET, read_staff(), tool("write", path="a.txt", content="RETOLD"))
+    let_bob_in(chat)
+    assert LEFT_OUT in await read_own_note(chat)
+    chat.surface.directory.invited[TICKET.channel].remove(BOB.id)
+    assert "RETOLD" in await read_own_note(chat)
+
+
+async def test_what_a_model_wrote_before_it_read_hidden_words_stays_in_reach(chat):
+    await take_turn(chat, ANN, TICKET, tool("write", path="a.txt", content="OWN-WORDS"), read_staff())
+    let_bob_in(chat)
+    assert "OWN-WORDS" in await read_own_note(chat)
+
+
+async def test_deleting_a_public_thread_that_was_read_leaves_the_directory_open(chat):
+    directory, post = chat.surface.directory, replace(THREAD, channel="22")
+    directory.note_place(post)
+    chat.surface.reader.said[post.channel].append(ChatMessage(id="8", author=BOB.id, text="THREAD-WORDS"))
+    steps = tool("message", action="read", channelId=post.channel), tool("write", path="a.txt", content="RETOLD")
+    assert "THREAD-WORDS" in await take_turn(chat, ANN, TICKET, *steps)
+    del directory.known[post.channel]
+    await chat.restart()
+    assert "RETOLD" in await read_own_note(chat)
+
+
 @pytest.mark.parametrize(("member", "has_steps"), [(ANN, True), (BOB, False)], ids=["same", "other"])
 async def test_a_fork_and_its_log_hold_only_its_own_members_steps(chat, member, has_steps):
     await take_turn(chat, ANN, CHANNEL, tool("write", path="a.txt", content="STEP-WORDS"), answer="ANSWER")

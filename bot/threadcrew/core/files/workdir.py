@@ -109,6 +109,9 @@ class Workdir(Protocol):
     async def search(self, search: FileQuery) -> str:
         """Return one page of results, and how to get the next."""
 
+    async def list_versions(self) -> dict[str, str]:
+        """Return for each file's path a text that a write changes and a move does not. Refuses for very many files."""
+
     async def keep(self, output: bytes) -> str:
         """Save a long output outside every patch, and give the path by which tools reach it."""
 

@@ -32,7 +32,7 @@ class Viewer:
         kind, key, member, guild, channel, _ = source
         if kind == "repo":
             return key in self.repos
-        if kind == "place" and channel in (self.own_places or ()):
+        if kind == "file" or (kind == "place" and channel in (self.own_places or ())):
             return True
         if member == self.member:
             return self.own_places is None or channel in self.own_places or channel in self.admitted

@@ -23,6 +23,7 @@ from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import disk_space, permissions
 from threadcrew.engine.posts import cards
 from threadcrew.engine.posts.result_files import attach_files
+from threadcrew.engine.privacy import guest_files
 from threadcrew.engine.runs import interim_text, questions
 from threadcrew.engine.scheduler import ActiveRun
 from threadcrew.engine.text.activity import describe_call
@@ -64,7 +65,11 @@ class ActiveCall:
                     self._cited += workdir_files.trace_named_files(self._crew, self._ctx, named)
             if not await addresses.check_address(self._crew, self._ctx, tool.spec.name, arguments):
                 raise Suspended
-            return await tool.call(self._ctx, arguments)
+            if name not in workdir_files.WRITING_TOOLS:
+                return await tool.call(self._ctx, arguments)
+            await workdir_files.record_reads(self._crew, self._ctx)
+            async with guest_files.track_writes(self._crew, self._ctx):
+                return await tool.call(self._ctx, arguments)
 
     def _begin(self, arguments: Mapping[str, object], *, repeatable: bool) -> None:
         with self._ctx.transaction_if_running() as run:

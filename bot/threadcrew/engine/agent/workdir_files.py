@@ -11,9 +11,12 @@ from threadcrew.core.policy.views import Viewer
 from threadcrew.core.records import SavedFile
 from threadcrew.core.sources import Source, Sources
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import audience
 from threadcrew.engine.runs import saved_files
+from threadcrew.engine.runs.saved_files import WHOLE_DIRECTORY, list_recorded_reads
 
 FILE_TOOLS = frozenset({"read", "grep", "find", "exec", "edit", "attach", "checkout"})
+WRITING_TOOLS = frozenset({"write", "edit", "exec"})
 _SEARCHING_TOOLS = frozenset({"grep", "find", "exec"})  # they can reach a file without naming it
 _SAVED_OUTPUT = re.compile(r"/outputs/[0-9a-f]{10}\.txt")
 _MAX_SHARED, _MAX_UNNAMED = 100, 10
@@ -38,13 +41,34 @@ def record_outputs(crew: Crew, ctx: RunContext, result: str, sources: Sources, p
         record_file(crew, ctx, path, sources, position)
 
 
+async def record_reads(crew: Crew, ctx: RunContext) -> None:
+    """Record what a run has read elsewhere, before it writes. Any file may then hold those words.
+
+    A public thread counts as its channel, so that deleting the thread does not close the directory for good.
+    """
+    reads = [source for source in ctx.reads if source.kind in ("message", "repo")]
+    if not reads or ctx.agent.cwd:  # which all the agent's sessions share
+        return
+    known = set(list_recorded_reads(list_files(crew, ctx)))
+    wider = {source: audience.widen_to_channel(crew, ctx.request.place.account, source) for source in reads}
+    if new := {source: wide for source, wide in wider.items() if known.isdisjoint((source, wide))}:
+        viewer = await ctx.fetch_viewer(new.values())
+        sources = tuple({wide if viewer.may_see(wide) else source for source, wide in new.items()})
+        record_file(crew, ctx, WHOLE_DIRECTORY, sources, crew.store.sources.position)
+
+
 def list_files(crew: Crew, ctx: RunContext) -> list[SavedFile]:
     return crew.store.saved_files.in_directory(ctx.session.key, ctx.directory)
 
 
 def trace_named_files(crew: Crew, ctx: RunContext, text: str) -> list[Source]:
     """Return the sources of the saved files whose paths stand in the text."""
-    return [source for file in list_files(crew, ctx) if _has_path(text, file.path) for source in file.sources]
+    return [
+        source
+        for file in list_files(crew, ctx)
+        if file.path == WHOLE_DIRECTORY or _has_path(text, file.path)
+        for source in file.sources
+    ]
 
 
 def list_others_paths(crew: Crew, ctx: RunContext) -> set[str]:
@@ -62,11 +86,12 @@ async def withhold_hidden(crew: Crew, ctx: RunContext, files: Iterable[SavedFile
     """Delete the files that are erased or may not be shown now, and return whether any is still in the directory.
 
     A guest's run deletes none of the owner's. Discord still has an attachment, and `message` can fetch it again.
+    What a model wrote is never deleted: the directory is closed for as long as that may not be shown.
     """
     is_guest = bool(ctx.session.depth) and ctx.session.owner != ctx.run.member
     may_see = viewer.may_see_all if is_guest else viewer.may_see_in_own_run
     gone = [file for file in files if file.erased or not may_see(file.sources)]
-    deletable = [file for file in gone if file.erased or not is_guest]
+    deletable = [file for file in gone if file.erased or not (is_guest or file.path == WHOLE_DIRECTORY)]
     return not await saved_files.delete_files(crew, deletable) or len(deletable) < len(gone)
 
 

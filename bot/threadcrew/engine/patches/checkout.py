@@ -104,4 +104,4 @@ class ClosedWorkdir:
     async def _refuse(self, *arguments: object, **options: object) -> NoReturn:
         raise Forbidden(self.why)
 
-    read = look = search = keep = write = execute = checkout = _refuse
+    read = look = search = list_versions = keep = write = execute = checkout = _refuse

@@ -251,6 +251,12 @@ class _KnownThreads:
                 del self.places[next(iter(self.places))]
 
 
+def widen_to_channel(crew: Crew, account: str, source: Source) -> Source:
+    """Return a source in a public thread that was read lately as one in its channel, and any other as it is."""
+    thread = crew.get_state(_KnownThreads).places.get((account, source.channel))
+    return source._replace(channel=thread.parent) if thread and thread.kind is not PlaceKind.PRIVATE_THREAD else source
+
+
 async def holds_private_words(crew: Crew, request: Request, session: Session, reads: Iterable[Source]) -> bool:
     """Whether a run has read words that may not be shown to all in their server's most open channel.
 

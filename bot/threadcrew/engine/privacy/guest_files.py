@@ -1,22 +1,52 @@
-"""Keeps guests' files when the owner of a child's session is forgotten, and its one working directory is deleted.
+"""Tells a guest's files from the owner's in a child's one working directory, so that each goes with its own member.
 
-They wait in the session's inbox, so its next run saves them in the new directory.
+When the owner is forgotten, the directory is deleted. The guests' files wait in the session's inbox, and its next run
+saves them in the new directory.
 """
 
+import asyncio
 import json
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
+from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.errors import Refusal
 from threadcrew.core.files.workdir import ReadOnlyMemo
 from threadcrew.core.llm.parts import Part
-from threadcrew.core.records import InboxItem, Session, new_id
-from threadcrew.core.sources import BOT, Selection, Source, Sources
+from threadcrew.core.records import InboxItem, SavedFile, Session, new_id
+from threadcrew.core.sources import BOT, Selection, Source, Sources, format_source_id
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.runs.saved_files import list_recorded_reads
 from threadcrew.store.erasure import TrashedDirectory
 
 _SESSION, _FILES = "guests_session", "guests_files"  # in a trashed directory's memo
 _MAX_FILES, _MAX_ENTRIES, _READ_SECONDS = 50, 1000, 30
+_MAX_NEW_FILES = 200  # of one call
 _NOTE = "Your working directory was erased, but for these files."
+
+
+@asynccontextmanager
+async def track_writes(crew: Crew, ctx: RunContext) -> AsyncIterator[None]:
+    """Record the files that a guest's call makes as theirs. One that another member's call changes no longer is."""
+    session, member, store = ctx.session, ctx.run.member, crew.store
+    is_shared = bool(session.depth) and not ctx.agent.cwd
+    made = _list_made(store.saved_files.in_directory(session.key, ctx.directory)) if is_shared else []
+    is_guest, others = (
+        is_shared and session.owner != member,
+        [each for each in made if each.sources[0].member != member],
+    )
+    before = await _list_versions(ctx) if is_guest or others else None
+    yield
+    if before is None or (after := await _list_versions(ctx)) is None:
+        return
+    new = await asyncio.to_thread(_find_new_paths, before, after) if is_guest else []
+    with ctx.transaction_if_running() as run:
+        for file in others:
+            if before.get(file.path) != after.get(file.path) and store.saved_files.get(file.id):
+                store.saved_files.remove(file)
+        sources = (Source("file", format_source_id("file", run.id), member, run.guild),)
+        for path in new:
+            store.saved_files.add(SavedFile(session=session.key, directory=ctx.directory, path=path, sources=sources))
 
 
 def replace_directory(crew: Crew, session: Session) -> None:
@@ -45,7 +75,11 @@ async def copy_out(crew: Crew, trash: TrashedDirectory) -> None:
             files = tuple(
                 store.files.add_attachment(path, new, session.key, wanted[path])
                 for path, new in zip(contents, staged, strict=True)
-                if all(store.sources.has(Selection.of_id(source.id)) for source in wanted[path] if source.id)
+                if all(
+                    store.sources.has(Selection.of_id(source.id))
+                    for source in wanted[path]
+                    if source.id and source.kind != "repo"
+                )
             )
             if files:
                 store.inbox.add(InboxItem(session=session.key, run=None, parts=(Part(_NOTE, BOT),), attachments=files))
@@ -53,12 +87,33 @@ async def copy_out(crew: Crew, trash: TrashedDirectory) -> None:
 
 
 def _list_guests_files(crew: Crew, session: Session) -> list[tuple[str, Sources]]:
-    """List what guests sent, and what their runs wrote or edited. The owner's words and steps are erased by now."""
+    """List what guests sent, and what their runs made or edited. The owner's words and steps are erased by now."""
     saved = crew.store.saved_files.in_directory(session.key, session.directory)
     found = {file.path: file.sources for file in saved if any(source.file for source in file.sources)}
+    reads = list_recorded_reads(saved)
+    for file in _list_made(saved):
+        if run := crew.store.runs.get(file.sources[0].id.removeprefix("file:")):
+            found[file.path] = (run.step_source, *reads)
     for entry in crew.store.transcript.latest(session.key, _MAX_ENTRIES):
         for call in entry.message.calls:
             if call.name in ("write", "edit") and entry.run:
                 with suppress(ValueError, TypeError, KeyError):
-                    found.setdefault(str(json.loads(call.arguments)["path"]), (entry.origin,))
+                    found.setdefault(str(json.loads(call.arguments)["path"]), (entry.origin, *reads))
     return list(found.items())[-_MAX_FILES:]
+
+
+def _list_made(files: list[SavedFile]) -> list[SavedFile]:
+    return [file for file in files if file.sources and file.sources[0].kind == "file" and not file.path.startswith("/")]
+
+
+async def _list_versions(ctx: RunContext) -> dict[str, str] | None:
+    with suppress(Refusal):
+        return await ctx.workdir.list_versions()
+    return None
+
+
+def _find_new_paths(before: dict[str, str], after: dict[str, str]) -> list[str]:
+    """Return the files that were made, and not just moved. Of very many, those nearest the top."""
+    old = set(before.values())
+    new = (path for path, version in after.items() if path not in before and version not in old)
+    return sorted(new, key=lambda path: path.count("/"))[:_MAX_NEW_FILES]

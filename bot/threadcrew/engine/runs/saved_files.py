@@ -6,11 +6,18 @@ from collections.abc import Iterable
 from threadcrew.core.errors import Refusal
 from threadcrew.core.files.workdir import ReadOnlyMemo
 from threadcrew.core.records import SavedFile
+from threadcrew.core.sources import Sources
 from threadcrew.documents import reader
 from threadcrew.engine.crew import Crew
 from threadcrew.store.erasure import BATCH_ROWS
 
+WHOLE_DIRECTORY = ""  # as a row's path: its sources are what runs had read when they wrote there
+
 log = logging.getLogger(__name__)
+
+
+def list_recorded_reads(files: Iterable[SavedFile]) -> Sources:
+    return tuple(source for file in files if file.path == WHOLE_DIRECTORY for source in file.sources)
 
 
 async def delete_erased(crew: Crew) -> bool:

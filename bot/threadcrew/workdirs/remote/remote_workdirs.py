@@ -5,6 +5,7 @@ import contextlib
 import hmac
 import importlib
 import importlib.util
+import json
 import logging
 import secrets
 import time
@@ -181,6 +182,9 @@ class RemoteWorkdir:
     async def search(self, search: FileQuery) -> str:
         await self._send_workspace()
         return (await self._call("search", **asdict(search)))[1].decode()
+
+    async def list_versions(self) -> dict[str, str]:
+        return dict(json.loads((await self._call("versions"))[1]))
 
     async def keep(self, output: bytes) -> str:
         require_within_size_limit("it", len(output))

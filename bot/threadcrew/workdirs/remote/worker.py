@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import logging
 from collections.abc import AsyncIterator
 from dataclasses import asdict
@@ -146,17 +147,20 @@ class _Activities:
         except OSError as error:
             return WorkerReply(refusal=f"The worker {self._name} failed: {error.strerror}.")
 
-    async def _perform(self, call: WorkerCall, data: bytes) -> tuple[Any, bytes]:
-        arguments, workspace = call.arguments, self._workdirs.folder(call.directory) / "workspace"
+    def _open_workdir(self, call: WorkerCall, workspace: Path) -> LocalWorkdir:
         cwd = Path(call.cwd) if call.cwd else None
         if cwd and not cwd.is_dir():
             raise Refusal(f"This agent's cwd is not on the worker {self._name}. The operator must mount it there.")
         rules = Sandbox(network=call.network, **call.rules)
         asker = SlotUser(call.member or call.directory, partial(self._waiting.__setitem__, call.transfer))
         # The bot sends the notes only where they may be read.
-        workdir = LocalWorkdir(
+        return LocalWorkdir(
             self._workdirs, call.directory, workspace, cwd, rules, asker, sandboxed=True, with_notes=True
         )
+
+    async def _perform(self, call: WorkerCall, data: bytes) -> tuple[Any, bytes]:
+        arguments, workspace = call.arguments, self._workdirs.folder(call.directory) / "workspace"
+        workdir = self._open_workdir(call, workspace)
         match call.operation:
             case "read":
                 return None, await workdir.read(arguments["path"])
@@ -165,6 +169,8 @@ class _Activities:
                 return (False, found) if isinstance(found, bytes) else (True, "\n".join(found).encode())
             case "search":
                 return None, (await workdir.search(FileQuery(**arguments))).encode()
+            case "versions":
+                return None, json.dumps(await workdir.list_versions()).encode()
             case "keep":
                 return await workdir.keep(data), b""
             case "write" | "create":
