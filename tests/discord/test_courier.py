@@ -2,6 +2,7 @@
 
 import asyncio
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -36,3 +37,10 @@ async def test_a_thread_is_open_though_its_member_is_not_added_in_time(envelope,
     monkeypatch.setattr(courier, "_ADD_MEMBER_SECONDS", 0)
     envelope.message, opening = "7", NewThread(name="job", origin=Place(account="a", channel="2"), member="3")
     assert await courier_without_an_answer_to("/thread-members/").open_thread(envelope, opening) == "7"
+
+
+async def test_deleting_a_draft_gives_way_to_results(envelope):
+    rest = SimpleNamespace(call=AsyncMock())
+    envelope.purpose, envelope.message = Purpose.RETRACT, "7"
+    await courier.DiscordCourier({"a": SimpleNamespace(rest=rest)}).delete(envelope)
+    assert rest.call.call_args.kwargs == {"urgent": False}

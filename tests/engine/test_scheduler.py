@@ -73,6 +73,21 @@ async def test_a_slot_is_kept_for_another_server_and_one_more_for_another_member
     assert members_at_work(harness) == [ANN.id, ANN.id, MOD.id, BOB.id]
 
 
+@pytest.mark.parametrize("held_by_ann", [1, 2])
+async def test_a_raids_many_accounts_leave_a_slot_for_the_members_of_a_busy_server(harness, held_by_ann):
+    harness.surface.directory.known["99"] = channel(99, guild="6")
+    await harness.open(max_concurrent_turns=4)
+    for number in range(held_by_ann):
+        await harness.ask("hard", ANN, channel(number))
+    for number in range(10, 14):
+        await harness.ask("hard", Member(id=str(number), name="raider"), channel(number, guild="6"))
+    for member in (BOB, MOD):
+        await harness.ask("hello", member)
+        await harness.answer(harness.open_calls()[-1], "ANSWER")
+    assert [post.text for post in harness.posts("ANSWER")] == ["ANSWER"] * 2
+    assert members_at_work(harness) == [ANN.id] * held_by_ann + ["10", "11"][: 3 - held_by_ann]
+
+
 async def test_work_that_waits_for_budget_holds_no_slot_and_takes_one_again(harness):
     await harness.open(max_concurrent_turns=2, limits=Limits(usdPerMemberPerDay=0.03))
     await harness.ask("first", ANN, channel(1))

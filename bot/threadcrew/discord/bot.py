@@ -1,5 +1,6 @@
 """The discord.py bot of one account, and the conversion of its channels and users into places and members."""
 
+import asyncio
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -27,6 +28,11 @@ _HIDDEN_CHANNEL_NAME = "___hidden___"  # what Discord calls a channel that the b
 _PERMISSION_EVENTS = re.compile(r"READY|(GUILD|GUILD_ROLE|CHANNEL)_(CREATE|UPDATE|DELETE)")
 
 
+class _AlwaysSet(asyncio.Event):
+    def is_set(self) -> bool:
+        return True
+
+
 class CrewBot(commands.Bot):
     """One bot account's connection to Discord, with the engine that it serves."""
 
@@ -43,6 +49,7 @@ class CrewBot(commands.Bot):
             help_command=None,
             intents=intents,
             connector=ProxyConnector(),
+            http_trace=rest.global_limit.make_trace(),
             max_messages=None,
             member_cache_flags=discord.MemberCacheFlags.none(),
             chunk_guilds_at_startup=False,
@@ -52,6 +59,7 @@ class CrewBot(commands.Bot):
             allowed_contexts=app_commands.AppCommandContext(guild=True, dm_channel=True),
         )
         self.account, self.engine, self.rest, self.app_info, self.siblings = account, engine, rest, app_info, siblings
+        rest.global_limit.find_server = self._find_server
         self._owner_checks: dict[int, tuple[bool, float]] = {}
         self._hidden_names: dict[int, str] = {}
         parsers = self._connection.parsers
@@ -65,6 +73,15 @@ class CrewBot(commands.Bot):
         self._watch_events(dict.fromkeys(filter(_PERMISSION_EVENTS.fullmatch, parsers), self._forget_permissions))
         self._watch_events({"GUILD_MEMBER_UPDATE": self._forget_own_permissions})
         parsers["GUILD_MEMBERS_CHUNK"] = self.rosters.listeners["GUILD_MEMBERS_CHUNK"]  # discord.py need not see these
+
+    async def setup_hook(self) -> None:
+        # discord.py holds all of its calls back while one sleeps through the global rate limit, and for good if that
+        # one is cancelled, as by a kill. `GlobalLimit` does the waiting instead.
+        self.http._global_over = _AlwaysSet()
+
+    def _find_server(self, channel: int) -> int:
+        guild = getattr(self.get_channel(channel), "guild", None)
+        return guild.id if guild else 0
 
     def _watch_events(self, listeners: Mapping[str, Callable[[Any], None]]) -> None:
         """Call each listener as its event is parsed. A cog's would run later, after tasks that must not miss it."""

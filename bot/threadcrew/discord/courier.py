@@ -227,7 +227,7 @@ async def _create_message(bot: CrewBot, envelope: Envelope, channel: str, post: 
 
 def _is_urgent(envelope: Envelope) -> bool:
     """Whether a post goes first when the rate limit is near. A card does only while a thread waits for it."""
-    if envelope.post.is_bulk:
+    if envelope.post.is_bulk or envelope.purpose is Purpose.RETRACT:
         return False
     if envelope.purpose is Purpose.REMARK:
         return envelope.message is None  # until it is posted, a result may wait behind it

@@ -5,7 +5,6 @@ duplicate, and a card that sleeps holds up a result. So what the outbox sends co
 what happens next.
 """
 
-import asyncio
 import json
 import re
 import time
@@ -20,11 +19,12 @@ import discord
 from threadcrew.core.chat.posts import File
 from threadcrew.core.surface import RateLimited, TryAgain
 
+from .global_limit import GlobalLimit
+
 API_URL = "https://discord.com/api/v10"
 # Discord demands the address and the version of the library.
 _USER_AGENT = f"DiscordBot (https://github.com/Rapptz/discord.py, {discord.__version__}) threadcrew"
 _TIMEOUT, _UPLOAD_TIMEOUT = aiohttp.ClientTimeout(total=20), aiohttp.ClientTimeout(total=180)
-_PACED_PER_SECOND = 44  # of the global 50; discord.py's own calls need some too
 _BUCKET = re.compile(r"(/\w+/\d+(?:/[^/\d][^/]*)?)(.*)")
 _MOST_BUCKETS = 500
 _OLD_MESSAGE = 30046  # too many edits of one message that is over an hour old
@@ -76,8 +76,7 @@ class RestClient:
         self._session, self._url = session, (url or API_URL).rstrip("/")
         self._headers = {"Authorization": f"Bot {token}", "User-Agent": _USER_AGENT}
         self._buckets: dict[str, _Bucket] = {}
-        # Large bots and proxies have more than 50 a second, so pacing starts only when Discord first objects.
-        self._next_slot: float | None = None
+        self.global_limit = GlobalLimit()
 
     async def call(
         self,
@@ -97,7 +96,11 @@ class RestClient:
         """
         route = method + _BUCKET.sub(lambda match: match[1] + re.sub(r"\d+", "", match[2]), path)
         if paced:
-            await self._wait_for_rate_limit(route, urgent)
+            thread = query.get("thread_id", "") if query else ""
+            if not urgent:
+                self.global_limit.require_room(path, thread)
+            self._take_from_bucket(route)
+            await self.global_limit.wait_turn(path, thread)
         payload: dict[str, Any] = (
             {"data": _multipart_body(body, files), "timeout": _UPLOAD_TIMEOUT}
             if files
@@ -125,20 +128,14 @@ class RestClient:
             raise TryAgain(f"Discord answered {response.status}")
         raise RestError(response.status, details.get("code", 0), str(details.get("message", response.reason)))
 
-    async def _wait_for_rate_limit(self, route: str, urgent: bool) -> None:
+    def _take_from_bucket(self, route: str) -> None:
         now = time.monotonic()
-        if self._next_slot and self._next_slot > now + 0.1 and not urgent:
-            raise RateLimited("giving way to results", after=self._next_slot - now + 1)
         if bucket := self._buckets.get(route):
             if now >= bucket.resets_at:
                 bucket.remaining, bucket.resets_at = bucket.limit, now + 1
             if bucket.remaining <= 0:
                 raise RateLimited("rate limited", after=bucket.resets_at - now)
             bucket.remaining -= 1
-        if self._next_slot:
-            slot = max(now, self._next_slot)
-            self._next_slot = slot + 1 / _PACED_PER_SECOND
-            await asyncio.sleep(slot - now)
 
     def _record_rate_limits(self, route: str, response: aiohttp.ClientResponse) -> None:
         now = time.monotonic()
@@ -158,7 +155,7 @@ class RestClient:
         wait = float(details.get("retry_after") or (header if header.isdigit() else 5))
         # With no JSON it is Cloudflare that objects, and to everything from this address.
         if details.get("global") or not details:
-            self._next_slot = max(self._next_slot or 0, time.monotonic() + wait)
+            self.global_limit.back_off(wait)
         # While the route has calls left, the limit is on something narrower, and other messages may go.
         elif (
             (bucket := self._buckets.get(route)) and details.get("code") != _OLD_MESSAGE and _is_bucket_empty(response)

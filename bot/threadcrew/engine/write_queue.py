@@ -56,6 +56,7 @@ class WriteQueue:
         self._queue: deque[PendingWrite] = deque()
         self._halted: Counter[str] = Counter()
         self._alarm: Alarm | None = None
+        self._emptied = asyncio.Event()
         self._posting: set[asyncio.Task[None]] = set()
 
     def __bool__(self) -> bool:
@@ -100,6 +101,11 @@ class WriteQueue:
         if pending.state == "waiting" and pending.error.is_brief:
             await self._clock.wait(pending.stored, seconds)
         return pending.state == "stored"
+
+    async def wait_until_empty(self) -> None:
+        """Wait until no write is queued, and so others can be made again."""
+        if self._alarm:
+            await self._emptied.wait()
 
     def give_up(self, pending: PendingWrite) -> None:
         """Take a write out of the queue, if it still waits there."""
@@ -163,6 +169,7 @@ class WriteQueue:
         if pending.note:
             self.save_notes()
         if self._alarm is None:
+            self._emptied.clear()
             self._retry_later(pending.error, delay)
 
     def _retry_later(self, error: WriteFailed, seconds: float) -> None:
@@ -184,6 +191,7 @@ class WriteQueue:
         else:
             self._alarm = None
             self._halted.clear()
+            self._emptied.set()
 
     def _write_first(self) -> None:
         with self._store.transaction():

@@ -2,13 +2,17 @@
 
 import asyncio
 from dataclasses import replace
+from unittest.mock import AsyncMock
 
 import pytest
 
 from tests.core.settings import CHANNEL
 from tests.engine.harness import ANN, BOB, MOD
 from threadcrew.core.chat.people import Member
+from threadcrew.core.chat.posts import Post
+from threadcrew.core.sources import BOT
 from threadcrew.core.surface import ContentBlocked, RateLimited, TryAgain
+from threadcrew.engine.delivery import channel_queue
 
 LONG = "\n\n".join(f"PAGE-{number} " + "word " * 350 for number in range(4))
 ELSEWHERE = replace(CHANNEL, channel="900", guild="901")
@@ -205,3 +209,32 @@ async def test_a_block_drops_the_members_backlog_in_that_server_with_one_notice(
     assert [len(harness.posts("PAGE", place.channel)) for place in (CHANNEL, ELSEWHERE)] == [5, 12]
     assert len(harness.posts("dropped")) == 1 and harness.posts("PONG") and not harness.posts("RESULT")
     assert not harness.store.posts.pending()
+
+
+async def test_posts_for_many_channels_go_one_in_each_round_of_the_event_loop(harness, monkeypatch):
+    monkeypatch.setattr(channel_queue, "QUEUES_AT_ONCE", 0)
+    await harness.open()
+    rounds = []
+
+    async def trouble(envelope):
+        rounds.append(len(sent_before))
+        asyncio.get_running_loop().call_soon(sent_before.append, envelope)
+
+    sent_before = []
+    intercept(harness, "send", trouble)
+    with harness.store.transaction():
+        for number in range(5):
+            harness.crew.outbox.post(CHANNEL, Post("NOTICE"), sources=BOT, channel=str(number))
+    await harness.pass_time(0)
+    assert rounds == [0, 1, 2, 3, 4]
+
+
+async def test_no_post_is_tried_while_writes_are_queued(harness, monkeypatch):
+    await harness.open()
+    monkeypatch.setattr(channel_queue, "try_delivery", attempts := AsyncMock(wraps=channel_queue.try_delivery))
+    with harness.store.transaction():
+        harness.crew.outbox.post(CHANNEL, Post("NOTICE"), sources=BOT)
+    harness.crew.write_queue.submit(lambda: None, "wait", delay=1)
+    for _ in range(12):
+        await harness.pass_time(0.1)
+    assert harness.posts("NOTICE") and attempts.call_count == 1

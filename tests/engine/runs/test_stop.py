@@ -53,6 +53,22 @@ async def test_it_is_stored_in_batches_that_no_crash_undoes(harness, monkeypatch
     assert len(harness.posts(f"{4 if crashes else 6} runs** · killed <@1>\nKilled by mod.")) == 1
 
 
+async def test_a_channel_gets_its_notice_with_its_last_batch_so_that_a_crash_loses_none(harness, monkeypatch):
+    monkeypatch.setattr(stop, "RUNS_AT_ONCE", 2)
+    monkeypatch.setattr(write_queue, "_BATCH_WRITES", 1)
+    await harness.open()
+    for number in range(3):
+        await harness.say("@coder job", ANN, replace(CHANNEL, channel=str(60 + number)))
+    await harness.say("/subagents kill all --scope server", MOD)
+    with monkeypatch.context() as patch:
+        patch.setattr(harness.crew.write_queue, "_retry_later", lambda error, _: harness.store.refuse_writes(error))
+        await harness.pass_time(0.02)
+    assert len(harness.store.runs.live()) == 2
+    await harness.crash()
+    await harness.pass_time(1)
+    assert len(harness.posts("Killed by mod.")) == 3
+
+
 STOPS = {
     "kill": lambda harness, _: harness.command("/subagents kill 1", MOD),
     "kill all": lambda harness, _: harness.command("/subagents kill all", MOD),

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from . import shares
 
+_KEPT_SLOTS = 2  # one for a member, and one for a server
+
 
 class Holder(NamedTuple):
     """Whom a slot counts for."""
@@ -15,7 +17,10 @@ class Holder(NamedTuple):
 
 
 class Lane:
-    """Gives each free slot to the server, and then the party, that holds fewest. Equals take turns."""
+    """Gives each free slot to the server, and then the party, that holds fewest. Equals take turns.
+
+    Where several servers are served, the last two slots are kept for parties that hold none, and no server gets both.
+    """
 
     def __init__(self, capacity: int, list_servers: Callable[[], Iterable[str]] = tuple) -> None:
         self.capacity = capacity  # if it is lowered, those who have a slot keep it
@@ -23,6 +28,7 @@ class Lane:
         self._by_party: Counter[str] = Counter()
         self._by_server: Counter[str] = Counter()
         self._queues: dict[Holder, dict[str, None]] = {}  # dicts keep order and remove in constant time
+        self._in_kept_slots: set[Holder] = set()
         self._last_served: Holder | None = None
 
     def __bool__(self) -> bool:
@@ -49,8 +55,8 @@ class Lane:
         if used >= self.capacity or not self._queues:
             return None
         self._rotate()
-        keeps_for_server = self._has_idle_server()
-        allowed = (holder for holder in self._queues if self._may_take(holder, used, keeps_for_server))
+        servers = self._list_some_servers() if used >= self.capacity - _KEPT_SLOTS else set()
+        allowed = (holder for holder in self._queues if self._may_take(holder, used, servers))
         holder = min(allowed, key=lambda it: (self._by_server[it.guild], self._by_party[it.party]), default=None)
         if holder is None:
             return None
@@ -58,17 +64,20 @@ class Lane:
         self.leave(holder, ticket)
         self._by_party[holder.party] += 1
         self._by_server[holder.guild] += 1
+        if len(servers) > 1:
+            self._in_kept_slots.add(holder)
         self._last_served = holder
         return ticket
 
     def release(self, holder: Holder) -> None:
         self._by_party -= Counter([holder.party])
         self._by_server -= Counter([holder.guild])
+        self._in_kept_slots.discard(holder)
 
     def is_kept_from(self, holder: Holder) -> bool:
         """Whether the party holds slots already, and may not have another now."""
         used = self._by_server.total()
-        return bool(self._by_party[holder.party]) and not self._may_take(holder, used, self._has_idle_server())
+        return bool(self._by_party[holder.party]) and not self._may_take(holder, used, self._list_some_servers())
 
     def position(self, holder: Holder, ticket: str) -> int:
         """Return the ticket's place in the queue, counted from 1, if all take turns and nobody else joins."""
@@ -77,19 +86,25 @@ class Lane:
         place = holders.index(holder)
         return 1 + sum(min(len(self._queues[other]), rounds + (index < place)) for index, other in enumerate(holders))
 
-    def _may_take(self, holder: Holder, used: int, keeps_for_server: bool) -> bool:
-        # The slot that is kept for another server is of no use to this one's members, so theirs is the one before it.
-        kept = bool(self._by_party[holder.party]) + bool(keeps_for_server and self._by_server[holder.guild])
+    def _may_take(self, holder: Holder, used: int, servers: set[str]) -> bool:
+        if self._by_party[holder.party]:
+            kept = _KEPT_SLOTS if len(servers) > 1 else 1
+        elif len(servers) > 1 and self._by_server[holder.guild]:
+            # A raid always has another account that holds none.
+            has_kept_slot = any(other.guild == holder.guild for other in self._in_kept_slots)
+            kept = int(has_kept_slot or not servers <= self._by_server.keys())
+        else:
+            kept = 0
         return shares.may_take_slot(capacity=self.capacity, used=used, held=kept, kept=kept)
 
-    def _has_idle_server(self) -> bool:
-        """Whether one of several servers holds no slot."""
+    def _list_some_servers(self) -> set[str]:
+        """List enough of the servers to tell whether there are several, and whether one holds no slot."""
         seen: set[str] = set()
         for guild in self._list_servers():
             seen.add(guild)
             if len(seen) > 1 and not seen <= self._by_server.keys():
-                return True
-        return False
+                break
+        return seen
 
     def _rotate(self) -> None:
         # Done only now, so that whoever has arrived since goes ahead of the one served last.

@@ -4,16 +4,18 @@ A queue has a worker while any of its posts is pending.
 """
 
 import asyncio
-from collections.abc import Container, Iterable
+from collections.abc import Awaitable, Callable, Container, Iterable
 from functools import partial
 from typing import NamedTuple
 
 from threadcrew.core.chat.posts import Envelope, PendingPost, Priority, Purpose
+from threadcrew.core.pacer import Pacer
 from threadcrew.engine.crew import Crew
 
 from .retry import RetryState, try_delivery
 
 _SLOW_SECONDS = 1  # a call that takes longer goes on beside the next member's
+QUEUES_AT_ONCE = 50  # more would hold up the event loop, so they go one by one
 _MAX_DELAY_SECONDS = 5  # no post is put off for longer, unless by a clock that has since been set back
 
 
@@ -86,6 +88,7 @@ class Delivery:
     def __init__(self, crew: Crew) -> None:
         self._crew = crew
         self._queues: dict[_Address, tuple[_ChannelQueue, asyncio.Task[None]]] = {}
+        self._pacer = Pacer()
         self._closed = False
 
     def schedule(self, envelope: Envelope) -> None:
@@ -107,11 +110,17 @@ class Delivery:
 
     def _start_worker(self, address: _Address) -> None:
         if not self._closed and address not in self._queues:
-            queue = _ChannelQueue(self._crew, address)
+            queue = _ChannelQueue(self._crew, address, self._wait_turn)
             self._queues[address] = (
                 queue,
                 asyncio.create_task(self._run_worker(address), name=f"posts to {address.channel}"),
             )
+
+    async def _wait_turn(self) -> None:
+        """Wait until a worker may look at its queue. It can send nothing while nothing can be recorded."""
+        await self._crew.write_queue.wait_until_empty()
+        if len(self._queues) > QUEUES_AT_ONCE:
+            await self._pacer.wait_turn()
 
     async def _run_worker(self, address: _Address) -> None:
         queue = self._queues[address][0]
@@ -124,8 +133,8 @@ class Delivery:
 
 
 class _ChannelQueue:
-    def __init__(self, crew: Crew, address: _Address) -> None:
-        self._crew, self._address = crew, address
+    def __init__(self, crew: Crew, address: _Address, wait_turn: Callable[[], Awaitable[None]]) -> None:
+        self._crew, self._address, self._wait_turn = crew, address, wait_turn
         self.changed = asyncio.Event()
         self.changed.set()
         self._round_robin = RoundRobin()
@@ -135,7 +144,7 @@ class _ChannelQueue:
     async def drain(self, workers: asyncio.TaskGroup) -> None:
         """Send posts until none is pending, or another worker has taken over."""
         clock = self._crew.clock
-        while (pending := self._load_pending()) or self._sending:
+        while (pending := await self._load_pending()) or self._sending:
             now, tick = clock.now(), clock.monotonic()
             # A draft that has become the answer starts afresh.
             known = ((post, self._retries.get(post.id)) for post in pending)
@@ -147,7 +156,8 @@ class _ChannelQueue:
             elif await self._send_or_hand_over(next_post, workers):
                 return
 
-    def _load_pending(self) -> list[PendingPost]:
+    async def _load_pending(self) -> list[PendingPost]:
+        await self._wait_turn()
         self.changed.clear()
         return self._crew.store.posts.channel_queue(
             self._address.account, self._address.channel, edits=self._address.edits

@@ -141,8 +141,11 @@ def end_unannounced(crew: Crew, runs: list[Run], event: RunEvent, reason: str) -
     ]
 
 
-def announce_together(crew: Crew, ended: list[tuple[Run, int]], by: str = "") -> None:
-    """Post one notice in each channel for runs that ended together."""
+def announce_together(crew: Crew, ended: list[tuple[Run, int]], by: str = "", *, channels: int = 0) -> None:
+    """Post one notice in each channel for runs that ended together.
+
+    If these are only some of them, `channels` counts those of all.
+    """
     stopped: dict[str, list[Run]] = {}
     counts: Counter[str] = Counter()
     for run, count in ended:
@@ -150,7 +153,7 @@ def announce_together(crew: Crew, ended: list[tuple[Run, int]], by: str = "") ->
         stopped.setdefault(run.asked_in, []).append(run)
     for channel, group in stopped.items():
         with use_language_of(crew, group[0]):
-            outcomes.announce_stop(crew, group, counts[channel], by, is_bulk=len(stopped) > _FEW_CHANNELS)
+            outcomes.announce_stop(crew, group, counts[channel], by, is_bulk=(channels or len(stopped)) > _FEW_CHANNELS)
 
 
 def log_together(crew: Crew, runs: list[Run], reason: str, *, by_moderator: bool = False) -> None:

@@ -162,19 +162,25 @@ def _reload_live(crew: Crew, runs: list[Run]) -> list[Run]:
 def _end_runs(crew: Crew, order: Stop, runs: list[Run], *, in_batches: bool) -> None:
     """End the first batch of runs in this transaction, and queue the rest ahead of every other write.
 
-    The notices go with the last batch.
+    A channel's notice goes with the last batch that has a run of its.
     """
+    by = order.by
     earlier: list[tuple[Run, int]] = []
     batches = _split_into_batches(crew, runs) if in_batches and len(runs) > RUNS_AT_ONCE else [runs]
+    last_batches = {run.asked_in: batch for batch in batches for run in batch}
 
     def end_batch(batch: Sequence[Run]) -> None:
         with crew.store.transaction():
             ended = end.end_unannounced(crew, list(batch), RunEvent.KILL, order.reason)
             crew.store.after_commit(partial(earlier.extend, ended))
-            if batch is batches[-1]:
-                _report_stop(crew, order, earlier + ended)
+            if finished := {run.asked_in for run in batch if last_batches[run.asked_in] is batch}:
+                there = [(run, count) for run, count in earlier + ended if run.asked_in in finished]
+                end.announce_together(crew, there, by.id if by else "", channels=len(last_batches))
+            if batch is batches[-1] and not order.logged:
+                all_ended = [run for run, __ in earlier + ended]
+                end.log_together(crew, all_ended, order.reason, by_moderator=bool(by and by.moderator))
             for run in batch:
-                session_end.close_killed_session(crew, run, order.by)
+                session_end.close_killed_session(crew, run, by)
 
     first, *rest = batches
     for run in (run for batch in rest for run in batch):
@@ -183,14 +189,6 @@ def _end_runs(crew: Crew, order: Stop, runs: list[Run], *, in_batches: bool) -> 
     end_batch(first)
     writes = [PendingWrite(partial(end_batch, batch), [run.id for run in batch]) for batch in rest]
     crew.store.after_commit(partial(crew.write_queue.put_first, writes))
-
-
-def _report_stop(crew: Crew, order: Stop, ended: list[tuple[Run, int]]) -> None:
-    end.announce_together(crew, ended, order.by.id if order.by else "")
-    if not order.logged:
-        end.log_together(
-            crew, [run for run, __ in ended], order.reason, by_moderator=bool(order.by and order.by.moderator)
-        )
 
 
 def _split_into_batches(crew: Crew, runs: list[Run]) -> list[list[Run]]:
