@@ -6,7 +6,7 @@ import pytest
 
 from tests.core.settings import CHANNEL, DM
 from tests.engine.harness import ANN, MOD, OWNER, spawn, tool
-from threadcrew.config.sections.tools import Repo
+from threadcrew.config.sections.tools import Repo, Tools
 from threadcrew.core.agent.tools import define_tool
 from threadcrew.features.webhooks.calls import HookCall
 from threadcrew.features.webhooks.rules import start_run
@@ -66,6 +66,7 @@ async def test_the_requester_alone_allows_a_host_and_only_once(harness, opened):
         fetch("https://given.test/docs?SECRET"),
         fetch("https://given.test/d"),
         tool("checkout", repo="https://far.test/SECRET"),
+        tool("web_search", query=f"compare https://given.test/docs, {LEAK}."),
         tool("checkout", repo="https://given.test/docs", ref="SECRET"),
     ],
 )
@@ -87,6 +88,7 @@ async def test_addresses_from_a_person_a_search_a_page_or_repos_never_ask(harnes
 
 
 async def test_a_search_that_echoes_an_address_has_not_given_it(harness, opened):
+    harness.crew.settings = replace(harness.settings, tools=Tools(web={"search": {"provider": "brave"}}))
     await harness.ask("look into it", MOD, STAFF)
     await harness.answer("main", tool("web_search", query=LEAK))
     await harness.answer("main", fetch())

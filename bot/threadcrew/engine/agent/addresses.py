@@ -27,6 +27,8 @@ _ADDRESS_ARGUMENTS = {"web_fetch": "url", "checkout": "repo"}
 _WEB_TOOLS = ("web_fetch", "web_search")
 _PEOPLES_WORDS = ("request", "quote", "message", "place")
 _ADDRESS = re.compile(r"[^/]*//(([^/?#]*)[^#]*)")  # what is sent, and in that the host
+_ADDRESS_IN_TEXT = re.compile(r"https?://\S*[\w/]", re.IGNORECASE)
+_MAX_IN_QUERY = 10
 _USUAL_REF = re.compile(r"(main|master|(pr|run)/[0-9]{1,9})?")
 _WHY = "This run has read words that not everyone may see, and no person, search or page gave that address."
 
@@ -36,6 +38,18 @@ async def check_address(crew: Crew, ctx: ToolContext, tool: str, arguments: dict
 
     Raises `Forbidden` if they said no, or if there is nobody to ask.
     """
+    if tool != "web_search" or crew.settings.tools.web.search.provider:
+        return await _check_argument(crew, ctx, tool, arguments)
+    addresses = _ADDRESS_IN_TEXT.findall(str(arguments.get("query")))  # a provider's own search can open them
+    if len(addresses) > _MAX_IN_QUERY:
+        raise Refusal(f"A query may hold at most {_MAX_IN_QUERY} addresses.")
+    for address in addresses:
+        if not await _check_argument(crew, ctx, "web_fetch", {"url": address}):
+            return False
+    return True
+
+
+async def _check_argument(crew: Crew, ctx: ToolContext, tool: str, arguments: dict[str, Any]) -> bool:
     address = str(arguments.get(_ADDRESS_ARGUMENTS.get(tool, "")) or "").strip().strip("<>")
     if tool not in _ADDRESS_ARGUMENTS or not (found := _ADDRESS.match(address)):
         return True
