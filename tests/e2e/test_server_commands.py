@@ -37,3 +37,13 @@ async def test_crew_is_registered_by_the_first_account_that_serves_everyone_ther
 
     crew.gateway.dispatch("GUILD_DELETE", {"id": crew.guild.id}, only=first)
     await crew.until(lambda: crew.rest.commands[second, crew.guild.id])
+
+
+async def test_an_account_that_is_left_alone_offers_crew_once(crew):
+    first = crew.bot
+    leftover = {"name": "crew", "type": 1}
+    crew.rest.commands[first, ""][1, "crew"] = leftover | {"contexts": [DMS]}
+    crew.rest.commands[first, crew.guild.id][1, "crew"] = leftover
+    await crew.start()
+    await crew.until(lambda: crew.rest.command(first, "subagents"))
+    assert not crew.rest.commands[first, crew.guild.id] and list_offering(crew, crew.guild, first) == [first]

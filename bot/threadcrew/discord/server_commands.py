@@ -6,6 +6,7 @@ and in each server where no earlier account can stand in for them.
 
 import asyncio
 import logging
+from contextlib import suppress
 
 import discord
 from discord import app_commands
@@ -15,6 +16,7 @@ from threadcrew.config.sections.discord import GuildRule
 from .bot import CALL_ERRORS, CrewBot
 
 GROUP = "crew"
+_IN_SERVERS = 0  # among a command's contexts
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +25,20 @@ def limit_to_dms(tree: app_commands.CommandTree[CrewBot]) -> None:
     """Make the global `/crew` show in DMs only, as it does for every account but the first."""
     if group := tree.get_command(GROUP):
         group.allowed_contexts = app_commands.AppCommandContext(guild=False, dm_channel=True)
+
+
+async def remove_leftovers(bot: CrewBot) -> None:
+    """Remove the per-server `/crew` of an account that is now the only one, before its global one shows there too.
+
+    Discord still has the global one as it was registered last, so an account that was always first costs one call.
+    """
+    registered = await bot.http.get_global_commands(bot.app_info.id)
+    contexts = next((command.get("contexts") for command in registered if command["name"] == GROUP), None)
+    if contexts and _IN_SERVERS not in contexts:
+        await bot.wait_until_ready()
+        for guild in bot.guilds:
+            with suppress(discord.Forbidden):  # it was invited there without commands
+                await bot.http.bulk_upsert_guild_commands(bot.app_info.id, guild.id, [])
 
 
 class ServerCommands:

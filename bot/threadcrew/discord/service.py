@@ -22,6 +22,7 @@ from .courier import DiscordCourier
 from .directory import DiscordDirectory
 from .reader import DiscordReader
 from .rest import RestClient, RestError, fetch_app_info
+from .server_commands import remove_leftovers
 
 _TYPING_SECONDS = 8  # the indicator lasts ten
 _DOWNLOAD_TIMEOUT = aiohttp.ClientTimeout(total=60)
@@ -211,6 +212,8 @@ async def register_commands(bot: CrewBot) -> None:
     await bot.tree.set_translator(_DescriptionTranslator())
     for delay in _LOGIN_RETRY_SECONDS:
         try:
+            if len(bot.siblings) == 1:
+                await remove_leftovers(bot)
             await bot.tree.sync()
         except CALL_ERRORS as error:
             log.warning("slash commands were not updated, though typed ones work: %s", error)
