@@ -109,6 +109,7 @@ ACTS = {
         slow(),
     ),
     "slow": lambda _: slow(),
+    "fill": lambda _: (Path("big").write_bytes(bytes(12 * 2**20)), slow()),
     "paced": lambda _: paced(),
     "deaf": lambda _: (begin("DEAF-TOOL"), signal.pause()),
     "tools": lambda _: tools(),

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,6 +13,8 @@ from threadcrew.config.settings import Settings
 from threadcrew.core.agent.interfaces import ExternalHost
 from threadcrew.core.agent.loop import UNKNOWN_OUTCOME
 from threadcrew.core.errors import Refusal, RunFailed
+from threadcrew.core.files.disk import NO_ROOM
+from threadcrew.core.i18n import _
 from threadcrew.core.records import Run, Step
 from threadcrew.core.status import Status
 from threadcrew.workdirs.local import LocalWorkdir
@@ -75,7 +79,8 @@ class AcpRuntime:
             return step
         run = host.ctx.run.id
         try:
-            return await self._prompt_until_answered(host)
+            async with _stop_at_disk_floor(host):
+                return await self._prompt_until_answered(host)
         except HarnessFailed as failure:
             log.warning("run %s: %s %s", run, failure, failure.detail)
             self._close_harness(run)
@@ -150,6 +155,32 @@ class AcpRuntime:
             task.add_done_callback(self._closing.pop)
 
 
+@asynccontextmanager
+async def _stop_at_disk_floor(host: ExternalHost) -> AsyncIterator[None]:
+    """Cancel the block and raise `RunFailed` once the disk has no room for the run's member.
+
+    A harness can write anywhere, so this watches the disk and not its folder.
+    """
+    if not isinstance(workdir := host.ctx.workdir, LocalWorkdir):
+        yield
+        return
+
+    async def watch() -> None:
+        await workdir.wait_for_floor()
+        deadline.reschedule(0)
+
+    watcher = asyncio.create_task(watch(), name="disk floor")
+    try:
+        async with asyncio.timeout(None) as deadline:
+            yield
+    except TimeoutError:
+        if not deadline.expired():
+            raise
+        raise RunFailed(_("There is no room: {no_room}.", no_room=NO_ROOM)) from None
+    finally:
+        watcher.cancel()
+
+
 def _prepare_folder(host: ExternalHost) -> list[str]:
     """Move aside what a session saved before its agent became external, and return notes on its other folders."""
     agent = host.ctx.agent
@@ -185,7 +216,8 @@ async def _check_out_repo(host: ExternalHost) -> list[str]:
 
 def _working_directory(host: ExternalHost) -> Path:
     if not isinstance(host.ctx.workdir, LocalWorkdir):
-        assert host.ctx.agent.acp and host.ctx.agent.acp.cwd
+        if not (host.ctx.agent.acp and host.ctx.agent.acp.cwd):
+            raise RunFailed(_("This session holds files that may not be shown here. Start a new run instead."))
         return host.ctx.agent.acp.cwd
     try:
         return host.ctx.workdir.root()

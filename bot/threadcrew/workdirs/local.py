@@ -245,6 +245,9 @@ class LocalWorkdir:
         finally:
             self._quota.invalidate()
 
+    async def wait_for_floor(self) -> None:
+        await self._quota.wait_for_floor()
+
     def root(self) -> Path:
         """Return the folder that the session works in, creating it if need be."""
         root = self._cwd or self._folder / "files"

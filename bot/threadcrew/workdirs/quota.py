@@ -91,6 +91,15 @@ class Quota:
         if report.text:
             raise Refusal(f"It does not fit: {report.cause}.")
 
+    async def wait_for_floor(self) -> None:
+        """Return once the disk has no room left for this folder's member. Far from the floor, it walks nothing."""
+        while True:
+            await asyncio.sleep(WATCH_SECONDS)
+            if measure_room(self.folder) < NEAR_BYTES:
+                self.invalidate()
+                if await self._find_lack(0):
+                    return
+
     async def measure_free_megabytes(self) -> float:
         return self.megabytes - await self._measure() / 2**20 if self.megabytes else math.inf
 

@@ -1,12 +1,17 @@
 """Near the disk's floor, whoever holds most gives way."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 
+from tests.acp.harnesses import Scripted
 from tests.engine.harness import ANN, BOB, tool
+from tests.workdirs.support import eventually
+from threadcrew.config.sections.agents import AcpLaunch
 from threadcrew.config.settings import DocumentSource
 from threadcrew.core.files import disk
+from threadcrew.core.status import Status
 from threadcrew.engine.policy import disk_space
 from threadcrew.search.index import open_index
 from threadcrew.search.indexer import update_index
@@ -92,3 +97,12 @@ async def test_the_index_leaves_out_a_document_for_which_there_is_no_room(small_
     with open_index(small_disk.home) as index:
         ((problem, failed_at),) = index.execute("SELECT problem, failed_at FROM documents")
     assert "nearly full" in problem and failed_at
+
+
+async def test_an_external_agent_is_stopped_at_the_floor(small_disk, tmp_path_factory):
+    launch = AcpLaunch(**Scripted(tmp_path_factory.mktemp("acp") / "harness").launch)
+    agents = small_disk.settings.agents
+    await small_disk.reconfigure(agents=agents | {"coder": replace(agents["coder"], acp=launch)})
+    await small_disk.say("@coder do:fill")
+    await eventually(lambda: small_disk.posts("nearly full"))
+    assert small_disk.run(1).status is Status.FAILED
