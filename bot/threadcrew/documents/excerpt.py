@@ -19,7 +19,7 @@ def count_lines(text: str) -> int:
 def cut_to_ends(text: str, size: int) -> str:
     """Return a text's start and end in `size` bytes. The end gets more, since a log's errors are mostly there."""
     size = max(size - _GAP_BYTES, 0)
-    start, end = _take_start(text, size // 3), _take_end(text.removesuffix("\n"), size * 2 // 3)
+    start, end = _take_start(text, size // 3), _take_end(text[-size - 1 :].removesuffix("\n"), size * 2 // 3)
     first = start.count("\n") + 1
     last = max(first, count_lines(text) - end.count("\n") - bool(end))
     return "\n".join(filter(None, (start.removesuffix("\n"), _describe_gap(first, last), end)))

@@ -83,7 +83,8 @@ class Document:
         for number, part in enumerate(self.parts, 1):
             if part.scanned:
                 found[line] = number
-            line += part.labelled_text.count("\n") + 1
+            if number < len(self.parts):  # a text file is one part, of up to millions of lines
+                line += part.labelled_text.count("\n") + 1
         return found
 
 
@@ -168,6 +169,8 @@ async def render_pages(pdf: bytes, pages: Sequence[int], member: str = "") -> li
 
 def _end_lines_with_lf(text: str) -> str:
     """Convert line ends. A lone CR is one only in a file with no LF, such as a Mac's CSV: logs redraw with it."""
+    if "\r" not in text:  # far quicker than the search for two characters
+        return text
     return text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
 
 
