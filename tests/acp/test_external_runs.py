@@ -104,6 +104,18 @@ async def test_tool_calls_show_in_the_log_in_order_and_not_in_the_channel(harnes
     assert order == sorted(order)
 
 
+async def test_a_tool_call_is_on_the_timeline_with_its_duration(harness, open_external):
+    scripted = await open_external()
+    await harness.command("/subagents spawn coder do:paced")
+    await wait_for_tool(harness, "PACED-TOOL")
+    began = harness.clock.now()
+    await harness.pass_time(7)
+    os.kill(scripted.running[0], signal.SIGUSR1)
+    query = "SELECT started_at, seconds, failed FROM timings WHERE kind = 'tool'"
+    await eventually(lambda: harness.store._db.execute(query).fetchall())
+    assert harness.store._db.execute(query).fetchall() == [pytest.approx((began, 7, 0), abs=0.01)]
+
+
 async def test_tool_calls_count_as_steps(harness, open_external):
     scripted = await open_external(limits=Limits(stepsPerRun=8))
     await harness.command("/subagents spawn coder do:count")

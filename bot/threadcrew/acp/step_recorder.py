@@ -49,6 +49,9 @@ class HarnessToolCall:
     content: list[Any] = field(default_factory=list)
     locations: list[schema.ToolCallLocation] = field(default_factory=list)
     result: str | None = None
+    failed: bool = False
+    began: float = 0
+    ended: float | None = None
 
     def update(self, report: ToolCallReport) -> None:
         """Apply a report to this call. A report holds only what has changed."""
@@ -57,7 +60,8 @@ class HarnessToolCall:
                 setattr(self, name, value)
         if report.status in ("completed", "failed"):
             output = self._content_text() or _format_value(self.raw_output) or report.status
-            self.result = output if report.status == "completed" else f"It failed: {output}"
+            self.failed = report.status == "failed"
+            self.result = f"It failed: {output}" if self.failed else output
 
     def to_activity(self) -> tuple[str, dict[str, object]]:
         """Return the bot's own tool that is most like this call, with its arguments, for the board to describe."""
@@ -163,10 +167,13 @@ class StepRecorder:
         # Some models reuse ids. Only a progress report can be a late word on a call that has ended.
         if call is None or (call.result is not None and not isinstance(report, schema.ToolCallProgress)):
             call = self._calls[report.tool_call_id] = HarnessToolCall(report.tool_call_id, "".join(self._text_parts))
+            call.began = self._host.read_clock()
             self._previous_text = call.preface.strip() or self._previous_text
             self._text_parts.clear()
             self._unrecorded.append(call)
         call.update(report)
+        if call.result is not None and call.ended is None:
+            call.ended = self._host.read_clock()
         self.record_finished_calls()
         return call
 
@@ -196,6 +203,8 @@ class StepRecorder:
             step, self._step = self._step or host.begin_step(_message_with_call(call)), None
             step.reply = _message_with_call(call)  # the arguments often arrive after the call is announced
             host.end_step(step, truncate_bytes(missing if call.result is None else call.result, MAX_OUTPUT_BYTES))
+            ended = host.read_clock() if call.ended is None else call.ended
+            host.store_call_time(step.reply.calls[0].name, call.began, ended, failed=call.failed)
         self._output_tokens += estimate_text_tokens(step.reply.calls[0].arguments)
 
     def _estimate_usage(self) -> Usage:

@@ -116,6 +116,12 @@ class ExternalHost(Host, Protocol):
     def show_activity(self, tool: str, arguments: Mapping[str, object]) -> None:
         """Describe this call on the board, as the run's present step."""
 
+    def read_clock(self) -> float:
+        """Return the engine's monotonic time."""
+
+    def store_call_time(self, tool: str, began: float, ended: float, *, failed: bool) -> None:
+        """Put a tool call on the run's timeline, in the transaction that ends its step. Times are `read_clock`'s."""
+
     def show_plan(self, plan: Sequence[PlanStep]) -> None:
         """Replace the plan that the board shows for the run."""
 

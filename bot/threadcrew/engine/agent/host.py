@@ -27,6 +27,7 @@ from threadcrew.engine.runs import interim_text, questions, transitions
 from threadcrew.engine.scheduler import ActiveRun
 from threadcrew.engine.text import prompt_text
 from threadcrew.engine.text.lean_messages import rewrite_as_prose
+from threadcrew.store.timings import Timing
 
 from . import inbox, missed_calls, plan_tool, tool_call, workdir_files
 from .context_window import ContextWindow, make_read_output_tool
@@ -307,6 +308,13 @@ class RunHost:
 
     def show_activity(self, tool: str, arguments: Mapping[str, object]) -> None:
         tool_call.show_activity(self._crew, self.ctx, tool, arguments)
+
+    def read_clock(self) -> float:
+        return self._crew.clock.monotonic()
+
+    def store_call_time(self, tool: str, began: float, ended: float, *, failed: bool) -> None:
+        started_at = self._crew.clock.now() - (self.read_clock() - began)
+        self._store.timings.add(self.ctx.run.id, Timing("tool", tool, started_at, ended - began, failed))
 
     def show_plan(self, plan: Sequence[PlanStep]) -> None:
         plan_tool.show_plan(self._crew, self.ctx, plan)
