@@ -15,6 +15,7 @@ from threadcrew.config.settings import Agent, DocumentSource, Settings
 from threadcrew.core.agent.loop import UNKNOWN_OUTCOME, parse_tool_error
 from threadcrew.core.chat.people import Member
 from threadcrew.core.errors import Refusal
+from threadcrew.core.llm.models import Models
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.policy.permit import Permit, build_permit
 from threadcrew.core.records import Run
@@ -100,8 +101,10 @@ def with_documents(settings: Settings, source: DocumentSource) -> Settings:
     return replace(settings, agents=agents)
 
 
-async def run_cases(settings: Settings, cases: Sequence[Case]) -> AsyncIterator[CaseResult]:
-    """Yields each case's result as soon as it has one."""
+async def run_cases(
+    settings: Settings, cases: Sequence[Case], models: Models | None = None
+) -> AsyncIterator[CaseResult]:
+    """Yields each case's result as soon as it has one. Without `models`, the configured providers answer."""
     budget, spent = daily_budget(find_permit(settings).limits), 0.0
     with TemporaryDirectory(prefix="crew-eval-") as folder:
         scratch, home = Path(folder), Path(folder, "home")
@@ -110,7 +113,7 @@ async def run_cases(settings: Settings, cases: Sequence[Case]) -> AsyncIterator[
             home.mkdir()
             index_path(home).parent.symlink_to(index_path(scratch).parent)
             left = budget and max(budget - spent, _NOTHING_LEFT)
-            result = await _run_case(_isolate(settings, home, left), case)
+            result = await _run_case(_isolate(settings, home, left), case, models)
             shutil.rmtree(home, ignore_errors=True)
             spent += result.usd
             yield result
@@ -135,12 +138,12 @@ def _isolate(settings: Settings, home: Path, budget: float) -> Settings:
     )
 
 
-async def _run_case(settings: Settings, case: Case) -> CaseResult:
+async def _run_case(settings: Settings, case: Case, models: Models | None) -> CaseResult:
     if isinstance(case, TaughtCase):
         settings = await case.prepare(settings)
     surface, recorder, began = TerminalSurface(settings, MEMBER), _Recorder(), time.monotonic()
     surface.board.watchers.append(recorder.record_posts)
-    async with open_engine(settings, surface) as engine:
+    async with open_engine(settings, surface, models) as engine:
         engine.on_run_end(recorder.record_run)
         engine.start()
         await submit_lines(TerminalUser(engine, surface), case.say)

@@ -82,6 +82,11 @@ CHAT = (
     make_answer("How do I undo my last commit and keep the changes?", "Run `git reset --soft HEAD~1`."),
     make_answer("Which port does Postgres use?", "5432, unless `postgresql.conf` says otherwise."),
 )
+EVAL = {  # by name, a case and what its answer must contain
+    "Explains status codes": (CHAT[0], "403"),
+    "Writes a cron line": (CHAT[1], "0 9 * * 1-5"),
+    "Gives the unlock command": (HELP_POSTS[0], "admin unlock"),
+}
 FAILURE = Scene("Summarise what was decided here today", {"main": [OUTAGE]})
 DIGEST = make_answer(
     "Post a digest of yesterday's help posts", "Most posts were about **locked accounts**. One waits for a helper."
