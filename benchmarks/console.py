@@ -19,8 +19,21 @@ import click
 
 from threadcrew.cli.web_console.demo import open_demo
 from threadcrew.cli.web_console.server import Console
+from threadcrew.store import request_log
 
 WEEK = 7 * 86400
+COPIED = (
+    "requests",
+    "runs",
+    "sessions",
+    "transcript",
+    "timings",
+    "answers",
+    "votes",
+    "tickets",
+    "request_log",
+    "spend",
+)
 MEMBER_GROUPS = 30  # each has the demo's few members, under ids of its own
 
 
@@ -33,14 +46,16 @@ def seed(db, runs, weeks):
         "INSERT INTO copies VALUES (?, ?, ?, ?)",
         [(n, n * step, (copies - n) * weeks // copies * WEEK, f"{n % MEMBER_GROUPS}") for n in range(1, copies + 1)],
     )
+    for table in COPIED:  # all at once, since deleting from one can reach another
+        db.execute(f"CREATE TEMP TABLE old_{table} AS SELECT * FROM {table}")
 
     def copy(table, where="TRUE", then="", **changes):
         columns = [name for _, name, *_ in db.execute(f"PRAGMA table_info({table})")]
         values = (changes.get(name) or (f"{name} - back" if name.endswith("ed_at") else name) for name in columns)
-        db.execute(f"CREATE TEMP TABLE original AS SELECT * FROM {table} WHERE {where}")
         db.execute(f"DELETE FROM {table}")
-        db.execute(f"INSERT INTO {table} SELECT {', '.join(values)} FROM copies CROSS JOIN original WHERE TRUE {then}")
-        db.execute("DROP TABLE original")
+        db.execute(
+            f"INSERT INTO {table} SELECT {', '.join(values)} FROM copies CROSS JOIN old_{table} WHERE {where} {then}"
+        )
 
     renamed = {name: f"{name} || '-' || n" for name in ("run", "session", "parent", "post", "key")}
     member = "member || members"
@@ -66,6 +81,8 @@ def seed(db, runs, weeks):
     copy("answers", **renamed, id="id + shift", member=member)
     copy("votes", id="NULL", answer="answer + shift", member=member)
     copy("tickets", id="id || '-' || n", opening="opening || '-' || n")
+    copy("request_log", id="NULL", hour="hour - back / 3600", at="at - back", member="member || '-' || n")
+    db.execute("DELETE FROM request_log WHERE id <= (SELECT max(id) FROM request_log) - ?", (request_log.MAX_ROWS,))
     copy(
         "spend",
         then="ON CONFLICT DO UPDATE SET usd = usd + excluded.usd",
@@ -92,19 +109,21 @@ async def open_seeded(stack, demo, runs, weeks):
         request = seed(db, runs, weeks)
     link = await stack.enter_async_context(Console(replace(demo, home=home), socket.create_server(("127.0.0.1", 0))))
     client = aiohttp.ClientSession(
-        link.partition("/open/")[0], cookie_jar=aiohttp.CookieJar(unsafe=True), raise_for_status=True
+        link.partition("open/")[0], cookie_jar=aiohttp.CookieJar(unsafe=True), raise_for_status=True
     )
     await (await stack.enter_async_context(client)).get(link)
     return client, {
-        "overview": "/",
-        "requests": "/requests",
-        "request": f"/requests/{request}",
-        "spend": "/spend",
-        "quality": "/quality",
-        "automation": "/automation",
-        "search": "/requests?q=unlock",
-        "search with no hit": "/requests?q=zebra",
-        "filter with no hit": "/requests?outcome=killed&vote=down",
+        "overview": "./",
+        "requests": "requests",
+        "request": f"requests/{request}",
+        "spend": "spend",
+        "quality": "quality",
+        "quality of 90 days": "quality?days=90",
+        "refused": "requests?show=refused",
+        "automation": "automation",
+        "search": "requests?q=unlock",
+        "search with no hit": "requests?q=zebra",
+        "filter with no hit": "requests?outcome=killed&vote=down",
     }
 
 

@@ -32,7 +32,7 @@ async def test_the_spend_download_is_the_csv_of_usage(command, harness, client):
         await harness.ask("hi", place=place)
         await harness.answer("main", "hello")
     for by in GROUPINGS:
-        response = await client.get("/spend.csv", params={"by": by})
+        response = await client.get("spend.csv", params={"by": by})
         assert await response.text() == (await command("usage", "--csv", "--by", by))[1]
     by_server = json.loads((await command("usage", "--json", "--by", "server"))[1])
     assert {row["server"]: row["calls"] for row in by_server} == {CHANNEL.guild: 1, None: 1}

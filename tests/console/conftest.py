@@ -31,7 +31,7 @@ async def open_client():
 
         async def open_client(link):
             jar = aiohttp.CookieJar(unsafe=True)
-            return await stack.enter_async_context(aiohttp.ClientSession(link.partition("/open/")[0], cookie_jar=jar))
+            return await stack.enter_async_context(aiohttp.ClientSession(link.partition("open/")[0], cookie_jar=jar))
 
         yield open_client
 

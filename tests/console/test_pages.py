@@ -1,5 +1,6 @@
 """The console's pages and its guards, over HTTP. test_browser.py has what only a browser can show."""
 
+import asyncio
 import html
 import re
 import socket
@@ -9,15 +10,16 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
+from yarl import URL
 
-from tests.engine.harness import ANN, BOB, spawn, tool
+from tests.engine.harness import ANN, BOB, MOD, spawn, tool
 from threadcrew.cli.web_console import requests
 from threadcrew.cli.web_console.demo import open_demo
 from threadcrew.cli.web_console.server import Console
 from threadcrew.features.webhooks.tables import Outcome
 from threadcrew.store import activity
 
-PAGES = ("/", "/requests", "/spend", "/quality", "/automation")
+PAGES = ("./", "requests", "spend", "quality", "automation")
 REFUSAL = next(each for each in Outcome if each not in (Outcome.TAKEN, Outcome.REPEAT, Outcome.IGNORED))
 
 
@@ -34,7 +36,7 @@ async def converse(harness, text, answer="hello", member=ANN):
 
 
 async def list_tasks(client, query):
-    return re.findall(r'class="lead"[^>]*>([^<]*)', await read(client, f"/requests?{query}"))
+    return re.findall(r'class="lead"[^>]*>([^<]*)', await read(client, f"requests?{query}"))
 
 
 async def test_the_link_works_once_and_nothing_is_served_without_its_cookie(harness, link, open_client):
@@ -45,16 +47,32 @@ async def test_the_link_works_once_and_nothing_is_served_without_its_cookie(harn
     (cookie,) = opened.cookies.values()
     assert cookie["httponly"] and cookie.value not in link
     assert (await second.get(link)).status == 403
-    for path in (*PAGES, "/requests/1", "/spend.csv", "/version", "/static/console.css"):
+    for path in (*PAGES, "requests/1", "spend.csv", "version", "static/console.css"):
         assert cookie.value not in await read(first, path)
         await read(second, path, 403)
+
+
+async def test_a_tunnel_may_have_another_port(link, open_client):
+    async def copy(reader, writer):
+        with closing(writer):
+            while data := await reader.read(2**16):
+                writer.write(data)
+
+    async def forward(reader, writer):
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", URL(link).port)
+        await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
+
+    with closing(await asyncio.start_server(forward, "127.0.0.1", 0)) as tunnel:
+        near = URL(link).with_port(tunnel.sockets[0].getsockname()[1])
+        response = await (await open_client(str(near))).get(near)
+        assert (response.status, response.url.port) == (200, near.port)
 
 
 @pytest.mark.parametrize(
     ("host", "status"), [("localhost:9000", 200), ("example.com", 403), ("127.0.0.1.example.com:80", 403)]
 )
 async def test_only_loopback_names_are_served(client, host, status):
-    assert (await client.get("/", headers={"Host": host})).status == status
+    assert (await client.get("./", headers={"Host": host})).status == status
 
 
 async def test_nothing_but_get_is_taken(client):
@@ -80,7 +98,7 @@ async def test_requests_are_searched_filtered_and_paged(harness, client, monkeyp
     assert await list_tasks(client, "agent=coder") == await list_tasks(client, "outcome=running") == ["third"]
     assert await list_tasks(client, "server=dm") == await list_tasks(client, "channel=1") == []
     monkeypatch.setattr(requests, "PAGE_ROWS", 2)
-    (older,) = re.findall(r'rel="next" href="/requests\?([^"]+)', await read(client, "/requests"))
+    (older,) = re.findall(r'rel="next" href="requests\?([^"]+)', await read(client, "requests"))
     assert await list_tasks(client, older) == ["first 100%"]
 
 
@@ -89,13 +107,13 @@ async def test_a_search_that_stops_early_says_so_and_its_link_misses_nothing(har
     for text in ("pear 1", "pear 2", "pear 3", "fig", "fig"):
         await converse(harness, text)
     monkeypatch.setattr(activity, "SEARCHED_RUNS", 2)
-    first = await read(client, "/requests?q=pear")
+    first = await read(client, "requests?q=pear")
     assert "Search further back" in first and "No request matches" not in first
     pages, queries = [], ["q=pear"]
     while queries:
         query = html.unescape(queries[0])
         pages.append(await list_tasks(client, query))
-        queries = re.findall(r'rel="next" href="/requests\?([^"]+)', await read(client, f"/requests?{query}"))
+        queries = re.findall(r'rel="next" href="requests\?([^"]+)', await read(client, f"requests?{query}"))
     assert pages == [[], ["pear 3", "pear 2"], ["pear 1", "pear 0"]]
     assert await list_tasks(client, f"member={BOB.id}") == ["pear 0"]
     with closing(sqlite3.connect(harness.crew.settings.home / "threadcrew.db")) as db, db:
@@ -103,21 +121,47 @@ async def test_a_search_that_stops_early_says_so_and_its_link_misses_nothing(har
     assert await list_tasks(client, "until=1970-01-02") == ["pear 0"]
 
 
+async def test_refusals_and_commands_are_listed_filtered_and_paged(harness, client, monkeypatch):
+    await harness.pass_time(max(time.time() - harness.clock.now(), 0))
+    await harness.command("/crew pause", MOD)
+    for member in (ANN, ANN, BOB):
+        await harness.ask("hi", member)
+    await harness.command("/crew resume", BOB)
+    (refused,) = re.findall(r'href="(requests[^"]+)">4 requests refused', await read(client, "./"))
+    page = await read(client, html.unescape(refused))
+    assert re.findall(r'hour">(\d+)', page) == ["1", "1", "2"] and "The crew is paused" in page
+    assert await list_tasks(client, "show=commands") == ["/crew pause "]
+    assert await list_tasks(client, f"show=refused&q=paused&member={BOB.id}") == ["A message "]
+    assert await list_tasks(client, "show=refused&until=1999-01-01") == []
+    monkeypatch.setattr(requests, "PAGE_ROWS", 2)
+    (older,) = re.findall(r'rel="next" href="requests\?([^"]+)', await read(client, "requests?show=refused"))
+    assert await list_tasks(client, html.unescape(older)) == ["A message "]
+
+
+async def test_every_link_on_every_page_leads_to_a_page(harness, client):
+    await converse(harness, "hi")
+    await harness.command("/help")
+    for path in (*PAGES, "requests/1", "requests?show=commands", "no/such/page"):
+        response = await client.get(path)
+        for target in set(re.findall(r'(?:href|src|action)="(?!https:|#)([^"]+)', await response.text())):
+            await read(client, response.url.join(URL(html.unescape(target))))
+
+
 async def test_a_count_of_refused_webhook_calls_leads_to_its_hours(harness, client):
     now = time.time()
     with closing(sqlite3.connect(harness.crew.settings.home / "threadcrew.db")) as db, db:
         rows = [(now, "ci", REFUSAL, 2), (now - 200_000, "ci", REFUSAL, 3), (now, "", REFUSAL, 7)]
         db.executemany("INSERT INTO hook_counts VALUES (?, ?, '', ?, ?)", [*rows, (now, "ci", Outcome.TAKEN, 20)])
-    pages = await read(client, "/automation") + await read(client, "/")
+    pages = await read(client, "automation") + await read(client, "./")
     behind = {}
-    for path, count in re.findall(r'href="(/automation\?calls=refused[^"#]+)#calls"[^>]*>\D*(\d+)', pages):
+    for path, count in re.findall(r'href="(automation\?calls=refused[^"#]+)#calls"[^>]*>\D*(\d+)', pages):
         hours = (await read(client, html.unescape(path))).partition('id="calls"')[2]
         behind[int(count)] = sorted(map(int, re.findall(r'class="number">(\d+)<', hours)))
     assert behind == {5: [2, 3], 7: [7], 9: [2, 7]}
 
 
 @pytest.mark.parametrize(
-    "path", ["/spend?since=May", "/spend?by=usd", "/?days=0", "/requests?vote=x", "/requests?until=2027-02-30"]
+    "path", ["spend?since=May", "spend?by=usd", "./?days=0", "requests?vote=x", "requests?until=2027-02-30"]
 )
 async def test_a_bad_address_gets_its_cause(client, path):
     assert re.search("is not a date|must be one of", await read(client, path, 400))
@@ -133,18 +177,18 @@ async def test_a_request_shows_its_runs_calls_plan_and_patch_and_its_files_only_
     await harness.answer("coder", plan, *(tool("attach", path=name) for name in files))
     await harness.answer("coder", "It is **mended**")
     assert await list_tasks(client, "q=mended") == await list_tasks(client, "agent=coder") == ["delegate"]
-    page = await read(client, "/requests/1")
+    page = await read(client, "requests/1")
     assert "<strong>mended</strong>" in page and "</span>Look first" in page and "<code>write</code>" in page
     assert '<span class="removed">--- old</span><span class="added">+&lt;new&gt;</span>' in page
     assert "https://discord.com/channels/" in page
-    response = await client.get(re.findall(r'href="(/files/\d+)" download>↓ page', page)[0])
+    response = await client.get(re.findall(r'href="../(files/\d+)" download>↓ page', page)[0])
     assert response.content_type == "application/octet-stream" and await response.text() == files["page.html"]
     assert response.headers["Content-Disposition"].startswith("attachment")
 
 
 async def test_a_secret_of_the_config_is_hidden(harness, client):
     await converse(harness, "my key is sk-a&b_c_d", "so it is sk-a&b_c_d")
-    for path in ("/requests", "/requests/1"):
+    for path in ("requests", "requests/1"):
         page = html.unescape(await read(client, path))
         assert "[secret]" in page and "sk-a" not in page
 
@@ -152,12 +196,12 @@ async def test_a_secret_of_the_config_is_hidden(harness, client):
 async def test_what_is_erased_is_gone_and_no_read_is_left_open(harness, client):
     message = await converse(harness, "DELETED-WORDS")
     await converse(harness, "FORGOTTEN-WORDS", member=BOB)
-    assert "DELETED-WORDS" in await read(client, "/requests/1") and BOB.name in await read(client, "/spend?by=member")
+    assert "DELETED-WORDS" in await read(client, "requests/1") and BOB.name in await read(client, "spend?by=member")
     await harness.delete(message)
     await harness.command("/crew forget", BOB)
     await harness.settle()
-    await read(client, "/requests/2", 404)
-    for path in (*PAGES, "/requests/1", "/spend?by=member"):
+    await read(client, "requests/2", 404)
+    for path in (*PAGES, "requests/1", "spend?by=member"):
         assert not re.search(rf"-WORDS|\b{BOB.name}\b", await read(client, path))
     with closing(sqlite3.connect(harness.crew.settings.home / "threadcrew.db")) as db:
         assert db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0] == 0
@@ -168,14 +212,17 @@ async def test_the_demo_fills_every_page_and_its_figures_lead_to_their_rows(open
         await (client := await open_client(link)).get(link)
         pages = {path: await read(client, path) for path in PAGES}
         assert all("This week is made up" in page for page in pages.values())
-        assert re.findall(r'class="empty"><strong>([^<]+)', "".join(pages.values())) == ["No eval has run"]
-        assert "main: new model" in pages["/quality"]
-        figures = re.findall(r'href="/requests\?([^"]+)"><span>[^<]+</span><b>(\d+)<', pages["/quality"])
-        figures += re.findall(r'href="/requests\?([^"]+)">.*<small>(\d+) did not finish', pages["/"])
+        assert re.findall(r'class="empty"><strong>([^<]+)', "".join(pages.values())) == []
+        assert "main: new model" in pages["quality"] and "2 of 3 passed" in pages["quality"]
+        assert "/hooks/ci" in pages["automation"] and 'href="requests/' in pages["automation"]
+        assert "Search further back" in await read(client, "requests?q=unlock")
+        assert await list_tasks(client, "show=refused") == ["/crew resume", "A message", "A message"]
+        figures = re.findall(r'href="requests\?([^"]+)"><span>[^<]+</span><b>(\d+)<', pages["quality"])
+        figures += re.findall(r'href="requests\?([^"]+)">.*<small>(\d+) did not finish', pages["./"])
         assert len(figures) == 5
         for query, count in figures:
             assert len(await list_tasks(client, html.unescape(query))) == int(count) > 0
-        by_period = re.findall(r'href="/requests\?(period=[^"]+)">(\d+)<', pages["/quality"])
+        by_period = re.findall(r'href="requests\?(period=[^"]+)">(\d+)<', pages["quality"])
         assert len(by_period) >= 10
         for query, count in by_period:
             assert len(await list_tasks(client, html.unescape(query))) == min(int(count), requests.PAGE_ROWS), query

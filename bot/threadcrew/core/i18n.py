@@ -26,7 +26,7 @@ _locale = ContextVar("locale", default=ENGLISH)
 class Text(str):
     """A message in one locale, which can be written again in another."""
 
-    render: Callable[[str], str]
+    render: partial[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +67,18 @@ def localize(words: object, locale: str | None = None) -> str:
     return str(words)
 
 
+def omit_values(words: object) -> str:
+    """Return the English of a marked message, or of an error that holds one, with "…" for each of its values."""
+    if isinstance(words, BaseException) and words.args:
+        words = words.args[0]
+    if not isinstance(words, Text):
+        return "…"
+    template, *rest = words.render.args
+    if words.render.func is _render_joined:
+        return localize(template, ENGLISH).join(map(omit_values, rest[0]))
+    return re.sub(r"\{[^}]*\}", "…", template)
+
+
 def get_locale() -> str:
     return _locale.get()
 
@@ -99,7 +111,7 @@ def match_locale(wanted: str) -> str:
     return next((locale for locale in list_locales() if locale.lower() == code), ENGLISH)
 
 
-def _make_text(render: Callable[[str], str], locale: str) -> Text:
+def _make_text(render: partial[str], locale: str) -> Text:
     text = Text(render(locale))
     text.render = render
     return text

@@ -24,6 +24,7 @@ from .feature import Feature
 from .outbox import dm_fallback
 from .policy import admission, permissions
 from .policy.permissions import may_control
+from .policy.request_log import log_request
 from .posts import cards, outcomes
 from .provenance import trace_incoming
 from .runs import chat_history, spawn, steer, threads
@@ -64,9 +65,7 @@ def handle_message(crew: Crew, incoming: IncomingMessage, mentions: Mentions) ->
     except Refusal as refusal:
         # Where no mention is needed, someone who may not use the channel's agent can still be talking to people.
         overheard = incoming.place.guild and not (grant.require_mention or incoming.addresses_bot or mentions.agents)
-        post_refusal(
-            crew, incoming, Unavailable(localize(refusal)) if overheard and isinstance(refusal, Forbidden) else refusal
-        )
+        post_refusal(crew, incoming, refusal, sparingly=bool(overheard) and isinstance(refusal, Forbidden))
         _report_unanswered(crew, incoming, watchers)
 
 
@@ -136,11 +135,23 @@ def advance_cursor(crew: Crew, incoming: IncomingMessage) -> None:
         crew.write_queue.submit(write, "drop")
 
 
-def post_refusal(crew: Crew, incoming: IncomingMessage, refusal: Refusal, quoted: Sequence[Source] = ()) -> None:
-    """Mark the message as handled, and reply with the refusal. An `Unavailable` is posted once a minute at most."""
+def post_refusal(
+    crew: Crew,
+    incoming: IncomingMessage,
+    refusal: Refusal,
+    quoted: Sequence[Source] = (),
+    *,
+    command: str = "",
+    sparingly: bool = False,
+) -> None:
+    """Mark the message as handled, log it, and reply with the refusal.
+
+    An `Unavailable` is always posted `sparingly`, which is once a minute at most.
+    """
     with crew.store.transaction():
         mark_handled(crew, incoming)
-        if isinstance(refusal, Unavailable):
+        log_request(crew, incoming.place, incoming.member, incoming.id, command, refusal)
+        if sparingly or isinstance(refusal, Unavailable):
             if crew.rate_limiter.was_notified(incoming.member.id):
                 return
             crew.store.after_commit(

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import aiosqlite
 
@@ -11,13 +11,14 @@ from threadcrew.core.chat.people import AUTOMATION_ID
 from threadcrew.core.records import Request, Run
 
 from .quality import IS_LATEST_VOTE
+from .request_log import LoggedRequest
 from .table import fetch_records
 from .timings import Timing
 
 # An erasure takes its rows in batches, and counts from when it is asked for.
 _NOT_BEING_ERASED = """NOT EXISTS (
-    SELECT 1 FROM forgettings WHERE forgettings.member = runs.member AND NOT deferred_until AND NOT rows_gone
-    AND coalesce(forgettings.guild, runs.guild) = runs.guild
+    SELECT 1 FROM forgettings WHERE forgettings.member = {0}.member AND NOT deferred_until AND NOT rows_gone
+    AND coalesce(forgettings.guild, {0}.guild) = {0}.guild
 )"""
 _HAS_ANSWER = """EXISTS (
     SELECT 1 FROM runs AS each CROSS JOIN answers ON answers.run = each.id
@@ -51,6 +52,14 @@ _CONDITIONS = {
     "since": "created_at >= strftime('%s', :since) + 0",
     "until": "created_at < strftime('%s', :until) + 86400",
 }
+LOG_CONDITIONS = {
+    "q": "command || ' ' || reason LIKE :like ESCAPE '\\'",
+    "server": _CONDITIONS["server"],
+    "channel": ":channel IN (channel, json_extract(place, '$.parent'))",
+    "member": "member = :member",
+    "since": "hour >= strftime('%s', :since) / 3600",
+    "until": "hour < strftime('%s', :until) / 3600 + 24",
+}
 SEARCHED_RUNS = 10_000  # the most that one page of requests examines
 _RECENT_RUNS = 2000
 _MAX_CALLS = 2000
@@ -74,6 +83,11 @@ class RequestFilter:
     since: str = ""
     until: str = ""
     before: str = ""  # the `older` of the page before
+
+    def to_values(self) -> dict[str, Any]:
+        """Return the parameters of a query."""
+        escaped = self.q.replace("\\", "\\\\").replace("%", "\\%").replace("_", "\\_")
+        return asdict(self) | {"like": f"%{escaped}%"}
 
 
 class ListedRun(NamedTuple):
@@ -123,10 +137,9 @@ class ActivityReports:
     def __init__(self, db: aiosqlite.Connection) -> None:
         self._db = db
 
-    async def list_requests(self, of: RequestFilter, limit: int) -> RequestPage:
-        """List the runs that requests began with, the newest first, from among the next `SEARCHED_RUNS` runs."""
-        like = "%" + of.q.replace("\\", "\\\\").replace("%", "\\%").replace("_", "\\_") + "%"
-        values, fetch = asdict(of) | {"like": like}, self._db.execute_fetchall
+    async def list_requests(self, of: RequestFilter, limit: int, searched: int | None = None) -> RequestPage:
+        """List the runs that requests began with, the newest first, from among the next `searched` runs."""
+        values, fetch = of.to_values(), self._db.execute_fetchall
 
         def match(*names: str) -> str:
             return " AND ".join(_CONDITIONS[name] for name in names if values[name]) or "TRUE"
@@ -138,7 +151,7 @@ class ActivityReports:
         ((values["first"], values["last"]),) = await fetch(f"SELECT {', '.join(ends)}", values)
         span = "seq BETWEEN :first AND " + ("min(:last, :before - 1)" if of.before else ":last")
         edge = f"SELECT seq, created_at FROM runs WHERE {span} AND {match('member', 'party')} ORDER BY seq DESC"
-        last_searched = list(await fetch(f"{edge} LIMIT 2 OFFSET {SEARCHED_RUNS - 1}", values))
+        last_searched = list(await fetch(f"{edge} LIMIT 2 OFFSET {(searched or SEARCHED_RUNS) - 1}", values))
         older, searched_to = last_searched[0] if len(last_searched) > 1 else (None, None)
         values["first"] = older or values["first"]
         # The plus keeps SQLite to the order of `seq`, in which it can stop at a full page.
@@ -148,6 +161,22 @@ class ActivityReports:
         if len(rows) > limit:
             return RequestPage(rows[:limit], rows[limit - 1].position)
         return RequestPage(rows, older, searched_to)
+
+    async def list_logged(self, of: RequestFilter, limit: int, *, refused: bool) -> list[LoggedRequest]:
+        """List the refused requests, or else the commands that were carried out, the newest first."""
+        older = "(at, id) < (SELECT at, id FROM request_log WHERE id = :before)" if of.before else "TRUE"
+        rows = f"request_log WHERE (cause != '') = {refused} AND {older} AND {_match_log(of)}"
+        return await fetch_records(
+            self._db, LoggedRequest, f"{rows} ORDER BY at DESC, id DESC LIMIT {limit}", **of.to_values()
+        )
+
+    async def count_logged(self, of: RequestFilter) -> tuple[int, int]:
+        """Count the refused requests, and the commands that were carried out."""
+        query = (
+            f"SELECT total(times * (cause != '')), total(times * (cause = '')) FROM request_log WHERE {_match_log(of)}"
+        )
+        ((refused, commands),) = await self._db.execute_fetchall(query, of.to_values())
+        return int(refused), int(commands)
 
     async def list_live(self, limit: int) -> list[ListedRun]:
         live = "SELECT seq FROM runs INDEXED BY live_runs_by_guild WHERE ended_at IS NULL"
@@ -223,7 +252,7 @@ class ActivityReports:
         rows = await self._db.execute_fetchall(
             "SELECT seq, id, request, (SELECT count(*) FROM runs WHERE request = found.request AND parent IS NOT NULL),"
             f" ({votes} AND is_up), ({votes} AND NOT is_up) FROM (SELECT seq, id, request FROM runs"
-            f" WHERE {condition} AND {_NOT_BEING_ERASED} ORDER BY seq {order} LIMIT {limit}) AS found",
+            f" WHERE {condition} AND {_NOT_BEING_ERASED.format('runs')} ORDER BY seq {order} LIMIT {limit}) AS found",
             values,
         )
         listed = "IN (SELECT value FROM json_each(:keys))"
@@ -237,3 +266,8 @@ class ActivityReports:
             for position, run, request, *counts in rows
             if request in request_by_id
         ]
+
+
+def _match_log(of: RequestFilter) -> str:
+    given = (condition for name, condition in LOG_CONDITIONS.items() if getattr(of, name))
+    return " AND ".join([*given, _NOT_BEING_ERASED.format("request_log")])

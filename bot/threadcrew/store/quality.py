@@ -1,14 +1,12 @@
 """Counts answers, votes and help desk posts, and lists the gaps, for every report on how the crew did.
 
-The features write these tables. Only here are they read together.
+The features write these tables. Only here are they read together. Triggers keep the sums in `daily_feedback`.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
-from sqlite3 import Row
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import aiosqlite
 
@@ -23,36 +21,46 @@ IS_LATEST_VOTE = """NOT EXISTS (
     WHERE later.answer = votes.answer AND later.member = votes.member AND later.id > votes.id
 )"""
 
-_IS_COVERED = "{0}.created_at >= :start AND {0}.created_at < :end AND (:guild IS NULL OR {0}.guild = :guild)"
+_OF_SERVER = "(:guild IS NULL OR {0}.guild = :guild)"
+_IS_COVERED = "{0}.created_at >= :start AND {0}.created_at < :end AND " + _OF_SERVER
 _WAS_TAUGHT = "EXISTS (SELECT 1 FROM taught WHERE taught.post = {} AND taught.created_at >= {})"
-_PERIODS = "SELECT id, agent, model, child_model, persona, created_at FROM periods ORDER BY id"
-_ANSWERS = f"SELECT period, sum(answered) FROM answers WHERE {_IS_COVERED.format('answers')} GROUP BY period"
-_VOTES = f"""
-    SELECT period, run, answers.guild, votes.channel, votes.message, votes.created_at, is_up,
-        iif(is_up, NULL, coalesce((SELECT id FROM tickets WHERE id = post), run)),
-        iif(is_up, FALSE, {_WAS_TAUGHT.format("answers.post", "votes.created_at")})
-    FROM answers CROSS JOIN votes ON answer = answers.id WHERE {_IS_COVERED.format("answers")} AND {IS_LATEST_VOTE}
-    ORDER BY votes.id"""
-# `touched_at` has the index, and is never before `created_at`.
-# A post with a live run is still being answered, and one from format 2 has only its runs to show for an answer.
-# Inside `iif`, SQLite stops at the first test that holds. In a bare column it runs them all.
-_POSTS = f"""
-    SELECT period, run, tickets.guild, tickets.channel, opening, tickets.id, tickets.created_at, solved, escalated,
-        escalated_at, {_WAS_TAUGHT.format("tickets.id", "max(tickets.created_at, escalated_at)")},
-        iif(answers.answered OR EXISTS (SELECT 1 FROM answers WHERE post = tickets.id AND answered) OR EXISTS (
-            SELECT 1 FROM requests CROSS JOIN runs ON request = requests.id
-            WHERE message = opening AND (ended_at IS NULL OR (status = 'done' AND result != ''))
-        ), TRUE, FALSE)
-    FROM tickets LEFT JOIN answers ON answers.id = (SELECT min(id) FROM answers WHERE post = tickets.id)
-    WHERE touched_at >= :start AND {_IS_COVERED.format("tickets")}"""
+# The count is NULL for a period with no run at all.
+_PERIODS = f"""
+    SELECT id, agent, model, child_model, persona, created_at,
+        (SELECT sum(answered) FROM answers WHERE period = periods.id AND {_IS_COVERED.format("answers")})
+    FROM periods ORDER BY id"""
+_FEEDBACK = f"""
+    SELECT {{}}, sum(up), sum(down), sum(solved), sum(escalated) FROM daily_feedback
+    WHERE day >= :start AND day < :end AND {_OF_SERVER.format("daily_feedback")} AND up + down + solved + escalated
+    GROUP BY 1"""
 
-_DAYS = f"""
-    SELECT date(at, 'unixepoch'), sum(up), sum(down), sum(solved), sum(escalated) FROM (
-        SELECT answers.created_at AS at, is_up AS up, NOT is_up AS down, 0 AS solved, 0 AS escalated
-        FROM answers CROSS JOIN votes ON answer = answers.id WHERE answers.created_at >= :start AND {IS_LATEST_VOTE}
-        UNION ALL SELECT created_at, 0, 0, solved, escalated FROM tickets
-        WHERE touched_at >= :start AND created_at >= :start
-    ) GROUP BY 1"""
+_ASKED_AT = "max(tickets.created_at, escalated_at)"
+# `tickets.answered` is set only once a request is over, and only narrows the search.
+# A post with a live run is still being answered, and one from format 2 has only its runs to show for an answer.
+_POST_IS_GAP = f"""(escalated OR NOT tickets.answered) AND {_IS_COVERED.format("tickets")} AND (escalated OR NOT (
+    EXISTS (SELECT 1 FROM answers WHERE post = tickets.id AND answered) OR EXISTS (
+        SELECT 1 FROM requests CROSS JOIN runs ON request = requests.id
+        WHERE requests.message = opening AND (ended_at IS NULL OR (status = 'done' AND result != ''))
+    )
+)) AND NOT {_WAS_TAUGHT.format("tickets.id", _ASKED_AT)}"""
+_POST_GAPS = f"""
+    SELECT iif(escalated, 'escalated', 'no answer'), tickets.guild, channel, opening, {_ASKED_AT}, run, answers.period
+    FROM tickets LEFT JOIN answers ON answers.id = (SELECT min(id) FROM answers WHERE post = tickets.id)
+    WHERE {_ASKED_AT} >= :start AND {_POST_IS_GAP} ORDER BY {_ASKED_AT} DESC LIMIT :limit"""
+# A post or a run has one gap at most: the post's own, or else that of its last vote down.
+_VOTE_GAPS = f"""
+    SELECT 'voted down', answer.guild, votes.channel, message, votes.created_at, run, period
+    FROM votes CROSS JOIN answers AS answer ON answer.id = votes.answer
+    WHERE NOT is_up AND votes.created_at >= :start AND {_IS_COVERED.format("answer")} AND {IS_LATEST_VOTE}
+    AND NOT {_WAS_TAUGHT.format("answer.post", "votes.created_at")}
+    AND NOT EXISTS (SELECT 1 FROM tickets WHERE tickets.id = answer.post AND {_POST_IS_GAP})
+    AND NOT EXISTS (
+        SELECT 1 FROM answers AS other CROSS JOIN votes AS newer ON newer.answer = other.id
+        WHERE (other.id = answer.id OR other.post = (SELECT id FROM tickets WHERE id = answer.post))
+        AND {_IS_COVERED.format("other")} AND newer.id > votes.id AND NOT newer.is_up
+        AND {IS_LATEST_VOTE.replace("votes.", "newer.")}
+    )
+    ORDER BY votes.created_at DESC LIMIT :limit"""
 
 
 class QualityFilter(NamedTuple):
@@ -108,55 +116,46 @@ class QualityReports:
     def __init__(self, db: aiosqlite.Connection | Database) -> None:
         self._db = db.background if isinstance(db, Database) else db
 
-    async def build(self, of: QualityFilter) -> QualityReport:
-        """Count what the filter covers. A vote counts with its answer, and a post in the period of its first run."""
-        start = _to_seconds(of.since) if of.since else 0
-        end = _to_seconds(of.until) + timedelta(days=1).total_seconds() if of.until else float("inf")
-        values, fetch = {"start": start, "end": end, "guild": of.guild}, self._db.execute_fetchall
-        answers, votes, posts = [await fetch(query, values) for query in (_ANSWERS, _VOTES, _POSTS)]
-        by_period = _count_by_period(answers, votes, posts)
-        periods = [
-            PeriodCounts(
-                id=key, agent=agent, model=model, child_model=child, persona=persona, since=at, **vars(by_period[key])
-            )
-            for key, agent, model, child, persona, at in await fetch(_PERIODS)
-            if key in by_period
-        ]
+    async def build(self, of: QualityFilter, max_gaps: int | None = None) -> QualityReport:
+        """Count what the filter covers. A vote counts with its answer, and a post in the period of its first run.
+
+        With `max_gaps`, only that many of the newest gaps are read.
+        """
+        by_period, gaps = await self._count_feedback("nullif(period, 0)", of), await self._list_gaps(of, max_gaps)
+        for gap in gaps:
+            by_period[gap.period].gaps.append(gap)
+        periods = []
+        for key, agent, model, child, persona, at, answers in await self._db.execute_fetchall(_PERIODS, _to_values(of)):
+            if answers is not None or key in by_period:
+                (counts := by_period[key]).answers = answers or 0
+                setup = {"agent": agent, "model": model, "child_model": child, "persona": persona}
+                periods.append(PeriodCounts(id=key, since=at, **setup, **vars(counts)))
         totals = {name: sum(getattr(each, name) for each in by_period.values()) for name in COUNTS}
-        gaps = _sort_newest_first(gap for each in by_period.values() for gap in each.gaps)
         return QualityReport(**totals, gaps=gaps, periods=periods)
 
-    async def count_by_day(self, since: str) -> dict[str, Counts]:
+    async def count_by_day(self, of: QualityFilter) -> dict[str, Counts]:
         """Count the votes and the solved and escalated posts, by the day on which `build` counts them."""
-        rows = await self._db.execute_fetchall(_DAYS, {"start": _to_seconds(since)})
-        return {
-            day: Counts(up=up, down=down, solved=solved, escalated=escalated)
-            for day, up, down, solved, escalated in rows
-        }
+        return await self._count_feedback("date(day, 'unixepoch')", of)
+
+    async def _count_feedback(self, by: str, of: QualityFilter) -> defaultdict[Any, Counts]:
+        counts = defaultdict[Any, Counts](Counts)
+        for key, up, down, solved, escalated in await self._db.execute_fetchall(_FEEDBACK.format(by), _to_values(of)):
+            counts[key] = Counts(up=up, down=down, solved=solved, escalated=escalated)
+        return counts
+
+    async def _list_gaps(self, of: QualityFilter, limit: int | None) -> list[Gap]:
+        values = _to_values(of) | {"limit": -1 if limit is None else limit}
+        gaps = [
+            Gap(reason, _link(guild, channel, message), at, run, period)
+            for query in (_VOTE_GAPS, _POST_GAPS)
+            for reason, guild, channel, message, at, run, period in await self._db.execute_fetchall(query, values)
+        ]
+        return sorted(gaps, key=lambda gap: gap.at, reverse=True)[:limit]
 
 
-def _count_by_period(answers: Iterable[Row], votes: Iterable[Row], posts: Iterable[Row]) -> dict[int | None, Counts]:
-    counts, gaps = defaultdict[int | None, Counts](Counts), dict[str, Gap]()  # one gap at most for a post or a run
-    for period, count in answers:
-        counts[period].answers = count
-    for period, run, guild, channel, message, at, is_up, subject, was_taught in votes:
-        counts[period].up += is_up
-        counts[period].down += not is_up
-        if not (is_up or was_taught):
-            gaps[subject] = Gap("voted down", _link(guild, channel, message), at, run, period)
-    for period, run, guild, channel, message, post, at, solved, escalated, asked_at, was_taught, answered in posts:
-        counts[period].solved += solved
-        counts[period].escalated += escalated
-        if (escalated or not answered) and not was_taught:
-            reason: GapReason = "escalated" if escalated else "no answer"
-            gaps[post] = Gap(reason, _link(guild, channel, message), max(at, asked_at), run, period)
-    for gap in _sort_newest_first(gaps.values()):
-        counts[gap.period].gaps.append(gap)
-    return counts
-
-
-def _sort_newest_first(gaps: Iterable[Gap]) -> list[Gap]:
-    return sorted(gaps, key=lambda gap: gap.at, reverse=True)
+def _to_values(of: QualityFilter) -> dict[str, object]:
+    end = _to_seconds(of.until) + timedelta(days=1).total_seconds() if of.until else float("inf")
+    return {"start": _to_seconds(of.since) if of.since else 0, "end": end, "guild": of.guild}
 
 
 def _to_seconds(day: str) -> float:

@@ -18,6 +18,7 @@ from .holdings import Holdings
 from .ledger import Ledger
 from .patches import Patches
 from .posts import Posts
+from .request_log import RequestLog
 from .retention import Retention
 from .runs import Calls, Footnotes, Questions, Requests, Runs, Steps
 from .server_settings import Servers
@@ -54,7 +55,7 @@ class Store:
         self.ledger, self.servers, self.eraser = Ledger(db, self.requests, self.runs), Servers(db), Eraser(db)
         self.erasures, self.retention, self.scrubber = Erasures(db), Retention(db), Scrubber(db)
         self.patches = Patches(db)
-        self.holdings = Holdings(db)
+        self.holdings, self.request_log = Holdings(db), RequestLog(db)
         self.heartbeat, self.table_rules = Heartbeat(db), RuleRunner(db)
         self._feature_tables: dict[object, Any] = {}
 

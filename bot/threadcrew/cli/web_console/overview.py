@@ -9,7 +9,7 @@ from threadcrew.core.policy.permit import lower_limits
 from threadcrew.core.records import ServerSettings, WaitReason
 from threadcrew.features.schedules.tables import Job
 from threadcrew.features.webhooks.tables import Outcome
-from threadcrew.store.activity import ListedRun, OutcomeCount
+from threadcrew.store.activity import ListedRun, OutcomeCount, RequestFilter
 from threadcrew.store.ledger import SpendFilter
 
 from .automation import NOT_REFUSED
@@ -62,7 +62,7 @@ async def show_overview(visit: Visit) -> Page:
     medians = {day: _find_percentile(each, 0.5) for day, each in by_day.items()}
 
     def link_day(day: str) -> str:
-        return make_link("/requests", since=day, until=day)
+        return make_link("requests", since=day, until=day)
 
     outcomes = [Series(label, tone, _sum_by_day(counts, statuses)) for label, tone, statuses in _OUTCOMES]
     waits = [Series("Median", "accent", medians)]
@@ -85,7 +85,7 @@ async def show_overview(visit: Visit) -> Page:
         "spend_chart": Chart(
             days,
             [Series("Spent", "accent", spent)],
-            lambda day: make_link("/spend", since=day, until=day),
+            lambda day: make_link("spend", since=day, until=day),
             format_usd,
             limit=sum(each.limit for each in budgets) if all(each.limit for each in budgets) else 0,
         ),
@@ -124,7 +124,7 @@ async def _list_budgets(visit: Visit, servers: dict[str, ServerSettings], today:
 
 def _list_server_notices(visit: Visit, servers: Iterable[ServerSettings], budgets: list[DayBudget]) -> list[Notice]:
     notices = [
-        Notice("warn", f"{each.name} has used {each.share:.0%} of today's budget.", make_link("/spend", by="server"))
+        Notice("warn", f"{each.name} has used {each.share:.0%} of today's budget.", make_link("spend", by="server"))
         for each in budgets
         if each.share >= _NEAR_LIMIT
     ]
@@ -133,7 +133,7 @@ def _list_server_notices(visit: Visit, servers: Iterable[ServerSettings], budget
             what = "the bot" if server.paused else "a channel or a webhook"
             name = visit.names.servers.get(server.guild) or server.guild
             notices.append(
-                Notice("warn", f"A moderator has paused {what} in {name}.", make_link("/requests", server=server.guild))
+                Notice("warn", f"A moderator has paused {what} in {name}.", make_link("requests", server=server.guild))
             )
     return notices
 
@@ -141,16 +141,20 @@ def _list_server_notices(visit: Visit, servers: Iterable[ServerSettings], budget
 async def _list_work_notices(visit: Visit, live: list[ListedRun]) -> list[Notice]:
     activity = visit.database.activity
     notices = [
-        Notice("warn", f"{each.run.agent} is waiting for an answer or an approval.", f"/requests/{each.request.id}")
+        Notice("warn", f"{each.run.agent} is waiting for an answer or an approval.", f"requests/{each.request.id}")
         for each in live
         if each.run.progress.wait_reason is WaitReason.ANSWER
     ]
     if late := await activity.count_late_posts(visit.now - _LATE_SECONDS):
-        notices.append(Notice("bad", f"Discord has yet to take {pluralize(late, 'post')}.", "/requests"))
+        notices.append(Notice("bad", f"Discord has yet to take {pluralize(late, 'post')}.", "requests"))
     if jobs := await visit.database.read_all(Job, "schedules WHERE paused = 'failures'"):
-        notices.append(Notice("bad", f"{pluralize(len(jobs), 'schedule')} paused after failing.", "/automation"))
+        notices.append(Notice("bad", f"{pluralize(len(jobs), 'schedule')} paused after failing.", "automation"))
+    yesterday = visit.list_days(2)[0]
+    if refused := (await activity.count_logged(RequestFilter(since=yesterday)))[0]:
+        rows = make_link("requests", show="refused", since=yesterday)
+        notices.append(Notice("warn", f"{pluralize(refused, 'request')} refused since yesterday.", rows))
     calls = await activity.count_hook_calls(visit.now - _DAY)
     if refused := sum(count for _, outcome, count, _ in calls if outcome not in (Outcome.TAKEN, *NOT_REFUSED)):
-        rows = "/automation?calls=refused&days=1#calls"
+        rows = "automation?calls=refused&days=1#calls"
         notices.append(Notice("warn", f"{pluralize(refused, 'webhook call')} refused in the last day.", rows))
     return notices

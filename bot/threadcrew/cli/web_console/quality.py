@@ -12,13 +12,15 @@ from .charts import Chart, Series
 from .rendering import make_link
 from .visit import Page, Visit
 
-_ROWS_SHOWN = 30
+_ROWS_SHOWN, _MOST_ROWS = 10, 1000
 
 
 async def show_quality(visit: Visit) -> Page:
     database, days = visit.database, visit.list_days()
-    report = await database.quality.build(QualityFilter(days[0]))
-    by_day = await database.quality.count_by_day(days[0])
+    expanded, covered = visit.get_choice("all", ("gaps", "taught")), QualityFilter(days[0])
+    max_gaps, max_taught = (_MOST_ROWS if expanded == name else _ROWS_SHOWN for name in ("gaps", "taught"))
+    report, by_day = await database.quality.build(covered, max_gaps + 1), await database.quality.count_by_day(covered)
+    taught = await database.read_all(TaughtPair, f"taught ORDER BY id DESC LIMIT {max_taught + 1}")
     changes, marks = _describe_changes(report.periods), dict[str, str]()
     for period in report.periods:
         if change := changes.get(period.id):
@@ -30,9 +32,9 @@ async def show_quality(visit: Visit) -> Page:
             Series(label, tone, {day: getattr(counts, name) for day, counts in by_day.items()})
             for name, label, tone in series
         ]
-        return Chart(days, drawn, lambda day: make_link("/requests", since=day, until=day), marks=marks)
+        return Chart(days, drawn, lambda day: make_link("requests", since=day, until=day), marks=marks)
 
-    gaps = report.gaps[:_ROWS_SHOWN]
+    gaps = report.gaps[:max_gaps]
     values = {
         "days": days,
         "report": report,
@@ -41,7 +43,9 @@ async def show_quality(visit: Visit) -> Page:
         "post_chart": make_chart(("solved", "Solved", "accent"), ("escalated", "Escalated", "warn")),
         "gaps": gaps,
         "gap_runs": await database.activity.list_by_id(gap.run for gap in gaps),
-        "taught": await database.read_all(TaughtPair, f"taught ORDER BY id DESC LIMIT {_ROWS_SHOWN}"),
+        "taught": taught[:max_taught],
+        "has_more": {"gaps": len(report.gaps) > max_gaps, "taught": len(taught) > max_taught},
+        "expanded": expanded,
         "last_eval": _read_last_eval(visit.settings.home),
     }
     return Page("quality", "Quality", values)

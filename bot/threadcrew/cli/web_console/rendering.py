@@ -10,10 +10,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
+from threadcrew.core.chat.people import Place
 from threadcrew.core.formatting import format_duration, format_usd, hide_secrets, pluralize, to_one_line, truncate
 
 MAX_TEXT = 30_000  # characters of one text on a page
 _SUBTEXT = re.compile(r"^-# ", re.M)
+_DISCORD_TIME = re.compile(r"<t:(\d{1,10})(?::\w)?>")
 _DIFF_TONES = (("diff ", "file"), ("+++ ", "meta"), ("--- ", "meta"), ("@@", "hunk"), ("+", "added"), ("-", "removed"))
 
 
@@ -37,15 +39,16 @@ def make_environment(secrets: Collection[str]) -> Environment:
         cut=cut,
         line=lambda text, limit=140: to_one_line(hide_secrets(text, secrets), limit),
         markdown=lambda text: render_markdown(cut(text)),
+        reason=lambda text: _DISCORD_TIME.sub(lambda found: f"on {format_moment(int(found[1]))}", text),
         diff=lambda text: split_diff(hide_secrets(text, secrets)),
         usd=format_usd,
         number="{:,}".format,
         duration=format_seconds,
-        moment=lambda at, form="%b %-d, %H:%M": datetime.fromtimestamp(at, UTC).strftime(form),
+        moment=format_moment,
         ago=format_distance,
         count=pluralize,
     )
-    environment.globals.update(link=make_link, now=time.time)
+    environment.globals.update(link=make_link, link_to_discord=link_to_discord, now=time.time)
     return environment
 
 
@@ -76,8 +79,18 @@ def split_diff(text: str) -> Iterator[tuple[str, str]]:
 
 
 def make_link(path: str, **query: object) -> str:
+    """Return a link that is relative, as all are, since the console's root is a secret path."""
     given = urlencode({name: value for name, value in query.items() if value})
     return f"{path}?{given}" if given else path
+
+
+def link_to_discord(place: Place, message: str | None) -> str:
+    parts = ("https://discord.com/channels", place.guild or "@me", place.channel, (message or "").isdigit() and message)
+    return "/".join(part for part in parts if part)
+
+
+def format_moment(at: float, form: str = "%b %-d, %H:%M") -> str:
+    return datetime.fromtimestamp(at, UTC).strftime(form)
 
 
 def format_seconds(seconds: float) -> str:

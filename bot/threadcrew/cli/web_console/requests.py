@@ -8,20 +8,22 @@ from typing import NamedTuple
 
 from aiohttp import web
 
-from threadcrew.core.chat.people import AUTOMATION_ID
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.llm.visible_text import extract_visible_text
-from threadcrew.core.records import Request, Run
+from threadcrew.core.records import Run
 from threadcrew.core.status import Status
 from threadcrew.engine.runs.run_log import format_entries
-from threadcrew.store.activity import ListedRun, RequestFilter, StoredFileInfo
+from threadcrew.store import request_log
+from threadcrew.store.activity import LOG_CONDITIONS, ListedRun, RequestFilter, RequestPage, StoredFileInfo
 from threadcrew.store.ledger import SpendFilter
+from threadcrew.store.request_log import LoggedRequest
 from threadcrew.store.stored_files import CONTENTS_FOLDER
 from threadcrew.store.timings import Timing
 
 from .visit import Download, Page, Visit
 
 PAGE_ROWS = 50
+_DEMO_SEARCHED = 60  # so that a week's runs are enough to show how a long history is searched
 _MAX_RUNS, _MAX_ENTRIES, _MAX_PATCH_BYTES = 100, 400, 200_000
 _GONE = "Nothing is stored at this address. It may have been erased, or have passed its retention."
 _CHOICES = {"outcome": (*Status, "unfinished"), "vote": ("up", "down"), "post": ("solved", "escalated")}
@@ -47,21 +49,32 @@ class RunDetails(NamedTuple):
 
 
 async def show_list(visit: Visit) -> Page:
+    """Show the requests that began a run, or else those that were refused, or the commands."""
     given = {field.name: visit.request.query.get(field.name, "").strip() for field in fields(RequestFilter)}
     given |= {name: visit.get_choice(name, choices) for name, choices in _CHOICES.items()}
-    wanted = RequestFilter(**given | {name: visit.get_day(name) for name in ("since", "until")})
-    rows, older, searched_to = await visit.database.activity.list_requests(wanted, PAGE_ROWS)
+    given |= {name: visit.get_day(name) for name in ("since", "until")}
+    activity, show = visit.database.activity, visit.get_choice("show", ("refused", "commands"))
+    for_log = {name: given[name] for name in LOG_CONDITIONS if given[name]}
+    wanted = RequestFilter(**for_log, before=given["before"]) if show else RequestFilter(**given)
+    page, logged = RequestPage([]), list[LoggedRequest]()
+    if show:
+        logged = await activity.list_logged(wanted, PAGE_ROWS + 1, refused=show == "refused")
+        page = RequestPage([], logged[PAGE_ROWS - 1].id if len(logged) > PAGE_ROWS else None)
+    else:
+        page = await activity.list_requests(wanted, PAGE_ROWS, _DEMO_SEARCHED if visit.is_demo and wanted.q else None)
     # The menu offers whoever has asked lately. Any other member is reached from a row, or from Spend.
     today = await visit.database.spend.totals("member", SpendFilter(visit.list_days(1)[0]))
-    ids = [wanted.member, *(total.key for total in today), *(row.run.member for row in rows)]
+    ids = [wanted.member, *(total.key for total in today), *(row.run.member for row in page.rows)]
     members = await visit.database.spend.names("member", keys=ids) or {}
-    values = {
-        "rows": rows,
-        "older": older,
-        "searched_to": searched_to,
+    values = page._asdict() | {
+        "show": show,
+        "logged": logged[:PAGE_ROWS],
+        "log_counts": await activity.count_logged(wanted),
+        "log_rows": request_log.MAX_ROWS,
+        "for_log": for_log,
         "wanted": {name: value for name, value in asdict(wanted).items() if value and name != "before"},
         "is_first_page": not wanted.before,
-        "members": members,
+        "members": members | {each.member: each.member_name for each in logged},
         "agents": {agent: agent for agent in visit.settings.agents},
         "outcomes": {str(status): status.capitalize() for status in Status} | {"unfinished": "Ended unfinished"},
     }
@@ -82,7 +95,6 @@ async def show_request(visit: Visit) -> Page:
         "began": began,
         "seconds": max(max(row.run.ended_at or visit.now for row in rows) - began, 0.001),
         "timings": [timing for each in runs for timing in each.timings],
-        "discord": _link_to_discord(request),
     }
     return Page("request", f"Request {request.id}", values)
 
@@ -152,9 +164,3 @@ def _list_entries(messages: list[Message]) -> list[Entry]:
             open_calls[call.id] = len(entries)
             entries.append(Entry("tool", call.arguments, call.name))
     return entries
-
-
-def _link_to_discord(request: Request) -> str:
-    place = request.place
-    message = request.message if request.member.id != AUTOMATION_ID and (request.message or "").isdigit() else None
-    return "/".join(filter(None, ("https://discord.com/channels", place.guild or "@me", place.channel, message)))

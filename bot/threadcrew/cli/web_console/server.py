@@ -38,6 +38,11 @@ _HEADERS = {
     "Cache-Control": "no-store",  # or what is erased would stay in the browser's cache
 }
 _STATIC = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_COOKIE = "threadcrew"
+_NOT_LET_IN = (
+    "Open the link that `threadcrew console` printed. It lets in only the first browser that opens it: "
+    "restart the console for another.\n"
+)
 _ID = r"{id:[0-9]{1,18}}"
 
 View = Callable[[Visit], Awaitable[Page | Download]]
@@ -81,18 +86,23 @@ async def _serve(listener: socket.socket, settings: Settings | None) -> None:
 
 
 class Console:
-    """The server, as a context that gives its link. Both of its secrets live in memory alone."""
+    """The server, as a context that gives its link. Its secrets live in memory alone.
+
+    A browser sends a cookie to every port of its host, but only under the cookie's path. So all pages are under a path
+    that no other local server can guess.
+    """
 
     def __init__(self, settings: Settings, listener: socket.socket, *, is_demo: bool = False) -> None:
         self._settings, self._listener, self._is_demo = settings, listener, is_demo
         self._port = listener.getsockname()[1]
         self._link_secret: str | None = secrets.token_urlsafe(32)
-        self._cookie_name, self._cookie = f"threadcrew_{self._port}", secrets.token_urlsafe(32)
+        self._root, self._cookie = f"/{secrets.token_hex(10)}", secrets.token_urlsafe(32)
         self._templates, self._names = make_environment(settings.secrets), PlaceNames()
         app = web.Application(middlewares=[self._guard])
         app.on_response_prepare.append(_add_headers)
-        app.add_routes([web.get(path, self._make_handler(view)) for path, view in _VIEWS.items()])
-        app.add_routes([web.get("/static/{name}", _send_static), web.get("/version", self._send_version)])
+        handlers = {path: self._make_handler(view) for path, view in _VIEWS.items()}
+        handlers |= {"/static/{name}": _send_static, "/version": self._send_version}
+        app.add_routes(web.get(self._root + path, handler) for path, handler in handlers.items())
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
 
     async def __aenter__(self) -> str:
@@ -101,7 +111,7 @@ class Console:
                 await self._names.refresh(database)
         await self._runner.setup()
         await web.SockSite(self._runner, self._listener).start()
-        return f"http://{HOST}:{self._port}/open/{self._link_secret}"
+        return f"http://{HOST}:{self._port}{self._root}/open/{self._link_secret}"
 
     async def __aexit__(self, *error: object) -> None:
         await self._runner.cleanup()
@@ -113,17 +123,18 @@ class Console:
         name, _, port = host.rpartition(":")
         if host not in _OWN_HOSTS and not (name in _OWN_HOSTS and port.isdigit()):
             return web.Response(status=403, text=f"The console answers only at {HOST} or localhost.\n")
-        has_cookie = _is_secret(request.cookies.get(self._cookie_name, ""), self._cookie)
-        if request.method == "GET" and request.path.startswith("/open/"):
-            response = web.Response(status=303, headers={"Location": "/"})
-            if _is_secret(request.path.removeprefix("/open/"), self._link_secret):
+        has_cookie = _is_secret(request.cookies.get(_COOKIE, ""), self._cookie)
+        if request.method == "GET" and request.path.startswith(opening := f"{self._root}/open/"):
+            response = web.Response(status=303, headers={"Location": f"{self._root}/"})
+            if _is_secret(request.path.removeprefix(opening), self._link_secret):
                 self._link_secret, has_cookie = None, True
-                response.set_cookie(self._cookie_name, self._cookie, httponly=True, samesite="Lax")
+                response.set_cookie(_COOKIE, self._cookie, path=f"{self._root}/", httponly=True, samesite="Lax")
             if has_cookie:
                 return response
         if not has_cookie:
-            advice = "Open the link that `threadcrew console` printed. It works once: restart the console for another."
-            return web.Response(status=403, text=f"{advice}\n")
+            return web.Response(status=403, text=_NOT_LET_IN)
+        if not request.path.startswith(f"{self._root}/"):  # a client that sends its cookies everywhere
+            return web.Response(status=303, headers={"Location": self._root + request.raw_path})
         try:
             return await handler(request)
         except (web.HTTPBadRequest, web.HTTPNotFound) as error:
@@ -138,7 +149,7 @@ class Console:
             async with open_inspector(self._settings.home, or_empty=True) as database:
                 assert database
                 await self._names.refresh(database)
-                shown = await view(Visit(request, self._settings, database, self._names))
+                shown = await view(Visit(request, self._settings, database, self._names, self._is_demo))
             if isinstance(shown, Page):
                 return await self._send_page(request, shown, version=version)
             saved_as = f"attachment; filename*=UTF-8''{quote(shown.name, safe='')}"
@@ -149,9 +160,12 @@ class Console:
         return handle
 
     async def _send_page(self, request: web.Request, page: Page, status: int = 200, version: str = "") -> web.Response:
-        shared = {"title": page.title, "url": request.rel_url, "is_demo": self._is_demo, "version": version}
+        section, *below = request.rel_url.raw_path.split("/")[2:]
+        shared = {"title": page.title, "section": section, "root": "../" * len(below) or "./", "version": version}
         template = self._templates.get_template(f"{page.template}.html")
-        html = await asyncio.to_thread(template.render, **shared, **page.values, names=self._names)
+        html = await asyncio.to_thread(
+            template.render, **shared, **page.values, names=self._names, is_demo=self._is_demo
+        )
         return web.Response(
             status=status, body=html.encode(errors="replace"), content_type="text/html", charset="utf-8"
         )

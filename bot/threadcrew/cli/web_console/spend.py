@@ -24,9 +24,9 @@ async def show_spend(visit: Visit) -> Page:
 
     def link_rows(key: str) -> str:
         if by == "day":
-            return make_link("/requests", since=key, until=key)
+            return make_link("requests", since=key, until=key)
         return make_link(
-            "/requests", **{by: key or ("dm" if by == "server" else "")}, since=period.since, until=period.until
+            "requests", **{by: key or ("dm" if by == "server" else "")}, since=period.since, until=period.until
         )
 
     starts = {"Today": today, "7 days": visit.list_days(7)[0], "30 days": visit.list_days(30)[0], "All time": None}

@@ -50,6 +50,7 @@ class Visit:
     settings: Settings
     database: Inspector
     names: PlaceNames
+    is_demo: bool
     now: float = field(default_factory=time.time)
 
     def get_choice(self, name: str, choices: Collection[str], default: str = "") -> str:

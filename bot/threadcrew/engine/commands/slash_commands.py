@@ -7,6 +7,7 @@ from threadcrew.core.chat.posts import Reply, localize_post
 from threadcrew.core.errors import Refusal, WriteFailed
 from threadcrew.core.i18n import N_, _, localize, use_locale
 from threadcrew.engine.language import find_locale
+from threadcrew.engine.policy.request_log import log_request
 from threadcrew.engine.posts import cards
 from threadcrew.engine.privacy import erasure
 
@@ -46,7 +47,7 @@ async def _run_command(ctx: Invocation) -> Reply | None:
             return text_reply(report)
         return _fill_in_card(ctx, answer)
     except Refusal as refusal:
-        return text_reply(localize(refusal))
+        return _refuse(ctx, refusal)
     except WriteFailed as write_error:
         return text_reply(
             _("{cause}, so that could not be stored. Try again, or tell its operator.", cause=write_error.cause)
@@ -61,8 +62,19 @@ def precheck_command(ctx: Invocation) -> Reply | None:
         try:
             dispatch.run_precheck(ctx)
         except Refusal as refusal:
-            return text_reply(localize(refusal))
+            return _refuse(ctx, refusal)
         return None
+
+
+def _refuse(ctx: Invocation, refusal: Refusal) -> Reply:
+    """Log the refusal, if the database takes that, and return its reply."""
+
+    def write() -> None:
+        with ctx.crew.store.transaction():
+            log_request(ctx.crew, ctx.place, ctx.member, None, ctx.command.name, refusal)
+
+    ctx.crew.write_queue.submit(write, "drop")
+    return text_reply(localize(refusal))
 
 
 async def _run_view(ctx: Invocation) -> Reply:
@@ -73,18 +85,17 @@ async def _run_view(ctx: Invocation) -> Reply:
 
 async def _run_action(ctx: Invocation) -> Reply | None:
     """Run an action, waiting briefly if it cannot be stored yet. Raises `WriteFailed` if it is given up."""
-    queue, answers = ctx.crew.write_queue, list[Reply]()
+    queue, answers = ctx.crew.write_queue, list[Reply | Refusal]()
 
     def record(answer: Reply) -> None:
         _mark_handled(ctx)
         ctx.crew.store.after_commit(partial(answers.append, answer))
 
-    pending = dispatch.submit_action(
-        ctx, ctx.event, record, lambda refusal: answers.append(text_reply(localize(refusal)))
-    )
+    pending = dispatch.submit_action(ctx, ctx.event, record, answers.append)
     seconds = dispatch.STOP_WAIT_SECONDS if dispatch.get_declaration(ctx).stops else _LOCK_TIMEOUT_SECONDS
     if await queue.wait_for(pending, seconds):
-        return answers[0] if answers else None
+        answer = answers[0] if answers else None
+        return _refuse(ctx, answer) if isinstance(answer, Refusal) else answer
     if said := dispatch.describe_pending_stop(ctx, pending):
         return text_reply(said)
     queue.give_up(pending)
@@ -95,6 +106,7 @@ def _mark_handled(ctx: Invocation) -> None:
     with ctx.crew.store.transaction():
         ctx.crew.store.read_markers.mark_seen(ctx.event)
         ctx.crew.store.read_markers.start_cursor(ctx.place, ctx.event)
+        log_request(ctx.crew, ctx.place, ctx.member, None, ctx.command.name)
 
 
 def _fill_in_card(ctx: Invocation, answer: Reply) -> Reply:

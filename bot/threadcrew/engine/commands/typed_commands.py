@@ -15,6 +15,7 @@ from threadcrew.core.sources import BOT, Source
 from threadcrew.engine import intake
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission, permissions
+from threadcrew.engine.policy.request_log import log_request
 from threadcrew.store.disk_reserve import is_disk_full
 
 from . import dispatch
@@ -61,13 +62,13 @@ class TypedCommands:
             else:
                 self._run_action(incoming, ctx)
         except Refusal as refusal:
-            self._post_refusal(incoming, restriction or refusal, ctx.quoted)
+            self._post_refusal(incoming, restriction or refusal, ctx.quoted, command.name)
         except WriteFailed as write_error:
             intake.post_write_error(crew, incoming, write_error)
 
     def _run_action(self, incoming: IncomingMessage, ctx: Invocation) -> None:
         crew, record = self._crew, partial(self._post_reply, incoming, ctx)
-        refuse = partial(intake.post_refusal, crew, incoming, quoted=ctx.quoted)
+        refuse = partial(intake.post_refusal, crew, incoming, quoted=ctx.quoted, command=ctx.command.name)
         pending = dispatch.submit_action(ctx, intake.make_replay_key(incoming), record, refuse)
         if said := dispatch.describe_pending_stop(ctx, pending):
             after = dispatch.STOP_WAIT_SECONDS if pending.error.is_brief else 0
@@ -88,6 +89,7 @@ class TypedCommands:
             answer = replace(answer, redundant=False)  # the notice that would say the same may be long in coming
         with self._crew.store.transaction():
             intake.mark_handled(self._crew, incoming)
+            log_request(self._crew, incoming.place, incoming.member, incoming.id, ctx.command.name)
             for post, channel in _build_posts(incoming, answer, with_pointer):
                 if answer.secret and (channel or not incoming.place.guild):  # it may hold anybody's words
                     send = partial(self._crew.write_queue.post_directly, incoming.place, post, channel=channel)
@@ -106,12 +108,12 @@ class TypedCommands:
 
         self._crew.write_queue.submit(write, "drop")
 
-    def _post_refusal(self, incoming: IncomingMessage, refusal: Refusal, quoted: Sequence[Source] = ()) -> None:
+    def _post_refusal(
+        self, incoming: IncomingMessage, refusal: Refusal, quoted: Sequence[Source] = (), command: str = ""
+    ) -> None:
         crew = self._crew
-        if (
-            crew.write_queue.submit(partial(intake.post_refusal, crew, incoming, refusal, quoted), "drop").state
-            == "stored"
-        ):
+        write = partial(intake.post_refusal, crew, incoming, refusal, quoted, command=command)
+        if crew.write_queue.submit(write, "drop").state == "stored":
             return
         if not isinstance(refusal, Unavailable) or crew.rate_limiter.claim_notice(incoming.member.id):
             crew.write_queue.post_directly(incoming.place, Post(localize(refusal), reply_to=incoming.id))

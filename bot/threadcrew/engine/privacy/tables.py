@@ -109,6 +109,7 @@ _KERNEL_TABLES: tuple[TableRule[Crew], ...] = (
         expire=_expire_in_order("requests", _UNUSED),
         export=export.list_requests,
     ),
+    TableRule("request_log", erase=OfMember("member"), expire=OlderThan("at")),  # it has too few rows for an index
     TableRule("posts", erase=Kept("their words go by their sources"), expire=_expire_posts),
     TableRule(
         "inbox", erase=GoesWith("sessions"), expire=_expire_in_order("inbox", "run IS NULL"), export=export.list_unread

@@ -39,12 +39,14 @@ def decorate_answer(crew: Crew, post: Post, run: Run) -> Post:
 
 
 def offer_after_run(crew: Crew, run: Run) -> None:
-    """Offer a human once a post's request is over, unless a reply has carried the button."""
+    """Once a post's request is over, note its answers, and offer a human unless a reply has carried the button."""
     if crew.store.runs.live_of_request(run.request):
         return
     request, offered = crew.store.requests[run.request], crew.get_state(_Offered).requests
+    if get_desk(crew, place := request.place):
+        crew.store[Tickets].note_answers(place.channel if place.parent else request.message or "")
     if request.id not in offered and run.parent is None:
-        _offer_human(crew, request.place, request.member, request.message)
+        _offer_human(crew, place, request.member, request.message)
     offered.discard(request.id)
 
 

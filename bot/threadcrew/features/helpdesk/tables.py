@@ -37,6 +37,16 @@ class Tickets(Table[Ticket]):
     def update(self, ticket: Ticket, **changes: Unpack[TicketChanges]) -> None:
         stamp = {"escalated_at": self._db.clock.now()} if changes.get("escalated") and not ticket.escalated else {}
         self._update(ticket, {**changes, **stamp})
+        if changes.get("solved") or changes.get("escalated"):
+            self.note_answers(ticket.id)
+
+    def note_answers(self, post: str) -> None:
+        """Copy what the quality report needs from a post's answers, so that it need not look at every post."""
+        self._db.execute(
+            "UPDATE tickets SET period = coalesce((SELECT period FROM answers WHERE post = ?1 ORDER BY id), 0),"
+            " answered = EXISTS (SELECT 1 FROM answers WHERE post = ?1 AND answered) WHERE id = ?1 AND NOT answered",
+            (post,),
+        )
 
     def find_in(self, place: Place, member: str) -> Ticket | None:
         """Return a thread's ticket, or the member's latest in a channel."""

@@ -2,4 +2,4 @@
 
 from threadcrew.features import Manifest
 
-MANIFEST = Manifest(tables=("votes", "answers", "periods"))
+MANIFEST = Manifest(tables=("votes", "answers", "periods", "daily_feedback"))

@@ -199,7 +199,7 @@ CREATE TABLE answers (
 CREATE INDEX answers_by_member ON answers (member);
 CREATE INDEX answers_by_post ON answers (post);
 CREATE INDEX runs_by_age ON runs (created_at);
-CREATE INDEX answers_by_age ON answers (created_at, guild, period, answered);
+CREATE INDEX answers_by_period ON answers (period, created_at, answered, guild);
 CREATE TABLE votes (
     id INTEGER PRIMARY KEY, answer INTEGER NOT NULL REFERENCES answers ON DELETE CASCADE, member TEXT NOT NULL,
     guild TEXT NOT NULL, channel TEXT NOT NULL, message TEXT NOT NULL, emoji TEXT NOT NULL, is_up INTEGER NOT NULL,
@@ -208,9 +208,58 @@ CREATE TABLE votes (
 CREATE INDEX votes_by_answer ON votes (answer, member);
 CREATE INDEX votes_by_member ON votes (member);
 CREATE INDEX votes_by_message ON votes (message);
+CREATE INDEX down_votes ON votes (created_at) WHERE NOT is_up;
 ALTER TABLE tickets ADD COLUMN created_at REAL NOT NULL DEFAULT 0;
 ALTER TABLE tickets ADD COLUMN escalated_at REAL NOT NULL DEFAULT 0;
 UPDATE tickets SET created_at = touched_at;
+-- Copied from a post's answers: the period of the first, or 0, and whether any was given.
+ALTER TABLE tickets ADD COLUMN period INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE tickets ADD COLUMN answered INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX unhelped_tickets ON tickets (max(created_at, escalated_at)) WHERE escalated OR NOT answered;
+
+-- Counts the stored votes and tickets, so that a report need not read them. `day` is the start of the answer's or the post's.
+CREATE TABLE daily_feedback (
+    day INTEGER NOT NULL, guild TEXT NOT NULL, period INTEGER NOT NULL,
+    up INTEGER NOT NULL, down INTEGER NOT NULL, solved INTEGER NOT NULL, escalated INTEGER NOT NULL,
+    PRIMARY KEY (day, guild, period)
+) WITHOUT ROWID;
+CREATE VIEW feedback_changes (at, guild, period, up, down, solved, escalated) AS SELECT 0, '', 0, 0, 0, 0, 0 WHERE FALSE;
+CREATE TRIGGER feedback_counted INSTEAD OF INSERT ON feedback_changes WHEN new.up OR new.down OR new.solved OR new.escalated
+BEGIN
+    INSERT INTO daily_feedback VALUES (
+        CAST(new.at / 86400 AS INTEGER) * 86400, new.guild, new.period, new.up, new.down, new.solved, new.escalated
+    ) ON CONFLICT DO UPDATE SET
+        up = up + excluded.up, down = down + excluded.down,
+        solved = solved + excluded.solved, escalated = escalated + excluded.escalated;
+END;
+-- A member's latest reaction to an answer takes the place of their one before, and gives it back when it goes.
+CREATE VIEW vote_changes (id, answer, member, is_up, sign) AS SELECT 0, 0, '', 0, 0 WHERE FALSE;
+CREATE TRIGGER vote_counted INSTEAD OF INSERT ON vote_changes
+WHEN NOT EXISTS (SELECT 1 FROM votes WHERE answer = new.answer AND member = new.member AND id > new.id)
+BEGIN
+    INSERT INTO feedback_changes
+    SELECT created_at, guild, period, new.sign * (new.is_up - (earlier IS 1)), new.sign * ((NOT new.is_up) - (earlier IS 0)), 0, 0
+    FROM answers, (SELECT (
+        SELECT is_up FROM votes WHERE answer = new.answer AND member = new.member AND id < new.id ORDER BY id DESC
+    ) AS earlier) WHERE answers.id = new.answer;
+END;
+CREATE TRIGGER vote_added AFTER INSERT ON votes
+BEGIN INSERT INTO vote_changes VALUES (new.id, new.answer, new.member, new.is_up, 1); END;
+CREATE TRIGGER vote_deleted AFTER DELETE ON votes
+BEGIN INSERT INTO vote_changes VALUES (old.id, old.answer, old.member, old.is_up, -1); END;
+-- The foreign key would delete them only once the answer, and so their day, is gone.
+CREATE TRIGGER answer_deleted BEFORE DELETE ON answers BEGIN DELETE FROM votes WHERE answer = old.id; END;
+CREATE TRIGGER ticket_added AFTER INSERT ON tickets
+BEGIN INSERT INTO feedback_changes VALUES (new.created_at, new.guild, new.period, 0, 0, new.solved, new.escalated); END;
+CREATE TRIGGER ticket_changed AFTER UPDATE OF created_at, period, solved, escalated ON tickets
+BEGIN
+    INSERT INTO feedback_changes VALUES
+        (old.created_at, old.guild, old.period, 0, 0, -old.solved, -old.escalated),
+        (new.created_at, new.guild, new.period, 0, 0, new.solved, new.escalated);
+END;
+CREATE TRIGGER ticket_deleted AFTER DELETE ON tickets
+BEGIN INSERT INTO feedback_changes VALUES (old.created_at, old.guild, old.period, 0, 0, -old.solved, -old.escalated); END;
+INSERT INTO feedback_changes SELECT created_at, guild, period, 0, 0, solved, escalated FROM tickets;
 
 -- Questions and answers that people have taught. An id is never used twice, since it names a source.
 CREATE TABLE taught (
@@ -266,3 +315,11 @@ ALTER TABLE runs ADD COLUMN local_reason TEXT NOT NULL DEFAULT '';
 CREATE TABLE contexts (run TEXT PRIMARY KEY REFERENCES runs (id) ON DELETE CASCADE, parts TEXT NOT NULL);
 CREATE TRIGGER contexts_unindexed AFTER DELETE ON contexts
 BEGIN DELETE FROM sources WHERE holder = 'contexts' AND row = +old.run; END;
+
+-- The latest commands and refused messages. Repeats within an hour share a row, which describes the last of them.
+CREATE TABLE request_log (
+    id INTEGER PRIMARY KEY, hour INTEGER NOT NULL, member TEXT NOT NULL, channel TEXT NOT NULL, command TEXT NOT NULL,
+    cause TEXT NOT NULL, guild TEXT NOT NULL, member_name TEXT NOT NULL, place TEXT NOT NULL, message TEXT,
+    reason TEXT NOT NULL, times INTEGER NOT NULL, at REAL NOT NULL,
+    UNIQUE (hour, member, channel, command, cause)
+);

@@ -17,7 +17,7 @@ function replacePart(part, fresh) {
 }
 
 async function refresh() {
-  const answer = await fetch("/version");
+  const answer = await fetch(new URL("../version", import.meta.url));
   if (!answer.ok) throw new Error("refused");
   const isTicking = document.querySelector(".status.running, .status.waiting") && !getSelection().toString();
   if ((await answer.text()) === version && !isTicking && Date.now() - refreshedAt < REFRESH_ANYWAY_MS) return;
