@@ -43,7 +43,6 @@ TOO_LARGE = 40005
 INVITE_PERMISSIONS = discord.Permissions(
     view_channel=True,
     send_messages=True,
-    embed_links=True,
     attach_files=True,
     read_message_history=True,
     manage_webhooks=True,
