@@ -1,6 +1,8 @@
 """Which messages the bot takes, and what the model learns of them."""
 
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -233,6 +235,26 @@ async def test_what_was_missed_is_answered_once_in_order_and_with_the_askers_rol
     await crew.quiet()
     assert answers(crew, crew.general) == ["SERVED", "FIRST", "SECOND", "LIVE"]
     assert len(answers(crew)) == 10
+
+
+async def test_whoever_asked_early_in_a_long_downtime_is_told_once_to_ask_again(crew):
+    await crew.start(main=echo)
+    crew.ask(crew.member, crew.general, "SERVED", ago=9 * HOUR)
+    await crew.until(lambda: answers(crew))
+    await crew.quiet()
+    await crew.crash()
+    crew.ask(crew.member, crew.general, "OLD", ago=7 * HOUR)
+    asked = crew.say(crew.member, crew.general, "@coder OLD", ago=6 * HOUR)
+    crew.say(crew.other, crew.general, "chatter", ago=5 * HOUR)
+    for _ in range(2):
+        with closing(sqlite3.connect(crew.database)) as db, db:
+            db.execute("UPDATE heartbeat SET at = at - ?", (8 * HOUR,))
+        await crew.start()
+        await crew.sees("ask again")
+        await crew.quiet()
+        await crew.crash()
+    (notice,) = crew.shown("ask again")
+    assert notice.data["message_reference"]["message_id"] == asked.id and answers(crew) == ["SERVED"]
 
 
 async def test_no_gap_in_the_gateway_or_outage_of_history_loses_a_mention(crew):

@@ -22,12 +22,14 @@ if TYPE_CHECKING:
     from discord.abc import MessageableChannel
 
 CATCH_UP_WINDOW = timedelta(minutes=65)  # an hour's downtime, and the start that follows it
-_POST_WINDOW = timedelta(days=7)  # the most of a downtime from which a help desk's posts are read
+_POST_WINDOW = timedelta(days=7)  # the most of a downtime in which a help desk's posts and old requests are looked for
 _EDIT_WINDOW = timedelta(days=1)  # after two, the engine no longer knows which messages it has taken
 _CATCH_UP_SECONDS = 10  # for what a new message waits on before it goes ahead of those that were missed
 _LOOK_UP_SECONDS = 3  # discord.py sleeps through a rate limit, and the channel's other messages would wait too
 _RETRY_SECONDS = (0.5, 1, 2, 5, 15, 30, 60, 120, 300, 600)
 _CHANNELS_AT_ONCE = 5
+_OLD_MESSAGES = 300  # of one channel, among which requests that are too old to answer are looked for
+_TOO_OLD = N_("The bot was offline, and does not act on messages that are over an hour old. Please ask again.")
 _REMEMBERED_EDITS = 1000
 _ARCHIVED_THREADS, _ARCHIVED_SERVED_SECONDS = 100, 2 * 86400  # each costs a call at every start
 _MESSAGE_CHANNEL_TYPES = (discord.TextChannel, discord.Thread, discord.VoiceChannel, discord.StageChannel)
@@ -64,6 +66,7 @@ class MessageListener:
         self._channels: dict[int, _ChannelState] = defaultdict(_ChannelState)
         self._last_edits: dict[int, int] = {}  # by message, a hash of its latest version
         self._servers_read: set[int] = set()  # since the start
+        self._last_heard = self._heard_before_gap = 0  # ids of messages, in any channel
         self._channel_slots = asyncio.Semaphore(_CHANNELS_AT_ONCE)
 
     def mark_all_behind(self) -> None:
@@ -72,6 +75,7 @@ class MessageListener:
         Neither a new gateway session nor a server that comes back replays anything.
         """
         self._engine.handle_gap()
+        self._heard_before_gap = self._last_heard
         for state in self._channels.values():
             state.caught_up, state.last_seen = False, 0
 
@@ -83,6 +87,7 @@ class MessageListener:
 
     async def handle_message(self, message: discord.Message) -> None:
         """Pass a new message to the engine, after any that were missed in its channel."""
+        self._last_heard = max(self._last_heard, message.id)
         # Nothing is awaited before the channel's lock, which is fair, so two messages cannot swap.
         if self._is_relevant(message):
             (unread := self._channels[message.channel.id].unread).add(message.id)
@@ -162,10 +167,17 @@ class MessageListener:
         await self._catch_up_where_behind([*guild.channels, *guild.threads])
         earliest = _earliest_id()
         if guild.id not in self._servers_read:
-            down = discord.utils.time_snowflake(datetime.fromtimestamp(self._engine.get_downtime_start(), UTC))
-            earliest = max(min(earliest, down), _earliest_id(_POST_WINDOW))
+            earliest = self._find_gap_start(self._get_downtime_id())
         self._servers_read.add(guild.id)
         await self._catch_up_on([post for post in guild.threads if await self._is_unanswered_post(post, earliest)])
+
+    def _get_downtime_id(self) -> int:
+        return discord.utils.time_snowflake(datetime.fromtimestamp(self._engine.get_downtime_start(), UTC))
+
+    def _find_gap_start(self, heard: int = 0) -> int:
+        """Return the id after which messages may have been missed: from an hour ago to a week ago."""
+        heard = heard or self._heard_before_gap or self._get_downtime_id()
+        return max(min(_earliest_id(), heard), _earliest_id(_POST_WINDOW))
 
     async def _is_unanswered_post(self, post: discord.Thread, earliest: int) -> bool:
         """Whether this is a recent post that the bot has not read, in a place where the bot answers unasked."""
@@ -190,7 +202,7 @@ class MessageListener:
         await self._catch_up_where_behind(found)
 
     async def _catch_up_where_behind(self, channels: Iterable[object]) -> None:
-        earliest, behind = _earliest_id(), []
+        earliest, behind = self._find_gap_start(), []
         for channel in channels:
             if isinstance(channel, _MESSAGE_CHANNEL_TYPES) and (cursor := self._last_read_id(channel.id)):
                 state = self._channels[channel.id]
@@ -250,6 +262,8 @@ class MessageListener:
         authors: dict[int, discord.Member | discord.User | None] = {}
         if state.missed_after:
             with suppress(discord.Forbidden, discord.NotFound):
+                if not state.is_new_post:
+                    await self._decline_old_requests(channel, state)
                 after = discord.Object(max(state.missed_after, 0 if state.is_new_post else _earliest_id()))
                 async for message in channel.history(after=after, limit=None):
                     if self._is_relevant(message):
@@ -265,6 +279,27 @@ class MessageListener:
                             await self._pass_to_engine(message, incoming)
                     state.missed_after = message.id
         state.caught_up, state.missed_after, state.is_new_post = True, 0, False
+
+    async def _decline_old_requests(self, channel: "MessageableChannel", state: _ChannelState) -> None:
+        """Tell whoever asked for something earlier in the gap than the bot catches up on."""
+        before = _earliest_id()
+        if (after := max(state.missed_after, self._find_gap_start())) >= before:
+            return
+        history = channel.history(
+            after=discord.Object(after), before=discord.Object(before), limit=_OLD_MESSAGES, oldest_first=False
+        )
+        asked: dict[int, tuple[discord.Message, IncomingMessage]] = {}  # the latest of each member
+        async for message in history:
+            if self._is_relevant(message) and not (message.author.bot or message.author.id in asked):
+                incoming = await self._parse(message, message.author)
+                if incoming and self._engine.is_plain_request(incoming):
+                    asked[message.author.id] = message, incoming
+        for message, incoming in reversed(asked.values()):
+            if author := await _fetch_author(message):
+                member = self._bot.to_member(author)
+                self._engine.handle_unreadable(replace(incoming, member=member, mentions_bot=True), _TOO_OLD)
+            state.missed_after = message.id
+        state.missed_after = before
 
     def _last_read_id(self, channel_id: int) -> int:
         """Return the id up to which the engine has read a channel, or 0 where the bot has not served."""

@@ -237,8 +237,16 @@ class Engine:
         """Whether an edit of this message would change anything that is stored."""
         return deletion.holds_message(self._crew, message)
 
+    def is_plain_request(self, incoming: IncomingMessage) -> bool:
+        """Whether a message is plainly meant for the bot, whatever its author may do."""
+        if incoming.addresses_bot or not incoming.place.guild or is_command(self.commands, incoming.text):
+            return True
+        bound = threads.find_bound_session(self._crew, incoming.place)
+        is_owners = bound is not None and bound.owner == incoming.member.id and not incoming.mentions_others
+        return is_owners or bool(self._mentions.find(incoming.text, incoming.role_names).agents)
+
     def handle_unreadable(self, incoming: IncomingMessage, why: str) -> None:
-        """Handle a message whose text the surface withheld. Whoever plainly meant it for an agent is told `why`."""
+        """Handle a message that is withheld or too old. Whoever plainly meant it for an agent is told `why`."""
         intake.submit_write(self._crew, incoming, partial(intake.handle_unreadable, self._crew, incoming, why))
 
     async def handle_command(self, place: Place, member: Member, command: Command, event: str) -> Reply | None:
