@@ -24,10 +24,11 @@ IS_LATEST_VOTE = """NOT EXISTS (
 _OF_SERVER = "(:guild IS NULL OR {0}.guild = :guild)"
 _IS_COVERED = "{0}.created_at >= :start AND {0}.created_at < :end AND " + _OF_SERVER
 _WAS_TAUGHT = "EXISTS (SELECT 1 FROM taught WHERE taught.post = {} AND taught.created_at >= {})"
-# The count is NULL for a period with no run at all.
+# No sum is stored, since every mention would pay for it. Counting a range of the index is quick without a further test.
+_ANSWERS = "FROM answers WHERE period = periods.id AND created_at >= :start AND created_at < :end {of_server}"
 _PERIODS = f"""
     SELECT id, agent, model, child_model, persona, created_at,
-        (SELECT sum(answered) FROM answers WHERE period = periods.id AND {_IS_COVERED.format("answers")})
+        (SELECT count(*) {_ANSWERS} AND answered = 1), EXISTS (SELECT 1 {_ANSWERS} AND answered = 0)
     FROM periods ORDER BY id"""
 _FEEDBACK = f"""
     SELECT {{}}, sum(up), sum(down), sum(solved), sum(escalated) FROM daily_feedback
@@ -124,10 +125,11 @@ class QualityReports:
         by_period, gaps = await self._count_feedback("nullif(period, 0)", of), await self._list_gaps(of, max_gaps)
         for gap in gaps:
             by_period[gap.period].gaps.append(gap)
-        periods = []
-        for key, agent, model, child, persona, at, answers in await self._db.execute_fetchall(_PERIODS, _to_values(of)):
-            if answers is not None or key in by_period:
-                (counts := by_period[key]).answers = answers or 0
+        periods, query = [], _PERIODS.format(of_server="" if of.guild is None else "AND guild = :guild")
+        rows = await self._db.execute_fetchall(query, _to_values(of))
+        for key, agent, model, child, persona, at, answers, has_unanswered in rows:
+            if answers or has_unanswered or key in by_period:
+                (counts := by_period[key]).answers = answers
                 setup = {"agent": agent, "model": model, "child_model": child, "persona": persona}
                 periods.append(PeriodCounts(id=key, since=at, **setup, **vars(counts)))
         totals = {name: sum(getattr(each, name) for each in by_period.values()) for name in COUNTS}

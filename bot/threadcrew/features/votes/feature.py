@@ -8,7 +8,7 @@ from . import commands, recount, rules
 
 _SETTINGS_ONLY = Kept("it holds the names of models, and digests")
 _NO_TICKET = "post NOT IN (SELECT id FROM tickets)"  # a post that outlived its answer would become a gap
-_OF_ANY_PERIOD = "period IN (SELECT id FROM periods)"  # with which the index by age begins
+_BY_INDEX = "period IN (SELECT id FROM periods) AND answered IN (0, 1)"  # true of all, and how the index by age begins
 _COUNTS_ONLY = Kept("it holds counts, and a trigger takes off each vote and ticket that is deleted")
 
 FEATURE = Feature(
@@ -18,7 +18,7 @@ FEATURE = Feature(
         TableRule(
             "answers",
             erase=OfMember("member"),
-            expire=OlderThan("created_at", where=f"{_OF_ANY_PERIOD} AND {_NO_TICKET}"),
+            expire=OlderThan("created_at", where=f"{_BY_INDEX} AND {_NO_TICKET}"),
         ),
         TableRule("periods", erase=_SETTINGS_ONLY, expire=_SETTINGS_ONLY),
         TableRule("daily_feedback", erase=_COUNTS_ONLY, expire=_COUNTS_ONLY),

@@ -199,7 +199,7 @@ CREATE TABLE answers (
 CREATE INDEX answers_by_member ON answers (member);
 CREATE INDEX answers_by_post ON answers (post);
 CREATE INDEX runs_by_age ON runs (created_at);
-CREATE INDEX answers_by_period ON answers (period, created_at, answered, guild);
+CREATE INDEX answers_by_period ON answers (period, answered, created_at, guild);
 CREATE TABLE votes (
     id INTEGER PRIMARY KEY, answer INTEGER NOT NULL REFERENCES answers ON DELETE CASCADE, member TEXT NOT NULL,
     guild TEXT NOT NULL, channel TEXT NOT NULL, message TEXT NOT NULL, emoji TEXT NOT NULL, is_up INTEGER NOT NULL,
