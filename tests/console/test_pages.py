@@ -186,6 +186,20 @@ async def test_a_request_shows_its_runs_calls_plan_and_patch_and_its_files_only_
     assert response.headers["Content-Disposition"].startswith("attachment")
 
 
+async def test_a_failed_call_shows_its_error_unopened_and_its_arguments_line_by_line(harness, client):
+    await harness.say("@coder go")
+    await harness.answer("coder", tool("edit", path="missing.py", oldText="a\nb", newText="c"))
+    page = await read(client, "requests/1")
+    assert re.search("Failed: [^<]+</span></summary>", page) and "path: missing.py\noldText:\n  a\n  b\n" in page
+
+
+async def test_requests_whose_answer_is_not_posted_yet_are_listed(harness, client):
+    await converse(harness, "shown")
+    harness.surface.send = lambda *_: asyncio.Future()
+    await converse(harness, "stuck")
+    assert await list_tasks(client, "outcome=unposted") == ["stuck"]
+
+
 async def test_a_secret_of_the_config_is_hidden(harness, client):
     await converse(harness, "my key is sk-a&b_c_d", "so it is sk-a&b_c_d")
     for path in ("requests", "requests/1"):
@@ -222,6 +236,11 @@ async def test_the_demo_fills_every_page_and_its_figures_lead_to_their_rows(open
         assert len(figures) == 5
         for query, count in figures:
             assert len(await list_tasks(client, html.unescape(query))) == int(count) > 0
+        for counted in ("vote", "post"):
+            bars = re.findall(rf'href="requests\?([^"]+{counted}=any)" aria-label="[^:]+:([^"]+)', pages["quality"])
+            for query, said in bars:
+                assert len(await list_tasks(client, html.unescape(query))) == sum(map(int, re.findall(r"\d+", said)))
+            assert len(bars) == 7
         by_period = re.findall(r'href="requests\?(period=[^"]+)">(\d+)<', pages["quality"])
         assert len(by_period) >= 10
         for query, count in by_period:

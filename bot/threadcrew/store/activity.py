@@ -24,12 +24,15 @@ _HAS_ANSWER = """EXISTS (
     SELECT 1 FROM runs AS each CROSS JOIN answers ON answers.run = each.id
     WHERE each.request = runs.request AND (:period = '' OR period = :period) AND {}
 )"""
-_VOTED = f"EXISTS (SELECT 1 FROM votes WHERE answer = answers.id AND is_up = (:vote = 'up') AND {IS_LATEST_VOTE})"
+_AS_ASKED = ":vote IN ('any', iif(is_up, 'up', 'down'))"
+_VOTED = f"EXISTS (SELECT 1 FROM votes WHERE answer = answers.id AND {_AS_ASKED} AND {IS_LATEST_VOTE})"
 # A post is listed by its first answer, with which the quality report counts it.
 _OPENS_POST = """EXISTS (
-    SELECT 1 FROM tickets WHERE tickets.id = answers.post AND iif(:post = 'solved', solved, escalated)
+    SELECT 1 FROM tickets WHERE tickets.id = answers.post
+    AND ((solved AND :post != 'escalated') OR (escalated AND :post != 'solved'))
     AND answers.id = (SELECT min(id) FROM answers WHERE post = tickets.id)
 )"""
+_UNSHOWN_POSTS = "posts WHERE due IS NOT NULL AND +message IS NULL"
 _PARENT_CHANNEL = "SELECT json_extract(place, '$.parent') FROM requests WHERE requests.id = request"
 _OF_MEMBER = "SELECT id FROM requests WHERE json_extract(requests.member, '$.id') = {}"
 # Most requests have one run, which is quicker to test by itself.
@@ -45,7 +48,9 @@ _CONDITIONS = {
     "party": f"request IN ({_OF_MEMBER.format(repr(AUTOMATION_ID))} AND json_extract(member, '$.username') = :party)",
     "agent": _ANY_RUN.format("agent = :agent"),
     "model": _ANY_RUN.format("model = :model"),
-    "outcome": "iif(:outcome = 'unfinished', ended_at IS NOT NULL AND status != 'done', status = :outcome)",
+    "outcome": f"""CASE :outcome WHEN 'unfinished' THEN ended_at IS NOT NULL AND status != 'done'
+        WHEN 'unposted' THEN request IN (SELECT request FROM runs WHERE id IN (SELECT run FROM {_UNSHOWN_POSTS}))
+        ELSE status = :outcome END""",
     "vote": _HAS_ANSWER.format(_VOTED),
     "post": _HAS_ANSWER.format(_OPENS_POST),
     "period": _HAS_ANSWER.format("(answered OR :vote != '' OR :post != '')"),
@@ -76,9 +81,9 @@ class RequestFilter:
     party: str = ""  # a webhook or a config's job, as `Member.party` names it
     agent: str = ""
     model: str = ""
-    outcome: str = ""  # a status, or "unfinished" for any end but "done"
-    vote: str = ""  # "up" or "down"
-    post: str = ""  # "solved" or "escalated"
+    outcome: str = ""  # a status; "unfinished" for any end but "done"; or "unposted" while a post of it is owed
+    vote: str = ""  # "up", "down" or "any"
+    post: str = ""  # "solved", "escalated" or "any"
     period: str = ""  # the id of one of the quality report's periods
     since: str = ""
     until: str = ""
@@ -234,7 +239,7 @@ class ActivityReports:
 
     async def count_late_posts(self, before: float) -> int:
         """Count the posts from before this time that have yet to be shown."""
-        query = "SELECT count(*) FROM posts WHERE due IS NOT NULL AND +message IS NULL AND created_at < ?"
+        query = f"SELECT count(*) FROM {_UNSHOWN_POSTS} AND created_at < ?"
         ((count,),) = await self._db.execute_fetchall(query, (before,))
         return int(count)
 

@@ -146,7 +146,8 @@ async def _list_work_notices(visit: Visit, live: list[ListedRun]) -> list[Notice
         if each.run.progress.wait_reason is WaitReason.ANSWER
     ]
     if late := await activity.count_late_posts(visit.now - _LATE_SECONDS):
-        notices.append(Notice("bad", f"Discord has yet to take {pluralize(late, 'post')}.", "requests"))
+        rows = make_link("requests", outcome="unposted")
+        notices.append(Notice("bad", f"Discord has yet to take {pluralize(late, 'post')}.", rows))
     if jobs := await visit.database.read_all(Job, "schedules WHERE paused = 'failures'"):
         notices.append(Notice("bad", f"{pluralize(len(jobs), 'schedule')} paused after failing.", "automation"))
     yesterday = visit.list_days(2)[0]

@@ -27,20 +27,22 @@ async def show_quality(visit: Visit) -> Page:
             day = datetime.fromtimestamp(period.since, UTC).date().isoformat()
             marks[day] = f"{marks.get(day, '')} {period.agent}: {change}.".strip()
 
-    def make_chart(*series: tuple[str, str, str]) -> Chart:
+    def make_chart(counted: str, *series: tuple[str, str, str]) -> Chart:
         drawn = [
             Series(label, tone, {day: getattr(counts, name) for day, counts in by_day.items()})
             for name, label, tone in series
         ]
-        return Chart(days, drawn, lambda day: make_link("requests", since=day, until=day), marks=marks)
+        return Chart(
+            days, drawn, lambda day: make_link("requests", since=day, until=day, **{counted: "any"}), marks=marks
+        )
 
     gaps = report.gaps[:max_gaps]
     values = {
         "days": days,
         "report": report,
         "changes": changes,
-        "vote_chart": make_chart(("up", "Up", "accent"), ("down", "Down", "bad")),
-        "post_chart": make_chart(("solved", "Solved", "accent"), ("escalated", "Escalated", "warn")),
+        "vote_chart": make_chart("vote", ("up", "Up", "accent"), ("down", "Down", "bad")),
+        "post_chart": make_chart("post", ("solved", "Solved", "accent"), ("escalated", "Escalated", "warn")),
         "gaps": gaps,
         "gap_runs": await database.activity.list_by_id(gap.run for gap in gaps),
         "taught": taught[:max_taught],

@@ -1,14 +1,17 @@
 """Sets up the templates. All text passes through here, where it is escaped and loses the config's secrets."""
 
+import json
 import re
 import time
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
+from textwrap import indent
 from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup
+from pydantic_core import from_json
 
 from threadcrew.core.chat.people import Place
 from threadcrew.core.formatting import format_duration, format_usd, hide_secrets, pluralize, to_one_line, truncate
@@ -40,6 +43,8 @@ def make_environment(secrets: Collection[str]) -> Environment:
         line=lambda text, limit=140: to_one_line(hide_secrets(text, secrets), limit),
         markdown=lambda text: render_markdown(cut(text)),
         reason=lambda text: _DISCORD_TIME.sub(lambda found: f"on {format_moment(int(found[1]))}", text),
+        command=format_command,
+        arguments=lambda text: format_arguments(cut(text), secrets),
         diff=lambda text: split_diff(hide_secrets(text, secrets)),
         usd=format_usd,
         number="{:,}".format,
@@ -76,6 +81,30 @@ def split_diff(text: str) -> Iterator[tuple[str, str]]:
         tone = next(tones, "same" if in_hunk else "meta")
         in_hunk = tone == "hunk" or (in_hunk and tone != "file")
         yield tone, line
+
+
+def format_command(name: str) -> str:
+    """Name a command as members know it. A button's name ends in "button", and a menu item's has a capital."""
+    if name.endswith(" button"):
+        return f"The “{name.removesuffix(' button')}” button"
+    return f"/{name}" if name.islower() else name
+
+
+def format_arguments(text: str, secrets: Collection[str]) -> str:
+    """Give each of a call's arguments its own lines, with texts unescaped. What is no JSON object stays as it is."""
+    try:
+        given = from_json(text)
+    except ValueError:
+        return text
+    if not (given and isinstance(given, dict)):
+        return text
+    shown = {
+        name: hide_secrets(each, secrets) if isinstance(each, str) else json.dumps(each, ensure_ascii=False)
+        for name, each in given.items()
+    }
+    return "\n".join(
+        f"{name}:\n{indent(each, '  ')}" if "\n" in each else f"{name}: {each}" for name, each in shown.items()
+    )
 
 
 def make_link(path: str, **query: object) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from aiohttp import web
 
+from threadcrew.core.agent.loop import parse_tool_error
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.llm.visible_text import extract_visible_text
 from threadcrew.core.records import Run
@@ -26,7 +27,12 @@ PAGE_ROWS = 50
 _DEMO_SEARCHED = 60  # so that a week's runs are enough to show how a long history is searched
 _MAX_RUNS, _MAX_ENTRIES, _MAX_PATCH_BYTES = 100, 400, 200_000
 _GONE = "Nothing is stored at this address. It may have been erased, or have passed its retention."
-_CHOICES = {"outcome": (*Status, "unfinished"), "vote": ("up", "down"), "post": ("solved", "escalated")}
+_CHOICES = {
+    "outcome": {str(each): each.capitalize() for each in Status}
+    | {"unfinished": "Ended unfinished", "unposted": "Not posted yet"},
+    "vote": {"up": "Voted up", "down": "Voted down", "any": "Any vote"},
+    "post": {"solved": "Solved posts", "escalated": "Escalated posts", "any": "Solved or escalated posts"},
+}
 
 
 class Entry(NamedTuple):
@@ -37,6 +43,10 @@ class Entry(NamedTuple):
     tool: str = ""
     result: str = ""
     images: tuple[int, ...] = ()
+
+    @property
+    def error(self) -> str | None:
+        return parse_tool_error(self.result)
 
 
 class RunDetails(NamedTuple):
@@ -76,7 +86,7 @@ async def show_list(visit: Visit) -> Page:
         "is_first_page": not wanted.before,
         "members": members | {each.member: each.member_name for each in logged},
         "agents": {agent: agent for agent in visit.settings.agents},
-        "outcomes": {str(status): status.capitalize() for status in Status} | {"unfinished": "Ended unfinished"},
+        "choices": _CHOICES,
     }
     return Page("requests", "Requests", values)
 
