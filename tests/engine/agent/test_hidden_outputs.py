@@ -122,3 +122,16 @@ async def test_a_cut_output_names_its_file_only_to_an_agent_that_can_open_it(har
     await harness.answer("main", tool("dump", name="long " * 4000))
     (result,) = harness.results("main")
     assert ("The whole output is in" if opens_files else "ask for less") in result
+
+
+@pytest.mark.parametrize(("limit", "is_recalled"), [({"stepsPerRun": 30}, True), ({"tokensPerRequest": 40_000}, False)])
+async def test_a_write_up_is_given_the_hidden_outputs_at_its_end_if_the_budget_has_room(harness, limit, is_recalled):
+    await open_with(harness)
+    await harness.reconfigure(limits=Limits(usdPerMemberPerDay=0, **limit))
+    harness.crew.tools.append(define_tool("dump", Dump, dump))
+    await harness.say("@coder job")
+    while not (call := harness.open_calls()[0]).prompt.text_only:
+        await harness.answer(call, tool("dump", name=str(len(harness.model.calls))))
+    *earlier, request = call.prompt.messages
+    assert ids(call) and "OUTPUT-1." not in "".join(message.text for message in earlier)
+    assert ("OUTPUT-1." in request.text) == is_recalled

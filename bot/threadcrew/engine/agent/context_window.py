@@ -140,6 +140,11 @@ class ContextWindow:
         last = self._shown[position - 1].entry.run
         return last not in (None, self._shown[position].entry.run) and self._is_done(last)
 
+    def list_hidden_outputs(self) -> list[tuple[int, str]]:
+        """Return the id and text of each of the run's own outputs that a placeholder stands for."""
+        hidden = (self._shown[position] for position in self.hidden_outputs)
+        return [(each.entry.id, each.message.text) for each in hidden if each.entry.run == self._ctx.run.id]
+
     def _is_done(self, run_id: str | None) -> bool:
         if run_id not in self._done_runs:
             run = self._crew.store.runs.get(run_id)

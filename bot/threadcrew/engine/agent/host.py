@@ -144,6 +144,7 @@ class RunHost:
                 self._extra_context = None  # it was gathered before the files were read
         if ctx.agent.acp:  # its prompts are not built here
             await self.refresh_view()
+            await workdir_files.record_reads(self._crew, ctx)  # nor are its writes made here
 
     def has_unread(self) -> bool:
         return bool(self._store.inbox.count_unread(self.ctx.session.key, self.ctx.run.id))
@@ -207,6 +208,9 @@ class RunHost:
         return bool(self._window.hidden_outputs) and not self.ctx.permit.denies_tool(
             self.ctx.agent, self.ctx.session, self._read_output_tool
         )
+
+    def list_hidden_outputs(self) -> list[tuple[int, str]]:
+        return self._window.list_hidden_outputs() if self._hides_outputs() else []
 
     def carry_less(self) -> bool:
         return not self.ctx.run.progress.steps and self._window.carry_less()

@@ -192,6 +192,19 @@ def could_write_up(crew: Crew, run: Run) -> bool:
     return bool(cost and cost.could_fit(list_spend_limits(crew, limits, cost.payer)))
 
 
+def count_spare_tokens(crew: Crew, run: Run, most: int) -> int:
+    """Return how many tokens the run's write-up may add to its prompt, out of half of what is not kept back."""
+    kept_back = crew.get_state(KeptBack)
+    if not (cost := kept_back.costs.get(run.id)):
+        return 0
+    limits = list_spend_limits(crew, permissions.get_run_permit(crew, run).limits, cost.payer)
+    per_token = {"usd": cost.prompt.usd / (cost.prompt.input_tokens or 1), "tokens": 1, "calls": 0}
+    for each in kept_back.narrow(limits, cost.payer, cost, "step"):
+        if price := per_token[each.unit]:
+            most = min(most, int((each.limit - each.spent - each.held) / 2 / price))
+    return max(most, 0)
+
+
 def warn_moderators(crew: Crew, payer: Payer) -> None:
     """Tell the log channel, once a day, when most of the day's budget is spent."""
     store, day = crew.store, format_day(crew)
