@@ -19,6 +19,7 @@ def run(config: Path | None) -> None:
     signal.signal(signal.SIGHUP, lambda *_: None)  # until there are settings to replace
     gc.set_threshold(10_000, 20)  # what start-up makes is kept, and what a run makes is freed without the collector
     os.environ.setdefault("FROZENLIST_NO_EXTENSIONS", "1")  # aiohttp hardly uses it, and it loads 1 MiB of C++ runtime
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "true")  # or it reads every installed package's metadata
     process_env = dict(os.environ)
 
     from threadcrew.config.errors import MissingSetup

@@ -1,13 +1,14 @@
 """Runs the bot's process, from logging in to a stop signal."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import os
 import signal
 import threading
 from collections.abc import Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Any
 
@@ -75,7 +76,7 @@ async def _serve(loaded: LoadedConfig, process_env: Mapping[str, str]) -> None:
         except LoginError as error:
             raise CommandError(str(error), EXIT_NO_RESTART) from None
         _log_invite_links(service)
-        gc.freeze()  # what start-up built lives for good, so the collector need not walk it again
+        _settle_memory()
         engine.start()
         try:
             await engine.open_listeners(stack)
@@ -93,6 +94,13 @@ async def _reconfigure(engine: Engine, service: DiscordService, settings: Settin
     await engine.reconfigure(settings)
     for bot in service.bots:
         bot.dispatch("config_reload")
+
+
+def _settle_memory() -> None:
+    """Give back the memory that start-up has freed. What it built lives for good, so the collector may skip it."""
+    gc.freeze()
+    with suppress(AttributeError):  # only glibc has it
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _log_invite_links(service: DiscordService) -> None:

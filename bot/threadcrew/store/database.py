@@ -296,6 +296,7 @@ async def _migrate(connection: aiosqlite.Connection, path: Path) -> None:
         async with aiosqlite.connect(path.with_name(f"{path.name}.v{version}.bak")) as copy:
             await connection.backup(copy)
     await apply_migrations(connection, version)
+    await connection.executescript("PRAGMA shrink_memory")  # this connection is idle from now on
 
 
 async def apply_migrations(connection: aiosqlite.Connection, version: int) -> None:

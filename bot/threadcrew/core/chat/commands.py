@@ -17,7 +17,8 @@ EXPIRED_BUTTON = "expired"  # the verb that answers for all unknown ones
 
 _QUOTES = {'"': '"”“', "“": '”"“', "„": '“”"', "'": "'’", "‘": "’'", "«": "»", "「": "」"}
 _QUOTES |= {"『": "』", "＂": "＂", "＇": "＇", "”": "”“"}
-_QUOTED = "|".join(rf"{opening}[\s\S]*?[{closing}](?=[\s{UNSPACED_LETTERS}]|$)" for opening, closing in _QUOTES.items())
+_IN_QUOTES = "|".join(rf"{opening}[\s\S]*?[{closing}]" for opening, closing in _QUOTES.items())
+_QUOTED = rf"(?:{_IN_QUOTES})(?=[\s{UNSPACED_LETTERS}]|$)"
 _WORD = re.compile(rf"\s*({_QUOTED}|\S+)")
 _DASHES = "(?:--|[—–]{1,2})"  # phones join two hyphens into a dash, and an IME types its dash twice
 _FLAG = re.compile(rf"{CODE_PATTERN}|(?<!\S)(?:{_QUOTED})|(?<!\S){_DASHES}(?P<flag>[A-Za-z][\w-]*)=?")
