@@ -18,7 +18,7 @@ from threadcrew.core.llm.transcript import ToolCall
 from threadcrew.core.policy import access
 from threadcrew.core.records import APPROVE, DENY, Run, TranscriptEntry
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.policy import audience
+from threadcrew.engine.policy import viewers
 from threadcrew.engine.runs import questions
 from threadcrew.engine.text import wording
 
@@ -60,7 +60,7 @@ async def _check_argument(crew: Crew, ctx: ToolContext, tool: str, arguments: di
         sent.append(ref)  # git tells the host that too
         address += f" {ref}"
     # The step's reads, since a run that has just woken has built no prompt yet.
-    is_private = await audience.holds_private_words(crew, request, ctx.session, store.steps[ctx.run.id].reads)
+    is_private = await viewers.holds_private_words(crew, request, ctx.session, store.steps[ctx.run.id].reads)
     if not is_private or all([await _was_given(crew, ctx, each) for each in sent]):
         return True
     if request.unattended or request.member.id == AUTOMATION_ID or request.member.bot:

@@ -22,7 +22,7 @@ from threadcrew.core.waits import report_wait
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.patches.checkout import ClosedWorkdir, checkout
 from threadcrew.engine.policy import disk_space, permissions
-from threadcrew.engine.policy.audience import RunAudience
+from threadcrew.engine.policy.viewers import RunAudience
 from threadcrew.engine.runs import spawn
 from threadcrew.engine.scheduler import ActiveRun
 from threadcrew.store.store import Store

@@ -12,7 +12,7 @@ from threadcrew.core.agent.tools import ToolContext
 from threadcrew.core.errors import Forbidden
 from threadcrew.core.records import Run, RunKind, Session
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.policy import audience
+from threadcrew.engine.policy import audience, viewers
 from threadcrew.engine.policy.audience import AdmittedSession
 from threadcrew.engine.policy.permissions import may_control, require_control
 from threadcrew.engine.runs import targets
@@ -48,7 +48,7 @@ def find_recipient(crew: Crew, ctx: ToolContext, target: str) -> Run:
 
 def cite_task(crew: Crew, ctx: ToolContext, run: Run) -> bool:
     """Whether a result may quote the run's task. If so, the task is cited."""
-    if may_quote := audience.may_quote_task(crew, ctx.request.member, ctx.request.place, run):
+    if may_quote := viewers.may_quote_task(crew, ctx.request.member, ctx.request.place, run):
         ctx.cite(*run.sources)
     return may_quote
 

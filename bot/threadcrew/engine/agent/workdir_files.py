@@ -11,7 +11,7 @@ from threadcrew.core.policy.views import Viewer
 from threadcrew.core.records import SavedFile
 from threadcrew.core.sources import Source, Sources
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.policy import audience
+from threadcrew.engine.policy import viewers
 from threadcrew.engine.runs import saved_files
 from threadcrew.engine.runs.saved_files import WHOLE_DIRECTORY, list_recorded_reads
 
@@ -50,7 +50,7 @@ async def record_reads(crew: Crew, ctx: RunContext) -> None:
     if not reads or ctx.agent.cwd:  # which all the agent's sessions share
         return
     known = set(list_recorded_reads(list_files(crew, ctx)))
-    wider = {source: audience.widen_to_channel(crew, ctx.request.place.account, source) for source in reads}
+    wider = {source: viewers.widen_to_channel(crew, ctx.request.place.account, source) for source in reads}
     if new := {source: wide for source, wide in wider.items() if known.isdisjoint((source, wide))}:
         viewer = await ctx.fetch_viewer(new.values())
         sources = tuple({wide if viewer.may_see(wide) else source for source, wide in new.items()})

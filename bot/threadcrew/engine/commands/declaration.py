@@ -16,7 +16,7 @@ from threadcrew.core.policy import access
 from threadcrew.core.records import Run
 from threadcrew.core.sources import Source, Sources
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.policy import audience
+from threadcrew.engine.policy import viewers
 from threadcrew.engine.policy.permissions import may_control, require_control
 from threadcrew.engine.provenance import trace_command
 from threadcrew.engine.runs import targets, threads
@@ -61,7 +61,7 @@ class Invocation:
     def may_quote(self, run: Run) -> bool:
         """Whether a refusal or a suggestion may show the run's task to this member."""
         self.quoted.extend(run.sources)
-        return audience.may_quote_task(self.crew, self.member, self.place, run)
+        return viewers.may_quote_task(self.crew, self.member, self.place, run)
 
     def may_control(self, run: Run) -> bool:
         return may_control(self.member, self.place, run)

@@ -10,7 +10,7 @@ from threadcrew.core.formatting import code_block, format_duration, format_token
 from threadcrew.core.i18n import N_, _, join, ngettext
 from threadcrew.core.records import Run, RunKind, channel_session_key
 from threadcrew.core.status import Status
-from threadcrew.engine.policy import audience, budget
+from threadcrew.engine.policy import audience, budget, viewers
 from threadcrew.engine.posts import board
 from threadcrew.engine.privacy import deletion, evidence
 from threadcrew.engine.runs import run_log, targets
@@ -164,7 +164,7 @@ async def _show_log(ctx: Invocation, *, tools: bool) -> Reply:
     await deletion.erase_missed_deletions(ctx.crew, admitted.session.place)
     limit = max(1, min(int(ctx.command.number("limit") or _LOG_ENTRIES), _MAX_LOG_ENTRIES))
     only = None if ctx.member.moderator and run.guild == ctx.place.guild else ctx.member.id
-    fetch_viewer = partial(audience.fetch_member_viewer, ctx.crew, ctx.member, ctx.place)
+    fetch_viewer = partial(viewers.fetch_member_viewer, ctx.crew, ctx.member, ctx.place)
     text, __ = await run_log.format_log(
         ctx.crew.store, admitted, fetch_viewer, limit, tools=tools, only=only, with_context=True
     )
@@ -209,7 +209,7 @@ async def _filter_readable(ctx: Invocation, runs: list[Run]) -> set[str]:
     """Return the ids of the runs that this member may read: their own, and those of places that they can read."""
     ctx.quoted.extend(source for run in runs for source in run.sources)
     sources = [run.answer_source for run in runs]
-    viewer = await audience.fetch_member_viewer(ctx.crew, ctx.member, ctx.place, sources)
+    viewer = await viewers.fetch_member_viewer(ctx.crew, ctx.member, ctx.place, sources)
     return {run.id for run in runs if viewer.may_see(run.answer_source)}
 
 

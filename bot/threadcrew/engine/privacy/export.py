@@ -12,7 +12,7 @@ from threadcrew.core.llm.parts import Part
 from threadcrew.core.policy import views
 from threadcrew.core.records import TranscriptEntry
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.policy import audience
+from threadcrew.engine.policy import viewers
 from threadcrew.store.erasure import BATCH_ROWS
 from threadcrew.store.table import R, Table
 
@@ -66,7 +66,7 @@ async def list_messages(crew: Crew, member: Member, here: Place) -> list[object]
     rows = store.sources.rows_of_member("transcript", member.id)
     entries = [_keep_own(entry, member.id) async for entry in _load(store.transcript, rows)]
     own = sorted((entry for entry in entries if entry.origin.member == member.id), key=attrgetter("session"))
-    viewer = await audience.fetch_member_viewer(crew, member, here, {s for entry in own for s in entry.sources})
+    viewer = await viewers.fetch_member_viewer(crew, member, here, {s for entry in own for s in entry.sources})
     found: list[object] = []
     async for (session, run), steps in _pace(groupby(own, attrgetter("session", "run"))):
         messages = [

@@ -21,7 +21,7 @@ from threadcrew.core.records import ReportedBy, Run, RunKind, Session
 from threadcrew.core.status import RunEvent, Status
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.language import in_public_language, use_language_of
-from threadcrew.engine.policy import audience, budget
+from threadcrew.engine.policy import budget, viewers
 from threadcrew.engine.posts import audit_log, cards, outcomes, remarks
 from threadcrew.engine.text import wording
 from threadcrew.store.runs import RunChanges
@@ -327,7 +327,7 @@ def _format_partial_work(crew: Crew, run: Run) -> str:
     replies = [entry for entry in entries if entry.run == run.id and entry.message.role == "assistant"]
     own, tools = render_messages(replies, OPERATOR), [tool.spec.name for tool in crew.tools]
     held = {source for entry in entries if entry.run == run.id for source in entry.sources}
-    may_post = audience.may_post_steps(crew, run, held)
+    may_post = viewers.may_post_steps(crew, run, held)
     texts = [get_visible_stream(crew, run) if may_post else _("-# Its words so far are in its log.")]
     said = (
         extract_visible_text(each.text, tools)
