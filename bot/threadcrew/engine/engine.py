@@ -156,6 +156,7 @@ class Engine:
         """Resume unfinished work and start the background tasks. Call once the surface can post."""
         self._crew.write_queue.submit(partial(recovery.resume_runs, self._crew), "wait")
         replay_pending_stops(self._crew)
+        self._typed.report_lost_replies()
         for envelope in self._crew.store.posts.pending():
             self._delivery.schedule(envelope)
         self._retention_task = asyncio.create_task(retention.run_cleanup(self._crew), name="retention")

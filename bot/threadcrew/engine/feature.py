@@ -66,6 +66,9 @@ class Feature:
     on_reaction: Callable[[Crew, Reaction, Envelope], None] | None = None
     """See a person's reaction to one of the bot's posts, or its removal. Several accounts may each report it."""
 
+    on_deleted: Callable[[Crew, str], None] | None = None
+    """See the id of any deleted message, thread or channel. It is in no transaction, and should seldom write."""
+
     on_gap: Callable[[Crew], None] | None = None
     """Learn that the surface has connected anew, and may have missed events."""
 

@@ -126,10 +126,15 @@ class WriteQueue:
         return replace(run, status=Status.KILLED) if self.is_halted(run) else run
 
     def post_directly(
-        self, place: Place, post: Post, *, channel: str | None = None, if_lost: Callable[[], object] = lambda: None
+        self,
+        place: Place,
+        post: Post,
+        *,
+        channel: str | None = None,
+        then: Callable[[bool], object] = lambda arrived: None,
     ) -> None:
         """Send a post without the outbox. It is not stored, so it waits out a rate limit but no other failure."""
-        self._posting.add(task := asyncio.create_task(self._send(place, post, channel, if_lost), name="unstored post"))
+        self._posting.add(task := asyncio.create_task(self._send(place, post, channel, then), name="unstored post"))
         task.add_done_callback(self._posting.discard)
 
     def close(self) -> None:
@@ -138,7 +143,7 @@ class WriteQueue:
         if self._alarm:
             self._alarm.cancel()
 
-    async def _send(self, place: Place, post: Post, channel: str | None, if_lost: Callable[[], object]) -> None:
+    async def _send(self, place: Place, post: Post, channel: str | None, then: Callable[[bool], object]) -> None:
         try:
             for page in self._courier.paginate(post):
                 envelope = Envelope(
@@ -151,7 +156,9 @@ class WriteQueue:
                 await self._send_past_rate_limit(replace(envelope, created_at=self._clock.now()))
         except (TryAgain, Undeliverable) as error:
             log.warning("cannot post to %s without the outbox: %s", place.channel, error)
-            if_lost()
+            then(False)
+        else:
+            then(True)
 
     async def _send_past_rate_limit(self, envelope: Envelope) -> None:
         until = self._clock.monotonic() + _POST_TIMEOUT_SECONDS

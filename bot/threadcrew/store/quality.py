@@ -47,14 +47,14 @@ _POST_IS_GAP = f"""(escalated OR NOT tickets.answered) AND {_IS_COVERED.format("
 _POST_GAPS = f"""
     SELECT iif(escalated, 'escalated', 'no answer'), tickets.guild, channel, opening, {_ASKED_AT}, run, answers.period
     FROM tickets LEFT JOIN answers ON answers.id = (SELECT min(id) FROM answers WHERE post = tickets.id)
-    WHERE {_ASKED_AT} >= :start AND {_POST_IS_GAP} ORDER BY {_ASKED_AT} DESC LIMIT :limit"""
+    WHERE {_ASKED_AT} >= :start AND NOT deleted AND {_POST_IS_GAP} ORDER BY {_ASKED_AT} DESC LIMIT :limit"""
 # A post or a run has one gap at most: the post's own, or else that of its last vote down.
 _VOTE_GAPS = f"""
     SELECT 'voted down', answer.guild, votes.channel, message, votes.created_at, run, period
     FROM votes CROSS JOIN answers AS answer ON answer.id = votes.answer
     WHERE NOT is_up AND votes.created_at >= :start AND {_IS_COVERED.format("answer")} AND {IS_LATEST_VOTE}
     AND NOT {_WAS_TAUGHT.format("answer.post", "votes.created_at")}
-    AND NOT EXISTS (SELECT 1 FROM tickets WHERE tickets.id = answer.post AND {_POST_IS_GAP})
+    AND NOT EXISTS (SELECT 1 FROM tickets WHERE tickets.id = answer.post AND (deleted OR {_POST_IS_GAP}))
     AND NOT EXISTS (
         SELECT 1 FROM answers AS other CROSS JOIN votes AS newer ON newer.answer = other.id
         WHERE (other.id = answer.id OR other.post = (SELECT id FROM tickets WHERE id = answer.post))

@@ -1,6 +1,7 @@
 import asyncio
 import gzip
 import json
+from contextlib import nullcontext
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -163,6 +164,15 @@ async def test_a_large_export_is_compressed(chat, monkeypatch):
     await chat.say("/crew export")
     ((file,),) = (post.files for post in chat.posts() if post.files)
     assert file.name.endswith(".json.gz") and "ANNS-REQUEST" in str(json.loads(gzip.decompress(file.data)))
+
+
+@pytest.mark.parametrize("has_arrived", [False, True])
+async def test_a_private_reply_that_a_crash_loses_is_reported_at_the_next_start(chat, has_arrived):
+    with nullcontext() if has_arrived else patch.object(chat.surface, "send", lambda *_: asyncio.Future()):
+        await chat.say("/crew export")
+    await chat.crash()
+    await chat.restart()
+    assert len(chat.posts("could not be sent by DM", CHANNEL.channel)) == (not has_arrived)
 
 
 async def test_a_private_reply_that_an_outage_loses_is_reported_afterwards(chat):

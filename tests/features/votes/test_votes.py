@@ -161,6 +161,26 @@ async def test_a_post_is_a_gap_once_it_is_left_with_no_answer(harness, reply):
     assert (found.answers, found.periods[0].gaps) == (0, found.gaps)
 
 
+@pytest.mark.parametrize("is_escalated", [True, False])
+@pytest.mark.parametrize("what", ["post", "forum", "post during a downtime"])
+async def test_a_deleted_post_is_no_gap_and_still_counts(harness, what, is_escalated):
+    await harness.say("It fails", ANN, POST, opens_thread=True)
+    await harness.answer("main", "ANSWER")
+    react(harness, ANN, harness.message_with("ANSWER"), "👎")
+    if is_escalated:
+        await harness.command(Button("", "human", POST.channel), ANN, POST)
+    if what == "post":
+        harness.engine.handle_thread_lost(POST.channel, "deleted")
+    elif what == "forum":
+        harness.engine.handle_channel_deleted(POST.guild, POST.parent)
+    else:
+        await harness.delete(POST.channel, heard=False)
+        await harness.restart()
+        await harness.pass_time(60)
+    found = await report(harness)
+    assert (found.gaps, found.down, found.escalated) == ([], 1, is_escalated)
+
+
 async def test_a_post_that_was_voted_down_and_escalated_is_one_gap(harness):
     await harness.say("It fails", ANN, POST, opens_thread=True)
     await harness.answer("main", "ANSWER")

@@ -17,6 +17,7 @@ from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission, permissions
 from threadcrew.engine.policy.request_log import log_request
 from threadcrew.store.disk_reserve import is_disk_full
+from threadcrew.store.owed_replies import OwedReplies, OwedReply
 
 from . import dispatch
 from .declaration import Invocation
@@ -92,21 +93,36 @@ class TypedCommands:
             log_request(self._crew, incoming.place, incoming.member, incoming.id, ctx.command.name)
             for post, channel in _build_posts(incoming, answer, with_pointer):
                 if answer.secret and (channel or not incoming.place.guild):  # it may hold anybody's words
-                    send = partial(self._crew.write_queue.post_directly, incoming.place, post, channel=channel)
-                    self._crew.store.after_commit(partial(send, if_lost=partial(self._report_lost, incoming)))
+                    self._post_secret(incoming, post, channel)
                 elif answer.erasure:  # which must not take its own reply
                     self._crew.outbox.post(incoming.place, post, sources=BOT, member=incoming.member.id)
                 else:
                     intake.post_reply(self._crew, incoming, post, quoted=() if answer.secret else ctx.quoted)
 
-    def _report_lost(self, incoming: IncomingMessage) -> None:
-        """Say that a private reply did not arrive. Unlike the reply, this is stored, and outlasts an outage."""
+    def _post_secret(self, incoming: IncomingMessage, post: Post, channel: str | None) -> None:
+        """Send a reply without storing it. Only the fact that it is owed is stored, until it has arrived."""
+        store, place = self._crew.store, incoming.place
+        owed = store[OwedReplies].add(
+            OwedReply(place=place.without_title(), member=incoming.member.id, message=incoming.id)
+        )
+        send = partial(self._crew.write_queue.post_directly, place, post, channel=channel)
+        store.after_commit(partial(send, then=partial(self._settle, owed)))
+
+    def report_lost_replies(self) -> None:
+        """Tell the members whose private reply was still on its way when the bot last stopped."""
+        for owed in self._crew.store[OwedReplies].list_all():
+            self._settle(owed, False)
+
+    def _settle(self, owed: OwedReply, has_arrived: bool) -> None:
+        crew = self._crew
 
         def write() -> None:
-            with self._crew.store.transaction():
-                intake.post_reply(self._crew, incoming, Post(_LOST, reply_to=incoming.id), quoted=())
+            with crew.store.transaction():
+                crew.store[OwedReplies].remove(owed)
+                if not has_arrived:
+                    crew.outbox.post(owed.place, Post(_LOST, reply_to=owed.message), sources=BOT, member=owed.member)
 
-        self._crew.write_queue.submit(write, "drop")
+        crew.write_queue.submit(write, "wait")
 
     def _post_refusal(
         self, incoming: IncomingMessage, refusal: Refusal, quoted: Sequence[Source] = (), command: str = ""

@@ -28,6 +28,7 @@ def handle_message_deleted(crew: Crew, message: str) -> None:
     store, selection = crew.store, Selection.of_id(message)
     stop.handle_message_deleted(crew, message)
     store.sources.note(selection)
+    _notify_features(crew, message)
     if holds_message(crew, message) or _is_finished_post(store.posts.find_by_message(message)):
         _submit(crew, partial(_erase_message, crew, message))
 
@@ -59,6 +60,7 @@ def erase_channel(crew: Crew, channel: str) -> None:
 
     for place in {channel, *crew.store.sessions.list_threads(channel)}:
         crew.store.sources.note(selection := Selection.of_channel(place))
+        _notify_features(crew, place)
         if crew.store.sources.has(selection) or crew.write_queue:
             _submit(crew, partial(write, place))
 
@@ -139,6 +141,12 @@ async def _check_newest(crew: Crew, place: Place, messages: list[str]) -> None:
     oldest = int(messages[-1])
     checked = await check_messages(crew, place.account, place.channel, tuple(messages))
     messages[:] = [each for each in messages if each not in checked] or _list_stored(crew, place.channel, before=oldest)
+
+
+def _notify_features(crew: Crew, deleted: str) -> None:
+    for feature in crew.features:
+        if feature.on_deleted:
+            feature.on_deleted(crew, deleted)
 
 
 def _submit(crew: Crew, erase: Callable[[], None]) -> None:

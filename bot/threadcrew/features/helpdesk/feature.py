@@ -14,6 +14,7 @@ FEATURE = Feature(
     decorate=replies.decorate_answer,
     watches=rules.is_help_desk,
     on_message=rules.track_message,
+    on_deleted=rules.mark_deleted,
     on_unanswered=replies.offer_after_refusal,
     on_run_end=replies.offer_after_run,
     on_stop_command=rules.silence_ticket,

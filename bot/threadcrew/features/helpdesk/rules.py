@@ -76,6 +76,19 @@ def silence_ticket(crew: Crew, place: Place, member: Member) -> str:
     return _("The agent now answers this post only when it is mentioned.")
 
 
+def mark_deleted(crew: Crew, deleted: str) -> None:
+    """Mark the tickets that went with a deleted message, thread or channel."""
+    tickets = crew.store[Tickets]
+
+    def write() -> None:
+        with crew.store.transaction():
+            for ticket in tickets.list_gone_with(deleted):
+                tickets.update(ticket, deleted=True)
+
+    if tickets.list_gone_with(deleted):
+        crew.write_queue.submit(write, "wait")
+
+
 def _find_ticket(crew: Crew, incoming: IncomingMessage) -> Ticket | None:
     """Return the ticket that a message belongs to.
 

@@ -18,6 +18,7 @@ class Ticket:
     silent: bool = False  # the agent speaks only when it is mentioned
     escalated: bool = False
     solved: bool = False
+    deleted: bool = False  # it still counts, and is no gap
     created_at: float = 0
     escalated_at: float = 0
     touched_at: float = 0
@@ -27,6 +28,7 @@ class TicketChanges(TypedDict, total=False):
     silent: bool
     escalated: bool
     solved: bool
+    deleted: bool
     touched_at: float
 
 
@@ -53,6 +55,10 @@ class Tickets(Table[Ticket]):
         if place.parent:
             return self.get(place.channel)
         return self._one("WHERE author = ? AND channel = ? ORDER BY rowid DESC", member, place.channel)
+
+    def list_gone_with(self, deleted: str) -> list[Ticket]:
+        """List the tickets that go with a deleted message, thread or channel."""
+        return self._all("WHERE (id = ?1 OR channel = ?1) AND NOT deleted", deleted)
 
     def latest_in(self, channel: str, since: float) -> Ticket | None:
         return self._one("WHERE touched_at > ? AND channel = ? AND NOT solved ORDER BY touched_at DESC", since, channel)

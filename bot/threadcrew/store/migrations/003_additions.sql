@@ -163,6 +163,10 @@ CREATE TABLE deletions (
 -- When each stored message was last edited, as far as the bot has followed it.
 CREATE TABLE edits (message TEXT PRIMARY KEY, at REAL NOT NULL) WITHOUT ROWID;
 CREATE INDEX edits_by_age ON edits (at);
+-- The typed commands whose private reply is on its way. The reply itself is never stored.
+CREATE TABLE owed_replies (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, place TEXT NOT NULL, member TEXT NOT NULL, message TEXT NOT NULL
+);
 -- A thread's name may quote a task, and is stored with each request and session in it.
 CREATE INDEX requests_by_thread ON requests (json_extract(place, '$.channel')) WHERE json_extract(place, '$.parent') IS NOT NULL;
 CREATE INDEX sessions_in_thread ON sessions (json_extract(place, '$.channel')) WHERE json_extract(place, '$.parent') IS NOT NULL;
@@ -211,6 +215,8 @@ CREATE INDEX votes_by_message ON votes (message);
 CREATE INDEX down_votes ON votes (created_at) WHERE NOT is_up;
 ALTER TABLE tickets ADD COLUMN created_at REAL NOT NULL DEFAULT 0;
 ALTER TABLE tickets ADD COLUMN escalated_at REAL NOT NULL DEFAULT 0;
+ALTER TABLE tickets ADD COLUMN deleted INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX tickets_by_channel ON tickets (channel, touched_at);
 UPDATE tickets SET created_at = touched_at;
 -- Copied from a post's answers: the period of the first, or 0, and whether any was given.
 ALTER TABLE tickets ADD COLUMN period INTEGER NOT NULL DEFAULT 0;
