@@ -8,7 +8,7 @@ from threadcrew.core.status import RunEvent, Status
 from threadcrew.store.heartbeat import WRONG_YEAR_SECONDS
 
 from .crew import Crew
-from .policy import budget
+from .policy import holds
 from .posts import cards
 from .runs import end, questions, stop
 from .runs.transitions import apply_event
@@ -26,7 +26,7 @@ def resume_runs(crew: Crew) -> None:
         downtime = store.heartbeat.beat()
         clock_is_wrong = abs(downtime) >= WRONG_YEAR_SECONDS
         crew.down_since = crew.clock.now() - (0 if clock_is_wrong else downtime)
-        budget.settle_abandoned_holds(crew)
+        holds.settle_abandoned_holds(crew)
         stop.finish_interrupted_stop(crew)
         live = store.runs.live()
         for run in live:

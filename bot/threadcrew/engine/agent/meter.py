@@ -17,7 +17,7 @@ from threadcrew.core.records import Run, RunKind, WaitReason
 from threadcrew.core.waits import report_wait
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import budget, permissions
-from threadcrew.engine.policy.budget import reserve_hold, reserve_hold_now
+from threadcrew.engine.policy.holds import reserve_hold, reserve_hold_now
 from threadcrew.engine.posts import audit_log, outcomes, remarks
 from threadcrew.engine.runs.end import get_visible_stream
 from threadcrew.engine.scheduler import ActiveRun

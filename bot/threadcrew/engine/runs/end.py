@@ -21,7 +21,7 @@ from threadcrew.core.records import ReportedBy, Run, RunKind, Session
 from threadcrew.core.status import RunEvent, Status
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.language import in_public_language, use_language_of
-from threadcrew.engine.policy import budget, viewers
+from threadcrew.engine.policy import budget, holds, viewers
 from threadcrew.engine.posts import audit_log, cards, outcomes, remarks
 from threadcrew.engine.text import wording
 from threadcrew.store.runs import RunChanges
@@ -78,7 +78,7 @@ def end_run(
     store = crew.store
     if not apply_event(crew, run, event, **format_reasons(crew, run, reason)):
         return 0
-    budget.settle_run_holds(crew, run)
+    holds.settle_run_holds(crew, run)
     count = (run.kind is not RunKind.TURN) + _end_descendants(crew, run, event)
     children, done = store.runs.children(run.id), run.status is Status.DONE
     left_out = [child for child in children if not (answer and (done or child.read_by_parent))]
