@@ -68,7 +68,7 @@ def localize(words: object, locale: str | None = None) -> str:
 
 
 def omit_values(words: object) -> str:
-    """Return the English of a marked message, or of an error that holds one, with "…" for each of its values."""
+    """Return the English of a marked message, or of an error that holds one, with "…" for each unmarked value."""
     if isinstance(words, BaseException) and words.args:
         words = words.args[0]
     if not isinstance(words, Text):
@@ -76,7 +76,7 @@ def omit_values(words: object) -> str:
     template, *rest = words.render.args
     if words.render.func is _render_joined:
         return localize(template, ENGLISH).join(map(omit_values, rest[0]))
-    return re.sub(r"\{[^}]*\}", "…", template)
+    return re.sub(r"\{(\w+)[^}]*\}", lambda field: omit_values(rest[-1].get(field[1])), template)
 
 
 def get_locale() -> str:

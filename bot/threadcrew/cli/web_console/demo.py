@@ -102,7 +102,7 @@ class _Week:
         self._engine, self._surface, self._models, self._clock = engine, surface, models, clock
         self._random, self._last_run = random.Random(4), ""
         self._answers: dict[str, str] = {}  # by run, its latest message
-        self._next_digest = float("inf")
+        self._next_digest, self._digests_owed = float("inf"), 0
         engine.on_run_end(self._note_run_end)
         engine.watch_posts(self._note_post)
 
@@ -132,10 +132,10 @@ class _Week:
         """Skip ahead, and stop on the way for the daily digest."""
         if self._next_digest <= moment:
             self._clock.skip_to(self._next_digest)
-            self._next_digest += _DAY
-            self._models.replies, last = {"main": deque(script.DIGEST.replies["main"])}, self._last_run
+            self._next_digest, self._digests_owed = self._next_digest + _DAY, self._digests_owed + 1
+            self._models.replies = {"main": deque(script.DIGEST.replies["main"])}
             async with asyncio.timeout(_PATIENCE_SECONDS):
-                while self._last_run == last:
+                while self._digests_owed > 0:  # it may have run beside the scene before
                     self._clock.wake_overdue()
                     await asyncio.sleep(POLL_SECONDS)
         self._clock.skip_to(moment)
@@ -242,6 +242,7 @@ class _Week:
 
     def _note_run_end(self, run: Run, messages: list[Message]) -> None:
         self._last_run = run.id
+        self._digests_owed -= run.task == script.DIGEST.text
 
     def _note_post(self, envelope: Envelope) -> None:
         if envelope.run and envelope.message and envelope.purpose is not Purpose.CARD:

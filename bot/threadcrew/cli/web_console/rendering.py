@@ -44,7 +44,7 @@ def make_environment(secrets: Collection[str]) -> Environment:
         markdown=lambda text: render_markdown(cut(text)),
         reason=lambda text: _DISCORD_TIME.sub(lambda found: f"on {format_moment(int(found[1]))}", text),
         command=format_command,
-        arguments=lambda text: format_arguments(cut(text), secrets),
+        arguments=lambda text, separator="\n": separator.join(format_arguments(cut(text), secrets)),
         diff=lambda text: split_diff(hide_secrets(text, secrets)),
         usd=format_usd,
         number="{:,}".format,
@@ -90,21 +90,18 @@ def format_command(name: str) -> str:
     return f"/{name}" if name.islower() else name
 
 
-def format_arguments(text: str, secrets: Collection[str]) -> str:
-    """Give each of a call's arguments its own lines, with texts unescaped. What is no JSON object stays as it is."""
+def format_arguments(text: str, secrets: Collection[str]) -> Iterator[str]:
+    """Yield each of a call's arguments with its name, and texts unescaped. What is no JSON object stays as it is."""
     try:
         given = from_json(text)
     except ValueError:
-        return text
-    if not (given and isinstance(given, dict)):
-        return text
-    shown = {
-        name: hide_secrets(each, secrets) if isinstance(each, str) else json.dumps(each, ensure_ascii=False)
-        for name, each in given.items()
-    }
-    return "\n".join(
-        f"{name}:\n{indent(each, '  ')}" if "\n" in each else f"{name}: {each}" for name, each in shown.items()
-    )
+        given = None
+    if not isinstance(given, dict):
+        yield text
+        return
+    for name, value in given.items():
+        shown = hide_secrets(value, secrets) if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        yield f"{name}:\n{indent(shown, '  ')}" if "\n" in shown else f"{name}: {shown}"
 
 
 def make_link(path: str, **query: object) -> str:
