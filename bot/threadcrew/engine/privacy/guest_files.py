@@ -91,15 +91,16 @@ def _list_guests_files(crew: Crew, session: Session) -> list[tuple[str, Sources]
     saved = crew.store.saved_files.in_directory(session.key, session.directory)
     found = {file.path: file.sources for file in saved if any(source.file for source in file.sources)}
     reads = list_recorded_reads(saved)
-    for file in _list_made(saved):
-        if run := crew.store.runs.get(file.sources[0].id.removeprefix("file:")):
-            found[file.path] = (run.step_source, *reads)
     for entry in crew.store.transcript.latest(session.key, _MAX_ENTRIES):
         for call in entry.message.calls:
             if call.name in ("write", "edit") and entry.run:
                 with suppress(ValueError, TypeError, KeyError):
                     found.setdefault(str(json.loads(call.arguments)["path"]), (entry.origin, *reads))
-    return list(found.items())[-_MAX_FILES:]
+    made: dict[str, Sources] = {}  # they give way to the rest, since one command can make hundreds
+    for file in _list_made(saved):
+        if file.path not in found and (run := crew.store.runs.get(file.sources[0].id.removeprefix("file:"))):
+            made[file.path] = (run.step_source, *reads)
+    return [*reversed(made.items()), *found.items()][-_MAX_FILES:]
 
 
 def _list_made(files: list[SavedFile]) -> list[SavedFile]:
