@@ -118,7 +118,7 @@ async def test_a_refused_key_is_named_as_the_cause(tmp_path):
     ("script", "reason"),
     [
         ('echo "bad key $KEY" >&2; exit 3', r"exited with code 3\. bad key \$KEY$"),
-        ("echo usage; exit 2", "not the Agent Client Protocol, and exited with code 2. usage"),
+        ("echo usage; exit 2", "not the Agent Client Protocol. The external agent exited with code 2. usage"),
         ("echo hello; sleep 600", "not the Agent Client Protocol. hello"),
         ("yes", "not the Agent Client Protocol"),
         ("cat /dev/zero", "not the Agent Client Protocol"),

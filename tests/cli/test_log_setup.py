@@ -5,6 +5,7 @@ import pytest
 
 from threadcrew.cli.log_setup import LogFormatter, Redactor
 from threadcrew.cli.output import escape_controls
+from threadcrew.core.i18n import _, use_locale
 
 
 @pytest.fixture
@@ -35,3 +36,10 @@ def test_other_peoples_text_cannot_forge_a_line_or_drive_the_terminal(log, caplo
     log.warning("%s", "a\n2030-01-01 00:00:00 ERROR forged\x1b[2J")
     assert caplog.text.splitlines()[1] == r"    2030-01-01 00:00:00 ERROR forged\x1b[2J"
     assert escape_controls("名\t😀\r\n\r\x07\x9b\u202e\ud800") == "名\t😀\n" + r"\r\x07\x9b\u202e\ud800"
+
+
+def test_the_log_is_english_whatever_language_a_value_was_written_in(caplog):
+    caplog.handler.setFormatter(LogFormatter(Redactor(())))
+    with use_locale("zh-CN"):
+        logging.getLogger("threadcrew").warning("%s %s %d", _("Paused"), OSError(_("Cancel")), 3)
+    assert "Paused Cancel 3" in caplog.text

@@ -51,6 +51,9 @@ class FakeDirectory:
 
     server_locale = "en-US"
 
+    def get_guild(self, place):
+        return self.known.get(place.channel, place).guild
+
     def get_locale(self, place):
         return self.server_locale if place.guild else ""
 

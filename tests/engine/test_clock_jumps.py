@@ -138,10 +138,10 @@ async def test_a_jump_neither_lifts_nor_prolongs_a_rate_limit(harness, later):
     await harness.open(limits=Limits(requestsPerMinute=1))
     await harness.command("/subagents spawn coder job")
     await jump(harness, HOUR)
-    assert "requests a minute" in await harness.command("/subagents spawn coder job")
+    assert "1 request a minute" in await harness.command("/subagents spawn coder job")
     await jump(harness, -2 * HOUR)
     await later(61)
-    assert "requests a minute" not in await harness.command("/subagents spawn coder job")
+    assert "1 request a minute" not in await harness.command("/subagents spawn coder job")
 
 
 @pytest.mark.parametrize("error", [10 * YEAR, -50 * YEAR])

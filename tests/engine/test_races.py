@@ -234,7 +234,7 @@ class Races:
         entries = self.harness.store.transcript.latest(parent.session, 999) if parent else []
         read = sum(f'run="#{run.number}"' in join_parts(entry.parts) for entry in entries if entry.run == parent.id)
         if run.status in (Status.KILLED, Status.LIMIT_REACHED):
-            assert len(announced) == ("Its parent" not in run.reason)
+            assert len(announced) == ("The run that started it" not in run.reason)
         elif parent and parent.kind is not RunKind.TURN:
             answered = parent.result.startswith("answer-") and (parent.status is Status.DONE or read)  # a write-up
             assert not announced and (read == 1 if answered else run.result in parent.result)

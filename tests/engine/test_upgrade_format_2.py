@@ -142,3 +142,13 @@ async def test_a_contributor_takes_the_old_text_and_nobodys_run_memory_schedule_
 async def test_forgetting_takes_all_that_was_the_members_own(upgraded):
     await upgraded.command("/crew forget", ANN)
     assert files_with(upgraded, "ANNS-") == files_with(upgraded, "DM-ANSWER") == files_with(upgraded, "FIXED") == []
+
+
+@pytest.mark.parametrize(
+    ("words", "number"), [("", None), ("its earlier patch", 1), ("the patch of run #12", 12), ("an earlier patch", 0)]
+)
+async def test_a_patch_still_says_which_one_it_replaces(harness, words, number):
+    with closing(sqlite3.connect(harness.home / "threadcrew.db")) as db:
+        db.executescript(f"{DUMP.read_text()}; UPDATE patches SET replaces = '{words}'")
+    await harness.open()
+    assert harness.store.patches[1].replaced_number == number

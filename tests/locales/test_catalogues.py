@@ -2,6 +2,7 @@
 
 import gettext
 import io
+import re
 from string import Formatter
 
 import pytest
@@ -40,6 +41,18 @@ def test_a_message_is_given_the_values_that_it_names():
     for call, english in list_marking_calls():
         if given := {keyword.arg for keyword in call.keywords}:
             assert placeholders(english[-1]) - {"count"} == given - {"count"}, english
+
+
+def test_a_number_before_a_noun_has_plural_forms():
+    nouns = "agent|answer|call|character|day|file|member|memorie|message|minute|request|schedule|step|time|token|year"
+    counted = re.compile(rf"\}} (\w+ed |more |model |unread |taught )?({nouns})s\b|\}} (\w+ed )?runs (for|in)")
+    assert [each for each in extract_messages().values() if isinstance(each, str) and counted.search(each)] == []
+
+
+def test_members_need_not_learn_turn_session_or_child():
+    jargon = re.compile(r"\b(turns?|sessions?|child|children|descendants?|parent)\b", re.IGNORECASE)
+    plain = re.compile(r"Your turn\.|the turn of the minute")
+    assert [each for each in extract_messages() if jargon.search(plain.sub("", each))] == []
 
 
 @each_locale

@@ -152,7 +152,8 @@ async def test_an_answer_that_ran_out_of_room_says_so(caller, server):
         ScriptedAnswer(("The start",), finish="length"),
         ScriptedAnswer(signature="SIGNED", finish="length"),
     ]
-    assert (await caller.complete()).text == "The start\n\n[Cut off at the model's output limit.]"
+    reply = await caller.complete()
+    assert reply.text == f"The start\n\n{reply.note}" and reply.note == "[Cut off at the model's output limit.]"
     with pytest.raises(RunFailed, match="output limit"):
         await caller.complete()
     server.replies = [ScriptedAnswer(("<think>", "On and on"), finish="length")]

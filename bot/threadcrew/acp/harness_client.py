@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 from threadcrew.config.errors import ConfigError
 from threadcrew.config.sections.agents import AcpLaunch
 from threadcrew.core.formatting import format_duration
+from threadcrew.core.i18n import _
 
 from .harness_process import NOT_THE_PROTOCOL, HarnessFailed, HarnessProcess
 
@@ -133,7 +134,10 @@ class HarnessClient:
                 return await self._open_session({"cwd": str(cwd), "mcpServers": []}, previous_session, last_reply)
         except TimeoutError:
             raise self.process.make_error(
-                f"did not answer within {format_duration(START_SECONDS)} of its start"
+                _(
+                    "The external agent did not answer within {duration} of its start.",
+                    duration=format_duration(START_SECONDS),
+                )
             ) from None
 
     def send_prompt(self, blocks: Sequence[dict[str, str]]) -> None:
@@ -166,7 +170,11 @@ class HarnessClient:
         self._logins = greeting.logins or []
         if (theirs := self.handshake.protocol_version) != PROTOCOL_VERSION:
             raise self.process.make_error(
-                f"speaks version {theirs} of the protocol, and the bot version {PROTOCOL_VERSION}"
+                _(
+                    "The external agent speaks version {theirs} of the protocol, and the bot version {ours}.",
+                    theirs=theirs,
+                    ours=PROTOCOL_VERSION,
+                )
             )
 
     async def _open_session(self, place: dict[str, Any], previous_session: str | None, last_reply: str) -> bool:
@@ -210,7 +218,9 @@ class HarnessClient:
                 async with asyncio.timeout(START_SECONDS):
                     await self._send_request("authenticate", {"methodId": chosen}, schema.AuthenticateResponse)
             except RequestDeclined as why:
-                raise LoginRequired("did not accept the key in `runtime.acp.env`", why.detail) from None
+                raise LoginRequired(
+                    _("The external agent did not accept the key in `runtime.acp.env`."), why.detail
+                ) from None
             except TimeoutError:
                 raise refusal from None
         return await self._send_request(method, params, reply)
@@ -239,9 +249,14 @@ class HarnessClient:
         except RequestError as error:
             detail = self.process.make_error(detail=f"{method}: {error} {error.data or ''}").detail
             if error.code == _AUTH_REQUIRED:
-                remedy = "The operator can log in with it on the bot's machine, or put its key in `runtime.acp.env`"
-                raise LoginRequired(f"is not logged in. {remedy}", detail) from None
-            raise RequestDeclined(f"answered `{method}` with an error", detail) from None
+                why = _(
+                    "The external agent is not logged in. The operator can log in with it on the bot's machine, "
+                    "or put its key in `runtime.acp.env`."
+                )
+                raise LoginRequired(why, detail) from None
+            raise RequestDeclined(
+                _("The external agent answered `{method}` with an error.", method=method), detail
+            ) from None
 
     async def _handle_message(self, method: str, params: Any, is_notification: bool) -> Any:
         if method == "session/request_permission" and not is_notification:

@@ -12,6 +12,7 @@ from threadcrew.config.errors import ConfigError
 from threadcrew.config.sections.agents import AcpLaunch
 from threadcrew.core.errors import RunFailed
 from threadcrew.core.formatting import inline_code
+from threadcrew.core.i18n import N_, _, join
 from threadcrew.workdirs.process import REAPER_COMMAND, minimal_environment
 
 KNOWN_COMMANDS = {
@@ -27,7 +28,7 @@ MAX_LINE_BYTES = 16 * 2**20
 # Wrappers print banners, so a few lines that are not messages pass, if a message soon follows.
 MAX_STRAY_LINES = 50
 STRAY_SECONDS = 10
-NOT_THE_PROTOCOL = "wrote something that is not the Agent Client Protocol"
+NOT_THE_PROTOCOL = N_("The external agent wrote something that is not the Agent Client Protocol.")
 _OUTPUT_TAIL_BYTES = 2000
 _SAVE_SECONDS = 1
 _EXIT_SECONDS = 2
@@ -53,7 +54,7 @@ class HarnessFailed(RunFailed):
     """
 
     def __init__(self, what: str, detail: str = "") -> None:
-        super().__init__(f"The external agent {what}.")
+        super().__init__(what)
         self.detail = detail
 
 
@@ -79,13 +80,19 @@ class HarnessProcess:
         env = minimal_environment("PATH", "HOME", "USER") | self._configured_env
         if not (program := shutil.which(self._argv[0], path=env.get("PATH"))):
             name = inline_code(Path(self._argv[0]).name)
-            raise HarnessFailed(f"cannot start: its command {name} was not found, or is not executable", self._argv[0])
+            raise HarnessFailed(
+                _(
+                    "The external agent cannot start: its command {name} was not found, or is not executable.",
+                    name=name,
+                ),
+                self._argv[0],
+            )
         theirs, ours = os.pipe()
         # The reaper keeps standard input as its lifeline, so a shell gives the harness another.
         shell = ("/bin/sh", "-c", f'exec "$@" </dev/fd/{theirs}', "sh", str(Path(program).absolute()))
         pipe = asyncio.subprocess.PIPE
         try:
-            self._input, _ = await asyncio.get_running_loop().connect_write_pipe(
+            self._input, __ = await asyncio.get_running_loop().connect_write_pipe(
                 asyncio.Protocol, os.fdopen(ours, "wb", buffering=0)
             )
             self._process = await asyncio.create_subprocess_exec(
@@ -93,7 +100,9 @@ class HarnessProcess:
                 env=env, cwd=cwd, start_new_session=True, limit=MAX_LINE_BYTES,
             )  # fmt: skip
         except (OSError, ValueError) as error:
-            raise HarnessFailed(f"cannot start: {getattr(error, 'strerror', error)}", str(error)) from None
+            raise HarnessFailed(
+                _("The external agent cannot start: {why}.", why=getattr(error, "strerror", error)), str(error)
+            ) from None
         finally:
             os.close(theirs)
         assert self._process.stdin and self._process.stderr
@@ -129,8 +138,8 @@ class HarnessProcess:
                         return None
                     if line.strip() and deadline.when() is None:
                         deadline.reschedule(asyncio.get_running_loop().time() + STRAY_SECONDS)
-            exited = f"exited with code {await self._process.wait()}"
-            self._disconnect_reason = f"{NOT_THE_PROTOCOL}, and {exited}" if deadline.when() else exited
+            exited = _("The external agent exited with code {code}.", code=await self._process.wait())
+            self._disconnect_reason = join(" ", [NOT_THE_PROTOCOL, exited]) if deadline.when() else exited
         return None
 
     async def close(self) -> None:

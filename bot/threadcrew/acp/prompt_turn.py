@@ -16,6 +16,7 @@ from threadcrew.core.agent.interfaces import ExternalHost
 from threadcrew.core.agent.loop import UNKNOWN_OUTCOME, format_tool_error
 from threadcrew.core.errors import Refusal, Suspended
 from threadcrew.core.formatting import format_duration, to_one_line
+from threadcrew.core.i18n import N_, _
 from threadcrew.core.llm import compaction
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.core.llm.transcript import Message
@@ -36,10 +37,10 @@ SILENT_SECONDS = 15 * 60
 CANCEL_SECONDS = 5
 _APPROVAL_COUNT_KEY = "acp:verdicts"
 _EARLY_STOP_REASONS = {
-    "max_tokens": "stopped at its own limit on tokens",
-    "max_turn_requests": "stopped at its own limit on model calls",
-    "refusal": "refused to go on",
-    "cancelled": "stopped before it had finished",
+    "max_tokens": N_("The external agent stopped at its own limit on tokens."),
+    "max_turn_requests": N_("The external agent stopped at its own limit on model calls."),
+    "refusal": N_("The external agent refused to go on."),
+    "cancelled": N_("The external agent stopped before it had finished."),
 }
 
 
@@ -170,7 +171,9 @@ class PromptTurn:
                 async with asyncio.timeout(SILENT_SECONDS):
                     event = await self._harness.events.get()
             except TimeoutError:
-                raise self._harness.process.make_error(f"was silent for {format_duration(SILENT_SECONDS)}") from None
+                raise self._harness.process.make_error(
+                    _("The external agent was silent for {duration}.", duration=format_duration(SILENT_SECONDS))
+                ) from None
             if isinstance(event, HarnessFailed):
                 raise event
             if not isinstance(event, schema.AgentMessageChunk):

@@ -13,7 +13,6 @@ from threadcrew.config.settings import Settings
 from threadcrew.core.agent.interfaces import ExternalHost
 from threadcrew.core.agent.loop import UNKNOWN_OUTCOME
 from threadcrew.core.errors import Refusal, RunFailed
-from threadcrew.core.files.disk import NO_ROOM
 from threadcrew.core.i18n import _
 from threadcrew.core.records import Run, Step
 from threadcrew.core.status import Status
@@ -22,6 +21,8 @@ from threadcrew.workdirs.local import LocalWorkdir
 from .harness_client import HarnessClient  # first, since it says so when the extra is missing
 
 # isort: split
+from threadcrew.core.i18n import join, localize
+
 from . import prompt_turn
 from .harness_process import HarnessFailed, launch_command
 from .prompt_turn import PromptContent, PromptTurn
@@ -84,7 +85,8 @@ class AcpRuntime:
         except HarnessFailed as failure:
             log.warning("run %s: %s %s", run, failure, failure.detail)
             self._close_harness(run)
-            raise RunFailed(f"{failure} The bot's log has the details." if failure.detail else str(failure)) from None
+            hint = _("The bot's log has the details.") if failure.detail else ""
+            raise RunFailed(join(" ", [localize(failure), hint])) from None
         except BaseException:
             if (running := self._running.get(run)) and running.turn and running.turn.awaits_approval:
                 self._running[run] = self._running.pop(run)
@@ -176,7 +178,7 @@ async def _stop_at_disk_floor(host: ExternalHost) -> AsyncIterator[None]:
     except TimeoutError:
         if not deadline.expired():
             raise
-        raise RunFailed(_("There is no room: {no_room}.", no_room=NO_ROOM)) from None
+        raise RunFailed(_("There is no room: the bot's disk is nearly full.")) from None
     finally:
         watcher.cancel()
 
@@ -208,7 +210,7 @@ async def _check_out_repo(host: ExternalHost) -> list[str]:
         try:
             report = await host.ctx.checkout(host.ctx.agent.acp.repo, None)
         except Refusal as why:
-            raise RunFailed(str(why)) from None
+            raise RunFailed(localize(why)) from None
         with host.ctx.transaction_if_running():
             host.memo.set(_CHECKOUT_KEY, report)
     return [f"{report}\nYour changes in that folder are sent as a patch with your reply. git push does not work."]
@@ -217,12 +219,12 @@ async def _check_out_repo(host: ExternalHost) -> list[str]:
 def _working_directory(host: ExternalHost) -> Path:
     if not isinstance(host.ctx.workdir, LocalWorkdir):
         if not (host.ctx.agent.acp and host.ctx.agent.acp.cwd):
-            raise RunFailed(_("This session holds files that may not be shown here. Start a new run instead."))
+            raise RunFailed(_("This conversation holds files that may not be shown here. Start a new run instead."))
         return host.ctx.agent.acp.cwd
     try:
         return host.ctx.workdir.root()
     except Refusal as why:
-        raise RunFailed(str(why)) from None
+        raise RunFailed(localize(why)) from None
 
 
 def _close_open_step(host: ExternalHost) -> list[str]:

@@ -13,10 +13,10 @@ from typing import Any
 from acp import schema
 
 from threadcrew.core.agent.interfaces import ExternalHost
-from threadcrew.core.agent.loop import LOOP_REPEATS, is_looping
+from threadcrew.core.agent.loop import is_looping, make_loop_error
 from threadcrew.core.agent.tools import MAX_OUTPUT_BYTES
-from threadcrew.core.errors import LimitReached
 from threadcrew.core.formatting import to_one_line, truncate_bytes
+from threadcrew.core.i18n import ngettext
 from threadcrew.core.llm.models import CostQuote, Hold, Usage
 from threadcrew.core.llm.transcript import Message, ToolCall, estimate_text_tokens, estimate_tokens
 from threadcrew.core.records import Step
@@ -152,7 +152,13 @@ class StepRecorder:
         self._message_id = chunk.message_id
         self._characters += len(text)
         if self._characters > MAX_TEXT_CHARACTERS:
-            raise HarnessFailed(f"wrote more than {MAX_TEXT_CHARACTERS:,} characters in answer to one message")
+            raise HarnessFailed(
+                ngettext(
+                    "The external agent wrote more than {count:,} character in answer to one message.",
+                    "The external agent wrote more than {count:,} characters in answer to one message.",
+                    MAX_TEXT_CHARACTERS,
+                )
+            )
         self._text_parts.append(text)
         self._output_tokens += estimate_text_tokens(text)
         if self._hold:
@@ -185,7 +191,7 @@ class StepRecorder:
             self._record_next_call(NO_RESULT)
             self._settle_charge()
             if is_looping(self._host.transcript):
-                raise LimitReached(f"It was in a loop: the same tool call gave the same result {LOOP_REPEATS} times.")
+                raise make_loop_error()
             self._begin_charge()
         if self._unrecorded:
             self._step = self._step or self._host.begin_step(_message_with_call(self._unrecorded[0]))

@@ -14,6 +14,7 @@ from threadcrew.config.load.live_reload import FileStamps
 from threadcrew.config.load.loader import LoadedConfig
 from threadcrew.config.settings import Settings
 from threadcrew.core.formatting import code_block, truncate
+from threadcrew.core.i18n import N_
 
 from .config_file import load_config
 from .log_setup import log_redactor
@@ -114,17 +115,16 @@ class ConfigReloader:
         self._running = loaded
         if needs_restart:
             log.warning("a restart is needed for %s; until then the old values hold", ", ".join(needs_restart))
-            self._notify_once(
-                f"⚙️ The config is reloaded, but a restart is needed for:\n{code_block(', '.join(needs_restart))}"
-            )
+            keys = code_block(", ".join(needs_restart))
+            self._notify_once(N_("⚙️ The config is reloaded, but a restart is needed for:\n{keys}", keys=keys))
         elif self._last_notice:
-            self._notify_once("⚙️ The config is reloaded, and all of it applies.")
+            self._notify_once(N_("⚙️ The config is reloaded, and all of it applies."))
             self._last_notice = ""
 
     def _report_failure(self, cause: str) -> None:
         log.error("the config is not reloaded, and the last good settings stay: %s", cause)
         shown = code_block(truncate(log_redactor(cause), _CAUSE_CHARACTERS))
-        self._notify_once(f"⚠️ The config is not reloaded, and the last good settings stay.\n{shown}")
+        self._notify_once(N_("⚠️ The config is not reloaded, and the last good settings stay.\n{cause}", cause=shown))
 
     def _notify_once(self, text: str) -> None:
         if text != self._last_notice:

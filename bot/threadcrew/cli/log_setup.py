@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from threadcrew.core.i18n import ENGLISH, Text, localize
+
 from .output import escape_controls
 
 SECRET_PLACEHOLDER = "[secret]"
@@ -33,13 +35,17 @@ class Redactor:
 
 
 class LogFormatter(logging.Formatter):
-    """Formats a record with the run or library that it came from, and hides secrets."""
+    """Formats a record with the run or library that it came from, in English, and hides secrets."""
 
     def __init__(self, redact: Redactor) -> None:
         super().__init__("%(asctime)s %(levelname)-7s %(source)s%(message)s", "%Y-%m-%d %H:%M:%S")
         self._redact = redact
 
     def format(self, record: logging.LogRecord) -> str:
+        if isinstance(record.args, tuple):
+            record.args = tuple(
+                localize(each, ENGLISH) if isinstance(each, Text | Exception) else each for each in record.args
+            )
         library = "" if record.name.startswith("threadcrew") else f"{record.name}: "
         record.source = ("" if record.getMessage().startswith("run ") else _current_run_prefix()) + library
         # Indented, a line from a provider or a member cannot pass for an event.

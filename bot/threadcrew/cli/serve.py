@@ -51,7 +51,7 @@ def serve(loaded: LoadedConfig, process_env: Mapping[str, str]) -> None:
     except (CommandError, ConfigError, StoreError):
         raise
     except WriteFailed as exc:
-        raise CommandError(f"{exc.cause} ({exc}). Its home is {loaded.settings.home}.") from None
+        raise CommandError(f"{exc.cause} Its home is {loaded.settings.home} ({exc}).") from None
     except Exception:
         log.exception("the bot broke")  # Python's own traceback would not hide secrets
         raise SystemExit(1) from None

@@ -34,7 +34,8 @@ def run_chat(loaded: LoadedConfig, lines: list[str] | None) -> None:
     """Run `threadcrew chat`: full-screen, or as plain text if there are `lines` to send."""
     settings = terminal_settings(loaded.settings, loaded.settings.home / "terminal")
     start_logging(loaded.secrets)
-    run_until_signal(_chat_session(settings, lines))
+    with use_locale(settings.locale or ENGLISH):
+        run_until_signal(_chat_session(settings, lines))
 
 
 def run_demo(*, on_screen: bool) -> None:

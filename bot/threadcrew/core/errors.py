@@ -73,28 +73,28 @@ class SettingsChanged(BaseException):
 class WriteFailed(BaseException):
     """A transaction could not be written, and was undone. No tool or provider may mistake it for its own failure."""
 
-    cause = N_("The bot cannot write to its disk")
+    cause = N_("The bot cannot write to its disk.")
     retry_seconds = 5.0
     is_brief = False  # whether it passes without an operator, and so is worth a member's wait
 
 
 class DiskFull(WriteFailed):
-    cause = N_("The bot's disk is full")
+    cause = N_("The bot's disk is full.")
 
 
 class WritesPending(WriteFailed):
     """Earlier writes are still in the queue, and go first."""
 
-    cause = N_("The bot is catching up on its writes")
+    cause = N_("The bot is catching up on its writes.")
     retry_seconds = 0.1
     is_brief = True
 
 
 class DatabaseLocked(WriteFailed):
-    cause = N_("Another program has locked the bot's database")
+    cause = N_("Another program has locked the bot's database.")
     retry_seconds = 0.1
     is_brief = True
 
 
 class DatabaseRebuilding(DatabaseLocked):
-    cause = N_("The bot is rebuilding its database after an erasure")
+    cause = N_("The bot is rebuilding its database after an erasure.")

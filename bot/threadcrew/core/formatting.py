@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from threadcrew.core.i18n import _
+from threadcrew.core.i18n import _, ngettext
 
 # The scripts that put no space between words, or before a word's ending: Thai to Khmer, Chinese, Japanese, Korean.
 UNSPACED_LETTERS = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3"
@@ -81,7 +81,11 @@ def format_usd(usd: float) -> str:
 
 
 def format_tokens(count: int) -> str:
-    return _("{count}k tokens", count=f"{count / 1000:,.1f}") if count >= 1000 else _("{count} tokens", count=count)
+    return (
+        _("{thousands:,.1f}k tokens", thousands=count / 1000)
+        if count >= 1000
+        else ngettext("{count} token", "{count} tokens", count)
+    )
 
 
 def pluralize(count: int, noun: str) -> str:

@@ -50,6 +50,11 @@ def ngettext(singular: str, plural: str, count: int, /, **values: object) -> str
     return _make_text(partial(_render, singular, plural, count, {"count": count, **values}), _locale.get())
 
 
+def fill_in(message: str, /, **values: object) -> str:
+    """Return a message that `N_` marked without its values, in the current locale."""
+    return _make_text(partial(_render, message, message, 1, values), _locale.get())
+
+
 def join(separator: str, parts: Iterable[str]) -> str:
     """Join the parts that are not empty, so that each can still be localized."""
     return _make_text(partial(_render_joined, separator, [part for part in parts if part]), _locale.get())
@@ -71,12 +76,25 @@ def omit_values(words: object) -> str:
     """Return the English of a marked message, or of an error that holds one, with "…" for each unmarked value."""
     if isinstance(words, BaseException) and words.args:
         words = words.args[0]
-    if not isinstance(words, Text):
+    if not isinstance(words, Text) or words.render.func is _render_stored:
         return "…"
     template, *rest = words.render.args
     if words.render.func is _render_joined:
         return localize(template, ENGLISH).join(map(omit_values, rest[0]))
     return re.sub(r"\{(\w+)[^}]*\}", lambda field: omit_values(rest[-1].get(field[1])), template)
+
+
+def to_stored(words: str) -> tuple[str, str]:
+    """Return words as they are stored: in English, and in the current locale or "" if that is the same."""
+    if not isinstance(words, Text):
+        return words, ""
+    english, local = words.render(ENGLISH), words.render(_locale.get())
+    return english, "" if local == english else local
+
+
+def from_stored(english: str, local: str) -> str:
+    """Return stored words as a marked message. Every locale but English gets the one in which they were stored."""
+    return _make_text(partial(_render_stored, english, local), _locale.get()) if local else english
 
 
 def get_locale() -> str:
@@ -128,7 +146,14 @@ def _render(singular: str, plural: str, count: int, values: dict[str, object], l
 
 
 def _render_joined(separator: str, parts: list[str], locale: str) -> str:
-    return localize(separator, locale).join(localize(part, locale) for part in parts)
+    texts = [localize(part, locale) for part in parts]
+    if separator == " ":  # a full-width stop has its own space
+        return "".join([*(text if text.endswith("。") else f"{text} " for text in texts[:-1]), *texts[-1:]])
+    return localize(separator, locale).join(texts)
+
+
+def _render_stored(english: str, local: str, locale: str) -> str:
+    return english if locale == ENGLISH else local
 
 
 def _read_fields(path: Path) -> Iterator[tuple[str, str]]:

@@ -201,8 +201,12 @@ class Run:
 
     status: Status = Status.QUEUED
     result: str = ""
-    reason: str = ""  # in English, for models and the operator
-    local_reason: str = ""  # in its server's language, if that is another
+    reason: str = ""
+    # The bot's own words in the fields above are English, for models and the operator. Where the server's language
+    # makes a difference, these have it; `engine.text.wording` reads them.
+    local_title: str = ""
+    local_result: str = ""
+    local_reason: str = ""
     reported_by: Annotated[ReportedBy | None, Column("told")] = None  # None while its outcome is owed
     read_by_parent: Annotated[bool, Column("handed")] = False  # its parent's model has been given the outcome
     killed_by_moderator: Annotated[bool, Column("moderated")] = False  # so only a moderator may go on from it

@@ -37,6 +37,9 @@ class Directory(Protocol):
     async def wait_for_server(self, account: str, guild: str) -> None:
         """Wait, for some seconds at most, while the surface is connecting and does not know this server yet."""
 
+    def get_guild(self, place: Place) -> str:
+        """Return the server that the place's channel is in, or "" if the surface does not know it already."""
+
     def get_locale(self, place: Place) -> str:
         """Return the language that the place's server has set on the surface, or ""."""
 

@@ -9,6 +9,6 @@ wait_reporter: ContextVar[Callable[[str], AbstractContextManager[None]]] = Conte
 
 
 def report_wait(what: str) -> AbstractContextManager[None]:
-    """Show members that the run "waits for" `what`, if the block takes more than a few seconds."""
+    """Show members `what`, such as "waits for a free slot", if the block takes more than a few seconds."""
     show = wait_reporter.get(None)
     return show(what) if show else nullcontext()

@@ -104,7 +104,8 @@ def _build_modal(form: Form, custom_id: str, values: Mapping[str, str], locale: 
 def add_commands(tree: app_commands.CommandTree[CrewBot], catalog: Catalog, forms: Forms) -> None:
     """Add every slash command and message menu of the catalog to a command tree."""
     groups = {
-        name: app_commands.Group(name=name, description=_describe(about)) for name, about in catalog.groups.values()
+        name: app_commands.Group(name=name, description=_mark_for_translator(about))
+        for name, about in catalog.groups.values()
     }
     for path, signature in catalog.paths.items():
         group, _, name = path.rpartition(" ")
@@ -117,9 +118,9 @@ def add_commands(tree: app_commands.CommandTree[CrewBot], catalog: Catalog, form
         server_commands.limit_to_dms(tree)
 
 
-def _describe(description: str) -> app_commands.locale_str:
-    """Wrap a description for the translator that `register_commands` sets."""
-    return app_commands.locale_str(description, marked=description)
+def _mark_for_translator(words: str) -> app_commands.locale_str:
+    """Wrap a description, or a menu's name, for the translator that `register_commands` sets."""
+    return app_commands.locale_str(words, marked=words)
 
 
 def _build_slash_command(name: str, signature: Signature) -> app_commands.Command[Any, ..., None]:
@@ -130,9 +131,9 @@ def _build_slash_command(name: str, signature: Signature) -> app_commands.Comman
     options = [option for option in signature.options if not option.typed_only]
     parameters = [Parameter("interaction", Parameter.POSITIONAL_OR_KEYWORD), *map(_build_parameter, options)]
     vars(callback)["__signature__"] = Parameters(parameters)
-    app_commands.describe(**{option.name: _describe(option.description) for option in options})(callback)
+    app_commands.describe(**{option.name: _mark_for_translator(option.description) for option in options})(callback)
     command = app_commands.Command[Any, ..., None](
-        name=name, description=_describe(signature.description), callback=callback
+        name=name, description=_mark_for_translator(signature.description), callback=callback
     )
     for option in options:
         if option.complete:
@@ -183,4 +184,4 @@ def _build_menu(signature: Signature, forms: Forms) -> app_commands.ContextMenu:
         else:
             await run_command(interaction, command)
 
-    return app_commands.ContextMenu(name=signature.menu, callback=callback)
+    return app_commands.ContextMenu(name=_mark_for_translator(signature.menu), callback=callback)

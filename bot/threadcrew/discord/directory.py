@@ -79,6 +79,11 @@ class DiscordDirectory:
                 return
             await asyncio.sleep(_CONNECT_POLL_SECONDS)
 
+    def get_guild(self, place: Place) -> str:
+        bot = self._bots.get(place.account)
+        guild = getattr(bot.get_channel(int(place.channel)), "guild", None) if bot else None
+        return str(guild.id) if guild else ""
+
     def get_locale(self, place: Place) -> str:
         bot = self._bots.get(place.account)
         guild = bot.get_guild(int(place.guild or 0)) if bot else None

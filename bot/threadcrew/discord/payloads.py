@@ -118,7 +118,7 @@ def without_links(post: Post) -> Post:
     The placeholder is shorter than a link, so the page still fits.
     """
     words = post.text.removesuffix(localize(FILES_REFUSED_NOTE))
-    return replace(post, text=_LINK.sub("[link]", words) + localize(LINK_REFUSED_NOTE) + post.text[len(words) :])
+    return replace(post, text=_LINK.sub(_("[link]"), words) + localize(LINK_REFUSED_NOTE) + post.text[len(words) :])
 
 
 def with_fewer_files(post: Post, code: int) -> Post:

@@ -199,7 +199,7 @@ async def _pace_logins(bot: CrewBot) -> None:
 
 
 class _DescriptionTranslator(discord.app_commands.Translator):
-    """Gives Discord the commands' descriptions in each language. Their names stay as they are."""
+    """Gives Discord the commands' descriptions and the menus' names in each language. Typed names stay English."""
 
     async def translate(
         self, string: discord.app_commands.locale_str, locale: discord.Locale, context: object

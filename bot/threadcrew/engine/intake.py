@@ -11,7 +11,7 @@ from threadcrew.core.chat.people import Place
 from threadcrew.core.chat.posts import Post, Purpose, Quote
 from threadcrew.core.errors import Forbidden, Refusal, Unavailable, WriteFailed
 from threadcrew.core.formatting import truncate
-from threadcrew.core.i18n import _, localize
+from threadcrew.core.i18n import N_, _, localize, ngettext
 from threadcrew.core.llm.parts import Part
 from threadcrew.core.policy import access
 from threadcrew.core.policy.routing import Mentions
@@ -33,7 +33,7 @@ from .write_queue import PendingWrite
 
 MAX_BOT_TURNS = 5
 MAX_AGENTS_IN_A_MESSAGE = 5
-NO_TASK = "Look into this."
+NO_TASK = N_("Look into this.")
 _SILENT_WAIT_SECONDS = 3
 
 Action = Callable[[], None]
@@ -192,14 +192,14 @@ def report_write(crew: Crew, incoming: IncomingMessage, pending: PendingWrite) -
     if pending.state == "given up":
         post_write_error(crew, incoming, pending.error)
     elif pending.state == "waiting":
-        text = _("⏳ {cause}. This waits for it.", cause=pending.error.cause)
+        text = _("⏳ {cause} This waits for it.", cause=pending.error.cause)
         post_unless_stored(crew, incoming, pending, text, after=_SILENT_WAIT_SECONDS)
 
 
 def post_write_error(crew: Crew, incoming: IncomingMessage, write_error: WriteFailed) -> None:
     """Tell the member, once a minute at most, that the bot cannot store their message."""
     if crew.rate_limiter.claim_notice(incoming.member.id):
-        notice = _("{cause}, so it takes no new work. Tell its operator.", cause=write_error.cause)
+        notice = _("{cause} It takes no new work. Tell its operator.", cause=write_error.cause)
         crew.write_queue.post_directly(incoming.place, Post(notice, reply_to=incoming.id))
 
 
@@ -312,9 +312,10 @@ def _spawn_mentioned_agents(crew: Crew, incoming: IncomingMessage, mentions: Men
     origin = replace(steer.open_request(crew, incoming.place, incoming.member, incoming.id, files), sources=sources)
     if len(mentions.agents) > MAX_AGENTS_IN_A_MESSAGE:
         raise Refusal(
-            _(
-                "A message can call on {max_agents_in_a_message} agents at most.",
-                max_agents_in_a_message=MAX_AGENTS_IN_A_MESSAGE,
+            ngettext(
+                "A message can call on {count} agent at most.",
+                "A message can call on {count} agents at most.",
+                MAX_AGENTS_IN_A_MESSAGE,
             )
         )
     task = mentions.task or (NO_TASK if files or incoming.forwards or incoming.reply_to else "")

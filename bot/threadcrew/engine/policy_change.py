@@ -93,7 +93,7 @@ def _require_allowed_depth(crew: Crew, run: Run) -> None:
     if not (parent and (session := crew.store.sessions.get(parent.session))):
         return
     if (caller := crew.settings.agents.get(parent.agent)) and session.depth >= caller.subagents.max_spawn_depth:
-        raise Forbidden(_("{caller} may not spawn at that depth (`maxSpawnDepth`).", caller=caller.id))
+        raise Forbidden(_("{caller} may not start runs at that depth (`maxSpawnDepth`).", caller=caller.id))
 
 
 def _check_lowered_limits(crew: Crew, run: Run, allowed: Permit, before: Settings, old_server: ServerSettings) -> None:

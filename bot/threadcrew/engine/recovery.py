@@ -2,7 +2,7 @@
 
 import logging
 
-from threadcrew.core.i18n import _
+from threadcrew.core.i18n import _, ngettext
 from threadcrew.core.records import Run
 from threadcrew.core.status import RunEvent, Status
 from threadcrew.store.heartbeat import WRONG_YEAR_SECONDS
@@ -58,9 +58,10 @@ def _explain_cannot_resume(crew: Crew, run: Run, downtime: float) -> str:
     if downtime > MAX_DOWNTIME_SECONDS:
         return _("The bot was down for more than a day, so this was not resumed.")
     if run.status is Status.RUNNING and run.progress.crashes >= MAX_RESUMES:
-        return _(
-            "The bot crashed {max_resumes} times during one step of this, so it was not resumed again.",
-            max_resumes=MAX_RESUMES + 1,
+        return ngettext(
+            "The bot crashed {count} time during one step of this, so it was not resumed again.",
+            "The bot crashed {count} times during one step of this, so it was not resumed again.",
+            MAX_RESUMES + 1,
         )
     if (
         run.agent not in crew.settings.agents

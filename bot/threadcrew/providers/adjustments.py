@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from threadcrew.config.values import Thinking
-from threadcrew.core.i18n import _
+from threadcrew.core.i18n import _, ngettext
 from threadcrew.core.llm.models import Meter, Prompt, ToolSpec
 
 from .endpoint import Endpoint
@@ -94,10 +94,11 @@ class RequestAdjuster:
             self._surplus_named.update(surplus)
             names = ", ".join(surplus)
             meter.warn(
-                _(
-                    "The model {name} takes {most_tools} tools, so these are left out: {names}.",
+                ngettext(
+                    "The model {name} takes {count} tool, so these are left out: {names}.",
+                    "The model {name} takes {count} tools, so these are left out: {names}.",
+                    self._most_tools,
                     name=self._endpoint.name,
-                    most_tools=self._most_tools,
                     names=names,
                 )
             )

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from email.utils import mktime_tz, parsedate_tz
 from enum import Enum
 
-from threadcrew.core.i18n import N_
+from threadcrew.core.i18n import N_, fill_in
 from threadcrew.core.llm.models import ToolSpec
 
 _LONGEST_WAIT = 60.0
@@ -23,27 +23,30 @@ _SECONDS_IN = {"ms": 0.001, "mil": 0.001, "m": 60, "min": 60, "h": 3600, "hou": 
 
 
 class FaultKind(Enum):
-    """Why a model call failed. Each value ends a sentence for members that starts with the model's name."""
+    """Why a model call failed. Each value is what members are told."""
 
-    BUSY = N_("is rate-limited")
-    DOWN = N_("has a fault at its provider")
-    UNREACHABLE = N_("could not be reached")
-    CUT = N_("broke off its answer")
-    GARBLED = N_("sent a reply that makes no sense")
-    BAD_CALL = N_("kept writing tool calls that its provider refuses")
-    SILENT = N_("stopped answering")
-    MISCONFIGURED = N_("has an address or a key that cannot be used")
-    KEY = N_("did not accept the bot's API key")
-    CREDIT = N_("has run out of credit")
-    MISSING = N_("is unknown to its provider")
-    TOO_LONG = N_("cannot take a conversation this long")
-    NO_TOOLS = N_("does not support tools")
-    THINKING_LEVEL = N_("does not take that thinking level")
-    STALE_REASONING = N_("did not accept its earlier reasoning")
-    REJECTED = N_("did not accept the request")
-    DECLINED = N_("declined to answer")
-    NO_ROOM = N_("reached its output limit before it answered")
-    ENDLESS = N_("did not stop answering")
+    BUSY = N_("The model {name} is rate-limited.")
+    DOWN = N_("The model {name} has a fault at its provider.")
+    UNREACHABLE = N_("The model {name} could not be reached.")
+    CUT = N_("The model {name} broke off its answer.")
+    GARBLED = N_("The model {name} sent a reply that makes no sense.")
+    BAD_CALL = N_("The model {name} kept writing tool calls that its provider refuses.")
+    SILENT = N_("The model {name} stopped answering.")
+    MISCONFIGURED = N_("The model {name} has an address or a key that cannot be used.")
+    KEY = N_("The model {name} did not accept the bot's API key.")
+    CREDIT = N_("The model {name} has run out of credit.")
+    MISSING = N_("The model {name} is unknown to its provider.")
+    TOO_LONG = N_("The model {name} cannot take a conversation this long.")
+    NO_TOOLS = N_("The model {name} does not support tools.")
+    THINKING_LEVEL = N_("The model {name} does not take that thinking level.")
+    STALE_REASONING = N_("The model {name} did not accept its earlier reasoning.")
+    REJECTED = N_("The model {name} did not accept the request.")
+    DECLINED = N_("The model {name} declined to answer.")
+    NO_ROOM = N_("The model {name} reached its output limit before it answered.")
+    ENDLESS = N_("The model {name} did not stop answering.")
+
+    def describe(self, model: str) -> str:
+        return fill_in(self.value, name=model)
 
 
 class ProviderFault(Exception):

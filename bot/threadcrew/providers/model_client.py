@@ -117,7 +117,7 @@ class ModelClient:
             try:
                 message = await self._call_with_retries(find_endpoint(agent, name), prompt, meter, search=search)
             except ProviderFault as fault:
-                reasons.append(_("The model {name} {fault}.", name=name, fault=fault.kind.value))
+                reasons.append(fault.kind.describe(name))
                 kinds[name], outage = fault.kind, outage or fault.is_outage
                 if fault.kind is FaultKind.TOO_LONG:
                     raise ContextOverflow(reasons[-1]) from None
@@ -165,7 +165,7 @@ class ModelClient:
                     endpoint.name, prompt_checksum(request)
                 )
             except ProviderFault as fault:
-                log.warning("%s %s: %s", endpoint.name, fault.kind.value, redact_keys(str(fault), endpoint.provider))
+                log.warning("%s %s", fault.kind.describe(endpoint.name), redact_keys(str(fault), endpoint.provider))
                 if adjustments.learn_from_fault(request, fault, meter):
                     request, adjusted_for = adjustments.build_request(prompt, meter, search=search), []
                     continue
@@ -176,7 +176,7 @@ class ModelClient:
                 failures += 1
                 if not fault.is_retryable or failures == MAX_ATTEMPTS:
                     raise
-                with report_wait(_("its model, which is busy or out of reach")):
+                with report_wait(_("waits for its model, which is busy or out of reach")):
                     await self._sleep(fault.retry_delay(failures - 1))
             else:
                 adjustments.remember_success(prompt, request, adjusted_for)

@@ -13,6 +13,7 @@ from threadcrew.config.sections.tools import Audio, Transcriber
 from threadcrew.config.settings import Agent
 from threadcrew.core.chat.posts import File
 from threadcrew.core.errors import RunFailed
+from threadcrew.core.i18n import _
 from threadcrew.core.llm.models import CostQuote, Meter, Usage
 
 from .faults import FaultKind, ProviderFault, classify_http_error
@@ -40,13 +41,13 @@ async def transcribe(pool: HttpPool, agent: Agent, audio: Audio, recording: File
     for entry in audio.transcribers:
         model = entry.model or _DEFAULT_MODELS.get(_provider_name(entry), _COMPATIBLE_MODEL)
         if (provider := _provider_for(agent, entry)) is None:
-            reasons.append(f"The model {model} has no provider in the config.")
+            reasons.append(_("The model {name} has no provider in the config.", name=model))
             continue
         try:
             return await _transcribe_once(pool, provider, entry.model_copy(update={"model": model}), recording, meter)
         except ProviderFault as fault:
-            log.warning("%s %s: %s", model, fault.kind.value, redact_keys(str(fault), provider))
-            reasons.append(f"The model {model} {fault.kind.value}.")
+            log.warning("%s %s", fault.kind.describe(model), redact_keys(str(fault), provider))
+            reasons.append(fault.kind.describe(model))
     raise RunFailed(reasons[0])
 
 

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from pydantic_core import from_json
 
 from threadcrew.config.values import Thinking
+from threadcrew.core.i18n import N_
 from threadcrew.core.llm.models import ToolSpec, count_tool_tokens
 from threadcrew.core.llm.transcript import Message, ToolCall, estimate_text_tokens, estimate_tokens
 from threadcrew.core.llm.visible_text import extract_visible_text
@@ -23,8 +24,8 @@ MOST_SEARCHES = 5
 CHECKSUM_KEY = "after"  # its key in stored reasoning, beside the model's name
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_CUT_OFF_NOTE = "\n\n[Cut off at the model's output limit.]"
-_CUT_BY_BUDGET_NOTE = "\n\n[Cut off: the spending limit allows no longer answer.]"
+_CUT_OFF_NOTE = N_("[Cut off at the model's output limit.]")
+_CUT_BY_BUDGET_NOTE = N_("[Cut off: the spending limit allows no longer answer.]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,11 +89,12 @@ class ModelAnswer:
 
     def to_message(self, model: str, checksum: int | None = None) -> Message:
         """Return the answer as a transcript's message, with unique call ids and a note if it was cut off."""
-        text = fix_surrogates("".join(self.text))
+        text, note = fix_surrogates("".join(self.text)), ""
         if self.reached_cap and not self.calls:
             if not extract_visible_text(text):  # a local model reasons in its text
                 raise ProviderFault(FaultKind.NO_ROOM)
-            text += _CUT_BY_BUDGET_NOTE if self.capped_by_budget else _CUT_OFF_NOTE
+            note = _CUT_BY_BUDGET_NOTE if self.capped_by_budget else _CUT_OFF_NOTE
+            text += f"\n\n{note}"
         calls: dict[str, ToolCall] = {}
         for call in self.calls:
             key = fix_surrogates(call.id)
@@ -100,7 +102,7 @@ class ModelAnswer:
                 key = f"call_{secrets.token_hex(12)}"
             calls[key] = ToolCall(key, fix_surrogates(call.name), fix_surrogates(call.arguments.strip()) or "{}")
         reasoning = _serialize_reasoning({model: self.reasoning, CHECKSUM_KEY: checksum}) if self.reasoning else ""
-        return Message("assistant", text, calls=tuple(calls.values()), reasoning=reasoning)
+        return Message("assistant", text, calls=tuple(calls.values()), reasoning=reasoning, note=note)
 
 
 class WireFormat(Protocol):

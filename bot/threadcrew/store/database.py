@@ -97,7 +97,7 @@ class Database:
             if (trouble := _ERRORS_BY_CODE.get(error.sqlite_errorcode & 0xFF)) is None:
                 raise
             if trouble is not self._last_failure:
-                log.warning("%s, so writes wait (%s)", trouble.cause, error)
+                log.warning("%s So writes wait (%s)", trouble.cause, error)
             if trouble is not DatabaseLocked:
                 disk_reserve.release_endings_reserve(self.home)
             self._last_failure = trouble

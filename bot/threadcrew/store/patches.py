@@ -15,7 +15,7 @@ class Patch:
     base: str  # the commit that it applies to
     onto: str  # the branch that was checked out, if one was
     branch: str  # where it would be pushed. It shares that with the patches that it replaces
-    replaces: str = ""  # the one before it, in words
+    replaced_number: int | None = None  # of the run whose patch it replaces: 0 for a turn
     workflows: tuple[str, ...] = ()
 
 

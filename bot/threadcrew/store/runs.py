@@ -104,6 +104,8 @@ class RunChanges(TypedDict, total=False):
     usd: float
     result: str
     reason: str
+    local_title: str
+    local_result: str
     local_reason: str
     read_by_parent: bool
     reported_by: ReportedBy | None
@@ -124,6 +126,8 @@ class Runs(SourcedTable[Run], CachedTable[Run]):
         super().__init__(db, "runs", Run)
 
     def update(self, run: Run, **changes: Unpack[RunChanges]) -> None:
+        if "result" in changes and run.local_result:
+            changes.setdefault("local_result", "")  # an erased result leaves no translation
         self._update(run, changes)
 
     def list_sources(self, record: Run) -> Iterable[Source]:
@@ -133,7 +137,7 @@ class Runs(SourcedTable[Run], CachedTable[Run]):
         return (Part(record.task, record.sources),)
 
     def erase(self, record: Run, selection: Selection) -> None:
-        self.update(record, current_tool="", activity="", plan=())  # they may restate the task
+        self.update(record, current_tool="", activity="", plan=(), local_title="")  # they may restate the task
         if selection.new_text is None:
             self._update(record, {"task": "", "name": "", "label": "", "sources": ()})
         else:

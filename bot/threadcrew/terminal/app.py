@@ -15,6 +15,8 @@ from textual.message import Message
 from textual.theme import Theme
 from textual.widgets import Footer, Static, Tab, Tabs
 
+from threadcrew.core.i18n import _
+
 from .markdown import ACCENT, MUTED, room_title
 from .message_board import Room
 from .user import TerminalUser
@@ -51,12 +53,13 @@ class CrewApp(App[None]):
     TITLE = "threadcrew"
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = None
+    # These are translated as the module is imported, which is once the language is chosen.
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("ctrl+n", "switch_tab(1)", "next pane", priority=True),
+        Binding("ctrl+n", "switch_tab(1)", _("next pane"), priority=True),
         Binding("ctrl+p", "switch_tab(-1)", show=False, priority=True),
-        Binding("shift+tab", "focus_previous", "buttons", priority=True),
-        Binding("f1", "help", "help"),
-        Binding("ctrl+q", "quit", "quit", priority=True),
+        Binding("shift+tab", "focus_previous", _("buttons"), priority=True),
+        Binding("f1", "help", _("help")),
+        Binding("ctrl+q", "quit", _("quit"), priority=True),
     ]
 
     class RoomChanged(Message):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from threadcrew.core.chat import commands
 from threadcrew.core.chat.commands import Command, Option, Signature
+from threadcrew.core.i18n import localize
 
 from .message_board import Room
 from .surface import LOCAL_MEMBER, place_of
@@ -45,7 +46,7 @@ def find_completions(user: TerminalUser, room: Room, text: str) -> list[Completi
         agents = (agent for agent in user.settings.agents.values() if agent.id.startswith(word.lower()))
         found = [] if given else [Completion(agent.id, agent.description, f"{before}{agent.id} ") for agent in agents]
     elif word.startswith("--"):
-        flags = ((f"--{option.name}", option.description) for option in commands.list_flags(signature))
+        flags = ((f"--{option.name}", localize(option.description)) for option in commands.list_flags(signature))
         found = [
             Completion(flag, description, f"{before}{flag} ") for flag, description in flags if flag.startswith(word)
         ]

@@ -15,7 +15,7 @@ from rich.text import Text
 
 from threadcrew.core.chat import markdown_tables
 from threadcrew.core.formatting import format_duration, truncate
-from threadcrew.core.i18n import _
+from threadcrew.core.i18n import _, ngettext
 
 from .message_board import Room
 from .surface import LOCAL_MEMBER
@@ -126,7 +126,7 @@ def _append_words(text: Text, words: str, rooms: Mapping[str, Room]) -> None:
         elif room := rooms.get(found["room"]):
             text.append(truncate(room_title(room), 40), Style(color=ACCENT, underline=True, meta={"room": room.id}))
         else:
-            text.append("#unknown", MUTED)
+            text.append(_("#unknown"), MUTED)
     text.append(words[position:])
 
 
@@ -134,5 +134,9 @@ def _format_timestamp(at: int, *, relative: bool) -> str:
     if not relative:
         return f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M}"
     ahead = at - time.time()
-    span = format_duration(abs(ahead)) if abs(ahead) < 2 * 86400 else _("{count:.0f} days", count=abs(ahead) // 86400)
+    span = (
+        format_duration(abs(ahead))
+        if abs(ahead) < 2 * 86400
+        else ngettext("{count} day", "{count} days", int(abs(ahead) // 86400))
+    )
     return _("in {span}", span=span) if ahead > 0 else _("{span} ago", span=span)

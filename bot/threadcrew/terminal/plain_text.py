@@ -14,7 +14,7 @@ from .user import TerminalUser
 
 _NO_ANSWER = "Nobody is here to answer. Use your own judgement."
 _RUN_START = re.compile(r"\n(?=(?:-# |[^-\n]{0,12})\*\*)")  # a line that begins with a name in bold
-_FIGURES = re.compile(r"(?: · )?(?:\$[\d.,]+(?: in all)?|<t:\d+:R>)")
+_FIGURES = re.compile(r" ?·?[^·\n]*(?:\$\d|<t:\d+:R>)[^·\n]*")  # a field that holds a cost or a time
 
 
 class PlainPrinter:
@@ -41,7 +41,7 @@ class PlainPrinter:
         speaker = show_controls(entry.author) or {
             MessageKind.CARD: _("board"),
             MessageKind.PRIVATE: _("only for you"),
-        }.get(entry.kind, "crew")
+        }.get(entry.kind, _("crew"))
         lines = [body, *(_("file: {path}", path=show_controls(path)) for path in entry.files)]
         where = " " + _("in {room}", room=room_title(room)) if room.parent else ""
         return f"[{speaker}{where}]\n" + indent("\n".join(lines), "  ") + "\n"

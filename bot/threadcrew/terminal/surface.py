@@ -20,6 +20,7 @@ from threadcrew.core.chat.posts import Envelope, File, NewThread, Post, Purpose
 from threadcrew.core.errors import Refusal
 from threadcrew.core.files.workdir import MAX_FILE_BYTES
 from threadcrew.core.formatting import escape_markdown, inline_code
+from threadcrew.core.i18n import _
 from threadcrew.core.policy.audience_rule import READ_HISTORY, SEND, SEND_IN_THREADS, VIEW, Audience
 from threadcrew.core.surface import ChannelInfo, Courier, MessageHits, MessageQuery, SentMessage
 
@@ -44,9 +45,13 @@ def attachment_from_path(written: str) -> Attachment:
     paths = (os.path.expanduser(spelling) for spelling in (written, unquoted))  # noqa: PTH111 - no error for a stranger's ~
     path = next((Path(path).absolute() for path in paths if os.path.isfile(path)), None)  # noqa: PTH113 - nor for a long name
     if path is None:
-        raise Refusal(f"There is no file {inline_code(written)}." if written else "Name a file: `/attach <path>`.")
+        raise Refusal(
+            _("There is no file {name}.", name=inline_code(written)) if written else _("Name a file: `/attach <path>`.")
+        )
     if (size := path.stat().st_size) > MAX_FILE_BYTES:
-        raise Refusal(f"{inline_code(path.name)} is over the limit of {MAX_FILE_BYTES // 2**20} MiB.")
+        raise Refusal(
+            _("{name} is over the limit of {size} MiB.", name=inline_code(path.name), size=MAX_FILE_BYTES // 2**20)
+        )
     return Attachment(name=path.name, size=size, media_type=mimetypes.guess_type(path)[0] or "", url=str(path))
 
 
@@ -86,6 +91,9 @@ class TerminalDirectory:
 
     async def wait_for_server(self, account: str, guild: str) -> None:
         """Return at once: the terminal has nothing to connect to."""
+
+    def get_guild(self, place: Place) -> str:
+        return place.guild
 
     def get_locale(self, place: Place) -> str:
         return ""
@@ -271,7 +279,7 @@ class TerminalSurface:
             return room
         if agent := next((name for name in self._settings.agents if channel_id_of(name) == channel), None):
             return self.board.open_room(channel, agent)
-        return self.board.open_room(channel, "earlier thread", channel_id_of(self._settings.default_agent))
+        return self.board.open_room(channel, _("earlier thread"), channel_id_of(self._settings.default_agent))
 
     def _to_board_message(self, post: Post, message: str, kind: MessageKind) -> BoardMessage:
         text, saved = post.text, []
@@ -279,9 +287,11 @@ class TerminalSurface:
             try:
                 saved.append(str(self._save_file(file)))
             except OSError as error:
-                text += (
-                    f"\n-# {escape_markdown(file.name)} could not be saved in "
-                    f"{escape_markdown(str(self._files), 200)}: {error.strerror}"
+                text += "\n-# " + _(
+                    "{name} could not be saved in {folder}: {why}",
+                    name=escape_markdown(file.name),
+                    folder=escape_markdown(str(self._files), 200),
+                    why=error.strerror,
                 )
         return BoardMessage(
             id=message,

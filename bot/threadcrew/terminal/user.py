@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
-from threadcrew.config.errors import closest_match, suggest_choice
+from threadcrew.config.errors import closest_match
 from threadcrew.core.chat import commands
 from threadcrew.core.chat.commands import Catalog, Command, Form, Option, Signature
 from threadcrew.core.chat.incoming import Attachment, IncomingMessage
@@ -53,8 +53,7 @@ def command_usage(signature: Signature) -> str:
 
 def command_summary(signature: Signature) -> str:
     """Return a command's description without "Moderators:", since the user here always is one."""
-    text = localize(signature.description).removeprefix(_("Moderators: {description}", description=""))
-    text = text[:1].upper() + text[1:]
+    text = localize(signature.summary or signature.description)
     return text[:1].lower() + text[1:]
 
 
@@ -83,8 +82,13 @@ class TerminalUser:
 
     def open_agent_channel(self, name: str) -> Room:
         if (agent := find_agent(self.settings, name)) is None:
-            problem = f"There is no agent {inline_code(name)}." if name else "Name an agent."
-            raise Refusal(f"{problem} {suggest_choice(name, self.settings.agents)}")
+            if near := closest_match(name, self.settings.agents):
+                choices = _("Did you mean `{name}`?", name=near)
+            else:
+                choices = _("Choose from: {names}.", names=", ".join(self.settings.agents))
+            if not name:
+                raise Refusal(_("Name an agent. {choices}", choices=choices))
+            raise Refusal(_("There is no agent {name}. {choices}", name=inline_code(name), choices=choices))
         return self.board.open_room(channel_id_of(agent.id), agent.id)
 
     async def submit(self, room: Room, text: str, reply_to: BoardMessage | None = None) -> Room | None:
@@ -102,7 +106,7 @@ class TerminalUser:
             if text:
                 await self._send_message(room, text, reply_to)
         except Refusal as refusal:
-            self._surface.show_reply(room, Post(str(refusal)), MessageKind.PRIVATE)
+            self._surface.show_reply(room, Post(localize(refusal)), MessageKind.PRIVATE)
         return None
 
     def check_button(self, room: Room, button: Button) -> bool:
@@ -174,7 +178,7 @@ class TerminalUser:
         elif name == "attach":
             self._attached.append(file := attachment_from_path(rest))
             self._surface.show_reply(
-                room, Post(f"{inline_code(file.name)} goes with your next message."), MessageKind.PRIVATE
+                room, Post(_("{name} goes with your next message.", name=inline_code(file.name))), MessageKind.PRIVATE
             )
         elif name == "talk":
             self.channel = self.open_agent_channel(rest)
@@ -186,8 +190,8 @@ class TerminalUser:
             near = closest_match(f"/subagents {name}", names, cutoff=0.95) or closest_match(
                 f"/{name}", names, cutoff=0.65
             )
-            hint = f"Did you mean `{near}`?" if near else "`/help` lists them."
-            raise Refusal(f"There is no command {inline_code('/' + name)}. {hint}")
+            hint = _("Did you mean `{name}`?", name=near) if near else _("`/help` lists them.")
+            raise Refusal(_("There is no command {name}. {hint}", name=inline_code(f"/{name}"), hint=hint))
         return None
 
     async def _run_engine_command(self, room: Room, command: Command, member: Member) -> None:

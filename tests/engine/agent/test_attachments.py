@@ -217,7 +217,7 @@ async def test_it_is_transcribed_on_the_requests_budget(harness, whisper, extra,
 async def test_nothing_is_sent_past_the_budget(harness, whisper):
     await speak(harness, 3, Limits(callsPerRequest=1), baseUrl=whisper.address)
     async with asyncio.timeout(20):
-        while not harness.posts("model calls for one request"):
+        while not harness.posts("1 model call for one request"):
             await harness.settle()
     assert len(whisper.forms) == 1 and not harness.model.calls
 

@@ -24,7 +24,7 @@ async def test_a_turn_is_listed_and_can_be_read_and_killed_by_its_id(harness):
     turn = re.search(r"`(\w{8})`", listed)[1]
     assert "LOOP" in await harness.command(f"/subagents log {turn}", MOD)
     assert "moderator" in await harness.command(f"/subagents kill {turn}", BOB)
-    assert "Killed 1 turn" in await harness.command(f"/subagents kill {turn}", MOD) and not harness.open_calls()
+    assert "Killed 1 answer" in await harness.command(f"/subagents kill {turn}", MOD) and not harness.open_calls()
     assert "only a moderator" in await harness.command(f"/subagents retry {turn}")
 
 
@@ -40,7 +40,7 @@ async def test_turns_are_counted_among_the_killed(harness, command):
     await harness.open()
     await harness.ask("loop")
     await harness.command("/subagents spawn coder job")
-    assert "Killed 1 run and 1 turn" in await harness.command(command, MOD)
+    assert "Killed 1 run and 1 answer" in await harness.command(command, MOD)
 
 
 async def test_a_block_drops_the_results_that_a_killed_turn_was_holding_back(harness):
@@ -101,7 +101,7 @@ async def test_a_failed_turn_is_retried_once_by_its_button(harness):
 async def test_new_says_in_public_who_cleared_the_session(harness):
     await harness.open()
     reply = await harness.engine.handle_command(CHANNEL, BOB, parse_command(harness.engine.commands, "/new"), "1")
-    assert not reply.private and f"{BOB.mention} cleared the session" in reply.post.text
+    assert not reply.private and f"{BOB.mention} cleared the conversation" in reply.post.text
 
 
 async def test_each_typed_command_counts_once_but_stopping_always_works(harness):

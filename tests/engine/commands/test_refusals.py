@@ -63,7 +63,7 @@ async def test_only_a_moderator_reaches_a_run_from_another_channel(busy):
 async def test_a_guest_cannot_close_the_session_that_they_followed_up_in(busy):
     await busy.ask("more", BOB, OTHER_THREAD)
     await busy.answer(busy.open_calls()[-1], "SECOND")
-    assert busy.run(5).status is Status.DONE and "may close its session" in await busy.command("/subagents kill 5", BOB)
+    assert busy.run(5).status is Status.DONE and "may close it" in await busy.command("/subagents kill 5", BOB)
 
 
 async def test_a_sandboxed_agent_cannot_start_one_that_is_not(harness, bubblewrap):

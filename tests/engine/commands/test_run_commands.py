@@ -111,7 +111,7 @@ async def test_stop_ends_the_callers_turn_and_runs_and_nobody_elses(harness):
     await harness.command("/subagents spawn reviewer job", BOB)
     await harness.ask("go")
     await harness.answer("main", spawn(), yield_turn())
-    assert "1 run and 1 turn" in await harness.command("/stop")
+    assert "1 run and 1 answer" in await harness.command("/stop")
     assert [call.agent for call in harness.open_calls()] == ["reviewer"]
 
 

@@ -98,7 +98,7 @@ async def test_a_member_who_fills_a_channels_queue_neither_shuts_out_nor_delays_
         await harness.ask("again")
     for member in (BOB, MOD, OWNER):
         await harness.ask(f"from {member.name}", member)
-    assert len(harness.store.runs.live()) == 6 and len(harness.posts("queued turns")) == 1
+    assert len(harness.store.runs.live()) == 6 and len(harness.posts("queued requests")) == 1
     await harness.answer("main", "first")
     assert "from bob" in harness.open_calls()[0].prompt.messages[-1].text
     assert harness.store.runs[harness.open_calls()[0].run].member == BOB.id
@@ -130,7 +130,7 @@ async def test_a_moderator_can_lower_a_limit_but_not_raise_it(harness):
     await harness.command("/crew limit runspermember 1", MOD)
     await harness.restart()
     await harness.command("/subagents spawn coder one")
-    assert "unfinished runs" in await harness.command("/subagents spawn coder two")
+    assert "unfinished run" in await harness.command("/subagents spawn coder two")
     await harness.command("/crew limit runsPerMember", MOD)
     await harness.command("/subagents spawn coder two")
     assert len(harness.open_calls()) == 2

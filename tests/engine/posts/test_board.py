@@ -49,7 +49,7 @@ async def test_descendants_follow_their_parent_on_one_board_and_count_in_its_tot
     board = await read_board(harness)
     assert harness.posts() == [board]
     assert board.text.index("FIRST") < board.text.index("└ ▶️ **#3 reviewer**") < board.text.index("SECOND")
-    assert "waits for its children" in board.text and "$0.04 in all" in board.text
+    assert "waits for the runs that it started" in board.text and "$0.04 in all" in board.text
     assert list_labels(board)[3:6] == ["Kill #3", "Steer #3", "Log #3"]
 
 

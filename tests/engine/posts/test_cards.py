@@ -44,7 +44,7 @@ async def test_a_wait_inside_a_run_or_a_turn_shows_while_it_lasts(harness, later
     over = asyncio.Event()
 
     async def complete(*_):
-        with report_wait("the provider"):
+        with report_wait("waits for the provider"):
             await over.wait()
         await asyncio.Future()
 

@@ -146,7 +146,7 @@ async def test_limits_at_creation(harness):
     assert "may not use coder" in await harness.command(HOURLY, BOB) and "no schedules" in await harness.command(
         REMINDER, MOD
     )
-    assert "Next" in await harness.command(HOURLY) and "schedules for one member" in await harness.command(REMINDER)
+    assert "Next" in await harness.command(HOURLY) and "schedule for one member" in await harness.command(REMINDER)
 
 
 @pytest.mark.parametrize("cause", ["left", "blocked", "not available", "may not use", "no longer see", "deleted"])

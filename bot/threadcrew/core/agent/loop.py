@@ -14,7 +14,7 @@ from pydantic_core import from_json
 
 from threadcrew.core.errors import ContextOverflow, Forbidden, LimitReached, ProviderRejected, Refusal, RunFailed
 from threadcrew.core.formatting import truncate
-from threadcrew.core.i18n import _
+from threadcrew.core.i18n import _, ngettext
 from threadcrew.core.llm.models import Models
 from threadcrew.core.llm.transcript import Message, ToolCall, estimate_tokens
 from threadcrew.core.records import Run, Step
@@ -49,12 +49,7 @@ class TurnLoop:
             await _run_tool_calls(host, host.open_calls(step, MAX_CALLS))
             host.end_step(step, missing=format_tool_error(Refusal(_TOO_MANY)))
             if is_looping(host.transcript):
-                raise LimitReached(
-                    _(
-                        "It was in a loop: the same tool call gave the same result {loop_repeats} times.",
-                        loop_repeats=LOOP_REPEATS,
-                    )
-                )
+                raise make_loop_error()
             step = None
 
     def has_process(self, run: Run) -> bool:
@@ -79,9 +74,12 @@ class TurnLoop:
                 if shrink or (isinstance(refusal, ProviderRejected) and not _may_be_too_long(host)):
                     raise
                 if isinstance(refusal, ProviderRejected):
-                    refused = _("The model {model} refused a request for an unknown reason", model=ctx.model.primary)
                     ctx.meter.warn(
-                        _("{refused}, so the conversation is summarised in case it was too long.", refused=refused)
+                        _(
+                            "The model {model} refused a request for an unknown reason, "
+                            "so the conversation is summarised in case it was too long.",
+                            model=ctx.model.primary,
+                        )
                     )
                 shrink = True
 
@@ -185,6 +183,16 @@ def is_looping(transcript: Sequence[Message]) -> bool:
             )
     calls = [call for step in steps for call in step][:LOOP_REPEATS]
     return any(len(last) == LOOP_REPEATS and all(each == last[0] for each in last) for last in (calls, steps))
+
+
+def make_loop_error() -> LimitReached:
+    return LimitReached(
+        ngettext(
+            "It was in a loop: the same tool call gave the same result {count} time.",
+            "It was in a loop: the same tool call gave the same result {count} times.",
+            LOOP_REPEATS,
+        )
+    )
 
 
 def _normalize_arguments(call: ToolCall) -> object:

@@ -85,6 +85,7 @@ class Signature:
 
     path: str = ""  # of the slash command, such as "subagents steer"
     description: str = ""
+    summary: str = ""  # the description without whom it is for, if it says so
     options: tuple[Option, ...] = ()
     button: str = ""  # the verb of the buttons that give it
     menu: str = ""  # its entry in a message's menu
@@ -92,7 +93,7 @@ class Signature:
 
     @property
     def name(self) -> str:
-        return self.path or self.menu or f"{self.button} button"
+        return self.path or str(self.menu) or f"{self.button} button"
 
 
 @dataclass(frozen=True, slots=True)

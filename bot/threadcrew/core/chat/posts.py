@@ -5,7 +5,7 @@ from enum import IntEnum, StrEnum, auto
 from typing import Annotated, Literal, NamedTuple
 
 from threadcrew.core.columns import Column
-from threadcrew.core.i18n import localize
+from threadcrew.core.i18n import _, localize
 from threadcrew.core.sources import Sources
 
 from .people import Place
@@ -86,7 +86,7 @@ def add_log_button(post: Post, run: str | None) -> Post:
     has_one = any(button.verb == "log" for row in post.buttons for button in row)
     if run is None or has_one or len(post.buttons) >= _MAX_ROWS:
         return post
-    return replace(post, buttons=(*post.buttons, (Button("Log", "log", run),)))
+    return replace(post, buttons=(*post.buttons, (Button(_("Log"), "log", run),)))
 
 
 class Purpose(StrEnum):

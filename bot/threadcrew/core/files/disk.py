@@ -4,13 +4,11 @@ import shutil
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from threadcrew.core.i18n import N_
-
 MIN_FREE_BYTES = 200 * 2**20  # below it, the bot takes no new work
 NEAR_BYTES = 64 * 2**20  # with less room than this, the disk is shared out
 _DATABASE_BYTES = 4 * 2**20  # above the floor, so that files do not take what the next requests' rows need
 
-NO_ROOM = N_("the bot's disk is nearly full")
+NO_ROOM = "the bot's disk is nearly full"
 
 # Makes room for a write of so many bytes, and returns how many it still lacks.
 MakeRoom = Callable[[int], Awaitable[int]]

@@ -33,6 +33,7 @@ class Message:
     calls: tuple[ToolCall, ...] = ()
     call_id: str = ""  # the call that a tool message answers
     reasoning: str = ""  # opaque: what the provider needs back with this message, such as signed thinking
+    note: str = ""  # the bot's own line with which `text` ends, in English, if it was cut off
 
 
 def estimate_text_tokens(text: str) -> int:

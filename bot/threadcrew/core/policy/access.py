@@ -157,16 +157,18 @@ def find_checkout_refusal(
 ) -> Forbidden | None:
     """Return the refusal to raise if the directory holds a repository that this member may not read."""
     for name in list_checkouts(memo):
-        if not (name in repos and may_read_repo(repos[name], place, member)):
-            held = (
-                describe_closed_repo(name, member)
-                if name in repos
-                else _("{name}, which is no longer in `repos`", name=name)
-            )
-            return Forbidden(_("This session holds a checkout of {held}. Start a new run instead.", held=held))
+        if name not in repos:
+            why = _("{name} is no longer in `repos`.", name=name)
+        elif not may_read_repo(repos[name], place, member):
+            why = describe_closed_repo(name, member)
+        else:
+            continue
+        return Forbidden(
+            _("This conversation holds a checkout of {name}. {why} Start a new run instead.", name=name, why=why)
+        )
     return None
 
 
 def describe_closed_repo(name: str, member: Member) -> str:
-    """Name a repository that the member may not read, and the config keys that decide it."""
-    return _("{name}, which {member} may not read (`repos.{name}.roles` and `users`)", name=name, member=member.mention)
+    """Say that the member may not read a repository, and which config keys decide that."""
+    return _("{member} may not read {name} (`repos.{name}.roles` and `users`).", name=name, member=member.mention)

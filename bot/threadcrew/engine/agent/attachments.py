@@ -14,7 +14,7 @@ from threadcrew.core.chat.posts import File, Post, Quote
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.files.workdir import MAX_FILE_BYTES, FileExists, Workdir
 from threadcrew.core.formatting import inline_code, pluralize, truncate
-from threadcrew.core.i18n import N_, _
+from threadcrew.core.i18n import N_, _, localize
 from threadcrew.core.llm.parts import Part, Reach
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.core.policy.shares import divide
@@ -192,7 +192,7 @@ async def _transcribe_audio(
         try:
             words = await crew.models.transcribe(ctx.agent, audio, recording, ctx.meter)
         except RunFailed as failure:
-            why = str(failure)
+            why = localize(failure)
         else:
             about = f"{saved} What its sender says in it, transcribed:"
             whole = wrap_in_tag("file", f"{about}\n{words or '(no words)'}", name=recording.name)

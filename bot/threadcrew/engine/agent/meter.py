@@ -56,7 +56,7 @@ class BudgetMeter:
                 break
             hold.settle(Usage())  # whoever waits for a slot holds no budget either
             self._store_wait_reason(WaitReason.BUDGET)
-            with report_wait(_("a free slot")):
+            with report_wait(_("waits for a free slot")):
                 await slot.wait()
         self._store_wait_reason(None)  # one that a crash left behind
         return self._wrap_hold(hold)
@@ -94,7 +94,7 @@ class BudgetMeter:
             self._crew.scheduler.give_up_slot(self._run)
         self._store_wait_reason(WaitReason.BUDGET)
         try:
-            with report_wait(_("other calls to finish, because a spending limit is near")):
+            with report_wait(_("waits for other calls to finish, because a spending limit is near")):
                 yield
         finally:
             self._store_wait_reason(None)

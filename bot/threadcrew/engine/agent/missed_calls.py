@@ -1,12 +1,13 @@
 """Keeps an answer from claiming what did not happen: a call that was written as text, or that was refused."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from threadcrew.core.agent.loop import UNKNOWN_OUTCOME, parse_arguments, parse_tool_error
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import close_code_block, escape_markdown
-from threadcrew.core.i18n import N_, localize
+from threadcrew.core.i18n import N_, join
 from threadcrew.core.llm.parts import Part
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.core.llm.transcript import Message, ToolCall
@@ -17,7 +18,7 @@ from threadcrew.core.sources import BOT
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.posts import outcomes
 
-from .tool_call import SKIPPED
+from .tool_call import SKIPPED, translate_refusal
 
 NOTHING_RUN = N_("-# ⚠️ Nothing was run: the model wrote its tool call as text.")
 ONE_NOT_RUN = N_("⚠️ A tool call was not run: the model wrote it as text.")  # beside others that were
@@ -27,6 +28,7 @@ _ASK_AGAIN = wrap_in_tag(
 )
 _ASK_AGAIN += "\nIf the call is still needed, make it as a real tool call. Otherwise answer in full, without it."
 _ENTRIES = 400
+_SENTENCE_END = re.compile(r"(?<=\.) |(?<=。)")
 
 
 def has_written_call(reply: Message, offered: Collection[str]) -> bool:
@@ -48,11 +50,8 @@ def request_real_call(crew: Crew, run: Run) -> bool:
     return True
 
 
-def add_not_run_warning(reply: Message, offered: Collection[str]) -> Message:
-    """Return the reply without its written calls, and with a line that says so."""
-    return replace(
-        reply, text=f"{close_code_block(extract_visible_text(reply.text, offered))}\n{localize(NOTHING_RUN)}".lstrip()
-    )
+def strip_written_calls(reply: Message, offered: Collection[str]) -> Message:
+    return replace(reply, text=close_code_block(extract_visible_text(reply.text, offered)))
 
 
 def add_refusal_footnotes(crew: Crew, run: Run) -> None:
@@ -77,8 +76,8 @@ def add_refusal_footnotes(crew: Crew, run: Run) -> None:
     )
     for line, left in owed.items():
         if left:
-            why = escape_markdown(left[-1].partition(". ")[0].replace("`", ""), 200).rstrip(".") if may_quote else ""
-            crew.store.footnotes.add(run, f"⚠️ {localize(line)}. {why}." if why else f"⚠️ {localize(line)}.")
+            why = _SENTENCE_END.split(translate_refusal(crew, left[-1]), 1)[0] if may_quote else ""
+            crew.store.footnotes.add(run, join(" ", ["⚠️", line, escape_markdown(why.replace("`", ""), 200)]))
 
 
 def _load_run_messages(crew: Crew, run: Run) -> list[Message]:

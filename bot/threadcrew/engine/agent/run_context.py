@@ -128,7 +128,7 @@ class ActiveContext:
 
     def _find_workdir_refusal(self) -> Forbidden | None:
         if self.holds_hidden_files:
-            return Forbidden(_("This session holds files that may not be shown here. Start a new run instead."))
+            return Forbidden(_("This conversation holds files that may not be shown here. Start a new run instead."))
         request = self.request
         return access.find_checkout_refusal(
             self._crew.settings.repos, self._directory.memo, request.place, request.member
@@ -180,6 +180,6 @@ def _require_current_permit(crew: Crew, run: Run) -> Permit:
 def _show_slot_wait(waits: list[ExitStack], waiting: bool) -> None:
     if waiting:
         waits.append(wait := ExitStack())
-        wait.enter_context(report_wait(_("a free command slot")))
+        wait.enter_context(report_wait(_("waits for a free command slot")))
     else:
         waits.pop(0).close()

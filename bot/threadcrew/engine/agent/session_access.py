@@ -36,7 +36,7 @@ def find_descendant(crew: Crew, ctx: ToolContext, target: str) -> Run:
     """Return the descendant that `target` means, or raise a `Refusal`."""
     among = partial(_descends_from, crew, ctx.session.key)
     run = targets.find_run(crew, _get_scope(ctx), target, among, may_quote=partial(cite_task, crew, ctx))
-    require_control(ctx.request.member, ctx.request.place, run, "reach it")
+    require_control(ctx.request.member, ctx.request.place, run)
     return run
 
 

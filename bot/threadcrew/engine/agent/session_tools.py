@@ -12,7 +12,7 @@ from threadcrew.core.agent.tools import LeanForm, Tool, ToolArguments, ToolConte
 from threadcrew.core.chat.incoming import SpawnOptions
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import to_one_line
-from threadcrew.core.i18n import _
+from threadcrew.core.i18n import ENGLISH, _, join, localize, use_locale
 from threadcrew.core.llm.parts import Part, make_tagged_part
 from threadcrew.core.llm.prompt_tags import escape_tags
 from threadcrew.core.records import InboxItem, Run
@@ -166,7 +166,7 @@ def make_session_tools(crew: Crew) -> list[Tool]:
             SpawnArguments,
             partial(_spawn_child, crew),
             lean=LEAN_SPAWN,
-            if_refused=lambda __: _("A run was not started"),
+            if_refused=lambda __: _("A run was not started."),
         ),
         tool("sessions_yield", YieldArguments, partial(_yield_turn, crew), lean=LEAN_YIELD),
         tool("sessions_send", SendArguments, partial(_send_to_session, crew), repeatable=False),
@@ -195,7 +195,7 @@ async def _manage_subagents(crew: Crew, ctx: ToolContext, args: SubagentsArgumen
     if args.action in (None, "list"):
         return _to_json([_describe_run(crew, ctx, run) for run in session_access.list_descendants(crew, ctx)])
     if not args.target:
-        raise Refusal(f"`{args.action}` needs a target. {session_access.format_candidates(crew, ctx)}")
+        raise Refusal(join(" ", [f"`{args.action}` needs a target.", session_access.format_candidates(crew, ctx)]))
     if args.action == "steer":
         return await _send_to_child(crew, ctx, args.target, args.message or "", interrupt=True)
     with ctx.transaction_if_running():
@@ -206,10 +206,9 @@ async def _manage_subagents(crew: Crew, ctx: ToolContext, args: SubagentsArgumen
             else [session_access.find_descendant(crew, ctx, args.target)]
         )
         if not every and not runs[0].status.live:
-            return _to_json(
-                {"status": "ok", "killed": 0, "note": session_end.close_idle_session(crew, runs[0], member)}
-            )
-        reason = f"Killed by {ctx.agent.id}, acting for {member.mention}."
+            note = localize(session_end.close_idle_session(crew, runs[0], member), ENGLISH)
+            return _to_json({"status": "ok", "killed": 0, "note": note})
+        reason = _("Killed by {agent}, acting for {member}.", agent=ctx.agent.id, member=member.mention)
         live = Selector.of(run for run in runs if run.status.live)
         return _to_json({"status": "ok", "killed": stop_in_transaction(crew, Stop(live, member, reason)).count})
 
@@ -227,7 +226,8 @@ async def _read_history(crew: Crew, ctx: ToolContext, args: HistoryArguments) ->
     member, limit = ctx.request.member, min(args.limit or 20, 200)
     only = None if peer or member.moderator else member.id
     tools = bool(args.include_tools)
-    text, sources = await run_log.format_log(crew.store, admitted, ctx.fetch_viewer, limit, tools=tools, only=only)
+    with use_locale(ENGLISH):
+        text, sources = await run_log.format_log(crew.store, admitted, ctx.fetch_viewer, limit, tools=tools, only=only)
     ctx.cite(*sources)
     return run_log.page_from_end(text, get_output_limit(ctx) - NOTES_BYTES, args.offset or 0) or "(empty)"
 

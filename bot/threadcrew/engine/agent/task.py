@@ -14,7 +14,7 @@ from functools import partial
 from threadcrew.config.errors import ConfigError
 from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.errors import LimitReached, Outage, Refusal, RunFailed, Suspended, WriteFailed
-from threadcrew.core.i18n import _, localize
+from threadcrew.core.i18n import _, fill_in, join, localize
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.llm.visible_text import extract_visible_text
 from threadcrew.core.records import Run, RunKind
@@ -118,7 +118,9 @@ def _end_if_running(crew: Crew, host: RunHost, finish: Callable[..., object], la
         if last_reply:
             host.begin_step(replace(last_reply, calls=()))  # some servers ignore `tool_choice`
             run = host.ctx.run
-            answer = interim_text.compose_text(crew, run, extract_visible_text(last_reply.text, host.tool_names))
+            reply, note = _split_note(last_reply)
+            said = interim_text.compose_text(crew, run, extract_visible_text(reply.text, host.tool_names))
+            answer = join("\n", [said, note])
         finish(run, answer=answer)
 
 
@@ -133,13 +135,20 @@ async def _get_answer(crew: Crew, host: RunHost) -> None:
         await _pace_child(crew, host.ctx.run)
         with host.ctx.transaction_if_running() as run:
             host.move_to_transcript(step)
-            reply = step.reply
+            reply, warning = _split_note(step.reply)
             if host.has_written_call(reply):
                 if missed_calls.request_real_call(crew, run):
                     continue
-                reply = missed_calls.add_not_run_warning(reply, host.tool_names)
-            if handle_final_reply(crew, run, reply, partial(missed_calls.add_refusal_footnotes, crew, run)):
+                reply, warning = missed_calls.strip_written_calls(reply, host.tool_names), missed_calls.NOTHING_RUN
+            if handle_final_reply(crew, run, reply, warning, partial(missed_calls.add_refusal_footnotes, crew, run)):
                 return
+
+
+def _split_note(reply: Message) -> tuple[Message, str]:
+    """Return the model's own part of a reply, and the bot's note under it as a marked message."""
+    if not reply.note:
+        return reply, ""
+    return replace(reply, text=reply.text.removesuffix(reply.note)), fill_in(reply.note)
 
 
 async def _pace_child(crew: Crew, run: Run | None) -> None:

@@ -13,6 +13,7 @@ from threadcrew.core.agent.loop import format_tool_error, parse_tool_error
 from threadcrew.core.agent.tools import RunContext, Tool, ToolResult
 from threadcrew.core.chat.people import Member, Place, PlaceKind
 from threadcrew.core.errors import Forbidden, Refusal, Suspended, WriteFailed
+from threadcrew.core.i18n import ENGLISH, get_locale, localize
 from threadcrew.core.llm.parts import Part, Parts, join_parts, list_sources
 from threadcrew.core.llm.transcript import ToolCall
 from threadcrew.core.llm.visible_text import extract_visible_text
@@ -37,6 +38,12 @@ SKIPPED = "Not run: new instructions arrived first. They follow."
 
 WITHDRAWN = "The operator withdrew this tool, so the call was stopped. It may have taken effect in part."
 
+_KEPT_TRANSLATIONS = 200
+
+
+class _RefusalTranslations(dict[str, str]):
+    """The latest refusals of tools, by the English in which a transcript has them. A restart loses them."""
+
 
 class ActiveCall:
     """One tool call: the loop's `OpenCall`, and its tool's `CurrentCall`."""
@@ -57,7 +64,7 @@ class ActiveCall:
         self._began = self._crew.clock.monotonic()
         current_call.set(self)
         cited_sources.set(self._cited)
-        async with _cancel_if_withdrawn(self._crew, self._ctx, self._active, tool):
+        async with _cancel_if_withdrawn(self._crew, self._ctx, self._active, tool), _keep_translation(self._crew):
             if (name := self.requested.name) in workdir_files.FILE_TOOLS or name == "sessions_spawn":
                 named = json.dumps(arguments, ensure_ascii=False).replace("\\n", " ")
                 await workdir_files.copy_shared_files(self._crew, self._ctx, name, named)
@@ -162,6 +169,25 @@ class ActiveCall:
 
     def _ensure_stored(self) -> StoredCall:
         return self._row if self._row.id else self._store.calls.add(self._row)
+
+
+def translate_refusal(crew: Crew, english: str) -> str:
+    """Return a tool's refusal in the current locale, or "" if it was written for models only."""
+    return english if get_locale() == ENGLISH else localize(crew.get_state(_RefusalTranslations).get(english, ""))
+
+
+@asynccontextmanager
+async def _keep_translation(crew: Crew) -> AsyncIterator[None]:
+    """Keep the refusal that the block raises for `translate_refusal`."""
+    try:
+        yield
+    except Refusal as refusal:
+        if (local := localize(refusal)) != str(refusal):
+            kept = crew.get_state(_RefusalTranslations)
+            kept[str(refusal)] = local
+            if len(kept) > _KEPT_TRANSLATIONS:
+                del kept[next(iter(kept))]
+        raise
 
 
 def show_activity(crew: Crew, ctx: RunContext, tool: str, arguments: Mapping[str, object]) -> None:

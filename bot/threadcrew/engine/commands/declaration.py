@@ -11,7 +11,7 @@ from threadcrew.core.chat.commands import Command, Form, Option, Signature
 from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.chat.posts import Post, Reply
 from threadcrew.core.errors import Forbidden, Refusal
-from threadcrew.core.i18n import N_, _
+from threadcrew.core.i18n import N_, _, join
 from threadcrew.core.policy import access
 from threadcrew.core.records import Run
 from threadcrew.core.sources import Source, Sources
@@ -66,20 +66,17 @@ class Invocation:
     def may_control(self, run: Run) -> bool:
         return may_control(self.member, self.place, run)
 
-    def require_moderator(self, action: str) -> None:
-        """Raise `Forbidden` unless the member is a moderator. `action` completes the message."""
+    def require_moderator(self, refusal: str) -> None:
+        """Raise `Forbidden`, with this sentence and what makes a moderator, unless the member is one."""
         if not self.member.moderator:
             raise Forbidden(
-                _(
-                    "Only a moderator (Manage Messages, Moderate Members or a moderator role) may {action}.",
-                    action=action,
-                )
+                join(" ", [refusal, _("That takes Manage Messages, Moderate Members or a moderator role.")])
             )
 
-    def find_controlled_run(self, action: str, default: DefaultTarget) -> Run:
+    def find_controlled_run(self, default: DefaultTarget) -> Run:
         """Return the target run, or raise `Forbidden` if the member may not control it."""
         run = self.find_target_run(default)
-        require_control(self.member, self.place, run, action)
+        require_control(self.member, self.place, run)
         return run
 
     def find_target_run(self, default: DefaultTarget) -> Run:
@@ -178,11 +175,15 @@ def command(
     `prefill` then gives its fields' first values, by option, and has two seconds for it.
     `stops` says, with no write, what to stop. That is halted before the handler runs, past any limit or failed write.
     """
+    summary = ""
     if who == "moderators":
-        description, also_for = N_("Moderators: {description}", description=description), is_moderator
+        summary, also_for = description, is_moderator
+        description = N_("Moderators: {description}", description=description)
     elif stops:
         exempt = "stop"
-    signature = Signature(path=path, description=description, options=options, button=button, menu=menu, form=form)
+    signature = Signature(
+        path=path, description=description, summary=summary, options=options, button=button, menu=menu, form=form
+    )
     return lambda handler: Declaration(
         signature, handler, who, also_for, exempt, while_paused, check, stops, shows_without, prefill
     )

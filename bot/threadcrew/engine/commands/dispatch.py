@@ -63,7 +63,7 @@ def admit_command(ctx: Invocation, *, count: bool = True) -> Unavailable | None:
     if restriction and not _passes_restriction(ctx, exempt):
         raise restriction
     if declared.who == "moderators":
-        ctx.require_moderator(_("use `/{name}`", name=ctx.command.name))
+        ctx.require_moderator(_("Only a moderator may use `/{name}`.", name=ctx.command.name))
     if not (exempt or is_staff or declared.while_paused):
         admission.require_unblocked(ctx.crew, ctx.place, member)  # for a pause, or an erasure under way
     return restriction
@@ -141,7 +141,7 @@ def describe_pending_stop(ctx: Invocation, pending: PendingWrite) -> str:
     runs = [run for run in map(ctx.crew.store.runs.get, pending.halted) if run]
     done = _("⏹️ Killed {runs}.", runs=wording.format_run_count(runs)) if runs else _("No work was left to stop.")
     return _(
-        "{done} {cause}, so this is stored as soon as it can be. Until then nothing starts.",
+        "{done} {cause} This is stored as soon as it can be. Until then nothing starts.",
         done=done,
         cause=pending.error.cause,
     )

@@ -60,7 +60,7 @@ async def handle_agents(ctx: Invocation) -> Reply:
         name = "" if agent.name == agent.id else f"**{escape_markdown(agent.name, 40)}** "
         lines += f"{name}`@{agent.id}` {escape_markdown(agent.description)}".rstrip(), details
     children = _describe_open_sessions(ctx)[-_MAX_SESSIONS:]
-    return text_reply("\n".join([*lines, "\n" + _("**Sessions**"), *children] if children else lines))
+    return text_reply("\n".join([*lines, "\n" + _("**Runs**"), *children] if children else lines))
 
 
 @command(
@@ -112,7 +112,7 @@ def _describe_features(ctx: Invocation) -> list[str]:
 def _describe_route(ctx: Invocation, permit: Permit) -> str:
     routed = permit.route
     if bound := threads.find_bound_session(ctx.crew, ctx.place):
-        return _("You are talking to **{agent}**: this thread is bound to its session.", agent=bound.agent)
+        return _("You are talking to **{agent}**: this thread is bound to its run.", agent=bound.agent)
     if objection := permit.explain_denial(routed.agent):
         return _(
             "The agent here is **{agent}**: {why}. {objection}",

@@ -11,7 +11,7 @@ from threadcrew.core.chat.people import HOOK_PREFIX
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import escape_markdown, inline_code
-from threadcrew.core.i18n import N_, _, join, ngettext
+from threadcrew.core.i18n import N_, _, fill_in, join, ngettext
 from threadcrew.core.policy.permit import lower_limits
 from threadcrew.core.records import Block
 from threadcrew.engine.policy_change import policy_changed
@@ -91,36 +91,51 @@ def _build_block(ctx: Invocation) -> Stop:
     who="moderators",
 )
 def handle_pause(ctx: Invocation) -> Reply:
-    subject, where, __ = _set_pause(ctx, paused=True)
-    return _log_and_reply(
+    _set_pause(ctx, paused=True)
+    paused = _word_for_target(
         ctx,
-        _(
-            "⏸️ {subject} is paused{where} until `/crew resume`. {killed}",
-            subject=subject,
-            where=where,
-            killed=_describe_killed(ctx),
-        ),
+        N_("⏸️ The crew is paused until `/crew resume`."),
+        N_("⏸️ The crew is paused in <#{channel}> until `/crew resume`."),
+        N_("⏸️ The webhook {hook} is paused until `/crew resume`."),
     )
+    return _log_and_reply(ctx, join(" ", [paused, _describe_killed(ctx)]))
 
 
 @command("crew resume", N_("take work again"), *_PAUSE_OPTIONS, who="moderators")
 def handle_resume(ctx: Invocation) -> Reply:
-    subject, where, changed = _set_pause(ctx, paused=False)
+    changed = _set_pause(ctx, paused=False)
     server = ctx.crew.store.servers.get_or_default(ctx.place.guild)
     left = [_("the whole server")] * server.paused + [f"<#{channel}>" for channel in server.paused_channels]
     left += [
         _("the webhook {name}", name=inline_code(party.removeprefix(HOOK_PREFIX))) for party in server.paused_hooks
     ]
-    still = _("Still paused: {names}.", names=join(", ", left)) if left else ""
+    still = _("Still paused: {names}.", names=join(_(", "), left)) if left else ""
     if not changed:
-        return text_reply(join(" ", [_("{subject} is not paused{where}.", subject=subject, where=where), still]))
-    return _log_and_reply(
-        ctx, join(" ", [_("▶️ {subject} takes work again{where}.", subject=subject, where=where), still])
+        unchanged = _word_for_target(
+            ctx,
+            N_("The crew is not paused."),
+            N_("The crew is not paused in <#{channel}>."),
+            N_("The webhook {hook} is not paused."),
+        )
+        return text_reply(join(" ", [unchanged, still]))
+    resumed = _word_for_target(
+        ctx,
+        N_("▶️ The crew takes work again."),
+        N_("▶️ The crew takes work again in <#{channel}>."),
+        N_("▶️ The webhook {hook} takes work again."),
     )
+    return _log_and_reply(ctx, join(" ", [resumed, still]))
 
 
-def _set_pause(ctx: Invocation, *, paused: bool) -> tuple[str, str, bool]:
-    """Set or lift the pause that the command names. Return what it is of, where it holds, and whether it changed."""
+def _word_for_target(ctx: Invocation, of_server: str, of_channel: str, of_hook: str) -> str:
+    """Return the sentence that suits what the command pauses or resumes."""
+    channel, hook = _read_pause_target(ctx)
+    sentence = of_hook if hook else of_channel if channel else of_server
+    return fill_in(sentence, channel=channel, hook=inline_code(hook, 40))
+
+
+def _set_pause(ctx: Invocation, *, paused: bool) -> bool:
+    """Set or lift the pause that the command names. Return whether that changed anything."""
     channel, hook = _read_pause_target(ctx)
     server = ctx.crew.store.servers.get_or_default(ctx.place.guild)
 
@@ -130,14 +145,14 @@ def _set_pause(ctx: Invocation, *, paused: bool) -> tuple[str, str, bool]:
     if hook:
         was = (party := HOOK_PREFIX + hook) in server.paused_hooks
         _change_server(ctx, paused_hooks=toggle(server.paused_hooks, party))
-        return _("The webhook {hook}", hook=inline_code(hook, 40)), "", was != paused
+        return was != paused
     if channel:
         was = channel in server.paused_channels
         _change_server(ctx, paused_channels=toggle(server.paused_channels, channel))
-        return _("The crew"), _(" in <#{channel}>", channel=channel), was != paused
+        return was != paused
     was = server.paused
     _change_server(ctx, paused=paused)
-    return _("The crew"), "", was != paused
+    return was != paused
 
 
 def _describe_killed(ctx: Invocation) -> str:
@@ -226,19 +241,7 @@ def handle_limit(ctx: Invocation) -> Reply:
     lowered = {other: kept for other, kept in crew.store.servers.get_or_default(guild).limits.items() if other != name}
     if value is not None:
         if not 0 < value <= (ceiling or math.inf) or not (key.startswith("usd") or float(value).is_integer()):
-            kind = _("a number") if key.startswith("usd") else _("a whole number")
-            if ceiling:
-                raise Refusal(
-                    _(
-                        "Moderators can only lower the operator's `{key}`: give {kind} above 0, at most {limit}.",
-                        key=key,
-                        kind=kind,
-                        limit=_format_limit(ceiling),
-                    )
-                )
-            raise Refusal(
-                _("Moderators can only lower the operator's `{key}`: give {kind} above 0.", key=key, kind=kind)
-            )
+            raise Refusal(_explain_lowering(key, ceiling))
         lowered[name] = value
     _change_server(ctx, limits=lowered)
     return _log_and_reply(
@@ -270,6 +273,16 @@ def _change_server(ctx: Invocation, **changes: Unpack[ServerChanges]) -> None:
     before = servers.get_or_default(ctx.place.guild)
     servers.change(ctx.place.guild, **changes)
     policy_changed(ctx.crew, before)
+
+
+def _explain_lowering(key: str, ceiling: float) -> str:
+    valid = _("Give a number above 0.") if key.startswith("usd") else _("Give a whole number above 0.")
+    return _(
+        "Moderators can only lower the operator's `{key}`, which is {limit}. {valid}",
+        key=key,
+        limit=_format_limit(ceiling),
+        valid=valid,
+    )
 
 
 def _format_limit(value: float) -> str:

@@ -7,6 +7,7 @@ from threadcrew.core.i18n import N_
 from threadcrew.core.policy.routing import find_agent
 from threadcrew.core.records import Run, RunKind
 from threadcrew.engine.policy import permissions
+from threadcrew.engine.text import wording
 from threadcrew.store.runs import RunScope
 
 from .declaration import Invocation
@@ -36,7 +37,7 @@ def to_run_choices(ctx: Invocation, scope: RunScope, found: Iterable[Run]) -> li
     """Turn the runs that the member controls into choices. A task that they may not read stays hidden."""
     choices = {}
     for run in (run for run in found if run.kind is not RunKind.TURN and ctx.may_control(run)):
-        about = f"{run.name} {run.title}".strip() if ctx.may_quote(run) else run.id[:8]
+        about = f"{run.name} {wording.get_title(run)}".strip() if ctx.may_quote(run) else run.id[:8]
         name = run.agent_name or run.agent
         choices[f"#{run.number}" if scope.channel else run.id] = f"#{run.number} {name} · {run.status.label} · {about}"
     return [Choice(shown, value) for value, shown in choices.items()]

@@ -29,7 +29,7 @@ def handle_forget(ctx: Invocation) -> Reply:
     member = ctx.command.text("member") or ctx.member.id
     everywhere = member == ctx.member.id
     if not everywhere:
-        ctx.require_moderator(_("erase another member's data"))
+        ctx.require_moderator(_("Only a moderator may erase another member's data."))
     guild = None if everywhere else ctx.place.guild
     pending = Erasure(member=member, guild=guild, asker=ctx.member.id, place=ctx.place, message=ctx.message)
     erasure.start_erasure(ctx.crew, pending)

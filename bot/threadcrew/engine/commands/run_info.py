@@ -72,7 +72,7 @@ async def handle_info(ctx: Invocation) -> Reply:
     worker = crew.store.directories.get_memo(session, run.member).get("worker")
     elapsed = format_duration(run.running_seconds(crew.clock.monotonic()))
     mode = [
-        session.mode,
+        _("takes follow-ups") if session.mode == "session" else _("one task"),
         _("closed") if session.closed else "",
         _("sandboxed") if session.sandboxed else _("not sandboxed"),
     ]
@@ -100,10 +100,10 @@ async def handle_info(ctx: Invocation) -> Reply:
         ),
         _("Cost"): wording.format_cost(run),
         _("Thread"): f"<#{session.thread}>" if session.thread else "",
-        _("Mode"): join(", ", mode),
+        _("Mode"): join(_(", "), mode),
         _("Worker"): inline_code(worker) if worker else "",
         _("Run"): f"`{run.id}`",
-        _("Session"): f"`{run.session}`",
+        _("Conversation"): f"`{run.session}`",
         _("Requester"): f"`{run.requester_session}`",
         _("Controller"): f"`{run.controller_session}`" if run.controller_session != run.requester_session else "",
     }
@@ -137,7 +137,7 @@ async def handle_log_button(ctx: Invocation) -> Reply:
 def _find_log_target(ctx: Invocation) -> Run:
     """Return the run whose log is meant. With none named and none to pick, that is the last answer here."""
     try:
-        return ctx.find_controlled_run(_("read its log"), "active or last")
+        return ctx.find_controlled_run("active or last")
     except targets.NoSuchRun:
         only = None if ctx.member.moderator else ctx.member.id
         agents = () if ctx.command.target else ctx.crew.settings.agents

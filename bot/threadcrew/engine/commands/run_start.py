@@ -65,13 +65,13 @@ def _reply_started(ctx: Invocation, run: Run) -> Reply:
 
 
 @command(
-    menu="Ask an agent",
+    menu=N_("Ask an agent"),
     form=Form(N_("Ask an agent"), (FormField("text", N_("Your question, or @agent and a task"), required=False),)),
     check=lambda ctx: admission.require_may_ask(ctx.crew, ctx.place, ctx.member),
 )
 def handle_ask(ctx: Invocation) -> Reply:
     """Do what a reply to that message would. The channel is shown the question, as it will be shown the answer."""
-    crew, about, text = ctx.crew, ctx.command.message, ctx.command.text("text").strip() or _("Look into this.")
+    crew, about, text = ctx.crew, ctx.command.message, ctx.command.text("text").strip() or intake.NO_TASK
     assert about
     incoming = IncomingMessage(
         id=ctx.event, place=ctx.place, member=ctx.member, text=text, mentions_bot=True, reply_to=about, is_command=True
@@ -83,7 +83,7 @@ def handle_ask(ctx: Invocation) -> Reply:
             "💬 {member} asks about {link}\n>>> {text}",
             member=ctx.member.mention,
             link=link,
-            text=truncate_markdown(text, _SHOWN_CHARACTERS),
+            text=text if text is intake.NO_TASK else truncate_markdown(text, _SHOWN_CHARACTERS),
         ),
         private=False,
     )

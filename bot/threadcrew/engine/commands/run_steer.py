@@ -9,7 +9,7 @@ from threadcrew.core.chat.people import format_mention
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import to_one_line
-from threadcrew.core.i18n import N_, _
+from threadcrew.core.i18n import N_, _, fill_in
 from threadcrew.core.llm.parts import Part
 from threadcrew.core.records import ALLOW_RUN, APPROVE, DENY, InboxItem, Question, Run, RunKind
 from threadcrew.core.sources import BOT, Sources
@@ -33,13 +33,22 @@ from .declaration import Invocation, command, text_reply
 _MESSAGE = Option("message", N_("What to tell it"), "text", required=True)
 _AGAIN = "Your answer to this was cut short. Go on from where you were, and answer it in full."
 
-_VERDICTS = {APPROVE: N_("Approved"), ALLOW_RUN: N_("Allowed for this run"), DENY: N_("Denied")}
+_VERDICTS = {  # the reply, and the note under the question
+    APPROVE: (N_("Approved."), N_("Approved by {name}")),
+    ALLOW_RUN: (N_("Allowed for this run."), N_("Allowed for this run by {name}")),
+    DENY: (N_("Denied."), N_("Denied by {name}")),
+}
 
 
 def _find_recipient(ctx: Invocation) -> Run:
-    run = ctx.find_controlled_run(_("send to it or steer it"), "active")
+    run = ctx.find_controlled_run("active")
     if run.kind is RunKind.TURN:
-        raise Refusal(_("That is a turn of {run}. To tell it more, mention the bot.", run=wording.format_name(run)))
+        raise Refusal(
+            _(
+                "That is an answer from {run}, and not a run. To tell it more, mention the bot.",
+                run=wording.format_name(run),
+            )
+        )
     return run
 
 
@@ -63,11 +72,11 @@ def handle_steer(ctx: Invocation) -> Reply:
 
 @command("subagents retry", N_("Continue a run that did not finish"), options.TARGET, button="retry")
 def handle_retry(ctx: Invocation) -> Reply:
-    run = ctx.find_controlled_run(_("continue it"), "last")
+    run = ctx.find_controlled_run("last")
     if run.status.live or run.status is Status.DONE:
         raise Refusal(
             _(
-                "{run} is {status}. Only a run that did not finish can be continued.",
+                "{run} cannot be continued ({status}). Only a run that did not finish can.",
                 run=wording.format_name(run),
                 status=run.status.label,
             )
@@ -83,7 +92,9 @@ def handle_retry(ctx: Invocation) -> Reply:
                 status=latest.status.label,
             )
         )
-    return _continue_run(ctx, run, Part(CONTINUE_PROMPT, BOT), task=run.title, sources=run.sources)
+    return _continue_run(
+        ctx, run, Part(CONTINUE_PROMPT, BOT), task=run.title, sources=run.sources, local_title=run.local_title
+    )
 
 
 def _send_message(ctx: Invocation, *, interrupt: bool) -> Reply:
@@ -97,7 +108,7 @@ def _send_message(ctx: Invocation, *, interrupt: bool) -> Reply:
         if interrupt and run.status is not Status.QUEUED:
             return text_reply(_("📨 {run} gets your message now.", run=wording.format_name(run)))
         return text_reply(_("📨 {run} gets your message at its next step.", run=wording.format_name(run)))
-    advice = _("Reply to its result to go on from there, or spawn a new run.")
+    advice = _("Reply to its result to go on from there, or start a new run.")
     require_open_session(crew.store.sessions[run.session], run, advice)
     if not text.strip():
         raise Refusal(_("The message is empty."))
@@ -107,10 +118,13 @@ def _send_message(ctx: Invocation, *, interrupt: bool) -> Reply:
     return _continue_run(ctx, run, words, task=text, sources=ctx.sources)
 
 
-def _continue_run(ctx: Invocation, previous: Run, words: Part, *, task: str, sources: Sources) -> Reply:
+def _continue_run(
+    ctx: Invocation, previous: Run, words: Part, *, task: str, sources: Sources, local_title: str = ""
+) -> Reply:
     crew = ctx.crew
     origin = replace(open_request(crew, ctx.place, ctx.member, ctx.message, ctx.command.attachments), sources=sources)
     run = start_follow_up(crew, origin, crew.store.sessions[previous.session], (words,), task=task)
+    crew.store.runs.update(run, local_title=local_title)
     cards.show_card_now(crew, run)
     return text_reply(
         _("▶️ {run} goes on from #{number}.", run=wording.format_name(run), number=previous.number), redundant=True
@@ -143,7 +157,7 @@ def _retry_turn(ctx: Invocation, failed: Run) -> Reply:
 
 def _find_asking_run(ctx: Invocation) -> Run:
     __, run = _find_open_question(ctx, approval=False)
-    require_control(ctx.member, ctx.place, run, _("answer its question"))
+    require_control(ctx.member, ctx.place, run)
     return run
 
 
@@ -176,15 +190,10 @@ def handle_approval(ctx: Invocation) -> Reply:
     if not _is_approver(ctx):
         raise Forbidden(_("Only the bot's owner, or someone in `tools.exec.approvers`, may approve or deny this."))
     question, run = _find_open_question(ctx, approval=True)
-    verdict = _VERDICTS[ctx.command.text("text")]
-    questions.close_question(
-        ctx.crew,
-        question,
-        ctx.command.text("text"),
-        _("{verdict} by {member}", verdict=verdict, member=ctx.member.name),
-    )
+    verdict, note = _VERDICTS[ctx.command.text("text")]
+    questions.close_question(ctx.crew, question, ctx.command.text("text"), fill_in(note, name=ctx.member.name))
     audit_log.record(ctx.crew, ctx.place, _describe_verdict(ctx, run), run)
-    return text_reply(_("{verdict}.", verdict=verdict))
+    return text_reply(verdict)
 
 
 def _describe_verdict(ctx: Invocation, run: Run) -> str:
@@ -202,14 +211,9 @@ def handle_address_request(ctx: Invocation) -> Reply:
     question, run = _find_open_question(ctx, approval=True)
     if ctx.member.id != run.member:
         raise Forbidden(_("Only {member}, who asked, may allow or deny this.", member=format_mention(run.member)))
-    verdict = _VERDICTS[ctx.command.text("text")]
-    questions.close_question(
-        ctx.crew,
-        question,
-        ctx.command.text("text"),
-        _("{verdict} by {member}", verdict=verdict, member=ctx.member.name),
-    )
-    return text_reply(_("{verdict}.", verdict=verdict))
+    verdict, note = _VERDICTS[ctx.command.text("text")]
+    questions.close_question(ctx.crew, question, ctx.command.text("text"), fill_in(note, name=ctx.member.name))
+    return text_reply(verdict)
 
 
 def _find_open_question(ctx: Invocation, *, approval: bool) -> tuple[Question, Run]:

@@ -22,10 +22,10 @@ from .declaration import Invocation, command, is_moderator, text_reply
 def _build_kill(ctx: Invocation) -> Stop:
     member = ctx.command.text("member")
     if member and member != ctx.member.id:
-        ctx.require_moderator(_("kill another member's runs"))
+        ctx.require_moderator(_("Only a moderator may kill another member's runs."))
     if _means_all(ctx):
         return Stop(_select_all(ctx, member), ctx.member)
-    named = ctx.find_controlled_run(_("kill it"), "none")
+    named = ctx.find_controlled_run("none")
     if member not in ("", named.member):
         raise Refusal(
             _("{run} is not a run of <@{member}>. Nothing was killed.", run=wording.format_name(named), member=member)
@@ -67,7 +67,7 @@ def _build_board_kill(ctx: Invocation) -> Stop:
 
 def _build_kill_of(ctx: Invocation, runs: list[Run]) -> Stop:
     for run in (run for run in runs if run.status.live):
-        require_control(ctx.member, ctx.place, run, _("kill it"))
+        require_control(ctx.member, ctx.place, run)
     return Stop(Selector.of(filter(ctx.may_control, runs)), ctx.member)
 
 
@@ -91,7 +91,7 @@ def _suggest_kill_targets(ctx: Invocation) -> list[Choice]:
     turns = (run for run in live if run.kind is RunKind.TURN and ctx.may_control(run))
     answers = (
         Choice(
-            _("{agent}'s answer · {status} · {turn}", agent=turn.agent, status=turn.status.label, turn=turn.id[:8]),
+            _("{agent}'s answer · {status} · {id}", agent=turn.agent, status=turn.status.label, id=turn.id[:8]),
             turn.id,
         )
         for turn in turns
@@ -101,7 +101,7 @@ def _suggest_kill_targets(ctx: Invocation) -> list[Choice]:
 
 @command(
     "subagents kill",
-    N_("End runs and all their descendants"),
+    N_("End a run, and the runs that it started"),
     Option(
         "target", N_("{description}; or all", description=options.TARGET.description), complete=_suggest_kill_targets
     ),
@@ -114,13 +114,13 @@ def _suggest_kill_targets(ctx: Invocation) -> list[Choice]:
 def handle_kill(ctx: Invocation) -> Reply:
     if ctx.stopped.runs or ctx.stopped.remark or _means_all(ctx):
         return _describe_stopped(ctx)
-    named = ctx.find_controlled_run(_("kill it"), "none")
+    named = ctx.find_controlled_run("none")
     if named.status.live:  # only since this command began to wait for the database
         return _describe_stopped(replace(ctx, stopped=stop_in_transaction(ctx.crew, _build_kill(ctx))))
     return text_reply(close_idle_session(ctx.crew, named, ctx.member))
 
 
-@command(menu="Kill this run", stops=_build_menu_kill, also_for=is_moderator)
+@command(menu=N_("Kill this run"), stops=_build_menu_kill, also_for=is_moderator)
 def handle_kill_menu(ctx: Invocation) -> Reply:
     return _describe_stopped(ctx)
 
@@ -130,7 +130,7 @@ def handle_kill_all(ctx: Invocation) -> Reply:
     return _describe_stopped(ctx)
 
 
-@command("stop", N_("Stop your turn and your runs here"), stops=_build_own_stop)
+@command("stop", N_("Stop all that you asked for here"), stops=_build_own_stop)
 def handle_stop(ctx: Invocation) -> Reply:
     hooks = (feature.on_stop_command for feature in ctx.crew.features)
     replies = [reply for hook in hooks if hook and (reply := hook(ctx.crew, ctx.place, ctx.member))]
@@ -139,24 +139,24 @@ def handle_stop(ctx: Invocation) -> Reply:
     return _describe_stopped(ctx, own=True)
 
 
-@command("new", N_("Start a fresh session here"))
+@command("new", N_("Start a fresh conversation here"))
 def handle_new(ctx: Invocation) -> Reply:
     crew, store, place = ctx.crew, ctx.crew.store, ctx.place
     if threads.find_bound_session(crew, place):
-        raise Refusal(_("This thread is bound to a child. Use `/unfocus` first."))
+        raise Refusal(_("This thread is bound to a run. Use `/unfocus` first."))
     agent = permissions.get_permit(crew, place, ctx.member).route.agent
     if session := store.sessions.get(channel_session_key(agent.id, place, ctx.member)):
         here = Selector(guild=place.guild, channel=place.channel).find_runs(crew)
         pending = [run for run in here if session.key in (run.session, run.requester_session)]
         if any(run.member != ctx.member.id for run in pending):
-            ctx.require_moderator(_("start a fresh session while others have work pending here"))
+            ctx.require_moderator(_("Only a moderator may start afresh while others have work pending here."))
         stop_in_transaction(crew, Stop(Selector.of(run for run in pending if run.kind is RunKind.TURN), ctx.member))
         store.eraser.clear_conversation(session)
         store.sessions.update(session, place_description="", memo={}, directory=new_id(), last_seen_message=ctx.event)
         store.after_commit(crew.cleanup_needed.set)
     return text_reply(
         _(
-            "🆕 {member} cleared the session: **{agent}** starts afresh here.",
+            "🆕 {member} cleared the conversation: **{agent}** starts afresh here.",
             member=ctx.member.mention,
             agent=agent.id,
         ),

@@ -50,7 +50,7 @@ async def _run_command(ctx: Invocation) -> Reply | None:
         return _refuse(ctx, refusal)
     except WriteFailed as write_error:
         return text_reply(
-            _("{cause}, so that could not be stored. Try again, or tell its operator.", cause=write_error.cause)
+            _("{cause} That could not be stored. Try again, or tell its operator.", cause=write_error.cause)
         )
 
 

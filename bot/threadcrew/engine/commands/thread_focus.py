@@ -23,13 +23,13 @@ def _suggest_channel_runs(ctx: Invocation) -> list[Choice]:
 
 @command(
     "focus",
-    N_("Bind this thread to a child of its channel"),
+    N_("Bind this thread to a run of its channel"),
     replace(options.TARGET, required=True, complete=_suggest_channel_runs),
 )
 def handle_focus(ctx: Invocation) -> Reply:
     crew, place = ctx.crew, ctx.place
     if not place.parent:
-        raise Refusal(_("Use `/focus` inside a thread: it binds that thread to a child."))
+        raise Refusal(_("Use `/focus` inside a thread: it binds that thread to a run."))
     run = _find_focus_target(ctx, ctx.command.target)
     session = crew.store.sessions[run.session]
     if session.is_confined_elsewhere(place.channel):
@@ -44,13 +44,13 @@ def handle_focus(ctx: Invocation) -> Reply:
         )
     if not may_control_session(ctx.member, session):
         raise Forbidden(
-            _("Only {member}, whose session it is, or a moderator may move it.", member=format_mention(session.owner))
+            _("Only {member}, who started that run, or a moderator may move it.", member=format_mention(session.owner))
         )
     if session.closed or session.awaits_thread:
         raise Refusal(
-            _("The session of {run} is closed.", run=wording.format_name(run))
+            _("{run} is closed, and takes no more messages.", run=wording.format_name(run))
             if session.closed
-            else _("The session of {run} is opening a thread.", run=wording.format_name(run))
+            else _("{run} is opening a thread of its own.", run=wording.format_name(run))
         )
     if (current := threads.find_bound_session(crew, place)) and not may_control_session(ctx.member, current):
         raise Forbidden(
@@ -68,16 +68,16 @@ def handle_focus(ctx: Invocation) -> Reply:
 
 @command(
     "unfocus",
-    N_("Unbind this thread from its child"),
+    N_("Unbind this thread from its run"),
     while_paused=True,
 )
 def handle_unfocus(ctx: Invocation) -> Reply:
     if (session := threads.find_bound_session(ctx.crew, ctx.place)) is None:
-        raise Refusal(_("This is not a thread that is bound to a child."))
+        raise Refusal(_("This is not a thread that is bound to a run."))
     if not may_control_session(ctx.member, session):
         raise Forbidden(
             _(
-                "Only {member}, whose session it is, or a moderator may unbind this thread.",
+                "Only {member}, who started its run, or a moderator may unbind this thread.",
                 member=format_mention(session.owner),
             )
         )

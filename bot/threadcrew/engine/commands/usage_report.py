@@ -42,7 +42,7 @@ _MOST_BARS: dict[Grouping, int] = {"member": 25, "agent": 10, "day": 14}
 async def handle_usage(ctx: Invocation) -> Reply:
     crew, member, days = ctx.crew, ctx.command.text("member") or None, parse_days(ctx)
     if member not in (None, ctx.member.id):
-        ctx.require_moderator(_("see another member's usage"))
+        ctx.require_moderator(_("Only a moderator may see another member's usage."))
     member = member if ctx.member.moderator else ctx.member.id
     accounts = crew.store.ledger.reports
     wanted = SpendFilter(since=budget.format_day(crew, days_ago=days - 1), guild=ctx.place.guild, member=member)
@@ -56,7 +56,12 @@ async def handle_usage(ctx: Invocation) -> Reply:
         lines += _draw_bars("day", by_day[::-1], str)
     usd = format_usd(sum(total.usd for total in by_day))
     lines.append(
-        _("-# {usd} in all for the last {days:,} days, in UTC", usd=usd, days=days)
+        ngettext(
+            "-# {usd} in all for the last {count:,} day, in UTC",
+            "-# {usd} in all for the last {count:,} days, in UTC",
+            days,
+            usd=usd,
+        )
         if days > 1
         else _("-# {usd} in all for today, in UTC", usd=usd)
     )
@@ -137,15 +142,28 @@ def _draw_bars(by: Grouping, totals: list[SpendTotal], label: Callable[[str], st
         return format_usd(size) if priced else format_tokens(int(size))
 
     rest = sizes[most:]
-    heading, others = {
-        "member": (_("**By member**"), ngettext("{count} more member", "{count} more members", len(rest))),
-        "agent": (_("**By agent**"), ngettext("{count} more agent", "{count} more agents", len(rest))),
-        "day": (_("**By day**"), ngettext("{count} more day", "{count} more days", len(rest))),
-    }[by]
+    heading = {"member": _("**By member**"), "agent": _("**By agent**"), "day": _("**By day**")}[by]
     lines = [f"\n{heading}"]
     for total, size in zip(totals[:most], sizes, strict=False):
         cells = math.ceil(round(_BAR_CELLS * size / largest, 6))
         lines.append(f"`{'█' * cells:░<{_BAR_CELLS}}` {amount(size)} {label(total.key)}")
     if rest:
-        lines.append(_("… and {others}, with {amount}", others=others, amount=amount(sum(rest))))
+        lines.append(_describe_rest(by, len(rest), amount(sum(rest))))
     return lines
+
+
+def _describe_rest(by: Grouping, count: int, amount: str) -> str:
+    if by == "member":
+        return ngettext(
+            "… and {count} more member, with {amount}",
+            "… and {count} more members, with {amount}",
+            count,
+            amount=amount,
+        )
+    if by == "agent":
+        return ngettext(
+            "… and {count} more agent, with {amount}", "… and {count} more agents, with {amount}", count, amount=amount
+        )
+    return ngettext(
+        "… and {count} more day, with {amount}", "… and {count} more days, with {amount}", count, amount=amount
+    )

@@ -27,7 +27,7 @@ async def checkout(crew: Crew, ctx: RunContext, repo: str, ref: str | None) -> s
     request = ctx.request
     if name := access.find_repo_name(repo, crew.settings.repos):
         if not access.may_read_repo(crew.settings.repos[name], request.place, request.member):
-            raise Forbidden(f"You cannot check out {access.describe_closed_repo(name, request.member)}.")
+            raise Forbidden(access.describe_closed_repo(name, request.member))
         with ctx.transaction_if_running():  # first, since even a checkout that is cut short may leave files
             ctx.memo.set(access.CHECKOUT_MEMO_PREFIX + name, "yes")
     if number := _RUN_REF.fullmatch(ref or ""):

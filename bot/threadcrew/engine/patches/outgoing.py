@@ -10,10 +10,11 @@ from threadcrew.core.errors import Refusal
 from threadcrew.core.files import diffs
 from threadcrew.core.files.disk import NO_ROOM
 from threadcrew.core.files.workdir import Diff, Memo
-from threadcrew.core.i18n import _
+from threadcrew.core.i18n import ENGLISH, _, localize
 from threadcrew.core.records import Run
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import disk_space
+from threadcrew.engine.posts.result_files import describe_replaced
 from threadcrew.store.patches import Patch
 
 from . import received
@@ -47,7 +48,7 @@ async def _store_patch(crew: Crew, ctx: RunContext, name: str, diff: Diff, diges
     data = _format_heading(ctx.run, patch) + diff.data if patch else diff.data
     if await disk_space.make_room(crew, ctx.run.member, len(data)):
         with ctx.transaction_if_running() as run:
-            store.footnotes.add(run, _("⚠️ Its patch could not be attached, as {no_room}.", no_room=NO_ROOM))
+            store.footnotes.add(run, _("⚠️ Its patch could not be attached, as the bot's disk is nearly full."))
         raise Refusal(f"There is no room for the patch: {NO_ROOM}.")
     async with store.files.stage([data]) as (content,):
         with ctx.transaction_if_running() as run:
@@ -74,8 +75,7 @@ async def _describe_diff(crew: Crew, ctx: RunContext, name: str, diff: Diff) -> 
     patch.workflows = tuple(path[:100] for path in workflows[:_MAX_WORKFLOWS])
     for earlier in (_find_last_patch(crew, ctx.memo, name), crew.store.patches.get(diff.continues)):
         if earlier and (earlier.repo, earlier.base) == (patch.repo, patch.base):
-            whose = f"the patch of run #{earlier.number}" if earlier.number else "an earlier patch"
-            patch.branch, patch.replaces = earlier.branch, "its earlier patch" if earlier.run == run.id else whose
+            patch.branch, patch.replaced_number = earlier.branch, earlier.number or 0
             break
     return patch
 
@@ -92,6 +92,6 @@ def _make_branch_name(run: Run) -> str:
 def _format_heading(run: Run, patch: Patch) -> bytes:
     """Format a patch's first lines. `git apply` and `patch` skip what stands before the first file."""
     lines = [f"Run: {f'#{run.number} ' if run.number else ''}{run.agent}", f"Base commit: {patch.base}"]
-    if patch.replaces:
-        lines.append(f"This replaces {patch.replaces}. Apply it to the base commit, not on top of that one.")
+    if replaces := localize(describe_replaced(patch), ENGLISH):
+        lines.append(f"This {replaces}. Apply it to the base commit, not on top of that one.")
     return "\n".join([*lines, "", ""]).encode()

@@ -8,7 +8,7 @@ from threadcrew.config.settings import Agent
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place
 from threadcrew.core.errors import Busy, Forbidden, LimitReached, OverBudget, Refusal, Unavailable
 from threadcrew.core.files.disk import MIN_FREE_BYTES, NEAR_BYTES
-from threadcrew.core.i18n import N_, _, join, localize
+from threadcrew.core.i18n import N_, _, join, localize, ngettext
 from threadcrew.core.policy import access, shares
 from threadcrew.core.records import Request
 from threadcrew.engine.crew import Crew
@@ -125,9 +125,14 @@ def check_rate(crew: Crew, place: Place, member: Member, event: str, *, count: b
     if not limit:
         return None
     if free_at := limiter.count_request(member.id, limit, event) if count else limiter.find_reset(member.id, limit):
-        reset = _("It resets <t:{free_at}:R>.", free_at=int(free_at) + 1)
+        reset = _("It resets <t:{at}:R>.", at=int(free_at) + 1)
         return Unavailable(
-            _("You have reached the limit of {limit:.0f} requests a minute. {reset}", limit=limit, reset=reset)
+            ngettext(
+                "You have reached the limit of {count} request a minute. {reset}",
+                "You have reached the limit of {count} requests a minute. {reset}",
+                int(limit),
+                reset=reset,
+            )
         )
     return None
 
@@ -147,7 +152,13 @@ def require_room_for_turn(crew: Crew, request: Request) -> None:
     limit = permissions.get_request_permit(crew, request).limits.queued_turns
     askers = crew.store.runs.members_of_queued_turns(request.place.channel)
     if limit and len(askers if request.member.id in askers else set(askers)) >= limit:
-        raise _make_busy_error(_("The limit of {limit:.0f} queued turns in this channel is reached.", limit=limit))
+        raise _make_busy_error(
+            ngettext(
+                "The limit of {count} queued request in this channel is reached.",
+                "The limit of {count} queued requests in this channel is reached.",
+                int(limit),
+            )
+        )
 
 
 def require_room_for_run(crew: Crew, request: Request, caller: Agent, requester_session: str) -> None:
@@ -160,18 +171,38 @@ def require_room_for_run(crew: Crew, request: Request, caller: Agent, requester_
     )  # each is an event of its own
     if not unrelated and runs.count_live_of_member(member, requester_session) >= limit:
         raise _make_busy_error(
-            _("The limit of {limit:.0f} unfinished runs for one member here is reached.", limit=limit)
+            ngettext(
+                "The limit of {count} unfinished run for one member here is reached.",
+                "The limit of {count} unfinished runs for one member here is reached.",
+                int(limit),
+            )
         )
     held = runs.count_live_of_party(request.member)
     if (limit := limits.runs_per_member) and held >= limit:
         if member == AUTOMATION_ID:
             raise _make_busy_error(
-                _("The limit of {limit:.0f} unfinished runs for one webhook or job is reached.", limit=limit)
+                ngettext(
+                    "The limit of {count} unfinished run for one webhook or job is reached.",
+                    "The limit of {count} unfinished runs for one webhook or job is reached.",
+                    int(limit),
+                )
             )
-        raise _make_busy_error(_("The limit of {limit:.0f} unfinished runs for one member is reached.", limit=limit))
+        raise _make_busy_error(
+            ngettext(
+                "The limit of {count} unfinished run for one member is reached.",
+                "The limit of {count} unfinished runs for one member is reached.",
+                int(limit),
+            )
+        )
     limit, queued = limits.queued_runs, runs.count_queued(guild)
     if limit and (queued >= limit or (member == AUTOMATION_ID and held and queued >= shares.get_open_part(limit))):
-        raise _make_busy_error(_("The limit of {limit:.0f} queued runs in this server is reached.", limit=limit))
+        raise _make_busy_error(
+            ngettext(
+                "The limit of {count} queued run in this server is reached.",
+                "The limit of {count} queued runs in this server is reached.",
+                int(limit),
+            )
+        )
 
 
 def _make_busy_error(reached: str) -> Busy:

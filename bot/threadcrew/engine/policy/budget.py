@@ -7,7 +7,7 @@ from threadcrew.config.sections.limits import Limits
 from threadcrew.core.chat.people import AUTOMATION_ID, JOB_PREFIX
 from threadcrew.core.errors import LimitReached
 from threadcrew.core.formatting import format_duration, format_usd, inline_code
-from threadcrew.core.i18n import ENGLISH, _, localize
+from threadcrew.core.i18n import ENGLISH, _, join, localize, ngettext
 from threadcrew.core.policy import shares
 from threadcrew.core.policy.kept_back import CallPurpose, KeptBack, count_kept_seconds, count_kept_steps
 from threadcrew.core.policy.permit import Permit
@@ -93,17 +93,19 @@ def list_spend_limits(crew: Crew, limits: Limits, payer: Payer) -> list[SpendLim
 
 
 def _find_kept_part(crew: Crew, payer: Payer, limit: float, spent: float) -> tuple[float, str]:
-    """Return the dollars of a server's day that this payer must leave, and words that say for whom."""
+    """Return the dollars of a server's day that this payer must leave, and a sentence that says for whom."""
     if payer.standing == "first" or _is_reached(limit, spent):
         return 0, ""
     if payer.standing == "webhook":
         need = _estimate_jobs_need(crew, payer.guild, limit)
         if for_others := _count_kept_from_hook(crew, payer, limit - need, spent):
-            return need + for_others, _("other webhooks and the config's jobs") if need else _("other webhooks")
-        return need, _("the config's jobs") if need else ""
+            return need + for_others, _("A last part is kept for other webhooks and the config's jobs.") if need else _(
+                "A last part is kept for other webhooks."
+            )
+        return need, _("A last part is kept for the config's jobs.") if need else ""
     if payer.standing == "unasked" and spent < shares.get_open_part(limit):
-        return limit * (1 - _UNASKED_PART), _("messages that mention the bot")
-    return limit - shares.get_open_part(limit), _("moderators")
+        return limit * (1 - _UNASKED_PART), _("A last part is kept for messages that mention the bot.")
+    return limit - shares.get_open_part(limit), _("A last part is kept for moderators.")
 
 
 def _count_kept_from_hook(crew: Crew, payer: Payer, capacity: float, spent: float) -> float:
@@ -139,9 +141,12 @@ def require_steps_left(crew: Crew, limits: Limits, run: Run, purpose: CallPurpos
     limit = limits.steps_per_run
     kept = count_kept_steps(limit) if purpose == "step" else 0
     if _is_reached(limit, run.progress.steps - run.progress.uncounted_steps + kept):
-        raise LimitReached(
-            _format_used_up(crew, _("{limit:.0f} steps for one run", limit=limit), daily=False), kept_back=True
+        used_up = ngettext(
+            "The limit of {count} step for one run is used up.",
+            "The limit of {count} steps for one run is used up.",
+            int(limit),
         )
+        raise LimitReached(_add_how_to_continue(used_up), kept_back=True)
 
 
 def describe_near_limit(crew: Crew, run: Run) -> str:
@@ -200,7 +205,7 @@ def warn_moderators(crew: Crew, payer: Payer) -> None:
             _(
                 "⚠️ {warn_at:.0%} of the day's budget is spent for {pool}: {used} of {whole}.",
                 warn_at=_WARN_AT,
-                pool=inline_code(pool),
+                pool=_("webhooks and config jobs") if pool == AUTOMATION_POOL else inline_code(pool),
                 used=used,
                 whole=whole,
             )
@@ -216,43 +221,43 @@ def warn_moderators(crew: Crew, payer: Payer) -> None:
 
 
 def _describe_used_up(crew: Crew, payer: Payer, scope: LimitScope, limit: float, unit: Unit, kept_for: str) -> str:
-    amount = _("{amount} for {whose}", amount=_format_amount(limit, unit), whose=_describe_sharers(payer, scope))
-    return _format_used_up(crew, amount, kept_for, daily=scope != "request")
+    if scope == "request":
+        return _add_how_to_continue(_describe_request_limit(limit, unit))
+    midnight = int(crew.clock.now() // _DAY_SECONDS + 1) * _DAY_SECONDS
+    reset = _("It resets <t:{at}:R>.", at=midnight)
+    return join(" ", [_describe_daily_limit(payer, scope, format_usd(limit)), kept_for, reset])
 
 
-def _describe_sharers(payer: Payer, scope: LimitScope) -> str:
-    if scope != "guild":
-        return _("one member") if scope == "member" else _("one request")
+def _describe_daily_limit(payer: Payer, scope: LimitScope, usd: str) -> str:
+    if scope == "member":
+        return _("The day's limit of {usd} for one member is used up.", usd=usd)
     if payer.member == AUTOMATION_ID:
-        return _("webhooks and config jobs")
-    return (
-        _("the tier {pool}", pool=inline_code(payer.pool))
-        if payer.pool
-        else _("this server")
-        if payer.guild
-        else _("DMs")
+        return _("The day's limit of {usd} for webhooks and config jobs is used up.", usd=usd)
+    if payer.pool:
+        return _("The day's limit of {usd} for the tier {name} is used up.", usd=usd, name=inline_code(payer.pool))
+    if payer.guild:
+        return _("The day's limit of {usd} for this server is used up.", usd=usd)
+    return _("The day's limit of {usd} for DMs is used up.", usd=usd)
+
+
+def _describe_request_limit(limit: float, unit: Unit) -> str:
+    if unit == "usd":
+        return _("The limit of {usd} for one request is used up.", usd=format_usd(limit))
+    if unit == "tokens":
+        return ngettext(
+            "The limit of {count:,} token for one request is used up.",
+            "The limit of {count:,} tokens for one request is used up.",
+            int(limit),
+        )
+    return ngettext(
+        "The limit of {count:,} model call for one request is used up.",
+        "The limit of {count:,} model calls for one request is used up.",
+        int(limit),
     )
 
 
-def _format_amount(limit: float, unit: Unit) -> str:
-    if unit == "usd":
-        return format_usd(limit)
-    return _("{limit:,.0f} tokens", limit=limit) if unit == "tokens" else _("{limit:,.0f} model calls", limit=limit)
-
-
-def _format_used_up(crew: Crew, limit: str, kept_for: str = "", *, daily: bool) -> str:
-    if not daily:
-        return _("The limit of {limit} is used up. It resets with **Continue** or a new request.", limit=limit)
-    midnight = int(crew.clock.now() // _DAY_SECONDS + 1) * _DAY_SECONDS
-    if kept_for:
-        return _(
-            "The day's limit of {limit} is used up, but for a part that is kept for {kept_for}. It "
-            "resets <t:{midnight}:R>.",
-            limit=limit,
-            kept_for=kept_for,
-            midnight=midnight,
-        )
-    return _("The day's limit of {limit} is used up. It resets <t:{midnight}:R>.", limit=limit, midnight=midnight)
+def _add_how_to_continue(used_up: str) -> str:
+    return join(" ", [used_up, _("It resets with **Continue** or a new request.")])
 
 
 def _is_reached(limit: float, used: float) -> bool:

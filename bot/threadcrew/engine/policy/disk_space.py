@@ -12,7 +12,7 @@ from threadcrew.core.chat.posts import Post
 from threadcrew.core.errors import Refusal, WriteFailed
 from threadcrew.core.files.disk import NEAR_BYTES, NO_ROOM, measure_room
 from threadcrew.core.files.workdir import ReadOnlyMemo
-from threadcrew.core.i18n import N_, _
+from threadcrew.core.i18n import _
 from threadcrew.core.policy import shares
 from threadcrew.core.records import Request, new_id
 from threadcrew.core.sources import BOT
@@ -63,7 +63,7 @@ async def make_room(crew: Crew, member: str | None, size: int) -> int:
 async def require_room(crew: Crew, member: str, contents: Iterable[bytes]) -> None:
     """Make room for these contents, or raise a `Refusal`."""
     if (size := sum(map(len, contents))) and await make_room(crew, member, size):
-        raise Refusal(_("There is no room: {no_room}.", no_room=NO_ROOM))
+        raise Refusal(_("There is no room: the bot's disk is nearly full."))
 
 
 @asynccontextmanager
@@ -126,20 +126,26 @@ def _tell_members(crew: Crew, deleted: list[Holding]) -> None:
     for member, last in {holding.member: holding for holding in deleted}.items():
         lost = [holding for holding in deleted if holding.member == member]
         megabytes = sum(holding.size for holding in lost) / 2**20
-        what = N_("files and patches") if any(holding.is_patch for holding in lost) else N_("files")
+        has_patches = any(holding.is_patch for holding in lost)
+        what = "files and patches" if has_patches else "files"
         log.warning("%s, so %.1f MiB of the idle %s of member %s were deleted", NO_ROOM, megabytes, what, member)
         if run := store.runs.get(store.holdings.find_last_run(last)):
             notice = Post(
                 _(
-                    "🧹 {member} The bot's disk is nearly full and you held the most of it, so it deleted "
-                    "{megabytes:,.1f} MiB of your idle working {what}. What is posted on Discord stays.",
+                    "🧹 {member} The bot's disk is nearly full and you held the most of it. {deleted} "
+                    "What is posted on Discord stays.",
                     member=format_mention(member),
-                    megabytes=megabytes,
-                    what=what,
+                    deleted=_describe_deleted(megabytes, has_patches=has_patches),
                 ),
                 ping=member,
             )
             crew.write_queue.submit(partial(_post_notice, crew, store.requests[run.request], notice), "refuse")
+
+
+def _describe_deleted(megabytes: float, *, has_patches: bool) -> str:
+    if has_patches:
+        return _("It deleted {megabytes:,.1f} MiB of your idle working files and patches.", megabytes=megabytes)
+    return _("It deleted {megabytes:,.1f} MiB of your idle working files.", megabytes=megabytes)
 
 
 def _post_notice(crew: Crew, request: Request, notice: Post) -> None:

@@ -87,17 +87,11 @@ def may_control(member: Member, place: Place, run: Run) -> bool:
     return member.id == run.member or (member.moderator and run.guild == place.guild)
 
 
-def require_control(member: Member, place: Place, run: Run, action: str) -> None:
-    """Raise `Forbidden` unless the member may control the run. `action` completes the message."""
+def require_control(member: Member, place: Place, run: Run) -> None:
+    """Raise `Forbidden` unless the member may control the run."""
     if not may_control(member, place, run):
-        raise Forbidden(
-            _(
-                "Only {member}, who asked for {run}, or a moderator may {action}.",
-                member=format_mention(run.member),
-                run=wording.format_name(run),
-                action=action,
-            )
-        )
+        asker, name = format_mention(run.member), wording.format_name(run)
+        raise Forbidden(_("Only {member}, who asked for {run}, or a moderator may do that.", member=asker, run=name))
 
 
 def may_control_session(member: Member, session: Session) -> bool:

@@ -1,7 +1,7 @@
 """The moderators' log channel. It names runs and people, never what they said, as its readers may not see that."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from threadcrew.core.chat.people import Place, format_mention
@@ -84,7 +84,7 @@ def _post_sum(crew: Crew, key: tuple[str | None, str], waited: float) -> None:
     members, more = list(repeats.members)[:MAX_NAMED], len(repeats.members) - MAX_NAMED
     whose = join(" ", map(format_mention, members))
     if more > 0:
-        whose = _("{whose} and {more} others", whose=whose, more=more)
+        whose = ngettext("{whose} and {count} other", "{whose} and {count} others", more, whose=whose)
     if members:
         summed = ngettext(
             "{count} more time since its last line, for {members}.",
@@ -104,13 +104,15 @@ def _post_sum(crew: Crew, key: tuple[str | None, str], waited: float) -> None:
 def notify_moderators(crew: Crew, text: str) -> None:
     """Post in each log channel, except those of servers that are served only because anyone may invite the bot."""
     settings = crew.settings
-    channels: dict[str, str] = {}
-    if settings.moderation.log_channel:
-        channels[settings.moderation.log_channel] = settings.default_account
+    places: dict[str, Place] = {}
+    if channel := settings.moderation.log_channel:
+        place = Place(account=settings.default_account, channel=channel)
+        places[channel] = replace(place, guild=crew.surface.directory.get_guild(place))
     for server in crew.store.servers.with_log_channel():
         listing = [name for name, account in settings.accounts.items() if server.guild in account.guilds]
         if server.log_channel and (listing or settings.accounts[settings.default_account].group_policy == "allowlist"):
-            channels[server.log_channel] = next(iter(listing), settings.default_account)
+            account = next(iter(listing), settings.default_account)
+            places[server.log_channel] = Place(account=account, channel=server.log_channel, guild=server.guild)
     with crew.store.transaction():
-        for channel, account in channels.items():
-            crew.outbox.post(Place(account=account, channel=channel), Post(text), sources=BOT)
+        for place in places.values():
+            crew.outbox.post(place, Post(text), sources=BOT)

@@ -70,17 +70,25 @@ def format_branch(depth: int) -> str:
 
 
 def describe_wait(crew: Crew, run: Run) -> str:
-    """Return what holds the run up, or ""."""
+    """Say what the run waits for, or return ""."""
     if run.status is Status.WAITING:
-        return _("its children") if run.progress.wait_reason is WaitReason.CHILDREN else _("an answer")
+        return (
+            _("waits for the runs that it started")
+            if run.progress.wait_reason is WaitReason.CHILDREN
+            else _("waits for an answer")
+        )
     if run.status is not Status.QUEUED:
         return next(iter(crew.waits.get(run.id, {}).values()), "")
     if (position := crew.scheduler.position(run)) is not None:
-        return _("a free slot") if position else ""
+        return _("waits for a free slot") if position else ""
     if run.kind is not RunKind.TURN:
-        return _("the run before it in its session")
+        return _("waits for the run before it")
     quick = crew.store.runs.earlier_quick_run(run)
-    return _("{run}, which you asked first", run=wording.format_name(quick)) if quick else _("the answers before it")
+    return (
+        _("waits for {run}, which you asked first", run=wording.format_name(quick))
+        if quick
+        else _("waits for the answers before it")
+    )
 
 
 def _list_layouts(crew: Crew, runs: Sequence[Run]) -> Iterator[str]:
@@ -123,7 +131,7 @@ def _format_full(crew: Crew, run: Run, depth: int, width: int) -> str:
 def _format_brief(crew: Crew, run: Run, depth: int, width: int) -> str:
     """Format a run in one line, with a second while it is at work."""
     # A thread's link shows its name, which has the task in it.
-    subject = _format_thread(crew, run) or escape_markdown(run.title, width)
+    subject = _format_thread(crew, run) or escape_markdown(wording.get_title(run), width)
     line = f"{format_branch(depth)}{wording.ICONS[run.status]} {wording.format_name(run)} {subject}"
     if run.status is Status.QUEUED:
         return _join(line, wording.format_cost(run))
@@ -159,7 +167,9 @@ def _format_total(runs: Sequence[Run]) -> str:
 
 def _format_counts(runs: Sequence[Run]) -> str:
     counts = Counter(run.status for run in runs)
-    return ", ".join(f"{counts[status]} {status.label}" for status in Status if counts[status])
+    return _(", ").join(
+        _("{number} {status}", number=counts[each], status=each.label) for each in Status if counts[each]
+    )
 
 
 def _format_total_cost(runs: Sequence[Run]) -> str:
@@ -175,8 +185,8 @@ def _format_time(run: Run) -> str:
 def _format_activity(crew: Crew, run: Run, width: int) -> str:
     if not run.status.live:
         return ""
-    if what := describe_wait(crew, run):
-        return _("waits for {what}", what=what)
+    if wait := describe_wait(crew, run):
+        return wait
     if run.progress.activity and not _is_out_of_sight(crew, run):
         return f"🔧 {escape_markdown(run.progress.activity, width)}"
     return _("thinking") if run.status is Status.RUNNING else ""
@@ -219,4 +229,4 @@ def _make_buttons(run: Run, *, numbered: bool) -> tuple[Button, ...]:
 
 def _make_menu_option(run: Run) -> Button:
     label = to_one_line(f"#{run.number} {run.agent_name or run.agent}", 50)
-    return Button(label, "run", run.id, hint=to_one_line(_join(run.status.label, run.title), 100))
+    return Button(label, "run", run.id, hint=to_one_line(_join(run.status.label, wording.get_title(run)), 100))

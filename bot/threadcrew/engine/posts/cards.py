@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from threadcrew.core.chat.posts import Envelope, NewThread, Post, Priority, Purpose
-from threadcrew.core.i18n import _
+from threadcrew.core.i18n import _, join
 from threadcrew.core.llm.parts import DELETED
 from threadcrew.core.records import Request, Run, RunKind
 from threadcrew.core.sources import BOT
@@ -231,7 +231,5 @@ def _show_wait_notice(crew: Crew, turn: Run, what: str) -> None:
     if draft and not draft.post.text.startswith(_WAIT_PREFIX):
         return
     request = crew.store.requests[turn.request]
-    post = Post(
-        _WAIT_PREFIX + _("{run} waits for {what}.", run=wording.format_name(turn), what=what), reply_to=request.message
-    )
+    post = Post(_WAIT_PREFIX + join(" · ", [wording.format_name(turn), what]), reply_to=request.message)
     crew.outbox.show_draft(turn, request.place, post)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from threadcrew.core.chat.people import format_mention
 from threadcrew.core.chat.posts import SEVERAL_MEMBERS, Button, Persona, Post, Purpose, Quote
 from threadcrew.core.formatting import flatten_markdown, truncate_markdown
-from threadcrew.core.i18n import _, ngettext
+from threadcrew.core.i18n import ENGLISH, _, localize, ngettext
 from threadcrew.core.records import InboxItem, ReportedBy, Request, Run, RunKind, Session
 from threadcrew.core.sources import BOT
 from threadcrew.core.status import Status
@@ -34,7 +34,7 @@ def post_interim_text(crew: Crew, run: Run, text: str) -> None:
     """Post words from a run that is not over. A child without a thread has nowhere to say them."""
     session, request = crew.store.sessions[run.session], crew.store.requests[run.request]
     if text and (run.kind is RunKind.TURN or session.thread):
-        crew.store.transcript.record_answer(run, text)
+        crew.store.transcript.record_answer(run, localize(text, ENGLISH))
     if text and run.kind is RunKind.TURN:
         crew.outbox.post_answer(request, Post(text, reply_to=request.message), run=run)
     elif text and session.thread:
@@ -69,7 +69,10 @@ def post_turn_outcome(crew: Crew, turn: Run, children: list[Run]) -> None:
         ping = request.member.id if read else None
         crew.store.transcript.record_answer(turn, turn.result)
         _post_turn_reply(
-            crew, request, Post(turn.result, _make_buttons(turn, read), files, ping, request.message), run=turn
+            crew,
+            request,
+            Post(wording.get_result(turn), _make_buttons(turn, read), files, ping, request.message),
+            run=turn,
         )
     elif not (turn.reported_by is ReportedBy.SILENCE or children):  # each child shows its own outcome
         notice = _("{run} sent an empty answer. Ask again, or in other words.", run=wording.format_name(turn))
@@ -155,7 +158,7 @@ def announce_stop(crew: Crew, runs: list[Run], total: int, by: str = "", *, is_b
             [_("- and {count} more", count=len(runs) - _LISTED_IN_A_NOTICE)] if len(runs) > _LISTED_IN_A_NOTICE else []
         )
     if alone and total > 1:
-        lines[0] += " · " + _("{total} runs with its descendants", total=total)
+        lines[0] += " · " + ngettext("{count} run in all", "{count} runs in all", total)
     buttons = [wording.make_continue_button(run, numbered=not alone) for run in runs if run.kind is not RunKind.TURN]
     ping = first.member if len(members) == 1 and first.member != by else None
     post = Post("\n".join(lines), wording.arrange_buttons(buttons[:_LISTED_IN_A_NOTICE]), ping=ping, is_bulk=is_bulk)
@@ -232,7 +235,7 @@ def _quote_stopped_run(run: Run) -> Quote:
 def _format_stopped_run(run: Run) -> str:
     line = f"- {wording.format_name(run)} {wording.format_task(run, 40)}"
     return (
-        f"{line}\n  -# " + _("so far: {work}", work=flatten_markdown(_strip_subtext(run.result), 200))
+        f"{line}\n  -# " + _("so far: {work}", work=flatten_markdown(_strip_subtext(wording.get_result(run)), 200))
         if run.result
         else line
     )

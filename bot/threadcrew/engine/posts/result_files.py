@@ -10,7 +10,7 @@ from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.chat.posts import File, Post
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import close_code_block, inline_code
-from threadcrew.core.i18n import _
+from threadcrew.core.i18n import _, ngettext
 from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
@@ -27,9 +27,10 @@ def attach_files(crew: Crew, run: Run, files: Sequence[File], contents: Sequence
     names = {file.name for file in store.files.of_result(run.session, run.id)} if files else set()
     if (new := {file.name for file in files} - names) and len(names | new) > MAX_RESULT_FILES:
         raise Refusal(
-            _(
-                "A result can carry {max_result_files} files. Put the rest in an archive.",
-                max_result_files=MAX_RESULT_FILES,
+            ngettext(
+                "A result can carry {count} file. Put the rest in an archive.",
+                "A result can carry {count} files. Put the rest in an archive.",
+                MAX_RESULT_FILES,
             )
         )
     for file, content in zip(files, contents, strict=True):
@@ -82,11 +83,21 @@ def list_patches(crew: Crew, files: Iterable[File]) -> list[tuple[str, Patch]]:
 
 def format_patch_note(name: str, patch: Patch) -> str:
     """Format the line that names a patch's run, its base commit and the patch that it replaces."""
-    run, replaces = (
-        _("run #{number}", number=patch.number) if patch.number else "",
-        patch.replaces and _("replaces {replaces}", replaces=patch.replaces),
+    run = _("run #{number}", number=patch.number) if patch.number else ""
+    return wording.format_subtext(
+        inline_code(name), run, _("base commit `{base}`", base=patch.base[:10]), describe_replaced(patch)
     )
-    return wording.format_subtext(inline_code(name), run, _("base commit `{base}`", base=patch.base[:10]), replaces)
+
+
+def describe_replaced(patch: Patch) -> str:
+    """Say which patch this one replaces, or return ""."""
+    if patch.replaced_number is None:
+        return ""
+    if patch.replaced_number == patch.number:
+        return _("replaces its earlier patch")
+    if patch.replaced_number:
+        return _("replaces the patch of run #{number}", number=patch.replaced_number)
+    return _("replaces an earlier patch")
 
 
 def add_notes(crew: Crew, post: Post, lines: list[str]) -> Post:

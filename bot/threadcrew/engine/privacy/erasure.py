@@ -105,10 +105,11 @@ async def wait_for_result(crew: Crew, erasure: int) -> str | None:
 def report_finished(crew: Crew, erasure: Erasure) -> None:
     """Remove the finished request, and tell the asker and the log channel."""
     erased = _("Erased the words, runs, files, memories and schedules of <@{member}>.", member=erasure.member)
-    done = _(
-        "🧹 {erased} Killed {runs}. Spend and blocks remain.",
+    done = ngettext(
+        "🧹 {erased} Killed {count} run. Spend and blocks remain.",
+        "🧹 {erased} Killed {count} runs. Spend and blocks remain.",
+        erasure.runs,
         erased=erased,
-        runs=ngettext("{count} run", "{count} runs", erasure.runs),
     )
     with crew.store.transaction():
         if crew.store.erasures.get(erasure.id):
@@ -144,10 +145,12 @@ def _defer_where_blocked(crew: Crew, erasure: Erasure) -> float:
 def _format_deferral(erasure: Erasure) -> str:
     if not erasure.rest_kept_until:
         return ""
-    return _(
-        "Where you are blocked, your data is kept for the moderators for {evidence_days} days, until "
+    return ngettext(
+        "Where you are blocked, your data is kept for the moderators for {count} day, until "
         "<t:{rest_kept_until}:f>, and erased then.",
-        evidence_days=EVIDENCE_DAYS,
+        "Where you are blocked, your data is kept for the moderators for {count} days, until "
+        "<t:{rest_kept_until}:f>, and erased then.",
+        EVIDENCE_DAYS,
         rest_kept_until=int(erasure.rest_kept_until),
     )
 

@@ -1,14 +1,15 @@
 """Keeps deleted words for the moderators' `log` for a week, where their author is blocked or their run was killed."""
 
 from collections.abc import Awaitable, Callable, Iterable
+from datetime import UTC, datetime
 
 from threadcrew.core.formatting import truncate
+from threadcrew.core.i18n import _, ngettext
 from threadcrew.core.policy.views import Viewer
 from threadcrew.core.records import Run
 from threadcrew.core.sources import Source
 from threadcrew.engine.background_work import WorkSteps
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.text.prompt_text import format_time
 from threadcrew.store.deletions import DeletedWords
 from threadcrew.store.sources import Erased
 from threadcrew.store.table_rules import OlderThan
@@ -27,7 +28,7 @@ def keep_if_moderated(crew: Crew, erased: Erased) -> None:
     store, record = crew.store, erased.record
     run = record if erased.holder == "runs" else store.runs.get(record.run)
     for part in erased.parts:
-        kind, _, member, guild, _, _ = part.sources[0]
+        kind, __, member, guild, __, __ = part.sources[0]
         is_moderated = (run and run.killed_by_moderator) or member in store.servers.get_or_default(guild).blocked
         if is_moderated and guild and part.text and kind in _POSTED_KINDS:
             text = truncate(part.text, _MAX_CHARACTERS)
@@ -44,15 +45,24 @@ async def format_deleted(
         return ""
     viewer = await fetch_viewer(source for words in kept for source in words.sources)
     lines = [
-        f"[deleted {format_time(words.created_at)}; member {words.member} wrote] {words.text}"
+        _(
+            "[deleted {at:%Y-%m-%d %H:%M} UTC; member {member} wrote] {text}",
+            at=datetime.fromtimestamp(words.created_at, UTC),
+            member=words.member,
+            text=words.text,
+        )
         for words in kept
         if viewer.may_see_all(words.sources) and crew.store.evidence.get(words.id)
     ]
-    heading = f"Deleted words, which moderators can read for {EVIDENCE_DAYS} days:"
+    heading = ngettext(
+        "Deleted words, which moderators can read for {count} day:",
+        "Deleted words, which moderators can read for {count} days:",
+        EVIDENCE_DAYS,
+    )
     return "\n\n".join([heading, *lines]) if lines else ""
 
 
-def expire(crew: Crew, _: float) -> WorkSteps:
+def expire(crew: Crew, __: float) -> WorkSteps:
     """Delete the evidence whose week is over, however long other data is kept."""
     for _step in crew.store.table_rules.expire("evidence", OlderThan("created_at"), _get_cutoff(crew)):
         crew.store.scrubber.wal_needs_truncating = True

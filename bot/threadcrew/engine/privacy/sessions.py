@@ -55,7 +55,7 @@ def erase_own_runs(crew: Crew, erasure: Erasure) -> WorkSteps:
         if run.status.live:
             kill_own_runs(crew, erasure)
         elif run.reported_by is None:
-            _post_bare_notice(crew, run)
+            _post_bare_notice(crew, run, _LOST)
         crew.store.eraser.delete_run(run)
         yield
 
@@ -81,17 +81,17 @@ def kill_own_runs(crew: Crew, erasure: Erasure) -> None:
     stopped = stop_in_transaction(crew, Stop(Selector.of(live), why=_KILLED))
     store.erasures.update(erasure, runs=erasure.runs + stopped.count)
     for run in stopped.runs:  # at once, or their notices would be sent with the work so far
-        for _ in _erase_selection(crew, Selection.of_id(run.answer_source.id)):
+        for _ in _erase_selection(crew, Selection.of_id(run.answer_source.id), _KILLED):
             pass
 
 
-def _erase_selection(crew: Crew, selection: Selection) -> WorkSteps:
+def _erase_selection(crew: Crew, selection: Selection, why: str = _LOST) -> WorkSteps:
     """Erase the selected words, and yield for each row. A run whose outcome is dropped unsent gets a bare notice."""
     told = set[str]()
     for erased in filter(None, words.erase_words(crew, selection)):
         if erased.holder == "posts" and (run := _find_lost_outcome(crew, erased.record)) and run.id not in told:
             told.add(run.id)
-            _post_bare_notice(crew, run)
+            _post_bare_notice(crew, run, why)
         yield
 
 
@@ -113,8 +113,7 @@ def _erase_session(crew: Crew, erasure: Erasure, session: Session) -> WorkSteps:
 
 
 @in_public_language
-def _post_bare_notice(crew: Crew, run: Run) -> None:
+def _post_bare_notice(crew: Crew, run: Run, why: str) -> None:
     """Post how a run ended, without its task or its work."""
-    why = _KILLED if run.reason == _KILLED else _LOST
     post = Post(f"{wording.format_headline(run)} {format_mention(run.member)}\n{localize(why)}")
     crew.outbox.post(crew.store.requests[run.request].place, post, sources=BOT, member=run.member)

@@ -5,11 +5,12 @@ A deleted message, an edit, a forgotten memory and a forgotten member all come h
 
 from collections.abc import Iterator
 
-from threadcrew.core.chat.posts import Purpose
+from threadcrew.core.chat.posts import Purpose, localize_post
 from threadcrew.core.records import Run
 from threadcrew.core.sources import Selection, format_source_id
 from threadcrew.engine.background_work import WorkSteps, run_batch
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.language import use_language_of
 from threadcrew.engine.posts import cards
 from threadcrew.engine.runs import threads
 from threadcrew.store.sources import Erased
@@ -41,7 +42,8 @@ def erase_words(crew: Crew, selection: Selection) -> Iterator[Erased | None]:
     store.footnotes.erase(selection)
     for erased in store.sources.erase(selection):
         if erased and erased.holder == "posts":
-            crew.outbox.update(store.posts[erased.record.id])
+            with use_language_of(crew, envelope := store.posts[erased.record.id]):  # a notice may have taken its place
+                crew.outbox.update(envelope, post=localize_post(envelope.post))
         elif erased and erased.holder == "runs":
             _stop_showing_task(crew, erased.record, selection)
         yield erased

@@ -8,7 +8,7 @@ from threadcrew.core.agent.loop import UNKNOWN_OUTCOME
 from threadcrew.core.chat.people import format_mention
 from threadcrew.core.errors import LimitReached
 from threadcrew.core.formatting import truncate
-from threadcrew.core.i18n import ENGLISH, _, join, localize
+from threadcrew.core.i18n import _, join, localize, to_stored
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.llm.visible_text import (
     extract_visible_draft,
@@ -34,23 +34,24 @@ _PARTIAL_WORK_CHARACTERS = 3000
 _PARTIAL_WORK_ENTRIES = 100
 
 
-def handle_final_reply(crew: Crew, run: Run, reply: Message, before_end: Callable[[], None]) -> bool:
+def handle_final_reply(crew: Crew, run: Run, reply: Message, warning: str, before_end: Callable[[], None]) -> bool:
     """End the run on its model's answer, or have it wait for its children. Returns False if it has more to read, and
     must go on.
 
-    `before_end` is called just before the run ends.
+    `warning` is a line of the bot's to go under the answer, or "". `before_end` is called just before the run ends.
     """
     store = crew.store
     answer, is_child = extract_visible_text(reply.text), run.kind is not RunKind.TURN
     if store.inbox.count_unread(run.session, run.id):
-        if (text := interim_text.compose_progress_text(crew, run, answer)) and store.files.of_result(
-            run.session, run.id
-        ):
-            text += "\n-# " + _("A newer message has overtaken this answer. Its files will come with the final one.")
+        text = _add_line(interim_text.compose_progress_text(crew, run, answer), warning)
+        if text and store.files.of_result(run.session, run.id):
+            text = _add_line(
+                text, _("-# A newer message has overtaken this answer. Its files will come with the final one.")
+            )
         outcomes.post_interim_text(crew, run, text)
         return False
     if is_child and store.runs.has_live_children(run.id):
-        outcomes.post_interim_text(crew, run, interim_text.compose_progress_text(crew, run, answer))
+        outcomes.post_interim_text(crew, run, _add_line(interim_text.compose_progress_text(crew, run, answer), warning))
         transitions.wait_for_children(crew, run)
         return True
     if is_child and transitions.deliver_child_outcomes(crew, run):
@@ -63,8 +64,12 @@ def handle_final_reply(crew: Crew, run: Run, reply: Message, before_end: Callabl
     # A model that falls silent to a member takes what it wrote earlier for its answer.
     must_answer = bool(reported_by) and not (is_child or _is_unattended(crew, run) or store.runs.children(run.id))
     answer = interim_text.compose_text(crew, run, answer, must_answer=must_answer)
-    end_run(crew, run, RunEvent.FINISH, answer=answer, reported_by=reported_by)
+    end_run(crew, run, RunEvent.FINISH, answer=_add_line(answer, warning), reported_by=reported_by)
     return True
+
+
+def _add_line(text: str, line: str) -> str:
+    return join("\n", [text, line]) if line else text
 
 
 @in_public_language
@@ -88,10 +93,11 @@ def end_run(
         _make_session_continuable(crew, run)
     result = answer if done or answer else _format_partial_work(crew, run)
     if run.kind is not RunKind.TURN:
-        result = "\n\n".join(filter(None, (result, *_format_child_results(run, left_out))))
+        result = join("\n\n", [result, *_format_child_results(run, left_out)])
     if done and (result or store.files.of_result(run.session, run.id)):
         reported_by = None  # silence is for having nothing to say
-    store.runs.update(run, result=result, reported_by=reported_by)
+    english, local = to_stored(result)
+    store.runs.update(run, result=english, local_result=local, reported_by=reported_by)
     _release_resources(crew, run)
     if run.kind is RunKind.TURN:
         _report_turn(crew, run, children)
@@ -114,8 +120,8 @@ def end_run(
 @in_public_language
 def format_reasons(crew: Crew, run: Run, reason: str) -> RunChanges:
     """Return why a run ended as it is stored: in English for models, and in its server's language for people."""
-    english, local = localize(reason, ENGLISH), localize(reason)
-    return {"reason": english, "local_reason": "" if local == english else local}
+    english, local = to_stored(reason)
+    return {"reason": english, "local_reason": local}
 
 
 def _format_log_line(runs: str, members: str, reason: str) -> str:
@@ -204,7 +210,7 @@ def _end_descendants(crew: Crew, run: Run, event: RunEvent) -> int:
     if run.kind is RunKind.TURN:
         return 0  # its children announce themselves
     fate = event if event is RunEvent.HIT_LIMIT else RunEvent.KILL
-    reason = _("Its parent, #{number}, ended: {status}.", number=run.number, status=run.status.label)
+    reason = _("The run that started it, #{number}, ended: {status}.", number=run.number, status=run.status.label)
     live = [child for child in crew.store.runs.children(run.id) if child.status.live]
     return sum(end_run(crew, child, fate, reason=reason, reported_by=ReportedBy.NOTICE) for child in live)
 
@@ -344,7 +350,7 @@ def _format_partial_work(crew: Crew, run: Run) -> str:
         if calls
         else ""
     )
-    return "\n".join(text for text in (used, *texts) if text)
+    return join("\n", [used, *texts])
 
 
 def _format_child_results(orchestrator: Run, children: list[Run]) -> list[str]:
@@ -354,8 +360,8 @@ def _format_child_results(orchestrator: Run, children: list[Run]) -> list[str]:
     """
     if orchestrator.status is Status.DONE:
         return [
-            f"{wording.format_headline(run)}\n{wording.format_result(run)}"
+            join("\n", [wording.format_headline(run), wording.format_result(run)])
             for run in children
             if run.result or run.reason
         ]
-    return [f"{wording.format_headline(run)}\n{run.result}" for run in children if run.result]
+    return [join("\n", [wording.format_headline(run), wording.get_result(run)]) for run in children if run.result]

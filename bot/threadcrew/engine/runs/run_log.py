@@ -4,6 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterable
 
 from threadcrew.core.formatting import truncate
+from threadcrew.core.i18n import _
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.llm.visible_text import extract_visible_text
 from threadcrew.core.policy import views
@@ -60,7 +61,7 @@ def _load_entries(store: Store, session: Session, limit: int, only: str | None) 
     unread = [item.to_entry(session) for item in store.inbox.unread(session.key, None)] if None in wanted else []
     for run in (run for run in runs if run.status.live):
         if step := store.steps.get(run.id):
-            entries += store.steps.to_entries(run, step, missing="(not finished)")
+            entries += store.steps.to_entries(run, step, missing=_("(not finished)"))
         unread += (
             TranscriptEntry.of_run(run, Message("user"), item.parts) for item in store.inbox.unread(session.key, run.id)
         )
@@ -86,12 +87,17 @@ def format_entries(messages: Iterable[Message], *, tools: bool) -> list[str]:
     for message in messages:
         if message.role == "user":
             text = _WRAPPER.sub(lambda match: f"[{match[1]}{match[2]}]" if match[1] else "", message.text)
-            label = "context" if is_context(message) else "user"
-            written.append(f"{label}: {text.removeprefix(f'[{CONTEXT_TAG}]' if is_context(message) else '').strip()}")
+            if is_context(message):
+                written.append(_("context: {text}", text=text.removeprefix(f"[{CONTEXT_TAG}]").strip()))
+            else:
+                written.append(_("user: {text}", text=text.strip()))
         elif message.role == "assistant" and (text := extract_visible_text(message.text)):
-            written.append(f"agent: {text}")
+            written.append(_("agent: {text}", text=text))
         if tools and message.role == "tool":
-            written.append(f"result: {truncate(message.text, _TOOL_CHARACTERS)}")
+            written.append(_("result: {text}", text=truncate(message.text, _TOOL_CHARACTERS)))
         elif tools:
-            written += [f"call: {call.name} {truncate(call.arguments, _TOOL_CHARACTERS)}" for call in message.calls]
+            written += [
+                _("call: {tool} {text}", tool=call.name, text=truncate(call.arguments, _TOOL_CHARACTERS))
+                for call in message.calls
+            ]
     return written

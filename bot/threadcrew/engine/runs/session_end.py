@@ -28,25 +28,25 @@ def close_idle_session(crew: Crew, run: Run, by: Member) -> str:
         _("{run} has already ended ({status}).", run=wording.format_name(run), status=run.status.label),
     )
     if later := crew.store.runs.live_in_session(session.key):
-        return _("{ended} Its session goes on as #{number}.", ended=ended, number=later[0].number)
+        return _("{ended} It goes on as #{number}.", ended=ended, number=later[0].number)
     if session.closed or session.mode == "run":
         return _("{ended} Nothing changed.", ended=ended)
     if not may_control_session(by, session):
         raise Forbidden(
             _(
-                "{ended} Only {member} or a moderator may close its session.",
+                "{ended} Only {member} or a moderator may close it.",
                 ended=ended,
                 member=format_mention(session.owner),
             )
         )
     _close_session(crew, session)
-    return _("{ended} Its idle session is now closed.", ended=ended)
+    return _("{ended} It is now closed, and takes no more messages.", ended=ended)
 
 
 def _close_session(crew: Crew, session: Session, *, tell_thread: bool = True) -> None:
     store = crew.store
     if session.thread and tell_thread and not session.closed:
-        notice = _("-# ⏹️ This session with {agent} has been ended.", agent=session.agent)
+        notice = _("-# ⏹️ This conversation with {agent} has been ended.", agent=session.agent)
         crew.outbox.post(
             session.place, Post(notice), sources=BOT, channel=session.thread, session=session.key, member=session.owner
         )

@@ -15,7 +15,7 @@ from threadcrew.core.chat.incoming import Attachment, SpawnOptions
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place, PlaceKind
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import inline_code, to_one_line
-from threadcrew.core.i18n import _, join
+from threadcrew.core.i18n import ENGLISH, _, join, localize, ngettext, to_stored
 from threadcrew.core.llm.parts import Part, Parts, make_tagged_part
 from threadcrew.core.llm.prompt_tags import escape_tags
 from threadcrew.core.policy import access
@@ -98,7 +98,8 @@ def spawn_run(
     if options.context == "fork":
         fork_session(crew, origin.session, session, origin.parent, crew.models.traits(agent, model.primary))
     run = build_run(crew, origin, session, channel, kind=kind, task=options.task.strip())
-    run.name, run.label, run.timeout = name, to_one_line(options.label or "", 100), timeout
+    run.name, run.label, run.timeout = name, to_one_line(localize(options.label or "", ENGLISH), 100), timeout
+    run.local_title = to_one_line(to_stored(options.label or options.task)[1], 100)
     task = Part(escape_tags(run.task), (*run.sources, *origin.reads), reach="channel", verbatim=True)
     asked_by = make_tagged_part(
         "asked_by", request.member.name, BOT, at=format_time(crew.clock.now(), crew.get_zone(request.member.id))
@@ -279,9 +280,10 @@ def _validate_name(crew: Crew, channel: str, wanted: str | None) -> str:
         return ""
     if len(name) > _MAX_NAME or name.lower() in ("all", "last") or name.lstrip("#").isdigit():
         raise Refusal(
-            _(
-                "A run's name has at most {max_name} characters, and is not a number, `all` or `last`.",
-                max_name=_MAX_NAME,
+            ngettext(
+                "A run's name has at most {count} character, and is not a number, `all` or `last`.",
+                "A run's name has at most {count} characters, and is not a number, `all` or `last`.",
+                _MAX_NAME,
             )
         )
     if crew.store.runs.is_name_taken(channel, name):

@@ -6,7 +6,7 @@ from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.errors import Refusal, Unavailable
 from threadcrew.core.formatting import to_one_line
-from threadcrew.core.i18n import _
+from threadcrew.core.i18n import _, ngettext
 from threadcrew.core.llm.parts import Part, Parts
 from threadcrew.core.records import InboxItem, Request, Run, RunKind, Session
 from threadcrew.core.sources import Sources
@@ -59,10 +59,11 @@ def send_to_inbox(crew: Crew, run: Run, item: InboxItem, *, interrupt: bool) -> 
     unread_task = 1 if run.started_at is None else 0
     if crew.store.inbox.count_unread(run.session, run.id) - unread_task >= MAX_UNREAD:
         raise Unavailable(
-            _(
-                "{run} has {max_unread} unread messages already. Wait for it, or kill it.",
+            ngettext(
+                "{run} has {count} unread message already. Wait for it, or kill it.",
+                "{run} has {count} unread messages already. Wait for it, or kill it.",
+                MAX_UNREAD,
                 run=wording.format_name(run),
-                max_unread=MAX_UNREAD,
             )
         )
     item.steers = interrupt
@@ -145,4 +146,4 @@ def _require_same_place(request: Request, session: Session) -> None:
     """
     homes = [session.confined_to] if session.confined_to else [session.place.channel, session.thread]
     if request.place.channel not in homes:
-        raise Refusal(_("That session belongs to <#{homes}>. Continue it there.", homes=homes[0]))
+        raise Refusal(_("That run belongs to <#{channel}>. Continue it there.", channel=homes[0]))

@@ -16,6 +16,7 @@ from threadcrew.core.records import ReportedBy, Run, RunKind
 from threadcrew.core.status import RunEvent
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.feature import Feature
+from threadcrew.engine.text import wording
 from threadcrew.engine.write_queue import IfFailed, PendingWrite
 from threadcrew.store.database import is_write_failure
 
@@ -109,7 +110,7 @@ def stop_in_transaction(crew: Crew, order: Stop) -> Stopped:
 def finish_interrupted_stop(crew: Crew) -> None:
     """End, at start, the runs of a stop whose last batch the bot did not outlive."""
     if marked := [run for run in crew.store.runs.live() if run.reported_by]:
-        stop_in_transaction(crew, Stop(Selector.of(marked), why=marked[0].reason))
+        stop_in_transaction(crew, Stop(Selector.of(marked), why=wording.format_reason(marked[0])))
 
 
 def handle_message_deleted(crew: Crew, message: str) -> None:

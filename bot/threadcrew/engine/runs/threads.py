@@ -55,7 +55,7 @@ def request_thread(crew: Crew, run: Run, session: Session, request: Request) -> 
 
 
 def format_thread_name(run: Run) -> str:
-    name, subject = f"#{run.number} {run.agent_name or run.agent}", run.label or run.name or run.task
+    name, subject = f"#{run.number} {run.agent_name or run.agent}", run.local_title or run.label or run.name or run.task
     return to_one_line(f"{name}: {subject}" if subject else name, 90)
 
 

@@ -8,7 +8,7 @@ from threadcrew.core.formatting import (
     format_usd,
     inline_code,
 )
-from threadcrew.core.i18n import ENGLISH, _, get_locale, join, ngettext
+from threadcrew.core.i18n import _, from_stored, join, ngettext
 from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import Status
 
@@ -46,9 +46,8 @@ def format_task(run: Run, limit: int = 80) -> str:
     """Return the run's given name, and its label or task."""
     if not (run.title or run.sources):
         return _("[deleted]")
-    return " ".join(
-        part for part in (inline_code(run.name) if run.name else "", escape_markdown(run.title, limit)) if part
-    )
+    title = from_stored(escape_markdown(run.title, limit), run.local_title and escape_markdown(run.local_title, limit))
+    return join(" ", [inline_code(run.name), title]) if run.name else title
 
 
 def format_cost(run: Run) -> str:
@@ -64,7 +63,7 @@ def format_subtext(*parts: str) -> str:
 def format_statistics(run: Run) -> str:
     """Return the run's time, tokens and cost as small text."""
     about = (
-        escape_markdown(run.name or run.title, 60) if run.kind is RunKind.BACKGROUND else ""
+        escape_markdown(run.name or get_title(run), 60) if run.kind is RunKind.BACKGROUND else ""
     )  # the others are replies
     used, usd = run.usage.input_tokens + run.usage.output_tokens, run.usage.usd
     return format_subtext(
@@ -75,13 +74,20 @@ def format_statistics(run: Run) -> str:
 def format_result(run: Run) -> str:
     """Return the run's answer, or why it ended and its work so far."""
     if run.status is Status.DONE:
-        return run.result or _("*It finished without an answer.*")
-    return "\n".join([format_reason(run), _("**Work so far**"), run.result]) if run.result else format_reason(run)
+        return get_result(run) or _("*It finished without an answer.*")
+    return join("\n", [format_reason(run), run.result and _("**Work so far**"), get_result(run)])
 
 
 def format_reason(run: Run) -> str:
-    """Return why the run ended. That is stored in English and in its server's language."""
-    return run.reason if get_locale() == ENGLISH else run.local_reason or run.reason
+    return from_stored(run.reason, run.local_reason)
+
+
+def get_result(run: Run) -> str:
+    return from_stored(run.result, run.local_result)
+
+
+def get_title(run: Run) -> str:
+    return from_stored(run.title, run.local_title)
 
 
 def make_continue_button(run: Run, *, numbered: bool = False) -> Button:
@@ -97,14 +103,10 @@ def arrange_buttons(buttons: list[Button]) -> tuple[tuple[Button, ...], ...]:
 
 
 def format_run_count(runs: list[Run]) -> str:
-    """Count runs and turns in words, such as "2 runs and 1 turn"."""
+    """Count runs in words, such as "2 runs and 1 answer". People know a turn as an answer."""
     turns = sum(run.kind is RunKind.TURN for run in runs)
     children = ngettext("{count} run", "{count} runs", len(runs) - turns)
-    answers = ngettext("{count} turn", "{count} turns", turns)
-    return (
-        children
-        if not turns
-        else answers
-        if turns == len(runs)
-        else _("{children} and {answers}", children=children, answers=answers)
-    )
+    answers = ngettext("{count} answer", "{count} answers", turns)
+    if 0 < turns < len(runs):
+        return _("{runs} and {answers}", runs=children, answers=answers)
+    return answers if turns else children

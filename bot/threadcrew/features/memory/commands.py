@@ -7,7 +7,7 @@ from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import escape_markdown
-from threadcrew.core.i18n import N_, _, localize
+from threadcrew.core.i18n import N_, _, join, localize
 from threadcrew.core.records import Request
 from threadcrew.engine.commands.declaration import Invocation, command, is_moderator, text_reply
 from threadcrew.engine.crew import Crew
@@ -93,15 +93,12 @@ async def handle_add(ctx: Invocation) -> Reply:
                     channel=place.channel,
                 ),
             )
-    where = _("wherever everyone may read this place") if place.guild else _("only in this DM")
-    return text_reply(
-        _(
-            "🧠 Remembered as memory {kept}. It is offered {where}. {unreached}",
-            kept=kept.id,
-            where=where,
-            unreached=unreached,
-        ).rstrip()
+    offered = (
+        _("It is offered wherever everyone may read this place.")
+        if place.guild
+        else _("It is offered only in this DM.")
     )
+    return text_reply(join(" ", [_("🧠 Remembered as memory {kept}.", kept=kept.id), offered, unreached]))
 
 
 @command(
@@ -121,15 +118,13 @@ def _format_entry(memory: Memory, readable: set[Place], *, with_group: bool) -> 
     place = memory.place
     if not memory.is_readable_in(readable):
         return _("- `{memory}` *Said in a place that is gone, or that you can no longer read.*", memory=memory.id)
-    where = f"<#{place.channel}>" if place.guild else _("a DM")
-    group = _(", to {agents}", agents=escape_markdown(memory.agents)) if with_group else ""
-    source = _(
-        "<@{author}> in {where}{group}, {day}",
-        author=memory.author,
-        where=where,
-        group=group,
-        day=recall.format_day(memory),
+    said = (
+        _("<@{author}> in <#{channel}>", author=memory.author, channel=place.channel)
+        if place.guild
+        else _("<@{author}> in a DM", author=memory.author)
     )
+    group = _("to {agents}", agents=escape_markdown(memory.agents)) if with_group else ""
+    source = join(_(", "), [said, group, recall.format_day(memory)])
     return f"- `{memory.id}` {escape_markdown(memory.text, rules.MAX_CHARACTERS)} · {source}"
 
 

@@ -7,7 +7,7 @@ from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import inline_code
-from threadcrew.core.i18n import _
+from threadcrew.core.i18n import _, ngettext
 from threadcrew.core.policy import shares
 from threadcrew.core.records import Request
 from threadcrew.core.sources import Selection
@@ -93,13 +93,10 @@ async def describe_unreached(crew: Crew, request: Request, memory: Memory) -> st
         return ""
     channels = await audience.list_unreached_channels(crew, request.member, request.place, memory.places)
     named = ", ".join(f"<#{place.channel}>" for place in channels[:_MAX_CHANNELS_NAMED])
-    more = (
-        _(" and {count} more", count=len(channels) - _MAX_CHANNELS_NAMED) if len(channels) > _MAX_CHANNELS_NAMED else ""
-    )
+    if (rest := len(channels) - _MAX_CHANNELS_NAMED) > 0:
+        named = _("{names} and {rest} more", names=named, rest=rest)
     return named and _(
-        "It will not reach {named}{more}. To reach them, save it in a channel that everyone can read.",
-        named=named,
-        more=more,
+        "It will not reach {named}. To reach them, save it in a channel that everyone can read.", named=named
     )
 
 
@@ -114,9 +111,10 @@ def store_memory(crew: Crew, memory: Memory, instead_of: Iterable[int]) -> Memor
     remedy = _("Forget or replace one first: `/memory list` shows them.")
     if memories.count_written_by(memory.author, memory.guild) >= MAX_PER_MEMBER:
         raise Refusal(
-            _(
-                "A member can save {max_per_member} memories here, and that limit is reached. {remedy}",
-                max_per_member=MAX_PER_MEMBER,
+            ngettext(
+                "A member can save {count} memory here, and that limit is reached. {remedy}",
+                "A member can save {count} memories here, and that limit is reached. {remedy}",
+                MAX_PER_MEMBER,
                 remedy=remedy,
             )
         )
@@ -125,15 +123,17 @@ def store_memory(crew: Crew, memory: Memory, instead_of: Iterable[int]) -> Memor
         authors = [author for author in memories.list_authors(memory.scope, memory.owner) if author not in blocked]
         if len(authors) >= MAX_SHARED:
             raise Refusal(
-                _(
-                    "This server has reached its limit of {max_shared} memories. {remedy}",
-                    max_shared=MAX_SHARED,
+                ngettext(
+                    "This server has reached its limit of {count} memory. {remedy}",
+                    "This server has reached its limit of {count} memories. {remedy}",
+                    MAX_SHARED,
                     remedy=remedy,
                 )
                 if memory.scope == "server"
-                else _(
-                    "This channel has reached its limit of {max_shared} memories. {remedy}",
-                    max_shared=MAX_SHARED,
+                else ngettext(
+                    "This channel has reached its limit of {count} memory. {remedy}",
+                    "This channel has reached its limit of {count} memories. {remedy}",
+                    MAX_SHARED,
                     remedy=remedy,
                 )
             )
@@ -144,9 +144,10 @@ def store_memory(crew: Crew, memory: Memory, instead_of: Iterable[int]) -> Memor
             )
     if memory.guild and memories.count_in(memory.guild, except_authors=blocked) >= MAX_PER_SERVER:
         raise Refusal(
-            _(
-                "This server's members have reached their limit of {max_per_server:,} memories. {remedy}",
-                max_per_server=MAX_PER_SERVER,
+            ngettext(
+                "This server's members have reached their limit of {count:,} memory. {remedy}",
+                "This server's members have reached their limit of {count:,} memories. {remedy}",
+                MAX_PER_SERVER,
                 remedy=remedy,
             )
         )
@@ -226,9 +227,10 @@ def _clean_text(text: str) -> str:
     """Return the text on one line, without characters that a model would read and a person would not see."""
     if len(text := text.strip()) > MAX_CHARACTERS:
         raise Refusal(
-            _(
-                "A memory takes up to {max_characters} characters. Keep one short fact in each.",
-                max_characters=MAX_CHARACTERS,
+            ngettext(
+                "A memory takes up to {count} character. Keep one short fact in each.",
+                "A memory takes up to {count} characters. Keep one short fact in each.",
+                MAX_CHARACTERS,
             )
         )
     shown = (

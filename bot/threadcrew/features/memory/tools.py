@@ -9,7 +9,7 @@ from threadcrew.config.settings import Agent
 from threadcrew.core.agent.tool_output import NOTES_BYTES, get_output_limit
 from threadcrew.core.agent.tools import LeanForm, RunContext, Tool, ToolArguments, ToolContext, define_tool
 from threadcrew.core.formatting import escape_markdown
-from threadcrew.core.i18n import N_, _
+from threadcrew.core.i18n import N_, _, fill_in, join
 from threadcrew.core.llm.prompt_tags import escape_tags
 from threadcrew.core.records import Session
 from threadcrew.engine.agent.documents import search_documents
@@ -21,7 +21,11 @@ from threadcrew.search.retrieval import DEFAULT_LINES, MAX_RESULTS, result_bytes
 from . import recall, rules
 from .tables import MemoryScope
 
-_FOR_WHOM = {"member": "", "channel": N_(" for this channel"), "server": N_(" for the server")}
+_REMEMBERED = {
+    "member": N_("🧠 Remembered: {text} ({note})"),
+    "channel": N_("🧠 Remembered for this channel: {text} ({note})"),
+    "server": N_("🧠 Remembered for the server: {text} ({note})"),
+}
 
 
 class SaveArguments(ToolArguments):
@@ -92,13 +96,7 @@ async def _save_memory(crew: Crew, ctx: ToolContext, args: SaveArguments) -> str
             _("memory {kept}, in place of {old}", kept=kept.id, old=old.id) if old else _("memory {kept}", kept=kept.id)
         )
         text = escape_markdown(kept.text, rules.MAX_CHARACTERS)
-        footnote = _(
-            "🧠 Remembered{for_whom}: {text} ({note}) {unreached}",
-            for_whom=_FOR_WHOM[kept.scope],
-            text=text,
-            note=note,
-            unreached=unreached,
-        ).rstrip()
+        footnote = join(" ", [fill_in(_REMEMBERED[kept.scope], text=text, note=note), unreached])
         crew.store.footnotes.add(run, footnote, (kept.source,))
     ctx.cite(kept.source)  # so that this call goes with the memory
     return f"{'Already kept' if duplicate else 'Saved'} as memory {kept.id}."
@@ -168,7 +166,7 @@ def make_memory_tools(crew: Crew) -> list[Tool]:
             repeatable=True,
             usable=remembers,
             lean=_LEAN_SAVE,
-            if_refused=lambda __: _("A memory was not saved"),
+            if_refused=lambda __: _("A memory was not saved."),
             only_confirms=True,
         ),
         define_tool(
@@ -197,6 +195,6 @@ def make_memory_tools(crew: Crew) -> list[Tool]:
             only_confirms=True,
             group=group,
             usable=remembers,
-            if_refused=lambda __: _("A memory was not erased"),
+            if_refused=lambda __: _("A memory was not erased."),
         ),
     ]

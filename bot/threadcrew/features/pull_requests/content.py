@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import to_one_line
-from threadcrew.core.i18n import _
+from threadcrew.core.i18n import _, join
 from threadcrew.core.records import Run
 from threadcrew.store.patches import Patch
 
@@ -52,12 +52,10 @@ def _wrap_line(line: str) -> str:
     return textwrap.fill(line, _BODY_WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
-def require_no_secrets(text: bytes, secrets: Iterable[str], what: str) -> None:
-    """Raise a `Refusal` that names `what` if the text contains one of the secrets.
+def require_no_secrets(text: bytes, secrets: Iterable[str], finding: str) -> None:
+    """Raise a `Refusal` that starts with `finding` if the text contains one of the secrets.
 
     A mere word, such as a local server's key `ollama` or an MCP server's `production`, is no secret.
     """
     if any(secret.encode() in text for secret in secrets if len(secret) > _MAX_WORD or not secret.isalpha()):
-        raise Refusal(
-            _("{what} holds one of the bot's secrets. Take it out, and have the operator replace it.", what=what)
-        )
+        raise Refusal(join(" ", [finding, _("Take it out, and have the operator replace it.")]))

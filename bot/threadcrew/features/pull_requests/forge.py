@@ -14,7 +14,7 @@ from yarl import URL
 from threadcrew.config.sections.tools import Publish
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import format_duration, inline_code
-from threadcrew.core.i18n import _
+from threadcrew.core.i18n import _, join
 from threadcrew.core.proxy import ProxyConnector
 
 _TIMEOUT_SECONDS = 30
@@ -88,21 +88,18 @@ class ForgeClient:
         answer = _parse_json(text.replace(self._token, "***"))
         if status in (200, 201):
             return answer
-        message = _(
-            "{host} answered {status}: {error}",
-            host=url.host,
-            status=status,
-            error=inline_code(_extract_error(answer), 300),
-        )
-        if status == 429 or (status == 403 and ("rate limit" in message.lower() or "Retry-After" in response.headers)):
+        said = _extract_error(answer)
+        message = _("{host} answered {status}: {error}", host=url.host, status=status, error=inline_code(said, 300))
+        if status == 429 or (status == 403 and ("rate limit" in said.lower() or "Retry-After" in response.headers)):
             if (wait := _read_rate_limit_wait(response.headers)) > _MAX_WAIT_SECONDS:
                 raise Refusal(_("{message} Try again in {duration}.", message=message, duration=format_duration(wait)))
             raise ForgeUnavailable(message, wait)
         # One that exists already was opened by a call whose answer was lost, and the next try finds it.
-        if status >= 500 or status == 409 or "already exists" in message:
+        if status >= 500 or status == 409 or "already exists" in said:
             raise ForgeUnavailable(message)
         if status in (401, 403, 404):
-            message += " The operator should check that `publish.token` may write contents and pull requests."
+            advice = _("The operator should check that `publish.token` may write contents and pull requests.")
+            message = join(" ", [message, advice])
         raise Refusal(message)
 
 
@@ -124,11 +121,11 @@ def _parse_json(text: str) -> Any:
 
 def _extract_error(answer: Any) -> str:
     if not isinstance(answer, dict):
-        return "no reason"
+        return _("no reason")
     parts = (
         part.get("message") if isinstance(part, dict) else part for part in (answer, *(answer.get("errors") or ()))
     )
-    return ": ".join(str(part) for part in parts if part) or "no reason"
+    return ": ".join(str(part) for part in parts if part) or _("no reason")
 
 
 def _is_from_branch(answer: Any, branch: str) -> bool:

@@ -104,7 +104,11 @@ class Branch:
             ) from None
         # Binary files are read as text too, since a patch shows them compressed.
         diff = await clone.diff_trees(parent, tree, "--text", "--unified=0", "--no-renames")
-        await asyncio.to_thread(lambda: require_no_secrets(_extract_additions(diff), secrets, _("The change")))
+        await asyncio.to_thread(
+            lambda: require_no_secrets(
+                _extract_additions(diff), secrets, _("The change holds one of the bot's secrets.")
+            )
+        )
         return await clone.commit_tree(tree, parent, message, at)
 
     async def push(self, commit: str) -> None:
@@ -179,7 +183,7 @@ class _BareClone:
         except Refusal as why:
             if "could not read Username" in str(why):
                 raise Refusal(_("The repository does not exist, or `publish.token` is not valid for it.")) from None
-            if _FATAL.search(localize(why)) and not _LOST_RACE.search(localize(why)):
+            if _FATAL.search(str(why)) and not _LOST_RACE.search(str(why)):
                 raise
             raise ForgeUnavailable(localize(why)) from None
 

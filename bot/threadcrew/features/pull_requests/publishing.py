@@ -13,7 +13,7 @@ from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place, format_men
 from threadcrew.core.chat.posts import Post
 from threadcrew.core.errors import Refusal, Suspended, WriteFailed
 from threadcrew.core.formatting import inline_code
-from threadcrew.core.i18n import ENGLISH, _, join, localize, ngettext
+from threadcrew.core.i18n import ENGLISH, N_, _, fill_in, join, localize, ngettext
 from threadcrew.core.policy.access import is_listed
 from threadcrew.core.records import Run
 from threadcrew.core.sources import BOT
@@ -29,6 +29,9 @@ from .tables import Publication, PublicationChanges, Publications
 
 MAX_ATTEMPTS = 8
 RETRY_SECONDS = (2, 6)
+_PUBLISHED = N_("🔀 The pull request that {approver} approved is published.")
+_STOPPED = N_("🔀 The pull request that {approver} approved was stopped.")
+_FAILED = N_("🔀 The pull request that {approver} approved failed.")
 
 log = logging.getLogger(__name__)
 
@@ -75,9 +78,10 @@ def stop_unpushed(crew: Crew, covers: Callable[[Run], bool], reason: str) -> str
     for publication in stopped:
         stop_publication(crew, publication, reason)
     return (
-        _(
-            "⏹️ Stopped {requests} from being published.",
-            requests=ngettext("{count} pull request", "{count} pull requests", len(stopped)),
+        ngettext(
+            "⏹️ Stopped {count} pull request from being published.",
+            "⏹️ Stopped {count} pull requests from being published.",
+            len(stopped),
         )
         if stopped
         else ""
@@ -132,7 +136,13 @@ async def _publish_or_fail(crew: Crew, publication: Publication) -> None:
     _save_progress(crew, publication, attempts=publication.attempts + 1)
     try:
         if publication.attempts > MAX_ATTEMPTS:
-            raise Refusal(_("The bot was interrupted {max_attempts} times during it.", max_attempts=MAX_ATTEMPTS))
+            raise Refusal(
+                ngettext(
+                    "The bot was interrupted {count} time during it.",
+                    "The bot was interrupted {count} times during it.",
+                    MAX_ATTEMPTS,
+                )
+            )
         await _publish_with_retries(crew, publication)
         return
     except Refusal as why:
@@ -160,7 +170,9 @@ async def _publish(crew: Crew, publication: Publication) -> None:
     _require_pending(crew, publication)
     _require_valid_approval(crew, publication)
     words = f"{publication.title}\n{publication.body}".encode()
-    content.require_no_secrets(words, crew.settings.secrets, _("Its title or description"))
+    content.require_no_secrets(
+        words, crew.settings.secrets, _("Its title or description holds one of the bot's secrets.")
+    )
     patch = crew.store.patches[publication.patch]
     repo = crew.settings.repos[patch.repo]
     assert repo.publish
@@ -179,7 +191,7 @@ async def _publish(crew: Crew, publication: Publication) -> None:
         pull = pull or await forge.open_draft(branch.name, branch.target, publication.title, body)
         with crew.store.transaction():
             _save_progress(crew, publication, number=pull.number, url=pull.url)
-            _end_publication(crew, publication, _format_success(crew, publication, patch), summary=_("is published"))
+            _end_publication(crew, publication, _format_success(crew, publication, patch), summary=_PUBLISHED)
 
 
 async def _push_patch(crew: Crew, publication: Publication, patch: Patch, branch: Branch) -> None:
@@ -247,7 +259,7 @@ def _end_unpublished(crew: Crew, publication: Publication, reason: str, *, stopp
     )
     heading = _("⏹️ Publishing was stopped.") if stopped else _("❌ Publishing failed.")
     outcome = join("\n", [join(" ", [heading, reason]), left if publication.head else _("Nothing was pushed.")])
-    _end_publication(crew, publication, outcome, summary=_("was stopped") if stopped else _("failed"))
+    _end_publication(crew, publication, outcome, summary=_STOPPED if stopped else _FAILED)
 
 
 def _end_publication(crew: Crew, publication: Publication, outcome: str, *, summary: str) -> None:
@@ -259,6 +271,6 @@ def _end_publication(crew: Crew, publication: Publication, outcome: str, *, summ
     crew.outbox.post(
         place, Post(join("\n-# ", [outcome, people]), ping=ping), sources=BOT, fallbacks=dm_fallback(place, approver)
     )
-    entry = _("🔀 The pull request that {approver} approved {summary}.", approver=approver.mention, summary=summary)
+    entry = fill_in(summary, approver=approver.mention)
     audit_log.record(crew, place, entry, *filter(None, [run]))
     crew.store[Publications].update(publication, outcome=localize(outcome, ENGLISH), approver=None, title="", body="")

@@ -50,7 +50,9 @@ async def _request_pull_request(crew: Crew, ctx: ToolContext, args: PublishArgum
         return await _wait_for_outcome(crew, question)
     if not (title := content.format_title(args.title)):
         raise Refusal("title is empty.")
-    content.require_no_secrets(f"{title}\n{args.body}".encode(), crew.settings.secrets, "The title or body")
+    content.require_no_secrets(
+        f"{title}\n{args.body}".encode(), crew.settings.secrets, "The title or body holds one of the bot's secrets."
+    )
     name, patch = await _choose_patch(crew, ctx)
     with ctx.transaction_if_running() as run:
         if not crew.store.patches.get(patch.file):

@@ -95,7 +95,7 @@ def handle_add(ctx: Invocation) -> Reply:
 )
 async def handle_list(ctx: Invocation) -> Reply:
     if (member := ctx.command.text("member")) not in ("", ctx.member.id):
-        ctx.require_moderator(_("list another member's schedules"))
+        ctx.require_moderator(_("Only a moderator may list another member's schedules."))
     jobs = _list_controlled_jobs(ctx, member)
     readable = await audience.filter_readable(ctx.crew, ctx.member, (job.place for job in jobs))
     lines = []

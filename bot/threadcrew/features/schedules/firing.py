@@ -9,7 +9,7 @@ from threadcrew.core.chat.people import JOB_PREFIX, Member, Place, format_mentio
 from threadcrew.core.chat.posts import DM_PREFIX
 from threadcrew.core.errors import Busy, Forbidden, Refusal, Unavailable
 from threadcrew.core.formatting import close_code_block, escape_markdown
-from threadcrew.core.i18n import _, join, localize
+from threadcrew.core.i18n import _, join, localize, ngettext
 from threadcrew.core.llm.compaction import shorten_text
 from threadcrew.core.llm.parts import Part, make_tagged_part
 from threadcrew.core.records import Run
@@ -230,11 +230,12 @@ def _count_failure(crew: Crew, job: Job, *, reachable: bool) -> None:
         crew.store[Schedules].update(job, failures=job.failures + 1)
         if job.failures >= MAX_FAILURES and job.cron and not job.paused:
             rules.pause_job(crew, job, "failures")
-            notice = _(
-                "⏰ Schedule {handle} of {member} is paused: it failed {max_failures} times in a row.",
+            notice = ngettext(
+                "⏰ Schedule {handle} of {member} is paused: it failed {count} time in a row.",
+                "⏰ Schedule {handle} of {member} is paused: it failed {count} times in a row.",
+                MAX_FAILURES,
                 handle=job.handle,
                 member=format_mention(job.member),
-                max_failures=MAX_FAILURES,
             )
             audit_log.record(crew, job.place, notice)
             if reachable:

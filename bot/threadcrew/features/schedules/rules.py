@@ -7,7 +7,7 @@ from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place, format_men
 from threadcrew.core.chat.posts import DM_PREFIX, Button, Post, Quote
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import escape_markdown, inline_code, truncate
-from threadcrew.core.i18n import _, join
+from threadcrew.core.i18n import _, join, ngettext
 from threadcrew.core.sources import BOT
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission, permissions
@@ -37,8 +37,13 @@ def resolve_zone(crew: Crew, member: Member, written: str | None = None) -> str:
         return crew.get_zone(member.id)
     try:
         return normalize_zone(written)
-    except ValueError as error:
-        raise Refusal(_("Cannot read {written}: {error}.", written=inline_code(written), error=error)) from None
+    except ValueError:
+        raise Refusal(
+            _(
+                "Cannot read {written}: expected a time zone such as Europe/Berlin, America/New_York or UTC+2.",
+                written=inline_code(written),
+            )
+        ) from None
 
 
 def require_rights(crew: Crew, place: Place, member: Member, agent: str, *, remind: bool) -> str:
@@ -59,20 +64,30 @@ def add_job(crew: Crew, place: Place, member: Member, draft: ScheduleDraft) -> J
     store, task, when = crew.store, draft.task.strip(), draft.when
     admission.require_may_ask(crew, place, member)
     if not 0 < len(task) <= MAX_CHARACTERS:
-        raise Refusal(_("The task takes 1 to {max_characters:,} characters.", max_characters=MAX_CHARACTERS))
+        raise Refusal(
+            ngettext(
+                "The task takes 1 to {count:,} character.", "The task takes 1 to {count:,} characters.", MAX_CHARACTERS
+            )
+        )
     agent = require_rights(crew, place, member, draft.agent, remind=draft.remind)
     if when.cron and recurrence.shortest_gap_minutes(when.cron) < SHORTEST_GAP_MINUTES:
         raise Refusal(
-            _(
-                "A repeating schedule runs at most every {shortest_gap_minutes} minutes.",
-                shortest_gap_minutes=SHORTEST_GAP_MINUTES,
+            ngettext(
+                "A repeating schedule runs at most every {count} minute.",
+                "A repeating schedule runs at most every {count} minutes.",
+                SHORTEST_GAP_MINUTES,
             )
         )
     limit = permissions.get_permit(crew, place, member).limits.schedules_per_member
     if limit and len(store[Schedules].of_member(member.id)) >= limit:
         remedy = _("Remove one first: `/schedule list` shows them.")
         raise Forbidden(
-            _("The limit of {limit:.0f} schedules for one member is reached. {remedy}", limit=limit, remedy=remedy)
+            ngettext(
+                "The limit of {count} schedule for one member is reached. {remedy}",
+                "The limit of {count} schedules for one member is reached. {remedy}",
+                int(limit),
+                remedy=remedy,
+            )
         )
     job = Job(
         member=member.id,

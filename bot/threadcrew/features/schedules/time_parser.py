@@ -11,7 +11,7 @@ from datetime import date, datetime, time, timedelta
 from threadcrew.config.times import ABBREVIATIONS, get_zone, next_cron_time, normalize_cron, normalize_zone
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import inline_code, to_half_width
-from threadcrew.core.i18n import N_, _, join, localize
+from threadcrew.core.i18n import N_, _, join, localize, ngettext
 
 from . import time_words
 from .recurrence import DAY, ScheduleTime, make_interval_rule
@@ -223,7 +223,13 @@ def _require_future(moment: float, zone: str, now: float) -> float:
         local = datetime.fromtimestamp(now, get_zone(zone))
         raise Refusal(_("That time has passed: it is {local:%a %Y-%m-%d %H:%M} in {zone}.", local=local, zone=zone))
     if not moment - now < _FURTHEST_YEARS * 366 * DAY:
-        raise Refusal(_("A schedule can be at most {furthest_years} years ahead.", furthest_years=_FURTHEST_YEARS))
+        raise Refusal(
+            ngettext(
+                "A schedule can be at most {count} year ahead.",
+                "A schedule can be at most {count} years ahead.",
+                _FURTHEST_YEARS,
+            )
+        )
     return moment
 
 

@@ -12,7 +12,7 @@ from threadcrew.core.chat.people import AUTOMATION_ID
 from threadcrew.core.chat.posts import Quote
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import to_one_line
-from threadcrew.core.i18n import _
+from threadcrew.core.i18n import ENGLISH, _, use_locale
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.outbox import request_dm_fallback
@@ -69,8 +69,8 @@ def make_cron_tool(crew: Crew) -> Tool:
 
 
 def _if_refused(arguments: dict[str, Any]) -> str:
-    lines = {"list": "", "remove": _("A schedule was not removed")}
-    return lines.get(str(arguments.get("action")), _("A schedule was not made"))
+    lines = {"list": "", "remove": _("A schedule was not removed.")}
+    return lines.get(str(arguments.get("action")), _("A schedule was not made."))
 
 
 async def _call_cron(crew: Crew, ctx: ToolContext, args: Cron) -> str:
@@ -156,4 +156,5 @@ async def _list_jobs(crew: Crew, ctx: ToolContext) -> str:
 
 def _format_timing(job: Job) -> str:
     state = "paused" if job.paused else f"next {datetime.fromtimestamp(job.due, get_zone(job.zone)):%a %Y-%m-%d %H:%M}"
-    return f"{state} {job.zone}" + (f", {recurrence.describe_rule(job.cron)}" if job.cron else "")
+    with use_locale(ENGLISH):
+        return f"{state} {job.zone}" + (f", {recurrence.describe_rule(job.cron)}" if job.cron else "")

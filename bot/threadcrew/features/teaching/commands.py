@@ -9,7 +9,7 @@ from threadcrew.core.chat.people import Member, Place, PlaceKind
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import escape_markdown, inline_code
-from threadcrew.core.i18n import N_, _, join
+from threadcrew.core.i18n import N_, _, join, ngettext
 from threadcrew.core.policy import access
 from threadcrew.core.sources import Selection
 from threadcrew.engine.commands.declaration import Invocation, command, text_reply
@@ -60,7 +60,7 @@ def _require_teachable(ctx: Invocation) -> ChatMessage:
     return picked
 
 
-@command(menu="Teach the crew", form=_FORM, prefill=fill_in_form, check=_require_teachable, also_for=_may_teach)
+@command(menu=N_("Teach the crew"), form=_FORM, prefill=fill_in_form, check=_require_teachable, also_for=_may_teach)
 def handle_teach(ctx: Invocation) -> Reply:
     crew, pairs, picked = ctx.crew, ctx.crew.store[TaughtPairs], _require_teachable(ctx)
     draft = crew.get_state(Drafts).get(ctx.member.id, picked.id) or Draft(None, crew.store.sources.position)
@@ -75,9 +75,10 @@ def handle_teach(ctx: Invocation) -> Reply:
         _erase_pair(crew, earlier)
     if pairs.count_in(pair.guild) >= MAX_PAIRS:
         raise Refusal(
-            _(
-                "This server has {max_pairs:,} taught answers, which is the most. `/crew taught` removes one.",
-                max_pairs=MAX_PAIRS,
+            ngettext(
+                "This server has {count:,} taught answer, which is the most. `/crew taught` removes one.",
+                "This server has {count:,} taught answers, which is the most. `/crew taught` removes one.",
+                MAX_PAIRS,
             )
         )
     pairs.add(pair)

@@ -17,7 +17,9 @@ async def handle_report(ctx: Invocation) -> Reply:
     days = usage_report.parse_days(ctx)
     wanted = QualityFilter(since=budget.format_day(ctx.crew, days_ago=days - 1), guild=ctx.place.guild)
     report = await ctx.crew.store[QualityReports].build(wanted)
-    heading = _("**The last {days:,} days**", days=days) if days > 1 else _("**Today**")
+    heading = (
+        ngettext("**The last {count:,} day**", "**The last {count:,} days**", days) if days > 1 else _("**Today**")
+    )
     lines = [heading, _format_counts(report)]
     if report.periods:
         lines += [_("\n**By model and persona**"), *map(_format_period, report.periods[-_PERIODS_SHOWN:])]

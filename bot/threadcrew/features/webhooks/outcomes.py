@@ -58,8 +58,12 @@ def log_flood(crew: Crew) -> None:
 
 def _tell_moderators(crew: Crew, hook: str, outcome: Outcome, place: Place | None) -> None:
     if hook:  # with no place every server is told, so the hook is not named
-        which = _("the webhook {hook}", hook=inline_code(hook)) if place else _("a webhook")
-        audit_log.tally(crew, place, _("⚠️ Dropped a call of {which}: {outcome}.", which=which, outcome=outcome.label))
+        line = (
+            _("⚠️ Dropped a call of the webhook {hook}: {outcome}.", hook=inline_code(hook), outcome=outcome.label)
+            if place
+            else _("⚠️ Dropped a call of a webhook: {outcome}.", outcome=outcome.label)
+        )
+        audit_log.tally(crew, place, line)
 
 
 def store_counts(crew: Crew) -> None:

@@ -48,7 +48,7 @@ async def start_run(crew: Crew, call: HookCall) -> str:
         except WriteFailed as error:
             if not error.is_brief or crew.clock.monotonic() >= give_up_at:
                 outcome = Outcome.DATABASE_BUSY if error.is_brief else Outcome.DISK_FULL
-                raise Rejection(outcome, f"{error.cause}.", place) from None
+                raise Rejection(outcome, error.cause, place) from None
             await crew.clock.sleep(error.retry_seconds)
 
 

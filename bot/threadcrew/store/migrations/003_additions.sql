@@ -314,8 +314,18 @@ ALTER TABLE files ADD COLUMN sources TEXT NOT NULL DEFAULT '[]';
 CREATE TRIGGER files_unindexed AFTER DELETE ON files WHEN old.sources != '[]'
 BEGIN DELETE FROM sources WHERE holder = 'files' AND row = +old.id; END;
 
--- Why a run ended, in its server's language.
+-- Where the bot's own words are among a run's, these have them in its server's language.
+ALTER TABLE runs ADD COLUMN local_title TEXT NOT NULL DEFAULT '';
+ALTER TABLE runs ADD COLUMN local_result TEXT NOT NULL DEFAULT '';
 ALTER TABLE runs ADD COLUMN local_reason TEXT NOT NULL DEFAULT '';
+
+-- The patch that a patch replaces was named in words.
+ALTER TABLE patches ADD COLUMN replaced_number INTEGER;
+UPDATE patches SET replaced_number = CASE replaces
+    WHEN 'its earlier patch' THEN coalesce(number, 0)
+    ELSE CAST(substr(replaces, instr(replaces, '#') + 1) AS INTEGER)
+END WHERE replaces != '';
+ALTER TABLE patches DROP COLUMN replaces;
 
 -- The passages and memories that a run had beside its request, for its log.
 CREATE TABLE contexts (run TEXT PRIMARY KEY REFERENCES runs (id) ON DELETE CASCADE, parts TEXT NOT NULL);
