@@ -47,12 +47,12 @@ _POST_IS_GAP = f"""(escalated OR NOT tickets.answered) AND {_IS_COVERED.format("
 _POST_GAPS = f"""
     SELECT iif(escalated, 'escalated', 'no answer'), tickets.guild, channel, opening, {_ASKED_AT}, run, answers.period
     FROM tickets LEFT JOIN answers ON answers.id = (SELECT min(id) FROM answers WHERE post = tickets.id)
-    WHERE {_ASKED_AT} >= :start AND NOT deleted AND {_POST_IS_GAP} ORDER BY {_ASKED_AT} DESC LIMIT :limit"""
+    WHERE {_ASKED_AT} >= :oldest AND NOT deleted AND {_POST_IS_GAP} ORDER BY {_ASKED_AT} DESC LIMIT :limit"""
 # A post or a run has one gap at most: the post's own, or else that of its last vote down.
 _VOTE_GAPS = f"""
     SELECT 'voted down', answer.guild, votes.channel, message, votes.created_at, run, period
     FROM votes CROSS JOIN answers AS answer ON answer.id = votes.answer
-    WHERE NOT is_up AND votes.created_at >= :start AND {_IS_COVERED.format("answer")} AND {IS_LATEST_VOTE}
+    WHERE NOT is_up AND votes.created_at >= :oldest AND {_IS_COVERED.format("answer")} AND {IS_LATEST_VOTE}
     AND NOT {_WAS_TAUGHT.format("answer.post", "votes.created_at")}
     AND NOT EXISTS (SELECT 1 FROM tickets WHERE tickets.id = answer.post AND (deleted OR {_POST_IS_GAP}))
     AND NOT EXISTS (
@@ -146,13 +146,15 @@ class QualityReports:
         return counts
 
     async def _list_gaps(self, of: QualityFilter, limit: int | None) -> list[Gap]:
-        values = _to_values(of) | {"limit": -1 if limit is None else limit}
-        gaps = [
-            Gap(reason, _link(guild, channel, message), at, run, period)
-            for query in (_VOTE_GAPS, _POST_GAPS)
-            for reason, guild, channel, message, at, run, period in await self._db.execute_fetchall(query, values)
-        ]
-        return sorted(gaps, key=lambda gap: gap.at, reverse=True)[:limit]
+        async def fetch(query: str, oldest: object) -> list[Gap]:
+            rows = await self._db.execute_fetchall(query, values | {"oldest": oldest})
+            return [Gap(why, _link(guild, channel, message), *rest) for why, guild, channel, message, *rest in rows]
+
+        values = _to_values(of) | {"limit": limit or -1}
+        posts = await fetch(_POST_GAPS, values["start"])
+        # No vote that is older than a full list of posts can be among the newest.
+        votes = await fetch(_VOTE_GAPS, posts[-1].at if len(posts) == limit else values["start"])
+        return sorted(votes + posts, key=lambda gap: gap.at, reverse=True)[:limit]
 
 
 def _to_values(of: QualityFilter) -> dict[str, object]:

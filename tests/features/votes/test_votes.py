@@ -181,6 +181,19 @@ async def test_a_deleted_post_is_no_gap_and_still_counts(harness, what, is_escal
     assert (found.gaps, found.down, found.escalated) == ([], 1, is_escalated)
 
 
+async def test_a_report_can_read_only_the_newest_gaps(harness):
+    for number in range(3):
+        await harness.say("It fails", ANN, replace(POST, channel=f"90{number}"), opens_thread=True)
+        await harness.answer("main", "NO_REPLY")
+        await harness.pass_time(60)
+        react(harness, BOB, await get_answer(harness, f"ANSWER-{number}"), "👎")
+        await harness.pass_time(60)
+    gaps = (await report(harness)).gaps
+    assert [gap.reason for gap in gaps] == ["voted down", "no answer"] * 3
+    for limit in range(1, 7):
+        assert (await harness.store[QualityReports].build(QualityFilter(), limit)).gaps == gaps[:limit]
+
+
 async def test_a_post_that_was_voted_down_and_escalated_is_one_gap(harness):
     await harness.say("It fails", ANN, POST, opens_thread=True)
     await harness.answer("main", "ANSWER")
