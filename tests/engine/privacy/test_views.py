@@ -171,6 +171,16 @@ async def test_what_a_model_wrote_down_is_out_of_reach_while_the_words_that_it_h
     assert "RETOLD" in await read_own_note(chat)
 
 
+async def test_a_childs_result_says_that_its_directory_has_closed(chat):
+    await chat.command("/subagents spawn coder job", ANN, TICKET)
+    for call in (read_staff(), tool("write", path="a.txt", content="RETOLD")):
+        await use(chat, call, "coder")
+    let_bob_in(chat)
+    await chat.answer_slowly("coder", tool("agents_list"), then="coder")
+    await chat.answer("coder", "RESULT")
+    assert chat.posts("RESULT")[0].text.count(LEFT_OUT) == 1
+
+
 async def test_what_a_model_wrote_before_it_read_hidden_words_stays_in_reach(chat):
     await take_turn(chat, ANN, TICKET, tool("write", path="a.txt", content="OWN-WORDS"), read_staff())
     let_bob_in(chat)

@@ -18,6 +18,7 @@ from threadcrew.engine.posts.result_files import describe_replaced
 from threadcrew.store.patches import Patch
 
 from . import received
+from .checkout import ClosedWorkdir
 
 _SENT, _LAST = "sent:", "patch:"  # in a directory's memo, before a patch's name: the last one's digest, and its file
 _MAX_WORKFLOWS = 5
@@ -29,6 +30,10 @@ async def attach_patches(crew: Crew, ctx: RunContext) -> dict[str, Patch]:
     Returns each checkout's current patch, new or not, by file name.
     """
     current = {}
+    if ctx.session.depth and isinstance(ctx.workdir, ClosedWorkdir):  # or the patch would be missing without a word
+        with ctx.transaction_if_running() as run:
+            closed = _("This conversation holds files that may not be shown here. Start a new run instead.")
+            crew.store.footnotes.add(run, closed)
     for name, diff in (await ctx.workdir.patches()).items():
         digest, memo = hashlib.sha256(diff.data).hexdigest(), ctx.memo
         if memo.get(_SENT + name) == digest:
