@@ -72,7 +72,7 @@ def encode_request(request: ModelRequest, dialect: Dialect) -> bytes:
     if request.thinking:
         body["reasoning_effort"] = request.thinking
     params = request.endpoint.params
-    body |= {name: value for name, value in params if value is not None and name not in ("max_tokens", "extra_body")}
+    body |= params.model_dump(exclude={"max_tokens", "extra_body"}, exclude_none=True)
     body |= params.extra_body or {}
     if request.text_only:
         body["tool_choice"] = "none"

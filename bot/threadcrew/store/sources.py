@@ -40,7 +40,7 @@ class SourcedTable(Table[R], ABC):
         return getattr(record, "parts", ())
 
     def add(self, record: R) -> R:
-        self._index(super().add(record))
+        self._index(super().add(record), self.list_sources(record))
         return record
 
     def _update(self, record: R, changes: Mapping[str, object]) -> None:
@@ -49,15 +49,18 @@ class SourcedTable(Table[R], ABC):
             self._db.execute(
                 "DELETE FROM sources WHERE holder = ? AND row = ?", (self._name, getattr(record, self._key))
             )
-            self._index(record)
+            self._index(record, self.list_sources(record))
 
-    def _index(self, record: R) -> None:
+    def _extend(self, record: R, changes: Mapping[str, object], added: Iterable[Source]) -> None:
+        """Make a change that only adds these sources, and so need not index the others again."""
+        super()._update(record, changes)
+        self._index(record, added)
+
+    def _index(self, record: R, sources: Iterable[Source]) -> None:
         row = self._name, getattr(record, self._key)
-        for source in {
-            source.id: source for source in self.list_sources(record) if source.id and source.kind != "repo"
-        }.values():
+        for source in {source.id: source for source in sources if source.id and source.kind != "repo"}.values():
             self._db.execute(
-                "INSERT INTO sources VALUES (?, ?, ?, ?, ?, ?)",
+                "INSERT OR IGNORE INTO sources VALUES (?, ?, ?, ?, ?, ?)",
                 (*row, source.id, source.kind, source.member, source.channel),
             )
 

@@ -38,7 +38,7 @@ class Transcript(SourcedTable[TranscriptEntry]):
             if message.text == text and not (message.calls or entry.parts):
                 message = replace(message, text="")  # it need not be stored twice
             answer = Part(text, (run.answer_source,), reach="channel")
-            self._update(entry, {"message": message, "parts": (*entry.parts, answer)})
+            self._extend(entry, {"message": message, "parts": (*entry.parts, answer)}, answer.sources)
 
     def link_to_answer(self, run: Run, entry: TranscriptEntry) -> None:
         """Have an earlier reply whose words a post may repeat go when that post does."""
@@ -154,8 +154,9 @@ class Inbox(SourcedTable[InboxItem]):
         return self._all("WHERE session = ? AND run IS ? ORDER BY id", session, run)
 
     def unread_with_notes(self, session: str, run: str) -> list[InboxItem]:
-        """Return the notes that waited for the session's next run, and then the run's own items."""
-        items = self._all("WHERE session = ?1 AND coalesce(run, ?2) = ?2", session, run)
+        """Return the notes that waited for the session's next run, and then the run's own items, if it has any."""
+        has_own = "EXISTS (SELECT 1 FROM inbox WHERE session = ?1 AND run = ?2)"
+        items = self._all(f"WHERE {has_own} AND session = ?1 AND coalesce(run, ?2) = ?2", session, run)
         return sorted(items, key=lambda item: (item.run is not None, item.id))
 
     def count_unread(self, session: str, run: str) -> int:

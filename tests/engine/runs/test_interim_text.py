@@ -160,15 +160,6 @@ async def test_only_what_follows_the_last_lookup_counts_however_short(harness):
     assert harness.posts("Saved.")[0].text == "Paris.\n\nSaved."
 
 
-async def test_a_model_that_falls_silent_to_a_member_has_its_latest_words_posted(harness):
-    await harness.open()
-    await harness.ask("which city?")
-    await harness.answer("main", "Let me look.", tool("agents_list"))
-    await harness.answer("main", "Paris.", tool("sessions_list"))
-    await harness.answer("main", "NO_REPLY")
-    assert harness.posts("Paris.")[0].text == "Paris."
-
-
 async def test_many_lines_of_narration_do_not_push_it_out(harness, monkeypatch):
     monkeypatch.setattr("threadcrew.engine.runs.interim_text.MAX_REMARKS", 2)
     await harness.open()

@@ -5,7 +5,7 @@ from enum import IntEnum, StrEnum, auto
 from typing import Annotated, Literal, NamedTuple
 
 from threadcrew.core.columns import Column
-from threadcrew.core.i18n import _, localize
+from threadcrew.core.i18n import Text, _, localize
 from threadcrew.core.sources import Sources
 
 from .people import Place
@@ -180,5 +180,7 @@ class Reply:
 
 def localize_post(post: Post) -> Post:
     """Return the post with its marked text and labels in the current locale."""
+    if not (post.buttons or isinstance(post.text, Text)):
+        return post
     buttons = tuple(tuple(replace(button, label=localize(button.label)) for button in row) for row in post.buttons)
     return replace(post, text=localize(post.text), buttons=buttons)

@@ -70,8 +70,10 @@ class Lane:
         return ticket
 
     def release(self, holder: Holder) -> None:
-        self._by_party -= Counter([holder.party])
-        self._by_server -= Counter([holder.guild])
+        for counts, key in ((self._by_party, holder.party), (self._by_server, holder.guild)):
+            counts[key] -= 1
+            if counts[key] <= 0:
+                del counts[key]
         self._in_kept_slots.discard(holder)
 
     def is_kept_from(self, holder: Holder) -> bool:

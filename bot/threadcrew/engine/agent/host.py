@@ -122,8 +122,7 @@ class RunHost:
 
     async def read_inbox(self) -> None:
         ctx, store = self.ctx, self._store
-        while self.has_unread():
-            items = store.inbox.unread_with_notes(ctx.session.key, ctx.run.id)
+        while items := store.inbox.unread_with_notes(ctx.session.key, ctx.run.id):
             if store.sessions[ctx.session.key].is_confined_elsewhere(ctx.run.asked_in):
                 # `/focus` has moved its session to a private thread, from which the notes may come.
                 items = [item for item in items if item.run]

@@ -1,4 +1,4 @@
-"""Posts how runs ended, with no model in between."""
+"""Posts how runs ended, with no model in between. `engine.runs.end` calls it, in their server's language."""
 
 import re
 from collections.abc import Sequence
@@ -12,7 +12,6 @@ from threadcrew.core.records import InboxItem, ReportedBy, Request, Run, RunKind
 from threadcrew.core.sources import BOT
 from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.language import in_public_language
 from threadcrew.engine.outbox import request_dm_fallback
 from threadcrew.engine.provenance import trace_files
 from threadcrew.engine.text import prompt_text, wording
@@ -48,7 +47,6 @@ def delete_draft(crew: Crew, run: Run) -> None:
         crew.outbox.retract(draft)
 
 
-@in_public_language
 def post_turn_outcome(crew: Crew, turn: Run, children: list[Run]) -> None:
     """Post a turn's answer, or why it has none.
 
@@ -84,7 +82,6 @@ def _post_turn_reply(crew: Crew, request: Request, post: Post, *, run: Run) -> N
     crew.outbox.post_answer(request, _decorate_result(crew, post, run), run=run)
 
 
-@in_public_language
 def post_in_thread(crew: Crew, run: Run, session: Session) -> None:
     """Post a child's whole outcome in its thread, if it has one."""
     if not session.thread:
@@ -112,7 +109,6 @@ def post_in_thread(crew: Crew, run: Run, session: Session) -> None:
     )
 
 
-@in_public_language
 def announce_outcome(crew: Crew, run: Run) -> None:
     """Post a child's outcome where it was asked for."""
     session = crew.store.sessions[run.session]
@@ -194,7 +190,7 @@ def _format_excerpt(run: Run) -> str:
 
 def _quote_task(run: Run) -> list[Quote]:
     """Return the quote of the run's task in its line of statistics, if that has one."""
-    line, bare = wording.format_statistics(run), wording.format_statistics(replace(run, name="", label="", task=""))
+    line, bare = wording.format_statistics(run), wording.format_statistics(run, with_task=False)
     return [] if line == bare else [Quote(run.sources, line, bare)]
 
 

@@ -61,9 +61,7 @@ def handle_final_reply(crew: Crew, run: Run, reply: Message, warning: str, befor
         ReportedBy.SILENCE if is_silent_reply(reply.text) or (not answer and _is_unattended(crew, run)) else None
     )
     before_end()
-    # A model that falls silent to a member takes what it wrote earlier for its answer.
-    must_answer = bool(reported_by) and not (is_child or _is_unattended(crew, run) or store.runs.children(run.id))
-    answer = interim_text.compose_text(crew, run, answer, must_answer=must_answer)
+    answer = interim_text.compose_text(crew, run, answer)
     end_run(crew, run, RunEvent.FINISH, answer=_add_line(answer, warning), reported_by=reported_by)
     return True
 
@@ -81,7 +79,7 @@ def end_run(
     With `reported_by`, it gets no post of its own.
     """
     store = crew.store
-    if not apply_event(crew, run, event, **format_reasons(crew, run, reason)):
+    if not apply_event(crew, run, event, **format_reasons(reason)):
         return 0
     holds.settle_run_holds(crew, run)
     count = (run.kind is not RunKind.TURN) + _end_descendants(crew, run, event)
@@ -96,6 +94,8 @@ def end_run(
         result = join("\n\n", [result, *_format_child_results(run, left_out)])
     if done and (result or store.files.of_result(run.session, run.id)):
         reported_by = None  # silence is for having nothing to say
+    if run.kind is RunKind.TURN:
+        reported_by = reported_by or ReportedBy.POST  # no parent or thread can stand in for it
     english, local = to_stored(result)
     store.runs.update(run, result=english, local_result=local, reported_by=reported_by)
     _release_resources(crew, run)
@@ -108,7 +108,7 @@ def end_run(
     outcomes.delete_draft(crew, run)
     if store.footnotes.render_pending(run.request) and not store.runs.live_of_request(run.request):
         crew.outbox.post_footnotes(store.requests[run.request], run)
-    if run.status in (Status.FAILED, Status.LIMIT_REACHED) and reported_by is None:
+    if run.status in (Status.FAILED, Status.LIMIT_REACHED) and reported_by in (None, ReportedBy.POST):
         _tally_ending(
             crew, [run], _format_log_line(wording.format_headline(run), format_mention(run.member), reason), reason
         )
@@ -117,9 +117,8 @@ def end_run(
     return count
 
 
-@in_public_language
-def format_reasons(crew: Crew, run: Run, reason: str) -> RunChanges:
-    """Return why a run ended as it is stored: in English for models, and in its server's language for people."""
+def format_reasons(reason: str) -> RunChanges:
+    """Return why a run ended as it is stored: in English for models, and in the current language for people."""
     english, local = to_stored(reason)
     return {"reason": english, "local_reason": local}
 
@@ -266,7 +265,6 @@ def _is_unattended(crew: Crew, run: Run) -> bool:
 def _report_turn(crew: Crew, turn: Run, children: list[Run]) -> None:
     if turn.reported_by is not ReportedBy.NOTICE:
         outcomes.post_turn_outcome(crew, turn, children)
-    crew.store.runs.update(turn, reported_by=turn.reported_by or ReportedBy.POST)
     for child in (child for child in children if not child.status.live):
         if child.reported_by is None:
             _report_if_decided(crew, child)
@@ -294,13 +292,14 @@ def _report_child(crew: Crew, run: Run) -> None:
 def report_after_thread(crew: Crew, session: Session) -> None:
     """Report the ended runs of a session that now has its thread, or will get none. A child never waits for that."""
     for run in (run for run in crew.store.runs.of_session(session.key) if not run.status.live):
-        if run.result or run.reported_by is None:
-            remarks.remove_repeated(crew, run)
-            outcomes.post_in_thread(crew, run, session)
-        if run.reported_by is None:
-            _report_if_decided(crew, run)
-        else:
-            _close_if_temporary(crew, session)
+        with use_language_of(crew, run):
+            if run.result or run.reported_by is None:
+                remarks.remove_repeated(crew, run)
+                outcomes.post_in_thread(crew, run, session)
+            if run.reported_by is None:
+                _report_if_decided(crew, run)
+            else:
+                _close_if_temporary(crew, session)
 
 
 def _report_if_decided(crew: Crew, run: Run) -> None:

@@ -48,31 +48,38 @@ def remember_interim_text(crew: Crew, run: Run, entry: int, reply: Message) -> N
     crew.store.runs.update(run, interim_entries=(*kept, entry))
 
 
-def compose_text(crew: Crew, run: Run, last: str, latest_remark: str = "", *, must_answer: bool = False) -> str:
+def compose_text(crew: Crew, run: Run, last: str, latest_remark: str = "") -> str:
     """Return what to post now: the answers among the kept texts, then `last`.
 
-    With `must_answer`, the latest kept text is posted if there is nothing else. Call it in the transaction that posts.
+    Call it in the transaction that posts. Unless the run ends there, `_mark_posted` must follow.
     """
-    confirming = {tool.spec.name for tool in crew.tools if tool.only_confirms}
     remarks, looked_up = [Remark(latest_remark)] if latest_remark else [], False
     for entry in reversed(_load_entries(crew, run)):
         crew.store.transcript.link_to_answer(run, entry)
-        looked_up = looked_up or any(call.name not in confirming for call in entry.message.calls)
+        looked_up = looked_up or _has_lookup(crew, entry.message)
         remarks.insert(0, Remark(extract_visible_text(entry.message.text), looked_up))
-    text = prepend_answers(remarks, last) or (remarks[-1].text if remarks and must_answer else "")
+    text = prepend_answers(remarks, last)
     if run.kind is RunKind.TURN and run.progress.last_posted_step and crew.store.runs.children(run.id):
         text = _strip_repeats(text, crew.store.posts.recent_notices(run.session, run.id))  # before it yielded
-    crew.store.runs.update(run, interim_entries=(), last_posted_step=run.progress.steps)
     return text
+
+
+def _has_lookup(crew: Crew, reply: Message) -> bool:
+    confirming = {tool.spec.name for tool in crew.tools if tool.only_confirms}
+    return any(call.name not in confirming for call in reply.calls)
+
+
+def _mark_posted(crew: Crew, run: Run) -> None:
+    crew.store.runs.update(run, interim_entries=(), last_posted_step=run.progress.steps)
 
 
 def compose_progress_text(crew: Crew, run: Run, last: str) -> str:
     """Return what to post before the run is over. A child without a thread posts nothing before its result."""
     if run.kind is RunKind.TURN:
-        return compose_text(crew, run, last)
-    if not crew.store.sessions[run.session].thread:
+        last = compose_text(crew, run, last)
+    elif not crew.store.sessions[run.session].thread:  # which has shown the kept texts
         return ""
-    crew.store.runs.update(run, interim_entries=(), last_posted_step=run.progress.steps)  # its thread has shown them
+    _mark_posted(crew, run)
     return last
 
 
@@ -82,13 +89,10 @@ def compose_question(crew: Crew, run: Run, question: str) -> str:
         return ""
     if run.kind is not RunKind.TURN and crew.store.sessions[run.session].thread:
         return compose_progress_text(crew, run, question)
-    step = crew.store.steps.get(run.id)
-    return compose_text(
-        crew,
-        run,
-        question,
-        extract_visible_text(step.reply.text) if step and run.progress.last_posted_step < run.progress.steps else "",
-    )
+    step = crew.store.steps.of_run(run) if run.progress.last_posted_step < run.progress.steps else None
+    text = compose_text(crew, run, question, extract_visible_text(step.reply.text) if step else "")
+    _mark_posted(crew, run)
+    return text
 
 
 def prepend_answers(remarks: Sequence[Remark], last: str) -> str:

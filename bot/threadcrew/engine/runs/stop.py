@@ -16,6 +16,7 @@ from threadcrew.core.records import ReportedBy, Run, RunKind
 from threadcrew.core.status import RunEvent
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.feature import Feature
+from threadcrew.engine.language import use_language_of
 from threadcrew.engine.text import wording
 from threadcrew.engine.write_queue import IfFailed, PendingWrite
 from threadcrew.store.database import is_write_failure
@@ -186,7 +187,8 @@ def _end_runs(crew: Crew, order: Stop, runs: list[Run], *, in_batches: bool) -> 
     first, *rest = batches
     for run in (run for batch in rest for run in batch):
         crew.store.runs.update(run, reported_by=ReportedBy.NOTICE)  # for `finish_interrupted_stop`
-        crew.store.runs.update(run, **end.format_reasons(crew, run, order.reason))
+        with use_language_of(crew, run):
+            crew.store.runs.update(run, **end.format_reasons(order.reason))
     end_batch(first)
     writes = [PendingWrite(partial(end_batch, batch), [run.id for run in batch]) for batch in rest]
     crew.store.after_commit(partial(crew.write_queue.put_first, writes))

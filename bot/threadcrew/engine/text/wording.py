@@ -60,11 +60,9 @@ def format_subtext(*parts: str) -> str:
     return "-# " + " · ".join(part for part in parts if part)
 
 
-def format_statistics(run: Run) -> str:
-    """Return the run's time, tokens and cost as small text."""
-    about = (
-        escape_markdown(run.name or get_title(run), 60) if run.kind is RunKind.BACKGROUND else ""
-    )  # the others are replies
+def format_statistics(run: Run, *, with_task: bool = True) -> str:
+    """Return the run's time, tokens and cost as small text, and its task unless its result is a reply to that."""
+    about = escape_markdown(run.name or get_title(run), 60) if with_task and run.kind is RunKind.BACKGROUND else ""
     used, usd = run.usage.input_tokens + run.usage.output_tokens, run.usage.usd
     return format_subtext(
         format_duration(run.usage.seconds), format_tokens(used), format_usd(usd) if usd else "", about

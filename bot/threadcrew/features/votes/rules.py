@@ -2,7 +2,6 @@
 
 import hashlib
 from contextlib import suppress
-from dataclasses import replace
 
 from threadcrew.config.errors import ConfigError
 from threadcrew.config.personas import read_persona
@@ -77,9 +76,12 @@ def _get_period(crew: Crew, agent_id: str) -> Period:
     The models are the config's. With those that were called, each fallback would begin one.
     """
     latest = crew.store[Periods].latest_of(agent_id)
-    current = latest or Period(agent=agent_id, model="", child_model="", persona="")
+    known = (latest.model, latest.child_model, latest.persona) if latest else ("", "", "")
+    model, child_model, persona = known
     if agent := crew.settings.agents.get(agent_id):
-        current = replace(current, model=agent.model.primary, child_model=agent.child_model.primary)
+        model, child_model = agent.model.primary, agent.child_model.primary
         with suppress(ConfigError):  # the run has reported that
-            current.persona = hashlib.sha256(read_persona(agent).encode()).hexdigest()[:8]
-    return current if current == latest else crew.store[Periods].add(replace(current, id=0, created_at=0))
+            persona = hashlib.sha256(read_persona(agent).encode()).hexdigest()[:8]
+    if latest and known == (model, child_model, persona):
+        return latest
+    return crew.store[Periods].add(Period(agent=agent_id, model=model, child_model=child_model, persona=persona))
