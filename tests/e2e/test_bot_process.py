@@ -68,7 +68,7 @@ async def test_metrics_follow_the_work_and_the_log_names_runs_and_no_secret(crew
     assert {name for name, *_ in values if name.startswith("threadcrew")} == documented
 
     ((run,),) = crew.query("SELECT id FROM runs WHERE agent = 'reviewer'")
-    assert re.search(rf"WARNING +run {run}: rig/reviewer did not accept", crew.log)
+    assert re.search(rf"WARNING +run {run}: The model rig/reviewer did not accept", crew.log)
     assert '"alice" is not an id' in crew.log and "rig-key" not in crew.log and crew.token not in crew.log
 
 

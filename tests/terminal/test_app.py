@@ -7,9 +7,12 @@ from pathlib import Path
 import pytest
 
 from threadcrew.cli.terminal_session import demo_settings, open_terminal_session
+from threadcrew.core.i18n import use_locale
 from threadcrew.terminal.app import CrewApp
 from threadcrew.terminal.demo import ScriptedModels
 from threadcrew.terminal.markdown import render_markdown
+from threadcrew.terminal.message_board import BoardMessage, MessageKind
+from threadcrew.terminal.plain_text import PlainPrinter
 from threadcrew.terminal.widgets import PostButton
 
 
@@ -92,3 +95,30 @@ def test_without_a_terminal_the_demo_plays_as_text_and_leaves_nothing(tmp_path):
     assert all(words in done.stdout for words in ("scripted", "for each account", "killed", "where we stand"))
     assert "Remembered: Uses Windows" in done.stdout and "admin.exe" in done.stdout and "accounts.md" in done.stdout
     assert "textual" not in done.stderr and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("line", "reply"),
+    [
+        ("/talk codr", "你是不是想输入 `coder`"),
+        ("/attach", "请指定文件"),
+        ("/nosuch", "没有 `/nosuch`"),
+        ("/subagents", "后面要接"),
+    ],
+)
+async def test_the_terminals_own_refusals_are_translated(tmp_path, line, reply):
+    with use_locale("zh-CN"):
+        async with open_demo(tmp_path) as user:
+            await user.submit(user.channel, line)
+            typed, answer = board_messages(user)
+    assert typed.author == "你" and reply in answer.text
+
+
+@pytest.mark.parametrize("total", ["$0.02 in all", "共 $0.02"])
+async def test_a_plain_board_is_not_printed_again_for_a_cost_in_any_language(tmp_path, total):
+    printed = []
+    async with open_demo(tmp_path) as user:
+        PlainPrinter(user.board, printed.append)
+        for text in ("-# **2** · a", f"-# **2** · a · {total}", f"-# **2** · b · {total}"):
+            user.board.put_message(user.channel, BoardMessage(id="9", kind=MessageKind.CARD, author="", text=text))
+    assert len(printed) == 2

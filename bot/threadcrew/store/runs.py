@@ -8,6 +8,7 @@ from typing import TypedDict, Unpack
 from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.chat.people import Member
 from threadcrew.core.chat.posts import Quote
+from threadcrew.core.i18n import _
 from threadcrew.core.llm.parts import DELETED, Part, Parts, list_sources
 from threadcrew.core.llm.transcript import Image
 from threadcrew.core.records import (
@@ -390,7 +391,7 @@ class Footnotes:
     def list_quotes(self, request: int) -> list[Quote]:
         """List those of the lines that repeat somebody's words."""
         rows = self._db.execute("SELECT text, sources FROM footnotes WHERE request = ? AND sources != '[]'", (request,))
-        return [Quote(_decode_sources(sources), f"-# {text}", f"-# {DELETED}") for text, sources in rows]
+        return [Quote(_decode_sources(sources), f"-# {text}", "-# " + _("[deleted]")) for text, sources in rows]
 
     def erase(self, selection: Selection) -> None:
         """Delete the notes that repeat the selected words. Only live requests have any, so they need no index."""

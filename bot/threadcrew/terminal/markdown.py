@@ -120,7 +120,7 @@ def _append_words(text: Text, words: str, rooms: Mapping[str, Room]) -> None:
         text.append(words[position : found.start()])
         position = found.end()
         if found["member"]:
-            text.append(f"@{LOCAL_MEMBER.name if found['member'] == LOCAL_MEMBER.id else 'someone'}", ACCENT)
+            text.append("@" + (_("you") if found["member"] == LOCAL_MEMBER.id else _("someone")), ACCENT)
         elif found["time"]:
             text.append(_format_timestamp(int(found["time"]), relative=found["form"] == ":R"))
         elif room := rooms.get(found["room"]):

@@ -33,6 +33,11 @@ LOCAL_MEMBER = Member(id="2", name="you", moderator=True, owner=True)
 _KIND_BY_PURPOSE = {Purpose.CARD: MessageKind.CARD, Purpose.DRAFT: MessageKind.DRAFT}
 
 
+def make_local_member() -> Member:
+    """Return the user at the terminal, named in the current locale."""
+    return replace(LOCAL_MEMBER, name=str(_("you")))
+
+
 def attachment_from_path(written: str) -> Attachment:
     """Return the local file that the user named, as an attachment.
 
@@ -179,8 +184,9 @@ def terminal_settings(settings: Settings, home: Path) -> Settings:
 class TerminalSurface:
     """The engine's surface in the terminal. It delivers posts itself, by putting them on the board."""
 
-    def __init__(self, settings: Settings, member: Member = LOCAL_MEMBER) -> None:
+    def __init__(self, settings: Settings, member: Member | None = None) -> None:
         """`member` says the messages and gives the commands. Buttons are pressed with the owner's rights."""
+        member = member or make_local_member()
         self.board, self.member = MessageBoard(), member
         self.directory, self.reader = TerminalDirectory(self.board, member), TerminalReader(self.board)
         self._settings, self._files = settings, settings.home / "files"

@@ -17,7 +17,15 @@ from threadcrew.core.policy.routing import find_agent
 from threadcrew.engine.engine import Engine
 
 from .message_board import BoardMessage, MessageKind, Room
-from .surface import LOCAL_MEMBER, TerminalSurface, attachment_from_path, channel_id_of, place_of, to_chat_message
+from .surface import (
+    LOCAL_MEMBER,
+    TerminalSurface,
+    attachment_from_path,
+    channel_id_of,
+    make_local_member,
+    place_of,
+    to_chat_message,
+)
 
 _TERMINAL_COMMANDS = (
     Signature(path="talk", description=N_("Open that agent's channel"), options=(Option("agent", "", required=True),)),
@@ -75,7 +83,7 @@ class TerminalUser:
 
     def __init__(self, engine: Engine, surface: TerminalSurface) -> None:
         self.engine, self.board, self.settings = engine, surface.board, engine.settings
-        self._surface, self._member = surface, surface.member
+        self._surface, self._member, self._owner = surface, surface.member, make_local_member()
         self.channel = self.open_agent_channel(self.settings.default_agent)  # the last that was asked for
         self.has_quit = False
         self._attached: list[Attachment] = []  # for the next message
@@ -98,9 +106,7 @@ class TerminalUser:
             if command := commands.split_command(text):
                 self.board.put_message(
                     room,
-                    BoardMessage(
-                        id=self.board.next_id(), kind=MessageKind.COMMAND, author=LOCAL_MEMBER.name, text=text
-                    ),
+                    BoardMessage(id=self.board.next_id(), kind=MessageKind.COMMAND, author=self._owner.name, text=text),
                 )
                 return await self._run_typed_command(room, text, *command)
             if text:
@@ -114,7 +120,7 @@ class TerminalUser:
 
         This is asked before the button's text is, so that nobody writes a message in vain.
         """
-        if refusal := self.engine.precheck_command(place_of(room), LOCAL_MEMBER, self._button_command(button)):
+        if refusal := self.engine.precheck_command(place_of(room), self._owner, self._button_command(button)):
             self._surface.show_reply(room, refusal.post, MessageKind.PRIVATE)
         return refusal is None
 
@@ -122,7 +128,7 @@ class TerminalUser:
         """Run a button's command. `text` is for the first field of the button's form."""
         command, form = self._button_command(button), self.form_of(button)
         written = {form.fields[0].option: text} if form else {}
-        await self._run_engine_command(room, Command(command.name, {**command.options, **written}), LOCAL_MEMBER)
+        await self._run_engine_command(room, Command(command.name, {**command.options, **written}), self._owner)
 
     def form_of(self, button: Button) -> Form | None:
         return self.engine.commands.buttons[button.verb].form
