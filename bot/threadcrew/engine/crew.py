@@ -16,7 +16,7 @@ from threadcrew.core.llm.models import Models
 from threadcrew.core.pacer import Pacer
 from threadcrew.core.policy.permit import Permit
 from threadcrew.core.policy.spending import CallsInFlight
-from threadcrew.core.records import Run
+from threadcrew.core.records import Run, RunKind
 from threadcrew.core.surface import Surface
 from threadcrew.search.library import DocumentLibrary
 from threadcrew.store.store import Store
@@ -58,7 +58,7 @@ class Crew:
     down_since: float = 0  # when the bot was last up before this start
     cleanup_needed: asyncio.Event = field(default_factory=asyncio.Event)  # wakes `privacy.retention`
     awaited_erasures: dict[int, asyncio.Future[str]] = field(default_factory=dict)  # by the commands that asked
-    pacer: Pacer = field(default_factory=Pacer)  # for runs that start or end
+    pacer: Pacer = field(default_factory=Pacer)  # for children that start, call a tool or end
     in_flight: CallsInFlight = field(default_factory=CallsInFlight)
     waits: dict[str, dict[object, str]] = field(default_factory=dict)  # by run, what its task has long waited for
     permits: dict[tuple[Place, Member], tuple[Permit, dict[str, float]]] = field(default_factory=dict)
@@ -71,6 +71,11 @@ class Crew:
         """Return the name of a member's time zone: their own, or else the config's, or else UTC."""
         own = (feature.time_zone(self, member) for feature in self.features if feature.time_zone)
         return next(filter(None, own), self.settings.timezone or "UTC")
+
+    async def pace_child(self, run: Run | None) -> None:
+        """Wait for the pacer, as children work in crowds. A channel's turn does not queue behind them."""
+        if run and run.kind is not RunKind.TURN:
+            await self.pacer.wait_turn()
 
     def get_state(self, kind: type[T]) -> T:
         """Return what a feature keeps in memory: this bot's one instance of a class, made at first use."""

@@ -10,7 +10,9 @@ from threadcrew.core.agent.loop import CALLS_AT_ONCE, MAX_CALLS
 from threadcrew.core.agent.tools import ImageData, ToolArguments, ToolResult, define_tool
 from threadcrew.core.chat.posts import Button, File
 from threadcrew.core.errors import Suspended
+from threadcrew.core.llm.transcript import Message
 from threadcrew.core.status import Status
+from threadcrew.engine.agent.tool_call import ActiveCall
 from threadcrew.store.stored_files import MAX_INLINE_BYTES, list_content_files
 
 
@@ -182,3 +184,22 @@ async def test_what_outlives_a_wait_cannot_write_to_the_run_that_has_woken(harne
         assert run.status is Status.RUNNING
     with pytest.raises(Suspended), before.transaction_if_running():
         pass
+
+
+async def test_the_calls_of_many_children_begin_one_in_each_round_of_the_event_loop(harness, monkeypatch):
+    await harness.open()
+    begun_before, seen = [], []
+    begin = ActiveCall._begin
+
+    def note(call, *arguments, **options):
+        seen.append(len(begun_before))
+        asyncio.get_running_loop().call_soon(begun_before.append, call)
+        begin(call, *arguments, **options)
+
+    monkeypatch.setattr(ActiveCall, "_begin", note)
+    for _ in range(3):
+        await harness.say("@coder job")
+    for call in harness.open_calls():
+        call.reply.set_result(Message("assistant", calls=(tool("read", path="notes.txt"),)))
+    await harness.settle()
+    assert seen == [0, 1, 2]

@@ -17,7 +17,7 @@ from threadcrew.core.errors import LimitReached, Outage, Refusal, RunFailed, Sus
 from threadcrew.core.i18n import _, fill_in, join, localize
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.llm.visible_text import extract_visible_text
-from threadcrew.core.records import Run, RunKind
+from threadcrew.core.records import RunKind
 from threadcrew.core.status import RunEvent, Status
 from threadcrew.core.waits import wait_reporter
 from threadcrew.engine.crew import Crew
@@ -55,7 +55,7 @@ async def run_task(crew: Crew, active: ActiveRun) -> None:
 
 
 async def _start_run(crew: Crew, active: ActiveRun) -> None:
-    await _pace_child(crew, crew.store.runs.get(active.run))
+    await crew.pace_child(crew.store.runs.get(active.run))
     with crew.store.transaction():
         run = crew.store.runs.get(active.run)
         if run is None or not (apply_event(crew, run, RunEvent.START) or run.status is Status.RUNNING):
@@ -132,7 +132,7 @@ async def _get_answer(crew: Crew, host: RunHost) -> None:
     while True:
         step = await runtime.answer(host)
         await _gather_files(crew, host.ctx)
-        await _pace_child(crew, host.ctx.run)
+        await crew.pace_child(host.ctx.run)
         with host.ctx.transaction_if_running() as run:
             host.move_to_transcript(step)
             reply, warning = _split_note(step.reply)
@@ -149,12 +149,6 @@ def _split_note(reply: Message) -> tuple[Message, str]:
     if not reply.note:
         return reply, ""
     return replace(reply, text=reply.text.removesuffix(reply.note)), fill_in(reply.note)
-
-
-async def _pace_child(crew: Crew, run: Run | None) -> None:
-    """Wait for the pacer, as children start and end in crowds. A channel's turn does not queue behind them."""
-    if run and run.kind is not RunKind.TURN:
-        await crew.pacer.wait_turn()
 
 
 async def _gather_files(crew: Crew, ctx: RunContext) -> None:

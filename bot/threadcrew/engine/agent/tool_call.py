@@ -60,6 +60,7 @@ class ActiveCall:
         self._index_position = crew.store.sources.position
 
     async def invoke(self, tool: Tool, arguments: dict[str, Any]) -> str | ToolResult:
+        await self._crew.pace_child(self._ctx.run)
         self._begin(arguments, repeatable=tool.repeatable)
         self._began = self._crew.clock.monotonic()
         current_call.set(self)

@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from inspect import iscoroutinefunction
 from typing import cast
 
@@ -182,7 +182,7 @@ def replay_pending_stops(crew: Crew) -> None:
         return
     for line in lines:
         try:
-            note = TypeAdapter(_PendingStop).validate_json(line)
+            note = _get_stop_adapter().validate_json(line)
         except ValidationError:
             log.warning("a stop that was noted before the restart cannot be read")
             continue
@@ -197,9 +197,12 @@ def _replay_stop(ctx: Invocation) -> None:
             submit_action(ctx, ctx.event, lambda __: markers.mark_seen(ctx.event), lambda __: None)
 
 
+@cache
+def _get_stop_adapter() -> TypeAdapter[_PendingStop]:
+    return TypeAdapter(_PendingStop)  # building it takes longer than the rest of a kill
+
+
 def _serialize_stop(ctx: Invocation) -> bytes:
     picked = ctx.command.message and ChatMessage(id=ctx.command.message.id, text="")
     command = replace(ctx.command, attachments=(), message=picked)
-    return TypeAdapter(_PendingStop).dump_json(
-        _PendingStop(ctx.place, ctx.member, command, ctx.event), exclude_defaults=True
-    )
+    return _get_stop_adapter().dump_json(_PendingStop(ctx.place, ctx.member, command, ctx.event), exclude_defaults=True)
