@@ -129,3 +129,12 @@ async def test_a_call_that_a_new_config_starts_again_keeps_its_briefing(harness)
     await harness.reconfigure(tiers=(Tier(name="all", model="p/cheap", models=["p/cheap"]),))
     (asked,) = harness.open_calls("main")
     assert asked.model == "p/cheap" and "do not guess" in asked.text
+
+
+async def test_a_blocked_member_neither_opens_a_ticket_nor_silences_anothers(harness):
+    await open_post(harness)
+    await harness.command(f"/crew block {BOB.mention}", MOD)
+    await harness.say("spam", BOB, POST)
+    await harness.say("spam", BOB, replace(POST, channel="901"), opens_thread=True)
+    assert harness.posts("has blocked you", "901") and harness.store[Tickets].get("901") is None
+    assert await is_answered(harness, ANN)

@@ -8,7 +8,7 @@ from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.i18n import _
 from threadcrew.core.policy import access
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.policy import permissions
+from threadcrew.engine.policy import admission, permissions
 
 from .tables import Ticket, Tickets
 
@@ -51,11 +51,14 @@ def describe_help(crew: Crew, place: Place, member: Member) -> str:
 def track_message(crew: Crew, incoming: IncomingMessage) -> bool:
     """Open or update the message's ticket, and return whether the agent should answer it unasked.
 
-    Someone whom the bot does not serve opens no ticket, but can join one.
+    Someone whom the bot does not serve opens no ticket, but can join one. A blocked member does neither, and their
+    new post gets only the refusal.
     """
     tickets, place, member = crew.store[Tickets], incoming.place, incoming.member
     if member.bot:
         return False
+    if admission.check_block(crew, place, member):
+        return _is_new_post(incoming)
     with crew.store.transaction():
         ticket = _find_ticket(crew, incoming)
         if ticket is None and _is_new_post(incoming) and permissions.get_permit(crew, place, member).grant:
