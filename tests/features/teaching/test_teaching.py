@@ -155,6 +155,14 @@ async def test_the_words_of_a_member_who_opted_out_are_not_taught(harness):
     assert "opted out" in await teach(harness, answer)
 
 
+@pytest.mark.parametrize("act", ["forget", "block"])
+async def test_the_words_of_a_forgotten_or_blocked_member_are_not_taught(harness, act):
+    question, answer = await discuss(harness)
+    await harness.command(f"/crew {act} {ANN.mention}", MOD)
+    assert (await open_form(harness, answer)).options["question"] == ""
+    assert "no agent is shown" in await teach(harness, question, question="Why?") and list_pairs(harness) == []
+
+
 async def test_teaching_a_message_again_replaces_its_pair(harness):
     _, answer = await discuss(harness)
     await teach(harness, answer)

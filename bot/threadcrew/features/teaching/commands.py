@@ -19,7 +19,7 @@ from threadcrew.engine.posts import audit_log
 from threadcrew.engine.privacy.words import delete_words
 from threadcrew.engine.provenance import trace_message
 
-from .form import Draft, Drafts, fill_in_form
+from .form import Draft, Drafts, fill_in_form, may_be_taught
 from .search import MAX_PAIRS
 from .tables import TaughtPair, TaughtPairs
 
@@ -50,11 +50,11 @@ def _require_teachable(ctx: Invocation) -> ChatMessage:
     _require_teacher(ctx)
     picked = ctx.command.message
     assert picked
-    if picked.author in ctx.crew.store.opt_outs:
+    if not may_be_taught(ctx.crew, ctx.place, picked):
         raise Refusal(
             _(
-                "<@{author}> has opted out, so no agent is shown their messages. Teach one of your own.",
-                author=picked.author,
+                "That message belongs to a member who is blocked, has opted out or was forgotten, "
+                "so no agent is shown it. Teach one of your own."
             )
         )
     return picked

@@ -4,11 +4,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from threadcrew.core.chat.incoming import ChatMessage
-from threadcrew.core.chat.people import PlaceKind
+from threadcrew.core.chat.people import Place, PlaceKind
 from threadcrew.core.errors import Refusal
 from threadcrew.core.surface import TryAgain
 from threadcrew.engine.commands.declaration import Invocation
+from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
+from threadcrew.engine.runs import chat_history
 
 _FETCH_SECONDS = 1.5  # Discord waits three for the form, which cannot be deferred
 _MESSAGES_SEARCHED = 20
@@ -40,6 +42,13 @@ class Drafts:
         return self._drafts.get((teacher, message))
 
 
+def may_be_taught(crew: Crew, place: Place, message: ChatMessage) -> bool:
+    """Whether the message's author is neither blocked nor opted out, and has not been forgotten since writing it."""
+    blocked = crew.store.servers.get_or_default(place.guild).blocked
+    is_excluded = message.author in blocked or message.author in crew.store.opt_outs
+    return not (is_excluded or chat_history.is_forgotten(crew, place.guild, message))
+
+
 async def fill_in_form(ctx: Invocation) -> dict[str, str]:
     """Return the form's first values. A question that cannot be fetched in time is left for the teacher to write."""
     crew, place, picked = ctx.crew, ctx.place, ctx.command.message
@@ -48,7 +57,7 @@ async def fill_in_form(ctx: Invocation) -> dict[str, str]:
     with suppress(Refusal, TryAgain, TimeoutError):
         async with crew.clock.timeout(_FETCH_SECONDS):
             asked = await _fetch_question(ctx, picked)
-    if asked and (asked.ours or asked.id == picked.id or asked.author in crew.store.opt_outs):
+    if asked and (asked.ours or asked.id == picked.id or not may_be_taught(crew, place, asked)):
         asked = None
     crew.get_state(Drafts).add(ctx.member.id, picked.id, Draft(asked, position))
     title = place.name if asked and place.kind is PlaceKind.FORUM_POST else ""
