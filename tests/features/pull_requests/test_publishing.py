@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.core.settings import CHANNEL
+from tests.core.settings import CHANNEL, THREAD
 from tests.engine.harness import ANN, BOB, MOD, OWNER, spawn, tool, yield_turn
 from tests.engine.patches.coding import call, checkout, edit, finish, follow_up, posted, write
 from tests.features.pull_requests.github import GitHub
@@ -345,3 +345,9 @@ async def test_withdrawing_the_tool_closes_its_approval(harness, hub):
     await harness.reconfigure(tools=Tools(deny=["publish"]))
     assert harness.posts("no longer allows this tool")
     assert "Pushing" not in await harness.command(button(asked), MAINTAINER)
+
+
+async def test_a_publication_keeps_no_name_of_its_thread(harness, hub):
+    await harness.command(button(await fixed(harness, hub)), MAINTAINER, THREAD)
+    await posted(harness, "🔀", 1)
+    assert harness.store[Publications][1].place == replace(THREAD, name="")

@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import pytest
 
-from tests.core.settings import CHANNEL, DM
+from tests.core.settings import CHANNEL, DM, THREAD
 from tests.engine.harness import ANN, BOB, MOD, spawn, tool
 from threadcrew.config.sections.agents import Sandbox, Subagents
 from threadcrew.config.sections.discord import Account
@@ -477,3 +477,10 @@ async def test_the_model_is_told_each_askers_local_time(harness):
     assert "Thu 2026-06-11 08:01 Asia/Taipei" in (await harness.answer("main", "Thursday.")).text
     await harness.ask("and here?", BOB)
     assert "Wed 2026-06-10 17:01 America/Los_Angeles" in (await harness.answer("main", "Wednesday.")).text
+
+
+async def test_a_schedule_that_has_fired_keeps_no_name_of_its_thread(harness):
+    await harness.open()
+    await harness.command("/schedule add every hour drink --remind", ANN, THREAD)
+    await harness.pass_time(3700)
+    assert harness.posts("Reminder 1") and harness.store[Schedules][1].place.name == ""

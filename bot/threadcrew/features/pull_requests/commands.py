@@ -120,7 +120,7 @@ def handle_publish(ctx: Invocation) -> Reply:
         raise Refusal(_("That patch is no longer kept."))
     title, body = _make_title(ctx.crew, patch, run), truncate(run.result, content.MAX_BODY)
     publication = Publication(
-        patch=patch.file, branch=patch.branch, run=run.id, place=ctx.place, title=title, body=body
+        patch=patch.file, branch=patch.branch, run=run.id, place=ctx.place.without_title(), title=title, body=body
     )
     return _approve_publication(ctx, store[Publications].add(publication), patch, run)
 
@@ -150,7 +150,7 @@ def _approve_publication(ctx: Invocation, publication: Publication, patch: Patch
     require_may_continue(ctx.member, run)
     if state := describe_publication(crew, patch):
         raise Refusal(state)
-    crew.store[Publications].update(publication, approver=ctx.member, place=ctx.place)
+    crew.store[Publications].update(publication, approver=ctx.member, place=ctx.place.without_title())
     crew.store.after_commit(partial(publishing.ensure_task, crew, publication.id))
     audit_log.record(
         crew,

@@ -57,7 +57,7 @@ async def _request_pull_request(crew: Crew, ctx: ToolContext, args: PublishArgum
     with ctx.transaction_if_running() as run:
         if not crew.store.patches.get(patch.file):
             raise Refusal("The patch has been erased.")
-        place = ctx.request.place
+        place = ctx.request.place.without_title()
         publication = Publication(
             patch=patch.file, branch=patch.branch, run=run.id, place=place, title=title, body=args.body
         )

@@ -93,9 +93,9 @@ def _fire_or_put_off(
     crew: Crew, job: Job, owner: firing.OwnerState | None, now: float, uptime: float, *, early: bool
 ) -> None:
     store, overdue = crew.store, now - job.due
-    if owner and owner.place and owner.place != job.place:
+    if owner and owner.place and (place := owner.place.without_title()) != job.place:
         with store.transaction():
-            store[Schedules].update(job, place=owner.place, guild=owner.place.guild)
+            store[Schedules].update(job, place=place, guild=place.guild)
     if owner and early:
         if owner.place is None:
             log.warning("schedule %s: the bot cannot see its channel, %s", job.handle, job.place.channel)
