@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypedDict, Unpack
 
 from threadcrew.core.chat.incoming import Attachment
@@ -142,7 +142,9 @@ class Runs(SourcedTable[Run], CachedTable[Run]):
         if selection.new_text is None:
             self._update(record, {"task": "", "name": "", "label": "", "sources": ()})
         else:
-            self.update(record, task=selection.new_text)
+            said = " ".join(selection.new_text.split())
+            gone = {name: "" for name in ("name", "label") if getattr(record, name) not in said}
+            self._update(record, {"task": selection.new_text, **gone})
 
     def next_number(self, channel: str) -> int:
         """Take the next run number of a channel."""
@@ -366,6 +368,9 @@ class Steps(Table[Step]):
 
     def of_run(self, run: Run) -> Step | None:
         return self.get(run.id) if run.progress.steps else None
+
+    def erase_remark(self, step: Step) -> None:
+        self._update(step, {"reply": replace(step.reply, text="")})
 
     def to_entries(self, run: Run, step: Step, missing: str) -> list[TranscriptEntry]:
         """Return a step as transcript entries, with `missing` for each result that is not there."""

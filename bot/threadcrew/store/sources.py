@@ -114,12 +114,12 @@ class SourceIndex:
         query = f"SELECT 1 FROM sources WHERE {selection.by} = ? LIMIT 1"
         return self._db.execute(query, (selection.value,)).fetchone() is not None
 
-    def list_files(self, message: str) -> set[str]:
-        """List the attachments of a message of which anything is stored."""
+    def list_stored(self, message: str) -> set[Source]:
+        """List the sources under which a message's text and attachments are stored."""
         rows = self._db.execute("SELECT holder, row FROM sources WHERE id = ?", (message,)).fetchall()
         tables = self._db.sourced_tables
         sources = (source for holder, row in rows for source in tables[holder].list_sources(tables[holder][row]))
-        return {source.file for source in sources if source.id == message and source.file}
+        return {source for source in sources if source.id == message}
 
     def record_edit(self, message: str, at: float) -> None:
         self._db.execute("INSERT OR REPLACE INTO edits VALUES (?, ?)", (message, at))

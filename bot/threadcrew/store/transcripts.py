@@ -72,11 +72,7 @@ class Transcript(SourcedTable[TranscriptEntry]):
         return [record.origin, *list_sources(record.parts)]
 
     def erase(self, record: TranscriptEntry, selection: Selection) -> None:
-        (window_start,) = self._db.execute(
-            "SELECT window_start FROM sessions WHERE key = ?", (record.session,)
-        ).fetchone()
-        if record.id < window_start:
-            drop_summary(self._db, record.session)
+        self._drop_summary_of(record)
         message, record.parts = record.message, self._erase_parts(record.parts, selection)
         if selection.matches(record.origin):
             self._erase_runs_own(record)
@@ -86,6 +82,19 @@ class Transcript(SourcedTable[TranscriptEntry]):
         elif message.role == "tool" and len(record.parts) == 1 and not record.parts[0].sources:
             self._blank_call(record)
         self._update(record, {"message": message, "parts": record.parts})
+
+    def erase_remarks(self, run: Run) -> None:
+        """Erase the text beside a run's tool calls, also in the forks that have copied it."""
+        own = "id IN (SELECT row FROM sources WHERE id = ?1 AND holder = 'transcript')"
+        remarks = "json_array_length(message, '$.calls') AND json_extract(message, '$.text') != ''"
+        for entry in self._all(f"WHERE {own} AND {remarks}", run.id):
+            self._drop_summary_of(entry)
+            self._update(entry, {"message": replace(entry.message, text="")})
+
+    def _drop_summary_of(self, entry: TranscriptEntry) -> None:
+        query = "SELECT 1 FROM sessions WHERE key = ? AND window_start > ?"
+        if self._db.execute(query, (entry.session, entry.id)).fetchone():
+            drop_summary(self._db, entry.session)
 
     def _erase_runs_own(self, entry: TranscriptEntry) -> None:
         """Erase an entry with its run, but for what others wrote in the channel."""

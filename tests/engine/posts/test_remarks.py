@@ -3,7 +3,10 @@
 import asyncio
 from dataclasses import replace
 
+import pytest
+
 from tests.core.settings import CHANNEL
+from tests.engine.erasure_checks import files_with
 from tests.engine.harness import BOB, spawn, tool, yield_turn
 from threadcrew.core.chat.people import PlaceKind
 
@@ -90,3 +93,39 @@ async def test_another_members_message_to_a_busy_child_shows_as_queued_at_once(h
     thread = await open_thread(harness)
     await harness.ask("me too", BOB, thread)
     assert harness.posts("queued", thread.channel)
+
+
+@pytest.mark.parametrize("is_live", [True, False])
+async def test_a_deleted_remark_is_erased_and_the_result_stays(harness, is_live):
+    await open_thread(harness)
+    await remark(harness, "SLIP-REMARK")
+    if not is_live:
+        await harness.answer("coder", "RESULT " * 30)
+    await harness.delete(harness.message_with("SLIP-REMARK"))
+    if is_live:
+        await remark(harness, "")
+        assert "SLIP-" not in (await harness.answer("coder", "RESULT " * 30)).text
+    await harness.pass_time(3)
+    assert files_with(harness, "SLIP-") == []
+    assert "RESULT" in harness.run(1).result and harness.posts("RESULT", CHANNEL.channel)
+
+
+async def test_a_remark_that_is_deleted_while_its_call_runs_is_not_stored(harness):
+    await open_thread(harness)
+    found = asyncio.Future()
+    harness.surface.reader.fetch_before = lambda *_: found
+    await harness.answer("coder", "SLIP-REMARK", tool("message", action="read"))
+    await harness.delete(harness.message_with("SLIP-REMARK"))
+    assert not harness.open_calls()
+    found.set_result([])
+    await harness.settle()
+    assert "SLIP-" not in harness.open_calls("coder")[0].text and files_with(harness, "SLIP-") == []
+
+
+async def test_a_deleted_thread_takes_the_remarks_and_the_result_that_it_showed(harness):
+    thread = await open_thread(harness)
+    await remark(harness, "SLIP-REMARK")
+    await harness.answer("coder", "SLIP-RESULT " * 30)
+    harness.engine.handle_thread_lost(thread.channel, "deleted")
+    await harness.pass_time(3)
+    assert files_with(harness, "SLIP-") == [] and not harness.posts("SLIP-", CHANNEL.channel)

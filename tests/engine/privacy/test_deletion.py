@@ -144,6 +144,16 @@ async def test_an_edit_steers_its_run_and_changes_its_card(chat):
     assert "SLIP-" not in prompt + list_shown(chat) and files_with(chat, "SLIP-") == []
 
 
+@pytest.mark.parametrize("option", ["label", "name"])
+async def test_an_edit_takes_a_label_or_name_only_if_it_no_longer_says_it(chat, option):
+    message = await chat.say(f"/subagents spawn coder job --{option} slip_words --thread")
+    await chat.edit(message, f"/subagents spawn coder chore --{option} slip_words --thread")
+    assert getattr(chat.run(1), option) == "slip_words"
+    await chat.edit(message, "/subagents spawn coder chore --thread")
+    await chat.pass_time(3)
+    assert "slip" not in list_shown(chat) and files_with(chat, "slip_words") == []
+
+
 async def test_a_memory_and_a_schedule_outlive_the_message_that_asked_for_them(chat):
     message = await chat.ask("remember and remind")
     calls = tool("memory_save", text="THE-FACT"), tool("cron", task="THE-CHORE", inSeconds=600, remind=True)

@@ -305,6 +305,8 @@ class RunHost:
 
         Call it in the transaction that decides what the run does next.
         """
+        if not self._window.is_current:  # its remark may have been erased while its calls ran
+            step = self._store.steps.get(step.run) or step
         entry = self._window.append(self._store.steps.to_entries(self.ctx.run, step, missing))
         self._store.steps.remove(step)
         return entry

@@ -15,7 +15,7 @@ from threadcrew.engine.crew import Crew
 from threadcrew.engine.runs import stop
 from threadcrew.engine.runs.selector import Selector
 
-from .words import delete_words
+from .words import delete_words, erase_remarks
 
 _LISTED_AT_ONCE = 5000  # of one channel's messages
 _CHECKS_PER_READ, _CHECK_SECONDS = 5, 5
@@ -34,15 +34,22 @@ def handle_message_deleted(crew: Crew, message: str) -> None:
 
 
 def handle_edit(crew: Crew, message: str, edit: Edit) -> None:
-    """Replace the stored text of an edited message, and erase the attachments that it no longer has."""
+    """Replace the stored text of an edited message, and erase the attachments that it no longer has.
+
+    A blocked member's edit only erases, or their new words would reach prompts, cards and thread names.
+    """
     if crew.store.posts.find_by_message(message):
         return  # another of the bot's accounts has edited its own post
     selection = Selection.of_id(message, new_text=edit.text)
     crew.store.sources.note(selection)
 
     def write() -> None:
-        kept = {file.id or file.name for file in edit.attachments}
-        for file in crew.store.sources.list_files(message) - kept:
+        sources = crew.store.sources.list_stored(message)
+        if any(each.member in crew.store.servers.get_or_default(each.guild).blocked for each in sources):
+            delete_words(crew, Selection.of_id(message))
+            return
+        kept = {"", *(file.id or file.name for file in edit.attachments)}
+        for file in {source.file for source in sources} - kept:
             delete_words(crew, Selection.of_id(message, file=file))
         delete_words(crew, selection)
         crew.store.sources.record_edit(message, edit.at)
@@ -56,12 +63,14 @@ def erase_channel(crew: Crew, channel: str) -> None:
 
     def write(place: str) -> None:
         crew.store.eraser.rename_thread(place, "")
+        for envelope in crew.store.posts.list_answers_from_outside(place):
+            _erase_post(crew, envelope)
         delete_words(crew, Selection.of_channel(place))
 
     for place in {channel, *crew.store.sessions.list_threads(channel)}:
         crew.store.sources.note(selection := Selection.of_channel(place))
         _notify_features(crew, place)
-        if crew.store.sources.has(selection) or crew.write_queue:
+        if crew.store.sources.has(selection) or crew.store.posts.find_by_message(place) or crew.write_queue:
             _submit(crew, partial(write, place))
 
 
@@ -168,11 +177,12 @@ def _is_finished_post(envelope: Envelope | None) -> bool:
     """Whether the envelope shows for good. A draft that goes is replaced, and the bot deletes its own."""
     if envelope is None or envelope.purpose in (Purpose.DRAFT, Purpose.RETRACT):
         return False
-    return envelope.due is None or envelope.redacted or envelope.purpose in (Purpose.CARD, Purpose.QUESTION)
+    is_edited_in_place = envelope.purpose in (Purpose.CARD, Purpose.QUESTION, Purpose.REMARK)
+    return envelope.due is None or envelope.redacted or is_edited_in_place
 
 
 def _erase_post(crew: Crew, envelope: Envelope) -> None:
-    """Erase what a deleted post of the bot's said: a run's answer, or a task for which it was the only message."""
+    """Erase what a deleted post of the bot's said: a run's answer or remarks, or a task that only it showed."""
     store = crew.store
     if envelope.purpose is Purpose.CARD:
         for request in store.requests.of_message(envelope.message or ""):
@@ -180,6 +190,10 @@ def _erase_post(crew: Crew, envelope: Envelope) -> None:
                 delete_words(crew, Selection.of_id(source.id))
         return
     run = store.runs.get(envelope.run)
+    if run and envelope.purpose is Purpose.REMARK:  # its result is another post, and stays
+        store.posts.blank(envelope)
+        erase_remarks(crew, run)
+        return
     is_answer = run is not None and any(source.id == run.answer_source.id for source in envelope.sources)
     if run and is_answer and not run.status.live:
         stop.stop_in_transaction(crew, stop.Stop(Selector.of([run]), why=_("Its result was deleted.")))  # a publication

@@ -49,6 +49,16 @@ def erase_words(crew: Crew, selection: Selection) -> Iterator[Erased | None]:
         yield erased
 
 
+def erase_remarks(crew: Crew, run: Run) -> None:
+    """Erase all that the run has said beside its tool calls. The calls stay, so that it can go on."""
+    store = crew.store
+    store.transcript.erase_remarks(run)
+    if step := store.steps.get(run.id):
+        store.steps.erase_remark(step)
+    store.sources.revision += 1
+    store.after_commit(lambda: _request_cleanup(crew))
+
+
 def erase_thread_name(crew: Crew, thread: str, new_name: str) -> None:
     """Replace the stored copies of a thread's name."""
     crew.store.eraser.rename_thread(thread, new_name)
