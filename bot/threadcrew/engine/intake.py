@@ -65,8 +65,9 @@ def handle_message(crew: Crew, incoming: IncomingMessage, mentions: Mentions) ->
     except Refusal as refusal:
         # Where no mention is needed, someone who may not use the channel's agent can still be talking to people.
         overheard = incoming.place.guild and not (grant.require_mention or incoming.addresses_bot or mentions.agents)
-        post_refusal(crew, incoming, refusal, sparingly=bool(overheard) and isinstance(refusal, Forbidden))
-        _report_unanswered(crew, incoming, watchers)
+        with crew.store.transaction():
+            post_refusal(crew, incoming, refusal, sparingly=bool(overheard) and isinstance(refusal, Forbidden))
+            _report_unanswered(crew, incoming, watchers)
 
 
 def _report_unanswered(crew: Crew, incoming: IncomingMessage, watchers: list[Feature]) -> None:

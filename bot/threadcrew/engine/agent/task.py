@@ -77,7 +77,7 @@ async def _start_run(crew: Crew, active: ActiveRun) -> None:
 async def _work_until_end(crew: Crew, host: RunHost, active: ActiveRun) -> None:
     """Get the run's answer within its deadlines, or end it with the reason why there is none."""
     finish: Callable[..., object]
-    last_reply, deadlines = None, Deadlines(crew, host.ctx, active)
+    last_reply, has_files, deadlines = None, False, Deadlines(crew, host.ctx, active)
     try:
         async with deadlines.enforce():
             with _show_typing(crew, host.ctx):
@@ -86,6 +86,8 @@ async def _work_until_end(crew: Crew, host: RunHost, active: ActiveRun) -> None:
                         await _get_answer(crew, host)
                 except (LimitReached, TimeNearlyUp) as stop:
                     if isinstance(stop, TimeNearlyUp) or stop.kept_back:
+                        await _gather_last_files(crew, host.ctx)  # first, so that a write-up is stored as it arrives
+                        has_files = True
                         last_reply = await write_up.request_write_up(crew, host)
                     raise
         return
@@ -105,9 +107,8 @@ async def _work_until_end(crew: Crew, host: RunHost, active: ActiveRun) -> None:
         log.error("run %s: %s", host.ctx.run.id, error)
         reason = _("One of the agent's files cannot be read. The bot's log names it.")
         finish = partial(end_run, crew, event=RunEvent.FAIL, reason=reason)
-    with suppress(TimeoutError):
-        async with crew.clock.timeout(_LAST_PATCH_SECONDS):
-            await _gather_files(crew, host.ctx)
+    if not has_files:
+        await _gather_last_files(crew, host.ctx)
     await host.retry_until_stored(partial(_end_if_running, crew, host, finish, last_reply))
 
 
@@ -158,6 +159,13 @@ async def _gather_files(crew: Crew, ctx: RunContext) -> None:
         await attach_patches(crew, ctx)
     except Refusal as why:
         log.warning("run %s: no patch: %s", ctx.run.id, why)
+
+
+async def _gather_last_files(crew: Crew, ctx: RunContext) -> None:
+    """Gather the files of a run that did not finish, as far as that is quick."""
+    with suppress(TimeoutError):
+        async with crew.clock.timeout(_LAST_PATCH_SECONDS):
+            await _gather_files(crew, ctx)
 
 
 def _show_typing(crew: Crew, ctx: RunContext) -> AbstractContextManager[None]:

@@ -88,7 +88,9 @@ class ActiveCall:
                 show_activity(self._crew, self._ctx, self.requested.name, arguments)
 
     async def end(self, result: ToolResult) -> None:
+        stored = self._row
         while True:
+            self._row = replace(stored)  # a write that is undone leaves its changes, and its id, in the record
             try:
                 return await self._store_result(result)
             except WriteFailed as write_error:  # it has happened, so giving up would make its outcome unknown

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 
 from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.chat.incoming import Attachment
@@ -25,7 +26,16 @@ _MAX_SHARED, _MAX_UNNAMED = 100, 10
 def record_file(
     crew: Crew, ctx: RunContext, path: str, sources: Sources, position: int, shared: Attachment | None = None
 ) -> None:
-    """Record where a saved file comes from. It goes at once if that was erased since the index was at `position`."""
+    """Record where a file that has been saved comes from, now or once the database takes it, even if the run ends.
+
+    The file goes at once if that was erased since the index was at `position`.
+    """
+    crew.write_queue.submit(partial(_store_record, crew, ctx, path, sources, position, shared), "wait")
+
+
+def _store_record(
+    crew: Crew, ctx: RunContext, path: str, sources: Sources, position: int, shared: Attachment | None = None
+) -> None:
     store = crew.store
     with store.transaction():
         file = SavedFile(session=ctx.session.key, directory=ctx.directory, path=path, sources=sources, shared=shared)
@@ -38,7 +48,7 @@ def record_file(
 def record_outputs(crew: Crew, ctx: RunContext, result: str, sources: Sources, position: int) -> None:
     """Record the long outputs whose paths a tool's result gives."""
     for path in set(_SAVED_OUTPUT.findall(result)) if sources else ():
-        record_file(crew, ctx, path, sources, position)
+        _store_record(crew, ctx, path, sources, position)
 
 
 async def record_reads(crew: Crew, ctx: RunContext) -> None:
@@ -54,7 +64,7 @@ async def record_reads(crew: Crew, ctx: RunContext) -> None:
     if new := {source: wide for source, wide in wider.items() if known.isdisjoint((source, wide))}:
         viewer = await ctx.fetch_viewer(new.values())
         sources = tuple({wide if viewer.may_see(wide) else source for source, wide in new.items()})
-        record_file(crew, ctx, WHOLE_DIRECTORY, sources, crew.store.sources.position)
+        _store_record(crew, ctx, WHOLE_DIRECTORY, sources, crew.store.sources.position)
 
 
 def list_files(crew: Crew, ctx: RunContext) -> list[SavedFile]:

@@ -40,13 +40,18 @@ async def track_writes(crew: Crew, ctx: RunContext) -> AsyncIterator[None]:
     if before is None or (after := await _list_versions(ctx)) is None:
         return
     new = await asyncio.to_thread(_find_new_paths, before, after) if is_guest else []
-    with ctx.transaction_if_running() as run:
-        for file in others:
-            if before.get(file.path) != after.get(file.path) and store.saved_files.get(file.id):
+    changed = [file for file in others if before.get(file.path) != after.get(file.path)]
+    sources = (Source("file", format_source_id("file", ctx.run.id), member, ctx.run.guild),)
+
+    def write() -> None:
+        with store.transaction():
+            for file in changed:
                 store.saved_files.remove(file)
-        sources = (Source("file", format_source_id("file", run.id), member, run.guild),)
-        for path in new:
-            store.saved_files.add(SavedFile(session=session.key, directory=ctx.directory, path=path, sources=sources))
+            for path in new:
+                file = SavedFile(session=session.key, directory=ctx.directory, path=path, sources=sources)
+                store.saved_files.add(file)
+
+    crew.write_queue.submit(write, "wait")  # to a repeat of the call, the files would not be new
 
 
 def replace_directory(crew: Crew, session: Session) -> None:
