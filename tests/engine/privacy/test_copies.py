@@ -9,7 +9,7 @@ import pytest
 from tests.core.settings import CHANNEL, THREAD
 from tests.engine.erasure_checks import files_with
 from tests.engine.harness import ANN, BOB, MOD, OWNER, spawn, tool
-from threadcrew.core.chat.incoming import Attachment
+from threadcrew.core.chat.incoming import Attachment, IncomingMessage
 from threadcrew.core.chat.people import PlaceKind
 
 STAFF = replace(CHANNEL, channel="20", name="staff")
@@ -176,3 +176,16 @@ async def test_a_log_shows_no_call_that_saved_a_memory_which_its_reader_may_not_
     await harness.answer("coder", tool("memory_save", text="ANNS-FACT"))
     assert "ANNS-FACT" in await harness.command("/subagents log 1 50 tools")
     assert "memory_save" in (log := await harness.command("/subagents log 1 50 tools", MOD)) and "ANNS-FACT" not in log
+
+
+@pytest.mark.parametrize("member", [ANN, BOB], ids=["its author", "another"])
+async def test_the_title_of_a_post_goes_when_its_author_is_forgotten(chat, member):
+    post = replace(THREAD, channel="900", kind=PlaceKind.FORUM_POST, name="SLIP-TITLE")
+    chat.surface.directory.note_place(post)
+    await chat.engine.handle_message(IncomingMessage(id="900", place=post, member=ANN, text="why?", mentions_bot=True))
+    await chat.settle()
+    assert "SLIP-TITLE" in (await chat.answer("main", "ok")).text
+    await chat.ask("me too", BOB, post)
+    await chat.answer("main", "ok")
+    assert "Erased" in await chat.command("/crew forget", member, post)
+    assert bool(files_with(chat, "SLIP-")) == (member is BOB)

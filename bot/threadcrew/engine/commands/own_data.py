@@ -30,8 +30,8 @@ def handle_forget(ctx: Invocation) -> Reply:
     everywhere = member == ctx.member.id
     if not everywhere:
         ctx.require_moderator(_("Only a moderator may erase another member's data."))
-    guild = None if everywhere else ctx.place.guild
-    pending = Erasure(member=member, guild=guild, asker=ctx.member.id, place=ctx.place, message=ctx.message)
+    guild, place = None if everywhere else ctx.place.guild, ctx.place.without_title()
+    pending = Erasure(member=member, guild=guild, asker=ctx.member.id, place=place, message=ctx.message)
     erasure.start_erasure(ctx.crew, pending)
     return Reply(Post(erasure.format_progress(pending)), erasure=pending.id, redundant=pending.rows_gone)
 

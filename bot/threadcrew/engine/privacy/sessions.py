@@ -50,12 +50,15 @@ def erase_own_sessions(crew: Crew, erasure: Erasure) -> WorkSteps:
 
 
 def erase_own_runs(crew: Crew, erasure: Erasure) -> WorkSteps:
-    """Delete the member's runs."""
+    """Delete the member's runs, and the title of each post that they opened with a request."""
     while run := crew.store.runs.next_of_member(erasure.member, erasure.guild):
         if run.status.live:
             kill_own_runs(crew, erasure)
         elif run.reported_by is None:
             _post_bare_notice(crew, run, _LOST)
+        request = crew.store.requests[run.request]
+        if request.message == request.place.channel:  # a post has the id of its first message
+            words.erase_thread_name(crew, request.place.channel, "")
         crew.store.eraser.delete_run(run)
         yield
 
