@@ -11,7 +11,7 @@ from threadcrew.core.chat.people import Place
 from threadcrew.core.chat.posts import Post, Purpose, Quote
 from threadcrew.core.errors import Forbidden, Refusal, Unavailable, WriteFailed
 from threadcrew.core.formatting import truncate
-from threadcrew.core.i18n import N_, _, localize, ngettext
+from threadcrew.core.i18n import N_, _, localize, ngettext, omit_values
 from threadcrew.core.llm.parts import Part
 from threadcrew.core.policy import access
 from threadcrew.core.policy.routing import Mentions
@@ -147,16 +147,16 @@ def post_refusal(
 ) -> None:
     """Mark the message as handled, log it, and reply with the refusal.
 
-    An `Unavailable` is always posted `sparingly`, which is once a minute at most.
+    An `Unavailable` is always posted `sparingly`, which is once a minute at most for each cause.
     """
     with crew.store.transaction():
         mark_handled(crew, incoming)
         log_request(crew, incoming.place, incoming.member, incoming.id, command, refusal)
         if sparingly or isinstance(refusal, Unavailable):
-            if crew.rate_limiter.was_notified(incoming.member.id):
+            if crew.rate_limiter.was_notified(incoming.member.id, cause := omit_values(refusal)):
                 return
             crew.store.after_commit(
-                partial(crew.rate_limiter.record_notice, incoming.member.id)
+                partial(crew.rate_limiter.record_notice, incoming.member.id, cause)
             )  # a failed write tells nobody
         post_reply(
             crew,

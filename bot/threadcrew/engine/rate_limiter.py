@@ -11,7 +11,7 @@ class RateLimiter:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._requests: dict[str, dict[object, float]] = {}  # by member and event, the oldest first
-        self._notified_at: dict[str, float] = {}
+        self._notified_at: dict[tuple[str, str], float] = {}  # by member and cause
         self._bot_turns: Counter[str] = Counter()
 
     def count_request(self, member: str, limit: float, event: str | None = None) -> float | None:
@@ -33,21 +33,22 @@ class RateLimiter:
             del recent[oldest]
         return self._clock.now() + next(iter(recent.values())) - since if len(recent) >= limit else None
 
-    def claim_notice(self, member: str) -> bool:
-        """Take the member's one `Unavailable` notice of this minute, and return whether it was still free.
+    def claim_notice(self, member: str, cause: str = "") -> bool:
+        """Take the member's one notice of this cause in this minute, and return whether it was still free.
 
         So a flood of requests is not met with a flood of replies.
         """
-        if self.was_notified(member):
+        if self.was_notified(member, cause):
             return False
-        self.record_notice(member)
+        self.record_notice(member, cause)
         return True
 
-    def was_notified(self, member: str) -> bool:
-        return member in self._notified_at and self._clock.monotonic() - self._notified_at[member] < _WINDOW_SECONDS
+    def was_notified(self, member: str, cause: str) -> bool:
+        at = self._notified_at.get((member, cause))
+        return at is not None and self._clock.monotonic() - at < _WINDOW_SECONDS
 
-    def record_notice(self, member: str) -> None:
-        self._notified_at[member] = self._clock.monotonic()
+    def record_notice(self, member: str, cause: str) -> None:
+        self._notified_at[member, cause] = self._clock.monotonic()
 
     def count_bot_turn(self, channel: str) -> int:
         """Count a bot's message, and return how many there have been since a person last spoke."""
@@ -63,4 +64,4 @@ class RateLimiter:
         self._requests = {
             member: times for member, times in self._requests.items() if max(times.values(), default=since) > since
         }
-        self._notified_at = {member: at for member, at in self._notified_at.items() if at > since}
+        self._notified_at = {key: at for key, at in self._notified_at.items() if at > since}

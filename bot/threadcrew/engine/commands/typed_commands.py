@@ -10,7 +10,7 @@ from threadcrew.core.chat.commands import parse_command
 from threadcrew.core.chat.incoming import IncomingMessage
 from threadcrew.core.chat.posts import DM_PREFIX, Post, Reply
 from threadcrew.core.errors import Refusal, Unavailable, WriteFailed
-from threadcrew.core.i18n import N_, _, localize
+from threadcrew.core.i18n import N_, _, localize, omit_values
 from threadcrew.core.sources import BOT, Source
 from threadcrew.engine import intake
 from threadcrew.engine.crew import Crew
@@ -131,7 +131,9 @@ class TypedCommands:
         write = partial(intake.post_refusal, crew, incoming, refusal, quoted, command=command)
         if crew.write_queue.submit(write, "drop").state == "stored":
             return
-        if not isinstance(refusal, Unavailable) or crew.rate_limiter.claim_notice(incoming.member.id):
+        if not isinstance(refusal, Unavailable) or crew.rate_limiter.claim_notice(
+            incoming.member.id, omit_values(refusal)
+        ):
             crew.write_queue.post_directly(incoming.place, Post(localize(refusal), reply_to=incoming.id))
 
 
