@@ -178,3 +178,9 @@ async def test_a_wrong_file_exits_2_before_a_model_is_needed(command, tmp_path, 
     (tmp_path / "cases.json5").write_text(text)
     code, output = await command("eval", "cases.json5")
     assert code == 2 and output.startswith("cases.json5:1: ")
+
+
+async def test_a_model_without_a_price_is_warned_of_once(evaluate, crew, caplog):
+    del crew.config["models"]["providers"]["rig"]["models"][0]["cost"]
+    _, output = await evaluate(case("one"), case("two"), main=steps("Hi."))
+    assert max(text.count("rig/main has no price") for text in (output, caplog.text)) == 1

@@ -38,15 +38,16 @@ async def open_engine(
     clock: Clock | None = None,
     *,
     install_packages: bool = False,
+    warn: bool = True,
 ) -> AsyncIterator[Engine]:
     """Build an engine, which is not started yet, and close it afterwards.
 
     Without `models`, the configured providers answer. Without `install_packages`, `sandbox.packages` are installed
-    only once a command needs them.
+    only once a command needs them. Without `warn`, a missing price or sandbox is not logged.
     """
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(open_store(settings.home, clock))
-        parts = EngineServices(settings, models, install_packages=install_packages)
+        parts = EngineServices(settings, models, install_packages=install_packages, warn=warn)
         stack.push_async_callback(parts.close)
         engine = Engine(
             settings,
@@ -70,8 +71,10 @@ class EngineServices:
     External agents and MCP are loaded only once the settings name one.
     """
 
-    def __init__(self, settings: Settings, models: Models | None, *, install_packages: bool = False) -> None:
-        self._install_packages = install_packages
+    def __init__(
+        self, settings: Settings, models: Models | None, *, install_packages: bool = False, warn: bool = True
+    ) -> None:
+        self._install_packages, self._warn = install_packages, warn
         self._client: ModelClient | None = None
         if models is None:
             models = self._client = ModelClient()
@@ -108,7 +111,8 @@ class EngineServices:
         self.workdirs.apply_settings(settings.repos, settings.private_paths)
         if self._install_packages and isinstance(self.workdirs, LocalWorkdirs):
             self.workdirs.install_packages(agents)
-        self._warn_of_missing_safeguards(settings)
+        if self._warn:
+            self._warn_of_missing_safeguards(settings)
         return builtin_tools(settings, self.models)
 
     async def close(self) -> None:

@@ -109,11 +109,11 @@ async def run_cases(
     with TemporaryDirectory(prefix="crew-eval-") as folder:
         scratch, home = Path(folder), Path(folder, "home")
         await indexer.update_index(scratch, settings.documents)  # once, so that no case searches half an index
-        for case in cases:
+        for number, case in enumerate(cases):
             home.mkdir()
             index_path(home).parent.symlink_to(index_path(scratch).parent)
             left = budget and max(budget - spent, _NOTHING_LEFT)
-            result = await _run_case(_isolate(settings, home, left), case, models)
+            result = await _run_case(_isolate(settings, home, left), case, models, warn=number == 0)
             shutil.rmtree(home, ignore_errors=True)
             spent += result.usd
             yield result
@@ -138,12 +138,12 @@ def _isolate(settings: Settings, home: Path, budget: float) -> Settings:
     )
 
 
-async def _run_case(settings: Settings, case: Case, models: Models | None) -> CaseResult:
+async def _run_case(settings: Settings, case: Case, models: Models | None, *, warn: bool) -> CaseResult:
     if isinstance(case, TaughtCase):
         settings = await case.prepare(settings)
     surface, recorder, began = TerminalSurface(settings, MEMBER), _Recorder(), time.monotonic()
     surface.board.watchers.append(recorder.record_posts)
-    async with open_engine(settings, surface, models) as engine:
+    async with open_engine(settings, surface, models, warn=warn) as engine:
         engine.on_run_end(recorder.record_run)
         engine.start()
         await submit_lines(TerminalUser(engine, surface), case.say)
