@@ -6,7 +6,7 @@ import click
 
 from .output import config_option, explain_errors
 
-DEFAULT_PORT = 8790
+DEFAULT_PORT = 8792  # the manual has given 8790 and 8791 to webhooks
 
 
 @click.command()
