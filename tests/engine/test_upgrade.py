@@ -122,5 +122,5 @@ async def test_retention_takes_the_copy(upgraded):
 
 
 async def test_a_block_holds_and_is_listed_without_its_maker_and_time(upgraded):
-    assert "<@9>, by whom and when was not recorded" in await upgraded.command("/crew blocked", MOD)
+    assert "<@9> · by whom and when was not recorded" in await upgraded.command("/crew blocked", MOD)
     assert "blocked you" in await upgraded.command("/subagents spawn coder job", Member(id="9", name="nine"))

@@ -213,3 +213,19 @@ async def test_a_model_that_has_left_the_config_with_its_price_is_not_called_aga
     await harness.reconfigure()
     await harness.answer("coder", tool("agents_list"))
     assert harness.open_calls("coder")[0].model == "p/coder"
+
+
+async def test_a_refusal_for_a_new_cause_is_posted_within_the_same_minute(harness):
+    await harness.open(limits=Limits(runsPerMember=1))
+    await harness.command("/crew pause", MOD)
+    await harness.ask("hello")
+    await harness.command("/crew resume", MOD)
+    for _ in range(3):
+        await harness.say("@coder job")
+    assert len(harness.posts("is paused in this server")) == len(harness.posts("limit of 1")) == 1
+
+
+async def test_a_pause_or_a_block_that_kills_nothing_counts_no_runs(harness):
+    await harness.open()
+    assert (await harness.command("/crew pause", MOD)).endswith("`/crew resume`.")
+    assert (await harness.command(f"/crew block <@{BOB.id}>", MOD)).endswith("is blocked.")

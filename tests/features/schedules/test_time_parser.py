@@ -5,6 +5,7 @@ import pytest
 
 from threadcrew.config.times import next_cron_time, normalize_cron, normalize_zone
 from threadcrew.core.errors import Refusal
+from threadcrew.core.i18n import use_locale
 from threadcrew.features.schedules import recurrence, time_parser
 
 ZONE = "Europe/Berlin"
@@ -250,3 +251,14 @@ def test_the_longest_time_is_split_from_the_task(text, first, task):
 def test_a_time_is_not_cut_short_to_make_it_readable(text):
     with pytest.raises(Refusal):
         time_parser.split_leading_time(text, ZONE, NOW)
+
+
+def test_next_friday_is_refused_for_its_week_and_not_for_its_time():
+    with pytest.raises(Refusal, match="either of two weeks"):
+        time_parser.split_leading_time("next friday 5pm call", ZONE, NOW)
+
+
+def test_a_monthly_rule_is_described_in_chinese_words():
+    with use_locale("zh-TW"):
+        assert recurrence.describe_rule("0 10 1 * *") == "每月 1 號 10:00"
+        assert recurrence.describe_rule("0 10 1 * 5") == "`0 10 1 * 5`"

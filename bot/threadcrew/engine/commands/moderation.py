@@ -156,7 +156,8 @@ def _set_pause(ctx: Invocation, *, paused: bool) -> bool:
 
 
 def _describe_killed(ctx: Invocation) -> str:
-    return join(" ", [_("Killed {runs}.", runs=wording.format_run_count(ctx.stopped.runs)), ctx.stopped.remark])
+    killed = _("Killed {runs}.", runs=wording.format_run_count(ctx.stopped.runs)) if ctx.stopped.runs else ""
+    return join(" ", [killed, ctx.stopped.remark])
 
 
 @command(
@@ -175,7 +176,7 @@ def handle_block(ctx: Invocation) -> Reply:
     if not blocks.get(member, Block()).by:  # the first stands
         _change_server(ctx, blocked=blocks | {member: Block(ctx.member.id, ctx.crew.clock.now())})
     removal.drop_member_posts(ctx.crew, ctx.place, member, runs, "blocked")  # the kill's own notice follows, and stays
-    return _log_and_reply(ctx, _("🚫 <@{member}> is blocked. {killed}", member=member, killed=_describe_killed(ctx)))
+    return _log_and_reply(ctx, join(" ", [_("🚫 <@{member}> is blocked.", member=member), _describe_killed(ctx)]))
 
 
 @command("crew blocked", N_("list who is blocked, by whom and when"), who="moderators")
@@ -193,7 +194,7 @@ def _list_blocks(ctx: Invocation) -> Reply:
             if made.by
             else _("by whom and when was not recorded")
         )
-        lines.append(f"🚫 <@{member}>, {origin}")
+        lines.append(f"🚫 <@{member}> · {origin}")
     return text_reply("\n".join(lines), secret=True)
 
 

@@ -169,7 +169,5 @@ def _describe_stopped(ctx: Invocation, *, own: bool = False) -> Reply:
         is_announced_here = all(run.asked_in == ctx.place.channel for run in runs)
         return text_reply(_("⏹️ Killed {runs}.", runs=wording.format_run_count(runs)), redundant=is_announced_here)
     if ctx.member.moderator and not own:
-        return text_reply(ctx.stopped.remark or _("There is no active run to stop: any there were have already ended."))
-    return text_reply(
-        ctx.stopped.remark or _("There is no active run of yours to stop: any there were have already ended.")
-    )
+        return text_reply(ctx.stopped.remark or _("There is no active run to stop."))
+    return text_reply(ctx.stopped.remark or _("You have no active run here to stop."))

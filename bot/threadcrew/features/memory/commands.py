@@ -94,7 +94,7 @@ async def handle_add(ctx: Invocation) -> Reply:
                 ),
             )
     offered = (
-        _("It is offered wherever everyone may read this place.")
+        _("It is used only where all readers can also see this channel.")
         if place.guild
         else _("It is offered only in this DM.")
     )

@@ -66,15 +66,15 @@ def describe_rule(rule: str) -> str:
 
 
 def _describe_cron(rule: str) -> str:
-    """Describe a rule for one time on every day or on some weekdays. Any other is shown as it is."""
+    """Describe a daily, weekly or monthly rule for one time of day. Any other is shown as it is."""
     fields = parse_cron(rule)
-    if (
-        len(fields.hours) * len(fields.minutes) > 1
-        or rule.split()[2:4] != ["*", "*"]
-        or re.search("[#L]", rule.upper())
-    ):
+    if len(fields.hours) * len(fields.minutes) > 1:
         return f"`{rule}`"
     time = f"{min(fields.hours):02}:{min(fields.minutes):02}"
+    if monthly := re.fullmatch(r"\S+ \S+ (\d+) \* \*", rule):
+        return _("at {time} on day {day} of every month", time=time, day=int(monthly[1]))
+    if rule.split()[2:4] != ["*", "*"] or re.search("[#L]", rule.upper()):
+        return f"`{rule}`"
     names = _("Sunday"), _("Monday"), _("Tuesday"), _("Wednesday"), _("Thursday"), _("Friday"), _("Saturday")
     days = [name for number, name in enumerate(names) if number in fields.weekdays or number + 7 in fields.weekdays]
     if len(days) == len(names):

@@ -321,6 +321,8 @@ def _list_possible_dates(words: list[str], today: date) -> list[date]:
             return [today + timedelta(days)]
         case ["next", word] if 2 <= (days := _find_by_prefix(word, DAYS) + 7 - today.weekday()) <= 7:
             return [today + timedelta(days)]  # the coming one is next week's too
+        case ["next", _weekday]:
+            raise Refusal(_("That weekday could be in either of two weeks. Give the date."))
         case ["week+0" | "week+1" | "week+2" as week, word]:  # Chinese weeks start on Monday
             return [today + timedelta(_find_by_prefix(word, DAYS) + 7 * int(week[-1]) - today.weekday())]
         case ["next", "week", word] | [word, "next", "week"] if 6 not in (today.weekday(), _find_by_prefix(word, DAYS)):

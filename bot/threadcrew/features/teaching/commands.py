@@ -92,7 +92,7 @@ def handle_teach(ctx: Invocation) -> Reply:
         if earlier
         else _("🎓 Taught as answer {pair}.", pair=pair.id)
     )
-    return text_reply(join(" ", [taught, _("It is found wherever everyone may read this place.")]))
+    return text_reply(join(" ", [taught, _("It is used only where all readers can also see this channel.")]))
 
 
 @command(
