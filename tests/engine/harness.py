@@ -222,6 +222,24 @@ class Harness:
                 moment.backup(file)
         await self._start()
 
+    def fail_commit(self, statement, value=""):
+        """Fail, once, the commit after a statement that starts so and has this value. Returns an event for that."""
+        db, seen, failed = self.store._db, [], asyncio.Event()
+        execute = db.execute
+
+        def execute_or_fail(sql, values=()):
+            if sql.startswith(statement) and value in str(values):
+                seen.append(sql)
+            if sql == "COMMIT" and seen and not failed.is_set():
+                failed.set()
+                error = sqlite3.OperationalError("database is locked")
+                error.sqlite_errorcode = sqlite3.SQLITE_BUSY
+                raise error
+            return execute(sql, values)
+
+        db.execute = execute_or_fail
+        return failed
+
     async def _start(self, before=lambda: None):
         asyncio.get_running_loop().set_default_executor(self._threads)
         self.engine = await self._stack.enter_async_context(

@@ -242,6 +242,9 @@ class Engine:
         """Whether a message is plainly meant for the bot, whatever its author may do."""
         if incoming.addresses_bot or not incoming.place.guild or is_command(self.commands, incoming.text):
             return True
+        stands_alone = not (incoming.place.parent or incoming.reply_to or incoming.mentions_others)
+        if stands_alone and self.answers_unasked(incoming.place):
+            return True
         bound = threads.find_bound_session(self._crew, incoming.place)
         is_owners = bound is not None and bound.owner == incoming.member.id and not incoming.mentions_others
         return is_owners or bool(self._mentions.find(incoming.text, incoming.role_names).agents)

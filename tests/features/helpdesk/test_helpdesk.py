@@ -6,7 +6,7 @@ from tests.core.settings import CHANNEL
 from tests.engine.harness import ANN, BOB, MOD
 from threadcrew.config.sections.discord import Account
 from threadcrew.config.sections.limits import Tier
-from threadcrew.core.chat.incoming import ChatMessage
+from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage
 from threadcrew.core.chat.people import Member, Place, PlaceKind
 from threadcrew.features.helpdesk.tables import Tickets
 
@@ -138,3 +138,16 @@ async def test_a_blocked_member_neither_opens_a_ticket_nor_silences_anothers(har
     await harness.say("spam", BOB, replace(POST, channel="901"), opens_thread=True)
     assert harness.posts("has blocked you", "901") and harness.store[Tickets].get("901") is None
     assert await is_answered(harness, ANN)
+
+
+async def test_the_bot_starts_without_the_account_of_an_unfinished_run(harness):
+    await harness.say("It fails", ANN, POST, opens_thread=True)
+    await harness.restart(accounts={"renamed": harness.settings.accounts["default"]})
+    assert harness.posts("no longer in the config") and not harness.store.runs.live()
+
+
+async def test_a_question_in_a_desks_channel_is_owed_a_word_after_a_long_downtime(harness):
+    question = IncomingMessage(id="1", place=CHANNEL, member=ANN, text="It fails")
+    assert harness.engine.is_plain_request(question)
+    assert not harness.engine.is_plain_request(replace(question, mentions_others=True))
+    assert not harness.engine.is_plain_request(replace(question, place=replace(CHANNEL, channel="11")))

@@ -351,3 +351,14 @@ async def test_a_publication_keeps_no_name_of_its_thread(harness, hub):
     await harness.command(button(await fixed(harness, hub)), MAINTAINER, THREAD)
     await posted(harness, "🔀", 1)
     assert harness.store[Publications][1].place == replace(THREAD, name="")
+
+
+async def test_an_erased_patch_is_reported_after_a_failed_write(harness, hub):
+    await click_and_hold(harness, hub, await fixed(harness, hub), "fetch")
+    harness.store._db.execute("DELETE FROM publications")
+    failed = harness.fail_commit("INSERT INTO posts", "has been erased")
+    hub.released.set()
+    async with asyncio.timeout(30):
+        await failed.wait()
+    await harness.pass_time(5)
+    assert len(harness.posts("has been erased")) == 1

@@ -7,6 +7,7 @@ from dataclasses import replace
 from urllib.parse import urlencode
 
 import pytest
+from aiohttp import web
 
 from tests.core.settings import CHANNEL
 from tests.engine.harness import ANN, MOD, tool
@@ -233,3 +234,14 @@ async def test_a_call_that_is_refused_for_budget_gets_one_line_in_the_log_channe
         await harness.pass_time(60)
     (line,) = harness.posts(channel="99")[before:]
     assert "budget is used up" in line.text
+
+
+async def test_webhooks_that_were_switched_off_open_no_port(harness, serve, monkeypatch):
+    hooks = await serve()
+    await hooks.agent(message="job", to=HERE)
+    await harness.pass_time(2)
+    await harness.restart(hooks=harness.settings.hooks.model_copy(update={"port": None}))
+    assert "webhooks" in [feature.name for feature in harness.crew.features], "its counts must still expire"
+    monkeypatch.setattr(web, "TCPSite", lambda *address: pytest.fail(f"it listens on {address[1:]}"))
+    async with AsyncExitStack() as stack:
+        await harness.engine.open_listeners(stack)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from threadcrew.config.sections.discord import Helpdesk
+from threadcrew.config.sections.discord import GuildRule, Helpdesk
 from threadcrew.core.chat.incoming import IncomingMessage
 from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.i18n import _
@@ -17,9 +17,14 @@ SAME_POST_SECONDS = 1800  # in a plain channel, an author's message after a long
 
 def get_desk(crew: Crew, place: Place) -> Helpdesk | None:
     """Return the settings of the help desk that this place belongs to, if any."""
-    guild = access.find_guild_rule(crew.settings.accounts[place.account], place) if place.guild else None
+    guild = _find_guild_rule(crew, place)
     rule = access.find_channel_rule(guild, place) if guild else None
     return rule.helpdesk if rule else None
+
+
+def _find_guild_rule(crew: Crew, place: Place) -> GuildRule | None:
+    account = crew.settings.accounts.get(place.account)  # a stored run may be of one that has been removed
+    return access.find_guild_rule(account, place) if account and place.guild else None
 
 
 def is_help_desk(crew: Crew, place: Place) -> bool:
@@ -33,7 +38,7 @@ def has_desk_role(crew: Crew, place: Place, member: Member) -> bool:
 
 def describe_help(crew: Crew, place: Place, member: Member) -> str:
     """Describe the help desks here that serve this member. A name could be private, so only ids are shown."""
-    guild = access.find_guild_rule(crew.settings.accounts[place.account], place) if place.guild else None
+    guild = _find_guild_rule(crew, place)
     channels = (replace(place, channel=key, parent="") for key in (guild.channels if guild else ()))
     desks = [
         each.channel

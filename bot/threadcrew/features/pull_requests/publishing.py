@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Unpack
 
@@ -129,7 +130,7 @@ async def _run_task(crew: Crew, publication_id: int) -> None:
 
 def _report_erased(crew: Crew, publication: Publication) -> None:
     with crew.store.transaction():
-        _end_unpublished(crew, publication, _("Its patch has been erased."))
+        _end_unpublished(crew, replace(publication), _("Its patch has been erased."))  # a retry needs it unchanged
 
 
 async def _publish_or_fail(crew: Crew, publication: Publication) -> None:

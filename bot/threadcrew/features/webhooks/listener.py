@@ -37,6 +37,9 @@ log = logging.getLogger(__name__)
 @asynccontextmanager
 async def listen(crew: Crew) -> AsyncIterator[None]:
     """Listen on `hooks.port` until the block ends. Raises `Unavailable` if the address cannot be had."""
+    if not crew.settings.hooks.port:  # the feature is loaded only for the counts that it has stored
+        yield
+        return
     hooks, app = crew.settings.hooks, web.Application()
     app.add_routes([web.post("/hooks/{name}", _Listener(crew).answer)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, auto_decompress=False)
