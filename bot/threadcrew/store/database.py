@@ -290,7 +290,8 @@ def require_not_emptied(path: Path) -> None:
 
 async def _migrate(connection: aiosqlite.Connection, path: Path) -> None:
     version = await read_format_version(connection, path)
-    for pragma in ("journal_mode=WAL", "secure_delete=ON"):
+    # A commit writes every page that it touches, and most get one short row. Only a new file takes the page size.
+    for pragma in ("page_size=2048", "journal_mode=WAL", "secure_delete=ON"):
         await connection.execute_fetchall(f"PRAGMA {pragma}")
     if 0 < version < len(migration_scripts()):
         async with aiosqlite.connect(path.with_name(f"{path.name}.v{version}.bak")) as copy:

@@ -1,12 +1,16 @@
 """Handles `/crew report`."""
 
+from typing import TYPE_CHECKING
+
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.formatting import escape_markdown, inline_code
 from threadcrew.core.i18n import N_, _, localize, ngettext
 from threadcrew.engine.commands import usage_report
 from threadcrew.engine.commands.declaration import Invocation, command, text_reply
 from threadcrew.engine.policy import budget
-from threadcrew.store.quality import Counts, PeriodCounts, QualityFilter, QualityReports
+
+if TYPE_CHECKING:
+    from threadcrew.store.quality import Counts, PeriodCounts
 
 _PERIODS_SHOWN, _GAPS_SHOWN = 8, 15
 _GAP_REASONS = {N_("voted down"): N_("voted down"), "escalated": N_("escalated"), N_("no answer"): N_("no answer")}
@@ -14,6 +18,8 @@ _GAP_REASONS = {N_("voted down"): N_("voted down"), "escalated": N_("escalated")
 
 @command("crew report", N_("answers, votes, and the gaps left to teach"), usage_report.DAYS, who="moderators")
 async def handle_report(ctx: Invocation) -> Reply:
+    from threadcrew.store.quality import QualityFilter, QualityReports
+
     days = usage_report.parse_days(ctx)
     wanted = QualityFilter(since=budget.format_day(ctx.crew, days_ago=days - 1), guild=ctx.place.guild)
     report = await ctx.crew.store[QualityReports].build(wanted)
@@ -34,7 +40,7 @@ async def handle_report(ctx: Invocation) -> Reply:
     return text_reply("\n".join(lines), secret=True)
 
 
-def _format_counts(counts: Counts) -> str:
+def _format_counts(counts: "Counts") -> str:
     return _(
         "{answers} · 👍 {up} · 👎 {down} · {solved} solved · {escalated} escalated · {gaps}",
         answers=ngettext("{count} answer", "{count} answers", counts.answers),
@@ -46,7 +52,7 @@ def _format_counts(counts: Counts) -> str:
     )
 
 
-def _format_period(period: PeriodCounts) -> str:
+def _format_period(period: "PeriodCounts") -> str:
     setup = _(
         "**{agent}** on {model}, persona {persona}",
         agent=escape_markdown(period.agent),
