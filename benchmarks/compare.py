@@ -110,7 +110,7 @@ def main() -> int:
     options = parser.parse_args()
     if options.children < FAN:
         parser.error(f"--children must be at least {FAN}")
-    if peers := [name for name in options.names if name != "threadcrew"]:
+    if peers := sorted({name.partition(":")[0] for name in options.names} - {"threadcrew"}):
         if missing := [name for name in peers if not (PEERS / name).exists()]:
             parser.error(f"not in {PEERS}; run: benchmarks/install-peers {' '.join(missing)}")
         isolate()

@@ -10,6 +10,7 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from tests.rig import Tool, World, crew
@@ -36,6 +37,11 @@ def _one_agent_config(world: World) -> Json:
 
 def threadcrew(world: World, **config: Json) -> Launch:
     return crew.threadcrew(world, _one_agent_config(world) | {"limits": dict.fromkeys(QUOTAS, 0)} | config)
+
+
+def threadcrew_anthropic(world: World) -> Launch:
+    provider = crew.provider(world, "main") | {"api": "anthropic-messages"}
+    return threadcrew(world, models={"providers": {"rig": provider}})
 
 
 def openclaw(world: World) -> Launch:
@@ -77,14 +83,15 @@ def _redirect_discord_py(world: World) -> dict[str, str]:
     return {"PYTHONPATH": str(world.home), "HOME": str(world.home)}
 
 
-def nanobot(world: World) -> Launch:
+def nanobot(world: World, provider: str = "custom") -> Launch:
+    address = world.model_url.removesuffix("/v1") if provider == "anthropic" else world.model_url
     defaults = {
-        "provider": "custom", "model": "main", "workspace": str(world.home / "workspace"),
+        "provider": provider, "model": "main", "workspace": str(world.home / "workspace"),
         "maxConcurrentSubagents": 2000, "idleCompactAfterMinutes": 0, "dream": {"enabled": False},
     }  # fmt: skip
     discord = {"enabled": True, "token": world.token, "allowFrom": ["*"], "groupPolicy": "mention"}
     config = {
-        "providers": {"custom": {"apiKey": "rig-key", "apiBase": world.model_url}},
+        "providers": {provider: {"apiKey": "rig-key", "apiBase": address}},
         "agents": {"defaults": defaults},
         "channels": {
             "sendProgress": False,
@@ -138,7 +145,9 @@ def _each(name: str) -> Callable[[list[str]], list[Tool]]:
 
 CONTENDERS = {
     "threadcrew": Contender(threadcrew, _each("sessions_spawn")),
+    "threadcrew:anthropic": Contender(threadcrew_anthropic, _each("sessions_spawn")),
     "openclaw": Contender(openclaw, _each("sessions_spawn")),
     "nanobot": Contender(nanobot, _each("spawn")),
+    "nanobot:anthropic": Contender(partial(nanobot, provider="anthropic"), _each("spawn")),
     "hermes": Contender(hermes, lambda tasks: [Tool("delegate_task", {"tasks": [{"goal": t} for t in tasks]})]),
 }

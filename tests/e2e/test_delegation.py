@@ -12,6 +12,14 @@ async def test_a_mention_is_answered_and_other_talk_is_not(crew):
     assert "SOUL-main" in crew.model.prompts[0].system
 
 
+async def test_a_delegation_works_in_anthropics_format(crew):
+    crew.config["models"]["providers"]["rig"]["api"] = "anthropic-messages"
+    await crew.start(main=steps(spawn("job"), "On it."), coder=steps("RESULT"))
+    crew.ask(crew.member, crew.general, "have it done")
+    await crew.once("RESULT", crew.general)
+    assert "job" in crew.model.of("coder")[0].said and "accepted" in crew.model.of("main")[-1].results[0]
+
+
 async def test_slash_spawn_applies_its_overrides_and_announces_without_the_parent_model(crew):
     await crew.start(big=steps("RESULT"))
     await crew.delegate("job", model="rig/big", thinking="high")

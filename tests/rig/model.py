@@ -1,4 +1,4 @@
-"""An OpenAI-compatible chat-completions server whose replies a test scripts."""
+"""A model server whose replies a test scripts. It speaks chat completions, and a little of Anthropic's format."""
 
 import asyncio
 import itertools
@@ -9,6 +9,7 @@ from collections.abc import Awaitable
 
 from aiohttp import web
 
+from . import anthropic
 from .activity import Activity
 from .api import Json
 from .prompts import Prompt
@@ -35,7 +36,9 @@ class Model:
         return web.json_response({"object": "list", "data": [{"id": name, "object": "model"} for name in self.scripts]})
 
     async def serve(self, request: web.Request) -> web.StreamResponse:
-        prompt = Prompt(await request.json(), request.headers.get("Authorization", "").removeprefix("Bearer "))
+        body, is_anthropic = await request.json(), request.path.endswith("/messages")
+        key = request.headers.get("x-api-key" if is_anthropic else "Authorization", "").removeprefix("Bearer ")
+        prompt = Prompt(anthropic.to_chat_request(body) if is_anthropic else body, key)
         self.prompts.append(prompt)
         self.activity.notify()
         try:
@@ -60,6 +63,8 @@ class Model:
         if isinstance(reply, Failure):
             error = {"error": {"message": reply.message, "type": "api_error"}}
             return web.json_response(error, status=reply.status, headers=reply.headers)
+        if request.path.endswith("/messages"):
+            return anthropic.stream_reply(reply)
         completion = Completion(prompt, self.usage)
         if isinstance(reply, Stream):
             return await self._stream(request, completion, reply)

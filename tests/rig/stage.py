@@ -47,6 +47,7 @@ class Stage:
         app.router.add_get("/gateway/", self.gateway.serve)
         app.router.add_get("/attachments/{id}/{name}", self._attachment)
         app.router.add_post("/v1/chat/completions", self.model.serve)
+        app.router.add_post("/v1/messages", self.model.serve)
         app.router.add_get("/v1/models", self.model.listing)
         app.router.add_route("*", "/api/{path:.*}", self.rest.serve)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1, access_log=None)
