@@ -98,6 +98,7 @@ async def _reconfigure(engine: Engine, service: DiscordService, settings: Settin
 
 def _settle_memory() -> None:
     """Give back the memory that start-up has freed. What it built lives for good, so the collector may skip it."""
+    gc.collect()
     gc.freeze()
     with suppress(AttributeError):  # only glibc has it
         ctypes.CDLL(None).malloc_trim(0)

@@ -68,22 +68,23 @@ class WriteQueue:
         if_failed: IfFailed,
         *,
         halted: Sequence[str] = (),
-        note: bytes = b"",
+        make_note: Callable[[], bytes] | None = None,
         delay: float = 0,
     ) -> PendingWrite:
         """Make the write, at once unless there is a `delay`. If it fails, do as `if_failed` says.
 
-        A full queue takes only stops, which have `halted` runs or a `note`.
+        A full queue takes only stops, which have `halted` runs or a note. That is made only if the write waits.
         """
-        pending = PendingWrite(write, halted, note)
+        pending = PendingWrite(write, halted)
         if not delay or self._queue:
             if (error := _attempt(write, again=if_failed != "drop")) is None:
                 pending.state = "stored"
                 return pending
             pending.error, delay = error, error.retry_seconds
         waits = if_failed == "wait" or (if_failed == "refuse" and pending.error.is_brief)
-        if waits and (halted or note or len(self._queue) < MAX_PENDING_WRITES):
+        if waits and (halted or make_note or len(self._queue) < MAX_PENDING_WRITES):
             pending.write = partial(copy_context().run, write)  # so that it keeps its locale
+            pending.note = make_note() if make_note else b""
             self._queue.append(pending)
             self._track(pending, delay)
         else:

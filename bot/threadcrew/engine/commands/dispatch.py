@@ -130,7 +130,7 @@ def submit_action(
             refuse(refusal)
 
     if order := _build_stop(ctx):
-        return stop(crew, order, then=handle, guard=guard, note=_serialize_stop(ctx))
+        return stop(crew, order, then=handle, guard=guard, make_note=partial(_serialize_stop, ctx))
     return crew.write_queue.submit(partial(guard, partial(handle, Stopped())), "refuse")
 
 

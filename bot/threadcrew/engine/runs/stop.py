@@ -73,12 +73,12 @@ def stop(
     *,
     then: Callable[[Stopped], object] = lambda __: None,
     guard: Callable[[Callable[[], object]], None] = _log_crashes,
-    note: bytes = b"",
+    make_note: Callable[[], bytes] | None = None,
 ) -> PendingWrite:
     """Halt the selected runs at once, and store their end as soon as the database takes it.
 
     For a command: `then` is its own part of the transaction, `guard` makes the write and answers what it raises, and
-    `note` repeats it after a restart. The halted runs end whatever those do.
+    `make_note` says how to repeat it after a restart. The halted runs end whatever those do.
     """
     queue = crew.write_queue
     halted = [run for run in order.selector.find_runs(crew) if not queue.is_halted(run)]
@@ -98,7 +98,7 @@ def stop(
         write,
         if_failed,
         halted=[run.id for run in halted],
-        note=note if if_failed == "wait" else b"",
+        make_note=make_note if if_failed == "wait" else None,
         delay=_DISCONNECT_SECONDS if len(halted) > RUNS_AT_ONCE else 0,  # a long write would keep connections open
     )
 
