@@ -18,21 +18,24 @@ TURNS = 6
 
 
 async def _chat_completions(crew: Crew) -> Figures:
-    """Two members take turns while a child starts, runs and ends."""
+    """Two members take turns while a child starts, runs and ends. Each is shown their own steps, so has a prefix."""
     gate = Gate("The child's result.")
     await crew.start(main=steps("Hello.", spawn("job"), "Noted."), coder=gate)
+    histories: dict[str, list[list[Json]]] = {crew.member: [], crew.other: []}
     for turn in range(TURNS):
         if turn == TURNS - 2:
             gate.open()
-        crew.ask(crew.other if turn % 2 else crew.member, crew.general, f"message {turn}")
+        asker, before = crew.other if turn % 2 else crew.member, len(crew.model.of("main"))
+        crew.ask(asker, crew.general, f"message {turn}")
         await crew.quiet()
+        histories[asker] += [prompt.body["messages"] for prompt in crew.model.of("main")[before:]]
     prompts = crew.model.of("main")
-    histories = [prompt.body["messages"] for prompt in prompts]
+    pairs = [pair for history in histories.values() for pair in itertools.pairwise(history)]
     return {
         "calls": len(prompts),
         "system_prompts": len({prompt.system for prompt in prompts}),
         "tool_lists": len({json.dumps(prompt.body["tools"]) for prompt in prompts}),
-        "messages_rewritten_max": max(_rewritten(*pair) for pair in itertools.pairwise(histories)),
+        "messages_rewritten_max": max(_rewritten(*pair) for pair in pairs),
     }
 
 
