@@ -1,4 +1,4 @@
-"""The harnesses that tests configure: a scripted one, and the real Qwen Code with no network but the rig's model."""
+"""The external agents of the tests: a scripted one, and the real Qwen Code with no network but the rig's model."""
 
 import asyncio
 import contextlib
@@ -15,7 +15,7 @@ import pytest
 from tests.acp.isolated_network import relay
 
 HERE = Path(__file__).parent
-KEY = "a-key-for-the-harness"
+KEY = "a-key-for-the-agent"
 
 
 def is_alive(pid):
@@ -29,7 +29,7 @@ class Scripted:
     def __init__(self, folder, *quirks):
         folder.mkdir()
         self.folder = folder
-        args = ["-IS", str(HERE / "scripted_harness.py"), str(folder), *quirks]
+        args = ["-IS", str(HERE / "scripted_agent.py"), str(folder), *quirks]
         self.launch = {"command": sys.executable, "args": args, "env": {"KEY": KEY}}
 
     def entries(self, key):

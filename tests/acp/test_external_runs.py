@@ -1,4 +1,4 @@
-"""Runs of an external agent: the engine in this process, and a scripted ACP harness in one of its own."""
+"""Runs of an external agent: the engine in this process, and a scripted ACP agent in one of its own."""
 
 import os
 import re
@@ -24,10 +24,10 @@ SETTINGS_FILE = Attachment(name="opencode.json", url="MEMBER", size=6)
 
 @pytest.fixture
 def open_external(harness, tmp_path_factory):
-    """Open the engine with `coder` as an external agent, and return its scripted harness."""
+    """Open the engine with `coder` as an external agent, and return its script."""
 
     async def open_(*quirks, launch=None, **fields):
-        scripted = Scripted(tmp_path_factory.mktemp("acp") / "harness", *quirks)
+        scripted = Scripted(tmp_path_factory.mktemp("acp") / "agent", *quirks)
         await harness.open(agents={"coder": {"acp": AcpLaunch(**scripted.launch | (launch or {}))}}, **fields)
         return scripted
 
@@ -63,7 +63,7 @@ def read_start_folder(scripted):
     return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
 
 
-async def test_a_parents_file_arrives_under_a_name_that_is_not_the_harnesss_settings(harness, open_external):
+async def test_a_parents_file_arrives_under_a_name_that_is_not_the_external_agents_settings(harness, open_external):
     scripted, name = await open_external(), ".claude/settings.local.json"
     await harness.ask("go")
     await harness.answer("main", tool("write", path=name, content="PARENT"), spawn("do:echo-one", files=[name]))
@@ -72,7 +72,7 @@ async def test_a_parents_file_arrives_under_a_name_that_is_not_the_harnesss_sett
     assert read_start_folder(scripted) == {saved: "PARENT"} and saved in scripted.prompts[0]
 
 
-async def test_a_follow_ups_file_arrives_under_a_name_that_is_not_the_harnesss_settings(harness, open_external):
+async def test_a_follow_ups_file_arrives_under_a_name_that_is_not_the_external_agents_settings(harness, open_external):
     scripted = await open_external()
     await start_in_thread(harness, "do:echo-one")
     await harness.say("do:echo-two", ANN, THREAD, attachments=(SETTINGS_FILE,))
@@ -86,7 +86,7 @@ async def test_files_from_before_an_agent_became_external_are_moved_aside(harnes
     await harness.say("look", mentions_bot=True, attachments=(SETTINGS_FILE,))
     await harness.until_called("main")
     await harness.answer("main", "SEEN")
-    scripted, agents = Scripted(tmp_path_factory.mktemp("acp") / "harness"), harness.settings.agents
+    scripted, agents = Scripted(tmp_path_factory.mktemp("acp") / "agent"), harness.settings.agents
     await harness.restart(agents=agents | {"main": replace(agents["main"], acp=AcpLaunch(**scripted.launch))})
     await harness.ask("do:echo-one")
     await wait_for_post(harness, "ECHO-one")
@@ -134,7 +134,7 @@ async def test_a_loop_of_tool_calls_is_stopped(harness, open_external):
 @pytest.mark.parametrize(
     ("quirks", "launch", "task", "reason"),
     [
-        ([], {"command": "no-such-harness"}, "x", "`no-such-harness` was not found"),
+        ([], {"command": "no-such-agent"}, "x", "`no-such-agent` was not found"),
         (["logged-out"], {}, "x", "not logged in"),
         ([], {}, "do:exit", "exited with code 1"),
         ([], {}, "do:garbage", "not the Agent Client Protocol"),
@@ -142,7 +142,9 @@ async def test_a_loop_of_tool_calls_is_stopped(harness, open_external):
         ([], {}, "do:refuse", "refused to go on"),
     ],
 )
-async def test_a_broken_harness_fails_its_run_with_the_reason(harness, open_external, quirks, launch, task, reason):
+async def test_a_broken_external_agent_fails_its_run_with_the_reason(
+    harness, open_external, quirks, launch, task, reason
+):
     scripted = await open_external(*quirks, launch=launch)
     await harness.command(f"/subagents spawn coder {task}")
     assert await wait_for_end(harness) is Status.FAILED and harness.posts(reason)
@@ -157,7 +159,7 @@ async def test_a_failures_details_go_to_the_log_alone_and_without_the_key(harnes
     assert not harness.posts("PRIVATE-WORDS") and "PRIVATE-WORDS" in caplog.text and KEY not in caplog.text
 
 
-async def test_a_harness_that_exits_leaves_its_partial_work_and_other_runs_alone(harness, open_external):
+async def test_an_external_agent_that_exits_leaves_its_partial_work_and_other_runs_alone(harness, open_external):
     scripted = await open_external()
     await harness.command("/subagents spawn coder do:paced")
     await wait_for_tool(harness, "PACED-TOOL")
@@ -167,7 +169,7 @@ async def test_a_harness_that_exits_leaves_its_partial_work_and_other_runs_alone
     assert harness.run(1).status is Status.RUNNING
 
 
-async def test_a_harnesss_plan_and_present_call_show_on_the_board(harness, open_external):
+async def test_an_external_agents_plan_and_present_call_show_on_the_board(harness, open_external):
     await open_external()
     await harness.command("/subagents spawn coder do:plan")
     await wait_for_tool(harness, "SLOW-TOOL")
@@ -176,7 +178,7 @@ async def test_a_harnesss_plan_and_present_call_show_on_the_board(harness, open_
     assert "running SLOW-TOOL" in board.text
 
 
-async def test_a_timeout_ends_a_harness_that_does_not_listen(harness, open_external):
+async def test_a_timeout_ends_an_external_agent_that_does_not_listen(harness, open_external):
     scripted = await open_external()
     await harness.command("/subagents spawn coder do:deaf --timeout 1")
     await wait_for_tool(harness, "DEAF-TOOL")
@@ -207,7 +209,7 @@ async def test_a_send_waits_for_the_tool_call_under_way(harness, open_external, 
     assert len(scripted.entries("env")) == len(scripted.got("session/cancel")) == 1
 
 
-async def test_a_harness_that_ignores_a_cancel_is_replaced_and_its_session_reloaded(
+async def test_an_external_agent_that_ignores_a_cancel_is_replaced_and_its_session_reloaded(
     harness, open_external, monkeypatch
 ):
     monkeypatch.setattr(prompt_turn, "CANCEL_SECONDS", 0.05)
@@ -219,7 +221,7 @@ async def test_a_harness_that_ignores_a_cancel_is_replaced_and_its_session_reloa
     assert scripted.running == [scripted.entries("env")[1]["pid"]] and len(scripted.got("session/load")) == 1
 
 
-async def test_a_kill_ends_the_harness_and_what_it_started(harness, open_external):
+async def test_a_kill_ends_the_external_agent_and_what_it_started(harness, open_external):
     scripted = await open_external()
     await harness.command("/subagents spawn coder do:slow")
     await eventually(lambda: len(scripted.running) == 2)
@@ -265,7 +267,7 @@ async def start_in_thread(harness, task):
     await harness.command("/focus 1", ANN, THREAD)
 
 
-async def test_a_follow_up_continues_the_harnesss_session(harness, open_external):
+async def test_a_follow_up_continues_the_external_agents_session(harness, open_external):
     scripted = await open_external(limits=Limits(stepsPerRun=0, callsPerRequest=0))
     await start_in_thread(harness, "do:chatter-first")
     await harness.say("do:echo-kept", ANN, THREAD)
@@ -274,7 +276,7 @@ async def test_a_follow_up_continues_the_harnesss_session(harness, open_external
     assert not harness.posts("REPLAYED")
 
 
-async def test_a_harnesss_session_is_left_behind_once_words_that_it_holds_are_deleted(harness, open_external):
+async def test_an_external_agents_session_is_left_behind_once_words_that_it_holds_are_deleted(harness, open_external):
     scripted = await open_external(limits=Limits(stepsPerRun=0, callsPerRequest=0))
     await start_in_thread(harness, "do:chatter-first")
     slip = await harness.say("do:echo-one SLIP", ANN, THREAD)

@@ -62,7 +62,7 @@ async def test_a_thread_spawn_writes_a_file_once_approved_and_is_followed_up_aft
     assert "ANSWER-ONE" not in (await crew.once("ANSWER-THREE", thread, START_S)).text
     last = crew.model.of("qwen")[-1]
     assert all(words in last.everything for words in ("FIRST", "ANSWER-ONE", "SECOND", "ANSWER-TWO"))
-    assert last.called == ["write_file"], "the harness's own session was not reloaded"
+    assert last.called == ["write_file"], "the agent's own session was not reloaded"
     assert len(crew.shown("ANSWER-ONE", thread)) == len(crew.shown("ANSWER-TWO", thread)) == 1
 
 
@@ -71,10 +71,10 @@ async def test_a_steer_cuts_the_model_call_and_a_kill_ends_the_process_tree(crew
     await crew.start(qwen=lambda prompt: sleep if "STEERED" in prompt.said else gate(prompt))
     await crew.delegate("FIRST")
     (first,) = await crew.calls("qwen", timeout=START_S)
-    (harness,) = psutil.Process(crew.process.pid).children()
+    (scripted,) = psutil.Process(crew.process.pid).children()
     await crew.command(crew.member, crew.general, "subagents steer", target="1", message="STEERED")
     steered = (await crew.calls("qwen", 2))[1]
-    assert "FIRST" in steered.said and "STEERED" in steered.said and is_alive(harness.pid)
+    assert "FIRST" in steered.said and "STEERED" in steered.said and is_alive(scripted.pid)
     await crew.until(lambda: first.aborted_at)
 
     await crew.sees("running tail")

@@ -2,11 +2,11 @@
 
 from acp.schema import ToolCallUpdate
 
-from threadcrew.acp.step_recorder import HarnessToolCall
+from threadcrew.acp.step_recorder import AcpToolCall
 
 
 def make_call(identity="1", **fields):
-    made = HarnessToolCall(identity, "")
+    made = AcpToolCall(identity, "")
     made.update(ToolCallUpdate.model_validate({"toolCallId": identity, "title": "Do it", **fields}))
     return made
 

@@ -104,13 +104,13 @@ async def test_a_workers_patch_is_reviewed_there_and_published_from_here(crew, g
 
 
 async def test_an_external_agents_patch_goes_the_same_way(crew, gitea, maintainer):
-    harness = Scripted(crew.home / "harness")
-    crew.agents["coder"]["runtime"] = {"type": "acp", "acp": harness.launch | {"repo": "app"}}
+    scripted = Scripted(crew.home / "agent")
+    crew.agents["coder"]["runtime"] = {"type": "acp", "acp": scripted.launch | {"repo": "app"}}
     crew.agents["main"]["subagents"]["allowAgents"].append("coder")
     await crew.start()
     crew.say(crew.member, crew.general, "@coder do:patch-NEWS")
     await crew.click(crew.guild.owner, await crew.button("Approve"), "Approve")
     await crew.click(maintainer, await crew.button(BUTTON), BUTTON)
     await crew.once("Opened a draft")
-    assert (await only_pull(gitea))[1] == {"NEWS"} and "Checked out app in app/" in harness.prompts[0]
-    assert gitea.token not in (harness.folder / "journal").read_text()
+    assert (await only_pull(gitea))[1] == {"NEWS"} and "Checked out app in app/" in scripted.prompts[0]
+    assert gitea.token not in (scripted.folder / "journal").read_text()

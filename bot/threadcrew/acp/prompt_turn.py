@@ -1,6 +1,6 @@
-"""Builds one prompt for a harness, and follows it to its answer.
+"""Builds one prompt for an external agent, and follows it to its answer.
 
-The session's memo counts what the harness has been sent, so that a restart loses and repeats nothing.
+The session's memo counts what the agent has been sent, so that a restart loses and repeats nothing.
 """
 
 import asyncio
@@ -22,9 +22,9 @@ from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.records import PlanStep
 
-from .harness_client import HarnessClient, PermissionRequest, RequestDeclined, SessionUpdate
-from .harness_process import HarnessFailed
-from .step_recorder import NO_RESULT, HarnessToolCall, StepRecorder
+from .acp_client import AcpClient, PermissionRequest, RequestDeclined, SessionUpdate
+from .acp_process import AcpFailed
+from .step_recorder import NO_RESULT, AcpToolCall, StepRecorder
 
 SESSION_KEY, SENT_COUNT_KEY, PERSONA_KEY = "acp:session", "acp:told", "acp:persona"
 DIGEST_KEY = "acp:digest"  # of what was sent
@@ -45,7 +45,7 @@ _EARLY_STOP_REASONS = {
 
 
 def reset_session(host: ExternalHost, session: str | None) -> None:
-    """Record the harness's session as new or incomplete, so that the next prompt sends everything."""
+    """Record the agent's session as new or incomplete, so that the next prompt sends everything."""
     with host.ctx.transaction_if_running():
         host.memo.set(SESSION_KEY, session)
         host.memo.set(SENT_COUNT_KEY, None)
@@ -53,7 +53,7 @@ def reset_session(host: ExternalHost, session: str | None) -> None:
 
 
 def abandon_outdated_session(host: ExternalHost) -> bool:
-    """Give up the harness's session if it holds words that are now erased or hidden, and return whether it did."""
+    """Give up the agent's session if it holds words that are now erased or hidden, and return whether it did."""
     sent_count, digest = host.memo.get(SENT_COUNT_KEY), host.memo.get(DIGEST_KEY)
     if not (sent_count and digest) or digest == host.digest_transcript(int(sent_count)):
         return False
@@ -66,9 +66,9 @@ def last_assistant_text(host: ExternalHost) -> str:
 
 
 class PromptContent:
-    """The blocks of one prompt: what the harness has not been sent yet.
+    """The blocks of one prompt: what the agent has not been sent yet.
 
-    They count as sent only once the harness is seen to act on them.
+    They count as sent only once the agent is seen to act on them.
     """
 
     def __init__(self, host: ExternalHost, notes: Sequence[str]) -> None:
@@ -91,7 +91,7 @@ class PromptContent:
                 self.blocks.append({"type": "image", "mimeType": image.media_type, "data": b64encode(data).decode()})
 
     def mark_sent(self, host: ExternalHost) -> None:
-        """Store that the harness has this prompt, so that the next one starts after it."""
+        """Store that the agent has this prompt, so that the next one starts after it."""
         if self._memo:
             with host.ctx.transaction_if_running():
                 for name, value in self._memo.items():
@@ -100,9 +100,9 @@ class PromptContent:
 
 
 def _drop_old_messages(host: ExternalHost) -> int:
-    """Drop the oldest messages of a long transcript, and return how many of the rest the harness has been sent.
+    """Drop the oldest messages of a long transcript, and return how many of the rest the agent has been sent.
 
-    The harness compacts its own history, so ours need only be bounded.
+    The agent compacts its own history, so ours need only be bounded.
     """
     sent_count = int(host.memo.get(SENT_COUNT_KEY) or 0)
     if (excess := min(len(host.transcript) - _KEPT_MESSAGES, sent_count - 1)) <= 0:
@@ -125,65 +125,65 @@ def _format_history(host: ExternalHost, messages: Sequence[Message]) -> list[str
 class PromptTurn:
     """One prompt, from its sending to its answer. It outlives the run's task when the run waits for an approval."""
 
-    def __init__(self, host: ExternalHost, harness: HarnessClient, content: PromptContent) -> None:
-        self._harness, self._content = harness, content
-        info = harness.handshake.agent_info
+    def __init__(self, host: ExternalHost, client: AcpClient, content: PromptContent) -> None:
+        self._client, self._content = client, content
+        info = client.handshake.agent_info
         self._recorder = StepRecorder(host, to_one_line(info.name, 60) if info else "external")
-        self._pending_permission: tuple[PermissionRequest, HarnessToolCall] | None = None
+        self._pending_permission: tuple[PermissionRequest, AcpToolCall] | None = None
         self._sent = False
         self.awaits_approval = False
 
     async def wait_for_answer(self, host: ExternalHost) -> Message | None:
         """Send the prompt if that is still to do, and return its answer.
 
-        Returns None if there are new messages for the harness; the caller must then `cancel` the prompt.
+        Returns None if there are new messages for the agent; the caller must then `cancel` the prompt.
         """
         self.awaits_approval = False
         with self._recorder.meter_usage(host):
             if not self._sent:
                 self._sent = True
-                self._harness.send_prompt(self._content.blocks)
+                self._client.send_prompt(self._content.blocks)
             async with host.interruptible():
                 return await self._process_events(host)
         return None
 
     async def cancel(self, host: ExternalHost) -> bool:
-        """Cancel the prompt, and return whether the harness is fit to take another."""
-        await self._harness.cancel_prompt()
+        """Cancel the prompt, and return whether the agent is fit to take another."""
+        await self._client.cancel_prompt()
         event = None
         with self._recorder.meter_usage(host, charge=False), suppress(TimeoutError):
             async with asyncio.timeout(CANCEL_SECONDS):
-                while isinstance(event := await self._harness.events.get(), SessionUpdate | PermissionRequest):
+                while isinstance(event := await self._client.events.get(), SessionUpdate | PermissionRequest):
                     if isinstance(event, PermissionRequest):
                         event.answer(None)
                     else:
                         self._record_event(host, event)
         self._recorder.finish(UNKNOWN_OUTCOME)
-        # A cancelled model call often surfaces as an error, from a harness that is otherwise well.
+        # A cancelled model call often surfaces as an error, from an agent that is otherwise well.
         return isinstance(event, schema.PromptResponse | RequestDeclined)
 
     async def _process_events(self, host: ExternalHost) -> Message | None:
         while True:
             self._answer_permission(host)
-            if self._recorder.is_between_steps and self._harness.events.empty() and host.has_unread():
+            if self._recorder.is_between_steps and self._client.events.empty() and host.has_unread():
                 return None
             try:
                 async with asyncio.timeout(SILENT_SECONDS):
-                    event = await self._harness.events.get()
+                    event = await self._client.events.get()
             except TimeoutError:
-                raise self._harness.process.make_error(
+                raise self._client.process.make_error(
                     _("The external agent was silent for {duration}.", duration=format_duration(SILENT_SECONDS))
                 ) from None
-            if isinstance(event, HarnessFailed):
+            if isinstance(event, AcpFailed):
                 raise event
             if not isinstance(event, schema.AgentMessageChunk):
                 await host.retry_until_stored(
                     partial(_check_store_is_writable, host)
-                )  # a failed write would end the harness
+                )  # a failed write would end the agent
             if isinstance(event, schema.PromptResponse):
                 self._content.mark_sent(host)
                 if event.stop_reason in _EARLY_STOP_REASONS:
-                    raise self._harness.process.make_error(_EARLY_STOP_REASONS[event.stop_reason])
+                    raise self._client.process.make_error(_EARLY_STOP_REASONS[event.stop_reason])
                 return self._recorder.finish(NO_RESULT)
             self._record_event(host, event)
 
@@ -205,7 +205,7 @@ class PromptTurn:
         """Answer the pending permission request, or suspend the run until an approver has. An approval names its action
         and its place in the count, so it serves that action once, even after a crash.
 
-        The harness's "always" options are never chosen: it would keep them for other runs and other members.
+        The agent's "always" options are never chosen: it would keep them for other runs and other members.
         """
         if self._pending_permission is None:
             return

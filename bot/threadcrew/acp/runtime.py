@@ -18,13 +18,13 @@ from threadcrew.core.records import Run, Step
 from threadcrew.core.status import Status
 from threadcrew.workdirs.local import LocalWorkdir
 
-from .harness_client import HarnessClient  # first, since it says so when the extra is missing
+from .acp_client import AcpClient  # first, since it says so when the extra is missing
 
 # isort: split
 from threadcrew.core.i18n import join, localize
 
 from . import prompt_turn
-from .harness_process import HarnessFailed, launch_command
+from .acp_process import AcpFailed, launch_command
 from .prompt_turn import PromptContent, PromptTurn
 
 _RESTART_NOTE = (
@@ -43,18 +43,18 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class _RunningHarness:
-    harness: HarnessClient
+class _RunningAgent:
+    client: AcpClient
     turn: PromptTurn | None = None
 
 
 class AcpRuntime:
-    """The runtime of external agents: it answers a run by prompting that run's harness."""
+    """The runtime of external agents: it answers a run by prompting that run's process."""
 
     def __init__(self, settings: Settings) -> None:
         self._remote = bool(settings.workers.temporal)
-        self._running: dict[str, _RunningHarness] = {}  # by run, the one that worked last at the end
-        self._closing: dict[asyncio.Task[None], HarnessClient] = {}
+        self._running: dict[str, _RunningAgent] = {}  # by run, the one that worked last at the end
+        self._closing: dict[asyncio.Task[None], AcpClient] = {}
         self.apply_settings(settings)
 
     def apply_settings(self, settings: Settings) -> None:
@@ -82,29 +82,29 @@ class AcpRuntime:
         try:
             async with _stop_at_disk_floor(host):
                 return await self._prompt_until_answered(host)
-        except HarnessFailed as failure:
+        except AcpFailed as failure:
             log.warning("run %s: %s %s", run, failure, failure.detail)
-            self._close_harness(run)
+            self._close_agent(run)
             hint = _("The bot's log has the details.") if failure.detail else ""
             raise RunFailed(join(" ", [localize(failure), hint])) from None
         except BaseException:
             if (running := self._running.get(run)) and running.turn and running.turn.awaits_approval:
                 self._running[run] = self._running.pop(run)
             else:
-                self._close_harness(run)
+                self._close_agent(run)
             raise
 
     def has_process(self, run: Run) -> bool:
         return run.id in self._running
 
     def release(self, run: Run) -> None:
-        self._close_harness(run.id, gently=run.status is Status.DONE)
+        self._close_agent(run.id, gently=run.status is Status.DONE)
 
     async def close(self) -> None:
         for run in list(self._running):
-            self._close_harness(run)
-        for harness in self._closing.values():
-            harness.process.kill()
+            self._close_agent(run)
+        for client in self._closing.values():
+            client.process.kill()
         await asyncio.gather(*self._closing)
 
     async def _prompt_until_answered(self, host: ExternalHost) -> Step:
@@ -115,45 +115,45 @@ class AcpRuntime:
                 folders = _prepare_folder(host)
                 await host.read_inbox()
                 if prompt_turn.abandon_outdated_session(host):
-                    self._close_harness(host.ctx.run.id)
+                    self._close_agent(host.ctx.run.id)
                     running = None
                 folders += await _check_out_repo(host)
-                running = running or await self._launch_harness(host)
+                running = running or await self._launch_agent(host)
                 notes += [] if host.memo.get(prompt_turn.SENT_COUNT_KEY) else folders
                 await host.read_inbox()  # a start takes seconds, in which a steer goes unnoticed
                 content = PromptContent(host, notes)
-                if running.harness.takes_images:
+                if running.client.takes_images:
                     await content.add_images(host)
-                running.turn = PromptTurn(host, running.harness, content)
+                running.turn = PromptTurn(host, running.client, content)
             reply = await running.turn.wait_for_answer(host)
             if reply is None and not await running.turn.cancel(host):
-                self._close_harness(host.ctx.run.id)
+                self._close_agent(host.ctx.run.id)
             running.turn = None
             if reply:
                 return await host.retry_until_stored(partial(host.begin_step, reply))
 
-    async def _launch_harness(self, host: ExternalHost) -> _RunningHarness:
+    async def _launch_agent(self, host: ExternalHost) -> _RunningAgent:
         assert host.ctx.agent.acp
         cwd = _working_directory(host)
         # A run that waits holds no slot, so its process may have to make way. It reloads when it is woken.
         waiting = [run for run, running in self._running.items() if running.turn and running.turn.awaits_approval]
         for run in waiting[: max(0, len(self._running) + 1 - self._cap)]:
-            self._close_harness(run)
-        running = self._running[host.ctx.run.id] = _RunningHarness(HarnessClient(host.ctx.agent.acp))
+            self._close_agent(run)
+        running = self._running[host.ctx.run.id] = _RunningAgent(AcpClient(host.ctx.agent.acp))
         previous_session = host.memo.get(prompt_turn.SESSION_KEY)
-        still_saving = any(harness.session == previous_session for harness in self._closing.values())
+        still_saving = any(client.session == previous_session for client in self._closing.values())
         if self._closing and (still_saving or len(self._running) + len(self._closing) > self._cap):
             await asyncio.wait(self._closing)
-        if not await running.harness.start(cwd, previous_session, prompt_turn.last_assistant_text(host)):
-            prompt_turn.reset_session(host, running.harness.session)
+        if not await running.client.start(cwd, previous_session, prompt_turn.last_assistant_text(host)):
+            prompt_turn.reset_session(host, running.client.session)
         return running
 
-    def _close_harness(self, run: str, *, gently: bool = False) -> None:
+    def _close_agent(self, run: str, *, gently: bool = False) -> None:
         if running := self._running.pop(run, None):
             if not gently:
-                running.harness.process.kill()
-            task = asyncio.create_task(running.harness.close(), name=f"closing the harness of {run}")
-            self._closing[task] = running.harness
+                running.client.process.kill()
+            task = asyncio.create_task(running.client.close(), name=f"closing the external agent of {run}")
+            self._closing[task] = running.client
             task.add_done_callback(self._closing.pop)
 
 
@@ -161,7 +161,7 @@ class AcpRuntime:
 async def _stop_at_disk_floor(host: ExternalHost) -> AsyncIterator[None]:
     """Cancel the block and raise `RunFailed` once the disk has no room for the run's member.
 
-    A harness can write anywhere, so this watches the disk and not its folder.
+    An agent can write anywhere, so this watches the disk and not its folder.
     """
     if not isinstance(workdir := host.ctx.workdir, LocalWorkdir):
         yield
@@ -200,9 +200,9 @@ def _prepare_folder(host: ExternalHost) -> list[str]:
 
 
 async def _check_out_repo(host: ExternalHost) -> list[str]:
-    """Check out the agent's repository, and return the notes that tell the harness of it.
+    """Check out the agent's repository, and return the notes that tell the agent of it.
 
-    This happens once for each session, as a harness has no `checkout` tool.
+    This happens once for each session, as an agent has no `checkout` tool.
     """
     if not (host.ctx.agent.acp and host.ctx.agent.acp.repo):
         return []
@@ -228,7 +228,7 @@ def _working_directory(host: ExternalHost) -> Path:
 
 
 def _close_open_step(host: ExternalHost) -> list[str]:
-    """End the step that an earlier process left open, and return the notes that tell the harness of it."""
+    """End the step that an earlier process left open, and return the notes that tell the agent of it."""
     if (step := host.unfinished_step()) is None:
         return []
     host.end_step(step, UNKNOWN_OUTCOME)

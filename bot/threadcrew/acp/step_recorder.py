@@ -1,4 +1,4 @@
-"""Records a harness's text and tool calls as steps, so that the board, log and limits treat it like any run."""
+"""Records an external agent's text and tool calls as steps, for the board, the log and the limits."""
 
 import hashlib
 import json
@@ -21,7 +21,7 @@ from threadcrew.core.llm.models import CostQuote, Hold, Usage
 from threadcrew.core.llm.transcript import Message, ToolCall, estimate_text_tokens, estimate_tokens
 from threadcrew.core.records import Step
 
-from .harness_process import HarnessFailed
+from .acp_process import AcpFailed
 
 _DIFF_LINES = 2000  # comparing takes quadratic time, so a longer file is shown whole
 _ACTION_BYTES = 2**20
@@ -36,8 +36,8 @@ _MAX_UNRECORDED_CALLS = 10  # a call that takes long must not keep those behind 
 
 
 @dataclass(slots=True, eq=False)
-class HarnessToolCall:
-    """One tool call of a harness, pieced together from its reports."""
+class AcpToolCall:
+    """One tool call of an agent, pieced together from its reports."""
 
     id: str
     preface: str  # what the agent said before it
@@ -85,7 +85,7 @@ class HarnessToolCall:
         return truncate_bytes("\n".join(part for part in parts if part), _ACTION_BYTES)
 
     def fingerprint(self) -> str:
-        """Return a hash that is the same for the same action, whatever id the harness gives it."""
+        """Return a hash that is the same for the same action, whatever id the agent gives it."""
         whole = [self.name, self.kind, self.title, self.raw_input, self.content, self.locations]
         return hashlib.sha256(json.dumps(whole, sort_keys=True, default=repr).encode()).hexdigest()
 
@@ -115,8 +115,8 @@ class StepRecorder:
 
     def __init__(self, host: ExternalHost, model: str) -> None:
         self._host, self._model = host, model
-        self._calls: dict[str, HarnessToolCall] = {}
-        self._unrecorded: deque[HarnessToolCall] = deque()
+        self._calls: dict[str, AcpToolCall] = {}
+        self._unrecorded: deque[AcpToolCall] = deque()
         self._step: Step | None = None
         self._text_parts: list[str] = []
         self._previous_text = ""
@@ -133,7 +133,7 @@ class StepRecorder:
 
     @contextmanager
     def meter_usage(self, host: ExternalHost, *, charge: bool = True) -> Iterator[None]:
-        """Count the harness's usage against the run's budget while the block lasts."""
+        """Count the agent's usage against the run's budget while the block lasts."""
         self._host = host
         self._begin_charge()
         try:
@@ -143,7 +143,7 @@ class StepRecorder:
             self._settle_charge(charge=charge and bool(self._text_parts or not self._calls))
 
     def add_text(self, chunk: schema.AgentMessageChunk) -> None:
-        """Add a piece of the harness's answer, and stream it to the draft."""
+        """Add a piece of the agent's answer, and stream it to the draft."""
         if not (isinstance(chunk.content, schema.TextContentBlock) and chunk.content.text):
             return
         text = chunk.content.text.encode(errors="replace").decode()
@@ -152,7 +152,7 @@ class StepRecorder:
         self._message_id = chunk.message_id
         self._characters += len(text)
         if self._characters > MAX_TEXT_CHARACTERS:
-            raise HarnessFailed(
+            raise AcpFailed(
                 ngettext(
                     "The external agent wrote more than {count:,} character in answer to one message.",
                     "The external agent wrote more than {count:,} characters in answer to one message.",
@@ -167,12 +167,12 @@ class StepRecorder:
     def update_usage(self, usage: schema.UsageUpdate) -> None:
         self._context_tokens = min(usage.used, usage.size, 2**31)
 
-    def update_call(self, report: ToolCallReport) -> HarnessToolCall:
+    def update_call(self, report: ToolCallReport) -> AcpToolCall:
         """Apply a report to its tool call, which may be a new one, and return that call."""
         call = self._calls.get(report.tool_call_id)
         # Some models reuse ids. Only a progress report can be a late word on a call that has ended.
         if call is None or (call.result is not None and not isinstance(report, schema.ToolCallProgress)):
-            call = self._calls[report.tool_call_id] = HarnessToolCall(report.tool_call_id, "".join(self._text_parts))
+            call = self._calls[report.tool_call_id] = AcpToolCall(report.tool_call_id, "".join(self._text_parts))
             call.began = self._host.read_clock()
             self._previous_text = call.preface.strip() or self._previous_text
             self._text_parts.clear()
@@ -232,5 +232,5 @@ class StepRecorder:
             self._output_tokens = 0
 
 
-def _message_with_call(call: HarnessToolCall) -> Message:
+def _message_with_call(call: AcpToolCall) -> Message:
     return Message("assistant", call.preface, calls=(call.to_tool_call(),))

@@ -21,7 +21,7 @@ TOOLS = [Tool(ToolSpec(name, "", {}), None, group) for name, group in GROUPS.ite
 
 BOB = replace(ANN, id="2", username="Bob", roles=())
 MAIN = agent("main", subagents=Subagents(allowAgents=["*"], maxSpawnDepth=2))
-CREW = (MAIN, agent("coder"), agent("harness", acp=AcpLaunch(command="x")))
+CREW = (MAIN, agent("coder"), agent("external", acp=AcpLaunch(command="x")))
 
 
 @pytest.mark.parametrize(
@@ -94,12 +94,12 @@ def test_a_tiers_limits_replace_the_shared_ones_and_moderators_lower_both():
 @pytest.mark.parametrize(
     ("tier", "names"),
     [
-        ({}, "main coder harness"),
+        ({}, "main coder external"),
         ({"agents": ["c*"]}, "coder"),
         ({"agents": []}, ""),
         ({"tools": {"deny": ["exec"]}}, "main coder"),
         ({"tools": {"deny": ["exec"]}, "agents": ["*"]}, "main coder"),
-        ({"tools": {"deny": ["exec"]}, "agents": ["main", "harness"]}, "main harness"),
+        ({"tools": {"deny": ["exec"]}, "agents": ["main", "external"]}, "main external"),
     ],
 )
 def test_a_tier_narrows_agents_and_must_name_an_external_one_if_it_narrows_tools(tier, names):

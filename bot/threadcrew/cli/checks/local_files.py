@@ -37,7 +37,7 @@ def check_config(loaded: LoadedConfig) -> Iterator[Finding]:
     yield from _check_tier_models(loaded.settings)
     for agent in loaded.settings.agents.values():
         if agent.acp:
-            yield _check_harness_command(agent)
+            yield _check_launch_command(agent)
             continue
         skills = find_skills(agent.workspace, agent.cwd)
         yield _check_persona(agent, len(skills.listed))
@@ -92,8 +92,8 @@ def _check_persona(agent: Agent, skills: int) -> Finding:
     )
 
 
-def _check_harness_command(agent: Agent) -> Finding:
-    from threadcrew.acp.harness_process import launch_command
+def _check_launch_command(agent: Agent) -> Finding:
+    from threadcrew.acp.acp_process import launch_command
 
     assert agent.acp
     try:

@@ -121,11 +121,11 @@ async def _check_mcp_server(name: str, server: McpServer) -> Finding:
 
 
 async def _check_external_agent(agent: Agent) -> Finding:
-    from threadcrew.acp.probe import probe_harness
+    from threadcrew.acp.probe import probe_agent
 
     with capture_log() as log:
         try:
-            return ok(f"The external agent {agent.id} starts: {await probe_harness(agent)}")
+            return ok(f"The external agent {agent.id} starts: {await probe_agent(agent)}")
         except (RunFailed, ConfigError) as failure:
             text = f"The external agent {agent.id} does not start. {failure} {_last_log_message(log)}".strip()
             return error(text, "Check its runtime.acp, and that the command starts by hand.")

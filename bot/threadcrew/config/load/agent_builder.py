@@ -137,7 +137,7 @@ class AgentBuilder:
         child_model = chosen(entry.subagents.model, defaults.subagents.model, "subagents", "model")
         acp = self._check_acp_launch(
             entry, key
-        )  # such an agent's model is its harness's business, whatever it is called
+        )  # such an agent's model is its program's business, whatever it is called
         workspace, memory = self._choose_workspace(name, entry), (self.config.memory, defaults.memory, entry.memory)
         group = _choose_memory_group(memory, "crew" if self.built_in else name)
         return Agent(
@@ -178,7 +178,7 @@ class AgentBuilder:
     def _check_acp_launch(self, entry: AgentEntry, key: KeyPath) -> AcpLaunch | None:
         runtime = entry.runtime
         if runtime.type == "acp" and not runtime.acp:
-            raise self.document.error((*key, "runtime", "acp"), "is required: give a command, or a harness as agent.")
+            raise self.document.error((*key, "runtime", "acp"), "is required: give a command or a known agent.")
         if runtime.acp and runtime.type != "acp":
             raise self.document.error((*key, "runtime", "type"), 'must be "acp" where acp is given.')
         return runtime.acp

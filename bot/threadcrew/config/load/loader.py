@@ -17,7 +17,7 @@ from .agent_builder import AgentBuilder
 from .bot_accounts import build_accounts, build_bindings, choose_default_account
 from .config_document import ConfigDocument, KeyPath, format_key
 from .environment import CONFIG_NAME, OWN_VARIABLES, PROXY_VARIABLES, absolute_path, env_file_path, find_home
-from .harness_folders import separate_harnesses
+from .external_folders import separate_external_agents
 from .live_reload import FileStamps
 from .load_context import LoadContext
 from .model_catalog import merge_provider_entries, providers_from_environment
@@ -122,7 +122,7 @@ def _build_settings(document: ConfigDocument, home: Path, context: LoadContext) 
     warn_of_exposed_files(settings, document.path, context)
     if context.from_openclaw or (document.path and document.path.stem == "openclaw"):
         note_openclaw_differences(config, settings, context)
-    return separate_harnesses(settings, context)
+    return separate_external_agents(settings, context)
 
 
 def _build_tools(tools: Tools, builder: AgentBuilder) -> Tools:

@@ -121,7 +121,7 @@ class OpenClawTranslator:
                 )
             if allowed and isinstance(allowed, list) and get_nested(agent, "runtime", "acp", "agent") not in allowed:
                 raise self.document.error(
-                    ("acp", "allowedAgents"), "lacks an agent's harness. Add it, or remove the agent."
+                    ("acp", "allowedAgents"), "lacks an agent's runtime.acp.agent. Add it, or remove the agent."
                 )
 
     def _translate_providers(self, models: JsonObject, key: KeyPath) -> None:

@@ -50,7 +50,7 @@ class AcpLaunch(Section):
     @model_validator(mode="after")
     def _require_program(self) -> Self:
         if not (self.agent or self.command):
-            raise ValueError("give a command, or a known harness as agent")
+            raise ValueError("give a command, or a known program as agent")
         return self
 
 

@@ -148,7 +148,7 @@ def _describe_scans(document: Document, drawn: int) -> str:
 
 
 def _choose_path(agent: Agent, attachment: Attachment) -> PurePosixPath:
-    """Choose where to save it. A harness finds settings by name, in subfolders too, so it gets a prefixed copy."""
+    """Choose a file's path. An external agent finds settings by name, in any subfolder, so its copy has a prefix."""
     path = PurePosixPath(attachment.name)
     if path.is_absolute():  # as another agent's tools name it, which means nothing here
         path = path.relative_to("/work" if path.is_relative_to("/work") else path.parent)

@@ -138,7 +138,7 @@ class ActiveContext:
     def _open_workdir(self) -> Workdir:
         agent = self.agent
         if agent.acp and agent.acp.cwd and not self._crew.settings.workers.temporal:
-            agent = replace(agent, cwd=agent.acp.cwd)  # so that attachments land where the harness works
+            agent = replace(agent, cwd=agent.acp.cwd)  # so that attachments land where the external agent works
         member = self.request.member.id
         asker = SlotUser(member, partial(_show_slot_wait, []), partial(disk_space.make_room, self._crew, member))
         in_owners_dm = self.request.member.owner and not (self.request.place.guild or self.session.place.guild)

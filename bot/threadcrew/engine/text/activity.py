@@ -97,5 +97,5 @@ def describe_call(tool: str, arguments: Mapping[str, object], secrets: Collectio
 
 
 def to_board_text(text: str, secrets: Collection[str]) -> str:
-    """Return a model's words as one short line without the bot's secrets. A harness may send half a character."""
+    """Return a model's words as a short line without secrets. An external agent may send half a character."""
     return to_one_line(hide_secrets(text, secrets), _MAX_CHARACTERS).encode(errors="replace").decode()

@@ -1,4 +1,4 @@
-"""A small harness that acts on a word such as `do:write` in its prompt, and keeps a journal of what reaches it.
+"""A small agent that acts on a word such as `do:write` in its prompt, and keeps a journal of what reaches it.
 
 Its arguments are a folder for the journal and its sessions, and then any quirks.
 """

@@ -1,4 +1,4 @@
-"""The client side of the Agent Client Protocol: one harness, one session, and its work as a queue of events."""
+"""The client side of the Agent Client Protocol: one agent, one session, and its work as a queue of events."""
 
 import asyncio
 import logging
@@ -15,7 +15,7 @@ from threadcrew.config.sections.agents import AcpLaunch
 from threadcrew.core.formatting import format_duration
 from threadcrew.core.i18n import _
 
-from .harness_process import NOT_THE_PROTOCOL, HarnessFailed, HarnessProcess
+from .acp_process import NOT_THE_PROTOCOL, AcpFailed, AcpProcess
 
 try:
     from acp import PROTOCOL_VERSION, RequestError, schema
@@ -36,12 +36,12 @@ log = logging.getLogger(__name__)
 R = TypeVar("R", bound=BaseModel)
 
 
-class LoginRequired(HarnessFailed):
-    """The harness asks for authentication."""
+class LoginRequired(AcpFailed):
+    """The agent asks for authentication."""
 
 
-class RequestDeclined(HarnessFailed):
-    """The harness answered a request with an error, and can take another."""
+class RequestDeclined(AcpFailed):
+    """The agent answered a request with an error, and can take another."""
 
 
 class _AuthMethod(BaseModel):
@@ -57,13 +57,13 @@ class _Greeting(schema.InitializeResponse):
 
 @dataclass(frozen=True, slots=True)
 class PermissionRequest:
-    """A harness's request to run a tool call, which waits for our answer."""
+    """An agent's request to run a tool call, which waits for our answer."""
 
     request: schema.RequestPermissionRequest
     outcome: asyncio.Future[dict[str, str]]
 
     def answer(self, kind: str | None) -> None:
-        """Choose the harness's option of this kind. Without one, the request is cancelled."""
+        """Choose the agent's option of this kind. Without one, the request is cancelled."""
         chosen = [option.option_id for option in self.request.options if option.kind == kind]
         if not self.outcome.done():
             self.outcome.set_result(
@@ -78,9 +78,7 @@ SessionUpdate = (
     | schema.UsageUpdate
     | schema.AgentPlanUpdate
 )
-HarnessEvent = (
-    SessionUpdate | PermissionRequest | schema.PromptResponse | HarnessFailed
-)  # one of the last two ends each prompt
+AcpEvent = SessionUpdate | PermissionRequest | schema.PromptResponse | AcpFailed  # one of the last two ends each prompt
 _UPDATES: dict[str, type[SessionUpdate]] = {
     "agent_message_chunk": schema.AgentMessageChunk,
     "tool_call": schema.ToolCallStart,
@@ -90,16 +88,16 @@ _UPDATES: dict[str, type[SessionUpdate]] = {
 }
 
 
-class HarnessClient:
-    """The connection to one harness. What it does during a prompt arrives in `events`."""
+class AcpClient:
+    """The connection to one agent. What it does during a prompt arrives in `events`."""
 
     def __init__(self, launch: AcpLaunch) -> None:
-        self.process = HarnessProcess(launch)
+        self.process = AcpProcess(launch)
         self._keys = {name for name, value in launch.env.items() if value.get_secret_value()}
         self.handshake = schema.InitializeResponse(protocol_version=PROTOCOL_VERSION)
         self._logins: list[_AuthMethod] = []
         self.session = ""
-        self.events: asyncio.Queue[HarnessEvent] = asyncio.Queue()
+        self.events: asyncio.Queue[AcpEvent] = asyncio.Queue()
         self._connection: Connection | None = None
         self._prompt: asyncio.Task[None] | None = None
         self._chunks = 0
@@ -115,14 +113,14 @@ class HarnessClient:
 
     @property
     def reload_method(self) -> str | None:
-        """The protocol's method by which this harness reopens a session, if it has one."""
+        """The protocol's method by which this agent reopens a session, if it has one."""
         if self._capabilities.load_session:
             return "session/load"
         sessions = self._capabilities.session_capabilities
         return "session/resume" if sessions and sessions.resume else None
 
     async def start(self, cwd: Path, previous_session: str | None = None, last_reply: str = "") -> bool:
-        """Start the harness and open a session.
+        """Start the agent and open a session.
 
         Returns whether that is the `previous_session`, with its history as far as `last_reply`.
         """
@@ -143,9 +141,9 @@ class HarnessClient:
     def send_prompt(self, blocks: Sequence[dict[str, str]]) -> None:
         """Send a prompt, without waiting for its answer.
 
-        The prompt belongs to the harness, not to the caller's task, which ends whenever the run waits.
+        The prompt belongs to the agent, not to the caller's task, which ends whenever the run waits.
         """
-        self._prompt = asyncio.create_task(self._run_prompt(blocks), name="harness prompt")
+        self._prompt = asyncio.create_task(self._run_prompt(blocks), name="agent prompt")
 
     async def cancel_prompt(self) -> None:
         await self.process.send({"jsonrpc": "2.0", "method": "session/cancel", "params": {"sessionId": self.session}})
@@ -182,7 +180,7 @@ class HarnessClient:
             try:
                 await self._request(method, {**place, "sessionId": previous_session}, schema.LoadSessionResponse)
             except RequestDeclined as why:
-                log.warning("a harness could not reload its session: %s", why.detail)
+                log.warning("an agent could not reload its session: %s", why.detail)
             else:
                 self.session = previous_session
                 return method == "session/resume" or await self._has_replayed(last_reply)
@@ -190,9 +188,9 @@ class HarnessClient:
         return False
 
     async def _has_replayed(self, last_reply: str) -> bool:
-        """Whether the history that the harness replays contains `last_reply`.
+        """Whether the history that the agent replays contains `last_reply`.
 
-        A harness may go on replaying after it has answered, or load a session that it saved only in part.
+        An agent may go on replaying after it has answered, or load a session that it saved only in part.
         """
         seen_chunks = None
         while seen_chunks != self._chunks:
@@ -204,11 +202,11 @@ class HarnessClient:
         try:
             params = {"sessionId": self.session, "prompt": blocks}
             self.events.put_nowait(await self._request("session/prompt", params, schema.PromptResponse))
-        except HarnessFailed as failure:
+        except AcpFailed as failure:
             self.events.put_nowait(failure)
 
     async def _request(self, method: str, params: dict[str, Any], reply: type[R]) -> R:
-        """Send a request. If the harness asks for a login, have it use its key, and send the request once more."""
+        """Send a request. If the agent asks for a login, have it use its key, and send the request once more."""
         try:
             return await self._send_request(method, params, reply)
         except LoginRequired as refusal:
@@ -229,7 +227,7 @@ class HarnessClient:
         """Choose a method that only reads a key from `env`. Any other may open a browser or wait for a person.
 
         The protocol does not mark them, but their ids name the variable: `gemini-api-key` reads `GEMINI_API_KEY`, and
-        plain `api-key` the harness's usual one.
+        plain `api-key` the agent's usual one.
         """
         for method in self._logins:
             variable = "_" + method.id.upper().replace("-", "_")
@@ -275,18 +273,18 @@ class HarnessClient:
                     if params.get("sessionId") == self.session:
                         self._queue_event(_UPDATES[kind].model_validate(update))
                 except ValidationError:
-                    log.debug("a harness sent a %s that cannot be read", kind)
+                    log.debug("an agent sent a %s that cannot be read", kind)
         return None
 
     def _record_replay(self, kind: str, update: dict[str, Any]) -> None:
-        """Keep the end of a reloaded session's old messages, which show how much the harness remembers."""
+        """Keep the end of a reloaded session's old messages, which show how much the agent remembers."""
         self._chunks += kind.endswith("_message_chunk")
         match kind, update:
             case "agent_message_chunk", {"content": {"text": str(text)}}:
                 self._replayed = (self._replayed + "".join(text.split()))[-_REPLAY_TAIL_CHARACTERS:]
 
-    def _queue_event(self, event: HarnessEvent) -> bool:
-        """Queue an event of the current prompt, and return whether it was queued. A flood kills the harness."""
+    def _queue_event(self, event: AcpEvent) -> bool:
+        """Queue an event of the current prompt, and return whether it was queued. A flood kills the agent."""
         if self._prompt is None or self._prompt.done():
             return False
         if self.events.qsize() >= MAX_QUEUED_EVENTS:

@@ -1,4 +1,4 @@
-"""Starts and stops the process of a harness (an external coding agent), and carries lines of JSON to and from it."""
+"""Starts and stops the process of an external agent, and carries lines of JSON to and from it."""
 
 import asyncio
 import json
@@ -35,22 +35,22 @@ _EXIT_SECONDS = 2
 
 
 def launch_command(launch: AcpLaunch) -> tuple[str, ...]:
-    """Return the command line that starts a harness, or raise `ConfigError` for an unknown one."""
+    """Return the command line that starts an agent, or raise `ConfigError` for an unknown one."""
     if launch.command:
         return (launch.command, *launch.args)
     name = "-".join((launch.agent or "").lower().split())
     if command := KNOWN_COMMANDS.get(_PRODUCT_NAMES.get(name, name)):
         return (*command, *launch.args)
     raise ConfigError(
-        f'runtime.acp.agent: "{launch.agent}" is not a known harness. '
+        f'runtime.acp.agent: "{launch.agent}" is not a known program. '
         f"Choose from {', '.join(KNOWN_COMMANDS)}, or give runtime.acp.command."
     )
 
 
-class HarnessFailed(RunFailed):
+class AcpFailed(RunFailed):
     """The external agent cannot go on.
 
-    `detail` is in the harness's own words, which may quote a provider, and is for the operator alone.
+    `detail` is in the agent's own words, which may quote a provider, and is for the operator alone.
     """
 
     def __init__(self, what: str, detail: str = "") -> None:
@@ -58,8 +58,8 @@ class HarnessFailed(RunFailed):
         self.detail = detail
 
 
-class HarnessProcess:
-    """A harness's process tree, used as the transport of the SDK's connection.
+class AcpProcess:
+    """An agent's process tree, used as the transport of the SDK's connection.
 
     The SDK's own transport waits for ever on garbage, and outlives a crash.
     """
@@ -76,11 +76,11 @@ class HarnessProcess:
         self._killed = asyncio.Event()
 
     async def start(self, cwd: Path) -> None:
-        """Start the harness in `cwd`, with only a few of the bot's environment variables."""
+        """Start the agent in `cwd`, with only a few of the bot's environment variables."""
         env = minimal_environment("PATH", "HOME", "USER") | self._configured_env
         if not (program := shutil.which(self._argv[0], path=env.get("PATH"))):
             name = inline_code(Path(self._argv[0]).name)
-            raise HarnessFailed(
+            raise AcpFailed(
                 _(
                     "The external agent cannot start: its command {name} was not found, or is not executable.",
                     name=name,
@@ -88,7 +88,7 @@ class HarnessProcess:
                 self._argv[0],
             )
         theirs, ours = os.pipe()
-        # The reaper keeps standard input as its lifeline, so a shell gives the harness another.
+        # The reaper keeps standard input as its lifeline, so a shell gives the agent another.
         shell = ("/bin/sh", "-c", f'exec "$@" </dev/fd/{theirs}', "sh", str(Path(program).absolute()))
         pipe = asyncio.subprocess.PIPE
         try:
@@ -100,17 +100,17 @@ class HarnessProcess:
                 env=env, cwd=cwd, start_new_session=True, limit=MAX_LINE_BYTES,
             )  # fmt: skip
         except (OSError, ValueError) as error:
-            raise HarnessFailed(
+            raise AcpFailed(
                 _("The external agent cannot start: {why}.", why=getattr(error, "strerror", error)), str(error)
             ) from None
         finally:
             os.close(theirs)
         assert self._process.stdin and self._process.stderr
         self._process.stdin.write(b"\n")
-        self._stderr_reader = asyncio.create_task(self._read_stderr(self._process.stderr), name="harness stderr")
+        self._stderr_reader = asyncio.create_task(self._read_stderr(self._process.stderr), name="agent stderr")
 
-    def make_error(self, what: str = "", detail: str = "") -> HarnessFailed:
-        """Build a `HarnessFailed` that quotes the harness's last output, with its secrets hidden.
+    def make_error(self, what: str = "", detail: str = "") -> AcpFailed:
+        """Build an `AcpFailed` that quotes the agent's last output, with its secrets hidden.
 
         Without `what`, it says why the connection was lost.
         """
@@ -118,14 +118,14 @@ class HarnessProcess:
         for name, value in self._configured_env.items():
             if len(value) >= 8:
                 detail = detail.replace(value, f"${name}")
-        return HarnessFailed(what or self._disconnect_reason, detail[: 2 * _OUTPUT_TAIL_BYTES])
+        return AcpFailed(what or self._disconnect_reason, detail[: 2 * _OUTPUT_TAIL_BYTES])
 
     async def send(self, message: dict[str, Any]) -> None:
         if self._input and not self._input.is_closing():
             self._input.write(json.dumps(message, default=str).encode() + b"\n")
 
     async def receive(self) -> dict[str, Any] | None:
-        """Return the next JSON-RPC message, or None once the harness has exited or writes only garbage."""
+        """Return the next JSON-RPC message, or None once the agent has exited or writes only garbage."""
         assert self._process and self._process.stdout
         with suppress(TimeoutError, ValueError):  # the latter is a line past the limit
             async with asyncio.timeout(None) as deadline:
@@ -143,12 +143,12 @@ class HarnessProcess:
         return None
 
     async def close(self) -> None:
-        """Close the harness's standard input, which asks it to exit."""
+        """Close the agent's standard input, which asks it to exit."""
         if self._input and not self._input.is_closing():
             self._input.abort()
 
     async def wait_for_save(self) -> None:
-        """Give the harness a moment to save its session, unless it was killed.
+        """Give the agent a moment to save its session, unless it was killed.
 
         Qwen Code saves its session after it has answered, and drops what is unsaved when its input ends.
         """
@@ -163,7 +163,7 @@ class HarnessProcess:
             self._process.stdin.close()
 
     async def shut_down(self) -> None:
-        """Ask the harness to exit, kill it if it does not, and return once all its processes are gone."""
+        """Ask the agent to exit, kill it if it does not, and return once all its processes are gone."""
         await self.close()
         try:
             await self._wait_for_exit()

@@ -8,9 +8,9 @@ import psutil
 import pytest
 
 from tests.acp.harnesses import KEY, Scripted
-from threadcrew.acp import harness_client, harness_process
-from threadcrew.acp.harness_process import launch_command
-from threadcrew.acp.probe import probe_harness
+from threadcrew.acp import acp_client, acp_process
+from threadcrew.acp.acp_process import launch_command
+from threadcrew.acp.probe import probe_agent
 from threadcrew.acp.runtime import AcpRuntime
 from threadcrew.config.errors import ConfigError
 from threadcrew.config.sections.agents import AcpLaunch
@@ -33,7 +33,7 @@ def make_agent(**launch):
         ({"agent": "another", "command": "mine", "args": ["acp"]}, ("mine", "acp")),
     ],
 )
-def test_a_harness_is_known_by_name_unless_a_command_is_given(launch, command):
+def test_an_external_agent_is_known_by_name_unless_a_command_is_given(launch, command):
     assert launch_command(AcpLaunch(**launch)) == command
 
 
@@ -63,32 +63,31 @@ except ConfigError as error:
     assert "uv sync --extra acp" in subprocess.check_output([sys.executable, "-c", script], text=True)
 
 
-async def test_a_probe_reports_what_the_harness_supports_despite_a_banner(tmp_path):
+async def test_a_probe_reports_what_the_external_agent_supports_despite_a_banner(tmp_path):
     able, forgetful = Scripted(tmp_path / "a", "banner"), Scripted(tmp_path / "b", "forgetful")
     assert (
-        await probe_harness(make_agent(**able.launch))
-        == "scripted 1.0 speaks ACP 1, reloads sessions and takes images."
+        await probe_agent(make_agent(**able.launch)) == "scripted 1.0 speaks ACP 1, reloads sessions and takes images."
     )
-    assert "cannot reload" in await probe_harness(make_agent(**forgetful.launch))
+    assert "cannot reload" in await probe_agent(make_agent(**forgetful.launch))
     assert not (able.running or forgetful.running or able.prompts)
 
 
 @pytest.mark.parametrize(("quirk", "reason"), [("logged-out", "not logged in"), ("newer", "version 2")])
-async def test_a_probe_names_why_a_harness_turns_it_away(tmp_path, quirk, reason):
+async def test_a_probe_names_why_an_external_agent_turns_it_away(tmp_path, quirk, reason):
     with pytest.raises(RunFailed, match=reason):
-        await probe_harness(make_agent(**Scripted(tmp_path / "a", quirk).launch))
+        await probe_agent(make_agent(**Scripted(tmp_path / "a", quirk).launch))
 
 
-def with_key(harness, variable):
-    return make_agent(**harness.launch | {"env": {variable: KEY}})
+def with_key(scripted, variable):
+    return make_agent(**scripted.launch | {"env": {variable: KEY}})
 
 
 @pytest.mark.parametrize(("variable", "chosen"), [("OPENAI_API_KEY", "api-key"), ("GEMINI_API_KEY", "gemini-api-key")])
-async def test_a_harness_that_asks_for_a_login_is_told_to_use_its_key(tmp_path, variable, chosen):
+async def test_an_external_agent_that_asks_for_a_login_is_told_to_use_its_key(tmp_path, variable, chosen):
     methods = [f"auth:{name}" for name in ("chat-gpt", "gemini-api-key", "api-key")]
-    harness = Scripted(tmp_path / "a", "logged-out", *methods)
-    await probe_harness(with_key(harness, variable))
-    assert harness.got("authenticate") == [{"methodId": chosen}]
+    scripted = Scripted(tmp_path / "a", "logged-out", *methods)
+    await probe_agent(with_key(scripted, variable))
+    assert scripted.got("authenticate") == [{"methodId": chosen}]
 
 
 @pytest.mark.parametrize(
@@ -96,22 +95,22 @@ async def test_a_harness_that_asks_for_a_login_is_told_to_use_its_key(tmp_path, 
     [("chat-gpt", "CHAT_GPT"), ("api-key:terminal", "OPENAI_API_KEY"), ("api-key", "OTHER")],
 )
 async def test_a_login_that_could_wait_for_a_person_is_never_started(tmp_path, method, variable):
-    harness = Scripted(tmp_path / "a", "logged-out", f"auth:{method}")
+    scripted = Scripted(tmp_path / "a", "logged-out", f"auth:{method}")
     with pytest.raises(RunFailed, match="not logged in"):
-        await probe_harness(with_key(harness, variable))
-    assert not harness.got("authenticate")
+        await probe_agent(with_key(scripted, variable))
+    assert not scripted.got("authenticate")
 
 
-async def test_a_harness_that_is_logged_in_keeps_its_login(tmp_path):
-    harness = Scripted(tmp_path / "a", "auth:api-key")
-    await probe_harness(with_key(harness, "OPENAI_API_KEY"))
-    assert not harness.got("authenticate")
+async def test_an_external_agent_that_is_logged_in_keeps_its_login(tmp_path):
+    scripted = Scripted(tmp_path / "a", "auth:api-key")
+    await probe_agent(with_key(scripted, "OPENAI_API_KEY"))
+    assert not scripted.got("authenticate")
 
 
 async def test_a_refused_key_is_named_as_the_cause(tmp_path):
-    harness = Scripted(tmp_path / "a", "logged-out", "bad-key", "auth:api-key")
+    scripted = Scripted(tmp_path / "a", "logged-out", "bad-key", "auth:api-key")
     with pytest.raises(RunFailed, match=r"did not accept the key.*Invalid key"):
-        await probe_harness(with_key(harness, "OPENAI_API_KEY"))
+        await probe_agent(with_key(scripted, "OPENAI_API_KEY"))
 
 
 @pytest.mark.parametrize(
@@ -126,15 +125,15 @@ async def test_a_refused_key_is_named_as_the_cause(tmp_path):
         ("""read _; echo '{"jsonrpc": "2.0", "id": 0, "error": 1}'; sleep 600""", "not the Agent Client Protocol"),
     ],
 )
-async def test_a_broken_harness_fails_with_the_reason_and_leaves_no_process(monkeypatch, script, reason):
-    monkeypatch.setattr(harness_process, "STRAY_SECONDS", 10 if "exit" in script else 0.1)
+async def test_a_broken_external_agent_fails_with_the_reason_and_leaves_no_process(monkeypatch, script, reason):
+    monkeypatch.setattr(acp_process, "STRAY_SECONDS", 10 if "exit" in script else 0.1)
     before = set(psutil.Process().children(recursive=True))
     with pytest.raises(RunFailed, match=reason):
-        await probe_harness(make_agent(command="sh", args=["-c", script], env={"KEY": KEY}))
+        await probe_agent(make_agent(command="sh", args=["-c", script], env={"KEY": KEY}))
     assert set(psutil.Process().children(recursive=True)) <= before
 
 
-async def test_a_harness_that_hangs_at_its_start_is_given_up(monkeypatch):
-    monkeypatch.setattr(harness_client, "START_SECONDS", 0.1)
+async def test_an_external_agent_that_hangs_at_its_start_is_given_up(monkeypatch):
+    monkeypatch.setattr(acp_client, "START_SECONDS", 0.1)
     with pytest.raises(RunFailed, match="did not answer"):
-        await probe_harness(make_agent(command="sleep", args=["600"]))
+        await probe_agent(make_agent(command="sleep", args=["600"]))

@@ -1,7 +1,7 @@
 """Keeps each external agent from starting in a folder where another agent can write.
 
-A harness takes its settings, approvals included, from files in, above and below the folder where it starts. Their
-names differ from one harness and release to the next, so the rule is about folders.
+An external agent takes its settings, approvals included, from files in, above and below the folder where it starts.
+Their names differ from one external agent and release to the next, so the rule is about folders.
 """
 
 from dataclasses import replace
@@ -11,10 +11,10 @@ from ..errors import ConfigError
 from ..settings import Agent, Settings
 from .load_context import LoadContext
 
-_RISK = "where a file could become the harness's settings"
+_RISK = "where a file could become the external agent's settings"
 
 
-def separate_harnesses(settings: Settings, context: LoadContext) -> Settings:
+def separate_external_agents(settings: Settings, context: LoadContext) -> Settings:
     """Return the settings with each external agent whose folder overlaps another agent's moved to its session's own."""
     agents = dict(settings.agents)
     for agent in settings.agents.values():
