@@ -193,3 +193,8 @@ async def test_openclaw_keys_that_change_behaviour_lead_and_the_rest_share_a_lin
     assert "gateway" in folded and "browser" in folded and "heartbeat" not in folded
     assert output.index("discord.proxy") < output.index("No agent wakes by itself") < output.index(folded)
     assert "You can remove it" not in output
+
+
+async def test_keys_with_the_same_note_share_a_finding(crew, doctor):
+    crew.config["channels"] |= {"telegram": {}, "slack": {}}
+    assert "channels.telegram, channels.slack: Only Discord is served." in (await doctor("--offline"))[1]

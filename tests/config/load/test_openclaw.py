@@ -1,6 +1,6 @@
 import pytest
 
-from threadcrew.config.load.openclaw_keys import UNSUPPORTED_KEYS
+from threadcrew.config.load.openclaw_keys import NOT_MISSED, UNSUPPORTED_KEYS
 from threadcrew.config.load.validation import section_keys
 
 OPENCLAW_CONFIG = """{
@@ -61,6 +61,22 @@ def test_ignored_keys_and_differences_are_listed_but_few_are_warnings(config_fol
     assert {"gateway", "channels.telegram", "agents.defaults.heartbeat", "workspace", "limits"} <= notes.keys()
     assert "agents.defaults.subagents.maxSpawnDepth" in notes and all(note.remedy for note in notes.values())
     assert {key for key, note in notes.items() if note.warn} == {"models.providers.google", "tools.web.search"}
+
+
+@pytest.mark.parametrize(
+    ("path", "minor", "missed"),
+    [
+        ("models.mode", "merge", "replace"),
+        ("commands.native", "auto", False),
+        ("session.dmScope", "per-channel-peer", "main"),
+        ("skills", {"install": {"nodeManager": "npm"}}, {"load": {"extraDirs": ["a"]}}),
+        ("plugins.entries", {"discord": {"enabled": True}}, {"voice-call": {"enabled": True}}),
+    ],
+)
+def test_an_ignored_key_is_minor_only_with_a_value_that_nobody_would_miss(config_folder, path, minor, missed):
+    for value in (minor, missed):
+        remedies = [note.remedy for note in config_folder.load(config_folder.nested(path, value)).notes]
+        assert (NOT_MISSED in remedies) is (value is minor)
 
 
 def test_a_default_that_the_file_overrides_is_no_difference(config_folder):

@@ -2,11 +2,12 @@
 
 import os
 import shutil
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from threadcrew.config.errors import ConfigError
+from threadcrew.config.errors import ConfigError, ConfigNote
 from threadcrew.config.load.loader import LoadedConfig
 from threadcrew.config.load.openclaw_keys import NOT_MISSED
 from threadcrew.config.personas import PERSONA_FILES, read_persona
@@ -29,11 +30,7 @@ _UPDATE_REMEDY = "The bot sees to that as it runs, and so does `threadcrew memor
 def check_config(loaded: LoadedConfig) -> Iterator[Finding]:
     """Report the config's notes, and check its tiers and each agent's files."""
     yield ok(f"{loaded.path} is valid." if loaded.path else "There is no config file, so the built-in crew applies.")
-    for each in sorted(loaded.notes, key=lambda each: not each.warn):
-        if each.remedy != NOT_MISSED:
-            yield (warning if each.warn else note)(f"{each.key}: {each.message}", each.remedy)
-    if minor := [each.key for each in loaded.notes if each.remedy == NOT_MISSED]:
-        yield note(f"Other OpenClaw keys that are ignored, and can be removed: {', '.join(minor)}.", "")
+    yield from _report_notes(loaded.notes)
     yield from _check_tier_models(loaded.settings)
     for agent in loaded.settings.agents.values():
         if agent.acp:
@@ -63,6 +60,18 @@ async def check_home(settings: Settings) -> AsyncIterator[Finding]:
     if env_file.is_file() and env_file.stat().st_mode & 0o077:
         yield warning(f"Other users of this machine can read {env_file}.", "Run `chmod 600 .env`.")
     yield await _check_database(home / DATABASE_FILE)
+
+
+def _report_notes(notes: Sequence[ConfigNote]) -> Iterator[Finding]:
+    """Report warnings first and the keys that change nothing last. Keys with the same note share a finding."""
+    keys: dict[ConfigNote, list[str]] = {}
+    for each in sorted(notes, key=lambda each: not each.warn):
+        if each.remedy != NOT_MISSED:
+            keys.setdefault(replace(each, key=""), []).append(each.key)
+    for each, names in keys.items():
+        yield (warning if each.warn else note)(f"{', '.join(names)}: {each.message}", each.remedy)
+    if minor := [each.key for each in notes if each.remedy == NOT_MISSED]:
+        yield note(f"Other OpenClaw keys that are ignored, and can be removed: {', '.join(minor)}.", "")
 
 
 def _check_tier_models(settings: Settings) -> Iterator[Finding]:

@@ -190,7 +190,7 @@ class OpenClawTranslator:
         for name in list(channels):
             if name not in UNSUPPORTED_KEYS[schema.Channels] and not closest_match(name, ["discord"]):
                 del channels[name]
-                self._add_note((*key, name), "It is ignored: threadcrew serves only Discord.", "You can remove it.")
+                self._add_note((*key, name), "Only Discord is served.", "Use another program for other services.")
 
     def _translate_account(self, account: JsonObject, key: KeyPath) -> None:
         if dm := _object_or_empty(account.get("dm")):

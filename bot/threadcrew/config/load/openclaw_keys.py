@@ -48,12 +48,19 @@ def _is_off(value: Any) -> bool:
     return not value or get_nested(value, "enabled") is False or get_nested(value, "every") == "0m"
 
 
+def _has_only(value: Any, *names: str) -> bool:
+    return isinstance(value, dict) and value.keys() <= set(names)
+
+
+def _loads_no_plugin(plugins: Any) -> bool:
+    """Whether it loads none but OpenClaw's own for Discord."""
+    return _is_off(plugins) or (_has_only(plugins, "entries") and _has_only(plugins["entries"], "discord"))
+
+
 # Ignored keys whose effect people would miss, in whichever section they stand.
 _MISSED = {
     "heartbeat": "No agent wakes by itself. For regular work, use schedules.",
     "cron": "OpenClaw's jobs do not run. Add them under schedules, or with /schedule add.",
-    "plugins": "No plugin is loaded. Add tools through mcp.servers.",
-    "skills": "Only skills in an agent's own folders are listed, without these settings.",
     "browser": "Agents have no browser. They read pages with web_fetch.",
     "broadcast": "One agent answers each message.",
     "messages": "Its prefixes, reactions, queueing and mention patterns do not apply.",
@@ -157,16 +164,26 @@ UNSUPPORTED_KEYS: Mapping[type[Section], Mapping[str, UnsupportedKey]] = {
     schema.ConfigFile: _ignored(
         """meta wizard diagnostics logging update telemetry browser ui secrets auth accessGroups nodeHost worktreeRoot
         worktreeAcceleration security broadcast attachments messages tts approvals cron transcripts discovery talk
-        gateway cloudWorkers desktop skills plugins surfaces audio media web canvasHost cli"""
+        gateway cloudWorkers desktop surfaces audio media web canvasHost cli"""
     )
     | {
+        "plugins": UnsupportedKey("No plugin is loaded. Add tools through mcp.servers.", is_minor=_loads_no_plugin),
+        "skills": UnsupportedKey(
+            "Only skills in an agent's own folders are listed, without these settings.",
+            is_minor=lambda value: _is_off(value) or _has_only(value, "install"),
+        ),
         "commands": UnsupportedKey(
             "Whoever may talk to the bot may use its commands: list them in the server's users or roles instead.",
             _restricts_commands,
+            is_minor=lambda value: (
+                _has_only(value, "native", "nativeSkills", "restart", "ownerDisplay")
+                and value.get("native") is not False
+            ),
         ),
         "session": UnsupportedKey(
             "Each channel and DM has a session of its own; to keep the bot out of one, use guilds or dmPolicy.",
             _restricts_sending,
+            is_minor=lambda value: _has_only(value, "dmScope") and value.get("dmScope") != "main",
         ),
         "proxy": UnsupportedKey(
             "Filter the bot's traffic with a firewall, then remove it.",
@@ -174,7 +191,11 @@ UNSUPPORTED_KEYS: Mapping[type[Section], Mapping[str, UnsupportedKey]] = {
         ),
     },
     schema.Models: _ignored("catalogRefresh pricing generatedBy")
-    | {"mode": UnsupportedKey("To narrow the models on offer, use limits.models.")},
+    | {
+        "mode": UnsupportedKey(
+            "To narrow the models on offer, use limits.models.", is_minor=lambda value: value == "merge"
+        )
+    },
     schema.ProviderEntry: _ignored(
         """auth maxTokens contextWindow contextTokens region injectNumCtxForOpenAICompat
         agentRuntime localService authHeader request"""
