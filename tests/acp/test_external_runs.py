@@ -12,7 +12,7 @@ from tests.acp.harnesses import KEY, Scripted
 from tests.core.settings import THREAD
 from tests.engine.harness import ANN, MOD, OWNER, spawn, tool
 from tests.workdirs.support import eventually
-from threadcrew.acp import prompt_turn
+from threadcrew.acp import acp_process, prompt_turn
 from threadcrew.config.sections.agents import Acp, AcpLaunch
 from threadcrew.config.sections.limits import Limits
 from threadcrew.core.chat.incoming import Attachment
@@ -23,8 +23,9 @@ SETTINGS_FILE = Attachment(name="opencode.json", url="MEMBER", size=6)
 
 
 @pytest.fixture
-def open_external(harness, tmp_path_factory):
-    """Open the engine with `coder` as an external agent, and return its script."""
+def open_external(harness, tmp_path_factory, monkeypatch):
+    """Open the engine with `coder` as an external agent, and return its scripted stand-in."""
+    monkeypatch.setattr(acp_process, "_SAVE_SECONDS", 0.05)  # the stand-in saves before it answers
 
     async def open_(*quirks, launch=None, **fields):
         scripted = Scripted(tmp_path_factory.mktemp("acp") / "agent", *quirks)

@@ -10,6 +10,7 @@ import json
 import sqlite3
 from contextlib import AsyncExitStack, closing, nullcontext
 from dataclasses import dataclass, replace
+from unittest.mock import patch
 
 from tests.core.settings import CHANNEL, agent, settings
 from tests.engine.clock import StoppedClock, WatchedThreads
@@ -31,12 +32,14 @@ from threadcrew.core.surface import SentMessage, Undeliverable
 from threadcrew.discord.pagination import paginate
 from threadcrew.store.database import DATABASE_FILE, migration_scripts
 from threadcrew.store.disk_reserve import ENDINGS_RESERVE
+from threadcrew.workdirs import local
 
 ANN, BOB = Member(id="1", name="ann"), Member(id="2", name="bob")
 MOD, OWNER = Member(id="3", name="mod", moderator=True), Member(id="4", name="owner", owner=True)
 USAGE = Usage(1000, 100, 0.02)
 _CALM_ROUNDS = 20
 _ids = itertools.count(10_000)
+_find_sandbox_problem_once = functools.cache(local.find_sandbox_problem)  # it starts a process
 
 
 class FakeSurface:
@@ -242,6 +245,7 @@ class Harness:
 
     async def _start(self, before=lambda: None):
         asyncio.get_running_loop().set_default_executor(self._threads)
+        self._stack.enter_context(patch.object(local, "find_sandbox_problem", _find_sandbox_problem_once))
         self.engine = await self._stack.enter_async_context(
             open_engine(self.settings, self.surface, self.model, self.clock)
         )

@@ -101,6 +101,9 @@ class _Update:
             setattr(record, part, old._make(values))
 
 
+_get_codec: Callable[[Any], RowCodec[Any]] = cache(RowCodec)  # reading type hints is slow, and a codec has no state
+
+
 class Table(Generic[R]):
     """Reads and writes one table's records.
 
@@ -109,7 +112,7 @@ class Table(Generic[R]):
 
     def __init__(self, db: Database, name: str, record: type[R], key: str = "id") -> None:
         self._db, self._name, self._key = db, name, key
-        self._codec = RowCodec(record)
+        self._codec: RowCodec[R] = _get_codec(record)
         self._plan_update = cache(self._codec.plan_update)
         names = self._codec.columns
         self._timestamp_columns = [name for name in names if name in ("created_at", "touched_at")]
