@@ -16,7 +16,7 @@ from threadcrew.core.llm.models import Prompt
 from threadcrew.core.llm.prompt_tags import escape_tags, wrap_in_tag
 from threadcrew.core.llm.transcript import Message, estimate_text_tokens, estimate_tokens
 from threadcrew.core.llm.visible_text import extract_visible_text
-from threadcrew.core.policy import channel_past, views
+from threadcrew.core.policy import channel_window, views
 from threadcrew.core.records import TranscriptEntry
 from threadcrew.core.sources import Source, reduce_to_reads
 from threadcrew.core.status import Status
@@ -52,7 +52,7 @@ class ContextWindow:
         self._hidden_outputs: list[int] | None = None
         # An external agent keeps a conversation of its own, which cannot be trimmed from here.
         self._is_shared = bool(ctx.session.place.guild) and not (ctx.session.depth or ctx.agent.acp)
-        self._past_tokens = channel_past.PAST_TOKENS
+        self._past_tokens = channel_window.PAST_TOKENS
         self._chat_tokens = 0  # of the past, what came with the run's own request
         self._done_runs: dict[str | None, bool] = {}
 
@@ -80,7 +80,7 @@ class ContextWindow:
 
     def show_to(self, viewer: views.Viewer) -> None:
         entries = self._select_carried(self._entries)
-        self._chat_tokens = channel_past.measure_chat(entry for entry in entries if entry.run == self._ctx.run.id)
+        self._chat_tokens = channel_window.measure_chat(entry for entry in entries if entry.run == self._ctx.run.id)
         self._viewer, self._shown, self._hidden_outputs = viewer, views.render(entries, viewer), None
 
     def carry_less(self) -> bool:
@@ -101,14 +101,14 @@ class ContextWindow:
             if entry.message.role != "user":
                 carried.append(entry)
             elif asked := entry if entry.run in answered else self._drop_if_refused(entry):
-                named = channel_past.name_others_files(asked, run.member, run.id, paths, self._past_tokens // 3)
-                carried.append(channel_past.trim_chat(named, self._past_tokens // 3))
+                named = channel_window.name_others_files(asked, run.member, run.id, paths, self._past_tokens // 3)
+                carried.append(channel_window.trim_chat(named, self._past_tokens // 3))
         return carried
 
     def _drop_if_refused(self, entry: TranscriptEntry) -> TranscriptEntry | None:
         turn = self._crew.store.runs.get(entry.run)
         if turn and turn.status is Status.LIMIT_REACHED and not turn.progress.steps:
-            return channel_past.drop_request(entry, {source.id for source in turn.sources})
+            return channel_window.drop_request(entry, {source.id for source in turn.sources})
         return entry
 
     def list_shown_sources(self) -> list[Source]:
@@ -208,7 +208,7 @@ class ContextWindow:
             room = self._past_tokens - used
             room -= room % _STEADY_TOKENS if room > _STEADY_TOKENS else 0
             entries = (each.entry for each in self._shown)
-            messages = channel_past.trim_turns(list(zip(entries, messages, strict=True)), run.id, max(room, 0))
+            messages = channel_window.trim_turns(list(zip(entries, messages, strict=True)), run.id, max(room, 0))
         lead = [wrap_in_tag("earlier", summary)] if summary else []
         if next((entry.message.role for entry in self._entries if entry.run == run.id), "") != "user":
             lead.append(f"Your task is still this:\n{escape_tags(self._crew.store.runs[run.id].task)}")

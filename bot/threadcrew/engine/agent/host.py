@@ -29,7 +29,7 @@ from threadcrew.engine.text import prompt_text
 from threadcrew.engine.text.lean_messages import rewrite_as_prose
 from threadcrew.store.timings import Timing
 
-from . import inbox, missed_calls, plan_tool, tool_call, workdir_files
+from . import false_claims, inbox, plan_tool, tool_call, workdir_files
 from .context_window import ContextWindow, make_read_output_tool
 from .meter import AnswerMeter
 from .run_context import ActiveContext, cited_sources
@@ -197,7 +197,7 @@ class RunHost:
 
     def has_written_call(self, reply: Message) -> bool:
         """Whether the reply holds a tool call written as text. An external agent's tools are its own affair."""
-        return not self.ctx.agent.acp and missed_calls.has_written_call(reply, self.tool_names)
+        return not self.ctx.agent.acp and false_claims.has_written_call(reply, self.tool_names)
 
     @cached_property
     def _read_output_tool(self) -> Tool:
@@ -286,9 +286,9 @@ class RunHost:
         with self.ctx.transaction_if_running() as run:
             entry, yielded = self.move_to_transcript(step, missing), run.progress.yielded
             written = self.has_written_call(step.reply)
-            withheld = written and missed_calls.request_real_call(self._crew, run)
+            withheld = written and false_claims.request_real_call(self._crew, run)
             if written and not withheld:
-                self._store.footnotes.add(run, localize(missed_calls.ONE_NOT_RUN))
+                self._store.footnotes.add(run, localize(false_claims.ONE_NOT_RUN))
             is_shown = run.kind is not RunKind.TURN and not written  # as a remark, if there is a thread
             words = "" if withheld or is_shown else extract_visible_text(step.reply.text, self.tool_names)
             said = interim_text.compose_progress_text(self._crew, run, words) if yielded else ""

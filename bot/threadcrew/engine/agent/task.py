@@ -31,7 +31,7 @@ from threadcrew.engine.runs.end import end_at_limit, end_hindered, end_run, hand
 from threadcrew.engine.runs.transitions import apply_event
 from threadcrew.engine.scheduler import ActiveRun
 
-from . import missed_calls, write_up
+from . import false_claims, write_up
 from .deadlines import DeadlinePassed, Deadlines, TimeNearlyUp
 from .host import RunHost
 from .run_context import ActiveContext
@@ -138,10 +138,10 @@ async def _get_answer(crew: Crew, host: RunHost) -> None:
             host.move_to_transcript(step)
             reply, warning = _split_note(step.reply)
             if host.has_written_call(reply):
-                if missed_calls.request_real_call(crew, run):
+                if false_claims.request_real_call(crew, run):
                     continue
-                reply, warning = missed_calls.strip_written_calls(reply, host.tool_names), missed_calls.NOTHING_RUN
-            if handle_final_reply(crew, run, reply, warning, partial(missed_calls.add_refusal_footnotes, crew, run)):
+                reply, warning = false_claims.strip_written_calls(reply, host.tool_names), false_claims.NOTHING_RUN
+            if handle_final_reply(crew, run, reply, warning, partial(false_claims.add_refusal_footnotes, crew, run)):
                 return
 
 

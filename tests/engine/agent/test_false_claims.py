@@ -6,7 +6,7 @@ import pytest
 
 from tests.engine.harness import spawn, tool, yield_turn
 from threadcrew.config.sections.tools import Tools
-from threadcrew.engine.agent.missed_calls import NOTHING_RUN
+from threadcrew.engine.agent.false_claims import NOTHING_RUN
 from threadcrew.features.schedules.tables import Schedules
 
 CALL = {"name": "cron", "arguments": {"task": "tea", "at": "in 5 minutes", "remind": True}}
