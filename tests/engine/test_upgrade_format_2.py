@@ -128,7 +128,7 @@ async def test_a_blocked_members_erasure_still_waits_out_its_week(upgraded):
 
 
 async def test_a_contributor_takes_the_old_text_and_nobodys_run_memory_schedule_or_file(upgraded):
-    assert "Killed 0 runs" in await upgraded.command("/crew forget", CARL)
+    assert f"{CARL.mention}. Spend and" in await upgraded.command("/crew forget", CARL)
     assert files_with(upgraded, "CARLS-") == []
     assert "BOBS-QUEUED" in await begin_bobs_turn(upgraded)
     assert "BOBS-WAITING" in await answer_bobs_question(upgraded)

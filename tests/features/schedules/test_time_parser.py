@@ -262,3 +262,18 @@ def test_a_monthly_rule_is_described_in_chinese_words():
     with use_locale("zh-TW"):
         assert recurrence.describe_rule("0 10 1 * *") == "每月 1 號 10:00"
         assert recurrence.describe_rule("0 10 1 * 5") == "`0 10 1 * 5`"
+
+
+@pytest.mark.parametrize(
+    ("rule", "words"),
+    [
+        ("30 9 12 3 *", "每年 3 月 12 日 09:30"),
+        ("0 9,17 * * *", "每天 09:00、17:00"),
+        ("0,30 9 * * 1", "每週一 09:00、09:30"),
+        ("15 * * * *", "每小時的第 15 分"),
+        ("*/5 9-17 * * *", "`*/5 9-17 * * *`"),
+    ],
+)
+def test_a_yearly_rule_and_one_for_several_times_are_described_in_chinese_words(rule, words):
+    with use_locale("zh-TW"):
+        assert recurrence.describe_rule(rule) == words

@@ -104,13 +104,9 @@ async def wait_for_result(crew: Crew, erasure: int) -> str | None:
 
 def report_finished(crew: Crew, erasure: Erasure) -> None:
     """Remove the finished request, and tell the asker and the log channel."""
-    erased = _("Erased the words, runs, files, memories and schedules of <@{member}>.", member=erasure.member)
-    done = ngettext(
-        "🧹 {erased} Killed {count} run. Spend and blocks remain.",
-        "🧹 {erased} Killed {count} runs. Spend and blocks remain.",
-        erasure.runs,
-        erased=erased,
-    )
+    erased = _("🧹 Erased the words, runs, files, memories and schedules of <@{member}>.", member=erasure.member)
+    killed = ngettext("Killed {count} run.", "Killed {count} runs.", erasure.runs) if erasure.runs else ""
+    done = join(" ", [erased, killed, _("Spend and blocks remain.")])
     with crew.store.transaction():
         if crew.store.erasures.get(erasure.id):
             crew.store.erasures.remove(erasure)

@@ -9,6 +9,7 @@ from threadcrew.config.times import get_zone, next_cron_time, parse_cron
 from threadcrew.core.i18n import ENGLISH, _, get_locale, join, ngettext
 
 DAY = 86400
+_MOST_TIMES = 12  # of one day, in a description
 _EVERY = "@every "
 _UNITS = {"week": 7 * DAY, "day": DAY, "hour": 3600, "minute": 60, "second": 1}
 
@@ -66,11 +67,16 @@ def describe_rule(rule: str) -> str:
 
 
 def _describe_cron(rule: str) -> str:
-    """Describe a daily, weekly or monthly rule for one time of day. Any other is shown as it is."""
+    """Describe an hourly rule, or a daily to yearly one for a few times of day. Any other is shown as it is."""
     fields = parse_cron(rule)
-    if len(fields.hours) * len(fields.minutes) > 1:
+    if re.fullmatch(r"\S+ \* \* \* \*", rule) and len(fields.minutes) <= _MOST_TIMES:
+        return _("at minute {minutes} of every hour", minutes=join(_(", "), map(str, sorted(fields.minutes))))
+    times = [f"{hour:02}:{minute:02}" for hour in sorted(fields.hours) for minute in sorted(fields.minutes)]
+    if len(times) > _MOST_TIMES:
         return f"`{rule}`"
-    time = f"{min(fields.hours):02}:{min(fields.minutes):02}"
+    time = join(_(", "), times)
+    if yearly := re.fullmatch(r"\S+ \S+ (\d+) (\d+) \*", rule):
+        return _("at {time} on day {day} of month {month}", time=time, day=int(yearly[1]), month=int(yearly[2]))
     if monthly := re.fullmatch(r"\S+ \S+ (\d+) \* \*", rule):
         return _("at {time} on day {day} of every month", time=time, day=int(monthly[1]))
     if rule.split()[2:4] != ["*", "*"] or re.search("[#L]", rule.upper()):
