@@ -48,18 +48,19 @@ _POST_GAPS = f"""
     SELECT iif(escalated, 'escalated', 'no answer'), tickets.guild, channel, opening, {_ASKED_AT}, run, answers.period
     FROM tickets LEFT JOIN answers ON answers.id = (SELECT min(id) FROM answers WHERE post = tickets.id)
     WHERE {_ASKED_AT} >= :oldest AND NOT deleted AND {_POST_IS_GAP} ORDER BY {_ASKED_AT} DESC LIMIT :limit"""
+_IS_ERASED = "EXISTS (SELECT 1 FROM posts WHERE posts.message = {}.message AND posts.sources = '[]')"
 # A post or a run has one gap at most: the post's own, or else that of its last vote down.
 _VOTE_GAPS = f"""
     SELECT 'voted down', answer.guild, votes.channel, message, votes.created_at, run, period
     FROM votes CROSS JOIN answers AS answer ON answer.id = votes.answer
     WHERE NOT is_up AND votes.created_at >= :oldest AND {_IS_COVERED.format("answer")} AND {IS_LATEST_VOTE}
-    AND NOT {_WAS_TAUGHT.format("answer.post", "votes.created_at")}
+    AND NOT {_WAS_TAUGHT.format("answer.post", "votes.created_at")} AND NOT {_IS_ERASED.format("votes")}
     AND NOT EXISTS (SELECT 1 FROM tickets WHERE tickets.id = answer.post AND (deleted OR {_POST_IS_GAP}))
     AND NOT EXISTS (
         SELECT 1 FROM answers AS other CROSS JOIN votes AS newer ON newer.answer = other.id
         WHERE (other.id = answer.id OR other.post = (SELECT id FROM tickets WHERE id = answer.post))
         AND {_IS_COVERED.format("other")} AND newer.id > votes.id AND NOT newer.is_up
-        AND {IS_LATEST_VOTE.replace("votes.", "newer.")}
+        AND {IS_LATEST_VOTE.replace("votes.", "newer.")} AND NOT {_IS_ERASED.format("newer")}
     )
     ORDER BY votes.created_at DESC LIMIT :limit"""
 

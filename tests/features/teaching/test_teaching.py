@@ -6,6 +6,7 @@ import pytest
 
 from tests.core.settings import CHANNEL
 from tests.engine.harness import ANN, BOB, MOD, tool
+from threadcrew.cli.evaluation.taught import read_taught_cases
 from threadcrew.config.sections.discord import Account
 from threadcrew.core.chat.commands import Command
 from threadcrew.core.chat.incoming import IncomingMessage, Reaction
@@ -248,3 +249,10 @@ async def test_no_table_keeps_a_pairs_erased_words_after_another_member_was_show
         await harness.command(f"/crew {how.split()[0]}", MOD if "teacher" in how else HELPER)
     await harness.settle()
     assert not list_tables_with_words()
+
+
+async def test_the_eval_leaves_out_the_pairs_that_a_block_hides(harness):
+    await teach(harness, (await discuss(harness))[1])
+    assert len(await read_taught_cases(harness.settings)) == 1
+    await harness.command(f"/crew block {HELPER.mention}", MOD)
+    assert await read_taught_cases(harness.settings) == []

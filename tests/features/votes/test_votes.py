@@ -257,3 +257,33 @@ async def test_the_metrics_have_the_reports_counts(harness):
     lines = {line.removeprefix("threadcrew_") for line in generate_latest(scrape).decode().splitlines()}
     votes = {'votes{vote="up"} 4.0', 'votes{vote="down"} 3.0'}
     assert lines >= {"answers 6.0", *votes, "solved 1.0", "escalated 0.0", "gaps 2.0"}
+
+
+async def test_a_gap_just_before_a_recount_is_covered_by_it(harness):
+    await harness.pass_time(5)
+    answer = await get_answer(harness)
+    await harness.pass_time(5)
+    harness.surface.reactions[answer] = {"👍": [BOB.id]}
+    harness.engine.handle_gap()
+    await harness.pass_time(60)
+    assert await count_votes(harness) == (1, 0)
+
+
+@pytest.mark.parametrize("gone", ["answer", "channel"])
+async def test_a_deleted_answer_keeps_its_votes_and_is_no_gap(harness, gone):
+    answer = await get_answer(harness)
+    react(harness, BOB, answer, "👎")
+    assert (await report(harness)).gaps
+    if gone == "answer":
+        await harness.delete(answer)
+    else:
+        harness.engine.handle_channel_deleted(CHANNEL.guild, CHANNEL.channel)
+    assert await count_votes(harness) == (0, 1) and not (await report(harness)).gaps
+
+
+async def test_a_block_withdraws_the_members_votes(harness):
+    answer = await get_answer(harness)
+    react(harness, ANN, answer, "👍")
+    react(harness, BOB, answer, "👎")
+    await harness.command(f"/crew block {BOB.mention}", MOD)
+    assert await count_votes(harness) == (1, 0) and not (await report(harness)).gaps

@@ -55,9 +55,13 @@ class TaughtCase:
 
 
 async def read_taught_cases(settings: Settings) -> list[TaughtCase]:
-    """Return a case for each pair in the bot's home, the oldest first."""
+    """Return a case for each pair in the bot's home that no block hides, the oldest first."""
     async with open_inspector(settings.home) as database:
-        pairs = await database.read_all(TaughtPair, "taught ORDER BY id") if database else []
+        if database is None:
+            return []
+        taught = await database.read_all(TaughtPair, "taught ORDER BY id")
+        blocked = {guild: (await database.server(guild)).blocked for guild in {pair.guild for pair in taught}}
+    pairs = [pair for pair in taught if not pair.is_from(blocked[pair.guild])]
     servers: dict[str, list[TaughtPair]] = {}
     for pair in pairs:
         servers.setdefault(pair.guild, []).append(pair)

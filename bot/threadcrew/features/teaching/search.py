@@ -44,8 +44,7 @@ async def search_taught(crew: Crew, ctx: RunContext, query: str, max_bytes: int)
 
 
 def _is_from_blocked(crew: Crew, pair: TaughtPair) -> bool:
-    authors = (source.member for source in pair.sources if source.id == pair.message)
-    return not crew.store.servers.get_or_default(pair.guild).blocked.keys().isdisjoint((pair.teacher, *authors))
+    return pair.is_from(crew.store.servers.get_or_default(pair.guild).blocked)
 
 
 def _to_hit(pair: TaughtPair, text: str) -> Hit:

@@ -1,6 +1,6 @@
 """Stores the taught pairs. A pair outlasts retention, and goes with any of the words that it was made from."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
 from threadcrew.core.chat.people import Place
@@ -28,6 +28,11 @@ class TaughtPair:
     def source(self) -> Source:
         """The source of the pair itself, which is its teacher's."""
         return make_source("taught", self.id, self.teacher, self.place)
+
+    def is_from(self, members: Container[str]) -> bool:
+        """Whether one of these members taught the pair, or wrote its answer."""
+        authors = (source.member for source in self.sources if source.id == self.message)
+        return any(member in members for member in (self.teacher, *authors))
 
 
 class TaughtPairs(SourcedTable[TaughtPair]):

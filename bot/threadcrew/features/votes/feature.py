@@ -28,6 +28,7 @@ FEATURE = Feature(
     decorate=rules.note_result,
     on_run_end=rules.note_turn_end,
     on_reaction=rules.count_reaction,
+    on_policy=rules.withdraw_blocked,
     on_gap=recount.note_gap,
     task=recount.recount_after_gaps,
 )

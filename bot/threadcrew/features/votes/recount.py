@@ -23,20 +23,24 @@ log = logging.getLogger(__name__)
 class _Gap(asyncio.Event):
     """Set while a recount is owed."""
 
+    ended_at: float = 0
+
 
 def note_gap(crew: Crew) -> None:
-    crew.get_state(_Gap).set()
+    gap = crew.get_state(_Gap)
+    gap.ended_at = crew.clock.now()
+    gap.set()
 
 
 async def recount_after_gaps(crew: Crew) -> None:
     """Recount after the start, and after each later gap."""
+    note_gap(crew)
     gap = crew.get_state(_Gap)
     while True:
-        before = crew.clock.now()
         await crew.clock.sleep(_DELAY_SECONDS)
         gap.clear()
         by_channel = defaultdict[tuple[str, str], list[str]](list)
-        for account, channel, message in await crew.store[Answers].list_posts(before, _POSTS):
+        for account, channel, message in await crew.store[Answers].list_posts(gap.ended_at, _POSTS):
             by_channel[account, channel].append(message)
         for (account, channel), messages in by_channel.items():
             try:

@@ -49,6 +49,12 @@ def count_reaction(crew: Crew, reaction: Reaction, envelope: Envelope) -> None:
     )
 
 
+def withdraw_blocked(crew: Crew, guild: str | None) -> None:
+    """Delete the votes that blocked members cast before their block."""
+    if guild and (blocked := crew.store.servers.get_or_default(guild).blocked):
+        crew.store[Votes].withdraw_all_of(list(blocked), guild)
+
+
 def _find_answering_run(crew: Crew, envelope: Envelope) -> Run | None:
     """Return the run whose answer or result the post shows. Cards, questions and the bot's own notices show none."""
     run = crew.store.runs.get(envelope.run)

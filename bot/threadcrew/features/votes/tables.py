@@ -1,5 +1,6 @@
 """Stores answers, the votes on them, and the periods that they fall in. They hold ids, and nobody's words."""
 
+import json
 from dataclasses import dataclass
 
 from threadcrew.core.chat.incoming import Reaction
@@ -81,6 +82,10 @@ class Votes(Table[Vote]):
 
     def list_on(self, message: str) -> list[Vote]:
         return self._all("WHERE message = ?", message)
+
+    def withdraw_all_of(self, members: list[str], guild: str) -> None:
+        query = "DELETE FROM votes WHERE member IN (SELECT value FROM json_each(?)) AND guild = ?"
+        self._db.execute(query, (json.dumps(members), guild))
 
     def withdraw(self, reaction: Reaction) -> None:
         """Delete the votes that this reaction stands for."""
