@@ -6,16 +6,20 @@ import re
 import socket
 import sqlite3
 import time
+from collections import Counter
 from contextlib import closing
 from dataclasses import replace
 
 import pytest
 from yarl import URL
 
+from tests.core.settings import CHANNEL
 from tests.engine.harness import ANN, BOB, MOD, spawn, tool
 from threadcrew.cli.web_console import requests
 from threadcrew.cli.web_console.demo import open_demo
 from threadcrew.cli.web_console.server import Console
+from threadcrew.core.chat.commands import Command
+from threadcrew.core.chat.incoming import Reaction
 from threadcrew.features.webhooks.tables import Outcome
 from threadcrew.store import activity
 
@@ -219,6 +223,41 @@ async def test_what_is_erased_is_gone_and_no_read_is_left_open(harness, client):
         assert not re.search(rf"-WORDS|\b{BOB.name}\b", await read(client, path))
     with closing(sqlite3.connect(harness.crew.settings.home / "threadcrew.db")) as db:
         assert db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0] == 0
+
+
+async def crawl(client):
+    """Return the text of every page that links lead to, up to three of each kind."""
+    paths, kinds, pages = list(PAGES), Counter(), {}
+    for path in paths:
+        pages[path] = page = await (await client.get(path)).text()
+        for link in map(html.unescape, re.findall(r'href="([a-z]+(?:[/?.][^"#]*)?)["#]', page)):
+            kind = re.sub(r"\d+", "", link)
+            if link not in paths and kinds[kind] < 3:
+                kinds[kind] += 1
+                paths.append(link)
+    return html.unescape("".join(pages.values()))
+
+
+@pytest.mark.parametrize("act", ["forget", "delete"])
+async def test_no_linked_page_shows_what_was_erased(harness, client, act):
+    harness.surface.reader.keeps = True
+    asked = await harness.ask("SLIP-ASKED", BOB)
+    await harness.answer("main", "SLIP-ANSWER")
+    answer = harness.message_with("SLIP-ANSWER")
+    harness.engine.handle_reaction(Reaction(answer, ANN.id, "👎", added=True))
+    spawned = await harness.say("/subagents spawn coder SLIP-TASK --label SLIP-LABEL --thread", BOB)
+    await harness.answer("coder", tool("ask_user", question="SLIP-QUESTION"))
+    question = harness.message_with("SLIP-QUESTION")
+    menu = Command("Teach the crew", message=await harness.surface.reader.fetch_message(CHANNEL, answer))
+    await harness.command(replace(menu, options=await harness.engine.prefill_form(CHANNEL, MOD, menu)), MOD)
+    await converse(harness, "KEPT-WORDS")
+    before = await crawl(client)
+    assert all(f"SLIP-{words}" in before for words in ("ASKED", "ANSWER", "TASK", "LABEL", "QUESTION"))
+    await (
+        harness.command("/crew forget", BOB) if act == "forget" else harness.delete(question, answer, asked, spawned)
+    )
+    after = await crawl(client)
+    assert "KEPT-WORDS" in after and not re.findall(r".{0,80}SLIP-\w+", after)
 
 
 async def test_the_demo_fills_every_page_and_its_figures_lead_to_their_rows(open_client):

@@ -336,6 +336,7 @@ class Question:
     run: str
     key: str
     position: int | None  # of the call that asks, among its step's. An external agent's approval has none
+    call: str = ""  # the id of that call, unless it asks for an approval
     approval: bool
     choices: tuple[str, ...] = ()
     expires_at: float

@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -44,13 +44,13 @@ from .commands.typed_commands import TypedCommands
 from .crew import Crew
 from .delivery import attempt
 from .delivery.channel_queue import Delivery
-from .feature import Feature
+from .feature import Feature, call_hook
 from .intake import forward_edit
 from .outbox import Outbox
 from .policy import admission
 from .policy_change import policy_changed
 from .posts import audit_log, cards, handover
-from .privacy import deletion, retention
+from .privacy import deletion, retention, words
 from .rate_limiter import RateLimiter
 from .runs import removal, spawn, threads
 from .scheduler import Scheduler
@@ -206,9 +206,11 @@ class Engine:
 
     async def handle_message(self, incoming: IncomingMessage) -> None:
         """Handle a new message, which may be a typed command. Messages of one channel must be handed in in order."""
+        if words.has_erased_title(self._crew, incoming.place):
+            incoming = replace(incoming, place=incoming.place.without_title())
         with use_language_of(self._crew, incoming.place):
             self._crew.clock.wake_overdue()
-            deletion.list_unchecked(self._crew, incoming.place.channel)  # before this message is among them
+            deletion.note_message(self._crew, incoming.place.channel, incoming.id)
             if not incoming.member.bot:
                 self._crew.rate_limiter.reset_bot_turns(incoming.place.channel)
             if is_command(self.commands, incoming.text):
@@ -224,6 +226,8 @@ class Engine:
 
         If it `may_ask`, it steers its request, or starts one if it has not made one before.
         """
+        if words.has_erased_title(self._crew, incoming.place):
+            incoming = replace(incoming, place=incoming.place.without_title())
         crew, mentions = self._crew, self._mentions.find(incoming.text, incoming.role_names)
         task = None if is_command(self.commands, incoming.text) else mentions.task if mentions.agents else incoming.text
         was_handled = intake.was_handled(crew, incoming)
@@ -256,6 +260,8 @@ class Engine:
     async def handle_command(self, place: Place, member: Member, command: Command, event: str) -> Reply | None:
         """Run a slash command, a button or a menu, and return the reply to show. None if `event` is a replay."""
         self._crew.clock.wake_overdue()
+        if words.has_erased_title(self._crew, place):
+            place = place.without_title()
         return await slash_commands.handle_command(Invocation(self._crew, place, member, command, event))
 
     def precheck_command(self, place: Place, member: Member, command: Command) -> Reply | None:
@@ -320,7 +326,7 @@ class Engine:
         deletion.note_gap(self._crew)
         for feature in self._crew.features:
             if feature.on_gap:
-                feature.on_gap(self._crew)
+                call_hook(feature.on_gap, self._crew)
 
     def handle_thread_lost(self, channel: str, how: str) -> None:
         """Stop the work in a thread that was "deleted" or "locked". A deleted one's words are erased."""

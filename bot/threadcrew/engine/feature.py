@@ -1,9 +1,11 @@
 """Defines `Feature`, through which a folder of `threadcrew.features` plugs into the engine."""
 
+import logging
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from types import ModuleType
+from typing import TypeVar, TypeVarTuple
 
 from threadcrew.core.agent.tools import RunContext, Tool
 from threadcrew.core.chat.incoming import IncomingMessage, Reaction
@@ -12,16 +14,23 @@ from threadcrew.core.chat.posts import Envelope, Post
 from threadcrew.core.llm.parts import Part
 from threadcrew.core.records import Run
 from threadcrew.search.retrieval import Hit
+from threadcrew.store.database import is_write_failure
 from threadcrew.store.table_rules import TableRule
 
 from .crew import Crew
+
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Feature:
     """What a feature adds to the bot, and the hooks through which the engine calls it.
 
-    A hook that is not `async` runs inside its caller's transaction, if there is one, and so must be quick.
+    A hook that is not `async` runs inside its caller's transaction, if there is one, and so must be quick. An error
+    in `decorate`, `watches`, `stop` or an `on_` hook is logged and passed over; one in a prompt's hooks fails the run.
     """
 
     name: str
@@ -95,3 +104,14 @@ class Feature:
 
     listen: Callable[[Crew], AbstractAsyncContextManager[None]] | None = None
     """Hold a port open while `threadcrew run` serves, from its start. Raise `Unavailable` to fail that start."""
+
+
+def call_hook(hook: Callable[[*Ts], T], *arguments: *Ts) -> T | None:
+    """Call a hook, and return None if it breaks, so that it cannot undo its caller's work."""
+    try:
+        return hook(*arguments)
+    except Exception as error:
+        if is_write_failure(error):
+            raise
+        log.exception("a feature's hook broke")
+        return None

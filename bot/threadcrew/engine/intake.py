@@ -20,7 +20,7 @@ from threadcrew.core.sources import BOT, Source
 from threadcrew.store.disk_reserve import is_disk_full
 
 from .crew import Crew
-from .feature import Feature
+from .feature import Feature, call_hook
 from .outbox import dm_fallback
 from .policy import admission, permissions
 from .policy.permissions import may_control
@@ -47,7 +47,7 @@ def handle_message(crew: Crew, incoming: IncomingMessage, mentions: Mentions) ->
     account = crew.settings.accounts[incoming.place.account]
     grant = permissions.get_permit(crew, incoming.place, incoming.member).grant
     if (watchers := list_watchers(crew, incoming.place)) and not is_replay(crew, incoming):
-        wanted = [feature.on_message(crew, incoming) for feature in watchers if feature.on_message]
+        wanted = [call_hook(feature.on_message, crew, incoming) for feature in watchers if feature.on_message]
         grant = grant and replace(grant, require_mention=not any(wanted))
     if grant and not grant.require_mention and incoming.place.guild and incoming.member.id in crew.store.opt_outs:
         grant = replace(grant, require_mention=True)
@@ -73,12 +73,12 @@ def handle_message(crew: Crew, incoming: IncomingMessage, mentions: Mentions) ->
 def _report_unanswered(crew: Crew, incoming: IncomingMessage, watchers: list[Feature]) -> None:
     for feature in watchers:
         if feature.on_unanswered:
-            feature.on_unanswered(crew, incoming)
+            call_hook(feature.on_unanswered, crew, incoming)
 
 
 def list_watchers(crew: Crew, place: Place) -> list[Feature]:
     """List the features that decide which messages are answered in this place."""
-    return [feature for feature in crew.features if feature.watches and feature.watches(crew, place)]
+    return [feature for feature in crew.features if feature.watches and call_hook(feature.watches, crew, place)]
 
 
 def route_message(crew: Crew, incoming: IncomingMessage, mentions: Mentions) -> None:

@@ -15,6 +15,7 @@ from threadcrew.core.status import RunEvent, Status
 from threadcrew.store.runs import RunScope
 
 from .crew import Crew
+from .feature import call_hook
 from .policy import budget, permissions
 from .runs import end, questions
 
@@ -40,10 +41,10 @@ def _apply_policy(crew: Crew, before: Settings | ServerSettings) -> None:
     crew.library.apply_settings()
     for feature in crew.features:
         if feature.on_policy:
-            crew.write_queue.submit(partial(_call_hook, crew, feature.on_policy, guild), "wait")
+            crew.write_queue.submit(partial(call_hook, _notify_feature, crew, feature.on_policy, guild), "wait")
 
 
-def _call_hook(crew: Crew, hook: Callable[[Crew, str | None], None], guild: str | None) -> None:
+def _notify_feature(crew: Crew, hook: Callable[[Crew, str | None], None], guild: str | None) -> None:
     with crew.store.transaction():
         hook(crew, guild)
 

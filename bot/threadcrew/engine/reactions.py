@@ -6,6 +6,7 @@ from functools import partial
 from threadcrew.core.chat.incoming import Reaction
 
 from .crew import Crew
+from .feature import call_hook
 
 
 class _Unmatched:
@@ -36,4 +37,4 @@ def _notify_features(crew: Crew, reaction: Reaction) -> None:
         if envelope := crew.store.posts.find_by_message(reaction.message):
             for feature in crew.features:
                 if feature.on_reaction:
-                    feature.on_reaction(crew, reaction, envelope)
+                    call_hook(feature.on_reaction, crew, reaction, envelope)

@@ -235,6 +235,12 @@ class Eraser:
         upsert = "INSERT INTO forgotten VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET at = max(at, excluded.at)"
         self._db.execute(upsert, (member, guild, self._db.clock.now()))
 
+    def mark_title_erased(self, thread: str) -> None:
+        self._db.execute("INSERT INTO erased_titles VALUES (?)", (thread,))
+
+    def is_title_erased(self, thread: str) -> bool:
+        return self._db.execute("SELECT 1 FROM erased_titles WHERE thread = ?", (thread,)).fetchone() is not None
+
     def forgotten_at(self, member: str, guild: str) -> float:
         """Return when a member was last forgotten in this server, or 0.
 

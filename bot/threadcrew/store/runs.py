@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypedDict, Unpack
 
 from threadcrew.core.chat.incoming import Attachment
@@ -10,7 +10,7 @@ from threadcrew.core.chat.people import Member
 from threadcrew.core.chat.posts import Quote
 from threadcrew.core.i18n import _
 from threadcrew.core.llm.parts import DELETED, Part, Parts, list_sources
-from threadcrew.core.llm.transcript import Image
+from threadcrew.core.llm.transcript import Image, Message
 from threadcrew.core.records import (
     PlanStep,
     Question,
@@ -296,6 +296,7 @@ class Runs(SourcedTable[Run], CachedTable[Run]):
 
 class QuestionChanges(TypedDict, total=False):
     post: int
+    choices: tuple[str, ...]
     answer: str | None
     sources: Sources
     closed: bool
@@ -323,6 +324,10 @@ class Questions(SourcedTable[Question]):
 
     def find_by_key(self, run: str, key: str) -> Question | None:
         return self._one("WHERE run = ? AND key = ?", run, key)
+
+    def find_by_page(self, run: str, page: int) -> Question | None:
+        """Return the question that a post is a page of. Its own `post` is the last one."""
+        return self._one("WHERE run = ? AND post >= ? ORDER BY post", run, page)
 
     def open_for(self, run: str) -> Question | None:
         return self._one("WHERE run = ? AND NOT closed", run)
@@ -369,8 +374,8 @@ class Steps(Table[Step]):
     def of_run(self, run: Run) -> Step | None:
         return self.get(run.id) if run.progress.steps else None
 
-    def erase_remark(self, step: Step) -> None:
-        self._update(step, {"reply": replace(step.reply, text="")})
+    def set_reply(self, step: Step, reply: Message) -> None:
+        self._update(step, {"reply": reply})
 
     def to_entries(self, run: Run, step: Step, missing: str) -> list[TranscriptEntry]:
         """Return a step as transcript entries, with `missing` for each result that is not there."""

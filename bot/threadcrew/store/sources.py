@@ -139,13 +139,13 @@ class SourceIndex:
         )
         return [row for (row,) in self._db.execute(query, (member, holder))]
 
-    def messages_in(self, channel: str, before: int, limit: int) -> list[str]:
+    async def messages_in(self, channel: str, before: int, limit: int) -> list[str]:
         """List the ids of the channel's earlier messages whose words are stored, the newest first."""
         query = (
             "SELECT DISTINCT id FROM sources WHERE channel = ? AND kind IN ('request', 'quote', 'message')"
             " AND id NOT GLOB '*[^0-9]*' AND CAST(id AS INTEGER) < ? ORDER BY length(id) DESC, id DESC LIMIT ?"
         )
-        return [message for (message,) in self._db.execute(query, (channel, before, limit))]
+        return [message for (message,) in await self._db.background.execute_fetchall(query, (channel, before, limit))]
 
     def erase(self, selection: Selection) -> Iterator[Erased | None]:
         """Erase the selected words from every table. Each step is small, and needs a transaction.

@@ -1,6 +1,6 @@
 """The tables of what sessions have read and written, and of what they have yet to read."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TypedDict, Unpack
 
@@ -83,13 +83,13 @@ class Transcript(SourcedTable[TranscriptEntry]):
             self._blank_call(record)
         self._update(record, {"message": message, "parts": record.parts})
 
-    def erase_remarks(self, run: Run) -> None:
-        """Erase the text beside a run's tool calls, also in the forks that have copied it."""
+    def rewrite_replies(self, run: Run, rewrite: Callable[[Message], Message]) -> None:
+        """Change a run's replies that call tools, also in the forks that have copied them."""
         own = "id IN (SELECT row FROM sources WHERE id = ?1 AND holder = 'transcript')"
-        remarks = "json_array_length(message, '$.calls') AND json_extract(message, '$.text') != ''"
-        for entry in self._all(f"WHERE {own} AND {remarks}", run.id):
-            self._drop_summary_of(entry)
-            self._update(entry, {"message": replace(entry.message, text="")})
+        for entry in self._all(f"WHERE {own} AND json_array_length(message, '$.calls')", run.id):
+            if (message := rewrite(entry.message)) != entry.message:
+                self._drop_summary_of(entry)
+                self._update(entry, {"message": message})
 
     def _drop_summary_of(self, entry: TranscriptEntry) -> None:
         query = "SELECT 1 FROM sessions WHERE key = ? AND window_start > ?"

@@ -189,3 +189,18 @@ async def test_the_title_of_a_post_goes_when_its_author_is_forgotten(chat, membe
     await chat.answer("main", "ok")
     assert "Erased" in await chat.command("/crew forget", member, post)
     assert bool(files_with(chat, "SLIP-")) == (member is BOB)
+
+
+async def test_a_later_request_does_not_store_a_forgotten_members_title_again(chat):
+    post = replace(THREAD, channel="900", kind=PlaceKind.FORUM_POST, name="SLIP-TITLE")
+    chat.surface.directory.note_place(post)
+    await chat.engine.handle_message(IncomingMessage(id="900", place=post, member=ANN, text="why?", mentions_bot=True))
+    await chat.settle()
+    await chat.answer("main", "ok")
+    await chat.command("/crew forget", ANN)
+    await chat.restart()
+    await chat.ask("me too", BOB, post)
+    await chat.answer("main", "ok")
+    await chat.command("/subagents spawn coder job", BOB, post)
+    await chat.answer("coder", "ok")
+    assert files_with(chat, "SLIP-") == []

@@ -305,3 +305,37 @@ async def test_an_owed_notice_of_several_runs_goes_without_the_deleted_task(chat
         assert files_with(chat, "SLIP-") == []
     await chat.restart()
     assert "OTHER-WORDS" in chat.posts("2 runs")[0].text and not chat.posts("SLIP-")
+
+
+@pytest.mark.parametrize("when", ["open", "answered", "ended"])
+async def test_a_deleted_question_goes_from_its_call_and_other_questions_stay(chat, when):
+    await chat.ask("@coder job")
+    await chat.answer("coder", tool("ask_user", question="KEPT-QUESTION"))
+    await chat.command(replace(chat.posts("KEPT-")[0].buttons[0][0], text="yes"))
+    await chat.answer("coder", tool("ask_user", question="SLIP-QUESTION", choices=["SLIP-CHOICE", "FINE"]))
+    fine = chat.posts("SLIP-")[0].buttons[0][1]
+    if when != "open":
+        await chat.command(fine)
+    if when == "ended":
+        await chat.answer("coder", "done")
+    await chat.delete(chat.message_with("SLIP-"))
+    if when == "open":
+        await chat.pass_time(1800)
+    if when == "answered":
+        await chat.answer("coder", tool("sessions_list"))
+    if when != "ended":
+        prompt = str((await chat.answer("coder", "done")).prompt.messages)
+        assert "KEPT-QUESTION" in prompt and "SLIP-" not in prompt and ("FINE" in prompt) == (when == "answered")
+    await chat.pass_time(3)
+    assert files_with(chat, "SLIP-") == [] and not chat.store.runs.live()
+
+
+async def test_a_channels_stored_messages_are_not_listed_on_the_event_loop(chat):
+    message = await chat.ask("SLIP-WORDS")
+    await chat.answer("main", "ok")
+    await chat.delete(message, heard=False)
+    await chat.restart()
+    chat.store._db._connection.set_trace_callback((statements := []).append)
+    await chat.ask("again")
+    assert "SLIP-" not in (await chat.answer("main", "ok")).text
+    assert not [each for each in statements if "SELECT DISTINCT id" in each or "SELECT DISTINCT message" in each]

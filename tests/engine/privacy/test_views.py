@@ -277,7 +277,7 @@ async def test_a_summary_goes_with_words_that_it_covers_and_so_do_its_copies(cha
         await chat.answer(call, "THE-SUMMARY")
         await chat.command("/subagents spawn coder job --context fork", BOB)
         assert "THE-SUMMARY" in (await chat.answer("coder", "done")).text
-    await chat.delete(chat.store.sources.messages_in(CHANNEL.channel, 2**62, 100)[-1])
+    await chat.delete((await chat.store.sources.messages_in(CHANNEL.channel, 2**62, 100))[-1])
     if not is_written:
         await chat.answer(call, "THE-SUMMARY")
     await chat.answer("main", "done")

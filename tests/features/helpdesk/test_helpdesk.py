@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from tests.core.settings import CHANNEL
-from tests.engine.harness import ANN, BOB, MOD
+from tests.engine.harness import ANN, BOB, MOD, spawn, yield_turn
 from threadcrew.config.sections.discord import Account
 from threadcrew.config.sections.limits import Tier
 from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage
@@ -151,3 +151,23 @@ async def test_a_question_in_a_desks_channel_is_owed_a_word_after_a_long_downtim
     assert harness.engine.is_plain_request(question)
     assert not harness.engine.is_plain_request(replace(question, mentions_others=True))
     assert not harness.engine.is_plain_request(replace(question, place=replace(CHANNEL, channel="11")))
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_a_post_whose_answer_had_the_buttons_gets_no_second_offer(harness, restarts):
+    await harness.say("It fails", ANN, POST, opens_thread=True)
+    await harness.answer("main", spawn())
+    await harness.answer("main", "FIRST")
+    if restarts:
+        await harness.restart()
+    await harness.answer("coder", "RESULT")
+    while harness.open_calls():
+        await harness.answer("main", "NO_REPLY")
+    assert count_offers(harness) == 1
+
+
+async def test_a_post_is_offered_a_human_when_a_child_is_the_last_to_end(harness):
+    await harness.say("It fails", ANN, POST, opens_thread=True)
+    await harness.answer("main", spawn(), yield_turn())
+    await harness.command("/stop", ANN, POST)
+    assert count_offers(harness) == 1

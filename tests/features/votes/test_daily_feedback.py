@@ -10,7 +10,7 @@ CHANGES = (
     "DELETE FROM votes WHERE answer = :n AND is_up = :flag",
     "DELETE FROM votes WHERE answer > :n AND member = :member",
     "DELETE FROM answers WHERE id = :n AND :flag",
-    "INSERT OR IGNORE INTO tickets VALUES (:n, '', '', '5', '', FALSE, FALSE, :flag, 0, :n * 40000, 0, 0, 0, FALSE)",
+    "INSERT OR IGNORE INTO tickets VALUES (:n, '', '', '5', '', FALSE, FALSE, :flag, 0, :n * 40000, 0, 0, 0, FALSE, 0)",
     "UPDATE tickets SET solved = :flag WHERE id = :n",
     "UPDATE tickets SET escalated = TRUE, period = :member WHERE id = :n",
     "DELETE FROM tickets WHERE id = :n AND :flag",

@@ -159,7 +159,7 @@ class ActiveCall:
             return asked.answer
         with self._ctx.transaction_if_running() as run:
             text = interim_text.compose_question(self._crew, run, extract_visible_text(question))
-            questions.ask_question(self._crew, run, key, self.position, text, choices)
+            questions.ask_question(self._crew, run, key, self.position, self.requested.id, text, choices)
             self._store.calls.update(self._row, in_flight=False)  # it has done nothing yet
         raise Suspended
 

@@ -7,6 +7,7 @@ from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Refusal
 from threadcrew.core.i18n import N_, _
 from threadcrew.core.records import Run, RunKind, channel_session_key, new_id
+from threadcrew.engine.feature import call_hook
 from threadcrew.engine.policy import permissions
 from threadcrew.engine.policy.permissions import require_control
 from threadcrew.engine.runs import threads
@@ -133,7 +134,7 @@ def handle_kill_all(ctx: Invocation) -> Reply:
 @command("stop", N_("Stop all that you asked for here"), stops=_build_own_stop)
 def handle_stop(ctx: Invocation) -> Reply:
     hooks = (feature.on_stop_command for feature in ctx.crew.features)
-    replies = [reply for hook in hooks if hook and (reply := hook(ctx.crew, ctx.place, ctx.member))]
+    replies = [reply for hook in hooks if hook and (reply := call_hook(hook, ctx.crew, ctx.place, ctx.member))]
     if replies and not ctx.stopped.runs:
         return text_reply(" ".join(replies))
     return _describe_stopped(ctx, own=True)

@@ -12,6 +12,7 @@ from threadcrew.core.records import InboxItem, ReportedBy, Request, Run, RunKind
 from threadcrew.core.sources import BOT
 from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.feature import call_hook
 from threadcrew.engine.outbox import request_dm_fallback
 from threadcrew.engine.provenance import trace_files
 from threadcrew.engine.text import prompt_text, wording
@@ -204,7 +205,8 @@ def _decorate_result(crew: Crew, post: Post, run: Run) -> Post:
     """Add a note on each patch that a result carries, and then what the features add."""
     post = add_notes(crew, post, [format_patch_note(name, patch) for name, patch in list_patches(crew, post.files)])
     for feature in crew.features:
-        post = feature.decorate(crew, post, run) if feature.decorate else post
+        if feature.decorate:
+            post = call_hook(feature.decorate, crew, post, run) or post
     return post
 
 

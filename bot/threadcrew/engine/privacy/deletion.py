@@ -1,7 +1,9 @@
 """Follows what is deleted or edited on the surface, also while the bot is away."""
 
+import asyncio
 import logging
 import sys
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
@@ -12,10 +14,11 @@ from threadcrew.core.i18n import _
 from threadcrew.core.sources import Selection
 from threadcrew.core.surface import TryAgain, Undeliverable
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.feature import call_hook
 from threadcrew.engine.runs import stop
 from threadcrew.engine.runs.selector import Selector
 
-from .words import delete_words, erase_remarks
+from .words import delete_words, erase_question, erase_remarks
 
 _LISTED_AT_ONCE = 5000  # of one channel's messages
 _CHECKS_PER_READ, _CHECK_SECONDS = 5, 5
@@ -84,22 +87,26 @@ class UncheckedMessages:
 
     def __init__(self) -> None:
         self.by_channel: dict[str, list[str]] = {}
+        self.heard = deque[str](maxlen=100)  # the latest since the gap, in channels that have no list yet
+        self.listing = asyncio.Lock()  # so that a crowd of runs makes one list
 
 
 def note_gap(crew: Crew) -> None:
     """Note that deletions and edits may have gone unheard."""
-    crew.get_state(UncheckedMessages).by_channel.clear()
+    state = crew.get_state(UncheckedMessages)
+    state.heard.clear()
+    state.by_channel = {}  # a list that is being made goes into the old one
 
 
-def list_unchecked(crew: Crew, channel: str) -> list[str]:
-    """List the channel's stored messages that may have been deleted or edited during the last gap, newest first.
-
-    The list is made once after each gap. Ask before a new message is stored, and that one need not be looked for.
-    """
-    unchecked = crew.get_state(UncheckedMessages).by_channel
-    if channel not in unchecked:
-        unchecked[channel] = _list_stored(crew, channel, before=sys.maxsize)
-    return unchecked[channel]
+def note_message(crew: Crew, channel: str, message: str) -> None:
+    """Note a new message before it is stored, so that it is not looked for."""
+    state = crew.get_state(UncheckedMessages)
+    if channel in state.by_channel:
+        return
+    if crew.store.sources.has(Selection.of_channel(channel)):
+        state.heard.append(message)
+    else:
+        state.by_channel[channel] = []
 
 
 async def erase_missed_deletions(crew: Crew, place: Place) -> None:
@@ -107,16 +114,22 @@ async def erase_missed_deletions(crew: Crew, place: Place) -> None:
 
     One call does a bounded amount, newest first, and the next goes on from there.
     """
-    if not (messages := list_unchecked(crew, channel := place.channel)):
+    state, channel = crew.get_state(UncheckedMessages), place.channel
+    if (unchecked := state.by_channel).get(channel) == []:
         return
     try:
         async with crew.clock.timeout(_CHECK_SECONDS):
+            async with state.listing:
+                if channel not in unchecked:
+                    stored, heard = await _list_stored(crew, channel, before=sys.maxsize), set(state.heard)
+                    unchecked[channel] = [message for message in stored if message not in heard]
+            messages = unchecked[channel]
             for __ in range(_CHECKS_PER_READ):
                 if messages:
                     await _check_newest(crew, place, messages)
     except Undeliverable as refusal:
         log.info("cannot look for deleted messages in channel %s: %s", channel, refusal)
-        messages.clear()
+        unchecked[channel].clear()
     except (TryAgain, TimeoutError) as error:
         log.warning("cannot look for deleted messages in channel %s yet: %r", channel, error)
 
@@ -141,21 +154,23 @@ async def check_messages(
     return checked
 
 
-def _list_stored(crew: Crew, channel: str, *, before: int) -> list[str]:
-    stored = (table.messages_in(channel, before, _LISTED_AT_ONCE) for table in (crew.store.sources, crew.store.posts))
+async def _list_stored(crew: Crew, channel: str, *, before: int) -> list[str]:
+    tables = crew.store.sources, crew.store.posts
+    stored = [await table.messages_in(channel, before, _LISTED_AT_ONCE) for table in tables]
     return sorted({message for messages in stored for message in messages}, key=int, reverse=True)[:_LISTED_AT_ONCE]
 
 
 async def _check_newest(crew: Crew, place: Place, messages: list[str]) -> None:
     oldest = int(messages[-1])
     checked = await check_messages(crew, place.account, place.channel, tuple(messages))
-    messages[:] = [each for each in messages if each not in checked] or _list_stored(crew, place.channel, before=oldest)
+    left = [each for each in messages if each not in checked]
+    messages[:] = left or await _list_stored(crew, place.channel, before=oldest)
 
 
 def _notify_features(crew: Crew, deleted: str) -> None:
     for feature in crew.features:
         if feature.on_deleted:
-            feature.on_deleted(crew, deleted)
+            call_hook(feature.on_deleted, crew, deleted)
 
 
 def _submit(crew: Crew, erase: Callable[[], None]) -> None:
@@ -182,7 +197,7 @@ def _is_finished_post(envelope: Envelope | None) -> bool:
 
 
 def _erase_post(crew: Crew, envelope: Envelope) -> None:
-    """Erase what a deleted post of the bot's said: a run's answer or remarks, or a task that only it showed."""
+    """Erase what a deleted post of the bot's said: a run's answer, remarks or question, or a task that it showed."""
     store = crew.store
     if envelope.purpose is Purpose.CARD:
         for request in store.requests.of_message(envelope.message or ""):
@@ -194,6 +209,8 @@ def _erase_post(crew: Crew, envelope: Envelope) -> None:
         store.posts.blank(envelope)
         erase_remarks(crew, run)
         return
+    if run and envelope.purpose is Purpose.QUESTION:
+        erase_question(crew, run, envelope)
     is_answer = run is not None and any(source.id == run.answer_source.id for source in envelope.sources)
     if run and is_answer and not run.status.live:
         stop.stop_in_transaction(crew, stop.Stop(Selector.of([run]), why=_("Its result was deleted.")))  # a publication

@@ -58,7 +58,7 @@ def erase_own_runs(crew: Crew, erasure: Erasure) -> WorkSteps:
             _post_bare_notice(crew, run, _LOST)
         request = crew.store.requests[run.request]
         if request.message == request.place.channel:  # a post has the id of its first message
-            words.erase_thread_name(crew, request.place.channel, "")
+            words.erase_title(crew, request.place.channel)
         crew.store.eraser.delete_run(run)
         yield
 

@@ -3,9 +3,14 @@
 A deleted message, an edit, a forgotten memory and a forgotten member all come here.
 """
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
-from threadcrew.core.chat.posts import Purpose, localize_post
+from threadcrew.core.chat.people import Place, PlaceKind
+from threadcrew.core.chat.posts import Envelope, Purpose, localize_post
+from threadcrew.core.llm.parts import DELETED
+from threadcrew.core.llm.transcript import Message
 from threadcrew.core.records import Run
 from threadcrew.core.sources import Selection, format_source_id
 from threadcrew.engine.background_work import WorkSteps, run_batch
@@ -51,10 +56,32 @@ def erase_words(crew: Crew, selection: Selection) -> Iterator[Erased | None]:
 
 def erase_remarks(crew: Crew, run: Run) -> None:
     """Erase all that the run has said beside its tool calls. The calls stay, so that it can go on."""
+    _rewrite_replies(crew, run, lambda reply: replace(reply, text=""))
+
+
+def erase_question(crew: Crew, run: Run, page: Envelope) -> None:
+    """Erase a question from the call that asked it. An approval's call stays, as the record of what was run."""
     store = crew.store
-    store.transcript.erase_remarks(run)
+    if (question := store.questions.find_by_page(run.id, page.id)) is None or question.approval:
+        return
+    if question.post == page.id:
+        store.questions.update(question, choices=())
+    has_thread = store.sessions[run.session].thread is not None  # without one, the question's post carried the remarks
+    arguments = json.dumps({"question": DELETED})  # still valid, since the call is made again when its wait ends
+
+    def erase(reply: Message) -> Message:
+        calls = tuple(replace(call, arguments=arguments) if call.id == question.call else call for call in reply.calls)
+        return replace(reply, calls=calls, text=reply.text if has_thread else "")
+
+    _rewrite_replies(crew, run, erase)
+
+
+def _rewrite_replies(crew: Crew, run: Run, rewrite: Callable[[Message], Message]) -> None:
+    """Change each reply of the run's that called a tool, also the one under way."""
+    store = crew.store
+    store.transcript.rewrite_replies(run, rewrite)
     if step := store.steps.get(run.id):
-        store.steps.erase_remark(step)
+        store.steps.set_reply(step, rewrite(step.reply))
     store.sources.revision += 1
     store.after_commit(lambda: _request_cleanup(crew))
 
@@ -64,6 +91,17 @@ def erase_thread_name(crew: Crew, thread: str, new_name: str) -> None:
     crew.store.eraser.rename_thread(thread, new_name)
     if crew.store.sources.has(selection := Selection.of_id(format_source_id("place", thread))):
         delete_words(crew, selection)
+
+
+def erase_title(crew: Crew, post: str) -> None:
+    """Erase a forum post's title for good, although the surface still gives it with each message there."""
+    if not crew.store.eraser.is_title_erased(post):
+        crew.store.eraser.mark_title_erased(post)
+        erase_thread_name(crew, post, "")
+
+
+def has_erased_title(crew: Crew, place: Place) -> bool:
+    return place.kind is PlaceKind.FORUM_POST and crew.store.eraser.is_title_erased(place.channel)
 
 
 def _delete(crew: Crew, selection: Selection) -> WorkSteps:

@@ -20,6 +20,7 @@ from threadcrew.core.policy.views import OPERATOR, render_messages
 from threadcrew.core.records import ReportedBy, Run, RunKind, Session
 from threadcrew.core.status import RunEvent, Status
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.feature import call_hook
 from threadcrew.engine.language import in_public_language, use_language_of
 from threadcrew.engine.policy import budget, holds, viewers
 from threadcrew.engine.posts import audit_log, cards, outcomes, remarks
@@ -113,7 +114,7 @@ def end_run(
             crew, [run], _format_log_line(wording.format_headline(run), format_mention(run.member), reason), reason
         )
     for listener in crew.on_run_end:
-        listener(run)
+        call_hook(listener, run)
     return count
 
 

@@ -23,12 +23,12 @@ ANSWER_TIMEOUT_SECONDS = 30 * 60
 _MAX_CHOICES = 20
 
 
-def ask_question(crew: Crew, run: Run, key: str, position: int | None, text: str, choices: Sequence[str]) -> None:
+def ask_question(crew: Crew, run: Run, key: str, position: int, call: str, text: str, choices: Sequence[str]) -> None:
     """Post a question to the requester, and make the run wait for the answer."""
     choices = tuple(dict.fromkeys(choice for choice in choices if choice.strip()))
     if len(choices) > _MAX_CHOICES or not text.strip():
         raise Refusal(f"Ask a question, with at most {_MAX_CHOICES} choices.")
-    question = _open_question(crew, run, key, position, approval=False, choices=choices)
+    question = _open_question(crew, run, key, position, approval=False, call=call, choices=choices)
     buttons = [Button(to_one_line(choice, 80), "choose", str(question.id), str(n)) for n, choice in enumerate(choices)]
     buttons.append(Button(_("Other…") if choices else _("Answer"), "answer", str(question.id)))
     heading = _("❓ {run} asks {member}", run=wording.format_name(run), member=format_mention(run.member))
@@ -126,11 +126,18 @@ def _expire_question(crew: Crew, question_id: int) -> None:
 
 
 def _open_question(
-    crew: Crew, run: Run, key: str, position: int | None, *, approval: bool, choices: tuple[str, ...] = ()
+    crew: Crew,
+    run: Run,
+    key: str,
+    position: int | None,
+    *,
+    approval: bool,
+    call: str = "",
+    choices: tuple[str, ...] = (),
 ) -> Question:
     expires_at = crew.clock.now() + ANSWER_TIMEOUT_SECONDS
     question = Question(
-        run=run.id, key=key, position=position, approval=approval, choices=choices, expires_at=expires_at
+        run=run.id, key=key, position=position, call=call, approval=approval, choices=choices, expires_at=expires_at
     )
     crew.store.questions.add(question)
     crew.store.after_commit(partial(schedule_expiry, crew, question))

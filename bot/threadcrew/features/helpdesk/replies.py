@@ -1,6 +1,6 @@
 """Adds the cited pages and the buttons to an answer, and offers a human to a post that gets no answer."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from threadcrew.core.chat.incoming import IncomingMessage
 from threadcrew.core.chat.people import Member, Place
@@ -20,13 +20,6 @@ from .tables import Ticket, Tickets
 _PAGES_NAMED = 3
 
 
-@dataclass
-class _Offered:
-    """The live requests that have had their buttons. After a restart, one may get them twice."""
-
-    requests: set[int] = field(default_factory=set)
-
-
 def decorate_answer(crew: Crew, post: Post, run: Run) -> Post:
     """Name the pages that a turn's reply cites, and add the buttons that its ticket still has a use for."""
     place = crew.store.requests[run.request].place
@@ -34,7 +27,8 @@ def decorate_answer(crew: Crew, post: Post, run: Run) -> Post:
         return post
     if pages := crew.library.find_cited(crew.store.sessions[run.session].agent, run.result):
         crew.store.footnotes.add(run, f"📚 {' · '.join(map(_format_page, pages[:_PAGES_NAMED]))}")
-    crew.get_state(_Offered).requests.add(run.request)
+    if not ticket.offered:
+        crew.store[Tickets].update(ticket, offered=True)
     return post if ticket.solved else replace(post, buttons=(*post.buttons, _make_buttons(ticket)))
 
 
@@ -42,12 +36,10 @@ def offer_after_run(crew: Crew, run: Run) -> None:
     """Once a post's request is over, note its answers, and offer a human unless a reply has carried the button."""
     if crew.store.runs.live_of_request(run.request):
         return
-    request, offered = crew.store.requests[run.request], crew.get_state(_Offered).requests
+    request = crew.store.requests[run.request]
     if get_desk(crew, place := request.place):
         crew.store[Tickets].note_answers(place.channel if place.parent else request.message or "")
-    if request.id not in offered and run.parent is None:
-        _offer_human(crew, place, request.member, request.message)
-    offered.discard(request.id)
+    _offer_human(crew, place, request.member, request.message)
 
 
 def offer_after_refusal(crew: Crew, incoming: IncomingMessage) -> None:
@@ -60,10 +52,11 @@ def offer_after_refusal(crew: Crew, incoming: IncomingMessage) -> None:
 def _offer_human(crew: Crew, place: Place, member: Member, message: str | None) -> bool:
     """Post the buttons if this message opened a post that still needs them, and return whether it did."""
     ticket = crew.store[Tickets].find_in(place, member.id) if get_desk(crew, place) else None
-    if ticket is None or ticket.opening != message or ticket.solved or ticket.escalated:
+    if ticket is None or ticket.opening != message or ticket.offered or ticket.solved or ticket.escalated:
         return False
     if admission.check_block(crew, place, member):
         return False
+    crew.store[Tickets].update(ticket, offered=True)
     post = Post(_("You can ask a person for help with this."), (_make_buttons(ticket),), reply_to=message)
     crew.outbox.post(place, replace(post, is_bulk=True), sources=BOT, member=member.id)  # a raid brings hundreds
     return True

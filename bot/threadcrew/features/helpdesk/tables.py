@@ -16,6 +16,7 @@ class Ticket:
     guild: str
     author: str
     silent: bool = False  # the agent speaks only when it is mentioned
+    offered: bool = False  # a reply has carried its buttons
     escalated: bool = False
     solved: bool = False
     deleted: bool = False  # it still counts, and is no gap
@@ -26,6 +27,7 @@ class Ticket:
 
 class TicketChanges(TypedDict, total=False):
     silent: bool
+    offered: bool
     escalated: bool
     solved: bool
     deleted: bool

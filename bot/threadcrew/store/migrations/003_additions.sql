@@ -15,6 +15,7 @@ UPDATE runs SET running_since = NULL WHERE running_since IS NOT NULL;
 -- The position of the tool call that asks. An older key ends in STEP.POSITION, or in that and ":answer".
 ALTER TABLE questions ADD COLUMN position INTEGER;
 UPDATE questions SET position = CAST(substr(key, instr(key, '.') + 1) AS INTEGER) WHERE key NOT LIKE 'acp:%';
+ALTER TABLE questions ADD COLUMN call TEXT NOT NULL DEFAULT '';
 
 ALTER TABLE servers ADD COLUMN paused_channels TEXT NOT NULL DEFAULT '[]';
 ALTER TABLE servers ADD COLUMN paused_hooks TEXT NOT NULL DEFAULT '[]';
@@ -155,6 +156,9 @@ BEGIN DELETE FROM sources WHERE holder = 'posts' AND row = +old.id; END;
 DROP INDEX posted_notices;
 CREATE INDEX posted_notices ON posts (id) WHERE purpose = 'notice' AND due IS NULL AND post != '{"text": ""}' AND quotes = '[]';
 
+-- The forum posts whose titles went with their forgotten authors, and are not stored again.
+CREATE TABLE erased_titles (thread TEXT PRIMARY KEY) WITHOUT ROWID;
+
 -- Deletions and edits that were too large for one transaction, and are yet to be finished.
 CREATE TABLE deletions (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -221,6 +225,7 @@ UPDATE tickets SET created_at = touched_at;
 -- Copied from a post's answers: the period of the first, or 0, and whether any was given.
 ALTER TABLE tickets ADD COLUMN period INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE tickets ADD COLUMN answered INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE tickets ADD COLUMN offered INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX unhelped_tickets ON tickets (max(created_at, escalated_at)) WHERE escalated OR NOT answered;
 
 -- Counts the stored votes and tickets, so that a report need not read them. `day` is the start of the answer's or the post's.
