@@ -44,8 +44,8 @@ from .commands.typed_commands import TypedCommands
 from .crew import Crew
 from .delivery import attempt
 from .delivery.channel_queue import Delivery
+from .edits import forward_edit
 from .feature import Feature, call_hook
-from .intake import forward_edit
 from .outbox import Outbox
 from .policy import admission
 from .policy_change import policy_changed

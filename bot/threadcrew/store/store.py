@@ -20,10 +20,11 @@ from .patches import Patches
 from .posts import Posts
 from .request_log import RequestLog
 from .retention import Retention
-from .runs import Calls, Footnotes, Questions, Requests, Runs, Steps
+from .runs import Requests, Runs
 from .server_settings import Servers
 from .sessions import Directories, SavedFiles, Sessions
 from .sources import SourceIndex
+from .steps import Calls, Footnotes, Questions, Steps
 from .stored_files import StoredFiles
 from .table_rules import RuleRunner
 from .timings import Timings
