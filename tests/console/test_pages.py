@@ -145,10 +145,14 @@ async def test_refusals_and_commands_are_listed_filtered_and_paged(harness, clie
 async def test_every_link_on_every_page_leads_to_a_page(harness, client):
     await converse(harness, "hi")
     await harness.command("/help")
+    links = set()
     for path in (*PAGES, "requests/1", "requests?show=commands", "no/such/page"):
         response = await client.get(path)
-        for target in set(re.findall(r'(?:href|src|action)="(?!https:|#)([^"]+)', await response.text())):
-            await read(client, response.url.join(URL(html.unescape(target))))
+        targets = re.findall(r'(?:href|src|action)="(?!https:|#)([^"]+)', await response.text())
+        links |= {response.url.join(URL(html.unescape(target))) for target in targets}
+    assert len(links) > len(PAGES)
+    for link in links:
+        await read(client, link)
 
 
 async def test_a_count_of_refused_webhook_calls_leads_to_its_hours(harness, client):

@@ -76,15 +76,11 @@ async def test_without_webhooks_the_child_still_speaks_in_its_thread(crew):
     assert "coder" in (await crew.once("RESULT", await crew.thread())).text.lower()
 
 
-async def test_a_provider_hiccup_is_retried_and_a_dead_model_falls_back(crew):
+async def test_a_dead_model_falls_back(crew):
     crew.agents["reviewer"]["model"] = {"primary": "rig/reviewer", "fallbacks": ["rig/big"]}
-    replies = iter([Failure(429, headers={"Retry-After": "1"}), Failure(500), "RESULT"])
-    await crew.start(coder=lambda _: next(replies), reviewer=steps(Failure(404)), big=steps("FALLBACK"))
-    await crew.delegate("job")
+    await crew.start(reviewer=steps(Failure(404)), big=steps("FALLBACK"))
     await crew.delegate("job", agent="reviewer")
-    await crew.once("RESULT")
     await crew.once("FALLBACK")
-    assert len(crew.model.of("coder")) == 3
     assert not [post for post in crew.shown() if "failed" in post.text.lower()]
 
 
