@@ -18,7 +18,7 @@ from threadcrew.config.sections.limits import Limits
 from threadcrew.core.errors import Unavailable
 from threadcrew.core.llm.prompt_tags import strip_tagged_blocks
 from threadcrew.core.status import Status
-from threadcrew.features.webhooks.tables import HookCounts, Outcome
+from threadcrew.features.webhooks.tables import Outcome
 
 HERE = "channel:10"
 PULLS = {
@@ -127,7 +127,8 @@ async def test_hooks_and_members_do_not_spend_each_others_budget(harness, serve)
 
 async def read_counts(harness):
     await harness.pass_time(2)
-    return harness.store[HookCounts].sum_since(0)
+    rows = harness.store._db.execute("SELECT hook, outcome, sum(calls) FROM hook_counts GROUP BY 1, 2")
+    return {(hook, outcome): calls for hook, outcome, calls in rows}
 
 
 async def test_a_burst_is_queued_up_to_its_limit_and_leaves_room_for_another_hook(harness, serve, caplog):

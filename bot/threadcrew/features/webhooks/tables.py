@@ -72,10 +72,5 @@ class HookCounts:
         for key, calls in counts.items():
             self._db.execute(query, (*key, calls))
 
-    def sum_since(self, moment: float) -> dict[tuple[str, str], int]:
-        """Return the number of calls by hook and outcome."""
-        query = "SELECT hook, outcome, sum(calls) FROM hook_counts WHERE hour >= ? GROUP BY 1, 2"
-        return {(hook, outcome): calls for hook, outcome, calls in self._db.execute(query, (moment,))}
-
     def expire(self, cutoff: float) -> Iterator[None]:
         return RuleRunner(self._db).expire("hook_counts", OlderThan("hour"), cutoff)
