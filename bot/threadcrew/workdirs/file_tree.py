@@ -87,7 +87,7 @@ def delete_trees(*tops: Path) -> None:
         for folder, name, found in walk(top):
             failure = remove_entry(folder, name, found)
             cause = cause or failure
-        if os.path.lexists(top):
+        with suppress(FileNotFoundError):  # the clean-up may be deleting it too
             failure = remove_entry(None, top, top.lstat())
             cause = cause or failure
     if cause:
