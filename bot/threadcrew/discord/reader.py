@@ -30,7 +30,7 @@ class DiscordReader:
     """Reads and searches Discord's history, for prompts and for the `message` tool."""
 
     def __init__(self, bots: Mapping[str, CrewBot]) -> None:
-        self._bots, self._turnstile = bots, Pacer()
+        self._bots, self._pacer = bots, Pacer()
 
     async def fetch_info(self, place: Place) -> ChannelInfo:
         bot = self._bots[place.account]
@@ -91,7 +91,7 @@ class DiscordReader:
     async def _fetch_page(self, place: Place, limit: int, **bound: str | None) -> list[ChatMessage]:
         async with _refuse_on_error():
             page = await self._bots[place.account].http.logs_from(place.channel, limit, **bound)
-        await self._turnstile.wait_turn()
+        await self._pacer.wait_turn()
         return [self._parse_message(place, data) for data in page]
 
     def _parse_message(self, place: Place, data: Any) -> ChatMessage:

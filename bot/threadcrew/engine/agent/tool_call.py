@@ -66,7 +66,8 @@ class ActiveCall:
         current_call.set(self)
         cited_sources.set(self._cited)
         async with _cancel_if_withdrawn(self._crew, self._ctx, self._active, tool), _keep_translation(self._crew):
-            if (name := self.requested.name) in workdir_files.FILE_TOOLS or name == "sessions_spawn":
+            name = self.requested.name
+            if name in workdir_files.FILE_TOOLS or (name == "sessions_spawn" and "files" in arguments):
                 named = json.dumps(arguments, ensure_ascii=False).replace("\\n", " ")
                 await workdir_files.copy_shared_files(self._crew, self._ctx, name, named)
                 if name != "sessions_spawn":
