@@ -141,9 +141,9 @@ class SourceIndex:
 
     async def messages_in(self, channel: str, before: int, limit: int) -> list[str]:
         """List the ids of the channel's earlier messages whose words are stored, the newest first."""
-        query = (
-            "SELECT DISTINCT id FROM sources WHERE channel = ? AND kind IN ('request', 'quote', 'message')"
-            " AND id NOT GLOB '*[^0-9]*' AND CAST(id AS INTEGER) < ? ORDER BY length(id) DESC, id DESC LIMIT ?"
+        query = (  # only a message's id is all digits, so the index alone tells
+            "SELECT DISTINCT id FROM sources WHERE channel = ? AND id NOT GLOB '*[^0-9]*'"
+            " AND CAST(id AS INTEGER) < ? ORDER BY length(id) DESC, id DESC LIMIT ?"
         )
         return [message for (message,) in await self._db.background.execute_fetchall(query, (channel, before, limit))]
 

@@ -228,6 +228,17 @@ async def test_a_request_that_was_deleted_during_downtime_is_not_resumed(chat):
     assert not chat.open_calls() and not chat.store.runs.live()
 
 
+async def test_a_purge_during_downtime_is_erased_with_other_work_between_its_messages(chat):
+    slips = [await chat.say(f"SLIP-{number}") for number in range(3)]
+    await turn(chat)
+    await chat.delete(*slips, heard=False)
+    check = asyncio.create_task(deletion.check_messages(chat.crew, CHANNEL.account, CHANNEL.channel, slips))
+    await asyncio.sleep(0)
+    assert [deletion.holds_message(chat.crew, slip) for slip in slips] == [False, True, True]
+    await check
+    assert "SLIP-" not in await turn(chat)
+
+
 async def test_the_check_goes_on_past_the_messages_that_it_lists_at_once(chat):
     slip = await chat.say("SLIP-WORDS")
     for _ in range(2):

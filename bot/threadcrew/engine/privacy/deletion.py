@@ -147,10 +147,11 @@ async def check_messages(
         raise
     heard = {selection.value for selection in crew.store.sources.since(position)}  # and so newer than the page
     for message, found in checked.items():
-        if found is None:
-            handle_message_deleted(crew, message)
-        elif found.edit and message not in heard and crew.store.sources.is_stale(message, found.edit.at):
+        if found and found.edit and message not in heard and crew.store.sources.is_stale(message, found.edit.at):
             handle_edit(crew, message, found.edit)
+    for message in (message for message, found in checked.items() if found is None):
+        handle_message_deleted(crew, message)
+        await asyncio.sleep(0)  # a purge may have taken thousands
     return checked
 
 
