@@ -28,6 +28,7 @@ from .bench import Bench, bench_for
 from .figures import Figures, median_ms, report
 
 STARTS, SAMPLES = 5, 15
+SHOWN_RUNS = 200  # whose messages the rig holds. With all of them, it would be the slower side
 SENTENCE = "The build passes on the branch, and the two slow tests now run in a few seconds each."
 
 
@@ -43,8 +44,17 @@ async def seed(world: World, runs: int, messages: int, channel: str = "") -> Non
                 Session(key=channel_session_key("main", place, member), agent="main", place=place)
             )
             store.transcript.append(_make_entry(parent, member, number) for number in range(messages))
-            for _ in range(runs):
-                _add_finished_run(store, parent, member)
+            for left in range(runs, 0, -1):
+                _add_finished_run(store, parent, member, *_add_messages(world, place.channel, shown=left <= SHOWN_RUNS))
+
+
+def _add_messages(world: World, channel: str, *, shown: bool) -> tuple[str, str]:
+    """Return the ids of a request and its result. The bot looks for numeric ones, and erases what it does not find."""
+    if not shown:
+        return f"old{snowflake()}", ""
+    author = world.state.users[world.member]
+    asked, result = (world.state.add_post(channel, author, {"content": SENTENCE}, by_bot=False).id for _ in range(2))
+    return asked, result
 
 
 def _make_entry(session: Session, member: Member, number: int) -> TranscriptEntry:
@@ -57,8 +67,8 @@ def _make_entry(session: Session, member: Member, number: int) -> TranscriptEntr
     )  # fmt: skip
 
 
-def _add_finished_run(store: Store, parent: Session, member: Member) -> None:
-    place, now, asked = parent.place, time.time(), snowflake()
+def _add_finished_run(store: Store, parent: Session, member: Member, asked: str, result: str) -> None:
+    place, now = parent.place, time.time()
     store.read_markers.mark_seen(asked)
     request = store.requests.add(Request(place=place, member=member, message=asked))
     key = new_child_session_key("main", external=False)
@@ -75,7 +85,7 @@ def _add_finished_run(store: Store, parent: Session, member: Member) -> None:
     store.transcript.add(TranscriptEntry.of_run(run, Message("assistant", run.result)))
     announce = Envelope(
         purpose=Purpose.RESULT, account=place.account, channel=place.channel, post=Post(run.result),
-        sources=(run.answer_source,), session=key, run=run.id, message=snowflake(), sent_at=now,
+        sources=(run.answer_source,), session=key, run=run.id, message=result or None, sent_at=now,
     )  # fmt: skip
     store.posts.add(announce)
 
