@@ -218,14 +218,11 @@ class CachedTable(Table[R]):
 
 async def fetch_records(db: aiosqlite.Connection, record: type[R], source: str, **values: object) -> list[R]:
     """Read records off the event loop. `source` is the query's text after FROM."""
-    codec = _get_row_codec(record)
+    codec = _get_codec(record)
     return [
         codec.decode(row)
         for row in await db.execute_fetchall(f"SELECT {', '.join(codec.columns)} FROM {source}", values)
     ]
-
-
-_get_row_codec: Callable[[Any], RowCodec[Any]] = cache(RowCodec)
 
 
 def _copy(record: R) -> R:
