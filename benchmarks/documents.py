@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from tests.rig import Tool
-from threadcrew.config.settings import DocumentSource
+from threadcrew.config.settings import DocumentRoot
 from threadcrew.search import retrieval
 
 from .bench import Bench, bench_for
@@ -71,7 +71,7 @@ async def measure(pages: int, folder: Path) -> Figures:
         indexed, searches = time.monotonic() - began, []
         for query in queries:
             began = time.monotonic()
-            assert retrieval.search_documents(home, [DocumentSource(folder)], query, None)
+            assert retrieval.search_documents(home, [DocumentRoot(folder)], query, None)
             searches.append(time.monotonic() - began)
         return {
             "pages": pages,

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
 
-from threadcrew.config.settings import DocumentSource
+from threadcrew.config.settings import DocumentRoot
 from threadcrew.search import indexer, retrieval
 from threadcrew.search.ranking import rank_texts
 from threadcrew.search.retrieval import Hit
@@ -113,13 +113,13 @@ def measure(name: str, data: Path, home: Path, scratch: Path) -> Figures:
     shares: dict[str, list[float]] = {"recall_at_1": [], "recall_at_10": [], "recall_in_8_kb": []}
     seconds = []
     for folder, questions in SETS[name](data, scratch):
-        sources = [DocumentSource(folder)]
-        asyncio.run(indexer.update_index(home, sources))
+        roots = [DocumentRoot(folder)]
+        asyncio.run(indexer.update_index(home, roots))
         for question, share in questions:
             began = time.perf_counter()
-            default = retrieval.search_documents(home, sources, question, None)
+            default = retrieval.search_documents(home, roots, question, None)
             seconds.append(time.perf_counter() - began)
-            ten = retrieval.search_documents(home, sources, question, 10)
+            ten = retrieval.search_documents(home, roots, question, 10)
             for figures, hits in zip(shares.values(), (ten[:1], ten, default), strict=True):
                 figures.append(float(share(hits)))
     recall = {key: 100 * statistics.mean(values) for key, values in shares.items()}

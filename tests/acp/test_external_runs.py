@@ -12,7 +12,7 @@ from tests.acp.harnesses import KEY, Scripted
 from tests.core.settings import THREAD
 from tests.engine.harness import ANN, MOD, OWNER, spawn, tool
 from tests.workdirs.support import eventually
-from threadcrew.acp import acp_process, prompt_turn
+from threadcrew.acp import acp_process, prompt_exchange
 from threadcrew.config.sections.agents import Acp, AcpLaunch
 from threadcrew.config.sections.limits import Limits
 from threadcrew.core.chat.incoming import Attachment
@@ -203,7 +203,7 @@ async def test_a_send_waits_for_the_tool_call_under_way(harness, open_external, 
     await harness.command("/subagents spawn coder do:paced")
     await wait_for_tool(harness, "PACED-TOOL")
     with monkeypatch.context() as patch:
-        patch.setattr(prompt_turn, "CANCEL_SECONDS", 0)  # so a cancel during the call would replace the process
+        patch.setattr(prompt_exchange, "CANCEL_SECONDS", 0)  # so a cancel during the call would replace the process
         await harness.command("/subagents send 1 do:echo-sent")
     os.kill(scripted.running[0], signal.SIGUSR1)
     await wait_for_post(harness, "ECHO-sent")
@@ -213,7 +213,7 @@ async def test_a_send_waits_for_the_tool_call_under_way(harness, open_external, 
 async def test_an_external_agent_that_ignores_a_cancel_is_replaced_and_its_session_reloaded(
     harness, open_external, monkeypatch
 ):
-    monkeypatch.setattr(prompt_turn, "CANCEL_SECONDS", 0.05)
+    monkeypatch.setattr(prompt_exchange, "CANCEL_SECONDS", 0.05)
     scripted = await open_external()
     await harness.command("/subagents spawn coder do:deaf")
     await wait_for_tool(harness, "DEAF-TOOL")

@@ -1,5 +1,5 @@
 from tests.rig import Tool
-from threadcrew.config.settings import DocumentSource
+from threadcrew.config.settings import DocumentRoot
 from threadcrew.search import indexer
 
 
@@ -22,7 +22,7 @@ async def test_a_help_desk_answers_from_the_documents_and_a_memory_stays_in_its_
     crew.discord["dmPolicy"] = "open"
     crew.discord["guilds"][crew.guild.id]["channels"] = {crew.forum: {"helpdesk": {"escalateTo": role}}}
     await indexer.update_index(
-        crew.database.parent, [DocumentSource(docs)]
+        crew.database.parent, [DocumentRoot(docs)]
     )  # a search waits only seconds for the bot's indexer
     await crew.start(main=main)
     await crew.until(lambda: crew.shown("📚", missed))

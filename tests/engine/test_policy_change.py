@@ -14,7 +14,7 @@ from threadcrew.config.sections.limits import Limits, Tier
 from threadcrew.config.sections.models import ModelChoice
 from threadcrew.config.sections.services import Workers
 from threadcrew.config.sections.tools import Mcp, Repo, Tools
-from threadcrew.config.settings import DocumentSource
+from threadcrew.config.settings import DocumentRoot
 from threadcrew.core.agent.tools import Tool
 from threadcrew.core.llm.models import CostQuote, ToolSpec
 from threadcrew.core.status import Status
@@ -155,7 +155,7 @@ async def test_an_approval_for_a_tool_of_a_removed_mcp_server_is_closed(harness)
         return [Tool(ToolSpec(f"{name}__buy", "", {}), None, "mcp") for name in harness.settings.mcp.servers]
 
     await harness.open(tools=Tools(approve=["group:mcp"]), mcp=servers("shop", "bank"))
-    harness.crew.tool_sources = [listed]
+    harness.crew.tool_loaders = [listed]
     await harness.say("@coder job")
     await harness.answer("coder", tool("shop__buy"))
     await harness.reconfigure(mcp=servers("shop"))
@@ -213,7 +213,7 @@ async def test_lanes_grow_at_once_and_shrink_without_cutting_a_run(harness):
 async def test_a_new_agent_can_be_mentioned_and_finds_its_documents(harness, tmp_path_factory):
     await harness.open()
     (folder := tmp_path_factory.mktemp("documents")).joinpath("a.md").write_text("The password is swordfish.")
-    helper = agent("helper", documents=(DocumentSource(folder),), memory_group="helper", workspace=folder / "own")
+    helper = agent("helper", documents=(DocumentRoot(folder),), memory_group="helper", workspace=folder / "own")
     await harness.reconfigure(agents=harness.settings.agents | {"helper": helper})
     await harness.say("@helper job")
     await harness.until_called("helper")

@@ -2,7 +2,7 @@ import shutil
 
 from tests.core.settings import agent, settings
 from tests.documents import samples
-from threadcrew.config.settings import DocumentSource
+from threadcrew.config.settings import DocumentRoot
 from threadcrew.documents import reader
 from threadcrew.search import library
 from threadcrew.search.index import index_path, open_index
@@ -30,7 +30,7 @@ async def test_a_document_whose_parser_failed_is_logged_and_tried_again_at_the_n
         patched.setattr(reader, "MAX_SECONDS", 0)
         await corpus.put({"manual.pdf": samples.pdf("zebra")})
     assert "manual.pdf is left out for now" in caplog.text and not corpus.paths("zebra")
-    main = agent("main", documents=tuple(corpus.sources))
+    main = agent("main", documents=tuple(corpus.roots))
     await library.DocumentLibrary(lambda: settings(main, home=corpus.home)).refresh()
     assert corpus.paths("zebra") == ["manual.pdf"]
 
@@ -46,10 +46,10 @@ async def test_only_what_is_listed_is_indexed(corpus, tmp_path):
     assert set(corpus.paths("marker")) == {"a/memory/b.md", "a/c.txt", "d.md", "old/SOUL.md"}
     patterns = {"*.md": {"d.md"}, "a/*": {"a/c.txt"}, "a/**/*.{md,py}": {"a/memory/b.md", "a/e.py"}}
     for pattern, found in patterns.items():
-        corpus.sources = [DocumentSource(corpus.docs, pattern)]
+        corpus.roots = [DocumentRoot(corpus.docs, pattern)]
         await corpus.put({})
         assert set(corpus.paths("marker")) == found
-    corpus.sources = [DocumentSource(corpus.docs / "MEMORY.md")]
+    corpus.roots = [DocumentRoot(corpus.docs / "MEMORY.md")]
     await corpus.put({})
     assert corpus.paths("marker") == ["MEMORY.md"] and "marker" in corpus.read("MEMORY.md")
 
@@ -77,7 +77,7 @@ async def test_the_library_says_when_it_is_incomplete(corpus, monkeypatch):
     monkeypatch.setattr(library, "_INDEX_WAIT_SECONDS", 0)
     await corpus.put({"a.md": "first"})
     shutil.rmtree(corpus.home)
-    main = agent("main", documents=tuple(corpus.sources))
+    main = agent("main", documents=tuple(corpus.roots))
     documents = library.DocumentLibrary(lambda: settings(main, home=corpus.home))
     assert "still being indexed" in (await documents.search(main, "first")).render()
     await documents.refresh()

@@ -1,6 +1,6 @@
 import pytest
 
-from threadcrew.config.settings import DocumentSource
+from threadcrew.config.settings import DocumentRoot
 from threadcrew.search import retrieval
 from threadcrew.search.passages import find_title, split_passages
 from threadcrew.search.ranking import rank_texts
@@ -28,7 +28,7 @@ MKDOCS, SPHINX, DOCUSAURUS = "../mkdocs.yml", "conf.py", "../docusaurus.config.t
     ],
 )
 async def test_a_page_is_cited_and_read_where_its_generator_puts_it(corpus, config, template, name, front, link):
-    corpus.sources = [DocumentSource(corpus.docs, url=f"https://example.org/{template}")]
+    corpus.roots = [DocumentRoot(corpus.docs, url=f"https://example.org/{template}")]
     await corpus.put({config: "", name: f"---\n{front}\n---\n\nUnpack it.\n"})
     assert corpus.search("unpack")[0].url == f"https://example.org/{link}"
     assert "Unpack it." in corpus.read(f"https://example.org/{link}#top")
@@ -56,8 +56,8 @@ def test_a_title_is_the_front_matters_or_the_top_heading(text, title):
 async def test_documents_are_listed_whole_or_by_folder(corpus):
     await corpus.put({"a.md": "# First\n\nx", "more/b.md": "x", "more/c.md": "x"})
     everything = "docs/a.md | First\ndocs/more/b.md\ndocs/more/c.md"
-    assert retrieval.list_contents(corpus.home, corpus.sources, 100) == corpus.read("/") == everything
-    assert retrieval.list_contents(corpus.home, corpus.sources, 20) is None
+    assert retrieval.list_contents(corpus.home, corpus.roots, 100) == corpus.read("/") == everything
+    assert retrieval.list_contents(corpus.home, corpus.roots, 20) is None
     assert corpus.read("docs", 0, 2) == "docs/more/ | 2 documents\ndocs/a.md | First"
     assert corpus.read("docs/more/", 0, 1) == "docs/more/b.md\n[More: continue with from=2]"
 

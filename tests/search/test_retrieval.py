@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from threadcrew.config.settings import DocumentSource
+from threadcrew.config.settings import DocumentRoot
 from threadcrew.core.errors import Refusal
 from threadcrew.search import ranking, retrieval
 from threadcrew.search.passages import MAX_PASSAGE_BYTES, split_passages
@@ -99,13 +99,13 @@ async def test_common_words_alone_still_find_where_they_meet(corpus, monkeypatch
 async def test_a_passage_has_its_lines_headings_and_link(corpus):
     guide = "\ufeff# Guide\r\n\r\nIntro.\r\n\r\n```sh\r\n# not a heading\r\n```\r\n\r\n## On Linux\r\n\r\nUse apt.\r\n"
     rst = "=====\nTools\n=====\n\nIntro.\n\nCompilers\n---------\n\nUse clang.\n"
-    corpus.sources = [DocumentSource(corpus.docs, url="https://example.org/docs")]
+    corpus.roots = [DocumentRoot(corpus.docs, url="https://example.org/docs")]
     await corpus.put({"a b/guide.md": guide, "tools.rst": rst})
     assert str(corpus.search("apt")[0]) == (
         "[docs/a b/guide.md:9-11 | Guide > On Linux | https://example.org/docs/a%20b/guide.md]\n## On Linux\n\nUse apt."
     )
     assert corpus.search("clang")[0].heading == "Tools > Compilers"
-    corpus.sources = [DocumentSource(corpus.docs, url="https://example.org/{page}.html")]
+    corpus.roots = [DocumentRoot(corpus.docs, url="https://example.org/{page}.html")]
     assert corpus.search("clang")[0].url == "https://example.org/tools.html"
 
 
@@ -127,7 +127,7 @@ async def test_reading_on_gives_those_lines_and_no_other_file(corpus, tmp_path):
         expected = [f"[docs/long.md:{first}-{first + 1}]", *lines[first - 1 : first + 1], more]
         assert corpus.read("docs/long.md", first, 2).split("\n") == expected
     assert corpus.read("long.md:3-9", 100).endswith(lines[-1])
-    corpus.sources = [DocumentSource(corpus.docs, url="https://example.com/guide/")]
+    corpus.roots = [DocumentRoot(corpus.docs, url="https://example.com/guide/")]
     for path in ("docs/long.md:3-9", "https://example.com/guide/long.md#L3-L9", f"{corpus.docs}/long.md:3"):
         assert corpus.read(path).split("\n")[1] == lines[2]
     for path in ("../secret.md", "docs/../secret.md", str(tmp_path / "secret.md"), ".hidden.md", "\ud800", ""):
@@ -137,9 +137,9 @@ async def test_reading_on_gives_those_lines_and_no_other_file(corpus, tmp_path):
         corpus.read("long.md", 10**30)
 
 
-async def test_an_agent_has_only_its_own_sources(corpus):
-    public, staff = DocumentSource(corpus.docs / "public/docs"), DocumentSource(corpus.docs / "staff/docs")
-    corpus.sources = [public, staff]
+async def test_an_agent_has_only_its_own_roots(corpus):
+    public, staff = DocumentRoot(corpus.docs / "public/docs"), DocumentRoot(corpus.docs / "staff/docs")
+    corpus.roots = [public, staff]
     await corpus.put({"public/docs/a.md": "salary bands", "staff/docs/a.md": "salary of ann", "staff/docs/b.md": "x"})
     assert {hit.path for hit in corpus.search("salary")} == {"docs/a.md", "docs~2/a.md"}
     assert [hit.text for hit in retrieval.search_documents(corpus.home, [public], "salary", None)] == ["salary bands"]

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import pytest
 
-from threadcrew.cli.terminal_session import demo_settings, open_terminal_session
+from threadcrew.cli.terminal_chat import demo_settings, open_terminal_chat
 from threadcrew.core.i18n import use_locale
 from threadcrew.terminal.app import CrewApp
 from threadcrew.terminal.demo import ScriptedModels
 from threadcrew.terminal.markdown import render_markdown
-from threadcrew.terminal.message_board import BoardMessage, MessageKind
 from threadcrew.terminal.plain_text import PlainPrinter
+from threadcrew.terminal.scrollback import MessageKind, RoomMessage
 from threadcrew.terminal.widgets import PostButton
 
 
 def open_demo(home):
-    return open_terminal_session(demo_settings(home), ScriptedModels(pace=0), plain=True)
+    return open_terminal_chat(demo_settings(home), ScriptedModels(pace=0), plain=True)
 
 
 @asynccontextmanager
@@ -29,12 +29,12 @@ async def on_screen(user, size):
         await pilot.app._task
 
 
-def board_messages(user):
-    return [entry for room in user.board.rooms.values() for entry in room.entries.values()]
+def all_messages(user):
+    return [entry for room in user.scrollback.rooms.values() for entry in room.entries.values()]
 
 
 async def wait_for_text(user, words):
-    await asyncio.wait_for(user.wait_until(lambda: any(words in entry.text for entry in board_messages(user))), 20)
+    await asyncio.wait_for(user.wait_until(lambda: any(words in entry.text for entry in all_messages(user))), 20)
 
 
 async def press(pilot, label):
@@ -51,13 +51,13 @@ async def test_a_completed_mention_asks_a_question_that_a_button_answers(tmp_pat
         await pilot.press("@", "r", "e", "s", "tab", "x", "enter")
         await press(pilot, "Thorough")
         await wait_for_text(user, "token bucket")
-        assert board_messages(user)[0].text == "@researcher x"
+        assert all_messages(user)[0].text == "@researcher x"
 
 
 async def test_a_run_comes_back_after_a_restart_and_its_card_steers_it(tmp_path):
     async with open_demo(tmp_path) as user:
         await user.submit(user.channel, "/subagents spawn reviewer look --thread")
-        await asyncio.wait_for(user.wait_until(lambda: len(user.board.rooms) == 2), 20)
+        await asyncio.wait_for(user.wait_until(lambda: len(user.scrollback.rooms) == 2), 20)
     async with open_demo(tmp_path) as user, on_screen(user, (120, 30)) as pilot:
         await press(pilot, "Steer")
         await pilot.press("x", "enter")
@@ -70,7 +70,7 @@ async def test_the_file_of_a_result_is_saved(tmp_path):
         await user.submit(user.channel, "@coder anything")
         await wait_for_text(user, "· done")
         await user.wait_until(lambda: user.is_idle)
-        (path,) = [path for entry in board_messages(user) for path in entry.files]
+        (path,) = [path for entry in all_messages(user) for path in entry.files]
         assert Path(path).read_text().startswith("def allow")
 
 
@@ -110,7 +110,7 @@ async def test_the_terminals_own_refusals_are_translated(tmp_path, line, reply):
     with use_locale("zh-CN"):
         async with open_demo(tmp_path) as user:
             await user.submit(user.channel, line)
-            typed, answer = board_messages(user)
+            typed, answer = all_messages(user)
     assert typed.author == "你" and reply in answer.text
 
 
@@ -118,7 +118,7 @@ async def test_the_terminals_own_refusals_are_translated(tmp_path, line, reply):
 async def test_a_plain_board_is_not_printed_again_for_a_cost_in_any_language(tmp_path, total):
     printed = []
     async with open_demo(tmp_path) as user:
-        PlainPrinter(user.board, printed.append)
+        PlainPrinter(user.scrollback, printed.append)
         for text in ("-# **2** · a", f"-# **2** · a · {total}", f"-# **2** · b · {total}"):
-            user.board.put_message(user.channel, BoardMessage(id="9", kind=MessageKind.CARD, author="", text=text))
+            user.scrollback.put_message(user.channel, RoomMessage(id="9", kind=MessageKind.CARD, author="", text=text))
     assert len(printed) == 2

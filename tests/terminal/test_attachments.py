@@ -1,6 +1,6 @@
 import asyncio
 
-from threadcrew.cli.terminal_session import demo_settings, open_terminal_session
+from threadcrew.cli.terminal_chat import demo_settings, open_terminal_chat
 from threadcrew.core.llm.transcript import Message
 from threadcrew.terminal.demo import ScriptedModels
 
@@ -17,7 +17,7 @@ class RecordingModels(ScriptedModels):
 
 async def test_an_attached_file_goes_with_the_next_message_only(tmp_path):
     (tmp_path / "my notes.txt").write_text("THE-NOTES")
-    async with open_terminal_session(demo_settings(tmp_path / "home"), models := RecordingModels(), plain=True) as user:
+    async with open_terminal_chat(demo_settings(tmp_path / "home"), models := RecordingModels(), plain=True) as user:
         for line in (f"/attach {tmp_path}/my\\ notes.txt", f"/attach {tmp_path}", "look"):
             await user.submit(user.channel, line)
         assert "THE-NOTES" in await asyncio.wait_for(models.heard.get(), 20)

@@ -23,9 +23,9 @@ from .acp_client import AcpClient  # first, since it says so when the extra is m
 # isort: split
 from threadcrew.core.i18n import join, localize
 
-from . import prompt_turn
+from . import prompt_exchange
 from .acp_process import AcpFailed, launch_command
-from .prompt_turn import PromptContent, PromptTurn
+from .prompt_exchange import PromptContent, PromptExchange
 
 _RESTART_NOTE = (
     "Your process was restarted during this tool call: {name} {arguments}\nIf it was waiting for permission, it has "
@@ -45,7 +45,7 @@ log = logging.getLogger(__name__)
 @dataclass(slots=True)
 class _RunningAgent:
     client: AcpClient
-    turn: PromptTurn | None = None
+    exchange: PromptExchange | None = None
 
 
 class AcpRuntime:
@@ -88,7 +88,7 @@ class AcpRuntime:
             hint = _("The bot's log has the details.") if failure.detail else ""
             raise RunFailed(join(" ", [localize(failure), hint])) from None
         except BaseException:
-            if (running := self._running.get(run)) and running.turn and running.turn.awaits_approval:
+            if (running := self._running.get(run)) and running.exchange and running.exchange.awaits_approval:
                 self._running[run] = self._running.pop(run)
             else:
                 self._close_agent(run)
@@ -110,25 +110,25 @@ class AcpRuntime:
     async def _prompt_until_answered(self, host: ExternalHost) -> Step:
         while True:
             running = self._running.get(host.ctx.run.id)
-            if running is None or running.turn is None:
+            if running is None or running.exchange is None:
                 notes = [*_close_open_step(host), *([_REMOTE_FILES_NOTE] if self._remote else [])]
                 folders = _prepare_folder(host)
                 await host.read_inbox()
-                if prompt_turn.abandon_outdated_session(host):
+                if prompt_exchange.abandon_outdated_session(host):
                     self._close_agent(host.ctx.run.id)
                     running = None
                 folders += await _check_out_repo(host)
                 running = running or await self._launch_agent(host)
-                notes += [] if host.memo.get(prompt_turn.SENT_COUNT_KEY) else folders
+                notes += [] if host.memo.get(prompt_exchange.SENT_COUNT_KEY) else folders
                 await host.read_inbox()  # a start takes seconds, in which a steer goes unnoticed
                 content = PromptContent(host, notes)
                 if running.client.takes_images:
                     await content.add_images(host)
-                running.turn = PromptTurn(host, running.client, content)
-            reply = await running.turn.wait_for_answer(host)
-            if reply is None and not await running.turn.cancel(host):
+                running.exchange = PromptExchange(host, running.client, content)
+            reply = await running.exchange.wait_for_answer(host)
+            if reply is None and not await running.exchange.cancel(host):
                 self._close_agent(host.ctx.run.id)
-            running.turn = None
+            running.exchange = None
             if reply:
                 return await host.retry_until_stored(partial(host.begin_step, reply))
 
@@ -136,16 +136,18 @@ class AcpRuntime:
         assert host.ctx.agent.acp
         cwd = _working_directory(host)
         # A run that waits holds no slot, so its process may have to make way. It reloads when it is woken.
-        waiting = [run for run, running in self._running.items() if running.turn and running.turn.awaits_approval]
+        waiting = [
+            run for run, running in self._running.items() if running.exchange and running.exchange.awaits_approval
+        ]
         for run in waiting[: max(0, len(self._running) + 1 - self._cap)]:
             self._close_agent(run)
         running = self._running[host.ctx.run.id] = _RunningAgent(AcpClient(host.ctx.agent.acp))
-        previous_session = host.memo.get(prompt_turn.SESSION_KEY)
+        previous_session = host.memo.get(prompt_exchange.SESSION_KEY)
         still_saving = any(client.session == previous_session for client in self._closing.values())
         if self._closing and (still_saving or len(self._running) + len(self._closing) > self._cap):
             await asyncio.wait(self._closing)
-        if not await running.client.start(cwd, previous_session, prompt_turn.last_assistant_text(host)):
-            prompt_turn.reset_session(host, running.client.session)
+        if not await running.client.start(cwd, previous_session, prompt_exchange.last_assistant_text(host)):
+            prompt_exchange.reset_session(host, running.client.session)
         return running
 
     def _close_agent(self, run: str, *, gently: bool = False) -> None:
@@ -192,7 +194,7 @@ def _prepare_folder(host: ExternalHost) -> list[str]:
     folder = _working_directory(host)
     old_files = folder.with_name("earlier-files")
     if not host.memo.get(_OWNS_FOLDER_KEY):
-        if not host.memo.get(prompt_turn.SESSION_KEY) and any(folder.iterdir()):
+        if not host.memo.get(prompt_exchange.SESSION_KEY) and any(folder.iterdir()):
             folder.rename(old_files)
         with host.ctx.transaction_if_running():
             host.memo.set(_OWNS_FOLDER_KEY, "yes")

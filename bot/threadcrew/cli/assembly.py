@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.agent.interfaces import Runtime
-from threadcrew.core.agent.loop import TurnLoop
+from threadcrew.core.agent.loop import AgentLoop
 from threadcrew.core.agent.tools import Tool
 from threadcrew.core.clock import Clock
 from threadcrew.core.llm.models import Models
@@ -57,7 +57,7 @@ async def open_engine(
             workdirs=parts.workdirs,
             runtime_for=parts.runtime_for,
             tools=await parts.apply_settings(settings, at_start=True),
-            tool_sources=[parts.mcp_tools],
+            tool_loaders=[parts.mcp_tools],
             apply_settings=parts.apply_settings,
             load_features=load_features,
         )
@@ -79,7 +79,7 @@ class EngineServices:
         if models is None:
             models = self._client = ModelClient()
         self.models, self.workdirs = models, _make_workdirs(settings)
-        self._loop = TurnLoop(models)
+        self._loop = AgentLoop(models)
         self._acp: AcpRuntime | None = None
         self._mcp: McpTools | None = None
         self._warned: set[str] = set()

@@ -18,7 +18,7 @@ def chat(config: Path | None) -> None:
     from threadcrew.config.load.environment import read_environment
 
     from .config_file import load_config
-    from .terminal_session import run_chat
+    from .terminal_chat import run_chat
 
     with explain_errors(EXIT_NO_RESTART):
         loaded = load_config(config, read_environment(), need_token=False)
@@ -28,7 +28,7 @@ def chat(config: Path | None) -> None:
 @click.command()
 def demo() -> None:
     """Try the crew on a scripted model, with no account."""
-    from .terminal_session import run_demo
+    from .terminal_chat import run_demo
 
     with explain_errors(EXIT_NO_RESTART):
         run_demo(on_screen=_has_terminal())

@@ -44,11 +44,9 @@ def search(query: tuple[str, ...], agent_id: str | None, as_json: bool, config: 
         if not agent.documents:
             remedy = "List them in memory.search.extraPaths." if agent.memory_group else "Its memory.enabled is false."
             raise CommandError(f"The agent {agent.id} has no documents. {remedy}")
-        for source in agent.documents:
-            if not source.path.exists():
-                click.echo(
-                    escape_controls(f"{source.path} does not exist. Correct memory.search.extraPaths."), err=True
-                )
+        for root in agent.documents:
+            if not root.path.exists():
+                click.echo(escape_controls(f"{root.path} does not exist. Correct memory.search.extraPaths."), err=True)
         try:
             asyncio.run(indexer.update_index(settings.home, settings.documents))
             hits = retrieval.search_documents(settings.home, agent.documents, " ".join(query), None)

@@ -15,7 +15,7 @@ from .values import Thinking
 
 
 @dataclass(frozen=True)
-class DocumentSource:
+class DocumentRoot:
     """A folder or a file of documents that an agent can search: one entry of `memory.search.extraPaths`."""
 
     path: Path
@@ -56,7 +56,7 @@ class Agent:
     acp: AcpLaunch | None = None
     shared_folder: Path | None = None  # an external agent's `cwd`, if others write there and so it starts elsewhere
     memory_group: str | None = None  # None: its memory is off
-    documents: tuple[DocumentSource, ...] = ()
+    documents: tuple[DocumentRoot, ...] = ()
 
     @property
     def child_model(self) -> ModelChoice:
@@ -101,9 +101,9 @@ class Settings(TopLevelKeys):
     secret_files: tuple[Path, ...] = ()  # the config with its includes, and the folders of agents' own keys
 
     @property
-    def documents(self) -> list[DocumentSource]:
-        """The document sources of all agents, each once."""
-        return list(dict.fromkeys(source for agent in self.agents.values() for source in agent.documents))
+    def documents(self) -> list[DocumentRoot]:
+        """The document roots of all agents, each once."""
+        return list(dict.fromkeys(root for agent in self.agents.values() for root in agent.documents))
 
     @property
     def private_paths(self) -> list[Path]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.agent.interfaces import Runtime
-from threadcrew.core.agent.tools import Tool, ToolSource
+from threadcrew.core.agent.tools import Tool, ToolLoader
 from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.clock import Clock, Timers
 from threadcrew.core.files.workdir import Workdirs
@@ -51,7 +51,7 @@ class Crew:
     library: DocumentLibrary
     features: "tuple[Feature, ...]" = ()  # a reload may add some, and removes none
     tools: list[Tool] = field(default_factory=list)
-    tool_sources: Sequence[ToolSource] = ()
+    tool_loaders: Sequence[ToolLoader] = ()
     on_run_end: list[Callable[[Run], None]] = field(default_factory=list)  # inside the transaction that ends a run
 
     # What may be lost in a restart.

@@ -11,7 +11,7 @@ from typing import Any
 
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.agent.interfaces import Runtime
-from threadcrew.core.agent.tools import Tool, ToolSource
+from threadcrew.core.agent.tools import Tool, ToolLoader
 from threadcrew.core.chat.commands import Catalog, Choice, Command, is_command
 from threadcrew.core.chat.incoming import ChatMessage, Edit, IncomingMessage, Reaction
 from threadcrew.core.chat.people import Member, Place
@@ -81,7 +81,7 @@ class Engine:
         workdirs: Workdirs,
         runtime_for: Callable[[Agent | None], Runtime],
         tools: Sequence[Tool],
-        tool_sources: Sequence[ToolSource],
+        tool_loaders: Sequence[ToolLoader],
         apply_settings: Callable[[Settings], Awaitable[Sequence[Tool]]],
         load_features: Callable[[Settings, Store, Sequence[Feature]], tuple[Feature, ...]],
     ) -> None:
@@ -98,7 +98,7 @@ class Engine:
             models=models,
             workdirs=workdirs,
             runtime_for=runtime_for,
-            tool_sources=tool_sources,
+            tool_loaders=tool_loaders,
             outbox=Outbox(
                 store, surface.courier, self._handle_post_change, lambda place: find_locale(self._crew, place)
             ),
@@ -146,7 +146,7 @@ class Engine:
 
     async def list_tools(self) -> list[Tool]:
         """List every tool, before any rule takes some away."""
-        return [*self._crew.tools, *[tool for source in self._crew.tool_sources for tool in await source()]]
+        return [*self._crew.tools, *[tool for load in self._crew.tool_loaders for tool in await load()]]
 
     def is_sandboxed(self, agent: Agent, depth: int) -> bool:
         """Whether a session of this agent at this depth runs in the sandbox."""

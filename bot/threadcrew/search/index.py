@@ -10,21 +10,21 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from threadcrew.config.settings import DocumentSource
+from threadcrew.config.settings import DocumentRoot
 
-from .sources import list_files, source_key
+from .document_roots import list_files, root_key
 from .tokenizer import TOKENIZER
 
 INDEX_FOLDER = "index"
 # A passage's id is its document's, then its position. So ids alone tell which passages are neighbours.
 POSITION_BITS = 20
-# Raise the 3 with any change to the schema, the passages or the words: deleting from FTS5 needs the words as they were.
-_FORMAT = 3 * 1000 + int(unicodedata.unidata_version.partition(".")[0])
+# Raise the 4 with any change to the schema, the passages or the words: deleting from FTS5 needs the words as they were.
+_FORMAT = 4 * 1000 + int(unicodedata.unidata_version.partition(".")[0])
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE documents (
-    id INTEGER PRIMARY KEY, source TEXT NOT NULL, name TEXT NOT NULL, stamp TEXT NOT NULL, problem TEXT NOT NULL,
-    failed_at REAL, title TEXT NOT NULL, slug TEXT NOT NULL, page_id TEXT NOT NULL, UNIQUE (source, name)
+    id INTEGER PRIMARY KEY, root TEXT NOT NULL, name TEXT NOT NULL, stamp TEXT NOT NULL, problem TEXT NOT NULL,
+    failed_at REAL, title TEXT NOT NULL, slug TEXT NOT NULL, page_id TEXT NOT NULL, UNIQUE (root, name)
 );
 CREATE TABLE passages (id INTEGER PRIMARY KEY, line INTEGER NOT NULL, heading TEXT NOT NULL, text TEXT NOT NULL);
 CREATE VIRTUAL TABLE words USING fts5(heading, text, content='', tokenize="{TOKENIZER}");
@@ -42,7 +42,7 @@ class IndexChanges:
     """How the files differ from what was indexed."""
 
     outdated: list[int]  # documents to take out
-    fresh: list[tuple[DocumentSource, str, str]]  # files to read: the source, the name and the stamp
+    fresh: list[tuple[DocumentRoot, str, str]]  # files to read: the root, the name and the stamp
 
     def __bool__(self) -> bool:
         return bool(self.outdated or self.fresh)
@@ -86,14 +86,14 @@ def delete_index(home: Path) -> None:
         Path(f"{index_path(home)}{suffix}").unlink(missing_ok=True)
 
 
-def find_changes(index: sqlite3.Connection, sources: Sequence[DocumentSource], home: Path) -> IndexChanges:
-    """Compare the sources' files with what was indexed."""
-    rows = index.execute("SELECT source, name, stamp, id FROM documents")
+def find_changes(index: sqlite3.Connection, roots: Sequence[DocumentRoot], home: Path) -> IndexChanges:
+    """Compare the roots' files with what was indexed."""
+    rows = index.execute("SELECT root, name, stamp, id FROM documents")
     known = {(key, name, stamp): document for key, name, stamp, document in rows}
     fresh = [
-        (source, name, stamp)
-        for key, source in {source_key(source): source for source in sources}.items()
-        for name, stamp in list_files(source, home)
+        (root, name, stamp)
+        for key, root in {root_key(root): root for root in roots}.items()
+        for name, stamp in list_files(root, home)
         if known.pop((key, name, stamp), None) is None
     ]
     return IndexChanges(sorted(known.values()), fresh)

@@ -16,16 +16,16 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from threadcrew.config.settings import DocumentSource
+from threadcrew.config.settings import DocumentRoot
 from threadcrew.core.errors import Refusal
 from threadcrew.core.files.disk import NEAR_BYTES, NO_ROOM, measure_room
 from threadcrew.core.formatting import to_one_line
 from threadcrew.documents import reader
 from threadcrew.documents.reader import html_to_markdown
 
+from .document_roots import root_key
 from .index import NoIndex, create_index, find_changes, index_path, open_index, passage_id_range
 from .passages import Passage, find_title, read_front_matter, split_passages
-from .sources import source_key
 from .tokenizer import prepare_for_index
 
 MAX_FILE_BYTES = 25_000_000
@@ -36,7 +36,7 @@ _TITLE = re.compile(r"<title[^<>]{0,200}>([^<]{1,400})</title>", re.I)
 log = logging.getLogger(__name__)
 
 
-async def update_index(home: Path, sources: Sequence[DocumentSource]) -> None:
+async def update_index(home: Path, roots: Sequence[DocumentRoot]) -> None:
     """Index the files that are new or changed, and drop those that are gone.
 
     It blocks its event loop, and waits for any other process that is indexing.
@@ -46,26 +46,26 @@ async def update_index(home: Path, sources: Sequence[DocumentSource]) -> None:
     with (folder / "lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         try:
-            await _apply_changes(home, sources)
+            await _apply_changes(home, roots)
         except NoIndex:
             create_index(home)
-            await _apply_changes(home, sources)
+            await _apply_changes(home, roots)
 
 
-async def _apply_changes(home: Path, sources: Sequence[DocumentSource]) -> None:
+async def _apply_changes(home: Path, roots: Sequence[DocumentRoot]) -> None:
     with open_index(home) as index:
         index.execute("PRAGMA synchronous=NORMAL")
-        changed = find_changes(index, sources, home)
+        changed = find_changes(index, roots, home)
         for document in changed.outdated:
             _remove_document(index, document)
         uncommitted = 0
-        for count, (source, name, stamp) in enumerate(changed.fresh, 1):
+        for count, (root, name, stamp) in enumerate(changed.fresh, 1):
             text, problem, failed_at = "", "", None
             try:
-                text = await _extract_text(source.path / name)
+                text = await _extract_text(root.path / name)
             except reader.ParserFailed as failure:
                 problem, failed_at = str(failure), time.time()
-                log.warning("%s is left out for now, and will be tried again. %s", source.path / name, failure)
+                log.warning("%s is left out for now, and will be tried again. %s", root.path / name, failure)
             except Refusal as refusal:
                 problem = str(refusal)
             if not _has_room(home, uncommitted + (size := len(text.encode()))):
@@ -74,9 +74,9 @@ async def _apply_changes(home: Path, sources: Sequence[DocumentSource]) -> None:
                 uncommitted = 0
                 if text and not _has_room(home, size):
                     text, size, problem, failed_at = "", 0, f"It was left out, as {NO_ROOM}.", time.time()
-                    log.warning("%s is left out for now, as %s.", source.path / name, NO_ROOM)
+                    log.warning("%s is left out for now, as %s.", root.path / name, NO_ROOM)
             uncommitted += size
-            _add_document(index, (source_key(source), name, stamp, problem, failed_at), text)
+            _add_document(index, (root_key(root), name, stamp, problem, failed_at), text)
             if count % _FILES_PER_COMMIT == 0:
                 index.commit()
                 uncommitted = 0
@@ -105,16 +105,16 @@ async def _extract_text(path: Path) -> str:
     return _convert_html(text) if path.suffix.lower() in (".html", ".htm") else text
 
 
-def _convert_html(source: str) -> str:
+def _convert_html(markup: str) -> str:
     """Convert a page to Markdown under its title, unless it starts with a heading of its own."""
-    text, title = html_to_markdown(source), _TITLE.search(source)
+    text, title = html_to_markdown(markup), _TITLE.search(markup)
     return f"# {to_one_line(html.unescape(title[1]), 200)}\n\n{text}" if title and not text.startswith("# ") else text
 
 
 def _add_document(index: sqlite3.Connection, row: tuple[str, str, str, str, float | None], text: str) -> None:
     passages, front = list(split_passages(text)) if text.strip() else [], read_front_matter(text)
     added = index.execute(
-        "INSERT INTO documents (source, name, stamp, problem, failed_at, title, slug, page_id) "
+        "INSERT INTO documents (root, name, stamp, problem, failed_at, title, slug, page_id) "
         "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         (*row, find_title(text), front.get("slug", ""), front.get("id", "")),
     )
@@ -145,4 +145,4 @@ if __name__ == "__main__":
     os.nice(10)
     reader.log.disabled = True  # ours names the file
     folder, listed = json.load(sys.stdin)
-    asyncio.run(update_index(Path(folder), [DocumentSource(Path(path), pattern) for path, pattern in listed]))
+    asyncio.run(update_index(Path(folder), [DocumentRoot(Path(path), pattern) for path, pattern in listed]))

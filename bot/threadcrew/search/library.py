@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from threadcrew.config.settings import Agent, DocumentSource, Settings
+from threadcrew.config.settings import Agent, DocumentRoot, Settings
 from threadcrew.core.errors import Refusal
 
 from . import retrieval
@@ -34,8 +34,8 @@ class DocumentLibrary:
         self._settings = settings
         self._started_at = time.time()
         self._up_to_date = asyncio.Event()
-        self._sources: list[DocumentSource] = []
-        self._sources_changed = asyncio.Event()
+        self._roots: list[DocumentRoot] = []
+        self._roots_changed = asyncio.Event()
         self._watcher: asyncio.Task[None] | None = None
         self._shown: dict[str, dict[str, Hit]] = {}  # by agent and path
 
@@ -44,14 +44,14 @@ class DocumentLibrary:
         self._watcher = asyncio.create_task(self._watch(), name="documents")
 
     def apply_settings(self) -> None:
-        """Pick up the document sources that the settings name now."""
-        before, self._sources = self._sources, self._settings().documents
-        for source in self._sources:
-            if source not in before and not os.path.exists(source.path):  # noqa: PTH110 - no error where unreadable
-                log.warning("%s, which memory.search.extraPaths names, cannot be found", source.path)
-        if self._sources != before:
+        """Pick up the document roots that the settings name now."""
+        before, self._roots = self._roots, self._settings().documents
+        for root in self._roots:
+            if root not in before and not os.path.exists(root.path):  # noqa: PTH110 - no error where unreadable
+                log.warning("%s, which memory.search.extraPaths names, cannot be found", root.path)
+        if self._roots != before:
             self._up_to_date.clear()
-            self._sources_changed.set()
+            self._roots_changed.set()
 
     async def close(self) -> None:
         if self._watcher:
@@ -118,48 +118,48 @@ class DocumentLibrary:
         Polling works on every file system, where change events miss mounts and shares.
         """
         while True:
-            self._sources_changed.clear()
+            self._roots_changed.clear()
             try:
                 pause = await self.refresh()
             except (OSError, sqlite3.Error) as error:
                 log.warning("cannot index the documents: %s", error)
                 pause = _LONGEST_PAUSE
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._sources_changed.wait(), pause)
+                await asyncio.wait_for(self._roots_changed.wait(), pause)
 
     async def refresh(self) -> float | None:
         """Update the index if it is stale, and return the seconds until the next look.
 
         None means that there are no documents, and so nothing to do until the settings name some.
         """
-        sources, began = self._settings().documents, time.monotonic()
-        if not (sources or index_path(self._settings().home).exists()):
+        roots, began = self._settings().documents, time.monotonic()
+        if not (roots or index_path(self._settings().home).exists()):
             return None
-        stale = await asyncio.to_thread(self._is_stale, sources)
+        stale = await asyncio.to_thread(self._is_stale, roots)
         pause = min(max(_LEAST_PAUSE, 200 * (time.monotonic() - began)), _LONGEST_PAUSE)
         if stale:
             self._up_to_date.clear()
-            await self._run_indexer(sources)
-        if sources == self._settings().documents:
+            await self._run_indexer(roots)
+        if roots == self._settings().documents:
             self._up_to_date.set()
-        return pause if sources else None
+        return pause if roots else None
 
     async def _wait_until_up_to_date(self) -> bool:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._up_to_date.wait(), _INDEX_WAIT_SECONDS)
         return self._up_to_date.is_set()
 
-    def _is_stale(self, sources: Sequence[DocumentSource]) -> bool:
+    def _is_stale(self, roots: Sequence[DocumentRoot]) -> bool:
         home = self._settings().home
         try:
             with open_index(home) as index:
                 retry_failures(index, max(self._started_at, time.time() - _RETRY_SECONDS))
-                return bool(find_changes(index, sources, home))
+                return bool(find_changes(index, roots, home))
         except NoIndex:
             return True
 
-    async def _run_indexer(self, sources: Sequence[DocumentSource]) -> None:
-        job = [str(self._settings().home), [(str(source.path), source.pattern) for source in sources]]
+    async def _run_indexer(self, roots: Sequence[DocumentRoot]) -> None:
+        job = [str(self._settings().home), [(str(root.path), root.pattern) for root in roots]]
         pipe = asyncio.subprocess.PIPE
         process = await asyncio.create_subprocess_exec(
             sys.executable, "-P", "-m", f"{__package__}.indexer", stdin=pipe, stderr=pipe

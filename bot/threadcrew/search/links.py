@@ -6,7 +6,7 @@ import re
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
-from threadcrew.config.settings import DocumentSource
+from threadcrew.config.settings import DocumentRoot
 
 _CONFIG_FILES = {
     "sphinx": ("conf.py",),
@@ -19,15 +19,15 @@ _NUMBER_PREFIX = re.compile(r"^(?!\d+[-_.]\d)\d+\s*[-_.]+\s*(?=[^-_.\s])")  # `0
 
 
 class SiteLinks:
-    """The links of one source. The generators disagree, so the config file nearest to the folder says whose it is."""
+    """The links of one root. The generators disagree, so the config file nearest to the folder says whose it is."""
 
-    def __init__(self, source: DocumentSource) -> None:
-        self._source, self._url = source, source.url or ""
-        self._generator = _find_generator(source.path) if "{page}" in self._url else ""
+    def __init__(self, root: DocumentRoot) -> None:
+        self._root, self._url = root, root.url or ""
+        self._generator = _find_generator(root.path) if "{page}" in self._url else ""
 
     def get_url(self, name: str, slug: str = "", page_id: str = "") -> str:
         """Return the URL of a file that has this `slug` and `id` in its front matter, or ""."""
-        url, path = self._url, PurePosixPath(name or self._source.path.name)
+        url, path = self._url, PurePosixPath(name or self._root.path.name)
         if "{page}" in url:
             page = quote(self._get_page(path, slug, page_id))
             if not page or page.endswith("/"):

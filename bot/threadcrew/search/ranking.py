@@ -20,8 +20,8 @@ _LEAST_WORDS, _MOST_WORDS = 3, 24  # of a query, the rarest
 _STEM = 5  # letters
 
 
-def rank_passages(index: sqlite3.Connection, query: str, sources: Sequence[str]) -> list[int]:
-    """Return the ids of the matching passages from those sources, the best first."""
+def rank_passages(index: sqlite3.Connection, query: str, roots: Sequence[str]) -> list[int]:
+    """Return the ids of the matching passages from those roots, the best first."""
     words, pairs = query_terms(query)
     if not words:
         return []
@@ -29,7 +29,7 @@ def rank_passages(index: sqlite3.Connection, query: str, sources: Sequence[str])
     index.execute("CREATE TEMP TABLE candidates (id INTEGER PRIMARY KEY)")
     (total,) = index.execute("SELECT count(*) FROM words_docsize").fetchone()
     counts = _count_rare_words(index, words, total)
-    _select_candidates(index, counts, sources)
+    _select_candidates(index, counts, roots)
     scores = _score_candidates(index, list(counts))
     _boost_adjacent_words(index, scores, pairs[:_MOST_WORDS])
     best: dict[int, float] = {}
@@ -89,22 +89,20 @@ def _boost_adjacent_words(index: sqlite3.Connection, scores: dict[int, float], p
         scores[passage] *= 1 + PAIR_WEIGHT * sum(bool(pattern.search(text)) for pattern in patterns) / len(patterns)
 
 
-def _select_candidates(index: sqlite3.Connection, counts: dict[str, int], sources: Sequence[str]) -> None:
+def _select_candidates(index: sqlite3.Connection, counts: dict[str, int], roots: Sequence[str]) -> None:
     """Fill `candidates` with the passages that have the rarest words.
 
     Common words count, but bring no candidates of their own.
     """
-    marks = ", ".join("?" * len(sources))
-    (others,) = index.execute(
-        f"SELECT EXISTS (SELECT 1 FROM documents WHERE source NOT IN ({marks}))", sources
-    ).fetchone()
-    theirs = f"WHERE rowid >> {POSITION_BITS} IN (SELECT id FROM documents WHERE source IN ({marks}))" if others else ""
+    marks = ", ".join("?" * len(roots))
+    (others,) = index.execute(f"SELECT EXISTS (SELECT 1 FROM documents WHERE root NOT IN ({marks}))", roots).fetchone()
+    theirs = f"WHERE rowid >> {POSITION_BITS} IN (SELECT id FROM documents WHERE root IN ({marks}))" if others else ""
     remaining = _MAX_CANDIDATES
 
     def take(match: str) -> None:
         nonlocal remaining
         statement = f"INSERT OR IGNORE INTO candidates SELECT rowid FROM words(?) {theirs} LIMIT ?"
-        remaining -= index.execute(statement, (match, *(sources if others else ()), remaining)).rowcount
+        remaining -= index.execute(statement, (match, *(roots if others else ()), remaining)).rowcount
 
     common = list(counts)
     while common and counts[common[0]] <= remaining:

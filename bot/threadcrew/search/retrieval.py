@@ -9,14 +9,14 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 from threadcrew.config.sections.tools import OUTPUT_BYTES
-from threadcrew.config.settings import DocumentSource
+from threadcrew.config.settings import DocumentRoot
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import inline_code, pluralize
 
+from .document_roots import label_roots, root_key
 from .index import POSITION_BITS, open_index, passage_id_range
 from .links import SiteLinks
 from .ranking import rank_passages
-from .sources import label_sources, source_key
 
 RESULT_BYTES = 8000
 MAX_RESULTS = 30
@@ -30,7 +30,7 @@ _CITED_LINES = re.compile(r"(?::|#L)([0-9]{1,9})(?:-L?[0-9]+)?$")
 
 @dataclass(frozen=True)
 class Hit:
-    """A passage that a search found, with its source."""
+    """A passage that a search found, with its file, lines and link."""
 
     path: str
     first: int  # line
@@ -41,8 +41,8 @@ class Hit:
     title: str = ""  # its page's
 
     def __str__(self) -> str:
-        source = " | ".join(filter(None, (f"{self.path}:{self.first}-{self.last}", self.heading, self.url)))
-        return f"[{source}]\n{self.text}"
+        citation = " | ".join(filter(None, (f"{self.path}:{self.first}-{self.last}", self.heading, self.url)))
+        return f"[{citation}]\n{self.text}"
 
 
 @dataclass(frozen=True)
@@ -95,17 +95,17 @@ def select_hits(hits: Iterable[Hit], count: int | None, max_bytes: int = RESULT_
 
 
 def search_documents(
-    home: Path, sources: Sequence[DocumentSource], query: str, count: int | None, max_bytes: int = RESULT_BYTES
+    home: Path, roots: Sequence[DocumentRoot], query: str, count: int | None, max_bytes: int = RESULT_BYTES
 ) -> list[Hit]:
-    """Return the passages of these sources that answer the query best."""
+    """Return the passages of these roots that answer the query best."""
     with open_index(home) as index:
         index.execute("BEGIN")  # one view of an index that may be changing
-        return select_hits(_ranked_hits(index, sources, query), count, max_bytes)
+        return select_hits(_ranked_hits(index, roots, query), count, max_bytes)
 
 
 def read_lines(
     home: Path,
-    sources: Sequence[DocumentSource],
+    roots: Sequence[DocumentRoot],
     path: str,
     first: int = 0,
     count: int = DEFAULT_LINES,
@@ -119,8 +119,8 @@ def read_lines(
     first = max(first or (int(cited[1]) if cited else 1), 1)
     with open_index(home) as index:
         index.execute("BEGIN")
-        if (found := _find_document(index, sources, path)) is None:
-            if path and (pages := _list_folder(index, sources, path.strip().removeprefix("./").strip("/"), count)):
+        if (found := _find_document(index, roots, path)) is None:
+            if path and (pages := _list_folder(index, roots, path.strip().removeprefix("./").strip("/"), count)):
                 return _format_list(pages, first, count, max_bytes)
             raise Refusal(f"There is no document {inline_code(path)}. Give a path that memory_search gave.")
         document, shown, url, title = found
@@ -138,28 +138,28 @@ def read_lines(
     return Hit(shown, first, number, "", url, "\n".join(lines), title)
 
 
-def list_contents(home: Path, sources: Sequence[DocumentSource], max_bytes: int) -> str | None:
+def list_contents(home: Path, roots: Sequence[DocumentRoot], max_bytes: int) -> str | None:
     """Return each document's path and title, a line for each, or None if they do not fit."""
     with open_index(home) as index:
         lines = []
-        for path, title in _list_pages(index, sources):
+        for path, title in _list_pages(index, roots):
             lines.append(line := _format_page(path, title))
             if (max_bytes := max_bytes - len(line.encode()) - 1) < 0:
                 return None
     return "\n".join(lines)
 
 
-def _list_pages(index: sqlite3.Connection, sources: Sequence[DocumentSource]) -> Iterator[tuple[str, str]]:
-    statement = "SELECT name, title FROM documents WHERE source = ? AND problem = '' ORDER BY name"
-    for label, source in label_sources(sources).items():
-        for name, title in index.execute(statement, (source_key(source),)):
+def _list_pages(index: sqlite3.Connection, roots: Sequence[DocumentRoot]) -> Iterator[tuple[str, str]]:
+    statement = "SELECT name, title FROM documents WHERE root = ? AND problem = '' ORDER BY name"
+    for label, root in label_roots(roots).items():
+        for name, title in index.execute(statement, (root_key(root),)):
             yield _display_path(label, name), title
 
 
-def _list_folder(index: sqlite3.Connection, sources: Sequence[DocumentSource], folder: str, most: int) -> list[str]:
+def _list_folder(index: sqlite3.Connection, roots: Sequence[DocumentRoot], folder: str, most: int) -> list[str]:
     """List the documents under a folder. Where there are more than `most`, each folder in it takes one line."""
     prefix = f"{folder}/" if folder else ""
-    pages = [(path, title) for path, title in _list_pages(index, sources) if path.startswith(prefix)]
+    pages = [(path, title) for path, title in _list_pages(index, roots) if path.startswith(prefix)]
     if len(pages) <= most:
         return [_format_page(*page) for page in pages]
     inner = Counter(path[len(prefix) :].partition("/")[0] for path, _ in pages if "/" in path[len(prefix) :])
@@ -182,9 +182,9 @@ def _format_page(path: str, title: str) -> str:
     return f"{path} | {title}" if title else path
 
 
-def _ranked_hits(index: sqlite3.Connection, sources: Sequence[DocumentSource], query: str) -> Iterator[Hit]:
-    named = {source_key(source): (label, SiteLinks(source)) for label, source in label_sources(sources).items()}
-    statement = f"""SELECT source, name, line, heading, text, title, slug, page_id FROM passages
+def _ranked_hits(index: sqlite3.Connection, roots: Sequence[DocumentRoot], query: str) -> Iterator[Hit]:
+    named = {root_key(root): (label, SiteLinks(root)) for label, root in label_roots(roots).items()}
+    statement = f"""SELECT root, name, line, heading, text, title, slug, page_id FROM passages
         JOIN documents ON documents.id = passages.id >> {POSITION_BITS} WHERE passages.id = ?"""
     for passage in rank_passages(index, query, list(named)):
         ((key, name, line, heading, text, title, *front),) = index.execute(statement, (passage,))
@@ -195,7 +195,7 @@ def _ranked_hits(index: sqlite3.Connection, sources: Sequence[DocumentSource], q
 
 
 def _find_document(
-    index: sqlite3.Connection, sources: Sequence[DocumentSource], path: str
+    index: sqlite3.Connection, roots: Sequence[DocumentRoot], path: str
 ) -> tuple[int, str, str, str] | None:
     """Return a document's id, path, URL and title.
 
@@ -204,31 +204,29 @@ def _find_document(
     """
     path = path.strip().removeprefix("./")
     spellings = (path, _CITED_LINES.sub("", path), unquote(path.partition("#")[0]))
-    labels = label_sources(sources).items()
+    labels = label_roots(roots).items()
     tries = [
-        (label, source, each[len(start) + 1 :])
+        (label, root, each[len(start) + 1 :])
         for each in spellings
-        for label, source in labels
-        for start in (label, str(source.path), (source.url or label).rstrip("/"))
+        for label, root in labels
+        for start in (label, str(root.path), (root.url or label).rstrip("/"))
         if f"{each}/".startswith(f"{start}/")
     ]
-    tries += [(label, source, each) for each in spellings if each for label, source in labels]
-    for label, source, name in tries:
-        statement = (
-            "SELECT id, problem, title, slug, page_id FROM documents WHERE source = ? AND name = CAST(? AS TEXT)"
-        )
+    tries += [(label, root, each) for each in spellings if each for label, root in labels]
+    for label, root, name in tries:
+        statement = "SELECT id, problem, title, slug, page_id FROM documents WHERE root = ? AND name = CAST(? AS TEXT)"
         for document, problem, title, *front in index.execute(
-            statement, (source_key(source), name.encode(errors="replace"))
+            statement, (root_key(root), name.encode(errors="replace"))
         ):
             if problem:
                 raise Refusal(problem)
             shown = _display_path(label, name)
-            return document, shown, SiteLinks(source).get_url(name, *front), title or PurePosixPath(shown).stem
-    for label, source in labels:
-        if source.url and path.startswith(source.url.partition("{page}")[0]):
-            links, wanted = SiteLinks(source), path.partition("#")[0].rstrip("/")
-            statement = "SELECT id, name, title, slug, page_id FROM documents WHERE source = ? AND problem = ''"
-            for document, name, title, *front in index.execute(statement, (source_key(source),)):
+            return document, shown, SiteLinks(root).get_url(name, *front), title or PurePosixPath(shown).stem
+    for label, root in labels:
+        if root.url and path.startswith(root.url.partition("{page}")[0]):
+            links, wanted = SiteLinks(root), path.partition("#")[0].rstrip("/")
+            statement = "SELECT id, name, title, slug, page_id FROM documents WHERE root = ? AND problem = ''"
+            for document, name, title, *front in index.execute(statement, (root_key(root),)):
                 if (url := links.get_url(name, *front)).rstrip("/") == wanted:
                     return document, _display_path(label, name), url, title or PurePosixPath(name or label).stem
     return None

@@ -12,9 +12,9 @@ from .database import Database, open_database
 from .deduplication import ReadMarkers, Receipts
 from .deletions import Deletions, Evidence
 from .disk_reserve import StopJournal
+from .disk_usage import DiskUsage
 from .erasure import Eraser, Erasures, OptOuts, Scrubber
 from .heartbeat import Heartbeat
-from .holdings import Holdings
 from .ledger import Ledger
 from .patches import Patches
 from .posts import Posts
@@ -56,7 +56,7 @@ class Store:
         self.ledger, self.servers, self.eraser = Ledger(db, self.requests, self.runs), Servers(db), Eraser(db)
         self.erasures, self.retention, self.scrubber = Erasures(db), Retention(db), Scrubber(db)
         self.patches = Patches(db)
-        self.holdings, self.request_log = Holdings(db), RequestLog(db)
+        self.disk_usage, self.request_log = DiskUsage(db), RequestLog(db)
         self.heartbeat, self.table_rules = Heartbeat(db), RuleRunner(db)
         self._feature_tables: dict[object, Any] = {}
 

@@ -18,7 +18,7 @@ from textual.widgets import Footer, Static, Tab, Tabs
 from threadcrew.core.i18n import _
 
 from .markdown import ACCENT, MUTED, room_title
-from .message_board import Room
+from .scrollback import Room
 from .user import TerminalUser
 from .widgets import MessageView, Pane
 
@@ -90,9 +90,9 @@ class CrewApp(App[None]):
         asyncio.get_running_loop().set_task_factory(None)
 
     async def on_mount(self) -> None:
-        board = self._user.board
-        board.watchers.append(lambda room: self.post_message(self.RoomChanged(room)))
-        for room in sorted(board.rooms.values(), key=lambda room: room is not self.current):
+        scrollback = self._user.scrollback
+        scrollback.watchers.append(lambda room: self.post_message(self.RoomChanged(room)))
+        for room in sorted(scrollback.rooms.values(), key=lambda room: room is not self.current):
             await self._sync_room(room)
         self._unread.clear()
         self.show_room(self.current)
@@ -150,7 +150,7 @@ class CrewApp(App[None]):
                 self._beside[room.parent] = room.id
             if parent := self.panes.get(room.parent):
                 parent.redraw(room.id)  # the card that anchors a thread links to it
-        await pane.sync_with_board()
+        await pane.sync_with_scrollback()
         if room.entries:
             self._unread.add(room.id)
         self._arrange_panes()

@@ -7,7 +7,7 @@ from threadcrew.core.chat import commands
 from threadcrew.core.chat.commands import Command, Option, Signature
 from threadcrew.core.i18n import localize
 
-from .message_board import Room
+from .scrollback import Room
 from .surface import LOCAL_MEMBER, place_of
 from .user import TerminalUser, available_commands, command_summary, command_usage
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from threadcrew.config.sections.models import ModelChoice
 from threadcrew.config.sections.tools import Audio
-from threadcrew.config.settings import Agent, DocumentSource
+from threadcrew.config.settings import Agent, DocumentRoot
 from threadcrew.core.chat.posts import File
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.i18n import N_, _, localize
@@ -20,7 +20,7 @@ from threadcrew.core.llm.models import CostQuote, Meter, ModelTraits, Prompt, Us
 from threadcrew.core.llm.transcript import Message, ToolCall, estimate_tokens
 from threadcrew.core.status import Status
 
-from .message_board import MessageKind, Room
+from .scrollback import MessageKind, Room
 from .user import TerminalUser
 
 MODEL = "demo/scripted"
@@ -28,7 +28,7 @@ REQUEST = N_("Our login page needs a rate limit. Split the work.")
 CORRECTION = N_("Count per account, not per address.")
 FACT = N_("Remember that I use Windows.")
 QUESTION = N_("How do I unlock an account?")
-HANDBOOK = DocumentSource(Path(__file__).parent / "handbook", url="https://example.com/handbook")
+HANDBOOK = DocumentRoot(Path(__file__).parent / "handbook", url="https://example.com/handbook")
 SUGGESTIONS = N_("""`@coder anything` sends back a file
 `@researcher anything` asks you a question
 `/subagents spawn reviewer anything --thread` is slow: steer it, or kill it
@@ -220,21 +220,21 @@ async def play_tour(
 
     Every wait also ends once the crew is idle, for the user may step in.
     """
-    board, channel = user.board, user.channel
+    scrollback, channel = user.scrollback, user.channel
 
     async def narrate(text: str) -> None:
         await asyncio.sleep(_READING_SECONDS * pace)
         show_room(channel)
-        board.add_note(channel, text)
+        scrollback.add_note(channel, text)
         await asyncio.sleep(_READING_SECONDS * pace / 2)
 
     def threads() -> list[Room]:
-        return [room for room in board.rooms.values() if room.parent and room.entries]
+        return [room for room in scrollback.rooms.values() if room.parent and room.entries]
 
     def has_board() -> bool:
         return any(entry.kind is MessageKind.CARD and entry.buttons for entry in channel.entries.values())
 
-    board.add_note(channel, _("The model in this demo is **scripted**. The engine and the tools are real."))
+    scrollback.add_note(channel, _("The model in this demo is **scripted**. The engine and the tools are real."))
     await asyncio.sleep(_READING_SECONDS * pace / 2)
     await user.submit(channel, localize(REQUEST))
     await user.wait_until(lambda: (threads() and has_board()) or user.is_idle)

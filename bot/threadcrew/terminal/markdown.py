@@ -17,7 +17,7 @@ from threadcrew.core.chat import markdown_tables
 from threadcrew.core.formatting import format_duration, truncate
 from threadcrew.core.i18n import _, ngettext
 
-from .message_board import Room
+from .scrollback import Room
 from .surface import LOCAL_MEMBER
 
 MUTED = "#8b93a7"

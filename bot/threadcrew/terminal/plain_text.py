@@ -1,4 +1,4 @@
-"""Prints the board as plain text and takes lines of input, for a pipe or a file."""
+"""Prints the scrollback as plain text and takes lines of input, for a pipe or a file."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -9,7 +9,7 @@ from threadcrew.core.i18n import _
 from threadcrew.core.records import DENY
 
 from .markdown import render_markdown, room_title, show_controls
-from .message_board import BoardMessage, MessageBoard, MessageKind, Room
+from .scrollback import MessageKind, Room, RoomMessage, Scrollback
 from .user import TerminalUser
 
 _NO_ANSWER = "Nobody is here to answer. Use your own judgement."
@@ -20,10 +20,10 @@ _FIGURES = re.compile(r" ?·?[^·\n]*(?:\$\d|<t:\d+:R>)[^·\n]*")  # a field tha
 class PlainPrinter:
     """Prints each message once it is whole, and then what edits add: on a board, the runs that have moved on."""
 
-    def __init__(self, board: MessageBoard, write: Callable[[str], object]) -> None:
-        self._board, self._write = board, write
-        self._printed = {key: entry.text for room in board.rooms.values() for key, entry in room.entries.items()}
-        board.watchers.append(self._print_changes)
+    def __init__(self, scrollback: Scrollback, write: Callable[[str], object]) -> None:
+        self._scrollback, self._write = scrollback, write
+        self._printed = {key: entry.text for room in scrollback.rooms.values() for key, entry in room.entries.items()}
+        scrollback.watchers.append(self._print_changes)
 
     def _print_changes(self, room: Room) -> None:
         for entry in room.entries.values():
@@ -32,9 +32,11 @@ class PlainPrinter:
                 if (text := _find_new_text(entry, before or "")) or before is None:
                     self._write(self._format_message(room, entry, text))
 
-    def _format_message(self, room: Room, entry: BoardMessage, text: str) -> str:
+    def _format_message(self, room: Room, entry: RoomMessage, text: str) -> str:
         body = (
-            show_controls(text) if entry.kind is MessageKind.COMMAND else render_markdown(text, self._board.rooms).plain
+            show_controls(text)
+            if entry.kind is MessageKind.COMMAND
+            else render_markdown(text, self._scrollback.rooms).plain
         )
         if entry.kind is MessageKind.NOTE:
             return indent(body, "» ") + "\n"
@@ -47,7 +49,7 @@ class PlainPrinter:
         return f"[{speaker}{where}]\n" + indent("\n".join(lines), "  ") + "\n"
 
 
-def _find_new_text(entry: BoardMessage, before: str) -> str:
+def _find_new_text(entry: RoomMessage, before: str) -> str:
     """Return what an edit has added. A change of time or cost alone is not worth printing."""
     if entry.kind is not MessageKind.CARD:
         return entry.text.removeprefix(f"{before}\n\n") if before else entry.text

@@ -24,7 +24,7 @@ from threadcrew.core.i18n import _
 from threadcrew.core.policy.audience_rule import READ_HISTORY, SEND, SEND_IN_THREADS, VIEW, Audience
 from threadcrew.core.surface import ChannelInfo, Courier, MessageHits, MessageQuery, SentMessage
 
-from .message_board import BoardMessage, MessageBoard, MessageKind, Room
+from .scrollback import MessageKind, Room, RoomMessage, Scrollback
 
 ACCOUNT = "terminal"
 GUILD = "1"
@@ -76,8 +76,8 @@ def place_of(room: Room) -> Place:
 class TerminalDirectory:
     """The directory of the terminal's one member, who sees every room."""
 
-    def __init__(self, board: MessageBoard, member: Member) -> None:
-        self._rooms, self._member = board.rooms, member
+    def __init__(self, scrollback: Scrollback, member: Member) -> None:
+        self._rooms, self._member = scrollback.rooms, member
 
     async def fetch_member(self, account: str, guild: str, member: str) -> Member | None:
         return self._member if member == self._member.id else None
@@ -122,7 +122,7 @@ class TerminalDirectory:
         return thread
 
 
-def to_chat_message(entry: BoardMessage) -> ChatMessage:
+def to_chat_message(entry: RoomMessage) -> ChatMessage:
     ours = entry.kind is not MessageKind.PERSON
     author = "" if ours else LOCAL_MEMBER.id
     return ChatMessage(
@@ -131,10 +131,10 @@ def to_chat_message(entry: BoardMessage) -> ChatMessage:
 
 
 class TerminalReader:
-    """Lets agents read the messages on the board."""
+    """Lets agents read the messages in the scrollback."""
 
-    def __init__(self, board: MessageBoard) -> None:
-        self._rooms = board.rooms
+    def __init__(self, scrollback: Scrollback) -> None:
+        self._rooms = scrollback.rooms
 
     async def fetch_info(self, place: Place) -> ChannelInfo:
         return ChannelInfo()
@@ -182,13 +182,13 @@ def terminal_settings(settings: Settings, home: Path) -> Settings:
 
 
 class TerminalSurface:
-    """The engine's surface in the terminal. It delivers posts itself, by putting them on the board."""
+    """The engine's surface in the terminal. It delivers posts itself, by putting them in the scrollback."""
 
     def __init__(self, settings: Settings, member: Member | None = None) -> None:
         """`member` says the messages and gives the commands. Buttons are pressed with the owner's rights."""
         member = member or make_local_member()
-        self.board, self.member = MessageBoard(), member
-        self.directory, self.reader = TerminalDirectory(self.board, member), TerminalReader(self.board)
+        self.scrollback, self.member = Scrollback(), member
+        self.directory, self.reader = TerminalDirectory(self.scrollback, member), TerminalReader(self.scrollback)
         self._settings, self._files = settings, settings.home / "files"
 
     @property
@@ -198,13 +198,13 @@ class TerminalSurface:
     @contextmanager
     def typing(self, account: str, channel: str, *, delay: float) -> Iterator[None]:
         room = self._get_or_open_room(channel)
-        self.board.typing[channel] += 1
-        self.board.notify_watchers(room)
+        self.scrollback.typing[channel] += 1
+        self.scrollback.notify_watchers(room)
         try:
             yield
         finally:
-            self.board.typing[channel] -= 1
-            self.board.notify_watchers(room)
+            self.scrollback.typing[channel] -= 1
+            self.scrollback.notify_watchers(room)
 
     async def download(self, attachment: Attachment) -> bytes:
         return _read_attachment(attachment)
@@ -213,10 +213,10 @@ class TerminalSurface:
         return [post]
 
     async def send(self, envelope: Envelope, post: Post) -> SentMessage:
-        return SentMessage(envelope.channel, self._deliver(envelope, post, self.board.next_id()))
+        return SentMessage(envelope.channel, self._deliver(envelope, post, self.scrollback.next_id()))
 
     async def find(self, envelope: Envelope) -> Sequence[SentMessage]:
-        """Find nothing: an attempt is left in doubt only by a crash, which takes the board with it."""
+        """Find nothing: an attempt is left in doubt only by a crash, which takes the scrollback with it."""
         return ()
 
     async def edit(self, envelope: Envelope, post: Post) -> None:
@@ -224,43 +224,43 @@ class TerminalSurface:
         self._deliver(envelope, post, envelope.message)
 
     async def delete(self, envelope: Envelope) -> None:
-        self.board.remove_message(self._get_or_open_room(envelope.channel), envelope.message or "")
+        self.scrollback.remove_message(self._get_or_open_room(envelope.channel), envelope.message or "")
 
     async def open_thread(self, envelope: Envelope, opening: NewThread) -> str:
         assert envelope.message
-        return self.board.open_room(envelope.message, opening.name, envelope.channel).id
+        return self.scrollback.open_room(envelope.message, opening.name, envelope.channel).id
 
     async def archive(self, envelope: Envelope) -> None:
         room = self._get_or_open_room(envelope.channel)
         room.archived = True
-        self.board.notify_watchers(room)
+        self.scrollback.notify_watchers(room)
 
     async def rename(self, envelope: Envelope) -> None:
-        if room := self.board.rooms.get(envelope.channel):
+        if room := self.scrollback.rooms.get(envelope.channel):
             room.name = envelope.post.text
-            self.board.notify_watchers(room)
+            self.scrollback.notify_watchers(room)
 
     async def check_messages(self, account: str, channel: str, messages: Sequence[str]) -> Mapping[str, FoundMessage]:
-        """Count all as there: nobody can delete one, though the board starts empty."""
+        """Count all as there: nobody can delete one, though the scrollback starts empty."""
         return dict.fromkeys(messages, FoundMessage())
 
     async def list_reactors(self, account: str, channel: str, message: str, emoji: str) -> Sequence[str]:
         return ()
 
-    def show_reply(self, room: Room, post: Post, kind: MessageKind) -> BoardMessage:
-        """Put the reply to a command on the board. Such a reply does not go through the outbox."""
-        return self.board.put_message(room, self._to_board_message(post, self.board.next_id(), kind))
+    def show_reply(self, room: Room, post: Post, kind: MessageKind) -> RoomMessage:
+        """Put the reply to a command in the scrollback. Such a reply does not go through the outbox."""
+        return self.scrollback.put_message(room, self._to_room_message(post, self.scrollback.next_id(), kind))
 
     def erase_all(self) -> None:
-        """Clear the board and delete the saved files."""
-        self.board.clear()
+        """Clear the scrollback and delete the saved files."""
+        self.scrollback.clear()
         shutil.rmtree(self._files, ignore_errors=True)
 
     def _deliver(self, envelope: Envelope, post: Post, message: str) -> str:
-        entry = self._to_board_message(post, message, _KIND_BY_PURPOSE.get(envelope.purpose, MessageKind.CREW))
+        entry = self._to_room_message(post, message, _KIND_BY_PURPOSE.get(envelope.purpose, MessageKind.CREW))
         author = post.persona.name if post.persona else self._author_name(envelope)
         takes_replies = envelope.purpose is Purpose.RESULT
-        self.board.put_message(
+        self.scrollback.put_message(
             self._get_or_open_room(envelope.channel), replace(entry, author=author, takes_replies=takes_replies)
         )
         return message
@@ -277,17 +277,17 @@ class TerminalSurface:
                 return ""
 
     def _get_or_open_room(self, channel: str) -> Room:
-        """Return a channel's room, opening it if the board has none.
+        """Return a channel's room, opening it if the scrollback has none.
 
-        After a crash, the engine may post to a room that the board has lost.
+        After a crash, the engine may post to a room that the scrollback has lost.
         """
-        if room := self.board.rooms.get(channel):
+        if room := self.scrollback.rooms.get(channel):
             return room
         if agent := next((name for name in self._settings.agents if channel_id_of(name) == channel), None):
-            return self.board.open_room(channel, agent)
-        return self.board.open_room(channel, _("earlier thread"), channel_id_of(self._settings.default_agent))
+            return self.scrollback.open_room(channel, agent)
+        return self.scrollback.open_room(channel, _("earlier thread"), channel_id_of(self._settings.default_agent))
 
-    def _to_board_message(self, post: Post, message: str, kind: MessageKind) -> BoardMessage:
+    def _to_room_message(self, post: Post, message: str, kind: MessageKind) -> RoomMessage:
         text, saved = post.text, []
         for file in post.files:
             try:
@@ -299,7 +299,7 @@ class TerminalSurface:
                     folder=escape_markdown(str(self._files), 200),
                     why=error.strerror,
                 )
-        return BoardMessage(
+        return RoomMessage(
             id=message,
             kind=kind,
             text=text,

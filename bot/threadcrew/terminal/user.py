@@ -16,7 +16,7 @@ from threadcrew.core.i18n import N_, _, localize
 from threadcrew.core.policy.routing import find_agent
 from threadcrew.engine.engine import Engine
 
-from .message_board import BoardMessage, MessageKind, Room
+from .scrollback import MessageKind, Room, RoomMessage
 from .surface import (
     LOCAL_MEMBER,
     TerminalSurface,
@@ -82,7 +82,7 @@ class TerminalUser:
     """The user at the terminal, whose input it passes to the engine."""
 
     def __init__(self, engine: Engine, surface: TerminalSurface) -> None:
-        self.engine, self.board, self.settings = engine, surface.board, engine.settings
+        self.engine, self.scrollback, self.settings = engine, surface.scrollback, engine.settings
         self._surface, self._member, self._owner = surface, surface.member, make_local_member()
         self.channel = self.open_agent_channel(self.settings.default_agent)  # the last that was asked for
         self.has_quit = False
@@ -97,16 +97,18 @@ class TerminalUser:
             if not name:
                 raise Refusal(_("Name an agent. {choices}", choices=choices))
             raise Refusal(_("There is no agent {name}. {choices}", name=inline_code(name), choices=choices))
-        return self.board.open_room(channel_id_of(agent.id), agent.id)
+        return self.scrollback.open_room(channel_id_of(agent.id), agent.id)
 
-    async def submit(self, room: Room, text: str, reply_to: BoardMessage | None = None) -> Room | None:
+    async def submit(self, room: Room, text: str, reply_to: RoomMessage | None = None) -> Room | None:
         """Send a message or run a command. Returns the room to move to, if the text asks for one."""
         text = text.encode(errors="replace").decode().strip()
         try:
             if command := commands.split_command(text):
-                self.board.put_message(
+                self.scrollback.put_message(
                     room,
-                    BoardMessage(id=self.board.next_id(), kind=MessageKind.COMMAND, author=self._owner.name, text=text),
+                    RoomMessage(
+                        id=self.scrollback.next_id(), kind=MessageKind.COMMAND, author=self._owner.name, text=text
+                    ),
                 )
                 return await self._run_typed_command(room, text, *command)
             if text:
@@ -138,21 +140,21 @@ class TerminalUser:
 
     @property
     def is_idle(self) -> bool:
-        """Whether no work is under way, and every outcome is on the board."""
+        """Whether no work is under way, and every outcome is in the scrollback."""
         figures = self.engine.collect_stats()
         return not (figures.unfinished or figures.posts_owed)
 
     async def wait_until(self, condition: Callable[[], object]) -> None:
         """Wait for a condition to hold.
 
-        It is checked at each change of the board, and now and then besides: work can end without showing anything.
+        It is checked at each change of the scrollback, and now and then besides: work can end without showing anything.
         """
         changed = asyncio.Event()
 
         def wake(room: Room) -> None:
             changed.set()
 
-        self.board.watchers.append(wake)
+        self.scrollback.watchers.append(wake)
         try:
             while not condition():
                 changed.clear()
@@ -160,14 +162,14 @@ class TerminalUser:
                     async with asyncio.timeout(_POLL_SECONDS):
                         await changed.wait()
         finally:
-            self.board.watchers.remove(wake)
+            self.scrollback.watchers.remove(wake)
 
-    async def _send_message(self, room: Room, text: str, reply_to: BoardMessage | None) -> None:
+    async def _send_message(self, room: Room, text: str, reply_to: RoomMessage | None) -> None:
         replied = reply_to.id if reply_to else None
-        entry = BoardMessage(
-            id=self.board.next_id(), kind=MessageKind.PERSON, author=self._member.name, text=text, reply_to=replied
+        entry = RoomMessage(
+            id=self.scrollback.next_id(), kind=MessageKind.PERSON, author=self._member.name, text=text, reply_to=replied
         )
-        self.board.put_message(room, entry)
+        self.scrollback.put_message(room, entry)
         quoted = to_chat_message(reply_to) if reply_to else None
         files, self._attached = tuple(self._attached), []
         await self.engine.handle_message(
@@ -202,7 +204,7 @@ class TerminalUser:
 
     async def _run_engine_command(self, room: Room, command: Command, member: Member) -> None:
         """Run a command as Discord runs a slash command: the reply is private unless it is a card."""
-        reply = await self.engine.handle_command(place_of(room), member, command, self.board.next_id())
+        reply = await self.engine.handle_command(place_of(room), member, command, self.scrollback.next_id())
         if command.name == "crew forget" and command.text("member") in ("", LOCAL_MEMBER.id):
             self._surface.erase_all()
         if reply and reply.card:

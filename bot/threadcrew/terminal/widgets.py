@@ -21,7 +21,7 @@ from threadcrew.core.i18n import _
 
 from .completion import Completion, find_completions
 from .markdown import ACCENT, MUTED, render_markdown, room_title, show_controls
-from .message_board import BoardMessage, MessageBoard, MessageKind, Room
+from .scrollback import MessageKind, Room, RoomMessage, Scrollback
 from .user import TerminalUser
 
 _AGENT_COLOURS = ("#56c8d8", "#f0a36b", "#c792ea", "#7fd6a2", "#f48fb1")
@@ -47,9 +47,9 @@ class MessageView(VerticalGroup):
             super().__init__()
             self.room = room
 
-    def __init__(self, board: MessageBoard, room: Room, entry: BoardMessage) -> None:
+    def __init__(self, scrollback: Scrollback, room: Room, entry: RoomMessage) -> None:
         super().__init__()
-        self._board, self._room, self.entry = board, room, entry
+        self._scrollback, self._room, self.entry = scrollback, room, entry
         self._body = widgets.Static(markup=False)
         self._button_rows = VerticalGroup(*self._build_button_rows())
         self.redraw()
@@ -58,7 +58,7 @@ class MessageView(VerticalGroup):
         yield self._body
         yield self._button_rows
 
-    async def replace_message(self, entry: BoardMessage) -> None:
+    async def replace_message(self, entry: RoomMessage) -> None:
         before, self.entry = self.entry, entry
         self.redraw()
         if (before.buttons, before.takes_replies) != (entry.buttons, entry.takes_replies):
@@ -73,11 +73,11 @@ class MessageView(VerticalGroup):
         body = (
             Text(show_controls(entry.text))
             if entry.kind is MessageKind.COMMAND
-            else render_markdown(entry.text, self._board.rooms)
+            else render_markdown(entry.text, self._scrollback.rooms)
         )
         parts = [self._render_heading(), body, *map(_render_file_link, entry.files)]
-        if entry.kind is MessageKind.CARD and entry.id in self._board.rooms and f"<#{entry.id}>" not in entry.text:
-            parts.append(render_markdown(f"↳ <#{entry.id}>", self._board.rooms))
+        if entry.kind is MessageKind.CARD and entry.id in self._scrollback.rooms and f"<#{entry.id}>" not in entry.text:
+            parts.append(render_markdown(f"↳ <#{entry.id}>", self._scrollback.rooms))
         self._body.update(Text("\n").join(part for part in parts if part))
         self.set_classes(entry.kind.value)
         self.set_class(entry.kind is MessageKind.CREW and not entry.author, "outcome")
@@ -98,7 +98,7 @@ class MessageView(VerticalGroup):
         colour = ACCENT if own else _AGENT_COLOURS[sum(entry.author.encode()) // 2 % len(_AGENT_COLOURS)]
         details = f"  {datetime.fromtimestamp(entry.posted_at):%H:%M}"
         if own and (quoted := self._room.entries.get(entry.reply_to or "")):
-            details += f"  ↩ {_summarize(quoted, self._board)}"
+            details += f"  ↩ {_summarize(quoted, self._scrollback)}"
         return Text.assemble((show_controls(entry.author), f"bold {colour}"), (details, MUTED))
 
     def _build_button_rows(self) -> list[HorizontalGroup]:
@@ -112,8 +112,8 @@ class MessageView(VerticalGroup):
         ]
 
 
-def _summarize(entry: BoardMessage, board: MessageBoard) -> str:
-    return to_one_line(render_markdown(entry.text.partition("\n")[0], board.rooms).plain, 32)
+def _summarize(entry: RoomMessage, scrollback: Scrollback) -> str:
+    return to_one_line(render_markdown(entry.text.partition("\n")[0], scrollback.rooms).plain, 32)
 
 
 def _wrap_buttons(controls: list[PostButton]) -> list[list[PostButton]]:
@@ -214,7 +214,7 @@ class Pane(Vertical):
         super().__init__()
         self.room, self._user = room, user
         self._views: dict[str, MessageView] = {}
-        self._reply_target: Button | BoardMessage | None = None  # what the next message is for, if not for the room
+        self._reply_target: Button | RoomMessage | None = None  # what the next message is for, if not for the room
         self._messages = VerticalScroll(can_focus=False)
         self._status = Static(markup=False, classes="status")
         self._completions = CompletionList()
@@ -229,15 +229,17 @@ class Pane(Vertical):
         self._set_reply_target(None)
         self.set_interval(1, self._refresh_timestamps)
 
-    async def sync_with_board(self) -> None:
+    async def sync_with_scrollback(self) -> None:
         """Add, change and remove messages on screen until they match the room's."""
-        board, entries = self._user.board, dict(self.room.entries)
+        scrollback, entries = self._user.scrollback, dict(self.room.entries)
         for gone in self._views.keys() - entries.keys():
             await self._views.pop(gone).remove()
         for key, view in self._views.items():
             if view.entry is not entries[key]:
                 await view.replace_message(entries[key])
-        new = {key: MessageView(board, self.room, entry) for key, entry in entries.items() if key not in self._views}
+        new = {
+            key: MessageView(scrollback, self.room, entry) for key, entry in entries.items() if key not in self._views
+        }
         self._views |= new
         await self._messages.mount_all(new.values())
         self._show_status()
@@ -285,22 +287,22 @@ class Pane(Vertical):
         elif self._user.check_button(self.room, control.button):
             self._set_reply_target(control.button)
 
-    def _set_reply_target(self, reply_target: Button | BoardMessage | None) -> None:
+    def _set_reply_target(self, reply_target: Button | RoomMessage | None) -> None:
         self._reply_target = reply_target
         self.composer.placeholder = "" if reply_target else _("Write here, or type / or @")
         self._show_status()
 
     def _show_status(self) -> None:
-        board, reply_target = self._user.board, self._reply_target
+        scrollback, reply_target = self._user.scrollback, self._reply_target
         if isinstance(reply_target, Button):
             status = _(
                 "{reply_target}: write your message · esc cancels",
                 reply_target=reply_target.label if reply_target.verb == "steer" else _("Answer"),
             )
         elif reply_target:
-            status = _("↩ {message} · esc cancels", message=_summarize(reply_target, board))
+            status = _("↩ {message} · esc cancels", message=_summarize(reply_target, scrollback))
         else:
-            status = _("••• typing") if board.typing[self.room.id] else ""
+            status = _("••• typing") if scrollback.typing[self.room.id] else ""
         self._status.update(Text(status))
         self._status.set_class(reply_target is not None, "addressed")
 

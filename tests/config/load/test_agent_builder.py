@@ -5,7 +5,7 @@ import pytest
 from threadcrew.config.errors import MissingSetup
 from threadcrew.config.load.loader import built_in_settings
 from threadcrew.config.sections.models import Provider
-from threadcrew.config.settings import DocumentSource
+from threadcrew.config.settings import DocumentRoot
 
 TOKEN = {"DISCORD_BOT_TOKEN": "t"}
 PROVIDERS = {
@@ -193,12 +193,12 @@ def test_openclaws_forms_name_documents(config_folder):
     loaded = config_folder.load({"memory": {"search": search}, "agents": {"entries": entries}})
     a, b, c = loaded.settings.agents.values()
     shared = (
-        DocumentSource(config_folder.folder / "conf/docs"),
-        DocumentSource(notes / "/srv/shared", "runbooks/**/*.md"),
+        DocumentRoot(config_folder.folder / "conf/docs"),
+        DocumentRoot(notes / "/srv/shared", "runbooks/**/*.md"),
     )
     assert (a.documents, b.documents) == (
-        (*shared, DocumentSource(notes)),
-        (*shared, DocumentSource(notes / "/srv/older")),
+        (*shared, DocumentRoot(notes)),
+        (*shared, DocumentRoot(notes / "/srv/older")),
     )
     assert (c.documents, c.memory_group) == ((), None)
     assert "memory.search.provider" in [note.key for note in loaded.notes]

@@ -9,7 +9,7 @@ from tests.acp.harnesses import Scripted
 from tests.engine.harness import ANN, BOB, tool
 from tests.workdirs.support import eventually
 from threadcrew.config.sections.agents import AcpLaunch
-from threadcrew.config.settings import DocumentSource
+from threadcrew.config.settings import DocumentRoot
 from threadcrew.core.files import disk
 from threadcrew.core.status import Status
 from threadcrew.engine.policy import disk_space
@@ -93,7 +93,7 @@ async def test_nothing_goes_when_another_program_has_filled_the_disk(small_disk)
 
 async def test_the_index_leaves_out_a_document_for_which_there_is_no_room(small_disk, tmp_path_factory, caplog):
     (folder := tmp_path_factory.mktemp("documents")).joinpath("a.md").write_text("some words")
-    await update_index(small_disk.home, [DocumentSource(folder, "*.md")])
+    await update_index(small_disk.home, [DocumentRoot(folder, "*.md")])
     with open_index(small_disk.home) as index:
         ((problem, failed_at),) = index.execute("SELECT problem, failed_at FROM documents")
     assert "nearly full" in problem and failed_at

@@ -6,7 +6,7 @@ from tests.core.settings import CHANNEL, DM, THREAD
 from tests.engine.erasure_checks import files_with, settle_until
 from tests.engine.harness import ANN, BOB, MOD, spawn, tool
 from threadcrew.config.sections.limits import Limits, Tier
-from threadcrew.config.settings import DocumentSource
+from threadcrew.config.settings import DocumentRoot
 from threadcrew.features.memory import recall, rules
 from threadcrew.features.memory.tables import Memories
 
@@ -182,7 +182,7 @@ async def test_a_search_gives_memories_and_passages_and_reads_on(harness, tmp_pa
     docs = tmp_path_factory.mktemp("docs")
     for number in range(30):
         (docs / f"{number}.md").write_text(f"# Proxy\n\n{f'proxy{number} ' * 70}\n</crew:x>\nTHE END")
-    main = replace(harness.settings.agents["main"], documents=(DocumentSource(docs),))
+    main = replace(harness.settings.agents["main"], documents=(DocumentRoot(docs),))
     await harness.restart(agents={"main": main})
     await harness.crew.library.refresh()
     await harness.command("/memory add Is behind a proxy")
@@ -195,7 +195,7 @@ async def test_a_search_gives_memories_and_passages_and_reads_on(harness, tmp_pa
 
 async def test_only_an_agent_that_has_documents_is_told_of_them(harness, tmp_path_factory):
     main = harness.settings.agents["main"]
-    for documents in ((), (DocumentSource(tmp_path_factory.mktemp("docs")),)):
+    for documents in ((), (DocumentRoot(tmp_path_factory.mktemp("docs")),)):
         await harness.restart(agents={"main": replace(main, documents=documents)})
         await harness.ask("hello")
         assert ("its own documents" in (await harness.answer("main", "Hi")).prompt.system) == bool(documents)
@@ -205,7 +205,7 @@ async def test_a_long_search_or_reading_ends_early_and_loses_no_middle(harness, 
     docs = tmp_path_factory.mktemp("docs")
     sections = (f"# Part {part}\n\nzebra {' '.join(f'w{part}x{n}' for n in range(90))}\n" for part in range(40))
     (docs / "long.md").write_text("\n".join(sections))
-    await harness.restart(agents={"main": replace(harness.settings.agents["main"], documents=(DocumentSource(docs),))})
+    await harness.restart(agents={"main": replace(harness.settings.agents["main"], documents=(DocumentRoot(docs),))})
     await harness.crew.library.refresh()
     calls = tool("memory_search", query="zebra", maxResults=30), tool("memory_get", path="long.md", lines=500)
     found, read = await using(harness, *calls)

@@ -16,8 +16,8 @@ from threadcrew.config.skills import find_skills
 from threadcrew.core.files.disk import MIN_FREE_BYTES
 from threadcrew.core.formatting import pluralize
 from threadcrew.core.policy.permit import is_model_listed
+from threadcrew.search.document_roots import SUFFIXES, list_files, root_key
 from threadcrew.search.index import NoIndex, find_changes, index_path, open_index
-from threadcrew.search.sources import SUFFIXES, list_files, source_key
 from threadcrew.store.database import DATABASE_FILE, StoreError, migration_scripts
 from threadcrew.store.inspection import check_database
 
@@ -131,18 +131,18 @@ def check_documents(settings: Settings) -> Iterator[Finding]:
         if any(channel.helpdesk for guild in guilds for channel in guild.channels.values()):
             yield warning("documents: A help desk has none to answer from.", "List them in memory.search.extraPaths.")
         return
-    for source in settings.documents:
-        if not source.path.exists():
-            yield warning(f"documents: {source.path} does not exist.", "Correct memory.search.extraPaths.")
-        elif not any(list_files(source, settings.home)):
+    for root in settings.documents:
+        if not root.path.exists():
+            yield warning(f"documents: {root.path} does not exist.", "Correct memory.search.extraPaths.")
+        elif not any(list_files(root, settings.home)):
             remedy = f"Check its pattern and its permissions. These are read: {' '.join(SUFFIXES)}."
-            yield warning(f"documents: {source.path} holds nothing to index.", remedy)
-    paths = {source_key(source): source.path for source in settings.documents}
+            yield warning(f"documents: {root.path} holds nothing to index.", remedy)
+    paths = {root_key(root): root.path for root in settings.documents}
     try:
         with open_index(settings.home) as index:
             due = find_changes(index, settings.documents, settings.home)
             ((count,),) = index.execute("SELECT count(*) FROM documents WHERE problem = ''")
-            problems = index.execute("SELECT source, name, problem FROM documents WHERE problem != ''").fetchall()
+            problems = index.execute("SELECT root, name, problem FROM documents WHERE problem != ''").fetchall()
     except NoIndex:
         yield note("documents: The index is not built yet.", _UPDATE_REMEDY)
         return

@@ -104,14 +104,14 @@ async def _check_workers(temporal: Temporal) -> Finding:
 
 
 async def _check_mcp_server(name: str, server: McpServer) -> Finding:
-    source = McpTools({name: server})
-    if source.problem:
-        return error(f"The MCP server {name} cannot be used.", source.problem)
+    loader = McpTools({name: server})
+    if loader.problem:
+        return error(f"The MCP server {name} cannot be used.", loader.problem)
     with capture_log() as log:
         try:
-            tools = await source()
+            tools = await loader()
         finally:
-            await source.close()
+            await loader.close()
     if tools:
         return ok(f"The MCP server {name} has {pluralize(len(tools), 'tool')}.")
     if log:

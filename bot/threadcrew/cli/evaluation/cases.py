@@ -9,11 +9,11 @@ from pydantic_core import ErrorDetails
 
 from threadcrew.config.errors import ConfigError, suggest_choice
 from threadcrew.config.load.config_document import JsonObject, KeyPath, format_key, lines_of_items, parse_json5
-from threadcrew.config.settings import DocumentSource
+from threadcrew.config.settings import DocumentRoot
 from threadcrew.config.text_files import read_text
 
 BUILT_IN = Path(__file__).with_name("cases.json5")
-HANDBOOK = DocumentSource(Path(__file__).with_name("handbook"))  # what the built-in cases ask about
+HANDBOOK = DocumentRoot(Path(__file__).with_name("handbook"))  # what the built-in cases ask about
 MAX_FILE_BYTES = 1_000_000
 _ROLES = ("coder", "reviewer")
 _ERRORS_SHOWN = 10

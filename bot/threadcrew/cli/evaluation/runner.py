@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from threadcrew.config.sections.limits import Limits
 from threadcrew.config.sections.models import ModelChoice
 from threadcrew.config.sections.services import Hooks
-from threadcrew.config.settings import Agent, DocumentSource, Settings
+from threadcrew.config.settings import Agent, DocumentRoot, Settings
 from threadcrew.core.agent.loop import UNKNOWN_OUTCOME, parse_tool_error
 from threadcrew.core.chat.people import Member
 from threadcrew.core.errors import Refusal
@@ -23,8 +23,8 @@ from threadcrew.core.status import Status
 from threadcrew.providers.catalog import ModelOverrides
 from threadcrew.search import indexer
 from threadcrew.search.index import index_path
-from threadcrew.terminal.message_board import BoardMessage, MessageKind, Room
 from threadcrew.terminal.plain_text import submit_lines
+from threadcrew.terminal.scrollback import MessageKind, Room, RoomMessage
 from threadcrew.terminal.surface import LOCAL_MEMBER, TerminalSurface, channel_id_of, place_of, terminal_settings
 from threadcrew.terminal.user import TerminalUser
 
@@ -92,10 +92,10 @@ def with_model(settings: Settings, name: str) -> Settings:
     return replace(settings, agents=agents, tiers=tiers)
 
 
-def with_documents(settings: Settings, source: DocumentSource) -> Settings:
-    """Gives one more source to each agent whose memory is on."""
+def with_documents(settings: Settings, root: DocumentRoot) -> Settings:
+    """Give one more root of documents to each agent whose memory is on."""
     agents = {
-        key: replace(agent, documents=(*agent.documents, source)) if agent.memory_group else agent
+        key: replace(agent, documents=(*agent.documents, root)) if agent.memory_group else agent
         for key, agent in settings.agents.items()
     }
     return replace(settings, agents=agents)
@@ -142,7 +142,7 @@ async def _run_case(settings: Settings, case: Case, models: Models | None, *, wa
     if isinstance(case, TaughtCase):
         settings = await case.prepare(settings)
     surface, recorder, began = TerminalSurface(settings, MEMBER), _Recorder(), time.monotonic()
-    surface.board.watchers.append(recorder.record_posts)
+    surface.scrollback.watchers.append(recorder.record_posts)
     async with open_engine(settings, surface, models, warn=warn) as engine:
         engine.on_run_end(recorder.record_run)
         engine.start()
@@ -169,7 +169,7 @@ class _Recorder:
     """Collects what happens in one case, as it happens: a later `/new` erases the transcript."""
 
     def __init__(self) -> None:
-        self.posts: dict[str, BoardMessage] = {}
+        self.posts: dict[str, RoomMessage] = {}
         self.posted_in_thread = False
         self.calls: list[CallRecord] = []
         self.failures: list[str] = []

@@ -11,7 +11,7 @@ from threadcrew.core.records import Run
 from threadcrew.features.teaching.tables import TaughtPair, TaughtPairs
 from threadcrew.store.inspection import open_inspector
 from threadcrew.store.store import open_store
-from threadcrew.terminal.message_board import Room
+from threadcrew.terminal.scrollback import Room
 from threadcrew.terminal.surface import ACCOUNT, GUILD, channel_id_of, place_of
 
 _DESK = ChannelRule.model_construct(helpdesk=Helpdesk.model_construct(escalate_to="0"))

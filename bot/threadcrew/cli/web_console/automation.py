@@ -6,7 +6,7 @@ from threadcrew.features.schedules.recurrence import describe_rule
 from threadcrew.features.schedules.tables import Job
 from threadcrew.features.webhooks.tables import Outcome
 
-from .visit import Page, Visit
+from .page import Page, PageContext
 
 NOT_REFUSED = (Outcome.REPEAT, Outcome.IGNORED)  # the sender was told that all is well, and no run began
 _OUTCOMES: dict[str, list[Outcome]] = {
@@ -25,11 +25,11 @@ class HookSummary:
     last_hour: float = 0
 
 
-async def show_automation(visit: Visit) -> Page:
-    database = visit.database
+async def show_automation(ctx: PageContext) -> Page:
+    database = ctx.database
     jobs = await database.read_all(Job, f"schedules ORDER BY wake_at IS NOT NULL, due LIMIT {_JOBS_SHOWN + 1}")
-    hooks = {mapping.match.path: HookSummary() for mapping in visit.settings.hooks.mappings}
-    for name, outcome, calls, hour in await database.activity.count_hook_calls(visit.now - _HOOK_DAYS * 86400):
+    hooks = {mapping.match.path: HookSummary() for mapping in ctx.settings.hooks.mappings}
+    for name, outcome, calls, hour in await database.activity.count_hook_calls(ctx.now - _HOOK_DAYS * 86400):
         hook = hooks.setdefault(name, HookSummary())
         hook.last_hour = max(hook.last_hour, hour)
         if outcome == Outcome.TAKEN:
@@ -46,16 +46,16 @@ async def show_automation(visit: Visit) -> Page:
         "hooks": hooks,
         "hook_days": _HOOK_DAYS,
     }
-    return Page("automation", "Automation", values | await _read_calls(visit))
+    return Page("automation", "Automation", values | await _read_calls(ctx))
 
 
-async def _read_calls(visit: Visit) -> dict[str, object]:
+async def _read_calls(ctx: PageContext) -> dict[str, object]:
     """Read the hourly counts behind the number that the address names. A call that began no run leaves no more."""
-    if not (kind := visit.get_choice("calls", _OUTCOMES)):
+    if not (kind := ctx.get_choice("calls", _OUTCOMES)):
         return {"kind": ""}
-    days = int(visit.get_choice("days", ("1", str(_HOOK_DAYS)), str(_HOOK_DAYS)))
-    path = visit.request.query.get("hook")
+    days = int(ctx.get_choice("days", ("1", str(_HOOK_DAYS)), str(_HOOK_DAYS)))
+    path = ctx.request.query.get("hook")
     hook = path and path.removeprefix("/hooks/")
-    since = visit.now - days * 86400
-    hours = await visit.database.activity.list_hook_calls(since, hook, _OUTCOMES[kind], _HOURS_SHOWN + 1)
+    since = ctx.now - days * 86400
+    hours = await ctx.database.activity.list_hook_calls(since, hook, _OUTCOMES[kind], _HOURS_SHOWN + 1)
     return {"kind": kind, "hours": hours[:_HOURS_SHOWN], "has_older_hours": len(hours) > _HOURS_SHOWN}

@@ -34,7 +34,7 @@ from threadcrew.terminal.surface import ACCOUNT, GUILD
 from ..assembly import open_engine
 from ..evaluation import report, runner
 from ..evaluation.cases import EvalCase, Expectation
-from ..terminal_session import demo_settings
+from ..terminal_chat import demo_settings
 from . import demo_script as script
 from .demo_world import DEV, GENERAL, HELP, MEMBERS, MODERATOR, POLL_SECONDS, DemoModels, DemoSurface, SkippingClock
 

@@ -16,7 +16,7 @@ from threadcrew.core.errors import RunFailed
 from threadcrew.core.llm.models import CostQuote, Meter, Prompt, Usage
 from threadcrew.core.llm.transcript import Message, ToolCall
 from threadcrew.terminal.demo import ScriptedModels, ScriptedReply
-from threadcrew.terminal.message_board import MessageBoard
+from threadcrew.terminal.scrollback import Scrollback
 from threadcrew.terminal.surface import ACCOUNT, GUILD, TerminalDirectory, TerminalReader, TerminalSurface
 
 from . import demo_script as script
@@ -104,7 +104,7 @@ class DemoModels(ScriptedModels):
         return Message("assistant", scripted.text, calls=tuple(calls))
 
 
-class _DemoBoard(MessageBoard):
+class _DemoBoard(Scrollback):
     def __init__(self, clock: Clock) -> None:
         super().__init__()
         self._clock = clock
@@ -115,7 +115,7 @@ class _DemoBoard(MessageBoard):
 
 
 class _DemoDirectory(TerminalDirectory):
-    def __init__(self, board: MessageBoard, places: dict[str, Place]) -> None:
+    def __init__(self, board: Scrollback, places: dict[str, Place]) -> None:
         super().__init__(board, MODERATOR)
         self._places = places
 

@@ -14,8 +14,8 @@ from threadcrew.store.ledger import SpendFilter
 
 from .automation import NOT_REFUSED
 from .charts import Chart, Series
+from .page import Page, PageContext
 from .rendering import make_link
-from .visit import Page, Visit
 
 _DAY = 86400
 _LIVE_SHOWN, _FAILURES_SHOWN = 30, 5
@@ -49,12 +49,12 @@ class DayBudget(NamedTuple):
         return min(self.usd / self.limit, 1) if self.limit else 0
 
 
-async def show_overview(visit: Visit) -> Page:
-    activity, ledger, days = visit.database.activity, visit.database.spend, visit.list_days()
+async def show_overview(ctx: PageContext) -> Page:
+    activity, ledger, days = ctx.database.activity, ctx.database.spend, ctx.list_days()
     counts, live = await activity.count_outcomes(days[0]), await activity.list_live(_LIVE_SHOWN + 1)
     spent = {total.key: total.usd for total in await ledger.totals("day", SpendFilter(days[0]))}
-    servers = {server.guild: server for server in await visit.database.read_all(ServerSettings, "servers")}
-    budgets, heartbeat = await _list_budgets(visit, servers, days[-1]), await activity.read_heartbeat()
+    servers = {server.guild: server for server in await ctx.database.read_all(ServerSettings, "servers")}
+    budgets, heartbeat = await _list_budgets(ctx, servers, days[-1]), await activity.read_heartbeat()
     answered = [count for count in counts if count.status == "done"]
     by_day = defaultdict[str, list[OutcomeCount]](list)
     for count in answered:
@@ -69,7 +69,7 @@ async def show_overview(visit: Visit) -> Page:
     values = {
         "days": days,
         "heartbeat": heartbeat,
-        "is_silent": visit.now - heartbeat > _SILENT_SECONDS,
+        "is_silent": ctx.now - heartbeat > _SILENT_SECONDS,
         "live": live[:_LIVE_SHOWN],
         "has_more_live": len(live) > _LIVE_SHOWN,
         "requests": sum(count.runs for count in counts),
@@ -78,8 +78,8 @@ async def show_overview(visit: Visit) -> Page:
         "slow": _find_percentile(answered, 0.9),
         "usd": sum(spent.values()),
         "budgets": budgets,
-        "failures": await activity.list_failures(visit.now - _DAY, _FAILURES_SHOWN),
-        "notices": _list_server_notices(visit, servers.values(), budgets) + await _list_work_notices(visit, live),
+        "failures": await activity.list_failures(ctx.now - _DAY, _FAILURES_SHOWN),
+        "notices": _list_server_notices(ctx, servers.values(), budgets) + await _list_work_notices(ctx, live),
         "outcome_chart": Chart(days, outcomes, link_day),
         "time_chart": Chart(days, waits, link_day, format_duration),
         "spend_chart": Chart(
@@ -110,19 +110,19 @@ def _find_percentile(counts: Sequence[OutcomeCount], share: float) -> float:
     return 0
 
 
-async def _list_budgets(visit: Visit, servers: dict[str, ServerSettings], today: str) -> list[DayBudget]:
+async def _list_budgets(ctx: PageContext, servers: dict[str, ServerSettings], today: str) -> list[DayBudget]:
     """List each server's spend from the budget that members share. A moderator may have lowered its limit."""
-    totals = await visit.database.spend.totals("server", SpendFilter(today, today, pool=""))
+    totals = await ctx.database.spend.totals("server", SpendFilter(today, today, pool=""))
     spent, budgets = {total.key: total.usd for total in totals}, []
-    for guild in {**visit.names.servers, **spent}:
-        limit = lower_limits(visit.settings.limits, servers[guild].limits if guild in servers else {}).usd_per_day
+    for guild in {**ctx.names.servers, **spent}:
+        limit = lower_limits(ctx.settings.limits, servers[guild].limits if guild in servers else {}).usd_per_day
         budgets.append(
-            DayBudget(guild or "dm", visit.names.servers.get(guild) or guild or "DMs", spent.get(guild, 0), limit)
+            DayBudget(guild or "dm", ctx.names.servers.get(guild) or guild or "DMs", spent.get(guild, 0), limit)
         )
     return sorted(budgets, key=lambda budget: -budget.usd)
 
 
-def _list_server_notices(visit: Visit, servers: Iterable[ServerSettings], budgets: list[DayBudget]) -> list[Notice]:
+def _list_server_notices(ctx: PageContext, servers: Iterable[ServerSettings], budgets: list[DayBudget]) -> list[Notice]:
     notices = [
         Notice("warn", f"{each.name} has used {each.share:.0%} of today's budget.", make_link("spend", by="server"))
         for each in budgets
@@ -131,30 +131,30 @@ def _list_server_notices(visit: Visit, servers: Iterable[ServerSettings], budget
     for server in servers:
         if server.paused or server.paused_channels or server.paused_hooks:
             what = "the bot" if server.paused else "a channel or a webhook"
-            name = visit.names.servers.get(server.guild) or server.guild
+            name = ctx.names.servers.get(server.guild) or server.guild
             notices.append(
                 Notice("warn", f"A moderator has paused {what} in {name}.", make_link("requests", server=server.guild))
             )
     return notices
 
 
-async def _list_work_notices(visit: Visit, live: list[ListedRun]) -> list[Notice]:
-    activity = visit.database.activity
+async def _list_work_notices(ctx: PageContext, live: list[ListedRun]) -> list[Notice]:
+    activity = ctx.database.activity
     notices = [
         Notice("warn", f"{each.run.agent} is waiting for an answer or an approval.", f"requests/{each.request.id}")
         for each in live
         if each.run.progress.wait_reason is WaitReason.ANSWER
     ]
-    if late := await activity.count_late_posts(visit.now - _LATE_SECONDS):
+    if late := await activity.count_late_posts(ctx.now - _LATE_SECONDS):
         rows = make_link("requests", outcome="unposted")
         notices.append(Notice("bad", f"Discord has yet to take {pluralize(late, 'post')}.", rows))
-    if jobs := await visit.database.read_all(Job, "schedules WHERE paused = 'failures'"):
+    if jobs := await ctx.database.read_all(Job, "schedules WHERE paused = 'failures'"):
         notices.append(Notice("bad", f"{pluralize(len(jobs), 'schedule')} paused after failing.", "automation"))
-    yesterday = visit.list_days(2)[0]
+    yesterday = ctx.list_days(2)[0]
     if refused := (await activity.count_logged(RequestFilter(since=yesterday)))[0]:
         rows = make_link("requests", show="refused", since=yesterday)
         notices.append(Notice("warn", f"{pluralize(refused, 'request')} refused since yesterday.", rows))
-    calls = await activity.count_hook_calls(visit.now - _DAY)
+    calls = await activity.count_hook_calls(ctx.now - _DAY)
     if refused := sum(count for _, outcome, count, _ in calls if outcome not in (Outcome.TAKEN, *NOT_REFUSED)):
         rows = "automation?calls=refused&days=1#calls"
         notices.append(Notice("warn", f"{pluralize(refused, 'webhook call')} refused in the last day.", rows))

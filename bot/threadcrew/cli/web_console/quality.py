@@ -9,15 +9,15 @@ from threadcrew.features.teaching.tables import TaughtPair
 from threadcrew.store.quality import PeriodCounts, QualityFilter
 
 from .charts import Chart, Series
+from .page import Page, PageContext
 from .rendering import make_link
-from .visit import Page, Visit
 
 _ROWS_SHOWN, _MOST_ROWS = 10, 1000
 
 
-async def show_quality(visit: Visit) -> Page:
-    database, days = visit.database, visit.list_days()
-    expanded, covered = visit.get_choice("all", ("gaps", "taught")), QualityFilter(days[0])
+async def show_quality(ctx: PageContext) -> Page:
+    database, days = ctx.database, ctx.list_days()
+    expanded, covered = ctx.get_choice("all", ("gaps", "taught")), QualityFilter(days[0])
     max_gaps, max_taught = (_MOST_ROWS if expanded == name else _ROWS_SHOWN for name in ("gaps", "taught"))
     report, by_day = await database.quality.build(covered, max_gaps + 1), await database.quality.count_by_day(covered)
     taught = await database.read_all(TaughtPair, f"taught ORDER BY id DESC LIMIT {max_taught + 1}")
@@ -48,7 +48,7 @@ async def show_quality(visit: Visit) -> Page:
         "taught": taught[:max_taught],
         "has_more": {"gaps": len(report.gaps) > max_gaps, "taught": len(taught) > max_taught},
         "expanded": expanded,
-        "last_eval": _read_last_eval(visit.settings.home),
+        "last_eval": _read_last_eval(ctx.settings.home),
     }
     return Page("quality", "Quality", values)
 

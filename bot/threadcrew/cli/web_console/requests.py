@@ -21,7 +21,7 @@ from threadcrew.store.request_log import LoggedRequest
 from threadcrew.store.stored_files import CONTENTS_FOLDER
 from threadcrew.store.timings import Timing
 
-from .visit import Download, Page, Visit
+from .page import Download, Page, PageContext
 
 PAGE_ROWS = 50
 _DEMO_SEARCHED = 60  # so that a week's runs are enough to show how a long history is searched
@@ -58,12 +58,12 @@ class RunDetails(NamedTuple):
     patches: dict[int, str]  # by file
 
 
-async def show_list(visit: Visit) -> Page:
+async def show_list(ctx: PageContext) -> Page:
     """Show the requests that began a run, or else those that were refused, or the commands."""
-    given = {field.name: visit.request.query.get(field.name, "").strip() for field in fields(RequestFilter)}
-    given |= {name: visit.get_choice(name, choices) for name, choices in _CHOICES.items()}
-    given |= {name: visit.get_day(name) for name in ("since", "until")}
-    activity, show = visit.database.activity, visit.get_choice("show", ("refused", "commands"))
+    given = {field.name: ctx.request.query.get(field.name, "").strip() for field in fields(RequestFilter)}
+    given |= {name: ctx.get_choice(name, choices) for name, choices in _CHOICES.items()}
+    given |= {name: ctx.get_day(name) for name in ("since", "until")}
+    activity, show = ctx.database.activity, ctx.get_choice("show", ("refused", "commands"))
     for_log = {name: given[name] for name in LOG_CONDITIONS if given[name]}
     wanted = RequestFilter(**for_log, before=given["before"]) if show else RequestFilter(**given)
     page, logged = RequestPage([]), list[LoggedRequest]()
@@ -71,11 +71,11 @@ async def show_list(visit: Visit) -> Page:
         logged = await activity.list_logged(wanted, PAGE_ROWS + 1, refused=show == "refused")
         page = RequestPage([], logged[PAGE_ROWS - 1].id if len(logged) > PAGE_ROWS else None)
     else:
-        page = await activity.list_requests(wanted, PAGE_ROWS, _DEMO_SEARCHED if visit.is_demo and wanted.q else None)
+        page = await activity.list_requests(wanted, PAGE_ROWS, _DEMO_SEARCHED if ctx.is_demo and wanted.q else None)
     # The menu offers whoever has asked lately. Any other member is reached from a row, or from Spend.
-    today = await visit.database.spend.totals("member", SpendFilter(visit.list_days(1)[0]))
+    today = await ctx.database.spend.totals("member", SpendFilter(ctx.list_days(1)[0]))
     ids = [wanted.member, *(total.key for total in today), *(row.run.member for row in page.rows)]
-    members = await visit.database.spend.names("member", keys=ids) or {}
+    members = await ctx.database.spend.names("member", keys=ids) or {}
     values = page._asdict() | {
         "show": show,
         "logged": logged[:PAGE_ROWS],
@@ -85,17 +85,17 @@ async def show_list(visit: Visit) -> Page:
         "wanted": {name: value for name, value in asdict(wanted).items() if value and name != "before"},
         "is_first_page": not wanted.before,
         "members": members | {each.member: each.member_name for each in logged},
-        "agents": {agent: agent for agent in visit.settings.agents},
+        "agents": {agent: agent for agent in ctx.settings.agents},
         "choices": _CHOICES,
     }
     return Page("requests", "Requests", values)
 
 
-async def show_request(visit: Visit) -> Page:
-    rows = await visit.database.activity.list_of_request(int(visit.request.match_info["id"]), _MAX_RUNS + 1)
+async def show_request(ctx: PageContext) -> Page:
+    rows = await ctx.database.activity.list_of_request(int(ctx.request.match_info["id"]), _MAX_RUNS + 1)
     if not rows:
         raise web.HTTPNotFound(text=_GONE)
-    runs = [await _read_details(visit, row, depth) for row, depth in _walk_tree(rows[:_MAX_RUNS])]
+    runs = [await _read_details(ctx, row, depth) for row, depth in _walk_tree(rows[:_MAX_RUNS])]
     request, began = rows[0].request, min(row.run.created_at for row in rows)
     values = {
         "first": rows[0],
@@ -103,25 +103,25 @@ async def show_request(visit: Visit) -> Page:
         "runs": runs,
         "is_cut": len(rows) > _MAX_RUNS,
         "began": began,
-        "seconds": max(max(row.run.ended_at or visit.now for row in rows) - began, 0.001),
+        "seconds": max(max(row.run.ended_at or ctx.now for row in rows) - began, 0.001),
         "timings": [timing for each in runs for timing in each.timings],
     }
     return Page("request", f"Request {request.id}", values)
 
 
-async def download_file(visit: Visit) -> Download:
-    if (download := await _read_file(visit, int(visit.request.match_info["id"]))) is None:
+async def download_file(ctx: PageContext) -> Download:
+    if (download := await _read_file(ctx, int(ctx.request.match_info["id"]))) is None:
         raise web.HTTPNotFound(text=_GONE)
     return download
 
 
-async def _read_file(visit: Visit, file: int) -> Download | None:
-    if (found := await visit.database.activity.find_file(file)) is None:
+async def _read_file(ctx: PageContext, file: int) -> Download | None:
+    if (found := await ctx.database.activity.find_file(file)) is None:
         return None
     name, data, path = found
     try:
         return Download(
-            name, await asyncio.to_thread((visit.settings.home / CONTENTS_FOLDER / path).read_bytes) if path else data
+            name, await asyncio.to_thread((ctx.settings.home / CONTENTS_FOLDER / path).read_bytes) if path else data
         )
     except FileNotFoundError:
         return None
@@ -141,12 +141,12 @@ def _walk_tree(rows: list[ListedRun]) -> Iterator[tuple[ListedRun, int]]:
     return walk(None, 0)
 
 
-async def _read_details(visit: Visit, row: ListedRun, depth: int) -> RunDetails:
-    database, run, patches = visit.database, row.run, {}
+async def _read_details(ctx: PageContext, row: ListedRun, depth: int) -> RunDetails:
+    database, run, patches = ctx.database, row.run, {}
     files = await database.activity.list_files(run)
     for file in files:
         is_patch = file.name.endswith((".patch", ".diff")) and file.size <= _MAX_PATCH_BYTES
-        if is_patch and (patch := await _read_file(visit, file.id)):
+        if is_patch and (patch := await _read_file(ctx, file.id)):
             patches[file.id] = patch.data.decode(errors="replace")
     entries = _list_entries(await database.transcript("id", run.id))
     if (extra := len(entries) - _MAX_ENTRIES) > 0:

@@ -18,10 +18,10 @@ from threadcrew.store.database import DATABASE_FILE, StoreError
 from threadcrew.store.inspection import open_inspector
 
 from ..output import CommandError
-from ..terminal_session import run_until_signal
+from ..terminal_chat import run_until_signal
 from . import automation, overview, quality, requests, spend
+from .page import Download, Page, PageContext, PlaceNames
 from .rendering import make_environment
-from .visit import Download, Page, PlaceNames, Visit
 
 HOST = "127.0.0.1"
 _OWN_HOSTS = (HOST, "localhost", "[::1]")  # with any port, since a tunnel may have another
@@ -45,7 +45,7 @@ _NOT_LET_IN = (
 )
 _ID = r"{id:[0-9]{1,18}}"
 
-View = Callable[[Visit], Awaitable[Page | Download]]
+View = Callable[[PageContext], Awaitable[Page | Download]]
 _VIEWS: dict[str, View] = {
     "/": overview.show_overview,
     "/requests": requests.show_list,
@@ -149,7 +149,7 @@ class Console:
             async with open_inspector(self._settings.home, or_empty=True) as database:
                 assert database
                 await self._names.refresh(database)
-                shown = await view(Visit(request, self._settings, database, self._names, self._is_demo))
+                shown = await view(PageContext(request, self._settings, database, self._names, self._is_demo))
             if isinstance(shown, Page):
                 return await self._send_page(request, shown, version=version)
             saved_as = f"attachment; filename*=UTF-8''{quote(shown.name, safe='')}"

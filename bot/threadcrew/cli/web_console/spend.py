@@ -7,19 +7,19 @@ from aiohttp import web
 from threadcrew.store.ledger import GROUPINGS, Grouping, SpendFilter
 
 from ..usage import format_csv
+from .page import Download, Page, PageContext
 from .rendering import make_link
-from .visit import Download, Page, Visit
 
 _ROWS_SHOWN = 200
 
 
-async def show_spend(visit: Visit) -> Page:
-    (by, period), ledger = _read_choices(visit), visit.database.spend
-    if not visit.request.query:
-        period = SpendFilter(visit.list_days(30)[0])
+async def show_spend(ctx: PageContext) -> Page:
+    (by, period), ledger = _read_choices(ctx), ctx.database.spend
+    if not ctx.request.query:
+        period = SpendFilter(ctx.list_days(30)[0])
     totals = await ledger.totals(by, period)
-    shown, today = totals[:_ROWS_SHOWN], visit.list_days(1)[0]
-    known = {"server": visit.names.servers, "channel": visit.names.channels}
+    shown, today = totals[:_ROWS_SHOWN], ctx.list_days(1)[0]
+    known = {"server": ctx.names.servers, "channel": ctx.names.channels}
     labels = known[by] if by in known else await ledger.names(by, keys=[total.key for total in shown]) or {}
 
     def link_rows(key: str) -> str:
@@ -29,7 +29,7 @@ async def show_spend(visit: Visit) -> Page:
             "requests", **{by: key or ("dm" if by == "server" else "")}, since=period.since, until=period.until
         )
 
-    starts = {"Today": today, "7 days": visit.list_days(7)[0], "30 days": visit.list_days(30)[0], "All time": None}
+    starts = {"Today": today, "7 days": ctx.list_days(7)[0], "30 days": ctx.list_days(30)[0], "All time": None}
     values = {
         "by": by,
         "groupings": GROUPINGS,
@@ -44,15 +44,15 @@ async def show_spend(visit: Visit) -> Page:
     return Page("spend", "Spend", values)
 
 
-async def download_csv(visit: Visit) -> Download:
-    (by, period), ledger = _read_choices(visit), visit.database.spend
+async def download_csv(ctx: PageContext) -> Download:
+    (by, period), ledger = _read_choices(ctx), ctx.database.spend
     totals = await ledger.totals(by, period)
     text = format_csv(by, totals, await ledger.names(by, keys=[total.key for total in totals]))
     return Download(f"spend-by-{by}.csv", text.encode(), "text/csv")
 
 
-def _read_choices(visit: Visit) -> tuple[Grouping, SpendFilter]:
-    since, until = visit.get_day("since"), visit.get_day("until")
+def _read_choices(ctx: PageContext) -> tuple[Grouping, SpendFilter]:
+    since, until = ctx.get_day("since"), ctx.get_day("until")
     if since and until and since > until:
         raise web.HTTPBadRequest(text=f"The first day ({since}) is after the last ({until}).")
-    return cast(Grouping, visit.get_choice("by", GROUPINGS, "member")), SpendFilter(since or None, until or None)
+    return cast(Grouping, ctx.get_choice("by", GROUPINGS, "member")), SpendFilter(since or None, until or None)

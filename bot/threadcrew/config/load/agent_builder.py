@@ -7,7 +7,7 @@ from typing import TypeVar
 from ..errors import suggest_choice
 from ..sections.agents import AcpLaunch, Memory
 from ..sections.models import ModelChoice, Params, Provider
-from ..settings import Agent, AgentParams, DocumentSource
+from ..settings import Agent, AgentParams, DocumentRoot
 from ..values import Section, has_unset_variable, parse_agent_id
 from .config_document import ConfigDocument, KeyPath, format_key
 from .environment import CONFIG_NAME, absolute_path
@@ -163,7 +163,7 @@ class AgentBuilder:
             max_output_bytes=self.config.tools.max_output_bytes,
             acp=acp,
             memory_group=group,
-            documents=tuple(dict.fromkeys(_collect_document_sources(memory, workspace, self.document.folder)))
+            documents=tuple(dict.fromkeys(_collect_document_roots(memory, workspace, self.document.folder)))
             if group
             else (),
         )
@@ -210,10 +210,8 @@ def _choose_memory_group(layers: Sequence[Memory], default: str) -> str | None:
     return None if switches[-1:] == [False] else [default, *groups][-1]
 
 
-def _collect_document_sources(
-    layers: Sequence[Memory], workspace: Path, config_folder: Path
-) -> Iterator[DocumentSource]:
-    """Yield the document sources of every layer.
+def _collect_document_roots(layers: Sequence[Memory], workspace: Path, config_folder: Path) -> Iterator[DocumentRoot]:
+    """Yield the document roots of every layer.
 
     A relative path starts at the workspace, as in OpenClaw, if it is found there.
     """
@@ -222,4 +220,4 @@ def _collect_document_sources(
             if entry.path.strip() and not has_unset_variable(entry.path):
                 own, shared = (absolute_path(entry.path.strip(), base) for base in (workspace, config_folder))
                 in_workspace = own.exists() or own == workspace
-                yield DocumentSource(own if in_workspace else shared, entry.pattern, entry.url)
+                yield DocumentRoot(own if in_workspace else shared, entry.pattern, entry.url)

@@ -1,4 +1,4 @@
-"""The interfaces between a runtime (the turn loop, or an external agent) and the engine that hosts its run."""
+"""The interfaces between a runtime (the agent loop, or an external agent) and the engine that hosts its run."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -73,7 +73,7 @@ class Host(Protocol):
 
 
 class LoopHost(Host, Protocol):
-    """The host of the turn loop, which leaves prompts and tools to the engine."""
+    """The host of the agent loop, which leaves prompts and tools to the engine."""
 
     async def tools(self) -> Mapping[str, Tool]:
         """Return the tools that the model is offered now, by name."""
@@ -134,7 +134,7 @@ class AnyHost(LoopHost, ExternalHost, Protocol):
 
 
 class Runtime(Protocol):
-    """What does a run's work: the turn loop, or an external agent."""
+    """What does a run's work: the agent loop, or an external agent."""
 
     async def answer(self, host: AnyHost) -> Step:
         """Work until there is a final message, and return it as a step that is begun but not ended.

@@ -1,4 +1,4 @@
-"""The turn loop: ask the model, run the tools that it calls, and go on until it answers."""
+"""The agent loop: ask the model, run the tools that it calls, and go on until it answers."""
 
 import asyncio
 import json
@@ -33,7 +33,7 @@ _TOO_MANY = f"Not run: one reply can make {MAX_CALLS} tool calls."
 log = logging.getLogger(__name__)
 
 
-class TurnLoop:
+class AgentLoop:
     """The runtime of the bot's own agents."""
 
     def __init__(self, models: Models) -> None:

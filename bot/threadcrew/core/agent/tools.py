@@ -199,7 +199,7 @@ class Tool:
         return replace(self, call=call)
 
 
-ToolSource = Callable[[], Awaitable[Sequence[Tool]]]
+ToolLoader = Callable[[], Awaitable[Sequence[Tool]]]
 """Tools that take time to discover. Asked each time a run starts, so it should remember its answer."""
 
 

@@ -171,7 +171,7 @@ class RunHost:
             ctx.renew_permit()
             self._reset_for_settings()
         if self._tools is None:
-            found = [tool for source in self._crew.tool_sources for tool in await source()]
+            found = [tool for load in self._crew.tool_loaders for tool in await load()]
             self._tools = ctx.permit.filter_tools(ctx.agent, ctx.session, [*self._crew.tools, *found])
             if ctx.is_lean:
                 self._tools = ctx.permit.filter_lean_tools(ctx.agent, ctx.session, self._tools)

@@ -18,7 +18,7 @@ from threadcrew.core.records import Request, new_id
 from threadcrew.core.sources import BOT
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.outbox import request_dm_fallback
-from threadcrew.store.holdings import Holding
+from threadcrew.store.disk_usage import DiskItem
 from threadcrew.store.stored_files import StagedContent
 
 log = logging.getLogger(__name__)
@@ -40,21 +40,21 @@ async def make_room(crew: Crew, member: str | None, size: int) -> int:
     if not is_near_floor(crew, size):
         return 0
     async with crew.get_state(_ReclaimLock):
-        holdings = crew.store.holdings.list_all(await crew.workdirs.measure())
-        held, deleted = Counter[str | None]({member: size}), list[Holding]()
-        for each in holdings:
+        items = crew.store.disk_usage.list_all(await crew.workdirs.measure())
+        held, deleted = Counter[str | None]({member: size}), list[DiskItem]()
+        for each in items:
             held[each.member] += each.size
         capacity = max(_measure_room(crew) + held.total() - size, 0)
         kept = min(round(capacity - shares.get_open_part(capacity)), NEAR_BYTES)
-        idle = [holding for holding in holdings if crew.store.holdings.is_idle(holding)]
-        if _measure_room(crew) + sum(holding.size for holding in idle) < size:
+        idle = [item for item in items if crew.store.disk_usage.is_idle(item)]
+        if _measure_room(crew) + sum(item.size for item in idle) < size:
             idle = []  # deleting would not help, as when another program has filled the disk
         try:
-            while (room := _measure_room(crew) - size) < kept and (holding := _choose(idle, held, member, room)):
-                idle.remove(holding)
-                if await _delete(crew, holding):
-                    held[holding.member] -= holding.size
-                    deleted.append(holding)
+            while (room := _measure_room(crew) - size) < kept and (item := _choose(idle, held, member, room)):
+                idle.remove(item)
+                if await _delete(crew, item):
+                    held[item.member] -= item.size
+                    deleted.append(item)
         finally:
             _tell_members(crew, deleted)
         return max(kept * (shares.rank_holders(held)[0] == member) - room, 0)
@@ -78,7 +78,7 @@ def _measure_room(crew: Crew) -> int:
     return measure_room(crew.settings.home) - crew.store.files.unwritten_bytes
 
 
-def _choose(idle: list[Holding], held: Counter[str | None], writer: str | None, room: int) -> Holding | None:
+def _choose(idle: list[DiskItem], held: Counter[str | None], writer: str | None, room: int) -> DiskItem | None:
     """Choose what goes next. Others than the largest holder give way only where the write would pass the floor."""
     ranked = shares.rank_holders(held)
     for member in ranked if room < 0 else ranked[:1]:
@@ -87,49 +87,49 @@ def _choose(idle: list[Holding], held: Counter[str | None], writer: str | None, 
     return None
 
 
-async def _delete(crew: Crew, holding: Holding) -> bool:
+async def _delete(crew: Crew, item: DiskItem) -> bool:
     """Delete a file or a directory, unless it has come into use meanwhile. Return whether it has gone."""
     store = crew.store
     with suppress(WriteFailed):
         with store.transaction():
-            if not store.holdings.is_idle(holding):
+            if not store.disk_usage.is_idle(item):
                 return False
-            if holding.directory:
-                _replace_directory(crew, holding)
+            if item.directory:
+                _replace_directory(crew, item)
             else:
-                store.files.remove(holding.file)
+                store.files.remove(item.file)
         try:
-            if holding.directory:
-                await crew.workdirs.remove(holding.directory, ReadOnlyMemo({}))
+            if item.directory:
+                await crew.workdirs.remove(item.directory, ReadOnlyMemo({}))
             else:
                 await store.files.delete_orphans()
         except Refusal as why:
-            log.warning("working directory %s will be deleted later: %s", holding.directory, why)
+            log.warning("working directory %s will be deleted later: %s", item.directory, why)
         return True
     return False
 
 
-def _replace_directory(crew: Crew, holding: Holding) -> None:
+def _replace_directory(crew: Crew, item: DiskItem) -> None:
     """Give the directory's users a new one, so that a run which starts now does not meet the deletion."""
-    store, session = crew.store, crew.store.sessions.get(holding.session)
-    while shared := store.directories.find_by_name(holding.session, holding.directory):
+    store, session = crew.store, crew.store.sessions.get(item.session)
+    while shared := store.directories.find_by_name(item.session, item.directory):
         store.eraser.delete_directory(shared)
-    if session and session.directory == holding.directory:
-        store.eraser.trash_directory(session.key, session.directory, session.memo, holding.member)
+    if session and session.directory == item.directory:
+        store.eraser.trash_directory(session.key, session.directory, session.memo, item.member)
         store.sessions.update(session, directory=new_id(), memo={})
     store.after_commit(crew.cleanup_needed.set)
 
 
-def _tell_members(crew: Crew, deleted: list[Holding]) -> None:
+def _tell_members(crew: Crew, deleted: list[DiskItem]) -> None:
     """Tell each member what they have lost, where they last asked for some of it."""
     store = crew.store
-    for member, last in {holding.member: holding for holding in deleted}.items():
-        lost = [holding for holding in deleted if holding.member == member]
-        megabytes = sum(holding.size for holding in lost) / 2**20
-        has_patches = any(holding.is_patch for holding in lost)
+    for member, last in {item.member: item for item in deleted}.items():
+        lost = [item for item in deleted if item.member == member]
+        megabytes = sum(item.size for item in lost) / 2**20
+        has_patches = any(item.is_patch for item in lost)
         what = "files and patches" if has_patches else "files"
         log.warning("%s, so %.1f MiB of the idle %s of member %s were deleted", NO_ROOM, megabytes, what, member)
-        if run := store.runs.get(store.holdings.find_last_run(last)):
+        if run := store.runs.get(store.disk_usage.find_last_run(last)):
             notice = Post(
                 _(
                     "🧹 {member} The bot's disk is nearly full and you held the most of it. {deleted} "

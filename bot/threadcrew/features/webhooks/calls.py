@@ -34,7 +34,7 @@ class Rejection(Exception):
 
 
 @dataclass(frozen=True)
-class Delivery:
+class RawCall:
     """One HTTP request to a hook."""
 
     hook: str
@@ -64,7 +64,7 @@ class _AgentCall(BaseModel):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class HookCall:
-    """The run that a trusted delivery asks for."""
+    """The run that a trusted call asks for."""
 
     hook: str  # the last part of its path
     key: str  # a repeat of it starts nothing; empty if the sender gave none
@@ -75,62 +75,62 @@ class HookCall:
     payload: bytes = b""
 
 
-def read_call(hooks: Hooks, delivery: Delivery) -> HookCall | None:
-    """Return the call that a delivery makes, or None if no filter wants it. Raises `Rejection`."""
-    if delivery.hook == "agent":
-        return _read_agent_call(hooks, delivery)
-    if not (mappings := [mapping for mapping in hooks.mappings if mapping.match.path == delivery.hook]):
+def read_call(hooks: Hooks, raw: RawCall) -> HookCall | None:
+    """Check and parse a call, or return None if no filter wants it. Raises `Rejection`."""
+    if raw.hook == "agent":
+        return _read_agent_call(hooks, raw)
+    if not (mappings := [mapping for mapping in hooks.mappings if mapping.match.path == raw.hook]):
         raise Rejection(Outcome.UNKNOWN_HOOK, "There is no such hook.")
-    if not (trusted := [mapping for mapping in mappings if _is_trusted(hooks, mapping, delivery)]):
+    if not (trusted := [mapping for mapping in mappings if _is_trusted(hooks, mapping, raw)]):
         raise Rejection(Outcome.UNTRUSTED, "The signature or the token is wrong.")
     try:
-        payload = from_json(delivery.payload, cache_strings=False)
+        payload = from_json(raw.payload, cache_strings=False)
     except ValueError as error:
         raise Rejection(Outcome.BAD_CALL, f"The body is not JSON: {error}.") from None
-    event = delivery.header("X-GitHub-Event", "X-Gitea-Event")
+    event = raw.header("X-GitHub-Event", "X-Gitea-Event")
     if (mapping := next((each for each in trusted if payloads.is_match(each.match, event, payload)), None)) is None:
         return None
     return HookCall(
-        hook=delivery.hook,
-        key=delivery.header("X-GitHub-Delivery", "X-Gitea-Delivery", "Idempotency-Key"),
+        hook=raw.hook,
+        key=raw.header("X-GitHub-Delivery", "X-Gitea-Delivery", "Idempotency-Key"),
         channel=mapping.to,
         agent=mapping.agent_id,
-        task=f"Webhook {delivery.hook}" + (f": {event}" if payloads.is_word(event) else ""),
+        task=f"Webhook {raw.hook}" + (f": {event}" if payloads.is_word(event) else ""),
         context=(payloads.fill_template(mapping.message_template, payload), payloads.format_excerpt(payload)),
-        payload=delivery.payload,
+        payload=raw.payload,
     )
 
 
-def _read_agent_call(hooks: Hooks, delivery: Delivery) -> HookCall:
-    if not _has_token(hooks, delivery):
+def _read_agent_call(hooks: Hooks, raw: RawCall) -> HookCall:
+    if not _has_token(hooks, raw):
         raise Rejection(Outcome.UNTRUSTED, "Send hooks.token as `Authorization: Bearer <token>`.")
     try:
-        given = _AgentCall.model_validate_json(delivery.payload)
+        given = _AgentCall.model_validate_json(raw.payload)
     except ValidationError as error:
         problems = "; ".join(f"{each['loc'][0] if each['loc'] else 'body'}: {each['msg']}" for each in error.errors())
         raise Rejection(Outcome.BAD_CALL, f'{problems}. Send {{"message": "…", "to": "channel:<id>"}}.') from None
     agent, allowed = (given.agent_id or "").strip().lower(), hooks.allowed_agent_ids
     if agent and allowed is not None and not any(fnmatchcase(agent, pattern) for pattern in allowed):
         raise Rejection(Outcome.NOT_ALLOWED, "That agent is not in hooks.allowedAgentIds.")
-    key = given.idempotency_key or delivery.header("Idempotency-Key")
-    return HookCall(hook=delivery.hook, key=key, channel=given.to, agent=agent or None, task=given.message)
+    key = given.idempotency_key or raw.header("Idempotency-Key")
+    return HookCall(hook=raw.hook, key=key, channel=given.to, agent=agent or None, task=given.message)
 
 
-def _is_trusted(hooks: Hooks, mapping: HookMapping, delivery: Delivery) -> bool:
+def _is_trusted(hooks: Hooks, mapping: HookMapping, raw: RawCall) -> bool:
     if not mapping.secret:
-        return _has_token(hooks, delivery)
-    secret, given = mapping.secret.get_secret_value().encode(), delivery.header("X-Hub-Signature-256").lower()
+        return _has_token(hooks, raw)
+    secret, given = mapping.secret.get_secret_value().encode(), raw.header("X-Hub-Signature-256").lower()
 
     def signs(content: bytes) -> bool:
         return _is_same_secret(given, f"sha256={hmac.digest(secret, content, 'sha256').hex()}")
 
     # Of a form, GitHub signs the body and Gitea the JSON in it.
-    return bool(given) and (signs(delivery.body) or signs(delivery.payload))
+    return bool(given) and (signs(raw.body) or signs(raw.payload))
 
 
-def _has_token(hooks: Hooks, delivery: Delivery) -> bool:
-    scheme, _, bearer = delivery.header("Authorization").partition(" ")
-    given = bearer.strip() if scheme.lower() == "bearer" else delivery.header("X-OpenClaw-Token")
+def _has_token(hooks: Hooks, raw: RawCall) -> bool:
+    scheme, _, bearer = raw.header("Authorization").partition(" ")
+    given = bearer.strip() if scheme.lower() == "bearer" else raw.header("X-OpenClaw-Token")
     return bool(given and hooks.token and _is_same_secret(given, hooks.token.get_secret_value()))
 
 

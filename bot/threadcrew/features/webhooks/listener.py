@@ -14,7 +14,7 @@ from threadcrew.core.errors import Unavailable
 from threadcrew.engine.crew import Crew
 
 from . import calls, outcomes, rules
-from .calls import Delivery, Rejection
+from .calls import RawCall, Rejection
 from .tables import Outcome
 
 _MAX_OPEN_CALLS, _MAX_BODIES_IN_MEMORY = 256, 64
@@ -81,10 +81,10 @@ class _Listener:
             raise Rejection(Outcome.TOO_MANY_OPEN, f"Over {_MAX_OPEN_CALLS} calls are open.")
         async with self._readers:
             body = await _read_body(request, self._crew.settings.hooks.max_body_bytes)
-            delivery = Delivery(request.match_info["name"], request.headers, body)
-            if call := await asyncio.to_thread(calls.read_call, self._crew.settings.hooks, delivery):
+            raw = RawCall(request.match_info["name"], request.headers, body)
+            if call := await asyncio.to_thread(calls.read_call, self._crew.settings.hooks, raw):
                 return await rules.start_run(self._crew, call)
-        outcomes.count_call(self._crew, delivery.hook, Outcome.IGNORED)
+        outcomes.count_call(self._crew, raw.hook, Outcome.IGNORED)
         return None
 
     def _refuse(self, name: str, rejection: Rejection) -> web.Response:

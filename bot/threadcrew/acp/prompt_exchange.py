@@ -122,7 +122,7 @@ def _format_history(host: ExternalHost, messages: Sequence[Message]) -> list[str
     return [lead, wrap_in_tag("earlier", written)]
 
 
-class PromptTurn:
+class PromptExchange:
     """One prompt, from its sending to its answer. It outlives the run's task when the run waits for an approval."""
 
     def __init__(self, host: ExternalHost, client: AcpClient, content: PromptContent) -> None:

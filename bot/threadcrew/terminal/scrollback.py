@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class MessageKind(StrEnum):
-    """Who or what a message on the board comes from."""
+    """Who or what a message in the scrollback comes from."""
 
     PERSON = auto()
     COMMAND = auto()  # as it was typed
@@ -35,7 +35,7 @@ class MessageKind(StrEnum):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class BoardMessage:
+class RoomMessage:
     """One message. Its id is the time at which it was posted, in microseconds."""
 
     id: str
@@ -60,10 +60,10 @@ class Room:
     name: str
     parent: str = ""
     archived: bool = False
-    entries: dict[str, BoardMessage] = field(default_factory=dict)
+    entries: dict[str, RoomMessage] = field(default_factory=dict)
 
 
-class MessageBoard:
+class Scrollback:
     """Holds the rooms and their messages, and calls its watchers at each change."""
 
     def __init__(self) -> None:
@@ -88,7 +88,7 @@ class MessageBoard:
             self.notify_watchers(self.rooms[room_id])
         return self.rooms[room_id]
 
-    def put_message(self, room: Room, entry: BoardMessage) -> BoardMessage:
+    def put_message(self, room: Room, entry: RoomMessage) -> RoomMessage:
         """Add a message to a room, or replace the one that has its id."""
         room.entries[entry.id] = entry
         room.archived = False
@@ -99,7 +99,7 @@ class MessageBoard:
 
     def add_note(self, room: Room, text: str) -> None:
         """Add a message from the terminal itself."""
-        self.put_message(room, BoardMessage(id=self.next_id(), kind=MessageKind.NOTE, text=text))
+        self.put_message(room, RoomMessage(id=self.next_id(), kind=MessageKind.NOTE, text=text))
 
     def remove_message(self, room: Room, entry_id: str) -> None:
         room.entries.pop(entry_id, None)
@@ -121,13 +121,13 @@ _ROOMS_ADAPTER = TypeAdapter(list[Room])
 
 
 @contextmanager
-def persist_scrollback(board: MessageBoard, settings: Settings, cutoff: float) -> Iterator[None]:
-    """Restore the board, and save it when the block ends, so that runs come back with their threads and buttons.
+def persist_scrollback(scrollback: Scrollback, settings: Settings, cutoff: float) -> Iterator[None]:
+    """Restore the scrollback, and save it when the block ends, so that runs come back with their threads and buttons.
 
     Enter it while the home is locked. The engine's database is the record; this is only what was on screen.
     """
     path = settings.home / "scrollback.json"
-    board.restore([room for room in _read_scrollback(path) if _trim_room(room, cutoff)])
+    scrollback.restore([room for room in _read_scrollback(path) if _trim_room(room, cutoff)])
     for file in (settings.home / "files").glob("*"):
         if file.is_file() and file.stat().st_mtime < cutoff:
             file.unlink()
@@ -136,7 +136,7 @@ def persist_scrollback(board: MessageBoard, settings: Settings, cutoff: float) -
     finally:
         try:
             draft = path.with_suffix(".new")
-            draft.write_bytes(_ROOMS_ADAPTER.dump_json(list(board.rooms.values())))
+            draft.write_bytes(_ROOMS_ADAPTER.dump_json(list(scrollback.rooms.values())))
             draft.replace(path)
         except (OSError, ValueError) as error:
             log.warning("cannot save %s: %s", path, error)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from threadcrew.config.settings import DocumentSource
+from threadcrew.config.settings import DocumentRoot
 from threadcrew.store.database import DATABASE_FILE
 
 SUFFIXES = (
@@ -17,22 +17,22 @@ _MAX_DEPTH = 100
 _PRIVATE_NOTES = ("memory.md", "memory")  # of an OpenClaw workspace, in any letter case
 
 
-def source_key(source: DocumentSource) -> str:
-    """Return a source's name in the index. Entries that differ only in `url` share their files."""
-    return ascii((str(source.path), source.pattern))
+def root_key(root: DocumentRoot) -> str:
+    """Return a root's name in the index. Entries that differ only in `url` share their files."""
+    return ascii((str(root.path), root.pattern))
 
 
-def list_files(source: DocumentSource, home: Path) -> Iterator[tuple[str, str]]:
-    """Yield each file's path inside the source, with a stamp that changes when the file does.
+def list_files(root: DocumentRoot, home: Path) -> Iterator[tuple[str, str]]:
+    """Yield each file's path inside the root, with a stamp that changes when the file does.
 
-    A source that is one file gives the path "".
+    A root that is one file gives the path "".
     """
-    if os.path.isfile(source.path):  # noqa: PTH113 - false, not an error, where unreadable
-        yield "", _file_stamp(source.path.stat())
+    if os.path.isfile(root.path):  # noqa: PTH113 - false, not an error, where unreadable
+        yield "", _file_stamp(root.path.stat())
         return
-    pattern = source.pattern and source.pattern.removeprefix("./").split("/")
+    pattern = root.pattern and root.pattern.removeprefix("./").split("/")
     names_endings = pattern and not pattern[-1].endswith("*")
-    for name, entry in _walk(os.path.realpath(source.path), "", os.path.realpath(home)):
+    for name, entry in _walk(os.path.realpath(root.path), "", os.path.realpath(home)):
         if (names_endings or name.lower().endswith(SUFFIXES)) and (
             not pattern or _matches_glob(name.split("/"), pattern)
         ):
@@ -42,16 +42,16 @@ def list_files(source: DocumentSource, home: Path) -> Iterator[tuple[str, str]]:
                 continue
 
 
-def label_sources(sources: Iterable[DocumentSource]) -> dict[str, DocumentSource]:
-    """Return the sources by the label that their paths start with.
+def label_roots(roots: Iterable[DocumentRoot]) -> dict[str, DocumentRoot]:
+    """Return the roots by the label that their paths start with.
 
     It is the folder's own name, so that no answer shows where it lies on the machine.
     """
     seen: Counter[str] = Counter()
     labels = {}
-    for source in sources:
-        seen[name := source.path.name] += 1
-        labels[name if seen[name] == 1 else f"{name}~{seen[name]}"] = source
+    for root in roots:
+        seen[name := root.path.name] += 1
+        labels[name if seen[name] == 1 else f"{name}~{seen[name]}"] = root
     return labels
 
 

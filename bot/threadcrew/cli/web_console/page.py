@@ -43,7 +43,7 @@ class PlaceNames:
 
 
 @dataclass(frozen=True)
-class Visit:
+class PageContext:
     """One request for a page, with a view of the database that does not change meanwhile."""
 
     request: web.Request

@@ -1,4 +1,4 @@
-"""Runs one session of `chat` or `demo`: an engine on the terminal's surface, full-screen or as plain text."""
+"""Runs `chat` or `demo`: an engine on the terminal's surface, full-screen or as plain text."""
 
 import asyncio
 import os
@@ -18,9 +18,9 @@ from threadcrew.config.settings import Settings
 from threadcrew.core.formatting import inline_code
 from threadcrew.core.i18n import ENGLISH, _, use_locale
 from threadcrew.core.llm.models import Models
-from threadcrew.terminal import message_board
 from threadcrew.terminal.demo import HANDBOOK, MODEL, SUGGESTIONS, ScriptedModels, play_tour
 from threadcrew.terminal.plain_text import PlainPrinter, submit_lines
+from threadcrew.terminal.scrollback import persist_scrollback
 from threadcrew.terminal.surface import TerminalSurface, terminal_settings
 from threadcrew.terminal.user import TerminalUser
 
@@ -54,42 +54,42 @@ def demo_settings(home: Path) -> Settings:
 
 
 @asynccontextmanager
-async def open_terminal_session(
+async def open_terminal_chat(
     settings: Settings, models: Models | None = None, *, plain: bool = False
 ) -> AsyncIterator[TerminalUser]:
     """Start an engine on the terminal's surface, restore the scrollback, and yield the user."""
     surface = TerminalSurface(settings)
     async with open_engine(settings, surface, models, install_packages=True) as engine:
         with nullcontext() if plain else _redirect_stderr(settings.home / "log"):
-            engine.start()  # nothing is posted before the next await, by when the board is restored
-            with message_board.persist_scrollback(surface.board, settings, engine.retention_cutoff()):
+            engine.start()  # nothing is posted before the next await, by when the scrollback is restored
+            with persist_scrollback(surface.scrollback, settings, engine.retention_cutoff()):
                 user = TerminalUser(engine, surface)
                 if plain:
-                    PlainPrinter(surface.board, click.echo)
+                    PlainPrinter(surface.scrollback, click.echo)
                 yield user
 
 
 async def _chat_session(settings: Settings, lines: list[str] | None) -> None:
-    async with open_terminal_session(settings, plain=lines is not None) as user:
+    async with open_terminal_chat(settings, plain=lines is not None) as user:
         if lines is not None:
             await submit_lines(user, lines)
             return
         agent = settings.agents[settings.default_agent]
         persona, log = inline_code(str(agent.workspace), 300), inline_code(str(settings.home / "log"), 300)
         welcome = f"Edits to the persona in {persona} apply at the next message. `/talk` picks another agent."
-        user.board.add_note(user.channel, f"{welcome}\n-# The log is {log}")
+        user.scrollback.add_note(user.channel, f"{welcome}\n-# The log is {log}")
         await _run_app(user, "threadcrew chat")
 
 
 async def _demo_session(settings: Settings, on_screen: bool) -> None:
-    async with open_terminal_session(
+    async with open_terminal_chat(
         settings, ScriptedModels(1 if on_screen else _PLAIN_PACE), plain=not on_screen
     ) as user:
         if on_screen:
             await _run_app(user, _("demo · scripted model"), with_tour=True)
             return
         await play_tour(user, pace=_PLAIN_PACE)
-        user.board.add_note(user.channel, _("Run `threadcrew demo` in a terminal to take part."))
+        user.scrollback.add_note(user.channel, _("Run `threadcrew demo` in a terminal to take part."))
 
 
 async def _run_app(user: TerminalUser, label: str, *, with_tour: bool = False) -> None:
@@ -97,7 +97,7 @@ async def _run_app(user: TerminalUser, label: str, *, with_tour: bool = False) -
 
     async def play_intro(app: CrewApp) -> None:
         await play_tour(user, show_room=app.show_room)
-        user.board.add_note(user.channel, _("**Your turn.**\n{suggestions}", suggestions=SUGGESTIONS))
+        user.scrollback.add_note(user.channel, _("**Your turn.**\n{suggestions}", suggestions=SUGGESTIONS))
 
     app = CrewApp(user, label, play_intro if with_tour else None)
     _call_on_stop_signals(app.exit)

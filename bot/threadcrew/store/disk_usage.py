@@ -22,7 +22,7 @@ _FILES = """
     FROM files INDEXED BY files_on_disk WHERE path IS NOT NULL ORDER BY 5, id"""
 
 
-class Holding(NamedTuple):
+class DiskItem(NamedTuple):
     """A working directory, or else a stored file, that takes a member's share of the disk."""
 
     member: str
@@ -33,23 +33,23 @@ class Holding(NamedTuple):
     directory: str = ""
 
 
-class Holdings:
+class DiskUsage:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def list_all(self, directory_sizes: Mapping[str, int]) -> list[Holding]:
+    def list_all(self, directory_sizes: Mapping[str, int]) -> list[DiskItem]:
         """List them in the order in which they may go: directories, files and last patches, each oldest first."""
         rows = self._db.execute(_DIRECTORIES, (json.dumps(list(directory_sizes)),))
-        directories = {name: Holding(who, key, directory_sizes[name], directory=name) for who, key, name, _ in rows}
-        return [*directories.values(), *(Holding(*row) for row in self._db.execute(_FILES))]
+        directories = {name: DiskItem(who, key, directory_sizes[name], directory=name) for who, key, name, _ in rows}
+        return [*directories.values(), *(DiskItem(*row) for row in self._db.execute(_FILES))]
 
-    def is_idle(self, holding: Holding) -> bool:
+    def is_idle(self, item: DiskItem) -> bool:
         """Whether no live run and no unsent post can need it."""
-        if holding.directory:
+        if item.directory:
             users = """SELECT 1 FROM runs INDEXED BY live_runs_by_session WHERE ended_at IS NULL AND session = ?1 AND (
                 member IN (SELECT member FROM directories WHERE session = ?1 AND directory = ?2)
                 OR NOT EXISTS (SELECT 1 FROM directories WHERE session = ?1 AND directory = ?2))"""
-            return not self._db.execute(users, (holding.session, holding.directory)).fetchone()
+            return not self._db.execute(users, (item.session, item.directory)).fetchone()
         # A request may hand its files to any of its runs, in other sessions too.
         users = """SELECT 1 FROM runs JOIN requests ON requests.id = request
             WHERE ended_at IS NULL AND runs.member = ?1
@@ -58,10 +58,10 @@ class Holdings:
             UNION ALL SELECT 1 FROM requests JOIN runs ON request = requests.id, json_each(attachments)
             WHERE ended_at IS NULL AND json_extract(value, '$.file') = ?3
             UNION ALL SELECT 1 FROM posts WHERE due IS NOT NULL AND session = ?2"""
-        return not self._db.execute(users, (holding.member, holding.session, holding.file)).fetchone()
+        return not self._db.execute(users, (item.member, item.session, item.file)).fetchone()
 
-    def find_last_run(self, holding: Holding) -> str | None:
+    def find_last_run(self, item: DiskItem) -> str | None:
         """Return the id of its member's last run in its session."""
         query = "SELECT id FROM runs WHERE session = ? AND member = ? ORDER BY seq DESC"
-        row = self._db.execute(query, (holding.session, holding.member)).fetchone()
+        row = self._db.execute(query, (item.session, item.member)).fetchone()
         return str(row[0]) if row else None
