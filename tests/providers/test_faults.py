@@ -1,14 +1,17 @@
 """Provider faults, in every wire format."""
 
 import asyncio
+import json
+import re
 import socket
 import time
+from dataclasses import replace
 from email.utils import formatdate
 
 import pytest
 from pydantic import SecretStr
 
-from tests.providers.caller import HI
+from tests.providers.caller import HI, READ
 from tests.providers.fake_provider import HANG_UP, ErrorResponse, RawResponse
 from tests.providers.scripted_streams import ANTHROPIC, CHAT, RESPONSES, ScriptedAnswer
 from threadcrew.core.errors import ContextOverflow, LimitReached, Outage, RunFailed, Suspended
@@ -130,6 +133,23 @@ async def test_members_get_a_short_reason_and_the_log_gets_the_detail_without_th
         await caller.complete(fallbacks=["p/two"])
     assert str(failure.value) == "The model p/one did not accept the bot's API key. Its fallbacks failed too."
     assert "SECRET account" in caplog.text and "KEY-1" not in caplog.text
+
+
+@pytest.mark.parametrize("escape", [str, json.dumps, lambda text: json.dumps(json.dumps(text))])
+@pytest.mark.parametrize("words", ['my\n"diagnosis" is\tZEBRA, ok', "我的诊断是 ZEBRA 病", "ZEBRA"])
+async def test_the_log_gets_an_errors_cause_without_what_it_quotes_of_the_prompt(caller, server, caplog, words, escape):
+    server.replies = [ErrorResponse(422, f"Input should be a valid list: {escape(words)} (at messages.1)")]
+    with pytest.raises(RunFailed):
+        await caller.complete(Message("user", words))
+    assert re.search(r"Input should be a valid list: \W+ \(at messages.1\)", caplog.text)
+
+
+async def test_a_quote_that_is_cut_short_is_hidden_but_a_tools_name_is_not(caller, server, caplog):
+    server.replies = [ErrorResponse(422, "No sessions_spawn here. input_value='my diagnosis is ZEB...'")]
+    spawn = replace(READ, name="sessions_spawn")
+    with pytest.raises(RunFailed):
+        await caller.complete(Message("user", "my diagnosis is ZEBRA, so use sessions_spawn"), tools=(spawn,))
+    assert "No sessions_spawn here. input_value=" in caplog.text and "ZEB" not in caplog.text
 
 
 @pytest.mark.parametrize(

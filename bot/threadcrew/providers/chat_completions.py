@@ -164,7 +164,7 @@ class ChatReplyParser:
         try:
             return self._add_chunk(_decode_json(event.decode(errors="replace")))
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError) as error:
-            raise ProviderFault(FaultKind.CUT, f"{error!r} in {event[:500]!r}") from error
+            raise ProviderFault(FaultKind.CUT, f"{error!r} in {event[:500].decode(errors='replace')!r}") from error
 
     def finish(self) -> None:
         """Put the tool calls and reasoning in the answer, or raise a fault if the stream did not end well."""

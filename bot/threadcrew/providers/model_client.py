@@ -165,7 +165,7 @@ class ModelClient:
                     endpoint.name, prompt_checksum(request)
                 )
             except ProviderFault as fault:
-                log.warning("%s %s", fault.kind.describe(endpoint.name), redact_keys(str(fault), endpoint.provider))
+                await _log_fault(fault, request)
                 if adjustments.learn_from_fault(request, fault, meter):
                     request, adjusted_for = adjustments.build_request(prompt, meter, search=search), []
                     continue
@@ -181,6 +181,13 @@ class ModelClient:
             else:
                 adjustments.remember_success(prompt, request, adjusted_for)
                 return message
+
+
+async def _log_fault(fault: ProviderFault, request: ModelRequest) -> None:
+    from .prompt_quotes import hide_quotes
+
+    detail = await asyncio.to_thread(hide_quotes, redact_keys(str(fault), request.endpoint.provider), request)
+    log.warning("%s %s", fault.kind.describe(request.endpoint.name), detail)
 
 
 def _is_long(prompt: Prompt) -> bool:

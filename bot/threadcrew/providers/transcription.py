@@ -100,7 +100,7 @@ def _parse_answer(text: str, content_type: str) -> dict[str, Any]:
     except (ValueError, RecursionError):
         answer = {"text": text} if content_type == "text/plain" else None
     if not (isinstance(answer, dict) and isinstance(answer.get("text"), str)):
-        raise ProviderFault(FaultKind.DOWN, text)
+        raise ProviderFault(FaultKind.DOWN, f"a reply of type {content_type} with no text field")
     return answer
 
 
