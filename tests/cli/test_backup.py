@@ -2,10 +2,15 @@ import io
 import sqlite3
 import tarfile
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from tests.core.settings import CHANNEL
+from tests.engine.erasure_checks import files_with
+from tests.engine.harness import ANN, BOB, MOD, Harness
+from threadcrew.engine import background_work
 from threadcrew.store import disk_reserve
 from threadcrew.store.store import open_store
 
@@ -93,6 +98,92 @@ async def test_an_older_home_is_saved_restored_and_read_without_being_migrated(c
         pass
     assert before == restored == await reports()
     assert [code for code, _ in restored] == [0, 0, 0] and "coder" in restored[0][1]
+
+
+@pytest.fixture
+async def bots(tmp_path):
+    """A running bot in `data`, and one for `new` that has yet to be opened."""
+    old, new = Harness(tmp_path / "data"), Harness(tmp_path / "new")
+    await old.open()
+    yield old, new
+    await old.close()
+    await new.close()
+
+
+async def restore_and_start(command, bots, new_home):
+    await bots[0].close()
+    new_home()
+    assert (await command("restore", "b.tar.gz"))[0] == 0
+    await bots[1].open()
+
+
+async def test_a_restore_repeats_later_forgets_before_any_work_resumes(command, bots, new_home, monkeypatch):
+    old, new = bots
+    await old.say("@coder ANNS-WORDS")
+    await old.say("@coder BOBS-HERE", BOB, replace(CHANNEL, channel="20"))
+    await old.say("@reviewer BOBS-THERE", BOB, replace(CHANNEL, channel="60", guild="6"))
+    await command("backup", "b.tar.gz")
+    await old.command("/crew forget")
+    await old.command(f"/crew forget <@{BOB.id}>", MOD)
+    monkeypatch.setattr(background_work, "_BATCH_STEPS", 1)
+    monkeypatch.setattr(background_work, "_PAUSE_SECONDS", 1)  # so that one erasure has to wait for the other
+    await restore_and_start(command, bots, new_home)
+    while new.store.erasures.unfinished():
+        await new.pass_time(1)
+    assert not files_with(new, "ANNS-") and not files_with(new, "BOBS-HERE") and files_with(new, "BOBS-THERE")
+    assert [call.agent for call in new.model.calls] == ["reviewer"] and not new.posts("Erased the")
+
+
+async def test_a_restore_keeps_what_a_member_said_after_a_forget_that_the_backup_has(command, bots, new_home):
+    await bots[0].command("/crew forget")
+    await bots[0].say("@coder ANNS-WORDS")
+    await command("backup", "b.tar.gz")
+    await restore_and_start(command, bots, new_home)
+    assert "ANNS-WORDS" in bots[1].open_calls("coder")[0].text
+
+
+async def test_a_restored_forget_still_waits_where_the_member_is_blocked(command, bots, new_home):
+    old, new = bots
+    await old.say("@coder ANNS-WORDS")
+    await old.command(f"/crew block <@{ANN.id}>", MOD)
+    await command("backup", "b.tar.gz")
+    await old.command("/crew forget")
+    await restore_and_start(command, bots, new_home)
+    assert files_with(new, "ANNS-WORDS")
+    await new.command(f"/crew unblock <@{ANN.id}>", MOD)
+    assert not files_with(new, "ANNS-WORDS")
+
+
+async def test_a_restore_repeats_a_later_opt_out(command, bots, new_home):
+    old, new = bots
+    old.surface.reader.keeps = True
+    await old.say("BOBS-WORDS", BOB)
+    await old.ask("hello")
+    await old.answer("main", "ok")
+    assert files_with(old, "BOBS-WORDS")
+    await command("backup", "b.tar.gz")
+    await old.command("/crew optout", BOB)
+    await restore_and_start(command, bots, new_home)
+    assert BOB.id in new.store.opt_outs and not files_with(new, "BOBS-WORDS")
+
+
+@pytest.mark.parametrize(("old_home", "says"), [((), "are undone"), (("moved",), "when it starts: 1")])
+async def test_a_home_that_was_moved_away_is_named_for_its_forgets(command, bots, tmp_path, old_home, says):
+    await command("backup", "b.tar.gz")
+    await bots[0].command("/crew forget")
+    await bots[0].close()
+    bots[0].home.rename(tmp_path / "moved")
+    assert "is not a home" in (await command("restore", "b.tar.gz", "."))[1]
+    code, output = await command("restore", "b.tar.gz", *old_home)
+    assert code == 0 and says in output
+
+
+async def test_a_damaged_old_home_does_not_stop_a_restore(command, home, new_home):
+    await command("backup", "b.tar.gz")
+    (home / "threadcrew.db").write_text("not a database" * 100)
+    new_home()
+    code, output = await command("restore", "b.tar.gz")
+    assert code == 0 and "are undone. Cannot read" in output
 
 
 async def test_nothing_is_overwritten(command, home, tmp_path):

@@ -54,15 +54,39 @@ def backup(file: Path) -> None:
 
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
-def restore(file: Path) -> None:
-    """Unpack the backup FILE into an empty home."""
+@click.argument("old_home", type=click.Path(exists=True, file_okay=False, path_type=Path), required=False)
+def restore(file: Path, old_home: Path | None) -> None:
+    """Unpack the backup FILE into an empty home.
+
+    Later forgets and opt-outs are carried over from OLD_HOME: by default, the home in which the backup was made.
+    """
     from threadcrew.config.load.environment import find_home, read_environment
     from threadcrew.store.backup_archive import restore_archive
+    from threadcrew.store.database import DATABASE_FILE
 
+    if old_home and not (old_home / DATABASE_FILE).exists():
+        raise CommandError(f"{old_home} is not a home: it has no {DATABASE_FILE}.")
     with explain_errors():
         home = find_home(read_environment())
-        asyncio.run(restore_archive(file, home))
-    click.echo(f"Restored {file} to {home}.\nPut your .env in this folder, then run `threadcrew doctor`.")
+        made_in = asyncio.run(restore_archive(file, home))
+        click.echo(f"Restored {file} to {home}.")
+        click.echo(escape_controls(_carry_over_erasures(old_home or made_in, home)))
+    click.echo("Put your .env in the home, then run `threadcrew doctor`.")
+
+
+def _carry_over_erasures(old_home: Path | None, home: Path) -> str:
+    """Carry the later erasures over, and say how that went. A lost or damaged old home is why people restore."""
+    from threadcrew.store.database import DATABASE_FILE, StoreError
+    from threadcrew.store.later_erasures import carry_over
+
+    undone = "Forgets and opt-outs since the backup are undone."
+    if not (old_home and (old_home / DATABASE_FILE).exists()) or old_home.samefile(home):
+        return f"{undone} If you still have the old home, restore again with `threadcrew restore FILE OLD_HOME`."
+    try:
+        count = asyncio.run(carry_over(old_home, home))
+    except StoreError as error:
+        return f"{undone} {error}"
+    return f"Later forgets and opt-outs in {old_home}, which the bot will repeat when it starts: {count}."
 
 
 def _find_config_files(home: Path) -> set[Path]:

@@ -10,6 +10,7 @@ from threadcrew.store.heartbeat import WRONG_YEAR_SECONDS
 from .crew import Crew
 from .policy import holds
 from .posts import cards
+from .privacy.sessions import kill_own_runs
 from .runs import end, questions, stop
 from .runs.transitions import apply_event
 
@@ -28,6 +29,7 @@ def resume_runs(crew: Crew) -> None:
         crew.down_since = crew.clock.now() - (0 if clock_is_wrong else downtime)
         holds.settle_abandoned_holds(crew)
         stop.finish_interrupted_stop(crew)
+        _kill_runs_being_erased(crew)
         live = store.runs.live()
         for run in live:
             if run.usage.running_since:
@@ -52,6 +54,13 @@ def suspend_runs(crew: Crew) -> None:
         crew.store.heartbeat.beat()
         for run in crew.store.runs.live():
             apply_event(crew, run, RunEvent.RESTART)
+
+
+def _kill_runs_being_erased(crew: Crew) -> None:
+    """Kill the runs of members who are to be erased. A restored backup has them live."""
+    for erasure in crew.store.erasures.unfinished():
+        if not erasure.rows_gone:
+            kill_own_runs(crew, erasure)
 
 
 def _explain_cannot_resume(crew: Crew, run: Run, downtime: float) -> str:

@@ -15,7 +15,7 @@ from .database import DATABASE_FILE, StoreError, lock_home
 from .inspection import check_database, open_read_only
 from .stored_files import list_content_files
 
-_MANIFEST = "threadcrew-backup"  # the first member; it holds the archive's format
+_MANIFEST = "threadcrew-backup"  # the first member; it holds the archive's format, and its comment names the home
 _FORMAT = 1
 _STAGING = ".restoring"
 # A home is still empty with these: our own leftovers, a checkout's example, and what a fresh volume has.
@@ -38,7 +38,7 @@ async def write_archive(target: Path, home: Path, files: Iterable[Path]) -> None
                     async with open_read_only(home / DATABASE_FILE) as db:  # one transaction, which holds up no writer
                         await db.execute("VACUUM INTO ?", (str(members[DATABASE_FILE]),))
                     members |= {file.relative_to(home).as_posix(): file for file in list_content_files(home)}
-                _pack(out, members)
+                _pack(out, members, home)
             out.flush()
             os.fsync(out.fileno())
         except BaseException:
@@ -46,8 +46,8 @@ async def write_archive(target: Path, home: Path, files: Iterable[Path]) -> None
             raise
 
 
-async def restore_archive(source: Path, home: Path) -> None:
-    """Restore a backup into an empty home.
+async def restore_archive(source: Path, home: Path) -> Path | None:
+    """Restore a backup into an empty home, and return the home in which it was made, if it names that.
 
     Nothing reaches its place until the whole archive has been read and checked.
     """
@@ -58,7 +58,7 @@ async def restore_archive(source: Path, home: Path) -> None:
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir()
         try:
-            _unpack(source, staging)
+            made_in = _unpack(source, staging)
             if (staging / DATABASE_FILE).exists():
                 try:
                     await check_database(staging / DATABASE_FILE)
@@ -68,44 +68,49 @@ async def restore_archive(source: Path, home: Path) -> None:
                 entry.rename(home / entry.name)
         finally:
             shutil.rmtree(staging)
+    return made_in
 
 
 def _require_empty(home: Path) -> None:
     if home.exists() and (present := sorted({entry.name for entry in home.iterdir()} - STATELESS_NAMES)):
         raise StoreError(
             f"{home} is not empty: it holds {', '.join(present[:5])}. "
-            "Stop the bot and move that folder away, or point THREADCREW_HOME at a new one."
+            "Stop the bot and point THREADCREW_HOME at a new folder, "
+            "or move this one away and run `threadcrew restore FILE OLD_HOME`."
         )
 
 
-def _pack(out: io.BufferedWriter, members: dict[str, Path]) -> None:
+def _pack(out: io.BufferedWriter, members: dict[str, Path], home: Path) -> None:
     with tarfile.open(fileobj=out, mode="w:gz", compresslevel=6, dereference=True) as archive:
         manifest, text = tarfile.TarInfo(_MANIFEST), f"{_FORMAT}\n".encode()
-        manifest.size = len(text)
+        manifest.size, manifest.pax_headers = len(text), {"comment": str(home.absolute())}
         archive.addfile(manifest, io.BytesIO(text))
         for name, file in members.items():
             with suppress(FileNotFoundError):  # the running bot has erased it meanwhile
                 archive.add(file, name, recursive=False)
 
 
-def _unpack(source: Path, folder: Path) -> None:
+def _unpack(source: Path, folder: Path) -> Path | None:
     try:
         with gzip.open(source) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
-            _check_manifest(archive, source)
+            made_in = _read_manifest(archive, source)
             while member := archive.next():
                 _extract(archive, member, folder)
             while stream.read(2**20):  # gzip checks its sum only at the very end
                 pass
     except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error, ValueError) as error:
         raise StoreError(f"{source} is damaged, or is not a threadcrew backup: {error}.") from None
+    return made_in
 
 
-def _check_manifest(archive: tarfile.TarFile, source: Path) -> None:
+def _read_manifest(archive: tarfile.TarFile, source: Path) -> Path | None:
+    """Check the archive's format, and return the home that it names."""
     first = archive.next()
     if not (first and first.name == _MANIFEST and first.isfile() and (content := archive.extractfile(first))):
         raise ValueError("it has no manifest")
     if int(content.read(20)) > _FORMAT:
         raise StoreError(f"{source} was written by a newer threadcrew. Upgrade threadcrew to restore it.")
+    return Path(home) if (home := first.pax_headers.get("comment")) else None
 
 
 def _extract(archive: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> None:

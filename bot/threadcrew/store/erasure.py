@@ -14,12 +14,13 @@ from typing import Annotated, TypedDict, Unpack
 from threadcrew.core.chat.people import Place
 from threadcrew.core.columns import Column
 from threadcrew.core.records import AskerDirectory, Run, Session
-from threadcrew.core.sources import format_source_id
+from threadcrew.core.sources import SourceKind, format_source_id
 
 from .database import DATABASE_FILE, Database
 from .table import Table
 
 BATCH_ROWS = 50
+OPTED_OUT_KINDS: tuple[SourceKind, ...] = ("message", "quote")  # the words that an opt-out erases
 _BLANK_POST = """'{"text": ""}'"""
 
 MAX_INLINE_VACUUM_BYTES = 2 * 2**20  # rebuilt so quickly that no write need be turned away
@@ -62,7 +63,7 @@ class Erasure:
     id: int = 0
     member: str
     guild: str | None  # None: everywhere
-    asker: str
+    asker: str  # empty when it is repeated after a restore, and nobody is told
     place: Place
     message: str | None = None  # set when the command was typed
     sessions: int = 0  # erased so far
@@ -231,9 +232,9 @@ class Eraser:
     def remove_from_trash(self, directory: str) -> None:
         self._db.execute("DELETE FROM trash WHERE directory = ?", (directory,))
 
-    def mark_forgotten(self, member: str, guild: str) -> None:
+    def mark_forgotten(self, member: str, guild: str, at: float) -> None:
         upsert = "INSERT INTO forgotten VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET at = max(at, excluded.at)"
-        self._db.execute(upsert, (member, guild, self._db.clock.now()))
+        self._db.execute(upsert, (member, guild, at))
 
     def mark_title_erased(self, thread: str) -> None:
         self._db.execute("INSERT INTO erased_titles VALUES (?)", (thread,))

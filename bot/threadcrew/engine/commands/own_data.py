@@ -10,7 +10,7 @@ from threadcrew.core.errors import Unavailable
 from threadcrew.core.i18n import N_, _
 from threadcrew.core.sources import Selection
 from threadcrew.engine.privacy import erasure, tables, words
-from threadcrew.store.erasure import Erasure
+from threadcrew.store.erasure import OPTED_OUT_KINDS, Erasure
 
 from .declaration import Invocation, command, is_moderator, text_reply
 
@@ -65,7 +65,7 @@ def handle_optout(ctx: Invocation) -> Reply:
         store.opt_outs.remove(member)
         return text_reply(_("The agents may read your messages again."))
     store.opt_outs.add(member)
-    words.delete_words(ctx.crew, Selection.of_member(member, kinds=("message", "quote")))
+    words.delete_words(ctx.crew, Selection.of_member(member, kinds=OPTED_OUT_KINDS))
     return text_reply(
         _(
             "Your messages now stay out of every prompt and search, in all servers, unless they address "

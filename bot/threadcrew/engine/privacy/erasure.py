@@ -26,7 +26,7 @@ _WHAT_STAYS = N_("What an agent wrote for another member is that member's and st
 def start_erasure(crew: Crew, erasure: Erasure) -> None:
     """Store the request, kill the member's work and delete the first batch of rows."""
     store = crew.store
-    store.eraser.mark_forgotten(erasure.member, erasure.guild or "*")
+    store.eraser.mark_forgotten(erasure.member, erasure.guild or "*", crew.clock.now())
     if erasure.guild is None:
         erasure.rest_kept_until = _defer_where_blocked(crew, erasure)
     elif overtaken := store.erasures.deferred_by_server(erasure.member).get(erasure.guild):
@@ -110,6 +110,8 @@ def report_finished(crew: Crew, erasure: Erasure) -> None:
     with crew.store.transaction():
         if crew.store.erasures.get(erasure.id):
             crew.store.erasures.remove(erasure)
+            if not erasure.asker:
+                return
             if erasure.sessions or erasure.asker != erasure.member:  # or asking again and again would fill the log
                 audit_log.record(crew, erasure.place, join(": ", [f"<@{erasure.asker}>", done]))
             _reply_to_asker(crew, erasure, join("\n", [done, _WHAT_STAYS, _format_deferral(erasure)]))
@@ -117,7 +119,7 @@ def report_finished(crew: Crew, erasure: Erasure) -> None:
 
 def report_delay(crew: Crew, erasure: Erasure, obstacle: str) -> None:
     """Tell the asker, once, what holds the erasure up."""
-    if not erasure.delay_reported:
+    if erasure.asker and not erasure.delay_reported:
         with crew.store.transaction():
             if crew.store.erasures.get(erasure.id):
                 crew.store.erasures.update(erasure, delay_reported=True)
