@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import errno
+import itertools
 import os
 import subprocess
 
@@ -160,3 +161,35 @@ def test_only_a_group_that_was_handed_to_this_process_alone_is_touched(tmp_path)
     (tmp_path / "cgroup.procs").write_text(f"{os.getpid()}\n")
     assert process.prepare_cgroup(tmp_path) == tmp_path
     assert (tmp_path / "cgroup.subtree_control").read_text() == "+memory"
+
+
+def delete_overtaken(top, position):
+    """Delete a tree, with a second deletion run whole after the system call at `position`. Return whether it ran."""
+    calls = itertools.count()
+
+    def wrap(real):
+        def call(*args, **options):
+            result = real(*args, **options)
+            if next(calls) == position:
+                file_tree.delete_trees(top)
+            return result
+
+        return call
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("stat", "lstat", "listdir", "unlink", "rmdir"):
+            patch.setattr(os, name, wrap(getattr(os, name)))
+        file_tree.delete_trees(top)
+    return next(calls) > position
+
+
+def test_a_deletion_succeeds_wherever_another_overtakes_it(tmp_path):
+    top = tmp_path / "top"
+    for position in itertools.count():
+        (top / "folder").mkdir(parents=True)
+        (top / "folder/file").touch()
+        was_overtaken = delete_overtaken(top, position)
+        assert not top.exists()
+        if not was_overtaken:
+            break
+    assert position > 0
