@@ -1,5 +1,6 @@
 """Runs of an external agent: the engine in this process, and a scripted ACP agent in one of its own."""
 
+import asyncio
 import os
 import re
 import signal
@@ -9,11 +10,13 @@ from pathlib import Path
 import pytest
 
 from tests.acp.harnesses import KEY, Scripted
-from tests.core.settings import THREAD
+from tests.core.settings import CHANNEL, DM, THREAD
+from tests.documents.samples import picture
 from tests.engine.harness import ANN, MOD, OWNER, spawn, tool
 from tests.workdirs.support import eventually
 from threadcrew.acp import acp_process, prompt_exchange
 from threadcrew.config.sections.agents import Acp, AcpLaunch
+from threadcrew.config.sections.discord import Binding
 from threadcrew.config.sections.limits import Limits
 from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.status import Status
@@ -27,9 +30,10 @@ def open_external(harness, tmp_path_factory, monkeypatch):
     """Open the engine with `coder` as an external agent, and return its scripted stand-in."""
     monkeypatch.setattr(acp_process, "_SAVE_SECONDS", 0.05)  # the stand-in saves before it answers
 
-    async def open_(*quirks, launch=None, **fields):
+    async def open_(*quirks, launch=None, coder=None, main=None, **fields):
         scripted = Scripted(tmp_path_factory.mktemp("acp") / "agent", *quirks)
-        await harness.open(agents={"coder": {"acp": AcpLaunch(**scripted.launch | (launch or {}))}}, **fields)
+        coder = {"acp": AcpLaunch(**scripted.launch | (launch or {})), **(coder or {})}
+        await harness.open(agents={"coder": coder, "main": main or {}}, **fields)
         return scripted
 
     return open_
@@ -300,3 +304,92 @@ async def test_a_follow_up_carries_the_transcript_over_if_the_session_is_lost(ha
     await wait_for_post(harness, "ECHO-lost")
     assert "CHATTED-first" in scripted.prompts[-1] and "could not be reloaded" in scripted.prompts[-1]
     assert not harness.posts("REPLAYED")
+
+
+async def test_a_model_can_delegate_to_an_external_agent(harness, open_external):
+    await open_external()
+    await harness.ask("go")
+    await harness.answer("main", spawn("do:echo-tool", runtime="acp"))
+    await harness.answer("main", "STARTED")
+    await wait_for_post(harness, "ECHO-tool")
+    assert not harness.open_calls()
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"), [({"context": "fork"}, "fork"), ({"sandbox": "require"}, "external agent")]
+)
+async def test_a_spawn_that_an_external_agent_cannot_honour_is_refused(harness, open_external, option, cause):
+    await open_external()
+    await harness.ask("go")
+    await harness.answer("main", spawn(runtime="acp", **option))
+    assert cause in harness.results("main")[0] and not harness.run(1)
+
+
+async def test_a_binding_gives_a_channel_to_an_external_agent(harness, open_external):
+    await open_external(bindings=(Binding(type="acp", agentId="coder", match={"peer": {"id": CHANNEL.channel}}),))
+    await harness.ask("do:echo-bound")
+    await wait_for_post(harness, "ECHO-bound")
+    assert not harness.model.calls
+
+
+async def test_each_session_of_an_external_agent_starts_in_a_folder_of_its_own(harness, open_external):
+    scripted = await open_external()
+    for number in (1, 2):
+        await harness.command("/subagents spawn coder do:echo-one")
+        await wait_for_end(harness, number)
+    assert len({start["cwd"] for start in scripted.entries("env")}) == 2
+
+
+async def test_an_external_agents_process_ends_with_its_run(harness, open_external):
+    scripted = await open_external()
+    await harness.say("@coder do:echo-one")
+    assert await wait_for_end(harness) is Status.DONE
+    await eventually(lambda: not scripted.running)
+
+
+async def test_an_external_agent_gets_its_own_variables_and_none_of_the_bots(harness, open_external, monkeypatch):
+    monkeypatch.setenv("DISCORD_BOT_TOKEN", "the-bots")
+    scripted = await open_external()
+    await harness.say("@coder do:echo-one")
+    await wait_for_end(harness)
+    (start,) = scripted.entries("env")
+    assert start["env"]["KEY"] == KEY
+    assert set(start["env"]) <= {"KEY", "PATH", "HOME", "USER", "LANG", "TERM", "PWD", "SHLVL", "_"}
+
+
+async def test_an_external_agent_gets_an_image_in_its_prompt_and_as_a_file(harness, open_external):
+    scripted, image = await open_external(), picture("PNG")
+    harness.surface.download = lambda attachment: asyncio.sleep(0, image)
+    await harness.say("@coder do:echo-one", attachments=(Attachment(name="a.png", url="url", size=len(image)),))
+    await wait_for_end(harness)
+    assert scripted.got("session/prompt")[0]["prompt"][1]["mimeType"] == "image/png"
+    assert Path(scripted.entries("env")[0]["cwd"], "attachments/copy-of-a.png").read_bytes() == image
+
+
+async def test_an_external_agent_is_given_its_persona(harness, open_external, tmp_path_factory):
+    ((workspace := tmp_path_factory.mktemp("workspace")) / "SOUL.md").write_text("THE-SOUL")
+    scripted = await open_external(coder={"workspace": workspace})
+    await harness.say("@coder do:echo-one")
+    await wait_for_end(harness)
+    assert "THE-SOUL" in scripted.prompts[0]
+
+
+async def test_an_external_agent_gets_only_the_memories_that_may_be_shown_here(harness, open_external):
+    scripted = await open_external(coder={"memory_group": "all"}, main={"memory_group": "all"})
+    for place, fact in ((CHANNEL, "Uses WINDOWS"), (DM, "Is UNWELL")):
+        assert "Remembered" in await harness.command(f"/memory add {fact}", ANN, place)
+    await harness.say("@coder do:echo-one")
+    await wait_for_end(harness)
+    assert "WINDOWS" in scripted.prompts[0] and "UNWELL" not in scripted.prompts[0]
+
+
+async def test_an_external_agent_is_told_of_a_shared_folder_and_starts_outside_it(
+    harness, open_external, tmp_path_factory
+):
+    shared = tmp_path_factory.mktemp("shared")
+    scripted = await open_external(coder={"shared_folder": shared}, main={"cwd": shared})
+    await harness.say("go", mentions_bot=True, attachments=(SETTINGS_FILE,))
+    await harness.until_called("main")
+    await harness.answer("main", spawn("do:echo-one", files=[]))
+    await wait_for_end(harness)
+    assert str(shared) in scripted.prompts[0] and not read_start_folder(scripted) and not any(shared.iterdir())

@@ -27,7 +27,6 @@ async def test_a_cards_buttons_and_form_work_across_restarts(crew):
     assert "Killed 1 run" in await private_reply(crew, await crew.menu(crew.moderator, card, "Kill this run"))
     notice = await crew.button("Continue")
     gate.open()
-    assert "only a moderator" in await private_reply(crew, await crew.click(crew.member, notice, "Continue"))
     await crew.click(crew.moderator, notice, "Continue")
     await crew.once("RESULT", crew.general)
 

@@ -1,25 +1,21 @@
-from tests.rig import Tool
 from threadcrew.config.settings import DocumentRoot
 from threadcrew.search import indexer
 
 
 def main(prompt):
-    if "remember" in prompt.fresh and not prompt.results:
-        return Tool("memory_save", {"text": "Is called SECRETNAME"})
     return "ANSWER: https://example.org/docs/proxy.md." if "ZEBRA_PROXY" in prompt.everything else "NOTED"
 
 
-async def test_a_help_desk_answers_from_the_documents_and_a_memory_stays_in_its_dm(crew, tmp_path):
+async def test_a_help_desk_answers_from_the_documents(crew, tmp_path):
     (docs := tmp_path / "handbook").mkdir()
     (docs / "proxy.md").write_text("# Proxies\n\nSet ZEBRA_PROXY.")
-    role, dm = crew.guild.add_role("helpers", []), crew.guild.dm_with(crew.member)
+    role = crew.guild.add_role("helpers", [])
     posts = (("Help", crew.member), ("Behind a proxy", crew.other))
     post, missed = (crew.guild.add_thread(crew.forum, name, who) for name, who in posts)
     crew.say(crew.other, missed, "Asked while the bot was away")
     crew.say(crew.other, missed, "And a second message")
     crew.state.channel(missed)["message_count"] = 1
     crew.config["memory"] = {"search": {"extraPaths": [{"path": str(docs), "url": "https://example.org/docs"}]}}
-    crew.discord["dmPolicy"] = "open"
     crew.discord["guilds"][crew.guild.id]["channels"] = {crew.forum: {"helpdesk": {"escalateTo": role}}}
     await indexer.update_index(
         crew.database.parent, [DocumentRoot(docs)]
@@ -27,14 +23,9 @@ async def test_a_help_desk_answers_from_the_documents_and_a_memory_stays_in_its_
     await crew.start(main=main)
     await crew.until(lambda: crew.shown("📚", missed))
 
-    crew.say(crew.member, dm, "remember my name")
-    assert "-# 🧠 Remembered: Is called SECRETNAME" in (await crew.sees("NOTED", dm)).text
-    assert "SECRETNAME" in (await crew.command(crew.member, dm, "memory list")).text
-
     crew.say(crew.member, post, "What do I do?", files={"out.log": b"step 1\n" * 200 + b"Error: no proxy\n"})
     answer = await crew.sees("ANSWER", post)
     assert answer.text.endswith("📚 [Proxies](https://example.org/docs/proxy.md)")
     assert "handbook/proxy.md | Proxies\n" in crew.model.prompts[-1].everything
-    assert "SECRETNAME" not in crew.model.prompts[-1].everything
     await crew.click(crew.member, answer, "Ask a human")
     assert (await crew.sees("a human's help", post)).pinged == {role}

@@ -1,6 +1,6 @@
 """Faults that people who run chat agents know well."""
 
-from tests.rig import YIELD, Failure, Fault, Gate, Stream, carrying, spawn, steps
+from tests.rig import YIELD, Fault, Gate, Stream, carrying, spawn, steps
 
 
 async def test_a_parent_wakes_for_a_threaded_child_through_a_reconnect_which_doubles_no_answer(crew):
@@ -34,18 +34,6 @@ async def test_a_second_account_keeps_its_agent_and_its_name_through_commands_an
     await crew.sees("bot account")
     assert {post.data.get("application_id") or post.data["author"]["id"] for post in crew.shown()} == {second}
     assert not crew.model.of("main")
-
-
-async def test_work_that_was_cut_short_or_never_began_is_not_called_done(crew):
-    await crew.start(coder=steps(Stream("halfway, continuing")), reviewer=steps(Failure(400, "SECRET-BODY")))
-    await crew.delegate("job")
-    await crew.delegate("job", agent="reviewer")
-    await crew.calls("coder")
-    await crew.sees("failed")
-    await crew.quiet()
-    await crew.command(crew.moderator, crew.staff, "crew limit", name="maxRunSeconds", value=1)
-    assert "timed out" in (await crew.once("halfway")).text
-    assert crew.shown("failed") and not (crew.shown("done") or crew.shown("running") or crew.shown("SECRET-BODY"))
 
 
 async def test_stop_after_a_restart_ends_the_turn_its_child_the_draft_and_the_typing(crew):

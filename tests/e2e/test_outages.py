@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rig import PRIVATE_THREAD, YIELD, Failure, Fault, Gate, bits, carrying, spawn, steps
+from tests.rig import PRIVATE_THREAD, YIELD, Fault, Gate, bits, carrying, spawn, steps
 
 
 async def test_children_and_their_waiting_parent_resume_after_kill_9(crew):
@@ -74,14 +74,6 @@ async def test_without_webhooks_the_child_still_speaks_in_its_thread(crew):
     await crew.start(coder=steps("RESULT"))
     await crew.delegate("a very long task " * 20, thread=True)
     assert "coder" in (await crew.once("RESULT", await crew.thread())).text.lower()
-
-
-async def test_a_dead_model_falls_back(crew):
-    crew.agents["reviewer"]["model"] = {"primary": "rig/reviewer", "fallbacks": ["rig/big"]}
-    await crew.start(reviewer=steps(Failure(404)), big=steps("FALLBACK"))
-    await crew.delegate("job", agent="reviewer")
-    await crew.once("FALLBACK")
-    assert not [post for post in crew.shown() if "failed" in post.text.lower()]
 
 
 async def test_sigterm_exits_cleanly_and_loses_nothing(crew):

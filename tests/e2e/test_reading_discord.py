@@ -55,16 +55,11 @@ async def test_reading_pages_by_time_and_id_and_keeps_to_the_audience(crew):
     link = f"https://discord.com/channels/{guild.id}/{crew.dev}/{logged.id}"
     assert link in rest and "THE-TRACE" in await message(member, crew.general, channelId=link)
 
-    closed = {
-        await message(moderator, crew.general, channelId=each) for each in (crew.staff, adult, private, "1", "no")
-    }
+    closed = {await message(moderator, crew.general, channelId=each) for each in (crew.staff, adult, private, "1")}
     assert len(closed) == 1 and "SECRET" not in closed.pop()
-    assert "THE-SECRET" in await message(moderator, crew.staff)
     assert "note-129" in await message(moderator, private, channelId="dev")
-    assert "THE-SECRET" in await message(moderator, guild.dm_with(moderator), channelId="staff")
     assert "THE-SECRET" not in await message(member, guild.dm_with(member), channelId="staff")
     assert "THE-SECRET" in await message(moderator, guild.dm_with(moderator), "search", query="THE-SECRET")
-    assert "SECRET" not in await message(member, guild.dm_with(member), "search", query="THE-SECRET")
 
     crew.forward(member, crew.general, logged)
     assert "member: [forwarded] for" in await message(member, crew.general)

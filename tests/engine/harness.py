@@ -105,6 +105,7 @@ class ModelCall:
     prompt: Prompt
     meter: object
     reply: asyncio.Future
+    fallbacks: tuple = ()
 
     @property
     def text(self):
@@ -138,7 +139,8 @@ class FakeModel:
     async def complete(self, agent, model, prompt, meter):
         hold = await meter.reserve(models.CostQuote(model.primary, USAGE, lambda: USAGE))
         run = asyncio.current_task().get_name().removeprefix("run ")
-        self.calls.append(call := ModelCall(run, agent.id, model.primary, prompt, hold, asyncio.Future()))
+        call = ModelCall(run, agent.id, model.primary, prompt, hold, asyncio.Future(), model.fallbacks)
+        self.calls.append(call)
         self.called.set()
         try:
             return await call.reply

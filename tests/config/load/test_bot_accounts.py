@@ -112,3 +112,10 @@ def test_the_owners_servers_are_spoken_of_only_where_they_are_what_is_served(con
     notes = config_folder.load({"channels": channels, "gateway": {"port": 1}}).notes
     assert [note.key for note in notes if note.warn] == warned
     assert any(note.key == "channels.discord.guilds" for note in notes) == owners
+
+
+def test_an_acp_binding_leads_to_an_external_agent(config_folder):
+    agents = [{"id": "main"}, {"id": "coder", "runtime": {"type": "acp", "acp": {"agent": "codex"}}}]
+    binding = {"type": "acp", "agentId": "coder", "match": {"peer": {"kind": "channel", "id": "10"}}}
+    (loaded,) = config_folder.settings({"agents": {"list": agents}, "bindings": [binding]}).bindings
+    assert (loaded.agent_id, loaded.match.peer.id) == ("coder", "10")

@@ -107,3 +107,9 @@ def test_openclaws_spellings_work_once_there_is_a_port(config_folder):
 )
 def test_a_mistake_is_named(config_folder, config, cause):
     assert cause in config_folder.error(config)
+
+
+def test_the_home_the_config_and_each_agents_folders_are_private(config_folder, tmp_path):
+    entry = {"id": "main", "workspace": str(tmp_path / "persona"), "agentDir": str(tmp_path / "keys")}
+    private = config_folder.settings({"agents": {"list": [entry]}}).private_paths
+    assert {tmp_path / name for name in ("home", "conf/threadcrew.json5", "persona", "keys")} <= set(private)

@@ -36,3 +36,8 @@ def test_an_empty_allow_gives_only_what_also_allow_adds(config_folder, key):
     assert offered({}) == ["read", "exec"]
     assert offered({"allow": []}) == []
     assert offered({"allow": [], "alsoAllow": ["read"]}) == ["read"]
+
+
+def test_a_rule_may_name_an_mcp_servers_tool(config_folder):
+    config = {"mcp": {"servers": {"ref": {"command": "server"}}}, "tools": {"deny": ["ref__get-env"]}}
+    assert list(config_folder.settings(config).tools.deny) == ["ref__get-env"]

@@ -1,4 +1,4 @@
-"""The bot collects cycles rarely, so what a run has loaded must go when its task does."""
+"""What a run's host gives the model, and that what it has loaded goes when its task does."""
 
 import gc
 
@@ -6,12 +6,14 @@ import pytest
 
 from tests.engine.harness import spawn, tool, yield_turn
 from threadcrew.config.sections.agents import Subagents
+from threadcrew.config.sections.models import ModelChoice
 from threadcrew.core.errors import RunFailed
 from threadcrew.engine.agent.context_window import ContextWindow
 
 
 @pytest.fixture
 def windows_in_memory():
+    """The bot collects cycles rarely, so count without the collector."""
     gc.collect()
     gc.freeze()
     gc.disable()
@@ -48,3 +50,10 @@ async def test_a_lead_is_told_which_of_its_agents_can_delegate(harness, depth, t
     await harness.open(agents={"coder": {"subagents": Subagents(allowAgents=["reviewer"], maxSpawnDepth=depth)}})
     await harness.ask("go")
     assert told in harness.open_calls()[0].prompt.system
+
+
+async def test_a_model_call_carries_the_agents_fallbacks(harness):
+    model = ModelChoice(primary="p/coder", fallbacks=["p/spare"])
+    await harness.open(agents={"coder": {"model": model}})
+    await harness.say("@coder job")
+    assert harness.open_calls()[0].fallbacks == model.fallbacks

@@ -3,7 +3,9 @@
 import re
 from dataclasses import replace
 
-from tests.core.settings import CHANNEL, THREAD
+import pytest
+
+from tests.core.settings import CHANNEL, DM, THREAD
 from tests.engine.harness import BOB, MOD, tool
 from threadcrew.config.sections.discord import Account
 from threadcrew.core.surface import ChannelInfo, MessageHits
@@ -89,3 +91,37 @@ async def test_a_search_says_how_many_channels_it_left_out(harness):
     await open_with_news(harness)
     await harness.answer("main", tool("message", action="search", query="zebra"))
     assert harness.results("main") == ["No messages.\nNot searched: 1 channel whose messages may not be shown here."]
+
+
+async def ask_about_hidden_news(harness, member, place):
+    """Only the moderator can view the news."""
+
+    async def search(place, query):
+        return MessageHits([(NEWS, message) for message in harness.surface.reader.said[NEWS.channel]])
+
+    harness.surface.reader.keeps, harness.surface.reader.search = True, search
+    await harness.open()
+    harness.surface.directory.restrict(NEWS.channel, MOD.id)
+    await harness.say("THE-SECRET", MOD, NEWS)
+    await harness.ask("look", member, place)
+
+
+async def test_a_closed_place_is_refused_like_one_that_does_not_exist(harness):
+    await ask_about_hidden_news(harness, MOD, CHANNEL)
+    (refusal,) = {await read(harness, channelId=channel) for channel in (NEWS.channel, NEWS.name, "1", "no")}
+    assert "SECRET" not in refusal
+
+
+async def test_a_closed_place_can_be_read_from_inside(harness):
+    await ask_about_hidden_news(harness, MOD, NEWS)
+    assert "THE-SECRET" in await read(harness)
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"action": "read", "channelId": NEWS.name}, {"action": "search", "query": "secret"}]
+)
+@pytest.mark.parametrize(("member", "can_view"), [(MOD, True), (BOB, False)])
+async def test_a_dm_reaches_the_channels_that_its_member_can_view(harness, arguments, member, can_view):
+    await ask_about_hidden_news(harness, member, DM)
+    await harness.answer("main", tool("message", **arguments))
+    assert ("THE-SECRET" in harness.results("main")[0]) == can_view

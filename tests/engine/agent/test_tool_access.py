@@ -78,3 +78,18 @@ async def test_a_malformed_call_gets_an_error_and_the_run_goes_on(harness, folde
     (result,) = await call_tools(harness, call)
     await harness.answer("coder", "RESULT")
     assert cause in result and harness.posts("RESULT")
+
+
+@pytest.mark.parametrize("path", ["config.json5", "main/SOUL.md"])
+async def test_a_cwd_that_holds_everything_still_hides_secret_files_and_other_workspaces(
+    harness, tmp_path_factory, path
+):
+    folder = tmp_path_factory.mktemp("everything")
+    (folder / "main").mkdir()
+    for name in ("open.txt", path):
+        (folder / name).write_text("CONTENT")
+    agents = {"main": {"workspace": folder / "main"}, "coder": {"cwd": folder}}
+    await harness.open(agents=agents, secret_files=(folder / "config.json5",))
+    await harness.command("/subagents spawn coder job")
+    opened, hidden = await call_tools(harness, tool("read", path="open.txt"), tool("read", path=path))
+    assert "CONTENT" in opened and "outside the working directory" in hidden

@@ -101,3 +101,13 @@ async def test_the_allowlist_covers_every_way_in(harness, way, text, place):
     await harness.command("/focus 1", ANN, THREAD)
     await getattr(harness, way)(text, BOB, place)
     assert len(harness.model.calls) == 1
+
+
+@pytest.mark.parametrize(("member", "kills"), [(BOB, False), (ANN, True), (MOD, True)])
+async def test_the_kill_button_works_only_for_the_requester_and_moderators(harness, later, member, kills):
+    await harness.open()
+    await harness.command("/subagents spawn coder job --thread")
+    await later(10)
+    kill = next(each for post in harness.posts() for row in post.buttons for each in row if each.label == "Kill")
+    await harness.command(kill, member)
+    assert harness.model.calls[0].reply.cancelled() == kills

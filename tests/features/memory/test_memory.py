@@ -259,3 +259,8 @@ async def test_whoever_saves_a_server_memory_is_told_which_channels_it_will_not_
     await using(harness, tool("memory_save", text="We use tabs", scope="server"), member=MOD, place=STAFF)
     assert harness.posts(unreached, STAFF.channel)
     assert "will not reach" not in await harness.command("/memory add We like tea --scope server", MOD)
+
+
+async def test_what_an_agent_saves_in_a_dm_is_listed_there(harness):
+    await using(harness, tool("memory_save", text="Is called SECRETNAME"), place=DM)
+    assert "SECRETNAME" in await harness.command("/memory list", ANN, DM)
