@@ -2,6 +2,7 @@
 
 A remark is left out only where something later takes its place: a text that repeats it, or, if it is short, a look-up
 or a full report. Wording plays no part. In doubt it is posted, as a needless line costs less than a lost answer.
+Form alone cannot tell "It is Paris." from "Let me look.", so the prompts ask for the whole answer in the last message.
 """
 
 import re
@@ -27,6 +28,7 @@ _MUCH_LONGER = 3.5
 _RESTATED_SHARE = 0.6
 _NUMBER = re.compile(r"\d")
 _WORD = re.compile(rf"[^\W{UNSPACED_LETTERS}]{{4,}}|\d+")
+_ONE_WORD = re.compile(rf"\W*(?:[^\s{UNSPACED_LETTERS}]+|[{UNSPACED_LETTERS}]{{1,3}}\W*)")
 _LETTER_PAIR = re.compile(rf"(?=([{UNSPACED_LETTERS}]{{2}}))")
 
 
@@ -129,6 +131,8 @@ def _is_narration(remark: Remark, last: str) -> bool:
         return size < _SENTENCE_BYTES and last_size >= _PARAGRAPH_BYTES
     if remark.text.endswith((":", "：", "…", "...")):  # it leads on to the call
         return size < 2 * _PARAGRAPH_BYTES
+    if last and size < _SENTENCE_BYTES and _ONE_WORD.fullmatch(remark.text):  # no sentence about what comes next
+        return last_size >= _PARAGRAPH_BYTES
     if last_size >= _SENTENCE_BYTES or _NUMBER.search(last):
         return size < _PARAGRAPH_BYTES
     # So short a last message may only close the matter, and cannot stand for a figure or for a much longer text.
