@@ -146,3 +146,49 @@ async def test_a_turn_that_is_kept_from_the_last_slot_does_not_hold_up_its_chann
     while calls := harness.open_calls():
         await harness.answer(calls[0], "ANSWER")
     assert len(harness.posts("ANSWER")) == 5 and harness.crew.scheduler.is_idle
+
+
+async def fill_slots(harness, members):
+    await harness.open(max_concurrent_turns=len(members))
+    for number, member in enumerate(members):
+        await harness.ask("hard", member, channel(number))
+
+
+@pytest.mark.parametrize("is_first_held_back", [False, True])
+async def test_whoever_holds_most_gives_way_when_no_turn_ends_and_loses_no_request(harness, is_first_held_back):
+    await fill_slots(harness, [ANN, ANN, ANN, MOD])
+    if is_first_held_back:
+        await harness.ask("one more", ANN, channel(9))
+        await harness.pass_time(60)
+    await harness.ask("hello", BOB)
+    await harness.pass_time(5)
+    assert members_at_work(harness) == [ANN.id, ANN.id, MOD.id, BOB.id]
+    while calls := harness.open_calls():
+        await harness.answer(calls[0], "ANSWER")
+    assert len(harness.posts("ANSWER")) == 5 + is_first_held_back and harness.crew.scheduler.is_idle
+
+
+async def test_a_slot_is_taken_back_for_a_member_although_one_is_free_for_another_server(harness):
+    harness.surface.directory.known["99"] = channel(99, guild="6")
+    await fill_slots(harness, [ANN, ANN, MOD, BOB])
+    assert BOB.id not in members_at_work(harness)
+    await harness.pass_time(5)
+    assert members_at_work(harness) == [ANN.id, MOD.id, BOB.id]
+
+
+@pytest.mark.parametrize(("holders", "waits"), [([ANN, MOD], BOB), ([ANN, ANN, ANN, MOD], MOD)])
+async def test_no_slot_is_taken_from_a_member_with_one_or_for_a_member_with_one(harness, holders, waits):
+    await fill_slots(harness, holders)
+    await harness.ask("hello", waits)
+    await harness.pass_time(60)
+    assert harness.open_calls() == harness.model.calls and len(harness.model.calls) == len(holders)
+
+
+async def test_no_slot_is_taken_back_while_the_queue_moves(harness):
+    await fill_slots(harness, [ANN, ANN, ANN, MOD])
+    await harness.ask("hello", BOB)
+    await harness.ask("hello", Member(id="9", name="cat"), channel(9))
+    await harness.pass_time(4)
+    await harness.answer(harness.open_calls()[-1], "ANSWER")
+    await harness.pass_time(4)
+    assert members_at_work(harness) == [ANN.id] * 3 + [BOB.id]

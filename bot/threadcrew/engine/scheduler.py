@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from threadcrew.config.settings import Settings
+from threadcrew.core.clock import Alarm
 from threadcrew.core.policy.lane import Holder, Lane
 from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import Status
 from threadcrew.store.store import Store
 
 _TURNS_IN_ORDER = 2  # a member with more of them queued lets the others go first
+_STUCK_SECONDS = 5  # with no slot coming free. A turn has no time limit, so it cannot be waited out
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +43,10 @@ class ActiveRun:
         finally:
             self.settings_listeners.remove(listener)
 
+    def cancel_model_call(self) -> None:
+        if self.model_call and not self.model_call.expired():
+            self.model_call.reschedule(0)
+
 
 class Scheduler:
     """Starts and cancels the tasks of runs. Changes take effect once the transaction that asks for them commits."""
@@ -58,6 +64,7 @@ class Scheduler:
         self._external = Lane(settings.acp.max_concurrent_sessions, list_servers)
         self._active: dict[str, ActiveRun] = {}
         self._halted: dict[str, ActiveRun] = {}
+        self._stuck_alarm: Alarm | None = None
         self._closed = False
 
     def apply_settings(self, settings: Settings) -> None:
@@ -129,6 +136,7 @@ class Scheduler:
 
     async def close(self, timeout: float) -> None:
         self._closed = True
+        self._cancel_stuck_alarm()
         if tasks := [active.task for active in self._active.values() if active.task]:
             for task in tasks:
                 task.cancel()
@@ -192,6 +200,33 @@ class Scheduler:
             if active.task is None:
                 active.task = asyncio.create_task(self._work(active), name=f"run {active.run}")
                 active.task.add_done_callback(partial(self._handle_task_end, session))
+            if lane is self._turns:
+                self._cancel_stuck_alarm()
+        if lane is self._turns and lane and not (self._stuck_alarm or self._closed):
+            self._stuck_alarm = self._store.clock.call_later(_STUCK_SECONDS, self._take_slot_back)
+
+    def _cancel_stuck_alarm(self) -> None:
+        if self._stuck_alarm:
+            self._stuck_alarm.cancel()
+            self._stuck_alarm = None
+
+    def _take_slot_back(self) -> None:
+        """Take a turn's slot from whoever holds most, for someone who holds none.
+
+        The turn that loses least gives way. It asks for a slot again before its next model call, and then goes on.
+        """
+        self._stuck_alarm = None
+        if (party := self._turns.find_who_gives_way()) is None:
+            return
+        held = {
+            session: active
+            for session, active in self._active.items()
+            if active.lane is self._turns and active.holder.party == party and active.has_slot.is_set()
+        }
+        session = min(reversed(held), key=lambda key: (bool(held[key].model_call), len(held[key].streamed)))
+        self._leave_lane(session, held[session])
+        held[session].cancel_model_call()
+        self._fill_slots(self._turns)
 
     def _leave_lane(self, session: str, active: ActiveRun) -> None:
         """Give back the run's slot, or its place in the queue for one."""
@@ -219,5 +254,5 @@ class Scheduler:
         self._start_next(run.session)
 
     def _interrupt(self, run: Run) -> None:
-        if (active := self.find_active(run)) and active.model_call and not active.model_call.expired():
-            active.model_call.reschedule(0)
+        if active := self.find_active(run):
+            active.cancel_model_call()

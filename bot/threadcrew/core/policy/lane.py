@@ -81,6 +81,13 @@ class Lane:
         used = self._by_server.total()
         return bool(self._by_party[holder.party]) and not self._may_take(holder, used, self._list_some_servers())
 
+    def find_who_gives_way(self) -> str | None:
+        """Return the party with most slots, if it has several, and a party that has none is queued."""
+        if self._by_party and not all(self._by_party[holder.party] for holder in self._queues):
+            most = shares.rank_holders(self._by_party)[0]
+            return most if self._by_party[most] > 1 else None
+        return None
+
     def position(self, holder: Holder, ticket: str) -> int:
         """Return the ticket's place in the queue, counted from 1, if all take turns and nobody else joins."""
         rounds = list(self._queues[holder]).index(ticket)
