@@ -20,6 +20,11 @@ is_typed_command, parse_typed = (
     [
         ('"sort this" --model m --thinking high --thread', {"model": "m", "thinking": "high", "thread": True}),
         ("“sort this” —model m –thinking=low", {"model": "m", "thinking": "low"}),
+        ("整理——thread", {"task": "整理", "thread": True}),
+        ("整理。——thread——timeout 30", {"task": "整理。", "thread": True, "timeout": 30}),
+        ("「整理——thread」——model m", {"task": "整理——thread", "model": "m"}),
+        ("整理——Python 的", {"task": "整理——Python 的"}),
+        ("sort this—thread by thread", {"task": "sort this—thread by thread"}),
         ("--thread sort this --timeout 30", {"thread": True, "timeout": 30}),
         (
             'sort this --name "my run" --thread false --context fork',

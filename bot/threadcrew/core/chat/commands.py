@@ -21,7 +21,11 @@ _IN_QUOTES = "|".join(rf"{opening}[\s\S]*?[{closing}]" for opening, closing in _
 _QUOTED = rf"(?:{_IN_QUOTES})(?=[\s{UNSPACED_LETTERS}]|$)"
 _WORD = re.compile(rf"\s*({_QUOTED}|\S+)")
 _DASHES = "(?:--|[—–]{1,2})"  # phones join two hyphens into a dash, and an IME types its dash twice
-_FLAG = re.compile(rf"{CODE_PATTERN}|(?<!\S)(?:{_QUOTED})|(?<!\S){_DASHES}(?P<flag>[A-Za-z][\w-]*)=?")
+_FLAG = re.compile(
+    rf"{CODE_PATTERN}|(?<!\S)(?:{_IN_QUOTES})(?=[\s{UNSPACED_LETTERS}]|$|{_DASHES})"
+    rf"|(?:(?<!\S)|(?P<joined>(?=——)|(?<=[{UNSPACED_LETTERS}])))"
+    rf"{_DASHES}(?P<flag>[A-Za-z][\w-]*)=?"
+)
 _SWITCH = re.compile(rf"\s*(true|false|yes|no)(?=\s*$|\s+{_DASHES})", re.IGNORECASE)
 _COMMAND_NAME = re.compile(r"\s*/([A-Za-z]+)(?:\s+|$)")
 _MENTIONS = {"member": re.compile(r"<@!?(\d+)>"), "channel": re.compile(r"<#(\d+)>")}
@@ -275,6 +279,8 @@ def _extract_flags(text: str, known: dict[str, Option]) -> tuple[str, dict[str, 
             continue
         name = match["flag"].lower()
         if name not in known:
+            if match["joined"] is not None:  # Chinese prose puts no space before its dash
+                continue
             valid = (
                 _("The flags are {names}.", names=", ".join(f"`--{flag}`" for flag in known))
                 if known
