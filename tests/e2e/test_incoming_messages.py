@@ -237,6 +237,26 @@ async def test_what_was_missed_is_answered_once_in_order_and_with_the_askers_rol
     assert len(answers(crew)) == 10
 
 
+async def test_a_first_mention_in_a_channel_is_caught_up_on_and_costs_few_calls(crew):
+    closed, quiet = crew.guild.add_channel("closed"), crew.guild.add_channel("quiet")
+    thread = crew.guild.add_thread(crew.dev, "side", crew.member)
+    crew.discord["guilds"][crew.guild.id]["channels"] = {"*": {}, closed: {"enabled": False}}
+    crew.ask(crew.member, quiet, "EARLY")
+    crew.ask(crew.member, crew.general, "EARLY")
+    await crew.start(main=echo)
+    await crew.quiet()
+    await crew.crash()
+    crew.say(crew.other, crew.general, "chatter")
+    for channel in (closed, crew.general, thread):
+        crew.ask(crew.member, channel, "FIRST")
+    await crew.start()
+    await crew.until(lambda: answers(crew, crew.general) and answers(crew, thread))
+    await crew.quiet()
+    assert answers(crew) == ["FIRST"] * 2
+    needless = (f"{closed}/messages", f"{quiet}/messages", f"members/{crew.other}")
+    assert not [call.path for call in crew.rest.calls if call.path.endswith(needless)]
+
+
 async def test_whoever_asked_early_in_a_long_downtime_is_told_once_to_ask_again(crew):
     await crew.start(main=echo)
     crew.ask(crew.member, crew.general, "SERVED", ago=9 * HOUR)

@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING
 import discord
 
 from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage
+from threadcrew.core.chat.people import AUTOMATION_ID, Member
 from threadcrew.core.chat.posts import Envelope
 from threadcrew.core.i18n import N_
+from threadcrew.core.policy import access
 
 from . import message_parser
 from .bot import CALL_ERRORS, CrewBot, find_member
@@ -32,6 +34,7 @@ _OLD_MESSAGES = 300  # of one channel, among which requests that are too old to 
 _TOO_OLD = N_("The bot was offline, and does not act on messages that are over an hour old. Please ask again.")
 _REMEMBERED_EDITS = 1000
 _ARCHIVED_THREADS, _ARCHIVED_SERVED_SECONDS = 100, 2 * 86400  # each costs a call at every start
+_ANYONE = Member(id=AUTOMATION_ID, name="")  # whom no list of users or roles keeps out
 _MESSAGE_CHANNEL_TYPES = (discord.TextChannel, discord.Thread, discord.VoiceChannel, discord.StageChannel)
 
 log = logging.getLogger(__name__)
@@ -43,6 +46,7 @@ class _ChannelState:
     caught_up: bool = False
     missed_after: int = 0  # where a catch-up that failed goes on
     is_new_post: bool = False  # it is read from its first message, however old that is
+    only_requests: bool = False  # other talk is skipped, since each author costs a call
     last_seen: int = 0
     unread: set[int] = field(default_factory=set)  # new messages that wait their turn, or are being tried again
 
@@ -163,13 +167,36 @@ class MessageListener:
         return post if post and str(self._bot.user_id) in post.mentioned else None
 
     async def catch_up_on_server(self, guild: discord.Guild) -> None:
-        """Read what was missed in a server's served channels, and in unanswered posts that need no mention."""
-        await self._catch_up_where_behind([*guild.channels, *guild.threads])
-        earliest = _earliest_id()
+        """Read what was missed in a server's channels and threads, and in unanswered posts that need no mention."""
+        channels, earliest = [*guild.channels, *guild.threads], _earliest_id()
         if guild.id not in self._servers_read:
             earliest = self._find_gap_start(self._get_downtime_id())
         self._servers_read.add(guild.id)
-        await self._catch_up_on([post for post in guild.threads if await self._is_unanswered_post(post, earliest)])
+        behind = self._list_behind(channels)
+        behind += [post for post in guild.threads if await self._is_unanswered_post(post, earliest)]
+        behind += await self._list_first_used(guild, set(channels) - set(behind))
+        await self._catch_up_on(behind)
+
+    async def _list_first_used(self, guild: discord.Guild, channels: Iterable[object]) -> list["MessageableChannel"]:
+        """List the channels that the bot may serve but never has, and in which someone wrote during the gap."""
+        if (me := guild.me) is None:
+            return []
+        joined = discord.utils.time_snowflake(me.joined_at) if me.joined_at else 0
+        after = max(self._heard_before_gap or self._get_downtime_id(), joined, _earliest_id(_POST_WINDOW))
+        found: list[MessageableChannel] = []
+        for channel in channels:
+            if not isinstance(channel, _MESSAGE_CHANNEL_TYPES) or (channel.last_message_id or 0) <= after:
+                continue
+            with suppress(discord.ClientException):  # a thread whose parent is unknown
+                if self._last_read_id(channel.id) or not channel.permissions_for(me).read_message_history:
+                    continue
+                place = await self._bot.get_place(channel.id, guild.id, channel)
+                if grant := access.find_grant(self._engine.settings.accounts[place.account], place, _ANYONE):
+                    state = self._channels[channel.id]
+                    state.caught_up, state.only_requests = False, grant.require_mention
+                    state.missed_after = state.missed_after or after
+                    found.append(channel)
+        return found
 
     def _get_downtime_id(self) -> int:
         return discord.utils.time_snowflake(datetime.fromtimestamp(self._engine.get_downtime_start(), UTC))
@@ -199,10 +226,11 @@ class MessageListener:
         for thread in unlisted[:_ARCHIVED_THREADS]:
             with suppress(*CALL_ERRORS):
                 found.append(await self._bot.fetch_channel(thread))
-        await self._catch_up_where_behind(found)
+        await self._catch_up_on(self._list_behind(found))
 
-    async def _catch_up_where_behind(self, channels: Iterable[object]) -> None:
-        earliest, behind = self._find_gap_start(), []
+    def _list_behind(self, channels: Iterable[object]) -> list["MessageableChannel"]:
+        """List the served channels that have unread messages."""
+        earliest, behind = self._find_gap_start(), list["MessageableChannel"]()
         for channel in channels:
             if isinstance(channel, _MESSAGE_CHANNEL_TYPES) and (cursor := self._last_read_id(channel.id)):
                 state = self._channels[channel.id]
@@ -210,7 +238,7 @@ class MessageListener:
                     behind.append(channel)
                 else:
                     state.caught_up = True
-        await self._catch_up_on(behind)
+        return behind
 
     async def catch_up_on_dms(self) -> None:
         await self._catch_up_on(
@@ -266,7 +294,7 @@ class MessageListener:
                     await self._decline_old_requests(channel, state)
                 after = discord.Object(max(state.missed_after, 0 if state.is_new_post else _earliest_id()))
                 async for message in channel.history(after=after, limit=None):
-                    if self._is_relevant(message):
+                    if self._is_relevant(message) and (not state.only_requests or await self._find_request(message)):
                         if new_message and message.id == new_message.id:
                             authors[message.author.id] = new_message.author
                         elif message.author.id not in authors:
@@ -278,7 +306,12 @@ class MessageListener:
                                 incoming = replace(incoming, opens_thread=True)
                             await self._pass_to_engine(message, incoming)
                     state.missed_after = message.id
-        state.caught_up, state.missed_after, state.is_new_post = True, 0, False
+        state.caught_up, state.missed_after, state.is_new_post, state.only_requests = True, 0, False, False
+
+    async def _find_request(self, message: discord.Message) -> IncomingMessage | None:
+        """Convert a message without its author's roles, if it is plainly meant for the bot."""
+        incoming = await self._parse(message, message.author)
+        return incoming if incoming and self._engine.is_plain_request(incoming) else None
 
     async def _decline_old_requests(self, channel: "MessageableChannel", state: _ChannelState) -> None:
         """Tell whoever asked for something earlier in the gap than the bot catches up on."""
@@ -290,10 +323,9 @@ class MessageListener:
         )
         asked: dict[int, tuple[discord.Message, IncomingMessage]] = {}  # the latest of each member
         async for message in history:
-            if self._is_relevant(message) and not (message.author.bot or message.author.id in asked):
-                incoming = await self._parse(message, message.author)
-                if incoming and self._engine.is_plain_request(incoming):
-                    asked[message.author.id] = message, incoming
+            may_ask = self._is_relevant(message) and not (message.author.bot or message.author.id in asked)
+            if may_ask and (incoming := await self._find_request(message)):
+                asked[message.author.id] = message, incoming
         for message, incoming in reversed(asked.values()):
             if author := await _fetch_author(message):
                 member = self._bot.to_member(author)
