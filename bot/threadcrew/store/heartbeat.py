@@ -16,7 +16,7 @@ class Heartbeat:
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._last_beat = db.clock.monotonic()
+        self._last_beat: float | None = None  # since this start
 
     def beat(self) -> float:
         """Record that the bot is up, and return by how much the clock has jumped: at start, that is the downtime.
@@ -26,7 +26,8 @@ class Heartbeat:
         """
         db, now, tick = self._db, self._db.clock.now(), self._db.clock.monotonic()
         last, trusted, jumped_at = db.execute("SELECT at, trusted, jumped_at FROM heartbeat").fetchone()
-        jump: float = now - last - (tick - self._last_beat) if last else 0
+        up = 0 if self._last_beat is None else tick - self._last_beat
+        jump: float = now - last - up if last else 0
         if abs(jump) > _DAY_SECONDS:
             jumped_at = now
             if 0 < jump < WRONG_YEAR_SECONDS:  # or a bot that runs now and then would never delete anything
