@@ -60,6 +60,31 @@ async def test_a_call_is_stored_once_and_moderators_can_kill_its_run(harness, se
     assert harness.run(1).status is Status.KILLED and not any(post.ping for post in harness.posts())
 
 
+async def test_a_forges_signed_event_starts_one_run_under_any_id_or_wrapping(harness, serve):
+    hooks, text = await serve(), json.dumps(OPENED | {"sender": {"id": 1}})
+    first = await hooks.deliver("forge", "pull_request", text.encode(), delivery="1")
+    for body, delivery in ((text, "1"), (text, "2"), (text, ""), (urlencode({"payload": text}), "3")):
+        assert await hooks.deliver("forge", "pull_request", body.encode(), delivery=delivery) == first
+    await hooks.deliver("forge", "pull_request", OPENED | {"sender": {"id": 2}}, delivery="4")
+    assert harness.run(2) and not harness.run(3)
+
+
+async def test_an_event_that_was_refused_can_be_delivered_again(harness, serve):
+    hooks, event = await serve(), OPENED | {"sender": {}}
+    await harness.command("/crew pause", MOD)
+    assert (await hooks.deliver("forge", "pull_request", event, delivery="1"))[0] == 503
+    await harness.command("/crew resume", MOD)
+    assert (await hooks.deliver("forge", "pull_request", event, delivery="1"))[1]["runId"] == harness.run(1).id
+
+
+@pytest.mark.parametrize("more", [{}, {"sender": {}, "inputs": None}, {"sender": {}, "client_payload": {}}])
+async def test_a_script_or_a_dispatch_may_send_one_body_twice(harness, serve, more):
+    hooks = await serve()
+    for delivery in "122":
+        await hooks.deliver("forge", "pull_request", OPENED | more, delivery=delivery)
+    assert harness.run(2) and not harness.run(3)
+
+
 @pytest.mark.parametrize("form", ["json", "with a BOM", "form"])
 async def test_a_payload_reaches_the_model_as_marked_data_and_as_a_file(harness, serve, form):
     hooks, payload = await serve(), OPENED | {"log": "x" * 100_000}

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
+from hashlib import sha256
 from typing import Annotated
 from urllib.parse import parse_qs
 
@@ -68,6 +69,7 @@ class HookCall:
 
     hook: str  # the last part of its path
     key: str  # a repeat of it starts nothing; empty if the sender gave none
+    digest: str = ""  # of a payload that counts once under any key, since no signature covers the key
     channel: str
     agent: str | None
     task: str
@@ -93,6 +95,7 @@ def read_call(hooks: Hooks, raw: RawCall) -> HookCall | None:
     return HookCall(
         hook=raw.hook,
         key=raw.header("X-GitHub-Delivery", "X-Gitea-Delivery", "Idempotency-Key"),
+        digest=sha256(raw.payload).hexdigest() if mapping.secret and payloads.happens_once(payload) else "",
         channel=mapping.to,
         agent=mapping.agent_id,
         task=f"Webhook {raw.hook}" + (f": {event}" if payloads.is_word(event) else ""),

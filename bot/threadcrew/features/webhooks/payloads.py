@@ -22,6 +22,14 @@ def is_match(match: HookMatch, event: str, payload: Any) -> bool:
     )
 
 
+def happens_once(payload: Any) -> bool:
+    """Whether this is a forge's event, whose ids and times make it unlike any other.
+
+    A script may rightly send one body twice, and so does a dispatch, which has only what its sender typed.
+    """
+    return isinstance(payload, dict) and "sender" in payload and not payload.keys() & {"inputs", "client_payload"}
+
+
 def fill_template(template: str, payload: Any) -> str:
     def value(placeholder: re.Match[str]) -> str:
         text = truncate(_to_text(_get_field(payload, placeholder[1])), _VALUE_CHARACTERS)

@@ -64,21 +64,21 @@ async def _store_run(crew: Crew, call: HookCall, place: Place) -> str:
             files = [(PAYLOAD_FILE, content) for content in contents]
             options = SpawnOptions(task=call.task, agent=call.agent)
             run = spawn.spawn_unattended(crew, place, member, options, call.context, files)
-            if call.key:
-                store.receipts.add(_make_receipt_key(call), run.id)
+            for key in _list_receipt_keys(call):
+                store.receipts.add(key, run.id)
             store.after_commit(partial(crew.rate_limiter.count_request, _make_rate_key(place, member), math.inf))
     outcomes.count_call(crew, call.hook, Outcome.TAKEN, place)
     return run.id
 
 
 def _find_earlier_run(crew: Crew, call: HookCall) -> str | None:
-    if earlier := crew.store.receipts.get(_make_receipt_key(call)):
+    if earlier := next(filter(None, map(crew.store.receipts.get, _list_receipt_keys(call))), None):
         outcomes.count_call(crew, call.hook, Outcome.REPEAT)
     return earlier
 
 
-def _make_receipt_key(call: HookCall) -> str:
-    return f"hook {call.hook} {call.key}"
+def _list_receipt_keys(call: HookCall) -> list[str]:
+    return [f"{kind} {call.hook} {key}" for kind, key in (("hook", call.key), ("payload", call.digest)) if key]
 
 
 def _make_rate_key(place: Place, member: Member) -> str:
