@@ -161,6 +161,13 @@ async def test_a_post_is_a_gap_once_it_is_left_with_no_answer(harness, reply):
     assert (found.answers, found.periods[0].gaps) == (0, found.gaps)
 
 
+async def test_a_post_that_is_escalated_during_a_silent_turn_counts_under_its_model(harness):
+    await harness.say("It fails", ANN, POST, opens_thread=True)
+    await harness.command(Button("", "human", POST.channel), ANN, POST)
+    await harness.answer("main", "NO_REPLY")
+    assert [(period.model, period.escalated) for period in (await report(harness)).periods] == [("p/main", 1)]
+
+
 @pytest.mark.parametrize("is_escalated", [True, False])
 @pytest.mark.parametrize("what", ["post", "forum", "post during a downtime"])
 async def test_a_deleted_post_is_no_gap_and_still_counts(harness, what, is_escalated):

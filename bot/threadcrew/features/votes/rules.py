@@ -25,7 +25,9 @@ def note_result(crew: Crew, post: Post, run: Run) -> Post:
 def note_turn_end(crew: Crew, run: Run) -> None:
     """Record a turn that may have posted nothing, so that its post counts in the right period."""
     if run.kind is RunKind.TURN and run.status is not Status.KILLED:
-        _record_answer(crew, run, answered=False)
+        answer = _record_answer(crew, run, answered=False)
+        if not answer.answered:
+            crew.store[Answers].give_period_to_post(answer)
 
 
 def count_reaction(crew: Crew, reaction: Reaction, envelope: Envelope) -> None:
