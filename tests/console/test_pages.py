@@ -15,7 +15,7 @@ from yarl import URL
 
 from tests.core.settings import CHANNEL
 from tests.engine.harness import ANN, BOB, MOD, spawn, tool
-from threadcrew.cli.web_console import requests
+from threadcrew.cli.web_console import quality, requests
 from threadcrew.cli.web_console.demo import open_demo
 from threadcrew.cli.web_console.server import Console
 from threadcrew.core.chat.commands import Command
@@ -288,3 +288,13 @@ async def test_the_demo_fills_every_page_and_its_figures_lead_to_their_rows(open
         assert len(by_period) >= 10
         for query, count in by_period:
             assert len(await list_tasks(client, html.unescape(query))) == min(int(count), requests.PAGE_ROWS), query
+
+
+async def test_the_gaps_are_counted_past_those_shown_and_up_to_a_bound(harness, client, monkeypatch):
+    monkeypatch.setattr(quality, "_ROWS_SHOWN", 1)
+    for number in range(3):
+        await converse(harness, "why?", f"ANSWER-{number}")
+        harness.engine.handle_reaction(Reaction(harness.message_with(f"ANSWER-{number}"), ANN.id, "👎", added=True))
+    assert ">3 not helped" in await read(client, "quality")
+    monkeypatch.setattr(quality, "_GAPS_COUNTED", 2)
+    assert ">Over 2 not helped" in await read(client, "quality?days=7")

@@ -13,13 +13,15 @@ from .page import Page, PageContext
 from .rendering import make_link
 
 _ROWS_SHOWN, _MOST_ROWS = 10, 1000
+_GAPS_COUNTED = 100  # each must be read, so a count of all would grow with the data
 
 
 async def show_quality(ctx: PageContext) -> Page:
     database, days = ctx.database, ctx.list_days()
     expanded, covered = ctx.get_choice("all", ("gaps", "taught")), QualityFilter(days[0])
     max_gaps, max_taught = (_MOST_ROWS if expanded == name else _ROWS_SHOWN for name in ("gaps", "taught"))
-    report, by_day = await database.quality.build(covered, max_gaps + 1), await database.quality.count_by_day(covered)
+    most = max(max_gaps, _GAPS_COUNTED)
+    report, by_day = await database.quality.build(covered, most + 1), await database.quality.count_by_day(covered)
     taught = await database.read_all(TaughtPair, f"taught ORDER BY id DESC LIMIT {max_taught + 1}")
     changes, marks = _describe_changes(report.periods), dict[str, str]()
     for period in report.periods:
@@ -44,6 +46,7 @@ async def show_quality(ctx: PageContext) -> Page:
         "vote_chart": make_chart("vote", ("up", "Up", "accent"), ("down", "Down", "bad")),
         "post_chart": make_chart("post", ("solved", "Solved", "accent"), ("escalated", "Escalated", "warn")),
         "gaps": gaps,
+        "gap_total": f"Over {most:,}" if len(report.gaps) > most else f"{len(report.gaps):,}",
         "gap_runs": await database.activity.list_by_id(gap.run for gap in gaps),
         "taught": taught[:max_taught],
         "has_more": {"gaps": len(report.gaps) > max_gaps, "taught": len(taught) > max_taught},
