@@ -96,7 +96,18 @@ async def test_nothing_is_written_outside_the_scratch_home_but_the_results(evalu
     write = Tool("write", {"path": "note.txt", "content": "x"})
     code, _ = await evaluate(case("writes", calls=["write", "cron"]), main=steps([write, REMINDER], "Done."))
     assert code == 0 and not list(cwd.iterdir()) and "publish" not in crew.model.prompts[0].tools
-    assert [path.name for path in (tmp_path / "data").iterdir()] == ["eval.json"] and not crew.rest.calls
+    assert {path.name for path in (tmp_path / "data").iterdir()} == {"eval.json", "test-spend.jsonl"}
+    assert not crew.rest.calls
+
+
+async def test_usage_counts_what_every_eval_spent(evaluate, command):
+    for _ in range(2):
+        await evaluate(case("a"), case("b"), main=steps("OK"))
+    for by, key in (("member", "eval"), ("model", "rig/main"), ("agent", "main")):
+        (row,) = json.loads((await command("usage", "--json", "--by", by))[1])
+        assert (row[by], row["usd"], row["calls"]) == (key, 0.08, 4)
+    for days in (("--until", "2001-01-01"), ("--since", "2999-01-01")):
+        assert "No spend" in (await command("usage", *days))[1]
 
 
 @pytest.mark.parametrize("in_tier", [False, True])

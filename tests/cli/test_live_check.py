@@ -63,6 +63,11 @@ async def test_it_does_the_main_job_says_what_that_costs_and_leaves_nothing(crew
     assert not any(text in output for text in (crew.token, "rig-key", crew.general, crew.guild.name, str(crew.home)))
 
 
+async def test_usage_counts_what_it_spent(live, command):
+    await live()
+    assert re.search(r"^doctor +\$0.1200 +6,600 +6$", (await command("usage"))[1], re.M)
+
+
 @pytest.mark.parametrize(
     ("step", "breaking"),
     [

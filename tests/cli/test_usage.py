@@ -12,7 +12,7 @@ from tests.core.settings import CHANNEL, DM
 from tests.engine.harness import ANN, BOB, MOD, Harness
 from threadcrew.core.chat.incoming import SpawnOptions
 from threadcrew.engine.runs import spawn
-from threadcrew.store.ledger import GROUPINGS
+from threadcrew.store.ledger import GROUPINGS, SpendFilter
 
 FORMAT_1 = Path(__file__).parents[1] / "store/format_1/home.sql"
 
@@ -55,6 +55,19 @@ async def test_every_grouping_and_form_equals_the_ledger_before_and_after_an_upg
     await run_turn(harness, MOD)
     await assert_equals_the_ledger(command, harness.home)
     assert {None, "p/main"} <= {row["model"] for row in await usage_rows(command, "--by", "model")}
+
+
+async def test_what_chat_spent_counts_and_is_not_in_the_bots_ledger(command, harness):
+    (harness.home / "terminal").mkdir()
+    chat = Harness(harness.home / "terminal")
+    await chat.open()
+    await run_turn(chat)
+    await chat.close()
+    await harness.open()
+    await run_turn(harness)
+    assert [(row["member"], row["usd"]) for row in await usage_rows(command)] == [(ANN.id, 0.02), ("chat", 0.02)]
+    assert [(row["model"], row["usd"]) for row in await usage_rows(command, "--by", "model")] == [("p/main", 0.04)]
+    assert [total.usd for total in await harness.store.ledger.reports.totals("day", SpendFilter())] == [0.02]
 
 
 async def test_both_ends_of_the_days_count(command, harness):

@@ -26,13 +26,14 @@ from threadcrew.terminal.user import TerminalUser
 
 from .assembly import open_engine
 from .log_setup import start_logging
+from .own_spend import CHAT_HOME
 
 _PLAIN_PACE = 0.1
 
 
 def run_chat(loaded: LoadedConfig, lines: list[str] | None) -> None:
     """Run `threadcrew chat`: full-screen, or as plain text if there are `lines` to send."""
-    settings = terminal_settings(loaded.settings, loaded.settings.home / "terminal")
+    settings = terminal_settings(loaded.settings, loaded.settings.home / CHAT_HOME)
     start_logging(loaded.secrets)
     with use_locale(settings.locale or ENGLISH):
         run_until_signal(_chat_session(settings, lines))

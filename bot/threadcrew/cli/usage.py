@@ -36,7 +36,7 @@ def parse_day(context: click.Context, option: click.Parameter, text: str | None)
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, for a spreadsheet.")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON array, for programs.")
 def usage(since: str | None, until: str | None, by: Grouping, as_csv: bool, as_json: bool) -> None:
-    """Add up what was spent, on runs and in channels."""
+    """Add up what was spent, by the bot and by chat, eval and the live check."""
     from threadcrew.config.load.environment import find_home, read_environment
 
     if as_csv and as_json:
@@ -59,11 +59,24 @@ def usage(since: str | None, until: str | None, by: Grouping, as_csv: bool, as_j
 async def _read_totals(home: Path, by: Grouping, days: SpendFilter) -> tuple[list[SpendTotal], _Names]:
     from threadcrew.store.inspection import open_spend_reports
 
+    from .own_spend import list_spend
+
+    own = await list_spend(home, by, days)
     async with open_spend_reports(home) as accounts:
         if accounts is None:
-            return [], {} if by in ID_GROUPINGS else None
+            return _add_up(by, own), {} if by in ID_GROUPINGS else None
         totals = await accounts.totals(by, days)
-        return totals, await accounts.names(by, keys=[total.key for total in totals])
+        return _add_up(by, totals + own), await accounts.names(by, keys=[total.key for total in totals])
+
+
+def _add_up(by: Grouping, totals: list[SpendTotal]) -> list[SpendTotal]:
+    """Sum the totals that have one key, in the ledger's order."""
+    sums: dict[str, SpendTotal] = {}
+    for each in totals:
+        was = sums.get(each.key, SpendTotal(each.key, 0, 0, 0))
+        usd = round(was.usd + each.usd, 9)
+        sums[each.key] = SpendTotal(each.key, usd, was.tokens + each.tokens, was.calls + each.calls)
+    return sorted(sums.values(), key=lambda it: (it.key,) if by == "day" else (-it.usd, -it.tokens, it.key))
 
 
 def _json_fields(by: Grouping, total: SpendTotal, names: _Names) -> dict[str, object]:

@@ -16,7 +16,9 @@ import click
 from threadcrew.config.settings import Settings
 from threadcrew.providers.model_client import ModelClient
 from threadcrew.store.database import lock_home
+from threadcrew.store.ledger import SpendTotal
 
+from ..own_spend import record_spend
 from . import live_models
 from .finding import Finding, error, note, warning
 from .live_discord import check_account_live
@@ -48,6 +50,7 @@ async def _run_steps(
     steps: StepRunner,
 ) -> None:
     async with AsyncExitStack() as stack:
+        stack.callback(_record_spend, settings, trials)
         client = ModelClient()
         stack.push_async_callback(client.close)
         tried = []
@@ -64,3 +67,11 @@ async def _run_steps(
         )
         for text in (text for trial in trials for text in trial.budget.warnings):
             steps.report(warning(text, "The agent works with its other tools. Mend or deny what is left out."))
+
+
+def _record_spend(settings: Settings, trials: list[live_models.ModelTrial]) -> None:
+    for trial in trials:
+        if calls := trial.budget.calls:
+            spent = trial.budget.spent
+            total = SpendTotal(trial.name, spent.usd, spent.input_tokens + spent.output_tokens, calls)
+            record_spend(settings.home, "doctor", trial.agent.id, total)

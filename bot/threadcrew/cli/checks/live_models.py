@@ -46,6 +46,7 @@ class TrialBudget:
     usd: float
     output_tokens: int
     spent: Usage = Usage()  # noqa: RUF009
+    calls: int = 0
     cap: int = 0
     pieces: int = 0
     rationed: bool = False
@@ -71,6 +72,7 @@ class TrialBudget:
 
     def settle(self, usage: Usage) -> None:
         was = self.spent
+        self.calls += usage != Usage()
         self.spent = Usage(
             was.input_tokens + usage.input_tokens, was.output_tokens + usage.output_tokens, was.usd + usage.usd
         )
@@ -82,7 +84,7 @@ class ModelTrial:
     def __init__(
         self, agent: Agent, name: str, thinking: Thinking | None, tools: Iterable[ToolSpec], most_usd: float
     ) -> None:
-        self._agent, self.name, self._thinking, self._tools = agent, name, thinking, (_TOOL, *tools)
+        self.agent, self.name, self._thinking, self._tools = agent, name, thinking, (_TOOL, *tools)
         endpoint = find_endpoint(agent, name)
         prompt, per_token = endpoint.estimate_max_cost(
             TokenCounts(_TALK_TOKENS + sum(tool.tokens for tool in self._tools))
@@ -126,7 +128,7 @@ class ModelTrial:
         prompt = Prompt(_SYSTEM, messages, self._tools, self._thinking)
         with capture_log() as log:
             try:
-                return await models.complete(self._agent, ModelChoice(primary=self.name), prompt, self.budget)
+                return await models.complete(self.agent, ModelChoice(primary=self.name), prompt, self.budget)
             except RunFailed as failure:
                 said = [line for record in log if (line := record.getMessage()).startswith(f"{self.name} ")]
                 details = f" In detail: {anonymize(said[-1].partition(': ')[2])}" if said else ""

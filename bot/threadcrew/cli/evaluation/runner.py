@@ -29,6 +29,7 @@ from threadcrew.terminal.surface import LOCAL_MEMBER, TerminalSurface, channel_i
 from threadcrew.terminal.user import TerminalUser
 
 from ..assembly import open_engine
+from ..own_spend import copy_spend
 from .cases import EvalCase, Expectation
 from .taught import TaughtCase
 
@@ -113,7 +114,10 @@ async def run_cases(
             home.mkdir()
             index_path(home).parent.symlink_to(index_path(scratch).parent)
             left = budget and max(budget - spent, _NOTHING_LEFT)
-            result = await _run_case(_isolate(settings, home, left), case, models, warn=number == 0)
+            try:
+                result = await _run_case(_isolate(settings, home, left), case, models, warn=number == 0)
+            finally:
+                copy_spend(home, settings.home, "eval")
             shutil.rmtree(home, ignore_errors=True)
             spent += result.usd
             yield result
