@@ -292,6 +292,7 @@ async def test_the_demo_fills_every_page_and_its_figures_lead_to_their_rows(open
 
 async def test_the_gaps_are_counted_past_those_shown_and_up_to_a_bound(harness, client, monkeypatch):
     monkeypatch.setattr(quality, "_ROWS_SHOWN", 1)
+    await harness.pass_time(max(time.time() - harness.clock.now(), 0))
     for number in range(3):
         await converse(harness, "why?", f"ANSWER-{number}")
         harness.engine.handle_reaction(Reaction(harness.message_with(f"ANSWER-{number}"), ANN.id, "👎", added=True))
