@@ -19,7 +19,16 @@ _MANIFEST = "threadcrew-backup"  # the first member; it holds the archive's form
 _FORMAT = 1
 _STAGING = ".restoring"
 # A home is still empty with these: our own leftovers, a checkout's example, and what a fresh volume has.
-STATELESS_NAMES = {_STAGING, "lock", "index", "eval.json", "threadcrew.example.json5", "lost+found", ".env"}
+STATELESS_NAMES = {
+    _STAGING,
+    "lock",
+    "index",
+    "eval.json",
+    "test-spend.jsonl",
+    "threadcrew.example.json5",
+    "lost+found",
+    ".env",
+}
 
 
 async def write_archive(target: Path, home: Path, files: Iterable[Path]) -> None:
