@@ -151,6 +151,23 @@ async def test_a_guest_keeps_what_their_commands_made_when_the_owner_is_forgotte
     assert list_working_files(chat) == ["mod.txt"]
 
 
+async def test_a_guest_keeps_any_number_of_files_and_the_prompt_names_only_some(chat):
+    await run_commands(chat, (ANN, "touch ann.txt"), (MOD, "seq -f %g.txt 120 | xargs touch"))
+    await chat.command("/crew forget")
+    await reply_to_result(chat, MOD)
+    assert list_working_files(chat) == sorted(f"{number}.txt" for number in range(1, 121))
+    assert chat.open_calls("coder")[0].text.count("Saved as") == 50
+
+
+async def test_a_guest_keeps_their_files_when_the_owner_is_forgotten_again(chat):
+    await run_commands(chat, (ANN, "touch ann.txt"), (MOD, "touch mod.txt"))
+    for _ in range(2):
+        await chat.command("/crew forget")
+        await reply_to_result(chat, MOD)
+        await chat.answer("coder", "RESULT")
+    assert list_working_files(chat) == ["mod.txt"]
+
+
 async def test_a_forgotten_guests_files_go_unless_another_member_has_changed_them(chat):
     await run_commands(
         chat, (ANN, "touch ann.txt"), (MOD, "echo 1 | tee ann.txt mod.txt both.txt"), (ANN, "echo 2 >> both.txt")

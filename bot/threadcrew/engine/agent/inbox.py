@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from threadcrew.core.agent.tools import ImageData, RunContext
@@ -23,6 +24,7 @@ from . import attachments
 from .channel_context import ChannelContextLoader
 
 MAX_ATTACHMENTS = 10
+_MAX_NAMED_FILES = 50  # a directory's kept files can be thousands
 _MAX_NOTES, _MAX_NOTES_OF_ONE = 12, 6
 
 
@@ -39,6 +41,10 @@ class MessageContent:
     ) -> None:
         """Read each attachment, leaving room for the `later` ones. One that cannot be read becomes a note on why."""
         for index, file in enumerate(trace_files(files, ctx.run.sources)):
+            if index >= _MAX_NAMED_FILES and not file.url:
+                with suppress(Refusal):
+                    await attachments.read_attachment(crew, ctx, file, reach, 0)
+                continue
             try:
                 if file.url and index >= MAX_ATTACHMENTS:
                     raise Refusal(f"a message can bring {MAX_ATTACHMENTS} files.")
