@@ -52,3 +52,13 @@ async def test_an_erasure_finds_a_members_next_session_without_sorting_them_all(
     connection.set_trace_callback(None)
     steps = [step for *_, step in connection.execute(f"EXPLAIN QUERY PLAN {statements[0]}")]
     assert "sessions_by_owner" in steps[0] and not any("TEMP B-TREE" in step for step in steps)
+
+
+async def test_renaming_a_thread_reads_only_its_own_rows(harness):
+    await harness.open()
+    connection, statements = harness.store._db._connection, []
+    connection.set_trace_callback(statements.append)
+    harness.store.eraser.rename_thread("11", "")
+    connection.set_trace_callback(None)
+    steps = [step for sql in statements for *_, step in connection.execute(f"EXPLAIN QUERY PLAN {sql}")]
+    assert steps and all(step.startswith("SEARCH") for step in steps)

@@ -287,6 +287,7 @@ class Scrubber:
         self.wal_needs_truncating = False  # the log holds something that a member has asked to have deleted
         self.next_vacuum_at = 0.0  # on the monotonic clock: no rebuilding before then
         self.postponed_since: float | None = None
+        self.vacuum_tried_at = db.clock.monotonic()  # or when the bot started
 
     async def truncate_wal(self) -> bool:
         """Empty the write-ahead log. Returns False while another process, such as a backup, still reads from it."""
@@ -300,7 +301,7 @@ class Scrubber:
 
         `secure_delete` overwrites a row, but not the copies left behind when SQLite moved it between pages.
         """
-        self._db.execute("UPDATE heartbeat SET owes_repacking = TRUE")
+        self._db.execute("UPDATE heartbeat SET owes_repacking = TRUE WHERE NOT owes_repacking")
 
     @property
     def needs_vacuum(self) -> bool:
@@ -314,6 +315,7 @@ class Scrubber:
 
     async def vacuum(self) -> bool:
         """Rebuild the file from its rows. False if that cannot be done just now."""
+        self.vacuum_tried_at = self._db.clock.monotonic()
         if shutil.disk_usage(self._db.home).free < 3 * self.used_bytes:
             log.warning("the disk has no room to rebuild the database")
             return False

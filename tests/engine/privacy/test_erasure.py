@@ -162,6 +162,37 @@ async def test_no_fragment_is_left_in_a_page(harness):
     assert files_with(harness, "ANNS-") == []
 
 
+async def delete_leaving_a_fragment(harness):
+    """Delete a message of which a copy stays in a page. SQLite leaves one only by chance, so this makes sure."""
+    harness.store._db._connection.executescript(
+        "PRAGMA secure_delete = OFF; INSERT INTO erased_titles VALUES ('a row that has moved: ANNS-TASK');"
+        "DELETE FROM erased_titles WHERE TRUE; PRAGMA secure_delete = ON"
+    )
+    await harness.delete(await harness.say("@coder ANNS-TASK"))
+    assert files_with(harness, "ANNS-") == ["./threadcrew.db"]
+
+
+async def test_a_deletion_leaves_no_fragment_after_a_quiet_hour(harness):
+    await harness.open()
+    await delete_leaving_a_fragment(harness)
+    await harness.pass_time(3600)
+    assert files_with(harness, "ANNS-") == []
+
+
+@pytest.mark.parametrize("database", ["large", "in use"])
+async def test_a_deletion_has_no_database_rebuilt_where_someone_would_wait(harness, monkeypatch, database):
+    await harness.open()
+    await delete_leaving_a_fragment(harness)
+    await harness.pass_time(3590)
+    if database == "large":
+        monkeypatch.setattr(retention, "LARGE_BYTES", 0)
+    else:
+        await harness.say("@reviewer job", BOB)
+    harness.clock.advance(20)
+    await harness.delete(await harness.say("@coder more"))
+    assert files_with(harness, "ANNS-")
+
+
 async def test_a_kill_works_while_a_big_database_is_rebuilt_and_erased_is_said_only_afterwards(harness, monkeypatch):
     monkeypatch.setattr(erasure, "MAX_INLINE_VACUUM_BYTES", 0)
     await harness.open()
