@@ -183,14 +183,21 @@ async def test_a_deletion_leaves_no_fragment_after_a_quiet_hour(harness):
 async def test_a_deletion_has_no_database_rebuilt_where_someone_would_wait(harness, monkeypatch, database):
     await harness.open()
     await delete_leaving_a_fragment(harness)
-    await harness.pass_time(3590)
+    await harness.pass_time(3600 - retention.ROUND_SECONDS)
     if database == "large":
         monkeypatch.setattr(retention, "LARGE_BYTES", 0)
     else:
         await harness.say("@reviewer job", BOB)
-    harness.clock.advance(20)
-    await harness.delete(await harness.say("@coder more"))
+    await harness.pass_time(retention.ROUND_SECONDS)
     assert files_with(harness, "ANNS-")
+
+
+async def test_expired_words_leave_the_write_ahead_log(harness):
+    await harness.open(retention_days=1)
+    await a_finished_run(harness)
+    for _ in range(30):
+        await harness.pass_time(3600)
+    assert count_rows(harness, "runs") == 0 and files_with(harness, "ANNS-") == []
 
 
 async def test_a_kill_works_while_a_big_database_is_rebuilt_and_erased_is_said_only_afterwards(harness, monkeypatch):

@@ -64,9 +64,7 @@ async def format_deleted(
 
 def expire(crew: Crew, __: float) -> WorkSteps:
     """Delete the evidence whose week is over, however long other data is kept."""
-    for _step in crew.store.table_rules.expire("evidence", OlderThan("created_at"), _get_cutoff(crew)):
-        crew.store.scrubber.wal_needs_truncating = True
-        yield
+    return crew.store.table_rules.expire("evidence", OlderThan("created_at"), _get_cutoff(crew))
 
 
 def _get_cutoff(crew: Crew) -> float:

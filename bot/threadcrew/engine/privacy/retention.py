@@ -62,7 +62,9 @@ def _delete_expired_rows(crew: Crew) -> WorkSteps:
     if store.heartbeat.is_clock_trusted():
         yield from store.retention.reset_future_timestamps()
     cutoff = get_cutoff(crew)
-    yield from tables.expire_rows(crew, cutoff)
+    for _step in tables.expire_rows(crew, cutoff):
+        store.scrubber.wal_needs_truncating = True
+        yield
     store.after_commit(lambda: store.scrubber.delete_migration_backups(made_before=cutoff))
 
 
