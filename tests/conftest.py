@@ -65,7 +65,7 @@ def log_level_is_restored():
 
 @pytest.fixture(autouse=True)
 def cached_rows_are_the_stored_ones(monkeypatch):
-    cached_get, stale = CachedTable.get, []
+    cached_get, cached_selection, stale = CachedTable.get, CachedTable._all_fixed, []
 
     def get(table, key):
         record, stored = cached_get(table, key), table._all(f"WHERE {table._key} = ?", key)
@@ -73,7 +73,13 @@ def cached_rows_are_the_stored_ones(monkeypatch):
             stale.append((record, stored))
         return record
 
+    def all_fixed(table, clause, *values):
+        if (records := cached_selection(table, clause, *values)) != (stored := table._all(clause, *values)):
+            stale.append((records, stored))
+        return records
+
     monkeypatch.setattr(CachedTable, "get", get)
+    monkeypatch.setattr(CachedTable, "_all_fixed", all_fixed)
     yield
     assert not stale[:1]
 

@@ -239,7 +239,7 @@ class Run:
         return Source("answer", format_source_id("answer", self.id), self.member, self.guild, self.asked_in)
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class TranscriptEntry:
     """One stored message of a session. `core.policy.views` turns it into what a reader is shown.
 
@@ -298,7 +298,7 @@ class Step:
         return [TranscriptEntry.of_run(run, self.reply, reads=self.reads), *results]
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class InboxItem:
     """A message that a session has yet to read. Without a `run`, it waits for the session's next one."""
 

@@ -51,7 +51,7 @@ def drop_summary(db: Database, session: str) -> None:
         " WHERE sources.id = ? AND holder = 'transcript'"
     )
     for entry, fork, is_summarised in db.execute(copies, (format_source_id("summary", session),)).fetchall():
-        db.execute("DELETE FROM transcript WHERE id = ?", (entry,))
+        db.execute_bulk("DELETE FROM transcript WHERE id = ?", (entry,))
         if is_summarised:
             drop_summary(db, fork)
 

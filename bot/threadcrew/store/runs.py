@@ -220,7 +220,7 @@ class Runs(SourcedTable[Run], CachedTable[Run]):
         return bool(self._count(clause, channel, name, except_session))
 
     def children(self, parent: str) -> list[Run]:
-        return self._all_cached("WHERE parent = ? ORDER BY seq", parent)
+        return self._all_fixed("WHERE parent = ? ORDER BY seq", parent)
 
     def has_live_children(self, parent: str) -> bool:
         return bool(self._count(f"WHERE parent = ? AND {_LIVE}", parent))
@@ -247,7 +247,7 @@ class Runs(SourcedTable[Run], CachedTable[Run]):
         return self._all("WHERE session = ? ORDER BY seq", session)
 
     def first_in_session(self, session: str) -> Run | None:
-        return self._one("WHERE session = ? ORDER BY seq", session)
+        return next(iter(self._all_fixed("WHERE session = ? ORDER BY seq LIMIT 1", session)), None)
 
     def latest_in_session(self, session: str) -> Run | None:
         return self._one("WHERE session = ? ORDER BY seq DESC", session)

@@ -57,12 +57,13 @@ class SourcedTable(Table[R], ABC):
         self._index(record, added)
 
     def _index(self, record: R, sources: Iterable[Source]) -> None:
-        row = self._name, getattr(record, self._key)
-        for source in {source.id: source for source in sources if source.id and source.kind != "repo"}.values():
-            self._db.execute(
-                "INSERT OR IGNORE INTO sources VALUES (?, ?, ?, ?, ?, ?)",
-                (*row, source.id, source.kind, source.member, source.channel),
-            )
+        holder, row, indexed = self._name, getattr(record, self._key), {""}
+        for kind, key, member, __, channel, __ in sources:
+            if key not in indexed and kind != "repo":
+                indexed.add(key)
+                self._db.execute(
+                    "INSERT OR IGNORE INTO sources VALUES (?, ?, ?, ?, ?)", (holder, row, key, member, channel)
+                )
 
     def _delete_images(self, parts: Iterable[Part]) -> None:
         for image in (image for part in parts for image in part.images):

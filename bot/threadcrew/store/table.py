@@ -1,9 +1,9 @@
 """Maps a record to the table that has a column for each of its fields."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from functools import cache
+from functools import cache, partial
 from operator import attrgetter
 from types import NoneType, UnionType
 from typing import (
@@ -55,10 +55,10 @@ class RowCodec(Generic[R]):
         self._encoders = {name: encode for name, (encode, _) in codecs.items() if encode}
         self._decoders = [(name, decode) for name, (_, decode) in codecs.items() if decode]
         self._encoded = [(self._names.index(name), encode) for name, encode in self._encoders.items()]
-        self._read_row = attrgetter(*(f"{self._part_of[n]}.{n}" if n in self._part_of else n for n in self._names))
+        self._read_row = self._make_reader(self._names)
 
     def to_row(self, record: R) -> list[Any]:
-        return _encode(list(self._read_row(record)), self._encoded)
+        return _encode(self._read_row(record), self._encoded)
 
     def decode(self, row: Sequence[Any]) -> R:
         values = dict(zip(self._names, row, strict=True))
@@ -69,36 +69,42 @@ class RowCodec(Generic[R]):
             values[name] = part._make(map(values.pop, part._fields))
         return self._record(**values)
 
-    def plan_update(self, names: tuple[str, ...]) -> "_Update":
+    def plan_update(self, table: str, key: str, names: tuple[str, ...]) -> "_Update":
         members: dict[str, list[tuple[int, str]]] = {}
         for name in names:
             if part := self._part_of.get(name):
                 members.setdefault(part, []).append((self._parts[part]._fields.index(name), name))
+        assignments = ", ".join(f"{self.column_of[name]} = ?" for name in names)
         return _Update(
-            assignments=", ".join(f"{self.column_of[name]} = ?" for name in names),
+            statement=f"UPDATE {table} SET {assignments} WHERE {key} = ?",
+            read=self._make_reader([*names, key]),
             encoders=[(names.index(name), encode) for name, encode in self._encoders.items() if name in names],
             fields=[name for name in names if name not in self._part_of],
-            members=members,
+            members=list(members.items()),
         )
+
+    def _make_reader(self, names: Iterable[str]) -> Callable[[object], tuple[Any, ...]]:
+        return attrgetter(*(f"{self._part_of[name]}.{name}" if name in self._part_of else name for name in names))
 
 
 @dataclass(frozen=True, slots=True)
 class _Update:
     """How one set of fields is changed. It is worked out once, since a run's row changes a dozen times."""
 
-    assignments: str
+    statement: str
+    read: Callable[[object], tuple[Any, ...]]  # a record's values for the statement
     encoders: list[tuple[int, Convert]]  # each with its value's position
     fields: list[str]  # of the record itself
-    members: dict[str, list[tuple[int, str]]]  # by part, each with its position there
+    members: list[tuple[str, list[tuple[int, str]]]]  # by part, each with its position there
 
     def apply(self, record: object, changes: Mapping[str, object]) -> None:
         for name in self.fields:
             setattr(record, name, changes[name])
-        for part, members in self.members.items():
+        for part, members in self.members:
             values = list(old := getattr(record, part))
             for position, name in members:
                 values[position] = changes[name]
-            setattr(record, part, old._make(values))
+            setattr(record, part, tuple.__new__(type(old), values))
 
 
 _get_codec: Callable[[Any], RowCodec[Any]] = cache(RowCodec)  # reading type hints is slow, and a codec has no state
@@ -113,7 +119,7 @@ class Table(Generic[R]):
     def __init__(self, db: Database, name: str, record: type[R], key: str = "id") -> None:
         self._db, self._name, self._key = db, name, key
         self._codec: RowCodec[R] = _get_codec(record)
-        self._plan_update = cache(self._codec.plan_update)
+        self._plan_update = cache(partial(self._codec.plan_update, name, key))
         names = self._codec.columns
         self._timestamp_columns = [name for name in names if name in ("created_at", "touched_at")]
         self._select = f"SELECT {', '.join(names)} FROM {name}"
@@ -147,11 +153,7 @@ class Table(Generic[R]):
         """
         update = self._plan_update(tuple(changes))
         update.apply(record, changes)
-        self._write(getattr(record, self._key), update, changes)
-
-    def _write(self, key: object, update: _Update, changes: Mapping[str, object]) -> None:
-        values = _encode([*changes.values(), key], update.encoders)
-        self._db.execute(f"UPDATE {self._name} SET {update.assignments} WHERE {self._key} = ?", values)
+        self._db.execute(update.statement, _encode(update.read(record), update.encoders))
 
     def remove(self, record: R) -> None:
         self._db.execute(f"DELETE FROM {self._name} WHERE {self._key} = ?", (getattr(record, self._key),))
@@ -176,6 +178,7 @@ class CachedTable(Table[R]):
     def __init__(self, db: Database, name: str, record: type[R], key: str = "id") -> None:
         super().__init__(db, name, record, key)
         self._cached: dict[object, R] = db.new_cache()
+        self._selected_keys: dict[object, list[Any]] = db.new_cache()
 
     def get(self, key: object) -> R | None:
         if (cached := self._cached.get(key)) is None:
@@ -184,28 +187,41 @@ class CachedTable(Table[R]):
         return _copy(cached)
 
     def add(self, record: R) -> R:
+        self._selected_keys.clear()
         return self._cache_row(super().add(record))
 
     def remove(self, record: R) -> None:
         super().remove(record)
+        self._selected_keys.clear()
         self._cached.pop(getattr(record, self._key), None)
 
-    def _write(self, key: object, update: _Update, changes: Mapping[str, object]) -> None:
-        if (cached := self._cached.get(key)) is None:
-            super()._write(key, update, changes)
+    def _update(self, record: R, changes: Mapping[str, object]) -> None:
+        if (cached := self._cached.get(getattr(record, self._key))) is None:
+            super()._update(record, changes)
             return
-        update.apply(changed := _copy(cached), changes)
-        if vars(changed) != vars(cached):
-            super()._write(key, update, changes)
-            self._cached[key] = changed
+        update = self._plan_update(tuple(changes))
+        update.apply(record, changes)
+        if (values := update.read(record)) != update.read(cached):
+            self._db.execute(update.statement, _encode(values, update.encoders))
+            update.apply(cached, changes)
 
     def _all_cached(self, clause: str, *values: object) -> list[R]:
-        """Select as `_all` does, but only the keys, for rows that are likely to be cached or absent.
+        """Select as `_all` does, but first only the keys, for rows that are likely to be cached or absent.
 
         The driver's cost grows with the columns even when there is no row.
         """
-        keys = self._db.execute(f"SELECT {self._key} FROM {self._name} {clause}", values).fetchall()
-        return [self[key] for (key,) in keys]
+        if not (rows := self._db.execute(f"SELECT {self._key} FROM {self._name} {clause}", values).fetchall()):
+            return []
+        if not self._cached.keys() >= set(keys := [key for (key,) in rows]):
+            return list(map(self._cache_row, self._all(clause, *values)))
+        return list(map(self.__getitem__, keys))
+
+    def _all_fixed(self, clause: str, *values: object) -> list[R]:
+        """Select by columns that never change, so that the keys hold until a row is added or removed."""
+        if (keys := self._selected_keys.get((clause, values))) is None:
+            rows = self._db.execute(f"SELECT {self._key} FROM {self._name} {clause}", values)
+            keys = self._selected_keys[clause, values] = [key for (key,) in rows]
+        return list(map(self.__getitem__, keys))
 
     def _one(self, clause: str, *values: object) -> R | None:
         row = self._db.execute(f"SELECT {self._key} FROM {self._name} {clause} LIMIT 1", values).fetchone()
@@ -232,7 +248,8 @@ def _copy(record: R) -> R:
     return copy
 
 
-def _encode(values: list[Any], encoders: list[tuple[int, Convert]]) -> list[Any]:
+def _encode(fields: Sequence[Any], encoders: list[tuple[int, Convert]]) -> list[Any]:
+    values = list(fields)
     for position, encode in encoders:
         if (value := values[position]) is not None:
             values[position] = encode(value)
@@ -264,6 +281,9 @@ def _codec(hint: Any) -> tuple[Convert | None, Convert | None]:
     def encode(value: object) -> str:
         return to_json(value, exclude_defaults=True, by_alias=True).decode()
 
-    if get_origin(hint) is tuple:  # most are empty, and need no call
-        return (lambda value: encode(value) if value else "[]"), (lambda text: () if text == "[]" else from_json(text))
+    def encode_tuple(value: object) -> str:  # most are empty, and need no call
+        return to_json(value, exclude_defaults=True, by_alias=True).decode() if value else "[]"
+
+    if get_origin(hint) is tuple:
+        return encode_tuple, lambda text: () if text == "[]" else from_json(text)
     return encode, from_json

@@ -27,8 +27,10 @@ class Timings:
 
     def add(self, run: str | None, timing: Timing) -> None:
         """Add a call to a run, unless that has been erased."""
+        # From a SELECT that reads this table, SQLite would copy the row to a temporary one first.
         self._db.execute(
-            "INSERT INTO timings SELECT seq, (SELECT coalesce(max(position), 0) + 1 FROM timings WHERE run = seq),"
-            " ?, ?, ?, ?, ?, ?, ?, ?, ? FROM runs WHERE id = ?",
-            (*timing, run),
+            "INSERT OR IGNORE INTO timings VALUES ((SELECT seq FROM runs WHERE id = ?1),"
+            " (SELECT coalesce(max(position), 0) + 1 FROM timings WHERE run = (SELECT seq FROM runs WHERE id = ?1)),"
+            " ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (run, *timing),
         )

@@ -14,12 +14,13 @@ from threadcrew.core.sources import Selection, Source
 from .database import Database
 from .erasure import drop_summary
 from .sources import SourcedTable
+from .table import CachedTable
 
 MAX_NOTES = 20
 _IS_REPLY = "json_extract(message, '$.role') = 'assistant'"
 
 
-class Transcript(SourcedTable[TranscriptEntry]):
+class Transcript(SourcedTable[TranscriptEntry], CachedTable[TranscriptEntry]):
     """The messages of every session, in order."""
 
     sourced_fields = frozenset({"parts", "origin"})
@@ -60,7 +61,8 @@ class Transcript(SourcedTable[TranscriptEntry]):
         start = max(session.window_start, self._first_uncleared_id(session.key))
         others = "json_extract(origin, '$[0]') = 'turn' AND json_extract(origin, '$[2]') != ?"
         useless = f"{others} AND (parts = '[]' OR json_extract(message, '$.role') = 'tool')"
-        return self._all(f"WHERE session = ? AND id >= ? AND NOT ({useless}) ORDER BY id", session.key, start, asker)
+        clause = f"WHERE session = ? AND id >= ? AND NOT ({useless}) ORDER BY id"
+        return self._all_cached(clause, session.key, start, asker)
 
     def find_compacted_place(self, session: Session) -> TranscriptEntry | None:
         """Return the description of the session's place, if a compaction has taken its entry out of the window."""
@@ -140,7 +142,7 @@ class InboxItemChanges(TypedDict, total=False):
     run: str | None
 
 
-class Inbox(SourcedTable[InboxItem]):
+class Inbox(SourcedTable[InboxItem], CachedTable[InboxItem]):
     """What waits for a session to read it. An item with no run is a note for whichever run comes next."""
 
     sourced_fields = frozenset({"parts", "attachments"})
@@ -152,8 +154,9 @@ class Inbox(SourcedTable[InboxItem]):
         """Add an item. Only the newest notes are kept."""
         super().add(record)
         if record.run is None:
-            older = "SELECT id FROM inbox WHERE session = ? AND run IS NULL ORDER BY id DESC LIMIT -1 OFFSET ?"
-            self._db.execute(f"DELETE FROM inbox WHERE id IN ({older})", (record.session, MAX_NOTES))
+            older = f"WHERE session = ? AND run IS NULL ORDER BY id DESC LIMIT -1 OFFSET {MAX_NOTES}"
+            for note in self._all_cached(older, record.session):
+                self.remove(note)
         return record
 
     def update(self, item: InboxItem, **changes: Unpack[InboxItemChanges]) -> None:
@@ -165,7 +168,7 @@ class Inbox(SourcedTable[InboxItem]):
     def unread_with_notes(self, session: str, run: str) -> list[InboxItem]:
         """Return the notes that waited for the session's next run, and then the run's own items, if it has any."""
         has_own = "EXISTS (SELECT 1 FROM inbox WHERE session = ?1 AND run = ?2)"
-        items = self._all(f"WHERE {has_own} AND session = ?1 AND coalesce(run, ?2) = ?2", session, run)
+        items = self._all_cached(f"WHERE {has_own} AND session = ?1 AND coalesce(run, ?2) = ?2", session, run)
         return sorted(items, key=lambda item: (item.run is not None, item.id))
 
     def count_unread(self, session: str, run: str) -> int:

@@ -35,7 +35,7 @@ CREATE INDEX sessions_by_owner ON sessions (owner, key) WHERE owner != '';
 
 -- Which rows hold the words of which source. `holder` is a table, and `row` a key in it.
 CREATE TABLE sources (
-    holder TEXT NOT NULL, row NOT NULL, id TEXT NOT NULL, kind TEXT NOT NULL, member TEXT NOT NULL, channel TEXT NOT NULL,
+    holder TEXT NOT NULL, row NOT NULL, id TEXT NOT NULL, member TEXT NOT NULL, channel TEXT NOT NULL,
     PRIMARY KEY (holder, row, id)
 ) WITHOUT ROWID;
 CREATE INDEX sources_by_id ON sources (id);
@@ -111,7 +111,7 @@ FROM runs JOIN old_sources USING (session) WHERE runs.id = questions.run AND ans
 ALTER TABLE inbox DROP COLUMN text;
 DROP TABLE old_sources;
 INSERT INTO sources
-    SELECT holder, row, json_extract(source, '$[1]'), json_extract(source, '$[0]'), json_extract(source, '$[2]'), json_extract(source, '$[4]')
+    SELECT holder, row, json_extract(source, '$[1]'), json_extract(source, '$[2]'), json_extract(source, '$[4]')
     FROM (
         SELECT 'transcript' AS holder, id AS row, origin AS source FROM transcript
         UNION ALL SELECT 'runs', id, json_extract(sources, '$[0]') FROM runs
@@ -149,7 +149,7 @@ UPDATE posts SET (member, guild) = (SELECT member, guild FROM runs WHERE id = po
 WHERE member = '' AND EXISTS (SELECT 1 FROM runs WHERE id = posts.run);
 UPDATE posts SET sources = json_array(json_array('answer', 'answer:' || coalesce(run, id), member, guild, channel, ''))
 WHERE member != '' AND purpose IN ('notice', 'result', 'question', 'draft') AND (run IS NOT NULL OR due IS NOT NULL);
-INSERT INTO sources SELECT 'posts', id, json_extract(sources, '$[0][1]'), 'answer', member, channel FROM posts
+INSERT INTO sources SELECT 'posts', id, json_extract(sources, '$[0][1]'), member, channel FROM posts
 WHERE sources != '[]';
 CREATE TRIGGER posts_unindexed AFTER DELETE ON posts
 BEGIN DELETE FROM sources WHERE holder = 'posts' AND row = +old.id; END;
