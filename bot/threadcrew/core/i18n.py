@@ -11,7 +11,6 @@ import gettext
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
@@ -101,14 +100,17 @@ def get_locale() -> str:
     return _locale.get()
 
 
-@contextmanager
-def use_locale(locale: str) -> Iterator[None]:
-    """Make this the current locale, also for the tasks and timers that start in the block."""
-    token = _locale.set(match_locale(locale))
-    try:
-        yield
-    finally:
-        _locale.reset(token)
+class use_locale:  # noqa: N801 (named as `contextlib.suppress` is)
+    """Make this the current locale in a block, also for the tasks and timers that start in it."""
+
+    def __init__(self, locale: str) -> None:
+        self._wanted = locale
+
+    def __enter__(self) -> None:
+        self._token = _locale.set(match_locale(self._wanted))
+
+    def __exit__(self, *error: object) -> None:
+        _locale.reset(self._token)
 
 
 def unload_catalogues() -> None:
@@ -141,8 +143,10 @@ def _render(singular: str, plural: str, count: int, values: dict[str, object], l
         template = forms[catalogue.choose_form(count) if len(forms) > 1 else 0] or template
     if not values:
         return template
-    marked = {name: localize(each, locale) for name, each in values.items() if isinstance(each, Text | BaseException)}
-    return template.format_map(values | marked)
+    for name, value in values.items():
+        if isinstance(value, (Text, BaseException)):
+            values = {**values, name: localize(value, locale)}
+    return template.format_map(values)
 
 
 def _render_joined(separator: str, parts: list[str], locale: str) -> str:

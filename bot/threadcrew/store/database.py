@@ -21,6 +21,7 @@ from contextlib import (
     nullcontext,
     suppress,
 )
+from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -56,6 +57,24 @@ class StoreError(Exception):
     """The database cannot be opened. The message is for the operator."""
 
 
+@dataclass(frozen=True, slots=True)
+class _Transaction:
+    """The context of a transaction. A generator would do, at several times the cost."""
+
+    begin: Callable[[], None]
+    commit: Callable[[], None]
+    roll_back: Callable[[BaseException], None]
+
+    def __enter__(self) -> None:
+        self.begin()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            self.commit()
+        else:
+            self.roll_back(error)
+
+
 class Database:
     """The open database: one connection for the event loop, and `background` for slow work."""
 
@@ -66,6 +85,7 @@ class Database:
         self.execute = connection.execute
         self.sourced_tables: dict[str, Any] = {}  # by name, each `SourcedTable`
         self._connection = connection
+        self._transaction = _Transaction(self._begin, self._commit, self._roll_back)
         self._caches: list[Cache] = []
         self._commit_callbacks: list[Callable[[], object]] = []
         self._changed, self._checkpointing = asyncio.Event(), asyncio.Lock()
@@ -78,41 +98,44 @@ class Database:
 
         Never await inside one. A nested transaction is part of the outer one.
         """
-        return _NESTED if self._connection.in_transaction else self._transaction()
+        return _NESTED if self._connection.in_transaction else self._transaction
 
-    @contextmanager
-    def _transaction(self) -> Iterator[None]:
+    def _begin(self) -> None:
         if self._rebuilding:
             raise DatabaseRebuilding
         if self._write_error:
             raise type(self._write_error)(*self._write_error.args)
-        callbacks = self._commit_callbacks = []
-        stored = False
+        self._commit_callbacks = []
+        self._execute_or_roll_back("BEGIN IMMEDIATE")
+
+    def _commit(self) -> None:
+        self._execute_or_roll_back("COMMIT")
+        self._last_failure = None
+        self._changed.set()
+        for callback in self._commit_callbacks:
+            try:
+                callback()
+            except (Exception, WriteFailed):  # the commit stands, so the other callbacks must still run
+                log.exception("something that was to follow a write broke")
+
+    def _execute_or_roll_back(self, statement: str) -> None:
         try:
-            self.execute("BEGIN IMMEDIATE")
-            yield
-            self.execute("COMMIT")
-            stored = True
-        except sqlite3.OperationalError as error:
-            if (trouble := _ERRORS_BY_CODE.get(error.sqlite_errorcode & 0xFF)) is None:
-                raise
+            self.execute(statement)
+        except BaseException as error:
+            self._roll_back(error)
+            raise
+
+    def _roll_back(self, error: BaseException) -> None:
+        """Undo the transaction. If the error means that nothing can be stored now, raise its `WriteFailed`."""
+        self._connection.rollback()
+        self._clear_caches()
+        if trouble := _classify_write_failure(error):
             if trouble is not self._last_failure:
                 log.warning("%s So writes wait (%s)", trouble.cause, error)
             if trouble is not DatabaseLocked:
                 disk_reserve.release_endings_reserve(self.home)
             self._last_failure = trouble
             raise trouble(str(error)) from error
-        finally:
-            if not stored:
-                self._connection.rollback()
-                self._clear_caches()
-        self._last_failure = None
-        self._changed.set()
-        for callback in callbacks:
-            try:
-                callback()
-            except (Exception, WriteFailed):  # the commit stands, so the other callbacks must still run
-                log.exception("something that was to follow a write broke")
 
     def new_cache(self) -> Cache:
         """Return a row cache that is emptied whenever its rows may be stale."""
@@ -308,4 +331,8 @@ async def apply_migrations(connection: aiosqlite.Connection, version: int) -> No
 
 def is_write_failure(error: Exception) -> bool:
     """Whether an error inside a transaction means that nothing can be stored now, and so must reach its end."""
-    return isinstance(error, sqlite3.OperationalError) and error.sqlite_errorcode & 0xFF in _ERRORS_BY_CODE
+    return _classify_write_failure(error) is not None
+
+
+def _classify_write_failure(error: BaseException) -> type[WriteFailed] | None:
+    return _ERRORS_BY_CODE.get(error.sqlite_errorcode & 0xFF) if isinstance(error, sqlite3.OperationalError) else None

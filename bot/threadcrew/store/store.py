@@ -39,11 +39,8 @@ class Store:
     def __init__(self, db: Database) -> None:
         self._db, self.clock = db, db.clock
         self.transaction, self.after_commit, self.checkpoint = db.transaction, db.after_commit, db.checkpoint
-        self.refuse_writes, self.retry_until_stored, self.stop_journal = (
-            db.refuse_writes,
-            db.retry_until_stored,
-            StopJournal(db.home),
-        )
+        self.stop_journal = StopJournal(db.home)
+        self.refuse_writes, self.retry_until_stored = db.refuse_writes, db.retry_until_stored
         self.requests, self.runs, self.questions = Requests(db), Runs(db), Questions(db)
         self.sessions, self.transcript, self.inbox = Sessions(db), Transcript(db), Inbox(db)
         self.calls, self.files = Calls(db), StoredFiles(db)

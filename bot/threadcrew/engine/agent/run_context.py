@@ -1,11 +1,12 @@
 """Implements `RunContext`: the one object through which a run's runtime, tools and features know the run."""
 
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, ExitStack
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 from threadcrew.core.agent.tools import CurrentCall
 from threadcrew.core.errors import Forbidden, Refusal, RunFailed, SettingsChanged, Suspended
@@ -89,18 +90,12 @@ class ActiveContext:
     def meter(self) -> BudgetMeter:
         return BudgetMeter(self._crew, self.run, self.transaction_if_running, self.require_current_settings)
 
-    @contextmanager
-    def transaction_if_running(self) -> Iterator[Run]:
+    def transaction_if_running(self) -> AbstractContextManager[Run]:
         """Open a transaction, or raise `Suspended` if this generation no longer runs.
 
         This settles a kill against a finish.
         """
-        with self._store.transaction():
-            run, generation = self._store.runs.get(self.run.id), self.run.progress.generation
-            if run is None or run.status is not Status.RUNNING or run.progress.generation != generation:
-                raise Suspended
-            self.run = run
-            yield run
+        return _RunTransaction(self, self._store)
 
     def require_current_settings(self) -> None:
         """Raise `SettingsChanged` after a reload.
@@ -168,6 +163,28 @@ class ActiveContext:
         A byte for each token of the window fills about a quarter of it.
         """
         return sys.maxsize if self.agent.acp else max(self.traits.context_window, _MIN_TEXT_BYTES)
+
+
+class _RunTransaction:
+    """The context of `transaction_if_running`, which a run enters ten times for one answer."""
+
+    def __init__(self, ctx: ActiveContext, store: Store) -> None:
+        self._ctx, self._runs, self._transaction = ctx, store.runs, store.transaction()
+
+    def __enter__(self) -> Run:
+        self._transaction.__enter__()
+        try:
+            run, generation = self._runs.get(self._ctx.run.id), self._ctx.run.progress.generation
+            if run is None or run.status is not Status.RUNNING or run.progress.generation != generation:
+                raise Suspended
+        except BaseException as error:
+            self.__exit__(type(error), error, None)
+            raise
+        self._ctx.run = run
+        return run
+
+    def __exit__(self, *error: Any) -> None:
+        self._transaction.__exit__(*error)
 
 
 def _require_current_permit(crew: Crew, run: Run) -> Permit:
