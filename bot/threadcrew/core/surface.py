@@ -5,6 +5,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
+from threadcrew.core.immutable import immutable
+
 from .chat.incoming import Attachment, ChatMessage, FoundMessage
 from .chat.people import Member, Place
 from .chat.posts import Envelope, NewThread, Post
@@ -144,7 +146,7 @@ class RateLimited(TryAgain):
     """The call was not even tried, because the surface's rate limit is used up for now."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable()
 class SentMessage:
     """Where a post has arrived."""
 

@@ -11,6 +11,7 @@ from pydantic_core import from_json
 
 from threadcrew.config.values import Thinking
 from threadcrew.core.i18n import N_
+from threadcrew.core.immutable import immutable
 from threadcrew.core.llm.models import ToolSpec, count_tool_tokens
 from threadcrew.core.llm.transcript import Message, ToolCall, estimate_text_tokens, estimate_tokens
 from threadcrew.core.llm.visible_text import extract_visible_text
@@ -28,7 +29,7 @@ _CUT_OFF_NOTE = N_("[Cut off at the model's output limit.]")
 _CUT_BY_BUDGET_NOTE = N_("[Cut off: the spending limit allows no longer answer.]")
 
 
-@dataclass(frozen=True, slots=True)
+@immutable()
 class ModelRequest:
     """Everything that one attempt sends to a model."""
 

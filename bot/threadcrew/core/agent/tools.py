@@ -16,6 +16,7 @@ from threadcrew.config.settings import Agent
 from threadcrew.core.chat.posts import File
 from threadcrew.core.errors import Refusal
 from threadcrew.core.files.workdir import Memo, Workdir
+from threadcrew.core.immutable import immutable
 from threadcrew.core.llm.models import Meter, ToolSpec
 from threadcrew.core.llm.parts import Part, Parts, join_parts
 from threadcrew.core.policy.permit import Permit
@@ -134,7 +135,7 @@ class ImageData:
     is_shared: bool = False  # the channel shows it
 
 
-@dataclass(frozen=True, slots=True)
+@immutable()
 class ToolResult:
     """What a tool returns.
 

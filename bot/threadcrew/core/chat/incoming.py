@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from threadcrew.core.immutable import immutable
 from threadcrew.core.sources import Sources
 
 from .people import Member, Place
@@ -27,7 +28,7 @@ class Attachment:
     is_nearby: bool = field(default=False, compare=False)  # it is another member's, and the request did not point to it
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@immutable(kw_only=True)
 class ChatMessage:
     """A message from a channel's history, shown to a model for context. A forward has no author."""
 
@@ -44,7 +45,7 @@ class ChatMessage:
     attachments: tuple[Attachment, ...] = ()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@immutable(kw_only=True)
 class IncomingMessage:
     """A message that has just been sent or edited, and may be a request."""
 
@@ -95,7 +96,7 @@ class Reaction(NamedTuple):
     added: bool = False
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@immutable(kw_only=True)
 class SpawnOptions:
     """What a member or a model may choose when starting a run."""
 

@@ -1,9 +1,10 @@
 """Members, and the places in which they talk to the bot."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import StrEnum, auto
 
 from threadcrew.core.i18n import _
+from threadcrew.core.immutable import immutable
 
 AUTOMATION_ID = "0"  # stands for a member in the runs of webhooks and of the config's jobs
 HOOK_PREFIX, JOB_PREFIX = "hook:", "job:"  # of such a member's username
@@ -17,7 +18,7 @@ class PlaceKind(StrEnum):
     DM = auto()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@immutable(kw_only=True)
 class Place:
     """A channel, thread or DM, as one bot account sees it. A DM has no guild; only a thread has a parent."""
 
@@ -38,7 +39,7 @@ class Place:
         return replace(self, name="") if self.parent else self
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@immutable(kw_only=True)
 class Member:
     """A user, with the roles and rights that they have in one server."""
 

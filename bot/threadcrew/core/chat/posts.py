@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from threadcrew.core.columns import Column
 from threadcrew.core.i18n import Text, _, localize
+from threadcrew.core.immutable import immutable
 from threadcrew.core.sources import Sources
 
 from .people import Place
@@ -15,7 +16,7 @@ SEVERAL_MEMBERS = "*"  # stands for the member of a post that is owed to more th
 _MAX_ROWS = 5
 
 
-@dataclass(frozen=True, slots=True)
+@immutable()
 class Button:
     """A button under a post.
 
@@ -49,7 +50,7 @@ class Persona:
     avatar: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@immutable()
 class Post:
     """A message for the bot to send, in Discord's Markdown.
 

@@ -5,10 +5,10 @@ punctuation and letter case around the tag, and never from the words.
 """
 
 import re
-from dataclasses import dataclass
 from itertools import islice
 
 from threadcrew.core.formatting import CODE_PATTERN, UNSPACED_LETTERS
+from threadcrew.core.immutable import immutable
 
 # What follows this many brackets and code spans is left as it is, which bounds the time that a message can take.
 MAX_MARKS = 5000
@@ -83,7 +83,7 @@ _UNSPACED_BEFORE = re.compile(rf"[{UNSPACED_LETTERS}，、] ?\Z")
 _UNSPACED_NEXT = re.compile(rf" ?[{UNSPACED_LETTERS}，。、]")
 
 
-@dataclass(frozen=True, slots=True)
+@immutable()
 class SplitReply:
     """A model's text without its markup, and what was found in that markup."""
 

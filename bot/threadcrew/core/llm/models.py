@@ -10,6 +10,7 @@ from threadcrew.config.sections.tools import Audio
 from threadcrew.config.settings import Agent
 from threadcrew.config.values import Thinking
 from threadcrew.core.chat.posts import File
+from threadcrew.core.immutable import immutable
 
 from .transcript import Message, estimate_text_tokens
 
@@ -37,7 +38,7 @@ def count_tool_tokens(tools: Iterable[ToolSpec]) -> int:
     return sum([tool.tokens for tool in tools])
 
 
-@dataclass(frozen=True, slots=True)
+@immutable()
 class Prompt:
     """Everything that one model call is sent."""
 

@@ -1,9 +1,10 @@
 """The pieces that a stored message is made of, each with the sources of its words."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
+from threadcrew.core.immutable import immutable
 from threadcrew.core.sources import BOT, Selection, Source, Sources
 
 from .prompt_tags import escape_tags, format_opening_tag
@@ -15,7 +16,7 @@ Reach = Literal["turn", "asker", "channel", "place"]
 DELETED, EDITED = "[deleted]", "[edited]"
 
 
-@dataclass(frozen=True, slots=True)
+@immutable()
 class Part:
     """A piece of a message. It goes when any of its sources does, and is shown only where all of them may be."""
 

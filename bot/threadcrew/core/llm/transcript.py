@@ -4,10 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from threadcrew.core.immutable import immutable
+
 _TOKENS_PER_IMAGE = 1600
 
 
-@dataclass(frozen=True, slots=True)
+@immutable()
 class ToolCall:
     id: str
     name: str
@@ -23,7 +25,7 @@ class Image:
     data: bytes = b""  # loaded only for a model call; a stored transcript holds the file's id
 
 
-@dataclass(frozen=True, slots=True)
+@immutable()
 class Message:
     """One message of a transcript."""
 

@@ -1,9 +1,10 @@
 """Renders stored messages for one reader in one place. Every prompt, fork and log is made here."""
 
 from collections.abc import Container, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
+from threadcrew.core.immutable import immutable
 from threadcrew.core.llm.parts import Part, join_parts
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.core.llm.transcript import Message
@@ -14,7 +15,7 @@ LEFT_OUT = "[left out: it may not be shown here]"
 LEFT_OUT_MESSAGE = Message("user", wrap_in_tag("left_out", "Messages or steps that may not be shown here."))
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@immutable(kw_only=True)
 class Viewer:
     """What one reader may be shown now. Only the engine's audience rule makes one."""
 

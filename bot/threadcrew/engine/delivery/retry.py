@@ -2,13 +2,14 @@
 
 import logging
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from threadcrew.core.chat.posts import DM_PREFIX, Envelope, Post, Priority, Purpose, add_log_button
 from threadcrew.core.errors import WriteFailed
 from threadcrew.core.formatting import escape_markdown, format_duration
 from threadcrew.core.i18n import _, localize
+from threadcrew.core.immutable import immutable
 from threadcrew.core.surface import ContentBlocked, RateLimited, TryAgain, Undeliverable
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.language import use_language_of
@@ -27,7 +28,7 @@ _MAX_LENGTH_FOR_NOTE = 1800
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable()
 class RetryState:
     """How an envelope's attempts have failed so far, and when the next may be made."""
 

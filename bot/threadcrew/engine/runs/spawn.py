@@ -5,7 +5,6 @@ The model's tool, `/subagents spawn`, `@agent`, schedules and webhooks all come 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import get_args
 
 from threadcrew.config.sections.models import ModelChoice
@@ -16,6 +15,7 @@ from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place, PlaceKind
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import inline_code, to_one_line
 from threadcrew.core.i18n import ENGLISH, _, join, localize, ngettext, to_stored
+from threadcrew.core.immutable import immutable
 from threadcrew.core.llm.parts import Part, Parts, make_tagged_part
 from threadcrew.core.llm.prompt_tags import escape_tags
 from threadcrew.core.policy import access
@@ -51,7 +51,7 @@ _MAX_NAME = 64
 _MAY_BE_SILENT = "This started by itself. If there is nothing worth posting, answer only NO_REPLY."
 
 
-@dataclass(frozen=True, slots=True)
+@immutable()
 class RunOrigin:
     """The request and session on whose behalf a run starts. `parent` and `key` are set when a model asks for it."""
 
