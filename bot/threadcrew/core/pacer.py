@@ -1,6 +1,7 @@
 """Keeps each round of the event loop short when many tasks become ready at once."""
 
 import asyncio
+from collections import deque
 
 
 class Pacer:
@@ -10,8 +11,22 @@ class Pacer:
     """
 
     def __init__(self) -> None:
-        self._lock = asyncio.Lock()
+        self._is_round_taken = False
+        self._waiting: deque[asyncio.Future[None]] = deque()
 
     async def wait_turn(self) -> None:
-        async with self._lock:
-            await asyncio.sleep(0)
+        loop = asyncio.get_running_loop()
+        if self._is_round_taken:
+            self._waiting.append(turn := loop.create_future())
+            await turn
+        else:
+            self._is_round_taken = True
+            loop.call_soon(self._start_round, loop)
+
+    def _start_round(self, loop: asyncio.AbstractEventLoop) -> None:
+        while self._waiting and self._waiting[0].cancelled():
+            self._waiting.popleft()
+        self._is_round_taken = bool(self._waiting)
+        if self._waiting:
+            self._waiting.popleft().set_result(None)
+            loop.call_soon(self._start_round, loop)
