@@ -87,7 +87,7 @@ class DiscordDirectory:
     def get_locale(self, place: Place) -> str:
         bot = self._bots.get(place.account)
         guild = bot.get_guild(int(place.guild or 0)) if bot else None
-        return str(guild.preferred_locale) if guild else ""
+        return guild.preferred_locale.value if guild else ""
 
     def role_names(self, place: Place) -> Mapping[str, str]:
         guild = self._bots[place.account].get_guild(int(place.guild or 0))

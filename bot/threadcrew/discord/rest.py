@@ -11,6 +11,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import aiohttp
@@ -26,7 +27,9 @@ API_URL = "https://discord.com/api/v10"
 _USER_AGENT = f"DiscordBot (https://github.com/Rapptz/discord.py, {discord.__version__}) threadcrew"
 _TIMEOUT, _UPLOAD_TIMEOUT = aiohttp.ClientTimeout(total=20), aiohttp.ClientTimeout(total=180)
 _BUCKET = re.compile(r"(/\w+/\d+(?:/[^/\d][^/]*)?)(.*)")
+_NUMBER = re.compile(r"\d+")
 _MOST_BUCKETS = 500
+_get_rate_headers = itemgetter("X-RateLimit-Limit", "X-RateLimit-Remaining", "X-RateLimit-Reset-After")
 _OLD_MESSAGE = 30046  # too many edits of one message that is over an hour old
 _RATE_LIMIT_CODES = (
     20016,
@@ -93,7 +96,7 @@ class RestClient:
 
         An interaction's calls are outside that limit, and so are not `paced`.
         """
-        route = method + _BUCKET.sub(lambda match: match[1] + re.sub(r"\d+", "", match[2]), path)
+        route = method + _BUCKET.sub(lambda match: match[1] + _NUMBER.sub("", match[2]), path)
         if paced:
             thread = query.get("thread_id", "") if query else ""
             if not urgent:
@@ -109,7 +112,8 @@ class RestClient:
             async with self._session.request(
                 method, self._url + path, params=query, headers=self._headers, **payload
             ) as response:
-                answer = await response.json() if response.content_type == "application/json" else None
+                content = await response.read()
+            answer = json.loads(content) if content and response.content_type == "application/json" else None
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             raise TryAgain(type(error).__name__) from None  # the error's own text would show a webhook's token
         details = answer if isinstance(answer, dict) else {}
@@ -141,9 +145,7 @@ class RestClient:
         if len(self._buckets) > _MOST_BUCKETS:
             self._buckets = {key: bucket for key, bucket in self._buckets.items() if bucket.resets_at > now}
         with suppress(KeyError, ValueError):
-            limit, remaining, after = (
-                response.headers[f"X-RateLimit-{name}"] for name in ("Limit", "Remaining", "Reset-After")
-            )
+            limit, remaining, after = _get_rate_headers(response.headers)
             # Calls that are still in flight are counted here, but not yet by Discord.
             counted = self._buckets[route].remaining if route in self._buckets else int(remaining)
             self._buckets[route] = _Bucket(int(limit), min(counted, int(remaining)), now + float(after))

@@ -71,9 +71,8 @@ def encode_request(request: ModelRequest, dialect: Dialect) -> bytes:
         body["stream_options"] = {"include_usage": True}
     if request.thinking:
         body["reasoning_effort"] = request.thinking
-    params = request.endpoint.params
-    body |= params.model_dump(exclude={"max_tokens", "extra_body"}, exclude_none=True)
-    body |= params.extra_body or {}
+    if (params := request.endpoint.params).model_fields_set:
+        body |= params.model_dump(exclude={"max_tokens", "extra_body"}, exclude_none=True) | (params.extra_body or {})
     if request.text_only:
         body["tool_choice"] = "none"
     encoded = to_json(body)

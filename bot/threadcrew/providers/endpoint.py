@@ -44,6 +44,15 @@ class Endpoint:
     params: Params = field(default_factory=Params)
     _learned_cost: Cost | None = None  # from the last reply that named its charge
 
+    @cached_property
+    def signs_reasoning(self) -> bool:
+        """Whether its reasoning is valid only after an unchanged prompt.
+
+        Others that speak Anthropic's format may insist on their reasoning, whatever came before it.
+        """
+        others = any(name in self.spec.id.lower() for name in ("deepseek", "kimi", "minimax", "glm"))
+        return self.is_claude or (self.provider.api == "anthropic-messages" and not others)
+
     @property
     def is_claude(self) -> bool:
         return "claude" in self.spec.id.lower()
@@ -60,7 +69,7 @@ class Endpoint:
     def is_openrouter(self) -> bool:
         return self.name.startswith("openrouter/") or "//openrouter.ai/" in self.provider.base_url
 
-    @property
+    @cached_property
     def is_ollama(self) -> bool:
         return self.provider.runs_on_ollama(self.name)
 

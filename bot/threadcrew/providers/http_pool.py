@@ -1,13 +1,17 @@
 """The HTTP connection pool that every model call shares, with its limits on time and size, and server-sent events."""
 
 import asyncio
+import math
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
+from contextvars import ContextVar
 from functools import partial
-from types import SimpleNamespace
+from typing import Any
+from weakref import WeakSet
 
 import aiohttp
+from aiohttp.connector import Connection
 
 from threadcrew.config.sections.models import Provider
 from threadcrew.core.proxy import ProxyConnector
@@ -22,6 +26,9 @@ _ROUND_TRIP_SECONDS = 1.0
 _RESENDS = 2
 
 _LARGEST_EVENT = 16 * 2**20
+_HTTP_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError)
+
+_reused_at: ContextVar[float] = ContextVar("reused_at")
 
 
 class HttpResponse:
@@ -29,16 +36,24 @@ class HttpResponse:
 
     def __init__(self, response: aiohttp.ClientResponse) -> None:
         self.status = response.status
-        self.content_type = response.content_type
-        self.retry_after = response.headers.get("Retry-After", "")
         self._response = response
+
+    @property
+    def content_type(self) -> str:
+        return self._response.content_type
+
+    @property
+    def retry_after(self) -> str:
+        return self._response.headers.get("Retry-After", "")
 
     async def read(self, limit: int | None = None) -> bytes:
         """Return what has arrived of the body, or nothing at its end."""
         if self._response.content.total_bytes > (limit or LARGEST_STREAM):
             raise ProviderFault(FaultKind.ENDLESS, f"more than {limit or LARGEST_STREAM} bytes")
-        with _convert_errors(FaultKind.CUT):
+        try:
             return await self._response.content.readany()
+        except _HTTP_ERRORS as error:
+            raise _to_fault(error, FaultKind.CUT) from error
 
     async def read_all(self) -> bytes:
         body = bytearray()
@@ -62,15 +77,27 @@ class HttpResponse:
         self._response.release()
 
 
+class _Connector(ProxyConnector):
+    """Notes in `_reused_at` when a task is given a kept connection. aiohttp's tracing would cost each call more."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._used: WeakSet[object] = WeakSet()
+
+    async def connect(self, *args: Any, **options: Any) -> Connection:
+        connection = await super().connect(*args, **options)
+        if connection.protocol in self._used:
+            _reused_at.set(time.monotonic())
+        self._used.add(connection.protocol)
+        return connection
+
+
 class HttpPool:
     """The one HTTP session for all providers."""
 
     def __init__(self) -> None:
-        trace = aiohttp.TraceConfig()
-        trace.on_connection_reuseconn.append(_record_reuse)
         self._session = aiohttp.ClientSession(
-            trace_configs=[trace],
-            connector=ProxyConnector(keepalive_timeout=60),
+            connector=_Connector(keepalive_timeout=60),
             cookie_jar=aiohttp.DummyCookieJar(),  # agents with keys of their own share this session
             headers={"Content-Type": "application/json", "User-Agent": "threadcrew"},
         )
@@ -83,24 +110,19 @@ class HttpPool:
         timeout = aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=silence_seconds)
         # A redirect would take the key and the transcript to an address that the operator never named.
         send = partial(self._session.post, url, data=body, headers=headers, timeout=timeout, allow_redirects=False)
-        with _convert_errors(FaultKind.UNREACHABLE):
+        try:
             for _ in range(_RESENDS):
                 # A server may close a kept connection just as we write to it; llama.cpp does after every stream.
                 # That is no attempt, and needs no wait.
-                trace_context = {"reused_at": -_ROUND_TRIP_SECONDS}
+                _reused_at.set(-math.inf)
                 try:
-                    return HttpResponse(await send(trace_request_ctx=trace_context))
+                    return HttpResponse(await send())
                 except (aiohttp.ClientConnectionError, ConnectionError) as error:
-                    if (
-                        isinstance(error, TimeoutError)
-                        or time.monotonic() - trace_context["reused_at"] > _ROUND_TRIP_SECONDS
-                    ):
+                    if isinstance(error, TimeoutError) or time.monotonic() - _reused_at.get() > _ROUND_TRIP_SECONDS:
                         raise
-            return HttpResponse(await send(trace_request_ctx={}))
-
-
-async def _record_reuse(_: aiohttp.ClientSession, context: SimpleNamespace, __: object) -> None:
-    context.trace_request_ctx["reused_at"] = time.monotonic()
+            return HttpResponse(await send())
+        except _HTTP_ERRORS as error:
+            raise _to_fault(error, FaultKind.UNREACHABLE) from error
 
 
 def provider_url(provider: Provider, path: str) -> str:
@@ -127,16 +149,11 @@ def redact_keys(detail: str, provider: Provider) -> str:
     return detail.encode(errors="replace").decode()
 
 
-@contextmanager
-def _convert_errors(kind: FaultKind) -> Iterator[None]:
-    try:
-        yield
-    except aiohttp.SocketTimeoutError as error:
-        raise ProviderFault(FaultKind.SILENT, error) from error
-    except ValueError as error:  # an address or a header that cannot be sent
-        raise ProviderFault(FaultKind.MISCONFIGURED, f"{type(error).__name__}: {error}") from error
-    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-        raise ProviderFault(kind, f"{type(error).__name__}: {error}") from error
+def _to_fault(error: Exception, kind: FaultKind) -> ProviderFault:
+    if isinstance(error, aiohttp.SocketTimeoutError):
+        return ProviderFault(FaultKind.SILENT, error)
+    is_unsendable = isinstance(error, ValueError)  # an address or a header
+    return ProviderFault(FaultKind.MISCONFIGURED if is_unsendable else kind, f"{type(error).__name__}: {error}")
 
 
 class SseParser:

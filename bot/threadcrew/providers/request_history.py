@@ -146,7 +146,7 @@ def sanitize_message(message: Message, takes_images: bool) -> Message:
 
 def prompt_checksum(request: ModelRequest) -> int | None:
     """Return the checksum to store with a reply's reasoning, or None if this model's reasoning needs none."""
-    return [*_running_checksums(request)][-1] if _signs_reasoning(request) else None
+    return [*_running_checksums(request)][-1] if request.endpoint.signs_reasoning else None
 
 
 def without_stale_reasoning(request: ModelRequest) -> ModelRequest:
@@ -155,7 +155,7 @@ def without_stale_reasoning(request: ModelRequest) -> ModelRequest:
     Claude's thinking is signed for all that came before it, and refused once a compaction or an edit changes that. So
     each reply's reasoning is stored with a checksum of its prompt, and goes back only while that still holds.
     """
-    if not (_signs_reasoning(request) and any(message.reasoning for message in request.messages)):
+    if not (request.endpoint.signs_reasoning and any(message.reasoning for message in request.messages)):
         return request
     messages = [
         message
@@ -164,16 +164,6 @@ def without_stale_reasoning(request: ModelRequest) -> ModelRequest:
         for message, before in zip(request.messages, _running_checksums(request), strict=False)
     ]
     return replace(request, messages=messages)
-
-
-def _signs_reasoning(request: ModelRequest) -> bool:
-    """Whether this model's reasoning is valid only after an unchanged prompt.
-
-    Others that speak Anthropic's format may insist on their reasoning, whatever came before it.
-    """
-    endpoint = request.endpoint
-    others = any(name in endpoint.spec.id.lower() for name in ("deepseek", "kimi", "minimax", "glm"))
-    return endpoint.is_claude or (endpoint.provider.api == "anthropic-messages" and not others)
 
 
 def _running_checksums(request: ModelRequest) -> Iterator[int]:

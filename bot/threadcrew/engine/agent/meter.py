@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 from threadcrew.config.sections.limits import Limits
 from threadcrew.core.chat.posts import Post
+from threadcrew.core.clock import Alarm
 from threadcrew.core.errors import Suspended, WriteFailed
 from threadcrew.core.formatting import close_code_block, truncate
 from threadcrew.core.i18n import ENGLISH, _, localize
@@ -135,22 +136,23 @@ class _DraftHold:
     def __init__(self, crew: Crew, active: ActiveRun, hold: Hold) -> None:
         self._crew, self._active, self._hold = crew, active, hold
         self.cap, self.rationed = hold.cap, hold.rationed
+        self._alarm: Alarm | None = None
 
     def add_text(self, delta: str) -> None:
         self._active.streamed.append(delta)
-        self._crew.timers.set(
-            ("draft", self._active.run), self._crew.clock.now() + _DRAFT_AFTER_SECONDS, self._update_draft
-        )
+        if self._alarm is None:
+            self._alarm = self._crew.clock.call_later(_DRAFT_AFTER_SECONDS, self._update_draft)
 
     def report_output(self, output_tokens: int) -> None:
         self._hold.report_output(output_tokens)
 
     def settle(self, usage: Usage) -> None:
-        self._crew.timers.cancel(("draft", self._active.run))
+        if self._alarm:
+            self._alarm.cancel()
         self._hold.settle(usage)
 
     def _update_draft(self) -> None:
-        run = self._crew.store.runs.get(self._active.run)
+        self._alarm, run = None, self._crew.store.runs.get(self._active.run)
         if run and run.status.live and (text := get_visible_stream(self._crew, run)):
             cursor = "\n\n▍" if text.endswith("|") else " ▍"  # or a table would get one more column
             pages = self._crew.surface.courier.paginate(
@@ -171,5 +173,5 @@ def _show_draft(crew: Crew, run: Run, text: str) -> None:
         if session.thread
         else Post(text, reply_to=request.message)
     )
-    with store.transaction():
+    with suppress(WriteFailed), store.transaction():  # the next words try again
         crew.outbox.show_draft(run, request.place, post, channel=session.thread)
