@@ -34,9 +34,11 @@ class ConfigNote:
 
 def closest_match(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str | None:
     """Return the choice that is spelt most like `word`, if any is close enough. Letter case is ignored."""
+    folded = {choice.casefold(): choice for choice in choices}
+    if word.casefold() in folded:
+        return folded[word.casefold()]
     from difflib import get_close_matches
 
-    folded = {choice.casefold(): choice for choice in choices}
     matches = get_close_matches(word.casefold(), folded, n=1, cutoff=cutoff)
     return folded[matches[0]] if matches else None
 
