@@ -31,7 +31,7 @@ class Redactor:
     def __call__(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, SECRET_PLACEHOLDER)
-        return escape_controls(_URL_TOKEN.sub(rf"\1{SECRET_PLACEHOLDER}", text))
+        return escape_controls(_URL_TOKEN.sub(lambda url: url[1] + SECRET_PLACEHOLDER, text))
 
 
 class LogFormatter(logging.Formatter):
@@ -44,7 +44,7 @@ class LogFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         if isinstance(record.args, tuple):
             record.args = tuple(
-                localize(each, ENGLISH) if isinstance(each, Text | Exception) else each for each in record.args
+                [localize(each, ENGLISH) if isinstance(each, (Text, Exception)) else each for each in record.args]
             )
         library = "" if record.name.startswith("threadcrew") else f"{record.name}: "
         record.source = ("" if record.getMessage().startswith("run ") else _current_run_prefix()) + library
@@ -64,7 +64,9 @@ def start_logging(secrets: Iterable[str]) -> None:
     handler.setFormatter(LogFormatter(log_redactor))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
-    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False  # no line shows them
+    # No line shows a thread, a process or a caller. The logging HOWTO names these switches.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging._srcfile = None
     sys.unraisablehook = threading.excepthook = _log_uncaught_error
     for name in ("threadcrew", "threadcrew_cogs", "discord.gateway"):
         logging.getLogger(name).setLevel(logging.INFO)

@@ -50,7 +50,7 @@ def find_skills(workspace: Path, cwd: Path | None) -> Skills:
 
     `cwd` is where the agent can write: a link there may be its own making, and is not followed out of it.
     """
-    if not os.path.lexists(workspace / "skills"):
+    if not os.access(f"{workspace}/skills", os.F_OK, follow_symlinks=False):
         return Skills()
     found, workspace = Skills(), Path(os.path.realpath(workspace))
     writable = cwd and Path(os.path.realpath(cwd))

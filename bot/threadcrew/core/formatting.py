@@ -33,7 +33,7 @@ def hide_secrets(text: str, secrets: Collection[str]) -> str:
 
 def escape_markdown(text: str, limit: int = 80) -> str:
     """Return one line that shows as it was written, whatever markup it holds."""
-    return _MARKUP.sub(r"\\\g<0>", to_one_line(text, limit))
+    return _MARKUP.sub(lambda mark: f"\\{mark[0]}", to_one_line(text, limit))
 
 
 def inline_code(text: str, limit: int = 80) -> str:

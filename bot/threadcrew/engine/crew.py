@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -56,6 +56,7 @@ class Crew:
 
     # What may be lost in a restart.
     down_since: float = 0  # when the bot was last up before this start
+    resumed_requests: Container[int] = ()  # those that had live runs at this start
     cleanup_needed: asyncio.Event = field(default_factory=asyncio.Event)  # wakes `privacy.retention`
     awaited_erasures: dict[int, asyncio.Future[str]] = field(default_factory=dict)  # by the commands that asked
     pacer: Pacer = field(default_factory=Pacer)  # for children that start, call a tool or end

@@ -31,6 +31,7 @@ def resume_runs(crew: Crew) -> None:
         stop.finish_interrupted_stop(crew)
         _kill_runs_being_erased(crew)
         live = store.runs.live()
+        crew.resumed_requests = {run.request for run in live}
         for run in live:
             if run.usage.running_since:
                 store.runs.update(run, running_since=None)  # the time that the bot was down does not count

@@ -7,8 +7,8 @@ all that a transaction does, and `delete_orphans` deletes whatever no row names.
 import asyncio
 import errno
 import os
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -67,9 +67,12 @@ class StoredFiles:
         self._staged: set[str | None] = set()
         self.unwritten_bytes = 0  # that `stage` has been given, and the disk does not show yet
 
-    @asynccontextmanager
-    async def stage(self, contents: Iterable[bytes]) -> AsyncIterator[list[StagedContent]]:
+    def stage(self, contents: Sequence[bytes]) -> AbstractAsyncContextManager[list[StagedContent]]:
         """Write the big contents off the event loop, and keep them from `delete_orphans` until the block ends."""
+        return self._stage(contents) if contents else nullcontext([])
+
+    @asynccontextmanager
+    async def _stage(self, contents: Sequence[bytes]) -> AsyncIterator[list[StagedContent]]:
         pairs = [(_content_for(data), data) for data in contents]
         paths = {content.path: data for content, data in pairs if content.path}
         self._staged.update(paths)

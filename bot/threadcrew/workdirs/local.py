@@ -178,8 +178,15 @@ class LocalWorkdir:
         self._with_notes, self._is_external = with_notes, is_external
         self._workdirs, self._workspace, self._cwd = workdirs, workspace, cwd
         self._rules, self._asker, self._sandboxed = rules, asker, sandboxed
-        self._folder = workdirs.folder(name)
-        self._quota = Quota(self._folder, cwd, rules.disk_mb, workdirs.sizes, asker.make_room)
+        self._name = name
+
+    @cached_property
+    def _folder(self) -> Path:
+        return self._workdirs.folder(self._name)
+
+    @cached_property
+    def _quota(self) -> Quota:
+        return Quota(self._folder, self._cwd, self._rules.disk_mb, self._workdirs.sizes, self._asker.make_room)
 
     def describe(self) -> str:
         if not self._sandboxed:
@@ -238,7 +245,7 @@ class LocalWorkdir:
             return await self._checkouts().add(remote, ref, start)
 
     async def patches(self) -> dict[str, Diff]:
-        if not (self._folder / "git").exists():
+        if not os.access(f"{self._workdirs.root}/{self._name}/git", os.F_OK):  # every run asks, and few have one
             return {}
         try:
             return await self._checkouts().patches()

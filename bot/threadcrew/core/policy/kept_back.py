@@ -64,13 +64,14 @@ class KeptBack:
 
         Moderators and config jobs leave nothing of the day to the rest, whose write-ups cannot use their part of it.
         """
-        key, comes_first = payer.key(scope), scope == "guild" and payer.standing == "first"
-        return [
-            cost
-            for run, cost in self.costs.items()
-            if run != payer.run and not cost.is_held and cost.payer.key(scope) == key
-            if cost.payer.standing == "first" or not comes_first
-        ]
+        if scope != "guild":
+            value = getattr(payer, scope)
+            costs = [cost for cost in self.costs.values() if getattr(cost.payer, scope) == value]
+        else:
+            key, comes_first = payer.key(scope), payer.standing == "first"
+            costs = [cost for cost in self.costs.values() if cost.payer.key(scope) == key]
+            costs = [cost for cost in costs if cost.payer.standing == "first" or not comes_first]
+        return [cost for cost in costs if cost.payer.run != payer.run and not cost.is_held]
 
     def narrow(
         self, limits: list[SpendLimit], payer: Payer, own: WriteUpCost | None, purpose: CallPurpose

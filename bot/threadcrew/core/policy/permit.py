@@ -276,17 +276,15 @@ def filter_agent_tools(settings: Settings, agent: Agent, session: Session, tools
     """Return the tools that the agent's and the global rules allow in this session, by name."""
     stacks = [(agent.tools, settings.tools), *[(settings.tools.subagents.tools,)] * bool(session.depth)]
     stacks = [layers for layers in stacks if any(map(restricts_tools, layers))]
-
-    def allowed(tool: ToolLike) -> bool:
-        if tool.group == "sessions" and session.depth >= agent.subagents.max_spawn_depth:
-            return False
-        return (not stacks or all(is_tool_allowed(tool, *layers) for layers in stacks)) and tool.usable(agent, session)
-
+    withheld_group = "sessions" if session.depth >= agent.subagents.max_spawn_depth else None
     named: dict[str, T] = {}
     for tool in tools:
         if named.setdefault(tool.spec.name, tool) is not tool:
             log.warning("two tools are named %s, and only the first is used", tool.spec.name)
-    return {name: tool for name, tool in named.items() if allowed(tool)}
+    named = {name: tool for name, tool in named.items() if tool.group != withheld_group and tool.usable(agent, session)}
+    for layers in stacks:
+        named = {name: tool for name, tool in named.items() if is_tool_allowed(tool, *layers)}
+    return named
 
 
 def is_tool_allowed(tool: ToolLike, *layers: ToolRules) -> bool:

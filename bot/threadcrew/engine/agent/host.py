@@ -128,7 +128,7 @@ class RunHost:
                 items = [item for item in items if item.run]
             position = store.sources.position
             content, changes = await inbox.read_items(self._crew, ctx, items)
-            async with store.files.stage(image.data for image in content.images) as staged:
+            async with store.files.stage([image.data for image in content.images]) as staged:
                 with ctx.transaction_if_running() as run:
                     images = inbox.store_images(self._crew, ctx, content.images, staged, position)
                     parts = (*store.sources.drop_erased(content.parts, position), *images)
@@ -152,8 +152,8 @@ class RunHost:
         ctx = self.ctx
         grant = None if ctx.session.depth else ctx.permit.grant
         machine = ctx.workdir.describe() if "exec" in (self._tools or {}) else ""
-        hooks = (feature.instructions for feature in self._crew.features)
-        instructions = [hook(self._crew, ctx, self._tools or {}) for hook in hooks if hook]
+        hooks = [feature.instructions for feature in self._crew.features if feature.instructions]
+        instructions = [hook(self._crew, ctx, self._tools or {}) for hook in hooks]
         extra = "\n\n".join(filter(None, [*instructions, machine, grant.system_prompt if grant else ""]))
         return prompt_text.build_system_prompt(
             ctx.permit, ctx.agent, ctx.session, self._tools or {}, extra, lean=ctx.is_lean
@@ -333,7 +333,7 @@ class RunHost:
 
 async def _gather_extra_context(crew: Crew, ctx: RunContext) -> _ExtraContext:
     position, parts = crew.store.sources.position, list[Part]()
-    for gather in filter(None, (feature.context for feature in crew.features)):
+    for gather in [feature.context for feature in crew.features if feature.context]:
         cited_sources.set(cited := list[Source]())
         if found := await gather(crew, ctx):
             parts += [Part(found, tuple(cited))] if isinstance(found, str) else found

@@ -7,7 +7,7 @@ import json
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 from threadcrew.core.agent.loop import format_tool_error, parse_tool_error
 from threadcrew.core.agent.tools import RunContext, Tool, ToolResult
@@ -28,6 +28,7 @@ from threadcrew.engine.privacy import guest_files
 from threadcrew.engine.runs import interim_text, questions
 from threadcrew.engine.scheduler import ActiveRun
 from threadcrew.engine.text.activity import describe_call
+from threadcrew.store.steps import CallChanges
 from threadcrew.store.timings import Timing
 
 from . import addresses, workdir_files
@@ -65,26 +66,33 @@ class ActiveCall:
         self._began = self._crew.clock.monotonic()
         current_call.set(self)
         cited_sources.set(self._cited)
-        async with _cancel_if_withdrawn(self._crew, self._ctx, self._active, tool), _keep_translation(self._crew):
-            name = self.requested.name
-            if name in workdir_files.FILE_TOOLS or (name == "sessions_spawn" and "files" in arguments):
-                named = json.dumps(arguments, ensure_ascii=False).replace("\\n", " ")
-                await workdir_files.copy_shared_files(self._crew, self._ctx, name, named)
-                if name != "sessions_spawn":
-                    self._cited += workdir_files.trace_named_files(self._crew, self._ctx, named)
-            if not await addresses.check_address(self._crew, self._ctx, tool.spec.name, arguments):
-                raise Suspended
-            if name not in workdir_files.WRITING_TOOLS:
-                return await tool.call(self._ctx, arguments)
-            await workdir_files.record_reads(self._crew, self._ctx)
-            async with guest_files.track_writes(self._crew, self._ctx):
-                return await tool.call(self._ctx, arguments)
+        try:
+            async with _cancel_if_withdrawn(self._crew, self._ctx, self._active, tool):
+                return await self._call_tool(tool, arguments)
+        except Refusal as refusal:
+            _keep_translation(self._crew, refusal)
+            raise
+
+    async def _call_tool(self, tool: Tool, arguments: dict[str, Any]) -> str | ToolResult:
+        name = self.requested.name
+        if name in workdir_files.FILE_TOOLS or (name == "sessions_spawn" and "files" in arguments):
+            named = json.dumps(arguments, ensure_ascii=False).replace("\\n", " ")
+            await workdir_files.copy_shared_files(self._crew, self._ctx, name, named)
+            if name != "sessions_spawn":
+                self._cited += workdir_files.trace_named_files(self._crew, self._ctx, named)
+        if not await addresses.check_address(self._crew, self._ctx, tool.spec.name, arguments):
+            raise Suspended
+        if name not in workdir_files.WRITING_TOOLS:
+            return await tool.call(self._ctx, arguments)
+        await workdir_files.record_reads(self._crew, self._ctx)
+        async with guest_files.track_writes(self._crew, self._ctx):
+            return await tool.call(self._ctx, arguments)
 
     def _begin(self, arguments: Mapping[str, object], *, repeatable: bool) -> None:
         with self._ctx.transaction_if_running() as run:
             if not self._row.id and self._store.inbox.has_steer(run.session, run.id):
                 raise Refusal(SKIPPED)
-            self._store.calls.update(self._ensure_stored(), in_flight=not repeatable)
+            self._save(in_flight=not repeatable)
             if self.requested.name != "update_plan":  # the plan shows by itself
                 show_activity(self._crew, self._ctx, self.requested.name, arguments)
 
@@ -99,15 +107,12 @@ class ActiveCall:
 
     async def _store_result(self, result: ToolResult) -> None:
         try:
-            data = [*(image.data for image in result.images), *(file.data for file in result.files)]
-            await disk_space.require_room(self._crew, self._ctx.run.member, data)
+            await disk_space.require_room(self._crew, self._ctx.run.member, data := _list_contents(result))
         except Refusal as why:
-            result = ToolResult(format_tool_error(why))
+            result, data = ToolResult(format_tool_error(why)), []
         store, text = self._store, result.text
-        async with (
-            store.files.stage(image.data for image in result.images) as pictures,
-            store.files.stage(file.data for file in result.files) as contents,
-        ):
+        async with store.files.stage(data) as staged:
+            pictures, contents = staged[: len(result.images)], staged[len(result.images) :]
             with self._ctx.transaction_if_running() as run:
                 try:
                     attach_files(self._crew, run, result.files, contents)
@@ -120,12 +125,11 @@ class ActiveCall:
                 shown = store_images(self._crew, self._ctx, images, pictures, self._index_position)
                 reads = sources + self._ctx.reads
                 workdir_files.record_outputs(self._crew, self._ctx, text, reads, self._index_position)
-                row = self._ensure_stored()
                 if parts:
-                    store.calls.update(row, in_flight=False, result="", parts=(*parts, *shown))
+                    self._save(in_flight=False, result="", parts=(*parts, *shown))
                 else:
                     own = tuple(image for part in shown for image in part.images)
-                    store.calls.update(row, in_flight=False, result=text, images=own)
+                    self._save(in_flight=False, result=text, images=own)
                 store.runs.update(run, crashes=0)
                 self._store_timing(text)
 
@@ -171,8 +175,15 @@ class ActiveCall:
             self._store.calls.update(self._row, in_flight=False)
         raise Suspended
 
-    def _ensure_stored(self) -> StoredCall:
-        return self._row if self._row.id else self._store.calls.add(self._row)
+    def _save(self, **changes: Unpack[CallChanges]) -> None:
+        if self._row.id:
+            self._store.calls.update(self._row, **changes)
+        else:
+            self._row = self._store.calls.add(replace(self._row, **changes))
+
+
+def _list_contents(result: ToolResult) -> list[bytes]:
+    return [image.data for image in result.images] + [file.data for file in result.files]
 
 
 def translate_refusal(crew: Crew, english: str) -> str:
@@ -180,18 +191,13 @@ def translate_refusal(crew: Crew, english: str) -> str:
     return english if get_locale() == ENGLISH else localize(crew.get_state(_RefusalTranslations).get(english, ""))
 
 
-@asynccontextmanager
-async def _keep_translation(crew: Crew) -> AsyncIterator[None]:
-    """Keep the refusal that the block raises for `translate_refusal`."""
-    try:
-        yield
-    except Refusal as refusal:
-        if (local := localize(refusal)) != str(refusal):
-            kept = crew.get_state(_RefusalTranslations)
-            kept[str(refusal)] = local
-            if len(kept) > _KEPT_TRANSLATIONS:
-                del kept[next(iter(kept))]
-        raise
+def _keep_translation(crew: Crew, refusal: Refusal) -> None:
+    """Keep a refusal for `translate_refusal`."""
+    if (local := localize(refusal)) != str(refusal):
+        kept = crew.get_state(_RefusalTranslations)
+        kept[str(refusal)] = local
+        if len(kept) > _KEPT_TRANSLATIONS:
+            del kept[next(iter(kept))]
 
 
 def show_activity(crew: Crew, ctx: RunContext, tool: str, arguments: Mapping[str, object]) -> None:

@@ -177,7 +177,7 @@ def require_room_for_run(crew: Crew, request: Request, caller: Agent, requester_
                 int(limit),
             )
         )
-    held = runs.count_live_of_party(request.member)
+    held = runs.count_live_of_party(request.member) if limits.runs_per_member else 0
     if (limit := limits.runs_per_member) and held >= limit:
         if member == AUTOMATION_ID:
             raise _make_busy_error(
@@ -194,7 +194,7 @@ def require_room_for_run(crew: Crew, request: Request, caller: Agent, requester_
                 int(limit),
             )
         )
-    limit, queued = limits.queued_runs, runs.count_queued(guild)
+    limit, queued = limits.queued_runs, runs.count_queued(guild) if limits.queued_runs else 0
     if limit and (queued >= limit or (member == AUTOMATION_ID and held and queued >= shares.get_open_part(limit))):
         raise _make_busy_error(
             ngettext(

@@ -62,7 +62,7 @@ class StoredHold:
         self.crew.in_flight.costs[self.payer.run][self.id] = lambda: usage
         seconds = self.crew.clock.monotonic() - self._began
         amounts = usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.usd
-        timing = Timing("model", self.quote.model, self.crew.clock.now() - seconds, seconds, usage == Usage(), *amounts)
+        timing = Timing("model", self.quote.model, self.crew.clock.now() - seconds, seconds, not any(usage), *amounts)
         try:
             self._store_usage(usage, timing)
         except WriteFailed:  # until the write is made, the whole hold counts
@@ -179,7 +179,7 @@ def _keep_back(
     narrow = partial(kept_back.narrow, whole, payer, purpose=purpose)
     if purpose == "other":
         return narrow(kept_back.costs.get(payer.run))
-    if payer.run not in kept_back.costs and payer.request:
+    if payer.run not in kept_back.costs and payer.request and payer.request in crew.resumed_requests:
         for run in crew.store.runs.live_of_request(payer.request):  # a restart has forgotten those with work done
             if run.progress.steps:
                 kept_back.costs.setdefault(run.id, own._replace(payer=payer._replace(run=run.id), is_held=False))
@@ -199,7 +199,7 @@ def _charge(crew: Crew, hold: int, usage: Usage) -> None:
     """Turn a hold into recorded spend, even if its run has been erased meanwhile."""
     payer = crew.store.ledger.settle_hold(hold, format_day(crew), usage)
     crew.store.after_commit(crew.in_flight.wake_waiters)
-    if payer and usage != Usage():
+    if payer and any(usage):
         tokens, microdollars = usage.input_tokens + usage.output_tokens, round(usage.usd * 1e6)
         crew.store.after_commit(partial(crew.totals.update, calls=1, tokens=tokens, microdollars=microdollars))
         warn_moderators(crew, payer)

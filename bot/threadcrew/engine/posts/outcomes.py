@@ -116,7 +116,8 @@ def announce_outcome(crew: Crew, run: Run) -> None:
     if run.asked_in != session.thread:
         _record_result(crew, run)
         request = crew.store.requests[run.request]
-        post, sources, quotes = _build_announcement(crew, run, session, request), None, _quote_task(run)
+        statistics = _quote_statistics(run)
+        post, sources, quotes = _build_announcement(crew, run, session, request, statistics.text), None, [statistics]
         if session.thread:  # where the answer itself is
             sources = (run.task_source,)
             quotes.append(Quote((run.answer_source,), f"\n{_format_excerpt(run)}\n🧵", "\n🧵"))
@@ -159,7 +160,7 @@ def announce_stop(crew: Crew, runs: list[Run], total: int, by: str = "", *, is_b
     buttons = [wording.make_continue_button(run, numbered=not alone) for run in runs if run.kind is not RunKind.TURN]
     ping = first.member if len(members) == 1 and first.member != by else None
     post = Post("\n".join(lines), wording.arrange_buttons(buttons[:_LISTED_IN_A_NOTICE]), ping=ping, is_bulk=is_bulk)
-    quotes = _quote_task(first) if alone else [_quote_stopped_run(run) for run in runs[:_LISTED_IN_A_NOTICE]]
+    quotes = [_quote_statistics(first)] if alone else [_quote_stopped_run(run) for run in runs[:_LISTED_IN_A_NOTICE]]
     purpose = Purpose.RESULT if alone and buttons else Purpose.NOTICE
     crew.outbox.post_answer(
         request,
@@ -176,8 +177,8 @@ def announce_stop(crew: Crew, runs: list[Run], total: int, by: str = "", *, is_b
             notify_requester_session(crew, run)
 
 
-def _build_announcement(crew: Crew, run: Run, session: Session, request: Request) -> Post:
-    heading = f"{wording.format_headline(run)} {request.member.mention}\n{wording.format_statistics(run)}"
+def _build_announcement(crew: Crew, run: Run, session: Session, request: Request, statistics: str) -> Post:
+    heading = f"{wording.format_headline(run)} {request.member.mention}\n{statistics}"
     reply_to = request.message if run.kind is RunKind.QUICK else None
     if not session.thread:
         return replace(_build_full_result(crew, run, heading), ping=run.member, reply_to=reply_to)
@@ -189,10 +190,10 @@ def _format_excerpt(run: Run) -> str:
     return truncate_markdown(wording.format_result(run), EXCERPT_CHARACTERS)
 
 
-def _quote_task(run: Run) -> list[Quote]:
-    """Return the quote of the run's task in its line of statistics, if that has one."""
-    line, bare = wording.format_statistics(run), wording.format_statistics(run, with_task=False)
-    return [] if line == bare else [Quote(run.sources, line, bare)]
+def _quote_statistics(run: Run) -> Quote:
+    """Return the run's line of statistics, with the sources of its task if it repeats that."""
+    line = wording.format_statistics(run, usage := wording.format_usage(run))
+    return Quote(BOT if line == usage else run.sources, line, usage)
 
 
 def _build_full_result(crew: Crew, run: Run, heading: str) -> Post:

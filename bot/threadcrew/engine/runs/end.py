@@ -91,7 +91,7 @@ def end_run(
     if not done:
         _make_session_continuable(crew, run)
     result = answer if done or answer else _format_partial_work(crew, run)
-    if run.kind is not RunKind.TURN:
+    if run.kind is not RunKind.TURN and left_out:
         result = join("\n\n", [result, *_format_child_results(run, left_out)])
     if done and (result or store.files.of_result(run.session, run.id)):
         reported_by = None  # silence is for having nothing to say
@@ -209,9 +209,10 @@ def _mark_hindered(crew: Crew, run: Run) -> None:
 def _end_descendants(crew: Crew, run: Run, event: RunEvent) -> int:
     if run.kind is RunKind.TURN:
         return 0  # its children announce themselves
+    if not (live := [child for child in crew.store.runs.children(run.id) if child.status.live]):
+        return 0
     fate = event if event is RunEvent.HIT_LIMIT else RunEvent.KILL
     reason = _("The run that started it, #{number}, ended: {status}.", number=run.number, status=run.status.label)
-    live = [child for child in crew.store.runs.children(run.id) if child.status.live]
     return sum(end_run(crew, child, fate, reason=reason, reported_by=ReportedBy.NOTICE) for child in live)
 
 

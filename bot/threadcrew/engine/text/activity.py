@@ -89,7 +89,7 @@ _DESCRIPTIONS: dict[str, tuple[str, str, Callable[[str], str], str]] = {
 
 def describe_call(tool: str, arguments: Mapping[str, object], secrets: Collection[str]) -> str:
     """Return what a call does, as plain text. With no `arguments`, that is only the kind of work."""
-    named, key, shorten, unnamed = _DESCRIPTIONS.get(tool, ("", "", str, _("using {tool}", tool=tool)))
+    named, key, shorten, unnamed = _DESCRIPTIONS.get(tool) or ("", "", str, _("using {tool}", tool=tool))
     value = arguments.get(key) if key else None
     subject = shorten(hide_secrets(value, secrets)[:_READ_CHARACTERS]) if isinstance(value, str) else ""
     subject = _LIKE_A_KEY.sub("…", subject).strip()

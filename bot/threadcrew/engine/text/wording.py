@@ -57,16 +57,19 @@ def format_cost(run: Run) -> str:
 
 def format_subtext(*parts: str) -> str:
     """Join the parts that are not empty into one line of Discord's small text."""
-    return "-# " + " · ".join(part for part in parts if part)
+    return "-# " + " · ".join(filter(None, parts))
 
 
-def format_statistics(run: Run, *, with_task: bool = True) -> str:
-    """Return the run's time, tokens and cost as small text, and its task unless its result is a reply to that."""
-    about = escape_markdown(run.name or get_title(run), 60) if with_task and run.kind is RunKind.BACKGROUND else ""
-    used, usd = run.usage.input_tokens + run.usage.output_tokens, run.usage.usd
-    return format_subtext(
-        format_duration(run.usage.seconds), format_tokens(used), format_usd(usd) if usd else "", about
-    )
+def format_usage(run: Run) -> str:
+    """Return the run's time, tokens and cost as small text."""
+    used = run.usage.input_tokens + run.usage.output_tokens
+    return format_subtext(format_duration(run.usage.seconds), format_tokens(used), format_cost(run))
+
+
+def format_statistics(run: Run, usage: str = "") -> str:
+    """Return the run's `format_usage`, and its task unless its result is a reply to that."""
+    about = escape_markdown(run.name or get_title(run), 60) if run.kind is RunKind.BACKGROUND else ""
+    return " · ".join(filter(None, [usage or format_usage(run), about]))
 
 
 def format_result(run: Run) -> str:
