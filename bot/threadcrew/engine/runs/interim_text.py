@@ -28,7 +28,7 @@ _MUCH_LONGER = 3.5
 _RESTATED_SHARE = 0.6
 _NUMBER = re.compile(r"\d")
 _WORD = re.compile(rf"[^\W{UNSPACED_LETTERS}]{{4,}}|\d+")
-_ONE_WORD = re.compile(rf"\W*(?:[^\s{UNSPACED_LETTERS}]+|[{UNSPACED_LETTERS}]{{1,3}}\W*)")
+_ONE_WORD_SENTENCE = re.compile(rf"\W*(?:[^\s{UNSPACED_LETTERS}]+|[{UNSPACED_LETTERS}]{{1,3}})[.。]\W*")
 _LETTER_PAIR = re.compile(rf"(?=([{UNSPACED_LETTERS}]{{2}}))")
 
 
@@ -131,7 +131,7 @@ def _is_narration(remark: Remark, last: str) -> bool:
         return size < _SENTENCE_BYTES and last_size >= _PARAGRAPH_BYTES
     if remark.text.endswith((":", "：", "…", "...")):  # it leads on to the call
         return size < 2 * _PARAGRAPH_BYTES
-    if last and size < _SENTENCE_BYTES and _ONE_WORD.fullmatch(remark.text):  # no sentence about what comes next
+    if last and size < _SENTENCE_BYTES and _ONE_WORD_SENTENCE.fullmatch(remark.text):  # too short to tell of a plan
         return last_size >= _PARAGRAPH_BYTES
     if last_size >= _SENTENCE_BYTES or _NUMBER.search(last):
         return size < _PARAGRAPH_BYTES
