@@ -11,7 +11,7 @@ from threadcrew.core.policy import access
 from threadcrew.core.records import Run
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import audience
-from threadcrew.engine.policy.permissions import as_repo_reader, require_may_continue
+from threadcrew.engine.policy.permissions import require_may_continue
 from threadcrew.engine.posts.result_files import collect_result_patches
 from threadcrew.engine.runs import threads
 from threadcrew.store.patches import Patch
@@ -26,8 +26,7 @@ async def checkout(crew: Crew, ctx: RunContext, repo: str, ref: str | None) -> s
     """Check out a repository, and return the report for the model. The ref `run/3` is that run's result."""
     request = ctx.request
     if name := access.find_repo_name(repo, crew.settings.repos):
-        reader = as_repo_reader(crew, request.place, request.member)
-        if not access.may_read_repo(crew.settings.repos[name], request.place, reader):
+        if not access.may_read_repo(crew.settings.repos[name], request.place, request.member):
             raise Forbidden(access.describe_closed_repo(name, request.member))
         with ctx.transaction_if_running():  # first, since even a checkout that is cut short may leave files
             ctx.memo.set(access.CHECKOUT_MEMO_PREFIX + name, "yes")

@@ -3,8 +3,6 @@
 The config may have changed since a request was made, so its permit is never stored.
 """
 
-from dataclasses import replace
-
 from threadcrew.core.chat.people import Member, Place, format_mention
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.i18n import _
@@ -58,8 +56,7 @@ def require_permit(crew: Crew, request: Request, session: Session, parent: Run |
         raise Forbidden(_("The agent {agent} has been removed.", agent=session.agent))
     if session.depth or agents[session.agent].acp:  # a channel's own agent goes on without its files
         memo = crew.store.directories.get_memo(session, request.member.id)
-        reader = as_repo_reader(crew, request.place, request.member) if memo else request.member
-        if refusal := access.find_checkout_refusal(crew.settings.repos, memo, request.place, reader):
+        if refusal := access.find_checkout_refusal(crew.settings.repos, memo, request.place, request.member):
             raise refusal
     permit.choose_model(agents[session.agent], session)
     return permit
@@ -70,19 +67,6 @@ def require_run_permit(crew: Crew, run: Run) -> Permit:
     store = crew.store
     parent = store.runs.get(run.parent) if run.parent else None
     return require_permit(crew, store.requests[run.request], store.sessions[run.session], parent)
-
-
-def as_repo_reader(crew: Crew, place: Place, member: Member) -> Member:
-    """Return the member as a repository's rules see them.
-
-    A moderator is staff only while no other server is served, as nothing says which server a repository belongs to.
-    """
-    if member.moderator and crew.settings.repos:
-        for name, account in crew.settings.accounts.items():
-            for server in crew.surface.directory.list_servers(name):
-                if server.guild != place.guild and access.find_guild_rule(account, server):
-                    return replace(member, moderator=False)
-    return member
 
 
 def format_withdrawn(why: Refusal) -> str:

@@ -20,7 +20,6 @@ from threadcrew.core.surface import TryAgain
 from threadcrew.engine.crew import Crew
 
 from .audience import ROLES_TRUSTED_SECONDS, AudienceCheck, KnownThreads, filter_allowed, list_channels, list_targets
-from .permissions import as_repo_reader
 
 
 class RunAudience:
@@ -91,8 +90,8 @@ def may_post_steps(crew: Crew, run: Run, reads: Iterable[Source]) -> bool:
 
 
 def _list_readable_repos(crew: Crew, place: Place, member: Member) -> set[str]:
-    repos, reader = crew.settings.repos.items(), as_repo_reader(crew, place, member)
-    return {format_source_id("repo", name) for name, repo in repos if access.may_read_repo(repo, place, reader)}
+    repos = crew.settings.repos.items()
+    return {format_source_id("repo", name) for name, repo in repos if access.may_read_repo(repo, place, member)}
 
 
 def _list_doubtful(viewer: Viewer, sources: Iterable[Source]) -> dict[str, str]:
