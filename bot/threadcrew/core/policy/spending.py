@@ -77,11 +77,11 @@ class SpendLimit(NamedTuple):
 
     def _count_fitting_tokens(self, quote: CostQuote, left: float) -> int:
         """Return the output tokens that fit in what is `left`, or -1 if not even the prompt does."""
-        prompt, per_token = quote.prompt.usd, quote.usd_per_output_token
-        if self.unit != "usd":
-            prompt, per_token = (
-                (1, 0) if self.unit == "calls" else (quote.prompt.input_tokens + quote.prompt.output_tokens, 1)
-            )
+        prompt, per_token = {
+            "usd": (quote.prompt.usd, quote.usd_per_output_token),
+            "tokens": (quote.prompt.input_tokens + quote.prompt.output_tokens, 1),
+            "calls": (1, 0),
+        }[self.unit]
         left = round(left - prompt, 9)
         return -1 if left < 0 else int(min(left / per_token, _UNLIMITED)) if per_token else _UNLIMITED
 
