@@ -99,7 +99,8 @@ async def _reconfigure(engine: Engine, service: DiscordService, settings: Settin
 def _settle_memory() -> None:
     """Give back the memory that start-up has freed. What it built lives for good, so the collector may skip it."""
     # Nothing turns verification off, and aiohttp's context for that holds a second copy of every certificate authority.
-    aiohttp.connector._SSL_CONTEXT_UNVERIFIED = aiohttp.connector._SSL_CONTEXT_VERIFIED
+    with suppress(AttributeError):  # the names are private
+        aiohttp.connector._SSL_CONTEXT_UNVERIFIED = aiohttp.connector._SSL_CONTEXT_VERIFIED
     gc.collect()
     gc.freeze()
     with suppress(AttributeError):  # only glibc has it
