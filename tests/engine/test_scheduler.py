@@ -184,6 +184,14 @@ async def test_no_slot_is_taken_from_a_member_with_one_or_for_a_member_with_one(
     assert harness.open_calls() == harness.model.calls and len(harness.model.calls) == len(holders)
 
 
+@pytest.mark.parametrize(("held", "cancelled"), [(2, 0), (3, 1)])
+async def test_a_busy_server_cancels_no_call_of_a_member_who_holds_only_an_eighth(harness, held, cancelled):
+    await fill_slots(harness, [ANN] * held + [Member(id=str(900 + n), name="cat") for n in range(16 - held)])
+    await harness.ask("hello", BOB)
+    await harness.pass_time(60)
+    assert members_at_work(harness).count(ANN.id) == held - cancelled
+
+
 async def test_no_slot_is_taken_back_while_the_queue_moves(harness):
     await fill_slots(harness, [ANN, ANN, ANN, MOD])
     await harness.ask("hello", BOB)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from . import shares
 
 _KEPT_SLOTS = 2  # one for a member, and one for a server
+_SAFE_SHARE = 1 / 8  # of the slots: never taken back, as that wastes a model call, and ordinary members hold so many
 
 
 class Holder(NamedTuple):
@@ -82,10 +83,10 @@ class Lane:
         return bool(self._by_party[holder.party]) and not self._may_take(holder, used, self._list_some_servers())
 
     def find_who_gives_way(self) -> str | None:
-        """Return the party with most slots, if it has several, and a party that has none is queued."""
+        """Return the party with most slots, if it has more than its share, and a party that has none is queued."""
         if self._by_party and not all(self._by_party[holder.party] for holder in self._queues):
             most = shares.rank_holders(self._by_party)[0]
-            return most if self._by_party[most] > 1 else None
+            return most if self._by_party[most] > max(1, self.capacity * _SAFE_SHARE) else None
         return None
 
     def position(self, holder: Holder, ticket: str) -> int:
