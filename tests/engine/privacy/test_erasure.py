@@ -172,10 +172,14 @@ async def delete_leaving_a_fragment(harness):
     assert files_with(harness, "ANNS-") == ["./threadcrew.db"]
 
 
-async def test_a_deletion_leaves_no_fragment_after_a_quiet_hour(harness):
+@pytest.mark.parametrize("uptime", [0, 7200])
+async def test_a_deletions_fragment_goes_after_a_quiet_hour_and_not_at_once(harness, uptime):
     await harness.open()
+    await harness.pass_time(uptime)
     await delete_leaving_a_fragment(harness)
-    await harness.pass_time(3600)
+    await harness.pass_time(retention.ROUND_SECONDS)
+    assert files_with(harness, "ANNS-")
+    await harness.pass_time(3600 - retention.ROUND_SECONDS)
     assert files_with(harness, "ANNS-") == []
 
 

@@ -109,7 +109,7 @@ async def _finish_erasures(crew: Crew) -> float | None:
 def _may_repack_unnoticed(crew: Crew) -> bool:
     """Whether the fragments of deleted messages can go now. Nobody waits for that, so it must hold nobody up."""
     scrubber = crew.store.scrubber
-    is_due = crew.clock.monotonic() >= scrubber.vacuum_tried_at + _ROUTINE_REPACK_SECONDS
+    is_due = crew.clock.monotonic() >= scrubber.vacuum_owed_since + _ROUTINE_REPACK_SECONDS
     return is_due and crew.scheduler.is_idle and scrubber.used_bytes <= LARGE_BYTES
 
 
