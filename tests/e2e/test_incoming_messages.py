@@ -257,6 +257,26 @@ async def test_a_first_mention_in_a_channel_is_caught_up_on_and_costs_few_calls(
     assert not [call.path for call in crew.rest.calls if call.path.endswith(needless)]
 
 
+async def test_a_served_channel_does_not_wait_for_the_search_for_first_mentions(crew):
+    chatty = [crew.guild.add_channel(f"chat-{number}") for number in range(10)]
+    server = crew.add_guild("second")
+    asker, served = server.add_user("asker"), server.add_channel("served")
+    crew.discord["guilds"][server.id] = {}
+    await crew.start(main=echo)
+    crew.ask(asker, served, "BEFORE")
+    await crew.once("RE-BEFORE", served)
+    await crew.crash()
+    for channel in chatty:
+        crew.say(crew.other, channel, "chatter")
+    crew.ask(asker, served, "MISSED")
+    histories = tuple(f"{channel}/messages" for channel in chatty)
+    crew.rest.faults.append(slow := Fault(lambda call: call.path.endswith(histories), "delay", times=100))
+    await crew.start()
+    await crew.sees("RE-MISSED")
+    slow.released.set()
+    assert "cannot catch up" not in crew.log
+
+
 async def test_whoever_asked_early_in_a_long_downtime_is_told_once_to_ask_again(crew):
     await crew.start(main=echo)
     crew.ask(crew.member, crew.general, "SERVED", ago=9 * HOUR)

@@ -30,6 +30,7 @@ _CATCH_UP_SECONDS = 10  # for what a new message waits on before it goes ahead o
 _LOOK_UP_SECONDS = 3  # discord.py sleeps through a rate limit, and the channel's other messages would wait too
 _RETRY_SECONDS = (0.5, 1, 2, 5, 15, 30, 60, 120, 300, 600)
 _CHANNELS_AT_ONCE = 5
+_FIRST_USED_AT_ONCE = 2  # in a queue of their own, since they can be thousands, and few hold a request
 _OLD_MESSAGES = 300  # of one channel, among which requests that are too old to answer are looked for
 _TOO_OLD = N_("The bot was offline, and does not act on messages that are over an hour old. Please ask again.")
 _REMEMBERED_EDITS = 1000
@@ -72,6 +73,7 @@ class MessageListener:
         self._servers_read: set[int] = set()  # since the start
         self._last_heard = self._heard_before_gap = 0  # ids of messages, in any channel
         self._channel_slots = asyncio.Semaphore(_CHANNELS_AT_ONCE)
+        self._first_used_slots = asyncio.Semaphore(_FIRST_USED_AT_ONCE)
 
     def mark_all_behind(self) -> None:
         """Note that every channel may have missed messages.
@@ -97,7 +99,7 @@ class MessageListener:
             (unread := self._channels[message.channel.id].unread).add(message.id)
             try:
                 if not await self._read_channel(message.channel, message):
-                    await self._read_with_retries(message.channel, message, _RETRY_SECONDS)
+                    await self._read_with_retries(message.channel, message, _RETRY_SECONDS, self._channel_slots)
             finally:
                 unread.discard(message.id)
 
@@ -174,8 +176,8 @@ class MessageListener:
         self._servers_read.add(guild.id)
         behind = self._list_behind(channels)
         behind += [post for post in guild.threads if await self._is_unanswered_post(post, earliest)]
-        behind += await self._list_first_used(guild, set(channels) - set(behind))
-        await self._catch_up_on(behind)
+        first_used = await self._list_first_used(guild, set(channels) - set(behind))
+        await asyncio.gather(self._catch_up_on(behind), self._catch_up_on(first_used, self._first_used_slots))
 
     async def _list_first_used(self, guild: discord.Guild, channels: Iterable[object]) -> list["MessageableChannel"]:
         """List the channels that the bot may serve but never has, and in which someone wrote during the gap."""
@@ -246,15 +248,22 @@ class MessageListener:
             for channel in self._engine.direct_channels(self._bot.account)
         )
 
-    async def _catch_up_on(self, channels: Iterable["MessageableChannel"]) -> None:
-        await asyncio.gather(*(self._read_with_retries(channel, None, (0, *_RETRY_SECONDS)) for channel in channels))
+    async def _catch_up_on(
+        self, channels: Iterable["MessageableChannel"], slots: asyncio.Semaphore | None = None
+    ) -> None:
+        slots, delays = slots or self._channel_slots, (0, *_RETRY_SECONDS)
+        await asyncio.gather(*(self._read_with_retries(channel, None, delays, slots) for channel in channels))
 
     async def _read_with_retries(
-        self, channel: "MessageableChannel", new_message: discord.Message | None, delays: Iterable[float]
+        self,
+        channel: "MessageableChannel",
+        new_message: discord.Message | None,
+        delays: Iterable[float],
+        slots: asyncio.Semaphore,
     ) -> None:
         for delay in delays:
             await asyncio.sleep(delay)
-            async with self._channel_slots:
+            async with slots:
                 if await self._read_channel(channel, new_message):
                     return
 
