@@ -287,7 +287,6 @@ class Scrubber:
         self.wal_needs_truncating = False  # the log holds something that a member has asked to have deleted
         self.next_vacuum_at = 0.0  # on the monotonic clock: no rebuilding before then
         self.postponed_since: float | None = None
-        self.vacuum_owed_since = db.clock.monotonic()  # or since the start, or the last attempt
 
     async def truncate_wal(self) -> bool:
         """Empty the write-ahead log. Returns False while another process, such as a backup, still reads from it."""
@@ -301,8 +300,7 @@ class Scrubber:
 
         `secure_delete` overwrites a row, but not the copies left behind when SQLite moved it between pages.
         """
-        if self._db.execute("UPDATE heartbeat SET owes_repacking = TRUE WHERE NOT owes_repacking").rowcount:
-            self.vacuum_owed_since = self._db.clock.monotonic()
+        self._db.execute("UPDATE heartbeat SET owes_repacking = TRUE")
 
     @property
     def needs_vacuum(self) -> bool:
@@ -316,7 +314,6 @@ class Scrubber:
 
     async def vacuum(self) -> bool:
         """Rebuild the file from its rows. False if that cannot be done just now."""
-        self.vacuum_owed_since = self._db.clock.monotonic()
         if shutil.disk_usage(self._db.home).free < 3 * self.used_bytes:
             log.warning("the disk has no room to rebuild the database")
             return False

@@ -162,40 +162,6 @@ async def test_no_fragment_is_left_in_a_page(harness):
     assert files_with(harness, "ANNS-") == []
 
 
-async def delete_leaving_a_fragment(harness):
-    """Delete a message of which a copy stays in a page. SQLite leaves one only by chance, so this makes sure."""
-    harness.store._db._connection.executescript(
-        "PRAGMA secure_delete = OFF; INSERT INTO erased_titles VALUES ('a row that has moved: ANNS-TASK');"
-        "DELETE FROM erased_titles WHERE TRUE; PRAGMA secure_delete = ON"
-    )
-    await harness.delete(await harness.say("@coder ANNS-TASK"))
-    assert files_with(harness, "ANNS-") == ["./threadcrew.db"]
-
-
-@pytest.mark.parametrize("uptime", [0, 7200])
-async def test_a_deletions_fragment_goes_after_a_quiet_hour_and_not_at_once(harness, uptime):
-    await harness.open()
-    await harness.pass_time(uptime)
-    await delete_leaving_a_fragment(harness)
-    await harness.pass_time(retention.ROUND_SECONDS)
-    assert files_with(harness, "ANNS-")
-    await harness.pass_time(3600 - retention.ROUND_SECONDS)
-    assert files_with(harness, "ANNS-") == []
-
-
-@pytest.mark.parametrize("database", ["large", "in use"])
-async def test_a_deletion_has_no_database_rebuilt_where_someone_would_wait(harness, monkeypatch, database):
-    await harness.open()
-    await delete_leaving_a_fragment(harness)
-    await harness.pass_time(3600 - retention.ROUND_SECONDS)
-    if database == "large":
-        monkeypatch.setattr(retention, "LARGE_BYTES", 0)
-    else:
-        await harness.say("@reviewer job", BOB)
-    await harness.pass_time(retention.ROUND_SECONDS)
-    assert files_with(harness, "ANNS-")
-
-
 async def test_expired_words_leave_the_write_ahead_log(harness):
     await harness.open(retention_days=1)
     await a_finished_run(harness)

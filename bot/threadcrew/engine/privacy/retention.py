@@ -23,7 +23,7 @@ DIRECTORY_RETRY_SECONDS = 60
 READER_RETRY_SECONDS = 1
 REPACK_RETRY_SECONDS = 10
 LARGE_BYTES = 64 * 2**20  # a database that takes over a second to rebuild
-_MAX_IDLE_WAIT_SECONDS = _ROUTINE_REPACK_SECONDS = 3600
+_MAX_IDLE_WAIT_SECONDS = 3600
 _REPACKING_SHARE, _UNNOTICED_SECONDS = 0.05, 0.5
 _STOPPING_SECONDS = 2
 _STUCK_DIRECTORY = N_("a working directory cannot be deleted, and the bot's log says why")
@@ -89,8 +89,6 @@ async def _finish_erasures(crew: Crew) -> float | None:
         await asyncio.to_thread(store.scrubber.delete_migration_backups)
         obstacle = await _repack_database(crew)
         store.scrubber.wal_needs_truncating = True
-    elif _may_repack_unnoticed(crew):
-        await _repack_database(crew)
     while store.scrubber.wal_needs_truncating and not await store.scrubber.truncate_wal():
         for erasure in erasures:
             report_delay(crew, erasure, _BLOCKED_BY_READER)
@@ -104,13 +102,6 @@ async def _finish_erasures(crew: Crew) -> float | None:
         else:
             report_finished(crew, erasure)
     return REPACK_RETRY_SECONDS if obstacle else DIRECTORY_RETRY_SECONDS if stuck or files_left else None
-
-
-def _may_repack_unnoticed(crew: Crew) -> bool:
-    """Whether the fragments of deleted messages can go now. Nobody waits for that, so it must hold nobody up."""
-    scrubber = crew.store.scrubber
-    is_due = crew.clock.monotonic() >= scrubber.vacuum_owed_since + _ROUTINE_REPACK_SECONDS
-    return is_due and crew.scheduler.is_idle and scrubber.used_bytes <= LARGE_BYTES
 
 
 async def _repack_database(crew: Crew) -> str:

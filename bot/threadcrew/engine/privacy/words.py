@@ -83,7 +83,6 @@ def _rewrite_replies(crew: Crew, run: Run, rewrite: Callable[[Message], Message]
     if step := store.steps.get(run.id):
         store.steps.set_reply(step, rewrite(step.reply))
     store.sources.revision += 1
-    store.scrubber.request_vacuum()
     store.after_commit(lambda: _request_cleanup(crew))
 
 
@@ -109,7 +108,6 @@ def _delete(crew: Crew, selection: Selection) -> WorkSteps:
     for erased in erase_words(crew, selection):
         if erased:
             evidence.keep_if_moderated(crew, erased)
-            crew.store.scrubber.request_vacuum()
         yield
 
 
