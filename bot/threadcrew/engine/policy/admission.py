@@ -177,8 +177,7 @@ def require_room_for_run(crew: Crew, request: Request, caller: Agent, requester_
                 int(limit),
             )
         )
-    held = runs.count_live_of_party(request.member) if limits.runs_per_member else 0
-    if (limit := limits.runs_per_member) and held >= limit:
+    if (limit := limits.runs_per_member) and runs.count_live_of_party(request.member) >= limit:
         if member == AUTOMATION_ID:
             raise _make_busy_error(
                 ngettext(
@@ -194,8 +193,10 @@ def require_room_for_run(crew: Crew, request: Request, caller: Agent, requester_
                 int(limit),
             )
         )
-    limit, queued = limits.queued_runs, runs.count_queued(guild) if limits.queued_runs else 0
-    if limit and (queued >= limit or (member == AUTOMATION_ID and held and queued >= shares.get_open_part(limit))):
+    if not (limit := limits.queued_runs):
+        return
+    is_busy_automation = member == AUTOMATION_ID and runs.count_live_of_party(request.member)
+    if runs.count_queued(guild) >= (shares.get_open_part(limit) if is_busy_automation else limit):
         raise _make_busy_error(
             ngettext(
                 "The limit of {count} queued run in this server is reached.",
