@@ -4,12 +4,14 @@ import discord
 from discord.ext import commands
 
 from threadcrew.discord.bot import CrewBot
+from threadcrew.discord.catch_up import CatchUp
 from threadcrew.discord.message_listener import MessageListener
 
 
 class MessageEvents(commands.Cog):
     def __init__(self, bot: CrewBot) -> None:
         self._engine, self._listener = bot.engine, MessageListener(bot)
+        self._catch_up = CatchUp(bot, self._listener)
         bot.engine.watch_posts(self._listener.check_for_handover)
 
     @commands.Cog.listener()
@@ -27,11 +29,11 @@ class MessageEvents(commands.Cog):
     @commands.Cog.listener()
     async def on_connect(self) -> None:
         self._listener.mark_all_behind()
-        await self._listener.catch_up_on_dms()
+        await self._catch_up.read_dms()
 
     @commands.Cog.listener()
     async def on_ready(self) -> None:
-        await self._listener.catch_up_on_archived_threads()
+        await self._catch_up.read_archived_threads()
 
     @commands.Cog.listener()
     async def on_guild_unavailable(self, guild: discord.Guild) -> None:
@@ -40,7 +42,7 @@ class MessageEvents(commands.Cog):
     @commands.Cog.listener()
     @commands.Cog.listener("on_guild_join")  # what discord.py calls it when Discord leaves `unavailable` out
     async def on_guild_available(self, guild: discord.Guild) -> None:
-        await self._listener.catch_up_on_server(guild)
+        await self._catch_up.read_server(guild)
 
     @commands.Cog.listener()
     async def on_raw_message_delete(self, event: discord.RawMessageDeleteEvent) -> None:

@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING
 import discord
 
 from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage
-from threadcrew.core.chat.people import AUTOMATION_ID, Member
 from threadcrew.core.chat.posts import Envelope
 from threadcrew.core.i18n import N_
-from threadcrew.core.policy import access
+from threadcrew.engine.engine import Engine
 
 from . import message_parser
 from .bot import CALL_ERRORS, CrewBot, find_member
@@ -24,25 +23,24 @@ if TYPE_CHECKING:
     from discord.abc import MessageableChannel
 
 CATCH_UP_WINDOW = timedelta(minutes=65)  # an hour's downtime, and the start that follows it
-_POST_WINDOW = timedelta(days=7)  # the most of a downtime in which a help desk's posts and old requests are looked for
+POST_WINDOW = timedelta(days=7)  # the most of a downtime in which a help desk's posts and old requests are looked for
 _EDIT_WINDOW = timedelta(days=1)  # after two, the engine no longer knows which messages it has taken
 _CATCH_UP_SECONDS = 10  # for what a new message waits on before it goes ahead of those that were missed
 _LOOK_UP_SECONDS = 3  # discord.py sleeps through a rate limit, and the channel's other messages would wait too
 _RETRY_SECONDS = (0.5, 1, 2, 5, 15, 30, 60, 120, 300, 600)
 _CHANNELS_AT_ONCE = 5
-_FIRST_USED_AT_ONCE = 2  # in a queue of their own, since they can be thousands, and few hold a request
 _OLD_MESSAGES = 300  # of one channel, among which requests that are too old to answer are looked for
 _TOO_OLD = N_("The bot was offline, and does not act on messages that are over an hour old. Please ask again.")
 _REMEMBERED_EDITS = 1000
-_ARCHIVED_THREADS, _ARCHIVED_SERVED_SECONDS = 100, 2 * 86400  # each costs a call at every start
-_ANYONE = Member(id=AUTOMATION_ID, name="")  # whom no list of users or roles keeps out
-_MESSAGE_CHANNEL_TYPES = (discord.TextChannel, discord.Thread, discord.VoiceChannel, discord.StageChannel)
+MESSAGE_CHANNEL_TYPES = (discord.TextChannel, discord.Thread, discord.VoiceChannel, discord.StageChannel)
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class _ChannelState:
+class ChannelState:
+    """How far one channel has been read, and how its catch-up is to go."""
+
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     caught_up: bool = False
     missed_after: int = 0  # where a catch-up that failed goes on
@@ -68,12 +66,10 @@ class MessageListener:
 
     def __init__(self, bot: CrewBot) -> None:
         self._bot, self._engine = bot, bot.engine
-        self._channels: dict[int, _ChannelState] = defaultdict(_ChannelState)
+        self.channels: dict[int, ChannelState] = defaultdict(ChannelState)
         self._last_edits: dict[int, int] = {}  # by message, a hash of its latest version
-        self._servers_read: set[int] = set()  # since the start
         self._last_heard = self._heard_before_gap = 0  # ids of messages, in any channel
         self._channel_slots = asyncio.Semaphore(_CHANNELS_AT_ONCE)
-        self._first_used_slots = asyncio.Semaphore(_FIRST_USED_AT_ONCE)
 
     def mark_all_behind(self) -> None:
         """Note that every channel may have missed messages.
@@ -82,12 +78,12 @@ class MessageListener:
         """
         self._engine.handle_gap()
         self._heard_before_gap = self._last_heard
-        for state in self._channels.values():
+        for state in self.channels.values():
             state.caught_up, state.last_seen = False, 0
 
     async def wait_for_earlier_messages(self, channel_id: int) -> None:
         """Wait until a channel's earlier messages are handled, so that a deletion cannot overtake what it deletes."""
-        if state := self._channels.get(channel_id):
+        if state := self.channels.get(channel_id):
             async with state.lock:
                 pass
 
@@ -96,7 +92,7 @@ class MessageListener:
         self._last_heard = max(self._last_heard, message.id)
         # Nothing is awaited before the channel's lock, which is fair, so two messages cannot swap.
         if self._is_relevant(message):
-            (unread := self._channels[message.channel.id].unread).add(message.id)
+            (unread := self.channels[message.channel.id].unread).add(message.id)
             try:
                 if not await self._read_channel(message.channel, message):
                     await self._read_with_retries(message.channel, message, _RETRY_SECONDS, self._channel_slots)
@@ -107,12 +103,12 @@ class MessageListener:
         """Pass an edit to the engine. Only a member's edit of a recent message can ask for work."""
         if not (self._is_relevant(message) and self._claim_edit(message)):
             return
-        may_ask = not message.author.bot and message.id > _earliest_id(_EDIT_WINDOW)
+        may_ask = not message.author.bot and message.id > earliest_id(_EDIT_WINDOW)
         if may_ask:
             await self._read_channel(message.channel, None)  # the message itself, and those before it, go first
         elif not self._engine.holds_message(str(message.id)):
             return
-        state = self._channels[message.channel.id]
+        state = self.channels[message.channel.id]
         async with state.lock:
             try:
                 if incoming := await self._parse(message, message.author):
@@ -140,7 +136,7 @@ class MessageListener:
         if envelope.account == bot.account or not self._engine.settings.accounts[bot.account].allow_bots:
             return
         post = self._post_mentioning_bot(envelope.message or "")
-        if post and int(post.id) > _earliest_id(_EDIT_WINDOW):
+        if post and int(post.id) > earliest_id(_EDIT_WINDOW):
             bot.dispatch("handover", int(envelope.channel), int(post.id))
 
     async def handle_handover(self, channel_id: int, message_id: int) -> None:
@@ -153,7 +149,7 @@ class MessageListener:
             await asyncio.sleep(delay)
             try:
                 channel = self._bot.get_channel(channel_id) or await self._bot.fetch_channel(channel_id)
-                if isinstance(channel, _MESSAGE_CHANNEL_TYPES):
+                if isinstance(channel, MESSAGE_CHANNEL_TYPES):
                     message = await channel.fetch_message(message_id)
                     message.author = await _fetch_author(message) or message.author
                     await self.handle_message(message)
@@ -168,89 +164,15 @@ class MessageListener:
         post = self._engine.find_finished_post(message)
         return post if post and str(self._bot.user_id) in post.mentioned else None
 
-    async def catch_up_on_server(self, guild: discord.Guild) -> None:
-        """Read what was missed in a server's channels and threads, and in unanswered posts that need no mention."""
-        channels, earliest = [*guild.channels, *guild.threads], _earliest_id()
-        if guild.id not in self._servers_read:
-            earliest = self._find_gap_start(self._get_downtime_id())
-        self._servers_read.add(guild.id)
-        behind = self._list_behind(channels)
-        behind += [post for post in guild.threads if await self._is_unanswered_post(post, earliest)]
-        first_used = await self._list_first_used(guild, set(channels) - set(behind))
-        await asyncio.gather(self._catch_up_on(behind), self._catch_up_on(first_used, self._first_used_slots))
+    @property
+    def last_heard_before_gap(self) -> int:
+        """The id up to which the account heard everything: before its connection broke, or else the bot stopped."""
+        return self._heard_before_gap or get_downtime_id(self._engine)
 
-    async def _list_first_used(self, guild: discord.Guild, channels: Iterable[object]) -> list["MessageableChannel"]:
-        """List the channels that the bot may serve but never has, and in which someone wrote during the gap."""
-        if (me := guild.me) is None:
-            return []
-        joined = discord.utils.time_snowflake(me.joined_at) if me.joined_at else 0
-        after = max(self._heard_before_gap or self._get_downtime_id(), joined, _earliest_id(_POST_WINDOW))
-        found: list[MessageableChannel] = []
-        for channel in channels:
-            if not isinstance(channel, _MESSAGE_CHANNEL_TYPES) or (channel.last_message_id or 0) <= after:
-                continue
-            with suppress(discord.ClientException):  # a thread whose parent is unknown
-                if self._last_read_id(channel.id) or not channel.permissions_for(me).read_message_history:
-                    continue
-                place = await self._bot.get_place(channel.id, guild.id, channel)
-                if grant := access.find_grant(self._engine.settings.accounts[place.account], place, _ANYONE):
-                    state = self._channels[channel.id]
-                    state.caught_up, state.only_requests = False, grant.require_mention
-                    state.missed_after = state.missed_after or after
-                    found.append(channel)
-        return found
-
-    def _get_downtime_id(self) -> int:
-        return discord.utils.time_snowflake(datetime.fromtimestamp(self._engine.get_downtime_start(), UTC))
-
-    def _find_gap_start(self, heard: int = 0) -> int:
-        """Return the id after which messages may have been missed: from an hour ago to a week ago."""
-        heard = heard or self._heard_before_gap or self._get_downtime_id()
-        return max(min(_earliest_id(), heard), _earliest_id(_POST_WINDOW))
-
-    async def _is_unanswered_post(self, post: discord.Thread, earliest: int) -> bool:
-        """Whether this is a recent post that the bot has not read, in a place where the bot answers unasked."""
-        if post.id < earliest or self._last_read_id(post.id):
-            return False
-        if awaits := self._engine.answers_unasked(await self._bot.get_place(post.id, post.guild.id, post)):
-            state = self._channels[post.id]
-            state.caught_up, state.missed_after, state.is_new_post = False, post.id - 1, True
-        return awaits
-
-    async def catch_up_on_archived_threads(self) -> None:
-        """Read what was missed in recently served threads that are archived now.
-
-        Discord lists none of them, though one may have been closed just after a mention.
-        """
-        served = self._engine.served_channels(self._bot.account, within=_ARCHIVED_SERVED_SECONDS)
-        unlisted = [int(channel) for channel in served if self._bot.get_channel(int(channel)) is None]
-        found = []
-        for thread in unlisted[:_ARCHIVED_THREADS]:
-            with suppress(*CALL_ERRORS):
-                found.append(await self._bot.fetch_channel(thread))
-        await self._catch_up_on(self._list_behind(found))
-
-    def _list_behind(self, channels: Iterable[object]) -> list["MessageableChannel"]:
-        """List the served channels that have unread messages."""
-        earliest, behind = self._find_gap_start(), list["MessageableChannel"]()
-        for channel in channels:
-            if isinstance(channel, _MESSAGE_CHANNEL_TYPES) and (cursor := self._last_read_id(channel.id)):
-                state = self._channels[channel.id]
-                if state.missed_after or (channel.last_message_id or 0) > max(cursor, earliest):
-                    behind.append(channel)
-                else:
-                    state.caught_up = True
-        return behind
-
-    async def catch_up_on_dms(self) -> None:
-        await self._catch_up_on(
-            self._bot.get_partial_messageable(int(channel), type=discord.ChannelType.private)
-            for channel in self._engine.direct_channels(self._bot.account)
-        )
-
-    async def _catch_up_on(
+    async def catch_up_on(
         self, channels: Iterable["MessageableChannel"], slots: asyncio.Semaphore | None = None
     ) -> None:
+        """Read what these channels missed, a few at a time. With `slots` they get a queue of their own."""
         slots, delays = slots or self._channel_slots, (0, *_RETRY_SECONDS)
         await asyncio.gather(*(self._read_with_retries(channel, None, delays, slots) for channel in channels))
 
@@ -272,7 +194,7 @@ class MessageListener:
 
         Passing a message on twice does no harm.
         """
-        state = self._channels[channel.id]
+        state = self.channels[channel.id]
         async with state.lock:
             try:
                 if not state.caught_up:
@@ -293,15 +215,15 @@ class MessageListener:
             return state.caught_up
 
     async def _catch_up(
-        self, channel: "MessageableChannel", state: _ChannelState, new_message: discord.Message | None
+        self, channel: "MessageableChannel", state: ChannelState, new_message: discord.Message | None
     ) -> None:
-        state.missed_after = state.missed_after or self._last_read_id(channel.id)
+        state.missed_after = state.missed_after or self.get_last_read_id(channel.id)
         authors: dict[int, discord.Member | discord.User | None] = {}
         if state.missed_after:
             with suppress(discord.Forbidden, discord.NotFound):
                 if not state.is_new_post:
                     await self._decline_old_requests(channel, state)
-                after = discord.Object(max(state.missed_after, 0 if state.is_new_post else _earliest_id()))
+                after = discord.Object(max(state.missed_after, 0 if state.is_new_post else earliest_id()))
                 async for message in channel.history(after=after, limit=None):
                     if self._is_relevant(message) and (not state.only_requests or await self._find_request(message)):
                         if new_message and message.id == new_message.id:
@@ -322,10 +244,10 @@ class MessageListener:
         incoming = await self._parse(message, message.author)
         return incoming if incoming and self._engine.is_plain_request(incoming) else None
 
-    async def _decline_old_requests(self, channel: "MessageableChannel", state: _ChannelState) -> None:
+    async def _decline_old_requests(self, channel: "MessageableChannel", state: ChannelState) -> None:
         """Tell whoever asked for something earlier in the gap than the bot catches up on."""
-        before = _earliest_id()
-        if (after := max(state.missed_after, self._find_gap_start())) >= before:
+        before = earliest_id()
+        if (after := max(state.missed_after, find_gap_start(self.last_heard_before_gap))) >= before:
             return
         history = channel.history(
             after=discord.Object(after), before=discord.Object(before), limit=_OLD_MESSAGES, oldest_first=False
@@ -342,7 +264,7 @@ class MessageListener:
             state.missed_after = message.id
         state.missed_after = before
 
-    def _last_read_id(self, channel_id: int) -> int:
+    def get_last_read_id(self, channel_id: int) -> int:
         """Return the id up to which the engine has read a channel, or 0 where the bot has not served."""
         return int(self._engine.last_read_message(self._bot.account, str(channel_id)) or 0)
 
@@ -399,8 +321,19 @@ async def _fetch_author(message: discord.Message) -> discord.Member | discord.Us
     return await find_member(message.guild, message.author.id)
 
 
-def _earliest_id(span: timedelta = CATCH_UP_WINDOW) -> int:
+def earliest_id(span: timedelta = CATCH_UP_WINDOW) -> int:
+    """Return the id that a message from this long ago would have."""
     return discord.utils.time_snowflake(discord.utils.utcnow() - span)
+
+
+def get_downtime_id(engine: Engine) -> int:
+    """Return the id that a message from the start of the bot's downtime would have."""
+    return discord.utils.time_snowflake(datetime.fromtimestamp(engine.get_downtime_start(), UTC))
+
+
+def find_gap_start(last_heard: int) -> int:
+    """Return the id after which messages may have been missed: from an hour ago to a week ago."""
+    return max(min(earliest_id(), last_heard), earliest_id(POST_WINDOW))
 
 
 def _describe_no_content(bot: str) -> str:
