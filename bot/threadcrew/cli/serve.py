@@ -101,7 +101,7 @@ def _settle_memory() -> None:
     # Nothing turns verification off, and aiohttp's context for that holds a second copy of every certificate authority.
     with suppress(AttributeError):  # the names are private
         aiohttp.connector._SSL_CONTEXT_UNVERIFIED = aiohttp.connector._SSL_CONTEXT_VERIFIED
-    gc.collect()
+    gc.collect(0)  # the older generations hold next to no garbage, and take a fifteenth of the start to walk
     gc.freeze()
     with suppress(AttributeError):  # only glibc has it
         ctypes.CDLL(None).malloc_trim(0)

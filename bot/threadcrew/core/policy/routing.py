@@ -114,8 +114,9 @@ class MentionFinder:
         self._agents |= {agent.id: agent for agent in agents}
         spellings = {name for agent in agents for name in (agent.id, agent.name, *agent.aliases)}
         names = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
-        typed = rf"(?<!{_LETTER})(?<![/\\<])[@＠](?P<name>{names})(?!{_LETTER}|[-./@]{_LETTER})"
-        self._pattern = re.compile(rf"{CODE_PATTERN}|https?://\S+|<@&(?P<role>\d+)>|{typed}", re.IGNORECASE)
+        # A pattern that ignores case throughout takes three times as long to compile.
+        typed = rf"(?<!{_LETTER})(?<![/\\<])[@＠](?P<name>(?i:{names}))(?!{_LETTER}|[-./@]{_LETTER})"
+        self._pattern = re.compile(rf"{CODE_PATTERN}|(?i:https?)://\S+|<@&(?P<role>\d+)>|{typed}")
 
     def find(self, text: str, role_names: Mapping[str, str]) -> Mentions:
         """Return the mentioned agents and their task.
