@@ -79,6 +79,23 @@ def test_an_ignored_key_is_minor_only_with_a_value_that_nobody_would_miss(config
         assert (NOT_MISSED in remedies) is (value is minor)
 
 
+@pytest.mark.parametrize(
+    ("path", "read"),
+    [
+        ("agents.defaults.memorySearch", {"enabled": False}),
+        ("agents.entries.a.tools.exec", {"security": "deny"}),
+        ("channels.defaults", {"groupPolicy": "disabled"}),
+        ("channels.discord.dm", {"policy": "disabled"}),
+        ("session.threadBindings", {"idleHours": 6}),
+        ("tools.web.fetch", {"enabled": False}),
+    ],
+)
+def test_a_key_that_is_read_is_not_called_ignored(config_folder, path, read):
+    for value, ignored in ((read, []), (read | {"other": 1}, [f"{path}.other"])):
+        notes = config_folder.load(config_folder.nested(path, value)).notes
+        assert [note.key for note in notes if "is ignored" in note.message] == ignored
+
+
 def test_a_default_that_the_file_overrides_is_no_difference(config_folder):
     config = {"gateway": {}, "agents": {"defaults": {"subagents": {"maxSpawnDepth": 2}}}}
     assert "agents.defaults.subagents.maxSpawnDepth" not in {note.key for note in config_folder.load(config).notes}

@@ -73,10 +73,10 @@ class OpenClawTranslator:
         variables = {**_object_or_empty(inline), **_object_or_empty(get_nested(inline, "vars"))}
         texts = {name: value for name, value in variables.items() if isinstance(value, str) and "${" not in value}
         self.context.env = texts | dict(self.context.env)
-        if policy := get_nested(root, "channels", "defaults", "groupPolicy"):
+        if policy := _object_or_empty(get_nested(root, "channels", "defaults")).pop("groupPolicy", None):
             _set_default(root, "channels", "discord", "groupPolicy", to=policy)
         for name in ("idleHours", "maxAgeHours"):
-            if hours := get_nested(root, "session", "threadBindings", name):
+            if hours := _object_or_empty(get_nested(root, "session", "threadBindings")).pop(name, None):
                 _set_default(root, "channels", "discord", "threadBindings", name, to=hours)
         if (models := get_nested(root, "agents", "defaults", "modelPolicy", "allow")) and not get_nested(
             root, "limits", "models"
@@ -173,8 +173,6 @@ class OpenClawTranslator:
         older = _object_or_empty(agent.get("memorySearch"))
         for name in {"enabled", "extraPaths"} & older.keys():
             _set_default(agent, "memory", "search", name, to=older.pop(name))
-            if not older:
-                del agent["memorySearch"]
 
     def _translate_memory(self, memory: JsonObject, key: KeyPath) -> None:
         if "enabled" in (search := _object_or_empty(memory.get("search"))):
@@ -198,8 +196,6 @@ class OpenClawTranslator:
             _move_key(dm, "allowFrom", account, "allowFrom")
             if dm.pop("enabled", None) is False:
                 account["dmPolicy"] = "disabled"
-            if not dm:
-                del account["dm"]
         if account.get("dmPolicy") == "pairing":
             account["dmPolicy"] = "allowlist"
             self._add_note((*key, "dmPolicy"), "pairing is read as allowlist.", "Put paired members' ids in allowFrom.")
@@ -240,6 +236,14 @@ class OpenClawTranslator:
         for name, server in list(servers.items()):
             if isinstance(get_nested(server, "enabled"), bool) and not server.pop("enabled"):
                 del servers[name]
+
+
+def list_unread_keys(key: KeyPath, value: Any) -> list[KeyPath]:
+    """List the key itself, or what is left under it if a translation has taken a part."""
+    if not isinstance(value, JsonObject):
+        return [key]
+    left = [each for name, item in value.items() for each in list_unread_keys((*key, name), item)]
+    return [key] if left == [(*key, name) for name in value.lines] else left
 
 
 def _object_or_empty(value: Any) -> JsonObject:

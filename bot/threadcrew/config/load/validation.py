@@ -15,7 +15,7 @@ from ..values import Section
 from .config_document import ConfigDocument, JsonObject, KeyPath, format_key
 from .environment import OWN_VARIABLES, absolute_path
 from .load_context import LoadContext
-from .openclaw import OpenClawTranslator
+from .openclaw import OpenClawTranslator, list_unread_keys
 from .openclaw_keys import NOT_MISSED, UNSUPPORTED_KEYS
 
 S = TypeVar("S", bound=Section)
@@ -131,7 +131,8 @@ class _Preprocessor:
             self.context.from_openclaw = True
             rule = unsupported[name]
             remedy = NOT_MISSED if rule.is_minor(value) else rule.remedy
-            self.context.add_note(format_key(key), "This OpenClaw key is ignored.", remedy, warn=rule.warn)
+            for unread in list_unread_keys(key, value):
+                self.context.add_note(format_key(unread), "This OpenClaw key is ignored.", remedy, warn=rule.warn)
 
     def prepare_name(self, name: str, key: KeyPath) -> str:
         return self.substitute_variables(name, (*key, name)) or name
