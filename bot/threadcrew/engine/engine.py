@@ -125,9 +125,11 @@ class Engine:
         self._feature_tasks: dict[str, asyncio.Task[None]] = {}
 
     def _use_features(self, features: tuple[Feature, ...]) -> None:
-        """Add the tools and listeners of the features that are new."""
+        """Add the tables, tools and listeners of the features that are new."""
         crew = self._crew
         added, crew.features = [feature for feature in features if feature not in crew.features], features
+        for table in (table for feature in added for table in feature.sourced_tables):
+            crew.store[table]
         self._own_tools += _make_feature_tools(crew, added)
         crew.on_run_end += [partial(feature.on_run_end, crew) for feature in added if feature.on_run_end]
 

@@ -14,7 +14,7 @@ from threadcrew.core.chat.posts import Envelope, Post
 from threadcrew.core.llm.parts import Part
 from threadcrew.core.records import Run
 from threadcrew.search.retrieval import Hit
-from threadcrew.store.database import is_write_failure
+from threadcrew.store.database import Database, is_write_failure
 from threadcrew.store.table_rules import TableRule
 
 from .crew import Crew
@@ -38,6 +38,9 @@ class Feature:
 
     tables: tuple[TableRule[Crew], ...] = ()
     """How each of its tables is erased and expired. A test fails for a table that is left out."""
+
+    sourced_tables: tuple[Callable[[Database], object], ...] = ()
+    """Its `SourcedTable` classes. They are opened with it, since an erasure may come before any other use."""
 
     commands: tuple[ModuleType, ...] = ()
     """The modules that hold its `@command`s and their `Group`s."""

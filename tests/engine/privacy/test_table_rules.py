@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 from tests.engine.erasure_checks import count_rows
@@ -36,6 +37,14 @@ async def test_a_table_that_goes_with_another_has_a_foreign_key_that_deletes_it(
         for how in (rule.erase, rule.expire):
             if isinstance(how, GoesWith):
                 assert (how.table,) in harness.store._db.execute(parents, (rule.name,)).fetchall(), rule.name
+
+
+async def test_an_erasure_reaches_every_table_with_sources_from_the_start(harness):
+    await harness.open()
+    harness.engine._use_features(import_all_features())
+    triggers = harness.store._db.execute("SELECT group_concat(sql) FROM sqlite_master WHERE type = 'trigger'")
+    indexed = re.findall(r"DELETE FROM sources WHERE holder = '(\w+)'", triggers.fetchone()[0])
+    assert set(indexed) == harness.store._db.sourced_tables.keys()
 
 
 async def test_a_declared_table_loses_the_rows_of_a_member_who_is_forgotten(harness):

@@ -120,6 +120,12 @@ async def test_a_pair_goes_when_its_asker_author_or_teacher_is_forgotten(harness
     assert bool(list_pairs(harness)) is stays
 
 
+async def test_a_forget_takes_a_pair_that_nothing_has_read_since_the_start(harness):
+    await teach(harness, (await discuss(harness))[1])
+    await harness.restart()
+    assert "Erased" in await harness.command("/crew forget", HELPER) and not list_pairs(harness)
+
+
 @pytest.mark.parametrize("which", [0, 1], ids=["question", "answer"])
 async def test_an_author_cannot_rewrite_an_approved_pair(harness, which):
     messages = await discuss(harness)

@@ -29,6 +29,7 @@ FEATURE = Feature(
             export=_export_pairs,
         ),
     ),
+    sourced_tables=(TaughtPairs,),
     commands=(commands,),
     help=commands.describe_help,
     search=search.search_taught,
