@@ -1,3 +1,4 @@
+import contextlib
 import functools
 import gc
 import logging
@@ -13,6 +14,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.features.pull_requests.gitea import Gitea
 from tests.rig import Crew
+from tests.rig.forks import Forks
+from tests.rig.stage import inherited_environment
 from threadcrew.store.table import CachedTable
 
 RECOVERABLE = ("webhook name", "Unknown message")  # the bot may try these and then fall back
@@ -41,6 +44,13 @@ def short_list_of_authorities(tmp_path_factory):
     file.write_bytes(first)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SSL_CERT_FILE", str(file))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def bots_are_forked(short_list_of_authorities):
+    with contextlib.closing(Forks(inherited_environment())) as forks, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Crew, "forks", forks)
         yield
 
 

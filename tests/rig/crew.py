@@ -10,6 +10,7 @@ import sys
 from .activity import PATIENCE_S
 from .barrier import settle
 from .scripts import Tool
+from .stage import inherited_environment
 from .world import World
 
 COMMAND = [sys.executable, "-m", "threadcrew"]
@@ -38,6 +39,8 @@ def threadcrew(world, config):
 
 class Crew(World):
     """Change `config`, or its parts `agents`, `subagents`, `limits` and `discord`, before `start`."""
+
+    forks = None  # with a `Forks` here, `start` spares the bot its imports
 
     async def __aenter__(self):
         await super().__aenter__()
@@ -78,7 +81,17 @@ class Crew(World):
 
     async def start(self, **scripts):
         self.scripts.update(scripts)
-        await self.launch(*self.write_config())
+        command, env = self.write_config()
+        if not self._can_fork(command):
+            await self.launch(command, env)
+            return
+        arguments = command[len(COMMAND) :]
+        self.process = await self.forks.start(arguments, self.home, self._environment(env), self.home / "bot.log")
+        await self._wait_until_online()
+
+    def _can_fork(self, command):
+        is_plain = command[: len(COMMAND)] == COMMAND and not (self.home / ".env").exists()
+        return self.forks and is_plain and self.forks.has_environment(inherited_environment())
 
     async def restart(self):
         await self.crash()

@@ -24,6 +24,10 @@ REAL_SETTINGS = ("DISCORD_", "ANTHROPIC_", "OPENAI_", "OPENROUTER_", "THREADCREW
 REAL_SETTINGS += ("GEMINI_", "DEEPSEEK_", "XAI_", "GROQ_", "MISTRAL_", "OLLAMA_")
 
 
+def inherited_environment() -> dict[str, str]:
+    return {key: value for key, value in os.environ.items() if not key.upper().startswith(REAL_SETTINGS)}
+
+
 class Stage:
     def __init__(self, home: Path) -> None:
         self.home = home
@@ -94,18 +98,23 @@ class Stage:
     async def launch(self, command: list[str], env: dict[str, str], timeout: float = 60) -> None:
         """Start the bot in a process group of its own, and wait until every account is online."""
         await self.begin(command, env)
+        await self._wait_until_online(timeout)
+
+    async def _wait_until_online(self, timeout: float = 60) -> None:
         process, bots = self.process, self.gateway.tokens.values()
         await self.until(lambda: process.returncode is not None or all(map(self.gateway.online, bots)), timeout)
         assert process.returncode is None, f"the bot exited at start:\n{self.log[-2000:]}"
 
     async def begin(self, command: list[str], env: dict[str, str]) -> None:
         """Start the bot without waiting for it."""
-        inherited = {key: value for key, value in os.environ.items() if not key.upper().startswith(REAL_SETTINGS)}
         with (self.home / "bot.log").open("ab") as log:
             self.process = await asyncio.create_subprocess_exec(
-                *command, cwd=self.home, env={**inherited, "DISCORD_API_URL": self.api_url, **env},
+                *command, cwd=self.home, env=self._environment(env),
                 stdin=asyncio.subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True,
             )  # fmt: skip
+
+    def _environment(self, env: dict[str, str]) -> dict[str, str]:
+        return {**inherited_environment(), "DISCORD_API_URL": self.api_url, **env}
 
     async def crash(self) -> None:
         """kill -9."""
