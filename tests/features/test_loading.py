@@ -1,9 +1,12 @@
 """Which features are loaded, and what each one's manifest has to say."""
 
+import ast
 import pkgutil
+import re
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -40,6 +43,16 @@ def test_a_manifest_names_its_features_tools_and_groups(name):
 def test_a_manifest_names_its_features_tables(name):
     """One that is left out would keep its rows for good once the feature is turned off."""
     assert set(features.read_manifest(name).tables) == {rule.name for rule in features.import_feature(name).tables}
+
+
+@pytest.mark.parametrize("name", features.NAMES)
+def test_a_feature_names_no_table_of_another(name):
+    """A query that needs the tables of two belongs in `store/`."""
+    others = "|".join(table for each in features.NAMES if each != name for table in features.read_manifest(each).tables)
+    names_one = re.compile(rf"^({others})$|\b(FROM|JOIN|INTO|UPDATE)\s+({others})\b").search
+    trees = (ast.parse(path.read_text()) for path in Path(*features.__path__, name).rglob("*.py"))
+    constants = (str(node.value) for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    assert list(filter(names_one, constants)) == []
 
 
 def test_reading_the_manifests_imports_no_feature_and_no_engine():

@@ -36,7 +36,7 @@ _FEEDBACK = f"""
     GROUP BY 1"""
 
 _ASKED_AT = "max(tickets.created_at, escalated_at)"
-# `tickets.answered` is set only once a request is over, and only narrows the search.
+# `tickets.answered` may be set only once a request is over, and only narrows the search.
 # A post with a live run is still being answered, and one from format 2 has only its runs to show for an answer.
 _POST_IS_GAP = f"""(escalated OR NOT tickets.answered) AND {_IS_COVERED.format("tickets")} AND (escalated OR NOT (
     EXISTS (SELECT 1 FROM answers WHERE post = tickets.id AND answered) OR EXISTS (
@@ -156,6 +156,15 @@ class QualityReports:
         # No vote that is older than a full list of posts can be among the newest.
         votes = await fetch(_VOTE_GAPS, posts[-1].at if len(posts) == limit else values["start"])
         return sorted(votes + posts, key=lambda gap: gap.at, reverse=True)[:limit]
+
+
+def note_answers(db: Database, post: str) -> None:
+    """Copy what a report needs from a post's answers to its ticket, so that it need not look at every post."""
+    db.execute(
+        "UPDATE tickets SET period = coalesce((SELECT period FROM answers WHERE post = ?1 ORDER BY id), 0),"
+        " answered = EXISTS (SELECT 1 FROM answers WHERE post = ?1 AND answered) WHERE id = ?1 AND NOT answered",
+        (post,),
+    )
 
 
 def _to_values(of: QualityFilter) -> dict[str, object]:

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from .database import Database
 from .erasure import BATCH_ROWS, drop_summary
 
+ANSWER_HAS_NO_TICKET = "post NOT IN (SELECT id FROM tickets)"  # a post that outlived its answer would become a gap
+
 _REPLAY_SECONDS = 2 * 86400
 _FUTURE_SECONDS = 86400  # a row stamped further ahead than this was stamped by a wrong clock
 _FIRST_MARKERS = f"SELECT key FROM seen ORDER BY key LIMIT {BATCH_ROWS}"

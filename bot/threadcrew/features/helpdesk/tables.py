@@ -45,12 +45,9 @@ class Tickets(Table[Ticket]):
             self.note_answers(ticket.id)
 
     def note_answers(self, post: str) -> None:
-        """Copy what the quality report needs from a post's answers, so that it need not look at every post."""
-        self._db.execute(
-            "UPDATE tickets SET period = coalesce((SELECT period FROM answers WHERE post = ?1 ORDER BY id), 0),"
-            " answered = EXISTS (SELECT 1 FROM answers WHERE post = ?1 AND answered) WHERE id = ?1 AND NOT answered",
-            (post,),
-        )
+        from threadcrew.store import quality  # a start does not need it
+
+        quality.note_answers(self._db, post)
 
     def find_in(self, place: Place, member: str) -> Ticket | None:
         """Return a thread's ticket, or the member's latest in a channel."""

@@ -2,12 +2,12 @@
 
 from threadcrew.core.i18n import N_
 from threadcrew.engine.feature import Feature
+from threadcrew.store.retention import ANSWER_HAS_NO_TICKET
 from threadcrew.store.table_rules import GoesWith, Kept, OfMember, OlderThan, TableRule
 
 from . import commands, recount, rules
 
 _SETTINGS_ONLY = Kept("it holds the names of models, and digests")
-_NO_TICKET = "post NOT IN (SELECT id FROM tickets)"  # a post that outlived its answer would become a gap
 _BY_INDEX = "period IN (SELECT id FROM periods) AND answered IN (0, 1)"  # true of all, and how the index by age begins
 _COUNTS_ONLY = Kept("it holds counts, and a trigger takes off each vote and ticket that is deleted")
 
@@ -18,7 +18,7 @@ FEATURE = Feature(
         TableRule(
             "answers",
             erase=OfMember("member"),
-            expire=OlderThan("created_at", where=f"{_BY_INDEX} AND {_NO_TICKET}"),
+            expire=OlderThan("created_at", where=f"{_BY_INDEX} AND {ANSWER_HAS_NO_TICKET}"),
         ),
         TableRule("periods", erase=_SETTINGS_ONLY, expire=_SETTINGS_ONLY),
         TableRule("daily_feedback", erase=_COUNTS_ONLY, expire=_COUNTS_ONLY),

@@ -27,7 +27,7 @@ def note_turn_end(crew: Crew, run: Run) -> None:
     if run.kind is RunKind.TURN and run.status is not Status.KILLED:
         answer = _record_answer(crew, run, answered=False)
         if not answer.answered:
-            crew.store[Answers].give_period_to_post(answer)
+            crew.store[Answers].note_on_post(answer)
 
 
 def count_reaction(crew: Crew, reaction: Reaction, envelope: Envelope) -> None:

@@ -67,9 +67,10 @@ class Answers(Table[Answer]):
     def mark_answered(self, answer: Answer) -> None:
         self._update(answer, {"answered": True})
 
-    def give_period_to_post(self, answer: Answer) -> None:
-        """Count a help desk's post in the period of a turn that said nothing, unless it has a period."""
-        self._db.execute("UPDATE tickets SET period = ? WHERE id = ? AND period = 0", (answer.period, answer.post))
+    def note_on_post(self, answer: Answer) -> None:
+        from threadcrew.store import quality  # a start does not need it
+
+        quality.note_answers(self._db, answer.post)
 
     async def list_posts(self, before: float, limit: int) -> list[tuple[str, str, str]]:
         """Return the account, channel and message of the newest posts of runs that have answered, newest first."""
