@@ -1,4 +1,5 @@
 import io
+import shutil
 import sqlite3
 import tarfile
 from contextlib import closing
@@ -10,8 +11,10 @@ import pytest
 from tests.core.settings import CHANNEL
 from tests.engine.erasure_checks import files_with
 from tests.engine.harness import ANN, BOB, MOD, Harness
+from threadcrew.core.records import Block
 from threadcrew.engine import background_work
 from threadcrew.store import disk_reserve
+from threadcrew.store.ledger import SpendFilter
 from threadcrew.store.store import open_store
 
 FORMAT_1 = Path(__file__).parents[1] / "store/format_1/home.sql"
@@ -113,8 +116,10 @@ async def bots(tmp_path):
 async def restore_and_start(command, bots, new_home):
     await bots[0].close()
     new_home()
-    assert (await command("restore", "b.tar.gz"))[0] == 0
+    code, output = await command("restore", "b.tar.gz")
+    assert code == 0
     await bots[1].open()
+    return output
 
 
 async def test_a_restore_repeats_later_forgets_before_any_work_resumes(command, bots, new_home, monkeypatch):
@@ -165,6 +170,96 @@ async def test_a_restore_repeats_a_later_opt_out(command, bots, new_home):
     await old.command("/crew optout", BOB)
     await restore_and_start(command, bots, new_home)
     assert BOB.id in new.store.opt_outs and not files_with(new, "BOBS-WORDS")
+
+
+@pytest.mark.parametrize("order", [f"block <@{ANN.id}>", "pause", f"pause <#{CHANNEL.channel}>"])
+async def test_a_later_block_or_pause_holds_after_a_restore_for_old_work_too(command, bots, new_home, order):
+    old, new = bots
+    await old.say("@coder stopped")
+    await old.say("@reviewer spared", BOB, replace(CHANNEL, channel="60", guild="6"))
+    await command("backup", "b.tar.gz")
+    await old.command(f"/crew {order}", MOD)
+    assert "Later blocks, pauses and lowered limits: 1." in await restore_and_start(command, bots, new_home)
+    await new.say("@coder again")
+    assert [call.agent for call in new.model.calls] == ["reviewer"]
+    assert [run.agent for run in new.store.runs.live()] == ["reviewer"]
+
+
+async def test_a_restore_keeps_the_stricter_of_what_the_backup_and_the_old_home_have(command, bots, new_home):
+    def set_server(**changes):
+        with old.store.transaction():
+            old.store.servers.change("5", **changes)
+
+    old, new = bots
+    set_server(paused=True, paused_hooks=("a",), blocked={"1": Block()}, limits={"up": 1, "down": 5, "lifted": 1})
+    await command("backup", "b.tar.gz")
+    set_server(paused=False, paused_hooks=("b",), blocked={"2": Block()}, limits={"up": 2, "down": 4, "added": 3})
+    assert "lowered limits: 4." in await restore_and_start(command, bots, new_home)
+    server = new.store.servers["5"]
+    assert (server.paused, server.paused_hooks, list(server.blocked)) == (True, ("a", "b"), ["1", "2"])
+    assert server.limits == {"up": 1, "down": 4, "lifted": 1, "added": 3}
+
+
+async def test_a_restore_counts_the_spend_from_before_and_after_the_backup_once(command, bots, new_home):
+    async def ask(member):
+        await old.ask("hello", member)
+        await old.answer("main", "ok")
+
+    old, new = bots
+    await ask(ANN)
+    await command("backup", "b.tar.gz")
+    await ask(ANN)
+    await ask(BOB)
+    await old.command("/crew forget", BOB)
+    spent = await old.store.ledger.reports.totals("member", SpendFilter())
+    assert "in 2 model calls" in await restore_and_start(command, bots, new_home)
+    assert await new.store.ledger.reports.totals("member", SpendFilter()) == spent
+
+
+async def test_a_block_after_a_forget_does_not_put_off_its_repeat(command, bots, new_home):
+    old, new = bots
+    await old.say("@coder ANNS-WORDS")
+    await command("backup", "b.tar.gz")
+    await old.command("/crew forget")
+    await old.command(f"/crew block <@{ANN.id}>", MOD)
+    await restore_and_start(command, bots, new_home)
+    assert new.store.servers.blocking(ANN.id) and not files_with(new, "ANNS-WORDS")
+
+
+async def test_a_forget_that_waits_in_the_backup_is_repeated_if_it_has_been_done_since(command, bots, new_home):
+    old, new = bots
+    await old.say("@coder ANNS-WORDS")
+    await old.command(f"/crew block <@{ANN.id}>", MOD)
+    await old.command("/crew forget")
+    await command("backup", "b.tar.gz")
+    await old.command(f"/crew unblock <@{ANN.id}>", MOD)
+    await restore_and_start(command, bots, new_home)
+    assert not files_with(new, "ANNS-WORDS")
+
+
+async def test_a_home_that_was_started_afresh_does_not_end_a_forgets_wait(command, bots, new_home):
+    old, new = bots
+    await old.say("@coder ANNS-WORDS")
+    await old.command(f"/crew block <@{ANN.id}>", MOD)
+    await old.command("/crew forget")
+    await command("backup", "b.tar.gz")
+    await old.close()
+    shutil.rmtree(old.home)
+    await old.open()
+    await restore_and_start(command, bots, new_home)
+    assert files_with(new, "ANNS-WORDS")
+
+
+async def test_blocks_are_carried_over_from_a_home_of_an_older_format(command, new_home, tmp_path):
+    (tmp_path / "data").mkdir()
+    with closing(sqlite3.connect(tmp_path / "data/threadcrew.db")) as db:
+        db.executescript(FORMAT_1.read_text())
+        await command("backup", "b.tar.gz")
+        db.executescript("""INSERT INTO servers VALUES ('77', 0, NULL, '{}', '["88"]', '')""")
+    new = new_home()
+    assert (await command("restore", "b.tar.gz"))[0] == 0
+    async with open_store(new) as store:
+        assert store.servers.blocking("88") == ["77"]
 
 
 @pytest.mark.parametrize(("old_home", "says"), [((), "are undone"), (("moved",), "when it starts: 1")])

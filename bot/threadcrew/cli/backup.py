@@ -58,7 +58,8 @@ def backup(file: Path) -> None:
 def restore(file: Path, old_home: Path | None) -> None:
     """Unpack the backup FILE into an empty home.
 
-    Later forgets and opt-outs are carried over from OLD_HOME: by default, the home in which the backup was made.
+    Later forgets, opt-outs, blocks, pauses, lowered limits and spend are carried over from OLD_HOME: by default, the
+    home in which the backup was made.
     """
     from threadcrew.config.load.environment import find_home, read_environment
     from threadcrew.store.backup_archive import restore_archive
@@ -70,23 +71,33 @@ def restore(file: Path, old_home: Path | None) -> None:
         home = find_home(read_environment())
         made_in = asyncio.run(restore_archive(file, home))
         click.echo(f"Restored {file} to {home}.")
-        click.echo(escape_controls(_carry_over_erasures(old_home or made_in, home)))
+        for line in _carry_over(old_home or made_in, home):
+            click.echo(escape_controls(line))
     click.echo("Put your .env in the home, then run `threadcrew doctor`.")
 
 
-def _carry_over_erasures(old_home: Path | None, home: Path) -> str:
-    """Carry the later erasures over, and say how that went. A lost or damaged old home is why people restore."""
+def _carry_over(old_home: Path | None, home: Path) -> Iterator[str]:
+    """Carry the later changes over, and say how that went. A lost or damaged old home is why people restore."""
+    from threadcrew.core.formatting import pluralize
     from threadcrew.store.database import DATABASE_FILE, StoreError
-    from threadcrew.store.later_erasures import carry_over
+    from threadcrew.store.later_changes import carry_over_erasures, carry_over_limits
 
-    undone = "Forgets and opt-outs since the backup are undone."
     if not (old_home and (old_home / DATABASE_FILE).exists()) or old_home.samefile(home):
-        return f"{undone} If you still have the old home, restore again with `threadcrew restore FILE OLD_HOME`."
+        yield "Forgets, opt-outs, blocks, pauses, lowered limits and spend since the backup are undone."
+        yield "If you still have the old home, restore again with `threadcrew restore FILE OLD_HOME`."
+        return
     try:
-        count = asyncio.run(carry_over(old_home, home))
+        count = asyncio.run(carry_over_erasures(old_home, home))
+        yield f"Later forgets and opt-outs in {old_home}, which the bot will repeat when it starts: {count}."
     except StoreError as error:
-        return f"{undone} {error}"
-    return f"Later forgets and opt-outs in {old_home}, which the bot will repeat when it starts: {count}."
+        yield f"Forgets and opt-outs since the backup are undone. {error}"
+    try:
+        carried = asyncio.run(carry_over_limits(old_home, home))
+        yield f"Later blocks, pauses and lowered limits: {carried.restrictions}. They hold, as do all in the backup."
+        calls = pluralize(carried.calls, "model call")
+        yield f"Later spend, which counts towards the budgets: ${carried.usd:,.2f} in {calls}."
+    except StoreError as error:
+        yield f"Blocks, pauses, lowered limits and spend since the backup are undone. {error}"
 
 
 def _find_config_files(home: Path) -> set[Path]:

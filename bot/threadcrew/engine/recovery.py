@@ -2,20 +2,23 @@
 
 import logging
 
-from threadcrew.core.i18n import _, ngettext
+from threadcrew.core.i18n import N_, _, ngettext
 from threadcrew.core.records import Run
 from threadcrew.core.status import RunEvent, Status
 from threadcrew.store.heartbeat import WRONG_YEAR_SECONDS
 
 from .crew import Crew
-from .policy import holds
+from .policy import admission, holds
 from .posts import cards
 from .privacy.sessions import kill_own_runs
 from .runs import end, questions, stop
+from .runs.selector import Selector
 from .runs.transitions import apply_event
 
 MAX_RESUMES = 3
 MAX_DOWNTIME_SECONDS = 24 * 3600
+_BLOCKED = N_("Killed because its member is blocked.")
+_PAUSED = N_("Killed because a moderator has paused this work.")
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +33,7 @@ def resume_runs(crew: Crew) -> None:
         holds.settle_abandoned_holds(crew)
         stop.finish_interrupted_stop(crew)
         _kill_runs_being_erased(crew)
+        _kill_blocked_and_paused_runs(crew)
         live = store.runs.live()
         crew.resumed_requests = {run.request for run in live}
         for run in live:
@@ -62,6 +66,20 @@ def _kill_runs_being_erased(crew: Crew) -> None:
     for erasure in crew.store.erasures.unfinished():
         if not erasure.rows_gone:
             kill_own_runs(crew, erasure)
+
+
+def _kill_blocked_and_paused_runs(crew: Crew) -> None:
+    """Kill the runs that a block or a pause covers. A restored backup has them live."""
+    blocked, paused = [], []
+    for run in crew.store.runs.live():
+        request = crew.store.requests[run.request]
+        if admission.check_block(crew, request.place, request.member):
+            blocked.append(run)
+        elif admission.check_pause(crew, request.place, request.member):
+            paused.append(run)
+    for runs, why in ((blocked, _BLOCKED), (paused, _PAUSED)):
+        if runs:
+            stop.stop_in_transaction(crew, stop.Stop(Selector.of(runs), why=why))
 
 
 def _explain_cannot_resume(crew: Crew, run: Run, downtime: float) -> str:

@@ -50,7 +50,7 @@ async def check_database(path: Path) -> int:
 
 
 @asynccontextmanager
-async def _open_snapshot(path: Path) -> AsyncIterator[aiosqlite.Connection | None]:
+async def open_snapshot(path: Path) -> AsyncIterator[aiosqlite.Connection | None]:
     """Yield a consistent view of the database in today's format, or None where the bot has never run."""
     if not path.exists():
         yield None
@@ -71,7 +71,7 @@ async def _open_snapshot(path: Path) -> AsyncIterator[aiosqlite.Connection | Non
 @asynccontextmanager
 async def open_inspector(home: Path, *, or_empty: bool = False) -> AsyncIterator["Inspector | None"]:
     """Yield an `Inspector` for the home. Where the bot has never run, yield None, or one that finds nothing."""
-    async with _open_snapshot(home / DATABASE_FILE) as db:
+    async with open_snapshot(home / DATABASE_FILE) as db:
         if db or not or_empty:
             yield Inspector(db) if db else None
             return
@@ -83,13 +83,13 @@ async def open_inspector(home: Path, *, or_empty: bool = False) -> AsyncIterator
 @asynccontextmanager
 async def open_spend_reports(home: Path) -> AsyncIterator[SpendReports | None]:
     """Yield the spend reports of a home of any format, or None where the bot has never run."""
-    async with _open_snapshot(home / DATABASE_FILE) as db:
+    async with open_snapshot(home / DATABASE_FILE) as db:
         yield SpendReports(db) if db else None
 
 
 async def read_quality_report(home: Path, of: QualityFilter) -> QualityReport:
     """Return the report of a home of any format. It is empty where the bot has never run."""
-    async with _open_snapshot(home / DATABASE_FILE) as db:
+    async with open_snapshot(home / DATABASE_FILE) as db:
         return await QualityReports(db).build(of) if db else QualityReport()
 
 
