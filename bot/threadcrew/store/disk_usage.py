@@ -60,8 +60,8 @@ class DiskUsage:
             UNION ALL SELECT 1 FROM posts WHERE due IS NOT NULL AND session = ?2"""
         return not self._db.execute(users, (item.member, item.session, item.file)).fetchone()
 
-    def find_last_run(self, item: DiskItem) -> str | None:
-        """Return the id of its member's last run in its session."""
+    def find_last_run(self, session: str, member: str) -> str | None:
+        """Return the id of a member's last run in a session."""
         query = "SELECT id FROM runs WHERE session = ? AND member = ? ORDER BY seq DESC"
-        row = self._db.execute(query, (item.session, item.member)).fetchone()
+        row = self._db.execute(query, (session, member)).fetchone()
         return str(row[0]) if row else None

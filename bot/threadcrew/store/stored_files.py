@@ -7,8 +7,8 @@ all that a transaction does, and `delete_orphans` deletes whatever no row names.
 import asyncio
 import errno
 import os
-from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -86,6 +86,17 @@ class StoredFiles:
             yield [content for content, _ in pairs]
         finally:
             self._staged.difference_update(paths)
+
+    @asynccontextmanager
+    async def stage_link(self, link: Callable[[Path], Awaitable[int]]) -> AsyncIterator[StagedContent]:
+        """Stage a content that is on the disk already. `link` gives it the path, and returns its size."""
+        self._staged.add(path := new_id())
+        try:
+            with suppress(OSError):  # then `link` fails too
+                self._folder.mkdir(exist_ok=True)
+            yield StagedContent(await link(self._folder / path), path=path)
+        finally:
+            self._staged.discard(path)
 
     def add(
         self,

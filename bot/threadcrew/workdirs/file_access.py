@@ -84,6 +84,14 @@ class FileAccess:
                 with suppress(FileNotFoundError):
                     os.unlink(draft, dir_fd=folder)
 
+    def link(self, path: str, target: Path) -> int:
+        """Make `target` a hard link to a file that can be read, and return its size."""
+        size = len(self.read(path))
+        with self.resolve(path, writing=False) as (folder, name):
+            os.link(name, target, src_dir_fd=folder, follow_symlinks=False)
+            _require_regular(path, target.lstat().st_mode)  # it may have been swapped since it was read
+        return size
+
     def delete(self, path: str) -> None:
         """Delete a file. One that is not there, or that a command has put out of reach, is left at that."""
         with suppress(Refusal), self.resolve(path, writing=False) as (folder, name):

@@ -141,10 +141,17 @@ class LocalWorkdirs:
             await asyncio.to_thread(delete_trees, folder)
 
     async def remove_file(self, name: str, memo: Memo | None, path: str) -> None:
-        self.sizes.pop(folder := self.folder(name), None)
-        FileAccess(
+        self.sizes.pop(self.folder(name), None)
+        self._own_files(name).delete(path)
+
+    async def link_file(self, name: str, path: str, target: Path) -> int:
+        return await asyncio.to_thread(self._own_files(name).link, path, target)
+
+    def _own_files(self, name: str) -> FileAccess:
+        folder = self.folder(name)
+        return FileAccess(
             folder / "files", folder / "empty", outputs=folder / "outputs", attachments=folder / "attachments"
-        ).delete(path)
+        )
 
     async def list_names(self, name: str) -> list[str]:
         return sorted(await asyncio.to_thread(lambda: [path.name for path in self.folder(name).glob("files/*")]))

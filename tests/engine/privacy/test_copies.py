@@ -1,8 +1,11 @@
 """Words keep their source when they travel: into a command's request, a task, an outcome, or a quoted post."""
 
 import asyncio
+import errno
+import os
+import shutil
 from dataclasses import replace
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import pytest
 
@@ -11,6 +14,7 @@ from tests.engine.erasure_checks import files_with
 from tests.engine.harness import ANN, BOB, MOD, OWNER, spawn, tool
 from threadcrew.core.chat.incoming import Attachment, IncomingMessage
 from threadcrew.core.chat.people import PlaceKind
+from threadcrew.core.files.disk import MIN_FREE_BYTES
 
 STAFF = replace(CHANNEL, channel="20", name="staff")
 TICKET = replace(THREAD, channel="21", kind=PlaceKind.PRIVATE_THREAD, name="ticket")
@@ -166,6 +170,47 @@ async def test_a_guest_keeps_their_files_when_the_owner_is_forgotten_again(chat)
         await reply_to_result(chat, MOD)
         await chat.answer("coder", "RESULT")
     assert list_working_files(chat) == ["mod.txt"]
+
+
+async def forget_on_a_full_disk(chat):
+    usage = shutil.disk_usage(chat.home)._replace(free=MIN_FREE_BYTES)
+    with patch.object(shutil, "disk_usage", lambda _: usage):
+        assert "Erased" in await chat.command("/crew forget")
+
+
+async def test_a_guest_keeps_their_files_on_a_full_disk(chat):
+    await run_commands(chat, (ANN, "echo 1 > ann.txt"), (MOD, "echo 2 > small.txt; seq 50000 > big.txt"))
+    contents = {path.name: path.read_bytes() for path in chat.home.glob("work/*/files/[sb]*.txt")}
+    await forget_on_a_full_disk(chat)
+    await reply_to_result(chat, MOD)
+    assert {path.name: path.read_bytes() for path in chat.home.glob("work/*/files/*.txt")} == contents
+    assert len(contents) == 2 and not chat.posts("could not be kept")
+
+
+@pytest.fixture
+def without_links(monkeypatch):
+    """As when the directories are on a worker, or on another disk than the database."""
+    monkeypatch.setattr(os, "link", Mock(side_effect=OSError(errno.EXDEV, "Invalid cross-device link")))
+
+
+async def test_a_guests_file_that_cannot_be_linked_is_copied(chat, without_links):
+    await run_commands(chat, (ANN, "touch ann.txt"), (MOD, "echo 2 > mod.txt"))
+    await chat.command("/crew forget")
+    await reply_to_result(chat, MOD)
+    assert list_working_files(chat) == ["mod.txt"] and not chat.posts("could not be kept")
+
+
+async def test_a_guest_is_told_of_the_files_that_there_is_no_room_to_copy(chat, without_links):
+    await run_commands(chat, (ANN, "echo 1 > ann.txt"), (MOD, "echo 2 | tee a.txt b.txt c.txt"), (MOD, "rm c.txt"))
+    await forget_on_a_full_disk(chat)
+    assert [post.ping for post in chat.posts("2 files of yours could not be kept")] == [MOD.id]
+    assert list_working_files(chat) == []
+
+
+async def test_a_guest_is_told_of_a_file_that_is_too_big_to_keep(chat):
+    await run_commands(chat, (ANN, "touch ann.txt"), (MOD, "truncate -s 11M big.txt; touch small.txt"))
+    await chat.command("/crew forget")
+    assert [post.ping for post in chat.posts("1 file of yours could not be kept")] == [MOD.id]
 
 
 async def test_a_forgotten_guests_files_go_unless_another_member_has_changed_them(chat):

@@ -5,6 +5,7 @@ Every failure that a model can act on is a `Refusal`.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from threadcrew.core.errors import Refusal
@@ -160,6 +161,9 @@ class Workdirs(Protocol):
 
     async def remove_file(self, name: str, memo: Memo, path: str) -> None:
         """Delete one saved attachment or output, if it is there, or raise a `Refusal`."""
+
+    async def link_file(self, name: str, path: str, target: Path) -> int:
+        """Give a file a second name on this machine, which takes no room. Return its size, or raise a `Refusal`."""
 
     async def list_names(self, name: str) -> list[str]:
         """List the names at the top of the directory, if it is on this machine."""

@@ -14,7 +14,7 @@ from threadcrew.core.files.disk import NEAR_BYTES, NO_ROOM, measure_room
 from threadcrew.core.files.workdir import ReadOnlyMemo
 from threadcrew.core.i18n import _
 from threadcrew.core.policy import shares
-from threadcrew.core.records import Request, new_id
+from threadcrew.core.records import new_id
 from threadcrew.core.sources import BOT
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.outbox import request_dm_fallback
@@ -122,24 +122,19 @@ def _replace_directory(crew: Crew, item: DiskItem) -> None:
 
 def _tell_members(crew: Crew, deleted: list[DiskItem]) -> None:
     """Tell each member what they have lost, where they last asked for some of it."""
-    store = crew.store
     for member, last in {item.member: item for item in deleted}.items():
         lost = [item for item in deleted if item.member == member]
         megabytes = sum(item.size for item in lost) / 2**20
         has_patches = any(item.is_patch for item in lost)
         what = "files and patches" if has_patches else "files"
         log.warning("%s, so %.1f MiB of the idle %s of member %s were deleted", NO_ROOM, megabytes, what, member)
-        if run := store.runs.get(store.disk_usage.find_last_run(last)):
-            notice = Post(
-                _(
-                    "🧹 {member} The bot's disk is nearly full and you held the most of it. {deleted} "
-                    "What is posted on Discord stays.",
-                    member=format_mention(member),
-                    deleted=_describe_deleted(megabytes, has_patches=has_patches),
-                ),
-                ping=member,
-            )
-            crew.write_queue.submit(partial(_post_notice, crew, store.requests[run.request], notice), "refuse")
+        text = _(
+            "🧹 {member} The bot's disk is nearly full and you held the most of it. {deleted} "
+            "What is posted on Discord stays.",
+            member=format_mention(member),
+            deleted=_describe_deleted(megabytes, has_patches=has_patches),
+        )
+        crew.write_queue.submit(partial(post_loss, crew, last.session, member, text), "refuse")
 
 
 def _describe_deleted(megabytes: float, *, has_patches: bool) -> str:
@@ -148,8 +143,10 @@ def _describe_deleted(megabytes: float, *, has_patches: bool) -> str:
     return _("It deleted {megabytes:,.1f} MiB of your idle working files.", megabytes=megabytes)
 
 
-def _post_notice(crew: Crew, request: Request, notice: Post) -> None:
-    with crew.store.transaction():
-        crew.outbox.post(
-            request.place, notice, sources=BOT, fallbacks=request_dm_fallback(request), member=request.member.id
-        )
+def post_loss(crew: Crew, session: str, member: str, text: str) -> None:
+    """Tell a member of files that they have lost, where they last asked for work in the session."""
+    store = crew.store
+    with store.transaction():
+        if run := store.runs.get(store.disk_usage.find_last_run(session, member)):
+            request, notice = store.requests[run.request], Post(text, ping=member)
+            crew.outbox.post(request.place, notice, sources=BOT, fallbacks=request_dm_fallback(request), member=member)

@@ -1,18 +1,23 @@
 """Tells a guest's files from the owner's in a child's one working directory, so that each goes with its own member.
 
 When the owner is forgotten, the directory is deleted. The guests' files wait in the session's inbox, and its next run
-saves them in the new directory.
+saves them in the new directory. A guest is told of any that cannot be kept.
 """
 
 import asyncio
 import json
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
+from posixpath import normpath
 
 from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.chat.incoming import Attachment
+from threadcrew.core.chat.people import format_mention
 from threadcrew.core.errors import Refusal
 from threadcrew.core.files.workdir import ReadOnlyMemo, Workdir
+from threadcrew.core.i18n import ngettext
 from threadcrew.core.llm.parts import Part
 from threadcrew.core.records import InboxItem, SavedFile, Session, new_id
 from threadcrew.core.sources import BOT, Selection, Source, Sources, format_source_id
@@ -20,6 +25,7 @@ from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import disk_space
 from threadcrew.engine.runs.saved_files import WHOLE_DIRECTORY, list_recorded_reads
 from threadcrew.store.erasure import TrashedDirectory
+from threadcrew.store.stored_files import StagedContent
 
 _SESSION, _FILES = "guests_session", "guests_files"  # in a trashed directory's memo
 _BATCH_FILES, _MAX_ENTRIES, _READ_SECONDS = 50, 1000, 30
@@ -63,45 +69,69 @@ def replace_directory(crew: Crew, session: Session) -> None:
     crew.store.sessions.update(session, directory=new_id(), memo={})
 
 
-async def copy_out(crew: Crew, trash: TrashedDirectory) -> None:
-    """Copy the guests' files out of a directory that is about to be deleted."""
+async def rescue(crew: Crew, trash: TrashedDirectory) -> Counter[str]:
+    """Store the guests' files of a directory that is about to be deleted. Returns how many each guest would lose."""
     store, memo = crew.store, dict(trash.memo)
-    session = store.sessions.get(memo.pop(_SESSION, None))
+    session = store.sessions.get(memo.get(_SESSION))
     if not (session and (agent := crew.settings.agents.get(session.agent))) or agent.cwd:
-        return
-    wanted = [(path, tuple(map(Source._make, sources))) for path, sources in json.loads(memo.pop(_FILES))]
+        return Counter()
+    left = {path: tuple(map(Source._make, sources)) for path, sources in json.loads(memo[_FILES])}
     workdir = crew.workdirs.open(trash.directory, agent, ReadOnlyMemo(memo), sandboxed=session.sandboxed)
-    files = list[Attachment]()
-    with suppress(Refusal):  # the disk is full, and the erasure must not wait for room
-        for start in range(0, len(wanted), _BATCH_FILES):
-            if not await _copy_batch(crew, session, workdir, dict(wanted[start : start + _BATCH_FILES]), files):
-                break
+    files, paths, present = list[Attachment](), list(left), None
+    with suppress(TimeoutError, Refusal):  # the erasure must not wait for a worker
+        with suppress(Refusal):  # nor for room
+            for start in range(0, len(paths), _BATCH_FILES):
+                async with crew.clock.timeout(_READ_SECONDS):
+                    for path in paths[start : start + _BATCH_FILES]:
+                        if file := await _store_file(crew, session, trash.directory, workdir, path, left[path]):
+                            files.append(file)
+                            del left[path]
+        async with crew.clock.timeout(_READ_SECONDS):
+            present = await workdir.list_versions() if left else {}
     with store.transaction():
-        erased = {sources for sources in {file.sources for file in files} if _is_erased(crew, sources)}
+        erased = {each for each in {*left.values(), *(file.sources for file in files)} if _is_erased(crew, each)}
         if kept := tuple(file for file in files if file.sources not in erased):
             store.inbox.add(InboxItem(session=session.key, run=None, parts=(Part(_NOTE, BOT),), attachments=kept))
-            store.eraser.update_trash(trash.directory, memo)
+            store.eraser.update_trash(trash.directory, memo | {_FILES: json.dumps(list(left.items()))})
+    return Counter(
+        sources[0].member
+        for path, sources in left.items()
+        if sources not in erased and (present is None or normpath(path).removeprefix("/work/") in present)
+    )
 
 
-async def _copy_batch(
-    crew: Crew, session: Session, workdir: Workdir, wanted: dict[str, Sources], files: list[Attachment]
-) -> bool:
-    """Store these files and add them to `files`. Returns False if reading them took too long."""
-    contents, is_in_time = dict[str, bytes](), False
-    with suppress(TimeoutError):
-        async with crew.clock.timeout(_READ_SECONDS):
-            for path in wanted:
-                with suppress(Refusal):  # a run deleted it, or its worker is away and this is tried again
-                    contents[path] = await workdir.read(path)
-        is_in_time = True
-    async with disk_space.stage_files(crew, session.owner, list(contents.values())) as staged:
+def report_losses(crew: Crew, trash: TrashedDirectory, losses: Counter[str]) -> None:
+    """Tell each guest how many of their files went with the directory."""
+    for member, count in losses.items():
+        text = ngettext(
+            "🧹 {member} A working directory that you shared was erased, and {count} file of yours could not be kept.",
+            "🧹 {member} A working directory that you shared was erased, and {count} files of yours could not be kept.",
+            count,
+            member=format_mention(member),
+        )
+        disk_space.post_loss(crew, trash.memo[_SESSION], member, text)
+
+
+async def _store_file(
+    crew: Crew, session: Session, directory: str, workdir: Workdir, path: str, sources: Sources
+) -> Attachment | None:
+    """Store a file by a hard link, which takes no room, or else by a copy. Raises a `Refusal` if that does not fit."""
+
+    def add(content: StagedContent) -> Attachment | None:
         with crew.store.transaction():
-            files += (
-                crew.store.files.add_attachment(path, new, session.key, wanted[path])
-                for path, new in zip(contents, staged, strict=True)
-                if not _is_erased(crew, wanted[path])
-            )
-    return is_in_time
+            if _is_erased(crew, sources):
+                return None
+            return crew.store.files.add_attachment(path, content, session.key, sources)
+
+    with suppress(Refusal):
+        async with crew.store.files.stage_link(partial(crew.workdirs.link_file, directory, path)) as linked:
+            return add(linked)
+    try:
+        data = await workdir.read(path)
+    except Refusal:  # it is too big, a run deleted it, or its worker is away and this is tried again
+        return None
+    async with disk_space.stage_files(crew, session.owner, [data]) as (copy,):
+        return add(copy)
 
 
 def _is_erased(crew: Crew, sources: Sources) -> bool:

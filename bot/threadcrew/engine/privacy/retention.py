@@ -141,7 +141,7 @@ async def _empty_trash(crew: Crew) -> list[TrashedDirectory]:
         await crew.scheduler.wait_for_cancelled(_STOPPING_SECONDS)  # a killed command writes until it is dead
         emptied = []
         for trash in batch:
-            await guest_files.copy_out(crew, trash)
+            losses = await guest_files.rescue(crew, trash)
             try:
                 reader.cache.clear()  # it may hold the text of a file in there
                 await crew.workdirs.remove(trash.directory, ReadOnlyMemo(trash.memo))
@@ -149,10 +149,11 @@ async def _empty_trash(crew: Crew) -> list[TrashedDirectory]:
                 log.warning("working directory %s will be deleted later: %s", trash.directory, why)
                 stuck.append(trash)
             else:
-                emptied.append(trash.directory)
+                emptied.append((trash, losses))
         with crew.store.transaction():
-            for directory in emptied:
-                crew.store.eraser.remove_from_trash(directory)
+            for trash, losses in emptied:
+                crew.store.eraser.remove_from_trash(trash.directory)
+                guest_files.report_losses(crew, trash, losses)
         after = batch[-1].directory
         await asyncio.sleep(0)
     return stuck

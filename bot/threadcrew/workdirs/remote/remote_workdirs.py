@@ -97,6 +97,9 @@ class RemoteWorkdirs:
     async def remove_file(self, name: str, memo: Memo, path: str) -> None:
         await self._remove_everywhere(memo, WorkerCall(name, "remove_file", {"path": path}))
 
+    async def link_file(self, name: str, path: str, target: Path) -> int:
+        raise Refusal(f"{path} is on a worker's disk.")
+
     async def list_names(self, name: str) -> list[str]:
         return []
 
