@@ -3,8 +3,12 @@
 import asyncio
 import base64
 import contextlib
+import functools
 import os
+import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 from aiohttp import web
 
@@ -22,27 +26,41 @@ def git(folder, *arguments, stdin=None):
     return done.stdout.decode().strip()
 
 
+def _commit(folder, files):
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    git(folder, "add", "-A")
+    git(folder, "commit", "-q", "-m", f"Add {', '.join(files)}")
+    return git(folder, "rev-parse", "HEAD")
+
+
+@functools.cache
+def _build_template():
+    """Return a temporary folder with the repository that each server copies, and its first commit."""
+    template = tempfile.TemporaryDirectory()
+    folder = Path(template.name)
+    git(folder, "init", "-q", "--template=", "-b", "main")
+    first = _commit(folder, {"README": "first\n", ".gitignore": "*.log\n"})
+    git(folder, "tag", "-a", "v1", "-m", "v1")
+    main = _commit(folder, {"calc.py": BROKEN, "test.sh": "grep -q 'a + b' calc.py && echo PASSED\n"})
+    for ref, files in (("refs/heads/next", {"NEXT": "next\n"}), ("refs/pull/42/head", {"users.sh": INJECTION})):
+        git(folder, "update-ref", ref, _commit(folder, files))
+        git(folder, "reset", "-q", "--hard", main)
+    return template, first
+
+
 class GitServer:
     """`app` has two commits on main, a branch `next`, a tag `v1` and pull request 42."""
 
     def __init__(self, folder):
         self.folder = folder / "app"
         self.requests = []
-        self.folder.mkdir(parents=True)
-        git(self.folder, "init", "-q", "--template=", "-b", "main")
-        self.first = self.commit({"README": "first\n", ".gitignore": "*.log\n"})
-        git(self.folder, "tag", "-a", "v1", "-m", "v1")
-        main = self.commit({"calc.py": BROKEN, "test.sh": "grep -q 'a + b' calc.py && echo PASSED\n"})
-        for ref, files in (("refs/heads/next", {"NEXT": "next\n"}), ("refs/pull/42/head", {"users.sh": INJECTION})):
-            git(self.folder, "update-ref", ref, self.commit(files))
-            git(self.folder, "reset", "-q", "--hard", main)
+        template, self.first = _build_template()
+        shutil.copytree(template.name, self.folder, copy_function=shutil.copyfile)
+        git(self.folder, "update-index", "--refresh")  # the index holds the template's inodes
 
     def commit(self, files):
-        for name, text in files.items():
-            (self.folder / name).write_text(text)
-        git(self.folder, "add", "-A")
-        git(self.folder, "commit", "-q", "-m", f"Add {', '.join(files)}")
-        return git(self.folder, "rev-parse", "HEAD")
+        return _commit(self.folder, files)
 
     def applied(self, patch):
         """The served folder, with the patch applied to main."""
