@@ -16,7 +16,7 @@ from tests.features.pull_requests.gitea import Gitea
 from tests.rig import Crew
 from tests.rig.forks import Forks
 from tests.rig.stage import inherited_environment
-from threadcrew.store.table import CachedTable
+from threadcrew.store.table import CachedTable, RowCodec
 
 RECOVERABLE = ("webhook name", "Unknown message")  # the bot may try these and then fall back
 
@@ -76,15 +76,19 @@ def log_level_is_restored():
 @pytest.fixture(autouse=True)
 def cached_rows_are_the_stored_ones(monkeypatch):
     cached_get, cached_selection, stale = CachedTable.get, CachedTable._all_fixed, []
+    decode = functools.cache(RowCodec.decode)  # most rows are checked many times between two changes
+
+    def read_stored(table, clause, *values):
+        return [decode(table._codec, row) for row in table._db.execute(f"{table._select} {clause}", values)]
 
     def get(table, key):
-        record, stored = cached_get(table, key), table._all(f"WHERE {table._key} = ?", key)
+        record, stored = cached_get(table, key), read_stored(table, f"WHERE {table._key} = ?", key)
         if stored != [record] * (record is not None):
             stale.append((record, stored))
         return record
 
     def all_fixed(table, clause, *values):
-        if (records := cached_selection(table, clause, *values)) != (stored := table._all(clause, *values)):
+        if (records := cached_selection(table, clause, *values)) != (stored := read_stored(table, clause, *values)):
             stale.append((records, stored))
         return records
 

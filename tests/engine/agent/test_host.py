@@ -18,8 +18,7 @@ def windows_in_memory():
     gc.freeze()
     gc.disable()
     yield lambda: sum(type(each) is ContextWindow for each in gc.get_objects())
-    gc.enable()
-    gc.unfreeze()
+    gc.enable()  # to unfreeze would also undo the freeze after collection, and slow every later test
 
 
 @pytest.mark.parametrize("ending", ["answer", "wait", "kill", "failure", "stall"])
