@@ -66,8 +66,8 @@ class Suspended(BaseException):
     """
 
 
-class SettingsChanged(BaseException):
-    """The settings have changed since this step began. Its next attempt at a model call is made under the new ones."""
+class PromptOutdated(BaseException):
+    """Since a prompt was built, the settings have changed or words in it were erased. It is built again."""
 
 
 class WriteFailed(BaseException):

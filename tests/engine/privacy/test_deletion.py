@@ -9,6 +9,8 @@ import pytest
 from tests.core.settings import CHANNEL, THREAD
 from tests.engine.erasure_checks import count_rows, files_with
 from tests.engine.harness import ANN, BOB, MOD, tool
+from tests.engine.policy.test_budget import BillingModel
+from threadcrew.config.sections.limits import Limits
 from threadcrew.core.chat.incoming import Attachment, FoundMessage
 from threadcrew.engine import background_work
 from threadcrew.engine.privacy import deletion, retention
@@ -350,3 +352,18 @@ async def test_a_channels_stored_messages_are_not_listed_on_the_event_loop(chat)
     await chat.ask("again")
     assert "SLIP-" not in (await chat.answer("main", "ok")).text
     assert not [each for each in statements if "SELECT DISTINCT id" in each or "SELECT DISTINCT message" in each]
+
+
+@pytest.mark.parametrize("how", ["deleted", "forgotten"])
+async def test_a_call_that_waited_for_budget_is_sent_without_what_was_erased_meanwhile(harness, how):
+    BillingModel(harness)
+    harness.surface.reader.keeps = True
+    await harness.open(limits=Limits(usdPerDay=0.1))
+    await harness.say("@reviewer first", MOD, replace(CHANNEL, channel="31"))
+    message = await harness.say("my key is ZEBRA", BOB)
+    await harness.ask("hello")
+    assert files_with(harness, "ZEBRA") and not harness.open_calls("main")
+    await (harness.delete(message) if how == "deleted" else harness.command("/crew forget", BOB))
+    await harness.answer("reviewer", "done")
+    (call,) = harness.open_calls("main")
+    assert "hello" in call.text and "ZEBRA" not in call.text

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from threadcrew.core.agent.interfaces import OpenCall
 from threadcrew.core.agent.tools import RunContext, Tool
-from threadcrew.core.errors import SettingsChanged, Suspended
+from threadcrew.core.errors import PromptOutdated, Suspended
 from threadcrew.core.i18n import localize
 from threadcrew.core.llm import compaction
 from threadcrew.core.llm.markup import split_markup
@@ -60,6 +60,7 @@ class RunHost:
     def __init__(self, crew: Crew, ctx: ActiveContext, active: ActiveRun) -> None:
         self._crew, self._store, self._active = crew, crew.store, active
         self.ctx, self.memo = ctx, ctx.memo
+        self._prompt_position: int | None = None  # of the index of sources, when the prompt was last known to hold
         self._reset_for_settings()
 
     def _reset_for_settings(self) -> None:
@@ -78,8 +79,20 @@ class RunHost:
     def make_answer_meter(self, purpose: CallPurpose) -> AnswerMeter:
         ctx = self.ctx
         return AnswerMeter(
-            self._crew, ctx.run, ctx.transaction_if_running, ctx.require_current_settings, self._active, purpose
+            self._crew, ctx.run, ctx.transaction_if_running, self._require_current_prompt, self._active, purpose
         )
+
+    def _require_current_prompt(self) -> None:
+        """Raise `PromptOutdated` if the prompt may no longer be sent. A call can wait long for budget or a retry."""
+        self.ctx.require_current_settings()
+        index, position = self._store.sources, self._prompt_position
+        if position is None or position == index.position:
+            return
+        shown = [*self._window.list_shown_sources(), *(self._extra_context.sources if self._extra_context else ())]
+        named = {value for source in shown for value in source}  # since a purge brings thousands of selections
+        if any(selection.value in named and selection.matches_any(shown) for selection in index.since(position)):
+            raise PromptOutdated
+        self._prompt_position = index.position
 
     def close(self) -> None:
         """Drop the transcript. A traceback may refer to the host, and would keep it until a rare full collection."""
@@ -230,6 +243,7 @@ class RunHost:
                 room, shrink=shrink, takes_images=traits.takes_images, whole_outputs=whole, may_compact=not is_last
             )
             messages, shrink = fitted, False
+        self._prompt_position = self._store.sources.position
         specs = tuple([tool.spec for tool in self._get_offered_tools().values()])
         messages = _insert_extra_context(messages, beside)
         if self.ctx.is_lean:
@@ -244,7 +258,7 @@ class RunHost:
             async with asyncio.timeout(None) as self._active.model_call:
                 with self._active.on_new_settings(partial(tool_call.cancel_withdrawn_model_call, self._crew, self.ctx)):
                     yield
-        except SettingsChanged:
+        except PromptOutdated:
             pass
         except TimeoutError:
             if not (self._active.model_call and self._active.model_call.expired()):

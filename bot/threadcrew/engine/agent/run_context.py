@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from threadcrew.core.agent.tools import CurrentCall
-from threadcrew.core.errors import Forbidden, Refusal, RunFailed, SettingsChanged, Suspended
+from threadcrew.core.errors import Forbidden, PromptOutdated, Refusal, RunFailed, Suspended
 from threadcrew.core.files.workdir import SlotUser, Workdir
 from threadcrew.core.i18n import _
 from threadcrew.core.llm.models import ModelTraits
@@ -98,12 +98,12 @@ class ActiveContext:
         return _RunTransaction(self, self._store)
 
     def require_current_settings(self) -> None:
-        """Raise `SettingsChanged` after a reload.
+        """Raise `PromptOutdated` after a reload.
 
         A retry or a fallback must not go to a model, or with a key, that the config no longer has.
         """
         if self._active.model_call and not self.agent.acp and self.permit.settings is not self._crew.settings:
-            raise SettingsChanged
+            raise PromptOutdated
 
     def cite(self, *sources: Source) -> None:
         cited_sources.get().extend(sources)
