@@ -120,6 +120,17 @@ async def test_a_pair_goes_when_its_asker_author_or_teacher_is_forgotten(harness
     assert bool(list_pairs(harness)) is stays
 
 
+@pytest.mark.parametrize(("channel", "stays"), [(POST.parent, False), (CHANNEL.channel, True)])
+async def test_a_pair_goes_with_its_forum_after_the_posts_conversation_has_expired(harness, channel, stays):
+    await teach(harness, (await discuss(harness))[1])
+    for seconds in (40 * 86400, 4000, 4000):
+        await harness.pass_time(seconds)
+    assert not harness.store.sessions.list_threads(POST.parent)
+    harness.engine.handle_channel_deleted(POST.guild, channel)
+    await harness.settle()
+    assert bool(list_pairs(harness)) is stays
+
+
 async def test_a_forget_takes_a_pair_that_nothing_has_read_since_the_start(harness):
     await teach(harness, (await discuss(harness))[1])
     await harness.restart()

@@ -39,7 +39,7 @@ async def search_taught(crew: Crew, ctx: RunContext, query: str, max_bytes: int)
         if room >= min(_LEAST_ANSWER_BYTES, len(pair.answer.encode())):
             hits.append(_to_hit(pair, truncate_bytes(pair.answer, room)))
             max_bytes -= len(str(hits[-1]).encode())
-            ctx.cite(*pairs.list_sources(pair))
+            ctx.cite(pair.source, *pair.sources)
     return hits
 
 

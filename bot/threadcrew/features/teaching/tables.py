@@ -1,7 +1,7 @@
 """Stores the taught pairs. A pair outlasts retention, and goes with any of the words that it was made from."""
 
 from collections.abc import Container, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from threadcrew.core.chat.people import Place
 from threadcrew.core.sources import Selection, Source, Sources, make_source
@@ -42,7 +42,10 @@ class TaughtPairs(SourcedTable[TaughtPair]):
         super().__init__(db, "taught", TaughtPair)
 
     def list_sources(self, record: TaughtPair) -> Iterable[Source]:
-        return record.source, *record.sources
+        """Add a thread's channel, since its deletion names none of the threads that go with it."""
+        parent = record.place.parent
+        above = [make_source("place", parent, "", replace(record.place, channel=parent))] if parent else []
+        return record.source, *record.sources, *above
 
     def erase(self, record: TaughtPair, selection: Selection) -> None:
         """Delete the pair, unless an edited message still says all that was taken from it.
