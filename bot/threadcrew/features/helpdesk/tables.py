@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TypedDict, Unpack
 
 from threadcrew.core.chat.people import Place
+from threadcrew.store import quality
 from threadcrew.store.database import Database
 from threadcrew.store.table import Table
 
@@ -45,8 +46,6 @@ class Tickets(Table[Ticket]):
             self.note_answers(ticket.id)
 
     def note_answers(self, post: str) -> None:
-        from threadcrew.store import quality  # a start does not need it
-
         quality.note_answers(self._db, post)
 
     def find_in(self, place: Place, member: str) -> Ticket | None:

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 
 from threadcrew.core.chat.incoming import Reaction
+from threadcrew.store import quality
 from threadcrew.store.database import Database
 from threadcrew.store.table import Table
 
@@ -68,8 +69,6 @@ class Answers(Table[Answer]):
         self._update(answer, {"answered": True})
 
     def note_on_post(self, answer: Answer) -> None:
-        from threadcrew.store import quality  # a start does not need it
-
         quality.note_answers(self._db, answer.post)
 
     async def list_posts(self, before: float, limit: int) -> list[tuple[str, str, str]]:
