@@ -12,15 +12,22 @@ import runpy
 import socket
 import sys
 
-# Only what every start imports, so that an import that the bot forgets still fails.
-PRELOADED = ("threadcrew.cli.run", "threadcrew.cli.config_file", "threadcrew.cli.serve")
+# Only what a plain start imports, so that an import that the bot forgets still fails.
+PRELOADED = (
+    "cli.run", "cli.config_file", "cli.serve",
+    "discord.catch_up", "discord.command_tree", "discord.interactions", "discord.message_listener",
+    "features.memory.feature", "features.schedules.feature", "features.teaching.feature", "features.votes.feature",
+)  # fmt: skip
 
 
 def preload():
     os.environ.update(FROZENLIST_NO_EXTENSIONS="1", PYDANTIC_DISABLE_PLUGINS="true")  # as `threadcrew run` does
     gc.disable()
     for name in PRELOADED:
-        importlib.import_module(name)
+        importlib.import_module(f"threadcrew.{name}")
+    i18n = importlib.import_module("threadcrew.core.i18n")
+    for locale in i18n.list_locales():  # a start reads each catalogue, to register its commands
+        i18n.localize(i18n.N_("any message"), locale)
     gc.freeze()  # or each bot's collector would copy every page
     gc.enable()
 
