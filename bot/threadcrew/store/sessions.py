@@ -43,9 +43,15 @@ class Sessions(CachedTable[Session]):
     def find_by_thread(self, thread: str) -> Session | None:
         return self._one("WHERE thread = ?", thread)
 
+    def note_read_thread(self, thread: Place) -> None:
+        """Record that a session reads a thread from elsewhere."""
+        values = thread.parent, thread.channel, self._db.clock.now()
+        self._db.execute("REPLACE INTO read_threads VALUES (?, ?, ?)", values)
+
     def list_threads(self, channel: str) -> set[str]:
-        """List the channel's threads in which any session is, or to which one is bound."""
+        """List the channel's threads in which any session is, to which one is bound, or which one has read."""
         query = (
+            "SELECT thread FROM read_threads WHERE parent = ?1 UNION "
             "SELECT json_extract(place, '$.channel') FROM sessions WHERE json_extract(place, '$.parent') = ?1 UNION"
             " SELECT thread FROM sessions WHERE thread IS NOT NULL"
             " AND coalesce(json_extract(place, '$.parent'), json_extract(place, '$.channel')) = ?1"

@@ -2,7 +2,7 @@ import asyncio
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
-from unittest.mock import patch
+from unittest.mock import AsyncMock, patch
 
 import pytest
 
@@ -12,6 +12,7 @@ from tests.engine.harness import ANN, BOB, MOD, tool
 from tests.engine.policy.test_budget import BillingModel
 from threadcrew.config.sections.limits import Limits
 from threadcrew.core.chat.incoming import Attachment, FoundMessage
+from threadcrew.core.surface import MessageHits
 from threadcrew.engine import background_work
 from threadcrew.engine.privacy import deletion, retention
 
@@ -188,6 +189,24 @@ async def test_a_deleted_channel_takes_its_threads_words_and_names(chat):
     chat.engine.handle_channel_deleted(CHANNEL.guild, CHANNEL.channel)
     await chat.settle()
     assert files_with(chat, "SLIP-") == [] and files_with(chat, "OTHER-WORDS")
+
+
+@pytest.mark.parametrize("how", ["linked", "read", "searched"])
+async def test_a_deleted_channel_takes_what_was_read_from_a_thread_that_asked_nothing(chat, how):
+    elsewhere = replace(CHANNEL, channel="77")
+    message = await chat.say("SLIP-WORDS", BOB, THREAD)
+    await chat.ask(chat.surface.directory.link(THREAD, message) if how == "linked" else "look", place=elsewhere)
+    if how == "read":
+        await chat.answer("main", tool("message", action="read", channelId=THREAD.channel))
+    elif how == "searched":
+        hits = MessageHits([(THREAD, chat.surface.reader.said[THREAD.channel][0])], None, False)
+        chat.surface.reader.search = AsyncMock(return_value=hits)
+        await chat.answer("main", tool("message", action="search", query="words"))
+    assert "SLIP-WORDS" in (await chat.answer("main", "ok")).text
+    await chat.restart()
+    chat.engine.handle_channel_deleted(CHANNEL.guild, CHANNEL.channel)
+    await chat.settle()
+    assert files_with(chat, "SLIP-") == []
 
 
 async def test_a_deletion_during_downtime_is_noticed_when_the_place_is_next_read(chat):

@@ -64,7 +64,16 @@ async def admit_places(
 ) -> list[Admitted]:
     """Return the places that the run may read."""
     admitted = await filter_admitted(crew, ctx.request, ctx.session, places, refresh=refresh)
+    _note_read_threads(crew, ctx, admitted)
     return [Admitted(place, crew.surface.reader) for place in admitted]
+
+
+def _note_read_threads(crew: Crew, ctx: RunContext, places: Iterable[Place]) -> None:
+    """Store the channel of each other thread that the run reads, so that deleting that channel finds its words."""
+    if threads := [place for place in places if place.parent and place.channel != ctx.request.place.channel]:
+        with ctx.transaction_if_running():
+            for thread in threads:
+                crew.store.sessions.note_read_thread(thread)
 
 
 async def admit_for_member(crew: Crew, member: Member, here: Place) -> Admitted | None:
@@ -101,6 +110,7 @@ async def search_admitted(crew: Crew, ctx: RunContext, server_of: Place, query: 
     """Search a server, and keep only the hits in places that the run may read."""
     hits = await crew.surface.reader.search(server_of, query)
     admitted = await filter_admitted(crew, ctx.request, ctx.session, (place for place, _ in hits.found), refresh=True)
+    _note_read_threads(crew, ctx, admitted)
     return replace(hits, found=[hit for hit in hits.found if hit[0] in admitted])
 
 

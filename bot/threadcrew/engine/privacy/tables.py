@@ -16,6 +16,7 @@ _NO_AMNESTY = Kept("being forgotten must not lift a budget or a block")
 _OWN_CHOICE = Kept("only its member ends it")
 _UNUSED = "NOT EXISTS (SELECT 1 FROM runs WHERE request = requests.id)"
 _NOT_STORED = "NOT EXISTS (SELECT 1 FROM sources WHERE id = message)"
+_THREAD_NOT_STORED = "NOT EXISTS (SELECT 1 FROM sources WHERE channel = thread)"
 _RECEIPT_SECONDS = 7 * 86400  # however short retention is, a sender may repeat a delivery for days
 
 
@@ -127,6 +128,7 @@ _KERNEL_TABLES: tuple[TableRule[Crew], ...] = (
     *_declare_all(Kept("it holds counts, and a trigger takes off each run that is deleted"), "daily_outcomes"),
     *_declare_all(GoesWith("steps"), "calls"),
     TableRule("edits", erase=_IDS_ONLY, expire=OlderThan("at", where=_NOT_STORED)),
+    TableRule("read_threads", erase=_IDS_ONLY, expire=OlderThan("at", where=_THREAD_NOT_STORED)),
     TableRule("seen", erase=_IDS_ONLY, expire=_expire_markers),
     TableRule("cursors", erase=_IDS_ONLY, expire=OlderThan("at", where="direct")),  # each costs a request at start
     TableRule("receipts", erase=Kept("it holds hashes and ids"), expire=OlderThan("at", grace=_RECEIPT_SECONDS)),

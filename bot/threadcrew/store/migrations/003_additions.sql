@@ -159,6 +159,10 @@ CREATE INDEX posted_notices ON posts (id) WHERE purpose = 'notice' AND due IS NU
 -- The forum posts whose titles went with their forgotten authors, and are not stored again.
 CREATE TABLE erased_titles (thread TEXT PRIMARY KEY) WITHOUT ROWID;
 
+-- The threads that runs have read from elsewhere. A channel's deletion names none of the threads that go with it.
+CREATE TABLE read_threads (parent TEXT NOT NULL, thread TEXT NOT NULL, at REAL NOT NULL, PRIMARY KEY (parent, thread)) WITHOUT ROWID;
+CREATE INDEX read_threads_by_age ON read_threads (at);
+
 -- Deletions and edits that were too large for one transaction, and are yet to be finished.
 CREATE TABLE deletions (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
