@@ -1,6 +1,6 @@
 """Deletions and edits as Discord reports them, or fails to."""
 
-from tests.rig import Gate
+from tests.rig import Gate, Tool
 
 
 async def ask(crew, text="and now?"):
@@ -66,3 +66,14 @@ async def test_an_edit_while_the_bot_is_down_replaces_the_stored_words(crew):
     crew.ask(crew.member, crew.general, "and now?")
     prompt = (await crew.calls("main", 2))[-1].everything
     assert ": my key is elsewhere" in prompt and "SLIP" not in prompt
+
+
+async def test_a_search_shows_no_title_of_a_forgotten_members_post(crew):
+    post = crew.guild.add_thread(crew.forum, "SLIP-TITLE", crew.member)
+    crew.say(crew.other, post, "we chose sqlite")
+    search = Tool("message", {"action": "search", "query": "sqlite"})
+    await crew.start(main=lambda prompt: search if "and now?" in prompt.fresh else "ok")
+    assert "SLIP-TITLE" in await ask(crew)
+    await crew.command(crew.member, crew.general, "crew forget")
+    prompt = await ask(crew)
+    assert prompt.count("we chose sqlite") == 2 and "SLIP-TITLE" not in prompt

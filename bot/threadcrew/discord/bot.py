@@ -148,6 +148,10 @@ class CrewBot(commands.Bot):
         guild, parent = self.get_guild(guild_id), channel.parent if isinstance(channel, discord.Thread) else None
         name = self._hidden_names.get(channel_id, "") if _is_hidden(channel) else getattr(channel, "name", "")
         parent_name = parent.name if parent and not _is_hidden(parent) else ""
+        author, opened_at = "", 0.0
+        if isinstance(channel, discord.Thread) and channel.owner_id != self.user_id:
+            author = str(channel.owner_id)
+            opened_at = (channel.created_at or discord.utils.snowflake_time(channel_id)).timestamp()
         return Place(
             account=self.account,
             channel=str(channel_id),
@@ -157,6 +161,8 @@ class CrewBot(commands.Bot):
             guild_name=guild.name if guild else "",
             parent=str(channel.parent_id) if isinstance(channel, discord.Thread) else "",
             parent_name=parent_name,
+            author=author,
+            opened_at=opened_at,
             unnamed=not (parent_name if isinstance(channel, discord.Thread) else name),
             with_owner=await self._has_owner(guild),
         )

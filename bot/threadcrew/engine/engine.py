@@ -50,9 +50,9 @@ from .outbox import Outbox
 from .policy import admission
 from .policy_change import policy_changed
 from .posts import audit_log, cards, handover
-from .privacy import deletion, retention, words
+from .privacy import deletion, retention
 from .rate_limiter import RateLimiter
-from .runs import removal, spawn, threads
+from .runs import chat_history, removal, spawn, threads
 from .scheduler import Scheduler
 from .write_queue import WriteQueue
 
@@ -208,7 +208,7 @@ class Engine:
 
     async def handle_message(self, incoming: IncomingMessage) -> None:
         """Handle a new message, which may be a typed command. Messages of one channel must be handed in in order."""
-        if words.has_erased_title(self._crew, incoming.place):
+        if chat_history.is_title_withheld(self._crew, incoming.place, incoming.member.id):
             incoming = replace(incoming, place=incoming.place.without_title())
         with use_language_of(self._crew, incoming.place):
             self._crew.clock.wake_overdue()
@@ -228,7 +228,7 @@ class Engine:
 
         If it `may_ask`, it steers its request, or starts one if it has not made one before.
         """
-        if words.has_erased_title(self._crew, incoming.place):
+        if chat_history.is_title_withheld(self._crew, incoming.place, incoming.member.id):
             incoming = replace(incoming, place=incoming.place.without_title())
         crew, mentions = self._crew, self._mentions.find(incoming.text, incoming.role_names)
         task = None if is_command(self.commands, incoming.text) else mentions.task if mentions.agents else incoming.text
@@ -262,7 +262,7 @@ class Engine:
     async def handle_command(self, place: Place, member: Member, command: Command, event: str) -> Reply | None:
         """Run a slash command, a button or a menu, and return the reply to show. None if `event` is a replay."""
         self._crew.clock.wake_overdue()
-        if words.has_erased_title(self._crew, place):
+        if chat_history.is_title_withheld(self._crew, place, member.id):
             place = place.without_title()
         return await slash_commands.handle_command(Invocation(self._crew, place, member, command, event))
 

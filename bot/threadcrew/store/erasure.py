@@ -20,7 +20,7 @@ from .database import DATABASE_FILE, Database
 from .table import Table
 
 BATCH_ROWS = 50
-OPTED_OUT_KINDS: tuple[SourceKind, ...] = ("message", "quote")  # the words that an opt-out erases
+OPTED_OUT_KINDS: tuple[SourceKind, ...] = ("message", "quote", "place")  # the words that an opt-out erases
 _BLANK_POST = """'{"text": ""}'"""
 
 MAX_INLINE_VACUUM_BYTES = 2 * 2**20  # rebuilt so quickly that no write need be turned away
@@ -215,6 +215,16 @@ class Eraser:
                 f"UPDATE {table} SET place = json_set(place, '$.name', ?) WHERE {there}", (name, thread)
             )
 
+    def erase_titles_batch(self, member: str, guild: str | None) -> bool:
+        """Take the names of a member's threads out of one batch of stored places. Returns False once none is left."""
+        changed = 0
+        for table in ("requests", "sessions"):
+            batch = f"SELECT rowid FROM {table} WHERE json_extract(place, '$.author') = ?1 AND {COVERS_PLACE} LIMIT ?3"
+            untitled = "json_remove(place, '$.name', '$.author', '$.opened_at')"
+            update = f"UPDATE {table} SET place = {untitled} WHERE rowid IN ({batch})"
+            changed += self._db.execute_bulk(update, (member, guild, BATCH_ROWS)).rowcount
+        return bool(changed)
+
     def delete_loose_files_batch(self) -> bool:
         """Delete one batch of the posted files that belong to no session. Returns False once none is left."""
         pending = "SELECT json_extract(value, '$.id') FROM posts, json_each(post, '$.files') WHERE due IS NOT NULL"
@@ -235,12 +245,6 @@ class Eraser:
     def mark_forgotten(self, member: str, guild: str, at: float) -> None:
         upsert = "INSERT INTO forgotten VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET at = max(at, excluded.at)"
         self._db.execute(upsert, (member, guild, at))
-
-    def mark_title_erased(self, thread: str) -> None:
-        self._db.execute("INSERT INTO erased_titles VALUES (?)", (thread,))
-
-    def is_title_erased(self, thread: str) -> bool:
-        return self._db.execute("SELECT 1 FROM erased_titles WHERE thread = ?", (thread,)).fetchone() is not None
 
     def forgotten_at(self, member: str, guild: str) -> float:
         """Return when a member was last forgotten in this server, or 0.

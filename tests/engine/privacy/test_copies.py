@@ -15,6 +15,7 @@ from tests.engine.harness import ANN, BOB, MOD, OWNER, spawn, tool
 from threadcrew.core.chat.incoming import Attachment, IncomingMessage
 from threadcrew.core.chat.people import PlaceKind
 from threadcrew.core.files.disk import MIN_FREE_BYTES
+from threadcrew.core.surface import ChannelInfo
 
 STAFF = replace(CHANNEL, channel="20", name="staff")
 TICKET = replace(THREAD, channel="21", kind=PlaceKind.PRIVATE_THREAD, name="ticket")
@@ -240,29 +241,48 @@ async def test_a_log_shows_no_call_that_saved_a_memory_which_its_reader_may_not_
     assert "memory_save" in (log := await harness.command("/subagents log 1 50 tools", MOD)) and "ANNS-FACT" not in log
 
 
-@pytest.mark.parametrize("member", [ANN, BOB], ids=["its author", "another"])
-async def test_the_title_of_a_post_goes_when_its_author_is_forgotten(chat, member):
+async def open_post(chat, *, asks=False):
+    """Have Ann open a forum post, and return it."""
     post = replace(THREAD, channel="900", kind=PlaceKind.FORUM_POST, name="SLIP-TITLE")
+    post = replace(post, author=ANN.id, opened_at=chat.clock.now())
     chat.surface.directory.note_place(post)
-    await chat.engine.handle_message(IncomingMessage(id="900", place=post, member=ANN, text="why?", mentions_bot=True))
+    await chat.engine.handle_message(IncomingMessage(id="900", place=post, member=ANN, text="why?", mentions_bot=asks))
     await chat.settle()
-    assert "SLIP-TITLE" in (await chat.answer("main", "ok")).text
+    return post
+
+
+@pytest.mark.parametrize("asks", [True, False], ids=["a request", "no request"])
+@pytest.mark.parametrize("member", [ANN, BOB], ids=["its author", "another"])
+async def test_the_title_of_a_post_goes_when_its_author_is_forgotten(chat, member, asks):
+    post = await open_post(chat, asks=asks)
     await chat.ask("me too", BOB, post)
-    await chat.answer("main", "ok")
+    while chat.open_calls():
+        assert "SLIP-TITLE" in (await chat.answer("main", "ok")).text
     assert "Erased" in await chat.command("/crew forget", member, post)
     assert bool(files_with(chat, "SLIP-")) == (member is BOB)
 
 
-async def test_a_later_request_does_not_store_a_forgotten_members_title_again(chat):
-    post = replace(THREAD, channel="900", kind=PlaceKind.FORUM_POST, name="SLIP-TITLE")
-    chat.surface.directory.note_place(post)
-    await chat.engine.handle_message(IncomingMessage(id="900", place=post, member=ANN, text="why?", mentions_bot=True))
-    await chat.settle()
+@pytest.mark.parametrize("command", ["/crew forget", "/crew optout"])
+async def test_the_title_of_a_forgotten_or_opted_out_author_reaches_no_later_prompt(chat, command):
+    post = await open_post(chat)
+    message = await chat.ask("me too", BOB, post)
     await chat.answer("main", "ok")
-    await chat.command("/crew forget", ANN)
+    await chat.command(command, ANN)
     await chat.restart()
-    await chat.ask("me too", BOB, post)
+    chat.model.calls.clear()
+    await chat.ask("and now?", BOB, post)
     await chat.answer("main", "ok")
     await chat.command("/subagents spawn coder job", BOB, post)
     await chat.answer("coder", "ok")
-    assert files_with(chat, "SLIP-") == []
+    chat.surface.reader.described[post.parent] = ChannelInfo(forum=True)
+    await chat.ask(f"see <#900> and {chat.surface.directory.link(post, message)}", BOB, STAFF)
+    await chat.answer("main", *(tool("message", action="read", channelId=each) for each in ("900", post.parent)))
+    assert ["me too" in result for result in chat.results("main")] == [True, False]
+    assert not any("SLIP-" in call.text for call in chat.model.calls)
+    assert command == "/crew optout" or files_with(chat, "SLIP-") == []
+
+
+async def test_an_opted_out_author_who_asks_in_their_post_shows_its_title(chat):
+    await chat.command("/crew optout", ANN)
+    await open_post(chat, asks=True)
+    assert "SLIP-TITLE" in (await chat.answer("main", "ok")).text

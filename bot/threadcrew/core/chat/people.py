@@ -30,13 +30,15 @@ class Place:
     guild_name: str = ""
     parent: str = ""
     parent_name: str = ""
+    author: str = ""  # who opened a thread, and so wrote its name; nobody for one of the bot's
+    opened_at: float = 0  # when they did
     unnamed: bool = False  # Discord withholds the name of the channel, or of a thread's parent
     mute: str = ""  # why the bot cannot post here, where the surface knows beforehand
     with_owner: bool = False  # the application's owner owns this server, or has Manage Server in it
 
     def without_title(self) -> "Place":
         """Return the place as it is kept for long. A thread's name is somebody's words, which may be erased."""
-        return replace(self, name="") if self.parent else self
+        return replace(self, name="", author="", opened_at=0) if self.parent else self
 
 
 @immutable(kw_only=True)

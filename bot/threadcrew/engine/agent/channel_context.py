@@ -183,7 +183,7 @@ class ChannelContextLoader:
             context.parts.append(make_tagged_part("linked", str(why), BOT, id=message))
         else:
             place, lines = admitted.place, await self._format_messages(admitted.place, [msg])
-            opening, *rest = wrap_parts("linked", lines, id=message, place=prompt_text.format_place_name(place))
+            opening, *rest = wrap_parts("linked", lines, id=message, place=chat_history.name_place(self._crew, place))
             context.parts += [replace(opening, sources=trace_place_name(place)), *rest]
             context.linked_files += self._trace_files(place, msg)
 
@@ -219,7 +219,7 @@ class ChannelContextLoader:
 
 def trace_place_name(place: Place) -> Sources:
     """Return the source of a place's name. A thread's is somebody's words."""
-    return (make_source("place", place.channel, "", place),) if place.parent else BOT
+    return (make_source("place", place.channel, place.author, place),) if place.parent else BOT
 
 
 def _make_heading_part(place: Place, heading: str) -> Part:
@@ -248,5 +248,5 @@ async def fetch_admitted_message(crew: Crew, ctx: RunContext, admitted: Admitted
     if msg is None and message == place.channel and place.parent:
         msg = await admitted.fetch_opening()  # it has the thread's id, but lies in the channel
     if msg is None or not chat_history.filter_showable(crew, place.guild, [msg]):
-        raise Refusal(f"There is no such message to read in {prompt_text.format_place_name(place)}.")
+        raise Refusal(f"There is no such message to read in {chat_history.name_place(crew, place)}.")
     return chat_history.expand_result(crew, msg)

@@ -15,7 +15,7 @@ from threadcrew.core.chat.people import Place
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import pluralize
 from threadcrew.core.llm.parts import Part, join_parts, wrap_parts
-from threadcrew.core.llm.prompt_tags import wrap_in_tag
+from threadcrew.core.llm.prompt_tags import escape_tags, wrap_in_tag
 from threadcrew.core.records import Session
 from threadcrew.core.sources import BOT, make_source
 from threadcrew.core.surface import MessageQuery
@@ -105,13 +105,13 @@ async def _read_one_message(crew: Crew, ctx: ToolContext, admitted: Admitted, me
     line = prompt_text.format_chat_message(
         msg, sources, names, after=f" <{crew.surface.directory.link(place, msg.id)}>"
     )
-    content = inbox.MessageContent(_wrap_messages([line], place))
+    content = inbox.MessageContent(_wrap_messages(crew, [line], place))
     await content.add_files(crew, ctx, trace_files(msg.attachments, sources), "asker")
     return ToolResult.of_parts(content.parts, tuple(content.images))
 
 
-def _wrap_messages(lines: list[Part], place: Place | None) -> list[Part]:
-    opening, *rest = wrap_parts("messages", lines, place=prompt_text.format_place_name(place) if place else "")
+def _wrap_messages(crew: Crew, lines: list[Part], place: Place | None) -> list[Part]:
+    opening, *rest = wrap_parts("messages", lines, place=chat_history.name_place(crew, place) if place else "")
     return [replace(opening, sources=trace_place_name(place) if place else BOT), *rest]
 
 
@@ -151,7 +151,7 @@ async def _search_messages(
         if (await admitted.fetch_info()).forum:
             raise
         found = await look_through(admitted, forwards=False)
-        found.note = f"{why} So only {prompt_text.format_place_name(admitted.place)} was looked through."
+        found.note = f"{why} So only {chat_history.name_place(crew, admitted.place)} was looked through."
         return found
 
 
@@ -165,23 +165,27 @@ async def _format_page(
     names = await chat_history.resolve_mentions(
         crew, ctx.request.place, "\n".join(msg.text for _, msg in found.messages)
     )
-    lines: dict[str, Part] = {}
-    title = prompt_text.format_place_name(within) if within else ""
+    lines: dict[str, list[Part]] = {}
+    title = chat_history.name_place(crew, within) if within else ""
     room = get_output_limit(ctx) - _FRAME_BYTES - len(f"{title}{found.note}".encode())
     stopped_at = found.stopped_at
     for place, msg in found.messages:
-        where = "" if within else f" in {prompt_text.format_place_name(place)}"
-        after = f" <{crew.surface.directory.link(place, msg.id)}>{where}"
-        line = prompt_text.format_chat_message(msg, trace_message(crew, place, msg), names, _MESSAGE_CHARACTERS, after)
-        if (room := room - len(join_parts([line]).encode(errors="replace")) - 1) < 0 and lines:
+        after = f" <{crew.surface.directory.link(place, msg.id)}>"
+        said = prompt_text.format_chat_message(msg, trace_message(crew, place, msg), names, _MESSAGE_CHARACTERS, after)
+        line = [replace(said, end="\n" if within else " ")]
+        if not within:  # a part of its own, since a thread's name can be erased by itself
+            line.append(
+                Part(escape_tags(f"in {chat_history.name_place(crew, place)}"), trace_place_name(place), end="\n")
+            )
+        if (room := room - len(join_parts(line).encode(errors="replace")) - 1) < 0 and lines:
             stopped_at = next(reversed(lines))
             break
         lines[msg.id] = line
-    listed = [lines[each] for each in sorted(lines, key=int)]
-    body = _wrap_messages(listed, within) if listed else [Part("No messages.", BOT)]
+    listed = [part for each in sorted(lines, key=int) for part in lines[each]]
+    opening, closing = _wrap_messages(crew, [], within)
+    body = [opening, *listed, replace(closing, end="\n")] if listed else [Part("No messages.", BOT, end="\n")]
     more = f'[cut: there are more. Call again with {onwards}: "{stopped_at}".]' if stopped_at else ""
-    notes = [Part(note, BOT) for note in (more, found.note) if note]
-    return ToolResult.of_parts([replace(part, end="\n") for part in (*body, *notes)])
+    return ToolResult.of_parts([*body, *(Part(note, BOT, end="\n") for note in (more, found.note) if note)])
 
 
 async def _list_forum_posts(crew: Crew, ctx: ToolContext, forum: Place) -> str:
@@ -190,8 +194,13 @@ async def _list_forum_posts(crew: Crew, ctx: ToolContext, forum: Place) -> str:
     ]
     newest = sorted(posts, key=lambda post: int(post.channel), reverse=True)[:_MAX_POSTS]
     admitted = await audience.filter_admitted(crew, ctx.request, ctx.session, newest)
-    listed = wrap_in_tag("posts", "\n".join(f"{post.channel}: {post.name}" for post in newest if post in admitted))
-    ctx.cite(*(make_source("message", f"place:{post.channel}", "", forum) for post in newest if post in admitted))
+    shown = [
+        post.without_title() if chat_history.is_title_withheld(crew, post) else post
+        for post in newest
+        if post in admitted
+    ]
+    listed = wrap_in_tag("posts", "\n".join(f"{post.channel}: {post.name}" for post in shown))
+    ctx.cite(*(make_source("message", f"place:{post.channel}", post.author, forum) for post in shown))
     cut = "\n[cut: there are older posts.]" if len(posts) > _MAX_POSTS else ""
     return f"This is a forum. Read one of its open posts by channelId, or search it.\n{listed}{cut}"
 

@@ -26,6 +26,8 @@ def erase_words(crew: Crew, erasure: Erasure) -> WorkSteps:
         erasure.member, guild=erasure.guild, except_guilds=() if erasure.guild else deferred
     )
     yield from _erase_selection(crew, selection)
+    while crew.store.eraser.erase_titles_batch(erasure.member, erasure.guild):
+        yield
 
 
 def erase_old_text(crew: Crew, erasure: Erasure) -> WorkSteps:
@@ -57,8 +59,8 @@ def erase_own_runs(crew: Crew, erasure: Erasure) -> WorkSteps:
         elif run.reported_by is None:
             _post_bare_notice(crew, run, _LOST)
         request = crew.store.requests[run.request]
-        if request.message == request.place.channel:  # a post has the id of its first message
-            words.erase_title(crew, request.place.channel)
+        if request.message == request.place.channel:  # a post's first message; format 2 names no author
+            words.erase_thread_name(crew, request.place.channel, "")
         crew.store.eraser.delete_run(run)
         yield
 

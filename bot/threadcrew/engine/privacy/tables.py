@@ -132,7 +132,7 @@ _KERNEL_TABLES: tuple[TableRule[Crew], ...] = (
     TableRule("seen", erase=_IDS_ONLY, expire=_expire_markers),
     TableRule("cursors", erase=_IDS_ONLY, expire=OlderThan("at", where="direct")),  # each costs a request at start
     TableRule("receipts", erase=Kept("it holds hashes and ids"), expire=OlderThan("at", grace=_RECEIPT_SECONDS)),
-    *_declare_all(_IDS_ONLY, "run_numbers", "heartbeat", "forgotten", "erased_titles", "owed_replies"),
+    *_declare_all(_IDS_ONLY, "run_numbers", "heartbeat", "forgotten", "owed_replies"),
     TableRule("opt_outs", erase=_OWN_CHOICE, expire=_OWN_CHOICE, export=OfMember("member")),
     TableRule("spend", erase=_NO_AMNESTY, expire=_NO_AMNESTY, export=OfMember("member")),
     *_declare_all(_NO_AMNESTY, "holds", "servers"),

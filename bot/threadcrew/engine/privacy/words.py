@@ -7,7 +7,6 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from threadcrew.core.chat.people import Place, PlaceKind
 from threadcrew.core.chat.posts import Envelope, Purpose, localize_post
 from threadcrew.core.llm.parts import DELETED
 from threadcrew.core.llm.transcript import Message
@@ -91,17 +90,6 @@ def erase_thread_name(crew: Crew, thread: str, new_name: str) -> None:
     crew.store.eraser.rename_thread(thread, new_name)
     if crew.store.sources.has(selection := Selection.of_id(format_source_id("place", thread))):
         delete_words(crew, selection)
-
-
-def erase_title(crew: Crew, post: str) -> None:
-    """Erase a forum post's title for good, although the surface still gives it with each message there."""
-    if not crew.store.eraser.is_title_erased(post):
-        crew.store.eraser.mark_title_erased(post)
-        erase_thread_name(crew, post, "")
-
-
-def has_erased_title(crew: Crew, place: Place) -> bool:
-    return place.kind is PlaceKind.FORUM_POST and crew.store.eraser.is_title_erased(place.channel)
 
 
 def _delete(crew: Crew, selection: Selection) -> WorkSteps:

@@ -51,6 +51,22 @@ def filter_showable(crew: Crew, guild: str, msgs: Iterable[ChatMessage]) -> list
     return [q for q in msgs if q.text and q.author not in blocked and not is_withheld(crew, guild, q)]
 
 
+def is_title_withheld(crew: Crew, place: Place, asker: str = "") -> bool:
+    """Whether a thread's name is kept from every model, as a message of its author's from that time would be."""
+    if not place.author:
+        return False
+    is_askers = place.author == asker
+    title = ChatMessage(
+        id=place.channel, author=place.author, text=place.name, sent_at=place.opened_at, addresses_bot=is_askers
+    )
+    return not filter_showable(crew, place.guild, [title])
+
+
+def name_place(crew: Crew, place: Place) -> str:
+    """Return what a model is told that a place is called."""
+    return prompt_text.format_place_name(place.without_title() if is_title_withheld(crew, place) else place)
+
+
 def is_status_post(crew: Crew, msg: ChatMessage) -> bool:
     """Whether the message is a card, a draft or a notice of the bot's, and so no part of the conversation."""
     envelope = crew.store.posts.find_by_message(msg.id) if msg.ours else None
@@ -116,5 +132,5 @@ async def resolve_mentions(crew: Crew, here: Place, text: str) -> dict[str, str]
         for place in [place for place in places if ("#", place.channel) in mentions][:_MAX_CHANNELS_NAMED]:
             source = directory.get_audience(place)
             if source and (place.channel == here.channel or is_at_least_as_public(source, target, {})):
-                found[f"<#{place.channel}>"] = prompt_text.format_place_name(place)
+                found[f"<#{place.channel}>"] = name_place(crew, place)
     return found

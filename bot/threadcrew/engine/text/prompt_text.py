@@ -165,7 +165,9 @@ def format_place(place: Place, about: ChannelInfo) -> str:
 
 
 def format_place_name(place: Place) -> str:
-    return f'the thread "{place.name}"' if place.parent else f"#{place.name}" if place.name else "this DM"
+    if place.parent:
+        return f'the thread "{place.name}"' if place.name else "a thread"
+    return f"#{place.name}" if place.name else "this DM"
 
 
 def format_chat_message(

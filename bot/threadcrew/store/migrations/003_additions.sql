@@ -156,8 +156,9 @@ BEGIN DELETE FROM sources WHERE holder = 'posts' AND row = +old.id; END;
 DROP INDEX posted_notices;
 CREATE INDEX posted_notices ON posts (id) WHERE purpose = 'notice' AND due IS NULL AND post != '{"text": ""}' AND quotes = '[]';
 
--- The forum posts whose titles went with their forgotten authors, and are not stored again.
-CREATE TABLE erased_titles (thread TEXT PRIMARY KEY) WITHOUT ROWID;
+-- A thread's name is the words of the member who opened it.
+CREATE INDEX requests_by_title ON requests (json_extract(place, '$.author')) WHERE json_extract(place, '$.author') IS NOT NULL;
+CREATE INDEX sessions_by_title ON sessions (json_extract(place, '$.author')) WHERE json_extract(place, '$.author') IS NOT NULL;
 
 -- The threads that runs have read from elsewhere. A channel's deletion names none of the threads that go with it.
 CREATE TABLE read_threads (parent TEXT NOT NULL, thread TEXT NOT NULL, at REAL NOT NULL, PRIMARY KEY (parent, thread)) WITHOUT ROWID;
