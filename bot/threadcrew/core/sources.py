@@ -78,10 +78,11 @@ class Selection:
     kinds: Collection[SourceKind] = ()  # none: of any kind
     file: str | None = None  # only this attachment
     new_text: str | None = None  # an edit, which leaves the attachments
+    new_task: str = ""  # what the new text asks for, without its command or its leading agents
 
     @classmethod
-    def of_id(cls, source: str, *, file: str | None = None, new_text: str | None = None) -> Self:
-        return cls("id", source, file=file if new_text is None else "", new_text=new_text)
+    def of_id(cls, source: str, *, file: str | None = None, new_text: str | None = None, new_task: str = "") -> Self:
+        return cls("id", source, file=file if new_text is None else "", new_text=new_text, new_task=new_task)
 
     @classmethod
     def of_member(

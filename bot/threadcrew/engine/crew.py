@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -43,6 +43,7 @@ class Crew:
     models: Models
     workdirs: Workdirs
     runtime_for: Callable[[Agent | None], Runtime]
+    find_task: Callable[[str, Mapping[str, str]], str]  # in a message's text, given its roles' names
     outbox: Outbox
     write_queue: WriteQueue
     scheduler: Scheduler

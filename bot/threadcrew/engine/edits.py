@@ -18,11 +18,8 @@ _EDITED = "The message that made this request now reads as below. Where it diffe
 _ADDITION_EDITED = "An earlier message now reads as below. Where it differs, follow the new wording."
 
 
-def forward_edit(crew: Crew, incoming: IncomingMessage, task: str | None) -> None:
-    """Pass an edited message to the runs that still work on it.
-
-    `task` is the message less its mentions, or None for a typed command.
-    """
+def forward_edit(crew: Crew, incoming: IncomingMessage, task: str, *, is_command: bool) -> None:
+    """Pass the `task` of an edited message to the runs that still work on it."""
     place, member = incoming.place, incoming.member
     if not (incoming.text and permissions.get_permit(crew, place, member).grant):
         return
@@ -33,7 +30,7 @@ def forward_edit(crew: Crew, incoming: IncomingMessage, task: str | None) -> Non
         for request in requests:
             if (request.place.account, request.member.id) == (place.account, member.id):
                 _revise_request(crew, request, incoming, task)
-        if task and not requests and (run := _find_joined_run(crew, incoming)):
+        if not (is_command or requests) and (run := _find_joined_run(crew, incoming)):
             _send_edit(crew, run, incoming, task, _ADDITION_EDITED)
 
 
@@ -49,16 +46,16 @@ def _find_joined_run(crew: Crew, incoming: IncomingMessage) -> Run | None:
     return next((run for run in own if not session.is_confined_elsewhere(run.asked_in)), None)
 
 
-def _revise_request(crew: Crew, request: Request, incoming: IncomingMessage, task: str | None) -> None:
+def _revise_request(crew: Crew, request: Request, incoming: IncomingMessage, task: str) -> None:
     runs = crew.store.runs
     live = {run.id: run for run in runs.live_of_request(request.id)}
     # Parents tell their own children. A turn that has ended leaves its children to be told directly.
     leaders = [run for run in live.values() if run.parent not in live]
     firsts = [runs.get(run.parent) or run for run in leaders]
-    if task and all(first.task == task for first in firsts):
+    if all(first.task == task for first in firsts):
         return  # Discord also reports a pin or a link's preview as an edit
     for leader in leaders:
-        _send_edit(crew, runs[leader.id], incoming, task or incoming.text, _EDITED)
+        _send_edit(crew, runs[leader.id], incoming, task, _EDITED)
 
 
 def _send_edit(crew: Crew, run: Run, incoming: IncomingMessage, text: str, preface: str) -> None:

@@ -12,12 +12,12 @@ from typing import Any
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.agent.interfaces import Runtime
 from threadcrew.core.agent.tools import Tool, ToolLoader
-from threadcrew.core.chat.commands import Catalog, Choice, Command, is_command
+from threadcrew.core.chat.commands import Catalog, Choice, Command, is_command, parse_command
 from threadcrew.core.chat.incoming import ChatMessage, Edit, IncomingMessage, Reaction
 from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.chat.posts import Button, Envelope, Reply
 from threadcrew.core.clock import Timers
-from threadcrew.core.errors import WriteFailed
+from threadcrew.core.errors import Refusal, WriteFailed
 from threadcrew.core.files.workdir import Workdirs
 from threadcrew.core.i18n import use_locale
 from threadcrew.core.llm.models import Models
@@ -98,6 +98,7 @@ class Engine:
             models=models,
             workdirs=workdirs,
             runtime_for=runtime_for,
+            find_task=self._find_task,
             tool_loaders=tool_loaders,
             outbox=Outbox(
                 store, surface.courier, self._handle_post_change, lambda place: find_locale(self._crew, place)
@@ -231,14 +232,26 @@ class Engine:
         if chat_history.is_title_withheld(self._crew, incoming.place, incoming.member.id):
             incoming = replace(incoming, place=incoming.place.without_title())
         crew, mentions = self._crew, self._mentions.find(incoming.text, incoming.role_names)
-        task = None if is_command(self.commands, incoming.text) else mentions.task if mentions.agents else incoming.text
+        task, is_typed = self._find_task(incoming.text, incoming.role_names), is_command(self.commands, incoming.text)
         was_handled = intake.was_handled(crew, incoming)
         if may_ask and was_handled:
-            intake.submit_write(crew, incoming, partial(forward_edit, crew, incoming, task))
-        edit = Edit(task or incoming.text, incoming.attachments, incoming.edited_at or crew.clock.now())
-        deletion.handle_edit(crew, incoming.id, edit)
+            intake.submit_write(crew, incoming, partial(forward_edit, crew, incoming, task, is_command=is_typed))
+        edit = Edit(incoming.text, incoming.attachments, incoming.edited_at or crew.clock.now())
+        deletion.handle_edit(crew, incoming.id, edit, task)
         if may_ask and not was_handled and (incoming.mentions_bot or mentions.agents):
             await self.handle_message(incoming)
+
+    def _find_task(self, text: str, role_names: Mapping[str, str]) -> str:
+        """Return a typed command's free text, or a message without the agents that lead it, or failing that all."""
+        if not is_command(self.commands, text):
+            mentions = self._mentions.find(text, role_names)
+            return (mentions.task if mentions.agents else "") or text
+        try:
+            command = parse_command(self.commands, text)
+        except Refusal:
+            return text
+        options = self.commands.paths[command.name].options
+        return next((command.text(option.name) for option in options if option.kind == "text"), "") or text
 
     def holds_message(self, message: str) -> bool:
         """Whether an edit of this message would change anything that is stored."""

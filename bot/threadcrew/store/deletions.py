@@ -20,10 +20,13 @@ class Deletion:
     kinds: tuple[SourceKind, ...]
     file: str | None
     new_text: str | None
+    new_task: str
 
     @property
     def selection(self) -> Selection:
-        return Selection(self.by, self.value, kinds=self.kinds, file=self.file, new_text=self.new_text)
+        return Selection(
+            self.by, self.value, kinds=self.kinds, file=self.file, new_text=self.new_text, new_task=self.new_task
+        )
 
 
 class Deletions(Table[Deletion]):
@@ -34,7 +37,16 @@ class Deletions(Table[Deletion]):
 
     def add_selection(self, wanted: Selection) -> None:
         kinds = tuple(wanted.kinds)
-        self.add(Deletion(by=wanted.by, value=wanted.value, kinds=kinds, file=wanted.file, new_text=wanted.new_text))
+        self.add(
+            Deletion(
+                by=wanted.by,
+                value=wanted.value,
+                kinds=kinds,
+                file=wanted.file,
+                new_text=wanted.new_text,
+                new_task=wanted.new_task,
+            )
+        )
 
     def find_oldest(self) -> Deletion | None:
         return self._one("ORDER BY id")

@@ -136,7 +136,7 @@ class Runs(SourcedTable[Run], CachedTable[Run]):
         else:
             said = " ".join(selection.new_text.split())
             gone = {name: "" for name in ("name", "label") if getattr(record, name) not in said}
-            self._update(record, {"task": selection.new_text, **gone})
+            self._update(record, {"task": selection.new_task, **gone})
 
     def next_number(self, channel: str) -> int:
         """Take the next run number of a channel."""

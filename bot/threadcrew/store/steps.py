@@ -48,7 +48,7 @@ class Questions(SourcedTable[Question]):
         if selection.new_text is None:
             self.update(record, answer=DELETED, sources=())
         else:
-            self.update(record, answer=selection.new_text)
+            self.update(record, answer=selection.new_task)
 
     def find_by_key(self, run: str, key: str) -> Question | None:
         return self._one("WHERE run = ? AND key = ?", run, key)

@@ -386,3 +386,27 @@ async def test_a_call_that_waited_for_budget_is_sent_without_what_was_erased_mea
     await harness.answer("reviewer", "done")
     (call,) = harness.open_calls("main")
     assert "hello" in call.text and "ZEBRA" not in call.text
+
+
+@pytest.mark.parametrize("heard", [True, False], ids=["heard", "during a downtime"])
+@pytest.mark.parametrize("form", ["/subagents spawn coder {} --thread --name fix", "@coder {}"])
+async def test_an_edited_request_gives_its_run_only_the_new_task(chat, form, heard):
+    message = await chat.say(form.format("SLIP-TASK"))
+    name = chat.run(1).name
+    await chat.answer("coder", "done")
+    await chat.pass_time(3)
+    await chat.edit(message, form.format("BETTER-TASK"), heard=heard)
+    await chat.restart()
+    await turn(chat)
+    assert (chat.run(1).task, chat.run(1).name) == ("BETTER-TASK", name)
+    log = await chat.command("/subagents log 1")
+    assert "BETTER-TASK" in log and form.format("BETTER-TASK") not in log + list_shown(chat)
+
+
+async def test_an_edited_command_steers_its_run_with_the_task_alone(chat):
+    message = await chat.say("/subagents spawn coder SLIP-TASK --thread")
+    await chat.edit(message, "/subagents spawn coder BETTER-TASK --thread")
+    await chat.pass_time(3)
+    (call,) = chat.open_calls("coder")
+    assert "now reads" in call.text and "/subagents" not in call.text
+    assert list(chat.surface.thread_names.values()) == ["#1 coder: BETTER-TASK"]

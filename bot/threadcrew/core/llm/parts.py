@@ -82,6 +82,8 @@ def erase_parts(parts: Iterable[Part], selection: Selection) -> Parts:
     def erase(part: Part) -> Part:
         if (text := selection.new_text) is None or not part.verbatim:
             return part.to_mark(DELETED if text is None else EDITED)
-        return replace(part, text=escape_tags(indent_lines(text) if part.sources[0].kind == "message" else text))
+        if (kind := part.sources[0].kind) == "request":
+            text = selection.new_task
+        return replace(part, text=escape_tags(indent_lines(text) if kind == "message" else text))
 
     return tuple(erase(part) if selection.matches_any(part.sources) else part for part in parts)

@@ -36,14 +36,14 @@ def handle_message_deleted(crew: Crew, message: str) -> None:
         _submit(crew, partial(_erase_message, crew, message))
 
 
-def handle_edit(crew: Crew, message: str, edit: Edit) -> None:
+def handle_edit(crew: Crew, message: str, edit: Edit, task: str) -> None:
     """Replace the stored text of an edited message, and erase the attachments that it no longer has.
 
     A blocked member's edit only erases, or their new words would reach prompts, cards and thread names.
     """
     if crew.store.posts.find_by_message(message):
         return  # another of the bot's accounts has edited its own post
-    selection = Selection.of_id(message, new_text=edit.text)
+    selection = Selection.of_id(message, new_text=edit.text, new_task=task)
     crew.store.sources.note(selection)
 
     def write() -> None:
@@ -148,7 +148,7 @@ async def check_messages(
     heard = {selection.value for selection in crew.store.sources.since(position)}  # and so newer than the page
     for message, found in checked.items():
         if found and found.edit and message not in heard and crew.store.sources.is_stale(message, found.edit.at):
-            handle_edit(crew, message, found.edit)
+            handle_edit(crew, message, found.edit, crew.find_task(found.edit.text, {}))
     for message in (message for message, found in checked.items() if found is None):
         handle_message_deleted(crew, message)
         await asyncio.sleep(0)  # a purge may have taken thousands

@@ -167,7 +167,7 @@ CREATE INDEX read_threads_by_age ON read_threads (at);
 -- Deletions and edits that were too large for one transaction, and are yet to be finished.
 CREATE TABLE deletions (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
-    selects TEXT NOT NULL, value TEXT NOT NULL, kinds TEXT NOT NULL, file TEXT, new_text TEXT
+    selects TEXT NOT NULL, value TEXT NOT NULL, kinds TEXT NOT NULL, file TEXT, new_text TEXT, new_task TEXT NOT NULL
 );
 -- When each stored message was last edited, as far as the bot has followed it.
 CREATE TABLE edits (message TEXT PRIMARY KEY, at REAL NOT NULL) WITHOUT ROWID;
