@@ -69,10 +69,10 @@ class Crew:
     totals: Counter[str] = field(default_factory=Counter)
     _feature_state: dict[type, Any] = field(default_factory=dict)
 
-    def get_zone(self, member: str) -> str:
-        """Return the name of a member's time zone: their own, or else the config's, or else UTC."""
-        own = (feature.time_zone(self, member) for feature in self.features if feature.time_zone)
-        return next(filter(None, own), self.settings.timezone or "UTC")
+    @property
+    def zone(self) -> str:
+        """The config's time zone, or else UTC. Messages are stamped in it, since a member's own is private."""
+        return self.settings.timezone or "UTC"
 
     async def pace_child(self, run: Run | None) -> None:
         """Wait for the pacer, as children work in crowds. A channel's turn does not queue behind them."""

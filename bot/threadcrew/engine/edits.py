@@ -64,7 +64,7 @@ def _send_edit(crew: Crew, run: Run, incoming: IncomingMessage, text: str, prefa
         text,
         trace_incoming(crew, incoming),
         at=crew.clock.now(),
-        zone=crew.get_zone(incoming.member.id),
+        zone=crew.zone,
     )
     item = InboxItem(session=run.session, run=run.id, parts=(Part(preface, BOT), words))
     item.message = incoming.id if run.kind is RunKind.TURN else ""  # so that it is dropped if the turn is stopped

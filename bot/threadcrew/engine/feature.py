@@ -63,9 +63,6 @@ class Feature:
     search: Callable[[Crew, RunContext, str, int], Awaitable[Sequence[Hit]]] | None = None
     """Return passages of its own for a search of the documents, within so many bytes. It cites their sources."""
 
-    time_zone: Callable[[Crew, str], str | None] | None = None
-    """Return the time zone that the member with this id has set, if any."""
-
     decorate: Callable[[Crew, Post, Run], Post] | None = None
     """Return a turn's reply or a child's result with the feature's buttons or lines added."""
 

@@ -282,9 +282,7 @@ def _continue_session(crew: Crew, incoming: IncomingMessage, session: Session, t
             crew.outbox.post(place, notice, sources=BOT, session=session.key, member=member.id)
     else:
         origin = replace(steer.open_request(crew, place, member, incoming.id, files), sources=sources)
-        words = prompt_text.format_member_message(
-            member, text, sources, at=crew.clock.now(), zone=crew.get_zone(member.id)
-        )
+        words = prompt_text.format_member_message(member, text, sources, at=crew.clock.now(), zone=crew.zone)
         run = steer.start_follow_up(crew, origin, session, (*quotes, words), task=text)
         if len(crew.store.runs.live_in_session(session.key)) > 1:
             cards.show_card_now(crew, run)  # which says that it is queued
@@ -341,7 +339,7 @@ def _start_turn(crew: Crew, incoming: IncomingMessage) -> None:
         spawn.build_run(crew, origin, session, channel, kind=RunKind.TURN, task=truncate(incoming.text, 2000))
     )
     words = prompt_text.format_member_message(
-        incoming.member, incoming.text, sources, at=crew.clock.now(), zone=crew.get_zone(incoming.member.id)
+        incoming.member, incoming.text, sources, at=crew.clock.now(), zone=crew.zone
     )
     item = InboxItem(session=session.key, run=turn.id, parts=(*quotes, words), attachments=files)
     item.message, item.previous = incoming.id, incoming.previous

@@ -479,6 +479,22 @@ async def test_the_model_is_told_each_askers_local_time(harness):
     assert "Wed 2026-06-10 17:01 America/Los_Angeles" in (await harness.answer("main", "Wednesday.")).text
 
 
+@pytest.mark.parametrize("agent", ["main", "coder"])
+async def test_a_members_zone_reaches_no_other_members_prompt(harness, agent):
+    await harness.open()
+    await harness.command("/schedule timezone Asia/Taipei")
+    if agent == "main":
+        await harness.ask("ANNS-WORDS")
+        place = CHANNEL
+    else:
+        await harness.command("/subagents spawn coder ANNS-WORDS --thread")
+        place = replace(THREAD, channel=next(iter(harness.surface.thread_names)))
+    assert "Asia/Taipei" in (await harness.answer(agent, "ok")).text
+    await harness.ask("and now?", BOB, place)
+    prompt = (await harness.answer(agent, "ok")).text
+    assert "ANNS-WORDS" in prompt and "Taipei" not in prompt
+
+
 async def test_a_schedule_that_has_fired_keeps_no_name_of_its_thread(harness):
     await harness.open()
     await harness.command("/schedule add every hour drink --remind", ANN, THREAD)

@@ -112,9 +112,7 @@ def _send_message(ctx: Invocation, *, interrupt: bool) -> Reply:
     require_open_session(crew.store.sessions[run.session], run, advice)
     if not text.strip():
         raise Refusal(_("The message is empty."))
-    words = prompt_text.format_member_message(
-        ctx.member, text, ctx.sources, at=crew.clock.now(), zone=crew.get_zone(ctx.member.id)
-    )
+    words = prompt_text.format_member_message(ctx.member, text, ctx.sources, at=crew.clock.now(), zone=crew.zone)
     return _continue_run(ctx, run, words, task=text, sources=ctx.sources)
 
 
@@ -147,7 +145,7 @@ def _retry_turn(ctx: Invocation, failed: Run) -> Reply:
     session = origin.session
     turn = store.runs.add(spawn.build_run(crew, origin, session, failed.channel, kind=RunKind.TURN, task=failed.task))
     words = prompt_text.format_member_message(
-        asked.member, failed.task, turn.sources, at=failed.created_at, zone=crew.get_zone(asked.member.id)
+        asked.member, failed.task, turn.sources, at=failed.created_at, zone=crew.zone
     )
     files = () if failed.progress.steps else asked.attachments
     store.inbox.add(InboxItem(session=session.key, run=turn.id, parts=(words, Part(_AGAIN, BOT)), attachments=files))

@@ -101,9 +101,7 @@ def spawn_run(
     run.name, run.label, run.timeout = name, to_one_line(localize(options.label or "", ENGLISH), 100), timeout
     run.local_title = to_one_line(to_stored(options.label or options.task)[1], 100)
     task = Part(escape_tags(run.task), (*run.sources, *origin.reads), reach="channel", verbatim=True)
-    asked_by = make_tagged_part(
-        "asked_by", request.member.name, BOT, at=format_time(crew.clock.now(), crew.get_zone(request.member.id))
-    )
+    asked_by = make_tagged_part("asked_by", request.member.name, BOT, at=format_time(crew.clock.now(), crew.zone))
     if options.thread:
         threads.request_thread(crew, run, session, request)
     run.card = run.card or cards.get_or_add_board(crew, request)

@@ -46,7 +46,7 @@ def send_member_message(
             return
     parts = (
         *context,
-        prompt_text.format_member_message(member, text, sources, at=crew.clock.now(), zone=crew.get_zone(member.id)),
+        prompt_text.format_member_message(member, text, sources, at=crew.clock.now(), zone=crew.zone),
     )
     item = InboxItem(session=run.session, run=run.id, parts=parts, attachments=trace_files(attachments, sources))
     send_to_inbox(crew, run, item, interrupt=interrupt)

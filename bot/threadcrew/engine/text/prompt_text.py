@@ -84,7 +84,7 @@ def _warn_once(agent: str, problems: tuple[str, ...]) -> None:
 
 
 def format_member_message(member: Member, text: str, sources: Sources, *, at: float, zone: str) -> Part:
-    """Format what a member wrote, with their name and their local time. It is stored, so no later prompt differs."""
+    """Format what a member wrote, with their name and the time. It is stored, so no later prompt differs."""
     sender = escape_tags(f"[{format_time(at, zone)}] {to_one_line(member.name, 80)}: ")
     return Part(escape_tags(text), sources, before=sender, reach="channel", verbatim=True)
 

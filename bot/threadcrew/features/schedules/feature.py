@@ -1,10 +1,13 @@
 """Plugs schedules into the engine."""
 
+from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.i18n import localize
+from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.feature import Feature
 from threadcrew.engine.policy import permissions
+from threadcrew.engine.text.prompt_text import format_time
 from threadcrew.store.table_rules import Kept, OfMember, TableRule
 
 from . import commands, firing, rules, task, tool
@@ -16,6 +19,14 @@ def _describe_help(crew: Crew, place: Place, member: Member) -> str:
     return "" if denied else localize(commands.HELP)
 
 
+async def _tell_local_time(crew: Crew, ctx: RunContext) -> str:
+    """Tell the model the asker's own time, beside the request, so that no other member's prompt shows their zone."""
+    zone = crew.store[Schedules].get_zone(ctx.request.member.id)
+    if not zone or zone == crew.zone:
+        return ""
+    return wrap_in_tag("local_time", f"The asker's time, when they asked: {format_time(ctx.request.created_at, zone)}")
+
+
 FEATURE = Feature(
     name="schedules",
     tables=(
@@ -25,7 +36,7 @@ FEATURE = Feature(
     commands=(commands,),
     help=_describe_help,
     tools=lambda crew: [tool.make_cron_tool(crew)],
-    time_zone=lambda crew, member: crew.store[Schedules].get_zone(member),
+    context=_tell_local_time,
     on_run_end=firing.record_outcome,
     on_policy=task.apply_policy,
     task=task.run_schedules,

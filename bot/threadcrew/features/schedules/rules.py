@@ -34,7 +34,7 @@ class ScheduleDraft:
 def resolve_zone(crew: Crew, member: Member, written: str | None = None) -> str:
     """Return the zone that is written, or else the member's own, or else the config's."""
     if not (written and written.strip()):
-        return crew.get_zone(member.id)
+        return crew.store[Schedules].get_zone(member.id) or crew.zone
     try:
         return normalize_zone(written)
     except ValueError:
