@@ -142,8 +142,9 @@ class EngineServices:
 
 
 def _make_workdirs(settings: Settings) -> "LocalWorkdirs | RemoteWorkdirs":
+    local = LocalWorkdirs(settings.home / "work", settings.repos, private=settings.private_paths)
     if settings.workers.temporal:
         from threadcrew.workdirs.remote.remote_workdirs import RemoteWorkdirs
 
-        return RemoteWorkdirs(settings.workers.temporal, settings.repos, private=settings.private_paths)
-    return LocalWorkdirs(settings.home / "work", settings.repos, private=settings.private_paths)
+        return RemoteWorkdirs(settings.workers.temporal, settings.repos, private=settings.private_paths, local=local)
+    return local

@@ -9,6 +9,8 @@ import pytest
 from tests.core.settings import CHANNEL
 from tests.engine.erasure_checks import count_rows, files_with
 from tests.engine.harness import ANN, BOB, MOD, OWNER, spawn, tool, yield_turn
+from threadcrew.config.sections.services import Temporal, Workers
+from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.errors import Refusal
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.records import Session, TranscriptEntry
@@ -258,3 +260,15 @@ async def test_new_hides_a_long_conversation_at_once_and_deletes_it_in_batches(h
     assert count_rows(harness, "transcript") > 1 and "OLD-TALK" not in harness.open_calls()[0].text
     await to_the_last_batch(harness)
     assert count_rows(harness, "transcript") == 1 and not count_rows(harness, "cleared")
+
+
+async def test_files_from_before_there_were_workers_are_still_erased(harness):
+    await harness.open()
+    sent = await harness.say("go", mentions_bot=True, attachments=(Attachment(name="a.txt", size=9, url="ANNS-SENT"),))
+    await harness.until_called("main")
+    await harness.answer_slowly("main", tool("write", path="b.txt", content="ANNS-WRITTEN"), then="main")
+    await harness.answer("main", "ok")
+    await harness.restart(workers=Workers(temporal=Temporal()))
+    await harness.delete(sent)
+    assert [path.name for path in harness.home.glob("work/**/*.txt")] == ["b.txt"]
+    assert "Erased" in await harness.command("/crew forget") and files_with(harness, "ANNS-") == []

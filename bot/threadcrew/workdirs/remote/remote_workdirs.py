@@ -20,7 +20,16 @@ from threadcrew.config.sections.services import Temporal
 from threadcrew.config.sections.tools import Repo
 from threadcrew.config.settings import Agent
 from threadcrew.core.errors import Refusal, Suspended
-from threadcrew.core.files.workdir import KEPT_BYTES, CheckoutBase, Diff, ExecResult, FileQuery, Memo, SlotUser
+from threadcrew.core.files.workdir import (
+    KEPT_BYTES,
+    CheckoutBase,
+    Diff,
+    ExecResult,
+    FileQuery,
+    Memo,
+    SlotUser,
+    Workdirs,
+)
 from threadcrew.core.policy.access import find_repo_name
 
 from .. import git_remote
@@ -53,9 +62,19 @@ class RemoteWorkdirs:
     can_sandbox = True  # a worker refuses to start without bubblewrap
     sandbox_problem = None
 
-    def __init__(self, temporal: Temporal, repos: Mapping[str, Repo], *, private: Iterable[Path] = ()) -> None:
-        """Paths in `private` are never sent to a worker, even if they lie in a workspace."""
-        self.config = temporal
+    def __init__(
+        self,
+        temporal: Temporal,
+        repos: Mapping[str, Repo],
+        *,
+        private: Iterable[Path] = (),
+        local: Workdirs | None = None,
+    ) -> None:
+        """Paths in `private` are never sent to a worker, even if they lie in a workspace.
+
+        `local` has the directories from before there were workers, which must still be erased.
+        """
+        self.config, self._local = temporal, local
         self.apply_settings(repos, private)
         self.problem = None if importlib.util.find_spec("temporalio") else MISSING_EXTRA
         if self.problem:
@@ -92,9 +111,13 @@ class RemoteWorkdirs:
         return {}  # all are on the workers' disks
 
     async def remove(self, name: str, memo: Memo) -> None:
+        if self._local:
+            await self._local.remove(name, memo)
         await self._remove_everywhere(memo, WorkerCall(name, "remove"))
 
     async def remove_file(self, name: str, memo: Memo, path: str) -> None:
+        if self._local:
+            await self._local.remove_file(name, memo, path)
         await self._remove_everywhere(memo, WorkerCall(name, "remove_file", {"path": path}))
 
     async def link_file(self, name: str, path: str, target: Path) -> int:
