@@ -203,6 +203,18 @@ async def test_a_reload_that_adds_publish_loads_the_feature_and_a_restart_finish
     assert "no longer allows it" in (await posted(harness, "Publishing failed")).text and not hub.ours()
 
 
+async def test_a_start_deletes_the_clone_of_a_crashed_publication_that_does_not_go_on(harness, hub, monkeypatch):
+    await click_and_hold(harness, hub, await fixed(harness, hub), "push")
+    (clone,) = harness.home.glob("work/.publishing/*")
+    with monkeypatch.context() as patch:  # a killed process tidies nothing up
+        patch.setattr("threadcrew.features.pull_requests.git.delete_trees", lambda folder: None)
+        await harness.close()
+    assert clone.exists()
+    await harness.restart(repos={})
+    await posted(harness, "Publishing failed")
+    assert not clone.exists()
+
+
 async def test_forgetting_a_member_stops_their_patch_and_says_so(harness, hub):
     result = await fixed(harness, hub)
     await click_and_hold(harness, hub, result, "fetch")
@@ -334,6 +346,15 @@ async def test_a_webhooks_pull_request_names_no_member_and_tells_its_approver(ha
     await harness.answer("coder", tool("publish", title="Fix add"))
     await harness.command(button(await posted(harness, "for *automation*, wants to publish")), MAINTAINER)
     assert (await posted(harness, "Opened a draft")).ping == MAINTAINER.id and not harness.posts("<@0>")
+
+
+async def test_the_outcome_of_a_resumed_publication_is_all_in_the_servers_language(harness, hub):
+    await start(harness, hub)
+    await start_run(harness.crew, HookCall(hook="ci", key="", channel=CHANNEL.channel, agent="coder", task="fix add"))
+    await harness.settle()
+    await click_and_hold(harness, hub, await finish(harness, "coder", checkout(), edit(), saying="FIXED"), "fetch")
+    await harness.restart(locale="zh-TW", repos={})
+    assert (await posted(harness, "❌")).text.endswith("*自動化*")
 
 
 async def test_withdrawing_the_tool_closes_its_approval(harness, hub):

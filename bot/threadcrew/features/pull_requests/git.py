@@ -23,6 +23,7 @@ from .content import require_no_secrets
 from .forge import ForgeUnavailable
 
 _IDENTITY = ("-c", "user.name=threadcrew", "-c", "user.email=threadcrew@localhost")
+_FOLDER = Path("work", ".publishing")  # in the home
 _LIMITS = ResourceLimits(memory=2048)  # a small binary patch can unpack to any size
 _MAX_DIFF_BYTES = 10 * MAX_FILE_BYTES
 _FATAL = re.compile(r"could not read Username|Authentication failed|error: (30\d|40[1-4])|not found|remote rejected")
@@ -35,14 +36,18 @@ class Clones:
     def __init__(self) -> None:
         self._locks: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
 
+    async def delete_leftovers(self, home: Path) -> None:
+        """Delete the clones that a crash has left. They hold members' patches, and no erasure looks there."""
+        for folder in await asyncio.to_thread(list, (home / _FOLDER).glob("*")):
+            async with self._locks[folder]:
+                with suppress(Refusal):
+                    await asyncio.to_thread(delete_trees, folder)
+
     @asynccontextmanager
     async def open_branch(self, home: Path, repo: Repo, patch: Patch) -> AsyncIterator["Branch"]:
-        """Yield the patch's branch in a fresh clone of `repo`.
-
-        A repository always gets the same folder, so each use clears what a crash has left.
-        """
+        """Yield the patch's branch in a fresh clone of `repo`."""
         remote = await resolve_remote(patch.repo, {patch.repo: repo})
-        folder = home / "work" / ".publishing" / hashlib.sha256(repo.url.encode()).hexdigest()[:16]
+        folder = home / _FOLDER / hashlib.sha256(repo.url.encode()).hexdigest()[:16]
         async with self._locks[folder]:
             try:
                 await asyncio.to_thread(delete_trees, folder)

@@ -65,6 +65,7 @@ async def supervise_tasks(crew: Crew) -> None:
     for publication in crew.store[Publications].pending():
         ensure_task(crew, publication.id)
     try:
+        await crew.get_state(Clones).delete_leftovers(crew.settings.home)
         await asyncio.Future()
     finally:
         if tasks := list(crew.get_state(PublishTasks).values()):
@@ -267,7 +268,7 @@ def _end_publication(crew: Crew, publication: Publication, outcome: str, *, summ
     """Post the outcome, and erase the title, the body and the approver. `summary` is for the moderators' log."""
     assert publication.approver
     place, approver, run = publication.place, publication.approver, crew.store.runs.get(publication.run)
-    people = " ".join(dict.fromkeys([approver.mention, *([format_mention(run.member)] if run else [])]))
+    people = join(" ", dict.fromkeys([approver.mention, *([format_mention(run.member)] if run else [])]))
     ping = run.member if run and run.member != AUTOMATION_ID and publication.url else approver.id
     crew.outbox.post(
         place, Post(join("\n-# ", [outcome, people]), ping=ping), sources=BOT, fallbacks=dm_fallback(place, approver)
