@@ -1,17 +1,19 @@
 import asyncio
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from unittest.mock import AsyncMock, patch
 
 import pytest
 
 from tests.core.settings import CHANNEL, THREAD
+from tests.engine.agent.test_context_window import is_summary
 from tests.engine.erasure_checks import count_rows, files_with
 from tests.engine.harness import ANN, BOB, MOD, tool
 from tests.engine.policy.test_budget import BillingModel
 from threadcrew.config.sections.limits import Limits
 from threadcrew.core.chat.incoming import Attachment, FoundMessage
+from threadcrew.core.errors import ContextOverflow, Outage
 from threadcrew.core.surface import MessageHits
 from threadcrew.engine import background_work
 from threadcrew.engine.privacy import deletion, retention
@@ -410,3 +412,33 @@ async def test_an_edited_command_steers_its_run_with_the_task_alone(chat):
     (call,) = chat.open_calls("coder")
     assert "now reads" in call.text and "/subagents" not in call.text
     assert list(chat.surface.thread_names.values()) == ["#1 coder: BETTER-TASK"]
+
+
+@pytest.mark.parametrize("retried", ["the summary", "the answer after it"])
+@pytest.mark.parametrize("where", ["a message", "the thread's opening"])
+async def test_a_retry_is_sent_without_what_was_erased_since_the_first_attempt(chat, retried, where):
+    complete = chat.model.complete
+
+    async def complete_with_retries(*arguments):
+        """Reserve anew for each attempt, as the real client does for a retry or a fallback."""
+        while True:
+            with suppress(Outage):
+                return await complete(*arguments)
+
+    chat.model.complete = complete_with_retries
+    is_opening = where == "the thread's opening"
+    opening = await chat.say("SLIP-WORDS" if is_opening else "hello", ANN, THREAD)
+    message = await chat.say("hello" if is_opening else "SLIP-WORDS", ANN, THREAD)
+    for text in ("one", "two", "three"):
+        await chat.ask(f"{text} " * 30, BOB, THREAD)
+        await chat.answer("main", "ok")
+    await chat.ask("and now? " * 500, BOB, THREAD)
+    await chat.answer("main", ContextOverflow("Too long."))
+    if retried != "the summary":
+        await chat.answer("main", "NOTES" if is_opening else "SLIP-NOTES")
+    (first,) = chat.open_calls()
+    assert "SLIP-" in first.text and is_summary(first) == (retried == "the summary")
+    await chat.delete(opening if is_opening else message)
+    await chat.answer(first, Outage("Busy."))
+    (second,) = chat.open_calls()
+    assert "SLIP-" not in second.text

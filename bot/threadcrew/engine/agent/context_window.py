@@ -12,7 +12,7 @@ from threadcrew.core.agent.tools import RunContext, Tool, ToolArguments, ToolCon
 from threadcrew.core.errors import Refusal, RunFailed
 from threadcrew.core.llm import compaction
 from threadcrew.core.llm.compaction import select_outputs_to_hide
-from threadcrew.core.llm.models import Prompt
+from threadcrew.core.llm.models import Meter, Prompt
 from threadcrew.core.llm.prompt_tags import escape_tags, wrap_in_tag
 from threadcrew.core.llm.transcript import Message, estimate_text_tokens, estimate_tokens
 from threadcrew.core.llm.visible_text import extract_visible_text
@@ -115,6 +115,14 @@ class ContextWindow:
         summary_reads = self._session.summary_reads if self._summary else ()
         return [*summary_reads, *[source for each in self._shown for source in each.sources]]
 
+    def list_prompt_sources(self) -> list[Source]:
+        """List the sources of what is shown, and of the place's description, which outlasts a compaction."""
+        return [*self.list_shown_sources(), *(source for entry in self._compacted_place for source in entry.sources)]
+
+    def has_lost_summary(self) -> bool:
+        """Whether the summary that is shown has been erased. Its sources name no message to tell that by."""
+        return bool(self._summary) and not self._crew.store.sessions[self._session.key].summary
+
     @property
     def _summary(self) -> str:
         is_shown = self._viewer and self._viewer.may_see_all(self._session.summary_reads)
@@ -180,9 +188,12 @@ class ContextWindow:
         self._hidden_outputs = None
 
     async def fit_messages(
-        self, room: int, *, shrink: bool, takes_images: bool, whole_outputs: bool, may_compact: bool
+        self, room: int, *, shrink: bool, takes_images: bool, whole_outputs: bool, summary_meter: Meter | None
     ) -> list[Message]:
-        """Return the messages for a prompt of at most `room` tokens, compacting first if need be."""
+        """Return the messages for a prompt of at most `room` tokens, compacting first if need be.
+
+        Without a `summary_meter` they are only cut.
+        """
         messages = self._build_messages(whole_outputs)
         size = estimate_tokens(messages)
         if shrink:
@@ -190,8 +201,8 @@ class ContextWindow:
         turns = 0 if self._session.depth else [each.message.role for each in self._shown].count("user")
         held = estimate_tokens(self.messages) if self.hidden_outputs or self._is_shared else size
         if size > room or turns > compaction.MAX_TURNS or held > _MAX_LOADED_WINDOWS * room:
-            if may_compact:
-                await self._compact(room)
+            if summary_meter:
+                await self._compact(room, summary_meter)
             messages = compaction.shorten_messages(self._build_messages(whole_outputs), room)
         return await self._load_images(messages, _IMAGES_SHOWN if takes_images and not shrink else 0)
 
@@ -217,7 +228,7 @@ class ContextWindow:
         lead[:0] = place
         return [Message("user", "\n\n".join(lead)), *messages] if lead else messages
 
-    async def _compact(self, room: int) -> None:
+    async def _compact(self, room: int, meter: Meter) -> None:
         """Replace the older messages with a summary by the model, or with a cut copy if that call fails."""
         ctx, messages = self._ctx, self.messages
         start = compaction.find_tail_start(messages, room // 3, compaction.KEPT_MESSAGES)
@@ -232,15 +243,14 @@ class ContextWindow:
         earlier = f"{self._summary}\n\n{written}".strip()
         prompt = Prompt(prompt_text.load_template("summarise"), [Message("user", earlier)])
         try:
-            summary = extract_visible_text(
-                (await self._crew.models.complete(ctx.agent, ctx.model, prompt, ctx.meter)).text
-            )
+            summary = extract_visible_text((await self._crew.models.complete(ctx.agent, ctx.model, prompt, meter)).text)
         except RunFailed as error:
             log.warning("run %s: no summary (%s); cutting the transcript instead", ctx.run.id, error)
             summary = ""
         summary = compaction.shorten_text(summary or earlier, min(_SUMMARY_TOKENS, room // 4))
-        lost_earlier = self._summary and not self._crew.store.sessions[self._session.key].summary
-        if lost_earlier or any(each.matches_any(sources) for each in self._crew.store.sources.since(position)):
+        if self.has_lost_summary() or any(
+            each.matches_any(sources) for each in self._crew.store.sources.since(position)
+        ):
             summary = ""  # something that it covers was erased meanwhile
         self.drop_oldest(start, summary=summary, summary_reads=reduce_to_reads(sources, ctx.run.member))
 

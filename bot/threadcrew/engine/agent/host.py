@@ -31,7 +31,7 @@ from threadcrew.store.timings import Timing
 
 from . import false_claims, inbox, plan_tool, tool_call, workdir_files
 from .context_window import ContextWindow, make_read_output_tool
-from .meter import AnswerMeter
+from .meter import AnswerMeter, BudgetMeter
 from .run_context import ActiveContext, cited_sources
 
 T = TypeVar("T")
@@ -82,13 +82,18 @@ class RunHost:
             self._crew, ctx.run, ctx.transaction_if_running, self._require_current_prompt, self._active, purpose
         )
 
+    def _make_summary_meter(self) -> BudgetMeter:
+        return BudgetMeter(self._crew, self.ctx.run, self.ctx.transaction_if_running, self._require_current_prompt)
+
     def _require_current_prompt(self) -> None:
         """Raise `PromptOutdated` if the prompt may no longer be sent. A call can wait long for budget or a retry."""
         self.ctx.require_current_settings()
         index, position = self._store.sources, self._prompt_position
         if position is None or position == index.position:
             return
-        shown = [*self._window.list_shown_sources(), *(self._extra_context.sources if self._extra_context else ())]
+        if self._window.has_lost_summary():
+            raise PromptOutdated
+        shown = [*self._window.list_prompt_sources(), *(self._extra_context.sources if self._extra_context else ())]
         named = {value for source in shown for value in source}  # since a purge brings thousands of selections
         if any(selection.value in named and selection.matches_any(shown) for selection in index.since(position)):
             raise PromptOutdated
@@ -236,14 +241,18 @@ class RunHost:
         # Summarising and loading images take time, in which more may be erased.
         while messages is None or not self._window.is_current:
             await self.refresh_view()
+            self._prompt_position = self._store.sources.position
             beside = self._extra_context.text if self._extra_context else ""
             room = compaction.count_available_tokens(traits, estimate_text_tokens(self._system + beside) + tool_tokens)
             whole = not self._hides_outputs()
             fitted = await self._window.fit_messages(
-                room, shrink=shrink, takes_images=traits.takes_images, whole_outputs=whole, may_compact=not is_last
+                room,
+                shrink=shrink,
+                takes_images=traits.takes_images,
+                whole_outputs=whole,
+                summary_meter=None if is_last else self._make_summary_meter(),
             )
             messages, shrink = fitted, False
-        self._prompt_position = self._store.sources.position
         specs = tuple([tool.spec for tool in self._get_offered_tools().values()])
         messages = _insert_extra_context(messages, beside)
         if self.ctx.is_lean:
