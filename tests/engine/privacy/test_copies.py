@@ -156,6 +156,22 @@ async def test_a_guest_keeps_what_their_commands_made_when_the_owner_is_forgotte
     assert list_working_files(chat) == ["mod.txt"]
 
 
+@pytest.mark.parametrize("is_waiting", [False, True], ids=["running", "waiting"])
+async def test_the_owners_files_go_and_a_guests_stay_while_the_guests_run_is_live(chat, is_waiting):
+    await run_commands(chat, (ANN, "echo ANNS-FILE > ann.txt"))
+    await reply_to_result(chat, MOD)
+    await chat.answer_slowly("coder", tool("write", path="mod.txt", content="MODS-FILE"), then="coder")
+    if is_waiting:
+        await chat.answer("coder", tool("ask_user", question="Sure?"))
+    assert "Erased" in await chat.command("/crew forget") and files_with(chat, "ANNS-") == []
+    if is_waiting:
+        await chat.command("/subagents send last yes", MOD)
+    await chat.until_called("coder")
+    assert chat.open_calls("coder")[0].text.count("erased just now") == 1
+    await chat.answer_slowly("coder", tool("read", path="ann.txt"), then="coder")
+    assert "ANNS-" not in chat.open_calls("coder")[0].text and list_working_files(chat) == ["mod.txt"]
+
+
 async def test_a_guest_keeps_any_number_of_files_and_the_prompt_names_only_some(chat):
     await run_commands(chat, (ANN, "touch ann.txt"), (MOD, "seq -f %g.txt 120 | xargs touch"))
     await chat.command("/crew forget")

@@ -1,7 +1,7 @@
 """Tells a guest's files from the owner's in a child's one working directory, so that each goes with its own member.
 
-When the owner is forgotten, the directory is deleted. The guests' files wait in the session's inbox, and its next run
-saves them in the new directory. A guest is told of any that cannot be kept.
+When the owner is forgotten, the directory is deleted. The guests' files wait in the session's inbox, and the run under
+way, or the next, saves them in the new directory. A guest is told of any that cannot be kept.
 """
 
 import asyncio
@@ -19,11 +19,13 @@ from threadcrew.core.errors import Refusal
 from threadcrew.core.files.workdir import ReadOnlyMemo, Workdir
 from threadcrew.core.i18n import ngettext
 from threadcrew.core.llm.parts import Part
-from threadcrew.core.records import InboxItem, SavedFile, Session, new_id
+from threadcrew.core.records import InboxItem, Run, SavedFile, Session, new_id
 from threadcrew.core.sources import BOT, Selection, Source, Sources, format_source_id
+from threadcrew.core.status import RunEvent
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import disk_space
 from threadcrew.engine.runs.saved_files import WHOLE_DIRECTORY, list_recorded_reads
+from threadcrew.engine.runs.transitions import apply_event
 from threadcrew.store.erasure import TrashedDirectory
 from threadcrew.store.stored_files import StagedContent
 
@@ -31,6 +33,7 @@ _SESSION, _FILES = "guests_session", "guests_files"  # in a trashed directory's 
 _BATCH_FILES, _MAX_ENTRIES, _READ_SECONDS = 50, 1000, 30
 _MAX_NEW_FILES = 200  # of one call
 _NOTE = "Your working directory was erased, but for some files, such as these."
+_ERASED = (Part("Your working directory was erased just now, with any checkout in it.", BOT),)
 
 
 @asynccontextmanager
@@ -67,6 +70,22 @@ def replace_directory(crew: Crew, session: Session) -> None:
     memo = {**session.memo, _SESSION: session.key, _FILES: json.dumps(_list_guests_files(crew, session))}
     crew.store.eraser.trash_directory(session.key, session.directory, memo, session.owner)
     crew.store.sessions.update(session, directory=new_id(), memo={})
+    if run := _find_started_run(crew, session):
+        _move_to_new_directory(crew, run)
+
+
+def _find_started_run(crew: Crew, session: Session) -> Run | None:
+    return next((run for run in crew.store.runs.live_in_session(session.key) if run.started_at), None)
+
+
+def _move_to_new_directory(crew: Crew, run: Run) -> None:
+    """Have a guest's run go on as after a restart, since its task and its commands hold the old directory."""
+    store = crew.store
+    if apply_event(crew, run, RunEvent.RESTART):
+        crew.scheduler.stop(run)
+    store.after_commit(partial(crew.runtime_for(crew.settings.agents.get(run.agent)).release, run))
+    if all(item.parts != _ERASED for item in store.inbox.unread(run.session, run.id)):
+        store.inbox.add(InboxItem(session=run.session, run=run.id, parts=_ERASED))
 
 
 async def rescue(crew: Crew, trash: TrashedDirectory) -> Counter[str]:
@@ -91,7 +110,8 @@ async def rescue(crew: Crew, trash: TrashedDirectory) -> Counter[str]:
     with store.transaction():
         erased = {each for each in {*left.values(), *(file.sources for file in files)} if _is_erased(crew, each)}
         if kept := tuple(file for file in files if file.sources not in erased):
-            store.inbox.add(InboxItem(session=session.key, run=None, parts=(Part(_NOTE, BOT),), attachments=kept))
+            reader = run.id if (run := _find_started_run(crew, session)) else None
+            store.inbox.add(InboxItem(session=session.key, run=reader, parts=(Part(_NOTE, BOT),), attachments=kept))
             store.eraser.update_trash(trash.directory, memo | {_FILES: json.dumps(list(left.items()))})
     return Counter(
         sources[0].member

@@ -47,7 +47,7 @@ def erase_own_sessions(crew: Crew, erasure: Erasure) -> WorkSteps:
         key = session.key
         if not store.runs.has_others(key, erasure.member):
             yield from _erase_session(crew, erasure, session)
-        elif not store.runs.live_in_session(key):
+        else:
             guest_files.replace_directory(crew, session)
 
 
