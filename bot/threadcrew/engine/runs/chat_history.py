@@ -110,6 +110,8 @@ def expand_reply(crew: Crew, incoming: IncomingMessage) -> TracedMessage:
     """Return the message's sources and files, with the whole of the one that it replies to."""
     sources, msg, replied = trace_incoming(crew, incoming), incoming.reply_to, Sources()
     files = trace_files(incoming.attachments, sources)
+    if msg and msg.author in crew.store.servers.get_or_default(incoming.place.guild).blocked:
+        msg = None
     msg = None if msg is None or is_withheld(crew, incoming.place.guild, msg) else expand_result(crew, msg)
     if msg:
         replied = trace_message(crew, incoming.place, msg, "quote")
