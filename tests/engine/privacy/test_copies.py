@@ -224,6 +224,35 @@ async def test_a_guest_is_told_of_the_files_that_there_is_no_room_to_copy(chat, 
     assert list_working_files(chat) == []
 
 
+async def forget_while_the_agent_is_gone(chat):
+    agents = chat.settings.agents
+    await chat.reconfigure(agents={name: agent for name, agent in agents.items() if name != "coder"})
+    assert "Erased" in await chat.command("/crew forget")
+    await chat.reconfigure(agents=agents)
+
+
+async def test_a_guest_keeps_their_files_when_the_agent_has_left_the_config(chat):
+    await run_commands(chat, (ANN, "touch ann.txt"), (MOD, "touch mod.txt"))
+    await forget_while_the_agent_is_gone(chat)
+    await reply_to_result(chat, MOD)
+    assert list_working_files(chat) == ["mod.txt"] and not chat.posts("could not be kept")
+
+
+async def test_a_guest_is_told_of_the_files_that_only_a_removed_agent_could_copy(chat, without_links):
+    await run_commands(chat, (ANN, "touch ann.txt"), (MOD, "touch mod.txt"))
+    await forget_while_the_agent_is_gone(chat)
+    assert [post.ping for post in chat.posts("1 file of yours could not be kept")] == [MOD.id]
+
+
+async def test_a_guest_keeps_their_files_when_the_agent_has_been_given_a_cwd(chat, tmp_path_factory):
+    await run_commands(chat, (ANN, "touch ann.txt"), (MOD, "echo MODS-FILE > mod.txt"))
+    agents = chat.settings.agents
+    await chat.reconfigure(agents=agents | {"coder": replace(agents["coder"], cwd=tmp_path_factory.mktemp("cwd"))})
+    assert "Erased" in await chat.command("/crew forget")
+    await reply_to_result(chat, MOD)
+    assert [path.read_text() for path in chat.home.glob("work/*/attachments/*.txt")] == ["MODS-FILE\n"]
+
+
 async def test_a_guest_is_told_of_a_file_that_is_too_big_to_keep(chat):
     await run_commands(chat, (ANN, "touch ann.txt"), (MOD, "truncate -s 11M big.txt; touch small.txt"))
     await chat.command("/crew forget")

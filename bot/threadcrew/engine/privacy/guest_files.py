@@ -9,6 +9,7 @@ import json
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from posixpath import normpath
 
@@ -92,10 +93,13 @@ async def rescue(crew: Crew, trash: TrashedDirectory) -> Counter[str]:
     """Store the guests' files of a directory that is about to be deleted. Returns how many each guest would lose."""
     store, memo = crew.store, dict(trash.memo)
     session = store.sessions.get(memo.get(_SESSION))
-    if not (session and (agent := crew.settings.agents.get(session.agent))) or agent.cwd:
+    if not session:
         return Counter()
     left = {path: tuple(map(Source._make, sources)) for path, sources in json.loads(memo[_FILES])}
-    workdir = crew.workdirs.open(trash.directory, agent, ReadOnlyMemo(memo), sandboxed=session.sandboxed)
+    workdir = None  # once the agent has left the config, files can only be linked
+    if agent := crew.settings.agents.get(session.agent):
+        agent = replace(agent, cwd=None)  # a shared `cwd` is not deleted
+        workdir = crew.workdirs.open(trash.directory, agent, ReadOnlyMemo(memo), sandboxed=session.sandboxed)
     files, paths, present = list[Attachment](), list(left), None
     with suppress(TimeoutError, Refusal):  # the erasure must not wait for a worker
         with suppress(Refusal):  # nor for room
@@ -106,7 +110,7 @@ async def rescue(crew: Crew, trash: TrashedDirectory) -> Counter[str]:
                             files.append(file)
                             del left[path]
         async with crew.clock.timeout(_READ_SECONDS):
-            present = await workdir.list_versions() if left else {}
+            present = await workdir.list_versions() if left and workdir else None
     with store.transaction():
         erased = {each for each in {*left.values(), *(file.sources for file in files)} if _is_erased(crew, each)}
         if kept := tuple(file for file in files if file.sources not in erased):
@@ -133,7 +137,7 @@ def report_losses(crew: Crew, trash: TrashedDirectory, losses: Counter[str]) -> 
 
 
 async def _store_file(
-    crew: Crew, session: Session, directory: str, workdir: Workdir, path: str, sources: Sources
+    crew: Crew, session: Session, directory: str, workdir: Workdir | None, path: str, sources: Sources
 ) -> Attachment | None:
     """Store a file by a hard link, which takes no room, or else by a copy. Raises a `Refusal` if that does not fit."""
 
@@ -146,6 +150,8 @@ async def _store_file(
     with suppress(Refusal):
         async with crew.store.files.stage_link(partial(crew.workdirs.link_file, directory, path)) as linked:
             return add(linked)
+    if workdir is None:
+        return None
     try:
         data = await workdir.read(path)
     except Refusal:  # it is too big, a run deleted it, or its worker is away and this is tried again
