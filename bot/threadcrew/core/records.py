@@ -201,6 +201,7 @@ class Run:
 
     status: Status = Status.QUEUED
     result: str = ""
+    has_answer: bool = False  # the result begins with its model's answer, and not with the bot's summary of its work
     reason: str = ""
     # The bot's own words in the fields above are English, for models and the operator. Where the server's language
     # makes a difference, these have it; `engine.text.wording` reads them.

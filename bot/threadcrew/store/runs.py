@@ -96,6 +96,7 @@ class RunChanges(TypedDict, total=False):
     output_tokens: int
     usd: float
     result: str
+    has_answer: bool
     reason: str
     local_title: str
     local_result: str

@@ -12,6 +12,7 @@ from tests.engine.patches.coding import call, checkout, edit, finish, follow_up,
 from tests.features.pull_requests.github import GitHub
 from tests.runtimes.git_server import TOKEN, git
 from threadcrew.config.sections.tools import Publish, Repo, Tools
+from threadcrew.core.errors import RunFailed
 from threadcrew.features.pull_requests import content, publishing
 from threadcrew.features.pull_requests.publishing import PublishTasks
 from threadcrew.features.pull_requests.tables import Publications
@@ -110,6 +111,15 @@ async def test_the_title_stands_beside_the_button_and_holds_none_of_the_members_
     assert "fix add" not in f"{hub.calls} {hub.ours()}"
 
 
+async def test_the_bots_summary_of_partial_work_is_no_title_or_commit_message(harness, hub):
+    await start(harness, hub)
+    await harness.say("@coder fix add")
+    await call(harness, "coder", checkout(), edit())
+    await harness.answer("coder", RunFailed("The model is away."))
+    await click(harness, await posted(harness, "Tools called"))
+    assert [hub.pulls[0]["title"]] == ["Changes by coder"] == next(iter(hub.ours().values()))
+
+
 @pytest.mark.parametrize(
     ("result", "title"),
     [
@@ -121,7 +131,7 @@ async def test_the_title_stands_beside_the_button_and_holds_none_of_the_members_
     ],
 )
 def test_a_title_is_the_results_first_sentence_in_plain_words(result, title):
-    assert content.make_default_title(SimpleNamespace(result=result, agent="coder")) == title
+    assert content.make_default_title(SimpleNamespace(result=result, has_answer=True, agent="coder")) == title
 
 
 async def test_restarts_that_hide_the_answers_end_in_one_commit_one_pull_request_and_one_link(harness, hub):

@@ -98,7 +98,7 @@ def end_run(
     if run.kind is RunKind.TURN:
         reported_by = reported_by or ReportedBy.POST  # no parent or thread can stand in for it
     english, local = to_stored(result)
-    store.runs.update(run, result=english, local_result=local, reported_by=reported_by)
+    store.runs.update(run, result=english, local_result=local, has_answer=bool(answer), reported_by=reported_by)
     _release_resources(crew, run)
     if run.kind is RunKind.TURN:
         _report_turn(crew, run, children)

@@ -26,11 +26,11 @@ def format_title(text: str, limit: int = MAX_TITLE) -> str:
 
 
 def make_default_title(run: Run) -> str:
-    """Return the first sentence of the run's result that says more than "Done", as plain words.
+    """Return the first sentence of the run's answer that says more than "Done", as plain words.
 
     A title is also a commit's subject, in which a forge would act on a mention or on "closes #1".
     """
-    prose = _CODE_BLOCK.sub("\n", run.result[:_SUMMARY_CHARACTERS])
+    prose = _CODE_BLOCK.sub("\n", run.result[:_SUMMARY_CHARACTERS] if run.has_answer else "")
     prose = _CLOSING_REFERENCE.sub(r"\1 issue ", _MARKUP.sub("", _LINK.sub(r"\1", prose)))
     sentences = (format_title(each, _SUBJECT_WIDTH).strip(" .:,") for each in _SENTENCE_END.split(prose))
     return next((each for each in sentences if len(each) >= _MIN_TITLE), f"Changes by {run.agent}")

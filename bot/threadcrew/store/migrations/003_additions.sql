@@ -329,6 +329,9 @@ ALTER TABLE runs ADD COLUMN local_title TEXT NOT NULL DEFAULT '';
 ALTER TABLE runs ADD COLUMN local_result TEXT NOT NULL DEFAULT '';
 ALTER TABLE runs ADD COLUMN local_reason TEXT NOT NULL DEFAULT '';
 
+ALTER TABLE runs ADD COLUMN has_answer INTEGER NOT NULL DEFAULT 0;
+UPDATE runs SET has_answer = 1 WHERE status = 'done' AND result != '';
+
 -- The patch that a patch replaces was named in words.
 ALTER TABLE patches ADD COLUMN replaced_number INTEGER;
 UPDATE patches SET replaced_number = CASE replaces
