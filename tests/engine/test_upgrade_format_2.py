@@ -1,5 +1,6 @@
 """A home that version 0.1 left in mid-work, with its features' data, opens whole. See `store/format_2/make.py`."""
 
+import asyncio
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -56,10 +57,16 @@ async def answer_bobs_question(harness):
     return harness.open_calls("coder")[-1].text
 
 
+async def find_turn(harness):
+    """Wait for the next call in the channel where Ann's turn was running and Bob's queued."""
+    async with asyncio.timeout(30):
+        while not (calls := [each for each in harness.open_calls() if harness.store.runs[each.run].channel == "24"]):
+            await harness.settle()
+    return calls[0]
+
+
 async def begin_bobs_turn(harness):
-    await harness.answer(
-        next(call for call in harness.open_calls() if harness.store.runs[call.run].channel == "24"), "ok"
-    )
+    await harness.answer(await find_turn(harness), "ok")
     return harness.open_calls("main")[-1].text
 
 
@@ -137,6 +144,17 @@ async def test_a_contributor_takes_the_old_text_and_nobodys_run_memory_schedule_
     prompt = await read_file(upgraded, BOB, room(20), "bob.txt")
     assert "BOBS-FILE" in prompt and "BOBS-MEMORY" in prompt
     assert "DM-ANSWER" in await read_file(upgraded, ANN, DM, "dm.txt")
+
+
+async def test_a_new_file_in_a_directory_that_askers_still_share_goes_with_its_author(upgraded):
+    await upgraded.answer(await find_turn(upgraded), tool("write", path="ann.txt", content="ANNS-NEW"))
+    await upgraded.answer(await find_turn(upgraded), "ok")
+    await upgraded.answer(await find_turn(upgraded), tool("write", path="bob.txt", content="BOBS-NEW"))
+    await upgraded.answer(await find_turn(upgraded), "ok")
+    assert len({path.parent for path in upgraded.home.glob("work/*/files/*.txt") if "-NEW" in path.read_text()}) == 1
+    assert "Erased" in await upgraded.command("/crew forget", ANN)
+    assert files_with(upgraded, "ANNS-NEW") == []
+    assert "BOBS-NEW" in [path.read_text() for path in upgraded.home.glob("work/*/files/bob.txt")]
 
 
 async def test_forgetting_takes_all_that_was_the_members_own(upgraded):

@@ -39,9 +39,12 @@ _ERASED = (Part("Your working directory was erased just now, with any checkout i
 
 @asynccontextmanager
 async def track_writes(crew: Crew, ctx: RunContext) -> AsyncIterator[None]:
-    """Record the files that a guest's call makes as theirs. One that another member's call changes no longer is."""
+    """Record the files that a guest's call makes as theirs. One that another member's call changes no longer is.
+
+    A channel's directory from before format 3 has no owner, so all the askers who still share it are guests.
+    """
     session, member, store = ctx.session, ctx.run.member, crew.store
-    is_shared = bool(session.depth) and not ctx.agent.cwd
+    is_shared = bool(session.depth or session.place.guild) and ctx.directory == session.directory and not ctx.agent.cwd
     made = _list_made(store.saved_files.in_directory(session.key, ctx.directory)) if is_shared else []
     is_guest, others = (
         is_shared and session.owner != member,
