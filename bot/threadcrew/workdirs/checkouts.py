@@ -42,13 +42,19 @@ test ! -L "$1" && cd "./$1" && export GIT_DIR="$2" GIT_WORK_TREE="$PWD" || exit
 _UNPACK = """git read-tree --reset -u HEAD && cp -R "$2" .git && git log -1 --format='%h %<(100,trunc)%s'"""
 # Git runs `git status` in each nested repository that the index names, under that repository's own config.
 _STAGE = """
-rm -f "$2/index.lock"
 git ls-files --stage | sed -n 's/^160000 /0 /p' | git update-index --index-info || exit
 git add --all --ignore-errors || test $? = 1 || exit
 """
 _RECORD_BASE = _STAGE + """git write-tree > "$2/base" """
 _APPLY = """git apply --whitespace=nowarn "$2/start" && git apply --stat "$2/start" | tail -n 30 && rm "$2/start" """
-_DIFF = _STAGE + """git diff-index --cached --patch --binary -M --ignore-submodules "$(cat "$2/base")" > "$2/patch" """
+# Changes are staged in a folder that is then deleted, so that a file that is erased later leaves no copy with us.
+_DIFF = f"""
+export GIT_INDEX_FILE="$2/scratch/index" GIT_OBJECT_DIRECTORY="$2/scratch/objects"
+rm -rf "$2/scratch" && mkdir -p "$GIT_OBJECT_DIRECTORY/info" && cp -p "$2/index" "$GIT_INDEX_FILE" || exit
+echo ../../objects > "$GIT_OBJECT_DIRECTORY/info/alternates" || exit
+{_STAGE}
+git diff-index --cached --patch --binary -M --ignore-submodules "$(cat "$2/base")" > "$2/scratch/patch"
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,12 +135,15 @@ class Checkouts:
         for git_dir in self._complete_git_dirs():
             try:
                 await self._run_git_script(_DIFF, git_dir)
-                if (git_dir / "patch").stat().st_size > MAX_FILE_BYTES:
+                if (git_dir / "scratch/patch").stat().st_size > MAX_FILE_BYTES:
                     raise Refusal(f"The changes are over the limit of {MAX_FILE_BYTES // 2**20} MiB.")
-                if patch := (git_dir / "patch").read_bytes():
+                if patch := (git_dir / "scratch/patch").read_bytes():
                     patches[f"{git_dir.name}.patch"] = _diff_with_origin(git_dir, patch)
             except Refusal as refusal:
                 patches[f"{git_dir.name}.no-patch.txt"] = Diff(f"No patch could be made. {refusal}\n".encode())
+            finally:
+                with suppress(Refusal):  # the next diff tries again
+                    await asyncio.to_thread(delete_trees, git_dir / "scratch")
         return patches
 
     def _describe_contents(self, folder: str) -> list[str]:
