@@ -17,7 +17,7 @@ def run(config: Path | None) -> None:
     """Run the bot. The first time, it guides you through the set-up."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is work to put down
     signal.signal(signal.SIGHUP, lambda *_: None)  # until there are settings to replace
-    gc.set_threshold(10_000, 20)  # what start-up makes is kept, and what a run makes is freed without the collector
+    gc.set_threshold(10_000, 1000)  # what start-up makes is kept, so the collector need look at it only once
     os.environ.setdefault("FROZENLIST_NO_EXTENSIONS", "1")  # aiohttp hardly uses it, and it loads 1 MiB of C++ runtime
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "true")  # or it reads every installed package's metadata
     process_env = dict(os.environ)

@@ -101,8 +101,9 @@ def _settle_memory() -> None:
     # Nothing turns verification off, and aiohttp's context for that holds a second copy of every certificate authority.
     with suppress(AttributeError):  # the names are private
         aiohttp.connector._SSL_CONTEXT_UNVERIFIED = aiohttp.connector._SSL_CONTEXT_VERIFIED
-    gc.collect(0)  # the older generations hold next to no garbage, and take a fifteenth of the start to walk
+    gc.collect(0)  # the older generations hold next to no garbage, and are slow to walk
     gc.freeze()
+    gc.set_threshold(10_000, 20)  # what a run makes is freed without the collector
     with suppress(AttributeError):  # only glibc has it
         ctypes.CDLL(None).malloc_trim(0)
 
