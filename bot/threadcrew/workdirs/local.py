@@ -69,6 +69,7 @@ class LocalWorkdirs:
         self.slots = Slots(capacity)
         self.search_slots = Slots(SEARCHES_AT_ONCE)  # their own, so that none waits behind a long command
         self.sizes: dict[Path, int] = {}
+        self.patching: list[Path] = []  # the folders in which a patch is being made
         self.cgroup = find_delegated_cgroup()
 
     def apply_settings(self, repos: Mapping[str, Repo], private: Iterable[Path]) -> None:
@@ -141,8 +142,12 @@ class LocalWorkdirs:
             await asyncio.to_thread(delete_trees, folder)
 
     async def remove_file(self, name: str, memo: Memo | None, path: str) -> None:
-        self.sizes.pop(self.folder(name), None)
+        """Delete a file, and any copy of it that a crash has left while a patch was being made."""
+        self.sizes.pop(folder := self.folder(name), None)
         self._own_files(name).delete(path)
+        # A patch that is under way tidies up by itself.
+        if folder not in self.patching and (leftovers := list(folder.glob("git/*/scratch"))):
+            await asyncio.to_thread(delete_trees, *leftovers)
 
     async def link_file(self, name: str, path: str, target: Path) -> int:
         return await asyncio.to_thread(self._own_files(name).link, path, target)
@@ -254,9 +259,11 @@ class LocalWorkdir:
     async def patches(self) -> dict[str, Diff]:
         if not os.access(f"{self._workdirs.root}/{self._name}/git", os.F_OK):  # every run asks, and few have one
             return {}
+        self._workdirs.patching.append(self._folder)
         try:
             return await self._checkouts().patches()
         finally:
+            self._workdirs.patching.remove(self._folder)
             self._quota.invalidate()
 
     async def wait_for_floor(self) -> None:
