@@ -272,6 +272,32 @@ async def start_in_thread(harness, task):
     await harness.command("/focus 1", ANN, THREAD)
 
 
+async def write_as_guest(harness):
+    await start_in_thread(harness, "do:echo-one")
+    await harness.ask("do:write-mine", MOD, THREAD)
+    await press(harness, "mine", APPROVE)
+    await wait_for_end(harness, 2)
+
+
+async def test_a_guests_run_goes_on_with_their_files_when_the_owner_is_forgotten(harness, open_external):
+    scripted = await open_external()
+    await write_as_guest(harness)
+    await harness.ask("do:slow", MOD, THREAD)
+    await eventually(lambda: "SLOW-TOOL" in harness.run(3).progress.activity)
+    assert "Erased" in await harness.command("/crew forget")
+    await eventually(lambda: any("erased just now" in prompt for prompt in scripted.prompts))
+    await harness.command("/subagents steer 3 do:echo-end", MOD)
+    assert await wait_for_end(harness, 3) is Status.DONE and len(harness.posts("ECHO-end")) == 1
+    assert [path.read_text() for path in harness.home.glob("work/**/*mine")] == ["CONTENT"]
+
+
+async def test_what_an_external_agent_made_for_a_guest_goes_when_they_are_forgotten(harness, open_external):
+    await open_external()
+    await write_as_guest(harness)
+    assert "Erased" in await harness.command("/crew forget", MOD)
+    assert not list(harness.home.glob("work/**/*mine"))
+
+
 async def test_a_follow_up_continues_the_external_agents_session(harness, open_external):
     scripted = await open_external(limits=Limits(stepsPerRun=0, callsPerRequest=0))
     await start_in_thread(harness, "do:chatter-first")

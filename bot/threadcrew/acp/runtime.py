@@ -125,9 +125,10 @@ class AcpRuntime:
                 if running.client.takes_images:
                     await content.add_images(host)
                 running.exchange = PromptExchange(host, running.client, content)
-            reply = await running.exchange.wait_for_answer(host)
-            if reply is None and not await running.exchange.cancel(host):
-                self._close_agent(host.ctx.run.id)
+            async with host.track_writes():
+                reply = await running.exchange.wait_for_answer(host)
+                if reply is None and not await running.exchange.cancel(host):
+                    self._close_agent(host.ctx.run.id)
             running.exchange = None
             if reply:
                 return await host.retry_until_stored(partial(host.begin_step, reply))

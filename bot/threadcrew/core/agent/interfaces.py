@@ -113,6 +113,9 @@ class ExternalHost(Host, Protocol):
     def drop_oldest(self, count: int) -> None:
         """Shorten `transcript` with no summary. The log keeps everything."""
 
+    def track_writes(self) -> AbstractAsyncContextManager[None]:
+        """Record whose the files are that the agent makes or changes during the block."""
+
     def show_activity(self, tool: str, arguments: Mapping[str, object]) -> None:
         """Describe this call on the board, as the run's present step."""
 

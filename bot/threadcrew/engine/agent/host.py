@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple, TypeVar
@@ -23,6 +23,7 @@ from threadcrew.core.sources import Source, reduce_to_reads
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import budget
 from threadcrew.engine.posts import outcomes, remarks
+from threadcrew.engine.privacy import guest_files
 from threadcrew.engine.runs import interim_text, questions, transitions
 from threadcrew.engine.scheduler import ActiveRun
 from threadcrew.engine.text import prompt_text
@@ -333,6 +334,9 @@ class RunHost:
         entry = self._window.append(self._store.steps.to_entries(self.ctx.run, step, missing))
         self._store.steps.remove(step)
         return entry
+
+    def track_writes(self) -> AbstractAsyncContextManager[None]:
+        return guest_files.track_writes(self._crew, self.ctx)
 
     def show_activity(self, tool: str, arguments: Mapping[str, object]) -> None:
         tool_call.show_activity(self._crew, self.ctx, tool, arguments)

@@ -16,7 +16,7 @@ from posixpath import normpath
 from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.chat.people import format_mention
-from threadcrew.core.errors import Refusal
+from threadcrew.core.errors import Refusal, Suspended
 from threadcrew.core.files.workdir import ReadOnlyMemo, Workdir
 from threadcrew.core.i18n import ngettext
 from threadcrew.core.llm.parts import Part
@@ -44,16 +44,28 @@ async def track_writes(crew: Crew, ctx: RunContext) -> AsyncIterator[None]:
     A channel's directory from before format 3 has no owner, so all the askers who still share it are guests.
     """
     session, member, store = ctx.session, ctx.run.member, crew.store
-    is_shared = bool(session.depth or session.place.guild) and ctx.directory == session.directory and not ctx.agent.cwd
+    has_cwd = ctx.agent.cwd or (ctx.agent.acp and ctx.agent.acp.cwd)
+    is_shared = bool(session.depth or session.place.guild) and ctx.directory == session.directory and not has_cwd
     made = _list_made(store.saved_files.in_directory(session.key, ctx.directory)) if is_shared else []
     is_guest, others = (
         is_shared and session.owner != member,
         [each for each in made if each.sources[0].member != member],
     )
     before = await _list_versions(ctx) if is_guest or others else None
-    yield
+    try:
+        yield
+    except Suspended:  # an external agent stops for an approval in the middle of its work
+        await _record_writes(crew, ctx, before, others, is_guest=is_guest)
+        raise
+    await _record_writes(crew, ctx, before, others, is_guest=is_guest)
+
+
+async def _record_writes(
+    crew: Crew, ctx: RunContext, before: dict[str, str] | None, others: list[SavedFile], *, is_guest: bool
+) -> None:
     if before is None or (after := await _list_versions(ctx)) is None:
         return
+    session, member, store = ctx.session, ctx.run.member, crew.store
     new = await asyncio.to_thread(_find_new_paths, before, after) if is_guest else []
     changed = [file for file in others if before.get(file.path) != after.get(file.path)]
     sources = (Source("file", format_source_id("file", ctx.run.id), member, ctx.run.guild),)
@@ -117,7 +129,9 @@ async def rescue(crew: Crew, trash: TrashedDirectory) -> Counter[str]:
     with store.transaction():
         erased = {each for each in {*left.values(), *(file.sources for file in files)} if _is_erased(crew, each)}
         if kept := tuple(file for file in files if file.sources not in erased):
-            reader = run.id if (run := _find_started_run(crew, session)) else None
+            if run := _find_started_run(crew, session):
+                crew.scheduler.interrupt(run)  # or its model would make the files again
+            reader = run.id if run else None
             store.inbox.add(InboxItem(session=session.key, run=reader, parts=(Part(_NOTE, BOT),), attachments=kept))
             store.eraser.update_trash(trash.directory, memo | {_FILES: json.dumps(list(left.items()))})
     return Counter(
