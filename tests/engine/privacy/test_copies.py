@@ -18,6 +18,7 @@ from threadcrew.core.files.disk import MIN_FREE_BYTES
 from threadcrew.core.surface import ChannelInfo
 
 STAFF = replace(CHANNEL, channel="20", name="staff")
+ELSEWHERE = replace(CHANNEL, channel="22", name="other")
 TICKET = replace(THREAD, channel="21", kind=PlaceKind.PRIVATE_THREAD, name="ticket")
 
 
@@ -167,7 +168,8 @@ async def test_the_owners_files_go_and_a_guests_stay_while_the_guests_run_is_liv
     if is_waiting:
         await chat.command("/subagents send last yes", MOD)
     await chat.until_called("coder")
-    assert chat.open_calls("coder")[0].text.count("erased just now") == 1
+    prompt = chat.open_calls("coder")[0].text
+    assert prompt.count("erased just now") == 1 and "Saved as mod.txt" in prompt
     await chat.answer_slowly("coder", tool("read", path="ann.txt"), then="coder")
     assert "ANNS-" not in chat.open_calls("coder")[0].text and list_working_files(chat) == ["mod.txt"]
 
@@ -331,3 +333,52 @@ async def test_an_opted_out_author_who_asks_in_their_post_shows_its_title(chat):
     await chat.command("/crew optout", ANN)
     await open_post(chat, asks=True)
     assert "SLIP-TITLE" in (await chat.answer("main", "ok")).text
+
+
+async def name_in_request(chat, post):
+    await chat.ask(f"BOBS-WORDS <#{post.channel}>", BOB, STAFF)
+
+
+async def name_in_history(chat, post):
+    await chat.say(f"BOBS-WORDS <#{post.channel}>", BOB, STAFF)
+    await chat.ask("and?", MOD, STAFF)
+
+
+async def name_in_page(chat, post, *, alone=False):
+    message = await chat.say(f"BOBS-WORDS <#{post.channel}>", BOB, ELSEWHERE)
+    await chat.ask("look", MOD, STAFF)
+    which = {"messageId": message} if alone else {}
+    await chat.answer("main", tool("message", action="read", channelId=ELSEWHERE.channel, **which))
+
+
+async def name_in_one_message(chat, post):
+    await name_in_page(chat, post, alone=True)
+
+
+async def name_in_forums_list(chat, post):
+    chat.surface.reader.described[post.parent] = ChannelInfo(forum=True)
+    await chat.ask("BOBS-WORDS", BOB, STAFF)
+    await chat.answer("main", tool("message", action="read", channelId=post.parent))
+
+
+@pytest.mark.parametrize(
+    ("name", "act"),
+    [
+        (name_in_request, "forget"),
+        (name_in_history, "forget"),
+        (name_in_history, "delete it"),
+        (name_in_history, "delete its forum"),
+        (name_in_page, "delete it"),
+        (name_in_one_message, "delete it"),
+        (name_in_forums_list, "delete it"),
+    ],
+)
+async def test_a_title_that_was_read_elsewhere_goes_with_its_post_or_its_author(chat, name, act):
+    await name(chat, post := await open_post(chat))
+    assert "SLIP-TITLE" in (await chat.answer("main", "ok")).text
+    if act == "forget":
+        await chat.command("/crew forget")
+    else:
+        chat.engine.handle_channel_deleted(post.guild, post.channel if act == "delete it" else post.parent)
+        await chat.settle()
+    assert files_with(chat, "SLIP-") == [] and files_with(chat, "BOBS-WORDS")

@@ -67,10 +67,11 @@ class ChannelContextLoader:
             linked = dict.fromkeys(match.groups() for match in MESSAGE_LINK.finditer(words) if match[2])
             for channel, message in list(linked)[:_MAX_LINKS]:
                 await self._add_linked_message(channel, message, context)
-        if names := await chat_history.resolve_mentions(
-            self._crew, self._ctx.request.place, item.text
-        ) | await self._fetch_member_names(item):
-            context.parts.append(make_tagged_part("mentioned", prompt_text.format_mention_names(names), BOT))
+        names = chat_history.name_roles(self._crew, self._ctx.request.place, item.text)
+        names |= await self._fetch_member_names(item)
+        lines = [Part(escape_tags(f"{mention} is {name}"), BOT) for mention, name in names.items()]
+        if lines := lines + await name_mentioned_places(self._crew, self._ctx, item.text):
+            context.parts += wrap_parts("mentioned", lines)
         # Of results' files with one name, an agent means the request's own, or else the newest.
         newest = {file.url or file.name: file for file in (*context.files, *context.linked_files, *item.attachments)}
         kept = [file for file in newest.values() if file not in item.attachments][-_MAX_FILES:]
@@ -212,9 +213,29 @@ class ChannelContextLoader:
         return trace_files(files, trace_message(self._crew, place, msg)) if files else ()
 
     async def _format_messages(self, place: Place, msgs: Sequence[ChatMessage], limit: int | None = None) -> list[Part]:
-        crew = self._crew
-        names = await chat_history.resolve_mentions(crew, self._ctx.request.place, "\n".join(msg.text for msg in msgs))
-        return [prompt_text.format_chat_message(msg, trace_message(crew, place, msg), names, limit) for msg in msgs]
+        crew, text = self._crew, "\n".join(msg.text for msg in msgs)
+        names = chat_history.name_roles(crew, self._ctx.request.place, text)
+        lines = [prompt_text.format_chat_message(msg, trace_message(crew, place, msg), names, limit) for msg in msgs]
+        return lines + await name_mentioned_places(crew, self._ctx, text)
+
+
+async def name_mentioned_places(crew: Crew, ctx: RunContext, text: str) -> list[Part]:
+    """Return a line with the name of each place that the text mentions.
+
+    A name stays out of the message itself, since it is not its author's words, and a thread's is erased by itself.
+    """
+    here = ctx.request.place
+    if not (places := await chat_history.list_mentioned_places(crew, here, text)):
+        return []
+    threads = [place for place in places if place.parent and place.channel != here.channel]
+    closed = set(threads) - {each.place for each in await audience.admit_places(crew, ctx, threads)}
+    return [
+        Part(
+            escape_tags(f"<#{each.channel}> is {chat_history.name_place(crew, each)}"), trace_place_name(each), end="\n"
+        )
+        for each in places
+        if each not in closed
+    ]
 
 
 def trace_place_name(place: Place) -> Sources:

@@ -27,7 +27,7 @@ from threadcrew.engine.runs import chat_history
 from threadcrew.engine.text import prompt_text
 
 from . import inbox, message_search
-from .channel_context import MESSAGE_LINK, fetch_admitted_message, trace_place_name
+from .channel_context import MESSAGE_LINK, fetch_admitted_message, name_mentioned_places, trace_place_name
 from .message_search import FoundMessages, parse_boundary, parse_id, resolve_place
 
 _DEFAULT_LIMITS = {"read": 50, "search": 20}
@@ -100,12 +100,13 @@ async def _run_message_tool(crew: Crew, ctx: ToolContext, args: MessageArguments
 
 async def _read_one_message(crew: Crew, ctx: ToolContext, admitted: Admitted, message: str) -> ToolResult:
     place, msg = admitted.place, await fetch_admitted_message(crew, ctx, admitted, message)
-    names = await chat_history.resolve_mentions(crew, ctx.request.place, msg.text)
+    names = chat_history.name_roles(crew, ctx.request.place, msg.text)
     sources = trace_message(crew, place, msg)
     line = prompt_text.format_chat_message(
         msg, sources, names, after=f" <{crew.surface.directory.link(place, msg.id)}>"
     )
-    content = inbox.MessageContent(_wrap_messages(crew, [line], place))
+    named = await name_mentioned_places(crew, ctx, msg.text)
+    content = inbox.MessageContent(_wrap_messages(crew, [line, *named], place))
     await content.add_files(crew, ctx, trace_files(msg.attachments, sources), "asker")
     return ToolResult.of_parts(content.parts, tuple(content.images))
 
@@ -162,12 +163,11 @@ async def _format_page(
 
     Unless they are all from `within` one place, each message says where it is.
     """
-    names = await chat_history.resolve_mentions(
-        crew, ctx.request.place, "\n".join(msg.text for _, msg in found.messages)
-    )
+    text = "\n".join(msg.text for _, msg in found.messages)
+    names, named = chat_history.name_roles(crew, ctx.request.place, text), await name_mentioned_places(crew, ctx, text)
     lines: dict[str, list[Part]] = {}
     title = chat_history.name_place(crew, within) if within else ""
-    room = get_output_limit(ctx) - _FRAME_BYTES - len(f"{title}{found.note}".encode())
+    room = get_output_limit(ctx) - _FRAME_BYTES - len(f"{title}{found.note}{join_parts(named)}".encode())
     stopped_at = found.stopped_at
     for place, msg in found.messages:
         after = f" <{crew.surface.directory.link(place, msg.id)}>"
@@ -183,7 +183,7 @@ async def _format_page(
         lines[msg.id] = line
     listed = [part for each in sorted(lines, key=int) for part in lines[each]]
     opening, closing = _wrap_messages(crew, [], within)
-    body = [opening, *listed, replace(closing, end="\n")] if listed else [Part("No messages.", BOT, end="\n")]
+    body = [opening, *listed, *named, replace(closing, end="\n")] if listed else [Part("No messages.", BOT, end="\n")]
     more = f'[cut: there are more. Call again with {onwards}: "{stopped_at}".]' if stopped_at else ""
     return ToolResult.of_parts([*body, *(Part(note, BOT, end="\n") for note in (more, found.note) if note)])
 

@@ -11,14 +11,14 @@ from threadcrew.core.chat.incoming import Edit, FoundMessage
 from threadcrew.core.chat.people import Place
 from threadcrew.core.chat.posts import Envelope, Purpose
 from threadcrew.core.i18n import _
-from threadcrew.core.sources import Selection
+from threadcrew.core.sources import Selection, format_source_id
 from threadcrew.core.surface import TryAgain, Undeliverable
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.feature import call_hook
 from threadcrew.engine.runs import stop
 from threadcrew.engine.runs.selector import Selector
 
-from .words import delete_words, erase_question, erase_remarks
+from .words import delete_words, erase_question, erase_remarks, erase_thread_name
 
 _LISTED_AT_ONCE = 5000  # of one channel's messages
 _CHECKS_PER_READ, _CHECK_SECONDS = 5, 5
@@ -65,15 +65,18 @@ def erase_channel(crew: Crew, channel: str) -> None:
     """Erase the words of a deleted channel or thread. A channel's threads go with it."""
 
     def write(place: str) -> None:
-        crew.store.eraser.rename_thread(place, "")
+        erase_thread_name(crew, place, "")
         for envelope in crew.store.posts.list_answers_from_outside(place):
             _erase_post(crew, envelope)
         delete_words(crew, Selection.of_channel(place))
 
     for place in {channel, *crew.store.sessions.list_threads(channel)}:
-        crew.store.sources.note(selection := Selection.of_channel(place))
+        # A forum's list of posts holds a title under the forum's own channel.
+        selections = Selection.of_channel(place), Selection.of_id(format_source_id("place", place))
+        for selection in selections:
+            crew.store.sources.note(selection)
         _notify_features(crew, place)
-        if crew.store.sources.has(selection) or crew.store.posts.find_by_message(place) or crew.write_queue:
+        if any(map(crew.store.sources.has, selections)) or crew.store.posts.find_by_message(place) or crew.write_queue:
             _submit(crew, partial(write, place))
 
 

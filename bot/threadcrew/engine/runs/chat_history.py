@@ -121,18 +121,26 @@ def expand_reply(crew: Crew, incoming: IncomingMessage) -> TracedMessage:
     )
 
 
-async def resolve_mentions(crew: Crew, here: Place, text: str) -> dict[str, str]:
-    """Map the text's mentions of roles and channels to their names.
+def name_roles(crew: Crew, here: Place, text: str) -> dict[str, str]:
+    """Map the text's mentions of roles to their names."""
+    mentioned = _find_mentioned(text, "@&")
+    roles = crew.surface.directory.role_names(here) if mentioned else {}
+    return {f"<@&{role}>": f"@{name}" for role, name in roles.items() if role in mentioned}
 
-    A channel that not all can see here keeps its name hidden.
-    """
-    directory, mentions = crew.surface.directory, set(prompt_text.MENTION.findall(text))
-    roles = directory.role_names(here) if any(kind == "@&" for kind, _ in mentions) else {}
-    found = {f"<@&{role}>": f"@{name}" for role, name in roles.items() if ("@&", role) in mentions}
-    if here.guild and any(kind == "#" for kind, _ in mentions) and (target := directory.get_audience(here)):
-        places = await directory.list_places(here.account, here.guild)
-        for place in [place for place in places if ("#", place.channel) in mentions][:_MAX_CHANNELS_NAMED]:
-            source = directory.get_audience(place)
-            if source and (place.channel == here.channel or is_at_least_as_public(source, target, {})):
-                found[f"<#{place.channel}>"] = name_place(crew, place)
-    return found
+
+async def list_mentioned_places(crew: Crew, here: Place, text: str) -> list[Place]:
+    """List the channels and threads that the text mentions, less any that not all can see here."""
+    directory, mentioned = crew.surface.directory, _find_mentioned(text, "#")
+    if not (here.guild and mentioned and (target := directory.get_audience(here))):
+        return []
+    places = [place for place in await directory.list_places(here.account, here.guild) if place.channel in mentioned]
+    return [
+        place
+        for place in places[:_MAX_CHANNELS_NAMED]
+        if (source := directory.get_audience(place))
+        and (place.channel == here.channel or is_at_least_as_public(source, target, {}))
+    ]
+
+
+def _find_mentioned(text: str, sign: str) -> set[str]:
+    return {key for kind, key in prompt_text.MENTION.findall(text) if kind == sign}

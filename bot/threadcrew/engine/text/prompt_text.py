@@ -180,7 +180,3 @@ def format_chat_message(
     text = indent_lines(MENTION.sub(lambda match: names.get(match[0], match[0]), text))
     sender = f"[{format_time(msg.sent_at)}] {to_one_line(msg.author_name, 80)}: "
     return Part(escape_tags(text), sources, escape_tags(sender), escape_tags(after), verbatim=not msg.ours)
-
-
-def format_mention_names(names: Mapping[str, str]) -> str:
-    return "\n".join(f"{mention} is {name}" for mention, name in names.items())
