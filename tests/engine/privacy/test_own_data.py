@@ -9,9 +9,9 @@ import pytest
 
 from tests.core.settings import CHANNEL, DM, THREAD
 from tests.engine.erasure_checks import files_with
-from tests.engine.harness import ANN, BOB, tool
+from tests.engine.harness import ANN, BOB, MOD, tool
 from threadcrew.config.sections.discord import Account, GuildRule
-from threadcrew.core.chat.incoming import Attachment
+from threadcrew.core.chat.incoming import Attachment, ChatMessage
 from threadcrew.core.surface import TryAgain
 from threadcrew.engine.commands import own_data
 
@@ -107,6 +107,39 @@ async def test_a_lurkers_export_holds_their_words_in_other_members_turns(chat):
     await turn(chat, "BOBS-REQUEST", BOB)
     exported = await chat.command("/crew export")
     assert "ANNS-CHAT" in exported and "BOBS-" not in exported
+
+
+async def test_an_export_holds_a_members_file_but_not_what_anothers_tool_found_beside_it(chat):
+    await chat.say("my log", attachments=(Attachment(name="a.txt", size=9, url="ANNS-FILE", id="1"),))
+    await chat.ask("look", BOB)
+    await chat.until_called("main")
+    await chat.answer_slowly("main", tool("write", path="b.txt", content="BOBS-FILE"), then="main")
+    await chat.answer_slowly("main", tool("grep", pattern="FILE"), then="main")
+    assert "BOBS-FILE" in chat.results("main")[0]
+    exported = await chat.command("/crew export")
+    assert "ANNS-FILE" in exported and "BOBS-" not in exported
+
+
+async def test_an_export_holds_nothing_that_was_added_to_the_members_words_for_a_closed_channel(chat):
+    staff = replace(CHANNEL, channel="77", name="STAFF-NAME")
+    chat.surface.directory.restrict(staff.channel, MOD.id)
+    await chat.say("ANNS-CHAT <#77>")
+    notice = ChatMessage(id="5", text="STAFF-NOTICE", ours=True, mentioned=(ANN.id,))
+    chat.surface.reader.add(staff.channel, notice)
+    calls = (tool("message", action="read", channelId=each.channel) for each in (CHANNEL, staff))
+    prompt = await turn(chat, "look", MOD, *calls, place=staff)
+    assert prompt.count("STAFF-NAME") > 2 and "STAFF-NOTICE" in prompt
+    await chat.ask("first", MOD, staff)
+    await chat.say("this waits in the inbox", MOD, staff, mentions_bot=True, reply_to=notice)
+    exported = await chat.command("/crew export")
+    assert "ANNS-CHAT" in exported and "STAFF-" not in exported
+
+
+async def test_an_export_holds_no_task_of_anothers_that_the_member_has_continued(chat):
+    await chat.command("/subagents spawn coder BOBS-TASK", BOB)
+    await chat.command("/subagents kill 1", MOD)
+    assert "goes on" in await chat.command("/subagents retry 1", MOD)
+    assert "BOBS-" not in await chat.command("/crew export", MOD)
 
 
 async def test_a_typed_export_goes_by_dm_and_is_not_stored(chat):

@@ -11,6 +11,7 @@ from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.llm.parts import Part
 from threadcrew.core.policy import views
 from threadcrew.core.records import TranscriptEntry
+from threadcrew.core.sources import Sources
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import viewers
 from threadcrew.store.erasure import BATCH_ROWS
@@ -51,9 +52,11 @@ async def list_requests(crew: Crew, member: Member, here: Place) -> list[object]
 
 
 async def list_runs(crew: Crew, member: Member, here: Place) -> list[object]:
+    """List the member's runs. One that goes on from a webhook's or another member's is without their task."""
     store = crew.store
     return [
         {name: getattr(run, name) for name in _RUN_FIELDS}
+        | ({} if _are_own(run.sources, member.id) else {"task": None})
         | {"files": [file.name for file in store.files.of_result(run.session, run.id)]}
         async for request in _pace(store.requests.ids_of_member(member.id))
         for run in store.runs.of_request(request)
@@ -74,18 +77,19 @@ async def list_messages(crew: Crew, member: Member, here: Place) -> list[object]
             for message in views.render_messages(steps, viewer)
         ]
         found.append({"session": session, "run": run, "messages": messages})
-    quoted = (part for entry in entries if entry.origin.member != member.id for part in entry.parts)
+    others = (entry for entry in entries if entry.origin.member != member.id)
+    quoted = (part for entry in others for part in entry.parts if _is_as_sent(part, entry))
     return [*found, *_describe_words(quoted, member.id)]
 
 
 async def list_unread(crew: Crew, member: Member, here: Place) -> list[object]:
     items = _load(crew.store.inbox, crew.store.sources.rows_of_member("inbox", member.id))
-    return _describe_words([part async for item in items for part in item.parts], member.id)
+    return _describe_words([part async for item in items for part in item.parts if part.verbatim], member.id)
 
 
 async def list_saved_files(crew: Crew, member: Member, here: Place) -> list[object]:
     files = _load(crew.store.saved_files, crew.store.sources.rows_of_member("saved_files", member.id))
-    return [*{file.path: None async for file in files if all(s.member in (member.id, "") for s in file.sources)}]
+    return [*{file.path: None async for file in files if _are_own(file.sources, member.id)}]
 
 
 async def list_directories(crew: Crew, member: Member, here: Place) -> list[object]:
@@ -97,10 +101,22 @@ async def list_directories(crew: Crew, member: Member, here: Place) -> list[obje
     return [{"session": session, "files": names} for session, names in listed if names]
 
 
+def _are_own(sources: Sources, member: str) -> bool:
+    return all(source.member in (member, "") for source in sources)
+
+
 def _keep_own(entry: TranscriptEntry, member: str) -> TranscriptEntry:
     """Return the entry without the words of other members."""
-    parts = (part for part in entry.parts if all(source.member in (member, "") for source in part.sources))
+    parts = (part for part in entry.parts if _are_own(part.sources, member))
     return replace(entry, parts=tuple(parts))
+
+
+def _is_as_sent(part: Part, entry: TranscriptEntry) -> bool:
+    """Whether the part is a message or an attachment as its author sent it.
+
+    A tool's result or a post of the bot's also has a member as its source, and may hold what they cannot read.
+    """
+    return part.verbatim or (entry.message.role == "user" and any(source.file for source in part.sources))
 
 
 def _describe_words(parts: Iterable[Part], member: str) -> list[object]:
