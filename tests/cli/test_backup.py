@@ -11,6 +11,7 @@ import pytest
 from tests.core.settings import CHANNEL
 from tests.engine.erasure_checks import files_with
 from tests.engine.harness import ANN, BOB, MOD, Harness
+from threadcrew.core.chat.incoming import IncomingMessage
 from threadcrew.core.records import Block
 from threadcrew.engine import background_work
 from threadcrew.store import disk_reserve
@@ -216,6 +217,25 @@ async def test_a_restore_counts_the_spend_from_before_and_after_the_backup_once(
     assert await new.store.ledger.reports.totals("member", SpendFilter()) == spent
 
 
+async def test_a_restore_takes_up_again_only_the_later_requests_that_got_no_outcome(command, bots, new_home):
+    old, new = bots
+    elsewhere = replace(CHANNEL, channel="20")
+    await command("backup", "b.tar.gz")
+    sent = {
+        await old.say(text, ANN, place): (text, place)
+        for text, place in [("@coder answered", elsewhere), ("@reviewer unfinished", CHANNEL), ("/help", CHANNEL)]
+    }
+    await old.answer("coder", "ok")
+    await restore_and_start(command, bots, new_home)
+    answered, unfinished, _ = sent
+    assert new.engine.last_read_message("default", "20") == answered
+    assert int(new.engine.last_read_message("default", CHANNEL.channel)) == int(unfinished) - 1
+    for message, (text, place) in sent.items():  # as a catch-up hands them in
+        await new.engine.handle_message(IncomingMessage(id=message, place=place, member=ANN, text=text))
+    await new.settle()
+    assert [call.agent for call in new.model.calls] == ["reviewer"] and not new.posts("/subagents")
+
+
 async def test_a_block_after_a_forget_does_not_put_off_its_repeat(command, bots, new_home):
     old, new = bots
     await old.say("@coder ANNS-WORDS")
@@ -278,7 +298,8 @@ async def test_a_damaged_old_home_does_not_stop_a_restore(command, home, new_hom
     (home / "threadcrew.db").write_text("not a database" * 100)
     new_home()
     code, output = await command("restore", "b.tar.gz")
-    assert code == 0 and "are undone. Cannot read" in output
+    assert code == 0 and "are undone. Cannot read" in output and "answered again. Cannot read" in output
+    assert ".env in the current folder" in output  # the only place where it is read
 
 
 async def test_nothing_is_overwritten(command, home, tmp_path):

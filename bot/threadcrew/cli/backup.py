@@ -16,6 +16,7 @@ _ALWAYS_LEFT_OUT = (
     "sessions' working directories",
     "any config, workspace or agentDir outside the home",
 )
+_REPEATED = "Recent messages that were answered since the backup may be answered again."
 
 
 @click.command()
@@ -59,7 +60,7 @@ def restore(file: Path, old_home: Path | None) -> None:
     """Unpack the backup FILE into an empty home.
 
     Later forgets, opt-outs, blocks, pauses, lowered limits and spend are carried over from OLD_HOME: by default, the
-    home in which the backup was made.
+    home in which the backup was made. What was answered there is not answered again.
     """
     from threadcrew.config.load.environment import find_home, read_environment
     from threadcrew.store.backup_archive import restore_archive
@@ -73,17 +74,18 @@ def restore(file: Path, old_home: Path | None) -> None:
         click.echo(f"Restored {file} to {home}.")
         for line in _carry_over(old_home or made_in, home):
             click.echo(escape_controls(line))
-    click.echo("Put your .env in the home, then run `threadcrew doctor`.")
+    click.echo("Put your .env in the current folder, then run `threadcrew doctor`.")
 
 
 def _carry_over(old_home: Path | None, home: Path) -> Iterator[str]:
     """Carry the later changes over, and say how that went. A lost or damaged old home is why people restore."""
     from threadcrew.core.formatting import pluralize
     from threadcrew.store.database import DATABASE_FILE, StoreError
-    from threadcrew.store.later_changes import carry_over_erasures, carry_over_limits
+    from threadcrew.store.later_changes import carry_over_erasures, carry_over_limits, carry_over_progress
 
     if not (old_home and (old_home / DATABASE_FILE).exists()) or old_home.samefile(home):
         yield "Forgets, opt-outs, blocks, pauses, lowered limits and spend since the backup are undone."
+        yield _REPEATED
         yield "If you still have the old home, restore again with `threadcrew restore FILE OLD_HOME`."
         return
     try:
@@ -98,6 +100,10 @@ def _carry_over(old_home: Path | None, home: Path) -> Iterator[str]:
         yield f"Later spend, which counts towards the budgets: ${carried.usd:,.2f} in {calls}."
     except StoreError as error:
         yield f"Blocks, pauses, lowered limits and spend since the backup are undone. {error}"
+    try:
+        asyncio.run(carry_over_progress(old_home, home))
+    except StoreError as error:
+        yield f"{_REPEATED} {error}"
 
 
 def _find_config_files(home: Path) -> set[Path]:

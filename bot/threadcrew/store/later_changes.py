@@ -1,7 +1,7 @@
-"""Carries what a restore must not undo from the old home to the new: erasures, moderators' restrictions and spend.
+"""Carries what a restore must not undo from the old home to the new.
 
-Nothing is lifted, since the old home may have lost its data and been started afresh. Where nothing is new, the database
-stays in its own format.
+That is erasures, moderators' restrictions, spend, and which messages have had their answer. Nothing is lifted, since
+the old home may have lost its data and been started afresh. Where nothing is new, the database stays in its own format.
 """
 
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from threadcrew.core.chat.people import Place
-from threadcrew.core.records import ServerSettings
+from threadcrew.core.records import Request, ServerSettings
 from threadcrew.core.sources import Selection
 
 from .database import DATABASE_FILE, open_database
@@ -23,6 +23,10 @@ from .table import fetch_records
 _NOWHERE = Place(account="", channel="")
 _SPEND_KEY = "day, guild, member, agent, model, channel, pool"
 _SPEND_AMOUNTS = "usd, tokens, calls, cached_tokens"
+_UNFINISHED_REQUESTS = """requests WHERE message IS NOT NULL AND id IN (
+    SELECT request FROM runs
+    WHERE ended_at IS NULL OR id IN (SELECT run FROM posts WHERE due IS NOT NULL AND purpose != 'card')
+)"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +43,21 @@ class _Spend(NamedTuple):
     tokens: int = 0
     calls: int = 0
     cached_tokens: int = 0
+
+
+class _Cursor(NamedTuple):
+    direct: bool
+    message: int
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
+class _Progress:
+    """Which messages a home has dealt with."""
+
+    seen: dict[str, float] = field(default_factory=dict)  # when, by a key that starts with the message's id
+    cursors: dict[tuple[str, str], _Cursor] = field(default_factory=dict)  # by account and channel
+    unfinished: list[Request] = field(default_factory=list)
 
 
 class CarriedLimits(NamedTuple):
@@ -98,6 +117,25 @@ async def carry_over_limits(old_home: Path, home: Path) -> CarriedLimits:
     return CarriedLimits(count, usd, calls)
 
 
+async def carry_over_progress(old_home: Path, home: Path) -> None:
+    """Store how far the old home had read, so that catching up repeats only the requests that it left unfinished."""
+    old, restored = await _read_progress(old_home), await _read_progress(home)
+    unfinished = {request.message for request in old.unfinished}
+    seen = {key: at for key, at in old.seen.items() if key not in restored.seen and key.split(":")[0] not in unfinished}
+    for request in old.unfinished:
+        if request.message and (cursor := old.cursors.get(place := (request.place.account, request.place.channel))):
+            old.cursors[place] = cursor._replace(message=min(cursor.message, int(request.message) - 1))
+    read_until = {place: cursor.message for place, cursor in restored.cursors.items()}
+    cursors = {place: cursor for place, cursor in old.cursors.items() if cursor.message > read_until.get(place, 0)}
+    if seen or cursors:
+        async with open_database(home) as db:
+            with db.transaction():
+                for marker in seen.items():
+                    db.execute("INSERT INTO seen VALUES (?, ?)", marker)
+                for place, cursor in cursors.items():
+                    db.execute("REPLACE INTO cursors VALUES (?, ?, ?, ?, ?)", (*place, *cursor))
+
+
 def _count_stricter(old: ServerSettings, restored: ServerSettings | None) -> int:
     restored = restored or ServerSettings(guild=old.guild)
     return (
@@ -129,6 +167,18 @@ async def _read_limits(home: Path) -> tuple[dict[str, ServerSettings], dict[tupl
         servers = await fetch_records(db, ServerSettings, "servers")
         rows = await db.execute_fetchall(f"SELECT {_SPEND_KEY}, {_SPEND_AMOUNTS} FROM spend")
     return {server.guild: server for server in servers}, {tuple(row[:-4]): _Spend(*row[-4:]) for row in rows}
+
+
+async def _read_progress(home: Path) -> _Progress:
+    async with open_snapshot(home / DATABASE_FILE) as db:
+        if db is None:
+            return _Progress()
+        seen = await db.execute_fetchall("SELECT key, at FROM seen")
+        cursors = await db.execute_fetchall("SELECT account, channel, direct, message, at FROM cursors")
+        unfinished = await fetch_records(db, Request, _UNFINISHED_REQUESTS)
+    return _Progress(
+        {row[0]: row[1] for row in seen}, {(row[0], row[1]): _Cursor(*row[2:]) for row in cursors}, unfinished
+    )
 
 
 async def _read_asked(home: Path) -> _Asked:
