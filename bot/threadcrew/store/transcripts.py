@@ -124,6 +124,11 @@ class Transcript(SourcedTable[TranscriptEntry], CachedTable[TranscriptEntry]):
         clause = "WHERE session = ? AND id >= ? ORDER BY id DESC LIMIT ?"
         return self._all(clause, session, self._first_uncleared_id(session), limit)[::-1]
 
+    def latest_of_turn(self, turn: Run, limit: int) -> list[TranscriptEntry]:
+        """Return a turn's latest entries, oldest first, however many its session has had since."""
+        clause = "WHERE session = ? AND id >= ? AND +run = ? ORDER BY id DESC LIMIT ?"
+        return self._all(clause, turn.session, self._first_uncleared_id(turn.session), turn.id, limit)[::-1]
+
     def latest_of_run(self, session: str, run: str, limit: int) -> list[TranscriptEntry]:
         """Return those of the latest `limit` entries of a session that the run wrote."""
         recent = "SELECT id FROM transcript WHERE session = ? ORDER BY id DESC LIMIT ?"

@@ -64,7 +64,8 @@ async def test_a_channels_pause_holds_for_its_threads_across_a_restart_until_it_
     await harness.command(f"/crew pause <#{CHANNEL.channel}>", MOD, ELSEWHERE)
     assert [call.agent for call in harness.open_calls()] == ["reviewer"]
     await harness.restart()
-    assert f"Still paused: <#{CHANNEL.channel}>" in await harness.command("/crew resume", MOD)
+    reply = await harness.command("/crew resume", MOD)
+    assert f"Still paused: <#{CHANNEL.channel}>" in reply and "give its `channel`" in reply
     await harness.ask("again", ANN, POST)
     assert harness.posts("is paused in", POST.channel) and not harness.open_calls("main")
     await harness.command(f"/crew resume <#{CHANNEL.channel}>", MOD)

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -208,6 +209,15 @@ async def test_a_post_that_was_voted_down_and_escalated_is_one_gap(harness):
     for verb in ("human", "solved"):
         await harness.command(Button("", verb, POST.channel), ANN, POST)
     assert "1 answer · 👍 0 · 👎 1 · 1 solved · 1 escalated · 1 gap" in await harness.command("/crew report", MOD)
+
+
+async def test_the_id_beside_a_gap_opens_the_log_of_that_answer_however_much_came_after(harness):
+    react(harness, ANN, await get_answer(harness, "WRONG"), "👎")
+    await get_answer(harness, "LATER")
+    await harness.say("@coder job")
+    (run_id,) = re.findall(r"voted down `(\w+)`", await harness.command("/crew report", MOD))
+    log = await harness.command(f"/subagents log {run_id} 2", MOD)
+    assert "why?" in log and "WRONG" in log and "LATER" not in log
 
 
 async def test_a_report_covers_its_days_and_its_server_and_is_for_moderators(harness):

@@ -95,8 +95,8 @@ def handle_pause(ctx: Invocation) -> Reply:
     paused = _word_for_target(
         ctx,
         N_("⏸️ The crew is paused until `/crew resume`."),
-        N_("⏸️ The crew is paused in <#{channel}> until `/crew resume`."),
-        N_("⏸️ The webhook {hook} is paused until `/crew resume`."),
+        N_("⏸️ The crew is paused in <#{channel}> until `/crew resume` names that `channel`."),
+        N_("⏸️ The webhook {hook} is paused until `/crew resume` names that `hook`."),
     )
     return _log_and_reply(ctx, join(" ", [paused, _describe_killed(ctx)]))
 
@@ -110,6 +110,8 @@ def handle_resume(ctx: Invocation) -> Reply:
         _("the webhook {name}", name=inline_code(party.removeprefix(HOOK_PREFIX))) for party in server.paused_hooks
     ]
     still = _("Still paused: {names}.", names=join(_(", "), left)) if left else ""
+    if server.paused_channels or server.paused_hooks:
+        still = join(" ", [still, _("To resume a channel or a webhook, give its `channel` or `hook`.")])
     if not changed:
         unchanged = _word_for_target(
             ctx,

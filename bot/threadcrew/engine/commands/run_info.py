@@ -165,8 +165,9 @@ async def _show_log(ctx: Invocation, *, tools: bool) -> Reply:
     limit = max(1, min(int(ctx.command.number("limit") or _LOG_ENTRIES), _MAX_LOG_ENTRIES))
     only = None if ctx.member.moderator and run.guild == ctx.place.guild else ctx.member.id
     fetch_viewer = partial(viewers.fetch_member_viewer, ctx.crew, ctx.member, ctx.place)
+    named_turn = run if ctx.command.target and run.kind is RunKind.TURN else None
     text, __ = await run_log.format_log(
-        ctx.crew.store, admitted, fetch_viewer, limit, tools=tools, only=only, with_context=True
+        ctx.crew.store, admitted, fetch_viewer, limit, tools=tools, only=only, with_context=True, turn=named_turn
     )
     if only is None and (deleted := await evidence.format_deleted(ctx.crew, run, fetch_viewer, limit)):
         text = f"{text}\n\n{deleted}".lstrip()

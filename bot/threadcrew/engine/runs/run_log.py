@@ -8,7 +8,7 @@ from threadcrew.core.i18n import _
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.llm.visible_text import extract_visible_text
 from threadcrew.core.policy import views
-from threadcrew.core.records import Session, TranscriptEntry
+from threadcrew.core.records import Run, Session, TranscriptEntry
 from threadcrew.core.sources import Source
 from threadcrew.engine.policy.audience import AdmittedSession
 from threadcrew.store.contexts import CONTEXT_TAG, insert_contexts
@@ -27,15 +27,16 @@ async def format_log(
     tools: bool,
     only: str | None,
     with_context: bool = False,
+    turn: Run | None = None,
 ) -> tuple[str, list[Source]]:
     """Format what the reader may see of the last `limit` entries, and return that with its sources.
 
-    Several members may have runs in one session. `only` keeps it to one member's. `with_context` adds the passages and
-    memories that each run had.
+    Several members may have runs in one session. `only` keeps it to one member's, and `turn` to that turn.
+    `with_context` adds the passages and memories that each run had.
     """
 
     def load() -> list[TranscriptEntry]:
-        entries = _load_entries(store, admitted.session, limit, only)
+        entries = _load_entries(store, admitted.session, limit, only, turn)
         runs = {entry.run for entry in entries if with_context}
         return insert_contexts(entries, filter(None, map(store.contexts.get, runs)))
 
@@ -51,13 +52,18 @@ async def format_log(
     return "\n\n".join(lines[-limit:]), sources
 
 
-def _load_entries(store: Store, session: Session, limit: int, only: str | None) -> list[TranscriptEntry]:
+def _load_entries(
+    store: Store, session: Session, limit: int, only: str | None, turn: Run | None
+) -> list[TranscriptEntry]:
     """Load the end of the transcript, with the step under way and what is yet to be read."""
-    runs = [run for run in store.runs.of_session(session.key) if only in (None, run.member)]
+    runs = [run for run in ([turn] if turn else store.runs.of_session(session.key)) if only in (None, run.member)]
     wanted: set[str | None] = {run.id for run in runs}
-    if only in (None, session.owner):
+    if only in (None, session.owner) and not turn:
         wanted.add(None)  # what a fork brought, and what an ended run left unread
-    entries = [entry for entry in store.transcript.latest(session.key, limit * 10) if entry.run in wanted]
+    latest = (
+        store.transcript.latest_of_turn(turn, limit * 10) if turn else store.transcript.latest(session.key, limit * 10)
+    )
+    entries = [entry for entry in latest if entry.run in wanted]
     unread = [item.to_entry(session) for item in store.inbox.unread(session.key, None)] if None in wanted else []
     for run in (run for run in runs if run.status.live):
         if step := store.steps.get(run.id):

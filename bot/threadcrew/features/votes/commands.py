@@ -10,7 +10,7 @@ from threadcrew.engine.commands.declaration import Invocation, command, text_rep
 from threadcrew.engine.policy import budget
 
 if TYPE_CHECKING:
-    from threadcrew.store.quality import Counts, PeriodCounts
+    from threadcrew.store.quality import Counts, Gap, PeriodCounts
 
 _PERIODS_SHOWN, _GAPS_SHOWN = 8, 15
 _GAP_REASONS = {N_("voted down"): N_("voted down"), "escalated": N_("escalated"), N_("no answer"): N_("no answer")}
@@ -33,9 +33,11 @@ async def handle_report(ctx: Invocation) -> Reply:
     if report.gaps:
         lines += [
             _("\n**Gaps**"),
-            *(f"- {gap.link} {localize(_GAP_REASONS[gap.reason])}" for gap in report.gaps[:_GAPS_SHOWN]),
+            *map(_format_gap, report.gaps[:_GAPS_SHOWN]),
         ]
         lines += _format_rest(len(report.gaps) - _GAPS_SHOWN)
+        if any(gap.run for gap in report.gaps[:_GAPS_SHOWN]):
+            lines.append(_("-# To see why, give its id to `/subagents log`."))
         lines.append(_("-# To close one, long-press the right answer → Apps → `Teach the crew`."))
     return text_reply("\n".join(lines), secret=True)
 
@@ -50,6 +52,10 @@ def _format_counts(counts: "Counts") -> str:
         escalated=counts.escalated,
         gaps=ngettext("{count} gap", "{count} gaps", len(counts.gaps)),
     )
+
+
+def _format_gap(gap: "Gap") -> str:
+    return f"- {gap.link} {localize(_GAP_REASONS[gap.reason])}" + (f" `{gap.run[:8]}`" if gap.run else "")
 
 
 def _format_period(period: "PeriodCounts") -> str:
