@@ -64,5 +64,6 @@ async def test_it_says_why_a_member_is_not_served_or_not_found(crew, command):
     crew.discord["guilds"][crew.guild.id]["channels"] = {"*": {}, crew.dev: {"enabled": False}}
     code, report = await explain(crew, command, crew.member, crew.dev)
     assert code == 0 and "may not use the bot" in report and f"{crew.dev}.enabled" in report and "Tools" not in report
+    assert "any configured or priced model" in (await explain(crew, command, crew.member, crew.general))[1]
     code, report = await explain(crew, command, "12345", crew.general)
     assert code == 1 and "no member 12345" in report

@@ -238,7 +238,8 @@ def explain_models(case: MemberCase) -> Iterator[Finding]:
         as_child = case.agent_and_default_keys(agent, "subagents", "model") if session.depth else ()
         keys = case.tier_key("model"), *as_child, *case.agent_and_default_keys(agent, "model")
         yield case.allowed(f"{agent.id} runs on {', then '.join(choice.names)}.", *keys)
-    named = "any model" if permit.model_patterns is None else ", ".join(permit.model_patterns) or "no other model"
+    patterns = permit.model_patterns
+    named = "any configured or priced model" if patterns is None else ", ".join(patterns) or "no other model"
     yield case.allowed(f"By name, they may ask for {named}.", *lists)
 
 
