@@ -7,6 +7,7 @@ import pytest
 from tests.core.settings import CHANNEL, THREAD
 from tests.engine.harness import ANN, BOB, MOD, spawn
 from threadcrew.config.sections.agents import Sandbox
+from threadcrew.core.chat.posts import Button
 from threadcrew.core.status import Status
 
 ELSEWHERE = replace(CHANNEL, channel="20", name="other")
@@ -58,6 +59,13 @@ async def test_only_a_moderator_reaches_a_run_from_another_channel(busy):
     await busy.command("/subagents kill 4", BOB)
     assert "No run matches" in await busy.command("/subagents kill twin", ANN, ELSEWHERE)
     assert "Killed 1 run" in await busy.command("/subagents kill twin", MOD, ELSEWHERE)
+
+
+@pytest.mark.parametrize("verb", ["log", "kill", "steer", "retry"])
+async def test_a_button_that_outlived_its_run_says_so(busy, verb):
+    button = Button("", verb, busy.run(3).id, "more")
+    await busy.command("/crew forget", BOB)
+    assert await busy.command(button, MOD) == "That run is no longer on record."
 
 
 async def test_a_guest_cannot_close_the_session_that_they_followed_up_in(busy):

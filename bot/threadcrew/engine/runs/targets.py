@@ -1,5 +1,6 @@
 """Finds the run that a person or a model means."""
 
+import re
 from collections.abc import Callable
 
 from threadcrew.core.errors import Refusal
@@ -14,6 +15,7 @@ _CANDIDATES = 10
 _RECENT_RUNS_SEARCHED = 50  # for `last`, past runs that are not the asker's to name
 _MIN_PREFIX = 4
 _SHORT_ID_LENGTH = 8
+_WHOLE_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 RunTest = Callable[[Run], bool]
 
@@ -46,6 +48,8 @@ def find_run(crew: Crew, scope: RunScope, target: str, among: RunTest = lambda r
                 runs=_format_runs(found, scope, may_quote),
             )
         )
+    if _WHOLE_ID.fullmatch(target) and not crew.store.runs.get(target):  # a button outlasts retention and a forget
+        raise NoSuchRun(_("That run is no longer on record."))
     raise NoSuchRun(
         _(
             "No run matches {target}. {candidates}",
