@@ -1,19 +1,21 @@
+import gc
 from contextlib import suppress
 from dataclasses import replace
 from typing import get_args, get_type_hints
 
 from tests.core.settings import CHANNEL
 from threadcrew.core.chat.people import Member
-from threadcrew.core.records import Request, Run, RunKind, RunProgress, RunUsage, Session
+from threadcrew.core.llm.transcript import Message
+from threadcrew.core.records import Request, Run, RunKind, RunProgress, RunUsage, Session, TranscriptEntry
+from threadcrew.core.sources import make_source
+from threadcrew.store import table
 from threadcrew.store.store import open_store
 from threadcrew.store.table import Table
 
 
 async def test_the_columns_that_may_change_have_the_types_of_their_records_fields(tmp_path):
     async with open_store(tmp_path) as store:
-        updates = [
-            table.update for table in vars(store).values() if isinstance(table, Table) and hasattr(table, "update")
-        ]
+        updates = [each.update for each in vars(store).values() if isinstance(each, Table) and hasattr(each, "update")]
     assert len(updates) > 5
     for update in updates:
         record, changes, _ = get_type_hints(update).values()
@@ -52,6 +54,19 @@ async def test_a_cached_row_is_a_copy_that_follows_changes_and_their_undoing(tmp
         assert stale.closed and store.sessions[key].closed
         store.sessions.remove(stale)
         assert store.sessions.get(key) is None
+
+
+async def test_a_long_transcript_is_read_whole_but_not_kept_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(table, "_MOST_CACHED_ROWS", 10)
+    texts = [str(number) for number in range(35)]
+    async with open_store(tmp_path) as store:
+        session = store.sessions.add(Session(key="long", agent="main", place=CHANNEL))
+        origin = make_source("turn", "t", "1", CHANNEL)
+        store.transcript.append(
+            TranscriptEntry(session="long", run=None, message=Message("user", text), origin=origin) for text in texts
+        )
+        assert [entry.message.text for entry in store.transcript.window(session, "1")] == texts
+        assert sum(type(each) is TranscriptEntry and each.session == "long" for each in gc.get_objects()) <= 10
 
 
 async def test_a_servers_settings_are_read_as_they_stand_through_a_change_and_its_undoing(tmp_path):

@@ -29,6 +29,8 @@ from .database import Database
 
 Convert = Callable[[Any], Any]
 
+_MOST_CACHED_ROWS = 1500  # of one table. Without a limit, a busy server's cache holds every channel's transcript
+
 
 class _Record(Protocol):
     __dataclass_fields__: ClassVar[dict[str, Any]]
@@ -228,6 +230,8 @@ class CachedTable(Table[R]):
         return row and self[row[0]]
 
     def _cache_row(self, record: R) -> R:
+        if len(self._cached) >= _MOST_CACHED_ROWS:
+            self._cached.clear()
         self._cached[getattr(record, self._key)] = _copy(record)
         return record
 
