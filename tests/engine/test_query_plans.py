@@ -62,3 +62,13 @@ async def test_renaming_a_thread_reads_only_its_own_rows(harness):
     connection.set_trace_callback(None)
     steps = [step for sql in statements for *_, step in connection.execute(f"EXPLAIN QUERY PLAN {sql}")]
     assert steps and all(step.startswith("SEARCH") for step in steps)
+
+
+async def test_a_channels_newest_stored_messages_are_listed_without_sorting_all_its_sources(harness):
+    await harness.open()
+    db, statements = harness.store._db, []
+    await db.background.set_trace_callback(statements.append)
+    await harness.store.sources.messages_in("10", 2**62, 5)
+    await db.background.set_trace_callback(None)
+    steps = [step for *_, step in db.execute(f"EXPLAIN QUERY PLAN {statements[0]}")]
+    assert "source_messages" in steps[0] and not any("ORDER BY" in step for step in steps)

@@ -142,9 +142,9 @@ class SourceIndex:
 
     async def messages_in(self, channel: str, before: int, limit: int) -> list[str]:
         """List the ids of the channel's earlier messages whose words are stored, the newest first."""
-        query = (  # only a message's id is all digits, so the index alone tells
+        query = (
             "SELECT DISTINCT id FROM sources WHERE channel = ? AND id NOT GLOB '*[^0-9]*'"
-            " AND CAST(id AS INTEGER) < ? ORDER BY length(id) DESC, id DESC LIMIT ?"
+            " AND CAST(id AS INTEGER) < ? ORDER BY CAST(id AS INTEGER) DESC LIMIT ?"
         )
         return [message for (message,) in await self._db.background.execute_fetchall(query, (channel, before, limit))]
 

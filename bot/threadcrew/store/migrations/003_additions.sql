@@ -41,6 +41,8 @@ CREATE TABLE sources (
 CREATE INDEX sources_by_id ON sources (id);
 CREATE INDEX sources_by_member ON sources (member);
 CREATE INDEX sources_by_channel ON sources (channel);
+-- Only a message's id is all digits.
+CREATE INDEX source_messages ON sources (channel, CAST(id AS INTEGER)) WHERE id NOT GLOB '*[^0-9]*';
 
 -- Each asker's working directory in a channel's session, and the files that the bot saved in any directory.
 CREATE TABLE directories (
