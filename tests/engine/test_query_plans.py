@@ -72,3 +72,15 @@ async def test_a_channels_newest_stored_messages_are_listed_without_sorting_all_
     await db.background.set_trace_callback(None)
     steps = [step for *_, step in db.execute(f"EXPLAIN QUERY PLAN {statements[0]}")]
     assert "source_messages" in steps[0] and not any("ORDER BY" in step for step in steps)
+
+
+async def test_a_turns_log_does_not_walk_through_its_session(harness):
+    await harness.open()
+    await harness.ask("go")
+    turn = harness.store.runs[(await harness.answer("main", "ok")).run]
+    connection, statements = harness.store._db._connection, []
+    connection.set_trace_callback(statements.append)
+    assert len(harness.store.transcript.latest_of_turn(turn, 10)) == 2
+    connection.set_trace_callback(None)
+    steps = [step for *_, step in connection.execute(f"EXPLAIN QUERY PLAN {statements[-1]}")]
+    assert "(rowid=?)" in steps[0] and any("sources_by_id" in step for step in steps)

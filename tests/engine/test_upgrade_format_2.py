@@ -170,3 +170,11 @@ async def test_a_patch_still_says_which_one_it_replaces(harness, words, number):
         db.executescript(f"{DUMP.read_text()}; UPDATE patches SET replaces = '{words}'")
     await harness.open()
     assert harness.store.patches[1].replaced_number == number
+
+
+async def test_an_old_turns_log_is_found_by_its_id(upgraded):
+    query = (
+        "SELECT run, count(*) FROM transcript JOIN runs ON runs.id = run WHERE kind = 'turn' AND ended_at GROUP BY run"
+    )
+    turn, count = upgraded.store._db.execute(query).fetchone()
+    assert len(upgraded.store.transcript.latest_of_turn(upgraded.store.runs[turn], 100)) == count

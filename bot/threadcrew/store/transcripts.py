@@ -9,7 +9,7 @@ from threadcrew.core.llm.parts import Part, list_sources
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.policy.views import keep_shared
 from threadcrew.core.records import InboxItem, Run, Session, TranscriptEntry
-from threadcrew.core.sources import Selection, Source
+from threadcrew.core.sources import Selection, Source, format_source_id
 
 from .database import Database
 from .erasure import drop_summary
@@ -126,8 +126,10 @@ class Transcript(SourcedTable[TranscriptEntry], CachedTable[TranscriptEntry]):
 
     def latest_of_turn(self, turn: Run, limit: int) -> list[TranscriptEntry]:
         """Return a turn's latest entries, oldest first, however many its session has had since."""
-        clause = "WHERE session = ? AND id >= ? AND +run = ? ORDER BY id DESC LIMIT ?"
-        return self._all(clause, turn.session, self._first_uncleared_id(turn.session), turn.id, limit)[::-1]
+        indexed = "SELECT row FROM sources WHERE id IN (?1, ?2) AND holder = 'transcript'"
+        clause = f"WHERE id IN ({indexed}) AND +run = ?1 AND id >= ?3 ORDER BY id DESC LIMIT ?4"
+        before_format_3 = format_source_id("old", turn.session)
+        return self._all(clause, turn.id, before_format_3, self._first_uncleared_id(turn.session), limit)[::-1]
 
     def latest_of_run(self, session: str, run: str, limit: int) -> list[TranscriptEntry]:
         """Return those of the latest `limit` entries of a session that the run wrote."""
