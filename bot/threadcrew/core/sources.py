@@ -21,6 +21,7 @@ SourceKind = Literal[
     "summary",  # a fork's copy of a session's summary
     "old",  # text from before sources were kept
 ]
+MESSAGE_KINDS: tuple[SourceKind, ...] = ("request", "quote", "message")
 
 
 class Source(NamedTuple):
@@ -48,7 +49,7 @@ def make_source(kind: SourceKind, key: object, member: str, place: Place) -> Sou
 
 def format_source_id(kind: SourceKind, key: object) -> str:
     """Return the id of a source. A message's and a run's is their own, and any other starts with its kind."""
-    return str(key) if kind in ("request", "quote", "message", "run", "turn") else f"{kind}:{key}"
+    return str(key) if kind in (*MESSAGE_KINDS, "run", "turn") else f"{kind}:{key}"
 
 
 def reduce_to_reads(sources: Iterable[Source], asker: str) -> Sources:

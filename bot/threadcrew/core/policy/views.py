@@ -9,7 +9,7 @@ from threadcrew.core.llm.parts import Part, join_parts
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.records import TranscriptEntry
-from threadcrew.core.sources import Source
+from threadcrew.core.sources import MESSAGE_KINDS, Source
 
 LEFT_OUT = "[left out: it may not be shown here]"
 LEFT_OUT_MESSAGE = Message("user", wrap_in_tag("left_out", "Messages or steps that may not be shown here."))
@@ -24,6 +24,7 @@ class Viewer:
     own_places: Container[str] | None = None  # where the member's own words may be shown anyway; None: from anywhere
     repos: Container[str] = ()  # the ids of the sources that they may check out
     run: str | None = None  # the run whose prompt this is
+    blocked: Container[str] = ()  # the members whose messages that prompt leaves out
     moderates: str | None = None  # for a log, the server in which they are shown everybody's steps
     sees_all: bool = False
 
@@ -49,6 +50,10 @@ class Viewer:
     def may_see_in_own_run(self, sources: Iterable[Source]) -> bool:
         """Whether the run may be shown these words of its own inbox. What was said or pointed out to it, it may."""
         return all(source.kind in ("request", "quote") or self.may_see(source) for source in sources)
+
+    def is_from_blocked(self, part: Part) -> bool:
+        """Whether a blocked member wrote the part. What others made of their words stays."""
+        return any(source.member in self.blocked and source.kind in MESSAGE_KINDS for source in part.sources)
 
     def is_others_turn(self, origin: Source) -> bool:
         others = origin.kind == "turn" and origin.member != self.member
@@ -148,7 +153,7 @@ def _show(entry: TranscriptEntry, viewer: Viewer, *, whole: bool) -> Shown:
     for part in entry.parts:
         if not (part.is_shared or (whole and (keeps_excerpts or part.reach != "turn"))):
             continue
-        if may_see(part.sources):
+        if may_see(part.sources) and not (viewer.blocked and viewer.is_from_blocked(part)):
             parts.append(part)
             sources += part.sources
         elif not (parts and parts[-1].text == LEFT_OUT):

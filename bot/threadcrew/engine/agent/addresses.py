@@ -17,6 +17,7 @@ from threadcrew.core.llm.parts import join_parts
 from threadcrew.core.llm.transcript import ToolCall
 from threadcrew.core.policy import access
 from threadcrew.core.records import APPROVE, DENY, Run, TranscriptEntry
+from threadcrew.core.sources import MESSAGE_KINDS
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import viewers
 from threadcrew.engine.runs import questions
@@ -25,7 +26,7 @@ from threadcrew.engine.text import wording
 MAX_SHOWN = 1500  # so that the whole address stands in one message with its buttons
 _ADDRESS_ARGUMENTS = {"web_fetch": "url", "checkout": "repo"}
 _WEB_TOOLS = ("web_fetch", "web_search")
-_PEOPLES_WORDS = ("request", "quote", "message", "place")
+_PEOPLES_WORDS = (*MESSAGE_KINDS, "place")
 _ADDRESS = re.compile(r"[^/]*//(([^/?#]*)[^#]*)")  # what is sent, and in that the host
 _ADDRESS_IN_TEXT = re.compile(r"https?://\S*[\w/]", re.IGNORECASE)
 _MAX_IN_QUERY = 10

@@ -36,7 +36,9 @@ class RunAudience:
         public_thread = None if session.thread_is_private else session.thread
         homes = {request.place.channel, session.place.channel, public_thread or ""} - {""}
         repos = _list_readable_repos(crew, request.place, self._asker or request.member)
-        viewer = Viewer(member=request.member.id, own_places=homes, repos=repos, run=run.id)
+        # A moderator may continue a blocked member's child, which then needs its task.
+        blocked = crew.store.servers.get_or_default(run.guild).blocked.keys() - {session.owner}
+        viewer = Viewer(member=request.member.id, own_places=homes, repos=repos, run=run.id, blocked=blocked)
         if not (doubtful := _list_doubtful(viewer, sources)):
             return viewer
         places = await _fetch_places(crew, request.place.account, doubtful, self._places)

@@ -7,7 +7,7 @@ from threadcrew.core.formatting import truncate
 from threadcrew.core.i18n import _, ngettext
 from threadcrew.core.policy.views import Viewer
 from threadcrew.core.records import Run
-from threadcrew.core.sources import Source
+from threadcrew.core.sources import MESSAGE_KINDS, Source
 from threadcrew.engine.background_work import WorkSteps
 from threadcrew.engine.crew import Crew
 from threadcrew.store.deletions import DeletedWords
@@ -18,7 +18,7 @@ EVIDENCE_DAYS = 7
 EVIDENCE_SECONDS = EVIDENCE_DAYS * 86400
 _MAX_CHARACTERS = 4000  # as much as a message holds
 _SHOWN_IN_A_LOG = ("transcript", "inbox", "runs")
-_POSTED_KINDS = ("request", "quote", "message", "answer")
+_POSTED_KINDS = (*MESSAGE_KINDS, "answer")
 
 
 def keep_if_moderated(crew: Crew, erased: Erased) -> None:
