@@ -100,6 +100,13 @@ class Settings(TopLevelKeys):
     secrets: frozenset[str] = field(default=frozenset(), repr=False)  # which no pull request may hold
     secret_files: tuple[Path, ...] = ()  # the config with its includes, and the folders of agents' own keys
 
+    def get_cwd(self, agent: Agent) -> Path | None:
+        """Return the folder that is the working directory of all an agent's sessions, if there is one.
+
+        An external agent's own folder is on this machine, where a worker cannot reach it.
+        """
+        return (agent.acp.cwd if agent.acp and not self.workers.temporal else None) or agent.cwd
+
     @property
     def documents(self) -> list[DocumentRoot]:
         """The document roots of all agents, each once."""

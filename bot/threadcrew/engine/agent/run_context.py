@@ -132,8 +132,8 @@ class ActiveContext:
     @cached_property
     def _open_workdir(self) -> Workdir:
         agent = self.agent
-        if agent.acp and agent.acp.cwd and not self._crew.settings.workers.temporal:
-            agent = replace(agent, cwd=agent.acp.cwd)  # so that attachments land where the external agent works
+        if agent.acp:  # attachments must land where it works
+            agent = replace(agent, cwd=self._crew.settings.get_cwd(agent))
         member = self.request.member.id
         asker = SlotUser(member, partial(_show_slot_wait, []), partial(disk_space.make_room, self._crew, member))
         in_owners_dm = self.request.member.owner and not (self.request.place.guild or self.session.place.guild)

@@ -44,7 +44,7 @@ async def track_writes(crew: Crew, ctx: RunContext) -> AsyncIterator[None]:
     A channel's directory from before format 3 has no owner, so all the askers who still share it are guests.
     """
     session, member, store = ctx.session, ctx.run.member, crew.store
-    has_cwd = ctx.agent.cwd or (ctx.agent.acp and ctx.agent.acp.cwd)
+    has_cwd = crew.settings.get_cwd(ctx.agent)
     is_shared = bool(session.depth or session.place.guild) and ctx.directory == session.directory and not has_cwd
     made = _list_made(store.saved_files.in_directory(session.key, ctx.directory)) if is_shared else []
     is_guest, others = (
