@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import click
 
+from threadcrew.core.formatting import shorten_id
 from threadcrew.store.inspection import read_quality_report
 from threadcrew.store.quality import COUNTS, Counts, PeriodCounts, QualityFilter, QualityReport
 
@@ -51,7 +52,7 @@ def _format_report(found: QualityReport) -> str:
     rows = [["AGENT", "MODEL", "PERSONA", "SINCE", *map(str.upper, COUNTS), "GAPS"]]
     rows += [[p.agent, p.model, p.persona, _format_time(p.since), *format_counts(p)] for p in found.periods]
     table = format_table([*rows, ["total", "", "", "", *format_counts(found)]], numbers=len(COUNTS) + 1)
-    gaps = [(gap.reason, _format_time(gap.at), (gap.run or "")[:8], gap.link) for gap in found.gaps]
+    gaps = [(gap.reason, _format_time(gap.at), shorten_id(gap.run or ""), gap.link) for gap in found.gaps]
     return f"{table}\n\n{format_table([('GAP', 'WHEN', 'RUN', 'LINK'), *gaps])}" if gaps else table
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from threadcrew.core.formatting import format_duration, format_usd, to_one_line
+from threadcrew.core.formatting import format_duration, format_usd, shorten_id, to_one_line
 
 from .output import CommandError, escape_controls, explain_errors, format_table
 
@@ -91,7 +91,7 @@ def _format_runs(runs: "list[Run]") -> str:
 def _table_row(run: "Run") -> tuple[str, ...]:
     created = f"{datetime.fromtimestamp(run.created_at):%Y-%m-%d %H:%M}"
     spent = format_duration(run.running_seconds(time.monotonic())), format_usd(run.usage.usd)
-    return run.id[:8], str(run.number or ""), created, run.agent, run.status, *spent, to_one_line(run.title, 50)
+    return shorten_id(run.id), str(run.number or ""), created, run.agent, run.status, *spent, to_one_line(run.title, 50)
 
 
 def _json_fields(run: "Run", mode: str) -> dict[str, Any]:

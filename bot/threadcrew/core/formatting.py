@@ -10,6 +10,7 @@ UNSPACED_LETTERS = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-
 _HALF_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("\u3000"): ord(" "), ord("。"): ord(".")}
 
 CODE_PATTERN = r"```[\s\S]*?```|``[^\n]+?``|`[^`\n]+`"
+SHORT_ID_LENGTH = 8
 _CLOSE = "\n```"
 _MARKUP = re.compile(r"[\\*~|`\[]|(?<![^\W_])_|_(?![^\W_])|<(?=[@#/:at])")
 
@@ -17,6 +18,11 @@ _MARKUP = re.compile(r"[\\*~|`\[]|(?<![^\W_])_|_(?![^\W_])|<(?=[@#/:at])")
 def truncate(text: str, limit: int) -> str:
     """Cut the text to `limit` characters, ending in an ellipsis if any are lost."""
     return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
+
+
+def shorten_id(whole: str) -> str:
+    """Return the start of a run's id, by which people may name it."""
+    return whole[:SHORT_ID_LENGTH]
 
 
 def to_one_line(text: str, limit: int) -> str:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from aiohttp import web
 
 from threadcrew.core.agent.loop import parse_tool_error
+from threadcrew.core.formatting import shorten_id
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.llm.visible_text import extract_visible_text
 from threadcrew.core.records import Run
@@ -151,7 +152,7 @@ async def _read_details(ctx: PageContext, row: ListedRun, depth: int) -> RunDeta
     entries = _list_entries(await database.transcript("id", run.id))
     if (extra := len(entries) - _MAX_ENTRIES) > 0:
         entries[1 : extra + 1] = [
-            Entry("note", f"{extra:,} entries are left out. threadcrew log {run.id[:8]} has all.")
+            Entry("note", f"{extra:,} entries are left out. threadcrew log {shorten_id(run.id)} has all.")
         ]
     timings = await database.activity.list_timings(row.position)
     return RunDetails(run, depth, timings, entries, files, patches)

@@ -69,7 +69,7 @@ class ChannelContextLoader:
                 await self._add_linked_message(channel, message, context)
         names = chat_history.name_roles(self._crew, self._ctx.request.place, item.text)
         names |= await self._fetch_member_names(item)
-        lines = [Part(escape_tags(f"{mention} is {name}"), BOT) for mention, name in names.items()]
+        lines = [_make_name_part(mention, name, BOT) for mention, name in names.items()]
         if lines := lines + await name_mentioned_places(self._crew, self._ctx, item.text):
             context.parts += wrap_parts("mentioned", lines)
         # Of results' files with one name, an agent means the request's own, or else the newest.
@@ -230,9 +230,7 @@ async def name_mentioned_places(crew: Crew, ctx: RunContext, text: str) -> list[
     threads = [place for place in places if place.parent and place.channel != here.channel]
     closed = set(threads) - {each.place for each in await audience.admit_places(crew, ctx, threads)}
     return [
-        Part(
-            escape_tags(f"<#{each.channel}> is {chat_history.name_place(crew, each)}"), trace_place_name(each), end="\n"
-        )
+        _make_name_part(f"<#{each.channel}>", chat_history.name_place(crew, each), trace_place_name(each))
         for each in places
         if each not in closed
     ]
@@ -241,6 +239,10 @@ async def name_mentioned_places(crew: Crew, ctx: RunContext, text: str) -> list[
 def trace_place_name(place: Place) -> Sources:
     """Return the source of a place's name. A thread's is somebody's words."""
     return (make_source("place", place.channel, place.author, place),) if place.parent else BOT
+
+
+def _make_name_part(mention: str, name: str, sources: Sources) -> Part:
+    return Part(escape_tags(f"{mention} is {name}"), sources, end="\n")
 
 
 def _make_heading_part(place: Place, heading: str) -> Part:

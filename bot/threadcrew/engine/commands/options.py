@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from threadcrew.core.chat.commands import Choice, Group, Option
+from threadcrew.core.formatting import shorten_id
 from threadcrew.core.i18n import N_
 from threadcrew.core.policy.routing import find_agent
 from threadcrew.core.records import Run, RunKind
@@ -37,7 +38,7 @@ def to_run_choices(ctx: Invocation, scope: RunScope, found: Iterable[Run]) -> li
     """Turn the runs that the member controls into choices. A task that they may not read stays hidden."""
     choices = {}
     for run in (run for run in found if run.kind is not RunKind.TURN and ctx.may_control(run)):
-        about = f"{run.name} {wording.get_title(run)}".strip() if ctx.may_quote(run) else run.id[:8]
+        about = f"{run.name} {wording.get_title(run)}".strip() if ctx.may_quote(run) else shorten_id(run.id)
         name = run.agent_name or run.agent
         choices[f"#{run.number}" if scope.channel else run.id] = f"#{run.number} {name} · {run.status.label} · {about}"
     return [Choice(shown, value) for value, shown in choices.items()]

@@ -6,7 +6,7 @@ from threadcrew.core.chat.commands import Option
 from threadcrew.core.chat.people import format_mention
 from threadcrew.core.chat.posts import File, Post, Reply
 from threadcrew.core.errors import Forbidden, Refusal
-from threadcrew.core.formatting import code_block, format_duration, format_tokens, inline_code
+from threadcrew.core.formatting import code_block, format_duration, format_tokens, inline_code, shorten_id
 from threadcrew.core.i18n import N_, _, join, ngettext
 from threadcrew.core.records import Run, RunKind, channel_session_key
 from threadcrew.core.status import Status
@@ -175,7 +175,7 @@ async def _show_log(ctx: Invocation, *, tools: bool) -> Reply:
     if len(text) + len(heading) <= _INLINE_LOG_CHARACTERS:
         post = Post(f"{heading}\n{code_block(text)}" if text else f"{heading}\n" + _("Its transcript is empty so far."))
     else:
-        post = Post(heading, files=(File(f"run-{run.number or run.id[:8]}.log.txt", text.encode()),))
+        post = Post(heading, files=(File(f"run-{run.number or shorten_id(run.id)}.log.txt", text.encode()),))
     return Reply(post, secret=True)
 
 
@@ -218,7 +218,10 @@ def _format_entry(ctx: Invocation, run: Run, depth: int, readable: bool) -> str:
     indent = board.format_branch(depth)
     is_turn = run.kind is RunKind.TURN
     where = (
-        (_("{member} in <#{asked_in}>", member=format_mention(run.member), asked_in=run.asked_in), f"`{run.id[:8]}`")
+        (
+            _("{member} in <#{asked_in}>", member=format_mention(run.member), asked_in=run.asked_in),
+            f"`{shorten_id(run.id)}`",
+        )
         if ctx.is_server_wide or is_turn
         else ()
     )

@@ -5,6 +5,7 @@ from dataclasses import replace
 from threadcrew.core.chat.commands import Choice, Option
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Refusal
+from threadcrew.core.formatting import shorten_id
 from threadcrew.core.i18n import N_, _
 from threadcrew.core.records import Run, RunKind, channel_session_key, new_id
 from threadcrew.engine.feature import call_hook
@@ -92,7 +93,7 @@ def _suggest_kill_targets(ctx: Invocation) -> list[Choice]:
     turns = (run for run in live if run.kind is RunKind.TURN and ctx.may_control(run))
     answers = (
         Choice(
-            _("{agent}'s answer · {status} · {id}", agent=turn.agent, status=turn.status.label, id=turn.id[:8]),
+            _("{agent}'s answer · {status} · {id}", agent=turn.agent, status=turn.status.label, id=shorten_id(turn.id)),
             turn.id,
         )
         for turn in turns

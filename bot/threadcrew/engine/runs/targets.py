@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from threadcrew.core.errors import Refusal
-from threadcrew.core.formatting import inline_code
+from threadcrew.core.formatting import SHORT_ID_LENGTH, inline_code, shorten_id
 from threadcrew.core.i18n import _, join
 from threadcrew.core.records import Run, RunKind
 from threadcrew.engine.crew import Crew
@@ -14,7 +14,6 @@ from threadcrew.store.runs import RunScope
 _CANDIDATES = 10
 _RECENT_RUNS_SEARCHED = 50  # for `last`, past runs that are not the asker's to name
 _MIN_PREFIX = 4
-_SHORT_ID_LENGTH = 8
 _WHOLE_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 RunTest = Callable[[Run], bool]
@@ -72,7 +71,7 @@ def format_candidates(crew: Crew, scope: RunScope, among: RunTest = lambda run: 
 
 def find_turn(crew: Crew, guild: str, target: str) -> Run | None:
     """Look a turn up by the id that `list` shows, since it has no number or name."""
-    found = crew.store.runs.with_id_prefix(guild, target.lower(), 2) if len(target) >= _SHORT_ID_LENGTH else []
+    found = crew.store.runs.with_id_prefix(guild, target.lower(), 2) if len(target) >= SHORT_ID_LENGTH else []
     return found[0] if len(found) == 1 and found[0].kind is RunKind.TURN else None
 
 
@@ -111,7 +110,9 @@ def _format_runs(runs: list[Run], scope: RunScope, may_quote: RunTest) -> str:
     lines = [
         join(" ", [wording.format_headline(run), wording.format_task(run, 40)])
         if run.channel == scope.channel and may_quote(run)
-        else join(" ", [wording.format_headline(run), f"`{run.id[:8]}`", _("in <#{channel}>", channel=run.channel)])
+        else join(
+            " ", [wording.format_headline(run), f"`{shorten_id(run.id)}`", _("in <#{channel}>", channel=run.channel)]
+        )
         for run in runs[:_CANDIDATES]
     ]
     return join("\n", lines)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from threadcrew.core.chat.posts import Reply
-from threadcrew.core.formatting import escape_markdown, inline_code
+from threadcrew.core.formatting import escape_markdown, inline_code, shorten_id
 from threadcrew.core.i18n import N_, _, localize, ngettext
 from threadcrew.engine.commands import usage_report
 from threadcrew.engine.commands.declaration import Invocation, command, text_reply
@@ -55,7 +55,7 @@ def _format_counts(counts: "Counts") -> str:
 
 
 def _format_gap(gap: "Gap") -> str:
-    return f"- {gap.link} {localize(_GAP_REASONS[gap.reason])}" + (f" `{gap.run[:8]}`" if gap.run else "")
+    return f"- {gap.link} {localize(_GAP_REASONS[gap.reason])}" + (f" `{shorten_id(gap.run)}`" if gap.run else "")
 
 
 def _format_period(period: "PeriodCounts") -> str:
