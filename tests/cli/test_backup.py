@@ -118,7 +118,7 @@ async def restore_and_start(command, bots, new_home):
     await bots[0].close()
     new_home()
     code, output = await command("restore", "b.tar.gz")
-    assert code == 0
+    assert code == 0 and "still runs" not in output
     await bots[1].open()
     return output
 
@@ -291,6 +291,13 @@ async def test_a_home_that_was_moved_away_is_named_for_its_forgets(command, bots
     assert "is not a home" in (await command("restore", "b.tar.gz", "."))[1]
     code, output = await command("restore", "b.tar.gz", *old_home)
     assert code == 0 and says in output
+
+
+async def test_a_restore_says_that_the_old_bot_still_runs(command, bots, new_home):
+    await command("backup", "b.tar.gz")
+    new_home()
+    code, output = await command("restore", "b.tar.gz")
+    assert code == 0 and f"A bot still runs on {bots[0].home}" in output
 
 
 async def test_a_damaged_old_home_does_not_stop_a_restore(command, home, new_home):

@@ -80,7 +80,7 @@ def restore(file: Path, old_home: Path | None) -> None:
 def _carry_over(old_home: Path | None, home: Path) -> Iterator[str]:
     """Carry the later changes over, and say how that went. A lost or damaged old home is why people restore."""
     from threadcrew.core.formatting import pluralize
-    from threadcrew.store.database import DATABASE_FILE, StoreError
+    from threadcrew.store.database import DATABASE_FILE, StoreError, is_home_locked
     from threadcrew.store.later_changes import carry_over_erasures, carry_over_limits, carry_over_progress
 
     if not (old_home and (old_home / DATABASE_FILE).exists()) or old_home.samefile(home):
@@ -104,6 +104,8 @@ def _carry_over(old_home: Path | None, home: Path) -> Iterator[str]:
         asyncio.run(carry_over_progress(old_home, home))
     except StoreError as error:
         yield f"{_REPEATED} {error}"
+    if is_home_locked(old_home):
+        yield f"A bot still runs on {old_home}. To replace it, stop it and restore again, or its last changes are lost."
 
 
 def _find_config_files(home: Path) -> set[Path]:

@@ -254,6 +254,16 @@ def lock_home(home: Path) -> Iterator[None]:
         yield
 
 
+def is_home_locked(home: Path) -> bool:
+    """Whether a bot is running on the home. It changes nothing there."""
+    try:
+        with (home / _LOCK_FILE).open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
 @asynccontextmanager
 async def open_database(home: Path, clock: Clock | None = None) -> AsyncIterator[Database]:
     """Lock the home, then open and migrate its database. This is for the one process that runs the engine there."""
