@@ -209,8 +209,7 @@ class Engine:
 
     async def handle_message(self, incoming: IncomingMessage) -> None:
         """Handle a new message, which may be a typed command. Messages of one channel must be handed in in order."""
-        if chat_history.is_title_withheld(self._crew, incoming.place, incoming.member.id):
-            incoming = replace(incoming, place=incoming.place.without_title())
+        incoming = replace(incoming, place=chat_history.filter_title(self._crew, incoming.place, incoming.member.id))
         with use_language_of(self._crew, incoming.place):
             self._crew.clock.wake_overdue()
             deletion.note_message(self._crew, incoming.place.channel, incoming.id)
@@ -229,8 +228,7 @@ class Engine:
 
         If it `may_ask`, it steers its request, or starts one if it has not made one before.
         """
-        if chat_history.is_title_withheld(self._crew, incoming.place, incoming.member.id):
-            incoming = replace(incoming, place=incoming.place.without_title())
+        incoming = replace(incoming, place=chat_history.filter_title(self._crew, incoming.place, incoming.member.id))
         crew, mentions = self._crew, self._mentions.find(incoming.text, incoming.role_names)
         task, is_typed = self._find_task(incoming.text, incoming.role_names), is_command(self.commands, incoming.text)
         was_handled = intake.was_handled(crew, incoming)
@@ -275,8 +273,7 @@ class Engine:
     async def handle_command(self, place: Place, member: Member, command: Command, event: str) -> Reply | None:
         """Run a slash command, a button or a menu, and return the reply to show. None if `event` is a replay."""
         self._crew.clock.wake_overdue()
-        if chat_history.is_title_withheld(self._crew, place, member.id):
-            place = place.without_title()
+        place = chat_history.filter_title(self._crew, place, member.id)
         return await slash_commands.handle_command(Invocation(self._crew, place, member, command, event))
 
     def precheck_command(self, place: Place, member: Member, command: Command) -> Reply | None:

@@ -194,11 +194,7 @@ async def _list_forum_posts(crew: Crew, ctx: ToolContext, forum: Place) -> str:
     ]
     newest = sorted(posts, key=lambda post: int(post.channel), reverse=True)[:_MAX_POSTS]
     admitted = await audience.filter_admitted(crew, ctx.request, ctx.session, newest)
-    shown = [
-        post.without_title() if chat_history.is_title_withheld(crew, post) else post
-        for post in newest
-        if post in admitted
-    ]
+    shown = [chat_history.filter_title(crew, post) for post in newest if post in admitted]
     listed = wrap_in_tag("posts", "\n".join(f"{post.channel}: {post.name}" for post in shown))
     ctx.cite(*(make_source("message", f"place:{post.channel}", post.author, forum) for post in shown))
     cut = "\n[cut: there are older posts.]" if len(posts) > _MAX_POSTS else ""

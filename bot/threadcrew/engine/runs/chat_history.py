@@ -51,20 +51,20 @@ def filter_showable(crew: Crew, guild: str, msgs: Iterable[ChatMessage]) -> list
     return [q for q in msgs if q.text and q.author not in blocked and not is_withheld(crew, guild, q)]
 
 
-def is_title_withheld(crew: Crew, place: Place, asker: str = "") -> bool:
-    """Whether a thread's name is kept from every model, as a message of its author's from that time would be."""
+def filter_title(crew: Crew, place: Place, asker: str = "") -> Place:
+    """Return a thread without its name, if a message of its author's from that time would be kept from every model."""
     if not place.author:
-        return False
+        return place
     is_askers = place.author == asker
     title = ChatMessage(
         id=place.channel, author=place.author, text=place.name, sent_at=place.opened_at, addresses_bot=is_askers
     )
-    return not filter_showable(crew, place.guild, [title])
+    return place if filter_showable(crew, place.guild, [title]) else place.without_title()
 
 
 def name_place(crew: Crew, place: Place) -> str:
     """Return what a model is told that a place is called."""
-    return prompt_text.format_place_name(place.without_title() if is_title_withheld(crew, place) else place)
+    return prompt_text.format_place_name(filter_title(crew, place))
 
 
 def is_status_post(crew: Crew, msg: ChatMessage) -> bool:
