@@ -304,3 +304,12 @@ async def test_a_block_withdraws_the_members_votes(harness):
     react(harness, BOB, answer, "👎")
     await harness.command(f"/crew block {BOB.mention}", MOD)
     assert await count_votes(harness) == (1, 0) and not (await report(harness)).gaps
+
+
+async def test_a_threaded_result_takes_one_vote_in_its_thread_or_its_channel(harness):
+    await harness.command("/subagents spawn coder job --thread")
+    await harness.answer("coder", "RESULT")
+    react(harness, ANN, harness.message_with("🧵"), "👎")
+    for message in [message for message, (_, post) in harness.surface.posts.items() if "RESULT" in post.text]:
+        react(harness, BOB, message, "👍")
+    assert await count_votes(harness) == (1, 1)

@@ -62,7 +62,9 @@ def _find_answering_run(crew: Crew, envelope: Envelope) -> Run | None:
     run = crew.store.runs.get(envelope.run)
     if run is None or envelope.purpose in (Purpose.CARD, Purpose.QUESTION):
         return None
-    return run if any(source.id == run.answer_source.id for source in envelope.sources) else None
+    # A threaded result is announced with an excerpt, which is a quote.
+    quoted = [source for quote in envelope.quotes for source in quote.sources if envelope.purpose is Purpose.RESULT]
+    return run if any(source.id == run.answer_source.id for source in (*envelope.sources, *quoted)) else None
 
 
 def _record_answer(crew: Crew, run: Run, *, answered: bool) -> Answer:
