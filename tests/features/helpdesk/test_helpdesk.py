@@ -171,3 +171,8 @@ async def test_a_post_is_offered_a_human_when_a_child_is_the_last_to_end(harness
     await harness.answer("main", spawn(), yield_turn())
     await harness.command("/stop", ANN, POST)
     assert count_offers(harness) == 1
+
+
+async def test_a_post_that_is_deleted_while_it_is_answered_is_offered_no_human(harness):
+    await harness.delete(await harness.say("spam"))
+    assert not harness.open_calls() and count_offers(harness) == 0

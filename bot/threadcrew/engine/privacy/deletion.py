@@ -29,9 +29,9 @@ log = logging.getLogger(__name__)
 def handle_message_deleted(crew: Crew, message: str) -> None:
     """Kill the runs that a deleted message asked for, and erase its words. For most messages it writes nothing."""
     store, selection = crew.store, Selection.of_id(message)
+    _notify_features(crew, message)  # first, so that they know of it when its runs end
     stop.handle_message_deleted(crew, message)
     store.sources.note(selection)
-    _notify_features(crew, message)
     if holds_message(crew, message) or _is_finished_post(store.posts.find_by_message(message)):
         _submit(crew, partial(_erase_message, crew, message))
 

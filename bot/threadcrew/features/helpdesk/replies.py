@@ -54,7 +54,7 @@ def _offer_human(crew: Crew, place: Place, member: Member, message: str | None) 
     ticket = crew.store[Tickets].find_in(place, member.id) if get_desk(crew, place) else None
     if ticket is None or ticket.opening != message or ticket.offered or ticket.solved or ticket.escalated:
         return False
-    if admission.check_block(crew, place, member):
+    if ticket.deleted or admission.check_block(crew, place, member):
         return False
     crew.store[Tickets].update(ticket, offered=True)
     post = Post(_("You can ask a person for help with this."), (_make_buttons(ticket),), reply_to=message)
