@@ -42,8 +42,8 @@ def handle_message(crew: Crew, incoming: IncomingMessage, mentions: Mentions) ->
     account = crew.settings.accounts[incoming.place.account]
     grant = permissions.get_permit(crew, incoming.place, incoming.member).grant
     if (watchers := list_watchers(crew, incoming.place)) and not is_replay(crew, incoming):
-        wanted = [call_hook(feature.on_message, crew, incoming) for feature in watchers if feature.on_message]
-        grant = grant and replace(grant, require_mention=not any(wanted))
+        is_wanted = _report_message(crew, incoming, watchers)
+        grant = grant and replace(grant, require_mention=not is_wanted)
     if grant and not grant.require_mention and incoming.place.guild and incoming.member.id in crew.store.opt_outs:
         grant = replace(grant, require_mention=True)
     if grant is None or is_replay(crew, incoming):
@@ -63,6 +63,12 @@ def handle_message(crew: Crew, incoming: IncomingMessage, mentions: Mentions) ->
         with crew.store.transaction():
             post_refusal(crew, incoming, refusal, sparingly=bool(overheard) and isinstance(refusal, Forbidden))
             _report_unanswered(crew, incoming, watchers)
+
+
+def _report_message(crew: Crew, incoming: IncomingMessage, watchers: list[Feature]) -> bool:
+    """Tell every watcher of the message, and return whether one wants it answered unasked."""
+    wanted = [call_hook(feature.on_message, crew, incoming) for feature in watchers if feature.on_message]
+    return any(wanted)
 
 
 def _report_unanswered(crew: Crew, incoming: IncomingMessage, watchers: list[Feature]) -> None:
@@ -93,7 +99,11 @@ def handle_unreadable(crew: Crew, incoming: IncomingMessage, why: str) -> None:
         and not (incoming.member.bot or is_replay(crew, incoming))
         and permissions.get_permit(crew, incoming.place, incoming.member).grant
     ):
-        post_refusal(crew, incoming, Unavailable(why))
+        watchers = list_watchers(crew, incoming.place)
+        _report_message(crew, incoming, watchers)
+        with crew.store.transaction():
+            post_refusal(crew, incoming, Unavailable(why))
+            _report_unanswered(crew, incoming, watchers)
 
 
 def is_replay(crew: Crew, incoming: IncomingMessage) -> bool:

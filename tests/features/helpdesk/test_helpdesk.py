@@ -176,3 +176,11 @@ async def test_a_post_is_offered_a_human_when_a_child_is_the_last_to_end(harness
 async def test_a_post_that_is_deleted_while_it_is_answered_is_offered_no_human(harness):
     await harness.delete(await harness.say("spam"))
     assert not harness.open_calls() and count_offers(harness) == 0
+
+
+async def test_a_question_that_is_too_old_to_answer_is_offered_a_human(harness):
+    question = IncomingMessage(id="1", place=CHANNEL, member=ANN, text="It fails", mentions_bot=True)
+    for _ in range(2):
+        harness.engine.handle_unreadable(question, "TOO OLD")
+    await harness.settle()
+    assert len(harness.posts("TOO OLD")) == count_offers(harness) == 1
