@@ -215,7 +215,7 @@ class Engine:
             deletion.note_message(self._crew, incoming.place.channel, incoming.id)
             if not incoming.member.bot:
                 self._crew.rate_limiter.reset_bot_turns(incoming.place.channel)
-            if is_command(self.commands, incoming.text):
+            if self._is_typed_command(incoming):
                 await self._typed.handle(incoming)
             else:
                 mentions = self._mentions.find(incoming.text, incoming.role_names)
@@ -230,7 +230,7 @@ class Engine:
         """
         incoming = replace(incoming, place=chat_history.filter_title(self._crew, incoming.place, incoming.member.id))
         crew, mentions = self._crew, self._mentions.find(incoming.text, incoming.role_names)
-        task, is_typed = self._find_task(incoming.text, incoming.role_names), is_command(self.commands, incoming.text)
+        task, is_typed = self._find_task(incoming.text, incoming.role_names), self._is_typed_command(incoming)
         was_handled = intake.was_handled(crew, incoming)
         if may_ask and was_handled:
             intake.submit_write(crew, incoming, partial(forward_edit, crew, incoming, task, is_command=is_typed))
@@ -238,6 +238,11 @@ class Engine:
         deletion.handle_edit(crew, incoming.id, edit, task)
         if may_ask and not was_handled and (incoming.mentions_bot or mentions.agents):
             await self.handle_message(incoming)
+
+    def _is_typed_command(self, incoming: IncomingMessage) -> bool:
+        """Whether a message is a command. What opens a help desk's forum post is a question, even one about `/help`."""
+        opens_post = incoming.id == incoming.place.channel and self.answers_unasked(incoming.place)
+        return not opens_post and is_command(self.commands, incoming.text)
 
     def _find_task(self, text: str, role_names: Mapping[str, str]) -> str:
         """Return a typed command's free text, or a message without the agents that lead it, or failing that all."""

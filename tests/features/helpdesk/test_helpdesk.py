@@ -184,3 +184,13 @@ async def test_a_question_that_is_too_old_to_answer_is_offered_a_human(harness):
         harness.engine.handle_unreadable(question, "TOO OLD")
     await harness.settle()
     assert len(harness.posts("TOO OLD")) == count_offers(harness) == 1
+
+
+async def test_a_forum_post_that_starts_like_a_command_is_a_question(harness):
+    text = "/new worlds are not generated"
+    post = IncomingMessage(id=POST.channel, place=POST, member=ANN, text=text, opens_thread=True)
+    await harness.engine.handle_message(post)
+    await harness.settle()
+    assert text in (await harness.answer("main", "FIRST")).text
+    await harness.say("/new", ANN, POST)
+    assert harness.posts("cleared the conversation")
