@@ -29,3 +29,15 @@ async def test_a_help_desk_answers_from_the_documents(crew, tmp_path):
     assert "handbook/proxy.md | Proxies\n" in crew.model.prompts[-1].everything
     await crew.click(crew.member, answer, "Ask a human")
     assert (await crew.sees("a human's help", post)).pinged == {role}
+
+
+async def test_a_later_message_of_a_posts_author_opens_no_ticket(crew):
+    post = crew.guild.add_thread(crew.forum, "Help", crew.member)
+    crew.discord["guilds"][crew.guild.id]["channels"] = {crew.forum: {"helpdesk": {"escalateTo": "77"}}, "*": {}}
+    await crew.start(main=main)
+    crew.say(crew.member, post, "It fails")
+    await crew.sees("NOTED", post)
+    await crew.command(crew.member, crew.general, "crew forget")
+    crew.say(crew.other, post, "Try this")
+    crew.say(crew.member, post, "Thanks")
+    await crew.once("NOTED", post)
