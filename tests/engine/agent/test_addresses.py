@@ -124,3 +124,10 @@ async def test_automation_is_refused_with_the_reason(harness, opened):
     await harness.settle()
     await harness.answer("coder", fetch())
     assert "automation cannot give" in harness.results("coder")[0] and not opened
+
+
+@pytest.mark.parametrize("after", ["，谢谢", "。", "）", "的内容"])
+async def test_an_address_in_chinese_prose_needs_no_space_after_it(harness, opened, after):
+    await harness.ask(f"请看https://given.test/docs{after}", MOD, STAFF)
+    await harness.answer("main", fetch("https://given.test/docs"))
+    assert opened == ["https://given.test/docs"]

@@ -11,7 +11,7 @@ from threadcrew.core.agent.tools import ToolContext
 from threadcrew.core.chat.people import AUTOMATION_ID, format_mention
 from threadcrew.core.chat.posts import Button, Post
 from threadcrew.core.errors import Forbidden, Refusal
-from threadcrew.core.formatting import code_block, inline_code
+from threadcrew.core.formatting import UNSPACED_LETTERS, code_block, inline_code
 from threadcrew.core.i18n import _
 from threadcrew.core.llm.parts import join_parts
 from threadcrew.core.llm.transcript import ToolCall
@@ -29,6 +29,9 @@ _WEB_TOOLS = ("web_fetch", "web_search")
 _PEOPLES_WORDS = (*MESSAGE_KINDS, "place")
 _ADDRESS = re.compile(r"[^/]*//(([^/?#]*)[^#]*)")  # what is sent, and in that the host
 _ADDRESS_IN_TEXT = re.compile(r"https?://\S*[\w/]", re.IGNORECASE)
+_UNSPACED = rf"{UNSPACED_LETTERS}\u3000-\u303f\uff00-\uff65"  # with their punctuation; such prose runs up to an address
+_START = rf"(?:(?<![\w.@-])|(?<=[{_UNSPACED}]))"
+_END = rf"(?=[.,;:!?*_'|]*(?:[\s)\]<>#\"`{_UNSPACED}]|$))"
 _MAX_IN_QUERY = 10
 _USUAL_REF = re.compile(r"(main|master|(pr|run)/[0-9]{1,9})?")
 _WHY = "This run has read words that not everyone may see, and no person, search or page gave that address."
@@ -83,7 +86,7 @@ async def _check_argument(crew: Crew, ctx: ToolContext, tool: str, arguments: di
 
 async def _was_given(crew: Crew, ctx: ToolContext, text: str) -> bool:
     """Whether a person, a search or a page gave this text whole, to this session or to another of its request."""
-    store, whole = crew.store, re.compile(rf"(?<![\w.@-]){re.escape(text)}/?(?=[.,;:!?*_'|]*(?:[\s)\]<>#\"`]|$))")
+    store, whole = crew.store, re.compile(f"{_START}{re.escape(text)}/?{_END}")
     for key in dict.fromkeys([ctx.session.key, *(run.session for run in store.runs.of_request(ctx.request.id))]):
         if session := store.sessions.get(key):
             texts = _list_outside_texts(store.transcript.window(session, ctx.run.member), text)
