@@ -20,3 +20,12 @@ async def test_forgetting_reaches_a_session_that_was_shown_a_schedules_confirmat
     await crew.command(crew.member, crew.general, "crew forget")
     await crew.quiet()
     assert "PRIVATE" not in str(crew.query("SELECT * FROM transcript"))
+
+
+async def test_a_schedule_starts_nothing_in_a_thread_that_has_been_locked(crew):
+    thread = crew.guild.add_thread(crew.general, "spam", crew.member)
+    await crew.start()
+    await crew.command(crew.member, thread, "schedule add", task="job", when="every 2 hours")
+    crew.update_thread(thread, locked=True, archived=True)
+    await crew.quiet()
+    assert "may not write" in (await crew.command(crew.member, crew.general, "schedule run", id="1")).text

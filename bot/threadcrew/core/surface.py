@@ -71,6 +71,7 @@ class ChannelInfo:
     topic: str = ""  # of a thread's channel too
     tags: tuple[str, ...] = ()
     forum: bool = False  # it holds posts, and no messages of its own
+    locked: bool = False  # a thread, in which only those who manage threads may write
     withheld: bool = False  # messages that do not mention the bot come without their words
 
 

@@ -34,14 +34,15 @@ class DiscordReader:
 
     async def fetch_info(self, place: Place) -> ChannelInfo:
         bot = self._bots[place.account]
-        channel, tags = bot.get_channel(int(place.parent or place.channel)), []
-        if place.kind is PlaceKind.FORUM_POST:
+        channel, thread = bot.get_channel(int(place.parent or place.channel)), None
+        if place.parent:
             async with _refuse_on_error():
-                post = bot.get_channel(int(place.channel)) or await bot.fetch_channel(int(place.channel))
-            tags = post.applied_tags if isinstance(post, discord.Thread) else []
+                found = bot.get_channel(int(place.channel)) or await bot.fetch_channel(int(place.channel))
+            thread = found if isinstance(found, discord.Thread) else None
         return ChannelInfo(
             topic=getattr(channel, "topic", None) or "",
-            tags=tuple(tag.name for tag in tags),
+            tags=tuple(tag.name for tag in thread.applied_tags) if thread else (),
+            locked=bool(thread and thread.locked),
             forum=isinstance(channel, discord.ForumChannel) and not place.parent,
             withheld=bool(place.guild) and not bot.app_info.has_content_intent,
         )

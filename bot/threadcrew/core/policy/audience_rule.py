@@ -124,8 +124,8 @@ class Audience:
         """Whether the member might see the place. Unknown membership of a private thread counts as yes."""
         return self._has_permissions(VIEW, member, roles, invited=member in self.invited or not self.all_invited_known)
 
-    def allows_writing(self, member: Member) -> bool:
-        needed = SEND_IN_THREADS if self.place.parent else SEND
+    def allows_writing(self, member: Member, *, is_locked: bool = False) -> bool:
+        needed = (SEND_IN_THREADS if self.place.parent else SEND) | (MANAGE_THREADS if is_locked else 0)
         return not member.timed_out and self._has_permissions(needed, member.id, member.roles, invited=True)
 
     def _has_permissions(

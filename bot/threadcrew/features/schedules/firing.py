@@ -18,6 +18,7 @@ from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.language import use_language_of
 from threadcrew.engine.policy import admission
+from threadcrew.engine.policy.audience import describe_place
 from threadcrew.engine.posts import audit_log
 from threadcrew.engine.runs import spawn
 from threadcrew.engine.text.prompt_text import format_time
@@ -55,7 +56,7 @@ async def fetch_place(crew: Crew, job: Job) -> OwnerState:
 
 
 async def fetch_owner_state(crew: Crew, job: Job) -> OwnerState:
-    """Fetch the job's place, its owner and their rights there. Raises `TryAgain`."""
+    """Fetch the job's place, its owner and their rights there. Raises `TryAgain` or `Refusal`."""
     directory, account = crew.surface.directory, job.place.account
     if job.name:
         operator = spawn.make_automation_member("the operator", JOB_PREFIX + job.name)
@@ -67,9 +68,9 @@ async def fetch_owner_state(crew: Crew, job: Job) -> OwnerState:
         return OwnerState(place, member)
     if audience.is_private_thread:
         audience = await directory.fetch_invited(audience, member.id)
-    return OwnerState(
-        place, member, audience.may_be_visible_to(member.id, member.roles), audience.allows_writing(member)
-    )
+    is_locked = bool(place.parent) and (await describe_place(crew, place)).locked
+    may_write = audience.allows_writing(member, is_locked=is_locked)
+    return OwnerState(place, member, audience.may_be_visible_to(member.id, member.roles), may_write)
 
 
 def fire_job(crew: Crew, job: Job, owner: OwnerState, now: float, *, late: bool) -> None:
