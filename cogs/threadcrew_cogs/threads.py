@@ -1,4 +1,4 @@
-"""Tells the engine when a thread is opened or locked, a thread or channel is deleted, or a member is banned."""
+"""Tells the engine when a thread is opened, renamed or locked, a place is deleted, or a member is banned."""
 
 import logging
 
@@ -44,6 +44,11 @@ class ThreadEvents(commands.Cog):
     @commands.Cog.listener()
     async def on_thread_create(self, thread: discord.Thread) -> None:
         _report_new_thread(self._bot, thread)
+
+    @commands.Cog.listener()
+    async def on_thread_update(self, before: discord.Thread, after: discord.Thread) -> None:
+        if before.name != after.name and after.owner_id != self._bot.user_id:
+            self._engine.handle_thread_renamed(str(after.id), after.name)
 
     # Raw events, because archived threads are not in discord.py's cache.
     @commands.Cog.listener()

@@ -77,3 +77,16 @@ async def test_a_search_shows_no_title_of_a_forgotten_members_post(crew):
     await crew.command(crew.member, crew.general, "crew forget")
     prompt = await ask(crew)
     assert prompt.count("we chose sqlite") == 2 and "SLIP-TITLE" not in prompt
+
+
+async def test_a_thread_that_is_renamed_loses_its_old_title(crew):
+    post = crew.guild.add_thread(crew.forum, "SLIP-TITLE", crew.member)
+    await crew.start(main=lambda _: "ok")
+    crew.ask(crew.member, post, "hello")
+    await crew.once("ok", post)
+    crew.state.channel(post)["name"] = "NEW-TITLE"
+    crew.update_thread(post)
+    await crew.quiet()
+    crew.ask(crew.other, post, "and now?")
+    prompt = (await crew.calls("main", 2))[1].everything
+    assert "NEW-TITLE" in prompt and "SLIP-" not in prompt + str(crew.query("SELECT place FROM requests"))

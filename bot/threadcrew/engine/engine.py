@@ -351,6 +351,10 @@ class Engine:
         if how == "deleted":
             deletion.erase_channel(self._crew, channel)
 
+    def handle_thread_renamed(self, thread: str, name: str) -> None:
+        """Erase the old title of a member's thread."""
+        deletion.handle_thread_renamed(self._crew, thread, name)
+
     def handle_channel_deleted(self, guild: str, channel: str) -> None:
         """Stop the work in a deleted channel, and in its threads, and erase their words."""
         removal.handle_channel_deleted(self._crew, guild, channel)

@@ -208,8 +208,9 @@ class Eraser:
         return bool(self._blank_posts(f"id IN (SELECT id FROM posts WHERE {spent} LIMIT ?)", BATCH_ROWS))
 
     def rename_thread(self, thread: str, name: str) -> None:
-        """Replace a thread's name wherever its place is stored."""
+        """Replace a thread's name wherever its place is stored with one."""
         there = "json_extract(place, '$.channel') = ? AND json_extract(place, '$.parent') IS NOT NULL"
+        there += " AND json_extract(place, '$.name') IS NOT NULL"
         for table in ("requests", "sessions"):
             self._db.execute_bulk(
                 f"UPDATE {table} SET place = json_set(place, '$.name', ?) WHERE {there}", (name, thread)

@@ -61,6 +61,12 @@ def handle_edit(crew: Crew, message: str, edit: Edit, task: str) -> None:
         _submit(crew, write)
 
 
+def handle_thread_renamed(crew: Crew, thread: str, name: str) -> None:
+    """Erase a thread's old title, as an edit does a message's old text."""
+    crew.store.sources.note(Selection.of_id(format_source_id("place", thread)))
+    _submit(crew, partial(erase_thread_name, crew, thread, name))
+
+
 def erase_channel(crew: Crew, channel: str) -> None:
     """Erase the words of a deleted channel or thread. A channel's threads go with it."""
 
