@@ -49,6 +49,20 @@ class InteractionEvents(commands.Cog):
             await self._server_commands.update(guild_id)
 
     @commands.Cog.listener()
+    async def on_raw_message_delete(self, event: discord.RawMessageDeleteEvent) -> None:
+        self._forms.discard(event.message_id)
+
+    @commands.Cog.listener()
+    async def on_raw_bulk_message_delete(self, event: discord.RawBulkMessageDeleteEvent) -> None:
+        for message in event.message_ids:
+            self._forms.discard(message)
+
+    @commands.Cog.listener()
+    async def on_raw_message_edit(self, event: discord.RawMessageUpdateEvent) -> None:
+        if edited_at := event.message.edited_at:
+            self._forms.discard(event.message_id, edited_at)
+
+    @commands.Cog.listener()
     async def on_interaction(self, interaction: Interaction) -> None:
         data = cast(dict[str, Any], interaction.data or {})
         submitted = interaction.type is discord.InteractionType.modal_submit

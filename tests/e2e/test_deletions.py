@@ -90,3 +90,18 @@ async def test_a_thread_that_is_renamed_loses_its_old_title(crew):
     crew.ask(crew.other, post, "and now?")
     prompt = (await crew.calls("main", 2))[1].everything
     assert "NEW-TITLE" in prompt and "SLIP-" not in prompt + str(crew.query("SELECT place FROM requests"))
+
+
+async def test_a_menus_form_keeps_no_message_that_is_deleted_or_edited_while_it_is_open(crew):
+    await crew.start(main=lambda _: "ANSWER")
+    texts = "SLIP-DELETED", "SLIP-PURGED", "SLIP-EDITED", "KEPT"
+    deleted, purged, edited, linked = posts = [crew.say(crew.other, crew.general, text) for text in texts]
+    forms = [await crew.menu(crew.member, post, "Ask an agent") for post in posts]
+    crew.delete(deleted)
+    crew.delete_in_bulk(purged)
+    crew.edit(edited, "mended")
+    crew.add_preview(linked, "PREVIEW")
+    replies = [await crew.submit(form, "what?") for form in forms]
+    await crew.once("ANSWER")
+    assert ["nothing was done" in reply.text for reply in replies] == [True, True, True, False]
+    assert "SLIP-" not in crew.model.prompts[0].everything

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import datetime
 from inspect import Parameter
 from inspect import Signature as Parameters
 from typing import Any, Literal
@@ -19,7 +20,7 @@ from .interactions import Interaction, get_place_and_member, refuse_if_not_allow
 _MENU_FORM_PREFIX = "crew-form:"
 _MOST_WAITING = 200
 _FIELD_UNITS = 4000  # the most that a text input takes
-_FORM_EXPIRED = N_("That form is too old, so nothing was done. Pick the message again.")
+_FORM_EXPIRED = N_("That form is too old or its message has changed, so nothing was done. Pick the message again.")
 
 _OPTION_TYPES: dict[str, Any] = {
     "word": str,
@@ -70,6 +71,14 @@ class Forms:
                 del self._waiting[next(iter(self._waiting))]
         values = await interaction.client.engine.prefill_form(*await get_place_and_member(interaction), command)
         await interaction.response.send_modal(_build_modal(form, custom_id, values, str(interaction.locale)))
+
+    def discard(self, message: int, edited_at: datetime | None = None) -> None:
+        """Give up the forms about a message that is deleted, or those that were open when it was edited."""
+        for custom_id, (__, command) in list(self._waiting.items()):
+            if command.message and command.message.id == str(message):
+                opened_at = discord.utils.snowflake_time(int(custom_id.removeprefix(_MENU_FORM_PREFIX)))
+                if edited_at is None or edited_at >= opened_at:  # a pin or a preview comes with the last edit's time
+                    del self._waiting[custom_id]
 
     async def submit_for_menu(self, interaction: Interaction, data: dict[str, Any]) -> None:
         """Run the command of a form that a message menu opened."""
