@@ -1,5 +1,6 @@
-"""With several accounts, a server shows `/crew` once."""
+"""With several accounts, a server shows `/crew` once, and has one log channel."""
 
+from tests.rig import Failure
 from tests.rig.permissions import BOT
 
 SERVERS, DMS = 0, 1
@@ -47,3 +48,16 @@ async def test_an_account_that_is_left_alone_offers_crew_once(crew):
     await crew.start()
     await crew.until(lambda: crew.rest.command(first, "subagents"))
     assert not crew.rest.commands[first, crew.guild.id] and list_offering(crew, crew.guild, first) == [first]
+
+
+async def test_the_log_channel_is_written_by_an_account_that_can_post_there(crew):
+    second, token = crew.add_bot("second")
+    crew.discord["accounts"] = {"default": {"token": crew.discord.pop("token")}, "second": {"token": token}}
+    for channel in (crew.staff, crew.dev):
+        crew.overwrite(channel, crew.guild.id, deny=["view_channel"])
+    crew.overwrite(crew.staff, crew.bot, allow=["view_channel"])
+    await crew.start(main=lambda _: Failure(400))
+    await crew.command(crew.moderator, crew.general, "crew log", channel=crew.staff)
+    assert "cannot post" in (await crew.command(crew.moderator, crew.general, "crew log", channel=crew.dev)).text
+    crew.say(crew.member, crew.general, f"<@{second}> hello")
+    await crew.sees("failed for", crew.staff)

@@ -261,6 +261,10 @@ def handle_limit(ctx: Invocation) -> Reply:
 )
 def handle_log_channel(ctx: Invocation) -> Reply:
     channel = None if ctx.command.switch("off") else ctx.command.text("channel") or ctx.place.channel
+    if channel and not audit_log.find_writer(ctx.crew, ctx.place, channel):
+        raise Refusal(
+            _("The bot cannot post in <#{channel}>: it is a forum, or the bot may not send there.", channel=channel)
+        )
     _change_server(ctx, log_channel=channel)
     return _log_and_reply(
         ctx,

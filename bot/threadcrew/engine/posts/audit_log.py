@@ -42,9 +42,23 @@ def record(crew: Crew, place: Place, text: str, *about: Run) -> None:
         subtext = wording.format_subtext(
             _("in <#{channel}>", channel=place.channel), *(f"`{run.id}`" for run in about[:MAX_NAMED])
         )
-        crew.outbox.post(
-            place, Post(f"{localize(text)}\n{subtext}", only_in_guild=place.guild), sources=BOT, channel=channel
-        )
+        post = Post(f"{localize(text)}\n{subtext}", only_in_guild=place.guild)
+        account = find_writer(crew, place, channel) or place.account
+        crew.outbox.post(replace(place, account=account), post, sources=BOT, channel=channel)
+
+
+def find_writer(crew: Crew, place: Place, channel: str) -> str | None:
+    """Return an account that can post in a channel of the place's server, its own if possible.
+
+    A private channel often lets in only one. That none can is said only of a channel that the surface knows.
+    """
+    directory, is_known = crew.surface.directory, False
+    for account in dict.fromkeys([place.account, *crew.settings.accounts]):
+        if directory.get_guild(there := Place(account=account, channel=channel)):
+            is_known = True
+            if directory.can_post(there):
+                return account
+    return None if is_known else place.account
 
 
 def tally(crew: Crew, place: Place | None, what: str, *about: Run, member: str = "", line: str = "") -> None:
@@ -115,4 +129,5 @@ def notify_moderators(crew: Crew, text: str) -> None:
             places[server.log_channel] = Place(account=account, channel=server.log_channel, guild=server.guild)
     with crew.store.transaction():
         for place in places.values():
-            crew.outbox.post(place, Post(text), sources=BOT)
+            account = find_writer(crew, place, place.channel) or place.account
+            crew.outbox.post(replace(place, account=account), Post(text), sources=BOT)
