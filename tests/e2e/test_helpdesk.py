@@ -41,3 +41,21 @@ async def test_a_later_message_of_a_posts_author_opens_no_ticket(crew):
     crew.say(crew.other, post, "Try this")
     crew.say(crew.member, post, "Thanks")
     await crew.once("NOTED", post)
+
+
+async def test_of_several_accounts_the_one_that_is_bound_to_a_desk_answers_there_if_it_can(crew):
+    second, token = crew.add_bot("second")
+    crew.discord["accounts"] = {"default": {"token": crew.discord.pop("token")}, "second": {"token": token}}
+    desks = crew.general, crew.dev, crew.staff
+    crew.discord["guilds"][crew.guild.id]["channels"] = {desk: {"helpdesk": {"escalateTo": "77"}} for desk in desks}
+    crew.config["bindings"] = [
+        {"agentId": "reviewer", "match": {"accountId": "second", "peer": {"kind": "channel", "id": desk}}}
+        for desk in desks[1:]
+    ]
+    crew.overwrite(crew.staff, second, deny=["send_messages"])
+    await crew.start(main=main, reviewer=main)
+    for desk, account in zip(desks, ("crew", "second", "crew"), strict=True):
+        for count in (1, 2):
+            crew.say(crew.member, desk, "Why?")
+            await crew.until(lambda desk=desk, count=count: len(crew.shown("NOTED", desk)) == count)
+        assert [post.author for post in crew.shown("NOTED", desk)] == [account] * 2

@@ -89,7 +89,7 @@ async def serve_metrics(port: int, engine: Engine, service: DiscordService) -> A
 
 
 def _gateway_states(engine: Engine, service: DiscordService) -> dict[str, bool]:
-    connected = {bot.account for bot in service.bots if bot.ws and bot.ws.open and bot.ws.session_id}
+    connected = {bot.account for bot in service.bots if bot.is_connected}
     return {account: account in connected for account in engine.settings.accounts}
 
 

@@ -128,6 +128,23 @@ class CrewBot(commands.Bot):
         assert self.user
         return self.user.id
 
+    @property
+    def is_connected(self) -> bool:
+        return bool(self.ws and self.ws.open and self.ws.session_id)
+
+    def can_answer_unasked_in(self, place: Place) -> bool:
+        """Whether the account is sure to get the words of each message in a server's place, and can reply there."""
+        channel = self.get_channel(int(place.parent or place.channel))
+        if not (
+            self.is_connected and self.app_info.has_content_intent and isinstance(channel, discord.abc.GuildChannel)
+        ):
+            return False
+        if place.kind is PlaceKind.PRIVATE_THREAD:  # it may have been removed, which the cache does not show
+            return False
+        granted = channel.permissions_for(channel.guild.me)
+        may_send = granted.send_messages_in_threads if place.parent else granted.send_messages
+        return granted.view_channel and granted.read_message_history and may_send
+
     def is_own_message(self, message: discord.Message) -> bool:
         """Whether the bot wrote a message, as itself or through one of its webhooks."""
         by_webhook = message.webhook_id is not None and message.application_id == self.application_id

@@ -272,9 +272,22 @@ class MessageListener:
         return message.type in message_parser.USER_MESSAGE_TYPES and not self._bot.is_own_message(message)
 
     async def _pass_to_engine(self, message: discord.Message, incoming: IncomingMessage) -> None:
+        if len(self._bot.siblings) > 1 and await self._is_left_to_sibling(message, incoming):
+            return
         if message_parser.is_content_hidden(self._bot, message):
             self._engine.handle_unreadable(incoming, _describe_no_content(f"<@{self._bot.user_id}>"))
         await self._engine.handle_message(incoming)
+
+    async def _is_left_to_sibling(self, message: discord.Message, incoming: IncomingMessage) -> bool:
+        """Whether another account takes a message that names none. In a race, agents would take turns in one post."""
+        if message.guild is None or incoming.addresses_bot or incoming.member.bot:
+            return False
+        channel, views = message.channel, []
+        for bot in self._bot.siblings:
+            if bot.can_answer_unasked_in(incoming.place):
+                place = await bot.get_place(channel.id, message.guild.id, channel)
+                views.append((place, replace(incoming.member, owner=incoming.member.id in bot.app_info.owners)))
+        return self._engine.is_left_to_another(incoming, views)
 
     async def _parse(
         self, message: discord.Message, author: discord.Member | discord.User, previous: str = ""

@@ -271,6 +271,12 @@ class Engine:
         is_owners = bound is not None and bound.owner == incoming.member.id and not incoming.mentions_others
         return is_owners or bool(self._mentions.find(incoming.text, incoming.role_names).agents)
 
+    def is_left_to_another(self, incoming: IncomingMessage, views: Sequence[tuple[Place, Member]]) -> bool:
+        """Whether a message that names no account is another's. `views` are of the accounts that can answer it."""
+        if self._is_typed_command(incoming):
+            return False  # a stop goes to whichever is quickest
+        return intake.choose_unasked_account(self._crew, views) not in (None, incoming.place.account)
+
     def handle_unreadable(self, incoming: IncomingMessage, why: str) -> None:
         """Handle a message that is withheld or too old. Whoever plainly meant it for an agent is told `why`."""
         intake.submit_write(self._crew, incoming, partial(intake.handle_unreadable, self._crew, incoming, why))

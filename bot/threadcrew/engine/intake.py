@@ -6,7 +6,7 @@ from functools import partial
 
 from threadcrew.config.sections.discord import Account
 from threadcrew.core.chat.incoming import IncomingMessage, SpawnOptions
-from threadcrew.core.chat.people import Place
+from threadcrew.core.chat.people import Member, Place
 from threadcrew.core.chat.posts import Post, Purpose, Quote
 from threadcrew.core.errors import Forbidden, Refusal, Unavailable, WriteFailed
 from threadcrew.core.formatting import truncate
@@ -80,6 +80,22 @@ def _report_unanswered(crew: Crew, incoming: IncomingMessage, watchers: list[Fea
 def list_watchers(crew: Crew, place: Place) -> list[Feature]:
     """List the features that decide which messages are answered in this place."""
     return [feature for feature in crew.features if feature.watches and call_hook(feature.watches, crew, place)]
+
+
+def choose_unasked_account(crew: Crew, views: Sequence[tuple[Place, Member]]) -> str | None:
+    """Of the accounts that have these views of one message, return the one that takes it if it mentions nobody.
+
+    That is the one with the most specific binding there, and then the default one. None if each needs a mention, or
+    the place is a child's thread, which has its account.
+    """
+    ranked = []
+    for place, member in views:
+        permit = permissions.get_permit(crew, place, member)
+        if permit.grant and (not permit.grant.require_mention or list_watchers(crew, place)):
+            if threads.find_bound_session(crew, place):
+                return None
+            ranked.append((permit.route.rank, place.account != crew.settings.default_account, place.account))
+    return min(ranked)[-1] if ranked else None
 
 
 def route_message(crew: Crew, incoming: IncomingMessage, mentions: Mentions) -> None:

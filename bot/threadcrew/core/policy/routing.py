@@ -33,6 +33,7 @@ class Route:
     agent: Agent
     why: str
     binding: int | None = None  # its position
+    rank: int = len(_MATCH_REASONS)  # how specific that is, from 0 for the most specific
 
 
 def find_route(settings: Settings, place: Place, member: Member) -> Route:
@@ -48,7 +49,7 @@ def find_route(settings: Settings, place: Place, member: Member) -> Route:
     if not matches:
         return Route(settings.agents[settings.default_agent], _("it is the default agent"))
     rank, position, agent = min(matches)
-    return Route(settings.agents[agent], _MATCH_REASONS[rank], position)
+    return Route(settings.agents[agent], _MATCH_REASONS[rank], position, rank)
 
 
 def _rank_match(match: Match, default_account: str, place: Place, member: Member) -> int | None:
