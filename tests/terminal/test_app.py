@@ -11,7 +11,7 @@ from threadcrew.core.i18n import use_locale
 from threadcrew.terminal.app import CrewApp
 from threadcrew.terminal.demo import ScriptedModels
 from threadcrew.terminal.markdown import render_markdown
-from threadcrew.terminal.plain_text import PlainPrinter
+from threadcrew.terminal.plain_text import PlainPrinter, submit_lines
 from threadcrew.terminal.scrollback import MessageKind, RoomMessage
 from threadcrew.terminal.widgets import PostButton
 
@@ -95,6 +95,20 @@ def test_without_a_terminal_the_demo_plays_as_text_and_leaves_nothing(tmp_path):
     assert all(words in done.stdout for words in ("scripted", "for each account", "killed", "where we stand"))
     assert "Remembered: Uses Windows" in done.stdout and "admin.exe" in done.stdout and "accounts.md" in done.stdout
     assert "textual" not in done.stderr and not list(tmp_path.iterdir())
+
+
+async def test_a_plain_chat_ends_when_its_reader_has_gone(tmp_path, monkeypatch):
+    def write(text):
+        if "hello" not in text:
+            raise BrokenPipeError
+
+    async def chat():
+        async with open_terminal_chat(demo_settings(tmp_path), ScriptedModels(pace=0), plain=True) as user:
+            await submit_lines(user, ["hello"])
+
+    monkeypatch.setattr("click.echo", write)
+    with pytest.raises(BrokenPipeError):
+        await asyncio.wait_for(chat(), 30)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from threadcrew.core.i18n import ENGLISH, _, use_locale
 from threadcrew.core.llm.models import Models
 from threadcrew.terminal.demo import HANDBOOK, MODEL, SUGGESTIONS, ScriptedModels, play_tour
 from threadcrew.terminal.plain_text import PlainPrinter, submit_lines
-from threadcrew.terminal.scrollback import persist_scrollback
+from threadcrew.terminal.scrollback import Scrollback, persist_scrollback
 from threadcrew.terminal.surface import TerminalSurface, terminal_settings
 from threadcrew.terminal.user import TerminalUser
 
@@ -64,10 +64,36 @@ async def open_terminal_chat(
         with nullcontext() if plain else _redirect_stderr(settings.home / "log"):
             engine.start()  # nothing is posted before the next await, by when the scrollback is restored
             with persist_scrollback(surface.scrollback, settings, engine.retention_cutoff()):
-                user = TerminalUser(engine, surface)
-                if plain:
-                    PlainPrinter(surface.scrollback, click.echo)
-                yield user
+                async with _print_as_text(surface.scrollback) if plain else nullcontext():
+                    yield TerminalUser(engine, surface)
+
+
+@asynccontextmanager
+async def _print_as_text(scrollback: Scrollback) -> AsyncIterator[None]:
+    """Print what is posted. If a write fails, as after `| head`, end the block with its error.
+
+    Left to the engine, that error would be an outage, and the post would be tried again for ever.
+    """
+    failures: list[OSError] = []
+
+    def write(text: str) -> None:
+        try:
+            click.echo(text)
+        except OSError as error:
+            if not failures:
+                deadline.reschedule(0)
+            failures.append(error)
+
+    try:
+        async with asyncio.timeout(None) as deadline:
+            printer = PlainPrinter(scrollback, write)
+            try:
+                yield
+            finally:
+                printer.close()
+    finally:
+        if failures:
+            raise failures[0]
 
 
 async def _chat_session(settings: Settings, lines: list[str] | None) -> None:

@@ -25,6 +25,9 @@ class PlainPrinter:
         self._printed = {key: entry.text for room in scrollback.rooms.values() for key, entry in room.entries.items()}
         scrollback.watchers.append(self._print_changes)
 
+    def close(self) -> None:
+        self._scrollback.watchers.remove(self._print_changes)
+
     def _print_changes(self, room: Room) -> None:
         for entry in room.entries.values():
             if entry.kind is not MessageKind.DRAFT and (before := self._printed.get(entry.id)) != entry.text:
