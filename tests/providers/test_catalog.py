@@ -144,3 +144,11 @@ def test_preloading_loads_only_what_the_models_need(pytestconfig):
     output = subprocess.check_output([sys.executable, "-c", PRELOAD_SCRIPT], cwd=pytestconfig.rootpath, text=True)
     chat, reloaded, responses = output.splitlines()
     assert chat == reloaded == "[]" and "'openai'" in responses and "anthropic" not in responses
+
+
+@pytest.mark.parametrize("model", ["claude-sonnet-4-5", "unheard-of"])
+def test_a_guessed_price_is_logged_once_for_all_agents(caplog, model):
+    gateway = provider("https://gateway.example.com/v1")
+    for own in ("one", "two"):
+        assert find_endpoint(agent_with(f"guessed/{own}", guessed=gateway), f"guessed/{model}").traits.priced
+    assert len(caplog.records) == 1

@@ -3,7 +3,7 @@
 import logging
 import re
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from threadcrew.config.sections.models import Cost, ModelSpec, Params, Provider
 from threadcrew.core.llm.models import LEAN_WINDOW, ModelTraits, Usage
@@ -82,10 +82,7 @@ class Endpoint:
         if listing is None and self.is_openrouter and not self.spec.id.endswith(":free"):
             listing = find_listing(self.provider.base_url, self.spec.id.partition(":")[0])  # `:nitro` and the like
         if listing and not listing.direct:
-            log.warning(
-                "%s is counted at %s's price for %s. If it costs something else, give it a `cost` in the config.",
-                *(self.name, listing.seller, listing.model.id),
-            )
+            _warn_of_guess(f"{self.name} is counted at {listing.seller}'s price for {listing.model.id}")
         return listing
 
     @cached_property
@@ -97,7 +94,7 @@ class Endpoint:
             return None if self.spec.id.endswith(":free") else _ROUTER_DEFAULT_COST
         if self.provider.is_local:
             return None
-        log.warning("%s. If it costs something else, give it a `cost` in the config.", self.describe_unknown_cost())
+        _warn_of_guess(self.describe_unknown_cost())
         return UNKNOWN_COST
 
     def describe_unknown_cost(self) -> str:
@@ -160,3 +157,9 @@ class Endpoint:
             at_one_dollar = configured_usd(Cost(input=1, output=5, cache_read=0.1), tokens)
             price = min(tokens.usd / at_one_dollar, _MAX_LEARNED_INPUT_PRICE)
             self._learned_cost = Cost(input=price, output=5 * price)
+
+
+@lru_cache(maxsize=256)
+def _warn_of_guess(price: str) -> None:
+    """Log a guessed price once, though each agent has an endpoint of its own."""
+    log.warning("%s. If it costs something else, give it a `cost` in the config.", price)
