@@ -78,7 +78,8 @@ async def test_a_backup_restores_the_state_and_names_what_it_left_out(command, h
     assert code == 0 and (tmp_path / "b.tar.gz").stat().st_mode & 0o777 == 0o600
     assert all(name in output.partition("Left out")[2] for name in (".env", "working dir", "notes.txt", "agents/link"))
     new = new_home()
-    assert (await command("restore", "b.tar.gz"))[0] == 0
+    code, output = await command("restore", "b.tar.gz")
+    assert code == 0 and f"THREADCREW_HOME={new}" in output and "init --systemd" in output
     assert files_in(new) == {*SAVED, "threadcrew.db"} and new.stat().st_mode & 0o077 == 0
     assert all((new / name).read_text() == text for name, text in SAVED.items())
     assert (new / "agents/助手/workspace/skills/a/run.sh").stat().st_mode & 0o777 == 0o700

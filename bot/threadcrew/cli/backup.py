@@ -75,6 +75,9 @@ def restore(file: Path, old_home: Path | None) -> None:
         for line in _carry_over(old_home or made_in, home):
             click.echo(escape_controls(line))
     click.echo("Put your .env in the current folder, then run `threadcrew doctor`.")
+    if home != made_in:
+        click.echo(escape_controls(f"The bot uses this home only with THREADCREW_HOME={home}, so set that in .env."))
+        click.echo("A systemd unit names its own home: disable the old one, and run `threadcrew init --systemd`.")
 
 
 def _carry_over(old_home: Path | None, home: Path) -> Iterator[str]:
