@@ -60,3 +60,9 @@ async def test_a_rate_limit_asks_for_the_wait_that_github_wants(tmp_path, header
                 "a", "main", "T", "B"
             )
     assert getattr(refusal.value, "wait_seconds", None) == wait
+
+
+async def test_a_forge_of_another_kind_is_not_blamed_on_the_token(tmp_path):
+    async with GitHub(tmp_path / "served").serving() as hub:
+        with pytest.raises(Refusal, match=r"publish\.forge"):
+            await ForgeClient(URL(hub.url("private")), Publish(token=TOKEN)).open_draft("a", "main", "T", "B")

@@ -88,6 +88,8 @@ class ForgeClient:
         answer = _parse_json(text.replace(self._token, "***"))
         if status in (200, 201):
             return answer
+        if status == 404 and not answer:  # a forge's API refuses in JSON, so this address has none
+            raise _no_pull_request()
         said = _extract_error(answer)
         message = _("{host} answered {status}: {error}", host=url.host, status=status, error=inline_code(said, 300))
         if status == 429 or (status == 403 and ("rate limit" in said.lower() or "Retry-After" in response.headers)):
@@ -136,4 +138,8 @@ def _parse_pull_request(answer: Any) -> PullRequest:
     match answer:
         case {"number": int(number), "html_url": str(url), "state": state} if re.fullmatch(r"https?://[^\s<>]+", url):
             return PullRequest(number, url, open=state == "open")
-    raise Refusal(_("The answer was no pull request. The operator should check `url` and `publish.forge`."))
+    raise _no_pull_request()
+
+
+def _no_pull_request() -> Refusal:
+    return Refusal(_("The answer was no pull request. The operator should check `url` and `publish.forge`."))
