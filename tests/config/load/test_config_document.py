@@ -42,7 +42,7 @@ def test_only_a_comment_is_dropped_as_one():
         ("{a: [1,\n", "f:2:1: the file ends too early"),
         ("// only this\n", "f:2:1: the file ends too early"),
         ("{\n# note\n}", "f:2:1: comments start with //"),
-        ("{a: [{b: 1,\n'b': 2}]}", "f:2: a[0].b: is given twice"),
+        ("{a: [{b: 1,\n'b': 2}]}", "f:2: a[0].b: is given twice. Merge it with the one on line 1"),
         ('{a: "C:\\users"}', "a lone backslash"),
         (" \n", "f: is empty"),
         ("{} {}", "f:1:4:"),

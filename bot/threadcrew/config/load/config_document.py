@@ -111,7 +111,8 @@ def _build_objects(value: Any, key: KeyPath, file: Path, lines: Iterator[int]) -
     table = JsonObject()
     for raw, item in value:
         if (name := _join_surrogates(raw)) in table:
-            raise ConfigError(f"{file}:{next(lines, 0)}: {format_key((*key, name))}: is given twice.")
+            remedy = f"Merge it with the one on line {table.lines[name]}."
+            raise ConfigError(f"{file}:{next(lines, 0)}: {format_key((*key, name))}: is given twice. {remedy}")
         table.files[name], table.lines[name] = file, next(lines, 0)
         table[name] = _build_objects(item, (*key, name), file, lines)
     return table
