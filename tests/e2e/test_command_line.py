@@ -54,3 +54,10 @@ async def test_runs_are_listed_while_the_bot_runs_and_a_second_bot_is_refused(cr
     assert run["requesterSessionKey"] == run["controllerSessionKey"] == f"agent:main:discord:channel:{crew.general}"
     assert (await crew.cli("run", "--config", "threadcrew.json5"))[0] != 0
     assert (crew.home / "data").stat().st_mode & 0o077 == 0
+
+
+async def test_a_worker_misses_a_repositorys_token_but_not_the_one_that_publishes(crew):
+    shop = {"url": "https://example.com/a/shop.git", "token": "${READ}", "publish": {"token": "${WRITE}"}}
+    (crew.home / "worker.json5").write_text(json.dumps({"repos": {"shop": shop}}))
+    _, output = await crew.cli("worker", "--config", "worker.json5")
+    assert "${READ} is not set" in output and "publish" not in output and "needs `workers" in output

@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import importlib.util
 import itertools
+import logging
 import os
 import re
 import signal
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 RECONNECT_SECONDS = 5
 STOP_SECONDS = 4
 
+log = logging.getLogger(__name__)
+
 
 @click.command()
 @config_option
@@ -49,6 +52,9 @@ def worker(config: Path | None, capacity: int) -> None:
         loaded = load_config(config, read_environment(), need_token=False, need_model=False)
         settings = loaded.settings
         start_logging(loaded.secrets)
+        for note in loaded.notes:
+            if note.key in (f"repos.{name}.token" for name in settings.repos):  # the only secrets for its calls
+                log.warning("%s", note)
         if not (temporal := settings.workers.temporal):
             raise CommandError(
                 'The config needs `workers: {temporal: {address: "host:7233"}}`, as the bot\'s.', EXIT_NO_RESTART

@@ -118,6 +118,8 @@ class _Preprocessor:
                 self.report_unknown_key(section_type, (*key, name), value)
             elif value is not None and (result := self.prepare_value(value, known[name], (*key, name))) is not _OMITTED:
                 data[name] = result
+            elif value is not None and _is_required_secret(section_type, name):
+                data[name] = "${UNSET}"  # its variable has been reported, and a command that goes on does not use it
         return data
 
     def report_unknown_key(self, section_type: type[Section], key: KeyPath, value: Any) -> None:
@@ -191,6 +193,10 @@ class _Preprocessor:
             context.missing[name] = f"{name}, which {self.document.file_prefix(key)}{format_key(key)} uses"
         else:
             self.add_error(key, f"{message} {remedy}")
+
+
+def _is_required_secret(section_type: type[Section], name: str) -> bool:
+    return accepted_types(section_keys(section_type)[name]).keys() == {SecretStr}
 
 
 def _suggest_key(name: str, section_type: type[Section]) -> str:
