@@ -120,6 +120,7 @@ async def test_one_failure_hides_no_other_and_shows_no_secret(crew, doctor, dead
     causes = ("not UTF-8", "refuses the token", "cannot be reached", "Temporal", "docs", "reviewer", "newer")
     assert all(cause in text and "→" in text for cause, text in zip(causes, findings_of(output, "error"), strict=True))
     assert code == 1 and "a-stale-token" not in output and "rig-key" not in output
+    assert f"{dead_address}: Connection refused" in output
 
 
 async def test_each_agents_own_key_is_tried_and_models_are_looked_up(crew, doctor):
@@ -163,6 +164,27 @@ async def test_offline_needs_no_secrets_and_lists_the_notes(crew, doctor):
     code, output = await doctor()
     (missing,) = findings_of(output, "error")
     assert code == 1 and "DISCORD_BOT_TOKEN" in missing and "rig/main has a price" in output
+
+
+async def test_offline_names_the_unset_variable_of_a_required_secret(crew, doctor):
+    crew.config["repos"] = {"shop": {"url": "https://example.com/a/shop.git", "publish": {"token": "${SHOP_TOKEN}"}}}
+    code, output = await doctor("--offline")
+    assert code == 0 and "repos.shop.publish.token: ${SHOP_TOKEN} is not set" in findings_of(output, "note")[0]
+    code, output = await doctor()
+    assert code == 1 and "${SHOP_TOKEN} is not set" in findings_of(output, "error")[0]
+
+
+@pytest.mark.parametrize(("role", "says"), [("ROLE_ID", '"ROLE_ID" is not an id'), ("17", "has no role 17")])
+async def test_a_help_desk_that_would_call_nobody_is_a_warning(crew, doctor, role, says):
+    crew.discord["guilds"][crew.guild.id]["channels"] = {crew.forum: {"helpdesk": {"escalateTo": role}}}
+    assert says in " ".join(findings_of((await doctor())[1], "warning"))
+
+
+async def test_a_schema_from_another_version_is_noted(crew, command, doctor):
+    await command("init")
+    assert "schema" not in " ".join(findings_of((await doctor())[1], "note"))
+    (crew.home / "data/threadcrew.schema.json").write_text("{}")
+    assert "schema.json is another version's" in " ".join(findings_of((await doctor())[1], "note"))
 
 
 async def test_a_tier_that_names_no_real_role_or_leaves_an_agent_no_model_is_a_warning(crew, doctor):

@@ -85,7 +85,7 @@ class AcpProcess:
                     "The external agent cannot start: its command {name} was not found, or is not executable.",
                     name=name,
                 ),
-                self._argv[0],
+                self._argv[0] if os.sep in self._argv[0] else "",
             )
         theirs, ours = os.pipe()
         # The reaper keeps standard input as its lifeline, so a shell gives the agent another.

@@ -160,7 +160,9 @@ class ServerCheck:
             listed.update(found if entry.enabled else ())
             if key != "*" and not found:
                 findings += await self._check_missing_channel(guild, key, wanted=entry.enabled)
-        for role in (*(rule.roles or ()), *(role for entry in rule.channels.values() for role in entry.roles or ())):
+        admitted = (role for entry in rule.channels.values() for role in entry.roles or ())
+        helpers = (entry.helpdesk.escalate_to for entry in rule.channels.values() if entry.helpdesk)
+        for role in (*(rule.roles or ()), *admitted, *helpers):
             if role.isdecimal() and not guild.get_role(int(role)):
                 findings.append(warning(f"{guild.name} has no role {role}.", f"Correct it in the config. {_COPY_ID}"))
         served = [

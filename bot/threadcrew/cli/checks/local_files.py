@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from threadcrew.config.errors import ConfigError, ConfigNote
+from threadcrew.config.load.json_schema import SCHEMA_FILE
 from threadcrew.config.load.loader import LoadedConfig
 from threadcrew.config.load.openclaw_keys import NOT_MISSED
 from threadcrew.config.personas import PERSONA_FILES, read_persona
@@ -59,6 +60,9 @@ async def check_home(settings: Settings) -> AsyncIterator[Finding]:
         yield ok(f"{room}.")
     if env_file.is_file() and env_file.stat().st_mode & 0o077:
         yield warning(f"Other users of this machine can read {env_file}.", "Run `chmod 600 .env`.")
+    if (schema := home / SCHEMA_FILE.name).is_file() and schema.read_bytes() != SCHEMA_FILE.read_bytes():
+        stale = f"{schema} is another version's, so an editor may mark good keys as wrong."
+        yield note(stale, "Delete it, and run `threadcrew init`.")
     yield await _check_database(home / DATABASE_FILE)
 
 

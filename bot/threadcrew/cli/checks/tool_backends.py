@@ -54,7 +54,7 @@ def check_packages(settings: Settings) -> Iterator[Finding]:
             remedy = "Check the names and the network. Each needs a wheel for the sandbox's python3."
             yield error(f"{about} could not be installed: {failure}", remedy)
         elif settings.workers.temporal and not packages.is_ready(wanted):
-            yield note(f"{about} are installed by each worker.", "Run `threadcrew doctor` there to see how it went.")
+            yield note(f"{about} are installed by each worker.", "Its log says how that went.")
             continue
         elif not packages.is_ready(wanted):
             yield note(f"{about} are not installed yet.", "Start the bot: it installs them if it has a sandbox.")
@@ -127,8 +127,8 @@ async def _check_external_agent(agent: Agent) -> Finding:
         try:
             return ok(f"The external agent {agent.id} starts: {await probe_agent(agent)}")
         except (RunFailed, ConfigError) as failure:
-            text = f"The external agent {agent.id} does not start. {failure} {_last_log_message(log)}".strip()
-            return error(text, "Check its runtime.acp, and that the command starts by hand.")
+            text = f"agent {agent.id}: {failure} {_last_log_message(log)}".strip()
+            return error(text, "Install its program, see that it starts by hand, and check its runtime.acp.")
 
 
 def _last_log_message(log: list[LogRecord]) -> str:

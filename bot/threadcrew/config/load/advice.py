@@ -47,6 +47,8 @@ def _ids_in_accounts(config: ConfigFile) -> Iterator[tuple[KeyPath, tuple[str | 
             for name, channel in guild.channels.items():
                 yield (*place, "channels", name, "users"), channel.users
                 yield (*place, "channels", name, "roles"), channel.roles
+                if channel.helpdesk:
+                    yield (*place, "channels", name, "helpdesk", "escalateTo"), (channel.helpdesk.escalate_to,)
 
 
 def warn_of_ollama_window(settings: Settings, context: LoadContext) -> None:

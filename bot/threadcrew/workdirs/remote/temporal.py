@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import re
 import uuid
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -96,7 +97,9 @@ async def connect(config: Temporal, identity: str | None = None) -> Client:
                 grpc_compression=GrpcCompression.NONE,  # it costs large files more time than it saves
             )
     except (RuntimeError, ValueError, TimeoutError) as error:
-        log.warning("Cannot connect to Temporal at %s: %s", config.address, str(error) or "no answer")
+        from_system = re.search(r'Os \{ code: .* message: "(.*?)"', str(error))  # the rest is a dump of Rust's types
+        cause = from_system[1] if from_system else str(error) or "no answer"
+        log.warning("Cannot connect to Temporal at %s: %s", config.address, cause)
         raise TemporalUnreachable from None
 
 
