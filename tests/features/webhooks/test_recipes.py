@@ -55,8 +55,8 @@ async def test_the_digest_the_failed_build_and_a_reminder_across_a_crash(crew):
     reminder = await crew.once("-# Reminder", crew.dev)
     assert list(reminder.notified) == [crew.member] and len(crew.model.of("reviewer")) == 1
 
-    run = {"name": "CI", "conclusion": "failure", "head_sha": "def456", "html_url": "https://example.com/runs/7"}
-    await hooks.deliver("builds", "workflow_run", {"workflow_run": run}, delivery="2")
+    run = {"name": "", "conclusion": "failure", "head_sha": "def456", "html_url": "https://example.com/runs/7"}
+    await hooks.deliver("builds", "workflow_run", {"workflow": {"name": "CI"}, "workflow_run": run}, delivery="2")
     _, prompt = await crew.calls("reviewer", 2)
     assert "CI failed on def456: <crew:data>https://example.com/runs/7" in prompt.said
 
