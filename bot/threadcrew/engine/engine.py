@@ -375,7 +375,7 @@ class Engine:
         self._crew.write_queue.submit(partial(threads.handle_thread_created, self._crew, place), "wait")
 
     def channels_in_use(self, account: str, guild: str) -> set[str]:
-        """Return the channels and threads in which a run is under way."""
+        """Return the channels and threads in which a run is under way, or that are paused."""
         return threads.list_channels_in_use(self._crew, account, guild)
 
     def answers_unasked(self, place: Place) -> bool:

@@ -42,6 +42,12 @@ class Servers(Table[ServerSettings]):
         """Return the ids of the servers that have blocked a member."""
         return [server.guild for server in self._all("") if member in server.blocked]
 
+    def remove_pause(self, channel: str) -> None:
+        """Take a channel or a thread off the paused ones, in whichever server it is."""
+        for server in self._all(""):
+            if channel in (paused := server.paused_channels):
+                self.change(server.guild, paused_channels=tuple(other for other in paused if other != channel))
+
     def change(self, guild: str, **changes: Unpack[ServerChanges]) -> None:
         """Change a server's settings, adding its row if it has none."""
         self._cache = None

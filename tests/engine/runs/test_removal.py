@@ -99,3 +99,23 @@ async def test_a_pause_or_a_block_is_stored_though_a_feature_breaks(harness, cap
     await harness.ask("hello")
     assert not harness.open_calls()
     caplog.clear()
+
+
+async def test_a_ban_that_two_accounts_report_keeps_its_notices(harness):
+    await start_work(harness)
+    for account in (POST.account, "second"):
+        harness.engine.handle_member_banned(account, POST.guild, ANN.id)
+    await harness.settle()
+    assert harness.posts("was banned") and not harness.posts("dropped")
+
+
+@pytest.mark.parametrize(("how", "place"), [("deleted", POST), ("channel", CHANNEL)])
+async def test_a_pause_goes_with_its_place(harness, how, place):
+    await harness.open()
+    for each in (place, ELSEWHERE):
+        await harness.command(f"/crew pause <#{each.channel}>", MOD)
+    assert place.channel in harness.engine.channels_in_use(place.account, place.guild), "for a deletion in a downtime"
+    REMOVALS["locked"](harness.engine)
+    assert f"<#{place.channel}>" in await harness.command("/crew resume", MOD)
+    REMOVALS[how](harness.engine)
+    assert f"Still paused: <#{ELSEWHERE.channel}>." in await harness.command("/crew resume", MOD)

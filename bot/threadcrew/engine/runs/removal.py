@@ -19,6 +19,14 @@ _THREAD_LOST = {
     "locked": N_("Killed because its thread was locked."),
     "unknown": N_("Killed because its thread was deleted or locked."),
 }
+_BAN_SECONDS = 60
+
+
+class RecentBans:
+    """When members were banned, by server and member. Discord keeps them out afterwards, so it is soon forgotten."""
+
+    def __init__(self) -> None:
+        self.times: dict[tuple[str, str], float] = {}
 
 
 def handle_thread_lost(crew: Crew, channel: str, how: str) -> None:
@@ -27,6 +35,8 @@ def handle_thread_lost(crew: Crew, channel: str, how: str) -> None:
     def unbind(__: Stopped) -> None:
         if bound := crew.store.sessions.find_by_thread(channel):
             crew.store.sessions.update(bound, thread=None, closed=True, bound_at=0)
+        if how == "deleted":
+            crew.store.servers.remove_pause(channel)
 
     stop(crew, Stop(Selector(channel=channel), why=_THREAD_LOST[how]), then=unbind)
     if how == "deleted":
@@ -45,14 +55,29 @@ def _drop_dm_fallbacks(crew: Crew, channel: str) -> None:
 def handle_channel_deleted(crew: Crew, guild: str, channel: str) -> None:
     """Stop the work in a deleted channel and its threads, for which Discord sends no events of their own."""
     selector = Selector(guild=guild, channel=channel, with_threads=True)
-    stop(crew, Stop(selector, why=_("Killed because its channel was deleted.")))
+    order = Stop(selector, why=_("Killed because its channel was deleted."))
+    stop(crew, order, then=lambda __: crew.store.servers.remove_pause(channel))
 
 
 def handle_member_banned(crew: Crew, account: str, guild: str, member: str) -> None:
     """Stop a banned member's work in that server."""
     nowhere = Place(account=account, channel="", guild=guild)
     order = Stop(Selector(guild=guild, member=member), why=_("Killed because its member was banned."))
-    stop(crew, order, then=lambda stopped: drop_member_posts(crew, nowhere, member, stopped.runs, "banned"))
+    is_repeat = was_just_banned(crew, guild, member)  # each account hears of it
+
+    def drop_posts(stopped: Stopped) -> None:
+        if stopped.runs or not is_repeat:  # or it would drop the notices of the first stop
+            drop_member_posts(crew, nowhere, member, stopped.runs, "banned")
+
+    bans = crew.get_state(RecentBans)
+    bans.times = {key: at for key, at in bans.times.items() if was_just_banned(crew, *key)}
+    bans.times[guild, member] = crew.clock.now()
+    stop(crew, order, then=drop_posts)
+
+
+def was_just_banned(crew: Crew, guild: str, member: str) -> bool:
+    """Whether the member was banned from that server within the last minute."""
+    return crew.clock.now() - crew.get_state(RecentBans).times.get((guild, member), 0) < _BAN_SECONDS
 
 
 def drop_member_posts(crew: Crew, place: Place, member: str, victims: list[Run], how: str) -> None:

@@ -96,10 +96,11 @@ def record_thread_opened(crew: Crew, card_id: int, thread: str) -> None:
 
 
 def list_channels_in_use(crew: Crew, account: str, guild: str) -> set[str]:
-    """Return the channels and threads in which a run is under way."""
+    """Return the channels and threads in which a run is under way, or that are paused."""
+    paused = crew.store.servers.get_or_default(guild).paused_channels
     pairs = ((run, crew.store.sessions[run.session]) for run in crew.store.runs.live(RunScope(guild)))
     own = ((run.asked_in, session.thread) for run, session in pairs if session.place.account == account)
-    return {channel for channels in own for channel in channels if channel}
+    return {channel for channels in (*own, paused) for channel in channels if channel}
 
 
 def handle_thread_refused(crew: Crew, card: Envelope, why: str) -> None:

@@ -12,6 +12,7 @@ from threadcrew.core.sources import BOT
 from threadcrew.engine import intake
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission
+from threadcrew.engine.runs.removal import was_just_banned
 from threadcrew.search.retrieval import Hit
 
 from .rules import get_desk
@@ -54,7 +55,7 @@ def _offer_human(crew: Crew, place: Place, member: Member, message: str | None) 
     ticket = crew.store[Tickets].find_in(place, member.id) if get_desk(crew, place) else None
     if ticket is None or ticket.opening != message or ticket.offered or ticket.solved or ticket.escalated:
         return False
-    if ticket.deleted or admission.check_block(crew, place, member):
+    if ticket.deleted or admission.check_block(crew, place, member) or was_just_banned(crew, place.guild, member.id):
         return False
     crew.store[Tickets].update(ticket, offered=True)
     post = Post(_("You can ask a person for help with this."), (_make_buttons(ticket),), reply_to=message)
