@@ -105,3 +105,17 @@ async def test_a_menus_form_keeps_no_message_that_is_deleted_or_edited_while_it_
     await crew.once("ANSWER")
     assert ["nothing was done" in reply.text for reply in replies] == [True, True, True, False]
     assert "SLIP-" not in crew.model.prompts[0].everything
+
+
+async def test_a_title_that_was_changed_during_a_downtime_is_erased_when_its_thread_is_next_read(crew):
+    post = crew.guild.add_thread(crew.forum, "TITLE SLIP-KEY", crew.member)
+    await crew.start(main=lambda _: "ok")
+    crew.ask(crew.member, post, "hello")
+    await crew.once("ok", post)
+    await crew.crash()
+    crew.state.channel(post)["name"] = "TITLE"
+    await crew.start()
+    crew.ask(crew.other, post, "and now?")
+    prompt = (await crew.calls("main", 2))[1].everything
+    stored = crew.query("SELECT place FROM requests UNION SELECT place FROM sessions")
+    assert "TITLE" in prompt and "SLIP-" not in prompt + str(stored)

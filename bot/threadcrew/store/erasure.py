@@ -21,6 +21,10 @@ from .table import Table
 
 BATCH_ROWS = 50
 OPTED_OUT_KINDS: tuple[SourceKind, ...] = ("message", "quote", "place")  # the words that an opt-out erases
+_OTHER_TITLE = (
+    "json_extract(place, '$.channel') = ?2 AND json_extract(place, '$.parent') IS NOT NULL"
+    " AND json_extract(place, '$.name') NOT IN (?1, '')"
+)
 _BLANK_POST = """'{"text": ""}'"""
 
 MAX_INLINE_VACUUM_BYTES = 2 * 2**20  # rebuilt so quickly that no write need be turned away
@@ -209,12 +213,15 @@ class Eraser:
 
     def rename_thread(self, thread: str, name: str) -> None:
         """Replace a thread's name wherever its place is stored with one."""
-        there = "json_extract(place, '$.channel') = ? AND json_extract(place, '$.parent') IS NOT NULL"
-        there += " AND json_extract(place, '$.name') IS NOT NULL"
         for table in ("requests", "sessions"):
             self._db.execute_bulk(
-                f"UPDATE {table} SET place = json_set(place, '$.name', ?) WHERE {there}", (name, thread)
+                f"UPDATE {table} SET place = json_set(place, '$.name', ?1) WHERE {_OTHER_TITLE}", (name, thread)
             )
+
+    def has_other_title(self, thread: str, name: str) -> bool:
+        """Whether a thread's place is stored with a name other than this one."""
+        query = f"SELECT 1 FROM requests WHERE {_OTHER_TITLE} UNION ALL SELECT 1 FROM sessions WHERE {_OTHER_TITLE}"
+        return self._db.execute(f"{query} LIMIT 1", (name, thread)).fetchone() is not None
 
     def erase_titles_batch(self, member: str, guild: str | None) -> bool:
         """Take the names of a member's threads out of one batch of stored places. Returns False once none is left."""

@@ -128,6 +128,8 @@ async def erase_missed_deletions(crew: Crew, place: Place) -> None:
         return
     try:
         async with crew.clock.timeout(_CHECK_SECONDS):
+            if place.parent and channel not in unchecked:
+                await _follow_missed_rename(crew, place)
             async with state.listing:
                 if channel not in unchecked:
                     stored, heard = await _list_stored(crew, channel, before=sys.maxsize), set(state.heard)
@@ -162,6 +164,12 @@ async def check_messages(
         handle_message_deleted(crew, message)
         await asyncio.sleep(0)  # a purge may have taken thousands
     return checked
+
+
+async def _follow_missed_rename(crew: Crew, place: Place) -> None:
+    thread = await crew.surface.directory.fetch_place(place.account, place.channel)  # `place` may be a stored one
+    if thread and thread.author and crew.store.eraser.has_other_title(thread.channel, thread.name):
+        handle_thread_renamed(crew, thread.channel, thread.name)
 
 
 async def _list_stored(crew: Crew, channel: str, *, before: int) -> list[str]:
