@@ -89,6 +89,8 @@ class Guild:
         fields = {"type": THREAD, "message_count": 0, "member_count": 1, "total_message_sent": 0, **extra}
         thread = self.add_channel(name, parent_id=parent, owner_id=owner, thread_metadata=metadata, **fields)
         self._state.thread_members[thread] = {owner}
+        if self.channels[parent]["type"] == FORUM:
+            self.channels[parent]["last_message_id"] = thread
         return thread
 
     @property

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -62,6 +63,7 @@ class CrewBot(commands.Bot):
         rest.global_limit.find_server = self._find_server
         self._owner_checks: dict[int, tuple[bool, float]] = {}
         self._hidden_names: dict[int, str] = {}
+        self.left_messages = deque[int](maxlen=1000)  # the latest that it has left to another account
         parsers = self._connection.parsers
         parsers["INTERACTION_CREATE"] = self._parse_interaction
         for event in ("MESSAGE_CREATE", "MESSAGE_UPDATE"):

@@ -1,6 +1,7 @@
 """Chooses the channels, threads and DMs in which an account looks for the messages that it missed."""
 
 import asyncio
+import logging
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -27,6 +28,8 @@ _FIRST_USED_AT_ONCE = 2  # in a queue of their own, since they can be thousands,
 _ARCHIVED_THREADS, _ARCHIVED_SERVED_SECONDS = 100, 2 * 86400  # each costs a call at every start
 _ANYONE = Member(id=AUTOMATION_ID, name="")  # whom no list of users or roles keeps out
 
+log = logging.getLogger(__name__)
+
 
 class CatchUp:
     """Finds the places that have unread messages after a gap, and has the listener read them."""
@@ -46,8 +49,29 @@ class CatchUp:
         behind += [post for post in guild.threads if await self._is_unanswered_post(post, earliest)]
         first_used = await self._list_first_used(guild, set(channels) - set(behind))
         await asyncio.gather(
-            self._listener.catch_up_on(behind), self._listener.catch_up_on(first_used, self._first_used_slots)
+            self._listener.catch_up_on(behind),
+            self._listener.catch_up_on(first_used, self._first_used_slots),
+            *(
+                self._read_archived_posts(forum, earliest)
+                for forum in guild.forums
+                if (forum.last_message_id or 0) > earliest  # a forum's is its newest post
+            ),
         )
+
+    async def _read_archived_posts(self, forum: discord.ForumChannel, earliest: int) -> None:
+        """Read a help desk's posts that were both made and archived during the gap, less those that are locked."""
+        posts = []
+        try:
+            if not self._engine.answers_unasked(await self._bot.get_place(forum.id, forum.guild.id, forum)):
+                return
+            async for post in forum.archived_threads(limit=None):  # the last to be archived comes first
+                if post.archive_timestamp < discord.utils.snowflake_time(earliest):
+                    break
+                if not post.locked and await self._is_unanswered_post(post, earliest):
+                    posts.append(post)
+        except CALL_ERRORS as error:
+            log.warning("cannot list the archived posts of forum %s: %r", forum.id, error)
+        await self._listener.catch_up_on(posts)
 
     async def read_archived_threads(self) -> None:
         """Read what was missed in recently served threads that are archived now.

@@ -235,7 +235,7 @@ class MessageListener:
                             is_first = state.is_new_post and state.missed_after < channel.id
                             if is_first and author.id == getattr(channel, "owner_id", None):
                                 incoming = replace(incoming, opens_thread=True)
-                            await self._pass_to_engine(message, incoming)
+                            await self._pass_to_engine(message, replace(incoming, was_missed=message != new_message))
                     state.missed_after = message.id
         state.caught_up, state.missed_after, state.is_new_post, state.only_requests = True, 0, False, False
 
@@ -272,22 +272,29 @@ class MessageListener:
         return message.type in message_parser.USER_MESSAGE_TYPES and not self._bot.is_own_message(message)
 
     async def _pass_to_engine(self, message: discord.Message, incoming: IncomingMessage) -> None:
-        if len(self._bot.siblings) > 1 and await self._is_left_to_sibling(message, incoming):
+        if len(self._bot.siblings) > 1 and await self._leave_to_sibling(message, incoming):
             return
         if message_parser.is_content_hidden(self._bot, message):
             self._engine.handle_unreadable(incoming, _describe_no_content(f"<@{self._bot.user_id}>"))
         await self._engine.handle_message(incoming)
 
-    async def _is_left_to_sibling(self, message: discord.Message, incoming: IncomingMessage) -> bool:
+    async def _leave_to_sibling(self, message: discord.Message, incoming: IncomingMessage) -> bool:
         """Whether another account takes a message that names none. In a race, agents would take turns in one post."""
         if message.guild is None or incoming.addresses_bot or incoming.member.bot:
             return False
         channel, views = message.channel, []
+        # An account is sure to look for what it missed only in a new post, and where it has served.
+        is_for_all = not incoming.was_missed or self.channels[channel.id].is_new_post
         for bot in self._bot.siblings:
-            if bot.can_answer_unasked_in(incoming.place):
+            will_read = is_for_all or self._engine.last_read_message(bot.account, str(channel.id))
+            if will_read and bot.can_answer_unasked_in(incoming.place):
                 place = await bot.get_place(channel.id, message.guild.id, channel)
                 views.append((place, replace(incoming.member, owner=incoming.member.id in bot.app_info.owners)))
-        return self._engine.is_left_to_another(incoming, views)
+        # Accounts decide at different moments, between which a connection, a permission or the config may change.
+        gone = {bot.account for bot in self._bot.siblings if message.id in bot.left_messages}
+        if is_left := self._engine.leave_to_another(incoming, [view for view in views if view[0].account not in gone]):
+            self._bot.left_messages.append(message.id)
+        return is_left
 
     async def _parse(
         self, message: discord.Message, author: discord.Member | discord.User, previous: str = ""

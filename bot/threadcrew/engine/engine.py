@@ -271,11 +271,16 @@ class Engine:
         is_owners = bound is not None and bound.owner == incoming.member.id and not incoming.mentions_others
         return is_owners or bool(self._mentions.find(incoming.text, incoming.role_names).agents)
 
-    def is_left_to_another(self, incoming: IncomingMessage, views: Sequence[tuple[Place, Member]]) -> bool:
-        """Whether a message that names no account is another's. `views` are of the accounts that can answer it."""
+    def leave_to_another(self, incoming: IncomingMessage, views: Sequence[tuple[Place, Member]]) -> bool:
+        """Pass over a message that names no account if it is another's, and return whether it is.
+
+        `views` are of the accounts that can answer it.
+        """
         if self._is_typed_command(incoming):
             return False  # a stop goes to whichever is quickest
-        return intake.choose_unasked_account(self._crew, views) not in (None, incoming.place.account)
+        if is_anothers := intake.choose_unasked_account(self._crew, views) not in (None, incoming.place.account):
+            intake.advance_cursor(self._crew, incoming)
+        return is_anothers
 
     def handle_unreadable(self, incoming: IncomingMessage, why: str) -> None:
         """Handle a message that is withheld or too old. Whoever plainly meant it for an agent is told `why`."""

@@ -16,6 +16,7 @@ from threadcrew.core.policy.routing import Mentions
 from threadcrew.core.records import InboxItem, Run, RunKind, Session
 from threadcrew.core.sources import BOT, Source
 from threadcrew.store.disk_reserve import is_disk_full
+from threadcrew.store.runs import RunScope
 
 from .crew import Crew
 from .feature import Feature, call_hook
@@ -33,6 +34,7 @@ MAX_BOT_TURNS = 5
 MAX_AGENTS_IN_A_MESSAGE = 5
 NO_TASK = N_("Look into this.")
 _SILENT_WAIT_SECONDS = 3
+_MAX_MESSAGES_IN_A_TURN = 50  # together they count as one request against the rate
 
 Action = Callable[[], None]
 
@@ -271,7 +273,11 @@ def _choose_action(crew: Crew, incoming: IncomingMessage, mentions: Mentions, gr
         return (
             partial(_continue_session, crew, incoming, bound, incoming.text) if _is_meant_for(bound, incoming) else None
         )
-    return partial(_start_turn, crew, incoming) if incoming.addresses_bot or not grant.require_mention else None
+    if grant.require_mention and not incoming.addresses_bot:
+        return None
+    if incoming.was_missed and (turn := _find_turn_to_join(crew, incoming)):
+        return partial(_join_turn, crew, incoming, turn)
+    return partial(_start_turn, crew, incoming)
 
 
 def _is_meant_for(bound: Session, incoming: IncomingMessage) -> bool:
@@ -371,3 +377,32 @@ def _start_turn(crew: Crew, incoming: IncomingMessage) -> None:
     item.message, item.previous = incoming.id, incoming.previous
     crew.store.inbox.add(item)
     crew.scheduler.start_next(session.key)
+
+
+def _find_turn_to_join(crew: Crew, incoming: IncomingMessage) -> Run | None:
+    """Return the author's turn at a help desk that has yet to start, so that a post from a downtime gets one answer."""
+    store, place = crew.store, incoming.place
+    if not list_watchers(crew, place):
+        return None
+    for run in reversed(store.runs.live(RunScope(place.guild, place.channel))):
+        is_unstarted = run.kind is RunKind.TURN and run.member == incoming.member.id and not run.started_at
+        if is_unstarted and store.requests[run.request].place.account == place.account:
+            return run if store.inbox.count_unread(run.session, run.id) < _MAX_MESSAGES_IN_A_TURN else None
+    return None
+
+
+def _join_turn(crew: Crew, incoming: IncomingMessage, turn: Run) -> None:
+    """Add the message and its files to those that a queued turn will answer."""
+    admission.require_unblocked(crew, incoming.place, incoming.member)
+    sources, quotes, files = chat_history.expand_reply(crew, incoming)
+    if files:
+        request = crew.store.requests[turn.request]
+        crew.store.requests.update(request, attachments=(*request.attachments, *files))
+    words = prompt_text.format_member_message(
+        incoming.member, incoming.text, sources, at=crew.clock.now(), zone=crew.zone
+    )
+    item = InboxItem(session=turn.session, run=turn.id, parts=(*quotes, words), attachments=files)
+    # Said to follow the one before, or the history between each two would cost a call.
+    earlier = (each.message for each in reversed(crew.store.inbox.unread(turn.session, turn.id)) if each.message)
+    item.message, item.previous = incoming.id, next(earlier, "")
+    crew.store.inbox.add(item)

@@ -8,6 +8,7 @@ from threadcrew.config.sections.discord import Account
 from threadcrew.config.sections.limits import Tier
 from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage
 from threadcrew.core.chat.people import Member, Place, PlaceKind
+from threadcrew.features.helpdesk import context
 from threadcrew.features.helpdesk.tables import Tickets
 
 POST = Place(account="default", channel="900", kind=PlaceKind.FORUM_POST, name="Help", guild="5", parent="40")
@@ -194,3 +195,22 @@ async def test_a_forum_post_that_starts_like_a_command_is_a_question(harness):
     assert text in (await harness.answer("main", "FIRST")).text
     await harness.say("/new", ANN, POST)
     assert harness.posts("cleared the conversation")
+
+
+async def test_a_banned_members_post_is_offered_no_human(harness):
+    await harness.say("spam", ANN, POST, opens_thread=True)
+    harness.engine.handle_member_banned(POST.account, POST.guild, ANN.id)
+    await harness.settle()
+    assert harness.posts("was banned") and count_offers(harness) == 0
+
+
+async def test_a_post_from_a_downtime_is_one_request_and_is_searched_for_whole(harness, monkeypatch):
+    queries, search = [], context.search_documents
+    monkeypatch.setattr(context, "search_documents", lambda *a, **k: queries.append(a[2]) or search(*a, **k))
+    for key, text in (("901", "THE-QUESTION"), ("902", "SLIP"), ("903", "ANYONE")):
+        fields = {"opens_thread": key == "901", "was_missed": True}
+        await harness.engine.handle_message(IncomingMessage(id=key, place=POST, member=ANN, text=text, **fields))
+    await harness.delete("902")
+    prompt = (await harness.answer("main", "FIRST")).text
+    assert all("THE-QUESTION" in text and "ANYONE" in text for text in (prompt, queries[0]))
+    assert "SLIP" not in prompt and not harness.open_calls() and count_offers(harness) == 1

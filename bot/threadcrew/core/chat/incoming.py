@@ -64,6 +64,7 @@ class IncomingMessage:
     previous: str = ""  # the last message here before this one that is not ours, if known
     is_command: bool = False  # the words came in a form, so `id` is no message's
     follows_unread: bool = False  # an earlier message here is still unread, and a restart must go back for it
+    was_missed: bool = False  # it was found by catching up
     edited_at: float = 0  # by the surface's clock
 
     @property

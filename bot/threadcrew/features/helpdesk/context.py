@@ -38,13 +38,13 @@ async def search_for_prompt(crew: Crew, ctx: RunContext) -> str:
 
 
 def _read_post(crew: Crew, ctx: RunContext) -> tuple[str, list[str]]:
-    """Return the whole of the message that the turn answers, and the text of those of its files that have been read."""
+    """Return the whole of the messages that the turn answers, and the text of their files that have been read."""
     run, store = ctx.run, crew.store
     entries = store.transcript.latest_of_run(run.session, run.id, _RECENT_ENTRIES)
     parts = [part for entry in entries if entry.message.role == "user" for part in entry.parts]
     parts += [part for item in store.inbox.unread(run.session, run.id) for part in item.parts]
     own = [part for part in parts if part.sources and all(source.member == run.member for source in part.sources)]
-    text = next((part.text for part in reversed(own) if part.verbatim), run.task)
+    text = "\n".join(part.text for part in own if part.verbatim and part.sources[0].kind == "request") or run.task
     return text, [part.text for part in own if not (part.verbatim or part.before)]
 
 
