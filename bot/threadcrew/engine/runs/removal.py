@@ -1,6 +1,6 @@
 """Stops work, and drops what it was about to post, when its thread, its channel or its member is removed."""
 
-from collections import Counter
+from collections import Counter, OrderedDict
 from functools import partial
 
 from threadcrew.core.chat.people import Place
@@ -26,7 +26,13 @@ class RecentBans:
     """When members were banned, by server and member. Discord keeps them out afterwards, so it is soon forgotten."""
 
     def __init__(self) -> None:
-        self.times: dict[tuple[str, str], float] = {}
+        self.times = OrderedDict[tuple[str, str], float]()
+
+    def add(self, guild: str, member: str, now: float) -> None:
+        self.times[guild, member] = now
+        self.times.move_to_end((guild, member))
+        while now - next(iter(self.times.values())) >= _BAN_SECONDS:
+            self.times.popitem(last=False)
 
 
 def handle_thread_lost(crew: Crew, channel: str, how: str) -> None:
@@ -69,9 +75,7 @@ def handle_member_banned(crew: Crew, account: str, guild: str, member: str) -> N
         if stopped.runs or not is_repeat:  # or it would drop the notices of the first stop
             drop_member_posts(crew, nowhere, member, stopped.runs, "banned")
 
-    bans = crew.get_state(RecentBans)
-    bans.times = {key: at for key, at in bans.times.items() if was_just_banned(crew, *key)}
-    bans.times[guild, member] = crew.clock.now()
+    crew.get_state(RecentBans).add(guild, member, crew.clock.now())
     stop(crew, order, then=drop_posts)
 
 
