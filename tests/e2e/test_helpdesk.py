@@ -137,3 +137,15 @@ async def test_what_an_account_left_to_another_is_not_caught_up_on(crew):
     await crew.start()
     await crew.quiet()
     assert len(crew.shown()) == 1
+
+
+async def test_a_thread_is_a_new_post_though_another_bot_greets_it_first(crew):
+    greeter = crew.guild.add_user("greeter", bot=True)
+    crew.discord["guilds"][crew.guild.id]["channels"] = {crew.general: {"helpdesk": {"escalateTo": "77"}}}
+    await crew.start(main=main)
+    await crew.quiet()
+    post = crew.guild.add_thread(crew.general, "Help", crew.member)
+    crew.gateway.dispatch("THREAD_CREATE", crew.state.channel(post))
+    crew.say(greeter, post, "Please read the rules")
+    crew.say(crew.member, post, "It fails")
+    await crew.once("NOTED", post)

@@ -47,6 +47,7 @@ class ChannelState:
     is_new_post: bool = False  # it is read from its first message, however old that is
     only_requests: bool = False  # other talk is skipped, since each author costs a call
     last_seen: int = 0
+    first_by_person: int = 0  # of the messages seen. discord.py never raises a thread's count, so that cannot tell
     unread: set[int] = field(default_factory=set)  # new messages that wait their turn, or are being tried again
 
     def advance(self, message: int) -> str:
@@ -308,12 +309,13 @@ class MessageListener:
         place = await bot.get_place(message.channel.id, guild_id, message.channel)
         await _resolve_reply(message)
         if not any(sibling.is_own_message(message) for sibling in bot.siblings):
-            for_sibling = message_parser.is_for_other_account(bot, message)
-            return (
-                None
-                if for_sibling
-                else message_parser.to_incoming_message(bot, message, place, bot.to_member(author), previous)
-            )
+            state = self.channels[message.channel.id]
+            state.first_by_person = state.first_by_person or (0 if author.bot else message.id)
+            if message_parser.is_for_other_account(bot, message):
+                return None
+            incoming = message_parser.to_incoming_message(bot, message, place, bot.to_member(author), previous)
+            is_later = incoming.opens_thread and 0 < state.first_by_person < message.id
+            return replace(incoming, opens_thread=False) if is_later else incoming
         post = self._post_mentioning_bot(str(message.id))
         if post is None or post.id != str(message.id):
             return None

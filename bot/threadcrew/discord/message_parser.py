@@ -48,7 +48,7 @@ def to_incoming_message(
         reply_to=to_chat_message(bot, replied) if replied else None,
         forwards=tuple(ChatMessage(text=text) for text in enclosed if text),
         attachments=to_attachments(bot, message),
-        opens_thread=_opens_thread(message) and not previous,  # discord.py never raises a thread's count
+        opens_thread=_opens_thread(message),
         previous=previous,
         edited_at=message.edited_at.timestamp() if message.edited_at else 0,
     )
