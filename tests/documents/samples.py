@@ -52,6 +52,27 @@ def docx(text):
     return _package("word/document.xml", body)
 
 
+def marked_up_docx(runs):
+    """Build a document whose one paragraph has this XML."""
+    body = f'<w:document xmlns:w="{_X}/wordprocessingml/2006/main"><w:body><w:p>{runs}</w:p></w:body></w:document>'
+    return _package("word/document.xml", body)
+
+
+def open_document(kind, body):
+    """Build an OpenDocument `text` or `spreadsheet` with this XML."""
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in ("office", "text", "table")
+    )
+    content = f"<office:body><office:{kind}>{body}</office:{kind}></office:body>"
+    return zipped(
+        {
+            "mimetype": f"application/vnd.oasis.opendocument.{kind}",
+            "META-INF/manifest.xml": "<manifest/>",
+            "content.xml": f"<office:document-content {spaces}>{content}</office:document-content>",
+        }
+    )
+
+
 def reviewed_docx(text, comment, header, footer):
     space = f'xmlns:w="{_X}/wordprocessingml/2006/main" xmlns:r="{_R}"'
     run, end = (

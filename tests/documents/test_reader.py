@@ -8,6 +8,8 @@ from tests.documents.samples import (
     SCAN,
     annotated_pdf,
     docx,
+    marked_up_docx,
+    open_document,
     pdf,
     picture,
     pptx,
@@ -65,9 +67,9 @@ async def test_hidden_rows_columns_and_sheets_are_shown():
 
 
 async def test_a_cell_shows_its_value_on_one_line():
-    cells = [('s="1"', 46450), ('s="2"', 1.5), ('t="e"', "#N/A"), 0.1 + 0.2, 1234567890123, "a,\nb"]
+    cells = [('s="1"', 46450), ('s="2"', 1.5), ('t="e"', "#N/A"), 0.1 + 0.2, 1234567890123456, "a,\nb"]
     text = (await read(xlsx(Data=sheet_data([cells])))).text
-    assert text.endswith('\n2027-03-04,36:00:00,#N/A,0.3,1234567890123,"a,<br>b"')
+    assert text.endswith('\n2027-03-04,36:00:00,#N/A,0.3,1234567890123456,"a,<br>b"')
 
 
 async def test_a_documents_comments_headers_and_footers_are_shown():
@@ -76,6 +78,31 @@ async def test_a_documents_comments_headers_and_footers_are_shown():
         *("Pay in a week.", "Header: Draft", "Footer: Acme"),
         'Comment by Ed on "Pay in a week.": A fortnight.',
     ]
+
+
+@pytest.mark.parametrize(
+    ("data", "note"),
+    [
+        (marked_up_docx('<w:del w:id="1"><w:r><w:delText>5</w:delText></w:r></w:del>'), "Tracked changes"),
+        (marked_up_docx('<w:r><w:rPr><w:vertAlign w:val="superscript"/></w:rPr><w:t>3</w:t></w:r>'), "Superscripts"),
+        (open_document("spreadsheet", '<table:table table:name="A"></table:table>'), "#N/A show as empty"),
+    ],
+    ids=["deletion", "superscript", "ods"],
+)
+async def test_a_note_says_what_the_text_does_not_show(data, note):
+    assert note in (await read(data)).note
+
+
+async def test_an_odts_comment_is_not_run_into_its_sentence():
+    comment = '<office:annotation office:name="a"><text:p>Or 5</text:p></office:annotation>'
+    document = await read(open_document("text", f"<text:p>Pay {comment}100.</text:p>"))
+    assert document.text == "Pay 100." and "comments" in document.note
+
+
+async def test_a_sheet_with_a_stray_far_cell_is_not_called_damaged():
+    rows = '<row r="1"><c r="A1"><v>1</v></c></row><row r="1048576"><c r="XFD1048576"><v>2</v></c></row>'
+    with pytest.raises(Refusal, match="far from"):
+        await read(xlsx(Data=f"<sheetData>{rows}</sheetData>"))
 
 
 async def test_a_slides_comments_and_footer_are_shown_with_it():

@@ -20,6 +20,15 @@ _DIVIDER_LINK = (
     f'<Relationship Id="{_DIVIDER}" Target="{_DIVIDER}.xml" Type="{_OFFICE}/officeDocument/2006/relationships/slide"/>'
 )
 _SLIDE_ENTRY = re.compile(r"""(<(?:\w+:)?sldId\s[^>]*?\w:id=["'])[^"']*([^>]*/>)""")
+_ODT_COMMENT = re.compile(rb"<office:annotation[\s>].*?</office:annotation>", re.DOTALL)
+_BODIES = ("word/document.xml", "content.xml")
+_LOSSES = {  # what the converter drops without a trace, by the marks that a document's body has of it
+    "Tracked changes show as if accepted.": (b"<w:del ", b"<w:ins ", b"<text:changed-region"),
+    "Superscripts and subscripts show as plain text.": (b'w:val="superscript"', b'w:val="subscript"', b'"super '),
+    "Its form's check boxes are left out.": (b"<w:checkBox",),
+    "Charts and other embedded objects are left out.": (b"<draw:object ",),
+}
+_DOC_NOTE = "Text boxes are left out, and text that a tracked change deleted shows as if it were still there."
 
 
 def parse(data: bytes) -> ParseResult:
@@ -42,7 +51,8 @@ def _convert(data: bytes, kind: "anydoc.Format") -> ParseResult:
     margins = read_margins(data, kind) if kind == "docx" or kind == "pptx" else None
     if kind == "pptx" and margins == []:
         return {"kind": kind, "note": "It has no slides."}
-    text = anydoc.to_markdown_bytes(_insert_divider_slides(data) if kind == "pptx" else data, kind, ocr="reject")
+    source = _insert_divider_slides(data) if kind == "pptx" else _remove_comments(data) if kind == "odt" else data
+    text = anydoc.to_markdown_bytes(source, kind, ocr="reject")
     has_slides = kind == "pptx" and _DIVIDER in text
     texts = text.split(_DIVIDER)[1:] if has_slides else [text]
     extras = margins or []
@@ -54,7 +64,25 @@ def _convert(data: bytes, kind: "anydoc.Format") -> ParseResult:
     ]
     notes = ["Any comments, headers and footers are left out."] * (margins is None)
     notes += ["Pictures are left out."] * _may_have_pictures(data)
+    notes += [_DOC_NOTE] if kind == "doc" else _list_losses(data)
     return {"kind": kind, "parts": parts, "note": " ".join(notes)}
+
+
+def _list_losses(data: bytes) -> list[str]:
+    if not is_zipfile(BytesIO(data)):
+        return []
+    with ZipFile(BytesIO(data)) as source:
+        body = b"".join(source.read(name) for name in _BODIES if name in source.namelist())
+    return [note for note, marks in _LOSSES.items() if any(mark in body for mark in marks)]
+
+
+def _remove_comments(text: bytes) -> bytes:
+    """Take the comments out of an ODT file, since the converter runs each into the sentence that it is about."""
+    with ZipFile(BytesIO(text)) as source, ZipFile(output := BytesIO(), "w") as copy:
+        for name in source.namelist():
+            content = source.read(name)
+            copy.writestr(name, _ODT_COMMENT.sub(b"", content) if name == "content.xml" else content)
+    return output.getvalue()
 
 
 def _may_have_pictures(data: bytes) -> bool:

@@ -12,17 +12,19 @@ from . import PASSWORD_ERROR, ParseResult
 
 _NOTE = (
     "Each sheet is given as CSV, with any hidden or filtered rows and columns. "
-    "Formulas show their saved value, if any. Formats, comments, text boxes, charts and pictures are left out."
+    "Formulas show their saved value, if any, and merged cells have theirs at the top left. "
+    "Formats, links, comments, text boxes, charts and pictures are left out."
 )
 _BLANK_ERRORS_NOTE = " Errors such as #N/A show as empty cells."
 _ERROR_CELL, _TEXT_CELL = b' t="e"', b' t="str"'
+_OTHER_FORMATS = {"xl/workbook.bin", "content.xml"}  # the main parts of XLSB and ODS
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 
 
 def parse(data: bytes) -> ParseResult:
     try:
-        is_xml = is_zipfile(BytesIO(data)) and "xl/workbook.bin" not in ZipFile(BytesIO(data)).namelist()
-        book = CalamineWorkbook.from_filelike(BytesIO(_retype_errors(data) if is_xml else data))
+        is_xlsx = is_zipfile(BytesIO(data)) and _OTHER_FORMATS.isdisjoint(ZipFile(BytesIO(data)).namelist())
+        book = CalamineWorkbook.from_filelike(BytesIO(_retype_errors(data) if is_xlsx else data))
         parts = []
         for index, about in enumerate(book.sheets_metadata):
             text = _format_sheet(book.get_sheet_by_index(index), hidden=about.visible != SheetVisibleEnum.Visible)
@@ -30,8 +32,10 @@ def parse(data: bytes) -> ParseResult:
     except PasswordError:
         return {"error": PASSWORD_ERROR}
     except CalamineError as error:
+        if "limit exceeded" in str(error):
+            return {"error": "A sheet spans too many cells to read, as when one lies far from the rest."}
         return {"error": f"The workbook is damaged or incomplete: {error!s:.200}"}
-    return {"kind": "workbook", "parts": parts, "note": _NOTE + _BLANK_ERRORS_NOTE * (not is_xml)}
+    return {"kind": "workbook", "parts": parts, "note": _NOTE + _BLANK_ERRORS_NOTE * (not is_xlsx)}
 
 
 def _retype_errors(data: bytes) -> bytes:
@@ -63,6 +67,8 @@ def _format_sheet(sheet: CalamineSheet, *, hidden: bool) -> str:
 
 def _format_cell(value: object) -> str:
     match value:
+        case float() if value.is_integer() and abs(value) < 2**53:
+            return str(int(value))  # an exported order number can have 16 digits
         case float():
             return f"{value:.15g}"  # a spreadsheet's own precision, which hides the noise of binary fractions
         case str():
