@@ -14,7 +14,7 @@ from tests.workdirs.support import FakeMemo, UniqueSleep, WorkerFleet, build_whe
 from threadcrew.config.sections.agents import Sandbox
 from threadcrew.config.sections.tools import Repo
 from threadcrew.core.errors import Refusal
-from threadcrew.core.files.workdir import MAX_FILE_BYTES, FileExists, FileQuery, SlotUser
+from threadcrew.core.files.workdir import MAX_FILE_BYTES, Diff, FileExists, FileQuery, SlotUser
 from threadcrew.workdirs.local import LocalWorkdirs
 from threadcrew.workdirs.remote.remote_workdirs import RemoteWorkdirs
 from threadcrew.workdirs.sandbox import COMMON_PROGRAMS
@@ -328,7 +328,7 @@ async def test_nothing_of_a_command_outlives_its_end_its_timeout_or_its_cancella
 async def test_the_patch_holds_every_kind_of_change_and_applies(bubblewrap, workdir, app):
     assert await workdir.patches() == {}
     assert "app/" in await workdir.checkout("app", None)
-    assert await workdir.read("app/calc.py") == BROKEN.encode() and await workdir.patches() == {}
+    assert await workdir.read("app/calc.py") == BROKEN.encode() and await workdir.patches() == {"app.patch": Diff(b"")}
     blob = random.Random(1).randbytes(500_000)
     await workdir.write("app/calc.py", b"fixed\n")
     await workdir.write("app/new/blob.bin", blob)
@@ -379,7 +379,17 @@ async def test_a_set_up_has_the_network_but_not_the_host_and_stays_out_of_the_pa
     setup = f"git ls-remote {origin.url()} > refs.txt && ls {origin.folder}"
     workdirs.repos["app"] = Repo(url=origin.url(), setup=setup)
     assert "No such file" in await workdir.checkout("app", None)
-    assert b"refs/heads/main" in await workdir.read("app/refs.txt") and await workdir.patches() == {}
+    assert b"refs/heads/main" in await workdir.read("app/refs.txt") and await workdir.patches() == {
+        "app.patch": Diff(b"")
+    }
+
+
+async def test_undoing_what_the_set_up_wrote_is_no_change(bubblewrap, workdirs, workdir, origin):
+    workdirs.repos["app"] = Repo(url=origin.url(), setup="echo lock >> README; echo made > '生成 1'; rm test.sh")
+    await workdir.checkout("app", None)
+    await run_ok(workdir, "cd app; git checkout .; git clean -f; echo fixed > calc.py")
+    folder = origin.applied((await workdir.patches())["app.patch"].data)
+    assert git(folder, "diff", "--cached", "--name-only") == "calc.py"
 
 
 async def test_a_checkout_that_fails_says_why_and_leaves_nothing(workdirs, workdir, app):

@@ -47,12 +47,17 @@ git add --all --ignore-errors || test $? = 1 || exit
 """
 _RECORD_BASE = _STAGE + """git write-tree > "$2/base" """
 _APPLY = """git apply --whitespace=nowarn "$2/start" && git apply --stat "$2/start" | tail -n 30 && rm "$2/start" """
+# A file that the set-up changed, and the agent put back as the commit has it, is no change: the patch would not apply.
+_SKIP_RESTORED = r"""
+{ git diff-tree -r HEAD "$(cat "$2/base")"; git diff-index --cached -R "$(cat "$2/base")"; } | LC_ALL=C sort |
+    uniq -d | sed 's/^:[0-7]* \([0-7]*\) [0-9a-f]* \([0-9a-f]*\) [A-Z]/\1 \2/' | git update-index --index-info || exit
+"""
 # Changes are staged in a folder that is then deleted, so that a file that is erased later leaves no copy with us.
 _DIFF = f"""
 export GIT_INDEX_FILE="$2/scratch/index" GIT_OBJECT_DIRECTORY="$2/scratch/objects"
 rm -rf "$2/scratch" && mkdir -p "$GIT_OBJECT_DIRECTORY/info" && cp -p "$2/index" "$GIT_INDEX_FILE" || exit
 echo ../../objects > "$GIT_OBJECT_DIRECTORY/info/alternates" || exit
-{_STAGE}
+{_STAGE}{_SKIP_RESTORED}
 git diff-index --cached --patch --binary -M --ignore-submodules "$(cat "$2/base")" > "$2/scratch/patch"
 """
 
@@ -130,15 +135,15 @@ class Checkouts:
             await asyncio.to_thread(delete_trees, whole)
 
     async def patches(self) -> dict[str, Diff]:
-        """Return each changed checkout's patch by file name, or a note on why none could be made."""
+        """Return each checkout's patch by file name, or a note on why none could be made."""
         patches = {}
         for git_dir in self._complete_git_dirs():
             try:
                 await self._run_git_script(_DIFF, git_dir)
                 if (git_dir / "scratch/patch").stat().st_size > MAX_FILE_BYTES:
                     raise Refusal(f"The changes are over the limit of {MAX_FILE_BYTES // 2**20} MiB.")
-                if patch := (git_dir / "scratch/patch").read_bytes():
-                    patches[f"{git_dir.name}.patch"] = _diff_with_origin(git_dir, patch)
+                patch = (git_dir / "scratch/patch").read_bytes()
+                patches[f"{git_dir.name}.patch"] = _diff_with_origin(git_dir, patch) if patch else Diff(b"")
             except Refusal as refusal:
                 patches[f"{git_dir.name}.no-patch.txt"] = Diff(f"No patch could be made. {refusal}\n".encode())
             finally:

@@ -35,6 +35,17 @@ async def test_a_patch_names_its_run_its_base_and_what_it_replaces(harness, orig
     assert git(origin.applied(second.files[0].data), "diff", "--cached", "--name-only").split() == ["NEWS", "calc.py"]
 
 
+async def test_changes_that_are_undone_send_no_patch_until_they_are_made_again(harness, origin):
+    await harness.open(repos={"app": Repo(url=origin.url())})
+    await harness.say("@coder fix it")
+    await call(harness, "coder", checkout(), edit())
+    await harness.command("/subagents send 1 undo that")
+    await harness.answer_slowly("coder", "OVERTAKEN", then="coder")
+    assert not (await finish(harness, "coder", edit("a + b", "a - b"), saying="UNDONE")).files
+    await follow_up(harness, "UNDONE")
+    assert b"a + b" in (await finish(harness, "coder", edit(), saying="REDONE")).files[0].data
+
+
 async def test_a_patch_is_sent_however_many_files_were_attached(harness, origin):
     await harness.open(repos={"app": Repo(url=origin.url())})
     await harness.say("@coder fix it")

@@ -129,7 +129,7 @@ class Workdir(Protocol):
         """Bring in a repository by URL or configured name, with `start` applied, and say where it is."""
 
     async def patches(self) -> dict[str, Diff]:
-        """Return the changes to each checkout, by file name. Costs nothing where there is no checkout."""
+        """Return each checkout's changes, which may be empty, by file name. Costs nothing where there is none."""
 
 
 class Workdirs(Protocol):

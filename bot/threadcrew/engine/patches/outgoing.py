@@ -35,6 +35,9 @@ async def attach_patches(crew: Crew, ctx: RunContext) -> dict[str, Patch]:
             closed = _("This conversation holds files that may not be shown here. Start a new run instead.")
             crew.store.footnotes.add(run, closed)
     for name, diff in (await ctx.workdir.patches()).items():
+        if not diff.data:
+            _withdraw_patch(crew, ctx, name)
+            continue
         digest, memo = hashlib.sha256(diff.data).hexdigest(), ctx.memo
         if memo.get(_SENT + name) == digest:
             patch = _find_last_patch(crew, ctx.memo, name)
@@ -45,6 +48,14 @@ async def attach_patches(crew: Crew, ctx: RunContext) -> dict[str, Patch]:
         if patch:
             current[name] = patch
     return current
+
+
+def _withdraw_patch(crew: Crew, ctx: RunContext, name: str) -> None:
+    """Take a patch whose changes have been undone out of the run's result."""
+    if ctx.memo.get(_SENT + name):
+        with ctx.transaction_if_running() as run:
+            crew.store.files.detach(run.session, run.id, name)
+            ctx.memo.set(_SENT + name, None)
 
 
 async def _store_patch(crew: Crew, ctx: RunContext, name: str, diff: Diff, digest: str) -> Patch | None:
