@@ -83,6 +83,16 @@ async def test_a_command_loses_what_it_wrote_past_the_floor(small_disk):
     assert "nearly full" in result.output and disk.measure_room(small_disk.home) > 0
 
 
+async def test_an_attached_file_that_has_outgrown_the_room_arrives_as_it_was_with_a_note(small_disk):
+    await write(small_disk, ANN, 0.001, ends=False)
+    await small_disk.answer_slowly("coder", tool("attach", path="big"), then="coder")
+    next(small_disk.home.glob("work/*/files/big")).write_bytes(bytes(6 * MIB))
+    await small_disk.answer("coder", "RESULT")
+    await eventually(lambda: small_disk.posts("RESULT"))
+    assert disk.measure_room(small_disk.home) > 0 and small_disk.posts("latest changes")
+    assert len(small_disk.posts("RESULT")[0].files[0].data) < MIB
+
+
 async def test_nothing_goes_when_another_program_has_filled_the_disk(small_disk):
     await write(small_disk, ANN, 1)
     (small_disk.home / "contents").mkdir()

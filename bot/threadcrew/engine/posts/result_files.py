@@ -1,5 +1,7 @@
 """The files that come with a run's result: its own, and those of the children whose results it stands in for."""
 
+import itertools
+import posixpath
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,6 +16,7 @@ from threadcrew.core.i18n import _, ngettext
 from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import disk_space
 from threadcrew.engine.text import wording
 from threadcrew.store.patches import Patch
 from threadcrew.store.stored_files import StagedContent
@@ -22,8 +25,9 @@ MAX_RESULT_FILES = 10
 
 
 def attach_files(crew: Crew, run: Run, files: Sequence[File], contents: Sequence[StagedContent]) -> None:
-    """Send these with the run's result, each in place of an earlier one of its name."""
+    """Send these with the run's result, each in place of an earlier version of it."""
     store = crew.store
+    files = [replace(file, name=_choose_name(crew, run, file)) for file in files]
     names = {file.name for file in store.files.of_result(run.session, run.id)} if files else set()
     if (new := {file.name for file in files} - names) and len(names | new) > MAX_RESULT_FILES:
         raise Refusal(
@@ -38,15 +42,40 @@ def attach_files(crew: Crew, run: Run, files: Sequence[File], contents: Sequence
         store.files.add(file.name, content, run.session, result_of=run.id, origin=file.origin)
 
 
+def _choose_name(crew: Crew, run: Run, file: File) -> str:
+    """Choose a file's name in the result. One whose name a file from another folder has taken gains its folder's."""
+    if not file.origin:
+        return file.name
+    attached = {_normalize(each.origin): each.name for each in crew.store.files.list_attached(run.session, run.id)}
+    if (path := _normalize(file.origin)) in attached:
+        return attached[path]
+    longer = PurePosixPath("-".join(path.parts[-2:]))
+    numbered = (f"{longer.stem}-{number}{longer.suffix}" for number in itertools.count(2))
+    return next(name for name in itertools.chain((file.name, longer.name), numbered) if name not in attached.values())
+
+
+def _normalize(path: str) -> PurePosixPath:
+    return PurePosixPath(posixpath.normpath(path).removeprefix("/work/").lstrip("/"))
+
+
 async def refresh_attached_files(crew: Crew, ctx: RunContext) -> None:
     """Attach again each file that has changed since `attach`. One that is gone stays as it was attached."""
     files = crew.store.files
     for file in files.list_attached(ctx.run.session, ctx.run.id):
         with suppress(Refusal):
             if (data := await ctx.workdir.read(file.origin)) != await files.read(file.id):
-                async with files.stage([data]) as contents:
-                    with ctx.transaction_if_running() as run:
-                        attach_files(crew, run, [file], contents)
+                await _attach_again(crew, ctx, file, data)
+
+
+async def _attach_again(crew: Crew, ctx: RunContext, file: File, data: bytes) -> None:
+    if await disk_space.make_room(crew, ctx.run.member, len(data)):
+        with ctx.transaction_if_running() as run:
+            note = _("⚠️ An attached file lacks its latest changes, as the bot's disk is nearly full.")
+            crew.store.footnotes.add(run, note)
+        return
+    async with crew.store.files.stage([data]) as contents:
+        with ctx.transaction_if_running() as run:
+            attach_files(crew, run, [file], contents)
 
 
 def collect_result_files(crew: Crew, run: Run) -> tuple[File, ...]:
