@@ -133,6 +133,11 @@ class StoredFiles:
         self._db.execute(f"UPDATE files SET run = NULL WHERE {named} AND {is_patch}", values)
         self._db.execute(f"DELETE FROM files WHERE {named}", values)
 
+    def move_result(self, session: str, run: str, to: str, *, only_attached: bool) -> None:
+        """Make the files of a run's result those of another run in its session."""
+        query = "UPDATE files SET run = ? WHERE session = ? AND run = ? AND (origin != '' OR NOT ?)"
+        self._db.execute(query, (to, session, run, only_attached))
+
     def of_result(self, session: str, run: str) -> tuple[File, ...]:
         """Return the files of a run's result, without their contents."""
         query = "SELECT id, name, size FROM files WHERE session = ? AND run = ? ORDER BY id"

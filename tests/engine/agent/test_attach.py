@@ -1,8 +1,11 @@
 """`attach` sends a file as it is when the run ends."""
 
+from dataclasses import replace
+
 import pytest
 
-from tests.engine.harness import tool
+from tests.core.settings import CHANNEL
+from tests.engine.harness import MOD, tool
 from threadcrew.config.sections.limits import Limits
 
 
@@ -32,3 +35,30 @@ async def test_namesakes_from_two_folders_both_arrive_and_one_file_arrives_once(
         "north-report.csv": b"north/report.csv",
         "north-report-2.csv": b"new",
     }
+
+
+@pytest.mark.parametrize("agent", ["main", "coder"])
+@pytest.mark.parametrize("ending", ["kill", "limit"])
+async def test_a_run_that_is_continued_sends_what_it_had_attached_as_it_is_now(harness, agent, ending):
+    await harness.open(limits=Limits(stepsPerRun=2))
+    await (harness.ask("job") if agent == "main" else harness.say("@coder job"))
+    await harness.answer(agent, tool("write", path="notes.txt", content="old"), tool("attach", path="notes.txt"))
+    await (harness.command("/stop") if ending == "kill" else harness.answer(agent, tool("step")))
+    await harness.command(harness.engine.commands.command_for_button("retry", harness.model.calls[0].run, ""))
+    next(harness.home.rglob("notes.txt")).write_text("new")
+    await harness.answer(agent, "RESULT")
+    assert [file.data for file in harness.posts("RESULT")[0].files] == [b"new"]
+
+
+async def test_a_continued_run_sends_no_file_from_a_directory_that_has_been_closed(harness):
+    await harness.open()
+    harness.surface.reader.keeps = True
+    await harness.say("PRIVATE", MOD, news := replace(CHANNEL, channel="30", name="news"))
+    await harness.say("@coder job")
+    await harness.answer("coder", tool("message", action="read", channelId=news.channel))
+    await harness.answer("coder", tool("write", path="notes.txt", content="PRIVATE"), tool("attach", path="notes.txt"))
+    await harness.command("/stop")
+    harness.surface.directory.restrict(news.channel, MOD.id)
+    await harness.command("/subagents retry 1")
+    await harness.answer("coder", "RESULT")
+    assert not harness.posts("RESULT")[0].files and len(harness.posts("may not be shown here")) == 1

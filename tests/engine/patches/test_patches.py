@@ -46,6 +46,17 @@ async def test_changes_that_are_undone_send_no_patch_until_they_are_made_again(h
     assert b"a + b" in (await finish(harness, "coder", edit(), saying="REDONE")).files[0].data
 
 
+async def test_a_patch_that_a_kill_held_back_comes_when_the_run_is_continued(harness, origin):
+    await harness.open(repos={"app": Repo(url=origin.url())})
+    await harness.say("@coder fix it")
+    await call(harness, "coder", checkout(), edit())
+    await harness.command("/subagents send 1 check it")
+    await harness.answer_slowly("coder", "OVERTAKEN", then="coder")
+    await harness.command("/stop")
+    await harness.command("/subagents retry 1")
+    assert [file.name for file in (await finish(harness, "coder", saying="CHECKED")).files] == ["app.patch"]
+
+
 async def test_a_patch_is_sent_however_many_files_were_attached(harness, origin):
     await harness.open(repos={"app": Repo(url=origin.url())})
     await harness.say("@coder fix it")

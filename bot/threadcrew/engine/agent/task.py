@@ -24,7 +24,6 @@ from threadcrew.engine.crew import Crew
 from threadcrew.engine.language import use_language_of
 from threadcrew.engine.patches.outgoing import attach_patches
 from threadcrew.engine.posts import cards
-from threadcrew.engine.posts.result_files import refresh_attached_files
 from threadcrew.engine.privacy import deletion
 from threadcrew.engine.runs import interim_text
 from threadcrew.engine.runs.end import end_at_limit, end_hindered, end_run, handle_final_reply
@@ -32,6 +31,7 @@ from threadcrew.engine.runs.transitions import apply_event
 from threadcrew.engine.scheduler import ActiveRun
 
 from . import false_claims, write_up
+from .attached_files import refresh_attached_files
 from .deadlines import DeadlinePassed, Deadlines, TimeNearlyUp
 from .host import RunHost
 from .run_context import ActiveContext

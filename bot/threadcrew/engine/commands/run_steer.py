@@ -17,6 +17,7 @@ from threadcrew.core.status import Status
 from threadcrew.engine.policy import admission
 from threadcrew.engine.policy.permissions import require_control, require_may_continue
 from threadcrew.engine.posts import audit_log, cards
+from threadcrew.engine.posts.result_files import carry_over_files
 from threadcrew.engine.runs import questions, spawn, steer
 from threadcrew.engine.runs.steer import (
     CONTINUE_PROMPT,
@@ -123,6 +124,8 @@ def _continue_run(
     origin = replace(open_request(crew, ctx.place, ctx.member, ctx.message, ctx.command.attachments), sources=sources)
     run = start_follow_up(crew, origin, crew.store.sessions[previous.session], (words,), task=task)
     crew.store.runs.update(run, local_title=local_title)
+    if previous.status is not Status.DONE:
+        carry_over_files(crew, previous, run)
     cards.show_card_now(crew, run)
     return text_reply(
         _("▶️ {run} goes on from #{number}.", run=wording.format_name(run), number=previous.number), redundant=True
@@ -144,6 +147,7 @@ def _retry_turn(ctx: Invocation, failed: Run) -> Reply:
     admission.require_room_for_turn(crew, origin.request)
     session = origin.session
     turn = store.runs.add(spawn.build_run(crew, origin, session, failed.channel, kind=RunKind.TURN, task=failed.task))
+    carry_over_files(crew, failed, turn)
     words = prompt_text.format_member_message(
         asked.member, failed.task, turn.sources, at=failed.created_at, zone=crew.zone
     )

@@ -3,20 +3,17 @@
 import itertools
 import posixpath
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.chat.incoming import Attachment
 from threadcrew.core.chat.posts import File, Post
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import close_code_block, inline_code
 from threadcrew.core.i18n import _, ngettext
-from threadcrew.core.records import Run, RunKind
+from threadcrew.core.records import ReportedBy, Run, RunKind
 from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
-from threadcrew.engine.policy import disk_space
 from threadcrew.engine.text import wording
 from threadcrew.store.patches import Patch
 from threadcrew.store.stored_files import StagedContent
@@ -58,24 +55,14 @@ def _normalize(path: str) -> PurePosixPath:
     return PurePosixPath(posixpath.normpath(path).removeprefix("/work/").lstrip("/"))
 
 
-async def refresh_attached_files(crew: Crew, ctx: RunContext) -> None:
-    """Attach again each file that has changed since `attach`. One that is gone stays as it was attached."""
-    files = crew.store.files
-    for file in files.list_attached(ctx.run.session, ctx.run.id):
-        with suppress(Refusal):
-            if (data := await ctx.workdir.read(file.origin)) != await files.read(file.id):
-                await _attach_again(crew, ctx, file, data)
+def carry_over_files(crew: Crew, unfinished: Run, run: Run) -> None:
+    """Give a run the files of the one that it continues, since its model was told that they go with its reply.
 
-
-async def _attach_again(crew: Crew, ctx: RunContext, file: File, data: bytes) -> None:
-    if await disk_space.make_room(crew, ctx.run.member, len(data)):
-        with ctx.transaction_if_running() as run:
-            note = _("⚠️ An attached file lacks its latest changes, as the bot's disk is nearly full.")
-            crew.store.footnotes.add(run, note)
-        return
-    async with crew.store.files.stage([data]) as contents:
-        with ctx.transaction_if_running() as run:
-            attach_files(crew, run, [file], contents)
+    A patch that has been posted stays with its own run. No file passes to another member.
+    """
+    if run.member == unfinished.member:
+        was_posted = unfinished.reported_by is not ReportedBy.NOTICE
+        crew.store.files.move_result(run.session, unfinished.id, run.id, only_attached=was_posted)
 
 
 def collect_result_files(crew: Crew, run: Run) -> tuple[File, ...]:

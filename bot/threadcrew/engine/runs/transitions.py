@@ -24,7 +24,7 @@ _OUTCOME_TOKENS = 10_000
 _WHAT_NEXT = (
     "Nobody has seen these outcomes. If the request needs a further step, do it now, or spawn it with any `files` it "
     "needs and yield again. Otherwise answer with the results themselves: your answer is posted in their place, "
-    "and their files go with it."
+    "and their files go with it. Attach any that you change."
 )
 _NO_MORE_TOOLS = "Part of this work was killed. Start nothing new; report what there is, which nobody has seen."
 
