@@ -1,5 +1,7 @@
 """Schedules, against what Discord says of their owners."""
 
+from tests.rig import Gate
+
 
 async def test_a_timeout_or_a_mute_keeps_reminders_out_of_the_channel(crew):
     crew.guild.members[crew.member]["communication_disabled_until"] = "2999-01-01T00:00:00+00:00"
@@ -29,3 +31,17 @@ async def test_a_schedule_starts_nothing_in_a_thread_that_has_been_locked(crew):
     crew.update_thread(thread, locked=True, archived=True)
     await crew.quiet()
     assert "may not write" in (await crew.command(crew.member, crew.general, "schedule run", id="1")).text
+
+
+async def test_schedules_memories_and_outcomes_outlast_the_name_of_their_account(crew):
+    await crew.start(main=lambda prompt: f"KNOWN {'TEA' in prompt.everything}", coder=Gate("NEVER"))
+    await crew.command(crew.member, crew.general, "memory add", text="Likes TEA")
+    await crew.command(crew.member, crew.general, "schedule add", task="job", when="every 2 hours")
+    crew.say(crew.other, crew.dev, "@coder job")
+    await crew.calls("coder")
+    crew.discord["accounts"] = {"lead": {"token": crew.discord.pop("token")}}
+    await crew.restart()
+    await crew.sees("no longer in the config", crew.dev)
+    assert "TEA" in (await crew.command(crew.member, crew.general, "memory list")).text
+    await crew.command(crew.member, crew.general, "schedule run", id="1")
+    await crew.sees("KNOWN True", crew.general)

@@ -100,6 +100,10 @@ class Settings(TopLevelKeys):
     secrets: frozenset[str] = field(default=frozenset(), repr=False)  # which no pull request may hold
     secret_files: tuple[Path, ...] = ()  # the config with its includes, and the folders of agents' own keys
 
+    def resolve_account(self, name: str) -> str:
+        """Return a stored account's name, or the default one's if it has been renamed or removed since."""
+        return name if name in self.accounts else self.default_account
+
     def get_cwd(self, agent: Agent) -> Path | None:
         """Return the folder that is the working directory of all an agent's sessions, if there is one.
 

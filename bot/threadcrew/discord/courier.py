@@ -155,8 +155,8 @@ class DiscordCourier:
     @contextmanager
     def _use_account(self, account: str) -> Iterator[CrewBot]:
         """Yield the bot of an account, and turn Discord's refusals into the outbox's errors."""
-        if (bot := self._bots.get(account)) is None:
-            raise Undeliverable(f"the account {account} is no longer in the config")
+        if (bot := self._bots.get(account)) is None:  # what a renamed or removed account still owed
+            bot = self._bots[next(iter(self._bots.values())).engine.settings.default_account]
         try:
             yield bot
         except RestError as refusal:

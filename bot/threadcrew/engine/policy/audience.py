@@ -233,15 +233,22 @@ class AudienceCheck:
             self._members[just_spoke_in.guild, asker.id] = asker
 
     async def allows(self, source: Place, targets: Iterable[Place]) -> bool:
+        source = self._with_current_account(source)
         with suppress(TryAgain):
             return all([await self._allows(source, target) for target in targets])
         return False
 
     async def can_asker_read(self, place: Place) -> bool:
+        place = self._with_current_account(place)
         with suppress(TryAgain):
             if (audience := self._get_audience(place)) and (asker := await self._fetch_member(place, self._asker.id)):
                 return (await self._fetch_invited(audience)).is_readable_by(asker)
         return False
+
+    def _with_current_account(self, place: Place) -> Place:
+        """Memories and taught answers outlast the name of the account that heard them."""
+        account = self._crew.settings.resolve_account(place.account)
+        return place if account == place.account else replace(place, account=account)
 
     async def _allows(self, there: Place, here: Place) -> bool:
         account = self._crew.settings.accounts.get(there.account)

@@ -57,7 +57,7 @@ async def fetch_place(crew: Crew, job: Job) -> OwnerState:
 
 async def fetch_owner_state(crew: Crew, job: Job) -> OwnerState:
     """Fetch the job's place, its owner and their rights there. Raises `TryAgain` or `Refusal`."""
-    directory, account = crew.surface.directory, job.place.account
+    directory, account = crew.surface.directory, crew.settings.resolve_account(job.place.account)
     if job.name:
         operator = spawn.make_automation_member("the operator", JOB_PREFIX + job.name)
         return OwnerState(await spawn.find_served_place(crew, job.place.channel), operator)
