@@ -1,7 +1,10 @@
 """A blocked member has no way to put words before the agents, or into the bot's posts."""
 
+from dataclasses import replace
+
 import pytest
 
+from tests.core.settings import THREAD
 from tests.engine.erasure_checks import files_with
 from tests.engine.harness import ANN, BOB, MOD, spawn, yield_turn
 from threadcrew.core.chat.incoming import ChatMessage
@@ -66,3 +69,17 @@ async def test_a_blocked_members_child_keeps_its_task_when_a_moderator_goes_on_w
     await harness.command(f"/crew block {ANN.mention}", MOD)
     await harness.command("/subagents retry 1", MOD)
     assert "THE-TASK" in (await harness.answer("coder", "ok")).text
+
+
+async def test_a_blocked_members_task_and_title_stay_out_of_a_threads_prompts(harness):
+    thread = replace(THREAD, name="THE-TITLE", author=ANN.id)
+    await harness.open()
+    await harness.say("@coder THE-TASK", ANN, thread)
+    await harness.answer("coder", "THE-RESULT")
+    await harness.ask("hello", BOB, thread)
+    prompt = (await harness.answer("main", "ok")).text
+    assert "THE-TASK" in prompt and "THE-TITLE" in prompt
+    await harness.command(f"/crew block {ANN.mention}", MOD)
+    await harness.ask("and now?", BOB, thread)
+    prompt = (await harness.answer("main", "ok")).text
+    assert "THE-TASK" not in prompt and "THE-TITLE" not in prompt and "THE-RESULT" in prompt

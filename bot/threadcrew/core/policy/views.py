@@ -9,7 +9,7 @@ from threadcrew.core.llm.parts import Part, join_parts
 from threadcrew.core.llm.prompt_tags import wrap_in_tag
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.records import TranscriptEntry
-from threadcrew.core.sources import MESSAGE_KINDS, Source
+from threadcrew.core.sources import MESSAGE_KINDS, Source, format_source_id
 
 LEFT_OUT = "[left out: it may not be shown here]"
 LEFT_OUT_MESSAGE = Message("user", wrap_in_tag("left_out", "Messages or steps that may not be shown here."))
@@ -53,11 +53,21 @@ class Viewer:
 
     def is_from_blocked(self, part: Part) -> bool:
         """Whether a blocked member wrote the part. What others made of their words stays."""
-        return any(source.member in self.blocked and source.kind in MESSAGE_KINDS for source in part.sources)
+        return any(source.member in self.blocked and _is_verbatim(source) for source in part.sources)
 
     def is_others_turn(self, origin: Source) -> bool:
         others = origin.kind == "turn" and origin.member != self.member
         return others and not (self.sees_all or origin.guild == self.moderates)
+
+
+def _is_verbatim(source: Source) -> bool:
+    """Whether words are as their author wrote them: a message, a title, or a task that the bot repeats.
+
+    A repeated task has the kind of an answer, but the id of its own message.
+    """
+    if source.kind == "answer":
+        return not source.id.startswith(format_source_id("answer", ""))
+    return source.kind in (*MESSAGE_KINDS, "place")
 
 
 # Whoever has the home has the database. It also serves a run's own bookkeeping, which shows nothing.
