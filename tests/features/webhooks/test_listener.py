@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 import pytest
 from aiohttp import web
 
-from tests.core.settings import CHANNEL
+from tests.core.settings import CHANNEL, THREAD
 from tests.engine.harness import ANN, MOD, tool
 from tests.rig.hooks import SECRET, Hooks
 from threadcrew.config.sections import services
@@ -18,6 +18,7 @@ from threadcrew.config.sections.limits import Limits
 from threadcrew.core.errors import Unavailable
 from threadcrew.core.llm.prompt_tags import strip_tagged_blocks
 from threadcrew.core.status import Status
+from threadcrew.core.surface import ChannelInfo
 from threadcrew.features.webhooks.tables import Outcome
 
 HERE = "channel:10"
@@ -271,3 +272,10 @@ async def test_webhooks_that_were_switched_off_open_no_port(harness, serve, monk
     monkeypatch.setattr(web, "TCPSite", lambda *address: pytest.fail(f"it listens on {address[1:]}"))
     async with AsyncExitStack() as stack:
         await harness.engine.open_listeners(stack)
+
+
+async def test_a_call_for_a_locked_thread_is_refused(harness, serve):
+    hooks, there = await serve(), f"channel:{THREAD.channel}"
+    assert (await hooks.agent(message="job", to=there))[0] == 200
+    harness.surface.reader.described[THREAD.channel] = ChannelInfo(locked=True)
+    assert (await hooks.agent(message="job", to=there))[0] == 403

@@ -35,6 +35,7 @@ from threadcrew.core.sources import BOT, Sources
 from threadcrew.core.surface import TryAgain
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission, permissions
+from threadcrew.engine.policy.audience import describe_place
 from threadcrew.engine.posts import cards
 from threadcrew.engine.posts.cards import schedule_wait_notice
 from threadcrew.engine.provenance import trace_command, trace_files
@@ -323,13 +324,19 @@ async def fetch_current_place(crew: Crew, account: str, channel: str) -> Place |
 
 
 async def find_served_place(crew: Crew, channel: str) -> Place | None:
-    """Return the channel as the first account that serves it sees it. Raises `TryAgain`."""
+    """Return the channel as the first account that serves it sees it. Raises `TryAgain`.
+
+    A locked thread is served by none: its lock stops the work there, and a result would have nowhere to go.
+    """
     settings = crew.settings
     for name, account in sorted(settings.accounts.items(), key=lambda entry: entry[0] != settings.default_account):
         if (place := await fetch_current_place(crew, name, channel)) and access.find_grant(
             account, place, make_automation_member("")
         ):
-            return place
+            try:
+                return None if place.parent and (await describe_place(crew, place)).locked else place
+            except Refusal as why:
+                raise TryAgain(str(why)) from None
     return None
 
 

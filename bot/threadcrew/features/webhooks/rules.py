@@ -37,7 +37,7 @@ async def start_run(crew: Crew, call: HookCall) -> str:
     if earlier := _find_earlier_run(crew, call):
         return earlier
     if (place := await _find_served_place(crew, call.channel)) is None:
-        raise Rejection(Outcome.NOT_ALLOWED, "The config does not serve that channel, or the bot cannot see it.")
+        raise Rejection(Outcome.NOT_ALLOWED, "The config does not serve that channel, or it is closed to the bot.")
     give_up_at = crew.clock.monotonic() + _LOCK_SECONDS
     while True:
         try:
