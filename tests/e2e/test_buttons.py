@@ -86,3 +86,24 @@ async def test_a_boards_menu_leads_to_one_runs_buttons_and_kill_all_folds_it(cre
     await crew.click(crew.member, board, "Kill all")
     await crew.until(lambda: "4 killed" in board.text)
     assert not (board.buttons or board.pinged)
+
+
+async def test_a_question_from_the_menu_is_killed_and_erased_through_its_post(crew):
+    await crew.start(main=Gate("NEVER"))
+    report = crew.say(crew.other, crew.general, "a report")
+
+    async def ask(words, count):
+        await crew.submit(await crew.menu(crew.member, report, "Ask an agent"), words)
+        call = (await crew.calls("main", count))[-1]
+        await crew.quiet()
+        return call, crew.shown(words)[0]
+
+    call, post = await ask("KEPT-WORDS", 1)
+    await crew.menu(crew.moderator, post, "Kill this run")
+    await crew.until(lambda: call.aborted_at)
+    call, post = await ask("PASTED-KEY", 2)
+    crew.delete(post)
+    await crew.sees("was deleted")
+    await crew.quiet()
+    stored = str([crew.query(f"SELECT * FROM {table}") for table in ("transcript", "runs")])
+    assert "PASTED-KEY" not in stored and "KEPT-WORDS" in stored

@@ -213,8 +213,11 @@ async def run_command(interaction: Interaction, command: Command) -> None:
                 case Reply(replaces=True) as reply if interaction.message and not responder.deferred:
                     await responder.edit_message(reply.post)
                 case Reply() as reply:
-                    if (message := await responder.send(reply.post, private=reply.private)) and reply.card:
+                    message = await responder.send(reply.post, private=reply.private)
+                    if message and reply.card:
                         engine.record_card_message(reply.card, message)
+                    elif message and reply.is_request:
+                        engine.record_request_message(str(interaction.id), message)
         except (RestError, TryAgain) as error:
             log.warning("cannot answer /%s: %s", command.name, error)
 

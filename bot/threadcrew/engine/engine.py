@@ -325,6 +325,10 @@ class Engine:
         """Record which message shows a card that the surface has sent as a command's reply."""
         self._crew.write_queue.submit(partial(cards.record_card_message, self._crew, card, message), "wait")
 
+    def record_request_message(self, event: str, message: str) -> None:
+        """Record which message stands for the request of a command, so that deleting or killing it reaches that."""
+        self._crew.write_queue.submit(partial(deletion.record_request_message, self._crew, event, message), "wait")
+
     def claim_edit(self, message: str, pressed: Button) -> Envelope | None:
         """Return the pending edit that can answer a press of this message's button.
 

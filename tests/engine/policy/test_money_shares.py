@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import pytest
 
-from tests.core.settings import CHANNEL, DM
+from tests.core.settings import CHANNEL, DM, THREAD
 from tests.engine.harness import ANN, BOB, MOD
 from threadcrew.config.sections.discord import Account
 from threadcrew.config.sections.limits import Limits, Tier
 from threadcrew.config.sections.services import ConfigJob, Hooks
-from threadcrew.core.chat.incoming import IncomingMessage, SpawnOptions
+from threadcrew.core.chat.commands import Command
+from threadcrew.core.chat.incoming import ChatMessage, IncomingMessage, SpawnOptions
 from threadcrew.core.chat.people import Member
 from threadcrew.core.errors import OverBudget
 from threadcrew.core.llm.models import Usage
@@ -76,13 +77,25 @@ async def test_webhooks_leave_what_the_jobs_spent_on_a_recent_day_but_keep_a_ten
 async def hand_over(harness, **fields):
     accounts = {name: Account(groupPolicy="open", allowBots=True) for name in ("default", "second")}
     await harness.open(accounts=accounts, **fields)
-    await harness.ask("go", ANN)
+    asked = await harness.ask("go", ANN)
     await harness.answer("main", "OVER TO YOU")
     place, message = replace(CHANNEL, account="second"), harness.message_with("OVER TO YOU")
     await harness.engine.handle_message(
         IncomingMessage(id=message, place=place, member=FIRST_BOT, text="OVER TO YOU", mentions_bot=True)
     )
     await harness.settle()
+    return asked
+
+
+@pytest.mark.parametrize("by_menu", [False, True])
+async def test_handed_over_work_stops_with_the_message_that_asked_for_it(harness, by_menu):
+    asked = await hand_over(harness)
+    await harness.ask("something else", ANN, THREAD)
+    if by_menu:
+        await harness.command(Command("Kill this run", message=ChatMessage(id=asked, text="go")), MOD)
+    else:
+        await harness.delete(asked)
+    assert ["something else" in call.text for call in harness.open_calls()] == [True]
 
 
 async def test_handed_over_work_runs_under_the_askers_tier_and_name(harness):

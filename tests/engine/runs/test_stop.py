@@ -115,3 +115,21 @@ async def test_a_run_is_halted_before_anything_is_stored_and_ends_though_a_featu
     await harness.command("/subagents kill 1", MOD)
     assert was_cancelled == [True] and harness.run(1).reason == "Killed by mod." and not harness.open_calls()
     caplog.clear()
+
+
+async def test_deleting_a_request_stops_the_run_that_continues_it_and_no_other(harness):
+    await harness.open()
+    asked = await harness.say("@coder @reviewer job")
+    await harness.command("/subagents kill all", MOD)
+    await harness.command("/subagents retry 1", MOD)
+    await harness.say("@reviewer another job")
+    await harness.delete(asked)
+    assert harness.run(3).status is Status.KILLED and [call.agent for call in harness.open_calls()] == ["reviewer"]
+
+
+async def test_deleting_a_typed_retry_leaves_the_task_that_it_continued(harness):
+    await harness.open()
+    await harness.command("/subagents spawn coder THE-TASK")
+    await harness.command("/stop")
+    await harness.delete(await harness.say("/subagents retry 1", MOD))
+    assert harness.run(2).status is Status.KILLED and harness.run(1).task == "THE-TASK"

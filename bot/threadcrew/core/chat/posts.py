@@ -174,6 +174,7 @@ class Reply:
     private: bool = True
     secret: bool = False  # where a reply cannot be private, this one goes by DM. It is never stored
     card: int | None = None  # the post is this card; tell the engine which message shows it
+    is_request: bool = False  # the post stands for the member's request; tell the engine which message shows it
     erasure: int | None = None  # it is under way, and how it ends takes the post's place if that is soon
     replaces: bool = False  # the message whose button was pressed, which it makes untrue
     redundant: bool = False  # the channel gets a notice that says the same

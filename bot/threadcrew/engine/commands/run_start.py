@@ -14,7 +14,7 @@ from threadcrew.engine.runs import steer
 from threadcrew.engine.runs.spawn import THINKING_LEVELS, spawn_run
 
 from . import options
-from .declaration import Invocation, command, text_reply
+from .declaration import Invocation, command
 
 _SHOWN_CHARACTERS = 1000
 
@@ -78,12 +78,10 @@ def handle_ask(ctx: Invocation) -> Reply:
     )
     intake.route_message(crew, incoming, MentionFinder(crew.settings.agents.values()).find(text, {}))
     link = crew.surface.directory.link(ctx.place, about.id)
-    return text_reply(
-        _(
-            "💬 {member} asks about {link}\n>>> {text}",
-            member=ctx.member.mention,
-            link=link,
-            text=text if text is intake.NO_TASK else truncate_markdown(text, _SHOWN_CHARACTERS),
-        ),
-        private=False,
+    shown = _(
+        "💬 {member} asks about {link}\n>>> {text}",
+        member=ctx.member.mention,
+        link=link,
+        text=text if text is intake.NO_TASK else truncate_markdown(text, _SHOWN_CHARACTERS),
     )
+    return Reply(Post(shown), private=False, is_request=True)

@@ -78,6 +78,7 @@ def _list_message_runs(ctx: Invocation) -> list[Run]:
     assert ctx.command.message
     store, message = ctx.crew.store, ctx.command.message.id
     runs = [run for request in store.requests.of_message(message) for run in store.runs.of_request(request.id)]
+    runs += Selector(message=message).find_runs(ctx.crew)  # with what was handed to another account
     if envelope := store.posts.find_by_message(message):
         runs += store.runs.on_card(envelope.id)
         if speaker := store.runs.get(envelope.run):

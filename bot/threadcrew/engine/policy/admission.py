@@ -33,7 +33,7 @@ def admit_request(
     Work that one of the bot's accounts hands to another is requested by whoever asked the first.
     """
     request = Request(place=place, member=member, message=message, unattended=unattended, unasked=unasked)
-    if member.bot and message and (earlier := _find_handed_over(crew, message)):
+    if member.bot and message and (earlier := find_handed_over(crew, message)):
         require_unblocked(crew, place, member)
         request = _continue_request(earlier, request)
         member = request.member
@@ -58,7 +58,7 @@ def admit_request(
     return crew.store.requests.add(request)
 
 
-def _find_handed_over(crew: Crew, message: str) -> Request | None:
+def find_handed_over(crew: Crew, message: str) -> Request | None:
     """Return the request for which the bot posted this message, if it did."""
     envelope = crew.store.posts.find_by_message(message)
     run = crew.store.runs.get(envelope.run) if envelope else None

@@ -11,6 +11,7 @@ from threadcrew.core.chat.incoming import Edit, FoundMessage
 from threadcrew.core.chat.people import Place
 from threadcrew.core.chat.posts import Envelope, Purpose
 from threadcrew.core.i18n import _
+from threadcrew.core.records import Run
 from threadcrew.core.sources import Selection, format_source_id
 from threadcrew.core.surface import TryAgain, Undeliverable
 from threadcrew.engine.crew import Crew
@@ -32,8 +33,19 @@ def handle_message_deleted(crew: Crew, message: str) -> None:
     _notify_features(crew, message)  # first, so that they know of it when its runs end
     stop.handle_message_deleted(crew, message)
     store.sources.note(selection)
-    if holds_message(crew, message) or _is_finished_post(store.posts.find_by_message(message)):
+    if (
+        holds_message(crew, message)
+        or _is_finished_post(store.posts.find_by_message(message))
+        or store.requests.of_message(message)
+    ):
         _submit(crew, partial(_erase_message, crew, message))
+
+
+def record_request_message(crew: Crew, event: str, message: str) -> None:
+    """Let a message stand for the requests that an event made, as if their member had written it."""
+    with crew.store.transaction():
+        for request in crew.store.requests.of_message(event):
+            crew.store.requests.update(request, message=message)
 
 
 def handle_edit(crew: Crew, message: str, edit: Edit, task: str) -> None:
@@ -202,8 +214,25 @@ def _submit(crew: Crew, erase: Callable[[], None]) -> None:
 
 def _erase_message(crew: Crew, message: str) -> None:
     delete_words(crew, Selection.of_id(message))
-    if (envelope := crew.store.posts.find_by_message(message)) and _is_finished_post(envelope):
+    if (envelope := crew.store.posts.find_by_message(message)) is None:
+        _erase_tasks(crew, message)
+    elif _is_finished_post(envelope):
         _erase_post(crew, envelope)
+
+
+def _erase_tasks(crew: Crew, message: str) -> None:
+    """Erase the words of the requests that a command's reply stands for."""
+    store = crew.store
+    runs = [run for request in store.requests.of_message(message) for run in store.runs.of_request(request.id)]
+    sources = (source for run in runs if not _continues_task(crew, run) for source in run.sources)
+    for key in {source.id for source in sources if source.kind == "request"} - {message}:
+        delete_words(crew, Selection.of_id(key))
+
+
+def _continues_task(crew: Crew, run: Run) -> bool:
+    """Whether the run has its task from an earlier one, as after `Continue`."""
+    of_session = crew.store.runs.of_session(run.session) if run.number else []
+    return next((each for each in of_session if each.sources == run.sources), run).id != run.id
 
 
 def _is_finished_post(envelope: Envelope | None) -> bool:
@@ -218,9 +247,7 @@ def _erase_post(crew: Crew, envelope: Envelope) -> None:
     """Erase what a deleted post of the bot's said: a run's answer, remarks or question, or a task that it showed."""
     store = crew.store
     if envelope.purpose is Purpose.CARD:
-        for request in store.requests.of_message(envelope.message or ""):
-            for source in {each for run in store.runs.of_request(request.id) if not run.parent for each in run.sources}:
-                delete_words(crew, Selection.of_id(source.id))
+        _erase_tasks(crew, envelope.message or "")
         return
     run = store.runs.get(envelope.run)
     if run and envelope.purpose is Purpose.REMARK:  # its result is another post, and stays

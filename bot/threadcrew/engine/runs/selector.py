@@ -1,11 +1,12 @@
 """Says which work a stop is for, and finds its live runs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from threadcrew.core.records import Run, RunKind
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy.admission import find_handed_over
 from threadcrew.store.runs import RunScope
 
 from .transitions import is_waiting_for_children
@@ -24,7 +25,7 @@ class Selector:
     party: str | None = None  # as `Member.party` names a webhook
     member: str | None = None
     session: str | None = None
-    message: str | None = None  # that asked for them
+    message: str | None = None  # that asked for them, or for the work that one account handed to another
     runs: frozenset[str] | None = None
     # Turns whose children are selected can be left to report what there is, with no tools.
     spare_turns: Literal["none", "waiting", "all"] = "none"
@@ -42,7 +43,7 @@ class Selector:
             and self.member in (None, run.member)
             and self.session in (None, run.session)
             and (self.runs is None or run.id in self.runs)
-            and (self.message is None or self.message == store.requests[run.request].message)
+            and (self.message is None or self.message in _trace_messages(crew, run))
             and (self.party is None or self.party == store.requests[run.request].member.party)
             and self._matches_channel(crew, run)
         )
@@ -69,9 +70,11 @@ class Selector:
         if self.runs is not None:
             return sorted(filter(None, map(runs.get, self.runs)), key=lambda run: run.created_at)
         if self.message is not None:
-            return [
-                run for made in crew.store.requests.of_message(self.message) for run in runs.live_of_request(made.id)
-            ]
+            made = crew.store.requests.of_message(self.message)
+            sessions = dict.fromkeys(run.session for each in made for run in runs.of_request(each.id) if run.number)
+            continued = (run for session in sessions for run in runs.live_in_session(session))
+            askers = dict.fromkeys(each.member.id for each in made)
+            return [*(run for asker in askers for run in runs.live_of_member(asker)), *continued]
         if self.session is not None:
             return runs.live_in_session(self.session)
         if self.member is not None:
@@ -94,6 +97,18 @@ def include_descendants(crew: Crew, runs: list[Run]) -> list[Run]:
                 found[child.id] = child
                 pending.append(child.id)
     return list(found.values())
+
+
+def _trace_messages(crew: Crew, run: Run) -> Iterator[str]:
+    """Yield the message that asked for a run, and if that is a post of the bot's, the messages that led to it."""
+    yield from (source.id for source in run.sources if source.kind == "request")  # which `Continue` keeps
+    request = crew.store.requests[run.request]
+    while request.message:
+        yield request.message
+        earlier = find_handed_over(crew, request.message)
+        if not (earlier and earlier.id < request.id):  # a slash command's message is its own board
+            return
+        request = earlier
 
 
 def _find_thread(crew: Crew, run: Run) -> str | None:
