@@ -4,6 +4,7 @@ from pathlib import Path
 
 from threadcrew.config.sections.discord import Account
 from threadcrew.config.sections.models import ModelChoice, Provider
+from threadcrew.config.sections.services import Hooks
 from threadcrew.config.settings import Agent, Settings
 from threadcrew.core.chat.people import Member, Place, PlaceKind
 
@@ -13,6 +14,7 @@ THREAD = Place(
     account="default", channel="11", kind=PlaceKind.THREAD, name="side", guild="5", parent="10", parent_name="dev-talk"
 )
 DM = Place(account="default", channel="12", kind=PlaceKind.DM)
+CI_HOOK = Hooks(mappings=[{"match": {"path": "ci"}, "secret": "s" * 32, "to": "channel:10", "messageTemplate": "x"}])
 
 
 def agent(id, **fields):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.core.settings import CHANNEL, DM
+from tests.core.settings import CHANNEL, CI_HOOK, DM
 from tests.engine.harness import ANN, MOD, OWNER, spawn, tool
 from threadcrew.config.sections.tools import Repo, Tools
 from threadcrew.core.agent.tools import define_tool
@@ -120,6 +120,7 @@ async def test_a_dm_that_has_read_a_private_channel_asks_for_each_host_of_a_step
 
 
 async def test_automation_is_refused_with_the_reason(harness, opened):
+    await harness.reconfigure(hooks=CI_HOOK)
     await start_run(harness.crew, HookCall(hook="ci", key="", channel=STAFF.channel, agent="coder", task="look"))
     await harness.settle()
     await harness.answer("coder", fetch())

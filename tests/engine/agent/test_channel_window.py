@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from tests.core.settings import CHANNEL
+from tests.core.settings import CHANNEL, CI_HOOK
 from tests.engine.harness import ANN, BOB, USAGE, tool
 from threadcrew.config.sections.limits import Limits
 from threadcrew.core.chat.incoming import Attachment, SpawnOptions
@@ -72,7 +72,7 @@ async def test_another_members_file_is_named_and_can_be_read(harness, mentions_b
 
 
 async def test_webhooks_results_are_named_and_only_the_newest(harness):
-    await harness.open()
+    await harness.open(hooks=CI_HOOK)
     for _ in range(8):
         with harness.store.transaction():
             sender = Member(id=AUTOMATION_ID, name="ci", username="hook:ci", bot=True)

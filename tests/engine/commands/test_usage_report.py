@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.core.settings import CHANNEL, DM
+from tests.core.settings import CHANNEL, CI_HOOK, DM
 from tests.engine.harness import ANN, BOB, MOD
 from threadcrew.config.sections.discord import Moderation
 from threadcrew.config.sections.limits import Limits, Tier
@@ -84,7 +84,8 @@ async def test_each_line_about_a_run_in_the_log_channel_carries_its_id(harness):
 
 
 async def spend_in_both_pools(harness):
-    await harness.open(moderation=Moderation(logChannel="99"), limits=Limits(usdPerDay=0.05, usdPerDayAutomated=0.025))
+    limits = Limits(usdPerDay=0.05, usdPerDayAutomated=0.025)
+    await harness.open(moderation=Moderation(logChannel="99"), limits=limits, hooks=CI_HOOK)
     await start_run(harness.crew, HookCall(hook="ci", key="", channel=CHANNEL.channel, agent="coder", task="triage"))
     await harness.settle()
     await harness.answer("coder", "triaged")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.core.settings import CHANNEL, DM, THREAD
+from tests.core.settings import CHANNEL, CI_HOOK, DM, THREAD
 from tests.engine.harness import ANN, BOB, MOD
 from threadcrew.config.sections.discord import Account
 from threadcrew.config.sections.limits import Limits, Tier
@@ -62,13 +62,13 @@ async def test_dms_keep_nothing_back(harness):
 
 @pytest.mark.parametrize(("jobs", "for_hooks"), [((), 10), ((JOB,), 5)])
 async def test_webhooks_leave_half_to_the_configs_jobs(harness, jobs, for_hooks):
-    await harness.open(limits=TEN_CALLS, schedules=jobs)
+    await harness.open(limits=TEN_CALLS, schedules=jobs, hooks=CI_HOOK)
     assert await count_automated(harness, "hook:ci") == for_hooks
     assert await count_automated(harness, "job:watch") == 10 - for_hooks
 
 
 async def test_webhooks_leave_what_the_jobs_spent_on_a_recent_day_but_keep_a_tenth(harness):
-    await harness.open(limits=TEN_CALLS, schedules=(JOB,))
+    await harness.open(limits=TEN_CALLS, schedules=(JOB,), hooks=CI_HOOK)
     assert await count_automated(harness, "job:watch") == 10
     await harness.pass_time(24 * 3600)
     assert await count_automated(harness, "hook:ci") == 1

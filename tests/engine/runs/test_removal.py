@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 import pytest
+from pydantic import SecretStr
 
-from tests.core.settings import CHANNEL
+from tests.core.settings import CHANNEL, CI_HOOK
 from tests.engine.harness import ANN, BOB, MOD
 from threadcrew.core.chat.incoming import SpawnOptions
 from threadcrew.core.chat.people import AUTOMATION_ID, Member, PlaceKind
@@ -79,9 +80,9 @@ async def test_a_webhook_is_paused_by_its_name(harness):
             sender = Member(id=AUTOMATION_ID, name=name, username=f"hook:{name}", bot=True)
             return spawn.spawn_unattended(harness.crew, CHANNEL, sender, SpawnOptions(task="job", agent="coder"))
 
-    await harness.open()
+    await harness.open(hooks=CI_HOOK.model_copy(update={"token": SecretStr("t" * 32)}))
     harness.crew.features = import_all_features()
-    _, other = call("agent"), call("other")
+    _, other = call("agent"), call("ci")
     assert "no webhook `agnet`" in await harness.command("/crew pause agnet", MOD)
     assert "Killed 1 run" in await harness.command("/crew pause hook: agent", MOD)
     assert [run.id for run in harness.store.runs.live()] == [other.id]

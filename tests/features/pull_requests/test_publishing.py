@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.core.settings import CHANNEL, THREAD
+from tests.core.settings import CHANNEL, CI_HOOK, THREAD
 from tests.engine.harness import ANN, BOB, MOD, OWNER, spawn, tool, yield_turn
 from tests.engine.patches.coding import call, checkout, edit, finish, follow_up, posted, write
 from tests.features.pull_requests.github import GitHub
@@ -349,7 +349,7 @@ async def test_deleting_the_request_stops_what_its_run_waits_to_publish(harness,
 
 
 async def test_a_webhooks_pull_request_names_no_member_and_tells_its_approver(harness, hub):
-    await start(harness, hub)
+    await start(harness, hub, hooks=CI_HOOK)
     await start_run(harness.crew, HookCall(hook="ci", key="", channel=CHANNEL.channel, agent="coder", task="fix add"))
     await harness.settle()
     await call(harness, "coder", checkout(), edit())
@@ -359,7 +359,7 @@ async def test_a_webhooks_pull_request_names_no_member_and_tells_its_approver(ha
 
 
 async def test_the_outcome_of_a_resumed_publication_is_all_in_the_servers_language(harness, hub):
-    await start(harness, hub)
+    await start(harness, hub, hooks=CI_HOOK)
     await start_run(harness.crew, HookCall(hook="ci", key="", channel=CHANNEL.channel, agent="coder", task="fix add"))
     await harness.settle()
     await click_and_hold(harness, hub, await finish(harness, "coder", checkout(), edit(), saying="FIXED"), "fetch")

@@ -500,3 +500,11 @@ async def test_a_schedule_that_has_fired_keeps_no_name_of_its_thread(harness):
     await harness.command("/schedule add every hour drink --remind", ANN, THREAD)
     await harness.pass_time(3700)
     assert harness.posts("Reminder 1") and harness.store[Schedules][1].place.name == ""
+
+
+async def test_a_job_that_leaves_the_config_takes_its_run_with_it(harness, later):
+    await harness.open(schedules=(DIGEST,))
+    await later(HOUR)
+    assert harness.open_calls("coder")
+    await harness.reconfigure(schedules=())
+    assert not harness.open_calls() and harness.posts("has been removed")

@@ -279,3 +279,16 @@ async def test_a_call_for_a_locked_thread_is_refused(harness, serve):
     assert (await hooks.agent(message="job", to=there))[0] == 200
     harness.surface.reader.described[THREAD.channel] = ChannelInfo(locked=True)
     assert (await hooks.agent(message="job", to=there))[0] == 403
+
+
+async def test_a_hook_that_leaves_the_config_takes_its_running_and_queued_runs_with_it(harness, serve):
+    hooks = await serve(max_concurrent_runs=2)
+    await hooks.agent(message="kept", to=HERE, agentId="coder")
+    for number in range(3):
+        await hooks.deliver("forge", "pull_request", OPENED | {"number": number})
+    await harness.until_called("reviewer")
+    await harness.reconfigure(hooks=harness.settings.hooks.model_copy(update={"mappings": ()}))
+    assert [call.agent for call in harness.open_calls()] == ["coder"] and harness.posts("has been removed")
+    assert [harness.run(number).status for number in (2, 3, 4)] == [Status.FAILED] * 3
+    await harness.reconfigure(hooks=harness.settings.hooks.model_copy(update={"token": None}))
+    assert not harness.open_calls()

@@ -3,7 +3,8 @@
 The config may have changed since a request was made, so its permit is never stored.
 """
 
-from threadcrew.core.chat.people import Member, Place, format_mention
+from threadcrew.config.settings import Settings
+from threadcrew.core.chat.people import AUTOMATION_ID, HOOK_PREFIX, JOB_PREFIX, Member, Place, format_mention
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.i18n import _
 from threadcrew.core.policy import access
@@ -46,6 +47,8 @@ def require_permit(crew: Crew, request: Request, session: Session, parent: Run |
     permit, agents = get_request_permit(crew, request), crew.settings.agents
     if permit.grant is None:
         raise Forbidden(_("The crew is no longer available to this member here."))
+    if request.member.id == AUTOMATION_ID and _has_left_config(crew.settings, request.member.party):
+        raise Forbidden(_("The webhook or schedule that started it has been removed."))
     if parent and parent.agent in agents and parent.session == _find_controller_session(crew, session, parent):
         permit.require_agent(session.agent, agents[parent.agent])
     elif session.depth and request.member.id == session.owner:
@@ -60,6 +63,16 @@ def require_permit(crew: Crew, request: Request, session: Session, parent: Run |
             raise refusal
     permit.choose_model(agents[session.agent], session)
     return permit
+
+
+def _has_left_config(settings: Settings, party: str) -> bool:
+    """Whether a party names a webhook or a job that the config no longer has."""
+    if party.startswith(JOB_PREFIX):
+        return all(JOB_PREFIX + job.id != party for job in settings.schedules)
+    if party == HOOK_PREFIX + "agent":
+        return not settings.hooks.token
+    paths = (mapping.match.path for mapping in settings.hooks.mappings)
+    return party.startswith(HOOK_PREFIX) and party.removeprefix(HOOK_PREFIX) not in paths
 
 
 def require_run_permit(crew: Crew, run: Run) -> Permit:
