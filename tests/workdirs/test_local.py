@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import ipaddress
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -14,9 +16,11 @@ from tests.runtimes.git_server import TOKEN, GitServer, git
 from tests.workdirs.support import FakeMemo, UniqueSleep, eventually, make_agent, make_certificate
 from threadcrew.config.sections.tools import Repo
 from threadcrew.core.errors import Refusal
+from threadcrew.core.files.workdir import Diff
 from threadcrew.workdirs import process, sandbox
 from threadcrew.workdirs.git_remote import is_public_address
 from threadcrew.workdirs.local import LocalWorkdirs
+from threadcrew.workdirs.shell import Shell
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands orphans to the reaper")
 
@@ -261,3 +265,34 @@ def test_only_global_addresses_are_public_however_they_are_written():
     assert all(
         is_public_address(ipaddress.ip_address(address)) for address in ("8.8.8.8", "2606:4700::1", "64:ff9b::808:808")
     )
+
+
+async def test_a_submodule_that_the_agent_fetches_stays_out_of_the_patch(workdirs, unsandboxed, origin, files):
+    workdirs.repos["app"] = Repo(url=origin.url())
+    await unsandboxed.checkout("app", None)
+    ours = files.parent / "git/app"
+    git(files / "app", "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},lib")
+    git(files / "app", "commit", "-qm", "lib")
+    git(ours, "fetch", "-q", str(files / "app"), "HEAD")
+    git(ours, "update-ref", "HEAD", "FETCH_HEAD")
+    await unsandboxed.write("app/lib/file", b"a")
+    git(files / "app/lib", "init", "-q")
+    assert await unsandboxed.patches() == {"app.patch": Diff(b"")}
+
+
+@pytest.mark.parametrize("run_has_ended", [False, True])
+async def test_a_checkout_that_a_crash_cut_short_is_made_afresh(workdirs, unsandboxed, origin, files, run_has_ended):
+
+    async def copy_and_fail(*_):
+        shutil.copytree(files.parent, crashed, symlinks=True)
+        raise Refusal("cut")
+
+    workdirs.repos["app"], crashed = Repo(url=origin.url(), setup="true"), files.parent.with_name("crashed")
+    with patch.object(Shell, "run_setup", copy_and_fail), pytest.raises(Refusal):
+        await unsandboxed.checkout("app", None)
+    shutil.rmtree(files.parent)
+    crashed.rename(files.parent)
+    if run_has_ended:  # so its agent may have worked in the folder
+        await unsandboxed.patches()
+    await unsandboxed.checkout("app", None)
+    assert sorted(path.name for path in files.iterdir()) == ["app", "app-2"][: 1 + run_has_ended]

@@ -45,11 +45,23 @@ _STAGE = """
 git ls-files --stage | sed -n 's/^160000 /0 /p' | git update-index --index-info || exit
 git add --all --ignore-errors || test $? = 1 || exit
 """
-_RECORD_BASE = _STAGE + """git write-tree > "$2/base" """
+# Git takes a folder with its own `.git` for a plain one once the index names a file in it. Staging then drops that
+# made-up file. Submodules, and what the set-up cloned, are in the index here, and so stay out.
+_INCLUDE_NESTED = r"""
+git ls-tree -r HEAD | sed -n '/^160000 /p' | git update-index --index-info || exit
+empty=$(git hash-object --stdin < /dev/null) || exit
+for depth in 1 2 3 4 5; do
+    nested=$(git ls-files --others --exclude-standard | sed -n 's|/\("*\)$|/.threadcrew\1|p')
+    test -n "$nested" || break
+    printf '%s\n' "$nested" | while IFS= read -r path; do printf '100644 %s\t%s\n' "$empty" "$path"; done |
+        git update-index --index-info || exit
+done
+"""
+_RECORD_BASE = _STAGE + _INCLUDE_NESTED + _STAGE + """git write-tree > "$2/base" """
 _APPLY = """git apply --whitespace=nowarn "$2/start" && git apply --stat "$2/start" | tail -n 30 && rm "$2/start" """
 # A file that the set-up changed, and the agent put back as the commit has it, is no change: the patch would not apply.
 _SKIP_RESTORED = r"""
-{ git diff-tree -r HEAD "$(cat "$2/base")"; git diff-index --cached -R "$(cat "$2/base")"; } | LC_ALL=C sort |
+{ git diff-tree -r HEAD "$(cat "$2/base")" --; git diff-index --cached -R "$(cat "$2/base")"; } | LC_ALL=C sort |
     uniq -d | sed 's/^:[0-7]* \([0-7]*\) [0-9a-f]* \([0-9a-f]*\) [A-Z]/\1 \2/' | git update-index --index-info || exit
 """
 # Changes are staged in a folder that is then deleted, so that a file that is erased later leaves no copy with us.
@@ -57,9 +69,12 @@ _DIFF = f"""
 export GIT_INDEX_FILE="$2/scratch/index" GIT_OBJECT_DIRECTORY="$2/scratch/objects"
 rm -rf "$2/scratch" && mkdir -p "$GIT_OBJECT_DIRECTORY/info" && cp -p "$2/index" "$GIT_INDEX_FILE" || exit
 echo ../../objects > "$GIT_OBJECT_DIRECTORY/info/alternates" || exit
-{_STAGE}{_SKIP_RESTORED}
+{_INCLUDE_NESTED}{_STAGE}{_SKIP_RESTORED}
 git diff-index --cached --patch --binary -M --ignore-submodules "$(cat "$2/base")" > "$2/scratch/patch"
 """
+
+_UNFINISHED = "+"  # before a folder's name, a file beside our git directories that says its checkout has not ended
+_under_way: set[Path] = set()  # those files, where this process is at work. A crash has left any other
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,9 +94,13 @@ class Checkouts:
         for git_dir in self._complete_git_dirs():
             if (git_dir / "source").read_text() == source:
                 return f"That commit is already in {git_dir.name}/, with any changes made since."
+        await self._delete_unfinished(remote)
         folder = self._create_folder(remote.name)
         git_dir = self.git_dirs / folder
+        _under_way.add(mark := self.git_dirs / f"{_UNFINISHED}{folder}")
         try:
+            self.git_dirs.mkdir(parents=True, exist_ok=True)
+            mark.write_text(remote.key)
             await asyncio.to_thread(delete_trees, git_dir)
             async with self.quota.enforce():
                 await remote.fetch(revision, git_dir)
@@ -105,6 +124,9 @@ class Checkouts:
                 await asyncio.to_thread(delete_trees, git_dir, self.files.root / folder)
             self.quota.invalidate()
             raise
+        finally:
+            _under_way.discard(mark)
+            mark.unlink(missing_ok=True)
         lines = [f"Checked out {remote.name} in {folder}/ at {commit}", note]
         if not is_whole:
             lines.append(_SHALLOW)
@@ -113,6 +135,20 @@ class Checkouts:
         if (branch := revision.default_branch) and revision.ref != f"refs/heads/{branch}" and not start:
             lines.append(f"To see its own changes, run there: git diff origin/{branch}...HEAD")
         return "\n".join([*lines, *await asyncio.to_thread(self._describe_contents, folder)])
+
+    async def _delete_unfinished(self, remote: GitRemote) -> None:
+        """Delete what a crash has left of a checkout of this repository."""
+        for mark in self._list_abandoned_marks():
+            if mark.read_text() == remote.key:
+                mark.unlink()
+                folder = mark.name.removeprefix(_UNFINISHED)
+                ours = self.git_dirs / folder, self.git_dirs / f".{folder}"
+                await asyncio.to_thread(delete_trees, self.files.root / folder, *ours)
+                self.quota.invalidate()
+                return
+
+    def _list_abandoned_marks(self) -> list[Path]:
+        return [mark for mark in self.git_dirs.glob(f"{_UNFINISHED}*") if mark not in _under_way]
 
     async def _fetch_history(self, remote: GitRemote, revision: Revision, git_dir: Path) -> bool:
         """Replace a shallow repository with a whole one, if that fits the limits. Returns whether it did."""
@@ -136,6 +172,8 @@ class Checkouts:
 
     async def patches(self) -> dict[str, Diff]:
         """Return each checkout's patch by file name, or a note on why none could be made."""
+        for mark in self._list_abandoned_marks():
+            mark.unlink()  # a run has gone on without checking out again, so the folder may hold its work
         patches = {}
         for git_dir in self._complete_git_dirs():
             try:
