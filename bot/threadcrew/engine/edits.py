@@ -5,8 +5,10 @@ from contextlib import suppress
 from threadcrew.core.chat.incoming import IncomingMessage
 from threadcrew.core.errors import Refusal
 from threadcrew.core.llm.parts import Part
+from threadcrew.core.llm.prompt_tags import escape_tags
 from threadcrew.core.records import InboxItem, Request, Run, RunKind
 from threadcrew.core.sources import BOT
+from threadcrew.store.runs import RunScope
 
 from .crew import Crew
 from .policy import admission, permissions
@@ -16,6 +18,7 @@ from .text import prompt_text
 
 _EDITED = "The message that made this request now reads as below. Where it differs, follow the new wording."
 _ADDITION_EDITED = "An earlier message now reads as below. Where it differs, follow the new wording."
+_RECENT_ENTRIES = 200
 
 
 def forward_edit(crew: Crew, incoming: IncomingMessage, task: str, *, is_command: bool) -> None:
@@ -30,7 +33,9 @@ def forward_edit(crew: Crew, incoming: IncomingMessage, task: str, *, is_command
         for request in requests:
             if (request.place.account, request.member.id) == (place.account, member.id):
                 _revise_request(crew, request, incoming, task)
-        if not (is_command or requests) and (run := _find_joined_run(crew, incoming)):
+        if not (is_command or requests) and (
+            run := _find_joined_run(crew, incoming) or _find_joined_turn(crew, incoming)
+        ):
             _send_edit(crew, run, incoming, task, _ADDITION_EDITED)
 
 
@@ -44,6 +49,19 @@ def _find_joined_run(crew: Crew, incoming: IncomingMessage) -> Run | None:
         return None
     own = (run for run in crew.store.runs.live_in_session(session.key) if run.member == incoming.member.id)
     return next((run for run in own if not session.is_confined_elsewhere(run.asked_in)), None)
+
+
+def _find_joined_turn(crew: Crew, incoming: IncomingMessage) -> Run | None:
+    """Return the live turn that a missed message joined, if it has read the message in other words."""
+    store, place, sources = crew.store, incoming.place, trace_incoming(crew, incoming)
+    for run in store.runs.live(RunScope(place.guild, place.channel)):
+        is_own = run.kind is RunKind.TURN and run.member == incoming.member.id
+        if is_own and store.requests[run.request].place.account == place.account:
+            entries = store.transcript.latest_of_run(run.session, run.id, _RECENT_ENTRIES)
+            read = [part for entry in entries for part in entry.parts if part.verbatim and part.sources == sources]
+            if any(part.text != escape_tags(incoming.text) for part in read):
+                return run
+    return None
 
 
 def _revise_request(crew: Crew, request: Request, incoming: IncomingMessage, task: str) -> None:

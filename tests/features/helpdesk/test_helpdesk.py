@@ -214,3 +214,15 @@ async def test_a_post_from_a_downtime_is_one_request_and_is_searched_for_whole(h
     prompt = (await harness.answer("main", "FIRST")).text
     assert all("THE-QUESTION" in text and "ANYONE" in text for text in (prompt, queries[0]))
     assert "SLIP" not in prompt and not harness.open_calls() and count_offers(harness) == 1
+
+
+async def test_an_edit_of_a_missed_message_reaches_the_turn_that_it_joined(harness):
+    for key, text in (("901", "It fails"), ("902", "SLIP")):
+        fields = {"opens_thread": key == "901", "was_missed": True}
+        await harness.engine.handle_message(IncomingMessage(id=key, place=POST, member=ANN, text=text, **fields))
+    await harness.settle()
+    await harness.edit("902", "SLIP", ANN, POST)  # as when a link gets its preview
+    assert len(harness.model.calls) == 1
+    await harness.edit("902", "MENDED", ANN, POST)
+    prompt = (await harness.answer("main", "FIRST")).text
+    assert "MENDED" in prompt and "SLIP" not in prompt and not harness.open_calls()
