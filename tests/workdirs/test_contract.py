@@ -14,7 +14,7 @@ from tests.workdirs.support import FakeMemo, UniqueSleep, WorkerFleet, build_whe
 from threadcrew.config.sections.agents import Sandbox
 from threadcrew.config.sections.tools import Repo
 from threadcrew.core.errors import Refusal
-from threadcrew.core.files.workdir import MAX_FILE_BYTES, Diff, FileExists, FileQuery, SlotUser
+from threadcrew.core.files.workdir import MAX_FILE_BYTES, Diff, FileExists, FileQuery, FileTooLarge, SlotUser
 from threadcrew.workdirs.local import LocalWorkdirs
 from threadcrew.workdirs.remote.remote_workdirs import RemoteWorkdirs
 from threadcrew.workdirs.sandbox import COMMON_PROGRAMS
@@ -461,3 +461,21 @@ async def test_a_files_version_changes_when_it_is_written_and_not_when_it_is_mov
     after = await workdir.list_versions()
     assert after.keys() == {"d/moved", "written"}
     assert after["d/moved"] == before["moved"] and after["written"] != before["written"]
+
+
+async def test_a_new_folder_with_its_own_git_is_in_the_patch(bubblewrap, workdirs, workdir, origin):
+    commit = "git add . && git -c user.name=a -c user.email=a@b commit -qm a"
+    setup = f"git init -q bare && touch bare/a && git init -q dep && cd dep && touch a && {commit}"
+    workdirs.repos["app"] = Repo(url=origin.url(), setup=setup)
+    assert "succeeded" in await workdir.checkout("app", None)
+    await run_ok(workdir, f"cd app; git init -q '新 1'; cd '新 1'; echo a > a; {commit}; git init -q in; echo b > in/b")
+    await run_ok(workdir, "cd app; git init -q crate; cd crate; echo out > .gitignore; touch out")
+    folder = origin.applied((await workdir.patches())["app.patch"].data)
+    names = git(folder, "-c", "core.quotePath=false", "diff", "--cached", "--name-only").splitlines()
+    assert names == ["crate/.gitignore", "新 1/a", "新 1/in/b"]
+
+
+async def test_a_file_over_the_limit_is_told_from_one_that_is_gone(bubblewrap, workdir):
+    await run_ok(workdir, f"truncate -s {MAX_FILE_BYTES + 1} big")
+    with pytest.raises(FileTooLarge):
+        await workdir.read("big")

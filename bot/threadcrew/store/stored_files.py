@@ -133,10 +133,16 @@ class StoredFiles:
         self._db.execute(f"UPDATE files SET run = NULL WHERE {named} AND {is_patch}", values)
         self._db.execute(f"DELETE FROM files WHERE {named}", values)
 
-    def move_result(self, session: str, run: str, to: str, *, only_attached: bool) -> None:
-        """Make the files of a run's result those of another run in its session."""
-        query = "UPDATE files SET run = ? WHERE session = ? AND run = ? AND (origin != '' OR NOT ?)"
-        self._db.execute(query, (to, session, run, only_attached))
+    def move(self, file: int, run: str) -> None:
+        """Make a file part of the result of another run in its session."""
+        self._db.execute("UPDATE files SET run = ? WHERE id = ?", (run, file))
+
+    def find_run(self, file: int) -> str | None:
+        """Return the run whose result has this file."""
+        return next((run for (run,) in self._db.execute("SELECT run FROM files WHERE id = ?", (file,))), None)
+
+    def is_older(self, file: int, than: float) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM files WHERE id = ? AND created_at < ?", (file, than)).fetchone())
 
     def of_result(self, session: str, run: str) -> tuple[File, ...]:
         """Return the files of a run's result, without their contents."""

@@ -14,7 +14,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from threadcrew.core.errors import Refusal
-from threadcrew.core.files.workdir import MAX_FILE_BYTES, FileExists
+from threadcrew.core.files.workdir import MAX_FILE_BYTES, FileExists, FileTooLarge
 
 WORKSPACE = "workspace"
 NOTES = ("MEMORY.md", "memory")  # where OpenClaw keeps its owner's private notes in a workspace
@@ -243,7 +243,9 @@ def list_notes(workspace: Path) -> set[Path]:
 
 def require_within_size_limit(path: str, size: int) -> None:
     if size > MAX_FILE_BYTES:
-        raise Refusal(f"{path} is over the limit of {MAX_FILE_BYTES // 2**20} MiB. Use exec to work on a part of it.")
+        raise FileTooLarge(
+            f"{path} is over the limit of {MAX_FILE_BYTES // 2**20} MiB. Use exec to work on a part of it."
+        )
 
 
 def _require_regular(path: str, mode: int) -> None:

@@ -7,6 +7,7 @@ import pytest
 from tests.core.settings import CHANNEL
 from tests.engine.harness import MOD, tool
 from threadcrew.config.sections.limits import Limits
+from threadcrew.core.files.workdir import MAX_FILE_BYTES
 
 
 @pytest.mark.parametrize("ending", ["answer", "limit"])
@@ -62,3 +63,28 @@ async def test_a_continued_run_sends_no_file_from_a_directory_that_has_been_clos
     await harness.command("/subagents retry 1")
     await harness.answer("coder", "RESULT")
     assert not harness.posts("RESULT")[0].files and len(harness.posts("may not be shown here")) == 1
+
+
+async def test_a_continued_turn_sends_no_file_from_a_directory_that_has_been_cleared(harness):
+    await harness.open()
+    harness.surface.reader.keeps = True
+    await harness.say("PRIVATE", MOD, news := replace(CHANNEL, channel="30", name="news"))
+    await harness.ask("job")
+    await harness.answer("main", tool("message", action="read", channelId=news.channel))
+    await harness.answer("main", tool("write", path="notes.txt", content="PRIVATE"), tool("attach", path="notes.txt"))
+    await harness.command("/stop")
+    harness.surface.directory.restrict(news.channel, MOD.id)
+    await harness.command("/new")
+    await harness.pass_time(1)
+    await harness.command(harness.engine.commands.command_for_button("retry", harness.model.calls[0].run, ""))
+    await harness.answer("main", "RESULT")
+    assert not harness.posts("RESULT")[0].files and harness.posts("no longer there")
+
+
+async def test_a_file_that_has_outgrown_the_limit_arrives_as_it_was_with_a_note(harness):
+    await harness.open()
+    await harness.say("@coder job")
+    await harness.answer("coder", tool("write", path="log.txt", content="old"), tool("attach", path="log.txt"))
+    next(harness.home.rglob("log.txt")).write_bytes(bytes(MAX_FILE_BYTES + 1))
+    await harness.answer("coder", "RESULT")
+    assert harness.posts("RESULT")[0].files[0].data == b"old" and harness.posts("latest changes")

@@ -155,3 +155,35 @@ async def test_a_lead_that_writes_to_an_ended_child_is_told_a_way_on_that_a_mode
     with_patch, without = harness.results("main")[-2:]
     assert "Spawn a new child, and have it check out run/1." in with_patch and "Spawn a new child." in without
     assert "Reply to its result" in await harness.command("/subagents send 1 more")
+
+
+async def hold_back_patch(harness):
+    """Kill the run after its patch was made, and before that was posted."""
+    await call(harness, "coder", checkout(), edit(), tool("attach", path="app/README"))
+    await harness.command("/subagents send last check it")
+    await harness.answer_slowly("coder", "OVERTAKEN", then="coder")
+    await harness.command("/stop")
+
+
+async def test_a_held_back_patch_does_not_come_from_a_directory_that_has_been_closed(harness, origin):
+    await harness.open(repos={"app": Repo(url=origin.url())})
+    harness.surface.reader.keeps = True
+    await harness.say("PRIVATE", BOB, news := replace(CHANNEL, channel="30", name="news"))
+    await harness.say("@coder fix it")
+    await call(harness, "coder", tool("message", action="read", channelId=news.channel))
+    await hold_back_patch(harness)
+    harness.surface.directory.restrict(news.channel, BOB.id)
+    await harness.command("/subagents retry 1")
+    assert not (await finish(harness, "coder", saying="CLOSED")).files and harness.posts("may not be shown here")
+
+
+async def test_held_back_files_come_once_with_the_answer_to_a_reply(harness, origin):
+    await harness.open(repos={"app": Repo(url=origin.url())})
+    await harness.say("@coder look")
+    await finish(harness, "coder", saying="LOOKED")
+    await follow_up(harness, "LOOKED")
+    await hold_back_patch(harness)
+    for answer in ("CHECKED", "AGAIN"):
+        await follow_up(harness, "LOOKED")
+        await finish(harness, "coder", saying=answer)
+    assert [file.name for post in harness.posts() for file in post.files] == ["README", "app.patch"]

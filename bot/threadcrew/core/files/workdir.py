@@ -24,6 +24,10 @@ class FileExists(Refusal):
     """A file of that name exists already."""
 
 
+class FileTooLarge(Refusal):
+    """A file is over `MAX_FILE_BYTES`."""
+
+
 class Memo(Protocol):
     """A few strings that are stored with a session, and so outlive a restart."""
 

@@ -124,8 +124,6 @@ def _continue_run(
     origin = replace(open_request(crew, ctx.place, ctx.member, ctx.message, ctx.command.attachments), sources=sources)
     run = start_follow_up(crew, origin, crew.store.sessions[previous.session], (words,), task=task)
     crew.store.runs.update(run, local_title=local_title)
-    if previous.status is not Status.DONE:
-        carry_over_files(crew, previous, run)
     cards.show_card_now(crew, run)
     return text_reply(
         _("▶️ {run} goes on from #{number}.", run=wording.format_name(run), number=previous.number), redundant=True

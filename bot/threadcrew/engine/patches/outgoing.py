@@ -11,7 +11,7 @@ from threadcrew.core.files import diffs
 from threadcrew.core.files.disk import NO_ROOM
 from threadcrew.core.files.workdir import Diff, Memo
 from threadcrew.core.i18n import ENGLISH, _, localize
-from threadcrew.core.records import Run
+from threadcrew.core.records import ReportedBy, Run
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import disk_space
 from threadcrew.engine.posts.result_files import describe_replaced
@@ -40,6 +40,7 @@ async def attach_patches(crew: Crew, ctx: RunContext) -> dict[str, Patch]:
             continue
         digest, memo = hashlib.sha256(diff.data).hexdigest(), ctx.memo
         if memo.get(_SENT + name) == digest:
+            _take_over_unposted(crew, ctx, name)
             patch = _find_last_patch(crew, ctx.memo, name)
         elif not memo.get(_SENT + name) and await received.is_received_work(memo, diff):
             patch = crew.store.patches.get(diff.continues)
@@ -48,6 +49,15 @@ async def attach_patches(crew: Crew, ctx: RunContext) -> dict[str, Patch]:
         if patch:
             current[name] = patch
     return current
+
+
+def _take_over_unposted(crew: Crew, ctx: RunContext, name: str) -> None:
+    """Send the last patch with this run's result, if it was left with a run of the same member's that was killed."""
+    store, file = crew.store, int(ctx.memo.get(_LAST + name) or 0)
+    holder = store.runs.get(store.files.find_run(file))
+    if holder and holder.reported_by is ReportedBy.NOTICE and holder.member == ctx.run.member:
+        with ctx.transaction_if_running() as run:
+            store.files.move(file, run.id)
 
 
 def _withdraw_patch(crew: Crew, ctx: RunContext, name: str) -> None:

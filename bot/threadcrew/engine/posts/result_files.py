@@ -11,7 +11,7 @@ from threadcrew.core.chat.posts import File, Post
 from threadcrew.core.errors import Refusal
 from threadcrew.core.formatting import close_code_block, inline_code
 from threadcrew.core.i18n import _, ngettext
-from threadcrew.core.records import ReportedBy, Run, RunKind
+from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.text import wording
@@ -56,13 +56,13 @@ def _normalize(path: str) -> PurePosixPath:
 
 
 def carry_over_files(crew: Crew, unfinished: Run, run: Run) -> None:
-    """Give a run the files of the one that it continues, since its model was told that they go with its reply.
+    """Give a run what the one that it continues had attached, since its model was told that this goes with its reply.
 
-    A patch that has been posted stays with its own run. No file passes to another member.
+    No file passes to another member.
     """
     if run.member == unfinished.member:
-        was_posted = unfinished.reported_by is not ReportedBy.NOTICE
-        crew.store.files.move_result(run.session, unfinished.id, run.id, only_attached=was_posted)
+        for file in crew.store.files.list_attached(run.session, unfinished.id):
+            crew.store.files.move(file.id, run.id)
 
 
 def collect_result_files(crew: Crew, run: Run) -> tuple[File, ...]:

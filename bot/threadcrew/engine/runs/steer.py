@@ -10,10 +10,12 @@ from threadcrew.core.i18n import _, ngettext
 from threadcrew.core.llm.parts import Part, Parts
 from threadcrew.core.records import InboxItem, Request, Run, RunKind, Session
 from threadcrew.core.sources import Sources
+from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission, permissions
 from threadcrew.engine.policy.permissions import require_may_continue
 from threadcrew.engine.posts import cards, outcomes
+from threadcrew.engine.posts.result_files import carry_over_files
 from threadcrew.engine.provenance import trace_command, trace_files
 from threadcrew.engine.text import prompt_text, wording
 
@@ -136,7 +138,10 @@ def start_follow_up(crew: Crew, origin: RunOrigin, session: Session, parts: Part
     run.card = cards.get_or_add_board(crew, request)
     rebound = crew.clock.now() if session.closed and session.mode == "session" else session.bound_at
     store.sessions.update(session, closed=False, bound_at=rebound, touched_at=crew.clock.now())
-    return enqueue_run(crew, run, request, parts, () if origin.parent else request.attachments)
+    run = enqueue_run(crew, run, request, parts, () if origin.parent else request.attachments)
+    if previous and not previous.status.live and previous.status is not Status.DONE:
+        carry_over_files(crew, previous, run)
+    return run
 
 
 def _require_same_place(request: Request, session: Session) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from threadcrew.core.errors import Refusal
-from threadcrew.core.files.workdir import FileExists
+from threadcrew.core.files.workdir import FileExists, FileTooLarge
 
 PIECE_BYTES = 384_000  # in base64, under the half megabyte at which Temporal warns of a large payload
 PLACE, SERVE = "place", "serve"  # the activities
@@ -39,13 +39,14 @@ class WorkerReply:
     value: Any = None
     refusal: str | None = None
     programs: str = ""  # what the worker has installed
-    exists: bool = False  # the refusal is an `FileExists`
+    exists: bool = False  # the refusal is a `FileExists`
+    too_large: bool = False  # or a `FileTooLarge`
     size: int = 0  # of all the data, whose first piece this holds
     piece: str = ""
 
     def raise_refusal(self) -> None:
         if self.refusal is not None:
-            raise (FileExists if self.exists else Refusal)(self.refusal)
+            raise (FileExists if self.exists else FileTooLarge if self.too_large else Refusal)(self.refusal)
 
 
 def worker_queue(shared_queue: str, worker: str) -> str:

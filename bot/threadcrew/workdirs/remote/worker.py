@@ -21,7 +21,7 @@ from threadcrew.config.sections.agents import Sandbox
 from threadcrew.config.sections.services import Temporal
 from threadcrew.config.sections.tools import Repo
 from threadcrew.core.errors import Refusal
-from threadcrew.core.files.workdir import CheckoutBase, Diff, FileExists, FileQuery, SlotUser
+from threadcrew.core.files.workdir import CheckoutBase, Diff, FileExists, FileQuery, FileTooLarge, SlotUser
 
 from ..file_tree import delete_trees
 from ..local import LocalWorkdir, LocalWorkdirs
@@ -143,7 +143,11 @@ class _Activities:
             programs = self._workdirs.describe_sandbox(tuple(call.rules.get("packages", ())))
             return WorkerReply(value, programs=programs, size=len(data), piece=encode_piece(data))
         except Refusal as refusal:
-            return WorkerReply(refusal=str(refusal), exists=isinstance(refusal, FileExists))
+            return WorkerReply(
+                refusal=str(refusal),
+                exists=isinstance(refusal, FileExists),
+                too_large=isinstance(refusal, FileTooLarge),
+            )
         except OSError as error:
             return WorkerReply(refusal=f"The worker {self._name} failed: {error.strerror}.")
 
