@@ -111,6 +111,18 @@ async def test_the_title_stands_beside_the_button_and_holds_none_of_the_members_
     assert "fix add" not in f"{hub.calls} {hub.ours()}"
 
 
+async def test_a_patch_that_a_kill_held_back_takes_its_title_from_the_continued_run(harness, hub):
+    await start(harness, hub)
+    await harness.say("@coder fix add")
+    await call(harness, "coder", checkout(), edit())
+    await harness.command("/subagents send 1 check it")
+    await harness.answer_slowly("coder", "OVERTAKEN", then="coder")
+    await harness.command("/stop")
+    await harness.command("/subagents retry 1")
+    await click(harness, await finish(harness, "coder", saying=TITLE))
+    assert hub.pulls[0]["title"] == TITLE
+
+
 async def test_the_bots_summary_of_partial_work_is_no_title_or_commit_message(harness, hub):
     await start(harness, hub)
     await harness.say("@coder fix add")

@@ -8,7 +8,7 @@ from threadcrew.core.chat.posts import Button, Post, Reply
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import inline_code, truncate
 from threadcrew.core.i18n import N_, _, localize
-from threadcrew.core.records import APPROVE, DENY, Run
+from threadcrew.core.records import APPROVE, DENY, ReportedBy, Run
 from threadcrew.engine.commands.declaration import Invocation, command, is_moderator, text_reply
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission
@@ -56,7 +56,9 @@ def add_buttons(crew: Crew, post: Post, run: Run) -> Post:
 def _make_title(crew: Crew, patch: Patch, posted: Run) -> str:
     """Take the title from the result of the run that made the patch, or else from the one that it was posted with."""
     maker = crew.store.runs.get(patch.run)
-    return content.make_default_title(maker if maker and maker.result else posted)
+    return content.make_default_title(
+        maker if maker and maker.result and maker.reported_by is not ReportedBy.NOTICE else posted
+    )
 
 
 def _make_label(file_name: str, *, named: bool) -> str:
