@@ -65,6 +65,10 @@ class ThreadEvents(commands.Cog):
         self._engine.handle_channel_deleted(str(channel.guild.id), str(channel.id))
 
     @commands.Cog.listener()
+    async def on_guild_remove(self, guild: discord.Guild) -> None:
+        self._engine.handle_server_left(self._bot.account, str(guild.id))
+
+    @commands.Cog.listener()
     async def on_member_ban(self, guild: discord.Guild, user: discord.User | discord.Member) -> None:
         self._engine.handle_member_banned(self._bot.account, str(guild.id), str(user.id))
 

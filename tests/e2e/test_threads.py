@@ -179,6 +179,15 @@ async def test_the_child_is_named_whatever_becomes_of_webhooks(crew):
     assert crowded.author == "crew" and "coder" in crowded.text and "no webhook" in crew.log
 
 
+async def test_kicking_the_bot_stops_its_work(crew):
+    await crew.start(main=Gate("LATE"))
+    crew.ask(crew.member, crew.general, "question")
+    (call,) = await crew.calls("main", 1)
+    crew.gateway.dispatch("GUILD_DELETE", {"id": crew.guild.id})
+    await crew.sees("was removed from its server")
+    await crew.until(lambda: not call.open)
+
+
 async def test_a_ban_and_a_forums_pause_stop_that_work(crew):
     forum = crew.guild.add_forum("help")
     post = crew.guild.add_thread(forum, "question", crew.member)

@@ -375,6 +375,10 @@ class Engine:
         removal.handle_channel_deleted(self._crew, guild, channel)
         deletion.erase_channel(self._crew, channel)
 
+    def handle_server_left(self, account: str, guild: str) -> None:
+        """Stop an account's work in a server that it is no longer in."""
+        removal.handle_server_left(self._crew, account, guild)
+
     def handle_member_banned(self, account: str, guild: str, member: str) -> None:
         """Stop a banned member's work in that server."""
         removal.handle_member_banned(self._crew, account, guild, member)

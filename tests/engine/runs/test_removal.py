@@ -120,3 +120,13 @@ async def test_a_pause_goes_with_its_place(harness, how, place):
     assert f"<#{place.channel}>" in await harness.command("/crew resume", MOD)
     REMOVALS[how](harness.engine)
     assert f"Still paused: <#{ELSEWHERE.channel}>." in await harness.command("/crew resume", MOD)
+
+
+async def test_leaving_a_server_stops_only_that_accounts_work_there(harness):
+    await start_work(harness)
+    await harness.say("@coder job", BOB, replace(CHANNEL, channel="60", guild="6"))
+    harness.engine.handle_server_left("second", POST.guild)
+    assert len(harness.store.runs.live()) == 5
+    harness.engine.handle_server_left(POST.account, POST.guild)
+    await harness.settle()
+    assert [run.guild for run in harness.store.runs.live()] == ["6"] and len(harness.open_calls()) == 1

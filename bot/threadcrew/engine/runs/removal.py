@@ -9,6 +9,7 @@ from threadcrew.core.i18n import N_, _, ngettext
 from threadcrew.core.records import ReportedBy, Run
 from threadcrew.core.sources import BOT
 from threadcrew.engine.crew import Crew
+from threadcrew.store.runs import RunScope
 
 from . import threads
 from .selector import Selector
@@ -63,6 +64,13 @@ def handle_channel_deleted(crew: Crew, guild: str, channel: str) -> None:
     selector = Selector(guild=guild, channel=channel, with_threads=True)
     order = Stop(selector, why=_("Killed because its channel was deleted."))
     stop(crew, order, then=lambda __: crew.store.servers.remove_pause(channel))
+
+
+def handle_server_left(crew: Crew, account: str, guild: str) -> None:
+    """Stop an account's work in a server that has removed it, where no moderator could kill that any more."""
+    store = crew.store
+    own = (run for run in store.runs.live(RunScope(guild)) if store.requests[run.request].place.account == account)
+    stop(crew, Stop(Selector.of(own), why=_("Killed because the bot was removed from its server.")))
 
 
 def handle_member_banned(crew: Crew, account: str, guild: str, member: str) -> None:
