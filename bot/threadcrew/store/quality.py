@@ -27,7 +27,7 @@ _WAS_TAUGHT = "EXISTS (SELECT 1 FROM taught WHERE taught.post = {} AND taught.cr
 # No sum is stored, since every mention would pay for it. Counting a range of the index is quick without a further test.
 _ANSWERS = "FROM answers WHERE period = periods.id AND created_at >= :start AND created_at < :end {of_server}"
 _PERIODS = f"""
-    SELECT id, agent, model, child_model, persona, created_at,
+    SELECT id, agent, tier, model, child_model, persona, created_at,
         (SELECT count(*) {_ANSWERS} AND answered = 1), EXISTS (SELECT 1 {_ANSWERS} AND answered = 0)
     FROM periods ORDER BY id"""
 _FEEDBACK = f"""
@@ -99,6 +99,7 @@ class PeriodCounts(Counts):
 
     id: int
     agent: str
+    tier: str  # empty unless its model replaced the agent's
     model: str
     child_model: str
     persona: str  # a digest of its files
@@ -128,10 +129,10 @@ class QualityReports:
             by_period[gap.period].gaps.append(gap)
         periods, query = [], _PERIODS.format(of_server="" if of.guild is None else "AND guild = :guild")
         rows = await self._db.execute_fetchall(query, _to_values(of))
-        for key, agent, model, child, persona, at, answers, has_unanswered in rows:
+        for key, agent, tier, model, child, persona, at, answers, has_unanswered in rows:
             if answers or has_unanswered or key in by_period:
                 (counts := by_period[key]).answers = answers
-                setup = {"agent": agent, "model": model, "child_model": child, "persona": persona}
+                setup = {"agent": agent, "tier": tier, "model": model, "child_model": child, "persona": persona}
                 periods.append(PeriodCounts(id=key, since=at, **setup, **vars(counts)))
         totals = {name: sum(getattr(each, name) for each in by_period.values()) for name in COUNTS}
         return QualityReport(**totals, gaps=gaps, periods=periods)

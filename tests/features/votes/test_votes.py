@@ -12,6 +12,7 @@ from tests.engine.harness import ANN, BOB, MOD, spawn, yield_turn
 from threadcrew.cli import metrics
 from threadcrew.cli.report import report as report_command
 from threadcrew.config.sections.discord import Account
+from threadcrew.config.sections.limits import Tier
 from threadcrew.config.sections.models import ModelChoice
 from threadcrew.core.chat.incoming import Reaction
 from threadcrew.core.chat.people import Place, PlaceKind
@@ -148,6 +149,16 @@ async def test_a_change_of_model_or_persona_begins_a_period(harness, tmp_path):
     await get_answer(harness, "FOUR")
     periods = [(each.model, each.answers, each.up, len(each.gaps)) for each in (await report(harness)).periods]
     assert periods == [("p/main", 2, 1, 0), ("p/new", 1, 0, 1), ("p/new", 1, 0, 0)]
+
+
+async def test_a_tiers_model_has_periods_of_its_own(harness):
+    for model in ("p/cheap", "p/cheap", "p/cheaper"):
+        await harness.reconfigure(tiers=(Tier(name="members", users=[BOB.id], model=model),))
+        for member in (ANN, BOB):
+            await harness.ask("why?", member)
+            await harness.answer("main", "ANSWER")
+    periods = [(each.model, each.answers) for each in (await report(harness)).periods]
+    assert periods == [("p/main", 3), ("p/cheap", 2), ("p/cheaper", 1)]
 
 
 @pytest.mark.parametrize("reply", ["NO_REPLY", RunFailed("down")], ids=["silent", "failed"])

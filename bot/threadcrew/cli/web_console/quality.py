@@ -57,14 +57,14 @@ async def show_quality(ctx: PageContext) -> Page:
 
 
 def _describe_changes(periods: Iterable[PeriodCounts]) -> dict[int, str]:
-    """Say, by period, what has changed since its agent's period before."""
-    changes, latest = {}, dict[str, PeriodCounts]()
+    """Say, by period, what has changed since the period before of its agent and tier."""
+    changes, latest = {}, dict[tuple[str, str], PeriodCounts]()
     for period in periods:
-        if earlier := latest.get(period.agent):
+        if earlier := latest.get((period.agent, period.tier)):
             model = (period.model, period.child_model) != (earlier.model, earlier.child_model)
             changed = ["model"] * model + ["persona"] * (period.persona != earlier.persona)
             changes[period.id] = f"new {' and '.join(changed) or 'settings'}"
-        latest[period.agent] = period
+        latest[period.agent, period.tier] = period
     return changes
 
 

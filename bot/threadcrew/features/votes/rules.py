@@ -10,6 +10,7 @@ from threadcrew.core.chat.posts import Envelope, Post, Purpose
 from threadcrew.core.records import Run, RunKind
 from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
+from threadcrew.engine.policy import permissions
 
 from .tables import Answer, Answers, Period, Periods, Vote, Votes
 
@@ -73,25 +74,31 @@ def _record_answer(crew: Crew, run: Run, *, answered: bool) -> Answer:
         if answered and not answer.answered:
             answers.mark_answered(answer)
         return answer
-    request, period = crew.store.requests[run.request], _get_period(crew, run.agent)
+    request, period = crew.store.requests[run.request], _get_period(crew, run)
     post = request.place.channel if request.place.parent else request.message or run.id
     return answers.add(
         Answer(run=run.id, period=period.id, member=run.member, guild=run.guild, post=post, answered=answered)
     )
 
 
-def _get_period(crew: Crew, agent_id: str) -> Period:
-    """Return the agent's current period, which begins now if its models or its persona have changed.
+def _get_period(crew: Crew, run: Run) -> Period:
+    """Return the current period of the run's agent, which begins now if its models or its persona have changed.
 
-    The models are the config's. With those that were called, each fallback would begin one.
+    The models are the config's, or the tier's. With those that were called, each fallback would begin one.
     """
-    latest = crew.store[Periods].latest_of(agent_id)
+    agent, tier, tier_model = crew.settings.agents.get(run.agent), "", None
+    if crew.settings.tiers and agent and not agent.acp:
+        own = permissions.get_run_permit(crew, run).tier
+        tier, tier_model = own.name if own.model else "", own.model
+    latest = crew.store[Periods].latest_of(run.agent, tier)
     known = (latest.model, latest.child_model, latest.persona) if latest else ("", "", "")
     model, child_model, persona = known
-    if agent := crew.settings.agents.get(agent_id):
-        model, child_model = agent.model.primary, agent.child_model.primary
+    if agent:
+        model, child_model = (tier_model or agent.model).primary, (tier_model or agent.child_model).primary
         with suppress(ConfigError):  # the run has reported that
             persona = hashlib.sha256(read_persona(agent).encode()).hexdigest()[:8]
     if latest and known == (model, child_model, persona):
         return latest
-    return crew.store[Periods].add(Period(agent=agent_id, model=model, child_model=child_model, persona=persona))
+    return crew.store[Periods].add(
+        Period(agent=run.agent, tier=tier, model=model, child_model=child_model, persona=persona)
+    )

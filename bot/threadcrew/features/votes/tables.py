@@ -18,6 +18,7 @@ class Period:
     model: str
     child_model: str
     persona: str  # a digest of its files
+    tier: str  # the tier whose model replaced the agent's, if any
     created_at: float = 0
 
 
@@ -54,8 +55,8 @@ class Periods(Table[Period]):
     def __init__(self, db: Database) -> None:
         super().__init__(db, "periods", Period)
 
-    def latest_of(self, agent: str) -> Period | None:
-        return self._one("WHERE agent = ? ORDER BY id DESC", agent)
+    def latest_of(self, agent: str, tier: str) -> Period | None:
+        return self._one("WHERE agent = ? AND tier = ? ORDER BY id DESC", agent, tier)
 
 
 class Answers(Table[Answer]):

@@ -202,9 +202,10 @@ ALTER TABLE memories ADD COLUMN drawn_from TEXT NOT NULL DEFAULT '[]';
 CREATE TABLE opt_outs (member TEXT PRIMARY KEY, at REAL NOT NULL) WITHOUT ROWID;
 
 -- How the crew did. A period is the time in which an agent had one model and one persona.
+-- A tier that has a model of its own has its own periods.
 CREATE TABLE periods (
     id INTEGER PRIMARY KEY, agent TEXT NOT NULL, model TEXT NOT NULL, child_model TEXT NOT NULL, persona TEXT NOT NULL,
-    created_at REAL NOT NULL
+    tier TEXT NOT NULL, created_at REAL NOT NULL
 );
 CREATE INDEX periods_by_agent ON periods (agent);
 CREATE TABLE answers (
