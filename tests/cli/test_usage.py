@@ -106,6 +106,14 @@ async def test_hooks_and_the_configs_jobs_share_one_row(command, harness):
     assert "$0.04 *automation*" in await harness.command("/crew usage", MOD)
 
 
+async def test_a_chinese_name_leaves_the_columns_in_line(command, harness):
+    await harness.open()
+    await run_turn(harness, replace(ANN, name="王小明"))
+    await run_turn(harness, replace(BOB, name="robert"))
+    _, first, second, _ = (await command("usage"))[1].splitlines()
+    assert first.partition("王小明")[2] == second.partition("robert")[2]
+
+
 async def test_a_name_stays_text_in_a_spreadsheet(command, harness):
     cells = {"=1+1": "'=1+1", "\t@A1": "'@A1", "007": "'007", "a;=1": "a;'=1", 'Zoë, "Z"\n\x1b': 'Zoë, "Z" \\x1b'}
     cells |= {"May 5": "'May 5", "sept2": "'sept2", "Maya": "Maya", "TRUE": "'TRUE"}

@@ -9,19 +9,24 @@ import time
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from yarl import URL
 
 from tests.core.settings import CHANNEL
 from tests.engine.harness import ANN, BOB, MOD, spawn, tool
-from threadcrew.cli.web_console import quality, requests
+from threadcrew.cli.own_spend import record_spend
+from threadcrew.cli.web_console import quality, requests, server
 from threadcrew.cli.web_console.demo import open_demo
 from threadcrew.cli.web_console.server import Console
+from threadcrew.config.sections.limits import Tier
 from threadcrew.core.chat.commands import Command
-from threadcrew.core.chat.incoming import Reaction
+from threadcrew.core.chat.incoming import Reaction, SpawnOptions
+from threadcrew.engine.runs.spawn import make_automation_member, spawn_unattended
 from threadcrew.features.webhooks.tables import Outcome
 from threadcrew.store import activity
+from threadcrew.store.ledger import SpendTotal
 
 PAGES = ("./", "requests", "spend", "quality", "automation")
 REFUSAL = next(each for each in Outcome if each not in (Outcome.TAKEN, Outcome.REPEAT, Outcome.IGNORED))
@@ -140,6 +145,32 @@ async def test_refusals_and_commands_are_listed_filtered_and_paged(harness, clie
     monkeypatch.setattr(requests, "PAGE_ROWS", 2)
     (older,) = re.findall(r'rel="next" href="requests\?([^"]+)', await read(client, "requests?show=refused"))
     assert await list_tasks(client, html.unescape(older)) == ["A message "]
+
+
+async def test_spend_has_that_of_the_operators_own_commands_as_usage_does(harness, client):
+    await harness.pass_time(max(time.time() - harness.clock.now(), 0))
+    await converse(harness, "hi")
+    record_spend(harness.home, "eval", "main", SpendTotal("p/main", 1, 50, 2))
+    assert (await read(client, "spend.csv")).splitlines()[1:] == ["eval,,1,50,2", "1,ann,0.02,1100,1"]
+    spend, overview = await read(client, "spend"), await read(client, "./")
+    assert "<b>$1.02</b>" in spend and ">eval<" in spend and "member=eval" not in spend
+    assert "<b>$1.02</b><small>$0.02 a request" in overview
+
+
+async def test_a_tier_and_automation_have_budgets_of_their_own(harness, open_client, monkeypatch):
+    monkeypatch.setattr(server, "PageContext", partial(server.PageContext, now=harness.clock.now()))
+    await harness.reconfigure(tiers=(Tier(name="staff", users=[MOD.id], limits={"usdPerDay": 0.024}),))
+    await converse(harness, "hi", member=MOD)
+    with harness.store.transaction():
+        spawn_unattended(harness.crew, CHANNEL, make_automation_member("ci"), SpawnOptions(task="job", agent="coder"))
+    await harness.settle()
+    await harness.answer("coder", "done")
+    async with Console(harness.settings, socket.create_server(("127.0.0.1", 0))) as link:
+        await (client := await open_client(link)).get(link)
+        page = await read(client, "./")
+    budgets = re.findall(r'>(\$[\d.]+) <span class="dim">of (\$[\d.]+)', page)
+    assert sorted(budgets) == [("$0.00", "$25.00"), ("$0.02", "$0.02"), ("$0.02", "$5.00")]
+    assert "staff) has used 83%" in page and "Limit $30.02 a day" in page
 
 
 async def test_every_link_on_every_page_leads_to_a_page(harness, client):

@@ -54,9 +54,14 @@ def explain_errors(config_exit_code: int = 1) -> Iterator[None]:
 
 def format_table(rows: Sequence[Sequence[str]], *, numbers: int = 0) -> str:
     """Lay rows out as a table, whose last `numbers` columns are aligned to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    pads = [str.ljust] * (len(widths) - numbers) + [str.rjust] * numbers
-    lines = ("  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)) for row in rows)
+    from rich.cells import cell_len  # a Chinese character or an emoji takes two cells
+
+    def pad(cell: str, column: int) -> str:
+        fill = " " * (widths[column] - cell_len(cell))
+        return cell + fill if column < len(widths) - numbers else fill + cell
+
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    lines = ("  ".join(pad(cell, column) for column, cell in enumerate(row)) for row in rows)
     return escape_controls("\n".join(map(str.rstrip, lines)))
 
 

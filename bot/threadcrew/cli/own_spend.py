@@ -36,11 +36,22 @@ def copy_spend(scratch: Path, home: Path, command: str) -> None:
             record_spend(home, command, agent, SpendTotal(*total))
 
 
-async def list_spend(home: Path, by: Grouping, days: SpendFilter) -> list[SpendTotal]:
-    """List the spend, with keys that may repeat. The command's name stands for a member, a channel and a server."""
+async def add_own_spend(totals: list[SpendTotal], home: Path, by: Grouping, days: SpendFilter) -> list[SpendTotal]:
+    """Add these commands' spend to the bot's `totals`, in the ledger's order.
+
+    A command's name stands for a member, a channel and a server.
+    """
     async with open_spend_reports(home / CHAT_HOME) as reports:
         chat = await reports.totals(by, days) if reports else []
-    return [*(replace(total, key="chat") if by in ID_GROUPINGS else total for total in chat), *_read(home, by, days)]
+    sums = {total.key: total for total in totals}
+    for each in (
+        *(replace(total, key="chat") if by in ID_GROUPINGS else total for total in chat),
+        *_read(home, by, days),
+    ):
+        was = sums.get(each.key, SpendTotal(each.key, 0, 0, 0))
+        counts = was.tokens + each.tokens, was.calls + each.calls, was.cached_tokens + each.cached_tokens
+        sums[each.key] = SpendTotal(each.key, round(was.usd + each.usd, 9), *counts)
+    return sorted(sums.values(), key=lambda it: (it.key,) if by == "day" else (-it.usd, -it.tokens, it.key))
 
 
 def _read(home: Path, by: Grouping, days: SpendFilter) -> Iterator[SpendTotal]:

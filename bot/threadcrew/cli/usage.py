@@ -59,24 +59,14 @@ def usage(since: str | None, until: str | None, by: Grouping, as_csv: bool, as_j
 async def _read_totals(home: Path, by: Grouping, days: SpendFilter) -> tuple[list[SpendTotal], _Names]:
     from threadcrew.store.inspection import open_spend_reports
 
-    from .own_spend import list_spend
+    from .own_spend import add_own_spend
 
-    own = await list_spend(home, by, days)
     async with open_spend_reports(home) as accounts:
         if accounts is None:
-            return _add_up(by, own), {} if by in ID_GROUPINGS else None
+            return await add_own_spend([], home, by, days), {} if by in ID_GROUPINGS else None
         totals = await accounts.totals(by, days)
-        return _add_up(by, totals + own), await accounts.names(by, keys=[total.key for total in totals])
-
-
-def _add_up(by: Grouping, totals: list[SpendTotal]) -> list[SpendTotal]:
-    """Sum the totals that have one key, in the ledger's order."""
-    sums: dict[str, SpendTotal] = {}
-    for each in totals:
-        was = sums.get(each.key, SpendTotal(each.key, 0, 0, 0))
-        usd = round(was.usd + each.usd, 9)
-        sums[each.key] = SpendTotal(each.key, usd, was.tokens + each.tokens, was.calls + each.calls)
-    return sorted(sums.values(), key=lambda it: (it.key,) if by == "day" else (-it.usd, -it.tokens, it.key))
+        names = await accounts.names(by, keys=[total.key for total in totals])
+    return await add_own_spend(totals, home, by, days), names
 
 
 def _json_fields(by: Grouping, total: SpendTotal, names: _Names) -> dict[str, object]:

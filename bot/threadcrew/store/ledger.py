@@ -9,7 +9,7 @@ import aiosqlite
 
 from threadcrew.core.chat.people import AUTOMATION_ID
 from threadcrew.core.llm.models import Usage
-from threadcrew.core.policy.spending import Amounts, LimitScope, Payer
+from threadcrew.core.policy.spending import AUTOMATION_POOL, Amounts, LimitScope, Payer
 
 from .database import Database
 from .runs import Requests, Runs
@@ -62,7 +62,6 @@ class SpendFilter:
     until: str | None = None
     guild: str | None = None
     member: str | None = None
-    pool: str | None = None
 
 
 class SpendReports:
@@ -74,7 +73,6 @@ class SpendReports:
     async def totals(self, by: Grouping, of: SpendFilter) -> list[SpendTotal]:
         """Sum the spend by one column. Days come in their order, and anything else with the most expensive first."""
         wanted = {"day >= ?": of.since, "day <= ?": of.until, "guild = ?": of.guild, "member = ?": of.member}
-        wanted["pool = ?"] = of.pool
         given = {condition: value for condition, value in wanted.items() if value is not None}
         query = (
             f"SELECT {'guild' if by == 'server' else by}, round(total(usd), 9), sum(tokens), sum(calls),"
@@ -82,6 +80,15 @@ class SpendReports:
             f" WHERE {' AND '.join(given) or 'TRUE'} GROUP BY 1 ORDER BY {'1' if by == 'day' else '2 DESC, 3 DESC, 1'}"
         )
         return [SpendTotal(*row) for row in await self._db.execute_fetchall(query, list(given.values()))]
+
+    async def sum_pools(self, since: str, day: str) -> dict[tuple[str, str], float]:
+        """Return one day's dollars by server and pool, for each pool that has been drawn on `since` a day."""
+        query = (
+            "SELECT guild, iif(member = ?, ?, pool), round(total(usd * (day = ?)), 9) FROM spend"
+            " WHERE day >= ? GROUP BY 1, 2"
+        )
+        rows = await self._db.execute_fetchall(query, (AUTOMATION_ID, AUTOMATION_POOL, day, since))
+        return {(guild, pool): usd for guild, pool, usd in rows}
 
     async def names(self, by: Grouping, *, keys: Iterable[str] = (), after: int = 0) -> dict[str, str] | None:
         """Return the latest name that the bot saw for each id, or None for a grouping whose keys are names already.

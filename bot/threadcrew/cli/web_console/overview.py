@@ -4,14 +4,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from threadcrew.core.chat.people import AUTOMATION_ID, Member, Place
 from threadcrew.core.formatting import format_duration, format_usd, pluralize
-from threadcrew.core.policy.permit import lower_limits
+from threadcrew.core.policy.permit import build_permit, lower_limits
+from threadcrew.core.policy.spending import AUTOMATION_POOL
 from threadcrew.core.records import ServerSettings, WaitReason
 from threadcrew.features.schedules.tables import Job
 from threadcrew.features.webhooks.tables import Outcome
 from threadcrew.store.activity import ListedRun, OutcomeCount, RequestFilter
 from threadcrew.store.ledger import SpendFilter
 
+from ..own_spend import add_own_spend
 from .automation import NOT_REFUSED
 from .charts import Chart, Series
 from .page import Page, PageContext
@@ -37,7 +40,7 @@ class Notice(NamedTuple):
 
 
 class DayBudget(NamedTuple):
-    """One server's spend today, beside its limit. A limit of 0 is none."""
+    """Today's spend from one pool of a server, beside its limit. A limit of 0 is none."""
 
     server: str
     name: str
@@ -52,9 +55,10 @@ class DayBudget(NamedTuple):
 async def show_overview(ctx: PageContext) -> Page:
     activity, ledger, days = ctx.database.activity, ctx.database.spend, ctx.list_days()
     counts, live = await activity.count_outcomes(days[0]), await activity.list_live(_LIVE_SHOWN + 1)
-    spent = {total.key: total.usd for total in await ledger.totals("day", SpendFilter(days[0]))}
+    of_bot = await ledger.totals("day", period := SpendFilter(days[0]))
+    spent = {total.key: total.usd for total in await add_own_spend(of_bot, ctx.settings.home, "day", period)}
     servers = {server.guild: server for server in await ctx.database.read_all(ServerSettings, "servers")}
-    budgets, heartbeat = await _list_budgets(ctx, servers, days[-1]), await activity.read_heartbeat()
+    budgets, heartbeat = await _list_budgets(ctx, servers, days), await activity.read_heartbeat()
     answered = [count for count in counts if count.status == "done"]
     by_day = defaultdict[str, list[OutcomeCount]](list)
     for count in answered:
@@ -77,6 +81,7 @@ async def show_overview(ctx: PageContext) -> Page:
         "median": _find_percentile(answered, 0.5),
         "slow": _find_percentile(answered, 0.9),
         "usd": sum(spent.values()),
+        "bot_usd": sum(total.usd for total in of_bot),
         "budgets": budgets,
         "failures": await activity.list_failures(ctx.now - _DAY, _FAILURES_SHOWN),
         "notices": _list_server_notices(ctx, servers.values(), budgets) + await _list_work_notices(ctx, live),
@@ -110,15 +115,18 @@ def _find_percentile(counts: Sequence[OutcomeCount], share: float) -> float:
     return 0
 
 
-async def _list_budgets(ctx: PageContext, servers: dict[str, ServerSettings], today: str) -> list[DayBudget]:
-    """List each server's spend from the budget that members share. A moderator may have lowered its limit."""
-    totals = await ctx.database.spend.totals("server", SpendFilter(today, today, pool=""))
-    spent, budgets = {total.key: total.usd for total in totals}, []
-    for guild in {**ctx.names.servers, **spent}:
-        limit = lower_limits(ctx.settings.limits, servers[guild].limits if guild in servers else {}).usd_per_day
-        budgets.append(
-            DayBudget(guild or "dm", ctx.names.servers.get(guild) or guild or "DMs", spent.get(guild, 0), limit)
-        )
+async def _list_budgets(ctx: PageContext, servers: dict[str, ServerSettings], days: list[str]) -> list[DayBudget]:
+    """List each server's shared budget, and those of its tiers and its automation that these days drew on."""
+    spent = {(guild, ""): 0.0 for guild in ctx.names.servers} | await ctx.database.spend.sum_pools(days[0], days[-1])
+    automated = build_permit(ctx.settings, Place(account="", channel=""), Member(id=AUTOMATION_ID, name=""))
+    pools = {"": ctx.settings.limits, AUTOMATION_POOL: automated.limits}
+    pools |= {tier.name: tier.limits for tier in ctx.settings.tiers if "usd_per_day" in tier.limits.model_fields_set}
+    budgets = []
+    for (guild, pool), usd in spent.items():
+        if pool in pools:  # else its tier has left the config
+            limit = lower_limits(pools[pool], servers[guild].limits if guild in servers else {}).usd_per_day
+            name = ctx.names.servers.get(guild) or guild or "DMs"
+            budgets.append(DayBudget(guild or "dm", f"{name} ({pool})" if pool else name, usd, limit))
     return sorted(budgets, key=lambda budget: -budget.usd)
 
 

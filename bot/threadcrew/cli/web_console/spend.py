@@ -6,6 +6,7 @@ from aiohttp import web
 
 from threadcrew.store.ledger import GROUPINGS, Grouping, SpendFilter
 
+from ..own_spend import add_own_spend
 from ..usage import format_csv
 from .page import Download, Page, PageContext
 from .rendering import make_link
@@ -17,12 +18,15 @@ async def show_spend(ctx: PageContext) -> Page:
     (by, period), ledger = _read_choices(ctx), ctx.database.spend
     if not ctx.request.query:
         period = SpendFilter(ctx.list_days(30)[0])
-    totals = await ledger.totals(by, period)
+    of_bot = await ledger.totals(by, period)
+    totals, with_requests = await add_own_spend(of_bot, ctx.settings.home, by, period), {total.key for total in of_bot}
     shown, today = totals[:_ROWS_SHOWN], ctx.list_days(1)[0]
     known = {"server": ctx.names.servers, "channel": ctx.names.channels}
     labels = known[by] if by in known else await ledger.names(by, keys=[total.key for total in shown]) or {}
 
     def link_rows(key: str) -> str:
+        if key not in with_requests:
+            return ""
         if by == "day":
             return make_link("requests", since=key, until=key)
         return make_link(
@@ -46,7 +50,7 @@ async def show_spend(ctx: PageContext) -> Page:
 
 async def download_csv(ctx: PageContext) -> Download:
     (by, period), ledger = _read_choices(ctx), ctx.database.spend
-    totals = await ledger.totals(by, period)
+    totals = await add_own_spend(await ledger.totals(by, period), ctx.settings.home, by, period)
     text = format_csv(by, totals, await ledger.names(by, keys=[total.key for total in totals]))
     return Download(f"spend-by-{by}.csv", text.encode(), "text/csv")
 
