@@ -508,3 +508,14 @@ async def test_a_job_that_leaves_the_config_takes_its_run_with_it(harness, later
     assert harness.open_calls("coder")
     await harness.reconfigure(schedules=())
     assert not harness.open_calls() and harness.posts("has been removed")
+
+
+async def test_a_moderators_pause_outlasts_a_move_of_the_configs_job(harness, later):
+    await harness.open(schedules=(DIGEST,))
+    await harness.command("/schedule pause digest", MOD)
+    await harness.reconfigure(schedules=(DIGEST.model_copy(update={"channel_id": THREAD.channel}),))
+    await later(HOUR)
+    assert not harness.model.calls
+    await harness.command("/schedule resume digest", MOD)
+    await later(HOUR)
+    assert [run.asked_in for run in harness.store.runs.live()] == [THREAD.channel]

@@ -51,5 +51,7 @@ def _update_job(crew: Crew, job: Job, wanted: Job) -> None:
     if job.place.channel != wanted.place.channel:
         schedules.update(job, place=wanted.place, guild="")
     schedules.update(job, task=wanted.task, agent=wanted.agent, failures=0)
-    if job.paused != "moderator" or not job.guild:  # the change may be the cure for its failures
-        schedules.update(job, paused="", wake_at=wanted.wake_at)
+    if job.paused != "moderator":  # the change may be the cure for its failures
+        schedules.update(job, paused="")
+    if not (job.paused and job.guild):
+        schedules.update(job, wake_at=wanted.wake_at)

@@ -75,7 +75,8 @@ async def _wake_job(crew: Crew, job: Job, up_since: float) -> WriteFailed | None
 
     A failed write is returned, so that no job of this round is still under way when the next begins.
     """
-    owner, early = None, job.due > crew.clock.now()  # one from the config first learns its server
+    # One from the config first learns its server, even while it is paused.
+    owner, early = None, bool(job.paused) or job.due > crew.clock.now()
     with _suppress_for_retry(job):
         async with crew.clock.timeout(_LOOK_UP_SECONDS):
             owner = await (firing.fetch_place if early else firing.fetch_owner_state)(crew, job)
@@ -100,7 +101,7 @@ def _fire_or_put_off(
         if owner.place is None:
             log.warning("schedule %s: the bot cannot see its channel, %s", job.handle, job.place.channel)
         with store.transaction():
-            store[Schedules].update(job, wake_at=job.due)
+            store[Schedules].update(job, wake_at=None if job.paused else job.due)
         return
     if owner:
         with _suppress_for_retry(job):
@@ -108,7 +109,7 @@ def _fire_or_put_off(
             return
     with store.transaction():  # each wait is as long as all before it
         wait = min(max(min(abs(overdue), uptime), _SOONEST_RETRY_SECONDS), _LATEST_RETRY_SECONDS)
-        store[Schedules].update(job, wake_at=min(now + wait, job.due) if early else now + wait)
+        store[Schedules].update(job, wake_at=min(now + wait, job.due) if early and not job.paused else now + wait)
 
 
 @contextmanager
