@@ -133,20 +133,20 @@ class StoredFiles:
         self._db.execute(f"UPDATE files SET run = NULL WHERE {named} AND {is_patch}", values)
         self._db.execute(f"DELETE FROM files WHERE {named}", values)
 
-    def move(self, file: int, run: str) -> None:
-        """Make a file part of the result of another run in its session."""
-        self._db.execute("UPDATE files SET run = ? WHERE id = ?", (run, file))
+    def move(self, file: int, run: str, *, unchecked: bool = False) -> None:
+        """Make a file part of the result of a run in its session. While it is `unchecked`, it is not sent."""
+        self._db.execute("UPDATE files SET run = ?, unchecked = ? WHERE id = ?", (run, unchecked, file))
 
     def find_run(self, file: int) -> str | None:
         """Return the run whose result has this file."""
         return next((run for (run,) in self._db.execute("SELECT run FROM files WHERE id = ?", (file,))), None)
 
-    def is_older(self, file: int, than: float) -> bool:
-        return bool(self._db.execute("SELECT 1 FROM files WHERE id = ? AND created_at < ?", (file, than)).fetchone())
+    def is_unchecked(self, file: int) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM files WHERE id = ? AND unchecked", (file,)).fetchone())
 
     def of_result(self, session: str, run: str) -> tuple[File, ...]:
         """Return the files of a run's result, without their contents."""
-        query = "SELECT id, name, size FROM files WHERE session = ? AND run = ? ORDER BY id"
+        query = "SELECT id, name, size FROM files WHERE session = ? AND run = ? AND NOT unchecked ORDER BY id"
         return tuple(File(name, id=file, size=size) for file, name, size in self._db.execute(query, (session, run)))
 
     def list_attached(self, session: str, run: str) -> list[File]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.core.settings import CHANNEL
-from tests.engine.harness import MOD, tool
+from tests.engine.harness import BOB, MOD, tool
 from threadcrew.config.sections.limits import Limits
 from threadcrew.core.files.workdir import MAX_FILE_BYTES
 
@@ -51,8 +51,9 @@ async def test_a_run_that_is_continued_sends_what_it_had_attached_as_it_is_now(h
     assert [file.data for file in harness.posts("RESULT")[0].files] == [b"new"]
 
 
-async def test_a_continued_run_sends_no_file_from_a_directory_that_has_been_closed(harness):
-    await harness.open()
+@pytest.mark.parametrize("starts", [True, False])
+async def test_a_continued_run_sends_no_file_from_a_directory_that_has_been_closed(harness, starts):
+    await harness.open(max_concurrent_runs=1)
     harness.surface.reader.keeps = True
     await harness.say("PRIVATE", MOD, news := replace(CHANNEL, channel="30", name="news"))
     await harness.say("@coder job")
@@ -60,9 +61,15 @@ async def test_a_continued_run_sends_no_file_from_a_directory_that_has_been_clos
     await harness.answer("coder", tool("write", path="notes.txt", content="PRIVATE"), tool("attach", path="notes.txt"))
     await harness.command("/stop")
     harness.surface.directory.restrict(news.channel, MOD.id)
+    await harness.say("@coder other", BOB)
     await harness.command("/subagents retry 1")
-    await harness.answer("coder", "RESULT")
-    assert not harness.posts("RESULT")[0].files and len(harness.posts("may not be shown here")) == 1
+    if starts:
+        await harness.answer("coder", "OTHER")
+        await harness.answer("coder", "RESULT")
+    else:
+        await harness.reconfigure(agents={"main": harness.settings.agents["main"]})
+    assert not harness.run(3).status.live and not any(post.files for post in harness.posts())
+    assert len(harness.posts("may not be shown here")) == starts
 
 
 async def test_a_continued_turn_sends_no_file_from_a_directory_that_has_been_cleared(harness):
@@ -75,7 +82,6 @@ async def test_a_continued_turn_sends_no_file_from_a_directory_that_has_been_cle
     await harness.command("/stop")
     harness.surface.directory.restrict(news.channel, MOD.id)
     await harness.command("/new")
-    await harness.pass_time(1)
     await harness.command(harness.engine.commands.command_for_button("retry", harness.model.calls[0].run, ""))
     await harness.answer("main", "RESULT")
     assert not harness.posts("RESULT")[0].files and harness.posts("no longer there")

@@ -29,8 +29,11 @@ async def refresh_attached_files(crew: Crew, ctx: RunContext) -> None:
                 note = _("⚠️ An attached file lacks its latest changes, as it has grown too large to send.")
                 crew.store.footnotes.add(run, note)
         except Refusal:
-            if files.is_older(file.id, ctx.run.created_at):
+            if files.is_unchecked(file.id):
                 _hold_back(crew, ctx, file, _("⚠️ A file that was attached earlier is no longer there."))
+        if files.is_unchecked(file.id):
+            with ctx.transaction_if_running() as run:
+                files.move(file.id, run.id)
 
 
 def _hold_back(crew: Crew, ctx: RunContext, file: File, why: str) -> None:

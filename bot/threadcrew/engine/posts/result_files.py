@@ -25,7 +25,8 @@ def attach_files(crew: Crew, run: Run, files: Sequence[File], contents: Sequence
     """Send these with the run's result, each in place of an earlier version of it."""
     store = crew.store
     files = [replace(file, name=_choose_name(crew, run, file)) for file in files]
-    names = {file.name for file in store.files.of_result(run.session, run.id)} if files else set()
+    lists = (store.files.of_result, store.files.list_attached) if files else ()  # the second has those unchecked
+    names = {file.name for list_files in lists for file in list_files(run.session, run.id)}
     if (new := {file.name for file in files} - names) and len(names | new) > MAX_RESULT_FILES:
         raise Refusal(
             ngettext(
@@ -62,7 +63,7 @@ def carry_over_files(crew: Crew, unfinished: Run, run: Run) -> None:
     """
     if run.member == unfinished.member:
         for file in crew.store.files.list_attached(run.session, unfinished.id):
-            crew.store.files.move(file.id, run.id)
+            crew.store.files.move(file.id, run.id, unchecked=True)
 
 
 def collect_result_files(crew: Crew, run: Run) -> tuple[File, ...]:

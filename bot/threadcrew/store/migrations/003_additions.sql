@@ -140,6 +140,8 @@ CREATE TABLE hook_counts (
 ) WITHOUT ROWID;
 
 ALTER TABLE files ADD COLUMN origin TEXT;
+-- Set while a run has the file from the one that it continues, and has yet to check that it may still send it.
+ALTER TABLE files ADD COLUMN unchecked INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE schedules ADD COLUMN result_run TEXT;
 
 -- A post names the sources of its words, and of each quote in it. An older one that is still owed is its member's.
