@@ -82,6 +82,8 @@ async def test_of_several_accounts_the_one_that_is_bound_to_a_desk_answers_there
             crew.say(crew.member, desk, "Why?")
             await crew.until(lambda desk=desk, count=count: len(crew.shown("NOTED", desk)) == count)
         assert [post.author for post in crew.shown("NOTED", desk)] == [account] * 2
+        crew.say(crew.member, desk, "/new")
+        assert (await crew.once("starts afresh", desk)).author == account
 
 
 def bind_second_account_to(crew, desk):

@@ -276,8 +276,8 @@ class Engine:
 
         `views` are of the accounts that can answer it.
         """
-        if self._is_typed_command(incoming):
-            return False  # a stop goes to whichever is quickest
+        if self._is_typed_command(incoming) and self._typed.is_stop(incoming.text):
+            return False  # it goes to whichever is quickest
         if is_anothers := intake.choose_unasked_account(self._crew, views) not in (None, incoming.place.account):
             intake.advance_cursor(self._crew, incoming)
         return is_anothers

@@ -39,6 +39,14 @@ class TypedCommands:
             if not (incoming.member.bot or intake.is_replay(self._crew, incoming)):
                 await self._parse_and_run(incoming)
 
+    def is_stop(self, text: str) -> bool:
+        """Whether a typed command is one that stops work."""
+        registry = get_registry(self._crew.features)
+        try:
+            return registry.declarations[parse_command(registry.catalog, text).name].stops is not None
+        except Refusal:
+            return False
+
     async def _parse_and_run(self, incoming: IncomingMessage) -> None:
         crew, place, member = self._crew, incoming.place, incoming.member
         try:
