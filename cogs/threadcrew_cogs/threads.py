@@ -64,9 +64,11 @@ class ThreadEvents(commands.Cog):
     async def on_guild_channel_delete(self, channel: discord.abc.GuildChannel) -> None:
         self._engine.handle_channel_deleted(str(channel.guild.id), str(channel.id))
 
+    # A new session lists every server, even one that is unavailable, and so shows a removal during a downtime.
     @commands.Cog.listener()
-    async def on_guild_remove(self, guild: discord.Guild) -> None:
-        self._engine.handle_server_left(self._bot.account, str(guild.id))
+    @commands.Cog.listener("on_connect")
+    async def on_guild_remove(self, *__: discord.Guild) -> None:
+        self._engine.stop_outside_servers(self._bot.account, {str(guild.id) for guild in self._bot.guilds})
 
     @commands.Cog.listener()
     async def on_member_ban(self, guild: discord.Guild, user: discord.User | discord.Member) -> None:

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.rig import ANNOUNCEMENT, PRIVATE_THREAD, Fault, Gate, Stream, bits, spawn, steps
 
 
@@ -179,12 +181,18 @@ async def test_the_child_is_named_whatever_becomes_of_webhooks(crew):
     assert crowded.author == "crew" and "coder" in crowded.text and "no webhook" in crew.log
 
 
-async def test_kicking_the_bot_stops_its_work(crew):
+@pytest.mark.parametrize("is_down", [False, True])
+async def test_kicking_the_bot_stops_its_work(crew, is_down):
     await crew.start(main=Gate("LATE"))
     crew.ask(crew.member, crew.general, "question")
     (call,) = await crew.calls("main", 1)
-    crew.gateway.dispatch("GUILD_DELETE", {"id": crew.guild.id})
-    await crew.sees("was removed from its server")
+    if is_down:
+        await crew.crash()
+        del crew.guild.members[crew.bot]
+        await crew.start()
+    else:
+        crew.gateway.dispatch("GUILD_DELETE", {"id": crew.guild.id})
+    await crew.until(lambda: crew.query("SELECT 1 FROM runs WHERE reason LIKE '%was removed from its server%'"))
     await crew.until(lambda: not call.open)
 
 

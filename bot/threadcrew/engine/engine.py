@@ -375,9 +375,9 @@ class Engine:
         removal.handle_channel_deleted(self._crew, guild, channel)
         deletion.erase_channel(self._crew, channel)
 
-    def handle_server_left(self, account: str, guild: str) -> None:
-        """Stop an account's work in a server that it is no longer in."""
-        removal.handle_server_left(self._crew, account, guild)
+    def stop_outside_servers(self, account: str, guilds: set[str]) -> None:
+        """Stop an account's work in any server but these, which it is in."""
+        removal.stop_outside_servers(self._crew, account, guilds)
 
     def handle_member_banned(self, account: str, guild: str, member: str) -> None:
         """Stop a banned member's work in that server."""

@@ -125,8 +125,8 @@ async def test_a_pause_goes_with_its_place(harness, how, place):
 async def test_leaving_a_server_stops_only_that_accounts_work_there(harness):
     await start_work(harness)
     await harness.say("@coder job", BOB, replace(CHANNEL, channel="60", guild="6"))
-    harness.engine.handle_server_left("second", POST.guild)
+    harness.engine.stop_outside_servers("second", {"6"})
     assert len(harness.store.runs.live()) == 5
-    harness.engine.handle_server_left(POST.account, POST.guild)
+    harness.engine.stop_outside_servers(POST.account, {"6"})
     await harness.settle()
     assert [run.guild for run in harness.store.runs.live()] == ["6"] and len(harness.open_calls()) == 1

@@ -1,6 +1,7 @@
 """Stops work, and drops what it was about to post, when its thread, its channel or its member is removed."""
 
 from collections import Counter, OrderedDict
+from collections.abc import Container
 from functools import partial
 
 from threadcrew.core.chat.people import Place
@@ -9,7 +10,6 @@ from threadcrew.core.i18n import N_, _, ngettext
 from threadcrew.core.records import ReportedBy, Run
 from threadcrew.core.sources import BOT
 from threadcrew.engine.crew import Crew
-from threadcrew.store.runs import RunScope
 
 from . import threads
 from .selector import Selector
@@ -66,11 +66,11 @@ def handle_channel_deleted(crew: Crew, guild: str, channel: str) -> None:
     stop(crew, order, then=lambda __: crew.store.servers.remove_pause(channel))
 
 
-def handle_server_left(crew: Crew, account: str, guild: str) -> None:
-    """Stop an account's work in a server that has removed it, where no moderator could kill that any more."""
-    store = crew.store
-    own = (run for run in store.runs.live(RunScope(guild)) if store.requests[run.request].place.account == account)
-    stop(crew, Stop(Selector.of(own), why=_("Killed because the bot was removed from its server.")))
+def stop_outside_servers(crew: Crew, account: str, guilds: Container[str]) -> None:
+    """Stop an account's work in any server but these, which it is in. No moderator could kill that any more."""
+    outside = (run for run in crew.store.runs.live() if run.guild and run.guild not in guilds)
+    if own := [run for run in outside if crew.store.requests[run.request].place.account == account]:
+        stop(crew, Stop(Selector.of(own), why=_("Killed because the bot was removed from its server.")))
 
 
 def handle_member_banned(crew: Crew, account: str, guild: str, member: str) -> None:
