@@ -170,7 +170,7 @@ async def test_a_tier_and_automation_have_budgets_of_their_own(harness, open_cli
         page = await read(client, "./")
     budgets = re.findall(r'>(\$[\d.]+) <span class="dim">of (\$[\d.]+)', page)
     assert sorted(budgets) == [("$0.00", "$25.00"), ("$0.02", "$0.02"), ("$0.02", "$5.00")]
-    assert "staff) has used 83%" in page and "Limit $30.02 a day" in page
+    assert "83% of today's budget for staff." in html.unescape(page) and "Limit $30.02 a day" in page
 
 
 async def test_every_link_on_every_page_leads_to_a_page(harness, client):

@@ -44,6 +44,7 @@ class DayBudget(NamedTuple):
 
     server: str
     name: str
+    pool: str
     usd: float
     limit: float
 
@@ -126,13 +127,17 @@ async def _list_budgets(ctx: PageContext, servers: dict[str, ServerSettings], da
         if pool in pools:  # else its tier has left the config
             limit = lower_limits(pools[pool], servers[guild].limits if guild in servers else {}).usd_per_day
             name = ctx.names.servers.get(guild) or guild or "DMs"
-            budgets.append(DayBudget(guild or "dm", f"{name} ({pool})" if pool else name, usd, limit))
+            budgets.append(DayBudget(guild or "dm", name, pool, usd, limit))
     return sorted(budgets, key=lambda budget: -budget.usd)
 
 
 def _list_server_notices(ctx: PageContext, servers: Iterable[ServerSettings], budgets: list[DayBudget]) -> list[Notice]:
     notices = [
-        Notice("warn", f"{each.name} has used {each.share:.0%} of today's budget.", make_link("spend", by="server"))
+        Notice(
+            "warn",
+            f"{each.name} has used {each.share:.0%} of today's budget{each.pool and ' for '}{each.pool}.",
+            make_link("spend", by="server"),
+        )
         for each in budgets
         if each.share >= _NEAR_LIMIT
     ]
