@@ -120,6 +120,13 @@ async def test_the_fallback_answers_once_the_primary_has_failed(caller, server, 
     assert caller.meter.begun[-1].model == "p/two"
 
 
+@pytest.mark.parametrize("slow", [ScriptedAnswer(finish="hang"), ErrorResponse(429, "Please try again in 7m32s.")])
+async def test_a_fault_that_takes_minutes_to_retry_goes_straight_to_the_fallback(impatient, caller, server, slow):
+    server.replies = [slow, slow, GOOD]
+    assert (await caller.complete(fallbacks=["p/two", "gone/model"])).text == "Hello"
+    assert [seen.body["model"] for seen in server.seen] == ["one", "two", "two"]
+
+
 async def test_a_redirect_is_not_followed(caller, server):
     server.replies = [ErrorResponse(307, headers={"Location": f"{server.url}/messages"}), GOOD]
     with pytest.raises(RunFailed):

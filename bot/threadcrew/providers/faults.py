@@ -71,6 +71,11 @@ class ProviderFault(Exception):
         )
 
     @property
+    def is_slow_to_retry(self) -> bool:
+        """Whether another attempt may take minutes, only to fail in the same way."""
+        return self.kind is FaultKind.SILENT or self.retry_after > _LONGEST_WAIT
+
+    @property
     def is_outage(self) -> bool:
         """Whether any other request would have failed as well."""
         of_account = self.kind in (FaultKind.MISCONFIGURED, FaultKind.KEY, FaultKind.CREDIT)

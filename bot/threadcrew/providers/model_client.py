@@ -109,13 +109,16 @@ class ModelClient:
         """Call each model in turn, and return the first answer."""
         reasons: list[str] = []
         kinds: dict[str, FaultKind] = {}
-        outage = False
+        # A stored session may outlive its provider.
+        outage, known = False, [name for name in dict.fromkeys(models) if name.partition("/")[0] in agent.providers]
         for name in dict.fromkeys(models):
-            if name.partition("/")[0] not in agent.providers:  # a stored session may outlive its provider
+            if name not in known:
                 reasons.append(_("The model {name} has no provider in the config.", name=name))
                 continue
             try:
-                message = await self._call_with_retries(find_endpoint(agent, name), prompt, meter, search=search)
+                message = await self._call_with_retries(
+                    find_endpoint(agent, name), prompt, meter, search=search, has_fallback=name != known[-1]
+                )
             except ProviderFault as fault:
                 reasons.append(fault.kind.describe(name))
                 kinds[name], outage = fault.kind, outage or fault.is_outage
@@ -151,7 +154,9 @@ class ModelClient:
             return False
         return True
 
-    async def _call_with_retries(self, endpoint: Endpoint, prompt: Prompt, meter: Meter, *, search: bool) -> Message:
+    async def _call_with_retries(
+        self, endpoint: Endpoint, prompt: Prompt, meter: Meter, *, search: bool, has_fallback: bool
+    ) -> Message:
         """Call one model, retrying temporary faults and leaving out what the provider objects to."""
         wire_format = await self._get_format(endpoint)
         adjustments = self._adjustments.get(endpoint) or self._adjustments.setdefault(
@@ -174,7 +179,7 @@ class ModelClient:
                     adjusted_for.append(fault)
                     continue
                 failures += 1
-                if not fault.is_retryable or failures == MAX_ATTEMPTS:
+                if not fault.is_retryable or failures == MAX_ATTEMPTS or (has_fallback and fault.is_slow_to_retry):
                     raise
                 with report_wait(_("waits for its model, which is busy or out of reach")):
                     await self._sleep(fault.retry_delay(failures - 1))
