@@ -53,6 +53,14 @@ async def test_a_stream_that_passes_its_cap_is_cut_and_charged_the_cap(caller, s
     assert [usage.output_tokens for usage in caller.meter.ended] == [300]
 
 
+async def test_a_call_that_passes_the_cap_is_kept_so_that_the_words_before_it_are_no_answer(caller, server):
+    call = "call_1", "write", json.dumps({"content": "word " * 1000})
+    server.replies = [ScriptedAnswer(("Now the report.",), (call,), signature="SIGNED", finish="hang")]
+    caller.meter.caps = [300]
+    reply = await caller.complete()
+    assert [call.name for call in reply.calls] == ["write"] and not reply.note and "SIGNED" in reply.reasoning
+
+
 async def test_an_answer_that_only_its_ration_cut_is_asked_for_again(caller, server):
     server.replies, caller.meter.caps, caller.meter.rationed = (
         [ScriptedAnswer(("Half",), finish="length"), GOOD],

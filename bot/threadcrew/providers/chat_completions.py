@@ -166,7 +166,7 @@ class ChatReplyParser:
             raise ProviderFault(FaultKind.CUT, f"{error!r} in {event[:500].decode(errors='replace')!r}") from error
 
     def finish(self) -> None:
-        """Put the tool calls and reasoning in the answer, or raise a fault if the stream did not end well."""
+        """Note whether the answer reached its cap, or raise a fault if the stream did not end well."""
         answer = self._answer
         if not self.finish_reason and not (self.done and answer.size):
             raise ProviderFault(FaultKind.CUT, "the stream ended before the answer did")
@@ -177,6 +177,10 @@ class ChatReplyParser:
                 FaultKind.GARBLED,
             )
             raise ProviderFault(kind, f"it finished with {self.finish_reason!r}")
+
+    def collect_calls(self) -> None:
+        """Put the tool calls and reasoning in the answer, as far as they have arrived."""
+        answer = self._answer
         answer.calls = [ToolCall(call.id, call.name, _join_arguments(call)) for call in self._calls]
         # Reasoning goes back in the field that it came in; OpenRouter's details hold its plain text too.
         thoughts = {name: "".join(parts) for name, parts in self._thoughts.items()}
@@ -319,6 +323,8 @@ class ChatCompletionsFormat:
                     raise
             else:
                 await reply.drain()
+            finally:
+                completion.collect_calls()
         completion.finish()
 
 

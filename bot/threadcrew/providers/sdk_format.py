@@ -234,6 +234,8 @@ class SdkFormat:
         finally:
             if stream is not None:
                 answer.tokens = _convert_usage(stream.usage, reported[-1] if reported else None)
+                if answer.estimated_tokens > request.cap:  # so the stream may be closed before its end
+                    _collect_calls(stream.get(), answer)
         assert stream is not None
         response = stream.get()
         if request.paused:
@@ -304,12 +306,17 @@ def _finish_answer(response: ai.ModelResponse, answer: ModelAnswer) -> str:
     if response.finish_reason is None:
         raise ProviderFault(FaultKind.CUT, "the stream ended before the answer did")
     answer.reached_cap = response.finish_reason == "length"
+    _collect_calls(response, answer)
+    return ""
+
+
+def _collect_calls(response: ai.ModelResponse, answer: ModelAnswer) -> None:
+    """Put the tool calls and reasoning in the answer, as far as they have arrived."""
     try:
         answer.calls = _extract_calls(response)
     except RecursionError as error:
         raise ProviderFault(FaultKind.GARBLED, error) from None
     answer.reasoning = _extract_reasoning(response)
-    return ""
 
 
 def _convert_usage(usage: RequestUsage, usd: float | None) -> TokenCounts | None:
