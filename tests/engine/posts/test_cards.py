@@ -3,9 +3,12 @@
 import asyncio
 from dataclasses import replace
 
+import pytest
+
 from tests.engine.harness import BOB, tool
 from threadcrew.config.sections.limits import Limits
-from threadcrew.config.sections.models import Provider
+from threadcrew.config.sections.models import ModelChoice, Provider
+from threadcrew.core.llm.models import CostQuote, Usage
 from threadcrew.core.waits import report_wait
 
 
@@ -74,12 +77,31 @@ async def test_a_turn_times_out_only_once_it_has_stopped_getting_further(harness
     assert notice.buttons and "next" in harness.open_calls("main")[0].prompt.messages[-1].text
 
 
-async def test_the_default_stall_limit_outlasts_a_local_models_ten_minutes(harness, later):
+async def test_a_turn_gets_further_while_its_model_thinks(harness, later):
+    async def think(agent, model, prompt, meter):
+        await meter.reserve(CostQuote(model.primary, Usage(), lambda: Usage(output_tokens=thought)))
+        await asyncio.Future()
+
+    harness.model.complete, thought = think, 0
+    await harness.open()
+    await harness.ask("hello")
+    for _ in range(3):
+        thought += 1000
+        await later(200)
+    assert not harness.posts("timed out")
+    await later(300)
+    assert harness.posts("got no further")
+
+
+@pytest.mark.parametrize("fallbacks", [(), ("p/spare",)])
+async def test_the_default_stall_limit_outlasts_each_local_models_ten_minutes(harness, later, fallbacks):
     await harness.open()
     local = replace(harness.settings.agents["main"], providers={"p": Provider(base_url="http://localhost/v1")})
+    local = replace(local, model=ModelChoice(primary="p/main", fallbacks=fallbacks))
     await harness.reconfigure(agents=harness.settings.agents | {"main": local})
     await harness.ask("hello")
-    await later(610)
+    await later(70)  # the fake counts its output from the start, which this look takes for progress
+    await later(610 + 600 * len(fallbacks))
     assert not harness.posts("timed out")
     await later(100)
     assert harness.posts("got no further")

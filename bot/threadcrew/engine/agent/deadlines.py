@@ -125,19 +125,21 @@ class Deadlines:
     def _get_stall_limit(self, limits: Limits) -> float:
         """Return the seconds that a turn may go without progress.
 
-        The operator's own figure holds. The default outlasts the wait for the slowest model's first word.
+        The operator's own figure holds. The default outlasts the wait for each model's first word in turn.
         """
         agent, own = self._ctx.agent, limits.stalled_turn_seconds
         if "stalled_turn_seconds" in limits.model_fields_set or agent.acp:
             return own
         providers = filter(None, (agent.providers.get(name.partition("/")[0]) for name in self._ctx.model.names))
-        return max([own, *(each.silence_seconds + _AFTER_FIRST_WORD_SECONDS for each in providers)])
+        return max(own, sum(each.silence_seconds for each in providers) + _AFTER_FIRST_WORD_SECONDS)
 
     def _snapshot_progress(self) -> tuple[object, ...]:
         store, run = self._crew.store, self._ctx.run
         step = store.steps.of_run(run)
         calls = [call.result is None for call in store.calls.of_step(step)] if step else []
-        return run.progress.steps, run.progress.activity, len(self._active.streamed), calls
+        # Reasoning and a call's arguments are output too, though they are not streamed as text.
+        output = sum(so_far().output_tokens for so_far in self._crew.in_flight.costs.get(run.id, {}).values())
+        return run.progress.steps, run.progress.activity, len(self._active.streamed), output, calls
 
     def _give_up(self, why: str) -> float:
         if not self._passed:
