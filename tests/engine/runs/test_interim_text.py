@@ -40,6 +40,16 @@ async def test_a_turn_says_it_before_it_waits_and_not_again(harness, last):
     assert times_shown(harness) == 1 and len(harness.posts("Fixed.")) == 1
 
 
+@pytest.mark.parametrize("last", ["NO_REPLY", yield_turn()])
+async def test_a_short_answer_beside_a_spawn_is_posted_if_no_words_follow(harness, last):
+    await harness.open()
+    await harness.ask("which city? And have the bug fixed.")
+    await harness.answer("main", "Let me look.", tool("agents_list"))
+    await harness.answer("main", "It is Paris.", spawn())
+    await harness.answer("main", last)
+    assert [post.text for post in harness.posts("Paris")] == ["It is Paris."]
+
+
 async def test_a_childs_parent_gets_it(harness):
     await harness.open()
     await harness.ask("how?")

@@ -58,7 +58,7 @@ def compose_text(crew: Crew, run: Run, last: str, latest_remark: str = "") -> st
     remarks, looked_up = [Remark(latest_remark)] if latest_remark else [], False
     for entry in reversed(_load_entries(crew, run)):
         crew.store.transcript.link_to_answer(run, entry)
-        looked_up = looked_up or _has_lookup(crew, entry.message)
+        looked_up = looked_up or _has_lookup(crew, entry.message, is_silent_turn=run.kind is RunKind.TURN and not last)
         remarks.insert(0, Remark(extract_visible_text(entry.message.text), looked_up))
     text = prepend_answers(remarks, last)
     if run.kind is RunKind.TURN and run.progress.last_posted_step and crew.store.runs.children(run.id):
@@ -66,8 +66,10 @@ def compose_text(crew: Crew, run: Run, last: str, latest_remark: str = "") -> st
     return text
 
 
-def _has_lookup(crew: Crew, reply: Message) -> bool:
+def _has_lookup(crew: Crew, reply: Message, *, is_silent_turn: bool) -> bool:
     confirming = {tool.spec.name for tool in crew.tools if tool.only_confirms}
+    if is_silent_turn:  # it has learned nothing from a spawn, and says nothing in the remark's place
+        confirming.add("sessions_spawn")
     return any(call.name not in confirming for call in reply.calls)
 
 
