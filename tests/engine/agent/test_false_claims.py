@@ -67,6 +67,7 @@ async def test_the_next_request_has_a_second_try_of_its_own(harness):
         f"```json\n{JSON}\n```\nThat is how I would set one.",
         f"In Python it is like this:\n{CALL}",
         '```json\n{"name": "get_weather", "arguments": {}}\n```',
+        '```json\n{"name": "send_mail", "arguments": {"message": "Hi", "then": "read"}}\n```',
         "Hermes wraps a call in <tool_call> tags.",
     ],
 )

@@ -146,7 +146,8 @@ def split_offered_calls(text: str, offered: Collection[str]) -> tuple[str, list[
         is_last_block = mark[0].startswith("```") and not after.strip()
         if (mark["dict"] or is_last_block) and not _INTRODUCED.search(before[-8:]):
             value = _parse_json_or_python(_FENCE.sub("", mark[0]).strip())
-            if _is_call(value) and any(f"'{name}'" in repr(value) for name in offered):
+            written = repr(value) if _is_call(value) else ""
+            if any(f"'{key}': '{name}'" in written for key in _NAMES for name in offered):
                 text = before + after.removeprefix("\n")
                 calls.append(mark[0])
     return text.strip(), calls
