@@ -78,6 +78,15 @@ async def test_a_thread_gets_it_and_its_next_run_does_not_repeat_it(harness):
     assert times_shown(harness, harness.store.sessions[harness.run(1).session].thread) == 1
 
 
+@pytest.mark.parametrize(("remark", "is_kept"), [(f"{STATEMENT} " * 2, False), (f"{STATEMENT} " * 6, True)])
+async def test_a_report_does_not_repeat_the_shorter_remarks_that_its_thread_has_shown(harness, remark, is_kept):
+    await harness.open()
+    await harness.command("/subagents spawn coder how? --thread")
+    await harness.answer("coder", remark, tool("agents_list"))
+    await harness.answer("coder", REPORT)
+    assert harness.posts(STATEMENT) and (STATEMENT in harness.run(1).result) == is_kept
+
+
 async def test_it_comes_with_a_question_that_refers_to_it(harness):
     await harness.open()
     await harness.say("@coder how?")

@@ -60,6 +60,9 @@ def compose_text(crew: Crew, run: Run, last: str, latest_remark: str = "") -> st
         crew.store.transcript.link_to_answer(run, entry)
         looked_up = looked_up or _has_lookup(crew, entry.message, is_silent_turn=run.kind is RunKind.TURN and not last)
         remarks.insert(0, Remark(extract_visible_text(entry.message.text), looked_up))
+    is_report = run.kind is not RunKind.TURN and len(last.encode()) >= _PARAGRAPH_BYTES
+    if remarks and is_report and crew.store.sessions[run.session].thread:  # which has shown them, so none is lost
+        remarks = [each for each in remarks if not each.before_lookup or len(each.text) > len(last)]
     text = prepend_answers(remarks, last)
     if run.kind is RunKind.TURN and run.progress.last_posted_step and crew.store.runs.children(run.id):
         text = _strip_repeats(text, crew.store.posts.recent_notices(run.session, run.id))  # before it yielded
