@@ -5,6 +5,7 @@ Threads keep in step with the loop and ids come from the seed, so a seed is the 
 """
 
 import asyncio
+import logging
 import random
 import uuid
 from concurrent.futures import wait
@@ -71,8 +72,8 @@ class SteppedHarness(Harness):
         self.surface, self._threads = FlakySurface(), ThreadsInStep()
 
     def _watch_database(self, background):
-        async def in_step(statement):
-            return self.store._db.execute(statement).fetchall()
+        async def in_step(statement, values=()):
+            return self.store._db.execute(statement, values).fetchall()
 
         background.execute_fetchall = in_step
 
@@ -85,13 +86,14 @@ class SteppedHarness(Harness):
 
 
 @pytest.fixture
-async def harness(tmp_path):
+async def harness(tmp_path, caplog):
     harness, errors = SteppedHarness(tmp_path), []
     asyncio.get_running_loop().set_exception_handler(lambda loop, context: errors.append(context))
     await harness.open(subagents={"maxSpawnDepth": 2}, max_concurrent_runs=1, limits=LIMITS)
     yield harness
     await harness.close()
     assert not errors
+    assert not [record for record in caplog.get_records("call") if record.levelno >= logging.ERROR]
 
 
 class Races:
