@@ -246,6 +246,15 @@ async def test_each_request_needs_its_own_approval(harness, open_external, tmp_p
     assert (work / "a").read_text() == "CONTENT" and len(scripted.entries("env")) == 1
 
 
+async def test_a_steer_reaches_an_external_agent_that_waits_for_approval(harness, open_external):
+    await open_external()
+    await harness.command("/subagents spawn coder do:write-a")
+    await wait_for_approval(harness, "Write a")
+    await harness.command("/subagents steer 1 do:echo-steered")
+    await wait_for_post(harness, "ECHO-steered")
+    assert not list(harness.home.glob("work/**/a"))
+
+
 async def test_allow_for_this_run_covers_its_later_requests(harness, open_external):
     await open_external()
     await harness.command("/subagents spawn coder do:twice-a")

@@ -6,9 +6,10 @@ import re
 import pytest
 
 from tests.core.settings import CHANNEL, THREAD
-from tests.engine.harness import ANN, BOB, spawn, tool, yield_turn
+from tests.engine.harness import ANN, BOB, MOD, spawn, tool, yield_turn
 from threadcrew.config.sections.agents import Subagents
 from threadcrew.config.sections.discord import Binding
+from threadcrew.core.errors import RunFailed
 
 ONLY_REVIEWER = {"main": {"subagents": Subagents(allowAgents=["reviewer"])}}
 
@@ -189,3 +190,29 @@ async def test_sessions_send_reaches_a_live_child_and_waits_for_no_reply(harness
     await harness.answer("coder", "draft")
     assert "NUDGE" in (await harness.answer("coder", "HEARD")).text
     assert len(harness.posts("HEARD")) == 1 and not harness.open_calls()
+
+
+@pytest.mark.parametrize("text", ["@coder job", "/subagents spawn coder job --thread"])
+async def test_an_answer_that_a_message_overtakes_is_posted_once(harness, text):
+    await harness.open()
+    await harness.say(text)
+    await harness.command("/subagents send 1 and who wrote it?")
+    await harness.answer("coder", "THE-ESSAY")
+    await harness.answer("coder", "THE-AUTHOR")
+    assert len(harness.posts("THE-ESSAY")) == 1 and harness.posts("THE-AUTHOR")
+
+
+@pytest.mark.parametrize("ending", ["pause", "failure"])
+async def test_an_orchestrator_that_is_continued_gets_what_its_children_had_finished(harness, ending):
+    await harness.open(subagents={"maxSpawnDepth": 2})
+    await harness.say("@coder job")
+    await harness.answer("coder", spawn("a", "reviewer"), spawn("b", "reviewer"))
+    await harness.answer("reviewer", "PART-A")
+    if ending == "pause":
+        await harness.command("/crew pause", MOD)
+        await harness.command("/crew resume", MOD)
+    else:
+        await harness.answer("coder", RunFailed("It broke."))
+    await harness.command("/subagents retry 1")
+    (call,) = harness.open_calls()
+    assert "PART-A" in call.text and "Start nothing new" not in call.text and "sessions_spawn" in call.tools

@@ -50,6 +50,8 @@ def handle_final_reply(crew: Crew, run: Run, reply: Message, warning: str, befor
                 text, _("-# A newer message has overtaken this answer. Its files will come with the final one.")
             )
         outcomes.post_interim_text(crew, run, text)
+        if entry := store.transcript.last_reply(run):  # without a thread, it can only go with the result
+            interim_text.remember_interim_text(crew, run, entry.id, reply)
         return False
     if is_child and store.runs.has_live_children(run.id):
         outcomes.post_interim_text(crew, run, _add_line(interim_text.compose_progress_text(crew, run, answer), warning))
@@ -86,7 +88,7 @@ def end_run(
     count = (run.kind is not RunKind.TURN) + _end_descendants(crew, run, event)
     children, done = store.runs.children(run.id), run.status is Status.DONE
     left_out = [child for child in children if not (answer and (done or child.read_by_parent))]
-    if run.kind is not RunKind.TURN and event in (RunEvent.HIT_LIMIT, RunEvent.TIME_OUT):
+    if run.kind is not RunKind.TURN and not done:
         transitions.deliver_child_outcomes(crew, run)  # for `Continue`
     if not done:
         _make_session_continuable(crew, run)

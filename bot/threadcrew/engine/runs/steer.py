@@ -8,7 +8,7 @@ from threadcrew.core.errors import Refusal, Unavailable
 from threadcrew.core.formatting import to_one_line
 from threadcrew.core.i18n import _, ngettext
 from threadcrew.core.llm.parts import Part, Parts
-from threadcrew.core.records import InboxItem, Request, Run, RunKind, Session
+from threadcrew.core.records import DENY, InboxItem, Request, Run, RunKind, Session
 from threadcrew.core.sources import Sources
 from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
@@ -37,7 +37,10 @@ def send_member_message(
     attachments: tuple[Attachment, ...] = (),
     context: Sequence[Part] = (),
 ) -> None:
-    """Send a person's words to a live run, for its next step. If it has asked a question, they are the answer."""
+    """Send a person's words to a live run, for its next step.
+
+    If it has asked a question, they are the answer. To `interrupt` it denies an approval that it waits for.
+    """
     if not (text.strip() or attachments or context):
         raise Refusal(_("The message is empty."))
     permissions.get_permit(crew, crew.store.requests[run.request].place, member).require_steerable(run.agent)
@@ -46,6 +49,8 @@ def send_member_message(
         questions.close_question(crew, question, text, f"{member.name}: {to_one_line(text, 60)}")
         if not (attachments or context):
             return
+    elif question and interrupt:
+        questions.close_question(crew, question, DENY, _("Denied by {name}", name=member.name))
     parts = (
         *context,
         prompt_text.format_member_message(member, text, sources, at=crew.clock.now(), zone=crew.zone),

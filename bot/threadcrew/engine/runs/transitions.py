@@ -112,7 +112,8 @@ def deliver_child_outcomes(crew: Crew, parent: Run) -> bool:
     unread = [child for child in children if not (child.status.live or child.read_by_parent)]
     if not unread:
         return False
-    last_word = store.requests[parent.request].closed and not any(child.status.live for child in children)
+    is_closed = parent.status.live and store.requests[parent.request].closed  # `Continue` makes a new request
+    last_word = is_closed and not any(child.status.live for child in children)
     parts, attachments = list[Part](), list[Attachment]()
     for child in unread:
         # Nothing of it is posted yet, so it is shown only where all that the child had read may be.
