@@ -98,6 +98,8 @@ NOW = moment("2027-01-13 14:00")  # a Wednesday
         ("9am New York time", "01-13 15:00", ""),
         ("下個月5號9點", "02-05 09:00", ""),
         ("下下周一9点", "01-25 09:00", ""),
+        ("半年後", "07-13 14:00", ""),
+        ("今年3月12日9點", "03-12 09:00", ""),
         ("一個鐘頭後", "01-13 15:00", ""),
         ("03:30", "01-14 03:30", ""),
         ("1:30", "01-14 01:30", ""),
@@ -142,7 +144,7 @@ def test_what_people_type_is_read_in_their_zone(text, first, cron):
         *("this weekend 10am", "this mon-fri 9am", "at 3:30", "11:00", "thu, mar 12 5pm", "5 10 pm", "3.4.2027 9am"),
         *("明天", "明天3點", "8點", "晚上1點", "上午12点", "這週一9點", "每隔一天9点", "十十点", "週末10點"),
         *("tomorrow at three thirty", "tomorrow half past three", "tomorrow evening at 12", "every day 9:00:30"),
-        "每天晚上8點和10點",
+        *("每天晚上8點和10點", "今年1月1日9點", "明年9點", "下半年", "每半年", "一年半後"),
         *("at 17h", "friday night at 1am", "this morning at 9", "every 2 days in the evening", "5pm on christmas"),
         *("every 2nd friday at 9am", "every day at 9:15 and 17:30", "every 0 days at 9am", f"every {'9' * 350} days"),
         "every day at 9:00 in the morning and 5:00 in the evening",
@@ -153,6 +155,26 @@ def test_what_people_type_is_read_in_their_zone(text, first, cron):
 def test_what_is_unclear_or_past_is_refused_with_examples(text):
     with pytest.raises(Refusal, match="every weekday at 9am"):
         time_parser.parse_time(text, ZONE, NOW)
+
+
+@pytest.mark.parametrize(
+    ("text", "now", "first"),
+    [
+        ("in 1 week", "2027-03-27 14:00", "2027-04-03 14:00"),
+        ("in 3 days and 2 hours", "2027-10-30 14:00", "2027-11-02 16:00"),
+        ("三天後", "2027-03-27 14:00", "2027-03-30 14:00"),
+        ("every 2 days", "2027-03-27 14:00", "2027-03-29 14:00"),
+        ("in 24 hours", "2027-03-27 14:00", "2027-03-28 15:00"),
+        ("in half a day", "2027-03-27 22:00", "2027-03-28 11:00"),
+    ],
+)
+def test_days_keep_the_time_of_day_through_a_change_of_the_clocks_and_hours_do_not(text, now, first):
+    assert time_parser.parse_time(text, ZONE, moment(now)).first == moment(first)
+
+
+def test_a_date_can_be_in_next_year():
+    for text in ("明年3月1日0點", "明年三月一號凌晨零點"):
+        assert time_parser.parse_time(text, ZONE, NOW).first == moment("2028-03-01 00:00")
 
 
 @pytest.mark.parametrize("seconds", [1e30, float("inf"), float("nan"), -1])
@@ -230,6 +252,8 @@ def test_an_offset_is_east_of_greenwich_and_an_abbreviation_means_its_place(writ
         ("17：30交報告", "01-13 17:30", "交報告"),
         ("明天9點整理房間", "01-14 09:00", "整理房間"),
         ("明天9點和小明一起吃飯", "01-14 09:00", "和小明一起吃飯"),
+        ("半年後換濾芯", "07-13 14:00", "換濾芯"),
+        ("明天9點半年會", "01-14 09:30", "年會"),
         ("晚上7點晚餐", "01-13 19:00", "晚餐"),
         ("明天9點東京時間call Ann", "01-14 01:00", "call Ann"),
     ],

@@ -14,7 +14,7 @@ from threadcrew.core.formatting import inline_code, to_half_width
 from threadcrew.core.i18n import N_, _, join, localize, ngettext
 
 from . import time_words
-from .recurrence import DAY, ScheduleTime, make_interval_rule
+from .recurrence import DAY, ScheduleTime, find_next_time, make_interval_rule
 from .time_words import DAYS, MONTHS
 
 EXAMPLES = N_(
@@ -148,16 +148,19 @@ def _parse_relative_time(text: str, zone: str, now: float) -> ScheduleTime:
     if re.search(r"\bat \d|[a-z]day|tomorrow|every day", text):
         raise Refusal(_("That needs a time of day, with `am` or `pm` or as on a 24-hour clock."))
     text = " ".join(_FILLER.sub(" ", text).split()).removesuffix(" from now")
+    local = datetime.fromtimestamp(now, get_zone(zone))
     if _MONTHS_AHEAD.fullmatch(text):
-        local = datetime.fromtimestamp(now, get_zone(zone))
         return _from_datetime(
             datetime.combine(_list_possible_dates(text.split(), local.date())[0], local.time()), zone, now
         )
     if not text.startswith("every "):
-        return time_after(_parse_duration(text.removeprefix("in ")), zone, now)
+        when = time_after(seconds := _parse_duration(span := text.removeprefix("in ")), zone, now)
+        # Days and weeks keep the time of day when the clocks change, and hours do not.
+        has_days = seconds >= DAY and any(unit[0] in "dw" for __, unit in _SPAN.findall(span))
+        return _from_datetime(local + timedelta(seconds=seconds), zone, now) if has_days else when
     span = text.removeprefix("every ")
-    seconds = _parse_interval(f"1 {span}" if span in ("hour", "minute") else span)
-    return ScheduleTime(now + seconds, zone, make_interval_rule(seconds))
+    rule = make_interval_rule(_parse_interval(f"1 {span}" if span in ("hour", "minute") else span))
+    return ScheduleTime(find_next_time(rule, zone, now, now), zone, rule)
 
 
 def _parse_interval(text: str) -> int:
@@ -353,6 +356,8 @@ def _list_calendar_dates(words: list[str], today: date) -> list[date]:
             return [date.fromisoformat(word)]
         case [one, other]:
             return [_parse_date(one, other, year) for year in (today.year, today.year + 1)]
+        case [one, other, "year+0" | "year+1" as year]:
+            return [_parse_date(one, other, today.year + int(year[-1]))]
         case [one, other, year] if year.isdecimal() and len(year) == 4:
             return [_parse_date(one, other, int(year))]
     raise ValueError("no day")

@@ -177,6 +177,8 @@ _CHINESE: Rewrites = (
     (_CLOCK, _rewrite_clock),
     (r"中午|正午", " noon "),
     (r"(\d{4})年(\d\d?)月(\d\d?)[日号]?", r" \1-\2-\3 "),
+    (r"今年(\d\d?月\d\d?[日号]?)", r"\1 year+0 "),
+    (r"明年(\d\d?月\d\d?[日号]?)", r"\1 year+1 "),
     (r"(?<!\d)(1[0-2]|0?[1-9])月(\d\d?)[日号]?", lambda found: f" {MONTHS[int(found[1]) - 1]} {found[2]} "),
     (r"(\d\d?)[日号]", r" \1th "),
     (r"最后1天", " last day "),
@@ -186,6 +188,7 @@ _CHINESE: Rewrites = (
     (r"今[天日]", " today "),
     (r"(\d+)个半", r"\1.5"),
     (r"半个?(?=小时|钟头)", "0.5"),
+    (r"(?<!\d)半年", "6个月"),
     (r"^每隔(?=[\d.]+个?(?:小时|钟头|分))", "每"),  # 每隔一天 is daily to some, and every other day to others
     (rf"([\d.]+)个?({'|'.join(_UNITS)})钟?", lambda found: f" {found[1]} {_UNITS[found[2]]} "),
     (r"^过?([^过]+?)[之以]?后|^过(.+)", r"in \1\2 "),
