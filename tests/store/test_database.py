@@ -1,4 +1,5 @@
 import asyncio
+import fcntl
 import os
 import sqlite3
 from contextlib import closing
@@ -61,6 +62,14 @@ async def test_a_second_process_and_a_file_that_is_no_database_are_refused(tmp_p
     (tmp_path / DATABASE_FILE).write_text("not a database, but long enough to look at " * 10)
     with pytest.raises(StoreError, match="not a database"):
         await open_database(tmp_path).__aenter__()
+
+
+def test_a_start_outwaits_a_reader_that_is_testing_the_lock(tmp_path, monkeypatch):
+    with (tmp_path / "lock").open("a") as probe:
+        fcntl.flock(probe, fcntl.LOCK_SH)
+        monkeypatch.setattr("time.sleep", lambda seconds: probe.close())
+        with database.lock_home(tmp_path):
+            assert database.is_home_locked(tmp_path)
 
 
 @pytest.mark.parametrize("failure", [KeyError, WriteFailed])

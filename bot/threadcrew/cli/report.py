@@ -49,11 +49,11 @@ def _format_report(found: QualityReport) -> str:
     def format_counts(counts: Counts) -> list[str]:
         return [*(f"{getattr(counts, name):,}" for name in COUNTS), f"{len(counts.gaps):,}"]
 
-    rows = [["AGENT", "MODEL", "PERSONA", "SINCE", *map(str.upper, COUNTS), "GAPS"]]
+    rows = [["AGENT", "MODEL", "PERSONA", "SINCE (UTC)", *map(str.upper, COUNTS), "GAPS"]]
     rows += [[p.agent, p.model, p.persona, _format_time(p.since), *format_counts(p)] for p in found.periods]
     table = format_table([*rows, ["total", "", "", "", *format_counts(found)]], numbers=len(COUNTS) + 1)
     gaps = [(gap.reason, _format_time(gap.at), shorten_id(gap.run or ""), gap.link) for gap in found.gaps]
-    return f"{table}\n\n{format_table([('GAP', 'WHEN', 'RUN', 'LINK'), *gaps])}" if gaps else table
+    return f"{table}\n\n{format_table([('GAP', 'WHEN (UTC)', 'RUN', 'LINK'), *gaps])}" if gaps else table
 
 
 def _to_iso(seconds: float) -> str:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from threadcrew.core.llm.transcript import Message
     from threadcrew.core.records import Run
 
-_HEADINGS = ("ID", "#", "CREATED", "AGENT", "STATUS", "TIME", "COST", "TASK")
+_HEADINGS = ("ID", "#", "CREATED (LOCAL)", "AGENT", "STATUS", "TIME", "COST", "TASK")
 
 
 @click.command()
@@ -30,10 +30,13 @@ def runs(with_turns: bool, as_json: bool) -> None:
     with explain_errors():
         home = find_home(read_environment())
         found = asyncio.run(_read_runs(home, with_turns))
+    tick = _read_bots_clock(home)
     if as_json:
-        click.echo(json.dumps([_json_fields(run, mode) for run, mode in found], indent=2))
+        click.echo(json.dumps([_json_fields(run, mode, tick) for run, mode in found], indent=2))
     elif found:
-        click.echo(_format_runs([run for run, _ in found]))
+        click.echo(_format_runs([run for run, _ in found], tick))
+        if not tick and any(run.status.live for run, _ in found):
+            click.echo("The bot is stopped, so the unfinished runs wait for its next start.", err=True)
     else:
         click.echo(f"There are no runs in {home}.")
         if not with_turns and asyncio.run(_read_runs(home, with_turns=True)):
@@ -80,21 +83,29 @@ async def _read_transcript(home: Path, target: str) -> "tuple[Run | None, list[M
         if not found:
             raise CommandError(f'No run in {home} matches "{target}". `threadcrew runs --all` lists them.')
         if len(found) > 1:
-            raise CommandError(f'"{target}" matches several runs. Choose one by its id:\n{_format_runs(found[::-1])}')
+            table = _format_runs(found[::-1], _read_bots_clock(home))
+            raise CommandError(f'"{target}" matches several runs. Choose one by its id:\n{table}')
         return found[0], await database.transcript("id", found[0].id)
 
 
-def _format_runs(runs: "list[Run]") -> str:
-    return format_table([_HEADINGS, *map(_table_row, runs)])
+def _read_bots_clock(home: Path) -> float:
+    """Return the monotonic time, or 0 while no bot runs: then no run's time grows."""
+    from threadcrew.store.database import is_home_locked
+
+    return time.monotonic() if is_home_locked(home) else 0
 
 
-def _table_row(run: "Run") -> tuple[str, ...]:
+def _format_runs(runs: "list[Run]", tick: float) -> str:
+    return format_table([_HEADINGS, *(_table_row(run, tick) for run in runs)])
+
+
+def _table_row(run: "Run", tick: float) -> tuple[str, ...]:
     created = f"{datetime.fromtimestamp(run.created_at):%Y-%m-%d %H:%M}"
-    spent = format_duration(run.running_seconds(time.monotonic())), format_usd(run.usage.usd)
+    spent = format_duration(run.running_seconds(tick)), format_usd(run.usage.usd)
     return shorten_id(run.id), str(run.number or ""), created, run.agent, run.status, *spent, to_one_line(run.title, 50)
 
 
-def _json_fields(run: "Run", mode: str) -> dict[str, Any]:
+def _json_fields(run: "Run", mode: str, tick: float) -> dict[str, Any]:
     return {
         "runId": run.id,
         "number": run.number,
@@ -116,7 +127,7 @@ def _json_fields(run: "Run", mode: str) -> dict[str, Any]:
         "createdAt": _format_time(run.created_at),
         "startedAt": _format_time(run.started_at),
         "endedAt": _format_time(run.ended_at),
-        "runSeconds": round(run.running_seconds(time.monotonic()), 3),
+        "runSeconds": round(run.running_seconds(tick), 3),
         "usage": {
             "inputTokens": run.usage.input_tokens,
             "outputTokens": run.usage.output_tokens,

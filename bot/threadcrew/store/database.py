@@ -11,6 +11,7 @@ import itertools
 import logging
 import os
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import (
     AbstractContextManager,
@@ -247,10 +248,13 @@ def lock_home(home: Path) -> Iterator[None]:
     except OSError as error:
         raise StoreError(f"Cannot use {home} as the home: {error.strerror}. Set THREADCREW_HOME.") from None
     with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise StoreError(f"Another threadcrew is already running on {home}.") from None
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            if is_home_locked(home):
+                raise StoreError(f"Another threadcrew is already running on {home}.")
+            time.sleep(0.01)  # only a reader has it, for the moment that `is_home_locked` takes
         yield
 
 

@@ -51,6 +51,7 @@ class PageContext:
     database: Inspector
     names: PlaceNames
     is_demo: bool
+    is_stopped: bool  # whether no bot runs on the home
     now: float = field(default_factory=time.time)
 
     def get_choice(self, name: str, choices: Collection[str], default: str = "") -> str:

@@ -98,14 +98,17 @@ async def show_request(ctx: PageContext) -> Page:
         raise web.HTTPNotFound(text=_GONE)
     runs = [await _read_details(ctx, row, depth) for row, depth in _walk_tree(rows[:_MAX_RUNS])]
     request, began = rows[0].request, min(row.run.created_at for row in rows)
+    timings, until = [timing for each in runs for timing in each.timings], ctx.now
+    if ctx.is_stopped:  # the timeline ends with the last thing that happened
+        until = max([row.run.created_at for row in rows] + [call.started_at + call.seconds for call in timings])
     values = {
         "first": rows[0],
         "request": request,
         "runs": runs,
         "is_cut": len(rows) > _MAX_RUNS,
         "began": began,
-        "seconds": max(max(row.run.ended_at or ctx.now for row in rows) - began, 0.001),
-        "timings": [timing for each in runs for timing in each.timings],
+        "seconds": max(max(row.run.ended_at or until for row in rows) - began, 0.001),
+        "timings": timings,
     }
     return Page("request", f"Request {request.id}", values)
 

@@ -14,7 +14,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from threadcrew.config.settings import Settings
-from threadcrew.store.database import DATABASE_FILE, StoreError
+from threadcrew.store.database import DATABASE_FILE, StoreError, is_home_locked
 from threadcrew.store.inspection import open_inspector
 
 from ..output import CommandError
@@ -144,14 +144,16 @@ class Console:
 
     def _make_handler(self, view: View) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
-            version = self._read_version()
+            version, is_stopped = self._read_version(), not is_home_locked(self._settings.home)
             # The read ends before anything is rendered or sent, so no browser can hold it open.
             async with open_inspector(self._settings.home, or_empty=True) as database:
                 assert database
                 await self._names.refresh(database)
-                shown = await view(PageContext(request, self._settings, database, self._names, self._is_demo))
+                shown = await view(
+                    PageContext(request, self._settings, database, self._names, self._is_demo, is_stopped)
+                )
             if isinstance(shown, Page):
-                return await self._send_page(request, shown, version=version)
+                return await self._send_page(request, shown, version=version, is_stopped=is_stopped)
             saved_as = f"attachment; filename*=UTF-8''{quote(shown.name, safe='')}"
             return web.Response(
                 body=shown.data, content_type=shown.media_type, headers={"Content-Disposition": saved_as}
@@ -159,12 +161,14 @@ class Console:
 
         return handle
 
-    async def _send_page(self, request: web.Request, page: Page, status: int = 200, version: str = "") -> web.Response:
+    async def _send_page(
+        self, request: web.Request, page: Page, status: int = 200, version: str = "", is_stopped: bool = False
+    ) -> web.Response:
         section, *below = request.rel_url.raw_path.split("/")[2:]
         shared = {"title": page.title, "section": section, "root": "../" * len(below) or "./", "version": version}
         template = self._templates.get_template(f"{page.template}.html")
         html = await asyncio.to_thread(
-            template.render, **shared, **page.values, names=self._names, is_demo=self._is_demo
+            template.render, **shared, **page.values, names=self._names, is_demo=self._is_demo, is_stopped=is_stopped
         )
         return web.Response(
             status=status, body=html.encode(errors="replace"), content_type="text/html", charset="utf-8"

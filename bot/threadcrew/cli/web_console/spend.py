@@ -52,7 +52,7 @@ async def download_csv(ctx: PageContext) -> Download:
     (by, period), ledger = _read_choices(ctx), ctx.database.spend
     totals = await add_own_spend(await ledger.totals(by, period), ctx.settings.home, by, period)
     text = format_csv(by, totals, await ledger.names(by, keys=[total.key for total in totals]))
-    return Download(f"spend-by-{by}.csv", text.encode(), "text/csv")
+    return Download(f"spend-by-{by}.csv", text.encode("utf-8-sig"), "text/csv")  # Excel needs the byte-order mark
 
 
 def _read_choices(ctx: PageContext) -> tuple[Grouping, SpendFilter]:
