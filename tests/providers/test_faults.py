@@ -127,6 +127,14 @@ async def test_a_fault_that_takes_minutes_to_retry_goes_straight_to_the_fallback
     assert [seen.body["model"] for seen in server.seen] == ["one", "two", "two"]
 
 
+async def test_a_prompt_is_shortened_for_a_fallback_only_if_no_later_one_takes_it(caller, server):
+    server.replies = [ErrorResponse(401), ErrorResponse(400, "prompt is too long"), GOOD]
+    assert (await caller.complete(fallbacks=["p/two", "p/three"])).text == "Hello"
+    server.replies = [ErrorResponse(401), ErrorResponse(400, "prompt is too long"), ErrorResponse(401)]
+    with pytest.raises(ContextOverflow, match="p/two"):
+        await caller.complete(fallbacks=["p/two", "p/three"])
+
+
 async def test_a_redirect_is_not_followed(caller, server):
     server.replies = [ErrorResponse(307, headers={"Location": f"{server.url}/messages"}), GOOD]
     with pytest.raises(RunFailed):

@@ -122,7 +122,7 @@ class ModelClient:
             except ProviderFault as fault:
                 reasons.append(fault.kind.describe(name))
                 kinds[name], outage = fault.kind, outage or fault.is_outage
-                if fault.kind is FaultKind.TOO_LONG:
+                if fault.kind is FaultKind.TOO_LONG and name == known[0]:
                     raise ContextOverflow(reasons[-1]) from None
             else:
                 for refuser in (each for each, kind in kinds.items() if kind is FaultKind.REJECTED):
@@ -134,6 +134,8 @@ class ModelClient:
                         )
                     )
                 return message
+        if small := next((name for name, kind in kinds.items() if kind is FaultKind.TOO_LONG), None):
+            raise ContextOverflow(FaultKind.TOO_LONG.describe(small))
         first = kinds.get(models[0])
         rejected = first is FaultKind.REJECTED or (
             first is FaultKind.DOWN and _is_long(prompt) and await self._is_up(find_endpoint(agent, models[0]), meter)
