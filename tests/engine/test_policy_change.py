@@ -266,3 +266,25 @@ async def test_every_feature_hears_of_every_change_of_policy_once_it_is_in_force
         heard.clear()
         await harness.command(f"/crew {command}", MOD)
         assert policy() != before and heard == [(feature.name, CHANNEL.guild, policy()) for feature in features]
+
+
+async def test_a_reload_passes_over_a_forgotten_run_whose_task_has_yet_to_end(harness, monkeypatch):
+    await harness.open()
+    complete, released = harness.model.complete, asyncio.Event()
+
+    async def hang_up_slowly(*arguments):
+        try:
+            return await complete(*arguments)
+        finally:
+            await released.wait()
+
+    monkeypatch.setattr(harness.model, "complete", hang_up_slowly)
+    await harness.say("@coder job")
+    await harness.say("@reviewer job", BOB)
+    await harness.command("/crew forget")
+    await harness.pass_time(60)
+    assert [run.member for run in map(harness.run, (1, 2)) if run] == [BOB.id]
+    await harness.reconfigure(agents=changed(harness, "main", model=ModelChoice(primary="p/new")))
+    released.set()
+    await harness.answer("reviewer", "BOBS-RESULT")
+    assert harness.posts("BOBS-RESULT")

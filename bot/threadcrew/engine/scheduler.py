@@ -72,7 +72,9 @@ class Scheduler:
         self._settings = settings
         self._turns.capacity, self._children.capacity = settings.max_concurrent_turns, settings.max_concurrent_runs
         self._external.capacity = settings.acp.max_concurrent_sessions
-        for listener in [listener for active in self._active.values() for listener in active.settings_listeners]:
+        # A killed run can be erased before its task has ended.
+        stored = [active for active in self._active.values() if self._store.runs.get(active.run)]
+        for listener in [listener for active in stored for listener in active.settings_listeners]:
             listener()
         for lane in (self._turns, self._children, self._external):
             self._fill_slots(lane)
