@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -9,7 +10,7 @@ from tests.core.settings import CHANNEL, THREAD
 from tests.engine.harness import ANN, BOB, MOD, spawn, tool, yield_turn
 from threadcrew.config.sections.agents import Subagents
 from threadcrew.config.sections.discord import Binding
-from threadcrew.core.errors import RunFailed
+from threadcrew.core.errors import LimitReached, RunFailed
 
 ONLY_REVIEWER = {"main": {"subagents": Subagents(allowAgents=["reviewer"])}}
 
@@ -216,3 +217,24 @@ async def test_an_orchestrator_that_is_continued_gets_what_its_children_had_fini
     await harness.command("/subagents retry 1")
     (call,) = harness.open_calls()
     assert "PART-A" in call.text and "Start nothing new" not in call.text and "sessions_spawn" in call.tools
+
+
+async def test_a_grandchilds_continue_button_is_only_where_it_works(harness):
+    await harness.open(subagents={"maxSpawnDepth": 2})
+    await harness.say("/subagents spawn coder job --thread")
+    await harness.answer("coder", spawn("a", "reviewer"), yield_turn())
+    await harness.answer("reviewer", LimitReached("No steps are left."))
+    await harness.answer("coder", "ALL-THERE-IS")
+    posts = harness.surface.posts.values()
+    ((where, button),) = [(at, b) for at, post in posts for row in post.buttons for b in row if b.verb == "retry"]
+    assert where == CHANNEL.channel and "goes on from #2" in await harness.command(button)
+
+
+async def test_a_stop_in_a_thread_says_that_its_conversation_is_over(harness):
+    await harness.open()
+    await harness.say("/subagents spawn coder job --thread")
+    await harness.answer("coder", "FIRST")
+    thread = replace(THREAD, channel=harness.store.sessions[harness.run(1).session].thread)
+    await harness.say("go on", place=thread)
+    await harness.command("/stop", place=thread)
+    assert len(harness.posts("has been ended", thread.channel)) == 1

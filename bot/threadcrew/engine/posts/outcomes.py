@@ -59,7 +59,7 @@ def post_turn_outcome(crew: Crew, turn: Run, children: list[Run]) -> None:
         _record_result(crew, turn)
         post = Post(
             f"{wording.format_headline(turn)}\n{wording.format_result(turn)}",
-            _make_buttons(turn),
+            _make_buttons(turn, (), turn.asked_in),
             files,
             reply_to=request.message,
         )
@@ -70,7 +70,7 @@ def post_turn_outcome(crew: Crew, turn: Run, children: list[Run]) -> None:
         _post_turn_reply(
             crew,
             request,
-            Post(wording.get_result(turn), _make_buttons(turn, read), files, ping, request.message),
+            Post(wording.get_result(turn), _make_buttons(turn, read, turn.asked_in), files, ping, request.message),
             run=turn,
         )
     elif not (turn.reported_by is ReportedBy.SILENCE or children):  # each child shows its own outcome
@@ -89,7 +89,8 @@ def post_in_thread(crew: Crew, run: Run, session: Session) -> None:
         return
     _record_result(crew, run)
     request = crew.store.requests[run.request]
-    post = _build_full_result(crew, run, "" if run.status is Status.DONE else wording.format_headline(run))
+    heading = "" if run.status is Status.DONE else wording.format_headline(run)
+    post = _build_full_result(crew, run, heading, session.thread)
     post = replace(post, persona=get_persona(crew, session))
     # Where the announce already holds all of it, a lost thread loses nothing.
     only_copy = (
@@ -181,9 +182,10 @@ def _build_announcement(crew: Crew, run: Run, session: Session, request: Request
     heading = f"{wording.format_headline(run)} {request.member.mention}\n{statistics}"
     reply_to = request.message if run.kind is RunKind.QUICK else None
     if not session.thread:
-        return replace(_build_full_result(crew, run, heading), ping=run.member, reply_to=reply_to)
+        return replace(_build_full_result(crew, run, heading, run.asked_in), ping=run.member, reply_to=reply_to)
     text = f"{heading}\n{_format_excerpt(run)}\n🧵 <#{session.thread}>"
-    return Post(text, _make_buttons(run), ping=run.member, reply_to=reply_to)
+    buttons = _make_continue_buttons(run, _list_read_children(crew, run), run.asked_in)
+    return Post(text, wording.arrange_buttons(buttons), ping=run.member, reply_to=reply_to)
 
 
 def _format_excerpt(run: Run) -> str:
@@ -196,8 +198,12 @@ def _quote_statistics(run: Run) -> Quote:
     return Quote(BOT if line == usage else run.sources, line, usage)
 
 
-def _build_full_result(crew: Crew, run: Run, heading: str) -> Post:
-    buttons = _make_buttons(run, [child for child in crew.store.runs.children(run.id) if child.read_by_parent])
+def _list_read_children(crew: Crew, run: Run) -> list[Run]:
+    return [child for child in crew.store.runs.children(run.id) if child.read_by_parent]
+
+
+def _build_full_result(crew: Crew, run: Run, heading: str, channel: str) -> Post:
+    buttons = _make_buttons(run, _list_read_children(crew, run), channel)
     post = Post(f"{heading}\n{wording.format_result(run)}".lstrip("\n"), buttons, collect_result_files(crew, run))
     return _decorate_result(crew, post, run)
 
@@ -211,20 +217,22 @@ def _decorate_result(crew: Crew, post: Post, run: Run) -> Post:
     return post
 
 
-def _make_buttons(run: Run, read: Sequence[Run] = ()) -> tuple[tuple[Button, ...], ...]:
-    """Make the buttons of a result that stands in for those of the children in `read`."""
-    buttons = [Button(_("Results"), "results", run.id)] if read else []
-    return wording.arrange_buttons(
-        [*buttons, *_make_continue_buttons(read)]
-        if run.status is Status.DONE
-        else [wording.make_continue_button(run), *buttons]
-    )
+def _make_buttons(run: Run, read: Sequence[Run], channel: str) -> tuple[tuple[Button, ...], ...]:
+    """Make the buttons of a result in `channel` that stands in for those of the children in `read`."""
+    results = [Button(_("Results"), "results", run.id)] if read else []
+    onward = _make_continue_buttons(run, read, channel)
+    return wording.arrange_buttons([*results, *onward] if run.status is Status.DONE else [*onward, *results])
 
 
-def _make_continue_buttons(children: Sequence[Run]) -> list[Button]:
-    """Make a button for each child that a limit cut short, since its parent's answer stands in for its own post."""
-    cut_short = (child for child in children if child.status in (Status.LIMIT_REACHED, Status.TIMED_OUT))
-    return [wording.make_continue_button(child, numbered=True) for child in cut_short]
+def _make_continue_buttons(run: Run, read: Sequence[Run], channel: str) -> list[Button]:
+    """Make the button of an unfinished run, or else one for each child in `read` that a limit cut short.
+
+    A child can be continued only where it was asked for, which is not its parent's thread.
+    """
+    if run.status is not Status.DONE:
+        return [wording.make_continue_button(run)]
+    cut_short = (child for child in read if child.status in (Status.LIMIT_REACHED, Status.TIMED_OUT))
+    return [wording.make_continue_button(child, numbered=True) for child in cut_short if child.asked_in == channel]
 
 
 def _quote_stopped_run(run: Run) -> Quote:

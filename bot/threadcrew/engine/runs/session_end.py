@@ -18,7 +18,7 @@ def close_killed_session(crew: Crew, run: Run, by: Member | None) -> None:
     # The end of a guest's follow-up closes nobody's session while its owner is at work, nor on a guest's word.
     idle = (by is None or may_control_session(by, session)) and not crew.store.runs.live_in_session(session.key)
     if run.kind is not RunKind.TURN and (run.member == session.owner or idle):
-        _close_session(crew, session, tell_thread=run.asked_in != session.thread)
+        _close_session(crew, session)
 
 
 def close_idle_session(crew: Crew, run: Run, by: Member) -> str:
@@ -43,9 +43,9 @@ def close_idle_session(crew: Crew, run: Run, by: Member) -> str:
     return _("{ended} It is now closed, and takes no more messages.", ended=ended)
 
 
-def _close_session(crew: Crew, session: Session, *, tell_thread: bool = True) -> None:
+def _close_session(crew: Crew, session: Session) -> None:
     store = crew.store
-    if session.thread and tell_thread and not session.closed:
+    if session.thread and not session.closed:
         notice = _("-# ⏹️ This conversation with {agent} has been ended.", agent=session.agent)
         crew.outbox.post(
             session.place, Post(notice), sources=BOT, channel=session.thread, session=session.key, member=session.owner
