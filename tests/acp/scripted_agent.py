@@ -16,6 +16,7 @@ from pathlib import Path
 folder, quirks = Path(sys.argv[1]), sys.argv[2:]
 ids = itertools.count()
 session = ""
+client_capabilities = {}
 
 
 def journal(**entry):
@@ -98,7 +99,52 @@ def many(outputs):
     receive()
 
 
+def edits():
+    """Edits that differ only in their diffs, as Codex reports them."""
+    for number in range(6):
+        diff = {"type": "diff", "path": "/a.py", "newText": f"LINE-{number}"}
+        update("tool_call", toolCallId=str(number), title="Edit", kind="edit", status="completed", content=[diff])
+    say("EDITED")
+
+
+def polls():
+    """Runs of one command whose output comes in pieces, as Codex reports them."""
+    for number in range(6):
+        begin("POLL")
+        for piece in ("LINE-", str(number)):
+            update("tool_call_update", toolCallId="same", _meta={"terminal_output_delta": {"data": piece}})
+        update("tool_call_update", toolCallId="same", status="completed")
+    say("POLLED")
+
+
+def give_up(stop_reason):
+    """End the prompt at a denial, as Codex and opencode do."""
+    if "denied" in (folder / session).read_text():
+        return say("WENT-ON")
+    say("PREFACE")
+    write("a")
+    return stop_reason
+
+
+def set_status(status):
+    update("session_info_update", _meta={"codex": {"threadStatus": {"type": status}}})
+
+
+def warn():
+    if "notices" in client_capabilities.get("session", {}):
+        update("notice", severity="warning", title=f"PRIVATE-WORDS {os.environ['KEY']}")
+    else:
+        say("Warning: PRIVATE-WORDS")
+    say("WARNED")
+
+
 ACTS = {
+    "edits": lambda _: edits(),
+    "polls": lambda _: polls(),
+    "quit": give_up,
+    "warn": lambda _: warn(),
+    "outage": lambda _: (set_status("systemError"), say(f"PRIVATE-WORDS {os.environ['KEY']}")),
+    "recover": lambda _: (set_status("systemError"), set_status("active"), say("RECOVERED")),
     "echo": lambda word: say(f"ECHO-{word}"),
     "write": lambda word: say(f"WROTE-{word}-{write(word)}"),
     "patch": lambda word: say(f"PATCHED-{write(f'app/{word}')}"),
@@ -136,6 +182,7 @@ def prompt(params):
 def respond(method, params):
     global session
     if method == "initialize":
+        client_capabilities.update(params["clientCapabilities"])
         abilities = {"loadSession": "forgetful" not in quirks, "promptCapabilities": {"image": True}}
         about = {"agentInfo": {"name": "scripted", "version": "1.0"}, "agentCapabilities": abilities}
         offered = [quirk.split(":")[1:] for quirk in quirks if quirk.startswith("auth:")]
@@ -144,7 +191,8 @@ def respond(method, params):
     if method == "authenticate":
         if "bad-key" in quirks:
             return {"error": {"code": -32603, "message": "Invalid key"}}
-        quirks.remove("logged-out")
+        if "unchecked-key" not in quirks:
+            quirks.remove("logged-out")
         return {"result": {}}
     if "logged-out" in quirks:
         return {"error": {"code": -32000, "message": "Authentication required"}}

@@ -107,9 +107,10 @@ async def test_an_external_agent_that_is_logged_in_keeps_its_login(tmp_path):
     assert not scripted.got("authenticate")
 
 
-async def test_a_refused_key_is_named_as_the_cause(tmp_path):
-    scripted = Scripted(tmp_path / "a", "logged-out", "bad-key", "auth:api-key")
-    with pytest.raises(RunFailed, match=r"did not accept the key.*Invalid key"):
+@pytest.mark.parametrize(("quirk", "detail"), [("bad-key", "Invalid key"), ("unchecked-key", "required")])
+async def test_a_refused_key_is_named_as_the_cause(tmp_path, quirk, detail):
+    scripted = Scripted(tmp_path / "a", "logged-out", quirk, "auth:api-key")
+    with pytest.raises(RunFailed, match=rf"did not accept the key.*{detail}"):
         await probe_agent(with_key(scripted, "OPENAI_API_KEY"))
 
 

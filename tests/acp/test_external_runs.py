@@ -136,6 +136,14 @@ async def test_a_loop_of_tool_calls_is_stopped(harness, open_external):
     await eventually(lambda: not scripted.running)
 
 
+@pytest.mark.parametrize("task", ["do:edits", "do:polls"])
+async def test_calls_that_differ_only_in_their_diff_or_streamed_output_are_no_loop(harness, open_external, task):
+    await open_external()
+    await harness.command(f"/subagents spawn coder {task}")
+    assert await wait_for_end(harness) is Status.DONE
+    assert "LINE-5" in await harness.command("/subagents log 1 --tools")
+
+
 @pytest.mark.parametrize(
     ("quirks", "launch", "task", "reason"),
     [
@@ -144,6 +152,7 @@ async def test_a_loop_of_tool_calls_is_stopped(harness, open_external):
         ([], {}, "do:exit", "exited with code 1"),
         ([], {}, "do:garbage", "not the Agent Client Protocol"),
         ([], {}, "do:error", "with an error"),
+        ([], {}, "do:outage", "with an error"),
         ([], {}, "do:refuse", "refused to go on"),
     ],
 )
@@ -156,12 +165,18 @@ async def test_a_broken_external_agent_fails_its_run_with_the_reason(
     await eventually(lambda: not scripted.running)
 
 
-@pytest.mark.parametrize("task", ["do:exit", "do:error"])
+@pytest.mark.parametrize("task", ["do:exit", "do:error", "do:outage", "do:warn"])
 async def test_a_failures_details_go_to_the_log_alone_and_without_the_key(harness, open_external, caplog, task):
     await open_external()
     await harness.command(f"/subagents spawn coder {task}")
     await wait_for_end(harness)
     assert not harness.posts("PRIVATE-WORDS") and "PRIVATE-WORDS" in caplog.text and KEY not in caplog.text
+
+
+async def test_an_external_agent_that_recovers_from_an_error_is_heard(harness, open_external):
+    await open_external()
+    await harness.command("/subagents spawn coder do:recover")
+    assert await wait_for_end(harness) is Status.DONE and harness.posts("RECOVERED")
 
 
 async def test_an_external_agent_that_exits_leaves_its_partial_work_and_other_runs_alone(harness, open_external):
@@ -253,6 +268,15 @@ async def test_a_steer_reaches_an_external_agent_that_waits_for_approval(harness
     await harness.command("/subagents steer 1 do:echo-steered")
     await wait_for_post(harness, "ECHO-steered")
     assert not list(harness.home.glob("work/**/a"))
+
+
+@pytest.mark.parametrize("stop_reason", ["cancelled", "end_turn"])
+async def test_an_external_agent_that_stops_at_a_denial_is_told_to_go_on(harness, open_external, stop_reason):
+    scripted = await open_external()
+    await harness.command(f"/subagents spawn coder do:quit-{stop_reason}")
+    await press(harness, "Write a", DENY)
+    assert await wait_for_end(harness) is Status.DONE and harness.posts("WENT-ON")
+    assert len(scripted.prompts) == 2 and scripted.prompts[1].startswith("This was not run: it was denied.\nWrite a")
 
 
 async def test_allow_for_this_run_covers_its_later_requests(harness, open_external):

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from threadcrew.config.errors import ConfigError
 from threadcrew.config.sections.agents import AcpLaunch
-from threadcrew.core.formatting import format_duration
+from threadcrew.core.formatting import format_duration, to_one_line
 from threadcrew.core.i18n import _
 
 from .acp_process import NOT_THE_PROTOCOL, AcpFailed, AcpProcess
@@ -30,6 +30,7 @@ START_SECONDS = 60
 MAX_QUEUED_EVENTS = 20_000
 _REPLAY_PAUSE_SECONDS = 0.25
 _REPLAY_TAIL_CHARACTERS = 100_000
+_NOTICE_CHARACTERS = 500
 _AUTH_REQUIRED = -32000
 
 log = logging.getLogger(__name__)
@@ -102,6 +103,7 @@ class AcpClient:
         self._prompt: asyncio.Task[None] | None = None
         self._chunks = 0
         self._replayed = ""
+        self._error_text: str | None = None  # set while the agent reports that its prompt has failed
 
     @property
     def _capabilities(self) -> schema.AgentCapabilities:
@@ -161,7 +163,8 @@ class AcpClient:
     async def _initialize(self) -> None:
         hello = {
             "protocolVersion": PROTOCOL_VERSION,
-            "clientCapabilities": {},  # it has files and a shell of its own
+            # It has files and a shell of its own. Without notices, Codex puts its warnings in the answer.
+            "clientCapabilities": {"session": {"notices": {}}},
             "clientInfo": {"name": "threadcrew", "version": version("threadcrew")},
         }
         self.handshake = greeting = await self._send_request("initialize", hello, _Greeting)
@@ -201,7 +204,10 @@ class AcpClient:
     async def _run_prompt(self, blocks: Sequence[dict[str, str]]) -> None:
         try:
             params = {"sessionId": self.session, "prompt": blocks}
-            self.events.put_nowait(await self._request("session/prompt", params, schema.PromptResponse))
+            response = await self._request("session/prompt", params, schema.PromptResponse)
+            if self._error_text:
+                raise self._make_declined_error("session/prompt", self._error_text)
+            self.events.put_nowait(response)
         except AcpFailed as failure:
             self.events.put_nowait(failure)
 
@@ -216,12 +222,13 @@ class AcpClient:
                 async with asyncio.timeout(START_SECONDS):
                     await self._send_request("authenticate", {"methodId": chosen}, schema.AuthenticateResponse)
             except RequestDeclined as why:
-                raise LoginRequired(
-                    _("The external agent did not accept the key in `runtime.acp.env`."), why.detail
-                ) from None
+                raise _make_key_error(why) from None
             except TimeoutError:
                 raise refusal from None
-        return await self._send_request(method, params, reply)
+        try:
+            return await self._send_request(method, params, reply)
+        except LoginRequired as why:  # Codex takes any key, and learns only from its provider that it is wrong
+            raise _make_key_error(why) from None
 
     def _choose_auth_method(self) -> str | None:
         """Choose a method that only reads a key from `env`. Any other may open a browser or wait for a person.
@@ -245,16 +252,18 @@ class AcpClient:
         except ValidationError as error:
             raise self.process.make_error(NOT_THE_PROTOCOL, str(error)) from None
         except RequestError as error:
-            detail = self.process.make_error(detail=f"{method}: {error} {error.data or ''}").detail
+            declined = self._make_declined_error(method, f"{error} {error.data or ''}")
             if error.code == _AUTH_REQUIRED:
                 why = _(
                     "The external agent is not logged in. The operator can log in with it on the bot's machine, "
                     "or put its key in `runtime.acp.env`."
                 )
-                raise LoginRequired(why, detail) from None
-            raise RequestDeclined(
-                _("The external agent answered `{method}` with an error.", method=method), detail
-            ) from None
+                raise LoginRequired(why, declined.detail) from None
+            raise declined from None
+
+    def _make_declined_error(self, method: str, words: str) -> RequestDeclined:
+        detail = self.process.make_error(detail=f"{method}: {words}").detail
+        return RequestDeclined(_("The external agent answered `{method}` with an error.", method=method), detail)
 
     async def _handle_message(self, method: str, params: Any, is_notification: bool) -> Any:
         if method == "session/request_permission" and not is_notification:
@@ -266,15 +275,32 @@ class AcpClient:
         if not is_notification:
             raise RequestError.method_not_found(method)
         match method, params:
-            case "session/update", {"update": {"sessionUpdate": str(kind)} as update} if self._prompt is None:
-                self._record_replay(kind, update)
-            case "session/update", {"update": {"sessionUpdate": str(kind)} as update} if kind in _UPDATES:
+            case "session/update", {"update": {"sessionUpdate": "notice"} as notice}:
+                words = self.process.hide_secrets(f"{notice.get('title')} {notice.get('description') or ''}")
+                log.warning("an agent says: %s", to_one_line(words, _NOTICE_CHARACTERS))
+            case "session/update", {"update": {"sessionUpdate": str(kind)} as update}:
+                if self._prompt is None:
+                    self._record_replay(kind, update)
+                elif params.get("sessionId") == self.session:
+                    self._handle_update(kind, update)
+        return None
+
+    def _handle_update(self, kind: str, update: dict[str, Any]) -> None:
+        """Queue an update of the current prompt, unless it is the text of an error.
+
+        Codex ends a failed prompt as it does any other, with its provider's error as the answer. Only the status that
+        it sends before that tells them apart.
+        """
+        match kind, update:
+            case "session_info_update", {"_meta": {"codex": {"threadStatus": {"type": status}}}}:
+                self._error_text = "" if status == "systemError" else None
+            case "agent_message_chunk", {"content": {"text": str(text)}} if self._error_text is not None:
+                self._error_text = text
+            case _ if kind in _UPDATES:
                 try:
-                    if params.get("sessionId") == self.session:
-                        self._queue_event(_UPDATES[kind].model_validate(update))
+                    self._queue_event(_UPDATES[kind].model_validate(update))
                 except ValidationError:
                     log.debug("an agent sent a %s that cannot be read", kind)
-        return None
 
     def _record_replay(self, kind: str, update: dict[str, Any]) -> None:
         """Keep the end of a reloaded session's old messages, which show how much the agent remembers."""
@@ -292,3 +318,7 @@ class AcpClient:
             return False
         self.events.put_nowait(event)
         return True
+
+
+def _make_key_error(cause: AcpFailed) -> LoginRequired:
+    return LoginRequired(_("The external agent did not accept the key in `runtime.acp.env`."), cause.detail)

@@ -114,11 +114,14 @@ class AcpProcess:
 
         Without `what`, it says why the connection was lost.
         """
-        detail = f"{detail}\n{self._output_tail.decode(errors='replace')}".strip()
+        detail = self.hide_secrets(f"{detail}\n{self._output_tail.decode(errors='replace')}".strip())
+        return AcpFailed(what or self._disconnect_reason, detail[: 2 * _OUTPUT_TAIL_BYTES])
+
+    def hide_secrets(self, text: str) -> str:
         for name, value in self._configured_env.items():
             if len(value) >= 8:
-                detail = detail.replace(value, f"${name}")
-        return AcpFailed(what or self._disconnect_reason, detail[: 2 * _OUTPUT_TAIL_BYTES])
+                text = text.replace(value, f"${name}")
+        return text
 
     async def send(self, message: dict[str, Any]) -> None:
         if self._input and not self._input.is_closing():

@@ -130,6 +130,7 @@ class PromptExchange:
         info = client.handshake.agent_info
         self._recorder = StepRecorder(host, to_one_line(info.name, 60) if info else "external")
         self._pending_permission: tuple[PermissionRequest, AcpToolCall] | None = None
+        self._unanswered_denial = ""  # until the agent next says something
         self._sent = False
         self.awaits_approval = False
 
@@ -182,6 +183,11 @@ class PromptExchange:
                 )  # a failed write would end the agent
             if isinstance(event, schema.PromptResponse):
                 self._content.mark_sent(host)
+                if self._unanswered_denial and event.stop_reason in ("end_turn", "cancelled"):
+                    # Codex and opencode stop at a denial, and wait to be told what to do instead.
+                    denial, self._unanswered_denial = self._unanswered_denial, ""
+                    self._client.send_prompt([{"type": "text", "text": f"{denial}\n\n{CONTINUE_PROMPT}"}])
+                    continue
                 if event.stop_reason in _EARLY_STOP_REASONS:
                     raise self._client.process.make_error(_EARLY_STOP_REASONS[event.stop_reason])
                 return self._recorder.finish(NO_RESULT)
@@ -193,6 +199,7 @@ class PromptExchange:
             return
         self._content.mark_sent(host)
         if isinstance(event, schema.AgentMessageChunk):
+            self._unanswered_denial = ""
             self._recorder.add_text(event)
         elif isinstance(event, schema.AgentPlanUpdate):
             host.show_plan([PlanStep(entry.content, entry.status) for entry in event.entries])
@@ -215,6 +222,7 @@ class PromptExchange:
             choice = "allow_once"
         except Refusal as refusal:
             choice, call.result = "reject_once", format_tool_error(refusal)
+            self._unanswered_denial = f"{refusal}\n{call.title}"  # a path in front would pass for a slash command
         except Suspended:
             self.awaits_approval = True
             raise

@@ -48,6 +48,7 @@ class AcpToolCall:
     raw_output: Any = None
     content: list[Any] = field(default_factory=list)
     locations: list[schema.ToolCallLocation] = field(default_factory=list)
+    streamed_output: str = ""
     result: str | None = None
     failed: bool = False
     began: float = 0
@@ -58,8 +59,11 @@ class AcpToolCall:
         for name in ("name", "kind", "title", "raw_input", "raw_output", "content", "locations"):
             if (value := getattr(report, name)) is not None:
                 setattr(self, name, value)
+        match report.field_meta:
+            case {"terminal_output_delta": {"data": str(piece)}}:  # Codex reports a command's output only here
+                self.streamed_output = (self.streamed_output + piece)[-MAX_OUTPUT_BYTES:]
         if report.status in ("completed", "failed"):
-            output = self._content_text() or _format_value(self.raw_output) or report.status
+            output = self._content_text() or _format_value(self.raw_output) or self.streamed_output or report.status
             self.failed = report.status == "failed"
             self.result = f"It failed: {output}" if self.failed else output
 
@@ -72,22 +76,29 @@ class AcpToolCall:
         return _TOOL_BY_KIND.get(self.kind, self.name or "a tool"), known
 
     def to_tool_call(self) -> ToolCall:
-        """Return this call as the transcript stores it."""
-        arguments = json.dumps({"title": self.title, "input": self.raw_input}, ensure_ascii=False)
+        """Return this call as the transcript stores it. Without its input, different edits would look like a loop."""
+        given = self.raw_input or self._diff_text() or self._paths_text() or None
+        arguments = json.dumps({"title": self.title, "input": given}, ensure_ascii=False)
         names = (truncate_bytes(to_one_line(name, 80), MAX_OUTPUT_BYTES) for name in (self.id, self.name or self.kind))
         return ToolCall(next(names), next(names), truncate_bytes(arguments, MAX_OUTPUT_BYTES))
 
     def describe_for_approver(self) -> str:
         """Return the text that an approver is shown: the call, with its diff or its input."""
-        diffs = [_format_diff(item) for item in self.content if isinstance(item, schema.FileEditToolCallContent)]
-        details = diffs or [_format_value(self.raw_input) or "\n".join(place.path for place in self.locations)]
-        parts = (f"{self.name or self.kind}: {self.title}", *details, self._content_text())
+        details = self._diff_text() or _format_value(self.raw_input) or self._paths_text()
+        parts = (f"{self.name or self.kind}: {self.title}", details, self._content_text())
         return truncate_bytes("\n".join(part for part in parts if part), _ACTION_BYTES)
 
     def fingerprint(self) -> str:
         """Return a hash that is the same for the same action, whatever id the agent gives it."""
         whole = [self.name, self.kind, self.title, self.raw_input, self.content, self.locations]
         return hashlib.sha256(json.dumps(whole, sort_keys=True, default=repr).encode()).hexdigest()
+
+    def _diff_text(self) -> str:
+        edits = (item for item in self.content if isinstance(item, schema.FileEditToolCallContent))
+        return "\n".join(map(_format_diff, edits))
+
+    def _paths_text(self) -> str:
+        return "\n".join(place.path for place in self.locations)
 
     def _content_text(self) -> str:
         blocks = (item.content for item in self.content if isinstance(item, schema.ContentToolCallContent))
