@@ -1,8 +1,11 @@
 """An answer that a model writes beside a tool call reaches the member once."""
 
+from dataclasses import replace
+
 import pytest
 
-from tests.engine.harness import spawn, tool, yield_turn
+from tests.core.settings import CHANNEL
+from tests.engine.harness import MOD, spawn, tool, yield_turn
 from threadcrew.engine.runs.interim_text import Remark, prepend_answers
 
 ANSWER = "Renew the certificate first, then reload the proxy; the order matters."
@@ -48,6 +51,42 @@ async def test_a_short_answer_beside_a_spawn_is_posted_if_no_words_follow(harnes
     await harness.answer("main", "It is Paris.", spawn())
     await harness.answer("main", last)
     assert [post.text for post in harness.posts("Paris")] == ["It is Paris."]
+
+
+async def test_a_line_beside_a_spawn_does_not_stand_in_for_an_earlier_childs_result(harness):
+    await harness.open()
+    await harness.ask("have it fixed, then reviewed")
+    await harness.answer("main", spawn(), yield_turn())
+    await harness.answer("coder", "THE-FIX")
+    await harness.answer("main", "Now the review.", spawn(agent="reviewer"))
+    await harness.answer("main", "NO_REPLY")
+    assert harness.posts("THE-FIX")
+
+
+@pytest.mark.parametrize("is_locked", [False, True])
+@pytest.mark.parametrize("calls", [(), (tool("agents_list"),)])
+async def test_it_is_left_out_once_a_channel_that_it_drew_on_is_locked(harness, calls, is_locked):
+    await harness.open()
+    harness.surface.reader.keeps = True
+    await harness.say(ANSWER, MOD, news := replace(CHANNEL, channel="30", name="news"))
+    await harness.say("@coder how?")
+    await harness.answer("coder", tool("message", action="read", channel=news.channel))
+    await harness.command("/subagents send 1 and why?")
+    if is_locked:
+        harness.surface.directory.restrict(news.channel, MOD.id)
+    await harness.answer("coder", ANSWER, *calls)
+    await harness.answer("coder", "Done.")
+    assert harness.posts("Done.") and times_shown(harness) == (not is_locked)
+
+
+async def test_an_overtaken_answer_is_posted_without_a_call_written_as_text(harness):
+    await harness.open()
+    await harness.say("@coder how?")
+    await harness.answer("coder", written := "{'name': 'read', 'arguments': {'path': 'notes.md'}}")
+    await harness.command("/subagents send 1 and why?")
+    await harness.answer("coder", f"{ANSWER}\n{written}")
+    await harness.answer("coder", "Done.")
+    assert times_shown(harness) == 1 and not harness.posts(written)
 
 
 async def test_a_childs_parent_gets_it(harness):

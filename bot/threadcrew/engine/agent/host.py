@@ -126,6 +126,7 @@ class RunHost:
             self._extra_context = None
         window.load()  # again, if something was erased meanwhile
         window.show_to(viewer)
+        interim_text.drop_hidden_text(crew, ctx, viewer)
         held = reduce_to_reads([*window.list_shown_sources(), *extra.sources, *ctx.trace_checkouts()], ctx.run.member)
         # The run's own place and, for a turn, its asker are told by the source of each step.
         implied = ("message", "turn") if ctx.run.kind is RunKind.TURN else ("message",)

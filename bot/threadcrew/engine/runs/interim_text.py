@@ -11,9 +11,11 @@ from heapq import nlargest
 from itertools import takewhile
 from typing import NamedTuple
 
+from threadcrew.core.agent.tools import RunContext
 from threadcrew.core.formatting import UNSPACED_LETTERS
 from threadcrew.core.llm.transcript import Message
 from threadcrew.core.llm.visible_text import extract_visible_text
+from threadcrew.core.policy.views import Viewer
 from threadcrew.core.records import Run, RunKind, TranscriptEntry
 from threadcrew.engine.crew import Crew
 
@@ -50,16 +52,26 @@ def remember_interim_text(crew: Crew, run: Run, entry: int, reply: Message) -> N
     crew.store.runs.update(run, interim_entries=(*kept, entry))
 
 
+def drop_hidden_text(crew: Crew, ctx: RunContext, viewer: Viewer) -> None:
+    """Give up the kept texts that were written after reading what the run may no longer be shown."""
+    if hidden := {entry.id for entry in _load_entries(crew, ctx.run) if not viewer.may_see_all(entry.reads)}:
+        with ctx.transaction_if_running() as run:
+            kept = tuple(entry for entry in run.progress.interim_entries if entry not in hidden)
+            crew.store.runs.update(run, interim_entries=kept)
+
+
 def compose_text(crew: Crew, run: Run, last: str, latest_remark: str = "") -> str:
     """Return what to post now: the answers among the kept texts, then `last`.
 
     Call it in the transaction that posts. Unless the run ends there, `_mark_posted` must follow.
     """
     remarks, looked_up = [Remark(latest_remark)] if latest_remark else [], False
+    is_silent_turn = not last and _is_turn_without_outcomes(crew, run)
     for entry in reversed(_load_entries(crew, run)):
         crew.store.transcript.link_to_answer(run, entry)
-        looked_up = looked_up or _has_lookup(crew, entry.message, is_silent_turn=run.kind is RunKind.TURN and not last)
-        remarks.insert(0, Remark(extract_visible_text(entry.message.text), looked_up))
+        looked_up = looked_up or _has_lookup(crew, entry.message, is_silent_turn=is_silent_turn)
+        text = extract_visible_text(entry.message.text, [tool.spec.name for tool in crew.tools])
+        remarks.insert(0, Remark(text, looked_up))
     is_report = run.kind is not RunKind.TURN and len(last.encode()) >= _PARAGRAPH_BYTES
     if remarks and is_report and crew.store.sessions[run.session].thread:  # which has shown them, so none is lost
         remarks = [each for each in remarks if not each.before_lookup or len(each.text) > len(last)]
@@ -67,6 +79,11 @@ def compose_text(crew: Crew, run: Run, last: str, latest_remark: str = "") -> st
     if run.kind is RunKind.TURN and run.progress.last_posted_step and crew.store.runs.children(run.id):
         text = _strip_repeats(text, crew.store.posts.recent_notices(run.session, run.id))  # before it yielded
     return text
+
+
+def _is_turn_without_outcomes(crew: Crew, run: Run) -> bool:
+    """Whether it is a turn that has read no child's outcome, in place of which any words of its own would be posted."""
+    return run.kind is RunKind.TURN and not any(child.read_by_parent for child in crew.store.runs.children(run.id))
 
 
 def _has_lookup(crew: Crew, reply: Message, *, is_silent_turn: bool) -> bool:
