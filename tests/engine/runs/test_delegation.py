@@ -217,6 +217,7 @@ async def test_an_orchestrator_that_is_continued_gets_what_its_children_had_fini
     await harness.command("/subagents retry 1")
     (call,) = harness.open_calls()
     assert "PART-A" in call.text and "Start nothing new" not in call.text and "sessions_spawn" in call.tools
+    assert "their files go with it" not in call.text  # they are another run's children
 
 
 async def test_a_grandchilds_continue_button_is_only_where_it_works(harness):

@@ -112,8 +112,7 @@ def deliver_child_outcomes(crew: Crew, parent: Run) -> bool:
     unread = [child for child in children if not (child.status.live or child.read_by_parent)]
     if not unread:
         return False
-    is_closed = parent.status.live and store.requests[parent.request].closed  # `Continue` makes a new request
-    last_word = is_closed and not any(child.status.live for child in children)
+    last_word = store.requests[parent.request].closed and not any(child.status.live for child in children)
     parts, attachments = list[Part](), list[Attachment]()
     for child in unread:
         # Nothing of it is posted yet, so it is shown only where all that the child had read may be.
@@ -122,11 +121,12 @@ def deliver_child_outcomes(crew: Crew, parent: Run) -> bool:
             child, files, _OUTCOME_TOKENS, (child.answer_source, *(last.reads if last else ()))
         )
         attachments += trace_files(to_attachments(files), (child.answer_source,))
-    parts.append(Part(_NO_MORE_TOOLS if last_word else _WHAT_NEXT, BOT))
+    if parent.status.live:  # the run that continues it has a request of its own, and does not send their files
+        parts.append(Part(_NO_MORE_TOOLS if last_word else _WHAT_NEXT, BOT))
+        store.runs.update(parent, report_only=parent.progress.report_only or last_word)
     store.inbox.add(
         InboxItem(session=parent.session, run=parent.id, parts=tuple(parts), attachments=tuple(attachments))
     )
-    store.runs.update(parent, report_only=parent.progress.report_only or last_word)
     for child in unread:
         store.runs.update(child, read_by_parent=True)
     return True
