@@ -79,6 +79,13 @@ class Session:
         """Whether it has read a private thread other than this channel, and so may not go on here."""
         return self.confined_to not in (None, channel)
 
+    def goes_on_in(self, channel: str) -> bool:
+        """Whether a follow-up may be asked for in this channel.
+
+        Elsewhere the result could be more public than the session, and other moderators and budgets would apply.
+        """
+        return channel == self.confined_to if self.confined_to else channel in (self.place.channel, self.thread)
+
 
 @dataclass(slots=True, kw_only=True)
 class AskerDirectory:

@@ -247,6 +247,13 @@ class Runs(SourcedTable[Run], CachedTable[Run]):
     def of_session(self, session: str) -> list[Run]:
         return self._all("WHERE session = ? ORDER BY seq", session)
 
+    def find_continuation(self, run: Run) -> Run | None:
+        """Return the latest run that went on from this one: its member's, or one with its task. Others join in."""
+        later = self._all(
+            "WHERE session = ? AND seq > (SELECT seq FROM runs WHERE id = ?) ORDER BY seq DESC", run.session, run.id
+        )
+        return next((each for each in later if each.member == run.member or each.sources == run.sources != ()), None)
+
     def first_in_session(self, session: str) -> Run | None:
         return next(iter(self._all_fixed("WHERE session = ? ORDER BY seq LIMIT 1", session)), None)
 

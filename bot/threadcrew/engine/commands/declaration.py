@@ -105,7 +105,9 @@ class Invocation:
 
     def _default_target(self, default: DefaultTarget) -> str:
         if self.place.parent and (session := self.crew.store.sessions.find_by_thread(self.place.channel)):
-            return session.key
+            runs = self.crew.store.runs
+            in_turn = (*runs.live_in_session(session.key), *reversed(runs.of_session(session.key)))
+            return next((run.id for run in in_turn if self.may_control(run)), session.key)
         own = [run for run in self.crew.store.runs.live(self.scope) if run.number and not run.parent]
         own = [run for run in own if run.member == self.member.id]
         if len(own) == 1 and default in ("active", "active or last"):

@@ -62,6 +62,7 @@ async def handle_list(ctx: Invocation) -> Reply:
     "subagents info",
     N_("A run's ids, model, usage and thread"),
     options.TARGET,
+    also_for=is_moderator,
     exempt="read",
 )
 async def handle_info(ctx: Invocation) -> Reply:
@@ -120,6 +121,7 @@ async def handle_info(ctx: Invocation) -> Reply:
     options.TARGET,
     Option("limit", N_("How many entries"), "integer", minimum=1),
     Option("tools", N_("Show tool calls and their results"), "switch"),
+    also_for=is_moderator,
     exempt="read",
 )
 async def handle_log(ctx: Invocation) -> Reply:
@@ -128,6 +130,7 @@ async def handle_log(ctx: Invocation) -> Reply:
 
 @command(
     button="log",
+    also_for=is_moderator,
     exempt="read",
 )
 async def handle_log_button(ctx: Invocation) -> Reply:

@@ -10,7 +10,7 @@ from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import to_one_line
 from threadcrew.core.i18n import N_, _, fill_in
-from threadcrew.core.llm.parts import Part
+from threadcrew.core.llm.parts import Part, Parts
 from threadcrew.core.records import ALLOW_RUN, APPROVE, DENY, InboxItem, Question, Run, RunKind
 from threadcrew.core.sources import BOT, Sources
 from threadcrew.core.status import Status
@@ -73,7 +73,7 @@ def handle_steer(ctx: Invocation) -> Reply:
 
 @command("subagents retry", N_("Continue a run that did not finish"), options.TARGET, button="retry")
 def handle_retry(ctx: Invocation) -> Reply:
-    run = ctx.find_controlled_run("last")
+    crew, run = ctx.crew, ctx.find_controlled_run("last")
     if run.status.live or run.status is Status.DONE:
         raise Refusal(
             _(
@@ -82,9 +82,10 @@ def handle_retry(ctx: Invocation) -> Reply:
                 status=run.status.label,
             )
         )
+    require_may_continue(ctx.member, run)
     if run.kind is RunKind.TURN:
         return _retry_turn(ctx, run)
-    if (latest := ctx.crew.store.runs.latest_in_session(run.session)) and latest.id != run.id:
+    if latest := crew.store.runs.find_continuation(run):
         raise Refusal(
             _(
                 "{run} was already continued, as #{number} ({status}).",
@@ -93,9 +94,16 @@ def handle_retry(ctx: Invocation) -> Reply:
                 status=latest.status.label,
             )
         )
-    return _continue_run(
-        ctx, run, Part(CONTINUE_PROMPT, BOT), task=run.title, sources=run.sources, local_title=run.local_title
-    )
+    is_last = crew.store.runs.of_session(run.session)[-1].id == run.id
+    parts = (Part(CONTINUE_PROMPT, BOT),) if is_last else _repeat_task(ctx, run)
+    return _continue_run(ctx, run, parts, task=run.title, sources=run.sources, local_title=run.local_title)
+
+
+def _repeat_task(ctx: Invocation, run: Run) -> Parts:
+    """Say which task to go on with, in a session that others have asked things of too."""
+    asker, zone = ctx.crew.store.requests[run.request].member, ctx.crew.zone
+    words = prompt_text.format_member_message(asker, run.title, run.sources, at=run.created_at, zone=zone)
+    return words, Part(_AGAIN, BOT)
 
 
 def _send_message(ctx: Invocation, *, interrupt: bool) -> Reply:
@@ -114,16 +122,18 @@ def _send_message(ctx: Invocation, *, interrupt: bool) -> Reply:
     if not text.strip():
         raise Refusal(_("The message is empty."))
     words = prompt_text.format_member_message(ctx.member, text, ctx.sources, at=crew.clock.now(), zone=crew.zone)
-    return _continue_run(ctx, run, words, task=text, sources=ctx.sources)
+    return _continue_run(ctx, run, (words,), task=text, sources=ctx.sources)
 
 
 def _continue_run(
-    ctx: Invocation, previous: Run, words: Part, *, task: str, sources: Sources, local_title: str = ""
+    ctx: Invocation, previous: Run, parts: Parts, *, task: str, sources: Sources, local_title: str = ""
 ) -> Reply:
     crew = ctx.crew
     origin = replace(open_request(crew, ctx.place, ctx.member, ctx.message, ctx.command.attachments), sources=sources)
-    run = start_follow_up(crew, origin, crew.store.sessions[previous.session], (words,), task=task)
+    run = start_follow_up(crew, origin, crew.store.sessions[previous.session], parts, task=task)
     crew.store.runs.update(run, local_title=local_title)
+    if previous.status is not Status.DONE:  # a guest's run may have come between
+        carry_over_files(crew, previous, run)
     cards.show_card_now(crew, run)
     return text_reply(
         _("▶️ {run} goes on from #{number}.", run=wording.format_name(run), number=previous.number), redundant=True
@@ -134,7 +144,6 @@ def _retry_turn(ctx: Invocation, failed: Run) -> Reply:
     """Start a new turn for the same message, on the account of whoever asks for it now."""
     crew, store = ctx.crew, ctx.crew.store
     asked = store.requests[failed.request]
-    require_may_continue(ctx.member, failed)
     if (ctx.place.account, ctx.place.channel) != (asked.place.account, asked.place.channel):
         raise Refusal(_("That was asked in <#{asked_in}>. Ask again there.", asked_in=failed.asked_in))
     twins = store.requests.of_message(asked.message or "")
@@ -146,11 +155,8 @@ def _retry_turn(ctx: Invocation, failed: Run) -> Reply:
     session = origin.session
     turn = store.runs.add(spawn.build_run(crew, origin, session, failed.channel, kind=RunKind.TURN, task=failed.task))
     carry_over_files(crew, failed, turn)
-    words = prompt_text.format_member_message(
-        asked.member, failed.task, turn.sources, at=failed.created_at, zone=crew.zone
-    )
     files = () if failed.progress.steps else asked.attachments
-    store.inbox.add(InboxItem(session=session.key, run=turn.id, parts=(words, Part(_AGAIN, BOT)), attachments=files))
+    store.inbox.add(InboxItem(session=session.key, run=turn.id, parts=_repeat_task(ctx, failed), attachments=files))
     crew.scheduler.start_next(session.key)
     return text_reply(_("▶️ {run} tries again.", run=wording.format_name(turn)), redundant=True)
 

@@ -153,8 +153,12 @@ def _build_blocked_notice(envelope: Envelope, refusal: ContentBlocked) -> Post |
 
 
 def _adapt_for_fallback(envelope: Envelope, channel: str) -> Post:
-    """Adapt the post to another channel. A DM out of nowhere says where it belongs."""
-    text = envelope.post.text
-    if channel.startswith(DM_PREFIX) and len(text) < _MAX_LENGTH_FOR_NOTE:
-        text = _("-# The bot could not post this in <#{channel}>.", channel=envelope.channel) + f"\n{text}"
-    return replace(envelope.post, text=text, reply_to=None)
+    """Adapt the post to another channel. A DM out of nowhere says where it belongs, and no run can go on in it."""
+    post = replace(envelope.post, reply_to=None)
+    if not channel.startswith(DM_PREFIX):
+        return post
+    if len(post.text) < _MAX_LENGTH_FOR_NOTE:
+        note = _("-# The bot could not post this in <#{channel}>.", channel=envelope.channel)
+        post = replace(post, text=f"{note}\n{post.text}")
+    rows = (tuple(button for button in row if button.verb != "retry") for row in post.buttons)
+    return replace(post, buttons=tuple(filter(None, rows)))

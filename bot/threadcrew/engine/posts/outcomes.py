@@ -59,7 +59,7 @@ def post_turn_outcome(crew: Crew, turn: Run, children: list[Run]) -> None:
         _record_result(crew, turn)
         post = Post(
             f"{wording.format_headline(turn)}\n{wording.format_result(turn)}",
-            _make_buttons(turn, (), turn.asked_in),
+            _make_buttons(crew, turn, (), turn.asked_in),
             files,
             reply_to=request.message,
         )
@@ -70,7 +70,9 @@ def post_turn_outcome(crew: Crew, turn: Run, children: list[Run]) -> None:
         _post_turn_reply(
             crew,
             request,
-            Post(wording.get_result(turn), _make_buttons(turn, read, turn.asked_in), files, ping, request.message),
+            Post(
+                wording.get_result(turn), _make_buttons(crew, turn, read, turn.asked_in), files, ping, request.message
+            ),
             run=turn,
         )
     elif not (turn.reported_by is ReportedBy.SILENCE or children):  # each child shows its own outcome
@@ -158,11 +160,13 @@ def announce_stop(crew: Crew, runs: list[Run], total: int, by: str = "", *, is_b
         )
     if alone and total > 1:
         lines[0] += " · " + ngettext("{count} run in all", "{count} runs in all", total)
-    buttons = [wording.make_continue_button(run, numbered=not alone) for run in runs if run.kind is not RunKind.TURN]
+    numbered = [run for run in runs if run.kind is not RunKind.TURN]
+    onward = (run for run in numbered[:_LISTED_IN_A_NOTICE] if _can_go_on(crew, run, run.asked_in))
+    buttons = [wording.make_continue_button(run, numbered=not alone) for run in onward]
     ping = first.member if len(members) == 1 and first.member != by else None
-    post = Post("\n".join(lines), wording.arrange_buttons(buttons[:_LISTED_IN_A_NOTICE]), ping=ping, is_bulk=is_bulk)
+    post = Post("\n".join(lines), wording.arrange_buttons(buttons), ping=ping, is_bulk=is_bulk)
     quotes = [_quote_statistics(first)] if alone else [_quote_stopped_run(run) for run in runs[:_LISTED_IN_A_NOTICE]]
-    purpose = Purpose.RESULT if alone and buttons else Purpose.NOTICE
+    purpose = Purpose.RESULT if alone and numbered else Purpose.NOTICE
     crew.outbox.post_answer(
         request,
         post,
@@ -184,7 +188,7 @@ def _build_announcement(crew: Crew, run: Run, session: Session, request: Request
     if not session.thread:
         return replace(_build_full_result(crew, run, heading, run.asked_in), ping=run.member, reply_to=reply_to)
     text = f"{heading}\n{_format_excerpt(run)}\n🧵 <#{session.thread}>"
-    buttons = _make_continue_buttons(run, _list_read_children(crew, run), run.asked_in)
+    buttons = _make_continue_buttons(crew, run, _list_read_children(crew, run), run.asked_in)
     return Post(text, wording.arrange_buttons(buttons), ping=run.member, reply_to=reply_to)
 
 
@@ -203,7 +207,7 @@ def _list_read_children(crew: Crew, run: Run) -> list[Run]:
 
 
 def _build_full_result(crew: Crew, run: Run, heading: str, channel: str) -> Post:
-    buttons = _make_buttons(run, _list_read_children(crew, run), channel)
+    buttons = _make_buttons(crew, run, _list_read_children(crew, run), channel)
     post = Post(f"{heading}\n{wording.format_result(run)}".lstrip("\n"), buttons, collect_result_files(crew, run))
     return _decorate_result(crew, post, run)
 
@@ -217,22 +221,25 @@ def _decorate_result(crew: Crew, post: Post, run: Run) -> Post:
     return post
 
 
-def _make_buttons(run: Run, read: Sequence[Run], channel: str) -> tuple[tuple[Button, ...], ...]:
+def _make_buttons(crew: Crew, run: Run, read: Sequence[Run], channel: str) -> tuple[tuple[Button, ...], ...]:
     """Make the buttons of a result in `channel` that stands in for those of the children in `read`."""
     results = [Button(_("Results"), "results", run.id)] if read else []
-    onward = _make_continue_buttons(run, read, channel)
+    onward = _make_continue_buttons(crew, run, read, channel)
     return wording.arrange_buttons([*results, *onward] if run.status is Status.DONE else [*onward, *results])
 
 
-def _make_continue_buttons(run: Run, read: Sequence[Run], channel: str) -> list[Button]:
-    """Make the button of an unfinished run, or else one for each child in `read` that a limit cut short.
+def _make_continue_buttons(crew: Crew, run: Run, read: Sequence[Run], channel: str) -> list[Button]:
+    """Make the button of an unfinished run, or else one for each child in `read` that a limit cut short."""
+    is_done = run.status is Status.DONE
+    runs = [child for child in read if child.status in (Status.LIMIT_REACHED, Status.TIMED_OUT)] if is_done else [run]
+    return [wording.make_continue_button(each, numbered=is_done) for each in runs if _can_go_on(crew, each, channel)]
 
-    A child can be continued only where it was asked for, which is not its parent's thread.
-    """
-    if run.status is not Status.DONE:
-        return [wording.make_continue_button(run)]
-    cut_short = (child for child in read if child.status in (Status.LIMIT_REACHED, Status.TIMED_OUT))
-    return [wording.make_continue_button(child, numbered=True) for child in cut_short if child.asked_in == channel]
+
+def _can_go_on(crew: Crew, run: Run, channel: str) -> bool:
+    """Whether the run's `Continue` would work in this channel."""
+    return run.kind is RunKind.TURN or (
+        crew.store.sessions[run.session].goes_on_in(channel) and not crew.store.runs.find_continuation(run)
+    )
 
 
 def _quote_stopped_run(run: Run) -> Quote:

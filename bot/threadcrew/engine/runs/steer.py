@@ -8,7 +8,7 @@ from threadcrew.core.errors import Refusal, Unavailable
 from threadcrew.core.formatting import to_one_line
 from threadcrew.core.i18n import _, ngettext
 from threadcrew.core.llm.parts import Part, Parts
-from threadcrew.core.records import DENY, InboxItem, Request, Run, RunKind, Session
+from threadcrew.core.records import DENY, InboxItem, Run, RunKind, Session
 from threadcrew.core.sources import Sources
 from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
@@ -129,7 +129,9 @@ def start_follow_up(crew: Crew, origin: RunOrigin, session: Session, parts: Part
     """Queue a new run in a child's session, after any that is under way there."""
     store, request = crew.store, origin.request
     caller = crew.settings.agents[origin.session.agent]
-    _require_same_place(request, session)
+    if not session.goes_on_in(request.place.channel):
+        home = session.confined_to or session.place.channel
+        raise Refusal(_("That run belongs to <#{channel}>. Continue it there.", channel=home))
     require_may_start(crew, origin, caller)
 
     previous = store.runs.latest_in_session(session.key)
@@ -147,13 +149,3 @@ def start_follow_up(crew: Crew, origin: RunOrigin, session: Session, parts: Part
     if previous and not previous.status.live and previous.status is not Status.DONE:
         carry_over_files(crew, previous, run)
     return run
-
-
-def _require_same_place(request: Request, session: Session) -> None:
-    """Raise a `Refusal` unless the request comes from the session's own place.
-
-    Elsewhere the result could be more public than the session, and other moderators and budgets would apply.
-    """
-    homes = [session.confined_to] if session.confined_to else [session.place.channel, session.thread]
-    if request.place.channel not in homes:
-        raise Refusal(_("That run belongs to <#{channel}>. Continue it there.", channel=homes[0]))
