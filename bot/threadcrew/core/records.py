@@ -232,6 +232,10 @@ class Run:
         return self.label or self.task
 
     @property
+    def is_task_erased(self) -> bool:
+        return not (self.title or self.sources)
+
+    @property
     def step_source(self) -> Source:
         """The source of what its model writes and its tools return."""
         return Source("turn" if self.kind is RunKind.TURN else "run", self.id, self.member, self.guild, self.asked_in)

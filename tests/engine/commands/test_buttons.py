@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from tests.core.settings import CHANNEL, THREAD
 from tests.engine.harness import BOB, MOD, spawn, tool, yield_turn
 from threadcrew.config.sections.discord import Account, ChannelRule, GuildRule
@@ -107,3 +109,15 @@ async def test_a_moderator_looks_into_a_run_from_a_channel_that_is_not_served(ha
     for command in (f"/subagents log {run[:8]}", f"/subagents info {run[:8]}"):
         assert "THE-TASK" in await harness.command(command, MOD, staff)
         assert "not available" in await harness.command(command, place=staff)
+
+
+@pytest.mark.parametrize(("text", "agent"), [("@coder job", "coder"), ("job", "main")])
+async def test_nothing_goes_on_with_a_request_that_was_deleted(harness, text, agent):
+    await harness.open()
+    await harness.delete(await harness.ask(text))
+    assert harness.posts("was deleted") and not continue_buttons(harness, CHANNEL.channel)
+    message = await harness.ask(text)
+    await harness.answer(agent, NO_STEPS)
+    await harness.delete(message)
+    assert "was deleted" in await harness.command(*continue_buttons(harness, CHANNEL.channel))
+    assert not harness.open_calls()

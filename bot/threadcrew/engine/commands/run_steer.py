@@ -83,6 +83,8 @@ def handle_retry(ctx: Invocation) -> Reply:
             )
         )
     require_may_continue(ctx.member, run)
+    if run.is_task_erased:
+        raise Refusal(_("The message that asked for {run} was deleted. Ask again.", run=wording.format_name(run)))
     if run.kind is RunKind.TURN:
         return _retry_turn(ctx, run)
     if latest := crew.store.runs.find_continuation(run):

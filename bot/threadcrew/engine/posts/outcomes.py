@@ -137,7 +137,7 @@ def _record_result(crew: Crew, run: Run) -> None:
         crew.store.transcript.record_answer(run, run.result)
 
 
-def announce_stop(crew: Crew, runs: list[Run], total: int, by: str = "", *, is_bulk: bool = False) -> None:
+def announce_stop(crew: Crew, runs: list[Run], total: int, by: str, *, is_bulk: bool, is_withdrawn: bool) -> None:
     """Post one notice for runs of one channel that were stopped together. `total` counts their descendants too."""
     first, alone = runs[0], len(runs) == 1
     request = crew.store.requests[first.request]
@@ -162,7 +162,7 @@ def announce_stop(crew: Crew, runs: list[Run], total: int, by: str = "", *, is_b
         lines[0] += " · " + ngettext("{count} run in all", "{count} runs in all", total)
     numbered = [run for run in runs if run.kind is not RunKind.TURN]
     onward = (run for run in numbered[:_LISTED_IN_A_NOTICE] if _can_go_on(crew, run, run.asked_in))
-    buttons = [wording.make_continue_button(run, numbered=not alone) for run in onward]
+    buttons = [wording.make_continue_button(run, numbered=not alone) for run in onward if not is_withdrawn]
     ping = first.member if len(members) == 1 and first.member != by else None
     post = Post("\n".join(lines), wording.arrange_buttons(buttons), ping=ping, is_bulk=is_bulk)
     quotes = [_quote_statistics(first)] if alone else [_quote_stopped_run(run) for run in runs[:_LISTED_IN_A_NOTICE]]

@@ -149,7 +149,9 @@ def end_unannounced(crew: Crew, runs: list[Run], event: RunEvent, reason: str) -
     ]
 
 
-def announce_together(crew: Crew, ended: list[tuple[Run, int]], by: str = "", *, channels: int = 0) -> None:
+def announce_together(
+    crew: Crew, ended: list[tuple[Run, int]], by: str = "", *, channels: int = 0, is_withdrawn: bool = False
+) -> None:
     """Post one notice in each channel for runs that ended together.
 
     If these are only some of them, `channels` counts those of all.
@@ -161,7 +163,8 @@ def announce_together(crew: Crew, ended: list[tuple[Run, int]], by: str = "", *,
         stopped.setdefault(run.asked_in, []).append(run)
     for channel, group in stopped.items():
         with use_language_of(crew, group[0]):
-            outcomes.announce_stop(crew, group, counts[channel], by, is_bulk=(channels or len(stopped)) > _FEW_CHANNELS)
+            is_bulk = (channels or len(stopped)) > _FEW_CHANNELS
+            outcomes.announce_stop(crew, group, counts[channel], by, is_bulk=is_bulk, is_withdrawn=is_withdrawn)
 
 
 def log_together(crew: Crew, runs: list[Run], reason: str, *, by_moderator: bool = False) -> None:

@@ -39,6 +39,7 @@ class Stop:
     why: str = ""  # the whole reason, if it is more than who asked
     pausing: bool = False  # a pause judges no run, so members may go on from theirs once it is over
     logged: bool = False  # its command writes the one line in the log channel
+    is_withdrawn: bool = False  # the request is about to be erased, so there is nothing to continue
 
     @property
     def reason(self) -> str:
@@ -118,7 +119,9 @@ def handle_message_deleted(crew: Crew, message: str) -> None:
     """Stop the runs that a deleted message asked for."""
     selector = Selector(message=message)
     if selector.find_runs(crew) or crew.write_queue:  # where the message itself may be waiting
-        stop(crew, Stop(selector, why=_("Killed because the message that asked for it was deleted.")))
+        stop(
+            crew, Stop(selector, why=_("Killed because the message that asked for it was deleted."), is_withdrawn=True)
+        )
 
 
 def _store_stop(
@@ -177,7 +180,9 @@ def _end_runs(crew: Crew, order: Stop, runs: list[Run], *, in_batches: bool) -> 
             crew.store.after_commit(partial(earlier.extend, ended))
             if finished := {run.asked_in for run in batch if last_batches[run.asked_in] is batch}:
                 there = [(run, count) for run, count in earlier + ended if run.asked_in in finished]
-                end.announce_together(crew, there, by.id if by else "", channels=len(last_batches))
+                end.announce_together(
+                    crew, there, by.id if by else "", channels=len(last_batches), is_withdrawn=order.is_withdrawn
+                )
             if batch is batches[-1] and not order.logged:
                 all_ended = [run for run, __ in earlier + ended]
                 end.log_together(crew, all_ended, order.reason, by_moderator=bool(by and by.moderator))

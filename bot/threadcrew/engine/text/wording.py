@@ -44,7 +44,7 @@ def format_headline(run: Run, position: int | None = None) -> str:
 
 def format_task(run: Run, limit: int = 80) -> str:
     """Return the run's given name, and its label or task."""
-    if not (run.title or run.sources):
+    if run.is_task_erased:
         return _("[deleted]")
     title = from_stored(escape_markdown(run.title, limit), run.local_title and escape_markdown(run.local_title, limit))
     return join(" ", [inline_code(run.name), title]) if run.name else title
