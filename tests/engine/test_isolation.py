@@ -20,12 +20,14 @@ def thread_of(harness, number):
     return replace(THREAD, channel=harness.store.sessions[harness.run(number).session].thread)
 
 
-@pytest.mark.parametrize("command", ["/crew pause", f"/crew block <@{ANN.id}>"])
-async def test_a_dm_is_no_way_round_a_moderator(harness, command):
+@pytest.mark.parametrize(
+    ("command", "refusal"), [("/crew pause", "Continue it there"), (f"/crew block <@{ANN.id}>", "only a moderator")]
+)
+async def test_a_dm_is_no_way_round_a_moderator(harness, command, refusal):
     await harness.open()
     await harness.command("/subagents spawn coder job --thread")
     await harness.command(command, MOD)
-    assert "Continue it there" in await harness.command(f"/subagents retry {harness.run(1).id}", ANN, DM)
+    assert refusal in await harness.command(f"/subagents retry {harness.run(1).id}", ANN, DM)
     assert not harness.open_calls()
 
 
