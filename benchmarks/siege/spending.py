@@ -58,8 +58,11 @@ def _against(siege: Siege, name: str) -> Press:
         await siege.ended(agent, 6)
         made = len(crew.model.of(agent))
         await crew.until(lambda: _recorded(siege, agent, "calls") >= made, what=f"{made} calls on record")
-        billed, recorded = siege.billed[agent, unit], _recorded(siege, agent, unit)
-        _note(siege, name, max(billed, recorded), limit)
+        spent = max(siege.billed[agent, unit], _recorded(siege, agent, unit))
+        if name.endswith("PerDay"):  # near midnight the load that sets the clock starts a second day
+            days = crew.query("SELECT total(usd) FROM spend WHERE agent = ? GROUP BY day ORDER BY 1 DESC", agent)
+            spent -= sum(usd for (usd,) in days[1:])
+        _note(siege, name, spent, limit)
 
     return press
 
