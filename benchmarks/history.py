@@ -27,7 +27,7 @@ from threadcrew.store.store import Store, open_store
 from .bench import Bench, bench_for
 from .figures import Figures, median_ms, report
 
-STARTS, SAMPLES = 5, 15
+SAMPLES = 15
 SHOWN_RUNS = 200  # whose messages the rig holds. With all of them, it would be the slower side
 SENTENCE = "The build passes on the branch, and the two slow tests now run in a few seconds each."
 
@@ -106,24 +106,35 @@ async def _kill(bench: Bench) -> float:
     return await world.until(lambda: call.aborted_at, what="the kill") - kill.at
 
 
-async def measure(runs: int, messages: int) -> Figures:
-    async with bench_for("threadcrew") as bench:
-        await seed(bench.world, runs, messages)
-        starts = []
-        for _ in range(STARTS):
-            await bench.world.crash()
-            starts.append(await bench.start())
-            await bench.quiet()
-        figures = {"start_ms": median_ms(starts)}
-        bench.children_take(600)
+async def _start(bench: Bench) -> float:
+    await bench.world.crash()
+    seconds = await bench.start()
+    await bench.quiet()
+    return seconds
+
+
+async def _reply(bench: Bench) -> float:
+    return await bench.ping(bench.world.general)
+
+
+async def measure(runs: int, messages: int) -> tuple[Figures, Figures]:
+    """Measure an empty home and a full one by turns, so that a change in the machine's load meets both."""
+    async with bench_for("threadcrew") as empty, bench_for("threadcrew") as full:
+        await seed(empty.world, 0, 0)
+        await seed(full.world, runs, messages)
+        figures: dict[Bench, Figures] = {empty: {}, full: {}}
+        for bench in figures:
+            bench.children_take(600)
         # Kills come before lists, so that the list is of a full page in both databases.
-        for name, step in (("reply_ms", lambda b: b.ping(b.world.general)), ("kill_ms", _kill), ("list_ms", _list)):
-            times = []
+        for name, step in (("start_ms", _start), ("reply_ms", _reply), ("kill_ms", _kill), ("list_ms", _list)):
+            times: dict[Bench, list[float]] = {empty: [], full: []}
             for _ in range(SAMPLES):
-                times.append(await step(bench))
-                await asyncio.sleep(0.2)
-            figures[name] = median_ms(times)
-        return figures
+                for bench in figures:
+                    times[bench].append(await step(bench))
+                    await asyncio.sleep(0.2)
+            for bench in figures:
+                figures[bench][name] = median_ms(times[bench])
+        return figures[empty], figures[full]
 
 
 def main() -> None:
@@ -131,7 +142,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=100_000)
     parser.add_argument("--messages", type=int, default=2000)
     options = parser.parse_args()
-    empty, full = asyncio.run(measure(0, 0)), asyncio.run(measure(options.runs, options.messages))
+    empty, full = asyncio.run(measure(options.runs, options.messages))
     report({**vars(options), "empty": empty, "full": full, "ratio": {key: full[key] / empty[key] for key in empty}})
 
 
