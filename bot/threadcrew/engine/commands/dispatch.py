@@ -15,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from threadcrew.core.chat.commands import Choice, Command
 from threadcrew.core.chat.incoming import ChatMessage
-from threadcrew.core.chat.people import Member, Place
+from threadcrew.core.chat.people import Member, Place, PlaceKind
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Refusal, Unavailable
 from threadcrew.core.formatting import to_one_line
@@ -41,8 +41,20 @@ def get_declaration(ctx: Invocation) -> Declaration:
 
 def is_allowed(ctx: Invocation) -> bool:
     """Whether the allowlists, or the command's `also_for`, admit the member."""
-    also_for = get_declaration(ctx).also_for
-    return bool(permissions.get_permit(ctx.crew, ctx.place, ctx.member).grant or (also_for and also_for(ctx)))
+    also_for, grant = get_declaration(ctx).also_for, permissions.get_permit(ctx.crew, ctx.place, ctx.member).grant
+    return bool(grant or (also_for and also_for(ctx)) or _is_own_button_in_dm(ctx))
+
+
+def _is_own_button_in_dm(ctx: Invocation) -> bool:
+    """Whether this is a button for the member's own run, which is allowed where they asked for it.
+
+    A question or a result goes to their DM when its channel refuses it, even if they may not ask there.
+    """
+    if ctx.place.kind is not PlaceKind.DM or get_declaration(ctx).signature.path:
+        return False
+    question = ctx.crew.store.questions.get(ctx.command.target)
+    run = ctx.crew.store.runs.get(question.run if question else ctx.command.target)
+    return bool(run and run.member == ctx.member.id and permissions.get_run_permit(ctx.crew, run).grant)
 
 
 def admit_command(ctx: Invocation, *, count: bool = True) -> Unavailable | None:
