@@ -1,6 +1,7 @@
 """`/help` shows each person what they can use."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -8,6 +9,7 @@ from tests.core.settings import CHANNEL
 from tests.engine.harness import ANN, BOB, MOD
 from threadcrew.config.sections.discord import Account
 from threadcrew.config.sections.limits import Tier
+from threadcrew.core.chat.people import PlaceKind
 
 DESK = {"helpdesk": {"escalateTo": "77"}, "users": [ANN.id, MOD.id]}
 
@@ -43,6 +45,14 @@ async def test_a_blocked_member_is_shown_why_and_what_is_still_open(harness):
     shown = await harness.command("/help", ANN)
     assert "blocked you" in shown and "/stop" in shown and "forget" in shown
     assert "spawn" not in shown and "Help desk" not in shown
+
+
+async def test_an_agents_thread_names_that_agent_and_not_what_is_refused_there(harness):
+    await harness.command("/subagents spawn coder job --thread")
+    (thread,) = harness.surface.thread_names
+    shown = await harness.command("/help", ANN, replace(CHANNEL, channel=thread, parent="10", kind=PlaceKind.THREAD))
+    assert "talking to **coder**" in shown and "/new" not in shown
+    assert "/new" in await harness.command("/help", ANN)
 
 
 async def test_run_is_the_one_term_to_learn(harness):

@@ -74,7 +74,9 @@ async def handle_expired_button(ctx: Invocation) -> Reply:
 def _describe_asking(ctx: Invocation) -> str:
     permit = permissions.get_permit(ctx.crew, ctx.place, ctx.member)
     here, lines = permit.route.agent, [_("**Ask**")]
-    if not permit.explain_denial(here):
+    if bound := threads.find_bound_session(ctx.crew, ctx.place):
+        lines.append(_("You are talking to **{agent}**: this thread is bound to its run.", agent=bound.agent))
+    elif not permit.explain_denial(here):
         lines.append(_("Mention the bot to talk to this channel's agent. `/new` starts the conversation afresh."))
     if allowed := permit.allowed_agents():
         example = next((agent for agent in allowed if agent is not here), here)
