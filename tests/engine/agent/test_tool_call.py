@@ -102,12 +102,14 @@ async def test_a_steer_skips_the_calls_that_have_not_begun_and_a_send_does_not(h
 
 
 async def test_a_steer_denies_an_open_approval_and_a_send_does_not(harness, fake_tools):
+    await harness.command("/crew log <#10>", MOD)
     await harness.answer("coder", act("risky"))
     await harness.command("/subagents send 1 one more thing", MOD)
     assert harness.run(1).status is Status.WAITING
     await harness.command("/subagents steer 1 another way", MOD)
     assert harness.open_calls("coder")[0].text.endswith("another way") and not fake_tools.begun
     assert not harness.posts("Denied by mod")[0].buttons
+    assert len(harness.posts(f"denied by <@{MOD.id}>")) == 1
 
 
 async def test_a_steer_that_comes_after_a_yield_is_read_at_once(harness):

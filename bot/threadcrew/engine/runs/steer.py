@@ -14,7 +14,7 @@ from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission, permissions
 from threadcrew.engine.policy.permissions import require_may_continue
-from threadcrew.engine.posts import cards, outcomes
+from threadcrew.engine.posts import audit_log, cards, outcomes
 from threadcrew.engine.posts.result_files import carry_over_files
 from threadcrew.engine.provenance import trace_command, trace_files
 from threadcrew.engine.text import prompt_text, wording
@@ -43,7 +43,8 @@ def send_member_message(
     """
     if not (text.strip() or attachments or context):
         raise Refusal(_("The message is empty."))
-    permissions.get_permit(crew, crew.store.requests[run.request].place, member).require_steerable(run.agent)
+    place = crew.store.requests[run.request].place
+    permissions.get_permit(crew, place, member).require_steerable(run.agent)
     if (question := crew.store.questions.open_for(run.id)) and not question.approval:
         crew.store.questions.update(question, sources=sources)
         questions.close_question(crew, question, text, f"{member.name}: {to_one_line(text, 60)}")
@@ -51,6 +52,8 @@ def send_member_message(
             return
     elif question and interrupt:
         questions.close_question(crew, question, DENY, _("Denied by {name}", name=member.name))
+        denied = _("🔐 {name}: denied by {member}.", name=wording.format_name(run), member=member.mention)
+        audit_log.record(crew, place, denied, run)
     parts = (
         *context,
         prompt_text.format_member_message(member, text, sources, at=crew.clock.now(), zone=crew.zone),
