@@ -68,11 +68,9 @@ class Tally:
                 if found != wanted:
                     (lost if found < wanted else duplicated).add(request.number)
                     problems.append(f"request {request.number} ({request.form}): {what}: {found}, not {wanted}")
-        ticks, overrun, skipped = self._ticks(), self._overrun_minutes(), 0
+        ticks = self._ticks()
         for minute in range(min(ticks, default=0), max(ticks, default=-1) + 1):
-            if not ticks[minute] and minute in overrun:
-                skipped += 1
-            elif ticks[minute] != 1:
+            if ticks[minute] != 1:
                 (duplicated if ticks[minute] else lost).add(-minute)
                 problems.append(f"the standing job ran {ticks[minute]} times in minute {minute - min(ticks)}")
         if self._crew.model.malformed:
@@ -81,7 +79,6 @@ class Tally:
             "requests": len(self._requests),
             "runs": sum(runs.total() - runs[TURN] for runs in self._runs.values()),
             "standing_job_runs": ticks.total(),
-            "standing_job_skips": skipped,
             "lost": len(lost),
             "duplicated": len(duplicated),
             "failed_at_resume_cap": sum(map(len, self._capped.values())),
@@ -93,11 +90,6 @@ class Tally:
         """The standing job's runs by minute. The bot is never down for a whole one."""
         starts = self._crew.query("SELECT created_at FROM runs WHERE task = ?", STANDING_TASK)
         return Counter(int(at // 60) for (at,) in starts)
-
-    def _overrun_minutes(self) -> set[int]:
-        """The minutes that began while the standing job's last run was still going, and that it may therefore skip."""
-        spans = self._crew.query("SELECT created_at, ended_at FROM runs WHERE task = ? AND ended_at", STANDING_TASK)
-        return {minute for began, ended in spans for minute in range(int(began // 60) + 1, int(ended // 60) + 1)}
 
     def _may_be_absent(self, request: Request) -> bool:
         """Discord told the member that the command failed. If it started even so, it must end like any other."""
