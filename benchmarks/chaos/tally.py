@@ -87,7 +87,7 @@ class Tally:
         }
 
     def _ticks(self) -> Counter[int]:
-        """The standing job's runs by minute. The bot is never down for a whole one."""
+        """The standing job's runs by minute. On a slow machine, kills can keep the bot from it for a whole one."""
         starts = self._crew.query("SELECT created_at FROM runs WHERE task = ?", STANDING_TASK)
         return Counter(int(at // 60) for (at,) in starts)
 
