@@ -9,14 +9,14 @@ from threadcrew.core.chat.people import format_mention
 from threadcrew.core.chat.posts import Reply
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import to_one_line
-from threadcrew.core.i18n import N_, _, fill_in
+from threadcrew.core.i18n import N_, _
 from threadcrew.core.llm.parts import Part, Parts
 from threadcrew.core.records import ALLOW_RUN, APPROVE, DENY, InboxItem, Question, Run, RunKind
 from threadcrew.core.sources import BOT, Sources
 from threadcrew.core.status import Status
 from threadcrew.engine.policy import admission
 from threadcrew.engine.policy.permissions import require_control, require_may_continue
-from threadcrew.engine.posts import audit_log, cards
+from threadcrew.engine.posts import cards
 from threadcrew.engine.posts.result_files import carry_over_files
 from threadcrew.engine.runs import questions, spawn, steer
 from threadcrew.engine.runs.steer import (
@@ -34,11 +34,7 @@ from .declaration import Invocation, command, text_reply
 _MESSAGE = Option("message", N_("What to tell it"), "text", required=True)
 _AGAIN = "Your answer to this was cut short. Go on from where you were, and answer it in full."
 
-_VERDICTS = {  # the reply, and the note under the question
-    APPROVE: (N_("Approved."), N_("Approved by {name}")),
-    ALLOW_RUN: (N_("Allowed for this run."), N_("Allowed for this run by {name}")),
-    DENY: (N_("Denied."), N_("Denied by {name}")),
-}
+_VERDICT_REPLIES = {APPROVE: N_("Approved."), ALLOW_RUN: N_("Allowed for this run."), DENY: N_("Denied.")}
 
 
 def _find_recipient(ctx: Invocation) -> Run:
@@ -198,19 +194,10 @@ def handle_approval(ctx: Invocation) -> Reply:
     if not _is_approver(ctx):
         raise Forbidden(_("Only the bot's owner, or someone in `tools.exec.approvers`, may approve or deny this."))
     question, run = _find_open_question(ctx, approval=True)
-    verdict, note = _VERDICTS[ctx.command.text("text")]
-    questions.close_question(ctx.crew, question, ctx.command.text("text"), fill_in(note, name=ctx.member.name))
-    audit_log.record(ctx.crew, ctx.place, _describe_verdict(ctx, run), run)
-    return text_reply(verdict)
-
-
-def _describe_verdict(ctx: Invocation, run: Run) -> str:
-    name, member = wording.format_name(run), ctx.member.mention
-    return {
-        APPROVE: _("🔐 {name}: approved by {member}.", name=name, member=member),
-        ALLOW_RUN: _("🔐 {name}: allowed for this run by {member}.", name=name, member=member),
-        DENY: _("🔐 {name}: denied by {member}.", name=name, member=member),
-    }[ctx.command.text("text")]
+    verdict = ctx.command.text("text")
+    questions.close_approval(ctx.crew, question, verdict, ctx.member)
+    questions.log_verdict(ctx.crew, ctx.place, run, verdict, ctx.member)
+    return text_reply(_VERDICT_REPLIES[verdict])
 
 
 @command(button="let_fetch")
@@ -219,9 +206,9 @@ def handle_address_request(ctx: Invocation) -> Reply:
     question, run = _find_open_question(ctx, approval=True)
     if ctx.member.id != run.member:
         raise Forbidden(_("Only {member}, who asked, may allow or deny this.", member=format_mention(run.member)))
-    verdict, note = _VERDICTS[ctx.command.text("text")]
-    questions.close_question(ctx.crew, question, ctx.command.text("text"), fill_in(note, name=ctx.member.name))
-    return text_reply(verdict)
+    verdict = ctx.command.text("text")
+    questions.close_approval(ctx.crew, question, verdict, ctx.member)
+    return text_reply(_VERDICT_REPLIES[verdict])
 
 
 def _find_open_question(ctx: Invocation, *, approval: bool) -> tuple[Question, Run]:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from threadcrew.core.chat.people import format_mention
+from threadcrew.core.chat.people import Member, Place, format_mention
 from threadcrew.core.chat.posts import Button, Post, Purpose, Quote
 from threadcrew.core.errors import Forbidden, Refusal
 from threadcrew.core.formatting import code_block, escape_markdown, to_one_line
-from threadcrew.core.i18n import _, localize
+from threadcrew.core.i18n import N_, _, fill_in, localize
 from threadcrew.core.records import ALLOW_RUN, APPROVE, DENY, Question, Run, WaitReason
 from threadcrew.core.status import RunEvent
 from threadcrew.engine.crew import Crew
@@ -21,6 +21,16 @@ from .transitions import apply_event
 
 ANSWER_TIMEOUT_SECONDS = 30 * 60
 _MAX_CHOICES = 20
+_VERDICT_NOTES = {
+    APPROVE: N_("Approved by {name}"),
+    ALLOW_RUN: N_("Allowed for this run by {name}"),
+    DENY: N_("Denied by {name}"),
+}
+_VERDICT_LOG_LINES = {
+    APPROVE: N_("🔐 {name}: approved by {member}."),
+    ALLOW_RUN: N_("🔐 {name}: allowed for this run by {member}."),
+    DENY: N_("🔐 {name}: denied by {member}."),
+}
 
 
 def ask_question(crew: Crew, run: Run, key: str, position: int, call: str, text: str, choices: Sequence[str]) -> None:
@@ -104,6 +114,17 @@ def close_question(crew: Crew, question: Question, answer: str | None, note: str
         wait_reason=None,
         all_approved=run.progress.all_approved or (question.approval and answer == ALLOW_RUN),
     )
+
+
+def close_approval(crew: Crew, question: Question, verdict: str, member: Member) -> None:
+    """Record a member's verdict, and name them under the question."""
+    close_question(crew, question, verdict, fill_in(_VERDICT_NOTES[verdict], name=member.name))
+
+
+def log_verdict(crew: Crew, place: Place, run: Run, verdict: str, member: Member) -> None:
+    """Tell the log channel who decided on a run's approval, and how."""
+    line = fill_in(_VERDICT_LOG_LINES[verdict], name=wording.format_name(run), member=member.mention)
+    audit_log.record(crew, place, line, run)
 
 
 def cancel_question(crew: Crew, run: Run) -> None:

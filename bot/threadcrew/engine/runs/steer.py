@@ -14,7 +14,7 @@ from threadcrew.core.status import Status
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission, permissions
 from threadcrew.engine.policy.permissions import require_may_continue
-from threadcrew.engine.posts import audit_log, cards, outcomes
+from threadcrew.engine.posts import cards, outcomes
 from threadcrew.engine.posts.result_files import carry_over_files
 from threadcrew.engine.provenance import trace_command, trace_files
 from threadcrew.engine.text import prompt_text, wording
@@ -51,9 +51,8 @@ def send_member_message(
         if not (attachments or context):
             return
     elif question and interrupt:
-        questions.close_question(crew, question, DENY, _("Denied by {name}", name=member.name))
-        denied = _("🔐 {name}: denied by {member}.", name=wording.format_name(run), member=member.mention)
-        audit_log.record(crew, place, denied, run)
+        questions.close_approval(crew, question, DENY, member)
+        questions.log_verdict(crew, place, run, DENY, member)
     parts = (
         *context,
         prompt_text.format_member_message(member, text, sources, at=crew.clock.now(), zone=crew.zone),

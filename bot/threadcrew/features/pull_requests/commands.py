@@ -138,10 +138,10 @@ def handle_publish_request(ctx: Invocation) -> Reply:
     if ctx.command.text("text") == DENY:
         if not ctx.may_control(run):
             _require_maintainer(ctx, patch)
-        questions.close_question(crew, question, DENY, _("Denied by {name}", name=ctx.member.name))
+        questions.close_approval(crew, question, DENY, ctx.member)
         return text_reply(_("Denied."))
     reply = _approve_publication(ctx, publication, patch, run)
-    questions.close_question(crew, question, APPROVE, _("Approved by {name}", name=ctx.member.name))
+    questions.close_approval(crew, question, APPROVE, ctx.member)
     return reply
 
 
