@@ -51,7 +51,11 @@ async def handle_help(ctx: Invocation) -> Reply:
 )
 async def handle_agents(ctx: Invocation) -> Reply:
     permit = permissions.get_permit(ctx.crew, ctx.place, ctx.member)
-    lines = [_describe_route(ctx, permit), *_describe_allowance(ctx, permit), "\n" + _("**Agents**")]
+    lines = [
+        _describe_binding(ctx) or _describe_route(permit),
+        *_describe_allowance(ctx, permit),
+        "\n" + _("**Agents**"),
+    ]
     allowed = permit.allowed_agents()
     for agent in permit.settings.agents.values():
         details = wording.format_subtext(
@@ -74,8 +78,8 @@ async def handle_expired_button(ctx: Invocation) -> Reply:
 def _describe_asking(ctx: Invocation) -> str:
     permit = permissions.get_permit(ctx.crew, ctx.place, ctx.member)
     here, lines = permit.route.agent, [_("**Ask**")]
-    if bound := threads.find_bound_session(ctx.crew, ctx.place):
-        lines.append(_("You are talking to **{agent}**: this thread is bound to its run.", agent=bound.agent))
+    if binding := _describe_binding(ctx):
+        lines.append(binding)
     elif not permit.explain_denial(here):
         lines.append(_("Mention the bot to talk to this channel's agent. `/new` starts the conversation afresh."))
     if allowed := permit.allowed_agents():
@@ -111,10 +115,13 @@ def _describe_features(ctx: Invocation) -> list[str]:
     return [localize(each) if isinstance(each, str) else each(ctx.crew, ctx.place, ctx.member) for each in sections]
 
 
-def _describe_route(ctx: Invocation, permit: Permit) -> str:
+def _describe_binding(ctx: Invocation) -> str:
+    bound = threads.find_bound_session(ctx.crew, ctx.place)
+    return _("You are talking to **{agent}**: this thread is bound to its run.", agent=bound.agent) if bound else ""
+
+
+def _describe_route(permit: Permit) -> str:
     routed = permit.route
-    if bound := threads.find_bound_session(ctx.crew, ctx.place):
-        return _("You are talking to **{agent}**: this thread is bound to its run.", agent=bound.agent)
     if objection := permit.explain_denial(routed.agent):
         return _(
             "The agent here is **{agent}**: {why}. {objection}",
