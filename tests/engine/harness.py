@@ -43,7 +43,7 @@ _find_sandbox_problem_once = functools.cache(local.find_sandbox_problem)  # it s
 
 
 class FakeSurface:
-    """A surface that accepts every post at once."""
+    """A surface that accepts every post at once, except in the channels of `refusals`."""
 
     paginate = staticmethod(paginate)
 
@@ -51,9 +51,12 @@ class FakeSurface:
         self.courier, self.posts, self.archived = self, {}, []
         self.thread_names, self.deleted = {}, set()
         self.edits, self.reactions = {}, {}  # by message: its last edit; who has reacted with each emoji
+        self.refusals = {}  # by channel: the error that a post there gets
         self.directory, self.reader = FakeDirectory(ANN, BOB, MOD, OWNER), FakeReader()
 
     async def send(self, envelope, post):
+        if refusal := self.refusals.get(envelope.channel):
+            raise refusal
         self.posts[message := str(next(_ids))] = (envelope.channel, post)
         self.reader.add(envelope.channel, ChatMessage(id=message, author_name="crew", text=post.text, ours=True))
         return SentMessage(envelope.channel, message)

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from tests.core.settings import CHANNEL, THREAD
-from tests.engine.harness import BOB, MOD, spawn, tool, yield_turn
+from tests.core.settings import CHANNEL, DM, THREAD
+from tests.engine.harness import ANN, BOB, MOD, spawn, tool, yield_turn
 from threadcrew.config.sections.discord import Account, ChannelRule, GuildRule
+from threadcrew.core.chat.commands import Command
 from threadcrew.core.chat.people import PlaceKind
 from threadcrew.core.errors import LimitReached
 from threadcrew.core.surface import Undeliverable
@@ -87,17 +88,28 @@ async def test_a_run_that_moved_to_a_private_thread_has_its_continue_only_there(
 async def test_an_outcome_that_has_to_go_by_dm_has_no_continue(harness):
     await harness.open()
     await harness.say("@coder job")
-    send = harness.surface.send
-
-    async def send_elsewhere(envelope, post):
-        if envelope.channel == CHANNEL.channel:
-            raise Undeliverable("Missing Permissions")
-        return await send(envelope, post)
-
-    harness.surface.send = send_elsewhere
+    harness.surface.refusals[CHANNEL.channel] = Undeliverable("Missing Permissions")
     await harness.answer("coder", NO_STEPS)
     (post,) = harness.posts("No steps are left.", "dm:1")
     assert post.buttons == ()
+
+
+async def test_buttons_that_had_to_go_to_a_dm_work_for_the_asker_although_dms_are_closed(harness):
+    await harness.open(accounts={"default": Account(groupPolicy="open")})
+    await harness.say("@coder job")
+    harness.surface.refusals[CHANNEL.channel] = Undeliverable("Missing Permissions")
+    await harness.answer("coder", tool("ask_user", question="Which?", choices=["red", "blue"]))
+    (question,) = harness.posts("could not post this")
+    blue, run = question.buttons[0][1], harness.run(1).id
+    assert "not available to you here" in await harness.command(blue, BOB, DM)
+    assert "You answered: blue" in await harness.command(blue, ANN, DM)
+    assert "blue" in harness.results("coder")[0]
+    assert "not available to you here" in await harness.command(f"/subagents steer {run} more", ANN, DM)
+
+    log = Command("log button", {"target": run})
+    assert "Which?" in await harness.command(log, ANN, DM)
+    await harness.reconfigure(accounts={"default": Account(groupPolicy="disabled")})
+    assert "not available to you here" in await harness.command(log, ANN, DM)
 
 
 async def test_a_moderator_looks_into_a_run_from_a_channel_that_is_not_served(harness):

@@ -5,12 +5,10 @@ from dataclasses import replace
 import pytest
 
 from tests.core.settings import CHANNEL, DM
-from tests.engine.harness import ANN, BOB, MOD, tool
-from threadcrew.config.sections.discord import Account
+from tests.engine.harness import ANN, MOD
 from threadcrew.config.sections.limits import Limits
 from threadcrew.core.chat.commands import Command
 from threadcrew.core.status import Status
-from threadcrew.core.surface import Undeliverable
 from threadcrew.engine.commands.declaration import text_reply
 from threadcrew.engine.commands.registry import get_registry
 from threadcrew.features import import_all_features
@@ -140,28 +138,3 @@ async def test_asking_again_and_again_to_be_forgotten_does_not_fill_the_log(harn
     for _ in range(4):
         await harness.command("/crew forget")
     assert len(harness.posts("Erased", CHANNEL.channel)) == 1
-
-
-async def test_buttons_that_had_to_go_to_a_dm_work_for_the_asker_although_dms_are_closed(harness):
-    await harness.open(accounts={"default": Account(groupPolicy="open")})
-    await harness.say("@coder job")
-    send = harness.surface.send
-
-    async def refuse(envelope, post):
-        if envelope.channel == CHANNEL.channel:
-            raise Undeliverable("Missing Permissions")
-        return await send(envelope, post)
-
-    harness.surface.send = refuse
-    await harness.answer("coder", tool("ask_user", question="Which?", choices=["red", "blue"]))
-    (question,) = harness.posts("could not post this")
-    blue, run = question.buttons[0][1], harness.run(1).id
-    assert "not available to you here" in await harness.command(blue, BOB, DM)
-    assert "You answered: blue" in await harness.command(blue, ANN, DM)
-    assert "blue" in harness.results("coder")[0]
-    assert "not available to you here" in await harness.command(f"/subagents steer {run} more", ANN, DM)
-
-    log = Command("log button", {"target": run})
-    assert "Which?" in await harness.command(log, ANN, DM)
-    await harness.reconfigure(accounts={"default": Account(groupPolicy="disabled")})
-    assert "not available to you here" in await harness.command(log, ANN, DM)

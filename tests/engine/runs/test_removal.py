@@ -47,14 +47,7 @@ async def test_a_removal_stops_its_turns_and_runs_and_no_others(harness, how):
 @pytest.mark.parametrize(("how", "dms"), [("deleted", 0), ("channel", 1), ("locked", 1)])
 async def test_a_lost_place_sends_one_notice_by_dm_and_a_deleted_thread_none(harness, how, dms):
     await start_work(harness)
-    send = harness.surface.send
-
-    async def refuse(envelope, post):
-        if envelope.channel == POST.channel:
-            raise Undeliverable("gone", gone=True)
-        return await send(envelope, post)
-
-    harness.surface.send = refuse
+    harness.surface.refusals[POST.channel] = Undeliverable("gone", gone=True)
     REMOVALS[how](harness.engine)
     await harness.settle()
     assert len(harness.posts("could not post this")) == dms
