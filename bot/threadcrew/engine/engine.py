@@ -30,7 +30,7 @@ from threadcrew.engine.language import find_locale, use_language_of
 from threadcrew.search.library import DocumentLibrary
 from threadcrew.store.store import Store
 
-from . import intake, reactions, recovery
+from . import intake, reactions, recovery, replay, replies
 from .agent import task
 from .agent.context_window import make_read_output_tool
 from .agent.message_tool import make_message_tool
@@ -220,8 +220,8 @@ class Engine:
             else:
                 mentions = self._mentions.find(incoming.text, incoming.role_names)
                 process = partial(intake.handle_message, self._crew, incoming, mentions)
-                intake.submit_write(self._crew, incoming, process)
-            intake.advance_cursor(self._crew, incoming)
+                replies.submit_write(self._crew, incoming, process)
+            replay.advance_cursor(self._crew, incoming)
 
     async def handle_edit(self, incoming: IncomingMessage, *, may_ask: bool = True) -> None:
         """Handle an edited message: its new text replaces what is stored.
@@ -231,9 +231,9 @@ class Engine:
         incoming = replace(incoming, place=chat_history.filter_title(self._crew, incoming.place, incoming.member.id))
         crew, mentions = self._crew, self._mentions.find(incoming.text, incoming.role_names)
         task, is_typed = self._find_task(incoming.text, incoming.role_names), self._is_typed_command(incoming)
-        was_handled = intake.was_handled(crew, incoming)
+        was_handled = replay.was_handled(crew, incoming)
         if may_ask and was_handled:
-            intake.submit_write(crew, incoming, partial(forward_edit, crew, incoming, task, is_command=is_typed))
+            replies.submit_write(crew, incoming, partial(forward_edit, crew, incoming, task, is_command=is_typed))
         edit = Edit(incoming.text, incoming.attachments, incoming.edited_at or crew.clock.now())
         deletion.handle_edit(crew, incoming.id, edit, task)
         if may_ask and not was_handled and (incoming.mentions_bot or mentions.agents):
@@ -279,12 +279,12 @@ class Engine:
         if self._is_typed_command(incoming) and self._typed.is_stop(incoming.text):
             return False  # it goes to whichever is quickest
         if is_anothers := intake.choose_unasked_account(self._crew, views) not in (None, incoming.place.account):
-            intake.advance_cursor(self._crew, incoming)
+            replay.advance_cursor(self._crew, incoming)
         return is_anothers
 
     def handle_unreadable(self, incoming: IncomingMessage, why: str) -> None:
         """Handle a message that is withheld or too old. Whoever plainly meant it for an agent is told `why`."""
-        intake.submit_write(self._crew, incoming, partial(intake.handle_unreadable, self._crew, incoming, why))
+        replies.submit_write(self._crew, incoming, partial(intake.handle_unreadable, self._crew, incoming, why))
 
     async def handle_command(self, place: Place, member: Member, command: Command, event: str) -> Reply | None:
         """Run a slash command, a button or a menu, and return the reply to show. None if `event` is a replay."""

@@ -7,33 +7,29 @@ from functools import partial
 from threadcrew.config.sections.discord import Account
 from threadcrew.core.chat.incoming import IncomingMessage, SpawnOptions
 from threadcrew.core.chat.people import Member, Place
-from threadcrew.core.chat.posts import Post, Purpose, Quote
-from threadcrew.core.errors import Forbidden, Refusal, Unavailable, WriteFailed
+from threadcrew.core.chat.posts import Post, Purpose
+from threadcrew.core.errors import Forbidden, Refusal, Unavailable
 from threadcrew.core.formatting import truncate
-from threadcrew.core.i18n import N_, _, localize, ngettext, omit_values
+from threadcrew.core.i18n import N_, _, ngettext
 from threadcrew.core.policy import access
 from threadcrew.core.policy.routing import Mentions
 from threadcrew.core.records import InboxItem, Run, RunKind, Session
-from threadcrew.core.sources import BOT, Source
-from threadcrew.store.disk_reserve import is_disk_full
+from threadcrew.core.sources import BOT
 from threadcrew.store.runs import RunScope
 
 from .crew import Crew
 from .feature import Feature, call_hook
-from .outbox import dm_fallback
 from .policy import admission, permissions
 from .policy.permissions import may_control
-from .policy.request_log import log_request
 from .posts import cards, outcomes
-from .provenance import trace_incoming
+from .replay import is_replay, mark_handled
+from .replies import post_refusal
 from .runs import chat_history, spawn, steer, threads
 from .text import prompt_text, wording
-from .write_queue import PendingWrite
 
 MAX_BOT_TURNS = 5
 MAX_AGENTS_IN_A_MESSAGE = 5
 NO_TASK = N_("Look into this.")
-_SILENT_WAIT_SECONDS = 3
 _MAX_MESSAGES_IN_A_TURN = 50  # together they count as one request against the rate
 
 Action = Callable[[], None]
@@ -122,129 +118,6 @@ def handle_unreadable(crew: Crew, incoming: IncomingMessage, why: str) -> None:
         with crew.store.transaction():
             post_refusal(crew, incoming, Unavailable(why))
             _report_unanswered(crew, incoming, watchers)
-
-
-def is_replay(crew: Crew, incoming: IncomingMessage) -> bool:
-    """Whether this message has been handled already."""
-    return crew.store.read_markers.has_seen(make_replay_key(incoming))
-
-
-def was_handled(crew: Crew, incoming: IncomingMessage) -> bool:
-    """Whether the message has been handled in any wording. An edit can add or remove the mention."""
-    return any(
-        crew.store.read_markers.has_seen(key) for key in (incoming.id, f"{incoming.id}:{incoming.place.account}")
-    )
-
-
-def mark_handled(crew: Crew, incoming: IncomingMessage) -> None:
-    """Record that the message is handled, so that neither a replay nor catching up repeats it."""
-    crew.store.read_markers.mark_seen(make_replay_key(incoming))
-    crew.store.read_markers.start_cursor(incoming.place, incoming.id)
-    if not incoming.follows_unread:
-        crew.store.read_markers.advance_cursor(incoming.place, incoming.id)
-
-
-def advance_cursor(crew: Crew, incoming: IncomingMessage) -> None:
-    """Move the channel's read cursor past the message.
-
-    What was ignored must not be caught up on later, when the config or a binding may have changed.
-    """
-
-    def write() -> None:
-        with crew.store.transaction():
-            crew.store.read_markers.advance_cursor(incoming.place, incoming.id)
-
-    cursor = crew.store.read_markers.get_cursor(incoming.place.account, incoming.place.channel)
-    if cursor not in (None, incoming.id) and not incoming.follows_unread:
-        crew.write_queue.submit(write, "drop")
-
-
-def post_refusal(
-    crew: Crew,
-    incoming: IncomingMessage,
-    refusal: Refusal,
-    quoted: Sequence[Source] = (),
-    *,
-    command: str = "",
-    sparingly: bool = False,
-) -> None:
-    """Mark the message as handled, log it, and reply with the refusal.
-
-    An `Unavailable` is always posted `sparingly`, which is once a minute at most for each cause.
-    """
-    with crew.store.transaction():
-        mark_handled(crew, incoming)
-        log_request(crew, incoming.place, incoming.member, incoming.id, command, refusal)
-        if sparingly or isinstance(refusal, Unavailable):
-            if crew.rate_limiter.was_notified(incoming.member.id, cause := omit_values(refusal)):
-                return
-            crew.store.after_commit(
-                partial(crew.rate_limiter.record_notice, incoming.member.id, cause)
-            )  # a failed write tells nobody
-        post_reply(
-            crew,
-            incoming,
-            Post(localize(refusal), reply_to=incoming.id),
-            quoted=quoted,
-            fallbacks=dm_fallback(incoming.place, incoming.member),
-        )
-
-
-def post_reply(
-    crew: Crew, incoming: IncomingMessage, post: Post, *, quoted: Sequence[Source], fallbacks: tuple[str, ...] = ()
-) -> None:
-    """Post a reply to a message, which may repeat its words and those that are `quoted`.
-
-    On a full disk it bypasses the outbox, which sends nothing that it cannot record.
-    """
-    if is_disk_full(crew.settings.home):
-        crew.store.after_commit(partial(crew.write_queue.post_directly, incoming.place, post))
-    else:
-        sources, quotes = trace_incoming(crew, incoming), [Quote(tuple(dict.fromkeys(quoted)))]
-        crew.outbox.post(
-            incoming.place, post, sources=sources, quotes=quotes, fallbacks=fallbacks, member=incoming.member.id
-        )
-
-
-def submit_write(crew: Crew, incoming: IncomingMessage, write: Action) -> None:
-    """Make a message's write, and tell its author if that has to wait or is refused."""
-    report_write(crew, incoming, crew.write_queue.submit(write, "refuse"))
-
-
-def report_write(crew: Crew, incoming: IncomingMessage, pending: PendingWrite) -> None:
-    """Tell a message's author that its write was refused, or, after a moment, that it still waits."""
-    if pending.state == "given up":
-        post_write_error(crew, incoming, pending.error)
-    elif pending.state == "waiting":
-        text = _("⏳ {cause} This waits for it.", cause=pending.error.cause)
-        post_unless_stored(crew, incoming, pending, text, after=_SILENT_WAIT_SECONDS)
-
-
-def post_write_error(crew: Crew, incoming: IncomingMessage, write_error: WriteFailed) -> None:
-    """Tell the member, once a minute at most, that the bot cannot store their message."""
-    if crew.rate_limiter.claim_notice(incoming.member.id):
-        notice = _("{cause} It takes no new work. Tell its operator.", cause=write_error.cause)
-        crew.write_queue.post_directly(incoming.place, Post(notice, reply_to=incoming.id))
-
-
-def post_unless_stored(
-    crew: Crew, incoming: IncomingMessage, pending: PendingWrite, text: str, *, after: float, always: bool = False
-) -> None:
-    """Post `text` if the write is still waiting `after` this many seconds."""
-
-    def tell() -> None:
-        if pending.state == "waiting" and (always or crew.rate_limiter.claim_notice(incoming.member.id)):
-            crew.write_queue.post_directly(incoming.place, Post(text, reply_to=incoming.id))
-
-    crew.timers.set(pending, crew.clock.now() + after, tell)
-
-
-def make_replay_key(incoming: IncomingMessage) -> str:
-    """Return the key under which the message counts as handled.
-
-    Each account answers its own mention. A message that names none goes to whichever account is first.
-    """
-    return f"{incoming.id}:{incoming.place.account}" if incoming.addresses_bot else incoming.id
 
 
 def _admit_bot_message(crew: Crew, account: Account, incoming: IncomingMessage) -> bool:

@@ -12,7 +12,7 @@ from threadcrew.core.chat.posts import DM_PREFIX, Post, Reply
 from threadcrew.core.errors import Refusal, Unavailable, WriteFailed
 from threadcrew.core.i18n import N_, _, localize, omit_values
 from threadcrew.core.sources import BOT, Source
-from threadcrew.engine import intake
+from threadcrew.engine import replay, replies
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission, permissions
 from threadcrew.engine.policy.request_log import log_request
@@ -36,7 +36,7 @@ class TypedCommands:
     async def handle(self, incoming: IncomingMessage) -> None:
         # Every account gets the message, and a command may wait before it is marked as handled.
         async with self._locks.setdefault(incoming.id, asyncio.Lock()):
-            if not (incoming.member.bot or intake.is_replay(self._crew, incoming)):
+            if not (incoming.member.bot or replay.is_replay(self._crew, incoming)):
                 await self._parse_and_run(incoming)
 
     def is_stop(self, text: str) -> bool:
@@ -73,17 +73,17 @@ class TypedCommands:
         except Refusal as refusal:
             self._post_refusal(incoming, restriction or refusal, ctx.quoted, command.name)
         except WriteFailed as write_error:
-            intake.post_write_error(crew, incoming, write_error)
+            replies.post_write_error(crew, incoming, write_error)
 
     def _run_action(self, incoming: IncomingMessage, ctx: Invocation) -> None:
         crew, record = self._crew, partial(self._post_reply, incoming, ctx)
-        refuse = partial(intake.post_refusal, crew, incoming, quoted=ctx.quoted, command=ctx.command.name)
-        pending = dispatch.submit_action(ctx, intake.make_replay_key(incoming), record, refuse)
+        refuse = partial(replies.post_refusal, crew, incoming, quoted=ctx.quoted, command=ctx.command.name)
+        pending = dispatch.submit_action(ctx, replay.make_replay_key(incoming), record, refuse)
         if said := dispatch.describe_pending_stop(ctx, pending):
             after = dispatch.STOP_WAIT_SECONDS if pending.error.is_brief else 0
-            intake.post_unless_stored(crew, incoming, pending, said, after=after, always=bool(pending.note))
+            replies.post_unless_stored(crew, incoming, pending, said, after=after, always=bool(pending.note))
         else:
-            intake.report_write(crew, incoming, pending)
+            replies.report_write(crew, incoming, pending)
 
     def _post_view(self, incoming: IncomingMessage, ctx: Invocation, answer: Reply, *, with_pointer: bool) -> None:
         write = partial(self._post_reply, incoming, ctx, answer, with_pointer=with_pointer)
@@ -97,7 +97,7 @@ class TypedCommands:
         if answer.post.text and is_disk_full(self._crew.settings.home):
             answer = replace(answer, redundant=False)  # the notice that would say the same may be long in coming
         with self._crew.store.transaction():
-            intake.mark_handled(self._crew, incoming)
+            replay.mark_handled(self._crew, incoming)
             log_request(self._crew, incoming.place, incoming.member, incoming.id, ctx.command.name)
             for post, channel in _build_posts(incoming, answer, with_pointer):
                 if answer.secret and (channel or not incoming.place.guild):  # it may hold anybody's words
@@ -105,7 +105,7 @@ class TypedCommands:
                 elif answer.erasure:  # which must not take its own reply
                     self._crew.outbox.post(incoming.place, post, sources=BOT, member=incoming.member.id)
                 else:
-                    intake.post_reply(self._crew, incoming, post, quoted=() if answer.secret else ctx.quoted)
+                    replies.post_reply(self._crew, incoming, post, quoted=() if answer.secret else ctx.quoted)
 
     def _post_secret(self, incoming: IncomingMessage, post: Post, channel: str | None) -> None:
         """Send a reply without storing it. Only the fact that it is owed is stored, until it has arrived."""
@@ -136,7 +136,7 @@ class TypedCommands:
         self, incoming: IncomingMessage, refusal: Refusal, quoted: Sequence[Source] = (), command: str = ""
     ) -> None:
         crew = self._crew
-        write = partial(intake.post_refusal, crew, incoming, refusal, quoted, command=command)
+        write = partial(replies.post_refusal, crew, incoming, refusal, quoted, command=command)
         if crew.write_queue.submit(write, "drop").state == "stored":
             return
         if not isinstance(refusal, Unavailable) or crew.rate_limiter.claim_notice(

@@ -9,7 +9,7 @@ from threadcrew.core.formatting import escape_markdown
 from threadcrew.core.i18n import _
 from threadcrew.core.records import Run, RunKind
 from threadcrew.core.sources import BOT
-from threadcrew.engine import intake
+from threadcrew.engine import replay
 from threadcrew.engine.crew import Crew
 from threadcrew.engine.policy import admission
 from threadcrew.engine.runs.removal import was_just_banned
@@ -47,7 +47,7 @@ def offer_after_refusal(crew: Crew, incoming: IncomingMessage) -> None:
     """Offer a human to a post that starts no work."""
     with crew.store.transaction():
         if _offer_human(crew, incoming.place, incoming.member, incoming.id):
-            intake.mark_handled(crew, incoming)
+            replay.mark_handled(crew, incoming)
 
 
 def _offer_human(crew: Crew, place: Place, member: Member, message: str | None) -> bool:
